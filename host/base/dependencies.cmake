@@ -1,0 +1,3 @@
+find_package(Threads REQUIRED)
+target_link_libraries(kp_base PUBLIC Threads::Threads m)
+kp_use_packages(kp_base libutf8proc libxxhash)

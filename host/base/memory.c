@@ -1,0 +1,54 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+void kp_out_of_memory(void)
+{
+    fflush(stdout);
+    fputs("kperf-lua: out of memory\n"
+          "  sample less often or for less time, or work through `:batches()` instead of "
+          "`:collect()`\n",
+          stderr);
+    _exit(1);
+}
+
+static void *checked(void *block)
+{
+    if (!block)
+        kp_out_of_memory();
+    return block;
+}
+
+void *kp_alloc(size_t count, size_t size)
+{
+    return checked(calloc(KP_MAX(count, 1), KP_MAX(size, 1)));
+}
+
+void *kp_realloc(void *block, size_t count, size_t size)
+{
+    return checked(reallocarray(block, KP_MAX(count, 1), KP_MAX(size, 1)));
+}
+
+void *kp_memdup(const void *bytes, size_t size)
+{
+    void *copy = kp_realloc(NULL, size, 1);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *kp_strdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *kp_format(const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return checked(length < 0 ? NULL : text);
+}

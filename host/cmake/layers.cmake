@@ -1,0 +1,34 @@
+# Makes a static library kp_NAME of each folder, linked to the one before it.
+#
+# A layer's include directory holds only a link to its own folder, so including a header of a
+# higher layer fails to compile. A folder's dependencies.cmake names the libraries that it uses.
+function(kp_add_layers)
+  set(below kp_options)
+  foreach(layer IN LISTS ARGN)
+    set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${layer})
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+    if(NOT sources)
+      continue()
+    endif()
+    set(view ${PROJECT_BINARY_DIR}/layers/${layer})
+    file(MAKE_DIRECTORY ${view})
+    file(CREATE_LINK ${folder} ${view}/${layer} SYMBOLIC)
+
+    add_library(kp_${layer} STATIC ${sources})
+    target_include_directories(kp_${layer} PUBLIC ${view})
+    target_link_libraries(kp_${layer} PUBLIC ${below})
+    file(GLOB dependencies CONFIGURE_DEPENDS ${folder}/dependencies.cmake)
+    if(dependencies)
+      include(${dependencies})
+    endif()
+    set(below kp_${layer})
+  endforeach()
+endfunction()
+
+# Links `target` to pkg-config modules, whose headers it keeps to itself.
+function(kp_use_packages target)
+  foreach(package IN LISTS ARGN)
+    pkg_check_modules(${package} REQUIRED IMPORTED_TARGET GLOBAL ${package})
+    target_link_libraries(${target} PRIVATE PkgConfig::${package})
+  endforeach()
+endfunction()

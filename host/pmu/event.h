@@ -1,0 +1,34 @@
+// An event as a user spells it, resolved to what perf_event_open takes.
+#pragma once
+
+#include "base/cpuset.h"
+
+#include <linux/perf_event.h>
+
+// The event on one PMU. Hybrid CPUs and uncore devices have several PMUs for one event.
+struct kp_encoding {
+    // Says which event and at what levels (type, config*, exclude_*, precise_ip, pinned), and
+    // sample_period or sample_freq if a term gave one. The rest is zero.
+    struct perf_event_attr attr;
+    char pmu[64];
+    bool has_cpus; // it opens only on `cpus`
+    bool uncore;   // it counts a device, never a task
+    struct kp_cpuset cpus;
+};
+
+struct kp_event {
+    char *name;       // as typed, less surrounding space
+    char *tracepoint; // "sched:sched_switch" in the kernel's letter case; else NULL
+    char *unit;       // of count * scale: "ns" for the clocks; NULL for a plain count
+    double scale;
+    bool levels_given; // a modifier chose among user, kernel and hypervisor
+    size_t encoding_count;
+    struct kp_encoding *encodings;
+};
+
+// The caller owns the result. An unknown name is `not_found`, with the nearest right one.
+struct kp_event *kp_event_parse(const char *spelling, struct kp_error *err);
+void kp_event_free(struct kp_event *event);
+
+// The text of a tracepoint's `format` file, which the caller frees.
+char *kp_event_format(const struct kp_event *event, struct kp_error *err);

@@ -1,0 +1,36 @@
+// Interned places and call stacks: one generation, counted, held by the columns that use it.
+// For the loop thread only.
+#pragma once
+
+#include "symbol/module.h"
+
+struct kp_stacks;
+
+enum kp_place_flags {
+    KP_PLACE_KERNEL = 1,
+    // The address follows a call, so it is named as the byte before it.
+    KP_PLACE_RETURN = 2,
+    // No code: the outermost frame of a stack that was cut, named "[truncated]".
+    KP_PLACE_TRUNCATED = 4,
+};
+
+// What an address meant at its moment: offset `address - bias` in `module`.
+struct kp_place {
+    struct kp_module *module; // NULL if nothing was mapped there
+    uint64_t bias;
+    uint32_t flags;
+};
+
+struct kp_stacks *kp_stacks_new(void);
+struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks);
+void kp_stacks_release(struct kp_stacks *stacks);
+size_t kp_stacks_bytes(const struct kp_stacks *stacks);
+
+// The id of `place`, never 0. The store takes its own reference to the module.
+uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place);
+
+// The id of the stack in which `caller` goes on to one more frame. 0 is the empty stack.
+uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip);
+
+// Frees the indexes that only adding needs. Adding more builds them again.
+void kp_stacks_seal(struct kp_stacks *stacks);

@@ -1,0 +1,34 @@
+--- Addresses are `uint64_t` cdata, since a Lua number cannot tell kernel addresses apart.
+local bit = require("bit")
+local ffi = require("ffi")
+
+local uint64, int64 = ffi.typeof("uint64_t"), ffi.typeof("int64_t")
+
+---@alias kperf.Address ffi.cdata*
+
+local M = {}
+
+---@param high integer
+---@param low integer
+---@return kperf.Address
+function M.from_halves(high, low)
+  return uint64(high) * 2 ^ 32 + low
+end
+
+---@param value any
+---@return boolean
+function M.is_64_bit(value)
+  return ffi.istype(uint64, value) or ffi.istype(int64, value)
+end
+
+---@param address kperf.Address|integer
+---@return string text such as "0xffffffff81000000"
+function M.hex(address)
+  if not (M.is_64_bit(address) or type(address) == "number" and address % 1 == 0) then
+    require("kperf.check").refuse("the argument of kperf.hex", "an address or a whole number", address)
+  end
+  local digits = bit.tohex(ffi.cast(uint64, address) --[[@as integer]], 16)
+  return "0x" .. digits:match("^0*(.+)$")
+end
+
+return M

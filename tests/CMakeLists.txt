@@ -1,0 +1,25 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# unit/LAYER/NAME.c becomes unit/LAYER_NAME, linked without Lua to that layer and those below it.
+file(GLOB unit_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unit/*/*.c)
+foreach(source IN LISTS unit_tests)
+  string(REGEX MATCH "unit/(.+)/(.+)\\.c" _ ${source})
+  set(name ${CMAKE_MATCH_1}_${CMAKE_MATCH_2})
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE unit)
+  target_link_libraries(${name} PRIVATE kp_${CMAKE_MATCH_1} PkgConfig::cmocka)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
+endforeach()
+
+# workloads/NAME.c becomes workloads/NAME: a program to profile, with frame pointers and lines.
+file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
+foreach(source IN LISTS workloads)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(workload_${name} ${source})
+  target_compile_definitions(workload_${name} PRIVATE _GNU_SOURCE)
+  target_compile_options(workload_${name} PRIVATE -O1 -g -pthread -fno-omit-frame-pointer
+    -fno-optimize-sibling-calls -Wall -Wextra $<$<BOOL:${KPERF_WERROR}>:-Werror>)
+  target_link_options(workload_${name} PRIVATE -pthread)
+  set_target_properties(workload_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads)
+endforeach()
