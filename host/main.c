@@ -1,4 +1,11 @@
-int main(void)
+#include "process/guardian.h"
+#include "script/host.h"
+
+#include <string.h>
+
+int main(int argc, char **argv)
 {
-    return 0;
+    if (argc > 0 && strcmp(argv[0], KP_GUARDIAN_NAME) == 0)
+        return kp_guardian_main(argc, argv);
+    kp_host_run(argv);
 }

@@ -50,6 +50,6 @@ static inline void *kp_vec_grow(void *items, size_t *capacity, size_t wanted, si
 #define KP_VEC_FREE(vec) (free((vec)->items), memset((vec), 0, sizeof(*(vec))))
 
 // `item` points at each item in turn. The body must not grow the vector.
-#define KP_VEC_EACH(item, vec)                          \
-    for (__typeof__((vec)->items)(item) = (vec)->items; \
+#define KP_VEC_EACH(item, vec)                             \
+    for (__typeof__(*(vec)->items) *(item) = (vec)->items; \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)

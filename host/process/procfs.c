@@ -1,0 +1,77 @@
+#include "process/procfs.h"
+
+#include "base/clock.h"
+#include "base/sysfs.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <unistd.h>
+
+// Fields of /proc/PID/stat, numbered as in proc(5).
+enum {
+    FIELD_STATE = 3,
+    FIELD_PARENT = 4,
+    FIELD_START = 22,
+};
+
+bool kp_procfs_stat(pid_t tid, struct kp_task_stat *stat)
+{
+    KP_AUTO_FREE char *text = kp_sysfs_text("/proc/%d/task/%d/stat", tid, tid);
+    // The name may itself hold spaces and parentheses.
+    char *opening = text ? strchr(text, '(') : NULL;
+    char *closing = text ? strrchr(text, ')') : NULL;
+    if (!opening || !closing)
+        return false;
+    *stat = (struct kp_task_stat){0};
+    memcpy(stat->comm, opening + 1, KP_MIN((size_t)(closing - opening - 1), KP_COMM_SIZE - 1));
+
+    char *rest = closing + 2;
+    for (int field = FIELD_STATE; rest && field <= FIELD_START; field++) {
+        const char *value = strsep(&rest, " ");
+        if (field == FIELD_STATE)
+            stat->dead = *value == 'Z' || *value == 'X';
+        else if (field == FIELD_PARENT)
+            stat->parent = (pid_t)strtol(value, NULL, 10);
+        else if (field == FIELD_START)
+            stat->start_ticks = strtoull(value, NULL, 10);
+    }
+    return true;
+}
+
+pid_t kp_procfs_process_of(pid_t tid)
+{
+    static const char LABEL[] = "\nTgid:";
+    KP_AUTO_FREE char *text = kp_sysfs_text("/proc/%d/status", tid);
+    const char *line = text ? strstr(text, LABEL) : NULL;
+    return line ? (pid_t)strtol(line + strlen(LABEL), NULL, 10) : 0;
+}
+
+static bool list_numbers(const char *path, kp_pids *ids)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            KP_VEC_PUSH(ids, id);
+    }
+    closedir(folder);
+    return true;
+}
+
+bool kp_procfs_processes(kp_pids *pids)
+{
+    return list_numbers("/proc", pids);
+}
+
+bool kp_procfs_threads(pid_t pid, kp_pids *tids)
+{
+    KP_AUTO_FREE char *path = kp_format("/proc/%d/task", pid);
+    return list_numbers(path, tids);
+}
+
+uint64_t kp_procfs_now_ticks(void)
+{
+    return kp_clock_ns(CLOCK_BOOTTIME) / (KP_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+}

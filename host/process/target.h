@@ -1,0 +1,69 @@
+// What a live source watches: some tasks, some cgroups or everything, on some or all CPUs.
+// Counted. For the loop thread only.
+#pragma once
+
+#include "base/cpuset.h"
+#include "process/cgroup.h"
+
+enum kp_target_kind {
+    KP_TARGET_MACHINE, // whatever runs on `cpus`
+    KP_TARGET_TASKS,
+    KP_TARGET_CGROUPS,
+};
+
+struct kp_task {
+    pid_t pid;
+    pid_t tid;
+};
+
+typedef KP_VEC(struct kp_task) kp_tasks;
+
+// A process or thread that the user named.
+struct kp_target_root {
+    pid_t pid;
+    pid_t tid; // 0 for the whole process
+    int pidfd; // of an attached process; else -1
+    uint64_t start_ticks;
+};
+
+struct kp_target {
+    unsigned references;
+    enum kp_target_kind kind;
+    struct kp_cpuset cpus; // online ones only
+    bool cpus_given;       // else they are all that were online
+    KP_VEC(struct kp_target_root) roots;
+    KP_VEC(struct kp_cgroup) cgroups;
+    bool children; // it includes the processes that its tasks fork from `since_ticks` on
+    uint64_t since_ticks;
+    pid_t guardian; // of a launched command; else 0
+    // The command has yet to exec: open its events disabled, with enable_on_exec. Disabling does
+    // not cancel that, so to start or pause an event meanwhile, open it anew.
+    bool held;
+    struct kp_sideband *sideband; // the one that its sources share, while they do
+};
+
+// The machine, until something is added. `cpus` is a CPU list or NULL.
+struct kp_target *kp_target_new(const char *cpus, bool children, struct kp_error *err);
+struct kp_target *kp_target_retain(struct kp_target *target);
+void kp_target_release(struct kp_target *target);
+
+// Returns a descriptor, the target's, that becomes readable when the process exits; or -1.
+int kp_target_add_process(struct kp_target *target, pid_t pid, struct kp_error *err);
+bool kp_target_add_thread(struct kp_target *target, pid_t tid, struct kp_error *err);
+bool kp_target_add_cgroup(struct kp_target *target, const char *name, struct kp_error *err);
+void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t guardian);
+
+// Whether any named process or thread is left.
+bool kp_target_alive(const struct kp_target *target);
+
+// Empties a target that has ended, so that it holds no descriptor and no id that may be reused.
+void kp_target_forget_tasks(struct kp_target *target);
+
+// Whether the threads that its tasks start belong to it: true but for single threads.
+bool kp_target_inherits(const struct kp_target *target);
+
+// Appends the processes that it has now, of any kind of target.
+bool kp_target_processes(const struct kp_target *target, kp_pids *pids, struct kp_error *err);
+
+// Appends the threads that a target of tasks has now.
+bool kp_target_threads(const struct kp_target *target, kp_tasks *threads, struct kp_error *err);

@@ -1,0 +1,81 @@
+#include "script/host.h"
+
+#include "base/console.h"
+#include "base/memory.h"
+#include "process/limits.h"
+#include "script/binding.h"
+#include "script/modules.h"
+#include "script/signals.h"
+
+#include <lualib.h>
+#include <luv/luv.h>
+
+static lua_State *state;
+static uv_loop_t loop;
+
+void kp_host_exit(int status)
+{
+    kp_console_status(NULL);
+    // The loop never runs again, so the luv handles that are still open do no harm.
+    lua_State *closing = state;
+    state = NULL;
+    if (closing)
+        lua_close(closing);
+    exit(status);
+}
+
+static _Noreturn void die(const char *message)
+{
+    kp_console_say(message ? message : "the host failed with an error that has no message");
+    kp_host_exit(1);
+}
+
+// An error in a luv callback ends the script, like one in a task.
+static int call_back(lua_State *L, int argument_count, int result_count, int flags)
+{
+    (void)flags;
+    int base = lua_gettop(L) - argument_count - 1;
+    if (lua_pcall(L, argument_count, result_count, 0) == 0)
+        return lua_gettop(L) - base;
+    kp_lua_push_function(L, "kperf.run", "fail");
+    lua_insert(L, -2);
+    lua_pcall(L, 1, 0, 0);
+    die(lua_tostring(L, -1));
+}
+
+static int run_protected(lua_State *L)
+{
+    char **argv = lua_touserdata(L, 1);
+    luaL_openlibs(L);
+    kp_lua_add_modules(L);
+    luv_set_loop(L, &loop);
+    luv_set_callback(L, call_back);
+
+    kp_lua_push_function(L, "kperf.main", "start");
+    lua_newtable(L);
+    for (int i = 0; argv[i]; i++) {
+        lua_pushstring(L, argv[i]);
+        lua_rawseti(L, -2, i);
+    }
+    call_back(L, 1, 0, 0);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    kp_lua_push_function(L, "kperf.run", "finish");
+    return call_back(L, 0, 0, 0);
+}
+
+void kp_host_run(char **argv)
+{
+    kp_limits_raise_descriptors();
+    struct kp_error err;
+    if (!kp_limits_check_descriptors(&err) || !kp_signals_catch(&err))
+        die(kp_format("%s\n  %s", err.message, err.remedy));
+    int failure = uv_loop_init(&loop);
+    if (failure)
+        die(kp_format("cannot start the event loop: %s", uv_strerror(failure)));
+
+    state = luaL_newstate();
+    if (!state)
+        kp_out_of_memory();
+    lua_cpcall(state, run_protected, argv);
+    die(lua_tostring(state, -1));
+}

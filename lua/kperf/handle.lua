@@ -1,0 +1,66 @@
+--- Gives an object written in Lua the face of a userdata, which shows only its public members.
+local check = require("kperf.check")
+
+local M = {}
+
+--- The kind of each handle's metatable.
+---@type table<table, string>
+local kinds = {}
+
+--- The object behind `value`, if it is a handle of that kind.
+---@param value any
+---@param kind string
+---@return table?
+function M.unwrap(value, kind)
+  if type(value) == "userdata" and kinds[getmetatable(value)] == kind then
+    return debug.getfenv(value)
+  end
+end
+
+--- Declares a kind of handle. A method that returns its object returns the handle.
+---@param kind string as messages name it, such as "timer"
+---@param members { methods: string[], fields?: string[] } what scripts may reach
+---@return fun(object: table): any wrap makes a handle for `object`
+function M.class(kind, members)
+  local methods, fields = {}, {}
+  for _, name in ipairs(members.fields or {}) do
+    fields[name] = true
+  end
+
+  local function results(handle, object, ...)
+    if rawequal((...), object) then
+      return handle
+    end
+    return ...
+  end
+
+  for _, name in ipairs(members.methods) do
+    methods[name] = function(handle, ...)
+      local object = M.unwrap(handle, kind)
+      if not object then
+        check.refuse("the object of :" .. name .. "()", "a " .. kind, handle, "call a method with a colon")
+      end
+      ---@cast object table
+      return results(handle, object, object[name](object, ...))
+    end
+  end
+
+  local prototype = newproxy(true)
+  local metatable = getmetatable(prototype)
+  kinds[metatable] = kind
+  function metatable.__index(handle, key)
+    if fields[key] then
+      return debug.getfenv(handle)[key]
+    end
+    return methods[key]
+  end
+  function metatable.__tostring(handle)
+    return ("kperf %s: %p"):format(kind, handle)
+  end
+
+  return function(object)
+    return debug.setfenv(newproxy(prototype), object)
+  end
+end
+
+return M

@@ -1,0 +1,174 @@
+--- Where the host enters Lua: reads the command line and starts the script.
+local arguments = require("kperf.run.arguments")
+local default_target = require("kperf.target.default")
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local run = require("kperf.run")
+local scheduler = require("kperf.run.scheduler")
+local uv = require("luv")
+
+local M = {}
+
+local USAGE = [[
+Usage: kperf-lua SCRIPT.lua [ARG...] [TARGET] [-d DURATION] [-- COMMAND ARG...]
+       kperf-lua TOOL       ...
+       kperf-lua -e CODE    ...
+
+Tools (each has --help):
+%s
+
+%s
+Examples:
+  kperf-lua profile -o cpu.svg -- ./server
+  kperf-lua profile -p 1234 -d 10s
+  kperf-lua -e 'kperf.sample():collect():top("func"):print()' -- ls -R /usr
+]]
+
+---@return string[]
+local function tool_names()
+  local names = {}
+  for _, path in ipairs(host.embedded_names()) do
+    names[#names + 1] = path:match("^kperf/tools/([^/]+)%.lua$")
+  end
+  return names
+end
+
+---@param name string
+---@return string? source
+local function tool_source(name)
+  return host.embedded(("kperf/tools/%s.lua"):format(name))
+end
+
+---@return string
+local function usage()
+  local lines = {}
+  for i, name in ipairs(tool_names()) do
+    lines[i] = ("  %-10s %s"):format(name, assert(tool_source(name)):match("^%-%-+ ([^\n]*)") or "")
+  end
+  return USAGE:format(table.concat(lines, "\n"), require("kperf.options").TARGET_HELP)
+end
+
+--- Lets `require` search these folders, then Lua's usual ones, and never the working directory.
+---@param script_folder? string
+local function set_search_path(script_folder)
+  local folders = { script_folder }
+  for folder in (os.getenv("KPERF_PATH") or ""):gmatch("[^:;]+") do
+    table.insert(folders, folder)
+  end
+  local function absolute_entries(path)
+    local entries = {}
+    for entry in (";" .. path):gmatch(";(/[^;]*)") do
+      table.insert(entries, entry)
+    end
+    return table.concat(entries, ";")
+  end
+
+  local path = ""
+  for _, folder in ipairs(folders) do
+    path = path
+      .. (folder:find("?", 1, true) and folder .. ";" or ("%s/?.lua;%s/?/init.lua;"):format(folder, folder))
+  end
+  package.path = path .. absolute_entries(package.path)
+  package.cpath = absolute_entries(package.cpath)
+end
+
+---@param source string
+---@param chunk_name string
+---@return function
+local function compile(source, chunk_name)
+  local chunk, problem = load(source, chunk_name, "t")
+  if not chunk then
+    local remedy = "mend the syntax there; scripts are Lua 5.1, as LuaJIT reads it"
+    if source:find("%z") then
+      problem = chunk_name:sub(2) .. " is not UTF-8 text"
+      remedy = "save a script as UTF-8; to profile a program, put it after --: kperf-lua profile -- PROGRAM"
+    end
+    errors.raise("format", tostring(problem), remedy)
+  end
+  return chunk --[[@as function]]
+end
+
+---@param name string
+---@return function
+local function load_tool(name)
+  local source = tool_source(name)
+  if not source then
+    local remedy = ('did you mean "%s"? A script\'s name has a / or ends in .lua'):format(
+      errors.nearest(name, tool_names())
+    )
+    run.refuse_command_line(('unknown tool "%s"'):format(name), remedy)
+  end
+  return compile(assert(source), ("@builtin/kperf/tools/%s.lua"):format(name))
+end
+
+---@param path string
+---@return function
+local function load_script(path)
+  local file, problem = io.open(path, "rb")
+  local source
+  if file then
+    source, problem = file:read("*a")
+    file:close()
+  end
+  if not source then
+    local cause = tostring(problem):match("[^:]*$"):lower()
+    run.refuse_command_line(
+      ("cannot read the script %s: %s"):format(path, cause:match("^%s*(.*)")),
+      "check the path; `kperf-lua --help` lists the bundled tools"
+    )
+  end
+  return compile(source, "@" .. path)
+end
+
+---@param line kperf.CommandLine
+---@return function
+local function load_program(line)
+  local script = line.script
+  if not script then
+    set_search_path()
+    rawset(_G, "kperf", require("kperf"))
+    return compile(line.code, "=-e")
+  elseif script:find("/", 1, true) or script:lower():find("%.lua$") then
+    set_search_path((uv.fs_realpath(script) or script):match("^(.*)/"))
+    return load_script(script)
+  end
+  set_search_path()
+  return load_tool(script)
+end
+
+---@param status? integer|boolean
+local function exit(status)
+  if type(status) ~= "number" then
+    status = (status == nil or status == true) and 0 or tonumber(status) or 1
+  end
+  run.exit(status)
+end
+
+---@param argv string[] with the program's name at 0
+function M.start(argv)
+  local ok, line = pcall(arguments.parse, argv)
+  if not ok then
+    local err = line --[[@as kperf.Error]]
+    run.refuse_command_line(err.cause, err.remedy)
+  elseif line.request then
+    io.write(line.request == "help" and usage() or "kperf-lua " .. host.version .. "\n")
+    run.exit(0)
+  elseif not (line.script or line.code) then
+    run.refuse_command_line("no script, tool or code was given", "`kperf-lua --help` shows how to give one")
+  end
+
+  rawset(os, "exit", exit)
+  rawset(_G, "arg", { [-1] = argv[0], [0] = line.script or "-e", unpack(line.arguments) })
+  default_target.configure(line)
+  local program = load_program(line)
+  local fiber = scheduler.new(function()
+    program(unpack(line.arguments))
+    default_target.see_command_through()
+  end)
+  run.begin(line.duration)
+  default_target.open(fiber)
+  scheduler.start(fiber)
+  io.stdout:flush()
+end
+
+return M

@@ -1,0 +1,55 @@
+---@meta kperf.native.host
+
+local M = {}
+
+---@type string
+M.version = ""
+
+--- Becomes readable at the first SIGINT or SIGTERM.
+---@type integer
+M.interrupt_fd = 0
+
+---@return integer time nanoseconds on CLOCK_MONOTONIC
+function M.now() end
+
+---@param time number on the clock of `now`
+---@return number seconds since 1970
+function M.wall(time) end
+
+---@return integer fd a descriptor for `set_alarm`
+function M.new_alarm() end
+
+--- Makes `fd` readable from `time` on, and not before; without a time, never.
+---@param fd integer
+---@param time? number
+function M.set_alarm(fd, time) end
+
+---@return boolean
+function M.interrupted() end
+
+--- Prints a message on standard error, made safe for a terminal.
+---@param text string
+function M.say(text) end
+
+--- Says a warning, unless the same was said before. By convention "\n  " starts the remedy.
+---@param text string
+function M.warn(text) end
+
+--- Shows a line of progress if standard error is a terminal; nil clears it.
+---@param text? string
+function M.status(text) end
+
+--- Raises if anything written to standard output was lost.
+function M.flush_output() end
+
+---@param name string a path under lua/, such as "kperf/tools/profile.lua"
+---@return string? content
+function M.embedded(name) end
+
+---@return string[]
+function M.embedded_names() end
+
+---@param status integer
+function M.exit(status) end
+
+return M

@@ -1,0 +1,192 @@
+--- A script's own command-line options.
+local arguments = require("kperf.run.arguments")
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local run = require("kperf.run")
+local units = require("kperf.units")
+
+--- One option. Its key `min_dur` is typed `--min-dur`.
+---@class kperf.Option
+---@field help? string
+---@field default? any
+---@field type? "string"|"number"|"integer"|"boolean"|"duration"|"size" that of the default, else string
+---@field short? string one letter
+---@field choices? string[]
+---@field list? boolean it may be repeated, and gives a list
+---@field required? boolean
+---@field position? integer it is that argument without a dash, from 1
+---@field metavar? string what help calls its value
+
+--- Options by name, each described or just as its default. The first string of the list part goes
+--- above them in the help, and the second below.
+---@alias kperf.Options table<string|integer, kperf.Option|string|number|boolean>
+
+local M = {}
+
+M.TARGET_HELP = [[
+Target:
+   -- COMMAND ARG...     Run a command; beside another target it only times the run.
+   -p PID[,PID]          Running processes, with their later threads and children.
+   -t TID[,TID]          Single threads.
+   -G CGROUP[,CGROUP]    Control groups.
+   -a                    The whole machine.
+   -C CPULIST            These CPUs, alone or with one of the four above.
+   -d DURATION           End the run after this long, as in 10s.
+]]
+
+--- Each takes the text that was typed.
+---@type table<string, kperf.Check>
+local CONVERTERS = {
+  string = check.string,
+  boolean = check.boolean,
+  size = units.size,
+  number = function(text, what)
+    local number = tonumber(text)
+    return check.number(number == number and number or text, what)
+  end,
+  integer = function(text, what)
+    local number = tonumber(text)
+    return number and number % 1 == 0 and number or check.refuse(what, "a whole number", text)
+  end,
+  duration = function(text, what)
+    return units.duration(text, what) and text
+  end,
+}
+
+local FIELDS = {
+  help = check.string,
+  default = function(value)
+    return value
+  end,
+  type = check.one_of(check.sorted_keys(CONVERTERS)),
+  short = function(value, what)
+    local flag = "-" .. check.string(value, what):gsub("^%-", "")
+    if not flag:find("^%-%a$") or flag == "-h" or arguments.HOST_OPTIONS[flag] ~= nil then
+      check.refuse(what, "one letter other than the host's a, C, d, G, h, i, p and t", value)
+    end
+    return flag
+  end,
+  choices = check.list_of(check.string),
+  list = check.boolean,
+  required = check.boolean,
+  position = check.integer(1),
+  metavar = check.string,
+}
+
+--- Checks the declarations, and gives them in the order of the help.
+---@param declared kperf.Options
+---@return table[]
+local function normalize(declared)
+  local options = {}
+  for name, value in pairs(check.table(declared, "the argument of kperf.options")) do
+    if type(name) == "string" then
+      local fields = type(value) == "table" and value or { default = value }
+      local option = check.options(fields, FIELDS, "kperf.options")
+      option.name = name
+      option.label = option.position and name:upper() or "--" .. name:gsub("_", "-")
+      option.type = option.type or CONVERTERS[type(option.default)] and type(option.default) or "string"
+      table.insert(options, option)
+    else
+      check.string(value, "the help text of kperf.options")
+    end
+  end
+  table.sort(options, function(a, b)
+    local first, second = a.position or math.huge, b.position or math.huge
+    return first < second or first == second and a.name < b.name
+  end)
+  return options
+end
+
+---@param option table
+---@return string
+local function help_of(option)
+  local notes = {}
+  if option.choices then
+    table.insert(notes, table.concat(option.choices, ", "))
+  end
+  if option.default and option.type ~= "boolean" then
+    local default = option.default
+    table.insert(notes, "default: " .. (type(default) == "table" and table.concat(default, ", ") or default))
+  end
+  local help = option.help or ""
+  return #notes == 0 and help or ("%s (%s)"):format(help, table.concat(notes, "; ")):match("^%s*(.*)")
+end
+
+---@param parser table argparse's
+---@param option table
+local function declare(parser, option)
+  local names = option.short and option.short .. " " .. option.label or option.label
+  local element
+  if option.position then
+    local counts = option.list and { "*", "+" } or { "?", "1" }
+    element = parser:argument(option.label):args(counts[option.required and 2 or 1])
+    element:argname(option.metavar or option.label)
+  elseif option.type ~= "boolean" then
+    local counts = option.list and { "*", "+" } or { "0-1", "1" }
+    element = parser:option(names):count(counts[option.required and 2 or 1])
+    element:argname(option.metavar or option.name:upper())
+  elseif option.default then
+    element = parser:flag("--no-" .. option.label:sub(3)):action("store_false")
+  else
+    element = parser:flag(names)
+  end
+  element:target(option.name):description(help_of(option))
+end
+
+---@param option table
+---@param typed any what argparse found
+---@return any
+local function convert(option, typed)
+  local function one(text)
+    if option.choices then
+      text = check.one_of(option.choices)(text, option.label)
+    end
+    return CONVERTERS[option.type](text, option.label)
+  end
+  if option.list then
+    local defaults = type(option.default) == "table" and option.default or { option.default }
+    return #typed > 0 and check.list_of(one)(typed, option.label) or defaults
+  elseif typed ~= nil then
+    return one(typed)
+  elseif option.type == "boolean" then
+    return option.default or false
+  end
+  return option.type == "size" and option.default and one(option.default) or option.default
+end
+
+--- Parses `words`. It leaves the host for `--help`, and with status 2 for a mistake.
+---@param declared kperf.Options
+---@param words string[] with the script's name at 0
+---@return table<string, any> values by name
+function M.parse(declared, words)
+  local options = normalize(declared)
+  local name = "kperf-lua " .. (words[0] or "")
+  local parser =
+    require("argparse")(name, declared[1], M.TARGET_HELP .. (declared[2] and "\n" .. declared[2] or ""))
+  parser:help_max_width(100):usage_max_width(100)
+  local labels = { "--help" }
+  for _, option in ipairs(options) do
+    declare(parser, option)
+    labels[#labels + 1] = not option.position and option.label or nil
+  end
+
+  local see_help = ("`%s --help` lists the options"):format(name)
+  local ok, found = parser:pparse({ unpack(words) })
+  if not ok then
+    local unknown = found:match("^unknown option '(.-)'")
+    local hint = unknown and ("did you mean %s? "):format(errors.nearest(unknown, labels))
+      or found:find("^too many") and "a command to run goes after --; "
+    run.refuse_command_line(found:match("[^\n]*"), (hint or "") .. see_help)
+  end
+  local values = {}
+  for _, option in ipairs(options) do
+    local converted, value = pcall(convert, option, found[option.name])
+    if not converted then
+      run.refuse_command_line(value.cause, value.remedy or see_help)
+    end
+    values[option.name] = value
+  end
+  return values
+end
+
+return M

@@ -1,0 +1,137 @@
+--- The run: when it ends, and how the host leaves.
+local Latch = require("kperf.run.latch")
+local clock = require("kperf.run.clock")
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local scheduler = require("kperf.run.scheduler")
+local uv = require("luv")
+
+local M = {}
+
+--- Set when the run ends.
+M.ended = Latch.new()
+
+--- The status to leave with if the script neither fails nor calls `os.exit`.
+M.status = 0
+
+local deadline = math.huge
+
+--- What must be closed before the host leaves.
+---@type table<{ close: function }, true>
+local open = {}
+
+--- Keeps `object` alive, and calls its `close` method when the host leaves.
+---@param object { close: function }
+function M.own(object)
+  open[object] = true
+end
+
+---@param object { close: function }
+function M.disown(object)
+  open[object] = nil
+end
+
+---@param err any
+---@param thread? thread where it was raised
+---@return string
+local function describe(err, thread)
+  if errors.is(err) then
+    return err.message
+  elseif err == nil then
+    return "the script raised an error without a message"
+  end
+  local callers = {}
+  for level = 0, 50 do
+    local frame = thread and debug.getinfo(thread, level, "Sl")
+    if not frame then
+      break
+    elseif errors.is_users(frame) and #callers < 10 then
+      table.insert(callers, ("\n  called from %s:%d"):format(frame.short_src, frame.currentline))
+    end
+  end
+  return tostring(err) .. table.concat(callers, "", 2)
+end
+
+--- Closes everything and leaves. If that loses output, a status of 0 becomes 1.
+---@param status integer
+function M.exit(status)
+  local function attempt(step, ...)
+    local ok, err = pcall(step, ...)
+    if not ok then
+      host.say(describe(err))
+      status = status == 0 and 1 or status
+    end
+  end
+  attempt(host.flush_output)
+  while next(open) do
+    local object = next(open)
+    open[object] = nil
+    attempt(object.close, object)
+  end
+  host.exit(status)
+end
+
+--- Ends the script for an error.
+---@param err any
+---@param thread? thread
+function M.fail(err, thread)
+  host.say(describe(err, thread))
+  M.exit(1)
+end
+
+--- Ends the script for a command line that cannot be understood.
+---@param cause string
+---@param remedy string
+function M.refuse_command_line(cause, remedy)
+  host.say(cause .. "\n  " .. remedy)
+  M.exit(2)
+end
+
+--- Ends a script that has nothing left to do.
+function M.finish()
+  M.exit(M.status)
+end
+
+--- Handles of `kperf.uv` keep a finished script alive, but not past the run's end.
+local function finish_if_over()
+  clock.at(0, function()
+    if M.ended.is_set and scheduler.is_idle() then
+      M.finish()
+    end
+  end)
+end
+
+function M.stop()
+  if not M.ended.is_set then
+    M.ended:set()
+    finish_if_over()
+  end
+end
+
+--- This looks for itself, since a loop that never waits gives no callback a turn.
+---@return boolean
+function M.running()
+  if host.interrupted() or clock.now() >= deadline then
+    M.stop()
+  end
+  return not M.ended.is_set
+end
+
+--- Starts watching for what ends the run.
+---@param duration? number nanoseconds
+function M.begin(duration)
+  scheduler.on_error = M.fail
+  scheduler.on_idle = finish_if_over
+  if duration then
+    deadline = clock.now() + duration
+    clock.at(deadline, M.stop)
+  end
+  local interrupts = assert(uv.new_poll(host.interrupt_fd))
+  interrupts:start("r", function()
+    interrupts:close()
+    M.stop()
+  end)
+  interrupts:unref()
+end
+
+return M
