@@ -3,6 +3,7 @@
 // For the loop thread only.
 #pragma once
 
+#include "base/error.h"
 #include "symbol/file.h"
 
 // Counted. It may outlive the kp_modules that made it.
@@ -12,7 +13,12 @@ struct kp_module;
 struct kp_modules;
 
 struct kp_modules *kp_modules_new_live(void);
+// For a recording: files are looked up by path and build id, and nothing live is consulted.
+struct kp_modules *kp_modules_new_recorded(void);
 void kp_modules_free(struct kp_modules *modules);
+
+// Makes modules got from now on look in `folder` first, by build id, full path and base name.
+bool kp_modules_search(struct kp_modules *modules, const char *folder, struct kp_error *err);
 
 // These give a new reference, never NULL: a module without content still has a name.
 // `file` is borrowed and may be NULL.
@@ -21,6 +27,10 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
 // The kernel with its modules and BPF programs. Its offsets are the addresses themselves.
 struct kp_module *kp_modules_kernel(struct kp_modules *modules);
 
+// The ELF file at `path` in our own root. NULL if it can't be read as one.
+struct kp_module *kp_modules_open(struct kp_modules *modules, const char *path,
+                                  struct kp_error *err);
+
 struct kp_module *kp_module_retain(struct kp_module *module);
 void kp_module_release(struct kp_module *module);
 
@@ -28,5 +38,28 @@ void kp_module_release(struct kp_module *module);
 bool kp_module_is_jit(const struct kp_module *module);
 
 // The offset that stands for what a JIT module had at `address` at that time. In every other
-// module a location is its file offset.
+// module a location is its file offset. Neighbouring addresses get neighbouring offsets.
 uint64_t kp_module_jit_offset(struct kp_module *module, uint64_t address, uint64_t time_ns);
+
+// What the unwinder needs. The module owns all that these give.
+
+struct Elf;
+
+// The loaded file, or NULL. It is read, not mapped, so that truncating it raises no SIGBUS: take
+// sections with elf_getdata or elf_getdata_rawchunk, and never call elf_rawfile.
+struct Elf *kp_module_elf(struct kp_module *module);
+
+// An ELF that holds only the .debug_frame, uncompressed, of the file or else of its debug file,
+// ready for dwarf_begin_elf; NULL if there is none. Never asks debuginfod.
+struct Elf *kp_module_debug_frame(struct kp_module *module);
+
+// Copies bytes of the loaded file. Pages are kept, so only the first use of one is a system call.
+bool kp_module_read(struct kp_module *module, uint64_t offset, void *bytes, size_t size);
+
+// A place for the module's unwind table, zeroed at first. `release` runs before any Elf ends.
+struct kp_module_slot {
+    void *object;
+    void (*release)(void *object);
+};
+
+struct kp_module_slot *kp_module_cfi_slot(struct kp_module *module);
