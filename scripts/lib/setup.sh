@@ -1,0 +1,83 @@
+# What the scripts share: installing what is missing, and building. Source it from bash.
+# shellcheck shell=bash
+
+set -euo pipefail
+shopt -s inherit_errexit
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/kperf-lua
+
+# shellcheck source=scripts/lib/packages.sh
+source "$root/scripts/lib/packages.sh"
+
+say() {
+    printf '%s\n' "$@" >&2
+}
+
+die() {
+    say "${0##*/}: $1" "${@:2}"
+    exit 1
+}
+
+# Prints the comment at the top of the running script.
+usage() {
+    sed -n '2,/^[^#]/s/^# \?//p' "$0"
+}
+
+# Installs those of these Debian packages that are missing.
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "This is not Debian or Ubuntu. Going on as if the like of these were installed:" "  $*"
+        return
+    fi
+    local present missing as_root=()
+    present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
+    mapfile -t missing < <(printf '%s\n' "$@" | sort -u | grep -vxF "$present")
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            die "packages are missing, and so is sudo. As root, run:" "  apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "Installing ${missing[*]}"
+    # An unrelated source that is out of reach must not stop us; a missing package will.
+    "${as_root[@]}" apt-get -qq update >&2 || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+        -o Dpkg::Use-Pty=0 install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Prints the path of a folder of the cache, which `make_it FOLDER` fills the first time.
+# `key` is all that its content depends on. Several checkouts can call this at once.
+cached() {
+    local name=$1 key=$2 make_it=$3 folder
+    folder=$cache/$name-$(sha256sum <<<"$key" | cut -c1-12)
+    mkdir -p "$cache"
+    (
+        flock 9
+        if [[ ! -e $folder/.complete ]]; then
+            rm -rf "$folder"
+            "$make_it" "$folder" >&2
+            touch "$folder/.complete"
+        fi
+        echo "$folder"
+    ) 9>"$folder.lock"
+}
+
+# configure FOLDER [CMAKE OPTION...]
+configure() {
+    local folder=$1 generator=()
+    [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
+    cmake -S "$root" -B "$folder" "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
+}
+
+# build FOLDER [CMAKE OPTION...]
+build() {
+    configure "$@"
+    say "Building ${1#"$root"/}"
+    if [[ -t 2 ]]; then
+        cmake --build "$1" --parallel "$(nproc)" >&2
+    else
+        cmake --build "$1" --parallel "$(nproc)" | sed '/^\[[0-9]*\/[0-9]*\] /d; /^ninja: no work/d' >&2
+    fi
+}
