@@ -17,11 +17,13 @@ struct kp_encoding {
 };
 
 struct kp_event {
-    char *name;       // as typed, less surrounding space
+    char *name;       // that of a `name=` term; else as typed, less surrounding space
     char *tracepoint; // "sched:sched_switch" in the kernel's letter case; else NULL
     char *unit;       // of count * scale: "ns" for the clocks; NULL for a plain count
     double scale;
     bool levels_given; // a modifier chose among user, kernel and hypervisor
+    bool precise_max;  // `:P`: precise_ip is 3, and is to be lowered until the kernel accepts it
+    bool snapshot;     // it reads as a level, such as a temperature, and not as a running total
     size_t encoding_count;
     struct kp_encoding *encodings;
 };
