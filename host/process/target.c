@@ -229,6 +229,12 @@ bool kp_target_threads(const struct kp_target *target, kp_tasks *threads, struct
         }
         return true;
     }
+    return kp_target_process_threads(target, threads, err);
+}
+
+bool kp_target_process_threads(const struct kp_target *target, kp_tasks *threads,
+                               struct kp_error *err)
+{
     kp_pids pids = {0};
     bool listed = list_family(target, &pids, err);
     for (size_t i = 0; listed && i < pids.count; i++)

@@ -67,3 +67,7 @@ bool kp_target_processes(const struct kp_target *target, kp_pids *pids, struct k
 
 // Appends the threads that a target of tasks has now.
 bool kp_target_threads(const struct kp_target *target, kp_tasks *threads, struct kp_error *err);
+
+// The same, but for a single thread it gives all of that thread's process.
+bool kp_target_process_threads(const struct kp_target *target, kp_tasks *threads,
+                               struct kp_error *err);

@@ -1,0 +1,31 @@
+// Raw records on their way from the collector thread to the loop thread.
+#pragma once
+
+#include "base/vec.h"
+#include "symbol/file.h"
+
+struct kp_chunk {
+    struct kp_chunk *next;
+    uint32_t lane;                  // the buffer that it came from; a lane's records are in order
+    KP_VEC(struct kp_file *) files; // for its mapping records, in turn; owned, and may be NULL
+    size_t size;
+    _Alignas(8) char bytes[];
+};
+
+// First in, first out. Zeroed, it is empty.
+struct kp_chunks {
+    struct kp_chunk *first;
+    struct kp_chunk *last;
+    size_t bytes; // that they take in memory
+};
+
+// Its `size` bytes are unset.
+struct kp_chunk *kp_chunk_new(uint32_t lane, size_t size);
+void kp_chunk_free(struct kp_chunk *chunk);
+
+void kp_chunks_push(struct kp_chunks *chunks, struct kp_chunk *chunk);
+// NULL if there is none. The caller owns the result.
+struct kp_chunk *kp_chunks_pop(struct kp_chunks *chunks);
+// Moves all of `from` to the end of `to`.
+void kp_chunks_move(struct kp_chunks *to, struct kp_chunks *from);
+void kp_chunks_free(struct kp_chunks *chunks);

@@ -1,0 +1,226 @@
+#include "collect/collector.h"
+
+#include "base/clock.h"
+#include "base/sysfs.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    // Even a quiet feed is drained this often, so that its horizon moves.
+    SWEEP_MS = 250,
+    // Where allowed: a target that keeps every CPU busy must not starve the copying.
+    NICENESS = -10,
+};
+
+struct command {
+    void (*function)(void *context);
+    void *context;
+};
+
+static struct {
+    int epoll;
+    int wake_collector;
+    int wake_loop;
+    struct command *_Atomic command; // the loop thread waits for it, so there is at most one
+    sem_t command_done;
+    pthread_mutex_t queues;         // guards each feed's queue and horizon
+    KP_VEC(struct kp_feed *) feeds; // the collector thread's
+} collector = {
+    .epoll = -1,
+    .wake_collector = -1,
+    .wake_loop = -1,
+    .queues = PTHREAD_MUTEX_INITIALIZER,
+};
+
+// Returns whether there were any records.
+static bool drain(struct kp_feed *feed, uint64_t now_ns)
+{
+    pthread_mutex_lock(&collector.queues);
+    size_t room = feed->memory - KP_MIN(feed->queue.bytes, feed->memory);
+    pthread_mutex_unlock(&collector.queues);
+
+    struct kp_chunks chunks = {0};
+    feed->due = false;
+    feed->drain(feed, now_ns, room, &chunks);
+    bool any = chunks.first;
+
+    pthread_mutex_lock(&collector.queues);
+    kp_chunks_move(&feed->queue, &chunks);
+    feed->horizon_ns = now_ns;
+    pthread_mutex_unlock(&collector.queues);
+    return any;
+}
+
+static void drain_due_feeds(bool all)
+{
+    uint64_t now_ns = kp_now_ns();
+    bool any = false;
+    KP_VEC_EACH (feed, &collector.feeds) {
+        if ((*feed)->leads)
+            any |= drain(*feed, now_ns);
+    }
+    KP_VEC_EACH (feed, &collector.feeds) {
+        if (!(*feed)->leads && (all || (*feed)->due))
+            any |= drain(*feed, now_ns);
+    }
+    if (any || all)
+        eventfd_write(collector.wake_loop, 1);
+}
+
+static void *collect(void *unused)
+{
+    (void)unused;
+    pthread_setname_np(pthread_self(), "kperf-collector");
+    if (getpriority(PRIO_PROCESS, (id_t)gettid()) == 0)
+        setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
+
+    uint64_t swept_ns = kp_now_ns();
+    for (;;) {
+        struct epoll_event events[64];
+        int count = epoll_wait(collector.epoll, events, KP_COUNT(events),
+                               collector.feeds.count ? SWEEP_MS : -1);
+        bool any_due = false;
+        for (int i = 0; i < count; i++) {
+            struct kp_feed *feed = events[i].data.ptr;
+            if (feed)
+                any_due = feed->due = true;
+            else
+                eventfd_read(collector.wake_collector, &(eventfd_t){0});
+        }
+        bool sweep = kp_now_ns() - swept_ns >= SWEEP_MS * KP_NS_PER_MS;
+        if (sweep)
+            swept_ns = kp_now_ns();
+        if (sweep || any_due)
+            drain_due_feeds(sweep);
+
+        // Last, since a command may remove a feed that `events` points to.
+        const struct command *command = atomic_exchange(&collector.command, NULL);
+        if (command) {
+            command->function(command->context);
+            sem_post(&collector.command_done);
+        }
+    }
+    return NULL;
+}
+
+// Returns 0 or an errno.
+static int start_thread(void)
+{
+    collector.epoll = epoll_create1(EPOLL_CLOEXEC);
+    collector.wake_collector = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    collector.wake_loop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (collector.epoll < 0 || collector.wake_collector < 0 || collector.wake_loop < 0 ||
+        epoll_ctl(collector.epoll, EPOLL_CTL_ADD, collector.wake_collector,
+                  &(struct epoll_event){.events = EPOLLIN}) != 0)
+        return errno;
+    sem_init(&collector.command_done, 0, 0);
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    int errnum = pthread_create(&thread, NULL, collect, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return errnum ? errnum : pthread_detach(thread);
+}
+
+static bool ensure_started(struct kp_error *err)
+{
+    int errnum = collector.epoll < 0 ? start_thread() : 0;
+    if (errnum == 0)
+        return true;
+    kp_fd_close(&collector.epoll);
+    kp_fd_close(&collector.wake_collector);
+    kp_fd_close(&collector.wake_loop);
+    return kp_fail_errno(err, errnum, "cannot start the collector thread");
+}
+
+void kp_collector_call(void (*function)(void *context), void *context)
+{
+    struct command command = {function, context};
+    collector.command = &command;
+    eventfd_write(collector.wake_collector, 1);
+    TEMP_FAILURE_RETRY(sem_wait(&collector.command_done));
+}
+
+static void enlist(void *feed)
+{
+    KP_VEC_PUSH(&collector.feeds, feed);
+}
+
+static void discharge(void *context)
+{
+    struct kp_feed *feed = context;
+    KP_VEC_EACH (fd, &feed->fds)
+        epoll_ctl(collector.epoll, EPOLL_CTL_DEL, *fd, NULL);
+    size_t index = 0;
+    while (collector.feeds.items[index] != feed)
+        index++;
+    KP_VEC_SPLICE(&collector.feeds, index, 1, 0);
+}
+
+bool kp_collector_add(struct kp_feed *feed, const int *fds, size_t fd_count, struct kp_error *err)
+{
+    if (!ensure_started(err))
+        return false;
+    KP_VEC_RESERVE(&feed->fds, fd_count);
+    kp_collector_call(enlist, feed);
+    for (size_t i = 0; i < fd_count; i++) {
+        struct epoll_event event = {.events = EPOLLIN, .data.ptr = feed};
+        if (epoll_ctl(collector.epoll, EPOLL_CTL_ADD, fds[i], &event) != 0) {
+            kp_fail_errno(err, errno, "cannot watch a buffer");
+            kp_collector_remove(feed);
+            return false;
+        }
+        KP_VEC_PUSH(&feed->fds, fds[i]);
+    }
+    return true;
+}
+
+void kp_collector_remove(struct kp_feed *feed)
+{
+    if (!feed->fds.items)
+        return;
+    kp_collector_call(discharge, feed);
+    KP_VEC_FREE(&feed->fds);
+    kp_chunks_free(&feed->queue);
+}
+
+static void drain_now(void *feed)
+{
+    ((struct kp_feed *)feed)->due = true;
+    drain_due_feeds(false);
+}
+
+void kp_collector_sync(struct kp_feed *feed)
+{
+    kp_collector_call(drain_now, feed);
+}
+
+uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into)
+{
+    pthread_mutex_lock(&collector.queues);
+    kp_chunks_move(into, &feed->queue);
+    uint64_t horizon_ns = feed->horizon_ns;
+    pthread_mutex_unlock(&collector.queues);
+    return horizon_ns;
+}
+
+int kp_collector_fd(void)
+{
+    return collector.wake_loop;
+}
+
+void kp_collector_acknowledge(void)
+{
+    eventfd_read(collector.wake_loop, &(eventfd_t){0});
+}

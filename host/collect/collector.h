@@ -1,0 +1,43 @@
+// The thread that empties the kernel's buffers, whatever Lua is doing. It starts with the first
+// feed. All of these functions are for the loop thread.
+#pragma once
+
+#include "base/error.h"
+#include "collect/chunk.h"
+
+// Something to empty. Embed it, zeroed, in a struct of your own and set the first three members.
+// From kp_collector_add to kp_collector_remove, what `drain` touches is the collector thread's.
+struct kp_feed {
+    // Moves what has arrived to `out`, in about `room` bytes at most, and counts the rest as lost.
+    // That must include every record from before `now_ns`. It is called when one of the feed's
+    // descriptors is readable, at kp_collector_sync, and a few times a second besides.
+    void (*drain)(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out);
+    size_t memory; // the most that may wait for the loop thread
+    bool leads;    // others' records depend on its own, so it is drained before each of them
+
+    // The collector's own.
+    KP_VEC(int) fds;
+    bool due;
+    struct kp_chunks queue;
+    uint64_t horizon_ns;
+};
+
+// The descriptors stay the caller's, and open until the feed is removed.
+bool kp_collector_add(struct kp_feed *feed, const int *fds, size_t fd_count, struct kp_error *err);
+
+// Drops what was not taken. Does nothing for a feed that is not added.
+void kp_collector_remove(struct kp_feed *feed);
+
+// Has `feed` drained now, and waits for that.
+void kp_collector_sync(struct kp_feed *feed);
+
+// Moves the queued chunks to `into`. Returns the time before which no more records will come.
+uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into);
+
+// Calls `function` on the collector thread, between two drains, and waits for that.
+// There must be a feed.
+void kp_collector_call(void (*function)(void *context), void *context);
+
+// Readable while there may be chunks to take, until kp_collector_acknowledge. -1 before any feed.
+int kp_collector_fd(void);
+void kp_collector_acknowledge(void);

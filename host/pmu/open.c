@@ -1,0 +1,159 @@
+#include "pmu/open.h"
+
+#include "base/sysfs.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, int leader)
+{
+    struct perf_event_attr sized = *attr;
+    sized.size = sizeof(sized);
+    bool in_cgroup = site.cgroup_fd >= 0;
+    return (int)syscall(SYS_perf_event_open, &sized, in_cgroup ? site.cgroup_fd : site.tid,
+                        site.cpu, leader,
+                        PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+}
+
+// Tries an event that counts nothing. Only a refusal counts as no.
+static bool is_allowed(bool kernel_mode, struct kp_perf_site site)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .exclude_kernel = !kernel_mode,
+    };
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, site, -1);
+    return fd >= 0 || (errno != EACCES && errno != EPERM);
+}
+
+static const struct kp_perf_site OURSELVES = {.tid = 0, .cpu = -1, .cgroup_fd = -1};
+
+bool kp_perf_may_see_kernel(void)
+{
+    return is_allowed(true, OURSELVES);
+}
+
+bool kp_perf_may_watch_cpus(void)
+{
+    return is_allowed(false, (struct kp_perf_site){-1, sched_getcpu(), -1});
+}
+
+bool kp_perf_is_kernel_only(const struct perf_event_attr *attr, const char *tracepoint)
+{
+    // A system call's tracepoints carry the caller's registers.
+    if (attr->type == PERF_TYPE_TRACEPOINT)
+        return !tracepoint || strncmp(tracepoint, "syscalls:", strlen("syscalls:")) != 0;
+    return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                                                attr->config == PERF_COUNT_SW_CGROUP_SWITCHES);
+}
+
+static long long setting(const char *name)
+{
+    int64_t value = 0;
+    kp_sysfs_number(&value, "/proc/sys/kernel/%s", name);
+    return value;
+}
+
+static void explain_refusal(struct kp_error *err, const char *verb, const char *name,
+                            const struct perf_event_attr *attr, struct kp_perf_site site)
+{
+    const char *needs = "this event needs more privilege";
+    int level = -1;
+    if (!is_allowed(false, OURSELVES)) {
+        needs = "this process may not use perf events at all";
+        level = 2;
+    } else if (site.tid == -1 && !kp_perf_may_watch_cpus()) {
+        needs = "watching whole CPUs or cgroups needs privilege";
+        level = 0;
+    } else if (site.tid > 0 && !is_allowed(false, site)) {
+        kp_fail(err, KP_ERROR_PERMISSION,
+                "cannot %s \"%s\": no permission to watch thread %d, which is another user's or "
+                "protected",
+                verb, name, site.tid);
+        kp_error_advise(err, "run as its owner, as root, or with CAP_PERFMON and CAP_SYS_PTRACE");
+        return;
+    } else if (!attr->exclude_kernel && !kp_perf_may_see_kernel()) {
+        needs = "events in kernel mode need privilege";
+        level = 1;
+    }
+
+    long long paranoid = setting("perf_event_paranoid");
+    kp_fail(err, KP_ERROR_PERMISSION, "cannot %s \"%s\": no permission: %s", verb, name, needs);
+    if (paranoid > level && geteuid() != 0)
+        kp_error_advise(err,
+                        "run as root or with CAP_PERFMON, or lower kernel.perf_event_paranoid "
+                        "from %lld to %d",
+                        paranoid, level);
+    else
+        kp_error_advise(err, "a container or security policy forbids it: grant CAP_PERFMON, and "
+                             "allow perf_event_open in seccomp");
+}
+
+static bool has_hardware_counters(void)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_HARDWARE,
+        .config = PERF_COUNT_HW_CPU_CYCLES,
+        .disabled = true,
+        .exclude_kernel = true,
+    };
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, OURSELVES, -1);
+    return fd >= 0;
+}
+
+static void explain_unsupported(struct kp_error *err, int errnum, const char *verb,
+                                const char *name, const struct perf_event_attr *attr)
+{
+    bool hardware = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
+                    attr->type == PERF_TYPE_RAW;
+    const char *cause = "its PMU does not take these settings";
+    if (hardware && !has_hardware_counters())
+        cause = "this machine has no hardware counters (a virtual machine?)";
+    else if (errnum == ENOENT)
+        cause = "this CPU or kernel does not have it";
+    else if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
+        cause = "its PMU records no branches";
+    else if (attr->precise_ip)
+        cause = "its PMU is not that precise; try fewer p's";
+    else if (attr->sample_period && attr->type >= PERF_TYPE_MAX)
+        cause = "its PMU can only count, or does not take these settings";
+    kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot %s \"%s\": %s", verb, name, cause);
+    kp_error_advise(err, "\"%s\" works here; `kperf-lua list` shows what else does",
+                    attr->sample_period ? "cpu-clock" : "task-clock");
+}
+
+bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,
+                     const struct perf_event_attr *attr, struct kp_perf_site site)
+{
+    long long max_hz = setting("perf_event_max_sample_rate");
+    struct rlimit descriptors;
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+
+    kp_fail_errno(err, errnum, "cannot %s \"%s\"", verb, name);
+    if (errnum == EACCES || errnum == EPERM) {
+        explain_refusal(err, verb, name, attr, site);
+    } else if (errnum == EINVAL && attr->freq && attr->sample_freq > (uint64_t)max_hz) {
+        kp_fail(err, KP_ERROR_USAGE, "cannot %s \"%s\" at %llu Hz: the kernel's limit is %lld",
+                verb, name, attr->sample_freq, max_hz);
+        kp_error_advise(err, "ask for less, or raise kernel.perf_event_max_sample_rate");
+    } else if (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL || errnum == ENODEV) {
+        explain_unsupported(err, errnum, verb, name, attr);
+    } else if (errnum == EMFILE) {
+        kp_error_advise(err,
+                        "it takes a descriptor for each thread on each CPU: raise `ulimit -n` "
+                        "from %llu, or choose fewer CPUs with -C",
+                        (unsigned long long)descriptors.rlim_cur);
+    } else if (errnum == EBUSY || errnum == ENOSPC) {
+        kp_fail(err, KP_ERROR_SYSTEM, "cannot %s \"%s\": its hardware is all in use", verb, name);
+        kp_error_advise(err, "ask for fewer such events, or stop the other profiler");
+    }
+    err->errnum = errnum;
+    return false;
+}

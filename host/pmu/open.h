@@ -1,0 +1,30 @@
+// perf_event_open, and what its refusals mean.
+#pragma once
+
+#include "base/error.h"
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+// Where an event counts.
+struct kp_perf_site {
+    pid_t tid;     // 0 for the calling thread; -1 for all that runs on `cpu`
+    int cpu;       // -1 for wherever the thread runs
+    int cgroup_fd; // with a tid of -1, only this cgroup's tasks; else -1
+};
+
+// Returns a descriptor, or -1 with errno set. `leader` is a group's, or -1.
+int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, int leader);
+
+// Fills `err` for a failure of that call to `verb` ("sample", "count") the event `name`.
+// Returns false.
+bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,
+                     const struct perf_event_attr *attr, struct kp_perf_site site);
+
+// Whether this process may see events in kernel mode, and whether it may watch whole CPUs.
+bool kp_perf_may_see_kernel(void);
+bool kp_perf_may_watch_cpus(void);
+
+// Whether the event happens only in kernel mode, so that leaving that out would read as 0.
+// `tracepoint` is its name, or NULL.
+bool kp_perf_is_kernel_only(const struct perf_event_attr *attr, const char *tracepoint);

@@ -1,0 +1,121 @@
+#include "process/space.h"
+
+struct kp_space *kp_space_new(struct kp_space *previous, uint64_t born_ns)
+{
+    struct kp_space *space = KP_NEW(struct kp_space);
+    space->previous = previous;
+    space->born_ns = born_ns;
+    return space;
+}
+
+void kp_space_free(struct kp_space *space)
+{
+    while (space) {
+        KP_VEC_EACH (mapping, &space->current)
+            kp_module_release(mapping->module);
+        KP_VEC_EACH (mapping, &space->replaced)
+            kp_module_release(mapping->module);
+        KP_VEC_FREE(&space->current);
+        KP_VEC_FREE(&space->replaced);
+        struct kp_space *previous = space->previous;
+        free(space);
+        space = previous;
+    }
+}
+
+// A part of `mapping`, with a reference of its own.
+static struct kp_mapping part_of(struct kp_mapping mapping, uint64_t start, uint64_t end)
+{
+    mapping.start = start;
+    mapping.end = end;
+    kp_module_retain(mapping.module);
+    return mapping;
+}
+
+void kp_space_inherit(struct kp_space *space, const struct kp_space *parent)
+{
+    space->complete = parent->complete;
+    KP_VEC_RESERVE(&space->current, parent->current.count);
+    KP_VEC_EACH (mapping, &parent->current)
+        KP_VEC_PUSH(&space->current, part_of(*mapping, mapping->start, mapping->end));
+}
+
+// The index of the first current mapping that ends above `address`.
+static size_t search(const struct kp_space *space, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = space->current.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (space->current.items[middle].end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+bool kp_space_overlaps(const struct kp_space *space, uint64_t start, uint64_t end)
+{
+    size_t index = search(space, start);
+    return index < space->current.count && space->current.items[index].start < end;
+}
+
+void kp_space_map(struct kp_space *space, struct kp_mapping mapping)
+{
+    struct kp_mapping added[3];
+    size_t added_count = 0;
+    struct kp_mapping above = {0};
+
+    size_t first = search(space, mapping.start);
+    size_t last = first;
+    for (; last < space->current.count && space->current.items[last].start < mapping.end; last++) {
+        struct kp_mapping old = space->current.items[last];
+        if (old.start < mapping.start)
+            added[added_count++] = part_of(old, old.start, mapping.start);
+        if (old.end > mapping.end)
+            above = part_of(old, mapping.end, old.end);
+        old.died_ns = mapping.born_ns;
+        KP_VEC_PUSH(&space->replaced, old);
+    }
+    added[added_count++] = mapping;
+    if (above.module)
+        added[added_count++] = above;
+
+    KP_VEC_SPLICE(&space->current, first, last - first, added_count);
+    memcpy(space->current.items + first, added, added_count * sizeof(*added));
+}
+
+const struct kp_mapping *kp_space_find(const struct kp_space *space, uint64_t address,
+                                       uint64_t time_ns)
+{
+    // Nothing is ever unmapped, only covered: a gap now has always been one.
+    size_t index = search(space, address);
+    if (index == space->current.count || space->current.items[index].start > address)
+        return NULL;
+    if (space->current.items[index].born_ns <= time_ns)
+        return &space->current.items[index];
+
+    for (size_t i = space->replaced.count; i-- > 0;) {
+        const struct kp_mapping *old = &space->replaced.items[i];
+        if (old->died_ns <= time_ns)
+            break;
+        if (old->born_ns <= time_ns && old->start <= address && address < old->end)
+            return old;
+    }
+    return NULL;
+}
+
+void kp_space_forget(struct kp_space *space, uint64_t time_ns)
+{
+    while (space->born_ns > time_ns && space->previous)
+        space = space->previous;
+    kp_space_free(space->previous);
+    space->previous = NULL;
+
+    size_t count = 0;
+    for (; count < space->replaced.count && space->replaced.items[count].died_ns <= time_ns;
+         count++)
+        kp_module_release(space->replaced.items[count].module);
+    if (count > 0)
+        KP_VEC_SPLICE(&space->replaced, 0, count, 0);
+}

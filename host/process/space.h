@@ -1,0 +1,44 @@
+// One address space through time: from a fork or exec to the next.
+#pragma once
+
+#include "base/vec.h"
+#include "symbol/module.h"
+
+struct kp_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias; // an address less this is its offset in the module
+    uint64_t born_ns;
+    uint64_t died_ns; // only of a replaced one
+    struct kp_module *module;
+    bool executable;
+};
+
+struct kp_space {
+    struct kp_space *previous; // what the pid meant before `born_ns`
+    uint64_t born_ns;
+    bool complete;                      // else it may have mappings that we never heard of
+    KP_VEC(struct kp_mapping) current;  // sorted, without overlaps
+    KP_VEC(struct kp_mapping) replaced; // in order of death
+};
+
+// Takes over `previous`, which may be NULL.
+struct kp_space *kp_space_new(struct kp_space *previous, uint64_t born_ns);
+// Frees the earlier ones too. Takes NULL.
+void kp_space_free(struct kp_space *space);
+
+// Gives a new space the mappings that `parent` has now.
+void kp_space_inherit(struct kp_space *space, const struct kp_space *parent);
+
+// Puts `mapping` over whatever was there. Takes over its reference to the module.
+void kp_space_map(struct kp_space *space, struct kp_mapping mapping);
+
+// Whether anything is now mapped in that range.
+bool kp_space_overlaps(const struct kp_space *space, uint64_t start, uint64_t end);
+
+// What was at `address` at that time, or NULL. Valid until the space changes.
+const struct kp_mapping *kp_space_find(const struct kp_space *space, uint64_t address,
+                                       uint64_t time_ns);
+
+// Drops what only a question about a time before `time_ns` would need.
+void kp_space_forget(struct kp_space *space, uint64_t time_ns);

@@ -1,0 +1,186 @@
+#include "record/fanout.h"
+
+#include "base/map.h"
+#include "base/sysfs.h"
+#include "pmu/open.h"
+#include "record/parse.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    // A thread that starts while we attach may have been started by one that we had not reached,
+    // so we look again until none is new. A program that never stops starting them would keep us
+    // for ever, but by this round its new threads come from ones that have the events to pass on.
+    MAX_ROUNDS = 12,
+};
+
+struct opening {
+    struct kp_fanout *fanout;
+    const struct kp_fanout_plan *plan;
+    const struct kp_rings *rings;
+    struct kp_error *err;
+};
+
+static bool inherits(const struct kp_fanout_plan *plan)
+{
+    return plan->target && plan->target->kind == KP_TARGET_TASKS && !plan->without_inheriting &&
+           (plan->whole_processes || kp_target_inherits(plan->target));
+}
+
+static bool waits_for_exec(const struct kp_fanout_plan *plan)
+{
+    return plan->target && plan->target->held && !plan->before_exec;
+}
+
+static struct perf_event_attr complete_attr(const struct kp_fanout_plan *plan,
+                                            const struct kp_fanout_event *event)
+{
+    struct perf_event_attr attr = event->attr;
+    attr.use_clockid = true;
+    attr.clockid = KP_RING_CLOCK;
+    attr.inherit = inherits(plan);
+    attr.inherit_thread = attr.inherit && !plan->target->children;
+    attr.disabled = event->is_leader;
+    attr.enable_on_exec = event->is_leader && plan->enabled && waits_for_exec(plan);
+    return attr;
+}
+
+// Opens the group in one place. False for an error; a thread that has gone is none.
+static bool open_group(const struct opening *opening, struct kp_perf_site site, int ring)
+{
+    const struct kp_fanout_plan *plan = opening->plan;
+    int leader = -1;
+    for (size_t i = 0; i < plan->event_count; i++) {
+        const struct kp_fanout_event *event = &plan->events[i];
+        if (event->is_leader ? event->cpus && !kp_cpuset_has(event->cpus, site.cpu) : leader < 0) {
+            leader = -1;
+            continue;
+        }
+        struct perf_event_attr attr = complete_attr(plan, event);
+        int fd = kp_perf_open(&attr, site, event->is_leader ? -1 : leader);
+        if (fd < 0)
+            return errno == ESRCH ||
+                   kp_perf_explain(opening->err, errno, "sample", event->name, &attr, site);
+        if (!event->is_leader) {
+            KP_VEC_PUSH(&opening->fanout->members, fd);
+            continue;
+        }
+        leader = fd;
+        KP_VEC_PUSH(&opening->fanout->leaders, fd);
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring) != 0)
+            return errno == ENODEV || errno == ESRCH ||
+                   kp_fail_errno(opening->err, errno, "cannot give \"%s\" a buffer", event->name);
+    }
+    return true;
+}
+
+static bool open_on_cpus(const struct opening *opening, pid_t tid, int cgroup_fd)
+{
+    const struct kp_rings *rings = opening->rings;
+    for (size_t i = 0; i < rings->cpus.count; i++) {
+        struct kp_perf_site site = {tid, rings->cpus.items[i], cgroup_fd};
+        if (!open_group(opening, site, rings->fds.items[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool list_threads(const struct kp_fanout_plan *plan, kp_tasks *threads, struct kp_error *err)
+{
+    if (!plan->whole_processes)
+        return kp_target_threads(plan->target, threads, err);
+    return kp_target_process_threads(plan->target, threads, err);
+}
+
+static bool open_on_threads(const struct opening *opening)
+{
+    const struct kp_fanout_plan *plan = opening->plan;
+    bool may_change = inherits(plan) && !plan->target->held;
+    struct kp_map seen = {0};
+    bool ok = true;
+    bool any_new = true;
+    for (int round = 0; ok && any_new && round < (may_change ? MAX_ROUNDS : 1); round++) {
+        kp_tasks threads = {0};
+        ok = list_threads(plan, &threads, opening->err);
+        any_new = false;
+        for (size_t i = 0; ok && i < threads.count; i++) {
+            pid_t tid = threads.items[i].tid;
+            if (kp_map_put(&seen, (uint64_t)tid)->number++ == 0) {
+                any_new = true;
+                ok = open_on_cpus(opening, tid, -1);
+            }
+        }
+        opening->fanout->may_overlap |= any_new && round > 0;
+        KP_VEC_FREE(&threads);
+    }
+    kp_map_free(&seen);
+    return ok;
+}
+
+static bool open_everywhere(const struct opening *opening)
+{
+    const struct kp_target *target = opening->plan->target;
+    if (!target || target->kind == KP_TARGET_MACHINE)
+        return open_on_cpus(opening, -1, -1);
+    if (target->kind == KP_TARGET_TASKS)
+        return open_on_threads(opening);
+    // One cgroup may lie within another.
+    opening->fanout->may_overlap = target->cgroups.count > 1;
+    KP_VEC_EACH (cgroup, &target->cgroups) {
+        if (!open_on_cpus(opening, -1, cgroup->fd))
+            return false;
+    }
+    return true;
+}
+
+bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                    const struct kp_rings *rings, struct kp_error *err)
+{
+    fanout->read_format = plan->events[0].attr.read_format;
+    if (!open_everywhere(&(struct opening){fanout, plan, rings, err})) {
+        kp_fanout_close(fanout);
+        return false;
+    }
+    if (plan->enabled && !waits_for_exec(plan))
+        kp_fanout_enable(fanout, true);
+    return true;
+}
+
+void kp_fanout_close(struct kp_fanout *fanout)
+{
+    KP_VEC_EACH (fd, &fanout->members)
+        kp_fd_close(fd);
+    KP_VEC_EACH (fd, &fanout->leaders)
+        kp_fd_close(fd);
+    KP_VEC_FREE(&fanout->members);
+    KP_VEC_FREE(&fanout->leaders);
+    fanout->may_overlap = false;
+}
+
+void kp_fanout_enable(const struct kp_fanout *fanout, bool on)
+{
+    // A thread that is being born can copy its parent's state just before the first request
+    // reaches the parent, and join the list of heirs just after. The second one finds it there.
+    for (int pass = 0; pass < 2; pass++) {
+        KP_VEC_EACH (fd, &fanout->leaders)
+            ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
+uint64_t kp_fanout_lost(const struct kp_fanout *fanout)
+{
+    if (!(fanout->read_format & PERF_FORMAT_LOST))
+        return 0;
+    uint64_t lost = 0;
+    KP_VEC_EACH (fd, &fanout->leaders) {
+        uint64_t words[2048]; // the kernel's limit on a group's size
+        ssize_t size = read(*fd, words, sizeof(words));
+        struct kp_values values;
+        if (size > 0 &&
+            kp_parse_values(fanout->read_format, (struct kp_bytes){words, (size_t)size}, &values))
+            lost += values.lost;
+    }
+    return lost;
+}

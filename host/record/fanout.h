@@ -1,0 +1,44 @@
+// One group of events, opened on every thread, cgroup or CPU of a target, and writing to rings.
+#pragma once
+
+#include "process/target.h"
+#include "record/rings.h"
+
+// An event of the group on one kind of CPU.
+struct kp_fanout_event {
+    const char *name;
+    struct perf_event_attr attr;  // `disabled`, `inherit` and the clock are set for you
+    bool is_leader;               // else it joins the leader before it
+    const struct kp_cpuset *cpus; // of a leader: where it exists; NULL for all
+};
+
+struct kp_fanout_plan {
+    const struct kp_fanout_event *events;
+    size_t event_count;
+    const struct kp_target *target; // NULL for the whole machine
+    bool whole_processes;           // widen single threads to their processes
+    bool without_inheriting;        // leave out the threads that start later
+    bool enabled;                   // from now on or, if the target is held, from its exec
+    bool before_exec;               // do not wait for that
+};
+
+// Zeroed, it is closed.
+struct kp_fanout {
+    KP_VEC(int) leaders;
+    KP_VEC(int) members;
+    uint64_t read_format;
+    // A thread that started meanwhile may have inherited the events and been given its own too.
+    // Then each occurrence is recorded once for each, under different ids.
+    bool may_overlap;
+};
+
+// Opens on the CPUs that have a ring. Threads that exit meanwhile are no error.
+bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                    const struct kp_rings *rings, struct kp_error *err);
+void kp_fanout_close(struct kp_fanout *fanout);
+
+// Once disabling returns, every record has been written.
+void kp_fanout_enable(const struct kp_fanout *fanout, bool on);
+
+// The records that found their ring full, if the events have PERF_FORMAT_LOST; else 0.
+uint64_t kp_fanout_lost(const struct kp_fanout *fanout);

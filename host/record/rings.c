@@ -1,0 +1,186 @@
+#include "record/rings.h"
+
+#include "base/sysfs.h"
+#include "pmu/open.h"
+#include "record/parse.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t whole_pages(size_t bytes)
+{
+    size_t size = page_size();
+    while (size < bytes)
+        size *= 2;
+    return size;
+}
+
+static bool map_one(struct kp_rings *rings, int cpu, bool eager, struct kp_error *err)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .exclude_kernel = true,
+        .use_clockid = true,
+        .clockid = KP_RING_CLOCK,
+        .watermark = true,
+        .wakeup_watermark = eager ? 1 : (uint32_t)(rings->size / 4),
+    };
+    struct kp_perf_site site = {.tid = 0, .cpu = cpu, .cgroup_fd = -1};
+    int fd = kp_perf_open(&attr, site, -1);
+    if (fd < 0) {
+        kp_perf_explain(err, errno, "open", "a perf buffer", &attr, site);
+        err->errnum = 0;
+        return false;
+    }
+    KP_VEC_PUSH(&rings->fds, fd);
+    KP_VEC_PUSH(&rings->cpus, cpu);
+
+    void *page = mmap(NULL, page_size() + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED) {
+        kp_fail_errno(err, errno, "cannot lock %zu KiB for each CPU's buffer", rings->size / 1024);
+        return kp_error_advise(err, "raise `ulimit -l` or kernel.perf_event_mlock_kb, close other "
+                                    "sources, or ask for a smaller `ring`");
+    }
+    KP_VEC_PUSH(&rings->pages, page);
+    return true;
+}
+
+static bool map_all(struct kp_rings *rings, const struct kp_cpuset *cpus, bool eager,
+                    struct kp_error *err)
+{
+    KP_CPUSET_EACH (cpu, cpus) {
+        if (!map_one(rings, cpu, eager, err)) {
+            kp_rings_unmap(rings);
+            return false;
+        }
+    }
+    rings->scratch = kp_realloc(NULL, UINT16_MAX, 1);
+    return true;
+}
+
+bool kp_rings_map(struct kp_rings *rings, const struct kp_cpuset *cpus, struct kp_ring_sizes sizes,
+                  struct kp_error *err)
+{
+    struct kp_error attempt;
+    for (size_t size = whole_pages(sizes.wanted);; size /= 2) {
+        rings->size = size;
+        if (map_all(rings, cpus, sizes.eager, &attempt))
+            return true;
+        bool too_large = attempt.errnum == EPERM || attempt.errnum == ENOMEM;
+        if (!too_large || size <= whole_pages(sizes.least))
+            break;
+    }
+    *err = attempt;
+    return false;
+}
+
+void kp_rings_unmap(struct kp_rings *rings)
+{
+    KP_VEC_EACH (page, &rings->pages)
+        munmap(*page, page_size() + rings->size);
+    KP_VEC_EACH (fd, &rings->fds)
+        kp_fd_close(fd);
+    KP_VEC_FREE(&rings->pages);
+    KP_VEC_FREE(&rings->fds);
+    KP_VEC_FREE(&rings->cpus);
+    free(rings->scratch);
+    rings->scratch = NULL;
+}
+
+// The record at `position`, in one piece.
+static const struct perf_event_header *record_at(const struct kp_rings *rings, const char *data,
+                                                 uint64_t position)
+{
+    size_t offset = position & (rings->size - 1);
+    const struct perf_event_header *record = (const struct perf_event_header *)(data + offset);
+    size_t first = rings->size - offset;
+    if (record->size <= first)
+        return record;
+    memcpy(rings->scratch, record, first);
+    memcpy((char *)rings->scratch + first, data, record->size - first);
+    return rings->scratch;
+}
+
+// The unused end of a sample's stack dump.
+struct gap {
+    size_t dump; // where the dump starts in the record
+    size_t kept; // a whole number of words, and not none
+    size_t size;
+};
+
+static struct gap gap_in(const struct perf_event_header *record, const struct perf_event_attr *attr)
+{
+    struct kp_sample sample;
+    if (record->type != PERF_RECORD_SAMPLE || !(attr->sample_type & PERF_SAMPLE_STACK_USER) ||
+        !kp_parse_sample(attr, record, &sample) || sample.dump_capacity == 0)
+        return (struct gap){0};
+    size_t kept = KP_MAX((sample.dump.size + 7) / 8 * 8, 8);
+    size_t dump = (size_t)((const char *)sample.dump.data - (const char *)record);
+    return (struct gap){dump, kept, sample.dump_capacity - kept};
+}
+
+// Returns the size of the copy.
+static size_t copy_record(char *to, const struct perf_event_header *record, struct gap gap)
+{
+    size_t before = gap.size ? gap.dump + gap.kept : record->size;
+    size_t size = record->size - gap.size;
+    memcpy(to, record, before);
+    if (gap.size) {
+        memcpy(to + before, (const char *)record + before + gap.size, size - before);
+        memcpy(to + gap.dump - sizeof(uint64_t), &(uint64_t){gap.kept}, sizeof(uint64_t));
+        ((struct perf_event_header *)to)->size = (uint16_t)size;
+    }
+    return size;
+}
+
+static void drain_one(struct kp_rings *rings, uint32_t lane, const struct perf_event_attr *attr,
+                      size_t room, struct kp_chunks *out)
+{
+    struct perf_event_mmap_page *page = rings->pages.items[lane];
+    const char *data = (const char *)page + page->data_offset;
+    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+
+    // The first pass finds how much there is, up to the last record that there is room for.
+    size_t size = 0;
+    uint64_t end = page->data_tail;
+    for (uint64_t position = end; position < head;) {
+        const struct perf_event_header *record = record_at(rings, data, position);
+        size_t copy_size = record->size - gap_in(record, attr).size;
+        if (position == end && size + copy_size <= room) {
+            size += copy_size;
+            end += record->size;
+        } else if (record->type == PERF_RECORD_SAMPLE) {
+            rings->dropped++;
+        }
+        if (record->type == PERF_RECORD_LOST)
+            rings->reported_lost += kp_parse_lost(record);
+        position += record->size;
+    }
+
+    if (size > 0) {
+        struct kp_chunk *chunk = kp_chunk_new(lane, size);
+        char *to = chunk->bytes;
+        for (uint64_t position = page->data_tail; position < end;) {
+            const struct perf_event_header *record = record_at(rings, data, position);
+            to += copy_record(to, record, gap_in(record, attr));
+            position += record->size;
+        }
+        kp_chunks_push(out, chunk);
+    }
+    __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+}
+
+void kp_rings_drain(struct kp_rings *rings, const struct perf_event_attr *attr, size_t room,
+                    struct kp_chunks *out)
+{
+    for (uint32_t lane = 0; lane < rings->pages.count; lane++)
+        drain_one(rings, lane, attr, room - KP_MIN(out->bytes, room), out);
+}

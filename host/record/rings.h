@@ -1,0 +1,43 @@
+// A perf ring buffer for each CPU of a set, which any number of events can write to.
+//
+// Each belongs to an idle event on the host's own thread, so it outlasts the threads whose events
+// use it. Those must have the clock of KP_RING_CLOCK.
+#pragma once
+
+#include "base/cpuset.h"
+#include "collect/chunk.h"
+
+#include <linux/perf_event.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#define KP_RING_CLOCK CLOCK_MONOTONIC
+
+struct kp_ring_sizes {
+    size_t wanted; // bytes for each CPU; both are rounded up to a power of two pages
+    size_t least;  // what will do where less memory may be locked
+    bool eager;    // wake the collector for each record, not at a quarter full
+};
+
+struct kp_rings {
+    size_t size; // of each
+    KP_VEC(int) cpus;
+    KP_VEC(int) fds; // in step with `cpus`
+    KP_VEC(struct perf_event_mmap_page *) pages;
+    void *scratch; // for a record that wraps around
+
+    // Counted by kp_rings_drain, and readable from any thread.
+    _Atomic uint64_t reported_lost; // by the kernel, which tells only when it next can write
+    _Atomic uint64_t dropped;       // samples, for want of room
+};
+
+// `rings` is zeroed. On failure it is left so.
+bool kp_rings_map(struct kp_rings *rings, const struct kp_cpuset *cpus, struct kp_ring_sizes sizes,
+                  struct kp_error *err);
+// Keeps the counts.
+void kp_rings_unmap(struct kp_rings *rings);
+
+// Copies out what the rings hold, each to its own lane. Of a stack dump it keeps only the bytes in
+// use. `attr` gives the layout of samples.
+void kp_rings_drain(struct kp_rings *rings, const struct perf_event_attr *attr, size_t room,
+                    struct kp_chunks *out);
