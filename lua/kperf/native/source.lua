@@ -1,0 +1,21 @@
+---@meta kperf.native.source
+
+--- What fills a source: a C object (see host/collect/source.h), or a Lua one that wraps or
+--- imitates it. After `stop`, only `read`, `stats` and `close` are called.
+---@class kperf.Driver
+---@field pump fun(self: kperf.Driver)
+---@field catch_up fun(self: kperf.Driver, lag: number)
+---@field read fun(self: kperf.Driver, take: boolean): kperf.Table
+---@field enable fun(self: kperf.Driver, on: boolean)
+---@field stop fun(self: kperf.Driver)
+---@field stats fun(self: kperf.Driver): table<string, number> totals, with `rows` and `lost`
+---@field close fun(self: kperf.Driver)
+
+local M = {}
+
+---@return integer? fd readable when drivers have something to pump; nil before the first feed
+function M.collector_fd() end
+
+function M.acknowledge() end
+
+return M

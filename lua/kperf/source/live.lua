@@ -1,0 +1,67 @@
+--- Looks after the sources that are running: feeds them, and shows progress on a terminal.
+local clock = require("kperf.run.clock")
+local host = require("kperf.native.host")
+local native = require("kperf.native.source")
+local uv = require("luv")
+
+local M = {}
+
+local PROGRESS_NS = 250e6
+
+--- In the order that they were opened.
+---@type kperf.Source[]
+local sources = {}
+local poll
+---@type fun()?
+local stop_progress
+
+local function pump()
+  native.acknowledge()
+  for _, source in ipairs({ unpack(sources) }) do
+    source:pump()
+  end
+end
+
+---@param since number
+local function show_progress(since)
+  local parts = { ("%.1f s"):format((clock.now() - since) / 1e9) }
+  for _, source in ipairs(sources) do
+    parts[#parts + 1] = source:progress()
+  end
+  if #parts > 1 then
+    host.status(table.concat(parts, "   ") .. "   (Ctrl-C ends the run)")
+  end
+end
+
+---@param source kperf.Source
+function M.add(source)
+  table.insert(sources, source)
+  local fd = native.collector_fd()
+  if fd and not poll then
+    poll = assert(uv.new_poll(fd))
+    poll:start("r", pump)
+    poll:unref()
+  end
+  if #sources == 1 and uv.guess_handle(2) == "tty" then
+    local since = clock.now()
+    stop_progress = clock.repeating(PROGRESS_NS, function()
+      show_progress(since)
+    end)
+  end
+end
+
+---@param source kperf.Source
+function M.remove(source)
+  for i = #sources, 1, -1 do
+    if sources[i] == source then
+      table.remove(sources, i)
+    end
+  end
+  if #sources == 0 and stop_progress then
+    stop_progress()
+    stop_progress = nil
+    host.status(nil)
+  end
+end
+
+return M
