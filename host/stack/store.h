@@ -3,6 +3,7 @@
 #pragma once
 
 #include "symbol/module.h"
+#include "table/dictionary.h"
 
 struct kp_stacks;
 
@@ -34,3 +35,20 @@ uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t plac
 
 // Frees the indexes that only adding needs. Adding more builds them again.
 void kp_stacks_seal(struct kp_stacks *stacks);
+
+// The store as kp_column_new_stack and kp_column_new_placed take it, borrowed; and the reverse.
+struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks);
+struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
+
+// The innermost frame of a stack, and the stack that it was called from.
+struct kp_stack_node {
+    uint64_t ip;
+    uint32_t caller;
+    uint32_t place;
+};
+
+// Stack ids are below this, and a caller's is below its callee's.
+uint32_t kp_stacks_count(const struct kp_stacks *stacks);
+struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
+// Place 0 is nowhere. The module is borrowed.
+struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place);

@@ -1,0 +1,193 @@
+#include "stack/store.h"
+
+#include "base/vec.h"
+#include "table/index.h"
+
+struct kp_stacks {
+    struct kp_dictionary dictionary;
+    KP_VEC(struct kp_place) places;
+    KP_VEC(struct kp_stack_node) nodes;
+    struct kp_index place_index;
+    struct kp_index node_index;
+};
+
+struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks)
+{
+    return &stacks->dictionary;
+}
+
+struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary)
+{
+    return KP_CONTAINER(dictionary, struct kp_stacks, dictionary);
+}
+
+struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks)
+{
+    kp_dictionary_retain(&stacks->dictionary);
+    return stacks;
+}
+
+void kp_stacks_release(struct kp_stacks *stacks)
+{
+    if (stacks)
+        kp_dictionary_release(&stacks->dictionary);
+}
+
+size_t kp_stacks_bytes(const struct kp_stacks *stacks)
+{
+    return sizeof(*stacks) + stacks->places.capacity * sizeof(struct kp_place) +
+           stacks->nodes.capacity * sizeof(struct kp_stack_node) +
+           kp_index_bytes(&stacks->place_index) + kp_index_bytes(&stacks->node_index);
+}
+
+uint32_t kp_stacks_count(const struct kp_stacks *stacks)
+{
+    return (uint32_t)stacks->nodes.count;
+}
+
+struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack)
+{
+    return stacks->nodes.items[stack];
+}
+
+struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place)
+{
+    return stacks->places.items[place];
+}
+
+struct lookup {
+    const void *items;
+    const void *wanted;
+};
+
+static bool place_matches(const void *context, uint32_t id)
+{
+    const struct lookup *lookup = context;
+    const struct kp_place *a = (const struct kp_place *)lookup->items + id, *b = lookup->wanted;
+    return a->module == b->module && a->bias == b->bias && a->flags == b->flags;
+}
+
+static bool node_matches(const void *context, uint32_t id)
+{
+    const struct lookup *lookup = context;
+    const struct kp_stack_node *a = (const struct kp_stack_node *)lookup->items + id;
+    const struct kp_stack_node *b = lookup->wanted;
+    return a->ip == b->ip && a->caller == b->caller && a->place == b->place;
+}
+
+static inline uint32_t index_place(struct kp_stacks *stacks, const struct kp_place *place,
+                                   uint32_t fresh)
+{
+    uint64_t hash = kp_hash_add((uintptr_t)place->module + place->flags, place->bias);
+    struct lookup lookup = {stacks->places.items, place};
+    return kp_index_intern(&stacks->place_index, hash, fresh, place_matches, &lookup);
+}
+
+static inline uint32_t index_node(struct kp_stacks *stacks, const struct kp_stack_node *node,
+                                  uint32_t fresh)
+{
+    uint64_t hash = kp_hash_add((uint64_t)node->place << 32 | node->caller, node->ip);
+    struct lookup lookup = {stacks->nodes.items, node};
+    return kp_index_intern(&stacks->node_index, hash, fresh, node_matches, &lookup);
+}
+
+uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place)
+{
+    uint32_t fresh = (uint32_t)stacks->places.count;
+    for (uint32_t id = (uint32_t)stacks->place_index.count + 1; id < fresh; id++)
+        index_place(stacks, &stacks->places.items[id], id);
+    uint32_t id = index_place(stacks, &place, fresh);
+    if (id == fresh) {
+        if (place.module)
+            kp_module_retain(place.module);
+        KP_VEC_PUSH(&stacks->places, place);
+    }
+    return id;
+}
+
+uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip)
+{
+    uint32_t fresh = (uint32_t)stacks->nodes.count;
+    for (uint32_t id = (uint32_t)stacks->node_index.count + 1; id < fresh; id++)
+        index_node(stacks, &stacks->nodes.items[id], id);
+    struct kp_stack_node node = {ip, caller, place};
+    uint32_t id = index_node(stacks, &node, fresh);
+    if (id == fresh)
+        KP_VEC_PUSH(&stacks->nodes, node);
+    return id;
+}
+
+void kp_stacks_seal(struct kp_stacks *stacks)
+{
+    kp_index_free(&stacks->place_index);
+    kp_index_free(&stacks->node_index);
+    stacks->nodes.capacity = stacks->nodes.count;
+    stacks->nodes.items =
+        kp_realloc(stacks->nodes.items, stacks->nodes.count, sizeof(struct kp_stack_node));
+}
+
+static struct kp_dictionary *create(void)
+{
+    return &kp_stacks_new()->dictionary;
+}
+
+static void destroy(struct kp_dictionary *dictionary)
+{
+    struct kp_stacks *stacks = kp_stacks_of(dictionary);
+    KP_VEC_EACH (place, &stacks->places) {
+        if (place->module)
+            kp_module_release(place->module);
+    }
+    KP_VEC_FREE(&stacks->places);
+    KP_VEC_FREE(&stacks->nodes);
+    kp_index_free(&stacks->place_index);
+    kp_index_free(&stacks->node_index);
+    free(stacks);
+}
+
+static size_t bytes(const struct kp_dictionary *dictionary)
+{
+    return kp_stacks_bytes(KP_CONTAINER(dictionary, const struct kp_stacks, dictionary));
+}
+
+static uint32_t import_place(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
+{
+    return id ? kp_stacks_place(kp_stacks_of(to), kp_stacks_of(from)->places.items[id]) : 0;
+}
+
+static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
+{
+    const struct kp_stack_node *nodes = kp_stacks_of(from)->nodes.items;
+    KP_VEC(uint32_t) path = {0};
+    for (; id; id = nodes[id].caller)
+        KP_VEC_PUSH(&path, id);
+    while (path.count) {
+        struct kp_stack_node node = nodes[path.items[--path.count]];
+        id = kp_stacks_push(kp_stacks_of(to), id, import_place(to, from, node.place), node.ip);
+    }
+    KP_VEC_FREE(&path);
+    return id;
+}
+
+static const char *const *derived_names(const char *source)
+{
+    (void)source;
+    return NULL;
+}
+
+struct kp_stacks *kp_stacks_new(void)
+{
+    static const struct kp_dictionary_kind kind = {
+        .create = create,
+        .destroy = destroy,
+        .bytes = bytes,
+        .import_place = import_place,
+        .import_stack = import_stack,
+        .derived_names = derived_names,
+    };
+    struct kp_stacks *stacks = KP_NEW(struct kp_stacks);
+    stacks->dictionary = (struct kp_dictionary){&kind, 1};
+    KP_VEC_PUSH(&stacks->places, (struct kp_place){0});
+    KP_VEC_PUSH(&stacks->nodes, (struct kp_stack_node){0});
+    return stacks;
+}

@@ -1,0 +1,183 @@
+#include "table/column.h"
+
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    size_t size;
+} TYPES[] = {
+    [KP_TYPE_BOOL] = {"boolean", 1},  [KP_TYPE_INT32] = {"int32", 4},
+    [KP_TYPE_INT64] = {"int64", 8},   [KP_TYPE_UINT64] = {"uint64", 8},
+    [KP_TYPE_DOUBLE] = {"double", 8}, [KP_TYPE_ADDRESS] = {"address", 8},
+    [KP_TYPE_TEXT] = {"text", 4},     [KP_TYPE_STACK] = {"stack", 4},
+};
+
+size_t kp_type_size(enum kp_type type)
+{
+    return TYPES[type].size;
+}
+
+const char *kp_type_name(enum kp_type type)
+{
+    return TYPES[type].name;
+}
+
+static struct kp_column *create(enum kp_type type, const char *unit, struct kp_strings *strings,
+                                struct kp_dictionary *dictionary)
+{
+    struct kp_column *column = KP_NEW(struct kp_column);
+    column->type = type;
+    column->references = 1;
+    column->values = kp_alloc(1, kp_type_size(type));
+    column->strings = strings ? kp_strings_retain(strings) : NULL;
+    column->dictionary = dictionary ? kp_dictionary_retain(dictionary) : NULL;
+    if (dictionary && type == KP_TYPE_ADDRESS)
+        column->places = KP_NEW(uint32_t);
+    kp_column_set_unit(column, unit);
+    return column;
+}
+
+struct kp_column *kp_column_new(enum kp_type type, const char *unit)
+{
+    return create(type, unit, NULL, NULL);
+}
+
+struct kp_column *kp_column_new_text(struct kp_strings *strings)
+{
+    struct kp_column *column = create(KP_TYPE_TEXT, NULL, strings, NULL);
+    if (!strings)
+        column->strings = kp_strings_new();
+    return column;
+}
+
+struct kp_column *kp_column_new_stack(struct kp_dictionary *dictionary)
+{
+    return create(KP_TYPE_STACK, NULL, NULL, dictionary);
+}
+
+struct kp_column *kp_column_new_placed(struct kp_dictionary *dictionary)
+{
+    return create(KP_TYPE_ADDRESS, NULL, NULL, dictionary);
+}
+
+struct kp_column *kp_column_new_like(const struct kp_column *model)
+{
+    return create(model->type, model->unit, model->strings, model->dictionary);
+}
+
+struct kp_column *kp_column_retain(struct kp_column *column)
+{
+    column->references++;
+    return column;
+}
+
+void kp_column_release(struct kp_column *column)
+{
+    if (!column || --column->references)
+        return;
+    kp_strings_release(column->strings);
+    kp_dictionary_release(column->dictionary);
+    free(column->values);
+    free(column->missing);
+    free(column->places);
+    free(column);
+}
+
+void kp_column_set_unit(struct kp_column *column, const char *unit)
+{
+    snprintf(column->unit, sizeof(column->unit), "%s", unit ? unit : "");
+}
+
+size_t kp_column_bytes(const struct kp_column *column)
+{
+    size_t row = kp_type_size(column->type) + (column->missing ? 1 : 0) +
+                 (column->places ? sizeof(*column->places) : 0);
+    return sizeof(*column) + column->capacity * row;
+}
+
+static void resize(struct kp_column *column, size_t capacity)
+{
+    size_t room = KP_MAX(capacity, 1);
+    column->values = kp_realloc(column->values, room, kp_type_size(column->type));
+    if (column->places)
+        column->places = kp_realloc(column->places, room, sizeof(*column->places));
+    if (column->missing) {
+        column->missing = kp_realloc(column->missing, room, 1);
+        memset(column->missing + column->count, 0, room - column->count);
+    }
+    column->capacity = capacity;
+}
+
+void kp_column_reserve(struct kp_column *column, size_t rows)
+{
+    if (rows >= KP_NO_ROW)
+        kp_out_of_memory();
+    if (rows > column->capacity)
+        resize(column, rows);
+}
+
+void kp_column_trim(struct kp_column *column)
+{
+    if (column->count < column->capacity)
+        resize(column, column->count);
+}
+
+void kp_column_push_missing(struct kp_column *column)
+{
+    size_t row = kp_column_add_row(column);
+    size_t size = kp_type_size(column->type);
+    memset((char *)column->values + row * size, 0, size);
+    if (column->places)
+        column->places[row] = 0;
+    if (!column->missing)
+        column->missing = kp_alloc(column->capacity, 1);
+    column->missing[row] = 1;
+}
+
+struct kp_column *kp_column_slice(const struct kp_column *column, size_t first, size_t count)
+{
+    struct kp_column *slice = kp_column_new_like(column);
+    kp_column_reserve(slice, count);
+    slice->count = count;
+    size_t size = kp_type_size(column->type);
+    memcpy(slice->values, (const char *)column->values + first * size, count * size);
+    if (column->places)
+        memcpy(slice->places, column->places + first, count * sizeof(*column->places));
+    if (column->missing && memchr(column->missing + first, 1, count))
+        slice->missing = kp_memdup(column->missing + first, count);
+    return slice;
+}
+
+#define GATHER(to, from, absent)       \
+    for (size_t i = 0; i < count; i++) \
+    (to)[i] = rows[i] == KP_NO_ROW ? (absent) : (from)[rows[i]]
+
+struct kp_column *kp_column_gather(const struct kp_column *column, const uint32_t *rows,
+                                   size_t count)
+{
+    struct kp_column *result = kp_column_new_like(column);
+    kp_column_reserve(result, count);
+    result->count = count;
+    size_t size = kp_type_size(column->type);
+    if (size == sizeof(uint64_t)) {
+        GATHER(result->uint64s, column->uint64s, 0);
+    } else if (size == sizeof(uint32_t)) {
+        GATHER(result->ids, column->ids, 0);
+    } else {
+        GATHER(result->bools, column->bools, 0);
+    }
+    if (column->places) {
+        GATHER(result->places, column->places, 0);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i] != KP_NO_ROW && !kp_column_is_missing(column, rows[i]))
+            continue;
+        if (!result->missing)
+            result->missing = kp_alloc(count, 1);
+        result->missing[i] = 1;
+    }
+    return result;
+}

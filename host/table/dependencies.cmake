@@ -1,0 +1,1 @@
+target_link_libraries(kp_table PUBLIC m)

@@ -1,0 +1,46 @@
+// A hash index over items that its owner numbers and stores, at 8 bytes a slot. Zeroed, it is
+// empty.
+#pragma once
+
+#include "base/hash.h"
+
+#include <stdbool.h>
+
+struct kp_index_slot {
+    uint32_t hash;
+    uint32_t id; // 0 if free
+};
+
+struct kp_index {
+    struct kp_index_slot *slots;
+    size_t capacity; // 0 or a power of two
+    size_t count;
+};
+
+void kp_index_grow(struct kp_index *index);
+void kp_index_free(struct kp_index *index);
+
+// The id of the item for which `matches` holds. If there is none, `fresh`, which is not 0, is
+// entered and returned.
+static inline uint32_t kp_index_intern(struct kp_index *index, uint64_t hash, uint32_t fresh,
+                                       bool (*matches)(const void *wanted, uint32_t id),
+                                       const void *wanted)
+{
+    if (index->count * 3 >= index->capacity * 2)
+        kp_index_grow(index);
+    for (size_t at = (uint32_t)hash;; at++) {
+        struct kp_index_slot *slot = &index->slots[at & (index->capacity - 1)];
+        if (!slot->id) {
+            *slot = (struct kp_index_slot){(uint32_t)hash, fresh};
+            index->count++;
+            return fresh;
+        }
+        if (slot->hash == (uint32_t)hash && matches(wanted, slot->id))
+            return slot->id;
+    }
+}
+
+static inline size_t kp_index_bytes(const struct kp_index *index)
+{
+    return index->capacity * sizeof(*index->slots);
+}

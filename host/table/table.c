@@ -1,0 +1,275 @@
+#include "table/table.h"
+
+struct kp_table *kp_table_new(void)
+{
+    struct kp_table *table = KP_NEW(struct kp_table);
+    table->references = 1;
+    return table;
+}
+
+struct kp_table *kp_table_retain(struct kp_table *table)
+{
+    table->references++;
+    return table;
+}
+
+static void free_fields(struct kp_field *fields, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(fields[i].name);
+        kp_column_release(fields[i].column);
+    }
+    free(fields);
+}
+
+void kp_table_release(struct kp_table *table)
+{
+    if (!table || --table->references)
+        return;
+    free_fields(table->fields.items, table->fields.count);
+    free_fields(table->derived.items, table->derived.count);
+    KP_VEC_EACH (stat, &table->stats) {
+        free(stat->name);
+        free(stat->text);
+    }
+    KP_VEC_FREE(&table->stats);
+    free(table);
+}
+
+static struct kp_field *find_field(struct kp_field *fields, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(fields[i].name, name) == 0)
+            return &fields[i];
+    }
+    return NULL;
+}
+
+void kp_table_add(struct kp_table *table, const char *name, struct kp_column *column)
+{
+    if (table->fields.count && column->count != table->rows)
+        abort();
+    table->rows = column->count;
+    // Lua may hold the address of a shared column's values.
+    if (column->references == 1)
+        kp_column_trim(column);
+    struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
+    if (field) {
+        kp_column_release(field->column);
+        field->column = column;
+    } else {
+        KP_VEC_PUSH(&table->fields, (struct kp_field){kp_strdup(name), column});
+    }
+}
+
+static struct kp_stat *find_stat(const struct kp_table *table, const char *name)
+{
+    KP_VEC_EACH (stat, &table->stats) {
+        if (strcmp(stat->name, name) == 0)
+            return stat;
+    }
+    return NULL;
+}
+
+static void set_stat(struct kp_table *table, const char *name, const char *text, double number)
+{
+    struct kp_stat *stat = find_stat(table, name);
+    if (!stat) {
+        KP_VEC_PUSH(&table->stats, (struct kp_stat){.name = kp_strdup(name)});
+        stat = &table->stats.items[table->stats.count - 1];
+    }
+    free(stat->text);
+    stat->text = text ? kp_strdup(text) : NULL;
+    stat->number = number;
+}
+
+void kp_table_set_stat(struct kp_table *table, const char *name, double number)
+{
+    set_stat(table, name, NULL, number);
+}
+
+void kp_table_set_stat_text(struct kp_table *table, const char *name, const char *text)
+{
+    set_stat(table, name, text, 0);
+}
+
+void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from)
+{
+    KP_VEC_EACH (stat, &from->stats)
+        set_stat(to, stat->name, stat->text, stat->number);
+}
+
+struct kp_column *kp_table_column(const struct kp_table *table, const char *name)
+{
+    const struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
+    return field ? field->column : NULL;
+}
+
+const char *const *kp_field_derived_names(const struct kp_field *field)
+{
+    static const char *const none[] = {NULL};
+    const struct kp_dictionary *dictionary = field->column->dictionary;
+    const char *const *names = dictionary ? dictionary->kind->derived_names(field->name) : NULL;
+    return names ? names : none;
+}
+
+// An address is preferred to a stack, which may be empty.
+static const struct kp_column *source_of(const struct kp_table *table, const char *name)
+{
+    const struct kp_column *source = NULL;
+    KP_VEC_EACH (field, &table->fields) {
+        for (const char *const *derived = kp_field_derived_names(field); *derived; derived++) {
+            if (strcmp(*derived, name) == 0 && (!source || field->column->places))
+                source = field->column;
+        }
+    }
+    return source;
+}
+
+struct kp_column *kp_table_find(struct kp_table *table, const char *name)
+{
+    struct kp_column *column = kp_table_column(table, name);
+    if (column)
+        return column;
+    const struct kp_field *field = find_field(table->derived.items, table->derived.count, name);
+    if (field)
+        return field->column;
+    const struct kp_column *source = source_of(table, name);
+    if (!source)
+        return NULL;
+    column = source->dictionary->kind->derive(source, name);
+    kp_column_trim(column);
+    KP_VEC_PUSH(&table->derived, (struct kp_field){kp_strdup(name), column});
+    return column;
+}
+
+size_t kp_table_bytes(const struct kp_table *table)
+{
+    size_t bytes = sizeof(*table);
+    KP_VEC_EACH (field, &table->fields)
+        bytes += kp_column_bytes(field->column);
+    KP_VEC_EACH (field, &table->derived)
+        bytes += kp_column_bytes(field->column);
+    return bytes;
+}
+
+size_t kp_table_shared_bytes(const struct kp_table *table)
+{
+    size_t bytes = 0;
+    KP_VEC_EACH (field, &table->fields) {
+        const struct kp_column *column = field->column;
+        bool seen = false;
+        for (const struct kp_field *earlier = table->fields.items; earlier < field; earlier++)
+            seen |= earlier->column->strings == column->strings &&
+                    earlier->column->dictionary == column->dictionary;
+        if (!seen && column->strings)
+            bytes += kp_strings_bytes(column->strings);
+        if (!seen && column->dictionary)
+            bytes += column->dictionary->kind->bytes(column->dictionary);
+    }
+    return bytes;
+}
+
+static struct kp_table *new_like(const struct kp_table *table, size_t rows)
+{
+    struct kp_table *result = kp_table_new();
+    result->rows = rows;
+    kp_table_copy_stats(result, table);
+    return result;
+}
+
+struct kp_table *kp_table_copy(const struct kp_table *table)
+{
+    struct kp_table *result = new_like(table, table->rows);
+    KP_VEC_EACH (field, &table->fields)
+        kp_table_add(result, field->name, kp_column_retain(field->column));
+    return result;
+}
+
+struct kp_table *kp_table_slice(const struct kp_table *table, size_t first, size_t count)
+{
+    if (count == table->rows)
+        return kp_table_copy(table);
+    struct kp_table *result = new_like(table, count);
+    KP_VEC_EACH (field, &table->fields)
+        kp_table_add(result, field->name, kp_column_slice(field->column, first, count));
+    return result;
+}
+
+struct kp_table *kp_table_gather(const struct kp_table *table, const uint32_t *rows, size_t count)
+{
+    struct kp_table *result = new_like(table, count);
+    KP_VEC_EACH (field, &table->fields)
+        kp_table_add(result, field->name, kp_column_gather(field->column, rows, count));
+    return result;
+}
+
+static bool all_agree(struct kp_table *const *tables, size_t count, const struct kp_stat *stat)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct kp_stat *other = find_stat(tables[i], stat->name);
+        if (other && (!other->text || strcmp(other->text, stat->text) != 0))
+            return false;
+    }
+    return true;
+}
+
+static void merge_stats(struct kp_table *result, struct kp_table *const *tables, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        KP_VEC_EACH (stat, &tables[i]->stats) {
+            const struct kp_stat *sum = find_stat(result, stat->name);
+            if (!stat->text)
+                kp_table_set_stat(result, stat->name, stat->number + (sum ? sum->number : 0));
+            else if (!sum && all_agree(tables, count, stat))
+                kp_table_set_stat_text(result, stat->name, stat->text);
+        }
+    }
+}
+
+static struct kp_column *concat_column(struct kp_table *const *tables, size_t count,
+                                       const char *name, struct kp_error *err)
+{
+    KP_AUTO_FREE struct kp_column_part *parts = kp_alloc(count, sizeof(*parts));
+    const char *unit = "";
+    for (size_t i = 0; i < count; i++) {
+        const struct kp_column *column = kp_table_find(tables[i], name);
+        parts[i] = (struct kp_column_part){column, tables[i]->rows};
+        if (!column || !column->unit[0])
+            continue;
+        if (unit[0] && strcmp(unit, column->unit) != 0) {
+            kp_fail(err, KP_ERROR_USAGE, "column \"%s\" is in %s in one table and in %s in another",
+                    name, unit, column->unit);
+            return NULL;
+        }
+        unit = column->unit;
+    }
+    struct kp_column *column = kp_column_concat(parts, count);
+    if (!column)
+        kp_fail(err, KP_ERROR_USAGE, "column \"%s\" holds different kinds of value in these tables",
+                name);
+    return column;
+}
+
+struct kp_table *kp_table_concat(struct kp_table *const *tables, size_t count, struct kp_error *err)
+{
+    if (count == 1)
+        return kp_table_copy(tables[0]);
+    KP_AUTO_TABLE struct kp_table *result = kp_table_new();
+    for (size_t i = 0; i < count; i++)
+        result->rows += tables[i]->rows;
+    for (size_t i = 0; i < count; i++) {
+        KP_VEC_EACH (field, &tables[i]->fields) {
+            if (kp_table_column(result, field->name))
+                continue;
+            struct kp_column *column = concat_column(tables, count, field->name, err);
+            if (!column) {
+                kp_error_advise(err, "leave it out with t:select, or convert it with t:with");
+                return NULL;
+            }
+            kp_table_add(result, field->name, column);
+        }
+    }
+    merge_stats(result, tables, count);
+    return kp_table_retain(result);
+}

@@ -1,0 +1,80 @@
+// Named columns of one length, with named statistics. Counted. Its producer adds columns and
+// statistics and then hands it out; from then on it never changes. For the loop thread only.
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "table/column.h"
+
+struct kp_field {
+    char *name;
+    struct kp_column *column;
+};
+
+struct kp_stat {
+    char *name;
+    char *text; // NULL for a number
+    double number;
+};
+
+struct kp_table {
+    size_t rows;
+    KP_VEC(struct kp_field) fields;
+    KP_VEC(struct kp_field) derived; // those worked out so far
+    KP_VEC(struct kp_stat) stats;
+    size_t references;
+};
+
+// Its first column sets its number of rows.
+struct kp_table *kp_table_new(void);
+struct kp_table *kp_table_retain(struct kp_table *table);
+void kp_table_release(struct kp_table *table); // takes NULL
+
+// Releases a local table when it leaves scope.
+#define KP_AUTO_TABLE KP_CLEANUP(kp_table_release_at)
+static inline void kp_table_release_at(struct kp_table **table)
+{
+    kp_table_release(*table);
+}
+
+// Takes over a reference to `column`, which must be complete and as long as the others.
+// It replaces a column of that name.
+void kp_table_add(struct kp_table *table, const char *name, struct kp_column *column);
+
+// These add or replace a statistic.
+void kp_table_set_stat(struct kp_table *table, const char *name, double number);
+void kp_table_set_stat_text(struct kp_table *table, const char *name, const char *text);
+void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from);
+
+// A stored column, borrowed; NULL if there is none.
+struct kp_column *kp_table_column(const struct kp_table *table, const char *name);
+// The same, or a derived column, which is worked out when first asked for.
+struct kp_column *kp_table_find(struct kp_table *table, const char *name);
+// The names, up to a NULL, of the columns that can be derived from `field`.
+const char *const *kp_field_derived_names(const struct kp_field *field);
+
+// What its columns take, without the pools and dictionaries that it may share.
+size_t kp_table_bytes(const struct kp_table *table);
+// What those pools and dictionaries take.
+size_t kp_table_shared_bytes(const struct kp_table *table);
+
+// These give a new table with the same statistics. A copy shares the columns.
+struct kp_table *kp_table_copy(const struct kp_table *table);
+struct kp_table *kp_table_slice(const struct kp_table *table, size_t first, size_t count);
+struct kp_table *kp_table_gather(const struct kp_table *table, const uint32_t *rows, size_t count);
+
+// The rows of all `tables` under all their columns, missing where a table lacks one. Numeric
+// statistics are added up; a text one is kept if none disagrees.
+struct kp_table *kp_table_concat(struct kp_table *const *tables, size_t count,
+                                 struct kp_error *err);
+
+struct kp_sort_key {
+    const struct kp_column *column;
+    bool descending;
+};
+
+// Stable, and a mere copy if the rows are in order. Missing values and NaN come last.
+struct kp_table *kp_table_sort(const struct kp_table *table, const struct kp_sort_key *keys,
+                               size_t count);
+// Ascending by one stored column, if the table has it.
+struct kp_table *kp_table_sort_by(const struct kp_table *table, const char *name);
