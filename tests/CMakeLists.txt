@@ -12,14 +12,29 @@ foreach(source IN LISTS unit_tests)
 endforeach()
 
 # workloads/NAME.c becomes workloads/NAME: a program to profile, with frame pointers and lines.
+# A line `// flags: ...` in it adds compiler and linker flags; `// flags(aarch64): ...` does so for
+# one architecture.
 file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
 foreach(source IN LISTS workloads)
   get_filename_component(name ${source} NAME_WE)
+  file(STRINGS ${source} flags REGEX "^// flags(\\(${CMAKE_SYSTEM_PROCESSOR}\\))?: ")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  list(TRANSFORM flags REPLACE "^[^:]*: " "SHELL:")
   add_executable(workload_${name} ${source})
   target_compile_definitions(workload_${name} PRIVATE _GNU_SOURCE)
   target_compile_options(workload_${name} PRIVATE -O1 -g -pthread -fno-omit-frame-pointer
-    -fno-optimize-sibling-calls -Wall -Wextra $<$<BOOL:${KPERF_WERROR}>:-Werror>)
-  target_link_options(workload_${name} PRIVATE -pthread)
+    -fno-optimize-sibling-calls -Wall -Wextra $<$<BOOL:${KPERF_WERROR}>:-Werror> ${flags})
+  target_link_options(workload_${name} PRIVATE -pthread ${flags})
   set_target_properties(workload_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads)
+endforeach()
+
+# bench/NAME.c becomes bench/NAME, which may use any layer.
+file(GLOB bench_helpers CONFIGURE_DEPENDS bench/*.c)
+foreach(source IN LISTS bench_helpers)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE kp_script)
+  set_target_properties(bench_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endforeach()

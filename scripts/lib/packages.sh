@@ -22,7 +22,7 @@ fi
 # The test frameworks, and the independent readers and real programs that specs compare with.
 test_packages=(
     libcmocka-dev lua-busted "$perf_package" g++ binutils llvm lld elfutils dwz debuginfod
-    libc6-dbg jq sqlite3 libxml2-utils xz-utils clang mold golang-go rustc nodejs
+    libpfm4 libc6-dbg jq sqlite3 libxml2-utils xz-utils clang mold golang-go rustc nodejs
 )
 
 lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git)
