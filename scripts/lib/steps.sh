@@ -1,0 +1,72 @@
+# Runs the steps of scripts/test, and adds up their results. Source it after setup.sh.
+# shellcheck shell=bash
+
+# Makes $scratch, which lasts until the script ends.
+begin_steps() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    touch "$scratch/results"
+    lanes=()
+}
+
+# step TESTS TITLE COMMAND...: runs COMMAND and appends "PASSED FAILED SKIPPED SECONDS TITLE" to the
+# results. It counts as one failure if it fails without saying so, or if TESTS is "yes" and it
+# prints no totals.
+step() {
+    local has_tests=$1 title=$2 began=$SECONDS log status totals passed failed skipped
+    log=$(mktemp -p "$scratch")
+    echo "== $title"
+    # Not `|| status=$?`, which would turn off `set -e` within a function given as COMMAND.
+    set +e
+    (set -e && "${@:3}") </dev/null 2>&1 | tee "$log" | sed -u 's/^/ | /'
+    status=${PIPESTATUS[0]}
+    set -e
+    totals=$(sed -En 's/^([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$/\1 \2 \3/p' "$log" | tail -n 1)
+    read -r passed failed skipped <<<"${totals:-0 0 0}"
+    if ((status != 0 && failed == 0)); then
+        echo " | ended with status $status"
+        failed=1
+    elif [[ $has_tests == yes ]] && ((passed + failed + skipped == 0)); then
+        echo " | ran no test"
+        failed=1
+    fi
+    echo "$passed $failed $skipped $((SECONDS - began)) $title" >>"$scratch/results"
+    step_failures=$failed
+}
+
+# count TITLE COMMAND...: a step that closes with "N passed, N failed, N skipped".
+count() {
+    step yes "$@"
+}
+
+# check TITLE COMMAND...: a step that has only a status.
+check() {
+    step no "$@"
+}
+
+# require TITLE COMMAND...: a check without which the rest cannot run.
+require() {
+    check "$@"
+    ((step_failures == 0)) || end_steps
+}
+
+# beside COMMAND...: takes steps in the background, and keeps their output for the end.
+beside() {
+    "$@" >"$scratch/lane${#lanes[@]}" 2>&1 &
+    lanes+=($!)
+}
+
+# Waits for the background, prints a line for each step and then the totals, and exits.
+end_steps() {
+    local lane
+    for lane in "${!lanes[@]}"; do
+        wait "${lanes[lane]}" || echo "0 1 0 0 a step that died" >>"$scratch/results"
+        cat "$scratch/lane$lane"
+    done
+    awk 'BEGIN { print "\npassed failed skipped seconds" }
+        { passed += $1; failed += $2; skipped += $3
+          printf "%6d %6d %7d %7d  ", $1, $2, $3, $4; sub(/^([0-9]+ )+/, ""); print }
+        END { printf "\n%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' \
+        "$scratch/results"
+    exit
+}
