@@ -1,0 +1,205 @@
+--- Turns a metric's formula into a function of counts.
+---
+--- A formula has numbers, names, `+ - * /`, `<`, `>`, `min(a, b)`, `max(a, b)` and `a if c else b`.
+--- An event whose spelling is no plain name goes in brackets: `[task-clock]`. `seconds` is the time
+--- counted. Division by zero gives NaN.
+local errors = require("kperf.errors")
+
+local NAN = 0 / 0
+local MAX_DEPTH = 180
+
+--- A number, an event, or an operator with its operands in the list part.
+---@class kperf.FormulaNode
+---@field number? number
+---@field event? string
+---@field operator? string
+---@field [integer] kperf.FormulaNode
+
+--- Gives a number or another formula for a name. A name for which it gives nil is an event's.
+---@alias kperf.FormulaNames fun(name: string): (number|string)?
+
+local OPERATORS = {
+  ["+"] = function(a, b)
+    return a + b
+  end,
+  ["-"] = function(a, b)
+    return a - b
+  end,
+  ["*"] = function(a, b)
+    return a * b
+  end,
+  ["/"] = function(a, b)
+    return b ~= 0 and a / b or NAN
+  end,
+  ["<"] = function(a, b)
+    return a < b and 1 or a >= b and 0 or NAN
+  end,
+  [">"] = function(a, b)
+    return a > b and 1 or a <= b and 0 or NAN
+  end,
+  min = function(a, b)
+    return a < b and a or a >= b and b or NAN
+  end,
+  max = function(a, b)
+    return a > b and a or a <= b and b or NAN
+  end,
+  ["if"] = function(condition, a, b)
+    return condition ~= condition and NAN or condition ~= 0 and a or b
+  end,
+}
+
+local PRECEDENCE = { ["<"] = 1, [">"] = 1, ["+"] = 2, ["-"] = 2, ["*"] = 3, ["/"] = 3 }
+local TOKENS = { "^%b[]", "^[%d.]+[eE][+-]?%d+", "^[%d.]+", "^[%a_][%w_.]*", "^%S" }
+
+---@param text string
+---@return string[]
+local function tokenize(text)
+  local tokens = {}
+  local position = text:find("%S")
+  while position do
+    for _, pattern in ipairs(TOKENS) do
+      local token = text:match(pattern, position)
+      if token then
+        tokens[#tokens + 1] = token
+        position = text:find("%S", position + #token)
+        break
+      end
+    end
+  end
+  return tokens
+end
+
+---@param text string
+---@param names kperf.FormulaNames
+---@param depth integer
+---@return kperf.FormulaNode
+local function parse(text, names, depth)
+  local tokens, next_token = tokenize(text), 1
+  local expression
+
+  local function fail(problem)
+    errors.raise("format", ('the formula "%s" %s'):format(text:sub(1, 200), problem))
+  end
+
+  local function accept(token)
+    local found = tokens[next_token] == token
+    next_token = next_token + (found and 1 or 0)
+    return found
+  end
+
+  local function expect(token)
+    if not accept(token) then
+      local found = tokens[next_token]
+      fail(
+        ("needs %s %s"):format(token or "an operator", found and 'before "' .. found .. '"' or "at its end")
+      )
+    end
+  end
+
+  local function operand()
+    local token = tokens[next_token] or fail("ends too early")
+    next_token = next_token + 1
+    if token == "(" then
+      local inner = expression()
+      expect(")")
+      return inner
+    elseif token == "-" then
+      return { { number = 0 }, operand(), operator = "-" }
+    elseif (token == "min" or token == "max") and accept("(") then
+      local first = expression()
+      expect(",")
+      local second = expression()
+      expect(")")
+      return { first, second, operator = token }
+    elseif token:find("^[%d.]") then
+      return { number = tonumber(token) or fail("has a bad number, " .. token) }
+    elseif token:find("^%[.") then
+      return { event = token:sub(2, -2) }
+    elseif not token:find("^[%a_]") then
+      fail(('has a stray "%s"'):format(token))
+    end
+    local meaning = names(token)
+    if type(meaning) == "string" then
+      return parse(meaning, names, depth + 1)
+    end
+    return meaning and { number = meaning }
+      or token == "seconds" and { operator = token }
+      or { event = token }
+  end
+
+  local function binary(above)
+    local left = operand()
+    while (PRECEDENCE[tokens[next_token]] or 0) > above do
+      local operator = tokens[next_token]
+      next_token = next_token + 1
+      left = { left, binary(PRECEDENCE[operator]), operator = operator }
+    end
+    return left
+  end
+
+  function expression()
+    depth = depth + 1
+    if depth > MAX_DEPTH then
+      fail("is nested too deeply, or refers to itself")
+    end
+    local value = binary(0)
+    if accept("if") then
+      local condition = binary(0)
+      expect("else")
+      local otherwise = expression()
+      -- A choice that is already made must not ask for the events of its other side.
+      if condition.number then
+        value = condition.number ~= 0 and value or otherwise
+      else
+        value = { condition, value, otherwise, operator = "if" }
+      end
+    end
+    depth = depth - 1
+    return value
+  end
+
+  local tree = expression()
+  expect(nil)
+  return tree
+end
+
+---@param node kperf.FormulaNode
+---@param counts table<string, number>
+---@return number
+local function evaluate(node, counts)
+  if node.number then
+    return node.number
+  elseif node.event then
+    return counts[node.event] or NAN
+  elseif node.operator == "seconds" then
+    return (counts.dur or NAN) / 1e9
+  end
+  local third = node[3] and evaluate(node[3], counts)
+  return OPERATORS[node.operator](evaluate(node[1], counts), evaluate(node[2], counts), third)
+end
+
+local M = {}
+
+---@param text string
+---@param names kperf.FormulaNames
+---@return string[] events in order of first use
+---@return fun(counts: table<string, number>): number value takes counts by event, and `dur`
+function M.compile(text, names)
+  local tree = parse(text, names, 0)
+  local events, seen = {}, {}
+  local function collect(node)
+    if node.event and not seen[node.event] then
+      seen[node.event] = true
+      events[#events + 1] = node.event
+    end
+    for _, child in ipairs(node) do
+      collect(child)
+    end
+  end
+  collect(tree)
+  return events, function(counts)
+    return evaluate(tree, counts)
+  end
+end
+
+return M
