@@ -1,0 +1,168 @@
+#include "symbol/binary.h"
+
+#include "base/memory.h"
+#include "base/sysfs.h"
+
+#include <elfutils/libdwelf.h>
+#include <endian.h>
+#include <libdeflate.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+// ELFCOMPRESS_ZSTD, which older headers lack.
+#define COMPRESS_ZSTD 2
+
+// 32-bit DWARF can address no more.
+#define MAX_SECTION_SIZE (UINT64_C(4) << 30)
+
+void kp_build_id_format(char text[KP_BUILD_ID_TEXT], const void *id, size_t size)
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < size && size <= KP_BUILD_ID_TEXT / 2; i++)
+        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+}
+
+struct kp_binary *kp_binary_open(int fd, bool owns_fd)
+{
+    if (fd < 0)
+        return NULL;
+    elf_version(EV_CURRENT);
+    struct kp_binary *binary = KP_NEW(struct kp_binary);
+    binary->fd = fd;
+    binary->owns_fd = owns_fd;
+    binary->elf = elf_begin(fd, ELF_C_READ, NULL);
+    struct stat status;
+    if (!gelf_getehdr(binary->elf, &binary->header) || fstat(fd, &status) != 0) {
+        kp_binary_close(&binary);
+        return NULL;
+    }
+    binary->size = (uint64_t)status.st_size;
+    const void *id;
+    ssize_t id_size = dwelf_elf_gnu_build_id(binary->elf, &id);
+    if (id_size > 0)
+        kp_build_id_format(binary->build_id, id, (size_t)id_size);
+    return binary;
+}
+
+struct kp_binary *kp_binary_from_bytes(const void *bytes, size_t size)
+{
+    int fd = memfd_create("elf", MFD_CLOEXEC);
+    if (fd >= 0 && write(fd, bytes, size) != (ssize_t)size)
+        kp_fd_close(&fd);
+    return kp_binary_open(fd, true);
+}
+
+void kp_binary_close(struct kp_binary **binary)
+{
+    if (!*binary)
+        return;
+    elf_end((*binary)->elf);
+    if ((*binary)->owns_fd)
+        close((*binary)->fd);
+    free(*binary);
+    *binary = NULL;
+}
+
+bool kp_binary_read(const struct kp_binary *binary, uint64_t offset, void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(binary->fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (got <= 0)
+            return false;
+        done += (size_t)got;
+    }
+    return true;
+}
+
+Elf_Scn *kp_binary_section(const struct kp_binary *binary, const char *name, GElf_Shdr *header)
+{
+    GElf_Shdr unwanted;
+    header = header ? header : &unwanted;
+    size_t names;
+    if (elf_getshdrstrndx(binary->elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS)
+            continue;
+        const char *its_name = elf_strptr(binary->elf, names, header->sh_name);
+        if (its_name && strcmp(its_name, name) == 0 && header->sh_offset <= binary->size &&
+            header->sh_size <= KP_MIN(binary->size - header->sh_offset, MAX_SECTION_SIZE))
+            return section;
+    }
+    return NULL;
+}
+
+// Reads the header of `size` bytes that precedes packed data, and leaves `extent` after it.
+static bool take_header(const struct kp_binary *binary, struct kp_extent *extent, void *header,
+                        size_t size)
+{
+    if (extent->stored_size < size || !kp_binary_read(binary, extent->offset, header, size))
+        return false;
+    extent->offset += size;
+    extent->stored_size -= size;
+    return true;
+}
+
+bool kp_binary_locate(const struct kp_binary *binary, const char *name, struct kp_extent *extent)
+{
+    GElf_Shdr header;
+    KP_AUTO_FREE char *gnu_name = kp_format(".z%s", name + 1);
+    bool is_gnu = !kp_binary_section(binary, name, &header);
+    if (is_gnu && !kp_binary_section(binary, gnu_name, &header))
+        return false;
+    *extent = (struct kp_extent){header.sh_offset, header.sh_size, header.sh_size, 0};
+    if (is_gnu) {
+        uint32_t words[3]; // "ZLIB" and a big-endian size
+        if (!take_header(binary, extent, words, sizeof words))
+            return false;
+        extent->compression = ELFCOMPRESS_ZLIB;
+        extent->size = (uint64_t)be32toh(words[1]) << 32 | be32toh(words[2]);
+    } else if (header.sh_flags & SHF_COMPRESSED) {
+        union {
+            Elf32_Chdr narrow;
+            Elf64_Chdr wide;
+        } packed;
+        bool wide = binary->header.e_ident[EI_CLASS] == ELFCLASS64;
+        if (!take_header(binary, extent, &packed, wide ? sizeof packed.wide : sizeof packed.narrow))
+            return false;
+        extent->compression = packed.narrow.ch_type;
+        extent->size = wide ? packed.wide.ch_size : packed.narrow.ch_size;
+    }
+    // Deflate packs at best 1032 to 1, and real sections come nowhere near that.
+    return extent->size <= KP_MIN(extent->stored_size * 1032, MAX_SECTION_SIZE) &&
+           (extent->compression || extent->size == extent->stored_size);
+}
+
+bool kp_binary_extract(const struct kp_binary *binary, const struct kp_extent *extent, void *into)
+{
+    if (!extent->compression)
+        return kp_binary_read(binary, extent->offset, into, extent->size);
+    KP_AUTO_FREE void *packed = malloc(extent->stored_size + 1);
+    if (!packed || !kp_binary_read(binary, extent->offset, packed, extent->stored_size))
+        return false;
+    if (extent->compression == COMPRESS_ZSTD)
+        return ZSTD_decompress(into, extent->size, packed, extent->stored_size) == extent->size;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool whole = inflater && extent->compression == ELFCOMPRESS_ZLIB &&
+                 libdeflate_zlib_decompress(inflater, packed, extent->stored_size, into,
+                                            extent->size, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return whole;
+}
+
+char *kp_binary_load(const struct kp_binary *binary, const char *name, size_t *size)
+{
+    struct kp_extent extent;
+    char *bytes = kp_binary_locate(binary, name, &extent) ? malloc(extent.size + 1) : NULL;
+    if (!bytes || !kp_binary_extract(binary, &extent, bytes)) {
+        free(bytes);
+        return NULL;
+    }
+    bytes[extent.size] = '\0';
+    *size = extent.size;
+    return bytes;
+}

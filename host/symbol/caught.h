@@ -1,0 +1,48 @@
+// The inside of a kp_file, for this folder only.
+#pragma once
+
+#include "symbol/file.h"
+
+#include <stdatomic.h>
+
+enum kp_file_kind {
+    KP_FILE_ELF,
+    KP_FILE_FOLDER,  // a process's root or /tmp
+    KP_FILE_JIT,     // a process with anonymous code; `fd` is its perf map, if there was one yet
+    KP_FILE_JITDUMP, // `parent` is its KP_FILE_JIT
+};
+
+struct kp_file {
+    atomic_int references;
+    enum kp_file_kind kind;
+    int fd;
+    // Equal for equal content; for KP_FILE_JIT, for processes that would write the same perf map.
+    uint64_t identity;
+    // For KP_FILE_ELF the process's root, NULL if it is ours; for KP_FILE_JIT its /tmp.
+    struct kp_file *parent;
+
+    // KP_FILE_ELF, as it was when caught.
+    uint64_t size;
+    uint64_t modified_ns;
+    uint64_t head_hash;
+    bool head_has_build_id;
+
+    // KP_FILE_JIT.
+    pid_t inner_pid;     // in its own pid namespace
+    uint64_t started_ns; // on CLOCK_BOOTTIME
+};
+
+// These two take over `fd`. Files may hold half of the descriptors that we are allowed, so that
+// a flood of binaries costs names and not the capture; beyond that the result is NULL.
+struct kp_file *kp_file_new(enum kp_file_kind kind, int fd);
+// NULL also if `fd` is negative or is no ELF file.
+struct kp_file *kp_file_new_elf(int fd);
+
+// Takes NULL too.
+struct kp_file *kp_file_retain(struct kp_file *file);
+
+// Whether an ELF file still has the content that was caught, which `cp new old` would change.
+bool kp_file_is_intact(const struct kp_file *file);
+
+// Whether a mapping's path is that of memory with no file behind it.
+bool kp_path_is_anonymous(const char *path);

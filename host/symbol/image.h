@@ -1,0 +1,18 @@
+// An ELF file in memory that holds only chosen sections of another, unpacked. Given the file
+// itself, libdw would inflate every debug section, and half of them describe only variables.
+#pragma once
+
+#include "symbol/binary.h"
+
+// Zeroed, it is empty.
+struct kp_image {
+    Elf *elf;
+    char *bytes;
+};
+
+// `names` ends with NULL. Sections that `binary` lacks are left out. Fails if none is left, if one
+// is damaged, or if the file's byte order is not ours.
+bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
+                    const char *const *names);
+
+void kp_image_free(struct kp_image *image);

@@ -1,0 +1,277 @@
+// The running kernel's module. /proc/kallsyms is slow for the kernel to write, so it is read only
+// as far as the addresses asked for: the core kernel comes first, in order of address.
+#include "base/clock.h"
+#include "base/console.h"
+#include "base/sysfs.h"
+#include "symbol/kinds.h"
+#include "symbol/spans.h"
+#include "symbol/texts.h"
+
+#include <linux/bpf.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MAX_BPF_FUNCTIONS 256
+#define MAX_LOADED_SYMBOL_SIZE 65536
+#define PAGE_BYTES 4096
+
+// It ends where the next begins.
+struct core_symbol {
+    uint64_t start;
+    const char *name; // follows its letter of type; NULL marks an end
+};
+
+// A symbol of a kernel module, a BPF program or a trampoline.
+struct loaded_symbol {
+    uint64_t start;
+    uint64_t end;
+    const char *name;
+    const char *owner;
+    char type;
+};
+
+struct kernel {
+    struct kp_module module;
+    FILE *list; // while part of the core is unread
+    bool core_is_whole, is_hidden;
+    KP_VEC(struct core_symbol) core;
+    KP_VEC(struct loaded_symbol) loaded;
+    uint64_t loaded_expires_ns;
+    struct kp_texts texts;
+};
+
+struct line {
+    char text[1024];
+    uint64_t address;
+    char type;
+    char *name;
+    const char *owner; // "[ext4]"; NULL in the core
+};
+
+static bool read_line(FILE *list, struct line *line)
+{
+    while (list && fgets_unlocked(line->text, sizeof line->text, list)) {
+        char *rest;
+        line->address = strtoull(line->text, &rest, 16);
+        if (strlen(rest) < 4)
+            continue;
+        line->type = rest[1];
+        line->name = rest + 3;
+        *strchrnul(line->name, '\n') = '\0';
+        char *tab = strchr(line->name, '\t');
+        line->owner = tab ? tab + 1 : NULL;
+        if (tab)
+            *tab = '\0';
+        // Not functions: the padding before one, and Arm's marks for code and data.
+        if (strncmp(line->name, "__pfx_", 6) != 0 && line->name[0] != '$')
+            return true;
+    }
+    return false;
+}
+
+static bool is_code(char type)
+{
+    return type == 't' || type == 'T' || type == 'w' || type == 'W';
+}
+
+static void add_core(struct kernel *kernel, struct line *line)
+{
+    bool is_end = strcmp(line->name, "_etext") == 0 || strcmp(line->name, "_einittext") == 0 ||
+                  strcmp(line->name, "_end") == 0;
+    // Of aliases, the kernel lists the best first; but anything is better than an end.
+    struct core_symbol *last = kernel->core.count ? &kernel->core.items[kernel->core.count - 1] : 0;
+    if (last && last->start >= line->address) {
+        if (last->name || last->start > line->address)
+            return;
+        kernel->core.count--;
+    }
+    line->name[-1] = line->type;
+    const char *name =
+        is_end ? NULL : kp_texts_copy(&kernel->texts, line->name - 1, strlen(line->name) + 1) + 1;
+    KP_VEC_PUSH(&kernel->core, (struct core_symbol){line->address, name});
+}
+
+static bool core_reaches(const struct kernel *kernel, uint64_t address)
+{
+    return kernel->core.count > 0 && kernel->core.items[kernel->core.count - 1].start > address;
+}
+
+static void warn_of_hidden_addresses(void)
+{
+    int64_t level = 0;
+    kp_sysfs_number(&level, "/proc/sys/kernel/kptr_restrict");
+    kp_warn("kernel functions have no names: /proc/kallsyms hides its addresses "
+            "(kernel.kptr_restrict is %d)\n  %s",
+            (int)level,
+            level >= 2 ? "run `sysctl kernel.kptr_restrict=1`, and profile as root"
+                       : "run as root, or `sysctl kernel.kptr_restrict=0 "
+                         "kernel.perf_event_paranoid=1`");
+}
+
+static void read_core(struct kernel *kernel, uint64_t address)
+{
+    if (!kernel->list && !kernel->core_is_whole)
+        kernel->list = fopen("/proc/kallsyms", "re");
+    while (!kernel->core_is_whole && !core_reaches(kernel, address)) {
+        struct line line;
+        bool in_core = read_line(kernel->list, &line) && !line.owner;
+        kernel->is_hidden = in_core ? is_code(line.type) && !line.address : !kernel->core.count;
+        if (kernel->is_hidden)
+            warn_of_hidden_addresses();
+        if (in_core && !kernel->is_hidden) {
+            if (line.type != 'A' && line.type != 'a')
+                add_core(kernel, &line);
+            continue;
+        }
+        kernel->core_is_whole = true;
+        if (kernel->list)
+            fclose(kernel->list);
+        kernel->list = NULL;
+    }
+}
+
+// Maps the start of each BPF function to its size, if we may ask. Programs are packed closely,
+// and those in between may have been unloaded since they ran.
+static void read_bpf_sizes(struct kp_map *sizes)
+{
+    union bpf_attr next;
+    memset(&next, 0, sizeof next);
+    for (; syscall(SYS_bpf, BPF_PROG_GET_NEXT_ID, &next, sizeof next) == 0;
+         next.start_id = next.next_id) {
+        union bpf_attr request;
+        memset(&request, 0, sizeof request);
+        request.prog_id = next.next_id;
+        KP_AUTO_CLOSE int fd =
+            (int)syscall(SYS_bpf, BPF_PROG_GET_FD_BY_ID, &request, sizeof request);
+        uint64_t starts[MAX_BPF_FUNCTIONS] = {0};
+        uint32_t lengths[MAX_BPF_FUNCTIONS] = {0};
+        struct bpf_prog_info info = {.nr_jited_ksyms = MAX_BPF_FUNCTIONS,
+                                     .nr_jited_func_lens = MAX_BPF_FUNCTIONS,
+                                     .jited_ksyms = (uintptr_t)starts,
+                                     .jited_func_lens = (uintptr_t)lengths};
+        request.info.bpf_fd = (uint32_t)fd;
+        request.info.info_len = sizeof info;
+        request.info.info = (uintptr_t)&info;
+        if (fd < 0 || syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &request, sizeof request) != 0)
+            continue;
+        for (size_t i = 0; i < MAX_BPF_FUNCTIONS && starts[i]; i++)
+            kp_map_put(sizes, starts[i])->number = lengths[i];
+    }
+}
+
+static void set_ends(struct kernel *kernel)
+{
+    struct kp_map sizes = {0};
+    read_bpf_sizes(&sizes);
+    KP_VEC_EACH (symbol, &kernel->loaded) {
+        const struct kp_map_entry *size = kp_map_find(&sizes, symbol->start);
+        size_t next = KP_VEC_COUNT_UP_TO(&kernel->loaded, symbol->start);
+        const struct loaded_symbol *after =
+            next < kernel->loaded.count ? &kernel->loaded.items[next] : NULL;
+        if (size)
+            symbol->end = symbol->start + size->number;
+        else if (after && after->owner == symbol->owner &&
+                 after->start - symbol->start <= MAX_LOADED_SYMBOL_SIZE)
+            symbol->end = after->start;
+        else
+            symbol->end = (symbol->start | (PAGE_BYTES - 1)) + 1;
+    }
+    kp_map_free(&sizes);
+}
+
+// Modules and programs come and go, so they are read anew, in at most a fifth of the time.
+static void refresh_loaded(struct kernel *kernel)
+{
+    uint64_t began_ns = kp_now_ns();
+    if (kernel->is_hidden || began_ns < kernel->loaded_expires_ns)
+        return;
+    kernel->loaded.count = 0;
+    FILE *list = fopen("/proc/kallsyms", "re");
+    for (struct line line; read_line(list, &line);) {
+        if (!line.owner)
+            continue;
+        KP_VEC_PUSH(&kernel->loaded,
+                    (struct loaded_symbol){
+                        .start = line.address,
+                        .name = kp_texts_intern(&kernel->texts, line.name, strlen(line.name)),
+                        .owner = kp_texts_intern(&kernel->texts, line.owner, strlen(line.owner)),
+                        .type = line.type,
+                    });
+    }
+    if (list)
+        fclose(list);
+    KP_VEC_SORT(&kernel->loaded, kp_compare_starts);
+    set_ends(kernel);
+    uint64_t now_ns = kp_now_ns();
+    kernel->loaded_expires_ns = now_ns + 4 * (now_ns - began_ns);
+}
+
+// Its name is NULL if no symbol holds `address`.
+static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address)
+{
+    struct kernel *kernel = (struct kernel *)module;
+    struct loaded_symbol none = {.owner = module->path};
+    read_core(kernel, address);
+    size_t count = KP_VEC_COUNT_UP_TO(&kernel->core, address);
+    if (count > 0 && count < kernel->core.count) {
+        struct core_symbol symbol = kernel->core.items[count - 1];
+        if (!symbol.name)
+            return none;
+        return (struct loaded_symbol){symbol.start, 0, symbol.name, module->path, symbol.name[-1]};
+    }
+    refresh_loaded(kernel);
+    count = KP_VEC_COUNT_UP_TO(&kernel->loaded, address);
+    return count > 0 && address < kernel->loaded.items[count - 1].end
+               ? kernel->loaded.items[count - 1]
+               : none;
+}
+
+static const char *kernel_name(struct kp_module *module, uint64_t address)
+{
+    return symbol_at(module, address).owner;
+}
+
+static bool same_address(struct kp_module *module, uint64_t address, uint64_t *result)
+{
+    (void)module;
+    *result = address;
+    return true;
+}
+
+static const char *kernel_function(struct kp_module *module, uint64_t address)
+{
+    struct loaded_symbol symbol = symbol_at(module, address);
+    struct kernel *kernel = (struct kernel *)module;
+    return is_code(symbol.type) ? kp_texts_demangle(&kernel->texts, symbol.name) : NULL;
+}
+
+static const char *kernel_data_symbol(struct kp_module *module, uint64_t address, uint64_t *within)
+{
+    struct loaded_symbol symbol = symbol_at(module, address);
+    *within = address - symbol.start;
+    return is_code(symbol.type) ? NULL : symbol.name;
+}
+
+static void kernel_clear(struct kp_module *module)
+{
+    struct kernel *kernel = (struct kernel *)module;
+    if (kernel->list)
+        fclose(kernel->list);
+    KP_VEC_FREE(&kernel->core);
+    KP_VEC_FREE(&kernel->loaded);
+    kp_texts_free(&kernel->texts);
+}
+
+struct kp_module *kp_kernel_new(void)
+{
+    static const struct kp_module_kind kind = {
+        .name = kernel_name,
+        .vaddr = same_address,
+        .function = kernel_function,
+        .data_symbol = kernel_data_symbol,
+        .offset = same_address,
+        .clear = kernel_clear,
+    };
+    return kp_module_new(sizeof(struct kernel), &kind, "[kernel]");
+}

@@ -1,0 +1,190 @@
+#include "symbol/search.h"
+
+#include "base/console.h"
+#include "base/memory.h"
+#include "base/sysfs.h"
+#include "symbol/debuginfod.h"
+#include "symbol/paths.h"
+
+#include <elfutils/libdwelf.h>
+#include <libdeflate.h>
+#include <lzma.h>
+#include <string.h>
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+#define MAX_EMBEDDED_SIZE (256 << 20)
+#define MAX_CHECKED_SIZE (UINT64_C(8) << 30)
+
+struct hunt {
+    const struct kp_search *search;
+    const char *build_id;
+    const char *section; // that the file must have; NULL for one with the loaded bytes
+    bool has_checksum;
+    uint32_t checksum;
+    struct kp_binary *found;
+    char *found_at;
+};
+
+static bool has_checksum(const struct kp_binary *binary, uint32_t wanted)
+{
+    char block[65536];
+    uint32_t checksum = 0;
+    for (uint64_t at = 0; at < binary->size; at += sizeof block) {
+        size_t size = KP_MIN(sizeof block, binary->size - at);
+        if (binary->size > MAX_CHECKED_SIZE || !kp_binary_read(binary, at, block, size))
+            return false;
+        checksum = libdeflate_crc32(checksum, block, size);
+    }
+    return checksum == wanted;
+}
+
+static bool is_wanted(const struct hunt *hunt, const struct kp_binary *binary)
+{
+    struct kp_extent extent;
+    if (!kp_binary_locate(binary, hunt->section ? hunt->section : ".text", &extent))
+        return false;
+    if (hunt->build_id[0])
+        return strcmp(binary->build_id, hunt->build_id) == 0;
+    return hunt->has_checksum ? has_checksum(binary, hunt->checksum) : !hunt->section;
+}
+
+// Takes over `fd` and `path`.
+static void consider(struct hunt *hunt, int fd, char *path)
+{
+    struct kp_binary *binary = kp_binary_open(fd, true);
+    if (binary && is_wanted(hunt, binary)) {
+        hunt->found = binary;
+        hunt->found_at = path;
+    } else {
+        kp_binary_close(&binary);
+        free(path);
+    }
+}
+
+// These two take over `path`.
+static void try_ours(struct hunt *hunt, char *path)
+{
+    consider(hunt, hunt->found ? -1 : kp_path_open(KP_OWN_ROOT, path), path);
+}
+
+static void try_both_roots(struct hunt *hunt, char *path)
+{
+    if (!hunt->found && hunt->search->root != KP_OWN_ROOT)
+        consider(hunt, kp_path_open(hunt->search->root, path), kp_strdup(path));
+    try_ours(hunt, path);
+}
+
+static void try_folder(struct hunt *hunt, const char *path)
+{
+    const char *folder = hunt->search->folder, *id = hunt->build_id;
+    if (!folder)
+        return;
+    if (id[0]) {
+        try_ours(hunt, kp_format("%s/.build-id/%.2s/%s.debug", folder, id, id + 2));
+        try_ours(hunt, kp_format("%s/.build-id/%.2s/%s", folder, id, id + 2));
+        // The caches of perf and of debuginfod.
+        try_ours(hunt, kp_format("%s/.build-id/%.2s/%s/debug", folder, id, id + 2));
+        try_ours(hunt, kp_format("%s/.build-id/%.2s/%s/elf", folder, id, id + 2));
+        try_ours(hunt, kp_format("%s/%s/debuginfo", folder, id));
+        try_ours(hunt, kp_format("%s/%s/executable", folder, id));
+        try_ours(hunt, kp_format("%s" DEBUG_FOLDER "/.build-id/%.2s/%s.debug", folder, id, id + 2));
+    }
+    try_ours(hunt, kp_format("%s/%s", folder, path));
+    try_ours(hunt, kp_format("%s/%s.debug", folder, path));
+    try_ours(hunt, kp_format("%s/%s", folder, kp_path_base(path)));
+    try_ours(hunt, kp_format("%s/%s.debug", folder, kp_path_base(path)));
+}
+
+static void try_build_id(struct hunt *hunt)
+{
+    const char *id = hunt->build_id;
+    if (id[0])
+        try_both_roots(hunt, kp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
+}
+
+static struct kp_binary *download_or_finish(struct hunt *hunt, char **found_at)
+{
+    if (!hunt->found && hunt->search->may_download && hunt->build_id[0]) {
+        char *path = NULL;
+        int fd = kp_debuginfod_fetch(hunt->build_id, !hunt->section, hunt->search->path, &path);
+        consider(hunt, fd, path);
+    }
+    if (found_at)
+        *found_at = hunt->found_at;
+    else
+        free(hunt->found_at);
+    return hunt->found;
+}
+
+struct kp_binary *kp_search_loaded(const struct kp_search *search)
+{
+    struct hunt hunt = {.search = search, .build_id = search->build_id};
+    try_folder(&hunt, search->path);
+    if (search->path[0] == '/')
+        try_both_roots(&hunt, kp_strdup(search->path));
+    return download_or_finish(&hunt, NULL);
+}
+
+// `name` in the folder of `path`. The caller frees it.
+static char *beside(const char *path, const char *name)
+{
+    return kp_format("%.*s%s", (int)(kp_path_base(path) - path), path, name);
+}
+
+struct kp_binary *kp_search_debug(const struct kp_search *search, const struct kp_binary *loaded,
+                                  const char *section, char **found_at)
+{
+    struct hunt hunt = {.search = search, .build_id = search->build_id, .section = section};
+    const char *link = dwelf_elf_gnu_debuglink(loaded->elf, &hunt.checksum);
+    hunt.has_checksum = link;
+    KP_AUTO_FREE char *linked = link ? beside(search->path, link) : NULL;
+    try_folder(&hunt, search->path);
+    if (link)
+        try_folder(&hunt, linked);
+    try_build_id(&hunt);
+    if (link) {
+        KP_AUTO_FREE char *hidden = kp_format(".debug/%s", link);
+        try_both_roots(&hunt, kp_strdup(linked));
+        try_both_roots(&hunt, beside(search->path, hidden));
+        try_both_roots(&hunt, kp_format(DEBUG_FOLDER "%s", linked));
+    }
+    return download_or_finish(&hunt, found_at);
+}
+
+struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug,
+                                   const char *debug_path)
+{
+    // A path, a zero byte and a build id.
+    size_t size = 0;
+    KP_AUTO_FREE char *link = kp_binary_load(debug, ".gnu_debugaltlink", &size);
+    if (!link || strlen(link) >= size)
+        return NULL;
+    char id[KP_BUILD_ID_TEXT];
+    kp_build_id_format(id, link + strlen(link) + 1, size - strlen(link) - 1);
+    struct hunt hunt = {.search = search, .build_id = id, .section = ".debug_str"};
+    try_folder(&hunt, link);
+    try_build_id(&hunt);
+    try_both_roots(&hunt, link[0] == '/' ? kp_strdup(link) : beside(debug_path, link));
+    KP_AUTO_FREE char *real_path = realpath(debug_path, NULL);
+    if (real_path)
+        try_ours(&hunt, beside(real_path, link));
+    if (!download_or_finish(&hunt, NULL))
+        kp_warn("some inlined functions of %s have no names: %s is missing\n"
+                "  install it, or give its folder as `symbols`",
+                search->path, link);
+    return hunt.found;
+}
+
+struct kp_binary *kp_search_embedded(const struct kp_binary *loaded)
+{
+    size_t size = 0;
+    KP_AUTO_FREE char *packed = kp_binary_load(loaded, ".gnu_debugdata", &size);
+    // Only the pages that get written cost memory.
+    KP_AUTO_FREE uint8_t *bytes = packed ? malloc(MAX_EMBEDDED_SIZE) : NULL;
+    uint64_t memory_limit = MAX_EMBEDDED_SIZE;
+    size_t taken = 0, made = 0;
+    if (!bytes || lzma_stream_buffer_decode(&memory_limit, 0, NULL, (uint8_t *)packed, &taken, size,
+                                            bytes, &made, MAX_EMBEDDED_SIZE) != LZMA_OK)
+        return NULL;
+    return kp_binary_from_bytes(bytes, made);
+}

@@ -1,0 +1,29 @@
+// Finds the files that belong to a module. A file is taken only if its build id, or else the
+// checksum of a debug link, proves it to be the right one. The caller closes each result.
+#pragma once
+
+#include "symbol/binary.h"
+
+struct kp_search {
+    const char *path;     // of the module, as its process saw it
+    const char *build_id; // may be empty
+    const char *folder;   // the `symbols` option, or NULL
+    int root;             // of the process, or KP_OWN_ROOT
+    bool may_download;    // from debuginfod, if DEBUGINFOD_URLS is set
+};
+
+// The file that was loaded, for a module that holds none. Without a build id, as in some
+// recordings, the path has to be trusted.
+struct kp_binary *kp_search_loaded(const struct kp_search *search);
+
+// A file that has `section`, which was stripped from `loaded`. `found_at`, unless NULL, gets its
+// path, which the caller frees.
+struct kp_binary *kp_search_debug(const struct kp_search *search, const struct kp_binary *loaded,
+                                  const char *section, char **found_at);
+
+// The file into which dwz moved what `debug`, found at `debug_path`, shares with others.
+struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug,
+                                   const char *debug_path);
+
+// The symbols that MiniDebugInfo keeps packed inside `loaded`.
+struct kp_binary *kp_search_embedded(const struct kp_binary *loaded);

@@ -1,0 +1,85 @@
+#include "symbol/spans.h"
+
+int kp_compare_starts(const void *left, const void *right)
+{
+    return KP_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+void kp_spans_add(struct kp_spans *spans, uint64_t start, uint64_t end, uint32_t value)
+{
+    if (start < end)
+        KP_VEC_PUSH(&spans->all, (struct kp_span){start, KP_MIN(end - start, UINT32_MAX), value});
+}
+
+// The ranges that have begun, with the highest value on top.
+struct heap {
+    struct kp_span *items;
+    size_t count;
+};
+
+static void heap_push(struct heap *heap, struct kp_span span)
+{
+    size_t at = heap->count++;
+    for (; at > 0 && heap->items[(at - 1) / 2].value < span.value; at = (at - 1) / 2)
+        heap->items[at] = heap->items[(at - 1) / 2];
+    heap->items[at] = span;
+}
+
+static void heap_pop(struct heap *heap)
+{
+    struct kp_span last = heap->items[--heap->count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
+        if (child + 1 < heap->count && heap->items[child + 1].value > heap->items[child].value)
+            child++;
+        if (heap->items[child].value <= last.value)
+            break;
+        heap->items[at] = heap->items[child];
+    }
+    heap->items[at] = last;
+}
+
+void kp_spans_seal(struct kp_spans *spans)
+{
+    size_t count = spans->all.count;
+    if (count == 0)
+        return;
+    KP_VEC_SORT(&spans->all, kp_compare_starts);
+    const struct kp_span *sorted = spans->all.items;
+    // The heap never holds more than the ranges already taken, so it can live in their place.
+    struct heap open = {spans->all.items, 0};
+    struct kp_spans flat = {0};
+    uint64_t at = 0;
+    for (size_t next = 0; next < count || open.count > 0;) {
+        if (open.count == 0)
+            at = sorted[next].start;
+        while (next < count && sorted[next].start <= at)
+            heap_push(&open, sorted[next++]);
+        struct kp_span top = open.items[0];
+        uint64_t end = top.start + top.size;
+        if (next < count && sorted[next].start < end)
+            end = sorted[next].start;
+        else
+            heap_pop(&open);
+        kp_spans_add(&flat, at, end, top.value);
+        at = KP_MAX(at, end);
+    }
+    kp_spans_free(spans);
+    flat.all.capacity = flat.all.count;
+    flat.all.items = kp_realloc(flat.all.items, flat.all.count, sizeof(struct kp_span));
+    *spans = flat;
+}
+
+uint32_t kp_spans_find(const struct kp_spans *spans, uint64_t address)
+{
+    size_t count = KP_VEC_COUNT_UP_TO(&spans->all, address);
+    if (count == 0)
+        return KP_NO_SPAN;
+    const struct kp_span *span = &spans->all.items[count - 1];
+    return address - span->start < span->size ? span->value : KP_NO_SPAN;
+}
+
+void kp_spans_free(struct kp_spans *spans)
+{
+    KP_VEC_FREE(&spans->all);
+}

@@ -1,0 +1,43 @@
+// The functions and variables of one module, by address. Zeroed, it is empty.
+// Add from every table at hand, seal, then look up.
+#pragma once
+
+#include "symbol/binary.h"
+#include "symbol/spans.h"
+#include "symbol/texts.h"
+
+struct kp_symbol {
+    uint64_t start;
+    const char *name;
+    const char *demangled; // NULL until asked for
+    uint32_t size;
+    uint8_t binding; // an STB_ value
+    bool is_data;
+    bool is_old_version;
+    bool is_plt; // `name` is then that of the function that it leads to
+};
+
+struct kp_symtab {
+    KP_VEC(struct kp_symbol) symbols;
+    struct kp_spans code;
+    struct kp_spans data;
+    struct kp_texts texts;
+};
+
+// Adds the section ".symtab" or ".dynsym". False if there is none, or it is damaged.
+bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binary,
+                         const char *section_name);
+
+// Adds a symbol for each stub of the procedure linkage table.
+void kp_symtab_add_plt(struct kp_symtab *symtab, const struct kp_binary *binary);
+
+// `loaded` is the file that was mapped. Its unwind table says where unnamed functions begin.
+void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded);
+
+// NULL if no symbol holds `vaddr`. The result's `demangled` is set.
+const struct kp_symbol *kp_symtab_at(struct kp_symtab *symtab, uint64_t vaddr, bool is_data);
+
+// The symbol with that name, mangled or not; of several, a global one of the default version.
+const struct kp_symbol *kp_symtab_find(struct kp_symtab *symtab, const char *name);
+
+void kp_symtab_free(struct kp_symtab *symtab);
