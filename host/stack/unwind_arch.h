@@ -27,6 +27,7 @@ struct kp_unwind_arch {
     const uint8_t *address_bits;
 
     const struct kp_cfi_rules *at_entry;      // the function has done nothing yet
+    const struct kp_cfi_rules *after_push;    // it has only pushed the frame pointer; may be NULL
     const struct kp_cfi_rules *frame_record;  // the frame pointer points at its record
     const struct kp_cfi_rules *signal_return; // the kernel's signal frame is on top
 

@@ -65,6 +65,11 @@ static bool leave_frameless(const struct kp_cursor *cursor, struct kp_cursor *ca
         if (rules && try_step(cursor, rules, caller))
             return true;
     }
+    uint64_t top;
+    if (arch->after_push && kp_cfi_load(&cursor->stack, cursor->registers.values[arch->sp], &top) &&
+        top == cursor->registers.values[arch->fp] && try_step(cursor, arch->after_push, caller) &&
+        kp_cursor_may_call_unknown(caller))
+        return true;
     if (!try_step(cursor, arch->at_entry, caller) ||
         !(is_called_leaf(cursor, caller) || is_linked_leaf(cursor, caller)))
         return false;

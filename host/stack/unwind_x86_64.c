@@ -22,6 +22,7 @@ enum {
 
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define PUSH_RBP "\x55"
+#define POP_RBP "\x5d"
 #define MOV_RSP_RBP "\x48\x89\xe5"
 #define RET "\xc3"
 #define CALL "\xe8"
@@ -141,9 +142,8 @@ static bool sets_frame_pointer(const uint8_t *code, size_t size)
 
 static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t offset)
 {
-    if (HAS(offset - 1, PUSH_RBP MOV_RSP_RBP))
-        return &pushed[1];
-    if (HAS(offset, PUSH_RBP MOV_RSP_RBP) || HAS(offset, ENDBR64 PUSH_RBP) || HAS(offset, RET))
+    if (HAS(offset, PUSH_RBP MOV_RSP_RBP) || HAS(offset, ENDBR64 PUSH_RBP) ||
+        HAS(offset - 1, POP_RBP) || HAS(offset, RET))
         return &pushed[0];
 
     // A lazy PLT entry pushes its number, and jumps to the header, which pushes one word more.
@@ -167,6 +167,7 @@ const struct kp_unwind_arch kp_unwind_x86_64 = {
     .fp = RBP,
     .address_bits = (const uint8_t[]){0},
     .at_entry = &pushed[0],
+    .after_push = &pushed[1],
     .frame_record = &frame_record,
     .signal_return = &signal_return,
     .call_before = call_before,

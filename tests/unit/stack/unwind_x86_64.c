@@ -86,6 +86,7 @@ static void takes_no_address_that_follows_no_call(void **state)
 static void does_not_skip_to_the_record_of_an_outer_function(void **state)
 {
     struct sample *sample = stopped_at(state, "in_bare");
+    sample->stack[0] = 7;
     sample->registers[RBP] = SLOT(10);
     assert_unwinds(sample, "in_bare", KP_UNWIND_NO_CALLER);
     sample->registers[RBP] = 0;
