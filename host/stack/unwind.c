@@ -130,14 +130,6 @@ static bool go_on_by_chain(struct kp_cursor *cursor, uint64_t sampled_fp, struct
     return false;
 }
 
-// Go's CFI does not mark the outermost frame: it has a null return address and frame pointer.
-static bool returns_nowhere(const struct kp_cursor *cursor, const struct kp_cfi_rules *rules)
-{
-    const struct kp_cfi_registers *registers = &cursor->registers;
-    return registers->values[rules->return_register] == 0 &&
-           kp_cfi_knows(registers, cursor->arch->fp) && registers->values[cursor->arch->fp] == 0;
-}
-
 // Steps until there is no caller. KP_UNWIND_UNREADABLE stands for any end of the dump.
 static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, size_t *sure_count)
 {
@@ -150,7 +142,7 @@ static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, si
             if (outcome == KP_CFI_OFF_STACK)
                 return KP_UNWIND_UNREADABLE;
             if (outcome != KP_CFI_OK)
-                return returns_nowhere(cursor, rules) ? KP_UNWIND_WHOLE : KP_UNWIND_NO_CALLER;
+                return KP_UNWIND_NO_CALLER;
             continue;
         }
         switch (kp_cursor_guess(cursor)) {

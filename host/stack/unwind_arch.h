@@ -9,6 +9,7 @@ enum kp_call {
     KP_CALL_NONE,
     KP_CALL_DIRECT,
     KP_CALL_INDIRECT,
+    KP_CALL_GOEXIT, // none, but a goroutine starts as if called from here
     KP_CALL_UNSEEN, // the code can't be read
 };
 

@@ -68,9 +68,9 @@ static enum kp_call call_before(struct kp_module *module, uint64_t offset, uint6
     // BLR, and BLRAA with its kin.
     if ((instruction & 0xfffffc1f) == 0xd63f0000 || (instruction & 0xfefff800) == 0xd63f0800)
         return KP_CALL_INDIRECT;
-    // A goroutine starts as if called from the `mov x0, x0` of runtime.goexit.
+    // runtime.goexit is `mov x0, x0` and a call.
     if (instruction == 0xaa0003e0 && is_bl(instruction_at(module, offset)))
-        return KP_CALL_INDIRECT;
+        return KP_CALL_GOEXIT;
     return KP_CALL_NONE;
 }
 

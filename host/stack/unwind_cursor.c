@@ -1,5 +1,7 @@
 #include "stack/unwind_cursor.h"
 
+static const struct kp_cfi_rules no_caller = {.outermost = true};
+
 static bool enter_region(struct kp_cursor *cursor, uint64_t address)
 {
     struct kp_code_region *region = &cursor->region;
@@ -35,7 +37,7 @@ static bool check_return(struct kp_cursor *cursor)
         return true;
     }
     // A call may be its function's last instruction.
-    cursor->rules = kp_cfi_find(cursor->cfi, offset - 1);
+    cursor->rules = call == KP_CALL_GOEXIT ? &no_caller : kp_cfi_find(cursor->cfi, offset - 1);
     if (cursor->rules && cursor->rules->signal) {
         cursor->kind = KP_FRAME_SIGNAL_RETURN;
         return true;

@@ -112,8 +112,8 @@ static enum kp_call call_before(struct kp_module *module, uint64_t offset, uint6
             return KP_CALL_INDIRECT;
     if (direct)
         return KP_CALL_DIRECT;
-    // A goroutine starts as if called from the `nop` of runtime.goexit.
-    return HAS(offset - 1, NOP CALL) && HAS(offset + DIRECT_CALL, NOP) ? KP_CALL_INDIRECT
+    // runtime.goexit is a call between two `nop`s.
+    return HAS(offset - 1, NOP CALL) && HAS(offset + DIRECT_CALL, NOP) ? KP_CALL_GOEXIT
                                                                        : KP_CALL_NONE;
 }
 

@@ -2,6 +2,9 @@
 //
 //     stack_shapes SHAPE MILLISECONDS [KIB]    computes under one shape for this much CPU time
 //     stack_shapes tour                        stops itself, then passes once through most of them
+//
+// flags: -O2 -fomit-frame-pointer
+// flags(aarch64): -mbranch-protection=standard
 #include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
@@ -15,6 +18,13 @@
 
 #define FRAME __attribute__((noinline, used))
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+// An arm64 frame record does not tell where the caller's frame starts, so that needs one too.
+#if defined(__aarch64__)
+#define BEFORE_BARE_FRAME() KEEP(__builtin_frame_address(0))
+#else
+#define BEFORE_BARE_FRAME()
+#endif
 
 // Each takes a function to call, or a number of turns to spin for.
 void bare_framed(void (*callee)(void)); // a frame pointer and no CFI
@@ -183,6 +193,7 @@ static FRAME void expression(void)
 
 static FRAME void assembly(void)
 {
+    BEFORE_BARE_FRAME();
     bare_framed(inner);
     KEEP(0);
 }
@@ -207,6 +218,7 @@ static FRAME void *copy_code(const char *start, const char *end)
 static FRAME void jit(void)
 {
     void (*code)(void (*)(void)) = copy_code((const char *)bare_framed, bare_framed_end);
+    BEFORE_BARE_FRAME();
     code(inner);
     KEEP(0);
 }
