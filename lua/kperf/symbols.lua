@@ -1,0 +1,104 @@
+--- Names for the addresses of an ELF file or of a running process.
+local address = require("kperf.address")
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local ffi = require("ffi")
+local handle = require("kperf.handle")
+local native = require("kperf.native.symbols")
+
+local uint64 = ffi.typeof("uint64_t")
+
+---@class kperf.SymbolsOptions
+---@field path? string an ELF file; its addresses are virtual ones, as addr2line takes them
+---@field pid? integer a running process; its addresses are those in its memory, and the kernel's
+---@field symbols? string a folder searched first for debug files: by build id, full path, base name
+---@field demangle? boolean false makes `resolve` spell C++ and Rust functions as the linker does
+
+--- The names of one file or process. An address is a `uint64_t`, a whole number or a text like "0x4f0".
+---@class kperf.Symbols
+---@field package lookup kperf.native.Lookup
+---@field package demangle boolean
+local Symbols = {}
+Symbols.__index = Symbols
+
+---@param value any
+---@param what string
+---@return kperf.Address
+local function to_address(value, what)
+  if address.is_64_bit(value) or type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53 then
+    return uint64(value)
+  end
+  local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$")
+  if not digits or #digits > 16 then
+    check.refuse(what, "an address", value, 'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"')
+  end
+  return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
+end
+
+--- The frames at an address, from the innermost inlined function outwards; none if it is unknown.
+---@param addr kperf.Address|integer|string
+---@return kperf.Frame[]
+function Symbols:resolve(addr)
+  return native.resolve(self.lookup, to_address(addr, "the argument of :resolve()"), self.demangle)
+end
+
+--- The function around an address, from symbol tables alone: it reads no DWARF.
+---@param addr kperf.Address|integer|string
+---@return string?
+function Symbols:func(addr)
+  return native.func(self.lookup, to_address(addr, "the argument of :func()"))
+end
+
+--- The variable around an address.
+---@param addr kperf.Address|integer|string
+---@return string? name
+---@return integer? offset of the address within it
+function Symbols:data_symbol(addr)
+  return native.data_symbol(self.lookup, to_address(addr, "the argument of :data_symbol()"))
+end
+
+--- Where a function or variable starts, or nil. Only its mangled name picks one C++ overload.
+---@param name string
+---@return kperf.Address?
+function Symbols:address(name)
+  return native.address(self.lookup, check.c_string(name, "the argument of :address()"))
+end
+
+--- Frees the indexes and closes the files.
+function Symbols:close()
+  native.close(self.lookup)
+end
+
+local wrap = handle.class("symbol table", { methods = { "resolve", "func", "data_symbol", "address", "close" } })
+
+local OPTIONS = {
+  path = check.c_string,
+  pid = check.integer(1, 2 ^ 31 - 1),
+  symbols = check.c_string,
+  demangle = check.boolean,
+}
+
+local M = {}
+
+--- Opens the names of a file, or with `{ pid = N }` those of a process.
+---@param subject string|kperf.SymbolsOptions
+---@param options? kperf.SymbolsOptions after a path
+---@return kperf.Symbols
+function M.open(subject, options)
+  local remedy = 'write kperf.symbols("/path/to/file") or kperf.symbols({ pid = N })'
+  if type(subject) == "string" then
+    options = check.options(options, OPTIONS, "kperf.symbols")
+    options.path = check.c_string(subject, "the path of kperf.symbols")
+  elseif type(subject) == "table" and options == nil then
+    options = check.options(subject, OPTIONS, "kperf.symbols")
+  else
+    check.refuse("the argument of kperf.symbols", "a path or one table of options", subject, remedy)
+  end
+  ---@cast options kperf.SymbolsOptions
+  if (options.path == nil) == (options.pid == nil) then
+    errors.raise("usage", "kperf.symbols needs either a path or a pid", remedy)
+  end
+  return wrap(setmetatable({ lookup = native.open(options), demangle = options.demangle ~= false }, Symbols))
+end
+
+return M
