@@ -47,7 +47,8 @@ static inline void *kp_vec_grow(void *items, size_t *capacity, size_t wanted, si
 #define KP_VEC_SORT(vec, compare) \
     ((vec)->count ? qsort((vec)->items, (vec)->count, KP_VEC_ITEM_SIZE(vec), compare) : (void)0)
 
-#define KP_VEC_FREE(vec) (free((vec)->items), memset((vec), 0, sizeof(*(vec))))
+#define KP_VEC_FREE(vec) \
+    (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 // `item` points at each item in turn. The body must not grow the vector.
 #define KP_VEC_EACH(item, vec)                             \

@@ -47,8 +47,10 @@ bool kp_cgroup_open(struct kp_cgroup *cgroup, const char *name, struct kp_error 
     }
     bool whole_path = name[0] == '/' && on_same_device(name, root);
     cgroup->name = kp_strdup(name);
-    cgroup->path = whole_path ? kp_strdup(name) : kp_format("%s/%s", root, name + (*name == '/'));
-    cgroup->fd = open(cgroup->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    KP_AUTO_FREE char *inside = kp_format("%s/%s", root, name);
+    cgroup->path = realpath(whole_path ? name : inside, NULL);
+    if (cgroup->path)
+        cgroup->fd = open(cgroup->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (cgroup->fd >= 0)
         return true;
 

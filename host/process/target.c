@@ -130,6 +130,17 @@ bool kp_target_add_cgroup(struct kp_target *target, const char *name, struct kp_
     return true;
 }
 
+bool kp_target_covers_twice(const struct kp_target *target, const struct kp_cgroup *cgroup)
+{
+    KP_VEC_EACH (other, &target->cgroups) {
+        size_t length = strlen(other->path);
+        if (strncmp(cgroup->path, other->path, length) == 0 &&
+            (cgroup->path[length] == '/' || (cgroup->path[length] == '\0' && other < cgroup)))
+            return true;
+    }
+    return false;
+}
+
 void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t guardian)
 {
     add_root(target, (struct kp_target_root){.pid = pid, .pidfd = -1});

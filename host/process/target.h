@@ -53,6 +53,9 @@ bool kp_target_add_thread(struct kp_target *target, pid_t tid, struct kp_error *
 bool kp_target_add_cgroup(struct kp_target *target, const char *name, struct kp_error *err);
 void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t guardian);
 
+// Whether `cgroup`, one of the target's, lies within another of them or repeats an earlier one.
+bool kp_target_covers_twice(const struct kp_target *target, const struct kp_cgroup *cgroup);
+
 // Whether any named process or thread is left.
 bool kp_target_alive(const struct kp_target *target);
 

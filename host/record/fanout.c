@@ -41,7 +41,7 @@ static struct perf_event_attr complete_attr(const struct kp_fanout_plan *plan,
     attr.use_clockid = true;
     attr.clockid = KP_RING_CLOCK;
     attr.inherit = inherits(plan);
-    attr.inherit_thread = attr.inherit && !plan->target->children;
+    attr.inherit_thread = inherits(plan) && !plan->target->children;
     attr.disabled = event->is_leader;
     attr.enable_on_exec = event->is_leader && plan->enabled && waits_for_exec(plan);
     return attr;
@@ -126,10 +126,8 @@ static bool open_everywhere(const struct opening *opening)
         return open_on_cpus(opening, -1, -1);
     if (target->kind == KP_TARGET_TASKS)
         return open_on_threads(opening);
-    // One cgroup may lie within another.
-    opening->fanout->may_overlap = target->cgroups.count > 1;
     KP_VEC_EACH (cgroup, &target->cgroups) {
-        if (!open_on_cpus(opening, -1, cgroup->fd))
+        if (!kp_target_covers_twice(target, cgroup) && !open_on_cpus(opening, -1, cgroup->fd))
             return false;
     }
     return true;

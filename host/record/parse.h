@@ -60,5 +60,5 @@ bool kp_parse_change(const struct perf_event_attr *attr, const struct perf_event
 // The records that a PERF_RECORD_LOST or PERF_RECORD_LOST_SAMPLES stands for; else 0.
 uint64_t kp_parse_lost(const struct perf_event_header *record);
 
-// The time of any record, or 0. `attr` is untyped so that this can serve a kp_order.
+// The time of any record, or 0. `attr` is untyped so that this can serve a kp_merge.
 uint64_t kp_parse_time(const struct perf_event_header *record, const void *attr);

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "collect/collector.h"
-#include "collect/order.h"
+#include "collect/merge.h"
 #include "pmu/open.h"
 #include "record/fanout.h"
 #include "record/parse.h"
@@ -31,7 +31,7 @@ static const struct perf_event_attr LAYOUT = {
 struct scout {
     struct kp_feed feed;
     struct kp_rings rings;
-    struct kp_order order;
+    struct kp_merge merge;
     struct kp_opener *opener;
     bool filters; // the rings also get records of processes outside the target
     bool follows_children;
@@ -72,11 +72,11 @@ static void scout_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, stru
     struct scout *scout = KP_CONTAINER(feed, struct scout, feed);
     struct kp_chunks drained = {0};
     kp_rings_drain(&scout->rings, &LAYOUT, SIZE_MAX, &drained);
-    kp_order_add(&scout->order, &drained);
+    kp_merge_add(&scout->merge, &drained);
 
     KP_AUTO_BUFFER struct kp_buffer kept = {0};
     struct kp_chunk caught = {0};
-    for (const struct perf_event_header *record; (record = kp_order_next(&scout->order, now_ns));) {
+    for (const struct perf_event_header *record; (record = kp_merge_next(&scout->merge, now_ns));) {
         struct kp_change change;
         bool is_change = kp_parse_change(&LAYOUT, record, &change);
         if (is_change ? !belongs_to_target(scout, &change) : record->type != PERF_RECORD_LOST)
@@ -186,7 +186,7 @@ static void free_sideband(struct kp_sideband *sideband)
     kp_fanout_close(&sideband->code_events);
     kp_fanout_close(&sideband->data_events);
     kp_rings_unmap(&scout->rings);
-    kp_order_clear(&scout->order);
+    kp_merge_clear(&scout->merge);
     kp_map_free(&scout->followed);
     kp_model_free(sideband->model);
     kp_modules_free(sideband->modules);
@@ -201,7 +201,7 @@ static struct kp_sideband *new_sideband(struct kp_target *target)
 {
     struct kp_sideband *sideband = KP_NEW(struct kp_sideband);
     sideband->scout.feed = (struct kp_feed){.drain = scout_drain, .leads = true};
-    sideband->scout.order = (struct kp_order){.time_of = kp_parse_time, .context = &LAYOUT};
+    sideband->scout.merge = (struct kp_merge){.time_of = kp_parse_time, .context = &LAYOUT};
     sideband->scout.opener = kp_opener_new();
     sideband->target = kp_target_retain(target);
     sideband->modules = kp_modules_new_live();

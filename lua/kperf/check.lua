@@ -6,6 +6,8 @@ local errors = require("kperf.errors")
 
 local M = {}
 
+local LARGEST_EXACT = 2 ^ 53
+
 ---@param what string
 ---@param wanted string such as "a number"
 ---@param value any
@@ -50,7 +52,7 @@ end
 ---@return kperf.Check
 function M.integer(min, max)
   return function(value, what)
-    if type(value) ~= "number" or value % 1 ~= 0 or value < min or value > (max or 2 ^ 53) then
+    if type(value) ~= "number" or value % 1 ~= 0 or value < min or value > (max or LARGEST_EXACT) then
       local range = max and ("from %d to %d"):format(min, max) or ("of at least %d"):format(min)
       M.refuse(what, "a whole number " .. range, value)
     end

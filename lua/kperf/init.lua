@@ -155,6 +155,14 @@ function kperf.hex(address)
   return require("kperf.address").hex(address)
 end
 
+--- A name of a thread, file or symbol as text that is safe to print: each byte of a control
+--- character or of invalid UTF-8 becomes `\xNN`. Tables do this themselves.
+---@param name string
+---@return string
+function kperf.printable(name)
+  return host.printable(check.string(name, "the argument of kperf.printable"))
+end
+
 --- Prints a warning on standard error, unless the same one was printed before.
 ---@param text string
 function kperf.warn(text)

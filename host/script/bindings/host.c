@@ -1,6 +1,7 @@
 #include "script/host.h"
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/text.h"
 #include "script/binding.h"
 #include "script/modules.h"
 #include "script/signals.h"
@@ -44,6 +45,16 @@ static int set_alarm(lua_State *L)
 static int interrupted(lua_State *L)
 {
     lua_pushboolean(L, kp_signals_interrupted());
+    return 1;
+}
+
+static int printable(lua_State *L)
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    KP_AUTO_BUFFER struct kp_buffer text = {0};
+    kp_text_printable(&text, bytes, size);
+    lua_pushlstring(L, text.bytes, text.size);
     return 1;
 }
 
@@ -110,6 +121,7 @@ int kp_bind_host(lua_State *L)
         {"new_alarm", new_alarm},
         {"set_alarm", set_alarm},
         {"interrupted", interrupted},
+        {"printable", printable},
         {"say", say},
         {"warn", warn},
         {"status", status},

@@ -27,6 +27,10 @@ function M.set_alarm(fd, time) end
 ---@return boolean
 function M.interrupted() end
 
+---@param bytes string
+---@return string
+function M.printable(bytes) end
+
 --- Prints a message on standard error, made safe for a terminal.
 ---@param text string
 function M.say(text) end

@@ -64,7 +64,7 @@ function M.exit(status)
   end
   attempt(host.flush_output)
   while next(open) do
-    local object = next(open)
+    local object = assert(next(open))
     open[object] = nil
     attempt(object.close, object)
   end

@@ -43,6 +43,7 @@ local function retire(fiber)
 end
 
 ---@param fiber kperf.Fiber
+---@param ... any
 local function resume(fiber, ...)
   host.status(nil)
   local ok, outcome = coroutine.resume(fiber.thread, ...)
@@ -136,7 +137,7 @@ local function fiber_that_may_wait()
       "cannot wait in a luv callback or in a coroutine of your own",
       "do the waiting in a task: kperf.task(function() ... end)"
     )
-  elseif not coroutine.isyieldable() then
+  elseif not coroutine.isyieldable() then ---@diagnostic disable-line: deprecated
     errors.raise(
       "usage",
       "cannot wait in a function called from C, such as by require, dofile, table.sort or gsub",

@@ -23,7 +23,7 @@ local units = require("kperf.units")
 
 --- What a kind of source says of itself, beside its driver.
 ---@class kperf.SourceTraits
----@field facts? table<string, string|boolean> added to the stats of the source and its Tables
+---@field facts? table<string, string?> added to the stats of the source and its Tables
 ---@field warnings? table<string, kperf.LossWarning> by the name of a total; each is given once
 ---@field noun? string what the line of progress calls its rows; without one, it is left out
 

@@ -6,31 +6,31 @@
 
 #include <linux/perf_event.h>
 
-struct kp_order_lane {
+struct kp_merge_lane {
     struct kp_chunks chunks;
     size_t offset; // of its next record, in the first chunk
 };
 
-struct kp_order_head {
+struct kp_merge_head {
     uint64_t time_ns;
     uint32_t lane;
 };
 
 // Zero it, and set the first two members.
-struct kp_order {
+struct kp_merge {
     uint64_t (*time_of)(const struct perf_event_header *record, const void *context);
     const void *context;
 
-    KP_VEC(struct kp_order_lane) lanes;
-    KP_VEC(struct kp_order_head) heap; // of the lanes that have records
+    KP_VEC(struct kp_merge_lane) lanes;
+    KP_VEC(struct kp_merge_head) heap; // of the lanes that have records
     struct kp_chunk *spent;            // it holds the record that was given last
 };
 
 // Takes over all of `chunks`, none of which is empty.
-void kp_order_add(struct kp_order *order, struct kp_chunks *chunks);
+void kp_merge_add(struct kp_merge *merge, struct kp_chunks *chunks);
 
 // The earliest record, or NULL unless it is from before `horizon_ns`. Valid until the next call.
-const struct perf_event_header *kp_order_next(struct kp_order *order, uint64_t horizon_ns);
+const struct perf_event_header *kp_merge_next(struct kp_merge *merge, uint64_t horizon_ns);
 
-// Drops all records. The order can be used again.
-void kp_order_clear(struct kp_order *order);
+// Drops all records. It can be used again.
+void kp_merge_clear(struct kp_merge *merge);

@@ -1,0 +1,139 @@
+#include "record/locator.h"
+
+// The parts of a call chain, without their marks.
+struct chain {
+    const uint64_t *kernel;
+    size_t kernel_count;
+    const uint64_t *user;
+    size_t user_count;
+};
+
+void kp_locator_free(struct kp_locator *locator)
+{
+    free(locator->frames);
+    locator->frames = NULL;
+}
+
+void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample)
+{
+    locator->time_ns = sample->time_ns;
+    locator->space = kp_model_space(locator->model, sample->pid, sample->time_ns);
+}
+
+static uint64_t bias_at(const struct kp_locator *locator, const struct kp_mapping *mapping,
+                        uint64_t address)
+{
+    if (!kp_module_is_jit(mapping->module))
+        return mapping->bias;
+    return address - kp_module_jit_offset(mapping->module, address, locator->time_ns);
+}
+
+struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t address, bool kernel)
+{
+    if (kernel)
+        return (struct kp_place){.module = locator->kernel, .flags = KP_PLACE_KERNEL};
+    const struct kp_mapping *mapping = kp_space_find(locator->space, address, locator->time_ns);
+    if (!mapping)
+        return (struct kp_place){0};
+    return (struct kp_place){.module = mapping->module, .bias = bias_at(locator, mapping, address)};
+}
+
+static bool locate_code(void *context, uint64_t address, struct kp_code_region *out)
+{
+    const struct kp_locator *locator = context;
+    const struct kp_mapping *mapping = kp_space_find(locator->space, address, locator->time_ns);
+    if (!mapping || !mapping->executable)
+        return false;
+    // In JIT code a bias holds for just one address.
+    bool jit = kp_module_is_jit(mapping->module);
+    *out = (struct kp_code_region){jit ? address : mapping->start, jit ? address + 1 : mapping->end,
+                                   mapping->module, bias_at(locator, mapping, address)};
+    return true;
+}
+
+static struct chain split_chain(const struct kp_sample *sample)
+{
+    struct chain chain = {0};
+    size_t *count = NULL;
+    for (size_t i = 0; i < sample->chain_length; i++) {
+        uint64_t entry = sample->chain[i];
+        if (entry == PERF_CONTEXT_KERNEL && !chain.kernel) {
+            chain.kernel = sample->chain + i + 1;
+            count = &chain.kernel_count;
+        } else if (entry == PERF_CONTEXT_USER && !chain.user) {
+            chain.user = sample->chain + i + 1;
+            count = &chain.user_count;
+        } else if (entry >= PERF_CONTEXT_MAX) {
+            count = NULL;
+        } else if (count) {
+            ++*count;
+        }
+    }
+    return chain;
+}
+
+static struct kp_unwind_result unwind(struct kp_locator *locator,
+                                      const struct perf_event_attr *attr,
+                                      const struct kp_sample *sample, const struct chain *chain)
+{
+    size_t limit = attr->sample_max_stack ? attr->sample_max_stack : PERF_MAX_STACK_DEPTH;
+    struct kp_unwind_input input = {
+        .arch = locator->arch,
+        .register_abi = sample->regs_abi,
+        .register_mask = attr->sample_regs_user,
+        .registers = sample->regs,
+        .dump = sample->dump.data,
+        .dump_size = sample->dump.size,
+        .dump_limit = sample->dump_capacity ? attr->sample_stack_user : 0,
+        .chain = chain->user,
+        .chain_count = chain->user_count,
+        .chain_is_full = chain->kernel_count + chain->user_count >= limit,
+        .locate = locate_code,
+        .context = locator,
+    };
+    if (!locator->frames)
+        locator->frames = kp_realloc(NULL, KP_UNWIND_MAX_FRAMES, sizeof(*locator->frames));
+    struct kp_unwind_result user = kp_unwind(&input, locator->frames, KP_UNWIND_MAX_FRAMES);
+
+    // Inside an exec, the registers are still those of a program that is no more.
+    if (chain->kernel_count > 0 && user.count == 1 && !locator->frames[0].place.module)
+        return (struct kp_unwind_result){0, KP_UNWIND_WHOLE};
+    return user;
+}
+
+uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
+                          const struct kp_sample *sample, struct kp_stacks *stacks,
+                          enum kp_unwind_end *end)
+{
+    struct chain chain = split_chain(sample);
+    struct kp_unwind_result user = unwind(locator, attr, sample, &chain);
+    *end = user.end;
+
+    uint32_t stack = 0;
+    if (user.end != KP_UNWIND_WHOLE) {
+        struct kp_place cut = {.flags = KP_PLACE_TRUNCATED};
+        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, cut), 0);
+    }
+    for (size_t i = user.count; i-- > 0;) {
+        const struct kp_unwind_frame *frame = &locator->frames[i];
+        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, frame->place), frame->ip);
+    }
+    for (size_t i = chain.kernel_count; i-- > 0;) {
+        struct kp_place place = kp_locator_place(locator, chain.kernel[i], true);
+        place.flags |= i > 0 ? KP_PLACE_RETURN : 0;
+        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, place), chain.kernel[i]);
+    }
+    return stack;
+}
+
+uint32_t kp_locator_branches(const struct kp_locator *locator, const struct kp_sample *sample,
+                             struct kp_stacks *stacks)
+{
+    uint32_t stack = 0;
+    for (size_t i = sample->branch_count * 2; i-- > 0;) {
+        uint64_t address = i % 2 ? sample->branches[i / 2].from : sample->branches[i / 2].to;
+        struct kp_place place = kp_locator_place(locator, address, kp_is_kernel_address(address));
+        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, place), address);
+    }
+    return stack;
+}

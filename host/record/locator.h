@@ -1,0 +1,39 @@
+// Fixes a sample's addresses to modules, by the mappings of its moment, and interns its stack.
+#pragma once
+
+#include "record/parse.h"
+#include "stack/unwind.h"
+
+// Set the first three members and zero the rest.
+struct kp_locator {
+    struct kp_model *model;
+    struct kp_module *kernel; // borrowed
+    enum kp_arch arch;
+
+    const struct kp_space *space;
+    uint64_t time_ns;
+    struct kp_unwind_frame *frames;
+};
+
+void kp_locator_free(struct kp_locator *locator);
+
+// Turns to a sample. The calls below are about that one.
+void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample);
+
+// The place of an address in the kernel, or of one in the sample's process.
+struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t address, bool kernel);
+
+// The id of its stack in `stacks`: kernel frames on top of user ones. `*end` says if it is whole.
+uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
+                          const struct kp_sample *sample, struct kp_stacks *stacks,
+                          enum kp_unwind_end *end);
+
+// Its taken branches in the form of a stack: latest first, each one's target and then its source.
+uint32_t kp_locator_branches(const struct kp_locator *locator, const struct kp_sample *sample,
+                             struct kp_stacks *stacks);
+
+// For an address whose mode the record does not give.
+static inline bool kp_is_kernel_address(uint64_t address)
+{
+    return address >> 55 == 0x1ff;
+}

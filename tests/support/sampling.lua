@@ -1,0 +1,44 @@
+-- What the specs of sampling share.
+local kperf = require("kperf")
+local support = require("support")
+
+local M = {}
+
+M.GETPPID = "syscalls:sys_enter_getppid"
+
+function M.need_tracepoints()
+  support.skip_unless(support.is_root, "tracepoints need root")
+end
+
+-- Launches a command, its output discarded, and opens a sampler on it.
+function M.open(command, options)
+  command.stdout = false
+  options = options or {}
+  options.target = kperf.launch(command)
+  return kperf.sample(options), options.target
+end
+
+-- All the samples of a command.
+function M.collect(command, options)
+  return M.open(command, options):collect()
+end
+
+-- The number of rows for each value of a column.
+function M.counts(rows, column)
+  local counts = {}
+  for row in rows:group({ column }):rows() do
+    counts[row[column] or "nil"] = row.count
+  end
+  return counts
+end
+
+-- The names in a row's stack, innermost first, each between spaces.
+function M.names(row)
+  local names = {}
+  for i, frame in ipairs(row.stack:frames()) do
+    names[i] = frame.func
+  end
+  return " " .. table.concat(names, " ") .. " "
+end
+
+return M
