@@ -100,6 +100,8 @@ static void catch_up(struct kp_source *source, uint64_t lag_ns)
     struct sampler *sampler = sampler_of(source);
     kp_collector_sync(&sampler->feed);
     decode(sampler, lag_ns);
+    if (atomic_exchange(&sampler->rings.crowded, false))
+        sampler->lost_in_rings = kp_fanout_lost(&sampler->fanout);
 }
 
 static struct kp_table *read_rows(struct kp_source *source, bool take)
