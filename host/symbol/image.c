@@ -72,6 +72,19 @@ bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
     return image->elf;
 }
 
+const char *kp_image_section(const struct kp_image *image, const char *name, size_t *size)
+{
+    const struct headers *headers = (const struct headers *)image->bytes;
+    const char *names = image->bytes + headers->sections[1].sh_offset;
+    for (size_t i = 2; i < headers->file.e_shnum; i++) {
+        *size = headers->sections[i].sh_size;
+        if (strcmp(names + headers->sections[i].sh_name, name) == 0)
+            return image->bytes + headers->sections[i].sh_offset;
+    }
+    *size = 0;
+    return "";
+}
+
 void kp_image_free(struct kp_image *image)
 {
     elf_end(image->elf);

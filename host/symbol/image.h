@@ -15,4 +15,7 @@ struct kp_image {
 bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
                     const char *const *names);
 
+// The bytes of a section, with zero bytes after them; none if the image lacks it.
+const char *kp_image_section(const struct kp_image *image, const char *name, size_t *size);
+
 void kp_image_free(struct kp_image *image);

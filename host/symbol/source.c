@@ -1,9 +1,7 @@
 #include "symbol/source.h"
 
 #include "base/console.h"
-#include "symbol/image.h"
-#include "symbol/spans.h"
-#include "symbol/texts.h"
+#include "symbol/lines.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -32,8 +30,7 @@ struct unit {
     KP_VEC(struct scope) scopes;
     struct kp_spans scope_spans;
     const char *folder;
-    Dwarf_Files *files;
-    struct kp_map paths; // whole ones, by the address of libdw's text
+    struct kp_lines lines;
 };
 
 struct kp_source_index {
@@ -121,7 +118,7 @@ void kp_source_index_free(struct kp_source_index *index)
     KP_VEC_EACH (unit, &index->units) {
         KP_VEC_FREE(&unit->scopes);
         kp_spans_free(&unit->scope_spans);
-        kp_map_free(&unit->paths);
+        kp_lines_free(&unit->lines);
     }
     KP_VEC_FREE(&index->units);
     KP_VEC_FREE(&index->functions);
@@ -222,8 +219,9 @@ static void index_unit(struct kp_source_index *index, struct unit *unit)
     Dwarf_Die root = unit->root;
     Dwarf_Attribute attribute;
     unit->folder = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute));
-    if (dwarf_getsrcfiles(&root, &unit->files, NULL) != 0)
-        unit->files = NULL;
+    Dwarf_Word offset;
+    if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &offset) == 0)
+        kp_lines_read(&unit->lines, &index->image, offset, unit->folder, index->code_start);
     follow_skeleton(index, unit, &root);
     unit->entries = dwarf_cu_getdwarf(root.cu);
     struct walk walk = {index, unit, root.addr};
@@ -251,24 +249,6 @@ static void read_scope(struct kp_source_index *index, const struct unit *unit, s
     scope->callee = (uint32_t)known->number;
 }
 
-static const char *whole_path(struct kp_source_index *index, struct unit *unit, const char *name)
-{
-    if (!name || strcmp(name, "???") == 0)
-        return NULL;
-    // libdw has put the unit's folder before some relative names, and not before others.
-    if (name[0] == '/' || !unit->folder)
-        return name;
-    struct kp_map_entry *known = kp_map_put(&unit->paths, (uintptr_t)name);
-    if (!known->pointer) {
-        size_t size = strlen(unit->folder);
-        bool is_whole = size == 0 || (strncmp(name, unit->folder, size) == 0 && name[size] == '/');
-        KP_AUTO_FREE char *path =
-            is_whole ? kp_strdup(name) : kp_format("%s/%s", unit->folder, name);
-        known->pointer = (void *)kp_texts_intern(&index->texts, path, strlen(path));
-    }
-    return known->pointer;
-}
-
 size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
                               struct kp_source_frame frames[KP_MAX_INLINE_FRAMES])
 {
@@ -280,11 +260,10 @@ size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
     if (!unit->indexed)
         index_unit(index, unit);
 
-    Dwarf_Line *row = dwarf_getsrc_die(&unit->root, vaddr);
-    int line;
-    if (row && dwarf_lineno(row, &line) == 0) {
-        frames[0].file = whole_path(index, unit, dwarf_linesrc(row, NULL, NULL));
-        frames[0].line = (uint32_t)line;
+    const struct kp_line_row *row = kp_lines_at(&unit->lines, vaddr);
+    if (row) {
+        frames[0].file = kp_lines_path(&unit->lines, row->file, &index->texts);
+        frames[0].line = row->line;
     }
 
     size_t count = 1;
@@ -302,7 +281,7 @@ size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
         // With no room left, the last frame is written over until it is the outermost.
         count += count < KP_MAX_INLINE_FRAMES;
         frames[count - 1] = (struct kp_source_frame){
-            .file = whole_path(index, unit, dwarf_filesrc(unit->files, scope->call_file, 0, 0)),
+            .file = kp_lines_path(&unit->lines, scope->call_file, &index->texts),
             .line = scope->call_line};
     }
     return count;

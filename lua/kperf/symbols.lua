@@ -5,8 +5,12 @@ local errors = require("kperf.errors")
 local ffi = require("ffi")
 local handle = require("kperf.handle")
 local native = require("kperf.native.symbols")
+local new_table = require("table.new")
 
 local uint64 = ffi.typeof("uint64_t")
+
+--- Where `native.resolve` leaves its results.
+local fields = {}
 
 ---@class kperf.SymbolsOptions
 ---@field path? string an ELF file; its addresses are virtual ones, as addr2line takes them
@@ -23,10 +27,12 @@ Symbols.__index = Symbols
 
 ---@param value any
 ---@param what string
----@return kperf.Address
+---@return kperf.Address|integer address a number if that is exact, since C takes one faster
 local function to_address(value, what)
-  if address.is_64_bit(value) or type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53 then
-    return uint64(value)
+  if type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53 then
+    return value
+  elseif address.is_64_bit(value) then
+    return uint64(value) <= 2 ^ 53 and tonumber(value) or uint64(value)
   end
   local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$")
   if not digits or #digits > 16 then
@@ -39,7 +45,24 @@ end
 ---@param addr kperf.Address|integer|string
 ---@return kperf.Frame[]
 function Symbols:resolve(addr)
-  return native.resolve(self.lookup, to_address(addr, "the argument of :resolve()"), self.demangle)
+  addr = to_address(addr, "the argument of :resolve()")
+  local count, module, kernel, vaddr = native.resolve(self.lookup, addr, self.demangle, fields)
+  local ip = uint64(addr)
+  local frames = new_table(count or 0, 0)
+  for index = 1, count or 0 do
+    local line = fields[3 * index]
+    frames[index] = {
+      func = fields[3 * index - 2],
+      module = module,
+      file = fields[3 * index - 1],
+      line = line > 0 and line or nil,
+      inlined = index < count,
+      kernel = kernel,
+      ip = ip,
+      vaddr = vaddr or ip,
+    }
+  end
+  return frames
 end
 
 --- The function around an address, from symbol tables alone: it reads no DWARF.

@@ -46,34 +46,26 @@ static int symbols_resolve(lua_State *L)
     struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
     int count = module ? (int)kp_module_frames(module, offset, frames) : 0;
     if (count == 0 || (!frames[0].func && !frames[0].file) ||
-        !kp_module_vaddr(module, offset, &vaddr)) {
-        lua_newtable(L);
-        return 1;
-    }
+        !kp_module_vaddr(module, offset, &vaddr))
+        return 0;
 
-    lua_settop(L, 2);
-    if (vaddr == address)
-        lua_pushvalue(L, 2);
-    else
-        kp_lua_push_address(L, vaddr);
-    lua_pushstring(L, kp_module_name(module, offset));
-    lua_createtable(L, count, 0);
+    // Lua makes a table from a constructor several times faster than C can fill one.
+    luaL_checktype(L, 4, LUA_TTABLE);
     for (int i = 0; i < count; i++) {
-        static const char *const shared[] = {"ip", "vaddr", "module"};
-        lua_createtable(L, 0, 8);
-        for (int field = 0; field < (int)KP_COUNT(shared); field++) {
-            lua_pushvalue(L, 2 + field);
-            lua_setfield(L, -2, shared[field]);
-        }
-        kp_lua_set_text(L, "func", demangle ? frames[i].func : frames[i].symbol);
-        kp_lua_set_text(L, "file", frames[i].file);
-        if (frames[i].line)
-            kp_lua_set_number(L, "line", frames[i].line);
-        kp_lua_set_boolean(L, "inlined", frames[i].inlined);
-        kp_lua_set_boolean(L, "kernel", kp_lookup_is_kernel(lookup, address));
-        lua_rawseti(L, -2, i + 1);
+        lua_pushstring(L, demangle ? frames[i].func : frames[i].symbol);
+        lua_rawseti(L, 4, 3 * i + 1);
+        lua_pushstring(L, frames[i].file);
+        lua_rawseti(L, 4, 3 * i + 2);
+        lua_pushnumber(L, frames[i].line);
+        lua_rawseti(L, 4, 3 * i + 3);
     }
-    return 1;
+    lua_pushnumber(L, count);
+    lua_pushstring(L, kp_module_name(module, offset));
+    lua_pushboolean(L, kp_lookup_is_kernel(lookup, address));
+    if (vaddr == address)
+        return 3;
+    kp_lua_push_address(L, vaddr);
+    return 4;
 }
 
 static int symbols_func(lua_State *L)

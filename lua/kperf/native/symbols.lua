@@ -12,18 +12,22 @@ function M.open(options) end
 function M.close(lookup) end
 
 ---@param lookup kperf.native.Lookup
----@param address kperf.Address
+---@param address kperf.Address|integer
 ---@param demangle boolean
----@return kperf.Frame[]
-function M.resolve(lookup, address, demangle) end
+---@param fields any[] gets the function, file and line (or 0) of each frame in turn
+---@return integer? count of frames
+---@return string module
+---@return boolean kernel
+---@return kperf.Address? vaddr unless it is the address
+function M.resolve(lookup, address, demangle, fields) end
 
 ---@param lookup kperf.native.Lookup
----@param address kperf.Address
+---@param address kperf.Address|integer
 ---@return string?
 function M.func(lookup, address) end
 
 ---@param lookup kperf.native.Lookup
----@param address kperf.Address
+---@param address kperf.Address|integer
 ---@return string? name
 ---@return integer? within
 function M.data_symbol(lookup, address) end

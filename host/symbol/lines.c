@@ -1,0 +1,281 @@
+#include "symbol/lines.h"
+
+#include "base/buffer.h"
+
+#include <dwarf.h>
+
+// Past its end a reader gives zeros and empty texts.
+struct reader {
+    const char *at, *end;
+};
+
+struct header {
+    const struct kp_image *image;
+    size_t offset_size;
+    uint8_t instruction_size;
+    int8_t line_base;
+    uint8_t line_range;
+    uint8_t opcode_base;
+    struct reader operand_counts;
+};
+
+static struct reader take_part(struct reader *reader, uint64_t size)
+{
+    const char *start = reader->at;
+    reader->at += KP_MIN(size, (uint64_t)(reader->end - start));
+    return (struct reader){start, reader->at};
+}
+
+static uint8_t take_byte(struct reader *reader)
+{
+    return reader->at < reader->end ? (uint8_t)*reader->at++ : 0;
+}
+
+static uint64_t take_number(struct reader *reader, size_t size)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < size && i < sizeof value; i++)
+        value |= (uint64_t)take_byte(reader) << (8 * i);
+    return value;
+}
+
+static uint64_t take_leb128(struct reader *reader, bool is_signed)
+{
+    uint64_t value = 0;
+    for (uint64_t shift = 0;; shift += 7) {
+        uint8_t byte = take_byte(reader);
+        if (shift < 64)
+            value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return is_signed && byte >= 0x40 && shift < 57 ? value | UINT64_MAX << (shift + 7)
+                                                           : value;
+    }
+}
+
+// An image has zero bytes after each section, so the text ends.
+static const char *take_text(struct reader *reader)
+{
+    return reader->at < reader->end ? take_part(reader, strlen(reader->at) + 1).at : "";
+}
+
+static struct reader section_from(const struct kp_image *image, const char *name, uint64_t offset)
+{
+    size_t size;
+    const char *bytes = kp_image_section(image, name, &size);
+    return (struct reader){bytes + KP_MIN(offset, size), bytes + size};
+}
+
+// Sets `text` or `number`, whichever the form holds. An unknown form ends the reader.
+static void take_value(struct reader *reader, const struct header *header, uint64_t form,
+                       const char **text, uint64_t *number)
+{
+    if (form == DW_FORM_string) {
+        *text = take_text(reader);
+    } else if (form == DW_FORM_line_strp || form == DW_FORM_strp) {
+        const char *section = form == DW_FORM_strp ? ".debug_str" : ".debug_line_str";
+        struct reader texts =
+            section_from(header->image, section, take_number(reader, header->offset_size));
+        *text = texts.at;
+    } else if (form == DW_FORM_udata) {
+        *number = take_leb128(reader, false);
+    } else if (form == DW_FORM_data1 || form == DW_FORM_data2) {
+        *number = take_number(reader, form == DW_FORM_data1 ? 1 : 2);
+    } else if (form == DW_FORM_data4 || form == DW_FORM_data8) {
+        *number = take_number(reader, form == DW_FORM_data4 ? 4 : 8);
+    } else if (form == DW_FORM_data16 || form == DW_FORM_block) {
+        take_part(reader, form == DW_FORM_data16 ? 16 : take_leb128(reader, false));
+    } else {
+        reader->at = reader->end;
+    }
+}
+
+// DWARF 5 describes the fields of folders and of files before it lists them.
+static void read_entries(struct kp_lines *lines, struct reader *reader, const struct header *header,
+                         bool are_files)
+{
+    uint64_t contents[UINT8_MAX], forms[UINT8_MAX];
+    size_t field_count = take_byte(reader);
+    for (size_t i = 0; i < field_count; i++) {
+        contents[i] = take_leb128(reader, false);
+        forms[i] = take_leb128(reader, false);
+    }
+    for (uint64_t left = take_leb128(reader, false);
+         left > 0 && field_count > 0 && reader->at < reader->end; left--) {
+        struct kp_line_file entry = {.name = ""};
+        for (size_t i = 0; i < field_count; i++) {
+            struct kp_line_file unwanted;
+            take_value(reader, header, forms[i],
+                       contents[i] == DW_LNCT_path ? &entry.name : &unwanted.name,
+                       contents[i] == DW_LNCT_directory_index ? &entry.folder : &unwanted.folder);
+        }
+        if (are_files)
+            KP_VEC_PUSH(&lines->files, entry);
+        else
+            KP_VEC_PUSH(&lines->folders, entry.name);
+    }
+}
+
+// Before DWARF 5, folders and files count from 1.
+static void read_old_entries(struct kp_lines *lines, struct reader *reader)
+{
+    KP_VEC_PUSH(&lines->folders, lines->unit_folder);
+    KP_VEC_PUSH(&lines->files, (struct kp_line_file){.name = ""});
+    for (const char *name; *(name = take_text(reader));)
+        KP_VEC_PUSH(&lines->folders, name);
+    for (const char *name; *(name = take_text(reader));) {
+        KP_VEC_PUSH(&lines->files, (struct kp_line_file){name, take_leb128(reader, false), NULL});
+        take_leb128(reader, false); // its time
+        take_leb128(reader, false); // its size
+    }
+}
+
+// Leaves `reader` with the program.
+static bool read_header(struct kp_lines *lines, struct reader *reader, struct header *header)
+{
+    uint64_t size = take_number(reader, 4);
+    header->offset_size = size == UINT32_MAX ? 8 : 4;
+    *reader = take_part(reader, size == UINT32_MAX ? take_number(reader, 8) : size);
+    uint64_t version = take_number(reader, 2);
+    take_part(reader, version >= 5 ? 2 : 0); // the sizes of an address and of a segment
+    struct reader fields = take_part(reader, take_number(reader, header->offset_size));
+    header->instruction_size = take_byte(&fields);
+    take_part(&fields, version >= 4 ? 2 : 1); // operations per instruction, default_is_stmt
+    header->line_base = (int8_t)take_byte(&fields);
+    header->line_range = take_byte(&fields);
+    header->opcode_base = take_byte(&fields);
+    if (version < 2 || version > 5 || header->line_range == 0 || header->opcode_base == 0)
+        return false;
+    header->operand_counts = take_part(&fields, header->opcode_base - 1U);
+    if (version < 5) {
+        read_old_entries(lines, &fields);
+    } else {
+        read_entries(lines, &fields, header, false);
+        read_entries(lines, &fields, header, true);
+    }
+    return true;
+}
+
+static size_t sequence_begin(const struct kp_lines *lines, size_t number)
+{
+    return number ? lines->sequence_ends.items[number - 1] : 0;
+}
+
+// Of several rows at one address, the last holds.
+static void add_row(struct kp_lines *lines, struct kp_line_row row)
+{
+    if (lines->rows.count > sequence_begin(lines, lines->sequence_ends.count) &&
+        lines->rows.items[lines->rows.count - 1].start == row.start)
+        lines->rows.count--;
+    KP_VEC_PUSH(&lines->rows, row);
+}
+
+static void end_sequence(struct kp_lines *lines, uint64_t end, uint64_t code_start)
+{
+    size_t number = lines->sequence_ends.count, begin = sequence_begin(lines, number);
+    if (begin == lines->rows.count || lines->rows.items[begin].start < code_start) {
+        lines->rows.count = begin;
+        return;
+    }
+    kp_spans_add(&lines->sequences, lines->rows.items[begin].start, end, (uint32_t)number);
+    KP_VEC_PUSH(&lines->sequence_ends, (uint32_t)lines->rows.count);
+}
+
+static void run_program(struct kp_lines *lines, struct reader program, const struct header *header,
+                        uint64_t code_start)
+{
+    const struct kp_line_row first = {.file = 1, .line = 1};
+    const uint64_t step = header->instruction_size;
+    for (struct kp_line_row row = first; program.at < program.end;) {
+        uint8_t opcode = take_byte(&program);
+        if (opcode >= header->opcode_base) {
+            unsigned special = opcode - header->opcode_base;
+            row.start += step * (special / header->line_range);
+            row.line += (uint32_t)header->line_base + special % header->line_range;
+            add_row(lines, row);
+        } else if (opcode == 0) {
+            struct reader operands = take_part(&program, take_leb128(&program, false));
+            uint8_t extended = take_byte(&operands);
+            if (extended == DW_LNE_set_address)
+                row.start = take_number(&operands, 8);
+            if (extended == DW_LNE_end_sequence) {
+                end_sequence(lines, row.start, code_start);
+                row = first;
+            }
+        } else if (opcode == DW_LNS_copy) {
+            add_row(lines, row);
+        } else if (opcode == DW_LNS_advance_pc) {
+            row.start += step * take_leb128(&program, false);
+        } else if (opcode == DW_LNS_advance_line) {
+            row.line += (uint32_t)take_leb128(&program, true);
+        } else if (opcode == DW_LNS_set_file) {
+            row.file = (uint32_t)take_leb128(&program, false);
+        } else if (opcode == DW_LNS_const_add_pc) {
+            row.start += step * ((255U - header->opcode_base) / header->line_range);
+        } else if (opcode == DW_LNS_fixed_advance_pc) {
+            row.start += take_number(&program, 2);
+        } else {
+            struct reader counts = header->operand_counts;
+            take_part(&counts, opcode - 1U);
+            for (int left = take_byte(&counts); left > 0; left--)
+                take_leb128(&program, false);
+        }
+    }
+}
+
+void kp_lines_read(struct kp_lines *lines, const struct kp_image *image, uint64_t offset,
+                   const char *unit_folder, uint64_t code_start)
+{
+    lines->unit_folder = unit_folder;
+    struct reader reader = section_from(image, ".debug_line", offset);
+    struct header header = {.image = image};
+    if (read_header(lines, &reader, &header))
+        run_program(lines, reader, &header, code_start);
+    kp_spans_seal(&lines->sequences);
+}
+
+const struct kp_line_row *kp_lines_at(const struct kp_lines *lines, uint64_t vaddr)
+{
+    uint32_t number = kp_spans_find(&lines->sequences, vaddr);
+    if (number == KP_NO_SPAN)
+        return NULL;
+    size_t begin = sequence_begin(lines, number);
+    const struct kp_line_row *rows = lines->rows.items + begin;
+    size_t count =
+        kp_count_up_to(rows, lines->sequence_ends.items[number] - begin, sizeof *rows, vaddr);
+    return count > 0 ? &rows[count - 1] : NULL;
+}
+
+static void extend_path(struct kp_buffer *path, const char *part)
+{
+    if (!part || !part[0])
+        return;
+    if (part[0] == '/')
+        path->size = 0;
+    else if (path->size > 0 && path->bytes[path->size - 1] != '/')
+        kp_buffer_append(path, "/", 1);
+    kp_buffer_append_text(path, part);
+}
+
+const char *kp_lines_path(struct kp_lines *lines, uint64_t file, struct kp_texts *texts)
+{
+    struct kp_line_file *entry = file < lines->files.count ? &lines->files.items[file] : NULL;
+    if (entry && !entry->path && entry->name[0]) {
+        // Folder 0 is the unit's own.
+        KP_AUTO_BUFFER struct kp_buffer path = {0};
+        extend_path(&path, entry->folder > 0 ? lines->unit_folder : NULL);
+        if (entry->folder < lines->folders.count)
+            extend_path(&path, lines->folders.items[entry->folder]);
+        extend_path(&path, entry->name);
+        entry->path = kp_texts_intern(texts, path.bytes, path.size);
+    }
+    return entry ? entry->path : NULL;
+}
+
+void kp_lines_free(struct kp_lines *lines)
+{
+    KP_VEC_FREE(&lines->folders);
+    KP_VEC_FREE(&lines->files);
+    KP_VEC_FREE(&lines->rows);
+    KP_VEC_FREE(&lines->sequence_ends);
+    kp_spans_free(&lines->sequences);
+}
