@@ -13,11 +13,15 @@ enum {
 #define AUTIBSP 0xd50323ff
 #define PACIASP 0xd503233f
 #define PACIBSP 0xd503237f
+#define PUSH_X16_LR 0xa9bf7bf0
 #define BR_X17 0xd61f0220
 #define MOV_X8_SIGRETURN 0xd2801168
 #define SVC 0xd4000001
 
 static const struct kp_cfi_rules at_entry = {.cfa = {.base = SP}, .return_register = LR};
+
+static const struct kp_cfi_rules in_plt_header = {.cfa = {.base = SP, .offset = 16},
+                                                  .return_register = LR};
 
 static const struct kp_cfi_rules frame_record = {
     .cfa = {.base = FP, .offset = 16},
@@ -111,13 +115,15 @@ static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t o
 {
     uint32_t instruction = instruction_at(module, offset);
     if (instruction == RET || instruction == AUTIASP || instruction == AUTIBSP ||
-        instruction == PACIASP || instruction == PACIBSP || instruction == BTI_C)
+        instruction == PACIASP || instruction == PACIBSP || instruction == BTI_C ||
+        instruction == PUSH_X16_LR)
         return &at_entry;
-    // A PLT entry: adrp x16; ldr x17; add x16; br x17.
+    // A PLT entry: adrp x16; ldr x17; add x16; br x17. The PLT's header pushes a pair first.
     for (uint64_t back = 0; back <= 12; back += 4)
         if (is_adrp_x16(instruction_at(module, offset - back)) &&
             instruction_at(module, offset - back + 12) == BR_X17)
-            return &at_entry;
+            return instruction_at(module, offset - back - 4) == PUSH_X16_LR ? &in_plt_header
+                                                                            : &at_entry;
     return NULL;
 }
 

@@ -10,11 +10,6 @@
 // No C library's or dynamic loader's start-up stub is longer.
 #define ENTRY_BYTES 128
 
-enum {
-    X86_64_SP = 7,
-    ARM64_SP = 31
-};
-
 struct row {
     uint16_t start; // in its page
     uint16_t end;
@@ -28,7 +23,7 @@ struct page {
 struct kp_cfi {
     struct kp_module *module; // its owner
     uint64_t entry_vaddr;
-    unsigned sp;
+    unsigned machine;
 
     Dwarf_CFI *eh_frame;
     Dwarf *debug_frame;
@@ -71,7 +66,7 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module)
     struct kp_cfi *cfi = KP_NEW(struct kp_cfi);
     cfi->module = module;
     cfi->entry_vaddr = header.e_entry;
-    cfi->sp = header.e_machine == EM_AARCH64 ? ARM64_SP : X86_64_SP;
+    cfi->machine = header.e_machine;
     cfi->eh_frame = dwarf_getcfi_elf(elf);
     return slot->object = cfi;
 }
@@ -102,7 +97,7 @@ static const struct kp_cfi_rules *read_rules(struct kp_cfi *cfi, uint64_t offset
     dwarf_frame_info(frame, NULL, &end, NULL);
     if (end > vaddr)
         *length = end - vaddr;
-    return kp_cfi_decode(&cfi->pool, frame, cfi->sp);
+    return kp_cfi_decode(&cfi->pool, frame, cfi->machine);
 }
 
 // The index of the first row that ends after `at`.

@@ -4,6 +4,11 @@
 
 #include <dwarf.h>
 
+enum {
+    X86_64_SP = 7,
+    ARM64_SP = 31
+};
+
 struct pooled {
     struct pooled *next; // with the same hash
     struct kp_cfi_rules rules;
@@ -89,6 +94,19 @@ static bool decode_saved(Dwarf_Frame *frame, unsigned sp, struct kp_cfi_rules *r
     return true;
 }
 
+// glibc's _dl_runtime_resolve leaves out of its frame the pair that arm64's PLT has pushed, so its
+// return address seems to lie in the caller's. The caller's stack really starts above it.
+static void mend_lazy_binding(struct kp_cfi_rules *rules, struct kp_cfi_rule *saved)
+{
+    if (rules->saved_count == 0)
+        return;
+    const struct kp_cfi_rule *last = &saved[rules->saved_count - 1];
+    if (last->target == rules->return_register && last->target < ARM64_SP && last->stored &&
+        !last->ops && last->base == KP_CFI_CFA && last->offset == 8)
+        saved[rules->saved_count++] =
+            (struct kp_cfi_rule){.target = ARM64_SP, .base = KP_CFI_CFA, .offset = 16};
+}
+
 static bool are_equal(const struct kp_cfi_rules *a, const struct kp_cfi_rules *b)
 {
     return a->saved_count == b->saved_count && a->return_register == b->return_register &&
@@ -115,7 +133,8 @@ static const struct kp_cfi_rules *intern(struct kp_cfi_pool *pool, const struct 
     return &added->rules;
 }
 
-const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, Dwarf_Frame *frame, unsigned sp)
+const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, Dwarf_Frame *frame,
+                                         unsigned machine)
 {
     struct kp_cfi_rule saved[KP_CFI_REGISTERS];
     struct kp_cfi_rules rules = {.saved = saved};
@@ -123,8 +142,11 @@ const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, Dwarf_Frame *
     if (return_register < 0 || return_register >= KP_CFI_REGISTERS)
         return NULL;
     rules.return_register = (uint8_t)return_register;
+    unsigned sp = machine == EM_AARCH64 ? ARM64_SP : X86_64_SP;
     if (!decode_cfa(frame, &rules.cfa) || !decode_saved(frame, sp, &rules, saved))
         return NULL;
+    if (machine == EM_AARCH64)
+        mend_lazy_binding(&rules, saved);
     return intern(pool, &rules);
 }
 

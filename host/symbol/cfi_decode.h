@@ -12,7 +12,8 @@ struct kp_cfi_pool {
 };
 
 // NULL if the row can't be used. Expressions stay libdw's, so the result needs the row's Dwarf_CFI
-// as well as the pool. `sp` is the number of the stack pointer.
-const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, Dwarf_Frame *frame, unsigned sp);
+// as well as the pool. `machine` is the ELF file's.
+const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, Dwarf_Frame *frame,
+                                         unsigned machine);
 
 void kp_cfi_pool_free(struct kp_cfi_pool *pool);

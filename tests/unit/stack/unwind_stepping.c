@@ -273,7 +273,8 @@ static void is_right_at_every_instruction_of_main(void **state)
     printf("%u whole, %u cut, %u wrong\n", tracee->whole, tracee->cut, tracee->wrong);
     assert_int_equal(tracee->wrong, 0);
     assert_true(tracee->whole > 400);
-    assert_in_range(tracee->cut, 0, 3);
+    // glibc's CFI for lazy binding on arm64 is wrong at its first and last instructions.
+    assert_in_range(tracee->cut, 0, KP_ARCH_HOST == KP_ARCH_ARM64 ? tracee->whole / 200 : 0);
 }
 
 int main(int argc, char **argv)
