@@ -11,3 +11,23 @@ void kp_lua_push_table(lua_State *L, struct kp_table *table);
 struct kp_table *kp_lua_check_table(lua_State *L, int index);
 
 extern const struct kp_lua_class kp_lua_table_class;
+
+// For the bindings of tables themselves.
+
+// A stored or derived column, borrowed. Raises if there is none.
+struct kp_column *kp_lua_check_column(lua_State *L, struct kp_table *table, const char *name);
+
+// Pushes a Table of one column, taking over a reference to that.
+void kp_lua_push_column(lua_State *L, const char *name, struct kp_column *column);
+
+// The length of the list at `index`, and its string at `position` from 0, which the list owns.
+size_t kp_lua_check_list(lua_State *L, int index);
+const char *kp_lua_text_at(lua_State *L, int index, size_t position);
+
+// What `row.stack` is.
+struct kp_lua_stack {
+    struct kp_dictionary *dictionary;
+    uint32_t id;
+};
+
+extern const struct kp_lua_class kp_lua_stack_class;

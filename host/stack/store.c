@@ -1,6 +1,7 @@
 #include "stack/store.h"
 
 #include "base/vec.h"
+#include "stack/namer.h"
 #include "table/index.h"
 
 struct kp_stacks {
@@ -9,6 +10,7 @@ struct kp_stacks {
     KP_VEC(struct kp_stack_node) nodes;
     struct kp_index place_index;
     struct kp_index node_index;
+    struct kp_namer *namer;
 };
 
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks)
@@ -37,7 +39,8 @@ size_t kp_stacks_bytes(const struct kp_stacks *stacks)
 {
     return sizeof(*stacks) + stacks->places.capacity * sizeof(struct kp_place) +
            stacks->nodes.capacity * sizeof(struct kp_stack_node) +
-           kp_index_bytes(&stacks->place_index) + kp_index_bytes(&stacks->node_index);
+           kp_index_bytes(&stacks->place_index) + kp_index_bytes(&stacks->node_index) +
+(stacks->namer ? kp_namer_bytes(stacks->namer) : 0);
 }
 
 uint32_t kp_stacks_count(const struct kp_stacks *stacks)
@@ -53,6 +56,19 @@ struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t sta
 struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place)
 {
     return stacks->places.items[place];
+}
+
+bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struct kp_stacks *others,
+                     uint32_t other)
+{
+    while (stack && other) {
+        struct kp_stack_node a = stacks->nodes.items[stack], b = others->nodes.items[other];
+        if (a.ip != b.ip || stacks->places.items[a.place].module != others->places.items[b.place].module)
+            return false;
+        stack = a.caller;
+        other = b.caller;
+    }
+    return stack == other;
 }
 
 struct lookup {
@@ -134,6 +150,7 @@ static struct kp_dictionary *create(void)
 static void destroy(struct kp_dictionary *dictionary)
 {
     struct kp_stacks *stacks = kp_stacks_of(dictionary);
+    kp_namer_free(stacks->namer);
     KP_VEC_EACH (place, &stacks->places) {
         if (place->module)
             kp_module_release(place->module);
@@ -169,10 +186,11 @@ static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *fro
     return id;
 }
 
-static const char *const *derived_names(const char *source)
+struct kp_namer *kp_stacks_namer(struct kp_stacks *stacks)
 {
-    (void)source;
-    return NULL;
+    if (!stacks->namer)
+        stacks->namer = kp_namer_new(stacks);
+    return stacks->namer;
 }
 
 struct kp_stacks *kp_stacks_new(void)
@@ -183,7 +201,8 @@ struct kp_stacks *kp_stacks_new(void)
         .bytes = bytes,
         .import_place = import_place,
         .import_stack = import_stack,
-        .derived_names = derived_names,
+        .derived_names = kp_derived_names,
+        .derive = kp_derive_column,
     };
     struct kp_stacks *stacks = KP_NEW(struct kp_stacks);
     stacks->dictionary = (struct kp_dictionary){&kind, 1};

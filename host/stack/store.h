@@ -52,3 +52,7 @@ uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
 // Place 0 is nowhere. The module is borrowed.
 struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place);
+
+// Whether two stacks, of any stores, have the same addresses in the same modules.
+bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struct kp_stacks *others,
+                     uint32_t other);

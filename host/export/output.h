@@ -1,0 +1,25 @@
+// A file that appears whole or not at all: it is written under another name and then renamed.
+// So a symbolic link at its path is replaced, never followed.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct kp_output {
+    struct kp_buffer pending; // append to this, and call kp_output_drain now and then
+    char *path;
+    char *temporary_path; // NULL once committed
+    int fd;
+    int errnum; // of the first write that failed
+};
+
+struct kp_output *kp_output_create(const char *path, struct kp_error *err);
+
+// Writes what is pending, if that is much. False after a failure, which commit will report.
+bool kp_output_drain(struct kp_output *output);
+
+// Puts the file in place. Call it once.
+bool kp_output_commit(struct kp_output *output, struct kp_error *err);
+
+// Leaves no trace of a file that was not committed.
+void kp_output_free(struct kp_output *output);

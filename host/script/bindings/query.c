@@ -1,0 +1,189 @@
+// Filtering, sorting, grouping and joining Tables.
+#include "script/table_box.h"
+#include "table/filter.h"
+#include "table/group.h"
+#include "table/order.h"
+
+// Calls the function on top of the stack.
+static bool lua_accepts(struct kp_string text, void *context)
+{
+    lua_State *L = context;
+    // Copied before anything can run that adds to the pool.
+    lua_pushlstring(L, text.bytes, text.size);
+    lua_pushvalue(L, -2);
+    lua_insert(L, -2);
+    lua_call(L, 1, 1);
+    bool accepted = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return accepted;
+}
+
+// Of the list on top of the stack.
+static uint64_t bound_at(lua_State *L, size_t position, enum kp_type type, bool as_doubles)
+{
+    lua_rawgeti(L, -1, (int)position + 1);
+    uint64_t bound = 0;
+    if (as_doubles)
+        bound = kp_order_of_double(lua_tonumber(L, -1));
+    else if (kp_lua_to_address(L, -1, &bound) && type == KP_TYPE_INT64)
+        bound = kp_order_of_int64((int64_t)bound);
+    lua_pop(L, 1);
+    return bound;
+}
+
+static void free_condition(struct kp_condition *condition)
+{
+    KP_VEC_FREE(&condition->ranges);
+}
+
+static void narrow(lua_State *L, struct kp_table *table, int given, struct kp_selection *selection)
+{
+    const struct kp_column *column =
+        kp_lua_check_column(L, table, kp_lua_get_text(L, given, "name"));
+    KP_CLEANUP(free_condition)
+    struct kp_condition condition = {
+        .accepts = lua_accepts,
+        .context = L,
+        .as_doubles = !kp_lua_get_boolean(L, given, "exact"),
+        .negated = kp_lua_get_boolean(L, given, "negated"),
+    };
+    lua_getfield(L, given, column->strings ? "accepts" : "bounds");
+    size_t bounds = column->strings ? 0 : kp_lua_check_list(L, -1);
+    for (size_t i = 0; i + 1 < bounds; i += 2) {
+        struct kp_range range = {bound_at(L, i, column->type, condition.as_doubles),
+                                 bound_at(L, i + 1, column->type, condition.as_doubles)};
+        KP_VEC_PUSH(&condition.ranges, range);
+    }
+    kp_selection_narrow(selection, column, &condition);
+}
+
+static int where(lua_State *L)
+{
+    struct kp_table *table = kp_lua_check_table(L, 1);
+    size_t count = kp_lua_check_list(L, 2);
+    KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(table->rows);
+    struct kp_selection selection = {rows, table->rows};
+    for (size_t i = 0; i < count; i++) {
+        lua_settop(L, 2);
+        lua_rawgeti(L, 2, (int)i + 1);
+        narrow(L, table, 3, &selection);
+    }
+    kp_lua_push_table(L, selection.count == table->rows
+                             ? kp_table_copy(table)
+                             : kp_table_gather(table, rows, selection.count));
+    return 1;
+}
+
+static int sort(lua_State *L)
+{
+    struct kp_table *table = kp_lua_check_table(L, 1);
+    size_t count = kp_lua_check_list(L, 2);
+    KP_AUTO_FREE struct kp_sort_key *keys = kp_alloc(count + 1, sizeof(*keys));
+    for (size_t i = 0; i < count; i++) {
+        lua_rawgeti(L, 2, (int)i + 1);
+        keys[i].column = kp_lua_check_column(L, table, kp_lua_get_text(L, -1, "name"));
+        keys[i].descending = kp_lua_get_boolean(L, -1, "descending");
+        lua_pop(L, 1);
+    }
+    kp_lua_push_table(L, kp_table_sort(table, keys, count));
+    return 1;
+}
+
+// The column that the aggregate on top of the stack names, less the rows that lack what it needs.
+static struct kp_column *aggregated_column(lua_State *L, struct kp_table *table)
+{
+    struct kp_column *column = kp_lua_check_column(L, table, kp_lua_get_text(L, -1, "column"));
+    lua_getfield(L, -1, "needs");
+    size_t needs = lua_isnil(L, -1) ? 0 : kp_lua_check_list(L, -1);
+    KP_AUTO_FREE uint32_t *rows = needs ? kp_rows_in_order(table->rows) : NULL;
+    for (size_t i = 0; i < needs; i++) {
+        const struct kp_column *needed = kp_lua_check_column(L, table, kp_lua_text_at(L, -1, i));
+        for (size_t row = 0; row < table->rows; row++)
+            rows[row] = kp_column_is_void(needed, row) ? KP_NO_ROW : rows[row];
+    }
+    lua_pop(L, 1);
+    return rows ? kp_column_gather(column, rows, table->rows) : kp_column_retain(column);
+}
+
+static struct kp_column *aggregate(lua_State *L, struct kp_table *table,
+                                   const struct kp_groups *groups)
+{
+    static const char *const names[] = {"sum",        "mean",  "stddev", "distinct",
+                                        "percentile", "count", NULL};
+    static struct kp_column *(*const plain[])(const struct kp_groups *, const struct kp_column *) =
+        {kp_groups_sum, kp_groups_mean, kp_groups_stddev, kp_groups_distinct};
+    lua_getfield(L, -1, "how");
+    size_t how = (size_t)luaL_checkoption(L, -1, NULL, names);
+    lua_pop(L, 1);
+    if (strcmp(names[how], "count") == 0)
+        return kp_groups_size(groups);
+    KP_AUTO_COLUMN struct kp_column *column = aggregated_column(L, table);
+    if (how < KP_COUNT(plain))
+        return plain[how](groups, column);
+    return kp_groups_percentile(groups, column, kp_lua_get_number(L, -1, "percent", 50));
+}
+
+static int group(lua_State *L)
+{
+    struct kp_table *table = kp_lua_check_table(L, 1);
+    size_t keys = kp_lua_check_list(L, 2), aggregates = kp_lua_check_list(L, 3);
+    KP_AUTO_GROUPS struct kp_groups groups;
+    kp_groups_init(&groups, table->rows);
+    for (size_t i = 0; i < keys; i++)
+        kp_groups_split_placed(&groups, kp_lua_check_column(L, table, kp_lua_text_at(L, 2, i)));
+
+    KP_AUTO_TABLE struct kp_table *result = kp_table_new();
+    kp_table_copy_stats(result, table);
+    for (size_t i = 0; i < keys; i++) {
+        const char *name = kp_lua_text_at(L, 2, i);
+        kp_table_add(result, name,
+                     kp_column_gather(kp_table_find(table, name), groups.first_rows.items,
+                                      groups.first_rows.count));
+    }
+    for (size_t i = 0; i < aggregates; i++) {
+        lua_rawgeti(L, 3, (int)i + 1);
+        const char *name = kp_lua_get_text(L, -1, "name");
+        luaL_argcheck(L, name, 3, "an aggregate without a name");
+        kp_table_add(result, name, aggregate(L, table, &groups));
+        lua_pop(L, 1);
+    }
+    kp_lua_push_table(L, kp_table_retain(result));
+    return 1;
+}
+
+static int join(lua_State *L)
+{
+    struct kp_table *left = kp_lua_check_table(L, 1), *right = kp_lua_check_table(L, 2);
+    size_t count = kp_lua_check_list(L, 3);
+    KP_AUTO_FREE const char **keys = kp_alloc(count + 1, sizeof(*keys));
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = kp_lua_text_at(L, 3, i);
+        kp_lua_check_column(L, left, keys[i]);
+        kp_lua_check_column(L, right, keys[i]);
+    }
+    KP_CLEANUP(kp_pairs_free) struct kp_pairs pairs = {0};
+    struct kp_error err;
+    if (!kp_pairs_join(&pairs, left, right, keys, count, lua_toboolean(L, 4), &err))
+        return kp_lua_raise(L, &err);
+    kp_lua_push_table(L, kp_table_gather(left, pairs.left.items, pairs.left.count));
+    kp_lua_push_table(L, kp_table_gather(right, pairs.right.items, pairs.right.count));
+    return 2;
+}
+
+static int buckets(lua_State *L)
+{
+    const struct kp_column *column =
+        kp_lua_check_column(L, kp_lua_check_table(L, 1), luaL_checkstring(L, 2));
+    kp_lua_push_column(L, "from", kp_column_buckets(column, luaL_optnumber(L, 3, 0)));
+    return 1;
+}
+
+int kp_bind_query(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"where", where}, {"sort", sort},       {"group", group},
+        {"join", join},   {"buckets", buckets}, {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,155 @@
+// The stacks of a Table: one at a time, or merged into a tree.
+#include "base/buffer.h"
+#include "export/formats.h"
+#include "script/table_box.h"
+#include "stack/call_tree.h"
+#include "stack/namer.h"
+
+static void release(void *object)
+{
+    struct kp_lua_stack *stack = object;
+    kp_dictionary_release(stack->dictionary);
+    free(stack);
+}
+
+static const struct kp_lua_stack *check_stack(lua_State *L, int index)
+{
+    return kp_lua_check_box(L, index, &kp_lua_stack_class);
+}
+
+static void set_name(lua_State *L, const char *field, struct kp_namer *namer, uint32_t id)
+{
+    kp_lua_set_text(L, field, id ? kp_strings_get(kp_namer_strings(namer), id).bytes : NULL);
+}
+
+// Adds the frames at one address to the list on top of the stack.
+static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stack_node node)
+{
+    struct kp_namer *namer = kp_stacks_namer(stacks);
+    struct kp_place place = kp_stacks_get_place(stacks, node.place);
+    uint64_t vaddr = 0;
+    bool has_vaddr = place.module && kp_module_vaddr(place.module, node.ip - place.bias, &vaddr);
+    for (size_t i = 0, count = 1; i < count; i++) {
+        struct kp_named_frame frame = kp_namer_frames(namer, node.place, node.ip, &count)[i];
+        lua_createtable(L, 0, 8);
+        set_name(L, "func", namer, frame.func);
+        set_name(L, "module", namer, kp_namer_names(namer, node.place, node.ip).module);
+        set_name(L, "file", namer, frame.file);
+        if (frame.line)
+            kp_lua_set_number(L, "line", frame.line);
+        kp_lua_set_boolean(L, "inlined", i + 1 < count);
+        kp_lua_set_boolean(L, "kernel", place.flags & KP_PLACE_KERNEL);
+        kp_lua_push_address(L, node.ip);
+        lua_setfield(L, -2, "ip");
+        if (has_vaddr) {
+            kp_lua_push_address(L, vaddr);
+            lua_setfield(L, -2, "vaddr");
+        }
+        lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+    }
+}
+
+static int stack_frames(lua_State *L)
+{
+    const struct kp_lua_stack *stack = check_stack(L, 1);
+    struct kp_stacks *stacks = kp_stacks_of(stack->dictionary);
+    lua_newtable(L);
+    for (uint32_t id = stack->id; id; id = kp_stacks_node(stacks, id).caller)
+        append_frames(L, stacks, kp_stacks_node(stacks, id));
+    return 1;
+}
+
+static int stack_funcs(lua_State *L)
+{
+    const struct kp_lua_stack *stack = check_stack(L, 1);
+    struct kp_stacks *stacks = kp_stacks_of(stack->dictionary);
+    struct kp_namer *namer = kp_stacks_namer(stacks);
+    lua_newtable(L);
+    for (uint32_t id = stack->id; id;) {
+        struct kp_stack_node node = kp_stacks_node(stacks, id);
+        uint32_t func = kp_namer_names(namer, node.place, node.ip).func;
+        lua_pushstring(L, kp_strings_get(kp_namer_strings(namer), func).bytes);
+        lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+        id = node.caller;
+    }
+    return 1;
+}
+
+static int stack_tostring(lua_State *L)
+{
+    const struct kp_lua_stack *stack = check_stack(L, 1);
+    KP_AUTO_BUFFER struct kp_buffer text = {0};
+    kp_fold_stack(&text, stack->dictionary, stack->id);
+    lua_pushlstring(L, text.size ? text.bytes : "", text.size);
+    return 1;
+}
+
+static int stack_equals(lua_State *L)
+{
+    const struct kp_lua_stack *a = check_stack(L, 1), *b = check_stack(L, 2);
+    lua_pushboolean(L, kp_stacks_equal(kp_stacks_of(a->dictionary), a->id,
+                                       kp_stacks_of(b->dictionary), b->id));
+    return 1;
+}
+
+static const luaL_Reg methods[] = {{"frames", stack_frames}, {"funcs", stack_funcs}, {NULL, NULL}};
+const struct kp_lua_class kp_lua_stack_class = {"kperf.Stack", release, methods};
+
+static int at(lua_State *L)
+{
+    const struct kp_column *column =
+        kp_lua_check_column(L, kp_lua_check_table(L, 1), luaL_checkstring(L, 2));
+    size_t row = (size_t)luaL_checkinteger(L, 3) - 1;
+    luaL_argcheck(L, column->type == KP_TYPE_STACK && row < column->count, 3, "no stack there");
+    struct kp_lua_stack **box = kp_lua_new_box(L, &kp_lua_stack_class);
+    *box = KP_NEW(struct kp_lua_stack);
+    **box = (struct kp_lua_stack){kp_dictionary_retain(column->dictionary), column->ids[row]};
+    return 1;
+}
+
+static const struct kp_column *optional_column(lua_State *L, struct kp_table *table,
+                                               const char *field)
+{
+    const char *name = kp_lua_get_text(L, 2, field);
+    return name ? kp_lua_check_column(L, table, name) : NULL;
+}
+
+static int calls(lua_State *L)
+{
+    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_call_tree_options options = {
+        .by_module = kp_lua_get_boolean(L, 2, "by_module"),
+        .counts = optional_column(L, table, "counts"),
+        .weights = optional_column(L, table, "weights"),
+    };
+    KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
+    struct kp_error err;
+    if (!kp_call_tree_build(&tree, table, options, &err))
+        return kp_lua_raise(L, &err);
+    bool inclusive = kp_lua_get_boolean(L, 2, "inclusive");
+    kp_lua_push_table(L, inclusive ? kp_call_tree_inclusive(&tree) : kp_call_tree_table(&tree));
+    lua_pushnumber(L, tree.calls.items[0].total.weight);
+    return 2;
+}
+
+static int unnamed(lua_State *L)
+{
+    const struct kp_column *code = kp_table_code_column(kp_lua_check_table(L, 1));
+    if (!code)
+        return 0;
+    lua_pushnumber(L, (double)kp_column_count_unnamed(code));
+    return 1;
+}
+
+int kp_bind_stack(lua_State *L)
+{
+    static const luaL_Reg metamethods[] = {
+        {"__tostring", stack_tostring}, {"__eq", stack_equals}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"at", at}, {"calls", calls}, {"unnamed", unnamed}, {NULL, NULL}};
+    kp_lua_push_metatable(L, &kp_lua_stack_class);
+    luaL_setfuncs(L, metamethods, 0);
+    kp_lua_set_text(L, "__metatable", kp_lua_stack_class.name);
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,195 @@
+#include "stack/call_tree.h"
+
+#include "base/map.h"
+#include "stack/namer.h"
+
+#include <math.h>
+
+struct builder {
+    struct kp_call_tree *tree;
+    bool by_module;
+    struct kp_map children; // by parent and name
+    struct kp_map calls;    // by stack
+    KP_VEC(uint32_t) path;
+};
+
+static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks *stacks,
+                      struct kp_stack_node frame)
+{
+    struct kp_call_tree *tree = builder->tree;
+    struct kp_namer *namer = kp_stacks_namer(stacks);
+    struct kp_names names = kp_namer_names(namer, frame.place, frame.ip);
+    // After a concat, `ip` and `stack` may have a store each.
+    struct kp_string text =
+        kp_strings_get(kp_namer_strings(namer), builder->by_module ? names.module : names.func);
+    uint32_t name = kp_strings_intern(tree->names, text.bytes, text.size);
+    struct kp_map_entry *child = kp_map_put(&builder->children, (uint64_t)parent << 32 | name);
+    if (!child->number) {
+        child->number = tree->calls.count;
+        struct kp_call call = {
+            .name = name,
+            .parent = parent,
+            .depth = tree->calls.items[parent].depth + 1,
+            .kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL,
+        };
+        KP_VEC_PUSH(&tree->calls, call);
+    }
+    return (uint32_t)child->number;
+}
+
+static uint32_t enter_stack(struct builder *builder, struct kp_stacks *stacks, uint32_t stack)
+{
+    const struct kp_map_entry *known = NULL;
+    for (; stack && !(known = kp_map_find(&builder->calls, stack));
+         stack = kp_stacks_node(stacks, stack).caller)
+        KP_VEC_PUSH(&builder->path, stack);
+    uint32_t call = known ? (uint32_t)known->number : 0;
+    while (builder->path.count) {
+        stack = builder->path.items[--builder->path.count];
+        call = enter(builder, call, stacks, kp_stacks_node(stacks, stack));
+        kp_map_put(&builder->calls, stack)->number = call;
+    }
+    return call;
+}
+
+static double amount(const struct kp_column *column, size_t row, double absent)
+{
+    double value = column ? kp_column_number(column, row) : absent;
+    return isnan(value) ? 0 : value;
+}
+
+static void add(struct kp_tally *to, struct kp_tally tally)
+{
+    to->count += tally.count;
+    to->weight += tally.weight;
+}
+
+bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
+                        struct kp_call_tree_options options, struct kp_error *err)
+{
+    *tree = (struct kp_call_tree){.names = kp_strings_new()};
+    KP_VEC_PUSH(&tree->calls, (struct kp_call){0});
+    const struct kp_column *code = kp_table_code_column(table);
+    if (!code && table->rows) {
+        kp_fail(err, KP_ERROR_USAGE, "this table has no sampled \"stack\" or \"ip\" column");
+        return kp_error_advise(err, "use a source's rows, or keep \"stack\" when grouping them");
+    }
+    const struct kp_column *stack = kp_table_column(table, "stack");
+    struct builder builder = {.tree = tree, .by_module = options.by_module};
+    for (size_t row = 0; row < table->rows; row++) {
+        uint32_t call =
+            stack && stack->type == KP_TYPE_STACK && stack->ids[row]
+                ? enter_stack(&builder, kp_stacks_of(stack->dictionary), stack->ids[row])
+                : enter(&builder, 0, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
+        double count = amount(options.counts, row, 1);
+        add(&tree->calls.items[call].self,
+            (struct kp_tally){count, amount(options.weights, row, count)});
+    }
+    kp_map_free(&builder.children);
+    kp_map_free(&builder.calls);
+    KP_VEC_FREE(&builder.path);
+
+    for (size_t i = tree->calls.count; i-- > 0;) {
+        struct kp_call *call = &tree->calls.items[i];
+        add(&call->total, call->self);
+        if (i > 0)
+            add(&tree->calls.items[call->parent].total, call->total);
+    }
+    if (code && !options.by_module)
+        kp_column_warn_unnamed(code);
+    return true;
+}
+
+void kp_call_tree_free(struct kp_call_tree *tree)
+{
+    KP_VEC_FREE(&tree->calls);
+    kp_strings_release(tree->names);
+}
+
+static int compare_calls(const void *left, const void *right, void *context)
+{
+    const struct kp_call_tree *tree = context;
+    const struct kp_call *a = &tree->calls.items[*(const uint32_t *)left];
+    const struct kp_call *b = &tree->calls.items[*(const uint32_t *)right];
+    if (a->depth != b->depth)
+        return KP_COMPARE(a->depth, b->depth);
+    return kp_string_compare(kp_strings_get(tree->names, a->name),
+                             kp_strings_get(tree->names, b->name));
+}
+
+uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree)
+{
+    size_t count = tree->calls.count;
+    const struct kp_call *calls = tree->calls.items;
+    KP_AUTO_FREE uint32_t *sorted = kp_alloc(count, sizeof(*sorted));
+    KP_AUTO_FREE uint32_t *descendants = kp_alloc(count, sizeof(*descendants));
+    for (size_t i = count - 1; i > 0; i--) {
+        sorted[i] = (uint32_t)i;
+        descendants[calls[i].parent] += descendants[i] + 1;
+    }
+    qsort_r(sorted, count, sizeof(*sorted), compare_calls, (void *)tree);
+
+    // Each call takes the next free run under its parent that holds it and its descendants.
+    uint32_t *walk = kp_alloc(count, sizeof(*walk));
+    KP_AUTO_FREE uint32_t *last_taken = kp_alloc(count, sizeof(*last_taken));
+    for (size_t i = 1; i < count; i++) {
+        uint32_t call = sorted[i], position = last_taken[calls[call].parent] + 1;
+        walk[position] = call;
+        last_taken[call] = position;
+        last_taken[calls[call].parent] = position + descendants[call];
+    }
+    return walk;
+}
+
+// Lists `calls[order[i]]`, or without an order, `calls[i]`.
+static struct kp_table *tabulate(struct kp_strings *names, const struct kp_call *calls,
+                                 const uint32_t *order, size_t count)
+{
+    struct kp_column *name = kp_column_new_text(names);
+    struct kp_column *depth = kp_column_new(KP_TYPE_INT32, NULL);
+    struct kp_column *kernel = kp_column_new(KP_TYPE_BOOL, NULL);
+    struct kp_column *rows = kp_column_new(KP_TYPE_DOUBLE, NULL);
+    struct kp_column *weight = kp_column_new(KP_TYPE_DOUBLE, NULL);
+    struct kp_column *self = kp_column_new(KP_TYPE_DOUBLE, NULL);
+    for (size_t i = 0; i < count; i++) {
+        const struct kp_call *call = &calls[order ? order[i] : i];
+        kp_column_push_id(name, call->name);
+        kp_column_push_int32(depth, (int32_t)call->depth);
+        kp_column_push_bool(kernel, call->kernel);
+        kp_column_push_double(rows, call->total.count);
+        kp_column_push_double(weight, call->total.weight);
+        kp_column_push_double(self, call->self.weight);
+    }
+    struct kp_table *table = kp_table_new();
+    kp_table_add(table, "name", name);
+    kp_table_add(table, "depth", depth);
+    kp_table_add(table, "kernel", kernel);
+    kp_table_add(table, "count", rows);
+    kp_table_add(table, "weight", weight);
+    kp_table_add(table, "self", self);
+    return table;
+}
+
+struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree)
+{
+    KP_AUTO_FREE uint32_t *walk = kp_call_tree_walk(tree);
+    return tabulate(tree->names, tree->calls.items, walk, tree->calls.count);
+}
+
+struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree)
+{
+    const struct kp_call *calls = tree->calls.items;
+    size_t names = kp_strings_count(tree->names);
+    KP_AUTO_FREE struct kp_call *sums = kp_alloc(names, sizeof(*sums));
+    for (size_t i = 1; i < tree->calls.count; i++) {
+        struct kp_call *sum = &sums[calls[i].name];
+        sum->name = calls[i].name;
+        add(&sum->self, calls[i].self);
+        uint32_t outer = calls[i].parent;
+        while (outer && calls[outer].name != calls[i].name)
+            outer = calls[outer].parent;
+        if (!outer)
+            add(&sum->total, calls[i].total);
+    }
+    return tabulate(tree->names, sums + 1, NULL, names - 1);
+}

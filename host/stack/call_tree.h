@@ -1,0 +1,47 @@
+// A table's stacks merged by name: what folded stacks, flame graphs and inclusive totals show.
+#pragma once
+
+#include "table/table.h"
+
+// What some rows add up to.
+struct kp_tally {
+    double count;
+    double weight;
+};
+
+struct kp_call {
+    uint32_t name; // an id in the tree's `names`
+    uint32_t parent;
+    uint32_t depth;
+    bool kernel;
+    struct kp_tally self;
+    struct kp_tally total;
+};
+
+// Call 0 is a nameless root of depth 0. A parent comes before its children.
+struct kp_call_tree {
+    KP_VEC(struct kp_call) calls;
+    struct kp_strings *names;
+};
+
+struct kp_call_tree_options {
+    bool by_module;                  // instead of by function
+    const struct kp_column *counts;  // NULL counts each row as 1
+    const struct kp_column *weights; // NULL weighs by the counts
+};
+
+// From `stack`, and for a row without one, from `ip`. Reads no DWARF.
+bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
+                        struct kp_call_tree_options options, struct kp_error *err);
+void kp_call_tree_free(struct kp_call_tree *tree);
+
+#define KP_AUTO_CALL_TREE KP_CLEANUP(kp_call_tree_free)
+
+// The calls with each one before its children, and those in order of name. The caller frees it.
+uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree);
+
+// `name depth kernel count weight self` for each call, in the order of that walk.
+struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree);
+
+// The same columns for each name, over the rows that have it anywhere in their stack, however often.
+struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree);

@@ -1,0 +1,133 @@
+// The columns that follow from `ip` or `stack`.
+#include "base/console.h"
+#include "base/map.h"
+#include "stack/namer.h"
+
+enum derived {
+    FUNC,
+    MODULE,
+    INLINE_FUNC,
+    SOURCE_FILE,
+    LINE
+};
+
+static const char *const NAMES[] = {"func", "module", "inline_func", "file", "line", NULL};
+
+// Fewer rows without a name than these are not worth a warning.
+enum {
+    NOTABLE_ROWS = 10,
+    NOTABLE_PERCENT = 5
+};
+
+const char *const *kp_derived_names(const char *source)
+{
+    return strcmp(source, "ip") == 0 || strcmp(source, "stack") == 0 ? NAMES : NULL;
+}
+
+struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row)
+{
+    if (column->places)
+        return (struct kp_stack_node){.ip = column->uint64s[row], .place = column->places[row]};
+    return kp_stacks_node(kp_stacks_of(column->dictionary), column->ids[row]);
+}
+
+const struct kp_column *kp_table_code_column(const struct kp_table *table)
+{
+    const struct kp_column *column = kp_table_column(table, "ip");
+    if (!column || !column->dictionary)
+        column = kp_table_column(table, "stack");
+    return column && column->dictionary ? column : NULL;
+}
+
+static struct kp_namer *namer_of(const struct kp_column *column)
+{
+    return kp_stacks_namer(kp_stacks_of(column->dictionary));
+}
+
+// Also counts them in `by_module`, under the id of the module's name.
+static size_t count_unnamed(const struct kp_column *column, struct kp_map *by_module)
+{
+    struct kp_namer *namer = namer_of(column);
+    size_t count = 0;
+    for (size_t row = 0; row < column->count; row++) {
+        if (kp_column_is_missing(column, row))
+            continue;
+        struct kp_stack_node leaf = kp_column_leaf(column, row);
+        struct kp_names names = kp_namer_names(namer, leaf.place, leaf.ip);
+        if (!names.has_symbol) {
+            count++;
+            kp_map_put(by_module, names.module)->number++;
+        }
+    }
+    return count;
+}
+
+size_t kp_column_count_unnamed(const struct kp_column *column)
+{
+    KP_CLEANUP(kp_map_free) struct kp_map by_module = {0};
+    return count_unnamed(column, &by_module);
+}
+
+static const char *remedy_for(const char *module)
+{
+    if (strcmp(module, "[kernel]") == 0)
+        return "run as root, or set kernel.kptr_restrict to 0, to read the kernel's symbols";
+    if (strcmp(module, "[jit]") == 0)
+        return "have the runtime write /tmp/perf-PID.map (node --perf-basic-prof, python -X perf)";
+    if (strcmp(module, "[unknown]") == 0)
+        return "nothing is known to have been mapped there; see `lost` in :stats()";
+    return "install its debug symbols, set DEBUGINFOD_URLS, or build it without stripping";
+}
+
+void kp_column_warn_unnamed(const struct kp_column *column)
+{
+    static struct kp_map blamed;
+
+    KP_CLEANUP(kp_map_free) struct kp_map by_module = {0};
+    size_t count = count_unnamed(column, &by_module);
+    if (count < NOTABLE_ROWS || count * 100 < column->count * NOTABLE_PERCENT)
+        return;
+    struct kp_map_entry worst = {0};
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&by_module, entry));)
+        worst = entry->number > worst.number ? *entry : worst;
+    struct kp_string module =
+        kp_strings_get(kp_namer_strings(namer_of(column)), (uint32_t)worst.key);
+    if (kp_map_put(&blamed, kp_hash_bytes(module.bytes, module.size))->number++ == 0)
+        kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count,
+                column->count, (int)strcspn(module.bytes, "\n"), module.bytes,
+                remedy_for(module.bytes));
+}
+
+// The id of a text or a line; 0 if it is unknown.
+static uint32_t derive(struct kp_namer *namer, struct kp_stack_node leaf, enum derived what)
+{
+    if (what == FUNC || what == MODULE) {
+        struct kp_names names = kp_namer_names(namer, leaf.place, leaf.ip);
+        return what == FUNC ? names.func : names.module;
+    }
+    size_t count;
+    const struct kp_named_frame *innermost = kp_namer_frames(namer, leaf.place, leaf.ip, &count);
+    return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
+}
+
+struct kp_column *kp_derive_column(const struct kp_column *source, const char *name)
+{
+    enum derived what = FUNC;
+    while (what < LINE && strcmp(NAMES[what], name) != 0)
+        what++;
+    struct kp_namer *namer = namer_of(source);
+    struct kp_column *column = what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
+                                            : kp_column_new_text(kp_namer_strings(namer));
+    kp_column_reserve(column, source->count);
+    for (size_t row = 0; row < source->count; row++) {
+        bool is_missing = kp_column_is_missing(source, row);
+        uint32_t value = is_missing ? 0 : derive(namer, kp_column_leaf(source, row), what);
+        if (value)
+            kp_column_push_id(column, value);
+        else
+            kp_column_push_missing(column);
+    }
+    if (what == FUNC || what == INLINE_FUNC)
+        kp_column_warn_unnamed(source);
+    return column;
+}

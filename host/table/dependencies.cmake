@@ -1,1 +1,0 @@
-target_link_libraries(kp_table PUBLIC m)

@@ -1,0 +1,36 @@
+// Narrowing a list of rows by the values of columns.
+#pragma once
+
+#include "base/vec.h"
+#include "table/column.h"
+
+// Rows in ascending order.
+struct kp_selection {
+    uint32_t *rows;
+    size_t count;
+};
+
+// Inclusive bounds, as table/order.h gives them.
+struct kp_range {
+    uint64_t low;
+    uint64_t high;
+};
+
+struct kp_condition {
+    // For texts, asked once for each distinct one.
+    bool (*accepts)(struct kp_string text, void *context);
+    void *context;
+    // For other types. They may coincide, but not overlap otherwise.
+    KP_VEC(struct kp_range) ranges;
+    // Whether the bounds are doubles, and so the values are compared as Lua sees them.
+    bool as_doubles;
+    // Keeps the rows that fail instead. Missing values and NaN always fail.
+    bool negated;
+};
+
+void kp_selection_narrow(struct kp_selection *selection, const struct kp_column *column,
+                         struct kp_condition *condition);
+
+// The lower bound of each value's bucket in a histogram: a multiple of `step`, or if that is 0, a
+// power of two, its negative, or 0. Missing for what is not a finite number.
+struct kp_column *kp_column_buckets(const struct kp_column *column, double step);

@@ -1,0 +1,48 @@
+// Sorting rows into groups of equal keys, and what follows from that: aggregates and joins.
+#pragma once
+
+#include "table/table.h"
+
+// Groups are numbered from 0 in order of their first rows. Missing is a key like any other.
+struct kp_groups {
+    size_t rows;
+    uint32_t *of_row;
+    KP_VEC(uint32_t) first_rows; // its count is the number of groups
+};
+
+// Starts with one group of all rows, even of none.
+void kp_groups_init(struct kp_groups *groups, size_t rows);
+// Splits each group by the values of `key`.
+void kp_groups_split(struct kp_groups *groups, const struct kp_column *key);
+// Also tells apart equal addresses that lay in different places, as in two processes.
+void kp_groups_split_placed(struct kp_groups *groups, const struct kp_column *key);
+void kp_groups_free(struct kp_groups *groups);
+
+#define KP_AUTO_GROUPS KP_CLEANUP(kp_groups_free)
+
+// Each of these gives a new column with a row for each group. They skip missing values and NaN.
+// A group with nothing else gets NaN from a column of doubles, and otherwise a missing value.
+
+struct kp_column *kp_groups_size(const struct kp_groups *groups);
+// Exact for integers, unless a sum passes 64 bits.
+struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column);
+struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column);
+// Of a sample: it divides by n - 1.
+struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column);
+// The least value that `percent` of the values do not exceed: 0 is the minimum, 100 the maximum.
+struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
+                                       const struct kp_column *column, double percent);
+struct kp_column *kp_groups_distinct(const struct kp_groups *groups,
+                                     const struct kp_column *column);
+
+// The rows of two tables that have equal keys, in the order of the left one.
+struct kp_pairs {
+    KP_VEC(uint32_t) left;
+    KP_VEC(uint32_t) right; // KP_NO_ROW beside a left row that was kept without a match
+};
+
+// Both tables must have all `keys`. A missing key or NaN matches nothing.
+bool kp_pairs_join(struct kp_pairs *pairs, struct kp_table *left, struct kp_table *right,
+                   const char *const *keys, size_t key_count, bool keep_unmatched,
+                   struct kp_error *err);
+void kp_pairs_free(struct kp_pairs *pairs);
