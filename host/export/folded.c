@@ -29,11 +29,9 @@ void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint
     KP_VEC_FREE(&funcs);
 }
 
-bool kp_export_folded(struct kp_output *output, const struct kp_table *table, struct kp_error *err)
+bool kp_export_folded(struct kp_output *output, const struct kp_table *table, const struct kp_column *counts, struct kp_error *err)
 {
-    const struct kp_column *counts = kp_table_column(table, "count");
-    struct kp_call_tree_options options = {
-        .counts = counts && kp_type_is_number(counts->type) ? counts : NULL};
+    struct kp_call_tree_options options = {.counts = counts};
     KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
     if (!kp_call_tree_build(&tree, table, options, err))
         return false;

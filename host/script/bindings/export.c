@@ -44,8 +44,10 @@ static int output_json(lua_State *L)
 static int output_folded(lua_State *L)
 {
     struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
+    struct kp_table *table = kp_lua_check_table(L, 2);
+    const struct kp_column *counts = lua_isnoneornil(L, 3) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, 3));
     struct kp_error err;
-    return kp_export_folded(output, kp_lua_check_table(L, 2), &err) ? 0 : kp_lua_raise(L, &err);
+    return kp_export_folded(output, table, counts, &err) ? 0 : kp_lua_raise(L, &err);
 }
 
 static int output_commit(lua_State *L)

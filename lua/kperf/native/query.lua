@@ -1,0 +1,51 @@
+---@meta kperf.native.query
+
+---@class kperf.native.Condition
+---@field name string
+---@field accepts? fun(text: string): any for a text column, called once for each distinct text
+---@field bounds? any[] for other columns: low, high, low, high and so on, inclusive
+---@field exact? boolean whether the bounds are 64-bit cdata
+---@field negated? boolean
+
+---@class kperf.native.Aggregate
+---@field name string
+---@field how "count"|"sum"|"mean"|"stddev"|"distinct"|"percentile"
+---@field column? string
+---@field percent? number
+---@field needs? string[] rows without a value in one of these columns are skipped
+
+local M = {}
+
+---@param t kperf.Table
+---@param conditions kperf.native.Condition[]
+---@return kperf.Table
+function M.where(t, conditions) end
+
+---@param t kperf.Table
+---@param keys { name: string, descending?: boolean }[]
+---@return kperf.Table
+function M.sort(t, keys) end
+
+---@param t kperf.Table
+---@param keys string[]
+---@param aggregates kperf.native.Aggregate[]
+---@return kperf.Table groups in order of their first rows
+function M.group(t, keys, aggregates) end
+
+--- The rows of both Tables, lined up so that those with equal keys have one number.
+---@param left kperf.Table
+---@param right kperf.Table
+---@param keys string[]
+---@param keep_unmatched? boolean
+---@return kperf.Table left
+---@return kperf.Table right
+function M.join(left, right, keys, keep_unmatched) end
+
+--- The column `from`: where each row's bucket starts.
+---@param t kperf.Table
+---@param name string
+---@param step? number powers of two unless given
+---@return kperf.Table
+function M.buckets(t, name, step) end
+
+return M

@@ -1,0 +1,45 @@
+---@meta kperf.native.stack
+
+--- One function on a stack.
+---@class kperf.StackFrame
+---@field func string
+---@field module string
+---@field file? string
+---@field line? integer
+---@field inlined boolean
+---@field kernel boolean
+---@field ip kperf.Address
+---@field vaddr? kperf.Address the same address in the module's ELF file
+
+--- A call stack. Equal ones compare equal, and `tostring` gives the functions, outermost first.
+---@class kperf.Stack: userdata
+local Stack = {}
+
+--- Its frames, innermost first, with inlined functions, files and lines.
+---@return kperf.StackFrame[]
+function Stack:frames() end
+
+--- The names of its functions, innermost first. Unlike `frames`, it reads no DWARF.
+---@return string[]
+function Stack:funcs() end
+
+local M = {}
+
+---@param t kperf.Table
+---@param name string
+---@param row integer
+---@return kperf.Stack
+function M.at(t, name, row) end
+
+--- The call tree in preorder, from a root of depth 0; or with `inclusive`, a row for each name.
+---@param t kperf.Table
+---@param options { by_module?: boolean, counts?: string, weights?: string, inclusive?: boolean }
+---@return kperf.Table calls `name depth kernel count weight self`
+---@return number weight of all rows
+function M.calls(t, options) end
+
+---@param t kperf.Table
+---@return integer? rows in no known function; nil if it has no code addresses
+function M.unnamed(t) end
+
+return M
