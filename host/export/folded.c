@@ -29,9 +29,10 @@ void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint
     KP_VEC_FREE(&funcs);
 }
 
-bool kp_export_folded(struct kp_output *output, const struct kp_table *table, const struct kp_column *counts, struct kp_error *err)
+bool kp_export_folded(struct kp_output *output, const struct kp_table *table,
+                      const struct kp_column *counts, struct kp_error *err)
 {
-    struct kp_call_tree_options options = {.counts = counts};
+    struct kp_call_tree_options options = {.by_func = true, .counts = counts};
     KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
     if (!kp_call_tree_build(&tree, table, options, err))
         return false;
@@ -42,7 +43,7 @@ bool kp_export_folded(struct kp_output *output, const struct kp_table *table, co
     for (size_t i = 1; i < tree.calls.count && kp_output_drain(output); i++) {
         const struct kp_call *call = &tree.calls.items[walk[i]];
         line.size = line_sizes[call->depth - 1];
-        append_frame(&line, kp_strings_get(tree.names, call->name), call->depth == 1);
+        append_frame(&line, kp_strings_get(tree.names, call->func), call->depth == 1);
         line_sizes[call->depth] = line.size;
         if (call->self.count == 0)
             continue;

@@ -10,7 +10,8 @@ void kp_export_json(struct kp_output *output, const struct kp_table *table);
 
 // A line for each distinct stack of names: its frames from the root, and how many rows have it,
 // or unless `counts` is NULL, the sum of that.
-bool kp_export_folded(struct kp_output *output, const struct kp_table *table, const struct kp_column *counts, struct kp_error *err);
+bool kp_export_folded(struct kp_output *output, const struct kp_table *table,
+                      const struct kp_column *counts, struct kp_error *err);
 
 // Appends the functions of a stack as such a line has them.
 void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint32_t stack);

@@ -7,11 +7,24 @@
 
 struct builder {
     struct kp_call_tree *tree;
-    bool by_module;
-    struct kp_map children; // by parent and name
+    struct kp_call_tree_options options;
+    struct kp_map labels;   // a number for each pair of function and module
+    struct kp_map children; // by parent and label
     struct kp_map calls;    // by stack
     KP_VEC(uint32_t) path;
 };
+
+static uint64_t name_of(const struct kp_call *call)
+{
+    return (uint64_t)call->module << 32 | call->func;
+}
+
+// After a concat, `ip` and `stack` may have a store each, so the tree has a pool of its own.
+static uint32_t copy_name(struct kp_call_tree *tree, struct kp_namer *namer, uint32_t id)
+{
+    struct kp_string text = kp_strings_get(kp_namer_strings(namer), id);
+    return kp_strings_intern(tree->names, text.bytes, text.size);
+}
 
 static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks *stacks,
                       struct kp_stack_node frame)
@@ -19,19 +32,20 @@ static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks
     struct kp_call_tree *tree = builder->tree;
     struct kp_namer *namer = kp_stacks_namer(stacks);
     struct kp_names names = kp_namer_names(namer, frame.place, frame.ip);
-    // After a concat, `ip` and `stack` may have a store each.
-    struct kp_string text =
-        kp_strings_get(kp_namer_strings(namer), builder->by_module ? names.module : names.func);
-    uint32_t name = kp_strings_intern(tree->names, text.bytes, text.size);
-    struct kp_map_entry *child = kp_map_put(&builder->children, (uint64_t)parent << 32 | name);
+    struct kp_call call = {
+        .func = builder->options.by_func ? copy_name(tree, namer, names.func) : 0,
+        .module = builder->options.by_module ? copy_name(tree, namer, names.module) : 0,
+        .parent = parent,
+        .depth = tree->calls.items[parent].depth + 1,
+        .kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL,
+    };
+    struct kp_map_entry *label = kp_map_put(&builder->labels, name_of(&call));
+    if (!label->number)
+        label->number = builder->labels.count;
+    struct kp_map_entry *child =
+        kp_map_put(&builder->children, (uint64_t)parent << 32 | label->number);
     if (!child->number) {
         child->number = tree->calls.count;
-        struct kp_call call = {
-            .name = name,
-            .parent = parent,
-            .depth = tree->calls.items[parent].depth + 1,
-            .kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL,
-        };
         KP_VEC_PUSH(&tree->calls, call);
     }
     return (uint32_t)child->number;
@@ -75,7 +89,7 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
         return kp_error_advise(err, "use a source's rows, or keep \"stack\" when grouping them");
     }
     const struct kp_column *stack = kp_table_column(table, "stack");
-    struct builder builder = {.tree = tree, .by_module = options.by_module};
+    struct builder builder = {.tree = tree, .options = options};
     for (size_t row = 0; row < table->rows; row++) {
         uint32_t call =
             stack && stack->type == KP_TYPE_STACK && stack->ids[row]
@@ -87,6 +101,7 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
     }
     kp_map_free(&builder.children);
     kp_map_free(&builder.calls);
+    kp_map_free(&builder.labels);
     KP_VEC_FREE(&builder.path);
 
     for (size_t i = tree->calls.count; i-- > 0;) {
@@ -95,7 +110,7 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
         if (i > 0)
             add(&tree->calls.items[call->parent].total, call->total);
     }
-    if (code && !options.by_module)
+    if (code && options.by_func)
         kp_column_warn_unnamed(code);
     return true;
 }
@@ -113,8 +128,8 @@ static int compare_calls(const void *left, const void *right, void *context)
     const struct kp_call *b = &tree->calls.items[*(const uint32_t *)right];
     if (a->depth != b->depth)
         return KP_COMPARE(a->depth, b->depth);
-    return kp_string_compare(kp_strings_get(tree->names, a->name),
-                             kp_strings_get(tree->names, b->name));
+    return kp_string_compare(kp_strings_get(tree->names, a->func),
+                             kp_strings_get(tree->names, b->func));
 }
 
 uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree)
@@ -145,7 +160,8 @@ uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree)
 static struct kp_table *tabulate(struct kp_strings *names, const struct kp_call *calls,
                                  const uint32_t *order, size_t count)
 {
-    struct kp_column *name = kp_column_new_text(names);
+    struct kp_column *func = kp_column_new_text(names);
+    struct kp_column *module = kp_column_new_text(names);
     struct kp_column *depth = kp_column_new(KP_TYPE_INT32, NULL);
     struct kp_column *kernel = kp_column_new(KP_TYPE_BOOL, NULL);
     struct kp_column *rows = kp_column_new(KP_TYPE_DOUBLE, NULL);
@@ -153,7 +169,8 @@ static struct kp_table *tabulate(struct kp_strings *names, const struct kp_call 
     struct kp_column *self = kp_column_new(KP_TYPE_DOUBLE, NULL);
     for (size_t i = 0; i < count; i++) {
         const struct kp_call *call = &calls[order ? order[i] : i];
-        kp_column_push_id(name, call->name);
+        kp_column_push_id(func, call->func);
+        kp_column_push_id(module, call->module);
         kp_column_push_int32(depth, (int32_t)call->depth);
         kp_column_push_bool(kernel, call->kernel);
         kp_column_push_double(rows, call->total.count);
@@ -161,7 +178,8 @@ static struct kp_table *tabulate(struct kp_strings *names, const struct kp_call 
         kp_column_push_double(self, call->self.weight);
     }
     struct kp_table *table = kp_table_new();
-    kp_table_add(table, "name", name);
+    kp_table_add(table, "func", func);
+    kp_table_add(table, "module", module);
     kp_table_add(table, "depth", depth);
     kp_table_add(table, "kernel", kernel);
     kp_table_add(table, "count", rows);
@@ -179,17 +197,23 @@ struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree)
 struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree)
 {
     const struct kp_call *calls = tree->calls.items;
-    size_t names = kp_strings_count(tree->names);
-    KP_AUTO_FREE struct kp_call *sums = kp_alloc(names, sizeof(*sums));
+    KP_CLEANUP(kp_map_free) struct kp_map positions = {0};
+    KP_VEC(struct kp_call) sums = {0};
     for (size_t i = 1; i < tree->calls.count; i++) {
-        struct kp_call *sum = &sums[calls[i].name];
-        sum->name = calls[i].name;
+        struct kp_map_entry *position = kp_map_put(&positions, name_of(&calls[i]));
+        if (!position->number) {
+            KP_VEC_PUSH(&sums, (struct kp_call){.func = calls[i].func, .module = calls[i].module});
+            position->number = sums.count;
+        }
+        struct kp_call *sum = &sums.items[position->number - 1];
         add(&sum->self, calls[i].self);
         uint32_t outer = calls[i].parent;
-        while (outer && calls[outer].name != calls[i].name)
+        while (outer && name_of(&calls[outer]) != name_of(&calls[i]))
             outer = calls[outer].parent;
         if (!outer)
             add(&sum->total, calls[i].total);
     }
-    return tabulate(tree->names, sums + 1, NULL, names - 1);
+    struct kp_table *table = tabulate(tree->names, sums.items, NULL, sums.count);
+    KP_VEC_FREE(&sums);
+    return table;
 }

@@ -10,7 +10,8 @@ struct kp_tally {
 };
 
 struct kp_call {
-    uint32_t name; // an id in the tree's `names`
+    uint32_t func;   // an id in the tree's `names`; 0 unless the tree is by function
+    uint32_t module; // likewise
     uint32_t parent;
     uint32_t depth;
     bool kernel;
@@ -25,7 +26,8 @@ struct kp_call_tree {
 };
 
 struct kp_call_tree_options {
-    bool by_module;                  // instead of by function
+    bool by_func; // what tells calls apart: either or both
+    bool by_module;
     const struct kp_column *counts;  // NULL counts each row as 1
     const struct kp_column *weights; // NULL weighs by the counts
 };
@@ -40,8 +42,9 @@ void kp_call_tree_free(struct kp_call_tree *tree);
 // The calls with each one before its children, and those in order of name. The caller frees it.
 uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree);
 
-// `name depth kernel count weight self` for each call, in the order of that walk.
+// `func module depth kernel count weight self` for each call, in the order of that walk.
 struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree);
 
-// The same columns for each name, over the rows that have it anywhere in their stack, however often.
+// The same columns for each name, over the rows that have it anywhere in their stack, however
+// often.
 struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree);

@@ -98,8 +98,9 @@ static struct location *locate(struct kp_namer *namer, uint32_t place_id, uint64
     struct location wanted = {
         .module = place.module, .offset = place.module ? ip - place.bias : 0, .flags = place.flags};
     uint32_t fresh = (uint32_t)namer->locations.count + 1;
-    uint32_t id = kp_index_intern(&namer->index, kp_hash_add((uintptr_t)place.module, wanted.offset),
-                                  fresh, matches, &(struct lookup){namer, &wanted});
+    uint32_t id =
+        kp_index_intern(&namer->index, kp_hash_add((uintptr_t)place.module, wanted.offset), fresh,
+                        matches, &(struct lookup){namer, &wanted});
     if (id == fresh) {
         wanted.names = resolve(namer->strings, &wanted);
         KP_VEC_PUSH(&namer->locations, wanted);

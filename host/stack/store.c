@@ -40,7 +40,7 @@ size_t kp_stacks_bytes(const struct kp_stacks *stacks)
     return sizeof(*stacks) + stacks->places.capacity * sizeof(struct kp_place) +
            stacks->nodes.capacity * sizeof(struct kp_stack_node) +
            kp_index_bytes(&stacks->place_index) + kp_index_bytes(&stacks->node_index) +
-(stacks->namer ? kp_namer_bytes(stacks->namer) : 0);
+           (stacks->namer ? kp_namer_bytes(stacks->namer) : 0);
 }
 
 uint32_t kp_stacks_count(const struct kp_stacks *stacks)
@@ -63,7 +63,8 @@ bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struc
 {
     while (stack && other) {
         struct kp_stack_node a = stacks->nodes.items[stack], b = others->nodes.items[other];
-        if (a.ip != b.ip || stacks->places.items[a.place].module != others->places.items[b.place].module)
+        if (a.ip != b.ip ||
+            stacks->places.items[a.place].module != others->places.items[b.place].module)
             return false;
         stack = a.caller;
         other = b.caller;

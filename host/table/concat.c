@@ -93,8 +93,8 @@ static uint32_t import(struct kp_column *to, const struct kp_column *from, uint3
         entry->number = kp_strings_intern(to->strings, text.bytes, text.size);
     } else {
         const struct kp_dictionary_kind *kind = to->dictionary->kind;
-        entry->number = (to->places ? kind->import_place : kind->import_stack)(
-            to->dictionary, from->dictionary, id);
+        entry->number = (to->places ? kind->import_place
+                                    : kind->import_stack)(to->dictionary, from->dictionary, id);
     }
     return (uint32_t)entry->number;
 }

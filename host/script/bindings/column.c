@@ -16,8 +16,7 @@ static void push_stack(lua_State *L, struct kp_column *column)
     const struct kp_dictionary_kind *kind = stack->dictionary->kind;
     if (!column->dictionary)
         column->dictionary = kind->create();
-    kp_column_push_id(column,
-                      kind->import_stack(column->dictionary, stack->dictionary, stack->id));
+    kp_column_push_id(column, kind->import_stack(column->dictionary, stack->dictionary, stack->id));
 }
 
 static void push_integer(lua_State *L, struct kp_column *column)

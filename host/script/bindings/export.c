@@ -45,7 +45,8 @@ static int output_folded(lua_State *L)
 {
     struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
     struct kp_table *table = kp_lua_check_table(L, 2);
-    const struct kp_column *counts = lua_isnoneornil(L, 3) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, 3));
+    const struct kp_column *counts =
+        lua_isnoneornil(L, 3) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, 3));
     struct kp_error err;
     return kp_export_folded(output, table, counts, &err) ? 0 : kp_lua_raise(L, &err);
 }
@@ -65,8 +66,13 @@ static int output_close(lua_State *L)
 }
 
 static const luaL_Reg methods[] = {
-    {"write", output_write},   {"csv", output_csv},     {"json", output_json}, {"folded", output_folded},
-    {"commit", output_commit}, {"close", output_close}, {NULL, NULL},
+    {"write", output_write},
+    {"csv", output_csv},
+    {"json", output_json},
+    {"folded", output_folded},
+    {"commit", output_commit},
+    {"close", output_close},
+    {NULL, NULL},
 };
 static const struct kp_lua_class OUTPUT = {"kperf.Output", release, methods};
 
@@ -102,8 +108,10 @@ static int terminal_width(lua_State *L)
 
 int kp_bind_export(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"create", create}, {"printable", printable}, {"terminal_width", terminal_width}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"create", create},
+                                         {"printable", printable},
+                                         {"terminal_width", terminal_width},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

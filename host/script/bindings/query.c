@@ -110,8 +110,9 @@ static struct kp_column *aggregate(lua_State *L, struct kp_table *table,
 {
     static const char *const names[] = {"sum",        "mean",  "stddev", "distinct",
                                         "percentile", "count", NULL};
-    static struct kp_column *(*const plain[])(const struct kp_groups *, const struct kp_column *) =
-        {kp_groups_sum, kp_groups_mean, kp_groups_stddev, kp_groups_distinct};
+    static struct kp_column *(*const plain[])(const struct kp_groups *,
+                                              const struct kp_column *) = {
+        kp_groups_sum, kp_groups_mean, kp_groups_stddev, kp_groups_distinct};
     lua_getfield(L, -1, "how");
     size_t how = (size_t)luaL_checkoption(L, -1, NULL, names);
     lua_pop(L, 1);

@@ -87,8 +87,8 @@ static int stack_tostring(lua_State *L)
 static int stack_equals(lua_State *L)
 {
     const struct kp_lua_stack *a = check_stack(L, 1), *b = check_stack(L, 2);
-    lua_pushboolean(L, kp_stacks_equal(kp_stacks_of(a->dictionary), a->id,
-                                       kp_stacks_of(b->dictionary), b->id));
+    lua_pushboolean(
+        L, kp_stacks_equal(kp_stacks_of(a->dictionary), a->id, kp_stacks_of(b->dictionary), b->id));
     return 1;
 }
 
@@ -118,6 +118,7 @@ static int calls(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_table(L, 1);
     struct kp_call_tree_options options = {
+        .by_func = kp_lua_get_boolean(L, 2, "by_func"),
         .by_module = kp_lua_get_boolean(L, 2, "by_module"),
         .counts = optional_column(L, table, "counts"),
         .weights = optional_column(L, table, "weights"),

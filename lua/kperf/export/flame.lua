@@ -41,7 +41,9 @@ local M = {}
 ---@return string
 local function xml(bytes, max_width)
   -- XML also bars U+FFFE and U+FFFF.
-  return (export.printable(bytes, max_width):gsub('[<>&"]', ENTITIES):gsub("\239\191[\190\191]", "\239\191\189"))
+  return (
+    export.printable(bytes, max_width):gsub('[<>&"]', ENTITIES):gsub("\239\191[\190\191]", "\239\191\189")
+  )
 end
 
 --- Warm for user code, blue for the kernel and grey without a name; the same in every graph.
@@ -93,7 +95,7 @@ end
 ---@type kperf.Format
 function M.write(output, t, options)
   local weight = options.weight or schema.weights(t)
-  local calls, total = stack.calls(t, { counts = schema.counts(t), weights = weight })
+  local calls, total = stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight })
   local amount = amounts(t, weight)
 
   -- A call starts where its parent does, or where its elder sibling ends.
@@ -114,26 +116,30 @@ function M.write(output, t, options)
   output:write(HEAD:format(height, title, style, title, xml(summary(t, amount(calls[1]))), height - 12))
   for _, frame in ipairs(drawn) do
     local call, left, width = frame.call, 100 * frame.start, 100 * frame.share
-    local name = call.depth == 0 and "all" or call.name
+    local name = call.depth == 0 and "all" or call.func
     local y = TOP + (deepest - call.depth) * ROW_HEIGHT
     local room = math.floor((frame.share * ASSUMED_WIDTH - 6) / CHARACTER_WIDTH)
-    output:write(FRAME:format(
-      call.depth,
-      frame.start,
-      frame.share,
-      xml(name),
-      ("%.2f%%, %s"):format(width, amount(call)),
-      left,
-      y,
-      width,
-      ROW_HEIGHT - 1,
-      color(call.depth == 0 and "[all]" or name, call.kernel),
-      left,
-      y + ROW_HEIGHT - 5,
-      room >= 3 and xml(name, room) or ""
-    ))
+    output:write(
+      FRAME:format(
+        call.depth,
+        frame.start,
+        frame.share,
+        xml(name),
+        ("%.2f%%, %s"):format(width, amount(call)),
+        left,
+        y,
+        width,
+        ROW_HEIGHT - 1,
+        color(call.depth == 0 and "[all]" or name, call.kernel),
+        left,
+        y + ROW_HEIGHT - 5,
+        room >= 3 and xml(name, room) or ""
+      )
+    )
   end
-  output:write(("</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n"):format(host.embedded("kperf/export/flame.js")))
+  output:write(
+    ("</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n"):format(host.embedded("kperf/export/flame.js"))
+  )
 end
 
 return M

@@ -32,21 +32,23 @@ local FORMATS = {
   end,
 }
 
-local UNSUPPORTED = { [".html"] = true, [".pb.gz"] = true, [".pftrace"] = true, [".db"] = true, [".data"] = true }
+local UNSUPPORTED =
+  { [".html"] = true, [".pb.gz"] = true, [".pftrace"] = true, [".db"] = true, [".data"] = true }
 
-local M = {}
-
---- The format of `path`. A tool can call this before its run, so that a bad name costs nothing.
 ---@param path any
 ---@return kperf.Format
-function M.format_of(path)
+local function format_of(path)
   local name = check.c_string(path, "the path to save to"):lower()
   local ending = name:match("%.pb%.gz$") or name:match("%.[^./]*$")
   if not FORMATS[ending] then
     local endings = check.sorted_keys(FORMATS)
     local remedy = "end its name in one of " .. table.concat(endings, ", ")
     if UNSUPPORTED[ending] then
-      errors.raise("unsupported", ('cannot save "%s": this version does not write %s'):format(path, ending), remedy)
+      errors.raise(
+        "unsupported",
+        ('cannot save "%s": this version does not write %s'):format(path, ending),
+        remedy
+      )
     end
     errors.raise(
       "usage",
@@ -57,11 +59,20 @@ function M.format_of(path)
   return FORMATS[ending]
 end
 
+local M = {}
+
+--- Raises what saving to `path` would for its name or folder, so that a tool can ask before its run.
+---@param path any
+function M.check(path)
+  format_of(path)
+  export.create(path):close()
+end
+
 ---@param t kperf.Table
 ---@param path any
 ---@param options any
 function M.save(t, path, options)
-  local format = M.format_of(path)
+  local format = format_of(path)
   options = check.options(options, { title = check.string, weight = check.string }, "t:save")
   if options.weight then
     schema.require_number(t, options.weight, "a weight")

@@ -33,8 +33,8 @@ function M.at(t, name, row) end
 
 --- The call tree in preorder, from a root of depth 0; or with `inclusive`, a row for each name.
 ---@param t kperf.Table
----@param options { by_module?: boolean, counts?: string, weights?: string, inclusive?: boolean }
----@return kperf.Table calls `name depth kernel count weight self`
+---@param options { by_func?: boolean, by_module?: boolean, counts?: string, weights?: string, inclusive?: boolean }
+---@return kperf.Table calls `func module depth kernel count weight self`
 ---@return number weight of all rows
 function M.calls(t, options) end
 

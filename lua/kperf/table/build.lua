@@ -92,7 +92,9 @@ end
 ---@return kperf.Table
 function M.from_rows(rows, names)
   local plain = {}
-  for number, row in ipairs(check.list_of(check.table)(check.table(rows, "the rows"), "each row of kperf.table")) do
+  for number, row in
+    ipairs(check.list_of(check.table)(check.table(rows, "the rows"), "each row of kperf.table"))
+  do
     plain[number] = getmetatable(row) == "kperf.Row" and not names and row:copy() or row
   end
   local given = names or names_in(plain)
@@ -115,7 +117,8 @@ function M.from_rows(rows, names)
       values[number] = value
     end
     local column = M.column(name, values, #plain)
-    parts[position] = { name = name, from = column, unit = schema.has_number(column, name) and UNITS[name] or nil }
+    parts[position] =
+      { name = name, from = column, unit = schema.has_number(column, name) and UNITS[name] or nil }
   end
   return native.assemble(parts, {})
 end

@@ -21,7 +21,11 @@ local M = {}
 local function aggregate(name, how, column)
   local percent = PERCENTS[how] or tonumber(how:match("^p(%d+%.?%d*)$"))
   if percent and percent > 100 then
-    errors.raise("usage", ("there is no percentile %s"):format(how), "they go up to p100; write p99.9 with its point")
+    errors.raise(
+      "usage",
+      ("there is no percentile %s"):format(how),
+      "they go up to p100; write p99.9 with its point"
+    )
   elseif not percent and not PLAIN[how] then
     errors.unknown("aggregate", how, FUNCTIONS)
   end
@@ -68,7 +72,11 @@ local function plan(t, keys, asked)
   end
   for _, key in ipairs(keys) do
     if asked[key] then
-      errors.raise("usage", ('"%s" is both a key and an aggregate'):format(key), "give the aggregate another name")
+      errors.raise(
+        "usage",
+        ('"%s" is both a key and an aggregate'):format(key),
+        "give the aggregate another name"
+      )
     end
     taken[key] = true
   end
@@ -99,7 +107,10 @@ end
 function M.compute(t, name, computed)
   local inputs, values = {}, {}
   for _, input in ipairs(computed.inputs) do
-    local alone = native.assemble({ { name = input, from = t, column = schema.hidden_name(name, input) } }, {})
+    local alone = native.assemble(
+      { { name = input, from = t, column = schema.hidden_name(name, input) } },
+      {}
+    )
     inputs[input] = view.column(alone, input)
   end
   for row = 1, #t do
@@ -148,7 +159,8 @@ function M.run(t, keys, wanted)
   for _, each in ipairs(wanted) do
     defaults[each.name] = each.name == each.column and old.defaults[each.name] or nil
   end
-  schema.of(result).traits = { computed = computed, defaults = defaults, counted = wanted[1] and wanted[1].name == "count" }
+  schema.of(result).traits =
+    { computed = computed, defaults = defaults, counted = wanted[1] and wanted[1].name == "count" }
   return result
 end
 

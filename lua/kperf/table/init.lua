@@ -185,7 +185,7 @@ function Table:format(options)
   return require("kperf.table.layout").format(self, options)
 end
 
---- Writes aligned text with units and bars to standard output. On a terminal it fits the width,
+--- Writes aligned text with units and bars to `io.output()`. On a terminal it fits the width,
 --- and shows only the start of a very long Table.
 ---@param options? kperf.PrintOptions
 function Table:print(options)
@@ -213,7 +213,11 @@ function class.__index(t, key)
   if type(key) == "number" then
     return view.row(t, key)
   elseif not Table[key] and schema.of(t).known[key] then
-    errors.raise("usage", ('"%s" is a column, not a method'):format(key), ('use t:col("%s"), or t[1].%s'):format(key, key))
+    errors.raise(
+      "usage",
+      ('"%s" is a column, not a method'):format(key),
+      ('use t:col("%s"), or t[1].%s'):format(key, key)
+    )
   end
   return Table[key] or errors.unknown("method of a Table", key, check.sorted_keys(Table))
 end

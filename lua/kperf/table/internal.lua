@@ -58,10 +58,14 @@ end
 function M.with_computed(t, name, computed)
   local parts = schema.parts(t)
   for _, input in ipairs(computed.inputs) do
-    table.insert(parts, { name = schema.hidden_name(name, input), from = t, column = schema.require(t, input) })
+    table.insert(
+      parts,
+      { name = schema.hidden_name(name, input), from = t, column = schema.require(t, input) }
+    )
   end
   local inputs = schema.inherit(schema.assemble(t, parts), t)
-  local result = build.add(inputs, name, require("kperf.table.group").compute(inputs, name, computed), computed.unit)
+  local result =
+    build.add(inputs, name, require("kperf.table.group").compute(inputs, name, computed), computed.unit)
   schema.of(result).traits.computed[name] = computed
   return result
 end

@@ -235,7 +235,8 @@ end
 ---@param options any
 function M.print(t, options)
   options = check.options(options, CHECKS, "t:print")
-  local width = export.terminal_width()
+  local file = io.output()
+  local width = file == io.stdout and export.terminal_width()
   if width then
     options.width = options.width or math.max(width > 0 and width or 80, 10)
     options.rows = options.rows or #t > FLOOD_ROWS and FIRST_ROWS or nil
@@ -245,7 +246,7 @@ function M.print(t, options)
   end
   host.status(nil)
   lay_out(t, options, function(text)
-    io.stdout:write(text, "\n")
+    file:write(text, "\n")
   end)
   host.flush_output()
 end

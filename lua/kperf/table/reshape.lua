@@ -20,7 +20,11 @@ local function recombine(origin, parts)
     for _, input in ipairs(old.computed[column] and old.computed[column].inputs or {}) do
       table.insert(
         all,
-        { name = schema.hidden_name(part.name, input), from = part.from, column = schema.hidden_name(column, input) }
+        {
+          name = schema.hidden_name(part.name, input),
+          from = part.from,
+          column = schema.hidden_name(column, input),
+        }
       )
     end
     if part.name == "count" and column == "count" then
@@ -51,7 +55,10 @@ function M.select(t, names)
     parts[i] = { name = name, from = t, column = name }
   end
   for _, name in ipairs(check.sorted_keys(renamed)) do
-    table.insert(parts, { name = schema.check_name(name, "a new name"), from = t, column = schema.require(t, renamed[name]) })
+    table.insert(
+      parts,
+      { name = schema.check_name(name, "a new name"), from = t, column = schema.require(t, renamed[name]) }
+    )
   end
   if #parts == 0 then
     errors.raise("usage", "t:select needs a column", 'as in t:select({ "time", "func" })')

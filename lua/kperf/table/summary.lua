@@ -41,21 +41,23 @@ end
 ---@return kperf.Table totals
 ---@return number weight of all rows
 local function inclusive_totals(t, keys, weight)
-  local key = keys[1]
-  if #keys > 1 or key ~= "func" and key ~= "module" then
-    errors.raise("usage", 'an inclusive top is by "func" or by "module"', "give one of them as its only key")
+  local options = { inclusive = true, counts = schema.counts(t), weights = weight }
+  for _, key in ipairs(keys) do
+    if key ~= "func" and key ~= "module" then
+      errors.raise(
+        "usage",
+        ('an inclusive top cannot be by "%s"'):format(key),
+        'its key is "func", "module" or both'
+      )
+    end
+    options["by_" .. key] = true
   end
-  local calls, total = require("kperf.native.stack").calls(
-    t,
-    { inclusive = true, by_module = key == "module", counts = schema.counts(t), weights = weight }
-  )
-  return schema.assemble(t, {
-    { name = key, from = calls, column = "name" },
-    { name = "count", from = calls },
-    { name = "weight", from = calls, unit = weight and schema.column(t, weight).unit },
-    { name = "self", from = calls },
-  }),
-    total
+  local calls, total = require("kperf.native.stack").calls(t, options)
+  local parts = schema.parts(calls, keys)
+  table.insert(parts, { name = "count", from = calls })
+  table.insert(parts, { name = "weight", from = calls, unit = weight and schema.column(t, weight).unit })
+  table.insert(parts, { name = "self", from = calls })
+  return schema.assemble(t, parts), total
 end
 
 ---@param t kperf.Table
@@ -75,10 +77,18 @@ function M.top(t, key, n, options)
     schema.require_number(t, weight, "a weight")
   end
 
+  if #keys == 0 then
+    errors.raise("usage", "t:top needs a key", 'as in t:top("func")')
+  end
+
   local order, size = { { name = "weight", descending = true } }, "count"
   for _, name in ipairs(keys) do
     if name == "weight" or name == "percent" then
-      errors.raise("usage", ('t:top makes a column "%s" of its own'):format(name), "rename the key with t:select")
+      errors.raise(
+        "usage",
+        ('t:top makes a column "%s" of its own'):format(name),
+        "rename the key with t:select"
+      )
     end
     size = name == "count" and "rows" or size
     table.insert(order, { name = name })
@@ -150,7 +160,11 @@ function M.hist(t, name, options)
       table.insert(buckets, { from, to, count })
       from, count = to, 0
       if #buckets > MAX_BUCKETS then
-        errors.raise("usage", ("this step makes over %d buckets"):format(MAX_BUCKETS), "take a larger step, or none")
+        errors.raise(
+          "usage",
+          ("this step makes over %d buckets"):format(MAX_BUCKETS),
+          "take a larger step, or none"
+        )
       end
     until not following or from >= following
   end

@@ -80,7 +80,11 @@ local function reader(t, name)
 end
 
 function M.refuse_change()
-  errors.raise("usage", "a Table cannot be changed", "t:with(name, fn) gives a new one; row:copy() is a plain table")
+  errors.raise(
+    "usage",
+    "a Table cannot be changed",
+    "t:with(name, fn) gives a new one; row:copy() is a plain table"
+  )
 end
 
 ---@param t kperf.Table

@@ -19,7 +19,10 @@ local function parse_address(value, what)
   local digits = type(value) == "string" and value:match("^%s*0[xX](%x+)%s*$")
   if digits and #digits <= 16 then
     return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
-  elseif address.is_64_bit(value) or type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53 then
+  elseif
+    address.is_64_bit(value)
+    or type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53
+  then
     return ffi.cast(uint64, value)
   end
   check.refuse(what, "an address", value, 'give a uint64_t, or text such as "0xffffffff81000000"')
@@ -71,7 +74,9 @@ local function within(name, column, bounds)
     elseif tonumber(low) > tonumber(highest) or tonumber(high) < tonumber(lowest) then
       low = nil
     else
-      low = tonumber(low) < tonumber(lowest) and lowest or type(low) == "number" and lowest * 0 + math.ceil(low) or low
+      low = tonumber(low) < tonumber(lowest) and lowest
+        or type(low) == "number" and lowest * 0 + math.ceil(low)
+        or low
       high = tonumber(high) > tonumber(highest) and highest
         or type(high) == "number" and lowest * 0 + math.floor(high)
         or high
@@ -136,14 +141,22 @@ end
 local function matching(name, column, pattern, what)
   check.string(pattern, "match of " .. what)
   if column.type ~= "text" then
-    errors.raise("usage", ('match needs text, but "%s" is a column of type %s'):format(name, column.type), "use min and max")
+    errors.raise(
+      "usage",
+      ('match needs text, but "%s" is a column of type %s'):format(name, column.type),
+      "use min and max"
+    )
   end
   return {
     name = name,
     accepts = function(text)
       local ok, found = pcall(string.match, text, pattern)
       if not ok then
-        errors.raise("usage", ('"%s" is no Lua pattern: %s'):format(pattern, found), "put % before any of ^$()%.[]*+-?")
+        errors.raise(
+          "usage",
+          ('"%s" is no Lua pattern: %s'):format(pattern, found),
+          "put % before any of ^$()%.[]*+-?"
+        )
       end
       return found
     end,
@@ -231,7 +244,12 @@ function M.where(t, test)
     end
     return schema.inherit(native.gather(t, kept), t)
   elseif type(test) ~= "table" then
-    check.refuse("the argument of t:where", "a table of conditions or a function", test, 'as in t:where({ comm = "xz" })')
+    check.refuse(
+      "the argument of t:where",
+      "a table of conditions or a function",
+      test,
+      'as in t:where({ comm = "xz" })'
+    )
   end
 
   local conditions = {}
