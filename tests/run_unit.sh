@@ -24,7 +24,7 @@ for source in "$(dirname "$0")"/unit/*/*.c; do
         failures=1
     fi
     if ((failures)); then
-        printf 'FAIL unit/%s (status %d)\n%s\n\n' "$name" "$status" "$output"
+        printf 'FAIL unit/%s (status %d)\n%s\n\n' "$name" "$status" "$(uniq <<<"$output")"
     elif ((skips)); then
         grep -v '^ok \|^# ok\|^1\.\.' <<<"$output"
     fi

@@ -30,7 +30,7 @@ lint_conda_packages=(stylua=2.5.2 lua-language-server=3.17.1)
 
 sanitizer_packages=(libclang-rt-dev llvm)
 
-bench_packages=("${test_packages[@]}" librados2 librados2-dbg)
+bench_packages=("${test_packages[@]}" librados2 librados2-dbg python3 redis-server redis-tools)
 
 guest_packages=(
     qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross debian-archive-keyring cpio kmod
