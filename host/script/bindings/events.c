@@ -2,13 +2,12 @@
 #include "pmu/devices.h"
 #include "pmu/generic.h"
 #include "pmu/machine.h"
+#include "pmu/open.h"
 #include "pmu/tracefs.h"
 #include "pmu/vendor.h"
 #include "script/binding.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static void free_event(struct kp_event **event)
 {
@@ -93,7 +92,7 @@ static int try_open(lua_State *L)
     attr.disabled = true;
     int cpu = encoding->has_cpus ? kp_cpuset_next(&encoding->cpus, -1) : -1;
     KP_AUTO_CLOSE int fd =
-        (int)syscall(SYS_perf_event_open, &attr, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        kp_perf_open(&attr, (struct kp_perf_site){.cpu = cpu, .cgroup_fd = -1}, -1);
     if (fd >= 0)
         return 0;
     struct kp_error err;

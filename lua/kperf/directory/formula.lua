@@ -97,7 +97,10 @@ local function parse(text, names, depth)
   end
 
   local function operand()
-    local token = tokens[next_token] or fail("ends too early")
+    local token = tokens[next_token]
+    if not token then
+      fail("ends too early")
+    end
     next_token = next_token + 1
     if token == "(" then
       local inner = expression()

@@ -121,11 +121,23 @@ function Model:add(facts)
     end
   end
   for name, code in pairs(facts.events or {}) do
-    self.events[name] = type(code) == "number" and ("r%x"):format(code) or code
+    self.events[name] = type(code) == "number" and ("r%x"):format(code) or tostring(code)
   end
   for _, category in ipairs(facts.categories or {}) do
     self:add_category(category)
   end
+end
+
+--- Drops the top-down tree, to make way for another.
+function Model:forget_tree()
+  local tree, kept = self.categories["cpu:topdown"], {}
+  for _, name in ipairs(tree.metrics) do
+    self.metric_facts[name] = nil
+  end
+  for _, name in ipairs(self.metric_names) do
+    kept[#kept + 1] = self.metric_facts[name] and name or nil
+  end
+  tree.metrics, self.metric_names = {}, kept
 end
 
 --- Compiles a metric. The result lacks `uid` and `available`.

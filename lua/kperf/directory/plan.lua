@@ -58,7 +58,7 @@ Planner.__index = Planner
 ---@param visit fun(value: any, key: string?)
 local function each_entry(given, what, visit)
   if type(given) == "string" then
-    return visit(given)
+    given = { given }
   elseif type(given) ~= "table" then
     check.refuse(what, "a string or a list", given)
   end
@@ -127,12 +127,12 @@ end
 ---@return table<string, kperf.PlanColumn> columns by the names in `wanted`
 function Planner:count_together(wanted)
   local grouping, model = require("kperf.directory.grouping"), lookup.model()
-  local leader
+  local leader_name
   for _, column in ipairs(wanted) do
-    leader = leader or model.leaders[column.name]
+    leader_name = leader_name or model.leaders[column.name]
   end
+  local leader = leader_name and lookup.column(leader_name, true)
   if leader then
-    leader = lookup.column(leader, true)
     leader.implied = wanted[1].implied
     table.insert(wanted, 1, leader)
   end
@@ -286,7 +286,7 @@ function Planner:add_metric(name, letters, column_name)
   function planned.value(row)
     local counts = { dur = row.dur }
     for i, event in ipairs(events) do
-      counts[event] = row[planned.columns[i]] or 0 / 0
+      counts[event] = row[planned.columns[i]] or (0 / 0)
     end
     return value(counts)
   end

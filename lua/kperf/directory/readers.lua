@@ -40,7 +40,7 @@ for _, resource in ipairs({ "cpu", "memory", "io" }) do
   end
 end
 
---- Sums a line of /proc/PID/FILE over the target's processes.
+--- Sums a line of /proc/PID/FILE over the target's processes. Once one has gone there is no sum.
 ---@param file string
 ---@param key string
 ---@param factor number
@@ -51,7 +51,10 @@ local function process_field(file, key, factor)
     local total
     for _, pid in ipairs(scope.pids or {}) do
       local value = ("\n" .. (machine.read_file(("/proc/%d/%s"):format(pid, file)) or "")):match(pattern)
-      total = value and (total or 0) + value * factor or total
+      if not value then
+        return nil
+      end
+      total = (total or 0) + value * factor
     end
     return total
   end

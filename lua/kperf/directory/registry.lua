@@ -118,4 +118,23 @@ function Registry:add_counter(counter)
   return counter
 end
 
+--- Drops the metrics that came from a CPU's facts. Those of scripts stay.
+function Registry:forget_formulas()
+  local metrics = self.entries.metric
+  self.entries.metric, self.by_name.metric, self.by_uid.metric = {}, {}, {}
+  for _, category in ipairs(self.entries.category) do
+    category.metrics = {}
+  end
+  for _, metric in ipairs(metrics) do
+    if not metric.formula then
+      self.by_name.metric[metric.name:lower()], self.by_uid.metric[metric.uid] = metric, metric
+      table.insert(self.entries.metric, metric)
+      table.insert(
+        metric.category and assert(self:find("category", metric.category)).metrics or {},
+        metric.name
+      )
+    end
+  end
+end
+
 return M

@@ -20,6 +20,14 @@ local function pmu_number(pmu, file)
   return tonumber(machine.read(("/sys/bus/event_source/devices/%s/%s"):format(pmu, file)))
 end
 
+---@param bus string in hexadecimal, as are the others
+---@param device string
+---@param func string
+---@return integer
+local function pci_id(bus, device, func)
+  return tonumber(bus, 16) * 256 + tonumber(device, 16) * 8 + tonumber(func, 16)
+end
+
 --- The filter term for each PCI address below a PCIe PMU.
 ---@param pmu string
 ---@param by "function"|"port"
@@ -30,16 +38,15 @@ local function pci_instances(pmu, by)
   for _, address in ipairs(machine.list("/sys/bus/pci/devices")) do
     local bus, device, func = address:match("^0000:(%x+):(%x+)%.(%x)$")
     if bus and first and last then
-      bus, device = tonumber(bus, 16), tonumber(device, 16)
-      local id = bus * 256 + device * 8 + tonumber(func, 16)
+      local id = pci_id(bus, device, func)
       local filter
-      if bus == root_bus then
-        filter = id >= first and id <= last and (",port=0x%x"):format(4 ^ (device % 8))
+      if tonumber(bus, 16) == root_bus then
+        filter = id >= first and id <= last and (",port=0x%x"):format(4 ^ (tonumber(device, 16) % 8))
       elseif by == "function" then
         -- An endpoint belongs to the PMU of the root port that its sysfs path starts with.
         local path = require("luv").fs_readlink(native.root() .. "/sys/bus/pci/devices/" .. address) or ""
         local port_bus, port_device = path:match("/0000:(%x+):(%x+)%.%x/")
-        local port = port_bus and tonumber(port_bus, 16) * 256 + tonumber(port_device, 16) * 8
+        local port = port_bus and pci_id(port_bus, port_device, "0")
         filter = port and port >= first and port <= last and (",bdf=0x%x"):format(id)
       end
       instances[#instances + 1] = filter and { label = address, pmu = pmu, filter = filter } or nil
@@ -71,6 +78,7 @@ function M.facts()
   for _, device in ipairs(facts.devices) do
     for _, instance in ipairs(instances_of(device)) do
       local category = { name = device.category .. (instance.label and not device.by and "_each" or "") }
+      category.about = facts.about[device.category] .. (instance.label and ", for each device" or "")
       for i, metric in ipairs(device) do
         local formula = metric[2]:gsub("%[(.-)%]", function(terms)
           return ("[%s/%s%s/]"):format(instance.pmu, terms, instance.filter or "")

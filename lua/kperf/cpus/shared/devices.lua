@@ -155,4 +155,14 @@ local categories = {
   },
 }
 
-return { devices = devices, categories = categories }
+local about = {
+  ["cpu:memory"] = "Memory bandwidth",
+  ["cpu:l3"] = "The L3 cache",
+  ["cpu:numa"] = "Requests from afar",
+  ["cpu:smmu"] = "Address translation for I/O",
+  ["cpu:pcie_bandwidth"] = "PCIe bandwidth",
+  ["cpu:pcie_latency"] = "PCIe latency",
+  ["cpu:power"] = "Power",
+}
+
+return { devices = devices, categories = categories, about = about }

@@ -1,0 +1,224 @@
+--- Finds what works on this machine by trying it, on this process alone.
+local errors = require("kperf.errors")
+local events = require("kperf.native.events")
+local machine = require("kperf.directory.machine")
+local trials = require("kperf.native.trials")
+
+---@class kperf.Finding
+---@field name string
+---@field works boolean
+---@field detail string what was found, or why it fails
+---@field remedy? string
+
+local CAP_SYS_ADMIN, CAP_PERFMON = 21, 38
+
+---@return integer?
+local function paranoia()
+  return tonumber(machine.read_file("/proc/sys/kernel/perf_event_paranoid"))
+end
+
+---@return boolean
+local function is_privileged()
+  local mask =
+    tonumber("0x" .. ((machine.read_file("/proc/self/status") or ""):match("CapEff:%s*(%x+)") or 0))
+  return math.floor(mask / 2 ^ CAP_PERFMON) % 2 == 1 or math.floor(mask / 2 ^ CAP_SYS_ADMIN) % 2 == 1
+end
+
+--- Opens an event. A refusal names the setting that would allow it.
+---@param spelling string
+---@param level integer the highest perf_event_paranoid at which any user may
+local function try_event(spelling, level)
+  local opened, refusal = pcall(events.try_open, spelling)
+  if opened then
+    return
+  end
+  ---@cast refusal kperf.Error
+  if refusal.code == "permission" and not refusal.cause:find("tracefs") then
+    local remedy = (paranoia() or level) > level
+        and ("run as root or with CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=%d"):format(level)
+      or "in a container, allow perf_event_open in its seccomp profile"
+    errors.raise("permission", refusal.cause, remedy)
+  end
+  error(refusal, 0)
+end
+
+local function need_core_pmu()
+  if #events.pmus("cpu") == 0 then
+    errors.raise(
+      "unsupported",
+      "the kernel found no PMU in this CPU, as in most virtual machines",
+      "use bare metal, or have the hypervisor pass the PMU on; task-clock and tracepoints need none"
+    )
+  end
+end
+
+--- A name, and a trial that gives what it found or raises why not.
+---@type { [1]: string, [2]: fun(): string }[]
+local CHECKS = {}
+
+---@param name string
+---@param trial fun(): string
+local function check(name, trial)
+  table.insert(CHECKS, { name, trial })
+end
+
+check("software events", function()
+  try_event("task-clock:u", 2)
+  return "task-clock and page-faults count"
+end)
+
+check("kernel time", function()
+  try_event("context-switches", 1)
+  return "counts and samples include the kernel"
+end)
+
+check("sampling", function()
+  local kperf = require("kperf")
+  kperf
+    .sample({ target = kperf.target({ self = true, children = false }), event = "cpu-clock:u", paused = true })
+    :close()
+  local rate = machine.read_file("/proc/sys/kernel/perf_event_max_sample_rate")
+  return ("buffers map; up to %s samples a second"):format(rate)
+end)
+
+check("whole machine", function()
+  if not is_privileged() and (paranoia() or 2) > 0 then
+    local remedy = "run as root or with CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=0"
+    errors.raise(
+      "permission",
+      ("-a, -C and -G are not allowed at perf_event_paranoid %s"):format(paranoia()),
+      remedy
+    )
+  end
+  return "-a, -C and -G are allowed (judged from privileges, not tried)"
+end)
+
+check("hardware counters", function()
+  need_core_pmu()
+  try_event("cycles:u", 2)
+  local note = machine.has_watchdog() and "; the NMI watchdog holds one (sysctl kernel.nmi_watchdog=0)" or ""
+  return table.concat(events.pmus("cpu"), ", ") .. note
+end)
+
+check("CPU metrics", function()
+  need_core_pmu()
+  if machine.cpu() == "generic" then
+    local remedy = "kperf.directory{ load = FILE } reads Arm's or Intel's JSON for it"
+    errors.raise("unsupported", "this CPU has only the portable metrics", remedy)
+  end
+  return "those of " .. machine.cpu()
+end)
+
+check("vendor event names", function()
+  local names = events.vendor()
+  if not names then
+    errors.raise("not_found", "libpfm.so.4 cannot be loaded", "install libpfm4")
+  elseif #names == 0 then
+    errors.raise(
+      "unsupported",
+      "libpfm4 does not know this CPU",
+      "install a newer one, or give raw codes such as r11"
+    )
+  end
+  return ("libpfm4 knows %d for this CPU"):format(#assert(names))
+end)
+
+check("Arm SPE", function()
+  if #events.pmus("arm_spe") == 0 then
+    local remedy = "it needs an Arm CPU with SPE, firmware that shows it, `modprobe arm_spe_pmu` and kpti=off"
+    errors.raise("unsupported", "there is no arm_spe PMU", remedy)
+  end
+  try_event("arm_spe/period=65536/u", 2)
+  return table.concat(events.pmus("arm_spe"), ", ")
+end)
+
+check("tracepoints", function()
+  local names = events.tracepoints("*:*")
+  try_event("sched:sched_switch", 1)
+  return ("%d of them"):format(#names)
+end)
+
+check("uprobes", function()
+  if #events.pmus("uprobe") == 0 then
+    errors.raise("unsupported", "this kernel has no uprobes", "use one built with CONFIG_UPROBE_EVENTS")
+  end
+  trials.uprobe(events.parse("uprobe//")[1].type)
+  return "functions of programs can be probed"
+end)
+
+check("kprobes", function()
+  if #events.pmus("kprobe") == 0 then
+    local remedy = "use tracepoints, or a kernel built with CONFIG_KPROBE_EVENTS"
+    errors.raise("unsupported", "this kernel has no kprobes", remedy)
+  end
+  return "the kernel has them (not tried)"
+end)
+
+check("BPF", function()
+  trials.bpf()
+  return "tracing programs load"
+end)
+
+check("kernel types", function()
+  if not require("luv").fs_access("/sys/kernel/btf/vmlinux", "R") then
+    local remedy = "probes and tracers need a kernel built with CONFIG_DEBUG_INFO_BTF"
+    errors.raise("unsupported", "there is no /sys/kernel/btf/vmlinux", remedy)
+  end
+  return "/sys/kernel/btf/vmlinux"
+end)
+
+check("kernel symbols", function()
+  local file = io.open("/proc/kallsyms")
+  if not file then
+    errors.raise("unsupported", "there is no /proc/kallsyms", "use a kernel built with CONFIG_KALLSYMS")
+  end
+  ---@cast file file*
+  local address
+  for line in file:lines() do
+    address = line:match("^(%x+) T ")
+    if address then
+      break
+    end
+  end
+  file:close()
+  if not address or not address:find("[^0]") then
+    local remedy = "run as root, or: sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+    errors.raise("permission", "/proc/kallsyms hides its addresses", remedy)
+  end
+  return "/proc/kallsyms shows addresses"
+end)
+
+check("pressure counters", function()
+  if not machine.read("/proc/pressure/cpu") then
+    errors.raise("unsupported", "there is no /proc/pressure", "boot with psi=1, on a kernel with CONFIG_PSI")
+  end
+  return "/proc/pressure"
+end)
+
+local M = {}
+
+--- One line on the kernel, the CPU and this user's rights.
+---@return string
+function M.summary()
+  local system = require("luv").os_uname()
+  return ("Linux %s on %s; CPU metrics: %s; perf_event_paranoid %s; %s"):format(
+    system.release,
+    system.machine,
+    machine.cpu(),
+    paranoia() or "absent",
+    is_privileged() and "privileged" or "unprivileged"
+  )
+end
+
+---@return kperf.Finding[]
+function M.examine()
+  local findings = {}
+  for i, entry in ipairs(CHECKS) do
+    local works, result = pcall(entry[2])
+    local failure = errors.is(result) and result or { cause = tostring(result):match("[^\n]*") }
+    findings[i] = { name = entry[1], works = works, detail = failure["cause"], remedy = failure["remedy"] }
+  end
+  return findings
+end
+
+return M

@@ -1,0 +1,143 @@
+--- Lists and searches the events, categories and metrics that can be counted.
+local kperf = require("kperf")
+local matches = require("kperf.directory.spelling").matches
+
+local options = kperf.options({
+  "Lists what can be counted. Each WORD must occur in the name, category or description; with * or ? it\n"
+    .. "must match a whole name.",
+  "Examples:\n   kperf-lua list miss\n   kperf-lua list 'sched:*'\n   kperf-lua list --cpu neoverse-n2 -k metric",
+  word = { position = 1, list = true, help = "What to search for" },
+  kind = { short = "k", choices = { "event", "metric", "category", "device" }, help = "Only these" },
+  cpu = { help = "Describe another CPU, such as skylake or neoverse-v2" },
+  load = { list = true, metavar = "FILE", help = "Add Arm's or Intel's JSON" },
+  unavailable = { short = "u", default = false, help = "Also what this machine cannot count" },
+  verbose = { short = "v", default = false, help = "Also encodings, and the events of metrics" },
+  output = { short = "o", metavar = "FILE", help = "Save the rows as .csv, .json or .db instead" },
+})
+
+local directory = kperf.directory({ cpu = options.cpu, load = options.load })
+local shows_all = options.unavailable or options.cpu
+
+---@param row table
+---@return boolean
+local function is_wanted(row)
+  local text = table.concat({ row.name, row.category or "", row.description or "" }, "\n"):lower()
+  for _, word in ipairs(options.word) do
+    local is_pattern = word:find("[*?]")
+    if
+      is_pattern and not matches(word, row.name) or not is_pattern and not text:find(word:lower(), 1, true)
+    then
+      return false
+    end
+  end
+  return true
+end
+
+---@param row table
+---@return boolean
+local function is_available(row)
+  local category = row.kind == "category" and assert(directory:category(row.uid))
+  for _, name in ipairs(category and category.counters or {}) do
+    if assert(directory:counter(row.name .. ":" .. name)).available then
+      return true
+    end
+  end
+  for _, name in ipairs(category and category.metrics or {}) do
+    if assert(directory:metric(name)).available then
+      return true
+    end
+  end
+  return not category and row.available ~= false
+end
+
+---@param row table
+---@return string?
+local function detail_of(row)
+  if row.kind == "device" then
+    return ("type %s on CPUs %s"):format(row.type, row.cpus)
+  elseif row.kind == "event" and row.config then
+    return ("type %d, config 0x%x"):format(row.type, assert(directory:counter(row.uid)).config)
+  end
+  return row.events
+end
+
+local found, unavailable, tracepoints = {}, 0, 0
+for _, kind in ipairs({ "event", "metric", "category", "device" }) do
+  local method = ({ event = "counters", metric = "metrics", category = "categories", device = "devices" })[kind]
+  if options.kind == kind or not options.kind and kind ~= "device" then
+    for view in directory[method](directory):rows() do
+      local row = view:copy()
+      row.kind = kind
+      local wanted = is_wanted(row)
+      row.available = wanted and is_available(row)
+      if wanted and not row.available and not shows_all then
+        unavailable = unavailable + 1
+      elseif row.category == "tracepoint" and #options.word == 0 and not options.output then
+        tracepoints = tracepoints + 1
+      elseif wanted then
+        row.detail = detail_of(row)
+        table.insert(found, row)
+      end
+    end
+  end
+end
+
+---@param text string
+---@return string
+local function one_line(text)
+  return (text:gsub("%c", " "))
+end
+
+local function print_found()
+  local sections, by_heading = {}, {}
+  for _, row in ipairs(found) do
+    local heading = row.category and ("%s (%ss)"):format(row.category, row.kind)
+      or ({ category = "categories", device = "devices", metric = "metrics" })[row.kind]
+    if not by_heading[heading] then
+      by_heading[heading] = { heading = heading }
+      table.insert(sections, by_heading[heading])
+    end
+    table.insert(by_heading[heading], row)
+  end
+  for i, section in ipairs(sections) do
+    print((i > 1 and "\n" or "") .. one_line(section.heading))
+    for _, row in ipairs(section) do
+      local notes = { row.description ~= "" and row.description or nil }
+      notes[#notes + 1] = row.unit and "[" .. row.unit .. "]"
+      notes[#notes + 1] = (options.verbose or row.kind == "device")
+          and row.detail
+          and "(" .. row.detail .. ")"
+        or nil
+      notes[#notes + 1] = not row.available and not options.cpu and "(not here)" or nil
+      print(
+        one_line(#notes > 0 and ("  %-38s %s"):format(row.name, table.concat(notes, " ")) or "  " .. row.name)
+      )
+    end
+  end
+end
+
+if options.output then
+  local columns = { "kind", "name", "category", "description", "unit", "available", "detail" }
+  local rows = {}
+  for i, row in ipairs(found) do
+    rows[i] = {}
+    for _, column in ipairs(columns) do
+      rows[i][column] = row[column]
+    end
+  end
+  kperf.table(rows, columns):save(options.output)
+else
+  print_found()
+end
+
+local say = require("kperf.native.host").say
+if tracepoints > 0 then
+  say(('%d tracepoints are left out: search for a word, or for "tracepoint"'):format(tracepoints))
+end
+if unavailable > 0 then
+  say(("%d that this machine cannot count are left out: -u shows them"):format(unavailable))
+end
+if #found == 0 then
+  say("nothing here matches")
+  os.exit(1)
+end

@@ -1,0 +1,104 @@
+-- Made-up machines: trees in the place of /sys and /proc/cpuinfo.
+local native = require("kperf.native.events")
+local support = require("support")
+local uv = require("luv")
+
+local M = {}
+
+local INTEL_FORMAT = {
+  event = "config:0-7",
+  umask = "config:8-15",
+  edge = "config:18",
+  inv = "config:23",
+  cmask = "config:24-31",
+  ldlat = "config1:0-15",
+}
+
+function M.write(root, path, content)
+  local folder = root
+  for name in path:gmatch("([^/]+)/") do
+    folder = folder .. "/" .. name
+    uv.fs_mkdir(folder, tonumber("755", 8))
+  end
+  support.write(root .. "/" .. path, content .. "\n")
+end
+
+-- Builds a tree from { cpuinfo =, pmus = { NAME = { FILE = text, FOLDER = { FILE = text } } }, files = }.
+function M.build(machine)
+  local root = support.scratch()
+  M.write(root, "proc/cpuinfo", machine.cpuinfo or "")
+  M.write(root, "sys/devices/system/cpu/online", "0-3")
+  M.write(root, "sys/bus/event_source/devices/software/type", "1")
+  for pmu, files in pairs(machine.pmus or {}) do
+    for name, content in pairs(files) do
+      local path = ("sys/bus/event_source/devices/%s/%s"):format(pmu, name)
+      for file, text in pairs(type(content) == "table" and content or { [""] = content }) do
+        M.write(root, file == "" and path or path .. "/" .. file, text)
+      end
+    end
+  end
+  for path, content in pairs(machine.files or {}) do
+    M.write(root, path, content)
+  end
+  return root
+end
+
+-- Builds a tree and puts it in this machine's place, until `leave`.
+function M.enter(machine)
+  local root = M.build(machine)
+  native.set_root(root)
+  return root
+end
+
+function M.leave()
+  native.set_root(nil)
+end
+
+function M.intel_pmu(type, cpus)
+  local events = { ["mem-loads"] = "event=0xcd,umask=0x1,ldlat=3", ["cpu-cycles"] = "event=0x3c" }
+  return { type = type, cpus = cpus, format = INTEL_FORMAT, events = events }
+end
+
+function M.x86(vendor, family, model)
+  local cpuinfo = "processor\t: 0\nvendor_id\t: %s\ncpu family\t: %d\nmodel\t\t: %d\nmodel name\t: made up"
+  return { cpuinfo = cpuinfo:format(vendor, family, model), pmus = { cpu = M.intel_pmu(4) }, files = {} }
+end
+
+function M.intel(model)
+  return M.x86("GenuineIntel", 6, model)
+end
+
+function M.arm_pmu(type, cpus)
+  local events = { cpu_cycles = "event=0x0011", inst_retired = "event=0x0008" }
+  return { type = type, cpus = cpus, format = { event = "config:0-15" }, events = events }
+end
+
+function M.arm_cpuinfo(implementer, part, variant, revision)
+  local text =
+    "processor\t: 0\nCPU implementer\t: %s\nCPU variant\t: 0x%x\nCPU part\t: %s\nCPU revision\t: %d\n\n"
+  return text:format(implementer, variant or 0, part, revision or 0)
+end
+
+function M.arm(implementer, part, variant, revision)
+  local cpuinfo = M.arm_cpuinfo(implementer, part, variant, revision)
+  return { cpuinfo = cpuinfo, pmus = { armv8_pmuv3_0 = M.arm_pmu(8, "0-3") }, files = {} }
+end
+
+-- One of each CPU that has a file.
+M.CPUS = {
+  generic = M.intel(0x01),
+  skylake = M.intel(0x5e),
+  icelake = M.intel(0x6a),
+  sapphirerapids = M.intel(0x8f),
+  zen4 = M.x86("AuthenticAMD", 25, 0x11),
+  ["kunpeng-920"] = M.arm("0x48", "0xd01"),
+  ["neoverse-n1"] = M.arm("0x41", "0xd0c", 4, 1),
+  ["neoverse-n2"] = M.arm("0x41", "0xd49", 0, 2),
+  ["neoverse-n2-r0p3"] = M.arm("0x41", "0xd49", 0, 3),
+  ["neoverse-n3"] = M.arm("0x41", "0xd8e"),
+  ["neoverse-v1"] = M.arm("0x41", "0xd40", 1, 2),
+  ["neoverse-v2"] = M.arm("0x41", "0xd4f"),
+  ["neoverse-v3"] = M.arm("0x41", "0xd84"),
+}
+
+return M
