@@ -200,6 +200,7 @@ static bool list_family(const struct kp_target *target, kp_pids *pids, struct kp
             KP_VEC_PUSH(pids, root->pid);
         has_family = target->children && !target->held && !root->tid;
     }
+    has_family &= target->guardian || kp_procfs_now_ticks() > target->since_ticks;
     if (target->guardian)
         kp_map_put(&members, (uint64_t)target->guardian);
 

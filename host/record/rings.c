@@ -148,7 +148,7 @@ static void drain_one(struct kp_rings *rings, uint32_t lane, const struct perf_e
     const char *data = (const char *)page + page->data_offset;
     uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 
-    if (head - page->data_tail > rings->size / 2)
+    if (head - page->data_tail + KP_MIN(rings->size / 2, UINT16_MAX) > rings->size)
         rings->crowded = true;
 
     // The first pass finds how much there is, up to the last record that there is room for.

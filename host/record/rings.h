@@ -29,7 +29,7 @@ struct kp_rings {
     // Counted by kp_rings_drain, and readable from any thread.
     _Atomic uint64_t reported_lost; // by the kernel, which tells only when it next can write
     _Atomic uint64_t dropped;       // samples, for want of room
-    _Atomic bool crowded; // one was over half full, so there may be losses not yet reported
+    _Atomic bool crowded;           // one was nearly full, so there may be losses not yet reported
 };
 
 // `rings` is zeroed. On failure it is left so.

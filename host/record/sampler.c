@@ -27,7 +27,9 @@ struct sampler {
     uint64_t forgotten_ns;
     struct kp_rows *rows;
 
-    uint64_t lost_in_rings; // by the events' own count, when it was last read
+    // The events' own count of losses, when it was last read, by cause.
+    uint64_t lost_in_rings;
+    uint64_t discarded;
     uint64_t lost_otherwise;
     uint64_t lost_mappings;
     uint64_t throttled;
@@ -95,13 +97,23 @@ static void pump(struct kp_source *source)
     decode(sampler_of(source), PUMP_LAG_NS);
 }
 
+// The count also takes in samples that the kernel or PMU chose not to record.
+static void count_losses(struct sampler *sampler)
+{
+    bool crowded = atomic_exchange(&sampler->rings.crowded, false);
+    uint64_t known = sampler->lost_in_rings + sampler->discarded;
+    uint64_t total = kp_fanout_lost(&sampler->fanout);
+    if (total > known)
+        *(crowded ? &sampler->lost_in_rings : &sampler->discarded) += total - known;
+}
+
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
 {
     struct sampler *sampler = sampler_of(source);
     kp_collector_sync(&sampler->feed);
     decode(sampler, lag_ns);
-    if (atomic_exchange(&sampler->rings.crowded, false))
-        sampler->lost_in_rings = kp_fanout_lost(&sampler->fanout);
+    if (sampler->rings.crowded)
+        count_losses(sampler);
 }
 
 static struct kp_table *read_rows(struct kp_source *source, bool take)
@@ -148,7 +160,7 @@ static void stop(struct kp_source *source)
     struct sampler *sampler = sampler_of(source);
     kp_fanout_enable(&sampler->fanout, false);
     catch_up(source, 0);
-    sampler->lost_in_rings = kp_fanout_lost(&sampler->fanout);
+    count_losses(sampler);
     let_go_of_kernel(sampler);
     kp_rows_finish(sampler->rows);
 }
@@ -164,6 +176,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     visit("lost", (double)lost, context);
     visit("lost_to_memory", (double)dropped, context);
     visit("lost_mappings", (double)sampler->lost_mappings, context);
+    visit("discarded", (double)sampler->discarded, context);
     visit("throttled", (double)sampler->throttled, context);
     visit("truncated", (double)(totals.too_deep + totals.unreadable + totals.no_caller), context);
     visit("truncated_deep", (double)totals.too_deep, context);

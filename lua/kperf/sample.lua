@@ -20,8 +20,13 @@ local M = {}
 
 local FIELDS = { "addr", "phys_addr", "latency", "branches" }
 
--- A few cut stacks are usual, as at a program's start.
-local NOTABLE_SHARE = 0.01
+--- A few cut stacks or withheld samples are usual, and change no conclusion.
+---@param count number
+---@param stats table<string, any>
+---@return boolean
+local function is_notable(count, stats)
+  return count >= math.max(stats.rows / 100, 3)
+end
 
 ---@type kperf.Check
 local function check_field(value, what)
@@ -66,6 +71,15 @@ local WARNINGS = {
       "the machine is too busy for the collector: run as root, or watch fewer processes"
     )
   end,
+  discarded = function(stats)
+    if is_notable(stats.discarded, stats) then
+      return ("the kernel withheld %d of %d samples, with room to spare\n  %s"):format(
+        stats.discarded,
+        stats.rows + stats.discarded,
+        "some kernels and PMUs leave out certain samples in kernel mode: allow for that, or add :u to the event"
+      )
+    end
+  end,
   throttled = function(stats)
     return ("the kernel held sampling back %d times, so busy moments are under-counted\n  %s"):format(
       stats.throttled,
@@ -73,7 +87,7 @@ local WARNINGS = {
     )
   end,
   truncated = function(stats)
-    if stats.truncated < math.max(stats.rows * NOTABLE_SHARE, 3) then
+    if not is_notable(stats.truncated, stats) then
       return nil
     end
     local remedy = "some code has neither unwind tables nor frame pointers: rebuild it with either"

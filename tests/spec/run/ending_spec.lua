@@ -82,11 +82,11 @@ describe("the run", function()
     it("prints its results after SIG" .. signal .. " #guest", function()
       local code = [[
         local source = kperf.sample()
-        kperf.every("1ms", function() if #source:peek() > 10 then print("ready") end end)
+        kperf.every("1ms", function() if #source:peek() > 10 then print("sampled") end end)
         source:collect():top("func", 3):print()
       ]]
       local host = support.spawn({ support.binary, "-e", code, "--", support.workload("shares"), "1000000" })
-      host:expect("ready")
+      host:expect("sampled")
       host:kill(signal)
       local result = host:finish()
       assert.equal(0, result.status)
