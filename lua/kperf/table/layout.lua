@@ -27,6 +27,8 @@ local FLOOD_ROWS, FIRST_ROWS = 500, 40
 local EIGHTHS = { [0] = "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" }
 local STYLES = { heading = "\27[1m", bar = "\27[36m", note = "\27[2m" }
 
+local PATHS = { file = true, path = true }
+
 local CHECKS = {
   rows = check.integer(0),
   width = check.integer(10),
@@ -115,6 +117,13 @@ local function most_dispensable(columns)
   return #columns
 end
 
+--- How readily a column gives up a cell. Functions' names do so last.
+---@param column kperf.PrintedColumn
+---@return number
+local function slack(column)
+  return (column.width - column.least) / (column.name:find("func$") and 8 or 1)
+end
+
 --- Leaves out and narrows columns until they fit.
 ---@param columns kperf.PrintedColumn[]
 ---@param width integer
@@ -131,13 +140,11 @@ local function fit(columns, width, bar_width)
     bar_width = span(columns, "least") + #GAP + bar_width <= width and bar_width or 0
   end
   for _ = 1, span(columns, "width") + (bar_width > 0 and bar_width + #GAP or 0) - width do
-    local widest = columns[1]
+    local roomiest = columns[1]
     for _, column in ipairs(columns) do
-      if column.width > column.least and (widest.width <= widest.least or column.width > widest.width) then
-        widest = column
-      end
+      roomiest = slack(column) > slack(roomiest) and column or roomiest
     end
-    widest.width = widest.width - 1
+    roomiest.width = roomiest.width - 1
   end
   return left_out, bar_width
 end
@@ -161,6 +168,21 @@ local function bars(values, width)
   end
 end
 
+--- The end of a path, which says more than its start.
+---@param path string
+---@param max_width integer
+---@return string
+local function path_end(path, max_width)
+  local shown = path
+  for slash in path:gmatch("()/") do
+    if select(2, export.printable(shown)) <= max_width then
+      break
+    end
+    shown = "…" .. path:sub(slash --[[@as integer]])
+  end
+  return shown
+end
+
 ---@param columns kperf.PrintedColumn[]
 ---@param row integer
 ---@param open_ended boolean whether nothing follows the last column
@@ -168,7 +190,9 @@ end
 local function line(columns, row, open_ended)
   local texts = {}
   for i, column in ipairs(columns) do
-    local text, width = export.printable(column.cells[row], column.width)
+    local whole = column.cells[row]
+    local text, width =
+      export.printable(PATHS[column.name] and path_end(whole, column.width) or whole, column.width)
     local padding = (" "):rep(column.width - width)
     texts[i] = column.right and padding .. text or text .. (open_ended and i == #columns and "" or padding)
   end

@@ -18,14 +18,11 @@ local function recombine(origin, parts)
     local old, column = schema.of(part.from).traits, assert(part.column)
     traits.computed[part.name], traits.defaults[part.name] = old.computed[column], old.defaults[column]
     for _, input in ipairs(old.computed[column] and old.computed[column].inputs or {}) do
-      table.insert(
-        all,
-        {
-          name = schema.hidden_name(part.name, input),
-          from = part.from,
-          column = schema.hidden_name(column, input),
-        }
-      )
+      table.insert(all, {
+        name = schema.hidden_name(part.name, input),
+        from = part.from,
+        column = schema.hidden_name(column, input),
+      })
     end
     if part.name == "count" and column == "count" then
       traits.counted = part.from == origin and schema.counts(origin) ~= nil

@@ -205,6 +205,15 @@ function M.merge_traits(result, sources, except)
       traits.counted = M.counts(source) ~= nil
     end
   end
+  -- Rows that came without their inputs would drop out of a sum unseen.
+  for _, source in ipairs(sources) do
+    local old = M.of(source)
+    for name in pairs(traits.computed) do
+      if old.size > 0 and old.known[name] and not old.traits.computed[name] then
+        traits.computed[name] = nil
+      end
+    end
+  end
   schema.traits = traits
   return traits
 end
