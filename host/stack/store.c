@@ -2,12 +2,14 @@
 
 #include "base/vec.h"
 #include "stack/namer.h"
+#include "stack/packed.h"
 #include "table/index.h"
 
 struct kp_stacks {
     struct kp_dictionary dictionary;
     KP_VEC(struct kp_place) places;
-    KP_VEC(struct kp_stack_node) nodes;
+    KP_VEC(struct kp_stack_node) nodes; // while sealed, only their count
+    struct kp_packed_nodes *packed;     // NULL unless sealed
     struct kp_index place_index;
     struct kp_index node_index;
     struct kp_namer *namer;
@@ -39,6 +41,7 @@ size_t kp_stacks_bytes(const struct kp_stacks *stacks)
 {
     return sizeof(*stacks) + stacks->places.capacity * sizeof(struct kp_place) +
            stacks->nodes.capacity * sizeof(struct kp_stack_node) +
+           (stacks->packed ? kp_packed_nodes_bytes(stacks->packed) : 0) +
            kp_index_bytes(&stacks->place_index) + kp_index_bytes(&stacks->node_index) +
            (stacks->namer ? kp_namer_bytes(stacks->namer) : 0);
 }
@@ -50,7 +53,7 @@ uint32_t kp_stacks_count(const struct kp_stacks *stacks)
 
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack)
 {
-    return stacks->nodes.items[stack];
+    return stacks->packed ? kp_packed_nodes_get(stacks->packed, stack) : stacks->nodes.items[stack];
 }
 
 struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place)
@@ -62,7 +65,7 @@ bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struc
                      uint32_t other)
 {
     while (stack && other) {
-        struct kp_stack_node a = stacks->nodes.items[stack], b = others->nodes.items[other];
+        struct kp_stack_node a = kp_stacks_node(stacks, stack), b = kp_stacks_node(others, other);
         if (a.ip != b.ip ||
             stacks->places.items[a.place].module != others->places.items[b.place].module)
             return false;
@@ -122,8 +125,19 @@ uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place)
     return id;
 }
 
+static void unpack(struct kp_stacks *stacks)
+{
+    KP_VEC_RESERVE(&stacks->nodes, stacks->nodes.count);
+    for (uint32_t id = 0; id < stacks->nodes.count; id++)
+        stacks->nodes.items[id] = kp_packed_nodes_get(stacks->packed, id);
+    kp_packed_nodes_free(stacks->packed);
+    stacks->packed = NULL;
+}
+
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip)
 {
+    if (stacks->packed)
+        unpack(stacks);
     uint32_t fresh = (uint32_t)stacks->nodes.count;
     for (uint32_t id = (uint32_t)stacks->node_index.count + 1; id < fresh; id++)
         index_node(stacks, &stacks->nodes.items[id], id);
@@ -138,9 +152,12 @@ void kp_stacks_seal(struct kp_stacks *stacks)
 {
     kp_index_free(&stacks->place_index);
     kp_index_free(&stacks->node_index);
-    stacks->nodes.capacity = stacks->nodes.count;
-    stacks->nodes.items =
-        kp_realloc(stacks->nodes.items, stacks->nodes.count, sizeof(struct kp_stack_node));
+    if (stacks->packed)
+        return;
+    size_t count = stacks->nodes.count;
+    stacks->packed = kp_packed_nodes_new(stacks->nodes.items, count, stacks->places.count);
+    KP_VEC_FREE(&stacks->nodes);
+    stacks->nodes.count = count;
 }
 
 static struct kp_dictionary *create(void)
@@ -152,6 +169,7 @@ static void destroy(struct kp_dictionary *dictionary)
 {
     struct kp_stacks *stacks = kp_stacks_of(dictionary);
     kp_namer_free(stacks->namer);
+    kp_packed_nodes_free(stacks->packed);
     KP_VEC_EACH (place, &stacks->places) {
         if (place->module)
             kp_module_release(place->module);
@@ -175,12 +193,12 @@ static uint32_t import_place(struct kp_dictionary *to, struct kp_dictionary *fro
 
 static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
 {
-    const struct kp_stack_node *nodes = kp_stacks_of(from)->nodes.items;
+    const struct kp_stacks *source = kp_stacks_of(from);
     KP_VEC(uint32_t) path = {0};
-    for (; id; id = nodes[id].caller)
+    for (; id; id = kp_stacks_node(source, id).caller)
         KP_VEC_PUSH(&path, id);
     while (path.count) {
-        struct kp_stack_node node = nodes[path.items[--path.count]];
+        struct kp_stack_node node = kp_stacks_node(source, path.items[--path.count]);
         id = kp_stacks_push(kp_stacks_of(to), id, import_place(to, from, node.place), node.ip);
     }
     KP_VEC_FREE(&path);

@@ -33,7 +33,7 @@ uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place);
 // The id of the stack in which `caller` goes on to one more frame. 0 is the empty stack.
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip);
 
-// Frees the indexes that only adding needs. Adding more builds them again.
+// Packs the stacks, and frees the indexes that only adding needs. Adding more undoes that.
 void kp_stacks_seal(struct kp_stacks *stacks);
 
 // The store as kp_column_new_stack and kp_column_new_placed take it, borrowed; and the reverse.

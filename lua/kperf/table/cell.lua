@@ -38,7 +38,7 @@ local function scaled(value, scales)
   end
   local amount = value / scale[1]
   local size = math.abs(amount)
-  local whole = size >= 99.95 or amount % 1 == 0 and scale[2]:find("^[nB]")
+  local whole = size >= 99.95 or amount % 1 == 0 and (scale[1] == 1 or scales == SIZES)
   return (whole and "%.0f %s" or size >= 9.995 and "%.1f %s" or "%.2f %s"):format(amount, scale[2])
 end
 

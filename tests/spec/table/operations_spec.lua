@@ -4,7 +4,7 @@ local kperf = require("kperf")
 local support = require("support")
 
 local NAN = 0 / 0
-local KERNEL = ffi.cast("uint64_t", -2 ^ 31)
+local KERNEL = ffi.new("uint64_t") - 2 ^ 31
 
 local function values(t, name)
   local list, column = {}, t:col(name)

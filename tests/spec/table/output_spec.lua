@@ -62,7 +62,7 @@ end)
 
 describe("saving", function()
   local numbers = kperf.table({
-    { ffi.cast("int64_t", 2 ^ 62) + 1, ffi.cast("uint64_t", -1), 0.1, true },
+    { ffi.cast("int64_t", 2 ^ 62) + 1, ffi.new("uint64_t") - 1, 0.1, true },
     { -1234567890123456, nil, 0 / 0 },
     { 0, 16, 1 / 3, false },
   }, { "n", "ip", "x", "b" })
