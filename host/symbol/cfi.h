@@ -17,6 +17,10 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module);
 // are damaged.
 const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
 
+// The file offset at which the function around `offset` starts, even in a stripped file. False
+// where .eh_frame does not cover it, or has no header.
+bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start);
+
 // Whether `offset` is in the few instructions at the ELF entry point.
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset);
 

@@ -1,4 +1,5 @@
 #include "assembled.h"
+#include "symbol/cfi.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -147,6 +148,24 @@ static void ends_where_rules_go_round_in_circles(void **state)
     assert_unwinds(sample, "in_place again", KP_UNWIND_NO_CALLER);
 }
 
+static void finds_where_a_function_starts(void **state)
+{
+    struct sample *sample = stopped_at(state, "start");
+    static const char *const pairs[][2] = {{"start", "start"},
+                                           {"in_framed", "framed"},
+                                           {"forked", "forked"},
+                                           {"second_branch", "forked"},
+                                           {"again", "in_place"}};
+    uint64_t start;
+    for (size_t i = 0; i < KP_COUNT(pairs); i++) {
+        assert_true(
+            kp_cfi_function_start(sample->module, at(sample, pairs[i][0]) - CODE_BASE, &start));
+        assert_int_equal(CODE_BASE + start, at(sample, pairs[i][1]));
+    }
+    assert_false(kp_cfi_function_start(sample->module, at(sample, "bare") - CODE_BASE, &start));
+    assert_false(kp_cfi_function_start(sample->module, 0, &start));
+}
+
 // The file offsets of .eh_frame_hdr and .eh_frame, which lld puts right before the code.
 static void find_tables(const struct sample *sample, int fd, uint64_t *start, uint64_t *end)
 {
@@ -199,6 +218,7 @@ int main(void)
         SAMPLE_TEST(gives_the_chain_for_a_32_bit_process),
         SAMPLE_TEST(runs_expressions_that_branch),
         SAMPLE_TEST(ends_where_rules_go_round_in_circles),
+        SAMPLE_TEST(finds_where_a_function_starts),
         SAMPLE_TEST(survives_damaged_cfi),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
