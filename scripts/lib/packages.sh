@@ -9,28 +9,36 @@ library_packages=(
     libsqlite3-dev libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 
-build_packages=(gcc libc6-dev cmake ninja-build pkg-config clang "${library_packages[@]}")
+# Ubuntu ships perf and bpftool with each kernel, and Chromium only as a snap.
+if grep -qs '^ID.*ubuntu' /etc/os-release; then
+    perf_package=linux-tools-$(uname -r) bpftool_package=$perf_package browser_packages=()
+else
+    perf_package=linux-perf bpftool_package=bpftool browser_packages=(chromium)
+fi
+
+build_packages=(
+    gcc libc6-dev cmake ninja-build pkg-config clang "$bpftool_package" "${library_packages[@]}"
+)
 
 demo_packages=(xz-utils)
 
-# Ubuntu ships perf with each kernel.
-perf_package=linux-perf
-if grep -qs '^ID.*ubuntu' /etc/os-release; then
-    perf_package=linux-tools-$(uname -r)
-fi
-
-# The test frameworks, and the independent readers and real programs that specs compare with.
+# The test frameworks; the tools that make specs' inputs; independent readers of our output.
 test_packages=(
-    libcmocka-dev lua-busted "$perf_package" g++ binutils llvm lld elfutils dwz debuginfod
-    libpfm4 libc6-dbg jq sqlite3 libxml2-utils xz-utils clang mold golang-go rustc nodejs
+    libcmocka-dev lua-busted libpfm4 libc6-dbg
+    g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils
+    "$perf_package" llvm elfutils jq sqlite3 libxml2-utils "${browser_packages[@]}"
 )
 
-lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git)
+lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq)
 lint_conda_packages=(stylua=2.5.2 lua-language-server=3.17.1)
 
 sanitizer_packages=(libclang-rt-dev llvm)
 
-bench_packages=("${test_packages[@]}" librados2 librados2-dbg python3 redis-server redis-tools)
+# The peers, and the real programs that they and we are timed on.
+bench_packages=(
+    libcmocka-dev "$perf_package" binutils llvm elfutils sqlite3
+    g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg
+)
 
 guest_packages=(
     qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross debian-archive-keyring cpio kmod
