@@ -29,13 +29,23 @@ void kp_pmu_list(struct kp_names *into)
 
 void kp_pmu_list_cores(struct kp_names *into)
 {
-    KP_AUTO_NAMES struct kp_names all = {0};
-    kp_pmu_list(&all);
-    KP_VEC_EACH (pmu, &all.list) {
-        KP_AUTO_FREE char *cpus = kp_pmu_read(*pmu, ".", "cpus");
-        if ((cpus && *cpus) || strcmp(*pmu, "cpu") == 0)
-            kp_names_add(into, "%s", *pmu);
+    // Kept, since every event asks, and a server has hundreds of PMUs to look through.
+    static struct kp_names cores;
+    static char *root_of_cores;
+    if (!root_of_cores || strcmp(root_of_cores, kp_machine_root()) != 0) {
+        free(root_of_cores);
+        root_of_cores = kp_strdup(kp_machine_root());
+        kp_names_free(&cores);
+        KP_AUTO_NAMES struct kp_names all = {0};
+        kp_pmu_list(&all);
+        KP_VEC_EACH (pmu, &all.list) {
+            KP_AUTO_FREE char *cpus = kp_pmu_read(*pmu, ".", "cpus");
+            if ((cpus && *cpus) || strcmp(*pmu, "cpu") == 0)
+                kp_names_add(&cores, "%s", *pmu);
+        }
     }
+    KP_VEC_EACH (pmu, &cores.list)
+        kp_names_add(into, "%s", *pmu);
 }
 
 // "uncore_imc_0" gives "uncore_imc", and "hisi_sccl1_ddrc0" gives "hisi_sccl1_ddrc". An index may
@@ -85,6 +95,11 @@ void kp_pmu_list_matching(const char *name, struct kp_names *into)
 {
     if (strcasecmp(name, "cpu") == 0) {
         kp_pmu_list_cores(into);
+        return;
+    }
+    KP_AUTO_FREE char *type = *name ? kp_pmu_read(name, ".", "type") : NULL;
+    if (type) {
+        kp_names_add(into, "%s", name);
         return;
     }
     KP_AUTO_NAMES struct kp_names all = {0};

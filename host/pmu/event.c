@@ -158,7 +158,9 @@ static bool add_vendors(struct kp_event *event, const char *name, struct kp_erro
     event->levels_given = attr.exclude_user || attr.exclude_kernel;
 
     KP_AUTO_NAMES struct kp_names pmus = {0};
-    kp_pmu_list(&pmus);
+    kp_pmu_list_cores(&pmus);
+    if (attr.type != PERF_TYPE_RAW)
+        kp_pmu_list(&pmus);
     struct kp_encoding *encoding = add_encoding(event, "cpu", 0, 0);
     KP_VEC_EACH (pmu, &pmus.list) {
         struct kp_encoding candidate = {0};

@@ -143,7 +143,14 @@ static int vendor(lua_State *L)
     kp_vendor_list(&names, &descriptions);
     push_names(L, &names);
     push_names(L, &descriptions);
-    return 2;
+    lua_newtable(L);
+    KP_VEC_EACH (name, &names.list) {
+        struct perf_event_attr attr;
+        struct kp_error err;
+        if (kp_vendor_encode(*name, &attr, &err))
+            set_word(L, *name, attr.config);
+    }
+    return 3;
 }
 
 static int pmus(lua_State *L)

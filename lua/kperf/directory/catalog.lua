@@ -12,7 +12,7 @@ local DESCRIPTIONS = {
   branches = "Branches completed",
   ["branch-misses"] = "Branches predicted wrongly",
   ["cache-references"] = "Cache accesses: of the last level on x86, of L1 data on Arm",
-  ["cache-misses"] = "Those that miss",
+  ["cache-misses"] = "Misses in that same cache",
   ["bus-cycles"] = "Cycles of the bus's clock",
   ["ref-cycles"] = "Cycles at a fixed rate, whatever the core's frequency",
   ["stalled-cycles-frontend"] = "Cycles in which no instruction arrived",
@@ -52,14 +52,22 @@ local ABOUT = {
 local Catalog = {}
 Catalog.__index = Catalog
 
+--- The encoding of a spelling, if this machine can tell it.
+---@param spelling string
+---@return kperf.native.Event?
+local function parse(spelling)
+  local parsed, event = pcall(native.parse, spelling)
+  return parsed and event or nil
+end
+
 --- Whether the kernel has an event. Of generic hardware events only opening one tells.
 ---@param spelling string
+---@param event kperf.native.Event?
 ---@return boolean
-local function can_count(spelling)
-  local parsed, event = pcall(native.parse, spelling)
-  local kind = parsed and event[1].type
+local function can_count(spelling, event)
+  local kind = event and event[1].type
   if kind ~= HARDWARE and kind ~= CACHE and kind ~= RAW then
-    return parsed
+    return event ~= nil
   elseif #native.pmus("cpu") == 0 or kind == RAW or native.root() ~= "" then
     return #native.pmus("cpu") > 0
   end
@@ -76,7 +84,7 @@ function Catalog:can_count(name)
   end
   local spelling = self.model.events[name] or name
   if self.tried[spelling] == nil then
-    self.tried[spelling] = can_count(spelling)
+    self.tried[spelling] = can_count(spelling, parse(spelling))
   end
   return self.tried[spelling]
 end
@@ -102,22 +110,16 @@ function Catalog:add_event(category, name, spelling, description)
   if self.registry:find("counter", full_name) then
     return
   end
-  local counter = { name = name, category = category, spelling = spelling, description = description }
-  local code = spelling:match("^r(%x+)$")
-  local parsed, event = pcall(native.parse, spelling)
-  if code then
-    counter.type, counter.config = RAW, tonumber(code:sub(1, -9), 16) or 0
-    counter.config = counter.config * 2 ^ 32 + tonumber(code:sub(-8), 16)
-  elseif parsed then
-    counter.type, counter.config = event[1].type, event[1].config
+  local counter = { name = name, category = category, description = description, available = false }
+  local event = parse(spelling)
+  if event then
+    counter.type, counter.config = spelling:find("^r%x+$") and RAW or event[1].type, event[1].config
     counter.unit, counter.multiplier = event.unit, event.scale
     counter.class = event.snapshot and "absolute" or "delta"
+    counter.device = self.registry:find("device", event[1].pmu) and event[1].pmu
+    counter.set = self.registry:find("set", event[1].pmu) and event[1].pmu
+    counter.available = self.is_here and can_count(spelling, event)
   end
-  if parsed and self.is_here and self.registry:find("device", event[1].pmu) then
-    counter.device = event[1].pmu
-    counter.set = self.registry:find("set", event[1].pmu) and event[1].pmu or nil
-  end
-  counter.available = self:can_count(spelling)
   self.registry:add_counter(counter)
 end
 
@@ -136,8 +138,8 @@ end
 
 function Catalog:add_generic_events()
   for _, name in ipairs(native.generic()) do
-    local parsed, event = pcall(native.parse, name)
-    local category = parsed and GENERIC_CATEGORIES[event[1].type] or "hardware"
+    local event = parse(name)
+    local category = event and GENERIC_CATEGORIES[event[1].type] or "hardware"
     self:add_event(category, name, name, DESCRIPTIONS[name])
   end
 end
@@ -159,9 +161,11 @@ function Catalog:add_machines_events()
     self.registry:add_counter(counter)
   end
   if #native.pmus("cpu") > 0 and native.root() == "" then
-    local names, descriptions = native.vendor()
+    local names, descriptions, configs = native.vendor()
     for i, name in ipairs(names or {}) do
-      self:add_event("core", name, name, descriptions[i])
+      if configs[name] then
+        self:add_event("core", name, ("r%x"):format(configs[name]), descriptions[i])
+      end
     end
   end
 
@@ -174,7 +178,6 @@ function Catalog:add_machines_events()
       self.registry:add_counter({
         name = name,
         category = category,
-        spelling = name,
         type = TRACEPOINT,
         config = id,
         available = true,

@@ -50,7 +50,6 @@ local shared_registries = require("kperf.directory.registry").shared
 ---@field uid integer
 ---@field last_uid integer that of its last core
 ---@field read? kperf.CounterReader nil for an event of the kernel's
----@field spelling? string perf's
 ---@field type? integer as perf_event_open takes it
 ---@field config? integer the same; a `uint64_t` from 2^53 on
 ---@field available boolean whether this machine has it

@@ -95,7 +95,10 @@ function Model:add_category(facts)
   category.about = facts.about or category.about
   category.events = facts.events and { unpack(facts.events) } or category.events
   for _, event in ipairs(facts.any or {}) do
-    category.events[#category.events + 1] = pcall(native.parse, event) and event or nil
+    -- Failing to parse an unknown PMU's event would search every name for the nearest.
+    if #native.pmus(event:match("[^/]*")) > 0 and pcall(native.parse, event) then
+      table.insert(category.events, event)
+    end
   end
   for _, metric in ipairs(facts) do
     local name = metric[1]

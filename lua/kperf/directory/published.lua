@@ -99,12 +99,15 @@ end
 ---@param suffixes string
 ---@return string? spelling nil if a suffix has no meaning to Linux
 local function with_suffixes(base, suffixes)
-  local code, levels = tonumber(base:match("^r(%x+)$") or "", 16), ""
+  local digits, terms = base:match("^r(%x+)%f[/%z](.*)")
+  local code, levels = digits and tonumber("0x" .. digits), ""
   local places = { u = { 8, 8 }, e = { 18, 1 }, i = { 23, 1 }, c = { 24, 8 } }
   for suffix in suffixes:gmatch("[^:]+") do
     local place, value = places[suffix:sub(1, 1)], tonumber(suffix:sub(2))
     if suffix == "sup" or suffix == "user" then
       levels = suffix == "sup" and "k" or "u"
+    elseif code and suffix:find("^ocr_msr_val=") then
+      terms = ("/config1=%s/"):format(suffix:match("=(.*)"))
     elseif code and place and value then
       local unit = 2 ^ place[1]
       code = code + (value - math.floor(code / unit) % 2 ^ place[2]) * unit
@@ -112,7 +115,7 @@ local function with_suffixes(base, suffixes)
       return nil
     end
   end
-  return require("kperf.directory.spelling").modified(code and ("r%x"):format(code) or base, levels)
+  return require("kperf.directory.spelling").modified(code and ("r%x%s"):format(code, terms) or base, levels)
 end
 
 ---@param document table

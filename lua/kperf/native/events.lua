@@ -59,6 +59,7 @@ function M.generic() end
 --- This CPU's events in libpfm4; nothing without the library.
 ---@return string[]? names
 ---@return string[] descriptions
+---@return table<string, integer> configs by name, of those that need no further masks
 function M.vendor() end
 
 ---@param name string a name, one without its index, a shell pattern, or "cpu" for the cores'

@@ -51,6 +51,8 @@ describe("a plan", function()
     local code = [[require("kperf.directory.plan").resolve({ events = "task-clock,cycles:u,{cs,faults}" })
       print(package.loaded["kperf.directory.model"], io.open("/proc/self/maps"):read("*a"):find("libpfm"))]]
     assert.equal("nil\tnil\n", support.kperf({ "-e", code }).stdout)
+    local with_metric = support.kperf({ "-e", (code:gsub("events = ", 'metrics = "ipc", %0')) })
+    assert.matches("^table.*\tnil\n", with_metric.stdout)
   end)
 
   it("refuses what is malformed or ambiguous", function()

@@ -167,6 +167,9 @@ describe("published facts", function()
           roots = roots + (loaded:metric(name).parent and 0 or 1)
         end
         assert.equal(4, roots)
+        if cpu == "sapphirerapids" then
+          assert.equal(0x010404c2, loaded:counter("uops_retired.ms:c1:e1").config)
+        end
       end)
     end
   end
