@@ -19,8 +19,8 @@ int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, i
                         PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
 }
 
-// Tries an event that counts nothing. Only a refusal counts as no.
-static bool is_allowed(bool kernel_mode, struct kp_perf_site site)
+// Tries an event that counts nothing. Returns 0 or an errno.
+static int try_dummy(bool kernel_mode, struct kp_perf_site site)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -29,7 +29,13 @@ static bool is_allowed(bool kernel_mode, struct kp_perf_site site)
         .exclude_kernel = !kernel_mode,
     };
     KP_AUTO_CLOSE int fd = kp_perf_open(&attr, site, -1);
-    return fd >= 0 || (errno != EACCES && errno != EPERM);
+    return fd < 0 ? errno : 0;
+}
+
+static bool is_allowed(bool kernel_mode, struct kp_perf_site site)
+{
+    int errnum = try_dummy(kernel_mode, site);
+    return errnum != EACCES && errnum != EPERM;
 }
 
 static const struct kp_perf_site OURSELVES = {.tid = 0, .cpu = -1, .cgroup_fd = -1};
@@ -143,6 +149,11 @@ bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const c
         kp_fail(err, KP_ERROR_USAGE, "cannot %s \"%s\" at %llu Hz: the kernel's limit is %lld",
                 verb, name, attr->sample_freq, max_hz);
         kp_error_advise(err, "ask for less, or raise kernel.perf_event_max_sample_rate");
+    } else if (errnum == ENOENT && site.cgroup_fd >= 0 && try_dummy(false, site) == ENOENT) {
+        kp_fail(err, KP_ERROR_UNSUPPORTED,
+                "cannot %s \"%s\": the cgroup is gone, or its hierarchy lacks perf_event", verb,
+                name);
+        kp_error_advise(err, "/proc/cgroups shows which hierarchy has that controller: mount it");
     } else if (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL || errnum == ENODEV) {
         explain_unsupported(err, errnum, verb, name, attr);
     } else if (errnum == EMFILE) {

@@ -101,7 +101,10 @@ describe("samples", function()
     local rows = sampling.collect({ SHARES, 200 }, { stack = "fp", hz = 4000, event = "cpu-clock" })
     assert.matches(" sixty work main ", sampling.names(rows:where({ func = "sixty" })[5]), 1, true)
 
-    local switch = sampling.collect({ "sleep", "0.01" }, { stack = "fp", event = "sched:sched_switch" })[1]
+    local switches = sampling.collect({ "sleep", "0.01" }, { stack = "fp", event = "sched:sched_switch" })
+    local switch = switches:where(function(row)
+      return sampling.names(row):find("nanosleep")
+    end)[1]
     local frames = switch.stack:frames()
     assert.is_true(frames[1].kernel)
     assert.is_false(frames[#frames].kernel)

@@ -130,8 +130,10 @@ describe("a target of", function()
         code='local t = kperf.sample():collect(); print(#t:group({ "pid" }), #t:where({ func = "sixty" }) > 0)'
         "$0" -e "$code" -G spec -- sh -c 'echo $$ >"$0/spec/inner/cgroup.procs"; exec "$1" 100 >/dev/null' "$1" "$2"
         "$0" -e '' -G nothing
-        kill $outside; rmdir "$1/spec/inner" "$1/spec"; sleep 1; umount "$1"
-      ]]):format(mount)
+        kill $outside; rmdir "$1/spec/inner" "$1/spec"; umount "$1"
+        # The controller goes back to v2 at an unmount after the last cgroup has been freed.
+        until grep -q '^perf_event.0' /proc/cgroups; do sleep 1; mount %s none "$1" && umount "$1"; done
+      ]]):format(mount, mount)
       local result = support.run({ "sh", "-c", line, support.binary, support.scratch(), SHARES })
       assert.equal("1\ttrue\n", result.stdout, result.stderr)
       assert.matches('cannot open cgroup "nothing"', result.stderr)
