@@ -157,10 +157,14 @@ bool kp_target_alive(const struct kp_target *target)
     return false;
 }
 
+bool kp_target_is_threads(const struct kp_target *target)
+{
+    return target->roots.count > 0 && target->roots.items[0].tid;
+}
+
 bool kp_target_inherits(const struct kp_target *target)
 {
-    bool whole_processes = target->roots.count > 0 && !target->roots.items[0].tid;
-    return target->kind == KP_TARGET_TASKS && (whole_processes || target->children);
+    return target->kind == KP_TARGET_TASKS && (!kp_target_is_threads(target) || target->children);
 }
 
 // Adds the children, at any depth, that the `members` have had since the target was made.
@@ -221,36 +225,30 @@ bool kp_target_processes(const struct kp_target *target, kp_pids *pids, struct k
     return list_family(target, pids, err);
 }
 
-static bool add_threads_of(pid_t pid, kp_tasks *threads, struct kp_error *err)
+bool kp_threads_of(const kp_pids *pids, kp_tasks *threads, struct kp_error *err)
 {
-    kp_pids tids = {0};
-    if (!kp_procfs_threads(pid, &tids) && errno != ENOENT && errno != ESRCH)
-        return kp_fail_errno(err, errno, "cannot list the threads of process %d", pid);
-    KP_VEC_EACH (tid, &tids)
-        KP_VEC_PUSH(threads, (struct kp_task){pid, *tid});
-    KP_VEC_FREE(&tids);
+    KP_VEC_EACH (pid, pids) {
+        kp_pids tids = {0};
+        if (!kp_procfs_threads(*pid, &tids) && errno != ENOENT && errno != ESRCH)
+            return kp_fail_errno(err, errno, "cannot list the threads of process %d", *pid);
+        KP_VEC_EACH (tid, &tids)
+            KP_VEC_PUSH(threads, (struct kp_task){*pid, *tid});
+        KP_VEC_FREE(&tids);
+    }
     return true;
 }
 
 bool kp_target_threads(const struct kp_target *target, kp_tasks *threads, struct kp_error *err)
 {
-    if (target->roots.count > 0 && target->roots.items[0].tid) {
+    if (kp_target_is_threads(target)) {
         KP_VEC_EACH (root, &target->roots) {
             if (root_alive(root))
                 KP_VEC_PUSH(threads, (struct kp_task){root->pid, root->tid});
         }
         return true;
     }
-    return kp_target_process_threads(target, threads, err);
-}
-
-bool kp_target_process_threads(const struct kp_target *target, kp_tasks *threads,
-                               struct kp_error *err)
-{
     kp_pids pids = {0};
-    bool listed = list_family(target, &pids, err);
-    for (size_t i = 0; listed && i < pids.count; i++)
-        listed = add_threads_of(pids.items[i], threads, err);
+    bool listed = list_family(target, &pids, err) && kp_threads_of(&pids, threads, err);
     KP_VEC_FREE(&pids);
     return listed;
 }

@@ -62,6 +62,9 @@ bool kp_target_alive(const struct kp_target *target);
 // Empties a target that has ended, so that it holds no descriptor and no id that may be reused.
 void kp_target_forget_tasks(struct kp_target *target);
 
+// Whether it names single threads, not processes.
+bool kp_target_is_threads(const struct kp_target *target);
+
 // Whether the threads that its tasks start belong to it: true but for single threads.
 bool kp_target_inherits(const struct kp_target *target);
 
@@ -71,6 +74,5 @@ bool kp_target_processes(const struct kp_target *target, kp_pids *pids, struct k
 // Appends the threads that a target of tasks has now.
 bool kp_target_threads(const struct kp_target *target, kp_tasks *threads, struct kp_error *err);
 
-// The same, but for a single thread it gives all of that thread's process.
-bool kp_target_process_threads(const struct kp_target *target, kp_tasks *threads,
-                               struct kp_error *err);
+// Appends the threads that these processes have now.
+bool kp_threads_of(const kp_pids *pids, kp_tasks *threads, struct kp_error *err);

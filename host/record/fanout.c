@@ -87,11 +87,19 @@ static bool open_on_cpus(const struct opening *opening, pid_t tid, int cgroup_fd
     return true;
 }
 
-static bool list_threads(const struct kp_fanout_plan *plan, kp_tasks *threads, struct kp_error *err)
+// Finding a target's processes means reading all of /proc, so `pids` is kept from round to round.
+// After the first, the threads that could fork a new one pass their events on to it.
+static bool list_threads(const struct kp_fanout_plan *plan, int round, kp_pids *pids,
+                         kp_tasks *threads, struct kp_error *err)
 {
-    if (!plan->whole_processes)
+    if (!plan->whole_processes && kp_target_is_threads(plan->target))
         return kp_target_threads(plan->target, threads, err);
-    return kp_target_process_threads(plan->target, threads, err);
+    if (round <= 1) {
+        pids->count = 0;
+        if (!kp_target_processes(plan->target, pids, err))
+            return false;
+    }
+    return kp_threads_of(pids, threads, err);
 }
 
 static bool open_on_threads(const struct opening *opening)
@@ -99,11 +107,12 @@ static bool open_on_threads(const struct opening *opening)
     const struct kp_fanout_plan *plan = opening->plan;
     bool may_change = inherits(plan) && !plan->target->held;
     struct kp_map seen = {0};
+    kp_pids pids = {0};
     bool ok = true;
     bool any_new = true;
     for (int round = 0; ok && any_new && round < (may_change ? MAX_ROUNDS : 1); round++) {
         kp_tasks threads = {0};
-        ok = list_threads(plan, &threads, opening->err);
+        ok = list_threads(plan, round, &pids, &threads, opening->err);
         any_new = false;
         for (size_t i = 0; ok && i < threads.count; i++) {
             pid_t tid = threads.items[i].tid;
@@ -115,6 +124,7 @@ static bool open_on_threads(const struct opening *opening)
         opening->fanout->may_overlap |= any_new && round > 0;
         KP_VEC_FREE(&threads);
     }
+    KP_VEC_FREE(&pids);
     kp_map_free(&seen);
     return ok;
 }

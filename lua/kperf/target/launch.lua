@@ -24,6 +24,7 @@ local uv = require("luv")
 ---@class kperf.Process
 ---@field pid integer
 ---@field native kperf.native.Target
+---@field started kperf.Latch set just before its exec
 ---@field ended kperf.Latch set when it has exited
 ---@field status? integer
 ---@field held boolean
@@ -43,6 +44,7 @@ M.wrap =
 function Process:start()
   if self.held then
     self.held = false
+    self.started:set()
     native_target.let_go(self.native)
     io.stdout:flush()
     native.start(self.launch)
@@ -180,6 +182,7 @@ function M.hold(command, fiber)
   local process = setmetatable({
     pid = pid,
     launch = launch,
+    started = Latch.new(),
     ended = Latch.new(),
     held = true,
     outlasts_run = run.ended.is_set,

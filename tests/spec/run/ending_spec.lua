@@ -82,8 +82,8 @@ describe("the run", function()
     it("prints its results after SIG" .. signal .. " #guest", function()
       local code = [[
         local source = kperf.sample()
-        kperf.every("1ms", function() if #source:peek() > 10 then print("sampled") end end)
-        source:collect():top("func", 3):print()
+        kperf.every("10ms", function() if #source:peek():where({ func = "sixty" }) > 10 then print("sampled") end end)
+        source:collect():top("func"):print()
       ]]
       local host = support.spawn({ support.binary, "-e", code, "--", support.workload("shares"), "1000000" })
       host:expect("sampled")

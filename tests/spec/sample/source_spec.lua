@@ -47,7 +47,7 @@ describe("the verbs of a source", function()
     target:close()
   end)
 
-  it("give batches in order of time, and all of the rows", function()
+  it("give batches in order of time, and all of the rows #guest #smp", function()
     local source = sampling.open({ SHARES, 150, 3 }, { hz = 5000 })
     local total, batches, last = 0, 0, 0
     for batch in source:batches("20ms") do
