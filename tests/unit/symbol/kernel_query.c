@@ -1,0 +1,45 @@
+#include "symbol/kernel_query.h"
+
+#include "unit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+TEST(agrees_with_kallsyms)
+{
+    struct kp_kernel_query *query = kp_kernel_query_open();
+    if (!query) {
+        print_message("loading a BPF program is not allowed\n");
+        skip();
+    }
+    FILE *list = fopen("/proc/kallsyms", "re");
+    assert_non_null(list);
+    unsigned checked = 0;
+    uint64_t previous = 0, start;
+    for (char line[1024]; checked < 5000 && fgets(line, sizeof(line), list);) {
+        char *rest;
+        uint64_t address = strtoull(line, &rest, 16);
+        rest[strcspn(rest, "\n")] = '\0';
+        // Of aliases, both give the first.
+        if (address > previous && strchr("tT", rest[1])) {
+            assert_string_equal(kp_kernel_query_symbol(query, address, &start), rest + 3);
+            assert_int_equal(start, address);
+            if (checked++) {
+                assert_non_null(kp_kernel_query_symbol(query, address - 1, &start));
+                assert_int_equal(start, previous);
+            }
+        }
+        previous = address;
+    }
+    fclose(list);
+    assert_int_equal(checked, 5000);
+    assert_null(kp_kernel_query_symbol(query, 4096, &start));
+    kp_kernel_query_close(query);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(agrees_with_kallsyms)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
