@@ -1,9 +1,39 @@
 #include "collect/chunk.h"
 
+#include <stdatomic.h>
+
+// malloc gives large blocks back to the kernel, and faulting them in again costs more than the
+// copying that they are for. So a few wait here for their next use.
+enum {
+    SPARE_COUNT = 4,
+    SPARE_LEAST = 32 << 10,
+    SPARE_MOST = 4 << 20
+};
+
+static struct kp_chunk *_Atomic spares[SPARE_COUNT];
+
+// NULL unless there is one that would be at least half full.
+static struct kp_chunk *take_spare(size_t size)
+{
+    for (size_t i = 0; i < SPARE_COUNT; i++) {
+        struct kp_chunk *chunk = atomic_exchange(&spares[i], NULL);
+        if (chunk && chunk->capacity >= size && chunk->capacity / 2 <= size)
+            return chunk;
+        if (chunk && chunk->capacity >= size)
+            chunk = atomic_exchange(&spares[i], chunk);
+        free(chunk);
+    }
+    return NULL;
+}
+
 struct kp_chunk *kp_chunk_new(uint32_t lane, size_t size)
 {
-    struct kp_chunk *chunk = kp_realloc(NULL, 1, sizeof(*chunk) + size);
-    *chunk = (struct kp_chunk){.lane = lane, .size = size};
+    bool large = size >= SPARE_LEAST && size <= SPARE_MOST;
+    struct kp_chunk *chunk = large ? take_spare(size) : NULL;
+    size_t capacity = chunk ? chunk->capacity : large ? size + size / 4 : size;
+    if (!chunk)
+        chunk = kp_realloc(NULL, 1, sizeof(*chunk) + capacity);
+    *chunk = (struct kp_chunk){.lane = lane, .size = size, .capacity = capacity};
     return chunk;
 }
 
@@ -12,6 +42,9 @@ void kp_chunk_free(struct kp_chunk *chunk)
     KP_VEC_EACH (file, &chunk->files)
         kp_file_release(*file);
     KP_VEC_FREE(&chunk->files);
+    if (chunk->size >= SPARE_LEAST && chunk->size <= SPARE_MOST)
+        for (size_t i = 0; chunk && i < SPARE_COUNT; i++)
+            chunk = atomic_exchange(&spares[i], chunk);
     free(chunk);
 }
 

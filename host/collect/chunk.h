@@ -9,6 +9,7 @@ struct kp_chunk {
     uint32_t lane;                  // the buffer that it came from; a lane's records are in order
     KP_VEC(struct kp_file *) files; // for its mapping records, in turn; owned, and may be NULL
     size_t size;
+    size_t capacity;
     _Alignas(8) char bytes[];
 };
 

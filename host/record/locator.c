@@ -12,6 +12,9 @@ void kp_locator_free(struct kp_locator *locator)
 {
     free(locator->frames);
     locator->frames = NULL;
+    kp_stacks_release(locator->recent_stacks);
+    locator->recent_stacks = NULL;
+    KP_VEC_FREE(&locator->recent);
 }
 
 void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample)
@@ -101,6 +104,29 @@ static struct kp_unwind_result unwind(struct kp_locator *locator,
     return user;
 }
 
+static bool same_place(const struct kp_place *a, const struct kp_place *b)
+{
+    return a->module == b->module && a->bias == b->bias && a->flags == b->flags;
+}
+
+// Makes `frame` the one at `depth` of the recent stack. If it differs, those inside it are dropped.
+static inline void intern(struct kp_locator *locator, size_t depth,
+                          const struct kp_unwind_frame *frame)
+{
+    const struct kp_interned_frame *recent = locator->recent.items;
+    if (depth < locator->recent.count && recent[depth].frame.ip == frame->ip &&
+        same_place(&recent[depth].frame.place, &frame->place))
+        return;
+    const struct kp_interned_frame *caller = depth ? &recent[depth - 1] : NULL;
+    uint32_t place = caller && same_place(&caller->frame.place, &frame->place)
+                         ? caller->place
+                         : kp_stacks_place(locator->recent_stacks, frame->place);
+    uint32_t stack =
+        kp_stacks_push(locator->recent_stacks, caller ? caller->stack : 0, place, frame->ip);
+    locator->recent.count = depth;
+    KP_VEC_PUSH(&locator->recent, (struct kp_interned_frame){*frame, place, stack});
+}
+
 uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
                           const struct kp_sample *sample, struct kp_stacks *stacks,
                           enum kp_unwind_end *end)
@@ -109,21 +135,23 @@ uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_at
     struct kp_unwind_result user = unwind(locator, attr, sample, &chain);
     *end = user.end;
 
-    uint32_t stack = 0;
-    if (user.end != KP_UNWIND_WHOLE) {
-        struct kp_place cut = {.flags = KP_PLACE_TRUNCATED};
-        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, cut), 0);
+    if (locator->recent_stacks != stacks) {
+        kp_stacks_release(locator->recent_stacks);
+        locator->recent_stacks = kp_stacks_retain(stacks);
+        locator->recent.count = 0;
     }
-    for (size_t i = user.count; i-- > 0;) {
-        const struct kp_unwind_frame *frame = &locator->frames[i];
-        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, frame->place), frame->ip);
-    }
+    size_t depth = 0;
+    if (user.end != KP_UNWIND_WHOLE)
+        intern(locator, depth++, &(struct kp_unwind_frame){.place.flags = KP_PLACE_TRUNCATED});
+    for (size_t i = user.count; i-- > 0;)
+        intern(locator, depth++, &locator->frames[i]);
     for (size_t i = chain.kernel_count; i-- > 0;) {
-        struct kp_place place = kp_locator_place(locator, chain.kernel[i], true);
-        place.flags |= i > 0 ? KP_PLACE_RETURN : 0;
-        stack = kp_stacks_push(stacks, stack, kp_stacks_place(stacks, place), chain.kernel[i]);
+        struct kp_unwind_frame frame = {chain.kernel[i],
+                                        kp_locator_place(locator, chain.kernel[i], true)};
+        frame.place.flags |= i > 0 ? KP_PLACE_RETURN : 0;
+        intern(locator, depth++, &frame);
     }
-    return stack;
+    return depth ? locator->recent.items[depth - 1].stack : 0;
 }
 
 uint32_t kp_locator_branches(const struct kp_locator *locator, const struct kp_sample *sample,

@@ -4,6 +4,12 @@
 #include "record/parse.h"
 #include "stack/unwind.h"
 
+struct kp_interned_frame {
+    struct kp_unwind_frame frame;
+    uint32_t place;
+    uint32_t stack; // that ends in it
+};
+
 // Set the first three members and zero the rest.
 struct kp_locator {
     struct kp_model *model;
@@ -13,6 +19,10 @@ struct kp_locator {
     const struct kp_space *space;
     uint64_t time_ns;
     struct kp_unwind_frame *frames;
+
+    // The last stack that was interned, outermost first: the next mostly starts the same.
+    struct kp_stacks *recent_stacks; // held
+    KP_VEC(struct kp_interned_frame) recent;
 };
 
 void kp_locator_free(struct kp_locator *locator);

@@ -4,6 +4,9 @@
 
 #include <linux/perf_event.h>
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES 4096
+
 // The frames found so far.
 struct trail {
     struct kp_unwind_frame *frames;
@@ -168,6 +171,9 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
     const uint64_t *values = cursor->registers.values;
     uint64_t sampled_fp = values[cursor->arch->fp];
     cursor->stack = (struct kp_cfi_stack){values[cursor->arch->sp], input->dump, input->dump_size};
+    // Another CPU wrote the dump, and each frame's place is known only from the one before.
+    for (size_t at = 0; at < KP_MIN(input->dump_size, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(input->dump + at);
     kp_cursor_interrupt(cursor, values[cursor->arch->pc]);
 
     size_t sure_count = SIZE_MAX;
