@@ -1,6 +1,7 @@
 #include "stack/namer.h"
 
 #include "base/buffer.h"
+#include "symbol/cfi.h"
 #include "table/index.h"
 
 #include <inttypes.h>
@@ -59,6 +60,17 @@ static uint64_t lookup_offset(const struct location *location)
     return location->offset - (location->flags & KP_PLACE_RETURN && location->offset ? 1 : 0);
 }
 
+// The start of the function if the unwind tables know it, so that it has one name throughout.
+static uint64_t nameless_offset(const struct location *location)
+{
+    uint64_t offset;
+    // A JIT module's offsets mean nothing outside this program.
+    bool found = kp_module_is_jit(location->module)
+                     ? kp_module_vaddr(location->module, location->offset, &offset)
+                     : kp_cfi_function_start(location->module, lookup_offset(location), &offset);
+    return found ? offset : location->offset;
+}
+
 static struct kp_names resolve(struct kp_strings *strings, const struct location *location)
 {
     if (!location->module) {
@@ -69,13 +81,8 @@ static struct kp_names resolve(struct kp_strings *strings, const struct location
     const char *module = kp_module_name(location->module, lookup_offset(location));
     const char *func = kp_module_function(location->module, lookup_offset(location));
     KP_AUTO_BUFFER struct kp_buffer nameless = {0};
-    if (!func) {
-        // A JIT module's offsets mean nothing outside this program.
-        uint64_t offset = location->offset;
-        if (kp_module_is_jit(location->module))
-            kp_module_vaddr(location->module, location->offset, &offset);
-        kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, offset);
-    }
+    if (!func)
+        kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, nameless_offset(location));
     uint32_t func_id = kp_strings_intern_text(strings, func ? func : nameless.bytes);
     return (struct kp_names){func_id, kp_strings_intern_text(strings, module), func != NULL};
 }

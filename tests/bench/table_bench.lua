@@ -74,7 +74,6 @@ bench.case("Grouping 10M rows by 10,000 keys, with a count and a sum", function(
       command = {
         "sqlite3",
         database,
-        "PRAGMA temp_store = MEMORY",
         "SELECT key, count(*), sum(value) FROM t GROUP BY key",
       },
       figures = function(result)

@@ -98,3 +98,9 @@ window.addEventListener("keydown", (event) => {
 });
 byId("controls").classList.add("live");
 zoom(focused);
+
+// A tall graph opens at its root, with the header kept in view.
+const pinHeader = () => byId("header").setAttribute("y", window.scrollY);
+window.addEventListener("scroll", pinHeader);
+window.scrollTo(0, document.documentElement.height.baseVal.value);
+pinHeader();

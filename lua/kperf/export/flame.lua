@@ -17,6 +17,15 @@ local HEAD = [[
 <title>%s</title>
 <style>%s</style>
 <rect id="page" width="100%%" height="100%%"/>
+<text id="details" x="1%%" y="%d"/>
+<svg id="frames" x="1%%" width="98%%">
+]]
+
+-- After the frames, so that it lies over them when the script keeps it in view.
+local TAIL = [=[
+</svg>
+<svg id="header">
+<rect width="100%%" height="60"/>
 <text id="heading" x="1%%" y="26">%s</text>
 <text id="summary" x="1%%" y="46">%s</text>
 <foreignObject id="controls" x="50%%" y="8" width="49%%" height="30">
@@ -24,9 +33,11 @@ local HEAD = [[
 <input id="search" type="search" placeholder="Search ( / )" aria-label="Search functions"/></div>
 </foreignObject>
 <text id="matched" x="99%%" y="54"/>
-<text id="details" x="1%%" y="%d"/>
-<svg id="frames" x="1%%" width="98%%">
-]]
+</svg>
+<script><![CDATA[
+%s]]></script>
+</svg>
+]=]
 
 local FRAME = '<g data-depth="%d" data-x="%.12f" data-width="%.12f"><title>%s\n%s</title>'
   .. '<rect x="%.4f%%" y="%d" width="%.4f%%" height="%d" fill="%s"/>'
@@ -113,7 +124,7 @@ function M.write(output, t, options)
   local height = TOP + (deepest + 1) * ROW_HEIGHT + BOTTOM
   local title = xml(options.title or "Flame graph")
   local style = host.embedded("kperf/export/flame.css")
-  output:write(HEAD:format(height, title, style, title, xml(summary(t, amount(calls[1]))), height - 12))
+  output:write(HEAD:format(height, title, style, height - 12))
   for _, frame in ipairs(drawn) do
     local call, left, width = frame.call, 100 * frame.start, 100 * frame.share
     local name = call.depth == 0 and "all" or call.func
@@ -137,9 +148,7 @@ function M.write(output, t, options)
       )
     )
   end
-  output:write(
-    ("</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n"):format(host.embedded("kperf/export/flame.js"))
-  )
+  output:write(TAIL:format(title, xml(summary(t, amount(calls[1]))), host.embedded("kperf/export/flame.js")))
 end
 
 return M

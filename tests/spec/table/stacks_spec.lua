@@ -121,6 +121,18 @@ describe("sampled stacks", function()
     assert.equal(1, select(2, result.stderr:gsub("no function name, most of them in bare\n  install", "")))
   end)
 
+  it("give all addresses of a function without a symbol one name", function()
+    support.need("strip")
+    local stripped = support.scratch() .. "/bare"
+    support.output({ "strip", "-o", stripped, program })
+    local code = [[
+      local t = kperf.sample({ event = "page-faults:u", period = 1, stack = true }):collect()
+      local calls = t:group("stack"):where({ count = { min = 100 } }):sort("-count")
+      print(calls[1].stack:funcs()[6], calls[2].stack:funcs()[2], calls[3].stack:funcs()[2])]]
+    -- The three are different calls in main.
+    assert.matches("^(bare%+0x%x+)\t%1\t%1\n$", support.kperf({ "-e", code, "--", stripped }).stdout)
+  end)
+
   it("make a well-formed flame graph, even of nothing", function()
     support.need("xmllint")
     for count, t in pairs({ ["1"] = samples, ["0"] = samples:head(0) }) do
