@@ -199,6 +199,7 @@ struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree)
     const struct kp_call *calls = tree->calls.items;
     KP_CLEANUP(kp_map_free) struct kp_map positions = {0};
     KP_VEC(struct kp_call) sums = {0};
+    KP_VEC_RESERVE(&sums, 16);
     for (size_t i = 1; i < tree->calls.count; i++) {
         struct kp_map_entry *position = kp_map_put(&positions, name_of(&calls[i]));
         if (!position->number) {

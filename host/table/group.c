@@ -30,7 +30,7 @@ split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
         low = KP_MIN(low, value);
         high = KP_MAX(high, value);
     }
-    if (high - low >= KP_MIN(MAX_DIRECT_SLOTS, 16 * rows) / before)
+    if (high - low >= KP_MIN(MAX_DIRECT_SLOTS, 16 * rows) / KP_MAX(before, 1))
         return false;
 
     size_t span = high - low + 1;

@@ -128,16 +128,15 @@ static const struct kp_column *source_of(const struct kp_table *table, const cha
 
 struct kp_column *kp_table_find(struct kp_table *table, const char *name)
 {
-    struct kp_column *column = kp_table_column(table, name);
-    if (column)
-        return column;
-    const struct kp_field *field = find_field(table->derived.items, table->derived.count, name);
+    const struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
+    if (!field)
+        field = find_field(table->derived.items, table->derived.count, name);
     if (field)
         return field->column;
     const struct kp_column *source = source_of(table, name);
     if (!source)
         return NULL;
-    column = source->dictionary->kind->derive(source, name);
+    struct kp_column *column = source->dictionary->kind->derive(source, name);
     kp_column_trim(column);
     KP_VEC_PUSH(&table->derived, (struct kp_field){kp_strdup(name), column});
     return column;

@@ -55,7 +55,7 @@ function Table:stats()
   local own = schema.of(self)
   local stats, bytes = native.stats(self)
   stats.rows, stats.bytes = own.size, bytes
-  stats.unnamed = require("kperf.native.stack").unnamed(self)
+  stats.unnamed = require("kperf.native.stack").unnamed(self) or stats.unnamed
   return stats
 end
 

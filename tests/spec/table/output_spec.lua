@@ -69,7 +69,8 @@ describe("saving", function()
 
   it("writes numbers exactly, under an ending in any case", function()
     assert.equal(
-      "n,ip,x,b\n4611686018427387905,0xffffffffffffffff,0.1,true\n-1234567890123456,,,\n0,0x10,0.3333333333333333,false\n",
+      "n,ip,x,b\n4611686018427387905,0xffffffffffffffff,0.1,true\n"
+        .. "-1234567890123456,,,\n0,0x10,0.3333333333333333,false\n",
       (saved(numbers, "a.CSV"))
     )
     assert.equal(
