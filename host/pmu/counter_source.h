@@ -1,0 +1,17 @@
+// The source of counts: rows at each interval, or of what has changed since the last take.
+#pragma once
+
+#include "collect/source.h"
+#include "pmu/counter_backend.h"
+
+// Names threads for a backend that cannot. Embed it in a struct of your own. For the loop thread.
+struct kp_thread_namer {
+    // Fills in the `comm` of each row. Unless they are only peeked at, no earlier rows will follow.
+    void (*name)(struct kp_thread_namer *namer, struct kp_chunk *rows, bool peeked);
+    void (*free)(struct kp_thread_namer *namer);
+};
+
+// Takes over a settled `plan`, the `backend` for its target and `namer`, even if it fails. Those
+// two may be NULL.
+struct kp_source *kp_count_source_open(struct kp_count_plan *plan, struct kp_count_backend *backend,
+                                       struct kp_thread_namer *namer, struct kp_error *err);
