@@ -1,0 +1,117 @@
+// The parts of the kernel's types that the programs touch, and every difference between kernels.
+// libbpf moves each access to where the running kernel has that field.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define PF_EXITING 0x4
+#define TASK_DEAD 0x80
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+};
+
+struct task_struct {
+    unsigned int __state; // NOLINT(bugprone-reserved-identifier): the kernel's name
+    unsigned int flags;
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time;
+    char comm[16];
+    struct css_set *cgroups;
+};
+
+#pragma clang attribute pop
+
+enum cgroup_subsys_id {
+    perf_event_cgrp_id,
+};
+
+// A pid namespace. The first one is level 0.
+struct pid_view {
+    __u64 ns;
+    __u64 level;
+};
+
+static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
+{
+    return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+           level * bpf_core_type_size(struct upid);
+}
+
+static __always_inline struct pid_view pid_view_of(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    __u64 level = BPF_CORE_READ(pid, level);
+    struct upid *upid = upid_at(pid, level);
+    return (struct pid_view){(__u64)BPF_CORE_READ(upid, ns), level};
+}
+
+// A thread's id as `view` sees it; 0 if it does not.
+static __always_inline __u32 tid_in(const struct pid_view *view, struct task_struct *task)
+{
+    if (view->level == 0)
+        return BPF_CORE_READ(task, pid);
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *upid = upid_at(pid, view->level);
+    if (BPF_CORE_READ(pid, level) < view->level || (__u64)BPF_CORE_READ(upid, ns) != view->ns)
+        return 0;
+    return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline __u32 pid_in(const struct pid_view *view, struct task_struct *task)
+{
+    if (view->level == 0)
+        return BPF_CORE_READ(task, tgid);
+    return tid_in(view, BPF_CORE_READ(task, group_leader));
+}
+
+// A task's place in the hierarchy that has the perf_event controller, whether v1 or v2.
+static __always_inline struct cgroup_subsys_state *perf_cgroup_of(struct task_struct *task)
+{
+    struct cgroup_subsys_state *state = 0;
+    void *set = BPF_CORE_READ(task, cgroups);
+    __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
+    bpf_probe_read_kernel(&state, sizeof(void *),
+                          set + bpf_core_field_offset(struct css_set, subsys) +
+                              index * sizeof(void *));
+    return state;
+}
+
+// The inode number of its folder.
+static __always_inline __u64 cgroup_id_of(struct cgroup_subsys_state *state)
+{
+    return BPF_CORE_READ(state, cgroup, kn, id);
+}
