@@ -83,8 +83,10 @@ local function normalize(declared)
       local fields = type(value) == "table" and value or { default = value }
       local option = check.options(fields, FIELDS, "kperf.options")
       option.name = name
-      option.label = option.position and name:upper() or "--" .. name:gsub("_", "-")
       option.type = option.type or CONVERTERS[type(option.default)] and type(option.default) or "string"
+      option.metavar = option.metavar or name:upper()
+      local prefix = option.type == "boolean" and option.default and "--no-" or "--"
+      option.label = option.position and option.metavar or prefix .. name:gsub("_", "-")
       table.insert(options, option)
     else
       check.string(value, "the help text of kperf.options")
@@ -112,6 +114,23 @@ local function help_of(option)
   return #notes == 0 and help or ("%s (%s)"):format(help, table.concat(notes, "; ")):match("^%s*(.*)")
 end
 
+--- argparse would give each spelling of an option a line of its own.
+---@param options table[]
+---@return string
+local function options_help(options)
+  local lines = { "Options:" }
+  local function add(spelling, help)
+    local gap = #spelling > 20 and "\n" .. (" "):rep(25) or (" "):rep(22 - #spelling)
+    table.insert(lines, (("   " .. spelling .. gap .. help):gsub("%s+$", "")))
+  end
+  for _, option in ipairs(options) do
+    local value = option.type ~= "boolean" and not option.position and " " .. option.metavar or ""
+    add((option.short and option.short .. ", " or "") .. option.label .. value, help_of(option))
+  end
+  add("-h, --help", "Show this help.")
+  return table.concat(lines, "\n")
+end
+
 ---@param parser table argparse's
 ---@param option table
 local function declare(parser, option)
@@ -119,18 +138,14 @@ local function declare(parser, option)
   local element
   if option.position then
     local counts = option.list and { "*", "+" } or { "?", "1" }
-    element = parser:argument(option.label):args(counts[option.required and 2 or 1])
-    element:argname(option.metavar or option.label)
+    element = parser:argument(option.label):args(counts[option.required and 2 or 1]):argname(option.label)
   elseif option.type ~= "boolean" then
     local counts = option.list and { "*", "+" } or { "0-1", "1" }
-    element = parser:option(names):count(counts[option.required and 2 or 1])
-    element:argname(option.metavar or option.name:upper())
-  elseif option.default then
-    element = parser:flag("--no-" .. option.label:sub(3)):action("store_false")
+    element = parser:option(names):count(counts[option.required and 2 or 1]):argname(option.metavar)
   else
-    element = parser:flag(names)
+    element = parser:flag(names):action(option.default and "store_false" or "store_true")
   end
-  element:target(option.name):description(help_of(option))
+  element:target(option.name)
 end
 
 ---@param option table
@@ -161,14 +176,17 @@ end
 function M.parse(declared, words)
   local options = normalize(declared)
   local name = "kperf-lua " .. (words[0] or "")
-  local parser =
-    require("argparse")(name, declared[1], M.TARGET_HELP .. (declared[2] and "\n" .. declared[2] or ""))
-  parser:help_max_width(100):usage_max_width(100)
+  local parser = require("argparse")(name):usage_max_width(100)
   local labels = { "--help" }
   for _, option in ipairs(options) do
     declare(parser, option)
     labels[#labels + 1] = not option.position and option.label or nil
   end
+  local sections = { parser:get_usage() .. " [TARGET]", declared[1] }
+  table.insert(sections, options_help(options))
+  table.insert(sections, (M.TARGET_HELP:gsub("\n$", "")))
+  sections[#sections + 1] = declared[2]
+  parser:help(table.concat(sections, "\n\n"))
 
   local see_help = ("`%s --help` lists the options"):format(name)
   local ok, found = parser:pparse({ unpack(words) })

@@ -1,4 +1,4 @@
---- Sample a program and show where its time goes
+--- Samples a program, and shows where its time goes.
 local kperf = require("kperf")
 
 local options = kperf.options({
