@@ -118,7 +118,7 @@ function Catalog:add_event(category, name, spelling, description)
     counter.class = event.snapshot and "absolute" or "delta"
     counter.device = self.registry:find("device", event[1].pmu) and event[1].pmu
     counter.set = self.registry:find("set", event[1].pmu) and event[1].pmu
-    counter.available = self.is_here and can_count(spelling, event)
+    counter.available = self.is_here and not self.model:lacks(name) and can_count(spelling, event)
   end
   self.registry:add_counter(counter)
 end

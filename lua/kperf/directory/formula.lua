@@ -16,7 +16,7 @@ local MAX_DEPTH = 180
 ---@field [integer] kperf.FormulaNode
 
 --- Gives a number or another formula for a name. A name for which it gives nil is an event's.
----@alias kperf.FormulaNames fun(name: string): (number|string)?
+---@alias kperf.FormulaNames fun(name: string): number|string|nil
 
 local OPERATORS = {
   ["+"] = function(a, b)
@@ -97,8 +97,8 @@ local function parse(text, names, depth)
   end
 
   local function operand()
-    local token = tokens[next_token]
-    if not token then
+    local token = tokens[next_token] or ""
+    if token == "" then
       fail("ends too early")
     end
     next_token = next_token + 1

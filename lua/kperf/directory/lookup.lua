@@ -9,6 +9,11 @@ local UNLIMITED = { software = true, tracepoint = true, breakpoint = true, msr =
 
 local M = {}
 
+---@return number?
+local function no_reading()
+  return nil
+end
+
 ---@return kperf.CpuModel
 function M.model()
   return require("kperf.directory.model").here()
@@ -68,6 +73,21 @@ local function event_column(text, name)
   }
 end
 
+--- An event by its name in the CPU's facts. One that the PMU lacks never has a reading.
+---@param base string
+---@param letters string modifiers
+---@param name string
+---@return kperf.PlanColumn
+local function models_column(base, letters, name)
+  local model = M.model()
+  if not model:lacks(base) then
+    return event_column(spelling.modified(model.events[base] or base, letters), name)
+  end
+  local warning = 'this PMU does not count "%s" (a virtual machine?), so it and its metrics are NaN'
+  require("kperf.native.host").warn(warning:format(base))
+  return { name = name, class = "delta", read = no_reading, absent = true }
+end
+
 --- Offers the nearest name, of the kernel's and ours together.
 ---@param name string
 ---@param failure kperf.Error the kernel's
@@ -99,7 +119,7 @@ end
 ---@return kperf.PlanColumn
 function M.column(name, in_formula)
   if in_formula then
-    return event_column(M.model().events[name] or name, name)
+    return models_column(name, "", name)
   end
   local counter = registered("counter", name)
   if counter and counter.read then
@@ -111,10 +131,9 @@ function M.column(name, in_formula)
   end
 
   local base, letters = spelling.modifiers(name)
-  local known = M.model().events[base:lower()]
   counter = require("kperf.directory.readers").by_name[name:lower()]
-  if known then
-    return event_column(spelling.modified(known, letters), name)
+  if M.model().events[base:lower()] then
+    return models_column(base:lower(), letters, name)
   elseif counter then
     return read_column(counter, name)
   elseif errors.is(result) and result["code"] == "not_found" and not name:find("/") then

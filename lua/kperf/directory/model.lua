@@ -63,6 +63,7 @@ local native = require("kperf.native.events")
 ---@field metric_facts table<string, kperf.MetricFacts>
 ---@field metric_categories table<string, string>
 ---@field metric_names string[]
+---@field advertised? table<number|string, boolean> the codes that an Arm PMU has, once read
 local Model = {}
 Model.__index = Model
 
@@ -129,6 +130,26 @@ function Model:add(facts)
   for _, category in ipairs(facts.categories or {}) do
     self:add_category(category)
   end
+end
+
+--- Whether this machine's PMU is known to lack an event of the model's. An Arm PMU opens any code
+--- and counts 0, but sysfs names those of the architecture's common events that it has.
+---@param name string
+---@return boolean
+function Model:lacks(name)
+  local code = tonumber("0x" .. ((self.events[name] or ""):match("^r(%x+)$") or ""))
+  local pmu = code and (code < 0x40 or code >= 0x4000 and code < 0x4040) and native.pmus("cpu")[1]
+  if not pmu or not pmu:find("^arm") then
+    return false
+  end
+  if not self.advertised then
+    self.advertised = {}
+    for _, alias in ipairs(native.aliases(pmu)) do
+      local terms = machine.read(("/sys/bus/event_source/devices/%s/events/%s"):format(pmu, alias)) or ""
+      self.advertised[tonumber(terms:match("^event=(%w+)$")) or alias] = true
+    end
+  end
+  return not self.advertised[code]
 end
 
 --- Drops the top-down tree, to make way for another.

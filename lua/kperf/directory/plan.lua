@@ -19,6 +19,7 @@ local spelling = require("kperf.directory.spelling")
 ---@field class "delta"|"absolute" a running total, of which rows hold the change; or a level
 ---@field spelling? string for kp_event_parse; counts are to be multiplied by that event's scale
 ---@field read? fun(scope?: kperf.CounterScope): number? multiplied already; nil if there is no reading
+---@field absent? boolean an event that the PMU lacks: `read` never has a reading, under any `per`
 ---@field implied? boolean only a metric asked for it
 ---@field hidden? boolean it repeats another column's event in a second group, as "cycles#2"
 ---@field pmu? string the PMUs whose counters it competes for

@@ -122,6 +122,18 @@ describe("a plan", function()
     end)
   end
 
+  it("gives NaN and the reason, not 0, for an event that an Arm PMU lacks", function()
+    local machine = machines.arm("0x41", "0xd0c")
+    machine.pmus.armv8_pmuv3_0.events.br_mis_pred_retired = nil
+    local code = [[local planned = require("kperf.directory.plan").resolve({ metrics = "branch_mpki" })
+      local directory = kperf.directory()
+      print(planned.columns[1].read(), planned.columns[2].spelling, directory:metric("branch_mpki").available)]]
+    local result =
+      support.run({ support.binary, "-e", code, env = { KPERF_SYSROOT = machines.build(machine) } })
+    assert.equal("nil\tr8\tfalse\n", result.stdout)
+    assert.matches('does not count "br_mis_pred_retired"', result.stderr)
+  end)
+
   it("leaves the watchdog its counter", function()
     local machine = machines.x86("AuthenticAMD", 25, 0x11)
     machine.files["proc/sys/kernel/nmi_watchdog"] = "1"
