@@ -154,11 +154,12 @@ struct kp_module *kp_jit_new(struct kp_file *process)
     return &jit->module;
 }
 
-bool kp_jit_claim(struct kp_module *module, const struct kp_file *process)
+void kp_jit_give_way(struct kp_module *module, const struct kp_file *process)
 {
     struct jit *jit = (struct jit *)module;
-    jit->is_succeeded = jit->process->started_ns != process->started_ns;
-    return !jit->is_succeeded;
+    if (jit->process->identity == process->identity &&
+        jit->process->started_ns < process->started_ns)
+        jit->is_succeeded = true;
 }
 
 void kp_jit_add_dump(struct kp_module *module, struct kp_file *dump)

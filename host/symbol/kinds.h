@@ -44,7 +44,6 @@ struct kp_module *kp_kernel_new(void);
 
 // `process` is a KP_FILE_JIT.
 struct kp_module *kp_jit_new(struct kp_file *process);
-// Whether `jit` is the module of `process`. If not, a later process has taken over the name of
-// its perf map, which it then no longer reads.
-bool kp_jit_claim(struct kp_module *jit, const struct kp_file *process);
+// Makes `jit` stop reading its perf map if `process` is a later one that writes to the same name.
+void kp_jit_give_way(struct kp_module *jit, const struct kp_file *process);
 void kp_jit_add_dump(struct kp_module *jit, struct kp_file *dump);

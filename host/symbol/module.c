@@ -86,11 +86,15 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *file)
 {
     struct kp_file *process = file->kind == KP_FILE_JITDUMP ? file->parent : file;
-    struct kp_module *jit = kp_map_get(&modules->shared, process->identity);
-    if (jit && kp_jit_claim(jit, process))
-        kp_module_retain(jit);
-    else
-        jit = share(modules, process->identity, kp_jit_new(process));
+    uint64_t key = kp_hash_add(process->identity, process->started_ns);
+    struct kp_module *jit = kp_module_retain(kp_map_get(&modules->shared, key));
+    if (!jit) {
+        for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&modules->shared, entry));) {
+            if (kp_module_is_jit(entry->pointer))
+                kp_jit_give_way(entry->pointer, process);
+        }
+        jit = share(modules, key, kp_jit_new(process));
+    }
     if (file->kind == KP_FILE_JITDUMP)
         kp_jit_add_dump(jit, file);
     return jit;

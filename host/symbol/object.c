@@ -112,6 +112,8 @@ static struct kp_symtab *load_symbols(struct object *object)
         add_stripped_symbols(object, loaded);
     kp_symtab_add_table(&object->symtab, loaded, ".dynsym");
     kp_symtab_add_plt(&object->symtab, loaded);
+    if (object->is_own_vdso)
+        kp_symtab_add_jump_targets(&object->symtab, loaded);
     kp_symtab_seal(&object->symtab, loaded);
     if (!is_intact(object))
         kp_symtab_free(&object->symtab);

@@ -1,23 +1,46 @@
-// Linkers lay out stubs each in their own way, so a stub is named by the slot it jumps through.
+// Names for code that only jumps elsewhere. Linkers lay out stubs each in their own way, so a stub
+// is named by the slot that it jumps through.
 #include "symbol/symtab.h"
 
+// A file calls its own indirect functions, as libc does strlen, by the address of their resolver.
+static void name_resolvers(struct kp_map *slots, const struct kp_map *slot_by_resolver,
+                           const struct kp_symtab *symtab)
+{
+    KP_VEC_EACH (symbol, &symtab->symbols) {
+        const struct kp_map_entry *slot = kp_map_find(slot_by_resolver, symbol->start);
+        if (slot && symbol->is_indirect) {
+            struct kp_map_entry *name = kp_map_put(slots, slot->number);
+            if (!name->pointer || *(const char *)name->pointer == '_')
+                name->pointer = (void *)symbol->name;
+        }
+    }
+}
+
 // Maps each slot that the dynamic linker fills to the name of what it puts there.
-static void read_slots(struct kp_map *slots, const struct kp_binary *binary, const char *name)
+static void read_slots(struct kp_map *slots, const struct kp_symtab *symtab,
+                       const struct kp_binary *binary, const char *name)
 {
     GElf_Shdr header, symbols_header;
     Elf_Data *relocations = elf_getdata(kp_binary_section(binary, name, &header), NULL);
     Elf_Scn *symbols_section = relocations ? elf_getscn(binary->elf, header.sh_link) : NULL;
     if (!gelf_getshdr(symbols_section, &symbols_header))
         return;
+    struct kp_map slot_by_resolver = {0};
     Elf_Data *symbols = elf_getdata(symbols_section, NULL);
     GElf_Rela relocation;
     for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
         GElf_Sym symbol;
+        uint64_t type = GELF_R_TYPE(relocation.r_info);
         int index = (int)GELF_R_SYM(relocation.r_info);
         if (index > 0 && gelf_getsym(symbols, index, &symbol))
             kp_map_put(slots, relocation.r_offset)->pointer =
                 elf_strptr(binary->elf, symbols_header.sh_link, symbol.st_name);
+        else if (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE)
+            kp_map_put(&slot_by_resolver, (uint64_t)relocation.r_addend)->number =
+                relocation.r_offset;
     }
+    name_resolvers(slots, &slot_by_resolver, symtab);
+    kp_map_free(&slot_by_resolver);
 }
 
 static uint32_t word_at(const uint8_t *code)
@@ -79,11 +102,37 @@ void kp_symtab_add_plt(struct kp_symtab *symtab, const struct kp_binary *binary)
     if (binary->header.e_machine != EM_X86_64 && binary->header.e_machine != EM_AARCH64)
         return;
     struct kp_map slots = {0};
-    read_slots(&slots, binary, ".rela.plt");
+    read_slots(&slots, symtab, binary, ".rela.plt");
     if (kp_binary_section(binary, ".plt.got", NULL))
-        read_slots(&slots, binary, ".rela.dyn");
+        read_slots(&slots, symtab, binary, ".rela.dyn");
     add_stubs(symtab, binary, &slots, ".plt");
     add_stubs(symtab, binary, &slots, ".plt.sec");
     add_stubs(symtab, binary, &slots, ".plt.got");
     kp_map_free(&slots);
+}
+
+// Where the last instruction of a tiny function jumps to, or 0.
+static uint64_t jump_target(const struct kp_binary *vdso, const struct kp_symbol *symbol)
+{
+    // The vDSO's addresses are its offsets.
+    uint64_t end = symbol->start + symbol->size;
+    uint8_t code[5];
+    if (symbol->size > 16 || !kp_binary_read(vdso, end - sizeof code, code, sizeof code))
+        return 0;
+    uint32_t word = word_at(code + 1);
+    if (vdso->header.e_machine == EM_X86_64)
+        return code[0] == 0xe9 ? end + (uint64_t)(int64_t)(int32_t)word : 0;
+    uint64_t words = ((word & 0x3ffffff) ^ UINT64_C(0x2000000)) - 0x2000000;
+    return word >> 26 == 5 ? end - 4 + 4 * words : 0;
+}
+
+void kp_symtab_add_jump_targets(struct kp_symtab *symtab, const struct kp_binary *vdso)
+{
+    for (size_t i = 0, count = symtab->symbols.count; i < count; i++) {
+        struct kp_symbol label = symtab->symbols.items[i];
+        label.start = jump_target(vdso, &label);
+        label.size = 0;
+        if (label.start)
+            KP_VEC_PUSH(&symtab->symbols, label);
+    }
 }

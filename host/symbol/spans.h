@@ -33,6 +33,9 @@ static inline size_t kp_count_up_to(const void *items, size_t count, size_t item
     size_t low = 0;
     while (count > 0) {
         size_t half = count / 2;
+        // Lookups are scattered, so each step would otherwise wait for memory.
+        __builtin_prefetch((const char *)items + (low + half / 2) * item_size);
+        __builtin_prefetch((const char *)items + (low + half + half / 2) * item_size);
         uint64_t middle;
         memcpy(&middle, (const char *)items + (low + half) * item_size, sizeof middle);
         low += middle <= key ? count - half : 0;

@@ -5,6 +5,9 @@
 #define MAX_SYMBOLS (1 << 25)
 #define VERSION_HIDDEN 0x8000
 
+// In a damaged table every name may run on to the end.
+#define MAX_COMPARED 8192
+
 // A copy of a string table, ended by a zero byte and owned by `symtab`.
 static char *load_names(struct kp_symtab *symtab, const struct kp_binary *binary, size_t index,
                         size_t *size)
@@ -48,7 +51,8 @@ static bool describe(const struct kp_binary *binary, const GElf_Sym *entry, cons
     *symbol = (struct kp_symbol){.start = is_thumb ? entry->st_value & ~1ULL : entry->st_value,
                                  .size = KP_MIN(entry->st_size, UINT32_MAX),
                                  .binding = GELF_ST_BIND(entry->st_info),
-                                 .is_data = !is_code};
+                                 .is_data = !is_code,
+                                 .is_indirect = type == STT_GNU_IFUNC};
     return true;
 }
 
@@ -73,7 +77,7 @@ bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binar
             !describe(binary, &entry, names + entry.st_name, is_full, &symbol))
             continue;
         symbol.name = names + entry.st_name;
-        const char *at = memchr(symbol.name, '@', strnlen(symbol.name, 4096));
+        const char *at = memchr(symbol.name, '@', strnlen(symbol.name, MAX_COMPARED));
         GElf_Versym version;
         symbol.is_old_version = (at && at[1] != '@') || (gelf_getversym(versions, i, &version) &&
                                                          (version & VERSION_HIDDEN));
@@ -82,7 +86,7 @@ bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binar
     // Versions are cut off only now, since names may share their endings.
     for (size_t i = first; i < symtab->symbols.count; i++) {
         char *name = names + (symtab->symbols.items[i].name - names);
-        char *at = memchr(name, '@', strnlen(name, 4096));
+        char *at = memchr(name, '@', strnlen(name, MAX_COMPARED));
         if (at && at != name)
             *at = '\0';
     }
@@ -94,7 +98,7 @@ static uint64_t obscurity(const struct kp_symbol *symbol)
 {
     return (uint64_t)symbol->is_plt << 50 | (uint64_t)(symbol->binding == STB_LOCAL) << 49 |
            (uint64_t)symbol->is_old_version << 48 | (strspn(symbol->name, "_") & 0xff) << 32 |
-           strnlen(symbol->name, 4096);
+           strnlen(symbol->name, MAX_COMPARED);
 }
 
 // A later symbol wins where two overlap: the inner one, or the better of two aliases.
@@ -106,7 +110,7 @@ static int compare_symbols(const void *left_pointer, const void *right_pointer)
     if (left->size != right->size)
         return KP_COMPARE(right->size, left->size);
     int order = KP_COMPARE(obscurity(right), obscurity(left));
-    return order ? order : strncmp(right->name, left->name, 4096);
+    return order ? order : strncmp(right->name, left->name, MAX_COMPARED);
 }
 
 struct bounds {
@@ -198,22 +202,37 @@ const struct kp_symbol *kp_symtab_at(struct kp_symtab *symtab, uint64_t vaddr, b
 // A name without parameters is shared by a function and the parts split off it, as in "f.cold".
 static uint64_t remoteness(const struct kp_symbol *symbol)
 {
-    return (uint64_t)(strchr(symbol->name, '.') != NULL) << 2 |
+    return (uint64_t)(symbol->size == 0) << 3 | (uint64_t)(strchr(symbol->name, '.') != NULL) << 2 |
            (uint64_t)(symbol->binding == STB_LOCAL) << 1 | symbol->is_old_version;
+}
+
+static uint64_t hash_name(const char *name)
+{
+    return kp_hash_bytes(name, strnlen(name, MAX_COMPARED));
+}
+
+static void index_names(struct kp_symtab *symtab, bool demangling)
+{
+    KP_VEC_EACH (symbol, &symtab->symbols) {
+        if (symbol->is_plt && !demangling)
+            continue;
+        const char *name = demangling ? demangled(symtab, symbol) : symbol->name;
+        struct kp_map_entry *best = kp_map_put(&symtab->by_name[demangling], hash_name(name));
+        if (!best->pointer || remoteness(symbol) < remoteness(best->pointer))
+            best->pointer = symbol;
+    }
 }
 
 const struct kp_symbol *kp_symtab_find(struct kp_symtab *symtab, const char *name)
 {
-    const struct kp_symbol *best = NULL;
-    for (int demangling = 0; demangling < 2 && !best; demangling++) {
-        KP_VEC_EACH (symbol, &symtab->symbols) {
-            const char *its_name = demangling ? demangled(symtab, symbol) : symbol->name;
-            if ((demangling || !symbol->is_plt) && strcmp(its_name, name) == 0 &&
-                (!best || remoteness(symbol) < remoteness(best)))
-                best = symbol;
-        }
+    for (int demangling = 0; demangling < 2; demangling++) {
+        if (symtab->by_name[demangling].count == 0)
+            index_names(symtab, demangling);
+        const struct kp_symbol *symbol = kp_map_get(&symtab->by_name[demangling], hash_name(name));
+        if (symbol && strcmp(demangling ? symbol->demangled : symbol->name, name) == 0)
+            return symbol;
     }
-    return best;
+    return NULL;
 }
 
 void kp_symtab_free(struct kp_symtab *symtab)
@@ -221,5 +240,7 @@ void kp_symtab_free(struct kp_symtab *symtab)
     KP_VEC_FREE(&symtab->symbols);
     kp_spans_free(&symtab->code);
     kp_spans_free(&symtab->data);
+    kp_map_free(&symtab->by_name[0]);
+    kp_map_free(&symtab->by_name[1]);
     kp_texts_free(&symtab->texts);
 }

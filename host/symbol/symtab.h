@@ -12,15 +12,17 @@ struct kp_symbol {
     const char *demangled; // NULL until asked for
     uint32_t size;
     uint8_t binding; // an STB_ value
-    bool is_data;
-    bool is_old_version;
-    bool is_plt; // `name` is then that of the function that it leads to
+    bool is_data : 1;
+    bool is_indirect : 1; // `start` is that of the function that picks its code
+    bool is_old_version : 1;
+    bool is_plt : 1; // `name` is then that of the function that it leads to
 };
 
 struct kp_symtab {
     KP_VEC(struct kp_symbol) symbols;
     struct kp_spans code;
     struct kp_spans data;
+    struct kp_map by_name[2]; // as written and demangled; each filled when first needed
     struct kp_texts texts;
 };
 
@@ -30,6 +32,10 @@ bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binar
 
 // Adds a symbol for each stub of the procedure linkage table.
 void kp_symtab_add_plt(struct kp_symtab *symtab, const struct kp_binary *binary);
+
+// Gives the code that a function only jumps to that function's name. For the vDSO, whose entry
+// points do so and whose other functions have no symbols.
+void kp_symtab_add_jump_targets(struct kp_symtab *symtab, const struct kp_binary *vdso);
 
 // `loaded` is the file that was mapped. Its unwind table says where unnamed functions begin.
 void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded);

@@ -36,7 +36,12 @@ local function to_address(value, what)
   end
   local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$")
   if not digits or #digits > 16 then
-    check.refuse(what, "an address", value, 'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"')
+    check.refuse(
+      what,
+      "an address",
+      value,
+      'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"'
+    )
   end
   return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
 end
@@ -92,7 +97,8 @@ function Symbols:close()
   native.close(self.lookup)
 end
 
-local wrap = handle.class("symbol table", { methods = { "resolve", "func", "data_symbol", "address", "close" } })
+local wrap =
+  handle.class("symbol table", { methods = { "resolve", "func", "data_symbol", "address", "close" } })
 
 local OPTIONS = {
   path = check.c_string,

@@ -78,7 +78,11 @@ local function case(title, name, package, targets)
       warmups = 0,
       repeats = 3,
     })
-    bench.figure("equal to llvm-symbolizer's", agreement(path, debug, functions, addresses), { at_least = 0.995 * COUNT })
+    bench.figure(
+      "equal to llvm-symbolizer's",
+      agreement(path, debug, functions, addresses),
+      { at_least = 0.995 * COUNT }
+    )
     bench.ratio("wall", llvm, ours, targets.wall)
     bench.ratio("memory", ours, llvm, targets.memory)
     bench.ratio("wall", functions_only, ours)
@@ -87,4 +91,9 @@ local function case(title, name, package, targets)
 end
 
 case("libc", "libc.so.6", "libc6-dbg", { wall = { at_least = 3 } })
-case("a C++ library with 154 MB of .debug_info", "ceph/libceph-common.so.2", "librados2-dbg", { wall = { at_least = 2 }, memory = { at_most = 1 / 2 } })
+case(
+  "a C++ library with 154 MB of .debug_info",
+  "ceph/libceph-common.so.2",
+  "librados2-dbg",
+  { wall = { at_least = 2 }, memory = { at_most = 1 / 2 } }
+)

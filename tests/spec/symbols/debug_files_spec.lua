@@ -1,0 +1,160 @@
+local binaries = require("support.binaries")
+local kperf = require("kperf")
+local support = require("support")
+
+-- A folder with a stripped bin/case and, elsewhere, its case.debug.
+local function split(flags)
+  support.need("gcc", "objcopy", "readelf")
+  local folder = binaries.folder({ ["case.c"] = binaries.NESTED })
+  binaries.shell(folder, ("gcc -O2 -g %s case.c -o whole"):format(flags or "-Wl,--build-id"))
+  binaries.shell(
+    folder,
+    "mkdir bin store; objcopy --only-keep-debug whole case.debug; strip whole -o bin/case"
+  )
+  return folder, folder .. "/bin/case"
+end
+
+local function deepest(path, options)
+  return (binaries.deepest(kperf.symbols(path, options)))
+end
+
+-- Runs a script that prints `deepest` in a host of its own.
+local function deepest_elsewhere(path, prefix, env)
+  local code = ("package.path = %q print((require('support.binaries').deepest(kperf.symbols(%q))))"):format(
+    package.path,
+    path
+  )
+  return support.run(support.prefixed(prefix, { support.binary, "-e", code, env = env }))
+end
+
+describe("separate debug files", function()
+  it("are not guessed at, and can be read by themselves", function()
+    local folder, path = split()
+    assert.is_nil(deepest(path))
+    assert.equal(binaries.WHOLE, deepest(folder .. "/case.debug"))
+  end)
+
+  for _, place in ipairs({ "bin", "bin/.debug" }) do
+    it("are found by debug link in " .. place, function()
+      local folder, path = split("-Wl,--build-id=none")
+      binaries.shell(folder, "objcopy --add-gnu-debuglink=case.debug bin/case")
+      binaries.shell(folder, ("mkdir -p %s; mv case.debug %s; ln -s bin/case link"):format(place, place))
+      assert.equal(binaries.WHOLE, deepest(path))
+      assert.equal(binaries.WHOLE, deepest(folder .. "/link"))
+      binaries.shell(folder, ("echo >> %s/case.debug"):format(place))
+      assert.is_nil(deepest(path), "a wrong checksum was accepted")
+    end)
+  end
+
+  it("are found by build id in /usr/lib/debug", function()
+    support.skip_unless(support.run({ "unshare", "-m", "true" }).status == 0, "no mount namespaces")
+    support.skip_unless(support.exists("/usr/lib/debug"), "there is no /usr/lib/debug")
+    local folder, path = split()
+    local head, tail = binaries.build_id(path):match("(..)(.*)")
+    binaries.shell(
+      folder,
+      ("mkdir -p store/.build-id/%s; mv case.debug store/.build-id/%s/%s.debug"):format(head, head, tail)
+    )
+    local mount = ('mount --bind %s/store /usr/lib/debug && exec "$@"'):format(folder)
+    assert.equal(
+      binaries.WHOLE .. "\n",
+      deepest_elsewhere(path, { "unshare", "-m", "sh", "-c", mount, "sh" }).stdout
+    )
+  end)
+
+  it("are found in `symbols` by build id, full path and base name", function()
+    local folder, path = split()
+    local store = folder .. "/store"
+    local by_id = binaries.build_id(path):gsub("^..", "/.build-id/%0/") .. ".debug"
+    for _, name in ipairs({ by_id, path, "/case", "/case.debug" }) do
+      binaries.shell(folder, ("rm -r store; install -D case.debug store%s"):format(name))
+      assert.equal(binaries.WHOLE, deepest(path, { symbols = store }), name)
+    end
+    binaries.shell(folder, "gcc -O1 -g -Wl,--build-id case.c -o store/case.debug; mkfifo store/case")
+    assert.is_nil(deepest(path, { symbols = store }), "another build was accepted")
+  end)
+
+  it("may be MiniDebugInfo", function()
+    support.need("xz")
+    local folder, path = split()
+    binaries.shell(
+      folder,
+      "objcopy -g case.debug mini; xz mini; objcopy --add-section .gnu_debugdata=mini.xz bin/case"
+    )
+    assert.equal("outer", deepest(path))
+  end)
+
+  it("may share entries through dwz, whose missing file is warned of", function()
+    support.need("dwz")
+    local folder = split()
+    binaries.shell(folder, "cp whole twin; dwz -m store/shared -M store/shared whole twin")
+    assert.equal(binaries.WHOLE, deepest(folder .. "/whole"))
+    binaries.shell(folder, "mv store/shared bin")
+    assert.equal(binaries.WHOLE, deepest(folder .. "/whole", { symbols = folder .. "/bin" }))
+    local code = "local s = kperf.symbols(%q) print(s:resolve(s:address('distant'))[1].line)"
+    local result = support.kperf({ "-e", code:format(folder .. "/whole") })
+    assert.equal("15\n", result.stdout)
+    assert.matches("store/shared is missing", result.stderr)
+  end)
+
+  it("leave lines and a warning when a .dwo file is missing", function()
+    support.need("gcc")
+    local folder = binaries.folder({ ["case.c"] = binaries.NESTED })
+    binaries.shell(
+      folder,
+      "gcc -O2 -g -gsplit-dwarf -c case.c; gcc case.o -o case; rm case.dwo; mkfifo case.dwo"
+    )
+    local result = deepest_elsewhere(folder .. "/case", {})
+    assert.matches("^outer:%d+\n", result.stdout)
+    assert.matches(".dwo files are missing", result.stderr, 1, true)
+  end)
+
+  it("come from debuginfod, and only when DEBUGINFOD_URLS is set", function()
+    support.need("debuginfod")
+    local folder, path = split()
+    binaries.shell(folder, "mv case.debug store")
+    local port = 8002
+    -- debuginfod listens on every address, so it gets a network of its own, with only a loopback.
+    support.need("ip", "unshare")
+    support.skip_unless(support.run({ "unshare", "-n", "true" }).status == 0, "no network namespaces")
+    local start = ("ip link set lo up && exec debuginfod -vvv -d :memory: -p %d -F %s/store"):format(
+      port,
+      folder
+    )
+    local server = support.spawn({ "unshare", "-n", "sh", "-c", start, env = { DEBUGINFOD_URLS = "" } })
+    finally(function()
+      server:close()
+    end)
+    support.wait_until(function()
+      return server:stderr():find("recorded buildid=%x+ file=%S*case.debug")
+    end, "debuginfod to scan")
+    local function ask(urls)
+      local env = { DEBUGINFOD_URLS = urls, DEBUGINFOD_CACHE_PATH = folder .. "/cache", no_proxy = "*" }
+      return deepest_elsewhere(path, { "nsenter", "-n", "-t", tostring(server.pid) }, env)
+    end
+    assert.equal("nil\n", ask("").stdout)
+    assert.is_false(support.exists(folder .. "/cache"))
+    assert.equal(binaries.WHOLE .. "\n", ask("http://127.0.0.1:" .. port).stdout)
+  end)
+end)
+
+describe("`func` alone", function()
+  it("reads no DWARF", function()
+    support.need("gcc", "objcopy")
+    local folder = binaries.folder({ ["case.c"] = binaries.NESTED, filler = ("x"):rep(4e6) })
+    binaries.shell(folder, "gcc -O2 -g case.c -o case; objcopy --add-section .debug_str_offsets=filler case")
+    local function bytes_read(fn)
+      local before = support.read("/proc/thread-self/io"):match("rchar: (%d+)")
+      fn()
+      return support.read("/proc/thread-self/io"):match("rchar: (%d+)") - before
+    end
+    support.skip_unless(support.exists("/proc/thread-self/io"), "the kernel does not count reads")
+    local symbols = kperf.symbols(folder .. "/case")
+    assert.is_true(bytes_read(function()
+      assert.equal("outer", symbols:func(symbols:address("outer")))
+    end) < 1e5)
+    assert.is_true(bytes_read(function()
+      assert.equal(binaries.WHOLE, (binaries.deepest(symbols)))
+    end) > 4e6)
+  end)
+end)

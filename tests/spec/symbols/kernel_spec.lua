@@ -1,0 +1,66 @@
+local kperf = require("kperf")
+local support = require("support")
+local uv = require("luv")
+
+-- The address of the first line of /proc/kallsyms that ends as `pattern` does, and its name.
+local function listed(pattern)
+  local line = support.run({ "grep", "-m1", "-E", pattern, "/proc/kallsyms" }).stdout
+  local address, name = line:match("^(%x+) %a (%S+)")
+  support.skip_unless(tonumber(address or "0", 16) > 0, "/proc/kallsyms does not show " .. pattern)
+  return "0x" .. address, name
+end
+
+local function kernel_frame(address)
+  return kperf.symbols({ pid = uv.os_getpid() }):resolve(address)[1]
+end
+
+describe("kernel names", function()
+  it("are those of /proc/kallsyms #guest", function()
+    local frame = kernel_frame((listed(" T vfs_read$")))
+    assert.same({ "vfs_read", "[kernel]", true }, { frame.func, frame.module, frame.kernel })
+    assert.is_nil(kernel_frame("0x8000000000000000"))
+  end)
+
+  it("do not run on past the last function", function()
+    assert.is_nil(kernel_frame("0xfffffffffffffff0"))
+  end)
+
+  it("cover modules #guest", function()
+    support.need_guest("loading a kernel module")
+    support.output({ "modprobe", "loop" })
+    local address, name = listed(" t lo_ioctl\t\\[loop\\]$")
+    local frame = kernel_frame(address)
+    assert.same({ name, "[loop]" }, { frame.func, frame.module })
+  end)
+
+  it("cover BPF programs", function()
+    support.skip_unless(support.is_root, "not run as root")
+    local folder = support.scratch()
+    local process = kperf.launch({ support.workload("bpf_spin"), stdout = folder .. "/said" })
+    finally(function()
+      process:close()
+    end)
+    local source = kperf.sample({ target = process, event = "cpu-clock" })
+    local said = support.wait_until(function()
+      return support.read(folder .. "/said"):match("%a+")
+    end, "the program to run")
+    source:stop()
+    local rows = source:collect()
+    support.skip_unless(said == "done", "this kernel refuses the program")
+    local _, name = listed("_spinner\t\\[bpf\\]$")
+    assert.equal(name, rows:top("func", 1)[1].func)
+    assert.equal("[bpf]", rows:top("module", 1)[1].module)
+  end)
+
+  it("are missed with a note under kptr_restrict #guest", function()
+    support.need_guest("changing kernel.kptr_restrict")
+    local code = ("print(kperf.symbols({ pid = kperf.uv.os_getpid() }):func(%q))"):format(
+      (listed(" T vfs_read$"))
+    )
+    support.with_sysctl("kernel.kptr_restrict", 2, function()
+      local result = support.kperf({ "-e", code })
+      assert.equal("nil\n", result.stdout)
+      assert.matches("kptr_restrict is 2", result.stderr)
+    end)
+  end)
+end)
