@@ -1,0 +1,195 @@
+-- Stacks of distribution programs, which have no frame pointers, beside perf's DWARF unwinding.
+local bench = require("bench")
+local kperf = require("kperf")
+local support = require("support")
+
+local HZ = 999
+
+local PYTHON_SOURCE = [[
+import ast, difflib, inspect, json, re, time, argparse
+source = inspect.getsource(argparse)
+while time.process_time() < 5:
+    text = ast.unparse(ast.parse(source))
+    words = json.loads(json.dumps(sorted(re.findall(r"\w+", text))))
+    difflib.SequenceMatcher(None, words[:2000], words[500:2500]).ratio()
+]]
+
+local CXX_SOURCE = [[
+#include <future>
+#include <map>
+#include <regex>
+#include <unordered_map>
+bool found(const std::string &text) { return std::regex_search(text, std::regex(text)); }
+auto later(std::map<std::string, std::unordered_map<int, std::string>> all)
+{
+    return std::async([all] { return found(all.begin()->first); });
+}
+]]
+
+-- Each gives a command, and perhaps a function that puts it to work and then makes it exit.
+local programs = {}
+
+function programs.python3()
+  support.need("python3")
+  -- The distribution's, even where another comes first on PATH.
+  return { support.exists("/usr/bin/python3") and "/usr/bin/python3" or "python3", "-c", PYTHON_SOURCE }
+end
+
+function programs.cc1plus()
+  support.need("g++")
+  local folder = support.scratch()
+  support.output({ "g++", "-E", "-o", folder .. "/unit.ii", support.write(folder .. "/unit.cc", CXX_SOURCE) })
+  local compiler = support.output({ "g++", "-print-prog-name=cc1plus" }):match("[^\n]+")
+  return { compiler, "-quiet", "-fpreprocessed", "-O2", folder .. "/unit.ii", "-o", "/dev/null" }
+end
+
+programs["redis-server"] = function()
+  support.need("redis-server", "redis-benchmark", "redis-cli")
+  local folder = support.scratch()
+  local socket = folder .. "/socket"
+  local function drive()
+    support.wait_until(function()
+      return support.exists(socket)
+    end, "redis-server's socket")
+    local tests = "set,get,lpush,lrange_100,zadd,hset"
+    support.output({
+      "redis-benchmark",
+      "-s",
+      socket,
+      "-t",
+      tests,
+      "-n",
+      "300000",
+      "-r",
+      "100000",
+      "-P",
+      "16",
+    })
+    support.output({ "redis-cli", "-s", socket, "shutdown", "nosave" })
+  end
+  return { "redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", folder }, drive
+end
+
+local OUR_SCRIPT = [[
+local samples = kperf.sample({ hz = %d, stack = true }):collect()
+local stats = samples:stats()
+samples:save(%q)
+io.stderr:write(("\nsamples %%d truncated %%d bytes %%d\n"):format(#samples, stats.truncated, stats.bytes))
+]]
+
+local PERF_SCRIPT = [[
+data=$1 folded=$2; shift 2
+perf record --no-bpf-event -B -N -e cpu-clock -F %d --call-graph dwarf -o "$data" -- "$@" &&
+perf report -i "$data" --stdio --no-children --no-inline -g folded,0,caller,count >"$folded"
+]]
+
+local function starter(drive)
+  return function()
+    if drive then
+      kperf.task(drive)
+    end
+  end
+end
+
+-- A profiler's CPU time is that of all that runs, less the profiled program's own.
+local function race(command, drive)
+  local folder = support.scratch()
+  local measured = support.prefixed({ bench.helper("measure"), folder .. "/inner" }, command)
+  local function contender(name, profiler, more_figures)
+    return {
+      name = name,
+      command = support.prefixed({ bench.helper("measure"), folder .. "/outer", unpack(profiler) }, measured),
+      before = starter(drive),
+      figures = function(result)
+        local figures = more_figures(result)
+        figures.program_cpu = tonumber(support.read(folder .. "/inner"):match(" (%d+)"))
+        figures.cpu = tonumber(support.read(folder .. "/outer"):match(" (%d+)")) - figures.program_cpu
+        figures.cpu_per_sample = figures.cpu / figures.samples
+        return figures
+      end,
+    }
+  end
+
+  local script = OUR_SCRIPT:format(HZ, folder .. "/ours.folded")
+  local ours = contender("kperf-lua", { support.binary, "-e", script, "--" }, function(result)
+    local samples, truncated, bytes = result.stderr:match("\nsamples (%d+) truncated (%d+) bytes (%d+)")
+    return { samples = tonumber(samples), whole = 100 - 100 * truncated / samples, kept = bytes / samples }
+  end)
+  local shell = { "sh", "-c", PERF_SCRIPT:format(HZ), "sh", folder .. "/perf.data", folder .. "/perf.folded" }
+  local perf = contender("perf", shell, function()
+    local times = support.output({ "perf", "script", "-i", folder .. "/perf.data", "-F", "time" })
+    return { samples = select(2, times:gsub("\n", "")) }
+  end)
+  perf.version = { "perf", "--version" }
+  return bench.race({ ours, perf, warmups = 0, repeats = 3 })
+end
+
+-- perf's user stacks, by time, spelt as unwind_samples spells them.
+local function read_perfs_stacks(recording)
+  local stacks = {}
+  local text = support.output({
+    "perf",
+    "script",
+    "-i",
+    recording,
+    "--ns",
+    "--no-inline",
+    "--max-stack=8192",
+    "-F",
+    "time,ip",
+  })
+  for seconds, fraction, lines in text:gmatch("(%d+)%.(%d+): *\n(.-)\n\n") do
+    stacks[seconds .. fraction] = lines:gsub("%s+ffff" .. ("%x"):rep(12), ""):gsub("%s+", " ")
+  end
+  return stacks
+end
+
+-- Unwinds one recording both ways. Gives how many of perf's stacks are whole, and how many of those
+-- are the same as ours.
+local function compare_frames(command, drive)
+  local recording = support.scratch() .. "/perf.data"
+  local record = { "perf", "record", "--no-bpf-event", "-B", "-N", "-e", "cpu-clock", "-F", "499" }
+  starter(drive)()
+  support.output(
+    support.prefixed(record, support.prefixed({ "--call-graph=dwarf,32768", "-o", recording }, command))
+  )
+
+  local ours, entry_points = {}, {}
+  for time, verdict, frames in
+    support.output({ bench.helper("unwind_samples"), recording }):gmatch("(%d+) (%a+)(.-)\n")
+  do
+    ours[time] = frames
+    if verdict == "whole" and frames ~= "" then
+      entry_points[frames:match("%x+$")] = true
+    end
+  end
+  local whole, same = 0, 0
+  for time, frames in pairs(read_perfs_stacks(recording)) do
+    if entry_points[frames:match("%x+$")] then
+      whole = whole + 1
+      same = same + (ours[time] == frames and 1 or 0)
+    end
+  end
+  os.remove(recording)
+  return whole, same
+end
+
+for _, name in ipairs({ "python3", "redis-server", "cc1plus" }) do
+  bench.case("Stacks of " .. name .. ", from capture to folded text", function()
+    support.need("perf")
+    local ours, perf = race(programs[name]())
+    bench.figure("samples", ours.samples)
+    bench.figure("stacks that reach the entry point", ours.whole, { unit = "%", at_least = 99.5 })
+    bench.figure("kept a sample, in columns and stacks", ours.kept, { unit = "B", at_most = 100 })
+    bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 10 })
+    bench.ratio("program_cpu", ours, perf, { unit = "ns" })
+    bench.ratio("memory", ours, perf)
+  end)
+
+  bench.case("Frames of " .. name .. ", from the same samples as perf's", function()
+    support.need("perf")
+    local whole, same = compare_frames(programs[name]())
+    bench.figure("stacks that perf unwinds whole", whole)
+    bench.figure("of those, the same in every frame", 100 * same / whole, { unit = "%", at_least = 99.5 })
+  end)
+end
