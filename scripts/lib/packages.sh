@@ -25,7 +25,7 @@ demo_packages=(xz-utils)
 # The test frameworks; the tools that make specs' inputs; independent readers of our output.
 test_packages=(
     libcmocka-dev lua-busted libpfm4 libc6-dbg
-    g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils
+    g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2
     "$perf_package" llvm elfutils jq sqlite3 libxml2-utils "${browser_packages[@]}"
 )
 

@@ -7,6 +7,9 @@ shopt -s inherit_errexit
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kperf-lua
 
+# Distributions set this for every shell. Results must not depend on a server.
+unset DEBUGINFOD_URLS
+
 # shellcheck source=scripts/lib/packages.sh
 source "$root/scripts/lib/packages.sh"
 
