@@ -84,6 +84,7 @@ for (const frame of frames) {
 byId("frames").addEventListener("mouseleave", () => (byId("details").textContent = ""));
 byId("reset").addEventListener("click", () => zoom(frames[0]));
 byId("search").addEventListener("input", (event) => search(event.target.value));
+window.addEventListener("scroll", () => byId("header").setAttribute("y", window.scrollY));
 window.addEventListener("resize", () => zoom(focused));
 window.addEventListener("keydown", (event) => {
   const asksToFind = event.key === "/" || (event.key === "f" && (event.ctrlKey || event.metaKey));
@@ -98,9 +99,3 @@ window.addEventListener("keydown", (event) => {
 });
 byId("controls").classList.add("live");
 zoom(focused);
-
-// A tall graph opens at its root, with the header kept in view.
-const pinHeader = () => byId("header").setAttribute("y", window.scrollY);
-window.addEventListener("scroll", pinHeader);
-window.scrollTo(0, document.documentElement.height.baseVal.value);
-pinHeader();

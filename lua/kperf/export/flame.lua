@@ -5,7 +5,9 @@ local host = require("kperf.native.host")
 local schema = require("kperf.table.schema")
 local stack = require("kperf.native.stack")
 
-local ROW_HEIGHT, TOP, BOTTOM = 18, 64, 34
+local ROW_HEIGHT, TOP, BOTTOM = 18, 76, 12
+-- A graph with more rows than fit a screen hangs from its root, so that it opens on the wide frames.
+local SCREEN_ROWS = 36
 -- Labels are first cut for a picture of this width; the script cuts them for the real one.
 local ASSUMED_WIDTH, CHARACTER_WIDTH = 1200, 7.3
 -- Narrower frames are left out, which bounds the file's size.
@@ -17,7 +19,6 @@ local HEAD = [[
 <title>%s</title>
 <style>%s</style>
 <rect id="page" width="100%%" height="100%%"/>
-<text id="details" x="1%%" y="%d"/>
 <svg id="frames" x="1%%" width="98%%">
 ]]
 
@@ -25,13 +26,14 @@ local HEAD = [[
 local TAIL = [=[
 </svg>
 <svg id="header">
-<rect width="100%%" height="60"/>
+<rect width="100%%" height="74"/>
 <text id="heading" x="1%%" y="26">%s</text>
 <text id="summary" x="1%%" y="46">%s</text>
 <foreignObject id="controls" x="50%%" y="8" width="49%%" height="30">
 <div xmlns="http://www.w3.org/1999/xhtml"><button id="reset" hidden="">Reset zoom</button>
 <input id="search" type="search" placeholder="Search ( / )" aria-label="Search functions"/></div>
 </foreignObject>
+<text id="details" x="1%%" y="66"/>
 <text id="matched" x="99%%" y="54"/>
 </svg>
 <script><![CDATA[
@@ -124,11 +126,11 @@ function M.write(output, t, options)
   local height = TOP + (deepest + 1) * ROW_HEIGHT + BOTTOM
   local title = xml(options.title or "Flame graph")
   local style = host.embedded("kperf/export/flame.css")
-  output:write(HEAD:format(height, title, style, height - 12))
+  output:write(HEAD:format(height, title, style))
   for _, frame in ipairs(drawn) do
     local call, left, width = frame.call, 100 * frame.start, 100 * frame.share
     local name = call.depth == 0 and "all" or call.func
-    local y = TOP + (deepest - call.depth) * ROW_HEIGHT
+    local y = TOP + (deepest < SCREEN_ROWS and deepest - call.depth or call.depth) * ROW_HEIGHT
     local room = math.floor((frame.share * ASSUMED_WIDTH - 6) / CHARACTER_WIDTH)
     output:write(
       FRAME:format(
