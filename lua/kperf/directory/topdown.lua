@@ -83,7 +83,9 @@ function M.report(roots, values, whole)
     names[i], see = node.metric.name, node.metric.see
   end
   table.insert(lines, "")
-  if #path == 0 then
+  if #path == 0 and roots[1] and values[roots[1].metric.name] == 0 then
+    table.insert(lines, "No stall was counted, as on an emulated CPU.")
+  elseif #path == 0 then
     table.insert(lines, "Nothing was counted: the target did not run, or its events got no counter.")
   else
     table.insert(lines, "Dominant: " .. table.concat(names, " > "))

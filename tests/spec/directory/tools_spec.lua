@@ -60,7 +60,18 @@ describe("topdown", function()
     assert.not_matches("frontend_mem_bound", report)
     assert.matches("frontend_mem_bound", topdown.report(roots, values, true))
     assert.equal(4, #select(2, topdown.tree(kperf.directory(), 1)))
+    assert.matches("No stall was counted", topdown.report(roots, { frontend_bound = 0 }))
     assert.matches("unknown.*Nothing was counted", topdown.report(roots, { retiring = 0 / 0 }))
+  end)
+
+  it("counts the tree of the emulated CPU #guest", function()
+    support.need_guest("a Neoverse N1")
+    local path = support.scratch() .. "/tree.json"
+    local result = support.kperf({ "topdown", "-o", path, "--", "true" })
+    assert.matches("backend_stalled_cycles +%d+%.%d%%", result.stdout .. result.stderr)
+    local row = cjson.decode(support.read(path))[1]
+    assert.is_true(row.cpu_cycles > 1e5)
+    assert.equal(row.stall_backend / row.cpu_cycles, row.backend_stalled_cycles)
   end)
 
   it("explains that it needs a PMU", function()
