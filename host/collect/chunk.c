@@ -5,9 +5,9 @@
 // malloc gives large blocks back to the kernel, and faulting them in again costs more than the
 // copying that they are for. So a few wait here for their next use.
 enum {
-    SPARE_COUNT = 4,
+    SPARE_COUNT = 10,
     SPARE_LEAST = 32 << 10,
-    SPARE_MOST = 4 << 20
+    SPARE_MOST = 2 << 20
 };
 
 static struct kp_chunk *_Atomic spares[SPARE_COUNT];

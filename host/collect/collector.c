@@ -40,7 +40,7 @@ static struct {
     .queues = PTHREAD_MUTEX_INITIALIZER,
 };
 
-// Returns whether there were any records.
+// Returns whether the loop thread should be woken for the new records.
 static bool drain(struct kp_feed *feed, uint64_t now_ns)
 {
     pthread_mutex_lock(&collector.queues);
@@ -55,8 +55,9 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
     pthread_mutex_lock(&collector.queues);
     kp_chunks_move(&feed->queue, &chunks);
     feed->horizon_ns = now_ns;
+    bool enough = feed->queue.bytes >= KP_MIN(feed->batch_bytes, feed->memory / 4);
     pthread_mutex_unlock(&collector.queues);
-    return any;
+    return any && enough;
 }
 
 static void drain_due_feeds(bool all)

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collect/chunk.h"
 
-// Something to empty. Embed it, zeroed, in a struct of your own and set the first three members.
+// Something to empty. Embed it, zeroed, in a struct of your own and set the first four members.
 // From kp_collector_add to kp_collector_remove, what `drain` touches is the collector thread's.
 struct kp_feed {
     // Moves what has arrived to `out`, in about `room` bytes at most, and counts the rest as lost.
@@ -14,6 +14,8 @@ struct kp_feed {
     void (*drain)(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out);
     size_t memory; // the most that may wait for the loop thread
     bool leads;    // others' records depend on its own, so it is drained before each of them
+    // Less than this waits for the next sweep, since decoding is far cheaper with warm caches.
+    size_t batch_bytes;
 
     // The collector's own.
     KP_VEC(int) fds;

@@ -248,7 +248,8 @@ struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struc
     struct sampler *sampler = KP_NEW(struct sampler);
     sampler->source.ops = &OPS;
     sampler->target = kp_target_retain(request->target);
-    sampler->feed = (struct kp_feed){.drain = drain, .memory = request->memory};
+    sampler->feed =
+        (struct kp_feed){.drain = drain, .memory = request->memory, .batch_bytes = 2 << 20};
     sampler->merge = (struct kp_merge){.time_of = kp_parse_time, .context = &sampler->group.layout};
 
     struct kp_rings *rings = &sampler->rings;

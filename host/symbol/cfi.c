@@ -23,6 +23,7 @@ struct page {
 struct kp_cfi {
     struct kp_module *module; // its owner
     uint64_t entry_vaddr;
+    uint64_t header_vaddr;
     unsigned machine;
 
     Dwarf_CFI *eh_frame;
@@ -67,6 +68,10 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module)
     cfi->module = module;
     cfi->entry_vaddr = header.e_entry;
     cfi->machine = header.e_machine;
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_GNU_EH_FRAME)
+            cfi->header_vaddr = segment.p_vaddr;
     cfi->eh_frame = dwarf_getcfi_elf(elf);
     return slot->object = cfi;
 }
@@ -136,6 +141,11 @@ const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
         page->rows.items[index] = (struct row){(uint16_t)at, (uint16_t)end, rules};
     }
     return rules;
+}
+
+uint64_t kp_cfi_header_vaddr(const struct kp_cfi *cfi)
+{
+    return cfi->header_vaddr;
 }
 
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset)

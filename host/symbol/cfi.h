@@ -21,6 +21,9 @@ const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
 // where .eh_frame does not cover it, or has no header.
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start);
 
+// The ELF address of .eh_frame_hdr, or 0.
+uint64_t kp_cfi_header_vaddr(const struct kp_cfi *cfi);
+
 // Whether `offset` is in the few instructions at the ELF entry point.
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset);
 

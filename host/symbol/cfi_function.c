@@ -3,7 +3,6 @@
 #include "symbol/names.h"
 
 #include <dwarf.h>
-#include <gelf.h>
 
 // .eh_frame_hdr as every linker writes it. Its entries follow, sorted.
 struct table_header {
@@ -25,14 +24,6 @@ struct fde {
     int32_t function; // from this member
     uint32_t size;
 };
-
-static bool find_table(Elf *elf, GElf_Phdr *segment)
-{
-    for (int i = 0; elf && gelf_getphdr(elf, i, segment); i++)
-        if (segment->p_type == PT_GNU_EH_FRAME)
-            return true;
-    return false;
-}
 
 // The last entry whose function starts no further than `distance`.
 static bool find_entry(struct kp_module *module, uint64_t table, int64_t distance,
@@ -63,20 +54,22 @@ static bool find_entry(struct kp_module *module, uint64_t table, int64_t distanc
 
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start)
 {
-    GElf_Phdr table;
+    struct kp_cfi *cfi = kp_cfi_of(module);
+    uint64_t table = cfi ? kp_cfi_header_vaddr(cfi) : 0, table_offset;
     uint64_t vaddr, fde_offset;
     struct table_entry entry = {0};
     struct fde fde;
-    if (!find_table(kp_module_elf(module), &table) || !kp_module_vaddr(module, offset, &vaddr) ||
-        !find_entry(module, table.p_offset, (int64_t)(vaddr - table.p_vaddr), &entry) ||
-        !kp_module_offset(module, table.p_vaddr + (uint64_t)(int64_t)entry.fde, &fde_offset) ||
+    if (!table || !kp_module_offset(module, table, &table_offset) ||
+        !kp_module_vaddr(module, offset, &vaddr) ||
+        !find_entry(module, table_offset, (int64_t)(vaddr - table), &entry) ||
+        !kp_module_offset(module, table + (uint64_t)(int64_t)entry.fde, &fde_offset) ||
         !kp_module_read(module, fde_offset, &fde, sizeof(fde)))
         return false;
     // An FDE that is encoded in another way does not agree with the table.
     if ((int64_t)entry.fde + (int64_t)offsetof(struct fde, function) + fde.function !=
         entry.function)
         return false;
-    uint64_t within = vaddr - table.p_vaddr - (uint64_t)(int64_t)entry.function;
+    uint64_t within = vaddr - table - (uint64_t)(int64_t)entry.function;
     *start = offset - within;
     return within < fde.size;
 }

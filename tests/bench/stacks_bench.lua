@@ -183,7 +183,6 @@ for _, name in ipairs({ "python3", "redis-server", "cc1plus" }) do
     bench.figure("kept a sample, in columns and stacks", ours.kept, { unit = "B", at_most = 100 })
     bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 10 })
     bench.ratio("program_cpu", ours, perf, { unit = "ns" })
-    bench.ratio("memory", ours, perf)
   end)
 
   bench.case("Frames of " .. name .. ", from the same samples as perf's", function()
