@@ -30,10 +30,10 @@ void kp_console_say(const char *text)
     KP_AUTO_BUFFER struct kp_buffer out = {0};
     kp_buffer_append_text(&out, "kperf-lua: ");
     do {
-        size_t length = strcspn(text, "\n");
+        size_t length = strcspn(text, "\n\t");
         kp_text_printable(&out, text, length);
-        kp_buffer_append_text(&out, "\n");
         text += length;
+        kp_buffer_append_text(&out, *text == '\t' ? "  " : "\n");
     } while (*text++);
 
     kp_console_status(NULL);

@@ -1,5 +1,6 @@
 #include "pmu/open.h"
 
+#include "base/memory.h"
 #include "base/sysfs.h"
 
 #include <errno.h>
@@ -67,7 +68,7 @@ static long long setting(const char *name)
     return value;
 }
 
-static void explain_refusal(struct kp_error *err, const char *verb, const char *name,
+static void explain_refusal(struct kp_error *err, const char *action,
                             const struct perf_event_attr *attr, struct kp_perf_site site)
 {
     const char *needs = "this event needs more privilege";
@@ -80,9 +81,9 @@ static void explain_refusal(struct kp_error *err, const char *verb, const char *
         level = 0;
     } else if (site.tid > 0 && !is_allowed(false, site)) {
         kp_fail(err, KP_ERROR_PERMISSION,
-                "cannot %s \"%s\": no permission to watch thread %d, which is another user's or "
+                "cannot %s: no permission to watch thread %d, which is another user's or "
                 "protected",
-                verb, name, site.tid);
+                action, site.tid);
         kp_error_advise(err, "run as its owner, as root, or with CAP_PERFMON and CAP_SYS_PTRACE");
         return;
     } else if (!attr->exclude_kernel && !kp_perf_may_see_kernel()) {
@@ -91,7 +92,7 @@ static void explain_refusal(struct kp_error *err, const char *verb, const char *
     }
 
     long long paranoid = setting("perf_event_paranoid");
-    kp_fail(err, KP_ERROR_PERMISSION, "cannot %s \"%s\": no permission: %s", verb, name, needs);
+    kp_fail(err, KP_ERROR_PERMISSION, "cannot %s: no permission: %s", action, needs);
     if (paranoid > level && geteuid() != 0)
         kp_error_advise(err,
                         "run as root or with CAP_PERFMON, or lower kernel.perf_event_paranoid "
@@ -114,8 +115,8 @@ static bool has_hardware_counters(void)
     return fd >= 0;
 }
 
-static void explain_unsupported(struct kp_error *err, int errnum, const char *verb,
-                                const char *name, const struct perf_event_attr *attr)
+static void explain_unsupported(struct kp_error *err, int errnum, const char *action,
+                                const struct perf_event_attr *attr)
 {
     bool hardware = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
                     attr->type == PERF_TYPE_RAW;
@@ -130,39 +131,42 @@ static void explain_unsupported(struct kp_error *err, int errnum, const char *ve
         cause = "its PMU is not that precise; try fewer p's";
     else if (attr->sample_period && attr->type >= PERF_TYPE_MAX)
         cause = "its PMU can only count, or does not take these settings";
-    kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot %s \"%s\": %s", verb, name, cause);
-    kp_error_advise(err, "\"%s\" works here; `kperf-lua list` shows what else does",
-                    attr->sample_period ? "cpu-clock" : "task-clock");
+    kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot %s: %s", action, cause);
+    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
+        kp_error_advise(err, "leave out that field, or sample cycles on a CPU that records them");
+    else
+        kp_error_advise(err, "\"%s\" works here; `kperf-lua list` shows what else does",
+                        attr->sample_period ? "cpu-clock" : "task-clock");
 }
 
 bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,
                      const struct perf_event_attr *attr, struct kp_perf_site site)
 {
+    KP_AUTO_FREE char *action = name ? kp_format("%s \"%s\"", verb, name) : kp_strdup(verb);
     long long max_hz = setting("perf_event_max_sample_rate");
     struct rlimit descriptors;
     getrlimit(RLIMIT_NOFILE, &descriptors);
 
-    kp_fail_errno(err, errnum, "cannot %s \"%s\"", verb, name);
+    kp_fail_errno(err, errnum, "cannot %s", action);
     if (errnum == EACCES || errnum == EPERM) {
-        explain_refusal(err, verb, name, attr, site);
+        explain_refusal(err, action, attr, site);
     } else if (errnum == EINVAL && attr->freq && attr->sample_freq > (uint64_t)max_hz) {
-        kp_fail(err, KP_ERROR_USAGE, "cannot %s \"%s\" at %llu Hz: the kernel's limit is %lld",
-                verb, name, attr->sample_freq, max_hz);
+        kp_fail(err, KP_ERROR_USAGE, "cannot %s at %llu Hz: the kernel's limit is %lld", action,
+                attr->sample_freq, max_hz);
         kp_error_advise(err, "ask for less, or raise kernel.perf_event_max_sample_rate");
     } else if (errnum == ENOENT && site.cgroup_fd >= 0 && try_dummy(false, site) == ENOENT) {
         kp_fail(err, KP_ERROR_UNSUPPORTED,
-                "cannot %s \"%s\": the cgroup is gone, or its hierarchy lacks perf_event", verb,
-                name);
+                "cannot %s: the cgroup is gone, or its hierarchy lacks perf_event", action);
         kp_error_advise(err, "/proc/cgroups shows which hierarchy has that controller: mount it");
     } else if (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL || errnum == ENODEV) {
-        explain_unsupported(err, errnum, verb, name, attr);
+        explain_unsupported(err, errnum, action, attr);
     } else if (errnum == EMFILE) {
         kp_error_advise(err,
                         "it takes a descriptor for each thread on each CPU: raise `ulimit -n` "
                         "from %llu, or choose fewer CPUs with -C",
                         (unsigned long long)descriptors.rlim_cur);
     } else if (errnum == EBUSY || errnum == ENOSPC) {
-        kp_fail(err, KP_ERROR_SYSTEM, "cannot %s \"%s\": its hardware is all in use", verb, name);
+        kp_fail(err, KP_ERROR_SYSTEM, "cannot %s: its hardware is all in use", action);
         kp_error_advise(err, "ask for fewer such events, or stop the other profiler");
     }
     err->errnum = errnum;

@@ -17,7 +17,7 @@ struct kp_perf_site {
 int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, int leader);
 
 // Fills `err` for a failure of that call to `verb` ("sample", "count") the event `name`.
-// Returns false.
+// Without a name, `verb` is the whole action. Returns false.
 bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,
                      const struct perf_event_attr *attr, struct kp_perf_site site);
 

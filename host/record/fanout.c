@@ -61,8 +61,9 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site, 
         struct perf_event_attr attr = complete_attr(plan, event);
         int fd = kp_perf_open(&attr, site, event->is_leader ? -1 : leader);
         if (fd < 0)
-            return errno == ESRCH ||
-                   kp_perf_explain(opening->err, errno, "sample", event->name, &attr, site);
+            return errno == ESRCH || kp_perf_explain(opening->err, errno,
+                                                     event->name ? "sample" : "follow the target",
+                                                     event->name, &attr, site);
         if (!event->is_leader) {
             KP_VEC_PUSH(&opening->fanout->members, fd);
             continue;
@@ -71,7 +72,7 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site, 
         KP_VEC_PUSH(&opening->fanout->leaders, fd);
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring) != 0)
             return errno == ENODEV || errno == ESRCH ||
-                   kp_fail_errno(opening->err, errno, "cannot give \"%s\" a buffer", event->name);
+                   kp_fail_errno(opening->err, errno, "cannot connect an event to its buffer");
     }
     return true;
 }

@@ -6,7 +6,7 @@
 
 // An event of the group on one kind of CPU.
 struct kp_fanout_event {
-    const char *name;
+    const char *name;             // NULL for one that the user did not ask for
     struct perf_event_attr attr;  // `disabled`, `inherit` and the clock are set for you
     bool is_leader;               // else it joins the leader before it
     const struct kp_cpuset *cpus; // of a leader: where it exists; NULL for all

@@ -36,7 +36,7 @@ static bool map_one(struct kp_rings *rings, int cpu, bool eager, struct kp_error
     struct kp_perf_site site = {.tid = 0, .cpu = cpu, .cgroup_fd = -1};
     int fd = kp_perf_open(&attr, site, -1);
     if (fd < 0) {
-        kp_perf_explain(err, errno, "open", "a perf buffer", &attr, site);
+        kp_perf_explain(err, errno, "make a buffer for samples", NULL, &attr, site);
         err->errnum = 0;
         return false;
     }

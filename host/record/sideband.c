@@ -135,7 +135,7 @@ uint64_t kp_sideband_lost(const struct kp_sideband *sideband)
 
 static bool open_events(struct kp_sideband *sideband, bool data, struct kp_error *err)
 {
-    struct kp_fanout_event event = {.name = "mappings", .attr = LAYOUT, .is_leader = true};
+    struct kp_fanout_event event = {.attr = LAYOUT, .is_leader = true};
     event.attr.mmap2 = true;
     event.attr.mmap_data = data;
     event.attr.mmap = event.attr.comm = event.attr.comm_exec = event.attr.task = !data;

@@ -27,7 +27,9 @@ function M.hex(address)
   if not (M.is_64_bit(address) or type(address) == "number" and address % 1 == 0) then
     require("kperf.check").refuse("the argument of kperf.hex", "an address or a whole number", address)
   end
-  local digits = bit.tohex(ffi.cast(uint64, address) --[[@as integer]], 16)
+  -- A negative number converts to an unsigned one only by way of a signed one.
+  local bits = type(address) == "number" and address < 0 and int64(address) or uint64(address)
+  local digits = bit.tohex(bits --[[@as integer]], 16)
   return "0x" .. digits:match("^0*(.+)$")
 end
 

@@ -133,6 +133,8 @@ local function load_program(line)
     return load_script(script)
   end
   set_search_path()
+  -- What a tool passes on wrongly was typed on its command line.
+  run.usage_status = 2
   return load_tool(script)
 end
 

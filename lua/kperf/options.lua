@@ -77,7 +77,7 @@ local FIELDS = {
 ---@param declared kperf.Options
 ---@return table[]
 local function normalize(declared)
-  local options = {}
+  local options, shorts = {}, {}
   for name, value in pairs(check.table(declared, "the argument of kperf.options")) do
     if type(name) == "string" then
       local fields = type(value) == "table" and value or { default = value }
@@ -87,6 +87,12 @@ local function normalize(declared)
       option.metavar = option.metavar or name:upper()
       local prefix = option.type == "boolean" and option.default and "--no-" or "--"
       option.label = option.position and option.metavar or prefix .. name:gsub("_", "-")
+      if option.short and shorts[option.short] then
+        errors.raise("usage", "two options are both " .. option.short, "give each a letter of its own")
+      elseif option.type == "duration" and option.default and not option.list then
+        units.duration(option.default, "the default of " .. option.label)
+      end
+      shorts[option.short or ""] = true
       table.insert(options, option)
     else
       check.string(value, "the help text of kperf.options")
@@ -169,6 +175,26 @@ local function convert(option, typed)
   return option.type == "size" and option.default and one(option.default) or option.default
 end
 
+--- argparse takes the -3 of `--top -3` for an option, but understands `--top=-3`.
+---@param words string[]
+---@param options table[]
+---@return string[]
+local function join_negative_numbers(words, options)
+  local takes_value = {}
+  for _, option in ipairs(options) do
+    if option.type ~= "boolean" and not option.position then
+      takes_value[option.label] = option.label
+      takes_value[option.short or option.label] = option.label
+    end
+  end
+  local joined = {}
+  for _, word in ipairs(words) do
+    local label = word:find("^%-%.?%d") and takes_value[joined[#joined]]
+    joined[#joined + (label and 0 or 1)] = label and label .. "=" .. word or word
+  end
+  return joined
+end
+
 --- Parses `words`. It leaves the host for `--help`, and with status 2 for a mistake.
 ---@param declared kperf.Options
 ---@param words string[] with the script's name at 0
@@ -189,7 +215,7 @@ function M.parse(declared, words)
   parser:help(table.concat(sections, "\n\n"))
 
   local see_help = ("`%s --help` lists the options"):format(name)
-  local ok, found = parser:pparse({ unpack(words) })
+  local ok, found = parser:pparse(join_negative_numbers(words, options))
   if not ok then
     local unknown = found:match("^unknown option '(.-)'")
     local hint = unknown and ("did you mean %s? "):format(errors.nearest(unknown, labels))

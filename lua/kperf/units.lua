@@ -44,7 +44,7 @@ function M.duration(value, what)
       what,
       "a duration",
       value,
-      'write it with a unit, as in "10ms" or "1.5s": ns, us, ms, s, m, h, d'
+      'write it with a unit, as in "10ms" or "1.5s": ns, us, ms, s, m, h, d; and keep it under 100 years'
     )
 end
 

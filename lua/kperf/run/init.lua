@@ -14,6 +14,9 @@ M.ended = Latch.new()
 --- The status to leave with if the script neither fails nor calls `os.exit`.
 M.status = 0
 
+--- The status after a `usage` error.
+M.usage_status = 1
+
 local deadline = math.huge
 
 --- What must be closed before the host leaves.
@@ -76,7 +79,7 @@ end
 ---@param thread? thread
 function M.fail(err, thread)
   host.say(describe(err, thread))
-  M.exit(1)
+  M.exit(errors.is(err) and err.code == "usage" and M.usage_status or 1)
 end
 
 --- Ends the script for a command line that cannot be understood.

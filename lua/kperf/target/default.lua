@@ -1,5 +1,6 @@
 --- The command line's target and command. Their exit ends the run.
 local errors = require("kperf.errors")
+local host = require("kperf.native.host")
 local launch = require("kperf.target.launch")
 local run = require("kperf.run")
 local scheduler = require("kperf.run.scheduler")
@@ -20,6 +21,8 @@ local named
 ---@type kperf.Process?
 local process
 local taken_over = false
+-- Whether a source was opened on the host's own run of the command.
+local watched = false
 
 ---@param command_line kperf.CommandLine
 function M.configure(command_line)
@@ -70,6 +73,7 @@ end
 ---@return kperf.Target|kperf.Process
 function M.get(call)
   local target = named or host_process()
+  watched = not named
   if not target then
     local remedy = taken_over and "this script launches the command itself: pass the result as `target`"
       or "add -- COMMAND, -p PID or -a to the command line, or pass `target`"
@@ -89,17 +93,26 @@ local function is_the_command(argv)
   return line.command ~= nil and table.concat(argv, "\0") == table.concat(line.command, "\0")
 end
 
+local function take_over()
+  local own = process
+  taken_over, process = true, nil
+  if own and not own.held then
+    host.warn(
+      "the host had already started the command when the script launched it too\n"
+        .. "  to take it over, launch kperf.command before the script first waits"
+    )
+  end
+  if own and (own.held or not watched) then
+    own:close()
+  end
+end
+
 ---@param options kperf.LaunchOptions
 ---@return kperf.Process
 function M.launch(options)
   local command = launch.describe(options)
   if options == M.command or is_the_command(command.argv) then
-    taken_over = true
-    if process and process.held then
-      local unused = process
-      process = nil
-      unused:close()
-    end
+    take_over()
   end
   return launch.wrap(launch.hold(command, scheduler.current()))
 end

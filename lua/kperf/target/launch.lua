@@ -72,7 +72,12 @@ end
 --- Sends a signal, unless the command has exited.
 ---@param signal? integer|string such as 9, "kill" or "SIGKILL"; SIGTERM by default
 function Process:kill(signal)
-  native.signal(self.launch, signal_number(signal or "TERM"))
+  local number = signal_number(signal or "TERM")
+  -- Starting waits for the exec, which a stopped process would never reach.
+  if number >= uv.constants.SIGSTOP and number <= uv.constants.SIGTTOU then
+    self:start()
+  end
+  native.signal(self.launch, number)
   self.outlasts_run = true
 end
 

@@ -46,7 +46,7 @@ end
 
 local samples = source:collect()
 local stats = source:stats()
-print(("%d samples of %s, %d lost"):format(#samples, stats.event, stats.lost))
+print(("%d sample%s of %s, %d lost"):format(#samples, #samples == 1 and "" or "s", stats.event, stats.lost))
 rank(samples):print()
 for _, path in ipairs(options.output) do
   samples:save(path)

@@ -98,6 +98,10 @@ describe("the command line", function()
     assert_refused(result, 1, "standard output: no space left", "free some space")
   end)
 
+  it("lays out Lua's own messages of several lines", function()
+    assert.matches("not found:\n  no field", support.kperf({ "-e", "require('nothing')" }).stderr)
+  end)
+
   it("keeps terminal escapes in a message from acting", function()
     assert.equal("kperf-lua: \\x1b[2J\\xff\n", support.kperf({ "-e", "error('\\27[2J\\255', 0)" }).stderr)
   end)
@@ -126,6 +130,10 @@ describe("kperf.options", function()
     local words =
       { "--top=5", "--min-dur", "1ms", "-o", "a", "x", "-ob", "--mode", "SLOW", "--verbose", "--no-color" }
     assert.equal("6\t1ms\ta+b\tslow\ttrue\tfalse\tx\n", support.kperf({ path, unpack(words) }).stdout)
+  end)
+
+  it("takes a negative number as a value", function()
+    assert.matches("^%-2\t", support.kperf({ path, "--top", "-3" }).stdout)
   end)
 
   it("gives --help without running the command", function()

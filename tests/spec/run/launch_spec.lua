@@ -49,6 +49,23 @@ describe("kperf.launch", function()
     assert.same({ status = 0, stdout = ("ran\n2\ttrue\n"):rep(3), stderr = "" }, result)
   end)
 
+  it("warns of a takeover that comes after the host has started the command", function()
+    local code = [[
+      kperf.sleep("0s")
+      print(kperf.launch({ env = { PAUSE = 0 }, unpack(kperf.command) }):wait(), kperf.running())
+    ]]
+    local result = support.kperf({ "-e", code, "--", "sh", "-c", "sleep ${PAUSE-1000}; exit 2" })
+    assert.same({ 0, "2\ttrue\n" }, { result.status, result.stdout })
+    assert.matches("before the script first waits", result.stderr)
+  end)
+
+  it("can stop a command that is still held", function()
+    local process = kperf.launch({ "sleep", "1000" })
+    process:kill("STOP")
+    process:start():kill("KILL")
+    assert.equal(137, process:wait())
+  end)
+
   it("says what is wrong with a command", function()
     support.raises("not_found", "no folder of PATH", kperf.launch, { "no-such-program" })
     support.raises("not_found", "/none", kperf.launch, { "true", cwd = "/none" })

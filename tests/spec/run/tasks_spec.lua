@@ -121,6 +121,7 @@ describe("small helpers", function()
       kperf.hex(require("kperf.address").from_halves(0xffffffff, 0x81000001))
     )
     assert.equal("0x0", kperf.hex(0))
+    assert.equal("0xffffffffffffffff", kperf.hex(-1))
     support.raises("usage", "must be an address", kperf.hex, "main")
   end)
 

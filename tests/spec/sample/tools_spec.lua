@@ -22,9 +22,9 @@ describe("the profile tool", function()
   end)
 
   it("refuses a file or column that cannot work before it runs the command", function()
-    for _, mistake in ipairs({ { "-o", "/none/a.svg" }, { "-o", "a.gif" }, { "--by", "fnuc" } }) do
+    for _, mistake in ipairs({ { "-o", "/none/a.svg", 1 }, { "-o", "a.gif", 2 }, { "--by", "fnuc", 2 } }) do
       local result = support.kperf({ "profile", mistake[1], mistake[2], "--", "echo", "it ran" })
-      assert.same({ 1, "" }, { result.status, result.stdout })
+      assert.same({ mistake[3], "" }, { result.status, result.stdout })
       assert.matches(mistake[2], result.stderr, 1, true)
     end
   end)
