@@ -44,6 +44,6 @@ struct kp_module *kp_kernel_new(void);
 
 // `process` is a KP_FILE_JIT.
 struct kp_module *kp_jit_new(struct kp_file *process);
-// Makes `jit` stop reading its perf map if `process` is a later one that writes to the same name.
-void kp_jit_give_way(struct kp_module *jit, const struct kp_file *process);
-void kp_jit_add_dump(struct kp_module *jit, struct kp_file *dump);
+// Makes a JIT stop reading its perf map if `process` is a later one that writes to the same name.
+void kp_jit_give_way(struct kp_module *module, const struct kp_file *process);
+void kp_jit_add_dump(struct kp_module *module, struct kp_file *dump);

@@ -180,11 +180,13 @@ struct kp_binary *kp_search_embedded(const struct kp_binary *loaded)
     size_t size = 0;
     KP_AUTO_FREE char *packed = kp_binary_load(loaded, ".gnu_debugdata", &size);
     // Only the pages that get written cost memory.
-    KP_AUTO_FREE uint8_t *bytes = packed ? malloc(MAX_EMBEDDED_SIZE) : NULL;
+    uint8_t *bytes = packed ? malloc(MAX_EMBEDDED_SIZE) : NULL;
     uint64_t memory_limit = MAX_EMBEDDED_SIZE;
     size_t taken = 0, made = 0;
-    if (!bytes || lzma_stream_buffer_decode(&memory_limit, 0, NULL, (uint8_t *)packed, &taken, size,
-                                            bytes, &made, MAX_EMBEDDED_SIZE) != LZMA_OK)
-        return NULL;
-    return kp_binary_from_bytes(bytes, made);
+    struct kp_binary *binary = NULL;
+    if (bytes && lzma_stream_buffer_decode(&memory_limit, 0, NULL, (uint8_t *)packed, &taken, size,
+                                           bytes, &made, MAX_EMBEDDED_SIZE) == LZMA_OK)
+        binary = kp_binary_from_bytes(bytes, made);
+    free(bytes);
+    return binary;
 }

@@ -43,6 +43,7 @@ local function to_address(value, what)
       'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"'
     )
   end
+  ---@cast digits string
   return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
 end
 

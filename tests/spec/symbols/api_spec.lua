@@ -83,7 +83,8 @@ describe("kperf.symbols of a file", function()
         local bytes = round % 10 == 0 and sound:sub(1, math.random(#sound)) or sound
         for _ = 1, math.random(30) do
           local at = math.random(#bytes)
-          bytes = bytes:sub(1, at - 1) .. string.char(({ 0, 255, math.random(0, 255) })[math.random(3)]) .. bytes:sub(at + 1)
+          local byte = ({ 0, 255, math.random(0, 255) })[math.random(3)]
+          bytes = bytes:sub(1, at - 1) .. string.char(byte) .. bytes:sub(at + 1)
         end
         os.remove(path)
         local file = assert(io.open(path, "wb"))
