@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
+#include "symbol/paths.h"
 
 #include <elf.h>
 #include <string.h>
@@ -20,6 +21,7 @@ struct kp_file *kp_file_new(enum kp_file_kind kind, int fd)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && file_count >= limit.rlim_cur / 2) {
+        kp_path_note_shortage();
         kp_fd_close(&fd);
         return NULL;
     }

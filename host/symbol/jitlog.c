@@ -84,7 +84,7 @@ static void add_code(struct kp_jit_log *log, struct kp_jit_code code)
 
 static void sort_codes(struct kp_jit_log *log)
 {
-    KP_VEC_SORT(&log->codes, kp_compare_starts);
+    KP_VEC_SORT_BY_START(&log->codes);
     uint64_t reach = 0;
     KP_VEC_EACH (code, &log->codes)
         code->reach = reach = KP_MAX(reach, code->end);

@@ -3,10 +3,12 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/sysfs.h"
+#include "symbol/kernel_query.h"
 #include "symbol/kinds.h"
 #include "symbol/spans.h"
 #include "symbol/texts.h"
 
+#include <errno.h>
 #include <linux/bpf.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -39,6 +41,10 @@ struct kernel {
     KP_VEC(struct loaded_symbol) loaded;
     uint64_t loaded_expires_ns;
     struct kp_texts texts;
+
+    struct kp_kernel_query *query; // NULL without privilege
+    bool tried_query;
+    struct kp_map answers; // by address
 };
 
 struct line {
@@ -48,6 +54,14 @@ struct line {
     char *name;
     const char *owner; // "[ext4]"; NULL in the core
 };
+
+static FILE *open_list(void)
+{
+    FILE *list = fopen("/proc/kallsyms", "re");
+    if (!list)
+        kp_warn("kernel functions have no names: cannot read /proc/kallsyms: %s", strerror(errno));
+    return list;
+}
 
 static bool read_line(FILE *list, struct line *line)
 {
@@ -111,8 +125,8 @@ static void warn_of_hidden_addresses(void)
 
 static void read_core(struct kernel *kernel, uint64_t address)
 {
-    if (!kernel->list && !kernel->core_is_whole)
-        kernel->list = fopen("/proc/kallsyms", "re");
+    if (!kernel->list && !kernel->core_is_whole && !(kernel->list = open_list()))
+        kernel->core_is_whole = kernel->is_hidden = true;
     while (!kernel->core_is_whole && !core_reaches(kernel, address)) {
         struct line line;
         bool in_core = read_line(kernel->list, &line) && !line.owner;
@@ -125,8 +139,7 @@ static void read_core(struct kernel *kernel, uint64_t address)
             continue;
         }
         kernel->core_is_whole = true;
-        if (kernel->list)
-            fclose(kernel->list);
+        fclose(kernel->list);
         kernel->list = NULL;
     }
 }
@@ -187,7 +200,7 @@ static void refresh_loaded(struct kernel *kernel)
     if (kernel->is_hidden || began_ns < kernel->loaded_expires_ns)
         return;
     kernel->loaded.count = 0;
-    FILE *list = fopen("/proc/kallsyms", "re");
+    FILE *list = open_list();
     for (struct line line; read_line(list, &line);) {
         if (!line.owner)
             continue;
@@ -201,7 +214,7 @@ static void refresh_loaded(struct kernel *kernel)
     }
     if (list)
         fclose(list);
-    KP_VEC_SORT(&kernel->loaded, kp_compare_starts);
+    KP_VEC_SORT_BY_START(&kernel->loaded);
     set_ends(kernel);
     uint64_t now_ns = kp_now_ns();
     kernel->loaded_expires_ns = now_ns + 4 * (now_ns - began_ns);
@@ -227,8 +240,29 @@ static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address
                : none;
 }
 
+// The core's symbol at `address`, if the kernel will name it without writing its list.
+static const char *ask_kernel(struct kernel *kernel, uint64_t address)
+{
+    if (!kernel->tried_query) {
+        kernel->tried_query = true;
+        read_core(kernel, 0); // what the list hides stays hidden
+        kernel->query = kernel->is_hidden ? NULL : kp_kernel_query_open();
+    }
+    if (!kernel->query || core_reaches(kernel, address))
+        return NULL;
+    const char *name = kp_map_get(&kernel->answers, address);
+    uint64_t start;
+    if (!name && (name = kp_kernel_query_symbol(kernel->query, address, &start))) {
+        name = kp_texts_intern(&kernel->texts, name, strlen(name));
+        kp_map_put(&kernel->answers, address)->pointer = (void *)name;
+    }
+    return name;
+}
+
 static const char *kernel_name(struct kp_module *module, uint64_t address)
 {
+    if (ask_kernel((struct kernel *)module, address))
+        return module->path;
     return symbol_at(module, address).owner;
 }
 
@@ -241,8 +275,11 @@ static bool same_address(struct kp_module *module, uint64_t address, uint64_t *r
 
 static const char *kernel_function(struct kp_module *module, uint64_t address)
 {
-    struct loaded_symbol symbol = symbol_at(module, address);
     struct kernel *kernel = (struct kernel *)module;
+    const char *answer = ask_kernel(kernel, address);
+    if (answer)
+        return kp_texts_demangle(&kernel->texts, answer);
+    struct loaded_symbol symbol = symbol_at(module, address);
     return is_code(symbol.type) ? kp_texts_demangle(&kernel->texts, symbol.name) : NULL;
 }
 
@@ -258,6 +295,8 @@ static void kernel_clear(struct kp_module *module)
     struct kernel *kernel = (struct kernel *)module;
     if (kernel->list)
         fclose(kernel->list);
+    kp_kernel_query_close(kernel->query);
+    kp_map_free(&kernel->answers);
     KP_VEC_FREE(&kernel->core);
     KP_VEC_FREE(&kernel->loaded);
     kp_texts_free(&kernel->texts);

@@ -103,6 +103,7 @@ static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *fil
 struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_mapped *mapped,
                                  struct kp_file *file)
 {
+    kp_path_warn_of_shortage();
     if (file && file->kind != KP_FILE_ELF)
         return get_jit(modules, file);
     bool is_anonymous = kp_path_is_anonymous(mapped->path);

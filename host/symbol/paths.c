@@ -1,24 +1,47 @@
 #include "symbol/paths.h"
 
+#include "base/console.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static atomic_bool ran_short;
+
+void kp_path_note_shortage(void)
+{
+    ran_short = true;
+}
+
+void kp_path_warn_of_shortage(void)
+{
+    if (atomic_exchange(&ran_short, false))
+        kp_warn("too few file descriptors: some code will lack names, lines or whole stacks\n"
+                "  raise the limit with `ulimit -n`");
+}
+
+static int checked(int fd)
+{
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        kp_path_note_shortage();
+    return fd;
+}
+
 int kp_path_locate(int root, const char *path)
 {
     if (root == KP_OWN_ROOT)
-        return open(path, O_PATH | O_CLOEXEC);
+        return checked(open(path, O_PATH | O_CLOEXEC));
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    return checked((int)syscall(SYS_openat2, root, path, &how, sizeof how));
 }
 
 int kp_path_reopen(int located)
@@ -34,7 +57,7 @@ int kp_path_reopen(int located)
     char link[40];
     snprintf(link, sizeof link, "/proc/self/fd/%d", held);
     // O_NONBLOCK: do not wait for the holder of a lease.
-    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return checked(open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
 int kp_path_open(int root, const char *path)

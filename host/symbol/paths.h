@@ -14,6 +14,13 @@ int kp_path_reopen(int located);
 // Both of the above.
 int kp_path_open(int root, const char *path);
 
+// Records, on any thread, that a file was left unopened for want of descriptors. The functions
+// above do so themselves.
+void kp_path_note_shortage(void);
+
+// Warns if that has happened. For the loop thread only.
+void kp_path_warn_of_shortage(void);
+
 // The part after the last slash.
 const char *kp_path_base(const char *path);
 

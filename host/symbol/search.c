@@ -109,6 +109,7 @@ static struct kp_binary *download_or_finish(struct hunt *hunt, char **found_at)
         int fd = kp_debuginfod_fetch(hunt->build_id, !hunt->section, hunt->search->path, &path);
         consider(hunt, fd, path);
     }
+    kp_path_warn_of_shortage();
     if (found_at)
         *found_at = hunt->found_at;
     else

@@ -1,8 +1,48 @@
 #include "symbol/spans.h"
 
-int kp_compare_starts(const void *left, const void *right)
+#include <stdbool.h>
+
+static uint64_t start_of(const char *item)
 {
-    return KP_COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+    uint64_t start;
+    memcpy(&start, item, sizeof start);
+    return start;
+}
+
+// A radix sort: a file's addresses differ in only three or four of their bytes.
+void kp_sort_by_start(void *items, size_t count, size_t item_size)
+{
+    char *from = items;
+    size_t size = count * item_size;
+    uint64_t differing = 0;
+    bool is_sorted = true;
+    for (size_t at = item_size; at < size; at += item_size) {
+        differing |= start_of(from + at) ^ start_of(from);
+        is_sorted &= start_of(from + at - item_size) <= start_of(from + at);
+    }
+    if (is_sorted)
+        return;
+    char *spare = kp_realloc(NULL, count, item_size), *to = spare;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((uint8_t)(differing >> shift) == 0)
+            continue;
+        size_t places[257] = {0};
+        for (size_t at = 0; at < size; at += item_size)
+            places[(uint8_t)(start_of(from + at) >> shift) + 1] += item_size;
+        for (size_t byte = 1; byte < 256; byte++)
+            places[byte] += places[byte - 1];
+        for (size_t at = 0; at < size; at += item_size) {
+            size_t *place = &places[(uint8_t)(start_of(from + at) >> shift)];
+            memcpy(to + *place, from + at, item_size);
+            *place += item_size;
+        }
+        char *filled = to;
+        to = from;
+        from = filled;
+    }
+    if (from == spare)
+        memcpy(items, spare, size);
+    free(spare);
 }
 
 void kp_spans_add(struct kp_spans *spans, uint64_t start, uint64_t end, uint32_t value)
@@ -44,7 +84,7 @@ void kp_spans_seal(struct kp_spans *spans)
     size_t count = spans->all.count;
     if (count == 0)
         return;
-    KP_VEC_SORT(&spans->all, kp_compare_starts);
+    KP_VEC_SORT_BY_START(&spans->all);
     const struct kp_span *sorted = spans->all.items;
     // The heap never holds more than the ranges already taken, so it can live in their place.
     struct heap open = {spans->all.items, 0};

@@ -47,5 +47,8 @@ static inline size_t kp_count_up_to(const void *items, size_t count, size_t item
 #define KP_VEC_COUNT_UP_TO(vec, key) \
     kp_count_up_to((vec)->items, (vec)->count, KP_VEC_ITEM_SIZE(vec), key)
 
-// Orders such items, for qsort.
-int kp_compare_starts(const void *left, const void *right);
+// Sorts such items, and keeps the order of equal ones.
+void kp_sort_by_start(void *items, size_t count, size_t item_size);
+
+#define KP_VEC_SORT_BY_START(vec) \
+    kp_sort_by_start((vec)->items, (vec)->count, KP_VEC_ITEM_SIZE(vec))

@@ -101,16 +101,26 @@ static uint64_t obscurity(const struct kp_symbol *symbol)
            strnlen(symbol->name, MAX_COMPARED);
 }
 
-// A later symbol wins where two overlap: the inner one, or the better of two aliases.
-static int compare_symbols(const void *left_pointer, const void *right_pointer)
+static int compare_aliases(const void *left_pointer, const void *right_pointer)
 {
     const struct kp_symbol *left = left_pointer, *right = right_pointer;
-    if (left->start != right->start)
-        return KP_COMPARE(left->start, right->start);
     if (left->size != right->size)
         return KP_COMPARE(right->size, left->size);
     int order = KP_COMPARE(obscurity(right), obscurity(left));
     return order ? order : strncmp(right->name, left->name, MAX_COMPARED);
+}
+
+// A later symbol wins where two overlap: the inner one, or the better of two aliases.
+static void sort_symbols(struct kp_symtab *symtab)
+{
+    KP_VEC_SORT_BY_START(&symtab->symbols);
+    struct kp_symbol *symbols = symtab->symbols.items;
+    for (size_t first = 0, next = 1; first < symtab->symbols.count; first = next++) {
+        while (next < symtab->symbols.count && symbols[next].start == symbols[first].start)
+            next++;
+        if (next - first > 1)
+            qsort(symbols + first, next - first, sizeof *symbols, compare_aliases);
+    }
 }
 
 struct bounds {
@@ -137,7 +147,7 @@ static void find_bounds(struct bounds *bounds, const struct kp_binary *loaded)
             KP_VEC_PUSH(&bounds->addresses, header.sh_addr + (uint64_t)(int64_t)distance);
         }
     }
-    KP_VEC_SORT(&bounds->addresses, kp_compare_starts);
+    KP_VEC_SORT_BY_START(&bounds->addresses);
 }
 
 // Assembly labels have no size. One runs up to whatever is known to come next.
@@ -154,7 +164,7 @@ static uint64_t label_end(const struct kp_symtab *symtab, const struct bounds *b
 
 void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded)
 {
-    KP_VEC_SORT(&symtab->symbols, compare_symbols);
+    sort_symbols(symtab);
     struct bounds bounds = {0};
     uint64_t covered_to = 0;
     for (uint32_t i = 0; i < symtab->symbols.count; i++) {

@@ -49,7 +49,7 @@ end
 
 --- The frames at an address, from the innermost inlined function outwards; none if it is unknown.
 ---@param addr kperf.Address|integer|string
----@return kperf.Frame[]
+---@return kperf.StackFrame[]
 function Symbols:resolve(addr)
   addr = to_address(addr, "the argument of :resolve()")
   local count, module, kernel, vaddr = native.resolve(self.lookup, addr, self.demangle, fields)

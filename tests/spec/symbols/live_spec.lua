@@ -1,4 +1,5 @@
 local binaries = require("support.binaries")
+local kperf = require("kperf")
 local support = require("support")
 
 -- 100 ms at 2 kHz, with room for a clock that a loaded host starves.
@@ -6,8 +7,7 @@ local ENOUGH = 100
 
 -- Programs `right` and `wrong`, and libraries of the same names, each with a function of that name
 -- at the same offset.
-local function twins()
-  support.need("gcc")
+local function build_twins()
   local folder = support.scratch()
   local main = [[
 #include <stdio.h>
@@ -24,7 +24,17 @@ int main(int argc, char **argv) {
     support.write(("%s/%s.c"):format(folder, name), binaries.spinner(name) .. main:gsub("NAME", name))
     binaries.shell(folder, (("gcc -g -fPIC -c N.c; gcc N.o -o N; gcc -shared N.o -o N.so"):gsub("N", name)))
   end
-  binaries.shell(folder, "cp right case; chmod a+rwx case")
+  return folder
+end
+
+local built
+
+-- A new folder with the twins, and `case` as a copy of `right`.
+local function twins()
+  support.need("gcc")
+  built = built or build_twins()
+  local folder = support.scratch()
+  binaries.shell(folder, ("cp %s/* .; cp right case; chmod a+rwx case"):format(built))
   return folder
 end
 
@@ -172,6 +182,17 @@ int main(void) { void *first = run("./right.so", 100); return run("./wrong.so", 
     local report = support.output(support.prefixed(host, shell(folder, twice)))
     assert.near(25, tonumber(report:match("right\t(%S+)")), 10)
     assert.near(75, tonumber(report:match("wrong\t(%S+)")), 10)
+  end)
+
+  it("are missed with the true cause when descriptors run out", function()
+    support.need("prlimit")
+    local script = 'print(#kperf.sample():collect():top("func", 5))'
+    local limit = "--nofile=" .. 60 + 4 * #kperf.uv.cpu_info()
+    local loop = "for i in $(seq %d); do cp right $i; ./$i 2; done"
+    local command = shell(twins(), loop:format(40 + 2 * #kperf.uv.cpu_info()))
+    local result = support.run(support.prefixed({ "prlimit", limit, support.binary, "-e", script }, command))
+    assert.equal(0, result.status, result.stderr)
+    assert.equal(1, select(2, result.stderr:gsub("too few file descriptors", "")))
   end)
 
   it("are all that a damaged symbol table costs", function()

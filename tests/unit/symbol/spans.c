@@ -2,17 +2,17 @@
 #include "unit.h"
 
 enum {
-    SPACE = 200
+    SPACE = 600
 };
 
 TEST(agrees_with_painting_an_array)
 {
     uint64_t seed = 1;
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < 1000; round++) {
         uint32_t painted[SPACE];
         memset(painted, 0xff, sizeof painted);
         struct kp_spans spans = {0};
-        for (uint32_t value = 0, count = next_random(&seed) % 30; value < count; value++) {
+        for (uint32_t value = 0, count = next_random(&seed) % 90; value < count; value++) {
             uint64_t start = next_random(&seed) % (SPACE - 40), size = next_random(&seed) % 40;
             kp_spans_add(&spans, start, start + size, value);
             for (uint64_t at = start; at < start + size; at++)
