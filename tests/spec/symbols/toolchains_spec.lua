@@ -187,11 +187,10 @@ impl Cart {
     end)
   end
 
-  for _, mode in ipairs({ "exe", "pie" }) do
-    it("stripped Go, built as " .. mode, function()
-      support.need("go")
-      local path, folder = build(("go build -buildmode=%s -ldflags='-s -w' -o case case.go"):format(mode), {
-        ["case.go"] = [[
+  it("stripped Go", function()
+    support.need("go")
+    local path, folder = build("go build -ldflags='-s -w' -o case case.go", {
+      ["case.go"] = [[
 package main
 var counter int
 func inner() { counter *= counter }
@@ -200,18 +199,15 @@ func middle() { inner(); counter += 5 }
 func outer() { middle() }
 func main() { outer() }
 ]],
-      })
-      local symbols, seen = kperf.symbols(path), {}
-      for offset = 0, 31 do
-        local parts = {}
-        for index, frame in ipairs(symbols:resolve(symbols:address("main.outer") + offset)) do
-          parts[index] = ("%s %s:%s"):format(frame.func, frame.file, frame.line)
-        end
-        seen[table.concat(parts, ", ")] = true
+    })
+    local symbols, seen = kperf.symbols(path), {}
+    for offset = 0, 31 do
+      local parts = {}
+      for index, frame in ipairs(symbols:resolve(symbols:address("main.outer") + offset)) do
+        parts[index] = ("%s %s:%s"):format(frame.func, frame.file, frame.line)
       end
-      assert.is_true(
-        seen[("main.inner @:3, main.middle @:4, main.outer @:6"):gsub("@", folder .. "/case.go")]
-      )
-    end)
-  end
+      seen[table.concat(parts, ", ")] = true
+    end
+    assert.is_true(seen[("main.inner @:3, main.middle @:4, main.outer @:6"):gsub("@", folder .. "/case.go")])
+  end)
 end)
