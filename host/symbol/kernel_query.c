@@ -107,6 +107,16 @@ void kp_kernel_query_close(struct kp_kernel_query *query)
     free(query);
 }
 
+// BPF's code is in no module, so only its name tells it from the core's.
+static bool is_generated(const char *name)
+{
+    static const char *const prefixes[] = {"bpf_prog_", "bpf_trampoline_", "bpf_dispatcher_"};
+    for (size_t i = 0; i < KP_COUNT(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
 const char *kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address, uint64_t *start)
 {
     union bpf_attr attr;
@@ -117,10 +127,9 @@ const char *kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t addre
         !access_cell(BPF_MAP_LOOKUP_ELEM, query->answers, query->answer))
         return NULL;
 
-    // "name+0x1f/0x90", then " [module]" if it is a module's; or just the number. Only the name
-    // tells BPF's programs and trampolines from the core.
+    // "name+0x1f/0x90", then " [module]" if it is a module's; or just the number.
     char *offset = strchr(query->answer, '+');
-    if (!offset || strchr(offset, '[') || strncmp(query->answer, "bpf_", 4) == 0)
+    if (!offset || strchr(offset, '[') || is_generated(query->answer))
         return NULL;
     *offset = '\0';
     *start = address - strtoull(offset + 1, NULL, 16);
