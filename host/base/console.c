@@ -16,11 +16,12 @@ void kp_console_status(const char *text)
     if (text && isatty(STDERR_FILENO)) {
         KP_AUTO_BUFFER struct kp_buffer line = {0};
         kp_text_printable(&line, text, strlen(text));
-        // Wrapping is off meanwhile, so that the status stays on one line in a narrow window.
-        fprintf(stderr, "\r\033[K\033[?7l%s\033[?7h\r", line.bytes);
+        // It goes after the cursor, which stays put, so an unfinished line such as a prompt is
+        // kept. Wrapping is off meanwhile, to keep it to one line in a narrow window.
+        fprintf(stderr, "\0337\033[K\033[?7l%s\033[?7h\0338", line.bytes);
         status_shown = true;
     } else if (status_shown) {
-        fputs("\r\033[K", stderr);
+        fputs("\033[K", stderr);
         status_shown = false;
     }
 }

@@ -32,4 +32,6 @@ struct kp_source_ops {
 
 struct kp_source {
     const struct kp_source_ops *ops;
+    // Unless 0, what happens later is to make no rows: a busy script is late to call `stop`.
+    uint64_t end_ns;
 };

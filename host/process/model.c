@@ -104,7 +104,11 @@ static void add_mapping(struct kp_model *model, struct kp_space *space,
 static void apply_fork(struct kp_model *model, const struct kp_change *fork)
 {
     const struct kp_thread *parent = latest_thread(model, fork->parent_pid, fork->parent_tid);
-    add_thread(model, fork->pid, fork->tid, parent->named ? parent->comm : NULL, fork->time_ns);
+    struct kp_task_stat stat;
+    const char *comm = parent->named ? parent->comm : NULL;
+    if (!comm && model->opener && kp_procfs_stat(fork->tid, &stat))
+        comm = stat.comm;
+    add_thread(model, fork->pid, fork->tid, comm, fork->time_ns);
     if (fork->pid != fork->parent_pid) {
         const struct kp_space *parents = latest_space(model, fork->parent_pid);
         kp_space_inherit(add_space(model, fork->pid, fork->time_ns), parents);

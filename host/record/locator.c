@@ -1,5 +1,7 @@
 #include "record/locator.h"
 
+#include "symbol/names.h"
+
 // The parts of a call chain, without their marks.
 struct chain {
     const uint64_t *kernel;
@@ -39,6 +41,19 @@ struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t addr
     if (!mapping)
         return (struct kp_place){0};
     return (struct kp_place){.module = mapping->module, .bias = bias_at(locator, mapping, address)};
+}
+
+struct kp_place kp_locator_data(const struct kp_locator *locator, uint64_t address)
+{
+    const struct kp_mapping *mapping = kp_space_find(locator->space, address, locator->time_ns);
+    if (mapping && !kp_module_elf(mapping->module)) {
+        const struct kp_mapping *below =
+            kp_space_find(locator->space, mapping->start - 1, locator->time_ns);
+        if (below && kp_module_elf(below->module) &&
+            kp_module_vaddr(below->module, address - below->bias, &(uint64_t){0}))
+            return (struct kp_place){.module = below->module, .bias = below->bias};
+    }
+    return kp_locator_place(locator, address, kp_is_kernel_address(address));
 }
 
 static bool locate_code(void *context, uint64_t address, struct kp_code_region *out)

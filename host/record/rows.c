@@ -237,8 +237,7 @@ static void push_addresses(struct kp_rows *rows, struct kp_locator *locator,
     if (slots[STACK].column)
         push_stack(rows, locator, sample);
     if (slots[ADDR].column && sample->addr) {
-        struct kp_place data =
-            kp_locator_place(locator, sample->addr, kp_is_kernel_address(sample->addr));
+        struct kp_place data = kp_locator_data(locator, sample->addr);
         kp_column_push_placed(slots[ADDR].column, sample->addr,
                               kp_stacks_place(rows->stacks, data));
     } else {

@@ -56,6 +56,8 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
         sampler->lost_otherwise++;
         return;
     }
+    if (sampler->source.end_ns && sample.time_ns > sampler->source.end_ns)
+        return;
     const struct kp_thread *thread =
         kp_model_thread(sampler->sideband.model, sample.pid, sample.tid, sample.time_ns);
     if (sampler->fanout.may_overlap && !kp_streams_owns(&sampler->streams, &sample, thread))
@@ -230,10 +232,9 @@ static bool make_rows(struct sampler *sampler, const struct kp_sample_request *r
 static bool follow_processes(struct sampler *sampler, const struct kp_sample_request *request,
                              struct kp_error *err)
 {
+    sampler->sideband.symbols = request->symbols;
     if (!kp_sideband_join(&sampler->sideband, sampler->target, request->fields & PERF_SAMPLE_ADDR,
                           err))
-        return false;
-    if (request->symbols && !kp_modules_search(sampler->sideband.modules, request->symbols, err))
         return false;
     sampler->locator = (struct kp_locator){
         .model = sampler->sideband.model,

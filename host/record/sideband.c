@@ -44,7 +44,8 @@ struct kp_sideband {
     bool cpu_wide;
     struct kp_fanout code_events;
     struct kp_fanout data_events;
-    struct kp_modules *modules;
+    char *symbols;              // or NULL
+    struct kp_modules *modules; // its own only with `symbols`
     struct kp_model *model;
     KP_VEC(struct kp_sideband_user *) users;
     uint64_t applied_ns;
@@ -155,6 +156,8 @@ static bool start(struct kp_sideband *sideband, struct kp_error *err)
 {
     struct scout *scout = &sideband->scout;
     const struct kp_target *target = sideband->target;
+    if (sideband->symbols && !kp_modules_search(sideband->modules, sideband->symbols, err))
+        return false;
     bool privileged = kp_perf_may_watch_cpus();
     // Events on whole CPUs cost nothing per thread, and miss none that starts while we attach.
     // A held command has just one thread.
@@ -189,7 +192,9 @@ static void free_sideband(struct kp_sideband *sideband)
     kp_merge_clear(&scout->merge);
     kp_map_free(&scout->followed);
     kp_model_free(sideband->model);
-    kp_modules_free(sideband->modules);
+    if (sideband->symbols)
+        kp_modules_free(sideband->modules);
+    free(sideband->symbols);
     kp_opener_free(scout->opener);
     sideband->target->sideband = NULL;
     kp_target_release(sideband->target);
@@ -197,14 +202,24 @@ static void free_sideband(struct kp_sideband *sideband)
     free(sideband);
 }
 
-static struct kp_sideband *new_sideband(struct kp_target *target)
+// Sharing these, the Tables of a thousand runs of a program hold and index its files once.
+static struct kp_modules *common_modules(void)
+{
+    static struct kp_modules *modules;
+    if (!modules)
+        modules = kp_modules_new_live();
+    return modules;
+}
+
+static struct kp_sideband *new_sideband(struct kp_target *target, const char *symbols)
 {
     struct kp_sideband *sideband = KP_NEW(struct kp_sideband);
     sideband->scout.feed = (struct kp_feed){.drain = scout_drain, .leads = true};
     sideband->scout.merge = (struct kp_merge){.time_of = kp_parse_time, .context = &LAYOUT};
     sideband->scout.opener = kp_opener_new();
     sideband->target = kp_target_retain(target);
-    sideband->modules = kp_modules_new_live();
+    sideband->symbols = symbols ? kp_strdup(symbols) : NULL;
+    sideband->modules = symbols ? kp_modules_new_live() : common_modules();
     sideband->model = kp_model_new(sideband->modules, true);
     target->sideband = sideband;
     return sideband;
@@ -213,9 +228,15 @@ static struct kp_sideband *new_sideband(struct kp_target *target)
 bool kp_sideband_join(struct kp_sideband_user *user, struct kp_target *target, bool data,
                       struct kp_error *err)
 {
+    const char *symbols = user->symbols;
     bool is_new = !target->sideband;
-    struct kp_sideband *sideband = is_new ? new_sideband(target) : target->sideband;
-    *user = (struct kp_sideband_user){sideband, sideband->model, sideband->modules, kp_now_ns()};
+    struct kp_sideband *sideband = is_new ? new_sideband(target, symbols) : target->sideband;
+    if (symbols && (!sideband->symbols || strcmp(symbols, sideband->symbols) != 0)) {
+        kp_fail(err, KP_ERROR_USAGE, "the sources of one target cannot differ in `symbols`");
+        return kp_error_advise(err, "give it to the first of them, and the rest share it");
+    }
+    *user =
+        (struct kp_sideband_user){sideband, sideband->model, sideband->modules, kp_now_ns(), NULL};
     KP_VEC_PUSH(&sideband->users, user);
 
     bool adds_data = data && sideband->data_events.leaders.count == 0;

@@ -12,6 +12,7 @@ struct kp_sideband_user {
     struct kp_model *model;
     struct kp_modules *modules;
     uint64_t needs_from_ns; // the user keeps it at the earliest time that it may still ask about
+    const char *symbols;    // set it just before joining, for a folder of more debug files
 };
 
 // `user` must not move until it leaves. With `data`, mappings that hold no code are followed too.

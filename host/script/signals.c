@@ -72,9 +72,9 @@ bool kp_signals_catch(struct kp_error *err)
     return true;
 }
 
-bool kp_signals_interrupted(void)
+uint64_t kp_signals_interrupted_ns(void)
 {
-    return interrupted_ns != 0;
+    return interrupted_ns;
 }
 
 int kp_signals_fd(void)

@@ -4,9 +4,12 @@
 
 #include "base/error.h"
 
+#include <stdint.h>
+
 bool kp_signals_catch(struct kp_error *err);
 
-bool kp_signals_interrupted(void);
+// When the first came; 0 if none has.
+uint64_t kp_signals_interrupted_ns(void);
 
 // Becomes readable at the first signal.
 int kp_signals_fd(void);

@@ -1,6 +1,7 @@
 // The columns that follow from `ip` or `stack`.
 #include "base/console.h"
 #include "base/map.h"
+#include "stack/data_names.h"
 #include "stack/namer.h"
 
 enum derived {
@@ -21,6 +22,8 @@ enum {
 
 const char *const *kp_derived_names(const char *source)
 {
+    if (strcmp(source, "addr") == 0)
+        return kp_data_column_names;
     return strcmp(source, "ip") == 0 || strcmp(source, "stack") == 0 ? NAMES : NULL;
 }
 
@@ -113,8 +116,10 @@ static uint32_t derive(struct kp_namer *namer, struct kp_stack_node leaf, enum d
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name)
 {
     enum derived what = FUNC;
-    while (what < LINE && strcmp(NAMES[what], name) != 0)
+    while (NAMES[what] && strcmp(NAMES[what], name) != 0)
         what++;
+    if (!NAMES[what])
+        return kp_derive_data_column(source, name);
     struct kp_namer *namer = namer_of(source);
     struct kp_column *column = what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
                                             : kp_column_new_text(kp_namer_strings(namer));

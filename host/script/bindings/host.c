@@ -44,8 +44,9 @@ static int set_alarm(lua_State *L)
 
 static int interrupted(lua_State *L)
 {
-    lua_pushboolean(L, kp_signals_interrupted());
-    return 1;
+    uint64_t time_ns = kp_signals_interrupted_ns();
+    lua_pushnumber(L, (double)time_ns);
+    return time_ns != 0;
 }
 
 static int printable(lua_State *L)

@@ -32,6 +32,15 @@ static int source_enable(lua_State *L)
     return source->ops->enable(source, lua_toboolean(L, 2), &err) ? 0 : kp_lua_raise(L, &err);
 }
 
+static int source_end_at(lua_State *L)
+{
+    struct kp_source *source = check_source(L);
+    uint64_t end_ns = (uint64_t)luaL_checknumber(L, 2);
+    if (!source->end_ns || end_ns < source->end_ns)
+        source->end_ns = end_ns;
+    return 0;
+}
+
 static int source_stop(lua_State *L)
 {
     struct kp_source *source = check_source(L);
@@ -61,10 +70,9 @@ static void release(void *object)
 static int source_close(lua_State *L);
 
 static const luaL_Reg METHODS[] = {
-    {"pump", source_pump},   {"catch_up", source_catch_up},
-    {"read", source_read},   {"enable", source_enable},
-    {"stop", source_stop},   {"stats", source_stats},
-    {"close", source_close}, {0},
+    {"pump", source_pump},     {"catch_up", source_catch_up}, {"read", source_read},
+    {"enable", source_enable}, {"end_at", source_end_at},     {"stop", source_stop},
+    {"stats", source_stats},   {"close", source_close},       {0},
 };
 
 static const struct kp_lua_class SOURCE = {"source", release, METHODS};

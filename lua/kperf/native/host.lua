@@ -24,7 +24,7 @@ function M.new_alarm() end
 ---@param time? number
 function M.set_alarm(fd, time) end
 
----@return boolean
+---@return integer? time of the first SIGINT or SIGTERM
 function M.interrupted() end
 
 ---@param bytes string

@@ -7,6 +7,7 @@
 ---@field catch_up fun(self: kperf.Driver, lag: number)
 ---@field read fun(self: kperf.Driver, take: boolean): kperf.Table
 ---@field enable fun(self: kperf.Driver, on: boolean)
+---@field end_at? fun(self: kperf.Driver, time: number) what happens later is to make no rows
 ---@field stop fun(self: kperf.Driver)
 ---@field stats fun(self: kperf.Driver): table<string, number> totals, with `rows` and `lost`
 ---@field close fun(self: kperf.Driver)

@@ -17,6 +17,9 @@ M.status = 0
 --- The status after a `usage` error.
 M.usage_status = 1
 
+--- Ends the run if the command line's target has exited.
+M.check_target = function() end
+
 local deadline = math.huge
 
 --- What must be closed before the host leaves.
@@ -92,6 +95,7 @@ end
 
 --- Ends a script that has nothing left to do.
 function M.finish()
+  M.check_target()
   M.exit(M.status)
 end
 
@@ -111,9 +115,17 @@ function M.stop()
   end
 end
 
+--- When `-d` or a signal ends the run, or ended it; nil if neither is known to.
+---@return number?
+function M.end_time()
+  local time = math.min(deadline, host.interrupted() or math.huge)
+  return time < math.huge and time or nil
+end
+
 --- This looks for itself, since a loop that never waits gives no callback a turn.
 ---@return boolean
 function M.running()
+  M.check_target()
   if host.interrupted() or clock.now() >= deadline then
     M.stop()
   end

@@ -80,6 +80,14 @@ local function stats_since(source, since)
   return stats
 end
 
+---@param source kperf.Source
+---@param time number?
+local function end_at(source, time)
+  if time and source.driver.end_at then
+    source.driver:end_at(time)
+  end
+end
+
 --- Refreshes the totals, and warns of each kind of loss the first time that it shows.
 ---@param source kperf.Source
 local function review(source)
@@ -103,6 +111,7 @@ end
 local function queued_rows(source, take, lag)
   local driver = open_driver(source)
   if not source.ended.is_set then
+    end_at(source, run.end_time())
     driver:catch_up(lag)
   end
   local rows = driver:read(take)
@@ -122,6 +131,7 @@ end
 function Source:collect(duration)
   local deadline = duration ~= nil and clock.now() + units.duration(duration, "the argument of :collect()")
   if not self.collected and not self.ended.is_set then
+    end_at(self, deadline or nil)
     scheduler.wait({ self.ended }, deadline or nil)
   end
   if not self.collected then
@@ -217,6 +227,7 @@ end
 ---@return table<string, any>
 function Source:stats()
   if not self.ended.is_set then
+    end_at(self, run.end_time())
     self.driver:catch_up(0)
     review(self)
   end
@@ -225,6 +236,7 @@ end
 
 function Source:pump()
   if not self.ended.is_set then
+    end_at(self, run.end_time())
     self.driver:pump()
   end
 end
@@ -243,6 +255,7 @@ local function finish(source)
   run.disown(source)
   run.ended:forget(source.on_end)
   source.target.ended:forget(source.on_end)
+  end_at(source, run.end_time())
   source.driver:stop()
   review(source)
   source.ended:set()

@@ -37,7 +37,7 @@ local function host_process()
     local launched = launch.hold(launch.describe(line.command), script)
     launched.ended:listen(function()
       -- Ctrl-C reaches the command too, and then it has not ended by itself.
-      if process == launched and run.running() then
+      if process == launched and not host.interrupted() then
         run.status = launched.status --[[@as integer]]
         run.stop()
       end
@@ -59,6 +59,14 @@ function M.open(fiber)
     named.ended:listen(run.stop)
   end
   table.insert(fiber.before_waiting, host_process)
+  function run.check_target()
+    if process then
+      process:update()
+    end
+    if named then
+      named:update()
+    end
+  end
 end
 
 --- Runs a command that the script has not waited for at all, rather than end it as it starts.

@@ -23,6 +23,7 @@ local uv = require("luv")
 ---@field pid? integer the first process
 ---@field native kperf.native.Target
 ---@field ended kperf.Latch set when its processes or threads have all exited
+---@field package is_mortal boolean
 ---@field package stop_watching fun()
 local Target = {}
 Target.__index = Target
@@ -45,6 +46,13 @@ function Target:close()
     self.stop_watching()
     self.ended:set()
     native.forget_tasks(self.native)
+  end
+end
+
+--- Notices that its processes or threads have all exited.
+function Target:update()
+  if self.is_mortal and not native.alive(self.native) then
+    self:close()
   end
 end
 
@@ -122,10 +130,9 @@ end
 ---@param has_threads boolean
 local function watch(target, exit_fds, has_threads)
   local function close_if_dead()
-    if not native.alive(target.native) then
-      target:close()
-    end
+    target:update()
   end
+  target.is_mortal = has_threads or #exit_fds > 0
   local polls = {}
   for i, fd in ipairs(exit_fds) do
     polls[i] = assert(uv.new_poll(fd))

@@ -103,7 +103,7 @@ function Process:close()
   end
 end
 
----@package
+--- Notices an exit.
 function Process:update()
   local status, all_gone = native.poll(self.launch)
   if status then

@@ -66,6 +66,19 @@ describe("the run", function()
 
   it("ends for a loop that never waits", function()
     assert.equal(0, status_of("while kperf.running() do end", "-d", "20ms"))
+    assert.equal(3, status_of("kperf.sleep('0s') while kperf.running() do end", "--", "sh", "-c", "exit 3"))
+  end)
+
+  it("gives no samples from after -d, however busy the script is", function()
+    local code = [[
+      local start, source = kperf.now(), kperf.sample()
+      kperf.sleep("0s")
+      while kperf.now() - start < 400e6 do end
+      local rows = source:collect()
+      print(#rows:where({ time = { min = start + 100e6 } }))
+    ]]
+    local result = support.kperf({ "-e", code, "-d", "100ms", "--", support.workload("shares"), 1e6 })
+    assert.matches("%f[%d]0\n", result.stdout)
   end)
 
   it("ends with an attached process, and never signals one", function()

@@ -151,6 +151,19 @@ describe("samples", function()
     assert.equal(10, #rows)
     assert.is_true(rows[10].addr - rows[1].addr == 9 * (rows[2].addr - rows[1].addr))
     assert.is_true(rows[2].addr > rows[1].addr)
+    assert.same({ pages = 10 }, sampling.counts(rows, "data_symbol"))
+    assert.same({ touch_pages = 10 }, sampling.counts(rows, "data_region"))
+  end)
+
+  it("have the region and cache line of a data address", function()
+    local options = { event = "page-faults", period = 1, fields = "addr" }
+    local rows = sampling.collect({ "bash", "-c", "x=$(printf %1000000s)" }, options)
+    local regions = sampling.counts(rows, "data_region")
+    assert.truthy(regions.heap and regions.stack and regions.anonymous and regions["libc.so.6"])
+    for row in rows:head(200):rows() do
+      assert.is_true(row.cache_line % 64 == 0 and row.addr - row.cache_line < 64)
+    end
+    assert.equal(0, #rows:where({ data_region = "heap", data_symbol = { match = "." } }))
   end)
 
   it("carry the change of the events that they read #guest", function()

@@ -99,6 +99,16 @@ describe("the verbs of a source", function()
     assert.same({ 0, 0 }, { #rows, #rows:top("func") })
   end)
 
+  it("keep a program's files open once, however many runs of it are kept", function()
+    local kept = { sampling.collect({ SHARES, 1 }, { stack = true }) }
+    local before = #support.list("/proc/self/fd")
+    for run = 2, 21 do
+      kept[run] = sampling.collect({ SHARES, 1 }, { stack = true })
+    end
+    assert.is_true(#support.list("/proc/self/fd") < before + 15)
+    assert.is_true(#kperf.concat(kept):where({ func = "sixty" }) > 20)
+  end)
+
   it("leave no descriptor, mapping or child behind", function()
     local code = [[
       local function census()

@@ -122,6 +122,17 @@ describe("saving", function()
     assert.same({ "older", { "a.csv" } }, { support.read(path), support.list(folder) })
   end)
 
+  it("leaves an older file whole on a disk that is really full", function()
+    support.need("unshare")
+    support.skip_unless(support.is_root, "mounting a small file system needs root")
+    local line = [[
+      mount -t tmpfs -o size=64k none "$1" && cd "$1" && echo older >a.csv &&
+      "$0" -e "kperf.table({ { x = ('a'):rep(1e6) } }):save('a.csv')"; echo $?; cat *; ls -A]]
+    local result = support.run({ "unshare", "-m", "sh", "-c", line, support.binary, support.scratch() })
+    assert.equal("1\nolder\na.csv\n", result.stdout)
+    assert.matches("^kperf%-lua: [^\n]*no space left[^\n]*\n  [^\n]+\n$", result.stderr)
+  end)
+
   it("replaces a link instead of writing through it, and keeps a private file private", function()
     local folder = support.scratch()
     local other = support.write(folder .. "/other.csv", "precious")
