@@ -3,7 +3,6 @@ local address = require("kperf.address")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local ffi = require("ffi")
-local handle = require("kperf.handle")
 local native = require("kperf.native.symbols")
 local new_table = require("table.new")
 
@@ -19,20 +18,24 @@ local fields = {}
 ---@field demangle? boolean false makes `resolve` spell C++ and Rust functions as the linker does
 
 --- The names of one file or process. An address is a `uint64_t`, a whole number or a text like "0x4f0".
----@class kperf.Symbols
----@field package lookup kperf.native.Lookup
----@field package demangle boolean
+---@class kperf.Symbols: userdata
 local Symbols = {}
-Symbols.__index = Symbols
 
+---@type table<kperf.Symbols, true?>
+local is_mangled = setmetatable({}, { __mode = "k" })
+
+---@param symbols any
 ---@param value any
 ---@param what string
 ---@return kperf.Address|integer address a number if that is exact, since C takes one faster
-local function to_address(value, what)
+local function to_address(symbols, value, what)
   if type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53 then
     return value
   elseif address.is_64_bit(value) then
     return uint64(value) <= 2 ^ 53 and tonumber(value) or uint64(value)
+  end
+  if type(symbols) ~= "userdata" then
+    check.refuse("the object of a method", "a symbol table", symbols, "call a method with a colon")
   end
   local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$")
   if not digits or #digits > 16 then
@@ -51,8 +54,8 @@ end
 ---@param addr kperf.Address|integer|string
 ---@return kperf.StackFrame[]
 function Symbols:resolve(addr)
-  addr = to_address(addr, "the argument of :resolve()")
-  local count, module, kernel, vaddr = native.resolve(self.lookup, addr, self.demangle, fields)
+  addr = to_address(self, addr, "the argument of :resolve()")
+  local count, module, kernel, vaddr = native.resolve(self, addr, not is_mangled[self], fields)
   local ip = uint64(addr)
   local frames = new_table(count or 0, 0)
   for index = 1, count or 0 do
@@ -75,7 +78,7 @@ end
 ---@param addr kperf.Address|integer|string
 ---@return string?
 function Symbols:func(addr)
-  return native.func(self.lookup, to_address(addr, "the argument of :func()"))
+  return native.func(self, to_address(self, addr, "the argument of :func()"))
 end
 
 --- The variable around an address.
@@ -83,23 +86,20 @@ end
 ---@return string? name
 ---@return integer? offset of the address within it
 function Symbols:data_symbol(addr)
-  return native.data_symbol(self.lookup, to_address(addr, "the argument of :data_symbol()"))
+  return native.data_symbol(self, to_address(self, addr, "the argument of :data_symbol()"))
 end
 
 --- Where a function or variable starts, or nil. Only its mangled name picks one C++ overload.
 ---@param name string
 ---@return kperf.Address?
 function Symbols:address(name)
-  return native.address(self.lookup, check.c_string(name, "the argument of :address()"))
+  return native.address(self, check.c_string(name, "the argument of :address()"))
 end
 
 --- Frees the indexes and closes the files.
 function Symbols:close()
-  native.close(self.lookup)
+  native.close(self)
 end
-
-local wrap =
-  handle.class("symbol table", { methods = { "resolve", "func", "data_symbol", "address", "close" } })
 
 local OPTIONS = {
   path = check.c_string,
@@ -128,7 +128,10 @@ function M.open(subject, options)
   if (options.path == nil) == (options.pid == nil) then
     errors.raise("usage", "kperf.symbols needs either a path or a pid", remedy)
   end
-  return wrap(setmetatable({ lookup = native.open(options), demangle = options.demangle ~= false }, Symbols))
+  local symbols = native.open(options)
+  getmetatable(symbols).__index = Symbols
+  is_mangled[symbols] = options.demangle == false or nil
+  return symbols
 end
 
 return M

@@ -1,17 +1,15 @@
 ---@meta kperf.native.symbols
 
----@class kperf.native.Lookup
-
 local M = {}
 
 ---@param options { path?: string, pid?: integer, symbols?: string }
----@return kperf.native.Lookup
+---@return kperf.Symbols
 function M.open(options) end
 
----@param lookup kperf.native.Lookup
+---@param lookup kperf.Symbols
 function M.close(lookup) end
 
----@param lookup kperf.native.Lookup
+---@param lookup kperf.Symbols
 ---@param address kperf.Address|integer
 ---@param demangle boolean
 ---@param fields any[] gets the function, file and line (or 0) of each frame in turn
@@ -21,18 +19,18 @@ function M.close(lookup) end
 ---@return kperf.Address? vaddr unless it is the address
 function M.resolve(lookup, address, demangle, fields) end
 
----@param lookup kperf.native.Lookup
+---@param lookup kperf.Symbols
 ---@param address kperf.Address|integer
 ---@return string?
 function M.func(lookup, address) end
 
----@param lookup kperf.native.Lookup
+---@param lookup kperf.Symbols
 ---@param address kperf.Address|integer
 ---@return string? name
 ---@return integer? within
 function M.data_symbol(lookup, address) end
 
----@param lookup kperf.native.Lookup
+---@param lookup kperf.Symbols
 ---@param name string
 ---@return kperf.Address?
 function M.address(lookup, name) end

@@ -30,6 +30,8 @@ describe("kperf.symbols of a file", function()
     for _, wrong in ipairs({ -1, 1.5, 2 ^ 60, "main", "4f0", "0x" .. ("f"):rep(17), {}, false }) do
       support.raises("usage", "must be an address", symbols.resolve, symbols, wrong)
     end
+    support.raises("usage", "with a colon", symbols.resolve, "main")
+    support.raises("usage", "symbol table", symbols.address, io.stdout, "main")
     symbols:close()
     symbols:close()
     support.raises("usage", "closed", symbols.resolve, symbols, main)
