@@ -141,6 +141,21 @@ static size_t copy_record(char *to, const struct perf_event_header *record, stru
     return size;
 }
 
+// Samples with stack dumps are all about one size and each on pages of its own, so the hardware
+// does not see them coming. This fetches the ends of the one that probably starts at `position`.
+static void expect_record(const struct kp_rings *rings, const char *data, uint64_t position,
+                          size_t size)
+{
+    enum {
+        LINE = 64,
+        FIELDS = 6 * LINE
+    };
+    for (size_t at = 0; at < FIELDS; at += LINE)
+        __builtin_prefetch(data + ((position + at) & (rings->size - 1)));
+    __builtin_prefetch(data + ((position + size - 1) & (rings->size - 1)));
+    __builtin_prefetch(data + ((position + size - 1 + LINE) & (rings->size - 1)));
+}
+
 static void drain_one(struct kp_rings *rings, uint32_t lane, const struct perf_event_attr *attr,
                       size_t room, struct kp_chunks *out)
 {
@@ -156,6 +171,8 @@ static void drain_one(struct kp_rings *rings, uint32_t lane, const struct perf_e
     uint64_t end = page->data_tail;
     for (uint64_t position = end; position < head;) {
         const struct perf_event_header *record = record_at(rings, data, position);
+        if (attr->sample_stack_user)
+            expect_record(rings, data, position + record->size, record->size);
         size_t copy_size = record->size - gap_in(record, attr).size;
         if (position == end && size + copy_size <= room) {
             size += copy_size;

@@ -3,7 +3,8 @@ local bench = require("bench")
 local kperf = require("kperf")
 local support = require("support")
 
-local HZ = 999
+-- Ours and perf's by default. The lower the rate, the more that reading symbols weighs.
+local RATES = { 999, 4000 }
 
 local PYTHON_SOURCE = [[
 import ast, difflib, inspect, json, re, time, argparse
@@ -92,7 +93,7 @@ local function starter(drive)
 end
 
 -- A profiler's CPU time is that of all that runs, less the profiled program's own.
-local function race(command, drive)
+local function race(hz, command, drive)
   local folder = support.scratch()
   local measured = support.prefixed({ bench.helper("measure"), folder .. "/inner" }, command)
   local function contender(name, profiler, more_figures)
@@ -110,12 +111,12 @@ local function race(command, drive)
     }
   end
 
-  local script = OUR_SCRIPT:format(HZ, folder .. "/ours.folded")
+  local script = OUR_SCRIPT:format(hz, folder .. "/ours.folded")
   local ours = contender("kperf-lua", { support.binary, "-e", script, "--" }, function(result)
     local samples, truncated, bytes = result.stderr:match("\nsamples (%d+) truncated (%d+) bytes (%d+)")
     return { samples = tonumber(samples), whole = 100 - 100 * truncated / samples, kept = bytes / samples }
   end)
-  local shell = { "sh", "-c", PERF_SCRIPT:format(HZ), "sh", folder .. "/perf.data", folder .. "/perf.folded" }
+  local shell = { "sh", "-c", PERF_SCRIPT:format(hz), "sh", folder .. "/perf.data", folder .. "/perf.folded" }
   local perf = contender("perf", shell, function()
     local times = support.output({ "perf", "script", "-i", folder .. "/perf.data", "-F", "time" })
     return { samples = select(2, times:gsub("\n", "")) }
@@ -175,15 +176,17 @@ local function compare_frames(command, drive)
 end
 
 for _, name in ipairs({ "python3", "redis-server", "cc1plus" }) do
-  bench.case("Stacks of " .. name .. ", from capture to folded text", function()
-    support.need("perf")
-    local ours, perf = race(programs[name]())
-    bench.figure("samples", ours.samples)
-    bench.figure("stacks that reach the entry point", ours.whole, { unit = "%", at_least = 99.5 })
-    bench.figure("kept a sample, in columns and stacks", ours.kept, { unit = "B", at_most = 100 })
-    bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 10 })
-    bench.ratio("program_cpu", ours, perf, { unit = "ns" })
-  end)
+  for _, hz in ipairs(RATES) do
+    bench.case(("Stacks of %s at %d Hz, from capture to folded text"):format(name, hz), function()
+      support.need("perf")
+      local ours, perf = race(hz, programs[name]())
+      bench.figure("samples", ours.samples)
+      bench.figure("stacks that reach the entry point", ours.whole, { unit = "%", at_least = 99.5 })
+      bench.figure("kept a sample, in columns and stacks", ours.kept, { unit = "B", at_most = 100 })
+      bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 10 })
+      bench.ratio("program_cpu", ours, perf, { unit = "ns" })
+    end)
+  end
 
   bench.case("Frames of " .. name .. ", from the same samples as perf's", function()
     support.need("perf")
