@@ -1,5 +1,6 @@
 #include "record/fanout.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/sysfs.h"
 #include "pmu/open.h"
@@ -15,6 +16,8 @@ enum {
     // for ever, but by this round its new threads come from ones that have the events to pass on.
     MAX_ROUNDS = 12,
 };
+
+#define SETTLING_NS (100 * KP_NS_PER_MS)
 
 struct opening {
     struct kp_fanout *fanout;
@@ -42,7 +45,9 @@ static struct perf_event_attr complete_attr(const struct kp_fanout_plan *plan,
     attr.clockid = KP_RING_CLOCK;
     attr.inherit = inherits(plan);
     attr.inherit_thread = inherits(plan) && !plan->target->children;
-    attr.disabled = event->is_leader;
+    // Enabling later could miss a thread that is being born. A group must be whole first, though.
+    bool is_lone = plan->event_count == 1 || plan->events[1].is_leader;
+    attr.disabled = event->is_leader && !(is_lone && plan->enabled && !waits_for_exec(plan));
     attr.enable_on_exec = event->is_leader && plan->enabled && waits_for_exec(plan);
     return attr;
 }
@@ -115,7 +120,8 @@ static bool open_on_threads(const struct opening *opening)
         kp_tasks threads = {0};
         ok = list_threads(plan, round, &pids, &threads, opening->err);
         any_new = false;
-        for (size_t i = 0; ok && i < threads.count; i++) {
+        // The newest are the likeliest to be gone soon.
+        for (size_t i = threads.count; ok && i-- > 0;) {
             pid_t tid = threads.items[i].tid;
             if (kp_map_put(&seen, (uint64_t)tid)->number++ == 0) {
                 any_new = true;
@@ -165,17 +171,29 @@ void kp_fanout_close(struct kp_fanout *fanout)
         kp_fd_close(fd);
     KP_VEC_FREE(&fanout->members);
     KP_VEC_FREE(&fanout->leaders);
-    fanout->may_overlap = false;
+    *fanout = (struct kp_fanout){0};
 }
 
-void kp_fanout_enable(const struct kp_fanout *fanout, bool on)
+static void switch_all(const struct kp_fanout *fanout)
 {
-    // A thread that is being born can copy its parent's state just before the first request
-    // reaches the parent, and join the list of heirs just after. The second one finds it there.
-    for (int pass = 0; pass < 2; pass++) {
-        KP_VEC_EACH (fd, &fanout->leaders)
-            ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-    }
+    KP_VEC_EACH (fd, &fanout->leaders)
+        ioctl(*fd, fanout->enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void kp_fanout_enable(struct kp_fanout *fanout, bool on)
+{
+    fanout->enabled = on;
+    fanout->switched_ns = kp_now_ns();
+    switch_all(fanout);
+}
+
+void kp_fanout_settle(struct kp_fanout *fanout)
+{
+    if (!fanout->switched_ns)
+        return;
+    if (kp_now_ns() - fanout->switched_ns > SETTLING_NS)
+        fanout->switched_ns = 0;
+    switch_all(fanout);
 }
 
 uint64_t kp_fanout_lost(const struct kp_fanout *fanout)

@@ -27,6 +27,8 @@ struct kp_fanout {
     KP_VEC(int) leaders;
     KP_VEC(int) members;
     uint64_t read_format;
+    bool enabled;
+    uint64_t switched_ns; // 0 once that has settled
     // A thread that started meanwhile may have inherited the events and been given its own too.
     // Then each occurrence is recorded once for each, under different ids.
     bool may_overlap;
@@ -38,7 +40,11 @@ bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
 void kp_fanout_close(struct kp_fanout *fanout);
 
 // Once disabling returns, every record has been written.
-void kp_fanout_enable(const struct kp_fanout *fanout, bool on);
+void kp_fanout_enable(struct kp_fanout *fanout, bool on);
+
+// A thread that is being born can copy its parent's state just before a switch, and join the
+// event's heirs just after. Called now and then, this repeats a recent switch for it.
+void kp_fanout_settle(struct kp_fanout *fanout);
 
 // The records that found their ring full, if the events have PERF_FORMAT_LOST; else 0.
 uint64_t kp_fanout_lost(const struct kp_fanout *fanout);

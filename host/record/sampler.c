@@ -70,6 +70,7 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
 
 static void decode(struct sampler *sampler, uint64_t lag_ns)
 {
+    kp_fanout_settle(&sampler->fanout);
     struct kp_chunks chunks = {0};
     uint64_t horizon_ns = kp_collector_take(&sampler->feed, &chunks);
     horizon_ns -= KP_MIN(lag_ns, horizon_ns);
