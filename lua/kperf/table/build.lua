@@ -102,6 +102,12 @@ function M.from_rows(rows, names)
     errors.raise("usage", "these rows have no columns", "give a row a value, or name the columns")
   end
 
+  for number, row in ipairs(plain) do
+    if type(given) == "table" and type(rawget(row, #given + 1)) ~= "nil" and not getmetatable(row) then
+      errors.raise("usage", ("row %d has more values than there are names"):format(number), "name them all")
+    end
+  end
+
   local parts, seen = {}, {}
   for position, name in ipairs(check.list_of(schema.check_name)(given, "the names of kperf.table")) do
     if seen[name] then

@@ -90,6 +90,17 @@ local function seconds(time)
   return ("%.6f s"):format(time / 1e9)
 end
 
+--- Whether nanoseconds are so large and close together that three digits would not tell them apart.
+---@param values kperf.Column
+---@return boolean
+local function looks_like_times(values)
+  local least, most = math.huge, 0
+  for row = 1, #values do
+    least, most = math.min(least, values[row] or least), math.max(most, values[row] or most)
+  end
+  return least >= 100e9 and most < 1.1 * least
+end
+
 ---@param stack kperf.Stack
 ---@return string
 local function callers(stack)
@@ -109,7 +120,7 @@ function M.writer(name, column, values)
   elseif column.type == "stack" then
     return callers
   end
-  local finite = name == "time" and column.unit == "ns" and seconds
+  local finite = column.unit == "ns" and (name == "time" or looks_like_times(values)) and seconds
     or M.with_unit[column.unit]
     or plain_numbers(name, values)
   return function(value)

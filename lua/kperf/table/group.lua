@@ -19,6 +19,7 @@ local M = {}
 ---@param column string
 ---@return kperf.native.Aggregate
 local function aggregate(name, how, column)
+  how = how == "avg" and "mean" or how
   local percent = PERCENTS[how] or tonumber(how:match("^p(%d+%.?%d*)$"))
   if percent and percent > 100 then
     errors.raise(

@@ -219,3 +219,13 @@ describe("a Table", function()
     assert.equal(26 / 42, narrow:sum("ipc"))
   end)
 end)
+
+describe("what could be dropped or misread", function()
+  it("is refused if it is a value without a column", function()
+    support.raises("usage", "row 1 has more values", kperf.table, { { 1, 2, 3 } }, { "x", "y" })
+  end)
+
+  it("is understood if it is SQL's name for the mean", function()
+    assert.equal(2, kperf.table({ { x = 1 }, { x = 3 } }):group({}, { m = "avg(x)" })[1].m)
+  end)
+end)

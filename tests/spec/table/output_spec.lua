@@ -24,6 +24,11 @@ describe("printing", function()
     )
   end)
 
+  it("keeps the digits of points in time under any name", function()
+    local t = kperf.table({ { 6653.05e9 }, { 6653.1e9 } }, { "time" }):select({ at = "time" })
+    assert.matches("6653.050000 s\n6653.100000 s\n", t:format(), 1, true)
+  end)
+
   it("shows a terminal's control characters as text", function()
     local t = kperf.table({ { ["\27[H"] = "\27]0;x\7\n\255\226\128\174" } })
     assert.equal("\\x1b[H\n\\x1b]0;x\\x07\\x0a\\xff\\xe2\\x80\\xae\n", t:format())
