@@ -37,8 +37,8 @@ local function to_address(symbols, value, what)
   if type(symbols) ~= "userdata" then
     check.refuse("the object of a method", "a symbol table", symbols, "call a method with a colon")
   end
-  local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$")
-  if not digits or #digits > 16 then
+  local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$") or ""
+  if digits == "" or #digits > 16 then
     check.refuse(
       what,
       "an address",
@@ -46,7 +46,6 @@ local function to_address(symbols, value, what)
       'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"'
     )
   end
-  ---@cast digits string
   return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
 end
 
