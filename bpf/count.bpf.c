@@ -79,7 +79,7 @@ static __always_inline struct task_struct *current_task(void)
 
 static __always_inline bool watches_tasks(void)
 {
-    return settings.scope == KP_BPF_PROCESSES || settings.scope == KP_BPF_THREADS;
+    return TASKS_ONLY || settings.scope == KP_BPF_PROCESSES || settings.scope == KP_BPF_THREADS;
 }
 
 static __always_inline void name_thread(struct task_struct *task, struct kp_bpf_account_key *key)
@@ -122,7 +122,7 @@ static __always_inline bool find_thread(struct task_struct *task, struct kp_bpf_
 // The nearest of the target's cgroups that holds the task, or 0.
 static __always_inline __u64 find_cgroup(struct task_struct *task)
 {
-    struct cgroup_subsys_state *group = perf_cgroup_of(task);
+    struct cgroup_subsys_state *group = cgroup_of(task, settings.cgroup_v2);
     for (int depth = 0; group && depth < MAX_CGROUP_DEPTH; depth++) {
         __u64 id = cgroup_id_of(group);
         if (bpf_map_lookup_elem(&seeds, &id))
@@ -140,13 +140,13 @@ static __always_inline bool identify(struct task_struct *task, struct kp_bpf_acc
     else if (!find_thread(task, key))
         return false;
 
-    if (settings.scope == KP_BPF_CGROUPS) {
+    if (!TASKS_ONLY && settings.scope == KP_BPF_CGROUPS) {
         __u64 cgroup = find_cgroup(task);
         if (!cgroup)
             return false;
         key->cgroup = settings.by_cgroup ? cgroup : 0;
-    } else if (settings.by_cgroup) {
-        key->cgroup = cgroup_id_of(perf_cgroup_of(task));
+    } else if (!TASKS_ONLY && settings.by_cgroup) {
+        key->cgroup = cgroup_id_of(cgroup_of(task, settings.cgroup_v2));
     }
     key->cpu = settings.by_cpu || !key->tid ? (__s32)bpf_get_smp_processor_id() : KP_BPF_ANY_CPU;
     return true;
@@ -218,8 +218,9 @@ static __always_inline void sign(struct kp_bpf_account *account, struct task_str
 static __always_inline void settle(struct cpu_state *cpu, struct task_struct *prev,
                                    struct task_struct *next, bool switching)
 {
-    struct kp_bpf_account_key key = {0};
-    if (cpu->current && cpu->current != (__u64)prev && (cpu->owner || identify(prev, &key)))
+    __u64 address = (__u64)prev;
+    if (cpu->current && cpu->current != address &&
+        (cpu->owner || !watches_tasks() || bpf_map_lookup_elem(&threads, &address)))
         __sync_fetch_and_add(&status.lost, 1);
 
     struct kp_bpf_account *account = 0;
@@ -234,15 +235,13 @@ static __always_inline void settle(struct cpu_state *cpu, struct task_struct *pr
                            BPF_CORE_READ(prev, __state) == TASK_DEAD))
                 account->closed = true;
         }
-        if (exited) {
-            __u64 address = (__u64)prev;
+        if (exited)
             bpf_map_delete_elem(&threads, &address);
-        }
     }
     cpu->owner = cpu->exiting = 0;
     cpu->current = (__u64)next;
 
-    key = (struct kp_bpf_account_key){0};
+    struct kp_bpf_account_key key = {0};
     if (!identify(next, &key))
         return;
     if (!account)
@@ -264,12 +263,18 @@ static __always_inline void begin_turn(struct cpu_state *cpu, struct task_struct
     cpu->owner = (__u64)task;
 }
 
+// The host also runs this, without tasks, on each of the target's CPUs: that counts a task that
+// does not switch.
 SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *event)
 {
+    struct task_struct *next = (void *)event->args[2];
     struct cpu_state *cpu = this_cpu();
-    if (cpu && cpu->watched)
-        settle(cpu, (void *)event->args[1], (void *)event->args[2], true);
+    if (!cpu || (next && !cpu->watched))
+        return 0;
+    cpu->watched = true;
+    struct task_struct *prev = next ? (void *)event->args[1] : current_task();
+    settle(cpu, prev, next ? next : prev, next);
     return 0;
 }
 
@@ -286,18 +291,6 @@ int on_resume(void *unused)
         __sync_fetch_and_add(&status.lost, 1);
     cpu->owner = cpu->exiting = 0;
     begin_turn(cpu, task);
-    return 0;
-}
-
-// The host runs this on each of the target's CPUs, to count a task that does not switch.
-SEC("raw_tp")
-int flush(void *unused)
-{
-    struct cpu_state *cpu = this_cpu();
-    if (cpu) {
-        cpu->watched = true;
-        settle(cpu, current_task(), current_task(), false);
-    }
     return 0;
 }
 

@@ -25,6 +25,7 @@ struct kp_bpf_count_settings {
     __u8 by_thread;
     __u8 by_cpu; // accounts that are not by thread always are, so that each has one writer
     __u8 by_cgroup;
+    __u8 cgroup_v2;
     __u8 process_names; // an account has the name of its thread's process
 };
 

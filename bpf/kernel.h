@@ -9,6 +9,12 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+// Each type that a program touches takes libbpf milliseconds to find. With TASKS_ONLY there is just
+// one: the host must then be in the first pid namespace, and ask about no cgroups.
+#ifndef TASKS_ONLY
+#define TASKS_ONLY false
+#endif
+
 #define PF_EXITING 0x4
 #define TASK_DEAD 0x80
 
@@ -39,6 +45,7 @@ struct cgroup {
 
 struct css_set {
     struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
 };
 
 struct task_struct {
@@ -73,6 +80,8 @@ static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
 
 static __always_inline struct pid_view pid_view_of(struct task_struct *task)
 {
+    if (TASKS_ONLY)
+        return (struct pid_view){0};
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     __u64 level = BPF_CORE_READ(pid, level);
     struct upid *upid = upid_at(pid, level);
@@ -82,7 +91,7 @@ static __always_inline struct pid_view pid_view_of(struct task_struct *task)
 // A thread's id as `view` sees it; 0 if it does not.
 static __always_inline __u32 tid_in(const struct pid_view *view, struct task_struct *task)
 {
-    if (view->level == 0)
+    if (TASKS_ONLY || view->level == 0)
         return BPF_CORE_READ(task, pid);
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     struct upid *upid = upid_at(pid, view->level);
@@ -93,14 +102,17 @@ static __always_inline __u32 tid_in(const struct pid_view *view, struct task_str
 
 static __always_inline __u32 pid_in(const struct pid_view *view, struct task_struct *task)
 {
-    if (view->level == 0)
+    if (TASKS_ONLY || view->level == 0)
         return BPF_CORE_READ(task, tgid);
     return tid_in(view, BPF_CORE_READ(task, group_leader));
 }
 
-// A task's place in the hierarchy that has the perf_event controller, whether v1 or v2.
-static __always_inline struct cgroup_subsys_state *perf_cgroup_of(struct task_struct *task)
+// A task's place in the v2 hierarchy, or in the v1 one that has the perf_event controller.
+static __always_inline struct cgroup_subsys_state *cgroup_of(struct task_struct *task, bool v2)
 {
+    // A cgroup begins with a state of its own.
+    if (v2)
+        return (void *)BPF_CORE_READ(task, cgroups, dfl_cgrp);
     struct cgroup_subsys_state *state = 0;
     void *set = BPF_CORE_READ(task, cgroups);
     __u64 index = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);

@@ -24,7 +24,7 @@ struct kp_count_backend {
     int sweep_fd;       // readable when a sweep is urgent; or -1
     uint64_t lost;      // times that a thread's counts found no room
     uint64_t uncertain; // threads that started while it attached, and may be left out
-    bool merges_heirs;  // a later thread is counted as part of the one that started it
+    bool merged;        // several later threads or processes have had to share a row
 };
 
 // Counts the target with descriptors of perf_event_open, for each thread or CPU. Borrows the plan.

@@ -1,11 +1,20 @@
 #include "pmu/counter_heirs.h"
 
 #include "base/map.h"
+#include "base/sysfs.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+    SKEW_NS = 50000,
+    SKEW_DIVISOR = 10000,
+};
 
 // An heir whose events have not all reported yet.
 struct departure {
@@ -19,6 +28,7 @@ struct kp_heirs {
     struct kp_counter_set own; // a borrowed copy
     struct kp_counter_set all;
     int cpu;
+    pid_t own_pid; // the process that `own` counts whole, or 0
     size_t open_count;
     // A ring takes no lock, and heirs exit on many CPUs at once. But the kernel lets the copies of
     // one event go one at a time, so each event has a ring of its own.
@@ -39,6 +49,38 @@ union record {
         uint64_t id, count;
     } lost;
 };
+
+static void *note_tid(void *tid)
+{
+    *(pid_t *)tid = gettid();
+    return NULL;
+}
+
+bool kp_heirs_can_report(void)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .exclude_kernel = true,
+        .inherit = true,
+        .inherit_stat = true,
+    };
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, (struct kp_perf_site){0, sched_getcpu(), -1}, -1);
+    size_t size = 2 * (size_t)getpagesize();
+    struct perf_event_mmap_page *ring = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+    if (ring == MAP_FAILED)
+        return false;
+    pthread_t thread;
+    pid_t tid = 0;
+    if (pthread_create(&thread, NULL, note_tid, &tid) == 0)
+        pthread_join(thread, NULL);
+    // A thread can be joined a little before it has gone.
+    for (int tries = 0; tid && tries < 1000 && tgkill(getpid(), tid, 0) == 0; tries++)
+        usleep(100);
+    bool reported = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE) > 0;
+    munmap(ring, size);
+    return reported;
+}
 
 static bool map_ring(struct kp_heirs *heirs, size_t slot, size_t pages, int epoll,
                      struct kp_error *err)
@@ -61,7 +103,7 @@ static bool map_ring(struct kp_heirs *heirs, size_t slot, size_t pages, int epol
 
 struct kp_heirs *kp_heirs_open(const struct kp_count_plan *plan, const struct kp_counter_set *own,
                                struct kp_perf_site site, struct kp_counter_options options,
-                               size_t pages, int epoll, struct kp_error *err)
+                               pid_t pid, bool report_exits, struct kp_error *err)
 {
     struct kp_heirs *heirs = KP_NEW(struct kp_heirs);
     heirs->plan = plan;
@@ -69,14 +111,23 @@ struct kp_heirs *kp_heirs_open(const struct kp_count_plan *plan, const struct kp
     heirs->cpu = site.cpu;
     heirs->rings = kp_alloc(own->size, sizeof(void *));
     heirs->reported = kp_alloc(own->size, sizeof(struct kp_reading));
-    options.inherit = options.report_exits = true;
-    bool ok = kp_counter_set_open(&heirs->all, plan, site, options, err);
-    for (size_t i = 0; ok && i < own->size; i++)
-        ok = own->fds[i] < 0 || map_ring(heirs, i, pages, epoll, err);
-    if (ok)
+    heirs->own_pid = options.inherit ? pid : 0;
+    options.inherit = true;
+    options.children = plan->target->children;
+    options.report_exits = report_exits;
+    if (kp_counter_set_open(&heirs->all, plan, site, options, err))
         return heirs;
     kp_heirs_close(heirs);
     return NULL;
+}
+
+bool kp_heirs_listen(struct kp_heirs *heirs, size_t pages, int epoll, struct kp_error *err)
+{
+    for (size_t i = 0; i < heirs->all.size; i++) {
+        if (heirs->all.fds[i] >= 0 && !map_ring(heirs, i, pages, epoll, err))
+            return false;
+    }
+    return true;
 }
 
 void kp_heirs_close(struct kp_heirs *heirs)
@@ -118,6 +169,8 @@ static void report(struct kp_heirs *heirs, struct kp_task task, struct kp_readin
 static void note_exit(struct kp_heirs *heirs, size_t slot, const union record *record,
                       struct kp_tally *tally)
 {
+    if ((pid_t)record->read.pid == heirs->own_pid)
+        return;
     struct kp_map_entry *entry = kp_map_put(&heirs->departures, record->read.tid);
     struct departure *departure = entry->pointer;
     if (!departure) {
@@ -166,13 +219,36 @@ uint64_t kp_heirs_sweep(struct kp_heirs *heirs, struct kp_tally *tally)
     return lost;
 }
 
-void kp_heirs_report_rest(struct kp_heirs *heirs, struct kp_task whose, struct kp_tally *tally)
+void kp_heirs_read(struct kp_heirs *heirs)
+{
+    KP_AUTO_FREE struct kp_reading *changes = kp_alloc(heirs->all.size, sizeof(*changes));
+    kp_counter_set_read(&heirs->all, heirs->plan, changes);
+}
+
+// The kernel stops an exiting thread's events one by one, so two sets differ a little in time, and
+// in whatever grows with it, even without an heir.
+static bool shows_an_heir(const struct kp_heirs *heirs, size_t slot, struct kp_reading rest)
+{
+    if (slot == heirs->plan->slots.count)
+        return false;
+    const struct kp_count_slot *event = &heirs->plan->slots.items[slot];
+    bool is_clock =
+        event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config <= PERF_COUNT_SW_TASK_CLOCK;
+    if (!event->multiplexed && !is_clock)
+        return rest.value > 0;
+    return rest.enabled_ns > SKEW_NS + heirs->own.totals[slot].enabled_ns / SKEW_DIVISOR;
+}
+
+bool kp_heirs_report_rest(struct kp_heirs *heirs, struct kp_task whose, struct kp_tally *tally)
 {
     KP_AUTO_FREE struct kp_reading *rest = kp_alloc(heirs->all.size, sizeof(*rest));
-    kp_counter_set_read(&heirs->all, heirs->plan, rest);
+    bool any_ran = false;
     for (size_t i = 0; i < heirs->all.size; i++) {
         rest[i] = kp_reading_since(heirs->all.totals[i], heirs->own.totals[i]);
         rest[i] = kp_reading_since(rest[i], heirs->reported[i]);
+        any_ran |= shows_an_heir(heirs, i, rest[i]);
     }
-    report(heirs, whose, rest, tally);
+    if (any_ran)
+        report(heirs, whose, rest, tally);
+    return any_ran;
 }

@@ -1,25 +1,36 @@
-// The counts of the threads and processes that one thread starts, each by itself.
+// The counts of the threads and processes that one thread starts.
 //
-// An inherited counter reads as one sum, but each heir reports its part when it exits. The
-// ancestor's own part comes from a second set that is not inherited, which also keeps the kernel
-// from swapping its counters with an heir's.
+// An inherited counter reads as one sum. The ancestor's own part comes from a second set that its
+// heirs do not inherit, which also keeps the kernel from swapping its counters with theirs. Of the
+// rest, each heir can report its part when it exits.
 #pragma once
 
 #include "pmu/counter_set.h"
 
 struct kp_heirs;
 
-// Borrows `plan` and `own`, the ancestor's set at the same `site`. That must name a CPU, or the
-// kernel gives no buffers. Each gets `pages`, if it may, and is added to the epoll set `epoll`.
+// Linux 5.13 stopped writing those reports, until 6.19 and some later releases of older series.
+bool kp_heirs_can_report(void);
+
+// Borrows `plan` and `own`, the ancestor's set at the same `site`, which was opened with `options`.
+// If that is inherited by the threads of the process `pid`, only other processes are heirs.
 struct kp_heirs *kp_heirs_open(const struct kp_count_plan *plan, const struct kp_counter_set *own,
                                struct kp_perf_site site, struct kp_counter_options options,
-                               size_t pages, int epoll, struct kp_error *err);
+                               pid_t pid, bool report_exits, struct kp_error *err);
 void kp_heirs_close(struct kp_heirs *heirs); // takes NULL
 
+// Makes the buffers for reports, for which the site must name a CPU. Each gets `pages`, if it may,
+// and is added to the epoll set `epoll`.
+bool kp_heirs_listen(struct kp_heirs *heirs, size_t pages, int epoll, struct kp_error *err);
+
+// So that the ancestor's events never pass for an heir's, enable this after its own set, and
+// disable or read this before.
 void kp_heirs_enable(struct kp_heirs *heirs, bool on);
+void kp_heirs_read(struct kp_heirs *heirs);
 
 // Reports those that have exited. Returns how many reports the kernel had no room for.
 uint64_t kp_heirs_sweep(struct kp_heirs *heirs, struct kp_tally *tally);
 
-// Once both sets are disabled and `own` is read: reports what no exit has, as the task `whose`.
-void kp_heirs_report_rest(struct kp_heirs *heirs, struct kp_task whose, struct kp_tally *tally);
+// Reports what was read and no exit has reported, as the task `whose`. Returns whether there was
+// any.
+bool kp_heirs_report_rest(struct kp_heirs *heirs, struct kp_task whose, struct kp_tally *tally);

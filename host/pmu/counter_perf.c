@@ -28,7 +28,8 @@ struct backend {
     struct kp_count_backend base;
     const struct kp_count_plan *plan;
     struct kp_counter_options options;
-    bool splits_heirs;
+    bool splits_heirs; // and if it `sweeps` too, they report their exits
+    bool has_children;
     size_t exit_pages;
     KP_VEC(struct site) sites;
     struct kp_map attached; // tids
@@ -53,9 +54,15 @@ static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
 {
     struct backend *backend = unwrap(base);
     KP_VEC_EACH (site, &backend->sites) {
+        bool lumps_heirs = site->heirs && !base->sweeps;
+        if (lumps_heirs)
+            kp_heirs_read(site->heirs);
         kp_counter_set_read(&site->set, backend->plan, backend->changes);
         kp_counter_set_retime(&site->set, backend->changes);
         kp_tally_add(tally, &site->origin, backend->changes, backend->options.uncore);
+        struct kp_task whose = {backend->has_children ? -1 : site->origin.pid, -1};
+        if (lumps_heirs && kp_heirs_report_rest(site->heirs, whose, tally))
+            base->merged = true;
     }
     if (base->sweeps)
         sweep(base, tally);
@@ -73,22 +80,26 @@ static void enable(struct kp_count_backend *base, bool on)
     int passes = backend->options.inherit || backend->splits_heirs ? 2 : 1;
     while (passes-- > 0) {
         KP_VEC_EACH (site, &backend->sites) {
+            if (site->heirs && !on)
+                kp_heirs_enable(site->heirs, false);
             kp_counter_set_enable(&site->set, backend->plan, on);
-            if (site->heirs)
-                kp_heirs_enable(site->heirs, on);
+            if (site->heirs && on)
+                kp_heirs_enable(site->heirs, true);
         }
     }
 }
 
-// Counts the target's threads that have no site, and gives what they have in common.
-static size_t find_later_threads(const struct backend *backend, struct kp_task *common)
+// Counts the target's threads that have no site, or with `processes` whose process has none, and
+// gives what they have in common.
+static size_t find_later_threads(const struct backend *backend, bool processes,
+                                 struct kp_task *common)
 {
     kp_tasks threads = {0};
     kp_target_threads(backend->plan->target, &threads, &(struct kp_error){0});
     size_t count = 0;
     *common = (struct kp_task){-1, -1};
     KP_VEC_EACH (thread, &threads) {
-        if (kp_map_find(&backend->attached, (uint64_t)thread->tid))
+        if (kp_map_find(&backend->attached, (uint64_t)(processes ? thread->pid : thread->tid)))
             continue;
         bool same_process = count == 0 || thread->pid == common->pid;
         *common = (struct kp_task){same_process ? thread->pid : -1, count ? -1 : thread->tid};
@@ -101,15 +112,20 @@ static size_t find_later_threads(const struct backend *backend, struct kp_task *
 static void finish(struct kp_count_backend *base, struct kp_tally *tally)
 {
     struct backend *backend = unwrap(base);
-    if (!backend->splits_heirs)
+    if (!base->sweeps)
         return;
     struct kp_task whose;
-    bool any_alive = find_later_threads(backend, &whose) > 0;
+    bool any_alive = find_later_threads(backend, backend->options.inherit, &whose) > 0;
     sweep(base, tally);
+    if (!any_alive && !base->lost)
+        return;
     if (base->lost)
         whose = (struct kp_task){-1, -1};
-    for (size_t i = 0; (any_alive || base->lost) && i < backend->sites.count; i++)
-        kp_heirs_report_rest(backend->sites.items[i].heirs, whose, tally);
+    KP_VEC_EACH (site, &backend->sites) {
+        kp_heirs_read(site->heirs);
+        base->merged |= kp_heirs_report_rest(site->heirs, whose, tally) &&
+                        (backend->options.inherit ? whose.pid : whose.tid) < 0;
+    }
 }
 
 static void close_sites(struct backend *backend)
@@ -140,9 +156,12 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
     if (!kp_counter_set_open(&site.set, backend->plan, where, backend->options, err))
         return err->errnum == ESRCH;
     if (backend->splits_heirs) {
-        site.heirs = kp_heirs_open(backend->plan, &site.set, where, backend->options,
-                                   backend->exit_pages, backend->base.sweep_fd, err);
-        if (!site.heirs) {
+        bool sweeps = backend->base.sweeps;
+        site.heirs = kp_heirs_open(backend->plan, &site.set, where, backend->options, origin.pid,
+                                   sweeps, err);
+        if (!site.heirs || (sweeps && !kp_heirs_listen(site.heirs, backend->exit_pages,
+                                                       backend->base.sweep_fd, err))) {
+            kp_heirs_close(site.heirs);
             kp_counter_set_close(&site.set);
             return err->errnum == ESRCH;
         }
@@ -184,12 +203,12 @@ static bool misses_cpus(const struct kp_count_plan *plan, size_t counted)
 static bool add_threads(struct backend *backend, const kp_tasks *threads, struct kp_error *err)
 {
     const struct kp_count_plan *plan = backend->plan;
-    bool by_cpu = backend->splits_heirs || plan->target->cpus_given || plan->per & KP_PER_ANY_CPU;
+    bool by_cpu = backend->base.sweeps || plan->target->cpus_given || plan->per & KP_PER_ANY_CPU;
     for (size_t i = 0; !by_cpu && i < plan->counted.count; i++)
         by_cpu = misses_cpus(plan, i);
     size_t rings = threads->count * plan->slots.count *
                    (by_cpu ? (size_t)kp_cpuset_count(&plan->target->cpus) : 1);
-    if (backend->splits_heirs && rings > MAX_EXIT_BUFFERS)
+    if (backend->base.sweeps && rings > MAX_EXIT_BUFFERS)
         return kp_fail(err, KP_ERROR_SYSTEM, "too many threads to follow their heirs");
     backend->exit_pages = MAX_EXIT_PAGES_EACH;
     while (backend->exit_pages > 1 && backend->exit_pages * rings > EXIT_PAGES)
@@ -220,7 +239,7 @@ static bool attach(struct backend *backend, struct kp_error *err)
         ok = kp_target_threads(target, &threads, err) && add_threads(backend, &threads, err);
         KP_VEC_FREE(&threads);
         if (ok && !target->held)
-            backend->base.uncertain = find_later_threads(backend, &(struct kp_task){0});
+            backend->base.uncertain = find_later_threads(backend, false, &(struct kp_task){0});
     } while (ok && backend->base.uncertain && kp_now_ns() < deadline_ns);
     return ok;
 }
@@ -229,20 +248,22 @@ static bool open_on_tasks(struct backend *backend, struct kp_error *err)
 {
     const struct kp_count_plan *plan = backend->plan;
     bool inherits = kp_target_inherits(plan->target);
-    backend->splits_heirs = backend->base.sweeps = inherits && plan->per & KP_PER_ANY_TASK;
-    backend->options.inherit = inherits && !backend->splits_heirs;
-    backend->options.children = plan->target->children;
+    bool by_thread = plan->per & KP_PER_THREAD;
+    backend->has_children = plan->target->children;
+    backend->splits_heirs =
+        inherits && (by_thread || (plan->per & KP_PER_PROCESS && backend->has_children));
+    backend->options.inherit = inherits && !by_thread;
+    backend->options.children = backend->has_children && !backend->splits_heirs;
     backend->options.on_exec = plan->target->held && !plan->paused;
-    if (backend->splits_heirs && (backend->base.sweep_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
-        return kp_fail_errno(err, errno, "cannot follow the counts of later threads");
-    if (attach(backend, err))
-        return true;
-    if (!backend->splits_heirs)
-        return false;
-    // That took descriptors and locked memory for each thread on each CPU. The totals need neither.
-    backend->splits_heirs = backend->base.sweeps = false;
-    backend->options.inherit = backend->base.merges_heirs = true;
-    kp_fd_close(&backend->base.sweep_fd);
+    if (backend->splits_heirs && kp_heirs_can_report()) {
+        backend->base.sweeps = true;
+        backend->base.sweep_fd = epoll_create1(EPOLL_CLOEXEC);
+        if (attach(backend, err))
+            return true;
+        // That took descriptors and locked memory for each thread on each CPU.
+        backend->base.sweeps = false;
+        kp_fd_close(&backend->base.sweep_fd);
+    }
     return attach(backend, err);
 }
 

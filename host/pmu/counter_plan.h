@@ -48,7 +48,6 @@ struct kp_count_plan {
     uint64_t every_ns; // or 0
     size_t memory;
     bool paused;
-    bool deferred; // unless paused, it will be enabled just before its held command is let go
     KP_VEC(struct kp_counted) counted;
 
     // Set by kp_count_plan_settle.

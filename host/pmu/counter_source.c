@@ -22,6 +22,7 @@ struct meter {
     uint64_t active_ns; // how much of that was not paused
     struct kp_chunks cut;
     _Atomic uint64_t lost;
+    _Atomic bool merged;
     _Atomic uint64_t skipped; // ticks that made no rows of their own
 };
 
@@ -39,7 +40,6 @@ struct source {
     uint64_t unscheduled; // rows in which an event never got a turn
     uint64_t multiplexed; // rows with an estimate
     uint64_t uncertain;
-    bool merges_heirs;
 };
 
 static struct source *unwrap(struct kp_source *base)
@@ -58,8 +58,10 @@ static void on_meter(struct source *source, void (*function)(void *source))
 static void note_losses(struct meter *meter)
 {
     uint64_t lost = 0;
-    KP_VEC_EACH (backend, &meter->backends)
+    KP_VEC_EACH (backend, &meter->backends) {
         lost += (*backend)->lost;
+        meter->merged = meter->merged || (*backend)->merged;
+    }
     meter->lost = lost;
 }
 
@@ -280,7 +282,7 @@ static void stats(struct kp_source *base, kp_stat_visitor *visit, void *context)
     visit("multiplexed", (double)source->multiplexed, context);
     visit("unscheduled", (double)source->unscheduled, context);
     visit("uncertain", (double)source->uncertain, context);
-    visit("merged", source->merges_heirs, context);
+    visit("merged", source->meter.merged, context);
 }
 
 static void free_source(struct kp_source *base)
@@ -342,13 +344,12 @@ struct kp_source *kp_count_source_open(struct kp_count_plan *plan, struct kp_cou
     if (backend) {
         KP_VEC_PUSH(&source->meter.backends, backend);
         source->uncertain = backend->uncertain;
-        source->merges_heirs = backend->merges_heirs;
     }
     if (!add_uncore(source, err) || !add_feed(source, backend, err)) {
         free_source(&source->base);
         return NULL;
     }
     kp_count_plan_end_trials(plan);
-    enable(&source->base, !plan->paused && !plan->deferred, err);
+    enable(&source->base, !plan->paused && !plan->target->held, err);
     return &source->base;
 }

@@ -12,6 +12,7 @@ struct kp_thread_namer {
 };
 
 // Takes over a settled `plan`, the `backend` for its target and `namer`, even if it fails. Those
-// two may be NULL.
+// two may be NULL. On a held command it opens paused: enable it just before that is let go, unless
+// the plan is paused.
 struct kp_source *kp_count_source_open(struct kp_count_plan *plan, struct kp_count_backend *backend,
                                        struct kp_thread_namer *namer, struct kp_error *err);

@@ -46,17 +46,6 @@ static void free_namer(struct kp_thread_namer *base)
     free(namer);
 }
 
-static struct kp_thread_namer *open_namer(const struct kp_count_plan *plan, bool with_sideband)
-{
-    struct namer *namer = KP_NEW(struct namer);
-    namer->base = (struct kp_thread_namer){name_threads, free_namer};
-    namer->plan = plan;
-    // Without the side band, only the names of threads that have gone are missing.
-    if (with_sideband)
-        kp_sideband_join(&namer->sideband, plan->target, false, &(struct kp_error){0});
-    return &namer->base;
-}
-
 static size_t count_threads(const struct kp_target *target)
 {
     size_t count = 0;
@@ -67,6 +56,19 @@ static size_t count_threads(const struct kp_target *target)
         count += !root->tid && stat(path, &folder) == 0 ? KP_MAX(folder.st_nlink, 3) - 2 : 1;
     }
     return count;
+}
+
+static struct kp_thread_namer *open_namer(const struct kp_count_plan *plan, bool with_sideband)
+{
+    struct namer *namer = KP_NEW(struct namer);
+    namer->base = (struct kp_thread_namer){name_threads, free_namer};
+    namer->plan = plan;
+    // The side band takes a descriptor for each thread on each CPU. Without it, a thread that has
+    // gone keeps the name that it had at the start.
+    size_t descriptors = count_threads(plan->target) * (size_t)kp_cpuset_count(&plan->target->cpus);
+    if (with_sideband || plan->target->held || descriptors < MANY_DESCRIPTORS)
+        kp_sideband_join(&namer->sideband, plan->target, false, &(struct kp_error){0});
+    return &namer->base;
 }
 
 static bool needs_bpf(const struct kp_count_plan *plan)
@@ -120,8 +122,8 @@ struct kp_source *kp_count_open(struct kp_count_plan *plan, enum kp_count_method
     }
     if (backend) {
         bool has_names = plan->per & KP_PER_ANY_TASK;
-        return kp_count_source_open(
-            plan, backend, has_names ? open_namer(plan, !backend->merges_heirs) : NULL, err);
+        return kp_count_source_open(plan, backend,
+                                    has_names ? open_namer(plan, backend->sweeps) : NULL, err);
     }
     kp_count_plan_free(plan);
     return NULL;

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 enum {
     // Each read walks all of the map's buckets.
@@ -95,6 +96,26 @@ static enum kp_bpf_scope scope_of(const struct kp_target *target)
                                                                  : KP_BPF_PROCESSES;
 }
 
+static const char *choose_object(const struct kp_count_plan *plan)
+{
+    const ino_t first_pid_namespace = 0xEFFFFFFC;
+    struct stat namespace;
+    bool only_tasks = plan->target->kind == KP_TARGET_TASKS && !(plan->per & KP_PER_CGROUP) &&
+                      stat("/proc/self/ns/pid", &namespace) == 0 &&
+                      namespace.st_ino == first_pid_namespace;
+    return only_tasks ? "count_tasks" : "count";
+}
+
+static bool uses_cgroup_v2(const struct kp_count_plan *plan)
+{
+    if (plan->target->cgroups.count > 0)
+        return plan->target->cgroups.items[0].v2;
+    struct kp_cgroup root = {.v2 = true};
+    if (plan->per & KP_PER_CGROUP && kp_cgroup_open(&root, "", &(struct kp_error){0}))
+        kp_cgroup_close(&root);
+    return root.v2;
+}
+
 static struct kp_bpf_count_settings choose_settings(const struct kp_count_plan *plan)
 {
     struct kp_bpf_count_settings settings = {
@@ -105,6 +126,7 @@ static struct kp_bpf_count_settings choose_settings(const struct kp_count_plan *
         .by_thread = (plan->per & KP_PER_ANY_TASK) != 0,
         .by_cpu = (plan->per & KP_PER_ANY_CPU) != 0,
         .by_cgroup = (plan->per & KP_PER_CGROUP) != 0,
+        .cgroup_v2 = uses_cgroup_v2(plan),
         .process_names = !(plan->per & KP_PER_THREAD),
     };
     for (size_t i = 0; i < plan->slots.count; i++) {
@@ -223,7 +245,7 @@ static bool start(struct backend *backend, struct kp_error *err)
                 KP_BPF_MAX_SLOTS, backend->plan->slots.count);
         return kp_error_advise(err, "use the perf backend, or several sources");
     }
-    if (!kp_bpf_open(&backend->bpf, "count", err))
+    if (!kp_bpf_open(&backend->bpf, choose_object(backend->plan), err))
         return false;
     configure(backend->bpf.object, backend->plan);
     if (!kp_bpf_start(&backend->bpf, err))
@@ -235,7 +257,7 @@ static bool start(struct backend *backend, struct kp_error *err)
     if (status == MAP_FAILED)
         return kp_fail_errno(err, errno, "cannot map a BPF program's variables");
     backend->status = status;
-    backend->flush = kp_bpf_program(&backend->bpf, "flush");
+    backend->flush = kp_bpf_program(&backend->bpf, "on_switch");
     backend->ledger = kp_ledger_new(backend->plan, kp_bpf_map(&backend->bpf, "accounts"));
     return open_counters(backend, err) && plant_seeds(backend, err) &&
            (flush(backend) || kp_fail_errno(err, errno, "cannot run a BPF program"));

@@ -12,7 +12,7 @@ foreach(source IN LISTS bpf_sources)
   get_filename_component(name ${source} NAME_WE)
   set(object ${PROJECT_BINARY_DIR}/bpf/${name}.bpf.o)
   # -g gives the BTF that relocation needs. Linking then leaves the DWARF behind.
-  add_custom_command(OUTPUT ${object} DEPENDS ${source} ${bpf_headers} COMMAND_EXPAND_LISTS VERBATIM
+  add_custom_command(OUTPUT ${object} DEPENDS ${bpf_sources} ${bpf_headers} COMMAND_EXPAND_LISTS VERBATIM
     COMMAND ${BPF_CLANG} -target bpfel -O2 -g -Wall $<$<BOOL:${KPERF_WERROR}>:-Werror>
       -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=. -nostdlibinc ${bpf_includes}
       -idirafter ${CMAKE_SYSROOT}/usr/include

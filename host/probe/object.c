@@ -76,7 +76,8 @@ int kp_bpf_program(const struct kp_bpf *bpf, const char *name)
 
 bool kp_bpf_run(int program, int cpu)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, options, .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU,
-                .cpu = (__u32)KP_MAX(cpu, 0));
+    const __u64 arguments[4] = {0};
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments),
+                .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU, .cpu = (__u32)KP_MAX(cpu, 0));
     return bpf_prog_test_run_opts(program, &options) == 0;
 }

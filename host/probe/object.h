@@ -27,6 +27,6 @@ void kp_bpf_attach_if_present(struct kp_bpf *bpf, const char *program, const cha
 int kp_bpf_map(const struct kp_bpf *bpf, const char *name);
 int kp_bpf_program(const struct kp_bpf *bpf, const char *name);
 
-// Runs a raw tracepoint program once: on `cpu`, interrupting what runs there, or with -1 in the
-// calling thread. On failure errno says why.
+// Runs a raw tracepoint program once, with zeros as arguments: on `cpu`, interrupting what runs
+// there, or with -1 in the calling thread. On failure errno says why.
 bool kp_bpf_run(int program, int cpu);

@@ -12,6 +12,12 @@ function M.need_root()
   support.skip_unless(support.is_root, "tracepoints and BPF need root")
 end
 
+-- Whether an inherited perf event is sure to report its count when its thread exits.
+function M.kernel_reports_exits()
+  local major, minor = uv.os_uname().release:match("(%d+)%.(%d+)")
+  return major * 100 + minor >= 619
+end
+
 -- The CPUs that the specs may run on.
 function M.cpus()
   local cpus = {}

@@ -60,7 +60,6 @@ static int count_plan(lua_State *L)
     plan->every_ns = (uint64_t)kp_lua_get_number(L, 4, "every", 0);
     plan->memory = (size_t)kp_lua_get_number(L, 4, "memory", 0);
     plan->paused = kp_lua_get_boolean(L, 4, "paused");
-    plan->deferred = kp_lua_get_boolean(L, 4, "deferred");
 
     struct kp_error err = {0};
     bool ok = true;

@@ -36,12 +36,12 @@ end
 ---@return kperf.native.CountFindings
 function Driver.plan(plan, options)
   for _, column in ipairs(plan.columns) do
-    if column.read and options.per[1] then
+    if column.read and not column.absent and options.per[1] then
       local cause = ('"%s" is one value, and cannot be split per %s'):format(column.name, options.per[1])
       errors.raise("usage", cause, "count it in a source of its own, without `per`")
     end
   end
-  options.deferred = options.target.held and options.target.started ~= nil
+  options.deferred = options.target.held
   local settled, findings = settle(plan, options)
   return setmetatable({ wanted = plan, options = options, settled = settled, rows_seen = 0 }, Driver),
     findings
@@ -99,14 +99,13 @@ function Driver:enable(on)
     return
   end
   self.options.paused = not on
-  if self.options.target.held and self.options.backend == "perf" then
+  if not self.options.deferred then
+    self:switch(on)
+  elseif self.options.backend == "perf" then
     -- Events that wait for an exec cannot be told otherwise, and have counted nothing yet.
     local replacement = native.open((settle(self.wanted, self.options)), "perf")
     self.kernel:close()
-    self.kernel, self.rows_seen = replacement, 0
-  end
-  if not self.options.deferred then
-    self:switch(on)
+    self.kernel = replacement
   end
 end
 

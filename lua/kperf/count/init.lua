@@ -67,8 +67,7 @@ local WARNINGS = {
       .. "or free the counter that kernel.nmi_watchdog holds"
   end,
   merged = function()
-    return "with so many threads and CPUs, a later thread counts as part of the one that started it; "
-      .. "the BPF backend tells them apart"
+    return "some later threads or processes share a row without an id; the BPF backend tells them apart"
   end,
   uncertain = function(stats)
     local text = "%d threads started while it attached, and may be left out; the BPF backend misses none"

@@ -24,7 +24,7 @@ function Readings:update()
   for _, reading in ipairs(self.list) do
     local column = reading.column
     local value = column.read(self.scope)
-    if value == nil then
+    if value == nil and not column.absent then
       local remedy = "a process that has exited has none, so read at intervals while it runs"
       host.warn(('"%s" gave no reading, and is NaN there: %s'):format(column.name, remedy))
     end
@@ -107,7 +107,7 @@ function Readings:add_to(rows, take)
     local values, index = self.intervals and reading.rows or { value_of(reading, 1) }, 0
     rows = rows:with(reading.column.name, function()
       index = index + 1
-      return values[index]
+      return values[index] or NAN
     end)
     units[reading.column.name] = reading.column.unit
     if take then

@@ -16,7 +16,7 @@ local M = {}
 ---@param target kperf.native.Target
 ---@param counted kperf.native.Counted[]
 ---@param per string[]
----@param options { every?: number, memory: number, paused?: boolean, deferred?: boolean }
+---@param options { every?: number, memory: number, paused?: boolean }
 ---@return kperf.native.CountPlan
 ---@return kperf.native.CountFindings
 function M.plan(target, counted, per, options) end

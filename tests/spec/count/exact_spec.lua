@@ -5,6 +5,7 @@ local support = require("support")
 for _, backend in ipairs({ "perf", "bpf" }) do
   describe("the " .. backend .. " backend", function()
     local cpu, kept, neighbour = counting.cpus()[1], nil, nil
+    local in_guest_too = backend == "bpf" and " #guest" or ""
     local children = support.in_guest and 12 or 200
 
     lazy_setup(function()
@@ -17,12 +18,20 @@ for _, backend in ipairs({ "perf", "bpf" }) do
       neighbour = neighbour and neighbour:close()
     end)
 
+    local function need_exit_reports()
+      support.skip_unless(
+        backend == "bpf" or counting.kernel_reports_exits(),
+        "this kernel may not report exits"
+      )
+    end
+
     local function start_neighbour()
       counting.need_root()
       neighbour = counting.spawn({ "forever", cpus = cpu })
     end
 
-    it("counts each thread's calls beside a neighbour that makes the same #guest", function()
+    it("counts each thread's calls beside a neighbour that makes the same" .. in_guest_too, function()
+      need_exit_reports()
       start_neighbour()
       local rows, claims, _, source = counting.run(
         { "family", 8, children, cpus = cpu },
@@ -38,6 +47,7 @@ for _, backend in ipairs({ "perf", "bpf" }) do
     end)
 
     it("keeps each thread's total when read every millisecond", function()
+      need_exit_reports()
       start_neighbour()
       local rows, claims = counting.run(
         { "family", 8, children },
@@ -46,6 +56,20 @@ for _, backend in ipairs({ "perf", "bpf" }) do
       assert.same(counting.claimed(claims, "tid"), counting.sums(rows, "tid"))
       assert.is_true(#rows:group("time") > 3)
       assert.equal(0, #rows:where({ calls = { max = -1 } }))
+    end)
+
+    it("keeps the first thread's count and the total, by thread or process, on any kernel #guest", function()
+      start_neighbour()
+      for per, key in pairs({ thread = "tid", process = "pid" }) do
+        local rows, claims, total = counting.run(
+          { "family", 3, 5 },
+          { backend = backend, per = per, every = "1ms" }
+        )
+        local first = claims[#claims].pid
+        assert.equal(total, rows:sum("calls"))
+        assert.equal(counting.claimed(claims, key)[first], counting.sums(rows, key)[first])
+        assert.equal(counting.sums(rows, key).none ~= nil, rows:stats().merged > 0)
+      end
     end)
 
     it("keeps the total of all when read every millisecond", function()
@@ -59,6 +83,7 @@ for _, backend in ipairs({ "perf", "bpf" }) do
     end)
 
     it("splits by process, under each one's own name", function()
+      need_exit_reports()
       counting.need_root()
       local rows, claims = counting.run({ "family", 3, 5 }, { backend = backend, per = "process" })
       assert.equal(6, #rows)
@@ -67,6 +92,7 @@ for _, backend in ipairs({ "perf", "bpf" }) do
     end)
 
     it("splits by thread and CPU at once", function()
+      need_exit_reports()
       counting.need_root()
       local last = table.remove(counting.cpus())
       local rows, claims, total = counting.run(
@@ -89,7 +115,8 @@ for _, backend in ipairs({ "perf", "bpf" }) do
       return source:collect(), claims, child.pid
     end
 
-    it("attaches to present threads and follows later children #guest", function()
+    it("attaches to present threads and follows later children" .. in_guest_too, function()
+      need_exit_reports()
       local rows, claims = attach(function(pid)
         return { pid = pid }
       end, { per = "thread" })
@@ -120,6 +147,7 @@ for _, backend in ipairs({ "perf", "bpf" }) do
     end)
 
     it("reports a later thread that outlives the source", function()
+      need_exit_reports()
       counting.need_root()
       local output = support.write(support.scratch() .. "/stdout", "")
       local script = ("(%s family 0 0; exec %s idle 1); :"):format(counting.program, counting.program)

@@ -51,6 +51,7 @@ end)
 
 describe("kperf.count", function()
   it("splits by thread without BPF for a user who may not use it", function()
+    support.skip_unless(counting.kernel_reports_exits(), "this kernel may not report exits")
     local result =
       run_unprivileged([[local rows = kperf.count({ events = "faults", per = "thread" }):collect()
       print(rows:stats().backend, #rows, #rows:where({ comm = "sleep", faults = { min = 1 } }))]])

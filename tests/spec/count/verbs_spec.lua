@@ -94,6 +94,15 @@ for _, backend in ipairs({ "perf", "bpf" }) do
       assert.same({ 0, 1 }, { row.entered, row.left })
     end)
 
+    it("does not count the time that its command was held", function()
+      counting.need_root()
+      local process = kperf.launch({ "true" })
+      local source = counting.open(process, { backend = backend, every = "1ms" })
+      local opened = kperf.now()
+      assert.equal(0, #source:peek())
+      assert.is_true(source:collect()[1].time > opened)
+    end)
+
     it("keeps its intervals on time while Lua is busy", function()
       local source = open({ every = "2ms" })
       local began = kperf.now()
