@@ -280,7 +280,7 @@ int on_switch(struct bpf_raw_tracepoint_args *event)
 
 // Some kernels leave a switch unreported now and then. Where the scheduler has a tracepoint on its
 // way out, this begins the turn that would otherwise be lost.
-SEC("raw_tp")
+SEC("raw_tp/sched_exit_tp")
 int on_resume(void *unused)
 {
     struct task_struct *task = current_task();
@@ -291,6 +291,16 @@ int on_resume(void *unused)
         __sync_fetch_and_add(&status.lost, 1);
     cpu->owner = cpu->exiting = 0;
     begin_turn(cpu, task);
+    return 0;
+}
+
+// A task that has moved itself to another cgroup begins a turn there. Interrupts are off.
+SEC("raw_tp/cgroup_attach_task")
+int on_move(void *unused)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!TASKS_ONLY && cpu && cpu->watched)
+        settle(cpu, current_task(), current_task(), false);
     return 0;
 }
 

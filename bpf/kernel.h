@@ -9,7 +9,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-// Each type that a program touches takes libbpf milliseconds to find. With TASKS_ONLY there is just
+// Each type that a program touches takes milliseconds to find. With TASKS_ONLY there is just
 // one: the host must then be in the first pid namespace, and ask about no cgroups.
 #ifndef TASKS_ONLY
 #define TASKS_ONLY false

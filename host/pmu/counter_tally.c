@@ -50,6 +50,7 @@ struct kp_tally *kp_tally_new(const struct kp_count_plan *plan)
 {
     struct kp_tally *tally = KP_NEW(struct kp_tally);
     tally->plan = plan;
+    KP_VEC_RESERVE(&tally->cells, 1);
     tally->merged = kp_alloc(plan->counted.count + 1, sizeof(struct kp_reading));
     if (plan->per & KP_PER_ANY_CPU) {
         locate_cpus(tally, &plan->target->cpus);
@@ -148,7 +149,7 @@ void kp_tally_add(struct kp_tally *tally, const struct kp_count_origin *origin,
         memcpy(entry->comm, origin->comm, KP_COMM_SIZE);
         entry->named_ns = origin->named_ns;
     }
-    struct cell *cells = tally->cells.items + index * plan->counted.count;
+    struct cell *cells = &tally->cells.items[index * plan->counted.count];
 
     for (size_t i = 0; i < plan->slots.count; i++) {
         const struct kp_count_slot *slot = &plan->slots.items[i];

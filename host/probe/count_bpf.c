@@ -141,8 +141,9 @@ static struct kp_bpf_count_settings choose_settings(const struct kp_count_plan *
     return settings;
 }
 
-static void configure(struct bpf_object *object, const struct kp_count_plan *plan)
+static void configure(struct bpf_object *object, const void *context)
 {
+    const struct kp_count_plan *plan = context;
     struct kp_bpf_count_settings settings = choose_settings(plan);
     bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"), &settings,
                                sizeof(settings));
@@ -163,6 +164,16 @@ static void configure(struct bpf_object *object, const struct kp_count_plan *pla
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, "on_exit"), tasks);
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, "on_exec"),
                               plan->target->held);
+    bpf_program__set_autoload(bpf_object__find_program_by_name(object, "on_move"),
+                              settings.by_cgroup || settings.scope == KP_BPF_CGROUPS);
+}
+
+static bool attach(struct kp_bpf *bpf, struct kp_error *err)
+{
+    return kp_bpf_attach(bpf, "on_exit", err) && kp_bpf_attach(bpf, "on_fork", err) &&
+           kp_bpf_attach(bpf, "on_exec", err) && kp_bpf_attach(bpf, "on_move", err) &&
+           kp_bpf_attach(bpf, "on_switch", err) &&
+           (kp_bpf_attach(bpf, "on_resume", err) || err->errnum == ENOENT);
 }
 
 static bool open_counters(struct backend *backend, struct kp_error *err)
@@ -245,12 +256,9 @@ static bool start(struct backend *backend, struct kp_error *err)
                 KP_BPF_MAX_SLOTS, backend->plan->slots.count);
         return kp_error_advise(err, "use the perf backend, or several sources");
     }
-    if (!kp_bpf_open(&backend->bpf, choose_object(backend->plan), err))
+    if (!kp_bpf_load(&backend->bpf, choose_object(backend->plan), configure, backend->plan, err) ||
+        !attach(&backend->bpf, err))
         return false;
-    configure(backend->bpf.object, backend->plan);
-    if (!kp_bpf_start(&backend->bpf, err))
-        return false;
-    kp_bpf_attach_if_present(&backend->bpf, "on_resume", "sched_exit_tp");
 
     void *status = mmap(NULL, sizeof(*backend->status), PROT_READ | PROT_WRITE, MAP_SHARED,
                         kp_bpf_map(&backend->bpf, ".data.status"), 0);

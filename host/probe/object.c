@@ -1,11 +1,15 @@
 #include "probe/object.h"
 
 #include "base/embedded.h"
+#include "base/sysfs.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <unistd.h>
+
+// This one needs errno.h.
+#include <bpf/skel_internal.h>
 
 extern const struct kp_embedded kp_bpf_objects[];
 
@@ -21,57 +25,115 @@ static bool explain(struct kp_error *err, int errnum, const char *verb)
                                 "KPERF_BPF_LOG=1 shows what libbpf and the verifier say");
 }
 
-bool kp_bpf_open(struct kp_bpf *bpf, const char *name, struct kp_error *err)
+static bool open_object(struct kp_bpf *bpf, const char *name)
 {
-    if (!getenv("KPERF_BPF_LOG"))
-        libbpf_set_print(NULL);
     const struct kp_embedded *file = kp_embedded_find(kp_bpf_objects, name);
     struct bpf_object_open_opts options = {.sz = sizeof(options), .object_name = name};
     bpf->object = bpf_object__open_mem(file->begin, (size_t)(file->end - file->begin), &options);
-    return bpf->object || explain(err, errno, "read");
+    return bpf->object;
+}
+
+// libbpf spends most of a load on reading the kernel's types. From Linux 5.17 on it can instead
+// write a loader, itself a BPF program, that has the kernel do the relocating.
+static bool load_in_kernel(struct kp_bpf *bpf)
+{
+    struct gen_loader_opts loader = {.sz = sizeof(loader)};
+    if (bpf_object__gen_loader(bpf->object, &loader) != 0 || bpf_object__load(bpf->object) != 0)
+        return false;
+    size_t map_count = 0;
+    size_t program_count = 0;
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(bpf->object, map));)
+        map_count++;
+    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->object, each));)
+        program_count += bpf_program__autoload(each);
+
+    size_t size = sizeof(struct bpf_loader_ctx) + map_count * sizeof(struct bpf_map_desc) +
+                  program_count * sizeof(struct bpf_prog_desc);
+    KP_AUTO_FREE struct bpf_loader_ctx *results = kp_alloc(1, size);
+    results->sz = (__u32)size;
+    struct bpf_load_and_run_opts run = {.ctx = results,
+                                        .data = loader.data,
+                                        .insns = loader.insns,
+                                        .data_sz = loader.data_sz,
+                                        .insns_sz = loader.insns_sz};
+    if (bpf_load_and_run(&run) < 0)
+        return false;
+    const struct bpf_map_desc *maps = (void *)(results + 1);
+    const struct bpf_prog_desc *programs = (void *)(maps + map_count);
+    for (size_t i = 0; i < map_count; i++)
+        KP_VEC_PUSH(&bpf->maps, maps[i].map_fd);
+    for (size_t i = 0; i < program_count; i++)
+        KP_VEC_PUSH(&bpf->programs, programs[i].prog_fd);
+    return true;
+}
+
+bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configure,
+                 const void *context, struct kp_error *err)
+{
+    // Only libbpf's own way of loading tells what went wrong.
+    bool logs = getenv("KPERF_BPF_LOG");
+    if (!logs)
+        libbpf_set_print(NULL);
+    if (!logs && open_object(bpf, name)) {
+        configure(bpf->object, context);
+        if (load_in_kernel(bpf))
+            return true;
+        kp_bpf_close(bpf);
+    }
+    if (!open_object(bpf, name))
+        return explain(err, errno, "read");
+    configure(bpf->object, context);
+    return bpf_object__load(bpf->object) == 0 || explain(err, errno, "load");
 }
 
 void kp_bpf_close(struct kp_bpf *bpf)
 {
-    KP_VEC_EACH (link, &bpf->links)
-        bpf_link__destroy(*link);
+    KP_VEC_EACH (fd, &bpf->links)
+        kp_fd_close(fd);
+    KP_VEC_EACH (fd, &bpf->programs)
+        kp_fd_close(fd);
+    KP_VEC_EACH (fd, &bpf->maps)
+        kp_fd_close(fd);
     KP_VEC_FREE(&bpf->links);
+    KP_VEC_FREE(&bpf->programs);
+    KP_VEC_FREE(&bpf->maps);
     bpf_object__close(bpf->object);
     bpf->object = NULL;
 }
 
-bool kp_bpf_start(struct kp_bpf *bpf, struct kp_error *err)
+bool kp_bpf_attach(struct kp_bpf *bpf, const char *program, struct kp_error *err)
 {
-    if (bpf_object__load(bpf->object) != 0)
-        return explain(err, errno, "load");
-    for (struct bpf_program *program = NULL;
-         (program = bpf_object__next_program(bpf->object, program));) {
-        if (!bpf_program__autoload(program) || !strchr(bpf_program__section_name(program), '/'))
-            continue;
-        struct bpf_link *link = bpf_program__attach(program);
-        if (!link)
-            return explain(err, errno, "attach");
-        KP_VEC_PUSH(&bpf->links, link);
-    }
+    const struct bpf_program *found = bpf_object__find_program_by_name(bpf->object, program);
+    if (!bpf_program__autoload(found))
+        return true;
+    const char *section = bpf_program__section_name(found);
+    int link = bpf_raw_tracepoint_open(strchr(section, '/') + 1, kp_bpf_program(bpf, program));
+    if (link < 0)
+        return explain(err, errno, "attach");
+    KP_VEC_PUSH(&bpf->links, link);
     return true;
-}
-
-void kp_bpf_attach_if_present(struct kp_bpf *bpf, const char *program, const char *tracepoint)
-{
-    struct bpf_link *link = bpf_program__attach_raw_tracepoint(
-        bpf_object__find_program_by_name(bpf->object, program), tracepoint);
-    if (link)
-        KP_VEC_PUSH(&bpf->links, link);
 }
 
 int kp_bpf_map(const struct kp_bpf *bpf, const char *name)
 {
-    return bpf_object__find_map_fd_by_name(bpf->object, name);
+    const struct bpf_map *map = bpf_object__find_map_by_name(bpf->object, name);
+    if (bpf->maps.count == 0)
+        return bpf_map__fd(map);
+    size_t index = 0;
+    while ((map = bpf_object__prev_map(bpf->object, map)))
+        index++;
+    return bpf->maps.items[index];
 }
 
 int kp_bpf_program(const struct kp_bpf *bpf, const char *name)
 {
-    return bpf_program__fd(bpf_object__find_program_by_name(bpf->object, name));
+    struct bpf_program *program = bpf_object__find_program_by_name(bpf->object, name);
+    if (bpf->programs.count == 0)
+        return bpf_program__fd(program);
+    size_t index = 0;
+    while ((program = bpf_object__prev_program(bpf->object, program)))
+        index += bpf_program__autoload(program);
+    return bpf->programs.items[index];
 }
 
 bool kp_bpf_run(int program, int cpu)

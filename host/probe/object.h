@@ -10,20 +10,25 @@ struct bpf_object;
 // Zeroed, it is closed.
 struct kp_bpf {
     struct bpf_object *object;
-    KP_VEC(struct bpf_link *) links;
+    // Descriptors, in the object's order, if the kernel did the loading; else libbpf has them.
+    KP_VEC(int) maps;
+    KP_VEC(int) programs;
+    KP_VEC(int) links;
 };
 
-// Opens bpf/NAME.bpf.c's object, for its maps and programs to be set up with libbpf.
-bool kp_bpf_open(struct kp_bpf *bpf, const char *name, struct kp_error *err);
+// Sets sizes, initial values and the programs to load with libbpf's calls. It may be called twice.
+typedef void kp_bpf_configure(struct bpf_object *object, const void *context);
+
+// Loads bpf/NAME.bpf.c. Close it after a failure too.
+bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configure,
+                 const void *context, struct kp_error *err);
 void kp_bpf_close(struct kp_bpf *bpf);
 
-// Loads it, and attaches each program that is to be loaded and whose section names an event.
-bool kp_bpf_start(struct kp_bpf *bpf, struct kp_error *err);
+// Attaches a program, unless it was left out, to the raw tracepoint that its section names. If this
+// kernel has none of that name, `err->errnum` is ENOENT.
+bool kp_bpf_attach(struct kp_bpf *bpf, const char *program, struct kp_error *err);
 
-// Attaches a raw tracepoint program whose section names none, if this kernel has `tracepoint`.
-void kp_bpf_attach_if_present(struct kp_bpf *bpf, const char *program, const char *tracepoint);
-
-// Descriptors of a started object, which it owns.
+// Borrowed descriptors.
 int kp_bpf_map(const struct kp_bpf *bpf, const char *name);
 int kp_bpf_program(const struct kp_bpf *bpf, const char *name);
 

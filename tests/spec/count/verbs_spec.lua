@@ -136,6 +136,16 @@ for _, backend in ipairs({ "perf", "bpf" }) do
   end)
 end
 
+describe("the BPF backend", function()
+  it("counts the same when libbpf does the loading, as before Linux 5.17 #guest", function()
+    counting.need_root()
+    local stat = { "stat", "--csv", "--backend", "bpf", "-e", counting.CALL }
+    local command =
+      support.prefixed(stat, { "--", counting.program, "family", 1, 0, env = { KPERF_BPF_LOG = 1 } })
+    assert.matches("\n2777,", support.kperf(command).stdout)
+  end)
+end)
+
 describe("the default backend", function()
   it("counts four events on 1,000 threads with under 100 descriptors", function()
     counting.need_root()
