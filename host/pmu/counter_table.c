@@ -22,8 +22,11 @@ static void search_hierarchy(struct kp_cgroup_names *names, const struct kp_map 
     FTS *tree =
         fts_open((char *[]){root.path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
     for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
-        if (entry->fts_info == FTS_D && kp_map_find(wanted, entry->fts_ino))
-            learn(names, entry->fts_ino, entry->fts_path + strlen(root.path) - 1);
+        if (entry->fts_info == FTS_D && kp_map_find(wanted, entry->fts_ino)) {
+            const char *inside = entry->fts_path + strlen(root.path);
+            KP_AUTO_FREE char *name = kp_format("/%s", inside + strspn(inside, "/"));
+            learn(names, entry->fts_ino, name);
+        }
     }
     if (tree)
         fts_close(tree);
