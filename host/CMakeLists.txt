@@ -6,7 +6,7 @@ target_compile_definitions(kp_options INTERFACE _GNU_SOURCE KP_VERSION="${PROJEC
 # Without -fexceptions a Lua error would skip `cleanup` attributes.
 target_compile_options(kp_options INTERFACE
   -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -fexceptions
-  -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${KPERF_WERROR}>:-Werror>)
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${KPERF_WERROR}>:-Werror>)
 target_link_options(kp_options INTERFACE LINKER:--as-needed)
 if(KPERF_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -146,10 +146,10 @@ describe("a target of", function()
         "$0" -e '' -G nothing
         kill $outside; rmdir "$1/spec/inner" "$1/spec"; umount "$1"
         # The controller goes back to v2 at an unmount after the last cgroup has been freed.
-        until grep -q '^perf_event.0' /proc/cgroups; do sleep 1; mount %s none "$1" && umount "$1"; done
+        until grep -q '^perf_event.0' /proc/cgroups; do mount %s none "$1" && umount "$1"; sleep 1; done
       ]]):format(mount, mount)
       local result = support.run({ "sh", "-c", line, support.binary, support.scratch(), SHARES })
-      assert.equal("1\ttrue\n", result.stdout, result.stderr)
+      assert.same({ 0, "1\ttrue\n" }, { result.status, result.stdout }, result.stderr)
       assert.matches('cannot open cgroup "nothing"', result.stderr)
     end)
   end
