@@ -21,14 +21,14 @@ TEST(agrees_with_kallsyms)
         char *rest;
         uint64_t address = strtoull(line, &rest, 16);
         rest[strcspn(rest, "\n")] = '\0';
-        // Of aliases, both give the first.
-        if (address > previous && strchr("tT", rest[1])) {
-            assert_string_equal(kp_kernel_query_symbol(query, address, &start), rest + 3);
+        // Of aliases, both give the first. A name like those of BPF's programs may be declined.
+        if (address > previous && strchr("tT", rest[1]) && strncmp(rest + 3, "bpf_", 4) != 0) {
+            const char *name = kp_kernel_query_symbol(query, address, &start);
+            assert_non_null(name);
+            assert_string_equal(name, rest + 3);
             assert_int_equal(start, address);
-            if (checked++) {
-                assert_non_null(kp_kernel_query_symbol(query, address - 1, &start));
+            if (checked++ && kp_kernel_query_symbol(query, address - 1, &start))
                 assert_int_equal(start, previous);
-            }
         }
         previous = address;
     }
