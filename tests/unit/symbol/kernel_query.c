@@ -21,6 +21,9 @@ TEST(agrees_with_kallsyms)
         char *rest;
         uint64_t address = strtoull(line, &rest, 16);
         rest[strcspn(rest, "\n")] = '\0';
+        // On arm64 the image's header comes first, and is no code.
+        if (strcmp(rest + 3, "_text") == 0)
+            previous = address;
         // Of aliases, both give the first. A name like those of BPF's programs may be declined.
         if (address > previous && strchr("tT", rest[1]) && strncmp(rest + 3, "bpf_", 4) != 0) {
             const char *name = kp_kernel_query_symbol(query, address, &start);
