@@ -91,6 +91,7 @@ void kp_rings_unmap(struct kp_rings *rings)
     KP_VEC_FREE(&rings->pages);
     KP_VEC_FREE(&rings->fds);
     KP_VEC_FREE(&rings->cpus);
+    KP_VEC_FREE(&rings->gaps);
     free(rings->scratch);
     rings->scratch = NULL;
 }
@@ -109,26 +110,21 @@ static const struct perf_event_header *record_at(const struct kp_rings *rings, c
     return rings->scratch;
 }
 
-// The unused end of a sample's stack dump.
-struct gap {
-    size_t dump; // where the dump starts in the record
-    size_t kept; // a whole number of words, and not none
-    size_t size;
-};
-
-static struct gap gap_in(const struct perf_event_header *record, const struct perf_event_attr *attr)
+static struct kp_ring_gap gap_in(struct kp_rings *rings, const struct perf_event_header *record,
+                                 const struct perf_event_attr *attr)
 {
     struct kp_sample sample;
     if (record->type != PERF_RECORD_SAMPLE || !(attr->sample_type & PERF_SAMPLE_STACK_USER) ||
         !kp_parse_sample(attr, record, &sample) || sample.dump_capacity == 0)
-        return (struct gap){0};
-    size_t kept = KP_MAX((sample.dump.size + 7) / 8 * 8, 8);
+        return (struct kp_ring_gap){0};
+    size_t used = kp_dump_needed(&rings->trimmer, &sample);
+    size_t kept = KP_MAX((used + 7) / 8 * 8, 8);
     size_t dump = (size_t)((const char *)sample.dump.data - (const char *)record);
-    return (struct gap){dump, kept, sample.dump_capacity - kept};
+    return (struct kp_ring_gap){dump, kept, used, sample.dump_capacity - kept};
 }
 
 // Returns the size of the copy.
-static size_t copy_record(char *to, const struct perf_event_header *record, struct gap gap)
+static size_t copy_record(char *to, const struct perf_event_header *record, struct kp_ring_gap gap)
 {
     size_t before = gap.size ? gap.dump + gap.kept : record->size;
     size_t size = record->size - gap.size;
@@ -136,6 +132,7 @@ static size_t copy_record(char *to, const struct perf_event_header *record, stru
     if (gap.size) {
         memcpy(to + before, (const char *)record + before + gap.size, size - before);
         memcpy(to + gap.dump - sizeof(uint64_t), &(uint64_t){gap.kept}, sizeof(uint64_t));
+        memcpy(to + before, &(uint64_t){gap.used}, sizeof(uint64_t));
         ((struct perf_event_header *)to)->size = (uint16_t)size;
     }
     return size;
@@ -167,14 +164,17 @@ static void drain_one(struct kp_rings *rings, uint32_t lane, const struct perf_e
         rings->crowded = true;
 
     // The first pass finds how much there is, up to the last record that there is room for.
+    rings->gaps.count = 0;
     size_t size = 0;
     uint64_t end = page->data_tail;
     for (uint64_t position = end; position < head;) {
         const struct perf_event_header *record = record_at(rings, data, position);
         if (attr->sample_stack_user)
             expect_record(rings, data, position + record->size, record->size);
-        size_t copy_size = record->size - gap_in(record, attr).size;
+        struct kp_ring_gap gap = gap_in(rings, record, attr);
+        size_t copy_size = record->size - gap.size;
         if (position == end && size + copy_size <= room) {
+            KP_VEC_PUSH(&rings->gaps, gap);
             size += copy_size;
             end += record->size;
         } else if (record->type == PERF_RECORD_SAMPLE) {
@@ -188,9 +188,10 @@ static void drain_one(struct kp_rings *rings, uint32_t lane, const struct perf_e
     if (size > 0) {
         struct kp_chunk *chunk = kp_chunk_new(lane, size);
         char *to = chunk->bytes;
-        for (uint64_t position = page->data_tail; position < end;) {
+        uint64_t position = page->data_tail;
+        KP_VEC_EACH (gap, &rings->gaps) {
             const struct perf_event_header *record = record_at(rings, data, position);
-            to += copy_record(to, record, gap_in(record, attr));
+            to += copy_record(to, record, *gap);
             position += record->size;
         }
         kp_chunks_push(out, chunk);

@@ -6,6 +6,7 @@
 
 #include "base/cpuset.h"
 #include "collect/chunk.h"
+#include "record/dump_trimmer.h"
 
 #include <linux/perf_event.h>
 #include <stdatomic.h>
@@ -19,12 +20,22 @@ struct kp_ring_sizes {
     bool eager;    // wake the collector for each record, not at a quarter full
 };
 
+// The unneeded end of a sample's stack dump.
+struct kp_ring_gap {
+    size_t dump; // where the dump starts in the record
+    size_t kept; // a whole number of words, and not none
+    size_t used; // of those, the bytes that hold stack
+    size_t size;
+};
+
 struct kp_rings {
     size_t size; // of each
     KP_VEC(int) cpus;
     KP_VEC(int) fds; // in step with `cpus`
     KP_VEC(struct perf_event_mmap_page *) pages;
-    void *scratch; // for a record that wraps around
+    void *scratch;                   // for a record that wraps around
+    KP_VEC(struct kp_ring_gap) gaps; // one for each record that is about to be copied
+    struct kp_dump_trimmer trimmer;
 
     // Counted by kp_rings_drain, and readable from any thread.
     _Atomic uint64_t reported_lost; // by the kernel, which tells only when it next can write

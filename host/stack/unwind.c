@@ -33,6 +33,16 @@ uint64_t kp_unwind_register_mask(enum kp_arch arch)
     return describe(arch) ? describe(arch)->register_mask : 0;
 }
 
+uint64_t kp_unwind_stack_pointer(enum kp_arch arch, const uint64_t *registers)
+{
+    const struct kp_unwind_arch *described = describe(arch);
+    for (uint64_t mask = kp_unwind_register_mask(arch); mask; mask &= mask - 1, registers++) {
+        if (described->dwarf_numbers[__builtin_ctzll(mask)] == described->sp)
+            return *registers;
+    }
+    return 0;
+}
+
 static bool add(struct trail *trail, uint64_t ip, const struct kp_code_region *region,
                 bool follows_call)
 {

@@ -33,6 +33,9 @@ enum kp_arch kp_arch_named(const char *machine);
 // The `sample_regs_user` to ask for. A sample with other registers is unwound as far as they go.
 uint64_t kp_unwind_register_mask(enum kp_arch arch);
 
+// The stack pointer among registers that were sampled with that mask.
+uint64_t kp_unwind_stack_pointer(enum kp_arch arch, const uint64_t *registers);
+
 // An executable mapping, in which an address is at file offset `address - bias`.
 struct kp_code_region {
     uint64_t start;

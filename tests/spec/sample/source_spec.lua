@@ -146,7 +146,10 @@ describe("loss", function()
   it("does not happen while a script hogs the loop for 2 s at 20 kHz", function()
     local limit = tonumber(support.read("/proc/sys/kernel/perf_event_max_sample_rate"))
     support.skip_unless(limit >= 20000, "the kernel has lowered its limit on the sample rate")
-    local source = sampling.open({ SHARES, 1500 }, { hz = 20000, stack = "fp", event = "cpu-clock" })
+    local source = sampling.open(
+      { SHARES, 1500, env = { PADDING = ("x"):rep(9000) } },
+      { hz = 20000, stack = true, event = "cpu-clock" }
+    )
     kperf.sleep("0s")
     local start = kperf.now()
     repeat
