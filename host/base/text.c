@@ -16,6 +16,10 @@ void kp_text_printable(struct kp_buffer *out, const char *bytes, size_t size)
 {
     size_t copied = 0;
     for (size_t at = 0; at < size;) {
+        if (bytes[at] >= ' ' && bytes[at] <= '~') {
+            at++;
+            continue;
+        }
         utf8proc_int32_t code_point;
         utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)bytes + at,
                                                    (utf8proc_ssize_t)(size - at), &code_point);

@@ -157,7 +157,8 @@ bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const c
     } else if (errnum == ENOENT && site.cgroup_fd >= 0 && try_dummy(false, site) == ENOENT) {
         kp_fail(err, KP_ERROR_UNSUPPORTED,
                 "cannot %s: the cgroup is gone, or its hierarchy lacks perf_event", action);
-        kp_error_advise(err, "/proc/cgroups shows which hierarchy has that controller: mount it");
+        kp_error_advise(err, "mount the one that has it in /proc/cgroups; on a new v2 hierarchy, "
+                             "enable any controller in cgroup.subtree_control");
     } else if (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL || errnum == ENODEV) {
         explain_unsupported(err, errnum, action, attr);
     } else if (errnum == EMFILE) {

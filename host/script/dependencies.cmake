@@ -12,8 +12,26 @@ target_link_libraries(kp_script PRIVATE ${LUV_LIBRARY} ${CJSON_LIBRARY})
 set(lua_root ${PROJECT_SOURCE_DIR}/lua)
 file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${lua_root} ${lua_root}/kperf/*)
 list(FILTER lua_files EXCLUDE REGEX "^kperf/native/")
-list(TRANSFORM lua_files REPLACE "(.+)" "\\1;${lua_root}/\\1")
-kp_embed(kp_script kp_lua_files argparse.lua ${ARGPARSE_SOURCE} ${lua_files})
+
+# Modules go in as bytecode, which saves a quarter of the start-up. It is the same for x86-64 and
+# arm64. Tools stay text, like any script.
+find_program(LUAJIT luajit NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+set(compiler ${PROJECT_SOURCE_DIR}/host/cmake/bytecode.lua)
+foreach(name IN LISTS lua_files ITEMS argparse.lua)
+  set(file ${lua_root}/${name})
+  if(name STREQUAL argparse.lua)
+    set(file ${ARGPARSE_SOURCE})
+  endif()
+  if(name MATCHES "\\.lua$" AND NOT name MATCHES "^kperf/tools/")
+    string(REPLACE "/" "." flat_name ${name})
+    set(bytecode ${PROJECT_BINARY_DIR}/generated/${flat_name}c)
+    add_custom_command(OUTPUT ${bytecode} DEPENDS ${file} ${compiler}
+      COMMAND ${LUAJIT} ${compiler} ${file} @builtin/${name} ${bytecode} VERBATIM)
+    set(file ${bytecode})
+  endif()
+  list(APPEND embedded_lua ${name} ${file})
+endforeach()
+kp_embed(kp_script kp_lua_files ${embedded_lua})
 
 # bindings/NAME.c defines kp_bind_NAME, which Lua requires as kperf.native.NAME.
 file(GLOB bindings CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/bindings/*.c)

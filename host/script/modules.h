@@ -5,7 +5,7 @@
 
 #include <lua.h>
 
-// The files of lua/, by their path there.
+// The files of lua/, by their path there; modules as bytecode.
 extern const struct kp_embedded kp_lua_files[];
 
 // Makes `require` find the bindings, luv, cjson and the embedded modules before any file.

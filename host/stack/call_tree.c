@@ -8,9 +8,13 @@
 struct builder {
     struct kp_call_tree *tree;
     struct kp_call_tree_options options;
-    struct kp_map labels;   // a number for each pair of function and module
-    struct kp_map children; // by parent and label
-    struct kp_map calls;    // by stack
+    struct kp_stacks *stacks;      // of the stack column, if there is one
+    uint32_t *calls;               // by stack; 0 until it has been entered
+    KP_VEC(struct kp_call) labels; // each pair of function and module
+    struct kp_map labels_by_name;
+    struct kp_map
+        labels_by_source[2]; // by a namer's ids: of the addresses' store, then the stacks'
+    struct kp_map children;  // by parent and label
     KP_VEC(uint32_t) path;
 };
 
@@ -26,42 +30,56 @@ static uint32_t copy_name(struct kp_call_tree *tree, struct kp_namer *namer, uin
     return kp_strings_intern(tree->names, text.bytes, text.size);
 }
 
+// The number, from 1, of a frame's function and module in `builder->labels`.
+static uint32_t label_of(struct builder *builder, struct kp_stacks *stacks,
+                         struct kp_stack_node frame)
+{
+    struct kp_namer *namer = kp_stacks_namer(stacks);
+    struct kp_names names = kp_namer_names(namer, frame.place, frame.ip);
+    struct kp_map_entry *seen = kp_map_put(&builder->labels_by_source[stacks == builder->stacks],
+                                           (uint64_t)names.module << 32 | names.func);
+    if (seen->number)
+        return (uint32_t)seen->number;
+
+    struct kp_call label = {
+        .func = builder->options.by_func ? copy_name(builder->tree, namer, names.func) : 0,
+        .module = builder->options.by_module ? copy_name(builder->tree, namer, names.module) : 0,
+    };
+    struct kp_map_entry *same = kp_map_put(&builder->labels_by_name, name_of(&label));
+    if (!same->number) {
+        KP_VEC_PUSH(&builder->labels, label);
+        same->number = builder->labels.count;
+    }
+    seen->number = same->number;
+    return (uint32_t)seen->number;
+}
+
 static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks *stacks,
                       struct kp_stack_node frame)
 {
     struct kp_call_tree *tree = builder->tree;
-    struct kp_namer *namer = kp_stacks_namer(stacks);
-    struct kp_names names = kp_namer_names(namer, frame.place, frame.ip);
-    struct kp_call call = {
-        .func = builder->options.by_func ? copy_name(tree, namer, names.func) : 0,
-        .module = builder->options.by_module ? copy_name(tree, namer, names.module) : 0,
-        .parent = parent,
-        .depth = tree->calls.items[parent].depth + 1,
-        .kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL,
-    };
-    struct kp_map_entry *label = kp_map_put(&builder->labels, name_of(&call));
-    if (!label->number)
-        label->number = builder->labels.count;
-    struct kp_map_entry *child =
-        kp_map_put(&builder->children, (uint64_t)parent << 32 | label->number);
+    uint32_t label = label_of(builder, stacks, frame);
+    struct kp_map_entry *child = kp_map_put(&builder->children, (uint64_t)parent << 32 | label);
     if (!child->number) {
+        struct kp_call call = builder->labels.items[label - 1];
+        call.parent = parent;
+        call.depth = tree->calls.items[parent].depth + 1;
+        call.kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL;
         child->number = tree->calls.count;
         KP_VEC_PUSH(&tree->calls, call);
     }
     return (uint32_t)child->number;
 }
 
-static uint32_t enter_stack(struct builder *builder, struct kp_stacks *stacks, uint32_t stack)
+static uint32_t enter_stack(struct builder *builder, uint32_t stack)
 {
-    const struct kp_map_entry *known = NULL;
-    for (; stack && !(known = kp_map_find(&builder->calls, stack));
-         stack = kp_stacks_node(stacks, stack).caller)
+    struct kp_stacks *stacks = builder->stacks;
+    for (; stack && !builder->calls[stack]; stack = kp_stacks_node(stacks, stack).caller)
         KP_VEC_PUSH(&builder->path, stack);
-    uint32_t call = known ? (uint32_t)known->number : 0;
+    uint32_t call = builder->calls[stack];
     while (builder->path.count) {
         stack = builder->path.items[--builder->path.count];
-        call = enter(builder, call, stacks, kp_stacks_node(stacks, stack));
-        kp_map_put(&builder->calls, stack)->number = call;
+        call = builder->calls[stack] = enter(builder, call, stacks, kp_stacks_node(stacks, stack));
     }
     return call;
 }
@@ -90,18 +108,25 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
     }
     const struct kp_column *stack = kp_table_column(table, "stack");
     struct builder builder = {.tree = tree, .options = options};
+    if (stack && stack->type == KP_TYPE_STACK) {
+        builder.stacks = kp_stacks_of(stack->dictionary);
+        builder.calls = kp_alloc(kp_stacks_count(builder.stacks), sizeof(*builder.calls));
+    }
     for (size_t row = 0; row < table->rows; row++) {
         uint32_t call =
-            stack && stack->type == KP_TYPE_STACK && stack->ids[row]
-                ? enter_stack(&builder, kp_stacks_of(stack->dictionary), stack->ids[row])
+            builder.stacks && stack->ids[row]
+                ? enter_stack(&builder, stack->ids[row])
                 : enter(&builder, 0, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
         double count = amount(options.counts, row, 1);
         add(&tree->calls.items[call].self,
             (struct kp_tally){count, amount(options.weights, row, count)});
     }
     kp_map_free(&builder.children);
-    kp_map_free(&builder.calls);
-    kp_map_free(&builder.labels);
+    kp_map_free(&builder.labels_by_name);
+    kp_map_free(&builder.labels_by_source[0]);
+    kp_map_free(&builder.labels_by_source[1]);
+    KP_VEC_FREE(&builder.labels);
+    free(builder.calls);
     KP_VEC_FREE(&builder.path);
 
     for (size_t i = tree->calls.count; i-- > 0;) {

@@ -166,7 +166,7 @@ local function convert(option, typed)
   end
   if option.list then
     local defaults = type(option.default) == "table" and option.default or { option.default }
-    return #typed > 0 and check.list_of(one)(typed, option.label) or defaults
+    return typed and #typed > 0 and check.list_of(one)(typed, option.label) or defaults
   elseif typed ~= nil then
     return one(typed)
   elseif option.type == "boolean" then
@@ -195,13 +195,15 @@ local function join_negative_numbers(words, options)
   return joined
 end
 
---- Parses `words`. It leaves the host for `--help`, and with status 2 for a mistake.
+--- Gives the texts that were typed, by option.
 ---@param declared kperf.Options
----@param words string[] with the script's name at 0
----@return table<string, any> values by name
-function M.parse(declared, words)
-  local options = normalize(declared)
-  local name = "kperf-lua " .. (words[0] or "")
+---@param options table[]
+---@param words string[]
+---@param name string the script's command
+---@return table<string, any>? found
+---@return string? problem
+---@return string? hint
+local function read_words(declared, options, words, name)
   local parser = require("argparse")(name):usage_max_width(100)
   local labels = { "--help" }
   for _, option in ipairs(options) do
@@ -214,17 +216,42 @@ function M.parse(declared, words)
   sections[#sections + 1] = declared[2]
   parser:help(table.concat(sections, "\n\n"))
 
-  local see_help = ("`%s --help` lists the options"):format(name)
   local ok, found = parser:pparse(join_negative_numbers(words, options))
-  if not ok then
-    local unknown = found:match("^unknown option '(.-)'")
-    local hint = unknown and ("did you mean %s? "):format(errors.nearest(unknown, labels))
-      or found:find("^too many") and "a command to run goes after --; "
-    run.refuse_command_line(found:match("[^\n]*"), (hint or "") .. see_help)
+  if ok then
+    return found
   end
+  local unknown = found:match("^unknown option '(.-)'")
+  local hint = unknown and ("did you mean %s? "):format(errors.nearest(unknown, labels))
+    or found:find("^too many") and "a command to run goes after --; "
+  return nil, found:match("[^\n]*"), hint
+end
+
+--- Parses `words`. It leaves the host for `--help`, and with status 2 for a mistake.
+---@param declared kperf.Options
+---@param words string[] with the script's name at 0
+---@return table<string, any> values by name
+function M.parse(declared, words)
+  local options = normalize(declared)
+  local name = "kperf-lua " .. (words[0] or "")
+  local see_help = ("`%s --help` lists the options"):format(name)
+
+  -- Loading argparse is a good part of a short run.
+  local needs_parser = #words > 0
+  for _, option in ipairs(options) do
+    needs_parser = needs_parser or option.required
+  end
+  ---@type table<string, any>?, string?, string?
+  local found, problem, hint = {}, nil, nil
+  if needs_parser then
+    found, problem, hint = read_words(declared, options, words, name)
+  end
+  if not found then
+    run.refuse_command_line(assert(problem), (hint or "") .. see_help)
+  end
+
   local values = {}
   for _, option in ipairs(options) do
-    local converted, value = pcall(convert, option, found[option.name])
+    local converted, value = pcall(convert, option, assert(found)[option.name])
     if not converted then
       run.refuse_command_line(value.cause, value.remedy or see_help)
     end

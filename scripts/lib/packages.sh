@@ -6,7 +6,7 @@ library_packages=(
     libluajit-5.1-dev libuv1-dev lua-luv-dev lua-cjson-dev lua-argparse
     libdw-dev libelf-dev libdebuginfod-dev libiberty-dev
     libbpf-dev libpfm4-dev libtraceevent-dev
-    libsqlite3-dev libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
+    libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 
 # Ubuntu ships perf and bpftool with each kernel, and Chromium only as a snap.
@@ -17,7 +17,7 @@ else
 fi
 
 build_packages=(
-    gcc libc6-dev cmake ninja-build pkg-config clang "$bpftool_package" "${library_packages[@]}"
+    gcc libc6-dev cmake ninja-build pkg-config luajit clang "$bpftool_package" "${library_packages[@]}"
 )
 
 demo_packages=(xz-utils)

@@ -47,7 +47,7 @@ function M.status(text) end
 function M.flush_output() end
 
 ---@param name string a path under lua/, such as "kperf/tools/profile.lua"
----@return string? content
+---@return string? content of a module, its bytecode
 function M.embedded(name) end
 
 ---@return string[]
