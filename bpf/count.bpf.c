@@ -281,7 +281,7 @@ int on_switch(struct bpf_raw_tracepoint_args *event)
 // Some kernels leave a switch unreported now and then. Where the scheduler has a tracepoint on its
 // way out, this begins the turn that would otherwise be lost.
 SEC("raw_tp/sched_exit_tp")
-int on_resume(void *unused)
+int on_resume(void)
 {
     struct task_struct *task = current_task();
     struct cpu_state *cpu = this_cpu();
@@ -296,17 +296,17 @@ int on_resume(void *unused)
 
 // A task that has moved itself to another cgroup begins a turn there. Interrupts are off.
 SEC("raw_tp/cgroup_attach_task")
-int on_move(void *unused)
+int on_move(void)
 {
     struct cpu_state *cpu = this_cpu();
-    if (!TASKS_ONLY && cpu && cpu->watched)
+    if (cpu && cpu->watched)
         settle(cpu, current_task(), current_task(), false);
     return 0;
 }
 
 // The host runs this in its own context, each time that it has added seeds.
 SEC("raw_tp")
-int introduce(void *unused)
+int introduce(void)
 {
     host_view = pid_view_of(current_task());
     seeded_ns = bpf_ktime_get_ns();
@@ -329,7 +329,7 @@ int on_fork(struct bpf_raw_tracepoint_args *event)
 
 // An exec renames its task at the point where perf events with enable_on_exec start.
 SEC("raw_tp/task_rename")
-int on_exec(void *unused)
+int on_exec(void)
 {
     struct task_struct *task = current_task();
     struct cpu_state *cpu = this_cpu();
@@ -344,7 +344,7 @@ int on_exec(void *unused)
 // Only notes where the counts end, since `settle` may interrupt it. If that happens, the baseline
 // passes these values and nothing is counted twice.
 SEC("raw_tp/sched_process_exit")
-int on_exit(void *unused)
+int on_exit(void)
 {
     __u64 task = (__u64)current_task();
     struct cpu_state *cpu = this_cpu();

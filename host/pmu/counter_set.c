@@ -15,11 +15,12 @@ static bool open_slot(struct kp_counter_set *set, const struct kp_count_plan *pl
                       struct kp_perf_site site, struct kp_counter_options options,
                       struct kp_error *err)
 {
-    const struct kp_count_slot *slot = index < plan->slots.count ? &plan->slots.items[index] : NULL;
+    bool is_clock = index == plan->slots.count;
+    const struct kp_count_slot *slots = plan->slots.items;
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = true};
-    if (slot)
-        attr = slot->attr;
+    if (!is_clock)
+        attr = slots[index].attr;
     attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
                        (set->grouped ? PERF_FORMAT_GROUP : 0);
     attr.disabled = leads(plan, index);
@@ -29,11 +30,11 @@ static bool open_slot(struct kp_counter_set *set, const struct kp_count_plan *pl
     attr.inherit_stat = options.report_exits;
 
     set->fds[index] =
-        kp_perf_open(&attr, site, slot && !attr.disabled ? set->fds[slot->leader] : -1);
+        kp_perf_open(&attr, site, leads(plan, index) ? -1 : set->fds[slots[index].leader]);
     if (set->fds[index] >= 0)
         return true;
     int errnum = errno;
-    const char *name = slot ? plan->counted.items[slot->counted].event->name : "dummy";
+    const char *name = is_clock ? NULL : plan->counted.items[slots[index].counted].event->name;
     kp_perf_explain(err, errnum, "count", name, &attr, site);
     if (errnum == EMFILE)
         kp_error_advise(err, "it takes a descriptor for each event on each thread or CPU: raise "
