@@ -4,9 +4,9 @@
 # Makes $scratch, which lasts until the script ends.
 begin_steps() {
     scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
-    touch "$scratch/results"
     lanes=()
+    trap '((${#lanes[@]} == 0)) || kill -- "${lanes[@]/#/-}" || true; rm -rf "$scratch"' EXIT
+    touch "$scratch/results"
 }
 
 # step TESTS TITLE COMMAND...: runs COMMAND and appends "PASSED FAILED SKIPPED SECONDS TITLE" to the
@@ -52,7 +52,10 @@ require() {
 
 # beside COMMAND...: takes steps in the background, and keeps their output for the end.
 beside() {
+    # In a process group of its own, so that all of it can be ended if this script is.
+    set -m
     "$@" >"$scratch/lane${#lanes[@]}" 2>&1 &
+    set +m
     lanes+=($!)
 }
 
@@ -61,6 +64,7 @@ end_steps() {
     local lane
     for lane in "${!lanes[@]}"; do
         wait "${lanes[lane]}" || echo "0 1 0 0 a step that died" >>"$scratch/results"
+        unset 'lanes[lane]'
         cat "$scratch/lane$lane"
     done
     awk 'BEGIN { print "\npassed failed skipped seconds" }
