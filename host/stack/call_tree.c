@@ -108,13 +108,14 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
     }
     const struct kp_column *stack = kp_table_column(table, "stack");
     struct builder builder = {.tree = tree, .options = options};
-    if (stack && stack->type == KP_TYPE_STACK) {
+    bool has_stacks = stack && stack->type == KP_TYPE_STACK;
+    if (has_stacks) {
         builder.stacks = kp_stacks_of(stack->dictionary);
         builder.calls = kp_alloc(kp_stacks_count(builder.stacks), sizeof(*builder.calls));
     }
     for (size_t row = 0; row < table->rows; row++) {
         uint32_t call =
-            builder.stacks && stack->ids[row]
+            has_stacks && stack->ids[row]
                 ? enter_stack(&builder, stack->ids[row])
                 : enter(&builder, 0, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
         double count = amount(options.counts, row, 1);

@@ -18,7 +18,8 @@ M.status = 0
 M.usage_status = 1
 
 --- Ends the run if the command line's target has exited.
-M.check_target = function() end
+---@type fun()
+local check_target
 
 local deadline = math.huge
 
@@ -95,7 +96,7 @@ end
 
 --- Ends a script that has nothing left to do.
 function M.finish()
-  M.check_target()
+  check_target()
   M.exit(M.status)
 end
 
@@ -125,7 +126,7 @@ end
 --- This looks for itself, since a loop that never waits gives no callback a turn.
 ---@return boolean
 function M.running()
-  M.check_target()
+  check_target()
   if host.interrupted() or clock.now() >= deadline then
     M.stop()
   end
@@ -134,7 +135,9 @@ end
 
 --- Starts watching for what ends the run.
 ---@param duration? number nanoseconds
-function M.begin(duration)
+---@param target_check fun() ends the run if its target has exited
+function M.begin(duration, target_check)
+  check_target = target_check
   scheduler.on_error = M.fail
   scheduler.on_idle = finish_if_over
   if duration then

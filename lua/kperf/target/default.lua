@@ -59,13 +59,15 @@ function M.open(fiber)
     named.ended:listen(run.stop)
   end
   table.insert(fiber.before_waiting, host_process)
-  function run.check_target()
-    if process then
-      process:update()
-    end
-    if named then
-      named:update()
-    end
+end
+
+--- Notices an exit without waiting for the loop to report it.
+function M.check()
+  if process then
+    process:update()
+  end
+  if named then
+    named:update()
   end
 end
 
