@@ -75,6 +75,12 @@ static void enable(struct kp_count_backend *base, bool on)
         backend->options.on_exec = false;
         return;
     }
+    if (on && backend->options.enabled) {
+        backend->options.enabled = false;
+        KP_VEC_EACH (site, &backend->sites)
+            kp_counter_set_read(&site->set, backend->plan, backend->changes);
+        return;
+    }
     // A thread that is being born can copy its parent's state just before the first request
     // reaches the parent, and join the list of heirs just after. The second one finds it there.
     int passes = backend->options.inherit || backend->splits_heirs ? 2 : 1;
@@ -255,6 +261,10 @@ static bool open_on_tasks(struct backend *backend, struct kp_error *err)
     backend->options.inherit = inherits && !by_thread;
     backend->options.children = backend->has_children && !backend->splits_heirs;
     backend->options.on_exec = plan->target->held && !plan->paused;
+    // A thread that is being born may miss a request to enable, and the kernel may then swap its
+    // idle counters with its parent's for good. So these run at once, and starting only reads them.
+    backend->options.enabled =
+        inherits && !backend->splits_heirs && !plan->target->held && !plan->paused;
     if (backend->splits_heirs && kp_heirs_can_report()) {
         backend->base.sweeps = true;
         backend->base.sweep_fd = epoll_create1(EPOLL_CLOEXEC);

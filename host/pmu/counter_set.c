@@ -23,7 +23,7 @@ static bool open_slot(struct kp_counter_set *set, const struct kp_count_plan *pl
         attr = slots[index].attr;
     attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
                        (set->grouped ? PERF_FORMAT_GROUP : 0);
-    attr.disabled = leads(plan, index);
+    attr.disabled = leads(plan, index) && !options.enabled;
     attr.enable_on_exec = attr.disabled && options.on_exec;
     attr.inherit = options.inherit;
     attr.inherit_thread = options.inherit && !options.children;

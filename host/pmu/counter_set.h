@@ -9,6 +9,7 @@ struct kp_counter_options {
     bool children;     // and later processes
     bool report_exits; // each of those writes a PERF_RECORD_READ
     bool on_exec;
+    bool enabled; // from the start
 };
 
 // The arrays have a place for each slot and one more, for a clock. A task's event on one CPU is

@@ -45,8 +45,7 @@ Examples:
 for _, key in ipairs(count.PER) do
   declared["per_" .. key] = { default = false, help = ("The same as --per %s."):format(key) }
 end
--- Building the parser is a sixth of the cost of counting a short command.
-local options = arg[1] and kperf.options(declared) or { event = {}, metrics = {}, per = {}, output = {} }
+local options = kperf.options(declared)
 for _, key in ipairs(count.PER) do
   options.per[#options.per + 1] = options["per_" .. key] and key or nil
 end
