@@ -22,6 +22,7 @@ struct site {
     struct kp_count_origin origin;
     struct kp_counter_set set;
     struct kp_heirs *heirs; // NULL unless later threads are told apart
+    int anchor;             // see `anchor`; or -1
 };
 
 struct backend {
@@ -68,6 +69,18 @@ static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
         sweep(base, tally);
 }
 
+// An event that is not inherited keeps the kernel from swapping a thread's counters with those of
+// an heir, which may have missed the request to enable them.
+static void anchor(struct site *site)
+{
+    struct perf_event_attr idle = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = true,
+                                   .exclude_kernel = true};
+    if (site->anchor < 0)
+        site->anchor = kp_perf_open(&idle, (struct kp_perf_site){site->origin.tid, -1, -1}, -1);
+}
+
 static void enable(struct kp_count_backend *base, bool on)
 {
     struct backend *backend = unwrap(base);
@@ -86,6 +99,8 @@ static void enable(struct kp_count_backend *base, bool on)
     int passes = backend->options.inherit || backend->splits_heirs ? 2 : 1;
     while (passes-- > 0) {
         KP_VEC_EACH (site, &backend->sites) {
+            if (on && backend->options.inherit)
+                anchor(site);
             if (site->heirs && !on)
                 kp_heirs_enable(site->heirs, false);
             kp_counter_set_enable(&site->set, backend->plan, on);
@@ -137,6 +152,7 @@ static void finish(struct kp_count_backend *base, struct kp_tally *tally)
 static void close_sites(struct backend *backend)
 {
     KP_VEC_EACH (site, &backend->sites) {
+        kp_fd_close(&site->anchor);
         kp_heirs_close(site->heirs);
         kp_counter_set_close(&site->set);
     }
@@ -158,7 +174,7 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
                      struct kp_error *err)
 {
     struct kp_perf_site where = {origin.tid, origin.cpu, cgroup_fd};
-    struct site site = {.origin = origin};
+    struct site site = {.origin = origin, .anchor = -1};
     if (!kp_counter_set_open(&site.set, backend->plan, where, backend->options, err))
         return err->errnum == ESRCH;
     if (backend->splits_heirs) {
