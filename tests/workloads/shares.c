@@ -10,7 +10,7 @@ enum {
     // A tenth of a round takes long enough to hide the reading of the clock, and a round is no
     // multiple of a usual sampling period.
     TENTH_NS = 1130000,
-    STEPS_PER_LOOK = 200000,
+    STEPS_PER_LOOK = 80000,
 };
 
 static int64_t total_ns;
@@ -25,8 +25,12 @@ static int64_t cpu_ns(void)
 __attribute__((always_inline)) static inline void spin_until(int64_t end_ns)
 {
     while (cpu_ns() < end_ns) {
-        for (int i = 0; i < STEPS_PER_LOOK; i++)
-            __asm__ volatile("");
+        // Each step waits for the last, so no compiler can make the look at the clock weigh more.
+        uint64_t value = 1;
+        for (int i = 0; i < STEPS_PER_LOOK; i++) {
+            value *= value;
+            __asm__ volatile("" : "+r"(value));
+        }
     }
 }
 
