@@ -95,12 +95,6 @@ int kp_cpuset_count(const struct kp_cpuset *set)
     return count;
 }
 
-void kp_cpuset_intersect(struct kp_cpuset *set, const struct kp_cpuset *other)
-{
-    for (size_t i = 0; i < KP_COUNT(set->words); i++)
-        set->words[i] &= other->words[i];
-}
-
 int kp_cpuset_next(const struct kp_cpuset *set, int cpu)
 {
     for (cpu++; cpu < KP_MAX_CPUS; cpu = (cpu / 64 + 1) * 64) {

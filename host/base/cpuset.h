@@ -22,7 +22,6 @@ char *kp_cpuset_format(const struct kp_cpuset *set);
 void kp_cpuset_add(struct kp_cpuset *set, int cpu);
 bool kp_cpuset_has(const struct kp_cpuset *set, int cpu);
 int kp_cpuset_count(const struct kp_cpuset *set);
-void kp_cpuset_intersect(struct kp_cpuset *set, const struct kp_cpuset *other);
 
 // The lowest member above `cpu`, or -1.
 int kp_cpuset_next(const struct kp_cpuset *set, int cpu);

@@ -232,8 +232,7 @@ static bool shows_an_heir(const struct kp_heirs *heirs, size_t slot, struct kp_r
     if (slot == heirs->plan->slots.count)
         return false;
     const struct kp_count_slot *event = &heirs->plan->slots.items[slot];
-    bool is_clock =
-        event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config <= PERF_COUNT_SW_TASK_CLOCK;
+    bool is_clock = kp_perf_is_clock(&event->attr);
     if (!event->multiplexed && !is_clock)
         return rest.value > 0;
     return rest.enabled_ns > SKEW_NS + heirs->own.totals[slot].enabled_ns / SKEW_DIVISOR;

@@ -75,7 +75,7 @@ static struct kp_perf_site trial_site(const struct kp_count_plan *plan,
                                       const struct kp_encoding *encoding)
 {
     if (!encoding->uncore && plan->target->kind == KP_TARGET_TASKS)
-        return (struct kp_perf_site){0, -1, -1};
+        return KP_PERF_OURSELVES;
     const struct kp_cpuset *cpus = encoding->has_cpus ? &encoding->cpus : &plan->target->cpus;
     return (struct kp_perf_site){-1, kp_cpuset_next(cpus, -1), -1};
 }
@@ -123,8 +123,7 @@ static bool try_alone(struct kp_count_plan *plan, const struct kp_event *event,
         if (try_open(plan, user, site, -1) >= 0) {
             *attr = user;
             // The clocks run in both modes whatever is asked.
-            plan->user_only |=
-                user.type != PERF_TYPE_SOFTWARE || user.config > PERF_COUNT_SW_TASK_CLOCK;
+            plan->user_only |= !kp_perf_is_clock(&user);
             return true;
         }
         errnum = errno == ENOENT ? ENOENT : errnum;

@@ -39,11 +39,9 @@ static bool is_allowed(bool kernel_mode, struct kp_perf_site site)
     return errnum != EACCES && errnum != EPERM;
 }
 
-static const struct kp_perf_site OURSELVES = {.tid = 0, .cpu = -1, .cgroup_fd = -1};
-
 bool kp_perf_may_see_kernel(void)
 {
-    return is_allowed(true, OURSELVES);
+    return is_allowed(true, KP_PERF_OURSELVES);
 }
 
 bool kp_perf_may_watch_cpus(void)
@@ -61,6 +59,12 @@ bool kp_perf_is_kernel_only(const struct perf_event_attr *attr, const char *trac
                                                 attr->config == PERF_COUNT_SW_CGROUP_SWITCHES);
 }
 
+bool kp_perf_is_clock(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE &&
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
 static long long setting(const char *name)
 {
     int64_t value = 0;
@@ -73,7 +77,7 @@ static void explain_refusal(struct kp_error *err, const char *action,
 {
     const char *needs = "this event needs more privilege";
     int level = -1;
-    if (!is_allowed(false, OURSELVES)) {
+    if (!is_allowed(false, KP_PERF_OURSELVES)) {
         needs = "this process may not use perf events at all";
         level = 2;
     } else if (site.tid == -1 && !kp_perf_may_watch_cpus()) {
@@ -111,7 +115,7 @@ static bool has_hardware_counters(void)
         .disabled = true,
         .exclude_kernel = true,
     };
-    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, OURSELVES, -1);
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, KP_PERF_OURSELVES, -1);
     return fd >= 0;
 }
 

@@ -13,6 +13,9 @@ struct kp_perf_site {
     int cgroup_fd; // with a tid of -1, only this cgroup's tasks; else -1
 };
 
+// The calling thread, wherever it runs.
+#define KP_PERF_OURSELVES ((struct kp_perf_site){.tid = 0, .cpu = -1, .cgroup_fd = -1})
+
 // Returns a descriptor, or -1 with errno set. `leader` is a group's, or -1.
 int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, int leader);
 
@@ -28,3 +31,6 @@ bool kp_perf_may_watch_cpus(void);
 // Whether the event happens only in kernel mode, so that leaving that out would read as 0.
 // `tracepoint` is its name, or NULL.
 bool kp_perf_is_kernel_only(const struct perf_event_attr *attr, const char *tracepoint);
+
+// Whether the event is cpu-clock or task-clock, which count nanoseconds.
+bool kp_perf_is_clock(const struct perf_event_attr *attr);

@@ -21,14 +21,12 @@ enum {
     ASSUMED_RATE = 200000,
 };
 
-static const struct kp_perf_site OURSELVES = {.tid = 0, .cpu = -1, .cgroup_fd = -1};
-
 // Whether the kernel knows these settings. Any other objection will be raised again, and
 // explained, when the event is opened in earnest.
 static bool is_understood(struct perf_event_attr attr)
 {
     attr.disabled = attr.exclude_kernel = true;
-    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, OURSELVES, -1);
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, KP_PERF_OURSELVES, -1);
     return fd >= 0 ||
            (errno != EINVAL && errno != EOPNOTSUPP && errno != ENOENT && errno != ENODEV);
 }
@@ -49,12 +47,6 @@ bool kp_sample_has_cycles(void)
     });
 }
 
-static bool is_clock(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 static bool set_rate(struct perf_event_attr *attr, const struct kp_sample_request *request,
                      struct kp_error *err)
 {
@@ -70,7 +62,7 @@ static bool set_rate(struct perf_event_attr *attr, const struct kp_sample_reques
     if (attr->freq || attr->sample_period == 1)
         attr->sample_type |= PERF_SAMPLE_PERIOD;
 
-    if (!is_clock(attr) || attr->freq || attr->sample_period >= LEAST_CLOCK_PERIOD_NS)
+    if (!kp_perf_is_clock(attr) || attr->freq || attr->sample_period >= LEAST_CLOCK_PERIOD_NS)
         return true;
     kp_fail(err, KP_ERROR_USAGE, "cannot sample \"%s\" every %llu ns: the kernel's limit is %d ns",
             request->event, attr->sample_period, LEAST_CLOCK_PERIOD_NS);
@@ -115,7 +107,7 @@ static bool set_levels(struct kp_sample_group *group, const struct kp_event *eve
     if (kp_perf_is_kernel_only(attr, event->tracepoint) ||
         (event->levels_given && !attr->exclude_kernel)) {
         attr->exclude_kernel = false;
-        return kp_perf_explain(err, EACCES, "sample", event->name, attr, OURSELVES);
+        return kp_perf_explain(err, EACCES, "sample", event->name, attr, KP_PERF_OURSELVES);
     }
     group->user_only |= !attr->exclude_kernel;
     attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = true;
@@ -205,9 +197,9 @@ static bool size_rings(struct kp_sample_group *group, const struct kp_sample_req
 {
     const struct perf_event_attr *attr = &group->layout;
     size_t record = 128 + attr->sample_stack_user + (attr->sample_max_stack ? 256 : 0);
-    uint64_t rate = attr->freq       ? attr->sample_freq
-                    : is_clock(attr) ? 1000000000 / attr->sample_period
-                                     : ASSUMED_RATE;
+    uint64_t rate = attr->freq               ? attr->sample_freq
+                    : kp_perf_is_clock(attr) ? 1000000000 / attr->sample_period
+                                             : ASSUMED_RATE;
     size_t wanted = KP_MAX(KP_MIN(rate, ASSUMED_RATE) * record / 10, RING_LEAST);
     size_t least = attr->sample_stack_user ? 128 << 10 : 4 << 10;
     group->ring_sizes = (struct kp_ring_sizes){

@@ -1,5 +1,6 @@
 #include "record/rows.h"
 
+#include "pmu/open.h"
 #include "record/tracepoint.h"
 
 enum {
@@ -131,12 +132,10 @@ static void add_slot(struct kp_rows *rows, const char *name, const char *unit, s
 static void add_slots(struct kp_rows *rows, const struct kp_rows_plan *plan)
 {
     const struct perf_event_attr *attr = plan->attr;
-    bool is_clock = attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
-                                                         attr->config == PERF_COUNT_SW_TASK_CLOCK);
     for (size_t i = 0; i < STANDARD_COUNT; i++) {
         bool wanted = !STANDARD[i].needs || (attr->sample_type & STANDARD[i].needs);
         add_slot(rows, wanted ? STANDARD[i].name : NULL,
-                 i == PERIOD && is_clock ? "ns" : STANDARD[i].unit,
+                 i == PERIOD && kp_perf_is_clock(attr) ? "ns" : STANDARD[i].unit,
                  (struct slot){.type = STANDARD[i].type, .placed = STANDARD[i].placed});
     }
     for (size_t i = 0; i < plan->counter_count; i++) {

@@ -14,13 +14,6 @@ struct trail {
     size_t capacity;
 };
 
-enum kp_arch kp_arch_named(const char *machine)
-{
-    if (strcmp(machine, "x86_64") == 0)
-        return KP_ARCH_X86_64;
-    return strcmp(machine, "aarch64") == 0 ? KP_ARCH_ARM64 : KP_ARCH_OTHER;
-}
-
 static const struct kp_unwind_arch *describe(enum kp_arch arch)
 {
     if (arch == KP_ARCH_X86_64)

@@ -27,9 +27,6 @@ enum kp_arch {
 // Room for the frames of any dump: a call takes at least 8 bytes of stack.
 #define KP_UNWIND_MAX_FRAMES 8192
 
-// The architecture that `uname -m` calls `machine`.
-enum kp_arch kp_arch_named(const char *machine);
-
 // The `sample_regs_user` to ask for. A sample with other registers is unwound as far as they go.
 uint64_t kp_unwind_register_mask(enum kp_arch arch);
 
