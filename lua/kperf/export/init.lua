@@ -1,14 +1,39 @@
---- `t:save`: the formats, by their endings.
+--- Saving and streaming Tables: the formats, by their endings.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.native.export")
+local native = require("kperf.native.table")
 local schema = require("kperf.table.schema")
 
+--- Each format takes these, and may take more.
 ---@class kperf.SaveOptions
----@field title? string of a flame graph
----@field weight? string the column that a flame graph or folded stacks add up
+---@field title? string of a flame graph or a page
+---@field weight? string the column that stacks add up
+
+---@class kperf.NamedTable
+---@field name string
+---@field table kperf.Table
+
+--- What the module of a format has.
+---@class kperf.Writer
+---@field save fun(path: string, tables: kperf.NamedTable[], options: table)
+---@field options? table<string, kperf.Check> those that it takes beside kperf.SaveOptions
+---@field stream? fun(path: string): kperf.Stream
+
+--- A file that grows. It is readable after each `append`, whatever happens next.
+---@class kperf.Stream
+---@field append fun(self: kperf.Stream, name: string, t: kperf.Table, totals: table<string, any>)
+---@field close fun(self: kperf.Stream)
 
 ---@alias kperf.Format fun(output: kperf.Output, t: kperf.Table, options: kperf.SaveOptions)
+
+---@class kperf.Ending
+---@field module? string a kperf.Writer
+---@field write? kperf.Format in place of a module
+---@field several? boolean whether a file holds more than one Table
+---@field streams? boolean
+
+local M = {}
 
 ---@param t kperf.Table
 ---@return kperf.Table
@@ -16,50 +41,115 @@ local function with_names(t)
   return schema.assemble(t, schema.parts(t, schema.exported_names(t)))
 end
 
----@type table<string, kperf.Format>
-local FORMATS = {
-  [".csv"] = function(output, t)
-    output:csv(with_names(t))
-  end,
-  [".json"] = function(output, t)
-    output:json(with_names(t))
-  end,
-  [".folded"] = function(output, t, options)
-    output:folded(t, options.weight or schema.counts(t))
-  end,
-  [".svg"] = function(output, t, options)
-    require("kperf.export.flame").write(output, t, options)
-  end,
+---@type table<string, kperf.Ending>
+local ENDINGS = {
+  [".csv"] = {
+    write = function(output, t)
+      output:csv(with_names(t))
+    end,
+  },
+  [".json"] = {
+    write = function(output, t)
+      output:json(with_names(t))
+    end,
+  },
+  [".folded"] = {
+    write = function(output, t, options)
+      output:folded(t, options.weight or schema.counts(t))
+    end,
+  },
+  [".svg"] = {
+    write = function(output, t, options)
+      require("kperf.export.flame").write(output, t, options)
+    end,
+  },
+  [".db"] = { module = "kperf.export.db", several = true, streams = true },
+  [".data"] = { module = "kperf.export.perfdata", several = true, streams = true },
+  [".html"] = { module = "kperf.export.html", several = true },
+  [".pb.gz"] = { module = "kperf.export.pprof" },
+  [".pftrace"] = { module = "kperf.export.perfetto", several = true },
 }
 
-local UNSUPPORTED =
-  { [".html"] = true, [".pb.gz"] = true, [".pftrace"] = true, [".db"] = true, [".data"] = true }
+---@param ability? "several"|"streams"
+---@return string[]
+local function endings_with(ability)
+  local list = {}
+  for _, ending in ipairs(check.sorted_keys(ENDINGS)) do
+    list[#list + 1] = (not ability or ENDINGS[ending][ability]) and ending or nil
+  end
+  return list
+end
 
 ---@param path any
----@return kperf.Format
+---@return kperf.Ending
 local function format_of(path)
   local name = check.c_string(path, "the path to save to"):lower()
   local ending = name:match("%.pb%.gz$") or name:match("%.[^./]*$")
-  if not FORMATS[ending] then
-    local endings = check.sorted_keys(FORMATS)
+  if not ENDINGS[ending] then
+    local endings = endings_with()
     local remedy = "end its name in one of " .. table.concat(endings, ", ")
-    if UNSUPPORTED[ending] then
-      errors.raise(
-        "unsupported",
-        ('cannot save "%s": this version does not write %s'):format(path, ending),
-        remedy
-      )
-    end
     errors.raise(
       "usage",
       ('cannot save "%s": its ending names no format'):format(path),
       ending and ('did you mean "%s"? Else %s'):format(errors.nearest(ending, endings), remedy) or remedy
     )
   end
-  return FORMATS[ending]
+  return ENDINGS[ending]
 end
 
-local M = {}
+---@param path any
+---@param ability "several"|"streams"
+---@param cause string with a place for the path
+local function require_ability(path, ability, cause)
+  if not format_of(path)[ability] then
+    errors.raise(
+      "usage",
+      cause:format(path),
+      "end its name in one of " .. table.concat(endings_with(ability), ", ")
+    )
+  end
+end
+
+--- Makes the file at `path` from what `write` writes. If that raises, an older file stays as it was.
+---@param path string
+---@param write fun(output: kperf.Output)
+function M.write(path, write)
+  local output = export.create(path)
+  local ok, err = pcall(write, output)
+  if not ok then
+    output:close()
+    error(err, 0)
+  end
+  output:commit()
+end
+
+---@param path any
+---@param tables kperf.NamedTable[]
+---@param given any options
+---@param call string
+local function save(path, tables, given, call)
+  local format = format_of(path)
+  ---@type kperf.Writer?
+  local writer = format.module and require(format.module)
+  local checks = { title = check.string, weight = check.string }
+  for name, rule in pairs(writer and writer.options or {}) do
+    checks[name] = rule
+  end
+  local options = check.options(given, checks, call)
+  if options.weight then
+    local weighed = tables[1].table
+    for _, named in ipairs(tables) do
+      weighed = schema.of(named.table).known[options.weight] and named.table or weighed
+    end
+    schema.require_number(weighed, options.weight, "a weight")
+  end
+  if writer then
+    return writer.save(path, tables, options)
+  end
+  M.write(path, function(output)
+    format.write(output, tables[1].table, options)
+  end)
+end
 
 --- Raises what saving to `path` would for its name or folder, so that a tool can ask before its run.
 ---@param path any
@@ -68,22 +158,60 @@ function M.check(path)
   export.create(path):close()
 end
 
+--- Whether the format of `path` can be written as rows arrive.
+---@param path any
+---@return boolean
+function M.streams(path)
+  return format_of(path).streams or false
+end
+
+--- Saves one Table, under the name of the source that it came from, or else as "rows".
 ---@param t kperf.Table
 ---@param path any
 ---@param options any
 function M.save(t, path, options)
-  local format = format_of(path)
-  options = check.options(options, { title = check.string, weight = check.string }, "t:save")
-  if options.weight then
-    schema.require_number(t, options.weight, "a weight")
+  save(path, { { name = tostring(native.stats(t).source or "rows"), table = t } }, options, "t:save")
+end
+
+--- Checks Tables by name, and lists them in the order of their names.
+---@param tables any
+---@param call string
+---@return kperf.NamedTable[]
+function M.named_tables(tables, call)
+  local what = "the Tables of " .. call
+  if type(tables) ~= "table" then
+    check.refuse(what, "given by name, as in { sample = t }", schema.is_table(tables) and "one" or tables)
   end
-  local output = export.create(path)
-  local ok, err = pcall(format, output, t, options)
-  if not ok then
-    output:close()
-    error(err, 0)
+  for name in pairs(tables) do
+    schema.check_name(name, ("each name of %s, as in { sample = t },"):format(what))
   end
-  output:commit()
+  local list = {}
+  for i, name in ipairs(check.sorted_keys(tables)) do
+    list[i] = { name = name, table = schema.check_table(tables[name], ('"%s" of %s'):format(name, call)) }
+  end
+  return list
+end
+
+--- Saves several Tables in one file.
+---@param path any
+---@param tables any by name
+---@param options any
+function M.save_all(path, tables, options)
+  local list = M.named_tables(tables, "kperf.save")
+  if #list == 0 then
+    errors.raise("usage", "kperf.save was given no Table", "name each, as in { sample = t }")
+  elseif #list > 1 then
+    require_ability(path, "several", 'cannot save "%s": its format holds one Table')
+  end
+  save(path, list, options, "kperf.save")
+end
+
+--- Starts a file that Tables are appended to.
+---@param path any
+---@return kperf.Stream
+function M.stream(path)
+  require_ability(path, "streams", 'cannot record to "%s": its format is written all at once')
+  return require(format_of(path).module).stream(path)
 end
 
 return M
