@@ -1,0 +1,105 @@
+--- Where the keys, values and fields of a script's BPF objects lie. bpf/aggregate.h has the rest.
+
+--- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
+--- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
+---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"stack"|"kstack"|"ustack"
+
+---@class kperf.bpf.Type
+---@field kind kperf.bpf.Kind
+---@field size integer in bytes, a multiple of 8
+---@field unit? string "ns" for a time or a difference of times
+---@field pointee? table what an address points to, for the compiler
+
+---@class kperf.bpf.Field: kperf.bpf.Type
+---@field name string
+---@field offset integer from the start of the key, value or row, its head included
+
+---@class kperf.bpf.Layout
+---@field fields kperf.bpf.Field[] the keys, or a stream's fields
+---@field size integer of a whole key, or of a stream's row
+---@field value? kperf.bpf.Field a map's value; of stats and histograms, only `unit` matters
+---@field value_size? integer of a whole value; nil for a stream
+---@field has_stack boolean whether one of `fields` is a stack
+
+local M = {}
+
+M.CONTROL = { lost = 0, own = 8, size = 64 }
+M.GATE = { entered = 0, left = 8, size = 64 }
+M.KEY_HEAD = { cpu = 0, bucket = 4, size = 8 }
+M.CELL = { time = 0, count = 8, sum = 16, min = 24, max = 32, size = 40 }
+M.SLOT_HEAD = { set = 0, size = 8 }
+M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
+M.STREAM_HEAD = { time = 0, cpu = 8, pid = 12, tid = 16, comm = 24, size = 40 }
+M.OWN_ENTRIES = 30000
+M.STACK_FRAMES = 127
+
+--- The room for text that a script gives, such as a constant, unless that is longer.
+M.LABEL_SIZE = 64
+--- The room for what `bpf.str` and `bpf.ustr` read, unless they are given a size.
+M.TEXT_SIZE = 256
+
+local PART_SIZE = 8 * M.STACK_FRAMES
+local SIZES = {
+  text = M.TEXT_SIZE,
+  kstack = M.STACK_HEAD.size + PART_SIZE,
+  ustack = M.STACK_HEAD.size + PART_SIZE,
+  stack = M.STACK_HEAD.size + 2 * PART_SIZE,
+}
+
+---@param kind kperf.bpf.Kind
+---@param size? integer of text
+---@return kperf.bpf.Type
+function M.type(kind, size)
+  return { kind = kind, size = size and math.ceil(size / 8) * 8 or SIZES[kind] or 8 }
+end
+
+---@param type kperf.bpf.Type
+---@return boolean
+function M.is_stack(type)
+  return type.kind:find("stack$") ~= nil
+end
+
+---@param name string
+---@param type kperf.bpf.Type
+---@param offset integer
+---@return kperf.bpf.Field
+local function field(name, type, offset)
+  return {
+    name = name,
+    offset = offset,
+    kind = type.kind,
+    size = type.size,
+    unit = type.unit,
+    pointee = type.pointee,
+  }
+end
+
+local HEAD_SIZES = { map = 0, per_thread = 0, stream = M.STREAM_HEAD.size }
+
+--- Lays out an object's fields, given their types.
+---@param object kperf.bpf.Object
+---@param types kperf.bpf.Type[] one for each of `object.names`
+---@param value? kperf.bpf.Type "int" unless given
+---@return kperf.bpf.Layout
+function M.arrange(object, types, value)
+  local layout = { fields = {}, size = HEAD_SIZES[object.kind] or M.KEY_HEAD.size, has_stack = false }
+  for i, name in ipairs(object.names) do
+    layout.fields[i] = field(name, types[i], layout.size)
+    layout.size = layout.size + types[i].size
+    layout.has_stack = layout.has_stack or M.is_stack(types[i])
+  end
+  layout.size = math.max(layout.size, 8)
+  value = value or M.type("int")
+  if object.kind == "map" or object.kind == "per_thread" then
+    layout.value = field("value", value, M.SLOT_HEAD.size)
+    layout.value_size = M.SLOT_HEAD.size + value.size
+  elseif object.kind == "count" then
+    layout.value_size = M.CELL.sum
+  elseif object.kind ~= "stream" then
+    layout.value = field("value", value, M.CELL.sum)
+    layout.value_size = M.CELL.size
+  end
+  return layout
+end
+
+return M
