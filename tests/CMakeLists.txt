@@ -1,11 +1,13 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # unit/LAYER/NAME.c becomes unit/LAYER_NAME, linked without Lua to that layer and those below it.
+add_custom_target(unit)
 file(GLOB unit_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unit/*/*.c)
 foreach(source IN LISTS unit_tests)
   string(REGEX MATCH "unit/(.+)/(.+)\\.c" _ ${source})
   set(name ${CMAKE_MATCH_1}_${CMAKE_MATCH_2})
   add_executable(${name} ${source})
+  add_dependencies(unit ${name})
   target_include_directories(${name} PRIVATE unit)
   target_link_libraries(${name} PRIVATE kp_${CMAKE_MATCH_1} PkgConfig::cmocka)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
@@ -14,6 +16,7 @@ endforeach()
 # workloads/NAME.c becomes workloads/NAME: a program to profile, with frame pointers and lines.
 # A line `// flags: ...` in it adds compiler and linker flags; `// flags(aarch64): ...` does so for
 # one architecture.
+add_custom_target(workloads)
 file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
 foreach(source IN LISTS workloads)
   get_filename_component(name ${source} NAME_WE)
@@ -21,6 +24,7 @@ foreach(source IN LISTS workloads)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   list(TRANSFORM flags REPLACE "^[^:]*: " "SHELL:")
   add_executable(workload_${name} ${source})
+  add_dependencies(workloads workload_${name})
   target_compile_definitions(workload_${name} PRIVATE _GNU_SOURCE)
   target_compile_options(workload_${name} PRIVATE -O1 -g -pthread -fno-omit-frame-pointer
     -fno-optimize-sibling-calls -Wall -Wextra $<$<BOOL:${KPERF_WERROR}>:-Werror> ${flags})

@@ -7,6 +7,7 @@ library_packages=(
     libdw-dev libelf-dev libdebuginfod-dev libiberty-dev
     libbpf-dev libpfm4-dev libtraceevent-dev
     libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
+    libsqlite3-dev libcapstone-dev libedit-dev libhttp-parser-dev
 )
 
 # Ubuntu ships perf and bpftool with each kernel, and Chromium only as a snap.
@@ -24,7 +25,7 @@ demo_packages=(xz-utils)
 
 # The test frameworks; the tools that make specs' inputs; independent readers of our output.
 test_packages=(
-    libcmocka-dev lua-busted libpfm4 libc6-dbg
+    libcmocka-dev lua-busted libpfm4 libc6-dbg systemtap-sdt-dev e2fsprogs mount strace
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2
     "$perf_package" llvm elfutils jq sqlite3 libxml2-utils "${browser_packages[@]}"
 )
@@ -42,5 +43,5 @@ bench_packages=(
 
 guest_packages=(
     qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross debian-archive-keyring cpio kmod
-    xz-utils
+    xz-utils make
 )

@@ -74,13 +74,18 @@ configure() {
     cmake -S "$root" -B "$folder" "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
 }
 
+# compile FOLDER [OPTION OF cmake --build...]
+compile() {
+    say "Building ${1#"$root"/}"
+    if [[ -t 2 ]]; then
+        cmake --build "$@" --parallel "$(nproc)" >&2
+    else
+        cmake --build "$@" --parallel "$(nproc)" | sed '/^\[[0-9]*\/[0-9]*\] /d; /^ninja: no work/d' >&2
+    fi
+}
+
 # build FOLDER [CMAKE OPTION...]
 build() {
     configure "$@"
-    say "Building ${1#"$root"/}"
-    if [[ -t 2 ]]; then
-        cmake --build "$1" --parallel "$(nproc)" >&2
-    else
-        cmake --build "$1" --parallel "$(nproc)" | sed '/^\[[0-9]*\/[0-9]*\] /d; /^ninja: no work/d' >&2
-    fi
+    compile "$1"
 }

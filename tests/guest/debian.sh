@@ -7,8 +7,8 @@ declare -A kernel_suites=([6.1]=$release [6.12]=$release-backports)
 
 # Programs for the specs to use, beside the libraries of the host.
 guest_programs=(
-    bash dash coreutils findutils grep sed mawk mount util-linux kmod procps xz-utils
-    linux-perf libpfm4 lua-busted jq sqlite3
+    bash dash coreutils findutils grep sed mawk mount util-linux kmod procps xz-utils tar e2fsprogs
+    linux-perf libpfm4 lua-busted jq sqlite3 strace
 )
 
 # What mounts the machine's folders in the guest.
@@ -64,7 +64,7 @@ pack() {
 
 fetch_system() {
     apt-get "${apt_options[@]}" -qq --download-only --no-install-recommends install \
-        libc6-dev libcmocka-dev "${library_packages[@]}" "${guest_programs[@]}"
+        libc6-dev libcmocka-dev systemtap-sdt-dev "${library_packages[@]}" "${guest_programs[@]}"
 }
 
 # FOLDER/files is the sysroot to build against, and FOLDER/system.cpio its part that runs.
