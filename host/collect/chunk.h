@@ -8,6 +8,8 @@ struct kp_chunk {
     struct kp_chunk *next;
     uint32_t lane;                  // the buffer that it came from; a lane's records are in order
     KP_VEC(struct kp_file *) files; // for its mapping records, in turn; owned, and may be NULL
+    uint64_t from_ns;               // its records arrived between these times; set by the collector
+    uint64_t to_ns;
     size_t size;
     size_t capacity;
     _Alignas(8) char bytes[];

@@ -20,6 +20,11 @@ enum {
     NICENESS = -10,
 };
 
+// A trigger learns of a moment somewhat later, and then asks for the history before that moment.
+#define KEEP_SLACK_NS KP_NS_PER_S
+// A record gets its time a moment before it reaches its ring.
+#define ARRIVAL_NS (5 * KP_NS_PER_MS)
+
 struct command {
     void (*function)(void *context);
     void *context;
@@ -40,24 +45,43 @@ static struct {
     .queues = PTHREAD_MUTEX_INITIALIZER,
 };
 
+static void drop_oldest(struct kp_feed *feed, uint64_t now_ns, struct kp_chunks *dropped)
+{
+    while (feed->queue.first) {
+        uint64_t age_ns = now_ns - feed->queue.first->to_ns;
+        if (feed->queue.bytes <= feed->memory && age_ns <= feed->keep_ns + KEEP_SLACK_NS)
+            break;
+        if (age_ns < feed->keep_ns)
+            feed->short_by_ns = KP_MAX(feed->short_by_ns, feed->keep_ns - age_ns);
+        kp_chunks_push(dropped, kp_chunks_pop(&feed->queue));
+    }
+}
+
 // Returns whether the loop thread should be woken for the new records.
 static bool drain(struct kp_feed *feed, uint64_t now_ns)
 {
     pthread_mutex_lock(&collector.queues);
-    size_t room = feed->memory - KP_MIN(feed->queue.bytes, feed->memory);
+    size_t room = feed->memory - (feed->keep_ns ? 0 : KP_MIN(feed->queue.bytes, feed->memory));
     pthread_mutex_unlock(&collector.queues);
 
     struct kp_chunks chunks = {0};
     feed->due = false;
     feed->drain(feed, now_ns, room, &chunks);
     bool any = chunks.first;
+    for (struct kp_chunk *chunk = chunks.first; chunk; chunk = chunk->next) {
+        chunk->from_ns = feed->horizon_ns;
+        chunk->to_ns = now_ns;
+    }
 
     pthread_mutex_lock(&collector.queues);
     kp_chunks_move(&feed->queue, &chunks);
     feed->horizon_ns = now_ns;
     bool enough = feed->queue.bytes >= KP_MIN(feed->batch_bytes, feed->memory / 4);
+    if (feed->keep_ns)
+        drop_oldest(feed, now_ns, &chunks);
     pthread_mutex_unlock(&collector.queues);
-    return any && enough;
+    kp_chunks_free(&chunks);
+    return any && enough && !feed->keep_ns;
 }
 
 static void drain_due_feeds(bool all)
@@ -214,6 +238,22 @@ uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into)
     uint64_t horizon_ns = feed->horizon_ns;
     pthread_mutex_unlock(&collector.queues);
     return horizon_ns;
+}
+
+uint64_t kp_collector_oldest(const struct kp_feed *feed)
+{
+    pthread_mutex_lock(&collector.queues);
+    uint64_t arrived_ns = feed->queue.first ? feed->queue.first->from_ns : feed->horizon_ns;
+    pthread_mutex_unlock(&collector.queues);
+    return arrived_ns - KP_MIN(arrived_ns, ARRIVAL_NS);
+}
+
+uint64_t kp_collector_short_by(const struct kp_feed *feed)
+{
+    pthread_mutex_lock(&collector.queues);
+    uint64_t short_by_ns = feed->short_by_ns;
+    pthread_mutex_unlock(&collector.queues);
+    return short_by_ns;
 }
 
 int kp_collector_fd(void)

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "collect/chunk.h"
 
-// Something to empty. Embed it, zeroed, in a struct of your own and set the first four members.
+// Something to empty. Embed it, zeroed, in a struct of your own and set the first five members.
 // From kp_collector_add to kp_collector_remove, what `drain` touches is the collector thread's.
 struct kp_feed {
     // Moves what has arrived to `out`, in about `room` bytes at most, and counts the rest as lost.
@@ -16,12 +16,16 @@ struct kp_feed {
     bool leads;    // others' records depend on its own, so it is drained before each of them
     // Less than this waits for the next sweep, since decoding is far cheaper with warm caches.
     size_t batch_bytes;
+    // Unless 0, it is a flight recorder: the oldest chunks make way for new ones, once they are
+    // well past this age or `memory` is full, and new ones do not wake the loop thread.
+    uint64_t keep_ns;
 
     // The collector's own.
     KP_VEC(int) fds;
     bool due;
     struct kp_chunks queue;
     uint64_t horizon_ns;
+    uint64_t short_by_ns;
 };
 
 // The descriptors stay the caller's, and open until the feed is removed.
@@ -35,6 +39,13 @@ void kp_collector_sync(struct kp_feed *feed);
 
 // Moves the queued chunks to `into`. Returns the time before which no more records will come.
 uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into);
+
+// No record that is yet to be taken is from before this time.
+uint64_t kp_collector_oldest(const struct kp_feed *feed);
+
+// The most by which `memory` has left a flight recorder short of `keep_ns`. Its source reports
+// this as the statistic "history_short_by".
+uint64_t kp_collector_short_by(const struct kp_feed *feed);
 
 // Calls `function` on the collector thread, between two drains, and waits for that.
 // There must be a feed.

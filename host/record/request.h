@@ -29,6 +29,7 @@ struct kp_sample_request {
     const char *symbols; // a folder of more debug files, or NULL
     size_t ring_bytes;   // for each CPU; 0 to go by the rate
     size_t memory;
+    uint64_t keep_ns; // unless 0, the length of its history
     bool paused;
 };
 

@@ -97,7 +97,19 @@ static void decode(struct sampler *sampler, uint64_t lag_ns)
 
 static void pump(struct kp_source *source)
 {
-    decode(sampler_of(source), PUMP_LAG_NS);
+    struct sampler *sampler = sampler_of(source);
+    if (!sampler->feed.keep_ns) {
+        decode(sampler, PUMP_LAG_NS);
+        return;
+    }
+    // History stays undecoded, and the model remembers as far back as it goes.
+    kp_fanout_settle(&sampler->fanout);
+    uint64_t oldest_ns = kp_collector_oldest(&sampler->feed);
+    if (oldest_ns > sampler->sideband.needs_from_ns + sampler->feed.keep_ns) {
+        kp_merge_clear(&sampler->merge);
+        sampler->sideband.needs_from_ns = oldest_ns;
+    }
+    kp_sideband_update(sampler->sideband.sideband);
 }
 
 // The count also takes in samples that the kernel or PMU chose not to record.
@@ -178,6 +190,8 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     visit("rows", (double)totals.rows, context);
     visit("lost", (double)lost, context);
     visit("lost_to_memory", (double)dropped, context);
+    if (sampler->feed.keep_ns)
+        visit("history_short_by", (double)kp_collector_short_by(&sampler->feed), context);
     visit("lost_mappings", (double)sampler->lost_mappings, context);
     visit("discarded", (double)sampler->discarded, context);
     visit("throttled", (double)sampler->throttled, context);
@@ -250,8 +264,13 @@ struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struc
     struct sampler *sampler = KP_NEW(struct sampler);
     sampler->source.ops = &OPS;
     sampler->target = kp_target_retain(request->target);
-    sampler->feed =
-        (struct kp_feed){.drain = drain, .memory = request->memory, .batch_bytes = 2 << 20};
+    sampler->feed = (struct kp_feed){
+        .drain = drain,
+        .memory = request->memory,
+        .batch_bytes = 2 << 20,
+        // A counter's change is from the sample before, so with counters none can go undecoded.
+        .keep_ns = request->counter_count ? 0 : request->keep_ns,
+    };
     sampler->merge = (struct kp_merge){.time_of = kp_parse_time, .context = &sampler->group.layout};
 
     struct kp_rings *rings = &sampler->rings;

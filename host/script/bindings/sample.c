@@ -65,6 +65,7 @@ static int sample_open(lua_State *L)
         .symbols = kp_lua_get_text(L, 2, "symbols"),
         .ring_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
         .memory = (size_t)kp_lua_get_number(L, 2, "memory", 0),
+        .keep_ns = (uint64_t)kp_lua_get_number(L, 2, "keep", 0),
         .paused = kp_lua_get_boolean(L, 2, "paused"),
     };
     KP_AUTO_FREE struct kp_sample_counter *counters = get_counters(L, 2, &request.counter_count);

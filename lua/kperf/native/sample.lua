@@ -12,6 +12,7 @@
 ---@field symbols? string
 ---@field ring? integer
 ---@field memory integer
+---@field keep? number
 ---@field paused? boolean
 
 local M = {}
