@@ -69,6 +69,14 @@ function Table:where(test)
   return require("kperf.table.where").where(self, test)
 end
 
+--- The rows whose `time` lies in one of `spans`: from its `time`, to just before `time + dur`.
+--- A span with a `tid` holds only that thread's rows.
+---@param spans kperf.Table
+---@return kperf.Table
+function Table:during(spans)
+  return require("kperf.table.time").during(self, spans)
+end
+
 --- A row for each distinct key, in order, with `count` and the aggregates, such as
 --- `{ total = "sum(period)", slow = "p99(dur)" }`. There are sum, min, max, mean, stddev, median,
 --- pNN and distinct; they skip nil and NaN. Metrics are recomputed from their events.
@@ -193,7 +201,8 @@ function Table:print(options)
   require("kperf.table.layout").print(self, options)
 end
 
---- Writes a file in the format of its ending: .csv, .json, .folded or .svg (a flame graph).
+--- Writes a file in the format of its ending: .csv, .json, .folded, .svg (a flame graph), .html,
+--- .pb.gz (pprof), .pftrace (Perfetto), .db (SQLite) or .data (perf).
 --- If that fails, an older file stays as it was.
 ---@param path string
 ---@param options? kperf.SaveOptions

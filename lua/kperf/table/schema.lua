@@ -14,6 +14,7 @@ local native = require("kperf.native.table")
 ---@field computed table<string, kperf.Computed>
 ---@field defaults table<string, string> what `group` does with a column unasked, such as "sum"
 ---@field counted? boolean whether `count` says how many rows a row stands for
+---@field compared? kperf.Table[] the two that it is the difference of
 
 ---@class kperf.Schema
 ---@field size integer
