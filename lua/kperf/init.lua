@@ -1,10 +1,8 @@
 --- The interface of scripts. Each part is loaded when it is first used.
 local check = require("kperf.check")
-local clock = require("kperf.run.clock")
 local default_target = require("kperf.target.default")
 local host = require("kperf.native.host")
 local run = require("kperf.run")
-local scheduler = require("kperf.run.scheduler")
 local units = require("kperf.units")
 
 ---@class kperf
@@ -33,13 +31,13 @@ end
 
 --- Waits for the end of the run.
 function kperf.wait()
-  scheduler.wait({ run.ended })
+  run.time:wait({ run.ended })
 end
 
 --- Waits for `duration`, or for the end of the run if that comes first.
 ---@param duration string such as "100ms"
 function kperf.sleep(duration)
-  scheduler.wait({ run.ended }, clock.now() + units.duration(duration, "the argument of kperf.sleep"))
+  run.time:wait({ run.ended }, run.time:now() + units.duration(duration, "the argument of kperf.sleep"))
 end
 
 --- Ends the run: live sources stop, and waiting calls return what they have.
@@ -84,6 +82,14 @@ function kperf.target(options)
   return require("kperf.target").open(options)
 end
 
+--- Opens a recording as a target: a perf.data, a raw SPE buffer or a `.db`.
+---@param path string
+---@param options? kperf.OpenOptions
+---@return kperf.Recording
+function kperf.open(path, options)
+  return require("kperf.recording").open(path, options)
+end
+
 --- Opens a source of samples.
 ---@param options? kperf.SampleOptions
 ---@return kperf.Source
@@ -97,6 +103,69 @@ end
 function kperf.count(options)
   return require("kperf.count").open(options)
 end
+
+--- Opens a source of Arm SPE records.
+---@param options? kperf.SpeOptions
+---@return kperf.Source
+function kperf.spe(options)
+  return require("kperf.spe").open(options)
+end
+
+--- Sources with a row for each call, fault, request or wait.
+---@class kperf.trace
+kperf.trace = {}
+
+--- Opens a source of calls on files: open, close, read, write and sync.
+---@param options? kperf.TraceOptions
+---@return kperf.Source
+function kperf.trace.files(options)
+  return require("kperf.trace.files").open(options)
+end
+
+--- Opens a source of page faults.
+---@param options? kperf.TraceOptions
+---@return kperf.Source
+function kperf.trace.faults(options)
+  return require("kperf.trace.faults").open(options)
+end
+
+--- Opens a source of requests to block devices.
+---@param options? kperf.TraceOptions
+---@return kperf.Source
+function kperf.trace.block(options)
+  return require("kperf.trace.block").open(options)
+end
+
+--- Opens a source of the times that threads spend off the CPU.
+---@param options? kperf.TraceOptions
+---@return kperf.Source
+function kperf.trace.offcpu(options)
+  return require("kperf.trace.offcpu").open(options)
+end
+
+--- Opens a source of system calls.
+---@param options? kperf.SyscallOptions
+---@return kperf.Source
+function kperf.trace.syscalls(options)
+  return require("kperf.trace.syscalls").open(options)
+end
+
+--- Opens a source of the calls of a function, or of the times between two probe points.
+---@param options kperf.SpanOptions
+---@return kperf.Source
+function kperf.trace.spans(options)
+  return require("kperf.trace.spans").open(options)
+end
+
+--- Watches rows, and when they meet a condition, captures other sources and calls a function.
+---@param options kperf.TriggerOptions
+---@return kperf.Trigger
+function kperf.trigger(options)
+  return require("kperf.trigger").open(options)
+end
+
+--- Conditions for a trigger's `when`.
+kperf.conditions = require("kperf.conditions")
 
 --- Describes what can be counted on this machine, or on another CPU.
 ---@param options? kperf.DirectoryOptions
@@ -128,17 +197,53 @@ function kperf.concat(list)
   return require("kperf.table").concat(list)
 end
 
---- The time in nanoseconds on CLOCK_MONOTONIC, the clock of every live source.
+--- What changed from `a` to `b`: each key with its shares `a` and `b` in percent, `delta` (b - a)
+--- and whether that is `significant`. The largest change comes first.
+---@param a kperf.Table
+---@param b kperf.Table
+---@param key? string|string[] "func" by default
+---@param options? kperf.DiffOptions
+---@return kperf.Table
+function kperf.diff(a, b, key, options)
+  return require("kperf.table.diff").diff(a, b, key, options)
+end
+
+--- Runs an SQL query on Tables, where they lie.
+---@param query string
+---@param tables? table<string, kperf.Table> by their names in the query
+---@return kperf.Table
+function kperf.sql(query, tables)
+  return require("kperf.sql").query(query, tables)
+end
+
+--- Stores several Tables in one `.db`, `.html` or `.pftrace` file.
+---@param path string
+---@param tables table<string, kperf.Table> by name
+---@param options? kperf.SaveOptions
+function kperf.save(path, tables, options)
+  require("kperf.export").save_all(path, tables, options)
+end
+
+--- Publishes sources at /metrics, and profiles at /debug/pprof/profile.
+---@param options? kperf.ServeOptions
+---@return kperf.Server
+function kperf.serve(options)
+  return require("kperf.serve").open(options)
+end
+
+--- The time in nanoseconds on CLOCK_MONOTONIC, the clock of every live source. With -i it is the
+--- time that the recording has reached.
 ---@return integer
 function kperf.now()
-  return clock.now()
+  return run.time:now()
 end
 
 --- A time of `kperf.now` or of a row, as seconds since 1970: what `os.date` takes.
 ---@param time? number now by default
 ---@return number
 function kperf.wall(time)
-  return host.wall(check.number(time or clock.now(), "the argument of kperf.wall"))
+  time = check.number(time or run.time:now(), "the argument of kperf.wall")
+  return default_target.wall(time) or host.wall(time)
 end
 
 --- The nanoseconds in a duration.

@@ -31,6 +31,7 @@ Target:
    -G CGROUP[,CGROUP]    Control groups.
    -a                    The whole machine.
    -C CPULIST            These CPUs, alone or with one of the four above.
+   -i RECORDING          A perf.data or .db file, on its own clock; - is standard input.
    -d DURATION           End the run after this long, as in 10s.
 ]]
 

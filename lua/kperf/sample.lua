@@ -142,6 +142,9 @@ end
 ---@return kperf.Source
 function M.open(given)
   local options = sources.options(given, OPTIONS, "sample")
+  if options.target.recording then
+    return require("kperf.source.replay").open(options)
+  end
   settle_event(options)
   options.stack = options.stack == true and "dwarf" or options.stack or nil
   options.counters = options.read and counters_for(options.read) or {}

@@ -122,11 +122,14 @@ end
 ---@param given kperf.CountOptions
 ---@param quiet? boolean the caller shows what cannot be counted
 ---@return kperf.Source
----@return kperf.Plan
----@return kperf.native.CountFindings
+---@return kperf.Plan? plan nil for stored rows
+---@return kperf.native.CountFindings?
 function M.open_with_plan(given, quiet)
   local options = sources.options(given, OPTIONS, "count")
   options.per = options.per or {}
+  if options.target.recording then
+    return require("kperf.source.replay").open(options)
+  end
   local plan = planner.resolve(options)
   if #plan.columns + #plan.metrics == 0 then
     errors.raise("usage", "kperf.count has nothing to count", 'give events = { "task-clock" }, or metrics')

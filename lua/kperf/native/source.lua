@@ -6,7 +6,7 @@
 ---@field pump fun(self: kperf.Driver)
 ---@field catch_up fun(self: kperf.Driver, lag: number)
 ---@field read fun(self: kperf.Driver, take: boolean): kperf.Table
----@field enable fun(self: kperf.Driver, on: boolean)
+---@field enable fun(self: kperf.Driver, on: boolean, at?: number) stored rows obey from `at` on
 ---@field end_at? fun(self: kperf.Driver, time: number) what happens later is to make no rows
 ---@field stop fun(self: kperf.Driver)
 ---@field stats fun(self: kperf.Driver): table<string, number> totals, with `rows` and `lost`

@@ -11,6 +11,10 @@ local M = {}
 --- Set when the run ends.
 M.ended = Latch.new()
 
+--- What the script's timers follow: with -i, the recording's clock.
+---@type kperf.Time
+M.time = scheduler.live_time
+
 --- The status to leave with if the script neither fails nor calls `os.exit`.
 M.status = 0
 

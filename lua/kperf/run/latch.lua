@@ -10,6 +10,17 @@ function Latch.new()
   return setmetatable({ is_set = false, listeners = {} }, Latch)
 end
 
+---@param latches kperf.Latch[]
+---@return boolean
+function Latch.any_set(latches)
+  for _, latch in ipairs(latches) do
+    if latch.is_set then
+      return true
+    end
+  end
+  return false
+end
+
 --- Calls the listeners in the order that they came. Again, it does nothing.
 function Latch:set()
   self.is_set = true

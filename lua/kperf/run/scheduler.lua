@@ -11,6 +11,7 @@ local uv = require("luv")
 ---@field results? table what it returned, with the count in `n`
 ---@field before_waiting fun()[] called once, in the fiber, when it next waits or ends
 ---@field stop_waiting? fun()
+---@field waits integer how often it has waited
 
 local M = {}
 
@@ -26,6 +27,8 @@ M.on_idle = function() end
 local fibers = {}
 ---@type kperf.Fiber[]
 local ready = {}
+---@type table<any, fun()>
+local once_settled = {}
 local idle = assert(uv.new_idle())
 -- It keeps the loop alive exactly while there are fibers.
 local anchor = assert(uv.new_async(function() end))
@@ -66,7 +69,22 @@ local function run_ready()
       resume(fiber)
     end
   end
+  if not ready[1] and next(once_settled) then
+    local callbacks = once_settled
+    once_settled = {}
+    for _, callback in pairs(callbacks) do
+      callback()
+    end
+  end
   io.stdout:flush()
+end
+
+--- Calls `callback`, which must not wait, once no fiber can run. It replaces one with that key.
+---@param key any
+---@param callback fun()
+function M.when_settled(key, callback)
+  once_settled[key] = callback
+  idle:start(run_ready)
 end
 
 ---@param fiber kperf.Fiber
@@ -80,7 +98,7 @@ end
 ---@param fn function
 ---@return kperf.Fiber
 function M.new(fn)
-  local fiber = { done = Latch.new(), before_waiting = {} }
+  local fiber = { done = Latch.new(), before_waiting = {}, waits = 0 }
   local function finish(...)
     fiber.results = { n = select("#", ...), ... }
     settle(fiber)
@@ -150,11 +168,14 @@ end
 --- Waits until one of `latches` is set or `deadline` has come. Others get a turn in any case.
 ---@param latches kperf.Latch[]
 ---@param deadline? number a time on the clock
-function M.wait(latches, deadline)
+---@param begin? fun(): fun() called as the wait begins; its result, as the wait ends
+function M.wait(latches, deadline, begin)
   local fiber = fiber_that_may_wait()
   settle(fiber)
+  fiber.waits = fiber.waits + 1
 
   local alarm
+  local finish = begin and begin()
   local function wake()
     if fiber.stop_waiting then
       fiber.stop_waiting()
@@ -165,6 +186,9 @@ function M.wait(latches, deadline)
   function fiber.stop_waiting()
     fiber.stop_waiting = nil
     clock.cancel(alarm)
+    if finish then
+      finish()
+    end
     for _, latch in ipairs(latches) do
       latch:forget(wake)
     end
@@ -178,5 +202,14 @@ function M.wait(latches, deadline)
   end
   coroutine.yield(WAITING)
 end
+
+--- The machine's own clock.
+---@type kperf.Time
+M.live_time = {
+  now = clock.now,
+  wait = function(_, latches, deadline)
+    M.wait(latches, deadline)
+  end,
+}
 
 return M

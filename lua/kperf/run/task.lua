@@ -1,7 +1,6 @@
 --- Tasks and timers: functions that run beside the script, and may wait.
 local Latch = require("kperf.run.latch")
 local check = require("kperf.check")
-local clock = require("kperf.run.clock")
 local errors = require("kperf.errors")
 local handle = require("kperf.handle")
 local run = require("kperf.run")
@@ -77,10 +76,11 @@ function M.every(duration, fn)
   local timer = setmetatable({ closed = Latch.new() }, Timer)
   local public = wrap_timer(timer)
   timer.fiber = scheduler.new(function()
-    local origin = clock.now()
+    local origin = run.time:now()
+    local tick = 0
     while true do
-      local tick = math.floor((clock.now() - origin) / interval) + 1
-      scheduler.wait({ timer.closed, run.ended }, origin + tick * interval)
+      tick = math.max(math.floor((run.time:now() - origin) / interval), tick) + 1
+      run.time:wait({ timer.closed, run.ended }, origin + tick * interval)
       if timer.closed.is_set or run.ended.is_set then
         return
       end

@@ -2,21 +2,13 @@
 local Latch = require("kperf.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.run.clock")
-local default_target = require("kperf.target.default")
 local errors = require("kperf.errors")
 local handle = require("kperf.handle")
 local host = require("kperf.native.host")
 local live = require("kperf.source.live")
 local run = require("kperf.run")
 local scheduler = require("kperf.run.scheduler")
-local targets = require("kperf.target")
 local units = require("kperf.units")
-
----@class kperf.SourceOptions
----@field target? kperf.Target|kperf.Process the command line's by default
----@field name? string its kind by default, such as "sample"
----@field paused? boolean open it without starting it
----@field memory? string|integer the most that it may hold undecoded: "256MiB" by default
 
 --- Gives the warning for a total that is above zero.
 ---@alias kperf.LossWarning fun(stats: table<string, any>): string?
@@ -26,14 +18,28 @@ local units = require("kperf.units")
 ---@field facts? table<string, string?> added to the stats of the source and its Tables
 ---@field warnings? table<string, kperf.LossWarning> by the name of a total; each is given once
 ---@field noun? string what the line of progress calls its rows; without one, it is left out
+---@field keys? string[] the columns that tell its simultaneous rows apart
+
+--- What a source of stored rows has beside.
+---@class kperf.Stored
+---@field replay kperf.Replay
+---@field timeline kperf.Timeline
+---@field is_the_runs boolean whether the script's timers follow that clock too
 
 --- Whatever produces rows. Each row is taken once. It ends with its target or the run.
 ---@class kperf.Source
 ---@field name string
+---@field options table as checked
+---@field traits kperf.SourceTraits
+---@field stored? kperf.Stored
+---@field time kperf.Time
+---@field ended kperf.Latch
+---@field paused? boolean
 ---@field package driver? kperf.Driver until it is closed
----@field package traits kperf.SourceTraits
----@field package target kperf.Target
----@field package ended kperf.Latch
+---@field package held? kperf.Backlog its driver, once it needs one
+---@field package target_ended kperf.Latch
+---@field package recorders kperf.Recorder[]
+---@field package reviewed number
 ---@field package on_end fun()
 ---@field package totals table<string, number> as last seen
 ---@field package totals_taken table<string, number> at the last take
@@ -45,13 +51,25 @@ Source.__index = Source
 
 local M = {}
 
-local DEFAULT_MEMORY = 256 * 2 ^ 20
+local REVIEW_EVERY_NS = 200e6
 local DEFAULT_BATCH_NS = 100e6
 -- A record gets its time a moment before it reaches its ring.
 local BATCH_LAG_NS = 5e6
 
 local wrap = handle.class("source", {
-  methods = { "collect", "read", "peek", "batches", "start", "pause", "stop", "reset", "close", "stats" },
+  methods = {
+    "collect",
+    "read",
+    "peek",
+    "batches",
+    "start",
+    "pause",
+    "stop",
+    "reset",
+    "close",
+    "record",
+    "stats",
+  },
   fields = { "name" },
 })
 
@@ -72,7 +90,7 @@ end
 local function stats_since(source, since)
   local stats = {}
   for name, total in pairs(source.totals) do
-    stats[name] = total - (since[name] or 0)
+    stats[name] = type(total) == "number" and total - (since[name] or 0) or total
   end
   for name, fact in pairs(source.traits.facts or {}) do
     stats[name] = fact
@@ -88,14 +106,35 @@ local function end_at(source, time)
   end
 end
 
+---@param source kperf.Source
+local function warn_of_short_history(source)
+  local keep, memory = source.options.keep, source.options.memory
+  local held = math.max(keep - source.totals.history_short_by, 0)
+  source.warned.history = true
+  host.warn(
+    ("%s: %.3g MiB of memory held only %.3g s of the %.3g s to keep\n  %s"):format(
+      source.name,
+      memory / 2 ^ 20,
+      held / 1e9,
+      keep / 1e9,
+      "raise `memory`, or record less"
+    )
+  )
+end
+
 --- Refreshes the totals, and warns of each kind of loss the first time that it shows.
 ---@param source kperf.Source
 local function review(source)
   source.totals = open_driver(source):stats()
+  if (source.totals.history_short_by or 0) > 0 and source.options.keep and not source.warned.history then
+    warn_of_short_history(source)
+  end
   local warnings = source.traits.warnings or {}
   for _, name in ipairs(check.sorted_keys(warnings)) do
+    local total = source.totals[name]
     local text = not source.warned[name]
-      and (source.totals[name] or 0) > 0
+      and type(total) == "number"
+      and total > 0
       and warnings[name](stats_since(source, {}))
     if text then
       source.warned[name] = true
@@ -105,23 +144,69 @@ local function review(source)
 end
 
 ---@param source kperf.Source
----@param take boolean
 ---@param lag number
----@return kperf.Table
-local function queued_rows(source, take, lag)
+local function catch_up(source, lag)
   local driver = open_driver(source)
   if not source.ended.is_set then
     end_at(source, run.end_time())
     driver:catch_up(lag)
   end
-  local rows = driver:read(take)
-  review(source)
-  local stats = stats_since(source, source.totals_taken)
-  stats.rows = nil
+end
+
+--- `rows` with the source's name, and what it has lost since the last take.
+---@param rows kperf.Table
+---@param take boolean
+---@return kperf.Table
+function Source:label(rows, take)
+  review(self)
+  local stats = stats_since(self, self.totals_taken)
+  stats.rows, stats.source = nil, self.name
+  stats.recording = self.options.target and self.options.target.recording and self.options.target.path
   if take then
-    source.totals_taken = source.totals
+    self.totals_taken = self.totals
   end
   return require("kperf.table.internal").with_stats(rows, stats)
+end
+
+---@param source kperf.Source
+---@param take boolean
+---@param lag number
+---@return kperf.Table
+local function queued_rows(source, take, lag)
+  catch_up(source, lag)
+  return source:label(source.driver:read(take), take)
+end
+
+--- No timer moves the clock of a recording that the script opened, so all its rows are queued.
+---@param source kperf.Source
+local function queue_all_stored(source)
+  if source.stored and not source.stored.is_the_runs and not source.ended.is_set then
+    source.stored.timeline:move(math.huge)
+  end
+end
+
+--- Has the wait for a recording's rows end with the run, as the wait for live ones would.
+function Source:end_with_run()
+  if self.stored and self.stored.is_the_runs and not (run.ended.is_set or self.ended.is_set) then
+    run.ended:forget(self.on_end)
+    run.ended:listen(self.on_end)
+  end
+end
+
+--- What holds its rows for others than the script.
+---@return kperf.Backlog
+function Source:backlog()
+  local driver = open_driver(self)
+  self.held = self.held or require("kperf.source.backlog").new(driver, self.time, self.options)
+  self.driver = self.held
+  return self.held
+end
+
+--- Brings its backlog up to date.
+---@param lag? number
+function Source:gather(lag)
+  catch_up(self, lag or BATCH_LAG_NS)
+  self:backlog():pull_if_any()
 end
 
 --- Waits for `duration` or the source's end, closes it, and gives the rows that were not yet
@@ -129,10 +214,12 @@ end
 ---@param duration? string
 ---@return kperf.Table
 function Source:collect(duration)
-  local deadline = duration ~= nil and clock.now() + units.duration(duration, "the argument of :collect()")
+  duration = duration ~= nil and units.duration(duration, "the argument of :collect()") or nil
   if not self.collected and not self.ended.is_set then
-    end_at(self, deadline or nil)
-    scheduler.wait({ self.ended }, deadline or nil)
+    local deadline = duration and self.time:now() + duration
+    end_at(self, deadline)
+    self:end_with_run()
+    self.time:wait({ self.ended }, deadline)
   end
   if not self.collected then
     self:stop()
@@ -145,28 +232,35 @@ end
 --- Takes the rows that are queued, without waiting.
 ---@return kperf.Table
 function Source:read()
+  queue_all_stored(self)
   return queued_rows(self, true, 0)
 end
 
 --- Gives the rows that are queued, without taking them.
 ---@return kperf.Table
 function Source:peek()
+  queue_all_stored(self)
   return queued_rows(self, false, 0)
 end
 
 --- Iterates over what `read` gives until the source ends: once each `interval`, even if that is no
---- rows; without one, about ten times a second while there are rows.
+--- rows; without one, about ten times a second while there are rows, or as fast as a recording reads.
 ---@param interval? string
 ---@return fun(): kperf.Table?
 function Source:batches(interval)
   open_driver(self)
   local step = interval == nil and DEFAULT_BATCH_NS
     or math.max(units.duration(interval, "the argument of :batches()"), 1)
-  local origin, finished = clock.now(), false
+  local origin, tick, finished = self.time:now(), 0, false
+  self:end_with_run()
   return function()
     while not finished do
-      local tick = math.floor((clock.now() - origin) / step) + 1
-      scheduler.wait({ self.ended }, origin + tick * step)
+      tick = math.max(math.floor((self.time:now() - origin) / step), tick) + 1
+      local due = origin + tick * step
+      if self.stored and not interval then
+        due = select(2, self.stored.replay:next_times())
+      end
+      self.time:wait({ self.ended }, due)
       finished = self.ended.is_set
       local rows = self.driver and queued_rows(self, true, BATCH_LAG_NS)
       if rows and (#rows > 0 or interval and not finished) then
@@ -176,13 +270,22 @@ function Source:batches(interval)
   end
 end
 
+--- Starts or pauses it. A recording's rows obey from `at` on.
+---@param on boolean
+---@param at? number
+function Source:switch(on, at)
+  local driver = open_driver(self)
+  if not self.ended.is_set then
+    driver:enable(on, at)
+    self.paused = not on
+  end
+end
+
 --- Starts a source that is paused. After its end this does nothing.
 ---@return kperf.Source self
 function Source:start()
-  local driver = open_driver(self)
-  if not self.ended.is_set then
-    driver:enable(true)
-  elseif self.stopped then
+  self:switch(true)
+  if self.stopped then
     local cause = ('the source "%s" was stopped, which is final'):format(self.name)
     errors.raise("usage", cause, "use `pause` to be able to start it again")
   end
@@ -192,10 +295,7 @@ end
 --- Makes no rows until `start`.
 ---@return kperf.Source self
 function Source:pause()
-  local driver = open_driver(self)
-  if not self.ended.is_set then
-    driver:enable(false)
-  end
+  self:switch(false)
   return self
 end
 
@@ -219,16 +319,37 @@ function Source:close()
   self.on_end()
   if self.driver then
     self.driver:close()
-    self.driver = nil
+    self.driver, self.held = nil, nil
   end
+end
+
+--- Also streams its rows to a `.db` or `.data` file, twice a second or more, so that the file is
+--- whole up to then whatever happens. Several sources can share a `.db`.
+---@param path string
+---@return kperf.Source self
+function Source:record(path)
+  local recorder = require("kperf.source.recorder").new(self, path)
+  if self.ended.is_set then
+    recorder:close()
+  else
+    table.insert(self.recorders, recorder)
+    run.own(self)
+  end
+  return self
+end
+
+--- Its totals, without waiting for the rows of the last moments.
+---@return table<string, any>
+function Source:known_stats()
+  review(self)
+  return stats_since(self, {})
 end
 
 --- Totals since it was opened: `rows`, `lost`, and more for each kind. They outlast `close`.
 ---@return table<string, any>
 function Source:stats()
   if not self.ended.is_set then
-    end_at(self, run.end_time())
-    self.driver:catch_up(0)
+    catch_up(self, 0)
     review(self)
   end
   return stats_since(self, {})
@@ -238,12 +359,17 @@ function Source:pump()
   if not self.ended.is_set then
     end_at(self, run.end_time())
     self.driver:pump()
+    -- Nobody reads a flight recorder for a long time, and its warnings should not wait for that.
+    if self.held and clock.now() > self.reviewed + REVIEW_EVERY_NS then
+      self.reviewed = clock.now()
+      review(self)
+    end
   end
 end
 
 ---@return string? text for the line of progress
 function Source:progress()
-  if self.traits.noun then
+  if self.traits.noun and not self.options.keep then
     local totals = self.driver:stats()
     return ("%d %s, %d lost"):format(totals.rows, self.traits.noun, totals.lost)
   end
@@ -251,50 +377,58 @@ end
 
 ---@param source kperf.Source
 local function finish(source)
-  live.remove(source)
-  run.disown(source)
   run.ended:forget(source.on_end)
-  source.target.ended:forget(source.on_end)
+  source.target_ended:forget(source.on_end)
+  if source.stored then
+    source.stored.timeline.followers[source] = nil
+  else
+    live.remove(source)
+  end
+  run.disown(source)
   end_at(source, run.end_time())
   source.driver:stop()
   review(source)
   source.ended:set()
+  for _, recorder in ipairs(source.recorders) do
+    recorder:close()
+  end
 end
 
---- Checks the options of a kind of source, with those that all take.
----@param given any
----@param own table<string, kperf.Check>
----@param kind string such as "sample"
----@return table options with `target` (the object behind its handle), `name` and `memory` filled in
-function M.options(given, own, kind)
-  local checks =
-    { target = targets.check_target, name = check.string, paused = check.boolean, memory = units.size }
-  for name, rule in pairs(own) do
-    checks[name] = rule
-  end
-  local options = check.options(given, checks, "kperf." .. kind)
-  options.target = options.target or default_target.get("kperf." .. kind)
-  options.name = options.name or kind
-  options.memory = options.memory or DEFAULT_MEMORY
-  return options
+M.options = require("kperf.source.options")
+
+--- The object behind a source's handle; nil for anything else.
+---@param value any
+---@return kperf.Source?
+function M.unwrap(value)
+  return handle.unwrap(value, "source")
 end
 
 --- Makes a source of a driver that is open, and running unless `options.paused`.
 ---@param driver kperf.Driver
 ---@param options table from `M.options`
 ---@param traits kperf.SourceTraits
+---@param stored? kperf.Stored
 ---@return kperf.Source
-function M.new(driver, options, traits)
+function M.new(driver, options, traits, stored)
   local source = setmetatable({
     name = options.name,
-    target = options.target,
+    options = options,
     driver = driver,
     traits = traits,
+    stored = stored,
+    time = stored and stored.timeline or scheduler.live_time,
+    target_ended = stored and stored.timeline.ended or options.target.ended,
+    paused = options.paused,
     ended = Latch.new(),
+    recorders = {},
+    reviewed = 0,
     totals = {},
     totals_taken = {},
     warned = {},
   }, Source)
+  if options.keep then
+    source:backlog()
+  end
   local finishing = false
   function source.on_end()
     if not finishing then
@@ -302,11 +436,15 @@ function M.new(driver, options, traits)
       finish(source)
     end
   end
-  live.add(source)
-  run.own(source)
-  run.ended:listen(source.on_end)
+  if stored then
+    stored.timeline.followers[source] = true
+  else
+    live.add(source)
+    run.own(source)
+    run.ended:listen(source.on_end)
+  end
   if not finishing then
-    source.target.ended:listen(source.on_end)
+    source.target_ended:listen(source.on_end)
   end
   return wrap(source)
 end

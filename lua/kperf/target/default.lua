@@ -16,7 +16,7 @@ M.command = nil
 local line = { arguments = {} }
 ---@type kperf.Fiber
 local script
----@type kperf.Target?
+---@type kperf.Target|kperf.Recording|nil
 local named
 ---@type kperf.Process?
 local process
@@ -52,8 +52,7 @@ end
 function M.open(fiber)
   script = fiber
   if line.recording then
-    local remedy = "this version profiles live targets only: give -p, -t, -a, -C, -G or a command"
-    errors.raise("unsupported", "cannot read the recording " .. line.recording, remedy)
+    named = require("kperf.recording").open_for_run(line.recording, line.duration)
   elseif line.target then
     named = targets.new(line.target)
     named.ended:listen(run.stop)
@@ -90,6 +89,13 @@ function M.get(call)
     errors.raise("usage", call .. " has no target", remedy)
   end
   return target --[[@as kperf.Target]]
+end
+
+--- With -i, a time of the recording as seconds since 1970.
+---@param time number
+---@return number?
+function M.wall(time)
+  return named and named.recording and named.recording:wall(time)
 end
 
 ---@return boolean

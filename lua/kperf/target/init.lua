@@ -21,6 +21,7 @@ local uv = require("luv")
 --- Processes, threads, cgroups or CPUs to open sources on.
 ---@class kperf.Target
 ---@field pid? integer the first process
+---@field recording? kperf.Recording never in a live one
 ---@field native kperf.native.Target
 ---@field ended kperf.Latch set when its processes or threads have all exited
 ---@field package is_mortal boolean
@@ -65,12 +66,13 @@ function M.check_cpus(value, what)
   return table.concat(check.list_of(check.integer(0))(value, what), ",")
 end
 
---- A target or a launched command, given back as the object behind the handle.
+--- A target, a launched command or a recording, given back as the object behind the handle.
 ---@type kperf.Check
 function M.check_target(value, what)
   return handle.unwrap(value, "target")
     or handle.unwrap(value, "launched command")
-    or check.refuse(what, "a target", value, "make one with kperf.target{...} or kperf.launch{...}")
+    or handle.unwrap(value, "recording")
+    or check.refuse(what, "a target", value, "make one with kperf.target, kperf.launch or kperf.open")
 end
 
 ---@param item kperf.Check

@@ -40,14 +40,10 @@ end
 
 -- A mistake in these should show before the run, not after it.
 rank(source:peek())
-for _, path in ipairs(options.output) do
-  require("kperf.export").check(path)
-end
+local outputs = require("kperf.outputs").open(options.output, source)
 
 local samples = source:collect()
 local stats = source:stats()
 print(("%d sample%s of %s, %d lost"):format(#samples, #samples == 1 and "" or "s", stats.event, stats.lost))
 rank(samples):print()
-for _, path in ipairs(options.output) do
-  samples:save(path)
-end
+outputs:save(samples)

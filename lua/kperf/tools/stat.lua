@@ -68,9 +68,7 @@ elseif runs and interval then
 elseif options.json and separator or separator == "" then
   run.refuse_command_line("choose one format", "give --json, --csv, or -x with a separator")
 end
-for _, path in ipairs(options.output) do
-  require("kperf.export").check(path)
-end
+local outputs = require("kperf.outputs").open(options.output)
 
 local format = options.json and report.json or separator and report.csv(separator) or report.text
 local is_text = format == report.text
@@ -89,7 +87,6 @@ local plan, findings
 local function open(target)
   local source
   source, plan, findings = count.open_with_plan({
-    name = "stat",
     target = target,
     events = uses_defaults and DEFAULT_EVENTS or options.event,
     metrics = options.metrics,
@@ -97,6 +94,14 @@ local function open(target)
     every = interval,
     backend = options.backend,
   }, uses_defaults and is_text)
+  outputs = runs and outputs or require("kperf.outputs").open(options.output, source)
+  if not plan then
+    -- Stored rows have the events and intervals that they were counted with.
+    local rows = source:collect()
+    rows:print()
+    outputs:save(rows)
+    os.exit(0)
+  end
   return source
 end
 
@@ -126,7 +131,7 @@ local function print_intervals()
       print_lines({ row }, (row.time + row.dur - origin) / 1e9)
     end
     io.stdout:flush()
-    kept[#kept + 1] = options.output[1] and batch or nil
+    kept[#kept + 1] = outputs.at_end[1] and batch or nil
   end
   return kept[1] and kept or { source:read() }
 end
@@ -203,9 +208,7 @@ else
   tables = tables or { open():collect() }
   print_totals(tables)
 end
-for _, path in ipairs(options.output) do
-  kperf.concat(tables):save(path)
-end
+outputs:save(kperf.concat(tables))
 if failure then
   os.exit(failure)
 end

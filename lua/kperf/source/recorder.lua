@@ -1,0 +1,100 @@
+--- `source:record`: streams a source's rows to a file as they arrive.
+local check = require("kperf.check")
+local clock = require("kperf.run.clock")
+local errors = require("kperf.errors")
+local export = require("kperf.export")
+local time = require("kperf.table.time")
+local uv = require("luv")
+
+---@class kperf.Recorder
+---@field package source kperf.Source
+---@field package file kperf.RecordedFile
+---@field package waiting kperf.Table[]
+---@field package rows integer written or waiting
+---@field package tap kperf.Tap
+---@field package stop_ticking fun()
+local Recorder = {}
+Recorder.__index = Recorder
+
+---@class kperf.RecordedFile
+---@field key string
+---@field writer table
+---@field names table<string, true> of the sources that have written to it
+---@field users integer
+
+local FLUSH_NS = 400e6
+
+--- Those being written, by their full paths.
+---@type table<string, kperf.RecordedFile>
+local files = {}
+
+---@param path string
+---@param name string
+---@return kperf.RecordedFile
+local function join_file(path, name)
+  local folder, base = path:match("^(.-)([^/]*)$")
+  local key = (uv.fs_realpath(folder .. ".") or folder) .. "/" .. base
+  local file = files[key] or { key = key, writer = export.stream(path), names = {}, users = 0 }
+  if file.names[name] then
+    local cause = ('a source named "%s" is already recorded in %s'):format(name, path)
+    errors.raise("usage", cause, "give each source a `name` of its own")
+  end
+  files[key], file.names[name], file.users = file, true, file.users + 1
+  return file
+end
+
+---@param recorder kperf.Recorder
+local function write(recorder)
+  if recorder.waiting[1] then
+    local rows, stats = time.join(recorder.waiting), recorder.source:known_stats()
+    recorder.waiting, stats.rows = {}, recorder.rows
+    recorder.file.writer:append(recorder.source.name, rows, stats)
+  end
+end
+
+---@param source kperf.Source
+---@param path any
+---@return kperf.Recorder
+function Recorder.new(source, path)
+  local file = join_file(check.c_string(path, "the argument of :record()"), source.name)
+  local recorder = setmetatable({ source = source, file = file, waiting = {}, rows = 0 }, Recorder)
+  local backlog = source:backlog()
+  local function tap(rows)
+    if #rows > 0 or not recorder.waiting[1] then
+      recorder.rows = recorder.rows + #rows
+      table.insert(recorder.waiting, rows)
+    end
+  end
+  local function flush()
+    if not source.options.summed then
+      source:gather()
+    end
+    write(recorder)
+  end
+  recorder.tap, backlog.taps[tap] = tap, true
+  local earlier = source.options.summed and backlog:read(false):head(0) or backlog:since()
+  if earlier then
+    tap(earlier)
+  end
+  recorder.stop_ticking = clock.repeating(FLUSH_NS, flush)
+  flush()
+  return recorder
+end
+
+--- Writes the last rows of a source that has stopped.
+function Recorder:close()
+  self.stop_ticking()
+  local backlog = self.source:backlog()
+  backlog.taps[self.tap] = nil
+  if self.source.options.summed then
+    self.tap(backlog:read(false))
+  end
+  write(self)
+  self.file.users = self.file.users - 1
+  if self.file.users == 0 then
+    files[self.file.key] = nil
+    self.file.writer:close()
+  end
+end
+
+return Recorder
