@@ -41,6 +41,9 @@ bool kp_module_is_jit(const struct kp_module *module);
 // module a location is its file offset. Neighbouring addresses get neighbouring offsets.
 uint64_t kp_module_jit_offset(struct kp_module *module, uint64_t address, uint64_t time_ns);
 
+// The symbols of an ELF file, which the module owns; NULL for any other kind.
+struct kp_symtab *kp_module_symtab(struct kp_module *module);
+
 // What the unwinder needs. The module owns all that these give.
 
 struct Elf;

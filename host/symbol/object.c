@@ -300,6 +300,12 @@ const char *kp_module_build_id(struct kp_module *module)
     return object->build_id[0] ? object->build_id : NULL;
 }
 
+struct kp_symtab *kp_module_symtab(struct kp_module *module)
+{
+    struct object *object = with_content(module);
+    return object ? load_symbols(object) : NULL;
+}
+
 struct Elf *kp_module_elf(struct kp_module *module)
 {
     const struct object *object = with_content(module);

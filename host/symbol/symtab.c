@@ -184,7 +184,7 @@ void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded)
     kp_spans_seal(&symtab->data);
 }
 
-static const char *demangled(struct kp_symtab *symtab, struct kp_symbol *symbol)
+const char *kp_symtab_demangle(struct kp_symtab *symtab, struct kp_symbol *symbol)
 {
     if (symbol->demangled)
         return symbol->demangled;
@@ -205,7 +205,7 @@ const struct kp_symbol *kp_symtab_at(struct kp_symtab *symtab, uint64_t vaddr, b
     uint32_t index = kp_spans_find(is_data ? &symtab->data : &symtab->code, vaddr);
     if (index == KP_NO_SPAN)
         return NULL;
-    demangled(symtab, &symtab->symbols.items[index]);
+    kp_symtab_demangle(symtab, &symtab->symbols.items[index]);
     return &symtab->symbols.items[index];
 }
 
@@ -226,7 +226,7 @@ static void index_names(struct kp_symtab *symtab, bool demangling)
     KP_VEC_EACH (symbol, &symtab->symbols) {
         if (symbol->is_plt && !demangling)
             continue;
-        const char *name = demangling ? demangled(symtab, symbol) : symbol->name;
+        const char *name = demangling ? kp_symtab_demangle(symtab, symbol) : symbol->name;
         struct kp_map_entry *best = kp_map_put(&symtab->by_name[demangling], hash_name(name));
         if (!best->pointer || remoteness(symbol) < remoteness(best->pointer))
             best->pointer = symbol;

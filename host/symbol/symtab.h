@@ -40,6 +40,9 @@ void kp_symtab_add_jump_targets(struct kp_symtab *symtab, const struct kp_binary
 // `loaded` is the file that was mapped. Its unwind table says where unnamed functions begin.
 void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded);
 
+// Sets and gives the `demangled` of one of its symbols.
+const char *kp_symtab_demangle(struct kp_symtab *symtab, struct kp_symbol *symbol);
+
 // NULL if no symbol holds `vaddr`. The result's `demangled` is set.
 const struct kp_symbol *kp_symtab_at(struct kp_symtab *symtab, uint64_t vaddr, bool is_data);
 

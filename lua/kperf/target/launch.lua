@@ -28,6 +28,7 @@ local uv = require("luv")
 ---@field ended kperf.Latch set when it has exited
 ---@field status? integer
 ---@field held boolean
+---@field command kperf.native.Command
 ---@field package launch kperf.native.Launch
 ---@field package poll? table until nothing of it is left
 ---@field package outlasts_run boolean whether `wait` goes on waiting after the run's end
@@ -187,6 +188,7 @@ function M.hold(command, fiber)
   local process = setmetatable({
     pid = pid,
     launch = launch,
+    command = command,
     started = Latch.new(),
     ended = Latch.new(),
     held = true,

@@ -1,0 +1,82 @@
+#include "probe/links.h"
+
+#include "script/target_box.h"
+
+static void release(void *links)
+{
+    kp_links_close(links);
+    free(links);
+}
+
+static int links_attach(lua_State *L);
+static int links_close(lua_State *L);
+
+static const luaL_Reg METHODS[] = {{"attach", links_attach}, {"close", links_close}, {0}};
+static const struct kp_lua_class LINKS = {"set of links", release, METHODS};
+
+static int links_attach(lua_State *L)
+{
+    static const char *const KINDS[] = {
+        [KP_SITE_TRACEPOINT] = "tracepoint", [KP_SITE_RAW] = "raw",     [KP_SITE_KPROBE] = "kprobe",
+        [KP_SITE_UPROBE] = "uprobe",         [KP_SITE_EVENT] = "event", NULL,
+    };
+    struct kp_links *links = kp_lua_check_box(L, 1, &LINKS);
+    int program_fd = luaL_checkint(L, 2);
+    luaL_checktype(L, 3, LUA_TTABLE);
+    const struct kp_target *target = kp_lua_check_target(L, 4);
+    const char *label = luaL_checkstring(L, 5);
+    lua_getfield(L, 3, "kind");
+    struct kp_site site = {
+        .kind = (enum kp_site_kind)luaL_checkoption(L, -1, NULL, KINDS),
+        .label = label,
+        .name = kp_lua_get_text(L, 3, "name"),
+        .file_fd = (int)kp_lua_get_number(L, 3, "file_fd", -1),
+        .offset = (uint64_t)kp_lua_get_number(L, 3, "offset", 0),
+        .semaphore_offset = (uint64_t)kp_lua_get_number(L, 3, "semaphore", 0),
+        .on_return = kp_lua_get_boolean(L, 3, "on_return"),
+        .period = (uint64_t)kp_lua_get_number(L, 3, "period", 0),
+        .hz = (uint64_t)kp_lua_get_number(L, 3, "hz", 0),
+    };
+    struct kp_error err;
+    return kp_links_attach(links, program_fd, &site, target, &err) ? 0 : kp_lua_raise(L, &err);
+}
+
+static int links_close(lua_State *L)
+{
+    kp_lua_close_box(L, 1, &LINKS);
+    return 0;
+}
+
+static int links_new(lua_State *L)
+{
+    struct kp_links **box = kp_lua_new_box(L, &LINKS);
+    *box = KP_NEW(struct kp_links);
+    return 1;
+}
+
+static void free_pids(kp_pids *pids)
+{
+    KP_VEC_FREE(pids);
+}
+
+static int target_processes(lua_State *L)
+{
+    const struct kp_target *target = kp_lua_check_target(L, 1);
+    KP_CLEANUP(free_pids) kp_pids pids = {0};
+    struct kp_error err;
+    if (target->kind != KP_TARGET_MACHINE && !kp_target_processes(target, &pids, &err))
+        return kp_lua_raise(L, &err);
+    lua_newtable(L);
+    for (size_t i = 0; i < pids.count; i++) {
+        lua_pushinteger(L, pids.items[i]);
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    return 1;
+}
+
+int kp_bind_links(lua_State *L)
+{
+    static const luaL_Reg FUNCTIONS[] = {{"new", links_new}, {"processes", target_processes}, {0}};
+    luaL_newlib(L, FUNCTIONS);
+    return 1;
+}

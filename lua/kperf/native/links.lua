@@ -1,0 +1,29 @@
+---@meta kperf.native.links
+
+--- Where a program is attached. See host/probe/links.h.
+---@class kperf.native.Site
+---@field kind "tracepoint"|"raw"|"kprobe"|"uprobe"|"event"
+---@field name? string
+---@field file_fd? integer
+---@field offset? integer
+---@field semaphore? integer
+---@field on_return? boolean
+---@field period? integer
+---@field hz? integer
+
+--- Attached programs.
+---@class kperf.native.Links: userdata
+---@field attach fun(self: kperf.native.Links, program: integer, site: kperf.native.Site, target: kperf.native.Target, label: string)
+---@field close fun(self: kperf.native.Links) programs may go on running for a moment
+
+local M = {}
+
+---@return kperf.native.Links
+function M.new() end
+
+--- The processes whose files a probe point may name; none for the whole machine.
+---@param target kperf.native.Target
+---@return integer[]
+function M.processes(target) end
+
+return M
