@@ -118,6 +118,8 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
             has_stacks && stack->ids[row]
                 ? enter_stack(&builder, stack->ids[row])
                 : enter(&builder, 0, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
+        if (options.notes_rows)
+            KP_VEC_PUSH(&tree->rows, call);
         double count = amount(options.counts, row, 1);
         add(&tree->calls.items[call].self,
             (struct kp_tally){count, amount(options.weights, row, count)});
@@ -144,6 +146,7 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
 void kp_call_tree_free(struct kp_call_tree *tree)
 {
     KP_VEC_FREE(&tree->calls);
+    KP_VEC_FREE(&tree->rows);
     kp_strings_release(tree->names);
 }
 
@@ -218,6 +221,18 @@ struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree)
 {
     KP_AUTO_FREE uint32_t *walk = kp_call_tree_walk(tree);
     return tabulate(tree->names, tree->calls.items, walk, tree->calls.count);
+}
+
+struct kp_column *kp_call_tree_rows(const struct kp_call_tree *tree)
+{
+    KP_AUTO_FREE uint32_t *walk = kp_call_tree_walk(tree);
+    KP_AUTO_FREE int32_t *positions = kp_alloc(tree->calls.count, sizeof(*positions));
+    for (size_t i = 0; i < tree->calls.count; i++)
+        positions[walk[i]] = (int32_t)i;
+    struct kp_column *column = kp_column_new(KP_TYPE_INT32, NULL);
+    KP_VEC_EACH (call, &tree->rows)
+        kp_column_push_int32(column, positions[*call]);
+    return column;
 }
 
 struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree)

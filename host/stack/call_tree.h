@@ -23,11 +23,13 @@ struct kp_call {
 struct kp_call_tree {
     KP_VEC(struct kp_call) calls;
     struct kp_strings *names;
+    KP_VEC(uint32_t) rows; // the call of each row, if asked for
 };
 
 struct kp_call_tree_options {
     bool by_func; // what tells calls apart: either or both
     bool by_module;
+    bool notes_rows;
     const struct kp_column *counts;  // NULL counts each row as 1
     const struct kp_column *weights; // NULL weighs by the counts
 };
@@ -45,6 +47,9 @@ uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree);
 // `func module depth kernel count weight self` for each call, in the order of that walk.
 struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree);
 
-// The same columns for each name, over the rows that have it anywhere in their stack, however
-// often.
+// For each row that the tree noted, the number from 0 of its call in the order of that walk.
+struct kp_column *kp_call_tree_rows(const struct kp_call_tree *tree);
+
+// The columns of kp_call_tree_table for each name, over the rows that have it anywhere in their
+// stack, however often.
 struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree);

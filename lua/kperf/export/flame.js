@@ -1,5 +1,4 @@
 // Zoom and search for a flame graph. Names reach the page only through textContent.
-"use strict";
 
 const CHARACTER_WIDTH = 7.3;
 const SLACK = 1e-9;
@@ -48,20 +47,8 @@ function zoom(target) {
   byId("reset").hidden = target === frames[0];
 }
 
-// A name matches as plain text too, since many are no valid pattern: "operator()", "[kernel]".
-function matcher(query) {
-  let pattern = null;
-  try {
-    pattern = new RegExp(query, "i");
-  } catch {
-    // Plain text, then.
-  }
-  const literal = (name) => name.toLowerCase().includes(query.toLowerCase());
-  return !pattern || frames.some(({ name }) => literal(name)) ? literal : (name) => pattern.test(name);
-}
-
 function search(query) {
-  const matches = matcher(query);
+  const matches = matcher(query, frames.map(({ name }) => name));
   let share = 0;
   let outermost = null;
   for (const frame of frames) {

@@ -150,7 +150,8 @@ function M.write(output, t, options)
       )
     )
   end
-  output:write(TAIL:format(title, xml(summary(t, amount(calls[1]))), host.embedded("kperf/export/flame.js")))
+  local script = host.embedded("kperf/export/matcher.js") .. host.embedded("kperf/export/flame.js")
+  output:write(TAIL:format(title, xml(summary(t, amount(calls[1]))), script))
 end
 
 return M

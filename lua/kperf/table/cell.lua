@@ -14,6 +14,13 @@ end
 
 local M = {}
 
+--- Whether a column's numbers name something, as `tid` and `waker_tid` do.
+---@param name string
+---@return boolean
+function M.is_identifier(name)
+  return IDENTIFIERS[name:match("[^_]*$")] or false
+end
+
 --- A whole number with its thousands apart.
 ---@param value number
 ---@return string
@@ -72,7 +79,7 @@ local function plain_numbers(name, values)
     end
   end
   local decimals = whole and 0 or largest >= 1e4 and 0 or largest >= 100 and 1 or largest >= 1 and 2 or 3
-  local is_identifier = whole and IDENTIFIERS[name:match("[^_]*$")]
+  local is_identifier = whole and M.is_identifier(name)
   return function(value)
     local size = math.abs(value)
     if size >= 1e21 or size > 0 and size < 10 ^ -decimals then

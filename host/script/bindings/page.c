@@ -1,0 +1,52 @@
+// The data of a report's page.
+#include "export/page_data.h"
+#include "script/table_box.h"
+#include "stack/call_tree.h"
+
+static void push_buffer(lua_State *L, const struct kp_buffer *buffer)
+{
+    lua_pushlstring(L, buffer->size ? buffer->bytes : "", buffer->size);
+}
+
+static int pack(lua_State *L)
+{
+    const struct kp_column *column =
+        kp_lua_check_column(L, kp_lua_check_table(L, 1), luaL_checkstring(L, 2));
+    KP_AUTO_BUFFER struct kp_buffer values = {0};
+    KP_AUTO_BUFFER struct kp_buffer texts = {0};
+    lua_pushstring(L, kp_page_pack(column, &values, &texts));
+    push_buffer(L, &values);
+    push_buffer(L, &texts);
+    return 3;
+}
+
+static int embed(lua_State *L)
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    KP_AUTO_BUFFER struct kp_buffer text = {0};
+    kp_page_embed(&text, bytes, size);
+    push_buffer(L, &text);
+    return 1;
+}
+
+static int calls(lua_State *L)
+{
+    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_call_tree_options options = {.by_func = true, .by_module = true, .notes_rows = true};
+    KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
+    struct kp_error err;
+    if (!kp_call_tree_build(&tree, table, options, &err))
+        return kp_lua_raise(L, &err);
+    kp_lua_push_table(L, kp_call_tree_table(&tree));
+    kp_lua_push_column(L, "call", kp_call_tree_rows(&tree));
+    return 2;
+}
+
+int kp_bind_page(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"pack", pack}, {"embed", embed}, {"calls", calls}, {NULL, NULL}};
+    luaL_newlib(L, functions);
+    return 1;
+}

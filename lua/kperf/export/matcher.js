@@ -1,0 +1,16 @@
+// Searching names. Both kinds of flame graph start their script with this file.
+"use strict";
+
+// A query is plain text if one of `names` has it, since many names are no valid pattern or a
+// misleading one: "operator()", "[kernel]". Else it is a regular expression.
+function matcher(query, names) {
+  const lower = query.toLowerCase();
+  const literal = (name) => name.toLowerCase().includes(lower);
+  if (names.some(literal)) return literal;
+  try {
+    const pattern = new RegExp(query, "i");
+    return (name) => pattern.test(name);
+  } catch {
+    return literal;
+  }
+}

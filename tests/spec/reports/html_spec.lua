@@ -1,0 +1,264 @@
+-- Reports as a reader sees them in Chromium.
+local browser = require("support.browser")
+local internal = require("kperf.table.internal")
+local kperf = require("kperf")
+local shapes = require("support.shapes")
+local support = require("support")
+
+local HOSTILE = "</script><img src=x onerror=alert(1)>&lt;\n\255\27"
+local HOSTILE_SHOWN = "</script><img src=x onerror=alert(1)>&lt;\\x0a\\xff\\x1b"
+local SECOND = 1e9
+local ROOT = ".flame .status b"
+
+describe("an HTML report", function()
+  local page, faults
+
+  setup(function()
+    local number = 0
+    -- A row each millisecond: `leaf` until 0.6 s, `inliner` until 0.9 s.
+    faults = shapes.faults(shapes.renamed(HOSTILE), HOSTILE):sort("time"):with("time", function()
+      number = number + 1
+      return 5 * SECOND + (number - 1) * 1e6
+    end, { unit = "ns" })
+  end)
+
+  teardown(function()
+    if page then
+      page:close()
+    end
+  end)
+
+  local function open(path, options)
+    support.need("chromium")
+    page = page or browser.start()
+    page:open(path, options)
+    return path
+  end
+
+  local function show(tables, options)
+    local path = support.scratch() .. "/report.html"
+    kperf.save(path, tables, options)
+    return open(path)
+  end
+
+  local function text(selector)
+    return page:get(("text(%q)"):format(selector))
+  end
+
+  local function rows(selector)
+    return page:get(("rows(%q)"):format(selector))
+  end
+
+  local function focus(selector)
+    page:run(("all(%q)[0].focus()"):format(selector))
+  end
+
+  -- The frame that the keys lead to from the first graph's root.
+  local function walk(...)
+    focus("canvas")
+    page:press("Escape", ...)
+    return page:get("all('.flame .status')[0].querySelector('code').textContent"), text(ROOT)
+  end
+
+  -- Red, green and blue of the first graph, at a share of its width, in a row from 0.
+  local function color(share, row)
+    return unpack(page:run(([[
+      const [canvas] = all("canvas");
+      return [...canvas.getContext("2d").getImageData(canvas.width * %f, %d * 19 + 1, 1, 1).data];
+    ]]):format(share, row)))
+  end
+
+  it("ranks functions, and shows the source lines of the chosen one", function()
+    show({ faults = faults })
+    local functions = rows(".functions")
+    assert.same({ "60.0%", "60.0%", "600", "leaf", "call_shapes" }, functions[1])
+    assert.same({ "10.0%", "10.0%", "100", HOSTILE_SHOWN, "call_shapes" }, functions[3])
+    focus(".functions input")
+    page:type("recurse")
+    assert.same({ { "0.0%", "60.0%", "0", "recurse", "call_shapes" } }, rows(".functions"))
+
+    show({ faults = faults })
+    focus(".functions tbody tr")
+    page:press("ArrowDown")
+    assert.equal("inliner", text(".source .subject"))
+    local faulting = { "100.0%", tostring(shapes.line()), "        *next_page = 1; // the faulting line" }
+    assert.same(faulting, rows(".source")[4])
+    show({ faults = faults }, { source = false })
+    assert.same({ { faulting[1], faulting[2], "" } }, rows(".source"))
+  end)
+
+  it("has a flame graph that zooms, searches, inverts and splits by thread", function()
+    show({ faults = faults })
+    assert.same({ "all", "100.0% · 1,000 samples" }, { walk() })
+    local down = {}
+    for depth = 1, #faults[1].stack:funcs() do
+      down[depth] = "ArrowDown"
+    end
+    assert.same({ "leaf", "60.0% · 600 samples" }, { walk(unpack(down)) })
+    page:press("/")
+    page:type("recurse")
+    assert.equal("Matched: 60.0%", text(".flame .matched"))
+    page:type("|^inl")
+    assert.equal("Matched: 90.0%", text(".flame .matched"))
+
+    page:push(".flame", "Inverted")
+    assert.same({ "inliner", "30.0% · 300 samples" }, { walk("ArrowDown", "ArrowRight") })
+    page:drag("canvas", 0.95, 0.95, 19 + 9)
+    -- Zoomed, the frame that was at the right edge lies under the left one too.
+    page:drag("canvas", 0.05, 0.05, 19 + 9)
+    assert.equal(HOSTILE_SHOWN, text(".flame .status code"))
+    page:press("ArrowDown")
+    assert.same({ "main", "10.0% · 100 samples" }, { text(".flame .status code"), text(ROOT) })
+
+    page:push(".flame", "By thread")
+    assert.equal(("call_shapes %d"):format(faults[1].tid), (walk("ArrowDown")))
+    assert.equal("leaf", (walk("ArrowDown", "ArrowDown")))
+  end)
+
+  it("draws what grew in red and what shrank in blue", function()
+    local before, after = faults:head(900), faults:tail(500)
+    for _, tables in ipairs({ { before = before, after = after }, { changes = kperf.diff(before, after) } }) do
+      show(tables)
+      page:push(".flame", "Inverted")
+      assert.same(
+        { "inliner", "33.3% → 60.0% (+26.7 points) · 300 → 300 samples" },
+        { walk("ArrowDown") }
+      )
+      local red, _, blue = color(0.25, 1)
+      assert.is_true(red > blue + 50)
+      red, _, blue = color(0.7, 1)
+      assert.is_true(blue > red + 50)
+    end
+    assert.same({ "leaf", "66.7%", "20.0%", "−46.7", "yes" }, rows(".rows")[1])
+  end)
+
+  it("plots counters with the hits, and filters everything by a range of time", function()
+    local intervals = {}
+    for i = 1, 10 do
+      intervals[i] = { 5 * SECOND + (i - 1) * 1e8, 1e8, 1, i * 100 }
+    end
+    local counts = kperf.table(intervals, { "time", "dur", "coverage", "misses" })
+    show({
+      faults = faults,
+      counts = internal.with_defaults(counts, { misses = "sum" }),
+      hits = kperf.table({ { number = 7, since = 5.6 * SECOND, time = 5.8995 * SECOND } }),
+    })
+    assert.equal("missespeak 10 k/s", text(".lane .label"))
+    assert.same({ { "misses", "5,500", "5,500/s", "" } }, rows(".counters"))
+    assert.same(
+      { "7", "60%", "29.95%" },
+      page:get("[text('.hit'), all('.hit')[0].style.left, all('.hit')[0].style.width]")
+    )
+
+    page:push(".hits", "Hit 7")
+    assert.same({ { "misses", "2,400", "8,000/s", "" } }, rows(".counters"))
+    assert.same({ "100.0%", "100.0%", "300", "inliner", "call_shapes" }, rows(".functions")[1])
+    page:drag(".overlay", 0.1, 0.5)
+    assert.equal("1,400", rows(".counters")[1][2])
+    assert.same({ "100.0%", "leaf" }, { rows(".functions")[1][1], rows(".functions")[1][4] })
+    focus(".overlay")
+    page:press("Escape", "+", "ArrowRight")
+    assert.equal("100.0% · 500 samples", select(2, walk()))
+    page:push(".top", "0.5")
+    assert.equal("5,500", rows(".counters")[1][2])
+  end)
+
+  it("gives latencies by source, as t:group does", function()
+    local loads = {}
+    for i = 1, 1000 do
+      local source = i % 10 == 0 and "dram" or "l1"
+      loads[i] =
+        { time = i, op = "load", source = source, latency = source == "dram" and 200 + i or 4 + i % 3 }
+    end
+    loads[1001] = { time = 1001, op = "branch" }
+    local t = internal.with_units(kperf.table(loads), { latency = "cycles" })
+    show({ spe = t })
+    local dram = t:group("source", { p50 = "p50(latency)", p99 = "p99(latency)" })[1]
+    assert.same({ 700, 1190 }, { dram.p50, dram.p99 })
+    assert.same({ "dram", "94.0%", "100", "705", "700", "1,190", "1,200" }, rows(".latency")[2])
+    focus(".latency tbody tr")
+    page:press("ArrowDown", "ArrowDown")
+    assert.same(
+      { "4 to 5 cycles: 300 (33.3%)", "5 to 6 cycles: 300 (33.3%)", "6 to 7 cycles: 300 (33.3%)" },
+      page:get("all('.histogram div').map((bar) => bar.ariaLabel).filter((label) => !label.includes(': 0 '))")
+    )
+  end)
+
+  it("sorts any Table, with its values exact and what is missing last", function()
+    local address = require("ffi").new("uint64_t", 2 ^ 63) + 1
+    show({
+      things = kperf.table({
+        { "b", -3, 0.5, true, address, 2 ^ 52 + 1 },
+        { nil, nil, 0 / 0, false, nil, 0 },
+        { "a", 1234567, 1 / 0, nil, address + 1, -2 ^ 52 },
+      }, { "name", "whole", "part", "flag", "addr", "large" }),
+      nothing = kperf.table({}),
+    })
+    local b = { "b", "-3", "0.500", "yes", "0x8000000000000001", "4,503,599,627,370,497" }
+    local none = { "–", "–", "–", "no", "–", "0" }
+    local a = { "a", "1,234,567", "Infinity", "–", "0x8000000000000002", "-4,503,599,627,370,496" }
+    assert.same({ b, none, a }, rows(".rows"))
+    page:push("th", "whole")
+    assert.same({ a, b, none }, rows(".rows"))
+    page:press("Enter")
+    assert.same({ b, a, none }, rows(".rows"))
+    page:push("th", "name")
+    assert.same({ a, b, none }, rows(".rows"))
+  end)
+
+  it("says what was lost, cut and unnamed", function()
+    show({ faults = internal.with_stats(faults, { lost = 250, truncated = 2 }) })
+    assert.same(
+      { "250 lost", "2 cut", "0 unnamed" },
+      page:get("all('.chip').map((chip) => chip.textContent)")
+    )
+    assert.matches("^250 lost%. [^.]*%.$", text(".warnings"))
+  end)
+
+  it("never adds up samples of different events", function()
+    show({
+      sample = faults:with("event", function(row)
+        return row.func == "leaf" and "one" or "other"
+      end),
+    })
+    assert.same({ "sample: one", "sample: other" }, page:get("all('h2').map((title) => title.textContent)"))
+    assert.same({ "75.0%", "75.0%", "300", "inliner", "call_shapes" }, rows("#section-2 .functions")[1])
+  end)
+
+  it("keeps hostile names as text wherever they stand", function()
+    local named = faults:with("comm", function()
+      return HOSTILE
+    end)
+    local readings = kperf.table({ { 1, 2, 3 }, { 2, 3, 4 } }, { "time", HOSTILE, "__proto__" })
+    local path = show({
+      [HOSTILE] = internal.with_stats(named, { event = HOSTILE }),
+      constructor = internal.with_units(readings, { [HOSTILE] = "<b>" }),
+    }, { title = HOSTILE .. "</title>%s" })
+    page:run("for (const details of all('details')) details.open = true; await frame();")
+    page:push(".flame", "By thread")
+    assert.equal(HOSTILE_SHOWN .. " " .. faults[1].tid, (walk("ArrowDown")))
+    assert.same({ HOSTILE_SHOWN .. "</title>%s", HOSTILE_SHOWN }, page:get("[document.title, text('h2')]"))
+    assert.same({ HOSTILE_SHOWN, "2.50 <b>" }, { unpack(rows(".counters")[1], 1, 2) })
+    assert.same({ 0, 2 }, page:get("[all('img').length, all('script').length]"))
+    assert.is_nil(support.read(path):find("onerror=alert(1)>", 1, true))
+  end)
+
+  it("follows the system's theme until told otherwise, and fetches nothing", function()
+    open(show({ faults = faults }), { dark = true })
+    assert.is_true(color(0.5, 0) < 100)
+    page:push(".top", "Light")
+    assert.is_true(color(0.5, 0) > 200)
+    assert.equal(0, page:get("performance.getEntriesByType('resource').length"))
+  end)
+
+  it("comes from the tools' -o", function()
+    local path, program = support.scratch() .. "/tool.html", support.workload("call_shapes")
+    support.output({ support.binary, "profile", "-e", "page-faults:u", "-c", "1", "-o", path, "--", program })
+    open(path)
+    assert.same({ "call_shapes", "leaf" }, { text("h1"), rows(".functions")[1][4] })
+    local csv =
+      support.output({ support.binary, "stat", "--csv", "-e", "page-faults:u", "-o", path, "--", program })
+    open(path)
+    assert.equal(csv:match("%f[%d]1%d%d%d%f[%D]"), (rows(".counters")[1][2]:gsub(",", "")))
+  end)
+end)
