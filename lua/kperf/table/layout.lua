@@ -255,19 +255,28 @@ function M.format(t, options)
   return table.concat(lines)
 end
 
----@param t kperf.Table
----@param options any
-function M.print(t, options)
-  options = check.options(options, CHECKS, "t:print")
-  local file = io.output()
-  local width = file == io.stdout and export.terminal_width()
+--- Fills in `width` and `color` if `io.output()` is a terminal.
+---@generic T: table
+---@param options T
+---@return T options
+---@return boolean is_terminal
+function M.for_terminal(options)
+  local width = io.output() == io.stdout and export.terminal_width()
   if width then
     options.width = options.width or math.max(width > 0 and width or 80, 10)
-    options.rows = options.rows or #t > FLOOD_ROWS and FIRST_ROWS or nil
     if options.color == nil then
       options.color = (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb"
     end
   end
+  return options, width and true or false
+end
+
+---@param t kperf.Table
+---@param given any options
+function M.print(t, given)
+  local options, is_terminal = M.for_terminal(check.options(given, CHECKS, "t:print"))
+  options.rows = options.rows or is_terminal and #t > FLOOD_ROWS and FIRST_ROWS or nil
+  local file = io.output()
   host.status(nil)
   lay_out(t, options, function(text)
     file:write(text, "\n")

@@ -1,0 +1,133 @@
+--- The samples of two recordings or two commands, ready for `kperf.diff`.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local kperf = require("kperf")
+local sampled = require("kperf.source.sampled")
+local uv = require("luv")
+
+---@class kperf.CompareOptions
+---@field runs? integer how often to run each command, in turns: once by default
+---@field each? string how long a run may last; by default until the command exits
+---@field sample? kperf.SampleOptions for `kperf.sample`, without `target`
+
+--- What one side of a comparison is.
+---@class kperf.Side
+---@field word string as it was given
+---@field is_recording boolean
+---@field runs kperf.Table[]
+
+local M = {}
+
+local OPTIONS = { runs = check.integer(1), each = check.string, sample = check.table }
+local RECORDING_NAMES = { "%.data$", "%.data%.old$", "%.db$" }
+-- What a shell exits with when it cannot start a command.
+local NOT_RUN = { [126] = true, [127] = true }
+
+--- A word is a recording if it names a file that is no program, or is a lone name like a recording's.
+---@param word string
+---@return boolean
+local function is_recording(word)
+  local stat = uv.fs_stat(word)
+  for _, pattern in ipairs(RECORDING_NAMES) do
+    if word:lower():find(pattern) and (stat or not word:find("%s")) then
+      return true
+    end
+  end
+  -- A folder called "make" or "test" must not hide the command.
+  return stat ~= nil and stat.type == "file" and not uv.fs_access(word, "X")
+end
+
+---@param target any
+---@param options kperf.CompareOptions
+---@return kperf.Source
+local function open(target, options)
+  local wanted = { target = target }
+  for name, value in pairs(options.sample or {}) do
+    wanted[name] = value
+  end
+  return sampled.open(wanted)
+end
+
+---@param command string
+---@param options kperf.CompareOptions
+---@return kperf.Table? samples nil if the end of the host's run cut it short
+local function run_once(command, options)
+  local process = kperf.launch({ "/bin/sh", "-c", command, stdin = false, stdout = false })
+  local began = kperf.now()
+  local samples = open(process, options):collect(options.each)
+  local timed_out = options.each and kperf.now() - began >= kperf.ns(options.each)
+  local status = not timed_out and process:wait() or 0
+  process:close()
+  if not kperf.running() then
+    return nil
+  elseif NOT_RUN[status] then
+    local remedy = "give a shell command in quotes, or the path of a recording"
+    errors.raise("not_found", ('cannot run "%s"'):format(command), remedy)
+  elseif status ~= 0 then
+    host.warn(
+      ('"%s" exited with status %d\n  its samples may not be of the work you meant'):format(command, status)
+    )
+  end
+  return samples
+end
+
+---@param sides kperf.Side[]
+---@param options kperf.CompareOptions
+local function run_in_turns(sides, options)
+  for _ = 1, options.runs or 1 do
+    -- A round counts only whole, so that both sides have done the same work.
+    local round = {}
+    for i, side in ipairs(sides) do
+      round[i] = not side.is_recording and run_once(side.word, options)
+      if round[i] == nil then
+        return
+      end
+    end
+    for i, side in ipairs(sides) do
+      side.runs[#side.runs + 1] = round[i] or nil
+    end
+  end
+end
+
+--- Gives the samples of both sides. Each is the path of a recording, or a shell command, whose
+--- output is discarded. Commands run in turns, so that a change in the machine touches both alike.
+---@param before string
+---@param after string
+---@param options? kperf.CompareOptions
+---@return kperf.Table before
+---@return kperf.Table after
+function M.samples(before, after, options)
+  options = check.options(options, OPTIONS, "compare.samples")
+  ---@type kperf.Side[]
+  local sides = {}
+  for i = 1, 2 do
+    local word = check.c_string((select(i, before, after)), "each side of compare.samples")
+    sides[i] = { word = word, is_recording = is_recording(word), runs = {} }
+    if sides[i].is_recording then
+      local recording = kperf.open(word, { symbols = (options.sample or {}).symbols })
+      sides[i].runs[1] = sampled.of_one_event(open(recording, options):collect())
+      recording:close()
+    end
+  end
+  run_in_turns(sides, options)
+
+  local samples = {}
+  for i, side in ipairs(sides) do
+    if not side.runs[1] then
+      local remedy = "let both finish; `each` (the tool's --each) bounds one run, where -d ends them all"
+      errors.raise("usage", "the run ended before both commands had had their turn", remedy)
+    end
+    samples[i] = side.runs[2] and kperf.concat(side.runs) or side.runs[1]
+    if #samples[i] == 0 then
+      errors.raise(
+        "not_found",
+        ('"%s" gave no samples'):format(side.word),
+        "run it longer, or sample more often"
+      )
+    end
+  end
+  return samples[1], samples[2]
+end
+
+return M

@@ -1,0 +1,97 @@
+--- The hot functions of a source as they change: a moving window, and a screen that shows it.
+local cell = require("kperf.table.cell")
+local check = require("kperf.check")
+local host = require("kperf.native.host")
+local tables = require("kperf.table")
+local units = require("kperf.units")
+
+---@class kperf.WindowOptions
+---@field every? string how often to move it: "1s" by default
+---@field window? string how far it reaches back, rounded up to whole moves: "5s" by default
+
+---@class kperf.WatchOptions: kperf.WindowOptions
+---@field by? string|string[] what to rank: "func" and "module" by default
+---@field inclusive? boolean as for `t:top`
+---@field rows? integer by default what fits the terminal, or else 20
+---@field each? fun(batch: kperf.Table) is given every row once
+
+local M = {}
+
+local PLAIN_ROWS = 20
+local WINDOW_OPTIONS = { every = check.string, window = check.string }
+local WATCH_OPTIONS = {
+  every = check.string,
+  window = check.string,
+  by = check.list_of(check.string),
+  inclusive = check.boolean,
+  rows = check.integer(1),
+  each = check.func,
+}
+
+--- Iterates until the source ends. Each turn gives the rows of the latest window, and then those
+--- of them that are new. Only the window is held.
+---@param source kperf.Source
+---@param options? kperf.WindowOptions
+---@return fun(): kperf.Table?, kperf.Table?
+function M.windows(source, options)
+  options = check.options(options, WINDOW_OPTIONS, "top.windows")
+  local every = options.every or "1s"
+  local step = math.max(units.duration(every, "the interval"), 1)
+  local length = math.max(math.ceil(units.duration(options.window or "5s", "the window") / step), 1)
+  local next_batch, batches = source:batches(every), {}
+  return function()
+    local batch = next_batch()
+    if batch then
+      table.insert(batches, batch)
+      if #batches > length then
+        table.remove(batches, 1)
+      end
+      return tables.concat(batches), batch
+    end
+  end
+end
+
+---@param window kperf.Table
+---@param span string
+---@return string
+local function heading(window, span)
+  local stats = window:stats()
+  local event = stats.event and " of " .. host.printable(tostring(stats.event)) or ""
+  local form = "%s samples%s in the last %s, %s lost"
+  return form:format(cell.integer(#window), event, span, cell.integer(stats.lost or 0))
+end
+
+--- Shows the heaviest keys of each window until the source ends. A terminal is redrawn in place,
+--- and `q` there ends the run; a pipe gets one ranking after another.
+---@param source kperf.Source
+---@param options? kperf.WatchOptions
+function M.watch(source, options)
+  options = check.options(options, WATCH_OPTIONS, "top.watch")
+  local function rank(rows, count)
+    return rows:top(options.by or { "func", "module" }, count, { inclusive = options.inclusive })
+  end
+  -- A mistake in these should show at once.
+  rank(source:peek(), 0)
+  local windows = M.windows(source, { every = options.every, window = options.window })
+
+  local screen = require("kperf.screen").open()
+  for window, batch in windows do
+    if options.each then
+      options.each(batch)
+    end
+    local title = heading(window, options.window or "5s")
+    if screen then
+      local width, height = screen:size()
+      local ranking = rank(window, math.min(options.rows or height, math.max(height - 5, 1)))
+      screen:draw(title .. "\n\n" .. ranking:format({ width = width, color = screen.has_color }))
+    else
+      io.write(title, "\n", rank(window, options.rows or PLAIN_ROWS):format(), "\n")
+      host.flush_output()
+    end
+  end
+  if screen then
+    screen:close()
+  end
+end
+
+return M
