@@ -4,10 +4,10 @@
 
 #include <linux/types.h>
 
-// Every aggregation, map and stream has a control block: the one value of a BPF_F_MMAPABLE array.
+// Every aggregation and map has a control block: the one value of a BPF_F_MMAPABLE array.
 // An aggregation's is followed by a kp_gate for each possible CPU.
 struct kp_control {
-    __u64 lost;   // adds, sets or rows that found no room; it only grows
+    __u64 lost;   // adds or sets that found no room; it only grows
     __u64 own[2]; // by half: entries made for one CPU alone. Zero it once that half is drained.
     __u64 unused[5];
 };
@@ -60,22 +60,12 @@ struct kp_slot_head {
 };
 
 // A stack is stored whole, in keys too, so no two are ever taken for one. After this come
-// KP_STACK_FRAMES addresses of the kernel's, of the user's, or of both in that order. Each part is
+// KP_KEY_FRAMES addresses of the kernel's, of the user's, or of both in that order. Each part is
 // innermost first and filled up with zeros; one with no zero may have been cut.
-#define KP_STACK_FRAMES 127
+#define KP_KEY_FRAMES 127
 
 struct kp_stack_head {
     __u64 time_ns; // 0 in a key
     __u32 pid;     // as the host sees it; 0 in a stack of the kernel's alone
     __u32 execs;   // tells apart the programs that one process has run
-};
-
-// A stream's row in its ring buffer. The script's fields follow.
-struct kp_stream_head {
-    __u64 time_ns;
-    __u32 cpu;
-    __u32 pid;
-    __u32 tid;
-    __u32 unused;
-    char comm[16];
 };

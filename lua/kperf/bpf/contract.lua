@@ -13,12 +13,14 @@
 ---@field layout? kperf.bpf.Layout nil until it is settled
 ---@field maps fun(object: kperf.bpf.Object): kperf.bpf.Maps called once `layout` is set, for each probe
 
---- Descriptors, which the object owns. See bpf/aggregate.h.
+--- Descriptors, which the object owns. See bpf/aggregate.h, and for a stream bpf/ring.h.
 ---@class kperf.bpf.Maps
----@field control integer
+---@field control? integer
 ---@field halves? integer[] an aggregation's two
----@field data? integer a map's hash map, a per_thread's task storage or a stream's ring buffer
----@field wake_bytes? integer a stream wakes its reader only when its ring holds this much
+---@field data? integer a map's hash map, or a per_thread's task storage
+---@field ring? integer a stream's, as are the next two
+---@field state? integer
+---@field scope? integer
 
 --- One place to attach to.
 ---
@@ -26,8 +28,8 @@
 --- | --- | --- | --- |
 --- | tracepoint | TRACEPOINT | `format` |
 --- | tracepoint with `syscall` | RAW_TRACEPOINT, for sys_enter or sys_exit as the format says | `format` |
---- | rawtp | RAW_TRACEPOINT, or TRACING if `program.by_btf` | `target` |
---- | uprobe, uretprobe, kprobe, kretprobe | KPROBE; a uretprobe may sit on a return instruction | |
+--- | rawtp | RAW_TRACEPOINT | `target` |
+--- | uprobe, uretprobe, kprobe, kretprobe | KPROBE | |
 --- | usdt | KPROBE | `arguments` |
 --- | fentry, fexit | TRACING | `target` |
 --- | profile, event | PERF_EVENT | |
@@ -37,6 +39,7 @@
 ---@field format? string the text of the tracepoint's format file
 ---@field syscall? integer the number of the call of a syscalls:sys_enter_X or sys_exit_X
 ---@field target? string the raw tracepoint or kernel function
+---@field at_return? boolean a uretprobe that is a plain uprobe on a return instruction
 ---@field abi? "go" where arguments and results are in Go's registers
 ---@field arguments? string as in the USDT note, such as "-4@%edi 8@-16(%rbp)"
 ---@field distance? fun(symbol: string): integer? from the USDT site to a symbol that `arguments` names
@@ -50,20 +53,19 @@
 
 ---@class kperf.bpf.Context
 ---@field point kperf.bpf.Point
----@field scope? table the target's scope in the kernel; without one, the probe runs for every task
+---@field scope? integer the map of bpf/scope.h; without one, the probe runs for every task
 ---@field counter? fun(event: string): kperf.bpf.Counter
 
 --- Firings that were abandoned, by cause, and strings that were cut.
 ---@class kperf.bpf.Faults
 ---@field failed_reads integer
 ---@field zero_divisions integer
----@field crowded integer too many firings were under way on one CPU
+---@field crowded integer the kernel had no working memory for it
 ---@field cut_strings integer
 ---@field where table<string, string> by each of the above that is not 0, its latest "file:line"
 
 ---@class kperf.bpf.Program
----@field fd integer
----@field by_btf boolean it names its own place: attach it by bpf_raw_tracepoint_open(NULL, fd)
+---@field fd integer one of the type TRACING names its own place
 ---@field objects kperf.bpf.Object[] those that it uses
 ---@field explain fun(self: kperf.bpf.Program): string its instructions beside their lines
 ---@field faults fun(self: kperf.bpf.Program): kperf.bpf.Faults also after `close`

@@ -2,6 +2,7 @@
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
+--- In a stream it is a token of bpf/ring.h.
 ---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"stack"|"kstack"|"ustack"
 
 ---@class kperf.bpf.Type
@@ -29,7 +30,8 @@ M.KEY_HEAD = { cpu = 0, bucket = 4, size = 8 }
 M.CELL = { time = 0, count = 8, sum = 16, min = 24, max = 32, size = 40 }
 M.SLOT_HEAD = { set = 0, size = 8 }
 M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
-M.STREAM_HEAD = { time = 0, cpu = 8, pid = 12, tid = 16, comm = 24, size = 40 }
+--- Of `kp_row` in bpf/ring.h. Bit `i - 1` of `missing` says that field `i` is nil.
+M.STREAM_HEAD = { missing = 4, time = 8, stack = 48, size = 56 }
 M.OWN_ENTRIES = 30000
 M.STACK_FRAMES = 127
 
@@ -85,7 +87,10 @@ function M.arrange(object, types, value)
   local layout = { fields = {}, size = HEAD_SIZES[object.kind] or M.KEY_HEAD.size, has_stack = false }
   for i, name in ipairs(object.names) do
     layout.fields[i] = field(name, types[i], layout.size)
-    layout.size = layout.size + types[i].size
+    if object.kind == "stream" and M.is_stack(types[i]) then
+      layout.fields[i].size = 8
+    end
+    layout.size = layout.size + layout.fields[i].size
     layout.has_stack = layout.has_stack or M.is_stack(types[i])
   end
   layout.size = math.max(layout.size, 8)
