@@ -40,6 +40,8 @@ static struct kp_tracepoint_field describe(const struct tep_format_field *from)
 {
     struct kp_tracepoint_field field = {
         .name = kp_strdup(from->name),
+        .declared = kp_strdup(from->type),
+        .item_size = from->elementsize,
         .offset = (uint32_t)from->offset,
         .size = (uint32_t)from->size,
         .is_signed = from->flags & TEP_FIELD_IS_SIGNED,
@@ -82,8 +84,10 @@ bool kp_tracepoint_parse(kp_tracepoint_fields *fields, const char *format, struc
 
 void kp_tracepoint_free(kp_tracepoint_fields *fields)
 {
-    KP_VEC_EACH (field, fields)
+    KP_VEC_EACH (field, fields) {
         free(field->name);
+        free(field->declared);
+    }
     KP_VEC_FREE(fields);
 }
 

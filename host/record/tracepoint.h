@@ -6,9 +6,11 @@
 
 struct kp_tracepoint_field {
     char *name;
+    char *declared; // its type in C
     enum kp_type type;
     uint32_t offset;
     uint32_t size;
+    uint32_t item_size; // of an array
     bool is_signed;
     bool is_dynamic;  // it holds the place and size of its bytes
     bool is_relative; // that place counts from the field's own end

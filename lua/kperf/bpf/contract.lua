@@ -18,7 +18,7 @@
 ---@field control? integer
 ---@field halves? integer[] an aggregation's two
 ---@field data? integer a map's hash map, or a per_thread's task storage
----@field ring? integer a stream's, as are the next two
+---@field ring? integer this and the next two where `layout.by_rows`
 ---@field state? integer
 ---@field scope? integer
 
@@ -53,7 +53,7 @@
 
 ---@class kperf.bpf.Context
 ---@field point kperf.bpf.Point
----@field scope? integer the map of bpf/scope.h; without one, the probe runs for every task
+---@field scope? { map: integer } the map of bpf/scope.h; without one, the probe runs for every task
 ---@field counter? fun(event: string): kperf.bpf.Counter
 
 --- Firings that were abandoned, by cause, and strings that were cut.
@@ -69,6 +69,7 @@
 ---@field objects kperf.bpf.Object[] those that it uses
 ---@field explain fun(self: kperf.bpf.Program): string its instructions beside their lines
 ---@field faults fun(self: kperf.bpf.Program): kperf.bpf.Faults also after `close`
+---@field enable fun(self: kperf.bpf.Program, enabled: boolean) it starts enabled
 ---@field close fun(self: kperf.bpf.Program)
 
 local M = {}

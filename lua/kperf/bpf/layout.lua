@@ -2,7 +2,7 @@
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
---- In a stream it is a token of bpf/ring.h.
+--- In a row it is a token of bpf/ring.h.
 ---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"stack"|"kstack"|"ustack"
 
 ---@class kperf.bpf.Type
@@ -10,6 +10,8 @@
 ---@field size integer in bytes, a multiple of 8
 ---@field unit? string "ns" for a time or a difference of times
 ---@field pointee? table what an address points to, for the compiler
+---@field unwound? boolean a stack for the host to unwind, where it can be
+---@field is_uint64? boolean a probe gets it back as a uint64_t, and not as a number
 
 ---@class kperf.bpf.Field: kperf.bpf.Type
 ---@field name string
@@ -17,9 +19,11 @@
 
 ---@class kperf.bpf.Layout
 ---@field fields kperf.bpf.Field[] the keys, or a stream's fields
----@field size integer of a whole key, or of a stream's row
+---@field size integer of a whole key or row
 ---@field value? kperf.bpf.Field a map's value; of stats and histograms, only `unit` matters
----@field value_size? integer of a whole value; nil for a stream
+---@field value_size? integer of a whole value; nil for rows
+---@field by_rows boolean it is sent as rows, with `value` after the fields: a stream, or an aggregation
+--- with a stack that the host unwinds
 ---@field has_stack boolean whether one of `fields` is a stack
 
 local M = {}
@@ -73,10 +77,11 @@ local function field(name, type, offset)
     size = type.size,
     unit = type.unit,
     pointee = type.pointee,
+    is_uint64 = type.is_uint64,
   }
 end
 
-local HEAD_SIZES = { map = 0, per_thread = 0, stream = M.STREAM_HEAD.size }
+local HEAD_SIZES = { map = 0, per_thread = 0 }
 
 --- Lays out an object's fields, given their types.
 ---@param object kperf.bpf.Object
@@ -84,23 +89,31 @@ local HEAD_SIZES = { map = 0, per_thread = 0, stream = M.STREAM_HEAD.size }
 ---@param value? kperf.bpf.Type "int" unless given
 ---@return kperf.bpf.Layout
 function M.arrange(object, types, value)
-  local layout = { fields = {}, size = HEAD_SIZES[object.kind] or M.KEY_HEAD.size, has_stack = false }
+  local is_state = HEAD_SIZES[object.kind] ~= nil
+  local layout = { fields = {}, by_rows = object.kind == "stream", has_stack = false }
+  for i in ipairs(object.names) do
+    layout.by_rows = layout.by_rows or types[i].unwound and not is_state or false
+    layout.has_stack = layout.has_stack or M.is_stack(types[i])
+  end
+  layout.size = layout.by_rows and M.STREAM_HEAD.size or HEAD_SIZES[object.kind] or M.KEY_HEAD.size
   for i, name in ipairs(object.names) do
     layout.fields[i] = field(name, types[i], layout.size)
-    if object.kind == "stream" and M.is_stack(types[i]) then
+    if layout.by_rows and M.is_stack(types[i]) then
       layout.fields[i].size = 8
     end
     layout.size = layout.size + layout.fields[i].size
-    layout.has_stack = layout.has_stack or M.is_stack(types[i])
   end
   layout.size = math.max(layout.size, 8)
   value = value or M.type("int")
-  if object.kind == "map" or object.kind == "per_thread" then
+  if is_state then
     layout.value = field("value", value, M.SLOT_HEAD.size)
     layout.value_size = M.SLOT_HEAD.size + value.size
-  elseif object.kind == "count" then
-    layout.value_size = M.CELL.sum
-  elseif object.kind ~= "stream" then
+  elseif object.kind == "count" or object.kind == "stream" then
+    layout.value_size = not layout.by_rows and M.CELL.sum or nil
+  elseif layout.by_rows then
+    layout.value = field("value", value, layout.size)
+    layout.size = layout.size + 8
+  else
     layout.value = field("value", value, M.CELL.sum)
     layout.value_size = M.CELL.size
   end

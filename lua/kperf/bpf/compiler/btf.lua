@@ -1,0 +1,175 @@
+--- The running kernel's types, in the form that the compiler uses. They are read at the first use.
+local errors = require("kperf.errors")
+local native = require("kperf.native.btf")
+
+---@class kperf.bpf.Member
+---@field ctype kperf.bpf.CType
+---@field bit_offset integer
+---@field bits integer 0 unless it is a bit field
+
+--- Typedefs and qualifiers are looked through. There is one table for each type.
+---@class kperf.bpf.CType
+---@field kind "integer"|"boolean"|"pointer"|"struct"|"array"|"opaque"|"named" the last is yet to be found
+---@field name string
+---@field size integer
+---@field signed? boolean
+---@field is_char? boolean
+---@field constants? table<string, integer> an enum's
+---@field item? kperf.bpf.CType an array's, or what a pointer points to
+---@field count? integer an array's, unless it is flexible
+---@field id? integer a struct's or union's
+---@field members? table<string, kperf.bpf.Member>
+
+local M = {}
+
+---@type table<integer, kperf.bpf.CType>
+local by_id = { [0] = { kind = "opaque", name = "void", size = 0 } }
+
+---@param id integer
+---@return kperf.bpf.CType
+function M.type(id)
+  if by_id[id] then
+    return by_id[id]
+  end
+  local raw = native.describe(id)
+  local ctype = { kind = "opaque", name = raw.name, size = raw.size }
+  if raw.kind == "typedef" or raw.kind == "qualifier" then
+    ctype = M.type(raw.type)
+  elseif raw.kind == "int" and raw.size <= 8 then
+    ctype.kind, ctype.signed = raw.name == "_Bool" and "boolean" or "integer", raw.signed
+    ctype.is_char = raw.name == "char"
+  elseif raw.kind == "enum" then
+    ctype.kind, ctype.name, ctype.signed, ctype.constants = "integer", "enum " .. raw.name, raw.signed, {}
+    for _, constant in ipairs(raw) do
+      ctype.constants[constant.name] = constant.value
+      ctype.signed = ctype.signed or constant.value < 0
+    end
+  elseif raw.kind == "pointer" then
+    ctype.kind, ctype.item = "pointer", M.type(raw.type)
+    ctype.name = ctype.item.name .. " *"
+  elseif raw.kind == "array" then
+    ctype.kind, ctype.item, ctype.count = "array", M.type(raw.type), raw.count > 0 and raw.count or nil
+    ctype.name = ("%s[%s]"):format(ctype.item.name, ctype.count or "")
+  elseif raw.kind == "struct" or raw.kind == "union" then
+    ctype.kind, ctype.name, ctype.id = "struct", raw.kind .. " " .. raw.name, id
+  elseif raw.kind == "forward" then
+    ctype = M.named("struct " .. raw.name)
+  end
+  by_id[id] = ctype
+  return ctype
+end
+
+--- Those of its unnamed structs and unions among them.
+---@param ctype kperf.bpf.CType a struct
+---@return table<string, kperf.bpf.Member>
+function M.members(ctype)
+  if not ctype.members then
+    ctype.members = {}
+    for _, raw in ipairs(native.describe(ctype.id)) do
+      local inner = M.type(raw.type)
+      if raw.name ~= "" then
+        ctype.members[raw.name] = { ctype = inner, bit_offset = raw.bit_offset, bits = raw.bits }
+      elseif inner.kind == "struct" then
+        for name, member in pairs(M.members(inner)) do
+          local bit_offset = raw.bit_offset + member.bit_offset
+          ctype.members[name] = { ctype = member.ctype, bit_offset = bit_offset, bits = member.bits }
+        end
+      end
+    end
+  end
+  return ctype.members
+end
+
+---@type table<string, kperf.bpf.CType>
+local by_name = { void = by_id[0] }
+
+for size, spellings in pairs({
+  [1] = { "signed char,s8,__s8,int8_t", "char,unsigned char,u8,__u8,uint8_t" },
+  [2] = { "short,s16,__s16,int16_t", "unsigned short,u16,__u16,uint16_t,umode_t" },
+  [4] = { "int,s32,__s32,int32_t,pid_t", "unsigned,unsigned int,u32,__u32,uint32_t,uid_t,gid_t" },
+  [8] = {
+    "long,long long,s64,__s64,int64_t,ssize_t,off_t,loff_t,intptr_t",
+    "unsigned long,unsigned long long,u64,__u64,uint64_t,size_t,uintptr_t",
+  },
+}) do
+  for nth, names in ipairs(spellings) do
+    for name in names:gmatch("[^,]+") do
+      by_name[name] =
+        { kind = "integer", name = name, size = size, signed = nth == 1, is_char = name == "char" }
+    end
+  end
+end
+by_name.bool = { kind = "boolean", name = "bool", size = 1 }
+
+local QUALIFIERS = { const = "", volatile = "", restrict = "", __user = "", __rcu = "" }
+
+--- The type with this spelling in C. One that needs the kernel's types is left for `resolve`.
+---@param spelling string such as "unsigned int" or "const struct file *"
+---@return kperf.bpf.CType
+function M.named(spelling)
+  local name = spelling:gsub("[%w_]+", QUALIFIERS):gsub("%*", " *"):gsub("%s+", " "):match("^ ?(.-) ?$")
+  name = name:gsub("^(.*long) int", "%1"):gsub("^(.*short) int", "%1")
+  if not by_name[name] then
+    local item = name:match("^(.*) %*$")
+    by_name[name] =
+      { kind = item and "pointer" or "named", name = name, size = 8, item = item and M.named(item) }
+  end
+  return by_name[name]
+end
+
+--- The names of the kernel's types of one kind.
+---@param kind "struct"|"union"|"enum"|"typedef"|"func"
+---@param prefix? string
+---@return string[]
+function M.names(kind, prefix)
+  return native.names(kind, prefix or "")
+end
+
+---@param kind "struct"|"union"|"enum"|"typedef"|"func"
+---@param name string
+---@param noun string for the error if there is none
+---@param prefix? string goes before the name
+---@return integer id
+function M.find(kind, name, noun, prefix)
+  prefix = prefix or ""
+  local id = native.find(kind, prefix .. name)
+  if not id then
+    -- Only those that begin alike, as there are tens of thousands.
+    local candidates = M.names(kind, prefix .. name:sub(1, 2))
+    for i, candidate in ipairs(candidates) do
+      candidates[i] = candidate:sub(#prefix + 1)
+    end
+    errors.unknown(noun, name, candidates, "not_found")
+  end
+  return id --[[@as integer]]
+end
+
+local TAGS = { struct = true, union = true, enum = true }
+
+---@param ctype kperf.bpf.CType
+---@return kperf.bpf.CType
+function M.resolve(ctype)
+  if ctype.kind ~= "named" then
+    return ctype
+  end
+  local tag, name = ctype.name:match("^(%a+) (.*)")
+  return M.type(TAGS[tag] and M.find(tag, name, "kernel " .. tag) or M.find("typedef", ctype.name, "type"))
+end
+
+--- The parameters and the result of a function, or of what a typedef points to.
+---@param id integer
+---@return { name: string, ctype: kperf.bpf.CType }[] parameters
+---@return kperf.bpf.CType result
+function M.signature(id)
+  local raw = native.describe(id)
+  while raw.kind ~= "prototype" do
+    raw = native.describe(raw.type)
+  end
+  local parameters = {}
+  for _, parameter in ipairs(raw) do
+    table.insert(parameters, { name = parameter.name, ctype = M.type(parameter.type) })
+  end
+  return parameters, M.type(raw.type)
+end
+
+return M

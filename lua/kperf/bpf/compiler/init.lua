@@ -1,0 +1,149 @@
+--- Compiles a Lua function to a BPF program: see kperf.bpf.contract. The passes are decode, evaluate
+--- (which types values and inlines as it goes), simplify, allocate and emit.
+local allocate = require("kperf.bpf.compiler.allocate")
+local decode = require("kperf.bpf.compiler.decode")
+local emit = require("kperf.bpf.compiler.emit")
+local errors = require("kperf.errors")
+local evaluate = require("kperf.bpf.compiler.evaluate")
+local event = require("kperf.bpf.compiler.event")
+local fields = require("kperf.bpf.compiler.fields")
+local ir = require("kperf.bpf.compiler.ir")
+local opcodes = require("kperf.bpf.compiler.opcodes")
+local programs = require("kperf.bpf.compiler.program")
+local scope = require("kperf.bpf.compiler.scope")
+local simplify = require("kperf.bpf.compiler.simplify")
+local values = require("kperf.bpf.compiler.values")
+
+local M = {}
+
+-- The kernel's limit is for a program and the library's functions together.
+local STACK_SIZE, LIBRARY_STACK_SIZE = 512, 192
+local LONGEST_JUMP = 32767
+local CREATE = 1
+
+---@param b kperf.bpf.Builder
+local function admit(b)
+  if b.context.point.syscall then
+    require("kperf.bpf.compiler.tracepoint").select_syscall(b, function()
+      scope.admit(b)
+    end)
+  else
+    scope.admit(b)
+  end
+end
+
+--- Finds the memory for buffers that the stack has no room for. The kernel never runs a program twice at
+--- once on one CPU, unless it is a uprobe's, which can be preempted.
+---@param b kperf.bpf.Builder
+---@param program kperf.bpf.LoadedProgram
+---@param size fun(): integer
+local function find_scratch(b, program, size)
+  local scratch
+  if b.context.point.kind:find("^u") then
+    local map = program:own_map("task_storage", "scratch", size)
+    scratch = b:call("task_storage_get", map, b:call("get_current_task_btf"), 0, CREATE)
+  else
+    local key = { size = 8 }
+    b:store(key, 0, 0)
+    scratch = b:call("map_lookup_elem", program:own_map("percpu_array", "scratch", size), b:address(key, 0))
+  end
+  b:exit_when("eq", scratch, 0, "crowded")
+  b:append({ op = "scratch", scratch })
+end
+
+---@param blocks kperf.bpf.Block[]
+---@return integer
+local function stack_size(blocks)
+  for _, block in ipairs(blocks) do
+    for _, instruction in ipairs(block) do
+      if instruction.helper and not opcodes.HELPERS[instruction.helper] then
+        return STACK_SIZE - LIBRARY_STACK_SIZE
+      end
+    end
+  end
+  return STACK_SIZE
+end
+
+---@param context kperf.bpf.Context
+---@param at kperf.bpf.Position
+---@param body fun(b: kperf.bpf.Builder) appends all that follows the test of the target
+---@return kperf.bpf.Program
+local function build(context, at, body)
+  local program, types = programs.new(), {}
+  local b, blocks, homes
+  local has_scratch = false
+  -- Another round follows if this one found a wider type for a key, or that the stack is too small.
+  repeat
+    b = ir.builder(context, at, program:status_map(), { used = {}, types = types, changed = false })
+    admit(b)
+    b:exit_when("ne", b:load(program:switch_map(), 0), 0)
+    if has_scratch then
+      find_scratch(b, program, function()
+        return math.max(homes.scratch_size, 8)
+      end)
+    end
+    body(b)
+    blocks = simplify.blocks(b.entry)
+    homes = allocate.homes(blocks, stack_size(blocks), has_scratch)
+    local is_final = not b.drafts.changed and (has_scratch or homes.scratch_size == 0)
+    has_scratch = not b.drafts.changed and not is_final or has_scratch
+  until is_final
+
+  local listing = emit.listing(blocks, homes)
+  if #listing > LONGEST_JUMP then
+    ir.raise(
+      at,
+      "usage",
+      "this probe is too long for the kernel",
+      "shorten its loops, which are unrolled, or split it"
+    )
+  end
+  fields.commit(b.drafts)
+  program.objects, program.fault_sites = { unpack(b.drafts.used) }, b.fault_sites
+  local ok, err = pcall(function()
+    program:load(context.point, listing, emit.link(listing))
+  end)
+  if not ok then
+    program:close()
+    error(err, 0)
+  end
+  return program
+end
+
+--- Compiles and loads `fn`, whose upvalues are read now.
+---@param fn function
+---@param context kperf.bpf.Context
+---@return kperf.bpf.Program
+function M.compile(fn, context)
+  local prototype = decode.prototype(fn)
+  if not prototype then
+    errors.raise("usage", "a probe must be a function that is written in Lua", "write function(e) ... end")
+  end
+  ---@cast prototype -nil
+  local argument = { kind = "event", fields = event.fields(context.point) }
+  return build(context, { source = prototype.source, line = prototype.line }, function(b)
+    for _, arm in ipairs(evaluate.inline(b, values.constant(fn), { argument })) do
+      b.block = arm.block
+      b:append({ op = "exit" })
+    end
+  end)
+end
+
+--- The program for the raw tracepoint sched_switch that keeps a counter's totals by thread.
+---@param counter kperf.bpf.Counter
+---@return kperf.bpf.Program
+function M.counter_switch(counter)
+  local context = { point = { kind = "rawtp", name = "rawtp:sched_switch" } }
+  return build(context, { source = "=bpf.counter", line = 0 }, function(b)
+    require("kperf.bpf.compiler.counter").switch(b, counter)
+  end)
+end
+
+--- The fields of `e` at a point, with their types as C spells them.
+---@param point kperf.bpf.Point
+---@return { name: string, type: string }[]
+function M.fields(point)
+  return event.fields(point)()
+end
+
+return M

@@ -1,0 +1,94 @@
+--- The fourth pass: drops what cannot run or has no effect, and puts the blocks in order.
+
+local M = {}
+
+local HAS_EFFECT = {}
+for op in ("store atomic extreme call branch jump exit scratch"):gmatch("%S+") do
+  HAS_EFFECT[op] = true
+end
+
+--- Where a jump to `block` ends up.
+---@param block kperf.bpf.Block
+---@return kperf.bpf.Block
+local function destination(block)
+  while block[1].op == "jump" do
+    block = block[1].yes
+  end
+  return block
+end
+
+---@param last kperf.bpf.Instruction
+local function shorten(last)
+  last.yes, last.no = last.yes and destination(last.yes), last.no and destination(last.no)
+  local is_certain = last.test == "eq" and type(last[1]) == "number" and last[1] == last[2]
+  if last.op == "branch" and (is_certain or last.yes == last.no) then
+    last.op, last.no, last[1], last[2] = "jump", nil, nil, nil
+  end
+end
+
+--- Each block after all that lead to it, and where it can be, right after the one that jumps to it.
+---@param entry kperf.bpf.Block
+---@return kperf.bpf.Block[]
+local function in_order(entry)
+  local awaited, pending = { [entry] = 0 }, { entry }
+  while #pending > 0 do
+    local block = table.remove(pending)
+    local last = block[#block]
+    shorten(last)
+    for _, successor in ipairs({ last.yes, last.no }) do
+      pending[#pending + 1] = not awaited[successor] and successor or nil
+      awaited[successor] = (awaited[successor] or 0) + 1
+    end
+  end
+  local order, ready = {}, { entry }
+  while #ready > 0 do
+    local block = table.remove(ready)
+    table.insert(order, block)
+    local last = block[#block]
+    for _, successor in ipairs({ last.no or last.yes, last.no and last.yes }) do
+      awaited[successor] = awaited[successor] - 1
+      ready[#ready + 1] = awaited[successor] == 0 and successor or nil
+    end
+  end
+  return order
+end
+
+---@param instruction kperf.bpf.Instruction
+---@param needed table<kperf.bpf.Place, boolean>
+---@return boolean
+local function matters(instruction, needed)
+  if instruction.op == "store" and instruction[1].size then
+    return needed[instruction[1]]
+  end
+  return HAS_EFFECT[instruction.op] or needed[instruction.to]
+end
+
+--- Since control only goes forward, one pass backward finds all that is unused.
+---@param blocks kperf.bpf.Block[]
+local function sweep(blocks)
+  local needed = {}
+  for nth = #blocks, 1, -1 do
+    local block = blocks[nth]
+    for i = #block, 1, -1 do
+      local instruction = block[i]
+      if matters(instruction, needed) then
+        for _, operand in ipairs(instruction) do
+          if type(operand) == "table" then
+            needed[operand.buffer or operand] = true
+          end
+        end
+      else
+        table.remove(block, i)
+      end
+    end
+  end
+end
+
+---@param entry kperf.bpf.Block
+---@return kperf.bpf.Block[]
+function M.blocks(entry)
+  sweep(in_order(entry))
+  return in_order(entry)
+end
+
+return M

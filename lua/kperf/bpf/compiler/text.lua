@@ -1,0 +1,119 @@
+--- Strings in probes. One that is not a constant lies in a buffer of whole words, filled up with zeros,
+--- so strings are compared and copied a word at a time.
+local ffi = require("ffi")
+local values = require("kperf.bpf.compiler.values")
+
+local M = {}
+
+---@param size integer
+---@return integer
+local function in_words(size)
+  return math.max(math.ceil(size / 8), 1) * 8
+end
+
+---@param size integer
+---@return kperf.bpf.Place
+function M.buffer(size)
+  return { size = in_words(size) }
+end
+
+--- The most bytes that it can have.
+---@param value kperf.bpf.Value
+---@return integer
+function M.size(value)
+  return value.size or #value.value
+end
+
+---@param bytes string at most 8
+---@return ffi.cdata*
+local function as_word(bytes)
+  local word = ffi.new("int64_t[1]")
+  ffi.copy(word, bytes, #bytes)
+  return word[0]
+end
+
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value
+---@param offset integer
+---@return kperf.bpf.Operand
+local function word_at(b, value, offset)
+  if offset >= M.size(value) then
+    return 0
+  end
+  return value.buffer and b:load(value.buffer, offset) or as_word(value.value:sub(offset + 1, offset + 8))
+end
+
+--- Fills `size` bytes with a string that fits them.
+---@param b kperf.bpf.Builder
+---@param base kperf.bpf.Operand
+---@param offset integer
+---@param size integer
+---@param value kperf.bpf.Value
+function M.store(b, base, offset, size, value)
+  for at = 0, size - 8, 8 do
+    b:store(base, offset + at, word_at(b, value, at))
+  end
+end
+
+---@param b kperf.bpf.Builder
+---@param left kperf.bpf.Value not a constant
+---@param right kperf.bpf.Value
+---@return kperf.bpf.Block? yes
+---@return kperf.bpf.Block? no
+function M.equal(b, left, right)
+  local size = math.max(M.size(left), M.size(right))
+  if right.kind == "constant" then
+    if #right.value > left.size or right.value:find("%z") then
+      return nil, b.block
+    end
+    size = math.min(size, #right.value + 1)
+  end
+  -- One branch for the whole string spares the verifier a path for each word.
+  local difference = b:op("xor", word_at(b, left, 0), word_at(b, right, 0))
+  for at = 8, size - 1, 8 do
+    difference = b:op("or", difference, b:op("xor", word_at(b, left, at), word_at(b, right, at)))
+  end
+  return b:branch("eq", difference, 0)
+end
+
+--- Counts the bytes that are not 0, eight at a time.
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value
+---@return kperf.bpf.Value
+function M.length(b, value)
+  local low_bits, ones = as_word(("\127"):rep(8)), as_word(("\1"):rep(8))
+  ---@type kperf.bpf.Operand
+  local length = 0
+  for at = 0, value.size - 1, 8 do
+    local word = word_at(b, value, at)
+    local top_bits = b:op("or", b:op("add", b:op("and", word, low_bits), low_bits), word)
+    local flags = b:op("and", b:op("rsh", top_bits, 7), ones)
+    length = b:op("add", b:op("rsh", b:op("mul", flags, ones), 56), length)
+  end
+  return values.number(b:move({}, length), true)
+end
+
+--- Its bytes from `first` to `last`, which count from 1.
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value
+---@param first integer
+---@param last integer
+---@return kperf.bpf.Value
+function M.part(b, value, first, last)
+  local size = math.min(last, value.size) - first + 1
+  if size <= 0 then
+    return values.constant("")
+  end
+  local buffer, shift = M.buffer(size), (first - 1) % 8
+  for at = 0, size - 1, 8 do
+    local from = first - 1 - shift + at
+    local word = b:op("rsh", word_at(b, value, from), 8 * shift)
+    if shift > 0 then
+      word = b:op("or", word, b:op("lsh", word_at(b, value, from + 8), 64 - 8 * shift))
+    end
+    b:store(buffer, at, size - at < 8 and b:narrow(word, 8 * (size - at)) or word)
+  end
+  return { kind = "text", buffer = buffer, size = size }
+end
+
+return M

@@ -1,0 +1,29 @@
+---@meta kperf.native.btf
+
+--- One of the running kernel's types. Its items are its members, parameters or constants.
+---@class kperf.native.BtfType
+---@field kind string int, pointer, array, struct, union, enum, forward, typedef, qualifier, func, prototype or other
+---@field name string
+---@field size integer 0 if it has none
+---@field type integer what it refers to, holds or returns
+---@field count integer an array's items
+---@field signed boolean of an int or an enum
+---@field [integer] { name: string, type: integer, bit_offset: integer, bits: integer, value: integer }
+
+local M = {}
+
+---@param kind string
+---@param name string
+---@return integer? id
+function M.find(kind, name) end
+
+---@param kind string
+---@param prefix string
+---@return string[]
+function M.names(kind, prefix) end
+
+---@param id integer
+---@return kperf.native.BtfType
+function M.describe(id) end
+
+return M
