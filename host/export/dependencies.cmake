@@ -1,1 +1,1 @@
-kp_use_packages(kp_export libutf8proc libdeflate)
+kp_use_packages(kp_export libutf8proc sqlite3 libdeflate)

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "symbol/cfi.h"
+#include "symbol/stored.h"
 #include "table/index.h"
 
 #include <inttypes.h>
@@ -81,7 +82,11 @@ static struct kp_names resolve(struct kp_strings *strings, const struct location
     const char *module = kp_module_name(location->module, lookup_offset(location));
     const char *func = kp_module_function(location->module, lookup_offset(location));
     KP_AUTO_BUFFER struct kp_buffer nameless = {0};
-    if (!func)
+    const char *label =
+        kp_stored_label(location->module, location->offset, location->flags & KP_PLACE_RETURN);
+    if (!func && label)
+        kp_buffer_append_text(&nameless, label);
+    else if (!func)
         kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, nameless_offset(location));
     uint32_t func_id = kp_strings_intern_text(strings, func ? func : nameless.bytes);
     return (struct kp_names){func_id, kp_strings_intern_text(strings, module), func != NULL};

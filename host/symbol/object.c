@@ -7,6 +7,7 @@
 #include "symbol/paths.h"
 #include "symbol/search.h"
 #include "symbol/source.h"
+#include "symbol/stored.h"
 #include "symbol/symtab.h"
 
 #include <sys/auxv.h>
@@ -293,7 +294,7 @@ static struct object *with_content(struct kp_module *module)
 const char *kp_module_build_id(struct kp_module *module)
 {
     if (module->kind != &object_kind)
-        return NULL;
+        return kp_stored_build_id(module);
     struct object *object = (struct object *)module;
     if (!object->build_id[0])
         load_content(object);

@@ -119,6 +119,9 @@ static inline bool kp_column_is_missing(const struct kp_column *column, size_t r
     return column->missing && column->missing[row];
 }
 
+// Whether any row is not missing. Takes NULL.
+bool kp_column_has_values(const struct kp_column *column);
+
 // The value of a boolean, number or address; NaN if it is missing or of another type.
 static inline double kp_column_number(const struct kp_column *column, size_t row)
 {

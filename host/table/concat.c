@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-static bool has_values(const struct kp_column *column)
+bool kp_column_has_values(const struct kp_column *column)
 {
     return column && (column->missing ? memchr(column->missing, 0, column->count) != NULL
                                       : column->count > 0);
@@ -36,8 +36,8 @@ static bool all_fit(const struct kp_column_part *parts, size_t count, enum kp_ty
 static struct kp_column *common_column(const struct kp_column_part *parts, size_t count)
 {
     const struct kp_column *model = NULL;
-    for (size_t i = 0; i < count && !has_values(model); i++) {
-        if (parts[i].column && (!model || has_values(parts[i].column)))
+    for (size_t i = 0; i < count && !kp_column_has_values(model); i++) {
+        if (parts[i].column && (!model || kp_column_has_values(parts[i].column)))
             model = parts[i].column;
     }
     if (!model)
@@ -48,7 +48,7 @@ static struct kp_column *common_column(const struct kp_column_part *parts, size_
     const struct kp_dictionary *dictionary = model->dictionary;
     for (size_t i = 0; i < count; i++) {
         const struct kp_column *column = parts[i].column;
-        if (!has_values(column))
+        if (!kp_column_has_values(column))
             continue;
         if (column->type != model->type &&
             !(kp_type_is_number(column->type) && kp_type_is_number(model->type)))

@@ -211,9 +211,10 @@ end
 --- Runs an SQL query on Tables, where they lie.
 ---@param query string
 ---@param tables? table<string, kperf.Table> by their names in the query
+---@param values? table<string|integer, any> for each `:name` in the query, or in order for each `?`
 ---@return kperf.Table
-function kperf.sql(query, tables)
-  return require("kperf.sql").query(query, tables)
+function kperf.sql(query, tables, values)
+  return require("kperf.sql").query(query, tables, values)
 end
 
 --- Stores several Tables in one `.db`, `.html` or `.pftrace` file.

@@ -51,6 +51,13 @@ static int output_folded(lua_State *L)
     return kp_export_folded(output, table, counts, &err) ? 0 : kp_lua_raise(L, &err);
 }
 
+static int output_temporary_path(lua_State *L)
+{
+    const struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
+    lua_pushstring(L, output->temporary_path);
+    return 1;
+}
+
 static int output_commit(lua_State *L)
 {
     struct kp_error err;
@@ -70,6 +77,7 @@ static const luaL_Reg methods[] = {
     {"csv", output_csv},
     {"json", output_json},
     {"folded", output_folded},
+    {"temporary_path", output_temporary_path},
     {"commit", output_commit},
     {"close", output_close},
     {NULL, NULL},

@@ -139,8 +139,13 @@ function Driver:read(take)
   rows = internal.with_defaults(rows:select(names), totals)
   for _, metric in ipairs(self.wanted.metrics) do
     local inputs = { "dur", unpack(metric.columns) }
-    rows =
-      internal.with_computed(rows, metric.name, { inputs = inputs, value = metric.value, unit = metric.unit })
+    rows = internal.with_computed(rows, metric.name, {
+      inputs = inputs,
+      value = metric.value,
+      unit = metric.unit,
+      metric = metric.metric,
+      formula = metric.formula,
+    })
   end
   return rows
 end

@@ -181,6 +181,34 @@ local function evaluate(node, counts)
   return OPERATORS[node.operator](evaluate(node[1], counts), evaluate(node[2], counts), third)
 end
 
+--- `node` as a formula, in brackets if it binds no tighter than `above`.
+---@param node kperf.FormulaNode
+---@param numbers table<string, integer> by event
+---@param above integer
+---@return string
+local function spell(node, numbers, above)
+  local operator = node.operator
+  if node.number then
+    return (node.number < 0 and "(%.17g)" or "%.17g"):format(node.number)
+  elseif node.event then
+    return ("[%d]"):format(numbers[node.event])
+  elseif operator == "seconds" then
+    return "([1] / 1e9)"
+  end
+  local own = PRECEDENCE[operator]
+  local first, second = spell(node[1], numbers, own and own - 1 or 0), spell(node[2], numbers, own or 0)
+  if operator == "if" then
+    return ("(%s if %s else %s)"):format(second, first, spell(node[3], numbers, 0))
+  elseif not own then
+    return ("%s(%s, %s)"):format(operator, first, second)
+  end
+  return (own <= above and "(%s %s %s)" or "%s %s %s"):format(first, operator, second)
+end
+
+--- By the function that each was compiled to.
+---@type table<function, kperf.FormulaNode>
+local trees = setmetatable({}, { __mode = "k" })
+
 local M = {}
 
 ---@param text string
@@ -200,9 +228,23 @@ function M.compile(text, names)
     end
   end
   collect(tree)
-  return events, function(counts)
+  local function value(counts)
     return evaluate(tree, counts)
   end
+  trees[value] = tree
+  return events, value
+end
+
+--- A formula that stands alone, for a file: `[1]` is `dur`, and `[2]` the first of `events`.
+---@param value function
+---@param events string[]
+---@return string? formula nil unless `value` came from `compile`
+function M.portable(value, events)
+  local numbers = {}
+  for i, event in ipairs(events) do
+    numbers[event] = i + 1
+  end
+  return trees[value] and spell(trees[value], numbers, 0)
 end
 
 return M

@@ -34,6 +34,8 @@ local spelling = require("kperf.directory.spelling")
 ---@class kperf.PlanMetric
 ---@field name string
 ---@field unit? string
+---@field metric string its name in the directory
+---@field formula? string as kperf.Computed has it
 ---@field columns string[] the names of the columns that it needs, beside `dur`
 ---@field value fun(counts: table<string, number>): number takes a row, or counts by column and `dur`
 
@@ -284,6 +286,7 @@ function Planner:add_metric(name, letters, column_name)
   for i, event in ipairs(events) do
     planned.columns[i] = found[event].name
   end
+  planned.metric, planned.formula = name, require("kperf.directory.formula").portable(value, events)
   function planned.value(row)
     local counts = { dur = row.dur }
     for i, event in ipairs(events) do

@@ -17,6 +17,10 @@ function Output:json(t) end
 ---@param counts? string the column that says how many samples a row stands for
 function Output:folded(t, counts) end
 
+--- Where the file is until then, for a library that writes it by name.
+---@return string
+function Output:temporary_path() end
+
 function Output:commit() end
 
 --- Drops the file, unless it was committed.

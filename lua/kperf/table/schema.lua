@@ -8,6 +8,8 @@ local native = require("kperf.native.table")
 ---@field inputs string[]
 ---@field value fun(inputs: table<string, number>): number?
 ---@field unit? string
+---@field formula? string the same as text, which a file can hold: `[1]` is the first input
+---@field metric? string its name in the directory
 
 --- What follows a Table through the operations on it. Never changed once set.
 ---@class kperf.Traits

@@ -1,0 +1,163 @@
+#include "symbol/stored.h"
+
+#include "symbol/kinds.h"
+#include "symbol/paths.h"
+#include "symbol/texts.h"
+
+struct meaning {
+    const char *module_name;
+    const char *function;
+    const char *variable;
+    uint64_t within;
+    uint32_t first_frame;
+    uint32_t frame_count;
+};
+
+struct stored {
+    struct kp_module module;
+    const char *build_id;
+    struct kp_texts texts;
+    KP_VEC(struct meaning) meanings;
+    KP_VEC(struct kp_source_frame) frames;
+    // All by offset.
+    struct kp_map meaning_ids; // from 1
+    struct kp_map vaddrs;
+    struct kp_map labels[2]; // by whether the offset follows a call
+};
+
+static const char *keep(struct stored *stored, const char *text)
+{
+    return text ? kp_texts_intern(&stored->texts, text, strlen(text)) : NULL;
+}
+
+static const struct meaning *meaning_at(struct kp_module *module, uint64_t offset)
+{
+    static const struct meaning none;
+    const struct stored *stored = (struct stored *)module;
+    const struct kp_map_entry *entry = kp_map_find(&stored->meaning_ids, offset);
+    return entry ? &stored->meanings.items[entry->number - 1] : &none;
+}
+
+static const char *name_at(struct kp_module *module, uint64_t offset)
+{
+    const char *name = meaning_at(module, offset)->module_name;
+    return name ? name : kp_path_base(module->path);
+}
+
+static bool vaddr_at(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
+{
+    const struct kp_map_entry *entry = kp_map_find(&((struct stored *)module)->vaddrs, offset);
+    if (entry)
+        *vaddr = entry->number;
+    return entry != NULL;
+}
+
+static const char *function_at(struct kp_module *module, uint64_t offset)
+{
+    return meaning_at(module, offset)->function;
+}
+
+static const char *variable_at(struct kp_module *module, uint64_t offset, uint64_t *within)
+{
+    const struct meaning *meaning = meaning_at(module, offset);
+    *within = meaning->within;
+    return meaning->variable;
+}
+
+static size_t frames_at(struct kp_module *module, uint64_t offset, struct kp_source_frame *frames)
+{
+    const struct meaning *meaning = meaning_at(module, offset);
+    frames[0] = (struct kp_source_frame){0};
+    for (uint32_t i = 0; i < meaning->frame_count; i++)
+        frames[i] = ((struct stored *)module)->frames.items[meaning->first_frame + i];
+    return KP_MAX(meaning->frame_count, 1);
+}
+
+static void clear(struct kp_module *module)
+{
+    struct stored *stored = (struct stored *)module;
+    kp_texts_free(&stored->texts);
+    KP_VEC_FREE(&stored->meanings);
+    KP_VEC_FREE(&stored->frames);
+    kp_map_free(&stored->meaning_ids);
+    kp_map_free(&stored->vaddrs);
+    kp_map_free(&stored->labels[0]);
+    kp_map_free(&stored->labels[1]);
+}
+
+static const struct kp_module_kind stored_kind = {
+    .name = name_at,
+    .vaddr = vaddr_at,
+    .function = function_at,
+    .data_symbol = variable_at,
+    .frames = frames_at,
+    .clear = clear,
+};
+
+struct kp_module *kp_stored_new(const char *path, const char *build_id)
+{
+    struct stored *stored = kp_module_new(sizeof(*stored), &stored_kind, path);
+    stored->build_id = keep(stored, build_id);
+    return &stored->module;
+}
+
+static struct meaning *add_meaning(struct stored *stored, uint64_t offset, const char *module_name)
+{
+    struct kp_map_entry *entry = kp_map_put(&stored->meaning_ids, offset);
+    if (!entry->number) {
+        KP_VEC_PUSH(&stored->meanings, (struct meaning){.module_name = keep(stored, module_name)});
+        entry->number = stored->meanings.count;
+    }
+    return &stored->meanings.items[entry->number - 1];
+}
+
+void kp_stored_add_code(struct kp_module *module, const struct kp_stored_code *code)
+{
+    struct stored *stored = (struct stored *)module;
+    const char *outermost = keep(stored, code->frames[code->frame_count - 1].func);
+    if (code->has_vaddr)
+        kp_map_put(&stored->vaddrs, code->offset)->number = code->vaddr;
+    if (!code->has_symbol)
+        kp_map_put(&stored->labels[code->follows_call], code->offset)->pointer = (void *)outermost;
+
+    uint64_t named = code->offset - (code->follows_call && code->offset ? 1 : 0);
+    struct meaning *meaning = add_meaning(stored, named, code->module_name);
+    if (meaning->frame_count)
+        return;
+    meaning->function = code->has_symbol ? outermost : NULL;
+    meaning->first_frame = (uint32_t)stored->frames.count;
+    meaning->frame_count = (uint32_t)code->frame_count;
+    for (size_t i = 0; i < code->frame_count; i++) {
+        struct kp_source_frame frame = code->frames[i];
+        frame.inlined = i + 1 < code->frame_count;
+        frame.func = frame.symbol = frame.inlined ? keep(stored, frame.func) : meaning->function;
+        frame.file = keep(stored, frame.file);
+        KP_VEC_PUSH(&stored->frames, frame);
+    }
+}
+
+void kp_stored_add_data(struct kp_module *module, uint64_t offset, const char *module_name,
+                        const char *symbol, uint64_t within)
+{
+    struct stored *stored = (struct stored *)module;
+    // Most addresses, such as those of the heap, need no entry.
+    if (!symbol && strcmp(module_name, kp_path_base(module->path)) == 0)
+        return;
+    struct meaning *meaning = add_meaning(stored, offset, module_name);
+    if (!meaning->variable) {
+        meaning->variable = keep(stored, symbol);
+        meaning->within = within;
+    }
+}
+
+const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool follows_call)
+{
+    if (module->kind != &stored_kind)
+        return NULL;
+    return kp_map_get(&((struct stored *)module)->labels[follows_call], offset);
+}
+
+const char *kp_stored_build_id(struct kp_module *module)
+{
+    return module->kind == &stored_kind ? ((struct stored *)module)->build_id : NULL;
+}

@@ -1,0 +1,80 @@
+---@meta kperf.native.database
+
+---@alias kperf.StoredType kperf.ColumnType|"code"|"data"
+
+--- Adds rows to a .db file, with the texts, addresses and stacks that they refer to.
+---@class kperf.RowWriter: userdata
+local Writer = {}
+
+--- Runs `insert` for each row, with the stored values of all columns as its parameters.
+---@param insert string
+---@param t kperf.Table
+function Writer:write(insert, t) end
+
+function Writer:close() end
+
+--- Turns the results of a SELECT of stored values back into Tables.
+---@class kperf.RowReader: userdata
+local Reader = {}
+
+--- Says what the next of those values are.
+---@param name string
+---@param type string
+---@param unit? string
+---@return boolean known whether `type` is a kperf.StoredType
+function Reader:expect(name, type, unit) end
+
+---@param rows number
+---@return kperf.Table rows fewer at the end
+function Reader:read(rows) end
+
+function Reader:close() end
+
+--- A connection to SQLite. It ends once its writers and readers are closed too.
+---@class kperf.Database: userdata
+local Database = {}
+
+---@param statements string
+function Database:execute(statements) end
+
+---@param statement string
+---@param parameters kperf.Table one row, whose columns are named "1" for `?` and "x" for `:x`
+---@return kperf.Table
+function Database:query(statement, parameters) end
+
+--- Lets queries read a Table in place.
+---@param name string
+---@param t kperf.Table
+function Database:offer(name, t) end
+
+---@return kperf.RowWriter
+function Database:writer() end
+
+---@param select string
+---@return kperf.RowReader
+function Database:reader(select) end
+
+function Database:close() end
+
+local M = {}
+
+---@param mode "memory"|"read"|"write"
+---@param action string starts each message, as in 'cannot read "a.db"'
+---@param path? string of a file that exists
+---@return kperf.Database
+function M.open(mode, action, path) end
+
+---@param t kperf.Table
+---@param name string
+---@return kperf.StoredType
+---@return boolean filled whether any row has a value
+function M.stored_type(t, name) end
+
+--- Whether two columns hold numbers, and the same ones.
+---@param t kperf.Table
+---@param a string
+---@param b string
+---@return boolean
+function M.same_numbers(t, a, b) end
+
+return M
