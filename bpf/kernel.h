@@ -16,6 +16,7 @@
 #endif
 
 #define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
 #define TASK_DEAD 0x80
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -48,6 +49,96 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct list_head {
+    struct list_head *next;
+};
+
+struct signal_struct {
+    struct list_head thread_head;
+};
+
+struct thread_info {
+    unsigned long flags;
+    __u32 status; // x86-64
+};
+
+struct qstr {
+    const char *name;
+};
+
+struct hlist_bl_node {
+    struct hlist_bl_node **pprev;
+};
+
+struct dentry_operations {
+    void *d_dname;
+};
+
+struct file_system_type {
+    const char *name;
+};
+
+struct super_block {
+    struct file_system_type *s_type;
+};
+
+struct inode {
+    unsigned long i_ino;
+};
+
+struct dentry {
+    struct hlist_bl_node d_hash;
+    struct dentry *d_parent;
+    struct qstr d_name;
+    struct inode *d_inode;
+    const struct dentry_operations *d_op;
+    struct super_block *d_sb;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct fs_struct {
+    struct path pwd;
+};
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+// x86-64 has the first, and arm64 the second.
+struct thread_struct {
+    unsigned long fsbase;
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+
 struct task_struct {
     unsigned int __state; // NOLINT(bugprone-reserved-identifier): the kernel's name
     unsigned int flags;
@@ -58,6 +149,18 @@ struct task_struct {
     __u64 start_time;
     char comm[16];
     struct css_set *cgroups;
+    struct list_head tasks;
+    struct list_head thread_node;
+    struct signal_struct *signal;
+    struct mm_struct *mm;
+    struct thread_struct thread;
+    struct thread_info thread_info;
+    struct files_struct *files;
+    struct fs_struct *fs;
+};
+
+struct bpf_iter__task {
+    struct task_struct *task; // NULL after the last
 };
 
 #pragma clang attribute pop

@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 enum {
     // Each read walks all of the map's buckets.
@@ -98,11 +97,8 @@ static enum kp_bpf_scope scope_of(const struct kp_target *target)
 
 static const char *choose_object(const struct kp_count_plan *plan)
 {
-    const ino_t first_pid_namespace = 0xEFFFFFFC;
-    struct stat namespace;
     bool only_tasks = plan->target->kind == KP_TARGET_TASKS && !(plan->per & KP_PER_CGROUP) &&
-                      stat("/proc/self/ns/pid", &namespace) == 0 &&
-                      namespace.st_ino == first_pid_namespace;
+                      kp_bpf_in_first_pid_namespace();
     return only_tasks ? "count_tasks" : "count";
 }
 

@@ -27,4 +27,17 @@ kp_embed(kp_probe kp_bpf_objects ${bpf_objects})
 # A program's header is included as "programs/NAME.h".
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bpf/include)
 file(CREATE_LINK ${bpf_root} ${PROJECT_BINARY_DIR}/bpf/include/programs SYMBOLIC)
-target_include_directories(kp_probe PRIVATE ${PROJECT_BINARY_DIR}/bpf/include)
+target_include_directories(kp_probe PUBLIC ${PROJECT_BINARY_DIR}/bpf/include)
+
+# The system calls that the C library's headers know for this architecture.
+set(sysroot_option)
+if(CMAKE_SYSROOT)
+  set(sysroot_option --sysroot=${CMAKE_SYSROOT})
+endif()
+execute_process(COMMAND ${CMAKE_C_COMPILER} ${sysroot_option} -dM -E -include sys/syscall.h -x c /dev/null
+  OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "#define SYS_[a-z0-9_]+" syscalls "${macros}")
+list(SORT syscalls)
+list(TRANSFORM syscalls REPLACE "#define SYS_(.+)" "KP_SYSCALL(\\1)\n")
+string(JOIN "" syscalls ${syscalls})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf/include/syscalls.inc CONTENT "${syscalls}")

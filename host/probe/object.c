@@ -6,6 +6,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // This one needs errno.h.
@@ -13,7 +14,7 @@
 
 extern const struct kp_embedded kp_bpf_objects[];
 
-static bool explain(struct kp_error *err, int errnum, const char *verb)
+bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb)
 {
     kp_fail_errno(err, errnum, "cannot %s a BPF program", verb);
     if (errnum == EPERM || (errnum == EACCES && geteuid() != 0))
@@ -21,16 +22,20 @@ static bool explain(struct kp_error *err, int errnum, const char *verb)
     if (errnum == EMFILE || errnum == ENOMEM)
         return false;
     err->code = KP_ERROR_UNSUPPORTED;
-    return kp_error_advise(err, "it needs Linux 5.14 or later with CONFIG_DEBUG_INFO_BTF; "
+    return kp_error_advise(err, "it needs Linux 5.19 or later with CONFIG_DEBUG_INFO_BTF; "
                                 "KPERF_BPF_LOG=1 shows what libbpf and the verifier say");
 }
 
-static bool open_object(struct kp_bpf *bpf, const char *name)
+bool kp_bpf_read(struct kp_bpf *bpf, const char *name, struct kp_error *err)
 {
+    if (!getenv("KPERF_BPF_LOG"))
+        libbpf_set_print(NULL);
     const struct kp_embedded *file = kp_embedded_find(kp_bpf_objects, name);
+    if (!file)
+        return kp_fail(err, KP_ERROR_NOT_FOUND, "there is no BPF program \"%s\"", name);
     struct bpf_object_open_opts options = {.sz = sizeof(options), .object_name = name};
     bpf->object = bpf_object__open_mem(file->begin, (size_t)(file->end - file->begin), &options);
-    return bpf->object;
+    return bpf->object || kp_bpf_explain(err, errno, "read");
 }
 
 // libbpf spends most of a load on reading the kernel's types. From Linux 5.17 on it can instead
@@ -71,30 +76,32 @@ bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configu
                  const void *context, struct kp_error *err)
 {
     // Only libbpf's own way of loading tells what went wrong.
-    bool logs = getenv("KPERF_BPF_LOG");
-    if (!logs)
-        libbpf_set_print(NULL);
-    if (!logs && open_object(bpf, name)) {
+    if (!getenv("KPERF_BPF_LOG") && !bpf->needs_libbpf && kp_bpf_read(bpf, name, err)) {
         configure(bpf->object, context);
         if (load_in_kernel(bpf))
             return true;
         kp_bpf_close(bpf);
     }
-    if (!open_object(bpf, name))
-        return explain(err, errno, "read");
+    if (!kp_bpf_read(bpf, name, err))
+        return false;
     configure(bpf->object, context);
-    return bpf_object__load(bpf->object) == 0 || explain(err, errno, "load");
+    return bpf_object__load(bpf->object) == 0 || kp_bpf_explain(err, errno, "load");
+}
+
+void kp_bpf_detach(struct kp_bpf *bpf)
+{
+    KP_VEC_EACH (fd, &bpf->links)
+        kp_fd_close(fd);
+    KP_VEC_FREE(&bpf->links);
 }
 
 void kp_bpf_close(struct kp_bpf *bpf)
 {
-    KP_VEC_EACH (fd, &bpf->links)
-        kp_fd_close(fd);
+    kp_bpf_detach(bpf);
     KP_VEC_EACH (fd, &bpf->programs)
         kp_fd_close(fd);
     KP_VEC_EACH (fd, &bpf->maps)
         kp_fd_close(fd);
-    KP_VEC_FREE(&bpf->links);
     KP_VEC_FREE(&bpf->programs);
     KP_VEC_FREE(&bpf->maps);
     bpf_object__close(bpf->object);
@@ -106,10 +113,13 @@ bool kp_bpf_attach(struct kp_bpf *bpf, const char *program, struct kp_error *err
     const struct bpf_program *found = bpf_object__find_program_by_name(bpf->object, program);
     if (!bpf_program__autoload(found))
         return true;
-    const char *section = bpf_program__section_name(found);
-    int link = bpf_raw_tracepoint_open(strchr(section, '/') + 1, kp_bpf_program(bpf, program));
+    // A program that has the tracepoint's types was tied to it when it was loaded.
+    const char *point = bpf_program__type(found) == BPF_PROG_TYPE_TRACING
+                            ? NULL
+                            : strchr(bpf_program__section_name(found), '/') + 1;
+    int link = bpf_raw_tracepoint_open(point, kp_bpf_program(bpf, program));
     if (link < 0)
-        return explain(err, errno, "attach");
+        return kp_bpf_explain(err, errno, "attach");
     KP_VEC_PUSH(&bpf->links, link);
     return true;
 }
@@ -142,4 +152,11 @@ bool kp_bpf_run(int program, int cpu)
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments),
                 .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU, .cpu = (__u32)KP_MAX(cpu, 0));
     return bpf_prog_test_run_opts(program, &options) == 0;
+}
+
+bool kp_bpf_in_first_pid_namespace(void)
+{
+    const ino_t first = 0xEFFFFFFC;
+    struct stat namespace;
+    return stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino == first;
 }

@@ -10,6 +10,8 @@ struct bpf_object;
 // Zeroed, it is closed.
 struct kp_bpf {
     struct bpf_object *object;
+    // Set it before loading an object that shares maps or attaches by type, which takes longer.
+    bool needs_libbpf;
     // Descriptors, in the object's order, if the kernel did the loading; else libbpf has them.
     KP_VEC(int) maps;
     KP_VEC(int) programs;
@@ -18,6 +20,9 @@ struct kp_bpf {
 
 // Sets sizes, initial values and the programs to load with libbpf's calls. It may be called twice.
 typedef void kp_bpf_configure(struct bpf_object *object, const void *context);
+
+// Reads bpf/NAME.bpf.c without loading it.
+bool kp_bpf_read(struct kp_bpf *bpf, const char *name, struct kp_error *err);
 
 // Loads bpf/NAME.bpf.c. Close it after a failure too.
 bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configure,
@@ -28,6 +33,12 @@ void kp_bpf_close(struct kp_bpf *bpf);
 // kernel has none of that name, `err->errnum` is ENOENT.
 bool kp_bpf_attach(struct kp_bpf *bpf, const char *program, struct kp_error *err);
 
+// Detaches all that was attached.
+void kp_bpf_detach(struct kp_bpf *bpf);
+
+// Fills `err` for a failure to `verb` ("load", "attach") a program. Returns false.
+bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb);
+
 // Borrowed descriptors.
 int kp_bpf_map(const struct kp_bpf *bpf, const char *name);
 int kp_bpf_program(const struct kp_bpf *bpf, const char *name);
@@ -35,3 +46,6 @@ int kp_bpf_program(const struct kp_bpf *bpf, const char *name);
 // Runs a raw tracepoint program once, with zeros as arguments: on `cpu`, interrupting what runs
 // there, or with -1 in the calling thread. On failure errno says why.
 bool kp_bpf_run(int program, int cpu);
+
+// Whether the host numbers tasks as the kernel does.
+bool kp_bpf_in_first_pid_namespace(void);

@@ -40,6 +40,7 @@ struct kp_target {
     // not cancel that, so to start or pause an event meanwhile, open it anew.
     bool held;
     struct kp_sideband *sideband; // the one that its sources share, while they do
+    struct kp_scope *scope;       // likewise, for its BPF programs
 };
 
 // The machine, until something is added. `cpus` is a CPU list or NULL.

@@ -1,0 +1,95 @@
+// What the tracers of system calls share: a thread's call in progress, on x86-64 and arm64.
+#pragma once
+
+#include "tracer.h"
+
+enum {
+    MAX_CALLS = 1024,
+    MAX_ERRNO = 4095,
+    TASK_ASLEEP = 0x3, // TASK_INTERRUPTIBLE or TASK_UNINTERRUPTIBLE
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+    unsigned long di, si, dx, r10, r8, r9, orig_ax;
+};
+
+struct pt_regs___arm64 {
+    __u64 regs[31];
+    __u64 orig_x0;
+    __s32 syscallno;
+};
+
+#pragma clang attribute pop
+
+struct call {
+    __u64 began_ns; // 0 between calls
+    __u64 arguments[6];
+    __u32 number;
+    // It was open when tracing began. Its length is unknown, so it is a row only if it never ends.
+    bool predates;
+};
+
+static __always_inline bool is_32_bit(struct task_struct *task)
+{
+    const __u64 x86_ts_compat = 0x2;
+    const __u64 arm64_tif_32bit = 1 << 22;
+    return bpf_core_field_exists(struct pt_regs, orig_ax)
+               ? task->thread_info.status & x86_ts_compat
+               : task->thread_info.flags & arm64_tif_32bit;
+}
+
+static __always_inline void read_arguments(struct call *call, struct pt_regs *x86)
+{
+    struct pt_regs___arm64 *arm64 = (void *)x86;
+    __u64 *to = call->arguments;
+    if (bpf_core_field_exists(x86->orig_ax)) {
+        to[0] = x86->di, to[1] = x86->si, to[2] = x86->dx;
+        to[3] = x86->r10, to[4] = x86->r8, to[5] = x86->r9;
+    } else {
+        to[0] = arm64->orig_x0, to[1] = arm64->regs[1], to[2] = arm64->regs[2];
+        to[3] = arm64->regs[3], to[4] = arm64->regs[4], to[5] = arm64->regs[5];
+    }
+}
+
+// The call that a task of the target sleeps in; MAX_CALLS or more if none.
+static __always_inline __u64 sleeping_call(const struct kp_tracer *tracer, struct task_struct *task)
+{
+    if (!kp_scope_has(tracer->scope, (__u32)task->pid) || !(task->__state & TASK_ASLEEP) ||
+        task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING) || is_32_bit(task))
+        return MAX_CALLS;
+    struct pt_regs *x86 = (void *)bpf_task_pt_regs(task);
+    struct pt_regs___arm64 *arm64 = (void *)x86;
+    return bpf_core_field_exists(x86->orig_ax) ? x86->orig_ax : (__u64)arm64->syscallno;
+}
+
+// Whether a call that has just returned is to be a row. If so, it sets the row's times.
+static __always_inline bool end_call(const struct kp_tracer *tracer, struct call *call,
+                                     struct kp_row *row)
+{
+    if (!call->began_ns)
+        return false;
+    row->time_ns = call->began_ns;
+    row->dur_ns = bpf_ktime_get_ns() - call->began_ns;
+    call->began_ns = 0;
+    return !call->predates && kp_tracer_wants(tracer, row->dur_ns);
+}
+
+// The same at the end, for a call that may be open still. It fills in the rest of the head too.
+static __always_inline bool abandon_call(const struct kp_tracer *tracer, struct call *call,
+                                         struct task_struct *task, struct kp_row *row)
+{
+    // It may have returned since its programs were detached, but it was open then.
+    call->predates = call->predates && sleeping_call(tracer, task) != call->number;
+    if (!end_call(tracer, call, row))
+        return false;
+    row->unfinished = true;
+    kp_tracer_sign_as(tracer, row, task);
+    return true;
+}
+
+static __always_inline __u32 errno_of(__s64 result)
+{
+    return result < 0 && result >= -MAX_ERRNO ? -result : 0;
+}

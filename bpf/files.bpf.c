@@ -1,0 +1,216 @@
+// A row for each call that opens, closes, reads, writes or syncs a file.
+#include "call.h"
+#include "path.h"
+
+#define AT_FDCWD (-100)
+
+enum type {
+    IGNORED,
+    OPEN,
+    CLOSE,
+    READ,
+    WRITE,
+    SYNC,
+};
+
+// By a call's number. Arguments are counted from 1, and 0 is none.
+const volatile __u8 types[MAX_CALLS];
+const volatile __u8 fd_arguments[MAX_CALLS];   // for an open, the folder that it starts from
+const volatile __u8 name_arguments[MAX_CALLS]; // the path that an open is given
+
+struct file_row {
+    struct kp_row head;
+    __u32 type;
+    __u32 syscall;
+    __s32 fd;
+    __u32 errno;
+    __s64 size;
+    __s64 ret;
+    __u64 arg1, arg2, arg3, arg4;
+    struct kp_path path;
+};
+
+KP_ROW_TYPE(struct file_row);
+
+struct thread {
+    struct call call;
+    struct file *file; // that the descriptor stood for at the start
+    struct file_row row;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
+{
+    struct fdtable *table = task->files->fdt;
+    return fd < table->max_fds ? KP_PEEK(struct file *, table->fd, fd * sizeof(void *)) : 0;
+}
+
+static __always_inline __u64 argument(const struct call *call, const volatile __u8 *places,
+                                      __u64 absent)
+{
+    __u64 index = places[call->number % MAX_CALLS] - 1ull;
+    barrier_var(index);
+    return index < 4 ? call->arguments[index] : absent;
+}
+
+static __always_inline struct thread *begin(const struct kp_tracer *tracer,
+                                            struct task_struct *task, struct pt_regs *registers,
+                                            __u64 number)
+{
+    struct thread *thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!thread) {
+        kp_tracer_miss(tracer);
+        return 0;
+    }
+    read_arguments(&thread->call, registers);
+    thread->call.number = number;
+    thread->call.predates = false;
+    thread->row.type = types[number % MAX_CALLS];
+    thread->row.fd = argument(&thread->call, fd_arguments, AT_FDCWD);
+    thread->file = file_of(task, thread->row.fd);
+    // Afterwards the file may be no more.
+    if (thread->row.type == CLOSE)
+        kp_path_of_file(&thread->row.path, thread->file);
+    thread->call.began_ns = bpf_ktime_get_ns();
+    return thread;
+}
+
+// Like bpf_probe_read_user_str, from another task. The page after the string's may be missing.
+static __always_inline __u64 copy_string_from(struct task_struct *task, char *to, const char *from)
+{
+    __u64 in_page = KP_PATH_BYTES - (__u64)from % KP_PATH_BYTES;
+    barrier_var(in_page);
+    if (bpf_copy_from_user_task(to, KP_PATH_BYTES, from, task, 0) != 0 && in_page <= KP_PATH_BYTES)
+        bpf_copy_from_user_task(to, in_page, from, task, 0);
+    return bpf_probe_read_kernel_str(to, KP_PATH_BYTES, to);
+}
+
+// For an open that has given no file.
+static __always_inline void write_given_path(struct thread *thread, struct task_struct *task,
+                                             bool is_current)
+{
+    struct kp_path *path = &thread->row.path;
+    const char *given = (const char *)argument(&thread->call, name_arguments, 0);
+    kp_path_clear(path);
+    __u64 size = is_current ? bpf_probe_read_user_str(path->text + 1, KP_PATH_BYTES, given)
+                            : copy_string_from(task, path->text + 1, given);
+    barrier_var(size);
+    if (size < 2 || size > KP_PATH_BYTES)
+        return;
+    path->text[0] = KP_PATH_GIVEN;
+    path->size = size;
+
+    struct file *folder = thread->file;
+    bool from_cwd = thread->row.fd == AT_FDCWD;
+    if (path->text[1] == '/' || (!from_cwd && !folder))
+        return;
+    path->text[size] = path->text[size + 1] = '/';
+    path->size = size + 2;
+    struct path *start = from_cwd ? &BPF_CORE_READ(task, fs)->pwd : &folder->f_path;
+    kp_path_climb(path, BPF_CORE_READ(start, dentry), BPF_CORE_READ(start, mnt));
+}
+
+// The row's head is filled in, and its result unless it is unfinished.
+static __always_inline void send(const struct kp_tracer *tracer, struct thread *thread,
+                                 struct task_struct *task, bool finished)
+{
+    struct file_row *row = &thread->row;
+    bool failed = !finished || row->ret < 0;
+    row->syscall = thread->call.number;
+    row->size = row->ret;
+    __builtin_memcpy(&row->arg1, thread->call.arguments, 4 * sizeof(row->arg1));
+    if (failed || (row->type != READ && row->type != WRITE))
+        KP_OMIT(row, size);
+
+    if (row->type == OPEN && failed) {
+        write_given_path(thread, task, finished);
+        KP_OMIT(row, fd);
+    } else if (row->type != CLOSE) {
+        if (row->type == OPEN)
+            row->fd = row->ret;
+        struct file *file = file_of(task, row->fd);
+        // Another thread may have closed it meanwhile. A call that goes on still holds it.
+        if (row->type != OPEN && file != thread->file)
+            file = finished ? 0 : thread->file;
+        kp_path_of_file(&row->path, file);
+    }
+    if (row->type != OPEN && !fd_arguments[thread->call.number % MAX_CALLS])
+        KP_OMIT(row, fd);
+    kp_tracer_send(tracer, row, KP_BYTES_WITH_PATH(row));
+}
+
+SEC("tp_btf/sys_enter")
+int on_enter(__u64 *event)
+{
+    struct kp_tracer tracer;
+    if (!kp_tracer_find(&tracer) || !kp_tracer_watches(&tracer))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 number = event[1];
+    if (is_32_bit(task))
+        kp_tracer_miss(&tracer);
+    else if (number < MAX_CALLS && types[number])
+        begin(&tracer, task, (void *)event[0], number);
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_exit(__u64 *event)
+{
+    struct kp_tracer tracer;
+    if (!kp_tracer_find(&tracer) || !kp_tracer_follows(&tracer))
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
+    if (!thread || !end_call(&tracer, &thread->call, &thread->row.head))
+        return 0;
+    struct file_row *row = &thread->row;
+    kp_tracer_sign(&tracer, &row->head);
+    row->head.stack = kp_tracer_user_stack(&tracer, event, &row->head, 0);
+    row->head.missing = 0;
+    row->ret = (__s64)event[1];
+    row->errno = errno_of(row->ret);
+    send(&tracer, thread, task, true);
+    return 0;
+}
+
+SEC("iter/task")
+int at_start(struct bpf_iter__task *tour)
+{
+    struct task_struct *task = tour->task;
+    struct kp_tracer tracer;
+    if (!task || !kp_tracer_find(&tracer))
+        return 0;
+    __u64 number = sleeping_call(&tracer, task);
+    struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
+    if (number >= MAX_CALLS || !types[number % MAX_CALLS] || (thread && thread->call.began_ns))
+        return 0;
+    thread = begin(&tracer, task, (void *)bpf_task_pt_regs(task), number);
+    if (thread)
+        thread->call.predates = true;
+    return 0;
+}
+
+SEC("iter.s/task")
+int at_end(struct bpf_iter__task *tour)
+{
+    struct task_struct *task = tour->task;
+    struct kp_tracer tracer;
+    if (!task || !kp_tracer_find(&tracer))
+        return 0;
+    struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
+    if (!thread || !abandon_call(&tracer, &thread->call, task, &thread->row.head))
+        return 0;
+    struct file_row *row = &thread->row;
+    row->head.stack = kp_tracer_user_stack(&tracer, tour, &row->head, task);
+    row->head.missing = row->errno = 0;
+    KP_OMIT(row, ret);
+    send(&tracer, thread, task, false);
+    return 0;
+}

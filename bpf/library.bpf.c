@@ -1,0 +1,45 @@
+// Functions for generated programs, which append their instructions and call them. The host never
+// loads this object. `scope` and `state` are the values of those maps, and `ring` is a map.
+#include "library.h"
+
+#define FUNCTION SEC("raw_tp") __u64
+
+FUNCTION has_current(const struct kp_scope_state *scope)
+{
+    return kp_scope_has_current(scope);
+}
+
+FUNCTION has_task(const struct kp_scope_state *scope, const void *task)
+{
+    return task && kp_scope_has(scope, KP_PEEK(__u32, task, scope->offsets.pid));
+}
+
+FUNCTION current_ids(const struct kp_scope_state *scope)
+{
+    return kp_current_ids(scope);
+}
+
+FUNCTION task_ids(const struct kp_scope_state *scope, const void *task)
+{
+    return kp_task_ids(scope, task);
+}
+
+// Fills in the head of a row but for `missing`, `time_ns` and `stack`, and sends it.
+FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring_state *state,
+                  struct kp_row *row, __u64 size)
+{
+    if (!state->enabled)
+        return 0;
+    row->kind = KP_RECORD_ROW;
+    row->unfinished = false;
+    row->dur_ns = 0;
+    kp_row_sign(scope, row);
+    kp_ring_send(ring, state, row, size);
+    return 0;
+}
+
+FUNCTION send_stack(void *context, void *ring, struct kp_ring_state *state,
+                    const struct kp_scope_state *scope, const struct kp_stack_request *request)
+{
+    return state->enabled ? kp_ring_send_stack(context, ring, state, scope, request, NULL) : 0;
+}

@@ -1,0 +1,187 @@
+// Keeps a target's bit for each thread right, as threads start, exec and move between cgroups.
+// An exit needs no program: the bit is set anew when the id is next given out.
+#include "kernel.h"
+#include "library.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct kp_scope_settings settings SEC(".rodata.settings");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct kp_scope_state));
+} scope_map SEC(".maps");
+
+static __always_inline struct kp_scope_state *the_scope(void)
+{
+    __u32 only = 0;
+    return bpf_map_lookup_elem(&scope_map, &only);
+}
+
+static __always_inline void mark(struct kp_scope_state *scope, __u64 tid, bool belongs)
+{
+    __u64 *word = &scope->threads[tid / 64 % (KP_SCOPE_MAX_TIDS / 64)];
+    if (belongs)
+        __sync_fetch_and_or(word, 1ull << tid % 64);
+    else
+        __sync_fetch_and_and(word, ~(1ull << tid % 64));
+}
+
+#if !TASKS_ONLY
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 65536);
+    __type(key, __u64);
+    __type(value, __u8);
+} seeds SEC(".maps");
+
+static __always_inline bool is_in_cgroups(struct task_struct *task)
+{
+    struct cgroup_subsys_state *group = cgroup_of(task, settings.cgroup_v2);
+    for (int depth = 0; group && depth < MAX_CGROUP_DEPTH; depth++) {
+        __u64 id = cgroup_id_of(group);
+        if (bpf_map_lookup_elem(&seeds, &id))
+            return true;
+        group = BPF_CORE_READ(group, parent);
+    }
+    return false;
+}
+#endif
+
+// For a target that is not of tasks.
+static __always_inline bool is_covered(const struct kp_scope_state *scope, struct task_struct *task)
+{
+#if !TASKS_ONLY
+    if (settings.kind == KP_SCOPE_CGROUPS && !is_in_cgroups(task))
+        return false;
+#endif
+    return (__u32)BPF_CORE_READ(task, tgid) != scope->host_tgid;
+}
+
+// The host runs this in its own context, first of all.
+SEC("raw_tp")
+int introduce(void)
+{
+    struct kp_scope_state *scope = the_scope();
+    if (!scope)
+        return 0;
+    struct pid_view view = pid_view_of((void *)bpf_get_current_task());
+    scope->host_level = view.level;
+    scope->host_ns = view.ns;
+    scope->host_tgid = bpf_get_current_pid_tgid() >> 32;
+    scope->offsets.pid = bpf_core_field_offset(struct task_struct, pid);
+    scope->offsets.tgid = bpf_core_field_offset(struct task_struct, tgid);
+    if (TASKS_ONLY)
+        return 0;
+    scope->offsets.group_leader = bpf_core_field_offset(struct task_struct, group_leader);
+    scope->offsets.thread_pid = bpf_core_field_offset(struct task_struct, thread_pid);
+    scope->offsets.level = bpf_core_field_offset(struct pid, level);
+    scope->offsets.upid = (__u64)upid_at(0, view.level);
+    scope->offsets.nr = bpf_core_field_offset(struct upid, nr);
+    scope->offsets.ns = bpf_core_field_offset(struct upid, ns);
+    return 0;
+}
+
+// The host runs this in a thread that is not to belong.
+SEC("raw_tp")
+int excuse(void)
+{
+    struct kp_scope_state *scope = the_scope();
+    if (scope)
+        mark(scope, (__u32)bpf_get_current_pid_tgid(), false);
+    return 0;
+}
+
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args *event)
+{
+    struct task_struct *child = (void *)event->args[1];
+    struct kp_scope_state *scope = the_scope();
+    if (!scope)
+        return 0;
+    __u64 parent = bpf_get_current_pid_tgid();
+    bool is_thread = (__u32)BPF_CORE_READ(child, tgid) == parent >> 32;
+    bool belongs = settings.kind != KP_SCOPE_TASKS
+                       ? is_covered(scope, child)
+                       : kp_scope_has(scope, (__u32)parent) &&
+                             (is_thread ? settings.later_threads : settings.later_processes);
+    mark(scope, (__u32)BPF_CORE_READ(child, pid), belongs);
+    return 0;
+}
+
+// A thread that execs takes over the id of its process.
+SEC("raw_tp/sched_process_exec")
+int on_exec(struct bpf_raw_tracepoint_args *event)
+{
+    struct kp_scope_state *scope = the_scope();
+    if (!scope)
+        return 0;
+    bool awaited = scope->awaited_pid && kp_current_ids(scope) >> 32 == scope->awaited_pid;
+    if (awaited)
+        scope->awaited_pid = 0;
+    mark(scope, (__u32)bpf_get_current_pid_tgid(),
+         awaited || kp_scope_has(scope, (__u32)event->args[1]));
+    return 0;
+}
+
+#if !TASKS_ONLY
+// A place in one of the kernel's circular lists of tasks.
+struct tour {
+    struct list_head *at;
+    struct list_head *end;
+};
+
+static long visit_thread(__u32 index, struct tour *tour)
+{
+    struct kp_scope_state *scope = the_scope();
+    tour->at = KP_PEEK(struct list_head *, tour->at, 0);
+    if (!scope || !tour->at || tour->at == tour->end)
+        return 1;
+    struct task_struct *task =
+        (void *)tour->at - bpf_core_field_offset(struct task_struct, thread_node);
+    __u64 tid = (__u32)kp_task_ids(scope, task);
+    if (settings.kind != KP_SCOPE_TASKS)
+        mark(scope, (__u32)BPF_CORE_READ(task, pid), is_covered(scope, task));
+    else if (bpf_map_delete_elem(&seeds, &tid) == 0)
+        mark(scope, (__u32)BPF_CORE_READ(task, pid), true);
+    return 0;
+}
+
+static __always_inline void review_process(struct task_struct *task)
+{
+    struct list_head *head = (void *)BPF_CORE_READ(task, signal) +
+                             bpf_core_field_offset(struct signal_struct, thread_head);
+    bpf_loop(KP_SCOPE_MAX_TIDS, visit_thread, &(struct tour){head, head}, 0);
+}
+
+static long visit_process(__u32 index, struct tour *tour)
+{
+    review_process((void *)tour->at - bpf_core_field_offset(struct task_struct, tasks));
+    tour->at = KP_PEEK(struct list_head *, tour->at, 0);
+    return !tour->at || tour->at == tour->end;
+}
+
+// The host runs this when it has added seeds.
+SEC("raw_tp")
+int survey(void)
+{
+    struct task_struct *host = (void *)bpf_get_current_task();
+    struct list_head *first = (void *)BPF_CORE_READ(host, group_leader) +
+                              bpf_core_field_offset(struct task_struct, tasks);
+    bpf_loop(KP_SCOPE_MAX_TIDS, visit_process, &(struct tour){first, first}, 0);
+    return 0;
+}
+
+SEC("raw_tp/cgroup_attach_task")
+int on_move(struct bpf_raw_tracepoint_args *event)
+{
+    review_process((void *)event->args[2]);
+    return 0;
+}
+#endif

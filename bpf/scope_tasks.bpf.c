@@ -1,0 +1,3 @@
+// scope.bpf.c for a host in the first pid namespace and a target without cgroups: quicker to load.
+#define TASKS_ONLY true
+#include "scope.bpf.c" // NOLINT(bugprone-suspicious-include)

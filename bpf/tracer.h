@@ -1,0 +1,123 @@
+// What a tracer's program starts from. host/probe/tracer.h says how it is loaded and attached.
+#pragma once
+
+#include "kernel.h"
+#include "library.h"
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+// The host sets these, and any other constant that the tracer's Lua file names, before loading.
+const volatile __u64 min_dur_ns;
+const volatile bool wants_stack;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct kp_scope_state));
+} scope_map SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct kp_ring_state));
+} state_map SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring_map SEC(".maps");
+
+// Names the struct of the tracer's rows, which begins with a `struct kp_row head`.
+#define KP_ROW_TYPE(type) const type *const row_type
+
+// Makes nil one of the fields in the first 128 bytes after a row's head.
+#define KP_OMIT(row, field) \
+    ((row)->head.missing |= \
+     1u << (__builtin_offsetof(__typeof__(*(row)), field) - sizeof(struct kp_row)) / 4)
+
+struct kp_tracer {
+    struct kp_scope_state *scope;
+    struct kp_ring_state *state;
+};
+
+// Every program begins with this. The verifier turns both look-ups into a few instructions.
+static __always_inline bool kp_tracer_find(struct kp_tracer *tracer)
+{
+    __u32 only = 0;
+    tracer->scope = bpf_map_lookup_elem(&scope_map, &only);
+    tracer->state = bpf_map_lookup_elem(&state_map, &only);
+    return tracer->scope && tracer->state;
+}
+
+// Whether something that the current task begins now is to be traced.
+static __always_inline bool kp_tracer_watches(const struct kp_tracer *tracer)
+{
+    return kp_scope_has_current(tracer->scope) && tracer->state->enabled;
+}
+
+// Whether the current task may have something to end: it may since have moved to another CPU.
+static __always_inline bool kp_tracer_follows(const struct kp_tracer *tracer)
+{
+    return kp_scope_has(tracer->scope, (__u32)bpf_get_current_pid_tgid());
+}
+
+// Whether something that has lasted so long is to be a row.
+static __always_inline bool kp_tracer_wants(const struct kp_tracer *tracer, __u64 dur_ns)
+{
+    return dur_ns >= min_dur_ns && tracer->state->enabled;
+}
+
+// Counts a row that cannot be made.
+static __always_inline void kp_tracer_miss(const struct kp_tracer *tracer)
+{
+    __sync_fetch_and_add(&tracer->state->missed, 1);
+}
+
+// Fills in which task a row is about, and the CPU: for the current task,
+static __always_inline void kp_tracer_sign(const struct kp_tracer *tracer, struct kp_row *row)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    kp_row_sign(tracer->scope, row);
+    row->process_start = task->group_leader->start_time;
+    row->thread_start = task->start_time;
+}
+
+// and for any.
+static __always_inline void kp_tracer_sign_as(const struct kp_tracer *tracer, struct kp_row *row,
+                                              struct task_struct *task)
+{
+    __u64 ids = kp_task_ids(tracer->scope, KP_PEEK(const void *, &task, 0));
+    row->cpu = bpf_get_smp_processor_id();
+    row->pid = ids >> 32;
+    row->tid = ids;
+    BPF_CORE_READ_INTO(&row->comm, task, comm);
+    row->process_start = BPF_CORE_READ(task, group_leader, start_time);
+    row->thread_start = BPF_CORE_READ(task, start_time);
+}
+
+// The token for a row's `stack`; 0 if the script wants none. See kp_ring_send_stack.
+static __always_inline __u64 kp_tracer_stack(const struct kp_tracer *tracer, void *context,
+                                             struct kp_stack_request request, void *other_task)
+{
+    if (!wants_stack)
+        return 0;
+    return kp_ring_send_stack(context, &ring_map, tracer->state, tracer->scope, &request,
+                              other_task);
+}
+
+static __always_inline void kp_tracer_send(const struct kp_tracer *tracer, void *row, __u64 size)
+{
+    kp_ring_send(&ring_map, tracer->state, row, size);
+}
+
+// For a row whose times are set: the user stack of the current task, or of `other_task`.
+static __always_inline __u64 kp_tracer_user_stack(const struct kp_tracer *tracer, void *context,
+                                                  const struct kp_row *row,
+                                                  struct task_struct *other_task)
+{
+    __u32 tid = other_task ? other_task->pid : bpf_get_current_pid_tgid();
+    struct kp_stack_request request = {row->time_ns + row->dur_ns, tid,
+                                       KP_STACK_USER | KP_STACK_ONCE};
+    return kp_tracer_stack(tracer, context, request, other_task);
+}

@@ -1,0 +1,40 @@
+// A BPF ring buffer that the collector empties. Its records are those of bpf/ring.h.
+#pragma once
+
+#include "collect/collector.h"
+
+#include <stdatomic.h>
+
+struct kp_ring_state;
+struct kp_row;
+
+// Zeroed, it is closed. It must not move while it is open.
+struct kp_ring {
+    struct kp_feed feed;
+    int map;       // the ring buffer
+    int state_map; // the array whose one value is `state`
+    volatile struct kp_ring_state *state;
+    _Atomic uint64_t dropped; // rows, for want of room in the feed
+
+    int wakeups;
+    size_t size;
+    _Atomic unsigned long *consumer;
+    const _Atomic unsigned long *producer;
+    const char *data;
+};
+
+// `size` is rounded up to a power of two pages. Set the feed's `memory` and `keep_ns` first.
+// Close it after a failure too.
+bool kp_ring_open(struct kp_ring *ring, size_t size, struct kp_error *err);
+void kp_ring_close(struct kp_ring *ring);
+
+// In the feed's chunks each record follows one of these, and is padded to a whole number of them.
+struct kp_ring_entry {
+    uint32_t size;
+    uint32_t unused;
+};
+
+static inline size_t kp_ring_entry_bytes(uint32_t size)
+{
+    return sizeof(struct kp_ring_entry) + (((size_t)size + 7) & ~(size_t)7);
+}

@@ -1,0 +1,45 @@
+// Unwinds the stack records of a BPF ring, and keeps the results for the rows that name them.
+// For the loop thread only.
+#pragma once
+
+#include "process/target.h"
+#include "table/column.h"
+
+struct kp_row;
+struct kp_stack_offsets;
+
+struct kp_stack_book;
+
+struct kp_stack_totals {
+    uint64_t lost; // rows whose stack did not arrive
+    uint64_t truncated;
+    uint64_t lost_mappings;
+};
+
+// Asks the running kernel, the first time, for what its programs need to take a stack.
+bool kp_stack_offsets_learn(struct kp_stack_offsets *offsets, struct kp_error *err);
+
+// Follows the target's mappings: with `data` those that hold no code too. `symbols` may be NULL.
+struct kp_stack_book *kp_stack_book_open(struct kp_target *target, bool data, const char *symbols,
+                                         struct kp_error *err);
+// Stops following. Only columns can be made afterwards.
+void kp_stack_book_finish(struct kp_stack_book *book);
+void kp_stack_book_free(struct kp_stack_book *book); // takes NULL
+
+// Call it after taking from the feed, and before adding what was taken. No record that is still to
+// be added may be from before `needs_from_ns`.
+void kp_stack_book_update(struct kp_stack_book *book, uint64_t needs_from_ns);
+
+// `record` is of the kind KP_RECORD_STACK.
+void kp_stack_book_add(struct kp_stack_book *book, const struct kp_row *record, size_t size);
+
+// What columns of stacks and of data addresses are made with. Borrowed.
+struct kp_dictionary *kp_stack_book_dictionary(struct kp_stack_book *book);
+// Begins a new dictionary if this one has grown large. No column may be half filled.
+void kp_stack_book_turn_page(struct kp_stack_book *book);
+
+void kp_stack_book_push_stack(struct kp_stack_book *book, struct kp_column *column, uint64_t token);
+void kp_stack_book_push_data(struct kp_stack_book *book, struct kp_column *column,
+                             const struct kp_row *row, uint64_t address);
+
+struct kp_stack_totals kp_stack_book_totals(const struct kp_stack_book *book);

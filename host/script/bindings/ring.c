@@ -1,0 +1,264 @@
+#include "programs/ring.h"
+#include "probe/library.h"
+#include "probe/scope.h"
+#include "probe/tracer.h"
+#include "programs/scope.h"
+#include "script/source_box.h"
+#include "script/target_box.h"
+
+#include <linux/perf_event.h>
+
+// Room for a request's lists. It lasts while the table at `index` does, as do the strings in them.
+static void *new_list(lua_State *L, int index, size_t count, size_t size)
+{
+    void *list = memset(lua_newuserdata(L, count * size), 0, count * size);
+    lua_rawseti(L, index, (int)lua_objlen(L, index) + 1);
+    return list;
+}
+
+// Pushes the table `field` of the one at `index`, or an empty one. Returns its number of keys.
+static size_t push_table(lua_State *L, int index, const char *field)
+{
+    lua_getfield(L, index, field);
+    if (!lua_istable(L, -1)) {
+        lua_pop(L, 1);
+        lua_newtable(L);
+    }
+    size_t count = 0;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        count++;
+    return count;
+}
+
+static const char *check_text(lua_State *L, int index)
+{
+    luaL_checktype(L, index, LUA_TSTRING);
+    return lua_tostring(L, index);
+}
+
+// Of the column on top of the stack.
+static struct kp_ring_field get_field(lua_State *L)
+{
+    static const char *const TYPES[] = {
+        [KP_RING_SIGNED] = "signed",   [KP_RING_UNSIGNED] = "unsigned", [KP_RING_BOOL] = "bool",
+        [KP_RING_ADDRESS] = "address", [KP_RING_DATA] = "data",         [KP_RING_TEXT] = "text",
+        [KP_RING_PATH] = "path",       [KP_RING_NAME] = "name",         [KP_RING_ERRNO] = "errno",
+        [KP_RING_TASK] = "task",       [KP_RING_STACK] = "stack",       NULL,
+    };
+    struct kp_ring_field field = {
+        .member = kp_lua_get_text(L, -1, "field"),
+        .unit = kp_lua_get_text(L, -1, "unit"),
+        .offset = (uint32_t)kp_lua_get_number(L, -1, "offset", 0),
+        .size = (uint32_t)kp_lua_get_number(L, -1, "size", 0),
+        .missing = (uint32_t)kp_lua_get_number(L, -1, "missing", 0),
+    };
+    lua_getfield(L, -1, "name");
+    lua_getfield(L, -2, "type");
+    field.name = check_text(L, -2);
+    field.type = (enum kp_ring_type)luaL_checkoption(L, -1, NULL, TYPES);
+    lua_pop(L, 2);
+
+    field.name_count = push_table(L, -1, "names");
+    struct kp_ring_name *name = new_list(L, 2, field.name_count, sizeof(*name));
+    field.names = name;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        *name++ = (struct kp_ring_name){(int64_t)luaL_checknumber(L, -2), check_text(L, -1)};
+    lua_pop(L, 1);
+    return field;
+}
+
+// From the arguments: a target and a request.
+static struct kp_ring_request get_ring_request(lua_State *L)
+{
+    luaL_checktype(L, 2, LUA_TTABLE);
+    struct kp_ring_request request = {
+        .target = kp_lua_check_target(L, 1),
+        .symbols = kp_lua_get_text(L, 2, "symbols"),
+        .tally = kp_lua_get_text(L, 2, "tally"),
+        .ring_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
+        .memory = (size_t)kp_lua_get_number(L, 2, "memory", 0),
+        .keep_ns = (uint64_t)kp_lua_get_number(L, 2, "keep", 0),
+        .field_count = push_table(L, 2, "columns"),
+    };
+    struct kp_ring_field *fields = new_list(L, 2, request.field_count, sizeof(*fields));
+    for (size_t i = 0; i < request.field_count; i++, lua_pop(L, 1)) {
+        lua_rawgeti(L, -1, (int)i + 1);
+        luaL_checktype(L, -1, LUA_TTABLE);
+        fields[i] = get_field(L);
+    }
+    lua_pop(L, 1);
+    request.fields = fields;
+    return request;
+}
+
+static int ring_open(lua_State *L)
+{
+    struct kp_ring_request request = get_ring_request(L);
+    struct kp_source **box = kp_lua_new_source(L);
+    struct kp_error err;
+    *box = kp_ring_source_open(&request, &err);
+    if (!*box)
+        return kp_lua_raise(L, &err);
+    struct kp_ring_maps maps = kp_ring_source_maps(*box);
+    lua_newtable(L);
+    kp_lua_set_number(L, "ring", maps.ring);
+    kp_lua_set_number(L, "state", maps.state);
+    kp_lua_set_number(L, "scope", maps.scope);
+    return 2;
+}
+
+static void get_settings(lua_State *L, struct kp_tracer_request *request)
+{
+    request->setting_count = push_table(L, 2, "settings");
+    struct kp_tracer_setting *setting = new_list(L, 2, request->setting_count, sizeof(*setting));
+    request->settings = setting;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        luaL_checktype(L, -1, LUA_TTABLE);
+        size_t count = lua_objlen(L, -1);
+        int64_t *values = new_list(L, 2, count, sizeof(*values));
+        *setting++ = (struct kp_tracer_setting){check_text(L, -2), values, count};
+        for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
+            lua_rawgeti(L, -1, (int)i + 1);
+            values[i] = (int64_t)luaL_checknumber(L, -1);
+        }
+    }
+    lua_pop(L, 1);
+}
+
+static void get_programs(lua_State *L, struct kp_tracer_request *request)
+{
+    static const char *const EVENTS[] = {"page-faults", "minor-faults", "major-faults", NULL};
+    static const uint64_t CONFIGS[] = {PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN,
+                                       PERF_COUNT_SW_PAGE_FAULTS_MAJ};
+    request->event_count = push_table(L, 2, "events");
+    struct kp_tracer_event *event = new_list(L, 2, request->event_count, sizeof(*event));
+    request->events = event;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        *event++ = (struct kp_tracer_event){check_text(L, -2),
+                                            CONFIGS[luaL_checkoption(L, -1, NULL, EVENTS)]};
+
+    request->unwanted_count = push_table(L, 2, "unwanted");
+    const char **program = new_list(L, 2, request->unwanted_count, sizeof(*program));
+    request->unwanted = program;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
+        *program++ = check_text(L, -1);
+    lua_pop(L, 2);
+}
+
+static void set_descriptor(const char *kind, const char *name, int fd, void *L)
+{
+    lua_getfield(L, -1, kind);
+    kp_lua_set_number(L, name, fd);
+    lua_pop(L, 1);
+}
+
+static int tracer_open(lua_State *L)
+{
+    struct kp_tracer_request request = {.ring = get_ring_request(L),
+                                        .object = luaL_checkstring(L, 3)};
+    get_settings(L, &request);
+    get_programs(L, &request);
+    struct kp_source **box = kp_lua_new_source(L);
+    const struct kp_bpf *bpf;
+    struct kp_error err;
+    *box = kp_tracer_open(&request, &bpf, &err);
+    if (!*box)
+        return kp_lua_raise(L, &err);
+    lua_newtable(L);
+    lua_newtable(L);
+    lua_setfield(L, -2, "programs");
+    lua_newtable(L);
+    lua_setfield(L, -2, "maps");
+    kp_tracer_descriptors(bpf, set_descriptor, L);
+    return 2;
+}
+
+static int library(lua_State *L)
+{
+    KP_AUTO_BUFFER struct kp_buffer code = {0};
+    struct kp_error err;
+    if (!kp_bpf_library_function(luaL_checkstring(L, 1), &code, &err))
+        return kp_lua_raise(L, &err);
+    lua_pushlstring(L, code.bytes, code.size);
+    return 1;
+}
+
+static const struct kp_lua_class SCOPE;
+
+static int scope_map(lua_State *L)
+{
+    lua_pushinteger(L, kp_scope_map(kp_lua_check_box(L, 1, &SCOPE)));
+    return 1;
+}
+
+static int scope_nested(lua_State *L)
+{
+    lua_pushboolean(L, kp_scope_is_nested(kp_lua_check_box(L, 1, &SCOPE)));
+    return 1;
+}
+
+static int scope_close(lua_State *L)
+{
+    kp_lua_close_box(L, 1, &SCOPE);
+    return 0;
+}
+
+static void release_scope(void *scope)
+{
+    kp_scope_leave(scope);
+}
+
+static const luaL_Reg SCOPE_METHODS[] = {
+    {"map", scope_map}, {"nested", scope_nested}, {"close", scope_close}, {0}};
+
+static const struct kp_lua_class SCOPE = {"scope", release_scope, SCOPE_METHODS};
+
+static int scope_join(lua_State *L)
+{
+    struct kp_target *target = kp_lua_check_target(L, 1);
+    struct kp_scope **box = kp_lua_new_box(L, &SCOPE);
+    struct kp_error err;
+    *box = kp_scope_join(target, &err);
+    return *box ? 1 : kp_lua_raise(L, &err);
+}
+
+static void set_head(lua_State *L)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } MEMBERS[] = {
+        {"unfinished", offsetof(struct kp_row, unfinished)},
+        {"cpu", offsetof(struct kp_row, cpu)},
+        {"missing", offsetof(struct kp_row, missing)},
+        {"time", offsetof(struct kp_row, time_ns)},
+        {"dur", offsetof(struct kp_row, dur_ns)},
+        {"pid", offsetof(struct kp_row, pid)},
+        {"tid", offsetof(struct kp_row, tid)},
+        {"comm", offsetof(struct kp_row, comm)},
+        {"stack", offsetof(struct kp_row, stack)},
+        {"\1process_start", offsetof(struct kp_row, process_start)},
+        {"\1thread_start", offsetof(struct kp_row, thread_start)},
+    };
+    lua_newtable(L);
+    for (size_t i = 0; i < KP_COUNT(MEMBERS); i++)
+        kp_lua_set_number(L, MEMBERS[i].name, (double)MEMBERS[i].offset);
+    lua_setfield(L, -2, "HEAD");
+    kp_lua_set_number(L, "HEAD_BYTES", sizeof(struct kp_row));
+}
+
+int kp_bind_ring(lua_State *L)
+{
+    static const luaL_Reg FUNCTIONS[] = {
+        {"open", ring_open},
+        {"tracer", tracer_open},
+        {"library", library},
+        {"scope", scope_join},
+        {0},
+    };
+    luaL_newlib(L, FUNCTIONS);
+    set_head(L);
+    kp_lua_set_number(L, "THREADS_OFFSET", offsetof(struct kp_scope_state, threads));
+    kp_lua_set_number(L, "CPUS_OFFSET", offsetof(struct kp_scope_state, cpus));
+    return 1;
+}

@@ -1,0 +1,61 @@
+---@meta kperf.native.ring
+
+--- See host/probe/ring_rows.h.
+---@class kperf.RingColumn
+---@field name string
+---@field type "signed"|"unsigned"|"bool"|"address"|"data"|"text"|"path"|"name"|"errno"|"task"|"stack"
+---@field unit? string
+---@field names? table<integer, string> for the type "name"
+---@field field? string what a tracer's program calls it, if not `name`
+---@field offset? integer in the record; a tracer's is found by the name
+---@field size? integer
+---@field missing? integer it is nil if the record's `missing` has any of these bits
+
+--- See host/probe/ring_source.h and tracer.h. A call may add to its list part.
+---@class kperf.native.RingRequest
+---@field columns kperf.RingColumn[]
+---@field symbols? string
+---@field tally? string
+---@field ring? integer
+---@field memory integer
+---@field keep? integer
+---@field settings? table<string, integer[]>
+---@field events? table<string, "page-faults"|"minor-faults"|"major-faults"> by program
+---@field unwanted? string[]
+
+--- A share in a target's scope: see host/probe/scope.h.
+---@class kperf.native.Scope
+---@field map fun(self: kperf.native.Scope): integer
+---@field nested fun(self: kperf.native.Scope): boolean
+---@field close fun(self: kperf.native.Scope)
+
+---@class kperf.native.ring
+---@field HEAD table<string, integer> the offsets of what every record begins with, by column
+---@field HEAD_BYTES integer
+---@field THREADS_OFFSET integer of the bits of threads in a scope's map
+---@field CPUS_OFFSET integer
+local M = {}
+
+---@param target kperf.native.Target
+---@param request kperf.native.RingRequest
+---@return kperf.Driver driver paused
+---@return { ring: integer, state: integer, scope: integer } maps descriptors, until it is stopped
+function M.open(target, request) end
+
+---@param target kperf.native.Target
+---@param request kperf.native.RingRequest
+---@param object string
+---@return kperf.Driver driver paused
+---@return kperf.TracerDescriptors
+function M.tracer(target, request, object) end
+
+--- The instructions of a function of bpf/library.bpf.c.
+---@param name string
+---@return string
+function M.library(name) end
+
+---@param target kperf.native.Target
+---@return kperf.native.Scope
+function M.scope(target) end
+
+return M
