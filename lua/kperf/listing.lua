@@ -43,7 +43,7 @@ function M.read(path)
   local real = uv.fs_realpath(path)
   local stat = real and is_named_like_source(real) and uv.fs_stat(real)
   local file = stat and stat.type == "file" and stat.size <= LARGEST_FILE and io.open(real, "rb")
-  if not file then
+  if not stat or not file then
     return nil
   end
   local text = (file:read(stat.size) or ""):gsub("^\239\187\191", "")

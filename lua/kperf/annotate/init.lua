@@ -85,10 +85,14 @@ end
 ---@return table[]
 local function costs(t, keys, weight)
   weight = weight or schema.weights(t)
-  local groups = t:group(keys, {
-    weight = weight and ("sum(%s)"):format(weight),
-    latency = schema.has_number(t, "latency") and "mean(latency)" or nil,
-  })
+  local aggregates = {}
+  if weight then
+    aggregates.weight = ("sum(%s)"):format(weight)
+  end
+  if schema.has_number(t, "latency") then
+    aggregates.latency = "mean(latency)"
+  end
+  local groups = t:group(keys, aggregates)
   local total, list = groups:sum(weight and "weight" or "count"), {}
   for row in groups:rows() do
     local cost = row:copy()

@@ -50,7 +50,7 @@ local function write_lines(t, write)
   for row in t:rows() do
     if row.file and not (previous and previous.file == row.file) then
       write("heading", blank, row.file .. (row.source and "" or " (not found here)"))
-    elseif row.source and row.line > previous.line + 1 then
+    elseif previous and row.source and row.line > previous.line + 1 then
       write("quiet", blank, "   ...")
     end
     local style, numbers = figures(t, row)
@@ -96,14 +96,23 @@ local function write_instructions(t, write, context)
     local here = row.file and row.line and ("%s:%d"):format(row.file:match("[^/]*$"), row.line)
     if here and here ~= place then
       files[row.file] = files[row.file] or listing.read(row.file) or {}
-      write("quiet", blank, ("%s  %s"):format(here, (files[row.file][row.line] or ""):match("^%s*(.*)")))
+      local inlined = row.inline_func ~= row.func and (" (%s)"):format(row.inline_func) or ""
+      write(
+        "quiet",
+        blank,
+        ("%s%s  %s"):format(here, inlined, (files[row.file][row.line] or ""):match("^%s*(.*)"))
+      )
     end
     heading, place = title, here
     local style, numbers = figures(t, row)
     write(style, numbers, ("  %s  %s"):format(address.hex(row.ip), row.instruction or ""))
   end
+  local function is_shown(number)
+    return not context or number < 1 or number > #t or is_near_a_sample(t:col("count"), number, context)
+  end
   for number = 1, #t do
-    if not context or is_near_a_sample(t:col("count"), number, context) then
+    -- A note would take as much room as a lone instruction.
+    if is_shown(number) or is_shown(number - 1) and is_shown(number + 1) then
       write_row(t[number])
     else
       skipped = skipped + 1

@@ -256,9 +256,8 @@ function M.format(t, options)
 end
 
 --- Fills in `width` and `color` if `io.output()` is a terminal.
----@generic T: table
----@param options T
----@return T options
+---@param options { width?: integer, color?: boolean }
+---@return table options
 ---@return boolean is_terminal
 function M.for_terminal(options)
   local width = io.output() == io.stdout and export.terminal_width()

@@ -153,6 +153,9 @@ describe("an HTML report", function()
     page:push(".hits", "Hit 7")
     assert.same({ { "misses", "2,400", "8,000/s", "" } }, rows(".counters"))
     assert.same({ "100.0%", "100.0%", "300", "inliner", "call_shapes" }, rows(".functions")[1])
+    page:push(".flame", "Inverted")
+    assert.same({ "inliner", "0.0% → 100.0% (+100.0 points) · 0 → 300 samples" }, { walk("ArrowDown") })
+    page:push(".flame", "Against the rest")
     page:drag(".overlay", 0.1, 0.5)
     assert.equal("1,400", rows(".counters")[1][2])
     assert.same({ "100.0%", "leaf" }, { rows(".functions")[1][1], rows(".functions")[1][4] })
@@ -249,6 +252,37 @@ describe("an HTML report", function()
     page:push(".top", "Light")
     assert.is_true(color(0.5, 0) > 200)
     assert.equal(0, page:get("performance.getEntriesByType('resource').length"))
+  end)
+
+  it("puts metrics under their parents, worked out from all their events", function()
+    local directory = kperf.directory()
+    for _, metric in ipairs({ { "report_whole", 2 }, { "report_part", 4, "report_whole" } }) do
+      directory:add_metric({
+        name = metric[1],
+        parent = metric[3],
+        unit = "share",
+        description = "A share.",
+        events = { "page-faults:u" },
+        value = function(counts)
+          return counts["page-faults:u"] > 0 and 1 / metric[2] or nil
+        end,
+      })
+    end
+    local target = kperf.launch({ support.workload("call_shapes") })
+    show({ count = kperf.count({ target = target, metrics = { "report_part", "report_whole" } }):collect() })
+    local shown = rows(".counters")
+    assert.same({ "report_whole", "50.0%", "", "A share." }, shown[#shown - 1])
+    assert.same({ "  report_part", "25.0%", "", "A share." }, shown[#shown])
+  end)
+
+  it("adds up each thread's counts, over a time that includes their sleep", function()
+    local counts = kperf.table({
+      { 0, 1e8, 1, 7, 7, "a", 10 },
+      { 0, 1e8, 1, 7, 8, "b", 50 },
+      { 9e8, 1e8, 1, 7, 7, "a", 20 },
+    }, { "time", "dur", "coverage", "pid", "tid", "comm", "misses" })
+    show({ count = internal.with_defaults(counts, { misses = "sum" }) })
+    assert.same({ { "misses", "80", "80/s", "" }, { "b 8", "50" }, { "a 7", "30" } }, rows(".counters"))
   end)
 
   it("comes from the tools' -o", function()

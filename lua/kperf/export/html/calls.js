@@ -83,7 +83,10 @@ class FlameNode {
   }
 
   childFor(tree, call) {
-    return this.child(tree.name(call), { module: tree.modules[tree.module[call]], kernel: tree.kernel[call] });
+    return this.child(tree.name(call), {
+      module: tree.modules[tree.module[call]],
+      kernel: tree.kernel[call],
+    });
   }
 
   get children() {
@@ -110,7 +113,8 @@ function calleesPart(side, tree, leaves, call, from, to) {
         weights += weight[calls[at]];
         counts += count[calls[at]];
       }
-      if (at > first) node.childFor(tree, child).add(calleesPart(side, tree, leaves, child, first, at), weights, counts);
+      if (at > first)
+        node.childFor(tree, child).add(calleesPart(side, tree, leaves, child, first, at), weights, counts);
     }
   }
   return { side, expand };
@@ -124,7 +128,8 @@ function callersPart(side, tree, leaves, calls, reached) {
       const call = reached[i];
       if (call === 0) continue;
       let group = groups.get(tree.func[call]);
-      if (!group) groups.set(tree.func[call], (group = { call, calls: [], reached: [], weight: 0, count: 0 }));
+      if (!group)
+        groups.set(tree.func[call], (group = { call, calls: [], reached: [], weight: 0, count: 0 }));
       group.calls.push(calls[i]);
       group.reached.push(tree.parent[call]);
       group.weight += leaves.weight[calls[i]];

@@ -152,7 +152,8 @@ class Table {
   constructor(entry, blob) {
     Object.assign(this, entry, { columns: columnsOf(entry, blob) });
     this.rows = this.allRows = sequence(this.size);
-    this.noun = this.has("period") || this.has("op") ? "sample" : this.calls || this.latencies ? "event" : "row";
+    this.noun =
+      this.has("period") || this.has("op") ? "sample" : this.calls || this.latencies ? "event" : "row";
     if (!entry.calls) return;
     const calls = columnsOf(entry.call_of_row, blob).get("call");
     const tree = columnsOf(entry.calls, blob);
@@ -192,6 +193,14 @@ class Table {
 
   get isFiltered() {
     return this.rows !== this.allRows;
+  }
+
+  // The same Table, with the rows that are not selected.
+  rest() {
+    const isSelected = new Uint8Array(this.size);
+    for (let i = 0; i < this.rows.length; i++) isSelected[this.rows[i]] = 1;
+    const rows = keepRows(this.allRows, (row) => !isSelected[row]);
+    return Object.assign(new Table({ size: 0 }), this, { rows });
   }
 
   watch(update) {

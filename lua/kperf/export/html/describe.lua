@@ -121,13 +121,22 @@ local function counters_of(t)
   return counters
 end
 
+--- Whether its rows count the events of an interval, so that `dur` is no cost of theirs.
+---@param t kperf.Table
+---@return boolean
+local function is_aggregation(t)
+  return schema.counts(t) ~= nil and schema.has_number(t, "time") and schema.has_number(t, "dur")
+end
+
 --- The columns that stacks can be weighed by, the usual one first.
 ---@param t kperf.Table
 ---@param chosen? string
 ---@return string[]?
 local function weights_of(t, chosen)
   local seen = {}
-  local weights = filter({ chosen or "", "period", "dur", "weight" }, function(name)
+  local candidates = is_aggregation(t) and { chosen or "", "sum" }
+    or { chosen or "", "period", "dur", "weight" }
+  local weights = filter(candidates, function(name)
     local is_new = schema.has_number(t, name) and not seen[name]
     seen[name] = true
     return is_new
@@ -168,8 +177,9 @@ function M.table(blob, named, weight)
   local entry = pack(blob, t, names)
   entry.name, entry.lines, entry.stacks = host.printable(named.name), has_lines, has_stacks
   entry.counts, entry.weights = schema.counts(t), weights_of(t, weight)
+  entry.is_aggregation = is_aggregation(t)
   entry.facts, entry.quality = quality.of(t)
-  entry.is_hits = named.name == "hits" and schema.has_number(t, "time")
+  entry.is_hits = named.name == "hits" and (#t == 0 or schema.has_number(t, "time"))
   entry.is_timed = schema.has_number(t, "time") and not entry.is_hits
   if has_code then
     local calls, rows = page.calls(t)

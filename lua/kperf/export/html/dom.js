@@ -50,7 +50,7 @@ function searchBox(label, search) {
   return h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
 }
 
-// `text` over a bar that fills `share` of its cell.
+// `text`, and beside it a bar that is filled to `share`.
 function meter(share, text, tone = "") {
   const style = `--share: ${100 * Math.min(Math.max(share || 0, 0), 1)}%`;
   return h("span.meter", { style, class: tone }, text);

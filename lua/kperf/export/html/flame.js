@@ -1,42 +1,19 @@
-// The flame graph of one Table, or the red and blue difference of two.
+// The flame graph of one Table; or the red and blue difference of two, or of one's selected rows
+// from its others.
 
 const FRAME_HEIGHT = 19;
 const LEAST_FRAME_WIDTH = 1;
 const MOST_FRAME_ROWS = 26;
-// A change of share is drawn in full colour from this part of the larger share on.
-const FULL_CHANGE = 0.5;
-
-function nameHash(name) {
-  let hash = 0;
-  for (let i = 0; i < name.length; i++) hash = (hash * 131 + name.charCodeAt(i)) % 65521;
-  return (hash % 251) / 251;
-}
-
-// Warm for user code, blue for the kernel, and grey without a name.
-function frameColor({ name, facts }, dark) {
-  const spread = nameHash(name);
-  if (facts.thread) return dark ? "#3a414e" : "#dfe3ea";
-  if (/^\[\w+\]$|\+0x[0-9a-f]+$/.test(name)) return `hsl(30 6% ${(dark ? 30 : 77) + 7 * spread}%)`;
-  if (facts.kernel) return `hsl(${188 + 22 * spread} ${dark ? "52% 35%" : "62% 76%"})`;
-  return dark ? `hsl(${6 + 26 * spread} 62% 41%)` : `hsl(${14 + 30 * spread} 94% ${75 - 5 * spread}%)`;
-}
-
-function changeColor(strength, dark) {
-  const neutral = dark ? [58, 63, 74] : [228, 230, 235];
-  const [red, blue] = dark ? [[190, 52, 52], [44, 104, 204]] : [[248, 113, 106], [104, 164, 248]];
-  const mixed = (strength > 0 ? red : blue).map((part, i) => neutral[i] + (part - neutral[i]) * Math.abs(strength));
-  return `rgb(${mixed.join(" ")})`;
-}
 
 class Flame {
-  options = { inverted: false, byThread: false };
+  options = { inverted: false, byThread: false, againstRest: false };
+  toggles = {};
   query = "";
   matches = null;
   boxes = [];
 
   constructor(tables) {
-    this.tables = tables;
-    this.compares = tables.length > 1;
+    this.given = this.tables = tables;
     const label = "Flame graph. Arrows move, Enter zooms, Escape resets.";
     this.canvas = h("canvas", {
       tabindex: 0,
@@ -60,7 +37,12 @@ class Flame {
     this.element = card("flame", title, controls, this.status, this.view);
     for (const table of tables) table.watch(() => this.#rebuild());
     new ResizeObserver(() => this.#layOut()).observe(this.view);
+    addEventListener("hitchosen", () => this.options.againstRest || this.toggles.againstRest?.click());
     addEventListener("themechange", () => this.#paint());
+  }
+
+  get compares() {
+    return this.tables.length > 1;
   }
 
   #choices() {
@@ -70,17 +52,15 @@ class Flame {
       this.#rebuild();
     };
     const toggle = (title, option) => {
-      const onclick = ({ target }) => {
-        target.setAttribute("aria-pressed", !this.options[option]);
-        set({ [option]: !this.options[option] });
-      };
-      return h("button", { "aria-pressed": "false", onclick }, title);
+      const onclick = () => set({ [option]: !this.options[option] });
+      return (this.toggles[option] = h("button", { onclick }, title));
     };
     const [first] = this.tables;
     const weights = new Map([...first.weighings].filter(([, name]) => !name || inAll(name)));
     [this.options.weight] = weights.values();
     return [
       choice("Weigh by", [...weights.keys()], (label) => set({ weight: weights.get(label) })),
+      !this.compares && toggle("Against the rest", "againstRest"),
       toggle("Inverted", "inverted"),
       (inAll("tid") || inAll("comm")) && toggle("By thread", "byThread"),
     ];
@@ -88,6 +68,13 @@ class Flame {
 
   // Keeps the zoom on the same stack, as far as that still exists.
   #rebuild() {
+    const [table] = this.given;
+    if (this.toggles.againstRest) {
+      this.toggles.againstRest.hidden = !table.isFiltered;
+      this.options.againstRest &&= table.isFiltered;
+      this.tables = this.options.againstRest ? [table.rest(), table] : this.given;
+    }
+    for (const [option, button] of Object.entries(this.toggles)) button.ariaPressed = this.options[option];
     const path = [];
     for (let node = this.zoomed; node?.parent; node = node.parent) path.unshift(node.name);
     this.root = this.zoomed = flameRoot(this.tables, this.options);
@@ -114,7 +101,8 @@ class Flame {
     const width = this.view.clientWidth;
     const { inverted, byThread } = this.options;
     this.boxes = [];
-    for (let node = this.zoomed.parent; node; node = node.parent) this.boxes.push({ node, x: 0, width, faint: true });
+    for (let node = this.zoomed.parent; node; node = node.parent)
+      this.boxes.push({ node, x: 0, width, faint: true });
     const scale = width / this.#size(this.zoomed);
     const pending = width > 0 ? [{ node: this.zoomed, x: 0, width }] : [];
     while (pending.length) {
@@ -140,11 +128,7 @@ class Flame {
     if (this.matches && node.parent && this.matches(node.name)) return dark ? "#9333b8" : "#e9a2fb";
     if (!this.compares) return frameColor(node, dark);
     if (this.root.weight.includes(0)) return changeColor(0, dark);
-    const [before, after] = [this.#share(node, 0), this.#share(node, 1)];
-    // Two standard errors of the change are taken off it, so that chance stays grey.
-    const noise = 2 * Math.sqrt(((before + after) / 2) * (1 - (before + after) / 2) * (1 / this.root.count[0] + 1 / this.root.count[1]));
-    const change = Math.max(Math.abs(after - before) - (noise || 0), 0) / Math.max(before, after);
-    return changeColor(Math.sign(after - before) * Math.min(change / FULL_CHANGE, 1) ** 0.7, dark);
+    return changeColor(changeStrength(this.#share(node, 0), this.#share(node, 1), this.root.count), dark);
   }
 
   #paint() {
@@ -200,16 +184,28 @@ class Flame {
       return this.compares ? "One side has no rows here, so nothing is compared." : "No rows here.";
     }
     const key = (tone, text) => h(`span.key.${tone}`, {}, text);
+    const when = this.options.againstRest ? "in the selection" : "after";
     const keys = this.compares
-      ? [key("grew", "a larger share after"), key("shrank", "a smaller share after"), key("same", "within chance")]
+      ? [
+          key("grew", `a larger share ${when}`),
+          key("shrank", `a smaller share ${when}`),
+          key("same", "within chance"),
+        ]
       : [key("user", "user"), key("kernel", "kernel"), key("same", "no symbol")];
-    return [keys, h("span", {}, this.options.inverted ? "Callers lie below. Click to zoom." : "Click to zoom.")];
+    return [
+      keys,
+      h("span", {}, this.options.inverted ? "Callers lie below. Click to zoom." : "Click to zoom."),
+    ];
   }
 
   #point(node) {
     if (node && node === this.pointed) return;
     this.pointed = node;
-    const details = node && [h("b", {}, this.#figures(node)), h("code", {}, node.name), h("span", {}, node.facts.module)];
+    const details = node && [
+      h("b", {}, this.#figures(node)),
+      h("code", {}, node.name),
+      h("span", {}, node.facts.module),
+    ];
     fill(this.status, details ?? this.#legend());
     this.#paint();
   }
@@ -242,7 +238,10 @@ class Flame {
     } else if (event.key.startsWith("Arrow")) {
       this.#point(this.#neighbour(event.key) ?? this.pointed ?? this.zoomed);
       const y = this.pointed.depth * FRAME_HEIGHT;
-      this.view.scrollTop = Math.min(Math.max(this.view.scrollTop, y + FRAME_HEIGHT - this.view.clientHeight), y);
+      this.view.scrollTop = Math.min(
+        Math.max(this.view.scrollTop, y + FRAME_HEIGHT - this.view.clientHeight),
+        y,
+      );
     } else {
       return;
     }
@@ -252,7 +251,12 @@ class Flame {
   // The share that it reports counts frames too narrow to be drawn, and recursion once.
   find(query) {
     this.query = this.search.value = query;
-    this.matches = query ? matcher(query, this.tables.flatMap((table) => table.tree.funcs)) : null;
+    this.matches = query
+      ? matcher(
+          query,
+          this.tables.flatMap((table) => table.tree.funcs),
+        )
+      : null;
     const shares = (this.matches ? this.tables : []).map((table, side) => {
       const leaves = table.tree.leaves(table.rows, table.weighing(this.options.weight), table.tallies);
       return percent(table.tree.matchedWeight(leaves, this.matches) / this.root.weight[side]);

@@ -35,14 +35,25 @@ function fileListing(path, lines, text = {}) {
   }
   const [[hottest, most]] = heaviest;
   const hasText = hottest in text;
-  const rows = [...shown].sort((a, b) => a - b).map((line, index) => {
-    const share = lines.get(line);
-    const classes = [line === hottest && "hottest", hasText && index > 0 && !shown.has(line - 1) && "gap"];
-    const attributes = { class: classes.filter(Boolean).join(" "), style: `--heat: ${share / most || 0}` };
-    const cells = [share !== undefined && percent(share), line > 0 ? String(line) : NOTHING, text[line]];
-    return h("tr", attributes, cells.map((cell) => h("td", {}, cell)));
-  });
-  const heading = h("h4", { title: path }, path.split("/").slice(-2).join("/"), !hasText && h("small", {}, "no source text"));
+  const rows = [...shown]
+    .sort((a, b) => a - b)
+    .map((line, index) => {
+      const share = lines.get(line);
+      const classes = [line === hottest && "hottest", hasText && index > 0 && !shown.has(line - 1) && "gap"];
+      const attributes = { class: classes.filter(Boolean).join(" "), style: `--heat: ${share / most || 0}` };
+      const cells = [share !== undefined && percent(share), line > 0 ? String(line) : NOTHING, text[line]];
+      return h(
+        "tr",
+        attributes,
+        cells.map((cell) => h("td", {}, cell)),
+      );
+    });
+  const heading = h(
+    "h4",
+    { title: path },
+    path.split("/").slice(-2).join("/"),
+    !hasText && h("small", {}, "no source text"),
+  );
   return [heading, h("table", {}, h("tbody", {}, rows))];
 }
 
@@ -53,15 +64,24 @@ function sourceListing(table, weights, { call }, sources) {
   if (rows.length === 0) return note("All of its share lies in the functions that it calls.");
   const file = table.columns.get("file");
   const total = sumRows(rows, weights);
-  const files = [...groupRows(rows, file.values)].map(([id, rows]) => ({ id, rows, weight: sumRows(rows, weights) }));
-  return files.sort((a, b) => b.weight - a.weight).map(({ id, rows, weight }) => {
-    if (Number.isNaN(id)) {
-      const part = files.length > 1 ? `${percent(weight / total)} of it` : "It";
-      return note(`${part} has no line information. Build with -g, or install its debug files.`);
-    }
-    const lines = [...groupRows(rows, table.values("line"))].map(([line, rows]) => [line || 0, sumRows(rows, weights) / total]);
-    return fileListing(file.labels[id], new Map(lines), sources.get(file.labels[id]));
-  });
+  const files = [...groupRows(rows, file.values)].map(([id, rows]) => ({
+    id,
+    rows,
+    weight: sumRows(rows, weights),
+  }));
+  return files
+    .sort((a, b) => b.weight - a.weight)
+    .map(({ id, rows, weight }) => {
+      if (Number.isNaN(id)) {
+        const part = files.length > 1 ? `${percent(weight / total)} of it` : "It";
+        return note(`${part} has no line information. Build with -g, or install its debug files.`);
+      }
+      const lines = [...groupRows(rows, table.values("line"))].map(([line, rows]) => [
+        line || 0,
+        sumRows(rows, weights) / total,
+      ]);
+      return fileListing(file.labels[id], new Map(lines), sources.get(file.labels[id]));
+    });
 }
 
 function functionsCards(table, sources) {
@@ -75,7 +95,11 @@ function functionsCards(table, sources) {
     fill(listing, entry && sourceListing(table, weights, entry, sources));
     requestAnimationFrame(() => {
       const hottest = listing.querySelector(".hottest");
-      if (hottest) listing.scrollTop += hottest.getBoundingClientRect().top - listing.getBoundingClientRect().top - listing.clientHeight / 2;
+      if (hottest)
+        listing.scrollTop +=
+          hottest.getBoundingClientRect().top -
+          listing.getBoundingClientRect().top -
+          listing.clientHeight / 2;
     });
   }
 
@@ -106,7 +130,8 @@ function functionsCards(table, sources) {
   }
   table.watch(() => {
     totals = functionTotals(table, weights);
-    for (const field of ["self", "total"]) most[field] = totals.reduce((top, entry) => Math.max(top, entry[field]), 0);
+    for (const field of ["self", "total"])
+      most[field] = totals.reduce((top, entry) => Math.max(top, entry[field]), 0);
     show();
   });
   const filter = searchBox("Filter functions", (text) => {
@@ -114,5 +139,7 @@ function functionsCards(table, sources) {
     show();
   });
   const functions = card("functions", "Functions", filter, grid.element);
-  return table.lines ? h("div.pair", {}, functions, card("source", "Source lines", subject, listing)) : functions;
+  return table.lines
+    ? h("div.pair", {}, functions, card("source", "Source lines", subject, listing))
+    : functions;
 }

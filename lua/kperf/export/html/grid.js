@@ -22,7 +22,9 @@ class Grid {
     Object.assign(this, { columns, page, choose, id, rowClass });
     this.#shown = page;
     this.headings = columns.map((column) => {
-      const title = column.key ? h("button", { onclick: () => this.#sortBy(column) }, column.title) : column.title;
+      const title = column.key
+        ? h("button", { onclick: () => this.#sortBy(column) }, column.title)
+        : column.title;
       return h("th", { scope: "col", class: column.kind }, title);
     });
     this.body = h("tbody");
@@ -68,7 +70,9 @@ class Grid {
       this.choose(item);
     };
     const onkeydown = (event) => {
-      const next = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling, Enter: row, " ": row }[event.key];
+      const next = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling, Enter: row, " ": row }[
+        event.key
+      ];
       if (!next) return;
       event.preventDefault();
       next.focus();
@@ -81,7 +85,10 @@ class Grid {
   #draw() {
     const total = this.#items.length;
     const shown = Math.min(this.#shown, total);
-    fill(this.body, Array.from(this.#items.slice(0, shown), (item) => this.#row(item)));
+    fill(
+      this.body,
+      Array.from(this.#items.slice(0, shown), (item) => this.#row(item)),
+    );
     this.count.textContent = total ? `${integer(shown)} of ${integer(total)}` : "No rows";
     this.more.hidden = shown === total;
     this.footer.hidden = total > 0 && total <= this.page;

@@ -17,6 +17,7 @@ local SCRIPTS = {
   "html/data",
   "html/grid",
   "html/calls",
+  "html/colors",
   "html/flame",
   "html/functions",
   "html/latency",
@@ -26,6 +27,7 @@ local SCRIPTS = {
   "html/rows",
   "html/main",
 }
+local STYLES = { "html/theme", "html/page", "html/tables", "html/graphs" }
 
 -- Nothing of the user's is markup: the title is escaped, and all else lies in the base64.
 local HEAD = [[
@@ -33,7 +35,8 @@ local HEAD = [[
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>%s</title>
 <style>
@@ -80,9 +83,10 @@ local function with_compared(tables)
   if by_name.before and by_name.after then
     return list, { by_name.before, by_name.after }
   end
-  for _, named in ipairs(tables) do
+  for position, named in ipairs(tables) do
     local pair = { require("kperf.table.diff").inputs(named.table) }
     if pair[1] then
+      list[position] = { name = named.name == "rows" and "changes" or named.name, table = named.table }
       for i, name in ipairs({ "before", "after" }) do
         list[#list + 1] = not listed[pair[i]] and { name = name, table = pair[i] } or nil
       end
@@ -108,6 +112,17 @@ local function gather_source(sources, t)
       end
     end
   end
+end
+
+---@param names string[]
+---@param ending string
+---@return string
+local function joined(names, ending)
+  local texts = {}
+  for i, name in ipairs(names) do
+    texts[i] = assert(host.embedded("kperf/export/" .. name .. ending))
+  end
+  return table.concat(texts)
 end
 
 ---@param options table
@@ -140,13 +155,9 @@ function M.save(path, tables, options)
   local text = json.encode(manifest)
   export.write(path, function(output)
     local title = manifest.title:gsub("[<>&]", { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;" })
-    output:write(HEAD:format(title, host.embedded("kperf/export/html/page.css"), #text))
+    output:write(HEAD:format(title, joined(STYLES, ".css"), #text))
     output:write(page.embed(text .. table.concat(blob.parts)))
-    output:write("</script>\n<script>\n")
-    for _, name in ipairs(SCRIPTS) do
-      output:write(assert(host.embedded("kperf/export/" .. name .. ".js")))
-    end
-    output:write("</script>\n</body>\n</html>\n")
+    output:write("</script>\n<script>\n" .. joined(SCRIPTS, ".js") .. "</script>\n</body>\n</html>\n")
   end)
 end
 

@@ -42,45 +42,60 @@ function counterSeries(table, rows, counter, span) {
   const sums = new Float64Array(MOST_STEPS);
   const weights = new Float64Array(MOST_STEPS);
   const stepTime = (span.to - span.from) / MOST_STEPS;
-  rows.forEach((row, index) => {
-    const value = counter.adds_up ? (1e9 * values[row]) / dur[row] : values[row];
-    const end = dur ? time[row] + dur[row] : (time[rows[index + 1]] ?? time[row]);
-    if (!Number.isFinite(value + end)) return;
-    const middle = stepOf((time[row] + end) / 2, span, MOST_STEPS);
-    const [first, last] = [time[row], end].map((moment) => Math.round((moment - span.from) / stepTime));
-    const weight = Math.max(Math.min(end - time[row], stepTime), 1);
-    for (let step = Math.min(first, middle); step < Math.max(last, middle + 1); step++) {
-      sums[step] += value * weight;
-      weights[step] += weight;
-    }
-  });
+  rows
+    .sort((a, b) => time[a] - time[b])
+    .forEach((row, index) => {
+      const value = counter.adds_up ? (1e9 * values[row]) / dur[row] : values[row];
+      const end = dur ? time[row] + dur[row] : (time[rows[index + 1]] ?? time[row]);
+      if (!Number.isFinite(value + end)) return;
+      const middle = stepOf((time[row] + end) / 2, span, MOST_STEPS);
+      const [first, last] = [time[row], end].map((moment) => Math.round((moment - span.from) / stepTime));
+      const weight = Math.max(Math.min(end - time[row], stepTime), 1);
+      for (let step = Math.min(first, middle); step < Math.max(last, middle + 1); step++) {
+        sums[step] += value * weight;
+        weights[step] += weight;
+      }
+    });
   return sums.map((sum, step) => sum / weights[step]);
-}
-
-// The rows of each thread, CPU or other key, the heaviest by the first counter first.
-function counterGroups(table) {
-  const keys = (table.keys ?? []).filter((key) => key !== "run" && !(key === "pid" && table.has("tid")));
-  const finest = keys.findIndex((key) => ["cpu", "core", "socket"].includes(key));
-  const columns = keys.slice(0, finest < 0 ? undefined : finest + 1).map((key) => table.columns.get(key));
-  const label = (column, row) => (column.isText || column.name.endsWith("id") ? "" : `${column.name} `) + column.text(row);
-  const names = Array.from(table.allRows, (row) => columns.map((column) => label(column, row)).join(" "));
-  const [time, first] = [table.values("time"), table.values(table.counters[0].name)];
-  return [...groupRows(table.allRows, names)]
-    .map(([name, rows]) => ({ name, rows: rows.sort((a, b) => time[a] - time[b]), weight: sumRows(rows, first) }))
-    .sort((a, b) => b.weight - a.weight);
 }
 
 // No lanes if nothing was counted more than once.
 function counterLanes(table, span) {
-  const groups = counterGroups(table);
+  const groups = counterGroups(table, table.allRows);
   if (groups.every(({ rows }) => rows.length < 2)) return [];
   const shown = groups.slice(0, MOST_SERIES);
   const lanes = table.counters.map((counter) => {
     const { unit } = table.columns.get(counter.name);
-    const series = shown.map(({ name, rows }) => ({ name, values: counterSeries(table, rows, counter, span) }));
-    return { title: counter.name, describe: (value) => (counter.adds_up ? rate : brief)(value, unit), series };
+    const series = shown.map(({ name, rows }) => ({
+      name,
+      values: counterSeries(table, rows, counter, span),
+    }));
+    return {
+      title: counter.name,
+      describe: (value) => (counter.adds_up ? rate : brief)(value, unit),
+      series,
+    };
   });
   const counted = lanes.filter(({ series }) => series.some(({ values }) => values.some(Number.isFinite)));
   if (counted.length && groups.length > 1) counted.at(-1).legend = { others: groups.length - shown.length };
   return counted;
+}
+
+// An aggregation's rows say how many events fell in an interval, and not when.
+function aggregationLanes(table, span) {
+  const time = table.values("time");
+  const intervals = [...groupRows(table.allRows, time).values()];
+  if (intervals.length < 2) return [];
+  const values = new Float64Array(MOST_STEPS);
+  for (const rows of intervals) {
+    const [start, dur] = [time[rows[0]], table.values("dur")[rows[0]]];
+    const [first, last] = [start, start + dur].map((moment) => stepOf(moment, span, MOST_STEPS));
+    if (dur > 0) values.fill((1e9 * sumRows(rows, table.tallies)) / dur, first, last + 1);
+  }
+  return [{ title: table.name, describe: rate, series: [{ name: "", values }] }];
+}
+
+function lanesOf(table, span, rowsInAll) {
+  if (table.counters) return counterLanes(table, span);
+  return table.is_aggregation ? aggregationLanes(table, span) : [activityLane(table, span, rowsInAll)];
 }

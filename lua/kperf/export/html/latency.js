@@ -11,12 +11,20 @@ function histogram(bins, unit) {
   const total = bins.reduce((sum, bin) => sum + bin.count, 0);
   const every = Math.ceil(bins.length / MOST_BIN_LABELS);
   const bare = ["ns", "bytes"].includes(unit) ? unit : undefined;
-  const readout = h("div.status", {}, h("span", {}, plural(total, "value") + (unit && !bare ? `, in ${unit}` : "")));
+  const readout = h(
+    "div.status",
+    {},
+    h("span", {}, plural(total, "value") + (unit && !bare ? `, in ${unit}` : "")),
+  );
   const bars = bins.map(({ from, to, count }, index) => {
     const text = `${amount(from, bare)} to ${amount(to, unit)}: ${integer(count)} (${percent(count / total)})`;
     // A single value in the tail must still be seen.
     const style = `height: ${count ? `max(2px, ${(100 * count) / most}%)` : 0}`;
-    const attributes = { role: "img", "aria-label": text, onmouseenter: () => fill(readout, h("b", {}, text)) };
+    const attributes = {
+      role: "img",
+      "aria-label": text,
+      onmouseenter: () => fill(readout, h("b", {}, text)),
+    };
     return h("div", attributes, h("i", { style }), index % every === 0 && h("span", {}, brief(from, bare)));
   });
   return [readout, h("div.histogram", {}, bars)];
@@ -47,7 +55,9 @@ function rankOf(values, limit) {
 }
 
 function binsOf(values, edges) {
-  return edges.slice(1).map((to, i) => ({ from: edges[i], to, count: rankOf(values, to) - rankOf(values, edges[i]) }));
+  return edges
+    .slice(1)
+    .map((to, i) => ({ from: edges[i], to, count: rankOf(values, to) - rankOf(values, edges[i]) }));
 }
 
 // Percentiles go by nearest rank, as those of a Table's `group` do.
@@ -57,7 +67,16 @@ function latencyGroup(name, rows, column) {
   values.sort();
   const at = (share) => values[Math.max(Math.ceil(share * values.length) - 1, 0)] ?? NaN;
   const total = sumRows(rows, column);
-  return { name, values, total, count: rows.length, mean: total / rows.length, p50: at(0.5), p99: at(0.99), max: at(1) };
+  return {
+    name,
+    values,
+    total,
+    count: rows.length,
+    mean: total / rows.length,
+    p50: at(0.5),
+    p99: at(0.99),
+    max: at(1),
+  };
 }
 
 function latencyCard(table, name) {
@@ -68,14 +87,33 @@ function latencyCard(table, name) {
   let edges;
   const chart = h("div.chart");
   const draw = (group) => fill(chart, histogram(group.count ? binsOf(group.values, edges) : [], unit));
-  const figure = (title, field, unit) => ({ title, kind: "number", key: (group) => group[field], cell: (group) => amount(group[field], unit) });
+  const figure = (title, field, unit) => ({
+    title,
+    kind: "number",
+    key: (group) => group[field],
+    cell: (group) => amount(group[field], unit),
+  });
   const columns = [
     { title: "Group", kind: "code wide", key: (group) => group.name, cell: (group) => group.name },
-    { title: "Of total", kind: "number", key: (group) => group.total, cell: (group) => meter(group.total / all.total, percent(group.total / all.total)) },
+    {
+      title: "Of total",
+      kind: "number",
+      key: (group) => group.total,
+      cell: (group) => meter(group.total / all.total, percent(group.total / all.total)),
+    },
     figure("Count", "count"),
-    ...[["Mean", "mean"], ["p50", "p50"], ["p99", "p99"], ["Max", "max"]].map(([title, field]) => figure(title, field, bare)),
+    ...[
+      ["Mean", "mean"],
+      ["p50", "p50"],
+      ["p99", "p99"],
+      ["Max", "max"],
+    ].map(([title, field]) => figure(title, field, bare)),
   ];
-  const grid = new Grid(columns, { page: 9, choose: draw, id: (group) => (group === all ? null : group.name) });
+  const grid = new Grid(columns, {
+    page: 9,
+    choose: draw,
+    id: (group) => (group === all ? null : group.name),
+  });
   function update() {
     const rows = keepRows(table.rows, (row) => Number.isFinite(values[row]));
     all = latencyGroup("all", rows, values);
@@ -104,5 +142,10 @@ function latencyCard(table, name) {
 function binnedCard(table) {
   const [from, to, count] = ["from", "to", "count"].map((name) => table.values(name));
   const bins = Array.from(table.allRows, (row) => ({ from: from[row], to: to[row], count: count[row] || 0 }));
-  return card("latency", "Histogram", null, h("div.chart", {}, histogram(bins, table.columns.get("from").unit)));
+  return card(
+    "latency",
+    "Histogram",
+    null,
+    h("div.chart", {}, histogram(bins, table.columns.get("from").unit)),
+  );
 }

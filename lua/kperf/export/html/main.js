@@ -1,8 +1,5 @@
 // The page: a heading, the timelines, the difference, and a section for each Table.
 
-// A flaw in this share of the rows can change a conclusion.
-const NOTABLE_SHARE = 0.01;
-
 function themeButton() {
   const root = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
@@ -20,12 +17,14 @@ function themeButton() {
 function qualityOf(table) {
   const flaws = table.quality ?? [];
   const rows = sumRows(table.allRows, table.tallies);
-  const isNotable = ({ count }) => count > 0 && count >= NOTABLE_SHARE * rows;
+  const isNotable = ({ count, notable }) => count > 0 && count >= notable * rows;
   const chips = flaws.map((flaw) => {
     const tone = isNotable(flaw) ? "notable" : flaw.count > 0 ? "slight" : "clean";
     return h(`span.chip.${tone}`, { title: flaw.meaning }, `${integer(flaw.count)} ${flaw.label}`);
   });
-  const warnings = flaws.filter(isNotable).map(({ count, label, meaning }) => h("p", {}, h("b", {}, `${integer(count)} ${label}. `), meaning));
+  const warnings = flaws
+    .filter(isNotable)
+    .map(({ count, label, meaning }) => h("p", {}, h("b", {}, `${integer(count)} ${label}. `), meaning));
   return [h("div.quality", {}, chips), warnings.length > 0 && h("div.warnings", {}, warnings)];
 }
 
@@ -38,7 +37,9 @@ function tableSection(table, sources) {
     summary.textContent = [size, ...(table.facts ?? [])].join(" · ");
   });
   const [chips, warnings] = qualityOf(table);
-  const isBinned = ["from", "to", "count"].every((name) => table.has(name) && !table.columns.get(name).isText);
+  const isBinned = ["from", "to", "count"].every(
+    (name) => table.has(name) && !table.columns.get(name).isText,
+  );
   const views = [
     table.stacks && new Flame([table]).element,
     table.counters && countersCard(table),
@@ -47,7 +48,7 @@ function tableSection(table, sources) {
     isBinned && table.size <= MOST_BINS && binnedCard(table),
   ].filter(Boolean);
   const head = h("header", {}, h("h2", {}, table.name), summary, chips);
-  return h("section", {}, head, warnings, views, rowsCard(table, views.length === 0 || isBinned));
+  return h("section", {}, head, warnings, views, rowsCard(table, views.length === 0));
 }
 
 // Samples of several events come as a Table for each, and like is compared with like.
@@ -59,7 +60,12 @@ function differenceSections(tables) {
     const after = sides[1].find((table) => isSingle || event(table) === event(before));
     if (!after) return [];
     const summary = h("span.summary", {}, `${before.name} → ${after.name}, as shares of each`);
-    return h("section", {}, h("header", {}, h("h2", {}, "Difference"), summary), new Flame([before, after]).element);
+    return h(
+      "section",
+      {},
+      h("header", {}, h("h2", {}, "Difference"), summary),
+      new Flame([before, after]).element,
+    );
   });
 }
 
@@ -67,9 +73,14 @@ function pageHeader(report, sections, timelines) {
   const ranges = h("div.controls");
   const chip = (timeline) => {
     const [from, to] = timeline.inputs.map((input) => input.value);
-    return h("button.range", { title: "Show the whole run", onclick: () => timeline.select(null) }, `${from} to ${to} s ✕`);
+    return h(
+      "button.range",
+      { title: "Show the whole run", onclick: () => timeline.select(null) },
+      `${from} to ${to} s ✕`,
+    );
   };
-  for (const timeline of timelines) timeline.onselect = () => fill(ranges, timelines.filter(({ range }) => range).map(chip));
+  for (const timeline of timelines)
+    timeline.onselect = () => fill(ranges, timelines.filter(({ range }) => range).map(chip));
   const links = sections.map((section, index) => {
     section.id = `section-${index + 1}`;
     return h("a", { href: `#${section.id}` }, section.querySelector("h2").textContent);
@@ -82,27 +93,53 @@ function pageHeader(report, sections, timelines) {
 function focusSearch(event) {
   if (event.key !== "/" || event.target.matches("input")) return;
   const flames = [...document.querySelectorAll(".flame")];
-  const flame = event.target.closest(".flame") ?? flames.find((flame) => flame.getBoundingClientRect().bottom > 100);
+  const flame =
+    event.target.closest(".flame") ?? flames.find((flame) => flame.getBoundingClientRect().bottom > 100);
   if (!flame) return;
   event.preventDefault();
   flame.querySelector("input").focus();
+}
+
+// What changed comes first, then stacks, and the list of hits last.
+function sectionRank(table) {
+  const kinds = [
+    table.has("significant"),
+    table.is_before,
+    table.is_after,
+    table.stacks,
+    !table.is_hits,
+    true,
+  ];
+  return kinds.findIndex(Boolean);
 }
 
 function showReport(report) {
   const hits = report.tables.find((table) => table.is_hits);
   const timelines = timelinesOf(report.tables, hits);
   const sources = new Map(Object.entries(report.sources));
-  const rank = (table) => (table.has("significant") ? 0 : table.is_hits ? 4 : table.is_before ? 2 : table.is_after ? 3 : 1);
-  const tables = [...report.tables].sort((a, b) => rank(a) - rank(b));
+  const tables = [...report.tables].sort((a, b) => sectionRank(a) - sectionRank(b));
   const sections = [...differenceSections(tables), ...tables.map((table) => tableSection(table, sources))];
-  const main = h("main", {}, timelines.map((timeline) => timeline.element), sections);
-  document.body.append(pageHeader(report, sections, timelines), main, h("footer.end", {}, `kperf-lua ${report.version}`));
+  const main = h(
+    "main",
+    {},
+    timelines.map((timeline) => timeline.element),
+    sections,
+  );
+  document.body.append(
+    pageHeader(report, sections, timelines),
+    main,
+    h("footer.end", {}, `kperf-lua ${report.version}`),
+  );
   addEventListener("keydown", focusSearch);
 }
 
 loadReport()
   .then(showReport)
   .catch((error) => {
-    document.body.append(note(`This report could not be read: the file is damaged, or the browser is from before 2023. (${error})`));
+    document.body.append(
+      note(
+        `This report could not be read: the file is damaged, or the browser is from before 2023. (${error})`,
+      ),
+    );
     throw error;
   });

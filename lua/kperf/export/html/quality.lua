@@ -1,6 +1,9 @@
 --- How far a Table can be trusted, from its statistics.
 local host = require("kperf.native.host")
 
+-- A flaw in this share of the rows can change a conclusion.
+local NOTABLE = 0.01
+
 -- Those marked `always` are reported at 0 too, since a reader will wonder.
 local FLAWS = {
   {
@@ -18,6 +21,7 @@ local FLAWS = {
   {
     stat = "unnamed",
     label = "unnamed",
+    notable = 0.05,
     always = true,
     meaning = "Rows in code without a symbol. Debug files would name them.",
   },
@@ -57,7 +61,7 @@ local M = {}
 
 ---@param t kperf.Table
 ---@return string[]? facts how the rows were taken
----@return { label: string, count: number, meaning: string }[]? flaws
+---@return { label: string, count: number, meaning: string, notable: number }[]? flaws
 function M.of(t)
   local stats, facts, flaws = t:stats(), {}, {}
   for _, fact in ipairs(FACTS) do
@@ -68,7 +72,10 @@ function M.of(t)
     local count = stats[flaw.stat]
     local applies = flaw.stat ~= "truncated" or t:has("stack")
     if type(count) == "number" and applies and (count > 0 or flaw.always) then
-      table.insert(flaws, { label = flaw.label, count = count, meaning = flaw.meaning })
+      table.insert(
+        flaws,
+        { label = flaw.label, count = count, meaning = flaw.meaning, notable = flaw.notable or NOTABLE }
+      )
     end
   end
   return facts[1] and facts, flaws[1] and flaws

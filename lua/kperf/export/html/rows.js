@@ -5,7 +5,9 @@ const TIMES = ["time", "since"];
 // Each label's place in alphabetical order, so that rows sort by comparing numbers.
 function labelRanks(labels) {
   const ranks = new Float64Array(labels.length);
-  Array.from(labels.keys()).sort((a, b) => compareKeys(labels[a], labels[b], 1)).forEach((label, rank) => (ranks[label] = rank));
+  Array.from(labels.keys())
+    .sort((a, b) => compareKeys(labels[a], labels[b], 1))
+    .forEach((label, rank) => (ranks[label] = rank));
   return ranks;
 }
 
@@ -19,23 +21,29 @@ function rowsColumn(table, column) {
   const key = (row) => column.values[row];
   const plain = { title, kind: "number", key, cell: (row) => column.text(row) };
   if (unit === "ns" && TIMES.includes(title)) {
-    return { ...plain, cell: (row) => (Number.isNaN(key(row)) ? NOTHING : seconds(key(row) - table.origin, 6)) };
+    return {
+      ...plain,
+      cell: (row) => (Number.isNaN(key(row)) ? NOTHING : seconds(key(row) - table.origin, 6)),
+    };
   }
-  if (title === "delta" && table.has("significant")) {
-    const largest = column.values.reduce((most, value) => Math.max(most, Math.abs(value) || 0), 0);
+  if (!["%", "share"].includes(unit) || title === "coverage") return plain;
+  const largest = column.values.reduce((most, value) => Math.max(most, Math.abs(value) || 0), 0);
+  if (table.has("significant")) {
     const tone = (row) => (!table.values("significant")[row] ? "same" : key(row) > 0 ? "grew" : "shrank");
-    return { ...plain, kind: "number", cell: (row) => meter(Math.abs(key(row)) / largest, points(key(row) / 100), tone(row)) };
+    const cell = (row) => meter(Math.abs(key(row)) / largest, points(key(row) / 100), tone(row));
+    return title === "delta" ? { ...plain, cell } : plain;
   }
-  const whole = { "%": 100, share: 1 }[unit];
-  if (typeof whole !== "number" || title === "coverage") return plain;
-  return { ...plain, cell: (row) => meter(key(row) / whole, column.text(row)) };
+  return { ...plain, cell: (row) => meter(key(row) / (unit === "%" ? largest : 1), column.text(row)) };
 }
 
 // An aggregation's row keeps its histogram in `buckets`.
 function bucketsOf(table, row) {
   const column = table.columns.get("buckets");
   const text = column.labels[column.values[row]] ?? "";
-  return Array.from(text.matchAll(/(-?\d+):(\d+)/g), (match) => ({ value: Number(match[1]), count: Number(match[2]) }));
+  return Array.from(text.matchAll(/(-?\d+):(\d+)/g), (match) => ({
+    value: Number(match[1]),
+    count: Number(match[2]),
+  }));
 }
 
 function bucketsHistogram(table, row) {
@@ -52,18 +60,26 @@ function rowsView(table) {
   const hasBuckets = table.columns.get("buckets")?.isText;
   const shown = [...table.columns.values()].filter((column) => !(hasBuckets && column.name === "buckets"));
   const columns = shown.map((column) => rowsColumn(table, column));
-  if (table.stacks) columns.push({ title: "stack", kind: "code", cell: (row) => table.tree.stackOf(row).join(" < ") });
+  if (table.stacks)
+    columns.push({ title: "stack", kind: "code", cell: (row) => table.tree.stackOf(row).join(" < ") });
   const chart = hasBuckets && h("div.chart");
   const choose = hasBuckets && ((row) => fill(chart, bucketsHistogram(table, row)));
-  const grid = new Grid(columns, { page: hasBuckets ? 10 : 25, choose });
+  const grid = new Grid(columns, { page: hasBuckets ? 10 : 20, choose });
   if (hasBuckets && table.size) choose((grid.chosen = 0));
 
   const texts = shown.filter((column) => column.isText);
   let query = "";
   function update() {
-    const matches = query && matcher(query, texts.flatMap((column) => column.labels));
+    const matches =
+      query &&
+      matcher(
+        query,
+        texts.flatMap((column) => column.labels),
+      );
     const tests = (query ? texts : []).map(({ labels, values }) => ({ hit: labels.map(matches), values }));
-    grid.show(query ? keepRows(table.rows, (row) => tests.some(({ hit, values }) => hit[values[row]])) : table.rows);
+    grid.show(
+      query ? keepRows(table.rows, (row) => tests.some(({ hit, values }) => hit[values[row]])) : table.rows,
+    );
   }
   table.watch(update);
   const filter = searchBox("Filter rows", (text) => {
@@ -75,7 +91,7 @@ function rowsView(table) {
 
 // Beside other views of a long Table, its rows are decoded only when they are asked for.
 function rowsCard(table, isAlone) {
-  if (isAlone || table.has("buckets") || (table.counters && table.keys)) {
+  if (isAlone || table.has("buckets")) {
     const { filter, body } = rowsView(table);
     return card("rows", "Rows", filter, body);
   }

@@ -7,7 +7,9 @@ const MOST_HIT_MARKS = 500;
 function timelinesOf(tables, hits) {
   const timed = tables.filter((table) => table.is_timed).map((table) => ({ table, ...timeSpan(table) }));
   const periods = [];
-  for (const { table, from, to } of timed.filter(({ from, to }) => to > from).sort((a, b) => a.from - b.from)) {
+  for (const { table, from, to } of timed
+    .filter(({ from, to }) => to > from)
+    .sort((a, b) => a.from - b.from)) {
     const last = periods.at(-1);
     if (last && from - last.to <= Math.max(last.to - last.from, to - from)) {
       last.to = Math.max(last.to, to);
@@ -41,18 +43,37 @@ class Timeline {
   constructor({ from, to, tables }, hits) {
     Object.assign(this, { from, to, tables });
     const rows = Math.max(...tables.map((table) => (table.counters ? 0 : table.size)));
-    this.lanes = tables.flatMap((table) => (table.counters ? counterLanes(table, this) : activityLane(table, this, rows)));
+    this.lanes = tables.flatMap((table) => lanesOf(table, this, rows));
     this.hits = hits ? this.#hitsWithin(hits) : [];
     this.selection = h("div.selection", { hidden: "" });
     this.cursor = h("div.cursor", { hidden: "" });
-    this.overlay = h("div.overlay", this.#pointing(), this.hits.map((hit) => this.#mark(hit)), this.selection, this.cursor);
+    this.overlay = h(
+      "div.overlay",
+      this.#pointing(),
+      this.hits.map((hit) => this.#mark(hit)),
+      this.selection,
+      this.cursor,
+    );
     this.inputs = ["From", "To"].map((label) => {
       const limits = { min: 0, step: "any", "aria-label": `${label}, in seconds` };
       return h("input", { type: "number", ...limits, onchange: () => this.#selectTyped() });
     });
     this.clear = h("button", { onclick: () => this.select(null) }, "Whole run");
-    const controls = [this.clear, h("span.matched", {}, "Drag to select"), this.inputs[0], "to", this.inputs[1], "s"];
-    const lanes = h("div.lanes", {}, this.lanes.map((lane) => this.#lane(lane)), this.#axis(), this.overlay);
+    const controls = [
+      this.clear,
+      h("span.matched", {}, "Drag to select"),
+      this.inputs[0],
+      "to",
+      this.inputs[1],
+      "s",
+    ];
+    const lanes = h(
+      "div.lanes",
+      {},
+      this.lanes.map((lane) => this.#lane(lane)),
+      this.#axis(),
+      this.overlay,
+    );
     this.element = card("timeline", "Timeline", controls, lanes, this.#hitButtons());
     this.#showRange(null);
     this.#read(null);
@@ -74,7 +95,9 @@ class Timeline {
       since: Math.max(since?.[row] || time[row], this.from),
       time: Math.min(time[row], this.to),
       isWithin: time[row] >= this.from && (since?.[row] || time[row]) <= this.to,
-    })).filter((hit) => hit.isWithin).slice(0, MOST_HIT_MARKS);
+    }))
+      .filter((hit) => hit.isWithin)
+      .slice(0, MOST_HIT_MARKS);
   }
 
   #mark({ number, since, time }) {
@@ -84,7 +107,10 @@ class Timeline {
 
   #hitButtons() {
     const buttons = this.hits.slice(0, MOST_HIT_BUTTONS).map(({ number, since, time }) => {
-      const onclick = () => this.select(time > since ? [since, time] : [since, this.to]);
+      const onclick = () => {
+        this.select([since, time > since ? time : this.to]);
+        dispatchEvent(new Event("hitchosen"));
+      };
       return h("button", { onclick }, `Hit ${number} at ${seconds(time - this.from)}`);
     });
     return buttons.length > 0 && h("div.hits", {}, buttons);
@@ -116,7 +142,13 @@ class Timeline {
     const step = [1, 2, 5, 10].map((factor) => factor * power).find((step) => length / step <= 10);
     const decimals = Math.max(9 - Math.floor(Math.log10(step)), 0);
     const ticks = Array.from({ length: Math.floor((0.97 * length) / step) + 1 }, (_, index) => index * step);
-    return h("div.axis", {}, ticks.map((tick) => h("span", { style: `left: ${this.#place(this.from + tick)}` }, seconds(tick, decimals))));
+    return h(
+      "div.axis",
+      {},
+      ticks.map((tick) =>
+        h("span", { style: `left: ${this.#place(this.from + tick)}` }, seconds(tick, decimals)),
+      ),
+    );
   }
 
   #pointing() {
@@ -152,10 +184,18 @@ class Timeline {
   #press(event) {
     const [from, to] = this.range ?? [this.from, this.to];
     const width = to - from;
-    const shift = (by) => [from, to].map((end) => end + Math.min(Math.max(by, this.from - from), this.to - to));
+    const shift = (by) =>
+      [from, to].map((end) => end + Math.min(Math.max(by, this.from - from), this.to - to));
     const narrower = [from + width / 4, to - width / 4];
     const wider = [from - width / 2, to + width / 2];
-    const ranges = { ArrowLeft: shift(-width / 2), ArrowRight: shift(width / 2), "+": narrower, "=": narrower, "-": wider, Escape: null };
+    const ranges = {
+      ArrowLeft: shift(-width / 2),
+      ArrowRight: shift(width / 2),
+      "+": narrower,
+      "=": narrower,
+      "-": wider,
+      Escape: null,
+    };
     if (!(event.key in ranges) || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     this.select(ranges[event.key]);
@@ -167,8 +207,12 @@ class Timeline {
     this.cursor.style.left = this.#place(time);
     for (const { series, readout, peak, describe } of this.lanes) {
       const at = ({ values }) => values[stepOf(time, this, values.length)];
-      const highest = time === null ? undefined : series.filter((one) => Number.isFinite(at(one))).sort((a, b) => at(b) - at(a))[0];
-      readout.textContent = time === null ? peak : highest ? `${describe(at(highest))} ${highest.name}` : NOTHING;
+      const highest =
+        time === null
+          ? undefined
+          : series.filter((one) => Number.isFinite(at(one))).sort((a, b) => at(b) - at(a))[0];
+      readout.textContent =
+        time === null ? peak : highest ? `${describe(at(highest))} ${highest.name}` : NOTHING;
     }
   }
 
@@ -193,8 +237,9 @@ class Timeline {
     for (const table of this.tables) {
       const time = table.values("time");
       const dur = table.has("dur") ? table.values("dur") : null;
-      const [early, late] = table.counters ? [0.5, 0.5] : [0, 1];
-      const isInside = (row) => time[row] + early * (dur?.[row] || 0) <= to && time[row] + late * (dur?.[row] || 0) >= from;
+      const [early, late] = table.counters || table.is_aggregation ? [0.5, 0.5] : [0, 1];
+      const isInside = (row) =>
+        time[row] + early * (dur?.[row] || 0) <= to && time[row] + late * (dur?.[row] || 0) >= from;
       table.select(this.range ? keepRows(table.allRows, isInside) : table.allRows);
     }
     this.onselect();
