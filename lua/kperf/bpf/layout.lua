@@ -35,7 +35,7 @@ M.CELL = { time = 0, count = 8, sum = 16, min = 24, max = 32, size = 40 }
 M.SLOT_HEAD = { set = 0, size = 8 }
 M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
 --- Of `kp_row` in bpf/ring.h. Bit `i - 1` of `missing` says that field `i` is nil.
-M.STREAM_HEAD = { missing = 4, time = 8, stack = 48, size = 56 }
+M.STREAM_HEAD = { missing = 4, time = 8, size = require("kperf.native.ring").HEAD_BYTES }
 M.OWN_ENTRIES = 30000
 M.STACK_FRAMES = 127
 

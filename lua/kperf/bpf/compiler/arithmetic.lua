@@ -87,7 +87,7 @@ function M.apply(b, sign, left, right)
     and values.is_integer(left)
     and values.is_integer(right)
   then
-    return values.constant(FOLDS[sign](left.value, right.value))
+    return values.constant(FOLDS[sign](values.alike(left.value, right.value)))
   elseif sign == "^" then
     b:refuse("a probe cannot work out `^`", "multiply, or shift with bit.lshift")
   end

@@ -78,7 +78,8 @@ function M.order(b, test, left, right)
     end
   end
   if comparable and left.kind == "constant" and right.kind == "constant" then
-    return known(b, left.value < right.value or test == "le" and left.value == right.value)
+    local first, second = values.alike(left.value, right.value)
+    return known(b, first < second or test == "le" and first == second)
   elseif class == "uint64" or values.class(right) == "uint64" then
     if test == "lt" and right.value == 0 or test == "le" and left.value == 0 then
       refuse_sign(b)
@@ -127,7 +128,8 @@ local INCOMPARABLE = { quotient = true, stack = true, record = true, cdata = tru
 function M.equal(b, left, right)
   left, right = enumerated(b, left, right), enumerated(b, right, left)
   if left.kind == "constant" and right.kind == "constant" then
-    return known(b, left.value == right.value)
+    local first, second = values.alike(left.value, right.value)
+    return known(b, first == second)
   elseif left.kind == "constant" or right.kind == "pointer" then
     left, right = right, left
   end

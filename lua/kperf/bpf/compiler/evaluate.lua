@@ -129,7 +129,8 @@ end
 function Frame:selects()
   local code = self.prototype.code
   local test, target = code[self.pc], code[self.pc + 1].target
-  if test.op == "IST" and liveness.of(self.prototype)[target][test.d] then
+  local is_kept = liveness.of(self.prototype)[target][test.d] or decode.variable(self.prototype, self.pc, test.d)
+  if test.op == "IST" and is_kept then
     for pc = self.pc + 2, target - 1 do
       local _, writes = liveness.effect(self.prototype, pc)
       if writes[test.d] then
@@ -203,13 +204,17 @@ define("ISEQV ISNEV ISEQS ISNES ISEQN ISNEN ISEQP ISNEP", function(frame, i, pat
   frame:decide(path, yes, no)
 end)
 
+local FAILED = { boolean = values.FALSE, pointer = NIL }
+
 define("IST ISF ISTC ISFC", function(frame, i, path)
-  local value = path.slots[i.d]
-  local yes, no = compare.truth(frame.b, value, frame:selects())
-  -- What failed a test is known from then on: `ok and n or 0` must not think that it may be true.
-  local failed = value.kind == "boolean" and values.FALSE or value.kind == "pointer" and NIL or value
+  local value, selects = path.slots[i.d], frame:selects()
+  local yes, no = compare.truth(frame.b, value, selects)
   if i.op:find("^ISF") then
-    frame:decide(path, no, yes, i.op == "ISFC" and failed or nil)
+    frame:decide(path, no, yes, i.op == "ISFC" and (FAILED[value.kind] or value) or nil)
+  elseif selects and values.is_integer(value) then
+    -- It may be `wanted and n or nil`, where a constant has chosen n.
+    path.slots[i.op == "IST" and i.d or i.a] = values.with(value, { optional = true })
+    frame:decide(path, yes, no)
   else
     frame:decide(path, yes, no, i.op == "ISTC" and value or nil)
   end

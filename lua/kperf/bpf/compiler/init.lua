@@ -64,14 +64,16 @@ local function stack_size(blocks)
   return STACK_SIZE
 end
 
+--- Appends all that follows the test of the target.
+---@alias kperf.bpf.Body fun(b: kperf.bpf.Builder)
+
+---@param program kperf.bpf.LoadedProgram
 ---@param context kperf.bpf.Context
 ---@param at kperf.bpf.Position
----@param body fun(b: kperf.bpf.Builder) appends all that follows the test of the target
----@return kperf.bpf.Program
-local function build(context, at, body)
-  local program, types = programs.new(), {}
+---@param body kperf.bpf.Body
+local function translate(program, context, at, body)
+  local types, has_scratch = {}, false
   local b, blocks, homes
-  local has_scratch = false
   -- Another round follows if this one found a wider type for a key, or that the stack is too small.
   repeat
     b = ir.builder(context, at, program:status_map(), { used = {}, types = types, changed = false })
@@ -91,18 +93,27 @@ local function build(context, at, body)
 
   local listing = emit.listing(blocks, homes)
   if #listing > LONGEST_JUMP then
-    ir.raise(
-      at,
-      "usage",
-      "this probe is too long for the kernel",
-      "shorten its loops, which are unrolled, or split it"
-    )
+    ir.refuse_length(at)
   end
   fields.commit(b.drafts)
   program.objects, program.fault_sites = { unpack(b.drafts.used) }, b.fault_sites
-  local ok, err = pcall(function()
-    program:load(context.point, listing, emit.link(listing))
-  end)
+  program:load(context.point, listing, emit.link(listing))
+end
+
+---@param context kperf.bpf.Context
+---@param at kperf.bpf.Position
+---@param body kperf.bpf.Body
+---@return kperf.bpf.Program
+local function build(context, at, body)
+  local program, traces = programs.new(), jit.status()
+  -- Tracing code with so many branches takes three times as long as interpreting it.
+  jit.off()
+  local ok, err = xpcall(translate, function(err)
+    return errors.is(err) and err or debug.traceback(err)
+  end, program, context, at, body)
+  if traces then
+    jit.on()
+  end
   if not ok then
     program:close()
     error(err, 0)

@@ -109,6 +109,11 @@ function M.raise(at, code, cause, remedy)
   error(err)
 end
 
+---@param at kperf.bpf.Position
+function M.refuse_length(at)
+  M.raise(at, "usage", "this probe is too long for the kernel", "shorten its loops, which are unrolled, or split it")
+end
+
 ---@param cause string
 ---@param remedy string
 function Builder:refuse(cause, remedy)
@@ -136,7 +141,7 @@ end
 function Builder:append(instruction)
   self.length = self.length + 1
   if self.length > MAX_LENGTH then
-    self:refuse("this probe is too long for the kernel", "shorten its loops, which are unrolled, or split it")
+    M.refuse_length(self.at)
   end
   instruction.at = self.at
   table.insert(self.block, instruction)

@@ -206,7 +206,7 @@ local function folded(fn)
     for i, argument in ipairs(arguments) do
       arguments[i] = argument.value
     end
-    return constants(b:attempt(fn, unpack(arguments, 1, select("#", ...))))
+    return constants(b:attempt(fn, values.alike(unpack(arguments, 1, select("#", ...)))))
   end
 end
 

@@ -51,7 +51,7 @@ end
 ---@param choices kperf.bpf.Value[]
 ---@return kperf.bpf.Value
 local function common(choices)
-  local merged = { kind = values.class(choices[1]), natural = true, ctype = choices[1].ctype, size = 0 }
+  local merged = { kind = values.class(choices[1]), natural = true, optional = true, ctype = choices[1].ctype, size = 0 }
   local model
   for _, choice in ipairs(choices) do
     model = model or choice.kind ~= "constant" and choice or nil
@@ -66,7 +66,7 @@ local function common(choices)
   end
   for _, choice in ipairs(choices) do
     merged.natural = merged.natural and values.is_natural(choice)
-    merged.optional = merged.optional or choice.optional
+    merged.optional = merged.optional and choice.optional
     if merged.kind == "text" then
       merged.size = math.max(merged.size, text.size(choice))
     end

@@ -140,6 +140,21 @@ function M.is_whole(number)
   return number % 1 == 0 and number >= -2 ^ 63 and number < 2 ^ 63
 end
 
+--- The constants, ready for one operation. Beside a uint64_t, LuaJIT's interpreter takes every
+--- negative number for 2^63.
+---@param ... any
+---@return any ...
+function M.alike(...)
+  local list, is_wide = { ... }, false
+  for i = 1, select("#", ...) do
+    is_wide = is_wide or type(list[i]) == "cdata"
+  end
+  for i = 1, is_wide and select("#", ...) or 0 do
+    list[i] = type(list[i]) == "number" and list[i] < 0 and ffi.cast("int64_t", list[i]) or list[i]
+  end
+  return unpack(list, 1, select("#", ...))
+end
+
 local DESCRIPTIONS = {
   ["nil"] = "nil",
   uint64 = "a uint64_t",
