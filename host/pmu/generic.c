@@ -119,3 +119,15 @@ void kp_generic_list(struct kp_names *into)
         }
     }
 }
+
+char *kp_generic_name(uint32_t type, uint64_t config)
+{
+    KP_AUTO_NAMES struct kp_names names = {0};
+    kp_generic_list(&names);
+    KP_VEC_EACH (name, &names.list) {
+        struct kp_generic_event event;
+        if (kp_generic_find(*name, &event) && event.type == type && event.config == config)
+            return kp_strdup(*name);
+    }
+    return NULL;
+}

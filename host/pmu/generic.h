@@ -16,5 +16,8 @@ struct kp_generic_event {
 // Looks a name up in any letter case. A cache event's result has no names.
 bool kp_generic_find(const char *name, struct kp_generic_event *found);
 
+// The usual name of an event, or NULL. The caller frees it.
+char *kp_generic_name(uint32_t type, uint64_t config);
+
 // Adds the usual name of each.
 void kp_generic_list(struct kp_names *into);

@@ -53,7 +53,7 @@ static struct kp_thread *add_thread(struct kp_model *model, pid_t pid, pid_t tid
     struct kp_thread *thread = KP_NEW(struct kp_thread);
     *thread = (struct kp_thread){entry->pointer, since_ns, .pid = pid, .named = comm};
     if (comm)
-        memcpy(thread->comm, comm, strnlen(comm, KP_COMM_SIZE - 1));
+        memcpy(thread->comm, comm, strnlen(comm, KP_THREAD_NAME_SIZE - 1));
     entry->pointer = thread;
     return thread;
 }

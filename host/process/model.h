@@ -5,6 +5,9 @@
 #include "process/procfs.h"
 #include "process/space.h"
 
+// Android's recordings name a process after its package, beyond the kernel's 15 bytes.
+#define KP_THREAD_NAME_SIZE 96
+
 struct kp_model;
 
 enum kp_change_kind {
@@ -32,8 +35,8 @@ struct kp_thread {
     uint64_t since_ns;
     uint64_t exited_ns; // or 0
     pid_t pid;
-    char comm[KP_COMM_SIZE]; // padded with zeros
-    bool named;              // else `comm` is not known
+    char comm[KP_THREAD_NAME_SIZE]; // padded with zeros
+    bool named;                     // else `comm` is not known
 };
 
 // Borrows `modules`. A live model asks /proc about tasks that no change has told it of.

@@ -1,1 +1,1 @@
-kp_use_packages(kp_record libtraceevent)
+kp_use_packages(kp_record libtraceevent libzstd)

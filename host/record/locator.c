@@ -8,6 +8,7 @@ struct chain {
     size_t kernel_count;
     const uint64_t *user;
     size_t user_count;
+    bool is_cut;
 };
 
 void kp_locator_free(struct kp_locator *locator)
@@ -43,6 +44,13 @@ struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t addr
     return (struct kp_place){.module = mapping->module, .bias = bias_at(locator, mapping, address)};
 }
 
+struct kp_place kp_locator_code(const struct kp_locator *locator, const struct kp_sample *sample)
+{
+    if (sample->cpu_mode != PERF_RECORD_MISC_KERNEL && sample->cpu_mode != PERF_RECORD_MISC_USER)
+        return (struct kp_place){0};
+    return kp_locator_place(locator, sample->ip, sample->cpu_mode == PERF_RECORD_MISC_KERNEL);
+}
+
 struct kp_place kp_locator_data(const struct kp_locator *locator, uint64_t address)
 {
     const struct kp_mapping *mapping = kp_space_find(locator->space, address, locator->time_ns);
@@ -73,13 +81,23 @@ static struct chain split_chain(const struct kp_sample *sample)
 {
     struct chain chain = {0};
     size_t *count = NULL;
+    // Some tools leave out the first mark.
+    if (sample->chain_length && sample->chain[0] < PERF_CONTEXT_MAX) {
+        bool in_kernel = sample->cpu_mode == PERF_RECORD_MISC_KERNEL;
+        *(in_kernel ? &chain.kernel : &chain.user) = sample->chain;
+        count = in_kernel ? &chain.kernel_count : &chain.user_count;
+    }
     for (size_t i = 0; i < sample->chain_length; i++) {
         uint64_t entry = sample->chain[i];
         if (entry == PERF_CONTEXT_KERNEL && !chain.kernel) {
             chain.kernel = sample->chain + i + 1;
             count = &chain.kernel_count;
-        } else if (entry == PERF_CONTEXT_USER && !chain.user) {
+        } else if (entry == PERF_CONTEXT_USER && chain.user && i + 1 == sample->chain_length) {
+            chain.is_cut = true;
+        } else if (entry == PERF_CONTEXT_USER) {
+            // A tool that has unwound a dump adds its result after the kernel's own attempt.
             chain.user = sample->chain + i + 1;
+            chain.user_count = 0;
             count = &chain.user_count;
         } else if (entry >= PERF_CONTEXT_MAX) {
             count = NULL;
@@ -105,7 +123,7 @@ static struct kp_unwind_result unwind(struct kp_locator *locator,
         .dump_limit = sample->dump_capacity ? attr->sample_stack_user : 0,
         .chain = chain->user,
         .chain_count = chain->user_count,
-        .chain_is_full = chain->kernel_count + chain->user_count >= limit,
+        .chain_is_full = chain->is_cut || chain->kernel_count + chain->user_count == limit,
         .locate = locate_code,
         .context = locator,
     };
@@ -166,6 +184,9 @@ uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_at
         frame.place.flags |= i > 0 ? KP_PLACE_RETURN : 0;
         intern(locator, depth++, &frame);
     }
+    if (user.count + chain.kernel_count == 0 && sample->ip)
+        intern(locator, depth++,
+               &(struct kp_unwind_frame){sample->ip, kp_locator_code(locator, sample)});
     return depth ? locator->recent.items[depth - 1].stack : 0;
 }
 

@@ -33,9 +33,13 @@ void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample
 // The place of an address in the kernel, or of one in the sample's process.
 struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t address, bool kernel);
 
+// The place of the sampled instruction. A guest's or a hypervisor's is nowhere.
+struct kp_place kp_locator_code(const struct kp_locator *locator, const struct kp_sample *sample);
+
 // The place of a data address. The part of a .bss that is mapped anonymously counts as its file's.
 struct kp_place kp_locator_data(const struct kp_locator *locator, uint64_t address);
 
+// A chain that ends in a second PERF_CONTEXT_USER stands for a stack that was cut.
 // The id of its stack in `stacks`: kernel frames on top of user ones. `*end` says if it is whole.
 uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
                           const struct kp_sample *sample, struct kp_stacks *stacks,

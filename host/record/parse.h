@@ -16,6 +16,7 @@ struct kp_values {
     size_t count;
     size_t stride; // in words, from one value to the next
     const uint64_t *first;
+    const uint64_t *first_id; // NULL without PERF_FORMAT_ID
     uint64_t enabled_ns;
     uint64_t running_ns;
     uint64_t lost; // of the first event
@@ -46,6 +47,10 @@ struct kp_sample {
     uint64_t weight;
     uint64_t data_source;
     uint64_t phys_addr;
+    uint64_t cgroup;
+    const char *cgroup_path; // for whoever knows it to fill in
+    uint64_t data_page_size;
+    uint64_t code_page_size;
 };
 
 // These return false for a record that is too short for its fields.

@@ -1,4 +1,4 @@
-// Turns the samples of one event into the rows of a table, wherever they come from.
+// Turns the samples of some events into the rows of a table, wherever they come from.
 #pragma once
 
 #include "record/locator.h"
@@ -17,9 +17,11 @@ struct kp_rows_plan {
     const char *tracepoint_format;      // or NULL
     const struct kp_rows_counter *counters;
     size_t counter_count;
+    bool with_stack; // even if that is only the sampled address
 };
 
 struct kp_rows;
+struct kp_rows_event;
 
 struct kp_rows_totals {
     uint64_t rows;
@@ -28,13 +30,19 @@ struct kp_rows_totals {
     uint64_t no_caller;
 };
 
-// Copies what it needs of `plan`.
-struct kp_rows *kp_rows_new(const struct kp_rows_plan *plan, struct kp_error *err);
+// It has the columns that every sample has.
+struct kp_rows *kp_rows_new(void);
 void kp_rows_free(struct kp_rows *rows);
 
-// `changes` has a number for each counter.
-void kp_rows_add(struct kp_rows *rows, struct kp_locator *locator, const struct kp_sample *sample,
-                 const struct kp_thread *thread, const uint64_t *changes);
+// Adds the columns of one more event, which are missing in the rows of the others. `rows` owns the
+// result, and copies what it needs of `plan`.
+struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_rows_plan *plan,
+                                        struct kp_error *err);
+
+// `changes` has a number for each of the event's counters.
+void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_locator *locator,
+                 const struct kp_sample *sample, const struct kp_thread *thread,
+                 const uint64_t *changes);
 
 // No more will be added, so what only adding needs is freed.
 void kp_rows_finish(struct kp_rows *rows);

@@ -26,6 +26,7 @@ struct sampler {
     uint64_t *changes; // one for each of the group's events
     uint64_t forgotten_ns;
     struct kp_rows *rows;
+    struct kp_rows_event *event;
 
     // The events' own count of losses, when it was last read, by cause.
     uint64_t lost_in_rings;
@@ -65,7 +66,8 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
     if (reads)
         kp_streams_changes(&sampler->streams, &sample, sampler->target->kind == KP_TARGET_TASKS,
                            sampler->changes);
-    kp_rows_add(sampler->rows, &sampler->locator, &sample, thread, sampler->changes + 1);
+    kp_rows_add(sampler->rows, sampler->event, &sampler->locator, &sample, thread,
+                sampler->changes + 1);
 }
 
 static void decode(struct sampler *sampler, uint64_t lag_ns)
@@ -237,11 +239,12 @@ static bool make_rows(struct sampler *sampler, const struct kp_sample_request *r
     for (size_t i = 0; i < request->counter_count; i++)
         counters[i] = (struct kp_rows_counter){request->counters[i].column, events[i + 1]->unit,
                                                events[i + 1]->scale};
-    struct kp_rows_plan plan = {request->label, &sampler->group.layout, format, counters,
-                                request->counter_count};
-    sampler->rows = kp_rows_new(&plan, err);
+    struct kp_rows_plan plan = {request->label, &sampler->group.layout, format,
+                                counters,       request->counter_count, false};
+    sampler->rows = kp_rows_new();
+    sampler->event = kp_rows_add_event(sampler->rows, &plan, err);
     sampler->changes = kp_alloc(request->counter_count + 1, sizeof(*sampler->changes));
-    return sampler->rows;
+    return sampler->event;
 }
 
 static bool follow_processes(struct sampler *sampler, const struct kp_sample_request *request,

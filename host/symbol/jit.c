@@ -55,6 +55,8 @@ static bool is_own_map(const struct jit *jit, int fd)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0 || (jit->is_succeeded && status.st_nlink > 0))
         return false;
+    if (!jit->process->started_ns)
+        return true; // of a recording
     uint64_t age_ns = kp_clock_ns(CLOCK_BOOTTIME) - jit->process->started_ns;
     return kp_timespec_ns(status.st_mtim) + TICK_NS >= kp_clock_ns(CLOCK_REALTIME) - age_ns;
 }

@@ -1,8 +1,10 @@
-// The running kernel's module. /proc/kallsyms is slow for the kernel to write, so it is read only
-// as far as the addresses asked for: the core kernel comes first, in order of address.
+// The module of the running kernel, or of a copy of its list. /proc/kallsyms is slow for the kernel
+// to write, so it is read only as far as the addresses asked for: the core kernel comes first, in
+// order of address.
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/sysfs.h"
+#include "symbol/kallsyms.h"
 #include "symbol/kernel_query.h"
 #include "symbol/kinds.h"
 #include "symbol/spans.h"
@@ -35,6 +37,8 @@ struct loaded_symbol {
 
 struct kernel {
     struct kp_module module;
+    const char *list_path;
+    bool is_running;
     FILE *list; // while part of the core is unread
     bool core_is_whole, is_hidden;
     KP_VEC(struct core_symbol) core;
@@ -47,49 +51,16 @@ struct kernel {
     struct kp_map answers; // by address
 };
 
-struct line {
-    char text[1024];
-    uint64_t address;
-    char type;
-    char *name;
-    const char *owner; // "[ext4]"; NULL in the core
-};
-
-static FILE *open_list(void)
+static FILE *open_list(const struct kernel *kernel)
 {
-    FILE *list = fopen("/proc/kallsyms", "re");
+    FILE *list = fopen(kernel->list_path, "re");
     if (!list)
-        kp_warn("kernel functions have no names: cannot read /proc/kallsyms: %s", strerror(errno));
+        kp_warn("kernel functions have no names: cannot read %s: %s", kernel->list_path,
+                strerror(errno));
     return list;
 }
 
-static bool read_line(FILE *list, struct line *line)
-{
-    while (list && fgets_unlocked(line->text, sizeof line->text, list)) {
-        char *rest;
-        line->address = strtoull(line->text, &rest, 16);
-        if (strlen(rest) < 4)
-            continue;
-        line->type = rest[1];
-        line->name = rest + 3;
-        *strchrnul(line->name, '\n') = '\0';
-        char *tab = strchr(line->name, '\t');
-        line->owner = tab ? tab + 1 : NULL;
-        if (tab)
-            *tab = '\0';
-        // Not functions: the padding before one, and Arm's marks for code and data.
-        if (strncmp(line->name, "__pfx_", 6) != 0 && line->name[0] != '$')
-            return true;
-    }
-    return false;
-}
-
-static bool is_code(char type)
-{
-    return type == 't' || type == 'T' || type == 'w' || type == 'W';
-}
-
-static void add_core(struct kernel *kernel, struct line *line)
+static void add_core(struct kernel *kernel, struct kp_kallsyms_line *line)
 {
     bool is_end = strcmp(line->name, "_etext") == 0 || strcmp(line->name, "_einittext") == 0 ||
                   strcmp(line->name, "_end") == 0;
@@ -125,13 +96,14 @@ static void warn_of_hidden_addresses(void)
 
 static void read_core(struct kernel *kernel, uint64_t address)
 {
-    if (!kernel->list && !kernel->core_is_whole && !(kernel->list = open_list()))
+    if (!kernel->list && !kernel->core_is_whole && !(kernel->list = open_list(kernel)))
         kernel->core_is_whole = kernel->is_hidden = true;
     while (!kernel->core_is_whole && !core_reaches(kernel, address)) {
-        struct line line;
-        bool in_core = read_line(kernel->list, &line) && !line.owner;
-        kernel->is_hidden = in_core ? is_code(line.type) && !line.address : !kernel->core.count;
-        if (kernel->is_hidden)
+        struct kp_kallsyms_line line;
+        bool in_core = kp_kallsyms_read(kernel->list, &line) && !line.owner;
+        kernel->is_hidden =
+            in_core ? kp_kallsyms_is_code(line.type) && !line.address : !kernel->core.count;
+        if (kernel->is_hidden && kernel->is_running)
             warn_of_hidden_addresses();
         if (in_core && !kernel->is_hidden) {
             if (line.type != 'A' && line.type != 'a')
@@ -176,7 +148,8 @@ static void read_bpf_sizes(struct kp_map *sizes)
 static void set_ends(struct kernel *kernel)
 {
     struct kp_map sizes = {0};
-    read_bpf_sizes(&sizes);
+    if (kernel->is_running)
+        read_bpf_sizes(&sizes);
     KP_VEC_EACH (symbol, &kernel->loaded) {
         const struct kp_map_entry *size = kp_map_find(&sizes, symbol->start);
         size_t next = KP_VEC_COUNT_UP_TO(&kernel->loaded, symbol->start);
@@ -200,8 +173,8 @@ static void refresh_loaded(struct kernel *kernel)
     if (kernel->is_hidden || began_ns < kernel->loaded_expires_ns)
         return;
     kernel->loaded.count = 0;
-    FILE *list = open_list();
-    for (struct line line; read_line(list, &line);) {
+    FILE *list = open_list(kernel);
+    for (struct kp_kallsyms_line line; kp_kallsyms_read(list, &line);) {
         if (!line.owner)
             continue;
         KP_VEC_PUSH(&kernel->loaded,
@@ -217,7 +190,7 @@ static void refresh_loaded(struct kernel *kernel)
     KP_VEC_SORT_BY_START(&kernel->loaded);
     set_ends(kernel);
     uint64_t now_ns = kp_now_ns();
-    kernel->loaded_expires_ns = now_ns + 4 * (now_ns - began_ns);
+    kernel->loaded_expires_ns = kernel->is_running ? now_ns + 4 * (now_ns - began_ns) : UINT64_MAX;
 }
 
 // Its name is NULL if no symbol holds `address`.
@@ -246,7 +219,7 @@ static const char *ask_kernel(struct kernel *kernel, uint64_t address)
     if (!kernel->tried_query) {
         kernel->tried_query = true;
         read_core(kernel, 0); // what the list hides stays hidden
-        kernel->query = kernel->is_hidden ? NULL : kp_kernel_query_open();
+        kernel->query = kernel->is_hidden || !kernel->is_running ? NULL : kp_kernel_query_open();
     }
     if (!kernel->query || core_reaches(kernel, address))
         return NULL;
@@ -266,7 +239,7 @@ static const char *kernel_name(struct kp_module *module, uint64_t address)
     return symbol_at(module, address).owner;
 }
 
-static bool same_address(struct kp_module *module, uint64_t address, uint64_t *result)
+bool kp_same_address(struct kp_module *module, uint64_t address, uint64_t *result)
 {
     (void)module;
     *result = address;
@@ -280,14 +253,54 @@ static const char *kernel_function(struct kp_module *module, uint64_t address)
     if (answer)
         return kp_texts_demangle(&kernel->texts, answer);
     struct loaded_symbol symbol = symbol_at(module, address);
-    return is_code(symbol.type) ? kp_texts_demangle(&kernel->texts, symbol.name) : NULL;
+    return kp_kallsyms_is_code(symbol.type) ? kp_texts_demangle(&kernel->texts, symbol.name) : NULL;
 }
 
 static const char *kernel_data_symbol(struct kp_module *module, uint64_t address, uint64_t *within)
 {
     struct loaded_symbol symbol = symbol_at(module, address);
     *within = address - symbol.start;
-    return is_code(symbol.type) ? NULL : symbol.name;
+    return kp_kallsyms_is_code(symbol.type) ? NULL : symbol.name;
+}
+
+static bool core_region(struct kernel *kernel, struct kp_kernel_region *region)
+{
+    read_core(kernel, UINT64_MAX);
+    *region = (struct kp_kernel_region){.kind = KP_REGION_CORE, .name = "_text"};
+    region->start = kp_kallsyms_start(kernel->list_path, region->name);
+    if (!region->start) {
+        region->name = "_stext";
+        region->start = kp_kallsyms_start(kernel->list_path, region->name);
+    }
+    region->reference = region->start;
+    region->end = kernel->core.count ? kernel->core.items[kernel->core.count - 1].start : 0;
+    return region->start;
+}
+
+static bool kernel_region(struct kp_module *module, uint64_t address,
+                          struct kp_kernel_region *region)
+{
+    struct kernel *kernel = (struct kernel *)module;
+    struct loaded_symbol found = symbol_at(module, address);
+    if (found.owner == module->path)
+        return core_region(kernel, region);
+    *region = (struct kp_kernel_region){KP_REGION_PROGRAM, found.start, found.end, found.name, 0};
+    if (strcmp(found.owner, "[bpf]") == 0 || strncmp(found.owner, "[__builtin", 10) == 0)
+        return true;
+    region->kind = KP_REGION_MODULE;
+    region->name = found.owner;
+    KP_VEC_EACH (symbol, &kernel->loaded) {
+        if (symbol->owner == found.owner && kp_kallsyms_is_code(symbol->type)) {
+            region->start = KP_MIN(region->start, symbol->start - symbol->start % PAGE_BYTES);
+            region->end = KP_MAX(region->end, symbol->end);
+        }
+    }
+    return true;
+}
+
+static const char *kernel_build_id(struct kp_module *module)
+{
+    return ((struct kernel *)module)->is_running ? kp_running_kernel_build_id() : "";
 }
 
 static void kernel_clear(struct kp_module *module)
@@ -302,15 +315,20 @@ static void kernel_clear(struct kp_module *module)
     kp_texts_free(&kernel->texts);
 }
 
-struct kp_module *kp_kernel_new(void)
+struct kp_module *kp_kernel_new_listed(const char *path)
 {
     static const struct kp_module_kind kind = {
         .name = kernel_name,
-        .vaddr = same_address,
+        .vaddr = kp_same_address,
         .function = kernel_function,
         .data_symbol = kernel_data_symbol,
-        .offset = same_address,
+        .offset = kp_same_address,
+        .region = kernel_region,
+        .kernel_build_id = kernel_build_id,
         .clear = kernel_clear,
     };
-    return kp_module_new(sizeof(struct kernel), &kind, "[kernel]");
+    struct kernel *kernel = kp_module_new(sizeof *kernel, &kind, "[kernel]");
+    kernel->list_path = kp_texts_copy(&kernel->texts, path, strlen(path));
+    kernel->is_running = strcmp(path, KP_OWN_KALLSYMS) == 0;
+    return &kernel->module;
 }

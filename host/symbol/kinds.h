@@ -1,6 +1,7 @@
 // What the kinds of module have in common, for this folder only.
 #pragma once
 
+#include "symbol/kernel.h"
 #include "symbol/names.h"
 
 // Each member is as the kp_module_ function of its name. One left NULL finds nothing.
@@ -12,6 +13,9 @@ struct kp_module_kind {
     size_t (*frames)(struct kp_module *module, uint64_t offset, struct kp_source_frame *frames);
     bool (*find)(struct kp_module *module, const char *name, uint64_t *offset);
     bool (*offset)(struct kp_module *module, uint64_t vaddr, uint64_t *offset);
+    // These two are as in kernel.h.
+    bool (*region)(struct kp_module *module, uint64_t address, struct kp_kernel_region *region);
+    const char *(*kernel_build_id)(struct kp_module *module);
     // Frees what the kind added to the module, but not the module.
     void (*clear)(struct kp_module *module);
 };
@@ -40,7 +44,10 @@ struct kp_object_origin {
 };
 
 struct kp_module *kp_object_new(const struct kp_object_origin *origin);
-struct kp_module *kp_kernel_new(void);
+// `path` is /proc/kallsyms, or a copy of one.
+struct kp_module *kp_kernel_new_listed(const char *path);
+// For a kind whose offsets are addresses.
+bool kp_same_address(struct kp_module *module, uint64_t address, uint64_t *result);
 
 // `process` is a KP_FILE_JIT.
 struct kp_module *kp_jit_new(struct kp_file *process);

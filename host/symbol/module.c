@@ -4,7 +4,9 @@
 #include "base/memory.h"
 #include "symbol/binary.h"
 #include "symbol/caught.h"
+#include "symbol/kallsyms.h"
 #include "symbol/kinds.h"
+#include "symbol/notes.h"
 #include "symbol/paths.h"
 
 #include <errno.h>
@@ -12,24 +14,28 @@
 #include <sys/stat.h>
 
 struct kp_modules {
-    bool is_live;
+    struct kp_notes *notes; // NULL if they are live
     char *folder;
     struct kp_map shared; // holds no references: a module leaves when it is freed
     struct kp_module *kernel;
 };
 
-static const struct kp_module_kind nameless = {0};
-
 struct kp_modules *kp_modules_new_recorded(void)
 {
-    return KP_NEW(struct kp_modules);
+    struct kp_modules *modules = KP_NEW(struct kp_modules);
+    modules->notes = KP_NEW(struct kp_notes);
+    modules->notes->references = 1;
+    return modules;
 }
 
 struct kp_modules *kp_modules_new_live(void)
 {
-    struct kp_modules *modules = KP_NEW(struct kp_modules);
-    modules->is_live = true;
-    return modules;
+    return KP_NEW(struct kp_modules);
+}
+
+struct kp_notes *kp_modules_notes(struct kp_modules *modules)
+{
+    return modules->notes;
 }
 
 void kp_modules_free(struct kp_modules *modules)
@@ -40,6 +46,7 @@ void kp_modules_free(struct kp_modules *modules)
         ((struct kp_module *)entry->pointer)->owner = NULL;
     kp_map_free(&modules->shared);
     kp_module_release(modules->kernel);
+    kp_notes_release(modules->notes);
     free(modules->folder);
     free(modules);
 }
@@ -55,6 +62,10 @@ bool kp_modules_search(struct kp_modules *modules, const char *folder, struct kp
     } else {
         free(modules->folder);
         modules->folder = kp_strdup(whole);
+        if (modules->notes) {
+            free(modules->notes->folder);
+            modules->notes->folder = kp_strdup(whole);
+        }
         return true;
     }
     return kp_error_advise(err, "`symbols` is a folder that holds binaries or their debug files");
@@ -100,6 +111,36 @@ static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *fil
     return jit;
 }
 
+static bool is_own_vdso(const char *build_id)
+{
+    struct kp_module *own = kp_object_new(
+        &(struct kp_object_origin){.path = "[vdso]", .build_id = "", .is_own_vdso = true});
+    const char *own_id = kp_module_build_id(own);
+    bool is_same = own_id && strcmp(own_id, build_id) == 0;
+    kp_module_release(own);
+    return is_same;
+}
+
+// The file if it is at hand and may be the one that was mapped, else the recording's own symbols.
+static struct kp_module *new_recorded(const struct kp_notes *notes, const struct kp_mapped *mapped,
+                                      struct kp_object_origin origin)
+{
+    origin.is_own_vdso = strcmp(origin.path, "[vdso]") == 0 && is_own_vdso(origin.build_id);
+    struct kp_module *module = kp_object_new(&origin);
+    if (!origin.build_id[0] && kp_notes_is_foreign(notes) &&
+        kp_notes_rule_out(notes, kp_module_elf(module))) {
+        kp_module_release(module);
+        origin.may_search = false;
+        module = kp_object_new(&origin);
+    }
+    struct kp_module *listing = kp_notes_find(notes, origin.path)->listing;
+    if (!listing || listing->owner || kp_module_elf(module))
+        return module;
+    kp_module_release(module);
+    kp_listing_note_mapping(listing, mapped);
+    return kp_module_retain(listing);
+}
+
 struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_mapped *mapped,
                                  struct kp_file *file)
 {
@@ -107,23 +148,33 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
     if (file && file->kind != KP_FILE_ELF)
         return get_jit(modules, file);
     bool is_anonymous = kp_path_is_anonymous(mapped->path);
+    const struct kp_notes *notes = modules->notes;
+    struct kp_file *perf_map =
+        notes && is_anonymous && mapped->executable ? kp_notes_perf_map(notes, mapped->pid) : NULL;
+    if (perf_map) {
+        struct kp_module *jit = get_jit(modules, perf_map);
+        kp_file_release(perf_map);
+        return jit;
+    }
     KP_AUTO_FREE char *path = kp_path_undeleted(mapped->path);
     char build_id[KP_BUILD_ID_TEXT];
     kp_build_id_format(build_id, mapped->build_id, mapped->build_id_size);
     struct kp_object_origin origin = {
         .path = is_anonymous && path[0] != '[' ? "[anon]" : path,
         .file = file,
-        .build_id = build_id,
+        .build_id = notes && !build_id[0] ? kp_notes_find(notes, path)->build_id : build_id,
         .folder = modules->folder,
         // A 32-bit process has another vDSO than ours.
-        .is_own_vdso =
-            modules->is_live && strcmp(path, "[vdso]") == 0 && mapped->start > UINT32_MAX,
-        .may_search = !is_anonymous && (build_id[0] || !modules->is_live),
+        .is_own_vdso = !notes && strcmp(path, "[vdso]") == 0 && mapped->start > UINT32_MAX,
+        .may_search = !is_anonymous && (build_id[0] || notes),
     };
     uint64_t key = kp_hash_add(file ? file->identity : 0, origin.is_own_vdso);
-    key = hash_text(hash_text(hash_text(key, origin.path), build_id), origin.folder);
+    key = hash_text(hash_text(hash_text(key, origin.path), origin.build_id), origin.folder);
     struct kp_module *module = kp_map_get(&modules->shared, key);
-    return module ? kp_module_retain(module) : share(modules, key, kp_object_new(&origin));
+    if (module)
+        return kp_module_retain(module);
+    return share(modules, key,
+                 notes ? new_recorded(notes, mapped, origin) : kp_object_new(&origin));
 }
 
 struct kp_module *kp_modules_open(struct kp_modules *modules, const char *path,
@@ -152,11 +203,20 @@ struct kp_module *kp_modules_open(struct kp_modules *modules, const char *path,
 
 struct kp_module *kp_modules_kernel(struct kp_modules *modules)
 {
-    if (!modules->kernel && modules->is_live)
-        modules->kernel = kp_kernel_new();
-    else if (!modules->kernel)
-        modules->kernel = kp_module_new(sizeof(struct kp_module), &nameless, "[kernel]");
+    if (!modules->kernel)
+        modules->kernel = modules->notes ? kp_recorded_kernel_new(modules->notes)
+                                         : kp_kernel_new_listed(KP_OWN_KALLSYMS);
     return kp_module_retain(modules->kernel);
+}
+
+bool kp_kernel_region(struct kp_module *kernel, uint64_t address, struct kp_kernel_region *region)
+{
+    return kernel->kind->region && kernel->kind->region(kernel, address, region);
+}
+
+const char *kp_kernel_build_id(struct kp_module *kernel)
+{
+    return kernel->kind->kernel_build_id ? kernel->kind->kernel_build_id(kernel) : "";
 }
 
 struct kp_module *kp_module_retain(struct kp_module *module)

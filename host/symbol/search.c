@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
+#define RECORDED_ID_DIGITS 40
 #define MAX_EMBEDDED_SIZE (256 << 20)
 #define MAX_CHECKED_SIZE (UINT64_C(8) << 30)
 
@@ -43,8 +44,13 @@ static bool is_wanted(const struct hunt *hunt, const struct kp_binary *binary)
     struct kp_extent extent;
     if (!kp_binary_locate(binary, hunt->section ? hunt->section : ".text", &extent))
         return false;
+    // A recording keeps the first 20 bytes of an id, and some pad a shorter one with zeros.
+    size_t length = KP_MIN(strlen(binary->build_id), strlen(hunt->build_id));
+    const char *rest = hunt->build_id + length;
     if (hunt->build_id[0])
-        return strcmp(binary->build_id, hunt->build_id) == 0;
+        return length > 0 && strncmp(binary->build_id, hunt->build_id, length) == 0 &&
+               rest[strspn(rest, "0")] == '\0' &&
+               (!binary->build_id[length] || length == RECORDED_ID_DIGITS);
     return hunt->has_checksum ? has_checksum(binary, hunt->checksum) : !hunt->section;
 }
 
@@ -85,6 +91,7 @@ static void try_folder(struct hunt *hunt, const char *path)
         // The caches of perf and of debuginfod.
         try_ours(hunt, kp_format("%s/.build-id/%.2s/%s/debug", folder, id, id + 2));
         try_ours(hunt, kp_format("%s/.build-id/%.2s/%s/elf", folder, id, id + 2));
+        try_ours(hunt, kp_search_perf_cache(folder, id, "vdso"));
         try_ours(hunt, kp_format("%s/%s/debuginfo", folder, id));
         try_ours(hunt, kp_format("%s/%s/executable", folder, id));
         try_ours(hunt, kp_format("%s" DEBUG_FOLDER "/.build-id/%.2s/%s.debug", folder, id, id + 2));
@@ -93,6 +100,27 @@ static void try_folder(struct hunt *hunt, const char *path)
     try_ours(hunt, kp_format("%s/%s.debug", folder, path));
     try_ours(hunt, kp_format("%s/%s", folder, kp_path_base(path)));
     try_ours(hunt, kp_format("%s/%s.debug", folder, kp_path_base(path)));
+}
+
+char *kp_search_perf_cache(const char *folder, const char *id, const char *name)
+{
+    folder = folder ? folder : secure_getenv("PERF_BUILDID_DIR");
+    const char *home = folder ? folder : secure_getenv("HOME");
+    if (!id[0] || !home)
+        return NULL;
+    return kp_format("%s%s/.build-id/%.2s/%s%s%s", home, folder ? "" : "/.debug", id, id + 2,
+                     name[0] ? "/" : "", name);
+}
+
+static void try_perf_cache(struct hunt *hunt)
+{
+    // In an old cache the entry is the file itself.
+    static const char *const NAMES[] = {"elf", "debug", "vdso", ""};
+    for (size_t i = 0; !hunt->found && i < KP_COUNT(NAMES); i++) {
+        char *path = kp_search_perf_cache(NULL, hunt->build_id, NAMES[i]);
+        if (path)
+            try_ours(hunt, path);
+    }
 }
 
 static void try_build_id(struct hunt *hunt)
@@ -104,6 +132,7 @@ static void try_build_id(struct hunt *hunt)
 
 static struct kp_binary *download_or_finish(struct hunt *hunt, char **found_at)
 {
+    try_perf_cache(hunt);
     if (!hunt->found && hunt->search->may_download && hunt->build_id[0]) {
         char *path = NULL;
         int fd = kp_debuginfod_fetch(hunt->build_id, !hunt->section, hunt->search->path, &path);

@@ -16,6 +16,10 @@ struct kp_search {
 // recordings, the path has to be trusted.
 struct kp_binary *kp_search_loaded(const struct kp_search *search);
 
+// The path of `name` in the entry of perf's build-id cache in `folder`, or by default in the
+// user's. NULL without a build id. The caller frees it.
+char *kp_search_perf_cache(const char *folder, const char *build_id, const char *name);
+
 // A file that has `section`, which was stripped from `loaded`. `found_at`, unless NULL, gets its
 // path, which the caller frees.
 struct kp_binary *kp_search_debug(const struct kp_search *search, const struct kp_binary *loaded,

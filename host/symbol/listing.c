@@ -1,0 +1,100 @@
+// The module of a binary that is known only by the symbols that a recording lists for it.
+#include "symbol/kallsyms.h"
+#include "symbol/kinds.h"
+#include "symbol/notes.h"
+#include "symbol/spans.h"
+#include "symbol/texts.h"
+
+#define PAGE_BYTES 4096
+
+struct listed {
+    uint64_t start;
+    uint64_t size;
+    const char *name;
+};
+
+struct listing {
+    struct kp_module module;
+    uint64_t bias;
+    KP_VEC(struct listed) symbols;
+    bool is_sorted;
+    bool awaits_mapping;
+    struct kp_texts texts;
+};
+
+void kp_listing_add(struct kp_module *module, uint64_t start, uint64_t size, const char *name,
+                    size_t name_size)
+{
+    struct listing *listing = (struct listing *)module;
+    KP_VEC_PUSH(&listing->symbols,
+                (struct listed){start, size, kp_texts_copy(&listing->texts, name, name_size)});
+    listing->is_sorted = false;
+}
+
+void kp_listing_await_mapping(struct kp_module *module, uint64_t address)
+{
+    struct listing *listing = (struct listing *)module;
+    listing->bias = address;
+    listing->awaits_mapping = true;
+}
+
+void kp_listing_note_mapping(struct kp_module *module, const struct kp_mapped *mapped)
+{
+    struct listing *listing = (struct listing *)module;
+    if (listing->awaits_mapping && mapped->executable) {
+        listing->bias -= listing->bias % PAGE_BYTES + mapped->file_offset;
+        listing->awaits_mapping = false;
+    }
+}
+
+void kp_listing_add_kallsyms(struct kp_module *module, const char *text, size_t size)
+{
+    FILE *list = size ? fmemopen((void *)text, size, "r") : NULL;
+    for (struct kp_kallsyms_line line; kp_kallsyms_read(list, &line);) {
+        if (line.address && kp_kallsyms_is_code(line.type))
+            kp_listing_add(module, line.address, 0, line.name, strlen(line.name));
+    }
+    if (list)
+        fclose(list);
+}
+
+static bool listing_vaddr(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
+{
+    *vaddr = offset + ((struct listing *)module)->bias;
+    return true;
+}
+
+static const char *listing_function(struct kp_module *module, uint64_t offset)
+{
+    struct listing *listing = (struct listing *)module;
+    if (!listing->is_sorted && listing->symbols.count)
+        KP_VEC_SORT_BY_START(&listing->symbols);
+    listing->is_sorted = true;
+    uint64_t address = offset + listing->bias;
+    size_t count = KP_VEC_COUNT_UP_TO(&listing->symbols, address);
+    if (count == 0)
+        return NULL;
+    const struct listed *symbol = &listing->symbols.items[count - 1];
+    bool holds =
+        symbol->size ? address - symbol->start < symbol->size : count < listing->symbols.count;
+    return holds ? kp_texts_demangle(&listing->texts, symbol->name) : NULL;
+}
+
+static void listing_clear(struct kp_module *module)
+{
+    struct listing *listing = (struct listing *)module;
+    KP_VEC_FREE(&listing->symbols);
+    kp_texts_free(&listing->texts);
+}
+
+struct kp_module *kp_listing_new(const char *path, uint64_t bias)
+{
+    static const struct kp_module_kind kind = {
+        .vaddr = listing_vaddr,
+        .function = listing_function,
+        .clear = listing_clear,
+    };
+    struct listing *listing = kp_module_new(sizeof *listing, &kind, path);
+    listing->bias = bias;
+    return &listing->module;
+}

@@ -1,0 +1,279 @@
+// The kernel of a recording. Its names come from the first of these that can be shown to fit: the
+// recording's own list, a kallsyms beside it, a vmlinux, the running kernel, or perf's cache.
+#include "symbol/kallsyms.h"
+#include "symbol/kinds.h"
+#include "symbol/notes.h"
+#include "symbol/paths.h"
+#include "symbol/search.h"
+#include "symbol/texts.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+// Regions are searched in turn, once for each address that is named.
+#define MAX_REGIONS 65536
+
+struct region {
+    struct kp_kernel_region recorded;
+    const char *owner;
+};
+
+struct recorded_kernel {
+    struct kp_module module;
+    struct kp_notes *notes;
+    struct kp_kernel_region core;
+    KP_VEC(struct region) regions;
+    const char *list; // or NULL
+    struct kp_texts texts;
+
+    bool searched;
+    struct kp_module *source; // of names; NULL if there is none
+    uint64_t shift;           // from an address in the recording to one in `source`
+};
+
+// "/lib/modules/6.1/snd-hda.ko.xz" is "[snd_hda]".
+static const char *module_owner(struct kp_texts *texts, const char *path)
+{
+    const char *base = kp_path_base(path), *ending = strstr(base, ".ko");
+    int length = (int)(ending ? (size_t)(ending - base) : strlen(base));
+    KP_AUTO_FREE char *name = base[0] == '[' ? kp_strdup(base) : kp_format("[%.*s]", length, base);
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return kp_texts_intern(texts, name, strlen(name));
+}
+
+void kp_kernel_add_region(struct kp_module *module, const struct kp_kernel_region *given)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    struct region region = {*given, module->path};
+    region.recorded.name = kp_texts_intern(&kernel->texts, given->name, strlen(given->name));
+    if (given->kind == KP_REGION_MODULE)
+        region.owner = module_owner(&kernel->texts, given->name);
+    else if (strncmp(given->name, "bpf_", 4) == 0)
+        region.owner = "[bpf]";
+
+    if (given->kind != KP_REGION_CORE && kernel->regions.count < MAX_REGIONS)
+        KP_VEC_PUSH(&kernel->regions, region);
+    else if (given->kind == KP_REGION_CORE && !kernel->core.name)
+        kernel->core = region.recorded;
+}
+
+void kp_kernel_add_list(struct kp_module *module, const char *path)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    kernel->list = kp_texts_copy(&kernel->texts, path, strlen(path));
+}
+
+// NULL in the core. `*is_reused` says that another program was there at another time.
+static const struct region *region_at(const struct recorded_kernel *kernel, uint64_t address,
+                                      bool *is_reused)
+{
+    const struct region *found = NULL;
+    *is_reused = false;
+    KP_VEC_EACH (region, &kernel->regions) {
+        const struct kp_kernel_region *recorded = &region->recorded;
+        if (address < recorded->start || address >= recorded->end)
+            continue;
+        *is_reused |= found && found->recorded.kind == KP_REGION_PROGRAM &&
+                      recorded->kind == KP_REGION_PROGRAM && found->recorded.name != recorded->name;
+        // A module's size counts its data too, which may lie elsewhere.
+        if (!found || recorded->start >= found->recorded.start)
+            found = region;
+    }
+    return found;
+}
+
+static const char *recorded_build_id(struct kp_module *module)
+{
+    return kp_notes_find(((struct recorded_kernel *)module)->notes, KP_KERNEL_PATH)->build_id;
+}
+
+static bool has_reference(const struct recorded_kernel *kernel)
+{
+    return kernel->core.reference && kernel->core.name[0];
+}
+
+// Unless `may_move`, it must be of the same boot.
+static bool try_list(struct recorded_kernel *kernel, const char *path, bool may_move)
+{
+    if (!path || access(path, R_OK) != 0)
+        return false;
+    uint64_t start = has_reference(kernel) ? kp_kallsyms_start(path, kernel->core.name) : 0;
+    if (has_reference(kernel) && (!start || (!may_move && start != kernel->core.reference)))
+        return false;
+    kernel->source = kp_kernel_new_listed(path);
+    kernel->shift = start - (start ? kernel->core.reference : 0);
+    return true;
+}
+
+// The marks at the start of the code are neither functions nor variables, so no module lists them.
+static bool symbol_value(Elf *elf, const char *name, uint64_t *value)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_SYMTAB)
+            continue;
+        Elf_Data *symbols = elf_getdata(section, NULL);
+        GElf_Sym symbol;
+        for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
+            const char *found = elf_strptr(elf, header.sh_link, symbol.st_name);
+            *value = symbol.st_value;
+            if (found && strcmp(found, name) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool try_image(struct recorded_kernel *kernel, const char *path)
+{
+    const char *id = recorded_build_id(&kernel->module);
+    struct kp_module *image = kp_object_new(&(struct kp_object_origin){
+        .path = path, .build_id = id, .folder = kernel->notes->folder, .may_search = true});
+    uint64_t start;
+    bool fits =
+        has_reference(kernel) && symbol_value(kp_module_elf(image), kernel->core.name, &start);
+    if (!fits) {
+        kp_module_release(image);
+        return false;
+    }
+    kernel->source = image;
+    kernel->shift = start - kernel->core.reference;
+    return true;
+}
+
+static bool try_running(struct recorded_kernel *kernel)
+{
+    const struct kp_notes *notes = kernel->notes;
+    const char *id = recorded_build_id(&kernel->module);
+    if (!has_reference(kernel))
+        return false;
+    if (id[0])
+        return strcmp(id, kp_running_kernel_build_id()) == 0 &&
+               try_list(kernel, KP_OWN_KALLSYMS, true);
+    struct utsname ours;
+    return uname(&ours) == 0 && (!notes->release || strcmp(notes->release, ours.release) == 0) &&
+           !kp_notes_is_foreign(notes) && try_list(kernel, KP_OWN_KALLSYMS, false);
+}
+
+static void find_source(struct recorded_kernel *kernel)
+{
+    const struct kp_notes *notes = kernel->notes;
+    const char *id = recorded_build_id(&kernel->module), *folder = notes->folder;
+    KP_AUTO_FREE char *given = folder ? kp_format("%s/kallsyms", folder) : NULL;
+    KP_AUTO_FREE char *installed =
+        kp_format("/usr/lib/debug/boot/vmlinux-%s", notes->release ? notes->release : "");
+    KP_AUTO_FREE char *cached = kp_search_perf_cache(NULL, id, "kallsyms");
+    KP_AUTO_FREE char *archived = folder ? kp_search_perf_cache(folder, id, "kallsyms") : NULL;
+    kernel->searched = true;
+    (void)(try_list(kernel, kernel->list, true) || (folder && try_image(kernel, "vmlinux")) ||
+           try_list(kernel, given, true) || try_running(kernel) ||
+           (id[0] && try_image(kernel, installed)) || try_list(kernel, archived, true) ||
+           try_list(kernel, cached, true));
+}
+
+// The offset of `address` in `kernel->source`. A module's address holds for one boot only.
+static bool translate(struct recorded_kernel *kernel, const struct region *region, uint64_t address,
+                      uint64_t *offset)
+{
+    if (!kernel->searched)
+        find_source(kernel);
+    if (!kernel->source || (region && kernel->shift) ||
+        !kp_module_offset(kernel->source, address + kernel->shift, offset))
+        return false;
+    const char *owner = kp_module_name(kernel->source, *offset);
+    if (region)
+        return strcmp(owner, region->owner) == 0;
+    return owner[0] != '[' || strcmp(owner, kernel->module.path) == 0;
+}
+
+static const char *listed_function(const struct recorded_kernel *kernel,
+                                   const struct region *region, uint64_t address)
+{
+    struct kp_module *core = kp_notes_find(kernel->notes, KP_KERNEL_PATH)->listing;
+    struct kp_module *own =
+        region ? kp_notes_find(kernel->notes, region->recorded.name)->listing : NULL;
+    const char *name = own ? kp_module_function(own, address - region->recorded.start) : NULL;
+    if (!name && own)
+        name = kp_module_function(own, address);
+    return !name && core ? kp_module_function(core, address) : name;
+}
+
+static const char *recorded_function(struct kp_module *module, uint64_t address)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    bool is_reused;
+    const struct region *region = region_at(kernel, address, &is_reused);
+    if (region && region->recorded.kind == KP_REGION_PROGRAM)
+        return is_reused ? NULL : region->recorded.name;
+    const char *name = listed_function(kernel, region, address);
+    uint64_t offset;
+    if (!name && translate(kernel, region, address, &offset))
+        name = kp_module_function(kernel->source, offset);
+    return name;
+}
+
+static size_t recorded_frames(struct kp_module *module, uint64_t address,
+                              struct kp_source_frame *frames)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    uint64_t offset;
+    if (!region_at(kernel, address, &(bool){0}) && translate(kernel, NULL, address, &offset))
+        return kp_module_frames(kernel->source, offset, frames);
+    const char *function = recorded_function(module, address);
+    frames[0] = (struct kp_source_frame){.func = function, .symbol = function};
+    return 1;
+}
+
+static const char *recorded_data_symbol(struct kp_module *module, uint64_t address,
+                                        uint64_t *within)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    uint64_t offset;
+    return translate(kernel, region_at(kernel, address, &(bool){0}), address, &offset)
+               ? kp_module_data_symbol(kernel->source, offset, within)
+               : NULL;
+}
+
+static const char *recorded_name(struct kp_module *module, uint64_t address)
+{
+    const struct region *region = region_at((struct recorded_kernel *)module, address, &(bool){0});
+    return region ? region->owner : module->path;
+}
+
+static bool recorded_region(struct kp_module *module, uint64_t address,
+                            struct kp_kernel_region *out)
+{
+    const struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    const struct region *region = region_at(kernel, address, &(bool){0});
+    *out = region ? region->recorded : kernel->core;
+    return out->name;
+}
+
+static void recorded_clear(struct kp_module *module)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    kp_module_release(kernel->source);
+    kp_notes_release(kernel->notes);
+    KP_VEC_FREE(&kernel->regions);
+    kp_texts_free(&kernel->texts);
+}
+
+struct kp_module *kp_recorded_kernel_new(struct kp_notes *notes)
+{
+    static const struct kp_module_kind kind = {
+        .name = recorded_name,
+        .vaddr = kp_same_address,
+        .function = recorded_function,
+        .data_symbol = recorded_data_symbol,
+        .frames = recorded_frames,
+        .offset = kp_same_address,
+        .region = recorded_region,
+        .kernel_build_id = recorded_build_id,
+        .clear = recorded_clear,
+    };
+    struct recorded_kernel *kernel = kp_module_new(sizeof *kernel, &kind, "[kernel]");
+    kernel->notes = notes;
+    notes->references++;
+    return &kernel->module;
+}
