@@ -6,22 +6,7 @@
 enum {
     MAX_CALLS = 1024,
     MAX_ERRNO = 4095,
-    TASK_ASLEEP = 0x3, // TASK_INTERRUPTIBLE or TASK_UNINTERRUPTIBLE
 };
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct pt_regs {
-    unsigned long di, si, dx, r10, r8, r9, orig_ax;
-};
-
-struct pt_regs___arm64 {
-    __u64 regs[31];
-    __u64 orig_x0;
-    __s32 syscallno;
-};
-
-#pragma clang attribute pop
 
 struct call {
     __u64 began_ns; // 0 between calls

@@ -17,9 +17,21 @@
 
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define TASK_ASLEEP 0x3 // interruptibly or not
 #define TASK_DEAD 0x80
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+    unsigned long di, si, dx, r10, r8, r9, orig_ax, ip;
+};
+
+struct pt_regs___arm64 {
+    __u64 regs[31];
+    __u64 pc;
+    __u64 orig_x0;
+    __s32 syscallno;
+};
 
 struct upid {
     int nr;
