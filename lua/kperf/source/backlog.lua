@@ -128,10 +128,11 @@ function Backlog:since(from)
   local list = {}
   for _, part in ipairs(self.held) do
     if not from or part.arrived >= from then
-      table.insert(list, from and part.rows:has("time") and time.ending_from(part.rows, from) or part.rows)
+      table.insert(list, part.rows)
     end
   end
-  return list[1] and time.join(list) or self.nothing
+  local rows = list[1] and time.join(list) or self.nothing
+  return from and list[1] and rows:has("time") and time.ending_from(rows, from) or rows
 end
 
 function Backlog:pump()

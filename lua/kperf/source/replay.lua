@@ -28,6 +28,7 @@ local time = require("kperf.table.time")
 ---@field package timeline kperf.Timeline
 ---@field package from number earlier rows happened before it was opened
 ---@field package on boolean
+---@field package where? table the rows that the source would have recorded live, as for `t:where`
 ---@field package failure? any
 ---@field package ahead kperf.ReadAhead[]
 ---@field package queued kperf.Table[]
@@ -76,6 +77,7 @@ local function next_rows(replay, count)
     host.status(nil)
     return nil
   end
+  rows = replay.where and rows:where(replay.where) or rows
   replay.nothing = replay.nothing or rows:head(0)
   show_progress(replay)
   return rows
@@ -234,6 +236,7 @@ local function new_source(cursor, options, shared)
     cursor = cursor,
     from = shared and shared.position or -math.huge,
     on = not options.paused,
+    where = options.where,
     ahead = {},
     queued = {},
     rows = 0,

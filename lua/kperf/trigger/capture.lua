@@ -23,14 +23,21 @@ local function start_of(capture, source)
   return capture.time - (capture.before or source.options.keep or 0)
 end
 
---- A clock that no timer follows is simply moved.
+--- Up to when each live source has been gathered.
+---@type table<kperf.Source, number>
+local gathered = setmetatable({}, { __mode = "k" })
+
+--- Sees that the source's backlog has the rows up to `time`, which has come.
 ---@param source kperf.Source
 ---@param time number
 local function gather(source, time)
   if source.stored and not source.stored.is_the_runs then
-    source.stored.timeline:move(time)
+    source.stored.timeline:move(time) -- no timer follows this clock
   end
-  source:gather(0)
+  if time >= (gathered[source] or -math.huge) then
+    gathered[source] = not source.stored and source.time:now() or nil
+    source:gather(0)
+  end
 end
 
 --- Starts the sources that are paused, before all else, and saves the history of the rest.

@@ -79,7 +79,9 @@ end
 ---@param hit kperf.Hit
 local function call_script(trigger, hit)
   local waits, was_running = trigger.fiber.waits, not run.ended.is_set
-  trigger.options.run(hit)
+  if trigger.options.run then
+    trigger.options.run(hit)
+  end
   local waited, stored = trigger.fiber.waits > waits, trigger.watch.stored
   if was_running and run.ended.is_set and not waited then
     trigger:close() -- the function called kperf.stop
@@ -97,9 +99,7 @@ local function fire(trigger, hit)
     return
   end
   trigger.hits = hit.number
-  if trigger.options.run then
-    call_script(trigger, hit)
-  end
+  call_script(trigger, hit)
   if trigger.hits == trigger.options.limit then
     trigger:close()
   end

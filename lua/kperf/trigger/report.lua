@@ -1,0 +1,75 @@
+--- Tells of a hit: what met the condition, what changed, and what to store.
+local kperf = require("kperf")
+
+local M = {}
+
+--- What best tells apart the rows of each kind of source.
+local KEYS = { "syscall", "type", "state", "func" }
+
+---@param rows kperf.Table
+---@return string?
+local function key_of(rows)
+  for _, key in ipairs(KEYS) do
+    if rows:has(key) then
+      return key
+    end
+  end
+end
+
+--- One line, such as "hit 1 at 14:02:11: ipc = 0.41 for 30 ms".
+---@param hit kperf.Hit
+---@param values { text: string, of: fun(row: kperf.Row): number }[]
+---@param keys string[] the columns that say whose row it is
+---@return string
+function M.headline(hit, values, keys)
+  local parts = {}
+  for _, value in ipairs(values) do
+    local number = value.of(hit.row)
+    table.insert(parts, (math.abs(number) < 1000 and "%s = %.3g" or "%s = %.0f"):format(value.text, number))
+  end
+  for _, key in ipairs(keys) do
+    table.insert(parts, ("%s %s"):format(key, kperf.printable(tostring(hit.row[key]))))
+  end
+  local known, wall = pcall(kperf.wall, hit.time)
+  local moment = known and os.date("%H:%M:%S", math.floor(wall)) or ("%.3f s"):format(hit.time / 1e9)
+  local held = (hit.time - hit.since) / 1e6
+  return ("hit %d at %s: %s, for %.0f ms"):format(hit.number, moment, table.concat(parts, ", "), held)
+end
+
+--- Prints what differs after the condition began, or if nothing came before, what is heaviest.
+---@param name string the source's
+---@param before kperf.Table
+---@param after kperf.Table
+---@param count integer the most lines
+function M.print_change(name, before, after, count)
+  print(("%s: %d rows before it began, %d from then on"):format(name, #before, #after))
+  local key = key_of(after)
+  if key and #before > 0 and #after > 0 then
+    kperf.diff(before, after, key):head(count):print()
+  elseif key and #after > 0 then
+    after:top(key, count):print()
+  end
+end
+
+--- Saves a hit of a trigger whose `record` is a table of sources. A format that holds one Table
+--- gets the rows of `main`; the others get all, and the hit itself as `hits`.
+---@param hit kperf.Hit
+---@param main string
+---@param path string
+function M.save(hit, main, path)
+  local ending = path:lower():match("%.[^.]*$")
+  if ending ~= ".db" and ending ~= ".html" and ending ~= ".pftrace" then
+    return hit.table[main]:save(path)
+  end
+  local tables =
+    { hits = kperf.table({ { hit.number, hit.since, hit.time } }, { "number", "since", "time" }) }
+  for name, rows in pairs(hit.table) do
+    tables[name] = rows
+  end
+  if ending == ".html" and #hit.before[main] > 0 then
+    tables.before, tables.after = hit.before[main], hit.after[main]
+  end
+  kperf.save(path, tables)
+end
+
+return M
