@@ -1,5 +1,7 @@
 #include "pmu/generic.h"
 
+#include "pmu/names.h"
+
 #include <linux/perf_event.h>
 
 #define HARDWARE(id) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id

@@ -1,9 +1,10 @@
 // The events that Linux names alike on every CPU: hardware, cache and software ones.
 #pragma once
 
-#include "pmu/names.h"
-
+#include <stdbool.h>
 #include <stdint.h>
+
+struct kp_names;
 
 struct kp_generic_event {
     const char *name;

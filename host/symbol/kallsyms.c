@@ -44,6 +44,18 @@ uint64_t kp_kallsyms_start(const char *path, const char *name)
     return address;
 }
 
+bool kp_kallsyms_ends_at(const char *path, uint64_t address)
+{
+    FILE *list = fopen(path, "re");
+    if (!list)
+        return false;
+    bool found = false;
+    for (struct kp_kallsyms_line line; !found && kp_kallsyms_read(list, &line);)
+        found = line.address == address && strncmp(line.name, "_e", 2) == 0;
+    fclose(list);
+    return found;
+}
+
 const char *kp_running_kernel_build_id(void)
 {
     static const char MARK[] = {NT_GNU_BUILD_ID, 0, 0, 0, 'G', 'N', 'U', 0};

@@ -21,6 +21,9 @@ bool kp_kallsyms_read(FILE *list, struct kp_kallsyms_line *line);
 // The address of a symbol near the start of the core, such as "_text"; 0 if it is absent or hidden.
 uint64_t kp_kallsyms_start(const char *path, const char *name);
 
+// Whether a mark such as "_etext" or "_end" is at that address.
+bool kp_kallsyms_ends_at(const char *path, uint64_t address);
+
 // In hexadecimal; empty if it has none.
 const char *kp_running_kernel_build_id(void);
 

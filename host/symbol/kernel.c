@@ -44,6 +44,7 @@ struct kernel {
     KP_VEC(struct core_symbol) core;
     KP_VEC(struct loaded_symbol) loaded;
     uint64_t loaded_expires_ns;
+    struct kp_kernel_region core_region; // without a name until it is asked for
     struct kp_texts texts;
 
     struct kp_kernel_query *query; // NULL without privilege
@@ -263,18 +264,18 @@ static const char *kernel_data_symbol(struct kp_module *module, uint64_t address
     return kp_kallsyms_is_code(symbol.type) ? NULL : symbol.name;
 }
 
-static bool core_region(struct kernel *kernel, struct kp_kernel_region *region)
+static struct kp_kernel_region find_core(struct kernel *kernel)
 {
     read_core(kernel, UINT64_MAX);
-    *region = (struct kp_kernel_region){.kind = KP_REGION_CORE, .name = "_text"};
-    region->start = kp_kallsyms_start(kernel->list_path, region->name);
-    if (!region->start) {
-        region->name = "_stext";
-        region->start = kp_kallsyms_start(kernel->list_path, region->name);
+    struct kp_kernel_region core = {.kind = KP_REGION_CORE, .name = "_text"};
+    core.start = kp_kallsyms_start(kernel->list_path, core.name);
+    if (!core.start) {
+        core.name = "_stext";
+        core.start = kp_kallsyms_start(kernel->list_path, core.name);
     }
-    region->reference = region->start;
-    region->end = kernel->core.count ? kernel->core.items[kernel->core.count - 1].start : 0;
-    return region->start;
+    core.reference = core.start;
+    core.end = kernel->core.count ? kernel->core.items[kernel->core.count - 1].start : 0;
+    return core;
 }
 
 static bool kernel_region(struct kp_module *module, uint64_t address,
@@ -282,8 +283,12 @@ static bool kernel_region(struct kp_module *module, uint64_t address,
 {
     struct kernel *kernel = (struct kernel *)module;
     struct loaded_symbol found = symbol_at(module, address);
-    if (found.owner == module->path)
-        return core_region(kernel, region);
+    if (found.owner == module->path) {
+        if (!kernel->core_region.name)
+            kernel->core_region = find_core(kernel);
+        *region = kernel->core_region;
+        return region->start;
+    }
     *region = (struct kp_kernel_region){KP_REGION_PROGRAM, found.start, found.end, found.name, 0};
     if (strcmp(found.owner, "[bpf]") == 0 || strncmp(found.owner, "[__builtin", 10) == 0)
         return true;

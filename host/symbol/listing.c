@@ -77,7 +77,9 @@ static const char *listing_function(struct kp_module *module, uint64_t offset)
     const struct listed *symbol = &listing->symbols.items[count - 1];
     bool holds =
         symbol->size ? address - symbol->start < symbol->size : count < listing->symbols.count;
-    return holds ? kp_texts_demangle(&listing->texts, symbol->name) : NULL;
+    // Android's loader puts this before each of its symbols, which would keep them mangled.
+    size_t prefix = strncmp(symbol->name, "__dl_", 5) == 0 ? 5 : 0;
+    return holds ? kp_texts_demangle(&listing->texts, symbol->name + prefix) : NULL;
 }
 
 static void listing_clear(struct kp_module *module)

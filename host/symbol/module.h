@@ -59,6 +59,9 @@ struct Elf *kp_module_debug_frame(struct kp_module *module);
 // Copies bytes of the loaded file. Pages are kept, so only the first use of one is a system call.
 bool kp_module_read(struct kp_module *module, uint64_t offset, void *bytes, size_t size);
 
+// The addresses at which the loaded segment that holds `vaddr` starts and ends.
+bool kp_module_segment(struct kp_module *module, uint64_t vaddr, uint64_t *start, uint64_t *end);
+
 // A place for the module's unwind table, zeroed at first. `release` runs before any Elf ends.
 struct kp_module_slot {
     void *object;

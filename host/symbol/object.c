@@ -313,6 +313,18 @@ struct Elf *kp_module_elf(struct kp_module *module)
     return object && is_intact(object) ? object->binary->elf : NULL;
 }
 
+bool kp_module_segment(struct kp_module *module, uint64_t vaddr, uint64_t *start, uint64_t *end)
+{
+    const struct object *object = with_content(module);
+    for (size_t i = 0; object && i < object->segments.count; i++) {
+        *start = object->segments.items[i].p_vaddr;
+        *end = *start + object->segments.items[i].p_memsz;
+        if (vaddr >= *start && vaddr < *end)
+            return true;
+    }
+    return false;
+}
+
 struct Elf *kp_module_debug_frame(struct kp_module *module)
 {
     static const char *const sections[] = {".debug_frame", NULL};

@@ -151,9 +151,11 @@ static bool try_running(struct recorded_kernel *kernel)
     if (id[0])
         return strcmp(id, kp_running_kernel_build_id()) == 0 &&
                try_list(kernel, KP_OWN_KALLSYMS, true);
+    // Kernels that do not move all start at one address, so more must agree.
     struct utsname ours;
-    return uname(&ours) == 0 && (!notes->release || strcmp(notes->release, ours.release) == 0) &&
-           !kp_notes_is_foreign(notes) && try_list(kernel, KP_OWN_KALLSYMS, false);
+    bool is_alike = notes->release ? uname(&ours) == 0 && strcmp(notes->release, ours.release) == 0
+                                   : kp_kallsyms_ends_at(KP_OWN_KALLSYMS, kernel->core.end);
+    return is_alike && try_list(kernel, KP_OWN_KALLSYMS, false);
 }
 
 static void find_source(struct recorded_kernel *kernel)

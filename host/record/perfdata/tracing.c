@@ -2,7 +2,6 @@
 
 #include "record/scan.h"
 
-#define MAGIC "\x17\x08\x44tracing"
 #define MAX_FORMAT_BYTES (1 << 20)
 
 static void add_format(struct kp_perfdata *file, const char *system, struct kp_bytes text)
@@ -32,8 +31,8 @@ static void add_system(struct kp_perfdata *file, const char *system, struct kp_s
 bool kp_perfdata_add_tracing(struct kp_perfdata *file, struct kp_bytes data)
 {
     struct kp_scan scan = kp_scan_of(data);
-    const void *magic = kp_scan_items(&scan, strlen(MAGIC), 1);
-    if (!magic || memcmp(magic, MAGIC, strlen(MAGIC)) != 0)
+    const void *magic = kp_scan_items(&scan, strlen(KP_TRACING_MAGIC), 1);
+    if (!magic || memcmp(magic, KP_TRACING_MAGIC, strlen(KP_TRACING_MAGIC)) != 0)
         return false;
     // The version; the byte order and the sizes of a long and a page; the layouts of both.
     kp_scan_text(&scan);

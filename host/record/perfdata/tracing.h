@@ -3,6 +3,8 @@
 
 #include "record/perfdata/file.h"
 
+#define KP_TRACING_MAGIC "\x17\x08\x44tracing"
+
 struct kp_stored_tracepoint {
     char *name; // "sched:sched_switch"
     char *format;

@@ -2,12 +2,25 @@
 // and has all that was committed. A failed write is reported by the next commit.
 #pragma once
 
+#include "base/buffer.h"
 #include "record/parse.h"
 #include "record/perfdata/format.h"
 
 // Every event has these in its sample_type, so all records have the same sample_id.
 #define KP_WRITER_SAMPLE_TYPE \
     (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
+
+// Appends a value of `type` to a buffer, from what would initialise it.
+#define KP_APPEND(buffer, type, ...) kp_buffer_append(buffer, &(type){__VA_ARGS__}, sizeof(type))
+
+// Appends bytes, and zeros up to a multiple of `alignment`: a power of two, 64 at most.
+void kp_append_padded(struct kp_buffer *buffer, const void *bytes, size_t size, size_t alignment);
+
+// The pid and tid, as the one word that records have them in.
+static inline uint64_t kp_stamp_task(const struct kp_stamp *stamp)
+{
+    return (uint64_t)(uint32_t)stamp->tid << 32 | (uint32_t)stamp->pid;
+}
 
 struct kp_writer;
 
@@ -35,7 +48,10 @@ uint64_t kp_writer_offset(const struct kp_writer *writer);
 void kp_writer_feature(struct kp_writer *writer, enum kp_feature feature, struct kp_bytes bytes);
 void kp_writer_feature_text(struct kp_writer *writer, enum kp_feature feature, const char *text);
 
-// `id` has `size` bytes. The first one for a path counts.
+// Widens the stored times of the first and the last sample.
+void kp_writer_span(struct kp_writer *writer, uint64_t first_ns, uint64_t last_ns);
+
+// `id` has `size` bytes, 20 at most. The first one for a path counts.
 void kp_writer_build_id(struct kp_writer *writer, const char *path, const uint8_t *id, size_t size,
                         bool in_kernel);
 

@@ -146,18 +146,14 @@ static void set_command(lua_State *L, const struct kp_perfdata *file)
 
 static int recording_info(lua_State *L)
 {
-    static const char *const TEXTS[] = {
-        [KP_FEATURE_HOSTNAME] = "host",   [KP_FEATURE_OSRELEASE] = "kernel",
-        [KP_FEATURE_VERSION] = "version", [KP_FEATURE_ARCH] = "arch",
-        [KP_FEATURE_CPUDESC] = "cpu",     [KP_FEATURE_CPUID] = "cpuid",
-    };
     const struct kp_perfdata *file = kp_lua_check_perfdata(L, 1);
     lua_newtable(L);
     kp_lua_set_text(L, "version", kp_perfdata_meta(file, "simpleperf_version"));
-    for (size_t i = 0; i < KP_COUNT(TEXTS); i++) {
-        const char *text = TEXTS[i] ? kp_perfdata_text(file, (enum kp_feature)i) : NULL;
+    for (size_t i = 0; i < KP_COUNT(KP_LUA_FEATURE_TEXTS); i++) {
+        const char *text =
+            KP_LUA_FEATURE_TEXTS[i] ? kp_perfdata_text(file, (enum kp_feature)i) : NULL;
         if (text)
-            kp_lua_set_text(L, TEXTS[i], text);
+            kp_lua_set_text(L, KP_LUA_FEATURE_TEXTS[i], text);
     }
     kp_lua_set_text(L, "form", file->form);
     kp_lua_set_boolean(L, "truncated", file->is_cut);

@@ -1,0 +1,127 @@
+--- Saves and streams samples and SPE records as a perf.data that perf reads.
+local host = require("kperf.native.host")
+local machine = require("kperf.db.machine")
+local native = require("kperf.native.perfdata_output")
+local schema = require("kperf.table.schema")
+local tables = require("kperf.table")
+
+---@class kperf.PerfdataStream: kperf.Stream
+---@field package output kperf.native.PerfdataOutput
+---@field package path string
+---@field package lost table<string, number> what was written, by source
+---@field package described? boolean
+local Stream = {}
+Stream.__index = Stream
+
+local M = {}
+
+-- The header has a place for each event, which is set aside before the first row.
+local STREAMED_EVENTS = 256
+local SPE_EVENTS = 8
+
+---@param t kperf.Table
+---@return boolean
+local function is_spe(t)
+  return t:has("op") and (t:has("issue_latency") or t:has("events"))
+end
+
+---@param path string
+---@param most_events integer
+---@return kperf.PerfdataStream
+local function create(path, most_events)
+  return setmetatable({ output = native.create(path, most_events), path = path, lost = {} }, Stream)
+end
+
+---@param stream kperf.PerfdataStream
+---@param t kperf.Table
+local function write_samples(stream, t)
+  local shown = schema.assemble(t, schema.parts(t, schema.of(t).names))
+  local dropped = stream.output:samples(shown)
+  if dropped[1] then
+    local cause = ("%s is saved without %s: perf.data has no place for that"):format(
+      stream.path,
+      table.concat(dropped, ", ")
+    )
+    host.warn(cause .. "\n  a .db keeps every column")
+  end
+end
+
+---@param stream kperf.PerfdataStream
+---@param name string
+---@param t kperf.Table
+---@param lost any so far
+local function write(stream, name, t, lost)
+  if not stream.described then
+    stream.output:describe(machine.of(t))
+    stream.described = true
+  end
+  if is_spe(t) then
+    require("kperf.export.spe").write(stream.output, t)
+  else
+    write_samples(stream, t)
+  end
+  if type(lost) == "number" and lost > (stream.lost[name] or 0) then
+    stream.output:lost(lost - (stream.lost[name] or 0))
+    stream.lost[name] = lost
+  end
+end
+
+--- Runs `work`, and commits it. After a failure the file is closed, as it was before.
+---@param stream kperf.PerfdataStream
+---@param work fun()
+local function commit(stream, work)
+  local ok, err = pcall(function()
+    work()
+    stream.output:commit()
+  end)
+  if not ok then
+    stream:close()
+    error(err, 0)
+  end
+end
+
+---@param name string
+---@param t kperf.Table
+---@param totals? table<string, any>
+function Stream:append(name, t, totals)
+  commit(self, function()
+    write(self, name, t, totals and totals.lost)
+  end)
+end
+
+function Stream:close()
+  self.output:close()
+end
+
+---@param path string
+---@return kperf.Stream
+function M.stream(path)
+  local stream = create(path, STREAMED_EVENTS)
+  commit(stream, function() end)
+  return stream
+end
+
+--- The format has no names for Tables: those of samples become one, and so do those of SPE.
+---@param path string
+---@param named kperf.NamedTable[]
+function M.save(path, named)
+  local samples, spe, whole, events = {}, {}, {}, SPE_EVENTS
+  for _, entry in ipairs(named) do
+    table.insert(is_spe(entry.table) and spe or samples, entry.table)
+  end
+  for _, list in ipairs({ samples, spe }) do
+    whole[#whole + 1] = list[2] and tables.concat(list) or list[1]
+  end
+  if samples[1] and whole[1]:has("event") then
+    events = events + #whole[1]:group({ "event" })
+  end
+  local stream = create(path, events)
+  commit(stream, function()
+    for i, t in ipairs(whole) do
+      write(stream, tostring(i), t, require("kperf.native.table").stats(t).lost)
+    end
+  end)
+  stream:close()
+end
+
+return M

@@ -1,0 +1,85 @@
+local bench = require("bench")
+local perfdata = require("support.perfdata")
+local support = require("support")
+
+local SAMPLES = 1e6
+local PERIOD_NS = 10000
+
+local path
+
+-- A real recording by perf, of about a million samples with call chains.
+local function recording()
+  if not path then
+    -- The kernel may sample less often than asked, so a short run shows for how long to go on.
+    local function record(milliseconds)
+      local options = { "-e", "cpu-clock", "-c", tostring(PERIOD_NS), "-g", "-m", "16M" }
+      local file = perfdata.record(options, { support.workload("call_paths"), ("%d"):format(milliseconds) })
+      return file, #perfdata.load(file)
+    end
+    local count
+    path, count = record(1000 * SAMPLES / select(2, record(1000)))
+    print(("  the file has %d samples"):format(count))
+  end
+  return path
+end
+
+local function ours(script)
+  return { name = "kperf-lua", command = { support.binary, "-e", script, "-i", recording() } }
+end
+
+bench.case("A million samples with call chains to folded stacks", function()
+  support.need("perf")
+  local folder = support.scratch()
+  local report = 'exec perf report -i "$0" --stdio --no-children -g folded,0,caller,count -s comm >"$1"'
+  local kperf, perf = bench.race({
+    ours(("kperf.sample():collect():save(%q)"):format(folder .. "/ours.folded")),
+    {
+      name = "perf report",
+      command = { "sh", "-c", report, recording(), folder .. "/perf.folded" },
+      version = { "perf", "--version" },
+    },
+    repeats = 3,
+  })
+  bench.ratio("wall", perf, kperf, { at_least = 10 })
+  bench.ratio("cpu", perf, kperf)
+  bench.ratio("memory", kperf, perf, { at_most = 0.5 })
+end)
+
+bench.case("A script that adds up each function's periods over those samples", function()
+  support.need("perf")
+  local handler = support.write(
+    support.scratch() .. "/totals.py",
+    [[
+import collections
+totals = collections.Counter()
+def process_event(event):
+    totals[event.get("symbol")] += event["sample"]["period"]
+def trace_end():
+    print(totals["emit"])
+]]
+  )
+  local function total(result)
+    return { total = tonumber(result.stdout) }
+  end
+  local loop = ours([[
+    local totals = {}
+    for row in kperf.sample():collect():rows() do
+      totals[row.func] = (totals[row.func] or 0) + row.period
+    end
+    print(totals.emit)]])
+  loop.figures = total
+  local kperf, perf = bench.race({
+    loop,
+    {
+      name = "perf script",
+      command = { "perf", "script", "-i", recording(), "-s", handler },
+      figures = total,
+    },
+    warmups = 0,
+    repeats = 1,
+  })
+  assert(kperf.total == perf.total, "the two scripts disagree")
+  bench.ratio("wall", perf, kperf, { at_least = 50 })
+  bench.ratio("cpu", perf, kperf)
+  bench.ratio("memory", kperf, perf, { at_most = 0.5 })
+end)

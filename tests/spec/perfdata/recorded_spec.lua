@@ -1,0 +1,89 @@
+local perfdata = require("support.perfdata")
+local sampling = require("support.sampling")
+local support = require("support")
+local uv = require("luv")
+
+local PAGES = 300
+local FAULTS = { "-e", "page-faults", "-c", "1" }
+
+local function record(options, program, home)
+  local command = { program or support.workload("touch_pages"), tostring(PAGES) }
+  return perfdata.record(support.prefixed(FAULTS, options), command, home)
+end
+
+local function touches(rows)
+  return sampling.counts(rows, "func").touch
+end
+
+describe("what perf records", function()
+  it("is read with its data addresses, in every form", function()
+    for form, options in pairs({ file = { "-d", "-z" }, directory = { "-d", "--threads", "-z" } }) do
+      local rows, info = perfdata.load(record(options))
+      assert.same({ form, PAGES }, { info.form, touches(rows) })
+      assert.same({ pages = PAGES }, sampling.counts(rows:where({ func = "touch" }), "data_symbol"))
+    end
+  end)
+
+  it("is read from a pipe, in either form, and more than once", function()
+    support.need("perf")
+    local count = [[local first = kperf.sample():collect():where({ func = "touch" })
+      print(#first, #kperf.sample():collect():where({ func = "touch" }))]]
+    local live = ("perf record --no-bpf-event -e page-faults -c 1 -o - %s %d"):format(
+      support.workload("touch_pages"),
+      PAGES
+    )
+    for _, feeder in ipairs({ live, "cat " .. record({}) }) do
+      local output = support.output({ "sh", "-c", feeder .. ' | "$0" -e "$1" -i -', support.binary, count })
+      assert.equal(("%d\t%d\n"):format(PAGES, PAGES), output)
+    end
+  end)
+
+  it("has whole stacks from its dumps #guest", function()
+    local rows = perfdata.load(record({ "--call-graph", "dwarf", "-m", "8M" })):where({ func = "touch" })
+    assert.equal(PAGES, #rows)
+    assert.matches("^ touch main .* _start $", sampling.names(rows[1]))
+  end)
+
+  it("has the names that perf gives the kernel, and tracepoints' fields", function()
+    sampling.need_tracepoints()
+    local path = perfdata.record({ "-e", "sched:sched_process_exec", "-g" }, { "/bin/true" })
+    local row = perfdata.load(path)[1]
+    assert.same({ "/bin/true", row.pid }, { row.filename, row.event_pid })
+    local theirs = perfdata.script(path, "ip,sym")
+    for i = 1, 3 do
+      assert.equal(theirs[i]:match(" (.*)"), row.stack:frames()[i].func)
+    end
+  end)
+
+  it("is named by perf's cache once its program was replaced, and else not at all", function()
+    local home, program = support.scratch(), support.scratch() .. "/program"
+    assert(uv.fs_copyfile(support.workload("touch_pages"), program))
+    local path = record({}, program, home)
+    assert(uv.fs_unlink(program))
+    assert(uv.fs_copyfile(support.workload("shares"), program))
+    local function top(folder)
+      local script = "print(kperf.sample():collect():where({ module = 'program' }):top('func', 1)[1].func)"
+      return support.output({ "env", "HOME=" .. folder, support.binary, "-e", script, "-i", path })
+    end
+    assert.equal("touch\n", top(home))
+    assert.matches("^program%+0x", top(support.scratch()))
+    assert.equal(PAGES, touches(perfdata.load(path, {}, { symbols = home .. "/.debug" })))
+  end)
+
+  it("is read in batches without the memory to hold it", function()
+    local script = [[local rows = 0
+      for batch in kperf.sample():batches() do rows = rows + #batch end
+      print(rows, io.open("/proc/self/status"):read("*a"):match("VmHWM:%s*(%d+)"))]]
+    support.skip_unless(not os.getenv("KPERF_SANITIZED"), "the sanitizers hold on to freed memory")
+    local path = perfdata.saved(perfdata.pipe({ {} }, {}))
+    local file = assert(io.open(path, "ab"))
+    for turn = 1, 100 do
+      file:write(perfdata.sample(turn * 1e9, 1):rep(30000), perfdata.ROUND)
+    end
+    file:close()
+    local rows, peak_kb = support.kperf({ "-e", script, "-i", path }).stdout:match("(%d+)\t(%d+)")
+    uv.fs_unlink(path)
+    assert.equal("3000000", rows)
+    assert.is_true(tonumber(peak_kb) < 48000, peak_kb)
+  end)
+end)
