@@ -27,7 +27,7 @@ demo_packages=(xz-utils)
 test_packages=(
     libcmocka-dev lua-busted libpfm4 libc6-dbg systemtap-sdt-dev e2fsprogs mount strace
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2
-    "$perf_package" llvm elfutils jq sqlite3 libxml2-utils "${browser_packages[@]}"
+    "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
 )
 
 lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq)

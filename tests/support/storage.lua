@@ -128,6 +128,20 @@ function M.sqlite(path, query)
   return rows
 end
 
+-- The folder of a program that tests/fetch unpacks with `fetcher`.
+function M.fetched(name, fetcher)
+  support.need(fetcher)
+  return support.output({ support.root .. "/tests/fetch", name }):match("[^\n]+")
+end
+
+-- What `go tool pprof` prints for a file or a URL, with the names that the profile holds.
+function M.pprof(source, ...)
+  support.need("go")
+  local command = { "go", "tool", "pprof", "-symbolize=none", ... }
+  table.insert(command, source)
+  return support.output(support.prefixed({ "env", "PPROF_TMPDIR=" .. support.scratch() }, command))
+end
+
 -- The rows of a Table as plain tables.
 function M.rows(t)
   local rows = {}

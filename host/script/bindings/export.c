@@ -2,12 +2,18 @@
 #include "base/text.h"
 #include "export/formats.h"
 #include "export/width.h"
+#include "script/output_box.h"
 #include "script/table_box.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 static const struct kp_lua_class OUTPUT;
+
+struct kp_output *kp_lua_check_output(lua_State *L, int index)
+{
+    return kp_lua_check_box(L, index, &OUTPUT);
+}
 
 static void release(void *output)
 {
@@ -16,7 +22,7 @@ static void release(void *output)
 
 static int output_write(lua_State *L)
 {
-    struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
+    struct kp_output *output = kp_lua_check_output(L, 1);
     size_t size;
     const char *bytes = luaL_checklstring(L, 2, &size);
     kp_buffer_append(&output->pending, bytes, size);
@@ -26,7 +32,7 @@ static int output_write(lua_State *L)
 
 static int write_rows(lua_State *L, void (*format)(struct kp_output *, const struct kp_table *))
 {
-    struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
+    struct kp_output *output = kp_lua_check_output(L, 1);
     format(output, kp_lua_check_table(L, 2));
     return 0;
 }
@@ -43,7 +49,7 @@ static int output_json(lua_State *L)
 
 static int output_folded(lua_State *L)
 {
-    struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
+    struct kp_output *output = kp_lua_check_output(L, 1);
     struct kp_table *table = kp_lua_check_table(L, 2);
     const struct kp_column *counts =
         lua_isnoneornil(L, 3) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, 3));
@@ -53,7 +59,7 @@ static int output_folded(lua_State *L)
 
 static int output_temporary_path(lua_State *L)
 {
-    const struct kp_output *output = kp_lua_check_box(L, 1, &OUTPUT);
+    const struct kp_output *output = kp_lua_check_output(L, 1);
     lua_pushstring(L, output->temporary_path);
     return 1;
 }
@@ -61,7 +67,7 @@ static int output_temporary_path(lua_State *L)
 static int output_commit(lua_State *L)
 {
     struct kp_error err;
-    bool committed = kp_output_commit(kp_lua_check_box(L, 1, &OUTPUT), &err);
+    bool committed = kp_output_commit(kp_lua_check_output(L, 1), &err);
     kp_lua_close_box(L, 1, &OUTPUT);
     return committed ? 0 : kp_lua_raise(L, &err);
 }

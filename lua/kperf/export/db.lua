@@ -126,7 +126,7 @@ local function add_rows(file, name, t, stats)
     store_values(
       database,
       "INSERT OR IGNORE INTO kperf_info VALUES (?, ?)",
-      require("kperf.db.machine").of(t)
+      require("kperf.export.origin").machine(t)
     )
   end
   local changed = not source or layout.extend(database, source, t)

@@ -158,6 +158,13 @@ function M.check(path)
   export.create(path):close()
 end
 
+--- Whether the rows have an `ip` or a `stack` that can be named.
+---@param t kperf.Table
+---@return boolean
+function M.has_code(t)
+  return require("kperf.native.stack").unnamed(t:head(0)) ~= nil
+end
+
 --- Whether the format of `path` can be written as rows arrive.
 ---@param path any
 ---@return boolean

@@ -1,4 +1,4 @@
---- What a .db file says of the machine that its rows were made on.
+--- What a file says of the machine that its rows were made on.
 local host = require("kperf.native.host")
 local machine = require("kperf.directory.machine")
 local native = require("kperf.native.table")
@@ -23,7 +23,7 @@ end
 --- That of the recording which `t` was read from, or else this one.
 ---@param t kperf.Table
 ---@return table<string, any>
-function M.of(t)
+function M.machine(t)
   local recording = native.stats(t).recording
   if not recording then
     return this_machine()

@@ -1,0 +1,40 @@
+---@meta kperf.native.interchange
+
+--- Writes the packets of one trace. Each Table is in order of `time`.
+---@class kperf.PerfettoTrace: userdata
+local Trace = {}
+
+---@param output kperf.Output
+---@param event string
+---@param t kperf.Table with `ip` or `stack`
+function Trace:samples(output, event, t) end
+
+--- A slice for each row, or without `dur` an instant.
+---@param output kperf.Output
+---@param name string of the tracks
+---@param t kperf.Table
+---@param details kperf.Table the arguments of each
+---@param title? string the column that names each
+function Trace:slices(output, name, t, details, title) end
+
+--- A track for each column of `values`, under the thread or process of the rows.
+---@param output kperf.Output
+---@param suffix string follows a column's name in that of its track
+---@param t kperf.Table
+---@param values kperf.Table
+function Trace:counters(output, suffix, t, values) end
+
+local M = {}
+
+--- A gzipped profile with a sample for each row.
+---@param t kperf.Table with `ip` or `stack`
+---@param values kperf.Table numbers for each row, of which the last is the default
+---@param labels kperf.Table
+---@param header { period?: number, wall?: number, duration?: number, comment?: string }
+---@return string
+function M.pprof(t, values, labels, header) end
+
+---@return kperf.PerfettoTrace
+function M.perfetto() end
+
+return M
