@@ -6,3 +6,6 @@
 
 // As kp_lua_new_box: push the box, then put the opened source in it.
 struct kp_source **kp_lua_new_source(lua_State *L);
+
+// Takes the source at `index` out of its box, which is then closed.
+struct kp_source *kp_lua_take_source(lua_State *L, int index);

@@ -7,11 +7,29 @@ local M = {}
 ---@type table<table, string>
 local kinds = {}
 
+local STANDS_FOR = {}
+
+--- A table that passes for `handle`, and has `members` beside its methods.
+---@param handle userdata
+---@param members table
+---@return table
+function M.extend(handle, members)
+  return setmetatable({ [STANDS_FOR] = handle }, {
+    __index = function(_, key)
+      return members[key] or handle[key]
+    end,
+    __tostring = function()
+      return tostring(handle)
+    end,
+  })
+end
+
 --- The object behind `value`, if it is a handle of that kind.
 ---@param value any
 ---@param kind string
 ---@return table?
 function M.unwrap(value, kind)
+  value = type(value) == "table" and rawget(value, STANDS_FOR) or value
   if type(value) == "userdata" and kinds[getmetatable(value)] == kind then
     return debug.getfenv(value)
   end

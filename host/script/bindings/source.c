@@ -93,6 +93,13 @@ struct kp_source **kp_lua_new_source(lua_State *L)
     return kp_lua_new_box(L, &SOURCE);
 }
 
+struct kp_source *kp_lua_take_source(lua_State *L, int index)
+{
+    struct kp_source *source = kp_lua_check_box(L, index, &SOURCE);
+    *(struct kp_source **)lua_touserdata(L, index) = NULL;
+    return source;
+}
+
 static int collector_fd(lua_State *L)
 {
     lua_pushinteger(L, kp_collector_fd());

@@ -54,6 +54,7 @@
 ---@class kperf.bpf.Context
 ---@field point kperf.bpf.Point
 ---@field scope? { map: integer } the map of bpf/scope.h; without one, the probe runs for every task
+---@field target_map? fun(): integer another such map, for `bpf.is_target`
 ---@field counter? fun(event: string): kperf.bpf.Counter
 
 --- Firings that were abandoned, by cause, and strings that were cut.

@@ -33,15 +33,20 @@ local function show_progress(since)
   end
 end
 
----@param source kperf.Source
-function M.add(source)
-  table.insert(sources, source)
+--- Has the collector wake the loop, once it runs.
+function M.listen()
   local fd = native.collector_fd()
   if fd and not poll then
     poll = assert(uv.new_poll(fd))
     poll:start("r", pump)
     poll:unref()
   end
+end
+
+---@param source kperf.Source
+function M.add(source)
+  table.insert(sources, source)
+  M.listen()
   if #sources == 1 and uv.guess_handle(2) == "tty" then
     local since = clock.now()
     stop_progress = clock.repeating(PROGRESS_NS, function()

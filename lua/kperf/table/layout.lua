@@ -1,4 +1,5 @@
 --- Tables as aligned text.
+local buckets = require("kperf.table.buckets")
 local cell = require("kperf.table.cell")
 local check = require("kperf.check")
 local export = require("kperf.native.export")
@@ -11,7 +12,7 @@ local view = require("kperf.table.view")
 ---@field rows? integer the most to show
 ---@field width? integer in cells: long texts are cut, and then columns left out, to fit
 ---@field color? boolean by default on a terminal, unless NO_COLOR is set
----@field bar? string|false the column to draw bars for: `percent` by default
+---@field bar? string|false the column to draw bars for: `percent` by default; false also leaves out histograms
 
 ---@class kperf.PrintedColumn
 ---@field name string
@@ -199,6 +200,20 @@ local function line(columns, row, open_ended)
   return table.concat(texts, GAP)
 end
 
+--- What tells a row's histogram from the others: its columns before `count`.
+---@param row kperf.Table
+---@return string
+local function caption(row)
+  local keys = {}
+  for _, name in ipairs(schema.of(row).names) do
+    if name == "count" or buckets.unit(schema.column(row, name)) then
+      break
+    end
+    table.insert(keys, name .. "=" .. render(row, name).cells[1])
+  end
+  return table.concat(keys, GAP)
+end
+
 ---@param whole kperf.Table
 ---@param options kperf.PrintOptions
 ---@param emit fun(line: string)
@@ -217,9 +232,13 @@ local function lay_out(whole, options, emit)
   elseif bar == nil and schema.has_number(t, "percent") then
     bar = "percent"
   end
-  local columns = {}
-  for i, name in ipairs(shown_names(t)) do
-    columns[i] = render(t, name)
+  local columns, histogram = {}, nil
+  for _, name in ipairs(shown_names(t)) do
+    if buckets.unit(schema.column(t, name)) then
+      histogram = options.bar ~= false and name or nil
+    else
+      table.insert(columns, render(t, name))
+    end
   end
   local left_out, bar_width = {}, bar and BAR_WIDTH or 0
   if options.width and #columns > 0 then
@@ -241,6 +260,17 @@ local function lay_out(whole, options, emit)
   end
   if #left_out > 0 then
     note(("(no room for %s)"):format(table.concat(left_out, ", ")))
+  end
+  for number = 1, histogram and #t or 0 do
+    local row = native.slice(t, number - 1, 1)
+    local drawn, heading = row:hist(histogram --[[@as string]]), caption(row)
+    if #drawn > 0 then
+      emit("")
+      if heading ~= "" then
+        note(heading)
+      end
+      lay_out(drawn, { width = options.width, color = options.color }, emit)
+    end
   end
 end
 

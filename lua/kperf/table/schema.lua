@@ -175,6 +175,10 @@ end
 ---@param t kperf.Table
 ---@return string?
 function M.weights(t)
+  -- The `dur` of an aggregation's row is its interval's.
+  if M.of(t).traits.defaults.count and M.counts(t) then
+    return "count"
+  end
   return M.has_number(t, "period") and "period" or M.has_number(t, "dur") and "dur" or M.counts(t)
 end
 

@@ -1,4 +1,5 @@
 --- `t:top` and `t:hist`.
+local buckets_column = require("kperf.table.buckets")
 local build = require("kperf.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
@@ -132,6 +133,9 @@ end
 ---@return kperf.Table
 function M.hist(t, name, options)
   local column = schema.column(t, name)
+  if buckets_column.unit(column) then
+    return M.hist(buckets_column.spread(t, name), "value", options)
+  end
   options = check.options(options, {
     step = function(value, what)
       local step = schema.is_number(column) and tonumber(where.operand(column, value, what))

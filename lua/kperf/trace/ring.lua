@@ -22,7 +22,7 @@ local OVERFLOWED = "the kernel's buffer overflowed: raise `ring`, or ask for few
 
 ---@param why_missed string?
 ---@return table<string, kperf.LossWarning>
-local function usual_warnings(why_missed)
+function M.warnings(why_missed)
   return {
     lost = function(stats)
       local remedy = OVERFLOWED
@@ -80,7 +80,7 @@ end
 ---@return kperf.Source
 function M.adopt(driver, options, traits)
   traits = traits or {}
-  local warnings = usual_warnings(traits.why_missed)
+  local warnings = M.warnings(traits.why_missed)
   for name, warning in pairs(traits.warnings or {}) do
     warnings[name] = warning
   end

@@ -22,7 +22,7 @@ end
 ---@param task kperf.bpf.Operand
 ---@return kperf.bpf.Operand has 0 or 1
 function M.has(b, task)
-  local scope = state(b)
+  local scope = b.context.target_map and ir.map(b.context.target_map(), "target", true) or state(b)
   return scope and b:call("has_task", scope, task) or b:move({}, 1)
 end
 

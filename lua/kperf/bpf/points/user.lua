@@ -221,6 +221,7 @@ function M.choose_sites(place, unsafe)
   elseif not place.offset then
     place.sites = place.kind == "uprobe" and { site_at(place, exits.entry(file, func)) }
       or return_sites(place, func, unsafe)
+    place.at_return = place.kind == "uretprobe" and not place.sites[1].on_return
   end
   if #place.sites == 0 then
     local cause = ('cannot probe "%s": no %s starts there'):format(

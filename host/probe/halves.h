@@ -1,0 +1,46 @@
+// An aggregation in the kernel (bpf/aggregate.h), which the collector drains.
+#pragma once
+
+#include "collect/collector.h"
+
+#include <stdatomic.h>
+
+struct kp_control;
+
+// Each chunk of the feed begins so. Entries follow: a key, and a value.
+struct kp_harvest {
+    uint64_t from_ns;
+    uint64_t to_ns;
+    bool ends_interval;
+};
+
+// Zero it and set the first members. It must not move while it is open.
+struct kp_halves {
+    struct kp_feed feed; // its `memory`
+    uint32_t key_size;
+    uint32_t value_size;
+    uint32_t entries;  // that a half can take from one drain to the next
+    uint64_t every_ns; // or 0
+
+    int control_map;
+    int maps[2];
+    _Atomic uint64_t lost;
+
+    // The collector's.
+    struct kp_control *control;
+    size_t cpu_count;
+    int timer;
+    unsigned filling;
+    uint64_t *expected; // by CPU, while the other half has adds under way
+    bool is_waiting;
+    bool running;
+    uint64_t drained_ns;
+    uint64_t lost_seen;
+};
+
+// It starts paused. Close it after a failure too.
+bool kp_halves_open(struct kp_halves *halves, struct kp_error *err);
+void kp_halves_close(struct kp_halves *halves);
+
+// What probes add while it is paused is dropped. Sync the feed before pausing.
+void kp_halves_run(struct kp_halves *halves, bool on);
