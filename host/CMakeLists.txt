@@ -15,7 +15,7 @@ if(KPERF_SANITIZE)
 endif()
 
 # Lowest first. A folder can include the headers of those before it, and no others.
-kp_add_layers(base table symbol process stack collect pmu record probe export script)
+kp_add_layers(base table symbol process stack collect pmu spe record probe export script)
 
 add_executable(kperf-lua main.c)
 target_link_libraries(kperf-lua PRIVATE kp_script)
