@@ -98,6 +98,7 @@ static void add_mapping(struct kp_model *model, struct kp_space *space,
                             .born_ns = mapped->time_ns,
                             .module = kp_modules_get(model->modules, mapped, file),
                             .executable = mapped->executable,
+                            .from_start = mapped->file_offset == 0,
                         });
 }
 

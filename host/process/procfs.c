@@ -13,6 +13,7 @@ enum {
     FIELD_PARENT = 4,
     FIELD_START = 22,
     FIELD_FIRST_SP = 28,
+    FIELD_HEAP_START = 47,
 };
 
 bool kp_procfs_stat(pid_t tid, struct kp_task_stat *stat)
@@ -27,7 +28,7 @@ bool kp_procfs_stat(pid_t tid, struct kp_task_stat *stat)
     memcpy(stat->comm, opening + 1, KP_MIN((size_t)(closing - opening - 1), KP_COMM_SIZE - 1));
 
     char *rest = closing + 2;
-    for (int field = FIELD_STATE; rest && field <= FIELD_FIRST_SP; field++) {
+    for (int field = FIELD_STATE; rest && field <= FIELD_HEAP_START; field++) {
         const char *value = strsep(&rest, " ");
         if (field == FIELD_STATE)
             stat->dead = *value == 'Z' || *value == 'X';
@@ -37,6 +38,8 @@ bool kp_procfs_stat(pid_t tid, struct kp_task_stat *stat)
             stat->start_ticks = strtoull(value, NULL, 10);
         else if (field == FIELD_FIRST_SP)
             stat->first_sp = strtoull(value, NULL, 10);
+        else if (field == FIELD_HEAP_START)
+            stat->heap_start = strtoull(value, NULL, 10);
     }
     return true;
 }

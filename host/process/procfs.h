@@ -19,6 +19,7 @@ struct kp_task_stat {
     pid_t parent;
     uint64_t start_ticks; // with the id, it tells a task from a later one
     uint64_t first_sp;    // the stack pointer that its program started with; 0 if hidden
+    uint64_t heap_start;  // the same
 };
 
 bool kp_procfs_stat(pid_t tid, struct kp_task_stat *stat);

@@ -12,6 +12,7 @@ struct kp_mapping {
     uint64_t died_ns; // only of a replaced one
     struct kp_module *module;
     bool executable;
+    bool from_start; // it was made at offset 0 of its file
 };
 
 struct kp_space {

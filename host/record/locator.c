@@ -51,15 +51,31 @@ struct kp_place kp_locator_code(const struct kp_locator *locator, const struct k
     return kp_locator_place(locator, sample->ip, sample->cpu_mode == PERF_RECORD_MISC_KERNEL);
 }
 
+// A loader starts by mapping room for all of a program's segments, from offset 0. Within that, an
+// address tells the ELF's virtual address, which past the first segment is not the file's offset.
+static struct kp_place place_in_image(const struct kp_mapping *mapping, uint64_t address)
+{
+    uint64_t base, offset = address - mapping->bias;
+    bool found = mapping->from_start ? kp_module_vaddr(mapping->module, 0, &base) &&
+                                           kp_module_offset(mapping->module, base + offset, &offset)
+                                     : kp_module_vaddr(mapping->module, offset, &base);
+    return found ? (struct kp_place){.module = mapping->module, .bias = address - offset}
+                 : (struct kp_place){0};
+}
+
 struct kp_place kp_locator_data(const struct kp_locator *locator, uint64_t address)
 {
     const struct kp_mapping *mapping = kp_space_find(locator->space, address, locator->time_ns);
     if (mapping && !kp_module_elf(mapping->module)) {
         const struct kp_mapping *below =
             kp_space_find(locator->space, mapping->start - 1, locator->time_ns);
-        if (below && kp_module_elf(below->module) &&
-            kp_module_vaddr(below->module, address - below->bias, &(uint64_t){0}))
-            return (struct kp_place){.module = below->module, .bias = below->bias};
+        struct kp_place place = {0};
+        if (below && kp_module_elf(below->module))
+            place = place_in_image(below, address);
+        if (place.module)
+            return place;
+    } else if (mapping && mapping->from_start && mapping->executable) {
+        return place_in_image(mapping, address);
     }
     return kp_locator_place(locator, address, kp_is_kernel_address(address));
 }

@@ -36,6 +36,10 @@ struct scout {
     bool filters; // the rings also get records of processes outside the target
     bool follows_children;
     struct kp_map followed; // pids
+    struct heap {
+        pid_t pid;
+        uint64_t start;
+    } recent_heaps[64];
 };
 
 struct kp_sideband {
@@ -66,6 +70,22 @@ static bool belongs_to_target(struct scout *scout, const struct kp_change *chang
     return kp_map_find(&scout->followed, (uint64_t)change->pid);
 }
 
+// Since Linux 6.6 the record of a heap's first pages calls them anonymous.
+static bool is_unnamed_heap(struct scout *scout, const struct kp_change *change)
+{
+    struct heap *heap = &scout->recent_heaps[(size_t)change->pid % KP_COUNT(scout->recent_heaps)];
+    if (change->kind == KP_CHANGE_EXEC || change->kind == KP_CHANGE_FORK)
+        heap->pid = 0;
+    if (change->kind != KP_CHANGE_MAP || change->mapped.executable ||
+        strcmp(change->mapped.path, "//anon") != 0)
+        return false;
+    struct kp_task_stat stat;
+    if (heap->pid != change->pid)
+        *heap =
+            (struct heap){change->pid, kp_procfs_stat(change->pid, &stat) ? stat.heap_start : 0};
+    return change->mapped.start == heap->start;
+}
+
 static void scout_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
 {
     // Dropping one of these would cost more than it saves: every later name could be wrong.
@@ -82,6 +102,9 @@ static void scout_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, stru
         bool is_change = kp_parse_change(&LAYOUT, record, &change);
         if (is_change ? !belongs_to_target(scout, &change) : record->type != PERF_RECORD_LOST)
             continue;
+        // The two names are of one length, and the record is our own copy.
+        if (is_change && is_unnamed_heap(scout, &change))
+            memcpy((char *)change.mapped.path, "[heap]", sizeof("[heap]"));
         kp_buffer_append(&kept, record, record->size);
         if (is_change && change.kind == KP_CHANGE_MAP)
             KP_VEC_PUSH(&caught.files, kp_opener_catch(scout->opener, &change.mapped));
