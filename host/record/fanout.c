@@ -22,7 +22,7 @@ enum {
 struct opening {
     struct kp_fanout *fanout;
     const struct kp_fanout_plan *plan;
-    const struct kp_rings *rings;
+    const struct kp_fanout_output *output;
     struct kp_error *err;
 };
 
@@ -53,7 +53,7 @@ static struct perf_event_attr complete_attr(const struct kp_fanout_plan *plan,
 }
 
 // Opens the group in one place. False for an error; a thread that has gone is none.
-static bool open_group(const struct opening *opening, struct kp_perf_site site, int ring)
+static bool open_group(const struct opening *opening, struct kp_perf_site site)
 {
     const struct kp_fanout_plan *plan = opening->plan;
     int leader = -1;
@@ -65,6 +65,9 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site, 
         }
         struct perf_event_attr attr = complete_attr(plan, event);
         int fd = kp_perf_open(&attr, site, event->is_leader ? -1 : leader);
+        // An exclusive PMU refuses a thread that has inherited the event meanwhile.
+        if (fd < 0 && errno == EBUSY && opening->fanout->may_overlap)
+            return true;
         if (fd < 0)
             return errno == ESRCH || kp_perf_explain(opening->err, errno,
                                                      event->name ? "sample" : "follow the target",
@@ -75,19 +78,16 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site, 
         }
         leader = fd;
         KP_VEC_PUSH(&opening->fanout->leaders, fd);
-        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring) != 0)
-            return errno == ENODEV || errno == ESRCH ||
-                   kp_fail_errno(opening->err, errno, "cannot connect an event to its buffer");
+        if (!opening->output->connect(opening->output->context, fd, site.cpu, opening->err))
+            return false;
     }
     return true;
 }
 
 static bool open_on_cpus(const struct opening *opening, pid_t tid, int cgroup_fd)
 {
-    const struct kp_rings *rings = opening->rings;
-    for (size_t i = 0; i < rings->cpus.count; i++) {
-        struct kp_perf_site site = {tid, rings->cpus.items[i], cgroup_fd};
-        if (!open_group(opening, site, rings->fds.items[i]))
+    KP_CPUSET_EACH (cpu, opening->output->cpus) {
+        if (!open_group(opening, (struct kp_perf_site){tid, cpu, cgroup_fd}))
             return false;
     }
     return true;
@@ -125,10 +125,10 @@ static bool open_on_threads(const struct opening *opening)
             pid_t tid = threads.items[i].tid;
             if (kp_map_put(&seen, (uint64_t)tid)->number++ == 0) {
                 any_new = true;
+                opening->fanout->may_overlap |= round > 0;
                 ok = open_on_cpus(opening, tid, -1);
             }
         }
-        opening->fanout->may_overlap |= any_new && round > 0;
         KP_VEC_FREE(&threads);
     }
     KP_VEC_FREE(&pids);
@@ -150,17 +150,32 @@ static bool open_everywhere(const struct opening *opening)
     return true;
 }
 
-bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
-                    const struct kp_rings *rings, struct kp_error *err)
+bool kp_fanout_open_to(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                       const struct kp_fanout_output *output, struct kp_error *err)
 {
     fanout->read_format = plan->events[0].attr.read_format;
-    if (!open_everywhere(&(struct opening){fanout, plan, rings, err})) {
+    if (!open_everywhere(&(struct opening){fanout, plan, output, err})) {
         kp_fanout_close(fanout);
         return false;
     }
     if (plan->enabled && !waits_for_exec(plan))
         kp_fanout_enable(fanout, true);
     return true;
+}
+
+static bool connect_to_ring(void *rings, int fd, int cpu, struct kp_error *err)
+{
+    return kp_rings_connect(rings, fd, cpu, err);
+}
+
+bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                    const struct kp_rings *rings, struct kp_error *err)
+{
+    struct kp_cpuset cpus = {0};
+    KP_VEC_EACH (cpu, &rings->cpus)
+        kp_cpuset_add(&cpus, *cpu);
+    struct kp_fanout_output output = {&cpus, connect_to_ring, (void *)rings};
+    return kp_fanout_open_to(fanout, plan, &output, err);
 }
 
 void kp_fanout_close(struct kp_fanout *fanout)

@@ -37,6 +37,17 @@ struct kp_fanout {
 // Opens on the CPUs that have a ring. Threads that exit meanwhile are no error.
 bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
                     const struct kp_rings *rings, struct kp_error *err);
+
+// For events that need buffers of their own kind.
+struct kp_fanout_output {
+    const struct kp_cpuset *cpus;
+    // Is given each leader once it is open.
+    bool (*connect)(void *context, int fd, int cpu, struct kp_error *err);
+    void *context;
+};
+
+bool kp_fanout_open_to(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                       const struct kp_fanout_output *output, struct kp_error *err);
 void kp_fanout_close(struct kp_fanout *fanout);
 
 // Once disabling returns, every record has been written.

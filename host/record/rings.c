@@ -5,6 +5,7 @@
 #include "record/parse.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,7 +22,8 @@ static size_t whole_pages(size_t bytes)
     return size;
 }
 
-static bool map_one(struct kp_rings *rings, int cpu, bool eager, struct kp_error *err)
+// `owner` is -1 for the idle event itself.
+static bool map_one(struct kp_rings *rings, int owner, int cpu, bool eager, struct kp_error *err)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -43,26 +45,48 @@ static bool map_one(struct kp_rings *rings, int cpu, bool eager, struct kp_error
     KP_VEC_PUSH(&rings->fds, fd);
     KP_VEC_PUSH(&rings->cpus, cpu);
 
-    void *page = mmap(NULL, page_size() + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, page_size() + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      owner < 0 ? fd : owner, 0);
     if (page == MAP_FAILED) {
         kp_fail_errno(err, errno, "cannot lock %zu KiB for each CPU's buffer", rings->size / 1024);
         return kp_error_advise(err, "raise `ulimit -l` or kernel.perf_event_mlock_kb, close other "
                                     "sources, or ask for a smaller `ring`");
     }
     KP_VEC_PUSH(&rings->pages, page);
+    if (!rings->scratch)
+        rings->scratch = kp_realloc(NULL, UINT16_MAX, 1);
     return true;
+}
+
+static bool redirect(int fd, int to, struct kp_error *err)
+{
+    return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, to) == 0 || errno == ENODEV || errno == ESRCH ||
+           kp_fail_errno(err, errno, "cannot connect an event to its buffer");
+}
+
+bool kp_rings_map_from(struct kp_rings *rings, int owner, int cpu, struct kp_error *err)
+{
+    return map_one(rings, owner, cpu, false, err) &&
+           redirect(rings->fds.items[rings->fds.count - 1], owner, err);
+}
+
+bool kp_rings_connect(const struct kp_rings *rings, int fd, int cpu, struct kp_error *err)
+{
+    size_t index = 0;
+    while (rings->cpus.items[index] != cpu)
+        index++;
+    return redirect(fd, rings->fds.items[index], err);
 }
 
 static bool map_all(struct kp_rings *rings, const struct kp_cpuset *cpus, bool eager,
                     struct kp_error *err)
 {
     KP_CPUSET_EACH (cpu, cpus) {
-        if (!map_one(rings, cpu, eager, err)) {
+        if (!map_one(rings, -1, cpu, eager, err)) {
             kp_rings_unmap(rings);
             return false;
         }
     }
-    rings->scratch = kp_realloc(NULL, UINT16_MAX, 1);
     return true;
 }
 

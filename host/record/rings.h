@@ -46,6 +46,10 @@ struct kp_rings {
 // `rings` is zeroed. On failure it is left so.
 bool kp_rings_map(struct kp_rings *rings, const struct kp_cpuset *cpus, struct kp_ring_sizes sizes,
                   struct kp_error *err);
+// Adds the ring of a CPU, mapped from the event `owner` and not from the idle one. `size` is set.
+bool kp_rings_map_from(struct kp_rings *rings, int owner, int cpu, struct kp_error *err);
+// Has the event `fd` write to the ring of `cpu`. One whose thread has gone is no error.
+bool kp_rings_connect(const struct kp_rings *rings, int fd, int cpu, struct kp_error *err);
 // Keeps the counts.
 void kp_rings_unmap(struct kp_rings *rings);
 

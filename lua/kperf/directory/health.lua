@@ -124,10 +124,7 @@ check("vendor event names", function()
 end)
 
 check("Arm SPE", function()
-  if #events.pmus("arm_spe") == 0 then
-    local remedy = "it needs an Arm CPU with SPE, firmware that shows it, `modprobe arm_spe_pmu` and kpti=off"
-    errors.raise("unsupported", "there is no arm_spe PMU", remedy)
-  end
+  require("kperf.spe.presence").require()
   try_event("arm_spe/period=65536/u", 2)
   return table.concat(events.pmus("arm_spe"), ", ")
 end)

@@ -1,0 +1,20 @@
+// Reads the SPE data of a file into tables, in order of time, holding little of it at once.
+// For the loop thread only.
+#pragma once
+
+#include "record/spe/index.h"
+
+struct kp_spe_reader;
+
+// Takes over `index`, and leaves it empty.
+struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index);
+void kp_spe_reader_free(struct kp_spe_reader *reader);
+
+// A new table of the next `count` rows: fewer only at the end.
+struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
+                                    struct kp_error *err);
+
+void kp_spe_reader_stats(const struct kp_spe_reader *reader, kp_stat_visitor *visit, void *context);
+
+// From 0 to 1.
+double kp_spe_reader_progress(const struct kp_spe_reader *reader);

@@ -1,0 +1,52 @@
+---@meta kperf.native.spe
+
+--- See host/record/spe/request.h.
+---@class kperf.native.SpeRequest
+---@field event string
+---@field symbols? string
+---@field ring? integer
+---@field memory integer
+---@field keep? integer
+---@field snapshot? boolean
+---@field paused? boolean
+
+---@class kperf.native.SpeOutcome
+---@field user_only boolean
+---@field period integer
+---@field cpus_without integer how many of the target's are not sampled
+---@field midr? string see kp_spe_machine_format
+
+---@class kperf.native.SpeFacts
+---@field midr? string
+---@field event? string
+---@field period? string
+
+--- See host/record/spe/reader.h.
+---@class kperf.native.SpeReader
+---@field next fun(self: kperf.native.SpeReader, count: integer): kperf.Table
+---@field stats fun(self: kperf.native.SpeReader): table<string, number>
+---@field progress fun(self: kperf.native.SpeReader): number
+---@field close fun(self: kperf.native.SpeReader)
+
+local M = {}
+
+---@param path string
+---@param midr? integer
+---@return kperf.native.SpeReader
+---@return kperf.native.SpeFacts
+function M.read_raw(path, midr) end
+
+---@param file kperf.native.Perfdata
+---@param midr? integer it counts over what the file says
+---@param symbols? string
+---@return kperf.native.SpeReader
+---@return kperf.native.SpeFacts
+function M.read_perfdata(file, midr, symbols) end
+
+---@param target kperf.native.Target
+---@param request kperf.native.SpeRequest
+---@return kperf.Driver
+---@return kperf.native.SpeOutcome
+function M.open(target, request) end
+
+return M
