@@ -81,7 +81,7 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
         drop_oldest(feed, now_ns, &chunks);
     pthread_mutex_unlock(&collector.queues);
     kp_chunks_free(&chunks);
-    return any && enough && !feed->keep_ns;
+    return any && (enough || feed->urgent) && !feed->keep_ns;
 }
 
 static void drain_due_feeds(bool all)

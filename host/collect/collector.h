@@ -19,6 +19,7 @@ struct kp_feed {
     // Unless 0, it is a flight recorder: the oldest chunks make way for new ones, once they are
     // well past this age or `memory` is full, and new ones do not wake the loop thread.
     uint64_t keep_ns;
+    _Atomic bool urgent; // nothing waits for a sweep; the loop thread may change it at any time
 
     // The collector's own.
     KP_VEC(int) fds;

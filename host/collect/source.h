@@ -7,6 +7,7 @@
 
 #include <stdint.h>
 
+struct kp_feed;
 struct kp_source;
 struct kp_table;
 
@@ -34,4 +35,6 @@ struct kp_source {
     const struct kp_source_ops *ops;
     // Unless 0, what happens later is to make no rows: a busy script is late to call `stop`.
     uint64_t end_ns;
+    // If set, a script that must see rows at once can make it `urgent`.
+    struct kp_feed *feed;
 };

@@ -325,7 +325,9 @@ static bool add_feed(struct source *source, const struct kp_count_backend *backe
         fds[count++] = backend->sweep_fd;
     if (count == 0 && !source->namer && !(backend && backend->sweeps))
         return true;
-    source->feed = (struct kp_feed){.drain = drain, .memory = source->plan->memory};
+    source->feed =
+        (struct kp_feed){.drain = drain, .memory = source->plan->memory, .batch_bytes = SIZE_MAX};
+    source->base.feed = &source->feed;
     source->fed = kp_collector_add(&source->feed, fds, count, err);
     return source->fed;
 }

@@ -41,6 +41,14 @@ static int source_end_at(lua_State *L)
     return 0;
 }
 
+static int source_hurry(lua_State *L)
+{
+    struct kp_source *source = check_source(L);
+    if (source->feed)
+        source->feed->urgent = lua_toboolean(L, 2);
+    return 0;
+}
+
 static int source_stop(lua_State *L)
 {
     struct kp_source *source = check_source(L);
@@ -70,9 +78,11 @@ static void release(void *object)
 static int source_close(lua_State *L);
 
 static const luaL_Reg METHODS[] = {
-    {"pump", source_pump},     {"catch_up", source_catch_up}, {"read", source_read},
-    {"enable", source_enable}, {"end_at", source_end_at},     {"stop", source_stop},
-    {"stats", source_stats},   {"close", source_close},       {0},
+    {"pump", source_pump},     {"catch_up", source_catch_up},
+    {"read", source_read},     {"enable", source_enable},
+    {"end_at", source_end_at}, {"stop", source_stop},
+    {"stats", source_stats},   {"close", source_close},
+    {"hurry", source_hurry},   {0},
 };
 
 static const struct kp_lua_class SOURCE = {"source", release, METHODS};

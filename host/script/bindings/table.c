@@ -63,6 +63,17 @@ static int text(lua_State *L)
     return 1;
 }
 
+static int numbers(lua_State *L)
+{
+    const struct kp_column *column = column_argument(L);
+    lua_createtable(L, (int)column->count, 0);
+    for (size_t row = 0; row < column->count; row++) {
+        lua_pushnumber(L, kp_column_number(column, row));
+        lua_rawseti(L, -2, (int)row + 1);
+    }
+    return 1;
+}
+
 static int stats(lua_State *L)
 {
     const struct kp_table *table = kp_lua_check_table(L, 1);
@@ -161,10 +172,10 @@ static int concat(lua_State *L)
 int kp_bind_table(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"metatable", metatable}, {"size", size},   {"names", names},
-        {"describe", describe},   {"text", text},   {"stats", stats},
-        {"assemble", assemble},   {"slice", slice}, {"gather", gather},
-        {"concat", concat},       {NULL, NULL},
+        {"metatable", metatable}, {"size", size},       {"names", names},
+        {"describe", describe},   {"text", text},       {"stats", stats},
+        {"assemble", assemble},   {"slice", slice},     {"gather", gather},
+        {"concat", concat},       {"numbers", numbers}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

@@ -9,6 +9,8 @@ local native = require("kperf.native.count")
 ---@field package settled kperf.native.CountPlan
 ---@field package kernel kperf.Driver
 ---@field package readings? kperf.Readings if a script has counters in it
+---@field package shape? fun(rows: kperf.Table): kperf.Table
+---@field package hurries boolean
 ---@field package on_start? fun()
 ---@field package rows_seen integer of intervals
 local Driver = {}
@@ -51,6 +53,7 @@ end
 function Driver:open()
   self.readings = Readings.new(self.wanted.columns, self.options)
   self.kernel, self.options.backend = native.open(self.settled, self.options.backend)
+  self:hurry(false)
   if self.options.deferred then
     -- Time and intervals begin with the command, whatever the script does until then.
     function self.on_start()
@@ -106,6 +109,7 @@ function Driver:enable(on)
     local replacement = native.open((settle(self.wanted, self.options)), "perf")
     self.kernel:close()
     self.kernel = replacement
+    self:hurry(self.hurries)
   end
 end
 
@@ -128,6 +132,9 @@ function Driver:read(take)
   if self.readings then
     rows = self.readings:add_to(rows, take)
   end
+  if self.shape then
+    return self.shape(rows)
+  end
 
   -- The kernel's columns come by groups; this puts all in the order that they were asked for.
   local names, totals = rows:names(), { coverage = "min" }
@@ -147,7 +154,15 @@ function Driver:read(take)
       formula = metric.formula,
     })
   end
+  self.shape = internal.shaped_like(rows)
   return rows
+end
+
+--- A script's own counters are read as each interval ends, so with them it always hurries.
+---@param on boolean
+function Driver:hurry(on)
+  self.hurries = on or self.readings ~= nil
+  self.kernel:hurry(self.hurries)
 end
 
 ---@return table<string, number>

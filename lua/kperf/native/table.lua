@@ -40,6 +40,12 @@ function M.describe(t, name) end
 ---@return string
 function M.text(t, name, row) end
 
+--- A column as a list, with NaN for what is missing or no number.
+---@param t kperf.Table
+---@param name string
+---@return number[]
+function M.numbers(t, name) end
+
 ---@param t kperf.Table
 ---@return table<string, number|string> stats as its producer set them
 ---@return integer bytes

@@ -16,6 +16,8 @@ local time = require("kperf.table.time")
 ---@field package memory number the most that `keep` may hold
 ---@field package held { rows: kperf.Table, arrived: number, bytes: number }[]
 ---@field package bytes number
+---@field package stopped? boolean
+---@field package urgent integer the taps that must see rows at once
 ---@field package takers integer the taps that it holds no rows for
 ---@field package pulled number the driver's count of rows at the last pull
 ---@field package short_by number the most by which `memory` has left it short of `keep`
@@ -44,6 +46,7 @@ function Backlog.new(inner, clock, options)
     bytes = 0,
     pulled = 0,
     takers = 0,
+    urgent = 0,
     short_by = 0,
   }, Backlog)
 end
@@ -101,8 +104,16 @@ end
 
 --- Shows `tap` the rows that it holds and those to come, and unless it has a `keep`, holds no more.
 ---@param tap kperf.Tap
+---@param urgent boolean whether it must see them at once
 ---@return fun() stop
-function Backlog:take_into(tap)
+function Backlog:take_into(tap, urgent)
+  local function count_urgent(change)
+    self.urgent = self.urgent + (urgent and change or 0)
+    if self.inner.hurry and not self.stopped then
+      self.inner:hurry(self.urgent > 0)
+    end
+  end
+  count_urgent(1)
   local held = self:since()
   if held then
     tap(held)
@@ -113,6 +124,7 @@ function Backlog:take_into(tap)
   end
   self.taps[tap] = true
   return function()
+    count_urgent(-1)
     self.taps[tap] = nil
     if takes then
       self.takers = self.takers - 1
@@ -183,6 +195,7 @@ function Backlog:end_at(moment)
 end
 
 function Backlog:stop()
+  self.stopped = true
   self.inner:stop()
   self.halted = self.keep and present(self)
   if not self.summed or self.keep then
@@ -200,6 +213,7 @@ function Backlog:stats()
 end
 
 function Backlog:close()
+  self.stopped = true
   self.inner:close()
   self.held = {}
 end

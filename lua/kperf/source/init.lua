@@ -356,11 +356,12 @@ function Source:stats()
 end
 
 function Source:pump()
-  if not self.ended.is_set then
+  -- A flight recorder needs only a look now and then, for its warnings and to forget the past.
+  local is_due = self.options.keep and clock.now() > self.reviewed + REVIEW_EVERY_NS
+  if not self.ended.is_set and (is_due or not self.options.keep or self.options.every or self.stored) then
     end_at(self, run.end_time())
     self.driver:pump()
-    -- Nobody reads a flight recorder for a long time, and its warnings should not wait for that.
-    if self.held and clock.now() > self.reviewed + REVIEW_EVERY_NS then
+    if is_due then
       self.reviewed = clock.now()
       review(self)
     end

@@ -3,6 +3,7 @@ local build = require("kperf.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.table")
+local native_column = require("kperf.native.column")
 local query = require("kperf.native.query")
 local schema = require("kperf.table.schema")
 local view = require("kperf.table.view")
@@ -104,25 +105,23 @@ end
 ---@param t kperf.Table
 ---@param name string
 ---@param computed kperf.Computed
+---@param plain? boolean the inputs are under their own names
 ---@return kperf.Table
-function M.compute(t, name, computed)
-  local inputs, values = {}, {}
-  for _, input in ipairs(computed.inputs) do
-    local alone = native.assemble(
-      { { name = input, from = t, column = schema.hidden_name(name, input) } },
-      {}
-    )
-    inputs[input] = view.column(alone, input)
+function M.compute(t, name, computed, plain)
+  local names, inputs, values = computed.inputs, {}, {}
+  for i, input in ipairs(names) do
+    inputs[i] = native.numbers(t, plain and input or schema.hidden_name(name, input))
   end
-  for row = 1, #t do
+  local size = native.size(t)
+  for row = 1, size do
     local given = {}
-    for input, column in pairs(inputs) do
-      given[input] = column[row] or NAN
+    for i, input in ipairs(names) do
+      given[input] = inputs[i][row]
     end
     local value = computed.value(given)
     values[row] = value and math.abs(value) < math.huge and value or NAN
   end
-  return require("kperf.native.column").build(name, values, #t, "double")
+  return native_column.build(name, values, size, "double")
 end
 
 --- Adds to `list` the aggregates of a computed column's inputs, over the rows that have them all.

@@ -70,4 +70,28 @@ function M.with_computed(t, name, computed)
   return result
 end
 
+--- Makes of further rows what `model` was made into, in one step: the same columns in the same
+--- order, with the computed ones worked out. A source that is read often saves most of its cost so.
+---@param model kperf.Table
+---@return fun(rows: kperf.Table): kperf.Table
+function M.shaped_like(model)
+  local compute, own = require("kperf.table.group").compute, schema.of(model)
+  local traits, inputs, parts = own.traits, {}, {}
+  for name, computed in pairs(traits.computed) do
+    for _, input in ipairs(computed.inputs) do
+      inputs[schema.hidden_name(name, input)] = input
+    end
+  end
+  for i, name in ipairs(own.stored) do
+    parts[i] = { name = name, column = inputs[name], unit = (traits.computed[name] or {}).unit }
+  end
+  return function(rows)
+    for _, part in ipairs(parts) do
+      local computed = traits.computed[part.name]
+      part.from = computed and compute(rows, part.name, computed, true) or rows
+    end
+    return schema.adopt(native.assemble(parts, {}), own)
+  end
+end
+
 return M

@@ -91,6 +91,23 @@ function M.of(t)
   return schema
 end
 
+--- Gives `t`, a new Table with the very columns of another, that one's names and traits.
+---@param t kperf.Table
+---@param model kperf.Schema
+---@return kperf.Table t
+function M.adopt(t, model)
+  return debug.setfenv(t, {
+    size = native.size(t),
+    stored = model.stored,
+    names = model.names,
+    known = model.known,
+    traits = model.traits,
+    columns = {},
+    readers = {},
+    views = {},
+  })
+end
+
 --- Raises unless `t` has the column, stored or derived.
 ---@param t kperf.Table
 ---@param name any

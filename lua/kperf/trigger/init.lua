@@ -24,6 +24,7 @@ local time = require("kperf.table.time")
 ---@field package options table
 ---@field package watch kperf.Source
 ---@field package gate kperf.Gate
+---@field package patience? number
 ---@field package hits integer
 ---@field package closed kperf.Latch
 ---@field package arrived kperf.Latch set while `unseen` has rows
@@ -36,6 +37,7 @@ local M = {}
 
 local POLL_NS = 10e6
 local SUMMED_POLL_NS = 100e6
+local MOST_PATIENCE_NS = 300e6
 -- Rows that came while `run` computed are judged afterwards, as they would be in a replay, but a
 -- trigger never falls further behind than the flight recorders can make up for.
 local MOST_BEHIND_NS = 500e6
@@ -124,15 +126,17 @@ local function judge(trigger, rows)
 end
 
 --- When to look for rows, unless they come by themselves first; nil once none are left.
----@param watch kperf.Source
+---@param trigger kperf.Trigger
 ---@return number?
-local function next_look(watch)
+local function next_look(trigger)
+  local watch = trigger.watch
   if watch.stored then
     local row, batch = watch.stored.replay:next_times()
     return row and watch.stored.is_the_runs and math.max(row, watch.time:now() + POLL_NS) or batch
   end
-  local every = watch.options.every
-  return watch.time:now() + (every and 2 * every or watch.options.summed and SUMMED_POLL_NS or POLL_NS)
+  local every, patience = watch.options.every, trigger.patience
+  local step = watch.options.summed and SUMMED_POLL_NS or patience or every and 2 * every or POLL_NS
+  return watch.time:now() + step
 end
 
 ---@param trigger kperf.Trigger
@@ -140,7 +144,7 @@ local function watch_rows(trigger)
   local watch = trigger.watch
   local interrupted = host.interrupted()
   repeat
-    watch.time:wait({ trigger.arrived, trigger.closed, watch.ended }, next_look(watch))
+    watch.time:wait({ trigger.arrived, trigger.closed, watch.ended }, next_look(trigger))
     if not (trigger.arrived.is_set or watch.ended.is_set) then
       watch:gather()
     end
@@ -151,6 +155,19 @@ local function watch_rows(trigger)
   until trigger.closed.is_set or watch.ended.is_set or watch.stored and host.interrupted() ~= interrupted
 end
 
+--- With nothing to start, a hit need not be known before `after` has passed, and rows are far
+--- cheaper to judge several at a time.
+---@param options table
+---@return number? patience how long it can go without a look; nil if it must see each row at once
+local function patience_of(options)
+  for _, source in pairs(options.record) do
+    if source.paused or source.options.paused then
+      return nil
+    end
+  end
+  return options.after > 2 * POLL_NS and math.min(options.after / 2, MOST_PATIENCE_NS) or nil
+end
+
 ---@param given kperf.TriggerOptions
 ---@return kperf.Trigger
 function M.open(given)
@@ -159,6 +176,7 @@ function M.open(given)
     options = options,
     watch = options.watch,
     gate = Gate.new(options),
+    patience = patience_of(options),
     hits = 0,
     closed = Latch.new(),
     arrived = Latch.new(),
@@ -169,7 +187,7 @@ function M.open(given)
       table.insert(trigger.unseen, rows)
       trigger.arrived:set()
     end
-  end)
+  end, not trigger.patience)
   options.watch:end_with_run()
   if options.watch.ended.is_set then
     options.watch:gather()
