@@ -298,13 +298,13 @@ function M.listing(blocks, homes)
   return emitter.listing
 end
 
-local Encoded = ffi.typeof("struct { uint8_t code, dst : 4, src : 4; int16_t offset; int32_t imm; }")
+local Encoded = ffi.typeof("struct { uint8_t code, registers; int16_t offset; int32_t imm; }[?]")
 
 --- The program's bytes, with its maps' descriptors and, after it, the library's functions that it calls.
 ---@param listing kperf.bpf.Machine[]
 ---@return string
 function M.link(listing)
-  local parts, appended, starts, length = {}, {}, {}, #listing
+  local encoded, appended, starts, length = Encoded(#listing), {}, {}, #listing
   for nth, machine in ipairs(listing) do
     local imm, name = machine.map and machine.map.map() or machine.imm, machine.helper
     if name and machine.src == SUBPROGRAM then
@@ -314,9 +314,9 @@ function M.link(listing)
       end
       imm = starts[name] - nth
     end
-    parts[nth] = ffi.string(Encoded(machine.code, machine.dst, machine.src, machine.offset, imm), 8)
+    encoded[nth - 1] = { machine.code, machine.dst + 16 * machine.src, machine.offset, imm }
   end
-  return table.concat(parts) .. table.concat(appended)
+  return ffi.string(encoded, 8 * #listing) .. table.concat(appended)
 end
 
 return M

@@ -129,7 +129,8 @@ end
 function Frame:selects()
   local code = self.prototype.code
   local test, target = code[self.pc], code[self.pc + 1].target
-  local is_kept = liveness.of(self.prototype)[target][test.d] or decode.variable(self.prototype, self.pc, test.d)
+  local is_kept = liveness.of(self.prototype)[target][test.d]
+    or decode.variable(self.prototype, self.pc, test.d)
   if test.op == "IST" and is_kept then
     for pc = self.pc + 2, target - 1 do
       local _, writes = liveness.effect(self.prototype, pc)
@@ -138,7 +139,7 @@ function Frame:selects()
       end
     end
   end
-  return test.op == "ISTC"
+  return test.op == "ISTC" or test.op == "IST" and target == self.pc + 2
 end
 
 ---@param callee kperf.bpf.Value

@@ -9,6 +9,7 @@ local values = require("kperf.bpf.compiler.values")
 ---@class kperf.bpf.Drafts
 ---@field used kperf.bpf.Object[]
 ---@field types table<kperf.bpf.Object, table<integer|"value", kperf.bpf.Type>>
+---@field is_first boolean
 ---@field changed boolean
 
 local M = {}
@@ -28,7 +29,7 @@ local function type_of(b, value, role)
     if value.kind == "constant" and value.value:find("%z") then
       b:refuse(role .. " has a zero byte", "a probe's strings end at the first")
     end
-    return layout.type("text", value.size or math.max(#value.value, layout.LABEL_SIZE))
+    return layout.type("text", text.room(value))
   elseif class == "stack" or class == "boolean" then
     local type = layout.type(value.parts or "boolean")
     type.unwound = value.unwound
@@ -146,6 +147,17 @@ function M.settle(b, object, given, value)
   end
   b.drafts.used[object] = b.drafts.used[object] or table.insert(b.drafts.used, object) or true
   return arranged
+end
+
+--- Whether a `set` further on may yet give the type of this map's values. If so the probe is compiled
+--- again, and for now the map counts as empty.
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@return boolean
+function M.awaits_value(b, object)
+  local awaits = b.drafts.is_first and not object.layout and b.drafts.types[object].value.is_guess or false
+  b.drafts.changed = b.drafts.changed or awaits
+  return awaits
 end
 
 --- Makes the drafts final.

@@ -1,6 +1,7 @@
 --- `a[b]`, `a.b` and `#a`, for all that a probe can index.
 local contract = require("kperf.bpf.contract")
 local errors = require("kperf.errors")
+local layout = require("kperf.bpf.layout")
 local memory = require("kperf.bpf.compiler.memory")
 local objects = require("kperf.bpf.compiler.objects")
 local text = require("kperf.bpf.compiler.text")
@@ -99,7 +100,13 @@ local function event_field(b, fields, name)
     names[i] = field.name
   end
   if name == "probe" then
-    return values.constant(b.context.point.name)
+    local point = b.context.point
+    -- With a path and a C++ name in it, the next point of a wildcard may have a far longer one.
+    return {
+      kind = "constant",
+      value = point.name,
+      room = point.kind:find("^u") and 2 * layout.TEXT_SIZE or nil,
+    }
   end
   return b:attempt(errors.unknown, b.context.point.name .. " field", name, names)
 end

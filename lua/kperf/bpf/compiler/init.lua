@@ -76,7 +76,8 @@ local function translate(program, context, at, body)
   local b, blocks, homes
   -- Another round follows if this one found a wider type for a key, or that the stack is too small.
   repeat
-    b = ir.builder(context, at, program:status_map(), { used = {}, types = types, changed = false })
+    local drafts = { used = {}, types = types, is_first = b == nil, changed = false }
+    b = ir.builder(context, at, program:status_map(), drafts)
     admit(b)
     b:exit_when("ne", b:load(program:switch_map(), 0), 0)
     if has_scratch then

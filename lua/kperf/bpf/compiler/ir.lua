@@ -53,6 +53,7 @@ local errors = require("kperf.errors")
 ---@field block kperf.bpf.Block
 ---@field at kperf.bpf.Position
 ---@field length integer
+---@field merged_numbers integer
 ---@field argument kperf.bpf.Place the register that holds the program's argument
 ---@field context kperf.bpf.Context
 ---@field status kperf.bpf.Place where faults are counted
@@ -66,6 +67,8 @@ local M = {}
 --- In the status map each has a count, then the number of its latest site.
 M.FAULTS = { "failed_reads", "zero_divisions", "crowded", "cut_strings" }
 M.FAULT_SIZE = 16
+--- A word that stays 0 comes last.
+M.STATUS_SIZE = #M.FAULTS * M.FAULT_SIZE + 8
 
 -- A jump reaches 32,767 instructions, and each of these becomes one or two.
 local MAX_LENGTH = 20000
@@ -111,7 +114,12 @@ end
 
 ---@param at kperf.bpf.Position
 function M.refuse_length(at)
-  M.raise(at, "usage", "this probe is too long for the kernel", "shorten its loops, which are unrolled, or split it")
+  M.raise(
+    at,
+    "usage",
+    "this probe is too long for the kernel",
+    "shorten its loops, which are unrolled, or split it"
+  )
 end
 
 ---@param cause string
@@ -309,6 +317,13 @@ function Builder:count_fault(fault)
   end
 end
 
+--- The same number, but one of which the verifier knows nothing.
+---@param operand kperf.bpf.Operand
+---@return kperf.bpf.Operand
+function Builder:obscure(operand)
+  return self:op("add", operand, self:load(self.status, M.STATUS_SIZE - 8))
+end
+
 -- Beyond this, a helper copies faster than a row of instructions.
 local MAX_INLINE_COPY = 256
 
@@ -349,6 +364,7 @@ function M.builder(context, at, status, drafts)
     block = entry,
     at = at,
     length = 0,
+    merged_numbers = 0,
     context = context,
     status = status,
     fault_sites = {},

@@ -13,14 +13,15 @@ local M = {}
 
 local MAX_PATHS = 256
 
+-- The verifier follows each value that a number may have, and every merge can double those.
+local MAX_TRACKED = 6
+
 ---@param one kperf.bpf.Value
 ---@param other kperf.bpf.Value
 ---@return boolean
 local function is_same(one, other)
-  if one.kind == "constant" and other.kind == "constant" then
-    return values.class(one) == values.class(other) and rawequal(one.value, other.value)
-  end
   return one == other
+    or one.kind == "constant" and other.kind == "constant" and rawequal(one.value, other.value)
 end
 
 --- Whether one register or buffer could hold it or another of its class.
@@ -51,7 +52,8 @@ end
 ---@param choices kperf.bpf.Value[]
 ---@return kperf.bpf.Value
 local function common(choices)
-  local merged = { kind = values.class(choices[1]), natural = true, optional = true, ctype = choices[1].ctype, size = 0 }
+  local merged =
+    { kind = values.class(choices[1]), natural = true, optional = true, ctype = choices[1].ctype, size = 0 }
   local model
   for _, choice in ipairs(choices) do
     model = model or choice.kind ~= "constant" and choice or nil
@@ -69,6 +71,7 @@ local function common(choices)
     merged.optional = merged.optional and choice.optional
     if merged.kind == "text" then
       merged.size = math.max(merged.size, text.size(choice))
+      merged.room = math.max(merged.room or 0, text.room(choice))
     end
   end
   if merged.kind == "text" then
@@ -92,23 +95,27 @@ local function assign(b, merged, choice)
   end
 end
 
---- One value that is, on each of the arms, the value that it has. They must be compatible.
+--- One value that is, on each of the arms, the one that it has at `place`. They must be compatible.
 ---@param b kperf.bpf.Builder
 ---@param arms kperf.bpf.Arm[]
+---@param place integer
 ---@return kperf.bpf.Value
-local function unite(b, arms)
-  local choices, differ = {}, false
-  for i, arm in ipairs(arms) do
-    choices[i] = arm[1]
-    differ = differ or not is_same(arm[1], choices[1])
+local function unite(b, arms, place)
+  local differ = false
+  for _, arm in ipairs(arms) do
+    differ = differ or not is_same(arm[place], arms[1][place])
   end
   if not differ then
-    return choices[1]
+    return arms[1][place]
+  end
+  local choices = {}
+  for i, arm in ipairs(arms) do
+    choices[i] = arm[place]
   end
   local merged = common(choices)
   for _, arm in ipairs(arms) do
     b.block = arm.block
-    assign(b, merged, arm[1])
+    assign(b, merged, arm[place])
   end
   return merged
 end
@@ -127,6 +134,18 @@ local function live_values(path, slots)
   return live
 end
 
+---@param one kperf.bpf.Arm
+---@param other kperf.bpf.Arm
+---@return boolean
+local function are_compatible(one, other)
+  for i = 1, math.min(#one, #other) do
+    if one[i] ~= other[i] and not is_compatible(one[i], other[i]) then
+      return false
+    end
+  end
+  return #one == #other
+end
+
 --- Sorts rows of values into groups of compatible ones.
 ---@param rows kperf.bpf.Arm[]
 ---@return kperf.bpf.Arm[][]
@@ -135,11 +154,7 @@ local function group(rows)
   for _, row in ipairs(rows) do
     local home
     for _, candidate in ipairs(groups) do
-      local fits = #candidate[1] == #row
-      for i = 1, #row do
-        fits = fits and is_compatible(candidate[1][i], row[i])
-      end
-      home = home or fits and candidate or nil
+      home = home or are_compatible(candidate[1], row) and candidate or nil
     end
     if home then
       table.insert(home, row)
@@ -159,16 +174,18 @@ local function join(b, rows)
   end
   local joined, blocks = {}, {}
   for i = 1, #rows[1] do
-    local arms = {}
-    for nth, row in ipairs(rows) do
-      arms[nth] = { block = row.block, row[i] }
-    end
-    joined[i] = unite(b, arms)
+    joined[i] = unite(b, rows, i)
   end
   for nth, row in ipairs(rows) do
     blocks[nth] = row.block
   end
   joined.block = b:join(blocks)
+  for i, value in ipairs(joined) do
+    if value ~= rows[1][i] and values.is_integer(value) then
+      b.merged_numbers = b.merged_numbers + 1
+      value.operand = b.merged_numbers > MAX_TRACKED and b:obscure(value.operand) or value.operand
+    end
+  end
   return joined
 end
 
@@ -222,7 +239,9 @@ function M.paths(b, paths, live)
       "settle each as you get it, as in `map:get(key) or 0`"
     )
   end
-  mark_optional(joined)
+  if #joined > 1 then
+    mark_optional(joined)
+  end
   for i, row in ipairs(joined) do
     merged[i] = { block = row.block, slots = {}, rest = paths[1].rest and { unpack(row, #slots + 1) } }
     for nth, slot in ipairs(slots) do

@@ -40,6 +40,9 @@ end
 local function getter(removes)
   return function(b, object, keys)
     local arranged = fields.settle(b, object, keys)
+    if fields.awaits_value(b, object) then
+      return values.NIL
+    end
     local map, key = fields.map(object, "data"), object.kind == "map" and fields.key(b, arranged, keys)
     local slot = key and b:call("map_lookup_elem", map, b:address(key, 0)) or own_slot(b, object, 0)
     local absent = { (select(2, b:branch("ne", slot, 0))) }

@@ -26,8 +26,6 @@ local TYPES = {
   event = "perf_event",
 }
 
-local STATUS_SIZE = #ir.FAULTS * ir.FAULT_SIZE
-
 --- A map that lasts as long as the program, and is made when the program is linked.
 ---@param kind "array"|"percpu_array"|"task_storage"
 ---@param label string
@@ -50,7 +48,7 @@ end
 ---@return kperf.bpf.Place
 function Program:status_map()
   return self:own_map("array", "status", function()
-    return STATUS_SIZE
+    return ir.STATUS_SIZE
   end)
 end
 
@@ -143,7 +141,7 @@ end
 
 ---@return kperf.bpf.LoadedProgram
 function M.new()
-  return setmetatable({ owned = {}, counted = ("\0"):rep(STATUS_SIZE), fault_sites = {} }, Program)
+  return setmetatable({ owned = {}, counted = ("\0"):rep(ir.STATUS_SIZE), fault_sites = {} }, Program)
 end
 
 return M

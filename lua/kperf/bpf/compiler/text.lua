@@ -1,6 +1,7 @@
 --- Strings in probes. One that is not a constant lies in a buffer of whole words, filled up with zeros,
 --- so strings are compared and copied a word at a time.
 local ffi = require("ffi")
+local layout = require("kperf.bpf.layout")
 local values = require("kperf.bpf.compiler.values")
 
 local M = {}
@@ -22,6 +23,13 @@ end
 ---@return integer
 function M.size(value)
   return value.size or #value.value
+end
+
+--- What a key should have for it and, if it is a script's own, for others like it.
+---@param value kperf.bpf.Value
+---@return integer
+function M.room(value)
+  return math.max(M.size(value), value.room or value.kind == "constant" and layout.LABEL_SIZE or 0)
 end
 
 ---@param bytes string at most 8

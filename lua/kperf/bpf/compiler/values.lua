@@ -30,6 +30,7 @@ local ffi = require("ffi")
 ---@field offset? integer
 ---@field buffer? kperf.bpf.Place
 ---@field size? integer
+---@field room? integer
 ---@field parts? kperf.bpf.Kind
 ---@field unwound? boolean
 ---@field fields? kperf.bpf.Fields

@@ -1,0 +1,107 @@
+local bpf = require("kperf.bpf")
+local compiling = require("support.compiling")
+local events = require("kperf.native.events")
+local kperf = require("kperf")
+local support = require("support")
+
+describe("a probe outside the subset", function()
+  local target, objects
+
+  local function compile(body, point)
+    local source = "local bpf, count, stats, map, own = ...\nlocal total, list = 0, { 1, 2 }\n"
+      .. ("return function(e)\n%s\nend"):format(body)
+    local fn = assert(loadstring(source, "=probe.lua"))(bpf, unpack(objects))
+    local format = events.format("syscalls:sys_enter_read")
+    return compiling.compile(fn, point or { kind = "tracepoint", name = "read", format = format })
+  end
+
+  before_each(function()
+    compiling.need_bpf()
+    target = target or kperf.target({ self = true })
+    local options = { target = target }
+    objects = { bpf.count({ "key" }, options), bpf.stats({}, options), bpf.map({ "key" }), bpf.per_thread() }
+  end)
+
+  after_each(function()
+    for _, object in ipairs(objects or {}) do
+      object:close()
+    end
+  end)
+
+  for _, case in ipairs({
+    { "if e.fd then return end", "even 0", "x ~= 0" },
+    { "if not e.fd then return end count:add(e.fd)", "even 0", "x ~= 0" },
+    { "count:add(e.fd and 1 or 0)", "even 0", "x ~= 0" },
+    { "local t = own:get() or 0 if t then count:add(1) end", "even 0", "x ~= 0" },
+    { "stats:add(bpf.now() - own:take())", "may be nil", "test it first" },
+    { "count:add(list[e.fd])", '"key" may be nil', "test it first" },
+    { "count:add(e.count / 2)", "the result of `/`", "math.floor(a / b)" },
+    { "count:add(e.count * 1.5)", "is 1.5", "scale by whole numbers" },
+    { "count:add(2 ^ e.fd)", "`^`", "bit.lshift" },
+    { "total = total + 1", "cannot assign to `total`", "bpf.count" },
+    { "seen = true", "cannot assign to `seen`", "bpf.map" },
+    { "list[1] = e.fd", "cannot change a table", "bpf.map" },
+    { "count:add(nowhere)", "no variable `nowhere`", "before the call of bpf.on" },
+    { "while e.fd > 0 do end", "`while`", "`break`" },
+    { "::again:: if e.fd > 0 then goto again end", "`goto`", "`break`" },
+    { "for _ = 1, e.fd do end", "must be constant", "if i > n then break end" },
+    { "for _ = 1, 1e9 do end", "too many steps", "shorten its loops" },
+    { "for i = 1, 1000 do count:add(i) end", "too long", "shorten its loops" },
+    { "local function f(n) return n > 0 and f(n - 1) end f(e.fd)", "cannot call itself", "`for`" },
+    { "local n = 0 local function f() n = n + 1 end f()", "`n`, which is assigned to", "as an argument" },
+    { "print(e.fd)", "cannot call print", "bpf.stream" },
+    { "count:add(tostring(e.fd))", "tostring but with constants", "in the script" },
+    { 'count:add(bpf.comm() .. "x")', "cannot join strings", "keys or fields of their own" },
+    { 'if bpf.comm():find("a.c") then return end', "only the start", "in the script" },
+    { 'if bpf.comm() < "m" then return end', "which string comes first", "==" },
+    { "count:add(bpf.pidd())", "no such function", "spelling" },
+    { "count:add(e.cuont)", 'unknown read field "cuont"', 'did you mean "count"' },
+    { "count:add(bpf.task().tgidd)", 'task_struct field "tgidd"', 'did you mean "tgid"' },
+    { "count:add(bpf.task().pid_links[4].next)", "no item 4", "0 to 3" },
+    { 'count:add(bpf.cast("struct fiel *", e.buf))', 'kernel struct "fiel"', "did you mean", "not_found" },
+    { 'if bpf.cast("size_t", e.fd) < 0 then return end', "never is", 'bpf.cast("int", x)' },
+    { 'if bpf.cast("size_t", e.fd) == -1 then return end', "never is", 'bpf.cast("int", x)' },
+    { "if e.buf == 0 then return end", "a pointer with a number", "NULL is nil" },
+    { 'if e.buf == "x" then return end', "a pointer with a string", "bpf.str(p)" },
+    { "count:add(e.buf + 1)", "is a pointer", 'bpf.cast("uint64_t", p)' },
+    { "count:add(e.fd, 1)", "takes 1 in :add, not 2", "bpf.stats adds up values" },
+    { "count.add(e.fd)", "needs a colon", "write :add(key)" },
+    { "count:get(1)", "has no `get`", "it has :add" },
+    { "stats:add(bpf.comm())", "the value is a string", "a number" },
+    { "count:add(1) count:add(bpf.comm())", "a string here, and a number", "keep to one type" },
+    { "map:set(bpf.stack(), bpf.stack())", "4000 is the most", "bpf.stream" },
+    { "if bpf.is_target(e.fd) then return end", "struct task_struct *", "rawtp:sched_wakeup" },
+  }) do
+    it("is refused at its line: " .. case[1], function()
+      local err = support.raises(case[4] or "usage", case[2], compile, case[1])
+      assert.matches("^probe.lua:4: ", err.message)
+      assert.matches(case[3], err.remedy, 1, true)
+    end)
+  end
+
+  it("names the line in an inlined function, and its caller", function()
+    local err = support.raises("usage", "even 0", compile, "local function f(x)\nreturn not x\nend\nf(e.fd)")
+    assert.matches("^probe.lua:5: .*\n  called from probe.lua:7$", err.message)
+  end)
+
+  it("leaves the types of keys open", function()
+    support.raises("usage", "print", compile, "count:add(bpf.comm()) print()")
+    compile("count:add(e.fd)"):close()
+  end)
+
+  it("is told how to make room for a longer string", function()
+    compile("count:add(bpf.comm())"):close()
+    local err = support.raises("usage", "left room for 16", compile, "count:add(bpf.str(e.buf))")
+    assert.matches('types = { key = "text" }', err.remedy, 1, true)
+  end)
+
+  it("has the verifier's rejection put on its line", function()
+    -- A format that misplaces a field is the one way to make the compiler err.
+    local format = events.format("syscalls:sys_enter_read"):gsub("fd;\toffset:16", "fd;\toffset:0")
+    local point = { kind = "tracepoint", name = "read", format = format }
+    local err =
+      support.raises("system", "invalid bpf_context", compile, "local n = e.count\n\nmap:set(n, e.fd)", point)
+    assert.matches("^probe.lua:6: the kernel's verifier", err.message)
+    assert.matches("a bug in kperf-lua", err.remedy, 1, true)
+  end)
+end)

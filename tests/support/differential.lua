@@ -1,0 +1,77 @@
+-- Runs generated functions in LuaJIT and in the kernel, and compares what they leave behind.
+local bpf = require("kperf.bpf")
+local compiling = require("support.compiling")
+local ffi = require("ffi")
+local generated = require("support.generated")
+
+local M = {}
+
+local IN_LUA = {
+  cast = function(ctype, value)
+    return tonumber(ffi.cast(ctype, value))
+  end,
+}
+
+-- Lua goes on after a division by zero, and a probe does not: this makes it an error in Lua too.
+local function with_checked_divisors(source)
+  local check = "local function divisor(d) if d == 0 then error(0, 0) end return d end\n"
+  return check .. source:gsub("%-%-%[%[divisor%]%]", "divisor")
+end
+
+local function run_in_lua(chunk, arguments)
+  local results, e = {}, {}
+  local out = {
+    set = function(_, key, value)
+      results[key] = value
+    end,
+  }
+  for i, argument in ipairs(arguments) do
+    e["arg" .. i] = ffi.cast("uint64_t", argument)
+  end
+  local ok, err = pcall(chunk(out, IN_LUA), e)
+  assert(ok or tostring(err) == "0", err)
+  return results, not ok
+end
+
+local function compare(program, out, chunk, arguments)
+  local before = program:faults().zero_divisions
+  compiling.run(program, unpack(arguments))
+  local expected, abandoned = run_in_lua(chunk, arguments)
+  assert(
+    program:faults().zero_divisions - before == (abandoned and 1 or 0),
+    "they disagree on a division by 0"
+  )
+  for key = 1, generated.KEYS do
+    local result = out:take(key)
+    assert(
+      result == expected[key],
+      ("key %d is %s in the kernel, %s in Lua"):format(key, result, expected[key])
+    )
+  end
+  return abandoned
+end
+
+-- Tries the functions with the seeds from `first` to `last`, and raises at the first that differs or that
+-- the verifier rejects. Counts those that were compiled and refused, and the runs that came to their end.
+function M.run(first, last)
+  local out, totals = bpf.map({ "key" }), { compiled = 0, refused = 0, finished = 0 }
+  for seed = first, last do
+    local source, inputs, strays = generated.case(seed)
+    local ok, err = pcall(function()
+      local program = compiling.compile(assert(loadstring(source))(out, bpf))
+      local chunk = assert(loadstring(with_checked_divisors(source)))
+      for _, arguments in ipairs(inputs) do
+        totals.finished = totals.finished + (compare(program, out, chunk, arguments) and 0 or 1)
+      end
+      program:close()
+    end)
+    if not ok and not (strays and type(err) == "table" and err.code == "usage") then
+      error(("seed %d: %s\n%s"):format(seed, tostring(err), source), 0)
+    end
+    totals[ok and "compiled" or "refused"] = totals[ok and "compiled" or "refused"] + 1
+  end
+  out:close()
+  return totals
+end
+
+return M
