@@ -1,5 +1,12 @@
 #include "process/space.h"
 
+static void note_change(struct kp_space *space, uint64_t time_ns)
+{
+    static uint64_t last_version;
+    space->version = ++last_version;
+    space->changed_ns = KP_MAX(space->changed_ns, time_ns);
+}
+
 struct kp_space *kp_space_new(struct kp_space *previous, uint64_t born_ns)
 {
     struct kp_space *space = KP_NEW(struct kp_space);
@@ -35,6 +42,7 @@ static struct kp_mapping part_of(struct kp_mapping mapping, uint64_t start, uint
 void kp_space_inherit(struct kp_space *space, const struct kp_space *parent)
 {
     space->complete = parent->complete;
+    note_change(space, parent->changed_ns);
     KP_VEC_RESERVE(&space->current, parent->current.count);
     KP_VEC_EACH (mapping, &parent->current)
         KP_VEC_PUSH(&space->current, part_of(*mapping, mapping->start, mapping->end));
@@ -65,6 +73,7 @@ void kp_space_map(struct kp_space *space, struct kp_mapping mapping)
     struct kp_mapping added[3];
     size_t added_count = 0;
     struct kp_mapping above = {0};
+    note_change(space, mapping.born_ns);
 
     size_t first = search(space, mapping.start);
     size_t last = first;

@@ -18,6 +18,8 @@ struct kp_mapping {
 struct kp_space {
     struct kp_space *previous; // what the pid meant before `born_ns`
     uint64_t born_ns;
+    uint64_t version;                   // new at each change, and never that of another space
+    uint64_t changed_ns;                // from then on, `current` is all that counts
     bool complete;                      // else it may have mappings that we never heard of
     KP_VEC(struct kp_mapping) current;  // sorted, without overlaps
     KP_VEC(struct kp_mapping) replaced; // in order of death

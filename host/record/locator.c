@@ -1,6 +1,9 @@
 #include "record/locator.h"
 
+#include "base/hash.h"
 #include "symbol/names.h"
+
+#define KNOWN_CHAINS 16384
 
 // The parts of a call chain, without their marks.
 struct chain {
@@ -18,6 +21,8 @@ void kp_locator_free(struct kp_locator *locator)
     kp_stacks_release(locator->recent_stacks);
     locator->recent_stacks = NULL;
     KP_VEC_FREE(&locator->recent);
+    free(locator->known_chains);
+    locator->known_chains = NULL;
 }
 
 void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample)
@@ -176,19 +181,12 @@ static inline void intern(struct kp_locator *locator, size_t depth,
     KP_VEC_PUSH(&locator->recent, (struct kp_interned_frame){*frame, place, stack});
 }
 
-uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
-                          const struct kp_sample *sample, struct kp_stacks *stacks,
-                          enum kp_unwind_end *end)
+static uint32_t intern_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
+                             const struct kp_sample *sample, struct chain chain,
+                             enum kp_unwind_end *end)
 {
-    struct chain chain = split_chain(sample);
     struct kp_unwind_result user = unwind(locator, attr, sample, &chain);
     *end = user.end;
-
-    if (locator->recent_stacks != stacks) {
-        kp_stacks_release(locator->recent_stacks);
-        locator->recent_stacks = kp_stacks_retain(stacks);
-        locator->recent.count = 0;
-    }
     size_t depth = 0;
     if (user.end != KP_UNWIND_WHOLE)
         intern(locator, depth++, &(struct kp_unwind_frame){.place.flags = KP_PLACE_TRUNCATED});
@@ -204,6 +202,66 @@ uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_at
         intern(locator, depth++,
                &(struct kp_unwind_frame){sample->ip, kp_locator_code(locator, sample)});
     return depth ? locator->recent.items[depth - 1].stack : 0;
+}
+
+// Of all that decides a chain's callers; 0 if they may depend on more.
+static uint64_t hash_callers(const struct kp_locator *locator, const struct perf_event_attr *attr,
+                             const struct kp_sample *sample)
+{
+    if (sample->chain_length < 3 || sample->dump_capacity ||
+        locator->time_ns < locator->space->changed_ns)
+        return 0;
+    uint64_t hash = kp_hash_bytes(sample->chain + 2, (sample->chain_length - 2) * sizeof(uint64_t));
+    hash = kp_hash_add(hash ^ sample->chain[0],
+                       locator->space->version << 16 | attr->sample_max_stack);
+    return hash | 1;
+}
+
+// Whether the recent stack is the sample's chain, under a first address that any could replace.
+static bool may_recur(const struct kp_locator *locator, const struct kp_sample *sample,
+                      const struct chain *chain)
+{
+    bool in_kernel = chain->kernel == sample->chain + 1 && chain->kernel_count > 0;
+    bool in_user = chain->user == sample->chain + 1 && chain->user_count > 0 && !chain->kernel;
+    KP_VEC_EACH (recent, &locator->recent) {
+        if (recent->frame.place.module && kp_module_is_jit(recent->frame.place.module))
+            return false;
+    }
+    return in_kernel || in_user;
+}
+
+static struct kp_place innermost_place(struct kp_locator *locator, const struct kp_sample *sample)
+{
+    struct kp_code_region region = {0};
+    if (sample->chain[0] == PERF_CONTEXT_KERNEL)
+        return kp_locator_place(locator, sample->chain[1], true);
+    locate_code(locator, sample->chain[1], &region);
+    return (struct kp_place){.module = region.module, .bias = region.bias};
+}
+
+uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
+                          const struct kp_sample *sample, struct kp_stacks *stacks,
+                          enum kp_unwind_end *end)
+{
+    if (locator->recent_stacks != stacks) {
+        kp_stacks_release(locator->recent_stacks);
+        locator->recent_stacks = kp_stacks_retain(stacks);
+        locator->recent.count = 0;
+        free(locator->known_chains);
+        locator->known_chains = kp_alloc(KNOWN_CHAINS, sizeof(*locator->known_chains));
+    }
+    uint64_t hash = hash_callers(locator, attr, sample);
+    struct kp_known_chain *known = &locator->known_chains[(hash >> 1) % KNOWN_CHAINS];
+    if (hash && known->hash == hash && sample->chain[1] < PERF_CONTEXT_MAX) {
+        *end = known->end;
+        uint32_t place = kp_stacks_place(stacks, innermost_place(locator, sample));
+        return kp_stacks_push(stacks, known->callers, place, sample->chain[1]);
+    }
+    struct chain chain = split_chain(sample);
+    uint32_t stack = intern_stack(locator, attr, sample, chain, end);
+    if (hash && may_recur(locator, sample, &chain))
+        *known = (struct kp_known_chain){hash, kp_stacks_node(stacks, stack).caller, *end};
+    return stack;
 }
 
 uint32_t kp_locator_branches(const struct kp_locator *locator, const struct kp_sample *sample,

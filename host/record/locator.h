@@ -10,6 +10,13 @@ struct kp_interned_frame {
     uint32_t stack; // that ends in it
 };
 
+// The callers that a call chain was found to have, whatever its innermost address.
+struct kp_known_chain {
+    uint64_t hash;
+    uint32_t callers;
+    enum kp_unwind_end end;
+};
+
 // Set the first three members and zero the rest.
 struct kp_locator {
     struct kp_model *model;
@@ -23,6 +30,7 @@ struct kp_locator {
     // The last stack that was interned, outermost first: the next mostly starts the same.
     struct kp_stacks *recent_stacks; // held
     KP_VEC(struct kp_interned_frame) recent;
+    struct kp_known_chain *known_chains; // by hash, in `recent_stacks`
 };
 
 void kp_locator_free(struct kp_locator *locator);
