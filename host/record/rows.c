@@ -9,6 +9,7 @@ enum {
     GENERATION_BYTES = 4 << 20,
     RECENT_NAMES = 64,
     MAX_COLUMNS = 4096,
+    MAX_LIKE_NAMES = 8, // past these, the number is one that no column has yet
 };
 
 enum standard_column {
@@ -215,7 +216,7 @@ static void add_extra(struct kp_rows *rows, struct kp_rows_event *event, const c
     size_t index;
     for (int number = 2; (index = find_slot(rows, name)) < rows->slots.count &&
                          !may_share(rows, event, index, type);
-         number++) {
+         number = KP_MAX(number + 1, number < MAX_LIKE_NAMES ? 0 : (int)rows->slots.count)) {
         free(name);
         name = kp_format("%s%s_%d", prefix, given, number);
     }

@@ -74,7 +74,8 @@ size_t kp_column_count_unnamed(const struct kp_column *column)
 static const char *remedy_for(const char *module)
 {
     if (strcmp(module, "[kernel]") == 0)
-        return "run as root, or set kernel.kptr_restrict to 0, to read the kernel's symbols";
+        return "run as root, or set kernel.kptr_restrict to 0, to read the kernel's symbols; "
+               "for a recording, give a folder with its vmlinux or kallsyms as `symbols`";
     if (strcmp(module, "[jit]") == 0)
         return "have the runtime write /tmp/perf-PID.map (node --perf-basic-prof, python -X perf)";
     if (strcmp(module, "[unknown]") == 0)

@@ -6,6 +6,8 @@
 #include "symbol/texts.h"
 
 #define PAGE_BYTES 4096
+// How far the last symbol reaches, if it has no size.
+#define LAST_SYMBOL_BYTES 16384
 
 struct listed {
     uint64_t start;
@@ -75,8 +77,8 @@ static const char *listing_function(struct kp_module *module, uint64_t offset)
     if (count == 0)
         return NULL;
     const struct listed *symbol = &listing->symbols.items[count - 1];
-    bool holds =
-        symbol->size ? address - symbol->start < symbol->size : count < listing->symbols.count;
+    uint64_t open_size = count < listing->symbols.count ? UINT64_MAX : LAST_SYMBOL_BYTES;
+    bool holds = address - symbol->start < (symbol->size ? symbol->size : open_size);
     // Android's loader puts this before each of its symbols, which would keep them mangled.
     size_t prefix = strncmp(symbol->name, "__dl_", 5) == 0 ? 5 : 0;
     return holds ? kp_texts_demangle(&listing->texts, symbol->name + prefix) : NULL;

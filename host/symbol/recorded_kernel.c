@@ -210,7 +210,10 @@ static const char *recorded_function(struct kp_module *module, uint64_t address)
         return is_reused ? NULL : region->recorded.name;
     const char *name = listed_function(kernel, region, address);
     uint64_t offset;
-    if (!name && translate(kernel, region, address, &offset))
+    // Past the core lies code that came and went unrecorded, and reading a list that far is slow.
+    const struct kp_kernel_region *core = &kernel->core;
+    bool is_stray = !region && core->start < core->end && address >= core->end;
+    if (!name && !is_stray && translate(kernel, region, address, &offset))
         name = kp_module_function(kernel->source, offset);
     return name;
 }

@@ -12,6 +12,9 @@
 // PERF_CONTEXT_USER_DEFERRED, of Linux 6.19. A cookie follows it.
 #define CONTEXT_DEFERRED ((uint64_t)-640)
 
+// Of more events, such as all system calls, most never happen: each gets its columns when it does.
+#define FEW_EVENTS 32
+
 struct sampled {
     struct kp_rows_event *rows; // NULL until its columns are known
     size_t value_count;
@@ -104,8 +107,10 @@ struct kp_samples *kp_samples_open(struct kp_perfdata *file,
             sampled_of(samples, file->events.items[request->events[i]])->is_wanted = true;
     }
     // The members of a group are known only from a sample.
+    bool are_few = (samples->wants_all ? file->events.count : request->event_count) <= FEW_EVENTS;
     KP_VEC_EACH (event, &file->events) {
-        if (sampled_of(samples, *event)->is_wanted && kp_perfdata_event_samples(file, *event) &&
+        if (are_few && sampled_of(samples, *event)->is_wanted &&
+            kp_perfdata_event_samples(file, *event) &&
             !((*event)->attr.sample_type & PERF_SAMPLE_READ) &&
             !add_columns(samples, *event, *event, &(struct kp_values){0}, err)) {
             kp_samples_free(samples);

@@ -42,11 +42,30 @@ local WARNINGS = {
       "the file is damaged: copy or record it again"
     )
   end,
+  throttled = function(stats)
+    return ("the kernel held sampling back %d times while it was recorded\n  %s"):format(
+      stats.throttled,
+      "busy moments are under-counted: record less often"
+    )
+  end,
   other_events = function()
     return "the rows are of several events, whose periods do not add up\n"
       .. "  choose one with `event`, or group by the column of that name"
   end,
 }
+
+--- A few cut stacks are usual. A source's own `rows` leaves out those that were read ahead.
+---@param stats table<string, any>
+---@param read number
+---@return string?
+local function truncated_warning(stats, read)
+  if stats.truncated >= math.max(read / 100, 3) then
+    local remedy = stats.stack == "dwarf"
+        and "give the recorded binaries as `symbols`, or record larger dumps (--call-graph dwarf,65528)"
+      or "some code lacks frame pointers: record with --call-graph dwarf"
+    return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, read, remedy)
+  end
+end
 
 ---@param count number
 ---@return kperf.Table?
@@ -156,9 +175,9 @@ function Reader:cursor(name, options)
   end
   local aux_kind = self.file:info().aux_kind
   if aux_kind and aux_kind ~= AUX_SPE then
-    local kind = AUX_NAMES[aux_kind] or "hardware"
+    local kind = AUX_NAMES[aux_kind] or "kind " .. aux_kind
     host.warn(
-      ("%s also holds a %s trace, which is not decoded\n  %s"):format(
+      ("%s also holds a trace (%s), which is not decoded\n  %s"):format(
         self.path,
         kind,
         "`perf inject --itrace` turns it into samples"
@@ -169,10 +188,17 @@ function Reader:cursor(name, options)
   local chosen = options.event and select_events(events, options.event) or {}
   local facts = facts_of(events, chosen)
   local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
-  return setmetatable({
-    samples = self.file:samples(chosen, options.stack and true, memory),
-    traits = { noun = "samples", facts = facts, warnings = WARNINGS },
-  }, Cursor)
+  local samples = self.file:samples(chosen, options.stack and true, memory)
+  local warnings = {
+    truncated = function(stats)
+      return truncated_warning(stats, samples:stats().rows)
+    end,
+  }
+  for total, warning in pairs(WARNINGS) do
+    warnings[total] = warning
+  end
+  local traits = { noun = "samples", facts = facts, warnings = warnings }
+  return setmetatable({ samples = samples, traits = traits }, Cursor)
 end
 
 function Reader:close()

@@ -132,6 +132,37 @@ describe("a made-up perf.data #guest", function()
     assert.equal("[kernel]+0xffffffff81000110", read({ {} }, records, { "func" })[1])
   end)
 
+  it("has its kernel named by a vmlinux, with lines", function()
+    local folder, base, program = support.scratch(), -0x7f000000, support.workload("shares")
+    assert(require("luv").fs_copyfile(program, folder .. "/vmlinux"))
+    local symbols = kperf.symbols(program)
+    local main = base + tonumber(symbols:address("main")) - tonumber(symbols:address("_start"))
+    local records = {
+      mmap(0, base - 0x10000, 0x20000, base, "[kernel.kallsyms]_start", perfdata.KERNEL),
+      sample(1, main, "", perfdata.KERNEL),
+    }
+    local found = read({ {} }, records, { "module", "func", "file" }, nil, { symbols = folder })
+    assert.matches("^%[kernel%] main .*shares%.c$", found[1])
+  end)
+
+  it("gives one call chain the names of each moment", function()
+    local function chain(time, ip)
+      return sample(time, ip, u64(3, CONTEXT.user, ip, 0x2010))
+    end
+    local records = {
+      mmap(1, 0x1000, 0x2000, 0, "/none/a"),
+      chain(2, 0x1010),
+      chain(3, 0x1020),
+      chain(4, 0x9000),
+      mmap(5, 0x2000, 0x1000, 0, "/none/b"),
+      chain(6, 0x1010),
+    }
+    assert.same(
+      { "a+0x10;a+0x1010", "a+0x20;a+0x1010", "[unknown];a+0x1010", "a+0x10;b+0x10" },
+      read({ { fields = "ip tid time chain" } }, records, { "stack" })
+    )
+  end)
+
   it("takes no names from a local file that is built for another CPU", function()
     local program = support.workload("shares")
     local main = tonumber(kperf.symbols(program):address("main"))
