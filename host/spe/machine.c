@@ -135,6 +135,7 @@ void kp_spe_machine_parse(struct kp_spe_machine *machine, const char *text)
         machine->midr = (uint32_t)strtoull(text, NULL, 16);
         return;
     }
+    bool has_pmu = false;
     for (char *end = NULL; !end || *end;) {
         uint64_t numbers[4];
         for (size_t i = 0; i < KP_COUNT(numbers); i++, text = end + (*end == ':')) {
@@ -143,5 +144,9 @@ void kp_spe_machine_parse(struct kp_spe_machine *machine, const char *text)
                 return;
         }
         add_cpu(machine, numbers[0], numbers[1], numbers[2], numbers[3]);
+        if (!has_pmu && (uint32_t)numbers[2] != KP_SPE_NO_PMU) {
+            machine->pmu_type = (uint32_t)numbers[2];
+            has_pmu = true;
+        }
     }
 }

@@ -73,11 +73,6 @@ static const struct source *sources_of(uint32_t midr)
     return implementer == HISILICON && part == 0xd06 ? HIP12_SOURCES : NULL;
 }
 
-bool kp_spe_knows_sources(uint32_t midr)
-{
-    return sources_of(midr);
-}
-
 // Without its access bit a missing miss bit says nothing: Neoverse cores set neither for a store.
 static enum kp_spe_answer missed(uint64_t events, enum kp_spe_event access, enum kp_spe_event miss)
 {

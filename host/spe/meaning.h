@@ -35,9 +35,6 @@ struct kp_spe_meaning {
 // `midr` is that of the record's CPU, or 0 if it is not known.
 struct kp_spe_meaning kp_spe_meaning_of(const struct kp_spe_record *record, uint32_t midr);
 
-// Whether the data sources of this CPU are known.
-bool kp_spe_knows_sources(uint32_t midr);
-
 // These append words with spaces between, such as "conditional indirect" and "retired not_taken".
 // What has no name is given by its number.
 void kp_spe_describe_operation(struct kp_buffer *out, uint64_t operation);

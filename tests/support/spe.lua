@@ -1,4 +1,4 @@
--- SPE for the specs: the stand-in device of the guest, and packets made by hand.
+-- The guest's stand-in for SPE, and a workload for it.
 local kernel = require("support.kernel")
 local support = require("support")
 

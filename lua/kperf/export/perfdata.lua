@@ -1,8 +1,9 @@
 --- Saves and streams samples and SPE records as a perf.data that perf reads.
 local host = require("kperf.native.host")
-local machine = require("kperf.db.machine")
 local native = require("kperf.native.perfdata_output")
+local origin = require("kperf.export.origin")
 local schema = require("kperf.table.schema")
+local spe_output = require("kperf.native.spe_output")
 local tables = require("kperf.table")
 
 ---@class kperf.PerfdataStream: kperf.Stream
@@ -10,6 +11,7 @@ local tables = require("kperf.table")
 ---@field package path string
 ---@field package lost table<string, number> what was written, by source
 ---@field package described? boolean
+---@field package spe? kperf.native.SpeWriter
 local Stream = {}
 Stream.__index = Stream
 
@@ -34,9 +36,22 @@ end
 
 ---@param stream kperf.PerfdataStream
 ---@param t kperf.Table
-local function write_samples(stream, t)
+---@return string[] dropped the columns that were left out
+local function write_spe(stream, t)
+  stream.spe = stream.spe or spe_output.create()
+  stream.spe:write(stream.output, t)
+  local known, dropped = spe_output.column_names(), {}
+  for _, name in ipairs(t:names()) do
+    table.insert(dropped, not known[name] and name or nil)
+  end
+  return dropped
+end
+
+---@param stream kperf.PerfdataStream
+---@param t kperf.Table
+local function write_rows(stream, t)
   local shown = schema.assemble(t, schema.parts(t, schema.of(t).names))
-  local dropped = stream.output:samples(shown)
+  local dropped = is_spe(t) and write_spe(stream, shown) or stream.output:samples(shown)
   if dropped[1] then
     local cause = ("%s is saved without %s: perf.data has no place for that"):format(
       stream.path,
@@ -52,14 +67,10 @@ end
 ---@param lost any so far
 local function write(stream, name, t, lost)
   if not stream.described then
-    stream.output:describe(machine.of(t))
+    stream.output:describe(origin.machine(t))
     stream.described = true
   end
-  if is_spe(t) then
-    require("kperf.export.spe").write(stream.output, t)
-  else
-    write_samples(stream, t)
-  end
+  write_rows(stream, t)
   if type(lost) == "number" and lost > (stream.lost[name] or 0) then
     stream.output:lost(lost - (stream.lost[name] or 0))
     stream.lost[name] = lost
@@ -109,11 +120,12 @@ function M.save(path, named)
   for _, entry in ipairs(named) do
     table.insert(is_spe(entry.table) and spe or samples, entry.table)
   end
-  for _, list in ipairs({ samples, spe }) do
+  -- A reader looks for the description of SPE's CPUs before the first sample.
+  for _, list in ipairs({ spe, samples }) do
     whole[#whole + 1] = list[2] and tables.concat(list) or list[1]
   end
-  if samples[1] and whole[1]:has("event") then
-    events = events + #whole[1]:group({ "event" })
+  if samples[1] and whole[#whole]:has("event") then
+    events = events + #whole[#whole]:group({ "event" })
   end
   local stream = create(path, events)
   commit(stream, function()

@@ -50,7 +50,7 @@ function M.open(given)
     options.where = spelling.conditions(options.event)
     return require("kperf.source.replay").open(options)
   end
-  presence.require()
+  presence.require(options.event:match("^[^/]*"))
   local driver, outcome = native.open(options.target.native, options)
   if outcome.user_only then
     host.warn(

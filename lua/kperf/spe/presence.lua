@@ -52,10 +52,14 @@ function M.available()
 end
 
 --- Raises `unsupported`, with the likely cause, unless it has.
-function M.require()
+---@param pmu? string one that it must have
+function M.require(pmu)
   if not M.available() then
     local cause, remedy = likely_cause()
     errors.raise("unsupported", "this machine has no Arm SPE: " .. cause, remedy)
+  elseif pmu and #events.pmus(pmu) == 0 then
+    local remedy = "it has " .. table.concat(events.pmus("arm_spe"), ", ")
+    errors.raise("not_found", ('this machine has no SPE PMU "%s"'):format(pmu), remedy)
   end
 end
 

@@ -1,0 +1,17 @@
+---@meta kperf.native.spe_output
+
+--- See host/record/spe/writer.h.
+---@class kperf.native.SpeWriter
+---@field write fun(self: kperf.native.SpeWriter, output: kperf.native.PerfdataOutput, rows: kperf.Table)
+
+local M = {}
+
+--- One for each file.
+---@return kperf.native.SpeWriter
+function M.create() end
+
+--- The columns that SPE rows can have.
+---@return table<string, true>
+function M.column_names() end
+
+return M
