@@ -40,7 +40,7 @@ local function with_traits(kind, rows)
   end
   return internal.with_computed(internal.with_defaults(rows, MERGED_BY), "mean", {
     inputs = { "sum", "count" },
-    formula = "sum / count",
+    formula = "[1] / [2]",
     unit = schema.column(rows, "mean").unit,
     value = function(totals)
       return totals.sum / totals.count

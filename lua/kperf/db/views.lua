@@ -110,20 +110,27 @@ function M.source(source)
   )
 end
 
---- The SELECT of each frame of each stack that the rows have; nil if they have none.
+--- SQL for whether some row has the stack `id`; nil if rows have no stacks.
 ---@param sources kperf.StoredSource[]
 ---@return string?
-function M.frames(sources)
-  local used = {}
+function M.stacks_in_use(sources)
+  local tests = {}
   for _, source in ipairs(sources) do
     for _, column in ipairs(source.columns) do
       if column.type == "stack" then
-        table.insert(used, ("id IN (SELECT c%d FROM %s)"):format(column.slot, format.rows_table(source)))
+        table.insert(tests, ("id IN (SELECT c%d FROM %s)"):format(column.slot, format.rows_table(source)))
       end
     end
   end
-  return used[1]
-    and FRAMES:format(table.concat(used, " OR "), M.text("f.func"), M.text("c.module"), M.text("f.file"))
+  return tests[1] and table.concat(tests, " OR ")
+end
+
+--- The SELECT of each frame of those stacks.
+---@param sources kperf.StoredSource[]
+---@return string?
+function M.frames(sources)
+  local in_use = M.stacks_in_use(sources)
+  return in_use and FRAMES:format(in_use, M.text("f.func"), M.text("c.module"), M.text("f.file"))
 end
 
 return M

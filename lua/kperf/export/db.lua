@@ -7,6 +7,7 @@ local layout = require("kperf.db.layout")
 local native = require("kperf.native.database")
 local schema = require("kperf.table.schema")
 local statement = require("kperf.db.statement")
+local trace_views = require("kperf.db.trace_views")
 local views = require("kperf.db.views")
 
 ---@class kperf.WrittenSource: kperf.GrowingSource
@@ -32,7 +33,7 @@ local run = statement.run
 local function connect(path, real_path, journal)
   local database = native.open("write", ('cannot save "%s"'):format(path), real_path)
   -- Waiting for the disk twice a second would disturb what is measured. A killed host needs none.
-  database:execute("PRAGMA synchronous = OFF; PRAGMA journal_mode = " .. journal)
+  database:execute("PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_mode = " .. journal)
   return database
 end
 
@@ -84,6 +85,7 @@ local function write_views(file)
     add(source.name, views.source(source))
   end
   add("stack_frame", views.frames(file.sources))
+  trace_views.add_all(file.sources, add)
 end
 
 ---@param database kperf.Database
@@ -150,6 +152,7 @@ local function add_rows(file, name, t, stats)
     write_views(file)
   end
   file.writer:write(layout.insertion(source, t))
+  trace_views.note_lives(database, source)
   check_order(source, t)
   source.rows = source.rows + #t
   -- stylua: ignore

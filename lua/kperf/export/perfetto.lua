@@ -58,7 +58,9 @@ end
 local function write_counters(trace, output, t, prefix)
   local keys, values = {}, {}
   for _, name in ipairs(schema.of(t).names) do
-    local is_key = KEYS[name] or schema.column(t, name).type == "text" and name ~= "buckets"
+    local is_key = KEYS[name]
+      or schema.column(t, name).type == "text"
+        and not require("kperf.table.buckets").unit(schema.column(t, name))
     if is_key and not (name == "comm" and (schema.of(t).known.tid or schema.of(t).known.pid)) then
       table.insert(keys, name)
     elseif not PLACING[name] and schema.has_number(t, name) then
