@@ -4,9 +4,10 @@ kp_use_packages(kp_script luajit libuv)
 find_library(LUV_LIBRARY NAMES lua5.1-luv luv REQUIRED)
 find_path(LUV_INCLUDE_DIR luv/luv.h PATH_SUFFIXES lua5.1 REQUIRED)
 find_library(CJSON_LIBRARY NAMES lua5.1-cjson REQUIRED)
+find_library(HTTP_PARSER_LIBRARY NAMES http_parser REQUIRED)
 find_file(ARGPARSE_SOURCE argparse.lua PATH_SUFFIXES share/lua/5.1 REQUIRED)
 target_include_directories(kp_script SYSTEM PRIVATE ${LUV_INCLUDE_DIR})
-target_link_libraries(kp_script PRIVATE ${LUV_LIBRARY} ${CJSON_LIBRARY})
+target_link_libraries(kp_script PRIVATE ${LUV_LIBRARY} ${CJSON_LIBRARY} ${HTTP_PARSER_LIBRARY})
 
 # Every file under lua/, but for the type definitions of the bindings.
 set(lua_root ${PROJECT_SOURCE_DIR}/lua)

@@ -355,6 +355,11 @@ function Source:stats()
   return stats_since(self, {})
 end
 
+---@return boolean
+function Source:is_open()
+  return self.driver ~= nil
+end
+
 function Source:pump()
   -- A flight recorder needs only a look now and then, for its warnings and to forget the past.
   local is_due = self.options.keep and clock.now() > self.reviewed + REVIEW_EVERY_NS
