@@ -14,6 +14,7 @@
 #define ECHO_NS (50 * KP_NS_PER_MS)
 
 static _Atomic uint64_t interrupted_ns;
+static _Atomic bool terminated;
 static int wake_fd = -1;
 
 static _Noreturn void end_at_once(int signal)
@@ -26,6 +27,7 @@ static void on_interrupt(int signal)
 {
     int saved = errno;
     uint64_t now_ns = kp_now_ns();
+    terminated = terminated || signal == SIGTERM;
     if (!interrupted_ns) {
         interrupted_ns = now_ns;
         eventfd_write(wake_fd, 1);
@@ -75,6 +77,15 @@ bool kp_signals_catch(struct kp_error *err)
 uint64_t kp_signals_interrupted_ns(void)
 {
     return interrupted_ns;
+}
+
+bool kp_signals_forget(void)
+{
+    if (terminated)
+        return false;
+    eventfd_read(wake_fd, &(eventfd_t){0});
+    interrupted_ns = 0;
+    return true;
 }
 
 int kp_signals_fd(void)

@@ -11,5 +11,8 @@ bool kp_signals_catch(struct kp_error *err);
 // When the first came; 0 if none has.
 uint64_t kp_signals_interrupted_ns(void);
 
+// Makes the next count as the first again. False, with nothing changed, after SIGTERM.
+bool kp_signals_forget(void);
+
 // Becomes readable at the first signal.
 int kp_signals_fd(void);

@@ -7,6 +7,10 @@ local M = {}
 ---@type table<table, string>
 local kinds = {}
 
+--- The names that scripts can reach, by metatable.
+---@type table<table, table<string, true>>
+local reachable = {}
+
 local STANDS_FOR = {}
 
 --- A table that passes for `handle`, and has `members` beside its methods.
@@ -33,6 +37,13 @@ function M.unwrap(value, kind)
   if type(value) == "userdata" and kinds[getmetatable(value)] == kind then
     return debug.getfenv(value)
   end
+end
+
+--- The methods and fields of a handle, as keys; nil for anything else.
+---@param value any
+---@return table<string, true>?
+function M.members(value)
+  return reachable[getmetatable(type(value) == "table" and rawget(value, STANDS_FOR) or value)]
 end
 
 --- Declares a kind of handle. A method that returns its object returns the handle.
@@ -65,7 +76,12 @@ function M.class(kind, members)
 
   local prototype = newproxy(true)
   local metatable = getmetatable(prototype)
-  kinds[metatable] = kind
+  kinds[metatable], reachable[metatable] = kind, {}
+  for _, names in ipairs({ methods, fields }) do
+    for name in pairs(names) do
+      reachable[metatable][name] = true
+    end
+  end
   function metatable.__index(handle, key)
     if fields[key] then
       return debug.getfenv(handle)[key]

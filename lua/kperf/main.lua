@@ -5,6 +5,7 @@ local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local run = require("kperf.run")
 local scheduler = require("kperf.run.scheduler")
+local tools = require("kperf.run.tools")
 local uv = require("luv")
 
 local M = {}
@@ -13,6 +14,7 @@ local USAGE = [[
 Usage: kperf-lua SCRIPT.lua [ARG...] [TARGET] [-d DURATION] [-- COMMAND ARG...]
        kperf-lua TOOL       ...
        kperf-lua -e CODE    ...
+       kperf-lua            ...    a prompt
 
 Tools (each has --help):
 %s
@@ -24,26 +26,11 @@ Examples:
   kperf-lua -e 'kperf.sample():collect():top("func"):print()' -- ls -R /usr
 ]]
 
----@return string[]
-local function tool_names()
-  local names = {}
-  for _, path in ipairs(host.embedded_names()) do
-    names[#names + 1] = path:match("^kperf/tools/([^/]+)%.lua$")
-  end
-  return names
-end
-
----@param name string
----@return string? source
-local function tool_source(name)
-  return host.embedded(("kperf/tools/%s.lua"):format(name))
-end
-
 ---@return string
 local function usage()
   local lines = {}
-  for i, name in ipairs(tool_names()) do
-    lines[i] = ("  %-10s %s"):format(name, assert(tool_source(name)):match("^%-%-+ ([^\n]*)") or "")
+  for i, name in ipairs(tools.names()) do
+    lines[i] = ("  %-10s %s"):format(name, tools.source(name):match("^%-%-+ ([^\n]*)") or "")
   end
   return USAGE:format(table.concat(lines, "\n"), require("kperf.options").TARGET_HELP)
 end
@@ -88,19 +75,6 @@ local function compile(source, chunk_name)
   return chunk --[[@as function]]
 end
 
----@param name string
----@return function
-local function load_tool(name)
-  local source = tool_source(name)
-  if not source then
-    local remedy = ('did you mean "%s"? A script\'s name has a / or ends in .lua'):format(
-      errors.nearest(name, tool_names())
-    )
-    run.refuse_command_line(('unknown tool "%s"'):format(name), remedy)
-  end
-  return compile(assert(source), ("@builtin/kperf/tools/%s.lua"):format(name))
-end
-
 ---@param path string
 ---@return function
 local function load_script(path)
@@ -127,7 +101,7 @@ local function load_program(line)
   if not script then
     set_search_path()
     rawset(_G, "kperf", require("kperf"))
-    return compile(line.code, "=-e")
+    return line.code and compile(line.code, "=-e") or require("kperf.prompt").run
   elseif script:find("/", 1, true) or script:lower():find("%.lua$") then
     set_search_path((uv.fs_realpath(script) or script):match("^(.*)/"))
     return load_script(script)
@@ -135,7 +109,7 @@ local function load_program(line)
   set_search_path()
   -- What a tool passes on wrongly was typed on its command line.
   run.usage_status = 2
-  return load_tool(script)
+  return compile(tools.source(script), ("@builtin/kperf/tools/%s.lua"):format(script))
 end
 
 ---@param status? integer|boolean
@@ -155,8 +129,6 @@ function M.start(argv)
   elseif line.request then
     io.write(line.request == "help" and usage() or "kperf-lua " .. host.version .. "\n")
     run.exit(0)
-  elseif not (line.script or line.code) then
-    run.refuse_command_line("no script, tool or code was given", "`kperf-lua --help` shows how to give one")
   end
 
   rawset(os, "exit", exit)

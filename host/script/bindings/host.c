@@ -59,6 +59,12 @@ static int printable(lua_State *L)
     return 1;
 }
 
+static int forget_interrupt(lua_State *L)
+{
+    lua_pushboolean(L, kp_signals_forget());
+    return 1;
+}
+
 static int say(lua_State *L)
 {
     kp_console_say(luaL_checkstring(L, 1));
@@ -122,6 +128,7 @@ int kp_bind_host(lua_State *L)
         {"new_alarm", new_alarm},
         {"set_alarm", set_alarm},
         {"interrupted", interrupted},
+        {"forget_interrupt", forget_interrupt},
         {"printable", printable},
         {"say", say},
         {"warn", warn},

@@ -27,6 +27,10 @@ function M.set_alarm(fd, time) end
 ---@return integer? time of the first SIGINT or SIGTERM
 function M.interrupted() end
 
+--- Makes the next Ctrl-C count as the first again.
+---@return boolean done false after SIGTERM
+function M.forget_interrupt() end
+
 ---@param bytes string
 ---@return string
 function M.printable(bytes) end

@@ -26,6 +26,7 @@ M.usage_status = 1
 local check_target
 
 local deadline = math.huge
+local interrupts
 
 --- What must be closed before the host leaves.
 ---@type table<{ close: function }, true>
@@ -137,6 +138,13 @@ function M.running()
   return not M.ended.is_set
 end
 
+local function watch_interrupts()
+  interrupts:start("r", function()
+    interrupts:stop()
+    M.stop()
+  end)
+end
+
 --- Starts watching for what ends the run.
 ---@param duration? number nanoseconds
 ---@param target_check fun() ends the run if its target has exited
@@ -148,12 +156,22 @@ function M.begin(duration, target_check)
     deadline = clock.now() + duration
     clock.at(deadline, M.stop)
   end
-  local interrupts = assert(uv.new_poll(host.interrupt_fd))
-  interrupts:start("r", function()
-    interrupts:close()
-    M.stop()
-  end)
+  interrupts = assert(uv.new_poll(host.interrupt_fd))
   interrupts:unref()
+  watch_interrupts()
+end
+
+--- For the prompt: begins another run if Ctrl-C or `stop` has ended this one.
+---@return boolean goes_on false after SIGTERM
+function M.renew()
+  if not host.forget_interrupt() then
+    return false
+  end
+  watch_interrupts()
+  if M.ended.is_set and M.time == scheduler.live_time and clock.now() < deadline then
+    M.ended = Latch.new()
+  end
+  return true
 end
 
 return M

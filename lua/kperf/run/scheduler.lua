@@ -15,7 +15,7 @@ local uv = require("luv")
 
 local M = {}
 
---- Called with the error of a fiber. It does not return.
+--- Called with the error of a fiber. Only at the prompt does it return.
 ---@type fun(err: any, thread: thread)
 M.on_error = error
 
@@ -52,11 +52,13 @@ local function resume(fiber, ...)
   local ok, outcome = coroutine.resume(fiber.thread, ...)
   if not ok then
     M.on_error(outcome, fiber.thread)
+    retire(fiber)
   elseif coroutine.status(fiber.thread) == "dead" then
     retire(fiber)
   elseif outcome ~= WAITING then
     local remedy = 'to let other tasks run, call kperf.sleep("0s")'
     M.on_error(errors.new("usage", "coroutine.yield outside a coroutine of your own", remedy), fiber.thread)
+    retire(fiber)
   end
 end
 

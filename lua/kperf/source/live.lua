@@ -14,6 +14,7 @@ local sources = {}
 local poll
 ---@type fun()?
 local stop_progress
+local progress_hidden = false
 
 local function pump()
   native.acknowledge()
@@ -28,9 +29,15 @@ local function show_progress(since)
   for _, source in ipairs(sources) do
     parts[#parts + 1] = source:progress()
   end
-  if #parts > 1 then
+  if #parts > 1 and not progress_hidden then
     host.status(table.concat(parts, "   ") .. "   (Ctrl-C ends the run)")
   end
+end
+
+--- While a line is being typed, progress would be in its way.
+---@param hidden boolean
+function M.hide_progress(hidden)
+  progress_hidden = hidden
 end
 
 --- Has the collector wake the loop, once it runs.

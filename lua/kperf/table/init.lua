@@ -264,6 +264,9 @@ function M.concat(list)
   return result
 end
 
+--- What every Table has, by name.
+M.methods = Table
+
 --- Whether `value` is a Table.
 M.is = schema.is_table
 
