@@ -4,6 +4,7 @@ std = "luajit"
 max_line_length = 120
 
 files["tests/spec"] = { std = "+busted" }
+files["scripts/examples/library/spec"] = { std = "+busted" }
 
 -- Type definitions have parameters and no bodies.
 files["lua/kperf/native"] = { unused = false }

@@ -18,7 +18,10 @@ end
 ---@param value any
 ---@return table<any, any> members as its keys
 local function members_of(value)
-  return schema.is_table(value) and tables.methods or handle.members(value) or type(value) == "table" and value or {}
+  return schema.is_table(value) and tables.methods
+    or handle.members(value)
+    or type(value) == "table" and value
+    or {}
 end
 
 --- The columns of the Tables that `code` names.

@@ -90,7 +90,8 @@ function Editor.open(history_path, complete)
   end
   os.setlocale("", "ctype")
   local handle = edit.el_init("kperf-lua", io.stdin, io.stdout, io.stderr)
-  local editor = setmetatable({ edit = edit, handle = handle, history = edit.history_init(), prompt = "" }, Editor)
+  local editor =
+    setmetatable({ edit = edit, handle = handle, history = edit.history_init(), prompt = "" }, Editor)
   editor.history_path = history_path
   on_history(editor, H.SETSIZE, int(HISTORY_LINES))
   on_history(editor, H.SETUNIQUE, int(1))

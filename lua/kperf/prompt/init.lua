@@ -19,7 +19,8 @@ local MOST_FIELDS = 50
 ---@return string? problem
 local function compile(text)
   -- As a tail call, it would be missing from the position of an error.
-  local chunk = load("return " .. text, "=prompt", "t") and load("return select(2, nil, " .. text .. "\n)", "=prompt", "t")
+  local chunk = load("return " .. text, "=prompt", "t")
+    and load("return select(2, nil, " .. text .. "\n)", "=prompt", "t")
   if chunk then
     return chunk
   end
@@ -87,7 +88,10 @@ end
 
 local function converse()
   local home = os.getenv("HOME")
-  local editor = require("kperf.prompt.editor").open(home and home .. "/.kperf_lua_history", require("kperf.prompt.complete"))
+  local editor = require("kperf.prompt.editor").open(
+    home and home .. "/.kperf_lua_history",
+    require("kperf.prompt.complete")
+  )
   run.own(editor)
   function scheduler.on_error(err)
     host.say(tostring(err))

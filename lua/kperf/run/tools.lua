@@ -21,7 +21,10 @@ function M.source(name)
   local source = host.embedded(("kperf/tools/%s.lua"):format(name))
   if not source then
     local remedy = 'did you mean "%s"? A script\'s name has a / or ends in .lua'
-    run.refuse_command_line(('unknown tool "%s"'):format(name), remedy:format(errors.nearest(name, M.names())))
+    run.refuse_command_line(
+      ('unknown tool "%s"'):format(name),
+      remedy:format(errors.nearest(name, M.names()))
+    )
   end
   return source --[[@as string]]
 end

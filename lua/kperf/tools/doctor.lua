@@ -4,7 +4,12 @@ local kperf = require("kperf")
 
 local options = kperf.options({
   "Tries each facility on its own process, and says what works, why not, and the remedy.",
-  "The exit status is 1 if not even software events can be counted.",
+  [[
+Examples:
+   kperf-lua doctor
+   kperf-lua doctor --json | jq '.[] | select(.works | not)'
+
+The exit status is 1 if not even software events can be counted.]],
   json = { default = false, help = "Print a JSON array of name, works, detail and remedy" },
 })
 

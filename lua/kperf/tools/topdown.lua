@@ -5,6 +5,10 @@ local topdown = require("kperf.directory.topdown")
 
 local options = kperf.options({
   "Counts the top-down tree of this CPU, and follows its largest node down from the top.",
+  [[
+Examples:
+   kperf-lua topdown -- ./benchmark
+   kperf-lua topdown --level 1 --tree -p 1234 -d 10s]],
   level = { short = "l", type = "integer", help = "Count only this many levels, which needs fewer counters" },
   tree = { default = false, help = "Print every node, not only the dominant branch" },
   load = { list = true, metavar = "FILE", help = "Take the tree from Arm's or Intel's JSON" },

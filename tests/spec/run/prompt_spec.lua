@@ -10,7 +10,8 @@ local function open_prompt(home, words)
   keys:setvbuf("no")
   local command = ("exec %s %s"):format(support.binary, words or "")
   local environment = { HOME = home, TERM = "xterm", SHELL = "/bin/sh" }
-  local child = support.spawn({ "script", "-qefc", command, "/dev/null", stdin = keys_path, env = environment })
+  local child =
+    support.spawn({ "script", "-qefc", command, "/dev/null", stdin = keys_path, env = environment })
   local prompt = { child = child }
   function prompt.type(text, answer)
     local seen = #child:stdout()
@@ -32,7 +33,10 @@ end
 describe("the prompt", function()
   it("completes, waits, prints Tables, and outlasts errors and Ctrl-C", function()
     local prompt = open_prompt(support.scratch())
-    prompt.type(("local p = kperf.laun\t{ %q, 'compute:60000' }\r"):format(support.workload("phases")), "\n> $")
+    prompt.type(
+      ("local p = kperf.laun\t{ %q, 'compute:60000' }\r"):format(support.workload("phases")),
+      "\n> $"
+    )
     prompt.type('t = kperf.sample({ target = p }):collect("300ms")\r', "\n.*> $")
     prompt.type('t:to\t("fu\t", 1)\r', "\ncompute +%d+.*> $")
     prompt.type("kperf.tr\t", "\ntrace  trigger\n.*kperf.tr$")
@@ -61,7 +65,10 @@ describe("the prompt", function()
   end)
 
   it("runs the lines of a pipe, up to the first error", function()
-    local lines = support.write(support.scratch() .. "/lines", "x = 20\r\n\nx + 1\nkperf.table({ { a = 1 } })\nnope()\nx\n")
+    local lines = support.write(
+      support.scratch() .. "/lines",
+      "x = 20\r\n\nx + 1\nkperf.table({ { a = 1 } })\nnope()\nx\n"
+    )
     local result = support.kperf({ stdin = lines })
     assert.same({ 1, "21\na\n1\n" }, { result.status, result.stdout })
     assert.matches("prompt:1: .*nope", result.stderr)
@@ -78,9 +85,13 @@ describe("each tool", function()
   end)
 
   it("can be copied by `show`, and then runs from the file", function()
-    local copy = support.write(support.scratch() .. "/mine.lua", support.output({ support.binary, "show", "profile" }))
+    local copy =
+      support.write(support.scratch() .. "/mine.lua", support.output({ support.binary, "show", "profile" }))
     assert.equal(support.read(support.root .. "/lua/kperf/tools/profile.lua"), support.read(copy))
-    assert.matches("\ncompute ", support.output({ support.binary, copy, "--", support.workload("phases"), "compute:50" }))
+    assert.matches(
+      "\ncompute ",
+      support.output({ support.binary, copy, "--", support.workload("phases"), "compute:50" })
+    )
     assert.matches('did you mean "stat"', support.kperf({ "show", "stats" }).stderr)
   end)
 end)
