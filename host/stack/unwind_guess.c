@@ -1,6 +1,9 @@
 // Getting out of code that has no CFI: a JIT's, Go's, a PLT, or hand-written assembly. The stack is
 // never scanned, since it is strewn with the return addresses of calls that have ended.
 #include "stack/unwind_cursor.h"
+#include "symbol/names.h"
+
+#include <string.h>
 
 // How much of a function is searched for the instruction that sets up its frame.
 #define LONGEST_LEAF 4096
@@ -109,10 +112,28 @@ static bool is_outermost(const struct kp_cursor *cursor)
            (cursor->cfi && kp_cfi_is_entry(cursor->cfi, kp_cursor_offset(cursor)));
 }
 
+// The kernel runs a copy of a probed instruction on a page of its own. That is mostly a function's
+// first or last, where it has no frame.
+static bool leave_probed_copy(const struct kp_cursor *cursor, struct kp_cursor *caller)
+{
+    uint64_t target;
+    const char *path = cursor->region.module ? kp_module_path(cursor->region.module) : NULL;
+    if (!path || strcmp(path, "[uprobes]") != 0 ||
+        !try_step(cursor, cursor->arch->at_entry, caller))
+        return false;
+    if (cursor->arch->has_link_register)
+        caller->sp_state = KP_SP_LIKELY;
+    return call_of(caller, &target) != KP_CALL_NONE;
+}
+
 enum kp_guess kp_cursor_guess(struct kp_cursor *cursor)
 {
     struct kp_cursor caller;
     bool interrupted = cursor->kind == KP_FRAME_INTERRUPTED;
+    if (interrupted && leave_probed_copy(cursor, &caller)) {
+        *cursor = caller;
+        return KP_GUESS_DOUBTFUL;
+    }
     enum kp_guess guess = interrupted && leave_frameless(cursor, &caller)
                               ? KP_GUESS_SOUND
                               : follow_frame_pointer(cursor, &caller);
