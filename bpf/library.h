@@ -12,6 +12,9 @@
 
 #define PF_KTHREAD 0x200000
 
+// The frames that a raw tracepoint adds to a kernel stack: the program, and what runs it.
+#define KP_TRACING_FRAMES 2
+
 // Reads the kernel's memory; 0 on failure.
 #define KP_PEEK(type, base, offset)                                                     \
     ({                                                                                  \
@@ -19,6 +22,10 @@
         bpf_probe_read_kernel(&peeked_, sizeof(type), (const char *)(base) + (offset)); \
         peeked_;                                                                        \
     })
+
+// Makes the verifier forget what it knows of a variable. Before Linux 6.7 it checks only the first
+// turn of a bpf_loop, and removes every branch that this turn could not take.
+#define KP_BLUR(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
 
 // `tid` is the kernel's own: task->pid.
 static __always_inline bool kp_scope_has(const struct kp_scope_state *scope, __u64 tid)
