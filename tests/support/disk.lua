@@ -48,13 +48,13 @@ end
 
 -- A loop device over an empty file: `.device` is like "/dev/loop3", `.name` like "loop3".
 -- Skips the running test where none can be made. Close it in `finally` or `teardown`.
-function M.loop(bytes)
+function M.loop(bytes, folder)
   support.skip_unless(support.is_root, "not run as root")
   support.need("losetup", "mkfs.ext4")
   if support.in_guest then
     kernel.load("loop")
   end
-  local image = support.scratch() .. "/image"
+  local image = (folder or support.scratch()) .. "/image"
   local file = assert(uv.fs_open(image, "w", tonumber("600", 8)))
   assert(uv.fs_ftruncate(file, bytes or 64 * 2 ^ 20))
   uv.fs_close(file)
