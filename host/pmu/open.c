@@ -177,3 +177,10 @@ bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const c
     err->errnum = errnum;
     return false;
 }
+
+bool kp_perf_is_switch(const struct perf_event_attr *attr, const char *tracepoint)
+{
+    if (tracepoint)
+        return !attr->exclude_kernel && strcmp(tracepoint, "sched:sched_switch") == 0;
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+}

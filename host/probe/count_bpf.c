@@ -81,10 +81,7 @@ static void free_backend(struct kp_count_backend *base)
 static bool is_the_switch(const struct kp_count_plan *plan, const struct kp_count_slot *slot)
 {
     const char *tracepoint = plan->counted.items[slot->counted].event->tracepoint;
-    if (tracepoint)
-        return !slot->attr.exclude_kernel && strcmp(tracepoint, "sched:sched_switch") == 0;
-    return slot->attr.type == PERF_TYPE_SOFTWARE &&
-           slot->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+    return kp_perf_is_switch(&slot->attr, tracepoint);
 }
 
 static enum kp_bpf_scope scope_of(const struct kp_target *target)

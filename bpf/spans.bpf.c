@@ -1,0 +1,256 @@
+// A row for each call of a function, or for each stretch between two probe points.
+#include "live_spans.h"
+
+// By their numbers: those that, unhandled, are ignored or only stop a process.
+#define HARMLESS_SIGNALS 0x10fe0000ULL
+
+// In a row's `missing`, of its first event.
+#define EVENT_BITS 3U
+
+const volatile bool ends_and_begins; // the two points are the same
+
+struct span_row {
+    struct kp_row head;
+    __u64 event1, event2, event3, event4, event5, event6, event7, event8;
+    __u32 depth;
+    bool partial;
+};
+
+KP_ROW_TYPE(struct span_row);
+
+static __always_inline void describe(struct span_row *row, const struct span *span, __u64 now)
+{
+    __builtin_memset(row, 0, sizeof(*row));
+    row->head.time_ns = span->began_ns;
+    row->head.dur_ns = now - span->began_ns;
+    row->head.pid = span->ids >> 32;
+    row->head.tid = span->ids;
+    __builtin_memcpy(row->head.comm, span->comm, sizeof(row->head.comm));
+    row->depth = span->depth;
+    row->head.missing = (1 << 2 * KP_SPAN_MAX_EVENTS) - 1;
+}
+
+// Fills in each event that was counted throughout.
+__noinline int add_events(struct span_row *row, const struct span *span)
+{
+    struct readings end = {0};
+    if (!row || !span || !span->counted || (__u32)bpf_get_current_pid_tgid() != span->thread ||
+        !read_thread(&end))
+        return 0;
+    __u64 *counts = &row->event1;
+    for (__u32 event = 0; event < event_count && event < KP_SPAN_MAX_EVENTS; event++) {
+        counts[event] = end.counts[event] - span->readings.counts[event];
+        if (end.gaps[event] == span->readings.gaps[event])
+            row->head.missing &= ~(EVENT_BITS << 2 * event);
+    }
+    return 0;
+}
+
+static __always_inline void close_span(const struct kp_tracer *tracer, void *context,
+                                       const struct place *place, bool partial)
+{
+    __u64 now = bpf_ktime_get_ns();
+    const struct span *span = bpf_map_lookup_elem(&spans, place);
+    if (!span)
+        return;
+    if (kp_tracer_wants(tracer, now - span->began_ns)) {
+        struct span_row row;
+        describe(&row, span, now);
+        row.partial = partial;
+        if (event_count)
+            add_events(&row, span);
+        struct kp_stack_request request = {now, bpf_get_current_pid_tgid(),
+                                           KP_STACK_USER | KP_STACK_ONCE};
+        row.head.stack = kp_tracer_stack(tracer, context, request, 0);
+        kp_tracer_send(tracer, &row, sizeof(row));
+    }
+    set_innermost(&place->runner, span->outer);
+    bpf_map_delete_elem(&spans, place);
+}
+
+static __always_inline int begin(void *context)
+{
+    struct kp_tracer tracer;
+    if (kp_tracer_find(&tracer) && kp_tracer_watches(&tracer))
+        open_span(&tracer, context);
+    return 0;
+}
+
+static __always_inline int end(void *context, __u64 popped, bool partial)
+{
+    struct kp_tracer tracer;
+    if (!kp_tracer_find(&tracer) || !kp_tracer_follows(&tracer))
+        return 0;
+    struct place place = current_place(context);
+    place.position -= popped;
+    close_span(&tracer, context, &place, partial);
+    return ends_and_begins ? begin(context) : 0;
+}
+
+// The host loads those that suit the points. Each gives 1 where 0 would hide a tracepoint from
+// perf.
+#define PROGRAMS_FOR(section, name, result)         \
+    SEC(section) int begin_at_##name(void *context) \
+    {                                               \
+        return begin(context) + (result);           \
+    }                                               \
+    SEC(section) int end_at_##name(void *context)   \
+    {                                               \
+        return end(context, 0, false) + (result);   \
+    }
+
+PROGRAMS_FOR("kprobe", probe, 0)
+PROGRAMS_FOR("tracepoint", tracepoint, 1)
+PROGRAMS_FOR("raw_tracepoint", raw, 0)
+
+// At a tail call whose return cannot be seen.
+SEC("kprobe")
+int end_at_jump(void *context)
+{
+    return end(context, 0, true);
+}
+
+// From the kernel's own return probe, after x86 has taken the return address off the stack.
+SEC("kprobe")
+int end_after_return(void *context)
+{
+    return end(context, link_register ? 0 : sizeof(__u64), false);
+}
+
+// The way outwards through a runner's open spans, for the last time.
+struct farewell {
+    struct place place;
+    __u64 now;
+    __u64 stack;
+};
+
+static long send_unfinished(__u32 index, struct farewell *farewell)
+{
+    struct kp_tracer tracer;
+    const struct span *span = bpf_map_lookup_elem(&spans, &farewell->place);
+    if (!span || !kp_tracer_find(&tracer))
+        return 1;
+    if (kp_tracer_wants(&tracer, farewell->now - span->began_ns)) {
+        struct span_row row;
+        describe(&row, span, farewell->now);
+        row.head.unfinished = true;
+        row.head.stack = farewell->stack;
+        kp_tracer_send(&tracer, &row, sizeof(row));
+    }
+    __u64 outer = span->outer;
+    bpf_map_delete_elem(&spans, &farewell->place);
+    farewell->place.position = outer;
+    return 0;
+}
+
+// The stack of each row is where the thread is now.
+static __always_inline void report_thread(void *context, struct task_struct *task, bool is_current)
+{
+    struct kp_tracer tracer;
+    struct farewell farewell = {.place.runner = {task->pid, task->tgid}, .now = bpf_ktime_get_ns()};
+    farewell.place.position = innermost_of(&farewell.place.runner);
+    if (!farewell.place.position || !kp_tracer_find(&tracer))
+        return;
+    if (by_stack_pointer)
+        skip_abandoned(&farewell.place, task, is_current);
+    struct kp_stack_request request = {farewell.now, task->pid, KP_STACK_USER};
+    farewell.stack = kp_tracer_stack(&tracer, context, request, is_current ? 0 : task);
+    bpf_loop(MOST_DEPTH, send_unfinished, &farewell, 0);
+}
+
+// A thread that a signal is about to end still has its memory.
+SEC("raw_tp/signal_deliver")
+int on_signal(struct bpf_raw_tracepoint_args *event)
+{
+    bool is_handled = KP_PEEK(__u64, event->args[2], 0);
+    __u32 signal = event->args[0];
+    if (!is_handled && (signal >= 64 || !(HARMLESS_SIGNALS >> signal & 1)))
+        report_thread(event, bpf_get_current_task_btf(), true);
+    return 0;
+}
+
+static long abandon(__u32 index, struct place *place)
+{
+    struct kp_tracer tracer;
+    const struct span *span = bpf_map_lookup_elem(&spans, place);
+    if (!span || !kp_tracer_find(&tracer))
+        return 1;
+    __u64 outer = span->outer;
+    bpf_map_delete_elem(&spans, place);
+    count_abandoned(&tracer);
+    place->position = outer;
+    return 0;
+}
+
+static __always_inline int forget_current(void)
+{
+    __u64 ids = bpf_get_current_pid_tgid();
+    struct place place = {{(__u32)ids, ids >> 32}};
+    place.position = innermost_of(&place.runner);
+    bpf_loop(MOST_DEPTH, abandon, &place, 0);
+    set_innermost(&place.runner, 0);
+    bpf_map_delete_elem(&shares, &(__u32){ids});
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(void)
+{
+    return forget_current();
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(void)
+{
+    return forget_current();
+}
+
+SEC("raw_tp/sched_switch")
+int on_switch(struct bpf_raw_tracepoint_args *event)
+{
+    share_leave(bpf_get_current_pid_tgid());
+    share_resume(BPF_CORE_READ((struct task_struct *)event->args[2], pid), true);
+    return 0;
+}
+
+// Makes up for a switch that went unreported.
+SEC("?raw_tp/sched_exit_tp")
+int on_resume(void)
+{
+    share_resume(bpf_get_current_pid_tgid(), false);
+    return 0;
+}
+
+SEC("iter.s/task")
+int report_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (task)
+        report_thread(context, task, false);
+    return 0;
+}
+
+static long report_goroutine(void *map, const struct runner *runner, const __u64 *position,
+                             void *unused)
+{
+    struct farewell farewell = {{*runner, *position}, bpf_ktime_get_ns()};
+    bpf_loop(MOST_DEPTH, send_unfinished, &farewell, 0);
+    return 0;
+}
+
+static long count_leftover(void *map, const void *place, const void *span, void *unused)
+{
+    struct kp_tracer tracer;
+    if (kp_tracer_find(&tracer))
+        count_abandoned(&tracer);
+    return 0;
+}
+
+SEC("raw_tp")
+int report_rest(void)
+{
+    if (goroutine_register)
+        bpf_for_each_map_elem(&innermost, report_goroutine, 0, 0);
+    bpf_for_each_map_elem(&spans, count_leftover, 0, 0);
+    return 0;
+}

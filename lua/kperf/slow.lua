@@ -1,0 +1,165 @@
+--- What the slowest calls do that the others do not, on and off the CPU.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local internal = require("kperf.table.internal")
+local kperf = require("kperf")
+local schema = require("kperf.table.schema")
+local units = require("kperf.units")
+
+---@class kperf.SlowReport
+---@field threshold number? in ns; nil without any call
+---@field slow kperf.Table the spans that took longer than that, slowest first
+---@field fast kperf.Table the others
+---@field during_slow kperf.Table the profile's rows inside the slow ones
+---@field during_fast kperf.Table
+---@field states kperf.Table `state`, and the mean time that a `slow` and a `fast` call spends in it
+---@field causes kperf.Table the same by `func` and `state`, with the largest `extra` first
+
+local M = {}
+
+local MOST_CALLERS = 3
+
+--- Code that is seldom the user's to change: by module, by function and by source file.
+local FOREIGN = {
+  module = {
+    "^%[kernel",
+    "^%[vdso",
+    "^%[uprobes",
+    "^ld%-",
+    "^libc[.-]",
+    "^libm[.-]",
+    "^libpthread",
+    "^libstdc%+%+",
+    "^libc%+%+",
+    "^libgcc_s",
+  },
+  func = {
+    "^%[",
+    "@plt$",
+    "^<?std::",
+    "^<?core::",
+    "^<?alloc::",
+    "^runtime[./]",
+    "^sync%.",
+    "^syscall%.",
+    "^internal/",
+  },
+  file = { "^/usr/include/" },
+}
+
+--- Checks a limit, which is a percentile such as "p99" or a duration, and gives it back.
+---@type kperf.Check
+function M.check_over(value, what)
+  local percentile = tonumber(check.string(value, what):match("^%s*[pP]([%d.]+)%s*$"))
+  if percentile and percentile < 100 then
+    return "p" .. percentile
+  end
+  return pcall(units.duration, value, what) and value
+    or check.refuse(what, 'a percentile below 100 such as "p99", or a duration such as "5ms"', value)
+end
+
+---@param frame kperf.StackFrame
+---@return boolean
+local function is_own(frame)
+  for field, patterns in pairs(FOREIGN) do
+    for _, pattern in ipairs(patterns) do
+      if (frame[field] or ""):find(pattern) then
+        return false
+      end
+    end
+  end
+  return not frame.kernel
+end
+
+--- The innermost function that is the program's own, what it was in, and its nearest callers.
+---@param stack kperf.Stack?
+---@return string func
+---@return string? inside
+---@return string? callers
+local function read_stack(stack)
+  local frames, own, inside = stack and stack:frames() or {}, {}, nil
+  for _, frame in ipairs(frames) do
+    if is_own(frame) then
+      table.insert(own, frame.func)
+    elseif #own == 0 and not frame.func:find("^%[") then
+      inside = frame.func
+    end
+  end
+  if #own == 0 then
+    return frames[1] and frames[1].func or "[unknown]"
+  end
+  return own[1], inside, own[2] and table.concat(own, " < ", 2, math.min(#own, 1 + MOST_CALLERS))
+end
+
+--- Adds one side's mean time a call to each of the causes.
+---@param causes table a list, and its items by key
+---@param side "slow"|"fast"
+---@param rows kperf.Table
+---@param calls integer
+local function tally(causes, side, rows, calls)
+  -- The heaviest comes first, and so describes its cause.
+  for row in rows:top({ "stack", "state", "waker_comm" }):rows() do
+    local func, inside, callers = read_stack(row.stack)
+    local key = func .. "\0" .. row.state
+    if not causes[key] then
+      causes[key] = { func = func, state = row.state, slow = 0, fast = 0 }
+      causes[key].inside, causes[key].callers, causes[key].waker = inside, callers, row.waker_comm
+      table.insert(causes, causes[key])
+    end
+    causes[key][side] = causes[key][side] + row.weight / calls
+  end
+end
+
+local NS = { slow = "ns", fast = "ns", extra = "ns", percent = "%" }
+
+---@param report kperf.SlowReport
+---@return kperf.Table
+local function find_causes(report)
+  local causes, all_extra = {}, 0
+  tally(causes, "slow", report.during_slow, #report.slow)
+  tally(causes, "fast", report.during_fast, #report.fast)
+  local rows = {}
+  for i, cause in ipairs(causes) do
+    cause.extra = cause.slow - cause.fast
+    all_extra, rows[i] = all_extra + math.max(cause.extra, 0), cause
+  end
+  for _, cause in ipairs(rows) do
+    cause.percent = all_extra > 0 and 100 * math.max(cause.extra, 0) / all_extra or 0
+  end
+  local names = { "func", "state", "slow", "fast", "extra", "percent", "inside", "waker", "callers" }
+  return internal.with_units(kperf.table(rows, names), NS):sort("-extra", "func")
+end
+
+--- Splits calls at a limit, and compares where the two kinds spend their time. A call inside
+--- another counts as part of that one.
+---
+--- A cause's `func` is the innermost function outside the kernel and the language's own libraries.
+--- `percent` is its share of the extra time. `inside` (what it had called), `waker` and `callers`
+--- are those of its heaviest stack.
+---@param spans kperf.Table from `kperf.trace.spans`
+---@param profile kperf.Table from `kperf.wall_clock`, over the same time
+---@param over? string "p99" by default
+---@return kperf.SlowReport
+function M.explain(spans, profile, over)
+  schema.check_table(spans, "the first argument of slow.explain")
+  if not schema.check_table(profile, "the second argument of slow.explain"):has("state") then
+    errors.raise("usage", "slow.explain needs a wall-clock profile", "kperf.wall_clock gives one")
+  end
+  over = M.check_over(over or "p99", "the third argument of slow.explain")
+  local calls = spans:stats().nests == "calls" and spans:where({ depth = 0 }) or spans
+  local report = {}
+  if #calls > 0 then
+    report.threshold = over:find("^p") and calls:group({}, { limit = over .. "(dur)" })[1].limit
+      or kperf.ns(over)
+  end
+  local limit = math.floor(report.threshold or 0)
+  report.slow, report.fast =
+    calls:where({ dur = { min = limit + 1 } }):sort("-dur"), calls:where({ dur = { max = limit } })
+  report.during_slow, report.during_fast = profile:during(report.slow), profile:during(report.fast)
+  report.causes = find_causes(report)
+  local sums = { slow = "sum(slow)", fast = "sum(fast)", extra = "sum(extra)" }
+  report.states = report.causes:group("state", sums):select("state", "slow", "fast", "extra"):sort("-extra")
+  return report
+end
+
+return M

@@ -1,0 +1,78 @@
+--- Compares a function's slowest calls with the rest.
+local cell = require("kperf.table.cell")
+local kperf = require("kperf")
+local slow = require("kperf.slow")
+
+local options = kperf.options({
+  "Times each call of a function, and shows what the slowest do that the others do not,\non and off the CPU.",
+  [[
+Examples:
+   kperf-lua slow ./server:handle --over p99 -p 1234 -d 30s
+   kperf-lua slow handle --over 5ms -o slow.svg -- ./server
+   kperf-lua slow --from usdt:./db:db:query__start --to usdt:./db:db:query__done -p 1234
+   kperf-lua slow --over p90 -i saved.db]],
+  call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
+  from = { metavar = "POINT", help = "Instead, time from this probe point" },
+  to = { metavar = "POINT", help = "to this one." },
+  over = {
+    default = "p99",
+    metavar = "LIMIT",
+    help = "What is slow: a percentile, or a duration such as 5ms.",
+  },
+  hz = { short = "F", type = "integer", default = 3999, help = "Samples a second of each running thread." },
+  top = {
+    short = "n",
+    type = "integer",
+    default = 10,
+    metavar = "N",
+    help = "How many calls and causes to print.",
+  },
+  output = {
+    short = "o",
+    list = true,
+    metavar = "FILE",
+    help = "Save the slow calls' profile, or in a .db all that was traced; may be repeated.",
+  },
+  symbols = { metavar = "DIR", help = "A folder with more debug files." },
+})
+
+local over = slow.check_over(options.over, "--over")
+require("kperf.check").integer(0)(options.top, "--top")
+require("kperf.outputs").open(options.output)
+
+local source = kperf.trace.spans({ call = options.call, from = options.from, to = options.to, paused = true })
+local clock = require("kperf.wall_clock").open({ hz = options.hz, symbols = options.symbols })
+local spans = source:start():collect()
+local profile = clock:collect()
+local report = slow.explain(spans, profile, over)
+
+local time = cell.with_unit.ns
+local calls, stats = #report.slow + #report.fast, source:stats()
+print(("%d call%s of %s, %d lost"):format(calls, calls == 1 and "" or "s", stats.span, stats.lost))
+if (stats.abandoned or 0) > 0 then
+  print(("%d more never returned, as after an exception"):format(stats.abandoned))
+end
+if calls > 0 then
+  print(
+    ("%d slow, over %s%s"):format(
+      #report.slow,
+      time(report.threshold),
+      over:find("^p") and " (" .. over .. ")" or ""
+    )
+  )
+end
+if #report.slow > 0 then
+  print("\nThe slowest:")
+  report.slow:select("dur", "time", "pid", "tid", "comm", "unfinished"):head(options.top):print()
+  if #report.during_slow == 0 then
+    print("\nNo sample or wait fell inside them: raise --hz, or trace for longer.")
+  else
+    print("\nThe time of a mean call:")
+    report.states:print()
+    print("\nWhere the slow calls spend more:")
+    report.causes:where({ extra = { min = 1 } }):head(options.top):print()
+  end
+end
+for _, path in ipairs(options.output) do
+  clock:save(path, report.during_slow, { spans = spans })
+end
