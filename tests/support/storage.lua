@@ -52,7 +52,9 @@ end
 
 -- Every page fault of a workload, with stacks and data addresses.
 function M.faults(...)
-  return sampling.collect({ ... }, { event = "page-faults", period = 1, stack = true, fields = "addr" })
+  -- The ring holds all their dumps, however late the host is to empty it.
+  local options = { event = "page-faults", period = 1, stack = true, fields = "addr", ring = "64MiB" }
+  return sampling.collect({ ... }, options)
 end
 
 local function shown_stack(stack)

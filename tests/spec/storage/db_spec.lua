@@ -64,9 +64,17 @@ describe("a .db file", function()
 
   it("can be saved again as what it was saved from", function()
     local back = storage.reloaded(faults)
-    for _, name in ipairs({ "a.csv", "a.json", "a.folded", "a.svg" }) do
+    for _, name in ipairs({ "a.csv", "a.json", "a.folded", "a.svg", "a.pftrace" }) do
       assert.equal(support.read(storage.saved(faults, name)), support.read(storage.saved(back, name)))
     end
+  end)
+
+  it("can be saved again for perf and as a page", function()
+    local back = storage.reloaded(faults)
+    local script = { "perf", "script", "-G", "-F", "ip,sym", "-i", storage.saved(back, "a.data") }
+    support.need("perf")
+    assert.equal(600, select(2, support.output(script):gsub(" leaf\n", "")))
+    assert.matches("<html", support.read(storage.saved(back, "a.html")))
   end)
 
   it("lets groups go on counting the rows that they stand for", function()

@@ -41,6 +41,24 @@ describe("a streamed .db file", function()
     end
   end)
 
+  it("goes on rightly after it has forgotten what it wrote", function()
+    local rows = {}
+    for i = 1, 170 do
+      rows[i] = { text = i .. ("x"):rep(100000) }
+    end
+    local faults = storage.faults(support.workload("touch_pages"), "9")
+    local back, path = streamed({ faults, kperf.table(rows), faults })
+    assert.same(
+      { { n = 2 } },
+      storage.sqlite(path, "SELECT count(*) n FROM kperf_text WHERE text = 'touch_pages'")
+    )
+    local expected = kperf.concat({ faults, faults })
+    assert.same(
+      storage.contents(expected),
+      storage.contents(back:where({ pid = faults[1].pid }):select(faults:names()))
+    )
+  end)
+
   it("keeps a metric's inputs apart from a column that stops being equal to them", function()
     local function batch(a)
       local computed = { inputs = { "a" }, formula = "2 * [1]" }

@@ -1,0 +1,68 @@
+local bench = require("bench")
+local kperf = require("kperf")
+local storage = require("support.storage")
+local support = require("support")
+
+local ROWS = 5e5
+
+-- Real samples with whole stacks, repeated.
+local function samples()
+  local t, copies = storage.faults(support.workload("call_shapes")), {}
+  for i = 1, math.ceil(ROWS / #t) do
+    copies[i] = t
+  end
+  return kperf.concat(copies):head(ROWS)
+end
+
+bench.case("Storing 500,000 samples in SQLite", function()
+  support.need("sqlite3")
+  local t, folder = samples(), support.scratch()
+  t:save(folder .. "/t.csv")
+  local function saving(name)
+    return {
+      name = "t:save(" .. name .. ")",
+      run = function()
+        t:save(folder .. "/" .. name)
+        return { size = kperf.uv.fs_stat(folder .. "/" .. name).size / ROWS }
+      end,
+    }
+  end
+  local saved, loaded, imported, pprof, perfetto = bench.race({
+    saving("t.db"),
+    {
+      name = "loading it",
+      run = function()
+        return { rows = #storage.load(folder .. "/t.db", "sample") }
+      end,
+    },
+    {
+      name = "sqlite3 .import of the same as CSV",
+      command = { "sqlite3", ":memory:", ".import --csv t.csv t", cwd = folder },
+      version = { "sqlite3", "--version" },
+    },
+    saving("t.pb.gz"),
+    saving("t.pftrace"),
+    repeats = 3,
+  })
+  assert(loaded.rows == ROWS, "rows are missing")
+  for _, ours in ipairs({ saved, loaded, pprof, perfetto }) do
+    bench.ratio("wall", ours, imported)
+  end
+  bench.figure("bytes a sample in a .db", saved.size, { unit = "B" })
+end)
+
+bench.case("Counting 500,000 samples by function in SQL", function()
+  support.need("sqlite3")
+  local t, query = samples(), "SELECT func, count(*) FROM sample GROUP BY 1"
+  local in_place, of_file = bench.race({
+    {
+      name = "kperf.sql",
+      run = function()
+        kperf.sql(query, { sample = t })
+      end,
+    },
+    { name = "sqlite3 on the .db", command = { "sqlite3", storage.saved(t, "t.db"), query } },
+    repeats = 3,
+  })
+  bench.ratio("wall", in_place, of_file)
+end)
