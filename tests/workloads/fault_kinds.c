@@ -55,11 +55,9 @@ static void make_known(const char *path)
     zero_page(seen);
     zero_fill_after_reading(seen);
 
-    int fd = open(path, O_RDWR | O_CREAT, 0600);
+    int fd = open(path, O_RDWR | O_CREAT | O_DIRECT, 0600);
     for (off_t offset = 0; offset < BYTES; offset += STRIDE)
-        pwrite(fd, "x", 1, offset);
-    fsync(fd);
-    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+        pwrite(fd, written, 4096, offset);
     file_in(map(fd));
     char *cached = map(fd);
     page_cache(cached);

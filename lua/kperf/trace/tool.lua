@@ -1,0 +1,189 @@
+--- What the tools of the tracers share: their options, and their summed, live and listed views.
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local kperf = require("kperf")
+local layout = require("kperf.table.layout")
+local summaries = require("kperf.trace.summary")
+
+---@class kperf.TraceTool
+---@field kind string the source, in `kperf.trace`
+---@field noun string what to call a row
+---@field about string
+---@field examples string
+---@field options? table<string, kperf.Option> more, which go to the source under the same names
+---@field sections kperf.SummarySection[] the first, which --by replaces, goes above the histogram
+---@field listed string[] the columns for --list, after those of time and thread
+
+local M = {}
+
+local PLAIN_ROWS = 10
+
+---@type kperf.Options
+local OPTIONS = {
+  min_dur = { short = "m", type = "duration", metavar = "TIME", help = "Drop anything shorter, in the kernel." },
+  stack = { default = true, help = "Take no stacks, which costs far less." },
+  only = {
+    list = true,
+    metavar = "COLUMN=VALUE",
+    help = "Show only such rows; * matches any text. May be repeated.",
+  },
+  by = { list = true, metavar = "COLUMN", help = "What the first table ranks; may be repeated." },
+  top = { short = "n", type = "integer", metavar = "N", help = "The rows of each table: 10, or what fits." },
+  interval = { short = "I", type = "duration", metavar = "TIME", help = "Show each such stretch as it ends." },
+  list = { short = "l", default = false, help = "Print each row as it ends, and no summary." },
+  output = { short = "o", list = true, metavar = "FILE", help = "Save all rows; may be repeated." },
+  ring = { type = "size", metavar = "SIZE", help = "The size of the kernel's buffer." },
+  symbols = { metavar = "DIR", help = "A folder with more debug files." },
+}
+
+--- Turns each COLUMN=VALUE into a condition for `t:where`.
+---@param typed string[]
+---@param rows kperf.Table
+---@return table
+local function conditions_of(typed, rows)
+  local conditions = {}
+  for _, text in ipairs(typed) do
+    local name, value = text:match("^%s*([%w_]+)%s*=(.*)$")
+    if not name or conditions[name] then
+      local cause = name and ('--only names "%s" twice'):format(name) or ('--only "%s" has no ='):format(text)
+      errors.raise("usage", cause, "give each column one value, as in --only comm=nginx --only 'path=/var/*'")
+    end
+    local kind = require("kperf.table.schema").column(rows, name).type
+    if kind == "text" then
+      conditions[name] = { match = "^" .. value:gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$" }
+    elseif kind == "boolean" and (value == "true" or value == "false") then
+      conditions[name] = value == "true"
+    else
+      conditions[name] = kind ~= "address" and tonumber(value) or value
+    end
+  end
+  return conditions
+end
+
+---@class kperf.TraceView
+---@field show fun(rows: kperf.Table)
+---@field finish? fun()
+
+---@param tool kperf.TraceTool
+---@return kperf.TraceView
+local function listing(tool)
+  local names = { "time", "dur", "tid", "comm", unpack(tool.listed) }
+  return {
+    show = function(rows)
+      if #rows > 0 then
+        rows:select(names):print({ rows = #rows })
+        host.flush_output()
+      end
+    end,
+  }
+end
+
+--- Fewer rows are shown of each table until all fit, and then lines are cut off.
+---@param screen kperf.Screen
+---@param summary kperf.Summary
+---@param most integer
+local function draw(screen, summary, most)
+  local width, height = screen:size()
+  local text
+  for count = most, 1, -1 do
+    text = summary:format(count, { width = width, color = screen.has_color })
+    if select(2, text:gsub("\n", "")) < height or count <= 3 then
+      break
+    end
+  end
+  local lines = {}
+  for line in text:gmatch("[^\n]*\n") do
+    lines[#lines + 1] = #lines < height - 1 and line or nil
+  end
+  screen:draw(table.concat(lines))
+end
+
+---@param new_summary fun(): kperf.Summary
+---@param count integer
+---@return kperf.TraceView
+local function live(new_summary, count)
+  local screen = require("kperf.screen").open()
+  return {
+    show = function(rows)
+      local summary = new_summary()
+      summary:add(rows)
+      if screen then
+        draw(screen, summary, count)
+      else
+        io.write(summary:format(count), "\n")
+        host.flush_output()
+      end
+    end,
+    finish = screen and function()
+      screen:close()
+    end,
+  }
+end
+
+---@param summary kperf.Summary
+---@param count integer
+---@return kperf.TraceView
+local function summed(summary, count)
+  return {
+    show = function(rows)
+      summary:add(rows)
+    end,
+    finish = function()
+      io.write(summary:format(count, layout.for_terminal({})))
+    end,
+  }
+end
+
+---@param tool kperf.TraceTool
+---@param options table
+---@return kperf.TraceView
+local function view_for(tool, options)
+  local sections = { unpack(tool.sections) }
+  if options.by[1] then
+    sections[1] = { title = "By " .. table.concat(options.by, ", "), by = options.by, sums = sections[1].sums }
+  end
+  table.insert(sections, { title = "Processes", by = { "pid", "comm" } })
+  table.insert(sections, { title = "Stacks", by = "stack" })
+  local function new_summary()
+    return summaries.new({ noun = tool.noun, sections = sections })
+  end
+  local count = require("kperf.check").integer(1)(options.top or PLAIN_ROWS, "--top")
+  return options.list and listing(tool) or options.interval and live(new_summary, count) or summed(new_summary(), count)
+end
+
+--- Runs as the whole of a script.
+---@param tool kperf.TraceTool
+function M.run(tool)
+  local declared = { tool.about, "Examples:\n" .. tool.examples }
+  for _, some in ipairs({ OPTIONS, tool.options }) do
+    for name, option in pairs(some) do
+      declared[name] = option
+    end
+  end
+  local options = kperf.options(declared)
+  local given = { min_dur = options.min_dur, ring = options.ring, symbols = options.symbols }
+  given.stack = options.stack and (not options.list or options.output[1] ~= nil) or nil
+  for name in pairs(tool.options or {}) do
+    local value = options[name]
+    given[name] = (type(value) ~= "table" or value[1]) and value or nil
+  end
+  local source = kperf.trace[tool.kind](given)
+
+  -- A mistake in these should show before the run, not after it.
+  local kept = { source:peek():head(0) }
+  local conditions = conditions_of(options.only, kept[1])
+  kept[1]:where(conditions):group(options.by)
+  local outputs = require("kperf.outputs").open(options.output, source)
+
+  local view = view_for(tool, options)
+  for rows in source:batches(options.interval) do
+    kept[#kept + 1] = outputs.at_end[1] and rows or nil
+    view.show(next(conditions) and rows:where(conditions) or rows)
+  end
+  if view.finish then
+    view.finish()
+  end
+  outputs:save(kperf.concat(kept):sort("time"))
+end
+
+return M

@@ -1,0 +1,130 @@
+local bench = require("bench")
+local kperf = require("kperf")
+local support = require("support")
+local tracing = require("support.tracing")
+
+local file
+
+-- Holds a loop of reads on a file of the usual depth, lets `watch` prepare for it, and runs it.
+-- `watch` may return a function to call afterwards, which may give more figures.
+local function reading(name, count, watch)
+  return {
+    name = name,
+    run = function()
+      tracing.need_bpf()
+      file = file or support.write(support.scratch() .. "/data", "x")
+      local output = support.scratch() .. "/output"
+      local process = kperf.launch({ tracing.FILE_CALLS, "read", file, count, stdout = output })
+      local finish = watch(process)
+      process:wait()
+      local figures = finish and finish() or {}
+      figures.call = tonumber(support.read(output):match("took (%d+)")) / count
+      return figures
+    end,
+  }
+end
+
+local function unwatched() end
+
+local function traced(kind, options)
+  return function(process)
+    options.target = process
+    local source = kperf.trace[kind](options)
+    local reads = 0
+    for batch in source:batches() do
+      reads = reads + #batch
+    end
+    return function()
+      local stats = source:stats()
+      source:close()
+      return { rows = reads, lost = stats.lost + (stats.lost_stacks or 0), truncated = stats.truncated }
+    end
+  end
+end
+
+-- Starts a peer, and waits for its first words without letting the held loop begin.
+local function beside(command_for)
+  return function(process)
+    local peer = support.spawn(command_for(process))
+    local deadline = kperf.now() + kperf.ns("20s")
+    while peer:stdout() == "" do
+      assert(kperf.now() < deadline, peer:stderr())
+      kperf.uv.sleep(10)
+    end
+    return function()
+      peer:kill("INT")
+      peer:finish()
+    end
+  end
+end
+
+local function added(result, alone)
+  local range = result.ranges.call
+  return {
+    name = result.name,
+    added = result.call - alone.call,
+    ranges = { added = { range[1] - alone.call, range[2] - alone.call } },
+  }
+end
+
+bench.case("Tracing a tight loop of reads", function()
+  local files, calls = bench.race({
+    reading("files", 1500000, traced("files", {})),
+    reading("syscalls", 1500000, traced("syscalls", {})),
+    repeats = 3,
+  })
+  bench.figure("file rows", 1e9 / files.call, { unit = "a second", at_least = 500000 })
+  bench.figure("most lost in a run", files.ranges.lost[2], { at_most = 0 })
+  bench.figure("system call rows", 1e9 / calls.call, { unit = "a second" })
+  bench.figure("most lost in a run", calls.ranges.lost[2], { at_most = 0 })
+end)
+
+bench.case("Tracing reads with whole stacks", function()
+  local count = 300000
+  local ours = bench.race({ reading("files", count, traced("files", { stack = true })), repeats = 3 })
+  bench.figure("rows", 1e9 / ours.call, { unit = "a second", at_least = 50000 })
+  bench.figure("most rows or stacks lost in a run", ours.ranges.lost[2], { at_most = 0 })
+  bench.figure("truncated stacks", ours.ranges.truncated[2], { at_most = 0 })
+
+  support.need("perf")
+  local log = support.scratch() .. "/log"
+  local perf = { "perf", "trace", "-e", "pread64", "--call-graph", "dwarf", "-o", log }
+  support.run(support.prefixed(perf, { tracing.FILE_CALLS, "read", file, count }))
+  local _, kept = (support.exists(log) and support.read(log) or ""):gsub("pread64%(fd", "")
+  bench.figure(("of %d calls, perf trace kept"):format(count), kept)
+end)
+
+bench.case("A call that is below min_dur", function()
+  support.need("syscount", "stdbuf")
+  local count = 1000000
+  local alone, files, calls, syscount = bench.race({
+    reading("alone", count, unwatched),
+    reading("trace.files", count, traced("files", { min_dur = "1s", stack = true })),
+    reading("trace.syscalls", count, traced("syscalls", { min_dur = "1s", stack = true })),
+    reading("syscount -L", count, beside(function(process)
+      return { "stdbuf", "-oL", "syscount", "-L", "-p", process.pid }
+    end)),
+  })
+  bench.ratio("added", added(files, alone), added(syscount, alone), { unit = "ns", at_most = 1 })
+  bench.ratio("added", added(calls, alone), added(syscount, alone), { unit = "ns", at_most = 1 })
+end)
+
+bench.case("A call of a process outside the target", function()
+  local count = 1000000
+  local idle = support.spawn({ "sleep", "1000" })
+  local alone, ours, empty = bench.race({
+    reading("alone", count, unwatched),
+    reading("trace.files", count, function()
+      local source = kperf.trace.files({ target = idle.process })
+      return function()
+        source:close()
+      end
+    end),
+    reading("empty hooks", count, beside(function()
+      return { bench.helper("empty_hooks") }
+    end)),
+    repeats = 11,
+  })
+  idle:close()
+  bench.ratio("added", added(ours, alone), added(empty, alone), { unit = "ns", at_most = 1.2 })
+end)
