@@ -265,6 +265,14 @@ static struct kp_file *catch_jitdump(struct kp_opener *opener, const struct kp_m
     return dump;
 }
 
+// Reading the start of a data file would bring it into memory, and spare its process a fault.
+static bool may_be_program(int fd, const struct kp_mapped *mapped, const char *path)
+{
+    struct stat status;
+    return mapped->executable || strstr(kp_path_base(path), ".so") ||
+           (fstat(fd, &status) == 0 && status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
+}
+
 static struct kp_file *lend_elf(struct kp_opener *opener, const struct kp_mapped *mapped,
                                 const char *path)
 {
@@ -276,7 +284,10 @@ static struct kp_file *lend_elf(struct kp_opener *opener, const struct kp_mapped
     struct kp_file *file = kp_map_get(&opener->files, key);
     if (!file || !kp_file_is_intact(file)) {
         struct kp_file *root = foreign_root(opener, mapped->pid);
-        file = kp_file_new_elf(open_mapped(opener, mapped, path, root));
+        int fd = open_mapped(opener, mapped, path, root);
+        if (fd >= 0 && !may_be_program(fd, mapped, path))
+            kp_fd_close(&fd);
+        file = kp_file_new_elf(fd);
         if (file)
             file->parent = kp_file_retain(root);
         remember(opener, &opener->files, key, file);

@@ -18,7 +18,8 @@ local function reading(name, count, watch)
       local finish = watch(process)
       process:wait()
       local figures = finish and finish() or {}
-      figures.call = tonumber(support.read(output):match("took (%d+)")) / count
+      local wall, cpu = support.read(output):match("took (%d+), on a CPU (%d+)")
+      figures.rate, figures.call = count * 1e9 / wall, cpu / count
       return figures
     end,
   }
@@ -73,16 +74,16 @@ bench.case("Tracing a tight loop of reads", function()
     reading("syscalls", 1500000, traced("syscalls", {})),
     repeats = 3,
   })
-  bench.figure("file rows", 1e9 / files.call, { unit = "a second", at_least = 500000 })
+  bench.figure("file rows", files.rate, { unit = "a second", at_least = 500000 })
   bench.figure("most lost in a run", files.ranges.lost[2], { at_most = 0 })
-  bench.figure("system call rows", 1e9 / calls.call, { unit = "a second" })
+  bench.figure("system call rows", calls.rate, { unit = "a second" })
   bench.figure("most lost in a run", calls.ranges.lost[2], { at_most = 0 })
 end)
 
 bench.case("Tracing reads with whole stacks", function()
   local count = 300000
   local ours = bench.race({ reading("files", count, traced("files", { stack = true })), repeats = 3 })
-  bench.figure("rows", 1e9 / ours.call, { unit = "a second", at_least = 50000 })
+  bench.figure("rows", ours.rate, { unit = "a second", at_least = 50000 })
   bench.figure("most rows or stacks lost in a run", ours.ranges.lost[2], { at_most = 0 })
   bench.figure("truncated stacks", ours.ranges.truncated[2], { at_most = 0 })
 

@@ -81,19 +81,24 @@ CALLER void *reader(void *unused)
     return unused;
 }
 
+static long now_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 static int read_in_threads(long thread_count)
 {
     pthread_t threads[64];
-    struct timespec began;
-    struct timespec ended;
-    clock_gettime(CLOCK_MONOTONIC, &began);
+    long began_ns = now_ns(CLOCK_MONOTONIC);
     for (long i = 1; i < thread_count; i++)
         pthread_create(&threads[i], NULL, reader, NULL);
     reader(NULL);
     for (long i = 1; i < thread_count; i++)
         pthread_join(threads[i], NULL);
-    clock_gettime(CLOCK_MONOTONIC, &ended);
-    printf("took %ld\n", (ended.tv_sec - began.tv_sec) * 1000000000 + ended.tv_nsec - began.tv_nsec);
+    printf("took %ld, on a CPU %ld\n", now_ns(CLOCK_MONOTONIC) - began_ns,
+           now_ns(CLOCK_PROCESS_CPUTIME_ID));
     return 0;
 }
 

@@ -1,4 +1,5 @@
 --- What the tools of the tracers share: their options, and their summed, live and listed views.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
@@ -48,13 +49,15 @@ local function conditions_of(typed, rows)
       local cause = name and ('--only names "%s" twice'):format(name) or ('--only "%s" has no ='):format(text)
       errors.raise("usage", cause, "give each column one value, as in --only comm=nginx --only 'path=/var/*'")
     end
-    local kind = require("kperf.table.schema").column(rows, name).type
+    local column = require("kperf.table.schema").column(rows, name)
+    local kind = column.type
     if kind == "text" then
       conditions[name] = { match = "^" .. value:gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$" }
-    elseif kind == "boolean" and (value == "true" or value == "false") then
-      conditions[name] = value == "true"
+    elseif kind == "boolean" then
+      conditions[name] = check.one_of({ "true", "false" })(value, "--only " .. name) == "true"
     else
-      conditions[name] = kind ~= "address" and tonumber(value) or value
+      local where = require("kperf.table.where")
+      conditions[name] = where.operand(column, kind ~= "address" and tonumber(value) or value, "--only " .. name)
     end
   end
   return conditions
@@ -147,7 +150,7 @@ local function view_for(tool, options)
   local function new_summary()
     return summaries.new({ noun = tool.noun, sections = sections })
   end
-  local count = require("kperf.check").integer(1)(options.top or PLAIN_ROWS, "--top")
+  local count = check.integer(1)(options.top or PLAIN_ROWS, "--top")
   return options.list and listing(tool) or options.interval and live(new_summary, count) or summed(new_summary(), count)
 end
 
@@ -172,10 +175,10 @@ function M.run(tool)
   -- A mistake in these should show before the run, not after it.
   local kept = { source:peek():head(0) }
   local conditions = conditions_of(options.only, kept[1])
-  kept[1]:where(conditions):group(options.by)
+  kept[1]:group(options.by)
+  local view = view_for(tool, options)
   local outputs = require("kperf.outputs").open(options.output, source)
 
-  local view = view_for(tool, options)
   for rows in source:batches(options.interval) do
     kept[#kept + 1] = outputs.at_end[1] and rows or nil
     view.show(next(conditions) and rows:where(conditions) or rows)
