@@ -6,6 +6,17 @@
 #include "library.h"
 #include "path_format.h"
 
+// From Linux 6.2 on, a program can give any address a type, and then read it with no helper.
+enum special_kfunc_type {
+    KF_bpf_rdonly_cast
+};
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+
+#define KP_READ(type, address, field)                                                       \
+    (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast)                \
+         ? ((struct type *)bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct type)))->field \
+         : BPF_CORE_READ((struct type *)(address), field))
+
 // A row's last field, in a map: it is too large for a program's stack.
 struct kp_path {
     char text[KP_PATH_ROOM];
@@ -62,16 +73,16 @@ static long kp_path_step(__u32 index, struct kp_climb *climb)
     struct dentry *dentry = climb->dentry;
     struct mount *mount = climb->mount;
     if (dentry == climb->mount_root) {
-        struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
-        climb->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+        struct mount *parent = KP_READ(mount, mount, mnt_parent);
+        climb->dentry = KP_READ(mount, mount, mnt_mountpoint);
         climb->mount = parent;
-        climb->mount_root = BPF_CORE_READ(parent, mnt.mnt_root);
+        climb->mount_root = KP_READ(mount, parent, mnt.mnt_root);
         return parent == mount || !parent;
     }
-    climb->dentry = BPF_CORE_READ(dentry, d_parent);
+    climb->dentry = KP_READ(dentry, dentry, d_parent);
     if (climb->dentry == dentry || !climb->dentry)
         return 1;
-    if (kp_path_add(climb->path, BPF_CORE_READ(dentry, d_name.name)))
+    if (kp_path_add(climb->path, KP_READ(dentry, dentry, d_name.name)))
         return 0;
     climb->path->text[0] = climb->path->text[0] == KP_PATH_GIVEN ? 0 : KP_PATH_CUT;
     return 1;
@@ -84,7 +95,7 @@ static __always_inline void kp_path_climb(struct kp_path *path, struct dentry *d
     struct kp_climb climb = {.path = path, .dentry = dentry};
     if (mount) {
         climb.mount = (void *)mount - bpf_core_field_offset(struct mount, mnt);
-        climb.mount_root = BPF_CORE_READ(mount, mnt_root);
+        climb.mount_root = KP_READ(vfsmount, mount, mnt_root);
     }
     bpf_loop(KP_PATH_BYTES, kp_path_step, &climb, 0);
 }
@@ -96,7 +107,7 @@ static __always_inline void kp_path_label(struct kp_path *path, struct dentry *d
     };
     kp_path_begin(path, KP_PATH_LABELLED);
     kp_path_add(path, BPF_CORE_READ(dentry, d_sb, s_type, name));
-    kp_path_add(path, BPF_CORE_READ(dentry, d_name.name));
+    kp_path_add(path, KP_READ(dentry, dentry, d_name.name));
     __u64 inode = BPF_CORE_READ(dentry, d_inode, i_ino);
     __u64 at = kp_path_size(path);
     if (at > KP_PATH_BYTES)
@@ -106,16 +117,16 @@ static __always_inline void kp_path_label(struct kp_path *path, struct dentry *d
     path->size = at + DIGITS;
 }
 
-// `mount` may be NULL. Both are plain addresses, as BPF_CORE_READ gives them.
+// `mount` may be NULL.
 static __always_inline void kp_path_of(struct kp_path *path, struct dentry *dentry,
                                        struct vfsmount *mount)
 {
-    bool has_parent = BPF_CORE_READ(dentry, d_parent) != dentry;
+    bool has_parent = KP_READ(dentry, dentry, d_parent) != dentry;
     if (!has_parent && BPF_CORE_READ(dentry, d_op, d_dname)) {
         kp_path_label(path, dentry);
         return;
     }
-    bool deleted = has_parent && !BPF_CORE_READ(dentry, d_hash.pprev);
+    bool deleted = has_parent && !KP_READ(dentry, dentry, d_hash.pprev);
     kp_path_begin(path, deleted ? KP_PATH_DELETED : KP_PATH_ROOTED);
     kp_path_climb(path, dentry, mount);
 }
@@ -124,7 +135,7 @@ static __always_inline void kp_path_of(struct kp_path *path, struct dentry *dent
 static __always_inline void kp_path_of_file(struct kp_path *path, struct file *file)
 {
     if (file)
-        kp_path_of(path, BPF_CORE_READ(file, f_path.dentry), BPF_CORE_READ(file, f_path.mnt));
+        kp_path_of(path, KP_READ(file, file, f_path.dentry), KP_READ(file, file, f_path.mnt));
     else
         kp_path_clear(path);
 }
