@@ -143,10 +143,10 @@ static long note_mapping(struct task_struct *task, struct vm_area_struct *area,
                          struct thread **thread)
 {
     (*thread)->file = BPF_CORE_READ(area, vm_file);
-    (*thread)->mapping = area->vm_flags & VM_SPECIAL  ? SPECIAL
+    (*thread)->mapping = area->vm_flags & VM_SPECIAL    ? SPECIAL
                          : !BPF_CORE_READ(area, vm_ops) ? ANONYMOUS
-                         : area->vm_flags & VM_SHARED ? SHARED_FILE
-                                                      : PRIVATE_FILE;
+                         : area->vm_flags & VM_SHARED   ? SHARED_FILE
+                                                        : PRIVATE_FILE;
     return 0;
 }
 

@@ -108,8 +108,12 @@ static __always_inline void write_given_path(struct thread *thread, struct task_
 
     struct file *folder = thread->file;
     bool from_cwd = thread->row.fd == AT_FDCWD;
-    if (path->text[1] == '/' || (!from_cwd && !folder))
+    if (path->text[1] == '/')
         return;
+    if (!from_cwd && !folder) {
+        kp_path_clear(path);
+        return;
+    }
     path->text[size] = path->text[size + 1] = '/';
     path->size = size + 2;
     struct path *start = from_cwd ? &BPF_CORE_READ(task, fs)->pwd : &folder->f_path;

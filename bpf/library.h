@@ -105,16 +105,31 @@ struct kp_stack_request {
     __u32 flags;   // enum kp_stack_flags
 };
 
+// The end of the stack of the goroutine that a register points to, if `sp` is on it; else 0.
+static __always_inline __u64 kp_goroutine_end(__u64 goroutine, __u64 sp)
+{
+    __u64 bounds[2];
+    bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine);
+    __u64 size = bounds[1] - bounds[0];
+    return sp - bounds[0] < size && (size & (size - 1)) == 0 ? bounds[1] - 1 : 0;
+}
+
 // The blocks from `sp` up to the outermost frame; more than KP_STACK_BLOCKS if that is not in
 // reach. A first thread's frames end where it started, and another's below its thread pointer.
 static __always_inline __u64 kp_stack_extent(const struct kp_stack_offsets *offsets,
-                                             const void *task, const void *mm, __u64 sp)
+                                             const void *task, __u64 start, __u64 sp,
+                                             __u64 registers)
 {
     const __u64 entry_frame = 128;
     __u64 base = sp & -(__u64)KP_STACK_BLOCK;
-    __u64 first = KP_PEEK(__u64, mm, offsets->start_stack) + entry_frame - base;
+    __u64 first = start + entry_frame - base;
     __u64 other = KP_PEEK(__u64, task, offsets->thread_pointer) - base;
-    return (first < other ? first : other) / KP_STACK_BLOCK + 1;
+    __u64 bytes = first < other ? first : other;
+    if (bytes >= (__u64)KP_STACK_BLOCKS * KP_STACK_BLOCK && registers)
+        bytes =
+            kp_goroutine_end(KP_PEEK(__u64, registers, offsets->goroutine * sizeof(__u64)), sp) -
+            base;
+    return bytes / KP_STACK_BLOCK + 1;
 }
 
 // A page that was never touched cannot be read, and is sent as zeros, which is what it holds.
@@ -161,6 +176,10 @@ static __always_inline __u64 kp_ring_send_stack(void *context, void *ring,
 {
     const __u32 frame_bytes = KP_STACK_FRAMES * sizeof(__u64);
     const struct kp_stack_offsets *offsets = &state->offsets;
+    // The last quarter is for rows, which are worth more and are far smaller.
+    __u64 ring_bytes = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
+    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_bytes - ring_bytes / 4)
+        return KP_STACK_LOST;
     void *task = other_task ? other_task : bpf_get_current_task_btf();
     __u64 registers = bpf_task_pt_regs(task);
     // As plain numbers, these can take offsets that the verifier does not know.
@@ -169,12 +188,13 @@ static __always_inline __u64 kp_ring_send_stack(void *context, void *ring,
 
     const void *mm = KP_PEEK(const void *, address, offsets->mm);
     __u64 sp = KP_PEEK(__u64, registers, offsets->stack_pointer * sizeof(__u64));
+    __u64 start = mm ? KP_PEEK(__u64, mm, offsets->start_stack) : 0;
     __u64 blocks = 0;
-    if (request->flags & KP_STACK_USER && mm && sp &&
+    if (request->flags & KP_STACK_USER && start && sp &&
         !(KP_PEEK(__u32, address, offsets->flags) & PF_KTHREAD))
-        blocks = kp_stack_extent(offsets, address, mm, sp);
+        blocks = kp_stack_extent(offsets, address, start, sp, other_task ? 0 : registers);
     // A 32-bit program is followed by its frame pointers alone.
-    bool is_32_bit = blocks && KP_PEEK(__u64, mm, offsets->start_stack) >> 32 == 0;
+    bool is_32_bit = blocks && start >> 32 == 0;
     bool has_chain = !other_task && (blocks > KP_STACK_BLOCKS || is_32_bit);
     bool has_kernel = request->flags & KP_STACK_KERNEL;
     blocks = blocks > KP_STACK_BLOCKS ? KP_STACK_BLOCKS : blocks;

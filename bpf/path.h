@@ -12,8 +12,8 @@ enum special_kfunc_type {
 };
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 
-#define KP_READ(type, address, field)                                                       \
-    (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast)                \
+#define KP_READ(type, address, field)                                                             \
+    (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast)                      \
          ? ((struct type *)bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct type)))->field \
          : BPF_CORE_READ((struct type *)(address), field))
 

@@ -66,6 +66,7 @@ struct kp_stack_offsets {
     __u32 thread_pointer;
     __u32 start_stack;    // in mm_struct
     __u32 stack_pointer;  // an index in `registers`
+    __u32 goroutine;      // likewise, of the register in which Go keeps the running one
     __u32 register_bytes; // how much of them to copy
 };
 

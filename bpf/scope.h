@@ -22,8 +22,9 @@ struct kp_task_offsets {
 };
 
 struct kp_scope_state {
-    __u32 limits_cpus;
-    __u32 host_level; // of its pid namespace: 0 in the first, where ids need no translating
+    __u16 limits_cpus;
+    __u16 loses_threads; // they can leave it while they live
+    __u32 host_level;    // of its pid namespace: 0 in the first, where ids need no translating
     __u64 host_ns;
     __u32 host_tgid;   // as the kernel numbers it
     __u32 awaited_pid; // a launched command, as the host numbers it, until its exec

@@ -56,10 +56,12 @@ static __always_inline bool kp_tracer_watches(const struct kp_tracer *tracer)
     return kp_scope_has_current(tracer->scope) && tracer->state->enabled;
 }
 
-// Whether the current task may have something to end: it may since have moved to another CPU.
+// Whether the current task may have something to end: it may since have moved to another CPU, or
+// out of a cgroup.
 static __always_inline bool kp_tracer_follows(const struct kp_tracer *tracer)
 {
-    return kp_scope_has(tracer->scope, (__u32)bpf_get_current_pid_tgid());
+    return kp_scope_has(tracer->scope, (__u32)bpf_get_current_pid_tgid()) ||
+           tracer->scope->loses_threads;
 }
 
 // Whether something that has lasted so long is to be a row.

@@ -90,8 +90,8 @@ bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configu
 
 void kp_bpf_detach(struct kp_bpf *bpf)
 {
-    KP_VEC_EACH (fd, &bpf->links)
-        kp_fd_close(fd);
+    while (bpf->links.count > 0)
+        kp_fd_close(&bpf->links.items[--bpf->links.count]);
     KP_VEC_FREE(&bpf->links);
 }
 

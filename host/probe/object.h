@@ -33,7 +33,7 @@ void kp_bpf_close(struct kp_bpf *bpf);
 // kernel has none of that name, `err->errnum` is ENOENT.
 bool kp_bpf_attach(struct kp_bpf *bpf, const char *program, struct kp_error *err);
 
-// Detaches all that was attached.
+// Detaches all that was attached, the latest first.
 void kp_bpf_detach(struct kp_bpf *bpf);
 
 // Fills `err` for a failure to `verb` ("load", "attach") a program. Returns false.

@@ -147,6 +147,8 @@ static void stop(struct kp_source *source)
         self->writers->finish(self->writers);
     self->ring.state->enabled = false;
     catch_up(source, 0);
+    if (self->early.size > 0)
+        decode_records(self, self->early.bytes, self->early.size, UINT64_MAX);
     let_go_of_kernel(self);
     if (self->book)
         kp_stack_book_finish(self->book);

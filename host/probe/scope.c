@@ -134,6 +134,7 @@ static bool start(struct kp_scope *scope, struct kp_error *err)
         return kp_fail_errno(err, errno, "cannot map a BPF program's variables");
     scope->state = state;
     scope->state->limits_cpus = target->cpus_given;
+    scope->state->loses_threads = has_cgroups;
     _Static_assert(sizeof(scope->state->cpus) == sizeof(target->cpus), "a bit for each CPU");
     memcpy(scope->state->cpus, &target->cpus, sizeof(target->cpus));
 

@@ -23,12 +23,14 @@ enum {
 #ifdef __x86_64__
 enum {
     SAVED_SP = 19,
+    SAVED_GOROUTINE = 1,
     SAVED_COUNT = 21
 };
 static const uint8_t SAVED_AT[] = {10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0};
 #else
 enum {
     SAVED_SP = 31,
+    SAVED_GOROUTINE = 28,
     SAVED_COUNT = 34
 };
 static const uint8_t SAVED_AT[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
@@ -73,6 +75,7 @@ bool kp_stack_offsets_learn(struct kp_stack_offsets *offsets, struct kp_error *e
             bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, &known) != 0)
             return kp_bpf_explain(err, errno, "run");
         known.stack_pointer = SAVED_SP;
+        known.goroutine = SAVED_GOROUTINE;
         known.register_bytes = SAVED_COUNT * sizeof(__u64);
     }
     *offsets = known;

@@ -102,9 +102,13 @@ bench.case("A call that is below min_dur", function()
     reading("alone", count, unwatched),
     reading("trace.files", count, traced("files", { min_dur = "1s", stack = true })),
     reading("trace.syscalls", count, traced("syscalls", { min_dur = "1s", stack = true })),
-    reading("syscount -L", count, beside(function(process)
-      return { "stdbuf", "-oL", "syscount", "-L", "-p", process.pid }
-    end)),
+    reading(
+      "syscount -L",
+      count,
+      beside(function(process)
+        return { "stdbuf", "-oL", "syscount", "-L", "-p", process.pid }
+      end)
+    ),
   })
   bench.ratio("added", added(files, alone), added(syscount, alone), { unit = "ns", at_most = 1 })
   bench.ratio("added", added(calls, alone), added(syscount, alone), { unit = "ns", at_most = 1 })
@@ -121,9 +125,13 @@ bench.case("A call of a process outside the target", function()
         source:close()
       end
     end),
-    reading("empty hooks", count, beside(function()
-      return { bench.helper("empty_hooks") }
-    end)),
+    reading(
+      "empty hooks",
+      count,
+      beside(function()
+        return { bench.helper("empty_hooks") }
+      end)
+    ),
     repeats = 11,
   })
   idle:close()

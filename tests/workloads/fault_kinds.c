@@ -1,7 +1,7 @@
-// fault_kinds known FILE: each function named for a kind of fault makes PAGES of them, and no other.
-// fault_kinds swap: the same for pages that were swapped out.
-// fault_kinds hang: survives a fault that ends in a signal, says "ready", and hangs in another.
-// flags: -fomit-frame-pointer -U_FORTIFY_SOURCE -Wno-unused-result
+// fault_kinds known FILE: each function named for a kind of fault makes PAGES of them, and no
+// other. fault_kinds swap: the same for pages that were swapped out. fault_kinds hang: survives a
+// fault that ends in a signal, says "ready", and hangs in another. flags: -fomit-frame-pointer
+// -U_FORTIFY_SOURCE -Wno-unused-result
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
@@ -20,23 +20,30 @@ enum {
     BYTES = PAGES * STRIDE,
 };
 
-#define TOUCHER(name, access)                                     \
-    __attribute__((noinline)) static void name(volatile char *at) \
-    {                                                             \
-        for (int i = 0; i < PAGES; i++, at += STRIDE)       \
-            access;                                               \
+#define READER(name)                                                    \
+    __attribute__((noinline)) static void name(const volatile char *at) \
+    {                                                                   \
+        for (int i = 0; i < PAGES; i++, at += STRIDE)                   \
+            (void)*at;                                                  \
     }
 
-TOUCHER(zero_fill, *at = 1)
-TOUCHER(zero_page, (void)*at)
-TOUCHER(zero_fill_after_reading, *at = 1)
-TOUCHER(file_in, (void)*at)
-TOUCHER(page_cache, (void)*at)
-TOUCHER(cow_of_mapped_file, *at = 1)
-TOUCHER(cow_of_file, *at = 1)
-TOUCHER(cow_after_fork, *at = 2)
-TOUCHER(swap, (void)*at)
-TOUCHER(hang, (void)*at)
+#define WRITER(name)                                              \
+    __attribute__((noinline)) static void name(volatile char *at) \
+    {                                                             \
+        for (int i = 0; i < PAGES; i++, at += STRIDE)             \
+            *at = 1;                                              \
+    }
+
+WRITER(zero_fill)
+READER(zero_page)
+WRITER(zero_fill_after_reading)
+READER(file_in)
+READER(page_cache)
+WRITER(cow_of_mapped_file)
+WRITER(cow_of_file)
+WRITER(cow_after_fork)
+READER(swap)
+READER(hang)
 
 static char *map(int fd)
 {

@@ -42,7 +42,7 @@ CALLER void fail(void)
 {
     open("missing", O_RDONLY);
     int folder = open("inner", O_RDONLY | O_DIRECTORY);
-    openat(folder, ".//a/b", O_RDONLY);
+    (void)openat(folder, ".//a/b", O_RDONLY);
     open("/proc/none", O_RDONLY);
     write(folder, bytes, 1);
     read(99, bytes, 1);

@@ -23,20 +23,22 @@ end
 ---@param given? kperf.TraceOptions
 ---@return kperf.Source
 function M.open(given)
-  return (tracer.open(tracer.options(given, {}, "faults"), {
-    object = "faults",
-    noun = "faults",
-    columns = {
-      { name = "type", type = "name", names = TYPES },
-      { name = "addr", type = "data" },
-      { name = "size", type = "signed", unit = "pages" },
-      { name = "major", type = "bool" },
-      { name = "path", type = "path" },
-    },
-    settings = { only_zram = swaps_only_to_zram() },
-    events = { on_fault = "page-faults", on_minor = "minor-faults", on_major = "major-faults" },
-    tells_lives = true,
-  }))
+  return (
+    tracer.open(tracer.options(given, {}, "faults"), {
+      object = "faults",
+      noun = "faults",
+      columns = {
+        { name = "type", type = "name", names = TYPES },
+        { name = "addr", type = "data" },
+        { name = "size", type = "signed", unit = "pages" },
+        { name = "major", type = "bool" },
+        { name = "path", type = "path" },
+      },
+      settings = { only_zram = swaps_only_to_zram() },
+      events = { on_fault = "page-faults", on_minor = "minor-faults", on_major = "major-faults" },
+      tells_lives = true,
+    })
+  )
 end
 
 return M

@@ -66,7 +66,9 @@ end
 ---@return kperf.Table
 local function group(rows, section, total, longest)
   local aggregates = { total = ("sum(%s)"):format(total), longest = ("max(%s)"):format(longest) }
-  for _, name in ipairs(section.sums or {} --[[@as table]]) do
+  for _, name in
+    ipairs(section.sums or {} --[[@as table]])
+  do
     aggregates[name] = ("sum(%s)"):format(name)
   end
   return rows:group(section.by, aggregates)
@@ -147,7 +149,13 @@ local function ranking(summary, index, count)
   end, { unit = "%" })
 
   -- A stack is too long to have anything after it.
-  local names = { "count", "total", "mean", "longest", unpack(section.sums or {} --[[@as table]]) }
+  local names = {
+    "count",
+    "total",
+    "mean",
+    "longest",
+    unpack(section.sums or {} --[[@as table]]),
+  }
   table.insert(names, "percent")
   local by = section.by --[[@as string[] ]]
   for i, key in ipairs(by) do
@@ -181,10 +189,12 @@ end
 function Summary:format(count, layout)
   local plural = self.count == 1 and "" or "s"
   local total, lost = cell.with_unit.ns(self.total), cell.integer(self.lost)
-  local texts = { ("%s %s%s, %s in all, %s lost\n"):format(cell.integer(self.count), self.noun, plural, total, lost) }
+  local texts =
+    { ("%s %s%s, %s in all, %s lost\n"):format(cell.integer(self.count), self.noun, plural, total, lost) }
   for _, each in ipairs(self:tables(count)) do
     local bar = each.rows:has("percent") and not each.rows:has("stack") and "percent"
-    local text = each.rows:format({ width = layout and layout.width, color = layout and layout.color, bar = bar })
+    local text =
+      each.rows:format({ width = layout and layout.width, color = layout and layout.color, bar = bar })
     table.insert(texts, ("\n%s\n%s"):format(each.title, text))
   end
   return table.concat(texts)

@@ -21,7 +21,12 @@ local PLAIN_ROWS = 10
 
 ---@type kperf.Options
 local OPTIONS = {
-  min_dur = { short = "m", type = "duration", metavar = "TIME", help = "Drop anything shorter, in the kernel." },
+  min_dur = {
+    short = "m",
+    type = "duration",
+    metavar = "TIME",
+    help = "Drop anything shorter, in the kernel.",
+  },
   stack = { default = true, help = "Take no stacks, which costs far less." },
   only = {
     list = true,
@@ -57,7 +62,8 @@ local function conditions_of(typed, rows)
       conditions[name] = check.one_of({ "true", "false" })(value, "--only " .. name) == "true"
     else
       local where = require("kperf.table.where")
-      conditions[name] = where.operand(column, kind ~= "address" and tonumber(value) or value, "--only " .. name)
+      conditions[name] =
+        where.operand(column, kind ~= "address" and tonumber(value) or value, "--only " .. name)
     end
   end
   return conditions
@@ -143,7 +149,8 @@ end
 local function view_for(tool, options)
   local sections = { unpack(tool.sections) }
   if options.by[1] then
-    sections[1] = { title = "By " .. table.concat(options.by, ", "), by = options.by, sums = sections[1].sums }
+    sections[1] =
+      { title = "By " .. table.concat(options.by, ", "), by = options.by, sums = sections[1].sums }
   end
   table.insert(sections, { title = "Processes", by = { "pid", "comm" } })
   table.insert(sections, { title = "Stacks", by = "stack" })
@@ -151,7 +158,9 @@ local function view_for(tool, options)
     return summaries.new({ noun = tool.noun, sections = sections })
   end
   local count = check.integer(1)(options.top or PLAIN_ROWS, "--top")
-  return options.list and listing(tool) or options.interval and live(new_summary, count) or summed(new_summary(), count)
+  return options.list and listing(tool)
+    or options.interval and live(new_summary, count)
+    or summed(new_summary(), count)
 end
 
 --- Runs as the whole of a script.

@@ -89,13 +89,18 @@ describe("kperf.trace.files", function()
     local chosen = "trace=openat,creat,close,read,write,pread64"
     support.run(support.prefixed({ "strace", "-y", "-s0", "-e", chosen, "-o", folder .. "/log" }, command))
     local expected = {}
-    for name, arguments, result, rest in support.read(folder .. "/log"):gmatch("(%w+)(%b()) *= (%-?%d+)([^\n]*)") do
+    for name, arguments, result, rest in
+      support.read(folder .. "/log"):gmatch("(%w+)(%b()) *= (%-?%d+)([^\n]*)")
+    do
       local path = rest:match("^<(.*)>") or arguments:match("^%(%d+<(.-)>[,)]")
       if result == "-1" and name == "openat" then
         local from, given = arguments:match('<(.-)>, "(.-)"')
         path = given:find("^/") and given or from .. "/" .. given
       end
-      table.insert(expected, table.concat({ name, path, result == "-1" and rest:match("%u+") or result }, " "))
+      table.insert(
+        expected,
+        table.concat({ name, path, result == "-1" and rest:match("%u+") or result }, " ")
+      )
     end
     command.stdin, command.stdout, command.stderr = false, folder .. "/stdout", folder .. "/stderr"
     local rows = tracing.collect("files", command):with("outcome", function(row)
@@ -116,8 +121,12 @@ describe("kperf.trace.files", function()
     local line = ('for i in $(seq 25); do mkdir %s && cd -P %s && : > "f$i"; done'):format(name, name)
     support.need("bash")
     local folder = uv.fs_realpath(support.scratch())
-    local rows = tracing.collect("files", { "bash", "-c", line .. "; cd /; rm -r $0/n*", folder, cwd = folder })
-    assert.equal(folder .. ("/" .. name):rep(19) .. "/f19", rows:where({ path = { match = "/f19$" } })[1].path)
+    local rows =
+      tracing.collect("files", { "bash", "-c", line .. "; cd /; rm -r $0/n*", folder, cwd = folder })
+    assert.equal(
+      folder .. ("/" .. name):rep(19) .. "/f19",
+      rows:where({ path = { match = "/f19$" } })[1].path
+    )
     assert.matches("^%.%.%./n+/", rows:where({ path = { match = "/f25$" } })[1].path)
   end)
 

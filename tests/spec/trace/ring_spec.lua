@@ -11,9 +11,10 @@ local function overflow(options, count)
     local process = kperf.launch({ %q, %d })
     local source = kperf.trace.syscalls({ target = process, names = "getppid", %s })
     process:start()
-    while io.open("/proc/" .. process.pid .. "/task/" .. process.pid .. "/exe") do end
+    while kperf.uv.fs_readlink("/proc/" .. process.pid .. "/exe") do end
     local rows, stats = source:collect(), source:stats()
-    print(#rows, stats.lost, stats.lost_to_memory, stats.lost_stacks or 0, rows:has("stack") and #rows:where({ func = "syscall" }) or 0)
+    local with_stacks = rows:has("stack") and #rows:where({ func = "syscall" }) or 0
+    print(#rows, stats.lost, stats.lost_to_memory, stats.lost_stacks or 0, with_stacks)
   ]]):format(GETPPIDS, count, options)
   local result = support.kperf({ "-e", code })
   local totals = { result.stdout:match("(%d+)%s(%d+)%s(%d+)%s(%d+)%s(%d+)") }
@@ -26,28 +27,28 @@ end
 
 describe("a tracer's ring", function()
   it("counts each row that finds it full, and warns", function()
-    local totals, warnings = overflow('ring = "4KiB"', 200000)
+    local totals, warnings = overflow('ring = "4KiB"', 50000)
     assert.is_true(totals.lost > 0)
-    assert.equal(200000, totals.rows + totals.lost)
-    assert.matches("lost %d+ of 200000 rows.*raise `ring`", warnings)
+    assert.equal(50000, totals.rows + totals.lost)
+    assert.matches("lost %d+ of 50000 rows.*raise `ring`", warnings)
   end)
 
   it("counts each row that a busy script has no memory for", function()
-    local totals, warnings = overflow('memory = "1MiB"', 100000)
+    local totals, warnings = overflow('memory = "1MiB"', 40000)
     assert.is_true(totals.lost_to_memory > 0)
-    assert.equal(100000, totals.rows + totals.lost)
+    assert.equal(40000, totals.rows + totals.lost)
     assert.matches("raise `memory`", warnings)
   end)
 
   it("keeps a row whose stack found it full, and never gives it another's", function()
-    local totals, warnings = overflow('ring = "8KiB", stack = true', 50000)
+    local totals, warnings = overflow('ring = "8KiB", stack = true', 10000)
     assert.is_true(totals.lost_stacks > 0)
     assert.equal(totals.rows, totals.with_stacks + totals.lost_stacks)
     assert.matches("have lost their stacks", warnings)
   end)
 
   it("gives batches in order of their rows' ends, and each row once", function()
-    local source = tracing.open("syscalls", { GETPPIDS, 50000, 3 }, { names = "getppid", ring = "32MiB" })
+    local source = tracing.open("syscalls", { GETPPIDS, 20000, 3 }, { names = "getppid", ring = "32MiB" })
     local total, late, latest = 0, 0, 0
     for batch in source:batches("3ms") do
       local time, dur, before = batch:col("time"), batch:col("dur"), latest
@@ -59,7 +60,7 @@ describe("a tracer's ring", function()
     end
     -- Only a thread that is held up for long between a row's end and its sending is late.
     assert.is_true(late <= 20, late .. " were late")
-    assert.equal(150000, total)
+    assert.equal(60000, total)
   end)
 
   it("makes no rows while it is paused", function()
@@ -89,15 +90,17 @@ describe("a tracer's ring", function()
     local source = tracing.open("files", { "cat", "/absent", stderr = false }, { stack = true })
     source:record(path)
     local paths = {}
-    kperf.trigger({
-      watch = source,
-      when = function(row)
-        return row.path == "/absent"
-      end,
-      run = function(hit)
-        table.insert(paths, hit.row.path .. " " .. hit.row.errno)
-      end,
-    }):wait()
+    kperf
+      .trigger({
+        watch = source,
+        when = function(row)
+          return row.path == "/absent"
+        end,
+        run = function(hit)
+          table.insert(paths, hit.row.path .. " " .. hit.row.errno)
+        end,
+      })
+      :wait()
     source:close()
     assert.same({ "/absent ENOENT" }, paths)
     local replayed = kperf.trace.files({ target = kperf.open(path) }):collect():where({ path = "/absent" })

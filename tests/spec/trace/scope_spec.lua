@@ -70,7 +70,8 @@ describe("the scope of a tracer on", function()
   it("a process on one CPU has only the calls made there", function()
     support.skip_unless(#uv.cpu_info() > 1, "there is only one CPU")
     support.need("taskset")
-    local line = 'trap \'taskset -c 0 "$0" 3; taskset -c 1 "$0" 5; exit\' USR1; echo ready; while :; do sleep 0.01; done'
+    local line =
+      'trap \'taskset -c 0 "$0" 3; taskset -c 1 "$0" 5; exit\' USR1; echo ready; while :; do sleep 0.01; done'
     local shell = support.spawn({ "sh", "-c", line, GETPPIDS })
     shell:expect("ready")
     local source = trace({ pid = shell.pid, cpus = 1 })
@@ -92,15 +93,16 @@ describe("the scope of a tracer on", function()
     support.need_guest("mounting cgroups")
     local line = [[
       mount -t cgroup2 none "$1" && mkdir -p "$1/spec/inner" || exit
-      code='local s = kperf.trace.syscalls({ names = "getppid" }); kperf.uv.os_getppid()
-        local t = s:collect(); print(#t:where({ comm = "getppids" }), #t:where({ comm = "kperf-lua" }))'
+      code='local s = kperf.trace.syscalls({ names = "getppid,write" }); kperf.uv.os_getppid()
+        local t = s:collect(); print(#t:where({ comm = "getppids" }), #t:where({ comm = "kperf-lua" }))
+        print(#t:where({ syscall = "write", ret = { min = 1 } }))'
       echo $$ >"$1/spec/cgroup.procs"
       "$0" -e "$code" -G spec -- sh -c '"$1" 1; echo $$ >"$0/cgroup.procs"; "$1" 20
         echo $$ >"$0/spec/inner/cgroup.procs"; "$1" 150 2' "$1" "$2"
       echo $$ >"$1/cgroup.procs"; rmdir "$1/spec/inner" "$1/spec"; umount "$1"
     ]]
     local result = support.run({ "sh", "-c", line, support.binary, support.scratch(), GETPPIDS })
-    assert.same({ 0, "301\t0\n" }, { result.status, result.stdout }, result.stderr)
+    assert.same({ 0, "301\t0\n1\n" }, { result.status, result.stdout }, result.stderr)
   end)
 
   it("a process in the host's own pid namespace has the ids of that namespace #guest", function()
@@ -118,7 +120,8 @@ describe("the scope of a tracer on", function()
       print(#t, t[1].tid == sleeper.pid)
     ]]
     local script = support.write(support.scratch() .. "/inside.lua", 'local kperf = require("kperf")' .. code)
-    local result = support.run({ "unshare", "--pid", "--fork", "--mount-proc", support.binary, script, GETPPIDS })
+    local result =
+      support.run({ "unshare", "--pid", "--fork", "--mount-proc", support.binary, script, GETPPIDS })
     assert.matches("^10\t[1-9]\t10\n1\ttrue\n$", result.stdout, nil, nil, result.stderr)
   end)
 end)

@@ -22,7 +22,8 @@ describe("kperf.trace.syscalls", function()
 
   it("keeps to `names`, however they are written, and gives an exec its caller's stack #guest", function()
     local command = { "sh", "-c", 'exec "$0" 25 2', GETPPIDS }
-    local rows = tracing.collect("syscalls", command, { names = { "SYS_getpp*", "execve, sync" }, stack = true })
+    local rows =
+      tracing.collect("syscalls", command, { names = { "SYS_getpp*", "execve, sync" }, stack = true })
     assert.same({ "execve", "getppid" }, tracing.lines(rows:group({ "syscall" }), { "syscall" }))
     assert.equal(50, #tracing.under(rows, "call"))
     assert.same({ "execve 0" }, tracing.lines(rows:where({ syscall = "execve" }), { "func", "ret" }))

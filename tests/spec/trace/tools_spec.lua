@@ -33,16 +33,22 @@ end)
 describe("the tool", function()
   it("files sums up by file and stack, saves the rows, and shows the same from the file", function()
     local folder = support.scratch()
-    local live = tool(support.prefixed({ "files", "-n", 50, "-o", folder .. "/a.db", "-o", folder .. "/a.folded" }, READS))
+    local live = tool(
+      support.prefixed({ "files", "-n", 50, "-o", folder .. "/a.db", "-o", folder .. "/a.folded" }, READS)
+    )
     assert.matches("\n/dev/zero +501 .* 500 B ", live)
     assert.matches("\nDurations\n", live)
     assert.matches("\n +500 [^\n]* < read_often[^\n]* < main", live)
     assert.matches(";read_often[^;]*;[%w_]*pread[%w_]* 500\n", support.read(folder .. "/a.folded"))
-    assert.equal(live:match("\n\nCalls.*"), tool({ "files", "-n", 50, "-i", folder .. "/a.db" }):match("\n\nCalls.*"))
+    assert.equal(
+      live:match("\n\nCalls.*"),
+      tool({ "files", "-n", 50, "-i", folder .. "/a.db" }):match("\n\nCalls.*")
+    )
   end)
 
   it("files lists only the rows that are asked for", function()
-    local listed = tool(support.prefixed({ "files", "-l", "--only", "path=/dev/z*", "--only", "size=1" }, READS))
+    local listed =
+      tool(support.prefixed({ "files", "-l", "--only", "path=/dev/z*", "--only", "size=1" }, READS))
     assert.equal(500, select(2, listed:gsub("pread64 +3 +1 ", "")))
     assert.not_matches("openat", listed)
   end)
@@ -50,7 +56,8 @@ describe("the tool", function()
   it("syscalls shows each interval by itself, and what hangs", function()
     tracing.need_bpf()
     local sleeper = support.spawn({ "sleep", "1000" })
-    local watcher = support.spawn({ support.binary, "syscalls", "-e", "*sleep", "-I", "50ms", "-p", sleeper.pid })
+    local watcher =
+      support.spawn({ support.binary, "syscalls", "-e", "*sleep", "-I", "50ms", "-p", sleeper.pid })
     watcher:expect("^0 calls.*\n0 calls")
     tracing.wait_until_asleep(sleeper.pid, 1)
     watcher:kill("INT")
@@ -60,7 +67,8 @@ describe("the tool", function()
   end)
 
   it("faults ranks by what it is told", function()
-    local shown = tool({ "faults", "--by", "type", "--only", "major=false", "--", support.workload("touch_pages"), 3000 })
+    local shown =
+      tool({ "faults", "--by", "type", "--only", "major=false", "--", support.workload("touch_pages"), 3000 })
     assert.matches("\nBy type\n[^\n]*\nzero_fill +3,0%d%d ", shown)
   end)
 
@@ -69,7 +77,8 @@ describe("the tool", function()
     finally(function()
       device:close()
     end)
-    local command = { "dd", "if=/dev/zero", "of=" .. device.folder .. "/out", "bs=4k", "count=7", "oflag=direct" }
+    local command =
+      { "dd", "if=/dev/zero", "of=" .. device.folder .. "/out", "bs=4k", "count=7", "oflag=direct" }
     local shown = tool(support.prefixed({ "block", "--" }, command))
     assert.matches(device.name .. " +data_write +7 [^\n]* 28 KiB", shown)
     assert.matches("/out +7 ", shown)
