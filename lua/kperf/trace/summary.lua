@@ -184,17 +184,21 @@ end
 
 --- A line of totals and the tables, as text.
 ---@param count integer the most rows of each table
----@param layout? { width: integer?, color: boolean? } as for `t:format`
+---@param layout? { width: integer?, color: boolean?, cut_stacks: boolean? } the first two as for `t:format`
 ---@return string
 function Summary:format(count, layout)
+  layout = layout or {}
   local plural = self.count == 1 and "" or "s"
   local total, lost = cell.with_unit.ns(self.total), cell.integer(self.lost)
   local texts =
     { ("%s %s%s, %s in all, %s lost\n"):format(cell.integer(self.count), self.noun, plural, total, lost) }
   for _, each in ipairs(self:tables(count)) do
-    local bar = each.rows:has("percent") and not each.rows:has("stack") and "percent"
-    local text =
-      each.rows:format({ width = layout and layout.width, color = layout and layout.color, bar = bar })
+    local has_stacks = each.rows:has("stack")
+    local text = each.rows:format({
+      width = (layout.cut_stacks or not has_stacks) and layout.width or nil,
+      color = layout.color,
+      bar = each.rows:has("percent") and not has_stacks and "percent",
+    })
     table.insert(texts, ("\n%s\n%s"):format(each.title, text))
   end
   return table.concat(texts)

@@ -39,6 +39,10 @@ end
 ---@return kperf.Source
 function M.open(given)
   local options = tracer.options(given, { names = check_names }, "syscalls")
+  if options.names then
+    options.where = options.where or {}
+    options.where.syscall = check.sorted_keys(options.names)
+  end
   local treatments = calls.tabulate(function(name)
     return (not options.names or options.names[name]) and (SPECIAL[name] or PLAIN) or nil
   end)

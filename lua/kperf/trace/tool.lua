@@ -95,7 +95,7 @@ local function draw(screen, summary, most)
   local width, height = screen:size()
   local text
   for count = most, 1, -1 do
-    text = summary:format(count, { width = width, color = screen.has_color })
+    text = summary:format(count, { width = width, color = screen.has_color, cut_stacks = true })
     if select(2, text:gsub("\n", "")) < height or count <= 3 then
       break
     end

@@ -44,6 +44,8 @@ function M.options(given, own, kind)
   end
   local options = sources.options(given, checks, "trace." .. kind)
   options.name = given and given.name or kind
+  -- What the kernel would have dropped is left out of a recording too.
+  options.where = options.min_dur and { dur = { min = options.min_dur } }
   return options
 end
 

@@ -85,6 +85,21 @@ describe("a tracer's ring", function()
     assert.same({ "getpid" }, tracing.lines(rows:group({ "syscall" }), { "syscall" }))
   end)
 
+  it("is filtered from a recording as it would have been in the kernel", function()
+    local path = support.scratch() .. "/calls.db"
+    tracing.collect("syscalls", { "sleep", "0.05" }):save(path)
+    local function replay(options)
+      options.target = kperf.open(path)
+      return kperf.trace.syscalls(options):collect()
+    end
+    assert.same({ "exit_group" }, tracing.lines(replay({ names = "exit*" }), { "syscall" }))
+    local slow = replay({ min_dur = "40ms" })
+    assert.same(
+      { 1, 0 },
+      { #slow:where({ syscall = "clock_nanosleep" }), #slow:where({ dur = { max = "39ms" } }) }
+    )
+  end)
+
   it("can be watched by a trigger, recorded and replayed", function()
     local path = support.scratch() .. "/calls.db"
     local source = tracing.open("files", { "cat", "/absent", stderr = false }, { stack = true })
