@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "symbol/names.h"
 
-#define KNOWN_CHAINS 16384
+#define KNOWN_CHAINS 65536
 
 // The parts of a call chain, without their marks.
 struct chain {
@@ -208,13 +208,23 @@ static uint32_t intern_stack(struct kp_locator *locator, const struct perf_event
 static uint64_t hash_callers(const struct kp_locator *locator, const struct perf_event_attr *attr,
                              const struct kp_sample *sample)
 {
-    if (sample->chain_length < 3 || sample->dump_capacity ||
+    if (sample->chain_length < 3 || sample->chain[1] >= PERF_CONTEXT_MAX || sample->dump_capacity ||
         locator->time_ns < locator->space->changed_ns)
         return 0;
     uint64_t hash = kp_hash_bytes(sample->chain + 2, (sample->chain_length - 2) * sizeof(uint64_t));
     hash = kp_hash_add(hash ^ sample->chain[0],
                        locator->space->version << 16 | attr->sample_max_stack);
     return hash | 1;
+}
+
+static struct kp_known_chain *known_chain(const struct kp_locator *locator, uint64_t hash)
+{
+    return &locator->known_chains[(hash >> 1) % KNOWN_CHAINS];
+}
+
+static bool is_timeless(struct kp_place place)
+{
+    return !place.module || !kp_module_is_jit(place.module);
 }
 
 // Whether the recent stack is the sample's chain, under a first address that any could replace.
@@ -224,7 +234,7 @@ static bool may_recur(const struct kp_locator *locator, const struct kp_sample *
     bool in_kernel = chain->kernel == sample->chain + 1 && chain->kernel_count > 0;
     bool in_user = chain->user == sample->chain + 1 && chain->user_count > 0 && !chain->kernel;
     KP_VEC_EACH (recent, &locator->recent) {
-        if (recent->frame.place.module && kp_module_is_jit(recent->frame.place.module))
+        if (!is_timeless(recent->frame.place))
             return false;
     }
     return in_kernel || in_user;
@@ -250,18 +260,27 @@ uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_at
         free(locator->known_chains);
         locator->known_chains = kp_alloc(KNOWN_CHAINS, sizeof(*locator->known_chains));
     }
-    uint64_t hash = hash_callers(locator, attr, sample);
-    struct kp_known_chain *known = &locator->known_chains[(hash >> 1) % KNOWN_CHAINS];
-    if (hash && known->hash == hash && sample->chain[1] < PERF_CONTEXT_MAX) {
-        *end = known->end;
-        uint32_t place = kp_stacks_place(stacks, innermost_place(locator, sample));
-        return kp_stacks_push(stacks, known->callers, place, sample->chain[1]);
+    uint64_t callers_hash = hash_callers(locator, attr, sample);
+    if (!callers_hash)
+        return intern_stack(locator, attr, sample, split_chain(sample), end);
+    uint64_t hash = kp_hash_add(callers_hash, sample->chain[1]) | 1;
+    struct kp_known_chain *whole = known_chain(locator, hash);
+    struct kp_known_chain *callers = known_chain(locator, callers_hash);
+    if (whole->hash != hash && callers->hash == callers_hash) {
+        struct kp_place innermost = innermost_place(locator, sample);
+        uint32_t stack = kp_stacks_push(stacks, callers->stack, kp_stacks_place(stacks, innermost),
+                                        sample->chain[1]);
+        *whole = (struct kp_known_chain){is_timeless(innermost) ? hash : 0, stack, callers->end};
+    } else if (whole->hash != hash) {
+        struct chain chain = split_chain(sample);
+        uint32_t stack = intern_stack(locator, attr, sample, chain, end);
+        if (may_recur(locator, sample, &chain))
+            *callers =
+                (struct kp_known_chain){callers_hash, kp_stacks_node(stacks, stack).caller, *end};
+        return stack;
     }
-    struct chain chain = split_chain(sample);
-    uint32_t stack = intern_stack(locator, attr, sample, chain, end);
-    if (hash && may_recur(locator, sample, &chain))
-        *known = (struct kp_known_chain){hash, kp_stacks_node(stacks, stack).caller, *end};
-    return stack;
+    *end = whole->end;
+    return whole->stack;
 }
 
 uint32_t kp_locator_branches(const struct kp_locator *locator, const struct kp_sample *sample,

@@ -10,10 +10,10 @@ struct kp_interned_frame {
     uint32_t stack; // that ends in it
 };
 
-// The callers that a call chain was found to have, whatever its innermost address.
+// The stack of a call chain, or of all of it but the innermost address.
 struct kp_known_chain {
     uint64_t hash;
-    uint32_t callers;
+    uint32_t stack;
     enum kp_unwind_end end;
 };
 

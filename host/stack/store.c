@@ -13,6 +13,7 @@ struct kp_stacks {
     struct kp_index place_index;
     struct kp_index node_index;
     struct kp_namer *namer;
+    uint32_t last_place; // that was asked for: the next is mostly the same
 };
 
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks)
@@ -113,6 +114,9 @@ static inline uint32_t index_node(struct kp_stacks *stacks, const struct kp_stac
 
 uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place)
 {
+    if (stacks->last_place &&
+        place_matches(&(struct lookup){stacks->places.items, &place}, stacks->last_place))
+        return stacks->last_place;
     uint32_t fresh = (uint32_t)stacks->places.count;
     for (uint32_t id = (uint32_t)stacks->place_index.count + 1; id < fresh; id++)
         index_place(stacks, &stacks->places.items[id], id);
@@ -122,7 +126,7 @@ uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place)
             kp_module_retain(place.module);
         KP_VEC_PUSH(&stacks->places, place);
     }
-    return id;
+    return stacks->last_place = id;
 }
 
 static void unpack(struct kp_stacks *stacks)
