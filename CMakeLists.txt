@@ -17,8 +17,7 @@ include(GNUInstallDirs)
 
 add_subdirectory(host)
 
-configure_file(packaging/kperf-lua-serve.service.in kperf-lua-serve.service @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/kperf-lua-serve.service DESTINATION lib/systemd/system)
+add_subdirectory(packaging)
 
 if(KPERF_TESTS)
   add_subdirectory(tests)

@@ -21,11 +21,13 @@ build_packages=(
     gcc libc6-dev cmake ninja-build pkg-config luajit clang "$bpftool_package" "${library_packages[@]}"
 )
 
+packaging_packages=(dpkg-dev file binutils)
+
 demo_packages=(xz-utils)
 
 # The test frameworks; the tools that make specs' inputs; independent readers of our output.
 test_packages=(
-    libcmocka-dev lua-busted libpfm4 libc6-dbg systemtap-sdt-dev e2fsprogs mount strace
+    zsh man-db libcmocka-dev lua-busted libpfm4 libc6-dbg systemtap-sdt-dev e2fsprogs mount strace
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
 )

@@ -50,6 +50,16 @@ install_packages() {
         -o Dpkg::Use-Pty=0 install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+debian_mirror() {
+    local mirror=${KPERF_DEBIAN_MIRROR-}
+    # shellcheck disable=SC2016
+    [[ $mirror ]] || mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
+        sed -n '\|/debian/$|{p;q}')
+    [[ $mirror ]] || die "this needs Debian's packages, but apt knows no Debian mirror." \
+        "  Set KPERF_DEBIAN_MIRROR to the address of one."
+    echo "$mirror"
+}
+
 # Prints the path of a folder of the cache, which `make_it FOLDER` fills the first time.
 # `key` is all that its content depends on. Several checkouts can call this at once.
 cached() {

@@ -14,16 +14,6 @@ guest_programs=(
 # What mounts the machine's folders in the guest.
 boot_modules=(virtio_mmio 9pnet_virtio 9p)
 
-debian_mirror() {
-    local mirror=${KPERF_DEBIAN_MIRROR-}
-    # shellcheck disable=SC2016
-    [[ $mirror ]] || mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' |
-        sed -n '\|/debian/$|{p;q}')
-    [[ $mirror ]] || die "the guest is made of Debian's packages, but apt knows no Debian mirror." \
-        "  Set KPERF_DEBIAN_MIRROR to the address of one."
-    echo "$mirror"
-}
-
 # with_apt SUITE FUNCTION FOLDER: calls FUNCTION with apt set up for arm64, and unpacks into FOLDER
 # the packages that it leaves in the working directory.
 with_apt() (
