@@ -45,10 +45,10 @@ describe("completion", function()
   it("in zsh offers tools and their options", function()
     support.need("zsh")
     local environment = { PATH = support.build .. ":" .. os.getenv("PATH"), TERM = "xterm" }
-    for line, answer in pairs({ ["kperf-lua topd"] = "own ", ["kperf-lua when --coo"] = "ldown " }) do
+    for line, answer in pairs({ ["kperf-lua topd"] = "topd?own", ["kperf-lua when --coo"] = "cooldown" }) do
       local command =
         { "zsh", "-fc", ZSH, "zsh", PACKAGING .. "completion.zsh", line, answer, env = environment }
-      assert.matches(answer, support.output(command))
+      assert.matches((answer:gsub("?", "\a")), support.output(command))
     end
   end)
 end)
