@@ -4,8 +4,11 @@
 #include "pmu/event.h"
 #include "pmu/open.h"
 #include "pmu/tracefs.h"
+#include "probe/object.h"
+#include "stack/unwind.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -175,6 +178,35 @@ bool kp_links_attach(struct kp_links *links, int program_fd, const struct kp_sit
         return explain(err, errno, site);
     KP_VEC_PUSH(&links->quick, fd);
     return true;
+}
+
+static void set_architecture(struct bpf_object *object, const void *context)
+{
+    (void)context;
+    int is_arm64 = KP_ARCH_HOST == KP_ARCH_ARM64;
+    bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"), &is_arm64,
+                               sizeof(is_arm64));
+}
+
+static int keep(struct kp_links *links, int fd)
+{
+    KP_VEC_PUSH(&links->quick, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    return links->quick.items[links->quick.count - 1];
+}
+
+bool kp_links_follow_tail_calls(struct kp_links *links, int program_fd, int *on_entry,
+                                int *on_return, struct kp_error *err)
+{
+    KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
+    if (!kp_bpf_load(&bpf, "tail_calls", set_architecture, NULL, err))
+        return false;
+    // The kernel empties an array of programs when its last descriptor is closed.
+    int array = keep(links, kp_bpf_map(&bpf, "probe"));
+    *on_entry = keep(links, kp_bpf_program(&bpf, "on_entry"));
+    *on_return = keep(links, kp_bpf_program(&bpf, "on_return"));
+    return (array >= 0 && *on_entry >= 0 && *on_return >= 0 &&
+            bpf_map_update_elem(array, &(__u32){0}, &program_fd, BPF_ANY) == 0) ||
+           kp_bpf_explain(err, errno, "attach");
 }
 
 static int compare_fds(const void *left, const void *right)

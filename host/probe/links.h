@@ -35,5 +35,10 @@ struct kp_links {
 bool kp_links_attach(struct kp_links *links, int program_fd, const struct kp_site *site,
                      const struct kp_target *target, struct kp_error *err);
 
+// Loads bpf/tail_calls.bpf.c in front of a return probe's program. It lends two programs: for the
+// function's entry, and for the return instructions.
+bool kp_links_follow_tail_calls(struct kp_links *links, int program_fd, int *on_entry,
+                                int *on_return, struct kp_error *err);
+
 // Does not wait for the kernel, so programs may go on running for a moment. Leaves it empty.
 void kp_links_close(struct kp_links *links);

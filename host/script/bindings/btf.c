@@ -134,12 +134,27 @@ static int btf_describe(lua_State *L)
     return 1;
 }
 
+static const luaL_Reg FUNCTIONS[] = {
+    {"find", btf_find}, {"names", btf_names}, {"describe", btf_describe}, {0}};
+
+static int btf_parse(lua_State *L)
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    lua_newtable(L);
+    struct btf **box = kp_lua_new_box(L, &TYPES);
+    *box = btf__new(bytes, (uint32_t)size);
+    luaL_argcheck(L, *box, 1, "not BTF");
+    luaL_setfuncs(L, FUNCTIONS, 1);
+    return 1;
+}
+
 int kp_bind_btf(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {
-        {"find", btf_find}, {"names", btf_names}, {"describe", btf_describe}, {0}};
     lua_newtable(L);
     kp_lua_new_box(L, &TYPES);
     luaL_setfuncs(L, FUNCTIONS, 1);
+    lua_pushcfunction(L, btf_parse);
+    lua_setfield(L, -2, "parse");
     return 1;
 }

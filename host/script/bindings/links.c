@@ -8,11 +8,7 @@ static void release(void *links)
     free(links);
 }
 
-static int links_attach(lua_State *L);
-static int links_close(lua_State *L);
-
-static const luaL_Reg METHODS[] = {{"attach", links_attach}, {"close", links_close}, {0}};
-static const struct kp_lua_class LINKS = {"set of links", release, METHODS};
+static const struct kp_lua_class LINKS;
 
 static int links_attach(lua_State *L)
 {
@@ -41,11 +37,29 @@ static int links_attach(lua_State *L)
     return kp_links_attach(links, program_fd, &site, target, &err) ? 0 : kp_lua_raise(L, &err);
 }
 
+static int links_follow_tail_calls(lua_State *L)
+{
+    int on_entry, on_return;
+    struct kp_error err;
+    if (!kp_links_follow_tail_calls(kp_lua_check_box(L, 1, &LINKS), luaL_checkint(L, 2), &on_entry,
+                                    &on_return, &err))
+        return kp_lua_raise(L, &err);
+    lua_pushinteger(L, on_entry);
+    lua_pushinteger(L, on_return);
+    return 2;
+}
+
 static int links_close(lua_State *L)
 {
     kp_lua_close_box(L, 1, &LINKS);
     return 0;
 }
+
+static const luaL_Reg METHODS[] = {{"attach", links_attach},
+                                   {"follow_tail_calls", links_follow_tail_calls},
+                                   {"close", links_close},
+                                   {0}};
+static const struct kp_lua_class LINKS = {"set of links", release, METHODS};
 
 static int links_new(lua_State *L)
 {

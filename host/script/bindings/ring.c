@@ -2,6 +2,7 @@
 #include "probe/library.h"
 #include "probe/scope.h"
 #include "probe/tracer.h"
+#include "probe/user_ring.h"
 #include "programs/scope.h"
 #include "script/source_box.h"
 #include "script/target_box.h"
@@ -67,12 +68,12 @@ static struct kp_ring_field get_field(lua_State *L)
     return field;
 }
 
-// From the arguments: a target and a request.
-static struct kp_ring_request get_ring_request(lua_State *L)
+// From the second argument.
+static struct kp_ring_request get_ring_request(lua_State *L, struct kp_target *target)
 {
     luaL_checktype(L, 2, LUA_TTABLE);
     struct kp_ring_request request = {
-        .target = kp_lua_check_target(L, 1),
+        .target = target,
         .symbols = kp_lua_get_text(L, 2, "symbols"),
         .tally = kp_lua_get_text(L, 2, "tally"),
         .ring_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
@@ -93,7 +94,7 @@ static struct kp_ring_request get_ring_request(lua_State *L)
 
 static int ring_open(lua_State *L)
 {
-    struct kp_ring_request request = get_ring_request(L);
+    struct kp_ring_request request = get_ring_request(L, kp_lua_check_target(L, 1));
     struct kp_source **box = kp_lua_new_source(L);
     struct kp_error err;
     *box = kp_ring_source_open(&request, &err);
@@ -105,6 +106,16 @@ static int ring_open(lua_State *L)
     kp_lua_set_number(L, "state", maps.state);
     kp_lua_set_number(L, "scope", maps.scope);
     return 2;
+}
+
+static int user_ring_open(lua_State *L)
+{
+    int map = luaL_checkint(L, 1);
+    struct kp_ring_request request = get_ring_request(L, NULL);
+    struct kp_source **box = kp_lua_new_source(L);
+    struct kp_error err;
+    *box = kp_user_ring_open(map, request.fields, request.field_count, request.memory, &err);
+    return *box ? 1 : kp_lua_raise(L, &err);
 }
 
 static void get_settings(lua_State *L, struct kp_tracer_request *request)
@@ -154,7 +165,7 @@ static void set_descriptor(const char *kind, const char *name, int fd, void *L)
 
 static int tracer_open(lua_State *L)
 {
-    struct kp_tracer_request request = {.ring = get_ring_request(L),
+    struct kp_tracer_request request = {.ring = get_ring_request(L, kp_lua_check_target(L, 1)),
                                         .object = luaL_checkstring(L, 3)};
     get_settings(L, &request);
     get_programs(L, &request);
@@ -250,11 +261,8 @@ static void set_head(lua_State *L)
 int kp_bind_ring(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
-        {"open", ring_open},
-        {"tracer", tracer_open},
-        {"library", library},
-        {"scope", scope_join},
-        {0},
+        {"open", ring_open},  {"user", user_ring_open}, {"tracer", tracer_open},
+        {"library", library}, {"scope", scope_join},    {0},
     };
     luaL_newlib(L, FUNCTIONS);
     set_head(L);

@@ -99,4 +99,12 @@ function M.stream(fields, options)
   return require("kperf.bpf.stream").new(fields, options)
 end
 
+--- Loads an object that clang has compiled from C, and attaches its programs.
+---@param path string
+---@param options? kperf.bpf.LoadOptions
+---@return kperf.bpf.LoadedObject
+function M.load(path, options)
+  return require("kperf.bpf.load").new(path, options)
+end
+
 return M

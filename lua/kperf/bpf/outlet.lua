@@ -67,15 +67,17 @@ local M = {}
 ---@param given any
 ---@param own table<string, kperf.Check>
 ---@param kind string
+---@param target? kperf.Target the default, in place of those of its probes
+---@param name? string the default, in place of `kind`
 ---@return table
-function M.options(given, own, kind)
+function M.options(given, own, kind, target, name)
   local all = {}
-  for name, value in pairs(check.table(given == nil and {} or given, "the options of bpf." .. kind)) do
-    all[name] = value
+  for key, value in pairs(check.table(given == nil and {} or given, "the options of bpf." .. kind)) do
+    all[key] = value
   end
   local usual = all.target == nil and default_target.exists() and default_target.get("bpf." .. kind)
-  local implied = usual and usual.recording and usual or { ended = Latch.new(), of_probes = {} }
-  all.target, all.name = all.target == nil and implied or all.target, all.name or kind
+  local implied = target or usual and usual.recording and usual or { ended = Latch.new(), of_probes = {} }
+  all.target, all.name = all.target == nil and implied or all.target, all.name or name or kind
   function own.target(value, what)
     return value == implied and implied or targets.check_target(value, what)
   end

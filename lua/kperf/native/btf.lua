@@ -10,7 +10,13 @@
 ---@field signed boolean of an int or an enum
 ---@field [integer] { name: string, type: integer, bit_offset: integer, bits: integer, value: integer }
 
+---@class kperf.native.Types
 local M = {}
+
+--- The same functions for other types than the kernel's.
+---@param bytes string
+---@return kperf.native.Types
+function M.parse(bytes) end
 
 ---@param kind string
 ---@param name string

@@ -14,6 +14,7 @@
 --- Attached programs.
 ---@class kperf.native.Links: userdata
 ---@field attach fun(self: kperf.native.Links, program: integer, site: kperf.native.Site, target: kperf.native.Target, label: string)
+---@field follow_tail_calls fun(self: kperf.native.Links, program: integer): integer, integer
 ---@field close fun(self: kperf.native.Links) programs may go on running for a moment
 
 local M = {}

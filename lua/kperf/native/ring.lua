@@ -49,6 +49,12 @@ function M.open(target, request) end
 ---@return kperf.TracerDescriptors
 function M.tracer(target, request, object) end
 
+--- See host/probe/user_ring.h.
+---@param map integer
+---@param request kperf.native.RingRequest
+---@return kperf.Driver
+function M.user(map, request) end
+
 --- The instructions of a function of bpf/library.bpf.c.
 ---@param name string
 ---@return string

@@ -4,16 +4,29 @@ local matches = require("kperf.directory.spelling").matches
 
 local options = kperf.options({
   "Lists what can be counted. Each WORD must occur in the name, category or description; with * or ? it\n"
-    .. "must match a whole name.",
-  "Examples:\n   kperf-lua list miss\n   kperf-lua list 'sched:*'\n   kperf-lua list --cpu neoverse-n2 -k metric",
+    .. "must match a whole name. A WORD like tracepoint:*, rawtp:*, kprobe:*, fentry:*, uprobe:FILE or\n"
+    .. "usdt:FILE lists probe points, with their fields if they are few.",
+  "Examples:\n   kperf-lua list miss\n   kperf-lua list 'sched:*'\n   kperf-lua list --cpu neoverse-n2 -k metric\n"
+    .. "   kperf-lua list 'tracepoint:syscalls:*_read'\n   kperf-lua list 'uprobe:libc:*alloc'",
   word = { position = 1, list = true, help = "What to search for" },
   kind = { short = "k", choices = { "event", "metric", "category", "device" }, help = "Only these" },
   cpu = { help = "Describe another CPU, such as skylake or neoverse-v2" },
   load = { list = true, metavar = "FILE", help = "Add Arm's or Intel's JSON" },
   unavailable = { short = "u", default = false, help = "Also what this machine cannot count" },
-  verbose = { short = "v", default = false, help = "Also encodings, and the events of metrics" },
+  verbose = { short = "v", default = false, help = "Also encodings, the events of metrics, and all fields" },
   output = { short = "o", metavar = "FILE", help = "Save the rows as .csv, .json or .db instead" },
 })
+
+local probe_points = (options.word[1] or ""):find(":") and require("kperf.bpf.points.listing")
+if probe_points and probe_points.is_point(options.word[1]) then
+  local points = probe_points.table(options.word, options.verbose or options.output ~= nil)
+  if options.output then
+    points:save(options.output)
+  else
+    probe_points.print(points)
+  end
+  return
+end
 
 local directory = kperf.directory({ cpu = options.cpu, load = options.load })
 local shows_all = options.unavailable or options.cpu

@@ -128,6 +128,43 @@ function M.find(file, func)
   return exits
 end
 
+local MOST_CALLEES = 32
+
+--- The function in the same file that a tail call leads to.
+---@param file kperf.bpf.File
+---@param callee kperf.native.Function?
+---@return kperf.native.Function?
+local function own_callee(file, callee)
+  if callee and file.code:is_stub(callee.vaddr) then
+    local vaddr = callee.symbol and file.code:variable((callee.symbol:gsub("@plt$", "")))
+    callee = vaddr and file.code:function_at(vaddr) or nil
+  end
+  return callee and not callee.is_indirect and not callee.is_plt and callee or nil
+end
+
+--- As `find`, but a tail call within the file is replaced by the exits of its callee.
+---@param file kperf.bpf.File
+---@param func kperf.native.Function
+---@return kperf.bpf.Exit[]
+---@return boolean has_followed
+function M.follow(file, func)
+  local exits, functions, known, found = {}, { func }, { [func.vaddr] = true }, {}
+  for _, each in ipairs(functions) do
+    for _, exit in ipairs(M.find(file, each)) do
+      -- Calls are told by their place on the stack, which Go moves.
+      local callee = not file.is_go and #functions < MOST_CALLEES and own_callee(file, exit.callee)
+      if not callee and not found[exit.vaddr] then
+        found[exit.vaddr] = true
+        table.insert(exits, exit)
+      elseif callee and not known[callee.vaddr] then
+        known[callee.vaddr] = true
+        table.insert(functions, callee)
+      end
+    end
+  end
+  return exits, #functions > 1
+end
+
 local GO_PROLOGUE = 8
 
 --- The instruction that runs once a call, with the arguments in place. A Go function starts anew

@@ -7,6 +7,7 @@ local wildcard = require("kperf.bpf.points.wildcard")
 --- A point with what attaching needs. One program serves all of its sites.
 ---@class kperf.bpf.Place: kperf.bpf.Point
 ---@field sites kperf.native.Site[]
+---@field entry? kperf.native.Site of a function whose tail calls lead to some of `sites`
 ---@field file? kperf.bpf.File it holds the descriptor that the sites name
 ---@field func? kperf.native.Function of a uprobe or uretprobe
 ---@field offset? integer within `func`, unless at its start
@@ -160,6 +161,11 @@ end
 ---@param place kperf.bpf.Place
 ---@param target kperf.Target
 function M.attach(links, program, place, target)
+  if place.entry then
+    local on_entry
+    on_entry, program = links:follow_tail_calls(program)
+    links:attach(on_entry, place.entry, target.native, place.name)
+  end
   for _, site in ipairs(place.sites) do
     links:attach(program, site, target.native, place.name)
   end

@@ -163,7 +163,7 @@ end
 
 --- The kernel sees a return by changing the return address, which ends a program that unwinds or
 --- moves its stack meanwhile. So the return instructions are probed, and the kernel's way is left
---- for tail calls that are known to be safe.
+--- for tail calls that cannot be followed and are known to be safe.
 ---@param place kperf.bpf.Place
 ---@param func kperf.native.Function
 ---@param unsafe boolean?
@@ -172,7 +172,8 @@ local function return_sites(place, func, unsafe)
   local file = assert(place.file)
   local is_c_library = file.path:find("/libc[.-][^/]*$") ~= nil
   local sites, has_tail_calls = {}, false
-  for i, exit in ipairs(exits.find(file, func)) do
+  local ways_out, has_followed = exits.follow(file, func)
+  for i, exit in ipairs(ways_out) do
     sites[i] = exit.is_return and site_at(place, exit.vaddr) or nil
     has_tail_calls = has_tail_calls or not exit.is_return
     local is_safe = exit.is_return
@@ -193,7 +194,9 @@ local function return_sites(place, func, unsafe)
   if has_tail_calls then
     sites = { site_at(place, func.vaddr) }
     sites[1].on_return = true
-  elseif #sites == 0 then
+  elseif #sites > 0 then
+    place.entry = has_followed and site_at(place, func.vaddr) or nil
+  else
     errors.raise("unsupported", ('cannot probe "%s": it never returns'):format(place.name), "use a uprobe")
   end
   return sites
