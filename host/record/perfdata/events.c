@@ -19,6 +19,14 @@ bool kp_perfdata_add_id(struct kp_perfdata *file, struct kp_perfdata_event *even
     return true;
 }
 
+// A file that was cut does not name its architecture, but the registers that it dumps do.
+static void guess_arch(struct kp_perfdata *file, uint64_t registers)
+{
+    const uint64_t arm64_pc = UINT64_C(1) << 32, x86_r15 = UINT64_C(1) << 23;
+    if (file->features[KP_FEATURE_ARCH].size == 0 && (registers & (arm64_pc | x86_r15)))
+        file->arch = registers & arm64_pc ? KP_ARCH_ARM64 : KP_ARCH_X86_64;
+}
+
 bool kp_perfdata_add_event(struct kp_perfdata *file, struct kp_bytes attr, struct kp_bytes ids)
 {
     if (file->events.count == KP_PERFDATA_MAX_EVENTS)
@@ -27,6 +35,7 @@ bool kp_perfdata_add_event(struct kp_perfdata *file, struct kp_bytes attr, struc
     event->index = (uint32_t)file->events.count;
     KP_VEC_PUSH(&file->events, event);
     memcpy(&event->attr, attr.data, KP_MIN(attr.size, sizeof(event->attr)));
+    guess_arch(file, event->attr.sample_regs_user);
     if (attr.size >= CONFIG3_OFFSET + WORD)
         memcpy(&event->config3, (const char *)attr.data + CONFIG3_OFFSET, WORD);
     for (struct kp_scan scan = kp_scan_of(ids); kp_scan_left(&scan) >= WORD;) {
