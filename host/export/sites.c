@@ -14,10 +14,9 @@ uint32_t kp_key_number(struct kp_strings *keys, const void *key, size_t size, bo
 void kp_sites_init(struct kp_sites *sites, const struct kp_table *table)
 {
     const struct kp_column *stack = kp_table_column(table, "stack");
-    const struct kp_column *ip = kp_table_column(table, "ip");
     *sites = (struct kp_sites){
         .stack = stack && stack->type == KP_TYPE_STACK ? stack : NULL,
-        .ip = ip && ip->type == KP_TYPE_ADDRESS && ip->dictionary ? ip : NULL,
+        .code = kp_table_code_column(table),
         .site_keys = kp_strings_new(),
         .mapping_keys = kp_strings_new(),
     };
@@ -33,12 +32,17 @@ void kp_sites_free(struct kp_sites *sites)
     kp_map_free(&sites->by_node);
 }
 
+static const char *path_of(struct kp_place place, uint64_t address)
+{
+    if (!place.module)
+        return place.flags & KP_PLACE_TRUNCATED ? "[truncated]" : "[unknown]";
+    return place.flags & KP_PLACE_KERNEL ? kp_module_name(place.module, address - place.bias)
+                                         : kp_module_path(place.module);
+}
+
 static uint32_t number_mapping(struct kp_sites *sites, struct kp_place place, uint64_t address)
 {
-    const char *path = !place.module ? "[unknown]"
-                       : place.flags & KP_PLACE_KERNEL
-                           ? kp_module_name(place.module, address - place.bias)
-                           : kp_module_path(place.module);
+    const char *path = path_of(place, address);
     uint64_t key[] = {(uintptr_t)place.module, place.bias, kp_hash_bytes(path, strlen(path))};
     uint64_t page = address - address % PAGE_BYTES;
     bool is_new;
@@ -72,9 +76,8 @@ void kp_sites_follow(struct kp_sites *sites, size_t row)
 {
     sites->path.count = 0;
     if (!sites->stack || !sites->stack->ids[row]) {
-        const struct kp_column *column = sites->ip ? sites->ip : sites->stack;
-        KP_VEC_PUSH(&sites->path, number_site(sites, kp_stacks_of(column->dictionary),
-                                              kp_column_leaf(column, row)));
+        KP_VEC_PUSH(&sites->path, number_site(sites, kp_stacks_of(sites->code->dictionary),
+                                              kp_column_leaf(sites->code, row)));
         return;
     }
     struct kp_stacks *stacks = kp_stacks_of(sites->stack->dictionary);

@@ -24,8 +24,8 @@ struct kp_site {
 
 // It borrows from the table.
 struct kp_sites {
-    const struct kp_column *stack; // either may be NULL
-    const struct kp_column *ip;
+    const struct kp_column *stack; // may be NULL
+    const struct kp_column *code;
     KP_VEC(struct kp_site) all;
     KP_VEC(struct kp_site_mapping) mappings;
     KP_VEC(uint32_t) path; // the ids in the latest row's stack, innermost first

@@ -26,11 +26,6 @@ end
 local function computed_for(column, inputs)
   local keys, value
   if column.formula then
-    keys = setmetatable({}, {
-      __index = function(_, position)
-        return tostring(position)
-      end,
-    })
     value = select(2, require("kperf.directory.formula").compile(column.formula, function() end))
   end
   local computed = { inputs = inputs, unit = column.unit, metric = column.metric, formula = column.formula }
@@ -49,7 +44,7 @@ local function computed_for(column, inputs)
     end
     local counts = {}
     for position, input in ipairs(inputs) do
-      counts[keys[position]] = given[input]
+      counts[keys and keys[position] or tostring(position)] = given[input]
     end
     return value(counts)
   end

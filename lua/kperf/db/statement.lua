@@ -40,10 +40,9 @@ function M.run(database, statement, ...)
 end
 
 --- Calls `fn`, and then `cleanup` even if that raised.
----@generic T
----@param fn fun(): T
+---@param fn function
 ---@param cleanup fun(ok: boolean)
----@return T
+---@return any result of `fn`
 function M.finally(fn, cleanup)
   local ok, result = pcall(fn)
   cleanup(ok)

@@ -184,14 +184,10 @@ end
 ---@param t kperf.Table
 ---@param totals table<string, any>
 function File:append(name, t, totals)
-  local database = self.database
-  if not database then
-    return errors.raise(
-      "usage",
-      ('cannot add to "%s": it is closed'):format(self.path),
-      "record to a new file"
-    )
+  if not self.database then
+    errors.raise("usage", ('cannot add to "%s": it is closed'):format(self.path), "record to a new file")
   end
+  local database = assert(self.database)
   find_source(self, schema.check_name(name, "the name of a recorded source"))
   statement.finally(function()
     database:execute("BEGIN")

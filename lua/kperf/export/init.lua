@@ -144,11 +144,12 @@ local function save(path, tables, given, call)
     schema.require_number(weighed, options.weight, "a weight")
   end
   if writer then
-    return writer.save(path, tables, options)
+    writer.save(path, tables, options)
+  else
+    M.write(path, function(output)
+      format.write(output, tables[1].table, options)
+    end)
   end
-  M.write(path, function(output)
-    format.write(output, tables[1].table, options)
-  end)
 end
 
 --- Raises what saving to `path` would for its name or folder, so that a tool can ask before its run.

@@ -95,8 +95,8 @@ function M.encode(t, options, span)
   for _, label in ipairs(labels) do
     table.insert(keys, label)
   end
-  local weight = options.weight or schema.weights(t)
-  weight = weight ~= schema.counts(t) and weight or nil
+  local chosen = options.weight or schema.weights(t)
+  local weight = chosen ~= schema.counts(t) and chosen or nil
   local groups = t:group(keys, { weight = weight and ("sum(%s)"):format(weight) })
   local values = { { name = "samples", from = groups, column = "count", unit = "count" } }
   for _, part in ipairs(weight and weight_parts(t, weight, groups) or {}) do

@@ -84,7 +84,7 @@ local function values_in(database, from)
     "SELECT CAST(name AS TEXT) AS name, value FROM %s AND name NOTNULL AND typeof(value) %s ('text', 'blob')"
   for _, test in ipairs({ "IN", "NOT IN" }) do
     for row in run(database, select:format(from, test)):rows() do
-      values[row.name] = row.value or 0 / 0
+      values[row.name] = row.value or (0 / 0)
     end
   end
   return values

@@ -8,8 +8,7 @@ M.CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 local MAX_LABEL_WIDTH = 200
 local MAX_LABEL_BYTES = 4 * MAX_LABEL_WIDTH
 
---- What a unit adds to a name, and what to divide its values by.
-local UNITS = { ns = { "_seconds", 1e9 }, bytes = { "_bytes", 1 }, share = { "_ratio", 1 } }
+local ENDINGS = { ns = "_seconds", bytes = "_bytes", share = "_ratio" }
 
 --- Any text as a part of a metric's or a label's name.
 ---@param text string
@@ -24,7 +23,7 @@ end
 ---@return string name
 ---@return number divisor for its values
 function M.with_unit(name, unit)
-  local ending, divisor = unpack(UNITS[unit] or { "", 1 })
+  local ending, divisor = ENDINGS[unit] or "", unit == "ns" and 1e9 or 1
   return name:sub(-#ending) == ending and name or name .. ending, divisor
 end
 

@@ -137,12 +137,14 @@ local function accept(listener, respond)
   local connection = { socket = uv.new_tcp(), gone = Latch.new() }
   table.insert(listener.connections, connection)
   if not listener.socket:accept(connection.socket) then
-    return drop(listener, connection)
+    drop(listener, connection)
+    return
   end
   scheduler.start(scheduler.new(converse), listener, connection, respond)
   for _, oldest in ipairs(#listener.connections > MAX_CONNECTIONS and listener.connections or {}) do
     if not oldest.working then
-      return drop(listener, oldest)
+      drop(listener, oldest)
+      return
     end
   end
 end

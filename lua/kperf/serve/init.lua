@@ -54,6 +54,7 @@ local function check_sources(value, what)
   local named = {}
   for key, each in pairs(type(value) == "table" and value or { value }) do
     local source = sources.unwrap(each) or check.refuse("each of " .. what, "a source", each)
+    ---@cast source kperf.Source
     local name = type(key) == "string" and key or source.name
     for other, same in pairs(named) do
       if other == name or same == source then

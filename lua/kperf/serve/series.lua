@@ -99,7 +99,7 @@ function Set:update()
     self.families, self.has_rows = families.of(self.options.prefix, self.name, rows), true
   end
   for number = 1, rows and #rows or 0 do
-    local row = rows[number]
+    local row = assert(rows)[number]
     local series = series_for(self, row)
     series.seen = now
     for i, family in ipairs(self.families) do

@@ -77,6 +77,14 @@ describe("a .db file", function()
     assert.matches("<html", support.read(storage.saved(back, "a.html")))
   end)
 
+  it("gives back the rows of real recordings, with their branches and SPE's columns", function()
+    for _, name in ipairs({ "perfdata/quipper-raw_callgraph_branch-3.4.data", "spe/recorded/per-thread.data" }) do
+      local t = kperf.open(support.data(name)):table():head(100)
+      assert.equal(100, #t)
+      assert.same(storage.contents(t), storage.contents(storage.reloaded(t)))
+    end
+  end)
+
   it("lets groups go on counting the rows that they stand for", function()
     local back = storage.reloaded(faults:group({ "func", "stack" }))
     assert.equal(#faults, back:group({})[1].count)

@@ -91,14 +91,23 @@ describe("trace_streamer's tables in a .db file", function()
   end)
 
   it("make two processes of a pid that was used twice", function()
-    local t = kperf.table(
-      {
-        { 10, 1, "read", "read", 3, "/a", 7, 7, "first", 100, 100 },
-        { 20, 1, "read", "read", 3, "/a", 7, 8, "helper", 100, 150 },
-        { 30, 5, "read", "read", 3, "/a", 7, 7, "second", 200, 200 },
-      },
-      { "time", "dur", "type", "syscall", "fd", "path", "pid", "tid", "comm", "process_start", "thread_start" }
-    )
+    local t = kperf.table({
+      { 10, 1, "read", "read", 3, "/a", 7, 7, "first", 100, 100 },
+      { 20, 1, "read", "read", 3, "/a", 7, 8, "helper", 100, 150 },
+      { 30, 5, "read", "read", 3, "/a", 7, 7, "second", 200, 200 },
+    }, {
+      "time",
+      "dur",
+      "type",
+      "syscall",
+      "fd",
+      "path",
+      "pid",
+      "tid",
+      "comm",
+      "process_start",
+      "thread_start",
+    })
     local parts = schema.parts(t)
     for i = #parts - 1, #parts do
       parts[i] = { name = "\1" .. parts[i].name, from = t, column = parts[i].name }
@@ -112,5 +121,28 @@ describe("trace_streamer's tables in a .db file", function()
       { ipid = 2, itid = 3, names = "second second" },
     }, storage.sqlite(path, query))
     assert.same({ { start_ts = 10, end_ts = 35 } }, storage.sqlite(path, "SELECT * FROM trace_range"))
+  end)
+
+  it("have each block request with its sector and file", function()
+    tracing.need_bpf()
+    local disk = require("support.disk").loop():mount()
+    finally(function()
+      disk:close()
+    end)
+    local file = disk.folder .. "/direct"
+    local command = { "dd", "if=/dev/zero", "of=" .. file, "bs=8k", "count=5", "oflag=direct", "status=none" }
+    local t = tracing.collect("block", command)
+    local expected = {}
+    for row in t:where({ path = file, device = disk.name, type = "data_write" }):rows() do
+      table.insert(
+        expected,
+        { size = 8192, block_number = hex(row.block), half = row.dur_per_4k, dur = row.dur }
+      )
+    end
+    assert.equal(5, #expected)
+    local query = "SELECT size, block_number, dur_per_4k half, latency_dur dur FROM bio_latency_sample b "
+      .. "JOIN data_dict d ON d.id = b.path_id JOIN process USING (ipid) "
+      .. "WHERE type = 2 AND data LIKE '%/direct' AND name = 'dd' ORDER BY start_ts"
+    assert.same(expected, storage.sqlite(storage.database({ block = t }), query))
   end)
 end)
