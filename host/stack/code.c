@@ -5,6 +5,7 @@
 #include "stack/namer.h"
 #include "symbol/cfi.h"
 #include "symbol/instructions.h"
+#include "symbol/stored.h"
 #include "symbol/symtab.h"
 
 #include <inttypes.h>
@@ -21,6 +22,7 @@ struct extent {
 
 struct listing {
     KP_VEC(struct extent) rows;
+    struct kp_modules *files; // where the code of stored modules is looked for
     struct kp_stacks *places;
     struct kp_column *ips;
     struct kp_column *texts;
@@ -107,6 +109,26 @@ static size_t find_row(const struct listing *listing, const struct kp_module *mo
     return 0;
 }
 
+// A stored module has only names, so its file stands in for it if that very build is here.
+// Gives a new reference, or NULL.
+static struct kp_module *file_of(struct listing *listing, struct kp_module *module)
+{
+    const char *hex = module ? kp_stored_build_id(module) : NULL;
+    if (!hex)
+        return NULL;
+    uint8_t id[KP_BUILD_ID_TEXT / 2];
+    size_t size = KP_MIN(strlen(hex) / 2, sizeof(id));
+    for (size_t i = 0; i < size; i++)
+        id[i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], 0}, NULL, 16);
+    struct kp_mapped mapped = {
+        .path = kp_module_path(module), .build_id = id, .build_id_size = size};
+    struct kp_module *file = kp_modules_get(listing->files, &mapped, NULL);
+    if (size && kp_module_elf(file))
+        return file;
+    kp_module_release(file);
+    return NULL;
+}
+
 // The row of an address, which is added if need be. 0 after a failure.
 static size_t row_of(struct listing *listing, struct kp_place place, uint64_t ip,
                      struct kp_error *err)
@@ -137,7 +159,10 @@ static bool locate_rows(struct listing *listing, const struct kp_column *code,
             kp_map_put(&known, kp_hash_add(kp_hash_u64(leaf.place), leaf.ip));
         if (!entry->number) {
             struct kp_place place = kp_stacks_get_place(kp_stacks_of(code->dictionary), leaf.place);
+            struct kp_module *file = file_of(listing, place.module);
+            place.module = file ? file : place.module;
             entry->number = row_of(listing, place, leaf.ip, err);
+            kp_module_release(file);
         }
         if (!entry->number)
             return false;
@@ -146,8 +171,8 @@ static bool locate_rows(struct listing *listing, const struct kp_column *code,
     return true;
 }
 
-struct kp_table *kp_code_table(const struct kp_table *table, struct kp_column **positions,
-                               struct kp_error *err)
+struct kp_table *kp_code_table(const struct kp_table *table, const char *folder,
+                               struct kp_column **positions, struct kp_error *err)
 {
     const struct kp_column *code = kp_table_code_column(table);
     if (!code) {
@@ -155,14 +180,18 @@ struct kp_table *kp_code_table(const struct kp_table *table, struct kp_column **
         kp_error_advise(err, "use a source's rows, or keep \"ip\" when grouping them");
         return NULL;
     }
-    struct listing listing = {.places = kp_stacks_new(), .texts = kp_column_new_text(NULL)};
+    struct listing listing = {.files = kp_modules_new_recorded(),
+                              .places = kp_stacks_new(),
+                              .texts = kp_column_new_text(NULL)};
     listing.ips = kp_column_new_placed(kp_stacks_dictionary(listing.places));
     KP_AUTO_COLUMN struct kp_column *rows = kp_column_new(KP_TYPE_INT32, NULL);
-    bool located = locate_rows(&listing, code, rows, err);
+    bool located = (!folder || kp_modules_search(listing.files, folder, err)) &&
+                   locate_rows(&listing, code, rows, err);
     KP_AUTO_TABLE struct kp_table *result = kp_table_new();
     kp_table_add(result, "ip", listing.ips);
     kp_table_add(result, "instruction", listing.texts);
     kp_stacks_release(listing.places);
+    kp_modules_free(listing.files);
     KP_VEC_FREE(&listing.rows);
     if (!located)
         return NULL;

@@ -7,7 +7,8 @@ static int around(lua_State *L)
 {
     KP_AUTO_COLUMN struct kp_column *positions = NULL;
     struct kp_error err;
-    struct kp_table *code = kp_code_table(kp_lua_check_table(L, 1), &positions, &err);
+    struct kp_table *code =
+        kp_code_table(kp_lua_check_table(L, 1), luaL_optstring(L, 2, NULL), &positions, &err);
     if (!code)
         return kp_lua_raise(L, &err);
     kp_lua_push_table(L, code);

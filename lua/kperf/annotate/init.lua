@@ -10,10 +10,11 @@ local schema = require("kperf.table.schema")
 ---@class kperf.AnnotateOptions
 ---@field weight? string the column that `percent` adds up: as for `t:top`, or such as "latency"
 ---@field context? integer for lines: how many to list around each sampled one; 3 by default
+---@field symbols? string for the instructions of a `.db`: a folder with its binaries
 
 local M = {}
 
-local OPTIONS = { weight = check.string, context = check.integer(0) }
+local OPTIONS = { weight = check.string, context = check.integer(0), symbols = check.c_string }
 local MOST_CANDIDATES = 2000
 
 ---@param t any
@@ -179,7 +180,7 @@ end
 function M.instructions(t, options)
   require_code(t, "annotate.instructions")
   options = check.options(options, OPTIONS, "annotate.instructions")
-  local instructions, positions = code.around(t)
+  local instructions, positions = code.around(t, options.symbols)
   local rows = {}
   for position = 1, #instructions do
     rows[position] = {}

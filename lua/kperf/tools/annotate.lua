@@ -48,6 +48,6 @@ if options.show ~= "instructions" then
   print(annotate.format(annotate.lines(rows, { weight = options.weight, context = options.context })))
 end
 if options.show ~= "lines" then
-  local instructions = annotate.instructions(rows, { weight = options.weight })
+  local instructions = annotate.instructions(rows, { weight = options.weight, symbols = options.symbols })
   io.write(annotate.format(instructions, { context = not options.all and options.context or nil }))
 end

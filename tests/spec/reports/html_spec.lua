@@ -187,6 +187,18 @@ describe("an HTML report", function()
     )
   end)
 
+  it("draws the buckets of each row of an aggregation", function()
+    local t = kperf.table(
+      { { "a", 7, "1024:3 1152:1 1280:3" }, { "b", 2, "5:2" } },
+      { "key", "count", "buckets" }
+    )
+    show({ latency = internal.with_units(t, { buckets = "ns buckets" }) })
+    local bars = "all('.histogram div').map((bar) => bar.ariaLabel)"
+    assert.same({ "1.02 µs to 1.28 µs: 4 (57.1%)", "1.28 µs to 1.54 µs: 3 (42.9%)" }, page:get(bars))
+    page:drag(".rows tbody tr:last-child", 0.5, 0.5)
+    assert.equal("5 ns to 6 ns: 2 (100.0%)", page:get(bars .. ".at(-1)"))
+  end)
+
   it("sorts any Table, with its values exact and what is missing last", function()
     local address = require("ffi").new("uint64_t", 2 ^ 63) + 1
     show({
@@ -207,6 +219,13 @@ describe("an HTML report", function()
     assert.same({ b, a, none }, rows(".rows"))
     page:push("th", "name")
     assert.same({ a, b, none }, rows(".rows"))
+  end)
+
+  it("finds stacks under any name, and takes rows that were grouped by them", function()
+    for _, t in ipairs({ faults:select({ ustack = "stack" }), faults:group({ "func", "stack" }) }) do
+      show({ t = t })
+      assert.same({ "60.0%", "60.0%", "600", "leaf", "call_shapes" }, rows(".functions")[1])
+    end
   end)
 
   it("says what was lost, cut and unnamed", function()

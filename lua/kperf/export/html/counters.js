@@ -17,7 +17,7 @@ function coveredTime(table, rows) {
 }
 
 function meanOverTime(table, rows, values) {
-  const durations = table.has("dur") ? table.values("dur") : null;
+  const durations = table.durations;
   let [sum, time] = [0, 0];
   for (const row of rows) {
     if (Number.isNaN(values[row])) continue;

@@ -171,6 +171,12 @@ class Table {
     return this.columns.get(name).values;
   }
 
+  // The rows' lengths in time, if they have any.
+  get durations() {
+    const column = this.columns.get("dur");
+    return column && !column.isText ? column.values : null;
+  }
+
   // How many rows each stands for.
   get tallies() {
     return this.counts ? this.values(this.counts) : (this.#ones ??= new Float64Array(this.size).fill(1));
@@ -187,7 +193,8 @@ class Table {
     const label = (name) => (name === "period" ? `${this.noun}s` : name);
     const choices = new Map((this.weights ?? []).map((name) => [label(name), name]));
     if (!choices.has(label("period"))) choices.set(label("period"), undefined);
-    if (this.latencies?.includes("latency")) choices.set("latency", "latency");
+    for (const name of ["latency", "sum"])
+      if (this.columns.get(name)?.isText === false) choices.set(name, name);
     return choices;
   }
 

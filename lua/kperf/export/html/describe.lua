@@ -1,5 +1,6 @@
 --- What a report shows of one Table, judged by its columns. The result is its entry in the
 --- page's manifest; its values go to the blob.
+local buckets = require("kperf.table.buckets")
 local cell = require("kperf.table.cell")
 local host = require("kperf.native.host")
 local page = require("kperf.native.page")
@@ -43,12 +44,14 @@ local function pack(blob, t, names)
   local columns = {}
   for i, name in ipairs(names) do
     local column = schema.column(t, name)
+    local unit = buckets.unit(column) or column.unit
     local encoding, values, texts = page.pack(t, name)
     columns[i] = {
       name = host.printable(name),
       type = column.type,
-      unit = column.unit and host.printable(column.unit),
+      unit = unit and unit ~= "" and host.printable(unit) or nil,
       is_identifier = cell.is_identifier(name),
+      has_buckets = buckets.unit(column) ~= nil,
       encoding = encoding,
       values = store(blob, values),
       texts = store(blob, texts),
@@ -68,20 +71,6 @@ local function filter(names, keep)
   return kept[1] and kept
 end
 
---- `t`, with its first column of stacks under the name that gives it functions.
----@param t kperf.Table
----@return kperf.Table
-local function with_stack(t)
-  local parts = schema.parts(t)
-  for _, part in ipairs(t:has("stack") and {} or parts) do
-    if t:has(part.name) and schema.column(t, part.name).type == "stack" then
-      part.column, part.name = part.name, "stack"
-      return schema.inherit(schema.assemble(t, parts), t)
-    end
-  end
-  return t
-end
-
 --- The place of a counted metric in the directory's tree, and what it means.
 ---@param t kperf.Table
 ---@param name string
@@ -95,8 +84,8 @@ end
 ---@return table[]?
 local function counters_of(t)
   local own = schema.of(t)
-  local is_counted = t:has("coverage") and t:has("dur")
-  local is_readings = t:has("time")
+  local is_counted = schema.has_number(t, "coverage") and schema.has_number(t, "dur")
+  local is_readings = schema.has_number(t, "time")
     and not (t:has("dur") or t:has("latency") or t:has("tid") or t:has("func"))
   local names = (is_counted or is_readings)
     and filter(own.names, function(name)
@@ -125,7 +114,7 @@ end
 ---@param t kperf.Table
 ---@return boolean
 local function is_aggregation(t)
-  return schema.counts(t) ~= nil and schema.has_number(t, "time") and schema.has_number(t, "dur")
+  return schema.weights(t) == "count" and schema.has_number(t, "time") and schema.has_number(t, "dur")
 end
 
 --- The columns that stacks can be weighed by, the usual one first.
@@ -134,8 +123,8 @@ end
 ---@return string[]?
 local function weights_of(t, chosen)
   local seen = {}
-  local candidates = is_aggregation(t) and { chosen or "", "sum" }
-    or { chosen or "", "period", "dur", "weight" }
+  local usual = schema.weights(t)
+  local candidates = { chosen or "", usual ~= schema.counts(t) and usual or "" }
   local weights = filter(candidates, function(name)
     local is_new = schema.has_number(t, name) and not seen[name]
     seen[name] = true
@@ -160,11 +149,14 @@ end
 ---@param weight? string
 ---@return table entry
 function M.table(blob, named, weight)
-  local t = with_stack(named.table)
+  local t = named.table
   local own = schema.of(t)
-  local has_code = own.known.func == "derived" and #t > 0
+  local has_code = own.known.inline_func == "derived" and #t > 0
   local has_stacks = has_code and t:has("stack") and schema.column(t, "stack").type == "stack"
-  local has_lines = has_code and own.known.line == "derived" and has_values(t, "line")
+  local has_lines = has_code
+    and own.known.file == "derived"
+    and own.known.line == "derived"
+    and has_values(t, "line")
 
   -- The call tree stands for the stacks, in far fewer bytes.
   local names = filter(own.names, function(name)

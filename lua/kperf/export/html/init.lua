@@ -6,6 +6,7 @@ local describe = require("kperf.export.html.describe")
 local export = require("kperf.export")
 local host = require("kperf.native.host")
 local listing = require("kperf.listing")
+local native = require("kperf.native.table")
 local page = require("kperf.native.page")
 local schema = require("kperf.table.schema")
 
@@ -53,6 +54,20 @@ local M = {}
 ---@type table<string, kperf.Check>
 M.options = { source = check.boolean }
 
+--- `t`, with its first column of stacks under the name that gives it functions.
+---@param t kperf.Table
+---@return kperf.Table
+local function with_stack(t)
+  local parts = schema.parts(t)
+  for _, part in ipairs(t:has("stack") and {} or parts) do
+    if t:has(part.name) and schema.column(t, part.name).type == "stack" then
+      part.column, part.name = part.name, "stack"
+      return schema.inherit(schema.assemble(t, parts), t)
+    end
+  end
+  return t
+end
+
 --- Shares of different events can't be added, so each event becomes a Table of its own.
 ---@param named kperf.NamedTable
 ---@return kperf.NamedTable[]
@@ -71,29 +86,44 @@ local function by_event(named)
   return parts
 end
 
---- The Tables to show, with the inputs of a `kperf.diff`; and the two to compare, if any.
----@param tables kperf.NamedTable[]
----@return kperf.NamedTable[]
----@return kperf.Table[] pair
-local function with_compared(tables)
-  local list, by_name, listed = { unpack(tables) }, {}, {}
-  for _, named in ipairs(tables) do
-    by_name[named.name], listed[named.table] = named.table, true
-  end
-  if by_name.before and by_name.after then
-    return list, { by_name.before, by_name.after }
-  end
-  for position, named in ipairs(tables) do
-    local pair = { require("kperf.table.diff").inputs(named.table) }
-    if pair[1] then
-      list[position] = { name = named.name == "rows" and "changes" or named.name, table = named.table }
-      for i, name in ipairs({ "before", "after" }) do
-        list[#list + 1] = not listed[pair[i]] and { name = name, table = pair[i] } or nil
-      end
-      return list, pair
+--- The entry of `list` that is to be one side of the difference graph. It is added if need be.
+---@param list kperf.NamedTable[]
+---@param side "before"|"after"
+---@param t kperf.Table
+---@param other? kperf.NamedTable
+---@return kperf.NamedTable
+local function side_in(list, side, t, other)
+  for _, named in ipairs(list) do
+    if named.table == t and named ~= other then
+      return named
     end
   end
-  return list, {}
+  table.insert(list, { name = side, table = t })
+  return list[#list]
+end
+
+--- The Tables to show, with the inputs of a `kperf.diff`; and the two of them to compare, if any.
+---@param tables kperf.NamedTable[]
+---@return kperf.NamedTable[]
+---@return kperf.NamedTable? before
+---@return kperf.NamedTable? after
+local function with_compared(tables)
+  local list, by_name = { unpack(tables) }, {}
+  for _, named in ipairs(tables) do
+    by_name[named.name] = named
+  end
+  if by_name.before and by_name.after then
+    return list, by_name.before, by_name.after
+  end
+  for position, named in ipairs(tables) do
+    local a, b = require("kperf.table.diff").inputs(named.table)
+    if a and b then
+      list[position] = { name = named.name == "rows" and "changes" or named.name, table = named.table }
+      local before = side_in(list, "before", a)
+      return list, before, side_in(list, "after", b, before)
+    end
+  end
+  return list
 end
 
 --- Adds the text of a Table's heaviest lines, and of their neighbours, to `sources`.
@@ -125,11 +155,12 @@ local function joined(names, ending)
   return table.concat(texts)
 end
 
----@param options table
+--- The name of the recording or the program that the rows are from.
+---@param t kperf.Table
 ---@return string
-local function title_of(options)
-  local program = (require("kperf").command or {})[1]
-  return host.printable(options.title or program and program:match("[^/]*$") or "kperf-lua report")
+local function default_title(t)
+  local path = native.stats(t).recording or (require("kperf").command or {})[1]
+  return path and tostring(path):match("[^/]+$") or "kperf-lua report"
 end
 
 ---@param path string
@@ -137,12 +168,17 @@ end
 ---@param options { title?: string, weight?: string, source?: boolean }
 function M.save(path, tables, options)
   local blob = describe.new_blob()
-  local manifest = { title = title_of(options), version = host.version, tables = {}, sources = {} }
-  local shown, pair = with_compared(tables)
+  local manifest = {
+    title = host.printable(options.title or default_title(tables[1].table)),
+    version = host.version,
+    tables = {},
+    sources = {},
+  }
+  local shown, before, after = with_compared(tables)
   for _, whole in ipairs(shown) do
-    for _, named in ipairs(by_event(whole)) do
+    for _, named in ipairs(by_event({ name = whole.name, table = with_stack(whole.table) })) do
       local entry = describe.table(blob, named, options.weight)
-      entry.is_before, entry.is_after = whole.table == pair[1], whole.table == pair[2]
+      entry.is_before, entry.is_after = whole == before, whole == after
       table.insert(manifest.tables, entry)
       if entry.lines and options.source ~= false then
         gather_source(manifest.sources, named.table)

@@ -7,10 +7,11 @@ const MOST_SERIES = 6;
 // When the rows begin and end.
 function timeSpan(table) {
   const time = table.values("time");
-  const dur = table.has("dur") ? table.values("dur") : null;
+  const dur = table.durations;
   let [from, to] = [Infinity, -Infinity];
   for (let row = 0; row < table.size; row++) {
     const end = time[row] + (dur?.[row] || 0);
+    if (!Number.isFinite(end)) continue;
     if (time[row] < from) from = time[row];
     if (end > to) to = end;
   }
@@ -38,7 +39,7 @@ function activityLane(table, span, rowsInAll) {
 // `dur` lasts until the next.
 function counterSeries(table, rows, counter, span) {
   const [time, values] = [table.values("time"), table.values(counter.name)];
-  const dur = table.has("dur") ? table.values("dur") : null;
+  const dur = table.durations;
   const sums = new Float64Array(MOST_STEPS);
   const weights = new Float64Array(MOST_STEPS);
   const stepTime = (span.to - span.from) / MOST_STEPS;

@@ -16,14 +16,12 @@ function themeButton() {
 
 function qualityOf(table) {
   const flaws = table.quality ?? [];
-  const rows = sumRows(table.allRows, table.tallies);
-  const isNotable = ({ count, notable }) => count > 0 && count >= notable * rows;
   const chips = flaws.map((flaw) => {
-    const tone = isNotable(flaw) ? "notable" : flaw.count > 0 ? "slight" : "clean";
+    const tone = flaw.is_notable ? "notable" : flaw.count > 0 ? "slight" : "clean";
     return h(`span.chip.${tone}`, { title: flaw.meaning }, `${integer(flaw.count)} ${flaw.label}`);
   });
   const warnings = flaws
-    .filter(isNotable)
+    .filter((flaw) => flaw.is_notable)
     .map(({ count, label, meaning }) => h("p", {}, h("b", {}, `${integer(count)} ${label}. `), meaning));
   return [h("div.quality", {}, chips), warnings.length > 0 && h("div.warnings", {}, warnings)];
 }

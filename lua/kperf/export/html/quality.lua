@@ -40,6 +40,33 @@ local FLAWS = {
     label = "missed mappings",
     meaning = "Lost records of forks and mappings: some code may be unnamed.",
   },
+  { stat = "lost_stacks", label = "lost stacks", meaning = "Rows whose stack found no room." },
+  {
+    stat = "lost_switches",
+    label = "missed switches",
+    meaning = "Lost records of the kernel's: some rows may lack a thread or a name.",
+  },
+  {
+    stat = "truncations",
+    label = "full buffers",
+    meaning = "Times that SPE stopped until its buffer was emptied.",
+  },
+  {
+    stat = "collisions",
+    label = "collisions",
+    meaning = "Stretches in which SPE samples collided: what follows slow operations is under-counted.",
+  },
+  { stat = "damaged", label = "damaged", meaning = "Records with bytes that are no packet." },
+  {
+    stat = "orphaned",
+    label = "orphaned",
+    meaning = "Samples of events that the file does not describe, which are left out.",
+  },
+  {
+    stat = "late",
+    label = "late",
+    meaning = "Samples stored far from their time, whose names may be missing.",
+  },
   {
     stat = "multiplexed",
     label = "multiplexed",
@@ -61,7 +88,7 @@ local M = {}
 
 ---@param t kperf.Table
 ---@return string[]? facts how the rows were taken
----@return { label: string, count: number, meaning: string, notable: number }[]? flaws
+---@return { label: string, count: number, meaning: string, is_notable: boolean }[]? flaws
 function M.of(t)
   local stats, facts, flaws = t:stats(), {}, {}
   for _, fact in ipairs(FACTS) do
@@ -74,7 +101,12 @@ function M.of(t)
     if type(count) == "number" and applies and (count > 0 or flaw.always) then
       table.insert(
         flaws,
-        { label = flaw.label, count = count, meaning = flaw.meaning, notable = flaw.notable or NOTABLE }
+        {
+          label = flaw.label,
+          count = count,
+          meaning = flaw.meaning,
+          is_notable = count > 0 and count >= (flaw.notable or NOTABLE) * #t,
+        }
       )
     end
   end

@@ -36,36 +36,30 @@ function rowsColumn(table, column) {
   return { ...plain, cell: (row) => meter(key(row) / (unit === "%" ? largest : 1), column.text(row)) };
 }
 
-// An aggregation's row keeps its histogram in `buckets`.
-function bucketsOf(table, row) {
-  const column = table.columns.get("buckets");
-  const text = column.labels[column.values[row]] ?? "";
-  return Array.from(text.matchAll(/(-?\d+):(\d+)/g), (match) => ({
-    value: Number(match[1]),
-    count: Number(match[2]),
-  }));
-}
-
-function bucketsHistogram(table, row) {
-  const buckets = bucketsOf(table, row);
+// An aggregation's row keeps its histogram as text: each bucket's value, a colon and its count.
+function bucketsHistogram(column, row) {
+  const pairs = (column.labels[column.values[row]] ?? "").matchAll(/(-?\d+):(\d+)/g);
+  const buckets = Array.from(pairs, ([, value, count]) => ({ value: Number(value), count: Number(count) }));
   const edges = buckets.length ? binning(buckets[0].value, buckets.at(-1).value) : [];
   const bins = edges.slice(1).map((to, i) => {
     const inside = buckets.filter(({ value }) => value >= edges[i] && value < to);
     return { from: edges[i], to, count: inside.reduce((sum, { count }) => sum + count, 0) };
   });
-  return histogram(bins, table.columns.get("p50")?.unit);
+  return histogram(bins, column.unit);
 }
 
+const bucketsOf = (table) => [...table.columns.values()].find((column) => column.has_buckets);
+
 function rowsView(table) {
-  const hasBuckets = table.columns.get("buckets")?.isText;
-  const shown = [...table.columns.values()].filter((column) => !(hasBuckets && column.name === "buckets"));
+  const buckets = bucketsOf(table);
+  const shown = [...table.columns.values()].filter((column) => column !== buckets);
   const columns = shown.map((column) => rowsColumn(table, column));
   if (table.stacks)
     columns.push({ title: "stack", kind: "code", cell: (row) => table.tree.stackOf(row).join(" < ") });
-  const chart = hasBuckets && h("div.chart");
-  const choose = hasBuckets && ((row) => fill(chart, bucketsHistogram(table, row)));
-  const grid = new Grid(columns, { page: hasBuckets ? 10 : 20, choose });
-  if (hasBuckets && table.size) choose((grid.chosen = 0));
+  const chart = buckets && h("div.chart");
+  const choose = buckets && ((row) => fill(chart, bucketsHistogram(buckets, row)));
+  const grid = new Grid(columns, { page: buckets ? 10 : 20, choose });
+  if (buckets && table.size) choose((grid.chosen = 0));
 
   const texts = shown.filter((column) => column.isText);
   let query = "";
@@ -91,7 +85,7 @@ function rowsView(table) {
 
 // Beside other views of a long Table, its rows are decoded only when they are asked for.
 function rowsCard(table, isAlone) {
-  if (isAlone || table.has("buckets")) {
+  if (isAlone || bucketsOf(table)) {
     const { filter, body } = rowsView(table);
     return card("rows", "Rows", filter, body);
   }

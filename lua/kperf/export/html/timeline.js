@@ -236,7 +236,7 @@ class Timeline {
     this.#showRange(this.range);
     for (const table of this.tables) {
       const time = table.values("time");
-      const dur = table.has("dur") ? table.values("dur") : null;
+      const dur = table.durations;
       const [early, late] = table.counters || table.is_aggregation ? [0.5, 0.5] : [0, 1];
       const isInside = (row) =>
         time[row] + early * (dur?.[row] || 0) <= to && time[row] + late * (dur?.[row] || 0) >= from;

@@ -1,0 +1,122 @@
+local cjson = require("cjson")
+local kperf = require("kperf")
+local support = require("support")
+local top = require("kperf.top")
+
+local EVERY_FAULT = { "-e", "page-faults:u", "-c", "1" }
+
+local function tool(name, ...)
+  return support.kperf(support.prefixed({ name, unpack(EVERY_FAULT) }, { ... }))
+end
+
+describe("top", function()
+  it("ranks a command's functions, and saves all its samples", function()
+    local path = support.scratch() .. "/top.folded"
+    local result = tool("top", "--inclusive", "-w", "1h", "-o", path, "--", support.workload("call_shapes"))
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("samples of page%-faults:u in the last 1h, 0 lost\n", result.stdout)
+    assert.matches("\nrecurse +call_shapes +60%d ", result.stdout)
+    assert.matches(";recurse;leaf 60%d\n", support.read(path))
+  end)
+
+  it("forgets what has left the window", function()
+    local source = {
+      batches = function()
+        local number = 0
+        return function()
+          number = number + 1
+          return number <= 5 and kperf.table({ { number = number } }) or nil
+        end
+      end,
+    }
+    local sums = {}
+    for window in top.windows(source, { every = "2s", window = "5s" }) do
+      table.insert(sums, window:sum("number"))
+    end
+    assert.same({ 1, 3, 6, 9, 12 }, sums)
+  end)
+
+  it("redraws a terminal until q is pressed, and leaves it as it was", function()
+    support.need("script")
+    local busy = support.spawn({ support.workload("shares"), 100000 })
+    local keys = support.scratch() .. "/keys"
+    support.output({ "mkfifo", keys })
+    local keyboard = assert(io.open(keys, "r+"))
+    local line = "stty rows 9 cols 60; stty -g; %s top -I 20ms -p %d; echo status $?; stty -g"
+    local terminal = support.spawn({
+      "script",
+      "-qec",
+      line:format(support.binary, busy.pid),
+      "/dev/null",
+      stdin = keys,
+      env = { TERM = "xterm" },
+    })
+    terminal:expect("sixty.*\27%[H.*sixty.*\27%[J")
+    keyboard:write("q")
+    keyboard:flush()
+    local shown = terminal:finish().stdout
+    keyboard:close()
+    busy:close()
+    assert.equal(shown:match("^%S+"), shown:match("status 0%s+(%S+)"))
+    for frame in shown:gmatch("\27%[H(.-)\27%[J") do
+      assert.is_true(select(2, frame:gsub("\n", "")) < 9)
+    end
+  end)
+
+  it("refuses an unknown column before the run", function()
+    local result = tool("top", "--by", "fnuc", "--", "echo", "ran")
+    assert.same({ 2, "" }, { result.status, result.stdout })
+    assert.matches('did you mean "func"', result.stderr)
+  end)
+end)
+
+describe("diff", function()
+  local shapes = support.workload("call_shapes")
+  local other = support.workload("touch_pages") .. " 1000"
+
+  local function leaf(...)
+    local path = support.scratch() .. "/diff.json"
+    local result = tool("diff", "-o", path, ...)
+    assert.equal(0, result.status, result.stderr)
+    for _, row in ipairs(cjson.decode(support.read(path))) do
+      if row.func == "leaf" then
+        return row, result.stdout
+      end
+    end
+  end
+
+  it("compares two commands, run in turns", function()
+    local log = support.scratch() .. "/log"
+    local row, text =
+      leaf("-r", "2", ("echo a >>%s; %s"):format(log, other), ("echo b >>%s; %s"):format(log, shapes))
+    assert.equal("a\nb\na\nb\n", support.read(log))
+    local samples = tonumber((text:match("\nb: [^\n]*: ([%d,]+) samples"):gsub(",", "")))
+    assert.same({ 0, true }, { row.a, row.significant })
+    assert.near(1200, row.b * samples / 100, 2.01)
+    assert.matches("\nleaf +0%.0%% ", text)
+  end)
+
+  it("compares two recordings, or one with a command", function()
+    local old, new = support.scratch() .. "/old run.db", support.scratch() .. "/new.data"
+    assert.equal(0, tool("profile", "-o", old, "--", shapes).status)
+    assert.equal(0, tool("profile", "-o", new, "--", support.workload("touch_pages"), "1000").status)
+    local gone, same = leaf(old, new), leaf(old, "exec " .. shapes)
+    assert.same({ 0, true, false }, { gone.b, gone.significant, gone.a ~= same.a })
+    assert.is_true(gone.a > 40 and same.b > 40)
+  end)
+
+  it("ends each run of a command that never exits", function()
+    local endless = support.workload("shares") .. " 1000000"
+    local result = support.kperf({ "diff", "--each", "300ms", endless, endless })
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("\nb: .* samples", result.stdout)
+  end)
+
+  it("says what is wrong with a side", function()
+    assert.matches('cannot run "no%-such%-program"', tool("diff", shapes, "no-such-program").stderr)
+    assert.matches("absent%.data.*no such file", tool("diff", "absent.data", shapes).stderr)
+    assert.matches('"exit 3" exited with status 3', tool("diff", shapes, "exit 3").stderr)
+    assert.matches("%-%-each", tool("diff", "-d", "50ms", "sleep 100", shapes).stderr)
+    assert.equal(2, tool("diff", shapes, shapes, "--", "true").status)
+  end)
+end)
