@@ -11,6 +11,7 @@ enum {
 struct call {
     __u64 began_ns; // 0 between calls
     __u64 arguments[6];
+    __u64 stack; // if it was taken at the start
     __u32 number;
     // It was open when tracing began. Its length is unknown, so it is a row only if it never ends.
     bool predates;
@@ -47,34 +48,4 @@ static __always_inline __u64 sleeping_call(const struct kp_tracer *tracer, struc
     struct pt_regs *x86 = (void *)bpf_task_pt_regs(task);
     struct pt_regs___arm64 *arm64 = (void *)x86;
     return bpf_core_field_exists(x86->orig_ax) ? x86->orig_ax : (__u64)arm64->syscallno;
-}
-
-// Whether a call that has just returned is to be a row. If so, it sets the row's times.
-static __always_inline bool end_call(const struct kp_tracer *tracer, struct call *call,
-                                     struct kp_row *row)
-{
-    if (!call->began_ns)
-        return false;
-    row->time_ns = call->began_ns;
-    row->dur_ns = bpf_ktime_get_ns() - call->began_ns;
-    call->began_ns = 0;
-    return !call->predates && kp_tracer_wants(tracer, row->dur_ns);
-}
-
-// The same at the end, for a call that may be open still. It fills in the rest of the head too.
-static __always_inline bool abandon_call(const struct kp_tracer *tracer, struct call *call,
-                                         struct task_struct *task, struct kp_row *row)
-{
-    // It may have returned since its programs were detached, but it was open then.
-    call->predates = call->predates && sleeping_call(tracer, task) != call->number;
-    if (!end_call(tracer, call, row))
-        return false;
-    row->unfinished = true;
-    kp_tracer_sign_as(tracer, row, task);
-    return true;
-}
-
-static __always_inline __u32 errno_of(__s64 result)
-{
-    return result < 0 && result >= -MAX_ERRNO ? -result : 0;
 }

@@ -38,13 +38,6 @@ struct thread {
     struct file_row row;
 };
 
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct thread);
-} threads SEC(".maps");
-
 static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 {
     struct fdtable *table = task->files->fdt;
@@ -59,26 +52,23 @@ static __always_inline __u64 argument(const struct call *call, const volatile __
     return index < 4 ? call->arguments[index] : absent;
 }
 
-static __always_inline struct thread *begin(const struct kp_tracer *tracer,
-                                            struct task_struct *task, struct pt_regs *registers,
-                                            __u64 number)
+static __always_inline bool is_traced(__u64 number)
 {
-    struct thread *thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!thread) {
-        kp_tracer_miss(tracer);
-        return 0;
-    }
-    read_arguments(&thread->call, registers);
-    thread->call.number = number;
-    thread->call.predates = false;
-    thread->row.type = types[number % MAX_CALLS];
+    __u64 index = number % MAX_CALLS;
+    barrier_var(number);
+    return number < MAX_CALLS && types[index] != IGNORED;
+}
+
+static __always_inline bool note_start(const struct kp_tracer *tracer, void *context,
+                                       struct thread *thread, struct task_struct *task)
+{
+    thread->row.type = types[thread->call.number % MAX_CALLS];
     thread->row.fd = argument(&thread->call, fd_arguments, AT_FDCWD);
     thread->file = file_of(task, thread->row.fd);
     // Afterwards the file may be no more.
     if (thread->row.type == CLOSE)
         kp_path_of_file(&thread->row.path, thread->file);
-    thread->call.began_ns = bpf_ktime_get_ns();
-    return thread;
+    return true;
 }
 
 // Like bpf_probe_read_user_str, from another task. The page after the string's may be missing.
@@ -120,13 +110,11 @@ static __always_inline void write_given_path(struct thread *thread, struct task_
     kp_path_climb(path, BPF_CORE_READ(start, dentry), BPF_CORE_READ(start, mnt));
 }
 
-// The row's head is filled in, and its result unless it is unfinished.
 static __always_inline void send(const struct kp_tracer *tracer, struct thread *thread,
                                  struct task_struct *task, bool finished)
 {
     struct file_row *row = &thread->row;
     bool failed = !finished || row->ret < 0;
-    row->syscall = thread->call.number;
     row->size = row->ret;
     __builtin_memcpy(&row->arg1, thread->call.arguments, 4 * sizeof(row->arg1));
     if (failed || (row->type != READ && row->type != WRITE))
@@ -149,72 +137,4 @@ static __always_inline void send(const struct kp_tracer *tracer, struct thread *
     kp_tracer_send(tracer, row, KP_BYTES_WITH_PATH(row));
 }
 
-SEC("tp_btf/sys_enter")
-int on_enter(__u64 *event)
-{
-    struct kp_tracer tracer;
-    if (!kp_tracer_find(&tracer) || !kp_tracer_watches(&tracer))
-        return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
-    __u64 number = event[1];
-    if (is_32_bit(task))
-        kp_tracer_miss(&tracer);
-    else if (number < MAX_CALLS && types[number])
-        begin(&tracer, task, (void *)event[0], number);
-    return 0;
-}
-
-SEC("tp_btf/sys_exit")
-int on_exit(__u64 *event)
-{
-    struct kp_tracer tracer;
-    if (!kp_tracer_find(&tracer) || !kp_tracer_follows(&tracer))
-        return 0;
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
-    if (!thread || !end_call(&tracer, &thread->call, &thread->row.head))
-        return 0;
-    struct file_row *row = &thread->row;
-    kp_tracer_sign(&tracer, &row->head);
-    row->head.stack = kp_tracer_user_stack(&tracer, event, &row->head, 0);
-    row->head.missing = 0;
-    row->ret = (__s64)event[1];
-    row->errno = errno_of(row->ret);
-    send(&tracer, thread, task, true);
-    return 0;
-}
-
-SEC("iter/task")
-int at_start(struct bpf_iter__task *tour)
-{
-    struct task_struct *task = tour->task;
-    struct kp_tracer tracer;
-    if (!task || !kp_tracer_find(&tracer))
-        return 0;
-    __u64 number = sleeping_call(&tracer, task);
-    struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
-    if (number >= MAX_CALLS || !types[number % MAX_CALLS] || (thread && thread->call.began_ns))
-        return 0;
-    thread = begin(&tracer, task, (void *)bpf_task_pt_regs(task), number);
-    if (thread)
-        thread->call.predates = true;
-    return 0;
-}
-
-SEC("iter.s/task")
-int at_end(struct bpf_iter__task *tour)
-{
-    struct task_struct *task = tour->task;
-    struct kp_tracer tracer;
-    if (!task || !kp_tracer_find(&tracer))
-        return 0;
-    struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
-    if (!thread || !abandon_call(&tracer, &thread->call, task, &thread->row.head))
-        return 0;
-    struct file_row *row = &thread->row;
-    row->head.stack = kp_tracer_user_stack(&tracer, tour, &row->head, task);
-    row->head.missing = row->errno = 0;
-    KP_OMIT(row, ret);
-    send(&tracer, thread, task, false);
-    return 0;
-}
+#include "call_programs.h"
