@@ -9,13 +9,17 @@ describe("kperf.trace.syscalls", function()
     tracing.need_bpf()
     support.need("strace")
     local log = support.scratch() .. "/log"
-    support.run({ "strace", "-o", log, "cat", "/absent" })
+    -- How often the loader trims a mapping depends on the random address that it gets.
+    support.run({ "strace", "-e", "!munmap", "-o", log, "cat", "/absent" })
     local expected = {}
     for name, outcome in support.read(log):gmatch("\n([%w_]+)%([^\n]* = ([^\n]*)") do
       table.insert(expected, name .. " " .. (outcome:match("^%-1 (%u+)") or "-"))
     end
     local rows = tracing.collect("syscalls", { "cat", "/absent", stderr = log })
-    assert.same(expected, tracing.lines(rows, { "syscall", "errno" }))
+    assert.same(
+      expected,
+      tracing.lines(rows:where({ syscall = { except = "munmap" } }), { "syscall", "errno" })
+    )
     assert.same({ "exit_group", 1 }, { rows[#rows].syscall, tonumber(rows[#rows].arg1) })
     assert.is_nil(rows[#rows].ret)
   end)
