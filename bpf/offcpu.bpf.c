@@ -121,7 +121,7 @@ static __always_inline __u64 take_stack(const struct kp_tracer *tracer, void *co
                                         struct task_struct *task, __u64 now, bool is_current)
 {
     // In an exec the registers may be of one program and the memory of the next.
-    bool has_user = !(task->flags & PF_KTHREAD) &&
+    bool has_user = !(task->flags & (PF_KTHREAD | PF_EXITING)) &&
                     !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___offcpu *)task, in_execve);
     struct kp_stack_request request = {now, task->pid, KP_STACK_ONCE};
     if (has_user)

@@ -167,6 +167,7 @@ int main(int argc, char **argv)
         serve(count, take_lock);
     } else if (strcmp(mode, "plain") == 0) {
         serve(count, NULL);
+        printf("%d in %ld ns\n", count, cpu_us() * 1000);
     } else if (strcmp(mode, "recurse") == 0) {
         descend(count, rebuild_index);
     } else if (strcmp(mode, "leap") == 0) {

@@ -130,7 +130,8 @@ static void share_one_cpu(void)
         pthread_join(threads[i], NULL);
 }
 
-// Passes a byte to a thread and back, and prints how often the two have switched.
+// Passes a byte to a thread and back, and prints how often the two have switched, in how much CPU
+// time.
 static void volley(void)
 {
     pthread_t thread;
@@ -145,7 +146,7 @@ static void volley(void)
     }
     pthread_join(thread, NULL);
     getrusage(RUSAGE_SELF, &usage);
-    printf("%ld\n", usage.ru_nvcsw + usage.ru_nivcsw);
+    printf("%ld in %ld ns\n", usage.ru_nvcsw + usage.ru_nivcsw, (long)clock() * 1000);
 }
 
 FUNCTION void await_input(void)

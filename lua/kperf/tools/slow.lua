@@ -36,6 +36,11 @@ Examples:
   symbols = { metavar = "DIR", help = "A folder with more debug files." },
 })
 
+local is_live = not require("kperf.target.default").get("slow").recording
+if is_live and not (options.call or options.from and options.to) then
+  local remedy = "name a function, as in ./server:handle, or give --from and --to"
+  require("kperf.errors").raise("usage", "slow was not told what to time", remedy)
+end
 local over = slow.check_over(options.over, "--over")
 require("kperf.check").integer(0)(options.top, "--top")
 require("kperf.outputs").open(options.output)

@@ -23,10 +23,54 @@ describe("block requests #guest", function()
     return { PROGRAM, mode, path, ("%d"):format(bytes), tostring(count or 1) }
   end
 
-  local function trace(command, options)
-    local rows, stats, pid = waits.trace("block", options or { stack = true }, command)
-    assert.equal(0, stats.lost)
-    return rows:where({ device = disk.name }), pid
+  -- Loading the program is slow in the guest, so one source watches a shell that runs each command.
+  local shell
+
+  local function start_shell()
+    local fifo = support.scratch() .. "/commands"
+    support.output({ "mkfifo", fifo })
+    shell = { input = assert(io.open(fifo, "r+")), runs = 0 }
+    shell.source, shell.process, shell.printed = waits.start(
+      "block",
+      { stack = true },
+      { "sh", stdin = fifo }
+    )
+  end
+
+  teardown(function()
+    if shell then
+      shell.process:close()
+      shell.input:close()
+    end
+  end)
+
+  -- Gives the command's pid, once it has succeeded.
+  local function run(command)
+    if not shell then
+      start_shell()
+    end
+    shell.runs = shell.runs + 1
+    shell.input:write(
+      ("'%s' & wait $!; echo run %d $! $?\n"):format(table.concat(command, "' '"), shell.runs)
+    )
+    shell.input:flush()
+    local said = support.wait_until(function()
+      return shell.printed():match(("run %d (%%d+ %%d+)\n"):format(shell.runs))
+    end, command[1])
+    return assert(tonumber(said:match("^(%d+) 0$")), "it failed")
+  end
+
+  local function taken()
+    assert.equal(0, shell.source:stats().lost)
+    return shell.source:read():where({ device = disk.name })
+  end
+
+  local function trace(command)
+    if shell then
+      shell.source:reset()
+    end
+    local pid = run(command)
+    return taken(), pid
   end
 
   -- The reads and the writes that the device has completed, by the kernel's own count.
@@ -83,28 +127,19 @@ describe("block requests #guest", function()
   it("of buffered writes go to the writer, though a kernel thread makes them after its exit", function()
     disk = disks.loop():mount()
     with_queue_setting("nomerges", "0")
-    local script =
-      'for name in a b c; do "$0" write "$1/$name" 4096 300 & echo $name $!; wait; done; sleep 1000'
-    local source, process, printed = waits.start(
-      "block",
-      { stack = true },
-      { "sh", "-c", script, PROGRAM, disk.folder }
-    )
-    finally(function()
-      process:close()
-    end)
-    support.wait_until(function()
-      local pid = printed():match("c (%d+)")
-      return pid and not support.exists("/proc/" .. pid)
-    end, "the writers")
+    trace({ "true" })
+    local writers = {}
+    for _, name in ipairs({ "a", "b", "c" }) do
+      writers[name] = run(io_command("write", disk.folder .. "/" .. name, 4096, 300))
+    end
     support.write(disk.folder .. "/neighbour", ("x"):rep(8192))
     support.output({ "sync", "--file-system", disk.folder })
-    local rows = source:stop():collect():where({ device = disk.name, type = "data_write" })
+    local rows = taken():where({ type = "data_write" })
     assert.equal(3 * 300 * 4096, rows:sum("size"))
-    for name, pid in printed():gmatch("(%a) (%d+)") do
+    for name, pid in pairs(writers) do
       local own = rows:where({
         path = disk.folder .. "/" .. name,
-        pid = tonumber(pid),
+        pid = pid,
         comm = "disk_io",
         delayed = true,
       })
@@ -116,7 +151,7 @@ describe("block requests #guest", function()
     disk = disks.loop():mount()
     with_queue_setting("nomerges", "0")
     local script = 'for name in $(seq 20); do echo text >"$0/$name"; done; sync --file-system "$0"'
-    local rows = trace({ "sh", "-c", script, disk.folder }, {})
+    local rows = trace({ "sh", "-c", script, disk.folder })
     local data = rows:where({ type = "data_write" })
     assert.equal(20, #data)
     assert.equal(20, #data:where({ size = 4096, comm = "sh" }):group("path"))
@@ -142,11 +177,6 @@ describe("block requests #guest", function()
     assert.is_true(#rows:where({ type = "meta_read", comm = "ls" }) > 0)
     assert.is_true(#rows:where({ type = "meta_write" }) > 0)
     assert.is_true(#rows:where({ type = "flush", size = 0 }) > 0)
-  end)
-
-  it("below min_dur make no row", function()
-    disk = disks.loop()
-    assert.equal(0, #trace(io_command("direct-read", disk.device, 4096, 10), { min_dur = "1h" }))
   end)
 
   it("that hang are unfinished", function()
@@ -197,5 +227,20 @@ describe("block requests #guest", function()
     support.output(io_command("write-sync-evict-read", disk.folder .. "/file", 4096, 500))
     local reads = source:stop():collect():where({ device = disk.name, type = { "data_read", "meta_read" } })
     assert.equal(completed() - before, #reads:group("request"))
+  end)
+end)
+
+describe("block requests below min_dur", function()
+  it("make no row", function()
+    local disk = disks.loop()
+    finally(function()
+      disk:close()
+    end)
+    local command = { PROGRAM, "direct-read", disk.device, "4096", "10" }
+    assert.equal(
+      10,
+      #waits.trace("block", { min_dur = "1ns" }, { unpack(command) }):where({ device = disk.name })
+    )
+    assert.equal(0, #waits.trace("block", { min_dur = "1h" }, command))
   end)
 end)

@@ -10,8 +10,8 @@ local function is_in(pid, wchan)
   end
 end
 
-describe("waits #guest", function()
-  it("are a row each, with state, whole stack and timer", function()
+describe("waits", function()
+  it("are a row each, with state, whole stack and timer #guest", function()
     local rows, stats, pid = waits.trace("offcpu", { stack = true }, { PROGRAM, "naps", "20" })
     assert.equal(0, stats.lost)
     local naps = waits.under(rows:where({ state = "sleeping" }), "short_naps")
@@ -41,7 +41,6 @@ describe("waits #guest", function()
 
   for _, channel in ipairs({ "socket", "tcp" }) do
     it(("name the thread that woke them over %s"):format(channel), function()
-      support.skip_unless(channel ~= "tcp" or not support.in_guest, "the guest has no network")
       local rows, _, pid = waits.trace("offcpu", { stack = true }, { PROGRAM, channel, "10" })
       local reads = waits.under(rows:where({ state = "sleeping" }), "take_bytes")
       assert.equal(10, #reads)
@@ -49,7 +48,7 @@ describe("waits #guest", function()
     end)
   end
 
-  it("for a CPU agree with the kernel's own accounts", function()
+  it("for a CPU agree with the kernel's own accounts #guest", function()
     local rows, stats, _, printed = waits.trace("offcpu", {}, { PROGRAM, "compete", "100" })
     assert.equal(0, stats.lost)
     local threads = 0
@@ -64,7 +63,7 @@ describe("waits #guest", function()
     assert.equal(2, threads)
   end)
 
-  it("that began before the trace are seen, and one that hangs is unfinished", function()
+  it("that began before the trace are seen, and one that hangs is unfinished #guest", function()
     waits.need_root()
     local fifo = support.scratch() .. "/fifo"
     support.output({ "mkfifo", fifo })
@@ -98,14 +97,14 @@ describe("each of a busy thread's switches", function()
     it("is " .. name, function()
       local _, stats, _, printed = waits.trace("offcpu", options, { PROGRAM, "volley", "20000" })
       -- It switches a few times before the trace begins, and after it has looked.
-      assert.near(tonumber(printed), stats.rows + stats.lost, 40)
+      assert.near(tonumber(printed:match("%d+")), stats.rows + stats.lost, 40)
       assert.equal(options.ring ~= nil, stats.lost > 0)
     end)
   end
 end)
 
 describe("a wall-clock profile", function()
-  it("adds up to the time that passed, on and off the CPU #guest", function()
+  it("adds up to the time that passed, on and off the CPU", function()
     waits.need_root()
     local process = kperf.launch({ PROGRAM, "mixed", "200" })
     local rows = require("kperf.wall_clock").open({ target = process }):collect()

@@ -33,6 +33,10 @@ describe("of 1,000 requests, the 10 slow ones", function()
       local cause = report.causes:where({ state = { except = "runnable" } })[1]
       assert.same(expected, { func = cause.func, state = cause.state, waker = cause.waker })
       assert.matches("^handle < ", cause.callers)
+      if mode == "compute" then
+        local change = kperf.diff(report.during_fast, report.during_slow, "func"):sort("-delta")[1]
+        assert.equal("rebuild_index", change.func)
+      end
       assert.near(45e6, cause.extra, 20e6)
       assert.equal(expected.state, report.states:where({ state = { except = "runnable" } })[1].state)
     end)

@@ -9,7 +9,7 @@ local function calls_of(func, options, ...)
   return waits.trace("spans", options, { PROGRAM, ... })
 end
 
-describe("spans #guest", function()
+describe("spans", function()
   it("are a row for each call, with its caller", function()
     local rows, stats, pid = calls_of("handle", { stack = true }, "plain", "200")
     assert.same({ 200, 0, 0 }, { #rows, stats.lost, stats.abandoned })
@@ -25,7 +25,7 @@ describe("spans #guest", function()
     assert.equal(0, #rows:where({ dur = { max = "38ms" } }))
   end)
 
-  it("nest with recursion, and leave the stacks of samples whole", function()
+  it("nest with recursion, and leave the stacks of samples whole #guest", function()
     local source, process = waits.start("spans", { call = "descend" }, { PROGRAM, "recurse", "100" })
     local sampler = kperf.sample({ target = process, event = "cpu-clock", stack = true })
     local rows = source:collect()
@@ -39,7 +39,7 @@ describe("spans #guest", function()
     assert.equal(#inside, #waits.under(inside, "main"))
   end)
 
-  it("leave whole even the samples that fall in the probe itself", function()
+  it("leave whole even the samples that fall in the probe itself #guest", function()
     local source, process = waits.start("spans", { call = "handle" }, { PROGRAM, "plain", "3000" })
     local sampler = kperf.sample({ target = process, event = "cpu-clock", hz = 10000, stack = true })
     local spans = source:collect()
@@ -48,7 +48,7 @@ describe("spans #guest", function()
     assert.equal(#inside, #waits.under(waits.under(inside, "serve"), "main"))
   end)
 
-  it("carry the thread's own counts", function()
+  it("carry the thread's own counts #guest", function()
     local options = { events = { faults = "page-faults", "context-switches", "task-clock" } }
     local rows = calls_of("touch_and_nap", options, "events", "5"):tail(5)
     assert.same({ 10, 20, 30, 40, 50 }, waits.values(rows, "faults"))
@@ -59,7 +59,7 @@ describe("spans #guest", function()
     assert.equal("ns", rows:unit("task-clock"))
   end)
 
-  it("carry hardware counts", function()
+  it("carry hardware counts #guest", function()
     support.need_guest("counting instructions")
     local rows = calls_of("handle", { events = "instructions:u" }, "plain", "5")
     for row in rows:rows() do
@@ -67,7 +67,7 @@ describe("spans #guest", function()
     end
   end)
 
-  it("last through tail calls", function()
+  it("last through tail calls #guest", function()
     for _, func in ipairs({ "jump_within", "jump_to_library" }) do
       local rows = calls_of(func, {}, "jumps")
       assert.equal(1, #rows)
@@ -87,7 +87,7 @@ describe("spans #guest", function()
     return source, process
   end
 
-  it("that hang are unfinished, with the stack where they hang", function()
+  it("that hang are unfinished, with the stack where they hang #guest", function()
     for _, ending in ipairs({ "stop", "KILL", "TERM" }) do
       local source, process = until_it_hangs("hang", "3")
       if ending == "stop" then
@@ -101,7 +101,7 @@ describe("spans #guest", function()
     end
   end)
 
-  it("that a longjmp leaves are counted, and not taken for hangs", function()
+  it("that a longjmp leaves are counted, and not taken for hangs #guest", function()
     local source, process = until_it_hangs("leap")
     local rows = source:stop():collect()
     process:close()
@@ -134,14 +134,12 @@ describe("spans #guest", function()
     assert.equal(1, #waits.trace("spans", options, { PROGRAM, "sleep", "50" }):where({ unfinished = false }))
   end)
 
-  it("time a function of the kernel", function()
+  it("time a function of the kernel #guest", function()
     support.need_guest("kprobes")
     local rows = waits.trace("spans", { call = "kprobe:hrtimer_nanosleep" }, { PROGRAM, "sleep", "200" })
     assert.equal(2, #rows:where({ dur = { min = "40ms" } }))
   end)
-end)
 
-describe("spans", function()
   it("leave a C++ exception unharmed", function()
     support.need("g++")
     local folder = support.scratch()
