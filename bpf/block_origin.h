@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dirty_pages.h"
+#include "stack_sides.h"
 
 #define S_IFMT 0170000
 #define S_IFBLK 0060000
@@ -56,9 +57,8 @@ static __always_inline void blame_current(const struct kp_tracer *tracer, struct
 
 static __always_inline __u64 take_stack(const struct kp_tracer *tracer, void *context, __u32 slot)
 {
-    struct kp_stack_request request = {bpf_ktime_get_ns(), slot, KP_STACK_USER};
-    if (bpf_get_current_task_btf()->flags & (PF_KTHREAD | PF_EXITING))
-        request.flags = KP_STACK_KERNEL | KP_TRACING_FRAMES;
+    struct kp_stack_request request = {bpf_ktime_get_ns(), slot,
+                                       stack_sides(bpf_get_current_task_btf(), false, true)};
     return kp_tracer_stack(tracer, context, request, 0);
 }
 

@@ -3,6 +3,7 @@
 // A user stack can be read only while its thread runs. Where the scheduler has a tracepoint on its
 // way out, it is taken there, and only for a wait that is long enough. Elsewhere it is taken as
 // each wait begins.
+#include "stack_sides.h"
 #include "waker.h"
 
 #include <bpf/bpf_tracing.h>
@@ -14,7 +15,6 @@
 
 struct task_struct___offcpu {
     unsigned int on_cpu; // libbpf can narrow only what is unsigned
-    unsigned int in_execve : 1;
     unsigned long nvcsw;
     unsigned long nivcsw;
 } __attribute__((preserve_access_index));
@@ -120,14 +120,8 @@ static __always_inline bool is_waiting(const struct kp_tracer *tracer, const str
 static __always_inline __u64 take_stack(const struct kp_tracer *tracer, void *context,
                                         struct task_struct *task, __u64 now, bool is_current)
 {
-    // In an exec the registers may be of one program and the memory of the next.
-    bool has_user = !(task->flags & (PF_KTHREAD | PF_EXITING)) &&
-                    !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___offcpu *)task, in_execve);
-    struct kp_stack_request request = {now, task->pid, KP_STACK_ONCE};
-    if (has_user)
-        request.flags |= KP_STACK_USER;
-    if (kernel_stack || !has_user)
-        request.flags |= KP_STACK_KERNEL | (is_current ? KP_TRACING_FRAMES : 0);
+    struct kp_stack_request request = {now, task->pid,
+                                       KP_STACK_ONCE | stack_sides(task, kernel_stack, is_current)};
     return kp_tracer_stack(tracer, context, request, is_current ? 0 : task);
 }
 

@@ -119,7 +119,8 @@ end
 ---@param others? table<string, kperf.Table>
 function WallClock:save(path, rows, others)
   if not path:lower():find("%.db$") then
-    return rows:save(path, { weight = "dur" })
+    rows:save(path, { weight = "dur" })
+    return
   end
   local tables = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }
   for name, t in pairs(others or {}) do

@@ -34,7 +34,10 @@ describe("of 1,000 requests, the 10 slow ones", function()
       assert.same(expected, { func = cause.func, state = cause.state, waker = cause.waker })
       assert.matches("^handle < ", cause.callers)
       if mode == "compute" then
-        local change = kperf.diff(report.during_fast, report.during_slow, "func"):sort("-delta")[1]
+        local running = { state = "running" }
+        local change = kperf
+          .diff(report.during_fast:where(running), report.during_slow:where(running), "func")
+          :sort("-delta")[1]
         assert.equal("rebuild_index", change.func)
       end
       assert.near(45e6, cause.extra, 20e6)

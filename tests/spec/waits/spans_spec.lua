@@ -148,7 +148,9 @@ describe("spans", function()
       [[
       #include <cstdio>
       #include <stdexcept>
-      namespace db { __attribute__((noipa)) int query(int n) { if (n % 10 == 0) throw std::runtime_error("no"); return n; } }
+      namespace db {
+        __attribute__((noipa)) int query(int n) { return n % 10 ? n : throw std::runtime_error("no"); }
+      }
       __attribute__((noipa)) int leave(char *text) { return std::puts(text); }
       int main(int, char **argv) {
         int caught = 0;
@@ -174,7 +176,12 @@ describe("spans", function()
       package main
       import ("sync"; "time")
       //go:noinline
-      func deep(n int) int { var pad [256]int; pad[n%256] = n; if n == 0 { time.Sleep(5 * time.Millisecond); return 0 }; return deep(n-1) + pad[7] }
+      func deep(n int) int {
+        var pad [256]int
+        pad[n%256] = n
+        if n == 0 { time.Sleep(5 * time.Millisecond); return 0 }
+        return deep(n-1) + pad[7]
+      }
       func main() {
         var group sync.WaitGroup
         for i := 0; i < 8; i++ { group.Add(1); go func() { deep(49); group.Done() }() }
