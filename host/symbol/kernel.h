@@ -26,6 +26,6 @@ bool kp_kernel_region(struct kp_module *kernel, uint64_t address, struct kp_kern
 const char *kp_kernel_build_id(struct kp_module *kernel);
 
 // These tell the kernel of kp_modules_new_recorded what the recording says of it.
-void kp_kernel_add_region(struct kp_module *kernel, const struct kp_kernel_region *region);
+void kp_kernel_add_region(struct kp_module *module, const struct kp_kernel_region *given);
 // A list of its symbols that lies beside the recording.
-void kp_kernel_add_list(struct kp_module *kernel, const char *path);
+void kp_kernel_add_list(struct kp_module *module, const char *path);

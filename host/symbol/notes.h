@@ -35,5 +35,5 @@ bool kp_notes_rule_out(const struct kp_notes *notes, Elf *elf);
 struct kp_file *kp_notes_perf_map(const struct kp_notes *notes, pid_t pid);
 
 struct kp_module *kp_listing_new(const char *path, uint64_t bias);
-void kp_listing_note_mapping(struct kp_module *listing, const struct kp_mapped *mapped);
+void kp_listing_note_mapping(struct kp_module *module, const struct kp_mapped *mapped);
 struct kp_module *kp_recorded_kernel_new(struct kp_notes *notes);

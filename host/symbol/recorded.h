@@ -22,9 +22,9 @@ size_t kp_build_id_parse(const char *text, uint8_t *id, size_t most);
 struct kp_module *kp_modules_note_listing(struct kp_modules *modules, const char *path,
                                           uint64_t bias);
 // Makes `address` that of the start of its first executable mapping, in place of a bias.
-void kp_listing_await_mapping(struct kp_module *listing, uint64_t address);
+void kp_listing_await_mapping(struct kp_module *module, uint64_t address);
 // A size of 0 reaches to the next symbol.
-void kp_listing_add(struct kp_module *listing, uint64_t start, uint64_t size, const char *name,
+void kp_listing_add(struct kp_module *module, uint64_t start, uint64_t size, const char *name,
                     size_t name_size);
 // Adds the functions of a text in the form of /proc/kallsyms.
-void kp_listing_add_kallsyms(struct kp_module *listing, const char *text, size_t size);
+void kp_listing_add_kallsyms(struct kp_module *module, const char *text, size_t size);

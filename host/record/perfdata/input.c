@@ -30,30 +30,38 @@ static int open_spool(const char *name, struct kp_error *err)
     return fd;
 }
 
+static bool prepare(struct kp_input *input, struct kp_error *err)
+{
+    struct stat status;
+    if (input->fd < 0 || fstat(input->fd, &status) != 0)
+        return kp_fail_errno(err, errno, "cannot read %s", input->name);
+    if (isatty(input->fd)) {
+        kp_fail(err, KP_ERROR_USAGE, "cannot read a recording from %s: it is a terminal",
+                input->name);
+        return kp_error_advise(
+            err, "pipe one in, as in `perf record -o - COMMAND | kperf-lua ... -i -`");
+    }
+    if (S_ISREG(status.st_mode)) {
+        input->size = (uint64_t)status.st_size;
+        return true;
+    }
+    input->pipe = input->fd;
+    input->fd = open_spool(input->name, err);
+    return input->fd >= 0;
+}
+
 struct kp_input *kp_input_open(const char *path, struct kp_error *err)
 {
     bool is_standard = strcmp(path, "-") == 0;
-    KP_AUTO_CLOSE int fd =
+    struct kp_input *input = KP_NEW(struct kp_input);
+    input->name = is_standard ? kp_strdup("standard input") : kp_format("\"%s\"", path);
+    input->pipe = -1;
+    input->fd =
         is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    KP_AUTO_FREE char *name = is_standard ? kp_strdup("standard input") : kp_format("\"%s\"", path);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0) {
-        kp_fail_errno(err, errno, "cannot read %s", name);
-        return NULL;
-    }
-    if (isatty(fd)) {
-        kp_fail(err, KP_ERROR_USAGE, "cannot read a recording from %s: it is a terminal", name);
-        kp_error_advise(err, "pipe one in, as in `perf record -o - COMMAND | kperf-lua ... -i -`");
-        return NULL;
-    }
-    struct kp_input input = {.fd = fd, .pipe = -1, .size = (uint64_t)status.st_size};
-    if (!S_ISREG(status.st_mode))
-        input = (struct kp_input){.fd = open_spool(name, err), .pipe = fd};
-    if (input.fd < 0)
-        return NULL;
-    fd = -1;
-    input.name = kp_strdup(name);
-    return kp_memdup(&input, sizeof(input));
+    if (prepare(input, err))
+        return input;
+    kp_input_free(input);
+    return NULL;
 }
 
 void kp_input_free(struct kp_input *input)

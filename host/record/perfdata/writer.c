@@ -91,11 +91,11 @@ static struct perf_event_attr completed(struct perf_event_attr attr)
 }
 
 uint64_t kp_writer_event(struct kp_writer *writer, const char *name,
-                         const struct perf_event_attr *given, struct kp_error *err)
+                         const struct perf_event_attr *attr, struct kp_error *err)
 {
-    struct perf_event_attr attr = completed(*given);
+    struct perf_event_attr whole = completed(*attr);
     KP_VEC_EACH (event, &writer->events) {
-        if (strcmp(event->name, name) == 0 && memcmp(&event->attr, &attr, ATTR_BYTES) == 0)
+        if (strcmp(event->name, name) == 0 && memcmp(&event->attr, &whole, ATTR_BYTES) == 0)
             return FIRST_ID + (uint64_t)(event - writer->events.items);
     }
     if (writer->events.count == writer->most_events) {
@@ -104,7 +104,7 @@ uint64_t kp_writer_event(struct kp_writer *writer, const char *name,
         kp_error_advise(err, "use a .db, which has no such limit");
         return 0;
     }
-    KP_VEC_PUSH(&writer->events, (struct event){kp_strdup(name), attr});
+    KP_VEC_PUSH(&writer->events, (struct event){kp_strdup(name), whole});
     return FIRST_ID + writer->events.count - 1;
 }
 

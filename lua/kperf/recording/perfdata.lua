@@ -175,7 +175,7 @@ function Reader:cursor(name, options)
   end
   local aux_kind = self.file:info().aux_kind
   if aux_kind and aux_kind ~= AUX_SPE then
-    local kind = AUX_NAMES[aux_kind] or "kind " .. aux_kind
+    local kind = AUX_NAMES[aux_kind] or ("kind %d"):format(aux_kind)
     host.warn(
       ("%s also holds a trace (%s), which is not decoded\n  %s"):format(
         self.path,

@@ -38,7 +38,7 @@ describe("what perf records", function()
     end
   end)
 
-  it("has whole stacks from its dumps #guest", function()
+  it("has whole stacks from its dumps", function()
     local rows = perfdata.load(record({ "--call-graph", "dwarf", "-m", "8M" })):where({ func = "touch" })
     assert.equal(PAGES, #rows)
     assert.matches("^ touch main .* _start $", sampling.names(rows[1]))
