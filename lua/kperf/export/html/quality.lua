@@ -57,6 +57,7 @@ local FLAWS = {
     meaning = "Stretches in which SPE samples collided: what follows slow operations is under-counted.",
   },
   { stat = "damaged", label = "damaged", meaning = "Records with bytes that are no packet." },
+  { stat = "threadless", label = "threadless", meaning = "Rows whose thread is not known." },
   {
     stat = "orphaned",
     label = "orphaned",
@@ -99,15 +100,12 @@ function M.of(t)
     local count = stats[flaw.stat]
     local applies = flaw.stat ~= "truncated" or t:has("stack")
     if type(count) == "number" and applies and (count > 0 or flaw.always) then
-      table.insert(
-        flaws,
-        {
-          label = flaw.label,
-          count = count,
-          meaning = flaw.meaning,
-          is_notable = count > 0 and count >= (flaw.notable or NOTABLE) * #t,
-        }
-      )
+      table.insert(flaws, {
+        label = flaw.label,
+        count = count,
+        meaning = flaw.meaning,
+        is_notable = count > 0 and count >= (flaw.notable or NOTABLE) * #t,
+      })
     end
   end
   return facts[1] and facts, flaws[1] and flaws
