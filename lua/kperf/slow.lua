@@ -24,7 +24,6 @@ local FOREIGN = {
   module = {
     "^%[kernel",
     "^%[vdso",
-    "^%[uprobes",
     "^ld%-",
     "^libc[.-]",
     "^libm[.-]",
@@ -79,7 +78,9 @@ end
 local function read_stack(stack)
   local frames, own, inside = stack and stack:frames() or {}, {}, nil
   for _, frame in ipairs(frames) do
-    if is_own(frame) then
+    if frame.module == "[uprobes]" then
+      return "[the probe itself]"
+    elseif is_own(frame) then
       table.insert(own, frame.func)
     elseif #own == 0 and not frame.func:find("^%[") then
       inside = frame.func
@@ -91,22 +92,39 @@ local function read_stack(stack)
   return own[1], inside, own[2] and table.concat(own, " < ", 2, math.min(#own, 1 + MOST_CALLERS))
 end
 
---- Adds one side's mean time a call to each of the causes.
 ---@param causes table a list, and its items by key
+---@param cause table joins them unless one has its `func` and `state`
+---@return table
+local function cause_like(causes, cause)
+  local key = cause.func .. "\0" .. cause.state
+  if not causes[key] then
+    causes[key], cause.slow, cause.fast, cause.seen = cause, 0, 0, 0
+    table.insert(causes, cause)
+  end
+  return causes[key]
+end
+
+--- Adds one side's mean time a call to each of the causes. The time that calls ran is known
+--- exactly, as what their waits leave, so the samples only share it out.
+---@param causes table
 ---@param side "slow"|"fast"
 ---@param rows kperf.Table
----@param calls integer
+---@param calls kperf.Table
 local function tally(causes, side, rows, calls)
+  local sampled = rows:where({ state = "running" }):sum("dur")
+  local ran = math.max(calls:sum("dur") - (rows:sum("dur") - sampled), 0)
+  if sampled == 0 and ran > 0 then
+    cause_like(causes, { func = "[not sampled]", state = "running" })[side] = ran / #calls
+  end
   -- The heaviest comes first, and so describes its cause.
   for row in rows:top({ "stack", "state", "waker_comm" }):rows() do
     local func, inside, callers = read_stack(row.stack)
-    local key = func .. "\0" .. row.state
-    if not causes[key] then
-      causes[key] = { func = func, state = row.state, slow = 0, fast = 0 }
-      causes[key].inside, causes[key].callers, causes[key].waker = inside, callers, row.waker_comm
-      table.insert(causes, causes[key])
-    end
-    causes[key][side] = causes[key][side] + row.weight / calls
+    local cause = cause_like(
+      causes,
+      { func = func, state = row.state, inside = inside, callers = callers, waker = row.waker_comm }
+    )
+    cause[side] = cause[side] + row.weight * (row.state == "running" and ran / sampled or 1) / #calls
+    cause.seen = cause.seen + (side == "slow" and row.count or 0)
   end
 end
 
@@ -116,8 +134,8 @@ local NS = { slow = "ns", fast = "ns", extra = "ns", percent = "%" }
 ---@return kperf.Table
 local function find_causes(report)
   local causes, all_extra = {}, 0
-  tally(causes, "slow", report.during_slow, #report.slow)
-  tally(causes, "fast", report.during_fast, #report.fast)
+  tally(causes, "slow", report.during_slow, report.slow)
+  tally(causes, "fast", report.during_fast, report.fast)
   local rows = {}
   for i, cause in ipairs(causes) do
     cause.extra = cause.slow - cause.fast
@@ -126,7 +144,7 @@ local function find_causes(report)
   for _, cause in ipairs(rows) do
     cause.percent = all_extra > 0 and 100 * math.max(cause.extra, 0) / all_extra or 0
   end
-  local names = { "func", "state", "slow", "fast", "extra", "percent", "inside", "waker", "callers" }
+  local names = { "func", "state", "slow", "fast", "extra", "percent", "seen", "inside", "waker", "callers" }
   return internal.with_units(kperf.table(rows, names), NS):sort("-extra", "func")
 end
 
@@ -134,7 +152,8 @@ end
 --- another counts as part of that one.
 ---
 --- A cause's `func` is the innermost function outside the kernel and the language's own libraries.
---- `percent` is its share of the extra time. `inside` (what it had called), `waker` and `callers`
+--- `percent` is its share of the extra time, and `seen` the slow calls' samples or waits that it
+--- rests on. `inside` (what it had called), `waker` and `callers`
 --- are those of its heaviest stack.
 ---@param spans kperf.Table from `kperf.trace.spans`
 ---@param profile kperf.Table from `kperf.wall_clock`, over the same time

@@ -3,6 +3,8 @@ local cell = require("kperf.table.cell")
 local kperf = require("kperf")
 local slow = require("kperf.slow")
 
+local ENOUGH_SAMPLES = 20
+
 local options = kperf.options({
   "Times each call of a function, and shows what the slowest do that the others do not,\non and off the CPU.",
   [[
@@ -69,13 +71,15 @@ end
 if #report.slow > 0 then
   print("\nThe slowest:")
   report.slow:select("dur", "time", "pid", "tid", "comm", "unfinished"):head(options.top):print()
-  if #report.during_slow == 0 then
-    print("\nNo sample or wait fell inside them: raise --hz, or trace for longer.")
-  else
-    print("\nThe time of a mean call:")
-    report.states:print()
-    print("\nWhere the slow calls spend more:")
-    report.causes:where({ extra = { min = 1 } }):head(options.top):print()
+  print("\nThe time of a mean call:")
+  report.states:print()
+  print("\nWhere the slow calls spend more:")
+  report.causes:where({ extra = { min = 1 } }):head(options.top):print()
+  local samples = #report.during_slow:where({ state = "running" })
+  if report.states[1].state == "running" and samples < ENOUGH_SAMPLES then
+    local text =
+      "\nToo few samples (%d) fell in the slow calls to name a function: raise --hz, or trace for longer."
+    print(text:format(samples))
   end
 end
 for _, path in ipairs(options.output) do

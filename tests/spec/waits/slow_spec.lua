@@ -40,6 +40,7 @@ describe("of 1,000 requests, the 10 slow ones", function()
           :sort("-delta")[1]
         assert.equal("rebuild_index", change.func)
       end
+      assert.near(report.slow:sum("dur") / 10, report.states:sum("slow"), 1000)
       assert.near(45e6, cause.extra, 20e6)
       assert.equal(expected.state, report.states:where({ state = { except = "runnable" } })[1].state)
     end)
@@ -79,6 +80,31 @@ describe("slow", function()
     local printed =
       support.output({ support.binary, "slow", "descend", "--over", "1ms", "--", PROGRAM, "recurse", "5" })
     assert.matches("^1 call of descend, 0 lost\n1 slow", printed)
+  end)
+
+  it("gives short calls their true time, and says when too few samples fell in them", function()
+    local source, process = waits.start("spans", { call = "handle" }, { PROGRAM, "plain", "300" })
+    local clock = require("kperf.wall_clock").open({ target = process })
+    local spans = source:collect()
+    local report = slow.explain(spans, clock:collect(), "p50")
+    for _, side in ipairs({ "slow", "fast" }) do
+      assert.near(report[side]:sum("dur") / #report[side], report.states:sum(side), 1)
+    end
+    local printed = support.output({
+      support.binary,
+      "slow",
+      "handle",
+      "--over",
+      "1ns",
+      "-F",
+      "9",
+      "--",
+      PROGRAM,
+      "plain",
+      "1",
+    })
+    assert.matches("%[not sampled%] +running", printed)
+    assert.is_truthy(printed:find("Too few samples (0)", 1, true) or printed:find("runnable"))
   end)
 
   it("says so when nothing was called", function()
