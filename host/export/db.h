@@ -5,6 +5,18 @@
 
 #include "export/database.h"
 
+// The tables that rows refer to: kperf_text, kperf_module and so on.
+enum kp_db_entry {
+    KP_ENTRY_TEXT,
+    KP_ENTRY_MODULE,
+    KP_ENTRY_PLACE,
+    KP_ENTRY_CODE,
+    KP_ENTRY_DATA,
+    KP_ENTRY_STACK,
+    KP_ENTRY_FRAME,
+    KP_ENTRY_KINDS
+};
+
 // How a column is stored.
 struct kp_db_type {
     const char *name; // as in the file

@@ -11,25 +11,15 @@ enum {
     GENERATION_BYTES = 16 << 20
 };
 
-enum kind {
-    TEXT,
-    MODULE,
-    PLACE,
-    CODE,
-    DATA,
-    STACK,
-    FRAME,
-    KIND_COUNT
-};
-
-static const char *const SELECTS[KIND_COUNT] = {
-    [TEXT] = "SELECT coalesce(bytes, text) FROM kperf_text WHERE id = ?",
-    [MODULE] = "SELECT path, build_id FROM kperf_module WHERE id = ?",
-    [PLACE] = "SELECT module, bias, kernel, follows_call, truncated FROM kperf_place WHERE id = ?",
-    [CODE] = "SELECT place, ip, vaddr, module, has_symbol FROM kperf_code WHERE id = ?",
-    [DATA] = "SELECT place, module, symbol, start FROM kperf_data WHERE id = ?",
-    [STACK] = "SELECT caller, code FROM kperf_stack WHERE id = ?",
-    [FRAME] = "SELECT func, file, line FROM kperf_frame WHERE code = ? ORDER BY depth",
+static const char *const SELECTS[KP_ENTRY_KINDS] = {
+    [KP_ENTRY_TEXT] = "SELECT coalesce(bytes, text) FROM kperf_text WHERE id = ?",
+    [KP_ENTRY_MODULE] = "SELECT path, build_id FROM kperf_module WHERE id = ?",
+    [KP_ENTRY_PLACE] =
+        "SELECT module, bias, kernel, follows_call, truncated FROM kperf_place WHERE id = ?",
+    [KP_ENTRY_CODE] = "SELECT place, ip, vaddr, module, has_symbol FROM kperf_code WHERE id = ?",
+    [KP_ENTRY_DATA] = "SELECT place, module, symbol, start FROM kperf_data WHERE id = ?",
+    [KP_ENTRY_STACK] = "SELECT caller, code FROM kperf_stack WHERE id = ?",
+    [KP_ENTRY_FRAME] = "SELECT func, file, line FROM kperf_frame WHERE code = ? ORDER BY depth",
 };
 
 // A row of kperf_code, or of kperf_data. Texts are ids in `strings`.
@@ -50,14 +40,14 @@ struct expected {
 struct kp_db_reader {
     struct kp_database *database;
     sqlite3_stmt *rows;
-    sqlite3_stmt *selects[KIND_COUNT];
+    sqlite3_stmt *selects[KP_ENTRY_KINDS];
     KP_VEC(struct expected) columns;
     bool at_end;
     bool failed;
     struct kp_error error;
 
     // What the file's ids have become. Modules outlast a generation, so that stacks stay equal.
-    struct kp_map known[KIND_COUNT];
+    struct kp_map known[KP_ENTRY_KINDS];
     struct kp_stacks *stacks;
     struct kp_strings *strings;
     KP_VEC(struct address) addresses;
@@ -78,7 +68,7 @@ static bool step(struct kp_db_reader *reader, sqlite3_stmt *statement)
 }
 
 // The SELECT of `kind` on its first row for `id`; NULL after a failure.
-static sqlite3_stmt *look_up(struct kp_db_reader *reader, enum kind kind, int64_t id)
+static sqlite3_stmt *look_up(struct kp_db_reader *reader, enum kp_db_entry kind, int64_t id)
 {
     sqlite3_stmt *select = reader->selects[kind];
     sqlite3_reset(select);
@@ -103,7 +93,7 @@ static int64_t integer_at(struct kp_db_reader *reader, sqlite3_stmt *statement, 
 typedef uint64_t loader(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id);
 
 // What `id` has become: 0 if it is 0, or after a failure.
-static uint64_t load(struct kp_db_reader *reader, enum kind kind, int64_t id, loader *make)
+static uint64_t load(struct kp_db_reader *reader, enum kp_db_entry kind, int64_t id, loader *make)
 {
     const struct kp_map_entry *known = kp_map_find(&reader->known[kind], (uint64_t)id);
     if (known)
@@ -125,7 +115,7 @@ static uint64_t make_text(struct kp_db_reader *reader, sqlite3_stmt *select, int
 
 static uint32_t text_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
 {
-    return (uint32_t)load(reader, TEXT, integer_at(reader, statement, index), make_text);
+    return (uint32_t)load(reader, KP_ENTRY_TEXT, integer_at(reader, statement, index), make_text);
 }
 
 // NULL if it is empty. Valid until the next text is loaded.
@@ -136,13 +126,13 @@ static const char *name_of(const struct kp_db_reader *reader, uint32_t text)
 
 static struct kp_module *load_module(struct kp_db_reader *reader, int64_t id)
 {
-    struct kp_module *module = kp_map_get(&reader->known[MODULE], (uint64_t)id);
-    sqlite3_stmt *select = id && !module ? look_up(reader, MODULE, id) : NULL;
+    struct kp_module *module = kp_map_get(&reader->known[KP_ENTRY_MODULE], (uint64_t)id);
+    sqlite3_stmt *select = id && !module ? look_up(reader, KP_ENTRY_MODULE, id) : NULL;
     if (select) {
         uint32_t path = text_at(reader, select, 0), build_id = text_at(reader, select, 1);
         module =
             kp_stored_new(kp_strings_get(reader->strings, path).bytes, name_of(reader, build_id));
-        kp_map_put(&reader->known[MODULE], (uint64_t)id)->pointer = module;
+        kp_map_put(&reader->known[KP_ENTRY_MODULE], (uint64_t)id)->pointer = module;
     }
     return module;
 }
@@ -162,14 +152,14 @@ static uint64_t make_place(struct kp_db_reader *reader, sqlite3_stmt *select, in
 
 static uint32_t place_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
 {
-    return (uint32_t)load(reader, PLACE, integer_at(reader, statement, index), make_place);
+    return (uint32_t)load(reader, KP_ENTRY_PLACE, integer_at(reader, statement, index), make_place);
 }
 
 static size_t load_frames(struct kp_db_reader *reader, int64_t code, struct kp_source_frame *frames)
 {
     uint32_t funcs[KP_MAX_INLINE_FRAMES], files[KP_MAX_INLINE_FRAMES];
     size_t count = 0;
-    for (sqlite3_stmt *select = look_up(reader, FRAME, code);
+    for (sqlite3_stmt *select = look_up(reader, KP_ENTRY_FRAME, code);
          select && count < KP_MAX_INLINE_FRAMES; select = step(reader, select) ? select : NULL) {
         funcs[count] = text_at(reader, select, 0);
         files[count] = text_at(reader, select, 1);
@@ -221,9 +211,9 @@ static uint64_t make_data(struct kp_db_reader *reader, sqlite3_stmt *select, int
     return reader->addresses.count - 1;
 }
 
-static struct address load_address(struct kp_db_reader *reader, enum kind kind, int64_t id)
+static struct address load_address(struct kp_db_reader *reader, enum kp_db_entry kind, int64_t id)
 {
-    uint64_t index = load(reader, kind, id, kind == CODE ? make_code : make_data);
+    uint64_t index = load(reader, kind, id, kind == KP_ENTRY_CODE ? make_code : make_data);
     return reader->addresses.items[index];
 }
 
@@ -236,11 +226,11 @@ static uint32_t load_stack(struct kp_db_reader *reader, int64_t id)
     KP_VEC(struct node) unknown = {0};
     const struct kp_map_entry *known = NULL;
     sqlite3_stmt *select;
-    while (id && !(known = kp_map_find(&reader->known[STACK], (uint64_t)id)) &&
-           (select = look_up(reader, STACK, id))) {
+    while (id && !(known = kp_map_find(&reader->known[KP_ENTRY_STACK], (uint64_t)id)) &&
+           (select = look_up(reader, KP_ENTRY_STACK, id))) {
         int64_t caller = integer_at(reader, select, 0);
-        KP_VEC_PUSH(&unknown,
-                    (struct node){id, load_address(reader, CODE, integer_at(reader, select, 1))});
+        KP_VEC_PUSH(&unknown, (struct node){id, load_address(reader, KP_ENTRY_CODE,
+                                                             integer_at(reader, select, 1))});
         if (caller >= id)
             note_damage(reader, "a stack is its own caller");
         id = caller;
@@ -249,7 +239,7 @@ static uint32_t load_stack(struct kp_db_reader *reader, int64_t id)
     while (unknown.count) {
         struct node node = unknown.items[--unknown.count];
         stack = kp_stacks_push(reader->stacks, stack, node.code.place, node.code.value);
-        kp_map_put(&reader->known[STACK], (uint64_t)node.id)->number = stack;
+        kp_map_put(&reader->known[KP_ENTRY_STACK], (uint64_t)node.id)->number = stack;
     }
     KP_VEC_FREE(&unknown);
     return stack;
@@ -258,7 +248,7 @@ static uint32_t load_stack(struct kp_db_reader *reader, int64_t id)
 static void push_data(struct kp_db_reader *reader, struct kp_column *column, uint64_t value,
                       int64_t id)
 {
-    struct address data = load_address(reader, DATA, id);
+    struct address data = load_address(reader, KP_ENTRY_DATA, id);
     struct kp_place place = kp_stacks_get_place(reader->stacks, data.place);
     if (place.module)
         kp_stored_add_data(place.module, value - place.bias,
@@ -281,12 +271,12 @@ static void push_cell(struct kp_db_reader *reader, const struct expected *expect
                (column->type == KP_TYPE_INT32 && integer != (int32_t)integer)) {
         note_damage(reader, "a value of the wrong type");
     } else if (expected->type->meaning == KP_DB_CODE) {
-        struct address code = load_address(reader, CODE, integer);
+        struct address code = load_address(reader, KP_ENTRY_CODE, integer);
         kp_column_push_placed(column, code.value, code.place);
     } else if (expected->type->meaning == KP_DB_DATA) {
         push_data(reader, column, (uint64_t)integer, integer_at(reader, reader->rows, index + 1));
     } else if (column->type == KP_TYPE_TEXT) {
-        kp_column_push_id(column, (uint32_t)load(reader, TEXT, integer, make_text));
+        kp_column_push_id(column, (uint32_t)load(reader, KP_ENTRY_TEXT, integer, make_text));
     } else if (column->type == KP_TYPE_STACK) {
         kp_column_push_id(column, load_stack(reader, integer));
     } else if (column->type == KP_TYPE_BOOL) {
@@ -300,8 +290,8 @@ static void push_cell(struct kp_db_reader *reader, const struct expected *expect
 
 static void end_generation(struct kp_db_reader *reader)
 {
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
-        if (kind != MODULE)
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
+        if (kind != KP_ENTRY_MODULE)
             kp_map_free(&reader->known[kind]);
     }
     kp_stacks_release(reader->stacks);
@@ -372,7 +362,7 @@ struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *
     reader->database = kp_database_retain(database);
     start_generation(reader);
     bool prepared = (reader->rows = kp_database_prepare(database, select, err));
-    for (int kind = 0; kind < KIND_COUNT && prepared; kind++)
+    for (int kind = 0; kind < KP_ENTRY_KINDS && prepared; kind++)
         prepared = (reader->selects[kind] = kp_database_prepare(database, SELECTS[kind], err));
     if (prepared)
         return reader;
@@ -383,7 +373,7 @@ struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *
 void kp_db_reader_free(struct kp_db_reader *reader)
 {
     end_generation(reader);
-    struct kp_map *modules = &reader->known[MODULE];
+    struct kp_map *modules = &reader->known[KP_ENTRY_MODULE];
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(modules, entry));)
         kp_module_release(entry->pointer);
     kp_map_free(modules);
@@ -393,7 +383,7 @@ void kp_db_reader_free(struct kp_db_reader *reader)
     }
     KP_VEC_FREE(&reader->columns);
     sqlite3_finalize(reader->rows);
-    for (int kind = 0; kind < KIND_COUNT; kind++)
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++)
         sqlite3_finalize(reader->selects[kind]);
     kp_database_release(reader->database);
     free(reader);

@@ -13,25 +13,14 @@ enum {
     MOST_HELD_MODULES = 512,
 };
 
-enum kind {
-    TEXT,
-    MODULE,
-    PLACE,
-    CODE,
-    DATA,
-    STACK,
-    FRAME,
-    KIND_COUNT
-};
-
-static const char *const INSERTS[KIND_COUNT] = {
-    [TEXT] = "INSERT INTO kperf_text VALUES (?, ?, ?)",
-    [MODULE] = "INSERT INTO kperf_module VALUES (?, ?, ?)",
-    [PLACE] = "INSERT INTO kperf_place VALUES (?, ?, ?, ?, ?, ?)",
-    [CODE] = "INSERT INTO kperf_code VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?)",
-    [STACK] = "INSERT INTO kperf_stack VALUES (?, ?, ?)",
-    [FRAME] = "INSERT INTO kperf_frame VALUES (?, ?, ?, ?, ?)",
+static const char *const INSERTS[KP_ENTRY_KINDS] = {
+    [KP_ENTRY_TEXT] = "INSERT INTO kperf_text VALUES (?, ?, ?)",
+    [KP_ENTRY_MODULE] = "INSERT INTO kperf_module VALUES (?, ?, ?)",
+    [KP_ENTRY_PLACE] = "INSERT INTO kperf_place VALUES (?, ?, ?, ?, ?, ?)",
+    [KP_ENTRY_CODE] = "INSERT INTO kperf_code VALUES (?, ?, ?, ?, ?, ?, ?)",
+    [KP_ENTRY_DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?)",
+    [KP_ENTRY_STACK] = "INSERT INTO kperf_stack VALUES (?, ?, ?)",
+    [KP_ENTRY_FRAME] = "INSERT INTO kperf_frame VALUES (?, ?, ?, ?, ?)",
 };
 
 // One table of the file. A row's id is `base` plus the id of its key.
@@ -43,7 +32,7 @@ struct entries {
 
 struct kp_db_writer {
     struct kp_database *database;
-    struct entries entries[KIND_COUNT];
+    struct entries entries[KP_ENTRY_KINDS];
     KP_VEC(struct kp_module *) modules; // held, since their addresses are keys
     bool failed;
     struct kp_error error;
@@ -68,7 +57,7 @@ static void run(struct kp_db_writer *writer, sqlite3_stmt *statement)
 }
 
 // Sets `id`. Unless the file has that key already, gives the INSERT to complete and run.
-static sqlite3_stmt *enter(struct kp_db_writer *writer, enum kind kind, const void *key,
+static sqlite3_stmt *enter(struct kp_db_writer *writer, enum kp_db_entry kind, const void *key,
                            size_t size, int64_t *id)
 {
     struct entries *entries = &writer->entries[kind];
@@ -95,7 +84,7 @@ static void bind_id(sqlite3_stmt *statement, int index, int64_t id)
 static int64_t store_text(struct kp_db_writer *writer, struct kp_string text)
 {
     int64_t id;
-    sqlite3_stmt *insert = enter(writer, TEXT, text.bytes, text.size + 1, &id);
+    sqlite3_stmt *insert = enter(writer, KP_ENTRY_TEXT, text.bytes, text.size + 1, &id);
     if (insert) {
         KP_AUTO_BUFFER struct kp_buffer shown = {0};
         kp_text_printable(&shown, text.bytes, text.size);
@@ -116,7 +105,7 @@ static int64_t store_module(struct kp_db_writer *writer, struct kp_module *modul
 {
     int64_t id = 0;
     uintptr_t key = (uintptr_t)module;
-    sqlite3_stmt *insert = module ? enter(writer, MODULE, &key, sizeof(key), &id) : NULL;
+    sqlite3_stmt *insert = module ? enter(writer, KP_ENTRY_MODULE, &key, sizeof(key), &id) : NULL;
     if (insert) {
         KP_VEC_PUSH(&writer->modules, kp_module_retain(module));
         bind_id(insert, 2, store_name(writer, kp_module_path(module)));
@@ -133,7 +122,7 @@ static int64_t store_place(struct kp_db_writer *writer, struct source *source, u
         return (int64_t)known->number;
     struct kp_place place = kp_stacks_get_place(source->stacks, own_id);
     int64_t id, key[] = {store_module(writer, place.module), (int64_t)place.bias, place.flags};
-    sqlite3_stmt *insert = enter(writer, PLACE, key, sizeof(key), &id);
+    sqlite3_stmt *insert = enter(writer, KP_ENTRY_PLACE, key, sizeof(key), &id);
     if (insert) {
         bind_id(insert, 2, key[0]);
         sqlite3_bind_int64(insert, 3, key[1]);
@@ -156,7 +145,7 @@ static void store_frames(struct kp_db_writer *writer, struct kp_namer *namer,
 {
     size_t count;
     const struct kp_named_frame *frames = kp_namer_frames(namer, node.place, node.ip, &count);
-    sqlite3_stmt *insert = writer->entries[FRAME].insert;
+    sqlite3_stmt *insert = writer->entries[KP_ENTRY_FRAME].insert;
     for (size_t i = 0; i < count; i++) {
         sqlite3_bind_int64(insert, 1, code);
         sqlite3_bind_int64(insert, 2, (int64_t)i);
@@ -171,7 +160,7 @@ static int64_t store_code(struct kp_db_writer *writer, struct source *source,
                           struct kp_stack_node node)
 {
     int64_t id, key[] = {store_place(writer, source, node.place), (int64_t)node.ip};
-    sqlite3_stmt *insert = enter(writer, CODE, key, sizeof(key), &id);
+    sqlite3_stmt *insert = enter(writer, KP_ENTRY_CODE, key, sizeof(key), &id);
     if (!insert)
         return id;
     struct kp_namer *namer = kp_stacks_namer(source->stacks);
@@ -204,7 +193,7 @@ static int64_t store_data(struct kp_db_writer *writer, struct source *source, si
                     store_name(writer, symbol),
                     symbol ? (int64_t)(address - within) : 0,
                 };
-    sqlite3_stmt *insert = enter(writer, DATA, key, sizeof(key), &id);
+    sqlite3_stmt *insert = enter(writer, KP_ENTRY_DATA, key, sizeof(key), &id);
     if (insert) {
         for (int i = 0; i < (int)KP_COUNT(key); i++)
             bind_id(insert, i + 2, key[i]);
@@ -225,7 +214,7 @@ static int64_t store_stack(struct kp_db_writer *writer, struct source *source, u
     while (unknown.count) {
         own_id = unknown.items[--unknown.count];
         int64_t key[] = {id, store_code(writer, source, kp_stacks_node(source->stacks, own_id))};
-        sqlite3_stmt *insert = enter(writer, STACK, key, sizeof(key), &id);
+        sqlite3_stmt *insert = enter(writer, KP_ENTRY_STACK, key, sizeof(key), &id);
         if (insert) {
             sqlite3_bind_int64(insert, 2, key[0]);
             sqlite3_bind_int64(insert, 3, key[1]);
@@ -288,15 +277,15 @@ static void release_modules(struct kp_db_writer *writer)
 
 static void bound_memory(struct kp_db_writer *writer)
 {
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         struct entries *entries = &writer->entries[kind];
-        if (kind == MODULE ? writer->modules.count <= MOST_HELD_MODULES
-                           : kp_strings_bytes(entries->keys) <= MOST_REMEMBERED_BYTES)
+        if (kind == KP_ENTRY_MODULE ? writer->modules.count <= MOST_HELD_MODULES
+                                    : kp_strings_bytes(entries->keys) <= MOST_REMEMBERED_BYTES)
             continue;
         entries->base += kp_strings_count(entries->keys) - 1;
         kp_strings_release(entries->keys);
         entries->keys = kp_strings_new();
-        if (kind == MODULE)
+        if (kind == KP_ENTRY_MODULE)
             release_modules(writer);
     }
 }
@@ -338,7 +327,7 @@ struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_er
 {
     struct kp_db_writer *writer = KP_NEW(struct kp_db_writer);
     writer->database = kp_database_retain(database);
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         writer->entries[kind].keys = kp_strings_new();
         writer->entries[kind].insert = kp_database_prepare(database, INSERTS[kind], err);
         if (!writer->entries[kind].insert) {
@@ -352,7 +341,7 @@ struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_er
 void kp_db_writer_free(struct kp_db_writer *writer)
 {
     release_modules(writer);
-    for (int kind = 0; kind < KIND_COUNT; kind++) {
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         sqlite3_finalize(writer->entries[kind].insert);
         kp_strings_release(writer->entries[kind].keys);
     }

@@ -11,7 +11,7 @@ Client.__index = Client
 -- Connects and sends `bytes`. With `deaf`, it reads nothing.
 function M.connect(server, bytes, deaf)
   local client = setmetatable({ socket = uv.new_tcp(), received = {} }, Client)
-  client.socket:connect("127.0.0.1", server.port, function(problem)
+  local function on_connect(problem)
     client.problem = problem
     if problem then
       client.ended = true
@@ -25,7 +25,8 @@ function M.connect(server, bytes, deaf)
         client.ended = not chunk
       end)
     end
-  end)
+  end
+  assert(client.socket:connect("127.0.0.1", server.port, on_connect))
   support.wait_until(function()
     return client.connected or client.ended
   end, "the connection")

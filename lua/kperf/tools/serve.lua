@@ -40,8 +40,13 @@ local sources = {
   }, uses_defaults),
 }
 for _, path in ipairs(options.load) do
-  local check = require("kperf.check")
-  for name, source in pairs(check.table(assert(loadfile(path))(), ("what %s returns"):format(path))) do
+  local script, problem = loadfile(path)
+  local more = script and script()
+  if type(more) ~= "table" then
+    local cause = ("cannot load sources: %s"):format(problem or path .. " returns no table")
+    require("kperf.errors").raise("usage", cause, "give a script that ends in `return { name = source }`")
+  end
+  for name, source in pairs(more) do
     sources[sources[name] and #sources + 1 or name] = source
   end
 end
