@@ -13,6 +13,9 @@ struct kp_spe_clock {
     uint64_t mask;
 };
 
+// It leaves ticks as they are.
+#define KP_SPE_SAME_CLOCK ((struct kp_spe_clock){.multiplier = 1, .mask = UINT64_MAX})
+
 static inline uint64_t kp_spe_clock_ns(const struct kp_spe_clock *clock, uint64_t ticks)
 {
     ticks = clock->epoch + ((ticks - clock->epoch) & clock->mask);

@@ -113,7 +113,11 @@ static bool apply(struct kp_spe_decoder *decoder, struct packet packet, const ui
 // Notes the layout of the sound record at `bytes`, unless it has a packet that layouts leave out.
 static void learn(struct kp_spe_layouts *layouts, const uint8_t *bytes, size_t size)
 {
-    struct kp_spe_layout layout = {.size = (uint8_t)size};
+    struct kp_spe_layout layout = {0};
+    // Padding before a record is skipped, and is no part of its layout.
+    for (; *bytes == KP_SPE_HEADER_PADDING; size--)
+        bytes++;
+    layout.size = (uint8_t)size;
     for (size_t at = 0; at < size;) {
         struct packet packet = packet_at(bytes + at, size - at);
         if (packet.kind == EXTRA || packet.kind == ALIGNMENT)

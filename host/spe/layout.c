@@ -44,20 +44,52 @@ static inline void extract(const struct kp_spe_layout *layout, const uint8_t *by
     record->extra_count = 0;
 }
 
-size_t kp_spe_layouts_decode(const struct kp_spe_layouts *layouts, const uint8_t **bytes,
+// NULL if none fits.
+static inline const struct kp_spe_layout *layout_of(struct kp_spe_layouts *layouts,
+                                                    const uint8_t *bytes, size_t operation_at)
+{
+    uint8_t *likeliest =
+        &layouts->likeliest[(bytes[operation_at - 1] & 3) * 2 + (bytes[operation_at] & 1)];
+    if (fits(&layouts->items[*likeliest], bytes))
+        return &layouts->items[*likeliest];
+    for (uint8_t i = 0; i < KP_MIN(layouts->added, KP_SPE_MAX_LAYOUTS); i++) {
+        if (fits(&layouts->items[i], bytes))
+            return &layouts->items[*likeliest = i];
+    }
+    return NULL;
+}
+
+// Decodes records for as long as they are `size` bytes long. Since it takes that for granted and
+// checks it, the CPU can start on the next record without waiting for this one's layout.
+static size_t decode_run(struct kp_spe_layouts *layouts, const uint8_t *bytes, size_t size,
+                         size_t operation_at, struct kp_spe_record *records, size_t room)
+{
+    size_t count = 0;
+    for (; count < room; count++, bytes += size) {
+        const struct kp_spe_layout *layout = layout_of(layouts, bytes, operation_at);
+        if (!layout || layout->size != size)
+            break;
+        extract(layout, bytes, &records[count]);
+    }
+    return count;
+}
+
+size_t kp_spe_layouts_decode(struct kp_spe_layouts *layouts, const uint8_t **bytes,
                              const uint8_t *end, struct kp_spe_record *records, size_t room)
 {
-    const struct kp_spe_layout *last = layouts->items + KP_MIN(layouts->added, KP_SPE_MAX_LAYOUTS);
+    // A field is read as a whole word, which may reach past its record.
+    const size_t reach = KP_SPE_LAYOUT_BYTES + sizeof(uint64_t);
+    size_t operation_at = layouts->items->offsets[KP_SPE_OPERATION];
     const uint8_t *at = *bytes;
     size_t count = 0;
-    // A field is read as a whole word, which may reach past its record.
-    while (count < room && (size_t)(end - at) >= KP_SPE_LAYOUT_BYTES + sizeof(uint64_t)) {
-        const struct kp_spe_layout *layout = layouts->items;
-        while (layout < last && !fits(layout, at))
-            layout++;
-        if (layout < last) {
-            extract(layout, at, &records[count++]);
-            at += layout->size;
+    while (layouts->added && count < room && (size_t)(end - at) >= reach) {
+        const struct kp_spe_layout *layout = layout_of(layouts, at, operation_at);
+        if (layout) {
+            size_t size = layout->size, most = ((size_t)(end - at) - reach) / size + 1;
+            size_t run = decode_run(layouts, at, size, operation_at, records + count,
+                                    KP_MIN(most, room - count));
+            count += run;
+            at += run * size;
         } else if (*at == KP_SPE_HEADER_PADDING) {
             while (at < end && *at == KP_SPE_HEADER_PADDING)
                 at++;

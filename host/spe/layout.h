@@ -24,12 +24,15 @@ struct kp_spe_layout {
 // Zeroed, it is empty.
 struct kp_spe_layouts {
     size_t added;
+    // Kinds of operation follow one another at random, so trying layouts in turn would cost a
+    // mispredicted branch. This is the one that fitted last, by the record's class and first bit.
+    uint8_t likeliest[8];
     struct kp_spe_layout items[KP_SPE_MAX_LAYOUTS];
 };
 
-// Once there are too many, it replaces the oldest.
+// It must have an operation. Once there are too many, it replaces the oldest.
 void kp_spe_layouts_add(struct kp_spe_layouts *layouts, const struct kp_spe_layout *layout);
 
 // As kp_spe_decode, from the start of a record for as long as the layouts are known.
-size_t kp_spe_layouts_decode(const struct kp_spe_layouts *layouts, const uint8_t **bytes,
+size_t kp_spe_layouts_decode(struct kp_spe_layouts *layouts, const uint8_t **bytes,
                              const uint8_t *end, struct kp_spe_record *records, size_t room);

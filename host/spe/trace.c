@@ -5,7 +5,7 @@
 
 // Records are decoded in blocks, which together should stay in the cache.
 enum {
-    BLOCKS_RECORDS = 1024,
+    BLOCKS_RECORDS = 512,
     LEAST_BLOCK_RECORDS = 32,
     MOST_BLOCK_RECORDS = 256,
 };
@@ -24,9 +24,12 @@ struct lane {
     struct kp_spe_record *end;
 };
 
+#define NEVER UINT64_MAX
+
+// The next record of a lane.
 struct head {
-    uint64_t time;
-    struct lane *lane;
+    uint64_t time; // NEVER if it has none
+    uint64_t lane;
 };
 
 struct kp_spe_trace {
@@ -35,8 +38,9 @@ struct kp_spe_trace {
     uint32_t lane_count;
     struct lane *lanes;
     size_t block_records;
-    struct head *heap; // of the lanes that have records; the top one's block may be spent
-    size_t heap_size;
+    // A tournament of the lanes: each node keeps the loser of its match. Node 1 is the final.
+    struct head *losers;
+    struct head winner; // its block may be spent
     bool woken;
     struct kp_spe_trace_totals totals;
 };
@@ -51,7 +55,7 @@ struct kp_spe_trace *kp_spe_trace_new(uint32_t buffer_count, kp_spe_fetch *fetch
         .lane_count = buffer_count,
         .lanes = kp_alloc(buffer_count, sizeof(struct lane)),
         .block_records = KP_MIN(KP_MAX(share, LEAST_BLOCK_RECORDS), MOST_BLOCK_RECORDS),
-        .heap = kp_alloc(buffer_count, sizeof(struct head)),
+        .losers = kp_alloc(buffer_count, sizeof(struct head)),
         .woken = true,
     };
     return trace;
@@ -64,7 +68,7 @@ void kp_spe_trace_free(struct kp_spe_trace *trace)
     for (uint32_t i = 0; i < trace->lane_count; i++)
         free(trace->lanes[i].block);
     free(trace->lanes);
-    free(trace->heap);
+    free(trace->losers);
     free(trace);
 }
 
@@ -132,10 +136,10 @@ static const struct kp_spe_switch *switch_at(struct lane *lane, uint64_t time_ns
     return passed ? &switches[passed - 1] : NULL;
 }
 
-static void find_thread(struct lane *lane, struct kp_spe_record *record)
+static inline void find_thread(struct lane *lane, const struct kp_spe_piece *piece,
+                               struct kp_spe_record *record)
 {
-    const struct kp_spe_piece *piece = &lane->piece;
-    bool is_timed = piece->clock && kp_spe_has(record, KP_SPE_TICKS);
+    bool is_timed = piece->switch_count && piece->clock && kp_spe_has(record, KP_SPE_TICKS);
     const struct kp_spe_switch *running = is_timed ? switch_at(lane, record->time) : NULL;
     record->tid = running ? running->tid : piece->owner;
     if (kp_spe_has(record, KP_SPE_CONTEXT) && !piece->foreign_contexts)
@@ -145,24 +149,26 @@ static void find_thread(struct lane *lane, struct kp_spe_record *record)
 
 static void complete_block(struct kp_spe_trace *trace, struct lane *lane)
 {
-    const struct kp_spe_piece *piece = &lane->piece;
+    // Copies, which the stores to records cannot change.
+    const struct kp_spe_piece copy = lane->piece, *piece = &copy;
+    const struct kp_spe_clock clock = piece->clock ? *piece->clock : KP_SPE_SAME_CLOCK;
     for (; lane->repeat_ticks && lane->next < lane->end; lane->next++) {
         if (lane->next->values[KP_SPE_TICKS] > lane->repeat_ticks) {
             lane->repeat_ticks = 0;
             break;
         }
     }
-    uint64_t latest = piece->latest_ns ? piece->latest_ns : UINT64_MAX;
+    uint64_t latest = piece->latest_ns ? piece->latest_ns : NEVER - 1;
     uint32_t buffer = (uint32_t)(lane - trace->lanes);
     for (struct kp_spe_record *record = lane->next; record < lane->end; record++) {
         if (kp_spe_has(record, KP_SPE_TICKS)) {
             uint64_t ticks = lane->last_ticks = record->values[KP_SPE_TICKS];
-            uint64_t time = piece->clock ? kp_spe_clock_ns(piece->clock, ticks) : ticks;
+            uint64_t time = kp_spe_clock_ns(&clock, ticks);
             lane->last_time = KP_MIN(time, latest);
         }
         record->time = lane->last_time;
         record->buffer = buffer;
-        find_thread(lane, record);
+        find_thread(lane, piece, record);
         trace->totals.damaged += record->damaged;
     }
 }
@@ -182,27 +188,38 @@ static bool refill(struct kp_spe_trace *trace, struct lane *lane)
     return true;
 }
 
-static inline void sift_down(struct head *heap, size_t size, size_t at)
+static struct head head_of(struct kp_spe_trace *trace, size_t number)
 {
-    struct head moving = heap[at];
-    for (size_t child; (child = 2 * at + 1) < size; at = child) {
-        child += child + 1 < size && heap[child + 1].time < heap[child].time;
-        if (moving.time <= heap[child].time)
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = moving;
+    struct lane *lane = &trace->lanes[number];
+    return (struct head){refill(trace, lane) ? lane->next->time : NEVER, number};
 }
 
-static void rebuild_heap(struct kp_spe_trace *trace)
+// Plays `head`, the new one of the lane that won last, up the tree. Which lane comes next is
+// anyone's guess, so it does that without branches.
+static inline struct head replay(struct head *losers, size_t lane_count, struct head head)
 {
-    trace->heap_size = 0;
-    for (struct lane *lane = trace->lanes; lane < trace->lanes + trace->lane_count; lane++) {
-        if (refill(trace, lane))
-            trace->heap[trace->heap_size++] = (struct head){lane->next->time, lane};
+    for (size_t node = (lane_count + head.lane) / 2; node > 0; node /= 2) {
+        struct head other = losers[node];
+        uint64_t swaps = -(uint64_t)(other.time < head.time);
+        struct head change = {(other.time ^ head.time) & swaps, (other.lane ^ head.lane) & swaps};
+        losers[node] = (struct head){other.time ^ change.time, other.lane ^ change.lane};
+        head = (struct head){head.time ^ change.time, head.lane ^ change.lane};
     }
-    for (size_t at = trace->heap_size / 2; at-- > 0;)
-        sift_down(trace->heap, trace->heap_size, at);
+    return head;
+}
+
+static void rebuild_tree(struct kp_spe_trace *trace)
+{
+    size_t count = trace->lane_count;
+    KP_AUTO_FREE struct head *winners = kp_alloc(2 * count, sizeof(*winners));
+    for (size_t i = 0; i < count; i++)
+        winners[count + i] = head_of(trace, i);
+    for (size_t node = count - 1; node > 0; node--) {
+        bool right_wins = winners[2 * node + 1].time < winners[2 * node].time;
+        winners[node] = winners[2 * node + right_wins];
+        trace->losers[node] = winners[2 * node + !right_wins];
+    }
+    trace->winner = winners[1];
     trace->woken = false;
 }
 
@@ -214,27 +231,26 @@ void kp_spe_trace_wake(struct kp_spe_trace *trace)
 size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until,
                          const struct kp_spe_record **records, size_t room)
 {
-    struct head *top = trace->heap;
-    if (trace->woken) {
-        rebuild_heap(trace);
-    } else if (trace->heap_size && top->lane->next == top->lane->end) {
-        if (refill(trace, top->lane))
-            top->time = top->lane->next->time;
-        else
-            *top = trace->heap[--trace->heap_size];
-        sift_down(trace->heap, trace->heap_size, 0);
-    }
+    size_t count = 0, lane_count = trace->lane_count;
+    if (lane_count == 0)
+        return 0;
+    if (trace->woken)
+        rebuild_tree(trace);
+    else if (trace->winner.time != NEVER)
+        trace->winner = replay(trace->losers, lane_count, head_of(trace, trace->winner.lane));
 
-    size_t count = 0, heap_size = trace->heap_size;
-    while (heap_size && count < room && top->time <= until) {
-        struct lane *lane = top->lane;
+    struct head winner = trace->winner, *losers = trace->losers;
+    struct lane *lanes = trace->lanes;
+    for (until = KP_MIN(until, NEVER - 1); count < room && winner.time <= until;) {
+        struct lane *lane = &lanes[winner.lane];
         records[count++] = lane->next++;
         // Refilling now would overwrite records that the caller has yet to see.
         if (lane->next == lane->end)
             break;
-        top->time = lane->next->time;
-        sift_down(top, heap_size, 0);
+        __builtin_prefetch(lane->next + 1);
+        winner = replay(losers, lane_count, (struct head){lane->next->time, winner.lane});
     }
+    trace->winner = winner;
     return count;
 }
 

@@ -48,7 +48,7 @@ end
 
 -- One of the kernel's records, from { pid, tid, time, cpu }.
 function M.kernel_record(type, misc, body, stamp)
-  local id = u32(stamp.pid or stamp.tid or 0, stamp.tid or 0) .. u64(stamp.time or 0, stamp.cpu or 0)
+  local id = u32(stamp.pid or stamp.tid or 0, stamp.tid or 0) .. u64(stamp.time or 0, stamp.cpu or 0, 1)
   return perfdata.raw(type, misc, body .. id)
 end
 
@@ -82,7 +82,7 @@ function M.file(records, options)
     .. perfdata.raw(70, 0, u32(4, 0) .. (options.info or u64(M.PMU, 0)))
   local sections =
     { [6] = perfdata.text("aarch64"), [9] = perfdata.text(("0x%016x"):format(options.cpuid or M.N1)) }
-  local event = { type = M.PMU, config = 1, period = 1024, fields = "ip tid time cpu" }
+  local event = { type = M.PMU, config = 1, period = 1024, fields = "identifier ip tid time cpu" }
   return perfdata.file({ event }, { start, table.concat(records) }, sections)
 end
 

@@ -118,6 +118,10 @@ uint64_t kp_spe_capture_oldest(const struct kp_spe_capture *capture)
 
 struct kp_spe_troubles kp_spe_capture_troubles(const struct kp_spe_capture *capture)
 {
-    return (struct kp_spe_troubles){capture->troubles.truncations, capture->troubles.collisions,
-                                    capture->troubles.lost_switches, capture->troubles.dropped};
+    return (struct kp_spe_troubles){
+        .truncations = capture->troubles.truncations,
+        .collisions = capture->troubles.collisions,
+        .lost_switches = capture->troubles.lost_switches,
+        .dropped = capture->troubles.dropped,
+    };
 }

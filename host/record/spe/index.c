@@ -45,6 +45,11 @@ static void take_note(struct kp_spe_index *index, const struct kp_walk_record *r
     if (record->header->type == PERF_RECORD_SAMPLE)
         return;
     struct kp_stamp stamp = kp_perfdata_stamp(record->event, record->header);
+    // The kernel's own would name a thread.
+    if (record->header->type == PERF_RECORD_LOST && stamp.tid < 0 && stamp.cpu < 0) {
+        index->troubles.noted += kp_parse_lost(record->header);
+        return;
+    }
     note(index, notes_key(stamp.cpu, stamp.tid), record, stamp, &index->troubles);
     // Its buffer may be a thread's, though the record names a CPU.
     const struct kp_aux_range *range = kp_aux_range_of(record->header);

@@ -167,7 +167,7 @@ static void prepare_decoding(struct live *live)
     live->lane_count = (uint32_t)origins.count;
     live->lanes = kp_alloc(origins.count, sizeof(*live->lanes));
     live->trace = kp_spe_trace_new(live->lane_count, fetch, live);
-    live->rows = kp_spe_rows_new(origins.items, origins.count, true);
+    live->rows = kp_spe_rows_new(origins.items, origins.count, true, live->request.left_out);
     KP_VEC_FREE(&origins);
 
     struct stat pids;

@@ -77,7 +77,7 @@ static bool fetch(void *context, uint32_t number, struct kp_spe_piece *piece)
     return !reader->has_failed;
 }
 
-struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index)
+struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index, uint32_t left_out)
 {
     struct kp_spe_reader *reader = KP_NEW(struct kp_spe_reader);
     size_t count = index->buffers.count;
@@ -93,7 +93,7 @@ struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index)
     reader->window_bytes =
         KP_MAX(ALL_WINDOWS_BYTES / KP_MAX(count, 1) / 4096 * 4096, LEAST_WINDOW_BYTES);
     reader->trace = kp_spe_trace_new((uint32_t)count, fetch, reader);
-    reader->rows = kp_spe_rows_new(origins, count, index->has_clock);
+    reader->rows = kp_spe_rows_new(origins, count, index->has_clock, left_out);
     reader->index = *index;
     *index = (struct kp_spe_index){0};
     return reader;

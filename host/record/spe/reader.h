@@ -6,8 +6,8 @@
 
 struct kp_spe_reader;
 
-// Takes over `index`, and leaves it empty.
-struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index);
+// Takes over `index`, and leaves it empty. `left_out` is as for kp_spe_rows_new.
+struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index, uint32_t left_out);
 void kp_spe_reader_free(struct kp_spe_reader *reader);
 
 // A new table of the next `count` rows: fewer only at the end.

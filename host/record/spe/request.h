@@ -11,7 +11,8 @@ struct kp_spe_request {
     const char *symbols; // a folder of more debug files, or NULL
     size_t buffer_bytes; // for each CPU; 0 for the default
     size_t memory;
-    uint64_t keep_ns; // unless 0, the length of its history
+    uint64_t keep_ns;  // unless 0, the length of its history
+    uint32_t left_out; // as for kp_spe_rows_new
     bool snapshot;
     bool paused;
 };

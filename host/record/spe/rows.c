@@ -3,10 +3,14 @@
 #include "record/spe/finder.h"
 #include "record/spe/shape.h"
 
+#include <sys/mman.h>
+
 enum {
     // Tables share places and strings until these take so much; then a take starts afresh.
     GENERATION_BYTES = 4 << 20,
-    BATCH = 256,
+    STRETCH_BYTES = 128 << 10,
+    HALF_OF_HAS = 128,
+    BATCH = 128,
     // The columns that have a bit in `present`. The others are filled a cell at a time.
     BATCHED_COLUMNS = KP_SPE_COLUMN_TOP_BYTES,
 };
@@ -25,8 +29,10 @@ struct batch {
 
 struct kp_spe_rows {
     struct kp_spe_origin *origins;
-    bool has_clock;
-    size_t count; // since the last take
+    uint32_t wanted;
+    uint32_t present_by_has[2][HALF_OF_HAS];   // by its low bits, and by its high ones
+    enum kp_spe_field fields[BATCHED_COLUMNS]; // KP_SPE_FIELD_COUNT for a column that copies none
+    size_t count;                              // since the last take
     size_t expected;
     // Each is made at its first value, and falls behind `count` while its values are missing.
     struct kp_column *columns[KP_SPE_COLUMN_COUNT];
@@ -49,12 +55,31 @@ static void start_generation(struct kp_spe_rows *rows)
     rows->shapes.strings = rows->strings = kp_strings_new();
 }
 
+static void plan_columns(struct kp_spe_rows *rows, bool has_clock)
+{
+    for (size_t which = 0; which < BATCHED_COLUMNS; which++)
+        rows->fields[which] = KP_SPE_FIELD_COUNT;
+    for (enum kp_spe_field field = 0; field < KP_SPE_FIELD_COUNT; field++) {
+        if (field == KP_SPE_CONTEXT)
+            continue;
+        enum kp_spe_column which =
+            field == KP_SPE_TICKS && !has_clock ? KP_SPE_COLUMN_TICKS : kp_spe_column_of(field);
+        rows->fields[which] = field;
+        uint32_t present = BIT(which) | (field == KP_SPE_PC ? BIT(KP_SPE_COLUMN_EL) : 0);
+        for (unsigned half = 0; half < HALF_OF_HAS; half++) {
+            rows->present_by_has[0][half] |= half & KP_SPE_BIT(field) ? present : 0;
+            rows->present_by_has[1][half] |= half * HALF_OF_HAS & KP_SPE_BIT(field) ? present : 0;
+        }
+    }
+}
+
 struct kp_spe_rows *kp_spe_rows_new(const struct kp_spe_origin *origins, size_t buffer_count,
-                                    bool has_clock)
+                                    bool has_clock, uint32_t left_out)
 {
     struct kp_spe_rows *rows = KP_NEW(struct kp_spe_rows);
     rows->origins = kp_memdup(origins, buffer_count * sizeof(*origins));
-    rows->has_clock = has_clock;
+    rows->wanted = left_out ? ~left_out & (BIT(KP_SPE_FIRST_RARE_COLUMN) - 1) : UINT32_MAX;
+    plan_columns(rows, has_clock);
     start_generation(rows);
     return rows;
 }
@@ -82,6 +107,15 @@ void kp_spe_rows_free(struct kp_spe_rows *rows)
 void kp_spe_rows_expect(struct kp_spe_rows *rows, size_t count)
 {
     rows->expected = KP_MIN(rows->count + count, KP_NO_ROW - 1);
+}
+
+// Taking a large array's page faults one by one costs more than filling it. So as it is filled
+// from `from` to `to`, of `size` bytes, this has the kernel supply the next stretch in one go.
+static void populate_ahead(void *array, size_t from, size_t to, size_t size)
+{
+    uintptr_t start = (uintptr_t)array, next = (start + to) / STRETCH_BYTES * STRETCH_BYTES;
+    if (next > start + from && next + STRETCH_BYTES <= start + size)
+        madvise((char *)array + (next - start), STRETCH_BYTES, MADV_POPULATE_WRITE);
 }
 
 static void pad(struct kp_column *column, size_t count)
@@ -151,11 +185,13 @@ static inline uint32_t describe(struct kp_spe_rows *rows, const struct kp_spe_re
                                 uint32_t *cells)
 {
     struct kp_spe_origin origin = rows->origins[record->buffer];
-    const struct kp_spe_shape *shape = kp_spe_shape_of(&rows->shapes, record, origin.midr);
-    memcpy(cells, shape->cells, sizeof(shape->cells));
-    uint32_t present = shape->present;
-    if (!rows->has_clock && present & BIT(KP_SPE_COLUMN_TIME))
-        present ^= BIT(KP_SPE_COLUMN_TIME) | BIT(KP_SPE_COLUMN_TICKS);
+    uint32_t present = rows->present_by_has[0][record->has % HALF_OF_HAS] |
+                       rows->present_by_has[1][record->has / HALF_OF_HAS];
+    if (rows->wanted & KP_SPE_SHAPED_COLUMNS) {
+        const struct kp_spe_shape *shape = kp_spe_shape_of(&rows->shapes, record, origin.midr);
+        memcpy(cells, shape->cells, sizeof(shape->cells));
+        present |= shape->present;
+    }
 
     // Without a time, the last that is known of a process is the likeliest.
     uint64_t time_ns = present & BIT(KP_SPE_COLUMN_TIME) ? record->time : UINT64_MAX - 1;
@@ -174,20 +210,22 @@ static inline uint32_t describe(struct kp_spe_rows *rows, const struct kp_spe_re
                (thread->named ? BIT(KP_SPE_COLUMN_COMM) : 0);
     rows->threadless += record->tid < 0;
 
-    if (kp_spe_has(record, KP_SPE_PC))
+    if (present & rows->wanted & BIT(KP_SPE_COLUMN_IP))
         cells[KP_SPE_COLUMN_IP] = kp_spe_find_place(
             finder, pid, kp_spe_virtual(record->values[KP_SPE_PC]), time_ns, true);
-    if (kp_spe_has(record, KP_SPE_DATA))
+    if (present & rows->wanted & BIT(KP_SPE_COLUMN_ADDR))
         cells[KP_SPE_COLUMN_ADDR] = kp_spe_find_place(
             finder, pid, kp_spe_virtual(record->values[KP_SPE_DATA]), time_ns, false);
     return present;
 }
 
-#define EACH_ROW(array, value)                               \
-    do {                                                     \
-        __typeof__(*(array)) *restrict to = (array) + first; \
-        for (size_t i = 0; i < count; i++)                   \
-            to[i] = (__typeof__(*(array)))(value);           \
+#define EACH_ROW(array, value)                                                               \
+    do {                                                                                     \
+        size_t size = sizeof(*(array));                                                      \
+        populate_ahead(array, first *size, (first + count) * size, column->capacity * size); \
+        __typeof__(*(array)) *restrict to = (array) + first;                                 \
+        for (size_t i = 0; i < count; i++)                                                   \
+            to[i] = (__typeof__(*(array)))(value);                                           \
     } while (0)
 
 // `field` is KP_SPE_FIELD_COUNT for a column whose values are in the batch's cells.
@@ -219,8 +257,9 @@ static void fill_column(struct kp_spe_rows *rows, enum kp_spe_column which, enum
     const struct batch *batch = &rows->batch;
     size_t first = rows->count, count = batch->count;
     struct kp_column *column = column_at(rows, which, first);
-    if (first + count > column->capacity)
-        kp_column_reserve(column, KP_MAX(rows->expected, first + first / 2 + count));
+    size_t end = first + count;
+    if (end > column->capacity)
+        kp_column_reserve(column, end <= rows->expected ? rows->expected : end + end / 2);
     column->count += count;
     fill_values(column, which, field, batch, first);
     if (batch->present_in_all & BIT(which))
@@ -230,7 +269,7 @@ static void fill_column(struct kp_spe_rows *rows, enum kp_spe_column which, enum
     EACH_ROW(column->missing, ~batch->present[i] >> which & 1);
 }
 
-static void add_batch(struct kp_spe_rows *rows, const enum kp_spe_field *fields)
+static void add_batch(struct kp_spe_rows *rows)
 {
     struct batch *batch = &rows->batch;
     batch->present_in_any = 0;
@@ -239,12 +278,12 @@ static void add_batch(struct kp_spe_rows *rows, const enum kp_spe_field *fields)
         uint32_t present = batch->present[i] = describe(rows, batch->records[i], batch->cells[i]);
         batch->present_in_any |= present;
         batch->present_in_all &= present;
-        if (is_unusual(batch->records[i]))
+        if (rows->wanted == UINT32_MAX && is_unusual(batch->records[i]))
             note_unusual(rows, batch->records[i], rows->count + i);
     }
     for (enum kp_spe_column which = 0; which < (int)BATCHED_COLUMNS; which++) {
-        if (batch->present_in_any & BIT(which))
-            fill_column(rows, which, fields[which]);
+        if (batch->present_in_any & rows->wanted & BIT(which))
+            fill_column(rows, which, rows->fields[which]);
     }
     rows->count += batch->count;
     rows->total += batch->count;
@@ -253,14 +292,6 @@ static void add_batch(struct kp_spe_rows *rows, const enum kp_spe_field *fields)
 size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
                        struct kp_locator *locator, uint64_t until, size_t most)
 {
-    enum kp_spe_field fields[BATCHED_COLUMNS];
-    for (size_t i = 0; i < BATCHED_COLUMNS; i++)
-        fields[i] = i == KP_SPE_COLUMN_TICKS ? KP_SPE_TICKS : KP_SPE_FIELD_COUNT;
-    for (enum kp_spe_field field = 0; field < KP_SPE_FIELD_COUNT; field++) {
-        if (field != KP_SPE_CONTEXT)
-            fields[kp_spe_column_of(field)] = field;
-    }
-
     struct batch *batch = &rows->batch;
     size_t added = 0;
     while ((batch->count =
@@ -271,7 +302,7 @@ size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
             rows->finder.stacks = rows->stacks;
             rows->finder.strings = rows->strings;
         }
-        add_batch(rows, fields);
+        add_batch(rows);
         added += batch->count;
     }
     return added;
@@ -281,7 +312,7 @@ struct kp_table *kp_spe_rows_read(struct kp_spe_rows *rows, bool take)
 {
     KP_AUTO_TABLE struct kp_table *table = kp_table_new();
     for (enum kp_spe_column which = 0; which < KP_SPE_COLUMN_COUNT; which++) {
-        if (which >= KP_SPE_FIRST_RARE_COLUMN && !rows->seen[which])
+        if (which < KP_SPE_FIRST_RARE_COLUMN ? !(rows->wanted & BIT(which)) : !rows->seen[which])
             continue;
         struct kp_column *column = column_at(rows, which, rows->count);
         kp_table_add(table, kp_spe_column_kind(which).name,
@@ -304,9 +335,11 @@ void kp_spe_rows_report(const struct kp_spe_rows *rows, const struct kp_spe_trac
     struct kp_spe_trace_totals totals = kp_spe_trace_totals(trace);
     // Nothing says how many records a truncation cost: at least one, which may be an unfinished
     // one.
-    uint64_t lost = troubles.dropped + KP_MAX(troubles.truncations, totals.unfinished);
+    uint64_t lost =
+        troubles.noted + troubles.dropped + KP_MAX(troubles.truncations, totals.unfinished);
     visit("rows", (double)rows->total, context);
     visit("lost", (double)lost, context);
+    visit("lost_earlier", (double)troubles.noted, context);
     visit("lost_to_memory", (double)troubles.dropped, context);
     visit("lost_switches", (double)troubles.lost_switches, context);
     visit("truncations", (double)troubles.truncations, context);

@@ -15,8 +15,9 @@ struct kp_spe_origin {
 struct kp_spe_rows;
 
 // Copies `origins`, one for each buffer. `has_clock` says that the records' times are nanoseconds.
+// `left_out` has a bit for each kp_spe_column not to fill; with any, the rare ones are not either.
 struct kp_spe_rows *kp_spe_rows_new(const struct kp_spe_origin *origins, size_t buffer_count,
-                                    bool has_clock);
+                                    bool has_clock, uint32_t left_out);
 void kp_spe_rows_free(struct kp_spe_rows *rows); // takes NULL
 
 // Says that about so many more are coming before the next take.
@@ -35,6 +36,7 @@ struct kp_spe_troubles {
     uint64_t truncations;
     uint64_t collisions;
     uint64_t lost_switches; // and other records beside the AUX data
+    uint64_t noted;         // SPE records that a saved table's source had lost
     uint64_t dropped;       // SPE records, for want of memory
 };
 

@@ -21,12 +21,6 @@ static void set_answer(struct kp_spe_shape *shape, enum kp_spe_column column,
 void kp_spe_shape_fill(struct kp_spe_shape *shape, const struct kp_spe_record *record,
                        uint32_t midr, struct kp_strings *strings)
 {
-    for (enum kp_spe_field field = 0; field < KP_SPE_FIELD_COUNT; field++) {
-        if (field != KP_SPE_CONTEXT && kp_spe_has(record, field))
-            shape->present |= 1U << kp_spe_column_of(field);
-    }
-    shape->present |= (uint32_t)kp_spe_has(record, KP_SPE_PC) << KP_SPE_COLUMN_EL;
-
     struct kp_spe_meaning meaning = kp_spe_meaning_of(record, midr);
     set_text(shape, KP_SPE_COLUMN_OP, meaning.operation, strings);
     set_text(shape, KP_SPE_COLUMN_SOURCE, meaning.source, strings);

@@ -5,13 +5,19 @@
 #include "base/hash.h"
 #include "record/spe/columns.h"
 
+#define KP_SPE_SHAPED_COLUMNS                                                                     \
+    (1U << KP_SPE_COLUMN_OP | 1U << KP_SPE_COLUMN_SOURCE | 1U << KP_SPE_COLUMN_HITM |             \
+     1U << KP_SPE_COLUMN_L1D_MISS | 1U << KP_SPE_COLUMN_LLC_MISS | 1U << KP_SPE_COLUMN_TLB_MISS | \
+     1U << KP_SPE_COLUMN_MISPREDICTED | 1U << KP_SPE_COLUMN_EVENT_NAMES |                         \
+     1U << KP_SPE_COLUMN_OP_DETAIL)
+
 struct kp_spe_shape {
     uint64_t events;
     uint64_t source;
     uint64_t rest_of_key; // never 0
 
-    uint32_t present;                         // a bit for each column that the record alone fills
-    uint32_t cells[KP_SPE_FIRST_RARE_COLUMN]; // of texts and booleans
+    uint32_t present;                         // a bit for each of those columns that has a value
+    uint32_t cells[KP_SPE_FIRST_RARE_COLUMN]; // by column
 };
 
 enum {

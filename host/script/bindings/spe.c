@@ -1,10 +1,31 @@
 #include "record/perfdata/events.h"
+#include "record/spe/columns.h"
 #include "record/spe/live.h"
 #include "record/spe/reader.h"
 #include "script/perfdata_box.h"
 #include "script/source_box.h"
 #include "script/table_box.h"
 #include "script/target_box.h"
+
+// The options at index 2 may have `columns`: a set of the names to fill.
+static uint32_t columns_left_out(lua_State *L)
+{
+    uint32_t left_out = 0;
+    lua_getfield(L, 2, "columns");
+    for (enum kp_spe_column i = 0; lua_istable(L, -1) && i < KP_SPE_FIRST_RARE_COLUMN; i++)
+        left_out |= (uint32_t)!kp_lua_get_boolean(L, -1, kp_spe_column_kind(i).name) << i;
+    lua_pop(L, 1);
+    return left_out;
+}
+
+static int column_names(lua_State *L)
+{
+    int count = lua_toboolean(L, 1) ? KP_SPE_COLUMN_COUNT : KP_SPE_FIRST_RARE_COLUMN;
+    lua_newtable(L);
+    for (int i = 0; i < count; i++)
+        kp_lua_set_boolean(L, kp_spe_column_kind((enum kp_spe_column)i).name, true);
+    return 1;
+}
 
 static int spe_open(lua_State *L)
 {
@@ -16,6 +37,7 @@ static int spe_open(lua_State *L)
         .buffer_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
         .memory = (size_t)kp_lua_get_number(L, 2, "memory", 0),
         .keep_ns = (uint64_t)kp_lua_get_number(L, 2, "keep", 0),
+        .left_out = columns_left_out(L),
         .snapshot = kp_lua_get_boolean(L, 2, "snapshot"),
         .paused = kp_lua_get_boolean(L, 2, "paused"),
     };
@@ -89,16 +111,17 @@ static const luaL_Reg READER_METHODS[] = {
 
 static const struct kp_lua_class READER = {"SPE reader", release_reader, READER_METHODS};
 
-// Pushes a reader of `index` and its facts. Argument 2 is the MIDR that the script gave, or nil.
+// Pushes a reader of `index` and its facts. Argument 2 is its options.
 static int push_reader(lua_State *L, struct kp_spe_index *index)
 {
-    if (!lua_isnil(L, 2)) {
+    double given_midr = kp_lua_get_number(L, 2, "midr", -1);
+    if (given_midr >= 0) {
         index->machine.cpus.count = 0;
-        index->machine.midr = (uint32_t)luaL_checknumber(L, 2);
+        index->machine.midr = (uint32_t)given_midr;
     }
     KP_AUTO_FREE char *midr = kp_spe_machine_format(&index->machine);
     struct kp_spe_reader **box = kp_lua_new_box(L, &READER);
-    *box = kp_spe_reader_new(index);
+    *box = kp_spe_reader_new(index, columns_left_out(L));
     lua_newtable(L);
     kp_lua_set_text(L, "midr", midr);
     return 2;
@@ -106,7 +129,7 @@ static int push_reader(lua_State *L, struct kp_spe_index *index)
 
 static int read_raw(lua_State *L)
 {
-    lua_settop(L, 2);
+    luaL_checktype(L, 2, LUA_TTABLE);
     KP_CLEANUP(kp_spe_index_free) struct kp_spe_index index = {0};
     struct kp_error err;
     return kp_spe_index_raw(&index, luaL_checkstring(L, 1), &err) ? push_reader(L, &index)
@@ -115,9 +138,9 @@ static int read_raw(lua_State *L)
 
 static int read_perfdata(lua_State *L)
 {
-    lua_settop(L, 3);
+    luaL_checktype(L, 2, LUA_TTABLE);
     struct kp_perfdata *file = kp_lua_check_perfdata(L, 1);
-    const char *symbols = luaL_optstring(L, 3, NULL);
+    const char *symbols = kp_lua_get_text(L, 2, "symbols");
     KP_CLEANUP(kp_spe_index_free) struct kp_spe_index index = {0};
     struct kp_error err;
     if ((symbols && !kp_modules_search(file->modules, symbols, &err)) ||
@@ -141,6 +164,7 @@ int kp_bind_spe(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
         {"open", spe_open},
+        {"column_names", column_names},
         {"read_raw", read_raw},
         {"read_perfdata", read_perfdata},
         {0},

@@ -1,5 +1,4 @@
 // Writing SPE rows to a perf.data.
-#include "record/spe/columns.h"
 #include "record/spe/writer.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
@@ -31,17 +30,9 @@ static int create(lua_State *L)
     return 1;
 }
 
-static int column_names(lua_State *L)
-{
-    lua_newtable(L);
-    for (enum kp_spe_column which = 0; which < KP_SPE_COLUMN_COUNT; which++)
-        kp_lua_set_boolean(L, kp_spe_column_kind(which).name, true);
-    return 1;
-}
-
 int kp_bind_spe_output(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {{"create", create}, {"column_names", column_names}, {0}};
+    static const luaL_Reg FUNCTIONS[] = {{"create", create}, {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;
 }

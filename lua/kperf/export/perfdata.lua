@@ -40,7 +40,7 @@ end
 local function write_spe(stream, t)
   stream.spe = stream.spe or spe_output.create()
   stream.spe:write(stream.output, t)
-  local known, dropped = spe_output.column_names(), {}
+  local known, dropped = require("kperf.native.spe").column_names(true), {}
   for _, name in ipairs(t:names()) do
     table.insert(dropped, not known[name] and name or nil)
   end

@@ -9,6 +9,12 @@
 ---@field keep? integer
 ---@field snapshot? boolean
 ---@field paused? boolean
+---@field columns? table<string, true> those to fill; all by default
+
+---@class kperf.native.SpeReading
+---@field midr? integer it counts over what the file says
+---@field symbols? string
+---@field columns? table<string, true>
 
 ---@class kperf.native.SpeOutcome
 ---@field user_only boolean
@@ -31,17 +37,21 @@
 local M = {}
 
 ---@param path string
----@param midr? integer
+---@param how kperf.native.SpeReading
 ---@return kperf.native.SpeReader
 ---@return kperf.native.SpeFacts
-function M.read_raw(path, midr) end
+function M.read_raw(path, how) end
 
 ---@param file kperf.native.Perfdata
----@param midr? integer it counts over what the file says
----@param symbols? string
+---@param how kperf.native.SpeReading
 ---@return kperf.native.SpeReader
 ---@return kperf.native.SpeFacts
-function M.read_perfdata(file, midr, symbols) end
+function M.read_perfdata(file, how) end
+
+--- The columns that all SPE rows have.
+---@param with_rare? boolean also those that only some records bring
+---@return table<string, true>
+function M.column_names(with_rare) end
 
 ---@param target kperf.native.Target
 ---@param request kperf.native.SpeRequest

@@ -10,8 +10,4 @@ local M = {}
 ---@return kperf.native.SpeWriter
 function M.create() end
 
---- The columns that SPE rows can have.
----@return table<string, true>
-function M.column_names() end
-
 return M

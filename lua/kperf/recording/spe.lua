@@ -54,6 +54,14 @@ local function midr_of(value)
   return midr --[[@as integer?]]
 end
 
+---@param options table the source's
+---@param file_options kperf.OpenOptions
+---@return kperf.native.SpeReading
+local function reading(options, file_options)
+  local midr = midr_of(options.midr or file_options.midr)
+  return { midr = midr, symbols = options.symbols, columns = options.columns }
+end
+
 ---@param records kperf.native.SpeReader
 ---@param facts kperf.native.SpeFacts
 ---@return kperf.Cursor
@@ -68,9 +76,7 @@ end
 ---@param file_options kperf.OpenOptions
 ---@return kperf.Cursor
 function M.perfdata_cursor(file, options, file_options)
-  local midr = midr_of(options.midr or file_options.midr)
-  local records, facts = native.read_perfdata(file, midr, options.symbols)
-  return new_cursor(records, facts)
+  return new_cursor(native.read_perfdata(file, reading(options, file_options)))
 end
 
 ---@return table<string, any>
@@ -87,7 +93,7 @@ end
 ---@param options table
 ---@return kperf.Cursor
 function Reader:cursor(_, options)
-  return new_cursor(native.read_raw(self.path, midr_of(options.midr or self.options.midr)))
+  return new_cursor(native.read_raw(self.path, reading(options, self.options)))
 end
 
 function Reader.close() end

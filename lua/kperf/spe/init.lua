@@ -1,5 +1,6 @@
 --- Arm's Statistical Profiling Extension: a row for each operation that the CPU samples.
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local native = require("kperf.native.spe")
 local presence = require("kperf.spe.presence")
@@ -17,12 +18,33 @@ local units = require("kperf.units")
 ---@field physical? boolean fill `phys_addr`, which needs privilege
 ---@field snapshot? boolean let the CPUs overwrite their buffers, and copy them only when read
 ---@field ring? string|integer the size of each CPU's buffer: "4MiB" as root, else "256KiB"
+---@field columns? string|string[] fill only these and `time`, which is faster and takes less memory
 ---@field symbols? string a folder with more debug files
 ---@field midr? integer|string of the CPU that made a recording which does not say
 
 local M = {}
 
+--- The column that each derived one follows from.
+-- stylua: ignore
+local STORED_AS = {
+  func = "ip", inline_func = "ip", module = "ip", file = "ip", line = "ip",
+  data_symbol = "addr", data_region = "addr", cache_line = "addr",
+}
+
+---@type kperf.Check
+local function check_columns(value, what)
+  local known, columns = native.column_names(), { time = true }
+  for _, name in ipairs(check.list_of(check.string)(value, what)) do
+    if not known[STORED_AS[name] or name] then
+      errors.unknown("SPE column", name, check.sorted_keys(known))
+    end
+    columns[STORED_AS[name] or name] = true
+  end
+  return columns
+end
+
 local OPTIONS = {
+  columns = check_columns,
   event = check.c_string,
   loads = check.boolean,
   stores = check.boolean,
@@ -48,6 +70,9 @@ function M.open(given)
   options.event = spelling.event(options)
   if options.target.recording then
     options.where = spelling.conditions(options.event)
+    for name in pairs(options.columns and options.where or {}) do
+      options.columns[name] = true
+    end
     return require("kperf.source.replay").open(options)
   end
   presence.require(options.event:match("^[^/]*"))

@@ -8,6 +8,9 @@ return {
       "give a longer `period`, filter more, or raise `ring`"
     )
   end,
+  lost_earlier = function(stats)
+    return ("at least %d records were lost while it was recorded"):format(stats.lost_earlier)
+  end,
   lost_to_memory = function(stats)
     return ("lost about %d records\n  %s"):format(
       stats.lost_to_memory,
