@@ -10,6 +10,7 @@ struct kp_encoding {
     // Says which event and at what levels (type, config*, exclude_*, precise_ip, pinned), and
     // sample_period or sample_freq if a term gave one. The rest is zero.
     struct perf_event_attr attr;
+    __u64 later_configs[2]; // config3 and config4, which older headers lack; only for SPE
     char pmu[64];
     bool has_cpus; // it opens only on `cpus`
     bool uncore;   // it counts a device, never a task

@@ -12,8 +12,19 @@
 
 int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, int leader)
 {
-    struct perf_event_attr sized = *attr;
-    sized.size = sizeof(sized);
+    return kp_perf_open_wide(attr, (const __u64[2]){0}, site, leader);
+}
+
+int kp_perf_open_wide(const struct perf_event_attr *attr, const __u64 later_configs[2],
+                      struct kp_perf_site site, int leader)
+{
+    // A kernel takes a longer attr than its own, if the rest is zero.
+    union {
+        struct perf_event_attr attr;
+        __u64 words[PERF_ATTR_SIZE_VER7 / sizeof(__u64) + 2];
+    } sized = {*attr};
+    memcpy(sized.words + KP_COUNT(sized.words) - 2, later_configs, 2 * sizeof(__u64));
+    sized.attr.size = sizeof(sized);
     bool in_cgroup = site.cgroup_fd >= 0;
     return (int)syscall(SYS_perf_event_open, &sized, in_cgroup ? site.cgroup_fd : site.tid,
                         site.cpu, leader,

@@ -18,6 +18,9 @@ struct kp_perf_site {
 
 // Returns a descriptor, or -1 with errno set. `leader` is a group's, or -1.
 int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, int leader);
+// The same, with config3 and config4.
+int kp_perf_open_wide(const struct perf_event_attr *attr, const __u64 later_configs[2],
+                      struct kp_perf_site site, int leader);
 
 // Fills `err` for a failure of that call to `verb` ("sample", "count") the event `name`.
 // Without a name, `verb` is the whole action. Returns false.

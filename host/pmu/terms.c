@@ -43,8 +43,12 @@ bool kp_term_raw_code(const char *text, uint64_t *code)
     return tolower((unsigned char)*text) == 'r' && read_digits(text + 1, 16, code);
 }
 
-static __u64 *config_word(struct perf_event_attr *attr, const char *name)
+static __u64 *config_word(struct kp_encoding *encoding, const char *name)
 {
+    struct perf_event_attr *attr = &encoding->attr;
+    bool is_spe = strncmp(encoding->pmu, "arm_spe", strlen("arm_spe")) == 0;
+    if (is_spe && (strcasecmp(name, "config3") == 0 || strcasecmp(name, "config4") == 0))
+        return &encoding->later_configs[name[strlen("config")] - '3'];
     if (strcasecmp(name, "config") == 0)
         return &attr->config;
     if (strcasecmp(name, "config1") == 0)
@@ -62,7 +66,7 @@ static bool set_field(struct terms *terms, const char *field, uint64_t value, st
     struct kp_cpuset bits;
     if (!ranges || !kp_cpuset_parse(&bits, ranges, err) || kp_cpuset_next(&bits, 63) >= 0)
         return kp_fail(err, KP_ERROR_FORMAT, "sysfs gives no valid bits for %s/%s/", pmu, field);
-    __u64 *word = config_word(&terms->encoding->attr, format);
+    __u64 *word = config_word(terms->encoding, format);
     if (!word) {
         return value == 0 || kp_fail(err, KP_ERROR_UNSUPPORTED,
                                      "%s/%s/ lies in %s, which cannot be set", pmu, field, format);
@@ -98,7 +102,7 @@ static bool set_number(struct terms *terms, const char *key, const char *text, s
 {
     struct perf_event_attr *attr = &terms->encoding->attr;
     const char *field = kp_names_find(&terms->fields, key);
-    __u64 *word = config_word(attr, key);
+    __u64 *word = config_word(terms->encoding, key);
     bool is_freq = strcasecmp(key, "freq") == 0;
     if (!field && !word && !is_freq && strcasecmp(key, "period") != 0)
         return fail_unknown(terms, key, err);

@@ -64,7 +64,8 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site)
             continue;
         }
         struct perf_event_attr attr = complete_attr(plan, event);
-        int fd = kp_perf_open(&attr, site, event->is_leader ? -1 : leader);
+        int fd =
+            kp_perf_open_wide(&attr, event->later_configs, site, event->is_leader ? -1 : leader);
         // An exclusive PMU refuses a thread that has inherited the event meanwhile.
         if (fd < 0 && errno == EBUSY && opening->fanout->may_overlap)
             return true;

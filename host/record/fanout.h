@@ -10,6 +10,7 @@ struct kp_fanout_event {
     struct perf_event_attr attr;  // `disabled`, `inherit` and the clock are set for you
     bool is_leader;               // else it joins the leader before it
     const struct kp_cpuset *cpus; // of a leader: where it exists; NULL for all
+    __u64 later_configs[2];       // as for kp_perf_open_wide
 };
 
 struct kp_fanout_plan {

@@ -96,9 +96,10 @@ static bool add_leader(struct kp_spe_events *events, struct kp_encoding *encodin
     }
     attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     attr->sample_id_all = attr->context_switch = true;
-    KP_VEC_PUSH(&events->leaders,
-                (struct kp_fanout_event){event->name, *attr, .is_leader = true,
-                                         .cpus = encoding->has_cpus ? &encoding->cpus : NULL});
+    struct kp_fanout_event leader = {event->name, *attr, .is_leader = true,
+                                     .cpus = encoding->has_cpus ? &encoding->cpus : NULL};
+    memcpy(leader.later_configs, encoding->later_configs, sizeof(leader.later_configs));
+    KP_VEC_PUSH(&events->leaders, leader);
     return true;
 }
 

@@ -50,16 +50,13 @@ describe("SPE packets", function()
       rows[1].event_names
     )
     assert.same({ "retired bit_48", 2 ^ 48 + 2 }, { rows[2].event_names, rows[2].events })
-    assert.same(
-      {
-        "true true true true true",
-        "- - - - -",
-        "- - false - -",
-        "false false false - -",
-        "true true true - -",
-      },
-      files.lines(rows, { "l1d_miss", "llc_miss", "tlb_miss", "mispredicted", "hitm" })
-    )
+    assert.same({
+      "true true true true true",
+      "- - - - -",
+      "- - false - -",
+      "false false false - -",
+      "true true true - -",
+    }, files.lines(rows, { "l1d_miss", "llc_miss", "tlb_miss", "mispredicted", "hitm" }))
   end)
 
   it("give data sources by the CPU, and tell source 0 from none", function()
@@ -276,6 +273,9 @@ describe("SPE in a perf.data", function()
       assert(times[i] == (i + 2) * 1e4)
     end
     assert.equal(2250, #kperf.spe({ target = recording, stores = true, min_latency = 90 }):collect())
+    local few = kperf.spe({ target = recording, columns = { "cpu", "func" }, stores = true }):collect()
+    assert.same({ 22500, { "time", "cpu", "ip", "op" } }, { #few, few:names() })
+    support.raises("usage", 'did you mean "latency"', kperf.spe, { target = recording, columns = "latncy" })
     assert.equal(22500, #kperf.spe({ target = recording, event = "arm_spe/load_filter=1/u" }):collect())
   end)
 end)

@@ -122,6 +122,30 @@ describe("live SPE #guest", function()
     assert.equal(slow[1].addr % 2 ^ 32, slow[1].phys_addr)
   end)
 
+  it("sets a term that lies past config2, and fills only the columns asked for", function()
+    spe.plug()
+    local format = "/sys/bus/event_source/devices/arm_spe_0/format/inv_event_filter"
+    support.skip_unless(support.exists(format), "this kernel has no config3")
+    local event = "arm_spe/load_filter=1,inv_event_filter=0x8/u"
+    local rows = capture({ event = event, columns = { "source", "func" } }, "load:30")
+    assert.same({ "time", "ip", "source" }, rows:names())
+    assert.equal(1, spe.share(rows, { source = "l1" }))
+  end)
+
+  it("follows a process that has threads already, and refuses a second source on it", function()
+    spe.plug()
+    local process = kperf.launch(spe.phases("share:100000")):start()
+    support.wait_until(function()
+      return #support.list(("/proc/%d/task"):format(process.pid)) == 2
+    end, "the second thread")
+    local options = { target = kperf.target({ pid = process.pid }), event = "arm_spe:u", stores = true }
+    local source = kperf.spe(options)
+    support.raises("system", "in use", kperf.spe, options)
+    local rows = source:collect("40ms")
+    process:close()
+    assert.equal(2, #rows:where({ data_symbol = "shared_line" }):group({ "tid", "addr" }))
+  end)
+
   it("names the regions of data, and the kernel's code", function()
     spe.plug()
     local rows = capture({ loads = true, period = 20480 }, "heap:15", "stack:15", "mapped:15", "load:15")

@@ -57,6 +57,7 @@ describe("SPE rows saved as perf.data", function()
           "data_symbol"
         )
         assert.same(our_counts(rows), perfs_counts(path, "--symfs", root))
+        assert.equal(name == "truncated" and 1 or 0, kperf.open(path):table("spe"):stats().lost)
       end
     end
   end)
