@@ -14,6 +14,8 @@ enum {
     // Without privilege, all of a user's rings on one CPU may have to fit into 516 KiB.
     MODEST_RING_BYTES = 64 << 10,
     LEAST_RING_BYTES = 16 << 10,
+    // An exec makes fewer anonymous ones than this before it has placed the heap.
+    MAPPINGS_OF_EXEC = 6,
 };
 
 #define FORGET_EVERY_NS KP_NS_PER_S
@@ -39,6 +41,7 @@ struct scout {
     struct heap {
         pid_t pid;
         uint64_t start;
+        uint64_t reads;
     } recent_heaps[64];
 };
 
@@ -81,8 +84,9 @@ static bool is_unnamed_heap(struct scout *scout, const struct kp_change *change)
         return false;
     struct kp_task_stat stat;
     if (heap->pid != change->pid)
-        *heap =
-            (struct heap){change->pid, kp_procfs_stat(change->pid, &stat) ? stat.heap_start : 0};
+        *heap = (struct heap){.pid = change->pid};
+    if (heap->reads++ < MAPPINGS_OF_EXEC && kp_procfs_stat(change->pid, &stat))
+        heap->start = stat.heap_start;
     return change->mapped.start == heap->start;
 }
 

@@ -149,6 +149,11 @@ void kp_lua_set_number(lua_State *L, const char *field, double value)
     lua_setfield(L, -2, field);
 }
 
+void kp_lua_set_stat(const char *field, double value, void *L)
+{
+    kp_lua_set_number(L, field, value);
+}
+
 void kp_lua_set_boolean(lua_State *L, const char *field, bool value)
 {
     lua_pushboolean(L, value);

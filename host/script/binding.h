@@ -47,6 +47,8 @@ bool kp_lua_to_address(lua_State *L, int index, uint64_t *address);
 void kp_lua_set_number(lua_State *L, const char *field, double value);
 void kp_lua_set_boolean(lua_State *L, const char *field, bool value);
 void kp_lua_set_text(lua_State *L, const char *field, const char *text);
+// The same as a kp_stat_visitor, whose context is the Lua state.
+void kp_lua_set_stat(const char *field, double value, void *L);
 
 // These read a field of the table at `index`, which Lua has checked. The table owns the text.
 double kp_lua_get_number(lua_State *L, int index, const char *field, double absent);

@@ -129,6 +129,8 @@ bool kp_spe_index_perfdata(struct kp_spe_index *index, struct kp_perfdata *file,
                            struct kp_error *err)
 {
     // AUX data lies far from the other records of its moment, so those are all read first.
+    KP_VEC_EACH (part, &file->parts)
+        part->input->forgets = false;
     index->walk = kp_walk_new(file, 256 << 20);
     KP_CLEANUP(kp_map_free) struct kp_map by_number = {0};
     struct kp_walk_record record;

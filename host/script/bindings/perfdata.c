@@ -26,16 +26,11 @@ static int cursor_next(lua_State *L)
     return 2;
 }
 
-static void set_stat(const char *name, double value, void *L)
-{
-    kp_lua_set_number(L, name, value);
-}
-
 static int cursor_stats(lua_State *L)
 {
     const struct kp_samples *samples = kp_lua_check_box(L, 1, &CURSOR);
     lua_newtable(L);
-    kp_samples_stats(samples, set_stat, L);
+    kp_samples_stats(samples, kp_lua_set_stat, L);
     return 1;
 }
 

@@ -56,16 +56,11 @@ static int source_stop(lua_State *L)
     return 0;
 }
 
-static void set_stat(const char *name, double value, void *L)
-{
-    kp_lua_set_number(L, name, value);
-}
-
 static int source_stats(lua_State *L)
 {
     struct kp_source *source = check_source(L);
     lua_newtable(L);
-    source->ops->stats(source, set_stat, L);
+    source->ops->stats(source, kp_lua_set_stat, L);
     return 1;
 }
 

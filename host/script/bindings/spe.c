@@ -71,16 +71,11 @@ static int reader_next(lua_State *L)
     return 1;
 }
 
-static void set_stat(const char *name, double value, void *L)
-{
-    kp_lua_set_number(L, name, value);
-}
-
 static int reader_stats(lua_State *L)
 {
     const struct kp_spe_reader *reader = kp_lua_check_box(L, 1, &READER);
     lua_newtable(L);
-    kp_spe_reader_stats(reader, set_stat, L);
+    kp_spe_reader_stats(reader, kp_lua_set_stat, L);
     return 1;
 }
 

@@ -1,5 +1,6 @@
 --- Saves and streams samples and SPE records as a perf.data that perf reads.
 local host = require("kperf.native.host")
+local internal = require("kperf.table.internal")
 local native = require("kperf.native.perfdata_output")
 local origin = require("kperf.export.origin")
 local schema = require("kperf.table.schema")
@@ -96,7 +97,8 @@ end
 ---@param totals? table<string, any>
 function Stream:append(name, t, totals)
   commit(self, function()
-    write(self, name, t, totals and totals.lost)
+    -- What CPUs made SPE rows is among the source's facts.
+    write(self, name, totals and internal.with_stats(t, totals) or t, totals and totals.lost)
   end)
 end
 

@@ -1,15 +1,22 @@
 --- What sources of SPE records, live or recorded, say of their losses.
 
+---@param count number
+---@param noun string
+---@return string
+local function counted(count, noun)
+  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
 ---@type table<string, kperf.LossWarning>
 return {
   truncations = function(stats)
-    return ("a buffer was full %d times, and SPE stopped until it was emptied\n  %s"):format(
-      stats.truncations,
+    return ("a buffer was full %s, and SPE stopped until it was emptied\n  %s"):format(
+      counted(stats.truncations, "time"),
       "give a longer `period`, filter more, or raise `ring`"
     )
   end,
   lost_earlier = function(stats)
-    return ("at least %d records were lost while it was recorded"):format(stats.lost_earlier)
+    return ("it lost at least %s while it was recorded"):format(counted(stats.lost_earlier, "record"))
   end,
   lost_to_memory = function(stats)
     return ("lost about %d records\n  %s"):format(
@@ -18,21 +25,21 @@ return {
     )
   end,
   collisions = function(stats)
-    return ("samples collided in %d stretches, so what follows slow operations is under-counted\n  %s"):format(
-      stats.collisions,
+    return ("samples collided in %s, so what follows slow operations is under-counted\n  %s"):format(
+      counted(stats.collisions, "interval"),
       "give a longer `period`"
     )
   end,
   damaged = function(stats)
-    return ("%d records are damaged, with %d bytes that are no packet\n  %s"):format(
-      stats.damaged,
-      stats.bad_bytes,
+    return ("found damage in %s, and stepped over %s\n  %s"):format(
+      counted(stats.damaged, "record"),
+      counted(stats.bad_bytes, "byte"),
       "their rows hold what could be read; a newer CPU may have packets that are not known here"
     )
   end,
   unfinished = function(stats)
     if stats.unfinished > stats.truncations then
-      return ("%d records were cut short, and have no row"):format(stats.unfinished)
+      return ("left out %s without an end"):format(counted(stats.unfinished, "record"))
     end
   end,
   lost_switches = function(stats)
