@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/sysfs.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -148,13 +148,8 @@ static int start_thread(void)
         return errno;
     sem_init(&collector.command_done, 0, 0);
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    int errnum = pthread_create(&thread, NULL, collect, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int errnum = kp_thread_start(&thread, collect, NULL);
     return errnum ? errnum : pthread_detach(thread);
 }
 

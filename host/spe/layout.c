@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+enum {
+    PREFETCH_RECORDS = 8
+};
+
 // The compiler makes SSE2 or NEON of it.
 typedef uint64_t vector __attribute__((vector_size(16)));
 
@@ -69,6 +73,11 @@ static size_t decode_run(struct kp_spe_layouts *layouts, const uint8_t *bytes, s
         const struct kp_spe_layout *layout = layout_of(layouts, bytes, operation_at);
         if (!layout || layout->size != size)
             break;
+        // Another thread may have had these last.
+        const struct kp_spe_record *soon = &records[KP_MIN(count + PREFETCH_RECORDS, room - 1)];
+        __builtin_prefetch(soon, 1);
+        __builtin_prefetch(&soon->values[KP_SPE_TOTAL_LATENCY], 1);
+        __builtin_prefetch(&soon->values[KP_SPE_TICKS], 1);
         extract(layout, bytes, &records[count]);
     }
     return count;

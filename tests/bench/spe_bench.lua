@@ -67,23 +67,18 @@ bench.case("Two million SPE records, read and grouped by address", function()
   local function ours(name, script)
     return { name = name, command = { support.binary, "-e", script, "-i", path } }
   end
-  local perf, whole, batched = bench.race({
+  local perf, narrow, whole = bench.race({
     {
       name = "perf report",
       command = { "perf", "report", "-i", path, "--stdio", "--itrace=i1i", "--sort", "addr" },
       version = { "perf", "--version" },
     },
-    ours("one Table", 'kperf.spe():collect():top("ip", 20):print()'),
-    ours(
-      "batches",
-      [[
-      local parts = {}
-      for rows in kperf.spe():batches() do table.insert(parts, rows:group({ "ip" })) end
-      kperf.concat(parts):top("ip", 20):print()]]
-    ),
+    ours("the column ip", 'kperf.spe({ columns = "ip" }):collect():top("ip", 20):print()'),
+    ours("all columns", 'kperf.spe():collect():top("ip", 20):print()'),
   })
-  for _, result in ipairs({ whole, batched }) do
+  for _, result in ipairs({ narrow, whole }) do
     bench.ratio("wall", perf, result, { at_least = 15 })
+    bench.ratio("cpu", perf, result)
     bench.ratio("memory", result, perf)
   end
 end)

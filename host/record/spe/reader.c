@@ -1,9 +1,12 @@
 #include "record/spe/reader.h"
 
+#include <stdatomic.h>
+
 // What is read at once should stay in the cache until it is decoded.
 enum {
     ALL_WINDOWS_BYTES = 256 << 10,
     LEAST_WINDOW_BYTES = 16 << 10,
+    READ_AHEAD_BYTES = 1 << 20, // less is not worth a thread
     LEAST_USUAL_RECORD_BYTES = 32,
 };
 
@@ -19,8 +22,9 @@ struct kp_spe_reader {
     struct lane *lanes;
     size_t window_bytes;
     uint64_t total_bytes;
-    uint64_t read_bytes;
-    bool has_failed;
+    // Another thread may fetch.
+    _Atomic uint64_t read_bytes;
+    atomic_bool has_failed;
     struct kp_error failure;
     struct kp_spe_trace *trace;
     struct kp_spe_rows *rows;
@@ -96,16 +100,18 @@ struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index, uint32_t lef
     reader->rows = kp_spe_rows_new(origins, count, index->has_clock, left_out);
     reader->index = *index;
     *index = (struct kp_spe_index){0};
+    if (reader->total_bytes >= READ_AHEAD_BYTES)
+        kp_spe_trace_read_ahead(reader->trace);
     return reader;
 }
 
 void kp_spe_reader_free(struct kp_spe_reader *reader)
 {
+    kp_spe_trace_free(reader->trace);
     for (size_t i = 0; i < reader->index.buffers.count; i++)
         free(reader->lanes[i].window);
     free(reader->lanes);
     kp_spe_rows_free(reader->rows);
-    kp_spe_trace_free(reader->trace);
     kp_spe_index_free(&reader->index);
     free(reader);
 }
@@ -114,8 +120,7 @@ struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
                                     struct kp_error *err)
 {
     struct kp_locator *locator = reader->index.walk ? kp_walk_locator(reader->index.walk) : NULL;
-    uint64_t left = reader->total_bytes - reader->read_bytes + ALL_WINDOWS_BYTES;
-    kp_spe_rows_expect(reader->rows, KP_MIN(count, left / LEAST_USUAL_RECORD_BYTES));
+    kp_spe_rows_expect(reader->rows, KP_MIN(count, reader->total_bytes / LEAST_USUAL_RECORD_BYTES));
     if (kp_spe_rows_add(reader->rows, reader->trace, locator, UINT64_MAX, count) < count)
         kp_spe_trace_finish(reader->trace);
     if (!reader->has_failed)

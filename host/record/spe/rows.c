@@ -332,7 +332,7 @@ struct kp_table *kp_spe_rows_read(struct kp_spe_rows *rows, bool take)
 void kp_spe_rows_report(const struct kp_spe_rows *rows, const struct kp_spe_trace *trace,
                         struct kp_spe_troubles troubles, kp_stat_visitor *visit, void *context)
 {
-    struct kp_spe_trace_totals totals = kp_spe_trace_totals(trace);
+    struct kp_spe_damage totals = kp_spe_trace_damage(trace);
     // Nothing says how many records a truncation cost: at least one, which may be an unfinished
     // one.
     uint64_t lost =
