@@ -56,9 +56,9 @@ static inline const struct kp_spe_layout *layout_of(struct kp_spe_layouts *layou
         &layouts->likeliest[(bytes[operation_at - 1] & 3) * 2 + (bytes[operation_at] & 1)];
     if (fits(&layouts->items[*likeliest], bytes))
         return &layouts->items[*likeliest];
-    for (uint8_t i = 0; i < KP_MIN(layouts->added, KP_SPE_MAX_LAYOUTS); i++) {
+    for (size_t i = 0; i < KP_MIN(layouts->added, KP_SPE_MAX_LAYOUTS); i++) {
         if (fits(&layouts->items[i], bytes))
-            return &layouts->items[*likeliest = i];
+            return &layouts->items[*likeliest = (uint8_t)i];
     }
     return NULL;
 }

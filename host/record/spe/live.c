@@ -34,12 +34,18 @@ static struct live *live_of(struct kp_source *source)
     return KP_CONTAINER(source, struct live, source);
 }
 
+static void release_chunk(struct lane *lane)
+{
+    if (lane->in_use)
+        kp_chunk_free(lane->in_use);
+    lane->in_use = NULL;
+}
+
 static bool fetch(void *context, uint32_t buffer, struct kp_spe_piece *piece)
 {
     struct live *live = context;
     struct lane *lane = &live->lanes[buffer];
-    if (lane->in_use)
-        kp_chunk_free(lane->in_use);
+    release_chunk(lane);
     lane->in_use = kp_chunks_pop(&lane->waiting);
     if (lane->in_use) {
         *piece = kp_spe_chunk_piece(lane->in_use);
@@ -112,7 +118,7 @@ static void let_go_of_kernel(struct live *live)
     kp_locator_free(&live->locator);
     for (uint32_t i = 0; i < live->lane_count; i++) {
         kp_chunks_free(&live->lanes[i].waiting);
-        fetch(live, i, NULL);
+        release_chunk(&live->lanes[i]);
     }
 }
 

@@ -258,7 +258,8 @@ describe("SPE in a perf.data", function()
     for cpu = 0, 2 do
       local records = {}
       for i = 1, 15000 do
-        records[i] = record({ op = 0x100 + i % 2, latency = i % 100, addr = i, events = 2, ticks = (3 * i + cpu) * 1e4 })
+        records[i] =
+          record({ op = 0x100 + i % 2, latency = i % 100, addr = i, events = 2, ticks = (3 * i + cpu) * 1e4 })
       end
       chunks[cpu + 1] = files.data({ cpu = cpu }, table.concat(records))
     end

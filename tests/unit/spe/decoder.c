@@ -58,7 +58,7 @@ static uint64_t decode(const struct kp_buffer *stream, bool plain, size_t most_p
 static void assert_same(const records *expected, const records *actual)
 {
     assert_int_equal(expected->count, actual->count);
-    for (size_t i = 0; i < expected->count; i++) {
+    for (size_t i = 0; i < KP_MIN(expected->count, actual->count); i++) {
         const struct kp_spe_record *a = &expected->items[i], *b = &actual->items[i];
         assert_int_equal(a->has, b->has);
         assert_int_equal(a->damaged, b->damaged);
