@@ -1,6 +1,7 @@
 #include "probe/program.h"
 
-#include "base/memory.h"
+#include "base/sysfs.h"
+#include "probe/kernel_types.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -20,11 +21,13 @@ static int refuse(struct kp_error *err, int errnum, const char *action)
     return -1;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes the log
 static int load(const struct kp_program *program, char *log)
 {
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = program->attach_type,
-                .attach_btf_id = program->function_id, .log_buf = log, .log_level = log != NULL,
-                .log_size = log ? LOG_SIZE : 0);
+    KP_AUTO_CLOSE int module = program->module ? kp_kernel_types_open_module(program->module) : -1;
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_obj_fd = (uint32_t)KP_MAX(module, 0),
+                .expected_attach_type = program->attach_type, .attach_btf_id = program->function_id,
+                .log_buf = log, .log_level = log != NULL, .log_size = log ? LOG_SIZE : 0);
     // The helpers that read memory are offered only under this licence.
     return bpf_prog_load(program->type, program->name, "GPL", program->code,
                          program->size / sizeof(struct bpf_insn), &options);

@@ -9,8 +9,9 @@
 
 struct kp_program {
     enum bpf_prog_type type;
-    enum bpf_attach_type attach_type; // these two for the type TRACING
+    enum bpf_attach_type attach_type; // these three for the type TRACING
     uint32_t function_id;
+    const char *module; // NULL for a function of the kernel's
     const char *name;
     const void *code;
     size_t size;

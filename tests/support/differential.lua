@@ -3,6 +3,7 @@ local bpf = require("kperf.bpf")
 local compiling = require("support.compiling")
 local ffi = require("ffi")
 local generated = require("support.generated")
+local kperf = require("kperf")
 
 local M = {}
 
@@ -18,25 +19,47 @@ local function with_checked_divisors(source)
   return check .. source:gsub("%-%-%[%[divisor%]%]", "divisor")
 end
 
-local function run_in_lua(chunk, arguments)
+local function key_of(text, flag)
+  return ("%s %s"):format(text, flag)
+end
+
+-- A histogram's count, sum, min and max, by key.
+local Tally = {}
+Tally.__index = Tally
+
+function Tally:add(text, flag, value)
+  local key = key_of(text, flag)
+  local count, sum, min, max = unpack(rawget(self, key) or { 0, 0, value, value })
+  self[key] = { count + 1, sum + value, math.min(min, value), math.max(max, value) }
+end
+
+local function run_in_lua(chunk, arguments, tally)
   local results, e = {}, {}
   local out = {
     set = function(_, key, value)
       results[key] = value
     end,
+    get = function(_, key)
+      return results[key]
+    end,
+    take = function(_, key)
+      local value = results[key]
+      results[key] = nil
+      return value
+    end,
   }
   for i, argument in ipairs(arguments) do
     e["arg" .. i] = ffi.cast("uint64_t", argument)
   end
-  local ok, err = pcall(chunk(out, IN_LUA), e)
+  local ok, err = pcall(chunk(out, IN_LUA, tally), e)
   assert(ok or tostring(err) == "0", err)
   return results, not ok
 end
 
-local function compare(program, out, chunk, arguments)
+local function compare(program, out, chunk, arguments, tally)
   local before = program:faults().zero_divisions
   compiling.run(program, unpack(arguments))
-  local expected, abandoned = run_in_lua(chunk, arguments)
+  local expected, abandoned = run_in_lua(chunk, arguments, tally)
   assert(
     program:faults().zero_divisions - before == (abandoned and 1 or 0),
     "they disagree on a division by 0"
@@ -52,16 +75,19 @@ local function compare(program, out, chunk, arguments)
 end
 
 -- Tries the functions with the seeds from `first` to `last`, and raises at the first that differs or that
--- the verifier rejects. Counts those that were compiled and refused, and the runs that came to their end.
+-- the verifier rejects. Counts those that were compiled and refused, and the runs that came to their end;
+-- `in_lua` and `in_kernel` are what all of them added to one histogram.
 function M.run(first, last)
   local out, totals = bpf.map({ "key" }), { compiled = 0, refused = 0, finished = 0 }
+  local options = { target = kperf.target({ self = true }), types = { text = "text(32)" } }
+  local hist, tally = bpf.hist({ "text", "flag" }, options), setmetatable({}, Tally)
   for seed = first, last do
     local source, inputs, strays = generated.case(seed)
     local ok, err = pcall(function()
-      local program = compiling.compile(assert(loadstring(source))(out, bpf))
+      local program = compiling.compile(assert(loadstring(source))(out, bpf, hist))
       local chunk = assert(loadstring(with_checked_divisors(source)))
       for _, arguments in ipairs(inputs) do
-        totals.finished = totals.finished + (compare(program, out, chunk, arguments) and 0 or 1)
+        totals.finished = totals.finished + (compare(program, out, chunk, arguments, tally) and 0 or 1)
       end
       program:close()
     end)
@@ -70,6 +96,11 @@ function M.run(first, last)
     end
     totals[ok and "compiled" or "refused"] = totals[ok and "compiled" or "refused"] + 1
   end
+  totals.in_lua, totals.in_kernel = setmetatable(tally, nil), {}
+  for row in hist:read():rows() do
+    totals.in_kernel[key_of(row.text, row.flag)] = { row.count, row.sum, row.min, row.max }
+  end
+  hist:close()
   out:close()
   return totals
 end

@@ -4,7 +4,7 @@ local M = {}
 -- What they have beside their arguments. Every variable stays below 2^31 and every expression below
 -- 2^53, where LuaJIT's numbers and a probe's agree.
 M.PRELUDE = [[
-local out, lib = ...
+local out, lib, hist = ...
 local LIST, SPARSE = { 3, -7, 0, 12, 99, -1000, 5 }, { [-2] = 8, [0] = 1, [3] = false, [100] = -4 }
 local NAMES, CODES = { "read", "write", "a name of over eight bytes", "" }, { read = 1, write = -2, [""] = 3 }
 local function clamp(x, low, high) if x < low then return low elseif x > high then return high end return x end
@@ -61,7 +61,16 @@ local FORMS = {
     leaves = { "$n", "$n", "$n", "$n", "$K" },
   },
   W = { "($N + $N)", "($N - $N)", "($N * $K)", "($N % 4096 * $N)", "total(both($N, $N))", leaves = { "$n" } },
-  D = { "--[[divisor]]($N)", "7", "-3", "8", "1", "($N % 5 + 1)", "(-1 - $N % 9)", leaves = { "3", "-16" } },
+  D = {
+    "--[[divisor]]($N + tonumber(e.arg1 * 0))",
+    "7",
+    "-3",
+    "8",
+    "1",
+    "($N % 5 + 1)",
+    "(-1 - $N % 9)",
+    leaves = { "3", "-16" },
+  },
   K = { leaves = { "0", "1", "2", "-1", "3", "5", "31", "32", "33", "-64", "255", "1000", "65536" } },
   -- A number or nil.
   O = {
@@ -133,6 +142,8 @@ local STATEMENTS = {
   "for i, item in ipairs(LIST) do if item > $n then $n = i end end",
   "do local held = $N local function near(x) return math.abs(x - held) < 9 end $b = near($N) or near($K) end",
   "out:set(2, $W)",
+  "hist:add($S, $B, $N)",
+  "$o = out:get(2) and (out:take(2) or 0) % 999",
 }
 
 -- Each of these is outside the subset, unless its values happen to be known.

@@ -111,7 +111,8 @@ static int program_load(lua_State *L)
     struct kp_program program = KINDS[luaL_checkoption(L, 1, NULL, NAMES)];
     program.name = luaL_checkstring(L, 2);
     program.code = luaL_checklstring(L, 3, &program.size);
-    program.function_id = (uint32_t)luaL_checkinteger(L, 4);
+    program.function_id = (uint32_t)luaL_optinteger(L, 4, 0);
+    program.module = luaL_optstring(L, 5, NULL);
     struct descriptor *loaded = push_descriptor(L);
     KP_AUTO_FREE char *log = NULL;
     struct kp_error err;

@@ -202,9 +202,9 @@ static int scope_map(lua_State *L)
     return 1;
 }
 
-static int scope_nested(lua_State *L)
+static int scope_comm_offset(lua_State *L)
 {
-    lua_pushboolean(L, kp_scope_is_nested(kp_lua_check_box(L, 1, &SCOPE)));
+    lua_pushinteger(L, kp_scope_comm_offset(kp_lua_check_box(L, 1, &SCOPE)));
     return 1;
 }
 
@@ -220,7 +220,7 @@ static void release_scope(void *scope)
 }
 
 static const luaL_Reg SCOPE_METHODS[] = {
-    {"map", scope_map}, {"nested", scope_nested}, {"close", scope_close}, {0}};
+    {"map", scope_map}, {"comm_offset", scope_comm_offset}, {"close", scope_close}, {0}};
 
 static const struct kp_lua_class SCOPE = {"scope", release_scope, SCOPE_METHODS};
 

@@ -1,9 +1,10 @@
 ---@meta kperf.native.btf
 
---- One of the running kernel's types. Its items are its members, parameters or constants.
+--- A type of the running kernel or of a module. Its items are its members, parameters or constants.
 ---@class kperf.native.BtfType
 ---@field kind string int, pointer, array, struct, union, enum, forward, typedef, qualifier, func, prototype or other
 ---@field name string
+---@field module? string
 ---@field size integer 0 if it has none
 ---@field type integer what it refers to, holds or returns
 ---@field count integer an array's items
@@ -20,7 +21,7 @@ function M.parse(bytes) end
 
 ---@param kind string
 ---@param name string
----@return integer? id
+---@return integer? id below 2^32 for the kernel's; a module's own number for it is the rest of that
 function M.find(kind, name) end
 
 ---@param kind string

@@ -40,10 +40,11 @@ function M.map(kind, value_size) end
 ---@param type string tracepoint, raw_tracepoint, kprobe, perf_event, fentry or fexit
 ---@param name string
 ---@param code string
----@param function_id integer for fentry and fexit
+---@param function_id? integer for fentry and fexit
+---@param module? string that has the function
 ---@return kperf.native.Descriptor? program
 ---@return string log the verifier's, if it refused
-function M.load(type, name, code, function_id) end
+function M.load(type, name, code, function_id, module) end
 
 --- Runs a raw tracepoint's program in this thread.
 ---@param fd integer

@@ -26,7 +26,7 @@
 --- A share in a target's scope: see host/probe/scope.h.
 ---@class kperf.native.Scope
 ---@field map fun(self: kperf.native.Scope): integer
----@field nested fun(self: kperf.native.Scope): boolean
+---@field comm_offset fun(self: kperf.native.Scope): integer
 ---@field close fun(self: kperf.native.Scope)
 
 ---@class kperf.native.ring

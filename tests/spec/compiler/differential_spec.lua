@@ -7,6 +7,8 @@ describe("generated functions", function()
     local totals = differential.run(first, last)
     assert.is_true(totals.compiled > 0.8 * (last - first))
     assert.is_true(totals.finished > 3 * totals.compiled)
+    assert.is_not_nil(next(totals.in_lua))
+    assert.same(totals.in_lua, totals.in_kernel)
     return totals
   end
 
@@ -23,6 +25,6 @@ describe("generated functions", function()
   end)
 
   it("pass the verifiers of other kernels #guest", function()
-    try(5001, 5020)
+    try(5001, 5100)
   end)
 end)

@@ -110,7 +110,8 @@ describe("in a probe #guest", function()
     local rows = observe({ "a", "b", "c" }, function(on, out)
       on("rawtp:sched_process_exec", function(e)
         local task, binary = e.arg1, e.arg3
-        local name = bpf.str(binary.file.f_path.dentry.d_name.name)
+        local dentry = binary.file and binary.file.f_path.dentry
+        local name = dentry and bpf.str(dentry.d_name.name)
         out:emit(name, binary.argc, bpf.is_target(task.real_parent))
         out:emit(task.comm, task.in_execve * 10 + task.in_iowait, binary.interpreter ~= nil)
         out:emit("limit", task.signal.rlim[binary.argc + 4].rlim_cur, #task.signal.rlim == 16)
@@ -175,5 +176,20 @@ describe("a kernel function's probe #guest", function()
       end)
     end)
     assert.same({ { -100, "/no/such/file" }, { -102, "aligned" } }, rows)
+  end)
+
+  it("has the types of a module", function()
+    require("support.kernel").load("loop")
+    local point = { kind = "fexit", name = "fexit:loop_control_ioctl", target = "loop_control_ioctl" }
+    local fields = require("kperf.bpf.compiler").fields(point)
+    assert.same({ "ret", "long int" }, { fields[1].name, fields[1].type })
+    local attached = uv.os_uname().release:find("^6%.1%.") and "kretprobe:loop_control_ioctl" or point.name
+    local rows = observe({ "is_free", "offset" }, function(on, out)
+      on(attached, function(e)
+        local lock = bpf.cast("struct loop_device *", 0).lo_lock
+        out:emit(bpf.cast("long", e.ret) >= 0, bpf.cast("uint64_t", lock) > 64)
+      end)
+    end, { "losetup", "--find", stdout = false })
+    assert.same({ { true, true } }, rows)
   end)
 end)

@@ -29,7 +29,7 @@ end
 ---@param b kperf.bpf.Builder
 ---@param arranged kperf.bpf.Layout
 ---@param value? kperf.bpf.Operand
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 local function empty_cell(b, arranged, value)
   local cell = { size = arranged.value_size }
   b:store(cell, CELL.time, arranged.has_stack and b:call("ktime_get_ns") or 0)

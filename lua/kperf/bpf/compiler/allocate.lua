@@ -3,18 +3,18 @@
 local ir = require("kperf.bpf.compiler.ir")
 
 ---@class kperf.bpf.Span
----@field place kperf.bpf.Place
+---@field place kperf.bpf.Storage
 ---@field first integer
 ---@field last integer
 ---@field at kperf.bpf.Position
 ---@field crosses_call? boolean
----@field follows? kperf.bpf.Place whose register would save a move
+---@field follows? kperf.bpf.Storage whose register would save a move
 ---@field register? integer
 ---@field base? integer the register that `offset` counts from, if it is in memory
 ---@field offset? integer
 
 ---@class kperf.bpf.Homes
----@field of table<kperf.bpf.Place, kperf.bpf.Span>
+---@field of table<kperf.bpf.Storage, kperf.bpf.Span>
 ---@field scratch_size integer of the memory for buffers that the stack has no room for
 
 local M = {}

@@ -81,7 +81,7 @@ function M.order(b, test, left, right)
     local first, second = values.alike(left.value, right.value)
     return known(b, first < second or test == "le" and first == second)
   elseif class == "uint64" or values.class(right) == "uint64" then
-    if test == "lt" and right.value == 0 or test == "le" and left.value == 0 then
+    if test == "lt" and rawequal(right.value, 0) or test == "le" and rawequal(left.value, 0) then
       refuse_sign(b)
     end
     return b:branch(test, values.integer(b, left, role), values.integer(b, right, role))

@@ -53,7 +53,7 @@ function M.read(b, counter)
     table.insert(done, b.block)
     b.block = preempted
   end
-  b:exit_when("eq", 0, 0, "failed_reads")
+  b:count_fault("failed_reads")
   b:append({ op = "exit" })
   b:join(done)
   return result

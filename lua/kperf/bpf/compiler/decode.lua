@@ -145,6 +145,7 @@ function Reader:debug_info(prototype, lines)
   self:bytes(1)
 end
 
+---@param pc integer
 ---@return kperf.bpf.Bytecode
 function Reader:instruction(pc)
   local op, a, c, b = self:bytes(4):byte(1, 4)

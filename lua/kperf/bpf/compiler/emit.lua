@@ -11,7 +11,7 @@ local opcodes = require("kperf.bpf.compiler.opcodes")
 ---@field imm integer
 ---@field at kperf.bpf.Position
 ---@field target? kperf.bpf.Block where it jumps
----@field map? kperf.bpf.Place whose descriptor is to go into `imm`
+---@field map? kperf.bpf.Storage whose descriptor is to go into `imm`
 ---@field helper? string
 
 ---@class kperf.bpf.Emitter
@@ -120,16 +120,15 @@ function Emitter:with(code, register, operand, offset)
 end
 
 --- Gives an instruction's result, which is in `register`, to its place, unless nothing reads that.
----@param place kperf.bpf.Place
+---@param place kperf.bpf.Storage
 ---@param register integer
 function Emitter:deliver(place, register)
   local home = self.homes.of[place]
-  if home.first == home.last then
-    return
-  elseif home.register then
-    return self:copy(home.register, register)
+  if home.first < home.last and home.register then
+    self:copy(home.register, register)
+  elseif home.first < home.last then
+    self:put(CLASSES.stx + opcodes.MEMORY + opcodes.SIZES[8], home.base, register, home.offset)
   end
-  self:put(CLASSES.stx + opcodes.MEMORY + opcodes.SIZES[8], home.base, register, home.offset)
 end
 
 ---@param instruction kperf.bpf.Instruction
@@ -235,7 +234,7 @@ function OPS.call(e, i)
       e:copy(free, sources[free])
       sources[free] = nil
     else
-      local register = next(sources)
+      local register = next(sources) --[[@as integer]]
       e:copy(0, sources[register])
       sources[register] = 0
     end
@@ -257,7 +256,7 @@ function OPS.jump(e, i)
 end
 
 function OPS.branch(e, i)
-  local test, left, right, yes, no = i.test, i[1], i[2], i.yes, i.no
+  local test, left, right, yes, no = assert(i.test), i[1], i[2], i.yes, i.no
   if type(left) ~= "table" then
     test, left, right = test:gsub("[lg]", MIRRORS), right, left
   end

@@ -3,50 +3,14 @@
 local arithmetic = require("kperf.bpf.compiler.arithmetic")
 local compare = require("kperf.bpf.compiler.compare")
 local decode = require("kperf.bpf.compiler.decode")
+local frames = require("kperf.bpf.compiler.frame")
 local index = require("kperf.bpf.compiler.index")
 local library = require("kperf.bpf.compiler.library")
-local liveness = require("kperf.bpf.compiler.liveness")
-local merge = require("kperf.bpf.compiler.merge")
 local values = require("kperf.bpf.compiler.values")
 
 local constant, NIL = values.constant, values.NIL
 
---- One inlined call.
----@class kperf.bpf.Frame
----@field b kperf.bpf.Builder
----@field closure kperf.bpf.Value
----@field prototype kperf.bpf.Prototype
----@field varargs kperf.bpf.Value[]
----@field parent? kperf.bpf.Frame
----@field budget { steps: integer } shared by all frames
----@field pc integer
----@field waiting table<integer, kperf.bpf.Path[]> by the instruction that they run next
----@field returns kperf.bpf.Arm[]
-local Frame = {}
-Frame.__index = Frame
-
 local M = {}
-
-local MAX_STEPS = 200000
-
----@param path kperf.bpf.Path
----@param block kperf.bpf.Block
----@return kperf.bpf.Path
-local function branch_off(path, block)
-  local slots = {}
-  for slot, value in pairs(path.slots) do
-    slots[slot] = value
-  end
-  return { block = block, slots = slots }
-end
-
----@param path kperf.bpf.Path
----@param pc? integer the next one unless given
-function Frame:go(path, pc)
-  pc = pc or self.pc + 1
-  self.waiting[pc] = self.waiting[pc] or {}
-  table.insert(self.waiting[pc], path)
-end
 
 ---@param b kperf.bpf.Builder
 ---@param ... kperf.bpf.Value values, or one fork
@@ -54,22 +18,6 @@ end
 local function arms_of(b, ...)
   local first = ...
   return first and first.kind == "fork" and first.arms or { { block = b.block, ... } }
-end
-
---- Puts results into `count` slots from `first` on, or keeps all of them if that is -1.
----@param path kperf.bpf.Path
----@param first integer
----@param count integer
----@param arms kperf.bpf.Arm[]
-function Frame:receive(path, first, count, arms)
-  for nth, arm in ipairs(arms) do
-    local taken = nth == #arms and path or branch_off(path, arm.block)
-    taken.block, taken.rest = arm.block, count < 0 and { unpack(arm) } or nil
-    for i = 1, count do
-      taken.slots[first + i - 1] = arm[i] or NIL
-    end
-    self:go(taken)
-  end
 end
 
 --- The values of `count` slots, followed by the path's rest if `open`.
@@ -89,70 +37,18 @@ local function gather(path, first, count, open)
   return list
 end
 
---- A test is followed by the jump to take if it holds.
----@param path kperf.bpf.Path
----@param jumps? kperf.bpf.Block
----@param stays? kperf.bpf.Block
----@param copy? kperf.bpf.Value goes to the instruction's first slot when it jumps
-function Frame:decide(path, jumps, stays, copy)
-  local code = self.prototype.code
-  if stays then
-    self:go(branch_off(path, stays), self.pc + 2)
-  end
-  if jumps then
-    path.block = jumps
-    if copy then
-      path.slots[code[self.pc].a] = copy
-    end
-    self:jump(path, code[self.pc + 1].target)
-  end
-end
-
----@param path kperf.bpf.Path
----@param target integer
-function Frame:jump(path, target)
-  if target <= self.pc then
-    self:refuse_loop()
-  end
-  self:go(path, target)
-end
-
-function Frame:refuse_loop()
-  self.b:refuse(
-    "a probe cannot loop with `while`, `repeat` or `goto`",
-    "write `for i = 1, 16 do`, with constant bounds, and leave it with `break`"
-  )
-end
-
---- Whether the test at `pc` is the `or` of `a and b or c`, where b is wanted for its value.
----@return boolean
-function Frame:selects()
-  local code = self.prototype.code
-  local test, target = code[self.pc], code[self.pc + 1].target
-  local is_kept = liveness.of(self.prototype)[target][test.d]
-    or decode.variable(self.prototype, self.pc, test.d)
-  if test.op == "IST" and is_kept then
-    for pc = self.pc + 2, target - 1 do
-      local _, writes = liveness.effect(self.prototype, pc)
-      if writes[test.d] then
-        return true
-      end
-    end
-  end
-  return test.op == "ISTC" or test.op == "IST" and target == self.pc + 2
-end
-
+---@param frame kperf.bpf.Frame
 ---@param callee kperf.bpf.Value
 ---@param arguments kperf.bpf.Value[]
 ---@return kperf.bpf.Arm[]
-function Frame:call(callee, arguments)
-  local b = self.b
+local function call(frame, callee, arguments)
+  local b = frame.b
   local builtin = library.find(b, callee, arguments)
   if builtin then
     return arms_of(b, builtin(b, unpack(arguments)))
   end
   local at = b.at
-  local arms = M.inline(b, callee, arguments, self)
+  local arms = M.inline(b, callee, arguments, frame)
   b.at = at
   return arms
 end
@@ -168,24 +64,6 @@ local function define(ops, step)
   for op in ops:gmatch("%S+") do
     STEPS[op] = step
   end
-end
-
-local PRIMITIVES = { [0] = NIL, values.FALSE, values.TRUE }
-
---- An operand, by the letter that the instruction's name has for it.
----@param letter string
----@param number integer
----@param path kperf.bpf.Path
----@return kperf.bpf.Value
-function Frame:operand(letter, number, path)
-  if letter == "V" then
-    return path.slots[number] or NIL
-  elseif letter == "P" then
-    return PRIMITIVES[number]
-  elseif letter == "B" then
-    return constant(number)
-  end
-  return constant(self.prototype[letter == "N" and "numbers" or "objects"][number])
 end
 
 define("ISLT ISGE ISLE ISGT", function(frame, i, path)
@@ -205,19 +83,21 @@ define("ISEQV ISNEV ISEQS ISNES ISEQN ISNEN ISEQP ISNEP", function(frame, i, pat
   frame:decide(path, yes, no)
 end)
 
+-- What a value is known to be once it has failed a test.
 local FAILED = { boolean = values.FALSE, pointer = NIL }
 
 define("IST ISF ISTC ISFC", function(frame, i, path)
-  local value, selects = path.slots[i.d], frame:selects()
+  local value, is_result = path.slots[i.d], frame:yields_tested()
+  local selects = is_result and i.op:find("^IST") ~= nil
   local yes, no = compare.truth(frame.b, value, selects)
+  local slot = i.op:find("C$") and i.a or i.d
   if i.op:find("^ISF") then
-    frame:decide(path, no, yes, i.op == "ISFC" and (FAILED[value.kind] or value) or nil)
+    frame:decide(path, no, yes, is_result and { [slot] = FAILED[value.kind] or value } or nil)
   elseif selects and values.is_integer(value) then
     -- It may be `wanted and n or nil`, where a constant has chosen n.
-    path.slots[i.op == "IST" and i.d or i.a] = values.with(value, { optional = true })
-    frame:decide(path, yes, no)
+    frame:decide(path, yes, no, { [slot] = values.with(value, { optional = true }) })
   else
-    frame:decide(path, yes, no, i.op == "ISTC" and value or nil)
+    frame:decide(path, yes, no, is_result and { [slot] = value } or nil)
   end
 end)
 
@@ -344,7 +224,7 @@ end)
 
 define("CALL CALLM CALLT CALLMT", function(frame, i, path)
   local open = i.op:find("M") ~= nil
-  local arms = frame:call(path.slots[i.a], gather(path, i.a + 2, open and i.c or i.c - 1, open))
+  local arms = call(frame, path.slots[i.a], gather(path, i.a + 2, open and i.c or i.c - 1, open))
   if i.op:find("T") then
     for _, arm in ipairs(arms) do
       table.insert(frame.returns, arm)
@@ -384,7 +264,7 @@ define("FORI FORL", function(frame, i, path)
 end)
 
 define("ITERC", function(frame, i, path)
-  frame:receive(path, i.a, i.b - 1, frame:call(path.slots[i.a - 3], gather(path, i.a - 2, 2)))
+  frame:receive(path, i.a, i.b - 1, call(frame, path.slots[i.a - 3], gather(path, i.a - 2, 2)))
 end)
 
 define("ITERL", function(frame, i, path)
@@ -404,36 +284,6 @@ define("LOOP", function(frame)
   frame:refuse_loop()
 end)
 
---- Runs the earliest instruction that paths wait at, for all of them. So paths meet again as soon as
---- they can, and one that has left a loop waits for the loop's end.
----@return boolean ran
-function Frame:advance()
-  local b, pc = self.b, math.huge
-  for waited_at in pairs(self.waiting) do
-    pc = math.min(pc, waited_at)
-  end
-  local paths, instruction = self.waiting[pc], self.prototype.code[pc]
-  if not paths then
-    return false
-  end
-  self.waiting[pc], self.pc = nil, pc --[[@as integer]]
-  if b.at.line ~= instruction.line then
-    b.at = { source = b.at.source, line = instruction.line, caller = b.at.caller }
-  end
-  for _, path in ipairs(merge.paths(b, paths, liveness.of(self.prototype)[pc])) do
-    self.budget.steps = self.budget.steps - 1
-    if self.budget.steps < 0 then
-      b:refuse("this probe takes too many steps", "shorten its loops, which are unrolled")
-    end
-    b.block = path.block
-    local value = STEPS[instruction.op](self, instruction, path)
-    if value then
-      self:receive(path, instruction.a, 1, arms_of(b, value))
-    end
-  end
-  return true
-end
-
 --- Compiles a call of a Lua function into the current block.
 ---@param b kperf.bpf.Builder
 ---@param closure kperf.bpf.Value
@@ -442,31 +292,14 @@ end
 ---@return kperf.bpf.Arm[] returns
 function M.inline(b, closure, arguments, parent)
   local prototype = closure.prototype or assert(decode.prototype(closure.value))
-  local outer = parent
-  while outer do
-    if outer.prototype == prototype then
-      b:refuse("a function in a probe cannot call itself", "write it as a `for` with constant bounds")
-    end
-    outer = outer.parent
-  end
-  local frame = setmetatable({
-    b = b,
-    closure = closure,
-    prototype = prototype,
-    varargs = { unpack(arguments, prototype.parameters + 1) },
-    parent = parent,
-    budget = parent and parent.budget or { steps = MAX_STEPS },
-    waiting = {},
-    returns = {},
-  }, Frame)
-  local path = { block = b.block, slots = {} }
-  for i = 1, prototype.parameters do
-    path.slots[i - 1] = arguments[i] or NIL
-  end
+  local frame = frames.new(b, closure, prototype, arguments, parent)
   b.at = { source = prototype.source, line = prototype.line, caller = parent and b.at }
-  frame:go(path, 1)
-  repeat
-  until not frame:advance()
+  frame:run(function(instruction, path)
+    local value = STEPS[instruction.op](frame, instruction, path)
+    if value then
+      frame:receive(path, instruction.a, 1, arms_of(b, value))
+    end
+  end)
   return frame.returns
 end
 

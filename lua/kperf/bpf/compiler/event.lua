@@ -42,7 +42,7 @@ local function typed(name, ctype, offset, is_tracked)
     type = ctype.name,
     read = function(b)
       if ctype.kind == "struct" or ctype.kind == "opaque" then
-        return memory.at(b, ctype, "kernel", b.argument, offset)
+        return memory.at(b, ctype, "kernel", b:as_number(b.argument), offset)
       end
       local hides = is_tracked and ctype.kind == "pointer"
       local operand = hides and b:peek(b:address(b.argument, offset), 8) or b:load(b.argument, offset)
@@ -64,7 +64,7 @@ end
 
 function FIELDS.rawtp(point)
   local fields = {}
-  -- That of a module is not among the kernel's own types.
+  -- A module may have been built without types.
   local id = point.target and require("kperf.native.btf").find("typedef", "btf_trace_" .. point.target)
   local parameters = id and btf.signature(id)
   for i = 1, parameters and #parameters - 1 or MAX_ARGUMENTS do

@@ -4,11 +4,15 @@ local stack = require("kperf.bpf.compiler.stack")
 local text = require("kperf.bpf.compiler.text")
 local values = require("kperf.bpf.compiler.values")
 
+---@class kperf.bpf.DraftType: kperf.bpf.Type
+---@field is_guess? boolean no value has been seen yet
+---@field may_be_negative? boolean
+
 --- The layouts that this probe would give to objects that have none yet. A later use in the probe may
 --- widen one, and then it is compiled again.
 ---@class kperf.bpf.Drafts
 ---@field used kperf.bpf.Object[]
----@field types table<kperf.bpf.Object, table<integer|"value", kperf.bpf.Type>>
+---@field types table<kperf.bpf.Object, table<integer|"value", kperf.bpf.DraftType>>
 ---@field is_first boolean
 ---@field changed boolean
 
@@ -74,9 +78,9 @@ end
 
 --- Takes a value's type into a draft.
 ---@param b kperf.bpf.Builder
----@param types table<integer|"value", kperf.bpf.Type>
+---@param types table<integer|"value", kperf.bpf.DraftType>
 ---@param place integer|"value"
----@param given kperf.bpf.Type
+---@param given kperf.bpf.DraftType
 local function widen(b, types, place, given)
   local held = types[place]
   local is_wider = held and held.kind == "text" and given.kind == "text" and given.size > held.size
@@ -84,7 +88,7 @@ local function widen(b, types, place, given)
     and held.kind == "uint"
     and not held.is_uint64
     and given.kind == "int"
-    and given.varies
+    and given.may_be_negative
   local is_kept = held and held.unwound and held.kind == given.kind and not given.unwound
   if not held or held.is_guess or is_wider or is_signed or is_kept then
     types[place], b.drafts.changed = given, b.drafts.changed or held ~= nil
@@ -103,10 +107,10 @@ local function draft(b, object, given, value)
   b.drafts.types[object] = types
   local function take(place, name, item, role)
     if declared[name] then
-      types[place] = declared[name]
+      types[place] = declared[name] --[[@as kperf.bpf.DraftType]]
     elseif item and not (object.kind == "stream" and values.class(item) == "nil") then
-      local type = type_of(b, item, role)
-      type.varies = item.kind ~= "constant" or not values.is_natural(item)
+      local type = type_of(b, item, role) --[[@as kperf.bpf.DraftType]]
+      type.may_be_negative = not values.is_natural(item)
       widen(b, types, place, type)
     else
       types[place] = types[place] or { kind = "int", size = 8, is_guess = true }
@@ -172,7 +176,7 @@ end
 ---@param object kperf.bpf.Object
 ---@param name string a field of kperf.bpf.Maps
 ---@param half? integer
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function M.map(object, name, half)
   return {
     label = object.kind .. "." .. name,
@@ -185,7 +189,7 @@ function M.map(object, name, half)
 end
 
 ---@param b kperf.bpf.Builder
----@param base kperf.bpf.Place
+---@param base kperf.bpf.Storage
 ---@param field kperf.bpf.Field
 ---@param value kperf.bpf.Value
 ---@param is_key boolean
@@ -205,7 +209,7 @@ end
 ---@param b kperf.bpf.Builder
 ---@param arranged kperf.bpf.Layout
 ---@param keys kperf.bpf.Value[]
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function M.key(b, arranged, keys)
   local buffer = { size = arranged.size }
   if #keys == 0 then
@@ -219,7 +223,7 @@ end
 
 --- A copy of what a map holds, with the type that it was given.
 ---@param b kperf.bpf.Builder
----@param base kperf.bpf.Place
+---@param base kperf.bpf.Storage
 ---@param field kperf.bpf.Field
 ---@return kperf.bpf.Value
 function M.load(b, base, field)

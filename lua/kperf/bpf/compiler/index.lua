@@ -23,7 +23,8 @@ local function search(b, operand, keys, first, last, reach)
       reach(keys[i])
       b.block = other
     end
-    return reach(nil)
+    reach(nil)
+    return
   end
   local middle = math.ceil((first + last) / 2)
   local _, upper = b:branch("slt", operand, keys[middle])

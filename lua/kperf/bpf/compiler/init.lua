@@ -21,17 +21,6 @@ local STACK_SIZE, LIBRARY_STACK_SIZE = 512, 192
 local LONGEST_JUMP = 32767
 local CREATE = 1
 
----@param b kperf.bpf.Builder
-local function admit(b)
-  if b.context.point.syscall then
-    require("kperf.bpf.compiler.tracepoint").select_syscall(b, function()
-      scope.admit(b)
-    end)
-  else
-    scope.admit(b)
-  end
-end
-
 --- Finds the memory for buffers that the stack has no room for. The kernel never runs a program twice at
 --- once on one CPU, unless it is a uprobe's, which can be preempted.
 ---@param b kperf.bpf.Builder
@@ -78,7 +67,10 @@ local function translate(program, context, at, body)
   repeat
     local drafts = { used = {}, types = types, is_first = b == nil, changed = false }
     b = ir.builder(context, at, program:status_map(), drafts)
-    admit(b)
+    if context.point.syscall then
+      require("kperf.bpf.compiler.tracepoint").select_syscall(b)
+    end
+    scope.admit(b)
     b:exit_when("ne", b:load(program:switch_map(), 0), 0)
     if has_scratch then
       find_scratch(b, program, function()

@@ -4,15 +4,15 @@ local errors = require("kperf.errors")
 
 --- A register (`{}`), a buffer (`size`), the address `offset` bytes into one (`buffer`), a map
 --- (`map`), or the address of the one value of an array (`map` and `direct`).
----@class kperf.bpf.Place
+---@class kperf.bpf.Storage
 ---@field size? integer
----@field buffer? kperf.bpf.Place
+---@field buffer? kperf.bpf.Storage
 ---@field offset? integer
 ---@field map? fun(): integer gives its descriptor; called once the probe is known to compile
 ---@field direct? boolean
 ---@field label? string a map's, for `explain`
 
----@alias kperf.bpf.Operand kperf.bpf.Place|number|ffi.cdata*
+---@alias kperf.bpf.Operand kperf.bpf.Storage|number|ffi.cdata*
 
 ---@class kperf.bpf.Position
 ---@field source string the chunk's name
@@ -35,7 +35,7 @@ local errors = require("kperf.errors")
 --- | jump, exit | | to `yes`; out |
 ---@class kperf.bpf.Instruction
 ---@field op string
----@field to? kperf.bpf.Place
+---@field to? kperf.bpf.Storage
 ---@field at kperf.bpf.Position
 ---@field size? integer
 ---@field offset? integer
@@ -54,9 +54,9 @@ local errors = require("kperf.errors")
 ---@field at kperf.bpf.Position
 ---@field length integer
 ---@field merged_numbers integer
----@field argument kperf.bpf.Place the register that holds the program's argument
+---@field argument kperf.bpf.Storage the register that holds the program's argument
 ---@field context kperf.bpf.Context
----@field status kperf.bpf.Place where faults are counted
+---@field status kperf.bpf.Storage where faults are counted
 ---@field fault_sites kperf.bpf.Position[]
 ---@field drafts kperf.bpf.Drafts
 local Builder = {}
@@ -77,7 +77,7 @@ local MAX_LENGTH = 20000
 ---@param fd integer
 ---@param label string
 ---@param direct? boolean for the address of its one value
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function M.map(fd, label, direct)
   return {
     label = label,
@@ -101,12 +101,12 @@ end
 ---@param remedy? string
 function M.raise(at, code, cause, remedy)
   while at.caller and at.source:find("^@builtin/") do
-    at = at.caller
+    at = at.caller --[[@as kperf.bpf.Position]]
   end
   local err = errors.new(code, cause, remedy)
   err.message = ("%s: %s%s"):format(M.where(at), cause, remedy and "\n  " .. remedy or "")
   while at.caller do
-    at = at.caller
+    at = at.caller --[[@as kperf.bpf.Position]]
     err.message = ("%s\n  called from %s"):format(err.message, M.where(at))
   end
   error(err)
@@ -130,6 +130,7 @@ end
 
 --- Calls `fn`, and puts the current line on an error that it raises.
 ---@param fn function
+---@param ... any
 ---@return any ...
 function Builder:attempt(fn, ...)
   local function finish(ok, ...)
@@ -145,7 +146,7 @@ function Builder:attempt(fn, ...)
 end
 
 ---@param instruction table
----@return kperf.bpf.Place to
+---@return kperf.bpf.Storage to
 function Builder:append(instruction)
   self.length = self.length + 1
   if self.length > MAX_LENGTH then
@@ -169,9 +170,9 @@ function Builder:op(op, left, right)
   return self:append({ op = op, to = {}, left, right })
 end
 
----@param to kperf.bpf.Place
+---@param to kperf.bpf.Storage
 ---@param from kperf.bpf.Operand
----@return kperf.bpf.Place to
+---@return kperf.bpf.Storage to
 function Builder:move(to, from)
   return self:append({ op = "mov", to = to, from })
 end
@@ -199,7 +200,7 @@ end
 ---@param base kperf.bpf.Operand
 ---@param offset integer
 ---@param size? integer 8 unless given
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function Builder:load(base, offset, size)
   return self:append({ op = "load", to = {}, offset = offset, size = size or 8, base })
 end
@@ -215,15 +216,15 @@ end
 ---@param base kperf.bpf.Operand
 ---@param offset integer
 ---@param value kperf.bpf.Operand
----@param to? kperf.bpf.Place
----@return kperf.bpf.Place to
+---@param to? kperf.bpf.Storage
+---@return kperf.bpf.Storage to
 function Builder:atomic_add(base, offset, value, to)
   return self:append({ op = "atomic", to = to, offset = offset, base, value })
 end
 
 ---@param helper string as in bpf-helpers(7), less "bpf_", or in bpf/library.bpf.c
 ---@param ... kperf.bpf.Operand
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function Builder:call(helper, ...)
   return self:append({ op = "call", to = {}, helper = helper, ... })
 end
@@ -231,11 +232,20 @@ end
 --- Reads `size` bytes of the kernel's memory, or gives 0.
 ---@param address kperf.bpf.Operand
 ---@param size integer
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function Builder:peek(address, size)
   local buffer = { size = 8 }
   self:call("probe_read_kernel", self:address(buffer, 0), size, address)
   return self:load(buffer, 0, size)
+end
+
+--- An address that the verifier knows for one, as a plain number, on which it allows all arithmetic.
+---@param pointer kperf.bpf.Operand
+---@return kperf.bpf.Storage
+function Builder:as_number(pointer)
+  local buffer = { size = 8 }
+  self:store(buffer, 0, pointer)
+  return self:peek(self:address(buffer, 0), 8)
 end
 
 --- An address to pass to a helper.
@@ -354,7 +364,7 @@ end
 
 ---@param context kperf.bpf.Context
 ---@param at kperf.bpf.Position
----@param status kperf.bpf.Place
+---@param status kperf.bpf.Storage
 ---@param drafts kperf.bpf.Drafts
 ---@return kperf.bpf.Builder
 function M.builder(context, at, status, drafts)

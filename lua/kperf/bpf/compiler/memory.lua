@@ -15,10 +15,10 @@ local M = {}
 ---@param b kperf.bpf.Builder
 ---@param space kperf.bpf.Space?
 ---@param suffix ""|"_str"
----@param buffer kperf.bpf.Place
+---@param buffer kperf.bpf.Storage
 ---@param size kperf.bpf.Operand
 ---@param address kperf.bpf.Operand
----@return kperf.bpf.Place result
+---@return kperf.bpf.Storage result
 local function read(b, space, suffix, buffer, size, address)
   local result = {}
   local function read_from(side)
@@ -95,7 +95,7 @@ function M.scalar(b, ctype, operand, options)
   if ctype.kind == "pointer" then
     return { kind = "pointer", operand = b:move({}, operand), ctype = ctype.item, space = options.space }
   end
-  local bits = options.bits or 8 * ctype.size
+  local bits = options.bits or (8 * ctype.size)
   if ctype.signed or not options.is_clean then
     operand = b:narrow(operand, bits, ctype.signed)
   end
@@ -172,10 +172,10 @@ end
 local function item(b, holder, key)
   local ctype = holder.ctype --[[@as kperf.bpf.CType]]
   local count = holder.kind == "record" and ctype.count
-  if holder.kind == "record" then
-    ctype = ctype.item or b:refuse("a struct has fields, and no items", "name one, as in s.name")
+  if holder.kind == "record" and not ctype.item then
+    b:refuse("a struct has fields, and no items", "name one, as in s.name")
   end
-  ctype = b:attempt(btf.resolve, ctype)
+  ctype = b:attempt(btf.resolve, holder.kind == "record" and ctype.item or ctype)
   local nth, base, offset = values.integer(b, key, "the index"), holder.operand, holder.offset or 0
   if type(nth) == "number" and count and (nth < 0 or nth >= count) then
     b:refuse(("this array has no item %d"):format(nth), ("its items are 0 to %d, as in C"):format(count - 1))
@@ -183,10 +183,8 @@ local function item(b, holder, key)
     return M.at(b, ctype, holder.space, base, offset + nth * ctype.size)
   elseif count then
     b:exit_when("ge", nth, count, "failed_reads")
-    nth = b:append({ op = "clamp", to = {}, nth, count })
   end
-  local space = holder.space == "context" and "kernel" or holder.space
-  return M.at(b, ctype, space, b:op("add", base, b:op("mul", nth, ctype.size)), offset)
+  return M.at(b, ctype, holder.space, b:op("add", base, b:op("mul", nth, ctype.size)), offset)
 end
 
 --- A field or an item of a pointer, a struct or an array. Through NULL it is a failed read.

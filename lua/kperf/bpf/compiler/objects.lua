@@ -7,7 +7,7 @@ local layout = require("kperf.bpf.layout")
 local rows = require("kperf.bpf.compiler.rows")
 local values = require("kperf.bpf.compiler.values")
 
----@alias kperf.bpf.Method fun(b: kperf.bpf.Builder, object: kperf.bpf.Object, keys: kperf.bpf.Value[], value: kperf.bpf.Value?): kperf.bpf.Value?
+---@alias kperf.bpf.Method fun(b: kperf.bpf.Builder, object: kperf.bpf.Object, keys: table, value: table?): table?
 
 local M = {}
 
@@ -30,7 +30,7 @@ end
 ---@param b kperf.bpf.Builder
 ---@param object kperf.bpf.Object
 ---@param flags integer
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 local function own_slot(b, object, flags)
   return b:call("task_storage_get", fields.map(object, "data"), b:call("get_current_task_btf"), 0, flags)
 end

@@ -56,5 +56,6 @@ return {
     probe_read_kernel_str = 115,
     task_storage_get = 156,
     get_current_task_btf = 158,
+    task_pt_regs = 175,
   },
 }

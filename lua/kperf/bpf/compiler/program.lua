@@ -30,7 +30,7 @@ local TYPES = {
 ---@param kind "array"|"percpu_array"|"task_storage"
 ---@param label string
 ---@param size fun(): integer of its value
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function Program:own_map(kind, label, size)
   return {
     label = label,
@@ -45,7 +45,7 @@ function Program:own_map(kind, label, size)
   }
 end
 
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function Program:status_map()
   return self:own_map("array", "status", function()
     return ir.STATUS_SIZE
@@ -53,7 +53,7 @@ function Program:status_map()
 end
 
 --- The address of a word that is 0 while the program is enabled.
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function Program:switch_map()
   return self:own_map("array", "disabled", function()
     return 8
@@ -100,7 +100,9 @@ function Program:load(point, listing, code)
   local type = point.syscall and "raw_tracepoint" or TYPES[point.kind] or "kprobe"
   local is_tracing = type == "fentry" or type == "fexit"
   local name = point.name:match("[%w_]*$")
-  local loaded, log = native.load(type, name, code, is_tracing and event.function_id(point) or 0)
+  local id = is_tracing and event.function_id(point) or 0
+  local module = is_tracing and require("kperf.native.btf").describe(id).module or nil
+  local loaded, log = native.load(type, name, code, id % 2 ^ 32, module)
   if loaded then
     table.insert(self.owned, loaded)
     self.fd, self.listing = loaded:fd(), listing
@@ -123,7 +125,8 @@ end
 ---@return kperf.bpf.Faults
 function Program:faults()
   self.counted = self.status and self.status:read() or self.counted
-  local words, faults = ffi.cast("const uint64_t *", self.counted), { where = {} }
+  local words, faults = ffi.cast("const uint64_t *", self.counted), {}
+  faults.where = {}
   for i, name in ipairs(ir.FAULTS) do
     local site = self.fault_sites[tonumber(words[2 * i - 1])]
     faults[name], faults.where[name] = tonumber(words[2 * i - 2]), site and ir.where(site)

@@ -1,6 +1,7 @@
 --- Sends a row through an object's ring: see bpf/ring.h.
 local fields = require("kperf.bpf.compiler.fields")
 local layout = require("kperf.bpf.layout")
+local stack = require("kperf.bpf.compiler.stack")
 local values = require("kperf.bpf.compiler.values")
 
 local M = {}
@@ -34,7 +35,7 @@ local function send_stack(b, object, value, nth, now)
   local request = { size = 16 }
   b:store(request, 0, now)
   b:store(request, 8, b:op("or", slot, nth * 2 ^ 23), 4)
-  b:store(request, 12, STACK_FLAGS[value.parts], 4)
+  b:store(request, 12, STACK_FLAGS[value.parts] + stack.own_frames(b.context.point), 4)
   local ring, state, scope =
     fields.map(object, "ring"), fields.map(object, "state"), fields.map(object, "scope")
   return b:call("send_stack", b.argument, ring, state, scope, b:address(request, 0))

@@ -4,7 +4,7 @@ local ir = require("kperf.bpf.compiler.ir")
 local M = {}
 
 ---@param b kperf.bpf.Builder
----@return kperf.bpf.Place?
+---@return kperf.bpf.Storage?
 local function state(b)
   return b.context.scope and ir.map(b.context.scope.map, "scope", true)
 end

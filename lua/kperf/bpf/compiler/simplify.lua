@@ -12,7 +12,7 @@ end
 ---@return kperf.bpf.Block
 local function destination(block)
   while block[1].op == "jump" do
-    block = block[1].yes
+    block = assert(block[1].yes)
   end
   return block
 end
@@ -54,7 +54,7 @@ local function in_order(entry)
 end
 
 ---@param instruction kperf.bpf.Instruction
----@param needed table<kperf.bpf.Place, boolean>
+---@param needed table<kperf.bpf.Storage, boolean>
 ---@return boolean
 local function matters(instruction, needed)
   if instruction.op == "store" and instruction[1].size then

@@ -13,10 +13,18 @@ local USER_STACK = 0x100
 -- On arm64 a signed return address has its code in the upper bits.
 local ADDRESS_BITS = 48
 
+--- How many of the innermost kernel frames are the program's own and that of what runs it.
+---@param point kperf.bpf.Point
+---@return integer
+function M.own_frames(point)
+  return (point.syscall or point.kind == "rawtp" or point.kind == "fentry" or point.kind == "fexit") and 2
+    or 0
+end
+
 --- Where a function has no frame yet, or none any more, frame pointers skip its caller. Newer kernels
 --- put that right for some functions.
 ---@param b kperf.bpf.Builder
----@param buffer kperf.bpf.Place
+---@param buffer kperf.bpf.Storage
 ---@param offset integer
 local function walk_from_edge(b, buffer, offset)
   b:call("get_stack", b.argument, b:address(buffer, offset + 8), PART_SIZE - 8, USER_STACK)
@@ -37,7 +45,7 @@ local function walk_from_edge(b, buffer, offset)
 end
 
 ---@param b kperf.bpf.Builder
----@param buffer kperf.bpf.Place
+---@param buffer kperf.bpf.Storage
 ---@param offset integer
 local function identify_process(b, buffer, offset)
   local task = b:attempt(btf.resolve, btf.named("struct task_struct"))
@@ -47,7 +55,7 @@ local function identify_process(b, buffer, offset)
 end
 
 ---@param b kperf.bpf.Builder
----@param buffer kperf.bpf.Place
+---@param buffer kperf.bpf.Storage
 ---@param offset integer
 ---@param value kperf.bpf.Value
 ---@param is_key boolean
@@ -62,11 +70,12 @@ function M.store(b, buffer, offset, value, is_key)
   b:store(buffer, offset + HEAD.time, is_key and 0 or b:call("ktime_get_ns"))
   local frames, point = offset + HEAD.size, b.context.point
   if value.parts ~= "ustack" then
-    b:call("get_stack", b.argument, b:address(buffer, frames), PART_SIZE, 0)
+    b:call("get_stack", b.argument, b:address(buffer, frames), PART_SIZE, M.own_frames(point))
     frames = frames + PART_SIZE
   end
   if value.parts == "kstack" then
-    return b:store(buffer, offset + HEAD.pid, 0)
+    b:store(buffer, offset + HEAD.pid, 0)
+    return
   end
   identify_process(b, buffer, offset)
   if point.kind == "uprobe" or point.at_return then

@@ -13,7 +13,7 @@ local function in_words(size)
 end
 
 ---@param size integer
----@return kperf.bpf.Place
+---@return kperf.bpf.Storage
 function M.buffer(size)
   return { size = in_words(size) }
 end

@@ -41,7 +41,7 @@ end
 ---@return kperf.bpf.Value
 local function read_record(b, field)
   local ctype = ctype_of(field)
-  if not field.is_array or ctype.count then
+  if not field.is_array or ctype.count and ctype.item.is_char then
     return memory.at(b, ctype, "context", b.argument, field.offset)
   end
   local start = b:op("add", b.argument, field.is_dynamic and 0 or field.offset)
@@ -52,10 +52,15 @@ local function read_record(b, field)
   if ctype.item.is_char then
     return memory.string(b, "kernel", start, layout.TEXT_SIZE, { counts_cuts = true })
   end
-  -- Read back from memory, it is a plain number, to which the verifier lets any index be added.
-  local buffer = { size = 8 }
-  b:store(buffer, 0, start)
-  return memory.at(b, ctype, "kernel", b:peek(b:address(buffer, 0), 8), 0)
+  return memory.at(b, ctype, "kernel", b:as_number(start), 0)
+end
+
+--- The same as the raw tracepoint's `regs`, but of a type that the verifier knows: a load from these takes
+--- one instruction, and one from those a call of 20 ns.
+---@param b kperf.bpf.Builder
+---@return kperf.bpf.Operand
+local function user_registers(b)
+  return b:call("task_pt_regs", b:call("get_current_task_btf"))
 end
 
 --- The same field where the program runs on the raw sys_enter(regs, number) or sys_exit(regs, result).
@@ -71,7 +76,7 @@ local function read_raw(b, field)
     operand = b:load(b.argument, 8)
   else
     local register = registers.syscall[(field.offset - FIRST_ARGUMENT) / 8 + 1]
-    operand = b:peek(b:op("add", b:load(b.argument, 0), registers.offsets[register]), 8)
+    operand = b:load(user_registers(b), registers.offsets[register])
   end
   return memory.scalar(b, ctype_of(field), operand, {})
 end
@@ -112,20 +117,18 @@ end
 --- Leaves a raw sys_enter or sys_exit of any other system call. Those of 32-bit programs have other
 --- numbers, and the kernel's own tracepoints leave them out too.
 ---@param b kperf.bpf.Builder
----@param admit fun() appends the test of the target, which is dearer than some of these
-function M.select_syscall(b, admit)
+function M.select_syscall(b)
   local point = b.context.point
-  local function register(offset)
-    return b:peek(b:op("add", b:load(b.argument, 0), offset), 4)
-  end
-  if M.is_exit(point) then
-    admit()
-    b:exit_when("ne", register(registers.syscall_number), point.syscall)
-  else
+  local is_exit = M.is_exit(point)
+  if not is_exit then
     b:exit_when("ne", b:load(b.argument, 8), point.syscall)
-    admit()
   end
-  b:exit_when("ne", b:op("and", register(registers.mode.offset), registers.mode.mask), registers.mode.native)
+  local saved = user_registers(b)
+  if is_exit then
+    b:exit_when("ne", b:load(saved, registers.syscall_number, 4), point.syscall)
+  end
+  local mode = registers.mode
+  b:exit_when("ne", b:op("and", b:load(saved, mode.offset, 2), mode.mask), mode.native)
 end
 
 return M

@@ -28,7 +28,7 @@ local ffi = require("ffi")
 ---@field ctype? kperf.bpf.CType
 ---@field space? kperf.bpf.Space
 ---@field offset? integer
----@field buffer? kperf.bpf.Place
+---@field buffer? kperf.bpf.Storage
 ---@field size? integer
 ---@field room? integer
 ---@field parts? kperf.bpf.Kind
@@ -71,7 +71,7 @@ function M.uint64(operand)
   return { kind = "uint64", operand = operand }
 end
 
----@param arms kperf.bpf.Arm[] those with no block are left out
+---@param arms table[] as kperf.bpf.Arm; those with no block are left out
 ---@return kperf.bpf.Value
 function M.fork(arms)
   local reached = {}
@@ -192,7 +192,7 @@ local REMEDIES = {
 function M.refuse(b, value, role, wanted)
   local class = M.class(value)
   local cause = ("%s %s %s"):format(role, class == "nil" and "may be" or "is", M.describe(value))
-  b:refuse(("%s, where a probe needs %s"):format(cause, wanted), REMEDIES[class] or "give it " .. wanted)
+  b:refuse(("%s, where a probe needs %s"):format(cause, wanted), REMEDIES[class] or ("give it " .. wanted))
 end
 
 --- The register or constant that holds a number or a uint64_t. Anything else is refused.
@@ -218,7 +218,7 @@ end
 ---@param role string
 ---@return kperf.bpf.Operand
 function M.address(b, value, role)
-  if value.kind == "pointer" or value.kind == "record" and value.space ~= "context" then
+  if value.kind == "pointer" or value.kind == "record" then
     return b:op("add", value.operand, value.offset or 0)
   elseif not M.is_integer(value) then
     M.refuse(b, value, role, "an address")
