@@ -77,6 +77,7 @@ int introduce(void)
     scope->host_tgid = bpf_get_current_pid_tgid() >> 32;
     scope->offsets.pid = bpf_core_field_offset(struct task_struct, pid);
     scope->offsets.tgid = bpf_core_field_offset(struct task_struct, tgid);
+    scope->offsets.comm = bpf_core_field_offset(struct task_struct, comm);
     if (TASKS_ONLY)
         return 0;
     scope->offsets.group_leader = bpf_core_field_offset(struct task_struct, group_leader);

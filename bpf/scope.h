@@ -13,6 +13,7 @@ enum {
 struct kp_task_offsets {
     __u32 pid; // in task_struct
     __u32 tgid;
+    __u32 comm;
     __u32 group_leader;
     __u32 thread_pid;
     __u32 level; // in struct pid

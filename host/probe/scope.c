@@ -185,7 +185,7 @@ int kp_scope_map(const struct kp_scope *scope)
     return kp_bpf_map(&scope->bpf, "scope_map");
 }
 
-bool kp_scope_is_nested(const struct kp_scope *scope)
+uint32_t kp_scope_comm_offset(const struct kp_scope *scope)
 {
-    return scope->state->host_level > 0;
+    return scope->state->offsets.comm;
 }

@@ -18,5 +18,5 @@ void kp_scope_excuse_collector(struct kp_scope *scope);
 // A borrowed descriptor: the array map whose one value is a struct kp_scope_state.
 int kp_scope_map(const struct kp_scope *scope);
 
-// Whether the host is in a pid namespace other than the first, so that ids need translating.
-bool kp_scope_is_nested(const struct kp_scope *scope);
+// Where the running kernel's task_struct has `comm`.
+uint32_t kp_scope_comm_offset(const struct kp_scope *scope);

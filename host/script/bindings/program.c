@@ -42,7 +42,7 @@ static int raise_unless(lua_State *L, bool succeeded, int results)
     struct kp_error err;
     if (succeeded)
         return results;
-    kp_fail_errno(&err, errno, "cannot reach a BPF map");
+    kp_fail_errno(&err, errno, "cannot reach a BPF map or program");
     return kp_lua_raise(L, &err);
 }
 
@@ -65,12 +65,18 @@ static int descriptor_write(lua_State *L)
     return raise_unless(L, bpf_map_update_elem(map->fd, &(uint32_t){0}, value, BPF_ANY) == 0, 0);
 }
 
+static int descriptor_skips(lua_State *L)
+{
+    const struct descriptor *program = kp_lua_check_box(L, 1, &DESCRIPTOR);
+    struct bpf_prog_info info = {0};
+    bool found = bpf_obj_get_info_by_fd(program->fd, &info, &(uint32_t){sizeof(info)}) == 0;
+    lua_pushnumber(L, (double)info.recursion_misses);
+    return raise_unless(L, found, 1);
+}
+
 static const luaL_Reg METHODS[] = {
-    {"fd", descriptor_fd},
-    {"close", descriptor_close},
-    {"read", descriptor_read},
-    {"write", descriptor_write},
-    {0},
+    {"fd", descriptor_fd},       {"close", descriptor_close}, {"read", descriptor_read},
+    {"write", descriptor_write}, {"skips", descriptor_skips}, {0},
 };
 static const struct kp_lua_class DESCRIPTOR = {"BPF descriptor", release, METHODS};
 

@@ -53,7 +53,7 @@
 
 ---@class kperf.bpf.Context
 ---@field point kperf.bpf.Point
----@field scope? { map: integer } the map of bpf/scope.h; without one, the probe runs for every task
+---@field scope? { map: integer, comm_offset: integer } see bpf/scope.h; without one, it runs for every task
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
 ---@field counter? fun(event: string): kperf.bpf.Counter
 
@@ -63,6 +63,7 @@
 ---@field zero_divisions integer
 ---@field crowded integer the kernel had no working memory for it
 ---@field cut_strings integer
+---@field skipped integer the kernel did not run it, since a probe was running on that CPU
 ---@field where table<string, string> by each of the above that is not 0, its latest "file:line"
 
 ---@class kperf.bpf.Program

@@ -39,6 +39,8 @@ local FAULTS = {
     .. "  the pointer was wrong, or its page was not yet in memory; a system call's exit finds it there",
   zero_divisions = "%d firings were abandoned at %s, which divided by zero\n  test the divisor first",
   crowded = "%d firings were abandoned at %s, for want of kernel memory\n  use shorter texts or fewer stacks",
+  skipped = "%d firings of %s were skipped by the kernel, since they interrupted a probe\n"
+    .. "  such firings may belong to any task; a shorter probe is interrupted less often",
   cut_strings = "%d strings were cut at %s\n  give bpf.str a larger size",
 }
 
@@ -60,7 +62,8 @@ local function faults(probe)
 end
 
 --- `abandoned` is how many firings stopped half way: the sum of `failed_reads`, `zero_divisions` and
---- `crowded`. `cut_strings` counts strings that did not fit. They outlast `close`.
+--- `crowded`. `cut_strings` counts strings that did not fit, and `skipped` the firings that the kernel left
+--- out. They outlast `close`.
 ---@return table<string, integer>
 function Probe:stats()
   local stats = faults(self)
@@ -160,7 +163,8 @@ local function attach(probe, places, fn, any_task)
   machine = machine or any_task and targets.new({ all = true }) or nil
   local watched = any_task and machine or target
   probe.scopes = { join(target.native), any_task and join(watched.native) or nil }
-  local context = { scope = { map = probe.scopes[#probe.scopes]:map() } }
+  local context =
+    { scope = { map = probe.scopes[#probe.scopes]:map(), comm_offset = probe.scopes[1]:comm_offset() } }
   function context.target_map()
     if any_task == nil and target.pid then
       host.warn(probe.spelling .. ONLY_IN_TARGET)

@@ -16,6 +16,10 @@ function Descriptor:read() end
 ---@param value string
 function Descriptor:write(value) end
 
+--- How often the kernel did not run a program, since it or another was running on that CPU.
+---@return integer
+function Descriptor:skips() end
+
 --- See host/record/tracepoint.h.
 ---@class kperf.native.TracepointField
 ---@field name string

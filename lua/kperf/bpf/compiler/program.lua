@@ -9,6 +9,8 @@ local native = require("kperf.native.program")
 ---@field owned kperf.native.Descriptor[]
 ---@field status? kperf.native.Descriptor nil once it is closed
 ---@field disabled? kperf.native.Descriptor
+---@field loaded? kperf.native.Descriptor nil once it is closed
+---@field skipped integer as it was last read
 ---@field counted string the status map's value, as it was last read
 ---@field listing kperf.bpf.Machine[]
 ---@field fault_sites kperf.bpf.Position[]
@@ -105,7 +107,7 @@ function Program:load(point, listing, code)
   local loaded, log = native.load(type, name, code, id % 2 ^ 32, module)
   if loaded then
     table.insert(self.owned, loaded)
-    self.fd, self.listing = loaded:fd(), listing
+    self.loaded, self.fd, self.listing = loaded, loaded:fd(), listing
     return
   elseif os.getenv("KPERF_BPF_LOG") then
     io.stderr:write(log)
@@ -131,12 +133,15 @@ function Program:faults()
     local site = self.fault_sites[tonumber(words[2 * i - 1])]
     faults[name], faults.where[name] = tonumber(words[2 * i - 2]), site and ir.where(site)
   end
+  self.skipped = self.loaded and self.loaded:skips() or self.skipped
+  faults.skipped, faults.where.skipped =
+    self.skipped, self.skipped > 0 and ir.where(self.listing[1].at) or nil
   return faults
 end
 
 function Program:close()
   self:faults()
-  self.status, self.disabled = nil, nil
+  self.status, self.disabled, self.loaded = nil, nil, nil
   for _, descriptor in ipairs(self.owned) do
     descriptor:close()
   end
@@ -144,7 +149,10 @@ end
 
 ---@return kperf.bpf.LoadedProgram
 function M.new()
-  return setmetatable({ owned = {}, counted = ("\0"):rep(ir.STATUS_SIZE), fault_sites = {} }, Program)
+  return setmetatable(
+    { owned = {}, skipped = 0, counted = ("\0"):rep(ir.STATUS_SIZE), fault_sites = {} },
+    Program
+  )
 end
 
 return M
