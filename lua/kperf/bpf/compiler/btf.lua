@@ -2,7 +2,7 @@
 local errors = require("kperf.errors")
 local native = require("kperf.native.btf")
 
----@class kperf.bpf.Member
+---@class kperf.bpf.CMember
 ---@field ctype kperf.bpf.CType
 ---@field bit_offset integer
 ---@field bits integer 0 unless it is a bit field
@@ -18,7 +18,7 @@ local native = require("kperf.native.btf")
 ---@field item? kperf.bpf.CType an array's, or what a pointer points to
 ---@field count? integer an array's, unless it is flexible
 ---@field id? integer a struct's or union's
----@field members? table<string, kperf.bpf.Member>
+---@field members? table<string, kperf.bpf.CMember>
 
 local M = {}
 
@@ -61,7 +61,7 @@ end
 
 --- Those of its unnamed structs and unions among them.
 ---@param ctype kperf.bpf.CType a struct
----@return table<string, kperf.bpf.Member>
+---@return table<string, kperf.bpf.CMember>
 function M.members(ctype)
   if not ctype.members then
     ctype.members = {}
