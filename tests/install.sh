@@ -34,7 +34,7 @@ install_in_clean_root() {
     deb=$(echo "$scratch"/clone/build/packages/*.deb)
     chmod a+rX "$scratch"
     # shellcheck disable=SC2016
-    mmdebstrap --quiet --variant=essential --dpkgopt=force-unsafe-io --include="$deb,xz-utils" \
+    mmdebstrap --quiet --variant=essential --dpkgopt=force-unsafe-io --include="$deb" --include=xz-utils \
         --hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount \
         "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$clean" "$(debian_mirror)"
     # The mounts are private, and go with the command.
