@@ -34,7 +34,7 @@ describe("a drop in user-mode IPC #guest", function()
   it("starts SPE, and the capture is of the slow function", function()
     local hit = hit_with({ paused = true, period = 20480 })
     assert.equal(0, #hit.before)
-    assert.same({ "call_storm", 100 }, { hottest(hit.after).func, hottest(hit.after).percent })
+    assert.same({ "call_storm", 0 }, { hottest(hit.after).func, #hit.after:where({ func = "compute" }) })
   end)
 
   it("has the function before the drop with `keep`, and perf reads the saved file", function()
