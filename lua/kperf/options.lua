@@ -26,7 +26,7 @@ local M = {}
 M.TARGET_HELP = [[
 Target:
    -- COMMAND ARG...     Run a command; beside another target it only times the run.
-   -p PID[,PID]          Running processes, with their later threads and children.
+   -p PID[,PID]          Running processes, with their later threads and children; PID+ adds their present children.
    -t TID[,TID]          Single threads.
    -G CGROUP[,CGROUP]    Control groups.
    -a                    The whole machine.

@@ -83,7 +83,8 @@ local function interpret(line, given)
     return given[flag] and given[flag][#given[flag]]
   end
   local target = {
-    pid = given["-p"] and parse_ids("-p", joined("-p")),
+    pid = given["-p"] and parse_ids("-p", (joined("-p"):gsub("(%d)%+", "%1"))),
+    descendants = given["-p"] and joined("-p"):find("%d%+") and true,
     tid = given["-t"] and parse_ids("-t", joined("-t")),
     cgroup = given["-G"] and parse_cgroups(joined("-G")),
     all = given["-a"] and true,

@@ -26,6 +26,11 @@ M.usage_status = 1
 local check_target
 
 local deadline = math.huge
+---@type kperf.Alarm?
+local deadline_alarm
+--- The value of -d, for as long as the script is still setting up.
+---@type number?
+local unsettled_duration
 local interrupts
 
 --- What must be closed before the host leaves.
@@ -124,13 +129,28 @@ end
 --- When `-d` or a signal ends the run, or ended it; nil if neither is known to.
 ---@return number?
 function M.end_time()
-  local time = math.min(deadline, host.interrupted() or math.huge)
+  local may_move = unsettled_duration and clock.now() < deadline
+  local time = math.min(may_move and math.huge or deadline, host.interrupted() or math.huge)
   return time < math.huge and time or nil
+end
+
+--- Starts -d over, while the script has yet to wait: loading a BPF program must not use it up.
+function M.restart_duration()
+  if unsettled_duration and not M.ended.is_set then
+    clock.cancel(deadline_alarm)
+    deadline = clock.now() + unsettled_duration
+    deadline_alarm = clock.at(deadline, M.stop)
+  end
+end
+
+function M.settle_deadline()
+  unsettled_duration = nil
 end
 
 --- This looks for itself, since a loop that never waits gives no callback a turn.
 ---@return boolean
 function M.running()
+  M.settle_deadline()
   check_target()
   if host.interrupted() or clock.now() >= deadline then
     M.stop()
@@ -152,10 +172,8 @@ function M.begin(duration, target_check)
   check_target = target_check
   scheduler.on_error = M.fail
   scheduler.on_idle = finish_if_over
-  if duration then
-    deadline = clock.now() + duration
-    clock.at(deadline, M.stop)
-  end
+  unsettled_duration = duration
+  M.restart_duration()
   interrupts = assert(uv.new_poll(host.interrupt_fd))
   interrupts:unref()
   watch_interrupts()

@@ -40,6 +40,7 @@ local units = require("kperf.units")
 ---@field package target_ended kperf.Latch
 ---@field package recorders kperf.Recorder[]
 ---@field package reviewed number
+---@field package finishing? boolean
 ---@field package on_end fun()
 ---@field package totals table<string, number> as last seen
 ---@field package totals_taken table<string, number> at the last take
@@ -129,7 +130,8 @@ local function review(source)
   if (source.totals.history_short_by or 0) > 0 and source.options.keep and not source.warned.history then
     warn_of_short_history(source)
   end
-  local warnings = source.traits.warnings or {}
+  -- A recording tells of its losses ahead of its rows, so their share is known only at the end.
+  local warnings = (not source.stored or source.finishing) and source.traits.warnings or {}
   for _, name in ipairs(check.sorted_keys(warnings)) do
     local total = source.totals[name]
     local text = not source.warned[name]
@@ -435,10 +437,9 @@ function M.new(driver, options, traits, stored)
   if options.keep then
     source:backlog()
   end
-  local finishing = false
   function source.on_end()
-    if not finishing then
-      finishing = true
+    if not source.finishing then
+      source.finishing = true
       finish(source)
     end
   end
@@ -449,7 +450,7 @@ function M.new(driver, options, traits, stored)
     run.own(source)
     run.ended:listen(source.on_end)
   end
-  if not finishing then
+  if not source.finishing then
     source.target_ended:listen(source.on_end)
   end
   return wrap(source)

@@ -56,8 +56,14 @@ function M.open(fiber)
   elseif line.target then
     named = targets.new(line.target)
     named.ended:listen(run.stop)
+    if line.target.pid and not line.target.descendants then
+      run.own({
+        close = require("kperf.target.family").watch_left_out(line.target.pid --[=[@as integer[]]=]),
+      })
+    end
   end
   table.insert(fiber.before_waiting, host_process)
+  table.insert(fiber.before_waiting, run.settle_deadline)
 end
 
 --- Notices an exit without waiting for the loop to report it.

@@ -16,6 +16,7 @@ local uv = require("luv")
 ---@field all? boolean the whole machine
 ---@field self? boolean this host
 ---@field cpus? integer|integer[]|string such as "0-3,8": alone, all that runs there; else a limit on the rest
+---@field descendants? boolean with `pid`: also the children that those have now, at any depth
 ---@field children? boolean whether later child processes count: true but for `tid`
 
 --- Processes, threads, cgroups or CPUs to open sources on.
@@ -106,6 +107,7 @@ local OPTIONS = {
   self = check.boolean,
   cpus = M.check_cpus,
   children = check.boolean,
+  descendants = check.boolean,
 }
 
 ---@param options table
@@ -169,6 +171,14 @@ function M.new(given)
   local exit_fds = {}
   for i, pid in ipairs(pids) do
     exit_fds[i] = native.add_process(target.native, pid)
+  end
+  for _, pid in ipairs(options.descendants and require("kperf.target.family").descendants(pids) or {}) do
+    -- One that has just exited is no loss.
+    local added, fd = pcall(native.add_process, target.native, pid)
+    if not added and fd.code ~= "not_found" then
+      error(fd, 0)
+    end
+    exit_fds[#exit_fds + 1] = added and fd or nil
   end
   for _, tid in ipairs(options.tid or {}) do
     native.add_thread(target.native, tid)

@@ -1,5 +1,6 @@
 --- Sources whose rows come through a BPF ring buffer: the tracers, and the streams of probes.
 local native = require("kperf.native.ring")
+local run = require("kperf.run")
 local sources = require("kperf.source")
 
 local M = {}
@@ -85,6 +86,7 @@ function M.adopt(driver, options, traits)
     warnings[name] = warning
   end
   driver:enable(not options.paused)
+  run.restart_duration()
   return sources.new(
     driver,
     options,

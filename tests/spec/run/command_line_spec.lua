@@ -150,3 +150,47 @@ describe("kperf.options", function()
     assert_refused(support.kperf({ path, "--min-dur", "5" }), 2, "must be a duration", "with a unit")
   end)
 end)
+
+describe("a server whose workers were there first", function()
+  local function profile(suffix)
+    local script = '"$0" compute:60000 & echo ready; wait'
+    local parent = support.spawn({ "sh", "-c", script, support.workload("phases") })
+    parent:expect("ready")
+    local code = [[
+      local source, worker = kperf.sample({ target = kperf.target({ pid = io.open(arg[1]):read("*n") }) }), kperf.sample()
+      while #source:peek() < 100 do kperf.sleep("10ms") end
+      worker:collect("0s"):top("func", 1):print()]]
+    local children = ("/proc/%d/task/%d/children"):format(parent.pid, parent.pid)
+    local result = support.kperf({ "-e", code, children, "-p", parent.pid .. suffix })
+    parent:close()
+    return result
+  end
+
+  it("is warned of, with the remedy", function()
+    assert.matches(
+      "children that the target had before.*\n  to include them, give %-p %d+%+\n$",
+      profile("").stderr
+    )
+  end)
+
+  it("is profiled whole with PID+", function()
+    local result = profile("+")
+    assert.same({ "compute", "" }, { result.stdout:match("\n(%S+)"), result.stderr })
+  end)
+end)
+
+describe("-d", function()
+  it("is not used up before a tracer is loaded", function()
+    support.skip_unless(support.is_root, "tracers need root")
+    local code = [[
+      kperf.uv.sleep(300)
+      kperf.trace.syscalls({ names = "getppid" })
+      local loaded = kperf.now()
+      kperf.wait()
+      print(kperf.now() - loaded > 100e6)]]
+    assert.equal(
+      "true\n",
+      support.output({ support.binary, "-e", code, "-d", "200ms", "-p", "" .. require("luv").os_getpid() })
+    )
+  end)
+end)
