@@ -232,6 +232,7 @@ function M.new(spellings, fn, given)
     error(err, 0)
   end
   switch(probe, not options.paused)
+  run.restart_duration()
   run.own(probe)
   run.ended:listen(probe.on_end)
   target.ended:listen(probe.on_end)
