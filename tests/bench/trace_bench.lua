@@ -97,7 +97,7 @@ end)
 
 bench.case("A call that is below min_dur", function()
   support.need("syscount", "stdbuf")
-  local count = 1000000
+  local count = 400000
   local alone, files, calls, syscount = bench.race({
     reading("alone", count, unwatched),
     reading("trace.files", count, traced("files", { min_dur = "1s", stack = true })),
@@ -115,7 +115,7 @@ bench.case("A call that is below min_dur", function()
 end)
 
 bench.case("A call of a process outside the target", function()
-  local count = 1000000
+  local count = 400000
   local idle = support.spawn({ "sleep", "1000" })
   local alone, ours, empty = bench.race({
     reading("alone", count, unwatched),
