@@ -50,10 +50,7 @@ function Outlet:stop()
 end
 
 function Outlet:read(take)
-  if not self.inner then
-    return require("kperf").table({}, self.about.columns)
-  end
-  local rows = self.inner:read(take)
+  local rows = self.inner and self.inner:read(take) or require("kperf").table({}, self.about.columns)
   return self.about.dress and self.about.dress(rows) or rows
 end
 

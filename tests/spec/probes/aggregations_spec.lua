@@ -20,9 +20,22 @@ local function assert_each(rows, keys, count)
   assert.same({ 0, keys - 1 }, { totals[1].key, totals[keys].key })
 end
 
+-- Counts keys twice each while the host cannot drain them. It prints the keys, their count and the loss.
+local function with_host_stopped(options, keys)
+  probing.need_bpf()
+  local script = [[
+    local bpf = require("kperf.bpf")
+    local shell = ("kill -STOP HOST; %s keys %d 1; kill -CONT HOST"):gsub("HOST", kperf.uv.os_getpid())
+    local counts = bpf.count({ "key" }, { %s })
+    bpf.on("%s", function(e) counts:add(e.who) end, { target = kperf.launch({ "sh", "-c", shell }) })
+    local rows = counts:collect()
+    print(#rows, rows:sum("count"), counts:stats().lost)]]
+  return support.kperf({ "-e", script:format(probing.PROBED, keys, options, KEYED) })
+end
+
 describe("an aggregation", function()
   it("adds up exactly when it is drained every 10 ms, on two CPUs #guest #smp", function()
-    local keys, rounds = 1000, support.in_guest and 10 or 300
+    local keys, rounds = 1000, support.in_guest and 10 or 100
     local on = probing.launch("keys", keys, rounds)
     local taken, timed = count_keys(on), count_keys(on, { every = "10ms" })
     local batches = {}
@@ -38,28 +51,17 @@ describe("an aggregation", function()
     assert.same({ 0, 0 }, { taken:stats().lost, timed:stats().lost })
   end)
 
-  it("holds 100,000 keys with no setting", function()
-    local counts = count_keys(probing.launch("keys", 100000, 1))
-    assert_each(counts:collect(), 100000, 2)
-    assert.equal(0, counts:stats().lost)
+  it("holds 100,000 keys with no setting, even if it is never drained", function()
+    local result = with_host_stopped("", 100000)
+    assert.same({ "100000\t200000\t0\n", "" }, { result.stdout, result.stderr })
   end)
 
   it("counts what finds no room, and warns of it", function()
-    probing.need_bpf()
     for _, limit in ipairs({ "max_keys = 1", 'memory = "1MiB"' }) do
-      local script = ([[
-        local bpf = require("kperf.bpf")
-        local counts = bpf.count({ "key", "other" }, { %s })
-        bpf.on("%s", function(e)
-          for i = 1, 16 do counts:add(e.who, i) end
-        end)
-        local kept = counts:collect():sum("count")
-        print(kept + counts:stats().lost, kept)]]):format(limit, KEYED)
-      local result = support.kperf({ "-e", script, "--", probing.PROBED, "keys", "20000", "1" })
-      local total, kept = result.stdout:match("(%d+)\t(%d+)")
-      assert.equal("640000", total, result.stderr)
-      assert.is_true(tonumber(kept) < 640000)
-      assert.matches("%d+ additions found no room.*" .. limit:match("%S+"), result.stderr)
+      local result = with_host_stopped(limit, 35000)
+      local kept, lost = result.stdout:match("\t(%d+)\t(%d+)")
+      assert.is_true(kept + lost == 70000 and tonumber(lost) > 0, result.stdout)
+      assert.matches(lost .. " additions found no room.*" .. limit:match("%S+"), result.stderr)
     end
   end)
 

@@ -64,7 +64,7 @@ describe("the kernel's points", function()
     on.target:close()
     on.target = kperf.launch({ "sh", "-c", "printf 12345 >known", cwd = support.scratch() })
     local attached, err = pcall(bpf.on, "fexit:vfs_write", function(e)
-      local entry = e.file and e.file.f_path.dentry
+      local entry = e.file.f_path.dentry
       if entry then
         written:add(bpf.str(entry.d_name.name), e.ret)
       end
