@@ -1,31 +1,10 @@
 local bench = require("bench")
 local kperf = require("kperf")
+local loop = require("support.reading")
 local support = require("support")
 local tracing = require("support.tracing")
 
-local file
-
--- Holds a loop of reads on a file of the usual depth, lets `watch` prepare for it, and runs it.
--- `watch` may return a function to call afterwards, which may give more figures.
-local function reading(name, count, watch)
-  return {
-    name = name,
-    run = function()
-      tracing.need_bpf()
-      file = file or support.write(support.scratch() .. "/data", "x")
-      local output = support.scratch() .. "/output"
-      local process = kperf.launch({ tracing.FILE_CALLS, "read", file, count, stdout = output })
-      local finish = watch(process)
-      process:wait()
-      local figures = finish and finish() or {}
-      local wall, cpu = support.read(output):match("took (%d+), on a CPU (%d+)")
-      figures.rate, figures.call = count * 1e9 / wall, cpu / count
-      return figures
-    end,
-  }
-end
-
-local function unwatched() end
+local reading, unwatched, beside, added = loop.contender, loop.unwatched, loop.beside, loop.added
 
 local function traced(kind, options)
   return function(process)
@@ -41,31 +20,6 @@ local function traced(kind, options)
       return { rows = reads, lost = stats.lost + (stats.lost_stacks or 0), truncated = stats.truncated }
     end
   end
-end
-
--- Starts a peer, and waits for its first words without letting the held loop begin.
-local function beside(command_for)
-  return function(process)
-    local peer = support.spawn(command_for(process))
-    local deadline = kperf.now() + kperf.ns("20s")
-    while peer:stdout() == "" do
-      assert(kperf.now() < deadline, peer:stderr())
-      kperf.uv.sleep(10)
-    end
-    return function()
-      peer:kill("INT")
-      peer:finish()
-    end
-  end
-end
-
-local function added(result, alone)
-  local range = result.ranges.call
-  return {
-    name = result.name,
-    added = result.call - alone.call,
-    ranges = { added = { range[1] - alone.call, range[2] - alone.call } },
-  }
 end
 
 bench.case("Tracing a tight loop of reads", function()
@@ -90,7 +44,7 @@ bench.case("Tracing reads with whole stacks", function()
   support.need("perf")
   local log = support.scratch() .. "/log"
   local perf = { "perf", "trace", "-e", "pread64", "--call-graph", "dwarf", "-o", log }
-  support.run(support.prefixed(perf, { tracing.FILE_CALLS, "read", file, count }))
+  support.run(support.prefixed(perf, { tracing.FILE_CALLS, "read", loop.file(), count }))
   local _, kept = (support.exists(log) and support.read(log) or ""):gsub("pread64%(fd", "")
   bench.figure(("of %d calls, perf trace kept"):format(count), kept)
 end)

@@ -1,0 +1,61 @@
+-- A tight loop of reads, as a contender of benchmarks that watch it.
+local kperf = require("kperf")
+local support = require("support")
+local tracing = require("support.tracing")
+
+local M = {}
+
+local file
+
+function M.file()
+  file = file or support.write(support.scratch() .. "/data", "x")
+  return file
+end
+
+-- Holds a loop of reads on a file of the usual depth, lets `watch` prepare for it, and runs it.
+-- `watch` may return a function to call afterwards, which may give more figures.
+function M.contender(name, count, watch)
+  return {
+    name = name,
+    run = function()
+      tracing.need_bpf()
+      local output = support.scratch() .. "/output"
+      local process = kperf.launch({ tracing.FILE_CALLS, "read", M.file(), count, stdout = output })
+      local finish = watch(process)
+      process:wait()
+      local figures = finish and finish() or {}
+      local wall, cpu = support.read(output):match("took (%d+), on a CPU (%d+)")
+      figures.rate, figures.call = count * 1e9 / wall, cpu / count
+      return figures
+    end,
+  }
+end
+
+function M.unwatched() end
+
+-- Starts a peer, and waits for its first words without letting the held loop begin.
+function M.beside(command_for)
+  return function(process)
+    local peer = support.spawn(command_for(process))
+    local deadline = kperf.now() + kperf.ns("20s")
+    while peer:stdout() == "" do
+      assert(kperf.now() < deadline, peer:stderr())
+      kperf.uv.sleep(10)
+    end
+    return function()
+      peer:kill("INT")
+      peer:finish()
+    end
+  end
+end
+
+function M.added(result, alone)
+  local range = result.ranges.call
+  return {
+    name = result.name,
+    added = result.call - alone.call,
+    ranges = { added = { range[1] - alone.call, range[2] - alone.call } },
+  }
+end
+
+return M
