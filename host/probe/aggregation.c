@@ -146,7 +146,7 @@ static void catch_up(struct kp_source *source, uint64_t lag_ns)
 {
     struct aggregation *self = unwrap(source);
     if (!self->rows) {
-        kp_collector_sync(&self->halves.feed);
+        kp_halves_sync(&self->halves);
         merge_harvests(self);
         return;
     }

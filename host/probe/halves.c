@@ -11,8 +11,10 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-// An add that was preempted may take long. Its half is then left for the next drain.
+// An add that was preempted may take long. Its half is then left for the next drain, unless the
+// script is waiting for it.
 #define PATIENCE_NS (50 * KP_NS_PER_MS)
+#define DEMANDED_PATIENCE_NS (5 * KP_NS_PER_S)
 
 static size_t control_size(const struct kp_halves *halves)
 {
@@ -37,7 +39,7 @@ static void flip(struct kp_halves *halves)
 
 static bool await_adds(const struct kp_halves *halves, unsigned half)
 {
-    uint64_t deadline_ns = kp_now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = kp_now_ns() + (halves->is_demanded ? DEMANDED_PATIENCE_NS : PATIENCE_NS);
     for (size_t cpu = 0; cpu < halves->cpu_count; cpu++) {
         while (__atomic_load_n(&gate_of(halves, cpu)->left[half], __ATOMIC_ACQUIRE) !=
                halves->expected[cpu]) {
@@ -83,17 +85,31 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
     uint64_t ticks = 0;
     bool ends_interval = halves->timer >= 0 && read(halves->timer, &ticks, sizeof(ticks)) > 0;
     // Without room, the half goes on filling, and counts what it cannot take.
-    if (!halves->running || room == 0)
+    if (!halves->running || (room == 0 && !halves->is_demanded))
         return;
     struct kp_harvest head = {halves->drained_ns, KP_MAX(now_ns, halves->drained_ns),
                               ends_interval};
     KP_AUTO_BUFFER struct kp_buffer bytes = {0};
     kp_buffer_append(&bytes, &head, sizeof(head));
     halves->lost += harvest(halves, &bytes);
-    halves->drained_ns = head.to_ns;
+    halves->drained_ns = halves->is_waiting ? head.from_ns : head.to_ns;
     struct kp_chunk *chunk = kp_chunk_new(0, bytes.size);
     memcpy(chunk->bytes, bytes.bytes, bytes.size);
     kp_chunks_push(out, chunk);
+}
+
+void kp_halves_sync(struct kp_halves *halves)
+{
+    halves->is_demanded = true;
+    kp_collector_sync(&halves->feed);
+    halves->is_demanded = false;
+}
+
+// What the last drain had to leave behind will never be taken.
+static void write_off(struct kp_halves *halves)
+{
+    for (size_t cpu = 0; halves->is_waiting && cpu < halves->cpu_count; cpu++)
+        halves->lost += halves->expected[cpu] / 2 + gate_of(halves, cpu)->entered / 2;
 }
 
 static void toggle(void *context)
@@ -103,6 +119,8 @@ static void toggle(void *context)
     KP_AUTO_BUFFER struct kp_buffer dropped = {0};
     if (halves->running)
         harvest(halves, &dropped);
+    else
+        write_off(halves);
     halves->drained_ns = kp_now_ns();
     struct itimerspec ticks = {kp_ns_timespec(halves->every_ns),
                                kp_ns_timespec(halves->drained_ns + halves->every_ns)};
@@ -113,8 +131,11 @@ static void toggle(void *context)
 
 void kp_halves_run(struct kp_halves *halves, bool on)
 {
-    if (on != halves->running)
-        kp_collector_call(toggle, halves);
+    if (on == halves->running)
+        return;
+    halves->is_demanded = true;
+    kp_collector_call(toggle, halves);
+    halves->is_demanded = false;
 }
 
 static bool make_maps(struct kp_halves *halves, struct kp_error *err)

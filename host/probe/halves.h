@@ -25,6 +25,7 @@ struct kp_halves {
     int control_map;
     int maps[2];
     _Atomic uint64_t lost;
+    _Atomic bool is_demanded; // the loop thread waits for a drain
 
     // The collector's.
     struct kp_control *control;
@@ -42,5 +43,8 @@ struct kp_halves {
 bool kp_halves_open(struct kp_halves *halves, struct kp_error *err);
 void kp_halves_close(struct kp_halves *halves);
 
-// What probes add while it is paused is dropped. Sync the feed before pausing.
+// Has all that was added so far put in the feed, even past its `memory`.
+void kp_halves_sync(struct kp_halves *halves);
+
+// What probes add while it is paused is dropped. Sync it before pausing.
 void kp_halves_run(struct kp_halves *halves, bool on);

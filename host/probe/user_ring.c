@@ -21,6 +21,7 @@ struct user_ring {
     struct kp_feed feed;
     int map;
     struct ring_buffer *ring;
+    size_t ring_bytes;
     struct perf_buffer *perf;
     struct kp_ring_rows *rows;
     uint64_t row_count;
@@ -106,7 +107,12 @@ static void pump(struct kp_source *source)
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
 {
     (void)lag_ns;
-    kp_collector_sync(&unwrap(source)->feed);
+    struct user_ring *self = unwrap(source);
+    // Each drain stops at its quota, so a large buffer takes several.
+    for (size_t asked = 0; asked <= self->ring_bytes; asked += MOST_PER_DRAIN) {
+        pump(source);
+        kp_collector_sync(&self->feed);
+    }
     pump(source);
 }
 
@@ -158,12 +164,13 @@ static void free_source(struct kp_source *source)
 
 static bool start(struct user_ring *self, struct kp_error *err)
 {
-    struct kp_map_shape shape;
+    struct kp_map_shape shape = {0};
     if (kp_bpf_map_shape(self->map, &shape) && shape.type == BPF_MAP_TYPE_RINGBUF)
         self->ring = ring_buffer__new(self->map, take_record, self, NULL);
     else
         self->perf =
             perf_buffer__new(self->map, PAGES_PER_CPU, take_sample, count_lost, self, NULL);
+    self->ring_bytes = self->ring ? shape.entries : 0;
     if (!self->ring && !self->perf)
         return kp_fail_errno(err, errno, "cannot read a BPF buffer");
     int fd = self->ring ? ring_buffer__epoll_fd(self->ring) : perf_buffer__epoll_fd(self->perf);

@@ -38,6 +38,7 @@
 ---@field name string in full and without wildcards, for messages and as `e.probe`
 ---@field format? string the text of the tracepoint's format file
 ---@field syscall? integer the number of the call of a syscalls:sys_enter_X or sys_exit_X
+---@field any_syscall? boolean as `syscall`, for raw_syscalls:sys_enter or sys_exit; it has no `args` then
 ---@field target? string the raw tracepoint or kernel function
 ---@field at_return? boolean a uretprobe that is a plain uprobe on a return instruction
 ---@field abi? "go" where arguments and results are in Go's registers

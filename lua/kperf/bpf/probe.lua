@@ -148,6 +148,25 @@ local function prefer_raw_syscalls(places)
   end
 end
 
+---@param fn function
+---@param context kperf.bpf.Context
+---@param place kperf.bpf.Place
+---@return kperf.bpf.Program
+local function compile(fn, context, place)
+  local compiler = require("kperf.bpf.compiler")
+  local side = place.name:match("^tracepoint:raw_syscalls:(.*)$")
+  context.point, place.any_syscall = place, side ~= nil
+  if side then
+    local fits, program = pcall(compiler.compile, fn, context)
+    if fits then
+      place.sites = { { kind = "raw", name = side } }
+      return program
+    end
+    place.any_syscall = false
+  end
+  return compiler.compile(fn, context)
+end
+
 local ONLY_IN_TARGET = " asks bpf.is_target, but runs only while a task of the target is current\n"
   .. "  give bpf.on the option `any_task = true`, or `false` if that is meant"
 
@@ -177,9 +196,8 @@ local function attach(probe, places, fn, any_task)
   end
   prefer_raw_syscalls(places)
   points.each(places, function(place)
-    context.point = place
     local program = objects.for_target(target, function()
-      return require("kperf.bpf.compiler").compile(fn, context)
+      return compile(fn, context, place)
     end)
     -- All start together, and one that is attached at only some of its sites never does.
     program:enable(false)
@@ -209,7 +227,7 @@ function M.new(spellings, fn, given)
     check.refuse("the point of bpf.on", "a probe point or a list of them", spellings, "this list is empty")
   end
   local options = check.options(given, OPTIONS, "bpf.on")
-  local target = options.target or default_target.get("bpf.on")
+  local target = options.target or default_target.get("bpf.on") --[[@as kperf.Target]]
   local probe = setmetatable({ spelling = spellings[1], target = target, points = {}, programs = {} }, Probe)
   -- A recording has the rows that it made then.
   if target.recording or target.ended.is_set or run.ended.is_set then

@@ -215,7 +215,10 @@ function Map:set(...)
   check_count(state, "set", select("#", ...), "value")
   local value = select(#state.names + 1, ...)
   if type(value) == "nil" then
-    return state.fd and entries.delete(state.fd, key_of(state.layout, ...)) and nil
+    if state.fd then
+      entries.delete(state.fd, key_of(state.layout, ...))
+    end
+    return
   elseif not state.layout then
     local types, fixed = {}, state.types or {}
     for i, name in ipairs(state.names) do

@@ -13,9 +13,15 @@
 
 --- Attached programs.
 ---@class kperf.native.Links: userdata
----@field attach fun(self: kperf.native.Links, program: integer, site: kperf.native.Site, target: kperf.native.Target, label: string)
 ---@field follow_tail_calls fun(self: kperf.native.Links, program: integer): integer, integer
 ---@field close fun(self: kperf.native.Links) programs may go on running for a moment
+local Links = {}
+
+---@param program integer
+---@param site kperf.native.Site
+---@param target kperf.native.Target
+---@param label string
+function Links:attach(program, site, target, label) end
 
 local M = {}
 

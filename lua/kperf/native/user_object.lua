@@ -18,7 +18,7 @@
 ---@field maps fun(self: kperf.native.UserObject): table<string, kperf.native.UserMap>
 ---@field fd fun(self: kperf.native.UserObject, map: string): integer
 ---@field types fun(self: kperf.native.UserObject): string? its BTF
----@field write fun(self: kperf.native.UserObject, section: string, offset: integer, bytes: string) a constant's only before `load`
+---@field write fun(self: kperf.native.UserObject, section: string, offset: integer, bytes: string)
 ---@field leave_out fun(self: kperf.native.UserObject, program: string)
 ---@field load fun(self: kperf.native.UserObject)
 ---@field attach fun(self: kperf.native.UserObject, program: string): boolean false if its section names no place

@@ -65,6 +65,20 @@ describe("an aggregation", function()
     end
   end)
 
+  it("takes its last additions although a busy script has let its memory fill", function()
+    probing.need_bpf()
+    local script = [[
+      local bpf = require("kperf.bpf")
+      local shell = ("P keys 40000 1; sleep 0.3; P keys 10 1; : >done"):gsub("P ", arg[1] .. " ")
+      local process, counts = kperf.launch({ "sh", "-c", shell }), bpf.count({ "key" }, { memory = "1MiB" })
+      bpf.on(arg[2], function(e) counts:add(e.who) end, { target = process })
+      process:start()
+      repeat kperf.uv.sleep(10) until kperf.uv.fs_stat("done")
+      print(counts:stop():collect():sum("count") + counts:stats().lost)]]
+    local command = { support.binary, "-e", script, probing.PROBED, KEYED, cwd = support.scratch() }
+    assert.equal("80020\n", support.output(command))
+  end)
+
   it("gives the figures and buckets of known values #guest", function()
     local on = probing.launch("keys", 1000, 1)
     local values, signed = bpf.hist({ "odd" }), bpf.hist()

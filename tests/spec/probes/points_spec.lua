@@ -38,6 +38,24 @@ describe("the kernel's points", function()
     assert.equal(10, wide["tracepoint:syscalls:sys_enter_getpriority"])
   end)
 
+  it("have the same fields whether or not a raw tracepoint serves them #guest", function()
+    local on, seen = probing.launch("keys", 3, 1), bpf.count({ "what", "value" })
+    local number = require("kperf.native.syscalls").getpriority
+    bpf.on("tracepoint:raw_syscalls:sys_enter", function(e)
+      if e.id == number then
+        seen:add("argument", bpf.cast("int", e.args[1]))
+      end
+    end, on)
+    bpf.on("tracepoint:raw_syscalls:sys_exit", function(e)
+      if e.id == number then
+        seen:add("result", e.ret)
+      end
+    end, on)
+    local rows = seen:collect()
+    assert.same({ [-22] = 6 }, probing.by(rows:where({ what = "result" }), "value"))
+    assert.equal(6, rows:where({ what = "argument" }):sum("count"))
+  end)
+
   it("sample by time and by event #guest", function()
     local few = firings("event:page-faults:1", { PROBED, "requests", 1 })["event:page-faults:1"]
     local many = firings("event:page-faults:1", { PROBED, "requests", 101 })["event:page-faults:1"]

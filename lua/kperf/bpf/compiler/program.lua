@@ -99,7 +99,7 @@ end
 ---@param listing kperf.bpf.Machine[]
 ---@param code string
 function Program:load(point, listing, code)
-  local type = point.syscall and "raw_tracepoint" or TYPES[point.kind] or "kprobe"
+  local type = (point.syscall or point.any_syscall) and "raw_tracepoint" or TYPES[point.kind] or "kprobe"
   local is_tracing = type == "fentry" or type == "fexit"
   local name = point.name:match("[%w_]*$")
   local id = is_tracing and event.function_id(point) or 0

@@ -81,6 +81,20 @@ local function read_raw(b, field)
   return memory.scalar(b, ctype_of(field), operand, {})
 end
 
+--- A field of raw_syscalls:sys_enter or sys_exit where the program runs on the raw tracepoint.
+---@param b kperf.bpf.Builder
+---@param field kperf.native.TracepointField
+---@return kperf.bpf.Value
+local function read_any_call(b, field)
+  if field.is_array then
+    b:refuse(("the raw tracepoint has no `%s`"):format(field.name), "use the tracepoint itself")
+  elseif field.name == "id" and M.is_exit(b.context.point) then
+    local number = b:peek(b:op("add", b:load(b.argument, 0), registers.syscall_number), 4)
+    return memory.scalar(b, integer(4, true), number, {})
+  end
+  return memory.scalar(b, ctype_of(field), b:load(b.argument, 8), {})
+end
+
 ---@param point kperf.bpf.Point
 ---@return boolean
 function M.is_exit(point)
@@ -98,7 +112,8 @@ function M.fields(point)
         name = field.name,
         type = field.type:gsub("__%a+_loc ", ""),
         read = function(b)
-          local value = point.syscall and read_raw(b, field) or read_record(b, field)
+          local read = point.syscall and read_raw or point.any_syscall and read_any_call or read_record
+          local value = read(b, field)
           if value.kind == "pointer" and is_syscall then
             value.space = "user"
           elseif value.kind == "number" and field.is_address then

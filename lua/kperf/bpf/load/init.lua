@@ -194,7 +194,7 @@ local function start(object)
     if chosen[name] then
       object:attach(name, chosen[name] --[[@as string]])
     end
-    any = chosen[name] or about.fd >= 0 and object.native:attach(name) or any
+    any = not not chosen[name] or about.fd >= 0 and object.native:attach(name) or any
   end
   if not any then
     host.warn("bpf.load: no program's section names a place\n  give one in `attach`, or `attach = false`")

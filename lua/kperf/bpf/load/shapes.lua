@@ -98,11 +98,11 @@ end
 local word = ffi.new("uint64_t[1]")
 
 --- The value of a number's bits, which lie `member.shift` from the low end of `raw`.
----@param member { shape: kperf.bpf.Shape, shift: integer?, bits: integer? }
+---@param member kperf.bpf.Member|{ shape: kperf.bpf.Shape }
 ---@param raw ffi.cdata*|number
 ---@return any
 function M.number(member, raw)
-  local kind, bits = member.shape.kind, member.bits or 8 * member.shape.size
+  local kind, bits = member.shape.kind, member.bits or (8 * member.shape.size)
   local high = bit.lshift(ffi.cast("uint64_t", raw) --[[@as integer]], 64 - bits - (member.shift or 0))
   local is_signed = kind == "signed" or kind == "name" and not member.bits
   local value = is_signed and bit.arshift(ffi.cast("int64_t", high) --[[@as integer]], 64 - bits)
@@ -149,7 +149,7 @@ local function to_bits(member, value, what)
     value = value == name and number or value
   end
   value = type(value) == "boolean" and (value and 1 or 0) or value
-  local bits = member.bits or 8 * shape.size
+  local bits = member.bits or (8 * shape.size)
   local fits = address.is_64_bit(value) and bits == 64
     or (type(value) == "number" or address.is_64_bit(value))
       and value % 1 == 0

@@ -88,7 +88,8 @@ function M.find(spelling, target)
   ---@cast kind string
   local module = require("kperf.bpf.points." .. KINDS[kind].module)
   local places = rest ~= ""
-    and module[kind]({ kind = kind, rest = rest, spelling = spelling, target = target })
+      and module[kind]({ kind = kind, rest = rest, spelling = spelling, target = target })
+    or nil
   if not places then
     errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[kind].form)
   elseif #places == 0 then

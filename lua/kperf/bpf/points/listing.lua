@@ -32,7 +32,7 @@ end
 ---@param in_full boolean
 ---@return kperf.Table
 function M.table(words, in_full)
-  local target = default_target.exists() and default_target.get("list") or nil
+  local target = default_target.exists() and default_target.get("list") --[[@as kperf.Target]] or nil
   local rows, seen = {}, {}
   for _, word in ipairs(words) do
     local kind, rest = points.split(word)
@@ -40,6 +40,7 @@ function M.table(words, in_full)
       and not rest:find("*", 1, true)
     -- Only a pattern is compared with what the kernel has.
     local ending = is_unchecked and "*"
+      or rest == "" and HAVE_TWO_PARTS[kind] and kind ~= "tracepoint" and ":*"
       or word:find(":$") and "*"
       or HAVE_TWO_PARTS[kind] and not rest:find(":") and ":*"
       or ""
