@@ -105,14 +105,14 @@ local function summarise(accesses)
   for row in accesses:group(keys, SUMS):rows() do
     if not line or line.space ~= row.space or line.cache_line ~= row.start then
       line = { space = row.space, cache_line = row.start, loads = 0, stores = 0, transfers = 0, cycles = 0 }
-      line.threads, line.writers, line.readers, line.offsets, line.symbols = {}, {}, {}, {}, {}
+      line.tids, line.offsets, line.symbols = { threads = {}, writers = {}, readers = {} }, {}, {}
       table.insert(lines, line)
     end
     line.loads, line.stores = line.loads + row.count - row.stores, line.stores + row.stores
     line.transfers, line.cycles = line.transfers + row.transfers, line.cycles + (row.cycles or 0)
-    line.threads[row.tid] = true
-    line.writers[row.tid] = row.stores > 0 or line.writers[row.tid]
-    line.readers[row.tid] = row.count > row.stores or line.readers[row.tid]
+    line.tids.threads[row.tid] = true
+    line.tids.writers[row.tid] = row.stores > 0 or line.tids.writers[row.tid]
+    line.tids.readers[row.tid] = row.count > row.stores or line.tids.readers[row.tid]
     line.data_region = line.data_region or row.data_region
     if row.data_symbol and row.data_symbol ~= line.symbols[#line.symbols] then
       table.insert(line.symbols, row.data_symbol)
@@ -125,8 +125,9 @@ local function summarise(accesses)
     each.pid = each.space ~= EVERY_PROCESS and each.space or nil
     each.sharing, each.data_symbol =
       kind_of_sharing(each.offsets), each.symbols[1] and table.concat(each.symbols, ", ")
-    each.threads, each.writers, each.readers =
-      size_of(each.threads), size_of(each.writers), size_of(each.readers)
+    for name, tids in pairs(each.tids) do
+      each[name] = size_of(tids)
+    end
   end
   return lines
 end
