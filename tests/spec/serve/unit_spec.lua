@@ -31,7 +31,7 @@ local function gunzipped(packed)
 end
 
 describe("the systemd unit", function()
-  local unit = support.read(support.build .. "/kperf-lua-serve.service")
+  local unit = support.read(support.root .. "/packaging/kperf-lua-serve.service.in")
 
   it("passes systemd's own check", function()
     support.need("systemd-analyze")
