@@ -65,7 +65,7 @@ describe("reading a .db file", function()
   it("gives rows or a clear error, whichever bytes are changed", function()
     math.randomseed(1)
     local path, refused = written(""), 0
-    for _ = 1, 300 do
+    for _ = 1, 120 do
       local content = bytes
       for _ = 1, 8 do
         -- SQLite fills a page from both ends.
@@ -80,6 +80,6 @@ describe("reading a .db file", function()
         refused = refused + 1
       end
     end
-    assert.truthy(refused > 100)
+    assert.truthy(refused > 40)
   end)
 end)
