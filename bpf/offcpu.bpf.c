@@ -292,9 +292,12 @@ int at_end(struct bpf_iter__task *context)
     struct kp_tracer tracer;
     struct task_struct *task = context->task;
     struct thread *thread = task && kp_tracer_find(&tracer) ? find(&tracer, task) : 0;
+    if (!thread || !is_waiting(&tracer, thread))
+        return 0;
     __u64 now = bpf_ktime_get_ns();
-    if (!thread || !is_waiting(&tracer, thread) ||
-        !kp_tracer_wants(&tracer, now - thread->began_ns))
+    if (tracer.state->end_ns && tracer.state->end_ns < now)
+        now = tracer.state->end_ns;
+    if (now < thread->began_ns || !kp_tracer_wants(&tracer, now - thread->began_ns))
         return 0;
     if (sees_resumption() && switches_of(task) > 0)
         thread->stack = take_stack(&tracer, context, task, now, false);

@@ -78,5 +78,6 @@ struct kp_ring_state {
     __u64 lost;       // rows that found the ring full
     __u64 missed;     // rows that a program could not make, as for want of memory
     __u64 tally;      // for a program's own use
+    __u64 end_ns;     // unless 0, where unfinished rows are cut off
     struct kp_stack_offsets offsets;
 };

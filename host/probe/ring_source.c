@@ -143,6 +143,7 @@ static void let_go_of_kernel(struct ring_source *self)
 static void stop(struct kp_source *source)
 {
     struct ring_source *self = unwrap(source);
+    self->ring.state->end_ns = source->end_ns;
     if (self->writers)
         self->writers->finish(self->writers);
     self->ring.state->enabled = false;

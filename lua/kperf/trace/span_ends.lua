@@ -145,10 +145,12 @@ function M.plan(options)
     return between(options.from, options.to, options.target)
   end
   local kind, rest = points.split(options.call)
-  -- A program may be called "t" or "profile".
-  if not kind or kind ~= "kprobe" and kind ~= "rawtp" and not rest:find(":") then
-    rest = options.call:find(":") and options.call or ":" .. options.call
-    return of_function("uprobe:" .. rest:match("^%s*(.-)%s*$"), options.target)
+  local call = options.call:match("^%s*(.-)%s*$")
+  -- "::" belongs to a function's name. And a program may be called "t" or "profile".
+  if not call:gsub("::", ""):find(":") and not call:find("^uprobe:") then
+    return of_function("uprobe::" .. call, options.target)
+  elseif not kind or kind ~= "kprobe" and kind ~= "rawtp" and not rest:find(":") then
+    return of_function("uprobe:" .. call, options.target)
   elseif kind == "uprobe" then
     return of_function(options.call, options.target)
   elseif kind == "kprobe" then

@@ -34,6 +34,15 @@ describe("waits", function()
     assert.equal(0, #rows:where({ dur = { max = "249ms" } }))
   end)
 
+  it("that the end cuts off are parted as far as that", function()
+    local source, process = waits.start("offcpu", {}, { "sleep", "1000" })
+    process:start()
+    support.wait_until(is_in(process.pid, "nanosleep"), "it to sleep")
+    local last = source:collect("10ms"):tail(1)[1]
+    process:close()
+    assert.same({ true, last.dur, 0 }, { last.unfinished, last.blocked, last.runqueue })
+  end)
+
   it("have the kernel's frames on request", function()
     local rows = waits.trace("offcpu", { kernel_stack = true }, { PROGRAM, "naps", "0" })
     assert.equal(1, #waits.under(waits.under(rows:where({ state = "sleeping" }), "do_nanosleep"), "long_nap"))

@@ -164,6 +164,7 @@ describe("spans", function()
     support.output({ "g++", "-O2", "-o", program, program .. ".cc" })
     local rows, stats = waits.trace("spans", { call = program .. ":db::query" }, { program })
     assert.same({ 90, 90, 10 }, { #rows, #rows:where({ depth = 0 }), stats.abandoned })
+    assert.equal(90, #waits.trace("spans", { call = "db::query" }, { program }))
     assert.same({ true }, waits.values(waits.trace("spans", { call = "leave" }, { program }), "partial"))
   end)
 
