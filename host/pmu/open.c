@@ -109,10 +109,9 @@ static void explain_refusal(struct kp_error *err, const char *action,
     long long paranoid = setting("perf_event_paranoid");
     kp_fail(err, KP_ERROR_PERMISSION, "cannot %s: no permission: %s", action, needs);
     if (paranoid > level && geteuid() != 0)
-        kp_error_advise(err,
-                        "run as root or with CAP_PERFMON, or lower kernel.perf_event_paranoid "
-                        "from %lld to %d",
-                        paranoid, level);
+        kp_error_advise(err, "run as root%s, or lower kernel.perf_event_paranoid from %lld to %d",
+                        // Debian's level 3 yields only to CAP_SYS_ADMIN.
+                        paranoid < 3 ? " or with CAP_PERFMON" : "", paranoid, level);
     else
         kp_error_advise(err, "a container or security policy forbids it: grant CAP_PERFMON, and "
                              "allow perf_event_open in seccomp");

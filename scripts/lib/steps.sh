@@ -50,11 +50,15 @@ require() {
     ((step_failures == 0)) || end_steps
 }
 
-# beside COMMAND...: takes steps in the background, and keeps their output for the end.
+# beside COMMAND...: takes steps in the background, on whatever CPU time the foreground leaves, and
+# keeps their output for the end.
 beside() {
     # In a process group of its own, so that all of it can be ended if this script is.
     set -m
-    "$@" >"$scratch/lane${#lanes[@]}" 2>&1 &
+    {
+        chrt --idle --pid 0 "$BASHPID"
+        "$@"
+    } >"$scratch/lane${#lanes[@]}" 2>&1 &
     set +m
     lanes+=($!)
 }

@@ -17,6 +17,14 @@ local function paranoia()
   return tonumber(machine.read_file("/proc/sys/kernel/perf_event_paranoid"))
 end
 
+--- Debian's level 3 yields only to CAP_SYS_ADMIN.
+---@param level integer
+---@return string
+local function how_to_reach(level)
+  local capability = (paranoia() or 0) < 3 and " or with CAP_PERFMON" or ""
+  return ("run as root%s, or: sysctl kernel.perf_event_paranoid=%d"):format(capability, level)
+end
+
 ---@return boolean
 local function is_privileged()
   local mask =
@@ -35,7 +43,7 @@ local function try_event(spelling, level)
   ---@cast refusal kperf.Error
   if refusal.code == "permission" and not refusal.cause:find("tracefs") then
     local remedy = (paranoia() or level) > level
-        and ("run as root or with CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=%d"):format(level)
+        and how_to_reach(level)
       or "in a container, allow perf_event_open in its seccomp profile"
     errors.raise("permission", refusal.cause, remedy)
   end
@@ -83,7 +91,7 @@ end)
 
 check("whole machine", function()
   if not is_privileged() and (paranoia() or 2) > 0 then
-    local remedy = "run as root or with CAP_PERFMON, or: sysctl kernel.perf_event_paranoid=0"
+    local remedy = how_to_reach(0)
     errors.raise(
       "permission",
       ("-a, -C and -G are not allowed at perf_event_paranoid %s"):format(paranoia()),
