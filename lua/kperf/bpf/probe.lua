@@ -131,7 +131,11 @@ function Probe:close()
   end
   local totals, where = faults(self)
   for _, name in ipairs(check.sorted_keys(where)) do
-    host.warn(self.spelling .. ": " .. FAULTS[name]:format(totals[name], where[name]))
+    host.warn(
+      self.spelling
+        .. ": "
+        .. FAULTS[name]:format(totals[name], where[name]):gsub("^1 (%a+)s were", "1 %1 was")
+    )
   end
 end
 

@@ -107,7 +107,7 @@ end
 ---@return kperf.bpf.Type
 local function type_of(value, what)
   if type(value) == "string" then
-    return layout.type("text", math.max(#value, layout.LABEL_SIZE))
+    return layout.type("text", math.max(#value, layout.TEXT_SIZE))
   elseif type(value) == "boolean" then
     return layout.type("boolean")
   elseif type(value) ~= "number" and not address.is_64_bit(value) then

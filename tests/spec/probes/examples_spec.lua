@@ -20,6 +20,15 @@ describe("the example of", function()
     )
   end)
 
+  it("system calls by process leaves the host out of the whole machine #guest", function()
+    support.need_guest("probing the whole machine")
+    local path = support.root .. "/scripts/examples/syscalls_by_process.lua"
+    local host = support.spawn({ support.binary, path, "-a", "--", PROBED, "keys", 3000, 1 })
+    local output = host:finish().stdout
+    assert.matches("probed +%d+ +6,%d%d%d ", output)
+    assert.not_matches("kperf%S* +" .. host.pid .. " ", output)
+  end)
+
   it("read latency", function()
     local command = { "--", "dd", "if=/dev/zero", "of=/dev/null", "count=500", "status=none" }
     assert.matches("\ndd +50%d .*comm=dd\n.*█", example("read_latency", command))

@@ -231,7 +231,8 @@ describe("a program's points", function()
   it("go by demangled name in a library, with or without parameters", function()
     support.need("g++")
     local folder = binaries.folder({
-      ["shop.cc"] = "namespace shop { int price(int n) { return n; } int price(const char *s) { return *s; } }",
+      ["shop.cc"] = [[namespace shop { int price(int n) { return n; } int price(const char *s) { return *s; }
+        template <class T> T half(T n) { return n / 2; } template int half(int); template long half(long); }]],
       ["main.cc"] = [[namespace shop { int price(int); int price(const char *); }
         int main() { return shop::price(0) + shop::price("") + shop::price(""); }]],
     })
@@ -239,6 +240,7 @@ describe("a program's points", function()
       folder,
       "g++ -O2 -shared -fPIC shop.cc -o libshop.so; g++ main.cc -L. -lshop -Wl,-rpath,$PWD -o main"
     )
+    assert.equal(2, #require("kperf.bpf.points").resolve("uprobe:" .. folder .. "/libshop.so:shop::half"))
     local function total(name)
       return firings("uprobe:shop:" .. name, { folder .. "/main" })["uprobe:libshop.so:shop::price"]
     end

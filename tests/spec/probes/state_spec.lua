@@ -25,6 +25,15 @@ describe("a map", function()
     assert.equal("three", labels:get(3))
   end)
 
+  it("that the script has filled takes any string of a probe as its key", function()
+    local on, ages, total = probing.launch("calls", 4), bpf.map({ "name" }), bpf.stats()
+    ages:set("ada", 36)
+    bpf.on("uprobe::greet", function(e)
+      total:add(ages:get(bpf.ustr(e.arg1)) or 0)
+    end, on)
+    assert.equal(72, total:collect()[1].sum)
+  end)
+
   it("keeps stacks, as a finder of leaks does", function()
     probing.need_bpf()
     local on = { target = kperf.launch({ support.workload("getppids"), 3 }) }

@@ -40,8 +40,10 @@ local function functions_named(file, name)
   if is_pattern then
     found = file.code:functions(wildcard.for_shell(name))
   elseif not file.is_go then
-    for _, func in ipairs(file.code:functions(wildcard.literal(name) .. ".*")) do
-      table.insert(found, func)
+    -- Its copies, and a template's instances.
+    for _, func in ipairs(file.code:functions(wildcard.literal(name) .. "[.<]*")) do
+      local rest = (func.name or ""):sub(#name + 1)
+      found[#found + 1] = (not rest:find("^<") or rest:find("^%b<>$")) and func or nil
     end
   end
   local kept, by_vaddr, copy = {}, {}, nil
