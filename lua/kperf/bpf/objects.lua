@@ -29,6 +29,12 @@ function M.for_target(target, fn)
   return fn()
 end
 
+--- That of the latest probe.
+---@return kperf.Target?
+function M.latest_target()
+  return compiling_for
+end
+
 ---@param given any
 ---@param call string
 ---@param reserved string[] the columns that it has anyway

@@ -123,6 +123,16 @@ function M.new(about, options)
     return maps
   end
   local members = { [about.verb] = objects.only_in_probes((":%s() of a %s"):format(about.verb, call)) }
+  -- A constant may have left it out of every probe, and then nothing else would end the wait.
+  for _, verb in ipairs({ "collect", "batches" }) do
+    members[verb] = function(...)
+      local latest = objects.latest_target()
+      if latest and not outlet.inner then
+        depend(options.target, latest)
+      end
+      return source[verb](...)
+    end
+  end
   return objects.declare(handle.extend(source --[[@as userdata]], members), object)
 end
 

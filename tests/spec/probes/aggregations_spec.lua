@@ -211,6 +211,16 @@ describe("an aggregation", function()
     assert.same({ [0] = true, true }, keys)
   end)
 
+  it("ends with the target although a constant has left it out of the probe", function()
+    local on, unused, verbose = probing.launch("keys", 1, 1), bpf.count({ "key" }), false
+    bpf.on(KEYED, function(e)
+      if verbose then
+        unused:add(e.who)
+      end
+    end, on)
+    assert.equal(0, #unused:collect())
+  end)
+
   it("refuses wrong names, options and calls", function()
     support.raises("usage", "a column of that name anyway", bpf.count, { "count" })
     support.raises("usage", "it is there twice", bpf.stats, { "a", "a" })
