@@ -7,31 +7,50 @@ local time = require("kperf.table.time")
 
 local M = {}
 
+local FIRST_ROWS = 1024
 local SCAN_ROWS = 65536
 
----@param recording kperf.Recording
----@param name string
----@param whole boolean else only its first rows are read
----@return number? first
----@return number? last
-local function scan(recording, name, whole)
-  local cursor, first, last = recording:cursor(name, {}), nil, nil
-  repeat
-    local rows = cursor:next(whole and SCAN_ROWS or 1024)
-    if rows and #rows > 0 and rows:has("time") then
-      first = first or rows:group({}, { first = "min(time)" })[1].first
-      last = math.max(last or -math.huge, time.ends(time.by_end(rows))[#rows])
+--- Reads the times of one stored source, only as far as it is asked to.
+---@class kperf.Scout
+---@field cursor? kperf.Cursor until its end
+---@field first? number
+---@field last number
+
+--- Reads on until a row ends at `moment` or later.
+---@param scout kperf.Scout
+---@param moment number
+---@return kperf.Scout
+local function read_to(scout, moment)
+  while scout.cursor and not (scout.first and scout.last >= moment) do
+    local rows = scout.cursor:next(scout.first and SCAN_ROWS or FIRST_ROWS)
+    if not rows then
+      scout.cursor:close()
+      scout.cursor = nil
+    elseif time.is_timed(rows) then
+      scout.first = scout.first or rows:group({}, { first = "min(time)" })[1].first
+      scout.last = math.max(scout.last, time.ends(time.by_end(rows))[#rows])
     end
-  until not rows or first and not whole
-  cursor:close()
-  return first, last
+  end
+  return scout
 end
 
 ---@param recording kperf.Recording
 ---@return kperf.RecordedExtent
 function M.new(recording)
   local readers, first, last = {}, nil, nil
-  local extent = {}
+  local extent, scouts = {}, {}
+
+  --- A pipe keeps only so much, so nothing runs ahead of its readers.
+  ---@param name string
+  ---@param moment number
+  ---@return kperf.Scout
+  local function scout(name, moment)
+    if recording.is_stream and next(readers) then
+      return scouts[name] or { last = 0 }
+    end
+    scouts[name] = scouts[name] or { cursor = recording:cursor(name, {}), last = 0 }
+    return read_to(scouts[name], moment)
+  end
 
   function extent.follow(_, name, replay)
     readers[name] = replay
@@ -42,8 +61,8 @@ function M.new(recording)
       local replay, start = readers[name], nil
       if replay and not replay.skimmed and replay:reaches(-math.huge) then
         start = replay.first_time
-      elseif not recording.is_stream then
-        start = scan(recording, name, false)
+      else
+        start = scout(name, -math.huge).first
       end
       first = math.min(first or math.huge, start or math.huge)
     end
@@ -54,8 +73,8 @@ function M.new(recording)
     for _, name in ipairs(not last and recording:names() or {}) do
       local replay = readers[name]
       local finish = replay and replay.last_time
-      if not (replay and replay.exhausted and not replay.skimmed or recording.is_stream) then
-        finish = select(2, scan(recording, name, true))
+      if not (replay and replay.exhausted and not replay.skimmed) then
+        finish = math.max(finish or 0, scout(name, math.huge).last)
       end
       last = math.max(last or 0, finish or 0)
     end
@@ -65,6 +84,11 @@ function M.new(recording)
   function extent.reaches(moment)
     for _, replay in pairs(readers) do
       if not replay.closed and replay:reaches(moment) then
+        return true
+      end
+    end
+    for _, name in ipairs(moment < math.huge and not next(readers) and recording:names() or {}) do
+      if scout(name, moment).last >= moment then
         return true
       end
     end

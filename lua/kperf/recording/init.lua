@@ -24,7 +24,7 @@ local uv = require("luv")
 ---@class kperf.Recording
 ---@field path string
 ---@field recording kperf.Recording itself, which tells it from a live target
----@field is_stream boolean it can be read only once
+---@field is_stream boolean it comes through a pipe
 ---@field extent kperf.RecordedExtent
 ---@field package reader? kperf.Reader until it is closed
 ---@field package timeline? kperf.Timeline if it is the command line's
@@ -111,10 +111,17 @@ end
 ---@return kperf.Table
 function Recording:table(name)
   local reader = open_reader(self)
-  name = check.string(name or not reader:names()[2] and reader:names()[1] or nil, "the argument of :table()")
+  local names = reader:names()
+  if name == nil and names[2] then
+    errors.raise("usage", self.path .. " holds several Tables", "name one: " .. table.concat(names, ", "))
+  end
+  name = check.string(name or names[1] or "rows", "the argument of :table()")
   check_stored(self, name)
   if reader.table then
-    return require("kperf.table.internal").with_stats(reader:table(name), { recording = self.path })
+    return require("kperf.table.internal").with_stats(
+      reader:table(name),
+      { recording = self.path, source = name }
+    )
   end
   local source = replay.open({ target = self, name = name, memory = math.huge, apart = true })
   local rows = source:read()

@@ -10,15 +10,18 @@ local time = require("kperf.table.time")
 ---@field keep? number it holds rows for this long after they end; else until they are taken
 ---@field taps table<kperf.Tap, true>
 ---@field pins table<any, number> it also holds the rows that end from any of these times on
+---@field pulls integer how often it has taken from the driver
 ---@field package inner kperf.Driver
 ---@field package clock kperf.Time
 ---@field package summed? boolean the driver makes its rows at each take
 ---@field package memory number the most that `keep` may hold
----@field package held { rows: kperf.Table, arrived: number, bytes: number }[]
+---@field package held { rows: kperf.Table, arrived: number, bytes: number, number: integer, taken?: boolean }[]
 ---@field package bytes number
 ---@field package stopped? boolean
 ---@field package urgent integer the taps that must see rows at once
 ---@field package takers integer the taps that it holds no rows for
+---@field package captors integer the triggers that capture its rows, whatever the script takes
+---@field package closed? boolean
 ---@field package pulled number the driver's count of rows at the last pull
 ---@field package short_by number the most by which `memory` has left it short of `keep`
 ---@field package nothing? kperf.Table the columns
@@ -45,7 +48,9 @@ function Backlog.new(inner, clock, options)
     pins = {},
     bytes = 0,
     pulled = 0,
+    pulls = 0,
     takers = 0,
+    captors = 0,
     urgent = 0,
     short_by = 0,
   }, Backlog)
@@ -71,10 +76,27 @@ local function drop_old(backlog)
   end
 end
 
+--- Forgets the rows that it holds.
+function Backlog:clear()
+  self.held, self.bytes = {}, 0
+end
+
+--- Until the result is called, its history outlasts the script's takes and `close`.
+---@return fun() release
+function Backlog:hold_history()
+  self.captors = self.captors + 1
+  return function()
+    self.captors = self.captors - 1
+    if self.closed and self.captors == 0 then
+      self:clear()
+    end
+  end
+end
+
 --- Takes what the driver has queued.
 function Backlog:pull()
   local rows = self.inner:read(true)
-  self.nothing = self.nothing or rows:head(0)
+  self.nothing, self.pulls = self.nothing or rows:head(0), self.pulls + 1
   for tap in pairs(self.taps) do
     tap(rows)
   end
@@ -82,7 +104,7 @@ function Backlog:pull()
     local bytes = select(2, native.stats(rows))
     table.insert(
       self.held,
-      { rows = rows, arrived = self.keep and present(self) or math.huge, bytes = bytes }
+      { rows = rows, arrived = self.keep and present(self) or math.huge, bytes = bytes, number = self.pulls }
     )
     self.bytes = self.bytes + bytes
   end
@@ -120,7 +142,10 @@ function Backlog:take_into(tap, urgent)
   end
   local takes = not self.keep or self.takers > 0
   if takes then
-    self.keep, self.takers, self.held, self.bytes = 0, self.takers + 1, {}, 0
+    if not next(self.pins) then
+      self:clear()
+    end
+    self.keep, self.takers = 0, self.takers + 1
   end
   self.taps[tap] = true
   return function()
@@ -129,22 +154,27 @@ function Backlog:take_into(tap, urgent)
     if takes then
       self.takers = self.takers - 1
       self.keep = self.takers > 0 and 0 or nil
+      if not next(self.pins) then
+        self:clear()
+      end
     end
   end
 end
 
 --- The rows that it holds and that end at `from` or later.
 ---@param from? number
+---@param after_pull? integer only those of later pulls, and also those that the script has had
 ---@return kperf.Table
-function Backlog:since(from)
+function Backlog:since(from, after_pull)
   local list = {}
   for _, part in ipairs(self.held) do
-    if not from or part.arrived >= from then
+    local wanted = after_pull and part.number > after_pull or not (after_pull or part.taken)
+    if wanted and (not from or part.arrived >= from) then
       table.insert(list, part.rows)
     end
   end
   local rows = list[1] and time.join(list) or self.nothing
-  return from and list[1] and rows:has("time") and time.ending_from(rows, from) or rows
+  return from and list[1] and time.is_timed(rows) and time.ending_from(rows, from) or rows
 end
 
 function Backlog:pump()
@@ -167,8 +197,12 @@ function Backlog:read(take)
   end
   self:pull()
   local rows = self:since(self.keep and present(self) - self.keep)
-  if take then
-    self.held, self.bytes = {}, 0
+  if take and self.captors > 0 and (self.keep or next(self.pins)) then
+    for _, part in ipairs(self.held) do
+      part.taken = true
+    end
+  elseif take then
+    self:clear()
   end
   return rows
 end
@@ -213,9 +247,13 @@ function Backlog:stats()
 end
 
 function Backlog:close()
-  self.stopped = true
+  self.stopped, self.closed = true, true
+  if self.captors == 0 then
+    self:clear()
+  elseif self.summed then
+    self:pull()
+  end
   self.inner:close()
-  self.held = {}
 end
 
 return Backlog

@@ -8,6 +8,7 @@ local host = require("kperf.native.host")
 local live = require("kperf.source.live")
 local run = require("kperf.run")
 local scheduler = require("kperf.run.scheduler")
+local shape = require("kperf.source.shape")
 local units = require("kperf.units")
 
 --- Gives the warning for a total that is above zero.
@@ -36,8 +37,9 @@ local units = require("kperf.units")
 ---@field ended kperf.Latch
 ---@field paused? boolean
 ---@field package driver? kperf.Driver until it is closed
----@field package held? kperf.Backlog its driver, once it needs one
+---@field held? kperf.Backlog its driver, once it needs one; it outlasts `close`
 ---@field package target_ended kperf.Latch
+---@field shape table<string, string?> how its rows are split
 ---@field package recorders kperf.Recorder[]
 ---@field package reviewed number
 ---@field package finishing? boolean
@@ -93,8 +95,10 @@ local function stats_since(source, since)
   for name, total in pairs(source.totals) do
     stats[name] = type(total) == "number" and total - (since[name] or 0) or total
   end
-  for name, fact in pairs(source.traits.facts or {}) do
-    stats[name] = fact
+  for _, facts in ipairs({ source.shape, source.traits.facts }) do
+    for name, fact in pairs(facts) do
+      stats[name] = fact
+    end
   end
   return stats
 end
@@ -160,7 +164,9 @@ end
 ---@param take boolean
 ---@return kperf.Table
 function Source:label(rows, take)
-  review(self)
+  if self.driver then
+    review(self)
+  end
   local stats = stats_since(self, self.totals_taken)
   stats.rows, stats.source = nil, self.name
   stats.recording = self.options.target and self.options.target.recording and self.options.target.path
@@ -313,6 +319,9 @@ end
 ---@return kperf.Source self
 function Source:reset()
   self:read()
+  if self.held and not next(self.held.pins) then
+    self.held:clear()
+  end
   return self
 end
 
@@ -321,7 +330,7 @@ function Source:close()
   self.on_end()
   if self.driver then
     self.driver:close()
-    self.driver, self.held = nil, nil
+    self.driver = nil
   end
 end
 
@@ -336,6 +345,13 @@ function Source:record(path)
   else
     table.insert(self.recorders, recorder)
     run.own(self)
+    if self.stored then
+      -- Only a wait moves a recording's clock, and the script need have none of its own.
+      self:end_with_run()
+      scheduler.start(scheduler.new(function()
+        self.time:wait({ self.ended })
+      end))
+    end
   end
   return self
 end
@@ -423,6 +439,7 @@ function M.new(driver, options, traits, stored)
     options = options,
     driver = driver,
     traits = traits,
+    shape = stored and {} or shape.facts(options, traits.keys),
     stored = stored,
     time = stored and stored.timeline or scheduler.live_time,
     target_ended = stored and stored.timeline.ended or options.target.ended,

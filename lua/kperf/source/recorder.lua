@@ -21,6 +21,7 @@ Recorder.__index = Recorder
 ---@field writer table
 ---@field names table<string, true> of the sources that have written to it
 ---@field users integer
+---@field failed? boolean its writer has raised an error, and takes no more
 
 local FLUSH_NS = 400e6
 
@@ -45,10 +46,23 @@ end
 
 ---@param recorder kperf.Recorder
 local function write(recorder)
-  if recorder.waiting[1] then
+  local file = recorder.file
+  if recorder.waiting[1] and not file.failed then
     local rows, stats = time.join(recorder.waiting), recorder.source:known_stats()
     recorder.waiting, stats.rows = {}, recorder.rows
-    recorder.file.writer:append(recorder.source.name, rows, stats)
+    file.failed = true
+    file.writer:append(recorder.source.name, rows, stats)
+    file.failed = nil
+  end
+end
+
+---@param recorder kperf.Recorder
+local function leave_file(recorder)
+  local file = recorder.file
+  file.users = file.users - 1
+  if file.users == 0 then
+    files[file.key] = nil
+    file.writer:close()
   end
 end
 
@@ -56,9 +70,18 @@ end
 ---@param path any
 ---@return kperf.Recorder
 function Recorder.new(source, path)
-  local file = join_file(check.c_string(path, "the argument of :record()"), source.name)
-  local recorder = setmetatable({ source = source, file = file, waiting = {}, rows = 0 }, Recorder)
   local backlog = source:backlog()
+  check.c_string(path, "the argument of :record()")
+  if not source.options.summed then
+    source:gather()
+  end
+  local earlier = source.options.summed and backlog:read(false):head(0) or backlog:since()
+  if path:lower():find("%.data$") and not export.has_code(earlier) then
+    local cause = ('cannot record "%s" to %s: its rows have no `ip` or `stack`'):format(source.name, path)
+    errors.raise("usage", cause, "record it to a .db")
+  end
+  local file = join_file(path, source.name)
+  local recorder = setmetatable({ source = source, file = file, waiting = {}, rows = 0 }, Recorder)
   local function tap(rows)
     if #rows > 0 or not recorder.waiting[1] then
       recorder.rows = recorder.rows + #rows
@@ -71,13 +94,14 @@ function Recorder.new(source, path)
     end
     write(recorder)
   end
-  recorder.tap, backlog.taps[tap] = tap, true
-  local earlier = source.options.summed and backlog:read(false):head(0) or backlog:since()
-  if earlier then
-    tap(earlier)
+  tap(earlier)
+  local ok, err = pcall(write, recorder)
+  if not ok then
+    leave_file(recorder)
+    error(err, 0)
   end
+  recorder.tap, backlog.taps[tap] = tap, true
   recorder.stop_ticking = clock.repeating(FLUSH_NS, flush)
-  flush()
   return recorder
 end
 
@@ -90,11 +114,7 @@ function Recorder:close()
     self.tap(backlog:read(false))
   end
   write(self)
-  self.file.users = self.file.users - 1
-  if self.file.users == 0 then
-    files[self.file.key] = nil
-    self.file.writer:close()
-  end
+  leave_file(self)
 end
 
 return Recorder

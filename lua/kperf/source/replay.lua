@@ -1,6 +1,7 @@
 --- Sources of stored rows. They hand a row out when their clock passes its end.
 local Timeline = require("kperf.run.timeline")
 local host = require("kperf.native.host")
+local shape = require("kperf.source.shape")
 local sources = require("kperf.source")
 local time = require("kperf.table.time")
 
@@ -265,7 +266,11 @@ end
 function M.open(options)
   local recording = options.target.recording --[[@as kperf.Recording]]
   local shared = not options.apart and recording:running_timeline() or nil
-  local source, replay = new_source(recording:cursor(options.name, options), options, shared)
+  local cursor = recording:cursor(options.name, options)
+  if recording:info().format == "db" then
+    shape.warn_of_differences(options, cursor.traits.facts)
+  end
+  local source, replay = new_source(cursor, options, shared)
   if shared then
     recording.extent:follow(options.name, replay)
   end
@@ -278,7 +283,11 @@ end
 ---@return kperf.Source
 function M.of_table(t, keep)
   local unread = time.by_end(t) ---@type kperf.Table?
-  local cursor = { close = function() end, progress = function() end }
+  local keys = {}
+  for _, key in ipairs(shape.keys(t:stats())) do
+    keys[#keys + 1] = t:has(key) and key or nil
+  end
+  local cursor = { close = function() end, progress = function() end, traits = { keys = keys } }
   function cursor.next()
     local rows = unread
     unread = nil

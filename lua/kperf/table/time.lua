@@ -28,6 +28,13 @@ function M.during(t, spans)
   return schema.inherit(native.during(t, spans), t)
 end
 
+--- Whether any row has a time. Sums have no such column, and some recordings leave it nil.
+---@param t kperf.Table
+---@return boolean
+function M.is_timed(t)
+  return #t > 0 and t:has("time") and (t[#t].time or t:group({}, { first = "min(time)" })[1].first) ~= nil
+end
+
 --- When each row ends.
 ---@param t kperf.Table
 ---@return kperf.Column

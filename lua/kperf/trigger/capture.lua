@@ -1,19 +1,21 @@
 --- Takes the rows of a trigger's `record` sources around the time of a hit.
 local Latch = require("kperf.run.latch")
+local times = require("kperf.table.time")
 
 ---@class kperf.Capture
 ---@field package sources table<string, kperf.Source> by name
 ---@field package time number
 ---@field package before? number how far back it reaches, unless as far as each source keeps
 ---@field package started kperf.Source[] those that were paused
+---@field package cuts table<kperf.Source, integer> for one that sums, its last pull before the hit
 local Capture = {}
 Capture.__index = Capture
 
 -- A flight recorder drops what is a second older than it keeps, whether or not a hit wants it.
 local GATHER_EVERY_NS = 500e6
 
---- How many captures each source was started for.
----@type table<kperf.Source, integer>
+--- How many captures each source was started for, and how to give its rows back to the script.
+---@type table<kperf.Source, { count: integer, give_back: fun() }>
 local users = setmetatable({}, { __mode = "k" })
 
 ---@param capture kperf.Capture
@@ -31,6 +33,9 @@ local gathered = setmetatable({}, { __mode = "k" })
 ---@param source kperf.Source
 ---@param time number
 local function gather(source, time)
+  if not source:is_open() then
+    return
+  end
   if source.stored and not source.stored.is_the_runs then
     source.stored.timeline:move(time) -- no timer follows this clock
   end
@@ -46,36 +51,59 @@ end
 ---@param before? number
 ---@return kperf.Capture
 function Capture.begin(sources, time, before)
-  local capture = setmetatable({ sources = sources, time = time, before = before, started = {} }, Capture)
+  local capture =
+    setmetatable({ sources = sources, time = time, before = before, started = {}, cuts = {} }, Capture)
   for _, source in pairs(sources) do
-    if source.paused or users[source] then
+    if not source.ended.is_set and (source.paused or users[source]) then
       -- A row at the very time of the hit belongs to it.
       source:switch(true, time - 1)
-      users[source] = (users[source] or 0) + 1
       table.insert(capture.started, source)
     end
   end
-  for _, source in pairs(sources) do
-    local backlog = source:backlog()
+  for _, source in ipairs(capture.started) do
     -- What a source records only for hits is theirs.
-    backlog.keep = backlog.keep or users[source] and 0
-    backlog.pins[capture] = start_of(capture, source)
+    users[source] = users[source] or { count = 0, give_back = source.held:take_into(function() end, false) }
+    users[source].count = users[source].count + 1
+  end
+  for _, source in pairs(sources) do
+    if source.options.summed and not (users[source] and users[source].count == 1) then
+      gather(source, time)
+    end
+    capture.cuts[source] = source.options.summed and source.held.pulls
+    source.held.pins[capture] = start_of(capture, source)
   end
   return capture
 end
 
---- Waits on `clock` until `finish`, or until one of `latches` is set.
----@param clock kperf.Time
+---@param capture kperf.Capture
+---@param watch kperf.Source
+---@return kperf.Source? any that has not ended
+local function still_running(capture, watch)
+  for _, source in pairs(capture.sources) do
+    if not source.ended.is_set then
+      return source
+    end
+  end
+  return not watch.ended.is_set and watch or nil
+end
+
+--- Waits on the clock of `watch` until `finish`, one of `latches` is set, or all sources have ended.
+---@param watch kperf.Source
 ---@param finish number
 ---@param latches kperf.Latch[]
-function Capture:wait(clock, finish, latches)
-  local due = self.time
-  while due < finish and not Latch.any_set(latches) do
+function Capture:wait(watch, finish, latches)
+  local clock, due, running = watch.time, self.time, still_running(self, watch)
+  while due < finish and running and not Latch.any_set(latches) do
     for _, source in pairs(self.sources) do
-      gather(source, due)
+      if not source.options.summed then
+        gather(source, due)
+      end
     end
     due = math.min(math.max(due, clock:now()) + GATHER_EVERY_NS, finish)
-    clock:wait(latches, due)
+    repeat
+      clock:wait({ running.ended, unpack(latches) }, due)
+      running = still_running(self, watch)
+    until not running or clock:now() >= due or Latch.any_set(latches)
   end
 end
 
@@ -84,21 +112,27 @@ end
 ---@return table<string, kperf.Table> by name
 function Capture:finish(finish)
   for _, source in ipairs(self.started) do
-    users[source] = users[source] > 1 and users[source] - 1 or nil
-    if not users[source] then
+    users[source].count = users[source].count - 1
+    if users[source].count == 0 and source:is_open() then
       source:switch(false, finish)
     end
   end
   local tables = {}
   for name, source in pairs(self.sources) do
     gather(source, finish)
-    local backlog, from = source:backlog(), start_of(self, source)
-    local rows = backlog:since(from)
-    backlog.pins[self] = nil
-    if #rows > 0 and rows:has("time") then
+    local from = start_of(self, source)
+    local rows = source.held:since(from, self.cuts[source] or 0)
+    if times.is_timed(rows) then
       rows = rows:where({ time = { min = from, max = finish } }):sort("time")
     end
     tables[name] = source:label(rows, true)
+  end
+  for _, source in pairs(self.sources) do
+    source.held.pins[self] = nil
+    if users[source] and users[source].count == 0 then
+      users[source].give_back()
+      users[source] = nil
+    end
   end
   return tables
 end

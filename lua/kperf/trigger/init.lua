@@ -29,6 +29,7 @@ local time = require("kperf.table.time")
 ---@field package closed kperf.Latch
 ---@field package arrived kperf.Latch set while `unseen` has rows
 ---@field package unseen kperf.Table[]
+---@field package warned? boolean of rows without times
 ---@field package fiber kperf.Fiber
 local Trigger = {}
 Trigger.__index = Trigger
@@ -66,10 +67,10 @@ local function capture_into(trigger, hit)
   local options, finish = trigger.options, hit.time + trigger.options.after
   local capture = Capture.begin(options.record, hit.time, options.before)
   local ended = trigger.watch.stored and trigger.watch.stored.timeline.ended or run.ended
-  capture:wait(trigger.watch.time, finish, { trigger.closed, ended })
+  capture:wait(trigger.watch, finish, { trigger.closed, ended })
   local parts = { table = capture:finish(finish), before = {}, after = {} }
   for name, rows in pairs(parts.table) do
-    parts.after[name] = #rows > 0 and rows:has("time") and rows:where({ time = { min = hit.since } }) or rows
+    parts.after[name] = time.is_timed(rows) and rows:where({ time = { min = hit.since } }) or rows
     parts.before[name] = rows:head(#rows - #parts.after[name])
   end
   for part, by_name in pairs(next(options.record) and parts or {}) do
@@ -110,7 +111,12 @@ end
 ---@param trigger kperf.Trigger
 ---@param rows kperf.Table
 local function judge(trigger, rows)
-  local timed, lasting = rows:has("time"), rows:has("dur")
+  local timed, lasting = time.is_timed(rows), rows:has("dur")
+  if not timed and trigger.watch.stored and not trigger.warned then
+    trigger.warned = true
+    local cause = "%s: the stored rows have no times, so the trigger takes them all as of one moment\n  %s"
+    host.warn(cause:format(trigger.watch.name, "record with timestamps, or give a source that sums `every`"))
+  end
   local now = not timed and trigger.watch.time:now()
   for row in (lasting and time.by_end(rows) or rows):rows() do
     local start = now or row.time
@@ -182,6 +188,10 @@ function M.open(given)
     arrived = Latch.new(),
     unseen = {},
   }, Trigger)
+  local releases = {}
+  for _, source in pairs(options.record) do
+    table.insert(releases, source:backlog():hold_history())
+  end
   local stop_taking = options.watch:backlog():take_into(function(rows)
     if #rows > 0 then
       table.insert(trigger.unseen, rows)
@@ -195,6 +205,9 @@ function M.open(given)
   trigger.fiber = scheduler.new(function()
     watch_rows(trigger)
     stop_taking()
+    for _, release in ipairs(releases) do
+      release()
+    end
   end)
   scheduler.start(trigger.fiber)
   return wrap(trigger)

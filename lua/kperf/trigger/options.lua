@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local schema = require("kperf.table.schema")
+local shape = require("kperf.source.shape")
 local sources = require("kperf.source")
 local units = require("kperf.units")
 
@@ -23,8 +24,6 @@ local units = require("kperf.units")
 ---@field run? fun(hit: kperf.Hit) it may wait
 
 local PAUSED_AFTER_NS = 1e9
-
-local KEY_COLUMNS = { thread = "tid", process = "pid" }
 
 ---@param value any
 ---@return boolean
@@ -48,7 +47,7 @@ end
 
 ---@type kperf.Check
 local function check_record(value, what)
-  if type(value) ~= "table" then
+  if type(value) ~= "table" or is_rows(value) then
     return check_rows(value, what)
   end
   local named = {}
@@ -93,11 +92,9 @@ end
 ---@param options table
 ---@return string[]
 local function key_columns(options)
-  local columns, watch = {}, options.watch
-  for i, key in ipairs(options.per or watch.traits.keys or watch.options.per or {}) do
-    columns[i] = KEY_COLUMNS[key] or key
-  end
-  return columns
+  local watch = options.watch
+  local per = options.per or (watch.options.per or {})[1] and watch.options.per
+  return per and shape.columns(per) or watch.traits.keys or shape.keys(watch.traits.facts or {})
 end
 
 ---@param name string
@@ -108,6 +105,13 @@ local function check_recorded(name, source, options)
   if (source.stored == nil) ~= (options.watch.stored == nil) then
     local cause = ('a trigger cannot mix live rows and stored ones, as `watch` and "%s" are'):format(name)
     errors.raise("usage", cause, "open both on one target")
+  elseif
+    source.stored
+    and source.stored.is_the_runs
+    and not (options.watch.stored.is_the_runs or source.ended.is_set)
+  then
+    local cause = ('"%s" follows the clock of -i, and `watch` has a clock of its own'):format(name)
+    errors.raise("usage", cause, "open both on one target, or record a Table")
   elseif (options.before or 0) > (source.options.keep or math.huge) then
     local cause = ('`before` is longer than what "%s" keeps'):format(name)
     errors.raise("usage", cause, "raise its `keep`, or leave `before` out")

@@ -80,6 +80,46 @@ describe("with -i", function()
     assert.equal("230\t300\t330\t21\n630\t700\t730\t21\n", replay(script))
   end)
 
+  it("`record` alone copies the whole file, under the name that the copy's Table keeps", function()
+    local copy, again = support.scratch() .. "/a copy.db", support.scratch() .. "/again.db"
+    replay("kperf.sample():record(arg[1])", copy)
+    kperf.open(copy):table():save(again)
+    assert.equal(1000, #kperf.sample({ target = kperf.open(again) }):collect())
+    support.raises("usage", "name one: count, sample", function()
+      kperf.open(path):table()
+    end)
+  end)
+
+  it("a trigger over a Table refuses a source on the file's clock", function()
+    local script = "kperf.trigger({ watch = kperf.table({ { time = 1 } }), record = kperf.sample() })"
+    assert.matches("follows the clock of -i", support.kperf({ "-e", script, "-i", path }).stderr, 1, true)
+  end)
+
+  it("a pipe has the same clock as its file, also before a source is open", function()
+    local data = support.scratch() .. "/piped.data"
+    kperf
+      .sample({ target = kperf.launch({ support.workload("phases"), "compute:100" }) })
+      :collect()
+      :save(data)
+    local script = 'print(kperf.now()); kperf.sleep("30ms"); print(#kperf.sample():collect(), kperf.now())'
+    assert.equal(
+      support.output({ support.binary, "-e", script, "-i", data }),
+      support.output({ "sh", "-c", 'cat "$1" | "$2" -e "$3" -i -', "sh", data, support.binary, script })
+    )
+  end)
+
+  it("rows without times are kept and judged, with a warning", function()
+    local untimed = support.scratch() .. "/untimed.db"
+    local rows = kperf.table({ { time = 1, n = 1 }, { n = 2 }, { n = 3 } }):tail(2)
+    kperf.save(untimed, { sample = rows })
+    local script = [[
+      local kept = kperf.sample({ keep = "1s" })
+      print(kperf.trigger({ watch = kperf.sample() }):wait(), #kept:collect())]]
+    local result = support.kperf({ "-e", script, "-i", untimed })
+    assert.equal("2\t2\n", result.stdout)
+    assert.matches("the stored rows have no times", result.stderr)
+  end)
+
   it("nothing live is opened, and a missing source is named", function()
     local result = support.kperf({ "-e", 'kperf.sample({ name = "other" })', "-i", path })
     assert.equal(1, result.status)
@@ -126,6 +166,49 @@ describe("a run that was recorded", function()
     local live = support.output({ support.binary, "-e", script, path, unpack(command) })
     assert.matches("fault", live)
     assert.equal(live, support.output({ support.binary, "-e", script, "-i", path }))
+  end)
+
+  it("says how its rows differ from those asked for", function()
+    local path = support.scratch() .. "/shape.db"
+    local target = kperf.launch({ support.workload("phases"), "compute:30" })
+    local counts = kperf.count({ target = target, events = { "task-clock" }, every = "10ms", per = "thread" })
+    kperf.save(path, { sample = kperf.sample({ target = target }):collect(), count = counts:collect() })
+    local function warning(script)
+      return support.kperf({ "-e", script, "-i", path }).stderr
+    end
+    assert.equal("", warning('kperf.count({ every = "0.01s", per = "thread" }); kperf.sample()'))
+    assert.matches(
+      "every 10ms, not 1000ms; per tid, not cpu",
+      warning('kperf.count({ every = "1s", per = "cpu" })')
+    )
+    assert.matches(", not page-faults", warning('kperf.sample({ event = "page-faults" })'), 1, true)
+  end)
+
+  it("ends with one message when the disk is full", function()
+    for _, name in ipairs({ "full.db", "full.data" }) do
+      local script = "kperf.sample({ event = 'page-faults', period = 1, stack = true }):record(arg[1])"
+      local result =
+        support.run(support.prefixed({ "sh", "-c", 'trap "" XFSZ; ulimit -f 400; exec "$@"', "sh" }, {
+          support.binary,
+          "-e",
+          script,
+          support.scratch() .. "/" .. name,
+          "--",
+          support.workload("phases"),
+          "faults:2000",
+        }))
+      assert.equal(1, result.status)
+      assert.matches("cannot save", result.stderr)
+      assert.not_matches("is closed", result.stderr)
+    end
+  end)
+
+  it("is refused at once by a format that has no place for its rows", function()
+    local path, target = support.scratch() .. "/counts.data", kperf.launch({ "true" })
+    local counts = kperf.count({ target = target, events = { "task-clock" }, every = "10ms" })
+    support.raises("usage", "record it to a .db", counts.record, counts, path)
+    assert.is_false(support.exists(path))
+    counts:collect()
   end)
 
   it("has all but the last second after kill -9", function()

@@ -1,0 +1,64 @@
+--- How a source's rows are split, in keys and in time. It goes into their stats, so that a Table or a
+--- recording can stand in for the source.
+local host = require("kperf.native.host")
+
+local M = {}
+
+local KEY_COLUMNS = { thread = "tid", process = "pid" }
+
+--- The columns that a `per` option names.
+---@param per string[]
+---@return string[]
+function M.columns(per)
+  local columns = {}
+  for i, key in ipairs(per) do
+    columns[i] = KEY_COLUMNS[key] or key
+  end
+  return columns
+end
+
+--- What a source with these options says of its shape.
+---@param options table
+---@param keys? string[] its key columns, if no `per` gives them
+---@return { keys: string?, every: string? }
+function M.facts(options, keys)
+  keys = keys and { unpack(keys) } or M.columns(options.per or {})
+  table.sort(keys)
+  return {
+    keys = keys[1] and table.concat(keys, ","),
+    every = options.every and ("%gms"):format(options.every / 1e6),
+  }
+end
+
+--- The key columns that stats name.
+---@param stats table<string, any>
+---@return string[]
+function M.keys(stats)
+  local keys = {}
+  for key in tostring(stats.keys or ""):gmatch("[^,]+") do
+    table.insert(keys, key)
+  end
+  return keys
+end
+
+--- Stored rows are read as they are, so a script that asks for others must be told.
+---@param options table the source's
+---@param stored table<string, string?> the facts of its rows in a .db
+function M.warn_of_differences(options, stored)
+  local asked, differences = M.facts(options), {}
+  if asked.every and stored.every and asked.every ~= stored.every then
+    table.insert(differences, ("every %s, not %s"):format(stored.every, asked.every))
+  end
+  if asked.keys and stored.keys and asked.keys ~= stored.keys then
+    table.insert(differences, ("per %s, not %s"):format(stored.keys, asked.keys))
+  end
+  if type(options.event) == "string" and stored.event and not stored.event:find(options.event, 1, true) then
+    table.insert(differences, ("of %s, not %s"):format(stored.event, options.event))
+  end
+  if differences[1] then
+    local cause = ("%s: the stored rows are %s"):format(options.name, table.concat(differences, "; "))
+    host.warn(cause .. "\n  they are read as they were recorded")
+  end
+end
+
+return M
