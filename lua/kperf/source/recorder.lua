@@ -76,7 +76,7 @@ function Recorder.new(source, path)
     source:gather()
   end
   local earlier = source.options.summed and backlog:read(false):head(0) or backlog:since()
-  if path:lower():find("%.data$") and not export.has_code(earlier) then
+  if path:lower():find("%.data$") and not (earlier:has("ip") or earlier:has("stack")) then
     local cause = ('cannot record "%s" to %s: its rows have no `ip` or `stack`'):format(source.name, path)
     errors.raise("usage", cause, "record it to a .db")
   end

@@ -20,23 +20,8 @@ local DEFAULT_LEVEL = 0.01
 local LARGEST_SIZE = 50000
 local OWN_COLUMNS = { "a", "b", "delta", "significant" }
 
---- For each key: its rows, their weight, and the spread of their weights, named after `side`.
----@param t kperf.Table
----@param keys string[]
----@param weight? string
----@param side string
----@return kperf.Table
-local function tally(t, keys, weight, side)
-  local counts = schema.counts(t)
-  local aggregates = {
-    { name = side .. " rows", how = counts and "sum" or "count", column = counts },
-    { name = side .. " weight", how = weight and "sum" or "count", column = weight },
-  }
-  if weight and not counts then
-    table.insert(aggregates, { name = side .. " spread", how = "stddev", column = weight })
-  end
-  return query.group(t, keys, aggregates)
-end
+--- What says whose address a key is, once it is a plain one.
+local ADDRESS_NAMES = { ip = { "func", "module" }, addr = { "data_symbol" } }
 
 ---@param groups kperf.Table
 ---@param name string
@@ -50,14 +35,70 @@ local function numbers(groups, name)
   return values
 end
 
+--- A sampled stack or address equals only those of its own source, so each becomes a plain value:
+--- a stack its functions, and an address its number, with its names as further keys.
+---@param groups kperf.Table
+---@param keys string[]
+---@return kperf.Table groups
+---@return string[] keys
+local function with_plain_keys(groups, keys)
+  local plain, given, parts = { unpack(keys) }, {}, schema.parts(groups)
+  for _, key in ipairs(keys) do
+    given[key] = true
+  end
+  for _, key in ipairs(keys) do
+    for _, name in ipairs(ADDRESS_NAMES[key] or {}) do
+      if not given[name] and schema.of(groups).known[name] == "derived" then
+        table.insert(plain, name)
+        table.insert(parts, { name = name, from = groups })
+      end
+    end
+  end
+  groups = native.assemble(parts, {})
+  for _, key in ipairs(keys) do
+    local is_stack = schema.column(groups, key).type == "stack"
+    if is_stack or ADDRESS_NAMES[key] then
+      groups = groups:with(key, function(row)
+        return is_stack and row[key] and tostring(row[key]) or row[key]
+      end)
+    end
+  end
+  return groups, plain
+end
+
+--- For each key: its rows, their weight, and the sum of their weights' squares, named after `side`.
+---@param t kperf.Table
+---@param keys string[]
+---@param weight? string
+---@param side string
+---@return kperf.Table groups
+---@return string[] keys
+local function tally(t, keys, weight, side)
+  local counts = schema.counts(t)
+  local aggregates = {
+    { name = side .. " rows", how = counts and "sum" or "count", column = counts },
+    { name = side .. " weight", how = weight and "sum" or "count", column = weight },
+  }
+  if weight and not counts then
+    table.insert(aggregates, { name = side .. " squares", how = "stddev", column = weight })
+  end
+  local groups = query.group(t, keys, aggregates)
+  local rows, weights = numbers(groups, side .. " rows"), numbers(groups, side .. " weight")
+  local squares = numbers(groups, side .. " squares")
+  for key, spread in ipairs(squares) do
+    squares[key] = rows[key] > 0 and (rows[key] - 1) * spread ^ 2 + weights[key] ^ 2 / rows[key] or 0
+  end
+  local column = native_column.build(side .. " squares", squares, #groups, "double")
+  return with_plain_keys(build.add(groups, side .. " squares", column), keys)
+end
+
 ---@param groups kperf.Table
 ---@param side string
 ---@return kperf.Share[] by key
 local function shares(groups, side)
-  local rows, weights = numbers(groups, side .. " rows"), numbers(groups, side .. " weight")
-  local spreads, squares, total, all_squares = numbers(groups, side .. " spread"), {}, 0, 0
+  local weights, squares = numbers(groups, side .. " weight"), numbers(groups, side .. " squares")
+  local total, all_squares = 0, 0
   for key, weight in ipairs(weights) do
-    squares[key] = rows[key] > 0 and (rows[key] - 1) * spreads[key] ^ 2 + weight ^ 2 / rows[key] or 0
     total, all_squares = total + weight, all_squares + squares[key]
   end
   local list = {}
@@ -77,20 +118,22 @@ end
 ---@param keys string[]
 ---@param weight? string
 ---@return kperf.Table groups a row for each key of either
+---@return string[] keys its columns
 local function line_up(a, b, keys, weight)
-  local sides = {}
+  local sides, plain = {}, {}
   for i, t in ipairs({ a, b }) do
     if weight then
       schema.require_number(t, weight, "a weight")
     end
-    sides[i] = tally(t, schema.require_all(t, keys, "the key"), weight or schema.weights(t), OWN_COLUMNS[i])
+    sides[i], plain[i] =
+      tally(t, schema.require_all(t, keys, "the key"), weight or schema.weights(t), OWN_COLUMNS[i])
   end
-  local both, sums = tables.concat(sides), {}
-  for i = #keys + 1, #both:names() do
-    local name = both:names()[i]
-    table.insert(sums, { name = name, how = "sum", column = name })
+  local sums = {}
+  for i, name in ipairs({ "a weight", "a squares", "b weight", "b squares" }) do
+    sums[i] = { name = name, how = "sum", column = name }
   end
-  return query.group(both, keys, sums)
+  keys = #plain[1] == #plain[2] and plain[1] or keys
+  return query.group(tables.concat(sides), keys, sums), keys
 end
 
 ---@type kperf.Check
@@ -122,7 +165,7 @@ function M.diff(a, b, key, options)
     table.insert(order, { name = name })
   end
 
-  local groups = line_up(a, b, keys, options.weight)
+  local groups, columns = line_up(a, b, keys, options.weight)
   local of_a, of_b = shares(groups, "a"), shares(groups, "b")
   local values, chances = { a = {}, b = {}, delta = {}, ["\1size"] = {} }, {}
   for row = 1, #groups do
@@ -131,14 +174,21 @@ function M.diff(a, b, key, options)
     values["\1size"][row] = math.abs(values.delta[row])
     chances[row] = significance.chance(of_a[row], of_b[row])
   end
-  local result = native.assemble(schema.parts(groups, keys), {})
+  local result = native.assemble(schema.parts(groups, columns), {})
   for _, name in ipairs({ "a", "b", "delta", "\1size" }) do
     result = build.add(result, name, native_column.build(name, values[name], #groups, "double"), "%")
   end
   local verdicts = significance.judge(chances, options.level or DEFAULT_LEVEL)
   result = build.add(result, "significant", native_column.build("significant", verdicts, #groups, "boolean"))
   result = query.sort(result, order)
-  result = native.assemble(schema.parts(result, schema.of(result).names), {})
+  -- A stack is too wide to stand before the figures.
+  local names, last = {}, nil
+  for _, name in ipairs(schema.of(result).names) do
+    last = name == "stack" and name or last
+    names[#names + 1] = name ~= "stack" and name or nil
+  end
+  names[#names + 1] = last
+  result = native.assemble(schema.parts(result, names), {})
   schema.of(result).traits = { computed = {}, defaults = {}, compared = { a, b } }
   return result
 end

@@ -82,6 +82,19 @@ describe("kperf.diff", function()
     assert.equal("wait work", significant(kperf.diff(kperf.table(usual), kperf.table(often))))
   end)
 
+  it("matches the stacks and addresses of different sources", function()
+    local path = support.scratch() .. "/same.db"
+    local target = kperf.launch({ support.workload("phases"), "compute:100" })
+    local live = kperf.sample({ target = target, stack = true }):collect()
+    live:save(path)
+    for _, key in ipairs({ "stack", "ip" }) do
+      local diff = kperf.diff(live, kperf.open(path):table(), key)
+      assert.equal(0, diff[1].delta)
+      local heaviest = diff:sort("-a")[1]
+      assert.matches("compute$", key == "ip" and heaviest.func or heaviest.stack)
+    end
+  end)
+
   it("calls nothing significant against an empty side", function()
     local rows = counted({ x = 1000 })
     assert.same(
