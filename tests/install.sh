@@ -43,7 +43,7 @@ install_in_clean_root() {
     profiles_xz "${inside[@]}" kperf-lua
     # What is loaded on first use must have come with it.
     local library
-    for library in $(grep -aoE 'lib(capstone|debuginfod|edit|pfm)\.so\.[0-9]+' "$clean/usr/bin/kperf-lua" | sort -u); do
+    grep -aoE 'lib(capstone|debuginfod|edit|pfm)\.so\.[0-9]+' "$clean/usr/bin/kperf-lua" | while read -r library; do
         compgen -G "$clean/usr/lib/*/$library" >/dev/null || die "the package does not bring $library."
     done
     echo "1 passed, 0 failed, 0 skipped"

@@ -34,7 +34,7 @@ local function perfs_delay()
   local folder, asked, delays = support.scratch(), {}, {}
   support.output({ "mkfifo", folder .. "/control" })
   local target = support.spawn({ PHASES, "compute:60000" })
-  local words = ("perf record -q -e cpu-clock -F %d -k monotonic -D -1 -o perf.data --control fifo:control -p %d"):format(
+  local words = ("perf record -q -e cpu-clock -F %d -k monotonic -D -1 --control fifo:control -p %d"):format(
     HZ,
     target.pid
   )

@@ -42,8 +42,7 @@ local function try_event(spelling, level)
   end
   ---@cast refusal kperf.Error
   if refusal.code == "permission" and not refusal.cause:find("tracefs") then
-    local remedy = (paranoia() or level) > level
-        and how_to_reach(level)
+    local remedy = (paranoia() or level) > level and how_to_reach(level)
       or "in a container, allow perf_event_open in its seccomp profile"
     errors.raise("permission", refusal.cause, remedy)
   end

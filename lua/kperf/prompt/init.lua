@@ -65,7 +65,7 @@ end
 ---@param read fun(prompt: string): string|false|nil
 ---@return boolean? succeeded nil at the end of the input
 local function read_and_run(read)
-  local text, chunk, problem = nil, nil, nil
+  local text, chunk, problem
   repeat
     local line = read(text and ">> " or "> ")
     if not line then

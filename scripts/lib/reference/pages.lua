@@ -6,8 +6,15 @@ local INTERFACE = { "kperf", "kperf.conditions", "kperf.bpf" }
 local INTERNAL = { "^kperf%.native%.", "^kperf%.run", "^kperf%.target%." }
 
 local INTRODUCTIONS = {
-  reference = "# Reference\n\nEvery public function, option and handle. `scripts/reference` makes this page from the annotations in lua/kperf.",
-  libraries = "# Libraries\n\nThe modules that the bundled tools are made of, which any script can require; `kperf-lua show TOOL` shows them in use.\n`scripts/reference` makes this page from their annotations.",
+  reference = [[
+# Reference
+
+Every public function, option and handle. `scripts/reference` makes this page from the annotations in lua/kperf.]],
+  libraries = [[
+# Libraries
+
+The modules that the bundled tools are made of, which any script can require; `kperf-lua show TOOL` shows them in use.
+`scripts/reference` makes this page from their annotations.]],
 }
 
 ---@type table<string, reference.File>, table<string, reference.Item>

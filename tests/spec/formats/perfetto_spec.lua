@@ -105,17 +105,14 @@ describe("a .pftrace file", function()
         table.insert(frames, 1, frame.module .. " " .. kperf.printable(frame.func))
       end
       assert.equal(table.concat(frames, ";"), table.concat(sample.frames, ";"))
-      assert.same(
-        {
-          row.time,
-          row.cpu,
-          row.pid,
-          row.tid,
-          "page-faults",
-          row.module == "[kernel]" and "MODE_KERNEL" or "MODE_USER",
-        },
-        { sample.time, sample.cpu, sample.pid, sample.tid, sample.event, sample.cpu_mode }
-      )
+      assert.same({
+        row.time,
+        row.cpu,
+        row.pid,
+        row.tid,
+        "page-faults",
+        row.module == "[kernel]" and "MODE_KERNEL" or "MODE_USER",
+      }, { sample.time, sample.cpu, sample.pid, sample.tid, sample.event, sample.cpu_mode })
     end
     local tracks = tracks_of(packets)
     assert.same({ pid = t[1].pid, process_name = "call_shapes" }, tracks[1].process)

@@ -153,13 +153,14 @@ end)
 
 describe("a server whose workers were there first", function()
   local function profile(suffix)
-    local script = '"$0" compute:60000 & echo ready; wait'
-    local parent = support.spawn({ "sh", "-c", script, support.workload("phases") })
+    local server = '"$0" compute:60000 & echo ready; wait'
+    local parent = support.spawn({ "sh", "-c", server, support.workload("phases") })
     parent:expect("ready")
     local code = [[
-      local source, worker = kperf.sample({ target = kperf.target({ pid = io.open(arg[1]):read("*n") }) }), kperf.sample()
-      while #source:peek() < 100 do kperf.sleep("10ms") end
-      worker:collect("0s"):top("func", 1):print()]]
+      local worker = kperf.sample({ target = kperf.target({ pid = io.open(arg[1]):read("*n") }) })
+      local source = kperf.sample()
+      while #worker:peek() < 100 do kperf.sleep("10ms") end
+      source:collect("0s"):top("func", 1):print()]]
     local children = ("/proc/%d/task/%d/children"):format(parent.pid, parent.pid)
     local result = support.kperf({ "-e", code, children, "-p", parent.pid .. suffix })
     parent:close()

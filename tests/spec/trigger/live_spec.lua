@@ -140,7 +140,10 @@ describe("a live trigger", function()
   it("keeps a finished script alive, and ends at kperf.stop in `run`", function()
     local script = [[
       local watch = kperf.count({ events = { "task-clock" }, every = "1ms" })
-      kperf.trigger({ watch = watch, run = function(hit) print(hit.number); if hit.number == 3 then kperf.stop() end end })]]
+      kperf.trigger({ watch = watch, run = function(hit)
+        print(hit.number)
+        if hit.number == 3 then kperf.stop() end
+      end })]]
     assert.equal("1\n2\n3\n", support.output({ support.binary, "-e", script, "--", "sleep", "1000" }))
   end)
 
