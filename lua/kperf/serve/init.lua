@@ -52,7 +52,8 @@ end
 ---@type kperf.Check
 local function check_sources(value, what)
   local named = {}
-  for key, each in pairs(type(value) == "table" and value or { value }) do
+  local is_one = type(value) ~= "table" or sources.unwrap(value)
+  for key, each in pairs(is_one and { value } or value) do
     local source = sources.unwrap(each) or check.refuse("each of " .. what, "a source", each)
     ---@cast source kperf.Source
     local name = type(key) == "string" and key or source.name

@@ -89,6 +89,11 @@ describe("/metrics", function()
     support.output({ serving.prometheus("promtool"), "check", "metrics", stdin = path })
   end)
 
+  it("takes one aggregation as its sources", function()
+    local values = serving.scrape(serving.serve({ sources = aggregations().sizes, profile = false }))
+    assert.equal(5050, values.kperf_stats_sum)
+  end)
+
   it("is scraped by Prometheus", function()
     local sources = aggregations()
     local target = kperf.launch({ support.workload("getppids"), "777", stdout = false })
