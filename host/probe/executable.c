@@ -85,10 +85,26 @@ void kp_executable_free(struct kp_executable *executable)
     free(executable);
 }
 
+// Nobody writes the tags in "name[abi:cxx11]() [clone .isra.0]", so they may be left out.
+static bool matches_demangled(const char *pattern, const char *name)
+{
+    if (fnmatch(pattern, name, 0) == 0)
+        return true;
+    if (!strchr(name, '['))
+        return false;
+    KP_AUTO_FREE char *plain = kp_format("%s", name);
+    char *tag = strstr(plain, " [clone ");
+    if (tag)
+        *tag = '\0';
+    for (char *end; (tag = strstr(plain, "[abi:")) && (end = strchr(tag, ']'));)
+        memmove(tag, end + 1, strlen(end));
+    return fnmatch(pattern, plain, 0) == 0;
+}
+
 static bool matches_with_parameters(const char *pattern, const char *symbol)
 {
     KP_AUTO_FREE char *signature = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI);
-    return signature && fnmatch(pattern, signature, 0) == 0;
+    return signature && matches_demangled(pattern, signature);
 }
 
 void kp_executable_functions(struct kp_executable *executable, const char *pattern,
@@ -101,7 +117,7 @@ void kp_executable_functions(struct kp_executable *executable, const char *patte
             continue;
         bool is_mangled = kp_symtab_demangle(symtab, symbol) != symbol->name;
         if (fnmatch(pattern, symbol->name, 0) == 0 ||
-            (is_mangled && fnmatch(pattern, symbol->demangled, 0) == 0) ||
+            (is_mangled && matches_demangled(pattern, symbol->demangled)) ||
             (is_mangled && has_parameters && matches_with_parameters(pattern, symbol->name)))
             visit(symbol, context);
     }

@@ -21,6 +21,8 @@ local M = {}
 
 local PROGRAM_OF_SITE = { uprobe = "probe", kprobe = "probe", tracepoint = "tracepoint", raw = "raw" }
 local MOST_TAIL_CALLEES = 256
+-- A span reads no argument, so a specialised copy of a function serves as well.
+local WITH_COPIES = { with_copies = true }
 
 ---@param verb "begin"|"end"
 ---@param spelling string
@@ -28,7 +30,7 @@ local MOST_TAIL_CALLEES = 256
 ---@return kperf.SpanHook[]
 local function hooks_at(verb, spelling, target)
   local hooks = {}
-  for i, place in ipairs(points.resolve(spelling, target)) do
+  for i, place in ipairs(points.resolve(spelling, target, WITH_COPIES)) do
     local kind = PROGRAM_OF_SITE[place.sites[1].kind]
     if not kind or place.kind == "fentry" or place.kind == "fexit" then
       local cause = ('a span cannot %s at "%s"'):format(verb, spelling)
@@ -98,7 +100,7 @@ end
 ---@return kperf.SpanEnds
 local function of_function(spelling, target)
   local plan, hooked = { by_stack_pointer = true, beginnings = {}, ends = {} }, {}
-  points.each(points.resolve(spelling, target), function(place)
+  points.each(points.resolve(spelling, target, WITH_COPIES), function(place)
     if place.offset then
       local cause = ('"%s" is inside a function, so no call begins there'):format(place.name)
       errors.raise("usage", cause, "name the function, or give `from` and `to`")
@@ -146,8 +148,8 @@ function M.plan(options)
   end
   local kind, rest = points.split(options.call)
   local call = options.call:match("^%s*(.-)%s*$")
-  -- "::" belongs to a function's name. And a program may be called "t" or "profile".
-  if not call:gsub("::", ""):find(":") and not call:find("^uprobe:") then
+  -- "::" and "[abi:" belong to a function's name. And a program may be called "t" or "profile".
+  if not call:gsub("::", ""):gsub("%[abi:", ""):find(":") and not call:find("^uprobe:") then
     return of_function("uprobe::" .. call, options.target)
   elseif not kind or kind ~= "kprobe" and kind ~= "rawtp" and not rest:find(":") then
     return of_function("uprobe:" .. call, options.target)

@@ -168,6 +168,26 @@ describe("spans", function()
     assert.same({ true }, waits.values(waits.trace("spans", { call = "leave" }, { program }), "partial"))
   end)
 
+  it("find a function under an ABI tag, and in the copy that the compiler has made of it", function()
+    support.need("g++")
+    local program = support.scratch() .. "/tags"
+    support.write(
+      program .. ".cc",
+      [[
+      #include <string>
+      struct Shop { __attribute__((noinline)) std::string label(int n) { return std::to_string(n); } };
+      int main() { for (int n = 0; n < 20; n++) Shop().label(n); }
+    ]]
+    )
+    support.output({ "g++", "-O2", "-o", program, program .. ".cc" })
+    assert.matches("Shop::label%[abi:cxx11%]%(int%) %[clone %.isra", support.output({ "nm", "-C", program }))
+    for _, name in ipairs({ "Shop::label", "Shop::label(int)", "Shop::label[abi:cxx11]" }) do
+      assert.equal(20, #waits.trace("spans", { call = name }, { program }))
+    end
+    local resolve = require("kperf.bpf.points").resolve
+    support.raises("not_found", "only as a copy", resolve, "uprobe:" .. program .. ":Shop::label")
+  end)
+
   it("follow a goroutine as its stack grows and its thread changes", function()
     support.need("go")
     local program = support.scratch() .. "/grow"

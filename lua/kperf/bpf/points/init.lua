@@ -17,6 +17,7 @@ local wildcard = require("kperf.bpf.points.wildcard")
 ---@field kind string
 ---@field rest string what follows the kind
 ---@field spelling string
+---@field with_copies? boolean a name also means the specialised copies, whose arguments may differ
 ---@field target? kperf.Target
 
 local M = {}
@@ -79,17 +80,18 @@ end
 --- returns, so this is cheap enough for a listing; `resolve` is for attaching.
 ---@param spelling string
 ---@param target? kperf.Target whose files it may name
+---@param with_copies? boolean
 ---@return kperf.bpf.Place[]
-function M.find(spelling, target)
+function M.find(spelling, target, with_copies)
   local kind, rest = M.split(spelling)
   if not kind then
     refuse_kind(spelling)
   end
   ---@cast kind string
   local module = require("kperf.bpf.points." .. KINDS[kind].module)
-  local places = rest ~= ""
-      and module[kind]({ kind = kind, rest = rest, spelling = spelling, target = target })
-    or nil
+  local request =
+    { kind = kind, rest = rest, spelling = spelling, target = target, with_copies = with_copies }
+  local places = rest ~= "" and module[kind](request) or nil
   if not places then
     errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[kind].form)
   elseif #places == 0 then
@@ -135,10 +137,10 @@ local MOST_PLACES = 4096
 --- The places that `spelling` stands for, ready for `attach`.
 ---@param spelling string
 ---@param target kperf.Target
----@param options? { unsafe: boolean? }
+---@param options? { unsafe: boolean?, with_copies: boolean? }
 ---@return kperf.bpf.Place[]
 function M.resolve(spelling, target, options)
-  local places = M.find(spelling, target)
+  local places = M.find(spelling, target, options and options.with_copies)
   if #places > MOST_PLACES then
     local cause = ('"%s" matches %d points, and at most %d can be probed'):format(
       spelling,

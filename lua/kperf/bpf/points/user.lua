@@ -33,8 +33,9 @@ end
 --- The functions called `name`, which is a pattern only if none has that very name.
 ---@param file kperf.bpf.File
 ---@param name string
+---@param with_copies? boolean
 ---@return kperf.native.Function[]
-local function functions_named(file, name)
+local function functions_named(file, name, with_copies)
   local found = file.code:functions(wildcard.literal(name))
   local is_pattern = #found == 0 and wildcard.is_pattern(name)
   if is_pattern then
@@ -42,7 +43,7 @@ local function functions_named(file, name)
   elseif not file.is_go then
     -- Its copies, and a template's instances.
     for _, func in ipairs(file.code:functions(wildcard.literal(name) .. "[.<]*")) do
-      local rest = (func.name or ""):sub(#name + 1)
+      local rest = (func.name or ""):gsub("%[abi:[^]]*%]", ""):sub(#name + 1)
       found[#found + 1] = (not rest:find("^<") or rest:find("^%b<>$")) and func or nil
     end
   end
@@ -51,14 +52,19 @@ local function functions_named(file, name)
   for i = #found, 1, -1 do
     local func = found[i]
     local is_cold = not file.is_go and (func.symbol or ""):find("%.cold")
-    if not is_pattern and is_copy(func) and func.symbol ~= name then
-      copy = not is_cold and func.symbol or copy
+    local is_part = (func.symbol or ""):find("%.part%.")
+    if not is_pattern and is_copy(func) and func.symbol ~= name and (is_part or not with_copies) then
+      copy = not is_cold and not is_part and func.symbol or copy
     elseif not is_cold and not by_vaddr[func.vaddr] then
       by_vaddr[func.vaddr] = true
       table.insert(kept, 1, func)
     end
   end
-  if copy and #kept > 0 and not copy:find("%.part%.") then
+  if copy and #kept == 0 then
+    local cause = ('%s has "%s" only as a copy that the compiler has specialised'):format(file.path, name)
+    local remedy = 'probe "%s", whose arguments and result may differ from those in the source'
+    errors.raise("not_found", cause, remedy:format(copy))
+  elseif copy then
     local text = 'some calls of %s go to its copy %s, which is not probed\n  "%s*" probes both'
     host.warn(text:format(name, copy, copy:match("^[^.]*")))
   end
@@ -84,9 +90,10 @@ end
 --- The function that `text` means, and the place in it: NAME, NAME+OFFSET or an address.
 ---@param file kperf.bpf.File
 ---@param text string
+---@param with_copies? boolean
 ---@return kperf.native.Function[]
 ---@return integer? offset
-local function functions_of(file, text)
+local function functions_of(file, text, with_copies)
   local vaddr = tonumber(text:match("^0[xX]%x+$"))
   if vaddr then
     local func = file.code:function_at(vaddr)
@@ -96,7 +103,7 @@ local function functions_of(file, text)
   if not name then
     name, offset = text:match("^(.+)%+(0[xX]%x+)$")
   end
-  return functions_named(file, name or text), tonumber(offset)
+  return functions_named(file, name or text, with_copies and not offset), tonumber(offset)
 end
 
 ---@type kperf.bpf.Finder
@@ -107,7 +114,7 @@ function M.uprobe(request)
   end
   local places, found = {}, files.find(file_name, request.target)
   for _, file in ipairs(found) do
-    local functions, offset = functions_of(file, text)
+    local functions, offset = functions_of(file, text, request.with_copies)
     for _, func in ipairs(functions) do
       local name = (func.name or ("0x%x"):format(func.vaddr)) .. ((offset or 0) > 0 and "+" .. offset or "")
       table.insert(places, {
