@@ -99,3 +99,8 @@ build() {
     configure "$@"
     compile "$1"
 }
+
+configure_sanitized() {
+    configure build-sanitized -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+        -DCMAKE_C_FLAGS_DEBUG='-O1 -g' -DKPERF_SANITIZE=ON -DKPERF_TESTS=ON -DKPERF_WERROR=ON
+}
