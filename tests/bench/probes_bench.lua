@@ -1,5 +1,6 @@
 local bench = require("bench")
 local bpf = require("kperf.bpf")
+local kperf = require("kperf")
 local loop = require("support.reading")
 local probing = require("support.probing")
 local support = require("support")
@@ -111,23 +112,21 @@ bench.case("A histogram of system calls' latency", function()
 end)
 
 bench.case("Streaming a tight loop of system calls", function()
+  probing.need_bpf()
   local calls = 4 * CALLS
-  local streamed = bench.race({
-    loop.contender("kperf-lua", calls, function(process)
-      local stream, rows = bpf.stream({ "fd", "size" }), 0
-      bpf.on("tracepoint:syscalls:sys_enter_pread64", function(e)
-        stream:emit(e.fd, e.count)
-      end, { target = process })
-      for batch in stream:batches() do
-        rows = rows + #batch:where({ size = 1 })
-      end
-      stream:close()
-      return function()
-        return { lost = calls - rows }
-      end
-    end),
-    repeats = 3,
-  })
+  local function run()
+    local process, stream = kperf.launch({ support.workload("getppids"), calls }), bpf.stream({ "call" })
+    bpf.on("tracepoint:syscalls:sys_enter_getppid", function(e)
+      stream:emit(e.__syscall_nr)
+    end, { target = process })
+    local rows, first, last = 0, nil, nil
+    for batch in stream:batches() do
+      rows, first, last = rows + #batch, first or batch[1].time, batch[#batch].time
+    end
+    stream:close()
+    return { lost = calls - rows, rate = rows * 1e9 / (last - first) }
+  end
+  local streamed = bench.race({ { name = "kperf-lua", run = run }, repeats = 3 })
   bench.figure("rows", streamed.rate, { unit = "a second", at_least = 1e6 })
   bench.figure("most lost in a run", streamed.ranges.lost[2], { at_most = 0 })
 end)
