@@ -192,6 +192,28 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
     return input->dump_size >= input->dump_limit ? KP_UNWIND_TOO_DEEP : KP_UNWIND_UNREADABLE;
 }
 
+// In the trap of a uprobe, the program counter is at first past the breakpoint. Past a return it
+// has the rules of other code, which lead nowhere.
+static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
+{
+    struct kp_cursor cursor = *start;
+    enum kp_unwind_end end = unwind_dump(&cursor, trail);
+    if (end == KP_UNWIND_WHOLE || trail->count != 1 || !start->arch->breakpoint_advance)
+        return end;
+
+    struct kp_unwind_frame leaf = trail->frames[0];
+    cursor = *start;
+    uint64_t *pc = &cursor.registers.values[cursor.arch->pc];
+    *pc -= cursor.arch->breakpoint_advance;
+    trail->count = 0;
+    if (kp_cursor_interrupt(&cursor, *pc) && cursor.rules &&
+        unwind_dump(&cursor, trail) == KP_UNWIND_WHOLE)
+        return KP_UNWIND_WHOLE;
+    trail->frames[0] = leaf;
+    trail->count = 1;
+    return end;
+}
+
 struct kp_unwind_result kp_unwind(const struct kp_unwind_input *input,
                                   struct kp_unwind_frame *frames, size_t capacity)
 {
@@ -201,7 +223,7 @@ struct kp_unwind_result kp_unwind(const struct kp_unwind_input *input,
     if (input->dump_limit == 0 && input->dump_size == 0)
         end = copy_chain(input, &trail);
     else if (load_registers(&cursor))
-        end = unwind_dump(&cursor, &trail);
+        end = unwind_dump_or_trap(&cursor, &trail);
     else
         end = copy_checked_chain(input, &trail);
     return (struct kp_unwind_result){trail.count, end};

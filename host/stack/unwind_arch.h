@@ -26,6 +26,8 @@ struct kp_unwind_arch {
     bool has_link_register;
     // The widths, widest first and ended by 0, that an address may have under its signature.
     const uint8_t *address_bits;
+    // How far past a breakpoint the program counter is, until the kernel has set it back.
+    uint8_t breakpoint_advance;
 
     const struct kp_cfi_rules *at_entry;      // the function has done nothing yet
     const struct kp_cfi_rules *after_push;    // it has only pushed the frame pointer; may be NULL

@@ -166,6 +166,7 @@ const struct kp_unwind_arch kp_unwind_x86_64 = {
     .sp = RSP,
     .fp = RBP,
     .address_bits = (const uint8_t[]){0},
+    .breakpoint_advance = 1,
     .at_entry = &pushed[0],
     .after_push = &pushed[1],
     .frame_record = &frame_record,

@@ -48,6 +48,25 @@ describe("spans", function()
     assert.equal(#inside, #waits.under(waits.under(inside, "serve"), "main"))
   end)
 
+  it("leave whole the samples in the trap of a return that other code follows", function()
+    local program = support.scratch() .. "/trap"
+    support.write(
+      program .. ".c",
+      [[
+      __attribute__((noipa)) int other(int n) { return n; }
+      __attribute__((noipa)) int handle(int n) { return n * other(__builtin_expect(n < 0, 0) ? other(n) : n); }
+      int main(void) { for (int n = 0; n < 10000; n++) handle(n); }
+    ]]
+    )
+    support.output({ "cc", "-O2", "-o", program, program .. ".c" })
+    local source, process = waits.start("spans", { call = "handle" }, { program })
+    local sampler = kperf.sample({ target = process, event = "cpu-clock", hz = 10000, stack = true })
+    assert.equal(10000, #source:collect())
+    local inside = waits.under(sampler:collect(), "handle")
+    assert.is_true(#inside >= 20)
+    assert.equal(#inside, #waits.under(inside, "main"))
+  end)
+
   it("carry the thread's own counts #guest", function()
     local options = { events = { faults = "page-faults", "context-switches", "task-clock" } }
     local rows = calls_of("touch_and_nap", options, "events", "5"):tail(5)
