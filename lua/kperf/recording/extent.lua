@@ -58,7 +58,8 @@ function M.new(recording)
 
   function extent.first()
     for _, name in ipairs(not first and recording:names() or {}) do
-      local replay, start = readers[name], nil
+      local replay = readers[name]
+      local start
       if replay and not replay.skimmed and replay:reaches(-math.huge) then
         start = replay.first_time
       else

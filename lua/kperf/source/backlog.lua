@@ -177,6 +177,12 @@ function Backlog:since(from, after_pull)
   return from and list[1] and time.is_timed(rows) and time.ending_from(rows, from) or rows
 end
 
+--- What the driver has queued, which no tap has seen.
+---@return kperf.Table
+function Backlog:unpulled()
+  return self.inner:read(false)
+end
+
 function Backlog:pump()
   self.inner:pump()
   if self.keep and not self.summed then
@@ -193,7 +199,8 @@ end
 ---@return kperf.Table
 function Backlog:read(take)
   if self.summed and not take then
-    return self.inner:read(false)
+    local rows, cut_off = self:unpulled(), self.held[1] and self:since()
+    return cut_off and #cut_off > 0 and time.join({ cut_off, rows }) or rows
   end
   self:pull()
   local rows = self:since(self.keep and present(self) - self.keep)

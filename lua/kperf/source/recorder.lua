@@ -29,13 +29,49 @@ local FLUSH_NS = 400e6
 ---@type table<string, kperf.RecordedFile>
 local files = {}
 
+--- Those whose sources have all ended: their names, and the file's inode.
+---@type table<string, { names: table<string, true>, inode: integer? }>
+local finished = {}
+
+---@param path string
+---@return integer?
+local function inode_of(path)
+  return (uv.fs_stat(path) or {}).ino
+end
+
+--- Starts the file anew, with the rows of the sources that have ended, unless `name` is one of them.
+---@param path string
+---@param key string
+---@param name string
+---@return kperf.RecordedFile
+local function start_file(path, key, name)
+  local last = finished[key]
+  local goes_on = last and not last.names[name] and last.inode and last.inode == inode_of(path)
+  local tables = {}
+  if goes_on then
+    local earlier = require("kperf.recording").open(path)
+    for i, stored in ipairs(earlier:names()) do
+      tables[i] = { name = stored, table = earlier:table(stored) }
+    end
+    earlier:close()
+  end
+  local file = { key = key, writer = export.stream(path), names = goes_on and last.names or {}, users = 0 }
+  for _, stored in ipairs(tables) do
+    local stats = stored.table:stats()
+    stats.recording = nil
+    file.writer:append(stored.name, stored.table, stats)
+  end
+  finished[key] = nil
+  return file
+end
+
 ---@param path string
 ---@param name string
 ---@return kperf.RecordedFile
 local function join_file(path, name)
   local folder, base = path:match("^(.-)([^/]*)$")
   local key = (uv.fs_realpath(folder .. ".") or folder) .. "/" .. base
-  local file = files[key] or { key = key, writer = export.stream(path), names = {}, users = 0 }
+  local file = files[key] or start_file(path, key, name)
   if file.names[name] then
     local cause = ('a source named "%s" is already recorded in %s'):format(name, path)
     errors.raise("usage", cause, "give each source a `name` of its own")
@@ -63,6 +99,7 @@ local function leave_file(recorder)
   if file.users == 0 then
     files[file.key] = nil
     file.writer:close()
+    finished[file.key] = { names = file.names, inode = inode_of(file.key) }
   end
 end
 
@@ -75,7 +112,7 @@ function Recorder.new(source, path)
   if not source.options.summed then
     source:gather()
   end
-  local earlier = source.options.summed and backlog:read(false):head(0) or backlog:since()
+  local earlier = backlog:since() or backlog:unpulled():head(0)
   if path:lower():find("%.data$") and not (earlier:has("ip") or earlier:has("stack")) then
     local cause = ('cannot record "%s" to %s: its rows have no `ip` or `stack`'):format(source.name, path)
     errors.raise("usage", cause, "record it to a .db")
@@ -111,7 +148,7 @@ function Recorder:close()
   local backlog = self.source:backlog()
   backlog.taps[self.tap] = nil
   if self.source.options.summed then
-    self.tap(backlog:read(false))
+    self.tap(backlog:unpulled())
   end
   write(self)
   leave_file(self)

@@ -52,8 +52,10 @@ function M.warn_of_differences(options, stored)
   if asked.keys and stored.keys and asked.keys ~= stored.keys then
     table.insert(differences, ("per %s, not %s"):format(stored.keys, asked.keys))
   end
-  if type(options.event) == "string" and stored.event and not stored.event:find(options.event, 1, true) then
-    table.insert(differences, ("of %s, not %s"):format(stored.event, options.event))
+  -- SPE's event is its settings, which are seldom spelt alike.
+  local event = stored.event and not stored.event:find("^arm_spe") and stored.event
+  if event and type(options.event) == "string" and not event:find(options.event, 1, true) then
+    table.insert(differences, ("of %s, not %s"):format(event, options.event))
   end
   if differences[1] then
     local cause = ("%s: the stored rows are %s"):format(options.name, table.concat(differences, "; "))

@@ -193,12 +193,13 @@ function M.diff(a, b, key, options)
   return result
 end
 
---- The two Tables that `t` is the difference of; nothing if it is not one.
+--- The two Tables that `t` is the difference of; nil if it is not one.
 ---@param t kperf.Table
 ---@return kperf.Table? a
 ---@return kperf.Table? b
 function M.inputs(t)
-  return unpack(schema.of(t).traits.compared or {})
+  local compared = schema.of(t).traits.compared or {}
+  return compared[1], compared[2]
 end
 
 return M

@@ -61,7 +61,7 @@ local function check_record(value, what)
         "write { cpu = a, io = b }"
       )
     end
-    named[name] = item
+    named[assert(name)] = item
   end
   return named
 end
@@ -81,7 +81,7 @@ local OPTIONS = {
   run = check.func,
 }
 
----@param value kperf.Source|kperf.Table
+---@param value any a source or a Table
 ---@param keep? number
 ---@return kperf.Source
 local function as_source(value, keep)

@@ -184,6 +184,21 @@ describe("a run that was recorded", function()
     assert.matches(", not page-faults", warning('kperf.sample({ event = "page-faults" })'), 1, true)
   end)
 
+  it("keeps a source that has ended when another joins its file, and starts anew for the same", function()
+    local path = support.scratch() .. "/turns.db"
+    local function record(name)
+      local target = kperf.launch({ support.workload("phases"), "compute:30" })
+      return #kperf.sample({ target = target, name = name }):record(path):collect()
+    end
+    local first, second = record("first"), record("second")
+    local recording = kperf.open(path)
+    assert.same({ first, second }, { #recording:table("first"), #recording:table("second") })
+    assert.equal("compute", recording:table("first"):top("func", 1)[1].func)
+    recording:close()
+    record("first")
+    assert.same({ "first" }, kperf.open(path):names())
+  end)
+
   it("ends with one message when the disk is full", function()
     for _, name in ipairs({ "full.db", "full.data" }) do
       local script = "kperf.sample({ event = 'page-faults', period = 1, stack = true }):record(arg[1])"

@@ -79,6 +79,7 @@ describe("a source that a trigger records", function()
     trigger:wait()
     target:kill("sigkill")
     assert.same({ 1, 1 }, { #hit.table.running, #hit.table.paused })
+    assert.equal(3, #record.running:peek())
   end)
 
   it("can be an aggregation, which leaves out what came before the hit", function()
