@@ -137,7 +137,7 @@ function kperf.trace.block(options)
 end
 
 --- Opens a source of the times that threads spend off the CPU.
----@param options? kperf.TraceOptions
+---@param options? kperf.OffcpuOptions
 ---@return kperf.Source
 function kperf.trace.offcpu(options)
   return require("kperf.trace.offcpu").open(options)

@@ -81,7 +81,7 @@ FUNCTION void handle(void (*detour)(void))
 }
 
 // Requests 50, 150 and so on take the detour.
-static void serve(int count, void (*detour)(void))
+__attribute__((noinline)) static void serve(int count, void (*detour)(void))
 {
     pthread_t holder;
     // So that no fast request is made slow by other programs.

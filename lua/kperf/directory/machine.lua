@@ -1,6 +1,6 @@
 --- What this machine says of its CPUs.
 local events = require("kperf.native.events")
-local uv = require("luv")
+local list_folder = require("kperf.folder")
 
 local M = {}
 
@@ -51,15 +51,7 @@ end
 ---@param path string
 ---@return string[]
 function M.list(path)
-  local names = {}
-  local folder = uv.fs_scandir(events.root() .. path)
-  if folder then
-    for name in uv.fs_scandir_next, folder do
-      names[#names + 1] = name
-    end
-  end
-  table.sort(names)
-  return names
+  return (list_folder(events.root() .. path))
 end
 
 --- How many CPUs a list such as "0-3,8" has.

@@ -97,7 +97,7 @@ function M.encode(t, options, span)
   end
   local chosen = options.weight or schema.weights(t)
   local weight = chosen ~= schema.counts(t) and chosen or nil
-  local groups = t:group(keys, { weight = weight and ("sum(%s)"):format(weight) })
+  local groups = t:group(keys, weight and { weight = ("sum(%s)"):format(weight) } or nil)
   local values = { { name = "samples", from = groups, column = "count", unit = "count" } }
   for _, part in ipairs(weight and weight_parts(t, weight, groups) or {}) do
     table.insert(values, part)

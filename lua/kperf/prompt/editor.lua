@@ -16,6 +16,7 @@ const kp_edited_line *el_line(void *editor);
 int el_insertstr(void *editor, const char *text);
 void el_resize(void *editor);
 void *history_init(void);
+void history_end(void *history);
 int history(void *history, kp_history_event *event, int operation, ...);
 int fcntl(int fd, int command, ...);
 ]])
@@ -164,6 +165,7 @@ end
 --- Gives the terminal its settings back.
 function Editor:close()
   self.edit.el_end(self.handle)
+  self.edit.history_end(self.history)
 end
 
 -- A compiled call into C cannot call back.

@@ -105,7 +105,9 @@ local function converse()
     end
     local signalled = Latch.new()
     local stop_checking = clock.repeating(100e6, function()
-      return host.interrupted() and signalled:set()
+      if host.interrupted() then
+        signalled:set()
+      end
     end)
     live.hide_progress(true)
     io.stdout:flush()

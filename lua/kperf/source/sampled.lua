@@ -31,7 +31,7 @@ function M.open(options, wants_spe)
   return kperf.spe({
     target = options.target,
     event = options.event,
-    period = options.period,
+    period = options.period --[[@as integer?]],
     symbols = options.symbols,
   })
 end

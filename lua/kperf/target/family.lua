@@ -1,5 +1,6 @@
 --- The children that a process has already, which a target leaves out unless it is told.
 local host = require("kperf.native.host")
+local list_folder = require("kperf.folder")
 local uv = require("luv")
 
 local M = {}
@@ -35,8 +36,7 @@ function M.descendants(pids)
   for index, pid in ipairs(family) do
     found[#found + 1] = index > #pids and not seen[pid] and pid or nil
     seen[pid] = true
-    local threads = uv.fs_scandir(("/proc/%d/task"):format(pid))
-    for tid in threads and uv.fs_scandir_next or next, threads or {} do
+    for _, tid in ipairs((list_folder(("/proc/%d/task"):format(pid)))) do
       add_children(pid, tid, family)
     end
   end

@@ -175,7 +175,9 @@ function M.new(given)
   for _, pid in ipairs(options.descendants and require("kperf.target.family").descendants(pids) or {}) do
     -- One that has just exited is no loss.
     local added, fd = pcall(native.add_process, target.native, pid)
-    if not added and fd.code ~= "not_found" then
+    if
+      not added and (fd --[[@as kperf.Error]]).code ~= "not_found"
+    then
       error(fd, 0)
     end
     exit_fds[#exit_fds + 1] = added and fd or nil

@@ -46,7 +46,9 @@ for _, path in ipairs(options.load) do
     local cause = ("cannot load sources: %s"):format(problem or path .. " returns no table")
     require("kperf.errors").raise("usage", cause, "give a script that ends in `return { name = source }`")
   end
-  for name, source in pairs(more) do
+  for name, source in
+    pairs(more --[[@as table]])
+  do
     sources[sources[name] and #sources + 1 or name] = source
   end
 end

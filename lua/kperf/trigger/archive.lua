@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.export")
+local list_folder = require("kperf.folder")
 local uv = require("luv")
 
 ---@class kperf.Archive
@@ -25,12 +26,12 @@ function M.open(path, most)
   local ending = path:match("%.[pP][bB]%.[gG][zZ]$") or path:match("%.[^./]*$")
   local stem = path:sub(1, -#ending - 1) .. "-"
   local folder, prefix = stem:match("^(.-)([^/]*)$")
-  local listing, problem = uv.fs_scandir(folder .. ".")
-  if not listing then
+  local names, problem = list_folder(folder .. ".")
+  if problem then
     errors.raise("system", "cannot list the captures of earlier runs: " .. problem, "choose another folder")
   end
   local number = 0
-  for name in uv.fs_scandir_next, listing do
+  for _, name in ipairs(names) do
     local digits = name:sub(1, #prefix) == prefix and name:match("^(%d+)%.", #prefix + 1)
     number = math.max(number, digits and #digits < 15 and tonumber(digits) or 0)
   end

@@ -35,10 +35,12 @@ local COMPARISONS = {
 ---@param word string
 ---@return string[]
 local function split(text, word)
-  local parts, position = {}, 1
+  local parts = {}
+  ---@type integer?
+  local position = 1
   repeat
     local first, last = text:lower():find("%s" .. word .. "%s", position)
-    table.insert(parts, text:sub(position, (first or 0) - 1):match("^%s*(.-)%s*$"))
+    table.insert(parts, text:sub(assert(position), (first or 0) - 1):match("^%s*(.-)%s*$"))
     position = last and last + 1
   until not position
   return parts

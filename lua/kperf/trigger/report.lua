@@ -59,7 +59,8 @@ end
 function M.save(hit, main, path)
   local ending = path:lower():match("%.[^.]*$")
   if ending ~= ".db" and ending ~= ".html" and ending ~= ".pftrace" then
-    return hit.table[main]:save(path)
+    hit.table[main]:save(path)
+    return
   end
   local tables =
     { hits = kperf.table({ { hit.number, hit.since, hit.time } }, { "number", "since", "time" }) }

@@ -1,6 +1,7 @@
 --- Finds the program or library that a probe point names, as the target sees it.
 local errors = require("kperf.errors")
 local links = require("kperf.native.links")
+local list_folder = require("kperf.folder")
 local native = require("kperf.native.executable")
 local uv = require("luv")
 local wildcard = require("kperf.bpf.points.wildcard")
@@ -134,8 +135,7 @@ local function try_installed(search, name, command, pid)
   end
   local folders = variable(command, "LD_LIBRARY_PATH") .. ":" .. (program and program:match("^(.*)/") or "")
   for folder in folders:gmatch("[^:]+") do
-    local listing = uv.fs_scandir(folder)
-    for entry in listing and uv.fs_scandir_next or next, listing or {} do
+    for _, entry in ipairs((list_folder(folder))) do
       if entry:find("%.so") and is_wanted(entry) and try(search, folder .. "/" .. entry) then
         return
       end
