@@ -53,8 +53,8 @@ struct kp_cell {
     __s64 max;
 };
 
-// The value of a bpf.map (a hash map, keyed by the script's keys alone, or by 8 zero bytes if it has
-// none) or of a bpf.per_thread (task storage). The script's value follows.
+// The value of a bpf.map (a hash map, keyed by the script's keys alone, or by 8 zero bytes if it
+// has none) or of a bpf.per_thread (task storage). The script's value follows.
 struct kp_slot_head {
     __u64 set; // 0: no value. If the key has a stack, the time at which it was set.
 };

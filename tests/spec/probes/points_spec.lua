@@ -56,6 +56,25 @@ describe("the kernel's points", function()
     assert.equal(6, rows:where({ what = "argument" }):sum("count"))
   end)
 
+  it("leave a tracepoint's hits to counters, inside the target and outside it #guest", function()
+    local inside, outside = probing.launch("keys", 5, 1), probing.launch("keys", 5, 1)
+    local lasting, seen = { target = kperf.target({ self = true }) }, bpf.count({ "zero" })
+    local function uses_the_record(e)
+      seen:add(e.args[1] == 0)
+    end
+    local probes = {
+      bpf.on("tracepoint:raw_syscalls:sys_enter", uses_the_record, inside),
+      bpf.on("tracepoint:raw_syscalls:sys_enter", uses_the_record, lasting),
+    }
+    local counters = {}
+    for i, on in ipairs({ inside, outside }) do
+      counters[i] = kperf.count({ events = { calls = "raw_syscalls:sys_enter" }, target = on.target })
+    end
+    assert.is_true(counters[1]:collect():sum("calls") > 10 and counters[2]:collect():sum("calls") > 10)
+    probes[2]:close()
+    seen:close()
+  end)
+
   it("sample by time and by event #guest", function()
     local few = firings("event:page-faults:1", { PROBED, "requests", 1 })["event:page-faults:1"]
     local many = firings("event:page-faults:1", { PROBED, "requests", 101 })["event:page-faults:1"]

@@ -16,6 +16,7 @@ local opcodes = require("kperf.bpf.compiler.opcodes")
 
 ---@class kperf.bpf.Emitter
 ---@field listing kperf.bpf.Machine[]
+---@field result integer
 ---@field homes kperf.bpf.Homes
 ---@field at kperf.bpf.Position
 ---@field following? kperf.bpf.Block the next in order, which needs no jump
@@ -270,7 +271,7 @@ function OPS.branch(e, i)
 end
 
 function OPS.exit(e)
-  e:set(0, 0)
+  e:set(0, e.result)
   e:put(opcodes.EXIT)
 end
 
@@ -281,9 +282,10 @@ end
 
 ---@param blocks kperf.bpf.Block[]
 ---@param homes kperf.bpf.Homes
+---@param result integer what the program returns
 ---@return kperf.bpf.Machine[]
-function M.listing(blocks, homes)
-  local emitter, starts = setmetatable({ listing = {}, homes = homes }, Emitter), {}
+function M.listing(blocks, homes, result)
+  local emitter, starts = setmetatable({ listing = {}, homes = homes, result = result }, Emitter), {}
   for nth, block in ipairs(blocks) do
     starts[block], emitter.following = #emitter.listing + 1, blocks[nth + 1]
     for _, instruction in ipairs(block) do

@@ -84,7 +84,8 @@ local function translate(program, context, at, body)
     has_scratch = not b.drafts.changed and not is_final or has_scratch
   until is_final
 
-  local listing = emit.listing(blocks, homes)
+  -- With 0, a tracepoint's program would hide the hit from every perf event on the machine.
+  local listing = emit.listing(blocks, homes, context.point.kind == "tracepoint" and 1 or 0)
   if #listing > LONGEST_JUMP then
     ir.refuse_length(at)
   end
