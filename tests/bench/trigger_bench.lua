@@ -72,32 +72,37 @@ bench.case("From a hit until a paused source records", function()
   bench.figure("delay", ours.delay, { unit = "ns", at_most = 1e6 })
 end)
 
-bench.case("Watching every 10 ms, with 2 s of whole stacks at 999 Hz, for one busy thread", function()
-  local script = [[
-    kperf.trigger({
-      watch = kperf.count({ metrics = { "page_fault_rate" }, every = "10ms" }),
-      when = kperf.conditions.above("page_fault_rate", 1e9),
-      record = kperf.sample({ stack = true, keep = "2s" }),
+-- With `after`, as the tool `when` has by default, rows are judged several at a time.
+for _, after in ipairs({ "1s", "0s" }) do
+  bench.case("Watching every 10 ms, with 2 s of whole stacks at 999 Hz, and after = " .. after, function()
+    local script = [[
+      kperf.trigger({
+        watch = kperf.count({ metrics = { "page_fault_rate" }, every = "10ms" }),
+        when = kperf.conditions.above("page_fault_rate", 1e9),
+        record = kperf.sample({ stack = true, keep = "2s" }),
+        after = arg[1],
+      })
+      kperf.sleep("3500ms")
+      local cpu, time = os.clock(), kperf.now()
+      kperf.sleep("3s")
+      print(100 * (os.clock() - cpu) * 1e9 / (kperf.now() - time))
+      kperf.stop()]]
+    support.need("python3")
+    local busy = "import json\nwhile True: json.loads(json.dumps([{'a': 1}] * 100))"
+    local target = support.spawn({ "python3", "-c", busy })
+    local ours = bench.race({
+      {
+        name = "kperf-lua",
+        command = { support.binary, "-e", script, after, "-p", tostring(target.pid) },
+        figures = function(result)
+          return { percent = tonumber(result.stdout) }
+        end,
+      },
+      repeats = 3,
+      warmups = 0,
     })
-    kperf.sleep("3s")
-    local cpu, time = os.clock(), kperf.now()
-    kperf.wait()
-    print(100 * (os.clock() - cpu) * 1e9 / (kperf.now() - time))]]
-  support.need("python3")
-  local target =
-    support.spawn({ "python3", "-c", "import json\nwhile True: json.loads(json.dumps([{'a': 1}] * 100))" })
-  local ours = bench.race({
-    {
-      name = "kperf-lua",
-      command = { support.binary, "-e", script, "-p", tostring(target.pid), "-d", "7s" },
-      figures = function(result)
-        return { percent = tonumber(result.stdout) }
-      end,
-    },
-    repeats = 3,
-    warmups = 0,
-  })
-  target:close()
-  bench.figure("the host's share of a core", ours.percent, { unit = "%", at_most = 1 })
-  bench.figure("memory", ours.memory, { unit = "B", at_most = 80e6 })
-end)
+    target:close()
+    bench.figure("the host's share of a core", ours.percent, { unit = "%", at_most = 1 })
+    bench.figure("memory", ours.memory, { unit = "B", at_most = 80e6 })
+  end)
+end
