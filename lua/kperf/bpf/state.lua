@@ -138,7 +138,9 @@ local function encode(field, value)
   then
     word[0] = value
   else
-    check.refuse(what, "a whole number", value)
+    local kind = ({ string = "text", boolean = "boolean" })[type(value)]
+    local remedy = kind and ('or make the map with types = { %s = "%s" }'):format(field.name, kind)
+    check.refuse(what, "a whole number", value, remedy)
   end
   return ffi.string(word, 8)
 end

@@ -29,6 +29,27 @@ local function observe(names, attach, command)
   return rows, stats, target
 end
 
+describe("a search in a probe's string", function()
+  local TEXTS = { "/a/b.log", "b.log.1", ".log", "log", "/var/cache/cachecache/x$", ("y"):rep(252) .. ".log" }
+
+  for _, search in ipairs({ { "%.log$" }, { "cachecache/" }, { "g.", 1, true }, { "^log$" }, { "x%$" } }) do
+    it("finds what Lua finds: " .. search[1], function()
+      local command = { "sh", "-c", 'for text; do printf %s "$text"; done', "sh", unpack(TEXTS) }
+      command.stdout = false
+      local rows = observe({ "is_found", "first", "last" }, function(on, out)
+        on("tracepoint:syscalls:sys_enter_write", function(e)
+          local first, last = bpf.str(e.buf, e.count):find(unpack(search))
+          out:emit(first and true or false, first, last)
+        end)
+      end, command)
+      assert.equal(#TEXTS, #rows)
+      for i, text in ipairs(TEXTS) do
+        assert.same({ text:find(unpack(search)) ~= nil, text:find(unpack(search)) }, rows[i])
+      end
+    end)
+  end
+end)
+
 describe("in a probe #guest", function()
   it("a function's arguments and result are there, from registers and from the stack", function()
     local rows = observe({ "a", "b", "c", "d" }, function(on, out)

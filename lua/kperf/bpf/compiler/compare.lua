@@ -2,6 +2,7 @@
 --- one of them is nil if the answer is known.
 local btf = require("kperf.bpf.compiler.btf")
 local check = require("kperf.check")
+local contract = require("kperf.bpf.contract")
 local errors = require("kperf.errors")
 local text = require("kperf.bpf.compiler.text")
 local values = require("kperf.bpf.compiler.values")
@@ -126,6 +127,18 @@ local INCOMPARABLE = { quotient = true, stack = true, record = true, cdata = tru
 ---@return kperf.bpf.Block? yes
 ---@return kperf.bpf.Block? no
 function M.equal(b, left, right)
+  local uncalled = contract.builtin_of(left.value) or contract.builtin_of(right.value)
+  if
+    uncalled
+    and type(left.value) ~= type(right.value)
+    and values.class(left) ~= "nil"
+    and values.class(right) ~= "nil"
+  then
+    b:refuse(
+      ("this compares the function bpf.%s itself"):format(uncalled),
+      ("call it: bpf.%s()"):format(uncalled)
+    )
+  end
   left, right = enumerated(b, left, right), enumerated(b, right, left)
   if left.kind == "constant" and right.kind == "constant" then
     local first, second = values.alike(left.value, right.value)

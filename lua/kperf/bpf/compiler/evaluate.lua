@@ -194,7 +194,7 @@ end)
 define("TSETV TSETS TSETB TSETM", function(frame)
   frame.b:refuse(
     "a probe cannot change a table, or build one of variables",
-    "build it before bpf.on, use local variables, or keep the values in a bpf.map"
+    "build it before bpf.on, use local variables, or keep the values in a bpf.map, with :set(key, value)"
   )
 end)
 

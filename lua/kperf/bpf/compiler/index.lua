@@ -1,4 +1,6 @@
 --- `a[b]`, `a.b` and `#a`, for all that a probe can index.
+local bpf = require("kperf.bpf")
+local check = require("kperf.check")
 local contract = require("kperf.bpf.contract")
 local errors = require("kperf.errors")
 local layout = require("kperf.bpf.layout")
@@ -119,8 +121,10 @@ end
 ---@return kperf.bpf.Value
 function M.get(b, container, key, name)
   local class, object = values.class(container), contract.object_of(container.value)
-  if object then
-    return objects.method(b, object, values.known(b, key, "string", "the name of a method"))
+  if object and type(key.value) ~= "string" then
+    b:refuse(("a bpf.%s cannot be indexed"):format(object.kind), objects.methods(object))
+  elseif object then
+    return objects.method(b, object, key.value)
   elseif class == "event" then
     return event_field(b, container.fields, values.known(b, key, "string", "the name of a field"))
   elseif class == "pointer" or class == "record" then
@@ -138,6 +142,8 @@ function M.get(b, container, key, name)
     )
   elseif key.kind ~= "constant" then
     return look_up(b, container.value, key)
+  elseif container.value == bpf and type(key.value) == "string" and not bpf[key.value] then
+    b:attempt(errors.unknown, "function of kperf.bpf", key.value, check.sorted_keys(bpf))
   end
   return values.constant(b:attempt(function()
     return container.value[key.value]

@@ -110,7 +110,10 @@ end
 local function position(b, value, absent)
   local number = value and values.known(b, value, "number", "a position in a string") or absent
   if number < 0 and number ~= absent or number % 1 ~= 0 then
-    b:refuse("a probe counts positions in a string from its start", "give whole numbers from 1 on")
+    b:refuse(
+      "a probe counts positions in a string from its start",
+      'give whole numbers from 1 on; s:find("%.log$") tests its end'
+    )
   end
   return number
 end
@@ -139,32 +142,63 @@ COMPILED[string.byte] = function(b, value, nth, last)
   return values.fork({ { block = yes, values.number(byte, true) }, { block = no } })
 end
 
---- Tests for the one sort of pattern that a probe can match: "^text".
+--- The text that a pattern stands for, and whether it is tied to the string's start and to its end.
+---@param b kperf.bpf.Builder
+---@param pattern string
+---@return string wanted
+---@return boolean at_start
+---@return boolean at_end
+local function parse_pattern(b, pattern)
+  local caret, rest = pattern:match("^(%^?)(.*)$")
+  local unescaped = rest:gsub("%%%p", "_")
+  local at_end = unescaped:sub(-1) == "$"
+  if unescaped:find("[()%%.[*+?-]") then
+    b:refuse(
+      'a probe can match only plain text, as in "^/tmp/", "cache" or "%.log$"',
+      "put % before punctuation that is meant as it is, or match it in the script"
+    )
+  end
+  return rest:sub(1, at_end and -2 or -1):gsub("%%(%p)", "%1"), caret == "^", at_end
+end
+
 ---@param b kperf.bpf.Builder
 ---@param value kperf.bpf.Value
 ---@param pattern kperf.bpf.Value?
----@param more kperf.bpf.Value?
----@return string prefix
+---@param start kperf.bpf.Value?
+---@param plain kperf.bpf.Value?
+---@return string wanted
+---@return kperf.bpf.Operand offset
 ---@return kperf.bpf.Block? yes
 ---@return kperf.bpf.Block? no
-local function match_prefix(b, value, pattern, more)
+local function search(b, value, pattern, start, plain)
   expect_text(b, value)
-  local escaped = values.known(b, pattern, "string", "the pattern"):match("^%^(.*)")
-  if more or not escaped or escaped:gsub("%%%p", ""):find("[$()%%.[*+?-]") then
-    b:refuse('a probe can match only the start of a string, as in "^/tmp/"', "match the rest in the script")
+  local wanted, at_start, at_end = values.known(b, pattern, "string", "the pattern"), false, false
+  if position(b, start, 1) > 1 or wanted:find("%z") then
+    b:refuse("a probe searches a string from its start, and up to a zero byte", "search s:sub(i) instead")
+  elseif not (plain and values.known(b, plain, "boolean", "the last argument of string.find")) then
+    wanted, at_start, at_end = parse_pattern(b, wanted)
   end
-  local prefix = escaped:gsub("%%(%p)", "%1")
-  return prefix, compare.equal(b, text.part(b, value, 1, #prefix), constant(prefix))
+  if at_start or wanted == "" and not at_end then
+    return wanted, 0, compare.equal(b, at_end and value or text.part(b, value, 1, #wanted), constant(wanted))
+  end
+  return wanted, text.search(b, value, at_end and wanted .. "\0" or wanted)
 end
 
 COMPILED[string.find] = function(b, ...)
-  local prefix, yes, no = match_prefix(b, ...)
-  return values.fork({ { block = yes, constant(1), constant(#prefix) }, { block = no, values.NIL } })
+  local wanted, offset, yes, no = search(b, ...)
+  local function place(distance)
+    if type(offset) ~= "table" or not yes then
+      return constant(distance)
+    end
+    b.block = yes
+    return values.number(b:op("add", offset, distance), true)
+  end
+  return values.fork({ { block = yes, place(1), place(#wanted) }, { block = no, values.NIL } })
 end
 
-COMPILED[string.match] = function(b, ...)
-  local prefix, yes, no = match_prefix(b, ...)
-  return values.fork({ { block = yes, constant(prefix) }, { block = no, values.NIL } })
+COMPILED[string.match] = function(b, value, pattern, start)
+  local wanted, _, yes, no = search(b, value, pattern, start)
+  return values.fork({ { block = yes, constant(wanted) }, { block = no, values.NIL } })
 end
 
 --- What has no effects, and so can be called by the compiler when all its arguments are constants.
@@ -177,14 +211,16 @@ local NAMES = {}
 for name, value in pairs(_G) do
   if type(value) == "function" then
     NAMES[value] = name
-    PURE[value] = (" ipairs pairs next select tonumber tostring type unpack rawget "):find(" " .. name .. " ")
-      ~= nil
   end
+end
+for _, fn in ipairs({ ipairs, pairs, next, select, tonumber, tostring, type, unpack, rawget }) do
+  PURE[fn] = true
 end
 for _, module in ipairs({ "bit", "math", "string", "table", "os", "io" }) do
   for name, value in pairs(require(module)) do
-    NAMES[value] = module .. "." .. name
-    PURE[value] = (module == "bit" or module == "math" or module == "string") and not name:find("^random")
+    local is_pure = (module == "bit" or module == "math" or module == "string") and not name:find("^random")
+    -- A script may have given a function a second name, as `table.unpack = unpack` does.
+    NAMES[value], PURE[value] = module .. "." .. name, PURE[value] or is_pure
   end
 end
 

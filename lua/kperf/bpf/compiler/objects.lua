@@ -115,6 +115,30 @@ local METHODS = {
   stream = { emit = emit },
 }
 
+--- The remedy for using an object in any other way.
+---@param object kperf.bpf.Object
+---@return string
+function M.methods(object)
+  return "it has :" .. table.concat(check.sorted_keys(METHODS[object.kind]), ", :")
+end
+
+--- Only the host unwinds, so a stack that stays in the kernel would silently be one of frame pointers.
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@param given kperf.bpf.Value[]
+local function refuse_unwound(b, object, given)
+  for _, value in ipairs(given) do
+    if value.unwound then
+      b:refuse(
+        ("a bpf.%s cannot hold bpf.%s(), which only the host can unwind"):format(object.kind, value.parts),
+        ('write bpf.%s("fp") if the program has frame pointers, or emit it to a bpf.stream'):format(
+          value.parts
+        )
+      )
+    end
+  end
+end
+
 ---@param b kperf.bpf.Builder
 ---@param object kperf.bpf.Object
 ---@param name string
@@ -122,10 +146,7 @@ local METHODS = {
 function M.method(b, object, name)
   local method = METHODS[object.kind][name]
   if not method then
-    b:refuse(
-      ("in a probe, a bpf.%s has no `%s`"):format(object.kind, name),
-      "it has :" .. table.concat(check.sorted_keys(METHODS[object.kind]), ", :")
-    )
+    b:refuse(("in a probe, a bpf.%s has no `%s`"):format(object.kind, name), M.methods(object))
   end
   local wanted = { unpack(object.names) }
   if name == "set" or name == "add" and object.kind ~= "count" then
@@ -144,6 +165,8 @@ function M.method(b, object, name)
           ("this bpf.%s takes %d in :%s, not %d"):format(object.kind, #wanted, name, #given),
           usage .. hint
         )
+      elseif METHODS[object.kind] == STATE_METHODS then
+        refuse_unwound(b, object, given)
       end
       local value = #wanted > #object.names and table.remove(given) or nil
       return method(b, object, given, value) or values.fork({ { block = b.block } })

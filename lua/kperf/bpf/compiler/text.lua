@@ -101,6 +101,44 @@ function M.length(b, value)
   return values.number(b:move({}, length), true)
 end
 
+--- Its eight bytes from any offset on.
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value
+---@param offset integer
+---@return kperf.bpf.Operand
+local function bytes_at(b, value, offset)
+  local shift = offset % 8
+  local word = b:op("rsh", word_at(b, value, offset - shift), 8 * shift)
+  return shift == 0 and word
+    or b:op("or", word, b:op("lsh", word_at(b, value, offset - shift + 8), 64 - 8 * shift))
+end
+
+--- Looks for the first place of `bytes`, which may end with the zero byte that ends the string. It has
+--- one branch, whatever the string's size.
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value not a constant
+---@param bytes string
+---@return kperf.bpf.Operand offset
+---@return kperf.bpf.Block? found
+---@return kperf.bpf.Block? absent
+function M.search(b, value, bytes)
+  ---@type kperf.bpf.Operand, kperf.bpf.Operand
+  local offset, is_absent = 0, 1
+  for start = 0, value.size - #bytes:match("^%Z*") do
+    ---@type kperf.bpf.Operand
+    local difference = 0
+    for at = 0, #bytes - 1, 8 do
+      local wanted = bytes:sub(at + 1, at + 8)
+      local unlike = b:op("xor", bytes_at(b, value, start + at), as_word(wanted))
+      difference = b:op("or", b:op("lsh", unlike, 64 - 8 * #wanted), difference)
+    end
+    local differs = b:op("rsh", b:op("or", b:op("sub", 0, difference), difference), 63)
+    is_absent = b:op("and", differs, is_absent)
+    offset = b:op("add", is_absent, offset)
+  end
+  return offset, b:branch("eq", b:move({}, is_absent), 0)
+end
+
 --- Its bytes from `first` to `last`, which count from 1.
 ---@param b kperf.bpf.Builder
 ---@param value kperf.bpf.Value
@@ -112,13 +150,9 @@ function M.part(b, value, first, last)
   if size <= 0 then
     return values.constant("")
   end
-  local buffer, shift = M.buffer(size), (first - 1) % 8
+  local buffer = M.buffer(size)
   for at = 0, size - 1, 8 do
-    local from = first - 1 - shift + at
-    local word = b:op("rsh", word_at(b, value, from), 8 * shift)
-    if shift > 0 then
-      word = b:op("or", word, b:op("lsh", word_at(b, value, from + 8), 64 - 8 * shift))
-    end
+    local word = bytes_at(b, value, first - 1 + at)
     b:store(buffer, at, size - at < 8 and b:narrow(word, 8 * (size - at)) or word)
   end
   return { kind = "text", buffer = buffer, size = size }
