@@ -3,7 +3,7 @@
 // No tracepoint says what kind a fault was. That follows from what it did: which of its process's
 // counts of pages it changed, in what kind of mapping, and whether the page was there before.
 #include "path.h"
-#include "tracer.h"
+#include "stack_sides.h"
 
 enum type {
     UNKNOWN,
@@ -275,7 +275,10 @@ static __always_inline int finish(void *event, bool major)
     if (row->type == UNKNOWN)
         KP_OMIT(row, type);
     kp_tracer_sign(&tracer, &row->head);
-    row->head.stack = kp_tracer_user_stack(&tracer, event, &row->head, 0);
+    // A perf event's stack has no frames of tracing to leave out.
+    struct kp_stack_request request = {row->head.time_ns + row->head.dur_ns, task->pid,
+                                       KP_STACK_ONCE | stack_sides(task, false, false)};
+    row->head.stack = kp_tracer_stack(&tracer, event, request, 0);
     kp_path_of_file(&row->path, thread->file);
     kp_tracer_send(&tracer, row, KP_BYTES_WITH_PATH(row));
     return 0;

@@ -98,15 +98,15 @@ static __always_inline void write_given_path(struct thread *thread, struct task_
 
     struct file *folder = thread->file;
     bool from_cwd = thread->row.fd == AT_FDCWD;
-    if (path->text[1] == '/')
-        return;
-    if (!from_cwd && !folder) {
+    bool from_root = path->text[1] == '/';
+    if (!from_root && !from_cwd && !folder) {
         kp_path_clear(path);
         return;
     }
     path->text[size] = path->text[size + 1] = '/';
     path->size = size + 2;
-    struct path *start = from_cwd ? &BPF_CORE_READ(task, fs)->pwd : &folder->f_path;
+    struct fs_struct *own = BPF_CORE_READ(task, fs);
+    struct path *start = from_root ? &own->root : from_cwd ? &own->pwd : &folder->f_path;
     kp_path_climb(path, BPF_CORE_READ(start, dentry), BPF_CORE_READ(start, mnt));
 }
 

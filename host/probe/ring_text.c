@@ -47,7 +47,7 @@ static void append_given(const char *given, size_t size, struct kp_buffer *path)
 static void spell_given(const char *text, size_t size, struct kp_buffer *path)
 {
     size_t given = size;
-    while (given >= 2 && text[0] != '/' && memcmp(text + given - 2, "//", 2) != 0)
+    while (given >= 2 && memcmp(text + given - 2, "//", 2) != 0)
         given--;
     append_reversed(text + given, size - given, path);
     append_given(text, given, path);

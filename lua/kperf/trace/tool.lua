@@ -61,9 +61,10 @@ local function conditions_of(typed, rows)
     elseif kind == "boolean" then
       conditions[name] = check.one_of({ "true", "false" })(value, "--only " .. name) == "true"
     else
-      local where = require("kperf.table.where")
-      conditions[name] =
-        where.operand(column, kind ~= "address" and tonumber(value) or value, "--only " .. name)
+      -- A number of Lua has too few digits for an address in hex.
+      local number = not (kind == "address" and value:find("[xX]")) and tonumber(value)
+      local given = number and (kind == "address" and require("ffi").new("uint64_t", number) or number)
+      conditions[name] = require("kperf.table.where").operand(column, given or value, "--only " .. name)
     end
   end
   return conditions
@@ -178,6 +179,11 @@ function M.run(tool)
   for name in pairs(tool.options or {}) do
     local value = options[name]
     given[name] = (type(value) ~= "table" or value[1]) and value or nil
+  end
+  for _, path in ipairs(options.stack and {} or options.output) do
+    if path:find("%.svg$") or path:find("%.folded$") or path:find("%.pb%.gz$") then
+      errors.raise("usage", ('"%s" needs stacks'):format(path), "leave out --no-stack, or save a .db or .csv")
+    end
   end
   local source = kperf.trace[tool.kind](given)
 

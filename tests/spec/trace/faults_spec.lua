@@ -16,6 +16,12 @@ local function kinds(rows, funcs, columns)
 end
 
 describe("kperf.trace.faults", function()
+  it("gives the faults inside an exec the kernel's stack", function()
+    local rows = tracing.collect("faults", { "sh", "-c", "/bin/true; /bin/true; :" }, { stack = true })
+    assert.is_true(#tracing.under(rows, "bprm_execve") >= 2)
+    assert.equal(0, #rows:where({ func = "[unknown]" }))
+  end)
+
   it("tells the kinds of fault apart #guest", function()
     local device = disk.loop():mount()
     finally(function()

@@ -149,6 +149,20 @@ describe("kperf.trace.files", function()
     end)
   end
 
+  it("puts a failed open under the root that a program has changed to", function()
+    local folder = uv.fs_realpath(support.scratch())
+    local script = ('local ffi = require("ffi") ffi.cdef("int chroot(const char *);") ffi.C.chroot(%q)'):format(
+      folder
+    )
+    local command =
+      { support.binary, "-e", script .. ' io.open("/made", "w") io.open("/missing") os.exit(0)' }
+    local rows = tracing.collect("files", command):where({ type = "open", path = { match = "/m[ai]%l+$" } })
+    assert.same(
+      { folder .. "/made -", folder .. "/missing ENOENT" },
+      tracing.lines(rows:tail(2), { "path", "errno" })
+    )
+  end)
+
   it("drops what is shorter than min_dur", function()
     local command = { "sh", "-c", "(sleep 0.4; echo) | cat" }
     local rows = tracing.collect("files", command, { min_dur = "1ms" })

@@ -31,6 +31,19 @@ describe("a summary", function()
 end)
 
 describe("the tool", function()
+  it("syscalls picks rows by an argument, in decimal or hex", function()
+    for _, value in ipairs({ "1", "0x1" }) do
+      local arguments = { "syscalls", "-e", "write", "--only", "arg1=" .. value, "--" }
+      assert.matches("2 calls,", tool(support.prefixed(arguments, { "sh", "-c", "echo; echo; ls /none; :" })))
+    end
+  end)
+
+  it("files refuses before the run to draw what has no stacks", function()
+    local result = support.kperf({ "files", "--no-stack", "-o", support.scratch() .. "/a.svg", "--", "echo" })
+    assert.same({ 1, "" }, { math.min(result.status, 1), result.stdout })
+    assert.matches("needs stacks", result.stderr)
+  end)
+
   it("files sums up by file and stack, saves the rows, and shows the same from the file", function()
     local folder = support.scratch()
     local live = tool(
