@@ -1,6 +1,10 @@
 #include "record/tracepoint.h"
 
-#include <event-parse.h>
+// A record is smaller than this.
+#define MAX_RAW_BYTES 65536
+
+static const char NAME_LETTERS[] =
+    "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 // Whether `word` stands in `list`, where each is between commas.
 static bool is_listed(const char *word, const char *list)
@@ -9,11 +13,11 @@ static bool is_listed(const char *word, const char *list)
     return strstr(list, entry);
 }
 
-static bool is_address(const struct tep_format_field *field)
+static bool is_address(const struct kp_tracepoint_field *field)
 {
     size_t length = strlen(field->name);
     return field->size == sizeof(uint64_t) &&
-           ((field->flags & TEP_FIELD_IS_POINTER) ||
+           (strchr(field->declared, '*') ||
             (length >= 4 && strcmp(field->name + length - 4, "addr") == 0) ||
             is_listed(field->name, ",address,ip,call_site,caller,ptr,brk,"));
 }
@@ -36,50 +40,103 @@ static void narrow_to_declared(struct kp_tracepoint_field *field, const char *ty
     }
 }
 
-static struct kp_tracepoint_field describe(const struct tep_format_field *from)
+static size_t trimmed(const char *text, size_t length)
 {
-    struct kp_tracepoint_field field = {
-        .name = kp_strdup(from->name),
-        .declared = kp_strdup(from->type),
-        .item_size = from->elementsize,
-        .offset = (uint32_t)from->offset,
-        .size = (uint32_t)from->size,
-        .is_signed = from->flags & TEP_FIELD_IS_SIGNED,
-        .is_dynamic = from->flags & TEP_FIELD_IS_DYNAMIC,
-        .is_relative = from->flags & TEP_FIELD_IS_RELATIVE,
-        .is_text = strstr(from->type, "char") && !strstr(from->type, "unsigned char"),
-    };
-    bool is_word = field.size == 1 || field.size == 2 || field.size == 4 || field.size == 8;
-    if (field.is_dynamic || (from->flags & TEP_FIELD_IS_ARRAY) || !is_word) {
-        field.type = KP_TYPE_TEXT;
-    } else if (is_address(from)) {
-        field.type = KP_TYPE_ADDRESS;
-    } else {
-        if (field.size == sizeof(uint64_t))
-            narrow_to_declared(&field, from->type);
-        field.type = field.size < 8 || field.is_signed ? KP_TYPE_INT64 : KP_TYPE_UINT64;
-    }
-    return field;
+    while (length && text[length - 1] == ' ')
+        length--;
+    return length;
 }
 
+// Splits "char comm[16]" into the name "comm" and the type "char[16]".
+static bool split_declaration(struct kp_tracepoint_field *field, const char *text)
+{
+    size_t end = trimmed(text, strlen(text));
+    if (end && text[end - 1] == ']')
+        end = strcspn(text, "[");
+    const char *bounds = text + end;
+    size_t start = end = trimmed(text, end);
+    while (start && strchr(NAME_LETTERS, text[start - 1]))
+        start--;
+    if (start == 0 || start == end)
+        return false;
+    field->name = kp_format("%.*s", (int)(end - start), text + start);
+    field->declared = kp_format("%.*s%s", (int)trimmed(text, start), text, bounds);
+    return true;
+}
+
+// Takes `label`, a number and a semicolon from the front of `*text`.
+static bool take_number(const char **text, const char *label, uint32_t *number)
+{
+    const char *at = *text + strspn(*text, " \t");
+    if (strncmp(at, label, strlen(label)) != 0)
+        return false;
+    at += strlen(label);
+    char *end;
+    unsigned long value = strtoul(at, &end, 10);
+    if (end == at || *end != ';' || value > MAX_RAW_BYTES)
+        return false;
+    *number = (uint32_t)value;
+    *text = end + 1;
+    return true;
+}
+
+static void choose_type(struct kp_tracepoint_field *field)
+{
+    const char *type = field->declared, *bounds = strchr(type, '[');
+    unsigned long items = bounds ? strtoul(bounds + 1, NULL, 0) : 1;
+    field->is_relative = strncmp(type, "__rel_loc", strlen("__rel_loc")) == 0;
+    field->is_dynamic =
+        field->is_relative || strncmp(type, "__data_loc", strlen("__data_loc")) == 0;
+    field->is_text = strstr(type, "char") && !strstr(type, "unsigned char");
+    field->item_size = items ? (uint32_t)(field->size / items) : strstr(type, "char") != NULL;
+
+    bool is_word = field->size == 1 || field->size == 2 || field->size == 4 || field->size == 8;
+    if (field->is_dynamic || bounds || !is_word) {
+        field->type = KP_TYPE_TEXT;
+    } else if (is_address(field)) {
+        field->type = KP_TYPE_ADDRESS;
+    } else {
+        if (field->size == sizeof(uint64_t))
+            narrow_to_declared(field, type);
+        field->type = field->size < 8 || field->is_signed ? KP_TYPE_INT64 : KP_TYPE_UINT64;
+    }
+}
+
+// Reads a line such as "field:int fd; offset:16; size:8; signed:0;", and changes it.
+static bool add_field(kp_tracepoint_fields *fields, char *line)
+{
+    strsep(&line, ":");
+    const char *declaration = strsep(&line, ";"), *rest = line;
+    struct kp_tracepoint_field field = {0};
+    uint32_t is_signed = 0; // the oldest kernels do not say
+    if (!rest || !take_number(&rest, "offset:", &field.offset) ||
+        !take_number(&rest, "size:", &field.size) ||
+        (*rest && !take_number(&rest, "signed:", &is_signed)) ||
+        !split_declaration(&field, declaration + strspn(declaration, " ")))
+        return false;
+    field.is_signed = is_signed;
+    choose_type(&field);
+    KP_VEC_PUSH(fields, field);
+    return true;
+}
+
+// The text may come from a damaged file, on which libtraceevent's parser crashes.
 bool kp_tracepoint_parse(kp_tracepoint_fields *fields, const char *format, struct kp_error *err)
 {
-    // How the kernel would print the event is not needed, and is often beyond the library.
-    const char *printing = strstr(format, "\nprint fmt:");
-    int length = (int)(printing ? (size_t)(printing - format) : strlen(format));
-    KP_AUTO_FREE char *text = kp_format("%.*s\nprint fmt: \"\"\n", length, format);
-
-    tep_set_loglevel(TEP_LOG_NONE);
-    struct tep_handle *library = tep_alloc();
-    struct tep_event *event = NULL;
-    if (!library)
-        kp_out_of_memory();
-    bool parsed = tep_parse_format(library, &event, text, strlen(text), "") == 0;
-    for (struct tep_format_field *at = parsed ? event->format.fields : NULL; at; at = at->next)
-        KP_VEC_PUSH(fields, describe(at));
-    tep_free(library);
-    return parsed ||
-           kp_fail(err, KP_ERROR_FORMAT, "cannot understand the tracepoint's format file");
+    // An empty line ends the fields that all tracepoints have, and another the rest.
+    const char *common = strstr(format, "\nformat:\n");
+    const char *gap = common ? strstr(common, "\n\n") : NULL;
+    KP_AUTO_FREE char *own = kp_strdup(gap ? gap + 2 : "");
+    bool parsed = gap;
+    for (char *rest = own, *line; parsed && (line = strsep(&rest, "\n")) && *line;) {
+        if (strncmp(line, "print fmt:", strlen("print fmt:")) == 0)
+            break;
+        parsed = add_field(fields, line);
+    }
+    if (parsed)
+        return true;
+    kp_tracepoint_free(fields);
+    return kp_fail(err, KP_ERROR_FORMAT, "cannot understand the tracepoint's format file");
 }
 
 void kp_tracepoint_free(kp_tracepoint_fields *fields)

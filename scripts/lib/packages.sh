@@ -5,7 +5,7 @@
 library_packages=(
     libluajit-5.1-dev libuv1-dev lua-luv-dev lua-cjson-dev lua-argparse
     libdw-dev libelf-dev libdebuginfod-dev libiberty-dev
-    libbpf-dev libpfm4-dev libtraceevent-dev
+    libbpf-dev libpfm4-dev
     libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
     libsqlite3-dev libcapstone-dev libedit-dev libhttp-parser-dev
 )
