@@ -75,15 +75,17 @@ local function records(path, rows, fields)
 end
 
 --- The rows of kperf_info or kperf_stat, by name.
----@param database kperf.Database
+---@param reader kperf.DbReader
 ---@param from string
 ---@return table<string, string|number>
-local function values_in(database, from)
+local function values_in(reader, from)
   local values = {}
-  local select =
-    "SELECT CAST(name AS TEXT) AS name, value FROM %s AND name NOTNULL AND typeof(value) %s ('text', 'blob')"
+  local select = "SELECT CAST(name AS TEXT) AS name, value FROM %s AND typeof(value) %s ('text', 'blob')"
   for _, test in ipairs({ "IN", "NOT IN" }) do
-    for row in run(database, select:format(from, test)):rows() do
+    for row in run(reader.database, select:format(from, test)):rows() do
+      if not row.name then
+        damaged(reader.path, "a value without a name")
+      end
       values[row.name] = row.value or (0 / 0)
     end
   end
@@ -181,7 +183,7 @@ local function open_cursor(reader, name, by_end)
       damaged(reader.path, ('"%s" is of no known type'):format(column.name))
     end
   end
-  local totals, facts = values_in(reader.database, ("kperf_stat WHERE source = %d"):format(source.id)), {}
+  local totals, facts = values_in(reader, ("kperf_stat WHERE source = %d"):format(source.id)), {}
   for stat, value in pairs(totals) do
     facts[stat] = type(value) == "string" and value or nil
   end
@@ -227,7 +229,7 @@ end
 
 ---@return table<string, any>
 function Reader:info()
-  local info = values_in(self.database, "kperf_info WHERE true")
+  local info = values_in(self, "kperf_info WHERE true")
   info.format = "db"
   return info
 end
