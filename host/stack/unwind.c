@@ -206,12 +206,13 @@ static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, str
     uint64_t *pc = &cursor.registers.values[cursor.arch->pc];
     *pc -= cursor.arch->breakpoint_advance;
     trail->count = 0;
-    if (kp_cursor_interrupt(&cursor, *pc) && cursor.rules &&
-        unwind_dump(&cursor, trail) == KP_UNWIND_WHOLE)
-        return KP_UNWIND_WHOLE;
+    bool is_whole = kp_cursor_interrupt(&cursor, *pc) && cursor.rules &&
+                    unwind_dump(&cursor, trail) == KP_UNWIND_WHOLE;
+    // Only the callers are taken from this guess: the leaf is where the sample says.
     trail->frames[0] = leaf;
-    trail->count = 1;
-    return end;
+    if (!is_whole)
+        trail->count = 1;
+    return is_whole ? KP_UNWIND_WHOLE : end;
 }
 
 struct kp_unwind_result kp_unwind(const struct kp_unwind_input *input,

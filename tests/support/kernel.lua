@@ -12,7 +12,8 @@ function M.load(name, parameters)
   for key, value in pairs(parameters or {}) do
     table.insert(command, ("%s=%s"):format(key, value))
   end
-  support.output(command)
+  -- With no limit on its time: the guest's clock leaps while it waits for the machine's files.
+  assert(require("kperf").launch(command):wait() == 0, "cannot load " .. name)
 end
 
 -- Waits until nothing uses the module, and unloads it.

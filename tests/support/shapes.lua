@@ -19,6 +19,8 @@ end
 function M.sample(program, options)
   local process = kperf.launch({ program })
   options.target, options.event, options.period = process, "page-faults:u", 1
+  -- The faults come in one burst, and their counts must not depend on the collector's speed.
+  options.ring = options.stack and support.is_root and not support.in_guest and "128MiB" or nil
   return kperf.sample(options):collect()
 end
 

@@ -72,7 +72,9 @@ describe("the manual", function()
     fixtures = fixtures or make_fixtures()
     local folder, text = support.scratch(), snippet.text
     assert(require("luv").fs_symlink(support.build, folder .. "/build"))
-    if snippet.is_lua then
+    if text:find("-i spe.data", 1, true) then
+      text = "kperf-lua spe -o spe.data -- ./server; " .. text
+    elseif snippet.is_lua then
       support.write(folder .. "/snippet.lua", "local kperf = require('kperf') " .. text)
       local has_own_target = text:find("kperf%.launch") or text:find("kperf%.compare")
       text = "kperf-lua snippet.lua" .. (has_own_target and "" or " -- ./server")

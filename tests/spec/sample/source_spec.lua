@@ -148,7 +148,8 @@ describe("loss", function()
     support.skip_unless(limit >= 20000, "the kernel has lowered its limit on the sample rate")
     local source = sampling.open(
       { SHARES, 1500, env = { PADDING = ("x"):rep(9000) } },
-      { hz = 20000, stack = true, event = "cpu-clock" }
+      -- Sanitizers slow the collector, and the default ring does not allow for that.
+      { hz = 20000, stack = true, event = "cpu-clock", ring = os.getenv("KPERF_SANITIZED") and "256MiB" }
     )
     kperf.sleep("0s")
     local start = kperf.now()

@@ -27,7 +27,7 @@ describe("kernel names", function()
 
   it("cover modules #guest", function()
     support.need_guest("loading a kernel module")
-    support.output({ "modprobe", "loop" })
+    require("support.kernel").load("loop")
     local address, name = listed(" t lo_ioctl\t\\[loop\\]$")
     local frame = kernel_frame(address)
     assert.same({ name, "[loop]" }, { frame.func, frame.module })
