@@ -1,25 +1,13 @@
 -- Names, frames and flame graphs of real samples: every page fault of a known program.
 local cjson = require("cjson")
 local kperf = require("kperf")
+local shapes = require("support.shapes")
 local support = require("support")
 
-local PLACEHOLDER = "to_be_renamed_to_something_that_is_hard_to_quote_in_any_format"
 local HOSTILE = '=a;b]]></script><script>x="&\27[2J\n\255\239\191\191'
 local OWN = { "leaf", "inliner", HOSTILE }
 
-local function sample(program, options)
-  local process = kperf.launch({ program })
-  options.target, options.event, options.period = process, "page-faults:u", 1
-  return kperf.sample(options):collect()
-end
-
-local function renamed_workload()
-  local path = support.scratch() .. "/call_shapes"
-  local padded = HOSTILE .. ("\0"):rep(#PLACEHOLDER - #HOSTILE)
-  support.write(path, (support.read(support.workload("call_shapes")):gsub(PLACEHOLDER, padded)))
-  require("luv").fs_chmod(path, tonumber("755", 8))
-  return path
-end
+local sample = shapes.sample
 
 local function by(t, key, column)
   local found = {}
@@ -39,7 +27,7 @@ describe("sampled stacks", function()
   local program, samples
 
   setup(function()
-    program = renamed_workload()
+    program = shapes.renamed(HOSTILE)
     -- The first row of a function may be a fault on its code; those on data come from one address.
     local all = sample(program, { stack = true }):where({ func = OWN })
     samples = all:join(all:top("ip", 3):select("ip"), "ip")
@@ -126,7 +114,8 @@ describe("sampled stacks", function()
     local stripped = support.scratch() .. "/bare"
     support.output({ "strip", "-o", stripped, program })
     local code = [[
-      local t = kperf.sample({ event = "page-faults:u", period = 1, stack = true }):collect()
+      local ring = kperf.uv.getuid() == 0 and "128MiB" or nil
+      local t = kperf.sample({ event = "page-faults:u", period = 1, stack = true, ring = ring }):collect()
       local calls = t:group("stack"):where({ count = { min = 100 } }):sort("-count")
       print(calls[1].stack:funcs()[6], calls[2].stack:funcs()[2], calls[3].stack:funcs()[2])]]
     -- The three are different calls in main.
