@@ -9,7 +9,8 @@ local FAULT_KINDS = support.workload("fault_kinds")
 local function kinds(rows, funcs, columns)
   local found = {}
   for _, func in ipairs(funcs) do
-    local groups = rows:where({ func = func }):group(columns)
+    -- Its own frame may happen to lie on a page that it is the first to write.
+    local groups = rows:where({ func = func, data_region = { except = "stack" } }):group(columns)
     found[func] = table.concat(tracing.lines(groups, { "count", unpack(columns) }), ", ")
   end
   return found

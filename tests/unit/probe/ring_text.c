@@ -18,7 +18,8 @@ TEST(spells_each_form_of_path)
     assert_spelled("Rpasswd/etc/", "/etc/passwd");
     assert_spelled("Dx/tmp/", "/tmp/x (deleted)");
     assert_spelled("Cb/a/", ".../a/b");
-    assert_spelled("G//a//./b/", "/a/b");
+    assert_spelled("G//a//./b///", "/a/b");
+    assert_spelled("G/a//root/", "/root/a");
     assert_spelled("Ga//../b///c/home/", "/home/c/a/../b");
     assert_spelled("Ga//", "/a");
     assert_spelled("Lpipefs//cbaaaaaaaaaaaaaa", "pipe:[18]");
