@@ -151,11 +151,15 @@ describe("kperf.trace.files", function()
 
   it("puts a failed open under the root that a program has changed to", function()
     local folder = uv.fs_realpath(support.scratch())
-    local script = ('local ffi = require("ffi") ffi.cdef("int chroot(const char *);") ffi.C.chroot(%q)'):format(
-      folder
-    )
-    local command =
-      { support.binary, "-e", script .. ' io.open("/made", "w") io.open("/missing") os.exit(0)' }
+    -- It leaves by _exit, since a sanitizer's search for leaks never ends without /proc.
+    local script = [[
+      local ffi = require("ffi")
+      ffi.cdef("int chroot(const char *); void _exit(int);")
+      ffi.C.chroot(arg[1])
+      io.open("/made", "w")
+      io.open("/missing")
+      ffi.C._exit(0)]]
+    local command = { support.binary, "-e", script, folder }
     local rows = tracing.collect("files", command):where({ type = "open", path = { match = "/m[ai]%l+$" } })
     assert.same(
       { folder .. "/made -", folder .. "/missing ENOENT" },
