@@ -9,8 +9,12 @@ local FAULT_KINDS = support.workload("fault_kinds")
 local function kinds(rows, funcs, columns)
   local found = {}
   for _, func in ipairs(funcs) do
-    -- Its own frame may happen to lie on a page that it is the first to write.
-    local groups = rows:where({ func = func, data_region = { except = "stack" } }):group(columns)
+    -- It touches the starts of pages. After a fork, the kernel's own write to the thread's rseq
+    -- area faults too, wherever the thread was preempted.
+    local touches = rows:where({ func = func }):where(function(row)
+      return row.addr % 4096 == 0
+    end)
+    local groups = touches:group(columns)
     found[func] = table.concat(tracing.lines(groups, { "count", unpack(columns) }), ", ")
   end
   return found
