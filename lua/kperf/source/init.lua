@@ -1,18 +1,13 @@
 --- The verbs and options that all sources share, over a driver that fills the rows.
+local Account = require("kperf.source.account")
 local Latch = require("kperf.run.latch")
-local check = require("kperf.check")
 local clock = require("kperf.run.clock")
 local errors = require("kperf.errors")
 local handle = require("kperf.handle")
-local host = require("kperf.native.host")
 local live = require("kperf.source.live")
 local run = require("kperf.run")
 local scheduler = require("kperf.run.scheduler")
-local shape = require("kperf.source.shape")
 local units = require("kperf.units")
-
---- Gives the warning for a total that is above zero.
----@alias kperf.LossWarning fun(stats: table<string, any>): string?
 
 --- What a kind of source says of itself, beside its driver.
 ---@class kperf.SourceTraits
@@ -39,14 +34,11 @@ local units = require("kperf.units")
 ---@field package driver? kperf.Driver until it is closed
 ---@field held? kperf.Backlog its driver, once it needs one; it outlasts `close`
 ---@field package target_ended kperf.Latch
----@field shape table<string, string?> how its rows are split
+---@field package account kperf.Account
 ---@field package recorders kperf.Recorder[]
 ---@field package reviewed number
 ---@field package finishing? boolean
 ---@field package on_end fun()
----@field package totals table<string, number> as last seen
----@field package totals_taken table<string, number> at the last take
----@field package warned table<string, boolean>
 ---@field package collected? kperf.Table
 ---@field package stopped? boolean by the script
 local Source = {}
@@ -88,22 +80,6 @@ local function open_driver(source)
 end
 
 ---@param source kperf.Source
----@param since table<string, number>
----@return table<string, any>
-local function stats_since(source, since)
-  local stats = {}
-  for name, total in pairs(source.totals) do
-    stats[name] = type(total) == "number" and total - (since[name] or 0) or total
-  end
-  for _, facts in ipairs({ source.shape, source.traits.facts }) do
-    for name, fact in pairs(facts) do
-      stats[name] = fact
-    end
-  end
-  return stats
-end
-
----@param source kperf.Source
 ---@param time number?
 local function end_at(source, time)
   if time and source.driver.end_at then
@@ -111,41 +87,13 @@ local function end_at(source, time)
   end
 end
 
----@param source kperf.Source
-local function warn_of_short_history(source)
-  local keep, memory = source.options.keep, source.options.memory
-  local held = math.max(keep - source.totals.history_short_by, 0)
-  source.warned.history = true
-  host.warn(
-    ("%s: %.3g MiB of memory held only %.3g s of the %.3g s to keep\n  %s"):format(
-      source.name,
-      memory / 2 ^ 20,
-      held / 1e9,
-      keep / 1e9,
-      "raise `memory`, or record less"
-    )
-  )
-end
-
 --- Refreshes the totals, and warns of each kind of loss the first time that it shows.
 ---@param source kperf.Source
 local function review(source)
-  source.totals = open_driver(source):stats()
-  if (source.totals.history_short_by or 0) > 0 and source.options.keep and not source.warned.history then
-    warn_of_short_history(source)
-  end
+  source.account:update(open_driver(source):stats())
   -- A recording tells of its losses ahead of its rows, so their share is known only at the end.
-  local warnings = (not source.stored or source.finishing) and source.traits.warnings or {}
-  for _, name in ipairs(check.sorted_keys(warnings)) do
-    local total = source.totals[name]
-    local text = not source.warned[name]
-      and type(total) == "number"
-      and total > 0
-      and warnings[name](stats_since(source, {}))
-    if text then
-      source.warned[name] = true
-      host.warn(source.name .. ": " .. text)
-    end
+  if not source.stored or source.finishing then
+    source.account:warn_of_losses()
   end
 end
 
@@ -167,13 +115,7 @@ function Source:label(rows, take)
   if self.driver then
     review(self)
   end
-  local stats = stats_since(self, self.totals_taken)
-  stats.rows, stats.source = nil, self.name
-  stats.recording = self.options.target and self.options.target.recording and self.options.target.path
-  if take then
-    self.totals_taken = self.totals
-  end
-  return require("kperf.table.internal").with_stats(rows, stats)
+  return self.account:label(rows, take)
 end
 
 ---@param source kperf.Source
@@ -360,7 +302,7 @@ end
 ---@return table<string, any>
 function Source:known_stats()
   review(self)
-  return stats_since(self, {})
+  return self.account:stats()
 end
 
 --- Totals since it was opened: `rows`, `lost`, and more for each kind. They outlast `close`.
@@ -370,7 +312,7 @@ function Source:stats()
     catch_up(self, 0)
     review(self)
   end
-  return stats_since(self, {})
+  return self.account:stats()
 end
 
 ---@return boolean
@@ -439,7 +381,7 @@ function M.new(driver, options, traits, stored)
     options = options,
     driver = driver,
     traits = traits,
-    shape = stored and {} or shape.facts(options, traits.keys),
+    account = Account.new(options, traits, stored ~= nil),
     stored = stored,
     time = stored and stored.timeline or scheduler.live_time,
     target_ended = stored and stored.timeline.ended or options.target.ended,
@@ -447,9 +389,6 @@ function M.new(driver, options, traits, stored)
     ended = Latch.new(),
     recorders = {},
     reviewed = 0,
-    totals = {},
-    totals_taken = {},
-    warned = {},
   }, Source)
   if options.keep then
     source:backlog()
