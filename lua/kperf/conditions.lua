@@ -1,6 +1,7 @@
 --- Conditions for a trigger's `when`. Each keeps its state apart for each of the trigger's keys.
 --- A row whose value is nil or NaN, as that of a sleeping thread is, meets none and changes nothing.
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 local units = require("kperf.units")
 
 --- A column's name, or a function that gives a row's value.
@@ -14,7 +15,7 @@ local units = require("kperf.units")
 ---@field warmup? integer how many rows it learns from before it can be met: 10
 
 ---@class kperf.conditions
-local M = {}
+local M = errors.namespace({}, "kperf.conditions")
 
 local DEFAULT_OVER_NS = 10e9
 local DEFAULT_WARMUP = 10

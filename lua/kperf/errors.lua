@@ -90,11 +90,11 @@ local function edit_distance(a, b)
   return above[#b]
 end
 
---- The candidate most like `name`; nil only if there are none.
 ---@param name string
 ---@param candidates string[]
----@return string?
-function M.nearest(name, candidates)
+---@return string? best
+---@return number edits from `name` to it
+local function best_match(name, candidates)
   name = name:sub(1, 100):lower()
   local best, best_score = nil, math.huge
   for _, candidate in ipairs(candidates) do
@@ -109,7 +109,15 @@ function M.nearest(name, candidates)
       best, best_score = candidate, score
     end
   end
-  return best
+  return best, best_score
+end
+
+--- The candidate most like `name`; nil only if there are none.
+---@param name string
+---@param candidates string[]
+---@return string?
+function M.nearest(name, candidates)
+  return (best_match(name, candidates))
 end
 
 --- Raises the error for a name that is none of `candidates`, and offers the nearest.
@@ -125,6 +133,38 @@ function M.unknown(kind, name, candidates, code)
     remedy = ("%s There are: %s"):format(remedy, table.concat(candidates, ", "))
   end
   M.raise(code or "usage", ('unknown %s "%s"'):format(kind, name), remedy)
+end
+
+--- For `__index`: raises if `name` is nearly one of `members`. Any other name is left to be nil, so
+--- that a script can ask for what a later release may have.
+---@param kind string such as "member of kperf"
+---@param name any
+---@param members table<string, any>
+function M.if_misspelt(kind, name, members)
+  if type(name) ~= "string" or name:find("^__") then
+    return
+  end
+  local names = {}
+  for member in pairs(members) do
+    names[#names + 1] = type(member) == "string" and member or nil
+  end
+  table.sort(names)
+  if select(2, best_match(name, names)) <= (#name < 6 and 1.5 or 2) then
+    M.unknown(kind, name, names)
+  end
+end
+
+--- Has a misspelt member of `namespace` raise an error that offers the right one.
+---@generic T: table
+---@param namespace T
+---@param name string such as "kperf.trace"
+---@return T namespace
+function M.namespace(namespace, name)
+  return setmetatable(namespace, {
+    __index = function(members, key)
+      M.if_misspelt("member of " .. name, key, members)
+    end,
+  })
 end
 
 return M

@@ -1,5 +1,6 @@
 --- Gives an object written in Lua the face of a userdata, which shows only its public members.
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 
 local M = {}
 
@@ -86,7 +87,7 @@ function M.class(kind, members)
     if fields[key] then
       return debug.getfenv(handle)[key]
     end
-    return methods[key]
+    return methods[key] or errors.if_misspelt("member of a " .. kind, key, reachable[metatable])
   end
   function metatable.__tostring(handle)
     return ("kperf %s: %p"):format(kind, handle)

@@ -1,12 +1,13 @@
 --- The interface of scripts. Each part is loaded when it is first used.
 local check = require("kperf.check")
 local default_target = require("kperf.target.default")
+local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local run = require("kperf.run")
 local units = require("kperf.units")
 
 ---@class kperf
-local kperf = {}
+local kperf = errors.namespace({}, "kperf")
 
 ---@type string
 kperf.version = host.version
@@ -113,7 +114,7 @@ end
 
 --- Sources with a row for each call, fault, request or wait.
 ---@class kperf.trace
-kperf.trace = {}
+kperf.trace = errors.namespace({}, "kperf.trace")
 
 --- Opens a source of calls on files: open, close, read, write and sync.
 ---@param options? kperf.TraceOptions

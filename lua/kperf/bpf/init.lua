@@ -5,6 +5,7 @@
 ---     bpf.on("rawtp:sys_enter", function() calls:add(bpf.comm()) end)
 ---     calls:collect():print()
 local contract = require("kperf.bpf.contract")
+local errors = require("kperf.errors")
 local objects = require("kperf.bpf.objects")
 
 ---@class kperf.bpf
@@ -24,7 +25,7 @@ local objects = require("kperf.bpf.objects")
 ---@field counter fun(event: string): integer in a probe: the current thread's count, for differences
 ---@field is_target fun(task: any): boolean in a probe: whether a `struct task_struct` is the target's
 ---@field cast fun(type: string, value: any): any in a probe: the value as a C type, such as "struct file *"
-local M = {}
+local M = errors.namespace({}, "kperf.bpf")
 
 for name in
   ("pid tid cpu uid cgroup comm now task stack ustack kstack str ustr counter is_target cast"):gmatch("%S+")

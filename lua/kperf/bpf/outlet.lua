@@ -124,12 +124,15 @@ function M.new(about, options)
   end
   local members = { [about.verb] = objects.only_in_probes((":%s() of a %s"):format(about.verb, call)) }
   -- A constant may have left it out of every probe, and then nothing else would end the wait.
+  function about.traits.before_waiting()
+    local latest = objects.latest_target()
+    if latest and not outlet.inner then
+      depend(options.target, latest)
+    end
+  end
   for _, verb in ipairs({ "collect", "batches" }) do
     members[verb] = function(...)
-      local latest = objects.latest_target()
-      if latest and not outlet.inner then
-        depend(options.target, latest)
-      end
+      about.traits.before_waiting()
       return source[verb](...)
     end
   end

@@ -31,11 +31,11 @@ local programs = require("kperf.native.program")
 ---@field get fun(self: kperf.bpf.PerThread): any
 ---@field set fun(self: kperf.bpf.PerThread, value: any)
 ---@field take fun(self: kperf.bpf.PerThread): any
-local PerThread = {}
+local PerThread = errors.namespace({}, "a bpf.per_thread")
 
 --- Values by key, shared by the script and its probes.
 ---@class kperf.bpf.Map
-local Map = {}
+local Map = errors.namespace({}, "a bpf.map")
 
 ---@param handle any
 ---@return kperf.bpf.State

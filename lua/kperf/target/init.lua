@@ -27,6 +27,7 @@ local uv = require("luv")
 ---@field ended kperf.Latch set when its processes or threads have all exited
 ---@field package is_mortal boolean
 ---@field package stop_watching fun()
+---@field package finalizer userdata stops watching when the target is collected
 local Target = {}
 Target.__index = Target
 
@@ -128,33 +129,44 @@ local function check_one_kind(options)
   end
 end
 
---- Closes `target` once nothing of it is alive.
+--- Closes `target` once nothing of it is alive. The watch does not keep it from being collected.
 ---@param target kperf.Target
 ---@param exit_fds integer[] one for each process
 ---@param has_threads boolean
-local function watch(target, exit_fds, has_threads)
+---@return fun() stop
+local function watch_exits(target, exit_fds, has_threads)
+  local weak, polls, cancel_checks = setmetatable({ target }, { __mode = "v" }), {}, nil
   local function close_if_dead()
-    target:update()
-  end
-  target.is_mortal = has_threads or #exit_fds > 0
-  local polls = {}
-  for i, fd in ipairs(exit_fds) do
-    polls[i] = assert(uv.new_poll(fd))
-    polls[i]:start("r", function()
-      polls[i]:stop()
-      close_if_dead()
-    end)
-    polls[i]:unref()
-  end
-  local cancel_checks = has_threads and clock.repeating(THREAD_CHECK_NS, close_if_dead)
-  function target.stop_watching()
-    for _, poll in ipairs(polls) do
-      poll:close()
-    end
-    if cancel_checks then
+    if weak[1] then
+      weak[1]:update()
+    elseif cancel_checks then
       cancel_checks()
     end
   end
+  for i, fd in ipairs(exit_fds) do
+    local poll = assert(uv.new_poll(fd))
+    poll:start("r", function()
+      poll:stop()
+      close_if_dead()
+    end)
+    poll:unref()
+    polls[i] = poll
+  end
+  cancel_checks = has_threads and clock.repeating(THREAD_CHECK_NS, close_if_dead) or nil
+
+  -- The descriptors are the native target's, which must outlast their polls.
+  local watch = { native = target.native }
+  function watch.close()
+    run.disown(watch)
+    weak[1] = nil
+    while polls[1] do
+      table.remove(polls):close()
+    end
+  end
+  run.own(watch)
+  target.finalizer = newproxy(true)
+  getmetatable(target.finalizer).__gc = watch.close
+  return watch.close
 end
 
 --- Makes a target, and gives the object behind its handle.
@@ -188,7 +200,8 @@ function M.new(given)
   for _, name in ipairs(options.cgroup or {}) do
     native.add_cgroup(target.native, name)
   end
-  watch(target, options.self and {} or exit_fds, options.tid ~= nil)
+  target.is_mortal = options.tid ~= nil or options.pid ~= nil
+  target.stop_watching = watch_exits(target, options.self and {} or exit_fds, options.tid ~= nil)
   return target
 end
 

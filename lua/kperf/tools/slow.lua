@@ -68,7 +68,16 @@ if calls > 0 then
     )
   )
 end
-if #report.slow > 0 then
+local percentile = tonumber(over:match("^p(.*)"))
+local least_calls = percentile and math.ceil(100 / (100 - percentile) - 1e-6)
+if calls > 0 and least_calls and calls < least_calls then
+  local remedy = calls > 1 and ("give --over p%d"):format(100 - math.ceil(100 / calls)) or "give a duration"
+  print(
+    ("It takes %d calls for one to be over %s: trace for longer, or %s."):format(least_calls, over, remedy)
+  )
+elseif calls > 0 and #report.slow == 0 then
+  print(("The slowest took %s."):format(time(report.fast:sort("-dur")[1].dur)))
+elseif #report.slow > 0 then
   print("\nThe slowest:")
   report.slow:select("dur", "time", "pid", "tid", "comm", "unfinished"):head(options.top):print()
   print("\nThe time of a mean call:")

@@ -45,12 +45,21 @@ local MOST_BEHIND_NS = 500e6
 
 local wrap = handle.class("trigger", { methods = { "wait", "close" } })
 
+--- Tells the watched source that nothing is left to do but wait for its end.
+---@param trigger kperf.Trigger
+local function expect_end(trigger)
+  if trigger.watch.traits.before_waiting then
+    trigger.watch.traits.before_waiting()
+  end
+end
+
 --- Waits until the trigger has ended: with its `watch`, at its `limit`, or by `close`.
 ---@return integer hits
 function Trigger:wait()
   if self.fiber == scheduler.current() then
     errors.raise("usage", "a trigger cannot wait for itself", "call :close(), and return from its function")
   end
+  expect_end(self)
   scheduler.wait({ self.fiber.done })
   return self.hits
 end
@@ -202,8 +211,14 @@ function M.open(given)
   if options.watch.ended.is_set then
     options.watch:gather()
   end
+  local maker = (scheduler.current() or { done = Latch.new() }).done
+  local function on_makers_end()
+    expect_end(trigger)
+  end
+  maker:listen(on_makers_end)
   trigger.fiber = scheduler.new(function()
     watch_rows(trigger)
+    maker:forget(on_makers_end)
     stop_taking()
     for _, release in ipairs(releases) do
       release()

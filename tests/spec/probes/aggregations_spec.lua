@@ -221,6 +221,17 @@ describe("an aggregation", function()
     assert.equal(0, #unused:collect())
   end)
 
+  it("that no probe uses ends a trigger with the probes' target, waited for or not", function()
+    probing.need_bpf()
+    local script = [[
+      local bpf = require("kperf.bpf")
+      local trigger = kperf.trigger({ watch = bpf.count({ "key" }, { every = "10ms" }) })
+      bpf.on("rawtp:sys_enter", function() end, { target = kperf.launch({ "true" }) })
+      if arg[1] then print(trigger:wait()) end]]
+    assert.equal("", support.output({ support.binary, "-e", script }))
+    assert.equal("0\n", support.output({ support.binary, "-e", script, "wait" }))
+  end)
+
   it("refuses wrong names, options and calls", function()
     support.raises("usage", "a column of that name anyway", bpf.count, { "count" })
     support.raises("usage", "it is there twice", bpf.stats, { "a", "a" })

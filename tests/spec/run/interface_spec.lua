@@ -64,6 +64,25 @@ describe("the interface", function()
     has_all(kperf.directory(), "add_counter add_category add_set add_device add_metric")
   end)
 
+  it("offers the right name for a misspelt one, and leaves others nil", function()
+    for _, case in ipairs({
+      { kperf, "sampel", "sample" },
+      { kperf.trace, "file", "files" },
+      { kperf.conditions, "bellow", "below" },
+      { bpf, "histogram", "hist" },
+      { bpf.map({ "key" }), "peak", "peek" },
+      { bpf.count():stop(), "colect", "collect" },
+      { target, "Wait", "wait" },
+      { kperf.directory(), "counter_", "counter" },
+    }) do
+      support.raises("usage", ('did you mean "%s"'):format(case[3]), function()
+        return case[1][case[2]]
+      end)
+      assert.is_nil(case[1].teleport)
+    end
+    assert.same({}, { kperf.command, kperf.trace.spe, kperf.trace.sample, kperf.target({ all = true }).pid })
+  end)
+
   it("takes its options", function()
     takes_all(kperf.sample, EVERY_SOURCE .. "event hz period stack read fields symbols ring")
     takes_all(kperf.count, EVERY_SOURCE .. "events metrics per every backend")

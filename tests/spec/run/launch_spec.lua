@@ -77,3 +77,22 @@ describe("kperf.launch", function()
     support.raises("usage", "zero bytes", kperf.launch, { "echo", "a\0b" })
   end)
 end)
+
+describe("kperf.target", function()
+  it("gives its descriptors back once it is dropped, and not while a source is open on it", function()
+    local code = [[
+      local function descriptors()
+        for _ = 1, 4 do collectgarbage(); kperf.sleep("0s") end
+        return #require("kperf.folder")("/proc/self/fd")
+      end
+      local process = kperf.launch({ "sleep", "1000" }):start()
+      local counts = kperf.count({ target = kperf.target({ pid = process.pid }), events = "task-clock" })
+      local before = descriptors()
+      for _ = 1, 50 do kperf.target({ pid = process.pid }) end
+      print(descriptors() - before)
+      process:kill()
+      print(#counts:collect())
+    ]]
+    assert.equal("0\n1\n", support.output({ support.binary, "-e", code }))
+  end)
+end)

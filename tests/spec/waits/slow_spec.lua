@@ -107,6 +107,22 @@ describe("slow", function()
     assert.is_truthy(printed:find("Too few samples (0)", 1, true) or printed:find("runnable"))
   end)
 
+  it("says why no call is slow", function()
+    waits.need_root()
+    local db = support.scratch() .. "/few.db"
+    local printed =
+      support.output({ support.binary, "slow", "handle", "-o", db, "--", PROGRAM, "plain", "30" })
+    assert.matches(
+      "\nIt takes 100 calls for one to be over p99: trace for longer, or give %-%-over p96.\n$",
+      printed
+    )
+    assert.matches("\n1 slow", support.output({ support.binary, "slow", "--over", "p96", "-i", db }))
+    assert.matches(
+      "\nThe slowest took %d",
+      support.output({ support.binary, "slow", "--over", "1h", "-i", db })
+    )
+  end)
+
   it("says so when nothing was called", function()
     waits.need_root()
     assert.equal(

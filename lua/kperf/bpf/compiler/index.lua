@@ -142,8 +142,8 @@ function M.get(b, container, key, name)
     )
   elseif key.kind ~= "constant" then
     return look_up(b, container.value, key)
-  elseif container.value == bpf and type(key.value) == "string" and not bpf[key.value] then
-    b:attempt(errors.unknown, "function of kperf.bpf", key.value, check.sorted_keys(bpf))
+  elseif container.value == bpf and type(key.value) == "string" and not rawget(bpf, key.value) then
+    b:attempt(errors.unknown, "member of kperf.bpf", key.value, check.sorted_keys(bpf))
   end
   return values.constant(b:attempt(function()
     return container.value[key.value]
