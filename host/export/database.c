@@ -1,6 +1,7 @@
 #include "export/database.h"
 
 #include "base/buffer.h"
+#include "export/database_file.h"
 
 #include <errno.h>
 #include <math.h>
@@ -67,6 +68,10 @@ static void append_uri(struct kp_buffer *uri, const char *path, enum kp_database
 {
     if (mode == KP_DATABASE_MEMORY) {
         kp_buffer_append_text(uri, ":memory:");
+        return;
+    }
+    if (mode == KP_DATABASE_DRAFT) {
+        kp_buffer_printf(uri, "file:%s?vfs=%s", path, kp_database_descriptor_vfs());
         return;
     }
     kp_buffer_append_text(uri, path[0] == '/' ? "file:" : "file:./");

@@ -10,6 +10,7 @@ enum kp_database_mode {
     KP_DATABASE_MEMORY, // for queries that change nothing
     KP_DATABASE_READ,   // of a file that may be damaged: its views and triggers are ignored
     KP_DATABASE_WRITE,  // of a file that exists
+    KP_DATABASE_DRAFT,  // of an open file, with no journal: the path is its descriptor in decimal
 };
 
 // Counted.

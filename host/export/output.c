@@ -1,6 +1,7 @@
 #include "export/output.h"
 
 #include "base/memory.h"
+#include "base/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,29 +26,55 @@ static bool fail(struct kp_error *err, int errnum, const char *path)
     return false;
 }
 
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+// A name beside `path` that nobody can foresee. NULL with errno set on failure.
+static char *temporary_path_for(const char *path)
+{
+    uint64_t unique;
+    if (getrandom(&unique, sizeof(unique), 0) < 0)
+        return NULL;
+    return kp_format("%.*s.kperf-%016" PRIx64, folder_length(path), path, unique);
+}
+
+// Returns -1 with errno set on failure.
+static int open_hidden(const char *path, mode_t mode, char **temporary_path)
+{
+    KP_AUTO_FREE char *folder = kp_format("%.*s.", folder_length(path), path);
+    int fd = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    // NFS and FAT have no files without names.
+    if (fd >= 0 || errno != EOPNOTSUPP)
+        return fd;
+    *temporary_path = temporary_path_for(path);
+    return *temporary_path ? open(*temporary_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)
+                           : -1;
+}
+
 struct kp_output *kp_output_create(const char *path, struct kp_error *err)
 {
     struct stat old;
-    bool replaces = lstat(path, &old) == 0 && !S_ISLNK(old.st_mode);
+    bool exists = lstat(path, &old) == 0;
+    bool is_too_long = !exists && errno == ENAMETOOLONG;
+    bool replaces = exists && !S_ISLNK(old.st_mode);
     if (replaces && !S_ISREG(old.st_mode)) {
         kp_fail(err, KP_ERROR_USAGE, "cannot save \"%s\": it is %s", path,
                 S_ISDIR(old.st_mode) ? "a folder" : "a pipe or a device");
         kp_error_advise(err, "give the name of a plain file");
         return NULL;
     }
-    uint64_t unique;
-    if ((replaces && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0) ||
-        getrandom(&unique, sizeof(unique), 0) < 0) {
+    if (replaces ? faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0 : is_too_long) {
         fail(err, errno, path);
         return NULL;
     }
 
-    const char *slash = strrchr(path, '/');
-    int folder_length = slash ? (int)(slash + 1 - path) : 0;
-    char *temporary_path = kp_format("%.*s.kperf-%016" PRIx64, folder_length, path, unique);
+    char *temporary_path = NULL;
     // A private file stays private.
     mode_t mode = replaces ? old.st_mode & 0666 : 0666;
-    int fd = open(temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    int fd = open_hidden(path, mode, &temporary_path);
     if (fd < 0) {
         fail(err, errno, path);
         free(temporary_path);
@@ -79,17 +106,41 @@ bool kp_output_drain(struct kp_output *output)
     return !output->errnum;
 }
 
+static bool link_as(const struct kp_output *output, const char *path)
+{
+    KP_AUTO_FREE char *own = kp_format("/proc/self/fd/%d", output->fd);
+    return linkat(AT_FDCWD, own, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+// Sets errno on failure.
+static bool put_in_place(struct kp_output *output)
+{
+    if (!output->temporary_path) {
+        if (link_as(output, output->path))
+            return true;
+        if (errno != EEXIST)
+            return false;
+    }
+    // Else a power cut could leave neither file. It is also when NFS tells of a full disk.
+    if (fdatasync(output->fd) != 0)
+        return false;
+    // A link cannot replace a file, so for the moment between two calls it has another name.
+    if (!output->temporary_path) {
+        output->temporary_path = temporary_path_for(output->path);
+        if (!output->temporary_path || !link_as(output, output->temporary_path))
+            return false;
+    }
+    return rename(output->temporary_path, output->path) == 0;
+}
+
 bool kp_output_commit(struct kp_output *output, struct kp_error *err)
 {
     write_pending(output);
-    // Some file systems tell of a full disk only at close.
-    if (close(output->fd) != 0 && !output->errnum)
-        output->errnum = errno;
-    output->fd = -1;
     if (output->errnum)
         return fail(err, output->errnum, output->path);
-    if (rename(output->temporary_path, output->path) != 0)
+    if (!put_in_place(output))
         return fail(err, errno, output->path);
+    kp_fd_close(&output->fd);
     free(output->temporary_path);
     output->temporary_path = NULL;
     return true;
@@ -97,8 +148,7 @@ bool kp_output_commit(struct kp_output *output, struct kp_error *err)
 
 void kp_output_free(struct kp_output *output)
 {
-    if (output->fd >= 0)
-        close(output->fd);
+    kp_fd_close(&output->fd);
     if (output->temporary_path)
         unlink(output->temporary_path);
     kp_buffer_free(&output->pending);

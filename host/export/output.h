@@ -1,5 +1,5 @@
-// A file that appears whole or not at all: it is written under another name and then renamed.
-// So a symbolic link at its path is replaced, never followed.
+// A file that appears whole or not at all: it has no name until it is complete, and is on disk
+// before it replaces another. A symbolic link at its path is replaced, never followed.
 #pragma once
 
 #include "base/buffer.h"
@@ -8,9 +8,9 @@
 struct kp_output {
     struct kp_buffer pending; // append to this, and call kp_output_drain now and then
     char *path;
-    char *temporary_path; // NULL once committed
-    int fd;
-    int errnum; // of the first write that failed
+    char *temporary_path; // only where the file system needs one
+    int fd;               // -1 once committed
+    int errnum;           // of the first write that failed
 };
 
 struct kp_output *kp_output_create(const char *path, struct kp_error *err);

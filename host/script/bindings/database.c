@@ -138,6 +138,7 @@ static int open_database(lua_State *L)
     static const char *const modes[] = {[KP_DATABASE_MEMORY] = "memory",
                                         [KP_DATABASE_READ] = "read",
                                         [KP_DATABASE_WRITE] = "write",
+                                        [KP_DATABASE_DRAFT] = "draft",
                                         NULL};
     enum kp_database_mode mode = luaL_checkoption(L, 1, NULL, modes);
     const char *action = luaL_checkstring(L, 2), *path = luaL_optstring(L, 3, "");

@@ -57,10 +57,10 @@ static int output_folded(lua_State *L)
     return kp_export_folded(output, table, counts, &err) ? 0 : kp_lua_raise(L, &err);
 }
 
-static int output_temporary_path(lua_State *L)
+static int output_descriptor(lua_State *L)
 {
     const struct kp_output *output = kp_lua_check_output(L, 1);
-    lua_pushstring(L, output->temporary_path);
+    lua_pushinteger(L, output->fd);
     return 1;
 }
 
@@ -83,7 +83,7 @@ static const luaL_Reg methods[] = {
     {"csv", output_csv},
     {"json", output_json},
     {"folded", output_folded},
-    {"temporary_path", output_temporary_path},
+    {"descriptor", output_descriptor},
     {"commit", output_commit},
     {"close", output_close},
     {NULL, NULL},

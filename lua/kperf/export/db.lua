@@ -26,12 +26,14 @@ local M = {}
 
 local run = statement.run
 
----@param path string as messages name it
----@param real_path string
----@param journal "OFF"|"WAL"
+---@param path string
+---@param draft? kperf.Output the file that is to be at `path`
 ---@return kperf.Database
-local function connect(path, real_path, journal)
-  local database = native.open("write", ('cannot save "%s"'):format(path), real_path)
+local function connect(path, draft)
+  local action = ('cannot save "%s"'):format(path)
+  local database = draft and native.open("draft", action, draft:descriptor())
+    or native.open("write", action, path)
+  local journal = draft and "OFF" or "WAL"
   -- Waiting for the disk twice a second would disturb what is measured. A killed host needs none.
   database:execute("PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_mode = " .. journal)
   return database
@@ -213,7 +215,7 @@ end
 ---@param tables kperf.NamedTable[]
 function M.save(path, tables)
   export.write(path, function(output)
-    local database = connect(path, output:temporary_path(), "OFF")
+    local database = connect(path, output)
     database:execute(
       ("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;"):format(
         format.APPLICATION_ID,
@@ -242,7 +244,7 @@ end
 ---@return kperf.Stream
 function M.stream(path)
   M.save(path, {})
-  return new_file(path, connect(path, path, "WAL"))
+  return new_file(path, connect(path))
 end
 
 return M

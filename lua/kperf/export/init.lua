@@ -35,6 +35,26 @@ local schema = require("kperf.table.schema")
 
 local M = {}
 
+--- The files that are being streamed to, by their identity.
+---@type table<string, true>
+local streaming = {}
+
+--- What tells the file at `path` from all others, however its path is spelt; nil if there is none.
+---@param path string
+---@return string?
+function M.identity(path)
+  local status = require("luv").fs_lstat(path)
+  return status and ("%.0f:%.0f"):format(status.dev, status.ino)
+end
+
+---@param path string
+local function refuse_if_streaming(path)
+  if next(streaming) and streaming[M.identity(path)] then
+    local cause = ('cannot save "%s": a source is being recorded to it'):format(path)
+    errors.raise("usage", cause, "save under another name, or stop that source first")
+  end
+end
+
 ---@param t kperf.Table
 ---@return kperf.Table
 local function with_names(t)
@@ -129,6 +149,7 @@ end
 ---@param call string
 local function save(path, tables, given, call)
   local format = format_of(path)
+  refuse_if_streaming(path)
   ---@type kperf.Writer?
   local writer = format.module and require(format.module)
   local checks = { title = check.string, weight = check.string }
@@ -214,12 +235,24 @@ function M.save_all(path, tables, options)
   save(path, list, options, "kperf.save")
 end
 
---- Starts a file that Tables are appended to.
+--- Starts a file that Tables are appended to. Until it is closed, nothing is saved in its place.
 ---@param path any
 ---@return kperf.Stream
 function M.stream(path)
   require_ability(path, "streams", 'cannot record to "%s": its format is written all at once')
-  return require(format_of(path).module).stream(path)
+  refuse_if_streaming(path)
+  local stream = require(format_of(path).module).stream(path)
+  local identity = M.identity(path) or path
+  streaming[identity] = true
+  return {
+    append = function(_, ...)
+      stream:append(...)
+    end,
+    close = function()
+      streaming[identity], identity = nil, ""
+      stream:close()
+    end,
+  }
 end
 
 return M

@@ -58,9 +58,9 @@ function Database:close() end
 
 local M = {}
 
----@param mode "memory"|"read"|"write"
+---@param mode "memory"|"read"|"write"|"draft"
 ---@param action string starts each message, as in 'cannot read "a.db"'
----@param path? string of a file that exists
+---@param path? string|integer of a file that exists; for a draft, a descriptor
 ---@return kperf.Database
 function M.open(mode, action, path) end
 

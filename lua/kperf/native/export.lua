@@ -17,9 +17,9 @@ function Output:json(t) end
 ---@param counts? string the column that says how many samples a row stands for
 function Output:folded(t, counts) end
 
---- Where the file is until then, for a library that writes it by name.
----@return string
-function Output:temporary_path() end
+--- For a library that writes the file itself. It stays the output's.
+---@return integer
+function Output:descriptor() end
 
 function Output:commit() end
 

@@ -118,11 +118,20 @@ function Source:label(rows, take)
   return self.account:label(rows, take)
 end
 
+--- Raises what has gone wrong with its recordings, once each.
+---@param source kperf.Source
+local function check_recordings(source)
+  for _, recorder in ipairs(source.recorders) do
+    recorder:check()
+  end
+end
+
 ---@param source kperf.Source
 ---@param take boolean
 ---@param lag number
 ---@return kperf.Table
 local function queued_rows(source, take, lag)
+  check_recordings(source)
   catch_up(source, lag)
   return source:label(source.driver:read(take), take)
 end
@@ -167,9 +176,14 @@ function Source:collect(duration)
   duration = duration ~= nil and units.duration(duration, "the argument of :collect()") or nil
   if not self.collected and not self.ended.is_set then
     local deadline = duration and self.time:now() + duration
+    local latches = { self.ended }
+    for _, recorder in ipairs(self.recorders) do
+      latches[#latches + 1] = recorder:trouble()
+    end
     end_at(self, deadline)
     self:end_with_run()
-    self.time:wait({ self.ended }, deadline)
+    self.time:wait(latches, deadline)
+    check_recordings(self)
   end
   if not self.collected then
     self:stop()
@@ -211,6 +225,7 @@ function Source:batches(interval)
         due = select(2, self.stored.replay:next_times())
       end
       self.time:wait({ self.ended }, due)
+      check_recordings(self)
       finished = self.ended.is_set
       local rows = self.driver and queued_rows(self, true, BATCH_LAG_NS)
       if rows and (#rows > 0 or interval and not finished) then
@@ -254,6 +269,7 @@ end
 function Source:stop()
   self.stopped = true
   self.on_end()
+  check_recordings(self)
   return self
 end
 
@@ -274,16 +290,20 @@ function Source:close()
     self.driver:close()
     self.driver = nil
   end
+  check_recordings(self)
 end
 
 --- Also streams its rows to a `.db` or `.data` file, twice a second or more, so that the file is
 --- whole up to then whatever happens. Several sources can share a `.db`.
+--- If a write fails, the source goes on without the file, and the next call that takes its rows or
+--- ends it raises the error, once.
 ---@param path string
 ---@return kperf.Source self
 function Source:record(path)
   local recorder = require("kperf.source.recorder").new(self, path)
   if self.ended.is_set then
     recorder:close()
+    recorder:check()
   else
     table.insert(self.recorders, recorder)
     run.own(self)

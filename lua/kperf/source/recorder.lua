@@ -1,8 +1,12 @@
 --- `source:record`: streams a source's rows to a file as they arrive.
+local Latch = require("kperf.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.run.clock")
 local errors = require("kperf.errors")
 local export = require("kperf.export")
+local host = require("kperf.native.host")
+local run = require("kperf.run")
+local scheduler = require("kperf.run.scheduler")
 local time = require("kperf.table.time")
 local uv = require("luv")
 
@@ -13,6 +17,7 @@ local uv = require("luv")
 ---@field package rows integer written or waiting
 ---@field package tap kperf.Tap
 ---@field package stop_ticking fun()
+---@field package told? boolean whether it has raised its file's failure
 local Recorder = {}
 Recorder.__index = Recorder
 
@@ -21,7 +26,10 @@ Recorder.__index = Recorder
 ---@field writer table
 ---@field names table<string, true> of the sources that have written to it
 ---@field users integer
----@field failed? boolean its writer has raised an error, and takes no more
+---@field identity? string as it was made
+---@field failed kperf.Latch set when a write fails, after which it takes no more
+---@field failure? any the error of that write
+---@field told? boolean whether that has been raised
 
 local FLUSH_NS = 400e6
 
@@ -29,14 +37,47 @@ local FLUSH_NS = 400e6
 ---@type table<string, kperf.RecordedFile>
 local files = {}
 
---- Those whose sources have all ended: their names, and the file's inode.
----@type table<string, { names: table<string, true>, inode: integer? }>
+--- Those whose sources have all ended: their names, and the file's identity.
+---@type table<string, { names: table<string, true>, identity: string? }>
 local finished = {}
 
----@param path string
----@return integer?
-local function inode_of(path)
-  return (uv.fs_stat(path) or {}).ino
+---@param file kperf.RecordedFile
+local function raise_failure(file)
+  file.told = true
+  error(file.failure, 0)
+end
+
+--- Keeps the error for the verbs of the file's sources. If none raises it, the host does as it leaves.
+---@param file kperf.RecordedFile
+---@param err any
+local function fail(file, err)
+  file.failure = err
+  file.writer:close()
+  files[file.key] = nil
+  file.failed:set()
+  run.own({
+    close = function()
+      return file.told or raise_failure(file)
+    end,
+  })
+  scheduler.when_settled(file, function()
+    if not file.told and not scheduler.is_idle() then
+      host.warn(("the recording in %s has ended early\n  %s"):format(file.key, err.cause or err))
+    end
+  end)
+end
+
+---@param file kperf.RecordedFile
+---@param name string
+---@param rows kperf.Table
+---@param stats table<string, any>
+local function append(file, name, rows, stats)
+  if not file.failure then
+    local ok, err = pcall(file.writer.append, file.writer, name, rows, stats)
+    if not ok then
+      fail(file, err)
+    end
+  end
 end
 
 --- Starts the file anew, with the rows of the sources that have ended, unless `name` is one of them.
@@ -46,7 +87,7 @@ end
 ---@return kperf.RecordedFile
 local function start_file(path, key, name)
   local last = finished[key]
-  local goes_on = last and not last.names[name] and last.inode and last.inode == inode_of(path)
+  local goes_on = last and not last.names[name] and last.identity and last.identity == export.identity(path)
   local tables = {}
   if goes_on then
     local earlier = require("kperf.recording").open(path)
@@ -56,10 +97,11 @@ local function start_file(path, key, name)
     earlier:close()
   end
   local file = { key = key, writer = export.stream(path), names = goes_on and last.names or {}, users = 0 }
+  file.identity, file.failed = export.identity(path), Latch.new()
   for _, stored in ipairs(tables) do
     local stats = stored.table:stats()
     stats.recording = nil
-    file.writer:append(stored.name, stored.table, stats)
+    append(file, stored.name, stored.table, stats)
   end
   finished[key] = nil
   return file
@@ -76,19 +118,17 @@ local function join_file(path, name)
     local cause = ('a source named "%s" is already recorded in %s'):format(name, path)
     errors.raise("usage", cause, "give each source a `name` of its own")
   end
-  files[key], file.names[name], file.users = file, true, file.users + 1
+  files[key], file.names[name], file.users = not file.failure and file or nil, true, file.users + 1
   return file
 end
 
 ---@param recorder kperf.Recorder
 local function write(recorder)
   local file = recorder.file
-  if recorder.waiting[1] and not file.failed then
+  if recorder.waiting[1] then
     local rows, stats = time.join(recorder.waiting), recorder.source:known_stats()
     recorder.waiting, stats.rows = {}, recorder.rows
-    file.failed = true
-    file.writer:append(recorder.source.name, rows, stats)
-    file.failed = nil
+    append(file, recorder.source.name, rows, stats)
   end
 end
 
@@ -96,10 +136,14 @@ end
 local function leave_file(recorder)
   local file = recorder.file
   file.users = file.users - 1
-  if file.users == 0 then
+  if file.users == 0 and not file.failure then
     files[file.key] = nil
     file.writer:close()
-    finished[file.key] = { names = file.names, inode = inode_of(file.key) }
+    finished[file.key] = { names = file.names, identity = file.identity }
+    if export.identity(file.key) ~= file.identity then
+      local cause = file.key .. " was moved, removed or replaced while it was being recorded"
+      host.warn(cause .. "\n  the rows went on to the first file, wherever that is now")
+    end
   end
 end
 
@@ -132,14 +176,25 @@ function Recorder.new(source, path)
     write(recorder)
   end
   tap(earlier)
-  local ok, err = pcall(write, recorder)
-  if not ok then
-    leave_file(recorder)
-    error(err, 0)
-  end
+  write(recorder)
+  recorder:check()
   recorder.tap, backlog.taps[tap] = tap, true
   recorder.stop_ticking = clock.repeating(FLUSH_NS, flush)
   return recorder
+end
+
+--- Raises the error of a write that failed, once.
+function Recorder:check()
+  if self.file.failure and not self.told then
+    self.told = true
+    raise_failure(self.file)
+  end
+end
+
+--- What is set when `check` has something to raise; nil once it has.
+---@return kperf.Latch?
+function Recorder:trouble()
+  return not self.told and self.file.failed or nil
 end
 
 --- Writes the last rows of a source that has stopped.
