@@ -1,8 +1,9 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(kperf-lua VERSION 0.1.0 LANGUAGES C)
 
 option(KPERF_WERROR "Treat compiler warnings as errors" OFF)
 option(KPERF_SANITIZE "Build the host with AddressSanitizer and UBSan" OFF)
+option(KPERF_STATIC "Build in the libraries that read no file of a profiled process" ON)
 option(KPERF_TESTS "Build the unit tests, workloads and benchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -33,3 +33,17 @@ function(kp_use_packages target)
     target_link_libraries(${target} PRIVATE PkgConfig::${package})
   endforeach()
 endfunction()
+
+# kp_build_in(target LABEL NAME...): links to KPERF_LABEL_LIBRARY, or else the first NAME found.
+#
+# Each shared library slows the start of the host and of every guardian, so this takes an archive if
+# there is one. It is not for what reads a profiled process's files, which updates must reach.
+function(kp_build_in target label)
+  set(names ${ARGN})
+  if(KPERF_STATIC)
+    list(TRANSFORM names REPLACE ".+" "lib\\0.a")
+    list(APPEND names ${ARGN})
+  endif()
+  find_library(KPERF_${label}_LIBRARY NAMES ${names} NO_CACHE REQUIRED)
+  target_link_libraries(${target} PRIVATE ${KPERF_${label}_LIBRARY})
+endfunction()

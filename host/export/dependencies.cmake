@@ -1,1 +1,2 @@
-kp_use_packages(kp_export libutf8proc sqlite3 libdeflate)
+kp_use_packages(kp_export libdeflate)
+kp_build_in(kp_export SQLITE sqlite3)

@@ -1,4 +1,7 @@
-kp_use_packages(kp_probe libbpf)
+pkg_check_modules(libbpf REQUIRED libbpf)
+target_include_directories(kp_probe SYSTEM PRIVATE ${libbpf_INCLUDE_DIRS})
+kp_build_in(kp_probe BPF bpf)
+kp_use_packages(kp_probe libelf zlib)
 
 # bpf/NAME.bpf.c is embedded as NAME. The objects serve x86-64 and arm64 alike.
 find_program(BPF_CLANG NAMES clang REQUIRED)

@@ -1,13 +1,15 @@
-kp_use_packages(kp_script luajit libuv)
-
+pkg_check_modules(luajit REQUIRED luajit)
 # luv's pkg-config file would bring in PUC Lua.
-find_library(LUV_LIBRARY NAMES lua5.1-luv luv REQUIRED)
 find_path(LUV_INCLUDE_DIR luv/luv.h PATH_SUFFIXES lua5.1 REQUIRED)
-find_library(CJSON_LIBRARY NAMES lua5.1-cjson REQUIRED)
-find_library(HTTP_PARSER_LIBRARY NAMES http_parser REQUIRED)
 find_file(ARGPARSE_SOURCE argparse.lua PATH_SUFFIXES share/lua/5.1 REQUIRED)
-target_include_directories(kp_script SYSTEM PRIVATE ${LUV_INCLUDE_DIR})
-target_link_libraries(kp_script PRIVATE ${LUV_LIBRARY} ${CJSON_LIBRARY} ${HTTP_PARSER_LIBRARY})
+target_include_directories(kp_script SYSTEM PRIVATE ${luajit_INCLUDE_DIRS} ${LUV_INCLUDE_DIR})
+kp_build_in(kp_script LUV lua5.1-luv luv)
+kp_build_in(kp_script CJSON lua5.1-cjson)
+kp_build_in(kp_script HTTP_PARSER http_parser)
+kp_build_in(kp_script LUAJIT luajit-5.1)
+kp_build_in(kp_script UV uv_a uv)
+# The C modules that scripts require find Lua's functions in the host.
+target_link_options(kp_script INTERFACE LINKER:--export-dynamic-symbol=lua*)
 
 # Every file under lua/, but for the type definitions of the bindings.
 set(lua_root ${PROJECT_SOURCE_DIR}/lua)
