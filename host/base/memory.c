@@ -1,9 +1,14 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#define LEAST_HUGE_BYTES (4 << 20)
 
 void kp_out_of_memory(void)
 {
@@ -30,6 +35,26 @@ void *kp_alloc(size_t count, size_t size)
 void *kp_realloc(void *block, size_t count, size_t size)
 {
     return checked(reallocarray(block, KP_MAX(count, 1), KP_MAX(size, 1)));
+}
+
+static void *with_huge_pages(char *array, size_t bytes)
+{
+    if (bytes >= LEAST_HUGE_BYTES) {
+        // All of malloc's mapping: one that is advised in part can no longer grow in place.
+        size_t before = (uintptr_t)array % (size_t)getpagesize();
+        madvise(array - before, before + malloc_usable_size(array), MADV_HUGEPAGE);
+    }
+    return array;
+}
+
+void *kp_alloc_dense(size_t count, size_t size)
+{
+    return with_huge_pages(kp_alloc(count, size), count * size);
+}
+
+void *kp_realloc_dense(void *block, size_t count, size_t size)
+{
+    return with_huge_pages(kp_realloc(block, count, size), count * size);
 }
 
 void *kp_memdup(const void *bytes, size_t size)

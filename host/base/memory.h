@@ -12,6 +12,10 @@
 KP_ALLOCATES void *kp_alloc(size_t count, size_t size);
 // Added bytes are not zeroed.
 KP_ALLOCATES void *kp_realloc(void *block, size_t count, size_t size);
+// The same two for an array that is filled from its start. A large one gets huge pages, since
+// taking the faults of small ones costs more than filling them.
+KP_ALLOCATES void *kp_alloc_dense(size_t count, size_t size);
+KP_ALLOCATES void *kp_realloc_dense(void *block, size_t count, size_t size);
 KP_ALLOCATES void *kp_memdup(const void *bytes, size_t size);
 KP_ALLOCATES char *kp_strdup(const char *text);
 KP_ALLOCATES char *kp_format(const char *format, ...) KP_PRINTF(1);

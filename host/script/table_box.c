@@ -1,5 +1,7 @@
 #include "script/table_box.h"
 
+#include "table/packed.h"
+
 static void release(void *table)
 {
     kp_table_release(table);
@@ -23,15 +25,22 @@ void kp_lua_push_table(lua_State *L, struct kp_table *table)
     kp_lua_account(L, bytes + KP_MIN(kp_table_shared_bytes(held), 16 * bytes));
 }
 
-struct kp_table *kp_lua_check_table(lua_State *L, int index)
+struct kp_table *kp_lua_check_packed_table(lua_State *L, int index)
 {
     return kp_lua_check_box(L, index, &kp_lua_table_class);
 }
 
-struct kp_column *kp_lua_check_column(lua_State *L, struct kp_table *table, const char *name)
+struct kp_table *kp_lua_check_table(lua_State *L, int index)
+{
+    struct kp_table *table = kp_lua_check_packed_table(L, index);
+    kp_table_unpack(table);
+    return table;
+}
+
+struct kp_column *kp_lua_check_packed_column(lua_State *L, struct kp_table *table, const char *name)
 {
     size_t derived = table->derived.count;
-    struct kp_column *column = name ? kp_table_find(table, name) : NULL;
+    struct kp_column *column = name ? kp_table_find_packed(table, name) : NULL;
     if (!column) {
         struct kp_error err;
         kp_fail(&err, KP_ERROR_USAGE, "unknown column \"%s\"", name ? name : "");
@@ -40,6 +49,14 @@ struct kp_column *kp_lua_check_column(lua_State *L, struct kp_table *table, cons
     }
     if (table->derived.count > derived)
         kp_lua_account(L, kp_column_bytes(column));
+    return column;
+}
+
+struct kp_column *kp_lua_check_column(lua_State *L, struct kp_table *table, const char *name)
+{
+    struct kp_column *column = kp_lua_check_packed_column(L, table, name);
+    if (kp_column_is_packed(column))
+        kp_lua_account(L, kp_column_bytes(kp_column_unpack(column)));
     return column;
 }
 

@@ -17,6 +17,11 @@ extern const struct kp_lua_class kp_lua_table_class;
 // A stored or derived column, borrowed. Raises if there is none.
 struct kp_column *kp_lua_check_column(lua_State *L, struct kp_table *table, const char *name);
 
+// These leave packed columns as they are.
+struct kp_table *kp_lua_check_packed_table(lua_State *L, int index);
+struct kp_column *kp_lua_check_packed_column(lua_State *L, struct kp_table *table,
+                                             const char *name);
+
 // Pushes a Table of one column, taking over a reference to that.
 void kp_lua_push_column(lua_State *L, const char *name, struct kp_column *column);
 

@@ -80,6 +80,8 @@ void kp_column_release(struct kp_column *column)
         return;
     kp_strings_release(column->strings);
     kp_dictionary_release(column->dictionary);
+    kp_column_release(column->packing.source);
+    kp_column_release(column->packing.values);
     free(column->values);
     free(column->missing);
     free(column->places);
@@ -101,9 +103,9 @@ size_t kp_column_bytes(const struct kp_column *column)
 static void resize(struct kp_column *column, size_t capacity)
 {
     size_t room = KP_MAX(capacity, 1);
-    column->values = kp_realloc(column->values, room, kp_type_size(column->type));
+    column->values = kp_realloc_dense(column->values, room, kp_type_size(column->type));
     if (column->places)
-        column->places = kp_realloc(column->places, room, sizeof(*column->places));
+        column->places = kp_realloc_dense(column->places, room, sizeof(*column->places));
     if (column->missing) {
         column->missing = kp_realloc(column->missing, room, 1);
         memset(column->missing + column->count, 0, room - column->count);
@@ -151,6 +153,11 @@ struct kp_column *kp_column_slice(const struct kp_column *column, size_t first, 
     return slice;
 }
 
+static inline bool is_missing_at(const struct kp_column *column, uint32_t row)
+{
+    return row == KP_NO_ROW || kp_column_is_missing(column, row);
+}
+
 #define GATHER(to, from, absent)       \
     for (size_t i = 0; i < count; i++) \
     (to)[i] = rows[i] == KP_NO_ROW ? (absent) : (from)[rows[i]]
@@ -172,12 +179,12 @@ struct kp_column *kp_column_gather(const struct kp_column *column, const uint32_
     if (column->places) {
         GATHER(result->places, column->places, 0);
     }
-    for (size_t i = 0; i < count; i++) {
-        if (rows[i] != KP_NO_ROW && !kp_column_is_missing(column, rows[i]))
-            continue;
-        if (!result->missing)
-            result->missing = kp_alloc(count, 1);
-        result->missing[i] = 1;
-    }
+    size_t present = 0;
+    while (present < count && !is_missing_at(column, rows[present]))
+        present++;
+    if (present < count)
+        result->missing = kp_alloc(count, 1);
+    for (size_t i = present; i < count; i++)
+        result->missing[i] = is_missing_at(column, rows[i]);
     return result;
 }

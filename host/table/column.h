@@ -20,6 +20,19 @@ enum kp_type {
 // Rows are numbered in 32 bits. In a list of rows this one stands for a row of missing values.
 #define KP_NO_ROW UINT32_MAX
 
+struct kp_column;
+
+// Sets every value of `column`, and its `missing` if any is, from the same row of `source`.
+typedef void kp_unpacker(const struct kp_column *source, unsigned part, struct kp_column *column);
+
+// Where a column will get its values: see packed.h. Zeroed once it has them.
+struct kp_packing {
+    struct kp_column *source;
+    struct kp_column *values; // if `source` holds numbers of its rows; else `unpack` is set
+    kp_unpacker *unpack;
+    unsigned part;
+};
+
 struct kp_column {
     enum kp_type type;
     size_t count;
@@ -38,6 +51,7 @@ struct kp_column {
     struct kp_strings *strings;
     struct kp_dictionary *dictionary;
     char unit[32]; // such as "ns" or "bytes"; empty if none
+    struct kp_packing packing;
     size_t references;
 };
 

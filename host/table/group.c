@@ -2,13 +2,14 @@
 
 #include "table/index.h"
 #include "table/order.h"
+#include "table/packed.h"
 
 // Keys that span no more than this, with the groups so far, are looked up without hashing.
 #define MAX_DIRECT_SLOTS (1 << 20)
 
 void kp_groups_init(struct kp_groups *groups, size_t rows)
 {
-    *groups = (struct kp_groups){.rows = rows, .of_row = kp_alloc(rows + 1, sizeof(uint32_t))};
+    *groups = (struct kp_groups){.rows = rows, .of_row = kp_alloc_dense(rows, sizeof(uint32_t))};
     KP_VEC_PUSH(&groups->first_rows, rows ? 0 : KP_NO_ROW);
 }
 
@@ -113,9 +114,29 @@ void kp_groups_split(struct kp_groups *groups, const struct kp_column *key)
         split(groups, key->missing, KP_TYPE_BOOL);
 }
 
-void kp_groups_split_placed(struct kp_groups *groups, const struct kp_column *key)
+// Groups the few values that the codes stand for, and the rows by those groups.
+static void split_coded(struct kp_groups *groups, const struct kp_packing *packing)
 {
-    kp_groups_split(groups, key);
+    KP_AUTO_GROUPS struct kp_groups of_values;
+    kp_groups_init(&of_values, packing->values->count);
+    kp_groups_split_placed(&of_values, packing->values);
+    // The first split does not read `of_row`, so it can work in place.
+    KP_AUTO_FREE uint32_t *spare =
+        groups->first_rows.count > 1 ? kp_alloc_dense(groups->rows, sizeof(*spare)) : NULL;
+    uint32_t *keys = spare ? spare : groups->of_row;
+    const uint32_t *codes = packing->source->ids;
+    for (size_t row = 0, rows = groups->rows; row < rows; row++)
+        keys[row] = of_values.of_row[codes[row]];
+    split(groups, keys, KP_TYPE_TEXT);
+}
+
+void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)
+{
+    if (key->packing.values) {
+        split_coded(groups, &key->packing);
+        return;
+    }
+    kp_groups_split(groups, kp_column_unpack(key));
     if (key->places)
         split(groups, key->places, KP_TYPE_INT32);
 }

@@ -15,7 +15,8 @@ void kp_groups_init(struct kp_groups *groups, size_t rows);
 // Splits each group by the values of `key`.
 void kp_groups_split(struct kp_groups *groups, const struct kp_column *key);
 // Also tells apart equal addresses that lay in different places, as in two processes.
-void kp_groups_split_placed(struct kp_groups *groups, const struct kp_column *key);
+// `key` may be packed.
+void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key);
 void kp_groups_free(struct kp_groups *groups);
 
 #define KP_AUTO_GROUPS KP_CLEANUP(kp_groups_free)

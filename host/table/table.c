@@ -1,5 +1,7 @@
 #include "table/table.h"
 
+#include "table/packed.h"
+
 struct kp_table *kp_table_new(void)
 {
     struct kp_table *table = KP_NEW(struct kp_table);
@@ -102,7 +104,7 @@ void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from)
 struct kp_column *kp_table_column(const struct kp_table *table, const char *name)
 {
     const struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
-    return field ? field->column : NULL;
+    return field ? kp_column_unpack(field->column) : NULL;
 }
 
 const char *const *kp_field_derived_names(const struct kp_field *field)
@@ -114,9 +116,9 @@ const char *const *kp_field_derived_names(const struct kp_field *field)
 }
 
 // An address is preferred to a stack, which may be empty.
-static const struct kp_column *source_of(const struct kp_table *table, const char *name)
+static struct kp_column *source_of(const struct kp_table *table, const char *name)
 {
-    const struct kp_column *source = NULL;
+    struct kp_column *source = NULL;
     KP_VEC_EACH (field, &table->fields) {
         for (const char *const *derived = kp_field_derived_names(field); *derived; derived++) {
             if (strcmp(*derived, name) == 0 && (!source || field->column->places))
@@ -126,27 +128,62 @@ static const struct kp_column *source_of(const struct kp_table *table, const cha
     return source;
 }
 
-struct kp_column *kp_table_find(struct kp_table *table, const char *name)
+static struct kp_column *derive(struct kp_column *source, const char *name)
+{
+    const struct kp_packing *packing = &source->packing;
+    if (packing->values) {
+        KP_AUTO_COLUMN struct kp_column *values = derive(packing->values, name);
+        return kp_column_new_coded(values, packing->source);
+    }
+    struct kp_column *column = source->dictionary->kind->derive(kp_column_unpack(source), name);
+    kp_column_trim(column);
+    return column;
+}
+
+struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name)
 {
     const struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
     if (!field)
         field = find_field(table->derived.items, table->derived.count, name);
     if (field)
         return field->column;
-    const struct kp_column *source = source_of(table, name);
+    struct kp_column *source = source_of(table, name);
     if (!source)
         return NULL;
-    struct kp_column *column = source->dictionary->kind->derive(source, name);
-    kp_column_trim(column);
+    struct kp_column *column = derive(source, name);
     KP_VEC_PUSH(&table->derived, (struct kp_field){kp_strdup(name), column});
     return column;
+}
+
+struct kp_column *kp_table_find(struct kp_table *table, const char *name)
+{
+    return kp_column_unpack(kp_table_find_packed(table, name));
+}
+
+void kp_table_unpack(const struct kp_table *table)
+{
+    KP_VEC_EACH (field, &table->fields)
+        kp_column_unpack(field->column);
+}
+
+// The first field that is packed into the same source as `field`, which is packed.
+static const struct kp_field *first_sharer(const struct kp_table *table,
+                                           const struct kp_field *field)
+{
+    const struct kp_field *first = table->fields.items;
+    while (first->column->packing.source != field->column->packing.source)
+        first++;
+    return first;
 }
 
 size_t kp_table_bytes(const struct kp_table *table)
 {
     size_t bytes = sizeof(*table);
-    KP_VEC_EACH (field, &table->fields)
+    KP_VEC_EACH (field, &table->fields) {
         bytes += kp_column_bytes(field->column);
+        if (kp_column_is_packed(field->column) && first_sharer(table, field) == field)
+            bytes += kp_column_bytes(field->column->packing.source);
+    }
     KP_VEC_EACH (field, &table->derived)
         bytes += kp_column_bytes(field->column);
     return bytes;
@@ -185,22 +222,61 @@ struct kp_table *kp_table_copy(const struct kp_table *table)
     return result;
 }
 
+// `count` rows: those listed, or else those from `first` on.
+struct choice {
+    const uint32_t *rows;
+    size_t first;
+    size_t count;
+};
+
+static struct kp_column *chosen(const struct kp_column *column, struct choice choice)
+{
+    return choice.rows ? kp_column_gather(column, choice.rows, choice.count)
+                       : kp_column_slice(column, choice.first, choice.count);
+}
+
+// `source` is the same choice of the source of `column`.
+static struct kp_column *chosen_packed(struct kp_column *column, struct kp_column *source,
+                                       struct choice choice)
+{
+    if (source->missing)
+        return chosen(kp_column_unpack(column), choice);
+    struct kp_column *result = kp_column_repack(column, source);
+    // A few rows should neither hold on to all the values, nor have all of them named.
+    const struct kp_column *values = column->packing.values;
+    return values && values->count > choice.count ? kp_column_unpack(result) : result;
+}
+
+static struct kp_table *choose(const struct kp_table *table, struct choice choice)
+{
+    struct kp_table *result = new_like(table, choice.count);
+    KP_AUTO_FREE struct kp_column **sources =
+        kp_alloc(table->fields.count, sizeof(struct kp_column *));
+    KP_VEC_EACH (field, &table->fields) {
+        struct kp_column *column = field->column;
+        if (!kp_column_is_packed(column)) {
+            kp_table_add(result, field->name, chosen(column, choice));
+            continue;
+        }
+        struct kp_column **source = &sources[first_sharer(table, field) - table->fields.items];
+        if (!*source)
+            *source = chosen(column->packing.source, choice);
+        kp_table_add(result, field->name, chosen_packed(column, *source, choice));
+    }
+    for (size_t i = 0; i < table->fields.count; i++)
+        kp_column_release(sources[i]);
+    return result;
+}
+
 struct kp_table *kp_table_slice(const struct kp_table *table, size_t first, size_t count)
 {
-    if (count == table->rows)
-        return kp_table_copy(table);
-    struct kp_table *result = new_like(table, count);
-    KP_VEC_EACH (field, &table->fields)
-        kp_table_add(result, field->name, kp_column_slice(field->column, first, count));
-    return result;
+    return count == table->rows ? kp_table_copy(table)
+                                : choose(table, (struct choice){.first = first, .count = count});
 }
 
 struct kp_table *kp_table_gather(const struct kp_table *table, const uint32_t *rows, size_t count)
 {
-    struct kp_table *result = new_like(table, count);
-    KP_VEC_EACH (field, &table->fields)
-        kp_table_add(result, field->name, kp_column_gather(field->column, rows, count));
-    return result;
+    return choose(table, (struct choice){.rows = rows, .count = count});
 }
 
 static bool all_agree(struct kp_table *const *tables, size_t count, const struct kp_stat *stat)

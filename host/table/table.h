@@ -8,7 +8,7 @@
 
 struct kp_field {
     char *name;
-    struct kp_column *column;
+    struct kp_column *column; // may be packed, until kp_table_unpack
 };
 
 struct kp_stat {
@@ -50,6 +50,10 @@ void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from);
 struct kp_column *kp_table_column(const struct kp_table *table, const char *name);
 // The same, or a derived column, which is worked out when first asked for.
 struct kp_column *kp_table_find(struct kp_table *table, const char *name);
+// The same, but it may be packed: see packed.h.
+struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name);
+// Gives all its stored columns their values.
+void kp_table_unpack(const struct kp_table *table);
 // The names, up to a NULL, of the columns that can be derived from `field`.
 const char *const *kp_field_derived_names(const struct kp_field *field);
 

@@ -47,12 +47,18 @@ void kp_spe_look_up_thread(struct kp_spe_finder *finder, struct kp_spe_thread *s
 uint32_t kp_spe_look_up_place(struct kp_spe_finder *finder, struct kp_spe_range *set, pid_t pid,
                               uint64_t address, uint64_t time_ns, bool is_code);
 
+static inline bool kp_spe_thread_holds(const struct kp_spe_thread *thread, pid_t tid,
+                                       uint64_t time_ns)
+{
+    return thread->tid == tid && time_ns - thread->from_ns < thread->span_ns;
+}
+
 // `pid` and `tid` may be -1. Valid until the next call.
 static inline const struct kp_spe_thread *kp_spe_find_thread(struct kp_spe_finder *finder,
                                                              pid_t pid, pid_t tid, uint64_t time_ns)
 {
     struct kp_spe_thread *slot = &finder->threads[(uint32_t)tid % KP_SPE_THREAD_SLOTS];
-    if (slot->tid != tid || time_ns - slot->from_ns >= slot->span_ns)
+    if (!kp_spe_thread_holds(slot, tid, time_ns))
         kp_spe_look_up_thread(finder, slot, pid, tid, time_ns);
     return slot;
 }

@@ -15,7 +15,8 @@ struct kp_spe_origin {
 struct kp_spe_rows;
 
 // Copies `origins`, one for each buffer. `has_clock` says that the records' times are nanoseconds.
-// `left_out` has a bit for each kp_spe_column not to fill; with any, the rare ones are not either.
+// `left_out` has a bit for each kp_spe_column that tables are not to have; with any, they have
+// none of the rare ones either.
 struct kp_spe_rows *kp_spe_rows_new(const struct kp_spe_origin *origins, size_t buffer_count,
                                     bool has_clock, uint32_t left_out);
 void kp_spe_rows_free(struct kp_spe_rows *rows); // takes NULL

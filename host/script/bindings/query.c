@@ -59,7 +59,7 @@ static void narrow(lua_State *L, struct kp_table *table, int given, struct kp_se
 
 static int where(lua_State *L)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
     size_t count = kp_lua_check_list(L, 2);
     KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(table->rows);
     struct kp_selection selection = {rows, table->rows};
@@ -76,7 +76,7 @@ static int where(lua_State *L)
 
 static int sort(lua_State *L)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
     size_t count = kp_lua_check_list(L, 2);
     KP_AUTO_FREE struct kp_sort_key *keys = kp_alloc(count + 1, sizeof(*keys));
     for (size_t i = 0; i < count; i++) {
@@ -126,21 +126,21 @@ static struct kp_column *aggregate(lua_State *L, struct kp_table *table,
 
 static int group(lua_State *L)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
     size_t keys = kp_lua_check_list(L, 2), aggregates = kp_lua_check_list(L, 3);
     KP_AUTO_GROUPS struct kp_groups groups;
     kp_groups_init(&groups, table->rows);
-    for (size_t i = 0; i < keys; i++)
-        kp_groups_split_placed(&groups, kp_lua_check_column(L, table, kp_lua_text_at(L, 2, i)));
-
-    KP_AUTO_TABLE struct kp_table *result = kp_table_new();
-    kp_table_copy_stats(result, table);
+    KP_AUTO_TABLE struct kp_table *key_table = kp_table_new();
+    kp_table_copy_stats(key_table, table);
     for (size_t i = 0; i < keys; i++) {
         const char *name = kp_lua_text_at(L, 2, i);
-        kp_table_add(result, name,
-                     kp_column_gather(kp_table_find(table, name), groups.first_rows.items,
-                                      groups.first_rows.count));
+        struct kp_column *key = kp_lua_check_packed_column(L, table, name);
+        kp_groups_split_placed(&groups, key);
+        kp_table_add(key_table, name, kp_column_retain(key));
     }
+
+    KP_AUTO_TABLE struct kp_table *result =
+        kp_table_gather(key_table, groups.first_rows.items, groups.first_rows.count);
     for (size_t i = 0; i < aggregates; i++) {
         lua_rawgeti(L, 3, (int)i + 1);
         const char *name = kp_lua_get_text(L, -1, "name");
@@ -154,7 +154,8 @@ static int group(lua_State *L)
 
 static int join(lua_State *L)
 {
-    struct kp_table *left = kp_lua_check_table(L, 1), *right = kp_lua_check_table(L, 2);
+    struct kp_table *left = kp_lua_check_packed_table(L, 1),
+                    *right = kp_lua_check_packed_table(L, 2);
     size_t count = kp_lua_check_list(L, 3);
     KP_AUTO_FREE const char **keys = kp_alloc(count + 1, sizeof(*keys));
     for (size_t i = 0; i < count; i++) {
@@ -174,7 +175,7 @@ static int join(lua_State *L)
 static int buckets(lua_State *L)
 {
     const struct kp_column *column =
-        kp_lua_check_column(L, kp_lua_check_table(L, 1), luaL_checkstring(L, 2));
+        kp_lua_check_column(L, kp_lua_check_packed_table(L, 1), luaL_checkstring(L, 2));
     kp_lua_push_column(L, "from", kp_column_buckets(column, luaL_optnumber(L, 3, 0)));
     return 1;
 }

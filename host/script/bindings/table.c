@@ -1,5 +1,6 @@
 // Looking into Tables, and putting them together from others.
 #include "script/table_box.h"
+#include "table/packed.h"
 
 static int metatable(lua_State *L)
 {
@@ -9,7 +10,7 @@ static int metatable(lua_State *L)
 
 static int size(lua_State *L)
 {
-    lua_pushnumber(L, (double)kp_lua_check_table(L, 1)->rows);
+    lua_pushnumber(L, (double)kp_lua_check_packed_table(L, 1)->rows);
     return 1;
 }
 
@@ -21,7 +22,7 @@ static void append_text(lua_State *L, int list, const char *text)
 
 static int names(lua_State *L)
 {
-    const struct kp_table *table = kp_lua_check_table(L, 1);
+    const struct kp_table *table = kp_lua_check_packed_table(L, 1);
     lua_settop(L, 1);
     lua_newtable(L);
     lua_newtable(L);
@@ -35,7 +36,7 @@ static int names(lua_State *L)
 
 static const struct kp_column *column_argument(lua_State *L)
 {
-    return kp_lua_check_column(L, kp_lua_check_table(L, 1), luaL_checkstring(L, 2));
+    return kp_lua_check_column(L, kp_lua_check_packed_table(L, 1), luaL_checkstring(L, 2));
 }
 
 static int describe(lua_State *L)
@@ -76,7 +77,7 @@ static int numbers(lua_State *L)
 
 static int stats(lua_State *L)
 {
-    const struct kp_table *table = kp_lua_check_table(L, 1);
+    const struct kp_table *table = kp_lua_check_packed_table(L, 1);
     lua_newtable(L);
     KP_VEC_EACH (stat, &table->stats) {
         if (stat->text)
@@ -91,15 +92,15 @@ static int stats(lua_State *L)
 static void add_part(lua_State *L, struct kp_table *table, int part)
 {
     lua_getfield(L, part, "from");
-    struct kp_table *from = kp_lua_check_table(L, -1);
+    struct kp_table *from = kp_lua_check_packed_table(L, -1);
     const char *name = kp_lua_get_text(L, part, "name");
     const char *source = kp_lua_get_text(L, part, "column");
     const char *unit = kp_lua_get_text(L, part, "unit");
-    struct kp_column *column = kp_lua_check_column(L, from, source ? source : name);
+    struct kp_column *column = kp_lua_check_packed_column(L, from, source ? source : name);
     luaL_argcheck(L, name && (!table->fields.count || column->count == table->rows), 1,
                   "columns of unlike lengths");
     if (unit && strcmp(unit, column->unit) != 0) {
-        column = kp_column_slice(column, 0, column->count);
+        column = kp_column_slice(kp_column_unpack(column), 0, column->count);
         kp_column_set_unit(column, unit);
     } else {
         kp_column_retain(column);
@@ -130,7 +131,7 @@ static int assemble(lua_State *L)
 
 static int slice(lua_State *L)
 {
-    const struct kp_table *table = kp_lua_check_table(L, 1);
+    const struct kp_table *table = kp_lua_check_packed_table(L, 1);
     size_t skipped = (size_t)luaL_checkinteger(L, 2), count = (size_t)luaL_checkinteger(L, 3);
     skipped = KP_MIN(skipped, table->rows);
     kp_lua_push_table(L, kp_table_slice(table, skipped, KP_MIN(count, table->rows - skipped)));
@@ -139,7 +140,7 @@ static int slice(lua_State *L)
 
 static int gather(lua_State *L)
 {
-    const struct kp_table *table = kp_lua_check_table(L, 1);
+    const struct kp_table *table = kp_lua_check_packed_table(L, 1);
     size_t count = kp_lua_check_list(L, 2);
     KP_AUTO_FREE uint32_t *rows = kp_alloc(count + 1, sizeof(*rows));
     for (size_t i = 0; i < count; i++) {
@@ -158,7 +159,7 @@ static int concat(lua_State *L)
     KP_AUTO_FREE struct kp_table **tables = kp_alloc(count + 1, sizeof(struct kp_table *));
     for (size_t i = 0; i < count; i++) {
         lua_rawgeti(L, 1, (int)i + 1);
-        tables[i] = kp_lua_check_table(L, -1);
+        tables[i] = kp_lua_check_packed_table(L, -1);
         lua_pop(L, 1);
     }
     struct kp_error err;

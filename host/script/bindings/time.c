@@ -5,7 +5,8 @@
 
 static int during(lua_State *L)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1), *spans = kp_lua_check_table(L, 2);
+    struct kp_table *table = kp_lua_check_packed_table(L, 1),
+                    *spans = kp_lua_check_packed_table(L, 2);
     luaL_argcheck(L, kp_table_column(table, "time") && kp_table_column(spans, "time"), 1,
                   "no time");
     KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(table->rows);
@@ -17,13 +18,13 @@ static int during(lua_State *L)
 
 static int ends(lua_State *L)
 {
-    kp_lua_push_column(L, "end", kp_table_ends(kp_lua_check_table(L, 1)));
+    kp_lua_push_column(L, "end", kp_table_ends(kp_lua_check_packed_table(L, 1)));
     return 1;
 }
 
 static int by_end(lua_State *L)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
     KP_AUTO_COLUMN struct kp_column *column = kp_table_ends(table);
     kp_lua_push_table(L, kp_table_sort(table, &(struct kp_sort_key){column, false}, 1));
     return 1;
@@ -31,7 +32,7 @@ static int by_end(lua_State *L)
 
 static int ending_from(lua_State *L)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1);
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
     double from = luaL_checknumber(L, 2);
     KP_AUTO_COLUMN struct kp_column *column = kp_table_ends(table);
     KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(table->rows);

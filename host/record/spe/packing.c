@@ -1,0 +1,212 @@
+#include "record/spe/packing.h"
+
+#include "spe/meaning.h"
+#include "table/packed.h"
+
+// Columns with a row for each code.
+struct values {
+    const struct kp_spe_packs *packs;
+    struct kp_column *columns[KP_SPE_FIRST_RARE_COLUMN];
+};
+
+struct kp_column *kp_spe_column_new(const struct kp_spe_packs *packs, enum kp_spe_column which)
+{
+    struct kp_spe_column_kind kind = kp_spe_column_kind(which);
+    if (kind.type == KP_TYPE_TEXT)
+        return kp_column_new_text(packs->strings);
+    return kind.placed ? kp_column_new_placed(kp_stacks_dictionary(packs->stacks))
+                       : kp_column_new(kind.type, kind.unit);
+}
+
+static struct kp_column *column_of(struct values *values, enum kp_spe_column which)
+{
+    if (!values->columns[which])
+        values->columns[which] = kp_spe_column_new(values->packs, which);
+    return values->columns[which];
+}
+
+// A text is given by its id.
+static void push(struct values *values, enum kp_spe_column which, bool is_present, uint64_t value)
+{
+    struct kp_column *column = column_of(values, which);
+    if (!is_present)
+        kp_column_push_missing(column);
+    else if (column->type == KP_TYPE_BOOL)
+        kp_column_push_bool(column, value);
+    else if (column->type == KP_TYPE_UINT64)
+        kp_column_push_uint64(column, value);
+    else
+        kp_column_push_id(column, (uint32_t)value);
+}
+
+static void push_text(struct values *values, enum kp_spe_column which, const char *text)
+{
+    push(values, which, text, text ? kp_strings_intern_text(values->packs->strings, text) : 0);
+}
+
+static void push_answer(struct values *values, enum kp_spe_column which, enum kp_spe_answer answer)
+{
+    push(values, which, answer != KP_SPE_UNSAID, answer == KP_SPE_YES);
+}
+
+static void push_field(struct values *values, const struct kp_spe_record *record,
+                       enum kp_spe_field field)
+{
+    push(values, kp_spe_column_of(field), kp_spe_has(record, field), record->values[field]);
+}
+
+// Replaces each of `values` by a column with a row for each of `codes`, in `columns`.
+static void spread(struct values *values, struct kp_column *codes, struct kp_column **columns)
+{
+    for (size_t i = 0; i < KP_SPE_FIRST_RARE_COLUMN; i++) {
+        if (values->columns[i])
+            columns[i] = kp_column_new_coded(values->columns[i], codes);
+        kp_column_release(values->columns[i]);
+    }
+}
+
+// The reverse of kp_spe_site_key.
+struct site {
+    struct kp_spe_record record;
+    uint32_t place;
+    uint32_t midr;
+};
+
+static struct site site_of(const struct kp_spe_key *key)
+{
+    uint64_t kind = key->words[2];
+    return (struct site){
+        .record.has = (uint16_t)(kind >> 16),
+        .record.values = {[KP_SPE_PC] = key->words[0],
+                          [KP_SPE_OPERATION] = (uint16_t)kind,
+                          [KP_SPE_EVENTS] = key->words[3],
+                          [KP_SPE_SOURCE] = key->words[4]},
+        .place = (uint32_t)key->words[1],
+        .midr = (uint32_t)(kind >> 32),
+    };
+}
+
+static void push_meaning(struct values *values, const struct kp_spe_record *record, uint32_t midr)
+{
+    push_field(values, record, KP_SPE_OPERATION);
+    push_field(values, record, KP_SPE_EVENTS);
+    push_field(values, record, KP_SPE_SOURCE);
+
+    struct kp_spe_meaning meaning = kp_spe_meaning_of(record, midr);
+    push_text(values, KP_SPE_COLUMN_OP, meaning.operation);
+    push_text(values, KP_SPE_COLUMN_SOURCE, meaning.source);
+    push_answer(values, KP_SPE_COLUMN_HITM, meaning.hitm);
+    push_answer(values, KP_SPE_COLUMN_L1D_MISS, meaning.l1d_miss);
+    push_answer(values, KP_SPE_COLUMN_LLC_MISS, meaning.llc_miss);
+    push_answer(values, KP_SPE_COLUMN_TLB_MISS, meaning.tlb_miss);
+    push_answer(values, KP_SPE_COLUMN_MISPREDICTED, meaning.mispredicted);
+
+    KP_AUTO_BUFFER struct kp_buffer events = {0};
+    KP_AUTO_BUFFER struct kp_buffer operation = {0};
+    kp_spe_describe_events(&events, record->values[KP_SPE_EVENTS], midr);
+    if (kp_spe_has(record, KP_SPE_OPERATION))
+        kp_spe_describe_operation(&operation, record->values[KP_SPE_OPERATION]);
+    push_text(values, KP_SPE_COLUMN_EVENT_NAMES, events.bytes);
+    push_text(values, KP_SPE_COLUMN_OP_DETAIL, operation.bytes);
+}
+
+// Sites mean the same wherever their instructions lie, so meanings are coded in turn.
+static void add_site_columns(const struct kp_spe_packs *packs, struct kp_column **columns)
+{
+    struct values sites = {.packs = packs}, meanings = {.packs = packs};
+    KP_CLEANUP(kp_spe_codebook_free) struct kp_spe_codebook book = {0};
+    KP_AUTO_COLUMN struct kp_column *meaning_codes = kp_column_new(KP_TYPE_INT32, NULL);
+    KP_VEC_EACH (key, &packs->sites.keys) {
+        struct site site = site_of(key);
+        uint64_t pc = site.record.values[KP_SPE_PC];
+        bool has_pc = kp_spe_has(&site.record, KP_SPE_PC);
+        push(&sites, KP_SPE_COLUMN_EL, has_pc, kp_spe_level(pc));
+        if (has_pc)
+            kp_column_push_placed(column_of(&sites, KP_SPE_COLUMN_IP), kp_spe_virtual(pc),
+                                  site.place);
+        else
+            kp_column_push_missing(column_of(&sites, KP_SPE_COLUMN_IP));
+
+        size_t known = book.keys.count;
+        site.record.values[KP_SPE_PC] = 0;
+        kp_column_push_id(meaning_codes,
+                          kp_spe_code_of(&book, kp_spe_site_key(&site.record, 0, site.midr)));
+        if (book.keys.count > known)
+            push_meaning(&meanings, &site.record, site.midr);
+    }
+    spread(&meanings, meaning_codes, sites.columns);
+    spread(&sites, packs->columns[KP_SPE_SITES], columns);
+}
+
+static void add_runner_columns(const struct kp_spe_packs *packs, struct kp_column **columns)
+{
+    static const enum kp_spe_column IDS[] = {KP_SPE_COLUMN_CPU, KP_SPE_COLUMN_PID,
+                                             KP_SPE_COLUMN_TID};
+    struct values runners = {.packs = packs};
+    KP_VEC_EACH (key, &packs->runners.keys) {
+        for (size_t i = 0; i < KP_COUNT(IDS); i++)
+            push(&runners, IDS[i], (int64_t)key->words[i] >= 0, key->words[i]);
+        push(&runners, KP_SPE_COLUMN_COMM, key->words[3], key->words[4]);
+    }
+    spread(&runners, packs->columns[KP_SPE_RUNNERS], columns);
+}
+
+static inline bool holds(uint64_t word, enum kp_spe_field field)
+{
+    return word >> KP_SPE_WORD_HAS_SHIFT & KP_SPE_BIT(field);
+}
+
+static void unpack_missing(const struct kp_column *words, enum kp_spe_field field,
+                           struct kp_column *column)
+{
+    size_t count = words->count, present = 0;
+    const uint64_t *from = words->uint64s;
+    while (present < count && holds(from[present], field))
+        present++;
+    uint8_t *missing = column->missing = present < count ? kp_alloc(count, 1) : NULL;
+    for (size_t row = present; row < count; row++)
+        missing[row] = !holds(from[row], field);
+}
+
+static void unpack_latency(const struct kp_column *words, unsigned field, struct kp_column *column)
+{
+    unsigned shift = (field - KP_SPE_TOTAL_LATENCY) * KP_SPE_COUNTER_BITS;
+    for (size_t row = 0; row < words->count; row++)
+        column->int32s[row] = (uint16_t)(words->uint64s[row] >> shift);
+    unpack_missing(words, field, column);
+}
+
+static void unpack_address(const struct kp_column *words, unsigned field, struct kp_column *column)
+{
+    for (size_t row = 0, count = words->count; row < count; row++) {
+        uint64_t word = words->uint64s[row];
+        column->uint64s[row] = kp_spe_virtual(word) & -(uint64_t)holds(word, field);
+    }
+    if (column->places)
+        memcpy(column->places, words->places, words->count * sizeof(*words->places));
+    unpack_missing(words, field, column);
+}
+
+void kp_spe_packs_columns(const struct kp_spe_packs *packs,
+                          struct kp_column *columns[KP_SPE_FIRST_RARE_COLUMN])
+{
+    static const struct {
+        enum kp_spe_field field;
+        enum kp_spe_pack pack;
+        kp_unpacker *unpack;
+    } IN_WORDS[] = {
+        {KP_SPE_TOTAL_LATENCY, KP_SPE_LATENCIES, unpack_latency},
+        {KP_SPE_ISSUE_LATENCY, KP_SPE_LATENCIES, unpack_latency},
+        {KP_SPE_TRANSLATION_LATENCY, KP_SPE_LATENCIES, unpack_latency},
+        {KP_SPE_DATA, KP_SPE_ADDRESSES, unpack_address},
+        {KP_SPE_TARGET, KP_SPE_ADDRESSES, unpack_address},
+    };
+    add_site_columns(packs, columns);
+    add_runner_columns(packs, columns);
+    for (size_t i = 0; i < KP_COUNT(IN_WORDS); i++) {
+        enum kp_spe_column which = kp_spe_column_of(IN_WORDS[i].field);
+        columns[which] = kp_spe_column_new(packs, which);
+        kp_column_pack(columns[which], packs->columns[IN_WORDS[i].pack], IN_WORDS[i].unpack,
+                       IN_WORDS[i].field);
+    }
+}
