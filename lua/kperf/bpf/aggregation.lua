@@ -134,6 +134,10 @@ function M.new(kind, keys, given)
       choose_warnings(traits.warnings, arranged.by_rows)
       return open(kind, arranged, target, options)
     end,
+    -- The percentiles of a histogram's rows cannot be merged.
+    sum = kind ~= "hist" and not options.every and function(rows)
+      return rows:group(names):sort("-count")
+    end or nil,
     dress = function(rows)
       return with_traits(kind, rows)
     end,

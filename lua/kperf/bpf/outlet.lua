@@ -17,6 +17,7 @@ local targets = require("kperf.target")
 ---@field columns string[] for as long as no probe uses it
 ---@field traits kperf.SourceTraits
 ---@field open fun(layout: kperf.bpf.Layout, target: kperf.Target): kperf.Driver, kperf.bpf.Maps
+---@field sum? fun(rows: kperf.Table): kperf.Table makes one take of several that were stored
 ---@field dress? fun(rows: kperf.Table): kperf.Table
 
 ---@class kperf.bpf.Outlet: kperf.Driver
@@ -103,7 +104,10 @@ end
 function M.new(about, options)
   local call = "bpf." .. about.kind
   local outlet = setmetatable({ about = about, enabled = not options.paused }, Outlet)
-  local source = options.target.recording and require("kperf.source.replay").open(options)
+  local function adapt(cursor)
+    cursor.traits.sum = not options.keep and about.sum or nil
+  end
+  local source = options.target.recording and require("kperf.source.replay").open(options, adapt)
     or sources.new(outlet, options, about.traits)
   local maps
   local object = { kind = about.kind, call = call, names = about.names, types = options.types }

@@ -118,6 +118,17 @@ local function warn_of_refusals(name, plan, refusals, quiet)
   return uncounted
 end
 
+--- With nothing to say what is wanted, the rows come as they are stored.
+---@param options table
+---@return kperf.Source
+local function open_stored(options)
+  local is_bare = not (options.events or options.metrics or options.every or options.per[1])
+  return require("kperf.source.replay").open(
+    options,
+    not is_bare and require("kperf.count.stored").adapt or nil
+  )
+end
+
 --- As `open`, for tools that lay the columns out themselves.
 ---@param given kperf.CountOptions
 ---@param quiet? boolean the caller shows what cannot be counted
@@ -128,7 +139,7 @@ function M.open_with_plan(given, quiet)
   local options = sources.options(given, OPTIONS, "count")
   options.per = options.per or {}
   if options.target.recording then
-    return require("kperf.source.replay").open(options)
+    return open_stored(options)
   end
   local plan = planner.resolve(options)
   if #plan.columns + #plan.metrics == 0 then

@@ -9,9 +9,10 @@ local M = {}
 --- The roots of the tree, less nodes below `depth` and those that this machine cannot count.
 ---@param directory kperf.Directory
 ---@param depth? integer
+---@param stored? kperf.Table counts from a recording: the tree then has the nodes that these have
 ---@return kperf.TopdownNode[] roots
 ---@return string[] names of all its nodes
-function M.tree(directory, depth)
+function M.tree(directory, depth, stored)
   local below, names = {}, {}
   for _, name in ipairs(assert(directory:category("cpu:topdown")).metrics) do
     local metric = assert(directory:metric(name))
@@ -22,7 +23,7 @@ function M.tree(directory, depth)
   local function nodes_below(parent, level)
     local nodes = {}
     for _, metric in ipairs(level <= (depth or math.huge) and below[parent] or {}) do
-      if metric.available then
+      if stored and stored:has(metric.name) or not stored and metric.available then
         table.insert(names, metric.name)
         table.insert(
           nodes,

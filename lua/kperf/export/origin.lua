@@ -14,6 +14,7 @@ local function this_machine()
     kernel = system.release,
     arch = system.machine,
     cpu = (machine.read("/proc/cpuinfo") or ""):match("model name%s*: ([^\n]+)") or machine.cpu(),
+    cpu_name = machine.cpu(),
     cpus = machine.count_cpus(machine.read("/sys/devices/system/cpu/online") or ""),
     memory = uv.get_total_memory(),
     wall_offset = math.floor(host.wall(0) * 1e9),

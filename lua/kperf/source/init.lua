@@ -15,6 +15,8 @@ local units = require("kperf.units")
 ---@field warnings? table<string, kperf.LossWarning> by the name of a total; each is given once
 ---@field noun? string what the line of progress calls its rows; without one, it is left out
 ---@field keys? string[] the columns that tell its simultaneous rows apart
+---@field sum? fun(rows: kperf.Table): kperf.Table adds up the stored rows of one take
+---@field before_waiting? fun() is called when the script has nothing to do but wait for its end
 
 --- What a source of stored rows has beside.
 ---@class kperf.Stored
@@ -133,7 +135,8 @@ end
 local function queued_rows(source, take, lag)
   check_recordings(source)
   catch_up(source, lag)
-  return source:label(source.driver:read(take), take)
+  local rows, sum = source.driver:read(take), source.traits.sum
+  return source:label(sum and #rows > 1 and sum(rows) or rows, take)
 end
 
 --- No timer moves the clock of a recording that the script opened, so all its rows are queued.

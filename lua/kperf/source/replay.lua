@@ -262,12 +262,16 @@ end
 
 --- Opens the stored rows that have the source's name.
 ---@param options table from `sources.options`, with a recording as target; `apart` from the run's clock
+---@param adapt? fun(cursor: kperf.Cursor, options: table) makes the rows of a .db more like those asked for
 ---@return kperf.Source
-function M.open(options)
+function M.open(options, adapt)
   local recording = options.target.recording --[[@as kperf.Recording]]
   local shared = not options.apart and recording:running_timeline() or nil
   local cursor = recording:cursor(options.name, options)
   if recording:info().format == "db" then
+    if adapt then
+      adapt(cursor, options)
+    end
     shape.warn_of_differences(options, cursor.traits.facts)
   end
   local source, replay = new_source(cursor, options, shared)

@@ -41,16 +41,19 @@ function M.keys(stats)
   return keys
 end
 
---- Stored rows are read as they are, so a script that asks for others must be told.
+--- Tells a script that it gets other rows than it asks for.
 ---@param options table the source's
 ---@param stored table<string, string?> the facts of its rows in a .db
 function M.warn_of_differences(options, stored)
   local asked, differences = M.facts(options), {}
-  if asked.every and stored.every and asked.every ~= stored.every then
-    table.insert(differences, ("every %s, not %s"):format(stored.every, asked.every))
+  -- A Table that a script has made says nothing of its shape; counts, which name a backend, do.
+  if asked.every and (stored.every or stored.backend) and asked.every ~= stored.every then
+    local actual = stored.every and ("every %s, not"):format(stored.every) or "totals, not every"
+    table.insert(differences, actual .. " " .. asked.every)
   end
-  if asked.keys and stored.keys and asked.keys ~= stored.keys then
-    table.insert(differences, ("per %s, not %s"):format(stored.keys, asked.keys))
+  if asked.keys and (stored.keys or stored.backend) and asked.keys ~= stored.keys then
+    local actual = stored.keys and ("per %s, not"):format(stored.keys) or "not split per"
+    table.insert(differences, actual .. " " .. asked.keys)
   end
   -- SPE's event is its settings, which are seldom spelt alike.
   local event = stored.event and not stored.event:find("^arm_spe") and stored.event
@@ -59,7 +62,7 @@ function M.warn_of_differences(options, stored)
   end
   if differences[1] then
     local cause = ("%s: the stored rows are %s"):format(options.name, table.concat(differences, "; "))
-    host.warn(cause .. "\n  they are read as they were recorded")
+    host.warn(cause .. "\n  in that, they are read as they were recorded")
   end
 end
 

@@ -78,15 +78,32 @@ if interval then
   interval = tonumber(interval) and interval .. "ms" or interval
   checked(count.check_every, interval, "-I")
 end
-local keys = lines.keys(per)
-local heading, show = format({ keys = keys, timed = interval ~= nil, repeated = runs ~= nil })
-local plan, findings
+local plan, refusals, keys, heading, show
+
+--- A recording has its own events, and may not be split as was asked.
+---@param rows kperf.Table its columns
+local function follow_recording(rows)
+  local stored = require("kperf.count.stored")
+  plan, refusals, per = stored.plan(rows), {}, stored.per_of(rows)
+  if not stored.can_add_up(rows) then
+    require("kperf.errors").raise(
+      "format",
+      "these are not rows of counts",
+      "record them with `stat -o FILE.db`"
+    )
+  end
+  for name in (rows:stats().uncounted or ""):gmatch("[^, ]%S*") do
+    refusals[name:gsub(",$", "")] = { cause = "it could not be counted when it was recorded" }
+  end
+  if not uses_defaults then
+    stored.hide_others(plan, options.event, options.metrics)
+  end
+end
 
 ---@param target? kperf.Process
 ---@return kperf.Source
 local function open(target)
-  local source
-  source, plan, findings = count.open_with_plan({
+  local source, live_plan, findings = count.open_with_plan({
     target = target,
     events = uses_defaults and DEFAULT_EVENTS or options.event,
     metrics = options.metrics,
@@ -95,23 +112,23 @@ local function open(target)
     backend = options.backend,
   }, uses_defaults and is_text)
   outputs = runs and outputs or require("kperf.outputs").open(options.output, source)
-  if not plan then
-    -- Stored rows have the events and intervals that they were counted with.
-    local rows = source:collect()
-    rows:print()
-    outputs:save(rows)
-    os.exit(0)
+  if live_plan and findings then
+    plan, refusals = live_plan, findings.refusals
+  else
+    follow_recording(source:peek())
   end
+  keys = lines.keys(per)
+  heading, show = format({ keys = keys, timed = interval ~= nil, repeated = runs ~= nil })
   return source
 end
 
 ---@param rows table[] one row, or the same one of each run
 ---@param time? number
 local function print_lines(rows, time)
-  for _, line in ipairs(lines.of(rows, plan, keys, findings.refusals)) do
+  for _, line in ipairs(lines.of(rows, plan, keys, refusals)) do
     line.time = time
     -- Saying once that an event cannot be counted is enough for a reader.
-    local refusal = is_text and findings.refusals[line.event]
+    local refusal = is_text and refusals[line.event]
     if not (refusal and refusal.shown) then
       io.write(show(line))
     end

@@ -18,9 +18,17 @@ if options.level then
   require("kperf.check").integer(1)(options.level, "--level")
 end
 
-local directory = kperf.directory({ load = options.load })
-local roots, names = topdown.tree(directory, options.level)
-if #roots == 0 and #directory:sets() == 0 then
+local recording = require("kperf.target.default").get("topdown").recording
+local directory = kperf.directory({ cpu = recording and recording:info().cpu_name, load = options.load })
+local roots, names =
+  topdown.tree(directory, options.level, recording and kperf.count({ paused = true }):peek())
+if #roots == 0 and recording then
+  errors.raise(
+    "not_found",
+    ("%s holds no top-down metrics of its CPU (%s)"):format(recording.path, directory.cpu),
+    "record them with `topdown -o FILE.db`; if that had --load, give the same here"
+  )
+elseif #roots == 0 and #directory:sets() == 0 then
   errors.raise(
     "unsupported",
     "top-down analysis needs hardware counters, and this machine has none (a virtual machine?)",

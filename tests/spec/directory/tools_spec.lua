@@ -74,6 +74,24 @@ describe("topdown", function()
     assert.equal(row.stall_backend / row.cpu_cycles, row.backend_stalled_cycles)
   end)
 
+  it("shows the tree of a recording's CPU, on any machine", function()
+    local path = support.scratch() .. "/v3.db"
+    machines.enter(machines.CPUS["neoverse-v3"])
+    local counts = { time = 1, dur = 1, frontend_bound = 0.1, backend_bound = 0.7, backend_mem_bound = 0.8 }
+    kperf.save(path, { count = kperf.table({ counts }) })
+    assert.matches(
+      "> backend_bound +70.0%%.*Dominant: backend_bound > backend_mem_bound\n",
+      on(machines.CPUS.skylake, "topdown", "-i", path).stdout
+    )
+    kperf.save(path, { count = kperf.table({ { time = 1 } }) })
+    assert.matches(
+      "no top-down metrics of its CPU (neoverse-v3)",
+      on({}, "topdown", "-i", path).stderr,
+      1,
+      true
+    )
+  end)
+
   it("explains that it needs a PMU", function()
     local result = on({}, "topdown", "--", "true")
     assert.equal(1, result.status)

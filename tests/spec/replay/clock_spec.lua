@@ -178,8 +178,8 @@ describe("a run that was recorded", function()
     end
     assert.equal("", warning('kperf.count({ every = "0.01s", per = "thread" }); kperf.sample()'))
     assert.matches(
-      "every 10ms, not 1000ms; per tid, not cpu",
-      warning('kperf.count({ every = "1s", per = "cpu" })')
+      "every 10ms, not 25ms; per tid, not cpu",
+      warning('kperf.count({ every = "25ms", per = "cpu" })')
     )
     assert.matches(", not page-faults", warning('kperf.sample({ event = "page-faults" })'), 1, true)
   end)
