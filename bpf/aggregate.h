@@ -61,7 +61,8 @@ struct kp_slot_head {
 
 // A stack is stored whole, in keys too, so no two are ever taken for one. After this come
 // KP_KEY_FRAMES addresses of the kernel's, of the user's, or of both in that order. Each part is
-// innermost first and filled up with zeros; one with no zero may have been cut.
+// innermost first and filled up with zeros; one with no zero may have been cut. A code address
+// has the same head, and then only itself.
 #define KP_KEY_FRAMES 127
 
 struct kp_stack_head {

@@ -7,6 +7,11 @@ static bool is_stack(const struct kp_key_field *field)
     return field->kind >= KP_KEY_STACK;
 }
 
+static bool has_places(const struct kp_key_field *field)
+{
+    return field->kind >= KP_KEY_CODE;
+}
+
 void kp_keys_add(struct kp_keys *keys, const struct kp_key_field *field)
 {
     struct kp_key_field copy = *field;
@@ -15,7 +20,7 @@ void kp_keys_add(struct kp_keys *keys, const struct kp_key_field *field)
     KP_VEC_PUSH(&keys->fields, copy);
     if (field->kind == KP_KEY_TEXT && !keys->strings)
         keys->strings = kp_strings_new();
-    if (is_stack(field) && !keys->stacks)
+    if (has_places(field) && !keys->stacks)
         keys->stacks = kp_stacks_new();
 }
 
@@ -95,12 +100,24 @@ static uint32_t reduce_stack(struct kp_keys *keys, enum kp_key_kind kind,
     return stack;
 }
 
+static uint32_t reduce_code(struct kp_keys *keys, const struct kp_stack_head *head,
+                            uint64_t time_ns)
+{
+    uint64_t ip = *(const uint64_t *)(head + 1);
+    kp_locator_begin(&keys->locator,
+                     &(struct kp_sample){.pid = (pid_t)head->pid, .time_ns = time_ns});
+    struct kp_place place = kp_locator_place(&keys->locator, ip, kp_is_kernel_address(ip));
+    return kp_stacks_push(keys->stacks, 0, kp_stacks_place(keys->stacks, place), ip);
+}
+
 void kp_keys_reduce(struct kp_keys *keys, const char *entry, uint64_t time_ns, uint64_t *words)
 {
     KP_VEC_EACH (field, &keys->fields) {
         const char *bytes = entry + field->offset;
         if (field->kind == KP_KEY_TEXT)
             *words = kp_strings_intern(keys->strings, bytes, strnlen(bytes, field->size));
+        else if (field->kind == KP_KEY_CODE)
+            *words = reduce_code(keys, (const void *)bytes, time_ns);
         else if (is_stack(field))
             *words = reduce_stack(keys, field->kind, (const void *)bytes, time_ns);
         else
@@ -131,10 +148,18 @@ static struct kp_column *new_column(const struct kp_keys *keys, const struct kp_
                                          [KP_KEY_UINT] = KP_TYPE_UINT64,
                                          [KP_KEY_ADDRESS] = KP_TYPE_ADDRESS,
                                          [KP_KEY_BOOLEAN] = KP_TYPE_BOOL};
+    if (field->kind == KP_KEY_CODE)
+        return kp_column_new_placed(kp_stacks_dictionary(keys->stacks));
     if (is_stack(field))
         return kp_column_new_stack(kp_stacks_dictionary(keys->stacks));
     return field->kind == KP_KEY_TEXT ? kp_column_new_text(keys->strings)
                                       : kp_column_new(TYPES[field->kind], field->unit);
+}
+
+static void push_code(const struct kp_keys *keys, struct kp_column *column, uint32_t stack)
+{
+    struct kp_stack_node frame = kp_stacks_node(keys->stacks, stack);
+    kp_column_push_placed(column, frame.ip, frame.place);
 }
 
 void kp_keys_to_columns(struct kp_keys *keys, const uint64_t *words, size_t stride, size_t rows,
@@ -150,6 +175,8 @@ void kp_keys_to_columns(struct kp_keys *keys, const uint64_t *words, size_t stri
                 kp_column_push_missing(column);
             else if (is_stack(field) || field->kind == KP_KEY_TEXT)
                 kp_column_push_id(column, (uint32_t)word);
+            else if (field->kind == KP_KEY_CODE)
+                push_code(keys, column, (uint32_t)word);
             else if (field->kind == KP_KEY_BOOLEAN)
                 kp_column_push_bool(column, word != 0);
             else

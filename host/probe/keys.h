@@ -13,6 +13,7 @@ enum kp_key_kind {
     KP_KEY_ADDRESS,
     KP_KEY_BOOLEAN,
     KP_KEY_TEXT,
+    KP_KEY_CODE, // its word is that of a stack of one frame
     KP_KEY_STACK,
     KP_KEY_KERNEL_STACK,
     KP_KEY_USER_STACK,
@@ -40,7 +41,7 @@ struct kp_keys {
 void kp_keys_add(struct kp_keys *keys, const struct kp_key_field *field);
 void kp_keys_free(struct kp_keys *keys);
 
-// Follows the target's mappings if a field is a stack.
+// Follows the target's mappings if a field is a stack or code.
 bool kp_keys_follow(struct kp_keys *keys, struct kp_target *target, struct kp_error *err);
 // Call it before reducing what was just taken from the kernel, none of it older than `from_ns`.
 void kp_keys_update(struct kp_keys *keys, uint64_t from_ns);

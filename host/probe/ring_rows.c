@@ -46,6 +46,7 @@ static struct kp_column *new_column(const struct kp_ring_rows *rows,
         return kp_column_new(KP_TYPE_BOOL, NULL);
     case KP_RING_ADDRESS:
         return kp_column_new(KP_TYPE_ADDRESS, NULL);
+    case KP_RING_CODE:
     case KP_RING_DATA:
         return kp_column_new_placed(kp_stack_book_dictionary(rows->book));
     case KP_RING_STACK:
@@ -182,8 +183,8 @@ static inline void push_number(struct kp_ring_rows *rows, struct slot *slot,
         kp_column_push_bool(column, number != 0);
     else if (type == KP_RING_STACK)
         kp_stack_book_push_stack(rows->book, column, number);
-    else if (type == KP_RING_DATA)
-        kp_stack_book_push_data(rows->book, column, row, number);
+    else if (type == KP_RING_CODE || type == KP_RING_DATA)
+        kp_stack_book_push_address(rows->book, column, row, number, type == KP_RING_CODE);
     else
         kp_column_push_uint64(column, number);
 }

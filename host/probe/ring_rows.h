@@ -9,6 +9,7 @@ enum kp_ring_type {
     KP_RING_UNSIGNED,
     KP_RING_BOOL,
     KP_RING_ADDRESS,
+    KP_RING_CODE,  // an address in the row's process or the kernel: it gives `func` and the like
     KP_RING_DATA,  // an address in the row's process: it gives `data_symbol` and the like
     KP_RING_TEXT,  // up to a zero byte, the field's end or the record's
     KP_RING_PATH,  // as bpf/path.h writes it; nil if empty
@@ -38,7 +39,7 @@ struct kp_ring_field {
 
 struct kp_ring_rows;
 
-// Copies the fields, and borrows `book`, which may be NULL if none is a stack or data.
+// Copies the fields, and borrows `book`, which may be NULL if none is a stack, code or data.
 struct kp_ring_rows *kp_ring_rows_new(const struct kp_ring_field *fields, size_t count,
                                       struct kp_stack_book *book);
 void kp_ring_rows_free(struct kp_ring_rows *rows); // takes NULL

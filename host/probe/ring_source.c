@@ -221,7 +221,7 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
         return false;
     self->ring.state->offsets = offsets;
     bool has_data = has_type(request, KP_RING_DATA);
-    if (self->has_stacks || has_data) {
+    if (self->has_stacks || has_data || has_type(request, KP_RING_CODE)) {
         self->book = kp_stack_book_open(request->target, has_data, request->symbols, err);
         if (!self->book)
             return false;

@@ -264,12 +264,14 @@ void kp_stack_book_push_stack(struct kp_stack_book *book, struct kp_column *colu
     }
 }
 
-void kp_stack_book_push_data(struct kp_stack_book *book, struct kp_column *column,
-                             const struct kp_row *row, uint64_t address)
+void kp_stack_book_push_address(struct kp_stack_book *book, struct kp_column *column,
+                                const struct kp_row *row, uint64_t address, bool is_code)
 {
     kp_locator_begin(&book->locator,
                      &(struct kp_sample){.pid = (pid_t)row->pid, .time_ns = row->time_ns});
-    struct kp_place place = kp_locator_data(&book->locator, address);
+    struct kp_place place =
+        is_code ? kp_locator_place(&book->locator, address, kp_is_kernel_address(address))
+                : kp_locator_data(&book->locator, address);
     kp_column_push_placed(column, address, kp_stacks_place(book->stacks, place));
 }
 

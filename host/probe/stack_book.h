@@ -33,13 +33,13 @@ void kp_stack_book_update(struct kp_stack_book *book, uint64_t needs_from_ns);
 // `record` is of the kind KP_RECORD_STACK.
 void kp_stack_book_add(struct kp_stack_book *book, const struct kp_row *record, size_t size);
 
-// What columns of stacks and of data addresses are made with. Borrowed.
+// What columns of stacks and of addresses are made with. Borrowed.
 struct kp_dictionary *kp_stack_book_dictionary(struct kp_stack_book *book);
 // Begins a new dictionary if this one has grown large. No column may be half filled.
 void kp_stack_book_turn_page(struct kp_stack_book *book);
 
 void kp_stack_book_push_stack(struct kp_stack_book *book, struct kp_column *column, uint64_t token);
-void kp_stack_book_push_data(struct kp_stack_book *book, struct kp_column *column,
-                             const struct kp_row *row, uint64_t address);
+void kp_stack_book_push_address(struct kp_stack_book *book, struct kp_column *column,
+                                const struct kp_row *row, uint64_t address, bool is_code);
 
 struct kp_stack_totals kp_stack_book_totals(const struct kp_stack_book *book);

@@ -25,15 +25,11 @@ static int get_choice(lua_State *L, int index, const char *field, const char *co
 static size_t get_fields(lua_State *L, struct kp_key_field fields[KP_MAX_KEYS])
 {
     static const char *const KINDS[] = {
-        [KP_KEY_INT] = "int",
-        [KP_KEY_UINT] = "uint",
-        [KP_KEY_ADDRESS] = "address",
-        [KP_KEY_BOOLEAN] = "boolean",
-        [KP_KEY_TEXT] = "text",
-        [KP_KEY_STACK] = "stack",
-        [KP_KEY_KERNEL_STACK] = "kstack",
-        [KP_KEY_USER_STACK] = "ustack",
-        NULL,
+        [KP_KEY_INT] = "int",           [KP_KEY_UINT] = "uint",
+        [KP_KEY_ADDRESS] = "address",   [KP_KEY_BOOLEAN] = "boolean",
+        [KP_KEY_TEXT] = "text",         [KP_KEY_CODE] = "code",
+        [KP_KEY_STACK] = "stack",       [KP_KEY_KERNEL_STACK] = "kstack",
+        [KP_KEY_USER_STACK] = "ustack", NULL,
     };
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_getfield(L, 1, "fields");

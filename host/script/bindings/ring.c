@@ -41,10 +41,19 @@ static const char *check_text(lua_State *L, int index)
 static struct kp_ring_field get_field(lua_State *L)
 {
     static const char *const TYPES[] = {
-        [KP_RING_SIGNED] = "signed",   [KP_RING_UNSIGNED] = "unsigned", [KP_RING_BOOL] = "bool",
-        [KP_RING_ADDRESS] = "address", [KP_RING_DATA] = "data",         [KP_RING_TEXT] = "text",
-        [KP_RING_PATH] = "path",       [KP_RING_NAME] = "name",         [KP_RING_ERRNO] = "errno",
-        [KP_RING_TASK] = "task",       [KP_RING_STACK] = "stack",       NULL,
+        [KP_RING_SIGNED] = "signed",
+        [KP_RING_UNSIGNED] = "unsigned",
+        [KP_RING_BOOL] = "bool",
+        [KP_RING_ADDRESS] = "address",
+        [KP_RING_CODE] = "code",
+        [KP_RING_DATA] = "data",
+        [KP_RING_TEXT] = "text",
+        [KP_RING_PATH] = "path",
+        [KP_RING_NAME] = "name",
+        [KP_RING_ERRNO] = "errno",
+        [KP_RING_TASK] = "task",
+        [KP_RING_STACK] = "stack",
+        NULL,
     };
     struct kp_ring_field field = {
         .member = kp_lua_get_text(L, -1, "field"),

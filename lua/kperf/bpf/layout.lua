@@ -2,8 +2,8 @@
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
---- In a row it is a token of bpf/ring.h.
----@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"stack"|"kstack"|"ustack"
+--- In a row it is a token of bpf/ring.h. "code" is an address that gets names: after such a head, or alone in a row.
+---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"code"|"stack"|"kstack"|"ustack"
 
 ---@class kperf.bpf.Type
 ---@field kind kperf.bpf.Kind
@@ -24,7 +24,7 @@
 ---@field value_size? integer of a whole value; nil for rows
 ---@field by_rows boolean it is sent as rows, with `value` after the fields: a stream, or an aggregation
 --- with a stack that the host unwinds
----@field has_stack boolean whether one of `fields` is a stack
+---@field has_stack boolean whether one of `fields` is a stack or code, and needs its process's mappings
 
 local M = {}
 
@@ -47,6 +47,7 @@ M.TEXT_SIZE = 256
 local PART_SIZE = 8 * M.STACK_FRAMES
 local SIZES = {
   text = M.TEXT_SIZE,
+  code = M.STACK_HEAD.size + 8,
   kstack = M.STACK_HEAD.size + PART_SIZE,
   ustack = M.STACK_HEAD.size + PART_SIZE,
   stack = M.STACK_HEAD.size + 2 * PART_SIZE,
@@ -81,6 +82,16 @@ local function field(name, type, offset)
   }
 end
 
+--- As in any Table, the names follow from `ip`, unless a stack gives them.
+---@param object kperf.bpf.Object
+---@param name string
+---@param type kperf.bpf.Type
+---@return boolean
+local function is_code(object, name, type)
+  local is_declared = object.types and object.types[name]
+  return name == "ip" and (type.kind == "address" or type.kind == "uint") and not is_declared
+end
+
 local HEAD_SIZES = { map = 0, per_thread = 0 }
 
 --- Lays out an object's fields, given their types.
@@ -96,9 +107,12 @@ function M.arrange(object, types, value)
     layout.has_stack = layout.has_stack or M.is_stack(types[i])
   end
   layout.size = layout.by_rows and M.STREAM_HEAD.size or HEAD_SIZES[object.kind] or M.KEY_HEAD.size
+  local may_name = not is_state and not layout.has_stack
   for i, name in ipairs(object.names) do
-    layout.fields[i] = field(name, types[i], layout.size)
-    if layout.by_rows and M.is_stack(types[i]) then
+    local is_named = may_name and is_code(object, name, types[i])
+    layout.fields[i] = field(name, is_named and M.type("code") or types[i], layout.size)
+    layout.has_stack = layout.has_stack or is_named
+    if layout.by_rows and (is_named or M.is_stack(types[i])) then
       layout.fields[i].size = 8
     end
     layout.size = layout.size + layout.fields[i].size

@@ -19,7 +19,8 @@ local units = require("kperf.units")
 local M = {}
 
 local HEAD = { "time", "cpu", "pid", "tid", "comm" }
-local TYPES = { int = "signed", uint = "unsigned", address = "address", boolean = "bool", text = "text" }
+local TYPES =
+  { int = "signed", uint = "unsigned", address = "address", code = "code", boolean = "bool", text = "text" }
 
 --- Opens a paused ring whose rows have the columns `head` and then `fields`.
 ---@param head string[]

@@ -3,7 +3,7 @@
 --- See host/probe/ring_rows.h.
 ---@class kperf.RingColumn
 ---@field name string
----@field type "signed"|"unsigned"|"bool"|"address"|"data"|"text"|"path"|"name"|"errno"|"task"|"stack"
+---@field type "signed"|"unsigned"|"bool"|"address"|"code"|"data"|"text"|"path"|"name"|"errno"|"task"|"stack"
 ---@field unit? string
 ---@field names? table<integer, string> for the type "name"
 ---@field field? string what a tracer's program calls it, if not `name`

@@ -221,6 +221,23 @@ describe("an aggregation", function()
     assert.equal(0, #unused:collect())
   end)
 
+  it("names the addresses of a key `ip`, as a stream does those of its field", function()
+    local on = probing.launch("family", 3)
+    local counts, rows = bpf.count({ "ip" }), bpf.stream({ "ip" })
+    local plain = bpf.count({ "ip" }, { types = { ip = "address" } })
+    bpf.on("uprobe::square", function(e)
+      counts:add(e.ip)
+      rows:emit(e.ip)
+      plain:add(e.ip)
+    end, on)
+    local named, emitted, bare = counts:collect(), rows:collect(), plain:collect()
+    assert.same({ 1, 9, 9, false }, { #named, named[1].count, #emitted, bare:has("func") })
+    assert.equal(bare[1].ip, named[1].ip)
+    for _, row in ipairs({ named[1], emitted[1] }) do
+      assert.same({ "square", "probed" }, { row.func, row.module })
+    end
+  end)
+
   it("that no probe uses ends a trigger with the probes' target, waited for or not", function()
     probing.need_bpf()
     local script = [[

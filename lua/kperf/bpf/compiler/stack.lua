@@ -85,4 +85,15 @@ function M.store(b, buffer, offset, value, is_key)
   end
 end
 
+--- An address as a key, with the process whose mappings name it.
+---@param b kperf.bpf.Builder
+---@param buffer kperf.bpf.Storage
+---@param offset integer
+---@param address kperf.bpf.Operand
+function M.store_code(b, buffer, offset, address)
+  b:store(buffer, offset + HEAD.time, 0)
+  identify_process(b, buffer, offset)
+  b:store(buffer, offset + HEAD.size, address)
+end
+
 return M
