@@ -32,15 +32,6 @@ enum {
     NOTE_STAPSDT = 3,
 };
 
-static int open_in_root(const char *path, pid_t pid)
-{
-    if (!pid)
-        return kp_path_open(KP_OWN_ROOT, path);
-    KP_AUTO_FREE char *root_path = kp_format("/proc/%d/root", pid);
-    KP_AUTO_CLOSE int root = open(root_path, O_PATH | O_CLOEXEC);
-    return root < 0 ? -1 : kp_path_open(root, path);
-}
-
 static bool is_same_file(int fd, const char *path)
 {
     struct stat held, named;
@@ -48,7 +39,7 @@ static bool is_same_file(int fd, const char *path)
            held.st_ino == named.st_ino;
 }
 
-static bool load(struct kp_executable *executable, const char *path, struct kp_error *err)
+static bool load(struct kp_executable *executable, const char *path, int root, struct kp_error *err)
 {
     if (executable->fd < 0 && errno != ENOEXEC && errno != EISDIR)
         return kp_fail_errno(err, errno, "cannot read \"%s\"", path);
@@ -60,18 +51,29 @@ static bool load(struct kp_executable *executable, const char *path, struct kp_e
     if (executable->binary->header.e_machine != OWN_MACHINE ||
         executable->binary->header.e_ident[EI_CLASS] != ELFCLASS64)
         return kp_fail(err, KP_ERROR_UNSUPPORTED, "\"%s\" is not 64-bit code for this CPU", path);
-    KP_AUTO_FREE char *held = kp_format("/proc/self/fd/%d", executable->fd);
+    // Debug links are relative to where the file really is.
+    KP_AUTO_FREE char *real_path = kp_path_of(executable->fd);
     struct kp_modules *modules = kp_modules_new_live();
-    executable->module = kp_modules_open(modules, held, err);
+    executable->module =
+        kp_modules_adopt(modules, fcntl(executable->fd, F_DUPFD_CLOEXEC, 0),
+                         real_path ? real_path : path, fcntl(root, F_DUPFD_CLOEXEC, 0));
     kp_modules_free(modules);
-    return executable->module;
+    return executable->module ||
+           kp_fail(err, KP_ERROR_FORMAT, "cannot read the symbols of \"%s\"", path);
 }
 
-struct kp_executable *kp_executable_open(const char *path, pid_t pid, struct kp_error *err)
+struct kp_executable *kp_executable_open(const char *path, pid_t pid, const char *link,
+                                         struct kp_error *err)
 {
     struct kp_executable *executable = KP_NEW(struct kp_executable);
-    executable->fd = open_in_root(path, pid);
-    if (load(executable, path, err))
+    KP_AUTO_CLOSE int root = pid ? kp_path_locate_in_proc(pid, "root") : KP_ANY_ROOT;
+    if (pid && root < 0)
+        executable->fd = -1;
+    else if (link)
+        executable->fd = kp_path_reopen(kp_path_locate_in_proc(pid, link));
+    else
+        executable->fd = kp_path_open(root, path);
+    if (load(executable, path, root, err))
         return executable;
     kp_executable_free(executable);
     return NULL;

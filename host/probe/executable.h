@@ -14,7 +14,9 @@ struct kp_executable {
 };
 
 // Opens `path` in the root of process `pid`, or with 0 in our own. The caller frees the result.
-struct kp_executable *kp_executable_open(const char *path, pid_t pid, struct kp_error *err);
+// `link`, unless NULL, is the entry of /proc/PID to open in place of `path`, such as "exe".
+struct kp_executable *kp_executable_open(const char *path, pid_t pid, const char *link,
+                                         struct kp_error *err);
 void kp_executable_free(struct kp_executable *executable);
 
 typedef void kp_function_visitor(const struct kp_symbol *symbol, void *context);

@@ -19,6 +19,10 @@
 // 32-bit DWARF can address no more.
 #define MAX_SECTION_SIZE (UINT64_C(4) << 30)
 
+// Large sections pack by 3 to 15. A small file must not unpack into all our memory.
+#define MAX_PACKING 64
+#define FREELY_PACKED_SIZE (UINT64_C(64) << 20)
+
 void kp_build_id_format(char text[KP_BUILD_ID_TEXT], const void *id, size_t size)
 {
     text[0] = '\0';
@@ -63,6 +67,7 @@ void kp_binary_close(struct kp_binary **binary)
     elf_end((*binary)->elf);
     if ((*binary)->owns_fd)
         close((*binary)->fd);
+    free((*binary)->path);
     free(*binary);
     *binary = NULL;
 }
@@ -132,8 +137,8 @@ bool kp_binary_locate(const struct kp_binary *binary, const char *name, struct k
         extent->compression = packed.narrow.ch_type;
         extent->size = wide ? packed.wide.ch_size : packed.narrow.ch_size;
     }
-    // Deflate packs at best 1032 to 1, and real sections come nowhere near that.
-    return extent->size <= KP_MIN(extent->stored_size * 1032, MAX_SECTION_SIZE) &&
+    uint64_t most = KP_MAX(extent->stored_size * MAX_PACKING, FREELY_PACKED_SIZE);
+    return extent->size <= KP_MIN(most, MAX_SECTION_SIZE) &&
            (extent->compression || extent->size == extent->stored_size);
 }
 

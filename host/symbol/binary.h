@@ -11,6 +11,8 @@
 struct kp_binary {
     int fd;
     bool owns_fd;
+    char *path; // where a search found it, else NULL
+    int root;   // that `path` lies in
     Elf *elf;
     GElf_Ehdr header;
     uint64_t size;

@@ -7,6 +7,7 @@
 #include "symbol/paths.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -56,6 +57,23 @@ struct kp_file *kp_file_new_elf(int fd)
     return file;
 }
 
+uint64_t kp_folder_identity(int fd, const char *path)
+{
+    struct statx status = {0};
+    statx(fd, path, AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status);
+    uint64_t parts[] = {status.stx_mnt_id, status.stx_dev_major, status.stx_dev_minor,
+                        status.stx_ino};
+    return kp_hash_bytes(parts, sizeof parts);
+}
+
+struct kp_file *kp_file_new_root(int fd)
+{
+    if (fd >= 0 && kp_folder_identity(fd, "") != kp_folder_identity(AT_FDCWD, "/"))
+        return kp_file_new(KP_FILE_FOLDER, fd);
+    kp_fd_close(&fd);
+    return NULL;
+}
+
 struct kp_file *kp_file_retain(struct kp_file *file)
 {
     if (file)
@@ -67,6 +85,7 @@ void kp_file_release(struct kp_file *file)
 {
     while (file && --file->references == 0) {
         struct kp_file *parent = file->parent;
+        kp_file_release(file->root);
         kp_fd_close(&file->fd);
         free(file);
         file_count--;

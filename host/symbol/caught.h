@@ -18,8 +18,8 @@ struct kp_file {
     int fd;
     // Equal for equal content; for KP_FILE_JIT, for processes that would write the same perf map.
     uint64_t identity;
-    // For KP_FILE_ELF the process's root, NULL if it is ours; for KP_FILE_JIT its /tmp.
-    struct kp_file *parent;
+    struct kp_file *parent; // for KP_FILE_JIT, the process's /tmp
+    struct kp_file *root;   // of the process, for KP_FILE_ELF and KP_FILE_JIT; NULL if it is ours
 
     // KP_FILE_ELF, as it was when caught.
     uint64_t size;
@@ -37,6 +37,12 @@ struct kp_file {
 struct kp_file *kp_file_new(enum kp_file_kind kind, int fd);
 // NULL also if `fd` is negative or is no ELF file.
 struct kp_file *kp_file_new_elf(int fd);
+
+// Takes over `fd`, and gives the KP_FILE_FOLDER of a process's root; NULL if that is ours.
+struct kp_file *kp_file_new_root(int fd);
+
+// Equal for one folder on one mount.
+uint64_t kp_folder_identity(int fd, const char *path);
 
 // Takes NULL too.
 struct kp_file *kp_file_retain(struct kp_file *file);

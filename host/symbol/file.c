@@ -35,19 +35,10 @@ struct kp_opener {
     uint64_t swept_ns;
 };
 
-static uint64_t folder_identity(int fd, const char *path)
-{
-    struct statx status = {0};
-    statx(fd, path, AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status);
-    uint64_t parts[] = {status.stx_mnt_id, status.stx_dev_major, status.stx_dev_minor,
-                        status.stx_ino};
-    return kp_hash_bytes(parts, sizeof parts);
-}
-
 struct kp_opener *kp_opener_new(void)
 {
     struct kp_opener *opener = KP_NEW(struct kp_opener);
-    opener->own_root = folder_identity(AT_FDCWD, "/");
+    opener->own_root = kp_folder_identity(AT_FDCWD, "/");
     opener->swept_ns = kp_now_ns();
     return opener;
 }
@@ -99,7 +90,7 @@ static struct kp_file *share_folder(struct kp_opener *opener, int fd)
 {
     if (fd < 0)
         return NULL;
-    uint64_t identity = folder_identity(fd, "");
+    uint64_t identity = kp_folder_identity(fd, "");
     struct kp_file *folder = kp_map_get(&opener->folders, identity);
     if (folder) {
         close(fd);
@@ -111,16 +102,10 @@ static struct kp_file *share_folder(struct kp_opener *opener, int fd)
     return remember(opener, &opener->folders, identity, folder);
 }
 
-static int locate_in_proc(pid_t pid, const char *name)
-{
-    KP_AUTO_FREE char *path = kp_format("/proc/%d/%s", pid, name);
-    return kp_path_locate(KP_OWN_ROOT, path);
-}
-
 // Lends the root of a process; NULL if it is ours or out of reach.
 static struct kp_file *foreign_root(struct kp_opener *opener, pid_t pid)
 {
-    struct kp_file *root = share_folder(opener, locate_in_proc(pid, "root"));
+    struct kp_file *root = share_folder(opener, kp_path_locate_in_proc(pid, "root"));
     return root && root->identity != opener->own_root ? root : NULL;
 }
 
@@ -182,27 +167,31 @@ static int open_among_descriptors(const struct kp_mapped *mapped)
     return fd;
 }
 
+// `*found_in` is the process's foreign root, if it is known, and becomes that which had the file.
 static int open_mapped(struct kp_opener *opener, const struct kp_mapped *mapped, const char *path,
-                       const struct kp_file *root)
+                       struct kp_file **found_in)
 {
-    int fd = open_if_mapped(kp_path_locate(root ? root->fd : KP_OWN_ROOT, path), mapped);
+    const struct kp_file *root = *found_in;
+    int fd = open_if_mapped(kp_path_locate(root ? root->fd : KP_ANY_ROOT, path), mapped);
     if (fd < 0) {
         KP_AUTO_FREE char *name =
             kp_format("map_files/%" PRIx64 "-%" PRIx64, mapped->start, mapped->end);
-        fd = open_if_mapped(locate_in_proc(mapped->pid, name), mapped);
+        fd = open_if_mapped(kp_path_locate_in_proc(mapped->pid, name), mapped);
     }
     if (fd < 0)
-        fd = open_if_mapped(locate_in_proc(mapped->pid, "exe"), mapped);
+        fd = open_if_mapped(kp_path_locate_in_proc(mapped->pid, "exe"), mapped);
     // /proc/PID/maps spells the paths of a chrooted process from our root.
     if (fd < 0 && root)
-        fd = open_if_mapped(kp_path_locate(KP_OWN_ROOT, path), mapped);
+        fd = open_if_mapped(kp_path_locate(KP_ANY_ROOT, path), mapped);
     if (fd < 0)
         fd = open_among_descriptors(mapped);
     // A process that has gone may have shared its root with one that we saw alive.
     const struct kp_map_entry *entry = NULL;
     while (fd < 0 && (entry = kp_map_next(&opener->folders, entry))) {
-        const struct kp_file *folder = entry->pointer;
+        struct kp_file *folder = entry->pointer;
         fd = open_if_mapped(kp_path_locate(folder->fd, path), mapped);
+        if (fd >= 0 && !root && folder->identity != opener->own_root)
+            *found_in = folder;
     }
     return fd;
 }
@@ -235,9 +224,9 @@ static struct kp_file *lend_jit(struct kp_opener *opener, pid_t pid)
         return jit;
 
     // /tmp is held apart from the root, which loses its mounts when their namespace ends.
-    const struct kp_file *root = foreign_root(opener, pid);
+    struct kp_file *root = foreign_root(opener, pid);
     struct kp_file *tmp =
-        share_folder(opener, kp_path_locate(root ? root->fd : KP_OWN_ROOT, "/tmp"));
+        share_folder(opener, kp_path_locate(root ? root->fd : KP_ANY_ROOT, "/tmp"));
     pid_t inner = inner_pid(pid);
     KP_AUTO_FREE char *name = kp_format("perf-%d.map", inner);
     jit = kp_file_new(KP_FILE_JIT, tmp ? kp_path_open(tmp->fd, name) : -1);
@@ -248,6 +237,7 @@ static struct kp_file *lend_jit(struct kp_opener *opener, pid_t pid)
         uint64_t parts[] = {status.st_dev, status.st_ino, (uint64_t)inner};
         jit->identity = kp_hash_bytes(parts, sizeof parts);
         jit->parent = kp_file_retain(tmp);
+        jit->root = kp_file_retain(root);
         jit->inner_pid = inner;
         jit->started_ns = started_ns;
     }
@@ -258,7 +248,8 @@ static struct kp_file *catch_jitdump(struct kp_opener *opener, const struct kp_m
                                      const char *path)
 {
     struct kp_file *jit = lend_jit(opener, mapped->pid);
-    int fd = jit ? open_mapped(opener, mapped, path, foreign_root(opener, mapped->pid)) : -1;
+    struct kp_file *root = jit ? jit->root : NULL;
+    int fd = jit ? open_mapped(opener, mapped, path, &root) : -1;
     struct kp_file *dump = fd >= 0 ? kp_file_new(KP_FILE_JITDUMP, fd) : NULL;
     if (dump)
         dump->parent = kp_file_retain(jit);
@@ -284,12 +275,12 @@ static struct kp_file *lend_elf(struct kp_opener *opener, const struct kp_mapped
     struct kp_file *file = kp_map_get(&opener->files, key);
     if (!file || !kp_file_is_intact(file)) {
         struct kp_file *root = foreign_root(opener, mapped->pid);
-        int fd = open_mapped(opener, mapped, path, root);
+        int fd = open_mapped(opener, mapped, path, &root);
         if (fd >= 0 && !may_be_program(fd, mapped, path))
             kp_fd_close(&fd);
         file = kp_file_new_elf(fd);
         if (file)
-            file->parent = kp_file_retain(root);
+            file->root = kp_file_retain(root);
         remember(opener, &opener->files, key, file);
     }
     return file && !is_after_mapping(file->modified_ns, mapped) ? file : NULL;

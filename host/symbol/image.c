@@ -8,9 +8,6 @@
 
 #define MAX_SECTIONS 16
 
-// Zero bytes after each section end a text or a number that a damaged one leaves open.
-#define PADDING 16
-
 struct headers {
     Elf64_Ehdr file;
     Elf64_Shdr sections[MAX_SECTIONS]; // the null section, the names, then those chosen
@@ -18,7 +15,7 @@ struct headers {
 
 static uint64_t padded(uint64_t size)
 {
-    return (size + PADDING + 7) / 8 * 8;
+    return (size + KP_IMAGE_PADDING + 7) / 8 * 8;
 }
 
 bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
@@ -65,6 +62,7 @@ bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
     if (whole) {
         memcpy(image->bytes, &headers, sizeof headers);
         memcpy(image->bytes + headers.sections[1].sh_offset, name_table.bytes, name_table.size);
+        image->size = size;
         image->elf = elf_memory(image->bytes, size);
     }
     if (!image->elf)

@@ -4,10 +4,14 @@
 
 #include "symbol/binary.h"
 
+// Zero bytes after each section end a text or a number that a damaged one leaves open.
+#define KP_IMAGE_PADDING 32
+
 // Zeroed, it is empty.
 struct kp_image {
     Elf *elf;
     char *bytes;
+    size_t size;
 };
 
 // `names` ends with NULL. Sections that `binary` lacks are left out. Fails if none is left, if one

@@ -153,6 +153,8 @@ struct kp_module *kp_jit_new(struct kp_file *process)
 {
     struct jit *jit = kp_module_new(sizeof *jit, &jit_kind, "[jit]");
     jit->process = kp_file_retain(process);
+    if (process->root)
+        jit->module.root = process->root->fd;
     return &jit->module;
 }
 

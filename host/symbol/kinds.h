@@ -25,6 +25,7 @@ struct kp_module {
     const struct kp_module_kind *kind;
     size_t references;
     char *path;
+    int root;                 // as kp_module_root gives it
     struct kp_modules *owner; // that shares it under `key`; may be NULL
     uint64_t key;
     struct kp_module_slot cfi;

@@ -74,7 +74,8 @@ bool kp_modules_search(struct kp_modules *modules, const char *folder, struct kp
 void *kp_module_new(size_t size, const struct kp_module_kind *kind, const char *path)
 {
     struct kp_module *module = kp_alloc(1, size);
-    *module = (struct kp_module){.kind = kind, .references = 1, .path = kp_strdup(path)};
+    *module = (struct kp_module){
+        .kind = kind, .references = 1, .path = kp_strdup(path), .root = KP_OWN_ROOT};
     return module;
 }
 
@@ -177,25 +178,37 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
                  notes ? new_recorded(notes, mapped, origin) : kp_object_new(&origin));
 }
 
+struct kp_module *kp_modules_adopt(struct kp_modules *modules, int fd, const char *path, int root)
+{
+    struct kp_file *folder = kp_file_new_root(root), *file = kp_file_new_elf(fd);
+    if (!file) {
+        kp_file_release(folder);
+        return NULL;
+    }
+    file->root = folder;
+    struct kp_module *module = kp_modules_get(modules, &(struct kp_mapped){.path = path}, file);
+    kp_file_release(file);
+    GElf_Ehdr header;
+    if (gelf_getehdr(kp_module_elf(module), &header) && header.e_phnum > 0)
+        return module;
+    kp_module_release(module);
+    return NULL;
+}
+
 struct kp_module *kp_modules_open(struct kp_modules *modules, const char *path,
                                   struct kp_error *err)
 {
-    int fd = kp_path_open(KP_OWN_ROOT, path);
+    int fd = kp_path_open(KP_ANY_ROOT, path);
     if (fd < 0 && errno != ENOEXEC && errno != EISDIR) {
         kp_fail_errno(err, errno, "cannot read the symbols of \"%s\"", path);
         return NULL;
     }
     // Debug links are relative to where the file really is.
     KP_AUTO_FREE char *real_path = realpath(path, NULL);
-    struct kp_file *file = kp_file_new_elf(fd);
     struct kp_module *module =
-        kp_modules_get(modules, &(struct kp_mapped){.path = real_path ? real_path : path}, file);
-    GElf_Ehdr header;
-    bool is_linked = file && gelf_getehdr(kp_module_elf(module), &header) && header.e_phnum > 0;
-    kp_file_release(file);
-    if (is_linked)
+        kp_modules_adopt(modules, fd, real_path ? real_path : path, KP_OWN_ROOT);
+    if (module)
         return module;
-    kp_module_release(module);
     kp_fail(err, KP_ERROR_FORMAT, "cannot read the symbols of \"%s\": not a linked ELF file", path);
     kp_error_advise(err, "give a program, a shared library or the debug file of one");
     return NULL;
@@ -224,6 +237,11 @@ struct kp_module *kp_module_retain(struct kp_module *module)
     if (module)
         module->references++;
     return module;
+}
+
+int kp_module_root(const struct kp_module *module)
+{
+    return module->root;
 }
 
 void kp_module_release(struct kp_module *module)

@@ -31,6 +31,13 @@ struct kp_module *kp_modules_kernel(struct kp_modules *modules);
 struct kp_module *kp_modules_open(struct kp_modules *modules, const char *path,
                                   struct kp_error *err);
 
+// The same for an open file, which a process whose root is `root` knows as `path`. Takes over both
+// descriptors; `root` may be KP_OWN_ROOT.
+struct kp_module *kp_modules_adopt(struct kp_modules *modules, int fd, const char *path, int root);
+
+// The root in which to open the paths that a module names, for kp_path_open. It is borrowed.
+int kp_module_root(const struct kp_module *module);
+
 struct kp_module *kp_module_retain(struct kp_module *module);
 void kp_module_release(struct kp_module *module);
 

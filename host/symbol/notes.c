@@ -1,6 +1,7 @@
 #include "symbol/notes.h"
 
 #include "base/memory.h"
+#include "base/sysfs.h"
 #include "symbol/caught.h"
 #include "symbol/paths.h"
 
@@ -106,10 +107,12 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
     return note ? note : &NONE;
 }
 
+// Anyone can leave a link under that name, so none may lead out of the folder.
 static int open_perf_map(const char *folder, pid_t pid)
 {
-    KP_AUTO_FREE char *path = kp_format("%s/perf-%d.map", folder, pid);
-    return kp_path_open(KP_OWN_ROOT, path);
+    KP_AUTO_FREE char *name = kp_format("perf-%d.map", pid);
+    KP_AUTO_CLOSE int root = kp_path_locate(KP_ANY_ROOT, folder);
+    return root < 0 ? -1 : kp_path_open(root, name);
 }
 
 struct kp_file *kp_notes_perf_map(const struct kp_notes *notes, pid_t pid)

@@ -33,9 +33,8 @@ struct object {
 
 static struct kp_search search_for(const struct object *object, bool may_download)
 {
-    const struct kp_file *root = object->file ? object->file->parent : NULL;
     return (struct kp_search){object->module.path, object->build_id, object->folder,
-                              root ? root->fd : KP_OWN_ROOT, may_download};
+                              object->module.root, may_download};
 }
 
 static bool is_intact(const struct object *object)
@@ -93,7 +92,7 @@ static void add_stripped_symbols(struct object *object, const struct kp_binary *
     if (object->golang)
         kp_golang_add_symbols(object->golang, &object->symtab);
     struct kp_search search = search_for(object, true);
-    KP_AUTO_BINARY struct kp_binary *debug = kp_search_debug(&search, loaded, ".symtab", NULL);
+    KP_AUTO_BINARY struct kp_binary *debug = kp_search_debug(&search, loaded, ".symtab");
     if (debug && kp_symtab_add_table(&object->symtab, debug, ".symtab"))
         return;
     KP_AUTO_BINARY struct kp_binary *embedded = kp_search_embedded(loaded);
@@ -129,19 +128,17 @@ static void load_source(struct object *object)
         return;
     struct kp_search search = search_for(object, true);
     struct kp_extent extent;
-    KP_AUTO_FREE char *debug_path = NULL;
     KP_AUTO_BINARY struct kp_binary *separate = NULL;
     if (!kp_binary_locate(loaded, ".debug_info", &extent)) {
-        separate = kp_search_debug(&search, loaded, ".debug_info", &debug_path);
+        separate = kp_search_debug(&search, loaded, ".debug_info");
         if (!separate) {
             object->golang = object->golang ? object->golang : kp_golang_new(loaded);
             return;
         }
     }
     const struct kp_binary *debug = separate ? separate : loaded;
-    KP_AUTO_BINARY struct kp_binary *shared =
-        kp_search_shared(&search, debug, debug_path ? debug_path : search.path);
-    object->source = kp_source_index_new(debug, shared, search.path);
+    KP_AUTO_BINARY struct kp_binary *shared = kp_search_shared(&search, debug);
+    object->source = kp_source_index_new(debug, shared, search.path, search.root);
     if (!object->source) {
         kp_warn("%s has no lines: its DWARF is damaged or of another byte order", search.path);
     } else if (!is_intact(object)) {
@@ -277,6 +274,8 @@ struct kp_module *kp_object_new(const struct kp_object_origin *origin)
 {
     struct object *object = kp_module_new(sizeof *object, &object_kind, origin->path);
     object->file = kp_file_retain(origin->file);
+    if (origin->file && origin->file->root)
+        object->module.root = origin->file->root->fd;
     object->folder = origin->folder ? kp_strdup(origin->folder) : NULL;
     object->is_own_vdso = origin->is_own_vdso;
     object->may_search = origin->may_search;
@@ -335,7 +334,7 @@ struct Elf *kp_module_debug_frame(struct kp_module *module)
         !kp_image_build(&object->debug_frame, object->binary, sections)) {
         struct kp_search search = search_for(object, false);
         KP_AUTO_BINARY struct kp_binary *debug =
-            kp_search_debug(&search, object->binary, sections[0], NULL);
+            kp_search_debug(&search, object->binary, sections[0]);
         if (debug)
             kp_image_build(&object->debug_frame, debug, sections);
     }

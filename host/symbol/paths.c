@@ -6,13 +6,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+// Linkers leave a few megabytes between segments at most.
+#define MAX_HOLES (128 << 20)
 
 static atomic_bool ran_short;
 
@@ -37,11 +43,48 @@ static int checked(int fd)
 
 int kp_path_locate(int root, const char *path)
 {
-    if (root == KP_OWN_ROOT)
+    if (root == KP_ANY_ROOT)
         return checked(open(path, O_PATH | O_CLOEXEC));
+    bool is_own = root == KP_OWN_ROOT;
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return checked((int)syscall(SYS_openat2, root, path, &how, sizeof how));
+                           .resolve = RESOLVE_NO_MAGICLINKS | (is_own ? 0 : RESOLVE_IN_ROOT)};
+    return checked((int)syscall(SYS_openat2, is_own ? AT_FDCWD : root, path, &how, sizeof how));
+}
+
+int kp_path_locate_in_proc(pid_t pid, const char *name)
+{
+    KP_AUTO_FREE char *path = kp_format("/proc/%d/%s", pid, name);
+    return kp_path_locate(KP_ANY_ROOT, path);
+}
+
+static bool is_made_by_kernel(int fd)
+{
+    static const uint32_t TYPES[] = {PROC_SUPER_MAGIC,    SYSFS_MAGIC,      DEBUGFS_MAGIC,
+                                     TRACEFS_MAGIC,       SECURITYFS_MAGIC, CGROUP_SUPER_MAGIC,
+                                     CGROUP2_SUPER_MAGIC, BPF_FS_MAGIC,     EFIVARFS_MAGIC,
+                                     PSTOREFS_MAGIC,      SELINUX_MAGIC,    NSFS_MAGIC};
+    struct statfs system = {0};
+    fstatfs(fd, &system);
+    for (size_t i = 0; i < KP_COUNT(TYPES); i++) {
+        if ((uint32_t)system.f_type == TYPES[i])
+            return true;
+    }
+    return false;
+}
+
+// The count of blocks would not tell: a file system may compress.
+static bool is_hollow(int fd, off_t size)
+{
+    off_t holes = 0;
+    for (off_t at = 0; size > MAX_HOLES && at < size && holes <= MAX_HOLES;) {
+        off_t hole = lseek(fd, at, SEEK_HOLE);
+        if (hole < at)
+            break;
+        at = lseek(fd, hole, SEEK_DATA);
+        at = at > hole ? at : size;
+        holes += at - hole;
+    }
+    return holes > MAX_HOLES;
 }
 
 int kp_path_reopen(int located)
@@ -50,19 +93,50 @@ int kp_path_reopen(int located)
     struct stat status;
     if (held < 0 || fstat(held, &status) != 0)
         return -1;
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.st_mode) || is_made_by_kernel(held)) {
         errno = S_ISDIR(status.st_mode) ? EISDIR : ENOEXEC;
         return -1;
     }
-    char link[40];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", held);
+    KP_AUTO_FREE char *link = kp_format("/proc/self/fd/%d", held);
     // O_NONBLOCK: do not wait for the holder of a lease.
-    return checked(open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    int fd = checked(open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (fd >= 0 && is_hollow(fd, status.st_size)) {
+        kp_fd_close(&fd);
+        errno = ENOEXEC;
+    }
+    return fd;
 }
 
 int kp_path_open(int root, const char *path)
 {
-    return kp_path_reopen(kp_path_locate(root, path));
+    int located = kp_path_locate(root, path);
+    if (located < 0 && root >= 0 && errno == ENOENT) {
+        KP_AUTO_FREE char *prefix = kp_path_of(root);
+        size_t length = prefix ? strlen(prefix) : 0;
+        errno = ENOENT;
+        if (length > 1 && strncmp(path, prefix, length) == 0 && path[length] == '/')
+            located = kp_path_locate(root, path + length);
+    }
+    return kp_path_reopen(located);
+}
+
+char *kp_path_read(int fd, size_t most, size_t *size)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || (uint64_t)status.st_size > most)
+        return NULL;
+    char *bytes = kp_alloc((size_t)status.st_size + 1, 1);
+    ssize_t got = pread(fd, bytes, (size_t)status.st_size, 0);
+    *size = got > 0 ? (size_t)got : 0;
+    return bytes;
+}
+
+char *kp_path_of(int fd)
+{
+    KP_AUTO_FREE char *link = kp_format("/proc/self/fd/%d", fd);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof path);
+    return length > 0 ? kp_format("%.*s", (int)length, path) : NULL;
 }
 
 const char *kp_path_base(const char *path)

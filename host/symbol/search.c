@@ -23,7 +23,6 @@ struct hunt {
     bool has_checksum;
     uint32_t checksum;
     struct kp_binary *found;
-    char *found_at;
 };
 
 static bool has_checksum(const struct kp_binary *binary, uint32_t wanted)
@@ -55,28 +54,39 @@ static bool is_wanted(const struct hunt *hunt, const struct kp_binary *binary)
 }
 
 // Takes over `fd` and `path`.
-static void consider(struct hunt *hunt, int fd, char *path)
+static void consider(struct hunt *hunt, int fd, char *path, int root)
 {
     struct kp_binary *binary = kp_binary_open(fd, true);
     if (binary && is_wanted(hunt, binary)) {
         hunt->found = binary;
-        hunt->found_at = path;
+        binary->path = path;
+        binary->root = root;
     } else {
         kp_binary_close(&binary);
         free(path);
     }
 }
 
-// These two take over `path`.
-static void try_ours(struct hunt *hunt, char *path)
+// These three take over `path`.
+static void try_in(struct hunt *hunt, int root, char *path)
 {
-    consider(hunt, hunt->found ? -1 : kp_path_open(KP_OWN_ROOT, path), path);
+    consider(hunt, hunt->found ? -1 : kp_path_open(root, path), path, root);
 }
 
+// In one of our own stores of debug files, which what a module names must not lead out of.
+static void try_ours(struct hunt *hunt, char *path)
+{
+    if (strstr(path, "/../"))
+        free(path);
+    else
+        try_in(hunt, KP_OWN_ROOT, path);
+}
+
+// For a path under DEBUG_FOLDER.
 static void try_both_roots(struct hunt *hunt, char *path)
 {
-    if (!hunt->found && hunt->search->root != KP_OWN_ROOT)
-        consider(hunt, kp_path_open(hunt->search->root, path), kp_strdup(path));
+    if (hunt->search->root != KP_OWN_ROOT)
+        try_in(hunt, hunt->search->root, kp_strdup(path));
     try_ours(hunt, path);
 }
 
@@ -119,7 +129,7 @@ static void try_perf_cache(struct hunt *hunt)
     for (size_t i = 0; !hunt->found && i < KP_COUNT(NAMES); i++) {
         char *path = kp_search_perf_cache(NULL, hunt->build_id, NAMES[i]);
         if (path)
-            try_ours(hunt, path);
+            try_in(hunt, KP_OWN_ROOT, path);
     }
 }
 
@@ -130,19 +140,15 @@ static void try_build_id(struct hunt *hunt)
         try_both_roots(hunt, kp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
 }
 
-static struct kp_binary *download_or_finish(struct hunt *hunt, char **found_at)
+static struct kp_binary *download_or_finish(struct hunt *hunt)
 {
     try_perf_cache(hunt);
     if (!hunt->found && hunt->search->may_download && hunt->build_id[0]) {
         char *path = NULL;
         int fd = kp_debuginfod_fetch(hunt->build_id, !hunt->section, hunt->search->path, &path);
-        consider(hunt, fd, path);
+        consider(hunt, fd, path, KP_OWN_ROOT);
     }
     kp_path_warn_of_shortage();
-    if (found_at)
-        *found_at = hunt->found_at;
-    else
-        free(hunt->found_at);
     return hunt->found;
 }
 
@@ -151,8 +157,8 @@ struct kp_binary *kp_search_loaded(const struct kp_search *search)
     struct hunt hunt = {.search = search, .build_id = search->build_id};
     try_folder(&hunt, search->path);
     if (search->path[0] == '/')
-        try_both_roots(&hunt, kp_strdup(search->path));
-    return download_or_finish(&hunt, NULL);
+        try_in(&hunt, search->root, kp_strdup(search->path));
+    return download_or_finish(&hunt);
 }
 
 // `name` in the folder of `path`. The caller frees it.
@@ -162,7 +168,7 @@ static char *beside(const char *path, const char *name)
 }
 
 struct kp_binary *kp_search_debug(const struct kp_search *search, const struct kp_binary *loaded,
-                                  const char *section, char **found_at)
+                                  const char *section)
 {
     struct hunt hunt = {.search = search, .build_id = search->build_id, .section = section};
     const char *link = dwelf_elf_gnu_debuglink(loaded->elf, &hunt.checksum);
@@ -174,15 +180,14 @@ struct kp_binary *kp_search_debug(const struct kp_search *search, const struct k
     try_build_id(&hunt);
     if (link) {
         KP_AUTO_FREE char *hidden = kp_format(".debug/%s", link);
-        try_both_roots(&hunt, kp_strdup(linked));
-        try_both_roots(&hunt, beside(search->path, hidden));
+        try_in(&hunt, search->root, kp_strdup(linked));
+        try_in(&hunt, search->root, beside(search->path, hidden));
         try_both_roots(&hunt, kp_format(DEBUG_FOLDER "%s", linked));
     }
-    return download_or_finish(&hunt, found_at);
+    return download_or_finish(&hunt);
 }
 
-struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug,
-                                   const char *debug_path)
+struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug)
 {
     // A path, a zero byte and a build id.
     size_t size = 0;
@@ -194,11 +199,14 @@ struct kp_binary *kp_search_shared(const struct kp_search *search, const struct 
     struct hunt hunt = {.search = search, .build_id = id, .section = ".debug_str"};
     try_folder(&hunt, link);
     try_build_id(&hunt);
-    try_both_roots(&hunt, link[0] == '/' ? kp_strdup(link) : beside(debug_path, link));
-    KP_AUTO_FREE char *real_path = realpath(debug_path, NULL);
+    // A debug file of our own may name others of ours.
+    int root = debug->path ? debug->root : search->root;
+    const char *debug_path = debug->path ? debug->path : search->path;
+    try_in(&hunt, root, link[0] == '/' ? kp_strdup(link) : beside(debug_path, link));
+    KP_AUTO_FREE char *real_path = link[0] == '/' ? NULL : kp_path_of(debug->fd);
     if (real_path)
-        try_ours(&hunt, beside(real_path, link));
-    if (!download_or_finish(&hunt, NULL))
+        try_in(&hunt, root, beside(real_path, link));
+    if (!download_or_finish(&hunt))
         kp_warn("some inlined functions of %s have no names: %s is missing\n"
                 "  install it, or give its folder as `symbols`",
                 search->path, link);

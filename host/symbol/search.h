@@ -1,5 +1,6 @@
 // Finds the files that belong to a module. A file is taken only if its build id, or else the
 // checksum of a debug link, proves it to be the right one. The caller closes each result.
+// Outside the process's root, only our own stores of debug files are searched.
 #pragma once
 
 #include "symbol/binary.h"
@@ -20,14 +21,12 @@ struct kp_binary *kp_search_loaded(const struct kp_search *search);
 // user's. NULL without a build id. The caller frees it.
 char *kp_search_perf_cache(const char *folder, const char *build_id, const char *name);
 
-// A file that has `section`, which was stripped from `loaded`. `found_at`, unless NULL, gets its
-// path, which the caller frees.
+// A file that has `section`, which was stripped from `loaded`.
 struct kp_binary *kp_search_debug(const struct kp_search *search, const struct kp_binary *loaded,
-                                  const char *section, char **found_at);
+                                  const char *section);
 
-// The file into which dwz moved what `debug`, found at `debug_path`, shares with others.
-struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug,
-                                   const char *debug_path);
+// The file into which dwz moved what `debug` shares with others.
+struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug);
 
 // The symbols that MiniDebugInfo keeps packed inside `loaded`.
 struct kp_binary *kp_search_embedded(const struct kp_binary *loaded);

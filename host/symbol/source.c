@@ -2,10 +2,10 @@
 
 #include "base/console.h"
 #include "symbol/lines.h"
+#include "symbol/split.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <sys/stat.h>
 
 #define MAX_DEPTH 512
 
@@ -35,6 +35,7 @@ struct unit {
 
 struct kp_source_index {
     const char *label;
+    int root;
     struct kp_image image, shared_image;
     Dwarf *dwarf, *shared;
     uint64_t code_start;
@@ -82,10 +83,12 @@ static bool add_ranges(const struct kp_source_index *index, struct kp_spans *spa
 }
 
 struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
-                                            const struct kp_binary *shared, const char *label)
+                                            const struct kp_binary *shared, const char *label,
+                                            int root)
 {
     struct kp_source_index *index = KP_NEW(struct kp_source_index);
     index->label = label;
+    index->root = root;
     index->dwarf = open_dwarf(&index->image, debug);
     if (!index->dwarf) {
         kp_source_index_free(index);
@@ -98,14 +101,14 @@ struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
 
     // .debug_aranges is no help: clang writes none.
     Dwarf_CU *at = NULL;
-    Dwarf_Die root;
+    Dwarf_Die top;
     uint8_t type;
-    while (dwarf_get_units(index->dwarf, at, &at, NULL, &type, &root, NULL) == 0) {
+    while (dwarf_get_units(index->dwarf, at, &at, NULL, &type, &top, NULL) == 0) {
         // Of several units that define one inline function, the linker kept the first one's.
         uint32_t rank = KP_NO_SPAN - 1 - (uint32_t)index->units.count;
         if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-            add_ranges(index, &index->unit_spans, &root, rank))
-            KP_VEC_PUSH(&index->units, (struct unit){.root = root});
+            add_ranges(index, &index->unit_spans, &top, rank))
+            KP_VEC_PUSH(&index->units, (struct unit){.root = top});
     }
     kp_spans_seal(&index->unit_spans);
     return index;
@@ -184,28 +187,6 @@ static void add_scopes(struct walk *walk, Dwarf_Die *parent, uint32_t caller, in
     } while (dwarf_siblingof(&entry, &entry) == 0);
 }
 
-// Replaces the skeleton `root` with the root of its .dwo file, if that is there.
-static void follow_skeleton(const struct kp_source_index *index, const struct unit *unit,
-                            Dwarf_Die *root)
-{
-    const char *name = text_of(root, DW_AT_dwo_name);
-    name = name ? name : text_of(root, DW_AT_GNU_dwo_name);
-    if (!name)
-        return;
-    KP_AUTO_FREE char *path =
-        name[0] == '/' || !unit->folder ? kp_strdup(name) : kp_format("%s/%s", unit->folder, name);
-    struct stat status;
-    Dwarf_Die split;
-    // libdw would wait on a FIFO.
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        dwarf_cu_info(root->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.addr)
-        *root = split;
-    else
-        kp_warn("inlined functions of %s are left out: its .dwo files are missing or stale\n"
-                "  keep them where the compiler wrote them",
-                index->label);
-}
-
 static bool is_c_family(int language)
 {
     return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
@@ -222,7 +203,10 @@ static void index_unit(struct kp_source_index *index, struct unit *unit)
     Dwarf_Word offset;
     if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &offset) == 0)
         kp_lines_read(&unit->lines, &index->image, offset, unit->folder, index->code_start);
-    follow_skeleton(index, unit, &root);
+    if (!kp_split_follow(&root, unit->folder, index->root))
+        kp_warn("inlined functions of %s are left out: its .dwo files are missing or stale\n"
+                "  keep them where the compiler wrote them",
+                index->label);
     unit->entries = dwarf_cu_getdwarf(root.cu);
     struct walk walk = {index, unit, root.addr};
     add_scopes(&walk, &root, KP_NO_SPAN, 0, !is_c_family(dwarf_srclang(&root)));

@@ -8,9 +8,11 @@
 struct kp_source_index;
 
 // Copies what it needs of `debug` and of dwz's `shared` file, which may be NULL. `label` names
-// the module in warnings and must outlive the index. NULL if the DWARF is unreadable.
+// the module in warnings and must outlive the index, as must `root`, in which .dwo files are
+// opened. NULL if the DWARF is unreadable.
 struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
-                                            const struct kp_binary *shared, const char *label);
+                                            const struct kp_binary *shared, const char *label,
+                                            int root);
 void kp_source_index_free(struct kp_source_index *index);
 
 // As kp_module_frames, but with DWARF's name for the outermost function.

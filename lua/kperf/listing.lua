@@ -1,5 +1,5 @@
 --- The text of the source files that debug information names.
-local uv = require("luv")
+local code = require("kperf.native.code")
 
 local LARGEST_FILE, LONGEST_LINE, TAB_WIDTH = 16 * 2 ^ 20, 400, 8
 
@@ -36,23 +36,33 @@ local function without_tabs(line)
   )
 end
 
---- The lines of a source file, with tabs as spaces; nil if there is no such file here.
----@param path string
----@return string[]?
-function M.read(path)
-  local real = uv.fs_realpath(path)
-  local stat = real and is_named_like_source(real) and uv.fs_stat(real)
-  local file = stat and stat.type == "file" and stat.size <= LARGEST_FILE and io.open(real, "rb")
-  if not stat or not file then
-    return nil
-  end
-  local text = (file:read(stat.size) or ""):gsub("^\239\187\191", "")
-  file:close()
+---@param text string
+---@return string[]
+local function lines_of(text)
+  text = text:gsub("^\239\187\191", "")
   local lines = {}
   for line in (text:sub(-1) == "\n" and text or text .. "\n"):gmatch("([^\n]*)\n") do
     lines[#lines + 1] = without_tabs((line:sub(1, LONGEST_LINE):gsub("\r$", "")))
   end
   return lines
+end
+
+--- A function that gives the lines of a `file` of `t`, with tabs as spaces; none if it is not here.
+--- Each is read once, in the root of the process that ran its code.
+---@param t kperf.Table
+---@return fun(path: string): string[]
+function M.reader(t)
+  local rows, files = code.foreign_files(t), {}
+  return function(path)
+    if not files[path] then
+      local text, real_path
+      if is_named_like_source(path) then
+        text, real_path = code.read_file(path, LARGEST_FILE, t, rows[path])
+      end
+      files[path] = text and is_named_like_source(real_path) and lines_of(text) or {}
+    end
+    return files[path]
+  end
 end
 
 return M

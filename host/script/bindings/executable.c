@@ -1,7 +1,13 @@
 #include "probe/executable.h"
 
+#include "base/sysfs.h"
 #include "script/binding.h"
 #include "symbol/names.h"
+#include "symbol/paths.h"
+
+#include <unistd.h>
+
+#define MAX_CACHE_BYTES (16 << 20)
 
 static void release(void *executable)
 {
@@ -194,16 +200,27 @@ static int executable_open(lua_State *L)
     pid_t pid = luaL_optint(L, 2, 0);
     struct kp_executable **box = kp_lua_new_box(L, &EXECUTABLE);
     struct kp_error err;
-    *box = kp_executable_open(path, pid, &err);
+    *box = kp_executable_open(path, pid, luaL_optstring(L, 3, NULL), &err);
     if (!*box)
         return kp_lua_raise(L, &err);
     kp_lua_account(L, TYPICAL_BYTES);
     return 1;
 }
 
+static int library_cache(lua_State *L)
+{
+    KP_AUTO_CLOSE int root = kp_path_locate_in_proc(luaL_optint(L, 1, getpid()), "root");
+    KP_AUTO_CLOSE int fd = root < 0 ? -1 : kp_path_open(root, "/etc/ld.so.cache");
+    size_t size = 0;
+    KP_AUTO_FREE char *bytes = kp_path_read(fd, MAX_CACHE_BYTES, &size);
+    lua_pushlstring(L, bytes ? bytes : "", size);
+    return 1;
+}
+
 int kp_bind_executable(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {{"open", executable_open}, {0}};
+    static const luaL_Reg FUNCTIONS[] = {
+        {"open", executable_open}, {"library_cache", library_cache}, {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;
 }

@@ -126,9 +126,10 @@ end
 --- Adds the lines of one file to `rows`: the sampled ones, and their neighbours.
 ---@param rows table[]
 ---@param file { path?: string, costs: table[] }
+---@param text string[]
 ---@param context integer
-local function add_file(rows, file, context)
-  local text, listed = file.path and listing.read(file.path) or {}, 0
+local function add_file(rows, file, text, context)
+  local listed = 0
   local function add_neighbours(from, to)
     for line = math.max(from, listed + 1), math.min(to, #text) do
       table.insert(rows, { file = file.path, line = line, source = text[line] })
@@ -164,8 +165,9 @@ function M.lines(t, options)
   table.sort(files, function(a, b)
     return a.percent > b.percent or a.percent == b.percent and a.number < b.number
   end)
+  local read = listing.reader(t)
   for _, file in ipairs(files) do
-    add_file(rows, file, options.context or 3)
+    add_file(rows, file, file.path and read(file.path) or {}, options.context or 3)
   end
   return tabulate(rows, { "file", "line", "source" }, t)
 end

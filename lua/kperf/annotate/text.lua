@@ -79,7 +79,7 @@ end
 ---@param write kperf.ListingWriter
 ---@param context? integer
 local function write_instructions(t, write, context)
-  local blank, files = margin(t, "", "", ""), {}
+  local blank, read = margin(t, "", "", ""), listing.reader(t)
   local heading, place, skipped = nil, nil, 0
   local function note_skipped()
     if skipped > 0 then
@@ -95,12 +95,11 @@ local function write_instructions(t, write, context)
     note_skipped()
     local here = row.file and row.line and ("%s:%d"):format(row.file:match("[^/]*$"), row.line)
     if here and here ~= place then
-      files[row.file] = files[row.file] or listing.read(row.file) or {}
       local inlined = row.inline_func ~= row.func and (" (%s)"):format(row.inline_func) or ""
       write(
         "quiet",
         blank,
-        ("%s%s  %s"):format(here, inlined, (files[row.file][row.line] or ""):match("^%s*(.*)"))
+        ("%s%s  %s"):format(here, inlined, (read(row.file)[row.line] or ""):match("^%s*(.*)"))
       )
     end
     heading, place = title, here

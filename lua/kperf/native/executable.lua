@@ -39,7 +39,13 @@ local M = {}
 
 ---@param path string
 ---@param pid? integer the process in whose root it lies
+---@param link? string the entry of that process's /proc to open in place of `path`
 ---@return kperf.native.Executable
-function M.open(path, pid) end
+function M.open(path, pid, link) end
+
+--- The bytes of /etc/ld.so.cache in the root of a process, or in ours; "" if there is none.
+---@param pid? integer
+---@return string
+function M.library_cache(pid) end
 
 return M

@@ -35,10 +35,10 @@ end
 ---@param search kperf.bpf.Search
 ---@param path string
 ---@param pid? integer in whose root it lies
----@param shown? string what to call it
+---@param link? string the entry of that process's /proc that leads to it
 ---@return boolean is_there
-local function try(search, path, pid, shown)
-  local ok, code = pcall(native.open, path, pid)
+local function try(search, path, pid, link)
+  local ok, code = pcall(native.open, path, pid, link)
   if not ok then
     local err = code --[[@as kperf.Error]]
     search.failure = search.failure or err.code ~= "not_found" and err or nil
@@ -50,7 +50,7 @@ local function try(search, path, pid, shown)
   if not search.seen[identity] then
     search.seen[identity] = true
     table.insert(search, {
-      path = shown or path,
+      path = path,
       code = code,
       fd = facts.fd,
       is_go = facts.is_go,
@@ -87,7 +87,7 @@ local function try_mapped(search, pid, is_wanted)
     path = path:gsub(" %(deleted%)$", "")
     if is_wanted(path) then
       search.seen[identity .. path] = search.seen[identity .. path]
-        or try(search, ("/proc/%d/map_files/%s-%s"):format(pid, first, last), nil, path)
+        or try(search, path, pid, ("map_files/%s-%s"):format(first, last))
         or try(search, path, pid)
       is_there = is_there or search.seen[identity .. path]
     end
@@ -145,7 +145,7 @@ local function try_installed(search, name, command, pid)
   if program and try(search, program, pid) then
     return
   end
-  for path in contents(("/proc/%s/root/etc/ld.so.cache"):format(pid or "self")):gmatch("%z(/%Z+)") do
+  for path in native.library_cache(pid):gmatch("%z(/%Z+)") do
     if is_wanted(path) and try(search, path, pid) then
       return
     end
@@ -166,7 +166,7 @@ function M.find(name, target)
   for _, pid in ipairs(pids) do
     if name == "" then
       local link = ("/proc/%d/exe"):format(pid)
-      try(search, link, nil, uv.fs_readlink(link))
+      try(search, uv.fs_readlink(link) or link, pid, "exe")
     elseif not try_mapped(search, pid, is_wanted) and name:find("^/") then
       try(search, name, pid)
     end

@@ -130,15 +130,14 @@ end
 ---@param sources table<string, table<string, string>> by file and line
 ---@param t kperf.Table
 local function gather_source(sources, t)
-  local files = {}
+  local read = listing.reader(t)
   for row in t:top({ "file", "line" }, MOST_LINES):rows() do
     local path, line = row.file, row.line
     if path and line then
-      files[path] = files[path] or listing.read(path) or {}
-      local name = host.printable(path)
-      for number = math.max(line - CONTEXT_LINES, 1), math.min(line + CONTEXT_LINES, #files[path]) do
+      local name, text = host.printable(path), read(path)
+      for number = math.max(line - CONTEXT_LINES, 1), math.min(line + CONTEXT_LINES, #text) do
         sources[name] = sources[name] or {}
-        sources[name][tostring(number)] = host.printable(files[path][number])
+        sources[name][tostring(number)] = host.printable(text[number])
       end
     end
   end
