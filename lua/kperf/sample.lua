@@ -167,9 +167,18 @@ function M.open(given)
         .. "  Linux 6.12 follows later ones; or sample a cgroup or CPUs"
     )
   end
+  local read = {}
+  for i, counter in ipairs(options.counters) do
+    read[i] = counter.column
+  end
   return sources.new(driver, options, {
     noun = "samples",
-    facts = { event = options.label, stack = options.stack, mode = outcome.user_only and "user" or nil },
+    facts = {
+      event = options.label,
+      stack = options.stack,
+      read = read[1] and table.concat(read, " "),
+      mode = outcome.user_only and "user" or nil,
+    },
     warnings = WARNINGS,
   })
 end

@@ -3,7 +3,7 @@
 #include "record/perfdata/plan.h"
 #include "stack/namer.h"
 
-// With raw data, these keep a record below 64 KiB.
+// With raw data and counters, these keep a record below 64 KiB.
 #define MAX_FRAMES 5000
 #define MAX_BRANCHES 256
 // A reader holds about two rounds in memory.
@@ -27,6 +27,7 @@ struct kp_perfdata_output *kp_perfdata_output_new(int fd, const char *path, size
 void kp_perfdata_output_free(struct kp_perfdata_output *output)
 {
     kp_formats_free(&output->formats);
+    kp_counters_free(&output->groups);
     kp_narrator_free(output->narrator);
     kp_writer_free(output->writer);
     free(output);
@@ -34,15 +35,7 @@ void kp_perfdata_output_free(struct kp_perfdata_output *output)
 
 static int64_t number(const struct row *row, enum kp_sample_column which, int64_t absent)
 {
-    const struct kp_column *column = row->plan->columns[which];
-    if (!column || kp_column_is_missing(column, row->index))
-        return absent;
-    if (column->type == KP_TYPE_INT32)
-        return column->int32s[row->index];
-    if (column->type != KP_TYPE_DOUBLE)
-        return column->int64s[row->index];
-    double value = column->doubles[row->index];
-    return value >= 0 && value < 0x1p63 ? (int64_t)(value + 0.5) : absent;
+    return kp_sample_plan_number(row->plan, which, row->index, absent);
 }
 
 static void append_word(const struct row *row, uint64_t word)
@@ -134,8 +127,11 @@ static void write_row(struct kp_writer *writer, const struct row *row)
     KP_APPEND(row->body, uint64_t[4], event->id, leaf.ip, kp_stamp_task(&stamp), stamp.time_ns);
     if (columns[KP_COLUMN_ADDR])
         append_address(row, columns[KP_COLUMN_ADDR]);
-    KP_APPEND(row->body, uint64_t[2], (uint32_t)stamp.cpu,
-              (uint64_t)number(row, KP_COLUMN_PERIOD, 1));
+    uint64_t period = (uint64_t)number(row, KP_COLUMN_PERIOD, 1);
+    KP_APPEND(row->body, uint64_t[2], (uint32_t)stamp.cpu, period);
+    if (event->group)
+        kp_counters_append(event->group, row->body, stamp.time_ns, period, &event->members,
+                           row->index);
     if (columns[KP_COLUMN_STACK])
         append_chain(row, columns[KP_COLUMN_STACK]);
     if (event->tracepoint)

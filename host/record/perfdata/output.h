@@ -1,13 +1,14 @@
 // Writes Tables of samples to a perf.data.
 #pragma once
 
-#include "record/perfdata/fields.h"
+#include "record/perfdata/counters.h"
 #include "record/perfdata/narrator.h"
 
 struct kp_perfdata_output {
     struct kp_writer *writer;
     struct kp_narrator *narrator;
     kp_written_formats formats;
+    kp_written_groups groups;
 };
 
 // As kp_writer_new.

@@ -5,6 +5,8 @@
 
 #include <fnmatch.h>
 
+#define MAX_MEMBERS 64
+
 static const struct {
     const char *name;
     enum kp_type type; // any number will do for an INT64
@@ -71,6 +73,7 @@ static void count_values(struct kp_sample_plan *plan, const struct kp_table *tab
         if (!event) {
             event = kp_map_put(&plan->events, key)->pointer = KP_NEW(struct kp_planned_event);
             event->present = kp_alloc(table->fields.count, sizeof(*event->present));
+            event->first_row = row;
             kp_column_push_id(keys, key);
         }
         event->rows++;
@@ -79,8 +82,16 @@ static void count_values(struct kp_sample_plan *plan, const struct kp_table *tab
     }
 }
 
-// A Table has only an event's name, so the rest of its attr is what that implies.
-static struct perf_event_attr attr_of(const struct kp_sample_plan *plan, const char *name)
+static bool is_tracepoint(const char *name)
+{
+    return fnmatch("+([[:alnum:]_-]):+([[:alnum:]_])", name, FNM_EXTMATCH) == 0 &&
+           fnmatch(":+([ukhIGHpPSDWeb])", strchr(name, ':'), FNM_EXTMATCH) != 0;
+}
+
+// A Table has only an event's name and the unit of its `counts`, which may be NULL, so the rest of
+// its attr is what those imply.
+static struct perf_event_attr attr_of(const struct kp_sample_plan *plan, const char *name,
+                                      const struct kp_column *counts)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_RAW,
@@ -89,18 +100,12 @@ static struct perf_event_attr attr_of(const struct kp_sample_plan *plan, const c
         .sample_max_stack = UINT16_MAX,
         .branch_sample_type = plan->columns[KP_COLUMN_BRANCHES] ? PERF_SAMPLE_BRANCH_ANY : 0,
     };
-    const struct kp_column *period = plan->columns[KP_COLUMN_PERIOD];
-    const char *rest = strchrnul(name, ':');
-    KP_AUTO_FREE char *plain = kp_format("%.*s", (int)(rest - name), name);
+    KP_AUTO_FREE char *plain = kp_format("%.*s", (int)strcspn(name, ":"), name);
     struct kp_generic_event generic;
     if (kp_generic_find(plain, &generic)) {
         attr.type = generic.type;
         attr.config = generic.config;
-    } else if (fnmatch("+([[:alnum:]_-]):+([[:alnum:]_])", name, FNM_EXTMATCH) == 0 &&
-               fnmatch(":+([ukhIGHpPSDWeb])", rest, FNM_EXTMATCH) != 0) {
-        attr.type = PERF_TYPE_TRACEPOINT;
-        attr.sample_type |= PERF_SAMPLE_RAW;
-    } else if (period && strcmp(period->unit, "ns") == 0) {
+    } else if (counts && strcmp(counts->unit, "ns") == 0) {
         attr.type = PERF_TYPE_SOFTWARE;
         attr.config = PERF_COUNT_SW_CPU_CLOCK;
     }
@@ -128,6 +133,57 @@ static const char *event_name(const struct kp_sample_plan *plan, const struct kp
     return "samples";
 }
 
+int64_t kp_sample_plan_number(const struct kp_sample_plan *plan, enum kp_sample_column which,
+                              size_t row, int64_t absent)
+{
+    const struct kp_column *column = plan->columns[which];
+    if (!column || kp_column_is_missing(column, row))
+        return absent;
+    if (column->type == KP_TYPE_INT32)
+        return column->int32s[row];
+    if (column->type != KP_TYPE_DOUBLE)
+        return column->int64s[row];
+    double value = column->doubles[row];
+    return value >= 0 && value < 0x1p63 ? (int64_t)(value + 0.5) : absent;
+}
+
+// Shares out the columns that are not standard among an event's fields, its members and `dropped`.
+static void place_columns(const struct kp_sample_plan *plan, const struct kp_table *table,
+                          struct kp_planned_event *event, const struct kp_group_event *sampled,
+                          kp_field_list *dropped)
+{
+    for (size_t i = 0; i < table->fields.count; i++) {
+        const struct kp_field *field = &table->fields.items[i];
+        bool is_whole = event->present[i] == event->rows;
+        bool is_counter = is_whole && kp_counters_can_hold(table, field);
+        // A group's first value is the period.
+        if (event->present[i] == 0 || is_standard(plan, field) ||
+            (is_counter && strcmp(field->name, sampled->name) == 0))
+            continue;
+        if (is_counter && event->members.count < MAX_MEMBERS)
+            KP_VEC_PUSH(&event->members, field);
+        else if (is_whole && sampled->attr.type == PERF_TYPE_TRACEPOINT &&
+                 kp_fields_can_hold(field) && event->fields.count < KP_MAX_FIELDS)
+            KP_VEC_PUSH(&event->fields, field);
+        else
+            add_once(dropped, field);
+    }
+}
+
+static uint64_t add_group(const struct kp_sample_plan *plan, struct kp_perfdata_output *output,
+                          struct kp_planned_event *event, const struct kp_group_event *sampled,
+                          struct kp_error *err)
+{
+    struct kp_group_event events[1 + MAX_MEMBERS] = {*sampled};
+    size_t count = 1;
+    KP_VEC_EACH (member, &event->members)
+        events[count++] = (struct kp_group_event){
+            (*member)->name, attr_of(plan, (*member)->name, (*member)->column)};
+    uint64_t time_ns = (uint64_t)kp_sample_plan_number(plan, KP_COLUMN_TIME, event->first_row, 0);
+    event->group = kp_counters_group(&output->groups, output->writer, events, count, time_ns, err);
+    return event->group ? kp_counters_id(event->group) : 0;
+}
+
 bool kp_sample_plan_make(struct kp_sample_plan *plan, struct kp_perfdata_output *output,
                          const struct kp_table *table, kp_field_list *dropped, struct kp_error *err)
 {
@@ -138,20 +194,19 @@ bool kp_sample_plan_make(struct kp_sample_plan *plan, struct kp_perfdata_output 
     for (size_t k = 0; k < keys->count; k++) {
         struct kp_planned_event *event = kp_map_get(&plan->events, keys->ids[k]);
         const char *name = event_name(plan, table, keys->ids[k]);
-        struct perf_event_attr attr = attr_of(plan, name);
-        bool is_tracepoint = attr.type == PERF_TYPE_TRACEPOINT;
-        for (size_t i = 0; i < table->fields.count; i++) {
-            const struct kp_field *field = &table->fields.items[i];
-            if (event->present[i] == 0 || is_standard(plan, field))
-                continue;
-            bool fits = is_tracepoint && event->present[i] == event->rows &&
-                        kp_fields_can_hold(field) && event->fields.count < KP_MAX_FIELDS;
-            add_once(fits ? &event->fields : dropped, field);
-        }
-        if (is_tracepoint)
-            attr.config = event->tracepoint =
+        struct kp_group_event sampled = {name,
+                                         attr_of(plan, name, plan->columns[KP_COLUMN_PERIOD])};
+        if (is_tracepoint(name))
+            sampled.attr.type = PERF_TYPE_TRACEPOINT;
+        place_columns(plan, table, event, &sampled, dropped);
+        if (sampled.attr.type == PERF_TYPE_TRACEPOINT) {
+            sampled.attr.sample_type |= PERF_SAMPLE_RAW;
+            sampled.attr.config = event->tracepoint =
                 kp_formats_add(&output->formats, output->writer, name, &event->fields);
-        event->id = kp_writer_event(output->writer, name, &attr, err);
+        }
+        event->id = event->members.count
+                        ? add_group(plan, output, event, &sampled, err)
+                        : kp_writer_event(output->writer, name, &sampled.attr, err);
         if (!event->id)
             return false;
     }
@@ -163,6 +218,7 @@ void kp_sample_plan_free(struct kp_sample_plan *plan)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&plan->events, entry));) {
         struct kp_planned_event *event = entry->pointer;
         KP_VEC_FREE(&event->fields);
+        KP_VEC_FREE(&event->members);
         free(event->present);
         free(event);
     }

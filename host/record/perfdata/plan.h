@@ -29,6 +29,9 @@ struct kp_planned_event {
     uint64_t id;
     uint64_t tracepoint; // its id, or 0
     kp_field_list fields;
+    struct kp_written_group *group; // NULL unless it has `members`
+    kp_field_list members;
+    size_t first_row;
     size_t rows;
     size_t *present; // how many of those have a value, for each column of the table
 };
@@ -44,6 +47,10 @@ bool kp_sample_plan_make(struct kp_sample_plan *plan, struct kp_perfdata_output 
                          const struct kp_table *table, kp_field_list *dropped,
                          struct kp_error *err);
 void kp_sample_plan_free(struct kp_sample_plan *plan);
+
+// A row's value in one of the columns of numbers.
+int64_t kp_sample_plan_number(const struct kp_sample_plan *plan, enum kp_sample_column which,
+                              size_t row, int64_t absent);
 
 static inline uint32_t kp_sample_plan_key(const struct kp_sample_plan *plan, size_t row)
 {

@@ -98,13 +98,19 @@ uint64_t kp_writer_event(struct kp_writer *writer, const char *name,
         if (strcmp(event->name, name) == 0 && memcmp(&event->attr, &whole, ATTR_BYTES) == 0)
             return FIRST_ID + (uint64_t)(event - writer->events.items);
     }
+    return kp_writer_add_event(writer, name, attr, err);
+}
+
+uint64_t kp_writer_add_event(struct kp_writer *writer, const char *name,
+                             const struct perf_event_attr *attr, struct kp_error *err)
+{
     if (writer->events.count == writer->most_events) {
         kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot save \"%s\": it has room for %zu events",
                 writer->path, writer->most_events);
         kp_error_advise(err, "use a .db, which has no such limit");
         return 0;
     }
-    KP_VEC_PUSH(&writer->events, (struct event){kp_strdup(name), whole});
+    KP_VEC_PUSH(&writer->events, (struct event){kp_strdup(name), completed(*attr)});
     return FIRST_ID + writer->events.count - 1;
 }
 

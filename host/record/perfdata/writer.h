@@ -32,6 +32,9 @@ void kp_writer_free(struct kp_writer *writer);
 // KP_WRITER_SAMPLE_TYPE, the size and sample_id_all are filled in.
 uint64_t kp_writer_event(struct kp_writer *writer, const char *name,
                          const struct perf_event_attr *attr, struct kp_error *err);
+// The same, but always a new event, whose id follows that of the last.
+uint64_t kp_writer_add_event(struct kp_writer *writer, const char *name,
+                             const struct perf_event_attr *attr, struct kp_error *err);
 
 // Appends a record. `body` is padded to whole words, and must leave it below 64 KiB. With a stamp
 // it ends in a sample_id, which names the first event.

@@ -114,6 +114,14 @@ function M.stream(path)
   return stream
 end
 
+--- The most events that a Table of samples can need: each of its own, with the counters read.
+---@param t kperf.Table
+---@return integer
+local function count_events(t)
+  local _, counters = tostring(require("kperf.native.table").stats(t).read or ""):gsub("%S+", "")
+  return (t:has("event") and #t:group({ "event" }) or 1) * (1 + counters)
+end
+
 --- The format has no names for Tables: those of samples become one, and so do those of SPE.
 ---@param path string
 ---@param named kperf.NamedTable[]
@@ -126,8 +134,8 @@ function M.save(path, named)
   for _, list in ipairs({ spe, samples }) do
     whole[#whole + 1] = list[2] and tables.concat(list) or list[1]
   end
-  if samples[1] and whole[#whole]:has("event") then
-    events = events + #whole[#whole]:group({ "event" })
+  if samples[1] then
+    events = events + count_events(whole[#whole])
   end
   local stream = create(path, events)
   commit(stream, function()

@@ -152,7 +152,7 @@ end
 --- What all the chosen events have in common, for the stats.
 ---@param events kperf.RecordedEvent[]
 ---@param chosen integer[]
----@return { event: string?, stack: string? }
+---@return { event: string?, stack: string?, read: string? }
 local function facts_of(events, chosen)
   local facts, seen = {}, {}
   for i = 1, chosen[1] and #chosen or #events do
@@ -163,6 +163,11 @@ local function facts_of(events, chosen)
     end
   end
   facts.event = not seen[2] and seen[1] or nil
+  local read = {}
+  for _, event in ipairs(events) do
+    table.insert(read, event.read and event.name or nil)
+  end
+  facts.read = read[1] and table.concat(read, " ")
   return facts
 end
 

@@ -63,6 +63,27 @@ describe("samples that are saved as perf.data", function()
     assert.equal(0, #perfdata.load(saved(rows:head(0))))
   end)
 
+  it("keep the counters that were read, also when they are saved again or out of order", function()
+    local rows = faults({ read = { "minor-faults", spent = "task-clock" } })
+    local columns = { "minor-faults", "spent" }
+    local path = assert_survives(rows:where({ func = "touch" }), columns)
+    assert_survives(perfdata.load(path), columns)
+    local theirs, ours = 0, 0
+    for _, line in ipairs(perfdata.script(path, "period,event")) do
+      theirs = theirs + (line:match("^(%d+) spent:") or 0)
+    end
+    for row in rows:where({ func = "touch" }):rows() do
+      ours = ours + row.spent
+    end
+    assert.same({ ours, true }, { theirs, ours > 0 })
+
+    local stream = require("kperf.export").stream(path)
+    stream:append("sample", rows:where({ time = { min = rows[101].time } }))
+    stream:append("sample", rows:head(100))
+    stream:close()
+    assert.same(perfdata.texts(rows, columns), perfdata.texts(perfdata.load(path), columns))
+  end)
+
   it("follow a thread through its names and programs", function()
     local command =
       { "sh", "-c", support.workload("touch_pages") .. " 30; exec " .. support.workload("renames") .. " a b" }
