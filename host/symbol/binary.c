@@ -6,6 +6,7 @@
 #include <elfutils/libdwelf.h>
 #include <endian.h>
 #include <libdeflate.h>
+#include <lzma.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,6 +19,8 @@
 
 // 32-bit DWARF can address no more.
 #define MAX_SECTION_SIZE (UINT64_C(4) << 30)
+
+#define MAX_UNPACKED_FILE_SIZE (256 << 20)
 
 // Large sections pack by 3 to 15. A small file must not unpack into all our memory.
 #define MAX_PACKING 64
@@ -58,6 +61,34 @@ struct kp_binary *kp_binary_from_bytes(const void *bytes, size_t size)
     if (fd >= 0 && write(fd, bytes, size) != (ssize_t)size)
         kp_fd_close(&fd);
     return kp_binary_open(fd, true);
+}
+
+// The size of the result, or 0. Each library refuses the others' formats at their first bytes.
+static size_t unpack(const uint8_t *packed, size_t size, uint8_t *into)
+{
+    uint64_t memory_limit = MAX_UNPACKED_FILE_SIZE;
+    size_t taken = 0, made = 0;
+    if (lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed, &taken, size, into, &made,
+                                  MAX_UNPACKED_FILE_SIZE) == LZMA_OK)
+        return made;
+    made = ZSTD_decompress(into, MAX_UNPACKED_FILE_SIZE, packed, size);
+    if (!ZSTD_isError(made))
+        return made;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (!inflater ||
+        libdeflate_gzip_decompress(inflater, packed, size, into, MAX_UNPACKED_FILE_SIZE, &made) !=
+            LIBDEFLATE_SUCCESS)
+        made = 0;
+    libdeflate_free_decompressor(inflater);
+    return made;
+}
+
+struct kp_binary *kp_binary_unpack(const void *packed, size_t size)
+{
+    // Only the pages that get written cost memory.
+    KP_AUTO_FREE uint8_t *bytes = malloc(MAX_UNPACKED_FILE_SIZE);
+    size_t made = bytes ? unpack(packed, size, bytes) : 0;
+    return made ? kp_binary_from_bytes(bytes, made) : NULL;
 }
 
 void kp_binary_close(struct kp_binary **binary)

@@ -22,6 +22,8 @@ struct kp_binary {
 // NULL if `fd` is negative or is no ELF file. An owned `fd` is closed on failure too.
 struct kp_binary *kp_binary_open(int fd, bool owns_fd);
 struct kp_binary *kp_binary_from_bytes(const void *bytes, size_t size);
+// From a whole file that xz, zstd or gzip has packed. NULL if it would take over 256 MiB.
+struct kp_binary *kp_binary_unpack(const void *packed, size_t size);
 
 // Takes NULL too, and leaves NULL.
 void kp_binary_close(struct kp_binary **binary);

@@ -8,6 +8,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -114,4 +115,14 @@ bool kp_path_is_anonymous(const char *path)
             return true;
     }
     return path[0] == '\0';
+}
+
+bool kp_path_is_memfd(const char *path)
+{
+    return fnmatch("/memfd:*", path, 0) == 0;
+}
+
+bool kp_path_is_jitdump(const char *path)
+{
+    return fnmatch("jit-[0-9]*.dump", kp_path_base(path), 0) == 0;
 }

@@ -30,6 +30,9 @@ struct kp_file {
     // KP_FILE_JIT.
     pid_t inner_pid;     // in its own pid namespace
     uint64_t started_ns; // on CLOCK_BOOTTIME
+
+    // KP_FILE_JITDUMP.
+    bool is_on_other_clock; // than the samples, so that its times say nothing
 };
 
 // These two take over `fd`. Files may hold half of the descriptors that we are allowed, so that
@@ -52,3 +55,6 @@ bool kp_file_is_intact(const struct kp_file *file);
 
 // Whether a mapping's path is that of memory with no file behind it.
 bool kp_path_is_anonymous(const char *path);
+// Some JITs map a memfd twice, so that no page is both writable and executable.
+bool kp_path_is_memfd(const char *path);
+bool kp_path_is_jitdump(const char *path);

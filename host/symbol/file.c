@@ -9,7 +9,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
@@ -296,11 +295,10 @@ struct kp_file *kp_opener_catch(struct kp_opener *opener, const struct kp_mapped
         return NULL;
 
     KP_AUTO_FREE char *path = kp_path_undeleted(mapped->path);
-    if (fnmatch("jit-[0-9]*.dump", kp_path_base(path), 0) == 0)
+    if (kp_path_is_jitdump(path))
         return catch_jitdump(opener, mapped, path);
     struct kp_file *file = lend_elf(opener, mapped, path);
-    // Some JITs map a memfd twice, so that no page is both writable and executable.
-    if (!file && mapped->executable && fnmatch("/memfd:*", path, 0) == 0)
+    if (!file && mapped->executable && kp_path_is_memfd(path))
         file = lend_jit(opener, mapped->pid);
     return kp_file_retain(file);
 }

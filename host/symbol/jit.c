@@ -183,7 +183,7 @@ uint64_t kp_module_jit_offset(struct kp_module *module, uint64_t address, uint64
     struct jit *jit = (struct jit *)module;
     if (address > ADDRESS_MASK)
         return 0;
-    if (!jit->dump_file)
+    if (!jit->dump_file || jit->dump_file->is_on_other_clock)
         return address;
     if (!jit->origin_ns)
         jit->origin_ns = time_ns;

@@ -142,6 +142,14 @@ static struct kp_module *new_recorded(const struct kp_notes *notes, const struct
     return kp_module_retain(listing);
 }
 
+static bool may_be_jit(const struct kp_notes *notes, const struct kp_mapped *mapped)
+{
+    if (!mapped->executable || mapped->build_id_size)
+        return false;
+    return kp_path_is_anonymous(mapped->path) ||
+           (kp_path_is_memfd(mapped->path) && !kp_notes_find(notes, mapped->path)->build_id[0]);
+}
+
 struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_mapped *mapped,
                                  struct kp_file *file)
 {
@@ -150,11 +158,11 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
         return get_jit(modules, file);
     bool is_anonymous = kp_path_is_anonymous(mapped->path);
     const struct kp_notes *notes = modules->notes;
-    struct kp_file *perf_map =
-        notes && is_anonymous && mapped->executable ? kp_notes_perf_map(notes, mapped->pid) : NULL;
-    if (perf_map) {
-        struct kp_module *jit = get_jit(modules, perf_map);
-        kp_file_release(perf_map);
+    struct kp_file *log =
+        notes && may_be_jit(notes, mapped) ? kp_notes_jit(notes, mapped->pid) : NULL;
+    if (log) {
+        struct kp_module *jit = get_jit(modules, log);
+        kp_file_release(log);
         return jit;
     }
     KP_AUTO_FREE char *path = kp_path_undeleted(mapped->path);

@@ -107,23 +107,54 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
     return note ? note : &NONE;
 }
 
-// Anyone can leave a link under that name, so none may lead out of the folder.
-static int open_perf_map(const char *folder, pid_t pid)
+void kp_modules_note_jitdump(struct kp_modules *modules, pid_t pid, const char *path,
+                             bool is_monotonic)
 {
-    KP_AUTO_FREE char *name = kp_format("perf-%d.map", pid);
-    KP_AUTO_CLOSE int root = kp_path_locate(KP_ANY_ROOT, folder);
+    if (!kp_path_is_jitdump(path))
+        return;
+    struct kp_notes *notes = kp_modules_notes(modules);
+    struct kp_map_entry *entry = kp_map_put(&notes->jitdumps, (uint64_t)pid);
+    free(entry->pointer);
+    entry->pointer = kp_strdup(path);
+    notes->is_monotonic = is_monotonic;
+}
+
+// Anyone can leave a link under that name, so none may lead out of the folder.
+static int open_within(const char *folder, const char *name)
+{
+    KP_AUTO_CLOSE int root = kp_path_locate(KP_OWN_ROOT, folder);
     return root < 0 ? -1 : kp_path_open(root, name);
 }
 
-struct kp_file *kp_notes_perf_map(const struct kp_notes *notes, pid_t pid)
+// What a JIT wrote to `path` has no build id, so the path is trusted only on the same machine.
+static int open_jit_log(const struct kp_notes *notes, const char *path)
 {
-    int fd = notes->folder ? open_perf_map(notes->folder, pid) : -1;
-    if (fd < 0 && !notes->is_other_host && !kp_notes_is_foreign(notes))
-        fd = open_perf_map("/tmp", pid);
-    struct kp_file *file = fd >= 0 ? kp_file_new(KP_FILE_JIT, fd) : NULL;
-    if (file)
-        file->identity = kp_hash_u64((uint64_t)pid);
-    return file;
+    const char *name = kp_path_base(path);
+    int fd = notes->folder ? open_within(notes->folder, name) : -1;
+    if (fd >= 0 || notes->is_other_host || kp_notes_is_foreign(notes))
+        return fd;
+    KP_AUTO_FREE char *folder = kp_format("%.*s", (int)(name - path), path);
+    return open_within(folder, name);
+}
+
+struct kp_file *kp_notes_jit(const struct kp_notes *notes, pid_t pid)
+{
+    KP_AUTO_FREE char *map_path = kp_format("/tmp/perf-%d.map", pid);
+    const char *dump_path = kp_map_get(&notes->jitdumps, (uint64_t)pid);
+    int map_fd = open_jit_log(notes, map_path);
+    int dump_fd = dump_path ? open_jit_log(notes, dump_path) : -1;
+    struct kp_file *process = map_fd >= 0 || dump_fd >= 0 ? kp_file_new(KP_FILE_JIT, map_fd) : NULL;
+    if (!process) {
+        kp_fd_close(&dump_fd);
+        return NULL;
+    }
+    process->identity = kp_hash_u64((uint64_t)pid);
+    struct kp_file *dump = dump_fd >= 0 ? kp_file_new(KP_FILE_JITDUMP, dump_fd) : NULL;
+    if (!dump)
+        return process;
+    dump->parent = process;
+    dump->is_on_other_clock = !notes->is_monotonic;
+    return dump;
 }
 
 void kp_notes_release(struct kp_notes *notes)
@@ -134,7 +165,10 @@ void kp_notes_release(struct kp_notes *notes)
         kp_module_release(((struct kp_note *)entry->pointer)->listing);
         free(entry->pointer);
     }
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&notes->jitdumps, entry));)
+        free(entry->pointer);
     kp_map_free(&notes->by_path);
+    kp_map_free(&notes->jitdumps);
     free(notes->folder);
     free(notes->release);
     free(notes->machine);

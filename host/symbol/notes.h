@@ -14,10 +14,12 @@ struct kp_note {
 struct kp_notes {
     size_t references;
     struct kp_map by_path;
-    char *folder;  // the `symbols` option, or NULL
-    char *release; // or NULL
-    char *machine; // or NULL
+    struct kp_map jitdumps; // paths by pid
+    char *folder;           // the `symbols` option, or NULL
+    char *release;          // or NULL
+    char *machine;          // or NULL
     bool is_other_host;
+    bool is_monotonic;
 };
 
 // NULL for live modules.
@@ -31,8 +33,9 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
 bool kp_notes_is_foreign(const struct kp_notes *notes);
 bool kp_notes_rule_out(const struct kp_notes *notes, Elf *elf);
 
-// A new reference to a KP_FILE_JIT, if that process left a perf map.
-struct kp_file *kp_notes_perf_map(const struct kp_notes *notes, pid_t pid);
+// A new reference to the KP_FILE_JITDUMP that a process left, else to a KP_FILE_JIT if it left a
+// perf map, else NULL.
+struct kp_file *kp_notes_jit(const struct kp_notes *notes, pid_t pid);
 
 struct kp_module *kp_listing_new(const char *path, uint64_t bias);
 void kp_listing_note_mapping(struct kp_module *module, const struct kp_mapped *mapped);

@@ -34,7 +34,7 @@ struct object {
 static struct kp_search search_for(const struct object *object, bool may_download)
 {
     return (struct kp_search){object->module.path, object->build_id, object->folder,
-                              object->module.root, may_download};
+                              object->module.root, may_download,     false};
 }
 
 static bool is_intact(const struct object *object)

@@ -14,6 +14,11 @@ void kp_modules_note_machine(struct kp_modules *modules, const char *hostname, c
 void kp_modules_note_build_id(struct kp_modules *modules, const char *path, const void *id,
                               size_t size);
 
+// Says that a process mapped that file, which counts if it is a jitdump. `is_monotonic` is whether
+// the recording's times are on the clock that JITs use.
+void kp_modules_note_jitdump(struct kp_modules *modules, pid_t pid, const char *path,
+                             bool is_monotonic);
+
 // Reads a build id in hexadecimal, or its first `most` bytes. Returns how many.
 size_t kp_build_id_parse(const char *text, uint8_t *id, size_t most);
 

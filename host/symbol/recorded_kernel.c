@@ -1,9 +1,10 @@
 // The kernel of a recording. Its names come from the first of these that can be shown to fit: the
 // recording's own list, a kallsyms beside it, a vmlinux, the running kernel, or perf's cache.
+// A kernel module that none of them covers is named by its own file.
 #include "symbol/kallsyms.h"
+#include "symbol/kernel_object.h"
 #include "symbol/kinds.h"
 #include "symbol/notes.h"
-#include "symbol/paths.h"
 #include "symbol/search.h"
 #include "symbol/texts.h"
 
@@ -25,32 +26,24 @@ struct recorded_kernel {
     KP_VEC(struct region) regions;
     const char *list; // or NULL
     struct kp_texts texts;
+    struct kp_map objects; // the listings of .ko files, by the interned name of their region
 
     bool searched;
     struct kp_module *source; // of names; NULL if there is none
     uint64_t shift;           // from an address in the recording to one in `source`
 };
 
-// "/lib/modules/6.1/snd-hda.ko.xz" is "[snd_hda]".
-static const char *module_owner(struct kp_texts *texts, const char *path)
-{
-    const char *base = kp_path_base(path), *ending = strstr(base, ".ko");
-    int length = (int)(ending ? (size_t)(ending - base) : strlen(base));
-    KP_AUTO_FREE char *name = base[0] == '[' ? kp_strdup(base) : kp_format("[%.*s]", length, base);
-    for (char *dash = name; (dash = strchr(dash, '-'));)
-        *dash = '_';
-    return kp_texts_intern(texts, name, strlen(name));
-}
-
 void kp_kernel_add_region(struct kp_module *module, const struct kp_kernel_region *given)
 {
     struct recorded_kernel *kernel = (struct recorded_kernel *)module;
     struct region region = {*given, module->path};
     region.recorded.name = kp_texts_intern(&kernel->texts, given->name, strlen(given->name));
-    if (given->kind == KP_REGION_MODULE)
-        region.owner = module_owner(&kernel->texts, given->name);
-    else if (strncmp(given->name, "bpf_", 4) == 0)
+    if (given->kind == KP_REGION_MODULE) {
+        KP_AUTO_FREE char *owner = kp_kernel_object_owner(given->name);
+        region.owner = kp_texts_intern(&kernel->texts, owner, strlen(owner));
+    } else if (strncmp(given->name, "bpf_", 4) == 0) {
         region.owner = "[bpf]";
+    }
 
     if (given->kind != KP_REGION_CORE && kernel->regions.count < MAX_REGIONS)
         KP_VEC_PUSH(&kernel->regions, region);
@@ -201,6 +194,15 @@ static const char *listed_function(const struct recorded_kernel *kernel,
     return !name && core ? kp_module_function(core, address) : name;
 }
 
+static const char *function_of_object(struct recorded_kernel *kernel, const struct region *region,
+                                      uint64_t address)
+{
+    struct kp_map_entry *entry = kp_map_put(&kernel->objects, (uintptr_t)region->recorded.name);
+    if (!entry->pointer)
+        entry->pointer = kp_kernel_object_list(kernel->notes, region->recorded.name);
+    return kp_module_function(entry->pointer, address - region->recorded.start);
+}
+
 static const char *recorded_function(struct kp_module *module, uint64_t address)
 {
     struct recorded_kernel *kernel = (struct recorded_kernel *)module;
@@ -215,7 +217,7 @@ static const char *recorded_function(struct kp_module *module, uint64_t address)
     bool is_stray = !region && core->start < core->end && address >= core->end;
     if (!name && !is_stray && translate(kernel, region, address, &offset))
         name = kp_module_function(kernel->source, offset);
-    return name;
+    return !name && region ? function_of_object(kernel, region, address) : name;
 }
 
 static size_t recorded_frames(struct kp_module *module, uint64_t address,
@@ -260,6 +262,9 @@ static void recorded_clear(struct kp_module *module)
     struct recorded_kernel *kernel = (struct recorded_kernel *)module;
     kp_module_release(kernel->source);
     kp_notes_release(kernel->notes);
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&kernel->objects, entry));)
+        kp_module_release(entry->pointer);
+    kp_map_free(&kernel->objects);
     KP_VEC_FREE(&kernel->regions);
     kp_texts_free(&kernel->texts);
 }

@@ -8,12 +8,11 @@
 
 #include <elfutils/libdwelf.h>
 #include <libdeflate.h>
-#include <lzma.h>
 #include <string.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define RECORDED_ID_DIGITS 40
-#define MAX_EMBEDDED_SIZE (256 << 20)
+#define MAX_PACKED_SIZE (64 << 20)
 #define MAX_CHECKED_SIZE (UINT64_C(8) << 30)
 
 struct hunt {
@@ -53,10 +52,23 @@ static bool is_wanted(const struct hunt *hunt, const struct kp_binary *binary)
     return hunt->has_checksum ? has_checksum(binary, hunt->checksum) : !hunt->section;
 }
 
+// Takes over `fd`.
+static struct kp_binary *open_candidate(const struct hunt *hunt, int fd)
+{
+    size_t size = 0;
+    KP_AUTO_FREE char *bytes =
+        hunt->search->may_be_packed ? kp_path_read(fd, MAX_PACKED_SIZE, &size) : NULL;
+    struct kp_binary *unpacked = bytes ? kp_binary_unpack(bytes, size) : NULL;
+    if (!unpacked)
+        return kp_binary_open(fd, true);
+    kp_fd_close(&fd);
+    return unpacked;
+}
+
 // Takes over `fd` and `path`.
 static void consider(struct hunt *hunt, int fd, char *path, int root)
 {
-    struct kp_binary *binary = kp_binary_open(fd, true);
+    struct kp_binary *binary = open_candidate(hunt, fd);
     if (binary && is_wanted(hunt, binary)) {
         hunt->found = binary;
         binary->path = path;
@@ -217,14 +229,5 @@ struct kp_binary *kp_search_embedded(const struct kp_binary *loaded)
 {
     size_t size = 0;
     KP_AUTO_FREE char *packed = kp_binary_load(loaded, ".gnu_debugdata", &size);
-    // Only the pages that get written cost memory.
-    uint8_t *bytes = packed ? malloc(MAX_EMBEDDED_SIZE) : NULL;
-    uint64_t memory_limit = MAX_EMBEDDED_SIZE;
-    size_t taken = 0, made = 0;
-    struct kp_binary *binary = NULL;
-    if (bytes && lzma_stream_buffer_decode(&memory_limit, 0, NULL, (uint8_t *)packed, &taken, size,
-                                           bytes, &made, MAX_EMBEDDED_SIZE) == LZMA_OK)
-        binary = kp_binary_from_bytes(bytes, made);
-    free(bytes);
-    return binary;
+    return packed ? kp_binary_unpack(packed, size) : NULL;
 }

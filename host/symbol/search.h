@@ -11,6 +11,7 @@ struct kp_search {
     const char *folder;   // the `symbols` option, or NULL
     int root;             // of the process, or KP_OWN_ROOT
     bool may_download;    // from debuginfod, if DEBUGINFOD_URLS is set
+    bool may_be_packed;   // as a whole, like a kernel module
 };
 
 // The file that was loaded, for a module that holds none. Without a build id, as in some

@@ -6,6 +6,8 @@
 #include "symbol/kernel.h"
 #include "symbol/recorded.h"
 
+#include <time.h>
+
 #define EVENT_UPDATE_NAME 2
 #define READ_STEP_BYTES 65536
 
@@ -26,16 +28,8 @@ bool kp_perfdata_read_section(struct kp_input *input, struct kp_perfdata_section
     return true;
 }
 
-static void learn_kernel_mapping(struct kp_perfdata *file, const struct kp_stored_record *stored,
-                                 struct kp_scan *body)
+static void learn_kernel_mapping(struct kp_perfdata *file, const struct kp_mapped *mapped)
 {
-    KP_AUTO_FREE struct perf_event_header *record = kp_memdup(stored->bytes, stored->header.size);
-    struct kp_change change;
-    if (!kp_parse_change(&(struct perf_event_attr){0}, record, &change)) {
-        body->overrun = true;
-        return;
-    }
-    const struct kp_mapped *mapped = &change.mapped;
     struct kp_kernel_region region = {KP_REGION_MODULE, mapped->start, mapped->end, mapped->path,
                                       0};
     size_t length = strlen(KP_KERNEL_PATH);
@@ -50,6 +44,29 @@ static void learn_kernel_mapping(struct kp_perfdata *file, const struct kp_store
         return;
     }
     kp_kernel_add_region(file->kernel, &region);
+}
+
+static bool is_monotonic(const struct kp_perfdata *file)
+{
+    const struct perf_event_attr *attr = file->events.count ? &file->events.items[0]->attr : NULL;
+    return attr && attr->use_clockid && attr->clockid == CLOCK_MONOTONIC &&
+           (attr->sample_type & PERF_SAMPLE_TIME);
+}
+
+// A jitdump is learnt of ahead of the walk, since code may be mapped before it.
+static void learn_mapping(struct kp_perfdata *file, const struct kp_stored_record *stored,
+                          struct kp_scan *body)
+{
+    bool in_kernel =
+        (stored->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    KP_AUTO_FREE struct perf_event_header *record = kp_memdup(stored->bytes, stored->header.size);
+    struct kp_change change;
+    if (!kp_parse_change(&(struct perf_event_attr){0}, record, &change))
+        body->overrun = in_kernel;
+    else if (in_kernel)
+        learn_kernel_mapping(file, &change.mapped);
+    else
+        kp_modules_note_jitdump(file->modules, change.pid, change.mapped.path, is_monotonic(file));
 }
 
 static void learn_kernel_symbol(struct kp_perfdata *file, struct kp_scan *body)
@@ -131,8 +148,7 @@ static void learn_body(struct kp_perfdata *file, const struct kp_stored_record *
     switch (record->header.type) {
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        if ((record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
-            learn_kernel_mapping(file, record, body);
+        learn_mapping(file, record, body);
         break;
     case PERF_RECORD_KSYMBOL:
         learn_kernel_symbol(file, body);

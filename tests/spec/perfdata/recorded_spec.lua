@@ -70,6 +70,24 @@ describe("what perf records", function()
     assert.equal(PAGES, touches(perfdata.load(path, {}, { symbols = home .. "/.debug" })))
   end)
 
+  it("has its JIT code named by a jitdump, by time if the clocks agree", function()
+    local folder, moved = support.scratch(), support.scratch()
+    local function record_jit(clock, names)
+      local line = ("cd %s; exec %s dump %s"):format(folder, support.workload("jit"), names)
+      return perfdata.record({ "-e", "cpu-clock:u", "-F", "200", "-k", clock }, { "sh", "-c", line })
+    end
+    local function names(path, options)
+      local rows = perfdata.load(path, {}, options):where({ module = "[jit]" })
+      return ("%s:%s %s:%s"):format(rows[2].func, rows[2].line, rows[#rows].func, rows[#rows].line)
+    end
+    local path = record_jit("mono", "first second")
+    assert.equal("first:10 second:20", names(path))
+    support.output({ "sh", "-c", 'mv "$0"/jit-*.dump "$1"', folder, moved })
+    assert.equal("first:10 second:20", names(path, { symbols = moved }))
+    assert.equal("only:10 only:10", names(record_jit("boottime", "only")))
+    assert.matches("^%[jit%]%S+ %[jit%]", names(record_jit("boottime", "first second")))
+  end)
+
   it("is read in batches without the memory to hold it", function()
     local script = [[local rows = 0
       for batch in kperf.sample():batches() do rows = rows + #batch end
