@@ -17,7 +17,9 @@
 static bool fail(struct kp_error *err, int errnum, const char *path)
 {
     kp_fail_errno(err, errnum, "cannot save \"%s\"", path);
-    if (errnum == ENOENT || errnum == ENOTDIR)
+    if (errnum == ENOENT && path[0] == '~')
+        kp_error_advise(err, "only a shell knows what ~ stands for: write the folder out");
+    else if (errnum == ENOENT || errnum == ENOTDIR)
         kp_error_advise(err, "make its folder first");
     else if (errnum == EACCES || errnum == EPERM || errnum == EROFS)
         kp_error_advise(err, "save it under a name and in a folder that you may write to");
