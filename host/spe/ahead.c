@@ -94,7 +94,7 @@ struct kp_spe_ahead *kp_spe_ahead_start(struct kp_spe_lane *lanes, size_t count)
     };
     for (size_t i = 0; i < count * DEPTH; i++) {
         size_t share = RECORDS_IN_ALL / (count * DEPTH);
-        ahead->queues[i / DEPTH].blocks[i % DEPTH].room =
+        ahead->queues[i / DEPTH].blocks[i % DEPTH].room.count =
             KP_MIN(KP_MAX(share, LEAST_BLOCK_RECORDS), MOST_BLOCK_RECORDS);
     }
     if (kp_thread_start(&ahead->thread, work, ahead) == 0)
@@ -112,7 +112,7 @@ void kp_spe_ahead_free(struct kp_spe_ahead *ahead)
     pthread_mutex_unlock(&ahead->lock);
     pthread_join(ahead->thread, NULL);
     for (size_t i = 0; i < ahead->count * DEPTH; i++)
-        free(ahead->queues[i / DEPTH].blocks[i % DEPTH].records);
+        free(ahead->queues[i / DEPTH].blocks[i % DEPTH].memory);
     free(ahead->queues);
     free(ahead);
 }

@@ -111,13 +111,14 @@ static bool apply(struct kp_spe_decoder *decoder, struct packet packet, const ui
 }
 
 // Notes the layout of the sound record at `bytes`, unless it has a packet that layouts leave out.
-static void learn(struct kp_spe_layouts *layouts, const uint8_t *bytes, size_t size)
+static void learn(struct kp_spe_layouts *layouts, const uint8_t *bytes, size_t size,
+                  bool is_unusual)
 {
     struct kp_spe_layout layout = {0};
     // Padding before a record is skipped, and is no part of its layout.
     for (; *bytes == KP_SPE_HEADER_PADDING; size--)
         bytes++;
-    layout.size = (uint8_t)size;
+    layout.size = size;
     for (size_t at = 0; at < size;) {
         struct packet packet = packet_at(bytes + at, size - at);
         if (packet.kind == EXTRA || packet.kind == ALIGNMENT)
@@ -128,12 +129,12 @@ static void learn(struct kp_spe_layouts *layouts, const uint8_t *bytes, size_t s
             layout.operation_class = (uint16_t)((bytes[at] & 3) << 8);
         if (packet.kind < KP_SPE_FIELD_COUNT) {
             layout.has |= KP_SPE_BIT(packet.kind);
-            layout.offsets[packet.kind] = (uint8_t)(at + packet.header_size);
-            layout.masks[packet.kind] = UINT64_MAX >> (64 - 8 * packet.payload_size);
+            layout.fields[packet.kind] = (struct kp_spe_slot){
+                at + packet.header_size, UINT64_MAX >> (64 - 8 * packet.payload_size)};
         }
         at += size_of(packet);
     }
-    kp_spe_layouts_add(layouts, &layout);
+    kp_spe_layouts_add(layouts, layout, bytes, is_unusual);
 }
 
 // Adds a byte to the packet that was cut. Returns whether that ends the open record.
@@ -175,30 +176,32 @@ static bool read_record(struct kp_spe_decoder *decoder, const uint8_t **bytes, c
 }
 
 size_t kp_spe_decode(struct kp_spe_decoder *decoder, const uint8_t **bytes, const uint8_t *end,
-                     struct kp_spe_record *records, size_t room)
+                     struct kp_spe_room room)
 {
     size_t count = 0;
-    while (count < room && *bytes < end) {
+    while (count < room.count && *bytes < end) {
         bool by_layout =
             !decoder->plain && !is_begun(&decoder->open) && !decoder->cut_size && !decoder->skip;
         const uint8_t *start = *bytes;
         if (by_layout) {
-            count +=
-                kp_spe_layouts_decode(&decoder->layouts, bytes, end, records + count, room - count);
+            count += kp_spe_layouts_decode(&decoder->layouts, bytes, end,
+                                           kp_spe_room_after(room, count));
             decoder->offset += (uint64_t)(*bytes - start);
             start = *bytes;
         }
-        if (count == room || !read_record(decoder, bytes, end))
+        if (count == room.count || !read_record(decoder, bytes, end))
             break;
 
-        struct kp_spe_record *record = &records[count++];
+        struct kp_spe_record *record = &room.wholes[count];
         *record = decoder->open;
         decoder->open = (struct kp_spe_record){0};
         record->damaged |= (record->has & ESSENTIAL_FIELDS) != ESSENTIAL_FIELDS;
+        room.digests[count] = kp_spe_digest_of(record);
+        bool is_unusual = room.digests[count++].kind & KP_SPE_UNUSUAL;
         // Near the end no layout was tried, so this one may be known.
         if (by_layout && !record->damaged && *bytes - start <= KP_SPE_LAYOUT_BYTES &&
             end - start > (ptrdiff_t)2 * KP_SPE_LAYOUT_BYTES)
-            learn(&decoder->layouts, start, (size_t)(*bytes - start));
+            learn(&decoder->layouts, start, (size_t)(*bytes - start), is_unusual);
     }
     return count;
 }

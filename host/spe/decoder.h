@@ -23,9 +23,10 @@ struct kp_spe_decoder {
     struct kp_spe_layouts layouts;
 };
 
-// Decodes from `*bytes`, which it advances, until `end` or `room` records. Returns how many.
+// Decodes from `*bytes`, which it advances, until `end` or `room` is full. Returns how many
+// records.
 size_t kp_spe_decode(struct kp_spe_decoder *decoder, const uint8_t **bytes, const uint8_t *end,
-                     struct kp_spe_record *records, size_t room);
+                     struct kp_spe_room room);
 
 // Goes on at `offset`, after a gap or at the end. Returns whether that dropped part of a record.
 bool kp_spe_decoder_restart(struct kp_spe_decoder *decoder, uint64_t offset);

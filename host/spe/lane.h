@@ -55,14 +55,15 @@ struct kp_spe_lane {
     uint64_t last_time;
 };
 
-// Zero it, and set `room`. Its owner frees `records`, which is made at first use.
+// Zero it, and set `room.count`. Its owner frees `memory`, which is allocated at first use.
 struct kp_spe_block {
-    size_t room;
-    struct kp_spe_record *records;
-    struct kp_spe_record *first;
-    struct kp_spe_record *end;
+    struct kp_spe_room room;
+    void *memory;
+    struct kp_spe_digest *first;
+    struct kp_spe_digest *end;
     struct kp_spe_damage damage; // that was met in filling it
 };
 
-// Leaves `block` empty only if there is no piece now. No record's time is UINT64_MAX.
+// Leaves `block` empty only if there is no piece now. A record's time stays in ticks where there is
+// no clock, is that of the record before if it has none, and is never UINT64_MAX.
 void kp_spe_lane_fill(struct kp_spe_lane *lane, struct kp_spe_block *block);

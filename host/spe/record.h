@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
 
 enum kp_spe_field {
     // The address packets, in order of index. Their top bytes are as the hardware wrote them.
@@ -55,13 +54,6 @@ struct kp_spe_record {
     uint16_t has; // a KP_SPE_BIT for each field; the others' values are 0
     bool damaged; // it had bytes that are no packet, or lacks what every record has
     uint8_t extra_count;
-
-    // These are set by kp_spe_trace, not by the decoder.
-    uint32_t buffer;
-    pid_t pid; // each -1 if unknown
-    pid_t tid;
-    uint64_t time; // in ticks where there is no clock; that of the record before if it has none
-
     uint64_t values[KP_SPE_FIELD_COUNT];
     uint64_t extra_values[KP_SPE_MAX_EXTRAS];
     uint8_t extra_keys[KP_SPE_MAX_EXTRAS];
@@ -85,4 +77,11 @@ static inline uint64_t kp_spe_virtual(uint64_t payload)
 static inline unsigned kp_spe_level(uint64_t payload)
 {
     return payload >> 61 & 3;
+}
+
+// The top byte that an address has in a non-secure record at that level, without tags.
+static inline uint64_t kp_spe_usual_top_byte(enum kp_spe_field address, unsigned level)
+{
+    const unsigned non_secure = 0x80;
+    return address == KP_SPE_DATA ? 0 : non_secure | (address == KP_SPE_PHYSICAL ? 0 : level << 5);
 }

@@ -10,31 +10,35 @@ enum {
     MOST_BLOCK_RECORDS = 256,
 };
 
-// Where the merge is in a lane.
-struct cursor {
-    const struct kp_spe_record *next;
-    const struct kp_spe_record *end;
-    struct kp_spe_block block; // unless it reads ahead
-};
-
-#define CACHE_LINE_BYTES 64
-#define PREFETCH_BYTES (4 * sizeof(struct kp_spe_record))
+#define PREFETCH_RECORDS 8
 #define NEVER UINT64_MAX
 
-// The next record of a lane.
-struct head {
-    uint64_t time; // NEVER if it has none
-    uint64_t lane;
+// Where the merge is in a lane.
+struct cursor {
+    const struct kp_spe_digest *next;
+    const struct kp_spe_digest *end;
+    uint64_t following; // the rank of the record after `next`
+};
+
+// A record's rank is its time above its lane's number, so that one comparison orders two lanes.
+// Times count from `epoch`, and those too far from it rank as the nearest that is not.
+struct ranking {
+    uint64_t epoch;
+    uint64_t most; // after `epoch`
+    unsigned lane_bits;
 };
 
 struct kp_spe_trace {
     uint32_t lane_count;
     struct kp_spe_lane *lanes;
+    struct kp_spe_block *blocks; // unless it reads ahead
     struct cursor *cursors;
     struct kp_spe_ahead *ahead; // or NULL
-    // A tournament of the lanes: each node keeps the loser of its match. Node 1 is the final.
-    struct head *losers;
-    struct head winner; // its block may be spent
+    struct ranking ranking;
+    // A tournament of the lanes' next records: each node keeps the rank that lost its match. Node 1
+    // is the final. A lane without a record ranks NEVER.
+    uint64_t *losers;
+    uint64_t winner; // its block may be spent
     bool woken;
     struct kp_spe_damage damage;
 };
@@ -45,14 +49,18 @@ struct kp_spe_trace *kp_spe_trace_new(uint32_t buffer_count, kp_spe_fetch *fetch
     *trace = (struct kp_spe_trace){
         .lane_count = buffer_count,
         .lanes = kp_alloc(buffer_count, sizeof(struct kp_spe_lane)),
+        .blocks = kp_alloc(buffer_count, sizeof(struct kp_spe_block)),
         .cursors = kp_alloc(buffer_count, sizeof(struct cursor)),
-        .losers = kp_alloc(buffer_count, sizeof(struct head)),
+        .losers = kp_alloc(buffer_count, sizeof(uint64_t)),
         .woken = true,
     };
+    while (buffer_count >> trace->ranking.lane_bits)
+        trace->ranking.lane_bits++;
+    trace->ranking.most = (NEVER >> trace->ranking.lane_bits) - 1;
     for (uint32_t i = 0; i < buffer_count; i++) {
         size_t share = BLOCKS_RECORDS / buffer_count;
         trace->lanes[i] = (struct kp_spe_lane){.fetch = fetch, .context = context, .buffer = i};
-        trace->cursors[i].block.room =
+        trace->blocks[i].room.count =
             KP_MIN(KP_MAX(share, LEAST_BLOCK_RECORDS), MOST_BLOCK_RECORDS);
     }
     return trace;
@@ -65,7 +73,8 @@ void kp_spe_trace_free(struct kp_spe_trace *trace)
     if (trace->ahead)
         kp_spe_ahead_free(trace->ahead);
     for (uint32_t i = 0; i < trace->lane_count; i++)
-        free(trace->cursors[i].block.records);
+        free(trace->blocks[i].memory);
+    free(trace->blocks);
     free(trace->cursors);
     free(trace->lanes);
     free(trace->losers);
@@ -77,51 +86,78 @@ void kp_spe_trace_read_ahead(struct kp_spe_trace *trace)
     trace->ahead = kp_spe_ahead_start(trace->lanes, trace->lane_count);
 }
 
-static struct head head_of(struct kp_spe_trace *trace, size_t lane)
+static inline uint64_t rank_of(struct ranking ranking, uint64_t time, size_t lane)
+{
+    uint64_t since = time - KP_MIN(time, ranking.epoch);
+    return KP_MIN(since, ranking.most) << ranking.lane_bits | lane;
+}
+
+static inline size_t lane_of(struct ranking ranking, uint64_t rank)
+{
+    return rank & ((UINT64_C(1) << ranking.lane_bits) - 1);
+}
+
+// At a block's last record it is of no use, and any will do.
+static inline void look_ahead(struct ranking ranking, struct cursor *cursor, size_t lane)
+{
+    const struct kp_spe_digest *following = cursor->next + (cursor->next + 1 < cursor->end);
+    cursor->following = rank_of(ranking, following->time, lane);
+}
+
+static void refill(struct kp_spe_trace *trace, size_t lane)
 {
     struct cursor *cursor = &trace->cursors[lane];
     if (cursor->next == cursor->end) {
-        const struct kp_spe_block *block = &cursor->block;
+        const struct kp_spe_block *block = &trace->blocks[lane];
         if (trace->ahead)
             block = kp_spe_ahead_next(trace->ahead, lane);
         else
-            kp_spe_lane_fill(&trace->lanes[lane], &cursor->block);
+            kp_spe_lane_fill(&trace->lanes[lane], &trace->blocks[lane]);
         cursor->next = block->first;
         cursor->end = block->end;
         trace->damage.bad_bytes += block->damage.bad_bytes;
         trace->damage.damaged += block->damage.damaged;
         trace->damage.unfinished += block->damage.unfinished;
     }
-    return (struct head){cursor->next != cursor->end ? cursor->next->time : NEVER, lane};
 }
 
-// Plays `head`, the new one of the lane that won last, up the tree. Which lane comes next is
-// anyone's guess, so it does that without branches.
-static inline struct head replay(struct head *losers, size_t lane_count, struct head head)
+static uint64_t head_of(struct kp_spe_trace *trace, size_t lane)
 {
-    for (size_t node = (lane_count + head.lane) / 2; node > 0; node /= 2) {
-        struct head other = losers[node];
-        uint64_t swaps = -(uint64_t)(other.time < head.time);
-        struct head change = {(other.time ^ head.time) & swaps, (other.lane ^ head.lane) & swaps};
-        losers[node] = (struct head){other.time ^ change.time, other.lane ^ change.lane};
-        head = (struct head){head.time ^ change.time, head.lane ^ change.lane};
+    struct cursor *cursor = &trace->cursors[lane];
+    if (cursor->next == cursor->end)
+        return NEVER;
+    look_ahead(trace->ranking, cursor, lane);
+    return rank_of(trace->ranking, cursor->next->time, lane);
+}
+
+// Plays `rank`, the new one of the lane that won last, up the tree from that lane's `leaf`.
+static inline uint64_t replay(uint64_t *losers, size_t leaf, uint64_t rank)
+{
+    for (size_t node = leaf / 2; node > 0; node /= 2) {
+        // Which lane comes next is anyone's guess, so there is no branch.
+        uint64_t other = losers[node], least = KP_MIN(other, rank);
+        losers[node] = other ^ rank ^ least;
+        rank = least;
     }
-    return head;
+    return rank;
 }
 
 static void rebuild_tree(struct kp_spe_trace *trace)
 {
     size_t count = trace->lane_count;
-    KP_AUTO_FREE struct head *winners = kp_alloc(2 * count, sizeof(*winners));
+    trace->ranking.epoch = NEVER;
+    for (const struct cursor *cursor = trace->cursors; cursor < trace->cursors + count; cursor++) {
+        if (cursor->next != cursor->end)
+            trace->ranking.epoch = KP_MIN(trace->ranking.epoch, cursor->next->time);
+    }
+    KP_AUTO_FREE uint64_t *winners = kp_alloc(2 * count, sizeof(*winners));
     for (size_t i = 0; i < count; i++)
         winners[count + i] = head_of(trace, i);
     for (size_t node = count - 1; node > 0; node--) {
-        bool right_wins = winners[2 * node + 1].time < winners[2 * node].time;
-        winners[node] = winners[2 * node + right_wins];
-        trace->losers[node] = winners[2 * node + !right_wins];
+        winners[node] = KP_MIN(winners[2 * node], winners[2 * node + 1]);
+        trace->losers[node] = KP_MAX(winners[2 * node], winners[2 * node + 1]);
     }
     trace->winner = winners[1];
-    trace->woken = false;
 }
 
 void kp_spe_trace_wake(struct kp_spe_trace *trace)
@@ -129,28 +165,48 @@ void kp_spe_trace_wake(struct kp_spe_trace *trace)
     trace->woken = true;
 }
 
-size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until,
-                         const struct kp_spe_record **records, size_t room)
+static void find_winner(struct kp_spe_trace *trace)
+{
+    struct ranking ranking = trace->ranking;
+    if (trace->woken) {
+        for (size_t lane = 0; lane < trace->lane_count; lane++)
+            refill(trace, lane);
+    } else if (trace->winner != NEVER) {
+        size_t lane = lane_of(ranking, trace->winner);
+        refill(trace, lane);
+        trace->winner = replay(trace->losers, trace->lane_count + lane, head_of(trace, lane));
+    }
+    if (trace->woken ||
+        (trace->winner != NEVER && trace->winner >> ranking.lane_bits == ranking.most))
+        rebuild_tree(trace);
+    trace->woken = false;
+}
+
+size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
+                         size_t room)
 {
     size_t count = 0, lane_count = trace->lane_count;
     if (lane_count == 0)
         return 0;
-    if (trace->woken)
-        rebuild_tree(trace);
-    else if (trace->winner.time != NEVER)
-        trace->winner = replay(trace->losers, lane_count, head_of(trace, trace->winner.lane));
+    find_winner(trace);
 
-    struct head winner = trace->winner, *losers = trace->losers;
+    const struct ranking ranking = trace->ranking;
+    uint64_t winner = trace->winner, *losers = trace->losers;
     struct cursor *cursors = trace->cursors;
-    for (until = KP_MIN(until, NEVER - 1); count < room && winner.time <= until;) {
-        struct cursor *cursor = &cursors[winner.lane];
-        records[count++] = cursor->next++;
+    // One that is too far from the epoch waits for the next call, which moves that.
+    while (count < room && winner >> ranking.lane_bits < ranking.most) {
+        size_t lane = lane_of(ranking, winner);
+        struct cursor *cursor = &cursors[lane];
+        if (cursor->next->time > until)
+            break;
+        entries[count].record = cursor->next++;
+        entries[count++].buffer = lane;
         // Refilling now would overwrite records that the caller has yet to see.
         if (cursor->next == cursor->end)
             break;
-        __builtin_prefetch((const char *)cursor->next + PREFETCH_BYTES);
-        __builtin_prefetch((const char *)cursor->next + PREFETCH_BYTES + CACHE_LINE_BYTES);
-        winner = replay(losers, lane_count, (struct head){cursor->next->time, winner.lane});
+        winner = replay(losers, lane_count + lane, cursor->following);
+        look_ahead(ranking, cursor, lane);
+        __builtin_prefetch(cursor->next + PREFETCH_RECORDS);
     }
     trace->winner = winner;
     return count;

@@ -16,10 +16,15 @@ void kp_spe_trace_read_ahead(struct kp_spe_trace *trace);
 // Has it ask again for the buffers that had no piece.
 void kp_spe_trace_wake(struct kp_spe_trace *trace);
 
-// Points `records` at the next ones whose time is at most `until`, and returns how many: 0 only
+struct kp_spe_entry {
+    const struct kp_spe_digest *record;
+    size_t buffer;
+};
+
+// Sets `entries` to the next records whose time is at most `until`, and returns how many: 0 only
 // if there are none. They are valid until the next call.
-size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until,
-                         const struct kp_spe_record **records, size_t room);
+size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
+                         size_t room);
 
 // It has given its last record and no piece will follow, so what is open now is unfinished.
 void kp_spe_trace_finish(struct kp_spe_trace *trace);

@@ -19,6 +19,16 @@ void kp_groups_free(struct kp_groups *groups)
     KP_VEC_FREE(&groups->first_rows);
 }
 
+// A slot is 0 until a row starts its group.
+static inline uint32_t group_in(struct kp_groups *groups, uint32_t *slot, size_t row)
+{
+    if (!*slot) {
+        KP_VEC_PUSH(&groups->first_rows, (uint32_t)row);
+        *slot = (uint32_t)groups->first_rows.count;
+    }
+    return *slot - 1;
+}
+
 // Inlined with a constant `type`, so that each type gets loops without a switch in them.
 static inline __attribute__((always_inline)) bool
 split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
@@ -41,12 +51,7 @@ split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
     for (size_t row = 0; row < rows; row++) {
         // Not reading a fresh array saves a page fault for each of its pages.
         size_t base = before > 1 ? of_row[row] * span : 0;
-        uint32_t *slot = &slots[base + (kp_order_of(&key, row) - low)];
-        if (!*slot) {
-            KP_VEC_PUSH(&groups->first_rows, (uint32_t)row);
-            *slot = (uint32_t)groups->first_rows.count;
-        }
-        of_row[row] = *slot - 1;
+        of_row[row] = group_in(groups, &slots[base + (kp_order_of(&key, row) - low)], row);
     }
     return true;
 }
@@ -120,14 +125,20 @@ static void split_coded(struct kp_groups *groups, const struct kp_packing *packi
     KP_AUTO_GROUPS struct kp_groups of_values;
     kp_groups_init(&of_values, packing->values->count);
     kp_groups_split_placed(&of_values, packing->values);
-    // The first split does not read `of_row`, so it can work in place.
-    KP_AUTO_FREE uint32_t *spare =
-        groups->first_rows.count > 1 ? kp_alloc_dense(groups->rows, sizeof(*spare)) : NULL;
-    uint32_t *keys = spare ? spare : groups->of_row;
-    const uint32_t *codes = packing->source->ids;
-    for (size_t row = 0, rows = groups->rows; row < rows; row++)
-        keys[row] = of_values.of_row[codes[row]];
-    split(groups, keys, KP_TYPE_TEXT);
+    const uint32_t *codes = packing->source->ids, *group_of = of_values.of_row;
+    size_t rows = groups->rows;
+    if (groups->first_rows.count > 1) {
+        KP_AUTO_FREE uint32_t *keys = kp_alloc_dense(rows, sizeof(*keys));
+        for (size_t row = 0; row < rows; row++)
+            keys[row] = group_of[codes[row]];
+        split(groups, keys, KP_TYPE_TEXT);
+        return;
+    }
+    KP_AUTO_FREE uint32_t *slots = kp_alloc(of_values.first_rows.count, sizeof(*slots));
+    uint32_t *of_row = groups->of_row;
+    groups->first_rows.count = 0;
+    for (size_t row = 0; row < rows; row++)
+        of_row[row] = group_in(groups, &slots[group_of[codes[row]]], row);
 }
 
 void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)

@@ -52,10 +52,3 @@ struct kp_spe_column_kind kp_spe_column_kind(enum kp_spe_column column);
 
 // The column that holds the value of a field. The context has none but `tid`.
 enum kp_spe_column kp_spe_column_of(enum kp_spe_field field);
-
-// The top byte that an address has in a non-secure record at that level, without tags.
-static inline uint64_t kp_spe_usual_top_byte(enum kp_spe_field address, unsigned level)
-{
-    const unsigned non_secure = 0x80;
-    return address == KP_SPE_DATA ? 0 : non_secure | (address == KP_SPE_PHYSICAL ? 0 : level << 5);
-}

@@ -2,8 +2,6 @@
 
 #include "table/packed.h"
 
-#define DATA_AND_TARGET (KP_SPE_BIT(KP_SPE_DATA) | KP_SPE_BIT(KP_SPE_TARGET))
-
 // The column, brought up to `count` rows with missing values.
 static struct kp_column *column_at(struct kp_spe_loose *loose, enum kp_spe_column which,
                                    size_t count)
@@ -19,37 +17,35 @@ static struct kp_column *column_at(struct kp_spe_loose *loose, enum kp_spe_colum
     return column;
 }
 
-static inline uint64_t cell_of(const struct kp_spe_record *record, enum kp_spe_field field)
+// Of the time or the physical address.
+static inline uint64_t cell_of(const struct kp_spe_digest *record, enum kp_spe_field field)
 {
     if (field == KP_SPE_TICKS)
-        return kp_spe_has(record, field) ? record->time : 0;
-    uint64_t value = record->values[field];
-    return field == KP_SPE_PHYSICAL ? value & KP_SPE_ADDRESS_MASK : kp_spe_virtual(value);
+        return kp_spe_digest_has(record, field) ? record->time : 0;
+    uint64_t value =
+        record->kind & KP_SPE_UNUSUAL ? record->whole->values[field] : record->physical;
+    return value & KP_SPE_ADDRESS_MASK;
 }
 
-struct presence {
-    uint16_t in_any;
-    uint16_t in_all;
-};
-
 static inline void add_field(struct kp_spe_loose *loose, const struct kp_spe_batch *batch,
-                             struct presence presence, enum kp_spe_field field,
-                             enum kp_spe_column which)
+                             enum kp_spe_field field, enum kp_spe_column which)
 {
-    if (!(presence.in_any & KP_SPE_BIT(field)))
+    if (!(batch->has_in_any & KP_SPE_BIT(field)))
         return;
     struct kp_column *column = column_at(loose, which, batch->first_row);
     kp_column_reserve(column, batch->room);
     column->count += batch->count;
+    const struct kp_spe_entry *entries = batch->entries;
     uint64_t *cells = column->uint64s + batch->first_row;
     for (size_t i = 0, count = batch->count; i < count; i++)
-        cells[i] = cell_of(batch->records[i], field);
-    if (presence.in_all & KP_SPE_BIT(field))
+        cells[i] = cell_of(entries[i].record, field);
+    if (batch->has_in_all & KP_SPE_BIT(field))
         return;
     if (!column->missing)
         column->missing = kp_alloc(column->capacity, 1);
-    for (size_t i = 0; i < batch->count; i++)
-        column->missing[batch->first_row + i] = !kp_spe_has(batch->records[i], field);
+    uint8_t *missing = column->missing + batch->first_row;
+    for (size_t i = 0, count = batch->count; i < count; i++)
+        missing[i] = !kp_spe_digest_has(entries[i].record, field);
 }
 
 static void add_unusual(struct kp_spe_loose *loose, const struct kp_spe_record *record, size_t row)
@@ -69,38 +65,28 @@ static void add_unusual(struct kp_spe_loose *loose, const struct kp_spe_record *
         else if (column->count == row)
             kp_column_push_int32(column, (int32_t)record->extra_values[i]);
     }
-    // The packed word has room for only one of the two.
-    if ((record->has & DATA_AND_TARGET) == DATA_AND_TARGET)
+    const uint64_t *values = record->values;
+    if (kp_spe_has(record, KP_SPE_PREVIOUS_TARGET))
+        kp_column_push_uint64(column_at(loose, KP_SPE_COLUMN_PREVIOUS_TARGET, row),
+                              kp_spe_virtual(values[KP_SPE_PREVIOUS_TARGET]));
+    // These two take the place of what is packed.
+    if (kp_spe_has(record, KP_SPE_DATA) && kp_spe_has(record, KP_SPE_TARGET))
         kp_column_push_uint64(column_at(loose, KP_SPE_COLUMN_BRANCH_TARGET, row),
-                              cell_of(record, KP_SPE_TARGET));
-}
-
-static inline bool is_unusual(const struct kp_spe_record *record)
-{
-    unsigned level = kp_spe_level(record->values[KP_SPE_PC]);
-    uint64_t differences =
-        record->extra_count | ((record->has & DATA_AND_TARGET) == DATA_AND_TARGET);
-#pragma GCC unroll 8
-    for (enum kp_spe_field field = 0; field < (int)KP_SPE_NAMED_ADDRESSES; field++)
-        differences |= (record->values[field] >> 56 ^ kp_spe_usual_top_byte(field, level)) &
-                       -(uint64_t)kp_spe_has(record, field);
-    return differences;
+                              kp_spe_virtual(values[KP_SPE_TARGET]));
+    if (values[KP_SPE_SOURCE] > UINT32_MAX)
+        kp_column_push_uint64(column_at(loose, KP_SPE_COLUMN_SOURCE_RAW, row),
+                              values[KP_SPE_SOURCE]);
 }
 
 void kp_spe_loose_add(struct kp_spe_loose *loose, const struct kp_spe_batch *batch, bool has_clock)
 {
-    struct presence presence = {.in_all = UINT16_MAX};
-    for (size_t i = 0; i < batch->count; i++) {
-        const struct kp_spe_record *record = batch->records[i];
-        presence.in_any |= record->has;
-        presence.in_all &= record->has;
-        if (is_unusual(record))
-            add_unusual(loose, record, batch->first_row + i);
+    add_field(loose, batch, KP_SPE_TICKS, has_clock ? KP_SPE_COLUMN_TIME : KP_SPE_COLUMN_TICKS);
+    add_field(loose, batch, KP_SPE_PHYSICAL, KP_SPE_COLUMN_PHYS_ADDR);
+    for (size_t i = 0; batch->has_in_any & KP_SPE_UNUSUAL && i < batch->count; i++) {
+        const struct kp_spe_digest *record = batch->entries[i].record;
+        if (record->kind & KP_SPE_UNUSUAL)
+            add_unusual(loose, record->whole, batch->first_row + i);
     }
-    add_field(loose, batch, presence, KP_SPE_TICKS,
-              has_clock ? KP_SPE_COLUMN_TIME : KP_SPE_COLUMN_TICKS);
-    add_field(loose, batch, presence, KP_SPE_PHYSICAL, KP_SPE_COLUMN_PHYS_ADDR);
-    add_field(loose, batch, presence, KP_SPE_PREVIOUS_TARGET, KP_SPE_COLUMN_PREVIOUS_TARGET);
 }
 
 // Gives `column` the values of `packed` where it has none.

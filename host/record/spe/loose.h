@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/spe/packing.h"
+#include "spe/trace.h"
 
 // Zeroed, it is empty.
 struct kp_spe_loose {
@@ -11,10 +12,12 @@ struct kp_spe_loose {
 };
 
 struct kp_spe_batch {
-    const struct kp_spe_record *const *records;
+    const struct kp_spe_entry *entries;
     size_t count;
     size_t first_row;
     size_t room; // the rows that a column had best have room for
+    uint16_t has_in_any;
+    uint16_t has_in_all;
 };
 
 void kp_spe_loose_add(struct kp_spe_loose *loose, const struct kp_spe_batch *batch, bool has_clock);

@@ -65,29 +65,21 @@ static void spread(struct values *values, struct kp_column *codes, struct kp_col
     }
 }
 
-// The reverse of kp_spe_site_key.
-struct site {
-    struct kp_spe_record record;
-    uint32_t place;
-    uint32_t midr;
-};
-
-static struct site site_of(const struct kp_spe_key *key)
+// A site without its instruction's address.
+static struct kp_spe_key meaning_key(struct kp_spe_key site)
 {
-    uint64_t kind = key->words[2];
-    return (struct site){
-        .record.has = (uint16_t)(kind >> 16),
-        .record.values = {[KP_SPE_PC] = key->words[0],
-                          [KP_SPE_OPERATION] = (uint16_t)kind,
-                          [KP_SPE_EVENTS] = key->words[3],
-                          [KP_SPE_SOURCE] = key->words[4]},
-        .place = (uint32_t)key->words[1],
-        .midr = (uint32_t)(kind >> 32),
-    };
+    return (struct kp_spe_key){{site.words[1] >> 32, site.words[2], site.words[3]}};
 }
 
-static void push_meaning(struct values *values, const struct kp_spe_record *record, uint32_t midr)
+static void push_meaning(struct values *values, const struct kp_spe_key *key)
 {
+    uint32_t midr = (uint32_t)key->words[0];
+    const struct kp_spe_record *record = &(struct kp_spe_record){
+        .has = kp_spe_kind_has(key->words[1]),
+        .values = {[KP_SPE_OPERATION] = kp_spe_kind_operation(key->words[1]),
+                   [KP_SPE_SOURCE] = kp_spe_kind_source(key->words[1]),
+                   [KP_SPE_EVENTS] = key->words[2]},
+    };
     push_field(values, record, KP_SPE_OPERATION);
     push_field(values, record, KP_SPE_EVENTS);
     push_field(values, record, KP_SPE_SOURCE);
@@ -117,43 +109,32 @@ static void add_site_columns(const struct kp_spe_packs *packs, struct kp_column 
     KP_CLEANUP(kp_spe_codebook_free) struct kp_spe_codebook book = {0};
     KP_AUTO_COLUMN struct kp_column *meaning_codes = kp_column_new(KP_TYPE_INT32, NULL);
     KP_VEC_EACH (key, &packs->sites.keys) {
-        struct site site = site_of(key);
-        uint64_t pc = site.record.values[KP_SPE_PC];
-        bool has_pc = kp_spe_has(&site.record, KP_SPE_PC);
+        uint64_t pc = key->words[0];
+        bool has_pc = kp_spe_kind_has(key->words[2]) & KP_SPE_BIT(KP_SPE_PC);
         push(&sites, KP_SPE_COLUMN_EL, has_pc, kp_spe_level(pc));
         if (has_pc)
             kp_column_push_placed(column_of(&sites, KP_SPE_COLUMN_IP), kp_spe_virtual(pc),
-                                  site.place);
+                                  (uint32_t)key->words[1]);
         else
             kp_column_push_missing(column_of(&sites, KP_SPE_COLUMN_IP));
-
-        size_t known = book.keys.count;
-        site.record.values[KP_SPE_PC] = 0;
-        kp_column_push_id(meaning_codes,
-                          kp_spe_code_of(&book, kp_spe_site_key(&site.record, 0, site.midr)));
-        if (book.keys.count > known)
-            push_meaning(&meanings, &site.record, site.midr);
+        kp_column_push_id(meaning_codes, kp_spe_code_of(&book, meaning_key(*key)));
     }
+    KP_VEC_EACH (key, &book.keys)
+        push_meaning(&meanings, key);
     spread(&meanings, meaning_codes, sites.columns);
     spread(&sites, packs->columns[KP_SPE_SITES], columns);
 }
 
 static void add_runner_columns(const struct kp_spe_packs *packs, struct kp_column **columns)
 {
-    static const enum kp_spe_column IDS[] = {KP_SPE_COLUMN_CPU, KP_SPE_COLUMN_PID,
-                                             KP_SPE_COLUMN_TID};
+    static const enum kp_spe_column IN_KEY[KP_SPE_KEY_WORDS] = {
+        KP_SPE_COLUMN_CPU, KP_SPE_COLUMN_PID, KP_SPE_COLUMN_TID, KP_SPE_COLUMN_COMM};
     struct values runners = {.packs = packs};
     KP_VEC_EACH (key, &packs->runners.keys) {
-        for (size_t i = 0; i < KP_COUNT(IDS); i++)
-            push(&runners, IDS[i], (int64_t)key->words[i] >= 0, key->words[i]);
-        push(&runners, KP_SPE_COLUMN_COMM, key->words[3], key->words[4]);
+        for (size_t i = 0; i < KP_SPE_KEY_WORDS; i++)
+            push(&runners, IN_KEY[i], (int64_t)key->words[i] >= 0, key->words[i]);
     }
     spread(&runners, packs->columns[KP_SPE_RUNNERS], columns);
-}
-
-static inline bool holds(uint64_t word, enum kp_spe_field field)
-{
-    return word >> KP_SPE_WORD_HAS_SHIFT & KP_SPE_BIT(field);
 }
 
 static void unpack_missing(const struct kp_column *words, enum kp_spe_field field,
@@ -161,11 +142,11 @@ static void unpack_missing(const struct kp_column *words, enum kp_spe_field fiel
 {
     size_t count = words->count, present = 0;
     const uint64_t *from = words->uint64s;
-    while (present < count && holds(from[present], field))
+    while (present < count && kp_spe_word_has(from[present], field))
         present++;
     uint8_t *missing = column->missing = present < count ? kp_alloc(count, 1) : NULL;
     for (size_t row = present; row < count; row++)
-        missing[row] = !holds(from[row], field);
+        missing[row] = !kp_spe_word_has(from[row], field);
 }
 
 static void unpack_latency(const struct kp_column *words, unsigned field, struct kp_column *column)
@@ -180,7 +161,7 @@ static void unpack_address(const struct kp_column *words, unsigned field, struct
 {
     for (size_t row = 0, count = words->count; row < count; row++) {
         uint64_t word = words->uint64s[row];
-        column->uint64s[row] = kp_spe_virtual(word) & -(uint64_t)holds(word, field);
+        column->uint64s[row] = kp_spe_virtual(word) & -(uint64_t)kp_spe_word_has(word, field);
     }
     if (column->places)
         memcpy(column->places, words->places, words->count * sizeof(*words->places));

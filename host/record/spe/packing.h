@@ -6,50 +6,28 @@
 #include "record/spe/codebook.h"
 #include "record/spe/columns.h"
 #include "record/spe/finder.h"
+#include "spe/digest.h"
 
 // A site is an instruction, with all that a record says of it but addresses, counters and time.
-static inline struct kp_spe_key kp_spe_site_key(const struct kp_spe_record *record, uint32_t place,
+static inline struct kp_spe_key kp_spe_site_key(const struct kp_spe_digest *record, uint32_t place,
                                                 uint32_t midr)
 {
-    const uint64_t *values = record->values;
-    uint64_t kind = (uint64_t)midr << 32 | (uint64_t)record->has << 16 | values[KP_SPE_OPERATION];
     return (struct kp_spe_key){
-        {values[KP_SPE_PC], place, kind, values[KP_SPE_EVENTS], values[KP_SPE_SOURCE]}};
+        {record->pc, (uint64_t)midr << 32 | place, record->kind, record->events}};
 }
 
 // A runner is a thread on a CPU, which is -1 if unknown.
 static inline struct kp_spe_key kp_spe_runner_key(const struct kp_spe_thread *thread, int cpu)
 {
-    return (struct kp_spe_key){
-        {(uint64_t)cpu, (uint64_t)thread->pid, (uint64_t)thread->tid, thread->named, thread->comm}};
-}
-
-enum {
-    KP_SPE_COUNTER_BITS = 16,
-    KP_SPE_WORD_HAS_SHIFT = 56, // a word's top byte says which fields it holds
-};
-
-static inline uint64_t kp_spe_latency_word(const struct kp_spe_record *record)
-{
-    const uint64_t *counters = &record->values[KP_SPE_TOTAL_LATENCY];
-    return (uint64_t)record->has << KP_SPE_WORD_HAS_SHIFT | counters[0] |
-           counters[1] << KP_SPE_COUNTER_BITS | counters[2] << 2 * KP_SPE_COUNTER_BITS;
-}
-
-// The data address if there is one, and else the branch target.
-static inline uint64_t kp_spe_address_word(const struct kp_spe_record *record)
-{
-    uint64_t has_data = -(uint64_t)kp_spe_has(record, KP_SPE_DATA);
-    uint64_t address = record->values[KP_SPE_DATA] | (record->values[KP_SPE_TARGET] & ~has_data);
-    uint64_t has = record->has & ~(KP_SPE_BIT(KP_SPE_TARGET) & has_data);
-    return has << KP_SPE_WORD_HAS_SHIFT | (address & KP_SPE_ADDRESS_MASK);
+    return (struct kp_spe_key){{(uint64_t)cpu, (uint64_t)thread->pid, (uint64_t)thread->tid,
+                                thread->named ? thread->comm : UINT64_MAX}};
 }
 
 enum kp_spe_pack {
     KP_SPE_SITES,     // codes
     KP_SPE_RUNNERS,   // codes
-    KP_SPE_LATENCIES, // words
-    KP_SPE_ADDRESSES, // words, with the places of the data addresses
+    KP_SPE_LATENCIES, // a digest's words
+    KP_SPE_ADDRESSES, // the same, with the places of the data addresses
     KP_SPE_PACK_COUNT,
 };
 

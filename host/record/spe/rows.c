@@ -5,7 +5,6 @@
 enum {
     // Tables share places and strings until these take so much; then a take starts afresh.
     GENERATION_BYTES = 4 << 20,
-    BATCH = 128,
 };
 
 // A buffer, and the thread of its last record.
@@ -91,53 +90,80 @@ void kp_spe_rows_expect(struct kp_spe_rows *rows, size_t count)
 }
 
 static void switch_thread(struct kp_spe_rows *rows, struct runner *runner,
-                          const struct kp_spe_record *record, uint64_t time_ns)
+                          const struct kp_spe_digest *record, uint64_t time_ns)
 {
     runner->thread = *kp_spe_find_thread(&rows->finder, record->pid, record->tid, time_ns);
     runner->code = kp_spe_code_of(&rows->packs.runners,
                                   kp_spe_runner_key(&runner->thread, runner->origin.cpu));
 }
 
-// Without a time, the last that is known of a process is the likeliest.
-static inline uint64_t moment_of(const struct kp_spe_rows *rows, const struct kp_spe_record *record)
-{
-    return rows->has_clock && kp_spe_has(record, KP_SPE_TICKS) ? record->time : UINT64_MAX - 1;
-}
-
-static void pack(struct kp_spe_rows *rows, const struct kp_spe_record *const *records, size_t count)
+// Fills the packs that need the process model.
+static void locate(struct kp_spe_rows *rows, const struct kp_spe_batch *batch)
 {
     struct kp_column *const *columns = rows->packs.columns;
-    uint32_t *sites = columns[KP_SPE_SITES]->ids + rows->count;
-    uint32_t *runners = columns[KP_SPE_RUNNERS]->ids + rows->count;
-    uint64_t *latencies = columns[KP_SPE_LATENCIES]->uint64s + rows->count;
-    uint64_t *addresses = columns[KP_SPE_ADDRESSES]->uint64s + rows->count;
-    uint32_t *places = columns[KP_SPE_ADDRESSES]->places + rows->count;
-    for (size_t i = 0; i < count; i++) {
-        const struct kp_spe_record *record = records[i];
-        struct runner *runner = &rows->runners[record->buffer];
-        uint64_t time_ns = moment_of(rows, record);
+    uint32_t *runners = columns[KP_SPE_RUNNERS]->ids + batch->first_row;
+    uint32_t *places = columns[KP_SPE_ADDRESSES]->places + batch->first_row;
+    uint64_t timed = rows->has_clock ? KP_SPE_BIT(KP_SPE_TICKS) : 0;
+    struct kp_spe_key sites[KP_SPE_BATCH];
+    struct access {
+        uint64_t time_ns;
+        pid_t pid;
+        uint32_t index;
+    } accesses[KP_SPE_BATCH];
+    size_t access_count = 0;
+    for (size_t i = 0, count = batch->count; i < count; i++) {
+        const struct kp_spe_digest *record = batch->entries[i].record;
+        struct runner *runner = &rows->runners[batch->entries[i].buffer];
+        // Without a time, the last that is known of a process is the likeliest.
+        uint64_t time_ns = record->kind & timed ? record->time : UINT64_MAX - 1;
         if (!kp_spe_thread_holds(&runner->thread, record->tid, time_ns))
             switch_thread(rows, runner, record, time_ns);
         runners[i] = runner->code;
-        rows->threadless += record->tid < 0;
 
         pid_t pid = runner->thread.pid;
-        uint32_t place = kp_spe_find_place(
-            &rows->finder, pid, kp_spe_virtual(record->values[KP_SPE_PC]), time_ns, true);
-        sites[i] =
-            kp_spe_code_of(&rows->packs.sites, kp_spe_site_key(record, place, runner->origin.midr));
-
-        latencies[i] = kp_spe_latency_word(record);
-        addresses[i] = kp_spe_address_word(record);
-        // Looking up the 0 of a record without data costs less than a branch that is a toss-up.
-        places[i] = kp_spe_find_place(&rows->finder, pid,
-                                      kp_spe_virtual(record->values[KP_SPE_DATA]), time_ns, false) &
-                    -(uint32_t)kp_spe_has(record, KP_SPE_DATA);
+        uint32_t place =
+            kp_spe_find_place(&rows->finder, pid, kp_spe_virtual(record->pc), time_ns, true);
+        sites[i] = kp_spe_site_key(record, place, runner->origin.midr);
+        // A branch on this would be a toss-up.
+        accesses[access_count] = (struct access){time_ns, pid, (uint32_t)i};
+        access_count += kp_spe_digest_has(record, KP_SPE_DATA);
     }
+    memset(places, 0, batch->count * sizeof(*places));
+    for (const struct access *access = accesses; access < accesses + access_count; access++) {
+        uint64_t address = kp_spe_virtual(batch->entries[access->index].record->address);
+        places[access->index] =
+            kp_spe_find_place(&rows->finder, access->pid, address, access->time_ns, false);
+    }
+    kp_spe_codes_of(&rows->packs.sites, sites, batch->count,
+                    columns[KP_SPE_SITES]->ids + batch->first_row);
 }
 
-static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_record *const *records,
-                      size_t count)
+// Fills the other packs, and sees what fields the batch has.
+static void copy_words(struct kp_spe_rows *rows, struct kp_spe_batch *batch)
+{
+    uint64_t *latencies = rows->packs.columns[KP_SPE_LATENCIES]->uint64s + batch->first_row;
+    uint64_t *addresses = rows->packs.columns[KP_SPE_ADDRESSES]->uint64s + batch->first_row;
+    uint64_t in_any = 0, in_all = UINT64_MAX, last_time = rows->last_time, threadless = 0;
+    bool goes_back = false;
+    for (size_t i = 0, count = batch->count; i < count; i++) {
+        const struct kp_spe_digest *record = batch->entries[i].record;
+        latencies[i] = record->latencies;
+        addresses[i] = record->address;
+        in_any |= record->kind;
+        in_all &= record->kind;
+        threadless += record->tid < 0;
+        goes_back |= record->time < last_time;
+        last_time = record->time;
+    }
+    batch->has_in_any = kp_spe_kind_has(in_any);
+    batch->has_in_all = kp_spe_kind_has(in_all);
+    rows->threadless += threadless;
+    rows->last_time = last_time;
+    rows->is_disordered |=
+        goes_back || last_time > INT64_MAX || !(in_all & KP_SPE_BIT(KP_SPE_TICKS));
+}
+
+static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_entry *entries, size_t count)
 {
     size_t end = rows->count + count, room = rows->packs.columns[0]->capacity;
     if (end > room)
@@ -146,16 +172,9 @@ static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_record *cons
         kp_column_reserve(rows->packs.columns[i], room);
         rows->packs.columns[i]->count = end;
     }
-    pack(rows, records, count);
-
-    struct kp_spe_batch batch = {records, count, rows->count, room};
-    uint16_t has_in_all = UINT16_MAX;
-    for (size_t i = 0; i < count; i++) {
-        has_in_all &= records[i]->has;
-        rows->is_disordered |= records[i]->time < rows->last_time;
-        rows->last_time = records[i]->time;
-    }
-    rows->is_disordered |= !(has_in_all & KP_SPE_BIT(KP_SPE_TICKS)) || rows->last_time > INT64_MAX;
+    struct kp_spe_batch batch = {entries, count, .first_row = rows->count, .room = room};
+    copy_words(rows, &batch);
+    locate(rows, &batch);
     kp_spe_loose_add(&rows->loose, &batch, rows->has_clock);
     rows->count = end;
     rows->total += count;
@@ -174,13 +193,13 @@ static void forget_answers(struct kp_spe_rows *rows, struct kp_locator *locator)
 size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
                        struct kp_locator *locator, uint64_t until, size_t most)
 {
-    const struct kp_spe_record *records[BATCH];
+    struct kp_spe_entry entries[KP_SPE_BATCH];
     size_t added = 0;
     for (size_t count;
-         (count = kp_spe_trace_next(trace, until, records, KP_MIN(most - added, BATCH)));) {
+         (count = kp_spe_trace_next(trace, until, entries, KP_MIN(most - added, KP_SPE_BATCH)));) {
         if (added == 0)
             forget_answers(rows, locator);
-        add_batch(rows, records, count);
+        add_batch(rows, entries, count);
         added += count;
     }
     return added;

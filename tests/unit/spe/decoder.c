@@ -27,9 +27,47 @@ static struct kp_spe_record random_record(uint64_t *seed)
         record.has |= KP_SPE_BIT(field);
         record.values[field] = random_word(seed) >> (64 - bits);
     }
+    // Most addresses have the usual top byte.
+    unsigned level = next_random(seed) % 2;
+    for (enum kp_spe_field field = 0; field < (int)KP_SPE_NAMED_ADDRESSES; field++) {
+        if (kp_spe_has(&record, field) && next_random(seed) % 32)
+            record.values[field] = (record.values[field] & KP_SPE_ADDRESS_MASK) |
+                                   kp_spe_usual_top_byte(field, level) << 56;
+    }
+    if (kp_spe_has(&record, KP_SPE_SOURCE) && next_random(seed) % 8 == 0)
+        record.values[KP_SPE_SOURCE] <<= 20;
     if (next_random(seed) % 16 == 0) {
         record.extra_keys[0] = (uint8_t)(5 + next_random(seed) % 27 + next_random(seed) % 2 * 32);
         record.extra_values[record.extra_count++] = next_random(seed) % 65536;
+    }
+    return record;
+}
+
+// The record that a digest stands for.
+static struct kp_spe_record record_of(const struct kp_spe_digest *digest)
+{
+    if (digest->kind & KP_SPE_UNUSUAL)
+        return *digest->whole;
+    struct kp_spe_record record = {
+        .has = kp_spe_kind_has(digest->kind) & ~KP_SPE_DAMAGED,
+        .damaged = digest->kind & KP_SPE_DAMAGED,
+        .values = {[KP_SPE_PC] = digest->pc,
+                   [KP_SPE_PHYSICAL] = digest->physical,
+                   [KP_SPE_EVENTS] = digest->events,
+                   [KP_SPE_SOURCE] = kp_spe_kind_source(digest->kind),
+                   [KP_SPE_CONTEXT] = (uint32_t)digest->tid,
+                   [KP_SPE_OPERATION] = kp_spe_kind_operation(digest->kind),
+                   [KP_SPE_TICKS] = digest->time},
+    };
+    for (enum kp_spe_field field = KP_SPE_TARGET; field <= KP_SPE_DATA; field++) {
+        if (kp_spe_word_has(digest->address, field))
+            record.values[field] = (digest->address & KP_SPE_ADDRESS_MASK) |
+                                   kp_spe_usual_top_byte(field, kp_spe_level(digest->pc)) << 56;
+    }
+    for (unsigned i = 0; i < KP_SPE_NAMED_COUNTERS; i++) {
+        enum kp_spe_field field = KP_SPE_TOTAL_LATENCY + i;
+        assert_int_equal(kp_spe_word_has(digest->latencies, field), kp_spe_has(&record, field));
+        record.values[field] = (uint16_t)(digest->latencies >> i * KP_SPE_COUNTER_BITS);
     }
     return record;
 }
@@ -45,13 +83,17 @@ static uint64_t decode(const struct kp_buffer *stream, bool plain, size_t most_p
         size = KP_MIN(size, stream->size - done);
         KP_AUTO_FREE uint8_t *piece = kp_memdup(stream->bytes + done, size);
         for (const uint8_t *at = piece; at < piece + size;) {
-            size_t room = 1 + next_random(&seed) % 9;
-            KP_VEC_RESERVE(out, out->count + room);
-            out->count += kp_spe_decode(decoder, &at, piece + size, out->items + out->count, room);
+            struct kp_spe_digest digests[9];
+            struct kp_spe_record wholes[KP_COUNT(digests)];
+            struct kp_spe_room room = {digests, wholes, 1 + next_random(&seed) % KP_COUNT(digests)};
+            size_t count = kp_spe_decode(decoder, &at, piece + size, room);
+            for (size_t i = 0; i < count; i++)
+                KP_VEC_PUSH(out, record_of(&digests[i]));
         }
     }
     assert_int_equal(decoder->offset, stream->size);
-    assert_true(plain || most_piece < 1000 || decoder->layouts.added > 0);
+    assert_true(plain || most_piece < 1000 ||
+                (decoder->layouts.usual.added > 0 && decoder->layouts.unusual.added > 0));
     return decoder->bad_bytes;
 }
 
