@@ -6,6 +6,8 @@
 #include <zstd.h>
 
 #define HEADER_BYTES sizeof(struct perf_event_header)
+// After a payload, which is not read here, another is likely. So reads start small again, and grow.
+#define LEAST_READ_BYTES 4096
 #define FIRST_ALLOWANCE (64 << 20)
 
 void kp_block_release(struct kp_block *block)
@@ -80,6 +82,7 @@ static enum kp_read next_stored(struct kp_reader *reader, struct kp_stored_recor
         struct kp_block *block = make_room(window);
         uint64_t from = record->offset + left_in(window);
         size_t room = KP_MIN(KP_BLOCK_BYTES - block->size, part->end - KP_MIN(from, part->end));
+        room = KP_MIN(room, wanted + LEAST_READ_BYTES + reader->done - reader->payload_end);
         ssize_t count = kp_input_read(part->input, from, block->bytes + block->size,
                                       KP_MIN(wanted - left_in(window), room), room, err);
         if (count <= 0)
@@ -170,7 +173,7 @@ static enum kp_read pass_payload(struct kp_reader *reader, const struct kp_store
     if (is_aux)
         memcpy(record->bytes + HEADER_BYTES, size, sizeof(*size));
     reader->stored.at += KP_MIN(*size, left_in(&reader->stored));
-    reader->done += *size;
+    reader->payload_end = reader->done += *size;
     return KP_READ_RECORD;
 }
 

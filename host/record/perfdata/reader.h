@@ -30,7 +30,8 @@ struct kp_reader {
     struct kp_perfdata *file;
     struct kp_perfdata_part *part;
 
-    uint64_t done; // the bytes of the part before the next stored record
+    uint64_t done;        // the bytes of the part before the next stored record
+    uint64_t payload_end; // those up to the end of the last payload
     uint64_t count;
     struct kp_window stored;
     struct kp_window unpacked;

@@ -116,13 +116,20 @@ void kp_spe_reader_free(struct kp_spe_reader *reader)
     free(reader);
 }
 
-struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
-                                    struct kp_error *err)
+bool kp_spe_reader_load(struct kp_spe_reader *reader, size_t count)
 {
     struct kp_locator *locator = reader->index.walk ? kp_walk_locator(reader->index.walk) : NULL;
     kp_spe_rows_expect(reader->rows, KP_MIN(count, reader->total_bytes / LEAST_USUAL_RECORD_BYTES));
-    if (kp_spe_rows_add(reader->rows, reader->trace, locator, UINT64_MAX, count) < count)
-        kp_spe_trace_finish(reader->trace);
+    if (kp_spe_rows_add(reader->rows, reader->trace, locator, UINT64_MAX, count) == count)
+        return true;
+    kp_spe_trace_finish(reader->trace);
+    return false;
+}
+
+struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
+                                    struct kp_error *err)
+{
+    kp_spe_reader_load(reader, count);
     if (!reader->has_failed)
         return kp_spe_rows_read(reader->rows, true);
     *err = reader->failure;

@@ -10,7 +10,10 @@ struct kp_spe_reader;
 struct kp_spe_reader *kp_spe_reader_new(struct kp_spe_index *index, uint32_t left_out);
 void kp_spe_reader_free(struct kp_spe_reader *reader);
 
-// A new table of the next `count` rows: fewer only at the end.
+// Decodes `count` more rows, and holds them. False if it met the end, or a failure.
+bool kp_spe_reader_load(struct kp_spe_reader *reader, size_t count);
+
+// A new table of the rows that it holds, and the next `count`: fewer only at the end.
 struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
                                     struct kp_error *err);
 

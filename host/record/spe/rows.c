@@ -167,7 +167,7 @@ static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_entry *entri
 {
     size_t end = rows->count + count, room = rows->packs.columns[0]->capacity;
     if (end > room)
-        room = end <= rows->expected ? rows->expected : end + end / 2;
+        room = KP_MAX(rows->expected, end + end / 2);
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++) {
         kp_column_reserve(rows->packs.columns[i], room);
         rows->packs.columns[i]->count = end;

@@ -7,7 +7,7 @@
 #include "script/table_box.h"
 #include "script/target_box.h"
 
-// The options at index 2 may have `columns`: a set of the names to fill.
+// The options at index 2 may have `columns`: a set of the names that tables are to have.
 static uint32_t columns_left_out(lua_State *L)
 {
     uint32_t left_out = 0;
@@ -60,6 +60,13 @@ static int spe_open(lua_State *L)
 
 static const struct kp_lua_class READER;
 
+static int reader_load(lua_State *L)
+{
+    struct kp_spe_reader *reader = kp_lua_check_box(L, 1, &READER);
+    lua_pushboolean(L, kp_spe_reader_load(reader, (size_t)luaL_checknumber(L, 2)));
+    return 1;
+}
+
 static int reader_next(lua_State *L)
 {
     struct kp_error err;
@@ -97,11 +104,8 @@ static void release_reader(void *reader)
 }
 
 static const luaL_Reg READER_METHODS[] = {
-    {"next", reader_next},
-    {"stats", reader_stats},
-    {"progress", reader_progress},
-    {"close", reader_close},
-    {0},
+    {"load", reader_load},         {"next", reader_next},   {"stats", reader_stats},
+    {"progress", reader_progress}, {"close", reader_close}, {0},
 };
 
 static const struct kp_lua_class READER = {"SPE reader", release_reader, READER_METHODS};

@@ -29,6 +29,7 @@
 
 --- See host/record/spe/reader.h.
 ---@class kperf.native.SpeReader
+---@field load fun(self: kperf.native.SpeReader, count: integer): boolean
 ---@field next fun(self: kperf.native.SpeReader, count: integer): kperf.Table
 ---@field stats fun(self: kperf.native.SpeReader): table<string, number>
 ---@field progress fun(self: kperf.native.SpeReader): number

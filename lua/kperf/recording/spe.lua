@@ -17,6 +17,12 @@ Reader.__index = Reader
 
 local M = {}
 
+---@param count integer
+---@return boolean
+function Cursor:load(count)
+  return self.records:load(count)
+end
+
 ---@param count number
 ---@return kperf.Table?
 function Cursor:next(count)

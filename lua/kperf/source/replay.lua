@@ -8,6 +8,7 @@ local time = require("kperf.table.time")
 --- Reads one stored source from its start.
 ---@class kperf.Cursor
 ---@field next fun(self: kperf.Cursor, rows: number): kperf.Table? about that many, in order of their ends
+---@field load? fun(self: kperf.Cursor, rows: integer): boolean reads more for `next` to add; false at the end
 ---@field stats fun(self: kperf.Cursor): table<string, any>
 ---@field progress fun(self: kperf.Cursor): number? the share that was read
 ---@field close fun(self: kperf.Cursor)
@@ -62,8 +63,9 @@ end
 --- The cursor's next rows; nil at its end, or after Ctrl-C.
 ---@param replay kperf.Replay
 ---@param count number
+---@param whole? boolean all the rest is wanted, and joining several Tables would take twice the memory
 ---@return kperf.Table?
-local function next_rows(replay, count)
+local function next_rows(replay, count, whole)
   if replay.nothing and not replay.exhausted and host.interrupted() ~= replay.interrupted then
     host.warn("the recording was not read to its end, since the run was interrupted")
     replay.exhausted = true
@@ -71,7 +73,14 @@ local function next_rows(replay, count)
   if replay.exhausted or replay.closed then
     return nil
   end
-  local ok, rows = pcall(replay.cursor.next, replay.cursor, count)
+  local cursor = replay.cursor
+  local ok, rows = pcall(function()
+    local load = whole and not replay.where and cursor.load
+    while load and host.interrupted() == replay.interrupted and load(cursor, count) do
+      show_progress(replay)
+    end
+    return cursor:next(count)
+  end)
   if not (ok and rows) then
     -- The clock reads ahead outside any task, so a failure waits for the script's next take.
     replay.exhausted, replay.failure = true, not ok and rows or nil
@@ -175,7 +184,7 @@ local function advance(replay, moment)
     table.remove(replay.ahead, 1)
   end
   while whole and replay.on and not (replay.exhausted or replay.closed) do
-    local rows = next_rows(replay, WHOLE_ROWS)
+    local rows = next_rows(replay, WHOLE_ROWS, true)
     if rows and #rows > 0 then
       queue(replay, rows)
       replay.skimmed = true
