@@ -14,7 +14,7 @@ struct builder {
     struct kp_map labels_by_name;
     struct kp_map
         labels_by_source[2]; // by a namer's ids: of the addresses' store, then the stacks'
-    struct kp_map children;  // by parent and label
+    struct kp_map children;  // by parent and label, less each that directly follows its parent
     KP_VEC(uint32_t) path;
 };
 
@@ -59,16 +59,21 @@ static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks
 {
     struct kp_call_tree *tree = builder->tree;
     uint32_t label = label_of(builder, stacks, frame);
-    struct kp_map_entry *child = kp_map_put(&builder->children, (uint64_t)parent << 32 | label);
-    if (!child->number) {
-        struct kp_call call = builder->labels.items[label - 1];
+    struct kp_call call = builder->labels.items[label - 1];
+    uint32_t fresh = (uint32_t)tree->calls.count, child = parent + 1;
+    const struct kp_call *next = &tree->calls.items[child];
+    if (child < fresh && (next->parent != parent || name_of(next) != name_of(&call))) {
+        struct kp_map_entry *known = kp_map_put(&builder->children, (uint64_t)parent << 32 | label);
+        known->number = known->number ? known->number : fresh;
+        child = (uint32_t)known->number;
+    }
+    if (child == fresh) {
         call.parent = parent;
         call.depth = tree->calls.items[parent].depth + 1;
         call.kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL;
-        child->number = tree->calls.count;
         KP_VEC_PUSH(&tree->calls, call);
     }
-    return (uint32_t)child->number;
+    return child;
 }
 
 static uint32_t enter_stack(struct builder *builder, uint32_t stack)
@@ -150,37 +155,36 @@ void kp_call_tree_free(struct kp_call_tree *tree)
     kp_strings_release(tree->names);
 }
 
-static int compare_calls(const void *left, const void *right, void *context)
+static int compare_last_first(const void *left, const void *right, void *context)
 {
     const struct kp_call_tree *tree = context;
     const struct kp_call *a = &tree->calls.items[*(const uint32_t *)left];
     const struct kp_call *b = &tree->calls.items[*(const uint32_t *)right];
-    if (a->depth != b->depth)
-        return KP_COMPARE(a->depth, b->depth);
-    return kp_string_compare(kp_strings_get(tree->names, a->func),
-                             kp_strings_get(tree->names, b->func));
+    int order = kp_string_compare(kp_strings_get(tree->names, b->func),
+                                  kp_strings_get(tree->names, a->func));
+    return order ? order : KP_COMPARE(b, a);
 }
 
 uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree)
 {
     size_t count = tree->calls.count;
-    const struct kp_call *calls = tree->calls.items;
-    KP_AUTO_FREE uint32_t *sorted = kp_alloc(count, sizeof(*sorted));
-    KP_AUTO_FREE uint32_t *descendants = kp_alloc(count, sizeof(*descendants));
-    for (size_t i = count - 1; i > 0; i--) {
-        sorted[i] = (uint32_t)i;
-        descendants[calls[i].parent] += descendants[i] + 1;
+    KP_AUTO_FREE uint32_t *first_child = kp_alloc(count, sizeof(*first_child));
+    KP_AUTO_FREE uint32_t *sibling = kp_alloc(count, sizeof(*sibling));
+    for (uint32_t call = 1; call < count; call++) {
+        sibling[call] = first_child[tree->calls.items[call].parent];
+        first_child[tree->calls.items[call].parent] = call;
     }
-    qsort_r(sorted, count, sizeof(*sorted), compare_calls, (void *)tree);
 
-    // Each call takes the next free run under its parent that holds it and its descendants.
     uint32_t *walk = kp_alloc(count, sizeof(*walk));
-    KP_AUTO_FREE uint32_t *last_taken = kp_alloc(count, sizeof(*last_taken));
-    for (size_t i = 1; i < count; i++) {
-        uint32_t call = sorted[i], position = last_taken[calls[call].parent] + 1;
-        walk[position] = call;
-        last_taken[call] = position;
-        last_taken[calls[call].parent] = position + descendants[call];
+    KP_AUTO_FREE uint32_t *waiting = kp_alloc(count, sizeof(*waiting)); // the next is on top
+    for (size_t position = 0, top = 1; top > 0; position++) {
+        walk[position] = waiting[--top];
+        size_t bottom = top;
+        for (uint32_t child = first_child[walk[position]]; child; child = sibling[child])
+            waiting[top++] = child;
+        if (top - bottom > 1)
+            qsort_r(waiting + bottom, top - bottom, sizeof(*waiting), compare_last_first,
+                    (void *)tree);
     }
     return walk;
 }

@@ -11,7 +11,7 @@ struct kp_stacks {
     KP_VEC(struct kp_stack_node) nodes; // while sealed, only their count
     struct kp_packed_nodes *packed;     // NULL unless sealed
     struct kp_index place_index;
-    struct kp_index node_index;
+    struct kp_index node_index; // leaves out each node that directly follows its caller
     struct kp_namer *namer;
     uint32_t last_place; // that was asked for: the next is mostly the same
 };
@@ -136,6 +136,10 @@ static void unpack(struct kp_stacks *stacks)
         stacks->nodes.items[id] = kp_packed_nodes_get(stacks->packed, id);
     kp_packed_nodes_free(stacks->packed);
     stacks->packed = NULL;
+    for (uint32_t id = 1; id < stacks->nodes.count; id++) {
+        if (stacks->nodes.items[id].caller != id - 1)
+            index_node(stacks, &stacks->nodes.items[id], id);
+    }
 }
 
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip)
@@ -143,10 +147,11 @@ uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t plac
     if (stacks->packed)
         unpack(stacks);
     uint32_t fresh = (uint32_t)stacks->nodes.count;
-    for (uint32_t id = (uint32_t)stacks->node_index.count + 1; id < fresh; id++)
-        index_node(stacks, &stacks->nodes.items[id], id);
     struct kp_stack_node node = {ip, caller, place};
-    uint32_t id = index_node(stacks, &node, fresh);
+    // The new frames of a stack come one after another, so most nodes need no index.
+    uint32_t id = caller + 1;
+    if (id < fresh && !node_matches(&(struct lookup){stacks->nodes.items, &node}, id))
+        id = index_node(stacks, &node, fresh);
     if (id == fresh)
         KP_VEC_PUSH(&stacks->nodes, node);
     return id;
