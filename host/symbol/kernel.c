@@ -49,7 +49,7 @@ struct kernel {
 
     struct kp_kernel_query *query; // NULL without privilege
     bool tried_query;
-    struct kp_map answers; // by address
+    struct kp_map answers; // by address; only the core's, since the rest come and go
 };
 
 static FILE *open_list(const struct kernel *kernel)
@@ -214,30 +214,33 @@ static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address
                : none;
 }
 
-// The core's symbol at `address`, if the kernel will name it without writing its list.
-static const char *ask_kernel(struct kernel *kernel, uint64_t address)
+// Its name is NULL unless the kernel will give it without writing its list.
+static struct kp_kernel_symbol ask_kernel(struct kernel *kernel, uint64_t address)
 {
     if (!kernel->tried_query) {
         kernel->tried_query = true;
         read_core(kernel, 0); // what the list hides stays hidden
         kernel->query = kernel->is_hidden || !kernel->is_running ? NULL : kp_kernel_query_open();
     }
-    if (!kernel->query || core_reaches(kernel, address))
-        return NULL;
-    const char *name = kp_map_get(&kernel->answers, address);
-    uint64_t start;
-    if (!name && (name = kp_kernel_query_symbol(kernel->query, address, &start))) {
-        name = kp_texts_intern(&kernel->texts, name, strlen(name));
-        kp_map_put(&kernel->answers, address)->pointer = (void *)name;
-    }
-    return name;
+    struct kp_kernel_symbol symbol = {.name = kp_map_get(&kernel->answers, address)};
+    if (symbol.name || !kernel->query || core_reaches(kernel, address))
+        return symbol;
+    if (!kp_kernel_query_symbol(kernel->query, address, &symbol))
+        return (struct kp_kernel_symbol){0};
+    symbol.name = kp_texts_intern(&kernel->texts, symbol.name, strlen(symbol.name));
+    if (symbol.owner)
+        symbol.owner = kp_texts_intern(&kernel->texts, symbol.owner, strlen(symbol.owner));
+    else
+        kp_map_put(&kernel->answers, address)->pointer = (void *)symbol.name;
+    return symbol;
 }
 
 static const char *kernel_name(struct kp_module *module, uint64_t address)
 {
-    if (ask_kernel((struct kernel *)module, address))
-        return module->path;
-    return symbol_at(module, address).owner;
+    struct kp_kernel_symbol answer = ask_kernel((struct kernel *)module, address);
+    if (!answer.name)
+        return symbol_at(module, address).owner;
+    return answer.owner ? answer.owner : module->path;
 }
 
 bool kp_same_address(struct kp_module *module, uint64_t address, uint64_t *result)
@@ -250,7 +253,7 @@ bool kp_same_address(struct kp_module *module, uint64_t address, uint64_t *resul
 static const char *kernel_function(struct kp_module *module, uint64_t address)
 {
     struct kernel *kernel = (struct kernel *)module;
-    const char *answer = ask_kernel(kernel, address);
+    const char *answer = ask_kernel(kernel, address).name;
     if (answer)
         return kp_texts_demangle(&kernel->texts, answer);
     struct loaded_symbol symbol = symbol_at(module, address);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/sysfs.h"
 
+#include <fnmatch.h>
 #include <linux/bpf.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -107,17 +108,22 @@ void kp_kernel_query_close(struct kp_kernel_query *query)
     free(query);
 }
 
-// BPF's code is in no module, so only its name tells it from the core's.
-static bool is_generated(const char *name)
+// BPF's code is in no module, so only its name tells it from the core's: a program's has its tag.
+static bool is_program(const char *name)
 {
-    static const char *const prefixes[] = {"bpf_prog_", "bpf_trampoline_", "bpf_dispatcher_"};
-    for (size_t i = 0; i < KP_COUNT(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
+    return fnmatch("bpf_prog_*", name, 0) == 0 &&
+           strspn(name + strlen("bpf_prog_"), "0123456789abcdef") == (size_t)2 * BPF_TAG_SIZE;
 }
 
-const char *kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address, uint64_t *start)
+// The core has functions of such names too.
+static bool may_be_generated(const char *name)
+{
+    return fnmatch("bpf_trampoline_[0-9]*", name, 0) == 0 ||
+           fnmatch("bpf_dispatcher_*", name, 0) == 0;
+}
+
+bool kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
+                            struct kp_kernel_symbol *symbol)
 {
     union bpf_attr attr;
     cleared(&attr)->test.prog_fd = (uint32_t)query->program;
@@ -125,13 +131,17 @@ const char *kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t addre
     attr.test.ctx_size_in = sizeof(address);
     if (bpf(BPF_PROG_TEST_RUN, &attr) != 0 || (int32_t)attr.test.retval <= 0 ||
         !access_cell(BPF_MAP_LOOKUP_ELEM, query->answers, query->answer))
-        return NULL;
+        return false;
 
     // "name+0x1f/0x90", then " [module]" if it is a module's; or just the number.
     char *offset = strchr(query->answer, '+');
-    if (!offset || strchr(offset, '[') || is_generated(query->answer))
-        return NULL;
-    *offset = '\0';
-    *start = address - strtoull(offset + 1, NULL, 16);
-    return query->answer;
+    if (!offset)
+        return false;
+    *offset++ = '\0';
+    *symbol = (struct kp_kernel_symbol){
+        .name = query->answer,
+        .owner = is_program(query->answer) ? "[bpf]" : strchr(offset, '['),
+        .start = address - strtoull(offset, NULL, 16),
+    };
+    return !may_be_generated(symbol->name);
 }

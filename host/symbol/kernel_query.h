@@ -12,7 +12,13 @@ struct kp_kernel_query *kp_kernel_query_open(void);
 // Takes NULL too.
 void kp_kernel_query_close(struct kp_kernel_query *query);
 
-// The symbol of the core kernel that holds `address`, valid until the next call; and its start.
-// NULL if there is none, or it is a module's, or it may be BPF's.
-const char *kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
-                                   uint64_t *start);
+// Its texts are valid until the next query.
+struct kp_kernel_symbol {
+    const char *name;
+    const char *owner; // such as "[ext4]" or "[bpf]"; NULL in the core kernel
+    uint64_t start;
+};
+
+// False if no symbol holds `address`, or if only the list can say whose it is.
+bool kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
+                            struct kp_kernel_symbol *symbol);

@@ -16,7 +16,8 @@ TEST(agrees_with_kallsyms)
     FILE *list = fopen("/proc/kallsyms", "re");
     assert_non_null(list);
     unsigned checked = 0;
-    uint64_t previous = 0, start;
+    uint64_t previous = 0;
+    struct kp_kernel_symbol symbol;
     for (char line[1024]; checked < 5000 && fgets(line, sizeof(line), list);) {
         char *rest;
         uint64_t address = strtoull(line, &rest, 16);
@@ -26,18 +27,18 @@ TEST(agrees_with_kallsyms)
             previous = address;
         // Of aliases, both give the first. A name like those of BPF's programs may be declined.
         if (address > previous && strchr("tT", rest[1]) && strncmp(rest + 3, "bpf_", 4) != 0) {
-            const char *name = kp_kernel_query_symbol(query, address, &start);
-            assert_non_null(name);
-            assert_string_equal(name, rest + 3);
-            assert_int_equal(start, address);
-            if (checked++ && kp_kernel_query_symbol(query, address - 1, &start))
-                assert_int_equal(start, previous);
+            assert_true(kp_kernel_query_symbol(query, address, &symbol));
+            assert_string_equal(symbol.name, rest + 3);
+            assert_null(symbol.owner);
+            assert_int_equal(symbol.start, address);
+            if (checked++ && kp_kernel_query_symbol(query, address - 1, &symbol))
+                assert_int_equal(symbol.start, previous);
         }
         previous = address;
     }
     fclose(list);
     assert_int_equal(checked, 5000);
-    assert_null(kp_kernel_query_symbol(query, 4096, &start));
+    assert_false(kp_kernel_query_symbol(query, 4096, &symbol));
     kp_kernel_query_close(query);
 }
 
