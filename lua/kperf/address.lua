@@ -8,11 +8,22 @@ local uint64, int64 = ffi.typeof("uint64_t"), ffi.typeof("int64_t")
 
 local M = {}
 
+--- The bindings make their addresses with this too.
 ---@param high integer
 ---@param low integer
 ---@return kperf.Address
 function M.from_halves(high, low)
   return uint64(high) * 2 ^ 32 + low
+end
+
+--- The address that a text such as "0xffffffff81000000" spells; nil for anything else.
+---@param text any
+---@return kperf.Address?
+function M.parse(text)
+  local digits = type(text) == "string" and text:match("^%s*0[xX]0*(%x+)%s*$")
+  if digits and #digits <= 16 then
+    return M.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
+  end
 end
 
 ---@param value any

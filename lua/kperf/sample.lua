@@ -1,4 +1,5 @@
 --- Samples: where a target is, each time that an event has happened often enough.
+local Account = require("kperf.source.account")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
@@ -19,14 +20,6 @@ local units = require("kperf.units")
 local M = {}
 
 local FIELDS = { "addr", "phys_addr", "latency", "branches" }
-
---- A few cut stacks or withheld samples are usual, and change no conclusion.
----@param count number
----@param stats table<string, any>
----@return boolean
-local function is_notable(count, stats)
-  return count >= math.max(stats.rows / 100, 3)
-end
 
 ---@type kperf.Check
 local function check_field(value, what)
@@ -72,7 +65,7 @@ local WARNINGS = {
     )
   end,
   discarded = function(stats)
-    if is_notable(stats.discarded, stats) then
+    if Account.is_notable(stats.discarded, stats.rows) then
       return ("the kernel withheld %d of %d samples, with room to spare\n  %s"):format(
         stats.discarded,
         stats.rows + stats.discarded,
@@ -87,7 +80,7 @@ local WARNINGS = {
     )
   end,
   truncated = function(stats)
-    if not is_notable(stats.truncated, stats) then
+    if not Account.is_notable(stats.truncated, stats.rows) then
       return nil
     end
     local remedy = "some code has neither unwind tables nor frame pointers: rebuild it with either"

@@ -19,7 +19,7 @@ local fields = {}
 
 --- The names of one file or process. An address is a `uint64_t`, a whole number or a text like "0x4f0".
 ---@class kperf.Symbols: userdata
-local Symbols = {}
+local Symbols = errors.namespace({}, "kperf.symbols")
 
 ---@type table<kperf.Symbols, true?>
 local is_mangled = setmetatable({}, { __mode = "k" })
@@ -37,16 +37,8 @@ local function to_address(symbols, value, what)
   if type(symbols) ~= "userdata" then
     check.refuse("the object of a method", "a symbol table", symbols, "call a method with a colon")
   end
-  local digits = type(value) == "string" and value:match("^%s*0[xX]0*(%x+)%s*$") or ""
-  if digits == "" or #digits > 16 then
-    check.refuse(
-      what,
-      "an address",
-      value,
-      'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"'
-    )
-  end
-  return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
+  local remedy = 'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"'
+  return address.parse(value) or check.refuse(what, "an address", value, remedy) --[[@as kperf.Address]]
 end
 
 --- The frames at an address, from the innermost inlined function outwards; none if it is unknown.

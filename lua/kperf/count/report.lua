@@ -1,5 +1,6 @@
 --- Lays counts out a line each, as `stat` prints them: for people, or as CSV or JSON.
 local host = require("kperf.native.host")
+local with_commas = require("kperf.table.cell").with_commas
 
 --- One value of one row.
 ---@class kperf.CountLine
@@ -25,9 +26,8 @@ local KEY_WIDTHS = { comm = -16, cgroup = -28, pid = 8, tid = 8 }
 ---@param value number
 ---@param decimals integer
 ---@return string
-local function with_commas(value, decimals)
-  local sign, whole, rest = ("%." .. decimals .. "f"):format(value):match("^(-?)(%d*)(.*)")
-  return sign .. whole:reverse():gsub("(%d%d%d)", "%1,"):reverse():gsub("^,", "") .. rest
+local function decimal(value, decimals)
+  return with_commas(("%." .. decimals .. "f"):format(value))
 end
 
 ---@param line kperf.CountLine
@@ -38,12 +38,12 @@ local function for_people(line)
   if value ~= value then
     return "<not counted>", ""
   elseif line.unit == "ns" and not line.is_metric then
-    return with_commas(value / 1e6, 2), "msec"
+    return decimal(value / 1e6, 2), "msec"
   elseif line.unit == "share" then
-    return with_commas(value * 100, 2), "%"
+    return decimal(value * 100, 2), "%"
   end
   local is_whole = not line.is_metric and (value % 1 == 0 or not line.unit)
-  return with_commas(value, is_whole and 0 or 3), line.unit or ""
+  return decimal(value, is_whole and 0 or 3), line.unit or ""
 end
 
 ---@param layout kperf.CountLayout

@@ -206,6 +206,7 @@ function Directory:metrics()
   return table_of(self, "metric")
 end
 
+--- Each of these five looks one entry up, and gives a copy of it or nil.
 ---@param key string|integer a name in any letter case, or a uid
 ---@return kperf.Device?
 function Directory:device(key)
@@ -245,6 +246,7 @@ function Directory:add_category(options)
   return copy(self.catalog.registry:add("category", category))
 end
 
+--- Adds a device for counters to belong to.
 ---@param options string|{ name: string, cores?: integer }
 ---@return kperf.Device
 function Directory:add_device(options)
@@ -253,6 +255,7 @@ function Directory:add_device(options)
   return copy(self.catalog.registry:add("device", device))
 end
 
+--- Adds a set: counters of which only `count` can run at once.
 ---@param options string|{ name: string, count?: integer }
 ---@return kperf.CounterSet
 function Directory:add_set(options)

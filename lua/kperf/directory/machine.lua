@@ -1,4 +1,5 @@
 --- What this machine says of its CPUs.
+local contents = require("kperf.contents")
 local events = require("kperf.native.events")
 local list_folder = require("kperf.folder")
 
@@ -31,12 +32,7 @@ local ARM = {
 ---@param path string
 ---@return string?
 function M.read_file(path)
-  local file = io.open(path, "rb")
-  if not file then
-    return nil
-  end
-  local text = file:read("*a")
-  file:close()
+  local text = contents(path)
   return text and text:match("^(.*%S)") or text and ""
 end
 

@@ -1,4 +1,5 @@
 --- Reads the perf.data of perf, simpleperf and hiperf.
+local Account = require("kperf.source.account")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local native = require("kperf.native.perfdata")
@@ -54,12 +55,12 @@ local WARNINGS = {
   end,
 }
 
---- A few cut stacks are usual. A source's own `rows` leaves out those that were read ahead.
+--- A source's own `rows` leaves out those that were read ahead.
 ---@param stats table<string, any>
 ---@param read number
 ---@return string?
 local function truncated_warning(stats, read)
-  if stats.truncated >= math.max(read / 100, 3) then
+  if Account.is_notable(stats.truncated, read) then
     local remedy = stats.stack == "dwarf"
         and "give the recorded binaries as `symbols`, or record larger dumps (--call-graph dwarf,65528)"
       or "some code lacks frame pointers: record with --call-graph dwarf"

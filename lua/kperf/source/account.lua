@@ -31,6 +31,14 @@ function Account.new(options, traits, is_stored)
   }, Account)
 end
 
+--- A few cut stacks or withheld samples are usual, and change no conclusion.
+---@param count number
+---@param rows number
+---@return boolean
+function Account.is_notable(count, rows)
+  return count >= math.max(rows / 100, 3)
+end
+
 ---@param account kperf.Account
 ---@param since table<string, number>
 ---@return table<string, any>

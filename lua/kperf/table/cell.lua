@@ -21,15 +21,20 @@ function M.is_identifier(name)
   return IDENTIFIERS[name:match("[^_]*$")] or false
 end
 
+--- The text of a number, with its thousands apart.
+---@param text string such as "-1234.50"
+---@return string
+function M.with_commas(text)
+  local sign, whole, rest = text:match("^(%-?)(%d*)(.*)")
+  return #whole <= 3 and text
+    or sign .. whole:reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse() .. rest
+end
+
 --- A whole number with its thousands apart.
 ---@param value number
 ---@return string
 function M.integer(value)
-  local digits = ("%.0f"):format(math.abs(value))
-  if #digits > 3 then
-    digits = digits:reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse()
-  end
-  return (value < 0 and "-" or "") .. digits
+  return (value < 0 and "-" or "") .. M.with_commas(("%.0f"):format(math.abs(value)))
 end
 
 ---@param value number
@@ -108,9 +113,10 @@ local function looks_like_times(values)
   return least >= 100e9 and most < 1.1 * least
 end
 
+--- A stack on one line, from its innermost function.
 ---@param stack kperf.Stack
 ---@return string
-local function callers(stack)
+function M.stack(stack)
   return table.concat(stack:funcs(), " < ")
 end
 
@@ -125,7 +131,7 @@ function M.writer(name, column, values)
   elseif column.type == "address" then
     return address.hex
   elseif column.type == "stack" then
-    return callers
+    return M.stack
   end
   local finite = column.unit == "ns" and (name == "time" or looks_like_times(values)) and seconds
     or M.with_unit[column.unit]

@@ -61,6 +61,19 @@ local function shown_names(t)
   return names
 end
 
+--- All the digits of a plain 64-bit integer that Lua has rounded; nil for any other value.
+---@param column kperf.native.Column
+---@param row integer
+---@param value any
+---@return string?
+local function unrounded(column, row, value)
+  local is_wide = column.type == "int64" or column.type == "uint64"
+  if is_wide and math.abs(value) >= 2 ^ 53 and not cell.with_unit[column.unit] then
+    local exact = require("ffi").cast(column.type .. "_t *", column.values)[row - 1]
+    return cell.with_commas(tostring(exact):match("%-?%d+"))
+  end
+end
+
 ---@param t kperf.Table
 ---@param name string
 ---@return kperf.PrintedColumn
@@ -72,7 +85,7 @@ local function render(t, name)
   local _, width = export.printable(cells[0])
   for row = 1, #t do
     local value = values[row]
-    cells[row] = type(value) == "nil" and "-" or write(value)
+    cells[row] = type(value) == "nil" and "-" or unrounded(column, row, value) or write(value)
     width = math.max(width, (select(2, export.printable(cells[row]))))
   end
   local is_text = column.type == "text" or column.type == "stack"

@@ -16,9 +16,9 @@ local M = {}
 
 ---@type kperf.Check
 local function parse_address(value, what)
-  local digits = type(value) == "string" and value:match("^%s*0[xX](%x+)%s*$")
-  if digits and #digits <= 16 then
-    return address.from_halves(tonumber("0" .. digits:sub(1, -9), 16), tonumber(digits:sub(-8), 16))
+  local parsed = address.parse(value)
+  if parsed then
+    return parsed
   elseif
     address.is_64_bit(value)
     or type(value) == "number" and value % 1 == 0 and value >= 0 and value <= 2 ^ 53

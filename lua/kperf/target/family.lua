@@ -1,4 +1,5 @@
 --- The children that a process has already, which a target leaves out unless it is told.
+local contents = require("kperf.contents")
 local host = require("kperf.native.host")
 local list_folder = require("kperf.folder")
 local uv = require("luv")
@@ -8,22 +9,11 @@ local M = {}
 -- In ticks of 10 ms, as /proc counts.
 local NOTABLE_TICKS = 5
 
----@param path string
----@return string content empty if the process has gone
-local function read(path)
-  local file = io.open(path)
-  local content = file and file:read("*a")
-  if file then
-    file:close()
-  end
-  return content or ""
-end
-
 ---@param pid integer
 ---@param tid integer|string
 ---@param into integer[]
 local function add_children(pid, tid, into)
-  for child in read(("/proc/%d/task/%s/children"):format(pid, tid)):gmatch("%d+") do
+  for child in (contents(("/proc/%d/task/%s/children"):format(pid, tid)) or ""):gmatch("%d+") do
     into[#into + 1] = tonumber(child) ~= uv.os_getpid() and tonumber(child) or nil
   end
 end
@@ -48,8 +38,8 @@ end
 local function cpu_times(pids)
   local times = {}
   for _, pid in ipairs(pids) do
-    local user, system =
-      read(("/proc/%d/stat"):format(pid)):match(".*%) " .. ("%S+ "):rep(11) .. "(%d+) (%d+)")
+    local stat = contents(("/proc/%d/stat"):format(pid)) or ""
+    local user, system = stat:match(".*%) " .. ("%S+ "):rep(11) .. "(%d+) (%d+)")
     times[pid] = user and user + system
   end
   return times

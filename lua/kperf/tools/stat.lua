@@ -1,4 +1,4 @@
---- Count events and metrics of a program or a machine
+--- Counts events and metrics of a program or a machine.
 local count = require("kperf.count")
 local default_target = require("kperf.target.default")
 local kperf = require("kperf")

@@ -24,28 +24,26 @@ local TYPES = {
 ---@param given? kperf.TraceOptions
 ---@return kperf.Source
 function M.open(given)
-  return (
-    tracer.open(tracer.options(given, {}, "block"), {
-      object = "block",
-      noun = "requests",
-      columns = {
-        { name = "type", type = "name", names = TYPES },
-        { name = "device", type = "text" },
-        { name = "block", type = "unsigned" },
-        { name = "size", type = "unsigned", unit = "bytes" },
-        { name = "tier", type = "unsigned" },
-        { name = "dur_per_4k", type = "unsigned", unit = "ns" },
-        { name = "queued", type = "unsigned", unit = "ns" },
-        { name = "errno", type = "errno" },
-        { name = "delayed", type = "bool" },
-        { name = "request", type = "unsigned" },
-        { name = "path", type = "path" },
-      },
-      tells_lives = true,
-      settings = { page_bytes = ffi.C.getpagesize() },
-      why_missed = "too many pages were dirty at once, or the kernel left their completion unreported",
-    })
-  )
+  return tracer.open(tracer.options(given, {}, "block"), {
+    object = "block",
+    noun = "requests",
+    columns = {
+      { name = "type", type = "name", names = TYPES },
+      { name = "device", type = "text" },
+      { name = "block", type = "unsigned" },
+      { name = "size", type = "unsigned", unit = "bytes" },
+      { name = "tier", type = "unsigned" },
+      { name = "dur_per_4k", type = "unsigned", unit = "ns" },
+      { name = "queued", type = "unsigned", unit = "ns" },
+      { name = "errno", type = "errno" },
+      { name = "delayed", type = "bool" },
+      { name = "request", type = "unsigned" },
+      { name = "path", type = "path" },
+    },
+    tells_lives = true,
+    settings = { page_bytes = ffi.C.getpagesize() },
+    why_missed = "too many pages were dirty at once, or the kernel left their completion unreported",
+  })
 end
 
 return M

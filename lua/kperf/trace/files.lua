@@ -50,22 +50,20 @@ end
 ---@param given? kperf.TraceOptions
 ---@return kperf.Source
 function M.open(given)
-  return (
-    tracer.open(tracer.options(given, {}, "files"), {
-      object = "files",
-      noun = "calls",
-      columns = calls.with_outcome({
-        { name = "type", type = "name", names = TYPES },
-        { name = "syscall", type = "name", names = calls.names },
-        { name = "fd", type = "signed" },
-        { name = "path", type = "path" },
-        { name = "size", type = "signed", unit = "bytes" },
-      }, 4),
-      settings = { types = by_number(1), fd_arguments = by_number(2), name_arguments = by_number(3) },
-      tells_lives = true,
-      why_missed = calls.WHY_MISSED,
-    })
-  )
+  return tracer.open(tracer.options(given, {}, "files"), {
+    object = "files",
+    noun = "calls",
+    columns = calls.with_outcome({
+      { name = "type", type = "name", names = TYPES },
+      { name = "syscall", type = "name", names = calls.names },
+      { name = "fd", type = "signed" },
+      { name = "path", type = "path" },
+      { name = "size", type = "signed", unit = "bytes" },
+    }, 4),
+    settings = { types = by_number(1), fd_arguments = by_number(2), name_arguments = by_number(3) },
+    tells_lives = true,
+    why_missed = calls.WHY_MISSED,
+  })
 end
 
 return M

@@ -18,22 +18,20 @@ function M.open(given)
   if options.kernel_stack then
     options.stack = true
   end
-  return (
-    tracer.open(options, {
-      object = "offcpu",
-      noun = "waits",
-      columns = {
-        { name = "state", type = "name", names = STATES },
-        { name = "blocked", type = "unsigned", unit = "ns" },
-        { name = "runqueue", type = "unsigned", unit = "ns" },
-        { name = "waker_pid", type = "task" },
-        { name = "waker_tid", type = "task" },
-        { name = "waker_comm", type = "text" },
-      },
-      settings = { kernel_stack = options.kernel_stack },
-      why_missed = "the kernel left some context switches unreported, or there were too many threads",
-    })
-  )
+  return tracer.open(options, {
+    object = "offcpu",
+    noun = "waits",
+    columns = {
+      { name = "state", type = "name", names = STATES },
+      { name = "blocked", type = "unsigned", unit = "ns" },
+      { name = "runqueue", type = "unsigned", unit = "ns" },
+      { name = "waker_pid", type = "task" },
+      { name = "waker_tid", type = "task" },
+      { name = "waker_comm", type = "text" },
+    },
+    settings = { kernel_stack = options.kernel_stack },
+    why_missed = "the kernel left some context switches unreported, or there were too many threads",
+  })
 end
 
 return M

@@ -1,4 +1,5 @@
 --- Sources whose rows come through a BPF ring buffer: the tracers, and the streams of probes.
+local Account = require("kperf.source.account")
 local native = require("kperf.native.ring")
 local run = require("kperf.run")
 local sources = require("kperf.source")
@@ -44,7 +45,7 @@ function M.warnings(why_missed)
       )
     end,
     truncated = function(stats)
-      if stats.truncated >= math.max(stats.rows / 100, 3) then
+      if Account.is_notable(stats.truncated, stats.rows) then
         local remedy = "they pass 60 KiB, or code without unwind tables: build with -fno-omit-frame-pointer"
         return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, stats.rows, remedy)
       end
@@ -77,31 +78,16 @@ end
 --- Starts a driver unless `options.paused`, and makes a source of it.
 ---@param driver kperf.Driver
 ---@param options table
----@param traits? kperf.Tracer|table its warnings are added to those of every ring
+---@param traits kperf.Tracer its warnings are added to those of every ring
 ---@return kperf.Source
 function M.adopt(driver, options, traits)
-  traits = traits or {}
   local warnings = M.warnings(traits.why_missed)
   for name, warning in pairs(traits.warnings or {}) do
     warnings[name] = warning
   end
   driver:enable(not options.paused)
   run.restart_duration()
-  return sources.new(
-    driver,
-    options,
-    { noun = traits.noun or "rows", facts = traits.facts, warnings = warnings }
-  )
-end
-
---- Opens a ring for programs that the caller loads.
----@param options table from `kperf.source.options`; also `ring` and `symbols`
----@param columns (string|kperf.RingColumn)[]
----@return kperf.Source
----@return { ring: integer, state: integer, scope: integer } maps descriptors, until the source ends
-function M.open(options, columns)
-  local driver, maps = native.open(options.target.native, M.request(options, columns))
-  return M.adopt(driver, options), maps
+  return sources.new(driver, options, { noun = traits.noun, facts = traits.facts, warnings = warnings })
 end
 
 return M

@@ -131,7 +131,7 @@ function M.open(given)
   if options.target.recording then
     return require("kperf.source.replay").open(options)
   end
-  return (tracer.open(options, describe(options)))
+  return tracer.open(options, describe(options))
 end
 
 return M

@@ -91,7 +91,7 @@ end
 ---@param rows kperf.Table
 ---@param names string[]
 ---@return string[]
-function M.present(rows, names)
+local function present(rows, names)
   local found = {}
   for _, name in ipairs(names) do
     found[#found + 1] = rows:has(name) and name or nil
@@ -108,7 +108,7 @@ function Summary:add(rows)
   self.count, self.total = self.count + #rows, self.total + rows:sum("dur")
   for i, section in ipairs(self.sections) do
     local by = section.by --[[@as string[] ]]
-    if #M.present(rows, by) == #by then
+    if #present(rows, by) == #by then
       local parts = self.parts[i] or {}
       table.insert(parts, group(section.where and rows:where(section.where) or rows, section, "dur", "dur"))
       self.parts[i] = #parts > MOST_PARTS and merged(parts, section) or parts
@@ -118,14 +118,14 @@ function Summary:add(rows)
   self.buckets = #self.buckets > MOST_PARTS and { merged_buckets(self.buckets) } or self.buckets
   local open = rows:has("unfinished") and rows:where({ unfinished = true })
   if open and #open > 0 then
-    table.insert(self.open, open:select(M.present(open, OPEN_COLUMNS)))
+    table.insert(self.open, open:select(present(open, OPEN_COLUMNS)))
   end
 end
 
 ---@param row kperf.Row
 ---@return string?
 local function callers(row)
-  return row.stack and table.concat(row.stack:funcs(), " < ")
+  return row.stack and cell.stack(row.stack)
 end
 
 ---@param summary kperf.Summary

@@ -83,7 +83,6 @@ end
 ---@param options table from `M.options`
 ---@param tracer kperf.Tracer
 ---@return kperf.Source
----@return kperf.TracerDescriptors? descriptors nil for a recording
 function M.open(options, tracer)
   if options.target.recording then
     return require("kperf.source.replay").open(options)
@@ -102,8 +101,7 @@ function M.open(options, tracer)
       error(failure, 0)
     end
   end
-  return ring.adopt(tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver, options, tracer),
-    descriptors
+  return ring.adopt(tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver, options, tracer)
 end
 
 return M

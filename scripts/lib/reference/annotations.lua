@@ -10,6 +10,7 @@
 ---@field owner? string the variable that a function is a member of
 ---@field separator? string "." or ":"
 ---@field parent? string
+---@field type? string that of a function, in place of its parameters and results
 ---@field alias? string the type that it is another name for
 ---@field text string
 ---@field params reference.Entry[]
@@ -53,6 +54,8 @@ local function read_block(lines)
       item.name, item.parent = rest:match("^([%w_.]+):?%s*(%S*)")
     elseif tag == "alias" then
       item.name, item.alias = rest:match("^(%S+)%s*(.*)")
+    elseif tag == "type" then
+      item.type = rest
     elseif tag == "package" or tag == "private" then
       item.hidden = true
     elseif tag == "return" then
@@ -78,7 +81,7 @@ end
 local function hide_unlisted(class, source)
   local listed = ""
   for arguments in source:gmatch("handle%.class(%b())") do
-    listed = listed .. arguments
+    listed = listed .. arguments:match("%b{}")
   end
   if listed == "" or #class.methods == 0 then
     return

@@ -69,9 +69,15 @@ local function add_function(prefix, item)
   end
   for i, result in ipairs(item.results) do
     results[i] = mention(result.type)
-    notes[#notes + 1] = result.text ~= "" and result.text ~= "self" and "gives " .. result.text or nil
+    local name, meaning = result.text:match("^(%S*) ?(.*)")
+    if meaning ~= "" or #item.results > 1 and name ~= "" then
+      notes[#notes + 1] = ("gives `%s`%s"):format(name, meaning ~= "" and ": " .. meaning or "")
+    end
   end
   local signature = ("%s%s%s(%s)"):format(prefix, item.separator, item.name, table.concat(params, ", "))
+  if item.type then
+    signature = ("%s%s%s: %s"):format(prefix, item.separator, item.name, mention(item.type))
+  end
   local head = ("**`%s`**%s"):format(
     signature,
     results[1] and " → `" .. table.concat(results, ", ") .. "`" or ""
@@ -109,9 +115,9 @@ local function add_classes(first)
   end
 end
 
----@return string[] modules that the tools require, beyond the interface
+---@return string[] modules that the tools require, beyond the interface, and those that the manual offers
 local function libraries()
-  local names = {}
+  local names = { "kperf.trace.summary" }
   for tool, file in pairs(files) do
     for name in (tool:find("^kperf%.tools%.") and file.source or ""):gmatch('require%("(kperf[%w_.]*)"%)') do
       local is_new = not mentioned[name] and not names[name]

@@ -294,6 +294,26 @@ describe("an HTML report", function()
     assert.same({ "  report_part", "25.0%", "", "A share." }, shown[#shown])
   end)
 
+  it("takes a recording's tree from the CPU that it was made on", function()
+    local machines, path = require("support.machines"), support.scratch() .. "/v3.db"
+    local counts = kperf.table({ { time = 0, dur = 1e8, coverage = 1 } })
+    for _, name in ipairs({ "backend_mem_bound", "backend_bound" }) do
+      counts = internal.with_computed(counts, name, {
+        inputs = { "dur" },
+        formula = "1",
+        value = function()
+          return 1
+        end,
+      })
+    end
+    machines.enter(machines.CPUS["neoverse-v3"])
+    counts:save(path)
+    machines.leave()
+    show({ count = kperf.open(path):table() })
+    local shown = rows(".counters")
+    assert.same({ "backend_bound", "  backend_mem_bound" }, { shown[#shown - 1][1], shown[#shown][1] })
+  end)
+
   it("adds up each thread's counts, over a time that includes their sleep", function()
     local counts = kperf.table({
       { 0, 1e8, 1, 7, 7, "a", 10 },

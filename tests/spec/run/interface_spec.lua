@@ -103,6 +103,7 @@ describe("the interface", function()
       { bpf, "histogram", "hist" },
       { bpf.map({ "key" }), "peak", "peek" },
       { bpf.count():stop(), "colect", "collect" },
+      { kperf.symbols(support.binary), "resolv", "resolve" },
       { target, "Wait", "wait" },
       { kperf.directory(), "counter_", "counter" },
     }) do

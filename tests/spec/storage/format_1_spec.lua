@@ -68,6 +68,7 @@ describe("a .db file of format 1 #guest", function()
       "big\n18446744073709551615\n18446744073709551614\n",
       support.read(storage.saved(t:select("big"), "a.csv"))
     )
+    assert.matches("551,615\n.*551,614\n", t:select("big"):format())
     local frames = t[1].stack:frames()
     assert.same({ "do_syscall_64", "[kernel]", true }, { frames[4].func, frames[4].module, frames[4].kernel })
     assert.same({ "stripped+0x1410", false }, { frames[#frames].func, frames[#frames].kernel })

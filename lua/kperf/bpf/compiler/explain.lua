@@ -1,4 +1,5 @@
 --- A program's instructions as text, in the verifier's notation, under the lines that they come from.
+local contents = require("kperf.contents")
 local ir = require("kperf.bpf.compiler.ir")
 local opcodes = require("kperf.bpf.compiler.opcodes")
 
@@ -73,11 +74,8 @@ end
 ---@param source string
 ---@return string[]
 local function read_lines(source)
-  local lines, file = {}, source:find("^@") and io.open(source:sub(2))
-  local content = file and file:read("*a") or not source:find("^[@=]") and source or ""
-  if file then
-    file:close()
-  end
+  local lines, content =
+    {}, source:find("^@") and contents(source:sub(2)) or not source:find("^[@=]") and source or ""
   for line in (content .. "\n"):gmatch("(.-)\n") do
     lines[#lines + 1] = line:match("^%s*(.-)%s*$"):gsub("%c", " ")
   end

@@ -1,4 +1,5 @@
 --- Finds the program or library that a probe point names, as the target sees it.
+local contents = require("kperf.contents")
 local errors = require("kperf.errors")
 local links = require("kperf.native.links")
 local list_folder = require("kperf.folder")
@@ -14,17 +15,6 @@ local wildcard = require("kperf.bpf.points.wildcard")
 ---@field is_plain_program boolean no exception can pass through its code
 
 local M = {}
-
----@param path string
----@return string
-local function contents(path)
-  local file = io.open(path, "rb")
-  local text = file and file:read("*a")
-  if file then
-    file:close()
-  end
-  return text or ""
-end
 
 --- Distinct files, and why the first that exists was of no use.
 ---@class kperf.bpf.Search
@@ -82,7 +72,7 @@ end
 ---@param is_wanted fun(path: string): boolean
 ---@return boolean is_there
 local function try_mapped(search, pid, is_wanted)
-  local maps, is_there = contents(("/proc/%d/maps"):format(pid)), false
+  local maps, is_there = contents(("/proc/%d/maps"):format(pid)) or "", false
   for first, last, identity, path in maps:gmatch("0*(%x+)%-0*(%x+) ..x. %x+ (%S+ %d+) +(/[^\n]*)") do
     path = path:gsub(" %(deleted%)$", "")
     if is_wanted(path) then

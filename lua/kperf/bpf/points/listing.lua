@@ -55,7 +55,7 @@ function M.table(words, in_full)
   return require("kperf").table(rows, { "name", "fields" })
 end
 
----@param listed kperf.Table from `M.table`
+---@param listed kperf.Table from `listing.table`
 function M.print(listed)
   local printable = require("kperf.native.export").printable
   for row in listed:rows() do

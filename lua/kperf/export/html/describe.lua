@@ -71,12 +71,18 @@ local function filter(names, keep)
   return kept[1] and kept
 end
 
---- The place of a counted metric in the directory's tree, and what it means.
+--- The place of a counted metric in the tree of the CPU that counted it, and what it means.
 ---@param t kperf.Table
 ---@param name string
 ---@return kperf.Metric?
 local function metric_of(t, name)
-  return schema.of(t).traits.computed[name] and require("kperf").directory():metric(name)
+  if not schema.of(t).traits.computed[name] then
+    return nil
+  end
+  local models = require("kperf.directory.model")
+  local is_known, cpu = pcall(models.check_name, require("kperf.export.origin").machine(t).cpu_name, "")
+  local is_foreign = is_known and cpu ~= models.here().name
+  return is_foreign and models.new(cpu):metric(name) or require("kperf").directory():metric(name)
 end
 
 --- The columns that are amounts over time: a count's, or those of a script's own readings.
