@@ -1,6 +1,6 @@
 #include "table/group.h"
 
-#include "table/index.h"
+#include "table/codebook.h"
 #include "table/order.h"
 #include "table/packed.h"
 
@@ -35,14 +35,15 @@ split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
 {
     const struct kp_column key = {.type = type, .values = (void *)values};
     size_t rows = groups->rows, before = groups->first_rows.count;
+    size_t most = KP_MIN(MAX_DIRECT_SLOTS, 16 * rows) / KP_MAX(before, 1);
     uint64_t low = UINT64_MAX, high = 0;
     for (size_t row = 0; row < rows; row++) {
         uint64_t value = kp_order_of(&key, row);
         low = KP_MIN(low, value);
         high = KP_MAX(high, value);
+        if (high - low >= most)
+            return false;
     }
-    if (high - low >= KP_MIN(MAX_DIRECT_SLOTS, 16 * rows) / KP_MAX(before, 1))
-        return false;
 
     size_t span = high - low + 1;
     KP_AUTO_FREE uint32_t *slots = kp_alloc(span * before, sizeof(*slots));
@@ -56,67 +57,60 @@ split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
     return true;
 }
 
-struct member {
-    uint64_t value;
-    uint32_t parent;
-};
-
-struct lookup {
-    const struct member *members;
-    struct member wanted;
-};
-
-static bool matches(const void *context, uint32_t id)
+// Also by whether the key is missing, and by `places` unless that is NULL.
+static void split_by_hash(struct kp_groups *groups, const struct kp_column *column,
+                          const uint32_t *places)
 {
-    const struct lookup *lookup = context;
-    const struct member *member = &lookup->members[id - 1];
-    return member->value == lookup->wanted.value && member->parent == lookup->wanted.parent;
-}
-
-static void split_by_hash(struct kp_groups *groups, const struct kp_column *key)
-{
-    struct kp_index index = {0};
-    KP_VEC(struct member) members = {0};
-    KP_VEC_RESERVE(&members, 16);
+    KP_CLEANUP(kp_codebook_free) struct kp_codebook book = {.key_words = 2};
+    const struct kp_column key = *column;
     bool nested = groups->first_rows.count > 1;
     groups->first_rows.count = 0;
-    for (size_t row = 0; row < groups->rows; row++) {
-        struct member wanted = {kp_order_of(key, row), nested ? groups->of_row[row] : 0};
-        struct lookup lookup = {members.items, wanted};
-        uint32_t fresh = (uint32_t)members.count + 1;
-        uint32_t id = kp_index_intern(&index, kp_hash_add(wanted.parent, wanted.value), fresh,
-                                      matches, &lookup);
-        if (id == fresh) {
-            KP_VEC_PUSH(&members, wanted);
-            KP_VEC_PUSH(&groups->first_rows, (uint32_t)row);
+    for (size_t first = 0; first < groups->rows; first += KP_CODEBOOK_BATCH) {
+        size_t count = KP_MIN(groups->rows - first, KP_CODEBOOK_BATCH);
+        uint32_t *of_row = groups->of_row + first;
+        uint64_t keys[KP_CODEBOOK_BATCH][2];
+        for (size_t i = 0, row = first; i < count; i++, row++) {
+            // No place has the last id.
+            uint32_t place =
+                (places ? places[row] : 0) | -(uint32_t)kp_column_is_missing(&key, row);
+            keys[i][0] = kp_order_of(&key, row);
+            keys[i][1] = (uint64_t)(nested ? of_row[i] : 0) << 32 | place;
         }
-        groups->of_row[row] = id - 1;
+        kp_codebook_encode(&book, keys, count, of_row);
+        for (size_t i = 0; groups->first_rows.count < kp_codebook_count(&book); i++) {
+            if (of_row[i] == groups->first_rows.count)
+                KP_VEC_PUSH(&groups->first_rows, (uint32_t)(first + i));
+        }
     }
-    KP_VEC_FREE(&members);
-    kp_index_free(&index);
 }
 
-static void split(struct kp_groups *groups, void *values, enum kp_type type)
+static void split(struct kp_groups *groups, const struct kp_column *key, uint32_t *places)
 {
     if (groups->rows == 0) {
         groups->first_rows.count = 0;
         return;
     }
+    enum kp_type type = key->type;
+    const void *values = key->values;
     bool done = type == KP_TYPE_BOOL      ? split_directly(groups, values, KP_TYPE_BOOL)
                 : type == KP_TYPE_INT32   ? split_directly(groups, values, KP_TYPE_INT32)
                 : type == KP_TYPE_DOUBLE  ? false
                 : kp_type_size(type) == 4 ? split_directly(groups, values, KP_TYPE_TEXT)
                 : type == KP_TYPE_INT64   ? split_directly(groups, values, KP_TYPE_INT64)
                                           : split_directly(groups, values, KP_TYPE_UINT64);
-    if (!done)
-        split_by_hash(groups, &(struct kp_column){.type = type, .values = values});
+    if (!done) {
+        split_by_hash(groups, key, places);
+        return;
+    }
+    if (key->missing)
+        split(groups, &(struct kp_column){.type = KP_TYPE_BOOL, .bools = key->missing}, NULL);
+    if (places)
+        split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = places}, NULL);
 }
 
 void kp_groups_split(struct kp_groups *groups, const struct kp_column *key)
 {
-    split(groups, key->values, key->type);
-    if (key->missing)
-        split(groups, key->missing, KP_TYPE_BOOL);
+    split(groups, key, NULL);
 }
 
 // Groups the few values that the codes stand for, and the rows by those groups.
@@ -131,7 +125,7 @@ static void split_coded(struct kp_groups *groups, const struct kp_packing *packi
         KP_AUTO_FREE uint32_t *keys = kp_alloc_dense(rows, sizeof(*keys));
         for (size_t row = 0; row < rows; row++)
             keys[row] = group_of[codes[row]];
-        split(groups, keys, KP_TYPE_TEXT);
+        split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = keys}, NULL);
         return;
     }
     KP_AUTO_FREE uint32_t *slots = kp_alloc(of_values.first_rows.count, sizeof(*slots));
@@ -147,7 +141,6 @@ void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)
         split_coded(groups, &key->packing);
         return;
     }
-    kp_groups_split(groups, kp_column_unpack(key));
-    if (key->places)
-        split(groups, key->places, KP_TYPE_INT32);
+    kp_column_unpack(key);
+    split(groups, key, key->places);
 }

@@ -65,20 +65,14 @@ static void spread(struct values *values, struct kp_column *codes, struct kp_col
     }
 }
 
-// A site without its instruction's address.
-static struct kp_spe_key meaning_key(struct kp_spe_key site)
+static void push_meaning(struct values *values, const struct kp_spe_site *site)
 {
-    return (struct kp_spe_key){{site.words[1] >> 32, site.words[2], site.words[3]}};
-}
-
-static void push_meaning(struct values *values, const struct kp_spe_key *key)
-{
-    uint32_t midr = (uint32_t)key->words[0];
+    uint32_t midr = site->midr;
     const struct kp_spe_record *record = &(struct kp_spe_record){
-        .has = kp_spe_kind_has(key->words[1]),
-        .values = {[KP_SPE_OPERATION] = kp_spe_kind_operation(key->words[1]),
-                   [KP_SPE_SOURCE] = kp_spe_kind_source(key->words[1]),
-                   [KP_SPE_EVENTS] = key->words[2]},
+        .has = kp_spe_kind_has(site->kind),
+        .values = {[KP_SPE_OPERATION] = kp_spe_kind_operation(site->kind),
+                   [KP_SPE_SOURCE] = kp_spe_kind_source(site->kind),
+                   [KP_SPE_EVENTS] = site->events},
     };
     push_field(values, record, KP_SPE_OPERATION);
     push_field(values, record, KP_SPE_EVENTS);
@@ -106,33 +100,39 @@ static void push_meaning(struct values *values, const struct kp_spe_key *key)
 static void add_site_columns(const struct kp_spe_packs *packs, struct kp_column **columns)
 {
     struct values sites = {.packs = packs}, meanings = {.packs = packs};
-    KP_CLEANUP(kp_spe_codebook_free) struct kp_spe_codebook book = {0};
+    KP_CLEANUP(kp_codebook_free) struct kp_codebook book = KP_SPE_CODEBOOK;
     KP_AUTO_COLUMN struct kp_column *meaning_codes = kp_column_new(KP_TYPE_INT32, NULL);
-    KP_VEC_EACH (key, &packs->sites.keys) {
-        uint64_t pc = key->words[0];
-        bool has_pc = kp_spe_kind_has(key->words[2]) & KP_SPE_BIT(KP_SPE_PC);
-        push(&sites, KP_SPE_COLUMN_EL, has_pc, kp_spe_level(pc));
+    for (size_t code = 0; code < kp_codebook_count(&packs->sites); code++) {
+        struct kp_spe_site site;
+        kp_codebook_key(&packs->sites, code, &site);
+        bool has_pc = kp_spe_kind_has(site.kind) & KP_SPE_BIT(KP_SPE_PC);
+        struct kp_column *ips = column_of(&sites, KP_SPE_COLUMN_IP);
+        push(&sites, KP_SPE_COLUMN_EL, has_pc, kp_spe_level(site.pc));
         if (has_pc)
-            kp_column_push_placed(column_of(&sites, KP_SPE_COLUMN_IP), kp_spe_virtual(pc),
-                                  (uint32_t)key->words[1]);
+            kp_column_push_placed(ips, kp_spe_virtual(site.pc), site.place);
         else
-            kp_column_push_missing(column_of(&sites, KP_SPE_COLUMN_IP));
-        kp_column_push_id(meaning_codes, kp_spe_code_of(&book, meaning_key(*key)));
+            kp_column_push_missing(ips);
+
+        size_t known = kp_codebook_count(&book);
+        site.pc = site.place = 0;
+        kp_column_push_id(meaning_codes, kp_codebook_code(&book, &site));
+        if (kp_codebook_count(&book) > known)
+            push_meaning(&meanings, &site);
     }
-    KP_VEC_EACH (key, &book.keys)
-        push_meaning(&meanings, key);
     spread(&meanings, meaning_codes, sites.columns);
     spread(&sites, packs->columns[KP_SPE_SITES], columns);
 }
 
 static void add_runner_columns(const struct kp_spe_packs *packs, struct kp_column **columns)
 {
-    static const enum kp_spe_column IN_KEY[KP_SPE_KEY_WORDS] = {
-        KP_SPE_COLUMN_CPU, KP_SPE_COLUMN_PID, KP_SPE_COLUMN_TID, KP_SPE_COLUMN_COMM};
     struct values runners = {.packs = packs};
-    KP_VEC_EACH (key, &packs->runners.keys) {
-        for (size_t i = 0; i < KP_SPE_KEY_WORDS; i++)
-            push(&runners, IN_KEY[i], (int64_t)key->words[i] >= 0, key->words[i]);
+    for (size_t code = 0; code < kp_codebook_count(&packs->runners); code++) {
+        struct kp_spe_runner runner;
+        kp_codebook_key(&packs->runners, code, &runner);
+        push(&runners, KP_SPE_COLUMN_CPU, runner.cpu >= 0, (uint64_t)runner.cpu);
+        push(&runners, KP_SPE_COLUMN_PID, runner.pid >= 0, (uint64_t)runner.pid);
+        push(&runners, KP_SPE_COLUMN_TID, runner.tid >= 0, (uint64_t)runner.tid);
+        push(&runners, KP_SPE_COLUMN_COMM, runner.comm >= 0, (uint64_t)runner.comm);
     }
     spread(&runners, packs->columns[KP_SPE_RUNNERS], columns);
 }

@@ -3,25 +3,30 @@
 // words.
 #pragma once
 
-#include "record/spe/codebook.h"
 #include "record/spe/columns.h"
 #include "record/spe/finder.h"
 #include "spe/digest.h"
+#include "table/codebook.h"
 
 // A site is an instruction, with all that a record says of it but addresses, counters and time.
-static inline struct kp_spe_key kp_spe_site_key(const struct kp_spe_digest *record, uint32_t place,
-                                                uint32_t midr)
-{
-    return (struct kp_spe_key){
-        {record->pc, (uint64_t)midr << 32 | place, record->kind, record->events}};
-}
+struct kp_spe_site {
+    uint64_t pc;
+    uint32_t place;
+    uint32_t midr;
+    uint64_t kind;
+    uint64_t events;
+};
 
-// A runner is a thread on a CPU, which is -1 if unknown.
-static inline struct kp_spe_key kp_spe_runner_key(const struct kp_spe_thread *thread, int cpu)
-{
-    return (struct kp_spe_key){{(uint64_t)cpu, (uint64_t)thread->pid, (uint64_t)thread->tid,
-                                thread->named ? thread->comm : UINT64_MAX}};
-}
+// A runner is a thread on a CPU. Each member is -1 if unknown.
+struct kp_spe_runner {
+    int64_t cpu;
+    int64_t pid;
+    int64_t tid;
+    int64_t comm;
+};
+
+// For either kind of key.
+#define KP_SPE_CODEBOOK ((struct kp_codebook){.key_words = 4})
 
 enum kp_spe_pack {
     KP_SPE_SITES,     // codes
@@ -33,8 +38,8 @@ enum kp_spe_pack {
 
 // Some rows, packed.
 struct kp_spe_packs {
-    struct kp_spe_codebook sites;
-    struct kp_spe_codebook runners;
+    struct kp_codebook sites;
+    struct kp_codebook runners;
     struct kp_column *columns[KP_SPE_PACK_COUNT];
     struct kp_stacks *stacks; // of their places
     struct kp_strings *strings;

@@ -8,15 +8,15 @@ enum {
 };
 
 // A buffer, and the thread of its last record.
-struct runner {
+struct buffer {
     struct kp_spe_origin origin;
     struct kp_spe_thread thread;
-    uint32_t code;
+    uint32_t runner; // its code
 };
 
 struct kp_spe_rows {
     size_t buffer_count;
-    struct runner *runners;
+    struct buffer *buffers;
     bool has_clock;
     uint32_t left_out;
     size_t count; // since the last take
@@ -52,11 +52,12 @@ struct kp_spe_rows *kp_spe_rows_new(const struct kp_spe_origin *origins, size_t 
 {
     struct kp_spe_rows *rows = KP_NEW(struct kp_spe_rows);
     rows->buffer_count = buffer_count;
-    rows->runners = kp_alloc(buffer_count, sizeof(*rows->runners));
+    rows->buffers = kp_alloc(buffer_count, sizeof(*rows->buffers));
     for (size_t i = 0; i < buffer_count; i++)
-        rows->runners[i].origin = origins[i];
+        rows->buffers[i].origin = origins[i];
     rows->has_clock = has_clock;
     rows->left_out = left_out;
+    rows->packs.sites = rows->packs.runners = KP_SPE_CODEBOOK;
     start_generation(&rows->packs);
     start_packs(&rows->packs);
     return rows;
@@ -66,8 +67,8 @@ static void drop_rows(struct kp_spe_rows *rows)
 {
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++)
         kp_column_release(rows->packs.columns[i]);
-    kp_spe_codebook_free(&rows->packs.sites);
-    kp_spe_codebook_free(&rows->packs.runners);
+    kp_codebook_free(&rows->packs.sites);
+    kp_codebook_free(&rows->packs.runners);
     kp_spe_loose_clear(&rows->loose);
     rows->count = rows->expected = rows->last_time = 0;
     rows->is_disordered = false;
@@ -80,7 +81,7 @@ void kp_spe_rows_free(struct kp_spe_rows *rows)
     drop_rows(rows);
     kp_stacks_release(rows->packs.stacks);
     kp_strings_release(rows->packs.strings);
-    free(rows->runners);
+    free(rows->buffers);
     free(rows);
 }
 
@@ -89,12 +90,15 @@ void kp_spe_rows_expect(struct kp_spe_rows *rows, size_t count)
     rows->expected = KP_MIN(rows->count + count, KP_NO_ROW - 1);
 }
 
-static void switch_thread(struct kp_spe_rows *rows, struct runner *runner,
+static void switch_thread(struct kp_spe_rows *rows, struct buffer *buffer,
                           const struct kp_spe_digest *record, uint64_t time_ns)
 {
-    runner->thread = *kp_spe_find_thread(&rows->finder, record->pid, record->tid, time_ns);
-    runner->code = kp_spe_code_of(&rows->packs.runners,
-                                  kp_spe_runner_key(&runner->thread, runner->origin.cpu));
+    const struct kp_spe_thread *thread =
+        kp_spe_find_thread(&rows->finder, record->pid, record->tid, time_ns);
+    buffer->thread = *thread;
+    struct kp_spe_runner key = {buffer->origin.cpu, thread->pid, thread->tid,
+                                thread->named ? (int64_t)thread->comm : -1};
+    buffer->runner = kp_codebook_code(&rows->packs.runners, &key);
 }
 
 // Fills the packs that need the process model.
@@ -104,26 +108,27 @@ static void locate(struct kp_spe_rows *rows, const struct kp_spe_batch *batch)
     uint32_t *runners = columns[KP_SPE_RUNNERS]->ids + batch->first_row;
     uint32_t *places = columns[KP_SPE_ADDRESSES]->places + batch->first_row;
     uint64_t timed = rows->has_clock ? KP_SPE_BIT(KP_SPE_TICKS) : 0;
-    struct kp_spe_key sites[KP_SPE_BATCH];
+    struct kp_spe_site sites[KP_CODEBOOK_BATCH];
     struct access {
         uint64_t time_ns;
         pid_t pid;
         uint32_t index;
-    } accesses[KP_SPE_BATCH];
+    } accesses[KP_CODEBOOK_BATCH];
     size_t access_count = 0;
     for (size_t i = 0, count = batch->count; i < count; i++) {
         const struct kp_spe_digest *record = batch->entries[i].record;
-        struct runner *runner = &rows->runners[batch->entries[i].buffer];
+        struct buffer *buffer = &rows->buffers[batch->entries[i].buffer];
         // Without a time, the last that is known of a process is the likeliest.
         uint64_t time_ns = record->kind & timed ? record->time : UINT64_MAX - 1;
-        if (!kp_spe_thread_holds(&runner->thread, record->tid, time_ns))
-            switch_thread(rows, runner, record, time_ns);
-        runners[i] = runner->code;
+        if (!kp_spe_thread_holds(&buffer->thread, record->tid, time_ns))
+            switch_thread(rows, buffer, record, time_ns);
+        runners[i] = buffer->runner;
 
-        pid_t pid = runner->thread.pid;
+        pid_t pid = buffer->thread.pid;
         uint32_t place =
             kp_spe_find_place(&rows->finder, pid, kp_spe_virtual(record->pc), time_ns, true);
-        sites[i] = kp_spe_site_key(record, place, runner->origin.midr);
+        sites[i] = (struct kp_spe_site){record->pc, place, buffer->origin.midr, record->kind,
+                                        record->events};
         // A branch on this would be a toss-up.
         accesses[access_count] = (struct access){time_ns, pid, (uint32_t)i};
         access_count += kp_spe_digest_has(record, KP_SPE_DATA);
@@ -134,8 +139,8 @@ static void locate(struct kp_spe_rows *rows, const struct kp_spe_batch *batch)
         places[access->index] =
             kp_spe_find_place(&rows->finder, access->pid, address, access->time_ns, false);
     }
-    kp_spe_codes_of(&rows->packs.sites, sites, batch->count,
-                    columns[KP_SPE_SITES]->ids + batch->first_row);
+    kp_codebook_encode(&rows->packs.sites, sites, batch->count,
+                       columns[KP_SPE_SITES]->ids + batch->first_row);
 }
 
 // Fills the other packs, and sees what fields the batch has.
@@ -187,16 +192,16 @@ static void forget_answers(struct kp_spe_rows *rows, struct kp_locator *locator)
     rows->finder.stacks = rows->packs.stacks;
     rows->finder.strings = rows->packs.strings;
     for (size_t i = 0; i < rows->buffer_count; i++)
-        rows->runners[i].thread = (struct kp_spe_thread){0};
+        rows->buffers[i].thread = (struct kp_spe_thread){0};
 }
 
 size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
                        struct kp_locator *locator, uint64_t until, size_t most)
 {
-    struct kp_spe_entry entries[KP_SPE_BATCH];
+    struct kp_spe_entry entries[KP_CODEBOOK_BATCH];
     size_t added = 0;
-    for (size_t count;
-         (count = kp_spe_trace_next(trace, until, entries, KP_MIN(most - added, KP_SPE_BATCH)));) {
+    for (size_t count; (count = kp_spe_trace_next(trace, until, entries,
+                                                  KP_MIN(most - added, KP_CODEBOOK_BATCH)));) {
         if (added == 0)
             forget_answers(rows, locator);
         add_batch(rows, entries, count);
