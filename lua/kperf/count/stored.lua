@@ -11,6 +11,8 @@ local units = require("kperf.units")
 ---@field keys string[] the key columns that stay
 ---@field period fun(start: number): number the same for intervals that become one
 ---@field widen? fun(span: kperf.MergedSpan) for rows that are absent while their tasks sleep
+---@field fills? boolean whether such a time gets a row of zeros
+---@field reached? number the end of the last row
 
 ---@class kperf.MergedSpan
 ---@field period number
@@ -166,6 +168,26 @@ local function latest_names(rows, id)
   return names
 end
 
+--- `sums`, which have no keys, with a row of zeros for each stretch between them.
+---@param sums kperf.Table
+---@param merging kperf.Merging
+---@return kperf.Table
+local function with_idle_rows(sums, merging)
+  local idle = {}
+  for row in sums:rows() do
+    if merging.reached and row.time > merging.reached then
+      local zeros = row:copy()
+      for name, value in pairs(zeros) do
+        zeros[name] = 0 * value -- what was not counted stays NaN
+      end
+      zeros.time, zeros.dur, zeros.coverage = merging.reached, row.time - merging.reached, 1
+      table.insert(idle, zeros)
+    end
+    merging.reached = row.time + row.dur
+  end
+  return idle[1] and time.join({ sums, require("kperf").table(idle, sums:names()) }) or sums
+end
+
 ---@param rows kperf.Table
 ---@param merging kperf.Merging
 ---@return kperf.Table
@@ -191,7 +213,7 @@ local function merge(rows, merging)
       return names[row[id]]
     end)
   end
-  sums = sums:select(columns)
+  sums = merging.fills and with_idle_rows(sums:select(columns), merging) or sums:select(columns)
   for _, metric in ipairs(plan.metrics) do
     sums = internal.with_computed(sums, metric.name, schema.of(rows).traits.computed[metric.name])
   end
@@ -265,10 +287,11 @@ function M.adapt(cursor, options)
   local every = is_duration and options.every and options.every % step == 0 and options.every
   ---@type kperf.Merging
   local merging = { keys = keys or stored_keys, period = math.floor }
+  merging.fills = first:has("pid") and #merging.keys == 0
   local is_longer = every and every > step
   local is_last = read_on(cursor, first, (is_longer or #merging.keys < #stored_keys) and merging or nil)
   if is_longer then
-    into_longer(merging, first, step, every, is_last)
+    into_longer(merging, first, step, options.every, is_last)
   end
 
   local given = shape.facts({ per = keys and options.per or stored_per, every = every or nil })

@@ -18,7 +18,7 @@ local units = require("kperf.units")
 ---@field physical? boolean fill `phys_addr`, which needs privilege
 ---@field snapshot? boolean let the CPUs overwrite their buffers, and copy them only when read
 ---@field ring? string|integer the size of each CPU's buffer: "4MiB" as root, else "256KiB"
----@field columns? string|string[] fill only these and `time`, which is faster and takes less memory
+---@field columns? string|string[] give only these and `time`
 ---@field symbols? string a folder with more debug files
 ---@field midr? integer|string of the CPU that made a recording which does not say
 

@@ -80,6 +80,11 @@ if interval then
 end
 local plan, refusals, keys, heading, show
 
+local function lay_out()
+  keys = lines.keys(per)
+  heading, show = format({ keys = keys, timed = interval ~= nil, repeated = runs ~= nil })
+end
+
 --- A recording has its own events, and may not be split as was asked.
 ---@param rows kperf.Table its columns
 local function follow_recording(rows)
@@ -117,8 +122,7 @@ local function open(target)
   else
     follow_recording(source:peek())
   end
-  keys = lines.keys(per)
-  heading, show = format({ keys = keys, timed = interval ~= nil, repeated = runs ~= nil })
+  lay_out()
   return source
 end
 
@@ -173,6 +177,23 @@ local function repeat_command()
   return tables, failure
 end
 
+--- The runs of a recording that was made with -r; nil for any other target.
+---@return kperf.Table[]?
+local function stored_runs()
+  local recording = not kperf.command and default_target.get("stat").recording
+  if not recording or not kperf.count({ paused = true }):peek():has("run") then
+    return nil
+  end
+  local rows, tables = recording:table("count"), {}
+  for group in rows:group("run"):rows() do
+    table.insert(tables, rows:where({ run = group.run }))
+  end
+  runs = #tables
+  follow_recording(rows)
+  lay_out()
+  return tables
+end
+
 --- A thread has other ids in each run, so runs are matched by its name, and its place among
 --- those of that name.
 ---@param tables kperf.Table[]
@@ -222,7 +243,7 @@ else
   if runs then
     tables, failure = repeat_command()
   end
-  tables = tables or { open():collect() }
+  tables = tables or stored_runs() or { open():collect() }
   print_totals(tables)
 end
 outputs:save(kperf.concat(tables))

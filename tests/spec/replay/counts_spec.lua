@@ -47,7 +47,7 @@ describe("stored counts", function()
     assert.same({ "0+50 - 150 3" }, counted(path, {}))
     assert.same({ "0+50 app 100 2", "0+50 child 50 1" }, counted(path, { per = "process" }))
     assert.same(
-      { "0+10 - 40 4", "10+10 - 20 2", "30+10 - 40 4", "40+10 - 50 5" },
+      { "0+10 - 40 4", "10+10 - 20 2", "20+10 - 0 0", "30+10 - 40 4", "40+10 - 50 5" },
       counted(path, { every = "10ms" })
     )
     assert.same({ "0+20 - 60 3", "20+20 - 40 2", "40+10 - 50 5" }, counted(path, { every = "20ms" }))
@@ -89,6 +89,8 @@ describe("stored counts", function()
     end
     local live = stat("-M", "page_fault_rate", "-e", "task-clock", "-o", path, "--", unpack(job))
     assert.equal(live, stat("-i", path))
+    local runs = support.scratch() .. "/runs.db"
+    assert.equal(stat("-r", "3", "-e", "faults", "-o", runs, "--", "true"), stat("-i", runs))
     assert.not_matches("faults", stat("-e", "task-clock", "-i", path))
     local warnings = support.kperf({ "stat", "--per", "cpu", "-I", "1s", "-e", "cs", "-i", path }).stderr
     assert.matches('totals, not every 1000ms; not split per cpu.*no column "cs"', warnings)
