@@ -62,7 +62,7 @@ function M.warn_of_differences(options, stored)
   end
   if differences[1] then
     local cause = ("%s: the stored rows are %s"):format(options.name, table.concat(differences, "; "))
-    host.warn(cause .. "\n  in that, they are read as they were recorded")
+    host.warn(cause .. "\n  in that respect they are read as they were recorded")
   end
 end
 

@@ -18,8 +18,8 @@ class Grid {
   chosen;
 
   // With `choose`, rows can be clicked, and the one whose `id` is `chosen` stands out.
-  constructor(columns, { page = 12, choose, id = (item) => item, rowClass } = {}) {
-    Object.assign(this, { columns, page, choose, id, rowClass });
+  constructor(columns, { page = 12, choose, id = (item) => item } = {}) {
+    Object.assign(this, { columns, page, choose, id });
     this.#shown = page;
     this.headings = columns.map((column) => {
       const title = column.key
@@ -62,7 +62,7 @@ class Grid {
       const title = typeof content === "string" && content.length > 24 ? content : undefined;
       return h("td", { class: column.kind, title }, content);
     });
-    const row = h("tr", { class: this.rowClass?.(item) }, cells);
+    const row = h("tr", {}, cells);
     if (!this.choose) return row;
     const onclick = () => {
       this.chosen = this.id(item);
