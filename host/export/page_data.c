@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "export/formats.h"
+#include "export/protobuf.h"
 
 #include <libdeflate.h>
 #include <math.h>
@@ -16,19 +17,9 @@ enum {
     MISSING = 0
 };
 
-static void append_varint(struct kp_buffer *out, uint64_t value)
-{
-    uint8_t bytes[10];
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7)
-        bytes[size++] = (uint8_t)(value | 0x80);
-    bytes[size++] = (uint8_t)value;
-    kp_buffer_append(out, bytes, size);
-}
-
 static void append_present(struct kp_buffer *out, int64_t value)
 {
-    append_varint(out, 1 + (value < 0 ? 2 * (uint64_t)-value - 1 : 2 * (uint64_t)value));
+    kp_proto_varint(out, 1 + (value < 0 ? 2 * (uint64_t)-value - 1 : 2 * (uint64_t)value));
 }
 
 static void append_line(struct kp_buffer *texts, const struct kp_column *column, size_t row)
@@ -50,7 +41,7 @@ static void pack_texts(const struct kp_column *column, struct kp_buffer *values,
     KP_CLEANUP(kp_map_free) struct kp_map lines = {0};
     for (size_t row = 0; row < column->count; row++) {
         if (kp_column_is_missing(column, row)) {
-            append_varint(values, MISSING);
+            kp_proto_varint(values, MISSING);
             continue;
         }
         struct kp_map_entry *line = kp_map_put(&lines, column->ids[row]);
@@ -68,7 +59,7 @@ static void pack_whole_numbers(const struct kp_column *column, bool as_steps, st
     for (size_t row = 0; row < column->count; row++) {
         double value = kp_column_number(column, row);
         if (isnan(value)) {
-            append_varint(out, MISSING);
+            kp_proto_varint(out, MISSING);
             continue;
         }
         append_present(out, (int64_t)value - previous);

@@ -2,6 +2,8 @@
 #include "export/perfetto.h"
 #include "export/protobuf.h"
 #include "export/sites.h"
+#include "symbol/binary.h"
+#include "symbol/recorded.h"
 
 // The fields of each message.
 // clang-format off
@@ -81,12 +83,9 @@ static uint32_t intern(struct profile *profile, unsigned kind, const char *bytes
 static uint32_t intern_build_id(struct profile *profile, struct kp_module *module)
 {
     const char *digits = module ? kp_module_build_id(module) : NULL;
-    KP_AUTO_BUFFER struct kp_buffer bytes = {0};
-    for (; digits && digits[0] && digits[1]; digits += 2) {
-        uint8_t byte = (uint8_t)strtoul((char[]){digits[0], digits[1], 0}, NULL, 16);
-        kp_buffer_append(&bytes, &byte, 1);
-    }
-    return intern(profile, INTERNED_BUILD_ID, bytes.size ? bytes.bytes : "", bytes.size);
+    uint8_t id[KP_BUILD_ID_TEXT / 2];
+    size_t size = kp_build_id_parse(digits ? digits : "", id, sizeof(id));
+    return intern(profile, INTERNED_BUILD_ID, (const char *)id, size);
 }
 
 static void put_mapping(struct profile *profile, const struct kp_site_mapping *mapping)

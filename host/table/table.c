@@ -73,6 +73,12 @@ static struct kp_stat *find_stat(const struct kp_table *table, const char *name)
     return NULL;
 }
 
+const char *kp_table_stat_text(const struct kp_table *table, const char *name)
+{
+    const struct kp_stat *stat = find_stat(table, name);
+    return stat ? stat->text : NULL;
+}
+
 static void set_stat(struct kp_table *table, const char *name, const char *text, double number)
 {
     struct kp_stat *stat = find_stat(table, name);

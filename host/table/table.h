@@ -45,6 +45,8 @@ void kp_table_add(struct kp_table *table, const char *name, struct kp_column *co
 void kp_table_set_stat(struct kp_table *table, const char *name, double number);
 void kp_table_set_stat_text(struct kp_table *table, const char *name, const char *text);
 void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from);
+// NULL if it has no such statistic, or that is a number.
+const char *kp_table_stat_text(const struct kp_table *table, const char *name);
 
 // A stored column, borrowed; NULL if there is none.
 struct kp_column *kp_table_column(const struct kp_table *table, const char *name);

@@ -18,14 +18,10 @@ void kp_counters_free(kp_written_groups *groups)
 
 bool kp_counters_can_hold(const struct kp_table *table, const struct kp_field *field)
 {
-    KP_VEC_EACH (stat, &table->stats) {
-        if (!stat->text || strcmp(stat->name, "read") != 0)
-            continue;
-        KP_AUTO_FREE char *names = kp_format(" %s ", stat->text);
-        KP_AUTO_FREE char *name = kp_format(" %s ", field->name);
-        return field->column->type == KP_TYPE_INT64 && strstr(names, name);
-    }
-    return false;
+    const char *read = kp_table_stat_text(table, "read");
+    KP_AUTO_FREE char *names = kp_format(" %s ", read ? read : "");
+    KP_AUTO_FREE char *name = kp_format(" %s ", field->name);
+    return read && field->column->type == KP_TYPE_INT64 && strstr(names, name);
 }
 
 struct kp_written_group *kp_counters_group(kp_written_groups *groups, struct kp_writer *writer,

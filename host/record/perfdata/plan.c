@@ -126,11 +126,8 @@ static const char *event_name(const struct kp_sample_plan *plan, const struct kp
 {
     if (key)
         return kp_strings_get(plan->columns[KP_COLUMN_EVENT]->strings, key).bytes;
-    KP_VEC_EACH (stat, &table->stats) {
-        if (stat->text && strcmp(stat->name, "event") == 0)
-            return stat->text;
-    }
-    return "samples";
+    const char *name = kp_table_stat_text(table, "event");
+    return name ? name : "samples";
 }
 
 int64_t kp_sample_plan_number(const struct kp_sample_plan *plan, enum kp_sample_column which,

@@ -27,16 +27,6 @@ void kp_spe_writer_free(struct kp_spe_writer *writer)
     free(writer->midr);
 }
 
-// NULL if the table has no such text.
-static const char *fact(const struct kp_table *table, const char *name)
-{
-    KP_VEC_EACH (stat, &table->stats) {
-        if (strcmp(stat->name, name) == 0)
-            return stat->text;
-    }
-    return NULL;
-}
-
 static void describe_machine(struct kp_writer *file, const struct kp_spe_machine *machine)
 {
     KP_AUTO_BUFFER struct kp_buffer info = {0};
@@ -52,8 +42,9 @@ static void describe_machine(struct kp_writer *file, const struct kp_spe_machine
 
 static bool begin(struct kp_writer *file, const struct kp_table *table, struct kp_error *err)
 {
-    const char *midr = fact(table, "midr"), *event = fact(table, "event");
-    const char *period = fact(table, "period");
+    const char *midr = kp_table_stat_text(table, "midr"),
+               *event = kp_table_stat_text(table, "event");
+    const char *period = kp_table_stat_text(table, "period");
     KP_CLEANUP(kp_spe_machine_free) struct kp_spe_machine machine = {.pmu_type = SOME_PMU_TYPE};
     kp_spe_machine_parse(&machine, midr ? midr : "");
     struct perf_event_attr attr = {
@@ -148,7 +139,7 @@ static bool check_machine(const struct kp_spe_writer *writer, const char *midr,
 bool kp_spe_write(struct kp_spe_writer *writer, struct kp_perfdata_output *output,
                   const struct kp_table *table, struct kp_error *err)
 {
-    const char *midr = fact(table, "midr");
+    const char *midr = kp_table_stat_text(table, "midr");
     if (writer->has_begun ? !check_machine(writer, midr, err) : !begin(output->writer, table, err))
         return false;
     if (!writer->has_begun && midr)

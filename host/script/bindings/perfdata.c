@@ -121,7 +121,9 @@ static void set_numbers(lua_State *L, const struct kp_perfdata *file)
     scan = scan_feature(file, KP_FEATURE_CLOCK_DATA);
     kp_scan_u64(&scan);
     uint64_t wall_ns = kp_scan_u64(&scan);
-    set_unless_zero(L, "wall_offset", wall_ns - kp_scan_u64(&scan));
+    int64_t offset_ns = (int64_t)(wall_ns - kp_scan_u64(&scan));
+    if (!scan.overrun)
+        kp_lua_set_number(L, "wall_offset", (double)offset_ns);
     scan = kp_scan_of((struct kp_bytes){file->auxtrace_info.bytes, file->auxtrace_info.size});
     kp_scan_u64(&scan);
     set_unless_zero(L, "aux_kind", kp_scan_u32(&scan));

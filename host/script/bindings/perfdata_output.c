@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <time.h>
 
 struct saving {
@@ -59,11 +60,11 @@ static int output_describe(lua_State *L)
         if (text)
             kp_writer_feature_text(writer, (enum kp_feature)i, text);
     }
-    double offset = kp_lua_get_number(L, 2, "wall_offset", 0);
+    double offset = kp_lua_get_number(L, 2, "wall_offset", NAN);
     // A version and the clock's id; then one moment by the wall clock, and by that one.
     uint64_t clock[] = {(uint64_t)CLOCK_MONOTONIC << 32 | 1, 0, 0};
-    if (offset > 0 && offset < 0x1p63) {
-        clock[1] = (uint64_t)offset;
+    if (fabs(offset) < 0x1p63) {
+        clock[offset < 0 ? 2 : 1] = (uint64_t)fabs(offset);
         kp_writer_feature(writer, KP_FEATURE_CLOCK_DATA, (struct kp_bytes){clock, sizeof(clock)});
     }
     return 0;

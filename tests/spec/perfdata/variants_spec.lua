@@ -178,6 +178,18 @@ describe("a made-up perf.data #guest", function()
     assert.same({ "[jit] compiled" }, read({ {} }, records, { "module", "func" }, nil, { symbols = folder }))
   end)
 
+  it("tells the wall time by a clock that is behind it, level or ahead, also once saved", function()
+    for _, ahead in ipairs({ -5, 0, 37 }) do
+      local clock = u32(1, 11) .. u64(100e9, (100 + ahead) * 1e9)
+      local path = perfdata.saved(perfdata.file({ {} }, { sample(1, 1) }, { [29] = clock }))
+      perfdata.load(path):save(path .. ".data")
+      for _, recording in ipairs({ kperf.open(path), kperf.open(path .. ".data") }) do
+        assert.equal(200 - ahead, recording:wall(200e9))
+        recording:close()
+      end
+    end
+  end)
+
   it("counts a loss once, though perf tells of it twice", function()
     local records = { sample(1, 1), raw(2, 0, u64(1, 5) .. u32(7, 7) .. u64(2)), raw(13, 0, u64(5, 0, 0)) }
     assert.equal(5, perfdata.load(perfdata.saved(perfdata.file({ {} }, records))):stats().lost)
