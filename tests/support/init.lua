@@ -69,6 +69,24 @@ function M.skip_unless(condition, reason)
   end
 end
 
+-- The same for all the tests that follow in a `describe`, with their hooks, which cannot skip.
+function M.skip_rest_unless(condition, reason)
+  if condition then
+    return
+  end
+  local outer = getfenv(2)
+  local inner = setmetatable({}, { __index = outer })
+  for _, hook in ipairs({ "before_each", "after_each", "setup", "teardown", "lazy_setup", "lazy_teardown" }) do
+    inner[hook] = function() end
+  end
+  function inner.it(name)
+    outer.it(name, function()
+      M.skip_unless(false, reason)
+    end)
+  end
+  setfenv(2, inner)
+end
+
 -- Skips the running test unless all these programs are installed.
 function M.need(...)
   for _, program in ipairs({ ... }) do
@@ -220,6 +238,14 @@ function M.unprivileged(command)
     return command
   end
   return M.prefixed({ M.workload("as_nobody") }, command)
+end
+
+-- What a host said, less the warnings that it sees only user mode, which root does not get.
+function M.beyond_privilege(stderr)
+  if M.is_root then
+    return stderr
+  end
+  return (stderr:gsub("[^\n]*for want of privilege\n[^\n]*\n", ""):gsub("[^\n]*user mode only[^\n]*\n", ""))
 end
 
 -- Calls `fn`, which must raise a kperf error with this code and a message that has `text`.

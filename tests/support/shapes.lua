@@ -21,7 +21,14 @@ function M.sample(program, options)
   options.target, options.event, options.period = process, "page-faults:u", 1
   -- The faults come in one burst, and their counts must not depend on the collector's speed.
   options.ring = options.stack and support.is_root and not support.in_guest and "128MiB" or nil
+  -- Only root may lock that much.
+  options.stack = options.stack and not support.is_root and "fp" or options.stack
   return kperf.sample(options):collect()
+end
+
+-- The workloads name their sources in the checkout, which another user may be unable to enter.
+function M.need_source(rows)
+  support.skip_unless(support.is_root or support.exists(rows[1].file), "the checkout is closed to this user")
 end
 
 -- Those 1,000 rows, with stacks.

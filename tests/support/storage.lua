@@ -52,8 +52,11 @@ end
 
 -- Every page fault of a workload, with stacks and data addresses.
 function M.faults(...)
-  -- The ring holds all their dumps, however late the host is to empty it.
+  -- The ring holds all their dumps, however late the host is to empty it. Only root may lock that much.
   local options = { event = "page-faults", period = 1, stack = true, fields = "addr", ring = "64MiB" }
+  if not support.is_root then
+    options.stack, options.ring = "fp", "1MiB"
+  end
   return sampling.collect({ ... }, options)
 end
 

@@ -3,6 +3,7 @@ local bpf = require("kperf.bpf")
 local compiling = require("support.compiling")
 local ffi = require("ffi")
 local kperf = require("kperf")
+local support = require("support")
 
 describe("a compiled probe", function()
   local out, program
@@ -15,8 +16,9 @@ describe("a compiled probe", function()
     return out:take(1)
   end
 
+  support.skip_rest_unless(support.is_root, "BPF needs root")
+
   before_each(function()
-    compiling.need_bpf()
     out = bpf.map({ "key" })
   end)
 

@@ -15,8 +15,9 @@ describe("a probe outside the subset", function()
     return compiling.compile(fn, point or { kind = "tracepoint", name = "read", format = format })
   end
 
+  support.skip_rest_unless(support.is_root, "BPF needs root")
+
   before_each(function()
-    compiling.need_bpf()
     target = target or kperf.target({ self = true })
     local options = { target = target }
     objects = { bpf.count({ "key" }, options), bpf.stats({}, options), bpf.map({ "key" }), bpf.per_thread() }

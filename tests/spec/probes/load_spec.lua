@@ -66,8 +66,9 @@ char LICENSE[] SEC("license") = "GPL";
 describe("bpf.load", function()
   local path
 
+  support.skip_rest_unless(support.is_root, "BPF needs root")
+
   before_each(function()
-    probing.need_bpf()
     support.need("clang")
     if not path then
       local folder = binaries.folder({ ["own.c"] = SOURCE })

@@ -46,6 +46,7 @@ describe("annotate", function()
   end)
 
   it("lists the sampled line among its neighbours", function()
+    shapes.need_source(faults)
     local lines = annotate.lines(annotate.find(faults, "leaf"), { context = 1 })
     assert.same({ 3, 0, 0 }, { #lines, lines[1].count, lines[3].percent })
     local row = lines[2]
@@ -120,6 +121,7 @@ describe("annotate", function()
   end)
 
   it("is a tool, for commands and for recordings", function()
+    shapes.need_source(faults)
     local path = support.scratch() .. "/faults.data"
     local live = support.output({
       support.binary,

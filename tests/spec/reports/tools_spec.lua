@@ -11,6 +11,7 @@ end
 
 describe("top", function()
   it("ranks a command's functions, and saves all its samples", function()
+    support.skip_unless(support.is_root, "only root may lock a ring that holds such a burst of stacks")
     local path = support.scratch() .. "/top.folded"
     local result = tool("top", "--inclusive", "-w", "1h", "-o", path, "--", support.workload("call_shapes"))
     assert.equal(0, result.status, result.stderr)
@@ -86,6 +87,7 @@ describe("diff", function()
   end
 
   it("compares two commands, run in turns", function()
+    support.skip_unless(support.is_root, "only root may lock a ring that holds such a burst of stacks")
     local log = support.scratch() .. "/log"
     local row, text =
       leaf("-r", "2", ("echo a >>%s; %s"):format(log, other), ("echo b >>%s; %s"):format(log, shapes))

@@ -6,7 +6,7 @@ end
 
 -- One message: a line with the cause, and an indented one with the remedy.
 local function assert_refused(result, status, cause, remedy)
-  local first, second = result.stderr:match("^kperf%-lua: ([^\n]+)\n  ([^\n]+)\n$")
+  local first, second = support.beyond_privilege(result.stderr):match("^kperf%-lua: ([^\n]+)\n  ([^\n]+)\n$")
   assert(first, "not one message with a remedy: " .. result.stderr)
   assert.matches(cause, first, 1, true)
   assert.matches(remedy, second, 1, true)
@@ -176,7 +176,7 @@ describe("a server whose workers were there first", function()
 
   it("is profiled whole with PID+", function()
     local result = profile("+")
-    assert.same({ "compute", "" }, { result.stdout:match("\n(%S+)"), result.stderr })
+    assert.same({ "compute", "" }, { result.stdout:match("\n(%S+)"), support.beyond_privilege(result.stderr) })
   end)
 end)
 

@@ -144,6 +144,7 @@ end)
 
 describe("loss", function()
   it("does not happen while a script hogs the loop for 2 s at 20 kHz", function()
+    support.skip_unless(support.is_root, "only root may lock a ring for that rate")
     local limit = tonumber(support.read("/proc/sys/kernel/perf_event_max_sample_rate"))
     support.skip_unless(limit >= 20000, "the kernel has lowered its limit on the sample rate")
     local source = sampling.open(

@@ -110,12 +110,12 @@ describe("sampled stacks", function()
   end)
 
   it("give all addresses of a function without a symbol one name", function()
+    support.skip_unless(support.is_root, "only root may lock a ring that holds such a burst of stacks")
     support.need("strip")
     local stripped = support.scratch() .. "/bare"
     support.output({ "strip", "-o", stripped, program })
     local code = [[
-      local ring = kperf.uv.getuid() == 0 and "128MiB" or nil
-      local t = kperf.sample({ event = "page-faults:u", period = 1, stack = true, ring = ring }):collect()
+      local t = kperf.sample({ event = "page-faults:u", period = 1, stack = true, ring = "128MiB" }):collect()
       local calls = t:group("stack"):where({ count = { min = 100 } }):sort("-count")
       print(calls[1].stack:funcs()[6], calls[2].stack:funcs()[2], calls[3].stack:funcs()[2])]]
     -- The three are different calls in main.

@@ -91,6 +91,7 @@ describe("a live trigger", function()
     end)
     local result = support.kperf({ "-e", script, "-p", tostring(sleeper.pid), "-d", "200ms" })
     sleeper:close()
+    result.stderr = support.beyond_privilege(result.stderr)
     assert.same({ status = 0, stdout = "0\ttrue\n", stderr = "" }, result)
   end)
 
