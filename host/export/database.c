@@ -1,9 +1,13 @@
 #include "export/database.h"
 
 #include "base/buffer.h"
+#include "base/destination.h"
+#include "base/sysfs.h"
 #include "export/database_file.h"
+#include "symbol/paths.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <sqlite3.h>
 #include <unistd.h>
@@ -57,11 +61,51 @@ static void configure(struct kp_database *database)
     }
 }
 
-static bool has_companion(const char *path, const char *ending)
+// The files that SQLite keeps beside a database: its log, the log's index, and its journal.
+static const char *const COMPANIONS[] = {"-wal", "-shm", "-journal"};
+
+// The type of such a file as S_IFMT masks it, or 0 if there is none.
+static mode_t companion_type(const char *path, const char *ending)
 {
     KP_AUTO_FREE char *real_path = realpath(path, NULL);
     KP_AUTO_FREE char *companion = kp_format("%s%s", real_path ? real_path : path, ending);
-    return access(companion, F_OK) == 0;
+    struct stat status;
+    return lstat(companion, &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+// SQLite would wait on a FIFO.
+static bool check_companions(const struct kp_database *database, const char *path,
+                             struct kp_error *err)
+{
+    for (size_t i = 0; i < KP_COUNT(COMPANIONS); i++) {
+        mode_t type = companion_type(path, COMPANIONS[i]);
+        if (type && type != S_IFREG) {
+            kp_fail(err, KP_ERROR_FORMAT, "%s: its %s file is not a plain file", database->action,
+                    COMPANIONS[i]);
+            return kp_error_advise(err, "remove that, or copy the database to another folder");
+        }
+    }
+    return true;
+}
+
+// Makes the companions of a new database, since SQLite would write to any that another user had
+// made. Gives its path with no link among the folders, which the caller frees, or NULL.
+static char *reserve(const struct kp_database *database, const char *path, struct kp_error *err)
+{
+    const char *name;
+    KP_AUTO_CLOSE int folder = kp_destination_folder(path, &name);
+    bool is_made = folder >= 0;
+    for (size_t i = 0; is_made && i < KP_COUNT(COMPANIONS); i++) {
+        KP_AUTO_FREE char *companion = kp_format("%s%s", name, COMPANIONS[i]);
+        KP_AUTO_CLOSE int fd =
+            openat(folder, companion, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+        is_made = fd >= 0;
+    }
+    KP_AUTO_FREE char *real_folder = is_made ? kp_path_of(folder) : NULL;
+    if (real_folder)
+        return kp_format("%s/%s", real_folder, name);
+    kp_destination_fail(err, errno == EEXIST ? KP_PLANTED : errno, database->action);
+    return NULL;
 }
 
 static void append_uri(struct kp_buffer *uri, const char *path, enum kp_database_mode mode)
@@ -78,8 +122,8 @@ static void append_uri(struct kp_buffer *uri, const char *path, enum kp_database
     for (const char *byte = path; *byte; byte++)
         kp_buffer_printf(uri, "%%%02x", (unsigned char)*byte);
     // Nobody is writing to it then. Otherwise SQLite would want to make files beside it.
-    if (mode == KP_DATABASE_READ && !has_companion(path, "-wal") &&
-        !has_companion(path, "-journal"))
+    if (mode == KP_DATABASE_READ && !companion_type(path, "-wal") &&
+        !companion_type(path, "-journal"))
         kp_buffer_append_text(uri, "?immutable=1");
 }
 
@@ -88,9 +132,16 @@ struct kp_database *kp_database_open(const char *path, enum kp_database_mode mod
 {
     struct kp_database *database = KP_NEW(struct kp_database);
     *database = (struct kp_database){.mode = mode, .action = kp_strdup(action), .references = 1};
+    KP_AUTO_FREE char *reserved = mode == KP_DATABASE_WRITE ? reserve(database, path, err) : NULL;
+    if (mode == KP_DATABASE_WRITE
+            ? !reserved
+            : mode == KP_DATABASE_READ && !check_companions(database, path, err)) {
+        kp_database_release(database);
+        return NULL;
+    }
     KP_AUTO_BUFFER struct kp_buffer uri = {0};
-    append_uri(&uri, path, mode);
-    int flags = SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX |
+    append_uri(&uri, reserved ? reserved : path, mode);
+    int flags = SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX | (reserved ? SQLITE_OPEN_NOFOLLOW : 0) |
                 (mode == KP_DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
     if (sqlite3_open_v2(uri.bytes, &database->handle, flags, NULL) != SQLITE_OK) {
         kp_database_fail(database, err);

@@ -1,5 +1,7 @@
 // A file that appears whole or not at all: it has no name until it is complete, and is on disk
-// before it replaces another. A symbolic link at its path is replaced, never followed.
+// before it replaces another. A symbolic link at its path is replaced, never followed; those among
+// its folders are judged as base/destination.h says. It is private unless it replaces one that was
+// not.
 #pragma once
 
 #include "base/buffer.h"
@@ -8,7 +10,9 @@
 struct kp_output {
     struct kp_buffer pending; // append to this, and call kp_output_drain now and then
     char *path;
-    char *temporary_path; // only where the file system needs one
+    int folder;
+    const char *name;     // the end of `path`
+    char *temporary_name; // only where the file system needs one
     int fd;               // -1 once committed
     int errnum;           // of the first write that failed
 };

@@ -1,5 +1,6 @@
 #include "pmu/open.h"
 
+#include "base/capability.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
 
@@ -108,7 +109,8 @@ static void explain_refusal(struct kp_error *err, const char *action,
 
     long long paranoid = setting("perf_event_paranoid");
     kp_fail(err, KP_ERROR_PERMISSION, "cannot %s: no permission: %s", action, needs);
-    if (paranoid > level && geteuid() != 0)
+    if (paranoid > level &&
+        (paranoid < 3 ? !kp_has_capability(CAP_PERFMON) : !kp_has_capability(CAP_SYS_ADMIN)))
         kp_error_advise(err, "run as root%s, or lower kernel.perf_event_paranoid from %lld to %d",
                         // Debian's level 3 yields only to CAP_SYS_ADMIN.
                         paranoid < 3 ? " or with CAP_PERFMON" : "", paranoid, level);

@@ -1,5 +1,6 @@
 #include "probe/links.h"
 
+#include "base/capability.h"
 #include "base/sysfs.h"
 #include "pmu/event.h"
 #include "pmu/open.h"
@@ -27,12 +28,20 @@ enum {
     NOT_SUPPORTED = 524
 };
 
+static const char *what_is_missing(const struct kp_site *site)
+{
+    if (!kp_may_load_bpf())
+        return "run as root, or with CAP_BPF and CAP_PERFMON";
+    if (site->kind == KP_SITE_UPROBE && !kp_has_capability(CAP_SYS_ADMIN))
+        return "run as root, or with CAP_SYS_ADMIN, which this kernel wants for uprobes";
+    return "a container or security policy forbids it";
+}
+
 static bool explain(struct kp_error *err, int errnum, const struct kp_site *site)
 {
     kp_fail_errno(err, errnum, "cannot attach to \"%s\"", site->label);
     if (errnum == EPERM || errnum == EACCES)
-        return kp_error_advise(err, geteuid() == 0 ? "a container or security policy forbids it"
-                                                   : "run as root");
+        return kp_error_advise(err, "%s", what_is_missing(site));
     if (errnum == E2BIG)
         return kp_error_advise(err, "the kernel runs at most 64 programs at one point");
     if (site->kind == KP_SITE_RAW && errnum == ENOENT) {

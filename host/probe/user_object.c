@@ -1,6 +1,7 @@
 #include "probe/user_object.h"
 
 #include "base/buffer.h"
+#include "base/capability.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -51,7 +52,7 @@ static bool conclude(bool succeeded, const char *verb, const char *name, struct 
     }
     int length = (int)strlen(quoted);
     length -= length > 0 && quoted[length - 1] == '\n';
-    if (errnum == EPERM || (errnum == EACCES && geteuid() != 0)) {
+    if (errnum == EPERM || (errnum == EACCES && !kp_may_load_bpf())) {
         kp_fail_errno(err, errnum, "cannot %s \"%s\"", verb, name);
         return kp_error_advise(err, "run as root, on a kernel that allows programs of its type");
     }

@@ -54,7 +54,8 @@ static int why_not_runnable(const char *path)
     return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : EACCES;
 }
 
-// Searches as a shell does, ahead of the exec, so that a wrong name fails at launch.
+// Searches as a shell does, ahead of the exec, so that a wrong name fails at launch. An empty entry
+// of PATH, which an unset variable leaves, does not stand for the working folder here.
 static char *find_program(const char *name, int *errnum)
 {
     if (strchr(name, '/')) {
@@ -66,7 +67,9 @@ static char *find_program(const char *name, int *errnum)
     *errnum = ENOENT;
     for (char *rest = folders; rest && *name;) {
         const char *folder = strsep(&rest, ":");
-        char *path = kp_format("%s/%s", *folder ? folder : ".", name);
+        if (!*folder)
+            continue;
+        char *path = kp_format("%s/%s", folder, name);
         if (why_not_runnable(path) == 0) {
             *errnum = 0;
             return path;

@@ -1,6 +1,7 @@
 #include "process/launch.h"
 
 #include "base/cpuset.h"
+#include "base/destination.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
 #include "process/guardian.h"
@@ -80,10 +81,13 @@ static bool open_inheritance(struct kp_launch *launch, const struct kp_command *
         else if (fd == STDIN_FILENO)
             fds->streams[fd] = open(paths[fd], O_RDONLY | O_CLOEXEC);
         else
-            fds->streams[fd] = open(paths[fd], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-        if (fds->streams[fd] < 0)
-            return kp_fail_errno(err, errno, "cannot open %s for \"%s\"", paths[fd],
-                                 launch->program);
+            fds->streams[fd] = kp_destination_open(paths[fd]);
+        if (fds->streams[fd] < 0) {
+            int errnum = errno;
+            KP_AUTO_FREE char *action =
+                kp_format("cannot open %s for \"%s\"", paths[fd], launch->program);
+            return kp_destination_fail(err, errnum, action);
+        }
     }
     return true;
 }

@@ -1,4 +1,5 @@
 // The columns that follow from `ip` or `stack`.
+#include "base/capability.h"
 #include "base/console.h"
 #include "base/map.h"
 #include "stack/data_names.h"
@@ -74,12 +75,15 @@ size_t kp_column_count_unnamed(const struct kp_column *column)
 static const char *remedy_for(const char *module)
 {
     if (strcmp(module, "[kernel]") == 0)
-        return "run as root, or set kernel.kptr_restrict to 0, to read the kernel's symbols; "
+        return "run as root or with CAP_SYSLOG, to read the kernel's symbols; "
                "for a recording, give a folder with its vmlinux or kallsyms as `symbols`";
     if (strcmp(module, "[jit]") == 0)
         return "have the runtime write /tmp/perf-PID.map (node --perf-basic-prof, python -X perf)";
     if (strcmp(module, "[unknown]") == 0)
         return "nothing is known to have been mapped there; see `lost` in :stats()";
+    if (!kp_has_capability(CAP_DAC_READ_SEARCH) && kp_has_capability(CAP_PERFMON))
+        return "install its debug symbols; another user's files may need CAP_SYS_PTRACE and "
+               "CAP_DAC_READ_SEARCH";
     return "install its debug symbols, set DEBUGINFOD_URLS, or build it without stripping";
 }
 

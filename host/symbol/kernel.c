@@ -91,7 +91,7 @@ static void warn_of_hidden_addresses(void)
             "(kernel.kptr_restrict is %d)\n  %s",
             (int)level,
             level >= 2 ? "run `sysctl kernel.kptr_restrict=1`, and profile as root"
-                       : "run as root, or `sysctl kernel.kptr_restrict=0 "
+                       : "run as root or with CAP_SYSLOG, or `sysctl kernel.kptr_restrict=0 "
                          "kernel.perf_event_paranoid=1`");
 }
 

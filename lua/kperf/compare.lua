@@ -5,6 +5,7 @@ local host = require("kperf.native.host")
 local kperf = require("kperf")
 local sampled = require("kperf.source.sampled")
 local uv = require("luv")
+local words = require("kperf.target.words")
 
 ---@class kperf.CompareOptions
 ---@field runs? integer how often to run each command, in turns: once by default
@@ -21,8 +22,6 @@ local M = {}
 
 local OPTIONS = { runs = check.integer(1), each = check.string, sample = check.table }
 local RECORDING_NAMES = { "%.data$", "%.data%.old$", "%.db$" }
--- What a shell exits with when it cannot start a command.
-local NOT_RUN = { [126] = true, [127] = true }
 
 --- A word is a recording if it names a file that is no program, or is a lone name like a recording's.
 ---@param word string
@@ -53,7 +52,9 @@ end
 ---@param options kperf.CompareOptions
 ---@return kperf.Table? samples nil if the end of the host's run cut it short
 local function run_once(command, options)
-  local process = kperf.launch({ "/bin/sh", "-c", command, stdin = false, stdout = false })
+  local wanted = words(command)
+  wanted.stdin, wanted.stdout = false, false
+  local process = kperf.launch(wanted)
   local began = kperf.now()
   local samples = open(process, options):collect(options.each)
   local timed_out = options.each and kperf.now() - began >= kperf.ns(options.each)
@@ -61,9 +62,6 @@ local function run_once(command, options)
   process:close()
   if not kperf.running() then
     return nil
-  elseif NOT_RUN[status] then
-    local remedy = "give a shell command in quotes, or the path of a recording"
-    errors.raise("not_found", ('cannot run "%s"'):format(command), remedy)
   elseif status ~= 0 then
     host.warn(
       ('"%s" exited with status %d\n  its samples may not be of the work you meant'):format(command, status)
@@ -90,8 +88,8 @@ local function run_in_turns(sides, options)
   end
 end
 
---- Gives the samples of both sides. Each is the path of a recording, or a shell command, whose
---- output is discarded. Commands run in turns, so that a change in the machine touches both alike.
+--- Gives the samples of both sides. Each is the path of a recording, or a command, which may have quotes
+--- but is run without a shell, and whose output is discarded. Commands run in turns, so that a change in the machine touches both alike.
 ---@param before string
 ---@param after string
 ---@param options? kperf.CompareOptions

@@ -81,7 +81,7 @@ function M.skip_rest_unless(condition, reason)
   end
   function inner.it(name)
     outer.it(name, function()
-      M.skip_unless(false, reason)
+      outer.pending(reason)
     end)
   end
   setfenv(2, inner)

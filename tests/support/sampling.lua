@@ -10,10 +10,18 @@ function M.need_tracepoints()
   support.skip_unless(support.is_root, "tracepoints need root")
 end
 
+-- A stack is dumped at each event, and a user's ring holds a few dozen.
+function M.need_large_ring()
+  support.skip_unless(support.is_root, "only root may lock a ring for a burst of whole stacks")
+end
+
 -- Launches a command, its output discarded, and opens a sampler on it.
 function M.open(command, options)
   command.stdout = false
   options = options or {}
+  if options.stack == true and options.period then
+    M.need_large_ring()
+  end
   options.target = kperf.launch(command)
   return kperf.sample(options), options.target
 end

@@ -186,7 +186,8 @@ check("kernel symbols", function()
   end
   file:close()
   if not address or not address:find("[^0]") then
-    local remedy = "run as root, or: sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+    local remedy =
+      "run as root or with CAP_SYSLOG, or: sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
     errors.raise("permission", "/proc/kallsyms hides its addresses", remedy)
   end
   return "/proc/kallsyms shows addresses"

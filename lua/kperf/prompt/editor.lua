@@ -93,6 +93,9 @@ function Editor.open(history_path, complete)
   local handle = edit.el_init("kperf-lua", io.stdin, io.stdout, io.stderr)
   local editor =
     setmetatable({ edit = edit, handle = handle, history = edit.history_init(), prompt = "" }, Editor)
+  -- Under sudo the home may be another user's, so a link there is neither read nor written through.
+  local kind = history_path and (uv.fs_lstat(history_path) or { type = "file" }).type
+  history_path = kind == "file" and history_path or nil
   editor.history_path = history_path
   on_history(editor, H.SETSIZE, int(HISTORY_LINES))
   on_history(editor, H.SETUNIQUE, int(1))
@@ -156,7 +159,9 @@ function Editor:read(prompt, abort)
   if line:find("%S") then
     on_history(self, H.ENTER, line)
     if self.history_path then
-      on_history(self, H.SAVE, self.history_path)
+      pcall(require("kperf.export").write, self.history_path, function(output)
+        on_history(self, H.SAVE, "/proc/self/fd/" .. output:descriptor())
+      end)
     end
   end
   return line

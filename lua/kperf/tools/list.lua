@@ -151,6 +151,7 @@ if unavailable > 0 then
   say(("%d that this machine cannot count are left out: -u shows them"):format(unavailable))
 end
 if #found == 0 then
-  say("nothing here matches")
+  local are_listed, problem = pcall(require("kperf.native.events").tracepoints, "sched:*")
+  say("nothing here matches" .. (are_listed and "" or "; " .. tostring(problem)))
   os.exit(1)
 end

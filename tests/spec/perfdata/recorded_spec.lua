@@ -39,6 +39,7 @@ describe("what perf records", function()
   end)
 
   it("has whole stacks from its dumps", function()
+    sampling.need_large_ring()
     local rows = perfdata.load(record({ "--call-graph", "dwarf", "-m", "8M" })):where({ func = "touch" })
     assert.equal(PAGES, #rows)
     assert.matches("^ touch main .* _start $", sampling.names(rows[1]))

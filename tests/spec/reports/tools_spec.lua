@@ -1,5 +1,6 @@
 local cjson = require("cjson")
 local kperf = require("kperf")
+local sampling = require("support.sampling")
 local support = require("support")
 local top = require("kperf.top")
 
@@ -11,7 +12,7 @@ end
 
 describe("top", function()
   it("ranks a command's functions, and saves all its samples", function()
-    support.skip_unless(support.is_root, "only root may lock a ring that holds such a burst of stacks")
+    sampling.need_large_ring()
     local path = support.scratch() .. "/top.folded"
     local result = tool("top", "--inclusive", "-w", "1h", "-o", path, "--", support.workload("call_shapes"))
     assert.equal(0, result.status, result.stderr)
@@ -87,10 +88,14 @@ describe("diff", function()
   end
 
   it("compares two commands, run in turns", function()
-    support.skip_unless(support.is_root, "only root may lock a ring that holds such a burst of stacks")
+    sampling.need_large_ring()
     local log = support.scratch() .. "/log"
-    local row, text =
-      leaf("-r", "2", ("echo a >>%s; %s"):format(log, other), ("echo b >>%s; %s"):format(log, shapes))
+    local row, text = leaf(
+      "-r",
+      "2",
+      ("sh -c 'echo a >>%s; %s'"):format(log, other),
+      ("sh -c 'echo b >>%s; %s'"):format(log, shapes)
+    )
     assert.equal("a\nb\na\nb\n", support.read(log))
     local samples = tonumber((text:match("\nb: [^\n]*: ([%d,]+) samples"):gsub(",", "")))
     assert.same({ 0, true }, { row.a, row.significant })
@@ -99,10 +104,11 @@ describe("diff", function()
   end)
 
   it("compares two recordings, or one with a command", function()
+    sampling.need_large_ring()
     local old, new = support.scratch() .. "/old run.db", support.scratch() .. "/new.data"
     assert.equal(0, tool("profile", "-o", old, "--", shapes).status)
     assert.equal(0, tool("profile", "-o", new, "--", support.workload("touch_pages"), "1000").status)
-    local gone, same = leaf(old, new), leaf(old, "exec " .. shapes)
+    local gone, same = leaf(old, new), leaf(old, "env " .. shapes)
     assert.same({ 0, true, false }, { gone.b, gone.significant, gone.a ~= same.a })
     assert.is_true(gone.a > 40 and same.b > 40)
   end)
@@ -117,7 +123,7 @@ describe("diff", function()
   it("says what is wrong with a side", function()
     assert.matches('cannot run "no%-such%-program"', tool("diff", shapes, "no-such-program").stderr)
     assert.matches("absent%.data.*no such file", tool("diff", "absent.data", shapes).stderr)
-    assert.matches('"exit 3" exited with status 3', tool("diff", shapes, "exit 3").stderr)
+    assert.matches('"false" exited with status 1', tool("diff", shapes, "false").stderr)
     assert.matches("%-%-each", tool("diff", "-d", "50ms", "sleep 100", shapes).stderr)
     assert.equal(2, tool("diff", shapes, shapes, "--", "true").status)
   end)

@@ -176,7 +176,10 @@ describe("a server whose workers were there first", function()
 
   it("is profiled whole with PID+", function()
     local result = profile("+")
-    assert.same({ "compute", "" }, { result.stdout:match("\n(%S+)"), support.beyond_privilege(result.stderr) })
+    assert.same(
+      { "compute", "" },
+      { result.stdout:match("\n(%S+)"), support.beyond_privilege(result.stderr) }
+    )
   end)
 end)
 

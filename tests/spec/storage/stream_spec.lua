@@ -162,6 +162,7 @@ describe("a streamed .db file", function()
     assert(uv.fs_copyfile(path, folder .. "/alone.db"))
     for _, file in ipairs({ path, folder .. "/alone.db" }) do
       local code = ('print(#require("kperf.recording.db").open(%q):table("t"))'):format(file)
+      support.output({ "chmod", "-R", "a+r", (file:match("^(.*)/")) })
       assert(uv.fs_chmod(file:match("^(.*)/"), tonumber("555", 8)))
       local result = support.run(support.unprivileged({ support.public(support.binary), "-e", code }))
       assert(uv.fs_chmod(file:match("^(.*)/"), tonumber("777", 8)))

@@ -26,6 +26,8 @@ end
 describe("sampled stacks", function()
   local program, samples
 
+  support.skip_rest_unless(support.is_root, "only root may lock a ring for a burst of whole stacks")
+
   setup(function()
     program = shapes.renamed(HOSTILE)
     -- The first row of a function may be a fault on its code; those on data come from one address.
@@ -110,7 +112,6 @@ describe("sampled stacks", function()
   end)
 
   it("give all addresses of a function without a symbol one name", function()
-    support.skip_unless(support.is_root, "only root may lock a ring that holds such a burst of stacks")
     support.need("strip")
     local stripped = support.scratch() .. "/bare"
     support.output({ "strip", "-o", stripped, program })

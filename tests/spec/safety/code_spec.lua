@@ -1,0 +1,82 @@
+-- The code that the host runs, when it is started in a folder that someone else has filled.
+local binaries = require("support.binaries")
+local support = require("support")
+
+local MARK = 'io.open("ran", "w"):close()\n'
+
+local function filled_folder()
+  local folder = binaries.folder({ [".busted"] = MARK, ["profile.lua"] = MARK, ["absent.lua"] = MARK })
+  binaries.shell(
+    folder,
+    [[mkdir kperf jit busted src
+    for name in kperf kperf/main kperf/sample luv cjson argparse jit/vmdef busted/runner src/absent; do
+      cp absent.lua $name.lua
+    done
+    printf '#!/bin/sh\n: >ran\n' >planted; chmod +x planted; cp planted true; : >native.so]]
+  )
+  return folder
+end
+
+describe("the working folder", function()
+  local LOOSE = { LUA_PATH = "./?.lua;?.lua;;", LUA_CPATH = "./?.so;;", KPERF_PATH = "::;", LUA_INIT = MARK }
+
+  it("gives no module, whatever empty or relative entries Lua's paths have", function()
+    local folder = filled_folder()
+    local code = 'print(select(2, pcall(require, "absent")), select(2, pcall(require, "native")))'
+    local script = support.write(support.scratch() .. "/script.lua", code)
+    for _, arguments in ipairs({ { "-e", code }, { script } }) do
+      arguments.cwd, arguments.env = folder, LOOSE
+      local said = support.kperf(arguments).stdout
+      assert.matches("'absent' not found.*'native' not found", said)
+      assert.not_matches("no file '[^/]", said)
+    end
+    assert.equal(0, support.kperf({ "profile", "--", "/bin/true", cwd = folder, env = LOOSE }).status)
+    assert.is_false(support.exists(folder .. "/ran"))
+  end)
+
+  it("gives `kperf-lua test` no settings and no module", function()
+    local folder = filled_folder()
+    local spec = 'it("runs", function() assert.is_false((pcall(require, "absent"))) end)'
+    local specs = binaries.folder({ ["a_spec.lua"] = spec })
+    assert.equal(0, support.kperf({ "test", specs, cwd = folder }).status)
+    assert.is_false(support.exists(folder .. "/ran"))
+  end)
+
+  it("gives no program through an empty entry of PATH", function()
+    local folder, environment = filled_folder(), { PATH = ":/usr/bin::/bin:" }
+    assert.equal(0, support.kperf({ "stat", "--", "true", cwd = folder, env = environment }).status)
+    local result = support.kperf({ "stat", "--", "planted", cwd = folder, env = environment })
+    assert.matches('cannot run "planted"', result.stderr)
+    assert.is_false(support.exists(folder .. "/ran"))
+  end)
+
+  it("gives SQL no extension", function()
+    local result =
+      support.kperf({ "-e", [[kperf.sql("SELECT load_extension('./native')", {})]], cwd = filled_folder() })
+    assert.matches("not authorized", result.stderr)
+  end)
+end)
+
+describe("a shell", function()
+  it("is not needed for the quotes in a command of `diff`, and is not run for anything else", function()
+    local words = require("kperf.target.words")
+    assert.same(
+      { "./a b", "", 'c"$d', "e;f g", "N=1", env = { TZ = "U C" } },
+      words([[ TZ='U C' ./a\ b '' "c\"\$d"  'e;f'" g" N=1 ]])
+    )
+    for _, text in ipairs({ "a; b", "a | b", "a >b", "a $B", 'a "$(b)"', "a *.txt", "~/a" }) do
+      support.raises("usage", "needs a shell", words, text)
+    end
+    support.raises("usage", "a quote is not closed", words, 'a "b')
+    support.raises("usage", "names no program", words, "A=1")
+  end)
+
+  it("is not given a command's words, nor a file without a #! line", function()
+    local folder = binaries.folder({ bare = ": >ran\n" })
+    binaries.shell(folder, "chmod +x bare")
+    local said = support.kperf({ "stat", "--", "echo", "$HOME; : >ran", cwd = folder }).stdout
+    assert.matches("$HOME; : >ran", said, 1, true)
+    assert.not_equal(0, support.kperf({ "stat", "--", "./bare", cwd = folder }).status)
+    assert.is_false(support.exists(folder .. "/ran"))
+  end)
+end)
