@@ -4,6 +4,8 @@
 #include "symbol/cfi_decode.h"
 #include "symbol/names.h"
 
+#include <gelf.h>
+
 // Rows are sorted within pages of code, so that adding one moves few others.
 #define PAGE_BYTES 4096
 
@@ -23,12 +25,10 @@ struct page {
 struct kp_cfi {
     struct kp_module *module; // its owner
     uint64_t entry_vaddr;
-    uint64_t header_vaddr;
     unsigned machine;
 
-    Dwarf_CFI *eh_frame;
-    Dwarf *debug_frame;
-    bool sought_debug_frame;
+    struct kp_cfi_table *eh_frame;
+    struct kp_cfi_table *debug_frame; // NULL until it is needed
 
     struct kp_map pages;
     struct kp_cfi_pool pool;
@@ -48,8 +48,8 @@ static void free_cfi(void *object)
     kp_map_free(&cfi->pages);
     kp_map_free(&cfi->returns);
     kp_cfi_pool_free(&cfi->pool);
-    dwarf_cfi_end(cfi->eh_frame);
-    dwarf_end(cfi->debug_frame);
+    kp_cfi_table_free(cfi->eh_frame);
+    kp_cfi_table_free(cfi->debug_frame);
     free(cfi);
 }
 
@@ -68,41 +68,32 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module)
     cfi->module = module;
     cfi->entry_vaddr = header.e_entry;
     cfi->machine = header.e_machine;
-    GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
-        if (segment.p_type == PT_GNU_EH_FRAME)
-            cfi->header_vaddr = segment.p_vaddr;
-    cfi->eh_frame = dwarf_getcfi_elf(elf);
+    cfi->eh_frame = kp_cfi_table_of_eh_frame(module);
     return slot->object = cfi;
 }
 
-static Dwarf_CFI *debug_frame_of(struct kp_cfi *cfi)
+static bool find_entry(struct kp_cfi *cfi, uint64_t vaddr, struct kp_fde *fde)
 {
-    if (!cfi->sought_debug_frame) {
-        cfi->sought_debug_frame = true;
-        Elf *elf = kp_module_debug_frame(cfi->module);
-        cfi->debug_frame = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-    }
-    return dwarf_getcfi(cfi->debug_frame);
+    if (kp_cfi_table_find(cfi->eh_frame, vaddr, fde))
+        return true;
+    if (!cfi->debug_frame)
+        cfi->debug_frame = kp_cfi_table_of_debug_frame(cfi->module);
+    return kp_cfi_table_find(cfi->debug_frame, vaddr, fde);
 }
 
 // Sets `length` to the number of bytes from `offset` on that have the same rules.
 static const struct kp_cfi_rules *read_rules(struct kp_cfi *cfi, uint64_t offset, uint64_t *length)
 {
     *length = 1;
-    uint64_t vaddr;
-    if (!kp_module_vaddr(cfi->module, offset, &vaddr))
+    uint64_t vaddr, end;
+    struct kp_fde fde;
+    struct kp_cfi_row row;
+    if (!kp_module_vaddr(cfi->module, offset, &vaddr) || !find_entry(cfi, vaddr, &fde) ||
+        !kp_cfi_run(&fde, vaddr, &row, &end))
         return NULL;
-    KP_AUTO_FREE Dwarf_Frame *frame = NULL;
-    if (dwarf_cfi_addrframe(cfi->eh_frame, vaddr, &frame) != 0 &&
-        dwarf_cfi_addrframe(debug_frame_of(cfi), vaddr, &frame) != 0)
-        return NULL;
-    // The row's start is of no use: after DW_CFA_restore_state libdw gives that of the saved row.
-    Dwarf_Addr end = 0;
-    dwarf_frame_info(frame, NULL, &end, NULL);
     if (end > vaddr)
         *length = end - vaddr;
-    return kp_cfi_decode(&cfi->pool, frame, cfi->machine);
+    return kp_cfi_decode(&cfi->pool, &fde.cie, &row, cfi->machine);
 }
 
 // The index of the first row that ends after `at`.
@@ -143,9 +134,16 @@ const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
     return rules;
 }
 
-uint64_t kp_cfi_header_vaddr(const struct kp_cfi *cfi)
+bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start)
 {
-    return cfi->header_vaddr;
+    struct kp_cfi *cfi = kp_cfi_of(module);
+    uint64_t vaddr;
+    struct kp_fde fde;
+    if (!cfi || !kp_module_vaddr(module, offset, &vaddr) ||
+        !kp_cfi_table_find(cfi->eh_frame, vaddr, &fde))
+        return false;
+    *start = offset - (vaddr - fde.start);
+    return true;
 }
 
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset)

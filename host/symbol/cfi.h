@@ -1,6 +1,6 @@
 // A module's call frame information: .eh_frame, then .debug_frame. For the loop thread only.
 //
-// libdw decodes a row when an address in it is first asked for, so a huge table costs only what is
+// A row is decoded when an address in it is first asked for, so a huge table costs only what is
 // used of it. Rows are kept sorted, and share their rules.
 #pragma once
 
@@ -18,11 +18,8 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module);
 const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
 
 // The file offset at which the function around `offset` starts, even in a stripped file. False
-// where .eh_frame does not cover it, or has no header.
+// where .eh_frame does not cover it.
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start);
-
-// The ELF address of .eh_frame_hdr, or 0.
-uint64_t kp_cfi_header_vaddr(const struct kp_cfi *cfi);
 
 // Whether `offset` is in the few instructions at the ELF entry point.
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset);

@@ -1,14 +1,13 @@
-// The DWARF stack machine, as far as call frame information may use it. libdw does the decoding.
+// The DWARF stack machine, as far as call frame information may use it.
+#include "symbol/cfi_cursor.h"
 #include "symbol/cfi_rules.h"
-
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 
 #define MAX_DEPTH 32
 #define MAX_STEPS 256
 
 // After a failure it runs on harmlessly to the end of the operation.
 struct machine {
+    struct kp_cfi_cursor code;
     uint64_t items[MAX_DEPTH];
     size_t depth;
     enum kp_cfi_outcome outcome;
@@ -116,17 +115,24 @@ static uint64_t combine(struct machine *machine, unsigned atom)
 }
 
 // Takes the operands of an operation that pushes one value, and gives that value.
-static uint64_t compute(struct machine *machine, const Dwarf_Op *op)
+static uint64_t compute(struct machine *machine, unsigned atom)
 {
-    switch (op->atom) {
+    struct kp_cfi_cursor *code = &machine->code;
+    switch (atom) {
     case DW_OP_lit0 ... DW_OP_lit31:
-        return op->atom - DW_OP_lit0;
-    case DW_OP_const1u ... DW_OP_consts:
-        return op->number;
+        return atom - DW_OP_lit0;
+    case DW_OP_const1u ... DW_OP_const8s: {
+        size_t size = (size_t)1 << (atom - DW_OP_const1u) / 2;
+        return (atom - DW_OP_const1u) % 2 ? kp_cfi_signed(code, size) : kp_cfi_unsigned(code, size);
+    }
+    case DW_OP_constu:
+    case DW_OP_consts:
+        return kp_cfi_leb128(code, atom == DW_OP_consts);
     case DW_OP_breg0 ... DW_OP_breg31:
-        return read_register(machine, op->atom - DW_OP_breg0) + op->number;
-    case DW_OP_bregx:
-        return read_register(machine, op->number) + op->number2;
+    case DW_OP_bregx: {
+        uint64_t number = atom == DW_OP_bregx ? kp_cfi_uleb(code) : atom - DW_OP_breg0;
+        return read_register(machine, number) + kp_cfi_sleb(code);
+    }
     case DW_OP_call_frame_cfa:
         if (!kp_cfi_knows(machine->registers, KP_CFI_CFA))
             return fail(machine, KP_CFI_UNKNOWN);
@@ -136,13 +142,13 @@ static uint64_t compute(struct machine *machine, const Dwarf_Op *op)
     case DW_OP_over:
         return pick(machine, 1);
     case DW_OP_pick:
-        return pick(machine, op->number);
+        return pick(machine, kp_cfi_unsigned(code, 1));
     case DW_OP_deref:
         return read_memory(machine, pop(machine), sizeof(uint64_t));
     case DW_OP_deref_size:
-        return read_memory(machine, pop(machine), op->number);
+        return read_memory(machine, pop(machine), kp_cfi_unsigned(code, 1));
     case DW_OP_plus_uconst:
-        return pop(machine) + op->number;
+        return pop(machine) + kp_cfi_uleb(code);
     case DW_OP_neg:
         return -pop(machine);
     case DW_OP_not:
@@ -152,37 +158,35 @@ static uint64_t compute(struct machine *machine, const Dwarf_Op *op)
         return (int64_t)value < 0 ? -value : value;
     }
     default:
-        return combine(machine, op->atom);
+        return combine(machine, atom);
     }
 }
 
-// The index of the operation that the branch at `index` leads to; `count` for the end.
-static size_t branch(struct machine *machine, const Dwarf_Op *ops, size_t count, size_t index)
+static void branch(struct machine *machine, const struct kp_cfi_rule *rule, bool is_taken)
 {
-    enum {
-        BRANCH_BYTES = 3
-    };
-    uint64_t target = ops[index].offset + BRANCH_BYTES + (uint64_t)(int16_t)ops[index].number;
-    for (size_t i = 0; i < count; i++)
-        if (ops[i].offset == target)
-            return i;
-    if ((int64_t)target < (int64_t)ops[count - 1].offset)
+    uint64_t distance = kp_cfi_signed(&machine->code, 2);
+    uint64_t target = (uint64_t)(machine->code.at - rule->ops) + (is_taken ? distance : 0);
+    if (target > rule->ops_size)
         fail(machine, KP_CFI_UNKNOWN);
-    return count;
+    else
+        machine->code.at = rule->ops + target;
 }
 
 enum kp_cfi_outcome kp_cfi_evaluate(const struct kp_cfi_rule *rule,
                                     const struct kp_cfi_stack *stack,
                                     const struct kp_cfi_registers *registers, uint64_t *value)
 {
-    const Dwarf_Op *ops = rule->ops;
-    struct machine machine = {.stack = stack, .registers = registers};
-    size_t next = 0;
-    for (int steps = 0; next < rule->op_count && machine.outcome == KP_CFI_OK; steps++) {
+    struct machine machine = {.code = {.at = rule->ops, .end = rule->ops + rule->ops_size},
+                              .stack = stack,
+                              .registers = registers};
+    if (rule->target != KP_CFI_CFA)
+        push(&machine, compute(&machine, DW_OP_call_frame_cfa));
+    for (int steps = 0; machine.code.at < machine.code.end && machine.outcome == KP_CFI_OK;
+         steps++) {
         if (steps == MAX_STEPS)
             return KP_CFI_UNKNOWN;
-        size_t index = next++;
-        switch (ops[index].atom) {
+        unsigned atom = (unsigned)kp_cfi_unsigned(&machine.code, 1);
+        switch (atom) {
         case DW_OP_nop:
             break;
         case DW_OP_drop:
@@ -196,13 +200,12 @@ enum kp_cfi_outcome kp_cfi_evaluate(const struct kp_cfi_rule *rule,
             break;
         case DW_OP_bra:
         case DW_OP_skip:
-            if (ops[index].atom == DW_OP_skip || pop(&machine))
-                next = branch(&machine, ops, rule->op_count, index);
+            branch(&machine, rule, atom == DW_OP_skip || pop(&machine));
             break;
         default:
-            push(&machine, compute(&machine, &ops[index]));
+            push(&machine, compute(&machine, atom));
         }
     }
     *value = pop(&machine);
-    return machine.outcome;
+    return machine.code.failed ? KP_CFI_UNKNOWN : machine.outcome;
 }

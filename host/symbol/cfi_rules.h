@@ -14,12 +14,12 @@
 
 // The value of `base + offset` or of an expression, or what is stored at that address.
 struct kp_cfi_rule {
-    uint8_t target;
+    uint8_t target; // a register, or KP_CFI_CFA
     uint8_t base;
     bool stored;
-    uint8_t op_count;
+    uint8_t ops_size;
     int32_t offset;
-    const void *ops; // the expression as libdw's Dwarf_Op, or NULL
+    const uint8_t *ops; // the expression in DWARF's bytes, or NULL
 };
 
 // A register without a rule keeps its value.

@@ -60,7 +60,7 @@ struct Elf;
 struct Elf *kp_module_elf(struct kp_module *module);
 
 // An ELF that holds only the .debug_frame, uncompressed, of the file or else of its debug file,
-// ready for dwarf_begin_elf; NULL if there is none. Never asks debuginfod.
+// or NULL if there is none. Never asks debuginfod.
 struct Elf *kp_module_debug_frame(struct kp_module *module);
 
 // Copies bytes of the loaded file. Pages are kept, so only the first use of one is a system call.
