@@ -307,6 +307,16 @@ static bool parse_breakpoint(struct kp_event *event, char *text, struct kp_error
     return kp_modifiers_apply(event, modifiers ? modifiers : "", err);
 }
 
+// Spaces beside a colon part nothing.
+static bool has_several_words(const char *text)
+{
+    for (const char *gap = text; (gap = strpbrk(gap + 1, " \t;"));) {
+        if (!strchr(": \t", gap[-1]) && gap[strspn(gap, " \t")] != ':')
+            return true;
+    }
+    return false;
+}
+
 static bool parse(struct kp_event *event, char *text, struct kp_error *err)
 {
     if (!*text || strlen(text) > MAX_SPELLING) {
@@ -319,6 +329,10 @@ static bool parse(struct kp_event *event, char *text, struct kp_error *err)
         return parse_slashed(event, text, err);
     if (strpbrk(text, ",{}"))
         return kp_fail(err, KP_ERROR_USAGE, "\"%s\" is a list, where one event is needed", text);
+    if (has_several_words(text)) {
+        kp_fail(err, KP_ERROR_USAGE, "\"%s\" is not one event", text);
+        return kp_error_advise(err, "put commas between the events of a list");
+    }
     return parse_plain(event, text, err);
 }
 

@@ -93,6 +93,9 @@ static void sort_codes(struct kp_jit_log *log)
 // "START SIZE name", with the numbers in hexadecimal.
 static void add_map_line(struct kp_jit_log *log, const char *line)
 {
+    static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        line += strlen(BYTE_ORDER_MARK);
     char *size_text, *name;
     uint64_t start = strtoull(line, &size_text, 16), size = strtoull(size_text, &name, 16);
     if (*name != ' ' && *name != '\t')

@@ -60,6 +60,13 @@ function M.integer(min, max)
   end
 end
 
+--- Typed or pasted text without a byte-order mark, no-break spaces, and white space around it.
+---@param text string
+---@return string
+function M.trimmed(text)
+  return (text:gsub("\239\187\191", ""):gsub("\194\160", " "):match("^%s*(.*)"):match("^.*%S")) or ""
+end
+
 --- One of `choices`. A string may come in any letter case.
 ---@param choices (string|boolean)[]
 ---@return kperf.Check
@@ -67,7 +74,7 @@ function M.one_of(choices)
   return function(value, what)
     local shown = {}
     for i, choice in ipairs(choices) do
-      if choice == value or type(value) == "string" and choice == value:lower() then
+      if choice == value or type(value) == "string" and choice == M.trimmed(value):lower() then
         return choice
       end
       shown[i] = type(choice) == "string" and '"' .. choice .. '"' or tostring(choice)
@@ -94,6 +101,19 @@ function M.list_of(item)
       list[i] = item(value[i], what)
     end
     return list
+  end
+end
+
+--- A list of words that `item` accepts. A string may hold several, between commas or white space.
+---@param item kperf.Check
+---@return kperf.Check
+function M.words_of(item)
+  return function(value, what)
+    local words = {}
+    for word in M.trimmed(table.concat(M.list_of(M.string)(value, what), ",")):gmatch("[^,%s]+") do
+      table.insert(words, item(word, what))
+    end
+    return words
   end
 end
 

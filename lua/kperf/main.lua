@@ -1,7 +1,7 @@
 --- Where the host enters Lua: reads the command line and starts the script.
 local arguments = require("kperf.run.arguments")
+local chunks = require("kperf.run.chunks")
 local default_target = require("kperf.target.default")
-local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local run = require("kperf.run")
 local scheduler = require("kperf.run.scheduler")
@@ -57,41 +57,21 @@ local function set_search_path(script_folder)
   end
   package.path = path .. absolute_entries(package.path)
   package.cpath = absolute_entries(package.cpath)
-end
-
----@param source string
----@param chunk_name string
----@return function
-local function compile(source, chunk_name)
-  local chunk, problem = load(source, chunk_name, "t")
-  if not chunk then
-    local remedy = "mend the syntax there; scripts are Lua 5.1, as LuaJIT reads it"
-    if source:find("%z") then
-      problem = chunk_name:sub(2) .. " is not UTF-8 text"
-      remedy = "save a script as UTF-8; to profile a program, put it after --: kperf-lua profile -- PROGRAM"
-    end
-    errors.raise("format", tostring(problem), remedy)
-  end
-  return chunk --[[@as function]]
+  -- After those for preloaded and embedded modules.
+  table.insert(package.loaders, 3, chunks.find_module)
 end
 
 ---@param path string
 ---@return function
 local function load_script(path)
-  local file, problem = io.open(path, "rb")
-  local source
-  if file then
-    source, problem = file:read("*a")
-    file:close()
-  end
+  local source, problem = chunks.read(path)
   if not source then
-    local cause = tostring(problem):match("[^:]*$"):lower()
     run.refuse_command_line(
-      ("cannot read the script %s: %s"):format(path, cause:match("^%s*(.*)")),
+      ("cannot read the script %s: %s"):format(path, problem),
       "check the path; `kperf-lua --help` lists the bundled tools"
     )
   end
-  return compile(source, "@" .. path)
+  return chunks.compile(source --[[@as string]], "@" .. path)
 end
 
 ---@param line kperf.CommandLine
@@ -101,7 +81,7 @@ local function load_program(line)
   if not script then
     set_search_path()
     rawset(_G, "kperf", require("kperf"))
-    return line.code and compile(line.code, "=-e") or require("kperf.prompt").run
+    return line.code and chunks.compile(line.code, "=-e") or require("kperf.prompt").run
   elseif script:find("/", 1, true) or script:lower():find("%.lua$") then
     set_search_path((uv.fs_realpath(script) or script):match("^(.*)/"))
     return load_script(script)
@@ -109,7 +89,7 @@ local function load_program(line)
   set_search_path()
   -- What a tool passes on wrongly was typed on its command line.
   run.usage_status = 2
-  return compile(tools.source(script), ("@builtin/kperf/tools/%s.lua"):format(script))
+  return chunks.compile(tools.source(script), ("@builtin/kperf/tools/%s.lua"):format(script))
 end
 
 ---@param status? integer|boolean

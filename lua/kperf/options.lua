@@ -13,6 +13,7 @@ local units = require("kperf.units")
 ---@field short? string one letter
 ---@field choices? string[]
 ---@field list? boolean it may be repeated, and gives a list
+---@field split? boolean a list whose values are words, so that one may hold several between commas
 ---@field required? boolean
 ---@field position? integer it is that argument without a dash, from 1
 ---@field metavar? string what help calls its value
@@ -69,6 +70,7 @@ local FIELDS = {
   end,
   choices = check.list_of(check.string),
   list = check.boolean,
+  split = check.boolean,
   required = check.boolean,
   position = check.integer(1),
   metavar = check.string,
@@ -84,6 +86,7 @@ local function normalize(declared)
       local fields = type(value) == "table" and value or { default = value }
       local option = check.options(fields, FIELDS, "kperf.options")
       option.name = name
+      option.list = option.list or option.split
       option.type = option.type or CONVERTERS[type(option.default)] and type(option.default) or "string"
       option.metavar = option.metavar or name:upper()
       local prefix = option.type == "boolean" and option.default and "--no-" or "--"
@@ -167,7 +170,8 @@ local function convert(option, typed)
   end
   if option.list then
     local defaults = type(option.default) == "table" and option.default or { option.default }
-    return typed and #typed > 0 and check.list_of(one)(typed, option.label) or defaults
+    local list_of = option.split and check.words_of or check.list_of
+    return typed and #typed > 0 and list_of(one)(typed, option.label) or defaults
   elseif typed ~= nil then
     return one(typed)
   elseif option.type == "boolean" then
@@ -176,22 +180,29 @@ local function convert(option, typed)
   return option.type == "size" and option.default and one(option.default) or option.default
 end
 
---- argparse takes the -3 of `--top -3` for an option, but understands `--top=-3`.
+--- argparse takes the -3 of `--top -3` for an option, but understands `--top=-3`. And the shell
+--- has made two words of the value of `--by func, module`.
 ---@param words string[]
 ---@param options table[]
 ---@return string[]
-local function join_negative_numbers(words, options)
+local function join_values(words, options)
   local takes_value = {}
   for _, option in ipairs(options) do
     if option.type ~= "boolean" and not option.position then
-      takes_value[option.label] = option.label
-      takes_value[option.short or option.label] = option.label
+      takes_value[option.label] = option
+      takes_value[option.short or option.label] = option
     end
   end
   local joined = {}
   for _, word in ipairs(words) do
-    local label = word:find("^%-%.?%d") and takes_value[joined[#joined]]
-    joined[#joined + (label and 0 or 1)] = label and label .. "=" .. word or word
+    local last, earlier = joined[#joined], takes_value[joined[#joined - 1]]
+    if word:find("^%-%.?%d") and takes_value[last] then
+      joined[#joined] = takes_value[last].label .. "=" .. word
+    elseif earlier and earlier.list and arguments.continues(last, word) then
+      joined[#joined] = last .. word
+    else
+      table.insert(joined, word)
+    end
   end
   return joined
 end
@@ -206,7 +217,7 @@ end
 ---@return string? hint
 local function read_words(declared, options, words, name)
   local parser = require("argparse")(name):usage_max_width(100)
-  local labels = { "--help" }
+  local labels = { "--help", unpack(check.sorted_keys(arguments.HOST_OPTIONS)) }
   for _, option in ipairs(options) do
     declare(parser, option)
     labels[#labels + 1] = not option.position and option.label or nil
@@ -217,13 +228,17 @@ local function read_words(declared, options, words, name)
   sections[#sections + 1] = declared[2]
   parser:help(table.concat(sections, "\n\n"))
 
-  local ok, found = parser:pparse(join_negative_numbers(words, options))
+  local ok, found = parser:pparse(join_values(words, options))
   if ok then
     return found
   end
   local unknown = found:match("^unknown option '(.-)'")
+  local dashed = (" " .. table.concat(words, " ")):match(" (\226\128[\144-\149]%S+)")
+  if dashed then
+    return nil, ('"%s" starts with a typographic dash'):format(dashed), "type - or -- there; "
+  end
   local hint = unknown and ("did you mean %s? "):format(errors.nearest(unknown, labels))
-    or found:find("^too many") and "a command to run goes after --; "
+    or found:find("^too many") and "a command to run goes after --, and a value with spaces in quotes; "
   return nil, found:match("[^\n]*"), hint
 end
 

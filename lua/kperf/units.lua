@@ -1,17 +1,25 @@
 --- Durations and sizes as people write them.
 local check = require("kperf.check")
 
-local NS_PER = { ns = 1, us = 1e3, ["µs"] = 1e3, ["μs"] = 1e3, ms = 1e6, h = 3600e9, d = 86400e9 }
-for _, name in ipairs({ "s", "sec", "secs", "second", "seconds" }) do
-  NS_PER[name] = 1e9
-end
-for _, name in ipairs({ "m", "min", "mins", "minute", "minutes" }) do
-  NS_PER[name] = 60e9
+local NS_PER = {}
+for names, ns in pairs({
+  ["ns nsec"] = 1,
+  ["us usec µs μs µsec μsec"] = 1e3,
+  ["ms msec"] = 1e6,
+  ["s sec secs second seconds"] = 1e9,
+  ["m min mins minute minutes"] = 60e9,
+  ["h hr hour hours"] = 3600e9,
+  ["d day days"] = 86400e9,
+}) do
+  for name in names:gmatch("%S+") do
+    NS_PER[name] = ns
+  end
 end
 
-local BYTES_PER = { [""] = 1, b = 1 }
+local BYTES_PER = { [""] = 1, b = 1, byte = 1, bytes = 1 }
 for power, prefix in ipairs({ "k", "m", "g", "t" }) do
   BYTES_PER[prefix] = 1024 ^ power
+  BYTES_PER[prefix .. "i"] = 1024 ^ power
   BYTES_PER[prefix .. "ib"] = 1024 ^ power
   BYTES_PER[prefix .. "b"] = 1000 ^ power
 end
@@ -25,11 +33,9 @@ local function parse(value, scales)
   if type(value) ~= "string" then
     return nil
   end
-  local text = value:gsub("\194\160", " "):lower()
-  local digits, unit = text:match("^%s*([%d.]+e[+-]?%d+)%s*(%S-)%s*$")
-  if not digits then
-    digits, unit = text:match("^%s*([%d.]+)%s*(%S-)%s*$")
-  end
+  local text = check.trimmed(value):lower()
+  local digits = text:match("^[%d.]+e[+-]?%d+") or text:match("^[%d.]*")
+  local unit = check.trimmed(text:sub(#digits + 1))
   local amount, scale = tonumber(digits), scales[unit]
   if amount and scale and amount * scale < 2 ^ 62 then
     return math.floor(amount * scale + 0.5)
@@ -44,7 +50,7 @@ function M.duration(value, what)
       what,
       "a duration",
       value,
-      'write it with a unit, as in "10ms" or "1.5s": ns, us, ms, s, m, h, d; and keep it under 100 years'
+      'write one number with a unit, as in "10ms" or "1.5s": ns, us, ms, s, m, h, d; and keep it under 100 years'
     )
 end
 

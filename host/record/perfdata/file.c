@@ -64,6 +64,7 @@ static bool refuse(const struct kp_input *input, const char *magic, struct kp_er
         {"\x1f\x8b", "it is packed by gzip", "unpack it, or pipe `zcat FILE` to `-i -`"},
         {"\x28\xb5\x2f\xfd", "it is packed by zstd", "unpack it, or pipe `zstdcat FILE` to `-i -`"},
         {"\3757zXZ", "it is packed by xz", "unpack it, or pipe `xzcat FILE` to `-i -`"},
+        {"SQLite f", "it is a .db, which cannot come through a pipe", "give the file's path"},
         {"", "it is no recording", "give a perf.data, a .db or a .spe file"},
     };
     size_t kind = 0;

@@ -30,13 +30,7 @@ end
 --- Keys as a list, with commas, or both.
 ---@type kperf.Check
 function M.check_per(value, what)
-  local keys = {}
-  for _, text in ipairs(check.list_of(check.string)(value, what)) do
-    for key in (text .. ","):gmatch("%s*(.-)%s*,") do
-      table.insert(keys, check.one_of(M.PER)(key, what))
-    end
-  end
-  return keys
+  return check.words_of(check.one_of(M.PER))(value, what)
 end
 
 ---@type kperf.Check

@@ -1,28 +1,26 @@
 --- perf's lists of events: commas, groups in braces, and modifiers.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
 
 local M = {}
 
----@param text string
----@return string
-local function trim(text)
-  return (text:gsub("\194\160", " "):match("^%s*(.*%S)")) or ""
-end
-
---- Splits at the commas that lie outside braces and outside the slashes of `pmu/a,b/`.
+--- Splits at the commas and line ends that lie outside braces and outside the slashes of `pmu/a,b/`.
 ---@param text string
 ---@return string[]
 function M.split(text)
   local items, start, depth, in_terms = {}, 1, 0, false
-  for position, mark in (text .. ","):gmatch("()([,{}/])") do
+  local lengths = {}
+  -- A breakpoint's slash gives its length, and has no partner.
+  for position in text:lower():gmatch("%f[%w_]mem:%w+()/") do
+    lengths[position] = true
+  end
+  for position, mark in (text .. ","):gmatch("()([,\n{}/])") do
     if mark == "/" then
-      -- A breakpoint's slash gives its length, and has no partner.
-      local is_length = text:sub(1, position - 1):lower():find("%f[%w_]mem:%w+$")
-      in_terms = not in_terms and not is_length
-    elseif mark ~= "," then
+      in_terms = not in_terms and not lengths[position]
+    elseif mark == "{" or mark == "}" then
       depth = depth + (mark == "{" and 1 or -1)
     elseif depth == 0 and not in_terms or position > #text then
-      local item = trim(text:sub(start, position - 1))
+      local item = check.trimmed(text:sub(start, position - 1))
       items[#items + 1] = item ~= "" and item or nil
       start = position + 1
     end

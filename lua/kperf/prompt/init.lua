@@ -18,6 +18,13 @@ local MOST_FIELDS = 50
 ---@return function? chunk
 ---@return string? problem
 local function compile(text)
+  text = text:gsub("^\239\187\191", "")
+  for _, form in ipairs({ text, "return " .. text }) do
+    local is_plain, err = pcall(require("kperf.run.chunks").check_characters, form, "=prompt")
+    if not is_plain then
+      return nil, tostring(err)
+    end
+  end
   -- As a tail call, it would be missing from the position of an error.
   local chunk = load("return " .. text, "=prompt", "t")
     and load("return select(2, nil, " .. text .. "\n)", "=prompt", "t")

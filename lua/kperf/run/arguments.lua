@@ -1,4 +1,5 @@
 --- Splits the command line into the host's part and the script's.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
 local units = require("kperf.units")
 
@@ -26,6 +27,8 @@ M.HOST_OPTIONS = {
   ["-d"] = "DURATION",
 }
 
+local TAKES_LIST = { ["-p"] = true, ["-t"] = true, ["-C"] = true, ["-G"] = true }
+
 local REQUESTS = { ["-h"] = "help", ["--help"] = "help", ["-V"] = "version", ["--version"] = "version" }
 
 ---@param flag string
@@ -33,7 +36,7 @@ local REQUESTS = { ["-h"] = "help", ["--help"] = "help", ["-V"] = "version", ["-
 ---@return integer[]
 local function parse_ids(flag, text)
   local ids = {}
-  for word in text:gmatch("[^,%s]+") do
+  for _, word in ipairs(check.words_of(check.string)(text, flag)) do
     local id = word:find("^%d+$") and tonumber(word)
     if not id or id < 1 or id >= 2 ^ 31 then
       local remedy = ('give numbers, as in %s 1234 or %s "$(pgrep NAME)"'):format(flag, flag)
@@ -51,8 +54,9 @@ end
 ---@return string[]
 local function parse_cgroups(text)
   local names = {}
-  for name in text:gmatch("%s*([^,]*[^,%s])") do
-    table.insert(names, name)
+  for item in text:gmatch("[^,\n]+") do
+    local name = check.trimmed(item)
+    names[#names + 1] = name ~= "" and name or nil
   end
   if #names == 0 then
     errors.raise("usage", "-G was given no cgroup", "name one, as in -G system.slice/redis.service")
@@ -88,11 +92,34 @@ local function interpret(line, given)
     tid = given["-t"] and parse_ids("-t", joined("-t")),
     cgroup = given["-G"] and parse_cgroups(joined("-G")),
     all = given["-a"] and true,
-    cpus = joined("-C"),
+    cpus = given["-C"] and check.trimmed(joined("-C")),
   }
   line.target = next(target) and target
   line.recording = last("-i")
   line.duration = given["-d"] and units.duration(last("-d"), "the value of -d")
+end
+
+--- Whether `word` is more of a list that the shell has split, as in `-p 12, 13`.
+---@param list string
+---@param word? string
+---@return boolean
+function M.continues(list, word)
+  return word ~= nil and not word:find("^%-") and (list:find(",$") or word:find("^,")) ~= nil
+end
+
+--- `-p $(pidof NAME)` would silently watch only the first of several.
+---@param flag string
+---@param word? string what follows its value
+local function warn_of_stray_id(flag, word)
+  if word and word:find("^%d+$") and require("luv").fs_stat("/proc/" .. word) then
+    require("kperf.native.host").warn(
+      ('%s goes to the script, and not to %s\n  put a list of ids in quotes, as in %s "$(pidof NAME)"'):format(
+        word,
+        flag,
+        flag
+      )
+    )
+  end
 end
 
 --- Raises a `usage` error for a command line that cannot be understood.
@@ -114,7 +141,7 @@ function M.parse(words)
   while index < #words do
     index = index + 1
     local word = words[index]
-    local flag, attached = word:match("^(%-[ptCd])(%d.*)$")
+    local flag, attached = word:match("^(%-[ptCd])=?(%d.*)$")
     flag = flag or word
     if word == "--" then
       line.command = { unpack(words, index + 1) }
@@ -125,7 +152,14 @@ function M.parse(words)
     elseif M.HOST_OPTIONS[flag] ~= nil then
       local placeholder = M.HOST_OPTIONS[flag]
       given[flag] = given[flag] or {}
-      table.insert(given[flag], attached or placeholder and take_value(flag, placeholder) or "")
+      local value = attached or placeholder and take_value(flag, placeholder) or ""
+      while TAKES_LIST[flag] and M.continues(value, words[index + 1]) do
+        value = value .. take_value(flag, placeholder)
+      end
+      if flag == "-p" or flag == "-t" then
+        warn_of_stray_id(flag, words[index + 1])
+      end
+      table.insert(given[flag], value)
     elseif line.script or line.code then
       table.insert(line.arguments, word)
     elseif word == "-e" then

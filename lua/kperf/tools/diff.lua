@@ -13,7 +13,7 @@ Examples:
    kperf-lua diff monday.db './server --port 8080' --each 30s --by module]],
   before = { position = 1, required = true, help = "A recording, or a shell command in quotes." },
   after = { position = 2, required = true, help = "The same." },
-  by = { list = true, default = { "func" }, metavar = "COLUMN", help = "What to compare; may be repeated." },
+  by = { split = true, default = { "func" }, metavar = "COLUMN", help = "What to compare; may be repeated." },
   top = { short = "n", type = "integer", default = 20, metavar = "N", help = "How many rows to print." },
   ["repeat"] = { short = "r", type = "integer", metavar = "N", help = "Run each command N times, in turns." },
   each = { type = "duration", metavar = "TIME", help = "End each run after this long." },

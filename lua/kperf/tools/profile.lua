@@ -15,7 +15,7 @@ Examples:
   stack = { choices = { "dwarf", "fp", "none" }, default = "dwarf", help = "How to find callers." },
   wall = { default = false, help = "Profile all of the time that passes, on the CPU and off it." },
   by = {
-    list = true,
+    split = true,
     metavar = "COLUMN",
     help = "What to rank: func and module unless told; may be repeated.",
   },

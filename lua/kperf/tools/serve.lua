@@ -40,10 +40,11 @@ local sources = {
   }, uses_defaults),
 }
 for _, path in ipairs(options.load) do
-  local script, problem = loadfile(path)
-  local more = script and script()
+  local chunks = require("kperf.run.chunks")
+  local script, problem = chunks.read(path)
+  local more = script and chunks.compile(script, "@" .. path)()
   if type(more) ~= "table" then
-    local cause = ("cannot load sources: %s"):format(problem or path .. " returns no table")
+    local cause = ("cannot load sources from %s: %s"):format(path, problem or "it returns no table")
     require("kperf.errors").raise("usage", cause, "give a script that ends in `return { name = source }`")
   end
   for name, source in

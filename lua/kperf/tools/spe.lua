@@ -12,7 +12,7 @@ Examples:
   loads = { default = false, help = "Keep loads. With none of these three, all operations are kept." },
   stores = { default = false, help = "Keep stores." },
   branches = { default = false, help = "Keep branches." },
-  by = { list = true, metavar = "COLUMN", help = "Rank loads and stores by these columns only." },
+  by = { split = true, metavar = "COLUMN", help = "Rank loads and stores by these columns only." },
 })
 
 local CODE = { "func", "file", "line" }

@@ -15,7 +15,7 @@ Examples:
   period = { short = "c", type = "integer", metavar = "N", help = "Sample every N events instead." },
   stack = { choices = { "dwarf", "fp", "none" }, help = "How to find callers: dwarf with --inclusive or -o." },
   by = {
-    list = true,
+    split = true,
     default = { "func", "module" },
     metavar = "COLUMN",
     help = "What to rank; may be repeated.",

@@ -21,7 +21,7 @@ Examples:
   per = { list = true, metavar = "KEY", help = "Test each thread, process, cpu or cgroup apart." },
   limit = { type = "integer", metavar = "N", help = "End after this many hits." },
   record = {
-    list = true,
+    split = true,
     default = { "sample" },
     choices = { "sample", "spe", "files", "faults", "block", "offcpu", "syscalls", "none" },
     help = "What to capture; may be repeated.",

@@ -17,7 +17,7 @@ local SPECIAL = { execve = 2, execveat = 2, exit = 3, exit_group = 3 }
 ---@type kperf.Check
 local function check_names(value, what)
   local chosen = {}
-  for word in table.concat(check.list_of(check.string)(value, what), ","):lower():gmatch("[^,%s]+") do
+  for _, word in ipairs(check.words_of(string.lower)(value, what)) do
     local pattern = "^" .. word:gsub("^sys_", ""):gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$"
     local found = false
     for name in pairs(calls.numbers) do

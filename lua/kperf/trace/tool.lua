@@ -33,7 +33,7 @@ local OPTIONS = {
     metavar = "COLUMN=VALUE",
     help = "Show only such rows; * matches any text. May be repeated.",
   },
-  by = { list = true, metavar = "COLUMN", help = "What the first table ranks; may be repeated." },
+  by = { split = true, metavar = "COLUMN", help = "What the first table ranks; may be repeated." },
   top = { short = "n", type = "integer", metavar = "N", help = "The rows of each table: 10, or what fits." },
   interval = { short = "I", type = "duration", metavar = "TIME", help = "Show each such stretch as it ends." },
   list = { short = "l", default = false, help = "Print each row as it ends, and no summary." },
@@ -42,6 +42,26 @@ local OPTIONS = {
   symbols = { metavar = "DIR", help = "A folder with more debug files." },
 }
 
+--- The columns whose values are single words, none of which differ only in letter case.
+local KEYWORDS = { type = true, syscall = true, errno = true }
+
+--- A Lua pattern for a text that may have `*`.
+---@param name string its column
+---@param value string
+---@return string
+local function pattern_of(name, value)
+  local pattern = value:gsub("%p", "%%%0"):gsub("%%%*", ".*")
+  if KEYWORDS[name] then
+    if value:find("[,%s]") then
+      check.refuse("--only " .. name, "one word", value, "* matches any text")
+    end
+    pattern = pattern:gsub("%a", function(letter)
+      return "[" .. letter:lower() .. letter:upper() .. "]"
+    end)
+  end
+  return "^" .. pattern .. "$"
+end
+
 --- Turns each COLUMN=VALUE into a condition for `t:where`.
 ---@param typed string[]
 ---@param rows kperf.Table
@@ -49,7 +69,7 @@ local OPTIONS = {
 local function conditions_of(typed, rows)
   local conditions = {}
   for _, text in ipairs(typed) do
-    local name, value = text:match("^%s*([%w_]+)%s*=(.*)$")
+    local name, value = check.trimmed(text):match("^([%w_]+)%s*=%s*(.*)$")
     if not name or conditions[name] then
       local cause = name and ('--only names "%s" twice'):format(name) or ('--only "%s" has no ='):format(text)
       errors.raise("usage", cause, "give each column one value, as in --only comm=nginx --only 'path=/var/*'")
@@ -57,7 +77,7 @@ local function conditions_of(typed, rows)
     local column = require("kperf.table.schema").column(rows, name)
     local kind = column.type
     if kind == "text" then
-      conditions[name] = { match = "^" .. value:gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$" }
+      conditions[name] = { match = pattern_of(name, value) }
     elseif kind == "boolean" then
       conditions[name] = check.one_of({ "true", "false" })(value, "--only " .. name) == "true"
     else
