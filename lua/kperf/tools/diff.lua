@@ -5,13 +5,13 @@ local host = require("kperf.native.host")
 local kperf = require("kperf")
 
 local options = kperf.options({
-  "Shows how each function's share differs between two recordings or two shell commands.",
+  "Shows how each function's share differs between two recordings or two commands.",
   [[
 Examples:
    kperf-lua diff old.data new.data
    kperf-lua diff './old input.txt' './new input.txt' -r 5 -o diff.html
    kperf-lua diff monday.db './server --port 8080' --each 30s --by module]],
-  before = { position = 1, required = true, help = "A recording, or a shell command in quotes." },
+  before = { position = 1, required = true, help = "A recording, or a command in quotes." },
   after = { position = 2, required = true, help = "The same." },
   by = { split = true, default = { "func" }, metavar = "COLUMN", help = "What to compare; may be repeated." },
   top = { short = "n", type = "integer", default = 20, metavar = "N", help = "How many rows to print." },
