@@ -309,12 +309,13 @@ static void merge_stats(struct kp_table *result, struct kp_table *const *tables,
 }
 
 static struct kp_column *concat_column(struct kp_table *const *tables, size_t count,
-                                       const char *name, struct kp_error *err)
+                                       const char *name, kp_joined_sources *joined,
+                                       struct kp_error *err)
 {
     KP_AUTO_FREE struct kp_column_part *parts = kp_alloc(count, sizeof(*parts));
     const char *unit = "";
     for (size_t i = 0; i < count; i++) {
-        const struct kp_column *column = kp_table_find(tables[i], name);
+        const struct kp_column *column = kp_table_find_packed(tables[i], name);
         parts[i] = (struct kp_column_part){column, tables[i]->rows};
         if (!column || !column->unit[0])
             continue;
@@ -325,7 +326,7 @@ static struct kp_column *concat_column(struct kp_table *const *tables, size_t co
         }
         unit = column->unit;
     }
-    struct kp_column *column = kp_column_concat(parts, count);
+    struct kp_column *column = kp_column_concat_packed(parts, count, joined);
     if (!column)
         kp_fail(err, KP_ERROR_USAGE, "column \"%s\" holds different kinds of value in these tables",
                 name);
@@ -337,13 +338,14 @@ struct kp_table *kp_table_concat(struct kp_table *const *tables, size_t count, s
     if (count == 1)
         return kp_table_copy(tables[0]);
     KP_AUTO_TABLE struct kp_table *result = kp_table_new();
+    KP_CLEANUP(kp_joined_sources_free) kp_joined_sources joined = {0};
     for (size_t i = 0; i < count; i++)
         result->rows += tables[i]->rows;
     for (size_t i = 0; i < count; i++) {
         KP_VEC_EACH (field, &tables[i]->fields) {
-            if (kp_table_column(result, field->name))
+            if (find_field(result->fields.items, result->fields.count, field->name))
                 continue;
-            struct kp_column *column = concat_column(tables, count, field->name, err);
+            struct kp_column *column = concat_column(tables, count, field->name, &joined, err);
             if (!column) {
                 kp_error_advise(err, "leave it out with t:select, or convert it with t:with");
                 return NULL;

@@ -67,16 +67,17 @@ bench.case("Two million SPE records, read and grouped by address", function()
   local function ours(name, script)
     return { name = name, command = { support.binary, "-e", script, "-i", path } }
   end
-  local perf, narrow, whole = bench.race({
+  local perf, by_code, by_data = bench.race({
     {
       name = "perf report",
       command = { "perf", "report", "-i", path, "--stdio", "--itrace=i1i", "--sort", "addr" },
       version = { "perf", "--version" },
     },
-    ours("the column ip", 'kperf.spe({ columns = "ip" }):collect():top("ip", 20):print()'),
-    ours("all columns", 'kperf.spe():collect():top("ip", 20):print()'),
+    ours("by ip", 'kperf.spe():collect():top("ip", 20):print()'),
+    ours("by addr", 'kperf.spe():collect():top("addr", 20):print()'),
+    repeats = 9,
   })
-  for _, result in ipairs({ narrow, whole }) do
+  for _, result in ipairs({ by_code, by_data }) do
     bench.ratio("wall", perf, result, { at_least = 15 })
     bench.ratio("cpu", perf, result)
     bench.ratio("memory", result, perf)
