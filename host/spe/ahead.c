@@ -4,6 +4,7 @@
 #include "base/thread.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 
 // Waking a thread costs as much as a block or two, so the reader is many blocks ahead, and is woken
 // only when it can fill several.
@@ -13,6 +14,7 @@ enum {
     LEAST_BLOCK_RECORDS = 16,
     MOST_BLOCK_RECORDS = 512,
     MOST_LANES = 512,
+    MOST_STRETCHES = 16,
 };
 
 struct queue {
@@ -30,7 +32,10 @@ struct kp_spe_ahead {
     pthread_cond_t has_room;
     pthread_cond_t has_blocks;
     struct queue *queues;
-    const struct queue *awaited; // or NULL
+    const struct queue *awaited;     // or NULL
+    void *stretches[MOST_STRETCHES]; // to fault in
+    size_t stretches_asked;          // these two only grow
+    size_t stretches_done;
     bool is_stopping;
 };
 
@@ -53,6 +58,18 @@ static bool is_well_stocked(const struct queue *queue)
     return queue->has_ended || queue->filled - queue->given >= DEPTH / 2;
 }
 
+// Returns whether there was a stretch. It changes no byte, so one that has been freed does no harm.
+static bool fault_in(struct kp_spe_ahead *ahead)
+{
+    if (ahead->stretches_done == ahead->stretches_asked)
+        return false;
+    void *stretch = ahead->stretches[ahead->stretches_done++ % MOST_STRETCHES];
+    pthread_mutex_unlock(&ahead->lock);
+    madvise(stretch, KP_SPE_STRETCH_BYTES, MADV_POPULATE_WRITE);
+    pthread_mutex_lock(&ahead->lock);
+    return true;
+}
+
 static void *work(void *context)
 {
     struct kp_spe_ahead *ahead = context;
@@ -61,7 +78,8 @@ static void *work(void *context)
     while (!ahead->is_stopping) {
         struct queue *queue = neediest(ahead);
         if (!queue) {
-            pthread_cond_wait(&ahead->has_room, &ahead->lock);
+            if (!fault_in(ahead))
+                pthread_cond_wait(&ahead->has_room, &ahead->lock);
             continue;
         }
         struct kp_spe_block *block = &queue->blocks[queue->filled % DEPTH];
@@ -130,4 +148,12 @@ const struct kp_spe_block *kp_spe_ahead_next(struct kp_spe_ahead *ahead, size_t 
     const struct kp_spe_block *block = &queue->blocks[queue->given++ % DEPTH];
     pthread_mutex_unlock(&ahead->lock);
     return block;
+}
+
+void kp_spe_ahead_fault_in(struct kp_spe_ahead *ahead, void *stretch)
+{
+    pthread_mutex_lock(&ahead->lock);
+    if (ahead->stretches_asked - ahead->stretches_done < MOST_STRETCHES)
+        ahead->stretches[ahead->stretches_asked++ % MOST_STRETCHES] = stretch;
+    pthread_mutex_unlock(&ahead->lock);
 }

@@ -12,3 +12,9 @@ void kp_spe_ahead_free(struct kp_spe_ahead *ahead);
 
 // Gives back the lane's last block, and waits for its next. Not to be called after an empty one.
 const struct kp_spe_block *kp_spe_ahead_next(struct kp_spe_ahead *ahead, size_t lane);
+
+#define KP_SPE_STRETCH_BYTES (2 << 20)
+
+// Has the thread, when it has time, take the page faults of a stretch that its owner will soon
+// fill.
+void kp_spe_ahead_fault_in(struct kp_spe_ahead *ahead, void *stretch);

@@ -222,3 +222,14 @@ struct kp_spe_damage kp_spe_trace_damage(const struct kp_spe_trace *trace)
 {
     return trace->damage;
 }
+
+void kp_spe_trace_filling(struct kp_spe_trace *trace, void *array, size_t from, size_t to,
+                          size_t size)
+{
+    uintptr_t start = (uintptr_t)array;
+    uintptr_t entered = (start + to) / KP_SPE_STRETCH_BYTES * KP_SPE_STRETCH_BYTES;
+    uintptr_t next = entered + KP_SPE_STRETCH_BYTES;
+    if (trace->ahead && (from == 0 || entered > start + from) &&
+        next + KP_SPE_STRETCH_BYTES <= start + size)
+        kp_spe_ahead_fault_in(trace->ahead, (char *)array + (next - start));
+}

@@ -26,6 +26,12 @@ struct kp_spe_entry {
 size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
                          size_t room);
 
+// Says that the bytes `from` to `to` of an array of `size` were just filled with what it gave.
+// Fresh pages cost more than filling them, so a thread that reads ahead fetches the next in its
+// spare time.
+void kp_spe_trace_filling(struct kp_spe_trace *trace, void *array, size_t from, size_t to,
+                          size_t size);
+
 // It has given its last record and no piece will follow, so what is open now is unfinished.
 void kp_spe_trace_finish(struct kp_spe_trace *trace);
 

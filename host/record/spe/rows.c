@@ -185,6 +185,18 @@ static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_entry *entri
     rows->total += count;
 }
 
+static void note_filling(struct kp_spe_trace *trace, const struct kp_column *column, size_t added)
+{
+    if (!column || column->count < added)
+        return;
+    size_t end = column->count, width = kp_type_size(column->type), place = sizeof(*column->places);
+    kp_spe_trace_filling(trace, column->values, (end - added) * width, end * width,
+                         column->capacity * width);
+    if (column->places)
+        kp_spe_trace_filling(trace, column->places, (end - added) * place, end * place,
+                             column->capacity * place);
+}
+
 static void forget_answers(struct kp_spe_rows *rows, struct kp_locator *locator)
 {
     memset(&rows->finder, 0, sizeof(rows->finder));
@@ -205,6 +217,9 @@ size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
         if (added == 0)
             forget_answers(rows, locator);
         add_batch(rows, entries, count);
+        for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++)
+            note_filling(trace, rows->packs.columns[i], count);
+        note_filling(trace, rows->loose.columns[KP_SPE_COLUMN_TIME], count);
         added += count;
     }
     return added;
