@@ -64,13 +64,14 @@ static __always_inline bool is_covered(const struct kp_scope_state *scope, struc
     return (__u32)BPF_CORE_READ(task, tgid) != scope->host_tgid;
 }
 
-// The host runs this in its own context, first of all.
+// The host runs this first of all, and again in any later thread that is not to belong.
 SEC("raw_tp")
 int introduce(void)
 {
     struct kp_scope_state *scope = the_scope();
     if (!scope)
         return 0;
+    mark(scope, (__u32)bpf_get_current_pid_tgid(), false);
     struct pid_view view = pid_view_of((void *)bpf_get_current_task());
     scope->host_level = view.level;
     scope->host_ns = view.ns;
@@ -86,16 +87,6 @@ int introduce(void)
     scope->offsets.upid = (__u64)upid_at(0, view.level);
     scope->offsets.nr = bpf_core_field_offset(struct upid, nr);
     scope->offsets.ns = bpf_core_field_offset(struct upid, ns);
-    return 0;
-}
-
-// The host runs this in a thread that is not to belong.
-SEC("raw_tp")
-int excuse(void)
-{
-    struct kp_scope_state *scope = the_scope();
-    if (scope)
-        mark(scope, (__u32)bpf_get_current_pid_tgid(), false);
     return 0;
 }
 
@@ -123,7 +114,8 @@ int on_exec(struct bpf_raw_tracepoint_args *event)
     struct kp_scope_state *scope = the_scope();
     if (!scope)
         return 0;
-    bool awaited = scope->awaited_pid && kp_current_ids(scope) >> 32 == scope->awaited_pid;
+    __u64 ids = TASKS_ONLY ? bpf_get_current_pid_tgid() : kp_current_ids(scope);
+    bool awaited = scope->awaited_pid && ids >> 32 == scope->awaited_pid;
     if (awaited)
         scope->awaited_pid = 0;
     mark(scope, (__u32)bpf_get_current_pid_tgid(),

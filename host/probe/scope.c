@@ -177,7 +177,7 @@ static void excuse_caller(void *program)
 
 void kp_scope_excuse_collector(struct kp_scope *scope)
 {
-    kp_collector_call(excuse_caller, &(int){kp_bpf_program(&scope->bpf, "excuse")});
+    kp_collector_call(excuse_caller, &(int){kp_bpf_program(&scope->bpf, "introduce")});
 }
 
 int kp_scope_map(const struct kp_scope *scope)

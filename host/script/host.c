@@ -43,10 +43,28 @@ static int call_back(lua_State *L, int argument_count, int result_count, int fla
     die(lua_tostring(L, -1));
 }
 
+// Little that a start allocates is garbage, and little of its code runs often enough to repay
+// compiling. So the first collection waits for some megabytes, and a trace for many more turns.
+static void spare_start(lua_State *L)
+{
+    enum {
+        FIRST_PAUSE_PERCENT = 5000,
+        HOT_TURNS = 500,
+    };
+    int usual_pause = lua_gc(L, LUA_GCSETPAUSE, FIRST_PAUSE_PERCENT);
+    lua_gc(L, LUA_GCRESTART, -1);
+    lua_gc(L, LUA_GCSETPAUSE, usual_pause);
+
+    kp_lua_push_function(L, "jit.opt", "start");
+    lua_pushfstring(L, "hotloop=%d", HOT_TURNS);
+    lua_call(L, 1, 0);
+}
+
 static int run_protected(lua_State *L)
 {
     char **argv = lua_touserdata(L, 1);
     luaL_openlibs(L);
+    spare_start(L);
     kp_lua_add_modules(L);
     luv_set_loop(L, &loop);
     luv_set_callback(L, call_back);
