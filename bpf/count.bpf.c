@@ -3,6 +3,9 @@
 // When a watched task gets a CPU, the counters' values become the baseline; when it leaves, their
 // growth is added to its account. Accounts only grow, and the host takes differences. They are
 // written only by `settle`, which nothing here can interrupt on the same CPU.
+//
+// A global function is verified once, and not on each path that leads to it, which halves the time
+// to load. It must test the pointers that it is given, and on Linux 6.1 cannot use them as keys.
 #include "count.h"
 #include "kernel.h"
 
@@ -178,7 +181,7 @@ static __always_inline struct kp_bpf_account *open_account(struct cpu_state *cpu
     return account;
 }
 
-// Without a branch, which the verifier would follow for each slot.
+// Without a branch, which would double the verifier's paths.
 static __always_inline __u64 growth(__u64 now, __u64 before)
 {
     __s64 change = (__s64)(now - before);
@@ -187,22 +190,29 @@ static __always_inline __u64 growth(__u64 now, __u64 before)
     return change & ~sign;
 }
 
-// Adds to the owner's account, and moves the baseline up to now.
+// Moves `baseline` up to now, and adds its growth until `end`, which may be the baseline itself.
+__noinline int charge_slot(__u32 slot, struct bpf_perf_event_value *baseline,
+                           const struct bpf_perf_event_value *end, struct kp_bpf_sums *sums,
+                           __u64 switches)
+{
+    if (!baseline || !end || !sums)
+        return 0;
+    struct bpf_perf_event_value before = *baseline;
+    read_counter(slot, baseline);
+    sums->enabled_ns += growth(end->enabled, before.enabled);
+    sums->missed_ns += growth(end->enabled - end->running, before.enabled - before.running);
+    // The kernel counts a switch after this has run, which would charge it to the next task.
+    sums->value +=
+        settings.switch_slots >> slot & 1 ? switches : growth(end->counter, before.counter);
+    return 0;
+}
+
 static __always_inline void charge(struct cpu_state *cpu, struct kp_bpf_account *account,
                                    bool exited, __u64 switches)
 {
-    for (__u32 slot = 0; slot < settings.slot_count && slot < KP_BPF_MAX_SLOTS; slot++) {
-        struct bpf_perf_event_value *baseline = &cpu->baseline[slot];
-        struct bpf_perf_event_value before = *baseline;
-        read_counter(slot, baseline);
-        const struct bpf_perf_event_value *end = exited ? &cpu->at_exit[slot] : baseline;
-        struct kp_bpf_sums *sums = &account->sums[slot];
-        // The kernel counts a switch after this has run, which would charge it to the next task.
-        sums->value +=
-            settings.switch_slots >> slot & 1 ? switches : growth(end->counter, before.counter);
-        sums->enabled_ns += growth(end->enabled, before.enabled);
-        sums->missed_ns += growth(end->enabled - end->running, before.enabled - before.running);
-    }
+    const struct bpf_perf_event_value *ends = exited ? cpu->at_exit : cpu->baseline;
+    for (__u32 slot = 0; slot < settings.slot_count && slot < KP_BPF_MAX_SLOTS; slot++)
+        charge_slot(slot, &cpu->baseline[slot], &ends[slot], &account->sums[slot], switches);
 }
 
 static __always_inline void sign(struct kp_bpf_account *account, struct task_struct *task)
@@ -214,6 +224,46 @@ static __always_inline void sign(struct kp_bpf_account *account, struct task_str
         bpf_get_current_comm(account->comm, sizeof(account->comm));
 }
 
+// Begins the turn of the task at `address`. `settle` may interrupt this, so the owner is set last.
+__noinline int begin_turn(__u64 address, bool has_baseline)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    struct kp_bpf_account_key key = {0};
+    cpu->current = address;
+    if (!identify((struct task_struct *)address, &key))
+        return 0;
+    if (!has_baseline)
+        read_counters(cpu->baseline);
+    cpu->key = key;
+    barrier();
+    cpu->owner = address;
+    return 0;
+}
+
+// Ends the turn of the current task. Returns whether that has moved the baseline up to now.
+__noinline int end_turn(__u64 address, bool switching)
+{
+    struct cpu_state *cpu = this_cpu();
+    struct task_struct *task = (struct task_struct *)address;
+    if (!cpu || cpu->owner != address)
+        return false;
+    bool exited = cpu->exiting == address;
+    struct kp_bpf_account *account = open_account(cpu);
+    if (account)
+        charge(cpu, account, exited, switching && !exited ? status.running : 0);
+    if (account && settings.by_thread) {
+        sign(account, task);
+        if (exited || (!watches_tasks() && switching && cpu->key.tid &&
+                       BPF_CORE_READ(task, __state) == TASK_DEAD))
+            account->closed = true;
+    }
+    if (exited)
+        bpf_map_delete_elem(&threads, &address);
+    return account != 0;
+}
+
 // Ends the turn of the current task, `prev`, and begins that of `next`, which may be the same.
 static __always_inline void settle(struct cpu_state *cpu, struct task_struct *prev,
                                    struct task_struct *next, bool switching)
@@ -222,45 +272,9 @@ static __always_inline void settle(struct cpu_state *cpu, struct task_struct *pr
     if (cpu->current && cpu->current != address &&
         (cpu->owner || !watches_tasks() || bpf_map_lookup_elem(&threads, &address)))
         __sync_fetch_and_add(&status.lost, 1);
-
-    struct kp_bpf_account *account = 0;
-    if (cpu->owner == (__u64)prev) {
-        bool exited = cpu->exiting == (__u64)prev;
-        account = open_account(cpu);
-        if (account)
-            charge(cpu, account, exited, switching && !exited ? status.running : 0);
-        if (account && settings.by_thread) {
-            sign(account, prev);
-            if (exited || (!watches_tasks() && switching && cpu->key.tid &&
-                           BPF_CORE_READ(prev, __state) == TASK_DEAD))
-                account->closed = true;
-        }
-        if (exited)
-            bpf_map_delete_elem(&threads, &address);
-    }
+    bool has_baseline = end_turn(address, switching);
     cpu->owner = cpu->exiting = 0;
-    cpu->current = (__u64)next;
-
-    struct kp_bpf_account_key key = {0};
-    if (!identify(next, &key))
-        return;
-    if (!account)
-        read_counters(cpu->baseline);
-    cpu->key = key;
-    cpu->owner = (__u64)next;
-}
-
-// Begins the current task's turn where `settle` may interrupt: the owner is set last.
-static __always_inline void begin_turn(struct cpu_state *cpu, struct task_struct *task)
-{
-    struct kp_bpf_account_key key = {0};
-    cpu->current = (__u64)task;
-    if (!identify(task, &key))
-        return;
-    read_counters(cpu->baseline);
-    cpu->key = key;
-    barrier();
-    cpu->owner = (__u64)task;
+    begin_turn((__u64)next, has_baseline);
 }
 
 // The host also runs this, without tasks, on each of the target's CPUs: that counts a task that
@@ -290,7 +304,7 @@ int on_resume(void)
     if (cpu->owner)
         __sync_fetch_and_add(&status.lost, 1);
     cpu->owner = cpu->exiting = 0;
-    begin_turn(cpu, task);
+    begin_turn((__u64)task, false);
     return 0;
 }
 
@@ -337,7 +351,7 @@ int on_exec(void)
         return 0;
     status.waiting = false;
     if (cpu->watched)
-        begin_turn(cpu, task);
+        begin_turn((__u64)task, false);
     return 0;
 }
 

@@ -77,6 +77,12 @@ bool kp_procfs_threads(pid_t pid, kp_pids *tids)
     return list_numbers(path, tids);
 }
 
+pid_t kp_procfs_last_id(void)
+{
+    int64_t id;
+    return kp_sysfs_number(&id, "/proc/sys/kernel/ns_last_pid") ? (pid_t)id : 0;
+}
+
 uint64_t kp_procfs_now_ticks(void)
 {
     return kp_clock_ns(CLOCK_BOOTTIME) / (KP_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));

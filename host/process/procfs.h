@@ -31,5 +31,8 @@ pid_t kp_procfs_process_of(pid_t tid);
 bool kp_procfs_processes(kp_pids *pids);
 bool kp_procfs_threads(pid_t pid, kp_pids *tids);
 
+// The id that was given out last in our pid namespace; 0 if the kernel does not say.
+pid_t kp_procfs_last_id(void);
+
 // The `start_ticks` of a task that starts now.
 uint64_t kp_procfs_now_ticks(void);

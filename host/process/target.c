@@ -39,6 +39,7 @@ struct kp_target *kp_target_new(const char *cpus, bool children, struct kp_error
         .cpus_given = cpus != NULL,
         .children = children,
         .since_ticks = kp_procfs_now_ticks(),
+        .since_id = kp_procfs_last_id(),
     };
     return choose_cpus(&target.cpus, cpus, err) ? kp_memdup(&target, sizeof(target)) : NULL;
 }
@@ -168,11 +169,11 @@ bool kp_target_inherits(const struct kp_target *target)
 }
 
 // Adds the children, at any depth, that the `members` have had since the target was made.
-static void add_descendants(const struct kp_target *target, const kp_pids *everyone,
+static void add_descendants(const struct kp_target *target, const kp_pids *candidates,
                             struct kp_map *members, kp_pids *pids)
 {
     struct kp_map parents = {0};
-    KP_VEC_EACH (pid, everyone) {
+    KP_VEC_EACH (pid, candidates) {
         struct kp_task_stat stat;
         if (kp_procfs_stat(*pid, &stat) &&
             (target->guardian || stat.start_ticks > target->since_ticks))
@@ -195,6 +196,22 @@ static bool list_everyone(kp_pids *pids, struct kp_error *err)
     return kp_procfs_processes(pids) || kp_fail_errno(err, errno, "cannot list /proc");
 }
 
+// Lists at least the processes that have started since the target was made. Ids rise until they
+// wrap around, and cannot come full circle in a few ticks, which spares reading of all the others.
+static bool list_newcomers(const struct kp_target *target, kp_pids *pids, struct kp_error *err)
+{
+    const uint64_t few_ticks = 5;
+    pid_t last_id = kp_procfs_last_id();
+    if (target->guardian || target->since_id == 0 || last_id < target->since_id ||
+        kp_procfs_now_ticks() > target->since_ticks + few_ticks)
+        return list_everyone(pids, err);
+    for (pid_t id = target->since_id + 1; id <= last_id; id++) {
+        if (kp_procfs_process_of(id) == id)
+            KP_VEC_PUSH(pids, id);
+    }
+    return true;
+}
+
 static bool list_family(const struct kp_target *target, kp_pids *pids, struct kp_error *err)
 {
     struct kp_map members = {0};
@@ -208,10 +225,10 @@ static bool list_family(const struct kp_target *target, kp_pids *pids, struct kp
     if (target->guardian)
         kp_map_put(&members, (uint64_t)target->guardian);
 
-    kp_pids everyone = {0};
-    bool listed = !has_family || list_everyone(&everyone, err);
-    add_descendants(target, &everyone, &members, pids);
-    KP_VEC_FREE(&everyone);
+    kp_pids candidates = {0};
+    bool listed = !has_family || list_newcomers(target, &candidates, err);
+    add_descendants(target, &candidates, &members, pids);
+    KP_VEC_FREE(&candidates);
     kp_map_free(&members);
     return listed;
 }

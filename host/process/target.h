@@ -35,6 +35,7 @@ struct kp_target {
     KP_VEC(struct kp_cgroup) cgroups;
     bool children; // it includes the processes that its tasks fork from `since_ticks` on
     uint64_t since_ticks;
+    pid_t since_id; // the last that had been given out by then
     pid_t guardian; // of a launched command; else 0
     // The command has yet to exec: open its events disabled, with enable_on_exec. Disabling does
     // not cancel that, so to start or pause an event meanwhile, open it anew.
