@@ -40,7 +40,7 @@ sanitizer_packages=(libclang-rt-dev llvm)
 # The peers, and the real programs that they and we are timed on.
 bench_packages=(
     libcmocka-dev "$perf_package" binutils llvm elfutils sqlite3
-    g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg bpftrace
+    g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg bpftrace libbpf-tools
 )
 
 guest_packages=(

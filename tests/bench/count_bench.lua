@@ -34,8 +34,10 @@ bench.case("Counting four events on 1,000 threads", function()
   end
 
   local first, second = rivals({ "true" })
-  local ours, perf = bench.race({ first, second, repeats = 15 })
+  second.version = PERF_VERSION
+  local ours, perf = bench.race({ first, second, repeats = 21 })
   bench.ratio("wall", ours, perf, { at_most = 1 / 3 })
+  bench.ratio("cpu", ours, perf)
 
   -- The tool is the shell's parent or, in our case, its parent's.
   local script = [[tool=$PPID

@@ -31,19 +31,8 @@ local function bpftrace(program)
   return contender
 end
 
-local function syscount(...)
-  local options = { ... }
-  return loop.contender(
-    table.concat({ "syscount", ... }, " "),
-    CALLS,
-    loop.beside(function(process)
-      return { "stdbuf", "-oL", "syscount", "-p", process.pid, unpack(options) }
-    end)
-  )
-end
-
 local function compare_costs(...)
-  support.need("syscount", "stdbuf")
+  support.need("stdbuf")
   local alone, own, traced, by_hand =
     bench.race({ loop.contender("alone", CALLS, loop.unwatched), repeats = 5, ... })
   own = loop.added(own, alone)
@@ -82,7 +71,7 @@ bench.case("Counting system calls by number", function()
       return calls
     end),
     bpftrace(ENTER .. " /pid == PID/ { @[args->id] = count(); }"),
-    syscount()
+    loop.syscount(CALLS)
   )
 end)
 
@@ -107,26 +96,52 @@ bench.case("A histogram of system calls' latency", function()
         .. EXIT
         .. " /@began[tid]/ { @[args->id] = hist(nsecs - @began[tid]); delete(@began[tid]); }"
     ),
-    syscount("-L")
+    loop.syscount(CALLS, "-L")
   )
 end)
 
-bench.case("Streaming a tight loop of system calls", function()
+bench.case("Streaming tight loops of system calls", function()
   probing.need_bpf()
+  local getppids, point = support.workload("getppids"), "tracepoint:syscalls:sys_enter_getppid"
   local calls = 4 * CALLS
-  local function run()
-    local process, stream = kperf.launch({ support.workload("getppids"), calls }), bpf.stream({ "call" })
-    bpf.on("tracepoint:syscalls:sys_enter_getppid", function(e)
-      stream:emit(e.__syscall_nr)
-    end, { target = process })
-    local rows, first, last = 0, nil, nil
-    for batch in stream:batches() do
-      rows, first, last = rows + #batch, first or batch[1].time, batch[#batch].time
+  local function streaming(loops)
+    local function run()
+      local process, stream = kperf.launch({ getppids, calls / loops, loops }), bpf.stream({ "call" })
+      bpf.on(point, function(e)
+        stream:emit(e.__syscall_nr)
+      end, { target = process })
+      local rows, first, last = 0, nil, nil
+      for batch in stream:batches() do
+        rows, first, last = rows + #batch, first or batch[1].time, batch[#batch].time
+      end
+      stream:close()
+      return { lost = calls - rows, rate = rows * 1e9 / (last - first) }
     end
-    stream:close()
-    return { lost = calls - rows, rate = rows * 1e9 / (last - first) }
+    return { name = "kperf-lua", run = run }
   end
-  local streamed = bench.race({ { name = "kperf-lua", run = run }, repeats = 3 })
-  bench.figure("rows", streamed.rate, { unit = "a second", at_least = 1e6 })
-  bench.figure("most lost in a run", streamed.ranges.lost[2], { at_most = 0 })
+
+  local printed = support.scratch() .. "/printed"
+  local program = point .. [[ /pid == cpid/ { printf("%lu %d\n", nsecs, args->__syscall_nr); }]]
+  local peer = {
+    name = "bpftrace",
+    command = { "bpftrace", "-q", "-B", "full", "-o", printed, "-e", program, "-c", getppids .. " " .. CALLS },
+    version = { "bpftrace", "--version" },
+    figures = function()
+      local rows, first, last = 0, math.huge, 0
+      for time in support.read(printed):gmatch("(%d+) %d+\n") do
+        rows, first, last = rows + 1, math.min(first, time), math.max(last, time)
+      end
+      return { lost = CALLS - rows, rate = rows * 1e9 / (last - first) }
+    end,
+  }
+  local alone = { name = "alone", command = { getppids, calls } }
+
+  local one, two, theirs, untraced = bench.race({ streaming(1), streaming(2), peer, alone, repeats = 3 })
+  -- A loop sets the rate itself: it offers no more rows than it has time to make.
+  bench.figure("calls of one untraced loop", calls * 1e9 / untraced.wall, { unit = "a second" })
+  bench.figure("rows of one loop", one.rate, { unit = "a second", at_least = 1e6 })
+  bench.figure("rows of two loops", two.rate, { unit = "a second", at_least = 1e6 })
+  bench.figure("most lost in a run", math.max(one.ranges.lost[2], two.ranges.lost[2]), { at_most = 0 })
+  bench.ratio("rate", one, theirs, { unit = "a second" })
+  bench.figure("bpftrace lost", 100 * theirs.lost / CALLS, { unit = "%" })
 end)

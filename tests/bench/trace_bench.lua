@@ -41,28 +41,31 @@ bench.case("Tracing reads with whole stacks", function()
   bench.figure("most rows or stacks lost in a run", ours.ranges.lost[2], { at_most = 0 })
   bench.figure("truncated stacks", ours.ranges.truncated[2], { at_most = 0 })
 
-  support.need("perf")
   local log = support.scratch() .. "/log"
   local perf = { "perf", "trace", "-e", "pread64", "--call-graph", "dwarf", "-o", log }
-  support.run(support.prefixed(perf, { tracing.FILE_CALLS, "read", loop.file(), count }))
-  local _, kept = (support.exists(log) and support.read(log) or ""):gsub("pread64%(fd", "")
-  bench.figure(("of %d calls, perf trace kept"):format(count), kept)
+  local peer = bench.race({
+    {
+      name = "perf trace",
+      command = support.prefixed(perf, { tracing.FILE_CALLS, "read", loop.file(), count }),
+      version = { "perf", "--version" },
+      figures = function()
+        return { kept = select(2, support.read(log):gsub("pread64%(fd", "")) }
+      end,
+    },
+    repeats = 1,
+    warmups = 0,
+  })
+  bench.figure(("of %d calls, perf trace kept"):format(count), peer.kept)
 end)
 
 bench.case("A call that is below min_dur", function()
-  support.need("syscount", "stdbuf")
+  support.need("stdbuf")
   local count = 400000
   local alone, files, calls, syscount = bench.race({
     reading("alone", count, unwatched),
     reading("trace.files", count, traced("files", { min_dur = "1s", stack = true })),
     reading("trace.syscalls", count, traced("syscalls", { min_dur = "1s", stack = true })),
-    reading(
-      "syscount -L",
-      count,
-      beside(function(process)
-        return { "stdbuf", "-oL", "syscount", "-L", "-p", process.pid }
-      end)
-    ),
+    loop.syscount(count, "-L"),
   })
   bench.ratio("added", added(files, alone), added(syscount, alone), { unit = "ns", at_most = 1 })
   bench.ratio("added", added(calls, alone), added(syscount, alone), { unit = "ns", at_most = 1 })

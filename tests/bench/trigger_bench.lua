@@ -1,5 +1,6 @@
 local bench = require("bench")
 local kperf = require("kperf")
+local list_folder = require("kperf.folder")
 local support = require("support")
 
 local PHASES = support.workload("phases")
@@ -72,37 +73,64 @@ bench.case("From a hit until a paused source records", function()
   bench.figure("delay", ours.delay, { unit = "ns", at_most = 1e6 })
 end)
 
--- With `after`, as the tool `when` has by default, rows are judged several at a time.
-for _, after in ipairs({ "1s", "0s" }) do
-  bench.case("Watching every 10 ms, with 2 s of whole stacks at 999 Hz, and after = " .. after, function()
-    local script = [[
-      kperf.trigger({
-        watch = kperf.count({ metrics = { "page_fault_rate" }, every = "10ms" }),
-        when = kperf.conditions.above("page_fault_rate", 1e9),
-        record = kperf.sample({ stack = true, keep = "2s" }),
-        after = arg[1],
-      })
-      kperf.sleep("3500ms")
-      local cpu, time = os.clock(), kperf.now()
-      kperf.sleep("3s")
-      print(100 * (os.clock() - cpu) * 1e9 / (kperf.now() - time))
-      kperf.stop()]]
-    support.need("python3")
-    local busy = "import json\nwhile True: json.loads(json.dumps([{'a': 1}] * 100))"
-    local target = support.spawn({ "python3", "-c", busy })
-    local ours = bench.race({
-      {
-        name = "kperf-lua",
-        command = { support.binary, "-e", script, after, "-p", tostring(target.pid) },
-        figures = function(result)
-          return { percent = tonumber(result.stdout) }
-        end,
-      },
-      repeats = 3,
-      warmups = 0,
-    })
-    target:close()
-    bench.figure("the host's share of a core", ours.percent, { unit = "%", at_most = 1 })
-    bench.figure("memory", ours.memory, { unit = "B", at_most = 80e6 })
-  end)
+-- The CPU time and the wake-ups of all of a process's threads so far, and its resident size.
+local function usage_of(pid)
+  local usage = { time = kperf.now(), cpu = 0, wakes = 0 }
+  for _, tid in ipairs((list_folder(("/proc/%d/task"):format(pid)))) do
+    local thread = ("/proc/%d/task/%s/"):format(pid, tid)
+    local status = support.read(thread .. "status")
+    usage.cpu = usage.cpu + support.read(thread .. "schedstat"):match("%d+")
+    usage.wakes = usage.wakes + status:match("\nvoluntary_ctxt_switches:%s*(%d+)")
+    usage.memory = 1024 * status:match("VmHWM:%s*(%d+)")
+  end
+  return usage
 end
+
+-- What a command costs in the steady state, once its history is full.
+local function watcher(name, command)
+  local function run()
+    local child = support.spawn(command)
+    kperf.sleep("3500ms")
+    local before = usage_of(child.pid)
+    kperf.sleep("3s")
+    local after = usage_of(child.pid)
+    child:close()
+    local seconds = (after.time - before.time) / 1e9
+    return {
+      share = (after.cpu - before.cpu) / 1e7 / seconds,
+      wakes = (after.wakes - before.wakes) / seconds,
+      memory = after.memory,
+    }
+  end
+  return { name = name, run = run }
+end
+
+bench.case("Watching every 10 ms, with 2 s of whole stacks at 999 Hz", function()
+  support.need("python3")
+  local script = [[
+    kperf.trigger({
+      watch = kperf.count({ metrics = { "page_fault_rate" }, every = "10ms" }),
+      when = kperf.conditions.above("page_fault_rate", 1e9),
+      record = kperf.sample({ stack = true, keep = "2s" }),
+      after = arg[1],
+    })]]
+  local busy = "import json\nwhile True: json.loads(json.dumps([{'a': 1}] * 100))"
+  local target = support.spawn({ "python3", "-c", busy })
+  local function ours(after)
+    return watcher("after = " .. after, { support.binary, "-e", script, after, "-p", target.pid })
+  end
+  local perf = watcher(
+    "perf stat -I 10, which only counts",
+    { "perf", "stat", "-I", "10", "-x,", "-o", "/dev/null", "-e", "page-faults", "-p", target.pid }
+  )
+  perf.version = { "perf", "--version" }
+  -- With `after`, as the tool `when` has by default, rows are judged several at a time.
+  local patient, prompt, counting = bench.race({ ours("1s"), ours("0s"), perf, repeats = 3, warmups = 0 })
+  target:close()
+  for _, result in ipairs({ patient, prompt }) do
+    bench.figure(result.name .. ": share of a core", result.share, { unit = "%", at_most = 1 })
+    bench.figure("wake-ups", result.wakes, { unit = "a second" })
+    bench.figure("memory", result.memory, { unit = "B", at_most = 80e6 })
+  end
+  bench.figure(counting.name .. ": share of a core", counting.share, { unit = "%" })
+end)

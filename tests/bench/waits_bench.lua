@@ -31,6 +31,7 @@ local function other(name, command)
   return {
     name = name,
     command = command,
+    version = name ~= "alone" and { command[1], "--version" } or nil,
     figures = function(result)
       return cost_of(result.stdout)
     end,
@@ -40,8 +41,10 @@ end
 bench.case("A context switch under offcpu", function()
   support.need("perf")
   local volley = { WAITS, "volley", "50000" }
-  local record =
-    { "perf", "record", "-o", "/dev/null", "-e", "sched:sched_switch", "--call-graph", "dwarf", "--" }
+  local record = support.prefixed(
+    { "perf", "record", "--no-bpf-event", "-B", "-N", "-o", "/dev/null" },
+    { "-e", "sched:sched_switch", "--call-graph", "dwarf", "--" }
+  )
   local alone, plain, short, stacks, perf = bench.race({
     other("alone", volley),
     ours("rows", "offcpu", {}, volley),

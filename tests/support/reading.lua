@@ -24,8 +24,8 @@ function M.contender(name, count, watch)
       local finish = watch(process)
       process:wait()
       local figures = finish and finish() or {}
-      local wall, cpu = support.read(output):match("took (%d+), on a CPU (%d+)")
-      figures.rate, figures.call = count * 1e9 / wall, cpu / count
+      local wall, call = support.read(output):match("took (%d+), at best (%d+)")
+      figures.rate, figures.call = count * 1e9 / wall, tonumber(call)
       return figures
     end,
   }
@@ -49,6 +49,21 @@ function M.beside(command_for)
   end
 end
 
+-- libbpf-tools' syscount with these options, watching the loop.
+function M.syscount(count, ...)
+  local options = { ... }
+  local contender = M.contender(
+    table.concat({ "syscount", ... }, " "),
+    count,
+    M.beside(function(process)
+      return { "stdbuf", "-oL", "syscount", "-p", process.pid, unpack(options) }
+    end)
+  )
+  contender.version = { "syscount", "--version" }
+  return contender
+end
+
+-- What watching has added to each call of the loop's fastest stretch.
 function M.added(result, alone)
   local range = result.ranges.call
   return {

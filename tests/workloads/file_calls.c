@@ -3,6 +3,7 @@
 // file_calls hang FIFO: says "ready"; one thread then hangs in a read, and another in an open.
 // flags: -O2 -fomit-frame-pointer -U_FORTIFY_SOURCE -Wno-unused-result
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,10 +17,12 @@
 #include <unistd.h>
 
 #define CALLER __attribute__((noinline)) static
+#define LAP_CALLS 2000
 
 static char bytes[4096];
 static const char *path;
 static long count;
+static _Thread_local long fastest_lap_ns = LONG_MAX;
 
 CALLER void use_file(void)
 {
@@ -60,6 +63,23 @@ CALLER void use_others(void)
     read(open("/dev/zero", O_RDONLY), bytes, 9);
 }
 
+static long now_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+// Whatever else the machine does can only slow a lap, so the fastest says most of a call's cost.
+static void end_lap(void)
+{
+    static _Thread_local long began_ns;
+    long ended_ns = now_ns(CLOCK_MONOTONIC);
+    if (ended_ns - began_ns < fastest_lap_ns)
+        fastest_lap_ns = ended_ns - began_ns;
+    began_ns = ended_ns;
+}
+
 // The pages of this frame are never touched, which ends a dump that perf would take.
 CALLER void read_under_buffer(void)
 {
@@ -71,21 +91,17 @@ CALLER void read_often(int fd, int depth) // NOLINT(misc-no-recursion): it makes
 {
     if (depth > 1)
         read_often(fd, depth - 1);
-    for (long i = 0; depth == 1 && i < count; i++)
+    for (long i = 0; depth == 1 && i < count; i++) {
         pread(fd, bytes, 1, 0);
+        if (i % LAP_CALLS == 0)
+            end_lap();
+    }
 }
 
 CALLER void *reader(void *unused)
 {
     read_often(open(path, O_RDONLY), 10);
     return unused;
-}
-
-static long now_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static int read_in_threads(long thread_count)
@@ -97,8 +113,8 @@ static int read_in_threads(long thread_count)
     reader(NULL);
     for (long i = 1; i < thread_count; i++)
         pthread_join(threads[i], NULL);
-    printf("took %ld, on a CPU %ld\n", now_ns(CLOCK_MONOTONIC) - began_ns,
-           now_ns(CLOCK_PROCESS_CPUTIME_ID));
+    printf("took %ld, at best %ld a call\n", now_ns(CLOCK_MONOTONIC) - began_ns,
+           fastest_lap_ns / LAP_CALLS);
     return 0;
 }
 
