@@ -4,11 +4,6 @@
 
 #define FUNCTION SEC("raw_tp") __u64
 
-FUNCTION has_current(const struct kp_scope_state *scope)
-{
-    return kp_scope_has_current(scope);
-}
-
 FUNCTION has_task(const struct kp_scope_state *scope, const void *task)
 {
     return task && kp_scope_has(scope, KP_PEEK(__u32, task, scope->offsets.pid));
@@ -19,7 +14,7 @@ FUNCTION current_ids(const struct kp_scope_state *scope)
     return kp_current_ids(scope);
 }
 
-// Fills in the head of a row but for `missing`, `time_ns` and `stack`, and sends it.
+// Fills in the head of a row but for `missing`, `time_ns`, `comm` and `stack`, and sends it.
 FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring_state *state,
                   struct kp_row *row, __u64 size)
 {
@@ -28,7 +23,7 @@ FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring
     row->kind = KP_RECORD_ROW;
     row->unfinished = false;
     row->dur_ns = 0;
-    kp_row_sign(scope, row);
+    kp_row_place(scope, row);
     kp_ring_send(ring, state, row, size);
     return 0;
 }

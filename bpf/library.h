@@ -71,13 +71,19 @@ static __always_inline __u64 kp_current_ids(const struct kp_scope_state *scope)
                                   : kp_task_ids(scope, (void *)bpf_get_current_task());
 }
 
-// Sets a row's `cpu`, `pid`, `tid` and `comm` to the current task's.
-static __always_inline void kp_row_sign(const struct kp_scope_state *scope, struct kp_row *row)
+// Sets a row's `cpu`, `pid` and `tid` to the current task's.
+static __always_inline void kp_row_place(const struct kp_scope_state *scope, struct kp_row *row)
 {
     __u64 ids = kp_current_ids(scope);
     row->cpu = bpf_get_smp_processor_id();
     row->pid = ids >> 32;
     row->tid = ids;
+}
+
+// The same, and its `comm`.
+static __always_inline void kp_row_sign(const struct kp_scope_state *scope, struct kp_row *row)
+{
+    kp_row_place(scope, row);
     bpf_get_current_comm(row->comm, sizeof(row->comm));
 }
 

@@ -185,7 +185,7 @@ int kp_scope_map(const struct kp_scope *scope)
     return kp_bpf_map(&scope->bpf, "scope_map");
 }
 
-uint32_t kp_scope_comm_offset(const struct kp_scope *scope)
+const struct kp_scope_state *kp_scope_state(const struct kp_scope *scope)
 {
-    return scope->state->offsets.comm;
+    return scope->state;
 }

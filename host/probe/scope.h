@@ -7,6 +7,7 @@
 #include "process/target.h"
 
 struct kp_scope;
+struct kp_scope_state;
 
 // A new reference, which keeps the target too.
 struct kp_scope *kp_scope_join(struct kp_target *target, struct kp_error *err);
@@ -18,5 +19,5 @@ void kp_scope_excuse_collector(struct kp_scope *scope);
 // A borrowed descriptor: the array map whose one value is a struct kp_scope_state.
 int kp_scope_map(const struct kp_scope *scope);
 
-// Where the running kernel's task_struct has `comm`.
-uint32_t kp_scope_comm_offset(const struct kp_scope *scope);
+// That value, for as long as the scope lasts.
+const struct kp_scope_state *kp_scope_state(const struct kp_scope *scope);

@@ -205,15 +205,16 @@ static int library(lua_State *L)
 
 static const struct kp_lua_class SCOPE;
 
-static int scope_map(lua_State *L)
+static int scope_describe(lua_State *L)
 {
-    lua_pushinteger(L, kp_scope_map(kp_lua_check_box(L, 1, &SCOPE)));
-    return 1;
-}
-
-static int scope_comm_offset(lua_State *L)
-{
-    lua_pushinteger(L, kp_scope_comm_offset(kp_lua_check_box(L, 1, &SCOPE)));
+    const struct kp_scope *scope = kp_lua_check_box(L, 1, &SCOPE);
+    const struct kp_scope_state *state = kp_scope_state(scope);
+    lua_newtable(L);
+    kp_lua_set_number(L, "map", kp_scope_map(scope));
+    kp_lua_set_number(L, "tid_offset", state->offsets.pid);
+    kp_lua_set_number(L, "comm_offset", state->offsets.comm);
+    lua_pushboolean(L, state->limits_cpus);
+    lua_setfield(L, -2, "limits_cpus");
     return 1;
 }
 
@@ -228,8 +229,7 @@ static void release_scope(void *scope)
     kp_scope_leave(scope);
 }
 
-static const luaL_Reg SCOPE_METHODS[] = {
-    {"map", scope_map}, {"comm_offset", scope_comm_offset}, {"close", scope_close}, {0}};
+static const luaL_Reg SCOPE_METHODS[] = {{"describe", scope_describe}, {"close", scope_close}, {0}};
 
 static const struct kp_lua_class SCOPE = {"scope", release_scope, SCOPE_METHODS};
 

@@ -54,7 +54,7 @@
 
 ---@class kperf.bpf.Context
 ---@field point kperf.bpf.Point
----@field scope? { map: integer, comm_offset: integer } see bpf/scope.h; without one, it runs for every task
+---@field scope? kperf.native.ScopeFacts without one, it runs for every task
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
 ---@field counter? fun(event: string): kperf.bpf.Counter
 

@@ -25,6 +25,7 @@
 ---@field by_rows boolean it is sent as rows, with `value` after the fields: a stream, or an aggregation
 --- with a stack that the host unwinds
 ---@field has_stack boolean whether one of `fields` is a stack or code, and needs its process's mappings
+local ring = require("kperf.native.ring")
 
 local M = {}
 
@@ -35,7 +36,7 @@ M.CELL = { time = 0, count = 8, sum = 16, min = 24, max = 32, size = 40 }
 M.SLOT_HEAD = { set = 0, size = 8 }
 M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
 --- Of `kp_row` in bpf/ring.h. Bit `i - 1` of `missing` says that field `i` is nil.
-M.STREAM_HEAD = { missing = 4, time = 8, size = require("kperf.native.ring").HEAD_BYTES }
+M.STREAM_HEAD = { missing = 4, time = ring.HEAD.time, comm = ring.HEAD.comm, size = ring.HEAD_BYTES }
 M.OWN_ENTRIES = 30000
 M.STACK_FRAMES = 127
 

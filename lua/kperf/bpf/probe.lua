@@ -186,13 +186,12 @@ local function attach(probe, places, fn, any_task)
   machine = machine or any_task and targets.new({ all = true }) or nil
   local watched = any_task and machine or target
   probe.scopes = { join(target.native), any_task and join(watched.native) or nil }
-  local context =
-    { scope = { map = probe.scopes[#probe.scopes]:map(), comm_offset = probe.scopes[1]:comm_offset() } }
+  local context = { scope = probe.scopes[#probe.scopes]:describe() }
   function context.target_map()
     if any_task == nil and target.pid then
       host.warn(probe.spelling .. ONLY_IN_TARGET)
     end
-    return probe.scopes[1]:map()
+    return probe.scopes[1]:describe().map
   end
   function context.counter(event)
     probe.has_counters = true

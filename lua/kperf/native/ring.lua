@@ -23,17 +23,23 @@
 ---@field events? table<string, "page-faults"|"minor-faults"|"major-faults"> by program
 ---@field unwanted? string[]
 
+--- What a program needs to test for a target: see bpf/scope.h.
+---@class kperf.native.ScopeFacts
+---@field map integer a descriptor, until the scope is closed
+---@field tid_offset integer in the running kernel's task_struct
+---@field comm_offset integer
+---@field limits_cpus boolean
+
 --- A share in a target's scope: see host/probe/scope.h.
 ---@class kperf.native.Scope
----@field map fun(self: kperf.native.Scope): integer
----@field comm_offset fun(self: kperf.native.Scope): integer
+---@field describe fun(self: kperf.native.Scope): kperf.native.ScopeFacts
 ---@field close fun(self: kperf.native.Scope)
 
 ---@class kperf.native.ring
 ---@field HEAD table<string, integer> the offsets of what every record begins with, by column
 ---@field HEAD_BYTES integer
 ---@field THREADS_OFFSET integer of the bits of threads in a scope's map
----@field CPUS_OFFSET integer
+---@field CPUS_OFFSET integer of those of CPUs
 local M = {}
 
 ---@param target kperf.native.Target

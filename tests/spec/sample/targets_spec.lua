@@ -71,6 +71,25 @@ describe("a target of", function()
     )
   end
 
+  -- Soon after a target is made, only the ids since then are searched.
+  for _, age in ipairs({ "11ms", "100ms" }) do
+    it(("a process has a child from %s after the target, before the source"):format(age), function()
+      sampling.need_tracepoints()
+      local folder = support.scratch()
+      support.output({ "mkfifo", "fork", "go", cwd = folder })
+      local line = 'echo ready; : <fork; (echo forked; : <go; exec "$0" 20); :'
+      local shell = support.spawn({ "sh", "-c", line, support.workload("getppids"), cwd = folder })
+      shell:expect("ready")
+      local target = kperf.target({ pid = shell.pid })
+      kperf.sleep(age)
+      support.write(folder .. "/fork", "")
+      shell:expect("forked")
+      local source = kperf.sample({ target = target, event = sampling.GETPPID })
+      support.write(folder .. "/go", "")
+      assert.equal(20, #source:collect():where({ comm = "getppids" }))
+    end)
+  end
+
   it("a launched command has the children that it made before the source was opened", function()
     local shell = support.spawn({ "sh", "-c", SHARES .. " 1000000; :" })
     shell:expect("ready")

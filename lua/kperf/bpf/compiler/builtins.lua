@@ -9,7 +9,6 @@ local values = require("kperf.bpf.compiler.values")
 ---@type table<string, kperf.bpf.Builtin>
 local M = {}
 
-local COMM_SIZE = 16
 local MAX_STRING = 4096
 
 function M.pid(b)
@@ -37,15 +36,9 @@ function M.now(b)
 end
 
 function M.comm(b)
-  local buffer = text.buffer(COMM_SIZE)
-  local offset = b.context.scope and b.context.scope.comm_offset
-  if offset then
-    -- The kernel fills a name up with zeros. Its helper would add 45 ns.
-    b:copy(buffer, 0, b:call("get_current_task_btf"), offset, COMM_SIZE)
-  else
-    b:call("get_current_comm", b:address(buffer, 0), COMM_SIZE)
-  end
-  return { kind = "text", buffer = buffer, size = COMM_SIZE }
+  local buffer = text.buffer(scope.COMM_SIZE)
+  scope.copy_comm(b, buffer, 0)
+  return { kind = "text", buffer = buffer, size = scope.COMM_SIZE }
 end
 
 function M.task(b)

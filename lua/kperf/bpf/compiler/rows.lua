@@ -1,6 +1,7 @@
 --- Sends a row through an object's ring: see bpf/ring.h.
 local fields = require("kperf.bpf.compiler.fields")
 local layout = require("kperf.bpf.layout")
+local scopes = require("kperf.bpf.compiler.scope")
 local stack = require("kperf.bpf.compiler.stack")
 local values = require("kperf.bpf.compiler.values")
 
@@ -51,6 +52,7 @@ function M.send(b, object, arranged, given, value)
   local now = b:call("ktime_get_ns")
   b:zero(row, 0, ROW.size)
   b:store(row, ROW.time, now)
+  scopes.copy_comm(b, row, ROW.comm)
   for i, field in ipairs(arranged.fields) do
     if values.class(given[i]) == "nil" and i > MAX_MISSING then
       values.refuse(b, given[i], ('"%s"'):format(field.name), "a value")

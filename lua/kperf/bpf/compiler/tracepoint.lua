@@ -89,7 +89,7 @@ local function read_any_call(b, field)
   if field.is_array then
     b:refuse(("the raw tracepoint has no `%s`"):format(field.name), "use the tracepoint itself")
   elseif field.name == "id" and M.is_exit(b.context.point) then
-    local number = b:peek(b:op("add", b:load(b.argument, 0), registers.syscall_number), 4)
+    local number = b:load(user_registers(b), registers.syscall_number, 4)
     return memory.scalar(b, integer(4, true), number, {})
   end
   return memory.scalar(b, ctype_of(field), b:load(b.argument, 8), {})
