@@ -25,10 +25,33 @@ void kp_locator_free(struct kp_locator *locator)
     locator->known_chains = NULL;
 }
 
+// Of all that decides a chain's callers, but for the event; 0 if they may depend on more.
+static uint64_t hash_callers(const struct kp_locator *locator, const struct kp_sample *sample)
+{
+    if (sample->chain_length < 3 || sample->chain[1] >= PERF_CONTEXT_MAX || sample->dump_capacity ||
+        locator->time_ns < locator->space->changed_ns)
+        return 0;
+    uint64_t hash = kp_hash_bytes(sample->chain + 2, (sample->chain_length - 2) * sizeof(uint64_t));
+    return kp_hash_add(hash ^ sample->chain[0], locator->space->version) | 1;
+}
+
+static struct kp_known_chain *known_chain(const struct kp_locator *locator, uint64_t hash)
+{
+    return &locator->known_chains[(hash >> 1) % KNOWN_CHAINS];
+}
+
 void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample)
 {
     locator->time_ns = sample->time_ns;
     locator->space = kp_model_space(locator->model, sample->pid, sample->time_ns);
+    locator->callers_hash = hash_callers(locator, sample);
+    if (!locator->callers_hash)
+        return;
+    locator->chain_hash = kp_hash_add(locator->callers_hash, sample->chain[1]) | 1;
+    if (locator->known_chains) {
+        __builtin_prefetch(known_chain(locator, locator->chain_hash));
+        __builtin_prefetch(known_chain(locator, locator->callers_hash));
+    }
 }
 
 static uint64_t bias_at(const struct kp_locator *locator, const struct kp_mapping *mapping,
@@ -204,24 +227,6 @@ static uint32_t intern_stack(struct kp_locator *locator, const struct perf_event
     return depth ? locator->recent.items[depth - 1].stack : 0;
 }
 
-// Of all that decides a chain's callers; 0 if they may depend on more.
-static uint64_t hash_callers(const struct kp_locator *locator, const struct perf_event_attr *attr,
-                             const struct kp_sample *sample)
-{
-    if (sample->chain_length < 3 || sample->chain[1] >= PERF_CONTEXT_MAX || sample->dump_capacity ||
-        locator->time_ns < locator->space->changed_ns)
-        return 0;
-    uint64_t hash = kp_hash_bytes(sample->chain + 2, (sample->chain_length - 2) * sizeof(uint64_t));
-    hash = kp_hash_add(hash ^ sample->chain[0],
-                       locator->space->version << 16 | attr->sample_max_stack);
-    return hash | 1;
-}
-
-static struct kp_known_chain *known_chain(const struct kp_locator *locator, uint64_t hash)
-{
-    return &locator->known_chains[(hash >> 1) % KNOWN_CHAINS];
-}
-
 static bool is_timeless(struct kp_place place)
 {
     return !place.module || !kp_module_is_jit(place.module);
@@ -260,10 +265,11 @@ uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_at
         free(locator->known_chains);
         locator->known_chains = kp_alloc(KNOWN_CHAINS, sizeof(*locator->known_chains));
     }
-    uint64_t callers_hash = hash_callers(locator, attr, sample);
-    if (!callers_hash)
+    if (!locator->callers_hash)
         return intern_stack(locator, attr, sample, split_chain(sample), end);
-    uint64_t hash = kp_hash_add(callers_hash, sample->chain[1]) | 1;
+    // The event's limit says whether a chain was cut. These bits do not choose the slot.
+    uint64_t limit = (uint64_t)attr->sample_max_stack << 48;
+    uint64_t hash = locator->chain_hash ^ limit, callers_hash = locator->callers_hash ^ limit;
     struct kp_known_chain *whole = known_chain(locator, hash);
     struct kp_known_chain *callers = known_chain(locator, callers_hash);
     if (whole->hash != hash && callers->hash == callers_hash) {

@@ -25,6 +25,8 @@ struct kp_locator {
 
     const struct kp_space *space;
     uint64_t time_ns;
+    uint64_t chain_hash;
+    uint64_t callers_hash; // 0 if the chain cannot be among the known ones
     struct kp_unwind_frame *frames;
 
     // The last stack that was interned, outermost first: the next mostly starts the same.
@@ -35,7 +37,8 @@ struct kp_locator {
 
 void kp_locator_free(struct kp_locator *locator);
 
-// Turns to a sample. The calls below are about that one.
+// Turns to a sample. The calls below are about that one. What its stack needs is fetched from memory
+// meanwhile, so it pays to ask for that last.
 void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample);
 
 // The place of an address in the kernel, or of one in the sample's process.

@@ -370,12 +370,9 @@ static void push_access(const struct kp_rows *rows, uint64_t data_source)
 static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *attr,
                            struct kp_locator *locator, const struct kp_sample *sample)
 {
-    kp_locator_begin(locator, sample);
     if (attr->sample_type & PERF_SAMPLE_IP)
         kp_column_push_placed(column_at(rows, IP), sample->ip,
                               kp_stacks_place(rows->stacks, kp_locator_code(locator, sample)));
-    if (rows->slots.items[STACK].column)
-        push_stack(rows, attr, locator, sample);
     if (sample->addr)
         kp_column_push_placed(
             column_at(rows, ADDR), sample->addr,
@@ -406,6 +403,7 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_lo
 {
     const struct slot *slots = rows->slots.items;
     uint64_t type = event->attr.sample_type;
+    kp_locator_begin(locator, sample);
     rows->totals.rows++;
     if (!event->name_id)
         event->name_id = kp_strings_intern_text(rows->strings, event->name);
@@ -429,6 +427,8 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_lo
     if (sample->data_source)
         push_access(rows, sample->data_source);
     push_extras(rows, event, sample, changes);
+    if (slots[STACK].column)
+        push_stack(rows, &event->attr, locator, sample);
 }
 
 void kp_rows_finish(struct kp_rows *rows)

@@ -1,5 +1,7 @@
 #include "record/perfdata/order.h"
 
+#define FETCH_AHEAD 2
+
 static bool is_before(const struct kp_run_head *a, const struct kp_run_head *b)
 {
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->number < b->number;
@@ -35,14 +37,14 @@ static void open_run(struct kp_order *order, struct kp_block *block, struct kp_i
 }
 
 void kp_order_add(struct kp_order *order, struct kp_block *block, struct kp_input *input,
-                  struct kp_ordered record)
+                  const struct kp_ordered *record)
 {
     const struct kp_run *open = order->open;
     if (!open || open->block != block ||
-        open->records.items[open->records.count - 1].time_ns > record.time_ns)
-        open_run(order, block, input, record.time_ns);
-    KP_VEC_PUSH(&order->open->records, record);
-    order->bytes += sizeof(record);
+        open->records.items[open->records.count - 1].time_ns > record->time_ns)
+        open_run(order, block, input, record->time_ns);
+    KP_VEC_PUSH(&order->open->records, *record);
+    order->bytes += sizeof(*record);
 }
 
 static void replace_earliest(struct kp_order *order, struct kp_run_head head)
@@ -70,6 +72,11 @@ bool kp_order_next(struct kp_order *order, uint64_t horizon_ns, struct kp_ordere
     struct kp_run *run = head.run;
     *record = run->records.items[run->next++];
     *input = run->input;
+    if (run->next + FETCH_AHEAD < run->records.count) {
+        const char *coming = run->records.items[run->next + FETCH_AHEAD].bytes;
+        for (size_t line = 0; line < 3; line++)
+            __builtin_prefetch(coming + 64 * line);
+    }
     if (run->next < run->records.count) {
         head.time_ns = run->records.items[run->next].time_ns;
     } else {

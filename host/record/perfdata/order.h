@@ -34,7 +34,7 @@ struct kp_order {
 };
 
 void kp_order_add(struct kp_order *order, struct kp_block *block, struct kp_input *input,
-                  struct kp_ordered record);
+                  const struct kp_ordered *record);
 
 // The earliest record and its input, unless that is after `horizon_ns`. Valid until the next call.
 bool kp_order_next(struct kp_order *order, uint64_t horizon_ns, struct kp_ordered *record,

@@ -121,7 +121,7 @@ static void queue(struct kp_walk *walk, struct lane *lane, const struct kp_store
         if (type == KP_RECORD_CALLCHAIN_DEFERRED)
             keep_deferred(walk, cookie_of(header), header);
     }
-    kp_order_add(&walk->order, stored->block, lane->reader.part->input, record);
+    kp_order_add(&walk->order, stored->block, lane->reader.part->input, &record);
 }
 
 // Reads up to the end of a round, or a few hundred records.
