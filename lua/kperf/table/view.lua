@@ -27,6 +27,31 @@ local POINTERS = {
   stack = ffi.typeof("const uint32_t *"),
 }
 
+local MOST_ROWS_AHEAD = 4096
+
+--- Reads texts or stacks, of which each is fetched from C once. A loop that is compiled on a turn
+--- that fetches stays ten times slower for good. So fetching puts compiling off, and is kept rare by
+--- looking further ahead each time.
+---@param t kperf.Table
+---@param name string
+---@param ids ffi.cdata*
+---@param fetch fun(t: kperf.Table, name: string, row: integer): any
+---@return fun(row: integer): any
+local function new_id_reader(t, name, ids, fetch)
+  local by_id, ahead = {}, 1
+  local function fetch_from(first)
+    for row = first, math.min(first + ahead - 1, #t) do
+      by_id[ids[row - 1]] = by_id[ids[row - 1]] or fetch(t, name, row)
+    end
+    ahead = math.min(16 * ahead, MOST_ROWS_AHEAD)
+    return by_id[ids[first - 1]]
+  end
+  jit.off(fetch_from)
+  return function(row)
+    return by_id[ids[row - 1]] or fetch_from(row)
+  end
+end
+
 --- A function from a row's number to its value. It checks nothing, and is valid only while
 --- something else keeps `t` alive.
 ---@param t kperf.Table
@@ -38,15 +63,7 @@ local function new_reader(t, name)
   local read
   if column.type == "text" or column.type == "stack" then
     local fetch = column.type == "text" and native.text or require("kperf.native.stack").at
-    local by_id = {}
-    function read(row)
-      local value = by_id[values[row - 1]]
-      if not value then
-        value = fetch(t, name, row)
-        by_id[values[row - 1]] = value
-      end
-      return value
-    end
+    read = new_id_reader(t, name, values, fetch)
   elseif column.type == "int64" or column.type == "uint64" then
     function read(row)
       return tonumber(values[row - 1])
@@ -115,8 +132,7 @@ function M.column(t, name)
   return column --[[@as kperf.Column]]
 end
 
--- A row is { [NUMBER] = its number }, which a compiled loop never has to allocate.
-local NUMBER = {}
+-- A row is { [0] = its number }: the cheapest table there is, and one that has no length.
 
 ---@param t kperf.Table
 ---@return table metatable
@@ -126,8 +142,8 @@ local function row_class(t)
   local class = { __newindex = M.refuse_change, __metatable = "kperf.Row" }
 
   local function number_of(row)
-    local number = row[NUMBER]
-    -- `pairs` lays the key open, and a wrong number would read wild memory.
+    local number = row[0]
+    -- A script can set it, and a wrong number would read wild memory.
     if number >= 1 and number <= size then
       return number
     end
@@ -169,7 +185,7 @@ end
 function M.row(t, number)
   local own = schema.of(t)
   if number >= 1 and number <= own.size and number % 1 == 0 then
-    return setmetatable({ [NUMBER] = number }, own.row_class or row_class(t))
+    return setmetatable({ [0] = number }, own.row_class or row_class(t))
   end
 end
 
@@ -181,7 +197,7 @@ function M.rows(t)
   return function()
     if number < size then
       number = number + 1
-      return setmetatable({ [NUMBER] = number }, class)
+      return setmetatable({ [0] = number }, class)
     end
   end
 end
