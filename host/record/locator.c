@@ -72,7 +72,7 @@ struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t addr
     return (struct kp_place){.module = mapping->module, .bias = bias_at(locator, mapping, address)};
 }
 
-struct kp_place kp_locator_code(const struct kp_locator *locator, const struct kp_sample *sample)
+static struct kp_place place_of_code(const struct kp_locator *locator, const struct kp_sample *sample)
 {
     if (sample->cpu_mode != PERF_RECORD_MISC_KERNEL && sample->cpu_mode != PERF_RECORD_MISC_USER)
         return (struct kp_place){0};
@@ -223,7 +223,7 @@ static uint32_t intern_stack(struct kp_locator *locator, const struct perf_event
     }
     if (user.count + chain.kernel_count == 0 && sample->ip)
         intern(locator, depth++,
-               &(struct kp_unwind_frame){sample->ip, kp_locator_code(locator, sample)});
+               &(struct kp_unwind_frame){sample->ip, place_of_code(locator, sample)});
     return depth ? locator->recent.items[depth - 1].stack : 0;
 }
 
@@ -254,17 +254,42 @@ static struct kp_place innermost_place(struct kp_locator *locator, const struct 
     return (struct kp_place){.module = region.module, .bias = region.bias};
 }
 
+static inline void turn_to(struct kp_locator *locator, struct kp_stacks *stacks)
+{
+    if (locator->recent_stacks == stacks)
+        return;
+    kp_stacks_release(locator->recent_stacks);
+    locator->recent_stacks = kp_stacks_retain(stacks);
+    locator->recent.count = 0;
+    locator->recent_code = (struct kp_recent_code){0};
+    free(locator->known_chains);
+    locator->known_chains = kp_alloc(KNOWN_CHAINS, sizeof(*locator->known_chains));
+}
+
+uint32_t kp_locator_code(struct kp_locator *locator, const struct kp_sample *sample,
+                         struct kp_stacks *stacks)
+{
+    turn_to(locator, stacks);
+    const struct kp_space *space = locator->space;
+    if (sample->cpu_mode != PERF_RECORD_MISC_USER || locator->time_ns < space->changed_ns)
+        return kp_stacks_place(stacks, place_of_code(locator, sample));
+    struct kp_recent_code *recent = &locator->recent_code;
+    if (recent->version == space->version && sample->ip >= recent->start && sample->ip < recent->end)
+        return recent->place;
+    struct kp_code_region region;
+    if (!locate_code(locator, sample->ip, &region))
+        return kp_stacks_place(stacks, place_of_code(locator, sample));
+    struct kp_place place = {.module = region.module, .bias = region.bias};
+    *recent = (struct kp_recent_code){space->version, region.start, is_timeless(place) ? region.end : 0,
+                                      kp_stacks_place(stacks, place)};
+    return recent->place;
+}
+
 uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_attr *attr,
                           const struct kp_sample *sample, struct kp_stacks *stacks,
                           enum kp_unwind_end *end)
 {
-    if (locator->recent_stacks != stacks) {
-        kp_stacks_release(locator->recent_stacks);
-        locator->recent_stacks = kp_stacks_retain(stacks);
-        locator->recent.count = 0;
-        free(locator->known_chains);
-        locator->known_chains = kp_alloc(KNOWN_CHAINS, sizeof(*locator->known_chains));
-    }
+    turn_to(locator, stacks);
     if (!locator->callers_hash)
         return intern_stack(locator, attr, sample, split_chain(sample), end);
     // The event's limit says whether a chain was cut. These bits do not choose the slot.

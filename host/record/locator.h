@@ -17,6 +17,14 @@ struct kp_known_chain {
     enum kp_unwind_end end;
 };
 
+// The mapping that was last sampled, in that version of a space.
+struct kp_recent_code {
+    uint64_t version;
+    uint64_t start;
+    uint64_t end;
+    uint32_t place;
+};
+
 // Set the first three members and zero the rest.
 struct kp_locator {
     struct kp_model *model;
@@ -32,6 +40,7 @@ struct kp_locator {
     // The last stack that was interned, outermost first: the next mostly starts the same.
     struct kp_stacks *recent_stacks; // held
     KP_VEC(struct kp_interned_frame) recent;
+    struct kp_recent_code recent_code;
     struct kp_known_chain *known_chains; // by hash, in `recent_stacks`
 };
 
@@ -44,8 +53,9 @@ void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample
 // The place of an address in the kernel, or of one in the sample's process.
 struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t address, bool kernel);
 
-// The place of the sampled instruction. A guest's or a hypervisor's is nowhere.
-struct kp_place kp_locator_code(const struct kp_locator *locator, const struct kp_sample *sample);
+// The id in `stacks` of the sampled instruction's place. A guest's or a hypervisor's is nowhere.
+uint32_t kp_locator_code(struct kp_locator *locator, const struct kp_sample *sample,
+                         struct kp_stacks *stacks);
 
 // The place of a data address. The part of a .bss that is mapped anonymously counts as its file's.
 struct kp_place kp_locator_data(const struct kp_locator *locator, uint64_t address);

@@ -42,19 +42,15 @@ static void take_fixed_part(struct kp_scan *scan, uint64_t type, struct kp_sampl
 {
     sample->id = kp_scan_u64_if(scan, type & PERF_SAMPLE_IDENTIFIER);
     sample->ip = kp_scan_u64_if(scan, type & PERF_SAMPLE_IP);
-    if (type & PERF_SAMPLE_TID) {
-        sample->pid = (pid_t)kp_scan_u32(scan);
-        sample->tid = (pid_t)kp_scan_u32(scan);
-    }
+    uint64_t task = kp_scan_u64_if(scan, type & PERF_SAMPLE_TID);
+    sample->pid = (pid_t)task;
+    sample->tid = (pid_t)(task >> 32);
     sample->time_ns = kp_scan_u64_if(scan, type & PERF_SAMPLE_TIME);
     sample->addr = kp_scan_u64_if(scan, type & PERF_SAMPLE_ADDR);
     if (type & PERF_SAMPLE_ID)
         sample->id = kp_scan_u64(scan);
     sample->stream_id = kp_scan_u64_if(scan, type & PERF_SAMPLE_STREAM_ID);
-    if (type & PERF_SAMPLE_CPU) {
-        sample->cpu = kp_scan_u32(scan);
-        kp_scan_u32(scan);
-    }
+    sample->cpu = (uint32_t)kp_scan_u64_if(scan, type & PERF_SAMPLE_CPU);
     if (type & PERF_SAMPLE_PERIOD)
         sample->period = kp_scan_u64(scan);
 }
@@ -76,15 +72,25 @@ static void take_dump(struct kp_scan *scan, struct kp_sample *sample)
     scan->overrun |= sample->dump.size > sample->dump_capacity || sample->dump_capacity % 8;
 }
 
+// gcc zeroes a whole sample with `rep stos`, which costs more than parsing it.
+static void clear_optional_parts(struct kp_sample *sample)
+{
+    sample->values = (struct kp_values){0};
+    sample->raw = sample->dump = (struct kp_bytes){0};
+    sample->chain = sample->regs = NULL;
+    sample->branches = NULL;
+    sample->cgroup_path = NULL;
+    sample->chain_length = sample->branch_count = sample->regs_abi = sample->dump_capacity = 0;
+}
+
 bool kp_parse_sample(const struct perf_event_attr *attr, const struct perf_event_header *record,
                      struct kp_sample *sample)
 {
     uint64_t type = attr->sample_type;
     struct kp_scan scan = kp_scan_body(record);
-    *sample = (struct kp_sample){
-        .cpu_mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK,
-        .period = attr->freq ? 0 : attr->sample_period,
-    };
+    clear_optional_parts(sample);
+    sample->cpu_mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    sample->period = attr->freq ? 0 : attr->sample_period;
     take_fixed_part(&scan, type, sample);
     if (type & PERF_SAMPLE_READ)
         take_values(&scan, attr->read_format, &sample->values);
@@ -205,8 +211,8 @@ uint64_t kp_parse_time(const struct perf_event_header *record, const void *attr)
     struct kp_scan scan = kp_scan_body(record);
     uint64_t skipped;
     if (record->type == PERF_RECORD_SAMPLE) {
-        uint64_t before = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
-        skipped = (uint64_t)__builtin_popcountll(type & before);
+        skipped = !!(type & PERF_SAMPLE_IDENTIFIER) + !!(type & PERF_SAMPLE_IP) +
+                  !!(type & PERF_SAMPLE_TID);
     } else if (event->sample_id_all) {
         uint64_t from_time_on = PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
                                 PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;

@@ -372,7 +372,7 @@ static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *a
 {
     if (attr->sample_type & PERF_SAMPLE_IP)
         kp_column_push_placed(column_at(rows, IP), sample->ip,
-                              kp_stacks_place(rows->stacks, kp_locator_code(locator, sample)));
+                              kp_locator_code(locator, sample, rows->stacks));
     if (sample->addr)
         kp_column_push_placed(
             column_at(rows, ADDR), sample->addr,

@@ -1,7 +1,5 @@
 #include "record/perfdata/order.h"
 
-#define FETCH_AHEAD 2
-
 static bool is_before(const struct kp_run_head *a, const struct kp_run_head *b)
 {
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->number < b->number;
@@ -72,11 +70,6 @@ bool kp_order_next(struct kp_order *order, uint64_t horizon_ns, struct kp_ordere
     struct kp_run *run = head.run;
     *record = run->records.items[run->next++];
     *input = run->input;
-    if (run->next + FETCH_AHEAD < run->records.count) {
-        const char *coming = run->records.items[run->next + FETCH_AHEAD].bytes;
-        for (size_t line = 0; line < 3; line++)
-            __builtin_prefetch(coming + 64 * line);
-    }
     if (run->next < run->records.count) {
         head.time_ns = run->records.items[run->next].time_ns;
     } else {
