@@ -3,8 +3,6 @@
 #include "base/hash.h"
 #include "symbol/names.h"
 
-#define KNOWN_CHAINS 65536
-
 // The parts of a call chain, without their marks.
 struct chain {
     const uint64_t *kernel;
@@ -21,8 +19,7 @@ void kp_locator_free(struct kp_locator *locator)
     kp_stacks_release(locator->recent_stacks);
     locator->recent_stacks = NULL;
     KP_VEC_FREE(&locator->recent);
-    free(locator->known_chains);
-    locator->known_chains = NULL;
+    kp_known_chains_free(&locator->known_chains);
 }
 
 // Of all that decides a chain's callers, but for the event; 0 if they may depend on more.
@@ -35,11 +32,6 @@ static uint64_t hash_callers(const struct kp_locator *locator, const struct kp_s
     return kp_hash_add(hash ^ sample->chain[0], locator->space->version) | 1;
 }
 
-static struct kp_known_chain *known_chain(const struct kp_locator *locator, uint64_t hash)
-{
-    return &locator->known_chains[(hash >> 1) % KNOWN_CHAINS];
-}
-
 void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample)
 {
     locator->time_ns = sample->time_ns;
@@ -48,10 +40,7 @@ void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample
     if (!locator->callers_hash)
         return;
     locator->chain_hash = kp_hash_add(locator->callers_hash, sample->chain[1]) | 1;
-    if (locator->known_chains) {
-        __builtin_prefetch(known_chain(locator, locator->chain_hash));
-        __builtin_prefetch(known_chain(locator, locator->callers_hash));
-    }
+    kp_known_chains_expect(&locator->known_chains, locator->chain_hash);
 }
 
 static uint64_t bias_at(const struct kp_locator *locator, const struct kp_mapping *mapping,
@@ -72,7 +61,8 @@ struct kp_place kp_locator_place(const struct kp_locator *locator, uint64_t addr
     return (struct kp_place){.module = mapping->module, .bias = bias_at(locator, mapping, address)};
 }
 
-static struct kp_place place_of_code(const struct kp_locator *locator, const struct kp_sample *sample)
+static struct kp_place place_of_code(const struct kp_locator *locator,
+                                     const struct kp_sample *sample)
 {
     if (sample->cpu_mode != PERF_RECORD_MISC_KERNEL && sample->cpu_mode != PERF_RECORD_MISC_USER)
         return (struct kp_place){0};
@@ -262,8 +252,7 @@ static inline void turn_to(struct kp_locator *locator, struct kp_stacks *stacks)
     locator->recent_stacks = kp_stacks_retain(stacks);
     locator->recent.count = 0;
     locator->recent_code = (struct kp_recent_code){0};
-    free(locator->known_chains);
-    locator->known_chains = kp_alloc(KNOWN_CHAINS, sizeof(*locator->known_chains));
+    kp_known_chains_free(&locator->known_chains);
 }
 
 uint32_t kp_locator_code(struct kp_locator *locator, const struct kp_sample *sample,
@@ -274,14 +263,16 @@ uint32_t kp_locator_code(struct kp_locator *locator, const struct kp_sample *sam
     if (sample->cpu_mode != PERF_RECORD_MISC_USER || locator->time_ns < space->changed_ns)
         return kp_stacks_place(stacks, place_of_code(locator, sample));
     struct kp_recent_code *recent = &locator->recent_code;
-    if (recent->version == space->version && sample->ip >= recent->start && sample->ip < recent->end)
+    if (recent->version == space->version && sample->ip >= recent->start &&
+        sample->ip < recent->end)
         return recent->place;
     struct kp_code_region region;
     if (!locate_code(locator, sample->ip, &region))
         return kp_stacks_place(stacks, place_of_code(locator, sample));
     struct kp_place place = {.module = region.module, .bias = region.bias};
-    *recent = (struct kp_recent_code){space->version, region.start, is_timeless(place) ? region.end : 0,
-                                      kp_stacks_place(stacks, place)};
+    *recent =
+        (struct kp_recent_code){space->version, region.start, is_timeless(place) ? region.end : 0,
+                                kp_stacks_place(stacks, place)};
     return recent->place;
 }
 
@@ -292,26 +283,32 @@ uint32_t kp_locator_stack(struct kp_locator *locator, const struct perf_event_at
     turn_to(locator, stacks);
     if (!locator->callers_hash)
         return intern_stack(locator, attr, sample, split_chain(sample), end);
-    // The event's limit says whether a chain was cut. These bits do not choose the slot.
+
+    // The event's limit says whether a chain was cut.
     uint64_t limit = (uint64_t)attr->sample_max_stack << 48;
     uint64_t hash = locator->chain_hash ^ limit, callers_hash = locator->callers_hash ^ limit;
-    struct kp_known_chain *whole = known_chain(locator, hash);
-    struct kp_known_chain *callers = known_chain(locator, callers_hash);
-    if (whole->hash != hash && callers->hash == callers_hash) {
+    struct kp_known_chains *known = &locator->known_chains;
+    const struct kp_known_chain *whole = kp_known_chains_find(known, hash);
+    if (whole) {
+        *end = whole->end;
+        return whole->stack;
+    }
+    const struct kp_known_chain *callers = kp_known_chains_find(known, callers_hash);
+    if (callers) {
+        *end = callers->end;
         struct kp_place innermost = innermost_place(locator, sample);
         uint32_t stack = kp_stacks_push(stacks, callers->stack, kp_stacks_place(stacks, innermost),
                                         sample->chain[1]);
-        *whole = (struct kp_known_chain){is_timeless(innermost) ? hash : 0, stack, callers->end};
-    } else if (whole->hash != hash) {
-        struct chain chain = split_chain(sample);
-        uint32_t stack = intern_stack(locator, attr, sample, chain, end);
-        if (may_recur(locator, sample, &chain))
-            *callers =
-                (struct kp_known_chain){callers_hash, kp_stacks_node(stacks, stack).caller, *end};
+        if (is_timeless(innermost))
+            kp_known_chains_add(known, (struct kp_known_chain){hash, stack, *end});
         return stack;
     }
-    *end = whole->end;
-    return whole->stack;
+    struct chain chain = split_chain(sample);
+    uint32_t stack = intern_stack(locator, attr, sample, chain, end);
+    if (may_recur(locator, sample, &chain))
+        kp_known_chains_add(known, (struct kp_known_chain){
+                                       callers_hash, kp_stacks_node(stacks, stack).caller, *end});
+    return stack;
 }
 
 uint32_t kp_locator_branches(const struct kp_locator *locator, const struct kp_sample *sample,

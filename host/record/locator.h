@@ -1,20 +1,13 @@
 // Fixes a sample's addresses to modules, by the mappings of its moment, and interns its stack.
 #pragma once
 
+#include "record/known_chains.h"
 #include "record/parse.h"
-#include "stack/unwind.h"
 
 struct kp_interned_frame {
     struct kp_unwind_frame frame;
     uint32_t place;
     uint32_t stack; // that ends in it
-};
-
-// The stack of a call chain, or of all of it but the innermost address.
-struct kp_known_chain {
-    uint64_t hash;
-    uint32_t stack;
-    enum kp_unwind_end end;
 };
 
 // The mapping that was last sampled, in that version of a space.
@@ -41,13 +34,13 @@ struct kp_locator {
     struct kp_stacks *recent_stacks; // held
     KP_VEC(struct kp_interned_frame) recent;
     struct kp_recent_code recent_code;
-    struct kp_known_chain *known_chains; // by hash, in `recent_stacks`
+    struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
 };
 
 void kp_locator_free(struct kp_locator *locator);
 
-// Turns to a sample. The calls below are about that one. What its stack needs is fetched from memory
-// meanwhile, so it pays to ask for that last.
+// Turns to a sample. The calls below are about that one. What its stack needs is fetched from
+// memory meanwhile, so it pays to ask for that last.
 void kp_locator_begin(struct kp_locator *locator, const struct kp_sample *sample);
 
 // The place of an address in the kernel, or of one in the sample's process.

@@ -407,7 +407,8 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_lo
     rows->totals.rows++;
     if (!event->name_id)
         event->name_id = kp_strings_intern_text(rows->strings, event->name);
-    if (type & PERF_SAMPLE_TIME)
+    // `perf record --off-cpu` gives its totals made-up times near the end of the range.
+    if ((type & PERF_SAMPLE_TIME) && sample->time_ns <= INT64_MAX)
         kp_column_push_int64(slots[TIME].column, (int64_t)sample->time_ns);
     else
         kp_column_push_missing(slots[TIME].column);

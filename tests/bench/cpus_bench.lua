@@ -31,7 +31,9 @@ bench.case("Reading a made-up perf.data, all the way to rows", function()
   local script = "local rows = 0; for t in kperf.sample():batches() do rows = rows + #t end; "
     .. "print(os.clock() * 1e9 / rows)"
   show_growth(function(cpus)
-    return { command = { support.binary, "-e", script, "-i", scale.recording({ samples = SAMPLES, cpus = cpus }) } }
+    return {
+      command = { support.binary, "-e", script, "-i", scale.recording({ samples = SAMPLES, cpus = cpus }) },
+    }
   end)
 end)
 
@@ -82,13 +84,25 @@ local function read_costs(result)
 end
 
 bench.case("How many busy CPUs one host can follow, with stacks of 20 frames", function()
-  print("  Costs are measured on one CPU at 9,999 Hz. The numbers of CPUs are extrapolated from them: they add")
-  print("  the merge's cost at 256 CPUs, and leave the busier thread half idle. Rings in other sockets' memory")
-  print("  and more varied programs will cost more. All rings together take 256 MiB at most, up to 1,024 CPUs.")
-  for _, mode in ipairs({ { "no stacks", "false" }, { "frame pointers", '"fp"' }, { "whole stacks", '"dwarf"' } }) do
+  print(
+    "  Costs are measured on one CPU at 9,999 Hz. The numbers of CPUs are extrapolated from them: they add"
+  )
+  print(
+    "  the merge's cost at 256 CPUs, and leave the busier thread half idle. Rings in other sockets' memory"
+  )
+  print(
+    "  and more varied programs will cost more. All rings together take 256 MiB at most, up to 1,024 CPUs."
+  )
+  for _, mode in ipairs({
+    { "no stacks", "false" },
+    { "frame pointers", '"fp"' },
+    { "whole stacks", '"dwarf"' },
+  }) do
     local name, stack = unpack(mode)
-    local command = { support.binary, "-e", FOLLOW:format(stack), "--", support.workload("call_paths"), "4000" }
-    local costs = bench.race({ { name = name, command = command, figures = read_costs }, warmups = 0, repeats = 1 })
+    local command =
+      { support.binary, "-e", FOLLOW:format(stack), "--", support.workload("call_paths"), "4000" }
+    local costs =
+      bench.race({ { name = name, command = command, figures = read_costs }, warmups = 0, repeats = 1 })
     print(" " .. name)
     bench.figure("measured: the collector thread, a sample", costs.collector, { unit = "ns" })
     bench.figure("measured: the loop thread, a sample", costs.loop, { unit = "ns" })

@@ -117,7 +117,8 @@ bench.case("Live threads", function()
     },
     { "traced", 'kperf.trace.syscalls({ names = { "getppid" }, target = target })', '#rows:group("tid")' },
   }) do
-    local launched = "local target = kperf.launch({ %q, tostring(size) }); local rows = %s:collect(); found = %s"
+    local launched =
+      "local target = kperf.launch({ %q, tostring(size) }); local rows = %s:collect(); found = %s"
     local name, open, count = unpack(source)
     table.insert(jobs, { name .. ", launched", launched:format(support.workload("crowd"), open, count) })
     table.insert(jobs, { name .. ", attached to", attached(open, count) })
@@ -127,7 +128,9 @@ bench.case("Live threads", function()
   end, jobs)
 end)
 
-local NAMED = "local t = source:collect(); t:save(" .. FOLDED .. [[)
+local NAMED = "local t = source:collect(); t:save("
+  .. FOLDED
+  .. [[)
   found = #t:where({ func = { match = "^plugin_" } }):group({ "module", "func", "line" })]]
 
 bench.case("Modules of a recording, with 200 samples each", function()

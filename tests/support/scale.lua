@@ -24,7 +24,14 @@ function M.recording(shape)
   -- In a library this small, the address of code is its offset in the file.
   local offset = kperf.symbols(support.workload("plugin")):address("plugin_000000")
   local command = { support.workload("made_up_samples"), stdout = folder .. "/made.data" }
-  for _, word in ipairs({ shape.samples, shape.cpus or 2, shape.threads or 1, folder, modules, tonumber(offset) }) do
+  for _, word in ipairs({
+    shape.samples,
+    shape.cpus or 2,
+    shape.threads or 1,
+    folder,
+    modules,
+    tonumber(offset),
+  }) do
     table.insert(command, tostring(word))
   end
   support.output(command)

@@ -28,8 +28,8 @@ struct kp_samples {
     struct kp_rows *rows;
     KP_VEC(struct sampled) events; // by index
     bool wants_all, with_stack, has_ended;
-    size_t queued;
-    size_t kinds; // of event that have rows; all tracepoints are one, since each row counts 1
+    size_t queued; // by this call of kp_samples_decode
+    size_t kinds;  // of event that have rows; all tracepoints are one, since each row counts 1
     bool has_tracepoints;
     struct kp_streams streams;
     KP_VEC(uint64_t) changes;
@@ -261,6 +261,7 @@ static bool add_sample(struct kp_samples *samples, const struct kp_walk_record *
 
 bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error *err)
 {
+    samples->queued = 0;
     while (samples->queued < count && !samples->has_ended) {
         struct kp_walk_record record;
         enum kp_walk_step step = kp_walk_next(samples->walk, &record, err);
@@ -290,7 +291,6 @@ struct kp_table *kp_samples_take(struct kp_samples *samples)
 {
     if (samples->has_ended)
         kp_rows_finish(samples->rows);
-    samples->queued = 0;
     return kp_rows_read(samples->rows, true);
 }
 

@@ -18,7 +18,7 @@ struct kp_samples *kp_samples_open(struct kp_perfdata *file,
                                    const struct kp_samples_request *request, struct kp_error *err);
 void kp_samples_free(struct kp_samples *samples);
 
-// Decodes until `count` rows are queued, a pipe has no more for now, or the file has ended.
+// Decodes until `count` more rows are queued, a pipe has no more for now, or the file has ended.
 bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error *err);
 bool kp_samples_have_ended(const struct kp_samples *samples);
 

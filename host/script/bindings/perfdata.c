@@ -14,16 +14,21 @@ struct kp_perfdata *kp_lua_check_perfdata(lua_State *L, int index)
     return kp_lua_check_box(L, index, &RECORDING);
 }
 
-static int cursor_next(lua_State *L)
+static int cursor_load(lua_State *L)
 {
     struct kp_samples *samples = kp_lua_check_box(L, 1, &CURSOR);
     double count = luaL_checknumber(L, 2);
     struct kp_error err;
     if (!kp_samples_decode(samples, count < KP_NO_ROW ? (size_t)KP_MAX(count, 1) : SIZE_MAX, &err))
         return kp_lua_raise(L, &err);
-    kp_lua_push_table(L, kp_samples_take(samples));
-    lua_pushboolean(L, kp_samples_have_ended(samples));
-    return 2;
+    lua_pushboolean(L, !kp_samples_have_ended(samples));
+    return 1;
+}
+
+static int cursor_take(lua_State *L)
+{
+    kp_lua_push_table(L, kp_samples_take(kp_lua_check_box(L, 1, &CURSOR)));
+    return 1;
 }
 
 static int cursor_stats(lua_State *L)
@@ -180,11 +185,9 @@ static const luaL_Reg RECORDING_METHODS[] = {{"info", recording_info},
                                              {"samples", recording_samples},
                                              {"close", recording_close},
                                              {0}};
-static const luaL_Reg CURSOR_METHODS[] = {{"next", cursor_next},
-                                          {"stats", cursor_stats},
-                                          {"progress", cursor_progress},
-                                          {"close", cursor_close},
-                                          {0}};
+static const luaL_Reg CURSOR_METHODS[] = {{"load", cursor_load},   {"take", cursor_take},
+                                          {"stats", cursor_stats}, {"progress", cursor_progress},
+                                          {"close", cursor_close}, {0}};
 static const struct kp_lua_class RECORDING = {"recording", release_recording, RECORDING_METHODS};
 static const struct kp_lua_class CURSOR = {"reader of samples", release_cursor, CURSOR_METHODS};
 

@@ -16,9 +16,11 @@
 local Samples = {}
 
 ---@param count number
+---@return boolean more
+function Samples:load(count) end
+
 ---@return kperf.Table
----@return boolean ended
-function Samples:next(count) end
+function Samples:take() end
 
 ---@return table<string, number>
 function Samples:stats() end

@@ -68,15 +68,20 @@ local function truncated_warning(stats, read)
   end
 end
 
+---@param count integer
+---@return boolean
+function Cursor:load(count)
+  return self.samples:load(count)
+end
+
 ---@param count number
 ---@return kperf.Table?
 function Cursor:next(count)
   if self.ended then
     return nil
   end
-  local rows
-  rows, self.ended = self.samples:next(count)
-  return rows
+  self.ended = not self.samples:load(count)
+  return self.samples:take()
 end
 
 ---@return table<string, number>

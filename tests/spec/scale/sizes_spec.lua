@@ -39,7 +39,8 @@ end)
 
 describe("a recording of many modules", function()
   it("names each sample after its own", function()
-    local groups = perfdata.load(scale.recording({ samples = 3000, modules = 300 })):group({ "module", "func" })
+    local groups =
+      perfdata.load(scale.recording({ samples = 3000, modules = 300 })):group({ "module", "func" })
     assert.equal(300, #groups)
     for group in groups:rows() do
       assert.same({ ("plugin_%06d"):format(group.module:match("%d+")), 10 }, { group.func, group.count })

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 enum {
-    LANES = 37,
+    LANES = 257,
     ROUNDS = 200,
 };
 
