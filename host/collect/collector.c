@@ -161,7 +161,12 @@ static bool ensure_started(struct kp_error *err)
     kp_fd_close(&collector.epoll);
     kp_fd_close(&collector.wake_collector);
     kp_fd_close(&collector.wake_loop);
-    return kp_fail_errno(err, errnum, "cannot start the collector thread");
+    kp_fail_errno(err, errnum, "cannot start the collector thread");
+    if (errnum == EAGAIN)
+        kp_error_advise(err,
+                        "raise the limit on memory or on threads: `ulimit -v`, `ulimit -u`, or "
+                        "the cgroup's pids.max");
+    return false;
 }
 
 void kp_collector_call(void (*function)(void *context), void *context)

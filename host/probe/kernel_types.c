@@ -38,6 +38,8 @@ bool kp_kernel_types_read(struct kp_kernel_types *types, struct kp_error *err)
     if (types->kernel)
         return true;
     kp_fail_errno(err, errno, "cannot read the kernel's types from " KERNEL);
+    if (err->errnum == EMFILE || err->errnum == ENOMEM)
+        return false;
     err->code = KP_ERROR_UNSUPPORTED;
     return kp_error_advise(err, "it needs a kernel with CONFIG_DEBUG_INFO_BTF");
 }

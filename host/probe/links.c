@@ -94,7 +94,10 @@ static bool describe_probe(struct perf_event_attr *attr, const char *pmu, const 
                            const struct kp_site *site, struct kp_error *err)
 {
     int64_t type = 0;
-    if (!kp_sysfs_number(&type, "/sys/bus/event_source/devices/%s/type", pmu))
+    bool has_pmu = kp_sysfs_number(&type, "/sys/bus/event_source/devices/%s/type", pmu);
+    if (!has_pmu && errno != ENOENT)
+        return kp_fail_errno(err, errno, "cannot attach to \"%s\"", site->label);
+    if (!has_pmu)
         return kp_fail(err, KP_ERROR_UNSUPPORTED,
                        "cannot attach to \"%s\": this kernel was built without %ss", site->label,
                        pmu);

@@ -1,7 +1,9 @@
 #include "probe/object.h"
 
+#include "base/capability.h"
 #include "base/embedded.h"
 #include "base/sysfs.h"
+#include "process/limits.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -12,18 +14,31 @@
 // This one needs errno.h.
 #include <bpf/skel_internal.h>
 
+// What a load has open for a while: types, a loader, and trials of the kernel.
+#define LOADER_DESCRIPTORS 4
+
 extern const struct kp_embedded kp_bpf_objects[];
 
 bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb)
 {
     kp_fail_errno(err, errnum, "cannot %s a BPF program", verb);
-    if (errnum == EPERM || (errnum == EACCES && geteuid() != 0))
+    if (errnum == EPERM || (errnum == EACCES && !kp_may_load_bpf()))
         return kp_error_advise(err, "run as root, or with CAP_BPF and CAP_PERFMON");
     if (errnum == EMFILE || errnum == ENOMEM)
         return false;
     err->code = KP_ERROR_UNSUPPORTED;
     return kp_error_advise(err, "it needs Linux 5.19 or later with CONFIG_DEBUG_INFO_BTF; "
                                 "KPERF_BPF_LOG=1 shows what libbpf and the verifier say");
+}
+
+bool kp_bpf_has_descriptors(const struct bpf_object *object, struct kp_error *err)
+{
+    size_t count = LOADER_DESCRIPTORS;
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));)
+        count++;
+    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));)
+        count += bpf_program__autoload(each);
+    return kp_limits_need_descriptors(count, "load a BPF program", err);
 }
 
 bool kp_bpf_read(struct kp_bpf *bpf, const char *name, struct kp_error *err)
@@ -78,14 +93,20 @@ bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configu
     // Only libbpf's own way of loading tells what went wrong.
     if (!getenv("KPERF_BPF_LOG") && !bpf->needs_libbpf && kp_bpf_read(bpf, name, err)) {
         configure(bpf->object, context);
-        if (load_in_kernel(bpf))
+        if (kp_bpf_has_descriptors(bpf->object, err) && load_in_kernel(bpf))
             return true;
         kp_bpf_close(bpf);
     }
     if (!kp_bpf_read(bpf, name, err))
         return false;
     configure(bpf->object, context);
-    return bpf_object__load(bpf->object) == 0 || kp_bpf_explain(err, errno, "load");
+    if (!kp_bpf_has_descriptors(bpf->object, err))
+        return false;
+    int errnum = -bpf_object__load(bpf->object);
+    // libbpf says ESRCH for whatever keeps it from reading the kernel's types.
+    if (errnum == ESRCH && access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+        errnum = ENOMEM;
+    return errnum == 0 || kp_bpf_explain(err, errnum, "load");
 }
 
 void kp_bpf_detach(struct kp_bpf *bpf)

@@ -39,6 +39,9 @@ void kp_bpf_detach(struct kp_bpf *bpf);
 // Fills `err` for a failure to `verb` ("load", "attach") a program. Returns false.
 bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb);
 
+// Fails unless enough are free to load `object`, which libbpf would take for something else.
+bool kp_bpf_has_descriptors(const struct bpf_object *object, struct kp_error *err);
+
 // Borrowed descriptors.
 int kp_bpf_map(const struct kp_bpf *bpf, const char *name);
 int kp_bpf_program(const struct kp_bpf *bpf, const char *name);

@@ -1,5 +1,6 @@
 #include "probe/program.h"
 
+#include "base/capability.h"
 #include "base/sysfs.h"
 #include "probe/kernel_types.h"
 
@@ -7,7 +8,6 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <unistd.h>
 
 // Before Linux 6.4 a log that is too small keeps its start, and not its end.
 #define LOG_SIZE (16 << 20)
@@ -41,14 +41,14 @@ int kp_program_load(const struct kp_program *program, char **log, struct kp_erro
         return fd;
     int errnum = errno;
     char *text = kp_alloc(LOG_SIZE, 1);
-    if (errnum != EPERM && (fd = load(program, text)) < 0 && text[0])
+    if (errnum != EPERM && errnum != EMFILE && (fd = load(program, text)) < 0 && text[0])
         *log = text;
     else
         free(text);
     if (fd >= 0)
         return fd;
     refuse(err, errnum, "load a BPF program");
-    if (program->type == BPF_PROG_TYPE_TRACING && errnum == EPERM && geteuid() == 0)
+    if (program->type == BPF_PROG_TYPE_TRACING && errnum == EPERM && kp_may_load_bpf())
         kp_error_advise(err, "this kernel does not allow fentry and fexit; try a tracepoint");
     else if (errnum == EINVAL)
         err->code = KP_ERROR_UNSUPPORTED;

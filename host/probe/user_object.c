@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/capability.h"
+#include "probe/object.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -78,6 +79,8 @@ bool kp_user_object_open(struct kp_user_object *user, const char *path, struct k
 
 bool kp_user_object_load(struct kp_user_object *user, struct kp_error *err)
 {
+    if (!kp_bpf_has_descriptors(user->object, err))
+        return false;
     listen_to_libbpf();
     user->is_loaded = bpf_object__load(user->object) == 0;
     return conclude(user->is_loaded, "load", bpf_object__name(user->object), err);

@@ -1,9 +1,8 @@
 #include "process/limits.h"
 
-#include "base/sysfs.h"
-
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -19,18 +18,25 @@ void kp_limits_raise_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){original.rlim_max, original.rlim_max});
 }
 
+// Counts from the top, where a free one is soonest found. Opening them would grow the kernel's
+// table.
+bool kp_limits_need_descriptors(size_t count, const char *action, struct kp_error *err)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    for (int fd = (int)KP_MIN(limit.rlim_cur, INT_MAX); count > 0 && fd-- > 0;)
+        count -= fcntl(fd, F_GETFD) < 0;
+    return count == 0 || kp_fail_errno(err, EMFILE, "cannot %s", action);
+}
+
 bool kp_limits_check_descriptors(struct kp_error *err)
 {
-    int fds[DESCRIPTORS_TO_START];
-    int count = 0;
-    while (count < DESCRIPTORS_TO_START && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
-        count++;
-    // One that took the place of a closed standard stream stays, lest a ring or file get output.
-    for (int i = 0; i < count; i++) {
-        if (fds[i] > STDERR_FILENO)
-            kp_fd_close(&fds[i]);
+    // A closed standard stream gets a stand-in, lest a ring or a file get its output.
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/", O_PATH | O_CLOEXEC);
     }
-    return count == DESCRIPTORS_TO_START || kp_fail_errno(err, errno, "cannot start");
+    return kp_limits_need_descriptors(DESCRIPTORS_TO_START, "start", err);
 }
 
 void kp_limits_restore_descriptors(pid_t pid)

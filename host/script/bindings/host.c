@@ -1,7 +1,9 @@
 #include "script/host.h"
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/memory.h"
 #include "base/text.h"
+#include "process/limits.h"
 #include "script/binding.h"
 #include "script/modules.h"
 #include "script/signals.h"
@@ -115,6 +117,20 @@ static int embedded_names(lua_State *L)
     return 1;
 }
 
+static int need_descriptors(lua_State *L)
+{
+    struct kp_error err;
+    bool has =
+        kp_limits_need_descriptors((size_t)luaL_checkint(L, 1), luaL_checkstring(L, 2), &err);
+    return has ? 0 : kp_lua_raise(L, &err);
+}
+
+static int out_of_memory(lua_State *L)
+{
+    (void)L;
+    kp_out_of_memory();
+}
+
 static int exit_host(lua_State *L)
 {
     kp_host_exit(luaL_checkint(L, 1));
@@ -136,6 +152,8 @@ int kp_bind_host(lua_State *L)
         {"flush_output", flush_output},
         {"embedded", embedded},
         {"embedded_names", embedded_names},
+        {"need_descriptors", need_descriptors},
+        {"out_of_memory", out_of_memory},
         {"exit", exit_host},
         {0},
     };

@@ -50,6 +50,14 @@ function M.status(text) end
 --- Raises if anything written to standard output was lost.
 function M.flush_output() end
 
+--- Ends the host with a message, and allocates nothing for that.
+function M.out_of_memory() end
+
+--- Raises "cannot ACTION" unless `count` descriptors are free.
+---@param count integer
+---@param action string
+function M.need_descriptors(count, action) end
+
 ---@param name string a path under lua/, such as "kperf/tools/profile.lua"
 ---@return string? content of a module, its bytecode
 function M.embedded(name) end

@@ -92,6 +92,9 @@ end
 ---@param err any
 ---@param thread? thread
 function M.fail(err, thread)
+  if err == "not enough memory" then
+    host.out_of_memory()
+  end
   host.say(describe(err, thread))
   M.exit(errors.is(err) and err.code == "usage" and M.usage_status or 1)
 end

@@ -1,12 +1,14 @@
 --- Looks after the sources that are running: feeds them, and shows progress on a terminal.
 local clock = require("kperf.run.clock")
 local host = require("kperf.native.host")
+local hotplug = require("kperf.source.hotplug")
 local native = require("kperf.native.source")
 local uv = require("luv")
 
 local M = {}
 
 local PROGRESS_NS = 250e6
+local HOTPLUG_NS = 2e9
 
 --- In the order that they were opened.
 ---@type kperf.Source[]
@@ -16,8 +18,28 @@ local poll
 local stop_progress
 local progress_hidden = false
 
+--- The CPUs as they were at the last look, and when that was.
+local cpu_marks, looked = {}, 0
+
+local function look_at_cpus()
+  local marks = hotplug.marks()
+  local arrivals = sources[1] and hotplug.arrivals(cpu_marks, marks) or {}
+  if arrivals[1] then
+    host.warn(
+      ("CPU %s came online meanwhile: samples, counts and names from there may be missing\n  %s"):format(
+        table.concat(arrivals, ", "),
+        "sources that are opened from now on follow it"
+      )
+    )
+  end
+  cpu_marks, looked = marks, clock.now()
+end
+
 local function pump()
   native.acknowledge()
+  if clock.now() > looked + HOTPLUG_NS then
+    look_at_cpus()
+  end
   for _, source in ipairs({ unpack(sources) }) do
     source:pump()
   end
@@ -52,6 +74,9 @@ end
 
 ---@param source kperf.Source
 function M.add(source)
+  if not sources[1] then
+    look_at_cpus()
+  end
   table.insert(sources, source)
   M.listen()
   if #sources == 1 and uv.guess_handle(2) == "tty" then
@@ -64,6 +89,7 @@ end
 
 ---@param source kperf.Source
 function M.remove(source)
+  look_at_cpus()
   for i = #sources, 1, -1 do
     if sources[i] == source then
       table.remove(sources, i)

@@ -1,6 +1,7 @@
 --- The options that all sources take.
 local check = require("kperf.check")
 local default_target = require("kperf.target.default")
+local host = require("kperf.native.host")
 local targets = require("kperf.target")
 local units = require("kperf.units")
 
@@ -14,6 +15,8 @@ local units = require("kperf.units")
 local DEFAULT_MEMORY = 256 * 2 ^ 20
 local DEFAULT_KEEP_MEMORY = 64 * 2 ^ 20
 local INTERVALS_TO_KEEP = 20
+-- For reading /sys and /proc, where a file that cannot be opened counts as absent.
+local SPARE_DESCRIPTORS = 4
 
 local COMMON = {
   target = targets.check_target,
@@ -39,6 +42,7 @@ return function(given, own, kind)
       checks[name] = rule
     end
   end
+  host.need_descriptors(SPARE_DESCRIPTORS, "open kperf." .. kind)
   local options = check.options(given, checks, "kperf." .. kind)
   options.target = options.target or default_target.get("kperf." .. kind)
   options.name = options.name or kind

@@ -28,9 +28,18 @@ local function padded(size)
 end
 
 ---@param map kperf.bpf.LoadedMap
+local function require_keys(map)
+  if map.key.size == 0 then
+    local cause = ('"%s" is a %s, which has no keys'):format(map.name, map.kind or "map")
+    errors.raise("usage", cause, "the object's `stream` reads a ring buffer")
+  end
+end
+
+---@param map kperf.bpf.LoadedMap
 ---@param key any
 ---@return string
 local function key_bytes(map, key)
+  require_keys(map)
   return shapes.encode(map.key, key, ('the key of "%s"'):format(map.name))
 end
 
@@ -102,6 +111,7 @@ end
 --- row for each `cpu`.
 ---@return kperf.Table
 function Map:peek()
+  require_keys(self)
   local keys, values = columns(self)
   local bytes, rows, names = entries.all(self.fd()), {}, { self.cpus and "cpu" }
   local key_size, value_size = padded(self.key.size), padded(self.value.size)
