@@ -42,3 +42,9 @@ foreach(source IN LISTS bench_helpers)
   set_target_properties(bench_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endforeach()
+
+# The host for valgrind.
+add_executable(kperf-lua-malloc EXCLUDE_FROM_ALL ../host/main.c walk/malloc_state.c)
+target_include_directories(kperf-lua-malloc SYSTEM PRIVATE ${luajit_INCLUDE_DIRS})
+target_link_libraries(kperf-lua-malloc PRIVATE kp_script)
+target_link_options(kperf-lua-malloc PRIVATE LINKER:--wrap=luaL_newstate)

@@ -77,6 +77,20 @@ cached() {
     ) 9>"$folder.lock"
 }
 
+# from_conda NAME PACKAGE...: prints a folder of the cache that has these packages of conda-forge.
+from_conda() {
+    local wanted=("${@:2}")
+    cached "$1" "${wanted[*]}" install_wanted_from_conda
+}
+
+install_wanted_from_conda() {
+    command -v micromamba >/dev/null ||
+        die "micromamba is missing, which brings ${wanted[*]} from conda-forge." \
+            "  Install it as the Mamba project's manual says, or put those on PATH yourself."
+    say "Installing ${wanted[*]}"
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${wanted[@]}"
+}
+
 # configure FOLDER [CMAKE OPTION...]
 configure() {
     local folder=$1 generator=()
