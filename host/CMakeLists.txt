@@ -10,7 +10,9 @@ target_compile_options(kp_options INTERFACE
 target_link_options(kp_options INTERFACE LINKER:--as-needed)
 if(KPERF_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  target_compile_options(kp_options INTERFACE ${sanitizers})
+  # The counters guide tests/fuzz. Other programs ignore them.
+  target_compile_options(kp_options INTERFACE ${sanitizers}
+    $<$<C_COMPILER_ID:Clang>:-fsanitize-coverage=inline-8bit-counters,pc-table>)
   target_link_options(kp_options INTERFACE ${sanitizers})
 endif()
 

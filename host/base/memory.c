@@ -37,24 +37,24 @@ void *kp_realloc(void *block, size_t count, size_t size)
     return checked(reallocarray(block, KP_MAX(count, 1), KP_MAX(size, 1)));
 }
 
-static void *with_huge_pages(char *array, size_t bytes)
+void *kp_with_huge_pages(void *array, size_t bytes)
 {
-    if (bytes >= LEAST_HUGE_BYTES) {
+    if (array && bytes >= LEAST_HUGE_BYTES) {
         // All of malloc's mapping: one that is advised in part can no longer grow in place.
         size_t before = (uintptr_t)array % (size_t)getpagesize();
-        madvise(array - before, before + malloc_usable_size(array), MADV_HUGEPAGE);
+        madvise((char *)array - before, before + malloc_usable_size(array), MADV_HUGEPAGE);
     }
     return array;
 }
 
 void *kp_alloc_dense(size_t count, size_t size)
 {
-    return with_huge_pages(kp_alloc(count, size), count * size);
+    return kp_with_huge_pages(kp_alloc(count, size), count * size);
 }
 
 void *kp_realloc_dense(void *block, size_t count, size_t size)
 {
-    return with_huge_pages(kp_realloc(block, count, size), count * size);
+    return kp_with_huge_pages(kp_realloc(block, count, size), count * size);
 }
 
 void *kp_memdup(const void *bytes, size_t size)

@@ -16,6 +16,8 @@ KP_ALLOCATES void *kp_realloc(void *block, size_t count, size_t size);
 // taking the faults of small ones costs more than filling them.
 KP_ALLOCATES void *kp_alloc_dense(size_t count, size_t size);
 KP_ALLOCATES void *kp_realloc_dense(void *block, size_t count, size_t size);
+// Asks the same for a block from malloc itself, which may be NULL, and returns it.
+void *kp_with_huge_pages(void *array, size_t bytes);
 KP_ALLOCATES void *kp_memdup(const void *bytes, size_t size);
 KP_ALLOCATES char *kp_strdup(const char *text);
 KP_ALLOCATES char *kp_format(const char *format, ...) KP_PRINTF(1);

@@ -177,7 +177,8 @@ bool kp_binary_extract(const struct kp_binary *binary, const struct kp_extent *e
 {
     if (!extent->compression)
         return kp_binary_read(binary, extent->offset, into, extent->size);
-    KP_AUTO_FREE void *packed = malloc(extent->stored_size + 1);
+    KP_AUTO_FREE void *packed =
+        kp_with_huge_pages(malloc(extent->stored_size + 1), extent->stored_size);
     if (!packed || !kp_binary_read(binary, extent->offset, packed, extent->stored_size))
         return false;
     if (extent->compression == COMPRESS_ZSTD)

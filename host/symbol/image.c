@@ -54,7 +54,7 @@ bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
     memcpy(headers.file.e_ident, binary->header.e_ident, EI_NIDENT);
     headers.file.e_ident[EI_CLASS] = ELFCLASS64;
 
-    image->bytes = calloc(size, 1);
+    image->bytes = kp_with_huge_pages(calloc(size, 1), size);
     bool whole = image->bytes;
     for (uint16_t i = 2; whole && i < count; i++)
         whole =

@@ -1,13 +1,9 @@
 #include "symbol/lines.h"
 
 #include "base/buffer.h"
+#include "symbol/reader.h"
 
 #include <dwarf.h>
-
-// Past its end a reader gives zeros and empty texts.
-struct reader {
-    const char *at, *end;
-};
 
 struct header {
     const struct kp_image *image;
@@ -16,90 +12,52 @@ struct header {
     int8_t line_base;
     uint8_t line_range;
     uint8_t opcode_base;
-    struct reader operand_counts;
+    struct kp_reader operand_counts;
 };
 
-static struct reader take_part(struct reader *reader, uint64_t size)
-{
-    const char *start = reader->at;
-    reader->at += KP_MIN(size, (uint64_t)(reader->end - start));
-    return (struct reader){start, reader->at};
-}
-
-static uint8_t take_byte(struct reader *reader)
-{
-    return reader->at < reader->end ? (uint8_t)*reader->at++ : 0;
-}
-
-static uint64_t take_number(struct reader *reader, size_t size)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < size && i < sizeof value; i++)
-        value |= (uint64_t)take_byte(reader) << (8 * i);
-    return value;
-}
-
-static uint64_t take_leb128(struct reader *reader, bool is_signed)
-{
-    uint64_t value = 0;
-    for (uint64_t shift = 0;; shift += 7) {
-        uint8_t byte = take_byte(reader);
-        if (shift < 64)
-            value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return is_signed && byte >= 0x40 && shift < 57 ? value | UINT64_MAX << (shift + 7)
-                                                           : value;
-    }
-}
-
-// An image has zero bytes after each section, so the text ends.
-static const char *take_text(struct reader *reader)
-{
-    return reader->at < reader->end ? take_part(reader, strlen(reader->at) + 1).at : "";
-}
-
-static struct reader section_from(const struct kp_image *image, const char *name, uint64_t offset)
+static struct kp_reader section_from(const struct kp_image *image, const char *name,
+                                     uint64_t offset)
 {
     size_t size;
     const char *bytes = kp_image_section(image, name, &size);
-    return (struct reader){bytes + KP_MIN(offset, size), bytes + size};
+    return (struct kp_reader){bytes + KP_MIN(offset, size), bytes + size};
 }
 
 // Sets `text` or `number`, whichever the form holds. An unknown form ends the reader.
-static void take_value(struct reader *reader, const struct header *header, uint64_t form,
+static void take_value(struct kp_reader *reader, const struct header *header, uint64_t form,
                        const char **text, uint64_t *number)
 {
     if (form == DW_FORM_string) {
-        *text = take_text(reader);
+        *text = kp_take_text(reader);
     } else if (form == DW_FORM_line_strp || form == DW_FORM_strp) {
         const char *section = form == DW_FORM_strp ? ".debug_str" : ".debug_line_str";
-        struct reader texts =
-            section_from(header->image, section, take_number(reader, header->offset_size));
+        struct kp_reader texts =
+            section_from(header->image, section, kp_take_number(reader, header->offset_size));
         *text = texts.at;
     } else if (form == DW_FORM_udata) {
-        *number = take_leb128(reader, false);
+        *number = kp_take_leb128(reader, false);
     } else if (form == DW_FORM_data1 || form == DW_FORM_data2) {
-        *number = take_number(reader, form == DW_FORM_data1 ? 1 : 2);
+        *number = kp_take_number(reader, form == DW_FORM_data1 ? 1 : 2);
     } else if (form == DW_FORM_data4 || form == DW_FORM_data8) {
-        *number = take_number(reader, form == DW_FORM_data4 ? 4 : 8);
+        *number = kp_take_number(reader, form == DW_FORM_data4 ? 4 : 8);
     } else if (form == DW_FORM_data16 || form == DW_FORM_block) {
-        take_part(reader, form == DW_FORM_data16 ? 16 : take_leb128(reader, false));
+        kp_take_part(reader, form == DW_FORM_data16 ? 16 : kp_take_leb128(reader, false));
     } else {
         reader->at = reader->end;
     }
 }
 
 // DWARF 5 describes the fields of folders and of files before it lists them.
-static void read_entries(struct kp_lines *lines, struct reader *reader, const struct header *header,
-                         bool are_files)
+static void read_entries(struct kp_lines *lines, struct kp_reader *reader,
+                         const struct header *header, bool are_files)
 {
     uint64_t contents[UINT8_MAX], forms[UINT8_MAX];
-    size_t field_count = take_byte(reader);
+    size_t field_count = kp_take_byte(reader);
     for (size_t i = 0; i < field_count; i++) {
-        contents[i] = take_leb128(reader, false);
-        forms[i] = take_leb128(reader, false);
+        contents[i] = kp_take_leb128(reader, false);
+        forms[i] = kp_take_leb128(reader, false);
     }
-    for (uint64_t left = take_leb128(reader, false);
+    for (uint64_t left = kp_take_leb128(reader, false);
          left > 0 && field_count > 0 && reader->at < reader->end; left--) {
         struct kp_line_file entry = {.name = ""};
         for (size_t i = 0; i < field_count; i++) {
@@ -116,36 +74,37 @@ static void read_entries(struct kp_lines *lines, struct reader *reader, const st
 }
 
 // Before DWARF 5, folders and files count from 1.
-static void read_old_entries(struct kp_lines *lines, struct reader *reader)
+static void read_old_entries(struct kp_lines *lines, struct kp_reader *reader)
 {
     KP_VEC_PUSH(&lines->folders, lines->unit_folder);
     KP_VEC_PUSH(&lines->files, (struct kp_line_file){.name = ""});
-    for (const char *name; *(name = take_text(reader));)
+    for (const char *name; *(name = kp_take_text(reader));)
         KP_VEC_PUSH(&lines->folders, name);
-    for (const char *name; *(name = take_text(reader));) {
-        KP_VEC_PUSH(&lines->files, (struct kp_line_file){name, take_leb128(reader, false), NULL});
-        take_leb128(reader, false); // its time
-        take_leb128(reader, false); // its size
+    for (const char *name; *(name = kp_take_text(reader));) {
+        KP_VEC_PUSH(&lines->files,
+                    (struct kp_line_file){name, kp_take_leb128(reader, false), NULL});
+        kp_take_leb128(reader, false); // its time
+        kp_take_leb128(reader, false); // its size
     }
 }
 
 // Leaves `reader` with the program.
-static bool read_header(struct kp_lines *lines, struct reader *reader, struct header *header)
+static bool read_header(struct kp_lines *lines, struct kp_reader *reader, struct header *header)
 {
-    uint64_t size = take_number(reader, 4);
+    uint64_t size = kp_take_number(reader, 4);
     header->offset_size = size == UINT32_MAX ? 8 : 4;
-    *reader = take_part(reader, size == UINT32_MAX ? take_number(reader, 8) : size);
-    uint64_t version = take_number(reader, 2);
-    take_part(reader, version >= 5 ? 2 : 0); // the sizes of an address and of a segment
-    struct reader fields = take_part(reader, take_number(reader, header->offset_size));
-    header->instruction_size = take_byte(&fields);
-    take_part(&fields, version >= 4 ? 2 : 1); // operations per instruction, default_is_stmt
-    header->line_base = (int8_t)take_byte(&fields);
-    header->line_range = take_byte(&fields);
-    header->opcode_base = take_byte(&fields);
+    *reader = kp_take_part(reader, size == UINT32_MAX ? kp_take_number(reader, 8) : size);
+    uint64_t version = kp_take_number(reader, 2);
+    kp_take_part(reader, version >= 5 ? 2 : 0); // the sizes of an address and of a segment
+    struct kp_reader fields = kp_take_part(reader, kp_take_number(reader, header->offset_size));
+    header->instruction_size = kp_take_byte(&fields);
+    kp_take_part(&fields, version >= 4 ? 2 : 1); // operations per instruction, default_is_stmt
+    header->line_base = (int8_t)kp_take_byte(&fields);
+    header->line_range = kp_take_byte(&fields);
+    header->opcode_base = kp_take_byte(&fields);
     if (version < 2 || version > 5 || header->line_range == 0 || header->opcode_base == 0)
         return false;
-    header->operand_counts = take_part(&fields, header->opcode_base - 1U);
+    header->operand_counts = kp_take_part(&fields, header->opcode_base - 1U);
     if (version < 5) {
         read_old_entries(lines, &fields);
     } else {
@@ -160,13 +119,23 @@ static size_t sequence_begin(const struct kp_lines *lines, size_t number)
     return number ? lines->sequence_ends.items[number - 1] : 0;
 }
 
-// Of several rows at one address, the last holds.
+// NULL at the start of a sequence.
+static const struct kp_line_row *last_row(const struct kp_lines *lines)
+{
+    bool has_any = lines->rows.count > sequence_begin(lines, lines->sequence_ends.count);
+    return has_any ? &lines->rows.items[lines->rows.count - 1] : NULL;
+}
+
+// Of several rows at one address, the last holds. One that only changes the column is left out.
 static void add_row(struct kp_lines *lines, struct kp_line_row row)
 {
-    if (lines->rows.count > sequence_begin(lines, lines->sequence_ends.count) &&
-        lines->rows.items[lines->rows.count - 1].start == row.start)
+    const struct kp_line_row *last = last_row(lines);
+    if (last && last->start == row.start) {
         lines->rows.count--;
-    KP_VEC_PUSH(&lines->rows, row);
+        last = last_row(lines);
+    }
+    if (!last || last->line != row.line || last->file != row.file)
+        KP_VEC_PUSH(&lines->rows, row);
 }
 
 static void end_sequence(struct kp_lines *lines, uint64_t end, uint64_t code_start)
@@ -180,23 +149,23 @@ static void end_sequence(struct kp_lines *lines, uint64_t end, uint64_t code_sta
     KP_VEC_PUSH(&lines->sequence_ends, (uint32_t)lines->rows.count);
 }
 
-static void run_program(struct kp_lines *lines, struct reader program, const struct header *header,
-                        uint64_t code_start)
+static void run_program(struct kp_lines *lines, struct kp_reader program,
+                        const struct header *header, uint64_t code_start)
 {
     const struct kp_line_row first = {.file = 1, .line = 1};
     const uint64_t step = header->instruction_size;
     for (struct kp_line_row row = first; program.at < program.end;) {
-        uint8_t opcode = take_byte(&program);
+        uint8_t opcode = kp_take_byte(&program);
         if (opcode >= header->opcode_base) {
             unsigned special = opcode - header->opcode_base;
             row.start += step * (special / header->line_range);
             row.line += (uint32_t)header->line_base + special % header->line_range;
             add_row(lines, row);
         } else if (opcode == 0) {
-            struct reader operands = take_part(&program, take_leb128(&program, false));
-            uint8_t extended = take_byte(&operands);
+            struct kp_reader operands = kp_take_part(&program, kp_take_leb128(&program, false));
+            uint8_t extended = kp_take_byte(&operands);
             if (extended == DW_LNE_set_address)
-                row.start = take_number(&operands, 8);
+                row.start = kp_take_number(&operands, 8);
             if (extended == DW_LNE_end_sequence) {
                 end_sequence(lines, row.start, code_start);
                 row = first;
@@ -204,20 +173,20 @@ static void run_program(struct kp_lines *lines, struct reader program, const str
         } else if (opcode == DW_LNS_copy) {
             add_row(lines, row);
         } else if (opcode == DW_LNS_advance_pc) {
-            row.start += step * take_leb128(&program, false);
+            row.start += step * kp_take_leb128(&program, false);
         } else if (opcode == DW_LNS_advance_line) {
-            row.line += (uint32_t)take_leb128(&program, true);
+            row.line += (uint32_t)kp_take_leb128(&program, true);
         } else if (opcode == DW_LNS_set_file) {
-            row.file = (uint32_t)take_leb128(&program, false);
+            row.file = (uint32_t)kp_take_leb128(&program, false);
         } else if (opcode == DW_LNS_const_add_pc) {
             row.start += step * ((255U - header->opcode_base) / header->line_range);
         } else if (opcode == DW_LNS_fixed_advance_pc) {
-            row.start += take_number(&program, 2);
+            row.start += kp_take_number(&program, 2);
         } else {
-            struct reader counts = header->operand_counts;
-            take_part(&counts, opcode - 1U);
-            for (int left = take_byte(&counts); left > 0; left--)
-                take_leb128(&program, false);
+            struct kp_reader counts = header->operand_counts;
+            kp_take_part(&counts, opcode - 1U);
+            for (int left = kp_take_byte(&counts); left > 0; left--)
+                kp_take_leb128(&program, false);
         }
     }
 }
@@ -226,7 +195,7 @@ void kp_lines_read(struct kp_lines *lines, const struct kp_image *image, uint64_
                    const char *unit_folder, uint64_t code_start)
 {
     lines->unit_folder = unit_folder;
-    struct reader reader = section_from(image, ".debug_line", offset);
+    struct kp_reader reader = section_from(image, ".debug_line", offset);
     struct header header = {.image = image};
     if (read_header(lines, &reader, &header))
         run_program(lines, reader, &header, code_start);

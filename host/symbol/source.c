@@ -1,6 +1,7 @@
 #include "symbol/source.h"
 
 #include "base/console.h"
+#include "symbol/entries.h"
 #include "symbol/lines.h"
 #include "symbol/split.h"
 
@@ -11,7 +12,7 @@
 
 // A function, or one place where a function was inlined.
 struct scope {
-    Dwarf_Off entry;
+    void *entry;     // its bytes
     uint32_t caller; // KP_NO_SPAN unless inlined
     uint32_t callee; // index into `functions` plus 1, once known
     uint32_t call_file;
@@ -26,7 +27,7 @@ struct function {
 struct unit {
     Dwarf_Die root;
     bool indexed;
-    Dwarf *entries; // that holds its scopes: another than the module's for split DWARF
+    Dwarf_CU *entries; // that holds its scopes: another than its root's for split DWARF
     KP_VEC(struct scope) scopes;
     struct kp_spans scope_spans;
     const char *folder;
@@ -151,40 +152,48 @@ static const char *text_of(Dwarf_Die *entry, unsigned name)
 struct walk {
     struct kp_source_index *index;
     struct unit *unit;
-    // Entries only ever follow each other; a damaged sibling link must not send us round again.
-    const char *reached;
+    struct kp_entries entries;
 };
 
-// `types_hold_code` is false where C and C++ compilers put only declarations in a type.
-static void add_scopes(struct walk *walk, Dwarf_Die *parent, uint32_t caller, int depth,
-                       bool types_hold_code)
+// Returns the scope that holds the children of `entry`: its own if it has code, else `caller`.
+static uint32_t add_scope(struct walk *walk, const struct kp_entry *entry, uint32_t caller)
 {
     struct unit *unit = walk->unit;
-    Dwarf_Die entry;
-    if (depth > MAX_DEPTH || dwarf_child(parent, &entry) != 0)
-        return;
-    do {
-        if ((const char *)entry.addr <= walk->reached)
-            return;
-        walk->reached = entry.addr;
-        int tag = dwarf_tag(&entry);
-        if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) {
-            uint32_t number = (uint32_t)unit->scopes.count;
-            bool has_code = add_ranges(walk->index, &unit->scope_spans, &entry, number);
-            struct scope scope = {.entry = dwarf_dieoffset(&entry), .caller = KP_NO_SPAN};
-            if (has_code && tag == DW_TAG_inlined_subroutine)
-                scope.caller = caller;
-            if (has_code)
-                KP_VEC_PUSH(&unit->scopes, scope);
-            add_scopes(walk, &entry, has_code ? number : caller, depth + 1, true);
-        } else if (tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_lexical_block ||
-                   tag == DW_TAG_try_block || tag == DW_TAG_catch_block ||
-                   (types_hold_code &&
-                    (tag == DW_TAG_structure_type || tag == DW_TAG_class_type ||
-                     tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type))) {
-            add_scopes(walk, &entry, caller, depth + 1, types_hold_code);
-        }
-    } while (dwarf_siblingof(&entry, &entry) == 0);
+    uint32_t number = (uint32_t)unit->scopes.count;
+    bool is_inlined = entry->tag == DW_TAG_inlined_subroutine;
+    Dwarf_Die die = {.addr = entry->bytes, .cu = unit->entries};
+    if ((is_inlined && caller == KP_NO_SPAN) ||
+        !add_ranges(walk->index, &unit->scope_spans, &die, number))
+        return caller;
+    KP_VEC_PUSH(&unit->scopes,
+                (struct scope){.entry = entry->bytes, .caller = is_inlined ? caller : KP_NO_SPAN});
+    return number;
+}
+
+static bool may_hold_code(unsigned tag, bool types_hold_code)
+{
+    if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type ||
+        tag == DW_TAG_enumeration_type)
+        return types_hold_code;
+    return tag == DW_TAG_compile_unit || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+           tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
+// Takes one list of siblings. `types_hold_code` is false where C and C++ compilers put only
+// declarations in a type.
+static void add_scopes(struct walk *walk, uint32_t caller, int depth, bool types_hold_code)
+{
+    for (struct kp_entry entry; kp_entries_next(&walk->entries, &entry);) {
+        bool is_function = entry.tag == DW_TAG_subprogram || entry.tag == DW_TAG_inlined_subroutine;
+        uint32_t scope =
+            is_function && entry.has_addresses ? add_scope(walk, &entry, caller) : caller;
+        if (!entry.has_children)
+            continue;
+        if (depth < MAX_DEPTH && (is_function || may_hold_code(entry.tag, types_hold_code)))
+            add_scopes(walk, scope, depth + 1, types_hold_code || is_function);
+        else
+            kp_entries_skip_children(&walk->entries, &entry);
+    }
 }
 
 static bool is_c_family(int language)
@@ -207,23 +216,21 @@ static void index_unit(struct kp_source_index *index, struct unit *unit)
         kp_warn("inlined functions of %s are left out: its .dwo files are missing or stale\n"
                 "  keep them where the compiler wrote them",
                 index->label);
-    unit->entries = dwarf_cu_getdwarf(root.cu);
-    struct walk walk = {index, unit, root.addr};
-    add_scopes(&walk, &root, KP_NO_SPAN, 0, !is_c_family(dwarf_srclang(&root)));
+    unit->entries = root.cu;
+    struct walk walk = {index, unit, kp_entries_of(&root)};
+    add_scopes(&walk, KP_NO_SPAN, 0, !is_c_family(dwarf_srclang(&root)));
+    kp_entries_free(&walk.entries);
     kp_spans_seal(&unit->scope_spans);
 }
 
 static void read_scope(struct kp_source_index *index, const struct unit *unit, struct scope *scope)
 {
-    Dwarf_Die entry;
-    const char *symbol = NULL;
-    if (dwarf_offdie(unit->entries, scope->entry, &entry)) {
-        scope->call_file = number_of(&entry, DW_AT_call_file);
-        scope->call_line = number_of(&entry, DW_AT_call_line);
-        symbol = text_of(&entry, DW_AT_linkage_name);
-        symbol = symbol ? symbol : text_of(&entry, DW_AT_MIPS_linkage_name);
-        symbol = symbol ? symbol : text_of(&entry, DW_AT_name);
-    }
+    Dwarf_Die entry = {.addr = scope->entry, .cu = unit->entries};
+    scope->call_file = number_of(&entry, DW_AT_call_file);
+    scope->call_line = number_of(&entry, DW_AT_call_line);
+    const char *symbol = text_of(&entry, DW_AT_linkage_name);
+    symbol = symbol ? symbol : text_of(&entry, DW_AT_MIPS_linkage_name);
+    symbol = symbol ? symbol : text_of(&entry, DW_AT_name);
     struct kp_map_entry *known = kp_map_put(&index->function_by_symbol, (uintptr_t)symbol);
     if (!known->number) {
         KP_VEC_PUSH(&index->functions,

@@ -51,16 +51,14 @@ function Symbols:resolve(addr)
   local frames = new_table(count or 0, 0)
   for index = 1, count or 0 do
     local line = fields[3 * index]
-    frames[index] = {
-      func = fields[3 * index - 2],
-      module = module,
-      file = fields[3 * index - 1],
-      line = line > 0 and line or nil,
-      inlined = index < count,
-      kernel = kernel,
-      ip = ip,
-      vaddr = vaddr or ip,
-    }
+    -- LuaJIT copies a table of constants in one go, but adds any other key by itself.
+    ---@type table
+    local frame =
+      { func = "", module = "", file = "", line = 0, inlined = false, kernel = false, ip = 0, vaddr = 0 }
+    frame.func, frame.module, frame.kernel = fields[3 * index - 2], module, kernel
+    frame.file, frame.line = fields[3 * index - 1], line > 0 and line or nil
+    frame.inlined, frame.ip, frame.vaddr = index < count, ip, vaddr or ip
+    frames[index] = frame
   end
   return frames
 end
