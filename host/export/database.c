@@ -13,7 +13,10 @@
 #include <unistd.h>
 
 enum {
-    BUSY_TIMEOUT_MS = 2000
+    BUSY_TIMEOUT_MS = 2000,
+    FIRST_STEPS = 1 << 20,
+    STEPS_PER_BYTE = 64,
+    STEPS_BETWEEN_CHECKS = 1000,
 };
 
 bool kp_database_fail_damaged(const struct kp_database *database, const char *problem,
@@ -37,6 +40,8 @@ bool kp_database_fail(const struct kp_database *database, struct kp_error *err)
         kp_fail(err, KP_ERROR_SYSTEM, "%s: another program has locked it", database->action);
         return kp_error_advise(err, "end that program's transaction");
     }
+    if (database->mode == KP_DATABASE_READ && database->steps_left < 0)
+        return kp_database_fail_damaged(database, "it takes more work than its size explains", err);
     if (code == SQLITE_NOTADB) {
         kp_fail(err, KP_ERROR_FORMAT, "%s: it is no SQLite database", database->action);
         return kp_error_advise(err, "give a .db file that kperf-lua saved");
@@ -45,6 +50,28 @@ bool kp_database_fail(const struct kp_database *database, struct kp_error *err)
         return kp_database_fail_damaged(database, message, err);
     return kp_fail(err, database->mode == KP_DATABASE_MEMORY ? KP_ERROR_USAGE : KP_ERROR_SYSTEM,
                    "%s: %s", database->action, message);
+}
+
+void kp_database_renew_allowance(struct kp_database *database)
+{
+    database->steps_left = FIRST_STEPS + (int64_t)database->file_bytes * STEPS_PER_BYTE;
+}
+
+bool kp_database_charge(struct kp_database *database, size_t steps)
+{
+    database->steps_left -= (int64_t)steps;
+    return database->mode != KP_DATABASE_READ || database->steps_left >= 0;
+}
+
+static int is_overdrawn(void *database)
+{
+    return !kp_database_charge(database, STEPS_BETWEEN_CHECKS);
+}
+
+static uint64_t size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
 }
 
 static void configure(struct kp_database *database)
@@ -58,6 +85,12 @@ static void configure(struct kp_database *database)
         sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
         sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
         sqlite3_drop_modules(handle, NULL);
+        // The log first, since its pages may move to the file meanwhile.
+        const char *path = sqlite3_db_filename(handle, "main");
+        database->file_bytes = size_of(sqlite3_filename_wal(path));
+        database->file_bytes += size_of(path);
+        kp_database_renew_allowance(database);
+        sqlite3_progress_handler(handle, STEPS_BETWEEN_CHECKS, is_overdrawn, database);
     }
 }
 

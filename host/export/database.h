@@ -20,6 +20,10 @@ struct kp_database {
     char *action; // starts each message, as in: cannot read "a.db"
     // An empty column like each that queries can read in place, for results to take after.
     KP_VEC(struct kp_field) models;
+    // For KP_DATABASE_READ: the size of the file with its log, and what the present call may yet
+    // do.
+    uint64_t file_bytes;
+    int64_t steps_left;
     size_t references;
 };
 
@@ -47,6 +51,12 @@ bool kp_database_fail(const struct kp_database *database, struct kp_error *err);
 // The same for a file that SQLite can read, but whose content makes no sense.
 bool kp_database_fail_damaged(const struct kp_database *database, const char *problem,
                               struct kp_error *err);
+
+// Pages that refer to each other can make a small file seem endless. So each call on a file that is
+// read begins with an allowance of steps, by the file's size, which SQLite's instructions use up.
+void kp_database_renew_allowance(struct kp_database *database);
+// A byte of text is a step too. False if none is left, which kp_database_fail then tells.
+bool kp_database_charge(struct kp_database *database, size_t steps);
 
 struct sqlite3_stmt *kp_database_prepare(struct kp_database *database, const char *text,
                                          struct kp_error *err);

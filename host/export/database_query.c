@@ -118,12 +118,16 @@ static struct kp_column *take_after(struct kp_column *column, const struct kp_co
     return column;
 }
 
-static bool read_rows(const struct kp_database *database, sqlite3_stmt *statement,
+static bool read_rows(struct kp_database *database, sqlite3_stmt *statement,
                       struct kp_column **columns, struct kp_error *err)
 {
     int status;
     while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
         for (int i = 0; columns[i]; i++) {
+            int type = sqlite3_column_type(statement, i);
+            if ((type == SQLITE_TEXT || type == SQLITE_BLOB) &&
+                !kp_database_charge(database, (size_t)sqlite3_column_bytes(statement, i)))
+                return kp_database_fail(database, err);
             if (push_result(&columns[i], statement, i))
                 continue;
             if (database->mode == KP_DATABASE_READ)
@@ -136,7 +140,7 @@ static bool read_rows(const struct kp_database *database, sqlite3_stmt *statemen
     return status == SQLITE_DONE || kp_database_fail(database, err);
 }
 
-static struct kp_table *gather(const struct kp_database *database, sqlite3_stmt *statement,
+static struct kp_table *gather(struct kp_database *database, sqlite3_stmt *statement,
                                struct kp_error *err)
 {
     int count = sqlite3_column_count(statement);
@@ -175,6 +179,7 @@ struct kp_table *kp_database_query(struct kp_database *database, const char *tex
 {
     KP_AUTO_STATEMENT sqlite3_stmt *statement = NULL;
     const char *rest;
+    kp_database_renew_allowance(database);
     if (sqlite3_prepare_v2(database->handle, text, -1, &statement, &rest) != SQLITE_OK) {
         kp_database_fail(database, err);
         return NULL;

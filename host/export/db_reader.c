@@ -6,9 +6,10 @@
 #include <math.h>
 #include <sqlite3.h>
 
-// Tables share stacks and strings until these take so much; then a read starts afresh.
 enum {
-    GENERATION_BYTES = 16 << 20
+    // Tables share stacks and strings until these take so much; then a read starts afresh.
+    GENERATION_BYTES = 16 << 20,
+    MAX_STACK_DEPTH = 32768,
 };
 
 static const char *const SELECTS[KP_ENTRY_KINDS] = {
@@ -110,7 +111,10 @@ static uint64_t make_text(struct kp_db_reader *reader, sqlite3_stmt *select, int
 {
     (void)id;
     const char *bytes = sqlite3_column_blob(select, 0);
-    return kp_strings_intern(reader->strings, bytes, (size_t)sqlite3_column_bytes(select, 0));
+    size_t size = (size_t)sqlite3_column_bytes(select, 0);
+    if (!kp_database_charge(reader->database, size))
+        reader->failed = !kp_database_fail(reader->database, &reader->error);
+    return kp_strings_intern(reader->strings, bytes, size);
 }
 
 static uint32_t text_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
@@ -235,11 +239,16 @@ static uint32_t load_stack(struct kp_db_reader *reader, int64_t id)
             note_damage(reader, "a stack is its own caller");
         id = caller;
     }
+    // A known stack has its depth above its id.
     uint32_t stack = known ? (uint32_t)known->number : 0;
+    uint64_t depth = known ? known->number >> 32 : 0;
+    if (depth + unknown.count > MAX_STACK_DEPTH)
+        note_damage(reader, "a stack has over 32768 frames");
     while (unknown.count) {
         struct node node = unknown.items[--unknown.count];
         stack = kp_stacks_push(reader->stacks, stack, node.code.place, node.code.value);
-        kp_map_put(&reader->known[KP_ENTRY_STACK], (uint64_t)node.id)->number = stack;
+        kp_map_put(&reader->known[KP_ENTRY_STACK], (uint64_t)node.id)->number =
+            ++depth << 32 | stack;
     }
     KP_VEC_FREE(&unknown);
     return stack;
@@ -320,6 +329,7 @@ static struct kp_column *new_column(struct kp_db_reader *reader, const struct ex
 
 struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_error *err)
 {
+    kp_database_renew_allowance(reader->database);
     if (kp_stacks_bytes(reader->stacks) + kp_strings_bytes(reader->strings) > GENERATION_BYTES) {
         end_generation(reader);
         start_generation(reader);

@@ -45,7 +45,7 @@ local OPTIONS = {
   end,
   stack = check.one_of({ true, false, "fp", "dwarf" }),
   read = string_or_table,
-  fields = check.list_of(check_field),
+  fields = check.words_of(check_field),
   symbols = check.c_string,
   ring = units.size,
 }

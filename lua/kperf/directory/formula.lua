@@ -7,6 +7,10 @@ local errors = require("kperf.errors")
 
 local NAN = 0 / 0
 local MAX_DEPTH = 180
+local MAX_BYTES = 65536
+
+--- With names written out. It also bounds the depth of a long sum's tree.
+local MAX_OPERANDS = 4000
 
 --- A number, an event, or an operator with its operands in the list part.
 ---@class kperf.FormulaNode
@@ -49,7 +53,7 @@ local OPERATORS = {
 }
 
 local PRECEDENCE = { ["<"] = 1, [">"] = 1, ["+"] = 2, ["-"] = 2, ["*"] = 3, ["/"] = 3 }
-local TOKENS = { "^%b[]", "^[%d.]+[eE][+-]?%d+", "^[%d.]+", "^[%a_][%w_.]*", "^%S" }
+local TOKENS = { "^%[[^][]*%]", "^[%d.]+[eE][+-]?%d+", "^[%d.]+", "^[%a_][%w_.]*", "^%S" }
 
 ---@param text string
 ---@return string[]
@@ -72,14 +76,18 @@ end
 ---@param text string
 ---@param names kperf.FormulaNames
 ---@param depth integer
+---@param tally { operands: integer } of the whole formula
 ---@return kperf.FormulaNode
-local function parse(text, names, depth)
-  local tokens, next_token = tokenize(text), 1
-  local expression
-
+local function parse(text, names, depth, tally)
   local function fail(problem)
     errors.raise("format", ('the formula "%s" %s'):format(text:sub(1, 200), problem))
   end
+
+  if #text > MAX_BYTES then
+    fail("is too long")
+  end
+  local tokens, next_token = tokenize(text), 1
+  local expression
 
   local function accept(token)
     local found = tokens[next_token] == token
@@ -98,8 +106,11 @@ local function parse(text, names, depth)
 
   local function operand()
     local token = tokens[next_token] or ""
+    tally.operands = tally.operands + 1
     if token == "" then
       fail("ends too early")
+    elseif tally.operands > MAX_OPERANDS then
+      fail("is too long")
     end
     next_token = next_token + 1
     if token == "(" then
@@ -123,7 +134,7 @@ local function parse(text, names, depth)
     end
     local meaning = names(token)
     if type(meaning) == "string" then
-      return parse(meaning, names, depth + 1)
+      return parse(meaning, names, depth + 1, tally)
     end
     return meaning and { number = meaning }
       or token == "seconds" and { operator = token }
@@ -216,7 +227,7 @@ local M = {}
 ---@return string[] events in order of first use
 ---@return fun(counts: table<string, number>): number value takes counts by event, and `dur`
 function M.compile(text, names)
-  local tree = parse(text, names, 0)
+  local tree = parse(text, names, 0, { operands = 0 })
   local events, seen = {}, {}
   local function collect(node)
     if node.event and not seen[node.event] then

@@ -29,6 +29,8 @@ local M = {}
 
 local run = statement.run
 
+local MAX_COLUMNS = 8192
+
 --- The Lua type of each field of a row; a "?" allows nil, and a flag is stored as 0 or 1.
 local SOURCE_FIELDS = { id = "number", name = "string", rows = "number", ordered = "flag", counted = "flag?" }
 local COLUMN_FIELDS = {
@@ -74,6 +76,18 @@ local function records(path, rows, fields)
   return list
 end
 
+--- A generated column could make gigabytes of nothing.
+---@param path string
+---@param database kperf.Database
+---@param name string of an SQL table
+local function check_plain(path, database, name)
+  for column in run(database, ("PRAGMA table_xinfo(%s)"):format(statement.quote(name))):rows() do
+    if column.hidden ~= 0 then
+      damaged(path, name .. " has a generated column")
+    end
+  end
+end
+
 --- The rows of kperf_info or kperf_stat, by name.
 ---@param reader kperf.DbReader
 ---@param from string
@@ -101,7 +115,7 @@ function Cursor:next(rows)
   rows = math.max(rows, 1)
   local t = self.rows:read(rows)
   self.count, self.finished = self.count + #t, #t < rows
-  if self.finished and self.count ~= self.source.rows then
+  if self.count > self.source.rows or self.finished and self.count < self.source.rows then
     damaged(self.path, ('"%s" has %d of its %d rows'):format(self.source.name, self.count, self.source.rows))
   elseif #t == 0 and self.count > 0 then
     return nil
@@ -159,6 +173,7 @@ local function open_cursor(reader, name, by_end)
   if not source then
     errors.unknown("source", name, reader:names(), "not_found")
   end
+  check_plain(reader.path, reader.database, format.rows_table(source))
   -- Columns that share a slot are read once.
   local slots, firsts, parts = {}, {}, {}
   for _, column in ipairs(source.columns) do
@@ -240,13 +255,14 @@ end
 
 ---@param path string
 ---@param database kperf.Database
+---@return number bytes that its pages take
 local function check_format(path, database)
   local version = run(database, "PRAGMA user_version")[1].user_version
+  local pages = run(database, "PRAGMA page_count")[1].page_count
   if run(database, "PRAGMA application_id")[1].application_id ~= format.APPLICATION_ID then
-    local is_empty = run(database, "PRAGMA page_count")[1].page_count == 0
     errors.raise(
       "format",
-      ('cannot read "%s": it is %s'):format(path, is_empty and "empty" or "another program's SQLite database"),
+      ('cannot read "%s": it is %s'):format(path, pages == 0 and "empty" or "another program's SQLite database"),
       "give a .db file that kperf-lua saved"
     )
   elseif version > format.VERSION then
@@ -267,6 +283,10 @@ local function check_format(path, database)
   if (uv.fs_stat(path) or { size = 0 }).size % page_size ~= 0 and not uv.fs_stat(real_path .. "-wal") then
     damaged(path, "its end is missing")
   end
+  for name in format.SCHEMA:gmatch("CREATE TABLE ([%w_]+)") do
+    check_plain(path, database, name)
+  end
+  return pages * page_size
 end
 
 ---@param path string
@@ -276,11 +296,14 @@ function M.open(path)
   return statement.finally(function()
     -- One transaction, so that a file which is still being recorded holds still.
     database:execute("BEGIN; PRAGMA cell_size_check = ON")
-    check_format(path, database)
+    local bytes = check_format(path, database)
     local sources = records(path, run(database, "SELECT * FROM kperf_source ORDER BY id"), SOURCE_FIELDS)
     for _, source in ipairs(sources) do
       local columns =
         run(database, "SELECT * FROM kperf_column WHERE source = ? ORDER BY position", source.id)
+      if source.rows > bytes or #columns > MAX_COLUMNS then
+        damaged(path, ('"%s" has too many rows or columns'):format(source.name))
+      end
       source.columns = records(path, columns, COLUMN_FIELDS)
     end
     return setmetatable({ path = path, database = database, sources = sources }, Reader)

@@ -143,6 +143,8 @@ describe("the directory", function()
       ['{ "Events": [1] }'] = "a field is amiss",
       ['{ "events": {}, "metrics": { "m": { "formula": "os.exit()" } } }'] = "the formula",
       ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("("):rep(999) .. '" } } }'] = "too deeply",
+      ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("1+"):rep(4000) .. '1" } } }'] = "is too long",
+      ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("["):rep(1e6) .. '" } } }'] = "is too long",
     }) do
       support.raises(
         "format",

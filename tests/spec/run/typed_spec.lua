@@ -115,6 +115,13 @@ describe("a list", function()
     refuses("put commas between", { "stat", "-e", "task-clock;page-faults", "--", "true" })
   end)
 
+  it("of a sample's fields may be one string, with spaces and capitals", function()
+    local source = kperf.sample({ target = kperf.spawn({ "true" }), event = "page-faults", period = 1, fields = " Addr, latency" })
+    local columns = table.concat(source:collect():columns(), " ")
+    assert.matches(" addr ", columns)
+    assert.matches(" latency", columns)
+  end)
+
   it("of a script's option is split only if it holds words", function()
     local path = script([[
       local given = require("kperf").options({

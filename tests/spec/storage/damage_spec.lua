@@ -1,4 +1,5 @@
 -- Files that are not what they should be.
+local perfdata = require("support.perfdata")
 local storage = require("support.storage")
 local support = require("support")
 
@@ -61,6 +62,46 @@ describe("reading a .db file", function()
     }) do
       refuses("damaged", changed(statements))
     end
+  end)
+
+  it("refuses a small file that stands for a huge one", function()
+    local function counting(last)
+      return ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) "):format(last)
+    end
+    for statements, problem in pairs({
+      ["ALTER TABLE kperf_text ADD more AS (zeroblob(1e9))"] = "kperf_text has a generated column",
+      ["ALTER TABLE kperf_rows_1 ADD more AS (zeroblob(1e9))"] = "kperf_rows_1 has a generated column",
+      ["UPDATE kperf_source SET rows = 1 << 31"] = "too many rows or columns",
+      [counting(8192) .. "INSERT INTO kperf_column(source, position, name, type, slot, hidden) "
+        .. "SELECT 1, 100 + i, i, 'i64', 1, 0 FROM n"] = "too many rows or columns",
+      ["UPDATE kperf_stack SET caller = 1000001; " .. counting(32768) .. "INSERT INTO kperf_stack "
+        .. "SELECT 1000000 + i, iif(i < 32768, 1000001 + i, NULL), 1 FROM n"] = "over 32768 frames",
+    }) do
+      refuses(problem, changed(statements))
+    end
+  end)
+
+  it("refuses pages that lead to each other many times over", function()
+    local function big_endian(number, size)
+      return perfdata.u32(number):sub(1, size):reverse()
+    end
+    -- Each new page is an inner one of a b-tree, whose hundred children are all the page before.
+    local find = "SELECT rootpage FROM sqlite_schema WHERE name = 'kperf_source'"
+    local child = storage.sqlite(written(bytes), find)[1].rootpage
+    local content = bytes
+    for _ = 1, 8 do
+      local offsets, cells = "", (big_endian(child, 4) .. "\1"):rep(99)
+      for i = 0, 98 do
+        offsets = offsets .. big_endian(4096 - #cells + 5 * i, 2)
+      end
+      local header = "\5\0\0" .. big_endian(99, 2) .. big_endian(4096 - #cells, 2) .. "\0" .. big_endian(child, 4)
+      content = content .. header .. offsets .. ("\0"):rep(4096 - #header - #offsets - #cells) .. cells
+      child = #content / 4096
+    end
+    local path = written(content:sub(1, 28) .. big_endian(child, 4) .. content:sub(33))
+    local move = "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = %d WHERE name = 'kperf_source'"
+    storage.sqlite(path, move:format(child))
+    refuses("more work than its size explains", path)
   end)
 
   it("gives rows or a clear error, whichever bytes are changed", function()
