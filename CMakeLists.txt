@@ -22,4 +22,5 @@ add_subdirectory(packaging)
 
 if(KPERF_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(tests/fuzz)
 endif()
