@@ -89,7 +89,8 @@ local function run_in_turns(sides, options)
 end
 
 --- Gives the samples of both sides. Each is the path of a recording, or a command, which may have quotes
---- but is run without a shell, and whose output is discarded. Commands run in turns, so that a change in the machine touches both alike.
+--- but is run without a shell, and whose output is discarded. Commands run in turns, so that a change in
+--- the machine touches both alike.
 ---@param before string
 ---@param after string
 ---@param options? kperf.CompareOptions
