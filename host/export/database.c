@@ -27,10 +27,24 @@ bool kp_database_fail_damaged(const struct kp_database *database, const char *pr
                                 "is left with `.recover` in sqlite3");
 }
 
+// If it is a commit that fails, only the file or its log knows why.
+static int errnum_of_files(sqlite3 *handle)
+{
+    int errnum = 0;
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(handle, "main", SQLITE_FCNTL_LAST_ERRNO, &errnum);
+    sqlite3_file_control(handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (!errnum && log && log->pMethods)
+        log->pMethods->xFileControl(log, SQLITE_FCNTL_LAST_ERRNO, &errnum);
+    return errnum;
+}
+
 bool kp_database_fail(const struct kp_database *database, struct kp_error *err)
 {
     int code = sqlite3_errcode(database->handle) & 0xff;
     int errnum = code == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(database->handle);
+    if (code == SQLITE_IOERR && !errnum)
+        errnum = errnum_of_files(database->handle);
     const char *message = sqlite3_errmsg(database->handle);
     if (code == SQLITE_NOMEM)
         kp_out_of_memory();

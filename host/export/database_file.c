@@ -16,6 +16,7 @@ enum {
 struct file {
     sqlite3_file base;
     int fd;
+    int errnum; // of the last write that failed
 };
 
 static int fd_of(sqlite3_file *file)
@@ -37,8 +38,10 @@ static int file_write(sqlite3_file *file, const void *bytes, int size, sqlite3_i
     for (ssize_t done = 0; done < size;) {
         ssize_t written = TEMP_FAILURE_RETRY(
             pwrite(fd_of(file), (const char *)bytes + done, (size_t)(size - done), offset + done));
-        if (written < 0)
+        if (written < 0) {
+            KP_CONTAINER(file, struct file, base)->errnum = errno;
             return errno == ENOSPC ? SQLITE_FULL : SQLITE_IOERR_WRITE;
+        }
         done += written;
     }
     return SQLITE_OK;
@@ -81,8 +84,10 @@ static int file_is_reserved(sqlite3_file *file, int *reserved)
 
 static int file_control(sqlite3_file *file, int operation, void *argument)
 {
-    (void)file, (void)operation, (void)argument;
-    return SQLITE_NOTFOUND;
+    if (operation != SQLITE_FCNTL_LAST_ERRNO)
+        return SQLITE_NOTFOUND;
+    *(int *)argument = KP_CONTAINER(file, struct file, base)->errnum;
+    return SQLITE_OK;
 }
 
 static int file_sector_size(sqlite3_file *file)
@@ -112,8 +117,8 @@ static int vfs_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int 
     file->pMethods = NULL;
     if (!(flags & SQLITE_OPEN_MAIN_DB))
         return SQLITE_CANTOPEN;
-    file->pMethods = &METHODS;
-    KP_CONTAINER(file, struct file, base)->fd = (int)strtol(name, NULL, 10);
+    *KP_CONTAINER(file, struct file, base) =
+        (struct file){.base = {&METHODS}, .fd = (int)strtol(name, NULL, 10)};
     if (granted)
         *granted = flags;
     return SQLITE_OK;

@@ -26,6 +26,8 @@ void kp_host_exit(int status)
 
 static _Noreturn void die(const char *message)
 {
+    if (message && strcmp(message, "not enough memory") == 0)
+        kp_out_of_memory();
     kp_console_say(message ? message : "the host failed with an error that has no message");
     kp_host_exit(1);
 }

@@ -120,6 +120,17 @@ for _, ending in ipairs({ ".db", ".data" }) do
       assert.matches("\nkperf%-lua: cannot save.*too large", result.stderr)
     end)
 
+    it("names the cause also if it is a small write that fails", function()
+      local script = [[
+        local stream, row = require("kperf.export").stream(arg[1]), kperf.open(arg[2]):table():head(1)
+        while true do stream:append("sample", row, {}) end]]
+      local stored = support.scratch() .. "/stored.db"
+      open_faults(kperf.launch(FAULTING)):collect():head(1):save(stored)
+      local command = { support.binary, "-e", script, support.scratch() .. "/a" .. ending, stored }
+      local result = support.run(support.prefixed({ "prlimit", "--fsize=200000" }, command))
+      assert.matches("cannot save.*file too large", result.stderr)
+    end)
+
     it("keeps a save from taking the file's place, until it ends", function()
       local folder = support.scratch()
       local path = folder .. "/a" .. ending
@@ -158,11 +169,12 @@ describe("a pipe without a reader", function()
       local script = [[
       local process = kperf.launch({ "sleep", "1000" })
       kperf.sample({ target = process }):record(arg[1])
-      io.stderr:write(process.pid)
+      io.stderr:write("pid ", process.pid, "\n")
       while true do print("more"); kperf.sleep("1ms") end]]
       local result = run(1, script, path)
       assert.equal("141\n", result.stdout)
-      assert.is_false(support.exists("/proc/" .. assert(tonumber(result.stderr))))
+      assert.is_nil(result.stderr:find("pipe"))
+      assert.is_false(support.exists("/proc/" .. assert(result.stderr:match("pid (%d+)\n"))))
       assert.same({ "sample" }, kperf.open(path):names())
     end
   )
