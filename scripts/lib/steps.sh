@@ -9,11 +9,17 @@ begin_steps() {
     touch "$scratch/results"
 }
 
-# step TESTS TITLE COMMAND...: runs COMMAND and appends "PASSED FAILED SKIPPED SECONDS TITLE" to the
-# results. It counts as one failure if it fails without saying so, or if TESTS is "yes" and it
+# cpu_of_children PID: prints the seconds that those which have ended took.
+cpu_of_children() {
+    awk -v ticks="$(getconf CLK_TCK)" '{ print int(($16 + $17) / ticks) }' "/proc/$1/stat"
+}
+
+# step TESTS TITLE COMMAND...: runs COMMAND and appends "PASSED FAILED SKIPPED SECONDS CPU TITLE" to
+# the results. It counts as one failure if it fails without saying so, or if TESTS is "yes" and it
 # prints no totals.
 step() {
-    local has_tests=$1 title=$2 began=$SECONDS log status totals passed failed skipped
+    local has_tests=$1 title=$2 began=$SECONDS shell=$BASHPID cpu log status totals passed failed skipped
+    cpu=$(cpu_of_children "$shell")
     log=$(mktemp -p "$scratch")
     echo "== $title"
     # Not `|| status=$?`, which would turn off `set -e` within a function given as COMMAND.
@@ -30,7 +36,8 @@ step() {
         echo " | ran no test"
         failed=1
     fi
-    echo "$passed $failed $skipped $((SECONDS - began)) $title" >>"$scratch/results"
+    cpu=$(($(cpu_of_children "$shell") - cpu))
+    echo "$passed $failed $skipped $((SECONDS - began)) $cpu $title" >>"$scratch/results"
     step_failures=$failed
 }
 
@@ -67,13 +74,13 @@ beside() {
 end_steps() {
     local lane
     for lane in "${!lanes[@]}"; do
-        wait "${lanes[lane]}" || echo "0 1 0 0 a step that died" >>"$scratch/results"
+        wait "${lanes[lane]}" || echo "0 1 0 0 0 a step that died" >>"$scratch/results"
         unset 'lanes[lane]'
         cat "$scratch/lane$lane"
     done
-    awk 'BEGIN { print "\npassed failed skipped seconds" }
+    awk 'BEGIN { print "\npassed failed skipped seconds of CPU" }
         { passed += $1; failed += $2; skipped += $3
-          printf "%6d %6d %7d %7d  ", $1, $2, $3, $4; sub(/^([0-9]+ )+/, ""); print }
+          printf "%6d %6d %7d %7d %6d  ", $1, $2, $3, $4, $5; sub(/^([0-9]+ )+/, ""); print }
         END { printf "\n%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' \
         "$scratch/results"
     exit
