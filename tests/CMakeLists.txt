@@ -27,7 +27,8 @@ foreach(source IN LISTS workloads)
   add_dependencies(workloads workload_${name})
   target_compile_definitions(workload_${name} PRIVATE _GNU_SOURCE)
   target_compile_options(workload_${name} PRIVATE -O1 -g -pthread -fno-omit-frame-pointer
-    -fno-optimize-sibling-calls -Wall -Wextra $<$<BOOL:${KPERF_WERROR}>:-Werror> ${flags})
+    -fno-optimize-sibling-calls -Wall -Wextra $<$<BOOL:${KPERF_WERROR}>:-Werror> ${flags}
+    -Wno-unused-command-line-argument)
   target_link_options(workload_${name} PRIVATE -pthread ${flags})
   set_target_properties(workload_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads)

@@ -86,9 +86,11 @@ static size_t unpack(const uint8_t *packed, size_t size, uint8_t *into)
 struct kp_binary *kp_binary_unpack(const void *packed, size_t size)
 {
     // Only the pages that get written cost memory.
-    KP_AUTO_FREE uint8_t *bytes = malloc(MAX_UNPACKED_FILE_SIZE);
+    uint8_t *bytes = malloc(MAX_UNPACKED_FILE_SIZE);
     size_t made = bytes ? unpack(packed, size, bytes) : 0;
-    return made ? kp_binary_from_bytes(bytes, made) : NULL;
+    struct kp_binary *binary = made ? kp_binary_from_bytes(bytes, made) : NULL;
+    free(bytes);
+    return binary;
 }
 
 void kp_binary_close(struct kp_binary **binary)

@@ -16,7 +16,7 @@ const char *__lsan_default_suppressions(void);
 // the sanitizer does not search.
 const char *__lsan_default_suppressions(void)
 {
-    return "leak:libelf.so\nleak:libuv.so\n";
+    return "leak:libelf.so\nleak:uv_\n";
 }
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())

@@ -32,8 +32,8 @@ static uint64_t samples, cpus, threads, modules, offset;
 static void put(uint32_t type, const void *body, size_t size)
 {
     struct perf_event_header header = {type, PERF_RECORD_MISC_USER, sizeof(header) + size};
-    fwrite_unlocked(&header, sizeof(header), 1, stdout);
-    fwrite_unlocked(body, 1, size, stdout);
+    fwrite(&header, sizeof(header), 1, stdout);
+    fwrite(body, 1, size, stdout);
 }
 
 static void put_start(void)

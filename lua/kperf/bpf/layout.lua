@@ -1,4 +1,5 @@
 --- Where the keys, values and fields of a script's BPF objects lie. bpf/aggregate.h has the rest.
+local ring = require("kperf.native.ring")
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
@@ -25,7 +26,6 @@
 ---@field by_rows boolean it is sent as rows, with `value` after the fields: a stream, or an aggregation
 --- with a stack that the host unwinds
 ---@field has_stack boolean whether one of `fields` is a stack or code, and needs its process's mappings
-local ring = require("kperf.native.ring")
 
 local M = {}
 

@@ -262,7 +262,10 @@ local function check_format(path, database)
   if run(database, "PRAGMA application_id")[1].application_id ~= format.APPLICATION_ID then
     errors.raise(
       "format",
-      ('cannot read "%s": it is %s'):format(path, pages == 0 and "empty" or "another program's SQLite database"),
+      ('cannot read "%s": it is %s'):format(
+        path,
+        pages == 0 and "empty" or "another program's SQLite database"
+      ),
       "give a .db file that kperf-lua saved"
     )
   elseif version > format.VERSION then

@@ -116,8 +116,13 @@ describe("a list", function()
   end)
 
   it("of a sample's fields may be one string, with spaces and capitals", function()
-    local source = kperf.sample({ target = kperf.spawn({ "true" }), event = "page-faults", period = 1, fields = " Addr, latency" })
-    local columns = table.concat(source:collect():columns(), " ")
+    local source = kperf.sample({
+      target = kperf.launch({ "true" }),
+      event = "page-faults",
+      period = 1,
+      fields = " Addr, latency",
+    })
+    local columns = table.concat(source:collect():names(), " ")
     assert.matches(" addr ", columns)
     assert.matches(" latency", columns)
   end)

@@ -72,10 +72,8 @@ describe("reading a .db file", function()
       ["ALTER TABLE kperf_text ADD more AS (zeroblob(1e9))"] = "kperf_text has a generated column",
       ["ALTER TABLE kperf_rows_1 ADD more AS (zeroblob(1e9))"] = "kperf_rows_1 has a generated column",
       ["UPDATE kperf_source SET rows = 1 << 31"] = "too many rows or columns",
-      [counting(8192) .. "INSERT INTO kperf_column(source, position, name, type, slot, hidden) "
-        .. "SELECT 1, 100 + i, i, 'i64', 1, 0 FROM n"] = "too many rows or columns",
-      ["UPDATE kperf_stack SET caller = 1000001; " .. counting(32768) .. "INSERT INTO kperf_stack "
-        .. "SELECT 1000000 + i, iif(i < 32768, 1000001 + i, NULL), 1 FROM n"] = "over 32768 frames",
+      [counting(8192) .. "INSERT INTO kperf_column(source, position, name, type, slot, hidden) " .. "SELECT 1, 100 + i, i, 'i64', 1, 0 FROM n"] = "too many rows or columns",
+      [counting(32769) .. "REPLACE INTO kperf_stack SELECT i, nullif(i - 1, 0), 1 FROM n; " .. "UPDATE kperf_rows_1 SET c9 = 32769"] = "over 32768 frames",
     }) do
       refuses(problem, changed(statements))
     end
@@ -94,12 +92,17 @@ describe("reading a .db file", function()
       for i = 0, 98 do
         offsets = offsets .. big_endian(4096 - #cells + 5 * i, 2)
       end
-      local header = "\5\0\0" .. big_endian(99, 2) .. big_endian(4096 - #cells, 2) .. "\0" .. big_endian(child, 4)
+      local header = "\5\0\0"
+        .. big_endian(99, 2)
+        .. big_endian(4096 - #cells, 2)
+        .. "\0"
+        .. big_endian(child, 4)
       content = content .. header .. offsets .. ("\0"):rep(4096 - #header - #offsets - #cells) .. cells
       child = #content / 4096
     end
     local path = written(content:sub(1, 28) .. big_endian(child, 4) .. content:sub(33))
-    local move = "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = %d WHERE name = 'kperf_source'"
+    local move =
+      "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = %d WHERE name = 'kperf_source'"
     storage.sqlite(path, move:format(child))
     refuses("more work than its size explains", path)
   end)
