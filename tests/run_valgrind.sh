@@ -13,5 +13,6 @@ valgrind --version 2>/dev/null | grep -qE -- '-3\.(2[5-9]|[3-9])' ||
     PATH=$(from_conda valgrind valgrind=3.27.1)/bin:$PATH
 
 # valgrind cannot see all that the kernel writes for BPF and perf, so it does not follow which bytes are set.
-exec valgrind --quiet --error-exitcode=1 --exit-on-first-error=yes --undef-value-errors=no \
-    --read-inline-info=no "$build/kperf-lua-malloc" "$root/tests/run_walk.lua" "${@:2}"
+valgrind --quiet --error-exitcode=1 --exit-on-first-error=yes --undef-value-errors=no \
+    --read-inline-info=no "$build/kperf-lua-malloc" "$root/tests/run_walk.lua" "${@:2}" 2>&1 |
+    grep -v 'unhandled eBPF command'
