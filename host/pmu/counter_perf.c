@@ -207,7 +207,7 @@ static bool add_on_cpus(struct backend *backend, const struct kp_cpuset *cpus,
 // multiplexing, and be made up for.
 static bool misses_cpus(const struct kp_count_plan *plan, size_t counted)
 {
-    KP_CPUSET_EACH (cpu, &plan->target->cpus) {
+    KP_CPUSET_EACH (cpu, &plan->cpus) {
         bool has_slots = false;
         bool runs = false;
         for (size_t i = 0; i < plan->slots.count; i++) {
@@ -228,8 +228,8 @@ static bool add_threads(struct backend *backend, const kp_tasks *threads, struct
     bool by_cpu = backend->base.sweeps || plan->target->cpus_given || plan->per & KP_PER_ANY_CPU;
     for (size_t i = 0; !by_cpu && i < plan->counted.count; i++)
         by_cpu = misses_cpus(plan, i);
-    size_t rings = threads->count * plan->slots.count *
-                   (by_cpu ? (size_t)kp_cpuset_count(&plan->target->cpus) : 1);
+    size_t rings =
+        threads->count * plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&plan->cpus) : 1);
     if (backend->base.sweeps && rings > MAX_EXIT_BUFFERS)
         return kp_fail(err, KP_ERROR_SYSTEM, "too many threads to follow their heirs");
     backend->exit_pages = MAX_EXIT_PAGES_EACH;
@@ -241,7 +241,7 @@ static bool add_threads(struct backend *backend, const kp_tasks *threads, struct
         if (plan->per & KP_PER_ANY_TASK)
             kp_count_read_name(plan, origin.pid, origin.tid, origin.comm);
         kp_map_put(&backend->attached, (uint64_t)thread->tid);
-        if (!(by_cpu ? add_on_cpus(backend, &plan->target->cpus, origin, -1, err)
+        if (!(by_cpu ? add_on_cpus(backend, &plan->cpus, origin, -1, err)
                      : add_site(backend, origin, -1, err)))
             return false;
     }
@@ -337,11 +337,11 @@ static bool open_on_target(struct backend *backend, struct kp_error *err)
     if (target->kind == KP_TARGET_TASKS)
         return open_on_tasks(backend, err);
     if (target->kind == KP_TARGET_MACHINE)
-        return add_on_cpus(backend, &target->cpus, origin, -1, err);
+        return add_on_cpus(backend, &backend->plan->cpus, origin, -1, err);
     KP_VEC_EACH (cgroup, &target->cgroups) {
         origin.cgroup = kp_count_cgroup_id(cgroup);
         if (!is_redundant(backend->plan, cgroup) &&
-            !add_on_cpus(backend, &target->cpus, origin, cgroup->fd, err))
+            !add_on_cpus(backend, &backend->plan->cpus, origin, cgroup->fd, err))
             return false;
     }
     return true;
@@ -350,9 +350,8 @@ static bool open_on_target(struct backend *backend, struct kp_error *err)
 // A device names one CPU to be read on for each part of the machine that has such a device.
 static bool open_on_devices(struct backend *backend, struct kp_error *err)
 {
-    const struct kp_target *target = backend->plan->target;
     struct kp_cpuset sockets = {0};
-    KP_CPUSET_EACH (cpu, &target->cpus)
+    KP_CPUSET_EACH (cpu, &backend->plan->cpus)
         kp_cpuset_add(&sockets, kp_topology_locate(cpu).socket % KP_MAX_CPUS);
     struct kp_cpuset cpus = {0};
     KP_VEC_EACH (slot, &backend->plan->slots) {

@@ -8,6 +8,7 @@ struct kp_count_plan *kp_count_plan_new(struct kp_target *target)
 {
     struct kp_count_plan *plan = KP_NEW(struct kp_count_plan);
     plan->target = kp_target_retain(target);
+    plan->cpus = target->cpus;
     return plan;
 }
 
@@ -76,7 +77,7 @@ static struct kp_perf_site trial_site(const struct kp_count_plan *plan,
 {
     if (!encoding->uncore && plan->target->kind == KP_TARGET_TASKS)
         return KP_PERF_OURSELVES;
-    const struct kp_cpuset *cpus = encoding->has_cpus ? &encoding->cpus : &plan->target->cpus;
+    const struct kp_cpuset *cpus = encoding->has_cpus ? &encoding->cpus : &plan->cpus;
     return (struct kp_perf_site){-1, kp_cpuset_next(cpus, -1), -1};
 }
 

@@ -44,6 +44,7 @@ struct kp_count_slot {
 
 struct kp_count_plan {
     struct kp_target *target;
+    struct kp_cpuset cpus; // the target's, as they were when the plan was made
     unsigned per;
     uint64_t every_ns; // or 0
     size_t memory;

@@ -53,7 +53,7 @@ struct kp_tally *kp_tally_new(const struct kp_count_plan *plan)
     KP_VEC_RESERVE(&tally->cells, 1);
     tally->merged = kp_alloc(plan->counted.count + 1, sizeof(struct kp_reading));
     if (plan->per & KP_PER_ANY_CPU) {
-        locate_cpus(tally, &plan->target->cpus);
+        locate_cpus(tally, &plan->cpus);
         KP_VEC_EACH (slot, &plan->slots) {
             if (slot->encoding->uncore)
                 locate_cpus(tally, &slot->encoding->cpus);

@@ -65,7 +65,7 @@ static struct kp_thread_namer *open_namer(const struct kp_count_plan *plan, bool
     namer->plan = plan;
     // The side band takes a descriptor for each thread on each CPU. Without it, a thread that has
     // gone keeps the name that it had at the start.
-    size_t descriptors = count_threads(plan->target) * (size_t)kp_cpuset_count(&plan->target->cpus);
+    size_t descriptors = count_threads(plan->target) * (size_t)kp_cpuset_count(&plan->cpus);
     if (with_sideband || plan->target->held || descriptors < MANY_DESCRIPTORS)
         kp_sideband_join(&namer->sideband, plan->target, false, &(struct kp_error){0});
     return &namer->base;
@@ -87,7 +87,7 @@ static bool bpf_is_better(const struct kp_count_plan *plan)
             return needs_bpf(plan);
     }
     bool by_cpu = target->cpus_given || plan->per & KP_PER_ANY_CPU;
-    size_t each = plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&target->cpus) : 1);
+    size_t each = plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&plan->cpus) : 1);
     return needs_bpf(plan) || plan->per & KP_PER_ANY_TASK ||
            target->cgroups.count >= MANY_CGROUPS ||
            (!target->held && count_threads(target) * each >= MANY_DESCRIPTORS);

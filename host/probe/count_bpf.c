@@ -39,7 +39,7 @@ static struct backend *unwrap(struct kp_count_backend *base)
 static bool flush(const struct backend *backend)
 {
     bool ok = true;
-    KP_CPUSET_EACH (cpu, &backend->plan->target->cpus)
+    KP_CPUSET_EACH (cpu, &backend->plan->cpus)
         ok &= kp_bpf_run(backend->flush, cpu) || errno == ENXIO;
     return ok;
 }
@@ -127,7 +127,7 @@ static struct kp_bpf_count_settings choose_settings(const struct kp_count_plan *
         if (is_the_switch(plan, &plan->slots.items[i]) && !plan->slots.items[i].multiplexed)
             settings.switch_slots |= UINT64_C(1) << i;
         // Each kind of core is scaled by itself.
-        KP_CPUSET_EACH (cpu, &plan->target->cpus)
+        KP_CPUSET_EACH (cpu, &plan->cpus)
             settings.by_cpu |=
                 !kp_count_slot_is_uncore(plan, i) && !kp_count_slot_runs_on(plan, i, cpu);
     }
@@ -173,7 +173,7 @@ static bool open_counters(struct backend *backend, struct kp_error *err)
 {
     const struct kp_count_plan *plan = backend->plan;
     int map = kp_bpf_map(&backend->bpf, "counters");
-    KP_CPUSET_EACH (cpu, &plan->target->cpus) {
+    KP_CPUSET_EACH (cpu, &plan->cpus) {
         struct kp_counter_set set = {0};
         if (!kp_counter_set_open(&set, plan, (struct kp_perf_site){-1, cpu, -1},
                                  (struct kp_counter_options){0}, err))

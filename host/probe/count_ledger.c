@@ -152,7 +152,7 @@ static void report_zeros(struct kp_ledger *ledger, struct kp_tally *tally)
     const struct kp_count_plan *plan = ledger->plan;
     struct kp_count_origin origin = KP_COUNT_ANYWHERE;
     memset(ledger->changes, 0, plan->slots.count * sizeof(struct kp_reading));
-    KP_CPUSET_EACH (cpu, &plan->target->cpus) {
+    KP_CPUSET_EACH (cpu, &plan->cpus) {
         origin.cpu = cpu;
         if (!(plan->per & KP_PER_CGROUP))
             kp_tally_add(tally, &origin, ledger->changes, false);

@@ -8,25 +8,24 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool choose_cpus(struct kp_cpuset *cpus, const char *list, struct kp_error *err)
+bool kp_target_update_cpus(struct kp_target *target, struct kp_error *err)
 {
     struct kp_cpuset online;
     if (!kp_cpuset_online(&online, err))
         return false;
-    *cpus = online;
-    if (!list)
+    if (!target->cpus_given) {
+        target->cpus = online;
         return true;
-    if (!kp_cpuset_parse(cpus, list, err))
-        return false;
+    }
 
     KP_AUTO_FREE char *choices = kp_cpuset_format(&online);
-    KP_CPUSET_EACH (cpu, cpus) {
+    KP_CPUSET_EACH (cpu, &target->cpus) {
         if (!kp_cpuset_has(&online, cpu)) {
             kp_fail(err, KP_ERROR_NOT_FOUND, "CPU %d is offline or does not exist", cpu);
             return kp_error_advise(err, "choose among %s", choices);
         }
     }
-    if (kp_cpuset_count(cpus) > 0)
+    if (kp_cpuset_count(&target->cpus) > 0)
         return true;
     kp_fail(err, KP_ERROR_USAGE, "the list of CPUs is empty");
     return kp_error_advise(err, "choose among %s", choices);
@@ -41,7 +40,9 @@ struct kp_target *kp_target_new(const char *cpus, bool children, struct kp_error
         .since_ticks = kp_procfs_now_ticks(),
         .since_id = kp_procfs_last_id(),
     };
-    return choose_cpus(&target.cpus, cpus, err) ? kp_memdup(&target, sizeof(target)) : NULL;
+    if ((cpus && !kp_cpuset_parse(&target.cpus, cpus, err)) || !kp_target_update_cpus(&target, err))
+        return NULL;
+    return kp_memdup(&target, sizeof(target));
 }
 
 struct kp_target *kp_target_retain(struct kp_target *target)

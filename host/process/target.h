@@ -29,8 +29,8 @@ struct kp_target_root {
 struct kp_target {
     unsigned references;
     enum kp_target_kind kind;
-    struct kp_cpuset cpus; // online ones only
-    bool cpus_given;       // else they are all that were online
+    struct kp_cpuset cpus; // for the source that is being opened: see kp_target_update_cpus
+    bool cpus_given;       // else they are all that are online
     KP_VEC(struct kp_target_root) roots;
     KP_VEC(struct kp_cgroup) cgroups;
     bool children; // it includes the processes that its tasks fork from `since_ticks` on
@@ -48,6 +48,9 @@ struct kp_target {
 struct kp_target *kp_target_new(const char *cpus, bool children, struct kp_error *err);
 struct kp_target *kp_target_retain(struct kp_target *target);
 void kp_target_release(struct kp_target *target);
+
+// CPUs come and go, so call this before opening events on `cpus`. It fails if a given one has gone.
+bool kp_target_update_cpus(struct kp_target *target, struct kp_error *err);
 
 // Returns a descriptor, the target's, that becomes readable when the process exits; or -1.
 int kp_target_add_process(struct kp_target *target, pid_t pid, struct kp_error *err);

@@ -49,7 +49,7 @@ static unsigned check_per(lua_State *L, int index)
 static int count_plan(lua_State *L)
 {
     static const char *const GROUPINGS[] = {"leads", "joins", "joins_if_fit", NULL};
-    struct kp_target *target = kp_lua_check_target(L, 1);
+    struct kp_target *target = kp_lua_check_target_of_events(L, 1);
     luaL_checktype(L, 2, LUA_TTABLE);
     unsigned per = check_per(L, 3);
     luaL_checktype(L, 4, LUA_TTABLE);

@@ -19,7 +19,6 @@ static int links_attach(lua_State *L)
     struct kp_links *links = kp_lua_check_box(L, 1, &LINKS);
     int program_fd = luaL_checkint(L, 2);
     luaL_checktype(L, 3, LUA_TTABLE);
-    const struct kp_target *target = kp_lua_check_target(L, 4);
     const char *label = luaL_checkstring(L, 5);
     lua_getfield(L, 3, "kind");
     struct kp_site site = {
@@ -33,6 +32,9 @@ static int links_attach(lua_State *L)
         .period = (uint64_t)kp_lua_get_number(L, 3, "period", 0),
         .hz = (uint64_t)kp_lua_get_number(L, 3, "hz", 0),
     };
+    const struct kp_target *target = site.kind == KP_SITE_EVENT
+                                         ? kp_lua_check_target_of_events(L, 4)
+                                         : kp_lua_check_target(L, 4);
     struct kp_error err;
     return kp_links_attach(links, program_fd, &site, target, &err) ? 0 : kp_lua_raise(L, &err);
 }

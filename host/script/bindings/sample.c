@@ -55,7 +55,7 @@ static int sample_open(lua_State *L)
 {
     luaL_checktype(L, 2, LUA_TTABLE);
     struct kp_sample_request request = {
-        .target = kp_lua_check_target(L, 1),
+        .target = kp_lua_check_target_of_events(L, 1),
         .event = kp_lua_get_text(L, 2, "event"),
         .label = kp_lua_get_text(L, 2, "label"),
         .hz = (uint64_t)kp_lua_get_number(L, 2, "hz", 0),

@@ -25,7 +25,7 @@ static int is_switch(lua_State *L)
 
 static int install(lua_State *L)
 {
-    const struct kp_target *target = kp_lua_check_target(L, 1);
+    const struct kp_target *target = kp_lua_check_target_of_events(L, 1);
     int map = luaL_checkint(L, 2);
     size_t index = (size_t)luaL_checkinteger(L, 3) - 1;
     luaL_argcheck(L, index < kp_span_max_events, 3, "too many events");

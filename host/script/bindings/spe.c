@@ -31,7 +31,7 @@ static int spe_open(lua_State *L)
 {
     luaL_checktype(L, 2, LUA_TTABLE);
     struct kp_spe_request request = {
-        .target = kp_lua_check_target(L, 1),
+        .target = kp_lua_check_target_of_events(L, 1),
         .event = kp_lua_get_text(L, 2, "event"),
         .symbols = kp_lua_get_text(L, 2, "symbols"),
         .buffer_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),

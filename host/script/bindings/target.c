@@ -12,6 +12,15 @@ struct kp_target *kp_lua_check_target(lua_State *L, int index)
     return kp_lua_check_box(L, index, &TARGET);
 }
 
+struct kp_target *kp_lua_check_target_of_events(lua_State *L, int index)
+{
+    struct kp_target *target = kp_lua_check_target(L, index);
+    struct kp_error err;
+    if (!kp_target_update_cpus(target, &err))
+        kp_lua_raise(L, &err);
+    return target;
+}
+
 static int target_new(lua_State *L)
 {
     const char *cpus = luaL_optstring(L, 1, NULL);
