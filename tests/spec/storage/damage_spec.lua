@@ -68,12 +68,18 @@ describe("reading a .db file", function()
     local function counting(last)
       return ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) "):format(last)
     end
+    local wide = counting(8192)
+      .. "INSERT INTO kperf_column(source, position, name, type, slot, hidden) "
+      .. "SELECT 1, 100 + i, i, 'i64', 1, 0 FROM n"
+    local deep = counting(32769)
+      .. "REPLACE INTO kperf_stack SELECT i, nullif(i - 1, 0), 1 FROM n; "
+      .. "UPDATE kperf_rows_1 SET c9 = 32769"
     for statements, problem in pairs({
       ["ALTER TABLE kperf_text ADD more AS (zeroblob(1e9))"] = "kperf_text has a generated column",
       ["ALTER TABLE kperf_rows_1 ADD more AS (zeroblob(1e9))"] = "kperf_rows_1 has a generated column",
       ["UPDATE kperf_source SET rows = 1 << 31"] = "too many rows or columns",
-      [counting(8192) .. "INSERT INTO kperf_column(source, position, name, type, slot, hidden) " .. "SELECT 1, 100 + i, i, 'i64', 1, 0 FROM n"] = "too many rows or columns",
-      [counting(32769) .. "REPLACE INTO kperf_stack SELECT i, nullif(i - 1, 0), 1 FROM n; " .. "UPDATE kperf_rows_1 SET c9 = 32769"] = "over 32768 frames",
+      [wide] = "too many rows or columns",
+      [deep] = "over 32768 frames",
     }) do
       refuses(problem, changed(statements))
     end
