@@ -9,22 +9,16 @@ begin_steps() {
     touch "$scratch/results"
 }
 
-# cpu_of_children PID: prints the seconds that those which have ended took.
-cpu_of_children() {
-    awk -v ticks="$(getconf CLK_TCK)" '{ print int(($16 + $17) / ticks) }' "/proc/$1/stat"
-}
-
 # step TESTS TITLE COMMAND...: runs COMMAND and appends "PASSED FAILED SKIPPED SECONDS CPU TITLE" to
 # the results. It counts as one failure if it fails without saying so, or if TESTS is "yes" and it
 # prints no totals.
 step() {
-    local has_tests=$1 title=$2 began=$SECONDS shell=$BASHPID cpu log status totals passed failed skipped
-    cpu=$(cpu_of_children "$shell")
+    local has_tests=$1 title=$2 began=$SECONDS TIMEFORMAT=%0U+%0S cpu log status totals passed failed skipped
     log=$(mktemp -p "$scratch")
     echo "== $title"
     # Not `|| status=$?`, which would turn off `set -e` within a function given as COMMAND.
     set +e
-    (set -e && "${@:3}") </dev/null 2>&1 | tee "$log" | sed -u 's/^/ | /'
+    { time { (set -e && "${@:3}") </dev/null 2>&1; }; } 2>"$log.cpu" | tee "$log" | sed -u 's/^/ | /'
     status=${PIPESTATUS[0]}
     set -e
     totals=$(sed -En 's/^([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$/\1 \2 \3/p' "$log" | tail -n 1)
@@ -36,7 +30,7 @@ step() {
         echo " | ran no test"
         failed=1
     fi
-    cpu=$(($(cpu_of_children "$shell") - cpu))
+    cpu=$(($(<"$log.cpu")))
     echo "$passed $failed $skipped $((SECONDS - began)) $cpu $title" >>"$scratch/results"
     step_failures=$failed
 }
