@@ -14,10 +14,10 @@ local SCRIPT = [[
     assert(file:close())
   end
   local function samples(target)
-    return kperf.sample({ target = target, event = "page-faults", period = 1 })
+    return kperf.sample({ target = target, event = "page-faults", period = 50 })
   end
   local function counts(target, backend)
-    return kperf.count({ target = target, events = "faults", per = "process", backend = backend })
+    return kperf.count({ target = target, events = "faults", backend = backend })
   end
   local function probe(point)
     local hits = bpf.count({ "pid" }, { target = own, max_keys = 64 })
@@ -32,25 +32,29 @@ local SCRIPT = [[
     tracepoint = probe("rawtp:sys_enter"),
     profile = probe("profile:1000"),
   }
-  local function run()
-    local process = kperf.launch({ arg[2], cpus = 1 })
+  -- The command takes a few faults on CPU 0, before it moves.
+  local function run(when)
+    local process = kperf.launch({ arg[2], 3000, cpus = 1 })
     process:wait()
-    return process.pid
+    for name, source in pairs(sources) do
+      local rows = source:read()
+      local seen
+      if rows:has("faults") then
+        seen = rows:sum("faults") >= 3000
+      else
+        seen = #rows:where({ pid = process.pid, cpu = rows:has("cpu") and 1 or nil }) > 0
+      end
+      if seen then print(name, when) end
+    end
   end
-  local runs = { before = run() }
+  run("before")
   switch("0")
   for _, source in pairs(sources) do source:peek() end
   sources.opened_meanwhile = samples(all)
   switch("1")
   sources.opened_later = samples(all)
-  runs.after = run()
-  for name, source in pairs(sources) do
-    local rows = source:collect("0s")
-    rows = rows:has("faults") and rows:where({ faults = { min = 16 } }) or rows
-    for when, pid in pairs(runs) do
-      if #rows:where({ pid = pid }) > 0 then print(name, when) end
-    end
-  end]]
+  for _, source in pairs(sources) do source:read() end
+  run("after")]]
 
 describe("a CPU that goes and comes back #guest #smp", function()
   it("is warned of, and followed again by the sources whose events the kernel keeps", function()
@@ -58,7 +62,7 @@ describe("a CPU that goes and comes back #guest #smp", function()
     finally(function()
       support.write(SWITCH, "1")
     end)
-    local result = support.kperf({ "-e", SCRIPT, SWITCH, support.workload("brief_life") })
+    local result = support.kperf({ "-e", SCRIPT, SWITCH, support.workload("touch_pages") })
     assert.equal(0, result.status, result.stderr)
     local seen = { before = {}, after = {} }
     for name, when in result.stdout:gmatch("(%S+)\t(%S+)") do
