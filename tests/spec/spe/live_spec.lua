@@ -222,11 +222,6 @@ describe("live SPE on two kinds of CPU #guest #smp", function()
   teardown(spe.unplug)
 
   it("merges both PMUs' records in order of time, up to each read", function()
-    local release = kperf.uv.os_uname().release
-    support.skip_unless(
-      not release:find("^6%.1%."),
-      "on Linux 6.1 it has locked the guest up, for no known cause"
-    )
     spe.plug({ split = 1, context = 0 })
     local program = spe.phases()[1]
     local shell = "taskset 1 $0 load:300 & taskset 2 $0 store:300; wait"
