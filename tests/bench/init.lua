@@ -127,7 +127,9 @@ function M.ratio(name, first, second, target)
   end
   local both = describe(first) .. " / " .. describe(second)
   local ratio = first[name] / second[name]
-  print(("  %s: %s = %s%s"):format(name, both, format(ratio), verdict(ratio, target)))
+  local is_sound = first[name] > 0 and second[name] > 0
+  local outcome = is_sound and format(ratio) .. verdict(ratio, target) or "lost in the noise"
+  print(("  %s: %s = %s"):format(name, both, outcome))
 end
 
 M.cases = {}

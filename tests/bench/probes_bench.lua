@@ -34,7 +34,7 @@ end
 local function compare_costs(...)
   support.need("stdbuf")
   local alone, own, traced, by_hand =
-    bench.race({ loop.contender("alone", CALLS, loop.unwatched), repeats = 5, ... })
+    bench.race({ loop.contender("alone", CALLS, loop.unwatched), repeats = 9, ... })
   own = loop.added(own, alone)
   bench.ratio("added", own, loop.added(traced, alone), { unit = "ns", at_most = 0.5 })
   bench.ratio("added", own, loop.added(by_hand, alone), { unit = "ns", at_most = 1 })

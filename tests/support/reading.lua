@@ -63,14 +63,11 @@ function M.syscount(count, ...)
   return contender
 end
 
--- What watching has added to each call of the loop's fastest stretch.
+-- What watching has added to each call. A busy machine slows whole runs by more than that, so it is
+-- taken between the fastest stretches of all runs.
 function M.added(result, alone)
-  local range = result.ranges.call
-  return {
-    name = result.name,
-    added = result.call - alone.call,
-    ranges = { added = { range[1] - alone.call, range[2] - alone.call } },
-  }
+  local added = result.ranges.call[1] - alone.ranges.call[1]
+  return { name = result.name, added = added, ranges = { added = { added, added } } }
 end
 
 return M
