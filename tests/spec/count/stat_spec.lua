@@ -40,11 +40,12 @@ describe("stat", function()
 
   it("counts the page faults that perf stat does", function()
     support.need("perf")
-    local command = { "--", counting.program, "family", 2, 20 }
+    -- Starting a process takes a varying number, so most are made on purpose.
+    local command = { "--", "sh", "-c", '"$0" 1000 & "$0" 1000; wait', support.workload("touch_pages") }
     local theirs = support.run(support.prefixed({ "perf", "stat", "-x,", "-e", "faults:u" }, command))
     local ours = stat(support.prefixed({ "--json", "-e", "faults:u" }, command))
     local expected = tonumber(theirs.stderr:match("(%d+),,faults"))
-    assert.near(expected, objects(ours.stdout)[1].value, expected * 0.15)
+    assert.near(expected, objects(ours.stdout)[1].value, expected * 0.05)
   end)
 
   it("prints CSV by thread", function()
