@@ -76,7 +76,8 @@ local function records(path, rows, fields)
   return list
 end
 
---- A generated column could make gigabytes of nothing.
+--- A generated column could make gigabytes of nothing. SQLite finds a column whatever its case, but
+--- names the result as the file does.
 ---@param path string
 ---@param database kperf.Database
 ---@param name string of an SQL table
@@ -84,6 +85,8 @@ local function check_plain(path, database, name)
   for column in run(database, ("PRAGMA table_xinfo(%s)"):format(statement.quote(name))):rows() do
     if column.hidden ~= 0 then
       damaged(path, name .. " has a generated column")
+    elseif column.name ~= column.name:lower() then
+      damaged(path, name .. " has a renamed column")
     end
   end
 end

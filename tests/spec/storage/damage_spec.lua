@@ -56,6 +56,8 @@ describe("reading a .db file", function()
       "UPDATE kperf_column SET slot = 1",
       "UPDATE kperf_source SET rows = 'many'",
       "DROP TABLE kperf_place",
+      "ALTER TABLE kperf_stat RENAME value TO Value",
+      "ALTER TABLE kperf_column RENAME unit TO Unit",
       "DROP TABLE kperf_stat; CREATE TABLE kperf_stat AS SELECT 1 source, NULL name, 1 value",
       "DROP TABLE kperf_stat; CREATE VIEW kperf_stat AS "
         .. "WITH RECURSIVE s(source, name, value) AS (SELECT 1, 'a', 1 UNION ALL SELECT * FROM s) SELECT * FROM s",
