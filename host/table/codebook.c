@@ -59,7 +59,11 @@ UNROLLED void encode(struct kp_codebook *book, const word *keys, size_t count, u
     const struct kp_index_slot *slots = book->index.slots;
     size_t mask = book->index.capacity - 1;
     for (size_t i = 0; i < count; i++) {
-        uint32_t id = slots[(uint32_t)hash_of(&keys[i * words], words) & mask].id;
+        codes[i] = (uint32_t)(hash_of(&keys[i * words], words) & mask);
+        __builtin_prefetch(&slots[codes[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = slots[codes[i]].id;
         codes[i] = id - (id > 0);
         __builtin_prefetch(&book->words.items[codes[i] * words]);
     }
