@@ -41,11 +41,15 @@ static int errnum_of_files(sqlite3 *handle)
 
 bool kp_database_fail(const struct kp_database *database, struct kp_error *err)
 {
+    bool malloc_has_failed = errno == ENOMEM;
     int code = sqlite3_errcode(database->handle) & 0xff;
     int errnum = code == SQLITE_FULL ? ENOSPC : sqlite3_system_errno(database->handle);
     if (code == SQLITE_IOERR && !errnum)
         errnum = errnum_of_files(database->handle);
     const char *message = sqlite3_errmsg(database->handle);
+    // SQLite also says so of a size in the file that it would never ask malloc for.
+    if (code == SQLITE_NOMEM && database->mode == KP_DATABASE_READ && !malloc_has_failed)
+        return kp_database_fail_damaged(database, "a size in it is impossible", err);
     if (code == SQLITE_NOMEM)
         kp_out_of_memory();
     if (errnum && (code == SQLITE_CANTOPEN || code == SQLITE_IOERR || code == SQLITE_FULL))

@@ -19,6 +19,13 @@ const char *__lsan_default_suppressions(void)
     return "leak:libelf.so\nleak:uv_\n";
 }
 
+// The host ends by this when it is out of memory, and libFuzzer would not keep the input.
+void _exit(int status)
+{
+    (void)status;
+    abort();
+}
+
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 
 // Makes the target's one file hold those bytes, and gives its path.

@@ -43,6 +43,12 @@ describe("reading a .db file", function()
     end
   end)
 
+  it("refuses damage that SQLite takes for a lack of memory", function()
+    -- A row of the schema that claims 4 GiB, and a first value that goes on in another page.
+    local row, at = "\x8f\xff\xff\xff\x7f\1\32\x8f\x7f", bytes:find("tablekperf_data", 1, true) - 11
+    refuses("damaged", written(bytes:sub(1, at) .. row .. bytes:sub(at + #row + 1)))
+  end)
+
   it("refuses contents that make no sense", function()
     for _, statements in ipairs({
       "UPDATE kperf_stack SET caller = id",
