@@ -1,5 +1,7 @@
 #include "process/limits.h"
 
+#include "base/sysfs.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -7,7 +9,8 @@
 #include <unistd.h>
 
 enum {
-    DESCRIPTORS_TO_START = 10
+    DESCRIPTORS_TO_START = 10,
+    DESCRIPTORS_MADE_ROOM_FOR = 16384,
 };
 
 static struct rlimit original;
@@ -16,6 +19,12 @@ void kp_limits_raise_descriptors(void)
 {
     getrlimit(RLIMIT_NOFILE, &original);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){original.rlim_max, original.rlim_max});
+
+    // Once there are threads, each doubling of the kernel's table waits 10 ms or so for them. The
+    // collector opens every file that a target maps, and its rings would overflow meanwhile.
+    int last = (int)KP_MIN(original.rlim_max, DESCRIPTORS_MADE_ROOM_FOR) - 1;
+    KP_AUTO_CLOSE int any = open("/", O_PATH | O_CLOEXEC);
+    KP_AUTO_CLOSE int highest = fcntl(any, F_DUPFD_CLOEXEC, last);
 }
 
 // Counts from the top, where a free one is soonest found. Opening them would grow the kernel's

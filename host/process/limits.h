@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-// Raises the soft limit to the hard one.
+// Raises the soft limit to the hard one. It goes before the first thread is started.
 void kp_limits_raise_descriptors(void);
 
 // Fails with "cannot ACTION" unless `count` are free. It goes before work that would take a

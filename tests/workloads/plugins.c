@@ -24,6 +24,7 @@ int main(int argc, char **argv)
         }
         void (*enter)(char *) = (void (*)(char *))dlsym(library, "enter");
         enter(pages + i * page);
+        usleep(500); // else a stack for each fault fills a ring in a few milliseconds
     }
     return 0;
 }

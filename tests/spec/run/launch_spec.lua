@@ -43,6 +43,12 @@ describe("kperf.launch", function()
     assert.equal(plain, launched)
   end)
 
+  it("has room for descriptors from the start, so that opening one never holds up the collector", function()
+    local code = 'io.write(io.open("/proc/self/status"):read("*a"):match("FDSize:%s*(%d+)"))'
+    local line = 'ulimit -n 1000; exec "$0" -e "$1"'
+    assert.equal("1024", support.output({ "sh", "-c", line, support.binary, code }))
+  end)
+
   it("takes the command over from the host", function()
     local code = "for _ = 1, 3 do print(kperf.launch(kperf.command):wait(), kperf.running()) end"
     local result = support.kperf({ "-e", code, "--", "sh", "-c", "echo ran; exit 2" })
