@@ -24,7 +24,8 @@ void kp_limits_raise_descriptors(void)
     // collector opens every file that a target maps, and its rings would overflow meanwhile.
     int last = (int)KP_MIN(original.rlim_max, DESCRIPTORS_MADE_ROOM_FOR) - 1;
     KP_AUTO_CLOSE int any = open("/", O_PATH | O_CLOEXEC);
-    KP_AUTO_CLOSE int highest = fcntl(any, F_DUPFD_CLOEXEC, last);
+    int highest = fcntl(any, F_DUPFD_CLOEXEC, last);
+    kp_fd_close(&highest);
 }
 
 // Counts from the top, where a free one is soonest found. Opening them would grow the kernel's
