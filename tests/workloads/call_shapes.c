@@ -9,7 +9,10 @@
 enum {
     RECURSIVE_PAGES = 600,
     INLINED_PAGES = 300,
-    HOSTILE_PAGES = 100
+    HOSTILE_PAGES = 100,
+    // Whole stacks would else fill a ring in the time that a busy machine takes to wake its reader.
+    PAGES_IN_A_BURST = 50,
+    PAUSE_US = 1000,
 };
 
 static volatile char *next_page;
@@ -17,8 +20,11 @@ static size_t page_size;
 
 static inline __attribute__((always_inline)) void touch(int pages)
 {
-    for (int i = 0; i < pages; i++, next_page += page_size)
+    for (int i = 0; i < pages; i++, next_page += page_size) {
         *next_page = 1; // the faulting line
+        if (i % PAGES_IN_A_BURST == 0)
+            usleep(PAUSE_US);
+    }
 }
 
 OWN_FRAME static void leaf(void)
@@ -55,6 +61,7 @@ int main(void)
         return 1;
     madvise(pages, size, MADV_NOHUGEPAGE);
     next_page = pages;
+    usleep(1); // its first call faults
     recurse(4);
     inliner();
     to_be_renamed_to_something_that_is_hard_to_quote_in_any_format();
