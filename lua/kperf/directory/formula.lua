@@ -7,13 +7,17 @@ local errors = require("kperf.errors")
 
 local NAN = 0 / 0
 local MAX_DEPTH = 180
-local MAX_BYTES = 65536
 
---- With names written out. It also bounds the depth of a long sum's tree.
-local MAX_OPERANDS = 4000
+--- Intel's longest formulas have 30 kB. Operands are counted with names written out.
+local MAX_BYTES = 256 * 1024
+local MAX_OPERANDS = 50000
+
+--- Trees are walked by recursion, and each term of a sum makes its tree higher.
+local MAX_HEIGHT = 4000
 
 --- A number, an event, or an operator with its operands in the list part.
 ---@class kperf.FormulaNode
+---@field height? integer of an operator
 ---@field number? number
 ---@field event? string
 ---@field operator? string
@@ -104,6 +108,30 @@ local function parse(text, names, depth, tally)
     end
   end
 
+  ---@param node kperf.FormulaNode
+  ---@return kperf.FormulaNode
+  local function operation(node)
+    for _, child in ipairs(node) do
+      node.height = math.max(node.height or 0, (child.height or 0) + 1)
+    end
+    if node.height >= MAX_HEIGHT then
+      fail("is too long")
+    end
+    return node
+  end
+
+  ---@param rule fun(): kperf.FormulaNode
+  ---@return kperf.FormulaNode
+  local function descend(rule)
+    depth = depth + 1
+    if depth > MAX_DEPTH then
+      fail("is nested too deeply, or refers to itself")
+    end
+    local node = rule()
+    depth = depth - 1
+    return node
+  end
+
   local function operand()
     local token = tokens[next_token] or ""
     tally.operands = tally.operands + 1
@@ -114,17 +142,17 @@ local function parse(text, names, depth, tally)
     end
     next_token = next_token + 1
     if token == "(" then
-      local inner = expression()
+      local inner = descend(expression)
       expect(")")
       return inner
     elseif token == "-" then
-      return { { number = 0 }, operand(), operator = "-" }
+      return operation({ { number = 0 }, descend(operand), operator = "-" })
     elseif (token == "min" or token == "max") and accept("(") then
-      local first = expression()
+      local first = descend(expression)
       expect(",")
-      local second = expression()
+      local second = descend(expression)
       expect(")")
-      return { first, second, operator = token }
+      return operation({ first, second, operator = token })
     elseif token:find("^[%d.]") then
       return { number = tonumber(token) or fail("has a bad number, " .. token) }
     elseif token:find("^%[.") then
@@ -146,33 +174,28 @@ local function parse(text, names, depth, tally)
     while (PRECEDENCE[tokens[next_token]] or 0) > above do
       local operator = tokens[next_token]
       next_token = next_token + 1
-      left = { left, binary(PRECEDENCE[operator]), operator = operator }
+      left = operation({ left, binary(PRECEDENCE[operator]), operator = operator })
     end
     return left
   end
 
   function expression()
-    depth = depth + 1
-    if depth > MAX_DEPTH then
-      fail("is nested too deeply, or refers to itself")
-    end
     local value = binary(0)
     if accept("if") then
       local condition = binary(0)
       expect("else")
-      local otherwise = expression()
+      local otherwise = descend(expression)
       -- A choice that is already made must not ask for the events of its other side.
       if condition.number then
         value = condition.number ~= 0 and value or otherwise
       else
-        value = { condition, value, otherwise, operator = "if" }
+        value = operation({ condition, value, otherwise, operator = "if" })
       end
     end
-    depth = depth - 1
     return value
   end
 
-  local tree = expression()
+  local tree = descend(expression)
   expect(nil)
   return tree
 end

@@ -134,6 +134,13 @@ describe("the directory", function()
     assert.equal("r21", require("kperf.directory.plan").resolve({ metrics = "ipc" }).columns[1].spelling)
   end)
 
+  it("loads a formula that is twice as long as Intel's longest", function()
+    local formula = ("( " .. ("( 1 ) + "):rep(99) .. "( 1 ) ) + "):rep(80) .. "0"
+    local text = ('{ "events": {}, "metrics": { "m": { "formula": "%s", "units": "" } } }'):format(formula)
+    local path = support.write(support.scratch() .. "/cpu.json", text)
+    assert.equal(8000, kperf.directory({ cpu = "generic", load = path }):metric("m").value({}))
+  end)
+
   it("says what is wrong with a file that it cannot load", function()
     local path = support.scratch() .. "/cpu.json"
     support.raises("not_found", "cannot read", kperf.directory, { load = path })
@@ -144,6 +151,7 @@ describe("the directory", function()
       ['{ "events": {}, "metrics": { "m": { "formula": "os.exit()" } } }'] = "the formula",
       ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("("):rep(999) .. '" } } }'] = "too deeply",
       ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("1+"):rep(4000) .. '1" } } }'] = "is too long",
+      ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("-"):rep(40000) .. '1" } } }'] = "too deeply",
       ['{ "events": {}, "metrics": { "m": { "formula": "' .. ("["):rep(1e6) .. '" } } }'] = "is too long",
     }) do
       support.raises(
