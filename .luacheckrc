@@ -7,4 +7,4 @@ files["tests/spec"] = { std = "+busted" }
 files["scripts/examples/library/spec"] = { std = "+busted" }
 
 -- Type definitions have parameters and no bodies.
-files["lua/kperf/native"] = { unused = false }
+files["lua/types"] = { unused = false }

@@ -1,5 +1,5 @@
-// What compiled probes write and the host reads. lua/kperf/bpf/layout.lua gives the same offsets
-// to the compiler, and places the fields that a script names.
+// What compiled probes write and the host reads. lua/kperf/internal/bpf/layout.lua gives the same
+// offsets to the compiler, and places the fields that a script names.
 #pragma once
 
 #include <linux/types.h>

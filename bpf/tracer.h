@@ -1,4 +1,5 @@
-// What a tracer's program starts from. host/probe/tracer.h says how it is loaded and attached.
+// What a tracer's program starts from. host/sources/trace/tracer.h says how it is loaded and
+// attached.
 #pragma once
 
 #include "kernel.h"

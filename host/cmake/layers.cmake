@@ -36,7 +36,7 @@ endfunction()
 
 # kp_build_in(target LABEL NAME...): links to KPERF_LABEL_LIBRARY, or else the first NAME found.
 #
-# Each shared library slows the start of the host and of every guardian, so this takes an archive if
+# Each shared library slows the start of the host and of every supervisor, so this takes an archive if
 # there is one. It is not for what reads a profiled process's files, which updates must reach.
 function(kp_build_in target label)
   set(names ${ARGN})

@@ -26,14 +26,14 @@ static struct kp_chunk *take_spare(size_t size)
     return NULL;
 }
 
-struct kp_chunk *kp_chunk_new(uint32_t lane, size_t size)
+struct kp_chunk *kp_chunk_new(uint32_t queue, size_t size)
 {
     bool large = size >= SPARE_LEAST && size <= SPARE_MOST;
     struct kp_chunk *chunk = large ? take_spare(size) : NULL;
     size_t capacity = chunk ? chunk->capacity : large ? size + size / 2 : size;
     if (!chunk)
         chunk = kp_realloc(NULL, 1, sizeof(*chunk) + capacity);
-    *chunk = (struct kp_chunk){.lane = lane, .size = size, .capacity = capacity};
+    *chunk = (struct kp_chunk){.queue = queue, .size = size, .capacity = capacity};
     return chunk;
 }
 

@@ -6,7 +6,7 @@
 
 struct kp_chunk {
     struct kp_chunk *next;
-    uint32_t lane;                  // the buffer that it came from; a lane's records are in order
+    uint32_t queue;                 // the buffer that it came from; a queue's records are in order
     KP_VEC(struct kp_file *) files; // for its mapping records, in turn; owned, and may be NULL
     uint64_t from_ns;               // its records arrived between these times; set by the collector
     uint64_t to_ns;
@@ -23,7 +23,7 @@ struct kp_chunks {
 };
 
 // Its `size` bytes are unset.
-struct kp_chunk *kp_chunk_new(uint32_t lane, size_t size);
+struct kp_chunk *kp_chunk_new(uint32_t queue, size_t size);
 void kp_chunk_free(struct kp_chunk *chunk);
 
 void kp_chunks_push(struct kp_chunks *chunks, struct kp_chunk *chunk);

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-    // Even a quiet feed is drained this often, so that its horizon moves.
+    // Even a quiet feed is drained this often, so that its watermark moves.
     SWEEP_MS = 250,
     // Where allowed: a target that keeps every CPU busy must not starve the copying.
     NICENESS = -10,
@@ -36,7 +36,7 @@ static struct {
     int wake_loop;
     struct command *_Atomic command; // the loop thread waits for it, so there is at most one
     sem_t command_done;
-    pthread_mutex_t queues;         // guards each feed's queue and horizon
+    pthread_mutex_t queues;         // guards each feed's queue and watermark
     KP_VEC(struct kp_feed *) feeds; // the collector thread's
 } collector = {
     .epoll = -1,
@@ -69,13 +69,13 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
     feed->drain(feed, now_ns, room, &chunks);
     bool any = chunks.first;
     for (struct kp_chunk *chunk = chunks.first; chunk; chunk = chunk->next) {
-        chunk->from_ns = feed->horizon_ns;
+        chunk->from_ns = feed->watermark_ns;
         chunk->to_ns = now_ns;
     }
 
     pthread_mutex_lock(&collector.queues);
     kp_chunks_move(&feed->queue, &chunks);
-    feed->horizon_ns = now_ns;
+    feed->watermark_ns = now_ns;
     bool enough = feed->queue.bytes >= KP_MIN(feed->batch_bytes, feed->memory / 4);
     if (feed->keep_ns)
         drop_oldest(feed, now_ns, &chunks);
@@ -235,15 +235,15 @@ uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into)
 {
     pthread_mutex_lock(&collector.queues);
     kp_chunks_move(into, &feed->queue);
-    uint64_t horizon_ns = feed->horizon_ns;
+    uint64_t watermark_ns = feed->watermark_ns;
     pthread_mutex_unlock(&collector.queues);
-    return horizon_ns;
+    return watermark_ns;
 }
 
 uint64_t kp_collector_oldest(const struct kp_feed *feed)
 {
     pthread_mutex_lock(&collector.queues);
-    uint64_t arrived_ns = feed->queue.first ? feed->queue.first->from_ns : feed->horizon_ns;
+    uint64_t arrived_ns = feed->queue.first ? feed->queue.first->from_ns : feed->watermark_ns;
     pthread_mutex_unlock(&collector.queues);
     return arrived_ns - KP_MIN(arrived_ns, ARRIVAL_NS);
 }

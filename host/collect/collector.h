@@ -25,7 +25,7 @@ struct kp_feed {
     KP_VEC(int) fds;
     bool due;
     struct kp_chunks queue;
-    uint64_t horizon_ns;
+    uint64_t watermark_ns;
     uint64_t short_by_ns;
 };
 

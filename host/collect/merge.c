@@ -1,14 +1,14 @@
 #include "collect/merge.h"
 
-static const struct perf_event_header *next_of(const struct kp_merge_lane *lane)
+static const struct perf_event_header *next_of(const struct kp_merge_queue *queue)
 {
-    return (const struct perf_event_header *)(lane->chunks.first->bytes + lane->offset);
+    return (const struct perf_event_header *)(queue->chunks.first->bytes + queue->offset);
 }
 
-static struct kp_merge_head head_of(const struct kp_merge *merge, uint32_t lane)
+static struct kp_merge_head head_of(const struct kp_merge *merge, uint32_t queue)
 {
-    const struct perf_event_header *record = next_of(&merge->lanes.items[lane]);
-    return (struct kp_merge_head){merge->time_of(record, merge->context), lane};
+    const struct perf_event_header *record = next_of(&merge->queues.items[queue]);
+    return (struct kp_merge_head){merge->time_of(record, merge->context), queue};
 }
 
 static void insert(struct kp_merge *merge, struct kp_merge_head head)
@@ -39,12 +39,12 @@ static void replace_earliest(struct kp_merge *merge, struct kp_merge_head head)
 void kp_merge_add(struct kp_merge *merge, struct kp_chunks *chunks)
 {
     for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks));) {
-        while (merge->lanes.count <= chunk->lane)
-            KP_VEC_PUSH(&merge->lanes, (struct kp_merge_lane){0});
-        struct kp_merge_lane *lane = &merge->lanes.items[chunk->lane];
-        kp_chunks_push(&lane->chunks, chunk);
-        if (lane->chunks.first == chunk)
-            insert(merge, head_of(merge, chunk->lane));
+        while (merge->queues.count <= chunk->queue)
+            KP_VEC_PUSH(&merge->queues, (struct kp_merge_queue){0});
+        struct kp_merge_queue *queue = &merge->queues.items[chunk->queue];
+        kp_chunks_push(&queue->chunks, chunk);
+        if (queue->chunks.first == chunk)
+            insert(merge, head_of(merge, chunk->queue));
     }
 }
 
@@ -55,30 +55,30 @@ static void free_spent(struct kp_merge *merge)
     merge->spent = NULL;
 }
 
-const struct perf_event_header *kp_merge_next(struct kp_merge *merge, uint64_t horizon_ns)
+const struct perf_event_header *kp_merge_next(struct kp_merge *merge, uint64_t watermark_ns)
 {
     free_spent(merge);
-    if (merge->heap.count == 0 || merge->heap.items[0].time_ns >= horizon_ns)
+    if (merge->heap.count == 0 || merge->heap.items[0].time_ns >= watermark_ns)
         return NULL;
 
-    uint32_t index = merge->heap.items[0].lane;
-    struct kp_merge_lane *lane = &merge->lanes.items[index];
-    const struct perf_event_header *record = next_of(lane);
-    lane->offset += record->size;
-    if (lane->offset == lane->chunks.first->size) {
-        merge->spent = kp_chunks_pop(&lane->chunks);
-        lane->offset = 0;
+    uint32_t index = merge->heap.items[0].queue;
+    struct kp_merge_queue *queue = &merge->queues.items[index];
+    const struct perf_event_header *record = next_of(queue);
+    queue->offset += record->size;
+    if (queue->offset == queue->chunks.first->size) {
+        merge->spent = kp_chunks_pop(&queue->chunks);
+        queue->offset = 0;
     }
-    replace_earliest(merge, lane->chunks.first ? head_of(merge, index)
-                                               : merge->heap.items[--merge->heap.count]);
+    replace_earliest(merge, queue->chunks.first ? head_of(merge, index)
+                                                : merge->heap.items[--merge->heap.count]);
     return record;
 }
 
 void kp_merge_clear(struct kp_merge *merge)
 {
     free_spent(merge);
-    KP_VEC_EACH (lane, &merge->lanes)
-        kp_chunks_free(&lane->chunks);
-    KP_VEC_FREE(&merge->lanes);
+    KP_VEC_EACH (queue, &merge->queues)
+        kp_chunks_free(&queue->chunks);
+    KP_VEC_FREE(&merge->queues);
     KP_VEC_FREE(&merge->heap);
 }

@@ -1,6 +1,6 @@
 // Whatever produces rows. Embed it in a struct of your own. The verbs that scripts see are built
-// on these calls in lua/kperf/source, which makes no call but `read`, `stats` and `free` after
-// `stop`. For the loop thread only.
+// on these calls in lua/kperf/internal/source, which makes no call but `read`, `stats` and `free`
+// after `stop`. For the loop thread only.
 #pragma once
 
 #include "base/error.h"

@@ -87,3 +87,10 @@ void kp_cgroup_processes(const struct kp_cgroup *cgroup, kp_pids *pids)
     }
     fts_close(tree);
 }
+
+uint64_t kp_cgroup_id(const struct kp_cgroup *cgroup)
+{
+    struct stat status = {0};
+    fstat(cgroup->fd, &status);
+    return status.st_ino;
+}

@@ -15,5 +15,8 @@ struct kp_cgroup {
 bool kp_cgroup_open(struct kp_cgroup *cgroup, const char *name, struct kp_error *err);
 void kp_cgroup_close(struct kp_cgroup *cgroup);
 
+// The inode number of its directory, by which the kernel knows it.
+uint64_t kp_cgroup_id(const struct kp_cgroup *cgroup);
+
 // Appends the processes that are now in it or below it.
 void kp_cgroup_processes(const struct kp_cgroup *cgroup, kp_pids *pids);

@@ -4,8 +4,8 @@
 #include "base/destination.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
-#include "process/guardian.h"
 #include "process/limits.h"
+#include "process/supervisor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,28 +23,28 @@ struct kp_launch {
     struct kp_launch *_Atomic next;
     char *program;
     pid_t pid;
-    pid_t guardian;
+    pid_t supervisor;
     int pidfd;
-    int gate; // open while it is held
-    int leash;
+    int barrier; // open while it is held
+    int lifeline;
     struct kp_launch_state state;
 };
 
-// Those with a guardian. A signal handler walks it, so each change is one store.
+// Those with a supervisor. A signal handler walks it, so each change is one store.
 static struct kp_launch *_Atomic guarded;
 
-// The descriptors that the guardian starts with; -1 where it keeps the host's.
+// The descriptors that the supervisor starts with; -1 where it keeps the host's.
 struct inheritance {
-    int gate;
-    int leash;
+    int barrier;
+    int lifeline;
     int cwd;
     int streams[3];
 };
 
 static void close_inheritance(struct inheritance *fds)
 {
-    kp_fd_close(&fds->gate);
-    kp_fd_close(&fds->leash);
+    kp_fd_close(&fds->barrier);
+    kp_fd_close(&fds->lifeline);
     kp_fd_close(&fds->cwd);
     for (size_t i = 0; i < KP_COUNT(fds->streams); i++)
         kp_fd_close(&fds->streams[i]);
@@ -63,8 +63,8 @@ static bool open_socket_pair(int *ours, int *theirs)
 static bool open_inheritance(struct kp_launch *launch, const struct kp_command *command,
                              struct inheritance *fds, struct kp_error *err)
 {
-    if (!open_socket_pair(&launch->gate, &fds->gate) ||
-        !open_socket_pair(&launch->leash, &fds->leash))
+    if (!open_socket_pair(&launch->barrier, &fds->barrier) ||
+        !open_socket_pair(&launch->lifeline, &fds->lifeline))
         return kp_fail_errno(err, errno, "cannot run \"%s\"", launch->program);
     if (command->cwd) {
         fds->cwd = open(command->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -92,8 +92,8 @@ static bool open_inheritance(struct kp_launch *launch, const struct kp_command *
     return true;
 }
 
-static bool spawn_guardian(struct kp_launch *launch, const struct kp_command *command,
-                           struct kp_error *err)
+static bool spawn_supervisor(struct kp_launch *launch, const struct kp_command *command,
+                             struct kp_error *err)
 {
     KP_CLEANUP(close_inheritance) struct inheritance fds = {-1, -1, -1, {-1, -1, -1}};
     if (!open_inheritance(launch, command, &fds, err))
@@ -102,8 +102,8 @@ static bool spawn_guardian(struct kp_launch *launch, const struct kp_command *co
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     // Duplicating a descriptor onto itself lets it survive the exec.
-    posix_spawn_file_actions_adddup2(&actions, fds.gate, fds.gate);
-    posix_spawn_file_actions_adddup2(&actions, fds.leash, fds.leash);
+    posix_spawn_file_actions_adddup2(&actions, fds.barrier, fds.barrier);
+    posix_spawn_file_actions_adddup2(&actions, fds.lifeline, fds.lifeline);
     if (fds.cwd >= 0)
         posix_spawn_file_actions_addfchdir_np(&actions, fds.cwd);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -121,12 +121,12 @@ static bool spawn_guardian(struct kp_launch *launch, const struct kp_command *co
     // Through a descriptor, it is this binary even after an upgrade, and under valgrind.
     KP_AUTO_CLOSE int binary = open("/proc/self/exe", O_PATH | O_CLOEXEC);
     KP_AUTO_FREE char *path = kp_format("/proc/self/fd/%d", binary);
-    KP_AUTO_FREE char *gate = kp_format("%d", fds.gate);
-    KP_AUTO_FREE char *leash = kp_format("%d", fds.leash);
-    char *argv[] = {KP_GUARDIAN_NAME, gate, leash, NULL};
+    KP_AUTO_FREE char *barrier = kp_format("%d", fds.barrier);
+    KP_AUTO_FREE char *lifeline = kp_format("%d", fds.lifeline);
+    char *argv[] = {KP_SUPERVISOR_NAME, barrier, lifeline, NULL};
     int errnum = binary < 0
                      ? errno
-                     : posix_spawn(&launch->guardian, path, &actions, &attributes, argv, environ);
+                     : posix_spawn(&launch->supervisor, path, &actions, &attributes, argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (errnum)
@@ -151,24 +151,24 @@ static void send_all(int socket, const void *bytes, size_t size)
         sent = send(socket, (const char *)bytes + done, size - done, MSG_NOSIGNAL);
 }
 
-// False if the gate closed instead.
-static bool receive_report(const struct kp_launch *launch, struct kp_guardian_report *report)
+// False if the barrier closed instead.
+static bool receive_report(const struct kp_launch *launch, struct kp_supervisor_report *report)
 {
-    return recv(launch->gate, report, sizeof(*report), MSG_WAITALL) == sizeof(*report);
+    return recv(launch->barrier, report, sizeof(*report), MSG_WAITALL) == sizeof(*report);
 }
 
 static bool send_order(struct kp_launch *launch, const struct kp_command *command,
                        struct kp_error *err)
 {
     KP_AUTO_BUFFER struct kp_buffer text = {0};
-    struct kp_guardian_order order;
+    struct kp_supervisor_order order;
     order.argument_count = append_strings(&text, command->argv);
     order.environment_count = append_strings(&text, command->environment);
     order.text_size = (uint32_t)text.size;
-    send_all(launch->gate, &order, sizeof(order));
-    send_all(launch->gate, text.bytes, text.size);
+    send_all(launch->barrier, &order, sizeof(order));
+    send_all(launch->barrier, text.bytes, text.size);
 
-    struct kp_guardian_report report;
+    struct kp_supervisor_report report;
     if (!receive_report(launch, &report)) {
         kp_fail(err, KP_ERROR_SYSTEM, "cannot run \"%s\": its process died before it began",
                 launch->program);
@@ -201,7 +201,7 @@ static bool pin(const struct kp_launch *launch, const char *list, struct kp_erro
 static bool prepare(struct kp_launch *launch, const struct kp_command *command,
                     struct kp_error *err)
 {
-    if (!spawn_guardian(launch, command, err) || !send_order(launch, command, err))
+    if (!spawn_supervisor(launch, command, err) || !send_order(launch, command, err))
         return false;
     launch->pidfd = (int)syscall(SYS_pidfd_open, launch->pid, 0);
     if (launch->pidfd < 0)
@@ -214,7 +214,7 @@ struct kp_launch *kp_launch_hold(const struct kp_command *command, struct kp_err
 {
     struct kp_launch *launch = KP_NEW(struct kp_launch);
     launch->program = kp_strdup(command->argv[0]);
-    launch->pidfd = launch->gate = launch->leash = -1;
+    launch->pidfd = launch->barrier = launch->lifeline = -1;
     if (prepare(launch, command, err))
         return launch;
     kp_launch_free(launch);
@@ -223,12 +223,12 @@ struct kp_launch *kp_launch_hold(const struct kp_command *command, struct kp_err
 
 bool kp_launch_start(struct kp_launch *launch, struct kp_error *err)
 {
-    if (launch->gate < 0)
+    if (launch->barrier < 0)
         return true;
-    send_all(launch->gate, "", 1);
-    struct kp_guardian_report report;
+    send_all(launch->barrier, "", 1);
+    struct kp_supervisor_report report;
     bool failed = receive_report(launch, &report);
-    kp_fd_close(&launch->gate);
+    kp_fd_close(&launch->barrier);
     if (!failed)
         return true;
     kp_fail_errno(err, report.errnum, "cannot run \"%s\"", launch->program);
@@ -245,14 +245,14 @@ pid_t kp_launch_pid(const struct kp_launch *launch)
     return launch->pid;
 }
 
-pid_t kp_launch_guardian(const struct kp_launch *launch)
+pid_t kp_launch_supervisor(const struct kp_launch *launch)
 {
-    return launch->guardian;
+    return launch->supervisor;
 }
 
 int kp_launch_fd(const struct kp_launch *launch)
 {
-    return launch->leash;
+    return launch->lifeline;
 }
 
 struct kp_launch_state kp_launch_poll(struct kp_launch *launch)
@@ -260,11 +260,11 @@ struct kp_launch_state kp_launch_poll(struct kp_launch *launch)
     struct kp_launch_state *state = &launch->state;
     while (!state->all_gone) {
         uint8_t status;
-        ssize_t size = recv(launch->leash, &status, 1, MSG_DONTWAIT);
+        ssize_t size = recv(launch->lifeline, &status, 1, MSG_DONTWAIT);
         if (size < 0 && errno == EAGAIN)
             break;
         state->all_gone = size <= 0;
-        // A guardian that is killed takes the command with it.
+        // A supervisor that is killed takes the command with it.
         if (!state->exited)
             state->status = size == 1 ? status : 128 + SIGKILL;
         state->exited = true;
@@ -282,11 +282,11 @@ bool kp_launch_signal(struct kp_launch *launch, int signal, struct kp_error *err
 
 void kp_launch_end(struct kp_launch *launch)
 {
-    kp_fd_close(&launch->gate);
-    if (launch->guardian) {
-        send_all(launch->leash, "", 1);
-        waitpid(launch->guardian, NULL, 0);
-        launch->guardian = 0;
+    kp_fd_close(&launch->barrier);
+    if (launch->supervisor) {
+        send_all(launch->lifeline, "", 1);
+        waitpid(launch->supervisor, NULL, 0);
+        launch->supervisor = 0;
         kp_launch_poll(launch);
 
         struct kp_launch *_Atomic *link = &guarded;
@@ -294,7 +294,7 @@ void kp_launch_end(struct kp_launch *launch)
             link = &(*link)->next;
         *link = launch->next;
     }
-    kp_fd_close(&launch->leash);
+    kp_fd_close(&launch->lifeline);
     kp_fd_close(&launch->pidfd);
 }
 
@@ -308,9 +308,9 @@ void kp_launch_free(struct kp_launch *launch)
 void kp_launch_abandon_all(void)
 {
     for (const struct kp_launch *launch = guarded; launch; launch = launch->next)
-        shutdown(launch->leash, SHUT_WR);
+        shutdown(launch->lifeline, SHUT_WR);
     for (const struct kp_launch *launch = guarded; launch; launch = launch->next) {
-        if (launch->guardian)
-            waitpid(launch->guardian, NULL, 0);
+        if (launch->supervisor)
+            waitpid(launch->supervisor, NULL, 0);
     }
 }

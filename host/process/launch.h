@@ -29,7 +29,7 @@ bool kp_launch_start(struct kp_launch *launch, struct kp_error *err);
 
 pid_t kp_launch_pid(const struct kp_launch *launch);
 // The process whose descendants are exactly the command and its own.
-pid_t kp_launch_guardian(const struct kp_launch *launch);
+pid_t kp_launch_supervisor(const struct kp_launch *launch);
 // Readable when kp_launch_poll has news; it is open until kp_launch_end.
 int kp_launch_fd(const struct kp_launch *launch);
 struct kp_launch_state kp_launch_poll(struct kp_launch *launch);

@@ -56,7 +56,7 @@ void kp_target_forget_tasks(struct kp_target *target)
     KP_VEC_EACH (root, &target->roots)
         kp_fd_close(&root->pidfd);
     KP_VEC_FREE(&target->roots);
-    target->guardian = 0;
+    target->supervisor = 0;
     target->held = false;
 }
 
@@ -143,10 +143,10 @@ bool kp_target_covers_twice(const struct kp_target *target, const struct kp_cgro
     return false;
 }
 
-void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t guardian)
+void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t supervisor)
 {
     add_root(target, (struct kp_target_root){.pid = pid, .pidfd = -1});
-    target->guardian = guardian;
+    target->supervisor = supervisor;
     target->held = true;
 }
 
@@ -177,7 +177,7 @@ static void add_descendants(const struct kp_target *target, const kp_pids *candi
     KP_VEC_EACH (pid, candidates) {
         struct kp_task_stat stat;
         if (kp_procfs_stat(*pid, &stat) &&
-            (target->guardian || stat.start_ticks > target->since_ticks))
+            (target->supervisor || stat.start_ticks > target->since_ticks))
             kp_map_put(&parents, (uint64_t)*pid)->number = (uint64_t)stat.parent;
     }
     for (size_t known = 0; known != members->count;) {
@@ -203,7 +203,7 @@ static bool list_newcomers(const struct kp_target *target, kp_pids *pids, struct
 {
     const uint64_t few_ticks = 5;
     pid_t last_id = kp_procfs_last_id();
-    if (target->guardian || target->since_id == 0 || last_id < target->since_id ||
+    if (target->supervisor || target->since_id == 0 || last_id < target->since_id ||
         kp_procfs_now_ticks() > target->since_ticks + few_ticks)
         return list_everyone(pids, err);
     for (pid_t id = target->since_id + 1; id <= last_id; id++) {
@@ -222,9 +222,9 @@ static bool list_family(const struct kp_target *target, kp_pids *pids, struct kp
             KP_VEC_PUSH(pids, root->pid);
         has_family = target->children && !target->held && !root->tid;
     }
-    has_family &= target->guardian || kp_procfs_now_ticks() > target->since_ticks;
-    if (target->guardian)
-        kp_map_put(&members, (uint64_t)target->guardian);
+    has_family &= target->supervisor || kp_procfs_now_ticks() > target->since_ticks;
+    if (target->supervisor)
+        kp_map_put(&members, (uint64_t)target->supervisor);
 
     kp_pids candidates = {0};
     bool listed = !has_family || list_newcomers(target, &candidates, err);

@@ -35,8 +35,8 @@ struct kp_target {
     KP_VEC(struct kp_cgroup) cgroups;
     bool children; // it includes the processes that its tasks fork from `since_ticks` on
     uint64_t since_ticks;
-    pid_t since_id; // the last that had been given out by then
-    pid_t guardian; // of a launched command; else 0
+    pid_t since_id;   // the last that had been given out by then
+    pid_t supervisor; // of a launched command; else 0
     // The command has yet to exec: open its events disabled, with enable_on_exec. Disabling does
     // not cancel that, so to start or pause an event meanwhile, open it anew.
     bool held;
@@ -56,7 +56,7 @@ bool kp_target_update_cpus(struct kp_target *target, struct kp_error *err);
 int kp_target_add_process(struct kp_target *target, pid_t pid, struct kp_error *err);
 bool kp_target_add_thread(struct kp_target *target, pid_t tid, struct kp_error *err);
 bool kp_target_add_cgroup(struct kp_target *target, const char *name, struct kp_error *err);
-void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t guardian);
+void kp_target_add_held(struct kp_target *target, pid_t pid, pid_t supervisor);
 
 // Whether `cgroup`, one of the target's, lies within another of them or repeats an earlier one.
 bool kp_target_covers_twice(const struct kp_target *target, const struct kp_cgroup *cgroup);

@@ -114,7 +114,7 @@ void kp_lua_account(lua_State *L, size_t bytes)
 
 void kp_lua_push_address(lua_State *L, uint64_t address)
 {
-    kp_lua_push_function(L, "kperf.address", "from_halves");
+    kp_lua_push_function(L, "kperf.internal.address", "from_halves");
     lua_pushnumber(L, (double)(address >> 32));
     lua_pushnumber(L, (double)(uint32_t)address);
     lua_call(L, 2, 1);
@@ -133,7 +133,7 @@ bool kp_lua_to_address(lua_State *L, int index, uint64_t *address)
         return false;
 
     lua_pushvalue(L, index);
-    kp_lua_push_function(L, "kperf.address", "is_64_bit");
+    kp_lua_push_function(L, "kperf.internal.address", "is_64_bit");
     lua_insert(L, -2);
     lua_call(L, 1, 1);
     bool is_64_bit = lua_toboolean(L, -1);

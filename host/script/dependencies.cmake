@@ -11,10 +11,9 @@ kp_build_in(kp_script UV uv_a uv)
 # The C modules that scripts require find Lua's functions in the host.
 target_link_options(kp_script INTERFACE LINKER:--export-dynamic-symbol=lua*)
 
-# Every file under lua/, but for the type definitions of the bindings.
+# Every file under lua/kperf.
 set(lua_root ${PROJECT_SOURCE_DIR}/lua)
 file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${lua_root} ${lua_root}/kperf/*)
-list(FILTER lua_files EXCLUDE REGEX "^kperf/native/")
 
 # Modules go in as bytecode, which saves a quarter of the start-up. It is the same for x86-64 and
 # arm64. Tools stay text, like any script.

@@ -39,7 +39,7 @@ static int call_back(lua_State *L, int argument_count, int result_count, int fla
     int base = lua_gettop(L) - argument_count - 1;
     if (lua_pcall(L, argument_count, result_count, 0) == 0)
         return lua_gettop(L) - base;
-    kp_lua_push_function(L, "kperf.run", "fail");
+    kp_lua_push_function(L, "kperf.internal.run", "fail");
     lua_insert(L, -2);
     lua_pcall(L, 1, 0, 0);
     die(lua_tostring(L, -1));
@@ -71,7 +71,7 @@ static int run_protected(lua_State *L)
     luv_set_loop(L, &loop);
     luv_set_callback(L, call_back);
 
-    kp_lua_push_function(L, "kperf.main", "start");
+    kp_lua_push_function(L, "kperf.internal.main", "start");
     lua_newtable(L);
     for (int i = 0; argv[i]; i++) {
         lua_pushstring(L, argv[i]);
@@ -79,7 +79,7 @@ static int run_protected(lua_State *L)
     }
     call_back(L, 1, 0, 0);
     uv_run(&loop, UV_RUN_DEFAULT);
-    kp_lua_push_function(L, "kperf.run", "finish");
+    kp_lua_push_function(L, "kperf.internal.run", "finish");
     return call_back(L, 0, 0, 0);
 }
 

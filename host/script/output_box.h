@@ -1,7 +1,7 @@
 // A file being written, as Lua sees it.
 #pragma once
 
-#include "export/output.h"
+#include "formats/output.h"
 #include "script/binding.h"
 
 // The file at `index`, borrowed. Raises a usage error for anything else.

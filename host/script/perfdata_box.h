@@ -1,8 +1,8 @@
 // A perf.data as Lua sees it: one that is being read, and one that is being written.
 #pragma once
 
-#include "record/perfdata/file.h"
-#include "record/perfdata/output.h"
+#include "formats/perfdata/file.h"
+#include "formats/perfdata/output.h"
 #include "script/binding.h"
 
 // What Lua calls the sections that are one text.

@@ -13,7 +13,7 @@ void kp_lua_push_table(lua_State *L, struct kp_table *table)
 {
     KP_AUTO_TABLE struct kp_table *held = table;
     // Loading this module gives Tables their methods.
-    kp_lua_push_function(L, "kperf.table", "from_rows");
+    kp_lua_push_function(L, "kperf.internal.table", "from_rows");
     lua_pop(L, 1);
     struct kp_table **box = kp_lua_new_box(L, &kp_lua_table_class);
     *box = kp_table_retain(held);

@@ -13,11 +13,11 @@ enum {
     RECORDS_IN_ALL = 1 << 15,
     LEAST_BLOCK_RECORDS = 16,
     MOST_BLOCK_RECORDS = 512,
-    MOST_LANES = 512,
+    MOST_QUEUES = 512,
     MOST_STRETCHES = 16,
 };
 
-struct queue {
+struct stock {
     struct kp_spe_block blocks[DEPTH];
     size_t filled; // these two only grow
     size_t given;  // the last of which is still in use
@@ -25,14 +25,14 @@ struct queue {
 };
 
 struct kp_spe_ahead {
-    struct kp_spe_lane *lanes;
+    struct kp_spe_queue *queues;
     size_t count;
     pthread_t thread;
-    pthread_mutex_t lock; // guards the queues' counts, and what follows
+    pthread_mutex_t lock; // guards the stocks' counts, and what follows
     pthread_cond_t has_room;
     pthread_cond_t has_blocks;
-    struct queue *queues;
-    const struct queue *awaited;     // or NULL
+    struct stock *stocks;
+    const struct stock *awaited;     // or NULL
     void *stretches[MOST_STRETCHES]; // to fault in
     size_t stretches_asked;          // these two only grow
     size_t stretches_done;
@@ -40,22 +40,22 @@ struct kp_spe_ahead {
 };
 
 // The one with the fewest blocks to give, if any has room.
-static struct queue *neediest(const struct kp_spe_ahead *ahead)
+static struct stock *neediest(const struct kp_spe_ahead *ahead)
 {
-    struct queue *found = NULL;
+    struct stock *found = NULL;
     size_t fewest = DEPTH - 1;
-    for (struct queue *queue = ahead->queues; queue < ahead->queues + ahead->count; queue++) {
-        if (!queue->has_ended && queue->filled - queue->given < fewest) {
-            fewest = queue->filled - queue->given;
-            found = queue;
+    for (struct stock *stock = ahead->stocks; stock < ahead->stocks + ahead->count; stock++) {
+        if (!stock->has_ended && stock->filled - stock->given < fewest) {
+            fewest = stock->filled - stock->given;
+            found = stock;
         }
     }
     return found;
 }
 
-static bool is_well_stocked(const struct queue *queue)
+static bool is_well_stocked(const struct stock *stock)
 {
-    return queue->has_ended || queue->filled - queue->given >= DEPTH / 2;
+    return stock->has_ended || stock->filled - stock->given >= DEPTH / 2;
 }
 
 // Returns whether there was a stretch. It changes no byte, so one that has been freed does no harm.
@@ -76,48 +76,48 @@ static void *work(void *context)
     pthread_setname_np(pthread_self(), "kperf-spe");
     pthread_mutex_lock(&ahead->lock);
     while (!ahead->is_stopping) {
-        struct queue *queue = neediest(ahead);
-        if (!queue) {
+        struct stock *stock = neediest(ahead);
+        if (!stock) {
             if (!fault_in(ahead))
                 pthread_cond_wait(&ahead->has_room, &ahead->lock);
             continue;
         }
-        struct kp_spe_block *block = &queue->blocks[queue->filled % DEPTH];
+        struct kp_spe_block *block = &stock->blocks[stock->filled % DEPTH];
         pthread_mutex_unlock(&ahead->lock);
-        kp_spe_lane_fill(&ahead->lanes[queue - ahead->queues], block);
+        kp_spe_queue_fill(&ahead->queues[stock - ahead->stocks], block);
         pthread_mutex_lock(&ahead->lock);
-        queue->filled++;
-        queue->has_ended = block->first == block->end;
-        if (queue == ahead->awaited && is_well_stocked(queue))
+        stock->filled++;
+        stock->has_ended = block->first == block->end;
+        if (stock == ahead->awaited && is_well_stocked(stock))
             pthread_cond_signal(&ahead->has_blocks);
     }
     pthread_mutex_unlock(&ahead->lock);
     return NULL;
 }
 
-struct kp_spe_ahead *kp_spe_ahead_start(struct kp_spe_lane *lanes, size_t count)
+struct kp_spe_ahead *kp_spe_ahead_start(struct kp_spe_queue *queues, size_t count)
 {
     cpu_set_t cpus;
-    if (count > MOST_LANES ||
+    if (count > MOST_QUEUES ||
         (sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) < 2))
         return NULL;
     struct kp_spe_ahead *ahead = KP_NEW(struct kp_spe_ahead);
     *ahead = (struct kp_spe_ahead){
-        .lanes = lanes,
+        .queues = queues,
         .count = count,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_room = PTHREAD_COND_INITIALIZER,
         .has_blocks = PTHREAD_COND_INITIALIZER,
-        .queues = kp_alloc(count, sizeof(struct queue)),
+        .stocks = kp_alloc(count, sizeof(struct stock)),
     };
     for (size_t i = 0; i < count * DEPTH; i++) {
         size_t share = RECORDS_IN_ALL / (count * DEPTH);
-        ahead->queues[i / DEPTH].blocks[i % DEPTH].room.count =
+        ahead->stocks[i / DEPTH].blocks[i % DEPTH].room.count =
             KP_MIN(KP_MAX(share, LEAST_BLOCK_RECORDS), MOST_BLOCK_RECORDS);
     }
     if (kp_thread_start(&ahead->thread, work, ahead) == 0)
         return ahead;
-    free(ahead->queues);
+    free(ahead->stocks);
     free(ahead);
     return NULL;
 }
@@ -130,22 +130,22 @@ void kp_spe_ahead_free(struct kp_spe_ahead *ahead)
     pthread_mutex_unlock(&ahead->lock);
     pthread_join(ahead->thread, NULL);
     for (size_t i = 0; i < ahead->count * DEPTH; i++)
-        free(ahead->queues[i / DEPTH].blocks[i % DEPTH].memory);
-    free(ahead->queues);
+        free(ahead->stocks[i / DEPTH].blocks[i % DEPTH].memory);
+    free(ahead->stocks);
     free(ahead);
 }
 
-const struct kp_spe_block *kp_spe_ahead_next(struct kp_spe_ahead *ahead, size_t lane)
+const struct kp_spe_block *kp_spe_ahead_next(struct kp_spe_ahead *ahead, size_t queue)
 {
-    struct queue *queue = &ahead->queues[lane];
+    struct stock *stock = &ahead->stocks[queue];
     pthread_mutex_lock(&ahead->lock);
-    if (!is_well_stocked(queue))
+    if (!is_well_stocked(stock))
         pthread_cond_signal(&ahead->has_room);
-    ahead->awaited = queue;
-    while (queue->given == queue->filled)
+    ahead->awaited = stock;
+    while (stock->given == stock->filled)
         pthread_cond_wait(&ahead->has_blocks, &ahead->lock);
     ahead->awaited = NULL;
-    const struct kp_spe_block *block = &queue->blocks[queue->given++ % DEPTH];
+    const struct kp_spe_block *block = &stock->blocks[stock->given++ % DEPTH];
     pthread_mutex_unlock(&ahead->lock);
     return block;
 }

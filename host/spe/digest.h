@@ -18,7 +18,7 @@ enum {
 };
 
 struct kp_spe_digest {
-    uint64_t time; // in ticks, until a lane has converted it
+    uint64_t time; // in ticks, until a queue has converted it
     uint64_t pc;
     uint64_t address;   // a word: the data address if there is one, and else the branch target
     uint64_t latencies; // a word: the three counters, from bit 0 up
@@ -28,8 +28,8 @@ struct kp_spe_digest {
         uint64_t physical;
         const struct kp_spe_record *whole; // if it is unusual
     };
-    pid_t tid; // the context packet's, until a lane has found the thread; then -1 if unknown
-    pid_t pid; // set by a lane; -1 if unknown
+    pid_t tid; // the context packet's, until a queue has found the thread; then -1 if unknown
+    pid_t pid; // set by a queue; -1 if unknown
 };
 
 static inline uint64_t kp_spe_kind(uint64_t has, uint64_t operation, uint32_t source)

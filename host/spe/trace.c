@@ -13,30 +13,30 @@ enum {
 #define PREFETCH_RECORDS 8
 #define NEVER UINT64_MAX
 
-// Where the merge is in a lane.
+// Where the merge is in a queue.
 struct cursor {
     const struct kp_spe_digest *next;
     const struct kp_spe_digest *end;
     uint64_t following; // the rank of the record after `next`
 };
 
-// A record's rank is its time above its lane's number, so that one comparison orders two lanes.
+// A record's rank is its time above its queue's number, so that one comparison orders two queues.
 // Times count from `epoch`, and those too far from it rank as the nearest that is not.
 struct ranking {
     uint64_t epoch;
     uint64_t most; // after `epoch`
-    unsigned lane_bits;
+    unsigned queue_bits;
 };
 
 struct kp_spe_trace {
-    uint32_t lane_count;
-    struct kp_spe_lane *lanes;
+    uint32_t queue_count;
+    struct kp_spe_queue *queues;
     struct kp_spe_block *blocks; // unless it reads ahead
     struct cursor *cursors;
     struct kp_spe_ahead *ahead; // or NULL
     struct ranking ranking;
-    // A tournament of the lanes' next records: each node keeps the rank that lost its match. Node 1
-    // is the final. A lane without a record ranks NEVER.
+    // A tournament of the queues' next records: each node keeps the rank that lost its match. Node
+    // 1 is the final. A queue without a record ranks NEVER.
     uint64_t *losers;
     uint64_t winner; // its block may be spent
     bool woken;
@@ -47,19 +47,19 @@ struct kp_spe_trace *kp_spe_trace_new(uint32_t buffer_count, kp_spe_fetch *fetch
 {
     struct kp_spe_trace *trace = KP_NEW(struct kp_spe_trace);
     *trace = (struct kp_spe_trace){
-        .lane_count = buffer_count,
-        .lanes = kp_alloc(buffer_count, sizeof(struct kp_spe_lane)),
+        .queue_count = buffer_count,
+        .queues = kp_alloc(buffer_count, sizeof(struct kp_spe_queue)),
         .blocks = kp_alloc(buffer_count, sizeof(struct kp_spe_block)),
         .cursors = kp_alloc(buffer_count, sizeof(struct cursor)),
         .losers = kp_alloc(buffer_count, sizeof(uint64_t)),
         .woken = true,
     };
-    while (buffer_count >> trace->ranking.lane_bits)
-        trace->ranking.lane_bits++;
-    trace->ranking.most = (NEVER >> trace->ranking.lane_bits) - 1;
+    while (buffer_count >> trace->ranking.queue_bits)
+        trace->ranking.queue_bits++;
+    trace->ranking.most = (NEVER >> trace->ranking.queue_bits) - 1;
     for (uint32_t i = 0; i < buffer_count; i++) {
         size_t share = BLOCKS_RECORDS / buffer_count;
-        trace->lanes[i] = (struct kp_spe_lane){.fetch = fetch, .context = context, .buffer = i};
+        trace->queues[i] = (struct kp_spe_queue){.fetch = fetch, .context = context, .buffer = i};
         trace->blocks[i].room.count =
             KP_MIN(KP_MAX(share, LEAST_BLOCK_RECORDS), MOST_BLOCK_RECORDS);
     }
@@ -72,47 +72,47 @@ void kp_spe_trace_free(struct kp_spe_trace *trace)
         return;
     if (trace->ahead)
         kp_spe_ahead_free(trace->ahead);
-    for (uint32_t i = 0; i < trace->lane_count; i++)
+    for (uint32_t i = 0; i < trace->queue_count; i++)
         free(trace->blocks[i].memory);
     free(trace->blocks);
     free(trace->cursors);
-    free(trace->lanes);
+    free(trace->queues);
     free(trace->losers);
     free(trace);
 }
 
 void kp_spe_trace_read_ahead(struct kp_spe_trace *trace)
 {
-    trace->ahead = kp_spe_ahead_start(trace->lanes, trace->lane_count);
+    trace->ahead = kp_spe_ahead_start(trace->queues, trace->queue_count);
 }
 
-static inline uint64_t rank_of(struct ranking ranking, uint64_t time, size_t lane)
+static inline uint64_t rank_of(struct ranking ranking, uint64_t time, size_t queue)
 {
     uint64_t since = time - KP_MIN(time, ranking.epoch);
-    return KP_MIN(since, ranking.most) << ranking.lane_bits | lane;
+    return KP_MIN(since, ranking.most) << ranking.queue_bits | queue;
 }
 
-static inline size_t lane_of(struct ranking ranking, uint64_t rank)
+static inline size_t queue_of(struct ranking ranking, uint64_t rank)
 {
-    return rank & ((UINT64_C(1) << ranking.lane_bits) - 1);
+    return rank & ((UINT64_C(1) << ranking.queue_bits) - 1);
 }
 
 // At a block's last record it is of no use, and any will do.
-static inline void look_ahead(struct ranking ranking, struct cursor *cursor, size_t lane)
+static inline void look_ahead(struct ranking ranking, struct cursor *cursor, size_t queue)
 {
     const struct kp_spe_digest *following = cursor->next + (cursor->next + 1 < cursor->end);
-    cursor->following = rank_of(ranking, following->time, lane);
+    cursor->following = rank_of(ranking, following->time, queue);
 }
 
-static void refill(struct kp_spe_trace *trace, size_t lane)
+static void refill(struct kp_spe_trace *trace, size_t queue)
 {
-    struct cursor *cursor = &trace->cursors[lane];
+    struct cursor *cursor = &trace->cursors[queue];
     if (cursor->next == cursor->end) {
-        const struct kp_spe_block *block = &trace->blocks[lane];
+        const struct kp_spe_block *block = &trace->blocks[queue];
         if (trace->ahead)
-            block = kp_spe_ahead_next(trace->ahead, lane);
+            block = kp_spe_ahead_next(trace->ahead, queue);
         else
-            kp_spe_lane_fill(&trace->lanes[lane], &trace->blocks[lane]);
+            kp_spe_queue_fill(&trace->queues[queue], &trace->blocks[queue]);
         cursor->next = block->first;
         cursor->end = block->end;
         trace->damage.bad_bytes += block->damage.bad_bytes;
@@ -121,20 +121,20 @@ static void refill(struct kp_spe_trace *trace, size_t lane)
     }
 }
 
-static uint64_t head_of(struct kp_spe_trace *trace, size_t lane)
+static uint64_t head_of(struct kp_spe_trace *trace, size_t queue)
 {
-    struct cursor *cursor = &trace->cursors[lane];
+    struct cursor *cursor = &trace->cursors[queue];
     if (cursor->next == cursor->end)
         return NEVER;
-    look_ahead(trace->ranking, cursor, lane);
-    return rank_of(trace->ranking, cursor->next->time, lane);
+    look_ahead(trace->ranking, cursor, queue);
+    return rank_of(trace->ranking, cursor->next->time, queue);
 }
 
-// Plays `rank`, the new one of the lane that won last, up the tree from that lane's `leaf`.
+// Plays `rank`, the new one of the queue that won last, up the tree from that queue's `leaf`.
 static inline uint64_t replay(uint64_t *losers, size_t leaf, uint64_t rank)
 {
     for (size_t node = leaf / 2; node > 0; node /= 2) {
-        // Which lane comes next is anyone's guess, so there is no branch.
+        // Which queue comes next is anyone's guess, so there is no branch.
         uint64_t other = losers[node], least = KP_MIN(other, rank);
         losers[node] = other ^ rank ^ least;
         rank = least;
@@ -144,7 +144,7 @@ static inline uint64_t replay(uint64_t *losers, size_t leaf, uint64_t rank)
 
 static void rebuild_tree(struct kp_spe_trace *trace)
 {
-    size_t count = trace->lane_count;
+    size_t count = trace->queue_count;
     trace->ranking.epoch = NEVER;
     for (const struct cursor *cursor = trace->cursors; cursor < trace->cursors + count; cursor++) {
         if (cursor->next != cursor->end)
@@ -169,15 +169,15 @@ static void find_winner(struct kp_spe_trace *trace)
 {
     struct ranking ranking = trace->ranking;
     if (trace->woken) {
-        for (size_t lane = 0; lane < trace->lane_count; lane++)
-            refill(trace, lane);
+        for (size_t queue = 0; queue < trace->queue_count; queue++)
+            refill(trace, queue);
     } else if (trace->winner != NEVER) {
-        size_t lane = lane_of(ranking, trace->winner);
-        refill(trace, lane);
-        trace->winner = replay(trace->losers, trace->lane_count + lane, head_of(trace, lane));
+        size_t queue = queue_of(ranking, trace->winner);
+        refill(trace, queue);
+        trace->winner = replay(trace->losers, trace->queue_count + queue, head_of(trace, queue));
     }
     if (trace->woken ||
-        (trace->winner != NEVER && trace->winner >> ranking.lane_bits == ranking.most))
+        (trace->winner != NEVER && trace->winner >> ranking.queue_bits == ranking.most))
         rebuild_tree(trace);
     trace->woken = false;
 }
@@ -185,8 +185,8 @@ static void find_winner(struct kp_spe_trace *trace)
 size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
                          size_t room)
 {
-    size_t count = 0, lane_count = trace->lane_count;
-    if (lane_count == 0)
+    size_t count = 0, queue_count = trace->queue_count;
+    if (queue_count == 0)
         return 0;
     find_winner(trace);
 
@@ -194,18 +194,18 @@ size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_s
     uint64_t winner = trace->winner, *losers = trace->losers;
     struct cursor *cursors = trace->cursors;
     // One that is too far from the epoch waits for the next call, which moves that.
-    while (count < room && winner >> ranking.lane_bits < ranking.most) {
-        size_t lane = lane_of(ranking, winner);
-        struct cursor *cursor = &cursors[lane];
+    while (count < room && winner >> ranking.queue_bits < ranking.most) {
+        size_t queue = queue_of(ranking, winner);
+        struct cursor *cursor = &cursors[queue];
         if (cursor->next->time > until)
             break;
         entries[count].record = cursor->next++;
-        entries[count++].buffer = lane;
+        entries[count++].buffer = queue;
         // Refilling now would overwrite records that the caller has yet to see.
         if (cursor->next == cursor->end)
             break;
-        winner = replay(losers, lane_count + lane, cursor->following);
-        look_ahead(ranking, cursor, lane);
+        winner = replay(losers, queue_count + queue, cursor->following);
+        look_ahead(ranking, cursor, queue);
         __builtin_prefetch(cursor->next + PREFETCH_RECORDS);
     }
     trace->winner = winner;
@@ -214,8 +214,8 @@ size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_s
 
 void kp_spe_trace_finish(struct kp_spe_trace *trace)
 {
-    for (uint32_t i = 0; i < trace->lane_count; i++)
-        trace->damage.unfinished += kp_spe_decoder_restart(&trace->lanes[i].decoder, 0);
+    for (uint32_t i = 0; i < trace->queue_count; i++)
+        trace->damage.unfinished += kp_spe_decoder_restart(&trace->queues[i].decoder, 0);
 }
 
 struct kp_spe_damage kp_spe_trace_damage(const struct kp_spe_trace *trace)

@@ -2,7 +2,7 @@
 // its thread. Used by one thread.
 #pragma once
 
-#include "spe/lane.h"
+#include "spe/queue.h"
 
 struct kp_spe_trace;
 

@@ -1,7 +1,7 @@
 #include "stack/call_tree.h"
 
 #include "base/map.h"
-#include "stack/namer.h"
+#include "stack/symbolizer.h"
 
 #include <math.h>
 
@@ -13,7 +13,7 @@ struct builder {
     KP_VEC(struct kp_call) labels; // each pair of function and module
     struct kp_map labels_by_name;
     struct kp_map
-        labels_by_source[2]; // by a namer's ids: of the addresses' store, then the stacks'
+        labels_by_source[2]; // by a symbolizer's ids: of the addresses' store, then the stacks'
     struct kp_map children;  // by parent and label, less each that directly follows its parent
     KP_VEC(uint32_t) path;
 };
@@ -24,9 +24,9 @@ static uint64_t name_of(const struct kp_call *call)
 }
 
 // After a concat, `ip` and `stack` may have a store each, so the tree has a pool of its own.
-static uint32_t copy_name(struct kp_call_tree *tree, struct kp_namer *namer, uint32_t id)
+static uint32_t copy_name(struct kp_call_tree *tree, struct kp_symbolizer *symbolizer, uint32_t id)
 {
-    struct kp_string text = kp_strings_get(kp_namer_strings(namer), id);
+    struct kp_string text = kp_strings_get(kp_symbolizer_strings(symbolizer), id);
     return kp_strings_intern(tree->names, text.bytes, text.size);
 }
 
@@ -34,16 +34,17 @@ static uint32_t copy_name(struct kp_call_tree *tree, struct kp_namer *namer, uin
 static uint32_t label_of(struct builder *builder, struct kp_stacks *stacks,
                          struct kp_stack_node frame)
 {
-    struct kp_namer *namer = kp_stacks_namer(stacks);
-    struct kp_names names = kp_namer_names(namer, frame.place, frame.ip);
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
+    struct kp_frame_names names = kp_symbolizer_names(symbolizer, frame.location, frame.ip);
     struct kp_map_entry *seen = kp_map_put(&builder->labels_by_source[stacks == builder->stacks],
                                            (uint64_t)names.module << 32 | names.func);
     if (seen->number)
         return (uint32_t)seen->number;
 
     struct kp_call label = {
-        .func = builder->options.by_func ? copy_name(builder->tree, namer, names.func) : 0,
-        .module = builder->options.by_module ? copy_name(builder->tree, namer, names.module) : 0,
+        .func = builder->options.by_func ? copy_name(builder->tree, symbolizer, names.func) : 0,
+        .module =
+            builder->options.by_module ? copy_name(builder->tree, symbolizer, names.module) : 0,
     };
     struct kp_map_entry *same = kp_map_put(&builder->labels_by_name, name_of(&label));
     if (!same->number) {
@@ -70,7 +71,7 @@ static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks
     if (child == fresh) {
         call.parent = parent;
         call.depth = tree->calls.items[parent].depth + 1;
-        call.kernel = kp_stacks_get_place(stacks, frame.place).flags & KP_PLACE_KERNEL;
+        call.kernel = kp_stacks_get_location(stacks, frame.location).flags & KP_LOCATION_KERNEL;
         KP_VEC_PUSH(&tree->calls, call);
     }
     return child;
@@ -95,7 +96,7 @@ static double amount(const struct kp_column *column, size_t row, double absent)
     return isnan(value) ? 0 : value;
 }
 
-static void add(struct kp_tally *to, struct kp_tally tally)
+static void add(struct kp_call_total *to, struct kp_call_total tally)
 {
     to->count += tally.count;
     to->weight += tally.weight;
@@ -127,7 +128,7 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
             KP_VEC_PUSH(&tree->rows, call);
         double count = amount(options.counts, row, 1);
         add(&tree->calls.items[call].self,
-            (struct kp_tally){count, amount(options.weights, row, count)});
+            (struct kp_call_total){count, amount(options.weights, row, count)});
     }
     kp_map_free(&builder.children);
     kp_map_free(&builder.labels_by_name);

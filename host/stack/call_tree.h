@@ -4,7 +4,7 @@
 #include "table/table.h"
 
 // What some rows add up to.
-struct kp_tally {
+struct kp_call_total {
     double count;
     double weight;
 };
@@ -15,8 +15,8 @@ struct kp_call {
     uint32_t parent;
     uint32_t depth;
     bool kernel;
-    struct kp_tally self;
-    struct kp_tally total;
+    struct kp_call_total self;
+    struct kp_call_total total;
 };
 
 // Call 0 is a nameless root of depth 0. A parent comes before its children.

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
-#include "stack/namer.h"
+#include "stack/symbolizer.h"
 #include "symbol/cfi.h"
 #include "symbol/instructions.h"
 #include "symbol/stored.h"
@@ -23,7 +23,7 @@ struct extent {
 struct listing {
     KP_VEC(struct extent) rows;
     struct kp_modules *files; // where the code of stored modules is looked for
-    struct kp_stacks *places;
+    struct kp_stacks *locations;
     struct kp_column *ips;
     struct kp_column *texts;
 };
@@ -64,9 +64,9 @@ static void name_destination(struct kp_buffer *text, struct kp_module *module, u
 
 static void add_row(struct listing *listing, struct extent extent, uint64_t ip, uint32_t flags)
 {
-    struct kp_place place = {extent.module, ip - extent.offset, flags};
+    struct kp_location location = {extent.module, ip - extent.offset, flags};
     KP_VEC_PUSH(&listing->rows, extent);
-    kp_column_push_placed(listing->ips, ip, kp_stacks_place(listing->places, place));
+    kp_column_push_located(listing->ips, ip, kp_stacks_location(listing->locations, location));
 }
 
 // Adds nothing if the code can't be read.
@@ -130,23 +130,23 @@ static struct kp_module *file_of(struct listing *listing, struct kp_module *modu
 }
 
 // The row of an address, which is added if need be. 0 after a failure.
-static size_t row_of(struct listing *listing, struct kp_place place, uint64_t ip,
+static size_t row_of(struct listing *listing, struct kp_location location, uint64_t ip,
                      struct kp_error *err)
 {
     // What a return address stands for is the call before it.
-    ip -= place.flags & KP_PLACE_RETURN ? 1 : 0;
-    uint64_t offset = ip - place.bias;
-    size_t row = find_row(listing, place.module, offset);
+    ip -= location.flags & KP_LOCATION_RETURN ? 1 : 0;
+    uint64_t offset = ip - location.bias;
+    size_t row = find_row(listing, location.module, offset);
     if (row)
         return row;
-    if (!add_function(listing, function_around(place.module, offset), err))
+    if (!add_function(listing, function_around(location.module, offset), err))
         return 0;
-    if (!find_row(listing, place.module, offset)) {
-        add_row(listing, (struct extent){place.module, offset, 1}, ip,
-                place.flags & KP_PLACE_KERNEL);
+    if (!find_row(listing, location.module, offset)) {
+        add_row(listing, (struct extent){location.module, offset, 1}, ip,
+                location.flags & KP_LOCATION_KERNEL);
         kp_column_push_missing(listing->texts);
     }
-    return find_row(listing, place.module, offset);
+    return find_row(listing, location.module, offset);
 }
 
 static bool locate_rows(struct listing *listing, const struct kp_column *code,
@@ -156,12 +156,13 @@ static bool locate_rows(struct listing *listing, const struct kp_column *code,
     for (size_t row = 0; row < code->count; row++) {
         struct kp_stack_node leaf = kp_column_leaf(code, row);
         struct kp_map_entry *entry =
-            kp_map_put(&known, kp_hash_add(kp_hash_u64(leaf.place), leaf.ip));
+            kp_map_put(&known, kp_hash_add(kp_hash_u64(leaf.location), leaf.ip));
         if (!entry->number) {
-            struct kp_place place = kp_stacks_get_place(kp_stacks_of(code->dictionary), leaf.place);
-            struct kp_module *file = file_of(listing, place.module);
-            place.module = file ? file : place.module;
-            entry->number = row_of(listing, place, leaf.ip, err);
+            struct kp_location location =
+                kp_stacks_get_location(kp_stacks_of(code->dictionary), leaf.location);
+            struct kp_module *file = file_of(listing, location.module);
+            location.module = file ? file : location.module;
+            entry->number = row_of(listing, location, leaf.ip, err);
             kp_module_release(file);
         }
         if (!entry->number)
@@ -181,16 +182,16 @@ struct kp_table *kp_code_table(const struct kp_table *table, const char *folder,
         return NULL;
     }
     struct listing listing = {.files = kp_modules_new_recorded(),
-                              .places = kp_stacks_new(),
+                              .locations = kp_stacks_new(),
                               .texts = kp_column_new_text(NULL)};
-    listing.ips = kp_column_new_placed(kp_stacks_dictionary(listing.places));
+    listing.ips = kp_column_new_located(kp_stacks_dictionary(listing.locations));
     KP_AUTO_COLUMN struct kp_column *rows = kp_column_new(KP_TYPE_INT32, NULL);
     bool located = (!folder || kp_modules_search(listing.files, folder, err)) &&
                    locate_rows(&listing, code, rows, err);
     KP_AUTO_TABLE struct kp_table *result = kp_table_new();
     kp_table_add(result, "ip", listing.ips);
     kp_table_add(result, "instruction", listing.texts);
-    kp_stacks_release(listing.places);
+    kp_stacks_release(listing.locations);
     kp_modules_free(listing.files);
     KP_VEC_FREE(&listing.rows);
     if (!located)

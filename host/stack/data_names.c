@@ -12,7 +12,7 @@ enum {
 const char *const kp_data_column_names[] = {"data_symbol", "data_region", "cache_line", NULL};
 
 // Each gives NULL for what is not known.
-typedef const char *data_namer(struct kp_module *module, uint64_t offset);
+typedef const char *data_symbolizer(struct kp_module *module, uint64_t offset);
 
 static const char *symbol_at(struct kp_module *module, uint64_t offset)
 {
@@ -35,14 +35,15 @@ static const char *region_at(struct kp_module *module, uint64_t offset)
     return name;
 }
 
-static struct kp_column *derive_names(const struct kp_column *addresses, data_namer *name_at)
+static struct kp_column *derive_names(const struct kp_column *addresses, data_symbolizer *name_at)
 {
     const struct kp_stacks *stacks = kp_stacks_of(addresses->dictionary);
     struct kp_column *column = kp_column_new_text(NULL);
     for (size_t row = 0; row < addresses->count; row++) {
-        struct kp_place place = kp_stacks_get_place(stacks, addresses->places[row]);
-        const char *name =
-            place.module ? name_at(place.module, addresses->uint64s[row] - place.bias) : NULL;
+        struct kp_location location = kp_stacks_get_location(stacks, addresses->locations[row]);
+        const char *name = location.module
+                               ? name_at(location.module, addresses->uint64s[row] - location.bias)
+                               : NULL;
         if (name)
             kp_column_push_text(column, name, strlen(name));
         else

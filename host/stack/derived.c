@@ -3,7 +3,7 @@
 #include "base/console.h"
 #include "base/map.h"
 #include "stack/data_names.h"
-#include "stack/namer.h"
+#include "stack/symbolizer.h"
 
 enum derived {
     FUNC,
@@ -30,8 +30,9 @@ const char *const *kp_derived_names(const char *source)
 
 struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row)
 {
-    if (column->places)
-        return (struct kp_stack_node){.ip = column->uint64s[row], .place = column->places[row]};
+    if (column->locations)
+        return (struct kp_stack_node){.ip = column->uint64s[row],
+                                      .location = column->locations[row]};
     return kp_stacks_node(kp_stacks_of(column->dictionary), column->ids[row]);
 }
 
@@ -43,21 +44,21 @@ const struct kp_column *kp_table_code_column(const struct kp_table *table)
     return column && column->dictionary ? column : NULL;
 }
 
-static struct kp_namer *namer_of(const struct kp_column *column)
+static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
 {
-    return kp_stacks_namer(kp_stacks_of(column->dictionary));
+    return kp_stacks_symbolizer(kp_stacks_of(column->dictionary));
 }
 
 // Also counts them in `by_module`, under the id of the module's name.
 static size_t count_unnamed(const struct kp_column *column, struct kp_map *by_module)
 {
-    struct kp_namer *namer = namer_of(column);
+    struct kp_symbolizer *symbolizer = symbolizer_of(column);
     size_t count = 0;
     for (size_t row = 0; row < column->count; row++) {
         if (kp_column_is_missing(column, row))
             continue;
         struct kp_stack_node leaf = kp_column_leaf(column, row);
-        struct kp_names names = kp_namer_names(namer, leaf.place, leaf.ip);
+        struct kp_frame_names names = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
         if (!names.has_symbol) {
             count++;
             kp_map_put(by_module, names.module)->number++;
@@ -99,7 +100,7 @@ void kp_column_warn_unnamed(const struct kp_column *column)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&by_module, entry));)
         worst = entry->number > worst.number ? *entry : worst;
     struct kp_string module =
-        kp_strings_get(kp_namer_strings(namer_of(column)), (uint32_t)worst.key);
+        kp_strings_get(kp_symbolizer_strings(symbolizer_of(column)), (uint32_t)worst.key);
     if (kp_map_put(&blamed, kp_hash_bytes(module.bytes, module.size))->number++ == 0)
         kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count,
                 column->count, (int)strcspn(module.bytes, "\n"), module.bytes,
@@ -107,14 +108,16 @@ void kp_column_warn_unnamed(const struct kp_column *column)
 }
 
 // The id of a text or a line; 0 if it is unknown.
-static uint32_t derive(struct kp_namer *namer, struct kp_stack_node leaf, enum derived what)
+static uint32_t derive(struct kp_symbolizer *symbolizer, struct kp_stack_node leaf,
+                       enum derived what)
 {
     if (what == FUNC || what == MODULE) {
-        struct kp_names names = kp_namer_names(namer, leaf.place, leaf.ip);
+        struct kp_frame_names names = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
         return what == FUNC ? names.func : names.module;
     }
     size_t count;
-    const struct kp_named_frame *innermost = kp_namer_frames(namer, leaf.place, leaf.ip, &count);
+    const struct kp_named_frame *innermost =
+        kp_symbolizer_frames(symbolizer, leaf.location, leaf.ip, &count);
     return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
 }
 
@@ -125,13 +128,13 @@ struct kp_column *kp_derive_column(const struct kp_column *source, const char *n
         what++;
     if (!NAMES[what])
         return kp_derive_data_column(source, name);
-    struct kp_namer *namer = namer_of(source);
+    struct kp_symbolizer *symbolizer = symbolizer_of(source);
     struct kp_column *column = what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
-                                            : kp_column_new_text(kp_namer_strings(namer));
+                                            : kp_column_new_text(kp_symbolizer_strings(symbolizer));
     kp_column_reserve(column, source->count);
     for (size_t row = 0; row < source->count; row++) {
         bool is_missing = kp_column_is_missing(source, row);
-        uint32_t value = is_missing ? 0 : derive(namer, kp_column_leaf(source, row), what);
+        uint32_t value = is_missing ? 0 : derive(symbolizer, kp_column_leaf(source, row), what);
         if (value)
             kp_column_push_id(column, value);
         else

@@ -16,9 +16,9 @@ struct numbers {
 struct kp_packed_nodes {
     struct numbers callers; // by node
     struct numbers frames;
-    struct numbers places; // by frame
+    struct numbers locations; // by frame
     struct numbers distances;
-    uint64_t *lowest_ips; // by place; distances are from these
+    uint64_t *lowest_ips; // by location; distances are from these
     size_t size;
 };
 
@@ -56,31 +56,31 @@ static bool frame_matches(const void *context, uint32_t id)
 {
     const struct distinct_frames *frames = context;
     const struct kp_stack_node *frame = &frames->list.items[id];
-    return frame->ip == frames->wanted.ip && frame->place == frames->wanted.place;
+    return frame->ip == frames->wanted.ip && frame->location == frames->wanted.location;
 }
 
 static void pack_frames(struct kp_packed_nodes *packed, const struct kp_stack_node *frames,
-                        size_t count, size_t place_count)
+                        size_t count, size_t location_count)
 {
-    uint64_t *lowest = packed->lowest_ips = kp_realloc(NULL, place_count, sizeof(*lowest));
-    memset(lowest, UINT8_MAX, place_count * sizeof(*lowest));
-    packed->size += place_count * sizeof(*lowest);
+    uint64_t *lowest = packed->lowest_ips = kp_realloc(NULL, location_count, sizeof(*lowest));
+    memset(lowest, UINT8_MAX, location_count * sizeof(*lowest));
+    packed->size += location_count * sizeof(*lowest);
     for (size_t i = 0; i < count; i++)
-        lowest[frames[i].place] = KP_MIN(lowest[frames[i].place], frames[i].ip);
+        lowest[frames[i].location] = KP_MIN(lowest[frames[i].location], frames[i].ip);
     uint64_t farthest = 0;
     for (size_t i = 0; i < count; i++)
-        farthest = KP_MAX(farthest, frames[i].ip - lowest[frames[i].place]);
+        farthest = KP_MAX(farthest, frames[i].ip - lowest[frames[i].location]);
 
-    packed->places = new_numbers(packed, count, place_count);
+    packed->locations = new_numbers(packed, count, location_count);
     packed->distances = new_numbers(packed, count, farthest);
     for (size_t i = 0; i < count; i++) {
-        set(&packed->places, i, frames[i].place);
-        set(&packed->distances, i, frames[i].ip - lowest[frames[i].place]);
+        set(&packed->locations, i, frames[i].location);
+        set(&packed->distances, i, frames[i].ip - lowest[frames[i].location]);
     }
 }
 
 struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_node *nodes, size_t count,
-                                            size_t place_count)
+                                            size_t location_count)
 {
     struct distinct_frames frames = {0};
     struct kp_index index = {0};
@@ -89,7 +89,7 @@ struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_node *nodes, s
     for (size_t i = 0; i < count; i++) {
         uint32_t fresh = (uint32_t)frames.list.count;
         frames.wanted = nodes[i];
-        uint64_t hash = kp_hash_add(nodes[i].place, nodes[i].ip);
+        uint64_t hash = kp_hash_add(nodes[i].location, nodes[i].ip);
         ids[i] = kp_index_intern(&index, hash, fresh, frame_matches, &frames);
         if (ids[i] == fresh)
             KP_VEC_PUSH(&frames.list, nodes[i]);
@@ -103,7 +103,7 @@ struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_node *nodes, s
         set(&packed->callers, i, nodes[i].caller);
         set(&packed->frames, i, ids[i]);
     }
-    pack_frames(packed, frames.list.items, frames.list.count, place_count);
+    pack_frames(packed, frames.list.items, frames.list.count, location_count);
     KP_VEC_FREE(&frames.list);
     return packed;
 }
@@ -114,7 +114,7 @@ void kp_packed_nodes_free(struct kp_packed_nodes *packed)
         return;
     free(packed->callers.bytes);
     free(packed->frames.bytes);
-    free(packed->places.bytes);
+    free(packed->locations.bytes);
     free(packed->distances.bytes);
     free(packed->lowest_ips);
     free(packed);
@@ -123,10 +123,11 @@ void kp_packed_nodes_free(struct kp_packed_nodes *packed)
 struct kp_stack_node kp_packed_nodes_get(const struct kp_packed_nodes *packed, uint32_t index)
 {
     size_t frame = get(&packed->frames, index);
-    uint32_t place = (uint32_t)get(&packed->places, frame);
-    return (struct kp_stack_node){.ip = packed->lowest_ips[place] + get(&packed->distances, frame),
+    uint32_t location = (uint32_t)get(&packed->locations, frame);
+    return (struct kp_stack_node){.ip =
+                                      packed->lowest_ips[location] + get(&packed->distances, frame),
                                   .caller = (uint32_t)get(&packed->callers, index),
-                                  .place = place};
+                                  .location = location};
 }
 
 size_t kp_packed_nodes_bytes(const struct kp_packed_nodes *packed)

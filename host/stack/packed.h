@@ -7,9 +7,9 @@
 // Immutable.
 struct kp_packed_nodes;
 
-// Every node's place is below `place_count`. The caller owns the result.
+// Every node's location is below `location_count`. The caller owns the result.
 struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_node *nodes, size_t count,
-                                            size_t place_count);
+                                            size_t location_count);
 // Takes NULL too.
 void kp_packed_nodes_free(struct kp_packed_nodes *packed);
 

@@ -1,19 +1,19 @@
 #include "stack/store.h"
 
 #include "base/vec.h"
-#include "stack/namer.h"
 #include "stack/packed.h"
+#include "stack/symbolizer.h"
 #include "table/index.h"
 
 struct kp_stacks {
     struct kp_dictionary dictionary;
-    KP_VEC(struct kp_place) places;
+    KP_VEC(struct kp_location) locations;
     KP_VEC(struct kp_stack_node) nodes; // while sealed, only their count
     struct kp_packed_nodes *packed;     // NULL unless sealed
-    struct kp_index place_index;
+    struct kp_index location_index;
     struct kp_index node_index; // leaves out each node that directly follows its caller
-    struct kp_namer *namer;
-    uint32_t last_place; // that was asked for: the next is mostly the same
+    struct kp_symbolizer *symbolizer;
+    uint32_t last_location; // that was asked for: the next is mostly the same
 };
 
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks)
@@ -40,11 +40,11 @@ void kp_stacks_release(struct kp_stacks *stacks)
 
 size_t kp_stacks_bytes(const struct kp_stacks *stacks)
 {
-    return sizeof(*stacks) + stacks->places.capacity * sizeof(struct kp_place) +
+    return sizeof(*stacks) + stacks->locations.capacity * sizeof(struct kp_location) +
            stacks->nodes.capacity * sizeof(struct kp_stack_node) +
            (stacks->packed ? kp_packed_nodes_bytes(stacks->packed) : 0) +
-           kp_index_bytes(&stacks->place_index) + kp_index_bytes(&stacks->node_index) +
-           (stacks->namer ? kp_namer_bytes(stacks->namer) : 0);
+           kp_index_bytes(&stacks->location_index) + kp_index_bytes(&stacks->node_index) +
+           (stacks->symbolizer ? kp_symbolizer_bytes(stacks->symbolizer) : 0);
 }
 
 uint32_t kp_stacks_count(const struct kp_stacks *stacks)
@@ -57,9 +57,9 @@ struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t sta
     return stacks->packed ? kp_packed_nodes_get(stacks->packed, stack) : stacks->nodes.items[stack];
 }
 
-struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place)
+struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32_t location)
 {
-    return stacks->places.items[place];
+    return stacks->locations.items[location];
 }
 
 bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struct kp_stacks *others,
@@ -67,8 +67,8 @@ bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struc
 {
     while (stack && other) {
         struct kp_stack_node a = kp_stacks_node(stacks, stack), b = kp_stacks_node(others, other);
-        if (a.ip != b.ip ||
-            stacks->places.items[a.place].module != others->places.items[b.place].module)
+        if (a.ip != b.ip || stacks->locations.items[a.location].module !=
+                                others->locations.items[b.location].module)
             return false;
         stack = a.caller;
         other = b.caller;
@@ -81,10 +81,11 @@ struct lookup {
     const void *wanted;
 };
 
-static bool place_matches(const void *context, uint32_t id)
+static bool location_matches(const void *context, uint32_t id)
 {
     const struct lookup *lookup = context;
-    const struct kp_place *a = (const struct kp_place *)lookup->items + id, *b = lookup->wanted;
+    const struct kp_location *a = (const struct kp_location *)lookup->items + id,
+                             *b = lookup->wanted;
     return a->module == b->module && a->bias == b->bias && a->flags == b->flags;
 }
 
@@ -93,40 +94,41 @@ static bool node_matches(const void *context, uint32_t id)
     const struct lookup *lookup = context;
     const struct kp_stack_node *a = (const struct kp_stack_node *)lookup->items + id;
     const struct kp_stack_node *b = lookup->wanted;
-    return a->ip == b->ip && a->caller == b->caller && a->place == b->place;
+    return a->ip == b->ip && a->caller == b->caller && a->location == b->location;
 }
 
-static inline uint32_t index_place(struct kp_stacks *stacks, const struct kp_place *place,
-                                   uint32_t fresh)
+static inline uint32_t index_location(struct kp_stacks *stacks, const struct kp_location *location,
+                                      uint32_t fresh)
 {
-    uint64_t hash = kp_hash_add((uintptr_t)place->module + place->flags, place->bias);
-    struct lookup lookup = {stacks->places.items, place};
-    return kp_index_intern(&stacks->place_index, hash, fresh, place_matches, &lookup);
+    uint64_t hash = kp_hash_add((uintptr_t)location->module + location->flags, location->bias);
+    struct lookup lookup = {stacks->locations.items, location};
+    return kp_index_intern(&stacks->location_index, hash, fresh, location_matches, &lookup);
 }
 
 static inline uint32_t index_node(struct kp_stacks *stacks, const struct kp_stack_node *node,
                                   uint32_t fresh)
 {
-    uint64_t hash = kp_hash_add((uint64_t)node->place << 32 | node->caller, node->ip);
+    uint64_t hash = kp_hash_add((uint64_t)node->location << 32 | node->caller, node->ip);
     struct lookup lookup = {stacks->nodes.items, node};
     return kp_index_intern(&stacks->node_index, hash, fresh, node_matches, &lookup);
 }
 
-uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place)
+uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location location)
 {
-    if (stacks->last_place &&
-        place_matches(&(struct lookup){stacks->places.items, &place}, stacks->last_place))
-        return stacks->last_place;
-    uint32_t fresh = (uint32_t)stacks->places.count;
-    for (uint32_t id = (uint32_t)stacks->place_index.count + 1; id < fresh; id++)
-        index_place(stacks, &stacks->places.items[id], id);
-    uint32_t id = index_place(stacks, &place, fresh);
+    if (stacks->last_location &&
+        location_matches(&(struct lookup){stacks->locations.items, &location},
+                         stacks->last_location))
+        return stacks->last_location;
+    uint32_t fresh = (uint32_t)stacks->locations.count;
+    for (uint32_t id = (uint32_t)stacks->location_index.count + 1; id < fresh; id++)
+        index_location(stacks, &stacks->locations.items[id], id);
+    uint32_t id = index_location(stacks, &location, fresh);
     if (id == fresh) {
-        if (place.module)
-            kp_module_retain(place.module);
-        KP_VEC_PUSH(&stacks->places, place);
+        if (location.module)
+            kp_module_retain(location.module);
+        KP_VEC_PUSH(&stacks->locations, location);
     }
-    return stacks->last_place = id;
+    return stacks->last_location = id;
 }
 
 static void unpack(struct kp_stacks *stacks)
@@ -142,12 +144,12 @@ static void unpack(struct kp_stacks *stacks)
     }
 }
 
-uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip)
+uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t location, uint64_t ip)
 {
     if (stacks->packed)
         unpack(stacks);
     uint32_t fresh = (uint32_t)stacks->nodes.count;
-    struct kp_stack_node node = {ip, caller, place};
+    struct kp_stack_node node = {ip, caller, location};
     // The new frames of a stack come one after another, so most nodes need no index.
     uint32_t id = caller + 1;
     if (id < fresh && !node_matches(&(struct lookup){stacks->nodes.items, &node}, id))
@@ -159,12 +161,12 @@ uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t plac
 
 void kp_stacks_seal(struct kp_stacks *stacks)
 {
-    kp_index_free(&stacks->place_index);
+    kp_index_free(&stacks->location_index);
     kp_index_free(&stacks->node_index);
     if (stacks->packed)
         return;
     size_t count = stacks->nodes.count;
-    stacks->packed = kp_packed_nodes_new(stacks->nodes.items, count, stacks->places.count);
+    stacks->packed = kp_packed_nodes_new(stacks->nodes.items, count, stacks->locations.count);
     KP_VEC_FREE(&stacks->nodes);
     stacks->nodes.count = count;
 }
@@ -177,15 +179,15 @@ static struct kp_dictionary *create(void)
 static void destroy(struct kp_dictionary *dictionary)
 {
     struct kp_stacks *stacks = kp_stacks_of(dictionary);
-    kp_namer_free(stacks->namer);
+    kp_symbolizer_free(stacks->symbolizer);
     kp_packed_nodes_free(stacks->packed);
-    KP_VEC_EACH (place, &stacks->places) {
-        if (place->module)
-            kp_module_release(place->module);
+    KP_VEC_EACH (location, &stacks->locations) {
+        if (location->module)
+            kp_module_release(location->module);
     }
-    KP_VEC_FREE(&stacks->places);
+    KP_VEC_FREE(&stacks->locations);
     KP_VEC_FREE(&stacks->nodes);
-    kp_index_free(&stacks->place_index);
+    kp_index_free(&stacks->location_index);
     kp_index_free(&stacks->node_index);
     free(stacks);
 }
@@ -195,9 +197,9 @@ static size_t bytes(const struct kp_dictionary *dictionary)
     return kp_stacks_bytes(KP_CONTAINER(dictionary, const struct kp_stacks, dictionary));
 }
 
-static uint32_t import_place(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
+static uint32_t import_location(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
 {
-    return id ? kp_stacks_place(kp_stacks_of(to), kp_stacks_of(from)->places.items[id]) : 0;
+    return id ? kp_stacks_location(kp_stacks_of(to), kp_stacks_of(from)->locations.items[id]) : 0;
 }
 
 static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
@@ -208,17 +210,18 @@ static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *fro
         KP_VEC_PUSH(&path, id);
     while (path.count) {
         struct kp_stack_node node = kp_stacks_node(source, path.items[--path.count]);
-        id = kp_stacks_push(kp_stacks_of(to), id, import_place(to, from, node.place), node.ip);
+        id =
+            kp_stacks_push(kp_stacks_of(to), id, import_location(to, from, node.location), node.ip);
     }
     KP_VEC_FREE(&path);
     return id;
 }
 
-struct kp_namer *kp_stacks_namer(struct kp_stacks *stacks)
+struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks)
 {
-    if (!stacks->namer)
-        stacks->namer = kp_namer_new(stacks);
-    return stacks->namer;
+    if (!stacks->symbolizer)
+        stacks->symbolizer = kp_symbolizer_new(stacks);
+    return stacks->symbolizer;
 }
 
 struct kp_stacks *kp_stacks_new(void)
@@ -227,14 +230,14 @@ struct kp_stacks *kp_stacks_new(void)
         .create = create,
         .destroy = destroy,
         .bytes = bytes,
-        .import_place = import_place,
+        .import_location = import_location,
         .import_stack = import_stack,
         .derived_names = kp_derived_names,
         .derive = kp_derive_column,
     };
     struct kp_stacks *stacks = KP_NEW(struct kp_stacks);
     stacks->dictionary = (struct kp_dictionary){&kind, 1};
-    KP_VEC_PUSH(&stacks->places, (struct kp_place){0});
+    KP_VEC_PUSH(&stacks->locations, (struct kp_location){0});
     KP_VEC_PUSH(&stacks->nodes, (struct kp_stack_node){0});
     return stacks;
 }

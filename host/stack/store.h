@@ -1,4 +1,4 @@
-// Interned places and call stacks: one generation, counted, held by the columns that use it.
+// Interned locations and call stacks: one generation, counted, held by the columns that use it.
 // For the loop thread only.
 #pragma once
 
@@ -7,16 +7,16 @@
 
 struct kp_stacks;
 
-enum kp_place_flags {
-    KP_PLACE_KERNEL = 1,
+enum kp_location_flags {
+    KP_LOCATION_KERNEL = 1,
     // The address follows a call, so it is named as the byte before it.
-    KP_PLACE_RETURN = 2,
+    KP_LOCATION_RETURN = 2,
     // No code: the outermost frame of a stack that was cut, named "[truncated]".
-    KP_PLACE_TRUNCATED = 4,
+    KP_LOCATION_TRUNCATED = 4,
 };
 
 // What an address meant at its moment: offset `address - bias` in `module`.
-struct kp_place {
+struct kp_location {
     struct kp_module *module; // NULL if nothing was mapped there
     uint64_t bias;
     uint32_t flags;
@@ -27,16 +27,16 @@ struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks);
 void kp_stacks_release(struct kp_stacks *stacks);
 size_t kp_stacks_bytes(const struct kp_stacks *stacks);
 
-// The id of `place`, never 0. The store takes its own reference to the module.
-uint32_t kp_stacks_place(struct kp_stacks *stacks, struct kp_place place);
+// The id of `location`, never 0. The store takes its own reference to the module.
+uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location location);
 
 // The id of the stack in which `caller` goes on to one more frame. 0 is the empty stack.
-uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t place, uint64_t ip);
+uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t location, uint64_t ip);
 
 // Packs the stacks, and frees the indexes that only adding needs. Adding more undoes that.
 void kp_stacks_seal(struct kp_stacks *stacks);
 
-// The store as kp_column_new_stack and kp_column_new_placed take it, borrowed; and the reverse.
+// The store as kp_column_new_stack and kp_column_new_located take it, borrowed; and the reverse.
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks);
 struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
 
@@ -44,14 +44,14 @@ struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
 struct kp_stack_node {
     uint64_t ip;
     uint32_t caller;
-    uint32_t place;
+    uint32_t location;
 };
 
 // Stack ids are below this, and a caller's is below its callee's.
 uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
 // Place 0 is nowhere. The module is borrowed.
-struct kp_place kp_stacks_get_place(const struct kp_stacks *stacks, uint32_t place);
+struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32_t location);
 
 // Whether two stacks, of any stores, have the same addresses in the same modules.
 bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struct kp_stacks *others,

@@ -35,7 +35,7 @@ static struct kp_column *create(enum kp_type type, const char *unit, struct kp_s
     column->strings = strings ? kp_strings_retain(strings) : NULL;
     column->dictionary = dictionary ? kp_dictionary_retain(dictionary) : NULL;
     if (dictionary && type == KP_TYPE_ADDRESS)
-        column->places = KP_NEW(uint32_t);
+        column->locations = KP_NEW(uint32_t);
     kp_column_set_unit(column, unit);
     return column;
 }
@@ -58,7 +58,7 @@ struct kp_column *kp_column_new_stack(struct kp_dictionary *dictionary)
     return create(KP_TYPE_STACK, NULL, NULL, dictionary);
 }
 
-struct kp_column *kp_column_new_placed(struct kp_dictionary *dictionary)
+struct kp_column *kp_column_new_located(struct kp_dictionary *dictionary)
 {
     return create(KP_TYPE_ADDRESS, NULL, NULL, dictionary);
 }
@@ -84,7 +84,7 @@ void kp_column_release(struct kp_column *column)
     kp_column_release(column->packing.values);
     free(column->values);
     free(column->missing);
-    free(column->places);
+    free(column->locations);
     free(column);
 }
 
@@ -96,7 +96,7 @@ void kp_column_set_unit(struct kp_column *column, const char *unit)
 size_t kp_column_bytes(const struct kp_column *column)
 {
     size_t row = kp_type_size(column->type) + (column->missing ? 1 : 0) +
-                 (column->places ? sizeof(*column->places) : 0);
+                 (column->locations ? sizeof(*column->locations) : 0);
     return sizeof(*column) + column->capacity * row;
 }
 
@@ -104,8 +104,8 @@ static void resize(struct kp_column *column, size_t capacity)
 {
     size_t room = KP_MAX(capacity, 1);
     column->values = kp_realloc_dense(column->values, room, kp_type_size(column->type));
-    if (column->places)
-        column->places = kp_realloc_dense(column->places, room, sizeof(*column->places));
+    if (column->locations)
+        column->locations = kp_realloc_dense(column->locations, room, sizeof(*column->locations));
     if (column->missing) {
         column->missing = kp_realloc(column->missing, room, 1);
         memset(column->missing + column->count, 0, room - column->count);
@@ -132,8 +132,8 @@ void kp_column_push_missing(struct kp_column *column)
     size_t row = kp_column_add_row(column);
     size_t size = kp_type_size(column->type);
     memset((char *)column->values + row * size, 0, size);
-    if (column->places)
-        column->places[row] = 0;
+    if (column->locations)
+        column->locations[row] = 0;
     if (!column->missing)
         column->missing = kp_alloc(column->capacity, 1);
     column->missing[row] = 1;
@@ -146,8 +146,8 @@ struct kp_column *kp_column_slice(const struct kp_column *column, size_t first, 
     slice->count = count;
     size_t size = kp_type_size(column->type);
     memcpy(slice->values, (const char *)column->values + first * size, count * size);
-    if (column->places)
-        memcpy(slice->places, column->places + first, count * sizeof(*column->places));
+    if (column->locations)
+        memcpy(slice->locations, column->locations + first, count * sizeof(*column->locations));
     if (column->missing && memchr(column->missing + first, 1, count))
         slice->missing = kp_memdup(column->missing + first, count);
     return slice;
@@ -176,8 +176,8 @@ struct kp_column *kp_column_gather(const struct kp_column *column, const uint32_
     } else {
         GATHER(result->bools, column->bools, 0);
     }
-    if (column->places) {
-        GATHER(result->places, column->places, 0);
+    if (column->locations) {
+        GATHER(result->locations, column->locations, 0);
     }
     size_t present = 0;
     while (present < count && !is_missing_at(column, rows[present]))

@@ -46,8 +46,8 @@ struct kp_column {
         double *doubles;
         uint32_t *ids;
     };
-    uint8_t *missing; // a flag a row, or NULL while none is missing
-    uint32_t *places; // an id a row, for addresses with a dictionary
+    uint8_t *missing;    // a flag a row, or NULL while none is missing
+    uint32_t *locations; // an id a row, for addresses with a dictionary
     struct kp_strings *strings;
     struct kp_dictionary *dictionary;
     char unit[32]; // such as "ns" or "bytes"; empty if none
@@ -61,7 +61,7 @@ struct kp_column *kp_column_new(enum kp_type type, const char *unit);
 // A NULL pool makes one for the column.
 struct kp_column *kp_column_new_text(struct kp_strings *strings);
 struct kp_column *kp_column_new_stack(struct kp_dictionary *dictionary);
-struct kp_column *kp_column_new_placed(struct kp_dictionary *dictionary);
+struct kp_column *kp_column_new_located(struct kp_dictionary *dictionary);
 // An empty column with the type, unit, pool and dictionary of `model`.
 struct kp_column *kp_column_new_like(const struct kp_column *model);
 
@@ -109,16 +109,17 @@ static inline size_t kp_column_add_row(struct kp_column *column)
 KP_COLUMN_PUSH(bool, bool, bools)
 KP_COLUMN_PUSH(int32, int32_t, int32s)
 KP_COLUMN_PUSH(int64, int64_t, int64s)
-KP_COLUMN_PUSH(uint64, uint64_t, uint64s) // also an address without a place
+KP_COLUMN_PUSH(uint64, uint64_t, uint64s) // also an address without a location
 KP_COLUMN_PUSH(double, double, doubles)
 KP_COLUMN_PUSH(id, uint32_t, ids) // a text or a stack
 #undef KP_COLUMN_PUSH
 
-static inline void kp_column_push_placed(struct kp_column *column, uint64_t address, uint32_t place)
+static inline void kp_column_push_located(struct kp_column *column, uint64_t address,
+                                          uint32_t location)
 {
     size_t row = kp_column_add_row(column);
     column->uint64s[row] = address;
-    column->places[row] = place;
+    column->locations[row] = location;
 }
 
 static inline void kp_column_push_text(struct kp_column *column, const char *bytes, size_t size)

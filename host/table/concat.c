@@ -72,14 +72,14 @@ static struct kp_column *common_column(const struct kp_column_part *parts, size_
     } else {
         struct kp_dictionary *merged = dictionary->kind->create();
         result = model->type == KP_TYPE_STACK ? kp_column_new_stack(merged)
-                                              : kp_column_new_placed(merged);
+                                              : kp_column_new_located(merged);
         kp_dictionary_release(merged);
     }
     kp_column_set_unit(result, unit);
     return result;
 }
 
-// The id in `to` of the text, stack or place `id` of `from`. `known` remembers the answers.
+// The id in `to` of the text, stack or location `id` of `from`. `known` remembers the answers.
 static uint32_t import(struct kp_column *to, const struct kp_column *from, uint32_t id,
                        struct kp_map *known)
 {
@@ -93,8 +93,8 @@ static uint32_t import(struct kp_column *to, const struct kp_column *from, uint3
         entry->number = kp_strings_intern(to->strings, text.bytes, text.size);
     } else {
         const struct kp_dictionary_kind *kind = to->dictionary->kind;
-        entry->number = (to->places ? kind->import_place
-                                    : kind->import_stack)(to->dictionary, from->dictionary, id);
+        entry->number = (to->locations ? kind->import_location
+                                       : kind->import_stack)(to->dictionary, from->dictionary, id);
     }
     return (uint32_t)entry->number;
 }
@@ -113,7 +113,7 @@ static void push_number(struct kp_column *to, const struct kp_column *from, size
 
 static void append(struct kp_column *to, const struct kp_column *from, size_t count)
 {
-    if (from && from->type == to->type && !from->missing && !to->places &&
+    if (from && from->type == to->type && !from->missing && !to->locations &&
         from->strings == to->strings && from->dictionary == to->dictionary) {
         size_t size = kp_type_size(to->type);
         memcpy((char *)to->values + to->count * size, from->values, count * size);
@@ -124,9 +124,10 @@ static void append(struct kp_column *to, const struct kp_column *from, size_t co
     for (size_t row = 0; row < count; row++) {
         if (!from || kp_column_is_missing(from, row))
             kp_column_push_missing(to);
-        else if (to->places)
-            kp_column_push_placed(to, from->uint64s[row],
-                                  from->places ? import(to, from, from->places[row], &known) : 0);
+        else if (to->locations)
+            kp_column_push_located(to, from->uint64s[row],
+                                   from->locations ? import(to, from, from->locations[row], &known)
+                                                   : 0);
         else if (to->type == KP_TYPE_TEXT || to->type == KP_TYPE_STACK)
             kp_column_push_id(to, import(to, from, from->ids[row], &known));
         else if (to->type == KP_TYPE_BOOL)

@@ -1,4 +1,4 @@
-// What the ids in stack columns, and the place ids beside addresses, stand for. A higher layer
+// What the ids in stack columns, and the location ids beside addresses, stand for. A higher layer
 // implements it; tables only count references, merge generations and ask for derived columns.
 #pragma once
 
@@ -20,7 +20,7 @@ struct kp_dictionary_kind {
     struct kp_dictionary *(*create)(void);
     void (*destroy)(struct kp_dictionary *dictionary);
     size_t (*bytes)(const struct kp_dictionary *dictionary);
-    kp_dictionary_import *import_place;
+    kp_dictionary_import *import_location;
     kp_dictionary_import *import_stack;
 
     // The names, up to a NULL, of the columns that follow from one called `source`; NULL if none.

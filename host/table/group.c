@@ -1,6 +1,6 @@
 #include "table/group.h"
 
-#include "table/codebook.h"
+#include "table/encoder.h"
 #include "table/order.h"
 #include "table/packed.h"
 
@@ -57,34 +57,34 @@ split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
     return true;
 }
 
-// Also by whether the key is missing, and by `places` unless that is NULL.
+// Also by whether the key is missing, and by `locations` unless that is NULL.
 static void split_by_hash(struct kp_groups *groups, const struct kp_column *column,
-                          const uint32_t *places)
+                          const uint32_t *locations)
 {
-    KP_CLEANUP(kp_codebook_free) struct kp_codebook book = {.key_words = 2};
+    KP_CLEANUP(kp_encoder_free) struct kp_encoder book = {.key_words = 2};
     const struct kp_column key = *column;
     bool nested = groups->first_rows.count > 1;
     groups->first_rows.count = 0;
-    for (size_t first = 0; first < groups->rows; first += KP_CODEBOOK_BATCH) {
-        size_t count = KP_MIN(groups->rows - first, KP_CODEBOOK_BATCH);
+    for (size_t first = 0; first < groups->rows; first += KP_ENCODER_BATCH) {
+        size_t count = KP_MIN(groups->rows - first, KP_ENCODER_BATCH);
         uint32_t *of_row = groups->of_row + first;
-        uint64_t keys[KP_CODEBOOK_BATCH][2];
+        uint64_t keys[KP_ENCODER_BATCH][2];
         for (size_t i = 0, row = first; i < count; i++, row++) {
-            // No place has the last id.
-            uint32_t place =
-                (places ? places[row] : 0) | -(uint32_t)kp_column_is_missing(&key, row);
+            // No location has the last id.
+            uint32_t location =
+                (locations ? locations[row] : 0) | -(uint32_t)kp_column_is_missing(&key, row);
             keys[i][0] = kp_order_of(&key, row);
-            keys[i][1] = (uint64_t)(nested ? of_row[i] : 0) << 32 | place;
+            keys[i][1] = (uint64_t)(nested ? of_row[i] : 0) << 32 | location;
         }
-        kp_codebook_encode(&book, keys, count, of_row);
-        for (size_t i = 0; groups->first_rows.count < kp_codebook_count(&book); i++) {
+        kp_encoder_encode(&book, keys, count, of_row);
+        for (size_t i = 0; groups->first_rows.count < kp_encoder_count(&book); i++) {
             if (of_row[i] == groups->first_rows.count)
                 KP_VEC_PUSH(&groups->first_rows, (uint32_t)(first + i));
         }
     }
 }
 
-static void split(struct kp_groups *groups, const struct kp_column *key, uint32_t *places)
+static void split(struct kp_groups *groups, const struct kp_column *key, uint32_t *locations)
 {
     if (groups->rows == 0) {
         groups->first_rows.count = 0;
@@ -99,13 +99,13 @@ static void split(struct kp_groups *groups, const struct kp_column *key, uint32_
                 : type == KP_TYPE_INT64   ? split_directly(groups, values, KP_TYPE_INT64)
                                           : split_directly(groups, values, KP_TYPE_UINT64);
     if (!done) {
-        split_by_hash(groups, key, places);
+        split_by_hash(groups, key, locations);
         return;
     }
     if (key->missing)
         split(groups, &(struct kp_column){.type = KP_TYPE_BOOL, .bools = key->missing}, NULL);
-    if (places)
-        split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = places}, NULL);
+    if (locations)
+        split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = locations}, NULL);
 }
 
 void kp_groups_split(struct kp_groups *groups, const struct kp_column *key)
@@ -142,5 +142,5 @@ void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)
         return;
     }
     kp_column_unpack(key);
-    split(groups, key, key->places);
+    split(groups, key, key->locations);
 }

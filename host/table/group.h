@@ -14,7 +14,7 @@ struct kp_groups {
 void kp_groups_init(struct kp_groups *groups, size_t rows);
 // Splits each group by the values of `key`.
 void kp_groups_split(struct kp_groups *groups, const struct kp_column *key);
-// Also tells apart equal addresses that lay in different places, as in two processes.
+// Also tells apart equal addresses that lay in different locations, as in two processes.
 // `key` may be packed.
 void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key);
 void kp_groups_free(struct kp_groups *groups);

@@ -67,7 +67,7 @@ static struct kp_column *concat_alike(const struct kp_column_part *parts, size_t
     const struct kp_column *model = parts->column;
     struct kp_column *source = joined_source(parts, count, false, joined);
     // Places are copied from the source, whose dictionaries may have been merged.
-    struct kp_column *result = kp_column_new_like(model->places ? source : model);
+    struct kp_column *result = kp_column_new_like(model->locations ? source : model);
     kp_column_pack(result, source, model->packing.unpack, model->packing.part);
     return result;
 }

@@ -127,7 +127,7 @@ static struct kp_column *source_of(const struct kp_table *table, const char *nam
     struct kp_column *source = NULL;
     KP_VEC_EACH (field, &table->fields) {
         for (const char *const *derived = kp_field_derived_names(field); *derived; derived++) {
-            if (strcmp(*derived, name) == 0 && (!source || field->column->places))
+            if (strcmp(*derived, name) == 0 && (!source || field->column->locations))
                 source = field->column;
         }
     }

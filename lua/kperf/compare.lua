@@ -3,9 +3,9 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
-local sampled = require("kperf.source.sampled")
+local sampled = require("kperf.internal.source.sampled")
 local uv = require("luv")
-local words = require("kperf.target.words")
+local words = require("kperf.internal.target.words")
 
 ---@class kperf.CompareOptions
 ---@field runs? integer how often to run each command, in turns: once by default

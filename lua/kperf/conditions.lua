@@ -2,7 +2,7 @@
 --- A row whose value is nil or NaN, as that of a sleeping thread is, meets none and changes nothing.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local units = require("kperf.units")
+local units = require("kperf.internal.units")
 
 --- A column's name, or a function that gives a row's value.
 ---@alias kperf.Measure string|fun(row: kperf.Row): number?

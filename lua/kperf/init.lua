@@ -1,10 +1,10 @@
 --- The interface of scripts. Each part is loaded when it is first used.
 local check = require("kperf.check")
-local default_target = require("kperf.target.default")
+local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
-local run = require("kperf.run")
-local units = require("kperf.units")
+local run = require("kperf.internal.run")
+local units = require("kperf.internal.units")
 
 ---@class kperf
 local kperf = errors.namespace({}, "kperf")
@@ -27,7 +27,7 @@ end
 ---@param declared kperf.Options
 ---@return table<string, any>
 function kperf.options(declared)
-  return require("kperf.options").parse(declared, arg)
+  return require("kperf.internal.options").parse(declared, arg)
 end
 
 --- Waits for the end of the run.
@@ -58,7 +58,7 @@ end
 ---@param fn fun(timer: kperf.Timer)
 ---@return kperf.Timer
 function kperf.every(interval, fn)
-  return require("kperf.run.task").every(interval, fn)
+  return require("kperf.internal.run.task").every(interval, fn)
 end
 
 --- Calls `fn(...)` as a task of its own: at once, and beside the caller from its first wait on.
@@ -66,7 +66,7 @@ end
 ---@param ... any
 ---@return kperf.Task
 function kperf.task(fn, ...)
-  return require("kperf.run.task").task(fn, ...)
+  return require("kperf.internal.run.task").task(fn, ...)
 end
 
 --- Makes a process for a command, held just before `exec` until this task next waits or ends.
@@ -80,7 +80,7 @@ end
 ---@param options kperf.TargetOptions
 ---@return kperf.Target
 function kperf.target(options)
-  return require("kperf.target").open(options)
+  return require("kperf.internal.target").open(options)
 end
 
 --- Opens a recording as a target: a perf.data, a raw SPE buffer or a `.db`.
@@ -88,21 +88,21 @@ end
 ---@param options? kperf.OpenOptions
 ---@return kperf.Recording
 function kperf.open(path, options)
-  return require("kperf.recording").open(path, options)
+  return require("kperf.internal.recording").open(path, options)
 end
 
 --- Opens a source of samples.
 ---@param options? kperf.SampleOptions
 ---@return kperf.Source
 function kperf.sample(options)
-  return require("kperf.sample").open(options)
+  return require("kperf.internal.sample").open(options)
 end
 
 --- Opens a source of counts and metrics.
 ---@param options kperf.CountOptions
 ---@return kperf.Source
 function kperf.count(options)
-  return require("kperf.count").open(options)
+  return require("kperf.internal.count").open(options)
 end
 
 --- Opens a source of Arm SPE records.
@@ -120,49 +120,49 @@ kperf.trace = errors.namespace({}, "kperf.trace")
 ---@param options? kperf.TraceOptions
 ---@return kperf.Source
 function kperf.trace.files(options)
-  return require("kperf.trace.files").open(options)
+  return require("kperf.internal.trace.files").open(options)
 end
 
 --- Opens a source of page faults.
 ---@param options? kperf.TraceOptions
 ---@return kperf.Source
 function kperf.trace.faults(options)
-  return require("kperf.trace.faults").open(options)
+  return require("kperf.internal.trace.faults").open(options)
 end
 
 --- Opens a source of requests to block devices.
 ---@param options? kperf.TraceOptions
 ---@return kperf.Source
 function kperf.trace.block(options)
-  return require("kperf.trace.block").open(options)
+  return require("kperf.internal.trace.block").open(options)
 end
 
 --- Opens a source of the times that threads spend off the CPU.
 ---@param options? kperf.OffcpuOptions
 ---@return kperf.Source
 function kperf.trace.offcpu(options)
-  return require("kperf.trace.offcpu").open(options)
+  return require("kperf.internal.trace.offcpu").open(options)
 end
 
 --- Opens a source of system calls.
 ---@param options? kperf.SyscallOptions
 ---@return kperf.Source
 function kperf.trace.syscalls(options)
-  return require("kperf.trace.syscalls").open(options)
+  return require("kperf.internal.trace.syscalls").open(options)
 end
 
 --- Opens a source of the calls of a function, or of the times between two probe points.
 ---@param options kperf.SpanOptions
 ---@return kperf.Source
 function kperf.trace.spans(options)
-  return require("kperf.trace.spans").open(options)
+  return require("kperf.internal.trace.spans").open(options)
 end
 
 --- Watches rows, and when they meet a condition, captures other sources and calls a function.
 ---@param options kperf.TriggerOptions
 ---@return kperf.Trigger
 function kperf.trigger(options)
-  return require("kperf.trigger").open(options)
+  return require("kperf.internal.trigger").open(options)
 end
 
 --- Conditions for a trigger's `when`.
@@ -172,7 +172,7 @@ kperf.conditions = require("kperf.conditions")
 ---@param options? kperf.DirectoryOptions
 ---@return kperf.Directory
 function kperf.directory(options)
-  return require("kperf.directory").open(options)
+  return require("kperf.internal.directory").open(options)
 end
 
 --- Names the addresses of an ELF file or of a running process.
@@ -180,7 +180,7 @@ end
 ---@param options? kperf.SymbolsOptions
 ---@return kperf.Symbols
 function kperf.symbols(what, options)
-  return require("kperf.symbols").open(what, options)
+  return require("kperf.internal.symbols").open(what, options)
 end
 
 --- Builds a Table from a list of rows.
@@ -188,14 +188,14 @@ end
 ---@param names? string[] the columns, in order
 ---@return kperf.Table
 function kperf.table(rows, names)
-  return require("kperf.table").from_rows(rows, names)
+  return require("kperf.internal.table").from_rows(rows, names)
 end
 
 --- Joins Tables end to end.
 ---@param list kperf.Table[]
 ---@return kperf.Table
 function kperf.concat(list)
-  return require("kperf.table").concat(list)
+  return require("kperf.internal.table").concat(list)
 end
 
 --- What changed from `a` to `b`: each key with its shares `a` and `b` in percent, `delta` (b - a)
@@ -206,7 +206,7 @@ end
 ---@param options? kperf.DiffOptions
 ---@return kperf.Table
 function kperf.diff(a, b, key, options)
-  return require("kperf.table.diff").diff(a, b, key, options)
+  return require("kperf.internal.table.diff").diff(a, b, key, options)
 end
 
 --- Runs an SQL query on Tables, where they lie.
@@ -215,7 +215,7 @@ end
 ---@param values? table<string|integer, any> for each `:name` in the query, or in order for each `?`
 ---@return kperf.Table
 function kperf.sql(query, tables, values)
-  return require("kperf.sql").query(query, tables, values)
+  return require("kperf.internal.sql").query(query, tables, values)
 end
 
 --- Stores several Tables in one `.db`, `.html` or `.pftrace` file.
@@ -223,14 +223,14 @@ end
 ---@param tables table<string, kperf.Table> by name
 ---@param options? kperf.SaveOptions
 function kperf.save(path, tables, options)
-  require("kperf.export").save_all(path, tables, options)
+  require("kperf.internal.export").save_all(path, tables, options)
 end
 
 --- Publishes sources at /metrics, and profiles at /debug/pprof/profile.
 ---@param options? kperf.ServeOptions
 ---@return kperf.Server
 function kperf.serve(options)
-  return require("kperf.serve").open(options)
+  return require("kperf.internal.serve").open(options)
 end
 
 --- The time in nanoseconds on CLOCK_MONOTONIC, the clock of every live source. With -i it is the
@@ -259,7 +259,7 @@ end
 ---@param address kperf.Address|integer
 ---@return string
 function kperf.hex(address)
-  return require("kperf.address").hex(address)
+  return require("kperf.internal.address").hex(address)
 end
 
 --- A name of a thread, file or symbol as text that is safe to print: each byte of a control

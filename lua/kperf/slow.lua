@@ -1,10 +1,10 @@
 --- What the slowest calls do that the others do not, on and off the CPU.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
-local schema = require("kperf.table.schema")
-local units = require("kperf.units")
+local schema = require("kperf.internal.table.schema")
+local units = require("kperf.internal.units")
 
 ---@class kperf.SlowReport
 ---@field threshold number? in ns; nil without any call

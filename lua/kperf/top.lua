@@ -1,9 +1,9 @@
 --- The hot functions of a source as they change: a moving window, and a screen that shows it.
-local cell = require("kperf.table.cell")
+local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local host = require("kperf.native.host")
-local tables = require("kperf.table")
-local units = require("kperf.units")
+local tables = require("kperf.internal.table")
+local units = require("kperf.internal.units")
 
 ---@class kperf.WindowOptions
 ---@field every? string how often to move it: "1s" by default
@@ -74,7 +74,7 @@ function M.watch(source, options)
   rank(source:peek(), 0)
   local windows = M.windows(source, { every = options.every, window = options.window })
 
-  local screen = require("kperf.screen").open()
+  local screen = require("kperf.internal.screen").open()
   for window, batch in windows do
     if options.each then
       options.each(batch)

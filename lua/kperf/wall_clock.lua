@@ -1,9 +1,9 @@
 --- One profile of all of a target's time, on its CPUs and off them.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
-local schema = require("kperf.table.schema")
+local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.WallClockOptions
 ---@field target? kperf.Target|kperf.Process the command line's by default

@@ -41,7 +41,7 @@ local merging_ns = 0
 
 bench.case("The merge of live capture alone, on made-up records", function()
   merging_ns = show_growth(function(cpus)
-    return { command = { bench.helper("merge_lanes"), tostring(cpus) } }
+    return { command = { bench.helper("merge_queues"), tostring(cpus) } }
   end)
 end)
 

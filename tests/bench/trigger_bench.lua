@@ -1,6 +1,6 @@
 local bench = require("bench")
 local kperf = require("kperf")
-local list_folder = require("kperf.folder")
+local list_folder = require("kperf.internal.folder")
 local support = require("support")
 
 local PHASES = support.workload("phases")

@@ -3,8 +3,8 @@
 // each: the time, "whole" or "cut", and the file offset of each frame's instruction.
 #include "base/clock.h"
 #include "base/memory.h"
-#include "record/parse.h"
-#include "stack/unwind.h"
+#include "perf/parse.h"
+#include "unwind/unwind.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -65,7 +65,7 @@ static void print_sample(struct replay *replay, const struct perf_event_header *
     printf("%" PRIu64 " %s", sample.time_ns, result.end == KP_UNWIND_WHOLE ? "whole" : "cut");
     for (const struct kp_unwind_frame *frame = frames; frame < frames + result.count; frame++)
         printf(" %" PRIx64,
-               frame->ip - frame->place.bias - !!(frame->place.flags & KP_PLACE_RETURN));
+               frame->ip - frame->location.bias - !!(frame->location.flags & KP_LOCATION_RETURN));
     putchar('\n');
 }
 

@@ -1,5 +1,5 @@
 // An event's spelling, on the made-up machine in KPERF_SYSROOT.
-#include "pmu/event.h"
+#include "perf/events/event.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

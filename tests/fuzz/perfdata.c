@@ -1,9 +1,9 @@
 // A perf.data: its events, its samples and its SPE records, with every column that they lead to.
+#include "formats/perfdata/events.h"
+#include "formats/perfdata/features.h"
+#include "formats/perfdata/samples.h"
+#include "formats/perfdata/spe_reader.h"
 #include "fuzz.h"
-#include "record/perfdata/events.h"
-#include "record/perfdata/features.h"
-#include "record/perfdata/samples.h"
-#include "record/spe/reader.h"
 #include "symbol/recorded.h"
 
 // A compressed record can hold millions of rows, which take long and show nothing new.

@@ -1,7 +1,7 @@
 // An SPE buffer. Neither layouts nor cuts may change what the plain decoder makes of it, and the
 // reader must make a row of each record.
+#include "formats/perfdata/spe_reader.h"
 #include "fuzz.h"
-#include "record/spe/reader.h"
 #include "spe/decoder.h"
 
 enum {

@@ -1,5 +1,5 @@
 // A tracepoint's format, as a perf.data stores it, with the input itself as a sample's raw data.
-#include "record/tracepoint.h"
+#include "perf/tracepoint.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

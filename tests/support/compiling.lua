@@ -1,9 +1,9 @@
 -- Probes that are compiled but attached to nothing, and run by BPF_PROG_TEST_RUN.
-local compiler = require("kperf.bpf.compiler")
+local compiler = require("kperf.internal.bpf.compiler")
 local native = require("kperf.native.program")
-local objects = require("kperf.bpf.objects")
+local objects = require("kperf.internal.bpf.objects")
 local support = require("support")
-local targets = require("kperf.target")
+local targets = require("kperf.internal.target")
 
 local M = {}
 

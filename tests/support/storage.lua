@@ -3,7 +3,7 @@ local cjson = require("cjson")
 local ffi = require("ffi")
 local kperf = require("kperf")
 local sampling = require("support.sampling")
-local schema = require("kperf.table.schema")
+local schema = require("kperf.internal.table.schema")
 local support = require("support")
 
 local M = {}
@@ -110,7 +110,7 @@ function M.database(tables)
 end
 
 function M.load(path, name)
-  local reader = require("kperf.recording.db").open(path)
+  local reader = require("kperf.internal.recording.db").open(path)
   local ok, t = pcall(reader.table, reader, name)
   reader:close()
   return ok and t or error(t, 0)

@@ -9,7 +9,7 @@
 local kperf = require("kperf")
 local errors = require("kperf.errors")
 local pool = require("walk.pool")
-local scheduler = require("kperf.run.scheduler")
+local scheduler = require("kperf.internal.run.scheduler")
 local support = require("support")
 
 local M = {}

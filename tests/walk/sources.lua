@@ -42,7 +42,7 @@ local function conditions()
 end
 
 local function is_listening(server)
-  return not require("kperf.handle").unwrap(server, "server").closed.is_set
+  return not require("kperf.internal.handle").unwrap(server, "server").closed.is_set
 end
 
 local records = {}

@@ -1,4 +1,4 @@
-#include "probe/kernel_types.h"
+#include "bpf/kernel_types.h"
 #include "script/binding.h"
 
 #include <bpf/btf.h>

@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "base/sysfs.h"
 #include "script/table_box.h"
-#include "stack/namer.h"
+#include "stack/symbolizer.h"
 #include "symbol/paths.h"
 
 static int around(lua_State *L)
@@ -23,7 +23,8 @@ static int around(lua_State *L)
 static int root_at(const struct kp_column *code, size_t row)
 {
     const struct kp_module *module =
-        kp_stacks_get_place(kp_stacks_of(code->dictionary), kp_column_leaf(code, row).place).module;
+        kp_stacks_get_location(kp_stacks_of(code->dictionary), kp_column_leaf(code, row).location)
+            .module;
     return module ? kp_module_root(module) : KP_OWN_ROOT;
 }
 
@@ -36,13 +37,13 @@ static int foreign_files(lua_State *L)
         if (root_at(code, row) == KP_OWN_ROOT)
             continue;
         struct kp_stack_node leaf = kp_column_leaf(code, row);
-        if (kp_map_put(&seen, kp_hash_add(kp_hash_u64(leaf.place), leaf.ip))->number++)
+        if (kp_map_put(&seen, kp_hash_add(kp_hash_u64(leaf.location), leaf.ip))->number++)
             continue;
-        struct kp_namer *namer = kp_stacks_namer(kp_stacks_of(code->dictionary));
+        struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(kp_stacks_of(code->dictionary));
         size_t count;
-        uint32_t file = kp_namer_frames(namer, leaf.place, leaf.ip, &count)->file;
+        uint32_t file = kp_symbolizer_frames(symbolizer, leaf.location, leaf.ip, &count)->file;
         if (file)
-            kp_lua_set_number(L, kp_strings_get(kp_namer_strings(namer), file).bytes,
+            kp_lua_set_number(L, kp_strings_get(kp_symbolizer_strings(symbolizer), file).bytes,
                               (double)row + 1);
     }
     return 1;

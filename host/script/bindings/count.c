@@ -1,6 +1,6 @@
-#include "probe/count.h"
 #include "script/source_box.h"
 #include "script/target_box.h"
+#include "sources/count/open.h"
 
 static void release(void *plan)
 {

@@ -1,4 +1,4 @@
-#include "probe/cpu_counter.h"
+#include "bpf/cpu_counter.h"
 
 #include "script/binding.h"
 

@@ -1,5 +1,5 @@
 // SQLite: queries over Tables, and the rows of .db files.
-#include "export/db.h"
+#include "formats/sqlite/db.h"
 #include "script/table_box.h"
 
 static const struct kp_lua_class DATABASE, WRITER, READER;

@@ -1,6 +1,6 @@
 // Single entries of any BPF map, as bytes.
 #include "base/memory.h"
-#include "probe/maps.h"
+#include "bpf/maps.h"
 #include "script/binding.h"
 
 #include <bpf/bpf.h>

@@ -1,10 +1,10 @@
 #include "base/sysfs.h"
-#include "pmu/devices.h"
-#include "pmu/generic.h"
-#include "pmu/machine.h"
-#include "pmu/open.h"
-#include "pmu/tracefs.h"
-#include "pmu/vendor.h"
+#include "perf/events/devices.h"
+#include "perf/events/generic.h"
+#include "perf/events/machine.h"
+#include "perf/events/tracefs.h"
+#include "perf/events/vendor.h"
+#include "perf/open.h"
 #include "script/binding.h"
 
 #include <errno.h>

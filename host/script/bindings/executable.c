@@ -1,4 +1,4 @@
-#include "probe/executable.h"
+#include "bpf/executable.h"
 
 #include "base/sysfs.h"
 #include "script/binding.h"

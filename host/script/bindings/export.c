@@ -1,7 +1,7 @@
 // Files that appear whole or not at all, and text for a terminal.
 #include "base/text.h"
-#include "export/formats.h"
-#include "export/width.h"
+#include "formats/formats.h"
+#include "formats/width.h"
 #include "script/output_box.h"
 #include "script/table_box.h"
 

@@ -1,9 +1,9 @@
 // Tables in the formats of pprof and Perfetto.
-#include "export/perfetto.h"
-#include "export/pprof.h"
+#include "formats/perfetto.h"
+#include "formats/pprof.h"
 #include "script/output_box.h"
 #include "script/table_box.h"
-#include "stack/namer.h"
+#include "stack/symbolizer.h"
 
 static const struct kp_lua_class TRACE;
 

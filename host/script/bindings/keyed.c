@@ -1,10 +1,10 @@
 // The objects whose entries have a script's keys: aggregations and maps.
 #include "base/sysfs.h"
-#include "probe/aggregation.h"
-#include "probe/maps.h"
+#include "bpf/maps.h"
 #include "script/source_box.h"
 #include "script/table_box.h"
 #include "script/target_box.h"
+#include "sources/aggregate/aggregation.h"
 
 #include <errno.h>
 

@@ -47,7 +47,7 @@ static int launch_ids(lua_State *L)
 {
     const struct kp_launch *launch = kp_lua_check_box(L, 1, &LAUNCH);
     lua_pushinteger(L, kp_launch_pid(launch));
-    lua_pushinteger(L, kp_launch_guardian(launch));
+    lua_pushinteger(L, kp_launch_supervisor(launch));
     lua_pushinteger(L, kp_launch_fd(launch));
     return 3;
 }

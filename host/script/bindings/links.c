@@ -1,4 +1,4 @@
-#include "probe/links.h"
+#include "bpf/links.h"
 
 #include "script/target_box.h"
 
@@ -21,7 +21,7 @@ static int links_attach(lua_State *L)
     luaL_checktype(L, 3, LUA_TTABLE);
     const char *label = luaL_checkstring(L, 5);
     lua_getfield(L, 3, "kind");
-    struct kp_site site = {
+    struct kp_attach_point site = {
         .kind = (enum kp_site_kind)luaL_checkoption(L, -1, NULL, KINDS),
         .label = label,
         .name = kp_lua_get_text(L, 3, "name"),

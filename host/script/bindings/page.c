@@ -1,5 +1,5 @@
 // The data of a report's page.
-#include "export/page_data.h"
+#include "formats/page_data.h"
 #include "script/table_box.h"
 #include "stack/call_tree.h"
 

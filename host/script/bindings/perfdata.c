@@ -1,9 +1,9 @@
 // Reading perf.data.
-#include "pmu/generic.h"
-#include "record/perfdata/events.h"
-#include "record/perfdata/features.h"
-#include "record/perfdata/samples.h"
-#include "record/scan.h"
+#include "formats/perfdata/events.h"
+#include "formats/perfdata/features.h"
+#include "formats/perfdata/samples.h"
+#include "perf/events/generic.h"
+#include "perf/scan.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
 

@@ -1,5 +1,5 @@
 // Writing perf.data.
-#include "export/output.h"
+#include "formats/output.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
 

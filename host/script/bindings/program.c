@@ -1,7 +1,7 @@
-#include "probe/program.h"
+#include "bpf/program.h"
 
 #include "base/sysfs.h"
-#include "record/tracepoint.h"
+#include "perf/tracepoint.h"
 #include "script/binding.h"
 
 #include <bpf/bpf.h>

@@ -1,11 +1,11 @@
 #include "programs/ring.h"
-#include "probe/library.h"
-#include "probe/scope.h"
-#include "probe/tracer.h"
-#include "probe/user_ring.h"
+#include "bpf/library.h"
+#include "bpf/scope.h"
 #include "programs/scope.h"
 #include "script/source_box.h"
 #include "script/target_box.h"
+#include "sources/trace/tracer.h"
+#include "sources/trace/user_ring.h"
 
 #include <linux/perf_event.h>
 

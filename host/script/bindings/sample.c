@@ -1,6 +1,6 @@
-#include "record/sampler.h"
 #include "script/source_box.h"
 #include "script/target_box.h"
+#include "sources/sample/sampler.h"
 
 static uint64_t field_bits(lua_State *L, int index)
 {

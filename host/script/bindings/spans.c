@@ -1,6 +1,6 @@
-#include "pmu/open.h"
-#include "probe/span_counters.h"
+#include "perf/open.h"
 #include "script/target_box.h"
+#include "sources/trace/span_counters.h"
 
 static void free_event(struct kp_event **event)
 {

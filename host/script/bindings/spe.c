@@ -1,11 +1,11 @@
-#include "record/perfdata/events.h"
-#include "record/spe/columns.h"
-#include "record/spe/live.h"
-#include "record/spe/reader.h"
+#include "formats/perfdata/events.h"
+#include "formats/perfdata/spe_reader.h"
 #include "script/perfdata_box.h"
 #include "script/source_box.h"
 #include "script/table_box.h"
 #include "script/target_box.h"
+#include "sources/spe/columns.h"
+#include "sources/spe/live.h"
 
 // The options at index 2 may have `columns`: a set of the names that tables are to have.
 static uint32_t columns_left_out(lua_State *L)

@@ -1,5 +1,5 @@
 // Writing SPE rows to a perf.data.
-#include "record/spe/writer.h"
+#include "formats/perfdata/spe_writer.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
 

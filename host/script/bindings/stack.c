@@ -1,9 +1,9 @@
 // The stacks of a Table: one at a time, or merged into a tree.
 #include "base/buffer.h"
-#include "export/formats.h"
+#include "formats/formats.h"
 #include "script/table_box.h"
 #include "stack/call_tree.h"
-#include "stack/namer.h"
+#include "stack/symbolizer.h"
 
 static void release(void *object)
 {
@@ -17,28 +17,32 @@ static const struct kp_lua_stack *check_stack(lua_State *L, int index)
     return kp_lua_check_box(L, index, &kp_lua_stack_class);
 }
 
-static void set_name(lua_State *L, const char *field, struct kp_namer *namer, uint32_t id)
+static void set_name(lua_State *L, const char *field, struct kp_symbolizer *symbolizer, uint32_t id)
 {
-    kp_lua_set_text(L, field, id ? kp_strings_get(kp_namer_strings(namer), id).bytes : NULL);
+    kp_lua_set_text(L, field,
+                    id ? kp_strings_get(kp_symbolizer_strings(symbolizer), id).bytes : NULL);
 }
 
 // Adds the frames at one address to the list on top of the stack.
 static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stack_node node)
 {
-    struct kp_namer *namer = kp_stacks_namer(stacks);
-    struct kp_place place = kp_stacks_get_place(stacks, node.place);
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
+    struct kp_location location = kp_stacks_get_location(stacks, node.location);
     uint64_t vaddr = 0;
-    bool has_vaddr = place.module && kp_module_vaddr(place.module, node.ip - place.bias, &vaddr);
+    bool has_vaddr =
+        location.module && kp_module_vaddr(location.module, node.ip - location.bias, &vaddr);
     for (size_t i = 0, count = 1; i < count; i++) {
-        struct kp_named_frame frame = kp_namer_frames(namer, node.place, node.ip, &count)[i];
+        struct kp_named_frame frame =
+            kp_symbolizer_frames(symbolizer, node.location, node.ip, &count)[i];
         lua_createtable(L, 0, 8);
-        set_name(L, "func", namer, frame.func);
-        set_name(L, "module", namer, kp_namer_names(namer, node.place, node.ip).module);
-        set_name(L, "file", namer, frame.file);
+        set_name(L, "func", symbolizer, frame.func);
+        set_name(L, "module", symbolizer,
+                 kp_symbolizer_names(symbolizer, node.location, node.ip).module);
+        set_name(L, "file", symbolizer, frame.file);
         if (frame.line)
             kp_lua_set_number(L, "line", frame.line);
         kp_lua_set_boolean(L, "inlined", i + 1 < count);
-        kp_lua_set_boolean(L, "kernel", place.flags & KP_PLACE_KERNEL);
+        kp_lua_set_boolean(L, "kernel", location.flags & KP_LOCATION_KERNEL);
         kp_lua_push_address(L, node.ip);
         lua_setfield(L, -2, "ip");
         if (has_vaddr) {
@@ -63,12 +67,12 @@ static int stack_funcs(lua_State *L)
 {
     const struct kp_lua_stack *stack = check_stack(L, 1);
     struct kp_stacks *stacks = kp_stacks_of(stack->dictionary);
-    struct kp_namer *namer = kp_stacks_namer(stacks);
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
     lua_newtable(L);
     for (uint32_t id = stack->id; id;) {
         struct kp_stack_node node = kp_stacks_node(stacks, id);
-        uint32_t func = kp_namer_names(namer, node.place, node.ip).func;
-        lua_pushstring(L, kp_strings_get(kp_namer_strings(namer), func).bytes);
+        uint32_t func = kp_symbolizer_names(symbolizer, node.location, node.ip).func;
+        lua_pushstring(L, kp_strings_get(kp_symbolizer_strings(symbolizer), func).bytes);
         lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
         id = node.caller;
     }

@@ -1,6 +1,6 @@
 // Harmless uses of the kernel's facilities, which tell whether this process may have them.
 #include "base/sysfs.h"
-#include "pmu/open.h"
+#include "perf/open.h"
 #include "script/binding.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-#include "probe/user_object.h"
+#include "bpf/user_object.h"
 
 #include "script/binding.h"
 

@@ -1,7 +1,7 @@
 --- Finds what works on this machine by trying it, on this process alone.
 local errors = require("kperf.errors")
 local events = require("kperf.native.events")
-local machine = require("kperf.directory.machine")
+local machine = require("kperf.internal.directory.machine")
 local trials = require("kperf.native.trials")
 
 ---@class kperf.Finding
@@ -131,7 +131,7 @@ check("vendor event names", function()
 end)
 
 check("Arm SPE", function()
-  require("kperf.spe.presence").require()
+  require("kperf.internal.spe.presence").require()
   try_event("arm_spe/period=65536/u", 2)
   return table.concat(events.pmus("arm_spe"), ", ")
 end)

@@ -1,6 +1,6 @@
 --- What SPE rows, or memory samples, say of a program: where its loads wait, and what it misses.
-local internal = require("kperf.table.internal")
-local schema = require("kperf.table.schema")
+local internal = require("kperf.internal.table.internal")
+local schema = require("kperf.internal.table.schema")
 
 local M = {}
 

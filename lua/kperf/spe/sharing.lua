@@ -1,9 +1,9 @@
 --- Cache lines that threads share, from SPE rows or memory samples.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
-local schema = require("kperf.table.schema")
+local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.SharingOptions
 ---@field line_size? integer in bytes: 64 by default

@@ -1,9 +1,9 @@
 --- Shows which lines and instructions of a function cost the most.
 local annotate = require("kperf.annotate")
-local cell = require("kperf.table.cell")
+local cell = require("kperf.internal.table.cell")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
-local sampled = require("kperf.source.sampled")
+local sampled = require("kperf.internal.source.sampled")
 
 local options = kperf.options({
   "Samples a target, and lists one function's source lines and instructions with their samples.",
@@ -36,7 +36,7 @@ local source = sampled.open({
 }, options.spe)
 
 -- Saved first, so that a misspelt name does not cost the run.
-local outputs = require("kperf.outputs").open(options.output, source)
+local outputs = require("kperf.internal.outputs").open(options.output, source)
 local samples = source:collect()
 outputs:save(samples)
 

@@ -1,7 +1,7 @@
 --- Finds cache lines that threads share.
 local kperf = require("kperf")
 local sharing = require("kperf.spe.sharing")
-local tool = require("kperf.spe.tool")
+local tool = require("kperf.internal.spe.tool")
 
 local options = tool.options({
   "Records with Arm SPE, and shows the cache lines that threads share, with who reads and writes each part.",

@@ -1,5 +1,5 @@
 --- Compares two recordings or two commands, function by function.
-local cell = require("kperf.table.cell")
+local cell = require("kperf.internal.table.cell")
 local compare = require("kperf.compare")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
@@ -25,13 +25,13 @@ Examples:
   symbols = { metavar = "DIR", help = "A folder with more debug files." },
 })
 
-if require("kperf.target.default").exists() then
-  require("kperf.run").refuse_command_line(
+if require("kperf.internal.target.default").exists() then
+  require("kperf.internal.run").refuse_command_line(
     "diff takes no target",
     "give it two recordings, or two commands in quotes"
   )
 end
-local outputs = require("kperf.outputs").open(options.output)
+local outputs = require("kperf.internal.outputs").open(options.output)
 
 local before, after = compare.samples(options.before, options.after, {
   runs = options["repeat"],

@@ -1,6 +1,6 @@
 --- Lists and searches the events, categories and metrics that can be counted.
 local kperf = require("kperf")
-local matches = require("kperf.directory.spelling").matches
+local matches = require("kperf.internal.directory.spelling").matches
 
 local options = kperf.options({
   "Lists what can be counted. Each WORD must occur in the name, category or description; with * or ? it\n"
@@ -17,7 +17,7 @@ local options = kperf.options({
   output = { short = "o", metavar = "FILE", help = "Save the rows as .csv, .json or .db instead" },
 })
 
-local probe_points = (options.word[1] or ""):find(":") and require("kperf.bpf.points.listing")
+local probe_points = (options.word[1] or ""):find(":") and require("kperf.internal.bpf.points.listing")
 if probe_points and probe_points.is_point(options.word[1]) then
   local points = probe_points.table(options.word, options.verbose or options.output ~= nil)
   if options.output then

@@ -45,7 +45,7 @@ local function profile_events()
   })
   -- A mistake in these should show before the run, not after it.
   rank(source:peek())
-  local outputs = require("kperf.outputs").open(options.output, source)
+  local outputs = require("kperf.internal.outputs").open(options.output, source)
 
   local samples = source:collect()
   local stats = source:stats()
@@ -62,7 +62,7 @@ local function profile_wall_clock()
   local wall_clock = require("kperf.wall_clock")
   local clock = wall_clock.open({ hz = options.hz, symbols = options.symbols })
   rank(wall_clock.combine(clock.sample:peek(), clock.offcpu:peek()))
-  require("kperf.outputs").open(options.output)
+  require("kperf.internal.outputs").open(options.output)
 
   local rows = clock:collect()
   print(

@@ -1,5 +1,5 @@
 --- Serve counters to Prometheus, and profiles to pprof, Parca and Pyroscope
-local count = require("kperf.count")
+local count = require("kperf.internal.count")
 local kperf = require("kperf")
 
 local options = kperf.options({
@@ -40,7 +40,7 @@ local sources = {
   }, uses_defaults),
 }
 for _, path in ipairs(options.load) do
-  local chunks = require("kperf.run.chunks")
+  local chunks = require("kperf.internal.run.chunks")
   local script, problem = chunks.read(path)
   local more = script and chunks.compile(script, "@" .. path)()
   if type(more) ~= "table" then

@@ -1,6 +1,6 @@
 --- Prints a bundled tool's source, to copy and change.
 local kperf = require("kperf")
-local tools = require("kperf.run.tools")
+local tools = require("kperf.internal.run.tools")
 
 local options = kperf.options({
   "Prints the source of a bundled tool. It is a script like any other, and runs unchanged from a file.",

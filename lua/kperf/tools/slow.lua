@@ -1,5 +1,5 @@
 --- Compares a function's slowest calls with the rest.
-local cell = require("kperf.table.cell")
+local cell = require("kperf.internal.table.cell")
 local kperf = require("kperf")
 local slow = require("kperf.slow")
 
@@ -38,14 +38,14 @@ Examples:
   symbols = { metavar = "DIR", help = "A folder with more debug files." },
 })
 
-local is_live = not require("kperf.target.default").get("slow").recording
+local is_live = not require("kperf.internal.target.default").get("slow").recording
 if is_live and not (options.call or options.from and options.to) then
   local remedy = "name a function, as in ./server:handle, or give --from and --to"
   require("kperf.errors").raise("usage", "slow was not told what to time", remedy)
 end
 local over = slow.check_over(options.over, "--over")
 require("kperf.check").integer(0)(options.top, "--top")
-require("kperf.outputs").open(options.output)
+require("kperf.internal.outputs").open(options.output)
 
 local source = kperf.trace.spans({ call = options.call, from = options.from, to = options.to, paused = true })
 local clock = require("kperf.wall_clock").open({ hz = options.hz, symbols = options.symbols })

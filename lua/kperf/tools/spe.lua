@@ -1,6 +1,6 @@
 --- Shows where loads and stores wait, and where the TLB and the branch predictor miss.
 local hotspots = require("kperf.spe.hotspots")
-local tool = require("kperf.spe.tool")
+local tool = require("kperf.internal.spe.tool")
 
 local options = tool.options({
   "Records with Arm SPE, and ranks loads and stores by latency, TLB misses and mispredicted branches.",

@@ -1,10 +1,10 @@
 --- Counts events and metrics of a program or a machine.
-local count = require("kperf.count")
-local default_target = require("kperf.target.default")
+local count = require("kperf.internal.count")
+local default_target = require("kperf.internal.target.default")
 local kperf = require("kperf")
-local lines = require("kperf.count.lines")
-local report = require("kperf.count.report")
-local run = require("kperf.run")
+local lines = require("kperf.internal.count.lines")
+local report = require("kperf.internal.count.report")
+local run = require("kperf.internal.run")
 
 local DEFAULT_EVENTS =
   "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
@@ -68,7 +68,7 @@ elseif runs and interval then
 elseif options.json and separator or separator == "" then
   run.refuse_command_line("choose one format", "give --json, --csv, or -x with a separator")
 end
-local outputs = require("kperf.outputs").open(options.output)
+local outputs = require("kperf.internal.outputs").open(options.output)
 
 local format = options.json and report.json or separator and report.csv(separator) or report.text
 local is_text = format == report.text
@@ -88,7 +88,7 @@ end
 --- A recording has its own events, and may not be split as was asked.
 ---@param rows kperf.Table its columns
 local function follow_recording(rows)
-  local stored = require("kperf.count.stored")
+  local stored = require("kperf.internal.count.stored")
   plan, refusals, per = stored.plan(rows), {}, stored.per_of(rows)
   if not stored.can_add_up(rows) then
     require("kperf.errors").raise(
@@ -116,7 +116,7 @@ local function open(target)
     every = interval,
     backend = options.backend,
   }, uses_defaults and is_text)
-  outputs = runs and outputs or require("kperf.outputs").open(options.output, source)
+  outputs = runs and outputs or require("kperf.internal.outputs").open(options.output, source)
   if live_plan and findings then
     plan, refusals = live_plan, findings.refusals
   else

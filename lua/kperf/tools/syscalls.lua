@@ -1,5 +1,5 @@
 --- Shows the time that system calls take: by name, process and stack.
-require("kperf.trace.tool").run({
+require("kperf.internal.trace.tool").run({
   kind = "syscalls",
   noun = "call",
   about = "Traces system calls, and sums up their time.",

@@ -41,7 +41,7 @@ Examples:
 })
 
 local stack = options.stack or (options.inclusive or options.output[1]) and "dwarf" or "none"
-local source = require("kperf.source.sampled").open({
+local source = require("kperf.internal.source.sampled").open({
   event = options.event,
   hz = options.hz,
   period = options.period,
@@ -49,7 +49,7 @@ local source = require("kperf.source.sampled").open({
   symbols = options.symbols,
 })
 
-local outputs = require("kperf.outputs").open(options.output, source)
+local outputs = require("kperf.internal.outputs").open(options.output, source)
 local kept = { source:peek():head(0) }
 top.watch(source, {
   every = options.interval,

@@ -18,7 +18,7 @@ if options.level then
   require("kperf.check").integer(1)(options.level, "--level")
 end
 
-local recording = require("kperf.target.default").get("topdown").recording
+local recording = require("kperf.internal.target.default").get("topdown").recording
 local directory = kperf.directory({ cpu = recording and recording:info().cpu_name, load = options.load })
 local roots, names =
   topdown.tree(directory, options.level, recording and kperf.count({ paused = true }):peek())

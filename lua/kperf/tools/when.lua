@@ -2,7 +2,7 @@
 local archives = require("kperf.trigger.archive")
 local expressions = require("kperf.trigger.expression")
 local kperf = require("kperf")
-local report = require("kperf.trigger.report")
+local report = require("kperf.internal.trigger.report")
 
 local options = kperf.options({
   [[Watches counters. Each time that the condition begins to hold, it prints what changed and saves a capture.
@@ -62,7 +62,8 @@ record.count = kinds[1] and keep and watch or nil
 local for_perf = #kinds == 1 and not kperf.trace[kinds[1]]
 local archive = kinds[1]
   and archives.open(options.output or for_perf and "hit.data" or "hit.db", options.files)
-local keys = require("kperf.count.lines").keys(require("kperf.count").check_per(options.per, "--per"))
+local keys =
+  require("kperf.internal.count.lines").keys(require("kperf.internal.count").check_per(options.per, "--per"))
 
 local hits = kperf
   .trigger({

@@ -1,8 +1,8 @@
 --- Numbered files for the captures of a trigger that runs for long, with only the latest kept.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local export = require("kperf.export")
-local list_folder = require("kperf.folder")
+local export = require("kperf.internal.export")
+local list_folder = require("kperf.internal.folder")
 local uv = require("luv")
 
 ---@class kperf.Archive

@@ -2,8 +2,8 @@
 --- "page-faults > 500 and memory.rss > 1GiB".
 local conditions = require("kperf.conditions")
 local errors = require("kperf.errors")
-local formula = require("kperf.directory.formula")
-local units = require("kperf.units")
+local formula = require("kperf.internal.directory.formula")
+local units = require("kperf.internal.units")
 
 --- What to count, and the condition on its rows.
 ---@class kperf.Expression
@@ -95,7 +95,7 @@ local function compile_side(text, expression, seen)
     errors.raise("usage", ('cannot understand "%s" in the condition'):format(text), HOW)
   end
   for _, name in ipairs(names) do
-    local is_metric = require("kperf.directory").open():metric(name)
+    local is_metric = require("kperf.internal.directory").open():metric(name)
     table.insert(seen[name] and {} or is_metric and expression.metrics or expression.events, name)
     seen[name] = true
   end

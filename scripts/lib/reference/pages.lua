@@ -3,7 +3,7 @@ local annotations = require("annotations")
 
 local INTERFACE = { "kperf", "kperf.conditions", "kperf.bpf" }
 -- What the host itself runs on. A tool may use these, but they are not promised to scripts.
-local INTERNAL = { "^kperf%.native%.", "^kperf%.run", "^kperf%.target%." }
+local INTERNAL = { "^kperf%.native%.", "^kperf%.internal%.run", "^kperf%.internal%.target%." }
 
 local INTRODUCTIONS = {
   reference = [[
@@ -117,7 +117,7 @@ end
 
 ---@return string[] modules that the tools require, beyond the interface, and those that the manual offers
 local function libraries()
-  local names = { "kperf.trace.summary" }
+  local names = { "kperf.internal.trace.summary" }
   for tool, file in pairs(files) do
     for name in (tool:find("^kperf%.tools%.") and file.source or ""):gmatch('require%("(kperf[%w_.]*)"%)') do
       local is_new = not mentioned[name] and not names[name]

@@ -202,7 +202,7 @@ describe("a kernel function's probe #guest", function()
   it("has the types of a module", function()
     require("support.kernel").load("loop")
     local point = { kind = "fexit", name = "fexit:loop_control_ioctl", target = "loop_control_ioctl" }
-    local fields = require("kperf.bpf.compiler").fields(point)
+    local fields = require("kperf.internal.bpf.compiler").fields(point)
     assert.same({ "ret", "long int" }, { fields[1].name, fields[1].type })
     local attached = uv.os_uname().release:find("^6%.1%.") and "kretprobe:loop_control_ioctl" or point.name
     local rows = observe({ "is_free", "offset" }, function(on, out)

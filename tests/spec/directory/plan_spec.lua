@@ -1,6 +1,6 @@
 local kperf = require("kperf")
 local machines = require("support.machines")
-local plan = require("kperf.directory.plan")
+local plan = require("kperf.internal.directory.plan")
 local support = require("support")
 local uv = require("luv")
 
@@ -48,8 +48,9 @@ describe("a plan", function()
   end)
 
   it("loads no facts of CPUs for the kernel's own names", function()
-    local code = [[require("kperf.directory.plan").resolve({ events = "task-clock,cycles:u,{cs,faults}" })
-      print(package.loaded["kperf.directory.model"], io.open("/proc/self/maps"):read("*a"):find("libpfm"))]]
+    local code =
+      [[require("kperf.internal.directory.plan").resolve({ events = "task-clock,cycles:u,{cs,faults}" })
+      print(package.loaded["kperf.internal.directory.model"], io.open("/proc/self/maps"):read("*a"):find("libpfm"))]]
     assert.equal("nil\tnil\n", support.kperf({ "-e", code }).stdout)
     local with_metric = support.kperf({ "-e", (code:gsub("events = ", 'metrics = "ipc", %0')) })
     assert.matches("^table.*\tnil\n", with_metric.stdout)
@@ -91,7 +92,7 @@ describe("a plan", function()
   for cpu, machine in pairs(machines.CPUS) do
     it("keeps each ratio in one group that fits the counters of " .. cpu, function()
       machines.enter(machine)
-      local model = require("kperf.directory.model").here()
+      local model = require("kperf.internal.directory.model").here()
       assert.equal(cpu, model.name)
       local portable = "cpu:ipc,cpu:cache,cpu:branch,cpu:tlb,cpu:topdown,os:sched,os:faults"
       assert.is_true(#plan.resolve({ events = portable }).columns > 15)
@@ -125,7 +126,8 @@ describe("a plan", function()
   it("gives NaN and the reason, not 0, for an event that an Arm PMU lacks", function()
     local machine = machines.arm("0x41", "0xd0c")
     machine.pmus.armv8_pmuv3_0.events.br_mis_pred_retired = nil
-    local code = [[local planned = require("kperf.directory.plan").resolve({ metrics = "branch_mpki" })
+    local code =
+      [[local planned = require("kperf.internal.directory.plan").resolve({ metrics = "branch_mpki" })
       local directory = kperf.directory()
       print(planned.columns[1].read(), planned.columns[2].spelling, directory:metric("branch_mpki").available)]]
     local result =

@@ -115,7 +115,7 @@ describe("published facts", function()
       for _, event in ipairs(published(events_path).Events) do
         by_name[event.EventName:lower()] = event
       end
-      local model = require("kperf.directory.model").new(cpu)
+      local model = require("kperf.internal.directory.model").new(cpu)
       for name, spelling in pairs(model.events) do
         local base, mask = name:match("^([^:]*):?c?(%d*)$")
         local event = name:find("^perf_metrics") or assert(by_name[base], name)

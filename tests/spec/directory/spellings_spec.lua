@@ -167,7 +167,7 @@ describe("event spellings", function()
   end)
 
   it("give an event or a kperf error, whatever the text", function()
-    local plan = require("kperf.directory.plan")
+    local plan = require("kperf.internal.directory.plan")
     machines.enter(machines.intel(0x5e))
     local pieces = {
       "cpu",

@@ -31,7 +31,7 @@ describe("topdown", function()
   it("follows the dominant branch, from known counts", function()
     machines.enter(machines.CPUS["neoverse-v3"])
     local roots, names = topdown.tree(kperf.directory())
-    local planned = require("kperf.directory.plan").resolve({ metrics = names })
+    local planned = require("kperf.internal.directory.plan").resolve({ metrics = names })
     local counts = {
       cpu_cycles = 1000,
       stall_slot = 8000,

@@ -122,7 +122,7 @@ for _, ending in ipairs({ ".db", ".data" }) do
 
     it("names the cause also if it is a small write that fails", function()
       local script = [[
-        local stream, row = require("kperf.export").stream(arg[1]), kperf.open(arg[2]):table():head(1)
+        local stream, row = require("kperf.internal.export").stream(arg[1]), kperf.open(arg[2]):table():head(1)
         while true do stream:append("sample", row, {}) end]]
       local stored = support.scratch() .. "/stored.db"
       open_faults(kperf.launch(FAULTING)):collect():head(1):save(stored)

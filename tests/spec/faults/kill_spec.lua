@@ -138,7 +138,7 @@ describe("kill -9", function()
     for ending, stride in pairs({ [".db"] = 9, [".data"] = 1 }) do
       it("leaves a recorded " .. ending .. " with the batches that were finished", function()
         local script = [[
-          local stream = require("kperf.export").stream(path)
+          local stream = require("kperf.internal.export").stream(path)
           for _ = 1, 2 do stream:append("sample", rows, {}); io.write("+"); io.flush() end
           stream:close()]]
         at_each("pwrite64", stride, script, "a" .. ending, function(path, _, finished)

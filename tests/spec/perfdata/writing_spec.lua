@@ -77,7 +77,7 @@ describe("samples that are saved as perf.data", function()
     end
     assert.same({ ours, true }, { theirs, ours > 0 })
 
-    local stream = require("kperf.export").stream(path)
+    local stream = require("kperf.internal.export").stream(path)
     stream:append("sample", rows:where({ time = { min = rows[101].time } }))
     stream:append("sample", rows:head(100))
     stream:close()
@@ -153,7 +153,7 @@ end)
 describe("samples that are streamed to a perf.data", function()
   it("are readable after each append, with events that come later", function()
     local path = support.scratch() .. "/stream.data"
-    local stream = require("kperf.export").stream(path)
+    local stream = require("kperf.internal.export").stream(path)
     assert.same({}, report(path))
     local rows = faults({}):where({ func = "touch" })
     for turn = 1, 3 do

@@ -188,7 +188,7 @@ describe("a program's points", function()
 
   it("lead to the code that an indirect function picks", function()
     support.skip_unless(support.is_root, "reading mappings needs root")
-    local place = require("kperf.bpf.points").resolve("uretprobe:libc:strlen")[1]
+    local place = require("kperf.internal.bpf.points").resolve("uretprobe:libc:strlen")[1]
     assert.is_false(place.func.is_indirect)
     assert.matches("^__strlen_", kperf.symbols(place.file.path):func(place.func.vaddr))
   end)
@@ -259,7 +259,10 @@ describe("a program's points", function()
       folder,
       "g++ -O2 -shared -fPIC shop.cc -o libshop.so; g++ main.cc -L. -lshop -Wl,-rpath,$PWD -o main"
     )
-    assert.equal(2, #require("kperf.bpf.points").resolve("uprobe:" .. folder .. "/libshop.so:shop::half"))
+    assert.equal(
+      2,
+      #require("kperf.internal.bpf.points").resolve("uprobe:" .. folder .. "/libshop.so:shop::half")
+    )
     local function total(name)
       return firings("uprobe:shop:" .. name, { folder .. "/main" })["uprobe:libshop.so:shop::price"]
     end

@@ -52,7 +52,7 @@ describe("a return probe", function()
     assert.same({ 12, 506 }, probing.results("uretprobe::square", command))
     assert.same({ 12, 150 }, probing.results("uretprobe::classify", command))
     assert.same({ 12, 150 }, probing.results("uretprobe::forward", command))
-    local points = require("kperf.bpf.points")
+    local points = require("kperf.internal.bpf.points")
     assert.is_true(points.resolve("uretprobe:" .. probing.PROBED .. ":classify")[1].at_return)
   end)
 

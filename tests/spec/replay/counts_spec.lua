@@ -1,5 +1,5 @@
 local cjson = require("cjson")
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local storage = require("support.storage")
 local support = require("support")

@@ -1,6 +1,6 @@
 -- Reports as a reader sees them in Chromium.
 local browser = require("support.browser")
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local shapes = require("support.shapes")
 local support = require("support")

@@ -1,4 +1,4 @@
-local listing = require("kperf.listing")
+local listing = require("kperf.internal.listing")
 local support = require("support")
 local uv = require("luv")
 

@@ -85,7 +85,7 @@ describe("the prompt", function()
 end)
 
 describe("each tool", function()
-  local tools = require("kperf.run.tools")
+  local tools = require("kperf.internal.run.tools")
 
   it("has examples in its help", function()
     for _, name in ipairs(tools.names()) do

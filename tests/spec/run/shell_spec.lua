@@ -1,5 +1,5 @@
 local support = require("support")
-local tools = require("kperf.run.tools")
+local tools = require("kperf.internal.run.tools")
 
 local PACKAGING = support.root .. "/packaging/"
 
@@ -12,7 +12,7 @@ describe("the man page", function()
     for _, name in ipairs(tools.names()) do
       assert.matches("%f[%w]" .. name .. "%f[%W]", result.stdout:match("\nTOOLS(.*)EXIT STATUS"))
     end
-    for flag in pairs(require("kperf.run.arguments").HOST_OPTIONS) do
+    for flag in pairs(require("kperf.internal.run.arguments").HOST_OPTIONS) do
       assert.matches(" " .. flag .. " ", result.stdout, 1, true)
     end
   end)

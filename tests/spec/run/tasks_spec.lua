@@ -118,7 +118,7 @@ describe("small helpers", function()
   it("write addresses in full", function()
     assert.equal(
       "0xffffffff81000001",
-      kperf.hex(require("kperf.address").from_halves(0xffffffff, 0x81000001))
+      kperf.hex(require("kperf.internal.address").from_halves(0xffffffff, 0x81000001))
     )
     assert.equal("0x0", kperf.hex(0))
     assert.equal("0xffffffffffffffff", kperf.hex(-1))

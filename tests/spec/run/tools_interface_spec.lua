@@ -88,7 +88,13 @@ describe("the interface", function()
   it("has its libraries", function()
     for name, members in pairs(LIBRARIES) do
       for member in members:gmatch("%S+") do
-        assert.is_not_nil(require("kperf." .. name)[member], name .. "." .. member)
+        assert.is_not_nil(
+          require(
+            package.searchpath("kperf." .. name, support.root .. "/lua/?.lua") and "kperf." .. name
+              or "kperf.internal." .. name
+          )[member],
+          name .. "." .. member
+        )
       end
     end
   end)

@@ -3,7 +3,7 @@ local kperf = require("kperf")
 local perfdata = require("support.perfdata")
 local storage = require("support.storage")
 local support = require("support")
-local units = require("kperf.units")
+local units = require("kperf.internal.units")
 local uv = require("luv")
 
 local BOM, NO_BREAK = "\239\187\191", "\194\160"
@@ -83,7 +83,7 @@ end)
 describe("a list", function()
   it("of ids, CPUs or cgroups may have spaces and line ends, with or without quotes", function()
     local function target(...)
-      local line = require("kperf.run.arguments").parse({ "s.lua", ... })
+      local line = require("kperf.internal.run.arguments").parse({ "s.lua", ... })
       assert.same({}, line.arguments)
       return line.target
     end

@@ -59,7 +59,7 @@ end)
 
 describe("a shell", function()
   it("is not needed for the quotes in a command of `diff`, and is not run for anything else", function()
-    local words = require("kperf.target.words")
+    local words = require("kperf.internal.target.words")
     assert.same(
       { "./a b", "", 'c"$d', "e;f g", "N=1", env = { TZ = "U C" } },
       words([[ TZ='U C' ./a\ b '' "c\"\$d"  'e;f'" g" N=1 ]])

@@ -96,7 +96,7 @@ describe("a server", function()
   end)
 
   it("answers while another client does not read", function()
-    local listener = require("kperf.serve.http").listen("127.0.0.1", 0, function(request)
+    local listener = require("kperf.internal.serve.http").listen("127.0.0.1", 0, function(request)
       return { status = 200, body = ("x"):rep(request.path == "/large" and 2 ^ 25 or 1) }
     end)
     local deaf = serving.connect(listener.address, serving.request("/large"), true)

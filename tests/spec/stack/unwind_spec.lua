@@ -137,7 +137,7 @@ func main() { inner() }
 
 describe("unwinding", function()
   local function assert_right_at_every_instruction(program)
-    assert.matches(" 0 wrong", support.output({ support.build .. "/unit/stack_unwind_stepping", program }))
+    assert.matches(" 0 wrong", support.output({ support.build .. "/unit/unwind_stepping", program }))
   end
 
   local ONLY_DEBUG_FRAME = { "gcc", "-g", "-fno-asynchronous-unwind-tables" }

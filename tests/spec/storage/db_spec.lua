@@ -1,5 +1,5 @@
 -- What goes into a .db file comes back whole, and the sqlite3 program reads it.
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local sampling = require("support.sampling")
 local storage = require("support.storage")
@@ -92,7 +92,7 @@ describe("a .db file", function()
 
   it("gives a cursor its rows in order of their ends, in batches", function()
     local t = kperf.table({ { 1, 50 }, { 2, 1 }, { 30, nil }, { 4, 6 } }, { "time", "dur" })
-    local reader = require("kperf.recording.db").open(storage.database({ t = t, none = t:head(0) }))
+    local reader = require("kperf.internal.recording.db").open(storage.database({ t = t, none = t:head(0) }))
     local cursor = reader:cursor("t")
     assert.same({ { time = 2, dur = 1 }, { time = 4, dur = 6 } }, storage.rows(cursor:next(2)))
     assert.equal(0.5, cursor:progress())
@@ -106,7 +106,7 @@ describe("a .db file", function()
   end)
 
   it("refuses names that SQL could not tell apart, and leaves no file", function()
-    local save, folder = require("kperf.export").save_all, support.scratch()
+    local save, folder = require("kperf.internal.export").save_all, support.scratch()
     support.raises("usage", "more than case", save, folder .. "/a.db", { a = faults, A = faults })
     support.raises("usage", "keeps that name", save, folder .. "/a.db", { kperf_text = faults })
     support.raises("usage", "holds one Table", save, folder .. "/a.csv", { a = faults, b = faults })
@@ -173,7 +173,8 @@ describe("metrics in a .db file", function()
   end)
 
   it("have a formula that gives what the original does, for every CPU", function()
-    local formula, model = require("kperf.directory.formula"), require("kperf.directory.model")
+    local formula, model =
+      require("kperf.internal.directory.formula"), require("kperf.internal.directory.model")
     math.randomseed(9)
     for _, cpu in ipairs(model.NAMES) do
       local directory = kperf.directory({ cpu = cpu })
@@ -196,7 +197,7 @@ describe("metrics in a .db file", function()
       value = function(counts) return 2 * counts["page-faults"] end })]]
     local save = ("; kperf.count({ metrics = { 'twice' } }):collect():save(%q)"):format(path)
     support.output({ support.binary, "-e", define .. save, "--", "true" })
-    local read = ([[local reader = require("kperf.recording.db").open(%q)
+    local read = ([[local reader = require("kperf.internal.recording.db").open(%q)
       local all = reader:table(reader:names()[1]):group({})[1]
       print(all.twice / all["page-faults"])]]):format(path)
     assert.equal("2\n", support.output({ support.binary, "-e", define .. ";" .. read }))

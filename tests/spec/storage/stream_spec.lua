@@ -1,6 +1,6 @@
 -- A .db file that grows.
-local export = require("kperf.export")
-local internal = require("kperf.table.internal")
+local export = require("kperf.internal.export")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local storage = require("support.storage")
 local support = require("support")
@@ -96,7 +96,7 @@ describe("a streamed .db file", function()
     local path, row = support.scratch() .. "/a.db", kperf.table({ { a = 1 } })
     local stream = export.stream(path)
     stream:append("t", row, {})
-    local reader = require("kperf.recording.db").open(path)
+    local reader = require("kperf.internal.recording.db").open(path)
     stream:append("t", row, {})
     assert.same({ { n = 2 } }, storage.sqlite(path, "SELECT count(*) n FROM t"))
     stream:close()
@@ -115,7 +115,7 @@ describe("a streamed .db file", function()
   end)
 
   local WRITER = [[
-    local stream, rows = require("kperf.export").stream(...), {}
+    local stream, rows = require("kperf.internal.export").stream(...), {}
     for batch = 1, math.huge do
       for i = 1, 300 do
         rows[i] = { batch = batch, text = batch .. " " .. i }
@@ -161,7 +161,7 @@ describe("a streamed .db file", function()
     local folder = support.scratch()
     assert(uv.fs_copyfile(path, folder .. "/alone.db"))
     for _, file in ipairs({ path, folder .. "/alone.db" }) do
-      local code = ('print(#require("kperf.recording.db").open(%q):table("t"))'):format(file)
+      local code = ('print(#require("kperf.internal.recording.db").open(%q):table("t"))'):format(file)
       support.output({ "chmod", "-R", "a+r", (file:match("^(.*)/")) })
       assert(uv.fs_chmod(file:match("^(.*)/"), tonumber("555", 8)))
       local result = support.run(support.unprivileged({ support.public(support.binary), "-e", code }))

@@ -1,7 +1,7 @@
 -- SQL that was written for trace_streamer's tables runs on a .db file of the tracers' rows.
 local kperf = require("kperf")
 local native = require("kperf.native.table")
-local schema = require("kperf.table.schema")
+local schema = require("kperf.internal.table.schema")
 local storage = require("support.storage")
 local support = require("support")
 local tracing = require("support.tracing")

@@ -42,7 +42,7 @@ describe("kperf.diff", function()
   end)
 
   it("agrees with Fisher's exact test on the lady tasting tea", function()
-    local chance = require("kperf.table.significance").chance
+    local chance = require("kperf.internal.table.significance").chance
     local right, wrong = { share = 1, size = 4, variance = 0 }, { share = 0, size = 4, variance = 0 }
     assert.near(2 / 70, chance(right, wrong), 1e-12)
   end)

@@ -1,5 +1,5 @@
 local ffi = require("ffi")
-local internal = require("kperf.table.internal")
+local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local support = require("support")
 

@@ -203,7 +203,7 @@ describe("spans", function()
     for _, name in ipairs({ "Shop::label", "Shop::label(int)", "Shop::label[abi:cxx11]" }) do
       assert.equal(20, #waits.trace("spans", { call = name }, { program }))
     end
-    local resolve = require("kperf.bpf.points").resolve
+    local resolve = require("kperf.internal.bpf.points").resolve
     support.raises("not_found", "only as a copy", resolve, "uprobe:" .. program .. ":Shop::label")
   end)
 

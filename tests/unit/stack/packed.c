@@ -4,7 +4,7 @@
 #include "unit.h"
 
 // Packs `count` nodes over frames whose addresses lie within `spread`, and gives the bytes taken.
-static size_t check_round_trip(uint32_t count, uint32_t place_count, uint64_t spread)
+static size_t check_round_trip(uint32_t count, uint32_t location_count, uint64_t spread)
 {
     enum {
         FRAMES = 3000
@@ -12,11 +12,11 @@ static size_t check_round_trip(uint32_t count, uint32_t place_count, uint64_t sp
     uint64_t seed = count;
     KP_AUTO_FREE struct kp_stack_node *nodes = kp_alloc(count, sizeof(*nodes));
     for (uint32_t i = 1; i < count; i++) {
-        uint32_t frame = next_random(&seed) % FRAMES, place = 1 + frame % (place_count - 1);
-        uint64_t ip = ((uint64_t)place << 40) + frame * UINT64_C(0x9e3779b97f4a7c15) % spread;
-        nodes[i] = (struct kp_stack_node){ip, i % 2 ? i - 1 : next_random(&seed) % i, place};
+        uint32_t frame = next_random(&seed) % FRAMES, location = 1 + frame % (location_count - 1);
+        uint64_t ip = ((uint64_t)location << 40) + frame * UINT64_C(0x9e3779b97f4a7c15) % spread;
+        nodes[i] = (struct kp_stack_node){ip, i % 2 ? i - 1 : next_random(&seed) % i, location};
     }
-    struct kp_packed_nodes *packed = kp_packed_nodes_new(nodes, count, place_count);
+    struct kp_packed_nodes *packed = kp_packed_nodes_new(nodes, count, location_count);
     for (uint32_t i = 0; i < count; i++) {
         struct kp_stack_node node = kp_packed_nodes_get(packed, i);
         assert_memory_equal(&node, &nodes[i], sizeof(node));

@@ -9,9 +9,9 @@ TEST(ids_stay_the_same_after_sealing)
     for (int round = 0; round < 2; round++) {
         uint64_t seed = 1;
         for (uint32_t i = 0; i < 1000; i++) {
-            uint32_t place = kp_stacks_place(stacks, (struct kp_place){.bias = i % 50});
+            uint32_t location = kp_stacks_location(stacks, (struct kp_location){.bias = i % 50});
             uint32_t caller = i ? ids[round][next_random(&seed) % i] : 0;
-            ids[round][i] = kp_stacks_push(stacks, caller, place, i);
+            ids[round][i] = kp_stacks_push(stacks, caller, location, i);
             assert_int_equal(kp_stacks_node(stacks, ids[round][i]).caller, caller);
         }
         kp_stacks_seal(stacks);
@@ -25,8 +25,8 @@ TEST(ids_stay_the_same_after_sealing)
 static struct kp_table *generation(uint64_t ip)
 {
     struct kp_stacks *stacks = kp_stacks_new();
-    uint32_t cut = kp_stacks_place(stacks, (struct kp_place){.flags = KP_PLACE_TRUNCATED});
-    uint32_t nowhere = kp_stacks_place(stacks, (struct kp_place){0});
+    uint32_t cut = kp_stacks_location(stacks, (struct kp_location){.flags = KP_LOCATION_TRUNCATED});
+    uint32_t nowhere = kp_stacks_location(stacks, (struct kp_location){0});
     struct kp_column *column = kp_column_new_stack(kp_stacks_dictionary(stacks));
     kp_column_push_id(column,
                       kp_stacks_push(stacks, kp_stacks_push(stacks, 0, cut, 0), nowhere, ip));

@@ -1,0 +1,46 @@
+pkg_check_modules(libbpf REQUIRED libbpf)
+target_include_directories(kp_bpf SYSTEM PRIVATE ${libbpf_INCLUDE_DIRS})
+kp_build_in(kp_bpf BPF bpf)
+kp_use_packages(kp_bpf libelf zlib)
+
+# bpf/NAME.bpf.c is embedded as NAME. The objects serve x86-64 and arm64 alike.
+find_program(BPF_CLANG NAMES clang REQUIRED)
+find_program(BPF_TOOL NAMES bpftool PATHS /usr/sbin NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+set(bpf_root ${PROJECT_SOURCE_DIR}/bpf)
+file(GLOB bpf_sources CONFIGURE_DEPENDS ${bpf_root}/*.bpf.c)
+file(GLOB bpf_headers CONFIGURE_DEPENDS ${bpf_root}/*.h)
+list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bpf)
+foreach(source IN LISTS bpf_sources)
+  get_filename_component(name ${source} NAME_WE)
+  set(object ${PROJECT_BINARY_DIR}/bpf/${name}.bpf.o)
+  # -g gives the BTF that relocation needs. Linking then leaves the DWARF behind.
+  add_custom_command(OUTPUT ${object} DEPENDS ${bpf_sources} ${bpf_headers} COMMAND_EXPAND_LISTS VERBATIM
+    COMMAND ${BPF_CLANG} -target bpfel -O2 -g -Wall $<$<BOOL:${KPERF_WERROR}>:-Werror>
+      -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=. -nostdlibinc ${bpf_includes}
+      -idirafter ${CMAKE_SYSROOT}/usr/include
+      -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+      -c ${source} -o ${object}.full
+    COMMAND ${BPF_TOOL} gen object ${object} ${object}.full
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  list(APPEND bpf_objects ${name} ${object})
+endforeach()
+kp_embed(kp_bpf kp_bpf_objects ${bpf_objects})
+
+# A program's header is included as "programs/NAME.h".
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bpf/include)
+file(CREATE_LINK ${bpf_root} ${PROJECT_BINARY_DIR}/bpf/include/programs SYMBOLIC)
+target_include_directories(kp_bpf PUBLIC ${PROJECT_BINARY_DIR}/bpf/include)
+
+# The system calls that the C library's headers know for this architecture.
+set(sysroot_option)
+if(CMAKE_SYSROOT)
+  set(sysroot_option --sysroot=${CMAKE_SYSROOT})
+endif()
+execute_process(COMMAND ${CMAKE_C_COMPILER} ${sysroot_option} -dM -E -include sys/syscall.h -x c /dev/null
+  OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "#define SYS_[a-z0-9_]+" syscalls "${macros}")
+list(SORT syscalls)
+list(TRANSFORM syscalls REPLACE "#define SYS_(.+)" "KP_SYSCALL(\\1)\n")
+string(JOIN "" syscalls ${syscalls})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf/include/syscalls.inc CONTENT "${syscalls}")

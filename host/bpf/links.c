@@ -1,0 +1,273 @@
+#include "bpf/links.h"
+
+#include "base/capability.h"
+#include "base/sysfs.h"
+#include "bpf/object.h"
+#include "perf/events/event.h"
+#include "perf/events/tracefs.h"
+#include "perf/open.h"
+#include "unwind/unwind.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// The format of the kprobe and uprobe PMUs.
+enum {
+    CONFIG_RETURN = 1,
+    CONFIG_SEMAPHORE_SHIFT = 32,
+};
+
+// The kernel's own ENOTSUPP, which escapes from it.
+enum {
+    NOT_SUPPORTED = 524
+};
+
+static const char *what_is_missing(const struct kp_attach_point *site)
+{
+    if (!kp_may_load_bpf())
+        return "run as root, or with CAP_BPF and CAP_PERFMON";
+    if (site->kind == KP_SITE_UPROBE && !kp_has_capability(CAP_SYS_ADMIN))
+        return "run as root, or with CAP_SYS_ADMIN, which this kernel wants for uprobes";
+    return "a container or security policy forbids it";
+}
+
+static bool explain(struct kp_error *err, int errnum, const struct kp_attach_point *site)
+{
+    kp_fail_errno(err, errnum, "cannot attach to \"%s\"", site->label);
+    if (errnum == EPERM || errnum == EACCES)
+        return kp_error_advise(err, "%s", what_is_missing(site));
+    if (errnum == E2BIG)
+        return kp_error_advise(err, "the kernel runs at most 64 programs at one point");
+    if (site->kind == KP_SITE_RAW && errnum == ENOENT) {
+        kp_fail(err, KP_ERROR_NOT_FOUND, "this kernel has no \"%s\"", site->label);
+        kp_error_advise(err, "`kperf-lua list 'rawtp:*'` shows what it has");
+    } else if (errnum == NOT_SUPPORTED || errnum == EOPNOTSUPP || errnum == EINVAL ||
+               errnum == EILSEQ || errnum == ENOENT) {
+        kp_fail(err, KP_ERROR_UNSUPPORTED, "the kernel cannot probe \"%s\"", site->label);
+        kp_error_advise(err, "probe a function that calls it, or a tracepoint nearby");
+    }
+    err->errnum = errnum;
+    return false;
+}
+
+// Takes over `fd`, a perf event.
+static bool add_event(struct kp_links *links, int fd, bool is_slow, int program_fd,
+                      const struct kp_attach_point *site, struct kp_error *err)
+{
+    if (is_slow)
+        KP_VEC_PUSH(&links->slow, fd);
+    else
+        KP_VEC_PUSH(&links->quick, fd);
+    return (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) == 0 &&
+            ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0) ||
+           explain(err, errno, site);
+}
+
+// Such a program runs on every CPU, whichever its event is on.
+static bool add_trace_event(struct kp_links *links, struct perf_event_attr *attr, pid_t tid,
+                            int program_fd, const struct kp_attach_point *site,
+                            struct kp_error *err)
+{
+    attr->disabled = true;
+    int fd = kp_perf_open(attr, (struct kp_perf_site){tid, tid < 0 ? sched_getcpu() : -1, -1}, -1);
+    if (fd < 0)
+        return errno == ESRCH || explain(err, errno, site);
+    return add_event(links, fd, true, program_fd, site, err);
+}
+
+static bool attach_tracepoint(struct kp_links *links, int program_fd,
+                              const struct kp_attach_point *site, struct kp_error *err)
+{
+    KP_AUTO_FREE char *id = kp_tracepoint_read(site->name, "id", err);
+    if (!id)
+        return false;
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = strtoull(id, NULL, 10)};
+    return add_trace_event(links, &attr, -1, program_fd, site, err);
+}
+
+static bool describe_probe(struct perf_event_attr *attr, const char *pmu, const char *place,
+                           const struct kp_attach_point *site, struct kp_error *err)
+{
+    int64_t type = 0;
+    bool has_pmu = kp_sysfs_number(&type, "/sys/bus/event_source/devices/%s/type", pmu);
+    if (!has_pmu && errno != ENOENT)
+        return kp_fail_errno(err, errno, "cannot attach to \"%s\"", site->label);
+    if (!has_pmu)
+        return kp_fail(err, KP_ERROR_UNSUPPORTED,
+                       "cannot attach to \"%s\": this kernel was built without %ss", site->label,
+                       pmu);
+    *attr = (struct perf_event_attr){
+        .type = (uint32_t)type,
+        .config = site->semaphore_offset << CONFIG_SEMAPHORE_SHIFT |
+                  (site->on_return ? CONFIG_RETURN : 0),
+        .config1 = (uintptr_t)place,
+        .config2 = site->offset,
+    };
+    return true;
+}
+
+// A uprobe cannot be inherited, so one that is to see later children goes in every process.
+static bool attach_uprobe(struct kp_links *links, int program_fd,
+                          const struct kp_attach_point *site, const struct kp_target *target,
+                          struct kp_error *err)
+{
+    KP_AUTO_FREE char *path = kp_format("/proc/self/fd/%d", site->file_fd);
+    struct perf_event_attr attr;
+    if (!describe_probe(&attr, "uprobe", path, site, err))
+        return false;
+    if (target->kind != KP_TARGET_TASKS || target->children)
+        return add_trace_event(links, &attr, -1, program_fd, site, err);
+    bool ok = true;
+    KP_VEC_EACH (root, &target->roots) {
+        // Each event would run the program for all threads of its process.
+        bool is_alone = true;
+        KP_VEC_EACH (other, &target->roots)
+            is_alone &= other == root || other->pid != root->pid;
+        if (!is_alone)
+            return add_trace_event(links, &attr, -1, program_fd, site, err);
+    }
+    KP_VEC_EACH (root, &target->roots)
+        ok = ok && add_trace_event(links, &attr, root->tid ? root->tid : root->pid, program_fd,
+                                   site, err);
+    return ok;
+}
+
+static bool attach_encoding(struct kp_links *links, int program_fd,
+                            const struct kp_attach_point *site, const struct kp_encoding *encoding,
+                            const struct kp_target *target, struct kp_error *err)
+{
+    struct perf_event_attr attr = encoding->attr;
+    attr.disabled = true;
+    attr.freq = site->hz > 0;
+    attr.sample_period = site->hz > 0 ? site->hz : site->period;
+    KP_CPUSET_EACH (cpu, &target->cpus) {
+        if (encoding->has_cpus && !kp_cpuset_has(&encoding->cpus, cpu))
+            continue;
+        struct kp_perf_site place = {-1, cpu, -1};
+        int fd = kp_perf_open(&attr, place, -1);
+        if (fd < 0)
+            return kp_perf_explain(err, errno, "attach to", site->label, &attr, place);
+        if (!add_event(links, fd, false, program_fd, site, err))
+            return false;
+    }
+    return true;
+}
+
+static bool attach_event(struct kp_links *links, int program_fd, const struct kp_attach_point *site,
+                         const struct kp_target *target, struct kp_error *err)
+{
+    struct kp_event *event = kp_event_parse(site->name, err);
+    bool ok = event;
+    for (size_t i = 0; ok && i < event->encoding_count; i++)
+        ok = attach_encoding(links, program_fd, site, &event->encodings[i], target, err);
+    kp_event_free(event);
+    return ok;
+}
+
+bool kp_links_attach(struct kp_links *links, int program_fd, const struct kp_attach_point *site,
+                     const struct kp_target *target, struct kp_error *err)
+{
+    struct perf_event_attr attr;
+    switch (site->kind) {
+    case KP_SITE_TRACEPOINT:
+        return attach_tracepoint(links, program_fd, site, err);
+    case KP_SITE_KPROBE:
+        return describe_probe(&attr, "kprobe", site->name, site, err) &&
+               add_trace_event(links, &attr, -1, program_fd, site, err);
+    case KP_SITE_UPROBE:
+        return attach_uprobe(links, program_fd, site, target, err);
+    case KP_SITE_EVENT:
+        return attach_event(links, program_fd, site, target, err);
+    case KP_SITE_RAW:
+        break;
+    }
+    int fd = bpf_raw_tracepoint_open(site->name, program_fd);
+    if (fd < 0)
+        return explain(err, errno, site);
+    KP_VEC_PUSH(&links->quick, fd);
+    return true;
+}
+
+static void set_architecture(struct bpf_object *object, const void *context)
+{
+    (void)context;
+    int is_arm64 = KP_ARCH_HOST == KP_ARCH_ARM64;
+    bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"), &is_arm64,
+                               sizeof(is_arm64));
+}
+
+static int keep(struct kp_links *links, int fd)
+{
+    KP_VEC_PUSH(&links->quick, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    return links->quick.items[links->quick.count - 1];
+}
+
+bool kp_links_follow_tail_calls(struct kp_links *links, int program_fd, int *on_entry,
+                                int *on_return, struct kp_error *err)
+{
+    KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
+    if (!kp_bpf_load(&bpf, "tail_calls", set_architecture, NULL, err))
+        return false;
+    // The kernel empties an array of programs when its last descriptor is closed.
+    int array = keep(links, kp_bpf_map(&bpf, "probe"));
+    *on_entry = keep(links, kp_bpf_program(&bpf, "on_entry"));
+    *on_return = keep(links, kp_bpf_program(&bpf, "on_return"));
+    return (array >= 0 && *on_entry >= 0 && *on_return >= 0 &&
+            bpf_map_update_elem(array, &(__u32){0}, &program_fd, BPF_ANY) == 0) ||
+           kp_bpf_explain(err, errno, "attach");
+}
+
+static int compare_fds(const void *left, const void *right)
+{
+    return KP_COMPARE(*(const int *)left, *(const int *)right);
+}
+
+// Keeps only `fds`, which are sorted, until the other end of `go` is closed.
+static _Noreturn void outlast(const int *fds, size_t count, int go)
+{
+    unsigned next = 0;
+    for (size_t i = 0; i < count; next = (unsigned)fds[i++] + 1) {
+        if ((unsigned)fds[i] > next)
+            close_range(next, (unsigned)fds[i] - 1, 0);
+    }
+    close_range(next, ~0U, 0);
+    char byte;
+    _exit(read(go, &byte, 1) != 0);
+}
+
+// Whoever closes a descriptor last does the waiting, so an orphan is made to be the last.
+static void close_slow(struct kp_links *links)
+{
+    int go[2] = {-1, -1};
+    if (pipe2(go, O_CLOEXEC) == 0) {
+        KP_VEC_PUSH(&links->slow, go[0]);
+        KP_VEC_SORT(&links->slow, compare_fds);
+        pid_t child = vfork(); // NOLINT(*vfork): it only forks and exits
+        if (child == 0) {
+            if (_Fork() == 0) // NOLINT(*Vfork)
+                outlast(links->slow.items, links->slow.count, go[0]);
+            _exit(0);
+        }
+        if (child > 0)
+            waitpid(child, NULL, 0);
+    }
+    KP_VEC_EACH (fd, &links->slow)
+        kp_fd_close(fd);
+    kp_fd_close(&go[1]);
+}
+
+void kp_links_close(struct kp_links *links)
+{
+    KP_VEC_EACH (fd, &links->quick)
+        kp_fd_close(fd);
+    if (links->slow.count > 0)
+        close_slow(links);
+    KP_VEC_FREE(&links->quick);
+    KP_VEC_FREE(&links->slow);
+}

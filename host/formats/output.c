@@ -1,0 +1,163 @@
+#include "formats/output.h"
+
+#include "base/destination.h"
+#include "base/memory.h"
+#include "base/sysfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DRAIN_BYTES ((size_t)256 << 10)
+
+static bool fail(struct kp_error *err, int errnum, const char *path)
+{
+    KP_AUTO_FREE char *action = kp_format("cannot save \"%s\"", path);
+    kp_destination_fail(err, errnum, action);
+    if (errnum == ENOENT && path[0] == '~')
+        kp_error_advise(err, "only a shell knows what ~ stands for: write the folder out");
+    else if (errnum == ENOENT || errnum == ENOTDIR)
+        kp_error_advise(err, "make its folder first");
+    else if (errnum == EACCES || errnum == EPERM || errnum == EROFS)
+        kp_error_advise(err, "save it under a name and in a folder that you may write to");
+    else if (errnum == ENOSPC || errnum == EDQUOT || errnum == EFBIG)
+        kp_error_advise(err, "make room or save it elsewhere; an older file there is untouched");
+    return false;
+}
+
+// A name that nobody can foresee. NULL with errno set on failure.
+static char *temporary_name(void)
+{
+    uint64_t unique;
+    if (getrandom(&unique, sizeof(unique), 0) < 0)
+        return NULL;
+    return kp_format(".kperf-%016" PRIx64, unique);
+}
+
+// Returns -1 with errno set on failure.
+static int open_hidden(struct kp_output *output, mode_t mode)
+{
+    int fd = openat(output->folder, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    // NFS and FAT have no files without names.
+    if (fd >= 0 || errno != EOPNOTSUPP)
+        return fd;
+    output->temporary_name = temporary_name();
+    if (!output->temporary_name)
+        return -1;
+    return openat(output->folder, output->temporary_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                  mode);
+}
+
+static bool prepare(struct kp_output *output, struct kp_error *err)
+{
+    const char *path = output->path;
+    output->folder = kp_destination_folder(path, &output->name);
+    if (output->folder < 0)
+        return fail(err, errno, path);
+    struct stat old;
+    bool exists =
+        fstatat(output->folder, output->name, &old, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
+    bool is_too_long = !exists && errno == ENAMETOOLONG;
+    bool replaces = exists && !S_ISLNK(old.st_mode);
+    if (replaces && !S_ISREG(old.st_mode)) {
+        kp_fail(err, KP_ERROR_USAGE, "cannot save \"%s\": it is %s", path,
+                S_ISDIR(old.st_mode) ? "a folder" : "a pipe or a device");
+        return kp_error_advise(err, "give the name of a plain file");
+    }
+    if (replaces ? faccessat(output->folder, output->name, W_OK, AT_EACCESS) != 0 : is_too_long)
+        return fail(err, errno, path);
+
+    // Others may read it only if they could read the file of ours that it replaces.
+    bool inherits = replaces && kp_destination_is_ours(&old);
+    output->fd = open_hidden(output, inherits ? old.st_mode & 0666 : S_IRUSR | S_IWUSR);
+    return output->fd >= 0 || fail(err, errno, path);
+}
+
+struct kp_output *kp_output_create(const char *path, struct kp_error *err)
+{
+    struct kp_output *output = KP_NEW(struct kp_output);
+    *output = (struct kp_output){.path = kp_strdup(path), .fd = -1};
+    if (prepare(output, err))
+        return output;
+    kp_output_free(output);
+    return NULL;
+}
+
+static void write_pending(struct kp_output *output)
+{
+    for (size_t done = 0; done < output->pending.size && !output->errnum;) {
+        ssize_t written =
+            write(output->fd, output->pending.bytes + done, output->pending.size - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            output->errnum = errno;
+    }
+    output->pending.size = 0;
+}
+
+bool kp_output_drain(struct kp_output *output)
+{
+    if (output->pending.size >= DRAIN_BYTES)
+        write_pending(output);
+    return !output->errnum;
+}
+
+static bool link_as(const struct kp_output *output, const char *name)
+{
+    KP_AUTO_FREE char *own = kp_format("/proc/self/fd/%d", output->fd);
+    return linkat(AT_FDCWD, own, output->folder, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+// Sets errno on failure.
+static bool put_in_place(struct kp_output *output)
+{
+    if (!output->temporary_name) {
+        if (link_as(output, output->name))
+            return true;
+        if (errno != EEXIST)
+            return false;
+    }
+    // Else a power cut could leave neither file. It is also when NFS tells of a full disk.
+    if (fdatasync(output->fd) != 0)
+        return false;
+    // A link cannot replace a file, so for the moment between two calls it has another name.
+    if (!output->temporary_name) {
+        output->temporary_name = temporary_name();
+        if (!output->temporary_name || !link_as(output, output->temporary_name))
+            return false;
+    }
+    return renameat(output->folder, output->temporary_name, output->folder, output->name) == 0;
+}
+
+bool kp_output_commit(struct kp_output *output, struct kp_error *err)
+{
+    write_pending(output);
+    if (output->errnum)
+        return fail(err, output->errnum, output->path);
+    if (!put_in_place(output))
+        return fail(err, errno, output->path);
+    kp_destination_hand_over(output->fd);
+    kp_fd_close(&output->fd);
+    kp_fd_close(&output->folder);
+    free(output->temporary_name);
+    output->temporary_name = NULL;
+    return true;
+}
+
+void kp_output_free(struct kp_output *output)
+{
+    kp_fd_close(&output->fd);
+    if (output->temporary_name)
+        unlinkat(output->folder, output->temporary_name, 0);
+    kp_fd_close(&output->folder);
+    kp_buffer_free(&output->pending);
+    free(output->temporary_name);
+    free(output->path);
+    free(output);
+}

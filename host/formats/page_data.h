@@ -1,0 +1,18 @@
+// Columns as a report's page reads them: a byte or three a value, and quick to decode.
+// lua/kperf/internal/export/html/data.js is the other side.
+#pragma once
+
+#include "base/buffer.h"
+#include "table/column.h"
+
+// Appends a column's values to `values`, and returns the name of their encoding:
+//   "varints"  LEB128: 0 for a missing value, else 1 + its zigzag form
+//   "steps"    the same of each value less the one before it
+//   "doubles"  8 bytes each, NaN for a missing one
+//   "words"    8 bytes each, for what a double can't hold; then a byte each, 1 for a missing one
+// A text or stack is the number, from 0, of its printable line in `texts`.
+const char *kp_page_pack(const struct kp_column *column, struct kp_buffer *values,
+                         struct kp_buffer *texts);
+
+// Appends `bytes` compressed by zlib's format and then in base64.
+void kp_page_embed(struct kp_buffer *out, const char *bytes, size_t size);

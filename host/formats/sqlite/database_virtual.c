@@ -1,0 +1,293 @@
+// Tables as SQLite's virtual tables. SQLite builds no index on one, so a join gets ours.
+#include "base/map.h"
+#include "formats/formats.h"
+#include "formats/sqlite/database.h"
+
+#include <math.h>
+#include <sqlite3.h>
+
+// The rows of a column by the hash of their values. Rows are numbered from 1, and 0 ends a chain.
+struct chains {
+    struct kp_map firsts;
+    uint32_t *nexts; // NULL until they are made
+};
+
+struct offered_column {
+    const char *name; // the table's own
+    bool is_text;
+    struct kp_column *values; // NULL until a query reads them
+    size_t lookups;
+    struct chains chains;
+};
+
+struct offer {
+    sqlite3_vtab base;
+    struct kp_table *table;
+    KP_VEC(struct offered_column) columns;
+    sqlite3_str *declaration;
+};
+
+struct cursor {
+    sqlite3_vtab_cursor base;
+    size_t row;            // from 1; 0 at the end
+    const uint32_t *nexts; // NULL for all rows
+};
+
+static struct kp_column *fold_stacks(const struct kp_column *stacks)
+{
+    struct kp_column *texts = kp_column_new_text(NULL);
+    KP_CLEANUP(kp_map_free) struct kp_map known = {0};
+    KP_AUTO_BUFFER struct kp_buffer line = {0};
+    for (size_t row = 0; row < stacks->count; row++) {
+        if (kp_column_is_missing(stacks, row)) {
+            kp_column_push_missing(texts);
+            continue;
+        }
+        struct kp_map_entry *entry = kp_map_put(&known, stacks->ids[row]);
+        if (!entry->number) {
+            line.size = 0;
+            kp_fold_stack(&line, stacks->dictionary, stacks->ids[row]);
+            entry->number = kp_strings_intern(texts->strings, line.bytes, line.size);
+        }
+        kp_column_push_id(texts, (uint32_t)entry->number);
+    }
+    return texts;
+}
+
+static const struct kp_column *values_of(struct offer *offer, int index)
+{
+    struct offered_column *column = &offer->columns.items[index];
+    if (!column->values) {
+        struct kp_column *found = kp_table_find(offer->table, column->name);
+        column->values =
+            found->type == KP_TYPE_STACK ? fold_stacks(found) : kp_column_retain(found);
+    }
+    return column->values;
+}
+
+// Values that SQL holds equal have the same hash.
+static uint64_t hash_value(struct kp_sql_value value)
+{
+    if (value.type == SQLITE_TEXT)
+        return kp_hash_bytes(value.text.bytes, value.text.size);
+    if (value.type == SQLITE_FLOAT && value.real == floor(value.real) && value.real >= -0x1p63 &&
+        value.real < 0x1p63)
+        return (uint64_t)(int64_t)value.real;
+    return (uint64_t)value.integer;
+}
+
+static void make_chains(struct chains *chains, const struct kp_column *column)
+{
+    chains->nexts = kp_alloc(column->count + 1, sizeof(*chains->nexts));
+    for (size_t row = column->count; row > 0; row--) {
+        struct kp_sql_value value = kp_sql_value_at(column, row - 1);
+        if (value.type == SQLITE_NULL)
+            continue;
+        struct kp_map_entry *first = kp_map_put(&chains->firsts, hash_value(value));
+        chains->nexts[row] = (uint32_t)first->number;
+        first->number = row;
+    }
+}
+
+static int connect(sqlite3 *handle, void *context, int count, const char *const *arguments,
+                   sqlite3_vtab **table, char **message)
+{
+    (void)count, (void)arguments;
+    struct offer *offer = context;
+    *table = &offer->base;
+    int status = sqlite3_declare_vtab(handle, sqlite3_str_value(offer->declaration));
+    if (status != SQLITE_OK)
+        *message = sqlite3_mprintf("%s", sqlite3_errmsg(handle));
+    return status;
+}
+
+static int disconnect(sqlite3_vtab *table)
+{
+    (void)table;
+    return SQLITE_OK;
+}
+
+// A plan is the numbers of the columns that must equal the arguments of `filter`.
+static int best_index(sqlite3_vtab *table, sqlite3_index_info *plan)
+{
+    sqlite3_str *columns = sqlite3_str_new(NULL);
+    int count = 0;
+    for (int i = 0; i < plan->nConstraint; i++) {
+        const struct sqlite3_index_constraint *constraint = &plan->aConstraint[i];
+        if (constraint->usable && constraint->op == SQLITE_INDEX_CONSTRAINT_EQ &&
+            constraint->iColumn >= 0 &&
+            sqlite3_stricmp(sqlite3_vtab_collation(plan, i), "BINARY") == 0) {
+            sqlite3_str_appendf(columns, "%d ", constraint->iColumn);
+            plan->aConstraintUsage[i].argvIndex = ++count;
+        }
+    }
+    plan->idxStr = sqlite3_str_finish(columns);
+    plan->needToFreeIdxStr = true;
+    plan->estimatedCost = pow((double)((struct offer *)table)->table->rows + 2, 1.0 / (count + 1));
+    plan->estimatedRows = (sqlite3_int64)plan->estimatedCost;
+    return SQLITE_OK;
+}
+
+static int open_cursor(sqlite3_vtab *table, sqlite3_vtab_cursor **cursor)
+{
+    (void)table;
+    *cursor = &KP_NEW(struct cursor)->base;
+    return SQLITE_OK;
+}
+
+static int close_cursor(sqlite3_vtab_cursor *cursor)
+{
+    free(cursor);
+    return SQLITE_OK;
+}
+
+static struct kp_sql_value wanted_value(sqlite3_value *given)
+{
+    struct kp_sql_value value = {.type = sqlite3_value_type(given)};
+    if (value.type == SQLITE_TEXT) {
+        value.text.bytes = (const char *)sqlite3_value_text(given);
+        value.text.size = (size_t)sqlite3_value_bytes(given);
+    } else if (value.type == SQLITE_FLOAT) {
+        value.real = sqlite3_value_double(given);
+    } else {
+        value.integer = sqlite3_value_int64(given);
+    }
+    return value;
+}
+
+// Follows the column with the most distinct values. SQLite tests each row again, so giving it too
+// many is only slow.
+static int filter(sqlite3_vtab_cursor *base, int plan_number, const char *plan, int count,
+                  sqlite3_value **arguments)
+{
+    (void)plan_number;
+    struct cursor *cursor = (struct cursor *)base;
+    struct offer *offer = (struct offer *)base->pVtab;
+    cursor->row = offer->table->rows ? 1 : 0;
+    cursor->nexts = NULL;
+    size_t most_values = 0;
+    for (int i = 0; i < count; i++) {
+        int index = (int)strtol(plan, (char **)&plan, 10);
+        struct offered_column *column = &offer->columns.items[index];
+        struct kp_sql_value wanted = wanted_value(arguments[i]);
+        if (wanted.type == SQLITE_NULL) {
+            cursor->row = 0;
+            break;
+        }
+        // SQL converts between text and numbers; and a single look-up is no slower than indexing.
+        if ((wanted.type == SQLITE_TEXT) != column->is_text || column->lookups++ == 0)
+            continue;
+        if (!column->chains.nexts)
+            make_chains(&column->chains, values_of(offer, index));
+        if (column->chains.firsts.count < most_values)
+            continue;
+        const struct kp_map_entry *first = kp_map_find(&column->chains.firsts, hash_value(wanted));
+        most_values = column->chains.firsts.count;
+        cursor->row = first ? first->number : 0;
+        cursor->nexts = column->chains.nexts;
+    }
+    return SQLITE_OK;
+}
+
+static int next(sqlite3_vtab_cursor *base)
+{
+    struct cursor *cursor = (struct cursor *)base;
+    if (cursor->nexts)
+        cursor->row = cursor->nexts[cursor->row];
+    else if (cursor->row++ == ((struct offer *)base->pVtab)->table->rows)
+        cursor->row = 0;
+    return SQLITE_OK;
+}
+
+static int at_end(sqlite3_vtab_cursor *base)
+{
+    return ((struct cursor *)base)->row == 0;
+}
+
+static int cell(sqlite3_vtab_cursor *base, sqlite3_context *result, int index)
+{
+    struct kp_sql_value value = kp_sql_value_at(values_of((struct offer *)base->pVtab, index),
+                                                ((struct cursor *)base)->row - 1);
+    if (value.type == SQLITE_INTEGER)
+        sqlite3_result_int64(result, value.integer);
+    else if (value.type == SQLITE_FLOAT)
+        sqlite3_result_double(result, value.real);
+    // Copied, since a pool of names moves when another column is derived.
+    else if (value.type == SQLITE_TEXT)
+        sqlite3_result_text64(result, value.text.bytes, value.text.size, SQLITE_TRANSIENT,
+                              SQLITE_UTF8);
+    return SQLITE_OK;
+}
+
+static int row_number(sqlite3_vtab_cursor *base, sqlite3_int64 *number)
+{
+    *number = (sqlite3_int64)((struct cursor *)base)->row;
+    return SQLITE_OK;
+}
+
+static void destroy(void *object)
+{
+    struct offer *offer = object;
+    KP_VEC_EACH (column, &offer->columns) {
+        kp_column_release(column->values);
+        kp_map_free(&column->chains.firsts);
+        free(column->chains.nexts);
+    }
+    KP_VEC_FREE(&offer->columns);
+    sqlite3_free(sqlite3_str_finish(offer->declaration));
+    kp_table_release(offer->table);
+    free(offer);
+}
+
+// `empty` is the table without its rows, which tells a derived column's type at no cost.
+static void declare(struct kp_database *database, struct offer *offer, struct kp_table *empty,
+                    const char *name)
+{
+    int repeats = 0;
+    KP_VEC_EACH (column, &offer->columns) {
+        if (strcmp(column->name, name) == 0)
+            return;
+        repeats += sqlite3_stricmp(column->name, name) == 0;
+    }
+    struct kp_column *model = kp_table_find(empty, name);
+    bool is_text = model->type == KP_TYPE_TEXT || model->type == KP_TYPE_STACK;
+    sqlite3_str_appendf(offer->declaration, "%s\"%w", offer->columns.count ? ", " : "", name);
+    if (repeats)
+        sqlite3_str_appendf(offer->declaration, ":%d", repeats);
+    sqlite3_str_appendf(offer->declaration, "\" %s" KP_MODEL_MARK "%d",
+                        is_text ? "TEXT" : "NUMERIC", (int)database->models.count);
+    KP_VEC_PUSH(&offer->columns, (struct offered_column){.name = name, .is_text = is_text});
+    KP_VEC_PUSH(&database->models, (struct kp_field){kp_strdup(name), kp_column_retain(model)});
+}
+
+bool kp_database_offer(struct kp_database *database, const char *name, struct kp_table *table,
+                       struct kp_error *err)
+{
+    // Without xCreate, the module is itself a table of its name.
+    static const sqlite3_module module = {
+        .xConnect = connect,
+        .xBestIndex = best_index,
+        .xDisconnect = disconnect,
+        .xOpen = open_cursor,
+        .xClose = close_cursor,
+        .xFilter = filter,
+        .xNext = next,
+        .xEof = at_end,
+        .xColumn = cell,
+        .xRowid = row_number,
+    };
+    struct offer *offer = KP_NEW(struct offer);
+    offer->table = kp_table_retain(table);
+    offer->declaration = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(offer->declaration, "CREATE TABLE offered(");
+    KP_AUTO_TABLE struct kp_table *empty = kp_table_slice(table, 0, 0);
+    KP_VEC_EACH (field, &table->fields)
+        declare(database, offer, empty, field->name);
+    KP_VEC_EACH (field, &table->fields) {
+        for (const char *const *derived = kp_field_derived_names(field); *derived; derived++)
+            declare(database, offer, empty, *derived);
+    }
+    sqlite3_str_appendall(offer->declaration, ")");
+    return sqlite3_create_module_v2(database->handle, name, &module, offer, destroy) == SQLITE_OK ||
+           kp_database_fail(database, err);
+}

@@ -1,0 +1,57 @@
+// The rows of a .db file, and the texts, addresses and stacks that they refer to by id.
+// docs/storage.md describes the tables; lua/kperf/internal/db/ creates them and says which column
+// goes where.
+#pragma once
+
+#include "formats/sqlite/database.h"
+
+// The tables that rows refer to: kperf_text, kperf_module and so on.
+enum kp_db_entry {
+    KP_ENTRY_TEXT,
+    KP_ENTRY_MODULE,
+    KP_ENTRY_PLACE,
+    KP_ENTRY_CODE,
+    KP_ENTRY_DATA,
+    KP_ENTRY_STACK,
+    KP_ENTRY_FRAME,
+    KP_ENTRY_KINDS
+};
+
+// How a column is stored.
+struct kp_db_type {
+    const char *name; // as in the file
+    enum kp_type type;
+    enum {
+        KP_DB_PLAIN,
+        KP_DB_CODE, // an address, as an id in kperf_code
+        KP_DB_DATA, // an address, then an id in kperf_data: two SQL values
+    } meaning;
+};
+
+const struct kp_db_type *kp_db_type_of(const char *column_name, const struct kp_column *column);
+// NULL if there is none.
+const struct kp_db_type *kp_db_type_named(const char *name);
+
+// Adds rows to a file that it alone writes to. After a failure it can only be freed.
+struct kp_db_writer;
+
+struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_error *err);
+void kp_db_writer_free(struct kp_db_writer *writer);
+
+// Runs `insert` for each row, with the values of all columns as its parameters.
+bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct kp_table *table,
+                 struct kp_error *err);
+
+// Turns the results of a SELECT back into Tables. After a failure it can only be freed.
+struct kp_db_reader;
+
+struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *select,
+                                      struct kp_error *err);
+void kp_db_reader_free(struct kp_db_reader *reader);
+
+// Says what the next of the SELECT's values are. `unit` may be NULL.
+void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
+                         const struct kp_db_type *type, const char *unit);
+
+// The next `rows`, or fewer at the end.
+struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_error *err);

@@ -1,0 +1,62 @@
+// One group of events, opened on every thread, cgroup or CPU of a target, and writing to rings.
+#pragma once
+
+#include "perf/rings.h"
+#include "process/target.h"
+
+// An event of the group on one kind of CPU.
+struct kp_fanout_event {
+    const char *name;             // NULL for one that the user did not ask for
+    struct perf_event_attr attr;  // `disabled`, `inherit` and the clock are set for you
+    bool is_leader;               // else it joins the leader before it
+    const struct kp_cpuset *cpus; // of a leader: where it exists; NULL for all
+    __u64 later_configs[2];       // as for kp_perf_open_wide
+};
+
+struct kp_fanout_plan {
+    const struct kp_fanout_event *events;
+    size_t event_count;
+    const struct kp_target *target; // NULL for the whole machine
+    bool whole_processes;           // widen single threads to their processes
+    bool without_inheriting;        // leave out the threads that start later
+    bool enabled;                   // from now on or, if the target is held, from its exec
+    bool before_exec;               // do not wait for that
+};
+
+// Zeroed, it is closed.
+struct kp_fanout {
+    KP_VEC(int) leaders;
+    KP_VEC(int) members;
+    uint64_t read_format;
+    bool enabled;
+    uint64_t switched_ns; // 0 once that has settled
+    // A thread that started meanwhile may have inherited the events and been given its own too.
+    // Then each occurrence is recorded once for each, under different ids.
+    bool may_overlap;
+};
+
+// Opens on the CPUs that have a ring. Threads that exit meanwhile are no error.
+bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                    const struct kp_rings *rings, struct kp_error *err);
+
+// For events that need buffers of their own kind.
+struct kp_fanout_output {
+    const struct kp_cpuset *cpus;
+    // Is given each leader once it is open.
+    bool (*connect)(void *context, int fd, int cpu, struct kp_error *err);
+    void *context;
+};
+
+bool kp_fanout_open_to(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
+                       const struct kp_fanout_output *output, struct kp_error *err);
+void kp_fanout_close(struct kp_fanout *fanout);
+
+// Once disabling returns, every record has been written.
+void kp_fanout_enable(struct kp_fanout *fanout, bool on);
+
+// A thread that is being born can copy its parent's state just before a switch, and join the
+// event's heirs just after. Called now and then, this repeats a recent switch for it.
+void kp_fanout_settle(struct kp_fanout *fanout);
+
+// The records that found their ring full, if the events have PERF_FORMAT_LOST; else 0.
+uint64_t kp_fanout_lost(const struct kp_fanout *fanout);

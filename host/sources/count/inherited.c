@@ -1,0 +1,255 @@
+#include "sources/count/inherited.h"
+
+#include "base/map.h"
+#include "base/sysfs.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    SKEW_NS = 50000,
+    SKEW_DIVISOR = 10000,
+};
+
+// An heir whose events have not all reported yet.
+struct departure {
+    struct kp_task task;
+    size_t awaited;
+    struct kp_reading readings[];
+};
+
+struct kp_inherited {
+    const struct kp_count_plan *plan;
+    struct kp_counter_set own; // a borrowed copy
+    struct kp_counter_set all;
+    int cpu;
+    pid_t own_pid; // the process that `own` counts whole, or 0
+    size_t open_count;
+    // A ring takes no lock, and heirs exit on many CPUs at once. But the kernel lets the copies of
+    // one event go one at a time, so each event has a ring of its own.
+    struct perf_event_mmap_page **rings;
+    struct kp_map departures;    // by tid
+    struct kp_reading *reported; // the sums, by slot
+};
+
+union record {
+    struct perf_event_header header;
+    struct {
+        struct perf_event_header header;
+        uint32_t pid, tid;
+        struct kp_reading reading;
+    } read;
+    struct {
+        struct perf_event_header header;
+        uint64_t id, count;
+    } lost;
+};
+
+static void *note_tid(void *tid)
+{
+    *(pid_t *)tid = gettid();
+    return NULL;
+}
+
+bool kp_inherited_can_report(void)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .exclude_kernel = true,
+        .inherit = true,
+        .inherit_stat = true,
+    };
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, (struct kp_perf_site){0, sched_getcpu(), -1}, -1);
+    size_t size = 2 * (size_t)getpagesize();
+    struct perf_event_mmap_page *ring = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+    if (ring == MAP_FAILED)
+        return false;
+    pthread_t thread;
+    pid_t tid = 0;
+    if (pthread_create(&thread, NULL, note_tid, &tid) == 0)
+        pthread_join(thread, NULL);
+    // A thread can be joined a little before it has gone.
+    for (int tries = 0; tid && tries < 1000 && tgkill(getpid(), tid, 0) == 0; tries++)
+        usleep(100);
+    bool reported = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE) > 0;
+    munmap(ring, size);
+    return reported;
+}
+
+static bool map_ring(struct kp_inherited *heirs, size_t slot, size_t pages, int epoll,
+                     struct kp_error *err)
+{
+    int fd = heirs->all.fds[slot];
+    void *ring = MAP_FAILED;
+    for (; ring == MAP_FAILED && pages > 0; pages /= 2)
+        ring = mmap(NULL, (pages + 1) * (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED,
+                    fd, 0);
+    if (ring == MAP_FAILED)
+        return kp_fail_errno(err, errno == ENODEV ? ESRCH : errno,
+                             "cannot map a buffer for the counts of later threads");
+    heirs->rings[slot] = ring;
+    heirs->open_count++;
+    // By edges, since an event hangs up for good when its last thread exits.
+    struct epoll_event wake = {.events = EPOLLIN | EPOLLET};
+    return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &wake) == 0 ||
+           kp_fail_errno(err, errno, "cannot follow the counts of later threads");
+}
+
+struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
+                                       const struct kp_counter_set *own, struct kp_perf_site site,
+                                       struct kp_counter_options options, pid_t pid,
+                                       bool report_exits, struct kp_error *err)
+{
+    struct kp_inherited *heirs = KP_NEW(struct kp_inherited);
+    heirs->plan = plan;
+    heirs->own = *own;
+    heirs->cpu = site.cpu;
+    heirs->rings = kp_alloc(own->size, sizeof(void *));
+    heirs->reported = kp_alloc(own->size, sizeof(struct kp_reading));
+    heirs->own_pid = options.inherit ? pid : 0;
+    options.inherit = true;
+    options.children = plan->target->children;
+    options.report_exits = report_exits;
+    if (kp_counter_set_open(&heirs->all, plan, site, options, err))
+        return heirs;
+    kp_inherited_close(heirs);
+    return NULL;
+}
+
+bool kp_inherited_listen(struct kp_inherited *heirs, size_t pages, int epoll, struct kp_error *err)
+{
+    for (size_t i = 0; i < heirs->all.size; i++) {
+        if (heirs->all.fds[i] >= 0 && !map_ring(heirs, i, pages, epoll, err))
+            return false;
+    }
+    return true;
+}
+
+void kp_inherited_close(struct kp_inherited *heirs)
+{
+    if (!heirs)
+        return;
+    kp_counter_set_close(&heirs->all);
+    for (size_t i = 0; i < heirs->own.size; i++) {
+        struct perf_event_mmap_page *ring = heirs->rings[i];
+        if (ring)
+            munmap(ring, ring->data_offset + ring->data_size);
+    }
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&heirs->departures, entry));)
+        free(entry->pointer);
+    kp_map_free(&heirs->departures);
+    free(heirs->rings);
+    free(heirs->reported);
+    free(heirs);
+}
+
+void kp_inherited_enable(struct kp_inherited *heirs, bool on)
+{
+    kp_counter_set_enable(&heirs->all, heirs->plan, on);
+}
+
+static void report(struct kp_inherited *heirs, struct kp_task task, struct kp_reading *readings,
+                   struct kp_tally *tally)
+{
+    for (size_t i = 0; i < heirs->all.size; i++) {
+        heirs->reported[i].value += readings[i].value;
+        heirs->reported[i].enabled_ns += readings[i].enabled_ns;
+        heirs->reported[i].running_ns += readings[i].running_ns;
+    }
+    kp_counter_set_retime(&heirs->all, readings);
+    struct kp_count_origin origin = {.cpu = heirs->cpu, .pid = task.pid, .tid = task.tid};
+    kp_tally_add(tally, &origin, readings, false);
+}
+
+static void note_exit(struct kp_inherited *heirs, size_t slot, const union record *record,
+                      struct kp_tally *tally)
+{
+    if ((pid_t)record->read.pid == heirs->own_pid)
+        return;
+    struct kp_map_entry *entry = kp_map_put(&heirs->departures, record->read.tid);
+    struct departure *departure = entry->pointer;
+    if (!departure) {
+        departure = kp_alloc(1, sizeof(*departure) + heirs->all.size * sizeof(struct kp_reading));
+        departure->task = (struct kp_task){(pid_t)record->read.pid, (pid_t)record->read.tid};
+        departure->awaited = heirs->open_count;
+        entry->pointer = departure;
+    }
+    departure->readings[slot] = record->read.reading;
+    if (--departure->awaited > 0)
+        return;
+    report(heirs, departure->task, departure->readings, tally);
+    kp_map_remove(&heirs->departures, record->read.tid);
+    free(departure);
+}
+
+static union record record_at(const struct perf_event_mmap_page *ring, uint64_t position)
+{
+    const char *data = (const char *)ring + ring->data_offset;
+    size_t offset = position & (ring->data_size - 1);
+    size_t before_end = KP_MIN(sizeof(union record), ring->data_size - offset);
+    union record record;
+    memcpy(&record, data + offset, before_end);
+    memcpy((char *)&record + before_end, data, sizeof(record) - before_end);
+    return record;
+}
+
+uint64_t kp_inherited_sweep(struct kp_inherited *heirs, struct kp_tally *tally)
+{
+    uint64_t lost = 0;
+    for (size_t slot = 0; slot < heirs->all.size; slot++) {
+        struct perf_event_mmap_page *ring = heirs->rings[slot];
+        if (!ring)
+            continue;
+        uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
+        for (uint64_t tail = ring->data_tail; tail < head;) {
+            union record record = record_at(ring, tail);
+            if (record.header.type == PERF_RECORD_READ)
+                note_exit(heirs, slot, &record, tally);
+            else if (record.header.type == PERF_RECORD_LOST)
+                lost += record.lost.count;
+            tail += KP_MAX(record.header.size, sizeof(record.header));
+        }
+        __atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
+    }
+    return lost;
+}
+
+void kp_inherited_read(struct kp_inherited *heirs)
+{
+    KP_AUTO_FREE struct kp_reading *changes = kp_alloc(heirs->all.size, sizeof(*changes));
+    kp_counter_set_read(&heirs->all, heirs->plan, changes);
+}
+
+// The kernel stops an exiting thread's events one by one, so two sets differ a little in time, and
+// in whatever grows with it, even without an heir.
+static bool shows_an_heir(const struct kp_inherited *heirs, size_t slot, struct kp_reading rest)
+{
+    if (slot == heirs->plan->slots.count)
+        return false;
+    const struct kp_count_slot *event = &heirs->plan->slots.items[slot];
+    bool is_clock = kp_perf_is_clock(&event->attr);
+    if (!event->multiplexed && !is_clock)
+        return rest.value > 0;
+    return rest.enabled_ns > SKEW_NS + heirs->own.totals[slot].enabled_ns / SKEW_DIVISOR;
+}
+
+bool kp_inherited_report_rest(struct kp_inherited *heirs, struct kp_task whose,
+                              struct kp_tally *tally)
+{
+    KP_AUTO_FREE struct kp_reading *rest = kp_alloc(heirs->all.size, sizeof(*rest));
+    bool any_ran = false;
+    for (size_t i = 0; i < heirs->all.size; i++) {
+        rest[i] = kp_reading_since(heirs->all.totals[i], heirs->own.totals[i]);
+        rest[i] = kp_reading_since(rest[i], heirs->reported[i]);
+        any_ran |= shows_an_heir(heirs, i, rest[i]);
+    }
+    if (any_ran)
+        report(heirs, whose, rest, tally);
+    return any_ran;
+}

@@ -1,0 +1,131 @@
+#include "sources/count/open.h"
+
+#include "base/clock.h"
+#include "resolve/sideband.h"
+#include "sources/count/bpf_backend.h"
+
+#include <sys/stat.h>
+
+enum {
+    // From about here on, opening a descriptor for each takes longer than loading the program.
+    MANY_DESCRIPTORS = 256,
+    MANY_CGROUPS = 4,
+};
+
+// The perf backend hears only the ids of threads.
+struct symbolizer {
+    struct kp_thread_name_finder base;
+    const struct kp_count_plan *plan;
+    struct kp_sideband_user sideband;
+};
+
+static void name_threads(struct kp_thread_name_finder *base, struct kp_chunk *rows, bool peeked)
+{
+    struct symbolizer *symbolizer = KP_CONTAINER(base, struct symbolizer, base);
+    if (symbolizer->sideband.sideband)
+        kp_sideband_update(symbolizer->sideband.sideband);
+    uint64_t now_ns = kp_now_ns();
+    for (struct kp_count_row *row = NULL; (row = kp_count_row_next(rows, symbolizer->plan, row));) {
+        pid_t tid = symbolizer->plan->per & KP_PER_THREAD ? row->key.tid : row->key.pid;
+        uint64_t end_ns = symbolizer->plan->every_ns ? row->time_ns + row->duration_ns : now_ns;
+        if (!symbolizer->sideband.sideband)
+            kp_count_read_name(symbolizer->plan, row->key.pid, tid, row->comm);
+        else if (tid > 0)
+            memcpy(row->comm,
+                   kp_model_thread(symbolizer->sideband.model, row->key.pid, tid, end_ns)->comm,
+                   KP_COMM_SIZE);
+        if (!peeked)
+            symbolizer->sideband.needs_from_ns = row->time_ns;
+    }
+}
+
+static void free_symbolizer(struct kp_thread_name_finder *base)
+{
+    struct symbolizer *symbolizer = KP_CONTAINER(base, struct symbolizer, base);
+    kp_sideband_leave(&symbolizer->sideband);
+    free(symbolizer);
+}
+
+static size_t count_threads(const struct kp_target *target)
+{
+    size_t count = 0;
+    KP_VEC_EACH (root, &target->roots) {
+        // A folder has a link for each folder in it, and two more.
+        KP_AUTO_FREE char *path = kp_format("/proc/%d/task", root->pid);
+        struct stat folder;
+        count += !root->tid && stat(path, &folder) == 0 ? KP_MAX(folder.st_nlink, 3) - 2 : 1;
+    }
+    return count;
+}
+
+static struct kp_thread_name_finder *open_symbolizer(const struct kp_count_plan *plan,
+                                                     bool with_sideband)
+{
+    struct symbolizer *symbolizer = KP_NEW(struct symbolizer);
+    symbolizer->base = (struct kp_thread_name_finder){name_threads, free_symbolizer};
+    symbolizer->plan = plan;
+    // The sideband takes a descriptor for each thread on each CPU. Without it, a thread that has
+    // gone keeps the name that it had at the start.
+    size_t descriptors = count_threads(plan->target) * (size_t)kp_cpuset_count(&plan->cpus);
+    if (with_sideband || plan->target->held || descriptors < MANY_DESCRIPTORS)
+        kp_sideband_join(&symbolizer->sideband, plan->target, false, &(struct kp_error){0});
+    return &symbolizer->base;
+}
+
+static bool needs_bpf(const struct kp_count_plan *plan)
+{
+    return (plan->per & KP_PER_ANY_TASK && plan->target->kind != KP_TARGET_TASKS) ||
+           (plan->per & KP_PER_CGROUP && plan->target->kind != KP_TARGET_CGROUPS);
+}
+
+static bool bpf_is_better(const struct kp_count_plan *plan)
+{
+    const struct kp_target *target = plan->target;
+    KP_VEC_EACH (slot, &plan->slots) {
+        // A level is no sum of turns, and a breakpoint's address means nothing in other processes.
+        if (!slot->encoding->uncore && (plan->counted.items[slot->counted].event->snapshot ||
+                                        slot->attr.type == PERF_TYPE_BREAKPOINT))
+            return needs_bpf(plan);
+    }
+    bool by_cpu = target->cpus_given || plan->per & KP_PER_ANY_CPU;
+    size_t each = plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&plan->cpus) : 1);
+    return needs_bpf(plan) || plan->per & KP_PER_ANY_TASK ||
+           target->cgroups.count >= MANY_CGROUPS ||
+           (!target->held && count_threads(target) * each >= MANY_DESCRIPTORS);
+}
+
+static bool counts_the_target(const struct kp_count_plan *plan)
+{
+    for (size_t i = 0; i < plan->slots.count; i++) {
+        if (!kp_count_slot_is_uncore(plan, i))
+            return true;
+    }
+    return false;
+}
+
+struct kp_source *kp_count_open(struct kp_count_plan *plan, enum kp_count_method *method,
+                                struct kp_error *err)
+{
+    bool chosen = *method != KP_COUNT_BEST;
+    bool tries_bpf = chosen ? *method == KP_COUNT_BPF : bpf_is_better(plan);
+    *method = KP_COUNT_PERF;
+    if (!counts_the_target(plan))
+        return kp_count_source_open(plan, NULL, NULL, err);
+
+    struct kp_count_backend *backend = tries_bpf ? kp_count_bpf_open(plan, err) : NULL;
+    if (backend) {
+        *method = KP_COUNT_BPF;
+        return kp_count_source_open(plan, backend, NULL, err);
+    }
+    if (!tries_bpf || (!chosen && !needs_bpf(plan))) {
+        *err = (struct kp_error){0};
+        backend = kp_count_perf_open(plan, err);
+    }
+    if (backend) {
+        bool has_names = plan->per & KP_PER_ANY_TASK;
+        return kp_count_source_open(plan, backend,
+                                    has_names ? open_symbolizer(plan, backend->sweeps) : NULL, err);
+    }
+    kp_count_plan_free(plan);
+    return NULL;
+}

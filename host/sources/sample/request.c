@@ -1,0 +1,244 @@
+#include "sources/sample/request.h"
+
+#include "base/sysfs.h"
+#include "perf/open.h"
+#include "unwind/unwind.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    DEFAULT_HZ = 999,
+    // The kernel fires a clock no more often, yet would label each sample with the period asked.
+    LEAST_CLOCK_PERIOD_NS = 10000,
+
+    // A ring holds a tenth of a second's samples, within these bounds.
+    RING_LEAST = 512 << 10,
+    RING_MOST = 32 << 20,
+    RINGS_MOST = 256 << 20,
+    // What to expect a second where only a period is known.
+    ASSUMED_RATE = 200000,
+};
+
+// Whether the kernel knows these settings. Any other objection will be raised again, and
+// explained, when the event is opened in earnest.
+static bool is_understood(struct perf_event_attr attr)
+{
+    attr.disabled = attr.exclude_kernel = true;
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, KP_PERF_OURSELVES, -1);
+    return fd >= 0 ||
+           (errno != EINVAL && errno != EOPNOTSUPP && errno != ENOENT && errno != ENODEV);
+}
+
+static bool is_feature(struct perf_event_attr attr)
+{
+    attr.type = PERF_TYPE_SOFTWARE;
+    attr.config = PERF_COUNT_SW_DUMMY;
+    return is_understood(attr);
+}
+
+bool kp_sample_has_cycles(void)
+{
+    return is_understood((struct perf_event_attr){
+        .type = PERF_TYPE_HARDWARE,
+        .config = PERF_COUNT_HW_CPU_CYCLES,
+        .sample_period = 1 << 24,
+    });
+}
+
+static bool set_rate(struct perf_event_attr *attr, const struct kp_sample_request *request,
+                     struct kp_error *err)
+{
+    bool each_one = attr->type == PERF_TYPE_TRACEPOINT || attr->type == PERF_TYPE_BREAKPOINT;
+    if (request->hz || request->period) {
+        attr->freq = request->hz != 0;
+        attr->sample_period = request->hz ? request->hz : request->period;
+    } else if (!attr->sample_period) {
+        attr->freq = !each_one;
+        attr->sample_period = each_one ? 1 : DEFAULT_HZ;
+    }
+    // Asked to record its period, a software event ignores a fixed one and samples every time.
+    if (attr->freq || attr->sample_period == 1)
+        attr->sample_type |= PERF_SAMPLE_PERIOD;
+
+    if (!kp_perf_is_clock(attr) || attr->freq || attr->sample_period >= LEAST_CLOCK_PERIOD_NS)
+        return true;
+    kp_fail(err, KP_ERROR_USAGE, "cannot sample \"%s\" every %llu ns: the kernel's limit is %d ns",
+            request->event, attr->sample_period, LEAST_CLOCK_PERIOD_NS);
+    return kp_error_advise(err, "a clock's period is in nanoseconds: give more, or give `hz`");
+}
+
+static void set_contents(struct perf_event_attr *attr, const struct kp_sample_request *request)
+{
+    attr->sample_id_all = true;
+    attr->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                         PERF_SAMPLE_CPU | request->fields;
+    if (attr->type == PERF_TYPE_TRACEPOINT)
+        attr->sample_type |= PERF_SAMPLE_RAW;
+    if (request->fields & PERF_SAMPLE_BRANCH_STACK)
+        attr->branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
+    if (request->counter_count > 0) {
+        attr->sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_STREAM_ID;
+        attr->read_format |= PERF_FORMAT_GROUP;
+    }
+    // Records of loss come only once there is room again, so the last ones never do.
+    if (is_feature((struct perf_event_attr){.read_format = PERF_FORMAT_LOST}))
+        attr->read_format |= PERF_FORMAT_LOST;
+
+    if (request->stack != KP_STACK_NONE) {
+        int64_t max_stack = PERF_MAX_STACK_DEPTH;
+        kp_sysfs_number(&max_stack, "/proc/sys/kernel/perf_event_max_stack");
+        attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+        attr->sample_max_stack = (uint16_t)KP_MIN(max_stack, KP_UNWIND_MAX_FRAMES / 2);
+    }
+    if (request->stack == KP_STACK_DWARF && kp_unwind_register_mask(KP_ARCH_HOST)) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->sample_regs_user = kp_unwind_register_mask(KP_ARCH_HOST);
+        attr->sample_stack_user = KP_UNWIND_DUMP_BYTES;
+    }
+}
+
+static bool set_levels(struct kp_sample_group *group, const struct kp_event *event,
+                       struct perf_event_attr *attr, struct kp_error *err)
+{
+    if (kp_perf_may_see_kernel())
+        return true;
+    if (kp_perf_is_kernel_only(attr, event->tracepoint) ||
+        (event->levels_given && !attr->exclude_kernel)) {
+        attr->exclude_kernel = false;
+        return kp_perf_explain(err, EACCES, "sample", event->name, attr, KP_PERF_OURSELVES);
+    }
+    group->user_only |= !attr->exclude_kernel;
+    attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = true;
+    return true;
+}
+
+static void lower_precision(struct perf_event_attr *attr)
+{
+    while (attr->precise_ip > 0 && !is_understood(*attr))
+        attr->precise_ip--;
+}
+
+// A hybrid machine has an encoding for each kind of CPU, and a group must keep to one kind.
+static const struct kp_encoding *encoding_beside(const struct kp_event *event,
+                                                 const struct kp_encoding *leader)
+{
+    for (size_t i = 0; i < event->encoding_count; i++) {
+        if (strcmp(event->encodings[i].pmu, leader->pmu) == 0)
+            return &event->encodings[i];
+    }
+    return event->encoding_count == 1 ? event->encodings : NULL;
+}
+
+static bool add_counters(struct kp_sample_group *group, const struct kp_encoding *leader,
+                         struct kp_error *err)
+{
+    for (size_t i = 1; i < group->events.count; i++) {
+        const struct kp_event *event = group->events.items[i];
+        const struct kp_encoding *encoding = encoding_beside(event, leader);
+        if (!encoding) {
+            kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot read \"%s\" at samples of the PMU %s",
+                    event->name, leader->pmu);
+            return kp_error_advise(err, "name both events with one PMU, as in cpu_core/cycles/");
+        }
+        struct kp_fanout_event member = {.name = event->name, .attr = encoding->attr};
+        member.attr.sample_period = member.attr.freq = 0;
+        if (!set_levels(group, event, &member.attr, err))
+            return false;
+        KP_VEC_PUSH(&group->members, member);
+    }
+    return true;
+}
+
+static bool add_leader(struct kp_sample_group *group, const struct kp_encoding *encoding,
+                       const struct kp_sample_request *request, struct kp_error *err)
+{
+    const struct kp_event *event = group->events.items[0];
+    struct kp_fanout_event leader = {event->name, encoding->attr, .is_leader = true,
+                                     .cpus = encoding->has_cpus ? &encoding->cpus : NULL};
+    if (!set_rate(&leader.attr, request, err) || !set_levels(group, event, &leader.attr, err))
+        return false;
+    if (event->precise_max)
+        lower_precision(&leader.attr);
+    set_contents(&leader.attr, request);
+    KP_VEC_PUSH(&group->members, leader);
+    return add_counters(group, encoding, err);
+}
+
+static bool add_event(struct kp_sample_group *group, const char *spelling, struct kp_error *err)
+{
+    struct kp_event *event = kp_event_parse(spelling, err);
+    if (!event)
+        return false;
+    KP_VEC_PUSH(&group->events, event);
+    if (!event->encodings[0].uncore)
+        return true;
+    kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot sample \"%s\": it counts a device, not a task",
+            event->name);
+    return kp_error_advise(err, "count it with kperf.count, on the whole machine");
+}
+
+// Without privilege all of a user's rings share what may be locked, so half is left for others.
+static size_t ring_budget(const struct kp_target *target)
+{
+    size_t budget = RINGS_MOST;
+    struct rlimit lockable;
+    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &lockable) == 0)
+        budget = KP_MIN(budget, lockable.rlim_cur / 2);
+    size_t each = RING_MOST;
+    while (each > RING_LEAST / 2 && each * (size_t)kp_cpuset_count(&target->cpus) > budget)
+        each /= 2;
+    return each;
+}
+
+static bool size_rings(struct kp_sample_group *group, const struct kp_sample_request *request,
+                       struct kp_error *err)
+{
+    const struct perf_event_attr *attr = &group->layout;
+    size_t record = 128 + attr->sample_stack_user + (attr->sample_max_stack ? 256 : 0);
+    uint64_t rate = attr->freq               ? attr->sample_freq
+                    : kp_perf_is_clock(attr) ? 1000000000 / attr->sample_period
+                                             : ASSUMED_RATE;
+    size_t wanted = KP_MAX(KP_MIN(rate, ASSUMED_RATE) * record / 10, RING_LEAST);
+    size_t least = attr->sample_stack_user ? 128 << 10 : 4 << 10;
+    group->ring_sizes = (struct kp_ring_sizes){
+        .wanted = request->ring_bytes ? request->ring_bytes
+                                      : KP_MIN(wanted, ring_budget(request->target)),
+        .least = request->ring_bytes ? request->ring_bytes : least,
+    };
+    if (!attr->sample_stack_user || group->ring_sizes.wanted >= least)
+        return true;
+    kp_fail(err, KP_ERROR_USAGE, "a ring of %zu bytes is too small for samples with whole stacks",
+            request->ring_bytes);
+    return kp_error_advise(err, "give at least \"128KiB\", or stack = \"fp\"");
+}
+
+bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_sample_request *request,
+                             struct kp_error *err)
+{
+    bool ok = add_event(group, request->event, err);
+    for (size_t i = 0; ok && i < request->counter_count; i++)
+        ok = add_event(group, request->counters[i].event, err);
+    for (size_t i = 0; ok && i < group->events.items[0]->encoding_count; i++)
+        ok = add_leader(group, &group->events.items[0]->encodings[i], request, err);
+    if (!ok)
+        return false;
+
+    group->layout = group->members.items[0].attr;
+    struct perf_event_attr inherited_reading = {
+        .inherit = true,
+        .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
+    };
+    group->without_inheriting = request->counter_count > 0 && kp_target_inherits(request->target) &&
+                                !is_feature(inherited_reading);
+    return size_rings(group, request, err);
+}
+
+void kp_sample_group_free(struct kp_sample_group *group)
+{
+    KP_VEC_EACH (event, &group->events)
+        kp_event_free(*event);
+    KP_VEC_FREE(&group->events);
+    KP_VEC_FREE(&group->members);
+}

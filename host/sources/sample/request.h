@@ -1,0 +1,52 @@
+// What a script asks a sampler for, and the events that this kernel will take for it.
+#pragma once
+
+#include "perf/events/event.h"
+#include "perf/fanout.h"
+
+enum kp_stack_mode {
+    KP_STACK_NONE,
+    KP_STACK_FRAME_POINTERS,
+    KP_STACK_DWARF,
+};
+
+// An event to read at each sample.
+struct kp_sample_counter {
+    const char *event;
+    const char *column;
+};
+
+struct kp_sample_request {
+    struct kp_target *target;
+    const char *event;
+    const char *label; // what rows call it
+    uint64_t hz;       // with neither this nor a period, the event's own or its kind's default
+    uint64_t period;
+    enum kp_stack_mode stack;
+    uint64_t fields; // more PERF_SAMPLE_ bits
+    const struct kp_sample_counter *counters;
+    size_t counter_count;
+    const char *symbols; // a folder of more debug files, or NULL
+    size_t ring_bytes;   // for each CPU; 0 to go by the rate
+    size_t memory;
+    uint64_t keep_ns; // unless 0, the length of its history
+    bool paused;
+};
+
+// Zeroed, it is empty.
+struct kp_sample_group {
+    KP_VEC(struct kp_event *) events; // the sampled one, then the counters
+    KP_VEC(struct kp_fanout_event) members;
+    struct perf_event_attr layout; // the first leader's
+    struct kp_ring_sizes ring_sizes;
+    bool user_only;          // for want of privilege
+    bool without_inheriting; // this kernel cannot read counters at the samples of later threads
+};
+
+// Free the group after a failure too.
+bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_sample_request *request,
+                             struct kp_error *err);
+void kp_sample_group_free(struct kp_sample_group *group);
+
+// Whether this machine can sample on `cycles`.
+bool kp_sample_has_cycles(void);

@@ -1,0 +1,53 @@
+// Turns the samples of some events into the rows of a table, wherever they come from.
+#pragma once
+
+#include "resolve/resolver.h"
+#include "table/table.h"
+
+// An event that is read at each sample.
+struct kp_rows_counter {
+    const char *column;
+    const char *unit; // may be NULL
+    double scale;
+};
+
+struct kp_rows_plan {
+    const char *event;
+    const struct perf_event_attr *attr; // its sample_type decides the columns
+    const char *tracepoint_format;      // or NULL
+    const struct kp_rows_counter *counters;
+    size_t counter_count;
+    bool with_stack; // even if that is only the sampled address
+};
+
+struct kp_rows;
+struct kp_rows_event;
+
+struct kp_rows_totals {
+    uint64_t rows;
+    uint64_t too_deep; // these three are the truncated stacks, by cause
+    uint64_t unreadable;
+    uint64_t no_caller;
+};
+
+// It has the columns that every sample has.
+struct kp_rows *kp_rows_new(void);
+void kp_rows_free(struct kp_rows *rows);
+
+// Adds the columns of one more event, which are missing in the rows of the others. `rows` owns the
+// result, and copies what it needs of `plan`.
+struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_rows_plan *plan,
+                                        struct kp_error *err);
+
+// `changes` has a number for each of the event's counters.
+void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_resolver *resolver,
+                 const struct kp_sample *sample, const struct kp_thread *thread,
+                 const uint64_t *changes);
+
+// No more will be added, so what only adding needs is freed.
+void kp_rows_finish(struct kp_rows *rows);
+
+// A new table of the rows that were not yet taken, in order of time.
+struct kp_table *kp_rows_read(struct kp_rows *rows, bool take);
+
+struct kp_rows_totals kp_rows_totals(const struct kp_rows *rows);

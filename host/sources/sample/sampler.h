@@ -1,0 +1,11 @@
+// A live source of samples.
+#pragma once
+
+#include "collect/source.h"
+#include "sources/sample/request.h"
+
+// The caller owns the result.
+struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struct kp_error *err);
+
+// What `sampler` was opened with, for as long as it lives.
+const struct kp_sample_group *kp_sampler_group(const struct kp_source *sampler);

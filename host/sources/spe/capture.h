@@ -1,0 +1,44 @@
+// The kernel's side of live SPE: its events and buffers, which the collector thread empties and
+// keeps running. All of these functions are for the loop thread.
+#pragma once
+
+#include "collect/collector.h"
+#include "sources/spe/buffers.h"
+#include "sources/spe/request.h"
+
+// Zeroed, it is closed. While it is open, most of it is the collector thread's.
+struct kp_spe_capture {
+    struct kp_feed feed;
+    struct kp_spe_buffers buffers;
+    struct kp_fanout fanout;
+    bool waits_for_exec; // until then, enabling would start the events too soon
+    bool enabled;
+
+    // The two threads share these.
+    _Atomic uint64_t flush_wanted_ns;
+    _Atomic uint64_t flushed_ns;
+    _Atomic uint64_t earlier_flushed_ns;
+    struct {
+        _Atomic uint64_t truncations, collisions, lost_switches, dropped;
+    } troubles;
+};
+
+// `events` must outlive it. After a failure it is closed.
+bool kp_spe_capture_open(struct kp_spe_capture *capture, const struct kp_spe_events *events,
+                         const struct kp_spe_request *request, struct kp_error *err);
+// Keeps the troubles, and can be opened again.
+void kp_spe_capture_close(struct kp_spe_capture *capture);
+
+// Not for a target that is still held.
+void kp_spe_capture_enable(struct kp_spe_capture *capture, bool on);
+
+// Has every record up to now queued.
+void kp_spe_capture_flush(struct kp_spe_capture *capture);
+
+// Moves the queued chunks to `into`. Returns the time before which no more records will come.
+uint64_t kp_spe_capture_take(struct kp_spe_capture *capture, struct kp_chunks *into);
+
+// No record that is yet to be taken is from before this time, unless the buffers are overwritten.
+uint64_t kp_spe_capture_oldest(const struct kp_spe_capture *capture);
+
+struct kp_spe_troubles kp_spe_capture_troubles(const struct kp_spe_capture *capture);

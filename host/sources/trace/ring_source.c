@@ -1,0 +1,256 @@
+#include "sources/trace/ring_source.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "bpf/ring.h"
+#include "bpf/scope.h"
+#include "programs/ring.h"
+
+#include <linux/bpf.h>
+
+enum {
+    // About a tenth of a second of the most that one busy thread can send.
+    RING_BYTES = 16 << 20,
+    RING_BYTES_WITH_STACKS = 64 << 20,
+};
+
+// A record gets its time a moment before it reaches the ring.
+#define PUMP_LAG_NS (5 * KP_NS_PER_MS)
+
+struct ring_source {
+    struct kp_source source;
+    struct kp_scope *scope;
+    struct kp_ring ring;
+    struct kp_ring_writers *writers;
+    struct kp_stack_table *book;
+    struct kp_ring_rows *rows;
+    struct kp_buffer early; // records from after the last watermark
+    uint64_t watermark_ns;
+    bool has_stacks;
+
+    uint64_t row_count;
+    uint64_t lost_in_ring;
+    uint64_t missed;
+    uint64_t tally;
+    char *tally_name;
+};
+
+static struct ring_source *unwrap(const struct kp_source *source)
+{
+    return KP_CONTAINER(source, struct ring_source, source);
+}
+
+static void add_row(struct ring_source *self, struct kp_row *row, size_t size)
+{
+    // The script was late to stop it: a call that was open at the true end is cut off there.
+    uint64_t end_ns = self->source.end_ns;
+    if (end_ns && row->time_ns > end_ns)
+        return;
+    if (end_ns && row->time_ns + row->dur_ns > end_ns && row->unfinished)
+        row->dur_ns = end_ns - row->time_ns;
+    self->row_count++;
+    kp_ring_rows_add(self->rows, row, size);
+}
+
+static void decode_records(struct ring_source *self, char *bytes, size_t size,
+                           uint64_t watermark_ns)
+{
+    for (char *end = bytes + size; bytes < end;) {
+        const struct kp_ring_entry *entry = (const void *)bytes;
+        struct kp_row *record = (void *)(bytes + sizeof(*entry));
+        size_t stride = kp_ring_entry_bytes(entry->size & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
+        bytes += stride;
+        if (entry->size & BPF_RINGBUF_DISCARD_BIT || entry->size < sizeof(*record))
+            continue;
+        if (record->time_ns + record->dur_ns >= watermark_ns)
+            kp_buffer_append(&self->early, entry, stride);
+        else if (record->kind == KP_RECORD_ROW)
+            add_row(self, record, entry->size);
+        else if (self->book)
+            kp_stack_table_add(self->book, record, entry->size);
+    }
+}
+
+static void decode(struct ring_source *self, uint64_t lag_ns)
+{
+    struct kp_chunks chunks = {0};
+    uint64_t watermark_ns = kp_collector_take(&self->ring.feed, &chunks);
+    watermark_ns -= KP_MIN(lag_ns, watermark_ns);
+    if (self->book)
+        kp_stack_table_update(self->book,
+                              self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
+    self->watermark_ns = watermark_ns;
+
+    KP_AUTO_BUFFER struct kp_buffer due = self->early;
+    self->early = (struct kp_buffer){0};
+    if (due.size > 0)
+        decode_records(self, due.bytes, due.size, watermark_ns);
+    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks)); kp_chunk_free(chunk))
+        decode_records(self, chunk->bytes, chunk->size, watermark_ns);
+    self->lost_in_ring = self->ring.state->lost;
+    self->missed = self->ring.state->missed;
+    self->tally = self->ring.state->tally;
+}
+
+static void pump(struct kp_source *source)
+{
+    struct ring_source *self = unwrap(source);
+    if (!self->ring.feed.keep_ns) {
+        decode(self, PUMP_LAG_NS);
+        return;
+    }
+    // History stays undecoded, and the mappings are remembered as far back as it goes.
+    uint64_t oldest_ns = kp_collector_oldest(&self->ring.feed);
+    if (oldest_ns > self->watermark_ns + self->ring.feed.keep_ns) {
+        self->early.size = 0;
+        self->watermark_ns = oldest_ns;
+    }
+    if (self->book)
+        kp_stack_table_update(self->book,
+                              self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
+}
+
+static void catch_up(struct kp_source *source, uint64_t lag_ns)
+{
+    kp_collector_sync(&unwrap(source)->ring.feed);
+    decode(unwrap(source), lag_ns);
+}
+
+static struct kp_table *read_rows(struct kp_source *source, bool take)
+{
+    return kp_ring_rows_read(unwrap(source)->rows, take);
+}
+
+static bool enable(struct kp_source *source, bool on, struct kp_error *err)
+{
+    (void)err;
+    struct ring_source *self = unwrap(source);
+    bool begins = on && !self->ring.state->enabled;
+    self->ring.state->enabled = on;
+    if (begins && self->writers)
+        self->writers->begin(self->writers);
+    return true;
+}
+
+static void let_go_of_kernel(struct ring_source *self)
+{
+    if (self->writers)
+        self->writers->free(self->writers);
+    self->writers = NULL;
+    kp_ring_close(&self->ring);
+    kp_scope_leave(self->scope);
+    self->scope = NULL;
+    kp_buffer_free(&self->early);
+}
+
+static void stop(struct kp_source *source)
+{
+    struct ring_source *self = unwrap(source);
+    self->ring.state->end_ns = source->end_ns;
+    if (self->writers)
+        self->writers->finish(self->writers);
+    self->ring.state->enabled = false;
+    catch_up(source, 0);
+    if (self->early.size > 0)
+        decode_records(self, self->early.bytes, self->early.size, UINT64_MAX);
+    let_go_of_kernel(self);
+    if (self->book)
+        kp_stack_table_finish(self->book);
+}
+
+static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void *context)
+{
+    const struct ring_source *self = unwrap(source);
+    uint64_t dropped = self->ring.dropped;
+    visit("rows", (double)self->row_count, context);
+    visit("lost", (double)(self->lost_in_ring + dropped + self->missed), context);
+    visit("lost_to_memory", (double)dropped, context);
+    visit("missed", (double)self->missed, context);
+    if (self->tally_name)
+        visit(self->tally_name, (double)self->tally, context);
+    if (self->ring.feed.keep_ns)
+        visit("history_short_by", (double)kp_collector_short_by(&self->ring.feed), context);
+    if (self->book)
+        visit("lost_mappings", (double)kp_stack_table_totals(self->book).lost_mappings, context);
+    if (self->has_stacks) {
+        visit("lost_stacks", (double)kp_stack_table_totals(self->book).lost, context);
+        visit("truncated", (double)kp_stack_table_totals(self->book).truncated, context);
+    }
+}
+
+static void free_source(struct kp_source *source)
+{
+    struct ring_source *self = unwrap(source);
+    let_go_of_kernel(self);
+    kp_ring_rows_free(self->rows);
+    kp_stack_table_free(self->book);
+    free(self->tally_name);
+    free(self);
+}
+
+static const struct kp_source_ops OPS = {
+    .pump = pump,
+    .catch_up = catch_up,
+    .read = read_rows,
+    .enable = enable,
+    .stop = stop,
+    .stats = report_stats,
+    .free = free_source,
+};
+
+static bool has_type(const struct kp_ring_request *request, enum kp_ring_type type)
+{
+    for (size_t i = 0; i < request->field_count; i++) {
+        if (request->fields[i].type == type)
+            return true;
+    }
+    return false;
+}
+
+static bool start(struct ring_source *self, const struct kp_ring_request *request,
+                  struct kp_error *err)
+{
+    self->has_stacks = has_type(request, KP_RING_STACK);
+    size_t usual = self->has_stacks ? RING_BYTES_WITH_STACKS : RING_BYTES;
+    self->ring.feed = (struct kp_feed){.memory = request->memory, .keep_ns = request->keep_ns};
+    self->scope = kp_scope_join(request->target, err);
+    if (!self->scope ||
+        !kp_ring_open(&self->ring, request->ring_bytes ? request->ring_bytes : usual, err))
+        return false;
+    kp_scope_excuse_collector(self->scope);
+
+    struct kp_stack_offsets offsets = {0};
+    if (self->has_stacks && !kp_stack_offsets_learn(&offsets, err))
+        return false;
+    self->ring.state->offsets = offsets;
+    bool has_data = has_type(request, KP_RING_DATA);
+    if (self->has_stacks || has_data || has_type(request, KP_RING_CODE)) {
+        self->book = kp_stack_table_open(request->target, has_data, request->symbols, err);
+        if (!self->book)
+            return false;
+    }
+    self->rows = kp_ring_rows_new(request->fields, request->field_count, self->book);
+    return true;
+}
+
+struct kp_source *kp_ring_source_open(const struct kp_ring_request *request, struct kp_error *err)
+{
+    struct ring_source *self = KP_NEW(struct ring_source);
+    self->source.ops = &OPS;
+    self->tally_name = request->tally ? kp_strdup(request->tally) : NULL;
+    if (start(self, request, err))
+        return &self->source;
+    free_source(&self->source);
+    return NULL;
+}
+
+void kp_ring_source_own(struct kp_source *source, struct kp_ring_writers *writers)
+{
+    unwrap(source)->writers = writers;
+}
+
+struct kp_ring_maps kp_ring_source_maps(const struct kp_source *source)
+{
+    const struct ring_source *self = unwrap(source);
+    return (struct kp_ring_maps){self->ring.map, self->ring.state_map, kp_scope_map(self->scope)};
+}

@@ -1,0 +1,156 @@
+#include "stack/symbolizer.h"
+
+#include "base/buffer.h"
+#include "symbol/cfi.h"
+#include "symbol/stored.h"
+#include "table/index.h"
+
+#include <inttypes.h>
+
+struct location {
+    struct kp_module *module;
+    uint64_t offset;
+    uint32_t flags;
+    struct kp_frame_names names;
+    uint32_t first_frame;
+    uint32_t frame_count; // 0 until DWARF was asked
+};
+
+struct kp_symbolizer {
+    struct kp_stacks *stacks; // its owner
+    struct kp_strings *strings;
+    KP_VEC(struct location) locations;
+    KP_VEC(struct kp_named_frame) frames;
+    struct kp_index index;
+};
+
+struct kp_symbolizer *kp_symbolizer_new(struct kp_stacks *stacks)
+{
+    struct kp_symbolizer *symbolizer = KP_NEW(struct kp_symbolizer);
+    symbolizer->stacks = stacks;
+    symbolizer->strings = kp_strings_new();
+    return symbolizer;
+}
+
+void kp_symbolizer_free(struct kp_symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    kp_strings_release(symbolizer->strings);
+    KP_VEC_FREE(&symbolizer->locations);
+    KP_VEC_FREE(&symbolizer->frames);
+    kp_index_free(&symbolizer->index);
+    free(symbolizer);
+}
+
+size_t kp_symbolizer_bytes(const struct kp_symbolizer *symbolizer)
+{
+    return kp_strings_bytes(symbolizer->strings) + kp_index_bytes(&symbolizer->index) +
+           symbolizer->locations.capacity * sizeof(struct location) +
+           symbolizer->frames.capacity * sizeof(struct kp_named_frame);
+}
+
+struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer)
+{
+    return symbolizer->strings;
+}
+
+// A return address may be the first byte of the next function, so the call is looked up instead.
+static uint64_t lookup_offset(const struct location *location)
+{
+    return location->offset - (location->flags & KP_LOCATION_RETURN && location->offset ? 1 : 0);
+}
+
+// The start of the function if the unwind tables know it, so that it has one name throughout.
+static uint64_t nameless_offset(const struct location *location)
+{
+    uint64_t offset;
+    // A JIT module's offsets mean nothing outside this program.
+    bool found = kp_module_is_jit(location->module)
+                     ? kp_module_vaddr(location->module, location->offset, &offset)
+                     : kp_cfi_function_start(location->module, lookup_offset(location), &offset);
+    return found ? offset : location->offset;
+}
+
+static struct kp_frame_names resolve(struct kp_strings *strings, const struct location *location)
+{
+    if (!location->module) {
+        bool cut = location->flags & KP_LOCATION_TRUNCATED;
+        uint32_t name = kp_strings_intern_text(strings, cut ? "[truncated]" : "[unknown]");
+        return (struct kp_frame_names){name, name, cut};
+    }
+    const char *module = kp_module_name(location->module, lookup_offset(location));
+    const char *func = kp_module_function(location->module, lookup_offset(location));
+    KP_AUTO_BUFFER struct kp_buffer nameless = {0};
+    const char *label =
+        kp_stored_label(location->module, location->offset, location->flags & KP_LOCATION_RETURN);
+    if (!func && label)
+        kp_buffer_append_text(&nameless, label);
+    else if (!func)
+        kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, nameless_offset(location));
+    uint32_t func_id = kp_strings_intern_text(strings, func ? func : nameless.bytes);
+    return (struct kp_frame_names){func_id, kp_strings_intern_text(strings, module), func != NULL};
+}
+
+struct lookup {
+    const struct kp_symbolizer *symbolizer;
+    const struct location *wanted;
+};
+
+static bool matches(const void *context, uint32_t id)
+{
+    const struct lookup *lookup = context;
+    const struct location *a = &lookup->symbolizer->locations.items[id - 1], *b = lookup->wanted;
+    return a->module == b->module && a->offset == b->offset && a->flags == b->flags;
+}
+
+static struct location *locate(struct kp_symbolizer *symbolizer, uint32_t location_id, uint64_t ip)
+{
+    struct kp_location location = kp_stacks_get_location(symbolizer->stacks, location_id);
+    struct location wanted = {.module = location.module,
+                              .offset = location.module ? ip - location.bias : 0,
+                              .flags = location.flags};
+    uint32_t fresh = (uint32_t)symbolizer->locations.count + 1;
+    uint32_t id =
+        kp_index_intern(&symbolizer->index, kp_hash_add((uintptr_t)location.module, wanted.offset),
+                        fresh, matches, &(struct lookup){symbolizer, &wanted});
+    if (id == fresh) {
+        wanted.names = resolve(symbolizer->strings, &wanted);
+        KP_VEC_PUSH(&symbolizer->locations, wanted);
+    }
+    return &symbolizer->locations.items[id - 1];
+}
+
+struct kp_frame_names kp_symbolizer_names(struct kp_symbolizer *symbolizer, uint32_t location,
+                                          uint64_t ip)
+{
+    return locate(symbolizer, location, ip)->names;
+}
+
+static void resolve_frames(struct kp_symbolizer *symbolizer, struct location *location)
+{
+    struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
+    frames[0] = (struct kp_source_frame){0};
+    size_t count =
+        location->module ? kp_module_frames(location->module, lookup_offset(location), frames) : 1;
+    location->first_frame = (uint32_t)symbolizer->frames.count;
+    location->frame_count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++) {
+        struct kp_named_frame frame = {.func = location->names.func, .line = frames[i].line};
+        if (i + 1 < count && frames[i].func)
+            frame.func = kp_strings_intern_text(symbolizer->strings, frames[i].func);
+        if (frames[i].file)
+            frame.file = kp_strings_intern_text(symbolizer->strings, frames[i].file);
+        KP_VEC_PUSH(&symbolizer->frames, frame);
+    }
+}
+
+const struct kp_named_frame *kp_symbolizer_frames(struct kp_symbolizer *symbolizer,
+                                                  uint32_t location_id, uint64_t ip, size_t *count)
+{
+    struct location *location = locate(symbolizer, location_id, ip);
+    if (location->frame_count == 0)
+        resolve_frames(symbolizer, location);
+    *count = location->frame_count;
+    return &symbolizer->frames.items[location->first_frame];
+}

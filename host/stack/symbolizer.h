@@ -1,0 +1,56 @@
+// The names of a store's addresses, each worked out once, and the columns that follow from them.
+#pragma once
+
+#include "stack/store.h"
+#include "symbol/names.h"
+#include "table/table.h"
+
+struct kp_symbolizer;
+
+struct kp_symbolizer *kp_symbolizer_new(struct kp_stacks *stacks);
+void kp_symbolizer_free(struct kp_symbolizer *symbolizer); // takes NULL
+size_t kp_symbolizer_bytes(const struct kp_symbolizer *symbolizer);
+
+// The store's own symbolizer, made at first use.
+struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks);
+
+// The pool that the ids below belong to.
+struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer);
+
+struct kp_frame_names {
+    uint32_t func; // without a symbol, "module+0xoffset" or "[unknown]"
+    uint32_t module;
+    bool has_symbol;
+};
+
+// Reads no DWARF.
+struct kp_frame_names kp_symbolizer_names(struct kp_symbolizer *symbolizer, uint32_t location,
+                                          uint64_t ip);
+
+struct kp_named_frame {
+    uint32_t func;
+    uint32_t file; // 0 if unknown
+    uint32_t line; // 0 if unknown
+};
+
+// The functions at an address, from the innermost inlined one to the symbol: at least one.
+// Valid until the next call.
+const struct kp_named_frame *kp_symbolizer_frames(struct kp_symbolizer *symbolizer,
+                                                  uint32_t location, uint64_t ip, size_t *count);
+
+// The innermost frame of a row of a stack column, or the address of one with locations.
+// Its location is 0 if the row has none.
+struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row);
+
+// The column that a table's names come from: `ip`, else `stack`, else NULL.
+const struct kp_column *kp_table_code_column(const struct kp_table *table);
+
+// How many rows of such a column lie in no known function.
+size_t kp_column_count_unnamed(const struct kp_column *column);
+
+// Warns if that is a notable share, once for each module that is most to blame.
+void kp_column_warn_unnamed(const struct kp_column *column);
+
+// As struct kp_dictionary_kind wants them.
+const char *const *kp_derived_names(const char *source);
+struct kp_column *kp_derive_column(const struct kp_column *source, const char *name);

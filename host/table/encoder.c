@@ -1,0 +1,91 @@
+#include "table/encoder.h"
+
+// A key that is not in its first slot costs a mispredicted branch. So up to this many slots, few
+// of them are used.
+#define MOST_SPARSE_SLOTS (1 << 18)
+#define SLOTS_A_KEY 6
+
+// These are inlined with a constant `words`.
+#define UNROLLED static inline __attribute__((always_inline))
+
+// A key may be any struct of that size.
+typedef uint64_t __attribute__((may_alias)) word;
+
+UNROLLED bool are_equal(const word *a, const word *b, size_t words)
+{
+    uint64_t differences = (a[0] ^ b[0]) | (a[1] ^ b[1]);
+    if (words > 2)
+        differences |= (a[2] ^ b[2]) | (a[3] ^ b[3]);
+    return differences == 0;
+}
+
+UNROLLED uint64_t hash_of(const word *key, size_t words)
+{
+    uint64_t sum = key[0] + key[1] * 0xd6e8feb86659fd93;
+    if (words > 2)
+        sum += key[2] * 0xa0761d6478bd642f + key[3] * 0xe7037ed1a0b428db;
+    return kp_hash_u64(sum);
+}
+
+struct lookup {
+    const struct kp_encoder *book;
+    const word *key;
+};
+
+static bool matches(const void *context, uint32_t id)
+{
+    const struct lookup *lookup = context;
+    size_t words = lookup->book->key_words;
+    return are_equal(&lookup->book->words.items[(id - 1) * words], lookup->key, words);
+}
+
+static uint32_t intern(struct kp_encoder *book, const word *key)
+{
+    struct kp_index *index = &book->index;
+    if (index->count * SLOTS_A_KEY >= index->capacity && index->capacity < MOST_SPARSE_SLOTS)
+        kp_index_grow(index);
+    uint32_t fresh = (uint32_t)index->count + 1;
+    uint32_t id = kp_index_intern(index, hash_of(key, book->key_words), fresh, matches,
+                                  &(struct lookup){book, key});
+    for (size_t i = 0; id == fresh && i < book->key_words; i++)
+        KP_VEC_PUSH(&book->words, key[i]);
+    return id - 1;
+}
+
+// Guesses that each key is the one in its first slot, and then checks the guesses.
+UNROLLED void encode(struct kp_encoder *book, const word *keys, size_t count, uint32_t *codes,
+                     size_t words)
+{
+    const struct kp_index_slot *slots = book->index.slots;
+    size_t mask = book->index.capacity - 1;
+    for (size_t i = 0; i < count; i++) {
+        codes[i] = (uint32_t)(hash_of(&keys[i * words], words) & mask);
+        __builtin_prefetch(&slots[codes[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = slots[codes[i]].id;
+        codes[i] = id - (id > 0);
+        __builtin_prefetch(&book->words.items[codes[i] * words]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!are_equal(&book->words.items[codes[i] * words], &keys[i * words], words))
+            codes[i] = intern(book, &keys[i * words]);
+    }
+}
+
+void kp_encoder_encode(struct kp_encoder *book, const void *keys, size_t count, uint32_t *codes)
+{
+    // So that code 0 is a guess that can be checked.
+    if (book->index.count == 0 && count > 0)
+        intern(book, keys);
+    if (book->key_words == 2)
+        encode(book, keys, count, codes, 2);
+    else
+        encode(book, keys, count, codes, 4);
+}
+
+void kp_encoder_free(struct kp_encoder *book)
+{
+    kp_index_free(&book->index);
+    KP_VEC_FREE(&book->words);
+}

@@ -1,0 +1,231 @@
+#include "unwind/unwind.h"
+
+#include "unwind/cursor.h"
+
+#include <linux/perf_event.h>
+
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES 4096
+
+// The frames found so far.
+struct trail {
+    struct kp_unwind_frame *frames;
+    size_t count;
+    size_t capacity;
+};
+
+static const struct kp_unwind_arch *describe(enum kp_arch arch)
+{
+    if (arch == KP_ARCH_X86_64)
+        return &kp_unwind_x86_64;
+    return arch == KP_ARCH_ARM64 ? &kp_unwind_arm64 : NULL;
+}
+
+uint64_t kp_unwind_register_mask(enum kp_arch arch)
+{
+    return describe(arch) ? describe(arch)->register_mask : 0;
+}
+
+uint64_t kp_unwind_stack_pointer(enum kp_arch arch, const uint64_t *registers)
+{
+    const struct kp_unwind_arch *described = describe(arch);
+    for (uint64_t mask = kp_unwind_register_mask(arch); mask; mask &= mask - 1, registers++) {
+        if (described->dwarf_numbers[__builtin_ctzll(mask)] == described->sp)
+            return *registers;
+    }
+    return 0;
+}
+
+static bool add(struct trail *trail, uint64_t ip, const struct kp_code_region *region,
+                bool follows_call)
+{
+    if (trail->count == trail->capacity)
+        return false;
+    trail->frames[trail->count++] = (struct kp_unwind_frame){
+        ip, {region->module, region->bias, follows_call ? KP_LOCATION_RETURN : 0}};
+    return true;
+}
+
+static bool add_cursor(struct trail *trail, const struct kp_cursor *cursor)
+{
+    return add(trail, cursor->ip, &cursor->region, cursor->kind == KP_FRAME_CALLING);
+}
+
+// Takes the kernel's chain on trust, up to the first address that is not code. It reads no file.
+static enum kp_unwind_end copy_chain(const struct kp_unwind_input *input, struct trail *trail)
+{
+    struct kp_code_region region = {0};
+    for (size_t i = 0; i < input->chain_count; i++) {
+        uint64_t ip = input->chain[i];
+        if (ip - region.start >= region.end - region.start &&
+            !input->locate(input->context, ip, &region)) {
+            if (i > 0)
+                return ip ? KP_UNWIND_NO_CALLER : KP_UNWIND_WHOLE;
+            region = (struct kp_code_region){0};
+        }
+        if (!add(trail, ip, &region, i > 0))
+            return KP_UNWIND_TOO_DEEP;
+    }
+    return input->chain_is_full ? KP_UNWIND_TOO_DEEP : KP_UNWIND_WHOLE;
+}
+
+// The chain stands in for a dump that can't be unwound, so it is whole only if CFI says so.
+static enum kp_unwind_end copy_checked_chain(const struct kp_unwind_input *input,
+                                             struct trail *trail)
+{
+    enum kp_unwind_end end = copy_chain(input, trail);
+    if (end != KP_UNWIND_WHOLE || trail->count == 0)
+        return end;
+    const struct kp_unwind_frame *last = &trail->frames[trail->count - 1];
+    struct kp_cfi *cfi = last->location.module ? kp_cfi_of(last->location.module) : NULL;
+    uint64_t offset = last->ip - last->location.bias - (trail->count > 1);
+    const struct kp_cfi_rules *rules = cfi ? kp_cfi_find(cfi, offset) : NULL;
+    return rules && rules->outermost ? KP_UNWIND_WHOLE : KP_UNWIND_NO_CALLER;
+}
+
+// False if the registers are not ones that can be unwound.
+static bool load_registers(struct kp_cursor *cursor)
+{
+    const struct kp_unwind_input *input = cursor->input;
+    const struct kp_unwind_arch *arch = cursor->arch;
+    if (!arch || input->register_abi != PERF_SAMPLE_REGS_ABI_64)
+        return false;
+    const uint64_t *value = input->registers;
+    for (uint64_t mask = input->register_mask; mask; mask &= mask - 1, value++) {
+        int bit = __builtin_ctzll(mask);
+        if (arch->register_mask >> bit & 1)
+            kp_cfi_set(&cursor->registers, arch->dwarf_numbers[bit], *value);
+    }
+    return kp_cfi_knows(&cursor->registers, arch->pc) && kp_cfi_knows(&cursor->registers, arch->sp);
+}
+
+// The index in the kernel's chain of the return address in the cursor's frame record; 0 if the
+// kernel, starting from the sampled frame pointer `fp`, did not pass that record.
+static size_t find_in_chain(const struct kp_cursor *cursor, uint64_t fp)
+{
+    const struct kp_unwind_input *input = cursor->input;
+    if (!kp_cfi_knows(&cursor->registers, cursor->arch->fp))
+        return 0;
+    uint64_t wanted = cursor->registers.values[cursor->arch->fp];
+    for (size_t index = 1; index < input->chain_count; index++) {
+        if (fp == wanted)
+            return index;
+        if (!kp_cfi_load(&cursor->stack, fp, &fp))
+            break;
+    }
+    return 0;
+}
+
+// The kernel read the frame records that lie past the dump. They leave nothing out for as long as
+// each function is known to keep one. True if they lead to the outermost frame.
+static bool go_on_by_chain(struct kp_cursor *cursor, uint64_t sampled_fp, struct trail *trail)
+{
+    const struct kp_unwind_input *input = cursor->input;
+    for (size_t index = find_in_chain(cursor, sampled_fp); index && index < input->chain_count;
+         index++) {
+        int32_t offset;
+        bool has_cfi = cursor->rules != NULL;
+        if (has_cfi && !kp_cursor_record_offset(cursor, cursor->rules, &offset))
+            return false;
+        if (!kp_cursor_return(cursor, input->chain[index]) ||
+            (!has_cfi && !kp_cursor_may_call_unknown(cursor)) || !add_cursor(trail, cursor))
+            return false;
+        if (cursor->rules && cursor->rules->outermost)
+            return true;
+    }
+    return false;
+}
+
+// Steps until there is no caller. KP_UNWIND_UNREADABLE stands for any end of the dump.
+static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, size_t *sure_count)
+{
+    while (add_cursor(trail, cursor)) {
+        const struct kp_cfi_rules *rules = cursor->rules;
+        if (rules) {
+            if (rules->outermost)
+                return KP_UNWIND_WHOLE;
+            enum kp_cfi_outcome outcome = kp_cursor_step(cursor, rules);
+            if (outcome == KP_CFI_OFF_STACK)
+                return KP_UNWIND_UNREADABLE;
+            if (outcome != KP_CFI_OK)
+                return KP_UNWIND_NO_CALLER;
+            continue;
+        }
+        switch (kp_cursor_guess(cursor)) {
+        case KP_GUESS_NONE:
+            return KP_UNWIND_NO_CALLER;
+        case KP_GUESS_OFF_STACK:
+            return KP_UNWIND_UNREADABLE;
+        case KP_GUESS_OUTERMOST:
+            return KP_UNWIND_WHOLE;
+        case KP_GUESS_DOUBTFUL:
+            *sure_count = KP_MIN(*sure_count, trail->count);
+            break;
+        case KP_GUESS_SOUND:
+            break;
+        }
+    }
+    return KP_UNWIND_TOO_DEEP;
+}
+
+static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *trail)
+{
+    const struct kp_unwind_input *input = cursor->input;
+    const uint64_t *values = cursor->registers.values;
+    uint64_t sampled_fp = values[cursor->arch->fp];
+    cursor->stack = (struct kp_cfi_stack){values[cursor->arch->sp], input->dump, input->dump_size};
+    // Another CPU wrote the dump, and each frame's place is known only from the one before.
+    for (size_t at = 0; at < KP_MIN(input->dump_size, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch(input->dump + at);
+    kp_cursor_interrupt(cursor, values[cursor->arch->pc]);
+
+    size_t sure_count = SIZE_MAX;
+    enum kp_unwind_end end = walk(cursor, trail, &sure_count);
+    if (end != KP_UNWIND_WHOLE && sure_count != SIZE_MAX) {
+        trail->count = sure_count;
+        return KP_UNWIND_NO_CALLER;
+    }
+    if (end != KP_UNWIND_UNREADABLE)
+        return end;
+    if (go_on_by_chain(cursor, sampled_fp, trail))
+        return KP_UNWIND_WHOLE;
+    return input->dump_size >= input->dump_limit ? KP_UNWIND_TOO_DEEP : KP_UNWIND_UNREADABLE;
+}
+
+// In the trap of a uprobe, the program counter is at first past the breakpoint. Past a return it
+// has the rules of other code, which lead nowhere.
+static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
+{
+    struct kp_cursor cursor = *start;
+    enum kp_unwind_end end = unwind_dump(&cursor, trail);
+    if (end == KP_UNWIND_WHOLE || trail->count != 1 || !start->arch->breakpoint_advance)
+        return end;
+
+    struct kp_unwind_frame leaf = trail->frames[0];
+    cursor = *start;
+    uint64_t *pc = &cursor.registers.values[cursor.arch->pc];
+    *pc -= cursor.arch->breakpoint_advance;
+    trail->count = 0;
+    bool is_whole = kp_cursor_interrupt(&cursor, *pc) && cursor.rules &&
+                    unwind_dump(&cursor, trail) == KP_UNWIND_WHOLE;
+    // Only the callers are taken from this guess: the leaf is where the sample says.
+    trail->frames[0] = leaf;
+    if (!is_whole)
+        trail->count = 1;
+    return is_whole ? KP_UNWIND_WHOLE : end;
+}
+
+struct kp_unwind_result kp_unwind(const struct kp_unwind_input *input,
+                                  struct kp_unwind_frame *frames, size_t capacity)
+{
+    struct trail trail = {.frames = frames, .capacity = capacity};
+    struct kp_cursor cursor = {.input = input, .arch = describe(input->arch)};
+    enum kp_unwind_end end;
+    if (input->dump_limit == 0 && input->dump_size == 0)
+        end = copy_chain(input, &trail);
+    else if (load_registers(&cursor))
+        end = unwind_dump_or_trap(&cursor, &trail);
+    else
+        end = copy_checked_chain(input, &trail);
+    return (struct kp_unwind_result){trail.count, end};
+}

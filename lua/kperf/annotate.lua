@@ -1,0 +1,212 @@
+--- Where in a function its samples fall: by source line, and by instruction.
+local build = require("kperf.internal.table.build")
+local check = require("kperf.check")
+local code = require("kperf.native.code")
+local errors = require("kperf.errors")
+local internal = require("kperf.internal.table.internal")
+local listing = require("kperf.internal.listing")
+local schema = require("kperf.internal.table.schema")
+
+---@class kperf.AnnotateOptions
+---@field weight? string the column that `percent` adds up: as for `t:top`, or such as "latency"
+---@field context? integer for lines: how many to list around each sampled one; 3 by default
+---@field symbols? string for the instructions of a `.db`: a folder with its binaries
+
+local M = {}
+
+local OPTIONS = { weight = check.string, context = check.integer(0), symbols = check.c_string }
+local MOST_CANDIDATES = 2000
+
+---@param t any
+---@param call string
+local function require_code(t, call)
+  if schema.of(schema.check_table(t, "the first argument of " .. call)).known.func ~= "derived" then
+    errors.raise(
+      "usage",
+      call .. ' needs rows with a sampled "ip" or "stack"',
+      "give it those of kperf.sample or kperf.spe"
+    )
+  end
+end
+
+--- The values of `column` that are `name`, else those that are it with parameters.
+---@param t kperf.Table
+---@param column string
+---@param name string
+---@return string[] meant
+---@return string[] all from the heaviest
+local function spellings(t, column, name)
+  local meant, all = {}, {}
+  for row in t:top(column):rows() do
+    local func = row[column]
+    if func == name then
+      return { name }, all
+    end
+    meant[#meant + 1] = func and func:sub(1, #name + 1) == name .. "(" and func or nil
+    all[#all + 1] = #all < MOST_CANDIDATES and func or nil
+  end
+  return meant, all
+end
+
+--- The rows that lie in a function itself, and not in those that it calls. A C++ name may leave
+--- out its parameters, and so mean all overloads. One that was only ever inlined is found too.
+---@param t kperf.Table
+---@param name? string the heaviest function by default
+---@return kperf.Table rows
+---@return string name as the program spells it, if only one function was meant
+function M.find(t, name)
+  require_code(t, "annotate.find")
+  if #t == 0 then
+    errors.raise(
+      "not_found",
+      "there are no samples to annotate",
+      "run the program longer, or sample more often"
+    )
+  end
+  name = check.string(name or t:top("func", 1)[1].func, "a function's name")
+  local candidates
+  for _, column in ipairs({ "func", "inline_func" }) do
+    local meant, all = spellings(t, column, name)
+    if meant[1] then
+      return t:where({ [column] = meant }), meant[2] and name or meant[1]
+    end
+    candidates = candidates or all
+  end
+  local remedy = ('did you mean "%s"? The most fell in "%s"'):format(
+    errors.nearest(name, candidates),
+    candidates[1]
+  )
+  error(errors.new("not_found", ('no sample fell in "%s" itself'):format(name), remedy))
+end
+
+--- A row for each of the keys that occurs, with `count`, `percent` and any mean `latency`.
+---@param t kperf.Table
+---@param keys string[]
+---@param weight? string
+---@return table[]
+local function costs(t, keys, weight)
+  weight = weight or schema.weights(t)
+  local aggregates = {}
+  if weight then
+    aggregates.weight = ("sum(%s)"):format(weight)
+  end
+  if schema.has_number(t, "latency") then
+    aggregates.latency = "mean(latency)"
+  end
+  local groups = t:group(keys, aggregates)
+  local total, list = groups:sum(weight and "weight" or "count"), {}
+  for row in groups:rows() do
+    local cost = row:copy()
+    cost.percent = total > 0 and 100 * (cost[weight and "weight" or "count"] or 0) / total or 0
+    table.insert(list, cost)
+  end
+  return list
+end
+
+--- A Table of `rows`, with the columns `keys` and then those of their costs.
+---@param rows table[]
+---@param keys string[]
+---@param t kperf.Table that they were worked out from
+---@return kperf.Table
+local function tabulate(rows, keys, t)
+  local names, values = { unpack(keys) }, {}
+  table.insert(names, "percent")
+  table.insert(names, "count")
+  names[#names + 1] = schema.has_number(t, "latency") and "latency" or nil
+  for i, row in ipairs(rows) do
+    values[i] = {}
+    for position, name in ipairs(names) do
+      values[i][position] = row[name] or (name == "percent" or name == "count") and 0 or nil
+    end
+  end
+  local units = { percent = "%", latency = t:has("latency") and t:unit("latency") or nil }
+  return internal.with_units(build.from_rows(values, names), units)
+end
+
+--- Adds the lines of one file to `rows`: the sampled ones, and their neighbours.
+---@param rows table[]
+---@param file { path?: string, costs: table[] }
+---@param text string[]
+---@param context integer
+local function add_file(rows, file, text, context)
+  local listed = 0
+  local function add_neighbours(from, to)
+    for line = math.max(from, listed + 1), math.min(to, #text) do
+      table.insert(rows, { file = file.path, line = line, source = text[line] })
+      listed = line
+    end
+  end
+  for i, cost in ipairs(file.costs) do
+    local line, following = cost.line or math.huge, file.costs[i + 1]
+    add_neighbours(line - context, line - 1)
+    cost.source, listed = text[line], line
+    table.insert(rows, cost)
+    add_neighbours(line + 1, math.min(line + context, (following and following.line or math.huge) - 1))
+  end
+end
+
+--- The source lines that rows fall on: `file line source percent count`, and where rows have a
+--- `latency`, its mean. The heaviest file comes first. Inlined code counts under its own lines.
+--- `source` is nil if the file is not here; rows without line information are one row without `file`.
+---@param t kperf.Table such as `find` gives
+---@param options? kperf.AnnotateOptions
+---@return kperf.Table
+function M.lines(t, options)
+  require_code(t, "annotate.lines")
+  options = check.options(options, OPTIONS, "annotate.lines")
+  local files, rows = {}, {}
+  for _, cost in ipairs(costs(t, { "file", "line" }, options.weight)) do
+    if not files[1] or files[#files].path ~= cost.file then
+      table.insert(files, { path = cost.file, costs = {}, percent = 0, number = #files })
+    end
+    table.insert(files[#files].costs, cost)
+    files[#files].percent = files[#files].percent + cost.percent
+  end
+  table.sort(files, function(a, b)
+    return a.percent > b.percent or a.percent == b.percent and a.number < b.number
+  end)
+  local read = listing.reader(t)
+  for _, file in ipairs(files) do
+    add_file(rows, file, file.path and read(file.path) or {}, options.context or 3)
+  end
+  return tabulate(rows, { "file", "line", "source" }, t)
+end
+
+--- Every instruction of the functions that rows fall in: `ip instruction percent count`, and where
+--- rows have a `latency`, its mean. `ip` is the address in the ELF file, so `func`, `file` and `line`
+--- follow from it. Of the kernel and JIT code there are only the sampled addresses, with no
+--- `instruction`.
+---@param t kperf.Table such as `find` gives
+---@param options? kperf.AnnotateOptions
+---@return kperf.Table
+function M.instructions(t, options)
+  require_code(t, "annotate.instructions")
+  options = check.options(options, OPTIONS, "annotate.instructions")
+  local instructions, positions = code.around(t, options.symbols)
+  local rows = {}
+  for position = 1, #instructions do
+    rows[position] = {}
+  end
+  for _, cost in ipairs(costs(build.add(t, "position", positions), { "position" }, options.weight)) do
+    rows[cost.position] = cost
+  end
+  local figures = tabulate(rows, {}, t)
+  local parts = schema.parts(instructions)
+  for _, part in ipairs(schema.parts(figures)) do
+    table.insert(parts, part)
+  end
+  return schema.assemble(instructions, parts):sort("module", "ip")
+end
+
+--- The text of what `lines` or `instructions` gave, as the tool prints it.
+---@param t kperf.Table
+---@param options? kperf.ListingOptions
+---@return string
+function M.format(t, options)
+  return require("kperf.internal.annotate.text").format(
+    schema.check_table(t, "the first argument of annotate.format"),
+    options
+  )
+end
+
+return M

@@ -1,0 +1,136 @@
+--- The values of kperf.bpf, by their names there.
+local btf = require("kperf.internal.bpf.compiler.btf")
+local layout = require("kperf.internal.bpf.layout")
+local memory = require("kperf.internal.bpf.compiler.memory")
+local scope = require("kperf.internal.bpf.compiler.scope")
+local text = require("kperf.internal.bpf.compiler.text")
+local values = require("kperf.internal.bpf.compiler.values")
+
+---@type table<string, kperf.bpf.Builtin>
+local M = {}
+
+local MAX_STRING = 4096
+
+function M.pid(b)
+  return values.number(b:op("rsh", scope.ids(b), 32), true)
+end
+
+function M.tid(b)
+  return values.number(b:narrow(scope.ids(b), 32), true)
+end
+
+function M.cpu(b)
+  return values.number(b:call("get_smp_processor_id"), true)
+end
+
+function M.uid(b)
+  return values.number(b:narrow(b:call("get_current_uid_gid"), 32), true)
+end
+
+function M.cgroup(b)
+  return values.number(b:call("get_current_cgroup_id"), true)
+end
+
+function M.now(b)
+  return { kind = "number", operand = b:call("ktime_get_ns"), natural = true, unit = "ns" }
+end
+
+function M.comm(b)
+  local buffer = text.buffer(scope.COMM_SIZE)
+  scope.copy_comm(b, buffer, 0)
+  return { kind = "text", buffer = buffer, size = scope.COMM_SIZE }
+end
+
+function M.task(b)
+  return memory.scalar(b, btf.named("struct task_struct *"), b:call("get_current_task"), { space = "kernel" })
+end
+
+for _, parts in ipairs({ "stack", "ustack", "kstack" }) do
+  M[parts] = function(b, method)
+    local name = method and values.known(b, method, "string", "the way to take a stack") or "dwarf"
+    if name ~= "fp" and name ~= "dwarf" then
+      b:refuse(
+        ('there is no way "%s" to take a stack'):format(name),
+        'give "fp" for frame pointers, or nothing'
+      )
+    end
+    return { kind = "stack", parts = parts, unwound = name == "dwarf" and parts ~= "kstack" }
+  end
+end
+
+---@param b kperf.bpf.Builder
+---@param space kperf.bpf.Space?
+---@param pointer kperf.bpf.Value?
+---@param length kperf.bpf.Value?
+---@return kperf.bpf.Value
+local function read_string(b, space, pointer, length)
+  pointer = pointer or values.NIL
+  local limit = length and values.integer(b, length, "the length")
+  if type(limit) == "number" and (limit < 1 or limit > MAX_STRING) then
+    b:refuse(("a probe cannot read %d bytes of a string"):format(limit), ("take 1 to %d"):format(MAX_STRING))
+  elseif pointer.kind == "text" and type(limit) ~= "table" then
+    return text.part(b, pointer, 1, tonumber(limit) or math.huge)
+  elseif values.class(pointer) == "text" and not limit then
+    return pointer
+  end
+  local address = values.address(b, pointer, "the string's address")
+  if type(limit) == "number" then
+    return memory.string(b, space or pointer.space, address, limit, {})
+  elseif limit and length and length.kind == "number" and not length.natural then
+    -- A negative length, such as a failed call's result, is none.
+    limit = b:op("and", limit, b:op("xor", b:op("arsh", limit, 63), -1))
+  end
+  return memory.string(
+    b,
+    space or pointer.space,
+    address,
+    layout.TEXT_SIZE,
+    { counts_cuts = true, limit = limit }
+  )
+end
+
+function M.str(b, pointer, length)
+  return read_string(b, nil, pointer, length)
+end
+
+function M.ustr(b, pointer, length)
+  return read_string(b, "user", pointer, length)
+end
+
+local CLOCKS = { ["task-clock"] = "ns", ["cpu-clock"] = "ns" }
+
+function M.counter(b, event)
+  local name = values.known(b, event, "string", "the event")
+  local count = require("kperf.internal.bpf.compiler.counter").read(b, b:attempt(b.context.counter, name))
+  return { kind = "number", operand = count, unit = CLOCKS[name] }
+end
+
+function M.is_target(b, task)
+  task = task or values.NIL
+  local is_task = task.kind == "pointer" and task.ctype.name == "struct task_struct"
+  if not is_task and task.kind ~= "uint64" then
+    b:refuse(
+      ("bpf.is_target needs a `struct task_struct *`, not %s"):format(values.describe(task)),
+      "the raw tracepoints of the scheduler, such as rawtp:sched_wakeup, have tasks as arguments"
+    )
+  end
+  return { kind = "boolean", operand = scope.has(b, task.operand) }
+end
+
+function M.cast(b, spelling, value)
+  local ctype = b:attempt(btf.resolve, btf.named(values.known(b, spelling, "string", "the type")))
+  value = value or values.NIL
+  local operand = values.address(b, value, "what is cast")
+  if ctype.kind == "pointer" then
+    b:attempt(btf.resolve, ctype.item)
+    return memory.scalar(b, ctype, operand, { space = value.space })
+  elseif ctype.kind ~= "integer" and ctype.kind ~= "boolean" then
+    b:refuse(("a probe cannot cast to `%s`"):format(ctype.name), ('cast to "%s *"'):format(ctype.name))
+  elseif ctype.size == 8 and not ctype.signed then
+    local shown = (value.kind == "pointer" or value.kind == "record") and "address" or nil
+    return { kind = "uint64", operand = b:move({}, operand), shown = shown }
+  end
+  return memory.scalar(b, ctype, operand, {})
+end
+
+return M

@@ -1,0 +1,254 @@
+--- The third pass, as far as objects go: gives their keys and values types, and moves values in and out.
+local layout = require("kperf.internal.bpf.layout")
+local stack = require("kperf.internal.bpf.compiler.stack")
+local text = require("kperf.internal.bpf.compiler.text")
+local values = require("kperf.internal.bpf.compiler.values")
+
+---@class kperf.bpf.DraftType: kperf.bpf.Type
+---@field is_guess? boolean no value has been seen yet
+---@field may_be_negative? boolean
+
+--- The layouts that this probe would give to objects that have none yet. A later use in the probe may
+--- widen one, and then it is compiled again.
+---@class kperf.bpf.Drafts
+---@field used kperf.bpf.Object[]
+---@field types table<kperf.bpf.Object, table<integer|"value", kperf.bpf.DraftType>>
+---@field is_first boolean
+---@field changed boolean
+
+local M = {}
+
+-- What the kernel's allocator for maps can give, less its own share.
+local MAX_ENTRY_SIZE = 4000
+
+local WORDS = { int = "number", uint = "number", address = "number", code = "number", text = "string" }
+
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value
+---@param role string
+---@return kperf.bpf.Type
+local function type_of(b, value, role)
+  local class = values.class(value)
+  if class == "text" then
+    if value.kind == "constant" and value.value:find("%z") then
+      b:refuse(role .. " has a zero byte", "a probe's strings end at the first")
+    end
+    return layout.type("text", text.room(value))
+  elseif class == "stack" or class == "boolean" then
+    local type = layout.type(value.parts or "boolean")
+    type.unwound = value.unwound
+    return type
+  elseif class == "pointer" then
+    return { kind = "address", size = 8, pointee = { ctype = value.ctype, space = value.space } }
+  elseif not values.is_integer(value) then
+    values.refuse(b, value, role, "a number, a string, a boolean, a pointer or a stack")
+  end
+  values.integer(b, value, role)
+  local kind = value.shown or class == "uint64" and "uint" or "int"
+  return { kind = kind, size = 8, unit = value.unit, is_uint64 = class == "uint64" }
+end
+
+---@param b kperf.bpf.Builder
+---@param held kperf.bpf.Type
+---@param value kperf.bpf.Value
+---@param role string
+---@param name string
+local function expect_fit(b, held, value, role, name)
+  local given = type_of(b, value, role)
+  local given_word, held_word = WORDS[given.kind] or given.kind, WORDS[held.kind] or held.kind
+  if given_word ~= held_word then
+    b:refuse(
+      ("%s is a %s here, and a %s where it was first used"):format(role, given_word, held_word),
+      ('keep to one type; the option types = { %s = "%s" } settles it beforehand'):format(name, given.kind)
+    )
+  elseif given.kind == "text" and text.size(value) > held.size then
+    b:refuse(
+      ("%s may have %d bytes here, and its first use left room for %d"):format(
+        role,
+        text.size(value),
+        held.size
+      ),
+      ('cut it with :sub(1, %d), use the longest first, or give the option types = { %s = "text" }'):format(
+        held.size,
+        name
+      )
+    )
+  end
+end
+
+--- Takes a value's type into a draft.
+---@param b kperf.bpf.Builder
+---@param types table<integer|"value", kperf.bpf.DraftType>
+---@param place integer|"value"
+---@param given kperf.bpf.DraftType
+local function widen(b, types, place, given)
+  local held = types[place]
+  local is_wider = held and held.kind == "text" and given.kind == "text" and given.size > held.size
+  local is_signed = held
+    and held.kind == "uint"
+    and not held.is_uint64
+    and given.kind == "int"
+    and given.may_be_negative
+  local is_kept = held and held.unwound and held.kind == given.kind and not given.unwound
+  if not held or held.is_guess or is_wider or is_signed or is_kept then
+    types[place], b.drafts.changed = given, b.drafts.changed or held ~= nil
+  elseif given.unit and not held.unit then
+    held.unit = given.unit
+  end
+end
+
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@param given kperf.bpf.Value[]
+---@param value? kperf.bpf.Value
+---@return kperf.bpf.Layout
+local function draft(b, object, given, value)
+  local types, declared = b.drafts.types[object] or {}, object.types or {}
+  b.drafts.types[object] = types
+  local function take(place, name, item, role)
+    if declared[name] then
+      types[place] = declared[name] --[[@as kperf.bpf.DraftType]]
+    elseif item and not (object.kind == "stream" and values.class(item) == "nil") then
+      local type = type_of(b, item, role) --[[@as kperf.bpf.DraftType]]
+      type.may_be_negative = not values.is_natural(item)
+      widen(b, types, place, type)
+    else
+      types[place] = types[place] or { kind = "int", size = 8, is_guess = true }
+    end
+  end
+  for i, name in ipairs(object.names) do
+    take(i, name, given[i], ('"%s"'):format(name))
+  end
+  take("value", "value", value, "the value")
+  return layout.arrange(object, types, types.value)
+end
+
+--- The layout of `object`, which must suit these keys or fields and this value.
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@param given kperf.bpf.Value[]
+---@param value? kperf.bpf.Value
+---@return kperf.bpf.Layout
+function M.settle(b, object, given, value)
+  local arranged = object.layout or draft(b, object, given, value)
+  for i, field in ipairs(arranged.fields) do
+    if object.kind ~= "stream" or values.class(given[i]) ~= "nil" then
+      expect_fit(b, field, given[i], ('"%s"'):format(field.name), field.name)
+    end
+  end
+  if value then
+    expect_fit(b, arranged.value, value, "the value", "value")
+  end
+  if arranged.value_size and arranged.size + arranged.value_size > MAX_ENTRY_SIZE then
+    b:refuse(
+      ("an entry of this bpf.%s would take %d bytes, and %d is the most"):format(
+        object.kind,
+        arranged.size + arranged.value_size,
+        MAX_ENTRY_SIZE
+      ),
+      "use fewer stacks or shorter strings, or a bpf.stream"
+    )
+  end
+  b.drafts.used[object] = b.drafts.used[object] or table.insert(b.drafts.used, object) or true
+  return arranged
+end
+
+--- Whether a `set` further on may yet give the type of this map's values. If so the probe is compiled
+--- again, and for now the map counts as empty.
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@return boolean
+function M.awaits_value(b, object)
+  local awaits = b.drafts.is_first and not object.layout and b.drafts.types[object].value.is_guess or false
+  b.drafts.changed = b.drafts.changed or awaits
+  return awaits
+end
+
+--- Makes the drafts final.
+---@param drafts kperf.bpf.Drafts
+function M.commit(drafts)
+  for object, types in pairs(drafts.types) do
+    object.layout = layout.arrange(object, types, types.value)
+  end
+end
+
+--- One of an object's maps.
+---@param object kperf.bpf.Object
+---@param name string a field of kperf.bpf.Maps
+---@param half? integer
+---@return kperf.bpf.Storage
+function M.map(object, name, half)
+  return {
+    label = object.kind .. "." .. name,
+    direct = name == "control" or name == "state" or name == "scope",
+    map = function()
+      local found = object:maps()[name]
+      return half and found[half] or found
+    end,
+  }
+end
+
+---@param b kperf.bpf.Builder
+---@param base kperf.bpf.Storage
+---@param field kperf.bpf.Field
+---@param value kperf.bpf.Value
+---@param is_key boolean
+function M.store(b, base, field, value, is_key)
+  if field.kind == "text" then
+    text.store(b, base, field.offset, field.size, value)
+  elseif layout.is_stack(field) then
+    stack.store(b, base, field.offset, value, is_key)
+  elseif field.kind == "code" and is_key then
+    stack.store_code(b, base, field.offset, value.operand or value.value)
+  elseif type(value.value) == "boolean" then
+    b:store(base, field.offset, value.value and 1 or 0)
+  else
+    b:store(base, field.offset, value.operand or value.value)
+  end
+end
+
+--- A buffer with the keys in their places.
+---@param b kperf.bpf.Builder
+---@param arranged kperf.bpf.Layout
+---@param keys kperf.bpf.Value[]
+---@return kperf.bpf.Storage
+function M.key(b, arranged, keys)
+  local buffer = { size = arranged.size }
+  if #keys == 0 then
+    b:store(buffer, 0, 0)
+  end
+  for i, field in ipairs(arranged.fields) do
+    M.store(b, buffer, field, keys[i], true)
+  end
+  return buffer
+end
+
+--- A copy of what a map holds, with the type that it was given.
+---@param b kperf.bpf.Builder
+---@param base kperf.bpf.Storage
+---@param field kperf.bpf.Field
+---@return kperf.bpf.Value
+function M.load(b, base, field)
+  if field.kind == "text" or layout.is_stack(field) then
+    local buffer = { size = field.size }
+    b:copy(buffer, 0, base, field.offset, field.size)
+    return {
+      kind = field.kind == "text" and "text" or "stack",
+      buffer = buffer,
+      size = field.size,
+      parts = field.kind,
+    }
+  end
+  local value = { kind = "number", operand = b:load(base, field.offset), unit = field.unit }
+  if field.pointee then
+    value.kind, value.ctype, value.space = "pointer", field.pointee.ctype, field.pointee.space
+  elseif field.kind == "boolean" then
+    value.kind = "boolean"
+  elseif field.kind ~= "int" then
+    value.kind, value.shown =
+      (field.is_uint64 or field.kind == "address") and "uint64" or "number", field.kind
+  end
+  return value
+end
+
+return M

@@ -1,0 +1,169 @@
+--- `a[b]`, `a.b` and `#a`, for all that a probe can index.
+local bpf = require("kperf.bpf")
+local check = require("kperf.check")
+local contract = require("kperf.internal.bpf.contract")
+local errors = require("kperf.errors")
+local layout = require("kperf.internal.bpf.layout")
+local memory = require("kperf.internal.bpf.compiler.memory")
+local objects = require("kperf.internal.bpf.compiler.objects")
+local text = require("kperf.internal.bpf.compiler.text")
+local values = require("kperf.internal.bpf.compiler.values")
+
+local M = {}
+
+--- Finds a number among `keys[first..last]` by halving.
+---@param b kperf.bpf.Builder
+---@param operand kperf.bpf.Operand
+---@param keys number[] sorted
+---@param first integer
+---@param last integer
+---@param reach fun(key: number?) called in the block where it is that key, or none
+local function search(b, operand, keys, first, last, reach)
+  if last - first < 3 then
+    for i = first, last do
+      local _, other = b:branch("eq", operand, keys[i])
+      reach(keys[i])
+      b.block = other
+    end
+    reach(nil)
+    return
+  end
+  local middle = math.ceil((first + last) / 2)
+  local _, upper = b:branch("slt", operand, keys[middle])
+  search(b, operand, keys, first, middle - 1, reach)
+  b.block = upper
+  search(b, operand, keys, middle, last, reach)
+end
+
+--- A constant table's item, under a key that is known only at run time.
+---@param b kperf.bpf.Builder
+---@param items table
+---@param key kperf.bpf.Value
+---@return kperf.bpf.Value
+local function look_up(b, items, key)
+  local metatable = debug.getmetatable(items)
+  if metatable and metatable.__index then
+    b:refuse(
+      "this table has an __index, which a probe can follow only for a constant key",
+      "use a plain table"
+    )
+  elseif key.kind == "uint64" then
+    b:refuse(
+      "a uint64_t is never found in a Lua table",
+      'make a number of it: bpf.cast("int", x) or tonumber(x)'
+    )
+  elseif key.kind == "boolean" then
+    local yes, no = b:branch("ne", key.operand, 0)
+    return values.fork({
+      { block = yes, values.constant(items[true]) },
+      { block = no, values.constant(items[false]) },
+    })
+  elseif key.kind ~= "number" and key.kind ~= "text" then
+    values.refuse(b, key, "the key", "a number or a string")
+  end
+
+  local keys, arms = {}, {}
+  for candidate in pairs(items) do
+    if
+      values.class(values.constant(candidate)) == key.kind
+      and (key.kind == "text" or values.is_whole(candidate))
+    then
+      keys[#keys + 1] = candidate
+    end
+  end
+  table.sort(keys)
+  local function reach(candidate)
+    arms[#arms + 1] = { block = b.block, values.constant(items[candidate]) }
+  end
+  if key.kind == "number" then
+    search(b, key.operand, keys, 1, #keys, reach)
+    return values.fork(arms)
+  end
+  for _, candidate in ipairs(keys) do
+    local same, other = text.equal(b, key, values.constant(candidate))
+    if same then
+      reach(candidate)
+    end
+    b.block = assert(other)
+  end
+  reach(nil)
+  return values.fork(arms)
+end
+
+---@param b kperf.bpf.Builder
+---@param fields kperf.bpf.Fields
+---@param name string
+---@return kperf.bpf.Value
+local function event_field(b, fields, name)
+  local names = {}
+  for i, field in ipairs(b:attempt(fields)) do
+    if field.name == name then
+      return field.read(b)
+    end
+    names[i] = field.name
+  end
+  if name == "probe" then
+    local point = b.context.point
+    -- With a path and a C++ name in it, the next point of a wildcard may have a far longer one.
+    return {
+      kind = "constant",
+      value = point.name,
+      room = point.kind:find("^u") and 2 * layout.TEXT_SIZE or nil,
+    }
+  end
+  return b:attempt(errors.unknown, b.context.point.name .. " field", name, names)
+end
+
+---@param b kperf.bpf.Builder
+---@param container kperf.bpf.Value
+---@param key kperf.bpf.Value
+---@param name? string the container's, if it is a variable
+---@return kperf.bpf.Value
+function M.get(b, container, key, name)
+  local class, object = values.class(container), contract.object_of(container.value)
+  if object and type(key.value) ~= "string" then
+    b:refuse(("a bpf.%s cannot be indexed"):format(object.kind), objects.methods(object))
+  elseif object then
+    return objects.method(b, object, key.value)
+  elseif class == "event" then
+    return event_field(b, container.fields, values.known(b, key, "string", "the name of a field"))
+  elseif class == "pointer" or class == "record" then
+    return memory.index(b, container, key)
+  elseif class == "text" then
+    return values.constant(string[values.known(b, key, "string", "the name of a method")])
+  elseif class == "uint64" then
+    b:refuse("a uint64_t has no fields", 'give it its type first, as in bpf.cast("struct file *", x)')
+  elseif class ~= "table" then
+    values.refuse(
+      b,
+      container,
+      name and ("`%s`"):format(name) or "what is indexed here",
+      "a table or a struct"
+    )
+  elseif key.kind ~= "constant" then
+    return look_up(b, container.value, key)
+  elseif container.value == bpf and type(key.value) == "string" and not rawget(bpf, key.value) then
+    b:attempt(errors.unknown, "member of kperf.bpf", key.value, check.sorted_keys(bpf))
+  end
+  return values.constant(b:attempt(function()
+    return container.value[key.value]
+  end))
+end
+
+---@param b kperf.bpf.Builder
+---@param value kperf.bpf.Value
+---@return kperf.bpf.Value
+function M.length(b, value)
+  if value.kind == "text" then
+    return text.length(b, value)
+  elseif value.kind == "record" and value.ctype.count then
+    return values.constant(value.ctype.count)
+  elseif
+    values.class(value) ~= "text" and (values.class(value) ~= "table" or contract.object_of(value.value))
+  then
+    values.refuse(b, value, "the operand of `#`", "a string, a table or an array")
+  end
+  return values.constant(#value.value)
+end
+
+return M

@@ -1,0 +1,83 @@
+--- A ring buffer or a perf event array of a user's own object, as a source.
+local errors = require("kperf.errors")
+local native = require("kperf.native.ring")
+local ring = require("kperf.internal.trace.ring")
+local shapes = require("kperf.internal.bpf.load.shapes")
+local sources = require("kperf.internal.source")
+
+local M = {}
+
+---@param types kperf.native.Types?
+---@param spelling string such as "struct event"
+---@return kperf.bpf.Shape
+local function find_shape(types, spelling)
+  local name = spelling:match("[%w_]*%s*$"):gsub("%s", "")
+  local id = types
+    and (types.find("struct", name) or types.find("typedef", name) or types.find("union", name))
+  if not id then
+    local remedy = "compile with -g, and keep the type in use, as by a global `struct %s *unused;`"
+    errors.raise("not_found", ('the object has no type "%s"'):format(spelling), remedy:format(name))
+  end
+  return shapes.of(assert(types), assert(id))
+end
+
+--- Bit fields arrive with their neighbours.
+---@param driver kperf.Driver
+---@param members kperf.bpf.Member[]
+---@return kperf.Driver
+local function with_bit_fields(driver, members)
+  local function read(_, take)
+    local rows = driver:read(take)
+    for _, member in ipairs(members) do
+      rows = rows:with(member.name --[[@as string]], function(row)
+        return row[member.name] and shapes.number(member, row[member.name])
+      end)
+    end
+    return rows
+  end
+  return setmetatable({ read = read }, {
+    __index = function(_, verb)
+      return function(_, ...)
+        return driver[verb](driver, ...)
+      end
+    end,
+  })
+end
+
+local function lost(stats)
+  local remedy = stats.lost_to_memory > 0 and "let the script wait more often, or raise `memory`"
+    or "the kernel's buffer overflowed: send fewer"
+  return ("lost %d of %d rows\n  %s"):format(stats.lost, stats.rows + stats.lost, remedy)
+end
+
+---@param map integer
+---@param types kperf.native.Types?
+---@param spelling string the type of its records
+---@param options table from `kperf.source.options`
+---@return kperf.Source
+function M.open(map, types, spelling, options)
+  local shape = find_shape(types, spelling)
+  local members = shapes.flatten(
+    { name = shape.kind == "record" and "" or "value", offset = 0, shape = shape },
+    {}
+  )
+  local columns, bit_fields = { "time" }, {}
+  for _, member in ipairs(members) do
+    table.insert(columns, {
+      name = member.name,
+      type = member.bits and (member.shape.size == 8 and "address" or "unsigned") or member.shape.kind,
+      names = member.shape.names,
+      offset = native.HEAD_BYTES + member.offset,
+      size = member.shape.size,
+    })
+    bit_fields[#bit_fields + 1] = member.bits and member
+  end
+  local driver = native.user(map, ring.request(options, columns))
+  if options.paused then
+    driver:enable(false)
+  end
+  driver = #bit_fields > 0 and with_bit_fields(driver, bit_fields) or driver
+  return sources.new(driver, options, { noun = "rows", warnings = { lost = lost } })
+end
+
+return M

@@ -1,0 +1,146 @@
+--- The source of an aggregation or a stream. The first probe that uses it settles its columns and
+--- opens it, and unless it has a target of its own, it ends with those of its probes.
+local Latch = require("kperf.internal.run.latch")
+local check = require("kperf.check")
+local default_target = require("kperf.internal.target.default")
+local errors = require("kperf.errors")
+local handle = require("kperf.internal.handle")
+local objects = require("kperf.internal.bpf.objects")
+local sources = require("kperf.internal.source")
+local targets = require("kperf.internal.target")
+
+--- What an aggregation or a stream says of itself.
+---@class kperf.bpf.OutletKind
+---@field kind string
+---@field verb string the method that probes call
+---@field names string[]
+---@field columns string[] for as long as no probe uses it
+---@field traits kperf.SourceTraits
+---@field open fun(layout: kperf.bpf.Layout, target: kperf.Target): kperf.Driver, kperf.bpf.Maps
+---@field sum? fun(rows: kperf.Table): kperf.Table makes one take of several that were stored
+---@field dress? fun(rows: kperf.Table): kperf.Table
+
+---@class kperf.bpf.Outlet: kperf.Driver
+---@field package about kperf.bpf.OutletKind
+---@field package inner? kperf.Driver
+---@field package enabled boolean
+---@field package stopped? boolean
+local Outlet = {}
+Outlet.__index = Outlet
+
+for _, verb in ipairs({ "pump", "catch_up", "end_at", "close" }) do
+  Outlet[verb] = function(self, ...)
+    if self.inner then
+      self.inner[verb](self.inner, ...)
+    end
+  end
+end
+
+function Outlet:enable(on)
+  self.enabled = on
+  if self.inner then
+    self.inner:enable(on)
+  end
+end
+
+function Outlet:stop()
+  self.stopped = true
+  if self.inner then
+    self.inner:stop()
+  end
+end
+
+function Outlet:read(take)
+  local rows = self.inner and self.inner:read(take) or require("kperf").table({}, self.about.columns)
+  return self.about.dress and self.about.dress(rows) or rows
+end
+
+function Outlet:stats()
+  return self.inner and self.inner:stats() or { rows = 0, lost = 0 }
+end
+
+local M = {}
+
+--- Checks the options, as `kperf.source.options` does but without the need for a target.
+---@param given any
+---@param own table<string, kperf.Check>
+---@param kind string
+---@param target? kperf.Target the default, in place of those of its probes
+---@param name? string the default, in place of `kind`
+---@return table
+function M.options(given, own, kind, target, name)
+  local all = {}
+  for key, value in pairs(check.table(given == nil and {} or given, "the options of bpf." .. kind)) do
+    all[key] = value
+  end
+  local usual = all.target == nil and default_target.exists() and default_target.get("bpf." .. kind)
+  local implied = target or usual and usual.recording and usual or { ended = Latch.new(), of_probes = {} }
+  all.target, all.name = all.target == nil and implied or all.target, all.name or name or kind
+  function own.target(value, what)
+    return value == implied and implied or targets.check_target(value, what)
+  end
+  return sources.options(all, own, "bpf." .. kind)
+end
+
+--- Has an implied target end when the last of its probes' targets does.
+---@param implied { ended: kperf.Latch, of_probes: table<kperf.Target, true>? }
+---@param target kperf.Target
+local function depend(implied, target)
+  local living = implied.of_probes
+  if living and not living[target] then
+    living[target] = true
+    target.ended:listen(function()
+      living[target] = nil
+      if not next(living) then
+        implied.ended:set()
+      end
+    end)
+  end
+end
+
+---@param about kperf.bpf.OutletKind
+---@param options table from `M.options`
+---@return kperf.Source
+function M.new(about, options)
+  local call = "bpf." .. about.kind
+  local outlet = setmetatable({ about = about, enabled = not options.paused }, Outlet)
+  local function adapt(cursor)
+    cursor.traits.sum = not options.keep and about.sum or nil
+  end
+  local source = options.target.recording and require("kperf.internal.source.replay").open(options, adapt)
+    or sources.new(outlet, options, about.traits)
+  local maps
+  local object = { kind = about.kind, call = call, names = about.names, types = options.types }
+  function object.open(_, target)
+    if outlet.stopped or options.target.recording then
+      local cause = ('the source "%s" %s'):format(
+        options.name,
+        outlet.stopped and "has ended" or "reads a recording"
+      )
+      errors.raise("usage", cause, ("make a new %s for this probe"):format(call))
+    elseif not outlet.inner then
+      outlet.inner, maps = about.open(object.layout, target)
+      outlet.inner:enable(outlet.enabled)
+      require("kperf.internal.source.live").listen()
+    end
+    depend(options.target, target)
+    return maps
+  end
+  local members = { [about.verb] = objects.only_in_probes((":%s() of a %s"):format(about.verb, call)) }
+  -- A constant may have left it out of every probe, and then nothing else would end the wait.
+  function about.traits.before_waiting()
+    local latest = objects.latest_target()
+    if latest and not outlet.inner then
+      depend(options.target, latest)
+    end
+  end
+  for _, verb in ipairs({ "collect", "batches" }) do
+    members[verb] = function(...)
+      about.traits.before_waiting()
+      return source[verb](...)
+    end
+  end
+  return objects.declare(handle.extend(source --[[@as userdata]], members), object)
+end
+
+return M

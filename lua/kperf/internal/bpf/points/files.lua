@@ -1,0 +1,181 @@
+--- Finds the program or library that a probe point names, as the target sees it.
+local contents = require("kperf.internal.contents")
+local errors = require("kperf.errors")
+local links = require("kperf.native.links")
+local list_folder = require("kperf.internal.folder")
+local native = require("kperf.native.executable")
+local uv = require("luv")
+local wildcard = require("kperf.internal.bpf.points.wildcard")
+
+---@class kperf.bpf.File
+---@field path string
+---@field code kperf.native.Executable
+---@field fd integer
+---@field is_go boolean
+---@field is_plain_program boolean no exception can pass through its code
+
+local M = {}
+
+--- Distinct files, and why the first that exists was of no use.
+---@class kperf.bpf.Search
+---@field [integer] kperf.bpf.File
+---@field seen table<string, boolean>
+---@field failure? kperf.Error
+
+---@param search kperf.bpf.Search
+---@param path string
+---@param pid? integer in whose root it lies
+---@param link? string the entry of that process's /proc that leads to it
+---@return boolean is_there
+local function try(search, path, pid, link)
+  local ok, code = pcall(native.open, path, pid, link)
+  if not ok then
+    local err = code --[[@as kperf.Error]]
+    search.failure = search.failure or err.code ~= "not_found" and err or nil
+    return false
+  end
+  local facts = code:facts()
+  local status = assert(uv.fs_fstat(facts.fd))
+  local identity = ("%d %d"):format(status.dev, status.ino)
+  if not search.seen[identity] then
+    search.seen[identity] = true
+    table.insert(search, {
+      path = path,
+      code = code,
+      fd = facts.fd,
+      is_go = facts.is_go,
+      is_plain_program = facts.is_plain_program,
+    })
+  end
+  return true
+end
+
+--- A test of whether a path is what `name` means: "libc" and "c" are libc.so.6.
+---@param name string
+---@return fun(path: string): boolean
+local function name_test(name)
+  local matches = wildcard.matcher(name)
+  if name:find("/") then
+    return matches
+  end
+  return function(path)
+    local base = path:match("[^/]*$")
+    local stem = base:match("^(.-)%-[%d.]+%.so") or base:match("^(.-)%.so")
+    return matches(base)
+      or stem ~= nil and (matches(stem) or matches(stem .. ".so") or matches((stem:gsub("^lib", ""))))
+  end
+end
+
+--- Through its mappings a file is found even after it has been replaced.
+---@param search kperf.bpf.Search
+---@param pid integer
+---@param is_wanted fun(path: string): boolean
+---@return boolean is_there
+local function try_mapped(search, pid, is_wanted)
+  local maps, is_there = contents(("/proc/%d/maps"):format(pid)) or "", false
+  for first, last, identity, path in maps:gmatch("0*(%x+)%-0*(%x+) ..x. %x+ (%S+ %d+) +(/[^\n]*)") do
+    path = path:gsub(" %(deleted%)$", "")
+    if is_wanted(path) then
+      search.seen[identity .. path] = search.seen[identity .. path]
+        or try(search, path, pid, ("map_files/%s-%s"):format(first, last))
+        or try(search, path, pid)
+      is_there = is_there or search.seen[identity .. path]
+    end
+  end
+  return is_there
+end
+
+--- A variable of the launched command's environment, or else of the host's.
+---@param command kperf.native.Command?
+---@param name string
+---@return string
+local function variable(command, name)
+  for _, entry in ipairs(command and command.environment or {}) do
+    if entry:sub(1, #name + 1) == name .. "=" then
+      return entry:sub(#name + 2)
+    end
+  end
+  return os.getenv(name) or ""
+end
+
+---@param command kperf.native.Command?
+---@param name string
+---@return string?
+local function find_program(command, name)
+  if name:find("/") then
+    return command and command.cwd and not name:find("^/") and command.cwd .. "/" .. name or name
+  end
+  for folder in variable(command, "PATH"):gmatch("[^:]+") do
+    if uv.fs_access(folder .. "/" .. name, "X") then
+      return folder .. "/" .. name
+    end
+  end
+end
+
+--- Looks where a program that has not yet loaded it would.
+---@param search kperf.bpf.Search
+---@param name string without a slash
+---@param command kperf.native.Command?
+---@param pid integer? in whose root
+local function try_installed(search, name, command, pid)
+  local is_wanted = name_test(name)
+  local program = command and find_program(command, command.argv[1])
+  if program and is_wanted(program) and try(search, program) then
+    return
+  end
+  local folders = variable(command, "LD_LIBRARY_PATH") .. ":" .. (program and program:match("^(.*)/") or "")
+  for folder in folders:gmatch("[^:]+") do
+    for _, entry in ipairs((list_folder(folder))) do
+      if entry:find("%.so") and is_wanted(entry) and try(search, folder .. "/" .. entry) then
+        return
+      end
+    end
+  end
+  program = find_program(command, name)
+  if program and try(search, program, pid) then
+    return
+  end
+  for path in native.library_cache(pid):gmatch("%z(/%Z+)") do
+    if is_wanted(path) and try(search, path, pid) then
+      return
+    end
+  end
+  try(search, name)
+end
+
+--- The files that `name` means: a path; a program or library by its name; or, if it is empty, the
+--- target's program. There are several where the target's processes have different ones.
+---@param name string
+---@param target? kperf.Target|kperf.Process
+---@return kperf.bpf.File[]
+function M.find(name, target)
+  local search = { seen = {} }
+  local command = target and target.command
+  local pids = target and not target.held and links.processes(target.native) or {}
+  local is_wanted = name_test(name)
+  for _, pid in ipairs(pids) do
+    if name == "" then
+      local link = ("/proc/%d/exe"):format(pid)
+      try(search, uv.fs_readlink(link) or link, pid, "exe")
+    elseif not try_mapped(search, pid, is_wanted) and name:find("^/") then
+      try(search, name, pid)
+    end
+  end
+  if name == "" and command then
+    try(search, find_program(command, command.argv[1]) or command.argv[1])
+  elseif #search == 0 and name:find("/") then
+    try(search, name)
+  elseif #search == 0 and name ~= "" and not wildcard.is_pattern(name) then
+    try_installed(search, name, command, pids[1])
+  end
+  if #search > 0 then
+    return search
+  elseif search.failure then
+    error(search.failure, 0)
+  end
+  local cause = name == "" and "the target has no one program to probe"
+    or ('cannot find the program or library "%s"'):format(name)
+  error(errors.new("not_found", cause, "give its path, as the target sees it"))
+end
+
+return M

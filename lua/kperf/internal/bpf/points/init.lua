@@ -1,0 +1,177 @@
+--- Probe points: from a spelling such as "uprobe:libc:malloc" to the places that a program is
+--- attached to.
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local wildcard = require("kperf.internal.bpf.points.wildcard")
+
+--- A point with what attaching needs. One program serves all of its sites.
+---@class kperf.bpf.Place: kperf.bpf.Point
+---@field sites kperf.native.Site[]
+---@field entry? kperf.native.Site of a function whose tail calls lead to some of `sites`
+---@field file? kperf.bpf.File it holds the descriptor that the sites name
+---@field func? kperf.native.Function of a uprobe or uretprobe
+---@field offset? integer within `func`, unless at its start
+---@field is_optional? boolean a wildcard matched it, so it is left out if it cannot be probed
+
+---@class kperf.bpf.Request
+---@field kind string
+---@field rest string what follows the kind
+---@field spelling string
+---@field with_copies? boolean a name also means the specialised copies, whose arguments may differ
+---@field target? kperf.Target
+
+local M = {}
+
+local KINDS = {
+  tracepoint = { module = "kernel", form = "tracepoint:CATEGORY:NAME" },
+  rawtp = { module = "kernel", form = "rawtp:NAME" },
+  kprobe = { module = "kernel", form = "kprobe:FUNCTION" },
+  kretprobe = { module = "kernel", form = "kretprobe:FUNCTION" },
+  fentry = { module = "kernel", form = "fentry:FUNCTION" },
+  fexit = { module = "kernel", form = "fexit:FUNCTION" },
+  profile = { module = "kernel", form = "profile:HZ" },
+  event = { module = "kernel", form = "event:NAME:PERIOD" },
+  uprobe = { module = "user", form = "uprobe:FILE:FUNCTION" },
+  uretprobe = { module = "user", form = "uretprobe:FILE:FUNCTION" },
+  usdt = { module = "user", form = "usdt:FILE:PROVIDER:NAME" },
+}
+
+--- What bpftrace and libbpf call them.
+local ALIASES = {
+  t = "tracepoint",
+  tp = "tracepoint",
+  rawtracepoint = "rawtp",
+  raw_tp = "rawtp",
+  k = "kprobe",
+  kr = "kretprobe",
+  kfunc = "fentry",
+  kretfunc = "fexit",
+  u = "uprobe",
+  ur = "uretprobe",
+  software = "event",
+  hardware = "event",
+}
+
+--- The kind of point that `spelling` starts with, if any.
+---@param spelling string
+---@return string? kind
+---@return string rest
+function M.split(spelling)
+  local word, rest = spelling:match("^%s*([%w_]+)%s*:%s*(.-)%s*$")
+  word = (word or ""):lower()
+  return KINDS[word] and word or ALIASES[word], rest or ""
+end
+
+---@param spelling string
+local function refuse_kind(spelling)
+  local word = spelling:match("^%s*([^:]*)")
+  local native = require("kperf.native.events")
+  local is_tracepoint, found = pcall(native.tracepoints, spelling)
+  if is_tracepoint and #found > 0 and spelling:find(":") then
+    local remedy = ('write "tracepoint:%s"'):format(spelling)
+    errors.raise("usage", ('"%s" does not say what kind of probe point it is'):format(spelling), remedy)
+  elseif KINDS[word] then
+    errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[word].form)
+  end
+  errors.unknown("kind of probe point", word, require("kperf.check").sorted_keys(KINDS))
+end
+
+--- The places that `spelling` stands for, at least one. Their sites are not yet worked out for
+--- returns, so this is cheap enough for a listing; `resolve` is for attaching.
+---@param spelling string
+---@param target? kperf.Target whose files it may name
+---@param with_copies? boolean
+---@return kperf.bpf.Place[]
+function M.find(spelling, target, with_copies)
+  local kind, rest = M.split(spelling)
+  if not kind then
+    refuse_kind(spelling)
+  end
+  ---@cast kind string
+  local module = require("kperf.internal.bpf.points." .. KINDS[kind].module)
+  local request =
+    { kind = kind, rest = rest, spelling = spelling, target = target, with_copies = with_copies }
+  local places = rest ~= "" and module[kind](request) or nil
+  if not places then
+    errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[kind].form)
+  elseif #places == 0 then
+    local remedy = ("`kperf-lua list '%s:%s*'` shows what there is"):format(kind, rest:match("^.*:") or "")
+    errors.raise("not_found", ('no probe point matches "%s"'):format(spelling), remedy)
+  end
+  ---@cast places kperf.bpf.Place[]
+  return places
+end
+
+--- Calls `use` for each place. Those of a wildcard that cannot be probed are left out with one
+--- warning, unless that is all of them.
+---@param places kperf.bpf.Place[]
+---@param use fun(place: kperf.bpf.Place)
+---@return kperf.bpf.Place[] used
+function M.each(places, use)
+  local used, first_error = {}, nil
+  for _, place in ipairs(places) do
+    local ok, err = pcall(use, place)
+    if ok then
+      table.insert(used, place)
+    elseif
+      place.is_optional
+      and errors.is(err)
+      and (err.code == "unsupported" or err.code == "not_found")
+    then
+      first_error = first_error or err
+    else
+      error(err, 0)
+    end
+  end
+  if #used == 0 then
+    error(first_error, 0)
+  elseif first_error then
+    local text = "%d of %d probe points are left out, among them: %s"
+    host.warn(text:format(#places - #used, #places, first_error.cause))
+  end
+  return used
+end
+
+local MOST_PLACES = 4096
+
+--- The places that `spelling` stands for, ready for `attach`.
+---@param spelling string
+---@param target kperf.Target
+---@param options? { unsafe: boolean?, with_copies: boolean? }
+---@return kperf.bpf.Place[]
+function M.resolve(spelling, target, options)
+  local places = M.find(spelling, target, options and options.with_copies)
+  if #places > MOST_PLACES then
+    local cause = ('"%s" matches %d points, and at most %d can be probed'):format(
+      spelling,
+      #places,
+      MOST_PLACES
+    )
+    errors.raise("usage", cause, "narrow the pattern")
+  end
+  return M.each(places, function(place)
+    place.is_optional = wildcard.is_pattern(spelling) and #places > 1
+    if place.func then
+      require("kperf.internal.bpf.points.user").choose_sites(place, options and options.unsafe)
+    end
+  end)
+end
+
+--- Attaches a loaded program of the place's type. It runs for at least the tasks of `target`, and
+--- must itself leave out the others. After a failure, close `links`.
+---@param links kperf.native.Links
+---@param program integer its descriptor
+---@param place kperf.bpf.Place
+---@param target kperf.Target
+function M.attach(links, program, place, target)
+  if place.entry then
+    local on_entry
+    on_entry, program = links:follow_tail_calls(program)
+    links:attach(on_entry, place.entry, target.native, place.name)
+  end
+  for _, site in ipairs(place.sites) do
+    links:attach(program, site, target.native, place.name)
+  end
+end
+
+return M

@@ -1,0 +1,263 @@
+--- `bpf.on`: a function, compiled and attached at each place of a point.
+local check = require("kperf.check")
+local default_target = require("kperf.internal.target.default")
+local handle = require("kperf.internal.handle")
+local host = require("kperf.native.host")
+local links = require("kperf.native.links")
+local objects = require("kperf.internal.bpf.objects")
+local points = require("kperf.internal.bpf.points")
+local run = require("kperf.internal.run")
+local targets = require("kperf.internal.target")
+
+---@class kperf.bpf.ProbeOptions
+---@field target? kperf.Target|kperf.Process the command line's by default
+---@field any_task? boolean run whichever task is current, and leave choosing to `bpf.is_target`
+---@field paused? boolean attach it without starting it
+---@field unsafe? boolean allow a return probe that would end a program if an exception passed through
+
+--- A function that runs in the kernel, until it is closed or its target or the run ends.
+---@class kperf.bpf.Probe
+---@field points string[] where it is attached, without wildcards
+---@field package spelling string
+---@field package target kperf.Target
+---@field package programs kperf.bpf.Program[] one for each of `points`
+---@field package links kperf.native.Links
+---@field package scopes kperf.native.Scope[]
+---@field package has_counters? boolean
+---@field package on_end fun()
+---@field package is_closed? boolean
+local Probe = {}
+Probe.__index = Probe
+
+local wrap = handle.class("probe", {
+  methods = { "start", "pause", "close", "stats", "explain" },
+  fields = { "points" },
+})
+
+local FAULTS = {
+  failed_reads = "%d firings were abandoned at %s, which could not read its memory\n"
+    .. "  the pointer was wrong, or its page was not yet in memory; a system call's exit finds it there",
+  zero_divisions = "%d firings were abandoned at %s, which divided by zero\n  test the divisor first",
+  crowded = "%d firings were abandoned at %s, for want of kernel memory\n  use shorter texts or fewer stacks",
+  skipped = "%d firings of %s were skipped by the kernel, since they interrupted a probe\n"
+    .. "  such firings may belong to any task; a shorter probe is interrupted less often",
+  cut_strings = "%d strings were cut at %s\n  give bpf.str a larger size",
+}
+
+---@param probe kperf.bpf.Probe
+---@return table<string, integer> totals
+---@return table<string, string> where
+local function faults(probe)
+  local totals, where = {}, {}
+  for name in pairs(FAULTS) do
+    totals[name] = 0
+  end
+  for _, program in ipairs(probe.programs) do
+    local own = program:faults()
+    for name in pairs(FAULTS) do
+      totals[name], where[name] = totals[name] + own[name], own.where[name] or where[name]
+    end
+  end
+  return totals, where
+end
+
+--- `abandoned` is how many firings stopped half way: the sum of `failed_reads`, `zero_divisions` and
+--- `crowded`. `cut_strings` counts strings that did not fit, and `skipped` the firings that the kernel left
+--- out. They outlast `close`.
+---@return table<string, integer>
+function Probe:stats()
+  local stats = faults(self)
+  stats.abandoned = stats.failed_reads + stats.zero_divisions + stats.crowded
+  stats.points = #self.points
+  return stats
+end
+
+--- Its instructions, beside the lines that they come from.
+---@return string
+function Probe:explain()
+  local parts = {}
+  for i, program in ipairs(self.programs) do
+    parts[i] = self.points[i] .. "\n" .. program:explain()
+  end
+  return table.concat(parts, "\n")
+end
+
+---@param probe kperf.bpf.Probe
+---@param on boolean
+local function switch(probe, on)
+  for _, program in ipairs(not probe.is_closed and probe.programs or {}) do
+    program:enable(on)
+  end
+end
+
+--- Lets a paused probe run again.
+---@return kperf.bpf.Probe self
+function Probe:start()
+  switch(self, true)
+  return self
+end
+
+--- Keeps the function from running until `start`. It stays attached, which still costs a little.
+---@return kperf.bpf.Probe self
+function Probe:pause()
+  switch(self, false)
+  return self
+end
+
+--- Detaches it, and warns of firings that were abandoned.
+function Probe:close()
+  if self.is_closed then
+    return
+  end
+  switch(self, false)
+  self.is_closed = true
+  run.disown(self)
+  run.ended:forget(self.on_end)
+  self.target.ended:forget(self.on_end)
+  for _, held in ipairs({ self.links, unpack(self.scopes) }) do
+    held:close()
+  end
+  if self.has_counters then
+    require("kperf.internal.bpf.counters").release(self)
+  end
+  for _, program in ipairs(self.programs) do
+    program:close()
+    for _, object in ipairs(program.objects) do
+      ---@cast object kperf.bpf.ScriptObject
+      if object.review then
+        object.review()
+      end
+    end
+  end
+  local totals, where = faults(self)
+  for _, name in ipairs(check.sorted_keys(where)) do
+    host.warn(
+      self.spelling
+        .. ": "
+        .. FAULTS[name]:format(totals[name], where[name]):gsub("^1 (%a+)s were", "1 %1 was")
+    )
+  end
+end
+
+-- Each such program runs at every system call.
+local MOST_RAW_SYSCALLS = 8
+
+--- The raw tracepoints of all system calls are cheaper to run and to close than that of one.
+---@param places kperf.bpf.Place[]
+local function prefer_raw_syscalls(places)
+  for _, place in ipairs(#places <= MOST_RAW_SYSCALLS and places or {}) do
+    local side, name = place.name:match("^tracepoint:syscalls:(sys_%l+)_(.*)$")
+    place.syscall = side and require("kperf.native.syscalls")[name]
+    place.sites = place.syscall and { { kind = "raw", name = side } } or place.sites
+  end
+end
+
+---@param fn function
+---@param context kperf.bpf.Context
+---@param place kperf.bpf.Place
+---@return kperf.bpf.Program
+local function compile(fn, context, place)
+  local compiler = require("kperf.internal.bpf.compiler")
+  local side = place.name:match("^tracepoint:raw_syscalls:(.*)$")
+  context.point, place.any_syscall = place, side ~= nil
+  if side then
+    local fits, program = pcall(compiler.compile, fn, context)
+    if fits then
+      place.sites = { { kind = "raw", name = side } }
+      return program
+    end
+    place.any_syscall = false
+  end
+  return compiler.compile(fn, context)
+end
+
+local ONLY_IN_TARGET = " asks bpf.is_target, but runs only while a task of the target is current\n"
+  .. "  give bpf.on the option `any_task = true`, or `false` if that is meant"
+
+---@type kperf.Target?
+local machine
+
+---@param probe kperf.bpf.Probe
+---@param places kperf.bpf.Place[]
+---@param fn function
+---@param any_task boolean?
+local function attach(probe, places, fn, any_task)
+  local target, join = probe.target, require("kperf.native.ring").scope
+  machine = machine or any_task and targets.new({ all = true }) or nil
+  local watched = any_task and machine or target
+  probe.scopes = { join(target.native), any_task and join(watched.native) or nil }
+  local context = { scope = probe.scopes[#probe.scopes]:describe() }
+  function context.target_map()
+    if any_task == nil and target.pid then
+      host.warn(probe.spelling .. ONLY_IN_TARGET)
+    end
+    return probe.scopes[1]:describe().map
+  end
+  function context.counter(event)
+    probe.has_counters = true
+    return require("kperf.internal.bpf.counters").use(probe, event, target)
+  end
+  prefer_raw_syscalls(places)
+  points.each(places, function(place)
+    local program = objects.for_target(target, function()
+      return compile(fn, context, place)
+    end)
+    -- All start together, and one that is attached at only some of its sites never does.
+    program:enable(false)
+    local attached, err = pcall(points.attach, probe.links, program.fd, place, watched)
+    if not attached then
+      program:close()
+      error(err, 0)
+    end
+    table.insert(probe.programs, program)
+    table.insert(probe.points, place.name)
+  end)
+end
+
+local OPTIONS =
+  { target = targets.check_target, any_task = check.boolean, paused = check.boolean, unsafe = check.boolean }
+
+local M = {}
+
+---@param spellings any
+---@param fn any
+---@param given any
+---@return kperf.bpf.Probe
+function M.new(spellings, fn, given)
+  spellings = check.list_of(check.c_string)(spellings, "the point of bpf.on")
+  check.func(fn, "the second argument of bpf.on")
+  if #spellings == 0 then
+    check.refuse("the point of bpf.on", "a probe point or a list of them", spellings, "this list is empty")
+  end
+  local options = check.options(given, OPTIONS, "bpf.on")
+  local target = options.target or default_target.get("bpf.on") --[[@as kperf.Target]]
+  local probe = setmetatable({ spelling = spellings[1], target = target, points = {}, programs = {} }, Probe)
+  -- A recording has the rows that it made then.
+  if target.recording or target.ended.is_set or run.ended.is_set then
+    probe.is_closed = true
+    return wrap(probe)
+  end
+  local places = {}
+  for _, spelling in ipairs(spellings) do
+    for _, place in ipairs(points.resolve(spelling, target, options)) do
+      table.insert(places, place)
+    end
+  end
+  probe.links, probe.scopes = links.new(), {}
+  function probe.on_end()
+    probe:close()
+  end
+  local attached, err = pcall(attach, probe, places, fn, options.any_task)
+  if not attached then
+    probe:close()
+    error(err, 0)
+  end
+  switch(probe, not options.paused)
+  run.restart_duration()
+  run.own(probe)
+  run.ended:listen(probe.on_end)
+  target.ended:listen(probe.on_end)
+  return wrap(probe)
+end
+
+return M

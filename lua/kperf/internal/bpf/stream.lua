@@ -1,0 +1,83 @@
+--- `bpf.stream`: rows that probes send through a ring.
+local check = require("kperf.check")
+local native = require("kperf.native.ring")
+local objects = require("kperf.internal.bpf.objects")
+local outlet = require("kperf.internal.bpf.outlet")
+local ring = require("kperf.internal.trace.ring")
+local units = require("kperf.internal.units")
+
+---@class kperf.bpf.StreamOptions: kperf.SourceOptions
+---@field types? table<string, string> by name: "int", "uint", "address", "boolean", "text" or "text(BYTES)"
+---@field units? table<string, string> by name, such as "bytes"
+---@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
+---@field symbols? string a folder with more debug files
+
+--- A source whose rows have `time`, `cpu`, `pid`, `tid`, `comm` and its own fields.
+---@class kperf.bpf.Stream: kperf.Source
+---@field emit fun(self: kperf.bpf.Stream, ...: any) in a probe: sends a row, with a value for each field
+
+local M = {}
+
+local HEAD = { "time", "cpu", "pid", "tid", "comm" }
+local TYPES =
+  { int = "signed", uint = "unsigned", address = "address", code = "code", boolean = "bool", text = "text" }
+
+--- Opens a paused ring whose rows have the columns `head` and then `fields`.
+---@param head string[]
+---@param fields kperf.bpf.Field[]
+---@param target kperf.Target
+---@param options table
+---@return kperf.Driver
+---@return kperf.bpf.Maps
+function M.open_ring(head, fields, target, options)
+  local columns = { unpack(head) }
+  for i, field in ipairs(fields) do
+    table.insert(columns, {
+      name = field.name,
+      type = TYPES[field.kind] or "stack",
+      unit = (options.units or {})[field.name] or field.unit,
+      offset = field.offset,
+      size = field.size,
+      missing = 2 ^ (i - 1),
+    })
+  end
+  return native.open(target.native, ring.request(options, columns))
+end
+
+---@param names any
+---@param given any
+---@return kperf.bpf.Stream
+function M.new(names, given)
+  local shadowed, head, unit_checks = {}, {}, {}
+  names = objects.check_names(names, "bpf.stream", { "time" })
+  for _, name in ipairs(names) do
+    shadowed[name], unit_checks[name] = true, check.c_string
+  end
+  for _, name in ipairs(HEAD) do
+    head[#head + 1] = not shadowed[name] and name or nil
+  end
+  local options = outlet.options(given, {
+    types = objects.check_types(names),
+    units = function(value)
+      return check.options(value, unit_checks, "units")
+    end,
+    ring = units.size,
+    symbols = check.c_string,
+  }, "stream")
+  local columns = { unpack(head) }
+  for _, name in ipairs(names) do
+    table.insert(columns, name)
+  end
+  return outlet.new({
+    kind = "stream",
+    verb = "emit",
+    names = names,
+    columns = columns,
+    traits = { noun = "rows", warnings = ring.warnings() },
+    open = function(layout, target)
+      return M.open_ring(head, layout.fields, target, options)
+    end,
+  }, options) --[[@as kperf.bpf.Stream]]
+end
+
+return M

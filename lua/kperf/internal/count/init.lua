@@ -1,0 +1,170 @@
+--- Sources of counts and metrics.
+local Driver = require("kperf.internal.count.driver")
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local planner = require("kperf.internal.directory.plan")
+local sources = require("kperf.internal.source")
+local units = require("kperf.internal.units")
+
+---@alias kperf.Per "cpu"|"core"|"socket"|"node"|"thread"|"process"|"cgroup"
+
+---@class kperf.CountOptions: kperf.SourceOptions
+---@field events? kperf.Events a column each; give these, `metrics` or both
+---@field metrics? kperf.Metrics a column each, beside the events that they need
+---@field per? kperf.Per|kperf.Per[] a row for each of these; one row for all by default
+---@field every? string make rows at this interval, from "1ms" up; else each take makes them
+---@field backend? "perf"|"bpf" the better one by default
+
+local M = {}
+
+M.PER = { "cpu", "core", "socket", "node", "thread", "process", "cgroup" }
+
+local SHORTEST_INTERVAL_NS = 1e6
+
+---@type kperf.Check
+local function left_to_the_planner(value)
+  return value
+end
+
+--- Keys as a list, with commas, or both.
+---@type kperf.Check
+function M.check_per(value, what)
+  return check.words_of(check.one_of(M.PER))(value, what)
+end
+
+---@type kperf.Check
+function M.check_every(value, what)
+  local interval = units.duration(value, what)
+  return interval >= SHORTEST_INTERVAL_NS and interval or check.refuse(what, "at least 1ms", value)
+end
+
+local OPTIONS = {
+  events = left_to_the_planner,
+  metrics = left_to_the_planner,
+  per = M.check_per,
+  every = M.check_every,
+  backend = check.one_of({ "perf", "bpf" }),
+}
+
+---@type table<string, kperf.LossWarning>
+local WARNINGS = {
+  lost = function(stats)
+    if stats.backend == "bpf" then
+      return "counts are too low: the kernel left a context switch unreported, or too many threads were "
+        .. 'alive at once; try backend = "perf"'
+    end
+    return "threads exited faster than their counts could be taken: those are in the row without a tid"
+  end,
+  unscheduled = function()
+    return "an event never got a hardware counter, and is NaN: count fewer events or for longer, "
+      .. "or free the counter that kernel.nmi_watchdog holds"
+  end,
+  merged = function()
+    return "some later threads or processes share a row without an id; the BPF backend tells them apart"
+  end,
+  uncertain = function(stats)
+    local text = "%d threads started while it attached, and may be left out; the BPF backend misses none"
+    return text:format(stats.uncertain)
+  end,
+}
+
+--- Raises if nothing that was asked for can be counted.
+---@param plan kperf.Plan
+---@param refusals table
+local function check_any_countable(plan, refusals)
+  local first
+  for _, column in ipairs(plan.columns) do
+    if not refusals[column.name] then
+      return
+    end
+    first = first or refusals[column.name]
+  end
+  if first then
+    errors.raise(first.code, first.cause, first.remedy)
+  end
+end
+
+--- One warning for each cause, with the columns that it leaves NaN.
+---@param name string the source's
+---@param plan kperf.Plan
+---@param refusals table
+---@param quiet? boolean
+---@return string[] uncounted
+local function warn_of_refusals(name, plan, refusals, quiet)
+  local uncounted, causes = {}, {}
+  for _, column in ipairs(plan.columns) do
+    local refusal = not column.hidden and refusals[column.name]
+    if refusal then
+      local why = refusal.cause:match('^cannot count ".-": (.*)') or refusal.cause
+      if not causes[why] then
+        causes[why] = { why = why, remedy = refusal.remedy }
+        table.insert(causes, causes[why])
+      end
+      table.insert(causes[why], '"' .. column.name .. '"')
+      table.insert(uncounted, column.name)
+    end
+  end
+  for _, cause in ipairs(quiet and {} or causes) do
+    local text = ("%s: cannot count %s (NaN): %s"):format(name, table.concat(cause, ", "), cause.why)
+    host.warn(cause.remedy and text .. "\n  " .. cause.remedy or text)
+  end
+  return uncounted
+end
+
+--- With nothing to say what is wanted, the rows come as they are stored.
+---@param options table
+---@return kperf.Source
+local function open_stored(options)
+  local is_bare = not (options.events or options.metrics or options.every or options.per[1])
+  return require("kperf.internal.source.replay").open(
+    options,
+    not is_bare and require("kperf.internal.count.stored").adapt or nil
+  )
+end
+
+--- As `open`, for tools that lay the columns out themselves.
+---@param given kperf.CountOptions
+---@param quiet? boolean the caller shows what cannot be counted
+---@return kperf.Source
+---@return kperf.Plan? plan nil for stored rows
+---@return kperf.native.CountFindings?
+function M.open_with_plan(given, quiet)
+  local options = sources.options(given, OPTIONS, "count")
+  options.per = options.per or {}
+  if options.target.recording then
+    return open_stored(options)
+  end
+  local plan = planner.resolve(options)
+  if #plan.columns + #plan.metrics == 0 then
+    errors.raise("usage", "kperf.count has nothing to count", 'give events = { "task-clock" }, or metrics')
+  end
+
+  local driver, findings = Driver.plan(plan, options)
+  check_any_countable(plan, findings.refusals)
+  local backend = driver:open()
+  local uncounted = warn_of_refusals(options.name, plan, findings.refusals, quiet)
+  if findings.user_only then
+    host.warn(
+      options.name
+        .. ": counting user mode only: kernel mode needs root, CAP_PERFMON or kernel.perf_event_paranoid=1"
+    )
+  end
+  if findings.split then
+    host.warn(options.name .. ": a metric's events do not fit the counters at once, so they take turns")
+  end
+  local facts = {
+    backend = backend,
+    uncounted = #uncounted > 0 and table.concat(uncounted, ", ") or nil,
+    mode = findings.user_only and "user" or nil,
+  }
+  return sources.new(driver, options, { facts = facts, warnings = WARNINGS }), plan, findings
+end
+
+---@param options kperf.CountOptions
+---@return kperf.Source
+function M.open(options)
+  return (M.open_with_plan(options))
+end
+
+return M

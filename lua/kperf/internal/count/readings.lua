@@ -1,0 +1,120 @@
+--- The counters that are Lua functions: reads them when rows are made, and gives their columns.
+local check = require("kperf.check")
+local host = require("kperf.native.host")
+local native = require("kperf.native.count")
+
+local NAN = 0 / 0
+
+---@class kperf.Reading
+---@field column kperf.PlanColumn
+---@field last number
+---@field change number since the last row, while it was running
+---@field rows number[] that are queued
+
+---@class kperf.Readings
+---@field package list kperf.Reading[]
+---@field package scope kperf.CounterScope
+---@field package running boolean
+---@field package intervals boolean
+local Readings = {}
+Readings.__index = Readings
+
+---@package
+function Readings:update()
+  for _, reading in ipairs(self.list) do
+    local column = reading.column
+    local value = column.read(self.scope)
+    if value == nil and not column.absent then
+      local remedy = "a process that has exited has none, so read at intervals while it runs"
+      host.warn(('"%s" gave no reading, and is NaN there: %s'):format(column.name, remedy))
+    end
+    value = value == nil and NAN or check.number(value, ('the reading of "%s"'):format(column.name))
+    if self.running then
+      reading.change = reading.change + (value - reading.last)
+    end
+    reading.last = value
+  end
+end
+
+--- Takes the first readings.
+---@param columns kperf.PlanColumn[]
+---@param options table of kperf.count, checked
+---@return kperf.Readings? readings nil if all are the kernel's
+function Readings.new(columns, options)
+  local list = {}
+  for _, column in ipairs(columns) do
+    list[#list + 1] = column.read and { column = column, last = NAN, change = 0, rows = {} } or nil
+  end
+  if #list == 0 then
+    return nil
+  end
+  local pids, seen = {}, {}
+  for _, pid in ipairs(native.roots(options.target.native)) do
+    pids[#pids + 1] = not seen[pid] and pid or nil
+    seen[pid] = true
+  end
+  local self = setmetatable({
+    list = list,
+    scope = { pids = pids[1] and pids },
+    running = false,
+    intervals = options.every ~= nil,
+  }, Readings)
+  self:update()
+  self.running = not options.paused and not options.deferred
+  return self
+end
+
+---@param on boolean
+function Readings:enable(on)
+  if on ~= self.running then
+    self:update()
+    self.running = on
+  end
+end
+
+---@param reading kperf.Reading
+---@param rows integer that share the change
+---@return number
+local function value_of(reading, rows)
+  return reading.column.class == "absolute" and reading.last or reading.change / rows
+end
+
+--- Queues values for `rows` intervals. They are several if Lua was busy, and share the change.
+---@param rows integer
+function Readings:cut(rows)
+  if rows == 0 then
+    return
+  elseif self.running then
+    self:update()
+  end
+  for _, reading in ipairs(self.list) do
+    for _ = 1, rows do
+      table.insert(reading.rows, value_of(reading, rows))
+    end
+    reading.change = 0
+  end
+end
+
+---@param rows kperf.Table the kernel's
+---@param take boolean
+---@return kperf.Table
+function Readings:add_to(rows, take)
+  if self.running and not self.intervals then
+    self:update()
+  end
+  local units = {}
+  for _, reading in ipairs(self.list) do
+    local values, index = self.intervals and reading.rows or { value_of(reading, 1) }, 0
+    rows = rows:with(reading.column.name, function()
+      index = index + 1
+      return values[index] or NAN
+    end)
+    units[reading.column.name] = reading.column.unit
+    if take then
+      reading.rows, reading.change = {}, self.intervals and reading.change or 0
+    end
+  end
+  return require("kperf.internal.table.internal").with_units(rows, units)
+end
+
+return Readings

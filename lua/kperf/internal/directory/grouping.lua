@@ -1,0 +1,93 @@
+--- Puts the events of a ratio in one group, so that they are counted over the same time.
+local machine = require("kperf.internal.directory.machine")
+
+-- Of a device's PMU, which does not tell its own number. Few have less.
+local DEVICE_COUNTERS = 4
+local SCARCE_COUNTERS = 4
+local CYCLES = { cycles = true, r11 = true }
+
+local M = {}
+
+---@param members kperf.PlanColumn[] on one PMU
+---@param model kperf.CpuModel
+---@return boolean
+local function fits(members, model)
+  if members[1].uncore then
+    return #members <= DEVICE_COUNTERS
+  end
+  local watchdog = machine.has_watchdog()
+  local used, scarce = watchdog and not model.fixed.cycles and 1 or 0, 0
+  for _, member in ipairs(members) do
+    if not model.fixed[member.spelling] or watchdog and CYCLES[member.spelling] then
+      used = used + 1
+      scarce = scarce + (model.scarce and member.code and model.scarce(member.code) and 1 or 0)
+    end
+  end
+  return used <= model.counters and scarce <= SCARCE_COUNTERS
+end
+
+--- The member of `group` that counts the same as `column`.
+---@param group kperf.PlanColumn[]
+---@param column kperf.PlanColumn
+---@return kperf.PlanColumn?
+function M.twin(group, column)
+  for _, member in ipairs(group) do
+    if member.spelling == column.spelling and member.read == column.read then
+      return member
+    end
+  end
+end
+
+---@param group kperf.PlanColumn[]
+---@param wanted kperf.PlanColumn[]
+---@return kperf.PlanColumn[]
+local function union(group, wanted)
+  local all = { unpack(group) }
+  for _, column in ipairs(wanted) do
+    all[#all + 1] = not M.twin(all, column) and column or nil
+  end
+  return all
+end
+
+--- Divides events into as few parts as can each be a group: by PMU, and by its counters. An event
+--- that needs no counter stands alone.
+---@param wanted kperf.PlanColumn[]
+---@param model kperf.CpuModel
+---@return kperf.PlanColumn[][]
+function M.divide(wanted, model)
+  local parts = {}
+  for _, column in ipairs(wanted) do
+    local home
+    for _, part in ipairs(parts) do
+      if not home and column.pmu and part[1].pmu == column.pmu and fits(union(part, { column }), model) then
+        home = part
+      end
+    end
+    if home then
+      table.insert(home, column)
+    else
+      table.insert(parts, { column })
+    end
+  end
+  return parts
+end
+
+--- The group that holds all of `part`, or else the one that can take it with the fewest additions.
+---@param groups kperf.PlanGroup[]
+---@param part kperf.PlanColumn[]
+---@param model kperf.CpuModel
+---@return kperf.PlanGroup?
+function M.best_home(groups, part, model)
+  local best, fewest = nil, math.huge
+  for _, group in ipairs(groups) do
+    local all = union(group, part)
+    local added = #all - #group
+    local may_grow = group.automatic and part[1].pmu and group[1].pmu == part[1].pmu
+    if added < fewest and (added == 0 or may_grow and fits(all, model)) then
+      best, fewest = group, added
+    end
+  end
+  return best
+end
+
+return M

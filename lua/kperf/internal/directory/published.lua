@@ -1,0 +1,226 @@
+--- Reads the JSON in which Arm (telemetry specifications) and Intel (perfmon) publish events and metrics.
+local errors = require("kperf.errors")
+local machine = require("kperf.internal.directory.machine")
+
+local M = {}
+
+---@param unit any
+---@return boolean
+local function is_percent(unit)
+  return type(unit) == "string" and unit:find("^percent") ~= nil
+end
+
+---@param name string
+---@param formula string
+---@param unit? string
+---@param description? string
+---@return kperf.MetricFacts
+local function metric_facts(name, formula, unit, description)
+  if is_percent(unit) then
+    formula, unit = "(" .. formula .. ") / 100", "share"
+  end
+  return { name:lower(), formula, unit ~= "" and unit or nil, description }
+end
+
+---@param document table
+---@return kperf.CpuFacts
+local function read_arm(document)
+  local events, tree = {}, { name = "cpu:topdown" }
+  local others = { name = "cpu:published", about = "Metrics from a vendor's file" }
+  for name, event in pairs(document.events) do
+    events[name:lower()] = assert(tonumber(event.code), "an event has no code")
+  end
+
+  local methodology = document.methodologies and document.methodologies.topdown_methodology
+  local decisions = methodology and methodology.decision_tree or { root_nodes = {}, metrics = {} }
+  local parents = {}
+  for _, name in ipairs(decisions.root_nodes) do
+    parents[name] = false
+  end
+  for _, node in ipairs(decisions.metrics) do
+    for _, child in ipairs(node.next_items) do
+      parents[child] = node.name
+    end
+  end
+  for _, name in ipairs(require("kperf.check").sorted_keys(document.metrics)) do
+    local metric = document.metrics[name]
+    local facts = metric_facts(name, metric.formula:lower(), metric.units, metric.title)
+    facts.parent = parents[name] or nil
+    facts.names = function()
+      return nil
+    end
+    table.insert(parents[name] ~= nil and tree or others, facts)
+  end
+  return { events = events, categories = { tree, others } }
+end
+
+--- Intel gives the events of the fixed counters codes that Linux does not take.
+local FIXED = {
+  ["inst_retired.any"] = "instructions",
+  ["cpu_clk_unhalted.thread"] = "cycles",
+  ["cpu_clk_unhalted.core"] = "cycles",
+  ["cpu_clk_unhalted.ref_tsc"] = "ref-cycles",
+  ["cpu_clk_unhalted.thread_any"] = 0x20003c,
+}
+
+---@param event table
+---@return integer|string
+local function intel_event(event)
+  local function field(name)
+    return tonumber((event[name] or "0"):match("[^,]*")) or 0
+  end
+  local code = field("EventCode")
+    + field("UMask") * 2 ^ 8
+    + field("EdgeDetect") * 2 ^ 18
+    + field("AnyThread") * 2 ^ 21
+    + field("Invert") * 2 ^ 23
+    + field("CounterMask") * 2 ^ 24
+    + field("UMaskExt") * 2 ^ 40
+  if field("MSRIndex") ~= 0 then
+    return ("r%x/config1=%s/"):format(code, event.MSRValue)
+  end
+  return code
+end
+
+---@param document table
+---@return kperf.CpuFacts
+local function read_intel_events(document)
+  local events = {}
+  for _, event in ipairs(document.Events) do
+    local name = event.EventName:lower()
+    -- An uncore event names its unit, and is no raw code of the core's.
+    events[name] = not event.Unit and (FIXED[name] or intel_event(event)) or nil
+  end
+  return { events = events }
+end
+
+--- Applies Intel's suffixes to a raw code: ":c1" is a counter mask, ":sup" the kernel alone.
+---@param base string
+---@param suffixes string
+---@return string? spelling nil if a suffix has no meaning to Linux
+local function with_suffixes(base, suffixes)
+  local digits, terms = base:match("^r(%x+)%f[/%z](.*)")
+  local code, levels = digits and tonumber("0x" .. digits), ""
+  local places = { u = { 8, 8 }, e = { 18, 1 }, i = { 23, 1 }, c = { 24, 8 } }
+  for suffix in suffixes:gmatch("[^:]+") do
+    local place, value = places[suffix:sub(1, 1)], tonumber(suffix:sub(2))
+    if suffix == "sup" or suffix == "user" then
+      levels = suffix == "sup" and "k" or "u"
+    elseif code and suffix:find("^ocr_msr_val=") then
+      terms = ("/config1=%s/"):format(suffix:match("=(.*)"))
+    elseif code and place and value then
+      local unit = 2 ^ place[1]
+      code = code + (value - math.floor(code / unit) % 2 ^ place[2]) * unit
+    else
+      return nil
+    end
+  end
+  return require("kperf.internal.directory.spelling").modified(
+    code and ("r%x%s"):format(code, terms) or base,
+    levels
+  )
+end
+
+---@param document table
+---@param model kperf.CpuModel
+---@return kperf.CpuFacts
+local function read_intel_metrics(document, model)
+  local constants = {
+    hyperthreading_on = model.terms.smt_on,
+    threads_per_core = model.terms.smt_on + 1,
+    durationtimeinmilliseconds = "1000 * seconds",
+    durationtimeinseconds = "seconds",
+    system_tsc_freq = "[msr/tsc/]",
+  }
+  local events, tree = {}, { name = "cpu:topdown" }
+  local others = { name = "cpu:published", about = "Metrics from a vendor's file" }
+  for _, metric in ipairs(document.Metrics) do
+    local meanings = {}
+    for _, constant in ipairs(metric.Constants or {}) do
+      local name = constant.Name:lower()
+      meanings[constant.Alias] = tonumber(name) or constants[name] or "[" .. name:gsub("[][]", "") .. "]"
+    end
+    for _, event in ipairs(metric.Events) do
+      local name = event.Name:lower():gsub(":perf_metrics", "")
+      local base, suffixes = name:match("^([^:]*)(:.*)")
+      events[name] = model.events[base] and with_suffixes(model.events[base], suffixes) or nil
+      meanings[event.Alias] = "[" .. name .. "]"
+    end
+    local facts =
+      metric_facts(metric.MetricName, metric.Formula, metric.UnitOfMeasure, metric.BriefDescription)
+    facts.parent = metric.ParentCategory and metric.ParentCategory:lower()
+    facts.names = function(word)
+      return meanings[word] or constants[word:lower()]
+    end
+    local is_root = metric.Category == "TMA" and metric.CountDomain == "Slots" and facts[3] == "share"
+    table.insert((facts.parent or is_root) and tree or others, facts)
+  end
+  return { events = events, categories = { tree, others } }
+end
+
+---@param path string
+---@return table
+local function decode(path)
+  local text = machine.read_file(path)
+  if not text then
+    local _, problem = io.open(path)
+    local code = problem and problem:find("denied") and "permission" or "not_found"
+    errors.raise(code, "cannot read " .. (problem or path .. ": it is a folder"), "name a JSON file")
+  end
+  local ok, document = pcall(require("cjson").decode, (assert(text):gsub("^\239\187\191", "")))
+  if not ok then
+    errors.raise("format", ("%s is not JSON: %s"):format(path, document))
+  end
+  return type(document) == "table" and document or {}
+end
+
+--- The facts in one file, all of whose formulas are known to compile.
+---@param document table
+---@param model kperf.CpuModel
+---@return kperf.CpuFacts
+local function facts_of(document, model)
+  local facts = document.Events and read_intel_events(document)
+    or document.Metrics and read_intel_metrics(document, model)
+    or document.events and document.metrics and read_arm(document)
+    or error("it has neither Arm's events and metrics nor Intel's", 0)
+  for _, category in ipairs(facts.categories or {}) do
+    for _, metric in ipairs(category) do
+      require("kperf.internal.directory.formula").compile(metric[2], assert(metric.names))
+    end
+  end
+  return facts
+end
+
+--- Adds the files' events and metrics to `model`, in place of any of the same name.
+---@param model kperf.CpuModel
+---@param paths string[]
+function M.load(model, paths)
+  local documents = {}
+  for _, path in ipairs(paths) do
+    local document = decode(path)
+    -- Intel's metrics refer to the events of another file.
+    table.insert(documents, document.Events and 1 or #documents + 1, { path = path, document = document })
+  end
+  for _, file in ipairs(documents) do
+    local ok, facts = pcall(facts_of, file.document, model)
+    if not ok then
+      local problem = errors.is(facts) and facts["cause"]
+        or tostring(facts):gsub("^.-:%d+: attempt.*", "a field is amiss")
+      errors.raise(
+        "format",
+        ("cannot load %s: %s"):format(file.path, problem),
+        "give one of Arm's telemetry specifications, or Intel's perfmon events or metrics"
+      )
+    end
+    if file.document.Metrics then
+      local intel = require("kperf.cpus.shared.intel")
+      model:add({ intel.first_level, intel.second_level, fixed = { r400 = true } })
+    end
+    if facts.categories and #facts.categories[1] > 0 then
+      model:forget_tree()
+    end
+    model:add(facts)
+  end
+end
+
+return M

@@ -1,0 +1,206 @@
+--- What a report shows of one Table, judged by its columns. The result is its entry in the
+--- page's manifest; its values go to the blob.
+local buckets = require("kperf.internal.table.buckets")
+local cell = require("kperf.internal.table.cell")
+local host = require("kperf.native.host")
+local page = require("kperf.native.page")
+local quality = require("kperf.internal.export.html.quality")
+local schema = require("kperf.internal.table.schema")
+
+---@class kperf.PageBlob
+---@field parts string[]
+---@field size integer
+
+-- What tells apart the rows of one interval, most telling first.
+local COUNTER_KEYS = { "cgroup", "comm", "tid", "pid", "cpu", "core", "socket", "node", "run" }
+-- What latencies are split by, most telling first.
+local LATENCY_KEYS = { "source", "type", "syscall", "state", "op", "func", "comm", "path", "device" }
+local LATENCIES = { "latency", "dur" }
+-- Past this many rows, their addresses would be most of the file.
+local MOST_ADDRESSES = 100000
+local NO_COUNTERS = { time = true, dur = true, coverage = true }
+
+local M = {}
+
+---@return kperf.PageBlob
+function M.new_blob()
+  return { parts = {}, size = 0 }
+end
+
+---@param blob kperf.PageBlob
+---@param bytes string
+---@return integer[] extent where it starts and ends
+local function store(blob, bytes)
+  table.insert(blob.parts, bytes)
+  blob.size = blob.size + #bytes
+  return { blob.size - #bytes, blob.size }
+end
+
+---@param blob kperf.PageBlob
+---@param t kperf.Table
+---@param names string[]
+---@return table packed
+local function pack(blob, t, names)
+  local columns = {}
+  for i, name in ipairs(names) do
+    local column = schema.column(t, name)
+    local unit = buckets.unit(column) or column.unit
+    local encoding, values, texts = page.pack(t, name)
+    columns[i] = {
+      name = host.printable(name),
+      type = column.type,
+      unit = unit and unit ~= "" and host.printable(unit) or nil,
+      is_identifier = cell.is_identifier(name),
+      has_buckets = buckets.unit(column) ~= nil,
+      encoding = encoding,
+      values = store(blob, values),
+      texts = store(blob, texts),
+    }
+  end
+  return { size = #t, columns = columns[1] and columns }
+end
+
+---@param names string[]
+---@param keep fun(name: string): any
+---@return string[]? kept nil if none is, since JSON would make an object of an empty list
+local function filter(names, keep)
+  local kept = {}
+  for _, name in ipairs(names) do
+    kept[#kept + 1] = keep(name) and name or nil
+  end
+  return kept[1] and kept
+end
+
+--- The place of a counted metric in the tree of the CPU that counted it, and what it means.
+---@param t kperf.Table
+---@param name string
+---@return kperf.Metric?
+local function metric_of(t, name)
+  if not schema.of(t).traits.computed[name] then
+    return nil
+  end
+  local models = require("kperf.internal.directory.model")
+  local is_known, cpu =
+    pcall(models.check_name, require("kperf.internal.export.origin").machine(t).cpu_name, "")
+  local is_foreign = is_known and cpu ~= models.here().name
+  return is_foreign and models.new(cpu):metric(name) or require("kperf").directory():metric(name)
+end
+
+--- The columns that are amounts over time: a count's, or those of a script's own readings.
+---@param t kperf.Table
+---@return table[]?
+local function counters_of(t)
+  local own = schema.of(t)
+  local is_counted = schema.has_number(t, "coverage") and schema.has_number(t, "dur")
+  local is_readings = schema.has_number(t, "time")
+    and not (t:has("dur") or t:has("latency") or t:has("tid") or t:has("func"))
+  local names = (is_counted or is_readings)
+    and filter(own.names, function(name)
+      local is_key = cell.is_identifier(name) or name == "run" or name == "count" and is_counted
+      return schema.has_number(t, name) and not NO_COUNTERS[name] and not is_key
+    end)
+  if not names then
+    return nil
+  end
+  local counters = {}
+  for i, name in ipairs(names) do
+    local metric, is_metric = metric_of(t, name), own.traits.computed[name] ~= nil
+    counters[i] = {
+      name = host.printable(name),
+      adds_up = own.traits.defaults[name] == "sum" and not is_metric,
+      -- Only here can a metric be worked out anew from its events.
+      overall = is_metric and t:sum(name) or nil,
+      parent = metric and metric.parent and host.printable(metric.parent),
+      description = metric and metric.description and host.printable(metric.description),
+    }
+  end
+  return counters
+end
+
+--- Whether its rows count the events of an interval, so that `dur` is no cost of theirs.
+---@param t kperf.Table
+---@return boolean
+local function is_aggregation(t)
+  return schema.weights(t) == "count" and schema.has_number(t, "time") and schema.has_number(t, "dur")
+end
+
+--- The columns that stacks can be weighed by, the usual one first.
+---@param t kperf.Table
+---@param chosen? string
+---@return string[]?
+local function weights_of(t, chosen)
+  local seen = {}
+  local usual = schema.weights(t)
+  local candidates = { chosen or "", usual ~= schema.counts(t) and usual or "" }
+  local weights = filter(candidates, function(name)
+    local is_new = schema.has_number(t, name) and not seen[name]
+    seen[name] = true
+    return is_new
+  end)
+  for i, name in ipairs(weights or {}) do
+    weights[i] = host.printable(name)
+  end
+  return weights
+end
+
+--- Whether any row has a value there.
+---@param t kperf.Table
+---@param name string
+---@return boolean
+local function has_values(t, name)
+  return t:has(name) and (t:group({}, { values = ("distinct(%s)"):format(name) })[1] or {}).values ~= 0
+end
+
+---@param blob kperf.PageBlob
+---@param named kperf.NamedTable
+---@param weight? string
+---@return table entry
+function M.table(blob, named, weight)
+  local t = named.table
+  local own = schema.of(t)
+  local has_code = own.known.inline_func == "derived" and #t > 0
+  local has_stacks = has_code and t:has("stack") and schema.column(t, "stack").type == "stack"
+  local has_lines = has_code
+    and own.known.file == "derived"
+    and own.known.line == "derived"
+    and has_values(t, "line")
+
+  -- The call tree stands for the stacks, in far fewer bytes.
+  local names = filter(own.names, function(name)
+    return not (has_code and name == "ip" and #t > MOST_ADDRESSES or has_stacks and name == "stack")
+  end) or {}
+  if has_lines then
+    table.insert(names, "file")
+    table.insert(names, "line")
+  end
+  local entry = pack(blob, t, names)
+  entry.name, entry.lines, entry.stacks = host.printable(named.name), has_lines, has_stacks
+  entry.counts, entry.weights = schema.counts(t), weights_of(t, weight)
+  entry.is_aggregation = is_aggregation(t)
+  entry.facts, entry.quality = quality.of(t)
+  entry.is_hits = named.name == "hits" and (#t == 0 or schema.has_number(t, "time"))
+  entry.is_timed = schema.has_number(t, "time") and not entry.is_hits
+  if has_code then
+    local calls, rows = page.calls(t)
+    entry.calls = pack(blob, calls, { "func", "module", "depth", "kernel" })
+    entry.call_of_row = pack(blob, rows, { "call" })
+  end
+
+  entry.counters = not entry.is_hits and counters_of(t) or nil
+  if entry.counters then
+    entry.keys = filter(COUNTER_KEYS, function(name)
+      return t:has(name)
+    end)
+  elseif not entry.counts and (t:has("time") or has_code) then
+    entry.latencies = filter(LATENCIES, function(name)
+      return schema.has_number(t, name) and has_values(t, name)
+    end)
+    entry.keys = entry.latencies
+      and filter(LATENCY_KEYS, function(name)
+        return name == "func" and has_code or has_values(t, name)
+      end)
+  end
+  return entry
+end
+
+return M

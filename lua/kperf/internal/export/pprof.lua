@@ -1,0 +1,123 @@
+--- A Table's stacks as a profile for pprof, Parca and Pyroscope.
+local errors = require("kperf.errors")
+local export = require("kperf.internal.export")
+local native = require("kperf.native.interchange")
+local native_table = require("kperf.native.table")
+local schema = require("kperf.internal.table.schema")
+
+local M = {}
+
+--- The columns that pprof can filter samples by, where a Table has them.
+local LABELS = { "comm", "pid", "tid", "event", "state", "syscall", "type", "op", "source" }
+local UNITS = { ns = "nanoseconds", bytes = "bytes" }
+
+---@param t kperf.Table
+---@param names string[]
+---@param types table<kperf.ColumnType, true>
+---@return string[]
+local function among(t, names, types)
+  local found = {}
+  for _, name in ipairs(names) do
+    if schema.of(t).known[name] == "stored" and types[schema.column(t, name).type] then
+      table.insert(found, name)
+    end
+  end
+  return found
+end
+
+---@param event string
+---@return boolean
+local function is_clock(event)
+  return event:find("^cpu%-clock") ~= nil or event:find("^task%-clock") ~= nil
+end
+
+--- The weight of `groups` as pprof is to name it. Periods of unlike events don't add up, so each
+--- event gets a value of its own.
+---@param t kperf.Table
+---@param weight string
+---@param groups kperf.Table
+---@return kperf.native.Part[]
+local function weight_parts(t, weight, groups)
+  if weight ~= "period" then
+    local name, unit = weight == "dur" and "wall" or weight, UNITS[t:unit(weight)] or "count"
+    return { { name = name, from = groups, column = "weight", unit = unit } }
+  end
+  local events = schema.of(groups).known.event and groups:group("event"):sort("count") or {}
+  local parts = {}
+  for i = 1, math.max(#events, 1) do
+    local event = events[i] and events[i].event
+    local name = tostring(event or native_table.stats(t).event or "events")
+    parts[i] =
+      { name = name, from = groups, column = "weight", unit = is_clock(name) and UNITS.ns or "count" }
+    if #events > 1 then
+      parts[i].from = groups:with("weight", function(row)
+        return row.event == event and row.weight or 0
+      end)
+    elseif is_clock(name) then
+      parts[i].name = "cpu"
+    end
+  end
+  return parts
+end
+
+---@param t kperf.Table
+---@param options kperf.SaveOptions
+---@return table
+local function header_of(t, options)
+  local stats, notes, header = native_table.stats(t), { options.title }, {}
+  for _, name in ipairs({ "lost", "truncated" }) do
+    if (tonumber(stats[name]) or 0) > 0 then
+      table.insert(notes, ("%d %s"):format(stats[name], name))
+    end
+  end
+  header.comment = notes[1] and table.concat(notes, ", ")
+  if schema.has_number(t, "time") and #t > 0 then
+    local span = t:group({}, { first = "min(time)", last = "max(time)" })[1]
+    local offset = require("kperf.internal.export.origin").machine(t).wall_offset
+    header.wall = offset and span.first and offset + span.first
+    header.duration = span.first and span.last - span.first
+  end
+  return header
+end
+
+--- The bytes of a .pb.gz file.
+---@param t kperf.Table
+---@param options kperf.SaveOptions
+---@param span? { wall: number, duration: number } in ns; by default that of the rows
+---@return string
+function M.encode(t, options, span)
+  if not export.has_code(t) then
+    local remedy = "save rows that have `stack` or `ip`, such as those of kperf.sample"
+    errors.raise("usage", "cannot make a profile of rows without code addresses", remedy)
+  end
+  local labels = among(t, LABELS, { text = true, int32 = true, int64 = true })
+  local keys = among(t, { "stack", "ip" }, { stack = true, address = true })
+  for _, label in ipairs(labels) do
+    table.insert(keys, label)
+  end
+  local chosen = options.weight or schema.weights(t)
+  local weight = chosen ~= schema.counts(t) and chosen or nil
+  local groups = t:group(keys, weight and { weight = ("sum(%s)"):format(weight) } or nil)
+  local values = { { name = "samples", from = groups, column = "count", unit = "count" } }
+  for _, part in ipairs(weight and weight_parts(t, weight, groups) or {}) do
+    table.insert(values, part)
+  end
+  local header = header_of(t, options)
+  header.period = weight == "period" and #t > 0 and groups:sum("weight") / groups:sum("count") or nil
+  if span then
+    header.wall, header.duration = span.wall, span.duration
+  end
+  local label_columns = native_table.assemble(schema.parts(groups, labels), {})
+  return native.pprof(groups, native_table.assemble(values, {}), label_columns, header)
+end
+
+---@param path string
+---@param tables kperf.NamedTable[] one
+---@param options kperf.SaveOptions
+function M.save(path, tables, options)
+  export.write(path, function(output)
+    output:write(M.encode(tables[1].table, options))
+  end)
+end
+
+return M

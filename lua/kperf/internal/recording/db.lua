@@ -1,0 +1,325 @@
+--- Reads a .db file, as it was when it was opened.
+local errors = require("kperf.errors")
+local format = require("kperf.internal.db.format")
+local native = require("kperf.native.database")
+local native_table = require("kperf.native.table")
+local schema = require("kperf.internal.table.schema")
+local statement = require("kperf.internal.db.statement")
+local uv = require("luv")
+
+---@class kperf.DbReader: kperf.Reader
+---@field package path string
+---@field package database kperf.Database
+---@field package sources kperf.StoredSource[]
+local Reader = {}
+Reader.__index = Reader
+
+---@class kperf.DbCursor: kperf.Cursor
+---@field package path string
+---@field package source kperf.StoredSource
+---@field package rows kperf.RowReader
+---@field package table_traits kperf.Traits
+---@field package totals table<string, any>
+---@field package count integer of the rows read
+---@field package finished? boolean
+local Cursor = {}
+Cursor.__index = Cursor
+
+local M = {}
+
+local run = statement.run
+
+local MAX_COLUMNS = 8192
+
+--- The Lua type of each field of a row; a "?" allows nil, and a flag is stored as 0 or 1.
+local SOURCE_FIELDS = { id = "number", name = "string", rows = "number", ordered = "flag", counted = "flag?" }
+local COLUMN_FIELDS = {
+  name = "string",
+  type = "string",
+  unit = "string?",
+  slot = "number",
+  hidden = "flag",
+  aggregate = "string?",
+  metric = "string?",
+  formula = "string?",
+  input_of = "string?",
+}
+
+---@param path string
+---@param problem string
+local function damaged(path, problem)
+  errors.raise(
+    "format",
+    ('cannot read "%s": it is damaged (%s)'):format(path, problem),
+    "copy it again, with its -wal file if it has one; sqlite3 may still read its views"
+  )
+end
+
+---@param path string
+---@param rows kperf.Table
+---@param fields table<string, string>
+---@return table[]
+local function records(path, rows, fields)
+  local list = {}
+  for row in rows:rows() do
+    local record = row:copy()
+    for name, wanted in pairs(fields) do
+      local value, kind = record[name], wanted:match("%a+")
+      if kind == "flag" and type(value) == "number" then
+        record[name] = value ~= 0
+      elseif type(value) ~= kind and not (value == nil and wanted:find("?", 1, true)) then
+        damaged(path, ("a bad %s in its list of contents"):format(name))
+      end
+    end
+    table.insert(list, record)
+  end
+  return list
+end
+
+--- A generated column could make gigabytes of nothing. SQLite finds a column whatever its case, but
+--- names the result as the file does.
+---@param path string
+---@param database kperf.Database
+---@param name string of an SQL table
+local function check_plain(path, database, name)
+  for column in run(database, ("PRAGMA table_xinfo(%s)"):format(statement.quote(name))):rows() do
+    if column.hidden ~= 0 then
+      damaged(path, name .. " has a generated column")
+    elseif column.name ~= column.name:lower() then
+      damaged(path, name .. " has a renamed column")
+    end
+  end
+end
+
+--- The rows of kperf_info or kperf_stat, by name.
+---@param reader kperf.DbReader
+---@param from string
+---@return table<string, string|number>
+local function values_in(reader, from)
+  local values = {}
+  local select = "SELECT CAST(name AS TEXT) AS name, value FROM %s AND typeof(value) %s ('text', 'blob')"
+  for _, test in ipairs({ "IN", "NOT IN" }) do
+    for row in run(reader.database, select:format(from, test)):rows() do
+      if not row.name then
+        damaged(reader.path, "a value without a name")
+      end
+      values[row.name] = row.value or (0 / 0)
+    end
+  end
+  return values
+end
+
+---@param rows number
+---@return kperf.Table?
+function Cursor:next(rows)
+  if self.finished then
+    return nil
+  end
+  rows = math.max(rows, 1)
+  local t = self.rows:read(rows)
+  self.count, self.finished = self.count + #t, #t < rows
+  if self.count > self.source.rows or self.finished and self.count < self.source.rows then
+    damaged(self.path, ('"%s" has %d of its %d rows'):format(self.source.name, self.count, self.source.rows))
+  elseif #t == 0 and self.count > 0 then
+    return nil
+  end
+  local parts = {}
+  for i, column in ipairs(self.source.columns) do
+    parts[i] = { name = format.table_name(column), from = t, column = format.slots(column)[1] }
+  end
+  t = native_table.assemble(parts, {})
+  schema.of(t).traits = self.table_traits
+  return t
+end
+
+---@return table<string, number>
+function Cursor:stats()
+  local stats = { lost = 0 }
+  for name, value in pairs(self.totals) do
+    stats[name] = type(value) == "number" and value or stats[name]
+  end
+  stats.rows = self.count
+  return stats
+end
+
+---@return number
+function Cursor:progress()
+  return self.count >= self.source.rows and 1 or self.count / self.source.rows
+end
+
+function Cursor:close()
+  self.rows:close()
+end
+
+--- SQL for when a row ends; nil if rows have no time.
+---@param source kperf.StoredSource
+---@return string?
+local function ending_of(source)
+  local columns = format.by_name(source)
+  local function number(column)
+    return column
+      and schema.is_number(column --[[@as any]])
+      and require("kperf.internal.db.views").value(column)
+  end
+  return number(columns.time)
+      and ("%s + coalesce(%s, 0)"):format(number(columns.time), number(columns.dur) or "0")
+    or nil
+end
+
+---@param reader kperf.DbReader
+---@param name string
+---@param by_end boolean
+---@return kperf.DbCursor
+local function open_cursor(reader, name, by_end)
+  local source
+  for _, each in ipairs(reader.sources) do
+    source = each.name == name and each or source
+  end
+  if not source then
+    errors.unknown("source", name, reader:names(), "not_found")
+  end
+  check_plain(reader.path, reader.database, format.rows_table(source))
+  -- Columns that share a slot are read once.
+  local slots, firsts, parts = {}, {}, {}
+  for _, column in ipairs(source.columns) do
+    if not firsts[column.slot] then
+      firsts[column.slot] = column
+      table.insert(slots, table.concat(format.slots(column), ", "))
+      table.insert(parts, column)
+    elseif firsts[column.slot].type ~= column.type then
+      damaged(reader.path, ('"%s" has the values of another column'):format(column.name))
+    end
+  end
+  local ending = by_end and not source.ordered and ending_of(source)
+  local rows = reader.database:reader(
+    ("SELECT %s FROM %s r ORDER BY %sid"):format(
+      slots[1] and table.concat(slots, ", ") or "id",
+      format.rows_table(source),
+      ending and ending .. ", " or ""
+    )
+  )
+  for _, column in ipairs(parts) do
+    if not rows:expect(format.slots(column)[1], column.type, column.unit) then
+      damaged(reader.path, ('"%s" is of no known type'):format(column.name))
+    end
+  end
+  local totals, facts = values_in(reader, ("kperf_stat WHERE source = %d"):format(source.id)), {}
+  for stat, value in pairs(totals) do
+    facts[stat] = type(value) == "string" and value or nil
+  end
+  return setmetatable({
+    traits = { facts = facts },
+    path = reader.path,
+    source = source,
+    rows = rows,
+    table_traits = require("kperf.internal.db.metrics").traits(source),
+    totals = totals,
+    count = 0,
+  }, Cursor)
+end
+
+--- The rows of a source, in order of their ends.
+---@param name string
+---@return kperf.DbCursor
+function Reader:cursor(name)
+  return open_cursor(self, name, true)
+end
+
+--- A Table just as it was saved.
+---@param name string
+---@return kperf.Table
+function Reader:table(name)
+  local cursor = open_cursor(self, name, false)
+  return statement.finally(function()
+    local t = assert(cursor:next(math.huge))
+    return schema.inherit(native_table.assemble(schema.parts(t), cursor.totals), t)
+  end, function()
+    cursor:close()
+  end)
+end
+
+---@return string[]
+function Reader:names()
+  local names = {}
+  for i, source in ipairs(self.sources) do
+    names[i] = source.name
+  end
+  return names
+end
+
+---@return table<string, any>
+function Reader:info()
+  local info = values_in(self, "kperf_info WHERE true")
+  info.format = "db"
+  return info
+end
+
+function Reader:close()
+  self.database:close()
+end
+
+---@param path string
+---@param database kperf.Database
+---@return number bytes that its pages take
+local function check_format(path, database)
+  local version = run(database, "PRAGMA user_version")[1].user_version
+  local pages = run(database, "PRAGMA page_count")[1].page_count
+  if run(database, "PRAGMA application_id")[1].application_id ~= format.APPLICATION_ID then
+    errors.raise(
+      "format",
+      ('cannot read "%s": it is %s'):format(
+        path,
+        pages == 0 and "empty" or "another program's SQLite database"
+      ),
+      "give a .db file that kperf-lua saved"
+    )
+  elseif version > format.VERSION then
+    errors.raise(
+      "format",
+      ('cannot read "%s": its format is version %d, newer than the %d of this kperf-lua'):format(
+        path,
+        version,
+        format.VERSION
+      ),
+      "upgrade kperf-lua, or query the file with sqlite3"
+    )
+  elseif version < 1 then
+    damaged(path, "it has no format version")
+  end
+  -- SQLite would read zeros for the rest of a page, unless its log has that.
+  local page_size, real_path = run(database, "PRAGMA page_size")[1].page_size, uv.fs_realpath(path) or path
+  if (uv.fs_stat(path) or { size = 0 }).size % page_size ~= 0 and not uv.fs_stat(real_path .. "-wal") then
+    damaged(path, "its end is missing")
+  end
+  for name in format.SCHEMA:gmatch("CREATE TABLE ([%w_]+)") do
+    check_plain(path, database, name)
+  end
+  return pages * page_size
+end
+
+---@param path string
+---@return kperf.DbReader
+function M.open(path)
+  local database = native.open("read", ('cannot read "%s"'):format(path), path)
+  return statement.finally(function()
+    -- One transaction, so that a file which is still being recorded holds still.
+    database:execute("BEGIN; PRAGMA cell_size_check = ON")
+    local bytes = check_format(path, database)
+    local sources = records(path, run(database, "SELECT * FROM kperf_source ORDER BY id"), SOURCE_FIELDS)
+    for _, source in ipairs(sources) do
+      local columns =
+        run(database, "SELECT * FROM kperf_column WHERE source = ? ORDER BY position", source.id)
+      if source.rows > bytes or #columns > MAX_COLUMNS then
+        damaged(path, ('"%s" has too many rows or columns'):format(source.name))
+      end
+      source.columns = records(path, columns, COLUMN_FIELDS)
+    end
+    return setmetatable({ path = path, database = database, sources = sources }, Reader)
+  end, function(ok)
+    if not ok then
+      database:close()
+    end
+  end)
+end
+
+return M

@@ -1,0 +1,227 @@
+--- Reads the perf.data of perf, simpleperf and hiperf.
+local Account = require("kperf.internal.source.account")
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local native = require("kperf.native.perfdata")
+
+---@class kperf.PerfdataReader: kperf.Reader
+---@field package file kperf.native.Perfdata
+---@field package path string
+---@field package options kperf.OpenOptions
+local Reader = {}
+Reader.__index = Reader
+
+---@class kperf.SampleCursor: kperf.Cursor
+---@field package samples kperf.native.Samples
+---@field package ended? boolean
+local Cursor = {}
+Cursor.__index = Cursor
+
+local M = {}
+
+local AUX_SPE = 4
+local AUX_NAMES = { "Intel PT", "Intel BTS", "CoreSight" }
+local DEFAULT_MEMORY = 256 * 2 ^ 20
+
+---@type table<string, kperf.LossWarning>
+local WARNINGS = {
+  lost = function(stats)
+    return ("%d records were lost while it was recorded\n  %s"):format(
+      stats.lost,
+      "record less often, or with larger buffers (perf record -m)"
+    )
+  end,
+  late = function(stats)
+    return ("%d samples are stored too far from their time, so batches overlap and names may be missing\n  %s"):format(
+      stats.late,
+      "raise `memory`"
+    )
+  end,
+  orphaned = function(stats)
+    return ("left out %d samples of events that the file does not describe\n  %s"):format(
+      stats.orphaned,
+      "the file is damaged: copy or record it again"
+    )
+  end,
+  throttled = function(stats)
+    return ("the kernel held sampling back %d times while it was recorded\n  %s"):format(
+      stats.throttled,
+      "busy moments are under-counted: record less often"
+    )
+  end,
+  other_events = function()
+    return "the rows are of several events, whose periods do not add up\n"
+      .. "  choose one with `event`, or group by the column of that name"
+  end,
+}
+
+--- A source's own `rows` leaves out those that were read ahead.
+---@param stats table<string, any>
+---@param read number
+---@return string?
+local function truncated_warning(stats, read)
+  if Account.is_notable(stats.truncated, read) then
+    local remedy = stats.stack == "dwarf"
+        and "give the recorded binaries as `symbols`, or record larger dumps (--call-graph dwarf,65528)"
+      or "some code lacks frame pointers: record with --call-graph dwarf"
+    return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, read, remedy)
+  end
+end
+
+---@param count integer
+---@return boolean
+function Cursor:load(count)
+  return self.samples:load(count)
+end
+
+---@param count number
+---@return kperf.Table?
+function Cursor:next(count)
+  if self.ended then
+    return nil
+  end
+  self.ended = not self.samples:load(count)
+  return self.samples:take()
+end
+
+---@return table<string, number>
+function Cursor:stats()
+  return self.samples:stats()
+end
+
+---@return number?
+function Cursor:progress()
+  return self.samples:progress()
+end
+
+function Cursor:close()
+  self.samples:close()
+end
+
+--- "cycles" for "cycles:ppp", "cpu-cycles" and "cpu_core/cycles,period=9/u".
+---@param name string
+---@return string
+local function plain_name(name)
+  name = (name:match("^[^/]*/([^/,=]+)[,/]") or name:match("^([^/]+)/%w+=") or name):gsub(
+    ":[ukhIGHpPSDWeb]+$",
+    ""
+  )
+  return (native.generic_name(name) or name):lower()
+end
+
+--- The positions of the events that `wanted` names: exactly, or else but for PMU and modifiers.
+---@param events kperf.RecordedEvent[]
+---@param wanted string
+---@return integer[]
+local function select_events(events, wanted)
+  local exact, alike, names = {}, {}, {}
+  local plain = plain_name(wanted)
+  -- Whoever says ":u" does not mean ":k".
+  local is_bare = not wanted:find("/") and not wanted:find(":[ukhIGHpPSDWeb]+$")
+  for i, event in ipairs(events) do
+    names[i] = event.name
+    if event.name == wanted then
+      table.insert(exact, i)
+    elseif
+      event.name:lower() == wanted:lower()
+      or is_bare and (plain_name(event.name) == plain or event.generic == plain)
+    then
+      table.insert(alike, i)
+    end
+  end
+  if not (exact[1] or alike[1]) then
+    errors.unknown("event in the recording", wanted, names, "not_found")
+  end
+  return exact[1] and exact or alike
+end
+
+---@return table<string, any>
+function Reader:info()
+  local info = self.file:info()
+  info.format, info.events, info.aux_kind = "perf.data", self.file:events(), nil
+  return info
+end
+
+---@return string[]
+function Reader:names()
+  if self.file:info().aux_kind ~= AUX_SPE then
+    return { "sample" }
+  end
+  for _, event in ipairs(self.file:events()) do
+    if event.sampled and not event.name:find("^arm_spe") then
+      return { "sample", "spe" }
+    end
+  end
+  return { "spe" }
+end
+
+--- What all the chosen events have in common, for the stats.
+---@param events kperf.RecordedEvent[]
+---@param chosen integer[]
+---@return { event: string?, stack: string?, read: string? }
+local function facts_of(events, chosen)
+  local facts, seen = {}, {}
+  for i = 1, chosen[1] and #chosen or #events do
+    local event = events[chosen[i] or i]
+    if chosen[1] or event.sampled then
+      table.insert(seen, event.name)
+      facts.stack = facts.stack or event.stack
+    end
+  end
+  facts.event = not seen[2] and seen[1] or nil
+  local read = {}
+  for _, event in ipairs(events) do
+    table.insert(read, event.read and event.name or nil)
+  end
+  facts.read = read[1] and table.concat(read, " ")
+  return facts
+end
+
+---@param name string
+---@param options table
+---@return kperf.Cursor
+function Reader:cursor(name, options)
+  if name == "spe" then
+    return require("kperf.internal.recording.spe").perfdata_cursor(self.file, options, self.options)
+  end
+  local aux_kind = self.file:info().aux_kind
+  if aux_kind and aux_kind ~= AUX_SPE then
+    local kind = AUX_NAMES[aux_kind] or ("kind %d"):format(aux_kind)
+    host.warn(
+      ("%s also holds a trace (%s), which is not decoded\n  %s"):format(
+        self.path,
+        kind,
+        "`perf inject --itrace` turns it into samples"
+      )
+    )
+  end
+  local events = self.file:events()
+  local chosen = options.event and select_events(events, options.event) or {}
+  local facts = facts_of(events, chosen)
+  local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
+  local samples = self.file:samples(chosen, options.stack and true, memory)
+  local warnings = {
+    truncated = function(stats)
+      return truncated_warning(stats, samples:stats().rows)
+    end,
+  }
+  for total, warning in pairs(WARNINGS) do
+    warnings[total] = warning
+  end
+  local traits = { noun = "samples", facts = facts, warnings = warnings }
+  return setmetatable({ samples = samples, traits = traits }, Cursor)
+end
+
+function Reader:close()
+  self.file:close()
+end
+
+---@param path string a file, the folder of `perf record --threads`, or "-" for standard input
+---@param options? kperf.OpenOptions
+---@return kperf.Reader
+function M.open(path, options)
+  options = options or {}
+  return setmetatable({ file = native.open(path, options.symbols), path = path, options = options }, Reader)
+end
+
+return M

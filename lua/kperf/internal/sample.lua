@@ -1,0 +1,179 @@
+--- Samples: where a target is, each time that an event has happened often enough.
+local Account = require("kperf.internal.source.account")
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local native = require("kperf.native.sample")
+local sources = require("kperf.internal.source")
+local units = require("kperf.internal.units")
+
+---@class kperf.SampleOptions: kperf.SourceOptions
+---@field event? string in any of perf's spellings; `cycles` by default, else `cpu-clock`
+---@field hz? integer samples a second of each running thread: 999 by default
+---@field period? integer|string events from one sample to the next, or a duration for a clock
+---@field stack? boolean|"fp"|"dwarf" true is "dwarf": whole stacks, with or without frame pointers
+---@field read? string|table events, as for `kperf.count`, whose change each row carries
+---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "branches"
+---@field symbols? string a folder with more debug files
+---@field ring? string|integer the size of each CPU's buffer; by default it follows from the rate
+
+local M = {}
+
+local FIELDS = { "addr", "phys_addr", "latency", "branches" }
+
+---@type kperf.Check
+local function check_field(value, what)
+  local name = check.string(value, what):lower()
+  for _, field in ipairs(FIELDS) do
+    if field == name then
+      return name
+    end
+  end
+  errors.unknown("field", value, FIELDS)
+end
+
+---@type kperf.Check
+local function string_or_table(value, what)
+  return type(value) == "table" and value or check.c_string(value, what)
+end
+
+local OPTIONS = {
+  event = check.c_string,
+  hz = check.integer(1),
+  period = function(value, what)
+    return type(value) == "string" and value or check.integer(1)(value, what)
+  end,
+  stack = check.one_of({ true, false, "fp", "dwarf" }),
+  read = string_or_table,
+  fields = check.words_of(check_field),
+  symbols = check.c_string,
+  ring = units.size,
+}
+
+---@type table<string, kperf.LossWarning>
+local WARNINGS = {
+  lost = function(stats)
+    local remedy = stats.lost_to_memory > 0
+        and "the script fell behind: let it wait more often, or raise `memory`"
+      or "the kernel's buffers overflowed: sample less often, or raise `ring`"
+    return ("lost %d of %d samples\n  %s"):format(stats.lost, stats.rows + stats.lost, remedy)
+  end,
+  lost_mappings = function(stats)
+    return ("missed %d records of forks and mappings, so some code may be unnamed\n  %s"):format(
+      stats.lost_mappings,
+      "the machine is too busy for the collector: run as root, or watch fewer processes"
+    )
+  end,
+  discarded = function(stats)
+    if Account.is_notable(stats.discarded, stats.rows) then
+      return ("the kernel withheld %d of %d samples, with room to spare\n  %s"):format(
+        stats.discarded,
+        stats.rows + stats.discarded,
+        "some kernels and PMUs leave out certain samples in kernel mode: allow for that, or add :u to the event"
+      )
+    end
+  end,
+  throttled = function(stats)
+    return ("the kernel held sampling back %d times, so busy moments are under-counted\n  %s"):format(
+      stats.throttled,
+      "sample less often, or raise kernel.perf_event_max_sample_rate"
+    )
+  end,
+  truncated = function(stats)
+    if not Account.is_notable(stats.truncated, stats.rows) then
+      return nil
+    end
+    local remedy = "some code has neither unwind tables nor frame pointers: rebuild it with either"
+    if stats.stack == "fp" then
+      remedy = "frame pointers are missing, or the stacks are very deep: use stack = true"
+    elseif 2 * (stats.truncated_deep + stats.truncated_unreadable) >= stats.truncated then
+      remedy =
+        "they pass 60 KiB or an untouched page; with -fno-omit-frame-pointer they can be followed further"
+    end
+    return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, stats.rows, remedy)
+  end,
+}
+
+--- Turns a period that is a duration into nanoseconds, and picks the event.
+---@param options table
+local function settle_event(options)
+  if options.hz and options.period then
+    errors.raise("usage", "kperf.sample cannot have both hz and period", "give one of them")
+  end
+  local timed = type(options.period) == "string"
+  if timed then
+    options.period = math.max(units.duration(options.period, 'option "period" of kperf.sample'), 1)
+  end
+  if not options.event then
+    options.event = not timed and native.has_cycles() and "cycles" or "cpu-clock"
+    options.label = options.event
+    return
+  end
+  local event = require("kperf.internal.directory.plan").one(options.event, 'option "event" of kperf.sample')
+  if timed and event.unit ~= "ns" then
+    local cause = ('the period is a duration, but "%s" is no clock'):format(event.name)
+    errors.raise("usage", cause, "give a number of events, or use cpu-clock")
+  end
+  options.event, options.label = event.spelling, event.name
+end
+
+---@param read string|table
+---@return { event: string, column: string }[]
+local function counters_for(read)
+  local counters = {}
+  for i, column in ipairs(require("kperf.internal.directory.plan").resolve({ events = read }).columns) do
+    if not column.spelling then
+      local cause = ('cannot read "%s" at each sample: a script defines it'):format(column.name)
+      errors.raise("unsupported", cause, "count it beside the samples, with kperf.count")
+    end
+    counters[i] = { event = column.spelling, column = column.name }
+  end
+  return counters
+end
+
+---@param given? kperf.SampleOptions
+---@return kperf.Source
+function M.open(given)
+  local options = sources.options(given, OPTIONS, "sample")
+  if options.target.recording then
+    return require("kperf.internal.source.replay").open(options)
+  end
+  settle_event(options)
+  options.stack = options.stack == true and "dwarf" or options.stack or nil
+  options.counters = options.read and counters_for(options.read) or {}
+  local fields = {}
+  for _, name in ipairs(options.fields or {}) do
+    fields[name] = true
+  end
+  options.fields = fields
+
+  local driver, outcome = native.open(options.target.native, options)
+  if outcome.user_only then
+    host.warn(
+      "time in the kernel is not sampled, for want of privilege\n"
+        .. "  run as root or with CAP_PERFMON, or set kernel.perf_event_paranoid to 1"
+    )
+  end
+  if outcome.without_inheriting then
+    host.warn(
+      "with `read`, this kernel samples only the threads that exist now\n"
+        .. "  Linux 6.12 follows later ones; or sample a cgroup or CPUs"
+    )
+  end
+  local read = {}
+  for i, counter in ipairs(options.counters) do
+    read[i] = counter.column
+  end
+  return sources.new(driver, options, {
+    noun = "samples",
+    facts = {
+      event = options.label,
+      stack = options.stack,
+      read = read[1] and table.concat(read, " "),
+      mode = outcome.user_only and "user" or nil,
+    },
+    warnings = WARNINGS,
+  })
+end
+
+return M

@@ -1,0 +1,181 @@
+--- Takes the rows of one source, and keeps what a scrape shows of them.
+local clock = require("kperf.internal.run.clock")
+local errors = require("kperf.errors")
+local exposition = require("kperf.internal.serve.exposition")
+local families = require("kperf.internal.serve.families")
+
+---@alias kperf.SeriesOptions { prefix: string, max_series: integer, window: number, expire: number }
+
+---@class kperf.Series
+---@field seen number when it last grew
+---@field [integer] any the state of each family
+
+---@class kperf.SeriesSet
+---@field name string
+---@field source kperf.Source
+---@field families kperf.Family[]
+---@field folded integer rows that went to the series for all others
+---@field package keys string[]
+---@field package label_names string[]
+---@field package options kperf.SeriesOptions
+---@field package series table<string, kperf.Series> by their labels
+---@field package size integer
+---@field package recent { time: number, rows: kperf.Table }[]
+---@field package has_gauges? boolean
+---@field package has_rows? boolean
+local Set = {}
+Set.__index = Set
+
+local M = {}
+
+local MAX_LABELS = 16
+
+---@param value any
+---@return string
+local function label_value(value)
+  if type(value) == "cdata" then
+    return require("kperf.internal.address").hex(value)
+  end
+  return type(value) == "number" and exposition.number(value) or value == nil and "" or tostring(value)
+end
+
+---@param set kperf.SeriesSet
+---@param row? kperf.Row nil for the series of all others
+---@return string
+local function labels_of(set, row)
+  local labels = {}
+  for i, key in ipairs(set.keys) do
+    labels[i] = exposition.label(set.label_names[i], row and label_value(row[key]) or "(other)")
+  end
+  return table.concat(labels, ",")
+end
+
+---@param set kperf.SeriesSet
+---@param row kperf.Row
+---@return kperf.Series
+local function series_for(set, row)
+  local labels = labels_of(set, row)
+  if not set.series[labels] and set.size >= set.options.max_series then
+    labels, set.folded = labels_of(set), set.folded + 1
+    require("kperf.native.host").warn(
+      ('%s has over %d sets of labels, so the rest are served as "(other)"\n  %s'):format(
+        set.name,
+        set.options.max_series,
+        "use fewer keys, or raise `max_series`"
+      )
+    )
+  end
+  if not set.series[labels] then
+    set.series[labels], set.size = { seen = 0 }, set.size + 1
+  end
+  return set.series[labels]
+end
+
+---@param set kperf.SeriesSet
+---@param now number
+local function forget_old(set, now)
+  while set.recent[2] and set.recent[1].time <= now - set.options.window do
+    table.remove(set.recent, 1)
+  end
+  for labels, series in pairs(set.keys[1] and set.series or {}) do
+    if series.seen < now - set.options.expire then
+      set.series[labels], set.size = nil, set.size - 1
+    end
+  end
+end
+
+--- Takes the rows that have come.
+function Set:update()
+  local now = clock.now()
+  local rows = self.source:is_open() and self.source:read()
+  if rows and self.has_gauges then
+    table.insert(self.recent, { time = now, rows = rows })
+  elseif not rows then
+    self.recent = {}
+  end
+  forget_old(self, now)
+  -- An aggregation learns its unit from the first probe that adds to it.
+  if rows and #rows > 0 and not self.has_rows then
+    self.families, self.has_rows = families.of(self.options.prefix, self.name, rows), true
+  end
+  for number = 1, rows and #rows or 0 do
+    local row = assert(rows)[number]
+    local series = series_for(self, row)
+    series.seen = now
+    for i, family in ipairs(self.families) do
+      series[i] = family.add and family.add(series[i], row)
+    end
+  end
+end
+
+--- The latest rows grouped by their keys, by the labels of each.
+---@param set kperf.SeriesSet
+---@return table<string, kperf.Row>
+local function latest_groups(set)
+  local tables, groups = {}, {}
+  for i, batch in ipairs(set.recent) do
+    tables[i] = batch.rows
+  end
+  if tables[1] then
+    for row in require("kperf.internal.table").concat(tables):group(set.keys):rows() do
+      groups[labels_of(set, row)] = row
+    end
+  end
+  return groups
+end
+
+---@param lines string[]
+function Set:write(lines)
+  local order, latest = require("kperf.check").sorted_keys(self.series), latest_groups(self)
+  for i, family in ipairs(self.families) do
+    exposition.family(lines, family.name, family.kind, family.help)
+    for _, labels in ipairs(order) do
+      local state = self.series[labels][i]
+        or family.column and latest[labels] and latest[labels][family.column]
+      if state and state == state then
+        family.write(lines, labels, state)
+      end
+    end
+  end
+end
+
+---@param name string
+---@param source kperf.Source
+---@param options kperf.SeriesOptions
+---@return kperf.SeriesSet
+function M.new(name, source, options)
+  if not (source.options.summed or source.options.every) then
+    errors.raise(
+      "usage",
+      ('cannot serve "%s": it is neither live counters nor an aggregation'):format(name),
+      "serve kperf.count, bpf.count, bpf.stats or bpf.hist; stacks are served as profiles"
+    )
+  end
+  local set = setmetatable({
+    name = name,
+    source = source,
+    options = options,
+    series = {},
+    size = 0,
+    folded = 0,
+    recent = {},
+    label_names = {},
+  }, Set)
+  set.families, set.keys = families.of(options.prefix, name, source:peek())
+  for _, family in ipairs(set.families) do
+    set.has_gauges = set.has_gauges or family.column ~= nil
+  end
+  local taken = {}
+  for i, key in ipairs(set.keys) do
+    local label = exposition.label_name(key)
+    if taken[label] or i > MAX_LABELS then
+      local problem = taken[label] and ('two of its keys would be the label "%s"'):format(label)
+        or ("it has over %d keys"):format(MAX_LABELS)
+      errors.raise("usage", ('cannot serve "%s": %s'):format(name, problem), "change its keys")
+    end
+    set.label_names[i], taken[label] = label, true
+  end
+  return set
+end
+
+return M

@@ -1,0 +1,315 @@
+--- Sources of stored rows. They hand a row out when their clock passes its end.
+local Timeline = require("kperf.internal.run.timeline")
+local host = require("kperf.native.host")
+local shape = require("kperf.internal.source.shape")
+local sources = require("kperf.internal.source")
+local time = require("kperf.internal.table.time")
+
+--- Reads one stored source from its start.
+---@class kperf.Cursor
+---@field next fun(self: kperf.Cursor, rows: number): kperf.Table? about that many, in order of their ends
+---@field load? fun(self: kperf.Cursor, rows: integer): boolean reads more for `next` to add; false at the end
+---@field stats fun(self: kperf.Cursor): table<string, any>
+---@field progress fun(self: kperf.Cursor): number? the share that was read
+---@field close fun(self: kperf.Cursor)
+---@field traits? kperf.SourceTraits
+
+--- Rows that were read ahead of the clock.
+---@class kperf.ReadAhead
+---@field rows kperf.Table
+---@field ends kperf.Column|number[]
+---@field used integer
+
+---@class kperf.Replay: kperf.Driver
+---@field first_time? number of its rows, once some were read
+---@field last_time? number the latest end that was read
+---@field exhausted? boolean the cursor has given all
+---@field closed? boolean
+---@field skimmed? boolean rows were queued without a look at their times
+---@field package cursor kperf.Cursor
+---@field package timeline kperf.Timeline
+---@field package from number earlier rows happened before it was opened
+---@field package on boolean
+---@field package where? table the rows that the source would have recorded live, as for `t:where`
+---@field package failure? any
+---@field package ahead kperf.ReadAhead[]
+---@field package queued kperf.Table[]
+---@field package nothing? kperf.Table the columns
+---@field package rows integer
+---@field package shown number when progress was last shown
+---@field package interrupted? number
+local Replay = {}
+Replay.__index = Replay
+
+local M = {}
+
+local BATCH_ROWS = 16384
+local WHOLE_ROWS = 2 ^ 21
+local PROGRESS_NS = 250e6
+-- A trigger asks for the rows of a moment that the clock has just passed.
+local PUMP_LAG_NS = 1e9
+
+---@param replay kperf.Replay
+local function show_progress(replay)
+  local now = host.now()
+  if now > replay.shown + PROGRESS_NS then
+    local share = replay.cursor:progress()
+    local text = ("read %d rows"):format(replay.cursor:stats().rows)
+    host.status(share and ("%s, %.0f%%"):format(text, 100 * share) or text)
+    replay.shown = now
+  end
+end
+
+--- The cursor's next rows; nil at its end, or after Ctrl-C.
+---@param replay kperf.Replay
+---@param count number
+---@param whole? boolean all the rest is wanted, and joining several Tables would take twice the memory
+---@return kperf.Table?
+local function next_rows(replay, count, whole)
+  if replay.nothing and not replay.exhausted and host.interrupted() ~= replay.interrupted then
+    host.warn("the recording was not read to its end, since the run was interrupted")
+    replay.exhausted = true
+  end
+  if replay.exhausted or replay.closed then
+    return nil
+  end
+  local cursor = replay.cursor
+  local ok, rows = pcall(function()
+    local load = whole and not replay.where and cursor.load
+    while load and host.interrupted() == replay.interrupted and load(cursor, count) do
+      show_progress(replay)
+    end
+    return cursor:next(count)
+  end)
+  if not (ok and rows) then
+    -- The clock reads ahead outside any task, so a failure waits for the script's next take.
+    replay.exhausted, replay.failure = true, not ok and rows or nil
+    host.status(nil)
+    return nil
+  end
+  rows = replay.where and rows:where(replay.where) or rows
+  replay.nothing = replay.nothing or rows:head(0)
+  show_progress(replay)
+  return rows
+end
+
+---@param replay kperf.Replay
+---@return boolean any
+local function read_ahead(replay)
+  local rows
+  repeat
+    rows = next_rows(replay, BATCH_ROWS)
+  until not rows or #rows > 0
+  if not rows then
+    return false
+  end
+  rows = time.by_end(rows)
+  local ends = time.ends(rows)
+  if ends[#rows] == -math.huge then
+    -- Rows without times follow one another a batch at a time.
+    local turn = (replay.last_time or 0) + 1
+    replay.first_time = replay.first_time or 0
+    ends = setmetatable({}, {
+      __index = function()
+        return turn
+      end,
+    })
+  end
+  replay.first_time = replay.first_time or rows:group({}, { first = "min(time)" })[1].first
+  replay.last_time = math.max(replay.last_time or -math.huge, ends[#rows])
+  table.insert(replay.ahead, { rows = rows, ends = ends, used = 0 })
+  return true
+end
+
+--- Whether a row ends at `moment` or later.
+---@param moment number
+---@return boolean
+function Replay:reaches(moment)
+  while not self.last_time or self.last_time < moment do
+    if not read_ahead(self) then
+      return false
+    end
+  end
+  return true
+end
+
+--- When the next row ends, and when a good batch of them has; nothing if there are no more.
+---@return number? row
+---@return number? batch
+function Replay:next_times()
+  if self.ahead[1] or read_ahead(self) then
+    local batch = self.ahead[1]
+    return batch.ends[batch.used + 1], batch.ends[math.min(batch.used + BATCH_ROWS, #batch.rows)]
+  end
+end
+
+---@param batch kperf.ReadAhead
+---@param moment number
+---@return integer count of its rows that end by then
+local function count_ended(batch, moment)
+  local low, high = batch.used, #batch.rows
+  while low < high do
+    local middle = math.ceil((low + high) / 2)
+    if batch.ends[middle] <= moment then
+      low = middle
+    else
+      high = middle - 1
+    end
+  end
+  return low
+end
+
+---@param replay kperf.Replay
+---@param rows kperf.Table
+local function queue(replay, rows)
+  replay.rows = replay.rows + #rows
+  table.insert(replay.queued, rows)
+end
+
+--- Queues the rows that end by `moment`, or drops them while it is paused.
+---@param replay kperf.Replay
+---@param moment number
+local function advance(replay, moment)
+  local whole = moment == math.huge and replay.from == -math.huge
+  while replay.ahead[1] or not whole and moment > -math.huge and read_ahead(replay) do
+    local batch = replay.ahead[1]
+    local first = math.max(batch.used, count_ended(batch, replay.from))
+    batch.used = count_ended(batch, moment)
+    if replay.on and batch.used > first then
+      queue(replay, time.slice(batch.rows, first, batch.used - first))
+    end
+    if batch.used < #batch.rows then
+      return
+    end
+    table.remove(replay.ahead, 1)
+  end
+  while whole and replay.on and not (replay.exhausted or replay.closed) do
+    local rows = next_rows(replay, WHOLE_ROWS, true)
+    if rows and #rows > 0 then
+      queue(replay, rows)
+      replay.skimmed = true
+    end
+  end
+end
+
+function Replay:pump()
+  advance(self, self.timeline.position - PUMP_LAG_NS)
+end
+
+function Replay:catch_up()
+  advance(self, self.timeline.position)
+end
+
+---@param take boolean
+---@return kperf.Table
+function Replay:read(take)
+  if not self.nothing then
+    read_ahead(self)
+  end
+  if self.failure then
+    error(self.failure, 0)
+  end
+  local rows = self.queued[1] and time.join(self.queued) or self.nothing
+  self.queued = not take and self.queued[1] and { rows } or {}
+  return rows --[[@as kperf.Table]]
+end
+
+---@param on boolean
+---@param at? number
+function Replay:enable(on, at)
+  advance(self, at or self.timeline.position)
+  self.on = on
+end
+
+Replay.stop = Replay.catch_up
+
+---@return table<string, number>
+function Replay:stats()
+  local stats = self.cursor:stats()
+  stats.rows = self.rows
+  return stats
+end
+
+function Replay:close()
+  self.cursor:close()
+  self.ahead, self.queued, self.closed = {}, {}, true
+end
+
+--- A source of the rows of `cursor`, on a clock of its own unless it is given one.
+---@param cursor kperf.Cursor
+---@param options table as `sources.options` gives them
+---@param shared? kperf.Timeline
+---@return kperf.Source
+---@return kperf.Replay
+local function new_source(cursor, options, shared)
+  local replay = setmetatable({
+    cursor = cursor,
+    from = shared and shared.position or -math.huge,
+    on = not options.paused,
+    where = options.where,
+    ahead = {},
+    queued = {},
+    rows = 0,
+    shown = host.now(),
+    interrupted = host.interrupted(),
+  }, Replay)
+  replay.timeline = shared
+    or Timeline.new({
+      first = function()
+        return replay:reaches(-math.huge) and replay.first_time or 0
+      end,
+      last = function()
+        return replay.last_time or 0
+      end,
+      reaches = function(moment)
+        return replay:reaches(moment)
+      end,
+    })
+  local stored = { replay = replay, timeline = replay.timeline, is_the_runs = shared ~= nil }
+  return sources.new(replay, options, cursor.traits or {}, stored), replay
+end
+
+--- Opens the stored rows that have the source's name.
+---@param options table from `sources.options`, with a recording as target; `apart` from the run's clock
+---@param adapt? fun(cursor: kperf.Cursor, options: table) makes the rows of a .db more like those asked for
+---@return kperf.Source
+function M.open(options, adapt)
+  local recording = options.target.recording --[[@as kperf.Recording]]
+  local shared = not options.apart and recording:running_timeline() or nil
+  local cursor = recording:cursor(options.name, options)
+  if recording:info().format == "db" then
+    if adapt then
+      adapt(cursor, options)
+    end
+    shape.warn_of_differences(options, cursor.traits.facts)
+  end
+  local source, replay = new_source(cursor, options, shared)
+  if shared then
+    recording.extent:follow(options.name, replay)
+  end
+  return source
+end
+
+--- A source of a Table's rows.
+---@param t kperf.Table
+---@param keep? number
+---@return kperf.Source
+function M.of_table(t, keep)
+  local unread = time.by_end(t) ---@type kperf.Table?
+  local keys = {}
+  for _, key in ipairs(shape.keys(t:stats())) do
+    keys[#keys + 1] = t:has(key) and key or nil
+  end
+  local cursor = { close = function() end, progress = function() end, traits = { keys = keys } }
+  function cursor.next()
+    local rows = unread
+    unread = nil
+    return rows
+  end
+  function cursor.stats()
+    return { rows = #t, lost = 0 }
+  end
+  return (new_source(cursor, { name = t:stats().source or "rows", keep = keep, memory = math.huge }))
+end
+
+return M

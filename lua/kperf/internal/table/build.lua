@@ -1,0 +1,147 @@
+--- Tables made of Lua values.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local ffi = require("ffi")
+local native = require("kperf.native.table")
+local native_column = require("kperf.native.column")
+local schema = require("kperf.internal.table.schema")
+
+local uint64, int64 = ffi.typeof("uint64_t"), ffi.typeof("int64_t")
+
+-- These have a unit by their names, as in every source.
+local UNITS = { time = "ns", dur = "ns" }
+
+local M = {}
+
+---@param value any
+---@return kperf.ColumnType?
+local function type_of(value)
+  local lua_type = type(value)
+  if lua_type == "number" then
+    return value % 1 == 0 and math.abs(value) < 2 ^ 63 and "int64" or "double"
+  elseif lua_type == "cdata" then
+    return ffi.istype(uint64, value) and "address" or ffi.istype(int64, value) and "int64" or nil
+  elseif lua_type == "string" then
+    return "text"
+  end
+  return lua_type == "boolean" and "boolean" or getmetatable(value) == "kperf.Stack" and "stack" or nil
+end
+
+local KINDS = {
+  boolean = "a boolean",
+  int64 = "a number",
+  double = "a number",
+  address = "an address",
+  text = "a string",
+  stack = "a stack",
+}
+
+--- A Table of one column, of the type that holds all `values`.
+---@param name string
+---@param values any[] with nil for a missing one
+---@param count integer
+---@return kperf.Table
+function M.column(name, values, count)
+  local common
+  for row = 1, count do
+    local value = values[row]
+    local own = type_of(value)
+    if not own and type(value) ~= "nil" then
+      check.refuse(('"%s" in row %d'):format(name, row), "a number, string, boolean, address or stack", value)
+    elseif own and own ~= common then
+      if common == nil or common == "int64" and (own == "double" or own == "address") then
+        common = own
+      elseif not (own == "int64" and (common == "double" or common == "address")) then
+        errors.raise(
+          "usage",
+          ('"%s" is %s in row %d, but %s in an earlier row'):format(name, KINDS[own], row, KINDS[common]),
+          "a column holds one kind of value, and nil where there is none"
+        )
+      end
+    end
+  end
+  if common == "double" then
+    for row = 1, count do
+      values[row] = tonumber(values[row])
+    end
+  end
+  return native_column.build(name, values, count, common or "int64")
+end
+
+---@param rows table[]
+---@return string[]
+local function names_in(rows)
+  local found = {}
+  for number, row in ipairs(rows) do
+    for name in pairs(row) do
+      if type(name) ~= "string" then
+        errors.raise(
+          "usage",
+          ("row %d has a value without a name"):format(number),
+          'write { { x = 1 } }, or name the columns: kperf.table({ { 1 } }, { "x" })'
+        )
+      end
+      found[name] = true
+    end
+  end
+  return check.sorted_keys(found)
+end
+
+---@param rows table[]
+---@param names? string[]
+---@return kperf.Table
+function M.from_rows(rows, names)
+  local plain = {}
+  for number, row in
+    ipairs(check.list_of(check.table)(check.table(rows, "the rows"), "each row of kperf.table"))
+  do
+    plain[number] = getmetatable(row) == "kperf.Row" and not names and row:copy() or row
+  end
+  local given = names or names_in(plain)
+  if #plain > 0 and type(given) == "table" and #given == 0 then
+    errors.raise("usage", "these rows have no columns", "give a row a value, or name the columns")
+  end
+
+  for number, row in ipairs(plain) do
+    if type(given) == "table" and type(rawget(row, #given + 1)) ~= "nil" and not getmetatable(row) then
+      errors.raise("usage", ("row %d has more values than there are names"):format(number), "name them all")
+    end
+  end
+
+  local parts, seen = {}, {}
+  for position, name in ipairs(check.list_of(schema.check_name)(given, "the names of kperf.table")) do
+    if seen[name] then
+      errors.raise("usage", ('"%s" is twice in the names of kperf.table'):format(name), "give it once")
+    end
+    seen[name] = true
+    local values = {}
+    for number, row in ipairs(plain) do
+      local value = row[name]
+      if type(value) == "nil" then
+        value = rawget(row, position)
+      end
+      values[number] = value
+    end
+    local column = M.column(name, values, #plain)
+    parts[position] =
+      { name = name, from = column, unit = schema.has_number(column, name) and UNITS[name] or nil }
+  end
+  return native.assemble(parts, {})
+end
+
+--- `t` with the column of `column`, which replaces one of its name.
+---@param t kperf.Table
+---@param name string
+---@param column kperf.Table
+---@param unit? string
+---@return kperf.Table
+function M.add(t, name, column, unit)
+  local parts = schema.parts(t)
+  unit = unit or schema.has_number(column, name) and UNITS[name] or nil
+  table.insert(parts, { name = name, from = column, unit = unit })
+  local result = schema.assemble(t, parts)
+  schema.merge_traits(result, { t }, name)
+  return result
+end
+
+return M

@@ -1,0 +1,142 @@
+--- The command line's target and command. Their exit ends the run.
+local errors = require("kperf.errors")
+local host = require("kperf.native.host")
+local launch = require("kperf.internal.target.launch")
+local run = require("kperf.internal.run")
+local scheduler = require("kperf.internal.run.scheduler")
+local targets = require("kperf.internal.target")
+
+local M = {}
+
+--- The words after `--`.
+---@type string[]?
+M.command = nil
+
+---@type kperf.CommandLine
+local line = { arguments = {} }
+---@type kperf.Fiber
+local script
+---@type kperf.Target|kperf.Recording|nil
+local named
+---@type kperf.Process?
+local process
+local taken_over = false
+-- Whether a source was opened on the host's own run of the command.
+local watched = false
+
+---@param command_line kperf.CommandLine
+function M.configure(command_line)
+  line = command_line
+  M.command = line.command and { unpack(line.command) }
+end
+
+--- The command is launched only once it is needed, since the script may take it over.
+---@return kperf.Process?
+local function host_process()
+  if line.command and not process and not taken_over then
+    local launched = launch.hold(launch.describe(line.command), script)
+    launched.ended:listen(function()
+      -- Ctrl-C reaches the command too, and then it has not ended by itself.
+      if process == launched and not host.interrupted() then
+        run.status = launched.status --[[@as integer]]
+        run.stop()
+      end
+    end)
+    process = launched
+  end
+  return process
+end
+
+--- Attaches to the named target, and has the command start when `fiber` first waits.
+---@param fiber kperf.Fiber the script's
+function M.open(fiber)
+  script = fiber
+  if line.recording then
+    named = require("kperf.internal.recording").open_for_run(line.recording, line.duration)
+  elseif line.target then
+    named = targets.new(line.target)
+    named.ended:listen(run.stop)
+    if line.target.pid and not line.target.descendants then
+      run.own({
+        close = require("kperf.internal.target.family").watch_left_out(line.target.pid --[=[@as integer[]]=]),
+      })
+    end
+  end
+  table.insert(fiber.before_waiting, host_process)
+  table.insert(fiber.before_waiting, run.settle_deadline)
+end
+
+--- Notices an exit without waiting for the loop to report it.
+function M.check()
+  if process then
+    process:update()
+  end
+  if named then
+    named:update()
+  end
+end
+
+--- Runs a command that the script has not waited for at all, rather than end it as it starts.
+function M.see_command_through()
+  if host_process() and assert(process).held then
+    scheduler.wait({ run.ended })
+  end
+end
+
+--- The target of a source that names none.
+---@param call string such as "kperf.sample"
+---@return kperf.Target|kperf.Process
+function M.get(call)
+  local target = named or host_process()
+  watched = not named
+  if not target then
+    local remedy = taken_over and "this script launches the command itself: pass the result as `target`"
+      or "add -- COMMAND, -p PID or -a to the command line, or pass `target`"
+    errors.raise("usage", call .. " has no target", remedy)
+  end
+  return target --[[@as kperf.Target]]
+end
+
+--- With -i, a time of the recording as seconds since 1970.
+---@param time number
+---@return number?
+function M.wall(time)
+  return named and named.recording and named.recording:wall(time)
+end
+
+---@return boolean
+function M.exists()
+  return named ~= nil or line.command ~= nil and not taken_over
+end
+
+---@param argv string[]
+---@return boolean
+local function is_the_command(argv)
+  return line.command ~= nil and table.concat(argv, "\0") == table.concat(line.command, "\0")
+end
+
+local function take_over()
+  local own = process
+  taken_over, process = true, nil
+  if own and not own.held then
+    host.warn(
+      "the host had already started the command when the script launched it too\n"
+        .. "  to take it over, launch kperf.command before the script first waits"
+    )
+  end
+  if own and (own.held or not watched) then
+    own:close()
+  end
+end
+
+---@param options kperf.LaunchOptions
+---@return kperf.Process
+function M.launch(options)
+  local command = launch.describe(options)
+  if options == M.command or is_the_command(command.argv) then
+    take_over()
+  end
+  return launch.wrap(launch.hold(command, scheduler.current()))
+end
+
+return M

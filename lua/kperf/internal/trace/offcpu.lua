@@ -1,0 +1,37 @@
+--- Waits: each stretch that a thread spends off its CPU.
+local check = require("kperf.check")
+local tracer = require("kperf.internal.trace.tracer")
+
+---@class kperf.OffcpuOptions: kperf.TraceOptions
+---@field kernel_stack? boolean puts the kernel's frames on top of each stack
+
+local M = {}
+
+local STATES = { [0] = "runnable", "sleeping", "uninterruptible", "stopped", "idle" }
+
+--- Rows have `state`, `blocked` and `runqueue` (the two parts of `dur`), and `waker_pid`,
+--- `waker_tid` and `waker_comm`.
+---@param given? kperf.OffcpuOptions
+---@return kperf.Source
+function M.open(given)
+  local options = tracer.options(given, { kernel_stack = check.boolean }, "offcpu")
+  if options.kernel_stack then
+    options.stack = true
+  end
+  return tracer.open(options, {
+    object = "offcpu",
+    noun = "waits",
+    columns = {
+      { name = "state", type = "name", names = STATES },
+      { name = "blocked", type = "unsigned", unit = "ns" },
+      { name = "runqueue", type = "unsigned", unit = "ns" },
+      { name = "waker_pid", type = "task" },
+      { name = "waker_tid", type = "task" },
+      { name = "waker_comm", type = "text" },
+    },
+    settings = { kernel_stack = options.kernel_stack },
+    why_missed = "the kernel left some context switches unreported, or there were too many threads",
+  })
+end
+
+return M

@@ -1,0 +1,165 @@
+--- Where spans begin and end: from the options of `kperf.trace.spans` to places and programs.
+local errors = require("kperf.errors")
+local exits = require("kperf.internal.bpf.points.exits")
+local host = require("kperf.native.host")
+local points = require("kperf.internal.bpf.points")
+
+--- A program of bpf/spans.bpf.c, and where it runs.
+---@class kperf.SpanHook
+---@field program string
+---@field place kperf.bpf.Place
+
+---@class kperf.SpanEnds
+---@field ends kperf.SpanHook[]
+---@field beginnings kperf.SpanHook[]
+---@field by_stack_pointer? boolean
+---@field ends_and_begins? boolean
+---@field is_go? boolean
+---@field has_partial? boolean some end at a tail call
+
+local M = {}
+
+local PROGRAM_OF_SITE = { uprobe = "probe", kprobe = "probe", tracepoint = "tracepoint", raw = "raw" }
+local MOST_TAIL_CALLEES = 256
+-- A span reads no argument, so a specialised copy of a function serves as well.
+local WITH_COPIES = { with_copies = true }
+
+---@param verb "begin"|"end"
+---@param spelling string
+---@param target kperf.Target
+---@return kperf.SpanHook[]
+local function hooks_at(verb, spelling, target)
+  local hooks = {}
+  for i, place in ipairs(points.resolve(spelling, target, WITH_COPIES)) do
+    local kind = PROGRAM_OF_SITE[place.sites[1].kind]
+    if not kind or place.kind == "fentry" or place.kind == "fexit" then
+      local cause = ('a span cannot %s at "%s"'):format(verb, spelling)
+      errors.raise("unsupported", cause, "use a uprobe, usdt, tracepoint, rawtp or kprobe")
+    end
+    hooks[i] = { program = ("%s_at_%s"):format(verb, kind), place = place }
+  end
+  return hooks
+end
+
+--- The ways out of a function and of those that it jumps to, which return in its stead. A jump
+--- remains only where it cannot be followed.
+---@param file kperf.bpf.File
+---@param func kperf.native.Function
+---@return kperf.bpf.Exit[]
+local function last_exits(file, func)
+  local found, queue, followed = {}, exits.find(file, func), { [func.vaddr] = true }
+  local room = MOST_TAIL_CALLEES
+  for _, exit in ipairs(queue) do
+    local callee = exit.callee and not exit.callee.is_plt and exit.callee or nil
+    if callee and not followed[callee.vaddr] and room > 0 and not file.code:is_stub(callee.vaddr) then
+      local ok, further = pcall(exits.find, file, callee)
+      followed[callee.vaddr], room = ok, room - 1
+      for _, each in ipairs(ok and further or {}) do
+        table.insert(queue, each)
+      end
+    end
+    if not (callee and followed[callee.vaddr]) then
+      table.insert(found, exit)
+    end
+  end
+  return found
+end
+
+---@param plan kperf.SpanEnds
+---@param place kperf.bpf.Place
+---@param hooked table<string, boolean> the exits that have a hook
+local function add_exits(plan, place, hooked)
+  local file = assert(place.file)
+  for _, exit in ipairs(last_exits(file, assert(place.func))) do
+    local site = { kind = "uprobe", file_fd = file.fd, offset = file.code:offset(exit.vaddr) }
+    local program, key = "end_at_probe", file.fd .. " " .. exit.vaddr
+    if not exit.is_return and file.is_plain_program and not file.is_go then
+      -- The kernel's way changes the return address, so it is kept to the jump and to programs
+      -- without exceptions.
+      program, site.on_return = "end_after_return", true
+    elseif not exit.is_return then
+      program = "end_at_jump"
+      if not plan.has_partial then
+        local text = "%s may end by jumping to %s, whose time is then left out: such rows are `partial`\n  %s"
+        local callee = exit.callee and exit.callee.name or "another function"
+        host.warn(text:format(place.name, callee, "build it with -fno-optimize-sibling-calls"))
+      end
+      plan.has_partial = true
+    end
+    -- A probe cannot tell whether a conditional jump will be taken.
+    if not hooked[key] and not (program == "end_at_jump" and exit.is_conditional) then
+      hooked[key] = true
+      local at_exit = { kind = place.kind, name = place.name, file = file, sites = { site } }
+      table.insert(plan.ends, { program = program, place = at_exit })
+    end
+  end
+end
+
+---@param spelling string
+---@param target kperf.Target
+---@return kperf.SpanEnds
+local function of_function(spelling, target)
+  local plan, hooked = { by_stack_pointer = true, beginnings = {}, ends = {} }, {}
+  points.each(points.resolve(spelling, target, WITH_COPIES), function(place)
+    if place.offset then
+      local cause = ('"%s" is inside a function, so no call begins there'):format(place.name)
+      errors.raise("usage", cause, "name the function, or give `from` and `to`")
+    elseif plan.is_go ~= nil and plan.is_go ~= place.file.is_go then
+      errors.raise("unsupported", ('"%s" matches both Go and other code'):format(spelling), "name one file")
+    end
+    add_exits(plan, place, hooked)
+    plan.is_go = place.file.is_go
+    table.insert(plan.beginnings, { program = "begin_at_probe", place = place })
+  end)
+  return plan
+end
+
+---@param from string
+---@param to string
+---@param target kperf.Target
+---@return kperf.SpanEnds
+local function between(from, to, target)
+  local beginnings, ends = hooks_at("begin", from, target), hooks_at("end", to, target)
+  local same = #beginnings == #ends
+  for i, hook in ipairs(beginnings) do
+    same = same and hook.place.name == ends[i].place.name
+  end
+  return { beginnings = same and {} or beginnings, ends = ends, ends_and_begins = same }
+end
+
+--- Raises unless the options name one kind of span.
+---@param options table
+local function check_choice(options)
+  if options.call and (options.from or options.to) or not (options.call or options.from and options.to) then
+    errors.raise(
+      "usage",
+      "kperf.trace.spans needs either `call`, or both `from` and `to`",
+      'as in call = "./server:handle"'
+    )
+  end
+end
+
+---@param options table checked
+---@return kperf.SpanEnds
+function M.plan(options)
+  check_choice(options)
+  if not options.call then
+    return between(options.from, options.to, options.target)
+  end
+  local kind, rest = points.split(options.call)
+  local call = options.call:match("^%s*(.-)%s*$")
+  -- "::" and "[abi:" belong to a function's name. And a program may be called "t" or "profile".
+  if not call:gsub("::", ""):gsub("%[abi:", ""):find(":") and not call:find("^uprobe:") then
+    return of_function("uprobe::" .. call, options.target)
+  elseif not kind or kind ~= "kprobe" and kind ~= "rawtp" and not rest:find(":") then
+    return of_function("uprobe:" .. call, options.target)
+  elseif kind == "uprobe" then
+    return of_function(options.call, options.target)
+  elseif kind == "kprobe" then
+    return between(options.call, "kretprobe:" .. rest, options.target)
+  end
+  local cause = ('"%s" is a point, not a function that returns'):format(options.call)
+  error(errors.new("usage", cause, "give it as `from`, with another as `to`"))
+end
+
+return M

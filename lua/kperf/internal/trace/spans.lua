@@ -1,0 +1,138 @@
+--- Spans: the calls of a function, or the stretches between two probe points.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local native = require("kperf.native.spans")
+local points = require("kperf.internal.bpf.points")
+local tracer = require("kperf.internal.trace.tracer")
+
+---@class kperf.SpanOptions: kperf.TraceOptions
+---@field call? string "FILE:FUNCTION", a function of the target's program, or a uprobe or kprobe
+---@field from? string a probe point, in place of `call`
+---@field to? string the probe point that ends the thread's latest open span
+---@field events? kperf.Events a column each, with the thread's count of it inside the span
+
+local M = {}
+
+local OPTIONS = {
+  call = check.c_string,
+  from = check.c_string,
+  to = check.c_string,
+  events = function(value, what)
+    return type(value) == "table" and value or check.c_string(value, what)
+  end,
+}
+
+local POINT_PROGRAMS = {
+  "begin_at_probe",
+  "begin_at_tracepoint",
+  "begin_at_raw",
+  "end_at_probe",
+  "end_at_tracepoint",
+  "end_at_raw",
+  "end_at_jump",
+  "end_after_return",
+}
+
+--- Indexes in struct pt_regs.
+local REGISTERS = { x64 = { stack = 19, goroutine = 1 }, arm64 = { stack = 31, goroutine = 28, link = 30 } }
+
+local OWN_COLUMNS = " time dur pid tid comm depth partial stack unfinished "
+
+---@param events kperf.Events?
+---@return kperf.PlanColumn[]
+local function plan_events(events)
+  local columns = events and require("kperf.internal.directory.plan").resolve({ events = events }).columns
+    or {}
+  if #columns > native.MAX_EVENTS then
+    local cause = ("a span can carry %d events, not %d"):format(native.MAX_EVENTS, #columns)
+    errors.raise("usage", cause, "open a second source for the rest")
+  end
+  for _, column in ipairs(columns) do
+    if not column.spelling then
+      local cause = ('cannot read "%s" inside a span: a script defines it'):format(column.name)
+      errors.raise("unsupported", cause, "count it beside the spans, with kperf.count")
+    elseif OWN_COLUMNS:find(" " .. column.name .. " ", 1, true) then
+      local cause = ('spans have a column "%s" of their own'):format(column.name)
+      errors.raise("usage", cause, "give the event another name")
+    end
+  end
+  return columns
+end
+
+---@param hooks kperf.SpanHook[]
+---@param has_events boolean
+---@return string[]
+local function unwanted_programs(hooks, has_events)
+  local unwanted, wanted = has_events and {} or { "on_switch", "on_resume" }, {}
+  for _, hook in ipairs(hooks) do
+    wanted[hook.program] = true
+  end
+  for _, program in ipairs(POINT_PROGRAMS) do
+    unwanted[#unwanted + 1] = not wanted[program] and program or nil
+  end
+  return unwanted
+end
+
+---@param options table
+---@return kperf.Tracer
+local function describe(options)
+  local plan, events = require("kperf.internal.trace.span_ends").plan(options), plan_events(options.events)
+  -- The ends are attached first, so that no span begins unable to end.
+  local hooks = plan.ends
+  for _, hook in ipairs(plan.beginnings) do
+    table.insert(hooks, hook)
+  end
+  local columns, switch_events = { { name = "depth", type = "unsigned" } }, 0
+  for i, event in ipairs(events) do
+    table.insert(columns, { name = event.name, field = "event" .. i, type = "unsigned", unit = event.unit })
+    switch_events = switch_events + (native.is_switch(event.spelling) and 2 ^ (i - 1) or 0)
+  end
+  columns[#columns + 1] = plan.has_partial and { name = "partial", type = "bool" } or nil
+
+  local registers, links = REGISTERS[jit.arch], require("kperf.native.links").new()
+  return {
+    object = "spans",
+    noun = "spans",
+    columns = columns,
+    tally = "abandoned",
+    facts = {
+      span = options.call or ("%s to %s"):format(options.from, options.to),
+      nests = options.call and "calls",
+    },
+    why_missed = "too many spans were open at once: is there an end for each beginning?",
+    unwanted = unwanted_programs(hooks, #events > 0),
+    settings = {
+      by_stack_pointer = plan.by_stack_pointer,
+      ends_and_begins = plan.ends_and_begins,
+      stack_register = registers.stack,
+      link_register = registers.link,
+      goroutine_register = plan.is_go and registers.goroutine,
+      event_count = #events,
+      switch_events = switch_events,
+    },
+    prepare = function(descriptors)
+      for i, event in ipairs(events) do
+        native.install(options.target.native, descriptors.maps.counters, i, event.spelling)
+      end
+      for _, hook in ipairs(hooks) do
+        points.attach(links, descriptors.programs[hook.program], hook.place, options.target)
+      end
+    end,
+    on_stop = function()
+      links:close()
+    end,
+  }
+end
+
+--- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event.
+---@param given kperf.SpanOptions
+---@return kperf.Source
+function M.open(given)
+  local options = tracer.options(given, OPTIONS, "spans")
+  if options.target.recording then
+    return require("kperf.internal.source.replay").open(options)
+  end
+  return tracer.open(options, describe(options))
+end
+
+return M

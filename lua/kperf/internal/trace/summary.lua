@@ -1,0 +1,207 @@
+--- Sums up a tracer's rows as they come. It holds a row for each distinct key, and none of theirs.
+local cell = require("kperf.internal.table.cell")
+local check = require("kperf.check")
+local tables = require("kperf.internal.table")
+
+--- One ranking, by total duration. It is left out if the rows lack one of its columns.
+---@class kperf.SummarySection
+---@field title string
+---@field by string|string[]
+---@field sums? string|string[] more columns to add up
+---@field where? table as for `t:where`
+
+---@class kperf.SummaryOptions
+---@field sections kperf.SummarySection[]
+---@field noun? string what to call a row, such as "call"
+
+---@class kperf.Summary
+---@field package noun string
+---@field package sections kperf.SummarySection[]
+---@field package parts kperf.Table[][] for each section, to be merged
+---@field package buckets kperf.Table[]
+---@field package open kperf.Table[] the unfinished rows
+---@field package count integer
+---@field package total number
+---@field package lost integer
+local Summary = {}
+Summary.__index = Summary
+
+local M = {}
+
+-- Merging takes time for each key, so it is not done for each batch.
+local MOST_PARTS = 32
+local OPEN_COLUMNS = { "dur", "tid", "comm", "syscall", "state", "device", "addr", "path", "stack" }
+
+local SECTION = {
+  title = check.string,
+  by = check.list_of(check.string),
+  sums = check.list_of(check.string),
+  where = check.table,
+}
+
+local OPTIONS = {
+  noun = check.string,
+  sections = check.list_of(function(value, what)
+    local section = check.options(check.table(value, what), SECTION, "a summary's section")
+    check.string(section.title, "the title of a summary's section")
+    check.table(section.by, "`by` of a summary's section")
+    return section
+  end),
+}
+
+---@param options kperf.SummaryOptions
+---@return kperf.Summary
+function M.new(options)
+  options = check.options(options, OPTIONS, "summary.new")
+  local summary = { noun = options.noun or "row", sections = options.sections or {} }
+  summary.parts, summary.buckets, summary.open = {}, {}, {}
+  summary.count, summary.total, summary.lost = 0, 0, 0
+  return setmetatable(summary, Summary)
+end
+
+---@param rows kperf.Table
+---@param section kperf.SummarySection
+---@param total string the column of durations to add up
+---@param longest string and the one to take the largest of
+---@return kperf.Table
+local function group(rows, section, total, longest)
+  local aggregates = { total = ("sum(%s)"):format(total), longest = ("max(%s)"):format(longest) }
+  for _, name in
+    ipairs(section.sums or {} --[[@as table]])
+  do
+    aggregates[name] = ("sum(%s)"):format(name)
+  end
+  return rows:group(section.by, aggregates)
+end
+
+---@param parts kperf.Table[]
+---@param section kperf.SummarySection
+---@return kperf.Table[] one
+local function merged(parts, section)
+  return { group(tables.concat(parts), section, "total", "longest") }
+end
+
+---@param buckets kperf.Table[]
+---@return kperf.Table
+local function merged_buckets(buckets)
+  return tables.concat(buckets):select({ "count", dur = "from" }):hist("dur")
+end
+
+--- The ones of `names` that `rows` have.
+---@param rows kperf.Table
+---@param names string[]
+---@return string[]
+local function present(rows, names)
+  local found = {}
+  for _, name in ipairs(names) do
+    found[#found + 1] = rows:has(name) and name or nil
+  end
+  return found
+end
+
+---@param rows kperf.Table
+function Summary:add(rows)
+  self.lost = self.lost + (rows:stats().lost or 0)
+  if #rows == 0 then
+    return
+  end
+  self.count, self.total = self.count + #rows, self.total + rows:sum("dur")
+  for i, section in ipairs(self.sections) do
+    local by = section.by --[[@as string[] ]]
+    if #present(rows, by) == #by then
+      local parts = self.parts[i] or {}
+      table.insert(parts, group(section.where and rows:where(section.where) or rows, section, "dur", "dur"))
+      self.parts[i] = #parts > MOST_PARTS and merged(parts, section) or parts
+    end
+  end
+  table.insert(self.buckets, rows:hist("dur"))
+  self.buckets = #self.buckets > MOST_PARTS and { merged_buckets(self.buckets) } or self.buckets
+  local open = rows:has("unfinished") and rows:where({ unfinished = true })
+  if open and #open > 0 then
+    table.insert(self.open, open:select(present(open, OPEN_COLUMNS)))
+  end
+end
+
+---@param row kperf.Row
+---@return string?
+local function callers(row)
+  return row.stack and cell.stack(row.stack)
+end
+
+---@param summary kperf.Summary
+---@param index integer
+---@param count integer
+---@return kperf.Table
+local function ranking(summary, index, count)
+  local section = summary.sections[index]
+  summary.parts[index] = merged(summary.parts[index], section)
+  local top = summary.parts[index][1]
+  if top:has("stack") then
+    -- Stacks that differ only in places within their functions would look alike.
+    top = group(top:with("stack", callers), section, "total", "longest")
+  end
+  top = top:sort("-total"):head(count)
+  top = top:with("mean", function(row)
+    return math.floor(row.total / row.count + 0.5)
+  end, { unit = "ns" })
+  top = top:with("percent", function(row)
+    return 100 * row.total / math.max(summary.total, 1)
+  end, { unit = "%" })
+
+  -- A stack is too long to have anything after it.
+  local names = {
+    "count",
+    "total",
+    "mean",
+    "longest",
+    unpack(section.sums or {} --[[@as table]]),
+  }
+  table.insert(names, "percent")
+  local by = section.by --[[@as string[] ]]
+  for i, key in ipairs(by) do
+    table.insert(names, key == "stack" and #names + 1 or math.min(i, #names), key)
+  end
+  return top:select(names)
+end
+
+--- Each section that has any rows; then the histogram of durations, and what was unfinished.
+---@param count integer the most rows of each
+---@return { title: string, rows: kperf.Table }[]
+function Summary:tables(count)
+  local list = {}
+  for i, section in ipairs(self.sections) do
+    local rows = self.parts[i] and ranking(self, i, count)
+    list[#list + 1] = rows and #rows > 0 and { title = section.title, rows = rows } or nil
+  end
+  if self.count > 0 then
+    table.insert(list, math.min(2, #list + 1), { title = "Durations", rows = merged_buckets(self.buckets) })
+  end
+  if self.open[1] then
+    table.insert(list, { title = "Unfinished", rows = tables.concat(self.open):sort("-dur"):head(count) })
+  end
+  return list
+end
+
+--- A line of totals and the tables, as text.
+---@param count integer the most rows of each table
+---@param layout? { width: integer?, color: boolean?, cut_stacks: boolean? } the first two as for `t:format`
+---@return string
+function Summary:format(count, layout)
+  layout = layout or {}
+  local plural = self.count == 1 and "" or "s"
+  local total, lost = cell.with_unit.ns(self.total), cell.integer(self.lost)
+  local texts =
+    { ("%s %s%s, %s in all, %s lost\n"):format(cell.integer(self.count), self.noun, plural, total, lost) }
+  for _, each in ipairs(self:tables(count)) do
+    local has_stacks = each.rows:has("stack")
+    local text = each.rows:format({
+      width = (layout.cut_stacks or not has_stacks) and layout.width or nil,
+      color = layout.color,
+      bar = each.rows:has("percent") and not has_stacks and "percent",
+    })
+    table.insert(texts, ("\n%s\n%s"):format(each.title, text))
+  end
+  return table.concat(texts)
+end
+
+return M

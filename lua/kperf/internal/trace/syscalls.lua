@@ -1,0 +1,60 @@
+--- A row for each system call.
+local calls = require("kperf.internal.trace.calls")
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local tracer = require("kperf.internal.trace.tracer")
+
+---@class kperf.SyscallOptions: kperf.TraceOptions
+---@field names? string|string[] only these calls, such as "futex"; `*` matches several
+
+local M = {}
+
+-- enum treatment of bpf/syscalls.bpf.c
+local PLAIN = 1
+local SPECIAL = { execve = 2, execveat = 2, exit = 3, exit_group = 3 }
+
+--- Gives the set of the calls that are meant.
+---@type kperf.Check
+local function check_names(value, what)
+  local chosen = {}
+  for _, word in ipairs(check.words_of(string.lower)(value, what)) do
+    local pattern = "^" .. word:gsub("^sys_", ""):gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$"
+    local found = false
+    for name in pairs(calls.numbers) do
+      if name:find(pattern) then
+        chosen[name], found = true, true
+      end
+    end
+    if not found then
+      errors.unknown("system call", word, check.sorted_keys(calls.numbers))
+    end
+  end
+  if not next(chosen) then
+    errors.raise("usage", what .. " names no call", "leave it out to trace them all")
+  end
+  return chosen
+end
+
+---@param given? kperf.SyscallOptions
+---@return kperf.Source
+function M.open(given)
+  local options = tracer.options(given, { names = check_names }, "syscalls")
+  if options.names then
+    options.where = options.where or {}
+    options.where.syscall = check.sorted_keys(options.names)
+  end
+  local treatments = calls.tabulate(function(name)
+    return (not options.names or options.names[name]) and (SPECIAL[name] or PLAIN) or nil
+  end)
+  return (
+    tracer.open(options, {
+      object = "syscalls",
+      noun = "calls",
+      columns = calls.with_outcome({ { name = "syscall", type = "name", names = calls.names } }, 6),
+      settings = { treatments = treatments },
+      why_missed = calls.WHY_MISSED,
+    })
+  )
+end
+
+return M

@@ -1,0 +1,107 @@
+--- What the built-in tracers share. Each is a program in bpf/ and a description of its rows.
+local check = require("kperf.check")
+local native = require("kperf.native.ring")
+local ring = require("kperf.internal.trace.ring")
+local sources = require("kperf.internal.source")
+local units = require("kperf.internal.units")
+
+---@class kperf.TraceOptions: kperf.SourceOptions
+---@field min_dur? string such as "1ms": anything shorter is dropped in the kernel
+---@field stack? boolean whether rows have stacks, which are whole without frame pointers
+---@field symbols? string a folder with more debug files
+---@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
+
+---@class kperf.Tracer
+---@field object string bpf/NAME.bpf.c
+---@field noun string what the line of progress calls its rows
+---@field columns (string|kperf.RingColumn)[] those between `comm` and `stack`
+---@field settings? table<string, boolean|integer|integer[]> the program's constants
+---@field events? table<string, "page-faults"|"minor-faults"|"major-faults"> by program
+---@field unwanted? string[] programs that are not to be loaded
+---@field tells_lives? boolean it signs rows so that a reused pid can be told apart in a `.db`
+---@field tally? string the statistic that shows the `tally` of its ring's state
+---@field prepare? fun(descriptors: kperf.TracerDescriptors) called between loading and starting
+---@field on_stop? fun() called once, before its programs are detached
+---@field why_missed? string the cause to give for rows that the program counts as missed
+---@field facts? table<string, string?>
+---@field warnings? table<string, kperf.LossWarning>
+
+--- By name. They are borrowed until the source ends.
+---@alias kperf.TracerDescriptors { programs: table<string, integer>, maps: table<string, integer> }
+
+local M = {}
+
+--- Checks a tracer's own options, with those that all take.
+---@param given any
+---@param own table<string, kperf.Check>
+---@param kind string such as "files"
+---@return table options
+function M.options(given, own, kind)
+  local checks =
+    { min_dur = units.duration, stack = check.boolean, symbols = check.c_string, ring = units.size }
+  for name, rule in pairs(own) do
+    checks[name] = rule
+  end
+  local options = sources.options(given, checks, "trace." .. kind)
+  options.name = given and given.name or kind
+  -- What the kernel would have dropped is left out of a recording too.
+  options.where = options.min_dur and { dur = { min = options.min_dur } }
+  return options
+end
+
+---@param options table
+---@param tracer kperf.Tracer
+---@return (string|kperf.RingColumn)[]
+local function columns_of(options, tracer)
+  local columns = { "time", "dur", "pid", "tid", "comm", unpack(tracer.columns) }
+  columns[#columns + 1] = options.stack and "stack" or nil
+  columns[#columns + 1] = "unfinished"
+  if tracer.tells_lives then
+    columns[#columns + 1] = "\1process_start"
+    columns[#columns + 1] = "\1thread_start"
+  end
+  return columns
+end
+
+---@param driver kperf.Driver
+---@param on_stop fun()
+---@return kperf.Driver
+local function calling_on_stop(driver, on_stop)
+  local outer = {}
+  for name, method in pairs(debug.getmetatable(driver).__index) do
+    outer[name] = function(_, ...)
+      return method(driver, ...)
+    end
+  end
+  function outer.stop()
+    on_stop()
+    driver:stop()
+  end
+  return outer
+end
+
+---@param options table from `M.options`
+---@param tracer kperf.Tracer
+---@return kperf.Source
+function M.open(options, tracer)
+  if options.target.recording then
+    return require("kperf.internal.source.replay").open(options)
+  end
+  local request = ring.request(options, columns_of(options, tracer))
+  request.events, request.unwanted, request.tally = tracer.events, tracer.unwanted, tracer.tally
+  request.settings = { min_dur_ns = { options.min_dur or 0 }, wants_stack = { options.stack and 1 or 0 } }
+  for name, value in pairs(tracer.settings or {}) do
+    request.settings[name] = type(value) == "table" and value or { tonumber(value) or value and 1 or 0 }
+  end
+  local driver, descriptors = native.tracer(options.target.native, request, tracer.object)
+  if tracer.prepare then
+    local ok, failure = pcall(tracer.prepare, descriptors)
+    if not ok then
+      driver:close()
+      error(failure, 0)
+    end
+  end
+  return ring.adopt(tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver, options, tracer)
+end
+
+return M

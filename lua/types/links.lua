@@ -1,0 +1,36 @@
+---@meta kperf.native.links
+
+--- Where a program is attached. See host/bpf/links.h.
+---@class kperf.native.Site
+---@field kind "tracepoint"|"raw"|"kprobe"|"uprobe"|"event"
+---@field name? string
+---@field file_fd? integer
+---@field offset? integer
+---@field semaphore? integer
+---@field on_return? boolean
+---@field period? integer
+---@field hz? integer
+
+--- Attached programs.
+---@class kperf.native.Links: userdata
+---@field follow_tail_calls fun(self: kperf.native.Links, program: integer): integer, integer
+---@field close fun(self: kperf.native.Links) programs may go on running for a moment
+local Links = {}
+
+---@param program integer
+---@param site kperf.native.Site
+---@param target kperf.native.Target
+---@param label string
+function Links:attach(program, site, target, label) end
+
+local M = {}
+
+---@return kperf.native.Links
+function M.new() end
+
+--- The processes whose files a probe point may name; none for the whole machine.
+---@param target kperf.native.Target
+---@return integer[]
+function M.processes(target) end
+
+return M

@@ -1,0 +1,65 @@
+---@meta kperf.native.program
+
+--- A program or a map in the kernel.
+---@class kperf.native.Descriptor
+local Descriptor = {}
+
+---@return integer
+function Descriptor:fd() end
+
+function Descriptor:close() end
+
+--- The bytes of an array's one value.
+---@return string
+function Descriptor:read() end
+
+---@param value string
+function Descriptor:write(value) end
+
+--- How often the kernel did not run a program, since it or another was running on that CPU.
+---@return integer
+function Descriptor:skips() end
+
+--- See host/perf/tracepoint.h.
+---@class kperf.native.TracepointField
+---@field name string
+---@field type string as it is declared
+---@field offset integer
+---@field size integer
+---@field item_size integer
+---@field is_signed boolean
+---@field is_array boolean
+---@field is_address boolean
+---@field is_dynamic boolean
+---@field is_relative boolean
+
+local M = {}
+
+--- An array has one value.
+---@param kind "array"|"percpu_array"|"task_storage"
+---@param value_size integer
+---@return kperf.native.Descriptor
+function M.map(kind, value_size) end
+
+---@param type string tracepoint, raw_tracepoint, kprobe, perf_event, fentry or fexit
+---@param name string
+---@param code string
+---@param function_id? integer for fentry and fexit
+---@param module? string that has the function
+---@return kperf.native.Descriptor? program
+---@return string log the verifier's, if it refused
+function M.load(type, name, code, function_id, module) end
+
+--- Runs a raw tracepoint's program in this thread.
+---@param fd integer
+---@param ... integer|ffi.cdata* its arguments
+function M.run(fd, ...) end
+
+---@return integer
+function M.possible_cpus() end
+
+---@param format string
+---@return kperf.native.TracepointField[]
+function M.tracepoint_fields(format) end
+
+return M
