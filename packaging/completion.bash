@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 _kperf_lua_tools() {
-    "$1" --help 2>/dev/null | sed -n '/^Tools/,/^$/s/^  \([a-z][a-z0-9-]*\) .*/\1/p'
+    "$1" --help 2>/dev/null | sed -n '/^Tools/,/^$/s/^  \([[:alnum:]][[:alnum:]_.-]*\) .*/\1/p'
 }
 
 _kperf_lua() {

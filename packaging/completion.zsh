@@ -11,7 +11,7 @@ if ((dashes < CURRENT)); then
   return
 fi
 
-tools=(${(f)"$($words[1] --help 2>/dev/null | sed -En '/^Tools/,/^$/s/^  ([a-z][a-z0-9-]*) +/\1:/p')"})
+tools=(${(f)"$($words[1] --help 2>/dev/null | sed -En '/^Tools/,/^$/s/^  ([[:alnum:]][[:alnum:]_.-]*) +/\1:/p')"})
 # A script is never run to learn its options.
 ((CURRENT > 2)) && [[ -n ${tools[(r)${(b)words[2]}:*]} ]] && tool=$words[2]
 

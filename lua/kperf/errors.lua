@@ -120,6 +120,20 @@ function M.nearest(name, candidates)
   return (best_match(name, candidates))
 end
 
+--- A remedy that starts by offering the candidate that `name` nearly is, if there is one.
+---@param name string
+---@param candidates string[]
+---@param remedy string what else to do
+---@return string
+function M.suggest(name, candidates, remedy)
+  local nearest = M.nearest(name, candidates)
+  if not nearest then
+    return remedy
+  end
+  local shown = nearest:find("^%-") and nearest or '"' .. nearest .. '"'
+  return ("did you mean %s? %s"):format(shown, (remedy:gsub("^%l", string.upper)))
+end
+
 --- Raises the error for a name that is none of `candidates`, and offers the nearest.
 ---@param kind string such as "option" or "column"
 ---@param name any
@@ -158,10 +172,15 @@ end
 ---@generic T: table
 ---@param namespace T
 ---@param name string such as "kperf.trace"
+---@param modules? table<string, string> members that are modules, required when first used
 ---@return T namespace
-function M.namespace(namespace, name)
+function M.namespace(namespace, name, modules)
   return setmetatable(namespace, {
     __index = function(members, key)
+      if modules and modules[key] then
+        members[key] = require(modules[key])
+        return members[key]
+      end
       M.if_misspelt("member of " .. name, key, members)
     end,
   })

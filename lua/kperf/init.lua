@@ -7,7 +7,8 @@ local run = require("kperf.internal.run")
 local units = require("kperf.internal.units")
 
 ---@class kperf
-local kperf = errors.namespace({}, "kperf")
+---@field bpf kperf.bpf the same as `require("kperf.bpf")`
+local kperf = errors.namespace({}, "kperf", { bpf = "kperf.bpf" })
 
 ---@type string
 kperf.version = host.version

@@ -3,9 +3,9 @@ local arguments = require("kperf.internal.run.arguments")
 local chunks = require("kperf.internal.run.chunks")
 local default_target = require("kperf.internal.target.default")
 local host = require("kperf.native.host")
+local packages = require("kperf.internal.packages")
 local run = require("kperf.internal.run")
 local scheduler = require("kperf.internal.run.scheduler")
-local tools = require("kperf.internal.run.tools")
 local uv = require("luv")
 
 local M = {}
@@ -15,6 +15,9 @@ Usage: kperf-lua SCRIPT.lua [ARG...] [TARGET] [-d DURATION] [-- COMMAND ARG...]
        kperf-lua TOOL       ...
        kperf-lua -e CODE    ...
        kperf-lua            ...    a prompt
+
+Before any of these:
+   -l MODULE             Require a module, or run a file, first; may be repeated.
 
 Tools (each has --help):
 %s
@@ -26,39 +29,41 @@ Examples:
   kperf-lua -e 'kperf.sample():collect():top("func"):print()' -- ls -R /usr
 ]]
 
+--- The first line of a tool's opening comment.
+---@param name string
+---@return string
+local function summary_of(name)
+  local readable, source = pcall(packages.tool_source, name)
+  local text = readable and source:gsub("^\239\187\191", ""):gsub("^#![^\n]*\n", "") or ""
+  return text:match("^%-%-+ ([^\r\n]*)") or ""
+end
+
 ---@return string
 local function usage()
   local lines = {}
-  for i, name in ipairs(tools.names()) do
-    lines[i] = ("  %-10s %s"):format(name, tools.source(name):match("^%-%-+ ([^\n]*)") or "")
+  for i, name in ipairs(packages.list("tools")) do
+    lines[i] = host.printable(("  %-10s %s"):format(name, summary_of(name)))
   end
   return USAGE:format(table.concat(lines, "\n"), require("kperf.internal.options").TARGET_HELP)
 end
 
---- Lets `require` search these folders, then Lua's usual ones, and never the working directory.
----@param script_folder? string
-local function set_search_path(script_folder)
-  local folders = { script_folder }
-  for folder in (os.getenv("KPERF_PATH") or ""):gmatch("[^:;]+") do
-    table.insert(folders, folder)
+--- Gives the results of `fn`, for which a `usage` error is a mistake on the command line.
+---@param fn function
+---@param ... any
+---@return any, any
+local function on_command_line(fn, ...)
+  local ok, first, second = pcall(fn, ...)
+  if not ok then
+    run.usage_status = 2
+    error(first, 0)
   end
-  local function absolute_entries(path)
-    local entries = {}
-    for entry in (";" .. path):gmatch(";(/[^;]*)") do
-      table.insert(entries, entry)
-    end
-    return table.concat(entries, ";")
-  end
+  return first, second
+end
 
-  local path = ""
-  for _, folder in ipairs(folders) do
-    path = path
-      .. (folder:find("?", 1, true) and folder .. ";" or ("%s/?.lua;%s/?/init.lua;"):format(folder, folder))
-  end
-  package.path = path .. absolute_entries(package.path)
-  package.cpath = absolute_entries(package.cpath)
-  -- After those for preloaded and embedded modules.
-  table.insert(package.loaders, 3, chunks.find_module)
+---@param word? string
+---@return boolean
+local function is_file(word)
+  return word ~= nil and (word:find("/", 1, true) or word:lower():find("%.lua$")) ~= nil
 end
 
 ---@param path string
@@ -77,19 +82,35 @@ end
 ---@param line kperf.CommandLine
 ---@return function
 local function load_program(line)
-  local script = line.script
-  if not script then
-    set_search_path()
-    rawset(_G, "kperf", require("kperf"))
-    return line.code and chunks.compile(line.code, "=-e") or require("kperf.internal.prompt").run
-  elseif script:find("/", 1, true) or script:lower():find("%.lua$") then
-    set_search_path((uv.fs_realpath(script) or script):match("^(.*)/"))
-    return load_script(script)
+  if is_file(line.script) then
+    return load_script(line.script)
+  elseif line.script then
+    return chunks.compile(on_command_line(packages.tool_source, line.script))
   end
-  set_search_path()
-  -- What a tool passes on wrongly was typed on its command line.
-  run.usage_status = 2
-  return chunks.compile(tools.source(script), ("@builtin/kperf/tools/%s.lua"):format(script))
+  rawset(_G, "kperf", require("kperf"))
+  return line.code and chunks.compile(line.code, "=-e") or require("kperf.internal.prompt").run
+end
+
+--- Runs the plugins, and then what -l names.
+---@param libraries string[]
+local function preload(libraries)
+  for _, name in ipairs(packages.list("plugins")) do
+    packages.load("plugins", name)
+  end
+  for _, name in ipairs(libraries) do
+    if is_file(name) then
+      packages.run_file(name, "library")
+    else
+      local ok, module = pcall(require, name)
+      if not ok and tostring(module):find(("module '%s' not found"):format(name), 1, true) then
+        local remedy = "put its directory on KPERF_PATH; a file's name has a / or ends in .lua"
+        run.refuse_command_line(('-l: there is no module "%s"'):format(name), remedy)
+      elseif not ok then
+        error(module, 0)
+      end
+      rawset(_G, name, module)
+    end
+  end
 end
 
 ---@param status? integer|boolean
@@ -102,11 +123,11 @@ end
 
 ---@param argv string[] with the program's name at 0
 function M.start(argv)
-  local ok, line = pcall(arguments.parse, argv)
-  if not ok then
-    local err = line --[[@as kperf.Error]]
-    run.refuse_command_line(err.cause, err.remedy)
-  elseif line.request then
+  ---@type kperf.CommandLine
+  local line = on_command_line(arguments.parse, argv)
+  local path = is_file(line.script) and (uv.fs_realpath(line.script) or line.script)
+  packages.set_search_path(path and path:find("^/") and path:match("^(.*)/") or nil)
+  if line.request then
     io.write(line.request == "help" and usage() or "kperf-lua " .. host.version .. "\n")
     run.exit(0)
   end
@@ -116,6 +137,9 @@ function M.start(argv)
   default_target.configure(line)
   local program = load_program(line)
   local fiber = scheduler.new(function()
+    preload(line.libraries)
+    -- What a tool passes on wrongly was typed on its command line.
+    run.usage_status = line.script and not path and 2 or 1
     program(unpack(line.arguments))
     default_target.see_command_through()
   end)

@@ -85,10 +85,10 @@ describe("the prompt", function()
 end)
 
 describe("each tool", function()
-  local tools = require("kperf.internal.run.tools")
+  local packages = require("kperf.internal.packages")
 
   it("has examples in its help", function()
-    for _, name in ipairs(tools.names()) do
+    for _, name in ipairs(packages.list("tools")) do
       assert.matches("\nExamples:\n +kperf%-lua " .. name, support.output({ support.binary, name, "--help" }))
     end
   end)

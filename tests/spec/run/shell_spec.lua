@@ -1,5 +1,5 @@
 local support = require("support")
-local tools = require("kperf.internal.run.tools")
+local packages = require("kperf.internal.packages")
 
 local PACKAGING = support.root .. "/packaging/"
 
@@ -9,7 +9,7 @@ describe("the man page", function()
     local result =
       support.run({ "man", "--warnings", "-l", PACKAGING .. "kperf-lua.1", env = { LC_ALL = "C.UTF-8" } })
     assert.same({ 0, "" }, { result.status, result.stderr })
-    for _, name in ipairs(tools.names()) do
+    for _, name in ipairs(packages.list("tools")) do
       assert.matches("%f[%w]" .. name .. "%f[%W]", result.stdout:match("\nTOOLS(.*)EXIT STATUS"))
     end
     for flag in pairs(require("kperf.internal.run.arguments").HOST_OPTIONS) do

@@ -18,7 +18,8 @@ local function filled_folder()
 end
 
 describe("the working folder", function()
-  local LOOSE = { LUA_PATH = "./?.lua;?.lua;;", LUA_CPATH = "./?.so;;", KPERF_PATH = "::;", LUA_INIT = MARK }
+  local LOOSE =
+    { LUA_PATH = "./?.lua;?.lua;;", LUA_CPATH = "./?.so;;", KPERF_PATH = "::;.:src:?.lua", LUA_INIT = MARK }
 
   it("gives no module, whatever empty or relative entries Lua's paths have", function()
     local folder = filled_folder()

@@ -6,6 +6,7 @@ local units = require("kperf.internal.units")
 ---@class kperf.CommandLine
 ---@field script? string a path, or the name of a tool
 ---@field code? string what followed -e
+---@field libraries string[] what followed each -l
 ---@field request? "help"|"version"
 ---@field arguments string[] the script's
 ---@field target? kperf.TargetOptions
@@ -127,7 +128,7 @@ end
 ---@return kperf.CommandLine
 function M.parse(words)
   ---@type kperf.CommandLine
-  local line = { arguments = {} }
+  local line = { arguments = {}, libraries = {} }
   local given = {}
   local index = 0
   local function take_value(flag, placeholder)
@@ -164,11 +165,13 @@ function M.parse(words)
       table.insert(line.arguments, word)
     elseif word == "-e" then
       line.code = take_value(word, "CODE")
+    elseif word:find("^%-l") then
+      table.insert(line.libraries, word:match("^%-l(.+)") or take_value(word, "MODULE"))
     elseif REQUESTS[word] then
       line.request = REQUESTS[word]
     elseif word:find("^%-") then
-      local nearest = errors.nearest(word, { "--help", "--version", "-e" })
-      local remedy = ("did you mean %s? A script's own options go after its name"):format(nearest)
+      local remedy =
+        errors.suggest(word, { "--help", "--version" }, "a script's own options go after its name")
       errors.raise("usage", ('unknown option "%s"'):format(word), remedy)
     else
       line.script = word
