@@ -1,8 +1,10 @@
 #include "bpf/executable.h"
 
 #include "base/sysfs.h"
-#include "symbol/cfi.h"
+#include "symbol/cfi/cfi.h"
+#include "symbol/loader/modules.h"
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 #include "symbol/paths.h"
 
 #include <dlfcn.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "symbol/instructions.h"
-#include "symbol/symtab.h"
+#include "symbol/elf/instructions.h"
+#include "symbol/elf/symtab.h"
 
 #include <sys/types.h>
 

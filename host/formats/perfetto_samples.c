@@ -2,8 +2,8 @@
 #include "formats/perfetto.h"
 #include "formats/protobuf.h"
 #include "formats/sites.h"
-#include "symbol/binary.h"
-#include "symbol/recorded.h"
+#include "symbol/elf/binary.h"
+#include "symbol/notes.h"
 
 // The fields of each message.
 // clang-format off

@@ -1,7 +1,5 @@
 #include "perf/parse.h"
 
-#include "perf/scan.h"
-
 #include <sys/sysmacros.h>
 
 #define HAS_ARRAY_AFTER_RAW \
@@ -161,7 +159,7 @@ static void take_mapping(struct kp_scan *scan, const struct perf_event_attr *att
         take_file_identity(scan, flagged && (attr->build_id || has_size), mapped);
         kp_scan_items(scan, 2, sizeof(uint32_t));
     }
-    mapped->path = kp_scan_text(scan);
+    mapped->path = kp_scan_string(scan);
 }
 
 bool kp_parse_change(const struct perf_event_attr *attr, const struct perf_event_header *record,
@@ -182,7 +180,7 @@ bool kp_parse_change(const struct perf_event_attr *attr, const struct perf_event
         change->kind =
             record->misc & PERF_RECORD_MISC_COMM_EXEC ? KP_CHANGE_EXEC : KP_CHANGE_RENAME;
         change->tid = (pid_t)kp_scan_u32(&scan);
-        change->comm = kp_scan_text(&scan);
+        change->comm = kp_scan_string(&scan);
         break;
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:

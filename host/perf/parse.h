@@ -2,14 +2,10 @@
 // and the results point into it.
 #pragma once
 
+#include "base/scan.h"
 #include "process/model.h"
 
 #include <linux/perf_event.h>
-
-struct kp_bytes {
-    const void *data;
-    size_t size;
-};
 
 // Counter values as PERF_SAMPLE_READ or read(2) gives them.
 struct kp_values {
@@ -67,3 +63,11 @@ uint64_t kp_parse_lost(const struct perf_event_header *record);
 
 // The time of any record, or 0. `attr` is untyped so that this can serve a kp_merge.
 uint64_t kp_parse_time(const struct perf_event_header *record, const void *attr);
+
+// What follows a record's header.
+static inline struct kp_scan kp_scan_body(const struct perf_event_header *record)
+{
+    const char *start = (const char *)record;
+    return (struct kp_scan){start + sizeof(*record), start + KP_MAX(record->size, sizeof(*record)),
+                            false};
+}

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/sysfs.h"
 #include "process/maps.h"
+#include "symbol/loader/modules.h"
+#include "symbol/loader/opener.h"
 #include "symbol/spans.h"
 
 #include <fcntl.h>
@@ -75,29 +77,29 @@ static bool refresh(struct kp_lookup *lookup, struct kp_error *err)
     return walked;
 }
 
-static struct kp_lookup *new_lookup(const char *folder, struct kp_error *err)
+static struct kp_lookup *new_lookup(const char *directory, struct kp_error *err)
 {
     struct kp_lookup *lookup = KP_NEW(struct kp_lookup);
     lookup->modules = kp_modules_new_live();
     lookup->proc_fd = -1;
-    if (!folder || kp_modules_search(lookup->modules, folder, err))
+    if (!directory || kp_modules_search(lookup->modules, directory, err))
         return lookup;
     kp_lookup_free(lookup);
     return NULL;
 }
 
-struct kp_lookup *kp_lookup_file(const char *path, const char *folder, struct kp_error *err)
+struct kp_lookup *kp_lookup_file(const char *path, const char *directory, struct kp_error *err)
 {
-    struct kp_lookup *lookup = new_lookup(folder, err);
+    struct kp_lookup *lookup = new_lookup(directory, err);
     if (lookup && (lookup->file = kp_modules_open(lookup->modules, path, err)))
         return lookup;
     kp_lookup_free(lookup);
     return NULL;
 }
 
-struct kp_lookup *kp_lookup_process(pid_t pid, const char *folder, struct kp_error *err)
+struct kp_lookup *kp_lookup_process(pid_t pid, const char *directory, struct kp_error *err)
 {
-    struct kp_lookup *lookup = new_lookup(folder, err);
+    struct kp_lookup *lookup = new_lookup(directory, err);
     if (!lookup)
         return NULL;
     KP_AUTO_FREE char *path = kp_format("/proc/%d", pid);

@@ -4,11 +4,14 @@
 
 #include "symbol/names.h"
 
+#include "base/error.h"
+#include <sys/types.h>
+
 struct kp_lookup;
 
-// `folder` is the `symbols` option, or NULL.
-struct kp_lookup *kp_lookup_file(const char *path, const char *folder, struct kp_error *err);
-struct kp_lookup *kp_lookup_process(pid_t pid, const char *folder, struct kp_error *err);
+// `directory` is the `symbols` option, or NULL.
+struct kp_lookup *kp_lookup_file(const char *path, const char *directory, struct kp_error *err);
+struct kp_lookup *kp_lookup_process(pid_t pid, const char *directory, struct kp_error *err);
 void kp_lookup_free(struct kp_lookup *lookup);
 
 bool kp_lookup_is_kernel(const struct kp_lookup *lookup, uint64_t address);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "process/maps.h"
+#include "symbol/loader/opener.h"
 
 // A thread still runs, freeing its memory, after the record of its exit.
 #define AFTERLIFE_NS (2 * KP_NS_PER_S)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "symbol/file.h"
 #include "symbol/module.h"
 
 struct kp_mapping {

@@ -8,6 +8,7 @@
 #include "perf/fanout.h"
 #include "perf/open.h"
 #include "perf/parse.h"
+#include "symbol/loader/opener.h"
 
 enum {
     RING_BYTES = 256 << 10,

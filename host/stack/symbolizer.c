@@ -1,7 +1,7 @@
 #include "stack/symbolizer.h"
 
 #include "base/buffer.h"
-#include "symbol/cfi.h"
+#include "symbol/cfi/cfi.h"
 #include "symbol/stored.h"
 #include "table/index.h"
 

@@ -1,28 +1,6 @@
-// A module's call frame information: .eh_frame, then .debug_frame. For the loop thread only.
-//
-// A row is decoded when an address in it is first asked for, so a huge table costs only what is
-// used of it. Rows are kept sorted, and share their rules.
 #pragma once
 
-#include "base/map.h"
-#include "symbol/cfi_rules.h"
-#include "symbol/module.h"
-
-struct kp_cfi;
-
-// The module owns it. NULL if the module has no ELF file.
-struct kp_cfi *kp_cfi_of(struct kp_module *module);
-
-// The rules at a file offset, which last as long as the module. NULL if there are none, or if they
-// are damaged.
-const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
-
-// The file offset at which the function around `offset` starts, even in a stripped file. False
-// where .eh_frame does not cover it.
-bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start);
-
-// Whether `offset` is in the few instructions at the ELF entry point.
-bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset);
-
-// Where the unwinder notes the offsets that it has found to follow a call, with their rules.
-struct kp_map *kp_cfi_returns(struct kp_cfi *cfi);
+#include "symbol/cfi/cfi.h"
+#include "symbol/loader/modules.h"
+#include "symbol/object/object.h"
+#define kp_stored_build_id(module) (kp_module_symtab(module) ? NULL : kp_module_build_id(module))

@@ -1,9 +1,8 @@
-// The module of a binary that is known only by the symbols that a recording lists for it.
-#include "symbol/kallsyms.h"
-#include "symbol/kinds.h"
-#include "symbol/notes.h"
+#include "symbol/listing.h"
+
+#include "symbol/kind.h"
 #include "symbol/spans.h"
-#include "symbol/texts.h"
+#include "symbol/string_pool.h"
 
 #define PAGE_BYTES 4096
 // How far the last symbol reaches, if it has no size.
@@ -21,15 +20,16 @@ struct listing {
     KP_VEC(struct listed) symbols;
     bool is_sorted;
     bool awaits_mapping;
-    struct kp_texts texts;
+    struct kp_string_pool strings;
 };
 
 void kp_listing_add(struct kp_module *module, uint64_t start, uint64_t size, const char *name,
                     size_t name_size)
 {
     struct listing *listing = (struct listing *)module;
-    KP_VEC_PUSH(&listing->symbols,
-                (struct listed){start, size, kp_texts_copy(&listing->texts, name, name_size)});
+    KP_VEC_PUSH(
+        &listing->symbols,
+        (struct listed){start, size, kp_string_pool_copy(&listing->strings, name, name_size)});
     listing->is_sorted = false;
 }
 
@@ -47,17 +47,6 @@ void kp_listing_note_mapping(struct kp_module *module, const struct kp_mapped *m
         listing->bias -= listing->bias % PAGE_BYTES + mapped->file_offset;
         listing->awaits_mapping = false;
     }
-}
-
-void kp_listing_add_kallsyms(struct kp_module *module, const char *text, size_t size)
-{
-    FILE *list = size ? fmemopen((void *)text, size, "r") : NULL;
-    for (struct kp_kallsyms_line line; kp_kallsyms_read(list, &line);) {
-        if (line.address && kp_kallsyms_is_code(line.type))
-            kp_listing_add(module, line.address, 0, line.name, strlen(line.name));
-    }
-    if (list)
-        fclose(list);
 }
 
 static bool listing_vaddr(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
@@ -81,14 +70,14 @@ static const char *listing_function(struct kp_module *module, uint64_t offset)
     bool holds = address - symbol->start < (symbol->size ? symbol->size : open_size);
     // Android's loader puts this before each of its symbols, which would keep them mangled.
     size_t prefix = strncmp(symbol->name, "__dl_", 5) == 0 ? 5 : 0;
-    return holds ? kp_texts_demangle(&listing->texts, symbol->name + prefix) : NULL;
+    return holds ? kp_string_pool_demangle(&listing->strings, symbol->name + prefix) : NULL;
 }
 
 static void listing_clear(struct kp_module *module)
 {
     struct listing *listing = (struct listing *)module;
     KP_VEC_FREE(&listing->symbols);
-    kp_texts_free(&listing->texts);
+    kp_string_pool_free(&listing->strings);
 }
 
 struct kp_module *kp_listing_new(const char *path, uint64_t bias)

@@ -1,244 +1,8 @@
 #include "symbol/module.h"
 
-#include "base/map.h"
-#include "base/memory.h"
-#include "symbol/binary.h"
-#include "symbol/caught.h"
-#include "symbol/kallsyms.h"
-#include "symbol/kinds.h"
-#include "symbol/notes.h"
-#include "symbol/paths.h"
+#include "symbol/kind.h"
 
-#include <errno.h>
-#include <string.h>
-#include <sys/stat.h>
-
-struct kp_modules {
-    struct kp_notes *notes; // NULL if they are live
-    char *folder;
-    struct kp_map shared; // holds no references: a module leaves when it is freed
-    struct kp_module *kernel;
-};
-
-struct kp_modules *kp_modules_new_recorded(void)
-{
-    struct kp_modules *modules = KP_NEW(struct kp_modules);
-    modules->notes = KP_NEW(struct kp_notes);
-    modules->notes->references = 1;
-    return modules;
-}
-
-struct kp_modules *kp_modules_new_live(void)
-{
-    return KP_NEW(struct kp_modules);
-}
-
-struct kp_notes *kp_modules_notes(struct kp_modules *modules)
-{
-    return modules->notes;
-}
-
-void kp_modules_free(struct kp_modules *modules)
-{
-    if (!modules)
-        return;
-    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&modules->shared, entry));)
-        ((struct kp_module *)entry->pointer)->owner = NULL;
-    kp_map_free(&modules->shared);
-    kp_module_release(modules->kernel);
-    kp_notes_release(modules->notes);
-    free(modules->folder);
-    free(modules);
-}
-
-bool kp_modules_search(struct kp_modules *modules, const char *folder, struct kp_error *err)
-{
-    KP_AUTO_FREE char *whole = realpath(folder, NULL);
-    struct stat status;
-    if (!whole || stat(whole, &status) != 0) {
-        kp_fail_errno(err, errno, "cannot look for symbols in \"%s\"", folder);
-    } else if (!S_ISDIR(status.st_mode)) {
-        kp_fail(err, KP_ERROR_USAGE, "cannot look for symbols in \"%s\": not a folder", folder);
-    } else {
-        free(modules->folder);
-        modules->folder = kp_strdup(whole);
-        if (modules->notes) {
-            free(modules->notes->folder);
-            modules->notes->folder = kp_strdup(whole);
-        }
-        return true;
-    }
-    return kp_error_advise(err, "`symbols` is a folder that holds binaries or their debug files");
-}
-
-void *kp_module_new(size_t size, const struct kp_module_kind *kind, const char *path)
-{
-    struct kp_module *module = kp_alloc(1, size);
-    *module = (struct kp_module){
-        .kind = kind, .references = 1, .path = kp_strdup(path), .root = KP_OWN_ROOT};
-    return module;
-}
-
-static struct kp_module *share(struct kp_modules *modules, uint64_t key, struct kp_module *module)
-{
-    struct kp_map_entry *entry = kp_map_put(&modules->shared, key);
-    if (entry->pointer)
-        ((struct kp_module *)entry->pointer)->owner = NULL;
-    entry->pointer = module;
-    module->owner = modules;
-    module->key = key;
-    return module;
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return text ? kp_hash_add(hash, kp_hash_bytes(text, strlen(text))) : hash;
-}
-
-static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *file)
-{
-    struct kp_file *process = file->kind == KP_FILE_JITDUMP ? file->parent : file;
-    uint64_t key = kp_hash_add(process->identity, process->started_ns);
-    struct kp_module *jit = kp_module_retain(kp_map_get(&modules->shared, key));
-    if (!jit) {
-        for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&modules->shared, entry));) {
-            if (kp_module_is_jit(entry->pointer))
-                kp_jit_give_way(entry->pointer, process);
-        }
-        jit = share(modules, key, kp_jit_new(process));
-    }
-    if (file->kind == KP_FILE_JITDUMP)
-        kp_jit_add_dump(jit, file);
-    return jit;
-}
-
-static bool is_own_vdso(const char *build_id)
-{
-    struct kp_module *own = kp_object_new(
-        &(struct kp_object_origin){.path = "[vdso]", .build_id = "", .is_own_vdso = true});
-    const char *own_id = kp_module_build_id(own);
-    bool is_same = own_id && strcmp(own_id, build_id) == 0;
-    kp_module_release(own);
-    return is_same;
-}
-
-// The file if it is at hand and may be the one that was mapped, else the recording's own symbols.
-static struct kp_module *new_recorded(const struct kp_notes *notes, const struct kp_mapped *mapped,
-                                      struct kp_object_origin origin)
-{
-    origin.is_own_vdso = strcmp(origin.path, "[vdso]") == 0 && is_own_vdso(origin.build_id);
-    struct kp_module *module = kp_object_new(&origin);
-    if (!origin.build_id[0] && kp_notes_is_foreign(notes) &&
-        kp_notes_rule_out(notes, kp_module_elf(module))) {
-        kp_module_release(module);
-        origin.may_search = false;
-        module = kp_object_new(&origin);
-    }
-    struct kp_module *listing = kp_notes_find(notes, origin.path)->listing;
-    if (!listing || listing->owner || kp_module_elf(module))
-        return module;
-    kp_module_release(module);
-    kp_listing_note_mapping(listing, mapped);
-    return kp_module_retain(listing);
-}
-
-static bool may_be_jit(const struct kp_notes *notes, const struct kp_mapped *mapped)
-{
-    if (!mapped->executable || mapped->build_id_size)
-        return false;
-    return kp_path_is_anonymous(mapped->path) ||
-           (kp_path_is_memfd(mapped->path) && !kp_notes_find(notes, mapped->path)->build_id[0]);
-}
-
-struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_mapped *mapped,
-                                 struct kp_file *file)
-{
-    kp_path_warn_of_shortage();
-    if (file && file->kind != KP_FILE_ELF)
-        return get_jit(modules, file);
-    bool is_anonymous = kp_path_is_anonymous(mapped->path);
-    const struct kp_notes *notes = modules->notes;
-    struct kp_file *log =
-        notes && may_be_jit(notes, mapped) ? kp_notes_jit(notes, mapped->pid) : NULL;
-    if (log) {
-        struct kp_module *jit = get_jit(modules, log);
-        kp_file_release(log);
-        return jit;
-    }
-    KP_AUTO_FREE char *path = kp_path_undeleted(mapped->path);
-    char build_id[KP_BUILD_ID_TEXT];
-    kp_build_id_format(build_id, mapped->build_id, mapped->build_id_size);
-    struct kp_object_origin origin = {
-        .path = is_anonymous && path[0] != '[' ? "[anon]" : path,
-        .file = file,
-        .build_id = notes && !build_id[0] ? kp_notes_find(notes, path)->build_id : build_id,
-        .folder = modules->folder,
-        // A 32-bit process has another vDSO than ours.
-        .is_own_vdso = !notes && strcmp(path, "[vdso]") == 0 && mapped->start > UINT32_MAX,
-        .may_search = !is_anonymous && (build_id[0] || notes),
-    };
-    uint64_t key = kp_hash_add(file ? file->identity : 0, origin.is_own_vdso);
-    key = hash_text(hash_text(hash_text(key, origin.path), origin.build_id), origin.folder);
-    struct kp_module *module = kp_map_get(&modules->shared, key);
-    if (module)
-        return kp_module_retain(module);
-    return share(modules, key,
-                 notes ? new_recorded(notes, mapped, origin) : kp_object_new(&origin));
-}
-
-struct kp_module *kp_modules_adopt(struct kp_modules *modules, int fd, const char *path, int root)
-{
-    struct kp_file *folder = kp_file_new_root(root), *file = kp_file_new_elf(fd);
-    if (!file) {
-        kp_file_release(folder);
-        return NULL;
-    }
-    file->root = folder;
-    struct kp_module *module = kp_modules_get(modules, &(struct kp_mapped){.path = path}, file);
-    kp_file_release(file);
-    GElf_Ehdr header;
-    if (gelf_getehdr(kp_module_elf(module), &header) && header.e_phnum > 0)
-        return module;
-    kp_module_release(module);
-    return NULL;
-}
-
-struct kp_module *kp_modules_open(struct kp_modules *modules, const char *path,
-                                  struct kp_error *err)
-{
-    int fd = kp_path_open(KP_ANY_ROOT, path);
-    if (fd < 0 && errno != ENOEXEC && errno != EISDIR) {
-        kp_fail_errno(err, errno, "cannot read the symbols of \"%s\"", path);
-        return NULL;
-    }
-    // Debug links are relative to where the file really is.
-    KP_AUTO_FREE char *real_path = realpath(path, NULL);
-    struct kp_module *module =
-        kp_modules_adopt(modules, fd, real_path ? real_path : path, KP_OWN_ROOT);
-    if (module)
-        return module;
-    kp_fail(err, KP_ERROR_FORMAT, "cannot read the symbols of \"%s\": not a linked ELF file", path);
-    kp_error_advise(err, "give a program, a shared library or the debug file of one");
-    return NULL;
-}
-
-struct kp_module *kp_modules_kernel(struct kp_modules *modules)
-{
-    if (!modules->kernel)
-        modules->kernel = modules->notes ? kp_recorded_kernel_new(modules->notes)
-                                         : kp_kernel_new_listed(KP_OWN_KALLSYMS);
-    return kp_module_retain(modules->kernel);
-}
-
-bool kp_kernel_region(struct kp_module *kernel, uint64_t address, struct kp_kernel_region *region)
-{
-    return kernel->kind->region && kernel->kind->region(kernel, address, region);
-}
-
-const char *kp_kernel_build_id(struct kp_module *kernel)
-{
-    return kernel->kind->kernel_build_id ? kernel->kind->kernel_build_id(kernel) : "";
-}
+#include <stdlib.h>
 
 struct kp_module *kp_module_retain(struct kp_module *module)
 {
@@ -257,7 +21,7 @@ void kp_module_release(struct kp_module *module)
     if (!module || --module->references > 0)
         return;
     if (module->owner)
-        kp_map_remove(&module->owner->shared, module->key);
+        kp_map_remove(module->owner, module->key);
     if (module->cfi.release)
         module->cfi.release(module->cfi.object);
     if (module->kind->clear)
@@ -266,7 +30,12 @@ void kp_module_release(struct kp_module *module)
     free(module);
 }
 
-struct kp_module_slot *kp_module_cfi_slot(struct kp_module *module)
+bool kp_module_is_jit(const struct kp_module *module)
 {
-    return &module->cfi;
+    return module->kind->jit_offset;
+}
+
+uint64_t kp_module_jit_offset(struct kp_module *module, uint64_t address, uint64_t time_ns)
+{
+    return module->kind->jit_offset(module, address, time_ns);
 }

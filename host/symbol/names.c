@@ -1,6 +1,6 @@
 #include "symbol/names.h"
 
-#include "symbol/kinds.h"
+#include "symbol/kind.h"
 #include "symbol/paths.h"
 
 const char *kp_module_name(struct kp_module *module, uint64_t offset)
@@ -11,6 +11,11 @@ const char *kp_module_name(struct kp_module *module, uint64_t offset)
 const char *kp_module_path(const struct kp_module *module)
 {
     return module->path;
+}
+
+const char *kp_module_build_id(struct kp_module *module)
+{
+    return module->kind->build_id ? module->kind->build_id(module) : NULL;
 }
 
 bool kp_module_vaddr(struct kp_module *module, uint64_t offset, uint64_t *vaddr)

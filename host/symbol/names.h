@@ -1,5 +1,5 @@
 // What a module calls the code or data at an offset. For the loop thread only.
-// Every text is arbitrary bytes, and stays valid and in place as long as the module lives.
+// Every string is arbitrary bytes, and stays valid and in place as long as the module lives.
 #pragma once
 
 #include "symbol/module.h"

@@ -2,10 +2,12 @@
 
 #include "base/memory.h"
 #include "base/sysfs.h"
-#include "symbol/caught.h"
+#include "symbol/file.h"
+#include "symbol/listing.h"
 #include "symbol/paths.h"
 
 #include <fnmatch.h>
+#include <gelf.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -52,10 +54,9 @@ static void replace_text(char **text, const char *with)
     }
 }
 
-void kp_modules_note_machine(struct kp_modules *modules, const char *hostname, const char *release,
-                             const char *machine)
+void kp_notes_add_machine(struct kp_notes *notes, const char *hostname, const char *release,
+                          const char *machine)
 {
-    struct kp_notes *notes = kp_modules_notes(modules);
     struct utsname ours;
     if (hostname && uname(&ours) == 0)
         notes->is_other_host = strcmp(hostname, ours.nodename) != 0;
@@ -69,32 +70,22 @@ static uint64_t key_of(const char *path)
     return kp_hash_bytes(plain, strlen(plain));
 }
 
-static struct kp_note *note_for(struct kp_modules *modules, const char *path)
+static struct kp_note *note_for(struct kp_notes *notes, const char *path)
 {
-    struct kp_map_entry *entry = kp_map_put(&kp_modules_notes(modules)->by_path, key_of(path));
+    struct kp_map_entry *entry = kp_map_put(&notes->by_path, key_of(path));
     if (!entry->pointer)
         entry->pointer = KP_NEW(struct kp_note);
     return entry->pointer;
 }
 
-void kp_modules_note_build_id(struct kp_modules *modules, const char *path, const void *id,
-                              size_t size)
+void kp_notes_add_build_id(struct kp_notes *notes, const char *path, const void *id, size_t size)
 {
-    kp_build_id_format(note_for(modules, path)->build_id, id, size);
+    kp_build_id_format(note_for(notes, path)->build_id, id, size);
 }
 
-size_t kp_build_id_parse(const char *text, uint8_t *id, size_t most)
+struct kp_module *kp_notes_add_listing(struct kp_notes *notes, const char *path, uint64_t bias)
 {
-    size_t size = KP_MIN(strspn(text, "0123456789abcdef") / 2, most);
-    for (size_t i = 0; i < size; i++)
-        id[i] = (uint8_t)strtoul((char[]){text[2 * i], text[2 * i + 1], 0}, NULL, 16);
-    return size;
-}
-
-struct kp_module *kp_modules_note_listing(struct kp_modules *modules, const char *path,
-                                          uint64_t bias)
-{
-    struct kp_note *note = note_for(modules, path);
+    struct kp_note *note = note_for(notes, path);
     if (!note->listing)
         note->listing = kp_listing_new(path, bias);
     return note->listing;
@@ -107,22 +98,20 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
     return note ? note : &NONE;
 }
 
-void kp_modules_note_jitdump(struct kp_modules *modules, pid_t pid, const char *path,
-                             bool is_monotonic)
+void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic)
 {
     if (!kp_path_is_jitdump(path))
         return;
-    struct kp_notes *notes = kp_modules_notes(modules);
     struct kp_map_entry *entry = kp_map_put(&notes->jitdumps, (uint64_t)pid);
     free(entry->pointer);
     entry->pointer = kp_strdup(path);
     notes->is_monotonic = is_monotonic;
 }
 
-// Anyone can leave a link under that name, so none may lead out of the folder.
-static int open_within(const char *folder, const char *name)
+// Anyone can leave a link under that name, so none may lead out of the directory.
+static int open_within(const char *directory, const char *name)
 {
-    KP_AUTO_CLOSE int root = kp_path_locate(KP_OWN_ROOT, folder);
+    KP_AUTO_CLOSE int root = kp_path_locate(KP_OWN_ROOT, directory);
     return root < 0 ? -1 : kp_path_open(root, name);
 }
 
@@ -130,11 +119,11 @@ static int open_within(const char *folder, const char *name)
 static int open_jit_log(const struct kp_notes *notes, const char *path)
 {
     const char *name = kp_path_base(path);
-    int fd = notes->folder ? open_within(notes->folder, name) : -1;
+    int fd = notes->directory ? open_within(notes->directory, name) : -1;
     if (fd >= 0 || notes->is_other_host || kp_notes_is_foreign(notes))
         return fd;
-    KP_AUTO_FREE char *folder = kp_format("%.*s", (int)(name - path), path);
-    return open_within(folder, name);
+    KP_AUTO_FREE char *directory = kp_format("%.*s", (int)(name - path), path);
+    return open_within(directory, name);
 }
 
 struct kp_file *kp_notes_jit(const struct kp_notes *notes, pid_t pid)
@@ -169,7 +158,7 @@ void kp_notes_release(struct kp_notes *notes)
         free(entry->pointer);
     kp_map_free(&notes->by_path);
     kp_map_free(&notes->jitdumps);
-    free(notes->folder);
+    free(notes->directory);
     free(notes->release);
     free(notes->machine);
     free(notes);

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-// Where a root is wanted, these two stand for our own, with our working folder. Only the second
+// Where a root is wanted, these two stand for our own, with our working directory. Only the second
 // follows the links of /proc into other roots and open files: it is for paths that the user or the
 // host chose, and for files that are then proved to be the ones wanted.
 #define KP_OWN_ROOT (-1)

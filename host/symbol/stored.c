@@ -1,8 +1,8 @@
 #include "symbol/stored.h"
 
-#include "symbol/kinds.h"
+#include "symbol/kind.h"
 #include "symbol/paths.h"
-#include "symbol/texts.h"
+#include "symbol/string_pool.h"
 
 struct meaning {
     const char *module_name;
@@ -16,7 +16,7 @@ struct meaning {
 struct stored {
     struct kp_module module;
     const char *build_id;
-    struct kp_texts texts;
+    struct kp_string_pool strings;
     KP_VEC(struct meaning) meanings;
     KP_VEC(struct kp_source_frame) frames;
     // All by offset.
@@ -27,7 +27,7 @@ struct stored {
 
 static const char *keep(struct stored *stored, const char *text)
 {
-    return text ? kp_texts_intern(&stored->texts, text, strlen(text)) : NULL;
+    return text ? kp_string_pool_intern(&stored->strings, text, strlen(text)) : NULL;
 }
 
 static const struct meaning *meaning_at(struct kp_module *module, uint64_t offset)
@@ -73,10 +73,15 @@ static size_t frames_at(struct kp_module *module, uint64_t offset, struct kp_sou
     return KP_MAX(meaning->frame_count, 1);
 }
 
+static const char *build_id_of(struct kp_module *module)
+{
+    return ((struct stored *)module)->build_id;
+}
+
 static void clear(struct kp_module *module)
 {
     struct stored *stored = (struct stored *)module;
-    kp_texts_free(&stored->texts);
+    kp_string_pool_free(&stored->strings);
     KP_VEC_FREE(&stored->meanings);
     KP_VEC_FREE(&stored->frames);
     kp_map_free(&stored->meaning_ids);
@@ -91,6 +96,7 @@ static const struct kp_module_kind stored_kind = {
     .function = function_at,
     .data_symbol = variable_at,
     .frames = frames_at,
+    .build_id = build_id_of,
     .clear = clear,
 };
 
@@ -155,9 +161,4 @@ const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool foll
     if (module->kind != &stored_kind)
         return NULL;
     return kp_map_get(&((struct stored *)module)->labels[follows_call], offset);
-}
-
-const char *kp_stored_build_id(struct kp_module *module)
-{
-    return module->kind == &stored_kind ? ((struct stored *)module)->build_id : NULL;
 }

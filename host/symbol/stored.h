@@ -23,6 +23,5 @@ void kp_stored_add_code(struct kp_module *module, const struct kp_stored_code *c
 void kp_stored_add_data(struct kp_module *module, uint64_t offset, const char *module_name,
                         const char *symbol, uint64_t within);
 
-// These give NULL for any other kind of module.
+// NULL for any other kind of module.
 const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool follows_call);
-const char *kp_stored_build_id(struct kp_module *module);

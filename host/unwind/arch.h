@@ -2,7 +2,8 @@
 // code to check a return address and to get out of a function that has no CFI.
 #pragma once
 
-#include "symbol/cfi_rules.h"
+#include "base/macros.h"
+#include "symbol/cfi/rules.h"
 #include "symbol/module.h"
 
 enum kp_call_site {

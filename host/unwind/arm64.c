@@ -1,3 +1,4 @@
+#include "symbol/object/object.h"
 #include "unwind/arch.h"
 
 enum {

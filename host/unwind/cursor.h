@@ -1,9 +1,9 @@
 // One frame of a stack that is being unwound, and the ways of moving on to its caller.
 #pragma once
 
-#include "symbol/cfi.h"
+#include "symbol/cfi/cfi.h"
 #include "unwind/arch.h"
-#include "unwind/unwind.h"
+#include "unwind/input.h"
 
 enum kp_frame_kind {
     KP_FRAME_INTERRUPTED,   // stopped at any instruction, by the sample or a signal

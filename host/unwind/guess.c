@@ -1,6 +1,7 @@
 // Getting out of code that has no CFI: a JIT's, Go's, a PLT, or hand-written assembly. The stack is
 // never scanned, since it is strewn with the return addresses of calls that have ended.
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 #include "unwind/cursor.h"
 
 #include <string.h>

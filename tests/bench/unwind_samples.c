@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "perf/parse.h"
+#include "symbol/loader/opener.h"
 #include "unwind/unwind.h"
 
 #include <inttypes.h>

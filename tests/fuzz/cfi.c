@@ -1,7 +1,9 @@
 // An ELF file's call frame information: the rows at its entry point, each applied to a stack.
-#include "symbol/cfi.h"
+#include "symbol/cfi/cfi.h"
 #include "fuzz.h"
+#include "symbol/loader/modules.h"
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 
 #include <gelf.h>
 

@@ -1,6 +1,6 @@
 // An ELF file's debugging information: the lines and inlined calls at its entry point.
 #include "fuzz.h"
-#include "symbol/source.h"
+#include "symbol/dwarf/source.h"
 
 #include <fcntl.h>
 

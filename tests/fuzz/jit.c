@@ -1,7 +1,7 @@
 // A perf map or a jitdump, read when half of it is there and again when all is.
 #include "base/sysfs.h"
 #include "fuzz.h"
-#include "symbol/jitlog.h"
+#include "symbol/jit/log.h"
 
 #include <fcntl.h>
 

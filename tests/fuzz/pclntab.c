@@ -1,6 +1,6 @@
 // A Go program's table of functions, lines and inlined calls.
 #include "fuzz.h"
-#include "symbol/golang.h"
+#include "symbol/elf/golang.h"
 
 enum {
     MOST_FUNCTIONS = 8

@@ -1,10 +1,11 @@
 // A perf.data: its events, its samples and its SPE records, with every column that they lead to.
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/features.h"
+#include "formats/perfdata/open.h"
 #include "formats/perfdata/samples.h"
 #include "formats/perfdata/spe_reader.h"
 #include "fuzz.h"
-#include "symbol/recorded.h"
+#include "symbol/notes.h"
 
 // A compressed record can hold millions of rows, which take long and show nothing new.
 enum {
@@ -62,8 +63,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct kp_perfdata *file = kp_perfdata_open(fuzz_file(data, size), NULL, &err);
     // Else the running kernel's symbols are read, to see whether it is the recorded one.
     if (file && !kp_perfdata_text(file, KP_FEATURE_OSRELEASE))
-        kp_modules_note_machine(file->modules, kp_perfdata_text(file, KP_FEATURE_HOSTNAME), "0.0",
-                                kp_perfdata_text(file, KP_FEATURE_ARCH));
+        kp_notes_add_machine(kp_modules_notes(file->modules),
+                             kp_perfdata_text(file, KP_FEATURE_HOSTNAME), "0.0",
+                             kp_perfdata_text(file, KP_FEATURE_ARCH));
     REQUIRE((file && read_samples(file, &err)) || err.code == KP_ERROR_FORMAT);
     if (file) {
         REQUIRE(!file->auxtrace_info.size || read_spe(file, &spe_err) || spe_err.message[0]);

@@ -1,8 +1,8 @@
 #include "formats/perfdata/events.h"
 
+#include "base/scan.h"
 #include "formats/perfdata/tracing.h"
 #include "perf/events/generic.h"
-#include "perf/scan.h"
 
 #include <inttypes.h>
 

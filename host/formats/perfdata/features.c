@@ -1,11 +1,11 @@
 #include "formats/perfdata/features.h"
 
 #include "base/console.h"
+#include "base/scan.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/listings.h"
 #include "formats/perfdata/tracing.h"
-#include "perf/scan.h"
-#include "symbol/recorded.h"
+#include "symbol/notes.h"
 
 #include <inttypes.h>
 
@@ -19,7 +19,7 @@ struct kp_bytes kp_perfdata_feature(const struct kp_perfdata *file, enum kp_feat
 const char *kp_perfdata_text(const struct kp_perfdata *file, enum kp_feature feature)
 {
     struct kp_scan scan = kp_scan_of(kp_perfdata_feature(file, feature));
-    const char *text = kp_scan_sized_text(&scan);
+    const char *text = kp_scan_sized_string(&scan);
     return text[0] ? text : NULL;
 }
 
@@ -28,7 +28,7 @@ const char *kp_perfdata_pmu_name(const struct kp_perfdata *file, uint32_t type)
     struct kp_scan scan = kp_scan_of(kp_perfdata_feature(file, KP_FEATURE_PMU_MAPPINGS));
     for (uint32_t count = kp_scan_u32(&scan); count > 0 && !scan.overrun; count--) {
         uint32_t found = kp_scan_u32(&scan);
-        const char *name = kp_scan_sized_text(&scan);
+        const char *name = kp_scan_sized_string(&scan);
         if (found == type && name[0])
             return name;
     }
@@ -39,8 +39,8 @@ const char *kp_perfdata_meta(const struct kp_perfdata *file, const char *key)
 {
     struct kp_scan scan = kp_scan_of(kp_perfdata_feature(file, KP_FEATURE_SIMPLEPERF_META));
     while (kp_scan_left(&scan) > 0) {
-        bool found = strcmp(kp_scan_text(&scan), key) == 0;
-        const char *value = kp_scan_text(&scan);
+        bool found = strcmp(kp_scan_string(&scan), key) == 0;
+        const char *value = kp_scan_string(&scan);
         if (found)
             return value;
     }
@@ -57,7 +57,7 @@ bool kp_perfdata_add_build_ids(struct kp_perfdata *file, struct kp_bytes records
             kp_scan_of(kp_scan_bytes(&scan, size - sizeof(struct perf_event_header)));
         kp_scan_u32(&body);
         const uint8_t *id = kp_scan_items(&body, BUILD_ID_FIELD_BYTES, 1);
-        const char *path = kp_scan_text(&body);
+        const char *path = kp_scan_string(&body);
         if (body.overrun)
             return false;
         size_t id_size = KP_PERFDATA_BUILD_ID_BYTES;
@@ -70,7 +70,8 @@ bool kp_perfdata_add_build_ids(struct kp_perfdata *file, struct kp_bytes records
             continue;
         // perf names the kernel by the path of its vmlinux, if it found one.
         bool is_core = mode == PERF_RECORD_MISC_KERNEL && strstr(path, "vmlinux");
-        kp_modules_note_build_id(file->modules, is_core ? KP_KERNEL_PATH : path, id, id_size);
+        kp_notes_add_build_id(kp_modules_notes(file->modules), is_core ? KP_KERNEL_PATH : path, id,
+                              id_size);
     }
     return true;
 }
@@ -82,7 +83,7 @@ static bool name_events(struct kp_perfdata *file)
     for (uint32_t i = 0; i < count && !scan.overrun; i++) {
         kp_scan_bytes(&scan, attr_size);
         uint32_t id_count = kp_scan_u32(&scan);
-        const char *name = kp_scan_sized_text(&scan);
+        const char *name = kp_scan_sized_string(&scan);
         struct kp_scan ids = kp_scan_of(kp_scan_bytes(&scan, id_count * sizeof(uint64_t)));
         struct kp_perfdata_event *event =
             id_count ? kp_map_get(&file->events_by_id, kp_scan_u64(&ids)) : NULL;
@@ -108,8 +109,9 @@ static void name_simpleperf_events(struct kp_perfdata *file)
 static void note_machine(struct kp_perfdata *file)
 {
     const char *arch = kp_perfdata_text(file, KP_FEATURE_ARCH);
-    kp_modules_note_machine(file->modules, kp_perfdata_text(file, KP_FEATURE_HOSTNAME),
-                            kp_perfdata_text(file, KP_FEATURE_OSRELEASE), arch);
+    kp_notes_add_machine(kp_modules_notes(file->modules),
+                         kp_perfdata_text(file, KP_FEATURE_HOSTNAME),
+                         kp_perfdata_text(file, KP_FEATURE_OSRELEASE), arch);
     if (!arch)
         return;
     file->arch = strcmp(arch, "x86_64") == 0 ? KP_ARCH_X86_64 : KP_ARCH_OTHER;

@@ -56,10 +56,12 @@ struct kp_perfdata {
     bool has_damaged_section;
 };
 
-// `path` is "-" for standard input. `symbols` is a folder, or NULL.
-struct kp_perfdata *kp_perfdata_open(const char *path, const char *symbols, struct kp_error *err);
-struct kp_perfdata *kp_perfdata_retain(struct kp_perfdata *file);
-void kp_perfdata_release(struct kp_perfdata *file); // takes NULL
+struct kp_stored_record {
+    struct perf_event_header header;
+    char *bytes; // all of it, which may not be aligned; retain `block` to keep them
+    struct kp_block *block;
+    uint64_t offset; // its own, or that of the compressed record that holds it
+};
 
 // Fills `err` with a format error at `offset` of `input`. Returns false.
 bool kp_perfdata_fail(const struct kp_input *input, uint64_t offset, struct kp_error *err,

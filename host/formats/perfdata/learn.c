@@ -1,10 +1,12 @@
 #include "formats/perfdata/learn.h"
 
+#include "base/scan.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/features.h"
-#include "perf/scan.h"
-#include "symbol/kernel.h"
-#include "symbol/recorded.h"
+#include "symbol/kernel/kallsyms.h"
+#include "symbol/kernel/recorded.h"
+#include "symbol/kernel/region.h"
+#include "symbol/notes.h"
 
 #include <time.h>
 
@@ -38,8 +40,8 @@ static void learn_kernel_mapping(struct kp_perfdata *file, const struct kp_mappe
         region.name += length;
         region.reference = mapped->file_offset;
         if (mapped->build_id_size)
-            kp_modules_note_build_id(file->modules, KP_KERNEL_PATH, mapped->build_id,
-                                     mapped->build_id_size);
+            kp_notes_add_build_id(kp_modules_notes(file->modules), KP_KERNEL_PATH, mapped->build_id,
+                                  mapped->build_id_size);
     } else if (mapped->path[0] != '/' && mapped->path[0] != '[') {
         return;
     }
@@ -66,7 +68,8 @@ static void learn_mapping(struct kp_perfdata *file, const struct kp_stored_recor
     else if (in_kernel)
         learn_kernel_mapping(file, &change.mapped);
     else
-        kp_modules_note_jitdump(file->modules, change.pid, change.mapped.path, is_monotonic(file));
+        kp_notes_add_jitdump(kp_modules_notes(file->modules), change.pid, change.mapped.path,
+                             is_monotonic(file));
 }
 
 static void learn_kernel_symbol(struct kp_perfdata *file, struct kp_scan *body)
@@ -74,7 +77,7 @@ static void learn_kernel_symbol(struct kp_perfdata *file, struct kp_scan *body)
     struct kp_kernel_region region = {.kind = KP_REGION_PROGRAM, .start = kp_scan_u64(body)};
     region.end = region.start + kp_scan_u32(body);
     bool is_gone = kp_scan_u32(body) >> 16 & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
-    region.name = kp_scan_text(body);
+    region.name = kp_scan_string(body);
     if (!is_gone && !body->overrun)
         kp_kernel_add_region(file->kernel, &region);
 }
@@ -83,7 +86,7 @@ static void learn_cgroup(struct kp_perfdata *file, struct kp_scan *body)
 {
     struct kp_map_entry *entry = kp_map_put(&file->cgroups, kp_scan_u64(body));
     free(entry->pointer);
-    entry->pointer = kp_strdup(kp_scan_text(body));
+    entry->pointer = kp_strdup(kp_scan_string(body));
 }
 
 static void learn_attr(struct kp_perfdata *file, struct kp_scan *body)
@@ -120,8 +123,9 @@ static void learn_simpleperf(struct kp_perfdata *file, uint32_t type, struct kp_
         learn_simpleperf_ids(file, body);
     } else if (type == KP_RECORD_SIMPLEPERF_KALLSYMS) {
         struct kp_bytes text = kp_scan_bytes(body, kp_scan_u32(body));
-        kp_listing_add_kallsyms(kp_modules_note_listing(file->modules, KP_KERNEL_PATH, 0),
-                                text.data, text.size);
+        kp_listing_add_kallsyms(
+            kp_notes_add_listing(kp_modules_notes(file->modules), KP_KERNEL_PATH, 0), text.data,
+            text.size);
     } else if (type == KP_RECORD_SIMPLEPERF_TRACING_DATA || type == KP_RECORD_TRACING_DATA) {
         kp_perfdata_add_feature(file, KP_FEATURE_TRACING_DATA,
                                 kp_scan_bytes(body, kp_scan_u32(body)), offset);

@@ -1,7 +1,7 @@
 // The records that describe a recording, and not what happened in it.
 #pragma once
 
-#include "formats/perfdata/reader.h"
+#include "formats/perfdata/file.h"
 
 // Takes in any record, and ignores those of other kinds. `payload_size` bytes follow it in `input`.
 bool kp_perfdata_learn(struct kp_perfdata *file, struct kp_input *input,

@@ -1,7 +1,8 @@
 #include "formats/perfdata/listings.h"
 
-#include "perf/scan.h"
-#include "symbol/recorded.h"
+#include "base/scan.h"
+#include "symbol/listing.h"
+#include "symbol/notes.h"
 
 // simpleperf's kinds of file.
 enum {
@@ -33,26 +34,26 @@ static uint64_t bias_of(uint64_t kind, uint64_t address, uint64_t offset)
 
 static bool add_simpleperf_file(struct kp_perfdata *file, struct kp_scan scan)
 {
-    const char *path = kp_scan_text(&scan);
+    const char *path = kp_scan_string(&scan);
     uint32_t kind = kp_scan_u32(&scan);
     uint64_t address = kp_scan_u64(&scan);
     uint32_t count = kp_scan_u32(&scan);
     struct kp_scan symbols = scan;
     for (uint32_t i = 0; i < count && !scan.overrun; i++) {
         kp_scan_items(&scan, sizeof(uint64_t) + sizeof(uint32_t), 1);
-        kp_scan_text(&scan);
+        kp_scan_string(&scan);
     }
     if (scan.overrun)
         return false;
     // An early version gives no offset, and means the start of the executable mapping.
     uint64_t offset = kp_scan_left(&scan) >= sizeof(offset) ? kp_scan_u64(&scan) : UINT64_MAX;
     struct kp_module *listing =
-        kp_modules_note_listing(file->modules, path, bias_of(kind, address, offset));
+        kp_notes_add_listing(kp_modules_notes(file->modules), path, bias_of(kind, address, offset));
     if (kind == ELF_FILE && offset == UINT64_MAX)
         kp_listing_await_mapping(listing, address);
     for (uint32_t i = 0; i < count; i++) {
         uint64_t start = kp_scan_u64(&symbols), size = kp_scan_u32(&symbols);
-        const char *name = kp_scan_text(&symbols);
+        const char *name = kp_scan_string(&symbols);
         kp_listing_add(listing, start, size, name, strlen(name));
     }
     return true;
@@ -112,8 +113,9 @@ static bool add_simpleperf_message(struct kp_perfdata *file, struct kp_bytes mes
     take_message(fields[kind == ELF_FILE ? FILE_ELF : FILE_KERNEL_MODULE].bytes, inner);
     KP_AUTO_FREE char *path = kp_format("%.*s", (int)fields[FILE_PATH].bytes.size,
                                         (const char *)fields[FILE_PATH].bytes.data);
-    struct kp_module *listing = kp_modules_note_listing(
-        file->modules, path, bias_of(kind, fields[FILE_CODE_ADDRESS].number, inner[1].number));
+    struct kp_module *listing =
+        kp_notes_add_listing(kp_modules_notes(file->modules), path,
+                             bias_of(kind, fields[FILE_CODE_ADDRESS].number, inner[1].number));
     for (struct kp_scan scan = kp_scan_of(message); kp_scan_left(&scan) > 0;) {
         struct field symbol;
         if (take_field(&scan, &symbol) == FILE_SYMBOL && take_message(symbol.bytes, inner) &&
@@ -127,18 +129,19 @@ static bool add_simpleperf_message(struct kp_perfdata *file, struct kp_bytes mes
 static void add_hiperf_file(struct kp_perfdata *file, struct kp_scan *scan)
 {
     // Its kinds are numbered like simpleperf's, but only an ELF file's symbols are relative.
-    const char *path = kp_scan_sized_text(scan);
+    const char *path = kp_scan_sized_string(scan);
     uint32_t kind = kp_scan_u32(scan);
     uint64_t address = kp_scan_u64(scan), offset = kp_scan_u64(scan);
     uint8_t id[KP_PERFDATA_BUILD_ID_BYTES];
-    size_t id_size = kp_build_id_parse(kp_scan_sized_text(scan), id, sizeof(id));
+    size_t id_size = kp_build_id_parse(kp_scan_sized_string(scan), id, sizeof(id));
     if (id_size)
-        kp_modules_note_build_id(file->modules, path, id, id_size);
-    struct kp_module *listing = kp_modules_note_listing(
-        file->modules, path, kind == ELF_FILE ? bias_of(kind, address, offset) : 0);
+        kp_notes_add_build_id(kp_modules_notes(file->modules), path, id, id_size);
+    struct kp_module *listing =
+        kp_notes_add_listing(kp_modules_notes(file->modules), path,
+                             kind == ELF_FILE ? bias_of(kind, address, offset) : 0);
     for (uint32_t count = kp_scan_u32(scan); count > 0 && !scan->overrun; count--) {
         uint64_t start = kp_scan_u64(scan), size = kp_scan_u32(scan);
-        const char *name = kp_scan_sized_text(scan);
+        const char *name = kp_scan_sized_string(scan);
         kp_listing_add(listing, start, size, name, strlen(name));
     }
 }

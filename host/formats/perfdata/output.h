@@ -1,4 +1,4 @@
-// Writes Tables of samples to a perf.data.
+// A perf.data that is being written, and what it has been told so far.
 #pragma once
 
 #include "formats/perfdata/counters.h"
@@ -14,8 +14,3 @@ struct kp_perfdata_output {
 // As kp_writer_new.
 struct kp_perfdata_output *kp_perfdata_output_new(int fd, const char *path, size_t most_events);
 void kp_perfdata_output_free(struct kp_perfdata_output *output);
-
-// Writes a SAMPLE for each row of a table that has a code column and is in order of time.
-// `dropped` gets the columns that had a value which the format has no place for.
-bool kp_perfdata_write_samples(struct kp_perfdata_output *output, const struct kp_table *table,
-                               kp_field_list *dropped, struct kp_error *err);

@@ -1,7 +1,7 @@
 #include "formats/perfdata/reader.h"
 
+#include "base/scan.h"
 #include "formats/perfdata/learn.h"
-#include "perf/scan.h"
 
 #include <zstd.h>
 

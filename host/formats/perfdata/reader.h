@@ -42,13 +42,6 @@ struct kp_record_reader {
     uint64_t allowance; // for unpacked bytes
 };
 
-struct kp_stored_record {
-    struct perf_event_header header;
-    char *bytes; // all of it, which may not be aligned; retain `block` to keep them
-    struct kp_block *block;
-    uint64_t offset; // its own, or that of the compressed record that holds it
-};
-
 enum kp_read {
     KP_READ_RECORD,
     KP_READ_END,

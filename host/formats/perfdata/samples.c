@@ -1,11 +1,11 @@
 #include "formats/perfdata/samples.h"
 
 #include "base/console.h"
+#include "base/scan.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/tracing.h"
 #include "formats/perfdata/walk.h"
 #include "perf/open.h"
-#include "perf/scan.h"
 #include "perf/streams.h"
 #include "sources/sample/rows.h"
 

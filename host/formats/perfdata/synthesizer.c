@@ -1,9 +1,10 @@
 #include "formats/perfdata/synthesizer.h"
 
 #include "base/map.h"
-#include "symbol/kernel.h"
+#include "symbol/kernel/region.h"
 #include "symbol/names.h"
-#include "symbol/recorded.h"
+#include "symbol/notes.h"
+#include "symbol/object/object.h"
 
 #include <sys/mman.h>
 

@@ -1,6 +1,6 @@
 #include "formats/perfdata/tracing.h"
 
-#include "perf/scan.h"
+#include "base/scan.h"
 
 #define MAX_FORMAT_BYTES (1 << 20)
 
@@ -35,15 +35,15 @@ bool kp_perfdata_add_tracing(struct kp_perfdata *file, struct kp_bytes data)
     if (!magic || memcmp(magic, KP_TRACING_MAGIC, strlen(KP_TRACING_MAGIC)) != 0)
         return false;
     // The version; the byte order and the sizes of a long and a page; the layouts of both.
-    kp_scan_text(&scan);
+    kp_scan_string(&scan);
     kp_scan_items(&scan, 2 + sizeof(uint32_t), 1);
     for (int header = 0; header < 2; header++) {
-        kp_scan_text(&scan);
+        kp_scan_string(&scan);
         kp_scan_bytes(&scan, kp_scan_u64(&scan));
     }
     add_system(file, "ftrace", &scan);
     for (uint32_t count = kp_scan_u32(&scan); count > 0 && !scan.overrun; count--)
-        add_system(file, kp_scan_text(&scan), &scan);
+        add_system(file, kp_scan_string(&scan), &scan);
     return !scan.overrun;
 }
 

@@ -1,7 +1,7 @@
 // The PMUs that sysfs describes. Each function takes a PMU by its exact name.
 #pragma once
 
-#include "perf/events/event.h"
+#include "perf/events/encoding.h"
 #include "perf/events/names.h"
 
 void kp_pmu_list(struct kp_names *into);

@@ -1,7 +1,7 @@
 // What follows an event's name: the terms between slashes, and the modifiers.
 #pragma once
 
-#include "perf/events/event.h"
+#include "perf/events/encoding.h"
 
 // Applies a list such as "event=0x3c,edge,period=1000" to one of the event's encodings.
 bool kp_terms_apply(struct kp_event *event, struct kp_encoding *encoding, const char *terms,

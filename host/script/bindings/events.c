@@ -1,5 +1,6 @@
 #include "base/sysfs.h"
 #include "perf/events/devices.h"
+#include "perf/events/event.h"
 #include "perf/events/generic.h"
 #include "perf/events/machine.h"
 #include "perf/events/tracefs.h"

@@ -3,6 +3,7 @@
 #include "base/sysfs.h"
 #include "script/binding.h"
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 #include "symbol/paths.h"
 
 #include <unistd.h>

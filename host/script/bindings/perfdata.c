@@ -1,9 +1,10 @@
 // Reading perf.data.
+#include "base/scan.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/features.h"
+#include "formats/perfdata/open.h"
 #include "formats/perfdata/samples.h"
 #include "perf/events/generic.h"
-#include "perf/scan.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
 
@@ -142,7 +143,7 @@ static void set_command(lua_State *L, const struct kp_perfdata *file)
     KP_AUTO_BUFFER struct kp_buffer command = {0};
     for (uint32_t count = is_list ? kp_scan_u32(&scan) : 1; count > 0 && kp_scan_left(&scan);
          count--)
-        kp_buffer_printf(&command, "%s%s", command.size ? " " : "", kp_scan_sized_text(&scan));
+        kp_buffer_printf(&command, "%s%s", command.size ? " " : "", kp_scan_sized_string(&scan));
     kp_lua_set_text(L, "command", command.bytes);
 }
 

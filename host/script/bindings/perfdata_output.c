@@ -1,5 +1,6 @@
 // Writing perf.data.
 #include "formats/output.h"
+#include "formats/perfdata/sample_writer.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
 

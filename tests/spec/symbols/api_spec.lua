@@ -45,7 +45,7 @@ describe("kperf.symbols of a file", function()
     end
     support.raises("not_found", "missing", kperf.symbols, folder .. "/missing")
     support.raises("not_found", "missing", kperf.symbols, support.binary, { symbols = folder .. "/missing" })
-    support.raises("usage", "not a folder", kperf.symbols, support.binary, { symbols = support.binary })
+    support.raises("usage", "not a directory", kperf.symbols, support.binary, { symbols = support.binary })
     support.raises("usage", '"symbols"', kperf.symbols, support.binary, { symbol = folder })
     support.raises("usage", "either a path or a pid", kperf.symbols, {})
     support.raises("usage", "either a path or a pid", kperf.symbols, support.binary, { pid = 1 })

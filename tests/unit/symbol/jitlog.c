@@ -1,5 +1,5 @@
-#include "symbol/jitlog.h"
 #include "base/buffer.h"
+#include "symbol/jit/log.h"
 #include "unit.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "symbol/kernel_query.h"
+#include "symbol/kernel/query.h"
 
 #include "unit.h"
 

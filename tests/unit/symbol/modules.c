@@ -1,5 +1,7 @@
+#include "symbol/loader/modules.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "symbol/loader/opener.h"
 #include "symbol/names.h"
 #include "unit.h"
 

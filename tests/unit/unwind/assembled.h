@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "symbol/loader/modules.h"
 #include "symbol/names.h"
 #include "unit.h"
 #include "unwind/unwind.h"

@@ -1,6 +1,7 @@
 // Rows of call frame information, against libdw's; and rows that ask for too much.
-#include "symbol/cfi.h"
+#include "symbol/cfi/cfi.h"
 #include "assembled.h"
+#include "symbol/object/object.h"
 
 #include <dlfcn.h>
 #include <dwarf.h>

@@ -2,6 +2,8 @@
 // returns that were seen to happen. Given a path, it steps that build of stack_shapes.
 #include "base/vec.h"
 #include "process/maps.h"
+#include "symbol/loader/modules.h"
+#include "symbol/loader/opener.h"
 #include "symbol/names.h"
 #include "unit.h"
 #include "unwind/unwind.h"

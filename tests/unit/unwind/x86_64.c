@@ -1,5 +1,5 @@
 #include "assembled.h"
-#include "symbol/cfi.h"
+#include "symbol/cfi/cfi.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -1,0 +1,159 @@
+#include "formats/perfdata/sample_writer.h"
+
+#include "formats/perfdata/plan.h"
+#include "stack/symbolizer.h"
+
+// With raw data and counters, these keep a record below 64 KiB.
+#define MAX_FRAMES 5000
+#define MAX_BRANCHES 256
+// A reader holds about two rounds in memory.
+#define ROUND_BYTES (2 << 20)
+
+struct row {
+    struct kp_synthesizer *synthesizer;
+    const struct kp_sample_plan *plan;
+    size_t index;
+    struct kp_buffer *body;
+};
+
+static int64_t number(const struct row *row, enum kp_sample_column which, int64_t absent)
+{
+    return kp_sample_plan_number(row->plan, which, row->index, absent);
+}
+
+static void append_word(const struct row *row, uint64_t word)
+{
+    kp_buffer_append(row->body, &word, sizeof(word));
+}
+
+static void set_word(const struct row *row, size_t offset, uint64_t word)
+{
+    memcpy(row->body->bytes + offset, &word, sizeof(word));
+}
+
+static struct kp_location location_of(const struct kp_column *column, uint32_t location)
+{
+    return kp_stacks_get_location(kp_stacks_of(column->dictionary), location);
+}
+
+static void append_chain(const struct row *row, const struct kp_column *column)
+{
+    const struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
+    size_t start = row->body->size;
+    append_word(row, 0);
+    uint64_t context = 0;
+    uint32_t stack = column->ids[row->index];
+    for (size_t depth = 0; stack && depth < MAX_FRAMES; depth++) {
+        struct kp_stack_node node = kp_stacks_node(stacks, stack);
+        struct kp_location location = location_of(column, node.location);
+        if (location.flags & KP_LOCATION_TRUNCATED)
+            break;
+        uint64_t wanted =
+            location.flags & KP_LOCATION_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+        if (context != wanted)
+            append_word(row, context = wanted);
+        append_word(row, node.ip);
+        kp_synthesizer_location(row->synthesizer, node.ip, location, true);
+        stack = node.caller;
+    }
+    // See kp_resolver_stack. perf passes over the mark.
+    if (stack && context != PERF_CONTEXT_USER)
+        append_word(row, PERF_CONTEXT_USER);
+    if (stack)
+        append_word(row, PERF_CONTEXT_USER);
+    set_word(row, start, (row->body->size - start) / sizeof(uint64_t) - 1);
+}
+
+static void append_branches(const struct row *row, const struct kp_column *column)
+{
+    const struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
+    size_t start = row->body->size, count = 0;
+    append_word(row, 0);
+    for (uint32_t stack = column->ids[row->index]; stack && count < MAX_BRANCHES; count++) {
+        struct kp_stack_node to = kp_stacks_node(stacks, stack);
+        struct kp_stack_node from = kp_stacks_node(stacks, to.caller);
+        KP_APPEND(row->body, struct perf_branch_entry, .from = from.ip, .to = to.ip);
+        kp_synthesizer_location(row->synthesizer, to.ip, location_of(column, to.location), true);
+        kp_synthesizer_location(row->synthesizer, from.ip, location_of(column, from.location),
+                                true);
+        stack = from.caller;
+    }
+    set_word(row, start, count);
+}
+
+static void append_address(const struct row *row, const struct kp_column *column)
+{
+    uint64_t address = column->uint64s[row->index];
+    append_word(row, address);
+    if (column->locations && address)
+        kp_synthesizer_location(row->synthesizer, address,
+                                location_of(column, column->locations[row->index]), false);
+}
+
+static void write_row(struct kp_writer *writer, const struct row *row)
+{
+    const struct kp_column *const *columns = row->plan->columns;
+    const struct kp_planned_event *event =
+        kp_map_get(&row->plan->events, kp_sample_plan_key(row->plan, row->index));
+    struct kp_stamp stamp = {
+        (int32_t)number(row, KP_COLUMN_PID, -1), (int32_t)number(row, KP_COLUMN_TID, -1),
+        (uint64_t)number(row, KP_COLUMN_TIME, 0), (int32_t)number(row, KP_COLUMN_CPU, -1)};
+    const struct kp_column *comm = columns[KP_COLUMN_COMM];
+    bool is_named = comm && !kp_column_is_missing(comm, row->index);
+    kp_synthesizer_begin(row->synthesizer, &stamp,
+                         is_named ? kp_column_text(comm, row->index).bytes : NULL);
+    if (stamp.time_ns)
+        kp_writer_span(writer, stamp.time_ns, stamp.time_ns);
+
+    struct kp_stack_node leaf = kp_column_leaf(columns[KP_COLUMN_IP], row->index);
+    struct kp_location location = location_of(columns[KP_COLUMN_IP], leaf.location);
+    kp_synthesizer_location(row->synthesizer, leaf.ip, location, true);
+    row->body->size = 0;
+    KP_APPEND(row->body, uint64_t[4], event->id, leaf.ip, kp_stamp_task(&stamp), stamp.time_ns);
+    if (columns[KP_COLUMN_ADDR])
+        append_address(row, columns[KP_COLUMN_ADDR]);
+    uint64_t period = (uint64_t)number(row, KP_COLUMN_PERIOD, 1);
+    KP_APPEND(row->body, uint64_t[2], (uint32_t)stamp.cpu, period);
+    if (event->group)
+        kp_counters_append(event->group, row->body, stamp.time_ns, period, &event->members,
+                           row->index);
+    if (columns[KP_COLUMN_STACK])
+        append_chain(row, columns[KP_COLUMN_STACK]);
+    if (event->tracepoint)
+        kp_fields_append(row->body, event->tracepoint, stamp.tid, &event->fields, row->index);
+    if (columns[KP_COLUMN_BRANCHES])
+        append_branches(row, columns[KP_COLUMN_BRANCHES]);
+    for (enum kp_sample_column i = KP_COLUMN_LATENCY; i <= KP_COLUMN_CODE_PAGE_SIZE; i++) {
+        if (columns[i])
+            append_word(row, (uint64_t)number(row, i, 0));
+    }
+    kp_writer_record(writer, PERF_RECORD_SAMPLE,
+                     location.flags & KP_LOCATION_KERNEL ? PERF_RECORD_MISC_KERNEL
+                                                         : PERF_RECORD_MISC_USER,
+                     (struct kp_bytes){row->body->bytes, row->body->size}, NULL);
+}
+
+bool kp_perfdata_write_samples(struct kp_perfdata_output *output, const struct kp_table *table,
+                               kp_field_list *dropped, struct kp_error *err)
+{
+    if (table->rows > 0 && !kp_table_code_column(table)) {
+        kp_fail(
+            err, KP_ERROR_USAGE,
+            "a perf.data holds samples, and this table has no sampled \"ip\" or \"stack\" column");
+        return kp_error_advise(err, "save a source's rows, or use .db, .csv or .json");
+    }
+    KP_CLEANUP(kp_sample_plan_free) struct kp_sample_plan plan;
+    if (!kp_sample_plan_make(&plan, output, table, dropped, err))
+        return false;
+    KP_AUTO_BUFFER struct kp_buffer body = {0};
+    uint64_t round_start = kp_writer_offset(output->writer);
+    for (size_t index = 0; index < table->rows; index++) {
+        write_row(output->writer, &(struct row){output->synthesizer, &plan, index, &body});
+        if (kp_writer_offset(output->writer) - round_start > ROUND_BYTES) {
+            kp_writer_record(output->writer, KP_RECORD_FINISHED_ROUND, 0, (struct kp_bytes){0},
+                             NULL);
+            round_start = kp_writer_offset(output->writer);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,161 @@
+#include "symbol/cfi/cfi.h"
+
+#include "base/vec.h"
+#include "symbol/cfi/decode.h"
+#include "symbol/kind.h"
+#include "symbol/names.h"
+#include "symbol/object/object.h"
+
+#include <gelf.h>
+
+// Rows are sorted within pages of code, so that adding one moves few others.
+#define PAGE_BYTES 4096
+
+// No C library's or dynamic loader's start-up stub is longer.
+#define ENTRY_BYTES 128
+
+struct row {
+    uint16_t start; // in its page
+    uint16_t end;
+    const struct kp_cfi_rules *rules; // NULL where there are none
+};
+
+struct page {
+    KP_VEC(struct row) rows;
+};
+
+struct kp_cfi {
+    struct kp_module *module; // its owner
+    uint64_t entry_vaddr;
+    unsigned machine;
+
+    struct kp_cfi_table *eh_frame;
+    struct kp_cfi_table *debug_frame; // NULL until it is needed
+
+    struct kp_map pages;
+    struct kp_cfi_pool pool;
+    struct kp_map returns;
+};
+
+static void free_cfi(void *object)
+{
+    struct kp_cfi *cfi = object;
+    if (!cfi)
+        return;
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&cfi->pages, entry));) {
+        struct page *page = entry->pointer;
+        KP_VEC_FREE(&page->rows);
+        free(page);
+    }
+    kp_map_free(&cfi->pages);
+    kp_map_free(&cfi->returns);
+    kp_cfi_pool_free(&cfi->pool);
+    kp_cfi_table_free(cfi->eh_frame);
+    kp_cfi_table_free(cfi->debug_frame);
+    free(cfi);
+}
+
+struct kp_cfi *kp_cfi_of(struct kp_module *module)
+{
+    struct kp_module_slot *slot = &module->cfi;
+    if (slot->release)
+        return slot->object;
+    slot->release = free_cfi;
+
+    Elf *elf = kp_module_elf(module);
+    GElf_Ehdr header;
+    if (!elf || !gelf_getehdr(elf, &header))
+        return NULL;
+    struct kp_cfi *cfi = KP_NEW(struct kp_cfi);
+    cfi->module = module;
+    cfi->entry_vaddr = header.e_entry;
+    cfi->machine = header.e_machine;
+    cfi->eh_frame = kp_cfi_table_of_eh_frame(module);
+    return slot->object = cfi;
+}
+
+static bool find_entry(struct kp_cfi *cfi, uint64_t vaddr, struct kp_fde *fde)
+{
+    if (kp_cfi_table_find(cfi->eh_frame, vaddr, fde))
+        return true;
+    if (!cfi->debug_frame)
+        cfi->debug_frame = kp_cfi_table_of_debug_frame(cfi->module);
+    return kp_cfi_table_find(cfi->debug_frame, vaddr, fde);
+}
+
+// Sets `length` to the number of bytes from `offset` on that have the same rules.
+static const struct kp_cfi_rules *read_rules(struct kp_cfi *cfi, uint64_t offset, uint64_t *length)
+{
+    *length = 1;
+    uint64_t vaddr, end;
+    struct kp_fde fde;
+    struct kp_cfi_row row;
+    if (!kp_module_vaddr(cfi->module, offset, &vaddr) || !find_entry(cfi, vaddr, &fde) ||
+        !kp_cfi_run(&fde, vaddr, &row, &end))
+        return NULL;
+    if (end > vaddr)
+        *length = end - vaddr;
+    return kp_cfi_decode(&cfi->pool, &fde.cie, &row, cfi->machine);
+}
+
+// The index of the first row that ends after `at`.
+static size_t search(const struct page *page, unsigned at)
+{
+    size_t low = 0, high = page->rows.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (page->rows.items[middle].end <= at)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
+{
+    struct page *page = kp_map_get(&cfi->pages, offset / PAGE_BYTES);
+    if (!page)
+        page = kp_map_put(&cfi->pages, offset / PAGE_BYTES)->pointer = KP_NEW(struct page);
+    unsigned at = offset % PAGE_BYTES;
+    size_t index = search(page, at);
+    struct row *next = index < page->rows.count ? &page->rows.items[index] : NULL;
+    if (next && next->start <= at)
+        return next->rules;
+
+    uint64_t length;
+    const struct kp_cfi_rules *rules = read_rules(cfi, offset, &length);
+    unsigned limit = next ? next->start : PAGE_BYTES;
+    unsigned end = at + (unsigned)KP_MIN(length, limit - at);
+    if (next && next->rules == rules && end == limit) {
+        next->start = (uint16_t)at;
+    } else {
+        KP_VEC_SPLICE(&page->rows, index, 0, 1);
+        page->rows.items[index] = (struct row){(uint16_t)at, (uint16_t)end, rules};
+    }
+    return rules;
+}
+
+bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start)
+{
+    struct kp_cfi *cfi = kp_cfi_of(module);
+    uint64_t vaddr;
+    struct kp_fde fde;
+    if (!cfi || !kp_module_vaddr(module, offset, &vaddr) ||
+        !kp_cfi_table_find(cfi->eh_frame, vaddr, &fde))
+        return false;
+    *start = offset - (vaddr - fde.start);
+    return true;
+}
+
+bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset)
+{
+    uint64_t vaddr;
+    return cfi->entry_vaddr && kp_module_vaddr(cfi->module, offset, &vaddr) &&
+           vaddr - cfi->entry_vaddr < ENTRY_BYTES;
+}
+
+struct kp_map *kp_cfi_returns(struct kp_cfi *cfi)
+{
+    return &cfi->returns;
+}

@@ -1,0 +1,20 @@
+// Inlined functions, files and lines from DWARF. A unit is indexed when an address first falls
+// in it: libdw's own searches walk the unit anew for every address.
+#pragma once
+
+#include "symbol/elf/binary.h"
+#include "symbol/names.h"
+
+struct kp_source_index;
+
+// Copies what it needs of `debug` and of dwz's `shared` file, which may be NULL. `label` names
+// the module in warnings and must outlive the index, as must `root`, in which .dwo files are
+// opened. NULL if the DWARF is unreadable.
+struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
+                                            const struct kp_binary *shared, const char *label,
+                                            int root);
+void kp_source_index_free(struct kp_source_index *index);
+
+// As kp_module_frames, but with DWARF's name for the outermost function.
+size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
+                              struct kp_source_frame frames[KP_MAX_INLINE_FRAMES]);

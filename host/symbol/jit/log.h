@@ -1,0 +1,48 @@
+// The code that a JIT has announced in a perf map or a jitdump, read as the file grows.
+// Zeroed, it is empty.
+#pragma once
+
+#include "symbol/string_pool.h"
+
+struct kp_jit_line {
+    uint64_t start;
+    const char *file;
+    uint32_t line;
+};
+
+struct kp_jit_code {
+    uint64_t start;
+    uint64_t end;
+    uint64_t reach;     // the highest end of this and of all that start lower
+    uint64_t loaded_ns; // 0 if unknown
+    uint64_t order;     // in the file
+    const char *name;
+    uint64_t line_base; // where it started when its lines were written
+    uint32_t first_line;
+    uint32_t line_count;
+};
+
+struct kp_jit_log {
+    KP_VEC(struct kp_jit_code) codes; // by start
+    KP_VEC(struct kp_jit_line) lines;
+    struct kp_string_pool strings;
+    uint64_t read_to;
+    bool is_timed;
+    bool is_damaged;
+    struct kp_jit_code announced; // lines that wait for their code
+};
+
+// These two take in the whole records that `fd` has gained.
+void kp_jit_log_read_map(struct kp_jit_log *log, int fd);
+void kp_jit_log_read_dump(struct kp_jit_log *log, int fd);
+
+// What was at `address` from `from_ns` to `to_ns`. NULL if nothing was, or more than one thing.
+// Where times are unknown, the last one written.
+const struct kp_jit_code *kp_jit_log_at(const struct kp_jit_log *log, uint64_t address,
+                                        uint64_t from_ns, uint64_t to_ns);
+
+// NULL if `code` has no line for `address`.
+const struct kp_jit_line *kp_jit_log_line(const struct kp_jit_log *log,
+                                          const struct kp_jit_code *code, uint64_t address);
+
+void kp_jit_log_free(struct kp_jit_log *log);
