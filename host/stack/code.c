@@ -184,7 +184,7 @@ struct kp_table *kp_code_table(const struct kp_table *table, const char *folder,
     struct listing listing = {.files = kp_modules_new_recorded(),
                               .locations = kp_stacks_new(),
                               .texts = kp_column_new_text(NULL)};
-    listing.ips = kp_column_new_located(kp_stacks_dictionary(listing.locations));
+    listing.ips = kp_column_new_located(kp_stacks_dictionary(listing.locations), KP_ADDRESS_CODE);
     KP_AUTO_COLUMN struct kp_column *rows = kp_column_new(KP_TYPE_INT32, NULL);
     bool located = (!folder || kp_modules_search(listing.files, folder, err)) &&
                    locate_rows(&listing, code, rows, err);

@@ -1,4 +1,4 @@
-// The columns that follow from `addr`.
+// The columns that follow from a data address.
 #pragma once
 
 #include "table/column.h"

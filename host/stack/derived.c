@@ -1,9 +1,10 @@
-// The columns that follow from `ip` or `stack`.
+// The columns that follow from a code address or a stack.
 #include "base/capability.h"
 #include "base/console.h"
 #include "base/map.h"
 #include "stack/data_names.h"
 #include "stack/symbolizer.h"
+#include "table/packed.h"
 
 enum derived {
     FUNC,
@@ -21,11 +22,9 @@ enum {
     NOTABLE_PERCENT = 5
 };
 
-const char *const *kp_derived_names(const char *source)
+const char *const *kp_derived_names(const struct kp_column *source)
 {
-    if (strcmp(source, "addr") == 0)
-        return kp_data_column_names;
-    return strcmp(source, "ip") == 0 || strcmp(source, "stack") == 0 ? NAMES : NULL;
+    return source->address == KP_ADDRESS_DATA ? kp_data_column_names : NAMES;
 }
 
 struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row)
@@ -38,10 +37,14 @@ struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row)
 
 const struct kp_column *kp_table_code_column(const struct kp_table *table)
 {
-    const struct kp_column *column = kp_table_column(table, "ip");
-    if (!column || !column->dictionary)
-        column = kp_table_column(table, "stack");
-    return column && column->dictionary ? column : NULL;
+    const struct kp_field *field = kp_table_code_field(table);
+    return field ? kp_column_unpack(field->column) : NULL;
+}
+
+const struct kp_column *kp_table_stack_column(const struct kp_table *table)
+{
+    const struct kp_field *field = kp_table_stack_field(table);
+    return field ? kp_column_unpack(field->column) : NULL;
 }
 
 static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
@@ -123,11 +126,11 @@ static uint32_t derive(struct kp_symbolizer *symbolizer, struct kp_stack_node le
 
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name)
 {
-    enum derived what = FUNC;
-    while (NAMES[what] && strcmp(NAMES[what], name) != 0)
-        what++;
-    if (!NAMES[what])
+    if (source->address == KP_ADDRESS_DATA)
         return kp_derive_data_column(source, name);
+    enum derived what = FUNC;
+    while (strcmp(NAMES[what], name) != 0)
+        what++;
     struct kp_symbolizer *symbolizer = symbolizer_of(source);
     struct kp_column *column = what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
                                             : kp_column_new_text(kp_symbolizer_strings(symbolizer));

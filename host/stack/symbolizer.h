@@ -42,8 +42,9 @@ const struct kp_named_frame *kp_symbolizer_frames(struct kp_symbolizer *symboliz
 // Its location is 0 if the row has none.
 struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row);
 
-// The column that a table's names come from: `ip`, else `stack`, else NULL.
+// The columns of kp_table_code_field and kp_table_stack_field, with their values; or NULL.
 const struct kp_column *kp_table_code_column(const struct kp_table *table);
+const struct kp_column *kp_table_stack_column(const struct kp_table *table);
 
 // How many rows of such a column lie in no known function.
 size_t kp_column_count_unnamed(const struct kp_column *column);
@@ -52,5 +53,5 @@ size_t kp_column_count_unnamed(const struct kp_column *column);
 void kp_column_warn_unnamed(const struct kp_column *column);
 
 // As struct kp_dictionary_kind wants them.
-const char *const *kp_derived_names(const char *source);
+const char *const *kp_derived_names(const struct kp_column *source);
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name);

@@ -58,14 +58,19 @@ struct kp_column *kp_column_new_stack(struct kp_dictionary *dictionary)
     return create(KP_TYPE_STACK, NULL, NULL, dictionary);
 }
 
-struct kp_column *kp_column_new_located(struct kp_dictionary *dictionary)
+struct kp_column *kp_column_new_located(struct kp_dictionary *dictionary,
+                                        enum kp_address_kind address)
 {
-    return create(KP_TYPE_ADDRESS, NULL, NULL, dictionary);
+    struct kp_column *column = create(KP_TYPE_ADDRESS, NULL, NULL, dictionary);
+    column->address = address;
+    return column;
 }
 
 struct kp_column *kp_column_new_like(const struct kp_column *model)
 {
-    return create(model->type, model->unit, model->strings, model->dictionary);
+    struct kp_column *column = create(model->type, model->unit, model->strings, model->dictionary);
+    column->address = model->address;
+    return column;
 }
 
 struct kp_column *kp_column_retain(struct kp_column *column)

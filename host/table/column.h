@@ -17,6 +17,13 @@ enum kp_type {
     KP_TYPE_STACK,   // an id in `dictionary`
 };
 
+// What an address points at, which decides the columns that are derived from it.
+enum kp_address_kind {
+    KP_ADDRESS_PLAIN, // a bare number, without a location
+    KP_ADDRESS_CODE,  // derives `func`, `module` and so on, as a stack does
+    KP_ADDRESS_DATA,  // derives `data_symbol` and so on
+};
+
 // Rows are numbered in 32 bits. In a list of rows this one stands for a row of missing values.
 #define KP_NO_ROW UINT32_MAX
 
@@ -35,6 +42,7 @@ struct kp_packing {
 
 struct kp_column {
     enum kp_type type;
+    enum kp_address_kind address;
     size_t count;
     size_t capacity;
     union {
@@ -61,8 +69,9 @@ struct kp_column *kp_column_new(enum kp_type type, const char *unit);
 // A NULL pool makes one for the column.
 struct kp_column *kp_column_new_text(struct kp_strings *strings);
 struct kp_column *kp_column_new_stack(struct kp_dictionary *dictionary);
-struct kp_column *kp_column_new_located(struct kp_dictionary *dictionary);
-// An empty column with the type, unit, pool and dictionary of `model`.
+struct kp_column *kp_column_new_located(struct kp_dictionary *dictionary,
+                                        enum kp_address_kind address);
+// An empty column with the type, kind of address, unit, pool and dictionary of `model`.
 struct kp_column *kp_column_new_like(const struct kp_column *model);
 
 struct kp_column *kp_column_retain(struct kp_column *column);

@@ -46,6 +46,7 @@ static struct kp_column *common_column(const struct kp_column_part *parts, size_
     bool same_type = true, same_ids = true;
     const char *unit = model->unit;
     const struct kp_dictionary *dictionary = model->dictionary;
+    enum kp_address_kind address = model->address;
     for (size_t i = 0; i < count; i++) {
         const struct kp_column *column = parts[i].column;
         if (!kp_column_has_values(column))
@@ -53,6 +54,9 @@ static struct kp_column *common_column(const struct kp_column_part *parts, size_
         if (column->type != model->type &&
             !(kp_type_is_number(column->type) && kp_type_is_number(model->type)))
             return NULL;
+        if (address && column->address && column->address != address)
+            return NULL;
+        address = address ? address : column->address;
         same_type &= column->type == model->type;
         same_ids &= column->strings == model->strings && column->dictionary == model->dictionary;
         unit = unit[0] ? unit : column->unit;
@@ -72,7 +76,7 @@ static struct kp_column *common_column(const struct kp_column_part *parts, size_
     } else {
         struct kp_dictionary *merged = dictionary->kind->create();
         result = model->type == KP_TYPE_STACK ? kp_column_new_stack(merged)
-                                              : kp_column_new_located(merged);
+                                              : kp_column_new_located(merged, address);
         kp_dictionary_release(merged);
     }
     kp_column_set_unit(result, unit);

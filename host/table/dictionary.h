@@ -23,8 +23,8 @@ struct kp_dictionary_kind {
     kp_dictionary_import *import_location;
     kp_dictionary_import *import_stack;
 
-    // The names, up to a NULL, of the columns that follow from one called `source`; NULL if none.
-    const char *const *(*derived_names)(const char *source);
+    // The names, up to a NULL, of the columns that follow from `source`; NULL if none.
+    const char *const *(*derived_names)(const struct kp_column *source);
     // A new column with a value for each row of `source`. `name` is one of the derived names.
     struct kp_column *(*derive)(const struct kp_column *source, const char *name);
 };

@@ -1,5 +1,6 @@
 #include "table/table.h"
 
+#include "base/buffer.h"
 #include "table/packed.h"
 
 struct kp_table *kp_table_new(void)
@@ -60,8 +61,18 @@ void kp_table_add(struct kp_table *table, const char *name, struct kp_column *co
         kp_column_release(field->column);
         field->column = column;
     } else {
-        KP_VEC_PUSH(&table->fields, (struct kp_field){kp_strdup(name), column});
+        KP_VEC_PUSH(&table->fields, (struct kp_field){.name = kp_strdup(name), .column = column});
     }
+}
+
+void kp_table_add_spec(struct kp_table *table, const struct kp_column_spec *spec,
+                       struct kp_column *column)
+{
+    KP_AUTO_BUFFER struct kp_buffer name = {0};
+    kp_buffer_printf(&name, "%s%s", spec->hidden ? "\1" : "", spec->name);
+    kp_table_add(table, name.bytes, column);
+    find_field(table->fields.items, table->fields.count, name.bytes)->aggregation =
+        spec->aggregation;
 }
 
 static struct kp_stat *find_stat(const struct kp_table *table, const char *name)
@@ -117,21 +128,55 @@ const char *const *kp_field_derived_names(const struct kp_field *field)
 {
     static const char *const none[] = {NULL};
     const struct kp_dictionary *dictionary = field->column->dictionary;
-    const char *const *names = dictionary ? dictionary->kind->derived_names(field->name) : NULL;
+    const char *const *names = dictionary ? dictionary->kind->derived_names(field->column) : NULL;
     return names ? names : none;
 }
 
-// An address is preferred to a stack, which may be empty.
+static const struct kp_field *field_of_type(const struct kp_table *table, enum kp_type type,
+                                            enum kp_address_kind address, const char *usual_name)
+{
+    const struct kp_field *found = NULL;
+    KP_VEC_EACH (field, &table->fields) {
+        if (field->column->type == type && field->column->address == address &&
+            (!found || strcmp(field->name, usual_name) == 0))
+            found = field;
+    }
+    return found;
+}
+
+const struct kp_field *kp_table_address_field(const struct kp_table *table,
+                                              enum kp_address_kind kind)
+{
+    return field_of_type(table, KP_TYPE_ADDRESS, kind, kind == KP_ADDRESS_CODE ? "ip" : "addr");
+}
+
+const struct kp_field *kp_table_stack_field(const struct kp_table *table)
+{
+    return field_of_type(table, KP_TYPE_STACK, KP_ADDRESS_PLAIN, "stack");
+}
+
+const struct kp_field *kp_table_code_field(const struct kp_table *table)
+{
+    const struct kp_field *address = kp_table_address_field(table, KP_ADDRESS_CODE);
+    const struct kp_field *stack = kp_table_stack_field(table);
+    if (!address || !stack)
+        return address ? address : stack;
+    return strcmp(address->name, "ip") != 0 && strcmp(stack->name, "stack") == 0 ? stack : address;
+}
+
 static struct kp_column *source_of(const struct kp_table *table, const char *name)
 {
-    struct kp_column *source = NULL;
-    KP_VEC_EACH (field, &table->fields) {
-        for (const char *const *derived = kp_field_derived_names(field); *derived; derived++) {
-            if (strcmp(*derived, name) == 0 && (!source || field->column->locations))
-                source = field->column;
+    const struct kp_field *sources[] = {kp_table_code_field(table),
+                                        kp_table_address_field(table, KP_ADDRESS_DATA)};
+    for (size_t i = 0; i < KP_COUNT(sources); i++) {
+        if (!sources[i])
+            continue;
+        for (const char *const *derived = kp_field_derived_names(sources[i]); *derived; derived++) {
+            if (strcmp(*derived, name) == 0)
+                return sources[i]->column;
         }
     }
-    return source;
+    return NULL;
 }
 
 static struct kp_column *derive(struct kp_column *source, const char *name)
@@ -157,7 +202,7 @@ struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name)
     if (!source)
         return NULL;
     struct kp_column *column = derive(source, name);
-    KP_VEC_PUSH(&table->derived, (struct kp_field){kp_strdup(name), column});
+    KP_VEC_PUSH(&table->derived, (struct kp_field){.name = kp_strdup(name), .column = column});
     return column;
 }
 

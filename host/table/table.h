@@ -4,11 +4,12 @@
 
 #include "base/error.h"
 #include "base/vec.h"
-#include "table/column.h"
+#include "table/spec.h"
 
 struct kp_field {
     char *name;
     struct kp_column *column; // may be packed, until kp_table_unpack
+    enum kp_aggregation aggregation;
 };
 
 struct kp_stat {
@@ -40,6 +41,9 @@ static inline void kp_table_release_at(struct kp_table **table)
 // Takes over a reference to `column`, which must be complete and as long as the others.
 // It replaces a column of that name.
 void kp_table_add(struct kp_table *table, const char *name, struct kp_column *column);
+// The same, with the name, visibility and aggregation rule of `spec`.
+void kp_table_add_spec(struct kp_table *table, const struct kp_column_spec *spec,
+                       struct kp_column *column);
 
 // These add or replace a statistic.
 void kp_table_set_stat(struct kp_table *table, const char *name, double number);
@@ -56,6 +60,15 @@ struct kp_column *kp_table_find(struct kp_table *table, const char *name);
 struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name);
 // Gives all its stored columns their values.
 void kp_table_unpack(const struct kp_table *table);
+// The stored column of code addresses, of data addresses or of stacks that names are derived from.
+// Of several it is `ip`, `addr` or `stack`, else the first. NULL if there is none; it may be
+// packed.
+const struct kp_field *kp_table_address_field(const struct kp_table *table,
+                                              enum kp_address_kind kind);
+const struct kp_field *kp_table_stack_field(const struct kp_table *table);
+// The one that `func` comes from: an address, since a stack may be empty, unless only the stack has
+// its usual name.
+const struct kp_field *kp_table_code_field(const struct kp_table *table);
 // The names, up to a NULL, of the columns that can be derived from `field`.
 const char *const *kp_field_derived_names(const struct kp_field *field);
 

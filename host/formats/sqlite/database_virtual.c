@@ -257,7 +257,8 @@ static void declare(struct kp_database *database, struct offer *offer, struct kp
     sqlite3_str_appendf(offer->declaration, "\" %s" KP_MODEL_MARK "%d",
                         is_text ? "TEXT" : "NUMERIC", (int)database->models.count);
     KP_VEC_PUSH(&offer->columns, (struct offered_column){.name = name, .is_text = is_text});
-    KP_VEC_PUSH(&database->models, (struct kp_field){kp_strdup(name), kp_column_retain(model)});
+    KP_VEC_PUSH(&database->models,
+                (struct kp_field){.name = kp_strdup(name), .column = kp_column_retain(model)});
 }
 
 bool kp_database_offer(struct kp_database *database, const char *name, struct kp_table *table,

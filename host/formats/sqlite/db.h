@@ -21,14 +21,12 @@ enum kp_db_entry {
 struct kp_db_type {
     const char *name; // as in the file
     enum kp_type type;
-    enum {
-        KP_DB_PLAIN,
-        KP_DB_CODE, // an address, as an id in kperf_code
-        KP_DB_DATA, // an address, then an id in kperf_data: two SQL values
-    } meaning;
+    // A code address is an id in kperf_code. A data address is two SQL values: itself, then an id
+    // in kperf_data.
+    enum kp_address_kind address;
 };
 
-const struct kp_db_type *kp_db_type_of(const char *column_name, const struct kp_column *column);
+const struct kp_db_type *kp_db_type_of(const struct kp_column *column);
 // NULL if there is none.
 const struct kp_db_type *kp_db_type_named(const char *name);
 

@@ -280,10 +280,10 @@ static void push_cell(struct kp_db_reader *reader, const struct expected *expect
     } else if (type != SQLITE_INTEGER ||
                (column->type == KP_TYPE_INT32 && integer != (int32_t)integer)) {
         note_damage(reader, "a value of the wrong type");
-    } else if (expected->type->meaning == KP_DB_CODE) {
+    } else if (expected->type->address == KP_ADDRESS_CODE) {
         struct address code = load_address(reader, KP_ENTRY_CODE, integer);
         kp_column_push_located(column, code.value, code.location);
-    } else if (expected->type->meaning == KP_DB_DATA) {
+    } else if (expected->type->address == KP_ADDRESS_DATA) {
         push_data(reader, column, (uint64_t)integer, integer_at(reader, reader->rows, index + 1));
     } else if (column->type == KP_TYPE_TEXT) {
         kp_column_push_id(column, (uint32_t)load(reader, KP_ENTRY_TEXT, integer, make_text));
@@ -318,14 +318,9 @@ static void start_generation(struct kp_db_reader *reader)
 
 static struct kp_column *new_column(struct kp_db_reader *reader, const struct expected *expected)
 {
-    struct kp_dictionary *dictionary = kp_stacks_dictionary(reader->stacks);
-    enum kp_type type = expected->type->type;
-    struct kp_column *column = expected->type->meaning ? kp_column_new_located(dictionary)
-                               : type == KP_TYPE_STACK ? kp_column_new_stack(dictionary)
-                               : type == KP_TYPE_TEXT  ? kp_column_new_text(reader->strings)
-                                                       : kp_column_new(type, NULL);
-    kp_column_set_unit(column, expected->unit);
-    return column;
+    struct kp_column_spec spec = {
+        .type = expected->type->type, .unit = expected->unit, .address = expected->type->address};
+    return kp_column_new_from(&spec, reader->strings, kp_stacks_dictionary(reader->stacks));
 }
 
 struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_error *err)
@@ -342,7 +337,7 @@ struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_
         int index = 0;
         for (size_t i = 0; i < reader->columns.count && !reader->at_end; i++) {
             push_cell(reader, &reader->columns.items[i], index);
-            index += reader->columns.items[i].type->meaning == KP_DB_DATA ? 2 : 1;
+            index += reader->columns.items[i].type->address == KP_ADDRESS_DATA ? 2 : 1;
         }
     }
     if (reader->failed) {

@@ -247,7 +247,7 @@ static int64_t stored_integer(struct kp_db_writer *writer, struct source *source
         return (int64_t)known->number;
     }
     default:
-        return source->type->meaning == KP_DB_CODE
+        return source->type->address == KP_ADDRESS_CODE
                    ? store_code(writer, source, kp_column_leaf(column, row))
                    : column->int64s[row];
     }
@@ -267,7 +267,7 @@ static int bind_cell(struct kp_db_writer *writer, sqlite3_stmt *insert, int inde
         sqlite3_bind_text(insert, index, "NaN", -1, SQLITE_STATIC);
     else
         sqlite3_bind_double(insert, index, column->doubles[row]);
-    if (source->type->meaning == KP_DB_DATA)
+    if (source->type->address == KP_ADDRESS_DATA)
         bind_id(insert, ++index, is_missing ? 0 : store_data(writer, source, row));
     return index + 1;
 }
@@ -306,9 +306,9 @@ bool kp_db_write(struct kp_db_writer *writer, const char *insert_text, const str
     KP_AUTO_FREE struct source *sources = kp_alloc(count + 1, sizeof(*sources));
     for (size_t i = 0; i < count; i++) {
         const struct kp_column *column = sources[i].column = table->fields.items[i].column;
-        sources[i].type = kp_db_type_of(table->fields.items[i].name, column);
+        sources[i].type = kp_db_type_of(column);
         sources[i].stacks = column->dictionary ? kp_stacks_of(column->dictionary) : NULL;
-        if (sources[i].type->meaning == KP_DB_DATA)
+        if (sources[i].type->address == KP_ADDRESS_DATA)
             sources[i].regions = kp_derive_data_column(column, "data_region");
     }
     for (size_t row = 0; row < table->rows && !writer->failed; row++) {

@@ -156,7 +156,7 @@ static const struct kp_column *column_at(lua_State *L, int index)
 static int stored_type(lua_State *L)
 {
     const struct kp_column *column = column_at(L, 2);
-    lua_pushstring(L, kp_db_type_of(lua_tostring(L, 2), column)->name);
+    lua_pushstring(L, kp_db_type_of(column)->name);
     lua_pushboolean(L, kp_column_has_values(column));
     return 2;
 }

@@ -149,7 +149,7 @@ static struct kp_column *new_column(const struct kp_keys *keys, const struct kp_
                                          [KP_KEY_ADDRESS] = KP_TYPE_ADDRESS,
                                          [KP_KEY_BOOLEAN] = KP_TYPE_BOOL};
     if (field->kind == KP_KEY_CODE)
-        return kp_column_new_located(kp_stacks_dictionary(keys->stacks));
+        return kp_column_new_located(kp_stacks_dictionary(keys->stacks), KP_ADDRESS_CODE);
     if (is_stack(field))
         return kp_column_new_stack(kp_stacks_dictionary(keys->stacks));
     return field->kind == KP_KEY_TEXT ? kp_column_new_text(keys->strings)

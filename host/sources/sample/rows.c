@@ -132,7 +132,9 @@ static struct kp_column *new_column(const struct kp_rows *rows, const struct slo
     if (slot->type == KP_TYPE_STACK)
         return kp_column_new_stack(kp_stacks_dictionary(rows->stacks));
     if (slot->placed)
-        return kp_column_new_located(kp_stacks_dictionary(rows->stacks));
+        return kp_column_new_located(kp_stacks_dictionary(rows->stacks),
+                                     strcmp(slot->name, "addr") == 0 ? KP_ADDRESS_DATA
+                                                                     : KP_ADDRESS_CODE);
     return kp_column_new(slot->type, slot->unit);
 }
 

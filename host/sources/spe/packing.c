@@ -14,7 +14,9 @@ struct kp_column *kp_spe_column_new(const struct kp_spe_packs *packs, enum kp_sp
     struct kp_spe_column_kind kind = kp_spe_column_kind(which);
     if (kind.type == KP_TYPE_TEXT)
         return kp_column_new_text(packs->strings);
-    return kind.placed ? kp_column_new_located(kp_stacks_dictionary(packs->stacks))
+    return kind.placed ? kp_column_new_located(kp_stacks_dictionary(packs->stacks),
+                                               which == KP_SPE_COLUMN_ADDR ? KP_ADDRESS_DATA
+                                                                           : KP_ADDRESS_CODE)
                        : kp_column_new(kind.type, kind.unit);
 }
 

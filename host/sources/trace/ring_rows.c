@@ -48,7 +48,9 @@ static struct kp_column *new_column(const struct kp_ring_rows *rows,
         return kp_column_new(KP_TYPE_ADDRESS, NULL);
     case KP_RING_CODE:
     case KP_RING_DATA:
-        return kp_column_new_located(kp_stack_table_dictionary(rows->book));
+        return kp_column_new_located(kp_stack_table_dictionary(rows->book),
+                                     field->type == KP_RING_DATA ? KP_ADDRESS_DATA
+                                                                 : KP_ADDRESS_CODE);
     case KP_RING_STACK:
         return kp_column_new_stack(kp_stack_table_dictionary(rows->book));
     default:
