@@ -3,6 +3,7 @@
 #include "base/capability.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
+#include "base/vec.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -30,6 +31,37 @@ int kp_perf_open_wide(const struct perf_event_attr *attr, const __u64 later_conf
     return (int)syscall(SYS_perf_event_open, &sized, in_cgroup ? site.cgroup_fd : site.tid,
                         site.cpu, leader,
                         PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+}
+
+int kp_perf_open_trial(struct perf_event_attr attr, struct kp_perf_site site, int leader)
+{
+    // Arm's driver counts a disabled leader only if an exec would enable it (validate_event). A
+    // group that passed by that gap would never run, and would fail each fork that inherits it.
+    attr.disabled = attr.enable_on_exec = leader < 0;
+    if (leader >= 0)
+        attr.pinned = attr.exclusive = false;
+    return kp_perf_open(&attr, site, leader);
+}
+
+int kp_perf_count_counters(int most)
+{
+    // No CPU has a fixed counter for this event.
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_HARDWARE,
+        .config = PERF_COUNT_HW_BRANCH_MISSES,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+    KP_VEC(int) fds = {0};
+    int fd = 0;
+    while ((int)fds.count < most &&
+           (fd = kp_perf_open_trial(attr, KP_PERF_OURSELVES, fds.count ? fds.items[0] : -1)) >= 0)
+        KP_VEC_PUSH(&fds, fd);
+    int count = fd >= 0 || errno == EINVAL ? (int)fds.count : 0;
+    KP_VEC_EACH (opened, &fds)
+        kp_fd_close(opened);
+    KP_VEC_FREE(&fds);
+    return count;
 }
 
 // Tries an event that counts nothing. Returns 0 or an errno.
@@ -143,6 +175,8 @@ static void explain_unsupported(struct kp_error *err, int errnum, const char *ac
         cause = "this CPU or kernel does not have it";
     else if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         cause = "its PMU records no branches";
+    else if (errnum == EINVAL && attr->precise_ip && (attr->exclude_kernel || attr->exclude_user))
+        cause = "its PMU is not that precise, or (AMD's IBS) only with every privilege level";
     else if (attr->precise_ip)
         cause = "its PMU is not that precise; try fewer p's";
     else if (attr->sample_period && attr->type >= PERF_TYPE_MAX)

@@ -22,6 +22,12 @@ int kp_perf_open(const struct perf_event_attr *attr, struct kp_perf_site site, i
 int kp_perf_open_wide(const struct perf_event_attr *attr, const __u64 later_configs[2],
                       struct kp_perf_site site, int leader);
 
+// Opens an event that never runs, to learn whether the kernel takes it, and in that group.
+int kp_perf_open_trial(struct perf_event_attr attr, struct kp_perf_site site, int leader);
+
+// How many general-purpose counters one group may have, up to `most`; 0 if there is no telling.
+int kp_perf_count_counters(int most);
+
 // Fills `err` for a failure of that call to `verb` ("sample", "count") the event `name`.
 // Without a name, `verb` is the whole action. Returns false.
 bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,

@@ -39,6 +39,11 @@ function M.parse(spelling) end
 ---@param spelling string
 function M.try_open(spelling) end
 
+--- How many general-purpose counters the kernel lets one group have, up to `most`; 0 if it cannot tell.
+---@param most integer
+---@return integer
+function M.count_counters(most) end
+
 --- The text of a tracepoint's `format` file.
 ---@param spelling string
 ---@return string

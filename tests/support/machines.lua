@@ -47,10 +47,17 @@ end
 function M.enter(machine)
   local root = M.build(machine)
   native.set_root(root)
+  -- The real PMU, if there is one, says nothing of the made-up CPU's counters.
+  require("kperf.internal.directory.machine").count_counters = function(most)
+    return most
+  end
   return root
 end
 
+local count_counters = require("kperf.internal.directory.machine").count_counters
+
 function M.leave()
+  require("kperf.internal.directory.machine").count_counters = count_counters
   native.set_root(nil)
 end
 

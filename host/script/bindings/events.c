@@ -101,6 +101,12 @@ static int try_open(lua_State *L)
     return kp_lua_raise(L, &err);
 }
 
+static int count_counters(lua_State *L)
+{
+    lua_pushinteger(L, kp_perf_count_counters(luaL_checkint(L, 1)));
+    return 1;
+}
+
 static int format(lua_State *L)
 {
     KP_CLEANUP(free_event) struct kp_event *event = check_event(L, 1);
@@ -185,6 +191,7 @@ int kp_bind_events(lua_State *L)
     static const luaL_Reg FUNCTIONS[] = {
         {"parse", parse},
         {"try_open", try_open},
+        {"count_counters", count_counters},
         {"format", format},
         {"tracepoints", tracepoints},
         {"tracepoint_id", tracepoint_id},

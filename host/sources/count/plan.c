@@ -33,16 +33,16 @@ void kp_count_plan_free(struct kp_count_plan *plan)
     free(plan);
 }
 
-bool kp_count_plan_add(struct kp_count_plan *plan, const char *column, const char *spelling,
+bool kp_count_plan_add(struct kp_count_plan *plan, const char *column, const char *spec,
                        enum kp_grouping grouping, struct kp_error *err)
 {
-    struct kp_counted counted = {.event = kp_event_parse(spelling, err), .grouping = grouping};
+    struct kp_counted counted = {.event = kp_event_parse(spec, err), .grouping = grouping};
     if (!counted.event && err->code != KP_ERROR_UNSUPPORTED && err->code != KP_ERROR_PERMISSION)
         return false;
     if (!counted.event) {
         counted.refusal = kp_memdup(err, sizeof(*err));
         counted.event = KP_NEW(struct kp_event);
-        counted.event->name = kp_strdup(spelling);
+        counted.event->name = kp_strdup(spec);
     }
     counted.column = kp_strdup(column);
     KP_VEC_PUSH(&plan->counted, counted);
@@ -85,10 +85,7 @@ static struct kp_perf_site trial_site(const struct kp_count_plan *plan,
 static int try_open(struct kp_count_plan *plan, struct perf_event_attr attr,
                     struct kp_perf_site site, int leader)
 {
-    attr.disabled = leader < 0;
-    if (leader >= 0)
-        attr.pinned = attr.exclusive = false;
-    int fd = kp_perf_open(&attr, site, leader);
+    int fd = kp_perf_open_trial(attr, site, leader);
     if (fd >= 0)
         KP_VEC_PUSH(&plan->trials, fd);
     return fd;
@@ -101,9 +98,28 @@ static bool refuse_silence(const struct kp_event *event, struct kp_error *err)
     return kp_error_advise(err, "leave out the modifier");
 }
 
+// The fields of Intel's register of top-down metrics, which open only in a group that `slots` leads
+// (intel_pmu_hw_config).
+static bool needs_slots(const struct kp_encoding *encoding)
+{
+    return encoding->attr.type == PERF_TYPE_RAW && strncmp(encoding->pmu, "cpu", 3) == 0 &&
+           (encoding->attr.config & ~UINT64_C(0x700)) == 0x8000;
+}
+
+// The group to try an encoding in: none, unless it cannot open without `leader`, which may be NULL.
+static int trial_group(struct kp_count_plan *plan, const struct kp_encoding *encoding,
+                       const struct kp_event *leader)
+{
+    for (size_t i = 0; leader && needs_slots(encoding) && i < leader->encoding_count; i++) {
+        if (strcmp(leader->encodings[i].pmu, encoding->pmu) == 0)
+            return try_open(plan, leader->encodings[i].attr, trial_site(plan, encoding), -1);
+    }
+    return -1;
+}
+
 // Leaves the encoding as the kernel took it.
-static bool try_alone(struct kp_count_plan *plan, const struct kp_event *event,
-                      struct kp_encoding *encoding, struct kp_error *err)
+static bool try_encoding(struct kp_count_plan *plan, const struct kp_event *event,
+                         struct kp_encoding *encoding, int group, struct kp_error *err)
 {
     struct perf_event_attr *attr = &encoding->attr;
     attr->sample_period = 0;
@@ -115,13 +131,13 @@ static bool try_alone(struct kp_count_plan *plan, const struct kp_event *event,
         return refuse_silence(event, err);
 
     struct kp_perf_site site = trial_site(plan, encoding);
-    if (try_open(plan, *attr, site, -1) >= 0)
+    if (try_open(plan, *attr, site, group) >= 0)
         return true;
     int errnum = errno;
     if ((errnum == EACCES || errnum == EPERM) && !event->levels_given && !kernel_only) {
         struct perf_event_attr user = *attr;
         user.exclude_kernel = user.exclude_hv = true;
-        if (try_open(plan, user, site, -1) >= 0) {
+        if (try_open(plan, user, site, group) >= 0) {
             *attr = user;
             // The clocks run in both modes whatever is asked.
             plan->user_only |= !kp_perf_is_clock(&user);
@@ -133,13 +149,15 @@ static bool try_alone(struct kp_count_plan *plan, const struct kp_event *event,
 }
 
 // A hybrid CPU may have an event on one kind of core only, so one PMU that takes it will do.
-static bool try_event(struct kp_count_plan *plan, struct kp_counted *counted, struct kp_error *err)
+static bool try_event(struct kp_count_plan *plan, struct kp_counted *counted,
+                      const struct kp_event *leader, struct kp_error *err)
 {
     struct kp_event *event = counted->event;
     struct kp_error refusal = {0};
     size_t kept = 0;
     for (size_t i = 0; i < event->encoding_count; i++) {
-        if (try_alone(plan, event, &event->encodings[i], &refusal)) {
+        int group = trial_group(plan, &event->encodings[i], leader);
+        if (try_encoding(plan, event, &event->encodings[i], group, &refusal)) {
             event->encodings[kept++] = event->encodings[i];
         } else if (refusal.code != KP_ERROR_UNSUPPORTED && refusal.code != KP_ERROR_PERMISSION) {
             *err = refusal;
@@ -254,7 +272,8 @@ bool kp_count_plan_settle(struct kp_count_plan *plan, struct kp_error *err)
                 return false;
             count = 0;
         }
-        if (!counted->refusal && !try_event(plan, counted, err))
+        const struct kp_event *leader = count > 0 ? plan->counted.items[members[0]].event : NULL;
+        if (!counted->refusal && !try_event(plan, counted, leader, err))
             return false;
         if (!counted->refusal)
             members[count++] = i;

@@ -62,7 +62,7 @@ struct kp_count_plan {
 struct kp_count_plan *kp_count_plan_new(struct kp_target *target);
 void kp_count_plan_free(struct kp_count_plan *plan);
 
-bool kp_count_plan_add(struct kp_count_plan *plan, const char *column, const char *spelling,
+bool kp_count_plan_add(struct kp_count_plan *plan, const char *column, const char *spec,
                        enum kp_grouping grouping, struct kp_error *err);
 
 // Tries each event and group. An event that this machine or user cannot count gets a `refusal`

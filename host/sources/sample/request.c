@@ -114,10 +114,50 @@ static bool set_levels(struct kp_sample_group *group, const struct kp_event *eve
     return true;
 }
 
-static void lower_precision(struct perf_event_attr *attr)
+// Where a group is tried. Before Linux 6.2, AMD's IBS takes no event on a task.
+static struct kp_perf_site trial_site(const struct kp_target *target,
+                                      const struct kp_encoding *encoding)
 {
-    while (attr->precise_ip > 0 && !is_understood(*attr))
-        attr->precise_ip--;
+    if (target->kind == KP_TARGET_TASKS)
+        return KP_PERF_OURSELVES;
+    const struct kp_cpuset *cpus = encoding->has_cpus ? &encoding->cpus : &target->cpus;
+    return (struct kp_perf_site){-1, kp_cpuset_next(cpus, -1), -1};
+}
+
+// The event is tried just as it will be opened: IBS, which samples AMD's precise cycles, refuses
+// one that leaves out any privilege level.
+static void lower_precision(struct perf_event_attr *attr, struct kp_perf_site site)
+{
+    for (; attr->precise_ip > 0; attr->precise_ip--) {
+        KP_AUTO_CLOSE int fd = kp_perf_open_trial(*attr, site, -1);
+        if (fd >= 0)
+            return;
+    }
+}
+
+// Opening the group in earnest may not tell that it is too large: see kp_perf_open_trial.
+static bool check_fit(const struct kp_fanout_event *members, size_t count, struct kp_perf_site site,
+                      struct kp_error *err)
+{
+    KP_AUTO_CLOSE int leader = kp_perf_open_trial(members[0].attr, site, -1);
+    KP_VEC(int) fds = {0};
+    bool fits = true;
+    for (size_t i = 1; fits && leader >= 0 && i < count; i++) {
+        int fd = kp_perf_open_trial(members[i].attr, site, leader);
+        if (fd >= 0) {
+            KP_VEC_PUSH(&fds, fd);
+        } else if (errno == EINVAL && is_understood(members[i].attr)) {
+            kp_fail(err, KP_ERROR_UNSUPPORTED,
+                    "cannot read \"%s\" at samples of \"%s\": the group is too large for the "
+                    "hardware's counters, or mixes PMUs",
+                    members[i].name, members[0].name);
+            fits = kp_error_advise(err, "read fewer events, or count them with kperf.count");
+        }
+    }
+    KP_VEC_EACH (fd, &fds)
+        kp_fd_close(fd);
+    KP_VEC_FREE(&fds);
+    return fits;
 }
 
 // A hybrid machine has an encoding for each kind of CPU, and a group must keep to one kind.
@@ -159,16 +199,22 @@ static bool add_leader(struct kp_sample_group *group, const struct kp_encoding *
                                      .cpus = encoding->has_cpus ? &encoding->cpus : NULL};
     if (!set_rate(&leader.attr, request, err) || !set_levels(group, event, &leader.attr, err))
         return false;
-    if (event->precise_max)
-        lower_precision(&leader.attr);
     set_contents(&leader.attr, request);
+    struct kp_perf_site site = trial_site(request->target, encoding);
+    if (event->precise_max)
+        lower_precision(&leader.attr, site);
+    size_t first = group->members.count;
     KP_VEC_PUSH(&group->members, leader);
-    return add_counters(group, encoding, err);
+    if (!add_counters(group, encoding, err))
+        return false;
+    bool takes_counter = leader.attr.type != PERF_TYPE_SOFTWARE && !event->tracepoint;
+    return group->events.count == 1 || !takes_counter ||
+           check_fit(&group->members.items[first], group->events.count, site, err);
 }
 
-static bool add_event(struct kp_sample_group *group, const char *spelling, struct kp_error *err)
+static bool add_event(struct kp_sample_group *group, const char *spec, struct kp_error *err)
 {
-    struct kp_event *event = kp_event_parse(spelling, err);
+    struct kp_event *event = kp_event_parse(spec, err);
     if (!event)
         return false;
     KP_VEC_PUSH(&group->events, event);

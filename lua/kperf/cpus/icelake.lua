@@ -3,6 +3,7 @@ local intel = require("kperf.cpus.shared.intel")
 
 ---@type kperf.CpuFacts
 return {
+  matches = { vendor = "GenuineIntel", family = 6, model = { 0x6a, 0x6c, 0x7d, 0x7e } },
   intel.common,
   intel.slot_register,
   intel.first_level,

@@ -6,6 +6,7 @@ local node = rates.node
 
 ---@type kperf.CpuFacts
 return {
+  matches = { implementer = 0x48, part = 0xd01 },
   arm.common,
   counters = 12,
   events = {

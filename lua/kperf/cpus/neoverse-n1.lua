@@ -2,4 +2,9 @@
 local arm = require("kperf.cpus.shared.arm")
 
 ---@type kperf.CpuFacts
-return { arm.neoverse, arm.branch_mix, arm.cycle_tree }
+return {
+  matches = { implementer = 0x41, part = 0xd0c },
+  arm.neoverse,
+  arm.branch_mix,
+  arm.cycle_tree,
+}

@@ -2,4 +2,10 @@
 local arm = require("kperf.cpus.shared.arm")
 
 ---@type kperf.CpuFacts
-return { arm.neoverse, arm.branch_mix, arm.slot_tree, terms = { width = 5, overcount = "cpu_cycles" } }
+return {
+  matches = { implementer = 0x41, part = 0xd49, revision = { max = 2 } },
+  arm.neoverse,
+  arm.branch_mix,
+  arm.slot_tree,
+  terms = { width = 5, overcount = "cpu_cycles" },
+}

@@ -3,6 +3,7 @@ local arm = require("kperf.cpus.shared.arm")
 
 ---@type kperf.CpuFacts
 return {
+  matches = { implementer = 0x41, part = 0xd8e },
   arm.neoverse,
   arm.deep_tree,
   arm.vectors,

@@ -2,4 +2,11 @@
 local arm = require("kperf.cpus.shared.arm")
 
 ---@type kperf.CpuFacts
-return { arm.neoverse, arm.branch_mix, arm.slot_tree, arm.vectors, terms = { width = 8 } }
+return {
+  matches = { implementer = 0x41, part = 0xd4f },
+  arm.neoverse,
+  arm.branch_mix,
+  arm.slot_tree,
+  arm.vectors,
+  terms = { width = 8 },
+}

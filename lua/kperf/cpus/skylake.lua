@@ -19,6 +19,7 @@ end
 
 ---@type kperf.CpuFacts
 return {
+  matches = { vendor = "GenuineIntel", family = 6, model = { 0x4e, 0x55, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6 } },
   intel.common,
   counters = 4,
   events = {

@@ -5,6 +5,10 @@ local mpki, miss_ratio, node = rates.mpki, rates.miss_ratio, rates.node
 
 ---@type kperf.CpuFacts
 return {
+  matches = {
+    { vendor = "AuthenticAMD", family = 25, model = { min = 0x10, max = 0x1f } },
+    { vendor = "AuthenticAMD", family = 25, model = { min = 0x60 } },
+  },
   counters = 6,
   events = {
     ls_not_halted_cyc = 0x76,

@@ -2,7 +2,7 @@ local kperf = require("kperf")
 local machines = require("support.machines")
 local support = require("support")
 
-local ARM = "processor : 0\nCPU implementer : 0x41\nCPU part : 0xd0c"
+local ARM = "processor : 0\nCPU implementer : 0x41\nCPU part : 0xd49"
 
 local function open(options)
   options.target = kperf.target({ self = true })
@@ -32,6 +32,17 @@ describe("kperf.spe", function()
           "Arm SPE.*kpti=off",
           support.kperf({ "doctor", env = { KPERF_SYSROOT = root } }).stdout
         )
+      end
+    end
+  end)
+
+  it("suspects KPTI on the cores where KASLR forces it, unless it is off", function()
+    for _, machine in ipairs({ machines.arm("0x41", "0xd0c"), machines.arm("0x48", "0xd01") }) do
+      machine.files["sys/devices/system/cpu/vulnerabilities/meltdown"] = "Not affected"
+      for cmdline, suspects in pairs({ ["mitigations=off"] = true, ["ro kpti=off"] = false, nokaslr = false }) do
+        machine.files["proc/cmdline"] = cmdline
+        machines.enter(machine)
+        support.raises("unsupported", suspects and "KASLR" or "module for it is not loaded", open, {})
       end
     end
   end)

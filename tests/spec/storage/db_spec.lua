@@ -173,10 +173,9 @@ describe("metrics in a .db file", function()
   end)
 
   it("have a formula that gives what the original does, for every CPU", function()
-    local formula, model =
-      require("kperf.internal.directory.formula"), require("kperf.internal.directory.model")
+    local formula = require("kperf.internal.directory.formula")
     math.randomseed(9)
-    for _, cpu in ipairs(model.NAMES) do
+    for _, cpu in ipairs(require("kperf.internal.directory.cpus").names()) do
       local directory = kperf.directory({ cpu = cpu })
       for row in directory:metrics():rows() do
         local metric = directory:metric(row.name)

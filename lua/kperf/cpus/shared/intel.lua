@@ -107,11 +107,10 @@ M.slot_register = {
 ---@param names string[]
 ---@return kperf.CpuFacts
 local function fields(first_code, names)
-  local facts = { events = {}, fixed = {}, leaders = {} }
+  local facts = { events = {}, fixed = {} }
   for i, name in ipairs(names) do
     local code = first_code + (i - 1) * 0x100
     facts.events["perf_metrics." .. name] = code
-    facts.leaders["perf_metrics." .. name] = "topdown.slots"
     facts.fixed[("r%x"):format(code)] = true
   end
   return facts

@@ -48,6 +48,8 @@ local ABOUT = {
 ---@field registry kperf.Registry
 ---@field model kperf.CpuModel
 ---@field is_here boolean the model is of this machine's CPU
+---@field is_complete? boolean
+---@field root string that of the machine's sysfs
 ---@field tried table<string, boolean> whether a spelling can be counted
 local Catalog = {}
 Catalog.__index = Catalog
@@ -161,6 +163,15 @@ function Catalog:add_machines_events()
     end
     self.registry:add_counter(counter)
   end
+end
+
+--- Adds the vendor's names and the tracepoints, which are thousands. They wait until they are asked
+--- for, since a plugin that adds a metric opens the directory in every run.
+function Catalog:complete()
+  if self.is_complete or not self.is_here or native.root() ~= self.root then
+    return
+  end
+  self.is_complete = true
   if #native.pmus("cpu") > 0 and native.root() == "" then
     local names, descriptions, configs = native.vendor()
     for i, name in ipairs(names or {}) do
@@ -233,6 +244,7 @@ function M.new(model)
     registry = require("kperf.internal.directory.registry").new(),
     model = model,
     is_here = model.name == machine.cpu(),
+    root = native.root(),
     tried = {},
   }, Catalog)
   if catalog.is_here then

@@ -1,9 +1,12 @@
 --- Puts the events of a ratio in one group, so that they are counted over the same time.
 local machine = require("kperf.internal.directory.machine")
+local spelling = require("kperf.internal.directory.spelling")
 
 -- Of a device's PMU, which does not tell its own number. Few have less.
 local DEVICE_COUNTERS = 4
 local SCARCE_COUNTERS = 4
+-- Even the smallest guests have so many, so a group of this size needs no trial.
+local FEWEST_COUNTERS = 2
 local CYCLES = { cycles = true, r11 = true }
 
 local M = {}
@@ -18,12 +21,16 @@ local function fits(members, model)
   local watchdog = machine.has_watchdog()
   local used, scarce = watchdog and not model.fixed.cycles and 1 or 0, 0
   for _, member in ipairs(members) do
-    if not model.fixed[member.spelling] or watchdog and CYCLES[member.spelling] then
+    local base = spelling.modifiers(member.spelling)
+    if not (model.fixed[base] or member.topdown) or watchdog and CYCLES[base] then
       used = used + 1
       scarce = scarce + (model.scarce and member.code and model.scarce(member.code) and 1 or 0)
     end
   end
-  return used <= model.counters and scarce <= SCARCE_COUNTERS
+  if used > FEWEST_COUNTERS and not model.counters_here then
+    model.counters_here = machine.count_counters(model.counters)
+  end
+  return used <= (model.counters_here or model.counters) and scarce <= SCARCE_COUNTERS
 end
 
 --- The member of `group` that counts the same as `column`.

@@ -154,10 +154,25 @@ local COLUMNS = {
   metric = "uid name category description unit parent events available",
 }
 
+--- The registry, with all that it could have in this category.
+---@param directory kperf.Directory
+---@param category? string|integer
+---@return kperf.Registry
+local function registry_for(directory, category)
+  local name = type(category) == "string" and category:lower()
+  if name == "core" or name == "tracepoint" or type(category) == "number" then
+    directory.catalog:complete()
+  end
+  return directory.catalog.registry
+end
+
 ---@param directory kperf.Directory
 ---@param kind kperf.EntryKind
 ---@return kperf.Table
 local function table_of(directory, kind)
+  if kind == "category" or kind == "counter" then
+    directory.catalog:complete()
+  end
   local names, rows = {}, {}
   for name in COLUMNS[kind]:gmatch("%S+") do
     names[#names + 1] = name
@@ -216,7 +231,7 @@ end
 ---@param key string|integer
 ---@return kperf.Category?
 function Directory:category(key)
-  return copy(self.catalog.registry:find("category", key))
+  return copy(registry_for(self, key):find("category", key))
 end
 
 ---@param key string|integer
@@ -228,6 +243,7 @@ end
 ---@param key string|integer a name, CATEGORY:NAME, or the uid of any of its cores
 ---@return kperf.Counter?
 function Directory:counter(key)
+  self.catalog:complete()
   return copy(self.catalog.registry:find("counter", key))
 end
 
@@ -243,7 +259,7 @@ end
 function Directory:add_category(options)
   local category = options_of(options, { name = check_name, description = check.string }, "add_category")
   category.description, category.counters, category.metrics = category.description or "", {}, {}
-  return copy(self.catalog.registry:add("category", category))
+  return copy(registry_for(self, category.name):add("category", category))
 end
 
 --- Adds a device for counters to belong to.
@@ -270,7 +286,7 @@ end
 function Directory:add_counter(options)
   local counter = options_of(options, COUNTER_OPTIONS, "add_counter", "category", "read")
   counter.available = true
-  return copy(self.catalog.registry:add_counter(counter))
+  return copy(registry_for(self, counter.category):add_counter(counter))
 end
 
 --- Adds a metric. A result of `value` that is not a finite number becomes NaN.

@@ -2,6 +2,7 @@
 --- A name that the kernel knows loads no facts of any CPU.
 local errors = require("kperf.errors")
 local native = require("kperf.native.events")
+local slots = require("kperf.internal.directory.slots")
 local spelling = require("kperf.internal.directory.spelling")
 
 -- PMUs whose events never wait for a counter.
@@ -57,9 +58,9 @@ end
 ---@return kperf.PlanColumn
 local function event_column(text, name)
   local event = native.parse(text)
-  local pmus = {}
+  local pmus, raw = {}, nil
   for i, encoding in ipairs(event) do
-    pmus[i] = encoding.pmu
+    pmus[i], raw = encoding.pmu, raw or encoding.type == 4 and encoding or nil
   end
   local first = event[1]
   return {
@@ -69,7 +70,8 @@ local function event_column(text, name)
     class = event.snapshot and "absolute" or "delta",
     pmu = not UNLIMITED[first.pmu] and table.concat(pmus, ",") or nil,
     uncore = first.uncore,
-    code = first.type == 4 and tonumber(first.config % 65536) or nil,
+    code = tonumber(raw and raw.config % 65536),
+    topdown = slots.role(event),
   }
 end
 
@@ -108,9 +110,7 @@ local function fail_unknown(name, failure)
     known[#known + 1] = counter.read and counter.name or nil
   end
   table.sort(known)
-  local remedy = ('did you mean "%s"? `kperf-lua list` shows what there is'):format(
-    errors.nearest(name, known)
-  )
+  local remedy = errors.suggest(name, known, "`kperf-lua list` shows what there is")
   if model.metric_facts[name:lower()] or registered("metric", name) then
     remedy = "it is a metric: ask for it with `metrics`, or -M"
   end
@@ -183,9 +183,7 @@ function M.category(name)
     return category
   elseif is_ours and not registered("counter", name) then
     local names = { "os:frequency", "os:io", "os:memory", "os:pressure", unpack(M.model().category_names) }
-    local remedy = ('did you mean "%s"? `kperf-lua list --kind category` shows what there is'):format(
-      errors.nearest(name, names)
-    )
+    local remedy = errors.suggest(name, names, "`kperf-lua list --kind category` shows what there is")
     errors.raise("not_found", ('this CPU (%s) has no category "%s"'):format(M.model().name, name), remedy)
   end
 end

@@ -1,5 +1,6 @@
 --- What is known of one CPU: its events, categories and metrics, put together from files of facts.
 local check = require("kperf.check")
+local cpus = require("kperf.internal.directory.cpus")
 local errors = require("kperf.errors")
 local formula = require("kperf.internal.directory.formula")
 local machine = require("kperf.internal.directory.machine")
@@ -23,10 +24,10 @@ local native = require("kperf.native.events")
 --- A file of kperf/cpus. Its list part holds the facts that it builds on, and overrides.
 ---@class kperf.CpuFacts
 ---@field [integer] kperf.CpuFacts
+---@field matches? kperf.CpuMatch|kperf.CpuMatch[] the CPUs that it is for; those of its list part do not count
 ---@field counters? integer general-purpose counters of a hardware thread
 ---@field fixed? table<string, boolean> spellings that have a counter of their own
 ---@field scarce? fun(config: integer): boolean whether an event runs on the first four counters only
----@field leaders? table<string, string> the event that must lead the group of another
 ---@field events? table<string, integer|string> a raw code or a spelling, by name
 ---@field terms? table<string, number|string> constants and parts of formulas, by name
 ---@field categories? kperf.CategoryFacts[]
@@ -55,7 +56,7 @@ local native = require("kperf.native.events")
 ---@field counters integer
 ---@field fixed table<string, boolean>
 ---@field scarce? fun(config: integer): boolean
----@field leaders table<string, string>
+---@field counters_here? integer those that this machine lets a group have, once tried
 ---@field events table<string, string> spellings, by name
 ---@field terms table<string, number|string>
 ---@field categories table<string, kperf.ModelCategory>
@@ -68,22 +69,6 @@ local Model = {}
 Model.__index = Model
 
 local M = {}
-
-M.NAMES = {
-  "generic",
-  "icelake",
-  "kunpeng-920",
-  "neoverse-n1",
-  "neoverse-n2",
-  "neoverse-n2-r0p3",
-  "neoverse-n3",
-  "neoverse-v1",
-  "neoverse-v2",
-  "neoverse-v3",
-  "sapphirerapids",
-  "skylake",
-  "zen4",
-}
 
 ---@param facts kperf.CategoryFacts
 function Model:add_category(facts)
@@ -119,13 +104,13 @@ function Model:add(facts)
   end
   self.counters = facts.counters or self.counters
   self.scarce = facts.scarce or self.scarce
-  for _, field in ipairs({ "fixed", "leaders", "terms" }) do
+  for _, field in ipairs({ "fixed", "terms" }) do
     for key, value in pairs(facts[field] or {}) do
       self[field][key] = value
     end
   end
   for name, code in pairs(facts.events or {}) do
-    self.events[name] = type(code) == "number" and ("r%x"):format(code) or tostring(code)
+    self.events[name:lower()] = type(code) == "number" and ("r%x"):format(code) or tostring(code)
   end
   for _, category in ipairs(facts.categories or {}) do
     self:add_category(category)
@@ -192,23 +177,22 @@ end
 ---@type kperf.Check
 function M.check_name(value, what)
   local typed = check.string(value, what):lower():gsub("[^%w]", "")
-  for _, name in ipairs(M.NAMES) do
-    if name:gsub("%-", "") == typed then
+  for _, name in ipairs(cpus.names()) do
+    if name:lower():gsub("[^%w]", "") == typed then
       return name
     end
   end
-  errors.unknown("CPU", value, M.NAMES, "not_found")
+  errors.unknown("CPU", value, cpus.names(), "not_found")
 end
 
----@param name? string one of NAMES; this machine's CPU by default
+---@param name? string that of a file in kperf/cpus; this machine's CPU by default
 ---@param smt? boolean whether a core runs two threads; as on this machine by default
 ---@return kperf.CpuModel
 function M.new(name, smt)
-  local here = machine.cpu()
+  local here = cpus.here()
   local model = setmetatable({
     name = name or here,
     fixed = {},
-    leaders = {},
     events = {},
     terms = { smt_on = (smt or smt == nil and machine.has_smt()) and 1 or 0 },
     categories = {},
@@ -218,7 +202,7 @@ function M.new(name, smt)
     metric_names = {},
   }, Model)
   model:add(require("kperf.cpus.shared.portable"))
-  model:add(require("kperf.cpus." .. model.name))
+  model:add(cpus.facts(model.name))
   if model.name == here then
     model:add(require("kperf.internal.directory.uncore").facts())
   end

@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local lookup = require("kperf.internal.directory.lookup")
 local native = require("kperf.native.events")
+local slots = require("kperf.internal.directory.slots")
 local spelling = require("kperf.internal.directory.spelling")
 
 --- perf's list, such as "cycles:u,{r11,r08}"; or a list of those, in which a nested list is a group
@@ -25,11 +26,12 @@ local spelling = require("kperf.internal.directory.spelling")
 ---@field pmu? string the PMUs whose counters it competes for
 ---@field uncore? boolean
 ---@field code? integer the low 16 bits of a raw event
+---@field topdown? "slots"|"field" its part in Intel's register of top-down metrics
 
 --- Events to open together, the leader first.
 ---@class kperf.PlanGroup
 ---@field [integer] kperf.PlanColumn
----@field automatic? boolean made for metrics, and not by the user: if refused, it may be opened singly
+---@field automatic? boolean made for metrics, or weak (`:W`): it is split if it does not fit
 
 ---@class kperf.PlanMetric
 ---@field name string
@@ -130,16 +132,6 @@ end
 ---@return table<string, kperf.PlanColumn> columns by the names in `wanted`
 function Planner:count_together(wanted)
   local grouping, model = require("kperf.internal.directory.grouping"), lookup.model()
-  local leader_name
-  for _, column in ipairs(wanted) do
-    leader_name = leader_name or model.leaders[column.name]
-  end
-  local leader = leader_name and lookup.column(leader_name, true)
-  if leader then
-    leader.implied = wanted[1].implied
-    table.insert(wanted, 1, leader)
-  end
-
   local found = {}
   for _, part in ipairs(grouping.divide(wanted, model)) do
     local group = grouping.best_home(self.groups, part, model) or { automatic = true }
@@ -152,11 +144,6 @@ function Planner:count_together(wanted)
         column.implied = column.implied or namesake ~= nil
         self:add_column(column, group)
         found[name] = column
-      end
-    end
-    for i, member in ipairs(group) do
-      if leader and member.spelling == leader.spelling then
-        table.insert(group, 1, table.remove(group, i))
       end
     end
   end
@@ -253,7 +240,7 @@ function Planner:add_events(given, what, group)
     end
     for _, item in ipairs(items) do
       local members = spelling.members(item)
-      local home = group or members and {}
+      local home = group or members and { automatic = item:find("}:?%a*W") and true }
       for _, member in ipairs(members or { item }) do
         self:add_item(member, key, home)
       end
@@ -270,9 +257,8 @@ function Planner:add_metric(name, letters, column_name)
   end
   local metric, is_scripts = lookup.metric(name)
   if not metric then
-    local remedy = ('did you mean "%s"? `kperf-lua list --kind metric` shows what there is'):format(
-      errors.nearest(name, lookup.metric_names())
-    )
+    local remedy =
+      errors.suggest(name, lookup.metric_names(), "`kperf-lua list --kind metric` shows what there is")
     errors.raise("not_found", ('this CPU (%s) has no metric "%s"'):format(lookup.model().name, name), remedy)
   end
   ---@cast metric kperf.Metric
@@ -343,7 +329,12 @@ function M.resolve(request)
   local planner = setmetatable({ columns = {}, groups = {}, metrics = {}, named = {} }, Planner)
   planner:add_events(request.events or {}, '"events"')
   planner:add_metrics(request.metrics or {}, '"metrics"')
-  return { columns = planner.columns, groups = planner.groups, metrics = planner.metrics }
+  local groups = slots.lead(planner.groups, function(spec, group)
+    local leader = lookup.column(spec)
+    leader.name, leader.implied = "topdown.slots", true
+    planner:add_column(leader, group)
+  end)
+  return { columns = planner.columns, groups = groups, metrics = planner.metrics }
 end
 
 --- One of the kernel's events by any of its names, such as "cpu:fixed:instructions_retired".

@@ -5,6 +5,10 @@ local machine = require("kperf.internal.directory.machine")
 
 local M = {}
 
+--- The implementers of the cores that have SPE but no E0PD, by part: Neoverse N1, Cortex-A78
+--- and X1, Kunpeng 920.
+local WITHOUT_E0PD = { [0xd0c] = 0x41, [0xd41] = 0x41, [0xd44] = 0x41, [0xd01] = 0x48 }
+
 local HYPERVISORS = { "qemu", "kvm", "xen", "vmware", "virtual", "dummy-virt", "google compute" }
 
 ---@return boolean
@@ -28,6 +32,22 @@ local function isolates_page_tables()
     or (machine.read("/proc/cmdline") or ""):find("%f[%w]kpti=on") ~= nil
 end
 
+--- On a core without E0PD, KASLR turns the isolation on (kaslr_requires_kpti), even with
+--- mitigations=off, and the `meltdown` file still says "Not affected".
+---@return boolean
+local function kaslr_forces_isolation()
+  local cmdline = machine.read("/proc/cmdline") or ""
+  if cmdline:find("%f[%w]kpti=[0nN]") or cmdline:find("%f[%w]kpti=off") or cmdline:find("%f[%w]nokaslr") then
+    return false
+  end
+  for _, core in ipairs(machine.cores()) do
+    if core.implementer and WITHOUT_E0PD[core.part] == core.implementer then
+      return true
+    end
+  end
+  return false
+end
+
 ---@return string cause
 ---@return string remedy
 local function likely_cause()
@@ -38,7 +58,14 @@ local function likely_cause()
     return "it is a virtual machine, and hypervisors do not pass SPE on", "use bare metal"
   elseif isolates_page_tables() then
     return "the kernel isolates its page tables, which hides SPE's buffers", "boot with kpti=off"
-  elseif #machine.list("/sys/bus/platform/drivers/arm_spe_pmu") == 0 then
+  end
+  local has_driver = #machine.list("/sys/bus/platform/drivers/arm_spe_pmu") > 0
+  if kaslr_forces_isolation() then
+    return "on this CPU, KASLR makes the kernel isolate its page tables (KPTI), which hides SPE's buffers",
+      "boot with kpti=off"
+        .. (has_driver and "" or ", and run `modprobe arm_spe_pmu`")
+        .. "; if `dmesg | grep -i 'page table isolation'` shows none, see the firmware's settings"
+  elseif not has_driver then
     return "the kernel's module for it is not loaded", "run `modprobe arm_spe_pmu`"
   end
   return "its CPU lacks it, or its firmware describes no interrupt for it",
