@@ -1,8 +1,10 @@
-// Fixes a sample's addresses to modules, by the mappings of its moment, and interns its stack.
+// Fixes addresses to modules, by the mappings of their moment, and interns stacks. Every source
+// has one, which follows a live target or is fed by a recording. For the loop thread only.
 #pragma once
 
-#include "perf/parse.h"
 #include "resolve/known_chains.h"
+#include "resolve/raw_stack.h"
+#include "resolve/sideband.h"
 
 struct kp_interned_frame {
     struct kp_unwind_frame frame;
@@ -10,7 +12,7 @@ struct kp_interned_frame {
     uint32_t stack; // that ends in it
 };
 
-// The mapping that was last sampled, in that version of a space.
+// The mapping of code that was last asked about, in that version of a space.
 struct kp_recent_code {
     uint64_t version;
     uint64_t start;
@@ -18,16 +20,19 @@ struct kp_recent_code {
     uint32_t location;
 };
 
-// Set the first three members and zero the rest.
+// Zeroed, it is closed. It must not move while it is open.
 struct kp_resolver {
-    struct kp_model *model;
-    struct kp_module *kernel; // borrowed
+    struct kp_model *model; // NULL while it is closed
+    struct kp_module *kernel;
     enum kp_arch arch;
+    struct kp_sideband_user sideband;
+    uint64_t lost_mappings; // records that the sideband missed; it outlasts closing
 
+    // What it is turned to.
     const struct kp_space *space;
     uint64_t time_ns;
     uint64_t chain_hash;
-    uint64_t callers_hash; // 0 if the chain cannot be among the known ones
+    uint64_t callers_hash; // 0 if the stack cannot be among the known ones
     struct kp_unwind_frame *frames;
 
     // The last stack that was interned, outermost first: the next mostly starts the same.
@@ -37,36 +42,48 @@ struct kp_resolver {
     struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
 };
 
-void kp_resolver_free(struct kp_resolver *resolver);
+// What a source will ask about. Each takes in those before it.
+enum kp_following {
+    KP_FOLLOW_THREADS,
+    KP_FOLLOW_CODE,
+    KP_FOLLOW_DATA,
+};
 
-// Turns to a sample. The calls below are about that one. What its stack needs is fetched from
-// memory meanwhile, so it pays to ask for that last.
-void kp_resolver_begin(struct kp_resolver *resolver, const struct kp_sample *sample);
+// Opens it on the sideband of a live target. `symbols` is a directory of debug files, or NULL.
+bool kp_resolver_follow(struct kp_resolver *resolver, struct kp_target *target,
+                        enum kp_following following, const char *symbols, struct kp_error *err);
+// Opens it on an empty model, to which the caller applies a recording's changes. Borrows `modules`.
+void kp_resolver_replay(struct kp_resolver *resolver, struct kp_modules *modules,
+                        struct kp_module *kernel, enum kp_arch arch);
+// It may be closed already.
+void kp_resolver_close(struct kp_resolver *resolver);
 
-// The location of an address in the kernel, or of one in the sample's process.
+// Call it after taking records from a feed, and before resolving them. These two do nothing unless
+// it follows a target.
+void kp_resolver_update(struct kp_resolver *resolver);
+// Promises that no later question is about a time before this one.
+void kp_resolver_forget_before(struct kp_resolver *resolver, uint64_t time_ns);
+
+// Turns to a process at a moment. The calls below are about that one.
+void kp_resolver_turn_to(struct kp_resolver *resolver, pid_t pid, uint64_t time_ns);
+// The same for those of a stack. What that stack needs is fetched from memory meanwhile, so it pays
+// to ask for it last.
+void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw);
+
+// The id in `stacks` of the stack that it was turned to: kernel frames on top of user ones.
+// `*end` says if it is whole.
+uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                           struct kp_stacks *stacks, enum kp_unwind_end *end);
+
+// The location of an instruction; and the id of that in `stacks`, which is quicker.
 struct kp_location kp_resolver_locate(const struct kp_resolver *resolver, uint64_t address,
-                                      bool kernel);
-
-// The id in `stacks` of the sampled instruction's location. A guest's or a hypervisor's is nowhere.
-uint32_t kp_resolver_code(struct kp_resolver *resolver, const struct kp_sample *sample,
+                                      enum kp_cpu_mode mode);
+uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum kp_cpu_mode mode,
                           struct kp_stacks *stacks);
+
+// A kp_code_resolver, whose context is the resolver.
+bool kp_resolver_find_code(void *context, uint64_t address, struct kp_code_region *out);
 
 // The location of a data address. The part of a .bss that is mapped anonymously counts as its
 // file's.
 struct kp_location kp_resolver_data(const struct kp_resolver *resolver, uint64_t address);
-
-// A chain that ends in a second PERF_CONTEXT_USER stands for a stack that was cut.
-// The id of its stack in `stacks`: kernel frames on top of user ones. `*end` says if it is whole.
-uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct perf_event_attr *attr,
-                           const struct kp_sample *sample, struct kp_stacks *stacks,
-                           enum kp_unwind_end *end);
-
-// Its taken branches in the form of a stack: latest first, each one's target and then its source.
-uint32_t kp_resolver_branches(const struct kp_resolver *resolver, const struct kp_sample *sample,
-                              struct kp_stacks *stacks);
-
-// For an address whose mode the record does not give.
-static inline bool kp_is_kernel_address(uint64_t address)
-{
-    return address >> 55 == 0x1ff;
-}

@@ -1,6 +1,6 @@
 // Follows the forks, execs, mappings, names and exits of a live target into a process model.
 // The target's sources share one. It is on even while they are paused, since a disabled event
-// hears of no mappings. For the loop thread only.
+// hears of no mappings. Sources reach it through their resolvers. For the loop thread only.
 #pragma once
 
 #include "process/model.h"
@@ -12,7 +12,7 @@ struct kp_sideband_user {
     struct kp_model *model;
     struct kp_modules *modules;
     uint64_t needs_from_ns; // the user keeps it at the earliest time that it may still ask about
-    const char *symbols;    // set it just before joining, for a folder of more debug files
+    const char *symbols;    // set it just before joining, for a directory of more debug files
 };
 
 // `user` must not move until it leaves. With `data`, mappings that hold no code are followed too.

@@ -197,6 +197,11 @@ static size_t bytes(const struct kp_dictionary *dictionary)
     return kp_stacks_bytes(KP_CONTAINER(dictionary, const struct kp_stacks, dictionary));
 }
 
+static void seal(struct kp_dictionary *dictionary)
+{
+    kp_stacks_seal(kp_stacks_of(dictionary));
+}
+
 static uint32_t import_location(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
 {
     return id ? kp_stacks_location(kp_stacks_of(to), kp_stacks_of(from)->locations.items[id]) : 0;
@@ -230,6 +235,7 @@ struct kp_stacks *kp_stacks_new(void)
         .create = create,
         .destroy = destroy,
         .bytes = bytes,
+        .seal = seal,
         .import_location = import_location,
         .import_stack = import_stack,
         .derived_names = kp_derived_names,

@@ -20,6 +20,8 @@ struct kp_dictionary_kind {
     struct kp_dictionary *(*create)(void);
     void (*destroy)(struct kp_dictionary *dictionary);
     size_t (*bytes)(const struct kp_dictionary *dictionary);
+    // Frees what only adding needs. Adding more undoes that.
+    void (*seal)(struct kp_dictionary *dictionary);
     kp_dictionary_import *import_location;
     kp_dictionary_import *import_stack;
 

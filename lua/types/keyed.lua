@@ -1,13 +1,14 @@
 ---@meta kperf.native.keyed
 
---- See host/sources/aggregate/aggregation.h. A map takes the first four.
+--- See host/sources/aggregate/aggregation.h. A map takes the first four. A call may add to its list part.
 ---@class kperf.native.KeyedRequest
----@field fields kperf.bpf.Field[] a map's include its value, as if that followed the key
+---@field columns kperf.RingColumn[] a map's include its value, as if that followed the key
 ---@field key_size integer
 ---@field value_size? integer
 ---@field entries integer
 ---@field kind? "count"|"stats"|"hist"
 ---@field unit? string
+---@field symbols? string
 ---@field every? number
 ---@field memory? integer
 

@@ -1,9 +1,12 @@
 ---@meta kperf.native.ring
 
---- See host/sources/trace/ring_rows.h.
+---@alias kperf.PlainFieldType "signed"|"unsigned"|"bool"|"address"|"text"|"path"|"name"|"errno"|"task"
+---@alias kperf.FieldType kperf.PlainFieldType|"code"|"data"|"stack"|"kstack"|"ustack"
+
+--- See host/sources/field.h.
 ---@class kperf.RingColumn
 ---@field name string
----@field type "signed"|"unsigned"|"bool"|"address"|"code"|"data"|"text"|"path"|"name"|"errno"|"task"|"stack"
+---@field type kperf.FieldType
 ---@field unit? string
 ---@field names? table<integer, string> for the type "name"
 ---@field field? string what a tracer's program calls it, if not `name`
@@ -58,8 +61,9 @@ function M.tracer(target, request, object) end
 --- See host/sources/trace/user_ring.h.
 ---@param map integer
 ---@param request kperf.native.RingRequest
+---@param target kperf.native.Target
 ---@return kperf.Driver
-function M.user(map, request) end
+function M.user(map, request, target) end
 
 --- The instructions of a function of bpf/library.bpf.c.
 ---@param name string

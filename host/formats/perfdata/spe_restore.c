@@ -1,15 +1,15 @@
 #include "formats/perfdata/spe_restore.h"
 
-#include "resolve/resolver.h"
+#include "resolve/raw_stack.h"
 
 struct kp_spe_table kp_spe_table_of(const struct kp_table *table)
 {
     struct kp_spe_table found = {0};
     for (enum kp_spe_column which = 0; which < KP_SPE_COLUMN_COUNT; which++) {
-        struct kp_spe_column_kind kind = kp_spe_column_kind(which);
-        const struct kp_column *column = kp_table_column(table, kind.name);
-        if (!column || (column->type != kind.type &&
-                        !(kp_type_is_number(column->type) && kp_type_is_number(kind.type))))
+        struct kp_column_spec spec = kp_spe_column_spec(which);
+        const struct kp_column *column = kp_table_column(table, spec.name);
+        if (!column || (column->type != spec.type &&
+                        !(kp_type_is_number(column->type) && kp_type_is_number(spec.type))))
             continue;
         found.columns[which] = column;
         found.has_extras |= which >= KP_SPE_COLUMN_EXTRAS;

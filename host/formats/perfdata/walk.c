@@ -46,8 +46,7 @@ struct kp_walk *kp_walk_new(struct kp_perfdata *file, size_t memory)
     walk->file = kp_perfdata_retain(file);
     walk->memory = KP_MAX(memory, 8 * KP_BLOCK_BYTES);
     walk->inheritance = FIRST_INHERITANCE;
-    walk->resolver = (struct kp_resolver){
-        .model = kp_model_new(file->modules, false), .kernel = file->kernel, .arch = file->arch};
+    kp_resolver_replay(&walk->resolver, file->modules, file->kernel, file->arch);
     KP_VEC_EACH (part, &file->parts)
         KP_VEC_PUSH(&walk->queues, (struct queue){.reader = {.file = file, .part = part}});
     return walk;
@@ -62,8 +61,7 @@ void kp_walk_free(struct kp_walk *walk)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&walk->deferred, entry));)
         free(entry->pointer);
     kp_map_free(&walk->deferred);
-    kp_resolver_free(&walk->resolver);
-    kp_model_free(walk->resolver.model);
+    kp_resolver_close(&walk->resolver);
     kp_perfdata_release(walk->file);
     free(walk);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "formats/perfdata/file.h"
+#include "perf/parse.h"
 #include "resolve/resolver.h"
 
 struct kp_walk;

@@ -1,6 +1,7 @@
 // The objects whose entries have a script's keys: aggregations and maps.
 #include "base/sysfs.h"
 #include "bpf/maps.h"
+#include "script/field.h"
 #include "script/source_box.h"
 #include "script/table_box.h"
 #include "script/target_box.h"
@@ -21,29 +22,11 @@ static int get_choice(lua_State *L, int index, const char *field, const char *co
     return choice;
 }
 
-// The list `fields` of the request, which owns the texts. Returns their number.
-static size_t get_fields(lua_State *L, struct kp_key_field fields[KP_MAX_KEYS])
+static const struct kp_record_field *get_fields(lua_State *L, size_t *count)
 {
-    static const char *const KINDS[] = {
-        [KP_KEY_INT] = "int",           [KP_KEY_UINT] = "uint",
-        [KP_KEY_ADDRESS] = "address",   [KP_KEY_BOOLEAN] = "boolean",
-        [KP_KEY_TEXT] = "text",         [KP_KEY_CODE] = "code",
-        [KP_KEY_STACK] = "stack",       [KP_KEY_KERNEL_STACK] = "kstack",
-        [KP_KEY_USER_STACK] = "ustack", NULL,
-    };
-    luaL_checktype(L, 1, LUA_TTABLE);
-    lua_getfield(L, 1, "fields");
-    size_t count = lua_objlen(L, -1);
-    luaL_argcheck(L, count <= KP_MAX_KEYS, 1, "too many keys");
-    for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
-        lua_rawgeti(L, -1, (int)i + 1);
-        fields[i] =
-            (struct kp_key_field){kp_lua_get_text(L, -1, "name"), kp_lua_get_text(L, -1, "unit"),
-                                  (enum kp_key_kind)get_choice(L, -1, "kind", KINDS),
-                                  get_size(L, -1, "offset"), get_size(L, -1, "size")};
-    }
-    lua_pop(L, 1);
-    return count;
+    const struct kp_record_field *fields = kp_lua_get_fields(L, 1, count);
+    luaL_argcheck(L, *count <= KP_MAX_KEYS, 1, "too many keys");
+    return fields;
 }
 
 static int aggregation_open(lua_State *L)
@@ -54,8 +37,8 @@ static int aggregation_open(lua_State *L)
         [KP_SUMMARY_HISTOGRAM] = "hist",
         NULL,
     };
-    struct kp_key_field keys[KP_MAX_KEYS];
-    size_t key_count = get_fields(L, keys);
+    size_t key_count;
+    const struct kp_record_field *keys = get_fields(L, &key_count);
     struct kp_aggregation_request request = {
         .target = kp_lua_check_target(L, 2),
         .kind = (enum kp_summary_kind)get_choice(L, 1, "kind", KINDS),
@@ -64,6 +47,7 @@ static int aggregation_open(lua_State *L)
         .unit = kp_lua_get_text(L, 1, "unit"),
         .every_ns = (uint64_t)kp_lua_get_number(L, 1, "every", 0),
         .memory = (size_t)kp_lua_get_number(L, 1, "memory", 0),
+        .symbols = kp_lua_get_text(L, 1, "symbols"),
         .key_size = get_size(L, 1, "key_size"),
         .value_size = get_size(L, 1, "value_size"),
         .entries = get_size(L, 1, "entries"),
@@ -102,13 +86,16 @@ static int map_follow(lua_State *L)
 {
     struct map *map = kp_lua_check_box(L, 1, &MAP);
     struct kp_error err;
-    return kp_keys_follow(&map->keys, kp_lua_check_target(L, 2), &err) ? 0 : kp_lua_raise(L, &err);
+    return kp_keys_follow(&map->keys, kp_lua_check_target(L, 2), NULL, &err)
+               ? 0
+               : kp_lua_raise(L, &err);
 }
 
 static int map_rows(lua_State *L)
 {
     struct map *map = kp_lua_check_box(L, 1, &MAP);
-    luaL_argcheck(L, !map->keys.stacks || map->keys.sideband.sideband, 1, "follows no target");
+    luaL_argcheck(L, map->keys.following == KP_FOLLOW_THREADS || map->keys.resolver.model, 1,
+                  "follows no target");
     uint32_t key_size = map->shape.key_size, value_size = map->shape.value_size;
     KP_AUTO_BUFFER struct kp_buffer entries = {0};
     struct kp_error err;
@@ -116,19 +103,14 @@ static int map_rows(lua_State *L)
         kp_fail_errno(&err, errno, "cannot read a map");
         return kp_lua_raise(L, &err);
     }
-    kp_keys_update(&map->keys, 0);
-    size_t rows = entries.size / (key_size + value_size), stride = map->keys.fields.count;
-    KP_AUTO_FREE uint64_t *words = kp_alloc(rows * stride + 1, sizeof(*words));
-    for (size_t row = 0; row < rows; row++) {
-        const char *entry = entries.bytes + row * (key_size + value_size);
-        uint64_t set_ns;
-        memcpy(&set_ns, entry + key_size, sizeof(set_ns));
-        kp_keys_reduce(&map->keys, entry, set_ns, words + row * stride);
+    kp_resolver_update(&map->keys.resolver);
+    for (size_t at = 0; at < entries.size; at += key_size + value_size) {
+        uint64_t set_ns, words[KP_MAX_KEYS];
+        memcpy(&set_ns, entries.bytes + at + key_size, sizeof(set_ns));
+        kp_keys_reduce(&map->keys, entries.bytes + at, set_ns, words);
+        kp_keys_add_row(&map->keys, words);
     }
-    struct kp_table *table = kp_table_new();
-    kp_keys_to_columns(&map->keys, words, stride, rows, table);
-    kp_keys_renew(&map->keys);
-    kp_lua_push_table(L, table);
+    kp_lua_push_table(L, kp_builder_read(&map->keys.builder, true));
     return 1;
 }
 
@@ -144,8 +126,8 @@ static const struct kp_lua_class MAP = {"map", release, METHODS};
 
 static int map_open(lua_State *L)
 {
-    struct kp_key_field fields[KP_MAX_KEYS];
-    size_t count = get_fields(L, fields);
+    size_t count;
+    const struct kp_record_field *fields = get_fields(L, &count);
     struct kp_map_shape shape = {BPF_MAP_TYPE_HASH, get_size(L, 1, "key_size"),
                                  get_size(L, 1, "value_size"), get_size(L, 1, "entries")};
     struct map **box = kp_lua_new_box(L, &MAP);
@@ -155,8 +137,7 @@ static int map_open(lua_State *L)
     map->fd = kp_bpf_map_new(shape, &err);
     if (map->fd < 0)
         return kp_lua_raise(L, &err);
-    for (size_t i = 0; i < count; i++)
-        kp_keys_add(&map->keys, &fields[i]);
+    kp_keys_init(&map->keys, fields, count, 0);
     lua_pushinteger(L, map->fd);
     return 2;
 }

@@ -2,80 +2,13 @@
 #include "bpf/library.h"
 #include "bpf/scope.h"
 #include "programs/scope.h"
+#include "script/field.h"
 #include "script/source_box.h"
 #include "script/target_box.h"
 #include "sources/trace/tracer.h"
 #include "sources/trace/user_ring.h"
 
 #include <linux/perf_event.h>
-
-// Room for a request's lists. It lasts while the table at `index` does, as do the strings in them.
-static void *new_list(lua_State *L, int index, size_t count, size_t size)
-{
-    void *list = memset(lua_newuserdata(L, count * size), 0, count * size);
-    lua_rawseti(L, index, (int)lua_objlen(L, index) + 1);
-    return list;
-}
-
-// Pushes the table `field` of the one at `index`, or an empty one. Returns its number of keys.
-static size_t push_table(lua_State *L, int index, const char *field)
-{
-    lua_getfield(L, index, field);
-    if (!lua_istable(L, -1)) {
-        lua_pop(L, 1);
-        lua_newtable(L);
-    }
-    size_t count = 0;
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-        count++;
-    return count;
-}
-
-static const char *check_text(lua_State *L, int index)
-{
-    luaL_checktype(L, index, LUA_TSTRING);
-    return lua_tostring(L, index);
-}
-
-// Of the column on top of the stack.
-static struct kp_ring_field get_field(lua_State *L)
-{
-    static const char *const TYPES[] = {
-        [KP_RING_SIGNED] = "signed",
-        [KP_RING_UNSIGNED] = "unsigned",
-        [KP_RING_BOOL] = "bool",
-        [KP_RING_ADDRESS] = "address",
-        [KP_RING_CODE] = "code",
-        [KP_RING_DATA] = "data",
-        [KP_RING_TEXT] = "text",
-        [KP_RING_PATH] = "path",
-        [KP_RING_NAME] = "name",
-        [KP_RING_ERRNO] = "errno",
-        [KP_RING_TASK] = "task",
-        [KP_RING_STACK] = "stack",
-        NULL,
-    };
-    struct kp_ring_field field = {
-        .member = kp_lua_get_text(L, -1, "field"),
-        .unit = kp_lua_get_text(L, -1, "unit"),
-        .offset = (uint32_t)kp_lua_get_number(L, -1, "offset", 0),
-        .size = (uint32_t)kp_lua_get_number(L, -1, "size", 0),
-        .missing = (uint32_t)kp_lua_get_number(L, -1, "missing", 0),
-    };
-    lua_getfield(L, -1, "name");
-    lua_getfield(L, -2, "type");
-    field.name = check_text(L, -2);
-    field.type = (enum kp_ring_type)luaL_checkoption(L, -1, NULL, TYPES);
-    lua_pop(L, 2);
-
-    field.name_count = push_table(L, -1, "names");
-    struct kp_ring_name *name = new_list(L, 2, field.name_count, sizeof(*name));
-    field.names = name;
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-        *name++ = (struct kp_ring_name){(int64_t)luaL_checknumber(L, -2), check_text(L, -1)};
-    lua_pop(L, 1);
-    return field;
-}
 
 // From the second argument.
 static struct kp_ring_request get_ring_request(lua_State *L, struct kp_target *target)
@@ -88,16 +21,8 @@ static struct kp_ring_request get_ring_request(lua_State *L, struct kp_target *t
         .ring_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
         .memory = (size_t)kp_lua_get_number(L, 2, "memory", 0),
         .keep_ns = (uint64_t)kp_lua_get_number(L, 2, "keep", 0),
-        .field_count = push_table(L, 2, "columns"),
     };
-    struct kp_ring_field *fields = new_list(L, 2, request.field_count, sizeof(*fields));
-    for (size_t i = 0; i < request.field_count; i++, lua_pop(L, 1)) {
-        lua_rawgeti(L, -1, (int)i + 1);
-        luaL_checktype(L, -1, LUA_TTABLE);
-        fields[i] = get_field(L);
-    }
-    lua_pop(L, 1);
-    request.fields = fields;
+    request.fields = kp_lua_get_fields(L, 2, &request.field_count);
     return request;
 }
 
@@ -120,23 +45,24 @@ static int ring_open(lua_State *L)
 static int user_ring_open(lua_State *L)
 {
     int map = luaL_checkint(L, 1);
-    struct kp_ring_request request = get_ring_request(L, NULL);
+    struct kp_ring_request request = get_ring_request(L, kp_lua_check_target(L, 3));
     struct kp_source **box = kp_lua_new_source(L);
     struct kp_error err;
-    *box = kp_user_ring_open(map, request.fields, request.field_count, request.memory, &err);
+    *box = kp_user_ring_open(map, &request, &err);
     return *box ? 1 : kp_lua_raise(L, &err);
 }
 
 static void get_settings(lua_State *L, struct kp_tracer_request *request)
 {
-    request->setting_count = push_table(L, 2, "settings");
-    struct kp_tracer_setting *setting = new_list(L, 2, request->setting_count, sizeof(*setting));
+    request->setting_count = kp_lua_push_subtable(L, 2, "settings");
+    struct kp_tracer_setting *setting =
+        kp_lua_new_list(L, 2, request->setting_count, sizeof(*setting));
     request->settings = setting;
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
         luaL_checktype(L, -1, LUA_TTABLE);
         size_t count = lua_objlen(L, -1);
-        int64_t *values = new_list(L, 2, count, sizeof(*values));
-        *setting++ = (struct kp_tracer_setting){check_text(L, -2), values, count};
+        int64_t *values = kp_lua_new_list(L, 2, count, sizeof(*values));
+        *setting++ = (struct kp_tracer_setting){kp_lua_check_text(L, -2), values, count};
         for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
             lua_rawgeti(L, -1, (int)i + 1);
             values[i] = (int64_t)luaL_checknumber(L, -1);
@@ -150,18 +76,18 @@ static void get_programs(lua_State *L, struct kp_tracer_request *request)
     static const char *const EVENTS[] = {"page-faults", "minor-faults", "major-faults", NULL};
     static const uint64_t CONFIGS[] = {PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN,
                                        PERF_COUNT_SW_PAGE_FAULTS_MAJ};
-    request->event_count = push_table(L, 2, "events");
-    struct kp_tracer_event *event = new_list(L, 2, request->event_count, sizeof(*event));
+    request->event_count = kp_lua_push_subtable(L, 2, "events");
+    struct kp_tracer_event *event = kp_lua_new_list(L, 2, request->event_count, sizeof(*event));
     request->events = event;
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-        *event++ = (struct kp_tracer_event){check_text(L, -2),
+        *event++ = (struct kp_tracer_event){kp_lua_check_text(L, -2),
                                             CONFIGS[luaL_checkoption(L, -1, NULL, EVENTS)]};
 
-    request->unwanted_count = push_table(L, 2, "unwanted");
-    const char **program = new_list(L, 2, request->unwanted_count, sizeof(*program));
+    request->unwanted_count = kp_lua_push_subtable(L, 2, "unwanted");
+    const char **program = kp_lua_new_list(L, 2, request->unwanted_count, sizeof(*program));
     request->unwanted = program;
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
-        *program++ = check_text(L, -1);
+        *program++ = kp_lua_check_text(L, -1);
     lua_pop(L, 2);
 }
 

@@ -13,7 +13,7 @@ static uint32_t columns_left_out(lua_State *L)
     uint32_t left_out = 0;
     lua_getfield(L, 2, "columns");
     for (enum kp_spe_column i = 0; lua_istable(L, -1) && i < KP_SPE_FIRST_RARE_COLUMN; i++)
-        left_out |= (uint32_t)!kp_lua_get_boolean(L, -1, kp_spe_column_kind(i).name) << i;
+        left_out |= (uint32_t)!kp_lua_get_boolean(L, -1, kp_spe_column_spec(i).name) << i;
     lua_pop(L, 1);
     return left_out;
 }
@@ -23,7 +23,7 @@ static int column_names(lua_State *L)
     int count = lua_toboolean(L, 1) ? KP_SPE_COLUMN_COUNT : KP_SPE_FIRST_RARE_COLUMN;
     lua_newtable(L);
     for (int i = 0; i < count; i++)
-        kp_lua_set_boolean(L, kp_spe_column_kind((enum kp_spe_column)i).name, true);
+        kp_lua_set_boolean(L, kp_spe_column_spec((enum kp_spe_column)i).name, true);
     return 1;
 }
 

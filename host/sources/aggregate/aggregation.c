@@ -4,8 +4,6 @@
 #include "programs/aggregate.h"
 #include "sources/aggregate/double_map.h"
 
-#include <stdio.h>
-
 enum {
     // So many intervals' Tables are joined into one.
     LOOSE_TABLES = 128,
@@ -52,7 +50,7 @@ static void end_interval(struct aggregation *self)
         return;
     uint64_t span[] = {self->since_ns, self->until_ns - self->since_ns};
     self->since_ns = self->until_ns;
-    if (self->summary.groups.count == 0 && self->summary.keys.fields.count > 0)
+    if (self->summary.groups.count == 0 && self->summary.keys.count > 0)
         return;
     struct kp_table *rows = kp_summary_rows(&self->summary, span);
     kp_summary_clear(&self->summary);
@@ -92,7 +90,9 @@ static void merge_harvests(struct aggregation *self)
 {
     struct kp_chunks chunks = {0};
     kp_collector_take(&self->double_map.feed, &chunks);
-    kp_keys_update(&self->summary.keys, self->running ? self->until_ns : kp_now_ns());
+    struct kp_resolver *resolver = &self->summary.keys.resolver;
+    kp_resolver_forget_before(resolver, self->running ? self->until_ns : kp_now_ns());
+    kp_resolver_update(resolver);
     for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks)); kp_chunk_free(chunk))
         merge_harvest(self, chunk);
 }
@@ -113,7 +113,7 @@ static void merge_rows(struct aggregation *self, uint64_t complete_ns)
 {
     KP_AUTO_TABLE struct kp_table *rows = self->rows->ops->read(self->rows, true);
     const struct kp_field *fields = rows->fields.items;
-    size_t key_count = self->summary.keys.fields.count;
+    size_t key_count = self->summary.keys.count;
     struct kp_map stacks = {0};
     for (size_t row = 0; row < rows->rows; row++) {
         if (advance(self, fields[0].column->uint64s[row]))
@@ -167,14 +167,8 @@ static struct kp_table *read_rows(struct kp_source *source, bool take)
         }
         return rows;
     }
-    if (self->queue.count == 0) {
-        struct kp_summary none = {.kind = self->summary.kind, .keys = self->summary.keys};
-        memcpy(none.unit, self->summary.unit, sizeof(none.unit));
-        KP_AUTO_TABLE struct kp_table *columns = kp_summary_rows(&none, (uint64_t[]){0, 0});
-        none.keys = (struct kp_keys){0};
-        kp_summary_free(&none);
-        return kp_table_slice(columns, 0, 0);
-    }
+    if (self->queue.count == 0)
+        return kp_builder_drain(&self->summary.keys.builder);
     struct kp_table *rows = join(self->queue.items, self->queue.count);
     if (take)
         drop_queued(self, 0);
@@ -209,7 +203,7 @@ static void stop(struct kp_source *source)
     if (self->rows)
         self->rows->ops->stop(self->rows);
     kp_double_map_close(&self->double_map);
-    kp_keys_unfollow(&self->summary.keys);
+    kp_resolver_close(&self->summary.keys.resolver);
 }
 
 struct relay {
@@ -233,8 +227,10 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     struct relay relay = {visit, context, 0};
     if (self->rows)
         self->rows->ops->stats(self->rows, relay_stat, &relay);
-    else if (self->summary.keys.stacks)
+    if (!self->rows && self->summary.keys.following != KP_FOLLOW_THREADS) {
         visit("truncated", (double)self->summary.keys.truncated, context);
+        visit("lost_mappings", (double)self->summary.keys.resolver.lost_mappings, context);
+    }
     size_t untaken = self->every_ns ? 0 : self->summary.groups.count;
     visit("rows", (double)(self->row_count + untaken), context);
     visit("lost", relay.lost + (double)(self->double_map.lost + self->summary.lost), context);
@@ -263,10 +259,8 @@ struct kp_source *kp_aggregation_open(const struct kp_aggregation_request *reque
     self->every_ns = request->every_ns;
     self->rows = request->rows;
     self->summary = (struct kp_summary){.kind = request->kind, .memory = request->memory};
-    snprintf(self->summary.unit, sizeof(self->summary.unit), "%s",
-             request->unit ? request->unit : "");
-    for (size_t i = 0; i < request->key_count; i++)
-        kp_keys_add(&self->summary.keys, &request->keys[i]);
+    kp_summary_init(&self->summary, request->keys, request->key_count, request->unit,
+                    request->every_ns != 0);
     if (self->rows)
         return &self->source;
 
@@ -276,7 +270,7 @@ struct kp_source *kp_aggregation_open(const struct kp_aggregation_request *reque
                                               .entries = request->entries,
                                               .every_ns = request->every_ns};
     if (!kp_double_map_open(&self->double_map, err) ||
-        !kp_keys_follow(&self->summary.keys, request->target, err)) {
+        !kp_keys_follow(&self->summary.keys, request->target, request->symbols, err)) {
         free_source(&self->source);
         return NULL;
     }

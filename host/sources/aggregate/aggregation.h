@@ -8,7 +8,7 @@
 struct kp_aggregation_request {
     struct kp_target *target;
     enum kp_summary_kind kind;
-    const struct kp_key_field *keys;
+    const struct kp_record_field *keys;
     size_t key_count;
     const char *unit;  // of the values; or NULL
     uint64_t every_ns; // or 0 for rows at each take
@@ -17,6 +17,7 @@ struct kp_aggregation_request {
     // Unless NULL, the source of rows with `time`, the keys and the value. It is taken over.
     struct kp_source *rows;
     // Else:
+    const char *symbols; // or NULL
     uint32_t key_size;
     uint32_t value_size;
     uint32_t entries;

@@ -2,205 +2,135 @@
 
 #include "programs/aggregate.h"
 
-static bool is_stack(const struct kp_key_field *field)
+void kp_keys_init(struct kp_keys *keys, const struct kp_record_field *fields, size_t count,
+                  size_t first_column)
 {
-    return field->kind >= KP_KEY_STACK;
-}
-
-static bool has_locations(const struct kp_key_field *field)
-{
-    return field->kind >= KP_KEY_CODE;
-}
-
-void kp_keys_add(struct kp_keys *keys, const struct kp_key_field *field)
-{
-    struct kp_key_field copy = *field;
-    copy.name = kp_strdup(field->name);
-    copy.unit = field->unit ? kp_strdup(field->unit) : NULL;
-    KP_VEC_PUSH(&keys->fields, copy);
-    if (field->kind == KP_KEY_TEXT && !keys->strings)
-        keys->strings = kp_strings_new();
-    if (has_locations(field) && !keys->stacks)
-        keys->stacks = kp_stacks_new();
+    keys->count = count;
+    keys->first_column = first_column;
+    keys->following = kp_fields_following(fields, count);
+    kp_fields_init_builder(&keys->builder, fields, count);
+    for (size_t i = 0; i < count; i++) {
+        keys->fields[i] = (struct kp_record_field){
+            .type = fields[i].type, .offset = fields[i].offset, .size = fields[i].size};
+        struct kp_column_spec spec = kp_field_spec(&fields[i]);
+        kp_builder_define(&keys->builder, first_column + i, &spec);
+    }
 }
 
 void kp_keys_free(struct kp_keys *keys)
 {
-    kp_keys_unfollow(keys);
-    KP_VEC_EACH (field, &keys->fields) {
-        free((char *)field->name);
-        free((char *)field->unit);
-    }
-    KP_VEC_FREE(&keys->fields);
-    kp_strings_release(keys->strings);
-    if (keys->stacks)
-        kp_stacks_release(keys->stacks);
+    kp_resolver_close(&keys->resolver);
+    kp_builder_free(&keys->builder);
 }
 
-bool kp_keys_follow(struct kp_keys *keys, struct kp_target *target, struct kp_error *err)
+bool kp_keys_follow(struct kp_keys *keys, struct kp_target *target, const char *symbols,
+                    struct kp_error *err)
 {
-    if (!keys->stacks)
-        return true;
-    if (!kp_sideband_join(&keys->sideband, target, false, err))
-        return false;
-    keys->resolver = (struct kp_resolver){.model = keys->sideband.model,
-                                          .kernel = kp_modules_kernel(keys->sideband.modules),
-                                          .arch = KP_ARCH_HOST};
-    return true;
+    return keys->following == KP_FOLLOW_THREADS ||
+           kp_resolver_follow(&keys->resolver, target, keys->following, symbols, err);
 }
 
-void kp_keys_update(struct kp_keys *keys, uint64_t from_ns)
+static struct kp_stacks *stacks_of(const struct kp_keys *keys)
 {
-    if (!keys->sideband.sideband)
-        return;
-    keys->sideband.needs_from_ns = KP_MAX(keys->sideband.needs_from_ns, from_ns);
-    kp_sideband_update(keys->sideband.sideband);
+    return kp_stacks_of(keys->builder.dictionary);
 }
 
-void kp_keys_unfollow(struct kp_keys *keys)
+// Steps over one part of a stack, which is filled up with zeros.
+static struct kp_addresses take_addresses(const uint64_t **part)
 {
-    if (!keys->sideband.sideband)
-        return;
-    kp_resolver_free(&keys->resolver);
-    kp_module_release(keys->resolver.kernel);
-    kp_sideband_leave(&keys->sideband);
+    struct kp_addresses addresses = {*part, 0};
+    while (addresses.count < KP_KEY_FRAMES && addresses.items[addresses.count])
+        addresses.count++;
+    *part += KP_KEY_FRAMES;
+    return addresses;
 }
 
-static size_t append_frames(uint64_t *chain, uint64_t mark, const uint64_t *frames)
-{
-    size_t count = 0;
-    chain[0] = mark;
-    for (; count < KP_KEY_FRAMES && frames[count]; count++)
-        chain[count + 1] = frames[count];
-    return count + 1;
-}
-
-static uint32_t reduce_stack(struct kp_keys *keys, enum kp_key_kind kind,
+static uint32_t reduce_stack(struct kp_keys *keys, enum kp_field_type type,
                              const struct kp_stack_head *head, uint64_t time_ns)
 {
-    const uint64_t *frames = (const void *)(head + 1);
-    uint64_t chain[2 * (KP_KEY_FRAMES + 1)];
-    struct kp_sample sample = {.pid = (pid_t)head->pid,
-                               .time_ns = head->time_ns ? head->time_ns : time_ns,
-                               .chain = chain};
-    if (kind != KP_KEY_USER_STACK) {
-        sample.chain_length = append_frames(chain, PERF_CONTEXT_KERNEL, frames);
-        frames += KP_KEY_FRAMES;
-    }
-    struct perf_event_attr attr = {.sample_max_stack = KP_KEY_FRAMES};
-    if (kind == KP_KEY_STACK)
-        attr.sample_max_stack += sample.chain_length - 1;
-    if (kind != KP_KEY_KERNEL_STACK)
-        sample.chain_length +=
-            append_frames(chain + sample.chain_length, PERF_CONTEXT_USER, frames);
+    struct kp_raw_stack raw = {.pid = (pid_t)head->pid,
+                               .time_ns = head->time_ns ? head->time_ns : time_ns};
+    const uint64_t *part = (const void *)(head + 1);
+    if (type != KP_FIELD_USER_STACK)
+        raw.kernel = take_addresses(&part);
+    if (type != KP_FIELD_KERNEL_STACK)
+        raw.user = take_addresses(&part);
+    // The mark of a cut is the outermost frame, whichever part that is in.
+    raw.user_is_cut =
+        (type == KP_FIELD_KERNEL_STACK ? raw.kernel : raw.user).count == KP_KEY_FRAMES;
     enum kp_unwind_end end;
-    kp_resolver_begin(&keys->resolver, &sample);
-    uint32_t stack = kp_resolver_stack(&keys->resolver, &attr, &sample, keys->stacks, &end);
+    kp_resolver_turn_to_stack(&keys->resolver, &raw);
+    uint32_t stack = kp_resolver_stack(&keys->resolver, &raw, stacks_of(keys), &end);
     keys->truncated += end != KP_UNWIND_WHOLE;
     return stack;
 }
 
-static uint32_t reduce_code(struct kp_keys *keys, const struct kp_stack_head *head,
-                            uint64_t time_ns)
+static uint32_t reduce_address(struct kp_keys *keys, enum kp_field_type type,
+                               const struct kp_stack_head *head, uint64_t time_ns)
 {
-    uint64_t ip = *(const uint64_t *)(head + 1);
-    kp_resolver_begin(&keys->resolver,
-                      &(struct kp_sample){.pid = (pid_t)head->pid, .time_ns = time_ns});
-    struct kp_location location = kp_resolver_locate(&keys->resolver, ip, kp_is_kernel_address(ip));
-    return kp_stacks_push(keys->stacks, 0, kp_stacks_location(keys->stacks, location), ip);
+    uint64_t address = *(const uint64_t *)(head + 1);
+    kp_resolver_turn_to(&keys->resolver, (pid_t)head->pid, time_ns);
+    uint32_t location = kp_field_locate(type, address, &keys->resolver, stacks_of(keys));
+    return kp_stacks_push(stacks_of(keys), 0, location, address);
 }
 
 void kp_keys_reduce(struct kp_keys *keys, const char *entry, uint64_t time_ns, uint64_t *words)
 {
-    KP_VEC_EACH (field, &keys->fields) {
+    for (size_t i = 0; i < keys->count; i++) {
+        const struct kp_record_field *field = &keys->fields[i];
         const char *bytes = entry + field->offset;
-        if (field->kind == KP_KEY_TEXT)
-            *words = kp_strings_intern(keys->strings, bytes, strnlen(bytes, field->size));
-        else if (field->kind == KP_KEY_CODE)
-            *words = reduce_code(keys, (const void *)bytes, time_ns);
-        else if (is_stack(field))
-            *words = reduce_stack(keys, field->kind, (const void *)bytes, time_ns);
+        if (field->type == KP_FIELD_TEXT)
+            words[i] = kp_strings_intern(keys->builder.strings, bytes, strnlen(bytes, field->size));
+        else if (kp_field_is_located(field->type))
+            words[i] = reduce_address(keys, field->type, (const void *)bytes, time_ns);
+        else if (kp_field_is_stack(field->type))
+            words[i] = reduce_stack(keys, field->type, (const void *)bytes, time_ns);
         else
-            memcpy(words, bytes, sizeof(*words));
-        words++;
+            memcpy(&words[i], bytes, sizeof(*words));
     }
 }
 
 uint64_t kp_keys_reduce_cell(struct kp_keys *keys, const struct kp_column *column, size_t row,
-                             struct kp_map *stacks)
+                             struct kp_map *imported)
 {
+    struct kp_dictionary *to = keys->builder.dictionary;
     if (column->type == KP_TYPE_TEXT) {
         struct kp_string text = kp_column_text(column, row);
-        return kp_strings_intern(keys->strings, text.bytes, text.size);
+        return kp_strings_intern(keys->builder.strings, text.bytes, text.size);
+    }
+    if (column->locations) {
+        uint32_t location =
+            to->kind->import_location(to, column->dictionary, column->locations[row]);
+        return kp_stacks_push(stacks_of(keys), 0, location, column->uint64s[row]);
     }
     if (column->type != KP_TYPE_STACK)
         return column->type == KP_TYPE_BOOL ? column->bools[row] : column->uint64s[row];
-    struct kp_map_entry *known = kp_map_put(stacks, column->ids[row]);
+    struct kp_map_entry *known = kp_map_put(imported, column->ids[row]);
     if (!known->number)
-        known->number = column->dictionary->kind->import_stack(
-            kp_stacks_dictionary(keys->stacks), column->dictionary, column->ids[row]);
+        known->number = to->kind->import_stack(to, column->dictionary, column->ids[row]);
     return known->number;
 }
 
-static struct kp_column *new_column(const struct kp_keys *keys, const struct kp_key_field *field)
+static void push_address(const struct kp_keys *keys, struct kp_column *column, uint32_t stack)
 {
-    static const enum kp_type TYPES[] = {[KP_KEY_INT] = KP_TYPE_INT64,
-                                         [KP_KEY_UINT] = KP_TYPE_UINT64,
-                                         [KP_KEY_ADDRESS] = KP_TYPE_ADDRESS,
-                                         [KP_KEY_BOOLEAN] = KP_TYPE_BOOL};
-    if (field->kind == KP_KEY_CODE)
-        return kp_column_new_located(kp_stacks_dictionary(keys->stacks), KP_ADDRESS_CODE);
-    if (is_stack(field))
-        return kp_column_new_stack(kp_stacks_dictionary(keys->stacks));
-    return field->kind == KP_KEY_TEXT ? kp_column_new_text(keys->strings)
-                                      : kp_column_new(TYPES[field->kind], field->unit);
-}
-
-static void push_code(const struct kp_keys *keys, struct kp_column *column, uint32_t stack)
-{
-    struct kp_stack_node frame = kp_stacks_node(keys->stacks, stack);
+    struct kp_stack_node frame = kp_stacks_node(stacks_of(keys), stack);
     kp_column_push_located(column, frame.ip, frame.location);
 }
 
-void kp_keys_to_columns(struct kp_keys *keys, const uint64_t *words, size_t stride, size_t rows,
-                        struct kp_table *table)
+void kp_keys_add_row(struct kp_keys *keys, const uint64_t *words)
 {
-    for (size_t i = 0; i < keys->fields.count; i++) {
-        const struct kp_key_field *field = &keys->fields.items[i];
-        struct kp_column *column = new_column(keys, field);
-        kp_column_reserve(column, rows);
-        for (size_t row = 0; row < rows; row++) {
-            uint64_t word = words[row * stride + i];
-            if (is_stack(field) && word == 0)
-                kp_column_push_missing(column);
-            else if (is_stack(field) || field->kind == KP_KEY_TEXT)
-                kp_column_push_id(column, (uint32_t)word);
-            else if (field->kind == KP_KEY_CODE)
-                push_code(keys, column, (uint32_t)word);
-            else if (field->kind == KP_KEY_BOOLEAN)
-                kp_column_push_bool(column, word != 0);
-            else
-                kp_column_push_uint64(column, word);
-        }
-        kp_table_add(table, field->name, column);
+    kp_builder_add_row(&keys->builder);
+    for (size_t i = 0; i < keys->count; i++) {
+        struct kp_column *column = kp_builder_dense_cell(&keys->builder, keys->first_column + i);
+        if (column->type == KP_TYPE_STACK && words[i] == 0)
+            kp_column_push_missing(column);
+        else if (column->type == KP_TYPE_STACK || column->type == KP_TYPE_TEXT)
+            kp_column_push_id(column, (uint32_t)words[i]);
+        else if (column->locations)
+            push_address(keys, column, (uint32_t)words[i]);
+        else if (column->type == KP_TYPE_BOOL)
+            kp_column_push_bool(column, words[i] != 0);
+        else
+            kp_column_push_uint64(column, words[i]);
     }
-}
-
-void kp_keys_renew(struct kp_keys *keys)
-{
-    if (keys->strings) {
-        kp_strings_release(keys->strings);
-        keys->strings = kp_strings_new();
-    }
-    if (keys->stacks) {
-        kp_stacks_seal(keys->stacks);
-        kp_stacks_release(keys->stacks);
-        keys->stacks = kp_stacks_new();
-    }
-}
-
-size_t kp_keys_bytes(const struct kp_keys *keys)
-{
-    return (keys->strings ? kp_strings_bytes(keys->strings) : 0) +
-           (keys->stacks ? kp_stacks_bytes(keys->stacks) : 0);
 }

@@ -58,7 +58,7 @@ static void add_to_bucket(struct kp_summary *summary, struct kp_summary_group *g
 // NULL if it is new and there is no room.
 static struct kp_summary_group *group_of(struct kp_summary *summary, const uint64_t *words)
 {
-    size_t count = summary->keys.fields.count, size = count * sizeof(*words);
+    size_t count = summary->keys.count, size = count * sizeof(*words);
     uint64_t hash = kp_hash_bytes(words, size);
     const struct kp_map_entry *latest = kp_map_find(&summary->latest_by_hash, hash);
     size_t earlier = latest ? latest->number : 0;
@@ -66,8 +66,8 @@ static struct kp_summary_group *group_of(struct kp_summary *summary, const uint6
         if (memcmp(summary->words.items + (at - 1) * count, words, size) == 0)
             return &summary->groups.items[at - 1];
     }
-    if (summary->groups.count > 0 &&
-        summary->bytes + kp_keys_bytes(&summary->keys) > summary->memory)
+    size_t bytes = summary->bytes + kp_builder_shared_bytes(&summary->keys.builder);
+    if (summary->groups.count > 0 && bytes > summary->earlier_bytes + summary->memory)
         return NULL;
     summary->bytes += size + sizeof(struct kp_summary_group) + 2 * sizeof(struct kp_map_entry);
     KP_VEC_SPLICE(&summary->words, summary->words.count, 0, count);
@@ -109,8 +109,16 @@ static int64_t percentile(const struct kp_summary_group *group, unsigned percent
     return group->total.max;
 }
 
-// The columns that describe values.
+// The columns before the keys.
+enum {
+    TIME,
+    DURATION,
+    FIRST_KEY,
+};
+
+// Those after them.
 enum figure {
+    COUNT,
     SUM,
     MIN,
     MAX,
@@ -118,16 +126,68 @@ enum figure {
     P50,
     P90,
     P99,
-    FIGURES,
+    BUCKETS,
 };
+
+static const struct kp_column_spec FIGURES[] = {
+    [COUNT] = {.name = "count", .type = KP_TYPE_INT64, .aggregation = KP_AGGREGATE_SUM},
+    [SUM] = {.name = "sum", .type = KP_TYPE_INT64, .aggregation = KP_AGGREGATE_SUM},
+    [MIN] = {.name = "min", .type = KP_TYPE_INT64, .aggregation = KP_AGGREGATE_MIN},
+    [MAX] = {.name = "max", .type = KP_TYPE_INT64, .aggregation = KP_AGGREGATE_MAX},
+    [MEAN] = {.name = "mean", .type = KP_TYPE_DOUBLE},
+    [P50] = {.name = "p50", .type = KP_TYPE_INT64},
+    [P90] = {.name = "p90", .type = KP_TYPE_INT64},
+    [P99] = {.name = "p99", .type = KP_TYPE_INT64},
+    [BUCKETS] = {.name = "buckets", .type = KP_TYPE_TEXT},
+};
+
+static const enum figure LAST_FIGURE[] = {
+    [KP_SUMMARY_COUNT] = COUNT,
+    [KP_SUMMARY_STATS] = MEAN,
+    [KP_SUMMARY_HISTOGRAM] = BUCKETS,
+};
+
+void kp_summary_init(struct kp_summary *summary, const struct kp_record_field *keys,
+                     size_t key_count, const char *unit, bool has_spans)
+{
+    kp_keys_init(&summary->keys, keys, key_count, FIRST_KEY);
+    struct kp_builder *builder = &summary->keys.builder;
+    for (size_t i = TIME; has_spans && i <= DURATION; i++)
+        kp_builder_define(builder, i,
+                          &(struct kp_column_spec){.name = i == TIME ? "time" : "dur",
+                                                   .type = KP_TYPE_INT64,
+                                                   .unit = "ns"});
+    KP_AUTO_FREE char *of_buckets =
+        unit && *unit ? kp_format("%s buckets", unit) : kp_strdup("buckets");
+    for (enum figure figure = COUNT; figure <= LAST_FIGURE[summary->kind]; figure++) {
+        struct kp_column_spec spec = FIGURES[figure];
+        spec.unit = figure == COUNT ? NULL : figure == BUCKETS ? of_buckets : unit;
+        kp_builder_define(builder, FIRST_KEY + key_count + figure, &spec);
+    }
+}
+
+// Pairs such as "16:3 18:40": the value of a bucket that is nearest to zero, and its count.
+static void push_buckets(struct kp_column *column, const struct kp_summary_group *group)
+{
+    KP_AUTO_BUFFER struct kp_buffer text = {0};
+    KP_VEC_EACH (bucket, &group->buckets)
+        kp_buffer_printf(&text, "%s%s%.0f:%" PRIu64, text.size ? " " : "",
+                         bucket->number < 0 ? "-" : "", least_magnitude(abs(bucket->number)),
+                         bucket->count);
+    kp_column_push_text(column, text.size ? text.bytes : "", text.size);
+}
 
 static void push_figure(struct kp_column *column, enum figure figure,
                         const struct kp_summary_group *group)
 {
     static const unsigned PERCENTS[] = {[P50] = 50, [P90] = 90, [P99] = 99};
     const struct kp_share *total = &group->total;
-    if (figure == SUM)
+    if (figure == COUNT)
+        kp_column_push_uint64(column, total->count);
+    else if (figure == SUM)
         kp_column_push_int64(column, total->sum);
+    else if (figure == BUCKETS)
+        push_buckets(column, group);
     else if (total->count == 0)
         kp_column_push_missing(column);
     else if (figure == MEAN)
@@ -138,83 +198,52 @@ static void push_figure(struct kp_column *column, enum figure figure,
         kp_column_push_int64(column, percentile(group, PERCENTS[figure]));
 }
 
-// Pairs such as "16:3 18:40": the value of a bucket that is nearest to zero, and its count.
-static struct kp_column *buckets_column(const struct kp_summary *summary)
-{
-    struct kp_column *column = kp_column_new_text(NULL);
-    KP_AUTO_FREE char *unit = kp_format("%s%sbuckets", summary->unit, summary->unit[0] ? " " : "");
-    kp_column_set_unit(column, unit);
-    KP_AUTO_BUFFER struct kp_buffer text = {0};
-    KP_VEC_EACH (group, &summary->groups) {
-        text.size = 0;
-        KP_VEC_EACH (bucket, &group->buckets)
-            kp_buffer_printf(&text, "%s%s%.0f:%" PRIu64, text.size ? " " : "",
-                             bucket->number < 0 ? "-" : "", least_magnitude(abs(bucket->number)),
-                             bucket->count);
-        kp_column_push_text(column, text.size ? text.bytes : "", text.size);
-    }
-    return column;
-}
-
-static void add_figures(const struct kp_summary *summary, struct kp_table *table)
-{
-    static const char *const NAMES[FIGURES] = {"sum", "min", "max", "mean", "p50", "p90", "p99"};
-    bool is_histogram = summary->kind == KP_SUMMARY_HISTOGRAM;
-    for (enum figure figure = SUM; figure < (is_histogram ? FIGURES : P50); figure++) {
-        struct kp_column *column =
-            kp_column_new(figure == MEAN ? KP_TYPE_DOUBLE : KP_TYPE_INT64, summary->unit);
-        KP_VEC_EACH (group, &summary->groups)
-            push_figure(column, figure, group);
-        kp_table_add(table, NAMES[figure], column);
-    }
-    if (is_histogram)
-        kp_table_add(table, "buckets", buckets_column(summary));
-}
-
 struct kp_table *kp_summary_rows(struct kp_summary *summary, const uint64_t span[2])
 {
-    size_t key_count = summary->keys.fields.count;
-    if (key_count == 0)
+    struct kp_keys *keys = &summary->keys;
+    struct kp_builder *builder = &keys->builder;
+    if (keys->count == 0)
         group_of(summary, &(uint64_t){0});
-    KP_AUTO_TABLE struct kp_table *table = kp_table_new();
-    for (size_t i = 0; span && i < 2; i++) {
-        struct kp_column *column = kp_column_new(KP_TYPE_INT64, "ns");
-        for (size_t row = 0; row < summary->groups.count; row++)
-            kp_column_push_uint64(column, span[i]);
-        kp_table_add(table, i == 0 ? "time" : "dur", column);
+    for (size_t row = 0; row < summary->groups.count; row++) {
+        kp_keys_add_row(keys, summary->words.items + row * keys->count);
+        for (size_t i = TIME; span && i <= DURATION; i++)
+            kp_column_push_uint64(kp_builder_dense_cell(builder, i), span[i]);
+        for (enum figure figure = COUNT; figure <= LAST_FIGURE[summary->kind]; figure++)
+            push_figure(kp_builder_dense_cell(builder, FIRST_KEY + keys->count + figure), figure,
+                        &summary->groups.items[row]);
     }
-    kp_keys_to_columns(&summary->keys, summary->words.items, key_count, summary->groups.count,
-                       table);
-    struct kp_column *counts = kp_column_new(KP_TYPE_INT64, NULL);
-    KP_VEC_EACH (group, &summary->groups)
-        kp_column_push_uint64(counts, group->total.count);
-    kp_table_add(table, "count", counts);
-    if (summary->kind != KP_SUMMARY_COUNT)
-        add_figures(summary, table);
+    KP_AUTO_TABLE struct kp_table *table = kp_builder_drain(builder);
 
     // Ties go by key, since the kernel's order differs from run to run.
-    struct kp_sort_key order[KP_MAX_KEYS + 1] = {{counts, true}};
+    struct kp_sort_key order[KP_MAX_KEYS + 1] = {{kp_table_column(table, "count"), true}};
     size_t order_count = 1;
-    KP_VEC_EACH (field, &summary->keys.fields) {
-        if (field->kind < KP_KEY_STACK)
-            order[order_count++].column = kp_table_column(table, field->name);
+    for (size_t i = 0; i < keys->count; i++) {
+        if (!kp_field_is_stack(keys->fields[i].type))
+            order[order_count++].column =
+                kp_table_column(table, builder->columns.items[FIRST_KEY + i].spec.name);
     }
     return kp_table_sort(table, order, order_count);
 }
 
-void kp_summary_clear(struct kp_summary *summary)
+static void drop_groups(struct kp_summary *summary)
 {
     KP_VEC_EACH (group, &summary->groups)
         KP_VEC_FREE(&group->buckets);
     KP_VEC_FREE(&summary->groups);
     KP_VEC_FREE(&summary->words);
     kp_map_free(&summary->latest_by_hash);
-    kp_keys_renew(&summary->keys);
     summary->bytes = 0;
+}
+
+void kp_summary_clear(struct kp_summary *summary)
+{
+    drop_groups(summary);
+    kp_builder_renew_if_large(&summary->keys.builder);
+    summary->earlier_bytes = kp_builder_shared_bytes(&summary->keys.builder);
 }
 
 void kp_summary_free(struct kp_summary *summary)
 {
-    kp_summary_clear(summary);
+    drop_groups(summary);
     kp_keys_free(&summary->keys);
 }

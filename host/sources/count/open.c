@@ -1,7 +1,7 @@
 #include "sources/count/open.h"
 
 #include "base/clock.h"
-#include "resolve/sideband.h"
+#include "resolve/resolver.h"
 #include "sources/count/bpf_backend.h"
 
 #include <sys/stat.h>
@@ -13,37 +13,36 @@ enum {
 };
 
 // The perf backend hears only the ids of threads.
-struct symbolizer {
+struct name_finder {
     struct kp_thread_name_finder base;
     const struct kp_count_plan *plan;
-    struct kp_sideband_user sideband;
+    struct kp_resolver resolver;
 };
 
 static void name_threads(struct kp_thread_name_finder *base, struct kp_chunk *rows, bool peeked)
 {
-    struct symbolizer *symbolizer = KP_CONTAINER(base, struct symbolizer, base);
-    if (symbolizer->sideband.sideband)
-        kp_sideband_update(symbolizer->sideband.sideband);
+    struct name_finder *finder = KP_CONTAINER(base, struct name_finder, base);
+    kp_resolver_update(&finder->resolver);
     uint64_t now_ns = kp_now_ns();
-    for (struct kp_count_row *row = NULL; (row = kp_count_row_next(rows, symbolizer->plan, row));) {
-        pid_t tid = symbolizer->plan->per & KP_PER_THREAD ? row->key.tid : row->key.pid;
-        uint64_t end_ns = symbolizer->plan->every_ns ? row->time_ns + row->duration_ns : now_ns;
-        if (!symbolizer->sideband.sideband)
-            kp_count_read_name(symbolizer->plan, row->key.pid, tid, row->comm);
+    for (struct kp_count_row *row = NULL; (row = kp_count_row_next(rows, finder->plan, row));) {
+        pid_t tid = finder->plan->per & KP_PER_THREAD ? row->key.tid : row->key.pid;
+        uint64_t end_ns = finder->plan->every_ns ? row->time_ns + row->duration_ns : now_ns;
+        if (!finder->resolver.model)
+            kp_count_read_name(finder->plan, row->key.pid, tid, row->comm);
         else if (tid > 0)
             memcpy(row->comm,
-                   kp_model_thread(symbolizer->sideband.model, row->key.pid, tid, end_ns)->comm,
+                   kp_model_thread(finder->resolver.model, row->key.pid, tid, end_ns)->comm,
                    KP_COMM_SIZE);
         if (!peeked)
-            symbolizer->sideband.needs_from_ns = row->time_ns;
+            kp_resolver_forget_before(&finder->resolver, row->time_ns);
     }
 }
 
-static void free_symbolizer(struct kp_thread_name_finder *base)
+static void free_finder(struct kp_thread_name_finder *base)
 {
-    struct symbolizer *symbolizer = KP_CONTAINER(base, struct symbolizer, base);
-    kp_sideband_leave(&symbolizer->sideband);
-    free(symbolizer);
+    struct name_finder *finder = KP_CONTAINER(base, struct name_finder, base);
+    kp_resolver_close(&finder->resolver);
+    free(finder);
 }
 
 static size_t count_threads(const struct kp_target *target)
@@ -58,18 +57,19 @@ static size_t count_threads(const struct kp_target *target)
     return count;
 }
 
-static struct kp_thread_name_finder *open_symbolizer(const struct kp_count_plan *plan,
-                                                     bool with_sideband)
+static struct kp_thread_name_finder *open_finder(const struct kp_count_plan *plan,
+                                                 bool with_sideband)
 {
-    struct symbolizer *symbolizer = KP_NEW(struct symbolizer);
-    symbolizer->base = (struct kp_thread_name_finder){name_threads, free_symbolizer};
-    symbolizer->plan = plan;
+    struct name_finder *finder = KP_NEW(struct name_finder);
+    finder->base = (struct kp_thread_name_finder){name_threads, free_finder};
+    finder->plan = plan;
     // The sideband takes a descriptor for each thread on each CPU. Without it, a thread that has
     // gone keeps the name that it had at the start.
     size_t descriptors = count_threads(plan->target) * (size_t)kp_cpuset_count(&plan->cpus);
     if (with_sideband || plan->target->held || descriptors < MANY_DESCRIPTORS)
-        kp_sideband_join(&symbolizer->sideband, plan->target, false, &(struct kp_error){0});
-    return &symbolizer->base;
+        kp_resolver_follow(&finder->resolver, plan->target, KP_FOLLOW_THREADS, NULL,
+                           &(struct kp_error){0});
+    return &finder->base;
 }
 
 static bool needs_bpf(const struct kp_count_plan *plan)
@@ -124,7 +124,7 @@ struct kp_source *kp_count_open(struct kp_count_plan *plan, enum kp_count_method
     if (backend) {
         bool has_names = plan->per & KP_PER_ANY_TASK;
         return kp_count_source_open(plan, backend,
-                                    has_names ? open_symbolizer(plan, backend->sweeps) : NULL, err);
+                                    has_names ? open_finder(plan, backend->sweeps) : NULL, err);
     }
     kp_count_plan_free(plan);
     return NULL;

@@ -1,6 +1,7 @@
 #include "sources/count/table.h"
 
 #include "sources/count/backend.h"
+#include "table/builder.h"
 
 #include <fts.h>
 #include <inttypes.h>
@@ -61,94 +62,75 @@ void kp_cgroup_names_free(struct kp_cgroup_names *names)
     kp_map_free(&names->by_id);
 }
 
-struct rows {
-    KP_VEC(const char *) starts;
-    struct kp_table *table;
+#define AT(member) offsetof(struct kp_count_row, member)
+
+// The columns before those of the events. One is there if rows are per any of `per`, or that is 0.
+static const struct {
+    struct kp_column_spec spec;
+    size_t offset;
+    unsigned per;
+} COLUMNS[] = {
+    {{.name = "time", .type = KP_TYPE_INT64, .unit = "ns"}, AT(time_ns), 0},
+    {{.name = "dur", .type = KP_TYPE_INT64, .unit = "ns"}, AT(duration_ns), 0},
+    {{.name = "coverage", .type = KP_TYPE_DOUBLE}, AT(coverage), 0},
+    {{.name = "cpu", .type = KP_TYPE_INT32}, AT(key.cpu), KP_PER_CPU},
+    {{.name = "core", .type = KP_TYPE_INT32}, AT(key.core), KP_PER_CPU | KP_PER_CORE},
+    {{.name = "socket", .type = KP_TYPE_INT32},
+     AT(key.socket),
+     KP_PER_CPU | KP_PER_CORE | KP_PER_SOCKET},
+    {{.name = "node", .type = KP_TYPE_INT32}, AT(key.node), KP_PER_CPU | KP_PER_CORE | KP_PER_NODE},
+    {{.name = "pid", .type = KP_TYPE_INT32}, AT(key.pid), KP_PER_ANY_TASK},
+    {{.name = "tid", .type = KP_TYPE_INT32}, AT(key.tid), KP_PER_THREAD},
+    {{.name = "comm", .type = KP_TYPE_TEXT}, AT(comm), KP_PER_ANY_TASK},
+    {{.name = "cgroup", .type = KP_TYPE_TEXT}, AT(key.cgroup), KP_PER_CGROUP},
 };
 
-static void add_doubles(const struct rows *rows, const char *name, const char *unit, size_t offset)
+// An empty name and a negative id are nil.
+static void push_cell(const struct kp_builder *builder, size_t index,
+                      const struct kp_count_row *row, const struct kp_cgroup_names *cgroups)
 {
-    struct kp_column *column = kp_column_new(KP_TYPE_DOUBLE, unit);
-    KP_VEC_EACH (row, &rows->starts)
-        kp_column_push_double(column, *(const double *)(*row + offset));
-    kp_table_add(rows->table, name, column);
-}
-
-static void add_times(const struct rows *rows, const char *name, size_t offset)
-{
-    struct kp_column *column = kp_column_new(KP_TYPE_INT64, "ns");
-    KP_VEC_EACH (row, &rows->starts)
-        kp_column_push_int64(column, *(const int64_t *)(*row + offset));
-    kp_table_add(rows->table, name, column);
-}
-
-static void add_ids(const struct rows *rows, const char *name, size_t offset)
-{
-    struct kp_column *column = kp_column_new(KP_TYPE_INT32, NULL);
-    KP_VEC_EACH (row, &rows->starts) {
-        int32_t id = *(const int32_t *)(*row + offset);
-        if (id < 0)
-            kp_column_push_missing(column);
-        else
-            kp_column_push_int32(column, id);
+    const void *value = (const char *)row + COLUMNS[index].offset;
+    struct kp_column *column = kp_builder_cell(builder, index);
+    if (column->type == KP_TYPE_TEXT) {
+        bool is_comm = value == row->comm;
+        const char *name = is_comm ? row->comm : kp_map_get(&cgroups->by_id, row->key.cgroup);
+        if (name && *name)
+            kp_column_push_text(column, name, is_comm ? strnlen(name, KP_COMM_SIZE) : strlen(name));
+    } else if (column->type == KP_TYPE_DOUBLE) {
+        kp_column_push_double(column, *(const double *)value);
+    } else if (column->type == KP_TYPE_INT64) {
+        kp_column_push_uint64(column, *(const uint64_t *)value);
+    } else if (*(const int32_t *)value >= 0) {
+        kp_column_push_int32(column, *(const int32_t *)value);
     }
-    kp_table_add(rows->table, name, column);
 }
-
-// Of threads, or with `cgroups` of those.
-static void add_names(const struct rows *rows, const char *name,
-                      const struct kp_cgroup_names *cgroups)
-{
-    struct kp_column *column = kp_column_new_text(NULL);
-    KP_VEC_EACH (start, &rows->starts) {
-        const struct kp_count_row *row = (const void *)*start;
-        const char *text = cgroups ? kp_map_get(&cgroups->by_id, row->key.cgroup) : row->comm;
-        if (text && *text)
-            kp_column_push_text(column, text, cgroups ? strlen(text) : strnlen(text, KP_COMM_SIZE));
-        else
-            kp_column_push_missing(column);
-    }
-    kp_table_add(rows->table, name, column);
-}
-
-#define AT(member) offsetof(struct kp_count_row, member)
 
 struct kp_table *kp_count_table(const struct kp_count_plan *plan, const struct kp_chunk *first,
                                 const struct kp_cgroup_names *names)
 {
-    static const struct {
-        const char *name;
-        unsigned per;
-        size_t offset;
-    } IDS[] = {
-        {"cpu", KP_PER_CPU, AT(key.cpu)},
-        {"core", KP_PER_CPU | KP_PER_CORE, AT(key.core)},
-        {"socket", KP_PER_CPU | KP_PER_CORE | KP_PER_SOCKET, AT(key.socket)},
-        {"node", KP_PER_CPU | KP_PER_CORE | KP_PER_NODE, AT(key.node)},
-        {"pid", KP_PER_ANY_TASK, AT(key.pid)},
-        {"tid", KP_PER_THREAD, AT(key.tid)},
-    };
-    struct rows rows = {.table = kp_table_new()};
-    for (const struct kp_chunk *chunk = first; chunk; chunk = chunk->next) {
-        for (struct kp_count_row *row = NULL; (row = kp_count_row_next(chunk, plan, row));)
-            KP_VEC_PUSH(&rows.starts, (const char *)row);
+    KP_CLEANUP(kp_builder_free) struct kp_builder builder;
+    kp_builder_init(&builder, NULL);
+    for (size_t i = 0; i < KP_COUNT(COLUMNS); i++) {
+        if (!COLUMNS[i].per || plan->per & COLUMNS[i].per)
+            kp_builder_define(&builder, i, &COLUMNS[i].spec);
     }
+    size_t first_event = builder.columns.count;
+    KP_VEC_EACH (counted, &plan->counted)
+        kp_builder_append(&builder, &(struct kp_column_spec){.name = counted->column,
+                                                             .type = KP_TYPE_DOUBLE,
+                                                             .unit = counted->event->unit});
 
-    add_times(&rows, "time", AT(time_ns));
-    add_times(&rows, "dur", AT(duration_ns));
-    add_doubles(&rows, "coverage", NULL, AT(coverage));
-    for (size_t i = 0; i < KP_COUNT(IDS); i++) {
-        if (plan->per & IDS[i].per)
-            add_ids(&rows, IDS[i].name, IDS[i].offset);
+    for (const struct kp_chunk *chunk = first; chunk; chunk = chunk->next) {
+        for (struct kp_count_row *row = NULL; (row = kp_count_row_next(chunk, plan, row));) {
+            kp_builder_add_row(&builder);
+            for (size_t i = 0; i < first_event; i++) {
+                if (kp_builder_has(&builder, i))
+                    push_cell(&builder, i, row, names);
+            }
+            for (size_t i = 0; i < plan->counted.count; i++)
+                kp_column_push_double(kp_builder_dense_cell(&builder, first_event + i),
+                                      row->values[i]);
+        }
     }
-    if (plan->per & KP_PER_ANY_TASK)
-        add_names(&rows, "comm", NULL);
-    if (plan->per & KP_PER_CGROUP)
-        add_names(&rows, "cgroup", names);
-    for (size_t i = 0; i < plan->counted.count; i++) {
-        const struct kp_counted *counted = &plan->counted.items[i];
-        add_doubles(&rows, counted->column, counted->event->unit, AT(values) + i * sizeof(double));
-    }
-    KP_VEC_FREE(&rows.starts);
-    return rows.table;
+    return kp_builder_drain(&builder);
 }

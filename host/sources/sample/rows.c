@@ -3,10 +3,10 @@
 #include "perf/data_source.h"
 #include "perf/open.h"
 #include "perf/tracepoint.h"
+#include "sources/sample/raw_stack.h"
+#include "table/builder.h"
 
 enum {
-    // Tables share stacks and strings until these take so much; then a take starts afresh.
-    GENERATION_BYTES = 4 << 20,
     RECENT_NAMES = 64,
     MAX_COLUMNS = 4096,
     MAX_LIKE_NAMES = 8, // past these, the number is one that no column has yet
@@ -40,46 +40,34 @@ enum standard_column {
 };
 
 static const struct {
-    const char *name;
-    const char *unit;
+    struct kp_column_spec spec;
     uint64_t needs; // in sample_type; 0 if it is always there
-    enum kp_type type;
-    bool placed;
 } STANDARD[STANDARD_COUNT] = {
-    [TIME] = {"time", "ns", .type = KP_TYPE_INT64},
-    [CPU] = {"cpu", .type = KP_TYPE_INT32},
-    [PID] = {"pid", .type = KP_TYPE_INT32},
-    [TID] = {"tid", .type = KP_TYPE_INT32},
-    [COMM] = {"comm", .type = KP_TYPE_TEXT},
-    [EVENT] = {"event", .type = KP_TYPE_TEXT},
-    [PERIOD] = {"period", .type = KP_TYPE_INT64},
-    [IP] = {"ip", .type = KP_TYPE_ADDRESS, .placed = true},
-    [STACK] = {"stack", .needs = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER,
-               .type = KP_TYPE_STACK},
-    [ADDR] = {"addr", .needs = PERF_SAMPLE_ADDR, .type = KP_TYPE_ADDRESS, .placed = true},
-    [PHYS_ADDR] = {"phys_addr", .needs = PERF_SAMPLE_PHYS_ADDR, .type = KP_TYPE_ADDRESS},
-    [LATENCY] = {"latency", "cycles", PERF_SAMPLE_WEIGHT_TYPE, .type = KP_TYPE_INT64},
-    [BRANCHES] = {"branches", .needs = PERF_SAMPLE_BRANCH_STACK, .type = KP_TYPE_STACK},
-    [OP] = {"op", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_TEXT},
-    [SOURCE] = {"source", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_TEXT},
-    [SOURCE_RAW] = {"source_raw", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_INT64},
-    [HITM] = {"hitm", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_BOOL},
-    [L1D_MISS] = {"l1d_miss", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_BOOL},
-    [LLC_MISS] = {"llc_miss", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_BOOL},
-    [TLB_MISS] = {"tlb_miss", .needs = PERF_SAMPLE_DATA_SRC, .type = KP_TYPE_BOOL},
-    [CGROUP] = {"cgroup", .needs = PERF_SAMPLE_CGROUP, .type = KP_TYPE_TEXT},
-    [DATA_PAGE_SIZE] = {"data_page_size", "bytes", PERF_SAMPLE_DATA_PAGE_SIZE,
-                        .type = KP_TYPE_INT64},
-    [CODE_PAGE_SIZE] = {"code_page_size", "bytes", PERF_SAMPLE_CODE_PAGE_SIZE,
-                        .type = KP_TYPE_INT64},
-};
-
-struct slot {
-    char *name;
-    char *unit;
-    enum kp_type type;
-    bool placed;
-    struct kp_column *column;
+    [TIME] = {{"time", .type = KP_TYPE_INT64, .unit = "ns"}, 0},
+    [CPU] = {{"cpu", .type = KP_TYPE_INT32}, 0},
+    [PID] = {{"pid", .type = KP_TYPE_INT32}, 0},
+    [TID] = {{"tid", .type = KP_TYPE_INT32}, 0},
+    [COMM] = {{"comm", .type = KP_TYPE_TEXT}, 0},
+    [EVENT] = {{"event", .type = KP_TYPE_TEXT}, 0},
+    [PERIOD] = {{"period", .type = KP_TYPE_INT64}, 0},
+    [IP] = {{"ip", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_CODE}, 0},
+    [STACK] = {{"stack", .type = KP_TYPE_STACK}, PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER},
+    [ADDR] = {{"addr", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_DATA}, PERF_SAMPLE_ADDR},
+    [PHYS_ADDR] = {{"phys_addr", .type = KP_TYPE_ADDRESS}, PERF_SAMPLE_PHYS_ADDR},
+    [LATENCY] = {{"latency", .type = KP_TYPE_INT64, .unit = "cycles"}, PERF_SAMPLE_WEIGHT_TYPE},
+    [BRANCHES] = {{"branches", .type = KP_TYPE_STACK}, PERF_SAMPLE_BRANCH_STACK},
+    [OP] = {{"op", .type = KP_TYPE_TEXT}, PERF_SAMPLE_DATA_SRC},
+    [SOURCE] = {{"source", .type = KP_TYPE_TEXT}, PERF_SAMPLE_DATA_SRC},
+    [SOURCE_RAW] = {{"source_raw", .type = KP_TYPE_INT64}, PERF_SAMPLE_DATA_SRC},
+    [HITM] = {{"hitm", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
+    [L1D_MISS] = {{"l1d_miss", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
+    [LLC_MISS] = {{"llc_miss", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
+    [TLB_MISS] = {{"tlb_miss", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
+    [CGROUP] = {{"cgroup", .type = KP_TYPE_TEXT}, PERF_SAMPLE_CGROUP},
+    [DATA_PAGE_SIZE] = {{"data_page_size", .type = KP_TYPE_INT64, .unit = "bytes"},
+                        PERF_SAMPLE_DATA_PAGE_SIZE},
+    [CODE_PAGE_SIZE] = {{"code_page_size", .type = KP_TYPE_INT64, .unit = "bytes"},
+                        PERF_SAMPLE_CODE_PAGE_SIZE},
 };
 
 struct recent_name {
@@ -89,7 +77,7 @@ struct recent_name {
 
 // A counter or a tracepoint's field.
 struct extra {
-    size_t slot;
+    size_t column;
     double scale;
 };
 
@@ -103,89 +91,30 @@ struct kp_rows_event {
 };
 
 struct kp_rows {
+    struct kp_builder builder; // the standard columns that are wanted; then the events' own
+    struct kp_stacks *stacks;  // its dictionary
     KP_VEC(struct kp_rows_event *) events;
-    // The standard columns, where unwanted ones have no name; then the events' own.
-    KP_VEC(struct slot) slots;
     struct kp_rows_totals totals;
-
-    struct kp_stacks *stacks;
-    struct kp_strings *strings;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
 };
 
-static void start_generation(struct kp_rows *rows)
+static void forget_ids(struct kp_builder *builder, struct kp_dictionary *old)
 {
-    if (rows->stacks)
-        kp_stacks_release(rows->stacks);
-    kp_strings_release(rows->strings);
-    rows->stacks = kp_stacks_new();
-    rows->strings = kp_strings_new();
+    (void)old;
+    struct kp_rows *rows = KP_CONTAINER(builder, struct kp_rows, builder);
+    rows->stacks = kp_stacks_of(builder->dictionary);
     KP_VEC_EACH (event, &rows->events)
         (*event)->name_id = 0;
     memset(rows->recent_names, 0, sizeof(rows->recent_names));
 }
 
-static struct kp_column *new_column(const struct kp_rows *rows, const struct slot *slot)
-{
-    if (slot->type == KP_TYPE_TEXT)
-        return kp_column_new_text(rows->strings);
-    if (slot->type == KP_TYPE_STACK)
-        return kp_column_new_stack(kp_stacks_dictionary(rows->stacks));
-    if (slot->placed)
-        return kp_column_new_located(kp_stacks_dictionary(rows->stacks),
-                                     strcmp(slot->name, "addr") == 0 ? KP_ADDRESS_DATA
-                                                                     : KP_ADDRESS_CODE);
-    return kp_column_new(slot->type, slot->unit);
-}
-
-static void start_columns(struct kp_rows *rows)
-{
-    KP_VEC_EACH (slot, &rows->slots) {
-        kp_column_release(slot->column);
-        slot->column = slot->name ? new_column(rows, slot) : NULL;
-    }
-}
-
-// A column is filled up only when it is next used, so a row costs the same among many events.
-static struct kp_column *pad(struct kp_column *column, size_t count)
-{
-    while (column && column->count < count)
-        kp_column_push_missing(column);
-    return column;
-}
-
-// The column of a slot, ready for its value in the latest row; NULL if it is unwanted.
-static struct kp_column *column_at(const struct kp_rows *rows, size_t slot)
-{
-    return pad(rows->slots.items[slot].column, rows->slots.items[TIME].column->count - 1);
-}
-
-static void name_slot(struct kp_rows *rows, struct slot *slot, const char *name, const char *unit)
-{
-    slot->name = kp_strdup(name);
-    slot->unit = unit ? kp_strdup(unit) : NULL;
-    slot->column = new_column(rows, slot);
-}
-
-static void add_standard_slots(struct kp_rows *rows, uint64_t sample_type)
+static void add_standard_columns(struct kp_rows *rows, uint64_t sample_type)
 {
     for (size_t i = 0; i < STANDARD_COUNT; i++) {
-        struct slot *slot = &rows->slots.items[i];
-        if (!slot->name && (!STANDARD[i].needs || (sample_type & STANDARD[i].needs)))
-            name_slot(rows, slot, STANDARD[i].name, STANDARD[i].unit);
+        if (!kp_builder_has(&rows->builder, i) &&
+            (!STANDARD[i].needs || (sample_type & STANDARD[i].needs)))
+            kp_builder_define(&rows->builder, i, &STANDARD[i].spec);
     }
-}
-
-// The index of the slot of that name, or their count.
-static size_t find_slot(const struct kp_rows *rows, const char *name)
-{
-    size_t index = 0;
-    KP_VEC_EACH (slot, &rows->slots) {
-        if (slot->name && strcmp(slot->name, name) == 0)
-            break;
-        index++;
-    }
-    return index;
 }
 
 static bool is_standard(const struct kp_rows *rows, const char *name)
@@ -195,17 +124,18 @@ static bool is_standard(const struct kp_rows *rows, const char *name)
         if (strcmp(DERIVED[i], name) == 0)
             return true;
     }
-    return find_slot(rows, name) < STANDARD_COUNT;
+    size_t index = kp_builder_find(&rows->builder, name);
+    return index < STANDARD_COUNT && kp_builder_has(&rows->builder, index);
 }
 
-static bool may_share(const struct kp_rows *rows, const struct kp_rows_event *event, size_t slot,
+static bool may_share(const struct kp_rows *rows, const struct kp_rows_event *event, size_t column,
                       enum kp_type type)
 {
     KP_VEC_EACH (extra, &event->extras) {
-        if (extra->slot == slot)
+        if (extra->column == column)
             return false;
     }
-    enum kp_type known = rows->slots.items[slot].type;
+    enum kp_type known = rows->builder.columns.items[column].spec.type;
     return known == type || (known == KP_TYPE_INT64 && type == KP_TYPE_UINT64);
 }
 
@@ -213,40 +143,37 @@ static bool may_share(const struct kp_rows *rows, const struct kp_rows_event *ev
 static void add_extra(struct kp_rows *rows, struct kp_rows_event *event, const char *given,
                       const char *unit, enum kp_type type, double scale)
 {
+    struct kp_builder *builder = &rows->builder;
     const char *prefix = is_standard(rows, given) ? "event_" : "";
     KP_AUTO_FREE char *name = kp_format("%s%s", prefix, given);
-    size_t index;
-    for (int number = 2; (index = find_slot(rows, name)) < rows->slots.count &&
-                         !may_share(rows, event, index, type);
-         number = KP_MAX(number + 1, number < MAX_LIKE_NAMES ? 0 : (int)rows->slots.count)) {
+    size_t index, count = builder->columns.count, fresh = KP_MAX(count, STANDARD_COUNT);
+    for (int number = 2;
+         (index = kp_builder_find(builder, name)) < count && !may_share(rows, event, index, type);
+         number = KP_MAX(number + 1, number < MAX_LIKE_NAMES ? 0 : (int)fresh)) {
         free(name);
         name = kp_format("%s%s_%d", prefix, given, number);
     }
-    if (index == rows->slots.count) {
-        KP_VEC_PUSH(&rows->slots, (struct slot){.type = type});
-        name_slot(rows, &rows->slots.items[index], name, unit);
-    }
+    if (index == count)
+        kp_builder_define(builder, index = fresh,
+                          &(struct kp_column_spec){.name = name, .type = type, .unit = unit});
     KP_VEC_PUSH(&event->extras, (struct extra){index, scale});
 }
 
 // Periods are a duration only if all events are clocks.
 static void set_period_unit(struct kp_rows *rows, const struct perf_event_attr *attr)
 {
-    struct slot *period = &rows->slots.items[PERIOD];
-    bool is_duration = kp_perf_is_clock(attr) && (period->unit || rows->events.count == 0);
-    free(period->unit);
-    period->unit = is_duration ? kp_strdup("ns") : NULL;
-    kp_column_set_unit(period->column, is_duration ? "ns" : "");
+    bool were_clocks = rows->events.count == 0 || rows->builder.columns.items[PERIOD].spec.unit;
+    kp_builder_set_unit(&rows->builder, PERIOD,
+                        were_clocks && kp_perf_is_clock(attr) ? "ns" : NULL);
 }
 
 struct kp_rows *kp_rows_new(void)
 {
     struct kp_rows *rows = KP_NEW(struct kp_rows);
-    start_generation(rows);
-    for (size_t i = 0; i < STANDARD_COUNT; i++)
-        KP_VEC_PUSH(&rows->slots,
-                    (struct slot){.type = STANDARD[i].type, .placed = STANDARD[i].placed});
-    add_standard_slots(rows, 0);
+    rows->stacks = kp_stacks_new();
+    kp_builder_init(&rows->builder, kp_stacks_dictionary(rows->stacks));
+    rows->builder.renewed = forget_ids;
+    add_standard_columns(rows, 0);
     return rows;
 }
 
@@ -256,7 +183,7 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
     kp_tracepoint_fields fields = {0};
     if (plan->tracepoint_format && !kp_tracepoint_parse(&fields, plan->tracepoint_format, err))
         return NULL;
-    if (rows->slots.count + plan->counter_count + fields.count > MAX_COLUMNS) {
+    if (rows->builder.columns.count + plan->counter_count + fields.count > MAX_COLUMNS) {
         kp_tracepoint_free(&fields);
         kp_fail(err, KP_ERROR_UNSUPPORTED, "the samples would have over %d columns", MAX_COLUMNS);
         kp_error_advise(err, "choose one event");
@@ -270,8 +197,8 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
     set_period_unit(rows, plan->attr);
     KP_VEC_PUSH(&rows->events, event);
 
-    add_standard_slots(rows,
-                       plan->attr->sample_type | (plan->with_stack ? PERF_SAMPLE_CALLCHAIN : 0));
+    add_standard_columns(rows,
+                         plan->attr->sample_type | (plan->with_stack ? PERF_SAMPLE_CALLCHAIN : 0));
     for (size_t i = 0; i < plan->counter_count; i++) {
         const struct kp_rows_counter *counter = &plan->counters[i];
         add_extra(rows, event, counter->column, counter->unit,
@@ -284,12 +211,6 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
 
 void kp_rows_free(struct kp_rows *rows)
 {
-    KP_VEC_EACH (slot, &rows->slots) {
-        kp_column_release(slot->column);
-        free(slot->name);
-        free(slot->unit);
-    }
-    KP_VEC_FREE(&rows->slots);
     KP_VEC_EACH (event, &rows->events) {
         kp_tracepoint_free(&(*event)->fields);
         KP_VEC_FREE(&(*event)->extras);
@@ -297,9 +218,13 @@ void kp_rows_free(struct kp_rows *rows)
         free(*event);
     }
     KP_VEC_FREE(&rows->events);
-    kp_stacks_release(rows->stacks);
-    kp_strings_release(rows->strings);
+    kp_builder_free(&rows->builder);
     free(rows);
+}
+
+static inline struct kp_column *cell(const struct kp_rows *rows, size_t column)
+{
+    return kp_builder_cell(&rows->builder, column);
 }
 
 // The kernel writes -1 for a task that has given up its ids, late in its exit; and so do we for a
@@ -314,7 +239,7 @@ static void push_id_of(struct kp_column *column, pid_t id)
 
 static void push_comm(struct kp_rows *rows, pid_t tid, const struct kp_thread *thread)
 {
-    struct kp_column *column = rows->slots.items[COMM].column;
+    struct kp_column *column = kp_builder_dense_cell(&rows->builder, COMM);
     if (!thread->named) {
         kp_column_push_missing(column);
         return;
@@ -322,39 +247,38 @@ static void push_comm(struct kp_rows *rows, pid_t tid, const struct kp_thread *t
     struct recent_name *recent = &rows->recent_names[(uint32_t)tid % RECENT_NAMES];
     if (memcmp(recent->comm, thread->comm, sizeof(recent->comm)) != 0) {
         memcpy(recent->comm, thread->comm, sizeof(recent->comm));
-        recent->id = kp_strings_intern_text(rows->strings, thread->comm);
+        recent->id = kp_strings_intern_text(rows->builder.strings, thread->comm);
     }
     kp_column_push_id(column, recent->id);
 }
 
-static void push_stack(struct kp_rows *rows, const struct perf_event_attr *attr,
-                       struct kp_resolver *resolver, const struct kp_sample *sample)
+static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
+                       const struct kp_raw_stack *raw)
 {
     enum kp_unwind_end end;
-    kp_column_push_id(column_at(rows, STACK),
-                      kp_resolver_stack(resolver, attr, sample, rows->stacks, &end));
+    kp_column_push_id(cell(rows, STACK), kp_resolver_stack(resolver, raw, rows->stacks, &end));
     rows->totals.too_deep += end == KP_UNWIND_TOO_DEEP;
     rows->totals.unreadable += end == KP_UNWIND_UNREADABLE;
     rows->totals.no_caller += end == KP_UNWIND_NO_CALLER;
 }
 
 // A PMU writes 0 for what it did not measure.
-static void push_unless_zero(const struct kp_rows *rows, size_t slot, uint64_t value)
+static void push_unless_zero(const struct kp_rows *rows, size_t column, uint64_t value)
 {
     if (value)
-        kp_column_push_uint64(column_at(rows, slot), value);
+        kp_column_push_uint64(cell(rows, column), value);
 }
 
-static void push_text(const struct kp_rows *rows, size_t slot, const char *text)
+static void push_text(const struct kp_rows *rows, size_t column, const char *text)
 {
     if (text)
-        kp_column_push_text(column_at(rows, slot), text, strlen(text));
+        kp_column_push_text(cell(rows, column), text, strlen(text));
 }
 
-static void push_answer(const struct kp_rows *rows, size_t slot, enum kp_answer answer)
+static void push_answer(const struct kp_rows *rows, size_t column, enum kp_answer answer)
 {
     if (answer != KP_ANSWER_UNKNOWN)
-        kp_column_push_bool(column_at(rows, slot), answer == KP_ANSWER_YES);
+        kp_column_push_bool(cell(rows, column), answer == KP_ANSWER_YES);
 }
 
 static void push_access(const struct kp_rows *rows, uint64_t data_source)
@@ -369,19 +293,32 @@ static void push_access(const struct kp_rows *rows, uint64_t data_source)
     push_answer(rows, TLB_MISS, access.tlb_miss);
 }
 
+// In the form of a stack: latest first, each one's target and then its source.
+static void push_branches(struct kp_rows *rows, struct kp_resolver *resolver,
+                          const struct kp_sample *sample)
+{
+    uint32_t stack = 0;
+    for (size_t i = sample->branch_count * 2; i-- > 0;) {
+        uint64_t address = i % 2 ? sample->branches[i / 2].from : sample->branches[i / 2].to;
+        uint32_t location = kp_resolver_code(resolver, address, kp_mode_of(address), rows->stacks);
+        stack = kp_stacks_push(rows->stacks, stack, location, address);
+    }
+    kp_column_push_id(cell(rows, BRANCHES), stack);
+}
+
 static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *attr,
                            struct kp_resolver *resolver, const struct kp_sample *sample)
 {
     if (attr->sample_type & PERF_SAMPLE_IP)
-        kp_column_push_located(column_at(rows, IP), sample->ip,
-                               kp_resolver_code(resolver, sample, rows->stacks));
+        kp_column_push_located(
+            cell(rows, IP), sample->ip,
+            kp_resolver_code(resolver, sample->ip, kp_sample_mode(sample), rows->stacks));
     if (sample->addr)
         kp_column_push_located(
-            column_at(rows, ADDR), sample->addr,
+            cell(rows, ADDR), sample->addr,
             kp_stacks_location(rows->stacks, kp_resolver_data(resolver, sample->addr)));
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
-        kp_column_push_id(column_at(rows, BRANCHES),
-                          kp_resolver_branches(resolver, sample, rows->stacks));
+        push_branches(rows, resolver, sample);
 }
 
 static void push_extras(const struct kp_rows *rows, const struct kp_rows_event *event,
@@ -389,7 +326,7 @@ static void push_extras(const struct kp_rows *rows, const struct kp_rows_event *
 {
     for (size_t i = 0; i < event->extras.count; i++) {
         const struct extra *extra = &event->extras.items[i];
-        struct kp_column *column = column_at(rows, extra->slot);
+        struct kp_column *column = cell(rows, extra->column);
         if (i >= event->counter_count)
             kp_tracepoint_push(&event->fields.items[i - event->counter_count], sample->raw, column);
         else if (column->type == KP_TYPE_DOUBLE)
@@ -403,23 +340,33 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
                  const struct kp_sample *sample, const struct kp_thread *thread,
                  const uint64_t *changes)
 {
-    const struct slot *slots = rows->slots.items;
+    struct kp_builder *builder = &rows->builder;
     uint64_t type = event->attr.sample_type;
-    kp_resolver_begin(resolver, sample);
+    bool has_stack = kp_builder_has(builder, STACK);
+    struct kp_raw_stack raw;
+    struct kp_stack_dump dump;
+    if (has_stack) {
+        kp_sample_raw_stack(&event->attr, sample, &raw, &dump);
+        kp_resolver_turn_to_stack(resolver, &raw);
+    } else {
+        kp_resolver_turn_to(resolver, sample->pid, sample->time_ns);
+    }
+    kp_builder_add_row(builder);
     rows->totals.rows++;
     if (!event->name_id)
-        event->name_id = kp_strings_intern_text(rows->strings, event->name);
+        event->name_id = kp_strings_intern_text(rows->builder.strings, event->name);
     // `perf record --off-cpu` gives its totals made-up times near the end of the range.
     if ((type & PERF_SAMPLE_TIME) && sample->time_ns <= INT64_MAX)
-        kp_column_push_int64(slots[TIME].column, (int64_t)sample->time_ns);
+        kp_column_push_int64(kp_builder_dense_cell(builder, TIME), (int64_t)sample->time_ns);
     else
-        kp_column_push_missing(slots[TIME].column);
-    push_id_of(slots[CPU].column, type & PERF_SAMPLE_CPU ? (int32_t)sample->cpu : -1);
-    push_id_of(slots[PID].column, sample->pid);
-    push_id_of(slots[TID].column, sample->tid);
+        kp_column_push_missing(kp_builder_dense_cell(builder, TIME));
+    push_id_of(kp_builder_dense_cell(builder, CPU),
+               type & PERF_SAMPLE_CPU ? (int32_t)sample->cpu : -1);
+    push_id_of(kp_builder_dense_cell(builder, PID), sample->pid);
+    push_id_of(kp_builder_dense_cell(builder, TID), sample->tid);
     push_comm(rows, sample->tid, thread);
-    kp_column_push_id(slots[EVENT].column, event->name_id);
-    kp_column_push_int64(slots[PERIOD].column, (int64_t)sample->period);
+    kp_column_push_id(kp_builder_dense_cell(builder, EVENT), event->name_id);
+    kp_column_push_int64(kp_builder_dense_cell(builder, PERIOD), (int64_t)sample->period);
     push_addresses(rows, &event->attr, resolver, sample);
 
     push_unless_zero(rows, PHYS_ADDR, sample->phys_addr);
@@ -430,35 +377,18 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     if (sample->data_source)
         push_access(rows, sample->data_source);
     push_extras(rows, event, sample, changes);
-    if (slots[STACK].column)
-        push_stack(rows, &event->attr, resolver, sample);
+    if (has_stack)
+        push_stack(rows, resolver, &raw);
 }
 
 void kp_rows_finish(struct kp_rows *rows)
 {
-    kp_stacks_seal(rows->stacks);
+    kp_builder_finish(&rows->builder);
 }
 
 struct kp_table *kp_rows_read(struct kp_rows *rows, bool take)
 {
-    KP_AUTO_TABLE struct kp_table *table = kp_table_new();
-    KP_VEC_EACH (slot, &rows->slots) {
-        struct kp_column *column = pad(slot->column, rows->slots.items[TIME].column->count);
-        if (column && take)
-            kp_column_trim(column);
-        if (column)
-            kp_table_add(table, slot->name,
-                         take ? kp_column_retain(column)
-                              : kp_column_slice(column, 0, column->count));
-    }
-    if (take) {
-        if (kp_stacks_bytes(rows->stacks) + kp_strings_bytes(rows->strings) > GENERATION_BYTES) {
-            kp_stacks_seal(rows->stacks);
-            start_generation(rows);
-        }
-        start_columns(rows);
-    }
-    return kp_table_sort_by(table, "time");
+    return kp_builder_read_by_time(&rows->builder, take);
 }
 
 struct kp_rows_totals kp_rows_totals(const struct kp_rows *rows)

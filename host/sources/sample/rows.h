@@ -1,6 +1,7 @@
 // Turns the samples of some events into the rows of a table, wherever they come from.
 #pragma once
 
+#include "perf/parse.h"
 #include "resolve/resolver.h"
 #include "table/table.h"
 

@@ -4,7 +4,6 @@
 #include "collect/collector.h"
 #include "collect/merge.h"
 #include "perf/streams.h"
-#include "resolve/sideband.h"
 #include "sources/sample/rows.h"
 
 // A record gets its time a moment before it reaches its ring.
@@ -15,7 +14,6 @@ struct sampler {
     struct kp_source source;
     struct kp_target *target;
     struct kp_sample_group group;
-    struct kp_sideband_user sideband;
     struct kp_rings rings;
     struct kp_fanout fanout;
     struct kp_feed feed;
@@ -32,7 +30,6 @@ struct sampler {
     uint64_t lost_in_rings;
     uint64_t discarded;
     uint64_t lost_otherwise;
-    uint64_t lost_mappings;
     uint64_t throttled;
 };
 
@@ -60,7 +57,7 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
     if (sampler->source.end_ns && sample.time_ns > sampler->source.end_ns)
         return;
     const struct kp_thread *thread =
-        kp_model_thread(sampler->sideband.model, sample.pid, sample.tid, sample.time_ns);
+        kp_model_thread(sampler->resolver.model, sample.pid, sample.tid, sample.time_ns);
     if (sampler->fanout.may_overlap && !kp_streams_owns(&sampler->streams, &sample, thread))
         return;
     if (reads)
@@ -77,8 +74,7 @@ static void decode(struct sampler *sampler, uint64_t lag_ns)
     uint64_t watermark_ns = kp_collector_take(&sampler->feed, &chunks);
     watermark_ns -= KP_MIN(lag_ns, watermark_ns);
     kp_merge_add(&sampler->merge, &chunks);
-    kp_sideband_update(sampler->sideband.sideband);
-    sampler->lost_mappings = kp_sideband_lost(sampler->sideband.sideband);
+    kp_resolver_update(&sampler->resolver);
 
     const struct perf_event_header *record;
     while ((record = kp_merge_next(&sampler->merge, watermark_ns))) {
@@ -90,9 +86,9 @@ static void decode(struct sampler *sampler, uint64_t lag_ns)
             sampler->throttled++;
     }
 
-    sampler->sideband.needs_from_ns = KP_MAX(sampler->sideband.needs_from_ns, watermark_ns);
+    kp_resolver_forget_before(&sampler->resolver, watermark_ns);
     if (watermark_ns > sampler->forgotten_ns + FORGET_EVERY_NS) {
-        kp_streams_forget(&sampler->streams, sampler->sideband.model);
+        kp_streams_forget(&sampler->streams, sampler->resolver.model);
         sampler->forgotten_ns = watermark_ns;
     }
 }
@@ -107,11 +103,11 @@ static void pump(struct kp_source *source)
     // History stays undecoded, and the model remembers as far back as it goes.
     kp_fanout_settle(&sampler->fanout);
     uint64_t oldest_ns = kp_collector_oldest(&sampler->feed);
-    if (oldest_ns > sampler->sideband.needs_from_ns + sampler->feed.keep_ns) {
+    if (oldest_ns > sampler->resolver.sideband.needs_from_ns + sampler->feed.keep_ns) {
         kp_merge_clear(&sampler->merge);
-        sampler->sideband.needs_from_ns = oldest_ns;
+        kp_resolver_forget_before(&sampler->resolver, oldest_ns);
     }
-    kp_sideband_update(sampler->sideband.sideband);
+    kp_resolver_update(&sampler->resolver);
 }
 
 // The count also takes in samples that the kernel or PMU chose not to record.
@@ -166,10 +162,9 @@ static void let_go_of_kernel(struct sampler *sampler)
     kp_collector_remove(&sampler->feed);
     kp_fanout_close(&sampler->fanout);
     kp_rings_unmap(&sampler->rings);
-    kp_sideband_leave(&sampler->sideband);
     kp_merge_clear(&sampler->merge);
     kp_streams_free(&sampler->streams);
-    kp_resolver_free(&sampler->resolver);
+    kp_resolver_close(&sampler->resolver);
 }
 
 static void stop(struct kp_source *source)
@@ -194,7 +189,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     visit("lost_to_memory", (double)dropped, context);
     if (sampler->feed.keep_ns)
         visit("history_short_by", (double)kp_collector_short_by(&sampler->feed), context);
-    visit("lost_mappings", (double)sampler->lost_mappings, context);
+    visit("lost_mappings", (double)sampler->resolver.lost_mappings, context);
     visit("discarded", (double)sampler->discarded, context);
     visit("throttled", (double)sampler->throttled, context);
     visit("truncated", (double)(totals.too_deep + totals.unreadable + totals.no_caller), context);
@@ -208,8 +203,6 @@ static void free_sampler(struct kp_source *source)
     let_go_of_kernel(sampler);
     if (sampler->rows)
         kp_rows_free(sampler->rows);
-    if (sampler->resolver.kernel)
-        kp_module_release(sampler->resolver.kernel);
     kp_sample_group_free(&sampler->group);
     kp_target_release(sampler->target);
     free(sampler->changes);
@@ -247,21 +240,6 @@ static bool make_rows(struct sampler *sampler, const struct kp_sample_request *r
     return sampler->event;
 }
 
-static bool follow_processes(struct sampler *sampler, const struct kp_sample_request *request,
-                             struct kp_error *err)
-{
-    sampler->sideband.symbols = request->symbols;
-    if (!kp_sideband_join(&sampler->sideband, sampler->target, request->fields & PERF_SAMPLE_ADDR,
-                          err))
-        return false;
-    sampler->resolver = (struct kp_resolver){
-        .model = sampler->sideband.model,
-        .kernel = kp_modules_kernel(sampler->sideband.modules),
-        .arch = KP_ARCH_HOST,
-    };
-    return true;
-}
-
 struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struct kp_error *err)
 {
     struct sampler *sampler = KP_NEW(struct sampler);
@@ -276,9 +254,12 @@ struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struc
     };
     sampler->merge = (struct kp_merge){.time_of = kp_parse_time, .context = &sampler->group.layout};
 
+    enum kp_following following =
+        request->fields & PERF_SAMPLE_ADDR ? KP_FOLLOW_DATA : KP_FOLLOW_CODE;
     struct kp_rings *rings = &sampler->rings;
     if (kp_sample_group_resolve(&sampler->group, request, err) &&
-        make_rows(sampler, request, err) && follow_processes(sampler, request, err) &&
+        make_rows(sampler, request, err) &&
+        kp_resolver_follow(&sampler->resolver, sampler->target, following, request->symbols, err) &&
         kp_rings_map(rings, &request->target->cpus, sampler->group.ring_sizes, err) &&
         kp_collector_add(&sampler->feed, rings->fds.items, rings->fds.count, err) &&
         open_events(sampler, !request->paused, err))

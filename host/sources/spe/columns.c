@@ -2,15 +2,15 @@
 
 #include <stdio.h>
 
-static const struct kp_spe_column_kind KINDS[KP_SPE_COLUMN_EXTRAS] = {
+static const struct kp_column_spec SPECS[KP_SPE_COLUMN_EXTRAS] = {
     [KP_SPE_COLUMN_TIME] = {"time", KP_TYPE_INT64, .unit = "ns"},
     [KP_SPE_COLUMN_CPU] = {"cpu", .type = KP_TYPE_INT32},
     [KP_SPE_COLUMN_PID] = {"pid", .type = KP_TYPE_INT32},
     [KP_SPE_COLUMN_TID] = {"tid", .type = KP_TYPE_INT32},
     [KP_SPE_COLUMN_COMM] = {"comm", .type = KP_TYPE_TEXT},
-    [KP_SPE_COLUMN_IP] = {"ip", KP_TYPE_ADDRESS, .placed = true},
+    [KP_SPE_COLUMN_IP] = {"ip", KP_TYPE_ADDRESS, .address = KP_ADDRESS_CODE},
     [KP_SPE_COLUMN_OP] = {"op", .type = KP_TYPE_TEXT},
-    [KP_SPE_COLUMN_ADDR] = {"addr", KP_TYPE_ADDRESS, .placed = true},
+    [KP_SPE_COLUMN_ADDR] = {"addr", KP_TYPE_ADDRESS, .address = KP_ADDRESS_DATA},
     [KP_SPE_COLUMN_PHYS_ADDR] = {"phys_addr", .type = KP_TYPE_ADDRESS},
     [KP_SPE_COLUMN_BRANCH_TARGET] = {"branch_target", .type = KP_TYPE_ADDRESS},
     [KP_SPE_COLUMN_LATENCY] = {"latency", KP_TYPE_INT32, .unit = "cycles"},
@@ -37,16 +37,18 @@ static const struct kp_spe_column_kind KINDS[KP_SPE_COLUMN_EXTRAS] = {
     {"previous_target_tag", .type = KP_TYPE_INT32},
 };
 
-struct kp_spe_column_kind kp_spe_column_kind(enum kp_spe_column column)
+struct kp_column_spec kp_spe_column_spec(enum kp_spe_column column)
 {
+    static char names[KP_SPE_EXTRA_KEYS][sizeof("address_99")];
     if (column < KP_SPE_COLUMN_EXTRAS)
-        return KINDS[column];
+        return SPECS[column];
     unsigned key = column - KP_SPE_COLUMN_EXTRAS;
     bool is_address = key < KP_SPE_INDEXES;
-    struct kp_spe_column_kind kind = {.type = is_address ? KP_TYPE_ADDRESS : KP_TYPE_INT32};
-    snprintf(kind.name, sizeof(kind.name), "%s_%u", is_address ? "address" : "counter",
-             key % KP_SPE_INDEXES);
-    return kind;
+    if (!names[key][0])
+        snprintf(names[key], sizeof(names[key]), "%s_%u", is_address ? "address" : "counter",
+                 key % KP_SPE_INDEXES);
+    return (struct kp_column_spec){.name = names[key],
+                                   .type = is_address ? KP_TYPE_ADDRESS : KP_TYPE_INT32};
 }
 
 enum kp_spe_column kp_spe_column_of(enum kp_spe_field field)

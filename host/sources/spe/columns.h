@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spe/record.h"
-#include "table/column.h"
+#include "table/spec.h"
 
 enum kp_spe_column {
     KP_SPE_COLUMN_TIME,
@@ -41,14 +41,8 @@ enum kp_spe_column {
 
 #define KP_SPE_FIRST_RARE_COLUMN KP_SPE_COLUMN_TICKS
 
-struct kp_spe_column_kind {
-    char name[32];
-    enum kp_type type;
-    const char *unit; // or NULL
-    bool placed;
-};
-
-struct kp_spe_column_kind kp_spe_column_kind(enum kp_spe_column column);
+// Its strings last for ever.
+struct kp_column_spec kp_spe_column_spec(enum kp_spe_column column);
 
 // The column that holds the value of a field. The context has none but `tid`.
 enum kp_spe_column kp_spe_column_of(enum kp_spe_field field);

@@ -33,7 +33,7 @@ static void narrow_times(struct kp_spe_range *range, uint64_t from_ns, uint64_t 
 // Turns the resolver to the address space of that moment, and narrows `range` to its life.
 static void enter_space(struct kp_resolver *resolver, struct kp_spe_range *range, uint64_t time_ns)
 {
-    kp_resolver_begin(resolver, &(struct kp_sample){.pid = range->pid, .time_ns = time_ns});
+    kp_resolver_turn_to(resolver, range->pid, time_ns);
     const struct kp_space *space = kp_model_space(resolver->model, range->pid, UINT64_MAX);
     for (; space && space->born_ns > time_ns; space = space->previous)
         narrow_times(range, 0, space->born_ns);
@@ -82,7 +82,7 @@ static struct kp_location user_location(struct kp_resolver *resolver, struct kp_
                                         uint64_t address, uint64_t time_ns, bool is_code)
 {
     enter_space(resolver, range, time_ns);
-    struct kp_location location = is_code ? kp_resolver_locate(resolver, address, false)
+    struct kp_location location = is_code ? kp_resolver_locate(resolver, address, KP_MODE_USER)
                                           : kp_resolver_data(resolver, address);
     const struct kp_mapping *mapping = kp_space_find(resolver->space, address, time_ns);
     if (!mapping) {
@@ -105,7 +105,7 @@ uint32_t kp_spe_look_up_location(struct kp_spe_finder *finder, struct kp_spe_ran
     struct kp_spe_range range = {address - address % SET_BYTES, SET_BYTES, 0, UINT64_MAX, pid, 0};
     struct kp_location location = {0};
     if (finder->resolver && kp_is_kernel_address(address))
-        location = kp_resolver_locate(finder->resolver, address, true);
+        location = kp_resolver_locate(finder->resolver, address, KP_MODE_KERNEL);
     else if (finder->resolver && pid >= 0)
         location = user_location(finder->resolver, &range, address, time_ns, is_code);
     range.location = kp_stacks_location(finder->stacks, location);

@@ -1,7 +1,6 @@
 #include "sources/spe/live.h"
 
 #include "base/clock.h"
-#include "resolve/sideband.h"
 #include "sources/spe/capture.h"
 
 #include <sys/stat.h>
@@ -17,7 +16,6 @@ struct live {
     struct kp_source source;
     struct kp_spe_request request; // without its texts; it holds the target
     struct kp_spe_events events;
-    struct kp_sideband_user sideband;
     struct kp_spe_capture capture;
 
     uint32_t queue_count;
@@ -26,7 +24,6 @@ struct live {
     struct kp_spe_trace *trace;
     struct kp_resolver resolver;
     struct kp_spe_rows *rows;
-    uint64_t lost_mappings;
 };
 
 static struct live *live_of(struct kp_source *source)
@@ -60,14 +57,13 @@ static void decode(struct live *live)
     uint64_t watermark_ns = kp_spe_capture_take(&live->capture, &chunks);
     for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks));)
         kp_chunks_push(&live->queues[chunk->queue].waiting, chunk);
-    kp_sideband_update(live->sideband.sideband);
-    live->lost_mappings = kp_sideband_lost(live->sideband.sideband);
+    kp_resolver_update(&live->resolver);
 
     if (live->source.end_ns)
         watermark_ns = KP_MIN(watermark_ns, live->source.end_ns);
     kp_spe_trace_wake(live->trace);
     kp_spe_rows_add(live->rows, live->trace, &live->resolver, watermark_ns, SIZE_MAX);
-    live->sideband.needs_from_ns = KP_MAX(live->sideband.needs_from_ns, watermark_ns);
+    kp_resolver_forget_before(&live->resolver, watermark_ns);
 }
 
 static void pump(struct kp_source *source)
@@ -81,8 +77,8 @@ static void pump(struct kp_source *source)
     // History stays undecoded, and the model remembers as far back as it goes.
     uint64_t oldest_ns = kp_spe_capture_oldest(&live->capture);
     oldest_ns -= KP_MIN(oldest_ns, live->request.snapshot ? keep_ns + KP_NS_PER_S : 0);
-    live->sideband.needs_from_ns = KP_MAX(live->sideband.needs_from_ns, oldest_ns);
-    kp_sideband_update(live->sideband.sideband);
+    kp_resolver_forget_before(&live->resolver, oldest_ns);
+    kp_resolver_update(&live->resolver);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -114,8 +110,7 @@ static bool enable(struct kp_source *source, bool on, struct kp_error *err)
 static void let_go_of_kernel(struct live *live)
 {
     kp_spe_capture_close(&live->capture);
-    kp_sideband_leave(&live->sideband);
-    kp_resolver_free(&live->resolver);
+    kp_resolver_close(&live->resolver);
     for (uint32_t i = 0; i < live->queue_count; i++) {
         kp_chunks_free(&live->queues[i].waiting);
         release_chunk(&live->queues[i]);
@@ -135,7 +130,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     const struct live *live = live_of(source);
     kp_spe_rows_report(live->rows, live->trace, kp_spe_capture_troubles(&live->capture), visit,
                        context);
-    visit("lost_mappings", (double)live->lost_mappings, context);
+    visit("lost_mappings", (double)live->resolver.lost_mappings, context);
     if (live->request.keep_ns)
         visit("history_short_by", (double)kp_collector_short_by(&live->capture.feed), context);
 }
@@ -146,8 +141,6 @@ static void free_live(struct kp_source *source)
     let_go_of_kernel(live);
     kp_spe_rows_free(live->rows);
     kp_spe_trace_free(live->trace);
-    if (live->resolver.kernel)
-        kp_module_release(live->resolver.kernel);
     kp_spe_events_free(&live->events);
     kp_target_release(live->request.target);
     free(live->queues);
@@ -179,11 +172,6 @@ static void prepare_decoding(struct live *live)
     struct stat pids;
     live->foreign_contexts =
         stat("/proc/self/ns/pid", &pids) == 0 && pids.st_ino != ROOT_PID_NAMESPACE;
-    live->resolver = (struct kp_resolver){
-        .model = live->sideband.model,
-        .kernel = kp_modules_kernel(live->sideband.modules),
-        .arch = KP_ARCH_HOST,
-    };
 }
 
 struct kp_source *kp_spe_open(const struct kp_spe_request *request, struct kp_error *err)
@@ -193,9 +181,9 @@ struct kp_source *kp_spe_open(const struct kp_spe_request *request, struct kp_er
     live->request = *request;
     live->request.event = live->request.symbols = NULL;
     kp_target_retain(request->target);
-    live->sideband.symbols = request->symbols;
     if (kp_spe_events_resolve(&live->events, request, err) &&
-        kp_sideband_join(&live->sideband, request->target, true, err) &&
+        kp_resolver_follow(&live->resolver, request->target, KP_FOLLOW_DATA, request->symbols,
+                           err) &&
         kp_spe_capture_open(&live->capture, &live->events, request, err)) {
         prepare_decoding(live);
         return &live->source;

@@ -2,19 +2,13 @@
 
 #include "table/packed.h"
 
-// The column, brought up to `count` rows with missing values.
-static struct kp_column *column_at(struct kp_spe_loose *loose, enum kp_spe_column which,
-                                   size_t count)
+static struct kp_column *column_at(struct kp_builder *builder, enum kp_spe_column which, size_t row)
 {
-    if (!loose->columns[which]) {
-        struct kp_spe_column_kind kind = kp_spe_column_kind(which);
-        loose->columns[which] = kp_column_new(kind.type, kind.unit);
-        loose->seen[which] = true;
+    if (!kp_builder_has(builder, which)) {
+        struct kp_column_spec spec = kp_spe_column_spec(which);
+        kp_builder_define(builder, which, &spec);
     }
-    struct kp_column *column = loose->columns[which];
-    while (column->count < count)
-        kp_column_push_missing(column);
-    return column;
+    return kp_builder_cell_at(builder, which, row);
 }
 
 // Of the time or the physical address.
@@ -27,12 +21,12 @@ static inline uint64_t cell_of(const struct kp_spe_digest *record, enum kp_spe_f
     return value & KP_SPE_ADDRESS_MASK;
 }
 
-static inline void add_field(struct kp_spe_loose *loose, const struct kp_spe_batch *batch,
+static inline void add_field(struct kp_builder *builder, const struct kp_spe_batch *batch,
                              enum kp_spe_field field, enum kp_spe_column which)
 {
     if (!(batch->has_in_any & KP_SPE_BIT(field)))
         return;
-    struct kp_column *column = column_at(loose, which, batch->first_row);
+    struct kp_column *column = column_at(builder, which, batch->first_row);
     kp_column_reserve(column, batch->room);
     column->count += batch->count;
     const struct kp_spe_entry *entries = batch->entries;
@@ -48,18 +42,18 @@ static inline void add_field(struct kp_spe_loose *loose, const struct kp_spe_bat
         missing[i] = !kp_spe_digest_has(entries[i].record, field);
 }
 
-static void add_unusual(struct kp_spe_loose *loose, const struct kp_spe_record *record, size_t row)
+static void add_unusual(struct kp_builder *builder, const struct kp_spe_record *record, size_t row)
 {
     unsigned level = kp_spe_level(record->values[KP_SPE_PC]);
     for (enum kp_spe_field field = 0; field < (int)KP_SPE_NAMED_ADDRESSES; field++) {
         uint64_t top = record->values[field] >> 56;
         if (kp_spe_has(record, field) && top != kp_spe_usual_top_byte(field, level))
-            kp_column_push_int32(column_at(loose, KP_SPE_COLUMN_TOP_BYTES + field, row),
+            kp_column_push_int32(column_at(builder, KP_SPE_COLUMN_TOP_BYTES + field, row),
                                  (int32_t)top);
     }
     for (size_t i = 0; i < record->extra_count; i++) {
         struct kp_column *column =
-            column_at(loose, KP_SPE_COLUMN_EXTRAS + record->extra_keys[i], row);
+            column_at(builder, KP_SPE_COLUMN_EXTRAS + record->extra_keys[i], row);
         if (column->count == row && column->type == KP_TYPE_ADDRESS)
             kp_column_push_uint64(column, record->extra_values[i]);
         else if (column->count == row)
@@ -67,25 +61,25 @@ static void add_unusual(struct kp_spe_loose *loose, const struct kp_spe_record *
     }
     const uint64_t *values = record->values;
     if (kp_spe_has(record, KP_SPE_PREVIOUS_TARGET))
-        kp_column_push_uint64(column_at(loose, KP_SPE_COLUMN_PREVIOUS_TARGET, row),
+        kp_column_push_uint64(column_at(builder, KP_SPE_COLUMN_PREVIOUS_TARGET, row),
                               kp_spe_virtual(values[KP_SPE_PREVIOUS_TARGET]));
     // These two take the place of what is packed.
     if (kp_spe_has(record, KP_SPE_DATA) && kp_spe_has(record, KP_SPE_TARGET))
-        kp_column_push_uint64(column_at(loose, KP_SPE_COLUMN_BRANCH_TARGET, row),
+        kp_column_push_uint64(column_at(builder, KP_SPE_COLUMN_BRANCH_TARGET, row),
                               kp_spe_virtual(values[KP_SPE_TARGET]));
     if (values[KP_SPE_SOURCE] > UINT32_MAX)
-        kp_column_push_uint64(column_at(loose, KP_SPE_COLUMN_SOURCE_RAW, row),
+        kp_column_push_uint64(column_at(builder, KP_SPE_COLUMN_SOURCE_RAW, row),
                               values[KP_SPE_SOURCE]);
 }
 
-void kp_spe_loose_add(struct kp_spe_loose *loose, const struct kp_spe_batch *batch, bool has_clock)
+void kp_spe_loose_add(struct kp_builder *builder, const struct kp_spe_batch *batch, bool has_clock)
 {
-    add_field(loose, batch, KP_SPE_TICKS, has_clock ? KP_SPE_COLUMN_TIME : KP_SPE_COLUMN_TICKS);
-    add_field(loose, batch, KP_SPE_PHYSICAL, KP_SPE_COLUMN_PHYS_ADDR);
+    add_field(builder, batch, KP_SPE_TICKS, has_clock ? KP_SPE_COLUMN_TIME : KP_SPE_COLUMN_TICKS);
+    add_field(builder, batch, KP_SPE_PHYSICAL, KP_SPE_COLUMN_PHYS_ADDR);
     for (size_t i = 0; batch->has_in_any & KP_SPE_UNUSUAL && i < batch->count; i++) {
         const struct kp_spe_digest *record = batch->entries[i].record;
         if (record->kind & KP_SPE_UNUSUAL)
-            add_unusual(loose, record->whole, batch->first_row + i);
+            add_unusual(builder, record->whole, batch->first_row + i);
     }
 }
 
@@ -108,29 +102,19 @@ static void unpack_nothing(const struct kp_column *source, unsigned part, struct
         kp_column_push_missing(column);
 }
 
-void kp_spe_loose_columns(struct kp_spe_loose *loose, const struct kp_spe_packs *packs, bool take,
+void kp_spe_loose_columns(const struct kp_table *loose, const struct kp_spe_packs *packs,
                           struct kp_column *columns[KP_SPE_COLUMN_COUNT])
 {
-    size_t count = packs->columns[KP_SPE_SITES]->count;
     for (enum kp_spe_column which = 0; which < KP_SPE_COLUMN_COUNT; which++) {
-        if (loose->columns[which]) {
+        if (kp_builder_has(packs->builder, which)) {
             KP_AUTO_COLUMN struct kp_column *packed = columns[which];
-            struct kp_column *column = column_at(loose, which, count);
-            columns[which] = take ? column : kp_column_slice(column, 0, count);
-            loose->columns[which] = take ? NULL : column;
+            columns[which] =
+                kp_column_retain(kp_table_column(loose, kp_spe_column_spec(which).name));
             if (packed)
                 fill_gaps(columns[which], packed);
-        } else if (!columns[which] && (which < KP_SPE_FIRST_RARE_COLUMN || loose->seen[which])) {
+        } else if (!columns[which] && which < KP_SPE_FIRST_RARE_COLUMN) {
             columns[which] = kp_spe_column_new(packs, which);
             kp_column_pack(columns[which], packs->columns[KP_SPE_SITES], unpack_nothing, 0);
         }
-    }
-}
-
-void kp_spe_loose_clear(struct kp_spe_loose *loose)
-{
-    for (size_t i = 0; i < KP_SPE_COLUMN_COUNT; i++) {
-        kp_column_release(loose->columns[i]);
-        loose->columns[i] = NULL;
     }
 }

@@ -1,15 +1,9 @@
-// The columns of SPE rows that are not packed: the time, and what only some captures have.
+// The columns of SPE rows that are not packed: the time, and what only some captures have. A
+// builder holds them by their kp_spe_column, each from its first value on.
 #pragma once
 
 #include "sources/spe/packing.h"
 #include "spe/trace.h"
-
-// Zeroed, it is empty.
-struct kp_spe_loose {
-    // Each is made at its first value, and falls behind the rows while its values are missing.
-    struct kp_column *columns[KP_SPE_COLUMN_COUNT];
-    bool seen[KP_SPE_COLUMN_COUNT];
-};
 
 struct kp_spe_batch {
     const struct kp_spe_entry *entries;
@@ -20,12 +14,10 @@ struct kp_spe_batch {
     uint16_t has_in_all;
 };
 
-void kp_spe_loose_add(struct kp_spe_loose *loose, const struct kp_spe_batch *batch, bool has_clock);
+// Fills rows that the builder already counts.
+void kp_spe_loose_add(struct kp_builder *builder, const struct kp_spe_batch *batch, bool has_clock);
 
-// Completes `columns`, which has those of `packs`: each of the usual columns is then there, and
-// each rare one that it has seen. Unless `take` it keeps its rows.
-void kp_spe_loose_columns(struct kp_spe_loose *loose, const struct kp_spe_packs *packs, bool take,
+// Completes `columns`, which has those of `packs`, from what the builder gave: each of the usual
+// columns is then there, and each rare one that it has seen.
+void kp_spe_loose_columns(const struct kp_table *loose, const struct kp_spe_packs *packs,
                           struct kp_column *columns[KP_SPE_COLUMN_COUNT]);
-
-// Drops its rows. Later tables still have the columns that it has seen.
-void kp_spe_loose_clear(struct kp_spe_loose *loose);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "perf/parse.h"
 #include "sources/spe/rows.h"
 
 // Zeroed, it is empty.

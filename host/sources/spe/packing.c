@@ -11,13 +11,8 @@ struct values {
 
 struct kp_column *kp_spe_column_new(const struct kp_spe_packs *packs, enum kp_spe_column which)
 {
-    struct kp_spe_column_kind kind = kp_spe_column_kind(which);
-    if (kind.type == KP_TYPE_TEXT)
-        return kp_column_new_text(packs->strings);
-    return kind.placed ? kp_column_new_located(kp_stacks_dictionary(packs->stacks),
-                                               which == KP_SPE_COLUMN_ADDR ? KP_ADDRESS_DATA
-                                                                           : KP_ADDRESS_CODE)
-                       : kp_column_new(kind.type, kind.unit);
+    struct kp_column_spec spec = kp_spe_column_spec(which);
+    return kp_column_new_from(&spec, packs->builder->strings, packs->builder->dictionary);
 }
 
 static struct kp_column *column_of(struct values *values, enum kp_spe_column which)
@@ -43,7 +38,8 @@ static void push(struct values *values, enum kp_spe_column which, bool is_presen
 
 static void push_text(struct values *values, enum kp_spe_column which, const char *text)
 {
-    push(values, which, text, text ? kp_strings_intern_text(values->packs->strings, text) : 0);
+    push(values, which, text,
+         text ? kp_strings_intern_text(values->packs->builder->strings, text) : 0);
 }
 
 static void push_answer(struct values *values, enum kp_spe_column which, enum kp_spe_answer answer)
@@ -102,7 +98,7 @@ static void push_meaning(struct values *values, const struct kp_spe_site *site)
 static void add_site_columns(const struct kp_spe_packs *packs, struct kp_column **columns)
 {
     struct values sites = {.packs = packs}, meanings = {.packs = packs};
-    KP_CLEANUP(kp_encoder_free) struct kp_encoder book = KP_SPE_ENCODER;
+    KP_CLEANUP(kp_encoder_free) struct kp_encoder encoder = KP_SPE_ENCODER;
     KP_AUTO_COLUMN struct kp_column *meaning_codes = kp_column_new(KP_TYPE_INT32, NULL);
     for (size_t code = 0; code < kp_encoder_count(&packs->sites); code++) {
         struct kp_spe_site site;
@@ -115,10 +111,10 @@ static void add_site_columns(const struct kp_spe_packs *packs, struct kp_column 
         else
             kp_column_push_missing(ips);
 
-        size_t known = kp_encoder_count(&book);
+        size_t known = kp_encoder_count(&encoder);
         site.pc = site.location = 0;
-        kp_column_push_id(meaning_codes, kp_encoder_code(&book, &site));
-        if (kp_encoder_count(&book) > known)
+        kp_column_push_id(meaning_codes, kp_encoder_code(&encoder, &site));
+        if (kp_encoder_count(&encoder) > known)
             push_meaning(&meanings, &site);
     }
     spread(&meanings, meaning_codes, sites.columns);

@@ -6,6 +6,7 @@
 #include "sources/spe/columns.h"
 #include "sources/spe/finder.h"
 #include "spe/digest.h"
+#include "table/builder.h"
 #include "table/encoder.h"
 
 // A site is an instruction, with all that a record says of it but addresses, counters and time.
@@ -41,8 +42,7 @@ struct kp_spe_packs {
     struct kp_encoder sites;
     struct kp_encoder runners;
     struct kp_column *columns[KP_SPE_PACK_COUNT];
-    struct kp_stacks *stacks; // of their locations
-    struct kp_strings *strings;
+    const struct kp_builder *builder; // whose generation their locations and strings are of
 };
 
 // An empty column of that kind, whose locations and texts would be those of `packs`.

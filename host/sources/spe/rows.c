@@ -2,11 +2,6 @@
 
 #include "sources/spe/loose.h"
 
-enum {
-    // Tables share locations and strings until these take so much; then a take starts afresh.
-    GENERATION_BYTES = 4 << 20,
-};
-
 // A buffer, and the thread of its last record.
 struct buffer {
     struct kp_spe_origin origin;
@@ -19,25 +14,16 @@ struct kp_spe_rows {
     struct buffer *buffers;
     bool has_clock;
     uint32_t left_out;
-    size_t count; // since the last take
     size_t expected;
     uint64_t last_time;
     bool is_disordered;
     uint64_t total;
     uint64_t threadless;
 
+    struct kp_builder builder; // with the columns that are not packed
     struct kp_spe_packs packs;
-    struct kp_spe_loose loose;
     struct kp_spe_finder finder;
 };
-
-static void start_generation(struct kp_spe_packs *packs)
-{
-    kp_stacks_release(packs->stacks);
-    kp_strings_release(packs->strings);
-    packs->stacks = kp_stacks_new();
-    packs->strings = kp_strings_new();
-}
 
 static void start_packs(struct kp_spe_packs *packs)
 {
@@ -58,19 +44,19 @@ struct kp_spe_rows *kp_spe_rows_new(const struct kp_spe_origin *origins, size_t 
     rows->has_clock = has_clock;
     rows->left_out = left_out;
     rows->packs.sites = rows->packs.runners = KP_SPE_ENCODER;
-    start_generation(&rows->packs);
+    kp_builder_init(&rows->builder, kp_stacks_dictionary(kp_stacks_new()));
+    rows->packs.builder = &rows->builder;
     start_packs(&rows->packs);
     return rows;
 }
 
-static void drop_rows(struct kp_spe_rows *rows)
+static void drop_packs(struct kp_spe_rows *rows)
 {
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++)
         kp_column_release(rows->packs.columns[i]);
     kp_encoder_free(&rows->packs.sites);
     kp_encoder_free(&rows->packs.runners);
-    kp_spe_loose_clear(&rows->loose);
-    rows->count = rows->expected = rows->last_time = 0;
+    rows->expected = rows->last_time = 0;
     rows->is_disordered = false;
 }
 
@@ -78,16 +64,15 @@ void kp_spe_rows_free(struct kp_spe_rows *rows)
 {
     if (!rows)
         return;
-    drop_rows(rows);
-    kp_stacks_release(rows->packs.stacks);
-    kp_strings_release(rows->packs.strings);
+    drop_packs(rows);
+    kp_builder_free(&rows->builder);
     free(rows->buffers);
     free(rows);
 }
 
 void kp_spe_rows_expect(struct kp_spe_rows *rows, size_t count)
 {
-    rows->expected = KP_MIN(rows->count + count, KP_NO_ROW - 1);
+    rows->expected = KP_MIN(rows->builder.rows + count, KP_NO_ROW - 1);
 }
 
 static void switch_thread(struct kp_spe_rows *rows, struct buffer *buffer,
@@ -170,24 +155,24 @@ static void copy_words(struct kp_spe_rows *rows, struct kp_spe_batch *batch)
 
 static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_entry *entries, size_t count)
 {
-    size_t end = rows->count + count, room = rows->packs.columns[0]->capacity;
+    size_t end = rows->builder.rows + count, room = rows->packs.columns[0]->capacity;
     if (end > room)
         room = KP_MAX(rows->expected, end + end / 2);
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++) {
         kp_column_reserve(rows->packs.columns[i], room);
         rows->packs.columns[i]->count = end;
     }
-    struct kp_spe_batch batch = {entries, count, .first_row = rows->count, .room = room};
+    struct kp_spe_batch batch = {entries, count, .first_row = rows->builder.rows, .room = room};
     copy_words(rows, &batch);
     locate(rows, &batch);
-    kp_spe_loose_add(&rows->loose, &batch, rows->has_clock);
-    rows->count = end;
+    rows->builder.rows = end;
+    kp_spe_loose_add(&rows->builder, &batch, rows->has_clock);
     rows->total += count;
 }
 
 static void note_filling(struct kp_spe_trace *trace, const struct kp_column *column, size_t added)
 {
-    if (!column || column->count < added)
+    if (column->count < added)
         return;
     size_t end = column->count, width = kp_type_size(column->type),
            location = sizeof(*column->locations);
@@ -202,8 +187,8 @@ static void forget_answers(struct kp_spe_rows *rows, struct kp_resolver *resolve
 {
     memset(&rows->finder, 0, sizeof(rows->finder));
     rows->finder.resolver = resolver;
-    rows->finder.stacks = rows->packs.stacks;
-    rows->finder.strings = rows->packs.strings;
+    rows->finder.stacks = kp_stacks_of(rows->builder.dictionary);
+    rows->finder.strings = rows->builder.strings;
     for (size_t i = 0; i < rows->buffer_count; i++)
         rows->buffers[i].thread = (struct kp_spe_thread){0};
 }
@@ -220,7 +205,8 @@ size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
         add_batch(rows, entries, count);
         for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++)
             note_filling(trace, rows->packs.columns[i], count);
-        note_filling(trace, rows->loose.columns[KP_SPE_COLUMN_TIME], count);
+        if (kp_builder_has(&rows->builder, KP_SPE_COLUMN_TIME))
+            note_filling(trace, rows->builder.columns.items[KP_SPE_COLUMN_TIME].values, count);
         added += count;
     }
     return added;
@@ -233,11 +219,13 @@ static void make_columns(struct kp_spe_rows *rows, bool take, struct kp_column *
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++) {
         struct kp_column *column = packs.columns[i];
         packs.columns[i] =
-            take ? kp_column_retain(column) : kp_column_slice(column, 0, rows->count);
+            take ? kp_column_retain(column) : kp_column_slice(column, 0, rows->builder.rows);
         kp_column_trim(packs.columns[i]);
     }
     kp_spe_packs_columns(&packs, columns);
-    kp_spe_loose_columns(&rows->loose, &packs, take, columns);
+    KP_AUTO_TABLE struct kp_table *loose =
+        take ? kp_builder_drain(&rows->builder) : kp_builder_read(&rows->builder, false);
+    kp_spe_loose_columns(loose, &packs, columns);
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++)
         kp_column_release(packs.columns[i]);
 }
@@ -248,19 +236,18 @@ struct kp_table *kp_spe_rows_read(struct kp_spe_rows *rows, bool take)
     make_columns(rows, take, columns);
     KP_AUTO_TABLE struct kp_table *table = kp_table_new();
     for (enum kp_spe_column which = 0; which < KP_SPE_COLUMN_COUNT; which++) {
+        struct kp_column_spec spec = kp_spe_column_spec(which);
         bool is_rare = which >= KP_SPE_FIRST_RARE_COLUMN;
         if (is_rare ? rows->left_out || !columns[which] : rows->left_out >> which & 1)
             kp_column_release(columns[which]);
         else
-            kp_table_add(table, kp_spe_column_kind(which).name, columns[which]);
+            kp_table_add_spec(table, &spec, columns[which]);
     }
     bool needs_sorting = rows->is_disordered && rows->has_clock;
     if (take) {
-        drop_rows(rows);
-        struct kp_spe_packs *packs = &rows->packs;
-        if (kp_stacks_bytes(packs->stacks) + kp_strings_bytes(packs->strings) > GENERATION_BYTES)
-            start_generation(packs);
-        start_packs(packs);
+        drop_packs(rows);
+        kp_builder_renew_if_large(&rows->builder);
+        start_packs(&rows->packs);
     }
     return needs_sorting ? kp_table_sort_by(table, "time") : kp_table_retain(table);
 }

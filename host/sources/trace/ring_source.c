@@ -5,6 +5,7 @@
 #include "bpf/ring.h"
 #include "bpf/scope.h"
 #include "programs/ring.h"
+#include "sources/trace/stack_table.h"
 
 #include <linux/bpf.h>
 
@@ -22,11 +23,9 @@ struct ring_source {
     struct kp_scope *scope;
     struct kp_ring ring;
     struct kp_ring_writers *writers;
-    struct kp_stack_table *book;
     struct kp_ring_rows *rows;
     struct kp_buffer early; // records from after the last watermark
     uint64_t watermark_ns;
-    bool has_stacks;
 
     uint64_t row_count;
     uint64_t lost_in_ring;
@@ -66,8 +65,8 @@ static void decode_records(struct ring_source *self, char *bytes, size_t size,
             kp_buffer_append(&self->early, entry, stride);
         else if (record->kind == KP_RECORD_ROW)
             add_row(self, record, entry->size);
-        else if (self->book)
-            kp_stack_table_add(self->book, record, entry->size);
+        else
+            kp_ring_rows_add_stack(self->rows, record, entry->size);
     }
 }
 
@@ -76,9 +75,7 @@ static void decode(struct ring_source *self, uint64_t lag_ns)
     struct kp_chunks chunks = {0};
     uint64_t watermark_ns = kp_collector_take(&self->ring.feed, &chunks);
     watermark_ns -= KP_MIN(lag_ns, watermark_ns);
-    if (self->book)
-        kp_stack_table_update(self->book,
-                              self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
+    kp_ring_rows_update(self->rows, self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
     self->watermark_ns = watermark_ns;
 
     KP_AUTO_BUFFER struct kp_buffer due = self->early;
@@ -105,9 +102,7 @@ static void pump(struct kp_source *source)
         self->early.size = 0;
         self->watermark_ns = oldest_ns;
     }
-    if (self->book)
-        kp_stack_table_update(self->book,
-                              self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
+    kp_ring_rows_update(self->rows, self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -154,8 +149,7 @@ static void stop(struct kp_source *source)
     if (self->early.size > 0)
         decode_records(self, self->early.bytes, self->early.size, UINT64_MAX);
     let_go_of_kernel(self);
-    if (self->book)
-        kp_stack_table_finish(self->book);
+    kp_ring_rows_finish(self->rows);
 }
 
 static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void *context)
@@ -170,12 +164,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
         visit(self->tally_name, (double)self->tally, context);
     if (self->ring.feed.keep_ns)
         visit("history_short_by", (double)kp_collector_short_by(&self->ring.feed), context);
-    if (self->book)
-        visit("lost_mappings", (double)kp_stack_table_totals(self->book).lost_mappings, context);
-    if (self->has_stacks) {
-        visit("lost_stacks", (double)kp_stack_table_totals(self->book).lost, context);
-        visit("truncated", (double)kp_stack_table_totals(self->book).truncated, context);
-    }
+    kp_ring_rows_report(self->rows, visit, context);
 }
 
 static void free_source(struct kp_source *source)
@@ -183,7 +172,6 @@ static void free_source(struct kp_source *source)
     struct ring_source *self = unwrap(source);
     let_go_of_kernel(self);
     kp_ring_rows_free(self->rows);
-    kp_stack_table_free(self->book);
     free(self->tally_name);
     free(self);
 }
@@ -198,10 +186,10 @@ static const struct kp_source_ops OPS = {
     .free = free_source,
 };
 
-static bool has_type(const struct kp_ring_request *request, enum kp_ring_type type)
+static bool wants_stacks(const struct kp_ring_request *request)
 {
     for (size_t i = 0; i < request->field_count; i++) {
-        if (request->fields[i].type == type)
+        if (kp_field_is_stack(request->fields[i].type))
             return true;
     }
     return false;
@@ -210,8 +198,8 @@ static bool has_type(const struct kp_ring_request *request, enum kp_ring_type ty
 static bool start(struct ring_source *self, const struct kp_ring_request *request,
                   struct kp_error *err)
 {
-    self->has_stacks = has_type(request, KP_RING_STACK);
-    size_t usual = self->has_stacks ? RING_BYTES_WITH_STACKS : RING_BYTES;
+    bool has_stacks = wants_stacks(request);
+    size_t usual = has_stacks ? RING_BYTES_WITH_STACKS : RING_BYTES;
     self->ring.feed = (struct kp_feed){.memory = request->memory, .keep_ns = request->keep_ns};
     self->scope = kp_scope_join(request->target, err);
     if (!self->scope ||
@@ -220,17 +208,12 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
     kp_scope_excuse_collector(self->scope);
 
     struct kp_stack_offsets offsets = {0};
-    if (self->has_stacks && !kp_stack_offsets_learn(&offsets, err))
+    if (has_stacks && !kp_stack_offsets_learn(&offsets, err))
         return false;
     self->ring.state->offsets = offsets;
-    bool has_data = has_type(request, KP_RING_DATA);
-    if (self->has_stacks || has_data || has_type(request, KP_RING_CODE)) {
-        self->book = kp_stack_table_open(request->target, has_data, request->symbols, err);
-        if (!self->book)
-            return false;
-    }
-    self->rows = kp_ring_rows_new(request->fields, request->field_count, self->book);
-    return true;
+    self->rows = kp_ring_rows_open(request->fields, request->field_count, request->target,
+                                   request->symbols, err);
+    return self->rows;
 }
 
 struct kp_source *kp_ring_source_open(const struct kp_ring_request *request, struct kp_error *err)

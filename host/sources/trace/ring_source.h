@@ -15,7 +15,7 @@ struct kp_ring_writers {
 
 struct kp_ring_request {
     struct kp_target *target;
-    const struct kp_ring_field *fields; // all of the columns, in order
+    const struct kp_record_field *fields; // all of the columns, in order
     size_t field_count;
     const char *symbols; // or NULL
     const char *tally;   // the statistic that shows the state's `tally`, or NULL

@@ -21,7 +21,7 @@ struct tracer {
 struct plan {
     const struct kp_tracer_request *request;
     struct kp_bpf draft; // the object as it was written
-    struct kp_ring_field *fields;
+    struct kp_record_field *fields;
     char *constants;
     size_t constant_bytes;
     struct kp_ring_maps maps;
@@ -53,7 +53,7 @@ static const struct btf_type *plain_type(const struct btf *btf, __u32 id)
     return btf__type_by_id(btf, (__u32)btf__resolve_type(btf, id));
 }
 
-static bool locate_field(const struct btf *btf, struct kp_ring_field *field, struct kp_error *err)
+static bool locate_field(const struct btf *btf, struct kp_record_field *field, struct kp_error *err)
 {
     const struct btf_var_secinfo *pointer = find_constant(btf, "row_type");
     const struct btf_type *row =

@@ -24,6 +24,8 @@ struct user_ring {
     size_t ring_bytes;
     struct perf_buffer *perf;
     struct kp_ring_rows *rows;
+    size_t pid_offset; // 0 if no field tells the process
+    uint64_t watermark_ns;
     uint64_t row_count;
     _Atomic bool enabled;
     _Atomic uint64_t lost_in_kernel;
@@ -90,15 +92,27 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
     }
 }
 
+static void add_row(struct user_ring *self, struct kp_row *row, size_t size)
+{
+    pid_t pid;
+    if (self->pid_offset && self->pid_offset + sizeof(pid) <= size) {
+        memcpy(&pid, (const char *)row + self->pid_offset, sizeof(pid));
+        row->pid = kp_ring_rows_follows(self->rows, pid) ? (__u32)pid : 0;
+    }
+    kp_ring_rows_add(self->rows, row, size);
+}
+
 static void pump(struct kp_source *source)
 {
     struct user_ring *self = unwrap(source);
     struct kp_chunks chunks = {0};
-    kp_collector_take(&self->feed, &chunks);
+    uint64_t watermark_ns = kp_collector_take(&self->feed, &chunks);
+    kp_ring_rows_update(self->rows, self->watermark_ns);
+    self->watermark_ns = watermark_ns;
     for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks)); kp_chunk_free(chunk)) {
         for (size_t at = 0; at < chunk->size; self->row_count++) {
-            const struct kp_ring_entry *entry = (const void *)(chunk->bytes + at);
-            kp_ring_rows_add(self->rows, (const void *)(entry + 1), entry->size);
+            struct kp_ring_entry *entry = (void *)(chunk->bytes + at);
+            add_row(self, (void *)(entry + 1), entry->size);
             at += kp_ring_entry_bytes(entry->size);
         }
     }
@@ -144,6 +158,7 @@ static void stop(struct kp_source *source)
 {
     catch_up(source, 0);
     let_go_of_kernel(unwrap(source));
+    kp_ring_rows_finish(unwrap(source)->rows);
 }
 
 static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void *context)
@@ -152,6 +167,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     visit("rows", (double)self->row_count, context);
     visit("lost", (double)(self->lost_in_kernel + self->lost_to_memory), context);
     visit("lost_to_memory", (double)self->lost_to_memory, context);
+    kp_ring_rows_report(self->rows, visit, context);
 }
 
 static void free_source(struct kp_source *source)
@@ -177,18 +193,32 @@ static bool start(struct user_ring *self, struct kp_error *err)
     return kp_collector_add(&self->feed, &fd, 1, err);
 }
 
-struct kp_source *kp_user_ring_open(int map, const struct kp_ring_field *fields, size_t count,
-                                    size_t memory, struct kp_error *err)
+static size_t find_pid(const struct kp_ring_request *request)
+{
+    size_t offset = 0;
+    for (size_t i = 0; i < request->field_count; i++) {
+        const struct kp_record_field *field = &request->fields[i];
+        if (field->size >= sizeof(pid_t) &&
+            (strcmp(field->name, "tgid") == 0 || (!offset && strcmp(field->name, "pid") == 0)))
+            offset = field->offset;
+    }
+    return offset;
+}
+
+struct kp_source *kp_user_ring_open(int map, const struct kp_ring_request *request,
+                                    struct kp_error *err)
 {
     static const struct kp_source_ops OPS = {pump, catch_up,     read_rows,  enable,
                                              stop, report_stats, free_source};
     struct user_ring *self = KP_NEW(struct user_ring);
     self->source.ops = &OPS;
-    self->feed = (struct kp_feed){.drain = drain, .memory = memory};
+    self->feed = (struct kp_feed){.drain = drain, .memory = request->memory};
     self->map = fcntl(map, F_DUPFD_CLOEXEC, 0);
-    self->rows = kp_ring_rows_new(fields, count, NULL);
+    self->rows = kp_ring_rows_open(request->fields, request->field_count, request->target,
+                                   request->symbols, err);
+    self->pid_offset = find_pid(request);
     self->enabled = true;
-    if (start(self, err))
+    if (self->rows && start(self, err))
         return &self->source;
     free_source(&self->source);
     return NULL;

@@ -9,7 +9,8 @@ local units = require("kperf.internal.units")
 ---@class kperf.bpf.AggregationOptions: kperf.SourceOptions
 ---@field every? string make rows at this interval, with `time` and `dur`; else each take makes them
 ---@field unit? string of the values, such as "bytes"; differences of `bpf.now()` are "ns" anyway
----@field types? table<string, string> by key: "int", "uint", "address", "boolean", "text" or "text(BYTES)"
+---@field types? table<string, string> by key: "int", "uint", "address", "code", "data", "boolean",
+--- "text" or "text(BYTES)"
 ---@field max_keys? integer how many new keys the kernel has room for in a quarter of a second: 100,000
 ---@field ring? string|integer the size of the kernel's buffer for stacks that are unwound: "64MiB"
 ---@field symbols? string a folder with more debug files
@@ -72,10 +73,15 @@ end
 ---@return kperf.Driver
 ---@return kperf.bpf.Maps
 local function open(kind, arranged, target, options)
+  local columns = {}
+  for i, field in ipairs(arranged.fields) do
+    columns[i] = layout.column(field)
+  end
   ---@type kperf.native.KeyedRequest
   local request = {
     kind = kind,
-    fields = arranged.fields,
+    columns = columns,
+    symbols = options.symbols,
     unit = options.unit or arranged.value and arranged.value.unit,
     every = options.every,
     memory = options.memory,

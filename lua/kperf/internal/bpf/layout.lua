@@ -3,8 +3,9 @@ local ring = require("kperf.native.ring")
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
---- In a row it is a token of bpf/ring.h. "code" is an address that gets names: after such a head, or alone in a row.
----@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"code"|"stack"|"kstack"|"ustack"
+--- In a row it is a token of bpf/ring.h. "code" and "data" are addresses that get names: after such a head,
+--- or alone in a row.
+---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"code"|"data"|"stack"|"kstack"|"ustack"
 
 ---@class kperf.bpf.Type
 ---@field kind kperf.bpf.Kind
@@ -25,7 +26,8 @@ local ring = require("kperf.native.ring")
 ---@field value_size? integer of a whole value; nil for rows
 ---@field by_rows boolean it is sent as rows, with `value` after the fields: a stream, or an aggregation
 --- with a stack that the host unwinds
----@field has_stack boolean whether one of `fields` is a stack or code, and needs its process's mappings
+---@field has_stack boolean whether one of `fields` is a stack or code, which binds it to one target
+---@field is_resolved boolean whether one is either of those or data, and needs its process's mappings
 
 local M = {}
 
@@ -49,6 +51,7 @@ local PART_SIZE = 8 * M.STACK_FRAMES
 local SIZES = {
   text = M.TEXT_SIZE,
   code = M.STACK_HEAD.size + 8,
+  data = M.STACK_HEAD.size + 8,
   kstack = M.STACK_HEAD.size + PART_SIZE,
   ustack = M.STACK_HEAD.size + PART_SIZE,
   stack = M.STACK_HEAD.size + 2 * PART_SIZE,
@@ -67,6 +70,23 @@ function M.is_stack(type)
   return type.kind:find("stack$") ~= nil
 end
 
+--- Whether it is an address that gets names.
+---@param type kperf.bpf.Type
+---@return boolean
+function M.is_located(type)
+  return type.kind == "code" or type.kind == "data"
+end
+
+local COLUMN_TYPES = { int = "signed", uint = "unsigned", boolean = "bool" }
+
+--- A field as the host takes it.
+---@param field kperf.bpf.Field
+---@return kperf.RingColumn
+function M.column(field)
+  local type = COLUMN_TYPES[field.kind] or field.kind
+  return { name = field.name, type = type, unit = field.unit, offset = field.offset, size = field.size }
+end
+
 ---@param name string
 ---@param type kperf.bpf.Type
 ---@param offset integer
@@ -83,14 +103,24 @@ local function field(name, type, offset)
   }
 end
 
---- As in any Table, the names follow from `ip`, unless a stack gives them.
+--- The type of a key or a stream's field. An `ip` is code unless a stack gives the names or `types` says
+--- otherwise, and an `addr` that is an address is data.
 ---@param object kperf.bpf.Object
 ---@param name string
 ---@param type kperf.bpf.Type
----@return boolean
-local function is_code(object, name, type)
+---@param has_stack boolean
+---@return kperf.bpf.Type
+local function implied_type(object, name, type, has_stack)
   local is_declared = object.types and object.types[name]
-  return name == "ip" and (type.kind == "address" or type.kind == "uint") and not is_declared
+  if
+    name == "ip"
+    and (type.kind == "address" or type.kind == "uint")
+    and not is_declared
+    and not has_stack
+  then
+    return M.type("code")
+  end
+  return name == "addr" and type.kind == "address" and M.type("data") or type
 end
 
 local HEAD_SIZES = { map = 0, per_thread = 0 }
@@ -102,18 +132,20 @@ local HEAD_SIZES = { map = 0, per_thread = 0 }
 ---@return kperf.bpf.Layout
 function M.arrange(object, types, value)
   local is_state = HEAD_SIZES[object.kind] ~= nil
-  local layout = { fields = {}, by_rows = object.kind == "stream", has_stack = false }
+  local layout = { fields = {}, by_rows = object.kind == "stream", has_stack = false, is_resolved = false }
   for i in ipairs(object.names) do
     layout.by_rows = layout.by_rows or types[i].unwound and not is_state or false
     layout.has_stack = layout.has_stack or M.is_stack(types[i])
   end
   layout.size = layout.by_rows and M.STREAM_HEAD.size or HEAD_SIZES[object.kind] or M.KEY_HEAD.size
-  local may_name = not is_state and not layout.has_stack
+  local has_stack = layout.has_stack
   for i, name in ipairs(object.names) do
-    local is_named = may_name and is_code(object, name, types[i])
-    layout.fields[i] = field(name, is_named and M.type("code") or types[i], layout.size)
-    layout.has_stack = layout.has_stack or is_named
-    if layout.by_rows and (is_named or M.is_stack(types[i])) then
+    local type = is_state and types[i] or implied_type(object, name, types[i], has_stack)
+    local is_resolved = M.is_located(type) or M.is_stack(type)
+    layout.fields[i] = field(name, type, layout.size)
+    layout.has_stack = layout.has_stack or type.kind == "code"
+    layout.is_resolved = layout.is_resolved or is_resolved
+    if layout.by_rows and is_resolved then
       layout.fields[i].size = 8
     end
     layout.size = layout.size + layout.fields[i].size

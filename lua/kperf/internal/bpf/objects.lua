@@ -61,12 +61,15 @@ function M.check_names(given, call, reserved)
   return names
 end
 
-local check_kind = check.one_of({ "int", "uint", "address", "boolean", "text", "stack", "kstack", "ustack" })
+local STORED_KINDS = { "int", "uint", "address", "boolean", "text", "stack", "kstack", "ustack" }
+local check_stored_kind = check.one_of(STORED_KINDS)
+local check_any_kind = check.one_of({ "code", "data", unpack(STORED_KINDS) })
 
 --- The option `types`: a kind, or "text(N)" for text of that many bytes, by name.
 ---@param names string[]
+---@param is_state? boolean a map's keys are the same in every process, so they cannot be code or data
 ---@return kperf.Check
-function M.check_types(names)
+function M.check_types(names, is_state)
   return function(value, what)
     local known, types = { "value", unpack(names) }, {}
     local checks = {}
@@ -74,6 +77,7 @@ function M.check_types(names)
       checks[name] = check.string
     end
     for name, spelling in pairs(check.options(value, checks, "types")) do
+      local check_kind = (is_state or name == "value") and check_stored_kind or check_any_kind
       local size = tonumber(spelling:match("^text%s*%((%d+)%)$"))
       types[name] = size and layout.type("text", check.integer(1, 4096)(size, "the size of a text"))
         or layout.type(check_kind(spelling, ('"%s" in %s'):format(name, what)))

@@ -74,11 +74,14 @@ local function make_maps(state)
     state.fd = state.storage:fd()
     return
   end
-  local fields = { unpack(arranged.fields) }
-  local value = { offset = arranged.size + arranged.value.offset }
-  table.insert(fields, setmetatable(value, { __index = arranged.value }))
+  local columns, value = {}, layout.column(assert(arranged.value))
+  for i, field in ipairs(arranged.fields) do
+    columns[i] = layout.column(field)
+  end
+  value.offset = arranged.size + value.offset
+  table.insert(columns, value)
   state.map, state.fd = native.map({
-    fields = fields,
+    columns = columns,
     key_size = arranged.size,
     value_size = arranged.value_size,
     entries = state.max_keys,
@@ -297,7 +300,7 @@ function M.new(kind, keys, given)
   local call = "bpf." .. kind
   local names = objects.check_names(keys, call, { "value" })
   local checks =
-    { types = objects.check_types(names), max_keys = kind == "map" and objects.check_max_keys or nil }
+    { types = objects.check_types(names, true), max_keys = kind == "map" and objects.check_max_keys or nil }
   local options = check.options(given, checks, call)
   local state = { kind = kind, call = call, names = names, types = options.types, open = open }
   state.max_keys = objects.max_keys(options)

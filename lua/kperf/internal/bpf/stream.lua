@@ -1,5 +1,6 @@
 --- `bpf.stream`: rows that probes send through a ring.
 local check = require("kperf.check")
+local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.ring")
 local objects = require("kperf.internal.bpf.objects")
 local outlet = require("kperf.internal.bpf.outlet")
@@ -7,7 +8,8 @@ local ring = require("kperf.internal.trace.ring")
 local units = require("kperf.internal.units")
 
 ---@class kperf.bpf.StreamOptions: kperf.SourceOptions
----@field types? table<string, string> by name: "int", "uint", "address", "boolean", "text" or "text(BYTES)"
+---@field types? table<string, string> by name: "int", "uint", "address", "code", "data", "boolean",
+--- "text" or "text(BYTES)"
 ---@field units? table<string, string> by name, such as "bytes"
 ---@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
 ---@field symbols? string a folder with more debug files
@@ -19,8 +21,6 @@ local units = require("kperf.internal.units")
 local M = {}
 
 local HEAD = { "time", "cpu", "pid", "tid", "comm" }
-local TYPES =
-  { int = "signed", uint = "unsigned", address = "address", code = "code", boolean = "bool", text = "text" }
 
 --- Opens a paused ring whose rows have the columns `head` and then `fields`.
 ---@param head string[]
@@ -32,14 +32,9 @@ local TYPES =
 function M.open_ring(head, fields, target, options)
   local columns = { unpack(head) }
   for i, field in ipairs(fields) do
-    table.insert(columns, {
-      name = field.name,
-      type = TYPES[field.kind] or "stack",
-      unit = (options.units or {})[field.name] or field.unit,
-      offset = field.offset,
-      size = field.size,
-      missing = 2 ^ (i - 1),
-    })
+    local column = layout.column(field)
+    column.unit, column.missing = (options.units or {})[field.name] or field.unit, 2 ^ (i - 1)
+    table.insert(columns, column)
   end
   return native.open(target.native, ring.request(options, columns))
 end
@@ -74,8 +69,8 @@ function M.new(names, given)
     names = names,
     columns = columns,
     traits = { noun = "rows", warnings = ring.warnings() },
-    open = function(layout, target)
-      return M.open_ring(head, layout.fields, target, options)
+    open = function(arranged, target)
+      return M.open_ring(head, arranged.fields, target, options)
     end,
   }, options) --[[@as kperf.bpf.Stream]]
 end

@@ -32,7 +32,7 @@ end
 ---@return kperf.bpf.Storage
 local function empty_cell(b, arranged, value)
   local cell = { size = arranged.value_size }
-  b:store(cell, CELL.time, arranged.has_stack and b:call("ktime_get_ns") or 0)
+  b:store(cell, CELL.time, arranged.is_resolved and b:call("ktime_get_ns") or 0)
   b:store(cell, CELL.count, 0)
   if value then
     b:store(cell, CELL.sum, 0)

@@ -21,7 +21,8 @@ local M = {}
 -- What the kernel's allocator for maps can give, less its own share.
 local MAX_ENTRY_SIZE = 4000
 
-local WORDS = { int = "number", uint = "number", address = "number", code = "number", text = "string" }
+local WORDS =
+  { int = "number", uint = "number", address = "number", code = "number", data = "number", text = "string" }
 
 ---@param b kperf.bpf.Builder
 ---@param value kperf.bpf.Value
@@ -198,7 +199,7 @@ function M.store(b, base, field, value, is_key)
     text.store(b, base, field.offset, field.size, value)
   elseif layout.is_stack(field) then
     stack.store(b, base, field.offset, value, is_key)
-  elseif field.kind == "code" and is_key then
+  elseif layout.is_located(field) and is_key then
     stack.store_code(b, base, field.offset, value.operand or value.value)
   elseif type(value.value) == "boolean" then
     b:store(base, field.offset, value.value and 1 or 0)

@@ -1,11 +1,18 @@
 --- A ring buffer or a perf event array of a user's own object, as a source.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.ring")
 local ring = require("kperf.internal.trace.ring")
 local shapes = require("kperf.internal.bpf.load.shapes")
 local sources = require("kperf.internal.source")
 
+---@class kperf.bpf.BufferOptions: kperf.SourceOptions
+---@field types? table<string, "code"|"data"|"address"> by member: what its addresses point at, for names
+---@field symbols? string a directory with more debug files
+
 local M = {}
+
+local USUAL_TYPES = { ip = "code", addr = "data" }
 
 ---@param types kperf.native.Types?
 ---@param spelling string such as "struct event"
@@ -44,6 +51,25 @@ local function with_bit_fields(driver, members)
   })
 end
 
+--- The members that are addresses with names: those in `types`, and pointers called `ip` and `addr`.
+---@param members kperf.bpf.Member[]
+---@param options table
+---@return table<string, string> types by member
+local function address_types(members, options)
+  local checks, types = {}, {}
+  for _, member in ipairs(members) do
+    local kind = member.shape.kind
+    if not member.bits and member.shape.size == 8 and (kind == "address" or kind:find("signed$")) then
+      checks[member.name] = check.one_of({ "code", "data", "address" })
+      types[member.name] = kind == "address" and USUAL_TYPES[member.name] or nil
+    end
+  end
+  for name, type in pairs(check.options(options.types, checks, "types")) do
+    types[name] = type
+  end
+  return types
+end
+
 local function lost(stats)
   local remedy = stats.lost_to_memory > 0 and "let the script wait more often, or raise `memory`"
     or "the kernel's buffer overflowed: send fewer"
@@ -61,23 +87,26 @@ function M.open(map, types, spelling, options)
     { name = shape.kind == "record" and "" or "value", offset = 0, shape = shape },
     {}
   )
-  local columns, bit_fields = { "time" }, {}
+  local columns, bit_fields, addresses = { "time" }, {}, address_types(members, options)
   for _, member in ipairs(members) do
     table.insert(columns, {
       name = member.name,
-      type = member.bits and (member.shape.size == 8 and "address" or "unsigned") or member.shape.kind,
+      type = addresses[member.name]
+        or member.bits and (member.shape.size == 8 and "address" or "unsigned")
+        or member.shape.kind,
       names = member.shape.names,
       offset = native.HEAD_BYTES + member.offset,
       size = member.shape.size,
     })
     bit_fields[#bit_fields + 1] = member.bits and member
   end
-  local driver = native.user(map, ring.request(options, columns))
+  local driver = native.user(map, ring.request(options, columns), options.target.native)
   if options.paused then
     driver:enable(false)
   end
   driver = #bit_fields > 0 and with_bit_fields(driver, bit_fields) or driver
-  return sources.new(driver, options, { noun = "rows", warnings = { lost = lost } })
+  local warnings = { lost = lost, lost_mappings = ring.warnings().lost_mappings }
+  return sources.new(driver, options, { noun = "rows", warnings = warnings })
 end
 
 return M

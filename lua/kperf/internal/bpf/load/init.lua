@@ -79,7 +79,7 @@ end
 --- `time` is when a record arrived, unless it has a member of that name.
 ---@param map string
 ---@param type string the records', such as "struct event"
----@param options? kperf.SourceOptions
+---@param options? kperf.bpf.BufferOptions
 ---@return kperf.Source
 function Object:stream(map, type, options)
   local about = pick(self.native:maps(), "map", map)
@@ -89,7 +89,8 @@ function Object:stream(map, type, options)
   elseif self.streamed[map] then
     errors.raise("usage", ('"%s" already has a source'):format(map), "each record can be taken only once")
   end
-  local checked = require("kperf.internal.bpf.outlet").options(options, {}, "stream", self.target, map)
+  local own = { types = check.table, symbols = check.c_string }
+  local checked = require("kperf.internal.bpf.outlet").options(options, own, "stream", self.target, map)
   type = check.c_string(type, "the type of the records")
   local source = require("kperf.internal.bpf.load.buffer").open(about.fd, self.types, type, checked)
   self.streamed[map] = true

@@ -1,0 +1,204 @@
+// Turns raw stacks into interned ones, in two steps. The user side becomes a list of frames, by
+// unwinding its dump or by taking its addresses on trust. Then those frames and the kernel's are
+// interned from the outermost in.
+//
+// Most stacks have been seen before, or differ from one only in the innermost address. So a stack
+// of addresses alone is hashed, and its result is cached with and without that address.
+#include "base/hash.h"
+#include "resolve/resolver.h"
+
+static uint64_t innermost_address(const struct kp_raw_stack *raw)
+{
+    return raw->kernel.count ? raw->kernel.items[0] : raw->user.items[0];
+}
+
+// Of all that decides a stack's callers; 0 if they may depend on more.
+static uint64_t hash_callers(const struct kp_resolver *resolver, const struct kp_raw_stack *raw)
+{
+    const struct kp_addresses *inner = raw->kernel.count ? &raw->kernel : &raw->user;
+    if (raw->dump || raw->kernel.count + raw->user.count < 2 ||
+        resolver->time_ns < resolver->space->changed_ns)
+        return 0;
+    uint64_t hash = kp_hash_bytes(inner->items + 1, (inner->count - 1) * sizeof(uint64_t));
+    if (raw->kernel.count && raw->user.count)
+        hash =
+            kp_hash_add(hash, kp_hash_bytes(raw->user.items, raw->user.count * sizeof(uint64_t)));
+    uint64_t shape = raw->kernel.count << 1 | raw->user_is_cut;
+    return kp_hash_add(hash ^ shape, resolver->space->version) | 1;
+}
+
+void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw)
+{
+    resolver->time_ns = raw->time_ns;
+    resolver->space = kp_model_space(resolver->model, raw->pid, raw->time_ns);
+    resolver->callers_hash = hash_callers(resolver, raw);
+    if (!resolver->callers_hash)
+        return;
+    resolver->chain_hash = kp_hash_add(resolver->callers_hash, innermost_address(raw)) | 1;
+    kp_known_chains_expect(&resolver->known_chains, resolver->chain_hash);
+}
+
+// Fills `resolver->frames`, innermost first.
+static struct kp_unwind_result find_user_frames(struct kp_resolver *resolver,
+                                                const struct kp_raw_stack *raw)
+{
+    static const struct kp_stack_dump NO_DUMP;
+    const struct kp_stack_dump *dump = raw->dump ? raw->dump : &NO_DUMP;
+    struct kp_unwind_input input = {
+        .arch = resolver->arch,
+        .register_abi = dump->register_abi,
+        .register_mask = dump->register_mask,
+        .registers = dump->registers,
+        .dump = dump->bytes,
+        .dump_size = dump->size,
+        .dump_limit = dump->limit,
+        .chain = raw->user.items,
+        .chain_count = raw->user.count,
+        .chain_is_full = raw->user_is_cut,
+        .locate = kp_resolver_find_code,
+        .context = resolver,
+    };
+    if (!resolver->frames)
+        resolver->frames = kp_realloc(NULL, KP_UNWIND_MAX_FRAMES, sizeof(*resolver->frames));
+    struct kp_unwind_result user = kp_unwind(&input, resolver->frames, KP_UNWIND_MAX_FRAMES);
+
+    // Inside an exec, the registers are still those of a program that is no more.
+    if (raw->kernel.count > 0 && user.count == 1 && !resolver->frames[0].location.module)
+        return (struct kp_unwind_result){0, KP_UNWIND_WHOLE};
+    return user;
+}
+
+static bool same_location(const struct kp_location *a, const struct kp_location *b)
+{
+    return a->module == b->module && a->bias == b->bias && a->flags == b->flags;
+}
+
+// Makes `frame` the one at `depth` of the recent stack. If it differs, those inside it are dropped.
+static inline void intern(struct kp_resolver *resolver, size_t depth,
+                          const struct kp_unwind_frame *frame)
+{
+    const struct kp_interned_frame *recent = resolver->recent.items;
+    if (depth < resolver->recent.count && recent[depth].frame.ip == frame->ip &&
+        same_location(&recent[depth].frame.location, &frame->location))
+        return;
+    const struct kp_interned_frame *caller = depth ? &recent[depth - 1] : NULL;
+    uint32_t location = caller && same_location(&caller->frame.location, &frame->location)
+                            ? caller->location
+                            : kp_stacks_location(resolver->recent_stacks, frame->location);
+    uint32_t stack =
+        kp_stacks_push(resolver->recent_stacks, caller ? caller->stack : 0, location, frame->ip);
+    resolver->recent.count = depth;
+    KP_VEC_PUSH(&resolver->recent, (struct kp_interned_frame){*frame, location, stack});
+}
+
+static uint32_t intern_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                             enum kp_unwind_end *end)
+{
+    struct kp_unwind_result user = find_user_frames(resolver, raw);
+    *end = user.end;
+    size_t depth = 0;
+    if (user.end != KP_UNWIND_WHOLE)
+        intern(resolver, depth++,
+               &(struct kp_unwind_frame){.location.flags = KP_LOCATION_TRUNCATED});
+    for (size_t i = user.count; i-- > 0;)
+        intern(resolver, depth++, &resolver->frames[i]);
+    for (size_t i = raw->kernel.count; i-- > 0;) {
+        struct kp_location location = {.module = resolver->kernel,
+                                       .flags =
+                                           KP_LOCATION_KERNEL | (i > 0 ? KP_LOCATION_RETURN : 0)};
+        intern(resolver, depth++, &(struct kp_unwind_frame){raw->kernel.items[i], location});
+    }
+    if (user.count + raw->kernel.count == 0 && raw->ip)
+        intern(
+            resolver, depth++,
+            &(struct kp_unwind_frame){raw->ip, kp_resolver_locate(resolver, raw->ip, raw->mode)});
+    return depth ? resolver->recent.items[depth - 1].stack : 0;
+}
+
+static bool is_timeless(struct kp_location location)
+{
+    return !location.module || !kp_module_is_jit(location.module);
+}
+
+// Whether the same addresses will always come to the recent stack.
+static bool may_recur(const struct kp_resolver *resolver)
+{
+    KP_VEC_EACH (recent, &resolver->recent) {
+        if (!is_timeless(recent->frame.location))
+            return false;
+    }
+    return true;
+}
+
+static struct kp_location innermost_location(struct kp_resolver *resolver,
+                                             const struct kp_raw_stack *raw)
+{
+    if (raw->kernel.count)
+        return kp_resolver_locate(resolver, raw->kernel.items[0], KP_MODE_KERNEL);
+    struct kp_code_region region = {0};
+    kp_resolver_find_code(resolver, raw->user.items[0], &region);
+    return (struct kp_location){.module = region.module, .bias = region.bias};
+}
+
+// What is cached holds ids of one store.
+static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *stacks)
+{
+    if (resolver->recent_stacks == stacks)
+        return;
+    kp_stacks_release(resolver->recent_stacks);
+    resolver->recent_stacks = kp_stacks_retain(stacks);
+    resolver->recent.count = 0;
+    resolver->recent_code = (struct kp_recent_code){0};
+    kp_known_chains_free(&resolver->known_chains);
+}
+
+uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum kp_cpu_mode mode,
+                          struct kp_stacks *stacks)
+{
+    use_store(resolver, stacks);
+    const struct kp_space *space = resolver->space;
+    if (mode != KP_MODE_USER || resolver->time_ns < space->changed_ns)
+        return kp_stacks_location(stacks, kp_resolver_locate(resolver, address, mode));
+    struct kp_recent_code *recent = &resolver->recent_code;
+    if (recent->version == space->version && address >= recent->start && address < recent->end)
+        return recent->location;
+    struct kp_code_region region;
+    if (!kp_resolver_find_code(resolver, address, &region))
+        return kp_stacks_location(stacks, kp_resolver_locate(resolver, address, mode));
+    struct kp_location location = {.module = region.module, .bias = region.bias};
+    *recent = (struct kp_recent_code){space->version, region.start,
+                                      is_timeless(location) ? region.end : 0,
+                                      kp_stacks_location(stacks, location)};
+    return recent->location;
+}
+
+uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                           struct kp_stacks *stacks, enum kp_unwind_end *end)
+{
+    use_store(resolver, stacks);
+    if (!resolver->callers_hash)
+        return intern_stack(resolver, raw, end);
+
+    struct kp_known_chains *known = &resolver->known_chains;
+    const struct kp_known_chain *whole = kp_known_chains_find(known, resolver->chain_hash);
+    if (whole) {
+        *end = whole->end;
+        return whole->stack;
+    }
+    const struct kp_known_chain *callers = kp_known_chains_find(known, resolver->callers_hash);
+    if (callers) {
+        *end = callers->end;
+        struct kp_location innermost = innermost_location(resolver, raw);
+        uint32_t stack = kp_stacks_push(
+            stacks, callers->stack, kp_stacks_location(stacks, innermost), innermost_address(raw));
+        if (is_timeless(innermost))
+            kp_known_chains_add(known, (struct kp_known_chain){resolver->chain_hash, stack, *end});
+        return stack;
+    }
+    uint32_t stack = intern_stack(resolver, raw, end);
+    if (may_recur(resolver))
+        kp_known_chains_add(known,
+                            (struct kp_known_chain){resolver->callers_hash,
+                                                    kp_stacks_node(stacks, stack).caller, *end});
+    return stack;
+}
