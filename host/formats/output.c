@@ -78,6 +78,37 @@ static bool prepare(struct kp_output *output, struct kp_error *err)
     return output->fd >= 0 || fail(err, errno, path);
 }
 
+// The file may not exist yet and will be replaced, so the lock is on its directory: on the byte
+// that the FNV-1a hash of its name picks. A directory takes only read locks, which do not exclude
+// each other, so each process sets its own and then looks for another's.
+bool kp_output_reserve(const char *path, int *fd, struct kp_error *err)
+{
+    const char *name;
+    int folder = kp_destination_folder(path, &name);
+    if (folder < 0)
+        return fail(err, errno, path);
+    *fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int errnum = errno;
+    close(folder);
+    if (*fd < 0)
+        return errnum == EACCES || fail(err, errnum, path);
+
+    uint64_t hash = 0xcbf29ce484222325;
+    for (const char *at = name; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
+    struct flock own = {.l_type = F_RDLCK, .l_start = (off_t)(hash >> 2), .l_len = 1}, other = own;
+    other.l_type = F_WRLCK;
+    if (fcntl(*fd, F_OFD_SETLK, &own) != 0 || fcntl(*fd, F_OFD_GETLK, &other) != 0) {
+        kp_fd_close(fd);
+        return true;
+    }
+    if (other.l_type == F_UNLCK || other.l_len != 1)
+        return true;
+    kp_fd_close(fd);
+    kp_fail(err, KP_ERROR_USAGE, "cannot save \"%s\": another run is writing it", path);
+    return kp_error_advise(err, "choose another name, or end that run first");
+}
+
 struct kp_output *kp_output_create(const char *path, struct kp_error *err)
 {
     struct kp_output *output = KP_NEW(struct kp_output);

@@ -17,6 +17,10 @@ struct kp_output {
     int errnum;           // of the first write that failed
 };
 
+// Keeps other processes of the host from reserving `path`, until `*fd` is closed. It leaves nothing
+// on disk. Fails if one of them has it. `*fd` is -1 where the directory cannot be read or locked.
+bool kp_output_reserve(const char *path, int *fd, struct kp_error *err);
+
 struct kp_output *kp_output_create(const char *path, struct kp_error *err);
 
 // Writes what is pending, if that is much. False after a failure, which commit will report.

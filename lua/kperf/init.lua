@@ -159,6 +159,22 @@ function kperf.trace.spans(options)
   return require("kperf.internal.trace.spans").open(options)
 end
 
+--- Adds a source that is written in Lua, and gives its opener. The source has every verb and `keep`,
+--- and with a recording as its target it reads the stored rows of its name.
+---@param name string
+---@param spec kperf.SourceSpec
+---@return fun(options?: kperf.SourceOptions|table): kperf.Source open
+function kperf.register_source(name, spec)
+  return require("kperf.internal.source.registry").register_script(name, spec)
+end
+
+--- Adds a file format for `save` and `-o`, and for `kperf.open` and `-i`.
+---@param extension string such as ".tsv"
+---@param spec kperf.FormatSpec
+function kperf.register_format(extension, spec)
+  require("kperf.internal.formats").register_script(extension, spec)
+end
+
 --- Watches rows, and when they meet a condition, captures other sources and calls a function.
 ---@param options kperf.TriggerOptions
 ---@return kperf.Trigger

@@ -4,9 +4,10 @@ local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local native = require("kperf.native.spe")
 local presence = require("kperf.internal.spe.presence")
-local sources = require("kperf.internal.source")
+local registry = require("kperf.internal.source.registry")
 local spelling = require("kperf.internal.spe.spelling")
 local units = require("kperf.internal.units")
+local warnings = require("kperf.internal.spe.warnings")
 
 ---@class kperf.SpeOptions: kperf.SourceOptions
 ---@field event? string as perf spells it: "arm_spe", or "arm_spe_0/load_filter=1,min_latency=32/u"
@@ -19,7 +20,7 @@ local units = require("kperf.internal.units")
 ---@field snapshot? boolean let the CPUs overwrite their buffers, and copy them only when read
 ---@field ring? string|integer the size of each CPU's buffer: "4MiB" as root, else "256KiB"
 ---@field columns? string|string[] give only these and `time`
----@field symbols? string a folder with more debug files
+---@field symbols? string a directory with more debug files
 ---@field midr? integer|string of the CPU that made a recording which does not say
 
 local M = {}
@@ -63,17 +64,17 @@ local OPTIONS = {
 --- Whether this machine has SPE. If not, `kperf.spe` raises `unsupported` with the likely cause.
 M.available = presence.available
 
----@param given? kperf.SpeOptions
----@return kperf.Source
-function M.open(given)
-  local options = sources.options(given, OPTIONS, "spe")
+---@param options table
+---@return kperf.Driver
+---@return kperf.SourceTraits
+local function capture(options)
   options.event = spelling.event(options)
-  if options.target.recording then
-    options.where = spelling.conditions(options.event)
-    for name in pairs(options.columns and options.where or {}) do
-      options.columns[name] = true
-    end
-    return require("kperf.internal.source.replay").open(options)
+  if options.midr then
+    errors.raise(
+      "usage",
+      'option "midr" of kperf.spe is for recordings',
+      "leave it out: this machine's CPUs are known"
+    )
   end
   presence.require(options.event:match("^[^/]*"))
   local driver, outcome = native.open(options.target.native, options)
@@ -86,16 +87,44 @@ function M.open(given)
   if outcome.cpus_without > 0 then
     host.warn(("%s does not cover %d of the target's CPUs"):format(options.event, outcome.cpus_without))
   end
-  return sources.new(driver, options, {
-    noun = "SPE records",
-    facts = {
-      event = options.event,
-      period = tostring(outcome.period),
-      midr = outcome.midr,
-      mode = outcome.user_only and "user" or nil,
-    },
-    warnings = require("kperf.internal.spe.warnings"),
-  })
+  return driver,
+    {
+      noun = "SPE records",
+      facts = {
+        event = options.event,
+        period = tostring(outcome.period),
+        midr = outcome.midr,
+        mode = outcome.user_only and "user" or nil,
+      },
+      warnings = warnings,
+    }
 end
+
+--- The filters that the CPU would have applied are applied to the stored rows.
+---@param options table
+---@return kperf.Replaying
+local function replay(options)
+  local where = spelling.conditions(spelling.event(options))
+  for name in pairs(options.columns and where or {}) do
+    options.columns[name] = true
+  end
+  options.event = nil
+  return {
+    where = where,
+    needs = { physical = options.physical and { "phys_addr" } or nil },
+    stand_in_needs = "op",
+  }
+end
+
+--- Opens a source of SPE records. A recording's memory samples, as of `perf mem record`, stand in for them.
+---@type fun(options?: kperf.SpeOptions): kperf.Source
+M.open = registry.register("spe", {
+  options = OPTIONS,
+  settings = { "period", "snapshot", "ring", "symbols", "midr" },
+  defaults = { period = 65536 },
+  driver = capture,
+  replay = replay,
+  stand_in = "sample",
+})
 
 return M

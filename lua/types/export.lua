@@ -21,12 +21,26 @@ function Output:folded(t, counts) end
 ---@return integer
 function Output:descriptor() end
 
+---@return string
+function Output:path() end
+
 function Output:commit() end
 
 --- Drops the file, unless it was committed.
 function Output:close() end
 
+--- Keeps other runs from a path until it is closed.
+---@class kperf.Reservation: userdata
+local Reservation = {}
+
+function Reservation:close() end
+
 local M = {}
+
+--- Raises if another run has reserved `path`.
+---@param path string
+---@return kperf.Reservation
+function M.reserve(path) end
 
 ---@param path string
 ---@return kperf.Output

@@ -46,6 +46,10 @@ function Perfdata:events() end
 ---@return kperf.native.Samples
 function Perfdata:samples(events, with_stack, memory) end
 
+--- Adds a directory to look for binaries and debug files in.
+---@param directory string
+function Perfdata:search(directory) end
+
 function Perfdata:close() end
 
 local M = {}

@@ -1,4 +1,6 @@
 // Files that appear whole or not at all, and text for a terminal.
+#include "base/memory.h"
+#include "base/sysfs.h"
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/width.h"
@@ -64,6 +66,12 @@ static int output_descriptor(lua_State *L)
     return 1;
 }
 
+static int output_path(lua_State *L)
+{
+    lua_pushstring(L, kp_lua_check_output(L, 1)->path);
+    return 1;
+}
+
 static int output_commit(lua_State *L)
 {
     struct kp_error err;
@@ -84,6 +92,7 @@ static const luaL_Reg methods[] = {
     {"json", output_json},
     {"folded", output_folded},
     {"descriptor", output_descriptor},
+    {"path", output_path},
     {"commit", output_commit},
     {"close", output_close},
     {NULL, NULL},
@@ -97,6 +106,36 @@ static int create(lua_State *L)
     struct kp_error err;
     *box = kp_output_create(path, &err);
     return *box ? 1 : kp_lua_raise(L, &err);
+}
+
+static const struct kp_lua_class RESERVATION;
+
+static void release_reservation(void *fd)
+{
+    kp_fd_close(fd);
+    free(fd);
+}
+
+static int reservation_close(lua_State *L)
+{
+    kp_lua_close_box(L, 1, &RESERVATION);
+    return 0;
+}
+
+static const luaL_Reg reservation_methods[] = {{"close", reservation_close}, {NULL, NULL}};
+static const struct kp_lua_class RESERVATION = {"reserved path", release_reservation,
+                                                reservation_methods};
+
+static int reserve(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    int **box = kp_lua_new_box(L, &RESERVATION);
+    struct kp_error err;
+    int fd;
+    if (!kp_output_reserve(path, &fd, &err))
+        return kp_lua_raise(L, &err);
+    *box = kp_memdup(&fd, sizeof(fd));
+    return 1;
 }
 
 static int printable(lua_State *L)
@@ -123,6 +162,7 @@ static int terminal_width(lua_State *L)
 int kp_bind_export(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"create", create},
+                                         {"reserve", reserve},
                                          {"printable", printable},
                                          {"terminal_width", terminal_width},
                                          {NULL, NULL}};

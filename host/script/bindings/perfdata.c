@@ -165,6 +165,14 @@ static int recording_info(lua_State *L)
     return 1;
 }
 
+static int recording_search(lua_State *L)
+{
+    struct kp_perfdata *file = kp_lua_check_perfdata(L, 1);
+    struct kp_error err;
+    return kp_modules_search(file->modules, luaL_checkstring(L, 2), &err) ? 0
+                                                                          : kp_lua_raise(L, &err);
+}
+
 static int recording_close(lua_State *L)
 {
     kp_lua_close_box(L, 1, &RECORDING);
@@ -181,11 +189,9 @@ static void release_cursor(void *samples)
     kp_samples_free(samples);
 }
 
-static const luaL_Reg RECORDING_METHODS[] = {{"info", recording_info},
-                                             {"events", recording_events},
-                                             {"samples", recording_samples},
-                                             {"close", recording_close},
-                                             {0}};
+static const luaL_Reg RECORDING_METHODS[] = {
+    {"info", recording_info},     {"events", recording_events}, {"samples", recording_samples},
+    {"search", recording_search}, {"close", recording_close},   {0}};
 static const luaL_Reg CURSOR_METHODS[] = {{"load", cursor_load},   {"take", cursor_take},
                                           {"stats", cursor_stats}, {"progress", cursor_progress},
                                           {"close", cursor_close}, {0}};

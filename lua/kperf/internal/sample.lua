@@ -4,7 +4,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local native = require("kperf.native.sample")
-local sources = require("kperf.internal.source")
+local registry = require("kperf.internal.source.registry")
 local units = require("kperf.internal.units")
 
 ---@class kperf.SampleOptions: kperf.SourceOptions
@@ -14,7 +14,7 @@ local units = require("kperf.internal.units")
 ---@field stack? boolean|"fp"|"dwarf" true is "dwarf": whole stacks, with or without frame pointers
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
 ---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "branches"
----@field symbols? string a folder with more debug files
+---@field symbols? string a directory with more debug files
 ---@field ring? string|integer the size of each CPU's buffer; by default it follows from the rate
 
 local M = {}
@@ -56,7 +56,7 @@ local WARNINGS = {
     local remedy = stats.lost_to_memory > 0
         and "the script fell behind: let it wait more often, or raise `memory`"
       or "the kernel's buffers overflowed: sample less often, or raise `ring`"
-    return ("lost %d of %d samples\n  %s"):format(stats.lost, stats.rows + stats.lost, remedy)
+    return Account.describe_lost(stats, "samples") .. "\n  " .. remedy
   end,
   lost_mappings = function(stats)
     return ("missed %d records of forks and mappings, so some code may be unnamed\n  %s"):format(
@@ -131,13 +131,10 @@ local function counters_for(read)
   return counters
 end
 
----@param given? kperf.SampleOptions
----@return kperf.Source
-function M.open(given)
-  local options = sources.options(given, OPTIONS, "sample")
-  if options.target.recording then
-    return require("kperf.internal.source.replay").open(options)
-  end
+---@param options table
+---@return kperf.Driver
+---@return kperf.SourceTraits
+local function capture(options)
   settle_event(options)
   options.stack = options.stack == true and "dwarf" or options.stack or nil
   options.counters = options.read and counters_for(options.read) or {}
@@ -164,16 +161,38 @@ function M.open(given)
   for i, counter in ipairs(options.counters) do
     read[i] = counter.column
   end
-  return sources.new(driver, options, {
-    noun = "samples",
-    facts = {
-      event = options.label,
-      stack = options.stack,
-      read = read[1] and table.concat(read, " "),
-      mode = outcome.user_only and "user" or nil,
-    },
-    warnings = WARNINGS,
-  })
+  return driver,
+    {
+      noun = "samples",
+      facts = {
+        event = options.label,
+        stack = options.stack,
+        read = read[1] and table.concat(read, " "),
+        mode = outcome.user_only and "user" or nil,
+      },
+      warnings = WARNINGS,
+    }
 end
+
+---@param options table
+---@return kperf.Replaying
+local function replay(options)
+  local needs = { fields = options.fields, read = {} }
+  for i, counter in ipairs(options.read and counters_for(options.read) or {}) do
+    needs.read[i] = counter.column
+  end
+  return { needs = needs }
+end
+
+--- Opens a source of samples.
+---@type fun(options?: kperf.SampleOptions): kperf.Source
+M.open = registry.register("sample", {
+  options = OPTIONS,
+  settings = { "hz", "period", "ring", "symbols" },
+  defaults = { hz = 999 },
+  driver = capture,
+  replay = replay,
+  stand_in = "spe",
+})
 
 return M

@@ -181,7 +181,12 @@ describe("a run that was recorded", function()
       "every 10ms, not 25ms; per tid, not cpu",
       warning('kperf.count({ every = "25ms", per = "cpu" })')
     )
-    assert.matches(", not page-faults", warning('kperf.sample({ event = "page-faults" })'), 1, true)
+    assert.matches(
+      'no rows of the event "page-faults"',
+      warning('kperf.sample({ event = "page-faults" })'),
+      1,
+      true
+    )
   end)
 
   it("keeps a source that has ended when another joins its file, and starts anew for the same", function()

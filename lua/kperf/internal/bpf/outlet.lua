@@ -5,8 +5,11 @@ local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
+local live = require("kperf.internal.source.live")
 local objects = require("kperf.internal.bpf.objects")
+local registry = require("kperf.internal.source.registry")
 local sources = require("kperf.internal.source")
+local tables = require("kperf.internal.table")
 local targets = require("kperf.internal.target")
 
 --- What an aggregation or a stream says of itself.
@@ -51,7 +54,7 @@ function Outlet:stop()
 end
 
 function Outlet:read(take)
-  local rows = self.inner and self.inner:read(take) or require("kperf").table({}, self.about.columns)
+  local rows = self.inner and self.inner:read(take) or tables.from_rows({}, self.about.columns)
   return self.about.dress and self.about.dress(rows) or rows
 end
 
@@ -107,8 +110,15 @@ function M.new(about, options)
   local function adapt(cursor)
     cursor.traits.sum = not options.keep and about.sum or nil
   end
-  local source = options.target.recording and require("kperf.internal.source.replay").open(options, adapt)
-    or sources.new(outlet, options, about.traits)
+  local source = registry.open({
+    settings = { "ring", "max_keys", "symbols" },
+    driver = function()
+      return outlet, about.traits
+    end,
+    replay = function()
+      return { adapt = adapt }
+    end,
+  }, options)
   local maps
   local object = { kind = about.kind, call = call, names = about.names, types = options.types }
   function object.open(_, target)
@@ -121,7 +131,7 @@ function M.new(about, options)
     elseif not outlet.inner then
       outlet.inner, maps = about.open(object.layout, target)
       outlet.inner:enable(outlet.enabled)
-      require("kperf.internal.source.live").listen()
+      live.listen()
     end
     depend(options.target, target)
     return maps

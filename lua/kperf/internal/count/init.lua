@@ -4,7 +4,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local planner = require("kperf.internal.directory.plan")
-local sources = require("kperf.internal.source")
+local registry = require("kperf.internal.source.registry")
 local units = require("kperf.internal.units")
 
 ---@alias kperf.Per "cpu"|"core"|"socket"|"node"|"thread"|"process"|"cgroup"
@@ -114,27 +114,22 @@ end
 
 --- With nothing to say what is wanted, the rows come as they are stored.
 ---@param options table
----@return kperf.Source
-local function open_stored(options)
+---@return kperf.Replaying
+local function replay(options)
+  options.per = options.per or {}
   local is_bare = not (options.events or options.metrics or options.every or options.per[1])
-  return require("kperf.internal.source.replay").open(
-    options,
-    not is_bare and require("kperf.internal.count.stored").adapt or nil
-  )
+  return { adapt = not is_bare and require("kperf.internal.count.stored").adapt or nil }
 end
 
---- As `open`, for tools that lay the columns out themselves.
----@param given kperf.CountOptions
----@param quiet? boolean the caller shows what cannot be counted
----@return kperf.Source
----@return kperf.Plan? plan nil for stored rows
----@return kperf.native.CountFindings?
-function M.open_with_plan(given, quiet)
-  local options = sources.options(given, OPTIONS, "count")
+-- What the latest `capture` planned and found, and whether its caller shows what cannot be counted.
+---@type { quiet?: boolean, plan?: kperf.Plan, findings?: kperf.native.CountFindings }
+local opening = {}
+
+---@param options table
+---@return kperf.Driver
+---@return kperf.SourceTraits
+local function capture(options)
   options.per = options.per or {}
-  if options.target.recording then
-    return open_stored(options)
-  end
   local plan = planner.resolve(options)
   if #plan.columns + #plan.metrics == 0 then
     errors.raise("usage", "kperf.count has nothing to count", 'give events = { "task-clock" }, or metrics')
@@ -143,7 +138,7 @@ function M.open_with_plan(given, quiet)
   local driver, findings = Driver.plan(plan, options)
   check_any_countable(plan, findings.refusals)
   local backend = driver:open()
-  local uncounted = warn_of_refusals(options.name, plan, findings.refusals, quiet)
+  local uncounted = warn_of_refusals(options.name, plan, findings.refusals, opening.quiet)
   if findings.user_only then
     host.warn(
       options.name
@@ -158,7 +153,24 @@ function M.open_with_plan(given, quiet)
     uncounted = #uncounted > 0 and table.concat(uncounted, ", ") or nil,
     mode = findings.user_only and "user" or nil,
   }
-  return sources.new(driver, options, { facts = facts, warnings = WARNINGS }), plan, findings
+  opening.plan, opening.findings = plan, findings
+  return driver, { facts = facts, warnings = WARNINGS }
+end
+
+local open = registry.register(
+  "count",
+  { options = OPTIONS, settings = { "backend" }, driver = capture, replay = replay }
+)
+
+--- As `open`, for tools that lay the columns out themselves.
+---@param given kperf.CountOptions
+---@param quiet? boolean the caller shows what cannot be counted
+---@return kperf.Source
+---@return kperf.Plan? plan nil for stored rows
+---@return kperf.native.CountFindings?
+function M.open_with_plan(given, quiet)
+  opening = { quiet = quiet }
+  return open(given), opening.plan, opening.findings
 end
 
 ---@param options kperf.CountOptions

@@ -105,7 +105,9 @@ local function summary(t, amount)
   return table.concat(parts, ", ")
 end
 
----@type kperf.Format
+---@param output kperf.Output
+---@param t kperf.Table
+---@param options kperf.SaveOptions
 function M.write(output, t, options)
   local weight = options.weight or schema.weights(t)
   local calls, total = stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight })

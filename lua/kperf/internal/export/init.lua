@@ -1,9 +1,12 @@
---- Saving and streaming Tables: the formats, by their endings.
+--- Saving and streaming Tables, in the format that a file's extension names.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.native.export")
+local formats = require("kperf.internal.formats")
 local native = require("kperf.native.table")
+local native_stack = require("kperf.native.stack")
 local schema = require("kperf.internal.table.schema")
+local uv = require("luv")
 
 --- Each format takes these, and may take more.
 ---@class kperf.SaveOptions
@@ -14,24 +17,10 @@ local schema = require("kperf.internal.table.schema")
 ---@field name string
 ---@field table kperf.Table
 
---- What the module of a format has.
----@class kperf.Writer
----@field save fun(path: string, tables: kperf.NamedTable[], options: table)
----@field options? table<string, kperf.Check> those that it takes beside kperf.SaveOptions
----@field stream? fun(path: string): kperf.Stream
-
 --- A file that grows. It is readable after each `append`, whatever happens next.
 ---@class kperf.Stream
 ---@field append fun(self: kperf.Stream, name: string, t: kperf.Table, totals: table<string, any>)
 ---@field close fun(self: kperf.Stream)
-
----@alias kperf.Format fun(output: kperf.Output, t: kperf.Table, options: kperf.SaveOptions)
-
----@class kperf.Ending
----@field module? string a kperf.Writer
----@field write? kperf.Format in place of a module
----@field several? boolean whether a file holds more than one Table
----@field streams? boolean
 
 local M = {}
 
@@ -43,7 +32,7 @@ local streaming = {}
 ---@param path string
 ---@return string?
 function M.identity(path)
-  local status = require("luv").fs_lstat(path)
+  local status = uv.fs_lstat(path)
   return status and ("%.0f:%.0f"):format(status.dev, status.ino)
 end
 
@@ -55,66 +44,48 @@ local function refuse_if_streaming(path)
   end
 end
 
----@param t kperf.Table
----@return kperf.Table
-local function with_names(t)
-  return schema.assemble(t, schema.parts(t, schema.exported_names(t)))
+--- The paths that this run is going to write, each with what keeps other runs from it.
+---@type table<string, kperf.Reservation>
+local reserved = {}
+
+--- One string for all the ways to spell a path.
+---@param path string
+---@return string
+function M.full_path(path)
+  local directory, name = path:match("^(.-)([^/]*)$")
+  return (uv.fs_realpath(directory .. ".") or directory) .. "/" .. name
 end
 
----@type table<string, kperf.Ending>
-local ENDINGS = {
-  [".csv"] = {
-    write = function(output, t)
-      output:csv(with_names(t))
-    end,
-  },
-  [".json"] = {
-    write = function(output, t)
-      output:json(with_names(t))
-    end,
-  },
-  [".folded"] = {
-    write = function(output, t, options)
-      output:folded(t, options.weight or schema.counts(t))
-    end,
-  },
-  [".svg"] = {
-    write = function(output, t, options)
-      require("kperf.internal.export.flame").write(output, t, options)
-    end,
-  },
-  [".db"] = { module = "kperf.internal.export.db", several = true, streams = true },
-  [".data"] = { module = "kperf.internal.export.perfdata", several = true, streams = true },
-  [".html"] = { module = "kperf.internal.export.html", several = true },
-  [".pb.gz"] = { module = "kperf.internal.export.pprof" },
-  [".pftrace"] = { module = "kperf.internal.export.perfetto", several = true },
-}
-
----@param ability? "several"|"streams"
----@return string[]
-local function endings_with(ability)
-  local list = {}
-  for _, ending in ipairs(check.sorted_keys(ENDINGS)) do
-    list[#list + 1] = (not ability or ENDINGS[ending][ability]) and ending or nil
+--- Raises if another run is going to write `path`, and keeps others from it.
+---@param path string
+---@return fun() release
+local function reserve(path)
+  local key = M.full_path(path)
+  reserved[key] = reserved[key] or export.reserve(path)
+  local reservation = reserved[key]
+  return function()
+    if reserved[key] == reservation then
+      reserved[key] = nil
+      reservation:close()
+    end
   end
-  return list
 end
 
 ---@param path any
----@return kperf.Ending
+---@return kperf.Format
 local function format_of(path)
-  local name = check.c_string(path, "the path to save to"):lower()
-  local ending = name:match("%.pb%.gz$") or name:match("%.[^./]*$")
-  if not ENDINGS[ending] then
-    local endings = endings_with()
-    local remedy = "end its name in one of " .. table.concat(endings, ", ")
+  local format = formats.by_extension(check.c_string(path, "the path to save to"))
+  if not (format and format.writer) then
+    local extension, extensions = path:lower():match("%.[^./]*$"), formats.extensions("writer")
+    local nearest = extension and errors.nearest(extension, extensions)
+    local remedy = "end its name in one of " .. table.concat(extensions, ", ")
     errors.raise(
       "usage",
       ('cannot save "%s": its ending names no format'):format(path),
-      ending and ('did you mean "%s"? Else %s'):format(errors.nearest(ending, endings), remedy) or remedy
+      nearest and ('did you mean "%s"? Else %s'):format(nearest, remedy) or remedy
     )
   end
-  return ENDINGS[ending]
+  return format --[[@as kperf.Format]]
 end
 
 ---@param path any
@@ -125,7 +96,7 @@ local function require_ability(path, ability, cause)
     errors.raise(
       "usage",
       cause:format(path),
-      "end its name in one of " .. table.concat(endings_with(ability), ", ")
+      "end its name in one of " .. table.concat(formats.extensions(ability), ", ")
     )
   end
 end
@@ -148,12 +119,10 @@ end
 ---@param given any options
 ---@param call string
 local function save(path, tables, given, call)
-  local format = format_of(path)
+  local writer = formats.writer(format_of(path))
   refuse_if_streaming(path)
-  ---@type kperf.Writer?
-  local writer = format.module and require(format.module)
   local checks = { title = check.string, weight = check.string }
-  for name, rule in pairs(writer and writer.options or {}) do
+  for name, rule in pairs(writer.options or {}) do
     checks[name] = rule
   end
   local options = check.options(given, checks, call)
@@ -164,27 +133,35 @@ local function save(path, tables, given, call)
     end
     schema.require_number(weighed, options.weight, "a weight")
   end
-  if writer then
-    writer.save(path, tables, options)
+  local release = reserve(path)
+  local ok, err
+  if writer.save then
+    ok, err = pcall(writer.save, path, tables, options)
   else
-    M.write(path, function(output)
-      format.write(output, tables[1].table, options)
+    ok, err = pcall(M.write, path, function(output)
+      writer.write(output, tables[1].table, options)
     end)
+  end
+  release()
+  if not ok then
+    error(err, 0)
   end
 end
 
---- Raises what saving to `path` would for its name or folder, so that a tool can ask before its run.
+--- Raises what saving to `path` would for its name or directory, so that a tool can ask before its
+--- run. From then until it is saved, the path is refused to other runs.
 ---@param path any
 function M.check(path)
   format_of(path)
   export.create(path):close()
+  reserve(path)
 end
 
 --- Whether the rows have an `ip` or a `stack` that can be named.
 ---@param t kperf.Table
 ---@return boolean
 function M.has_code(t)
-  return require("kperf.native.stack").unnamed(t:head(0)) ~= nil
+  return native_stack.unnamed(t:head(0)) ~= nil
 end
 
 --- Whether the format of `path` can be written as rows arrive.
@@ -235,13 +212,35 @@ function M.save_all(path, tables, options)
   save(path, list, options, "kperf.save")
 end
 
+--- Else a power cut could leave neither a finished recording nor the file that it replaced.
+---@param path string
+local function sync(path)
+  local fd = uv.fs_open(path, "r", 0)
+  if fd then
+    local ok, problem = uv.fs_fdatasync(fd)
+    uv.fs_close(fd)
+    if not ok then
+      errors.raise(
+        "system",
+        ('cannot save "%s": %s'):format(path, problem),
+        "check the disk, and record again"
+      )
+    end
+  end
+end
+
 --- Starts a file that Tables are appended to. Until it is closed, nothing is saved in its place.
 ---@param path any
 ---@return kperf.Stream
 function M.stream(path)
   require_ability(path, "streams", 'cannot record to "%s": its format is written all at once')
   refuse_if_streaming(path)
-  local stream = require(format_of(path).module).stream(path)
+  local release, replaces = reserve(path), M.identity(path) ~= nil
+  local ok, stream = pcall(formats.writer(format_of(path)).stream, path)
+  if not ok then
+    release()
+    error(stream, 0)
+  end
   local identity = M.identity(path) or path
   streaming[identity] = true
   return {
@@ -249,8 +248,13 @@ function M.stream(path)
       stream:append(...)
     end,
     close = function()
+      local must_sync = replaces and identity == M.identity(path)
       streaming[identity], identity = nil, ""
       stream:close()
+      release()
+      if must_sync then
+        sync(path)
+      end
     end,
   }
 end

@@ -6,6 +6,16 @@ local uv = require("luv")
 
 local M = {}
 
+--- What each recording that was opened says of itself, by path.
+---@type table<string, table>
+local infos = {}
+
+---@param path string of a recording
+---@param info table<string, any>
+function M.remember(path, info)
+  infos[path] = info
+end
+
 ---@return table<string, string|number>
 local function this_machine()
   local system = uv.os_uname()
@@ -29,7 +39,7 @@ function M.machine(t)
   if not recording then
     return this_machine()
   end
-  return require("kperf.internal.recording").infos[recording] or {}
+  return infos[recording] or {}
 end
 
 return M

@@ -3,13 +3,16 @@ local Timeline = require("kperf.internal.run.timeline")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local extents = require("kperf.internal.recording.extent")
+local formats = require("kperf.internal.formats")
 local handle = require("kperf.internal.handle")
+local internal = require("kperf.internal.table.internal")
+local origin = require("kperf.internal.export.origin")
 local replay = require("kperf.internal.source.replay")
 local run = require("kperf.internal.run")
 local uv = require("luv")
 
 ---@class kperf.OpenOptions
----@field symbols? string a folder with binaries and debug files, searched by build id, path and name
+---@field symbols? string a directory with binaries and debug files, searched by build id, path and name
 ---@field midr? integer|string for SPE records whose file does not say which CPU made them
 
 --- What each format's module opens.
@@ -32,10 +35,6 @@ local Recording = {}
 Recording.__index = Recording
 
 local M = {}
-
---- What each recording that was opened says of itself, by path.
----@type table<string, table>
-M.infos = {}
 
 local wrap =
   handle.class("recording", { methods = { "info", "names", "table", "wall", "close" }, fields = { "path" } })
@@ -106,6 +105,12 @@ function Recording:cursor(name, options)
   return open_reader(self):cursor(name, options)
 end
 
+--- Whether its rows are decoded and named as they are read, rather than stored so.
+---@return boolean
+function Recording:decodes()
+  return open_reader(self).table == nil
+end
+
 --- All the stored rows of a source.
 ---@param name? string needed if it holds several
 ---@return kperf.Table
@@ -118,12 +123,9 @@ function Recording:table(name)
   name = check.string(name or names[1] or "rows", "the argument of :table()")
   check_stored(self, name)
   if reader.table then
-    return require("kperf.internal.table.internal").with_stats(
-      reader:table(name),
-      { recording = self.path, source = name }
-    )
+    return internal.with_stats(reader:table(name), { recording = self.path, source = name })
   end
-  local source = replay.open({ target = self, name = name, memory = math.huge, apart = true })
+  local source = replay.open({ target = self, name = name, memory = math.huge, apart = true }, {})
   local rows = source:read()
   source:close()
   return rows
@@ -148,21 +150,6 @@ function Recording:update()
   assert(self.timeline):poll()
 end
 
----@param path string
----@param is_file boolean
----@return string module
-local function format_of(path, is_file)
-  local ending, file = path:lower():match("%.[^./]*$"), is_file and io.open(path, "rb")
-  local start = file and file:read(8) or ""
-  if file then
-    file:close()
-  end
-  if start == "PERFILE2" then
-    return "perfdata"
-  end
-  return (start == "SQLite f" or ending == ".db") and "db" or ending == ".spe" and "spe" or "perfdata"
-end
-
 ---@param path any
 ---@param options any
 ---@return kperf.Recording
@@ -170,13 +157,13 @@ local function new(path, options)
   check.c_string(path, "the path of a recording")
   options = check.options(options, OPTIONS, "kperf.open")
   local kind = path ~= "-" and (uv.fs_stat(path) or {}).type
-  local reader = require("kperf.internal.recording." .. format_of(path, kind == "file")).open(path, options)
+  local reader = formats.open(path, options)
   local recording = setmetatable(
     { path = path, reader = reader, is_stream = kind ~= "file" and kind ~= "directory" },
     Recording
   )
   recording.recording = recording
-  M.infos[path] = reader:info()
+  origin.remember(path, reader:info())
   return recording
 end
 

@@ -3,6 +3,7 @@ local Account = require("kperf.internal.source.account")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local native = require("kperf.native.perfdata")
+local spe = require("kperf.internal.recording.spe")
 
 ---@class kperf.PerfdataReader: kperf.Reader
 ---@field package file kperf.native.Perfdata
@@ -177,12 +178,40 @@ local function facts_of(events, chosen)
   return facts
 end
 
+--- The rate or period of the chosen events, as source/settings.lua spells it, if they have the same.
+---@param events kperf.RecordedEvent[]
+---@param chosen integer[]
+---@return string?
+local function settings_of(events, chosen)
+  local common
+  for i = 1, chosen[1] and #chosen or #events do
+    local event = events[chosen[i] or i]
+    if event.sampled then
+      local own = event.hz and ("hz=%d period=default"):format(event.hz)
+        or ("hz=default period=%.16g"):format(event.period)
+      if common and common ~= own then
+        return nil
+      end
+      common = own
+    end
+  end
+  return common
+end
+
 ---@param name string
 ---@param options table
 ---@return kperf.Cursor
 function Reader:cursor(name, options)
   if name == "spe" then
-    return require("kperf.internal.recording.spe").perfdata_cursor(self.file, options, self.options)
+    return spe.perfdata_cursor(self.file, options, self.options)
+  elseif options.midr then
+    errors.raise(
+      "usage",
+      ('option "midr" is for SPE records, and %s has none'):format(self.path),
+      "leave it out"
+    )
+  elseif options.symbols then
+    self.file:search(options.symbols)
   end
   local aux_kind = self.file:info().aux_kind
   if aux_kind and aux_kind ~= AUX_SPE then
@@ -198,6 +227,8 @@ function Reader:cursor(name, options)
   local events = self.file:events()
   local chosen = options.event and select_events(events, options.event) or {}
   local facts = facts_of(events, chosen)
+  -- Only a recorder that names its command line has stored how its events were set.
+  facts.settings = self.file:info().command and settings_of(events, chosen) or nil
   local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
   local samples = self.file:samples(chosen, options.stack and true, memory)
   local warnings = {

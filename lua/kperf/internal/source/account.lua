@@ -1,6 +1,7 @@
---- What a source has made and lost: its totals, the share of each take, and one warning of each loss.
+--- What a source has made and lost: its totals, the share of each take, and warnings of its losses.
 local check = require("kperf.check")
 local host = require("kperf.native.host")
+local internal = require("kperf.internal.table.internal")
 local shape = require("kperf.internal.source.shape")
 
 --- Gives the warning for a total that is above zero.
@@ -12,9 +13,12 @@ local shape = require("kperf.internal.source.shape")
 ---@field package shape table<string, string?> how the rows are split
 ---@field package totals table<string, number> as last seen
 ---@field package taken table<string, number> the totals at the last take
----@field package warned table<string, boolean>
+---@field package warned table<string, number|boolean> each total as it was when it was warned of
+---@field package noticed? number when a loss first showed
 local Account = {}
 Account.__index = Account
+
+local EARLY_WARNING_NS = 10e9
 
 ---@param options table the source's
 ---@param traits kperf.SourceTraits
@@ -37,6 +41,15 @@ end
 ---@return boolean
 function Account.is_notable(count, rows)
   return count >= math.max(rows / 100, 3)
+end
+
+--- As in "lost 3 of 90 samples". A flight recorder counts only the rows that were read from it.
+---@param stats table<string, any> as a kperf.LossWarning gets them
+---@param noun string
+---@return string
+function Account.describe_lost(stats, noun)
+  return stats.is_flight_recorder and ("lost %d %s"):format(stats.lost, noun)
+    or ("lost %d of %d %s"):format(stats.lost, stats.rows + stats.lost, noun)
 end
 
 ---@param account kperf.Account
@@ -80,16 +93,22 @@ function Account:update(totals)
   end
 end
 
---- Warns of each kind of loss the first time that it shows.
-function Account:warn_of_losses()
+--- Warns of each kind of loss with its final totals. The figures of a loss's first moment would
+--- mislead, but a source may run for weeks, so one that goes on for long also says once how it stands.
+---@param is_final? boolean
+function Account:warn_of_losses(is_final)
   local warnings = self.traits.warnings or {}
   for _, name in ipairs(check.sorted_keys(warnings)) do
-    local total = self.totals[name]
-    local is_new = not self.warned[name] and type(total) == "number" and total > 0
-    local text = is_new and warnings[name](self:stats())
-    if text then
-      self.warned[name] = true
-      host.warn(self.options.name .. ": " .. text)
+    local total, warned = self.totals[name], self.warned[name]
+    if type(total) == "number" and total > 0 and (not warned or is_final and warned ~= total) then
+      self.noticed = self.noticed or host.now()
+      local stats = self:stats()
+      stats.is_flight_recorder = self.options.keep ~= nil
+      local text = (is_final or host.now() > self.noticed + EARLY_WARNING_NS) and warnings[name](stats)
+      if text then
+        self.warned[name] = total
+        host.warn(("%s: %s%s"):format(self.options.name, is_final and "" or "so far, ", text))
+      end
     end
   end
 end
@@ -105,7 +124,7 @@ function Account:label(rows, take)
   if take then
     self.taken = self.totals
   end
-  return require("kperf.internal.table.internal").with_stats(rows, stats)
+  return internal.with_stats(rows, stats)
 end
 
 return Account

@@ -1,6 +1,9 @@
 --- The verbs and options that all sources share, over a driver that fills the rows.
 local Account = require("kperf.internal.source.account")
+local Backlog = require("kperf.internal.source.backlog")
 local Latch = require("kperf.internal.run.latch")
+local Recorder = require("kperf.internal.source.recorder")
+local check_options = require("kperf.internal.source.options")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
@@ -12,11 +15,12 @@ local units = require("kperf.internal.units")
 --- What a kind of source says of itself, beside its driver.
 ---@class kperf.SourceTraits
 ---@field facts? table<string, string?> added to the stats of the source and its Tables
----@field warnings? table<string, kperf.LossWarning> by the name of a total; each is given once
+---@field warnings? table<string, kperf.LossWarning> by the name of a total
 ---@field noun? string what the line of progress calls its rows; without one, it is left out
 ---@field keys? string[] the columns that tell its simultaneous rows apart
 ---@field sum? fun(rows: kperf.Table): kperf.Table adds up the stored rows of one take
 ---@field before_waiting? fun() is called when the script has nothing to do but wait for its end
+---@field adopt? fun(source: kperf.Source) is given the source as soon as there is one
 
 --- What a source of stored rows has beside.
 ---@class kperf.Stored
@@ -89,13 +93,13 @@ local function end_at(source, time)
   end
 end
 
---- Refreshes the totals, and warns of each kind of loss the first time that it shows.
+--- Refreshes the totals, and warns of losses.
 ---@param source kperf.Source
 local function review(source)
   source.account:update(open_driver(source):stats())
   -- A recording tells of its losses ahead of its rows, so their share is known only at the end.
   if not source.stored or source.finishing then
-    source.account:warn_of_losses()
+    source.account:warn_of_losses(source.finishing)
   end
 end
 
@@ -159,7 +163,7 @@ end
 ---@return kperf.Backlog
 function Source:backlog()
   local driver = open_driver(self)
-  self.held = self.held or require("kperf.internal.source.backlog").new(driver, self.time, self.options)
+  self.held = self.held or Backlog.new(driver, self.time, self.options)
   self.driver = self.held
   return self.held
 end
@@ -303,7 +307,7 @@ end
 ---@param path string
 ---@return kperf.Source self
 function Source:record(path)
-  local recorder = require("kperf.internal.source.recorder").new(self, path)
+  local recorder = Recorder.new(self, path)
   if self.ended.is_set then
     recorder:close()
     recorder:check()
@@ -383,7 +387,7 @@ local function finish(source)
   end
 end
 
-M.options = require("kperf.internal.source.options")
+M.options = check_options
 
 --- The object behind a source's handle; nil for anything else.
 ---@param value any
@@ -422,9 +426,13 @@ function M.new(driver, options, traits, stored)
       finish(source)
     end
   end
+  if traits.adopt then
+    traits.adopt(source)
+  end
   if stored then
     stored.timeline.followers[source] = true
   else
+    run.restart_duration()
     live.add(source)
     run.own(source)
     run.ended:listen(source.on_end)

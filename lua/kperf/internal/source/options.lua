@@ -34,8 +34,9 @@ local COMMON = {
 ---@param given any
 ---@param own table<string, kperf.Check>
 ---@param kind string such as "sample"
+---@param target? table stands in for the command line's
 ---@return table options with `target` (the object behind its handle), `name` and `memory` filled in
-return function(given, own, kind)
+return function(given, own, kind, target)
   local checks = {}
   for _, rules in ipairs({ COMMON, own }) do
     for name, rule in pairs(rules) do
@@ -44,8 +45,8 @@ return function(given, own, kind)
   end
   host.need_descriptors(SPARE_DESCRIPTORS, "open kperf." .. kind)
   local options = check.options(given, checks, "kperf." .. kind)
-  options.target = options.target or default_target.get("kperf." .. kind)
-  options.name = options.name or kind
+  options.target = options.target or target or default_target.get("kperf." .. kind)
+  options.is_named, options.name = options.name ~= nil, options.name or kind
   options.memory = options.memory or options.keep and DEFAULT_KEEP_MEMORY or DEFAULT_MEMORY
   if own.every and not options.every and not options.target.recording then
     options.every = options.keep and math.max(math.floor(options.keep / INTERVALS_TO_KEEP), 1e6)

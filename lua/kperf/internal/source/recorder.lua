@@ -4,11 +4,11 @@ local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
+local formats = require("kperf.internal.formats")
 local host = require("kperf.native.host")
 local run = require("kperf.internal.run")
 local scheduler = require("kperf.internal.run.scheduler")
 local time = require("kperf.internal.table.time")
-local uv = require("luv")
 
 ---@class kperf.Recorder
 ---@field package source kperf.Source
@@ -32,6 +32,7 @@ Recorder.__index = Recorder
 ---@field told? boolean whether that has been raised
 
 local FLUSH_NS = 400e6
+local READ_BACK_ROWS = 2 ^ 21
 
 --- Those being written, by their full paths.
 ---@type table<string, kperf.RecordedFile>
@@ -52,7 +53,7 @@ end
 ---@param err any
 local function fail(file, err)
   file.failure = err
-  file.writer:close()
+  pcall(file.writer.close, file.writer)
   files[file.key] = nil
   file.failed:set()
   run.own({
@@ -80,6 +81,28 @@ local function append(file, name, rows, stats)
   end
 end
 
+--- All that a finished recording holds.
+---@param path string
+---@return { name: string, table: kperf.Table, stats: table<string, any> }[]
+local function read_back(path)
+  local reader, list = formats.open(path, {}), {}
+  for i, name in ipairs(reader:names()) do
+    local cursor = reader:cursor(name, {})
+    local parts = {}
+    repeat
+      local rows = cursor:next(READ_BACK_ROWS)
+      table.insert(parts, rows)
+    until not rows
+    list[i] = { name = name, table = time.join(parts), stats = cursor:stats() }
+    for fact, value in pairs(cursor.traits.facts) do
+      list[i].stats[fact] = value
+    end
+    cursor:close()
+  end
+  reader:close()
+  return list
+end
+
 --- Starts the file anew, with the rows of the sources that have ended, unless `name` is one of them.
 ---@param path string
 ---@param key string
@@ -88,20 +111,11 @@ end
 local function start_file(path, key, name)
   local last = finished[key]
   local goes_on = last and not last.names[name] and last.identity and last.identity == export.identity(path)
-  local tables = {}
-  if goes_on then
-    local earlier = require("kperf.internal.recording").open(path)
-    for i, stored in ipairs(earlier:names()) do
-      tables[i] = { name = stored, table = earlier:table(stored) }
-    end
-    earlier:close()
-  end
+  local tables = goes_on and read_back(path) or {}
   local file = { key = key, writer = export.stream(path), names = goes_on and last.names or {}, users = 0 }
   file.identity, file.failed = export.identity(path), Latch.new()
   for _, stored in ipairs(tables) do
-    local stats = stored.table:stats()
-    stats.recording = nil
-    append(file, stored.name, stored.table, stats)
+    append(file, stored.name, stored.table, stored.stats)
   end
   finished[key] = nil
   return file
@@ -111,8 +125,7 @@ end
 ---@param name string
 ---@return kperf.RecordedFile
 local function join_file(path, name)
-  local folder, base = path:match("^(.-)([^/]*)$")
-  local key = (uv.fs_realpath(folder .. ".") or folder) .. "/" .. base
+  local key = export.full_path(path)
   local file = files[key] or start_file(path, key, name)
   if file.names[name] then
     local cause = ('a source named "%s" is already recorded in %s'):format(name, path)
@@ -138,7 +151,10 @@ local function leave_file(recorder)
   file.users = file.users - 1
   if file.users == 0 and not file.failure then
     files[file.key] = nil
-    file.writer:close()
+    local ok, err = pcall(file.writer.close, file.writer)
+    if not ok then
+      return fail(file, err)
+    end
     finished[file.key] = { names = file.names, identity = file.identity }
     if export.identity(file.key) ~= file.identity then
       local cause = file.key .. " was moved, removed or replaced while it was being recorded"

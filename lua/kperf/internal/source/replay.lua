@@ -1,7 +1,8 @@
 --- Sources of stored rows. They hand a row out when their clock passes its end.
 local Timeline = require("kperf.internal.run.timeline")
 local host = require("kperf.native.host")
-local shape = require("kperf.internal.source.shape")
+local in_memory = require("kperf.internal.source.in_memory")
+local selection = require("kperf.internal.source.selection")
 local sources = require("kperf.internal.source")
 local time = require("kperf.internal.table.time")
 
@@ -30,7 +31,7 @@ local time = require("kperf.internal.table.time")
 ---@field package timeline kperf.Timeline
 ---@field package from number earlier rows happened before it was opened
 ---@field package on boolean
----@field package where? table the rows that the source would have recorded live, as for `t:where`
+---@field package narrow? fun(rows: kperf.Table): kperf.Table leaves what the source would have captured live
 ---@field package failure? any
 ---@field package ahead kperf.ReadAhead[]
 ---@field package queued kperf.Table[]
@@ -75,11 +76,12 @@ local function next_rows(replay, count, whole)
   end
   local cursor = replay.cursor
   local ok, rows = pcall(function()
-    local load = whole and not replay.where and cursor.load
+    local load = whole and not replay.narrow and cursor.load
     while load and host.interrupted() == replay.interrupted and load(cursor, count) do
       show_progress(replay)
     end
-    return cursor:next(count)
+    local read = cursor:next(count)
+    return read and replay.narrow and replay.narrow(read) or read
   end)
   if not (ok and rows) then
     -- The clock reads ahead outside any task, so a failure waits for the script's next take.
@@ -87,7 +89,6 @@ local function next_rows(replay, count, whole)
     host.status(nil)
     return nil
   end
-  rows = replay.where and rows:where(replay.where) or rows
   replay.nothing = replay.nothing or rows:head(0)
   show_progress(replay)
   return rows
@@ -246,7 +247,7 @@ local function new_source(cursor, options, shared)
     cursor = cursor,
     from = shared and shared.position or -math.huge,
     on = not options.paused,
-    where = options.where,
+    narrow = options.narrow,
     ahead = {},
     queued = {},
     rows = 0,
@@ -271,21 +272,17 @@ end
 
 --- Opens the stored rows that have the source's name.
 ---@param options table from `sources.options`, with a recording as target; `apart` from the run's clock
----@param adapt? fun(cursor: kperf.Cursor, options: table) makes the rows of a .db more like those asked for
+---@param request kperf.Replaying
 ---@return kperf.Source
-function M.open(options, adapt)
+function M.open(options, request)
   local recording = options.target.recording --[[@as kperf.Recording]]
   local shared = not options.apart and recording:running_timeline() or nil
-  local cursor = recording:cursor(options.name, options)
-  if recording:info().format == "db" then
-    if adapt then
-      adapt(cursor, options)
-    end
-    shape.warn_of_differences(options, cursor.traits.facts)
-  end
+  local name = selection.name(recording, options, request)
+  local cursor
+  cursor, options.narrow = selection.open(recording, name, options, request)
   local source, replay = new_source(cursor, options, shared)
   if shared then
-    recording.extent:follow(options.name, replay)
+    recording.extent:follow(name, replay)
   end
   return source
 end
@@ -295,20 +292,8 @@ end
 ---@param keep? number
 ---@return kperf.Source
 function M.of_table(t, keep)
-  local unread = time.by_end(t) ---@type kperf.Table?
-  local keys = {}
-  for _, key in ipairs(shape.keys(t:stats())) do
-    keys[#keys + 1] = t:has(key) and key or nil
-  end
-  local cursor = { close = function() end, progress = function() end, traits = { keys = keys } }
-  function cursor.next()
-    local rows = unread
-    unread = nil
-    return rows
-  end
-  function cursor.stats()
-    return { rows = #t, lost = 0 }
-  end
+  local cursor = in_memory.cursor(t)
+  cursor.traits.facts = nil
   return (new_source(cursor, { name = t:stats().source or "rows", keep = keep, memory = math.huge }))
 end
 

@@ -55,11 +55,6 @@ function M.warn_of_differences(options, stored)
     local actual = stored.keys and ("per %s, not"):format(stored.keys) or "not split per"
     table.insert(differences, actual .. " " .. asked.keys)
   end
-  -- SPE's event is its settings, which are seldom spelt alike.
-  local event = stored.event and not stored.event:find("^arm_spe") and stored.event
-  if event and type(options.event) == "string" and not event:find(options.event, 1, true) then
-    table.insert(differences, ("of %s, not %s"):format(event, options.event))
-  end
   if differences[1] then
     local cause = ("%s: the stored rows are %s"):format(options.name, table.concat(differences, "; "))
     host.warn(cause .. "\n  in that respect they are read as they were recorded")

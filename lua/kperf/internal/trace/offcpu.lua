@@ -31,7 +31,7 @@ function M.open(given)
     },
     settings = { kernel_stack = options.kernel_stack },
     why_missed = "the kernel left some context switches unreported, or there were too many threads",
-  })
+  }, { "kernel_stack" })
 end
 
 return M

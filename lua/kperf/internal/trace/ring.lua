@@ -1,8 +1,6 @@
 --- Sources whose rows come through a BPF ring buffer: the tracers, and the streams of probes.
 local Account = require("kperf.internal.source.account")
 local native = require("kperf.native.ring")
-local run = require("kperf.internal.run")
-local sources = require("kperf.internal.source")
 
 local M = {}
 
@@ -33,7 +31,7 @@ function M.warnings(why_missed)
       elseif stats.missed == stats.lost then
         remedy = why_missed or "the kernel had no room to note their start"
       end
-      return ("lost %d of %d rows\n  %s"):format(stats.lost, stats.rows + stats.lost, remedy)
+      return Account.describe_lost(stats, "rows") .. "\n  " .. remedy
     end,
     lost_stacks = function(stats)
       return ("%d of %d rows have lost their stacks\n  %s"):format(stats.lost_stacks, stats.rows, OVERFLOWED)
@@ -73,21 +71,6 @@ function M.request(options, columns)
       or column
   end
   return request
-end
-
---- Starts a driver unless `options.paused`, and makes a source of it.
----@param driver kperf.Driver
----@param options table
----@param traits kperf.Tracer its warnings are added to those of every ring
----@return kperf.Source
-function M.adopt(driver, options, traits)
-  local warnings = M.warnings(traits.why_missed)
-  for name, warning in pairs(traits.warnings or {}) do
-    warnings[name] = warning
-  end
-  driver:enable(not options.paused)
-  run.restart_duration()
-  return sources.new(driver, options, { noun = traits.noun, facts = traits.facts, warnings = warnings })
 end
 
 return M

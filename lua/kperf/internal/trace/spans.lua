@@ -128,11 +128,7 @@ end
 ---@param given kperf.SpanOptions
 ---@return kperf.Source
 function M.open(given)
-  local options = tracer.options(given, OPTIONS, "spans")
-  if options.target.recording then
-    return require("kperf.internal.source.replay").open(options)
-  end
-  return tracer.open(options, describe(options))
+  return tracer.open(tracer.options(given, OPTIONS, "spans"), describe, { "call", "from", "to", "events" })
 end
 
 return M

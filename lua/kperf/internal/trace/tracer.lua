@@ -1,6 +1,7 @@
 --- What the built-in tracers share. Each is a program in bpf/ and a description of its rows.
 local check = require("kperf.check")
 local native = require("kperf.native.ring")
+local registry = require("kperf.internal.source.registry")
 local ring = require("kperf.internal.trace.ring")
 local sources = require("kperf.internal.source")
 local units = require("kperf.internal.units")
@@ -80,13 +81,11 @@ local function calling_on_stop(driver, on_stop)
   return outer
 end
 
----@param options table from `M.options`
+---@param options table
 ---@param tracer kperf.Tracer
----@return kperf.Source
-function M.open(options, tracer)
-  if options.target.recording then
-    return require("kperf.internal.source.replay").open(options)
-  end
+---@return kperf.Driver
+---@return kperf.SourceTraits
+local function capture(options, tracer)
   local request = ring.request(options, columns_of(options, tracer))
   request.events, request.unwanted, request.tally = tracer.events, tracer.unwanted, tracer.tally
   request.settings = { min_dur_ns = { options.min_dur or 0 }, wants_stack = { options.stack and 1 or 0 } }
@@ -101,7 +100,29 @@ function M.open(options, tracer)
       error(failure, 0)
     end
   end
-  return ring.adopt(tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver, options, tracer)
+  driver:enable(not options.paused)
+  local warnings = ring.warnings(tracer.why_missed)
+  for name, warning in pairs(tracer.warnings or {}) do
+    warnings[name] = warning
+  end
+  return tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver,
+    { noun = tracer.noun, facts = tracer.facts, warnings = warnings }
+end
+
+---@param options table from `M.options`
+---@param tracer kperf.Tracer|fun(options: table): kperf.Tracer a function is not called for a recording
+---@param settings? string[] its own options that only say how to capture
+---@return kperf.Source
+function M.open(options, tracer, settings)
+  return registry.open({
+    settings = { "ring", "symbols", unpack(settings or {}) },
+    driver = function()
+      return capture(options, type(tracer) == "function" and tracer(options) or tracer --[[@as kperf.Tracer]])
+    end,
+    replay = function()
+      return { where = options.where }
+    end,
+  }, options)
 end
 
 return M

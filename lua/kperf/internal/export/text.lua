@@ -1,0 +1,31 @@
+--- The text formats, which are written in C.
+local schema = require("kperf.internal.table.schema")
+
+local M = {}
+
+---@param t kperf.Table
+---@return kperf.Table
+local function with_names(t)
+  return schema.assemble(t, schema.parts(t, schema.exported_names(t)))
+end
+
+---@param output kperf.Output
+---@param t kperf.Table
+function M.csv(output, t)
+  output:csv(with_names(t))
+end
+
+---@param output kperf.Output
+---@param t kperf.Table
+function M.json(output, t)
+  output:json(with_names(t))
+end
+
+---@param output kperf.Output
+---@param t kperf.Table
+---@param options kperf.SaveOptions
+function M.folded(output, t, options)
+  output:folded(t, options.weight or schema.counts(t))
+end
+
+return M

@@ -1,0 +1,73 @@
+--- Kinds of source, built in or a user's, and the one choice between capturing rows and replaying them.
+local check = require("kperf.check")
+local default_target = require("kperf.internal.target.default")
+local errors = require("kperf.errors")
+local Latch = require("kperf.internal.run.latch")
+local check_options = require("kperf.internal.source.options")
+local settings = require("kperf.internal.source.settings")
+local sources = require("kperf.internal.source")
+
+--- What a kind of source supplies.
+---@class kperf.SourceKind
+---@field options? table<string, kperf.Check> its own, beside those that all sources take
+---@field settings? string[] the options that only say how to capture; a recording must agree with them
+---@field defaults? table<string, any> what those are when they are not given
+---@field driver fun(options: table): kperf.Driver, kperf.SourceTraits starts to capture
+---@field replay? fun(options: table): kperf.Replaying? turns the options into what is asked of stored rows
+---@field stand_in? string whose stored rows it reads if a recording has none of its own name
+---@field needs_target? boolean true by default
+
+local M = {}
+
+--- Opens a source: on a recording it replays, and on anything else it captures.
+---@param kind kperf.SourceKind
+---@param options table checked
+---@return kperf.Source
+function M.open(kind, options)
+  local asked = settings.asked(kind, options)
+  if options.target.recording then
+    local request = kind.replay and kind.replay(options) or {}
+    request.settings, request.stand_in = asked, kind.stand_in
+    return require("kperf.internal.source.replay").open(options, request)
+  end
+  local driver, traits = kind.driver(options)
+  traits.facts = traits.facts or {}
+  traits.facts.settings = settings.format(kind, asked)
+  return sources.new(driver, options, traits)
+end
+
+--- Adds a kind of source.
+---@param name string
+---@param kind kperf.SourceKind
+---@return fun(options?: table): kperf.Source open
+function M.register(name, kind)
+  return function(given)
+    local is_alone = kind.needs_target == false and not default_target.exists()
+    return M.open(
+      kind,
+      check_options(given, kind.options or {}, name, is_alone and { ended = Latch.new() } or nil)
+    )
+  end
+end
+
+-- Most are not loaded until a script opens them.
+local BUILT_IN =
+  { "sample", "count", "spe", "files", "faults", "block", "offcpu", "syscalls", "spans", "heap" }
+
+--- Adds a kind of source that is written in Lua.
+---@param name any
+---@param spec any a kperf.SourceSpec
+---@return fun(options?: table): kperf.Source open
+function M.register_script(name, spec)
+  if not check.string(name, "the name of a source"):find("^%a[%w_]*$") then
+    check.refuse("the name of a source", "a letter and then letters, digits or underscores", name)
+  end
+  for _, built_in in ipairs(BUILT_IN) do
+    if name == built_in then
+      errors.raise("usage", ('"%s" is a built-in source'):format(name), "choose another name")
+    end
+  end
+  return M.register(name, require("kperf.internal.source.scripted").kind(name, spec))
+end
+
+return M
