@@ -13,9 +13,8 @@ uint32_t kp_key_number(struct kp_strings *keys, const void *key, size_t size, bo
 
 void kp_sites_init(struct kp_sites *sites, const struct kp_table *table)
 {
-    const struct kp_column *stack = kp_table_column(table, "stack");
     *sites = (struct kp_sites){
-        .stack = stack && stack->type == KP_TYPE_STACK ? stack : NULL,
+        .stack = kp_table_stack_column(table),
         .code = kp_table_code_column(table),
         .site_keys = kp_strings_new(),
         .mapping_keys = kp_strings_new(),

@@ -96,10 +96,23 @@ static double amount(const struct kp_column *column, size_t row, double absent)
     return isnan(value) ? 0 : value;
 }
 
-static void add(struct kp_call_total *to, struct kp_call_total tally)
+struct kp_call_scales kp_call_scales_of(const struct kp_table *table,
+                                        struct kp_call_tree_options options)
 {
-    to->count += tally.count;
-    to->weight += tally.weight;
+    return (struct kp_call_scales){kp_table_totals(table, options.counts),
+                                   kp_table_totals(table, options.weights)};
+}
+
+struct kp_call_total kp_call_scales_weigh(const struct kp_call_scales *scales, size_t row)
+{
+    double count = amount(scales->counts, row, 1);
+    return (struct kp_call_total){count, amount(scales->weights, row, count)};
+}
+
+void kp_call_scales_free(struct kp_call_scales *scales)
+{
+    kp_column_release(scales->counts);
+    kp_column_release(scales->weights);
 }
 
 bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
@@ -112,23 +125,21 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
         kp_fail(err, KP_ERROR_USAGE, "this table has no sampled \"stack\" or \"ip\" column");
         return kp_error_advise(err, "use a source's rows, or keep \"stack\" when grouping them");
     }
-    const struct kp_column *stack = kp_table_column(table, "stack");
+    const struct kp_column *stack = kp_table_stack_column(table);
+    KP_AUTO_CALL_SCALES struct kp_call_scales scales = kp_call_scales_of(table, options);
     struct builder builder = {.tree = tree, .options = options};
-    bool has_stacks = stack && stack->type == KP_TYPE_STACK;
-    if (has_stacks) {
+    if (stack) {
         builder.stacks = kp_stacks_of(stack->dictionary);
         builder.calls = kp_alloc(kp_stacks_count(builder.stacks), sizeof(*builder.calls));
     }
     for (size_t row = 0; row < table->rows; row++) {
         uint32_t call =
-            has_stacks && stack->ids[row]
+            stack && stack->ids[row]
                 ? enter_stack(&builder, stack->ids[row])
                 : enter(&builder, 0, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
         if (options.notes_rows)
             KP_VEC_PUSH(&tree->rows, call);
-        double count = amount(options.counts, row, 1);
-        add(&tree->calls.items[call].self,
-            (struct kp_call_total){count, amount(options.weights, row, count)});
+        kp_call_total_add(&tree->calls.items[call].self, kp_call_scales_weigh(&scales, row));
     }
     kp_map_free(&builder.children);
     kp_map_free(&builder.labels_by_name);
@@ -140,9 +151,9 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
 
     for (size_t i = tree->calls.count; i-- > 0;) {
         struct kp_call *call = &tree->calls.items[i];
-        add(&call->total, call->self);
+        kp_call_total_add(&call->total, call->self);
         if (i > 0)
-            add(&tree->calls.items[call->parent].total, call->total);
+            kp_call_total_add(&tree->calls.items[call->parent].total, call->total);
     }
     if (code && options.by_func)
         kp_column_warn_unnamed(code);
@@ -253,12 +264,12 @@ struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree)
             position->number = sums.count;
         }
         struct kp_call *sum = &sums.items[position->number - 1];
-        add(&sum->self, calls[i].self);
+        kp_call_total_add(&sum->self, calls[i].self);
         uint32_t outer = calls[i].parent;
         while (outer && name_of(&calls[outer]) != name_of(&calls[i]))
             outer = calls[outer].parent;
         if (!outer)
-            add(&sum->total, calls[i].total);
+            kp_call_total_add(&sum->total, calls[i].total);
     }
     struct kp_table *table = tabulate(tree->names, sums.items, NULL, sums.count);
     KP_VEC_FREE(&sums);

@@ -9,6 +9,12 @@ struct kp_call_total {
     double weight;
 };
 
+static inline void kp_call_total_add(struct kp_call_total *to, struct kp_call_total more)
+{
+    to->count += more.count;
+    to->weight += more.weight;
+}
+
 struct kp_call {
     uint32_t func;   // an id in the tree's `names`; 0 unless the tree is by function
     uint32_t module; // likewise
@@ -34,7 +40,20 @@ struct kp_call_tree_options {
     const struct kp_column *weights; // NULL weighs by the counts
 };
 
-// From `stack`, and for a row without one, from `ip`. Reads no DWARF.
+// What each row of a table adds to its calls.
+struct kp_call_scales {
+    struct kp_column *counts;
+    struct kp_column *weights;
+};
+
+struct kp_call_scales kp_call_scales_of(const struct kp_table *table,
+                                        struct kp_call_tree_options options);
+struct kp_call_total kp_call_scales_weigh(const struct kp_call_scales *scales, size_t row);
+void kp_call_scales_free(struct kp_call_scales *scales);
+
+#define KP_AUTO_CALL_SCALES KP_CLEANUP(kp_call_scales_free)
+
+// From the stacks, and for a row without one, from its code address. Reads no DWARF.
 bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
                         struct kp_call_tree_options options, struct kp_error *err);
 void kp_call_tree_free(struct kp_call_tree *tree);

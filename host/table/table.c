@@ -211,6 +211,12 @@ struct kp_column *kp_table_find(struct kp_table *table, const char *name)
     return kp_column_unpack(kp_table_find_packed(table, name));
 }
 
+struct kp_column *kp_table_totals(const struct kp_table *table, const struct kp_column *column)
+{
+    (void)table;
+    return column ? kp_column_retain((struct kp_column *)column) : NULL;
+}
+
 void kp_table_unpack(const struct kp_table *table)
 {
     KP_VEC_EACH (field, &table->fields)

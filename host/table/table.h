@@ -58,6 +58,9 @@ struct kp_column *kp_table_column(const struct kp_table *table, const char *name
 struct kp_column *kp_table_find(struct kp_table *table, const char *name);
 // The same, but it may be packed: see packed.h.
 struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name);
+// What each row adds to the sum of `column`, which is one of the table's. A new reference, or NULL
+// for NULL.
+struct kp_column *kp_table_totals(const struct kp_table *table, const struct kp_column *column);
 // Gives all its stored columns their values.
 void kp_table_unpack(const struct kp_table *table);
 // The stored column of code addresses, of data addresses or of stacks that names are derived from.

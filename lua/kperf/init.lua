@@ -208,6 +208,14 @@ function kperf.table(rows, names)
   return require("kperf.internal.table").from_rows(rows, names)
 end
 
+--- A stack for the rows of `kperf.table`, from names or from frames like those of `stack:frames()`.
+--- A frame needs only `func`.
+---@param frames (string|table)[] innermost first
+---@return kperf.Stack
+function kperf.stack(frames)
+  return require("kperf.internal.table.build").stack(frames)
+end
+
 --- Joins Tables end to end.
 ---@param list kperf.Table[]
 ---@return kperf.Table

@@ -2,7 +2,7 @@
 
 ---@class kperf.native.Condition
 ---@field name string
----@field accepts? fun(text: string): any for a text column, called once for each distinct text
+---@field accepts? fun(text: string): any for strings, or the functions on stacks; called once for each distinct one
 ---@field bounds? any[] for other columns: low, high, low, high and so on, inclusive
 ---@field exact? boolean whether the bounds are 64-bit cdata
 ---@field negated? boolean
@@ -40,6 +40,21 @@ function M.group(t, keys, aggregates) end
 ---@return kperf.Table left
 ---@return kperf.Table right
 function M.join(left, right, keys, keep_unmatched) end
+
+--- The column `name`, with each stack replaced by the first that prints alike.
+---@param t kperf.Table
+---@param name string
+---@return kperf.Table
+function M.merge_alike(t, name) end
+
+---@param t kperf.Table
+---@param which "callers"|"callees"
+---@param func string
+---@param counts? string
+---@param weights? string
+---@return kperf.Table neighbors `func count weight`
+---@return number weight of all rows
+function M.neighbors(t, which, func, counts, weights) end
 
 --- The column `from`: where each row's bucket starts.
 ---@param t kperf.Table

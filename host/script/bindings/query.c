@@ -1,6 +1,6 @@
 // Filtering, sorting, grouping and joining Tables.
 #include "script/table_box.h"
-#include "table/filter.h"
+#include "stack/search.h"
 #include "table/group.h"
 #include "table/order.h"
 
@@ -47,14 +47,18 @@ static void narrow(lua_State *L, struct kp_table *table, int given, struct kp_se
         .as_doubles = !kp_lua_get_boolean(L, given, "exact"),
         .negated = kp_lua_get_boolean(L, given, "negated"),
     };
-    lua_getfield(L, given, column->strings ? "accepts" : "bounds");
-    size_t bounds = column->strings ? 0 : kp_lua_check_list(L, -1);
+    bool by_names = column->strings || column->type == KP_TYPE_STACK;
+    lua_getfield(L, given, by_names ? "accepts" : "bounds");
+    size_t bounds = by_names ? 0 : kp_lua_check_list(L, -1);
     for (size_t i = 0; i + 1 < bounds; i += 2) {
         struct kp_range range = {bound_at(L, i, column->type, condition.as_doubles),
                                  bound_at(L, i + 1, column->type, condition.as_doubles)};
         KP_VEC_PUSH(&condition.ranges, range);
     }
-    kp_selection_narrow(selection, column, &condition);
+    if (column->type == KP_TYPE_STACK)
+        kp_selection_narrow_by_stack(selection, column, &condition);
+    else
+        kp_selection_narrow(selection, column, &condition);
 }
 
 static int where(lua_State *L)
@@ -180,11 +184,44 @@ static int buckets(lua_State *L)
     return 1;
 }
 
+static int merge_alike(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 2);
+    const struct kp_column *column = kp_lua_check_column(L, kp_lua_check_packed_table(L, 1), name);
+    luaL_argcheck(L, column->type == KP_TYPE_STACK, 2, "no stacks there");
+    kp_lua_push_column(L, name, kp_column_merge_alike(column));
+    return 1;
+}
+
+static const struct kp_column *optional_column(lua_State *L, struct kp_table *table, int index)
+{
+    return lua_isnoneornil(L, index) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, index));
+}
+
+static int neighbors(lua_State *L)
+{
+    static const char *const names[] = {[KP_CALLERS] = "callers", [KP_CALLEES] = "callees", NULL};
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
+    enum kp_neighbors which = luaL_checkoption(L, 2, NULL, names);
+    struct kp_call_tree_options options = {.counts = optional_column(L, table, 4),
+                                           .weights = optional_column(L, table, 5)};
+    double weight;
+    struct kp_error err;
+    struct kp_table *found =
+        kp_table_neighbors(table, luaL_checkstring(L, 3), which, options, &weight, &err);
+    if (!found)
+        return kp_lua_raise(L, &err);
+    kp_lua_push_table(L, found);
+    lua_pushnumber(L, weight);
+    return 2;
+}
+
 int kp_bind_query(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"where", where}, {"sort", sort},       {"group", group},
-        {"join", join},   {"buckets", buckets}, {NULL, NULL},
+        {"where", where},         {"sort", sort},       {"group", group},
+        {"join", join},           {"buckets", buckets}, {"merge_alike", merge_alike},
+        {"neighbors", neighbors}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

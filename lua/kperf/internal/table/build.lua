@@ -1,7 +1,9 @@
 --- Tables made of Lua values.
+local address = require("kperf.internal.address")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local ffi = require("ffi")
+local named_stack = require("kperf.native.named_stack")
 local native = require("kperf.native.table")
 local native_column = require("kperf.native.column")
 local schema = require("kperf.internal.table.schema")
@@ -127,6 +129,47 @@ function M.from_rows(rows, names)
       { name = name, from = column, unit = schema.has_number(column, name) and UNITS[name] or nil }
   end
   return native.assemble(parts, {})
+end
+
+---@type kperf.Check
+local function check_name(value, what)
+  return check.c_string(value, what) ~= "" and value or check.refuse(what, "a name", value)
+end
+
+---@type kperf.Check
+local function check_address(value, what)
+  return address.is_64_bit(value) and value or check.integer(0, 2 ^ 53)(value, what)
+end
+
+local FRAME = {
+  func = check_name,
+  module = check_name,
+  file = check.c_string,
+  line = check.integer(0, 2 ^ 31 - 1),
+  inlined = check.boolean,
+  kernel = check.boolean,
+  ip = check_address,
+  vaddr = check_address,
+}
+
+-- A .db file with a deeper stack counts as damaged.
+local MAX_FRAMES = 32768
+
+local check_frames = check.list_of(function(frame, what)
+  if type(frame) ~= "table" then
+    return check_name(frame, what)
+  end
+  check_name(frame.func, "the `func` of " .. what)
+  return check.options(frame, FRAME, "a frame")
+end)
+
+---@param frames any names or frames, innermost first
+---@return kperf.Stack
+function M.stack(frames)
+  if #check.table(frames, "the argument of kperf.stack") > MAX_FRAMES then
+    errors.raise("usage", ("a stack has at most %d frames"):format(MAX_FRAMES), "leave out the outermost")
+  end
+  return named_stack.from_frames(check_frames(frames, "each frame of kperf.stack"))
 end
 
 --- `t` with the column of `column`, which replaces one of its name.

@@ -62,6 +62,7 @@ end
 --- The rows that meet all conditions, or for which a function gives true. A condition is a value,
 --- a list of values, or a table of `min` and `max` (inclusive), `match` (a Lua pattern) and
 --- `except`: `{ comm = "xz", op = { "load", "store" }, dur = { min = "1ms" } }`.
+--- A stack takes `contains` (a function, or any of a list), `match` and `except`.
 ---@param test table<string, any>|fun(row: kperf.Row): any
 ---@return kperf.Table
 function Table:where(test)
@@ -71,7 +72,7 @@ end
 
 --- The rows whose `time` lies in one of `spans`: from its `time`, to just before `time + dur`.
 --- A span with a `tid` holds only that thread's rows.
----@param spans kperf.Table
+---@param spans kperf.Table|kperf.Row|table a Table of them, or one row
 ---@return kperf.Table
 function Table:during(spans)
   return require("kperf.internal.table.time").during(self, spans)
@@ -100,6 +101,25 @@ end
 function Table:top(key, n, options)
   schema.of(self)
   return require("kperf.internal.table.summary").top(self, key, n, options)
+end
+
+--- The functions that call `func` directly, ranked as by `top`. Inlined functions are frames too,
+--- and a row counts once for each of them, however deep it recurses.
+---@param func string
+---@param n? integer all by default
+---@param options? { weight?: string }
+---@return kperf.Table
+function Table:callers(func, n, options)
+  return require("kperf.internal.table.summary").neighbors(self, "callers", func, n, options)
+end
+
+--- The functions that `func` calls directly, in the same way.
+---@param func string
+---@param n? integer all by default
+---@param options? { weight?: string }
+---@return kperf.Table
+function Table:callees(func, n, options)
+  return require("kperf.internal.table.summary").neighbors(self, "callees", func, n, options)
 end
 
 --- A histogram: `from`, `to` (exclusive), `count` and `percent`, by powers of two or in even steps.

@@ -6,6 +6,7 @@ local errors = require("kperf.errors")
 local group = require("kperf.internal.table.group")
 local native = require("kperf.native.table")
 local native_column = require("kperf.native.column")
+local native_stack = require("kperf.native.stack")
 local query = require("kperf.native.query")
 local schema = require("kperf.internal.table.schema")
 local view = require("kperf.internal.table.view")
@@ -36,13 +37,45 @@ local function tally(name, column)
   return { name = name, how = column and "sum" or "count", column = column }
 end
 
+--- Groups again, so that stacks which print alike are one. The first of them stands for all.
+---@param groups kperf.Table
+---@param keys string[]
+---@param weight string the column that says which comes first
+---@param sums kperf.native.Aggregate[]
+---@return kperf.Table
+local function with_alike_merged(groups, keys, weight, sums)
+  local parts
+  for _, key in ipairs(keys) do
+    if schema.column(groups, key).type == "stack" then
+      if not parts then
+        groups = schema.inherit(query.sort(groups, { { name = weight, descending = true } }), groups)
+        parts = schema.parts(groups)
+      end
+      table.insert(parts, { name = key, from = query.merge_alike(groups, key) })
+    end
+  end
+  return parts and group.run(schema.inherit(schema.assemble(groups, parts), groups), keys, sums) or groups
+end
+
+--- The columns `names` of `calls`, with the statistics of `t` and the unit of its weight.
+---@param t kperf.Table
+---@param weight? string
+---@param calls kperf.Table
+---@param names string[]
+---@return kperf.Table
+local function of_calls(t, weight, calls, names)
+  local parts = schema.parts(calls, names)
+  table.insert(parts, { name = "weight", from = calls, unit = weight and schema.column(t, weight).unit })
+  return schema.assemble(t, parts)
+end
+
 ---@param t kperf.Table
 ---@param keys string[]
 ---@param weight? string
 ---@return kperf.Table totals
 ---@return number weight of all rows
 local function inclusive_totals(t, keys, weight)
-  local options = { inclusive = true, counts = schema.counts(t), weights = weight }
+  local options, names = { inclusive = true, counts = schema.counts(t), weights = weight }, { unpack(keys) }
   for _, key in ipairs(keys) do
     if key ~= "func" and key ~= "module" then
       errors.raise(
@@ -53,12 +86,45 @@ local function inclusive_totals(t, keys, weight)
     end
     options["by_" .. key] = true
   end
-  local calls, total = require("kperf.native.stack").calls(t, options)
-  local parts = schema.parts(calls, keys)
-  table.insert(parts, { name = "count", from = calls })
-  table.insert(parts, { name = "weight", from = calls, unit = weight and schema.column(t, weight).unit })
-  table.insert(parts, { name = "self", from = calls })
-  return schema.assemble(t, parts), total
+  for _, name in ipairs({ "count", "weight", "self" }) do
+    table.insert(names, name)
+  end
+  local calls, total = native_stack.calls(t, options)
+  return of_calls(t, weight, calls, names), total
+end
+
+--- Checks what every ranking takes.
+---@param t kperf.Table
+---@param n any
+---@param options any
+---@param checks table<string, kperf.Check>
+---@param call string
+---@return number n
+---@return table options with the `weight` to use, if any
+local function check_ranking(t, n, options, checks, call)
+  if type(n) == "table" and options == nil then
+    n, options = nil, n
+  end
+  n = (n == nil or n == math.huge) and 2 ^ 32 or check.integer(0)(n, "the number of rows of " .. call)
+  options = check.options(options, checks, call)
+  options.weight = options.weight or schema.weights(t)
+  if options.weight then
+    schema.require_number(t, options.weight, "a weight")
+  end
+  return n, options
+end
+
+--- The `n` heaviest rows; those of one weight are in order of `keys`.
+---@param totals kperf.Table
+---@param keys string[]
+---@param n number
+---@return kperf.Table
+local function heaviest(totals, keys, n)
+  local order = { { name = "weight", descending = true } }
+  for _, name in ipairs(keys) do
+    table.insert(order, { name = name })
+  end
+  return native.slice(query.sort(totals, order), 0, n)
 end
 
 ---@param t kperf.Table
@@ -67,22 +133,12 @@ end
 ---@param options any
 ---@return kperf.Table
 function M.top(t, key, n, options)
-  if type(n) == "table" and options == nil then
-    n, options = nil, n
-  end
   local keys = schema.require_all(t, key, "the key of t:top")
-  n = (n == nil or n == math.huge) and #t + 2 ^ 32 or check.integer(0)(n, "the number of rows of t:top")
-  options = check.options(options, { weight = check.string, inclusive = check.boolean }, "t:top")
-  local weight = options.weight or schema.weights(t)
-  if weight then
-    schema.require_number(t, weight, "a weight")
-  end
-
+  n, options = check_ranking(t, n, options, { weight = check.string, inclusive = check.boolean }, "t:top")
   if #keys == 0 then
     errors.raise("usage", "t:top needs a key", 'as in t:top("func")')
   end
-
-  local order, size = { { name = "weight", descending = true } }, "count"
+  local size = "count"
   for _, name in ipairs(keys) do
     if name == "weight" or name == "percent" then
       errors.raise(
@@ -92,21 +148,35 @@ function M.top(t, key, n, options)
       )
     end
     size = name == "count" and "rows" or size
-    table.insert(order, { name = name })
   end
-  local totals, total
   if options.inclusive then
-    totals, total = inclusive_totals(t, keys, weight)
-  else
-    totals = group.run(t, keys, { tally(size, schema.counts(t)), tally("weight", weight) })
-    totals = schema.assemble(t, schema.parts(totals, schema.of(totals).names))
-    total = group.sum(totals, "weight")
+    local totals, total = inclusive_totals(t, keys, options.weight)
+    return with_percent(
+      with_percent(heaviest(totals, keys, n), "self", "self", total),
+      "percent",
+      "weight",
+      total
+    )
   end
-  local top = native.slice(query.sort(totals, order), 0, n)
-  if options.inclusive then
-    top = with_percent(top, "self", "self", total)
-  end
-  return with_percent(top, "percent", "weight", total)
+  local totals = group.run(t, keys, { tally(size, schema.counts(t)), tally("weight", options.weight) })
+  totals = with_alike_merged(totals, keys, "weight", { tally(size, size), tally("weight", "weight") })
+  totals = schema.assemble(t, schema.parts(totals, schema.of(totals).names))
+  return with_percent(heaviest(totals, keys, n), "percent", "weight", group.sum(totals, "weight"))
+end
+
+---@param t kperf.Table
+---@param which "callers"|"callees"
+---@param func any
+---@param n any
+---@param options any
+---@return kperf.Table
+function M.neighbors(t, which, func, n, options)
+  schema.of(t)
+  check.c_string(func, "the function of t:" .. which)
+  n, options = check_ranking(t, n, options, { weight = check.string }, "t:" .. which)
+  local calls, total = query.neighbors(t, which, func, schema.counts(t), options.weight)
+  local totals = of_calls(t, options.weight, calls, { "func", "count" })
+  return with_percent(heaviest(totals, { "func" }, n), "percent", "weight", total)
 end
 
 --- Where the bucket that starts at `from` ends, given where the next one in use starts.
@@ -146,7 +216,8 @@ function M.hist(t, name, options)
   local counts = name ~= "count" and schema.counts(t) or nil
   if not schema.is_number(column) then
     local order = { { name = "count", descending = true }, { name = name } }
-    local values = query.sort(query.group(t, { name }, { tally("count", counts) }), order)
+    local values = query.group(t, { name }, { tally("count", counts) })
+    values = query.sort(with_alike_merged(values, { name }, "count", { tally("count", "count") }), order)
     return with_percent(values, "percent", "count", group.sum(values, "count"))
   end
 

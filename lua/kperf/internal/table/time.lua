@@ -7,11 +7,22 @@ local tables = require("kperf.internal.table")
 
 local M = {}
 
+---@param row table
+---@return kperf.Table
+local function table_of_span(row)
+  local values = getmetatable(row) == "kperf.Row" and row:copy() or row
+  if type(values.time) == "nil" or type(values.dur) == "nil" then
+    errors.raise("usage", "the row given to t:during needs `time` and `dur`", "pass a span, such as a call")
+  end
+  return tables.from_rows({ { time = values.time, dur = values.dur, tid = values.tid } })
+end
+
 ---@param t kperf.Table
 ---@param spans any
 ---@return kperf.Table
 function M.during(t, spans)
   schema.of(t)
+  spans = type(spans) == "table" and table_of_span(spans) or spans
   schema.check_table(spans, "the argument of t:during")
   schema.require_number(t, "time", "t:during")
   if #spans == 0 then

@@ -11,8 +11,16 @@ local view = require("kperf.internal.table.view")
 
 local uint64, int64 = ffi.typeof("uint64_t"), ffi.typeof("int64_t")
 local OPERATORS = { "min", "max", "match", "except" }
+local STACK_OPERATORS = { "contains", "match", "except" }
 
 local M = {}
+
+--- Whether conditions test strings: the column's own, or the functions on its stacks.
+---@param column kperf.native.Column
+---@return boolean
+local function has_names(column)
+  return column.type == "text" or column.type == "stack"
+end
 
 ---@type kperf.Check
 local function parse_address(value, what)
@@ -34,7 +42,7 @@ end
 ---@param what string
 ---@return any
 function M.operand(column, value, what)
-  if column.type == "text" then
+  if has_names(column) then
     return check.string(value, what)
   elseif column.type == "boolean" then
     return check.boolean(value, what) and 1 or 0
@@ -103,7 +111,7 @@ local function one_of(name, column, values, what)
   do
     set[value], bounds[2 * i - 1], bounds[2 * i] = true, value, value
   end
-  if column.type ~= "text" then
+  if not has_names(column) then
     return within(name, column, bounds)
   end
   return {
@@ -140,7 +148,7 @@ end
 ---@return kperf.native.Condition
 local function matching(name, column, pattern, what)
   check.string(pattern, "match of " .. what)
-  if column.type ~= "text" then
+  if not has_names(column) then
     errors.raise(
       "usage",
       ('match needs text, but "%s" is a column of type %s'):format(name, column.type),
@@ -180,8 +188,10 @@ end
 ---@return kperf.native.Condition[] conditions all of which must hold
 local function conditions_on(t, name, wanted)
   local column, what = schema.column(t, name), ('the condition on "%s"'):format(name)
-  if column.type == "stack" then
-    errors.raise("usage", "a stack cannot be compared in this way", "use t:where(fn), with row.stack:funcs()")
+  local is_stack = column.type == "stack"
+  if is_stack and not (has_operators(wanted) and wanted[1] == nil) then
+    local remedy = ('write { %s = { contains = "main" } }'):format(name)
+    errors.raise("usage", ("%s needs contains, match or except"):format(what), remedy)
   elseif not has_operators(wanted) then
     return { one_of(name, column, wanted, what) }
   end
@@ -191,15 +201,18 @@ local function conditions_on(t, name, wanted)
       listed[key] = value
     elseif key == "match" then
       table.insert(conditions, matching(name, column, value, what))
+    elseif key == "contains" and is_stack then
+      table.insert(conditions, one_of(name, column, value, "contains of " .. what))
     elseif key == "except" then
-      local excluded = conditions_on(t, name, value)
+      local excluded =
+        conditions_on(t, name, is_stack and not has_operators(value) and { contains = value } or value)
       if #excluded > 1 then
         errors.raise("usage", ("except in %s has several tests"):format(what), "call t:where once for each")
       end
       excluded[1].negated = not excluded[1].negated
       table.insert(conditions, excluded[1])
-    elseif key ~= "min" and key ~= "max" then
-      errors.unknown("condition", key, OPERATORS)
+    elseif is_stack or key ~= "min" and key ~= "max" then
+      errors.unknown("condition", key, is_stack and STACK_OPERATORS or OPERATORS)
     end
   end
   if type(wanted.min) ~= "nil" or type(wanted.max) ~= "nil" then

@@ -1,0 +1,88 @@
+#include "stack/named.h"
+
+#include "base/buffer.h"
+#include "base/vec.h"
+#include "symbol/stored.h"
+#include "table/strings.h"
+
+#include <string.h>
+
+enum {
+    GENERATION_BYTES = 16 << 20,
+    SITE_BYTES = 16, // between the offsets of two sites
+};
+
+static struct {
+    struct kp_stacks *stacks;
+    struct kp_strings *sites; // each one's description; its id gives its offset
+    struct kp_strings *module_names;
+    KP_VEC(struct kp_module *) modules; // by the id of their name
+} generation;
+
+static void end_generation(void)
+{
+    kp_stacks_release(generation.stacks);
+    kp_strings_release(generation.sites);
+    kp_strings_release(generation.module_names);
+    KP_VEC_EACH (module, &generation.modules)
+        kp_module_release(*module);
+    KP_VEC_FREE(&generation.modules);
+}
+
+struct kp_stacks *kp_named_stacks(void)
+{
+    if (generation.stacks &&
+        kp_stacks_bytes(generation.stacks) + kp_strings_bytes(generation.sites) < GENERATION_BYTES)
+        return generation.stacks;
+    end_generation();
+    generation.sites = kp_strings_new();
+    generation.module_names = kp_strings_new();
+    return generation.stacks = kp_stacks_new();
+}
+
+static struct kp_module *module_named(const char *name)
+{
+    uint32_t id = kp_strings_intern_text(generation.module_names, name);
+    for (uint32_t next = (uint32_t)generation.modules.count; next <= id; next++) {
+        const char *path = kp_strings_get(generation.module_names, next).bytes;
+        KP_VEC_PUSH(&generation.modules, kp_stored_new(path, NULL));
+    }
+    return generation.modules.items[id];
+}
+
+static void describe(struct kp_buffer *key, const struct kp_named_site *site)
+{
+    kp_buffer_append(key, &site->vaddr, sizeof(site->vaddr));
+    kp_buffer_append(key, site->module, strlen(site->module) + 1);
+    for (size_t i = 0; i < site->frame_count; i++) {
+        const struct kp_source_frame *frame = &site->frames[i];
+        const char *file = frame->file ? frame->file : "";
+        kp_buffer_append(key, frame->func, strlen(frame->func) + 1);
+        kp_buffer_append(key, file, strlen(file) + 1);
+        kp_buffer_append(key, &frame->line, sizeof(frame->line));
+    }
+}
+
+uint32_t kp_named_stacks_push(uint32_t caller, const struct kp_named_site *site)
+{
+    KP_AUTO_BUFFER struct kp_buffer key = {0};
+    describe(&key, site);
+    uint32_t fresh = kp_strings_count(generation.sites);
+    uint32_t id = kp_strings_intern(generation.sites, key.bytes, key.size);
+    uint64_t offset = (uint64_t)id * SITE_BYTES, ip = site->ip ? site->ip : offset;
+    struct kp_module *module = module_named(site->module);
+    if (id == fresh)
+        kp_stored_add_code(module, &(struct kp_stored_code){
+                                       .offset = offset,
+                                       .module_name = site->module,
+                                       .has_symbol = true,
+                                       .has_vaddr = site->vaddr != 0,
+                                       .vaddr = site->vaddr,
+                                       .frames = site->frames,
+                                       .frame_count = site->frame_count,
+                                   });
+    struct kp_location location = {
+        .module = module, .bias = ip - offset, .flags = site->kernel ? KP_LOCATION_KERNEL : 0};
+    return kp_stacks_push(generation.stacks, caller,
+                          kp_stacks_location(generation.stacks, location), ip);
+}

@@ -1,0 +1,232 @@
+#include "stack/search.h"
+
+#include "base/map.h"
+#include "stack/symbolizer.h"
+
+typedef KP_VEC(uint32_t) id_list;
+
+// Gives a stack a value above 0, from its innermost frame and its caller's value.
+typedef uint32_t fold_step(void *context, struct kp_stack_node frame, uint32_t of_caller);
+
+// Works a value out from the root down, once for each stack. The empty stack's is 1.
+struct fold {
+    struct kp_stacks *stacks;
+    fold_step *step;
+    void *context;
+    uint32_t *values; // by stack; 0 until it is known
+    id_list path;
+};
+
+static struct fold new_fold(const struct kp_column *column, fold_step *step, void *context)
+{
+    struct fold fold = {
+        .stacks = kp_stacks_of(column->dictionary), .step = step, .context = context};
+    fold.values = kp_alloc(kp_stacks_count(fold.stacks), sizeof(*fold.values));
+    fold.values[0] = 1;
+    return fold;
+}
+
+static void free_fold(struct fold *fold)
+{
+    free(fold->values);
+    KP_VEC_FREE(&fold->path);
+}
+
+static uint32_t fold_stack(struct fold *fold, uint32_t stack)
+{
+    for (; !fold->values[stack]; stack = kp_stacks_node(fold->stacks, stack).caller)
+        KP_VEC_PUSH(&fold->path, stack);
+    uint32_t value = fold->values[stack];
+    while (fold->path.count) {
+        stack = fold->path.items[--fold->path.count];
+        value = fold->step(fold->context, kp_stacks_node(fold->stacks, stack), value);
+        fold->values[stack] = value;
+    }
+    return value;
+}
+
+static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
+{
+    return kp_stacks_symbolizer(kp_stacks_of(column->dictionary));
+}
+
+enum {
+    ABSENT = 1,
+    PRESENT
+};
+
+struct search {
+    struct kp_symbolizer *symbolizer;
+    const struct kp_condition *condition;
+    struct kp_map verdicts; // by function
+};
+
+static void free_search(struct search *search)
+{
+    kp_map_free(&search->verdicts);
+}
+
+static uint32_t search_step(void *context, struct kp_stack_node frame, uint32_t verdict)
+{
+    struct search *search = context;
+    for (size_t i = 0, count = 1; i < count && verdict == ABSENT; i++) {
+        uint32_t func =
+            kp_symbolizer_frames(search->symbolizer, frame.location, frame.ip, &count)[i].func;
+        struct kp_map_entry *known = kp_map_put(&search->verdicts, func);
+        if (!known->number) {
+            struct kp_string name = kp_strings_get(kp_symbolizer_strings(search->symbolizer), func);
+            known->number =
+                search->condition->accepts(name, search->condition->context) ? PRESENT : ABSENT;
+        }
+        verdict = (uint32_t)known->number;
+    }
+    return verdict;
+}
+
+void kp_selection_narrow_by_stack(struct kp_selection *selection, const struct kp_column *stacks,
+                                  const struct kp_condition *condition)
+{
+    KP_CLEANUP(free_search)
+    struct search search = {.symbolizer = symbolizer_of(stacks), .condition = condition};
+    KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, search_step, &search);
+    size_t kept = 0;
+    for (size_t i = 0; i < selection->count; i++) {
+        uint32_t row = selection->rows[i];
+        selection->rows[kept] = row;
+        kept += (fold_stack(&fold, stacks->ids[row]) == PRESENT) != condition->negated;
+    }
+    selection->count = kept;
+}
+
+// The distinct neighbors on a stack form a list, whose rest is shared with the stack's caller.
+struct link {
+    uint32_t neighbor; // 0 for a link that only notes `innermost`
+    uint32_t rest;     // the next link with a neighbor; 0 at the end
+    uint32_t innermost;
+    struct kp_call_total total; // of the rows whose list starts here
+};
+
+struct neighborhood {
+    struct kp_symbolizer *symbolizer;
+    uint32_t func;
+    enum kp_neighbors which;
+    KP_VEC(struct link) links; // the fold's values index it
+};
+
+static bool is_listed(const struct neighborhood *around, uint32_t link, uint32_t func)
+{
+    while (link && around->links.items[link].neighbor != func)
+        link = around->links.items[link].rest;
+    return link;
+}
+
+static uint32_t enter_function(struct neighborhood *around, uint32_t link, uint32_t callee)
+{
+    struct link outer = around->links.items[link];
+    uint32_t caller = outer.innermost, rest = outer.neighbor ? link : outer.rest;
+    uint32_t own = around->which == KP_CALLERS ? callee : caller;
+    uint32_t other = around->which == KP_CALLERS ? caller : callee;
+    bool is_new = own == around->func && other && !is_listed(around, rest, other);
+    KP_VEC_PUSH(&around->links,
+                (struct link){.neighbor = is_new ? other : 0, .rest = rest, .innermost = callee});
+    return (uint32_t)around->links.count - 1;
+}
+
+static uint32_t neighbor_step(void *context, struct kp_stack_node frame, uint32_t link)
+{
+    struct neighborhood *around = context;
+    size_t count;
+    const struct kp_named_frame *frames =
+        kp_symbolizer_frames(around->symbolizer, frame.location, frame.ip, &count);
+    while (count)
+        link = enter_function(around, link, frames[--count].func);
+    return link;
+}
+
+static struct kp_table *list_neighbors(struct neighborhood *around)
+{
+    struct kp_column *funcs = kp_column_new_text(kp_symbolizer_strings(around->symbolizer));
+    struct kp_column *counts = kp_column_new(KP_TYPE_DOUBLE, NULL);
+    struct kp_column *weights = kp_column_new(KP_TYPE_DOUBLE, NULL);
+    KP_CLEANUP(kp_map_free) struct kp_map rows = {0};
+    // The rest of a list comes before its head, so each link is complete when it is reached.
+    for (size_t i = around->links.count; i-- > 1;) {
+        const struct link *link = &around->links.items[i];
+        kp_call_total_add(&around->links.items[link->rest].total, link->total);
+        if (!link->neighbor)
+            continue;
+        struct kp_map_entry *row = kp_map_put(&rows, link->neighbor);
+        if (!row->number) {
+            kp_column_push_id(funcs, link->neighbor);
+            kp_column_push_double(counts, 0);
+            kp_column_push_double(weights, 0);
+            row->number = funcs->count;
+        }
+        counts->doubles[row->number - 1] += link->total.count;
+        weights->doubles[row->number - 1] += link->total.weight;
+    }
+    struct kp_table *table = kp_table_new();
+    kp_table_add(table, "func", funcs);
+    kp_table_add(table, "count", counts);
+    kp_table_add(table, "weight", weights);
+    return table;
+}
+
+struct kp_table *kp_table_neighbors(const struct kp_table *table, const char *func,
+                                    enum kp_neighbors which, struct kp_call_tree_options options,
+                                    double *weight, struct kp_error *err)
+{
+    const struct kp_column *stacks = kp_table_stack_column(table);
+    if (!stacks) {
+        kp_fail(err, KP_ERROR_USAGE, "this table has no stacks");
+        kp_error_advise(err, "open its source with stack = true, or keep \"stack\" when grouping");
+        return NULL;
+    }
+    struct neighborhood around = {.symbolizer = symbolizer_of(stacks), .which = which};
+    around.func = kp_strings_intern_text(kp_symbolizer_strings(around.symbolizer), func);
+    KP_VEC_PUSH(&around.links, (struct link){0}); // the end of every list
+    KP_VEC_PUSH(&around.links, (struct link){0}); // the empty stack
+    KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, neighbor_step, &around);
+    KP_AUTO_CALL_SCALES struct kp_call_scales scales = kp_call_scales_of(table, options);
+    *weight = 0;
+    for (size_t row = 0; row < table->rows; row++) {
+        struct kp_call_total total = kp_call_scales_weigh(&scales, row);
+        uint32_t link = fold_stack(&fold, stacks->ids[row]);
+        kp_call_total_add(&around.links.items[link].total, total);
+        *weight += total.weight;
+    }
+    struct kp_table *neighbors = list_neighbors(&around);
+    KP_VEC_FREE(&around.links);
+    return neighbors;
+}
+
+struct paths {
+    struct kp_symbolizer *symbolizer;
+    struct kp_map numbers; // by the caller's number and the function
+};
+
+static uint32_t path_step(void *context, struct kp_stack_node frame, uint32_t of_caller)
+{
+    struct paths *paths = context;
+    uint32_t func = kp_symbolizer_names(paths->symbolizer, frame.location, frame.ip).func;
+    struct kp_map_entry *known = kp_map_put(&paths->numbers, (uint64_t)of_caller << 32 | func);
+    if (!known->number)
+        known->number = paths->numbers.count + 1;
+    return (uint32_t)known->number;
+}
+
+struct kp_column *kp_column_merge_alike(const struct kp_column *stacks)
+{
+    struct paths paths = {.symbolizer = symbolizer_of(stacks)};
+    KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, path_step, &paths);
+    KP_CLEANUP(kp_map_free) struct kp_map firsts = {0};
+    struct kp_column *merged = kp_column_slice(stacks, 0, stacks->count);
+    for (size_t row = 0; row < merged->count; row++) {
+        struct kp_map_entry *first = kp_map_put(&firsts, fold_stack(&fold, merged->ids[row]));
+        if (!first->number)
+            first->number = merged->ids[row];
+        merged->ids[row] = (uint32_t)first->number;
+    }
+    kp_map_free(&paths.numbers);
+    return merged;
+}
