@@ -113,11 +113,13 @@ bool kp_parse_sample(const struct perf_event_attr *attr, const struct perf_event
         sample->regs = take_registers(&scan, attr->sample_regs_user, &sample->regs_abi);
     if (type & PERF_SAMPLE_STACK_USER)
         take_dump(&scan, sample);
-    sample->weight = kp_scan_u64_if(&scan, type & PERF_SAMPLE_WEIGHT_TYPE);
-    if (type & PERF_SAMPLE_WEIGHT_STRUCT)
-        sample->weight = (uint32_t)sample->weight;
+    union perf_sample_weight weight = {kp_scan_u64_if(&scan, type & PERF_SAMPLE_WEIGHT_TYPE)};
+    bool has_parts = type & PERF_SAMPLE_WEIGHT_STRUCT;
+    sample->weight = has_parts ? weight.var1_dw : weight.full;
+    sample->instruction_weight = has_parts ? weight.var2_w : 0;
+    sample->retire_weight = has_parts ? weight.var3_w : 0;
     sample->data_source = kp_scan_u64_if(&scan, type & PERF_SAMPLE_DATA_SRC);
-    kp_scan_u64_if(&scan, type & PERF_SAMPLE_TRANSACTION);
+    sample->transaction = kp_scan_u64_if(&scan, type & PERF_SAMPLE_TRANSACTION);
     if (type & PERF_SAMPLE_REGS_INTR)
         take_registers(&scan, attr->sample_regs_intr, &(uint64_t){0});
     sample->phys_addr = kp_scan_u64_if(&scan, type & PERF_SAMPLE_PHYS_ADDR);

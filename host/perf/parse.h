@@ -41,7 +41,10 @@ struct kp_sample {
     struct kp_bytes dump; // the bytes in use
     size_t dump_capacity; // the bytes that the record has room for
     uint64_t weight;
+    uint16_t instruction_weight; // these two are var2_w and var3_w of PERF_SAMPLE_WEIGHT_STRUCT
+    uint16_t retire_weight;
     uint64_t data_source;
+    uint64_t transaction;
     uint64_t phys_addr;
     uint64_t cgroup;
     const char *cgroup_path; // for whoever knows it to fill in

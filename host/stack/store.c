@@ -16,6 +16,13 @@ struct kp_stacks {
     uint32_t last_location; // that was asked for: the next is mostly the same
 };
 
+const char *kp_code_kind_language(enum kp_code_kind kind)
+{
+    static const char *const LANGUAGES[] = {
+        [KP_CODE_PYTHON] = "python", [KP_CODE_LUA] = "lua", [KP_CODE_JAVA] = "java"};
+    return LANGUAGES[kind];
+}
+
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks)
 {
     return &stacks->dictionary;

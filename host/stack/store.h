@@ -13,7 +13,21 @@ enum kp_location_flags {
     KP_LOCATION_RETURN = 2,
     // No code: the outermost frame of a stack that was cut, named "[truncated]".
     KP_LOCATION_TRUNCATED = 4,
+    // The bits from here up hold the kp_code_kind of a runtime's frame.
+    KP_LOCATION_RUNTIME_SHIFT = 8,
 };
+
+// The kind of a frame. A runtime's frame has a module too, which names its offsets.
+enum kp_code_kind {
+    KP_CODE_NATIVE,
+    KP_CODE_KERNEL,
+    KP_CODE_PYTHON,
+    KP_CODE_LUA,
+    KP_CODE_JAVA,
+};
+
+// Such as "python"; NULL unless it is a runtime's.
+const char *kp_code_kind_language(enum kp_code_kind kind);
 
 // What an address meant at its moment: offset `address - bias` in `module`.
 struct kp_location {
@@ -21,6 +35,20 @@ struct kp_location {
     uint64_t bias;
     uint32_t flags;
 };
+
+// The flags that make a location one of that kind.
+static inline uint32_t kp_location_flags_of(enum kp_code_kind kind)
+{
+    return kind == KP_CODE_KERNEL ? KP_LOCATION_KERNEL
+                                  : (uint32_t)kind << KP_LOCATION_RUNTIME_SHIFT;
+}
+
+static inline enum kp_code_kind kp_location_kind(struct kp_location location)
+{
+    return location.flags & KP_LOCATION_KERNEL
+               ? KP_CODE_KERNEL
+               : (enum kp_code_kind)(location.flags >> KP_LOCATION_RUNTIME_SHIFT);
+}
 
 struct kp_stacks *kp_stacks_new(void);
 struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks);

@@ -77,7 +77,7 @@ static struct kp_frame_names resolve(struct kp_strings *strings, const struct lo
     if (!location->module) {
         bool cut = location->flags & KP_LOCATION_TRUNCATED;
         uint32_t name = kp_strings_intern_text(strings, cut ? "[truncated]" : "[unknown]");
-        return (struct kp_frame_names){name, name, cut};
+        return (struct kp_frame_names){.func = name, .module = name, .has_symbol = cut};
     }
     const char *module = kp_module_name(location->module, lookup_offset(location));
     const char *func = kp_module_function(location->module, lookup_offset(location));
@@ -89,7 +89,9 @@ static struct kp_frame_names resolve(struct kp_strings *strings, const struct lo
     else if (!func)
         kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, nameless_offset(location));
     uint32_t func_id = kp_strings_intern_text(strings, func ? func : nameless.bytes);
-    return (struct kp_frame_names){func_id, kp_strings_intern_text(strings, module), func != NULL};
+    return (struct kp_frame_names){.func = func_id,
+                                   .module = kp_strings_intern_text(strings, module),
+                                   .has_symbol = func != NULL};
 }
 
 struct lookup {
@@ -116,6 +118,7 @@ static struct location *locate(struct kp_symbolizer *symbolizer, uint32_t locati
                         fresh, matches, &(struct lookup){symbolizer, &wanted});
     if (id == fresh) {
         wanted.names = resolve(symbolizer->strings, &wanted);
+        wanted.names.kind = kp_location_kind(location);
         KP_VEC_PUSH(&symbolizer->locations, wanted);
     }
     return &symbolizer->locations.items[id - 1];

@@ -21,6 +21,7 @@ struct kp_frame_names {
     uint32_t func; // without a symbol, "module+0xoffset" or "[unknown]"
     uint32_t module;
     bool has_symbol;
+    enum kp_code_kind kind;
 };
 
 // Reads no DWARF.

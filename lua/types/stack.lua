@@ -8,6 +8,7 @@
 ---@field line? integer
 ---@field inlined boolean
 ---@field kernel boolean
+---@field lang? string the language of a runtime's frame; nil for native code and the kernel
 ---@field ip kperf.Address
 ---@field vaddr? kperf.Address the same address in the module's ELF file
 

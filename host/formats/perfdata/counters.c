@@ -61,12 +61,12 @@ uint64_t kp_counters_id(const struct kp_written_group *group)
 }
 
 void kp_counters_append(struct kp_written_group *group, struct kp_buffer *body, uint64_t time_ns,
-                        uint64_t period, const kp_field_list *members, size_t row)
+                        uint64_t own_count, const kp_field_list *members, size_t row)
 {
     group->latest_ns = time_ns;
     KP_APPEND(body, uint64_t, members->count + 1);
     for (size_t i = 0; i <= members->count; i++) {
-        group->totals[i] += i == 0 ? period : members->items[i - 1]->column->uint64s[row];
+        group->totals[i] += i == 0 ? own_count : members->items[i - 1]->column->uint64s[row];
         KP_APPEND(body, uint64_t[2], group->totals[i], group->first_id + i);
     }
 }

@@ -29,4 +29,4 @@ uint64_t kp_counters_id(const struct kp_written_group *group);
 
 // Appends a row's PERF_SAMPLE_READ. `members` has a column for each event but the first.
 void kp_counters_append(struct kp_written_group *group, struct kp_buffer *body, uint64_t time_ns,
-                        uint64_t period, const kp_field_list *members, size_t row);
+                        uint64_t own_count, const kp_field_list *members, size_t row);

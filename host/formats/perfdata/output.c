@@ -12,6 +12,7 @@ void kp_perfdata_output_free(struct kp_perfdata_output *output)
 {
     kp_formats_free(&output->formats);
     kp_counters_free(&output->groups);
+    kp_map_free(&output->cgroups);
     kp_synthesizer_free(output->synthesizer);
     kp_writer_free(output->writer);
     free(output);

@@ -1,6 +1,7 @@
 // A perf.data that is being written, and what it has been told so far.
 #pragma once
 
+#include "base/map.h"
 #include "formats/perfdata/counters.h"
 #include "formats/perfdata/synthesizer.h"
 
@@ -9,6 +10,7 @@ struct kp_perfdata_output {
     struct kp_synthesizer *synthesizer;
     kp_written_formats formats;
     kp_written_groups groups;
+    struct kp_map cgroups; // the ids that records have named
 };
 
 // As kp_writer_new.

@@ -21,9 +21,15 @@ static const struct {
     [KP_COLUMN_PERIOD] = {"period", KP_TYPE_INT64, 0},
     [KP_COLUMN_STACK] = {"stack", KP_TYPE_STACK, PERF_SAMPLE_CALLCHAIN},
     [KP_COLUMN_BRANCHES] = {"branches", KP_TYPE_STACK, PERF_SAMPLE_BRANCH_STACK},
+    [KP_COLUMN_BRANCH_FLAGS] = {"branch_flags", KP_TYPE_TEXT, 0},
     [KP_COLUMN_LATENCY] = {"latency", KP_TYPE_INT64, PERF_SAMPLE_WEIGHT},
+    [KP_COLUMN_INSTRUCTION_LATENCY] = {"instruction_latency", KP_TYPE_INT64,
+                                       PERF_SAMPLE_WEIGHT_STRUCT},
+    [KP_COLUMN_RETIRE_LATENCY] = {"retire_latency", KP_TYPE_INT64, PERF_SAMPLE_WEIGHT_STRUCT},
     [KP_COLUMN_DATA_SOURCE] = {"source_raw", KP_TYPE_INT64, PERF_SAMPLE_DATA_SRC},
+    [KP_COLUMN_TRANSACTION] = {"transaction", KP_TYPE_UINT64, PERF_SAMPLE_TRANSACTION},
     [KP_COLUMN_PHYS_ADDR] = {"phys_addr", KP_TYPE_ADDRESS, PERF_SAMPLE_PHYS_ADDR},
+    [KP_COLUMN_CGROUP] = {"cgroup", KP_TYPE_TEXT, PERF_SAMPLE_CGROUP},
     [KP_COLUMN_DATA_PAGE_SIZE] = {"data_page_size", KP_TYPE_INT64, PERF_SAMPLE_DATA_PAGE_SIZE},
     [KP_COLUMN_CODE_PAGE_SIZE] = {"code_page_size", KP_TYPE_INT64, PERF_SAMPLE_CODE_PAGE_SIZE},
     [KP_COLUMN_COMM] = {"comm", KP_TYPE_TEXT, 0},
@@ -45,6 +51,11 @@ static void find_columns(struct kp_sample_plan *plan, const struct kp_table *tab
         plan->sample_type |= COLUMNS[i].bit;
     }
     plan->columns[KP_COLUMN_IP] = kp_table_code_column(table);
+    if (!plan->columns[KP_COLUMN_BRANCHES])
+        plan->columns[KP_COLUMN_BRANCH_FLAGS] = NULL;
+    // The two kinds of weight share one word.
+    if (plan->sample_type & PERF_SAMPLE_WEIGHT_STRUCT)
+        plan->sample_type &= ~(uint64_t)PERF_SAMPLE_WEIGHT;
 }
 
 // Whether a reader gets the column back from the standard fields.
@@ -98,6 +109,7 @@ static struct perf_event_attr attr_of(const struct kp_sample_plan *plan, const c
         .sample_type = plan->sample_type,
         .sample_period = 1,
         .sample_max_stack = UINT16_MAX,
+        .cgroup = plan->columns[KP_COLUMN_CGROUP] != NULL,
         .branch_sample_type = plan->columns[KP_COLUMN_BRANCHES] ? PERF_SAMPLE_BRANCH_ANY : 0,
     };
     KP_AUTO_FREE char *plain = kp_format("%.*s", (int)strcspn(name, ":"), name);
@@ -153,11 +165,11 @@ static void place_columns(const struct kp_sample_plan *plan, const struct kp_tab
         const struct kp_field *field = &table->fields.items[i];
         bool is_whole = event->present[i] == event->rows;
         bool is_counter = is_whole && kp_counters_can_hold(table, field);
-        // A group's first value is the period.
-        if (event->present[i] == 0 || is_standard(plan, field) ||
-            (is_counter && strcmp(field->name, sampled->name) == 0))
+        if (event->present[i] == 0 || is_standard(plan, field))
             continue;
-        if (is_counter && event->members.count < MAX_MEMBERS)
+        if (is_counter && strcmp(field->name, sampled->name) == 0)
+            event->own_counts = field->column;
+        else if (is_counter && event->members.count < MAX_MEMBERS)
             KP_VEC_PUSH(&event->members, field);
         else if (is_whole && sampled->attr.type == PERF_TYPE_TRACEPOINT &&
                  kp_fields_can_hold(field) && event->fields.count < KP_MAX_FIELDS)
@@ -201,7 +213,7 @@ bool kp_sample_plan_make(struct kp_sample_plan *plan, struct kp_perfdata_output 
             sampled.attr.config = event->tracepoint =
                 kp_formats_add(&output->formats, output->writer, name, &event->fields);
         }
-        event->id = event->members.count
+        event->id = event->own_counts || event->members.count
                         ? add_group(plan, output, event, &sampled, err)
                         : kp_writer_event(output->writer, name, &sampled.attr, err);
         if (!event->id)

@@ -15,9 +15,14 @@ enum kp_sample_column {
     KP_COLUMN_PERIOD,
     KP_COLUMN_STACK,
     KP_COLUMN_BRANCHES,
+    KP_COLUMN_BRANCH_FLAGS,
     KP_COLUMN_LATENCY,
+    KP_COLUMN_INSTRUCTION_LATENCY,
+    KP_COLUMN_RETIRE_LATENCY,
     KP_COLUMN_DATA_SOURCE,
+    KP_COLUMN_TRANSACTION,
     KP_COLUMN_PHYS_ADDR,
+    KP_COLUMN_CGROUP,
     KP_COLUMN_DATA_PAGE_SIZE,
     KP_COLUMN_CODE_PAGE_SIZE,
     KP_COLUMN_COMM,
@@ -29,7 +34,8 @@ struct kp_planned_event {
     uint64_t id;
     uint64_t tracepoint; // its id, or 0
     kp_field_list fields;
-    struct kp_written_group *group; // NULL unless it has `members`
+    struct kp_written_group *group;     // NULL unless it has `own_counts` or `members`
+    const struct kp_column *own_counts; // what it counted itself, which its periods only aim at
     kp_field_list members;
     size_t first_row;
     size_t rows;

@@ -1,7 +1,10 @@
 #include "formats/perfdata/sample_writer.h"
 
 #include "formats/perfdata/plan.h"
+#include "perf/branch_flags.h"
 #include "stack/symbolizer.h"
+
+#include <limits.h>
 
 // With raw data and counters, these keep a record below 64 KiB.
 #define MAX_FRAMES 5000
@@ -19,6 +22,15 @@ struct row {
 static int64_t number(const struct row *row, enum kp_sample_column which, int64_t absent)
 {
     return kp_sample_plan_number(row->plan, which, row->index, absent);
+}
+
+// NULL if the table lacks that column of strings, or the row a value.
+static const char *string(const struct row *row, enum kp_sample_column which)
+{
+    const struct kp_column *column = row->plan->columns[which];
+    return column && !kp_column_is_missing(column, row->index)
+               ? kp_column_text(column, row->index).bytes
+               : NULL;
 }
 
 static void append_word(const struct row *row, uint64_t word)
@@ -56,7 +68,7 @@ static void append_chain(const struct row *row, const struct kp_column *column)
         kp_synthesizer_location(row->synthesizer, node.ip, location, true);
         stack = node.caller;
     }
-    // See kp_resolver_stack. perf passes over the mark.
+    // See kp_sample_raw_stack. perf passes over the mark.
     if (stack && context != PERF_CONTEXT_USER)
         append_word(row, PERF_CONTEXT_USER);
     if (stack)
@@ -69,10 +81,13 @@ static void append_branches(const struct row *row, const struct kp_column *colum
     const struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
     size_t start = row->body->size, count = 0;
     append_word(row, 0);
+    const char *flags = string(row, KP_COLUMN_BRANCH_FLAGS);
+    flags = flags ? flags : "";
     for (uint32_t stack = column->ids[row->index]; stack && count < MAX_BRANCHES; count++) {
         struct kp_stack_node to = kp_stacks_node(stacks, stack);
         struct kp_stack_node from = kp_stacks_node(stacks, to.caller);
-        KP_APPEND(row->body, struct perf_branch_entry, .from = from.ip, .to = to.ip);
+        struct perf_branch_entry branch = kp_branch_flags_next(&flags, from.ip, to.ip);
+        kp_buffer_append(row->body, &branch, sizeof(branch));
         kp_synthesizer_location(row->synthesizer, to.ip, location_of(column, to.location), true);
         kp_synthesizer_location(row->synthesizer, from.ip, location_of(column, from.location),
                                 true);
@@ -90,18 +105,46 @@ static void append_address(const struct row *row, const struct kp_column *column
                                 location_of(column, column->locations[row->index]), false);
 }
 
-static void write_row(struct kp_writer *writer, const struct row *row)
+static void append_weight(const struct row *row)
 {
+    union perf_sample_weight weight = {(uint64_t)number(row, KP_COLUMN_LATENCY, 0)};
+    if (row->plan->sample_type & PERF_SAMPLE_WEIGHT_STRUCT) {
+        weight.var1_dw = (uint32_t)KP_MIN(weight.full, UINT32_MAX);
+        weight.var2_w = (uint16_t)KP_MIN(number(row, KP_COLUMN_INSTRUCTION_LATENCY, 0), UINT16_MAX);
+        weight.var3_w = (uint16_t)KP_MIN(number(row, KP_COLUMN_RETIRE_LATENCY, 0), UINT16_MAX);
+    }
+    append_word(row, weight.full);
+}
+
+// A Table has only a cgroup's path, so its id is a hash of that, which a record names at first use.
+static uint64_t cgroup_id(struct kp_perfdata_output *output, const char *path,
+                          const struct kp_stamp *stamp)
+{
+    if (!path)
+        return 0;
+    size_t size = strnlen(path, PATH_MAX);
+    uint64_t id = kp_hash_bytes(path, size) | 1;
+    if (kp_map_put(&output->cgroups, id)->number++ == 0) {
+        KP_AUTO_BUFFER struct kp_buffer body = {0};
+        KP_APPEND(&body, uint64_t, id);
+        kp_buffer_append(&body, path, size);
+        KP_APPEND(&body, char, 0);
+        kp_writer_record(output->writer, PERF_RECORD_CGROUP, 0,
+                         (struct kp_bytes){body.bytes, body.size}, stamp);
+    }
+    return id;
+}
+
+static void write_row(struct kp_perfdata_output *output, const struct row *row)
+{
+    struct kp_writer *writer = output->writer;
     const struct kp_column *const *columns = row->plan->columns;
     const struct kp_planned_event *event =
         kp_map_get(&row->plan->events, kp_sample_plan_key(row->plan, row->index));
     struct kp_stamp stamp = {
         (int32_t)number(row, KP_COLUMN_PID, -1), (int32_t)number(row, KP_COLUMN_TID, -1),
         (uint64_t)number(row, KP_COLUMN_TIME, 0), (int32_t)number(row, KP_COLUMN_CPU, -1)};
-    const struct kp_column *comm = columns[KP_COLUMN_COMM];
-    bool is_named = comm && !kp_column_is_missing(comm, row->index);
-    kp_synthesizer_begin(row->synthesizer, &stamp,
-                         is_named ? kp_column_text(comm, row->index).bytes : NULL);
+    kp_synthesizer_begin(row->synthesizer, &stamp, string(row, KP_COLUMN_COMM));
     if (stamp.time_ns)
         kp_writer_span(writer, stamp.time_ns, stamp.time_ns);
 
@@ -115,17 +158,21 @@ static void write_row(struct kp_writer *writer, const struct row *row)
     uint64_t period = (uint64_t)number(row, KP_COLUMN_PERIOD, 1);
     KP_APPEND(row->body, uint64_t[2], (uint32_t)stamp.cpu, period);
     if (event->group)
-        kp_counters_append(event->group, row->body, stamp.time_ns, period, &event->members,
-                           row->index);
+        kp_counters_append(event->group, row->body, stamp.time_ns,
+                           event->own_counts ? event->own_counts->uint64s[row->index] : period,
+                           &event->members, row->index);
     if (columns[KP_COLUMN_STACK])
         append_chain(row, columns[KP_COLUMN_STACK]);
     if (event->tracepoint)
         kp_fields_append(row->body, event->tracepoint, stamp.tid, &event->fields, row->index);
     if (columns[KP_COLUMN_BRANCHES])
         append_branches(row, columns[KP_COLUMN_BRANCHES]);
-    for (enum kp_sample_column i = KP_COLUMN_LATENCY; i <= KP_COLUMN_CODE_PAGE_SIZE; i++) {
+    if (row->plan->sample_type & PERF_SAMPLE_WEIGHT_TYPE)
+        append_weight(row);
+    for (enum kp_sample_column i = KP_COLUMN_DATA_SOURCE; i <= KP_COLUMN_CODE_PAGE_SIZE; i++) {
         if (columns[i])
-            append_word(row, (uint64_t)number(row, i, 0));
+            append_word(row, i == KP_COLUMN_CGROUP ? cgroup_id(output, string(row, i), &stamp)
+                                                   : (uint64_t)number(row, i, 0));
     }
     kp_writer_record(writer, PERF_RECORD_SAMPLE,
                      location.flags & KP_LOCATION_KERNEL ? PERF_RECORD_MISC_KERNEL
@@ -148,7 +195,7 @@ bool kp_perfdata_write_samples(struct kp_perfdata_output *output, const struct k
     KP_AUTO_BUFFER struct kp_buffer body = {0};
     uint64_t round_start = kp_writer_offset(output->writer);
     for (size_t index = 0; index < table->rows; index++) {
-        write_row(output->writer, &(struct row){output->synthesizer, &plan, index, &body});
+        write_row(output, &(struct row){output->synthesizer, &plan, index, &body});
         if (kp_writer_offset(output->writer) - round_start > ROUND_BYTES) {
             kp_writer_record(output->writer, KP_RECORD_FINISHED_ROUND, 0, (struct kp_bytes){0},
                              NULL);

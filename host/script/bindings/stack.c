@@ -28,6 +28,7 @@ static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stac
 {
     struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
     struct kp_location location = kp_stacks_get_location(stacks, node.location);
+    struct kp_frame_names names = kp_symbolizer_names(symbolizer, node.location, node.ip);
     uint64_t vaddr = 0;
     bool has_vaddr =
         location.module && kp_module_vaddr(location.module, node.ip - location.bias, &vaddr);
@@ -36,13 +37,13 @@ static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stac
             kp_symbolizer_frames(symbolizer, node.location, node.ip, &count)[i];
         lua_createtable(L, 0, 8);
         set_name(L, "func", symbolizer, frame.func);
-        set_name(L, "module", symbolizer,
-                 kp_symbolizer_names(symbolizer, node.location, node.ip).module);
+        set_name(L, "module", symbolizer, names.module);
         set_name(L, "file", symbolizer, frame.file);
         if (frame.line)
             kp_lua_set_number(L, "line", frame.line);
         kp_lua_set_boolean(L, "inlined", i + 1 < count);
-        kp_lua_set_boolean(L, "kernel", location.flags & KP_LOCATION_KERNEL);
+        kp_lua_set_boolean(L, "kernel", names.kind == KP_CODE_KERNEL);
+        kp_lua_set_text(L, "lang", kp_code_kind_language(names.kind));
         kp_lua_push_address(L, node.ip);
         lua_setfield(L, -2, "ip");
         if (has_vaddr) {

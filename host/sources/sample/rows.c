@@ -1,5 +1,6 @@
 #include "sources/sample/rows.h"
 
+#include "perf/branch_flags.h"
 #include "perf/data_source.h"
 #include "perf/open.h"
 #include "perf/tracepoint.h"
@@ -25,7 +26,11 @@ enum standard_column {
     ADDR,
     PHYS_ADDR,
     LATENCY,
+    INSTRUCTION_LATENCY,
+    RETIRE_LATENCY,
     BRANCHES,
+    BRANCH_FLAGS,
+    TRANSACTION,
     OP,
     SOURCE,
     SOURCE_RAW,
@@ -55,7 +60,13 @@ static const struct {
     [ADDR] = {{"addr", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_DATA}, PERF_SAMPLE_ADDR},
     [PHYS_ADDR] = {{"phys_addr", .type = KP_TYPE_ADDRESS}, PERF_SAMPLE_PHYS_ADDR},
     [LATENCY] = {{"latency", .type = KP_TYPE_INT64, .unit = "cycles"}, PERF_SAMPLE_WEIGHT_TYPE},
+    [INSTRUCTION_LATENCY] = {{"instruction_latency", .type = KP_TYPE_INT64, .unit = "cycles"},
+                             PERF_SAMPLE_WEIGHT_STRUCT},
+    [RETIRE_LATENCY] = {{"retire_latency", .type = KP_TYPE_INT64, .unit = "cycles"},
+                        PERF_SAMPLE_WEIGHT_STRUCT},
     [BRANCHES] = {{"branches", .type = KP_TYPE_STACK}, PERF_SAMPLE_BRANCH_STACK},
+    [BRANCH_FLAGS] = {{"branch_flags", .type = KP_TYPE_TEXT}, PERF_SAMPLE_BRANCH_STACK},
+    [TRANSACTION] = {{"transaction", .type = KP_TYPE_UINT64}, PERF_SAMPLE_TRANSACTION},
     [OP] = {{"op", .type = KP_TYPE_TEXT}, PERF_SAMPLE_DATA_SRC},
     [SOURCE] = {{"source", .type = KP_TYPE_TEXT}, PERF_SAMPLE_DATA_SRC},
     [SOURCE_RAW] = {{"source_raw", .type = KP_TYPE_INT64}, PERF_SAMPLE_DATA_SRC},
@@ -96,6 +107,7 @@ struct kp_rows {
     KP_VEC(struct kp_rows_event *) events;
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
+    struct kp_buffer branch_flags;
 };
 
 static void forget_ids(struct kp_builder *builder, struct kp_dictionary *old)
@@ -219,6 +231,7 @@ void kp_rows_free(struct kp_rows *rows)
     }
     KP_VEC_FREE(&rows->events);
     kp_builder_free(&rows->builder);
+    kp_buffer_free(&rows->branch_flags);
     free(rows);
 }
 
@@ -304,6 +317,10 @@ static void push_branches(struct kp_rows *rows, struct kp_resolver *resolver,
         stack = kp_stacks_push(rows->stacks, stack, location, address);
     }
     kp_column_push_id(cell(rows, BRANCHES), stack);
+    struct kp_buffer *flags = &rows->branch_flags;
+    kp_branch_flags_format(sample->branches, sample->branch_count, flags);
+    if (flags->size)
+        kp_column_push_text(cell(rows, BRANCH_FLAGS), flags->bytes, flags->size);
 }
 
 static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *attr,
@@ -319,6 +336,26 @@ static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *a
             kp_stacks_location(rows->stacks, kp_resolver_data(resolver, sample->addr)));
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         push_branches(rows, resolver, sample);
+}
+
+// The fields that most events do not have.
+#define RARE_FIELDS                                                              \
+    (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_TRANSACTION | \
+     PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE |    \
+     PERF_SAMPLE_CODE_PAGE_SIZE)
+
+static void push_rare_fields(const struct kp_rows *rows, const struct kp_sample *sample)
+{
+    push_unless_zero(rows, PHYS_ADDR, sample->phys_addr);
+    push_unless_zero(rows, LATENCY, sample->weight);
+    push_unless_zero(rows, INSTRUCTION_LATENCY, sample->instruction_weight);
+    push_unless_zero(rows, RETIRE_LATENCY, sample->retire_weight);
+    push_unless_zero(rows, TRANSACTION, sample->transaction);
+    push_unless_zero(rows, DATA_PAGE_SIZE, sample->data_page_size);
+    push_unless_zero(rows, CODE_PAGE_SIZE, sample->code_page_size);
+    push_text(rows, CGROUP, sample->cgroup_path);
+    if (sample->data_source)
+        push_access(rows, sample->data_source);
 }
 
 static void push_extras(const struct kp_rows *rows, const struct kp_rows_event *event,
@@ -368,14 +405,8 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     kp_column_push_id(kp_builder_dense_cell(builder, EVENT), event->name_id);
     kp_column_push_int64(kp_builder_dense_cell(builder, PERIOD), (int64_t)sample->period);
     push_addresses(rows, &event->attr, resolver, sample);
-
-    push_unless_zero(rows, PHYS_ADDR, sample->phys_addr);
-    push_unless_zero(rows, LATENCY, sample->weight);
-    push_unless_zero(rows, DATA_PAGE_SIZE, sample->data_page_size);
-    push_unless_zero(rows, CODE_PAGE_SIZE, sample->code_page_size);
-    push_text(rows, CGROUP, sample->cgroup_path);
-    if (sample->data_source)
-        push_access(rows, sample->data_source);
+    if (type & RARE_FIELDS)
+        push_rare_fields(rows, sample);
     push_extras(rows, event, sample, changes);
     if (has_stack)
         push_stack(rows, resolver, &raw);

@@ -1,9 +1,26 @@
+local kperf = require("kperf")
 local perfdata = require("support.perfdata")
 local sampling = require("support.sampling")
 local support = require("support")
 
 local function load(name, options)
   return perfdata.load(support.data("perfdata/" .. name .. ".data"), options)
+end
+
+-- A perf.data holds no symbols, so stacks are compared by their addresses.
+local function values(rows, column)
+  if column ~= "stack" and column ~= "branches" then
+    return perfdata.texts(rows, { column })
+  end
+  local stacks = {}
+  for row in rows:rows() do
+    local frames = {}
+    for i, frame in ipairs(row[column] and row[column]:frames() or {}) do
+      frames[i] = frame.module .. ":" .. tostring(frame.ip)
+    end
+    table.insert(stacks, table.concat(frames, ";"))
+  end
+  return stacks
 end
 
 describe("a published perf.data", function()
@@ -22,6 +39,38 @@ describe("a published perf.data", function()
       end
     end
     assert.is_true(files >= 30)
+  end)
+
+  it("has every column again once saved, in either format", function()
+    for line in io.lines(support.data("perfdata/expected.tsv")) do
+      local name = line:match("^(%S+)%.data\t[1-9]")
+      local rows = name and load(name):head(100)
+      for _, extension in ipairs(name and { ".data", ".db" } or {}) do
+        local copy = support.scratch() .. "/copy" .. extension
+        rows:save(copy)
+        local saved = extension == ".db" and kperf.open(copy):table() or perfdata.load(copy)
+        for _, column in ipairs(rows:names()) do
+          local expected = values(rows, column)
+          if saved:has(column) or table.concat(expected) ~= ("nil"):rep(#rows) then
+            assert.same(expected, values(saved, column), name .. extension .. ": " .. column)
+          end
+        end
+      end
+    end
+  end)
+
+  it("shows perf the same branches and weights once saved", function()
+    for name, fields in pairs({
+      ["quipper-branch-4.14"] = "brstack",
+      ["quipper-branch_stack_spec"] = "brstack",
+      ["quipper-weight_struct"] = "weight,ins_lat",
+    }) do
+      local path, copy = support.data("perfdata/" .. name .. ".data"), support.scratch() .. "/copy.data"
+      load(name):save(copy)
+      local expected = perfdata.script(path, fields, "-f")
+      assert.matches("[1-9]", table.concat(expected))
+      assert.same(expected, perfdata.script(copy, fields, "-f"), name)
+    end
   end)
 
   it("has the threads, times, addresses and modules that perf finds", function()

@@ -91,6 +91,28 @@ describe("a made-up perf.data #guest", function()
     assert.same({ "300 load remote_dram true 4096ULL /web 2097152 4096" }, read({ event }, records, columns))
   end)
 
+  it("keeps every field of its samples when it is saved", function()
+    local event =
+      { fields = "ip tid time branches weight source transaction physical cgroup data_page code_page" }
+    local mispredicted_call, predicted = 1 + 12 * 2 ^ 4 + 4 * 2 ^ 20, 2
+    local branches = u64(2, 16, 32, mispredicted_call, 48, 64, predicted)
+    local records = {
+      raw(19, 0, u64(77) .. "/web\0\0\0\0" .. u32(7, 7) .. u64(1)),
+      sample(2, 1, branches .. u64(300, 2, 6, 4096, 77, 2 ^ 21, 4096)),
+      sample(3, 1, u64(1, 16, 32, 0) .. u64(0, 0, 0, 0, 0, 0, 0)),
+    }
+    local columns =
+      { "branch_flags", "latency", "source_raw", "transaction", "phys_addr", "cgroup", "data_page_size" }
+    local expected = { "4000c1 2 300 2 6 4096ULL /web 2097152", "nil nil nil nil nil nil nil" }
+    local rows = perfdata.load(perfdata.saved(perfdata.file({ event }, records)))
+    assert.same(expected, perfdata.texts(rows, columns))
+    for _, name in ipairs({ "/copy.data", "/copy.db" }) do
+      local copy = support.scratch() .. name
+      rows:save(copy)
+      assert.same(expected, perfdata.texts(kperf.open(copy):table(), columns), name)
+    end
+  end)
+
   it("has stacks from a later record, or from the CPU's record of calls", function()
     local code = mmap(1, 0x1000, 0x1000, 0, "/none/a")
     local deferred = raw(22, 2, u64(99, 2, 0x1010, 0x1020) .. u32(7, 7) .. u64(3))
