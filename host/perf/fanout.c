@@ -32,6 +32,27 @@ static bool inherits(const struct kp_fanout_plan *plan)
            (plan->whole_processes || kp_target_inherits(plan->target));
 }
 
+// The event that is least fit to be inherited, or NULL if nothing is in danger.
+static const struct kp_fanout_event *find_privileged(const struct kp_fanout_plan *plan)
+{
+    const struct kp_fanout_event *found = NULL;
+    for (size_t i = 0; inherits(plan) && i < plan->event_count; i++) {
+        if (plan->events[i].inheritance > (found ? found->inheritance : KP_INHERIT_SAFE))
+            found = &plan->events[i];
+    }
+    return found;
+}
+
+bool kp_fanout_widens(const struct kp_fanout_plan *plan)
+{
+    // What a group's members count on a whole CPU is not the target's alone.
+    for (size_t i = 0; i < plan->event_count; i++) {
+        if (!plan->events[i].is_leader)
+            return false;
+    }
+    return find_privileged(plan) && kp_perf_may_watch_cpus();
+}
+
 static bool waits_for_exec(const struct kp_fanout_plan *plan)
 {
     return plan->target && plan->target->held && !plan->before_exec;
@@ -79,6 +100,7 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site)
         }
         leader = fd;
         KP_VEC_PUSH(&opening->fanout->leaders, fd);
+        KP_VEC_PUSH(&opening->fanout->leader_cpus, site.cpu);
         if (!opening->output->connect(opening->output->context, fd, site.cpu, opening->err))
             return false;
     }
@@ -154,6 +176,18 @@ static bool open_everywhere(const struct opening *opening)
 bool kp_fanout_open_to(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
                        const struct kp_fanout_output *output, struct kp_error *err)
 {
+    struct kp_fanout_plan widened = *plan;
+    widened.target = NULL;
+    fanout->is_widened = kp_fanout_widens(plan);
+    if (fanout->is_widened)
+        plan = &widened;
+    const struct kp_fanout_event *privileged = find_privileged(plan);
+    if (privileged && privileged->inheritance == KP_INHERIT_NEVER) {
+        kp_inheritance_refuse(err, "sample", privileged->name);
+        return kp_error_advise(err, "sample it as root and without `read`; or name a cgroup (-G), "
+                                    "CPUs (-C) or single threads (-t)");
+    }
+    fanout->is_on_tasks = plan->target && plan->target->kind == KP_TARGET_TASKS;
     fanout->read_format = plan->events[0].attr.read_format;
     if (!open_everywhere(&(struct opening){fanout, plan, output, err})) {
         kp_fanout_close(fanout);
@@ -187,6 +221,7 @@ void kp_fanout_close(struct kp_fanout *fanout)
         kp_fd_close(fd);
     KP_VEC_FREE(&fanout->members);
     KP_VEC_FREE(&fanout->leaders);
+    KP_VEC_FREE(&fanout->leader_cpus);
     *fanout = (struct kp_fanout){0};
 }
 
@@ -201,6 +236,22 @@ void kp_fanout_enable(struct kp_fanout *fanout, bool on)
     fanout->enabled = on;
     fanout->switched_ns = kp_now_ns();
     switch_all(fanout);
+}
+
+static void switch_cpu(const struct kp_fanout *fanout, int cpu, unsigned long request)
+{
+    for (size_t i = 0; i < fanout->leaders.count; i++) {
+        if (fanout->leader_cpus.items[i] == cpu)
+            ioctl(fanout->leaders.items[i], request, 0);
+    }
+}
+
+void kp_fanout_restart(struct kp_fanout *fanout, int cpu)
+{
+    switch_cpu(fanout, cpu, PERF_EVENT_IOC_DISABLE);
+    switch_cpu(fanout, cpu, PERF_EVENT_IOC_ENABLE);
+    if (fanout->is_on_tasks)
+        fanout->switched_ns = kp_now_ns();
 }
 
 void kp_fanout_settle(struct kp_fanout *fanout)

@@ -1,6 +1,7 @@
 // One group of events, opened on every thread, cgroup or CPU of a target, and writing to rings.
 #pragma once
 
+#include "perf/inheritance.h"
 #include "perf/rings.h"
 #include "process/target.h"
 
@@ -11,6 +12,7 @@ struct kp_fanout_event {
     bool is_leader;               // else it joins the leader before it
     const struct kp_cpuset *cpus; // of a leader: where it exists; NULL for all
     __u64 later_configs[2];       // as for kp_perf_open_wide
+    enum kp_inheritance inheritance;
 };
 
 struct kp_fanout_plan {
@@ -26,6 +28,7 @@ struct kp_fanout_plan {
 // Zeroed, it is closed.
 struct kp_fanout {
     KP_VEC(int) leaders;
+    KP_VEC(int) leader_cpus; // in step with them
     KP_VEC(int) members;
     uint64_t read_format;
     bool enabled;
@@ -33,7 +36,13 @@ struct kp_fanout {
     // A thread that started meanwhile may have inherited the events and been given its own too.
     // Then each occurrence is recorded once for each, under different ids.
     bool may_overlap;
+    bool is_on_tasks;
+    bool is_widened; // see kp_fanout_widens
 };
+
+// Whether the events go on whole CPUs, because the target's tasks must not inherit one of them.
+// They then do not wait for an exec, and the caller has to drop the records of other tasks.
+bool kp_fanout_widens(const struct kp_fanout_plan *plan);
 
 // Opens on the CPUs that have a ring. Threads that exit meanwhile are no error.
 bool kp_fanout_open(struct kp_fanout *fanout, const struct kp_fanout_plan *plan,
@@ -54,8 +63,11 @@ void kp_fanout_close(struct kp_fanout *fanout);
 // Once disabling returns, every record has been written.
 void kp_fanout_enable(struct kp_fanout *fanout, bool on);
 
-// A thread that is being born can copy its parent's state just before a switch, and join the
-// event's heirs just after. Called now and then, this repeats a recent switch for it.
+// Stops the events of one CPU, and starts them again at once.
+void kp_fanout_restart(struct kp_fanout *fanout, int cpu);
+
+// A thread that is being born can copy its parent's state just before a switch, and join the list
+// of inherited events just after. Called now and then, this repeats a recent switch for it.
 void kp_fanout_settle(struct kp_fanout *fanout);
 
 // The records that found their ring full, if the events have PERF_FORMAT_LOST; else 0.

@@ -8,6 +8,7 @@
 #include "perf/fanout.h"
 #include "perf/open.h"
 #include "perf/parse.h"
+#include "resolve/members.h"
 #include "symbol/loader/opener.h"
 
 enum {
@@ -55,6 +56,7 @@ struct kp_sideband {
     char *symbols;              // or NULL
     struct kp_modules *modules; // its own only with `symbols`
     struct kp_model *model;
+    struct kp_members members; // of a target of tasks
     KP_VEC(struct kp_sideband_user *) users;
     uint64_t applied_ns;
     uint64_t forgotten_ns;
@@ -139,6 +141,8 @@ static void apply_chunk(struct kp_sideband *sideband, const struct kp_chunk *chu
         bool has_file = change.kind == KP_CHANGE_MAP;
         kp_model_apply(sideband->model, &change,
                        has_file ? chunk->files.items[files_used++] : NULL);
+        if (sideband->target->kind == KP_TARGET_TASKS)
+            kp_members_apply(&sideband->members, &change);
         sideband->applied_ns = change.time_ns;
     }
 }
@@ -155,8 +159,14 @@ void kp_sideband_update(struct kp_sideband *sideband)
         needed_ns = KP_MIN(needed_ns, (*user)->needs_from_ns);
     if (needed_ns > sideband->forgotten_ns + FORGET_EVERY_NS) {
         kp_model_forget(sideband->model, needed_ns);
+        kp_members_forget(&sideband->members, needed_ns);
         sideband->forgotten_ns = needed_ns;
     }
+}
+
+bool kp_sideband_includes(const struct kp_sideband *sideband, pid_t tid, uint64_t time_ns)
+{
+    return kp_members_include(&sideband->members, tid, time_ns);
 }
 
 uint64_t kp_sideband_lost(const struct kp_sideband *sideband)
@@ -180,6 +190,21 @@ static bool open_events(struct kp_sideband *sideband, bool data, struct kp_error
     };
     return kp_fanout_open(data ? &sideband->data_events : &sideband->code_events, &plan,
                           &sideband->reader.rings, err);
+}
+
+static bool add_first_members(struct kp_sideband *sideband, const kp_pids *pids,
+                              struct kp_error *err)
+{
+    const struct kp_target *target = sideband->target;
+    if (target->kind != KP_TARGET_TASKS || target->held)
+        return true;
+    kp_tasks threads = {0};
+    bool ok = kp_target_is_threads(target) ? kp_target_threads(target, &threads, err)
+                                           : kp_threads_of(pids, &threads, err);
+    KP_VEC_EACH (thread, &threads)
+        kp_members_add(&sideband->members, thread->tid);
+    KP_VEC_FREE(&threads);
+    return ok;
 }
 
 static bool start(struct kp_sideband *sideband, struct kp_error *err)
@@ -207,6 +232,7 @@ static bool start(struct kp_sideband *sideband, struct kp_error *err)
     ok = ok &&
          kp_collector_add(&reader->feed, reader->rings.fds.items, reader->rings.fds.count, err);
 
+    ok = ok && add_first_members(sideband, &pids, err);
     for (size_t i = 0; ok && !target->held && i < pids.count; i++)
         kp_model_snapshot(sideband->model, pids.items[i]);
     KP_VEC_FREE(&pids);
@@ -223,6 +249,7 @@ static void free_sideband(struct kp_sideband *sideband)
     kp_merge_clear(&reader->merge);
     kp_map_free(&reader->followed);
     kp_model_free(sideband->model);
+    kp_members_free(&sideband->members);
     if (sideband->symbols)
         kp_modules_free(sideband->modules);
     free(sideband->symbols);

@@ -41,6 +41,8 @@ struct kp_spe_trace {
     uint64_t winner; // its block may be spent
     bool woken;
     struct kp_spe_damage damage;
+    kp_spe_filter *keeps; // or NULL
+    void *filter_context;
 };
 
 struct kp_spe_trace *kp_spe_trace_new(uint32_t buffer_count, kp_spe_fetch *fetch, void *context)
@@ -182,7 +184,7 @@ static void find_winner(struct kp_spe_trace *trace)
     trace->woken = false;
 }
 
-size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
+static size_t merge_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
                          size_t room)
 {
     size_t count = 0, queue_count = trace->queue_count;
@@ -210,6 +212,28 @@ size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_s
     }
     trace->winner = winner;
     return count;
+}
+
+void kp_spe_trace_filter(struct kp_spe_trace *trace, kp_spe_filter *keeps, void *context)
+{
+    trace->keeps = keeps;
+    trace->filter_context = context;
+}
+
+size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
+                         size_t room)
+{
+    for (;;) {
+        size_t count = merge_next(trace, until, entries, room), kept = 0;
+        if (!trace->keeps)
+            return count;
+        for (size_t i = 0; i < count; i++) {
+            if (trace->keeps(trace->filter_context, entries[i].record))
+                entries[kept++] = entries[i];
+        }
+        if (kept > 0 || count == 0)
+            return kept;
+    }
 }
 
 void kp_spe_trace_finish(struct kp_spe_trace *trace)

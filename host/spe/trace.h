@@ -16,6 +16,10 @@ void kp_spe_trace_read_ahead(struct kp_spe_trace *trace);
 // Has it ask again for the buffers that had no piece.
 void kp_spe_trace_wake(struct kp_spe_trace *trace);
 
+// From now on it gives only the records that `keeps` takes.
+typedef bool kp_spe_filter(void *context, const struct kp_spe_digest *record);
+void kp_spe_trace_filter(struct kp_spe_trace *trace, kp_spe_filter *keeps, void *context);
+
 struct kp_spe_entry {
     const struct kp_spe_digest *record;
     size_t buffer;

@@ -16,7 +16,7 @@ enum {
     SKEW_DIVISOR = 10000,
 };
 
-// An heir whose events have not all reported yet.
+// A descendant whose events have not all reported yet.
 struct departure {
     struct kp_task task;
     size_t awaited;
@@ -30,8 +30,8 @@ struct kp_inherited {
     int cpu;
     pid_t own_pid; // the process that `own` counts whole, or 0
     size_t open_count;
-    // A ring takes no lock, and heirs exit on many CPUs at once. But the kernel lets the copies of
-    // one event go one at a time, so each event has a ring of its own.
+    // A ring takes no lock, and descendants exit on many CPUs at once. But the kernel lets the
+    // copies of one event go one at a time, so each event has a ring of its own.
     struct perf_event_mmap_page **rings;
     struct kp_map departures;    // by tid
     struct kp_reading *reported; // the sums, by slot
@@ -82,10 +82,10 @@ bool kp_inherited_can_report(void)
     return reported;
 }
 
-static bool map_ring(struct kp_inherited *heirs, size_t slot, size_t pages, int epoll,
+static bool map_ring(struct kp_inherited *inherited, size_t slot, size_t pages, int epoll,
                      struct kp_error *err)
 {
-    int fd = heirs->all.fds[slot];
+    int fd = inherited->all.fds[slot];
     void *ring = MAP_FAILED;
     for (; ring == MAP_FAILED && pages > 0; pages /= 2)
         ring = mmap(NULL, (pages + 1) * (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -93,8 +93,8 @@ static bool map_ring(struct kp_inherited *heirs, size_t slot, size_t pages, int 
     if (ring == MAP_FAILED)
         return kp_fail_errno(err, errno == ENODEV ? ESRCH : errno,
                              "cannot map a buffer for the counts of later threads");
-    heirs->rings[slot] = ring;
-    heirs->open_count++;
+    inherited->rings[slot] = ring;
+    inherited->open_count++;
     // By edges, since an event hangs up for good when its last thread exits.
     struct epoll_event wake = {.events = EPOLLIN | EPOLLET};
     return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &wake) == 0 ||
@@ -106,85 +106,87 @@ struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        struct kp_counter_options options, pid_t pid,
                                        bool report_exits, struct kp_error *err)
 {
-    struct kp_inherited *heirs = KP_NEW(struct kp_inherited);
-    heirs->plan = plan;
-    heirs->own = *own;
-    heirs->cpu = site.cpu;
-    heirs->rings = kp_alloc(own->size, sizeof(void *));
-    heirs->reported = kp_alloc(own->size, sizeof(struct kp_reading));
-    heirs->own_pid = options.inherit ? pid : 0;
+    struct kp_inherited *inherited = KP_NEW(struct kp_inherited);
+    inherited->plan = plan;
+    inherited->own = *own;
+    inherited->cpu = site.cpu;
+    inherited->rings = kp_alloc(own->size, sizeof(void *));
+    inherited->reported = kp_alloc(own->size, sizeof(struct kp_reading));
+    inherited->own_pid = options.inherit ? pid : 0;
     options.inherit = true;
     options.children = plan->target->children;
     options.report_exits = report_exits;
-    if (kp_counter_set_open(&heirs->all, plan, site, options, err))
-        return heirs;
-    kp_inherited_close(heirs);
+    if (kp_counter_set_open(&inherited->all, plan, site, options, err))
+        return inherited;
+    kp_inherited_close(inherited);
     return NULL;
 }
 
-bool kp_inherited_listen(struct kp_inherited *heirs, size_t pages, int epoll, struct kp_error *err)
+bool kp_inherited_listen(struct kp_inherited *inherited, size_t pages, int epoll,
+                         struct kp_error *err)
 {
-    for (size_t i = 0; i < heirs->all.size; i++) {
-        if (heirs->all.fds[i] >= 0 && !map_ring(heirs, i, pages, epoll, err))
+    for (size_t i = 0; i < inherited->all.size; i++) {
+        if (inherited->all.fds[i] >= 0 && !map_ring(inherited, i, pages, epoll, err))
             return false;
     }
     return true;
 }
 
-void kp_inherited_close(struct kp_inherited *heirs)
+void kp_inherited_close(struct kp_inherited *inherited)
 {
-    if (!heirs)
+    if (!inherited)
         return;
-    kp_counter_set_close(&heirs->all);
-    for (size_t i = 0; i < heirs->own.size; i++) {
-        struct perf_event_mmap_page *ring = heirs->rings[i];
+    kp_counter_set_close(&inherited->all);
+    for (size_t i = 0; i < inherited->own.size; i++) {
+        struct perf_event_mmap_page *ring = inherited->rings[i];
         if (ring)
             munmap(ring, ring->data_offset + ring->data_size);
     }
-    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&heirs->departures, entry));)
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&inherited->departures, entry));)
         free(entry->pointer);
-    kp_map_free(&heirs->departures);
-    free(heirs->rings);
-    free(heirs->reported);
-    free(heirs);
+    kp_map_free(&inherited->departures);
+    free(inherited->rings);
+    free(inherited->reported);
+    free(inherited);
 }
 
-void kp_inherited_enable(struct kp_inherited *heirs, bool on)
+void kp_inherited_enable(struct kp_inherited *inherited, bool on)
 {
-    kp_counter_set_enable(&heirs->all, heirs->plan, on);
+    kp_counter_set_enable(&inherited->all, inherited->plan, on);
 }
 
-static void report(struct kp_inherited *heirs, struct kp_task task, struct kp_reading *readings,
+static void report(struct kp_inherited *inherited, struct kp_task task, struct kp_reading *readings,
                    struct kp_tally *tally)
 {
-    for (size_t i = 0; i < heirs->all.size; i++) {
-        heirs->reported[i].value += readings[i].value;
-        heirs->reported[i].enabled_ns += readings[i].enabled_ns;
-        heirs->reported[i].running_ns += readings[i].running_ns;
+    for (size_t i = 0; i < inherited->all.size; i++) {
+        inherited->reported[i].value += readings[i].value;
+        inherited->reported[i].enabled_ns += readings[i].enabled_ns;
+        inherited->reported[i].running_ns += readings[i].running_ns;
     }
-    kp_counter_set_retime(&heirs->all, readings);
-    struct kp_count_origin origin = {.cpu = heirs->cpu, .pid = task.pid, .tid = task.tid};
+    kp_counter_set_retime(&inherited->all, readings);
+    struct kp_count_origin origin = {.cpu = inherited->cpu, .pid = task.pid, .tid = task.tid};
     kp_tally_add(tally, &origin, readings, false);
 }
 
-static void note_exit(struct kp_inherited *heirs, size_t slot, const union record *record,
+static void note_exit(struct kp_inherited *inherited, size_t slot, const union record *record,
                       struct kp_tally *tally)
 {
-    if ((pid_t)record->read.pid == heirs->own_pid)
+    if ((pid_t)record->read.pid == inherited->own_pid)
         return;
-    struct kp_map_entry *entry = kp_map_put(&heirs->departures, record->read.tid);
+    struct kp_map_entry *entry = kp_map_put(&inherited->departures, record->read.tid);
     struct departure *departure = entry->pointer;
     if (!departure) {
-        departure = kp_alloc(1, sizeof(*departure) + heirs->all.size * sizeof(struct kp_reading));
+        departure =
+            kp_alloc(1, sizeof(*departure) + inherited->all.size * sizeof(struct kp_reading));
         departure->task = (struct kp_task){(pid_t)record->read.pid, (pid_t)record->read.tid};
-        departure->awaited = heirs->open_count;
+        departure->awaited = inherited->open_count;
         entry->pointer = departure;
     }
     departure->readings[slot] = record->read.reading;
     if (--departure->awaited > 0)
         return;
-    report(heirs, departure->task, departure->readings, tally);
-    kp_map_remove(&heirs->departures, record->read.tid);
+    report(inherited, departure->task, departure->readings, tally);
+    kp_map_remove(&inherited->departures, record->read.tid);
     free(departure);
 }
 
@@ -199,18 +201,18 @@ static union record record_at(const struct perf_event_mmap_page *ring, uint64_t 
     return record;
 }
 
-uint64_t kp_inherited_sweep(struct kp_inherited *heirs, struct kp_tally *tally)
+uint64_t kp_inherited_sweep(struct kp_inherited *inherited, struct kp_tally *tally)
 {
     uint64_t lost = 0;
-    for (size_t slot = 0; slot < heirs->all.size; slot++) {
-        struct perf_event_mmap_page *ring = heirs->rings[slot];
+    for (size_t slot = 0; slot < inherited->all.size; slot++) {
+        struct perf_event_mmap_page *ring = inherited->rings[slot];
         if (!ring)
             continue;
         uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
         for (uint64_t tail = ring->data_tail; tail < head;) {
             union record record = record_at(ring, tail);
             if (record.header.type == PERF_RECORD_READ)
-                note_exit(heirs, slot, &record, tally);
+                note_exit(inherited, slot, &record, tally);
             else if (record.header.type == PERF_RECORD_LOST)
                 lost += record.lost.count;
             tail += KP_MAX(record.header.size, sizeof(record.header));
@@ -220,36 +222,37 @@ uint64_t kp_inherited_sweep(struct kp_inherited *heirs, struct kp_tally *tally)
     return lost;
 }
 
-void kp_inherited_read(struct kp_inherited *heirs)
+void kp_inherited_read(struct kp_inherited *inherited)
 {
-    KP_AUTO_FREE struct kp_reading *changes = kp_alloc(heirs->all.size, sizeof(*changes));
-    kp_counter_set_read(&heirs->all, heirs->plan, changes);
+    KP_AUTO_FREE struct kp_reading *changes = kp_alloc(inherited->all.size, sizeof(*changes));
+    kp_counter_set_read(&inherited->all, inherited->plan, changes);
 }
 
 // The kernel stops an exiting thread's events one by one, so two sets differ a little in time, and
-// in whatever grows with it, even without an heir.
-static bool shows_an_heir(const struct kp_inherited *heirs, size_t slot, struct kp_reading rest)
+// in whatever grows with it, even without a descendant.
+static bool shows_a_descendant(const struct kp_inherited *inherited, size_t slot,
+                               struct kp_reading rest)
 {
-    if (slot == heirs->plan->slots.count)
+    if (slot == inherited->plan->slots.count)
         return false;
-    const struct kp_count_slot *event = &heirs->plan->slots.items[slot];
+    const struct kp_count_slot *event = &inherited->plan->slots.items[slot];
     bool is_clock = kp_perf_is_clock(&event->attr);
     if (!event->multiplexed && !is_clock)
         return rest.value > 0;
-    return rest.enabled_ns > SKEW_NS + heirs->own.totals[slot].enabled_ns / SKEW_DIVISOR;
+    return rest.enabled_ns > SKEW_NS + inherited->own.totals[slot].enabled_ns / SKEW_DIVISOR;
 }
 
-bool kp_inherited_report_rest(struct kp_inherited *heirs, struct kp_task whose,
+bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task whose,
                               struct kp_tally *tally)
 {
-    KP_AUTO_FREE struct kp_reading *rest = kp_alloc(heirs->all.size, sizeof(*rest));
+    KP_AUTO_FREE struct kp_reading *rest = kp_alloc(inherited->all.size, sizeof(*rest));
     bool any_ran = false;
-    for (size_t i = 0; i < heirs->all.size; i++) {
-        rest[i] = kp_reading_since(heirs->all.totals[i], heirs->own.totals[i]);
-        rest[i] = kp_reading_since(rest[i], heirs->reported[i]);
-        any_ran |= shows_an_heir(heirs, i, rest[i]);
+    for (size_t i = 0; i < inherited->all.size; i++) {
+        rest[i] = kp_reading_since(inherited->all.totals[i], inherited->own.totals[i]);
+        rest[i] = kp_reading_since(rest[i], inherited->reported[i]);
+        any_ran |= shows_a_descendant(inherited, i, rest[i]);
     }
     if (any_ran)
-        report(heirs, whose, rest, tally);
+        report(inherited, whose, rest, tally);
     return any_ran;
 }

@@ -1,8 +1,8 @@
 // The counts of the threads and processes that one thread starts.
 //
 // An inherited counter reads as one sum. The ancestor's own part comes from a second set that its
-// heirs do not inherit, which also keeps the kernel from swapping its counters with theirs. Of the
-// rest, each heir can report its part when it exits.
+// descendants do not inherit, which also keeps the kernel from swapping its counters with theirs.
+// Of the rest, each descendant can report its part when it exits.
 #pragma once
 
 #include "sources/count/set.h"
@@ -13,26 +13,27 @@ struct kp_inherited;
 bool kp_inherited_can_report(void);
 
 // Borrows `plan` and `own`, the ancestor's set at the same `site`, which was opened with `options`.
-// If that is inherited by the threads of the process `pid`, only other processes are heirs.
+// If that is inherited by the threads of the process `pid`, only other processes are told apart.
 struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        const struct kp_counter_set *own, struct kp_perf_site site,
                                        struct kp_counter_options options, pid_t pid,
                                        bool report_exits, struct kp_error *err);
-void kp_inherited_close(struct kp_inherited *heirs); // takes NULL
+void kp_inherited_close(struct kp_inherited *inherited); // takes NULL
 
 // Makes the buffers for reports, for which the site must name a CPU. Each gets `pages`, if it may,
 // and is added to the epoll set `epoll`.
-bool kp_inherited_listen(struct kp_inherited *heirs, size_t pages, int epoll, struct kp_error *err);
+bool kp_inherited_listen(struct kp_inherited *inherited, size_t pages, int epoll,
+                         struct kp_error *err);
 
-// So that the ancestor's events never pass for an heir's, enable this after its own set, and
+// So that the ancestor's events never pass for a descendant's, enable this after its own set, and
 // disable or read this before.
-void kp_inherited_enable(struct kp_inherited *heirs, bool on);
-void kp_inherited_read(struct kp_inherited *heirs);
+void kp_inherited_enable(struct kp_inherited *inherited, bool on);
+void kp_inherited_read(struct kp_inherited *inherited);
 
 // Reports those that have exited. Returns how many reports the kernel had no room for.
-uint64_t kp_inherited_sweep(struct kp_inherited *heirs, struct kp_tally *tally);
+uint64_t kp_inherited_sweep(struct kp_inherited *inherited, struct kp_tally *tally);
 
 // Reports what was read and no exit has reported, as the task `whose`. Returns whether there was
 // any.
-bool kp_inherited_report_rest(struct kp_inherited *heirs, struct kp_task whose,
+bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task whose,
                               struct kp_tally *tally);

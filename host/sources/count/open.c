@@ -78,19 +78,27 @@ static bool needs_bpf(const struct kp_count_plan *plan)
            (plan->per & KP_PER_CGROUP && plan->target->kind != KP_TARGET_CGROUPS);
 }
 
+// A level is no sum of turns, and a breakpoint's address means nothing in other processes.
+static bool suits_bpf(const struct kp_count_plan *plan)
+{
+    KP_VEC_EACH (slot, &plan->slots) {
+        if (!slot->encoding->uncore && (plan->counted.items[slot->counted].event->snapshot ||
+                                        slot->attr.type == PERF_TYPE_BREAKPOINT))
+            return false;
+    }
+    return true;
+}
+
 static bool bpf_is_better(const struct kp_count_plan *plan)
 {
     const struct kp_target *target = plan->target;
-    KP_VEC_EACH (slot, &plan->slots) {
-        // A level is no sum of turns, and a breakpoint's address means nothing in other processes.
-        if (!slot->encoding->uncore && (plan->counted.items[slot->counted].event->snapshot ||
-                                        slot->attr.type == PERF_TYPE_BREAKPOINT))
-            return needs_bpf(plan);
-    }
+    if (needs_bpf(plan) || kp_count_plan_privileged(plan, KP_INHERIT_IF_NEEDED))
+        return true;
+    if (!suits_bpf(plan))
+        return false;
     bool by_cpu = target->cpus_given || plan->per & KP_PER_ANY_CPU;
     size_t each = plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&plan->cpus) : 1);
-    return needs_bpf(plan) || plan->per & KP_PER_ANY_TASK ||
-           target->cgroups.count >= MANY_CGROUPS ||
+    return plan->per & KP_PER_ANY_TASK || target->cgroups.count >= MANY_CGROUPS ||
            (!target->held && count_threads(target) * each >= MANY_DESCRIPTORS);
 }
 
@@ -120,6 +128,15 @@ struct kp_source *kp_count_open(struct kp_count_plan *plan, enum kp_count_method
     if (!tries_bpf || (!chosen && !needs_bpf(plan))) {
         *err = (struct kp_error){0};
         backend = kp_count_perf_open(plan, err);
+    }
+    // The target starts threads too fast for descriptors to be sure of them all.
+    if (backend && backend->uncertain && !chosen && !tries_bpf && suits_bpf(plan)) {
+        struct kp_count_backend *sure = kp_count_bpf_open(plan, &(struct kp_error){0});
+        if (sure) {
+            backend->ops->free(backend);
+            *method = KP_COUNT_BPF;
+            return kp_count_source_open(plan, sure, NULL, err);
+        }
     }
     if (backend) {
         bool has_names = plan->per & KP_PER_ANY_TASK;

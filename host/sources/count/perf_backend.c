@@ -21,8 +21,8 @@ enum {
 struct site {
     struct kp_count_origin origin;
     struct kp_counter_set set;
-    struct kp_inherited *heirs; // NULL unless later threads are told apart
-    int anchor;                 // see `anchor`; or -1
+    struct kp_inherited *inherited; // NULL unless later threads are told apart
+    int anchor;                     // see `anchor`; or -1
 };
 
 struct backend {
@@ -48,21 +48,21 @@ static void sweep(struct kp_count_backend *base, struct kp_tally *tally)
     while (epoll_wait(base->sweep_fd, edges, KP_COUNT(edges), 0) == KP_COUNT(edges))
         continue;
     KP_VEC_EACH (site, &unwrap(base)->sites)
-        base->lost += kp_inherited_sweep(site->heirs, tally);
+        base->lost += kp_inherited_sweep(site->inherited, tally);
 }
 
 static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
 {
     struct backend *backend = unwrap(base);
     KP_VEC_EACH (site, &backend->sites) {
-        bool lumps_inherited = site->heirs && !base->sweeps;
+        bool lumps_inherited = site->inherited && !base->sweeps;
         if (lumps_inherited)
-            kp_inherited_read(site->heirs);
+            kp_inherited_read(site->inherited);
         kp_counter_set_read(&site->set, backend->plan, backend->changes);
         kp_counter_set_retime(&site->set, backend->changes);
         kp_tally_add(tally, &site->origin, backend->changes, backend->options.uncore);
         struct kp_task whose = {backend->has_children ? -1 : site->origin.pid, -1};
-        if (lumps_inherited && kp_inherited_report_rest(site->heirs, whose, tally))
+        if (lumps_inherited && kp_inherited_report_rest(site->inherited, whose, tally))
             base->merged = true;
     }
     if (base->sweeps)
@@ -70,7 +70,7 @@ static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
 }
 
 // An event that is not inherited keeps the kernel from swapping a thread's counters with those of
-// an heir, which may have missed the request to enable them.
+// a child, which may have missed the request to enable them.
 static void anchor(struct site *site)
 {
     struct perf_event_attr idle = {.type = PERF_TYPE_SOFTWARE,
@@ -95,17 +95,18 @@ static void enable(struct kp_count_backend *base, bool on)
         return;
     }
     // A thread that is being born can copy its parent's state just before the first request
-    // reaches the parent, and join the list of heirs just after. The second one finds it there.
+    // reaches the parent, and join the list of inherited events just after. The second one finds it
+    // there.
     int passes = backend->options.inherit || backend->splits_inherited ? 2 : 1;
     while (passes-- > 0) {
         KP_VEC_EACH (site, &backend->sites) {
             if (on && backend->options.inherit)
                 anchor(site);
-            if (site->heirs && !on)
-                kp_inherited_enable(site->heirs, false);
+            if (site->inherited && !on)
+                kp_inherited_enable(site->inherited, false);
             kp_counter_set_enable(&site->set, backend->plan, on);
-            if (site->heirs && on)
-                kp_inherited_enable(site->heirs, true);
+            if (site->inherited && on)
+                kp_inherited_enable(site->inherited, true);
         }
     }
 }
@@ -143,8 +144,8 @@ static void finish(struct kp_count_backend *base, struct kp_tally *tally)
     if (base->lost)
         whose = (struct kp_task){-1, -1};
     KP_VEC_EACH (site, &backend->sites) {
-        kp_inherited_read(site->heirs);
-        base->merged |= kp_inherited_report_rest(site->heirs, whose, tally) &&
+        kp_inherited_read(site->inherited);
+        base->merged |= kp_inherited_report_rest(site->inherited, whose, tally) &&
                         (backend->options.inherit ? whose.pid : whose.tid) < 0;
     }
 }
@@ -153,7 +154,7 @@ static void close_sites(struct backend *backend)
 {
     KP_VEC_EACH (site, &backend->sites) {
         kp_fd_close(&site->anchor);
-        kp_inherited_close(site->heirs);
+        kp_inherited_close(site->inherited);
         kp_counter_set_close(&site->set);
     }
     KP_VEC_FREE(&backend->sites);
@@ -179,11 +180,11 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
         return err->errnum == ESRCH;
     if (backend->splits_inherited) {
         bool sweeps = backend->base.sweeps;
-        site.heirs = kp_inherited_open(backend->plan, &site.set, where, backend->options,
-                                       origin.pid, sweeps, err);
-        if (!site.heirs || (sweeps && !kp_inherited_listen(site.heirs, backend->exit_pages,
-                                                           backend->base.sweep_fd, err))) {
-            kp_inherited_close(site.heirs);
+        site.inherited = kp_inherited_open(backend->plan, &site.set, where, backend->options,
+                                           origin.pid, sweeps, err);
+        if (!site.inherited || (sweeps && !kp_inherited_listen(site.inherited, backend->exit_pages,
+                                                               backend->base.sweep_fd, err))) {
+            kp_inherited_close(site.inherited);
             kp_counter_set_close(&site.set);
             return err->errnum == ESRCH;
         }
@@ -385,6 +386,13 @@ struct kp_count_backend *kp_count_perf_open(const struct kp_count_plan *plan, st
     if (plan->per & KP_PER_CGROUP && kind != KP_TARGET_CGROUPS) {
         kp_fail(err, KP_ERROR_UNSUPPORTED, "the perf backend splits only named cgroups by cgroup");
         kp_error_advise(err, "use the BPF backend, or name the cgroups with -G");
+        return NULL;
+    }
+    const struct kp_event *privileged = kp_count_plan_privileged(plan, KP_INHERIT_NEVER);
+    if (privileged) {
+        kp_inheritance_refuse(err, "count", privileged->name);
+        kp_error_advise(err, "use the BPF backend (KPERF_BPF_LOG=1 shows why it may not load); or "
+                             "name a cgroup (-G), CPUs (-C) or single threads (-t)");
         return NULL;
     }
     return open_backend(plan, false, err);

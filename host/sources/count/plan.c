@@ -72,10 +72,22 @@ bool kp_count_slot_is_uncore(const struct kp_count_plan *plan, size_t slot)
     return group_home(plan, slot)->uncore;
 }
 
+const struct kp_event *kp_count_plan_privileged(const struct kp_count_plan *plan,
+                                                enum kp_inheritance least)
+{
+    KP_VEC_EACH (slot, &plan->slots) {
+        if (kp_target_inherits(plan->target) && kp_inheritance_of(slot->encoding) >= least)
+            return plan->counted.items[slot->counted].event;
+    }
+    return NULL;
+}
+
 static struct kp_perf_site trial_site(const struct kp_count_plan *plan,
                                       const struct kp_encoding *encoding)
 {
-    if (!encoding->uncore && plan->target->kind == KP_TARGET_TASKS)
+    bool is_widened =
+        kp_target_inherits(plan->target) && kp_inheritance_of(encoding) == KP_INHERIT_NEVER;
+    if (!encoding->uncore && !is_widened && plan->target->kind == KP_TARGET_TASKS)
         return KP_PERF_OURSELVES;
     const struct kp_cpuset *cpus = encoding->has_cpus ? &encoding->cpus : &plan->cpus;
     return (struct kp_perf_site){-1, kp_cpuset_next(cpus, -1), -1};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "perf/events/event.h"
+#include "perf/inheritance.h"
 #include "perf/open.h"
 #include "process/target.h"
 
@@ -72,6 +73,11 @@ bool kp_count_plan_settle(struct kp_count_plan *plan, struct kp_error *err);
 // Closes what was tried. Call it once the real events are open: the kernel takes a tenth of a
 // second to let go of a tracepoint's last user.
 void kp_count_plan_end_trials(struct kp_count_plan *plan);
+
+// An event that the target's later threads would inherit, and that is at least that unfit for it;
+// or NULL.
+const struct kp_event *kp_count_plan_privileged(const struct kp_count_plan *plan,
+                                                enum kp_inheritance least);
 
 // Whether the slot's group opens on `cpu`; all do on -1.
 bool kp_count_slot_runs_on(const struct kp_count_plan *plan, size_t slot, int cpu);

@@ -182,7 +182,9 @@ static bool add_counters(struct kp_sample_group *group, const struct kp_encoding
                     event->name, leader->pmu);
             return kp_error_advise(err, "name both events with one PMU, as in cpu_core/cycles/");
         }
-        struct kp_fanout_event member = {.name = event->name, .attr = encoding->attr};
+        struct kp_fanout_event member = {.name = event->name,
+                                         .attr = encoding->attr,
+                                         .inheritance = kp_inheritance_of(encoding)};
         member.attr.sample_period = member.attr.freq = 0;
         if (!set_levels(group, event, &member.attr, err))
             return false;
@@ -196,7 +198,8 @@ static bool add_leader(struct kp_sample_group *group, const struct kp_encoding *
 {
     const struct kp_event *event = group->events.items[0];
     struct kp_fanout_event leader = {event->name, encoding->attr, .is_leader = true,
-                                     .cpus = encoding->has_cpus ? &encoding->cpus : NULL};
+                                     .cpus = encoding->has_cpus ? &encoding->cpus : NULL,
+                                     .inheritance = kp_inheritance_of(encoding)};
     if (!set_rate(&leader.attr, request, err) || !set_levels(group, event, &leader.attr, err))
         return false;
     set_contents(&leader.attr, request);

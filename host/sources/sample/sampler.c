@@ -56,6 +56,9 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
     }
     if (sampler->source.end_ns && sample.time_ns > sampler->source.end_ns)
         return;
+    if (sampler->fanout.is_widened &&
+        !kp_sideband_includes(sampler->resolver.sideband.sideband, sample.tid, sample.time_ns))
+        return;
     const struct kp_thread *thread =
         kp_model_thread(sampler->resolver.model, sample.pid, sample.tid, sample.time_ns);
     if (sampler->fanout.may_overlap && !kp_streams_owns(&sampler->streams, &sample, thread))

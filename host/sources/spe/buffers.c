@@ -1,5 +1,7 @@
 #include "sources/spe/buffers.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,6 +18,9 @@ enum {
     // A buffer that is overwritten may hold records of any age. Their threads are kept within this.
     MOST_SWITCHES = 1 << 18,
 };
+
+// The record of a switch is written a moment before the event stops.
+#define SWITCHING_NS KP_NS_PER_MS
 
 static const struct perf_event_attr LAYOUT = {
     .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
@@ -112,6 +117,11 @@ static void take_notes(struct kp_spe_buffers *buffers, const struct kp_chunk *ch
         const struct sample_id *id = (const struct sample_id *)(chunk->bytes + offset) - 1;
         kp_spe_notes_add(&buffer->notes, record,
                          (struct kp_spe_switch){id->time_ns, id->pid, id->tid}, &buffers->troubles);
+        // The kernel logs ITRACE_START each time that it puts an SPE event on a CPU.
+        if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE)
+            buffer->is_running = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT);
+        else if (record->type == PERF_RECORD_ITRACE_START || record->type == PERF_RECORD_LOST)
+            buffer->is_running = true;
         const struct kp_aux_range *range = kp_aux_range_of(record);
         if (range && range->offset + range->size <= buffer->head)
             buffer->copied_ns = id->time_ns;
@@ -181,10 +191,11 @@ static void drain_aux(struct kp_spe_buffers *buffers, size_t index, struct kp_sp
         buffers->troubles.dropped += header.piece.size / USUAL_RECORD_BYTES;
 
     if (!buffers->overwrites) {
+        __atomic_store_n(&page->aux_tail, buffer->head, __ATOMIC_SEQ_CST);
         // An event that finds no room as it starts is disabled without a word.
-        if (buffer->size - header.piece.size < USUAL_RECORD_BYTES)
+        uint64_t used = __atomic_load_n(&page->aux_head, __ATOMIC_SEQ_CST) - header.piece.offset;
+        if (used + USUAL_RECORD_BYTES > buffer->size)
             buffers->needs_restart = true;
-        __atomic_store_n(&page->aux_tail, buffer->head, __ATOMIC_RELEASE);
     }
     size_t passed = 0;
     KP_VEC_EACH (offset, &buffer->notes.breaks)
@@ -193,8 +204,8 @@ static void drain_aux(struct kp_spe_buffers *buffers, size_t index, struct kp_sp
         KP_VEC_SPLICE(&buffer->notes.breaks, 0, passed, 0);
 }
 
-void kp_spe_buffers_drain(struct kp_spe_buffers *buffers, bool flushed, size_t room,
-                          struct kp_chunks *out)
+void kp_spe_buffers_drain(struct kp_spe_buffers *buffers, const struct kp_spe_moment *flushed,
+                          size_t room, struct kp_chunks *out)
 {
     // The heads come first, so that the rings then hold all there is to say of the bytes.
     for (size_t i = 0; i < buffers->items.count; i++)
@@ -212,8 +223,20 @@ void kp_spe_buffers_drain(struct kp_spe_buffers *buffers, bool flushed, size_t r
     for (size_t i = 0; i < buffers->items.count; i++) {
         struct kp_spe_buffer *buffer = &buffers->items.items[i];
         drain_aux(buffers, i, now, room, out);
-        kp_spe_notes_forget(&buffer->notes, flushed ? now.ns : buffer->copied_ns);
+        kp_spe_notes_forget(&buffer->notes, flushed ? flushed->ns : buffer->copied_ns);
     }
     if (flushed)
-        buffers->flushed = now;
+        buffers->flushed = *flushed;
+}
+
+struct kp_cpuset kp_spe_buffers_claim_running(struct kp_spe_buffers *buffers, uint64_t time_ns)
+{
+    struct kp_cpuset cpus = {0};
+    for (size_t i = 0; i < buffers->items.count; i++) {
+        struct kp_spe_buffer *buffer = &buffers->items.items[i];
+        if (buffer->is_running || buffer->notes.last_ns + SWITCHING_NS > time_ns)
+            kp_cpuset_add(&cpus, buffers->rings.cpus.items[i]);
+        buffer->is_running = false;
+    }
+    return cpus;
 }

@@ -16,6 +16,7 @@ struct kp_spe_buffer {
     uint64_t head;             // as last seen
     uint64_t copied_ns;        // the bytes up to `head` were written by then
     bool is_fresh;             // something was written since the last copy
+    bool is_running;           // by the ring's last word, an event is on the CPU
 };
 
 // Set the first three members and zero the rest.
@@ -40,10 +41,16 @@ bool kp_spe_buffers_connect(void *buffers, int fd, int cpu, struct kp_error *err
 void kp_spe_buffers_unmap(struct kp_spe_buffers *buffers);
 
 // Empties the rings, and copies what the AUX buffers have made known into about `room` bytes.
-// A buffer tells of its last bytes only when its event stops, so `flushed` says that all events
-// are disabled. One that is overwritten is copied only then.
-void kp_spe_buffers_drain(struct kp_spe_buffers *buffers, bool flushed, size_t room,
-                          struct kp_chunks *out);
+// A buffer tells of its last bytes only when its event stops: unless `flushed` is NULL, each has
+// done so since that moment. One that is overwritten is copied only then, and must still be
+// stopped.
+void kp_spe_buffers_drain(struct kp_spe_buffers *buffers, const struct kp_spe_moment *flushed,
+                          size_t room, struct kp_chunks *out);
+
+// The CPUs whose buffers may hold bytes from before `time_ns` that they have not told of, going by
+// a drain after that time. The caller is to stop their events: each counts as stopped until its
+// ring says otherwise.
+struct kp_cpuset kp_spe_buffers_claim_running(struct kp_spe_buffers *buffers, uint64_t time_ns);
 
 // What a chunk of theirs holds. Each can be decoded without those before it.
 struct kp_spe_piece kp_spe_chunk_piece(const struct kp_chunk *chunk);

@@ -4,6 +4,7 @@
 
 #include "collect/collector.h"
 #include "sources/spe/buffers.h"
+#include "sources/spe/preempt.h"
 #include "sources/spe/request.h"
 
 // Zeroed, it is closed. While it is open, most of it is the collector thread's.
@@ -11,6 +12,8 @@ struct kp_spe_capture {
     struct kp_feed feed;
     struct kp_spe_buffers buffers;
     struct kp_fanout fanout;
+    struct kp_preempter preempter;
+    bool preempts;       // the events leave a CPU whenever a thread of the host's gets it
     bool waits_for_exec; // until then, enabling would start the events too soon
     bool enabled;
 
@@ -18,6 +21,7 @@ struct kp_spe_capture {
     _Atomic uint64_t flush_wanted_ns;
     _Atomic uint64_t flushed_ns;
     _Atomic uint64_t earlier_flushed_ns;
+    _Atomic uint64_t off_ns; // no CPU's events were stopped for longer than this, to be flushed
     struct {
         _Atomic uint64_t truncations, collisions, lost_switches, dropped;
     } troubles;

@@ -130,6 +130,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     const struct live *live = live_of(source);
     kp_spe_rows_report(live->rows, live->trace, kp_spe_capture_troubles(&live->capture), visit,
                        context);
+    visit("time_off", (double)live->capture.off_ns, context);
     visit("lost_mappings", (double)live->resolver.lost_mappings, context);
     if (live->request.keep_ns)
         visit("history_short_by", (double)kp_collector_short_by(&live->capture.feed), context);
@@ -157,6 +158,11 @@ static const struct kp_source_ops OPS = {
     .free = free_live,
 };
 
+static bool is_targets(void *target, const struct kp_spe_digest *record)
+{
+    return kp_sideband_includes(((struct kp_target *)target)->sideband, record->tid, record->time);
+}
+
 static void prepare_decoding(struct live *live)
 {
     KP_VEC(struct kp_spe_origin) origins = {0};
@@ -166,6 +172,8 @@ static void prepare_decoding(struct live *live)
     live->queue_count = (uint32_t)origins.count;
     live->queues = kp_alloc(origins.count, sizeof(*live->queues));
     live->trace = kp_spe_trace_new(live->queue_count, fetch, live);
+    if (live->capture.fanout.is_widened)
+        kp_spe_trace_filter(live->trace, is_targets, live->request.target);
     live->rows = kp_spe_rows_new(origins.items, origins.count, true, live->request.left_out);
     KP_VEC_FREE(&origins);
 

@@ -97,7 +97,8 @@ static bool add_leader(struct kp_spe_events *events, struct kp_encoding *encodin
     attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
     attr->sample_id_all = attr->context_switch = true;
     struct kp_fanout_event leader = {event->name, *attr, .is_leader = true,
-                                     .cpus = encoding->has_cpus ? &encoding->cpus : NULL};
+                                     .cpus = encoding->has_cpus ? &encoding->cpus : NULL,
+                                     .inheritance = kp_inheritance_of(encoding)};
     memcpy(leader.later_configs, encoding->later_configs, sizeof(leader.later_configs));
     KP_VEC_PUSH(&events->leaders, leader);
     return true;

@@ -266,7 +266,9 @@ void kp_spe_rows_report(const struct kp_spe_rows *rows, const struct kp_spe_trac
     visit("lost_to_memory", (double)troubles.dropped, context);
     visit("lost_switches", (double)troubles.lost_switches, context);
     visit("truncations", (double)troubles.truncations, context);
-    visit("collisions", (double)troubles.collisions, context);
+    // The driver tells of collisions only as a buffer fills, so its silence does not mean none.
+    if (troubles.collisions > 0)
+        visit("collisions", (double)troubles.collisions, context);
     visit("unfinished", (double)totals.unfinished, context);
     visit("damaged", (double)totals.damaged, context);
     visit("bad_bytes", (double)totals.bad_bytes, context);

@@ -244,11 +244,7 @@ describe("the interface", function()
       source,
       "translation_latency source source_raw hitm events l1d_miss llc_miss tlb_miss mispredicted"
     )
-    gives_all(
-      source,
-      "el op_detail op_raw event_names",
-      "truncations collisions damaged bad_bytes unfinished"
-    )
+    gives_all(source, "el op_detail op_raw event_names", "truncations damaged bad_bytes unfinished")
   end)
 
   for kind, columns in pairs({

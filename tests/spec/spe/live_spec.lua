@@ -73,6 +73,27 @@ describe("live SPE #guest", function()
     assert.same({ stats.truncations, stats.truncations, 0 }, { stats.lost, stats.unfinished, stats.damaged })
   end)
 
+  it("does not say that there were no collisions, since the driver seldom looks", function()
+    spe.plug({ collide_every = 77 })
+    local rows, stats = capture({ event = "arm_spe:u", loads = true, period = 20480 }, "load:20")
+    assert.is_true(#rows > 77)
+    assert.is_nil(stats.collisions)
+  end)
+
+  it("lets an unprivileged target fork under `physical`, and gives its rows alone", function()
+    spe.plug()
+    local neighbour = kperf.launch(spe.phases("store:100000")):start()
+    local shell = { "bash", "-c", "$0 load:20 && $0 share:20 && exit 7", support.public(spe.phases()[1]) }
+    local process = kperf.launch(support.unprivileged(shell))
+    local rows = kperf.spe({ target = process, physical = true, event = "arm_spe/period=200000/u" }):collect()
+    neighbour:close()
+    assert.equal(7, process:wait())
+    local loads = rows:where(LOAD_LOOP)
+    assert.equal(loads[1].addr % 2 ^ 32, loads[1].phys_addr)
+    assert.equal(2, #rows:where({ func = "hot_update" }):group({ "tid" }))
+    assert.equal(0, #rows:where({ pid = { neighbour.pid, require("luv").os_getpid() } }))
+  end)
+
   it("starts again once a buffer that was full has been emptied", function()
     spe.plug()
     local script = [[
@@ -220,6 +241,26 @@ end)
 
 describe("live SPE on two kinds of CPU #guest #smp", function()
   teardown(spe.unplug)
+
+  it("reads a thread on another CPU up to the moment, without stopping its events", function()
+    spe.plug({ split = 1 })
+    local script = [[
+      local source = kperf.spe({ event = "arm_spe/period=400000/u" })
+      repeat kperf.sleep("50ms") until #source:read():where({ func = "hot_load" }) > 0
+      local fresh, unstopped = 0, 0
+      for _ = 1, 10 do
+        local off = source:stats().time_off
+        kperf.sleep("30ms")
+        fresh = fresh + math.min(#source:read(), 1)
+        unstopped = unstopped + (source:stats().time_off == off and 1 or 0)
+      end
+      print(fresh, unstopped)]]
+    local command = { "taskset", "1", support.binary, "-e", script, "--", "taskset", "2" }
+    local result = support.run(support.prefixed(command, spe.phases("load:100000")))
+    local fresh, unstopped = result.stdout:match("(%d+)%s+(%d+)")
+    -- An emulated CPU may itself be kept waiting for longer than the flush does.
+    assert.is_true(tonumber(fresh) >= 8 and tonumber(unstopped) >= 2, result.stdout .. result.stderr)
+  end)
 
   it("merges both PMUs' records in order of time, up to each read", function()
     spe.plug({ split = 1, context = 0 })

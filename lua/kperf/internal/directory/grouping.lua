@@ -20,9 +20,14 @@ local function fits(members, model)
   end
   local watchdog = machine.has_watchdog()
   local used, scarce = watchdog and not model.fixed.cycles and 1 or 0, 0
+  -- A fixed counter takes one event, and any more of its kind need general ones.
+  local taken = { cycles = watchdog }
   for _, member in ipairs(members) do
     local base = spelling.modifiers(member.spelling)
-    if not (model.fixed[base] or member.topdown) or watchdog and CYCLES[base] then
+    local counter = CYCLES[base] and "cycles" or base
+    if (model.fixed[base] or member.topdown) and not taken[counter] then
+      taken[counter] = true
+    else
       used = used + 1
       scarce = scarce + (model.scarce and member.code and model.scarce(member.code) and 1 or 0)
     end

@@ -54,6 +54,7 @@ struct sampler {
     u64 position;
     u64 limit;
     unsigned int records;
+    bool collided;
 };
 
 static struct device_pmu devices[2];
@@ -72,30 +73,67 @@ static void end_output(struct sampler *sampler)
     perf_aux_output_end(&sampler->handle, sampler->position - sampler->start);
 }
 
+static u64 offset_of(const struct buffer *buffer, u64 index)
+{
+    return index & (buffer->size - 1);
+}
+
+static void pad(struct perf_output_handle *handle, struct buffer *buffer, u64 size)
+{
+    memset(buffer->bytes + offset_of(buffer, handle->head), 0, size);
+    perf_aux_output_skip(handle, size);
+}
+
+// As in __arm_spe_pmu_next_off, a limit lies on a page boundary, and room short of one is filled
+// with padding. Returns 0 if there is no room.
+static u64 find_limit(struct perf_output_handle *handle, struct buffer *buffer)
+{
+    u64 head = offset_of(buffer, handle->head), tail, wakeup, limit = buffer->size;
+
+    if (head % RECORD_BYTES)
+        pad(handle, buffer, min_t(u64, RECORD_BYTES - head % RECORD_BYTES, handle->size));
+    if (!handle->size)
+        return 0;
+    head = offset_of(buffer, handle->head);
+    tail = offset_of(buffer, handle->head + handle->size);
+    wakeup = offset_of(buffer, handle->wakeup);
+    if (head < tail)
+        limit = round_down(tail, PAGE_SIZE);
+    if (handle->wakeup - handle->head < handle->size && head <= wakeup)
+        limit = min_t(u64, limit, round_up(wakeup, PAGE_SIZE));
+    if (limit > head)
+        return limit;
+    pad(handle, buffer, handle->size);
+    return 0;
+}
+
 // Where there is no room, the event gets disabled.
 static bool begin_output(struct sampler *sampler)
 {
     struct perf_output_handle *handle = &sampler->handle;
     struct buffer *buffer = perf_aux_output_begin(handle, sampler->event);
-    u64 room;
 
     if (!buffer)
         return false;
     sampler->buffer = buffer;
-    sampler->start = sampler->position = handle->head & (buffer->size - 1);
-    if (buffer->overwrites) {
-        sampler->limit = round_up(sampler->start + 1, buffer->size / 2);
-        return true;
-    }
-    room = min_t(u64, handle->size, buffer->size - sampler->start);
-    if (handle->wakeup > handle->head)
-        room = min_t(u64, room, round_up(handle->wakeup - handle->head, RECORD_BYTES));
-    sampler->limit = sampler->start + round_down(room, RECORD_BYTES);
-    if (room >= RECORD_BYTES)
+    sampler->limit = buffer->overwrites
+                         ? round_up(offset_of(buffer, handle->head) + 1, buffer->size / 2)
+                         : find_limit(handle, buffer);
+    sampler->start = sampler->position = offset_of(buffer, handle->head);
+    if (sampler->limit)
         return true;
     perf_aux_output_flag(handle, PERF_AUX_FLAG_TRUNCATED);
     end_output(sampler);
     return false;
+}
+
+// The driver looks for a collision only when the buffer interrupts, never at an ordinary stop.
+static void interrupt(struct sampler *sampler, u64 flags)
+{
+    perf_aux_output_flag(&sampler->handle,
+                         flags | (sampler->collided ? PERF_AUX_FLAG_COLLISION : 0));
+    sampler->collided = false;
+    end_output(sampler);
 }
 
 // Returns whether there is room for another.
@@ -105,20 +143,19 @@ static bool write_record(struct sampler *sampler, const u8 *record)
     unsigned int number = ++sampler->records;
 
     if (collide_every && number % collide_every == 0) {
-        perf_aux_output_flag(&sampler->handle, PERF_AUX_FLAG_COLLISION);
+        sampler->collided = true;
         return true;
     }
     memcpy(to, record, RECORD_BYTES);
     sampler->position += RECORD_BYTES;
     if (cut_every && number % cut_every == 0) {
         memset(to + RECORD_BYTES / 2, 0, RECORD_BYTES / 2);
-        perf_aux_output_flag(&sampler->handle, PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL);
-        end_output(sampler);
+        interrupt(sampler, PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL);
         return false;
     }
     if (sampler->position < sampler->limit)
         return true;
-    end_output(sampler);
+    interrupt(sampler, 0);
     return begin_output(sampler);
 }
 
@@ -135,7 +172,7 @@ static enum hrtimer_restart tick(struct hrtimer *timer)
     struct sampler *sampler = container_of(timer, struct sampler, timer);
     struct perf_event *event = sampler->event;
     struct pt_regs *regs = get_irq_regs();
-    bool with_context = context && (event->parent ?: event)->hw.flags;
+    bool with_context = context && event->hw.flags;
     u8 record[RECORD_BYTES];
 
     if (regs && stand_in_sample(&event->attr, regs, with_context, record) &&
@@ -155,6 +192,8 @@ static void start_event(struct perf_event *event, int flags)
     if (begin_output(sampler))
         hrtimer_start(&sampler->timer, ns_to_ktime(left_ns > 0 ? left_ns : interval_ns(event)),
                       HRTIMER_MODE_REL_PINNED_HARD);
+    else
+        event->hw.state = PERF_HES_STOPPED;
 }
 
 static void stop_event(struct perf_event *event, int flags)
@@ -177,7 +216,7 @@ static int add_event(struct perf_event *event, int flags)
     event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
     if (flags & PERF_EF_START)
         start_event(event, PERF_EF_RELOAD);
-    return 0;
+    return flags & PERF_EF_START && event->hw.state & PERF_HES_STOPPED ? -EINVAL : 0;
 }
 
 static void read_event(struct perf_event *event)
@@ -193,10 +232,13 @@ static int init_event(struct perf_event *event)
         return -ENOENT;
     if (attr->exclude_idle || attr->config1 & ~FILTERABLE_EVENTS)
         return -EOPNOTSUPP;
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+    if (attr->config3 & ~FILTERABLE_EVENTS)
+        return -EOPNOTSUPP;
+#endif
     if (attr->freq)
         return -EINVAL;
-    if (event->parent)
-        return 0;
+    // For an inherited event, these are the rights of the task that forks.
     event->hw.flags = perfmon_capable();
     return attr->config & (PA_ENABLE | PCT_ENABLE) && !perfmon_capable() ? -EACCES : 0;
 }
@@ -207,7 +249,7 @@ static void *set_up_buffer(struct perf_event *event, void **addresses, int count
     struct page **pages = kcalloc(count, sizeof(*pages), GFP_KERNEL);
     int i;
 
-    if (buffer && pages && count >= 2) {
+    if (buffer && pages && count >= 2 && !(overwrites && count % 2)) {
         for (i = 0; i < count; i++)
             pages[i] = virt_to_page(addresses[i]);
         *buffer =

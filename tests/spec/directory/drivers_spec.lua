@@ -1,0 +1,146 @@
+local machines = require("support.machines")
+local support = require("support")
+
+local DRIVERS = {
+  skylake = "intel 4",
+  generic = "intel 4",
+  icelake = "icelake 8",
+  sapphirerapids = "icelake 8",
+  zen4 = "amd 6",
+}
+
+-- Runs the host on a made-up machine, under the rules of tests/workloads/pmu_driver.c. Every
+-- hardware event then counts the CPU time.
+local function run(root, driver, arguments)
+  arguments.env = {
+    KPERF_SYSROOT = root,
+    PMU_DRIVER = driver,
+    LD_PRELOAD = support.workload("pmu_driver"),
+    ASAN_OPTIONS = (os.getenv("ASAN_OPTIONS") or "") .. ":verify_asan_link_order=0",
+  }
+  local result = support.kperf(arguments)
+  assert.not_matches("would fail a fork", result.stderr)
+  return result
+end
+
+local function skylake_with_smt()
+  local machine = machines.intel(0x5e)
+  machine.files["sys/devices/system/cpu/smt/active"] = "1"
+  return machines.build(machine)
+end
+
+-- Prints the events without a count, and the number of those with one.
+local COUNT_ALL = [[
+  local rows = kperf.count({ metrics = "%s", target = kperf.launch({ "true" }) }):collect()
+  local counted = 0
+  for _, name in ipairs(rows:names()) do
+    if not kperf.directory():metric(name) then
+      counted = counted + 1
+      io.write(rows[1][name] == rows[1][name] and "" or name .. " ")
+    end
+  end
+  print(counted)]]
+
+local function assert_counts_all(root, driver, metrics)
+  local result = run(root, driver, { "-e", COUNT_ALL:format(metrics) })
+  assert.is_true((tonumber(result.stdout) or 0) > 5, result.stdout .. result.stderr)
+  assert.not_matches("cannot count", result.stderr)
+  assert.not_matches("do not fit", result.stderr)
+end
+
+describe("under the rules of the PMU's driver,", function()
+  for cpu, machine in pairs(machines.CPUS) do
+    it("the tree and all metrics of " .. cpu .. " are counted", function()
+      local root = machines.build(machine)
+      for _, driver in ipairs(DRIVERS[cpu] and { DRIVERS[cpu] } or { "arm 6", "arm 5", "arm 2" }) do
+        assert_counts_all(root, driver, "*")
+        local tree = run(root, driver, { "topdown", "--tree", "--", "true" })
+        assert.equal(0, tree.status, tree.stderr)
+        assert.matches("frontend_%S+ +%-?[%d.]+%%.*backend_%S+ +%-?[%d.]+%%", tree.stdout)
+      end
+    end)
+  end
+
+  it("Intel's top-down events get `slots` as their leader, however they are asked for", function()
+    local machine = machines.intel(0x8f)
+    machine.pmus.cpu.events["topdown-retiring"] = "event=0x00,umask=0x80"
+    machine.pmus.cpu.events.slots = "event=0x00,umask=0x4"
+    local root = machines.build(machine)
+    for _, events in ipairs({
+      "topdown-retiring,r8100",
+      "{cycles,topdown-retiring,slots}",
+      "slots:u,topdown-retiring:u",
+    }) do
+      local result = run(root, "icelake 8", { "stat", "--csv", "-e", events, "--", "true" })
+      assert.matches("\n%d+,,topdown%-retiring", result.stdout, result.stderr)
+      assert.equal(1, select(2, result.stdout:gsub("slots", "")), result.stdout)
+    end
+    machines.enter(machine)
+    local group = require("kperf.internal.directory.plan").resolve({ metrics = "retiring:u" }).groups[1]
+    machines.leave()
+    assert.same({ 0x400, 5, "r400:u" }, { group[1].code, #group, group[1].spelling })
+  end)
+
+  it("a group that is one too large for Arm's counters is refused, or split if it is weak", function()
+    local root = machines.build(machines.CPUS["neoverse-v2"])
+    local counted = run(root, "arm 2", { "stat", "-e", "{r1,r2,r3}", "--", "true" })
+    assert.matches("too large", counted.stderr)
+    local weak = run(root, "arm 2", { "stat", "--csv", "-e", "{r1,r2,r3}:W", "--", "true" })
+    assert.matches("\n%d+,,r3", weak.stdout, weak.stderr)
+    local script = 'kperf.sample({ target = kperf.target({ self = true }), event = "r1", read = "r2,r3" })'
+    assert.matches("too large", run(root, "arm 2", { "-e", script }).stderr)
+  end)
+
+  it("`:P` is as precise as the PMU can be", function()
+    support.skip_unless(support.is_root, "IBS cannot leave out the kernel")
+    local root = machines.build(machines.CPUS.zen4)
+    for _, case in ipairs({
+      { "amd 6", "cycles:P", "2" },
+      { "amd 6", "cycles:Pu", "0" },
+      { "intel 4", "cycles:Pu", "3" },
+    }) do
+      local script = ('kperf.sample({ event = "%s" }):collect()'):format(case[2])
+      assert.equal(case[3], run(root, case[1], { "-e", script, "--", "true" }).stderr:match("precision (%d)"))
+    end
+  end)
+
+  it("Skylake's events for both threads of a core are counted, but never inherited", function()
+    require("support.probing").need_bpf()
+    local root = skylake_with_smt()
+    assert_counts_all(root, "intel 4", "cpu:topdown")
+    support.skip_rest_unless(
+      tonumber(support.read("/proc/sys/kernel/perf_event_paranoid")) > 0,
+      "anyone may open them"
+    )
+    local result = run(root, "intel 4", { "stat", "-e", "r20003c", "--backend", "perf", "--", "true" })
+    assert.matches("could fail the target's forks", result.stderr)
+  end)
+end)
+
+describe("an event that needs privilege #guest", function()
+  it("is sampled in the target's later processes, and in no others", function()
+    support.need_guest("sampling whole CPUs")
+    local script = [[
+      local neighbour = kperf.launch({ "%s", "store:100000" }):start()
+      local rows = kperf.sample({ event = "r20003c", hz = 1000 }):collect()
+      print(#rows:where({ func = "hot_load" }), #rows:where({ pid = { neighbour.pid, kperf.uv.os_getpid() } }))]]
+    local program = support.workload("memory_phases")
+    local arguments = { "-e", script:format(program), "--", "bash", "-c", "$0 load:50; true", program }
+    local result = run(skylake_with_smt(), "intel 4", arguments)
+    local own, foreign = result.stdout:match("(%d+)%s+(%d+)")
+    assert.near(50, tonumber(own), 20, result.stdout .. result.stderr)
+    assert.equal("0", foreign)
+  end)
+
+  it("does not fail an unprivileged target's fork: a breakpoint in the kernel", function()
+    support.need_guest("a breakpoint on whole CPUs")
+    local event = "mem:0x"
+      .. support.output({ "grep", "-m1", " _stext$", "/proc/kallsyms" }):match("%x+")
+      .. "/8:w"
+    local forking = support.unprivileged({ "bash", "-c", "(true) && exit 7" })
+    for _, tool in ipairs({ "stat", "profile" }) do
+      local result = support.kperf(support.prefixed({ tool, "-e", event, "--" }, forking))
+      assert.equal(7, result.status, result.stderr)
+    end
+  end)
+end)
