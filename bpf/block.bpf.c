@@ -79,6 +79,11 @@ static __always_inline struct draft *draft_for(__u32 user)
     return bpf_map_lookup_elem(&drafts, &user);
 }
 
+static __always_inline __u64 key_of(struct bio *bio)
+{
+    return (__u64)BPF_CORE_READ(bio, bi_io_vec) ?: (__u64)bio;
+}
+
 // The splits of a bio without pages lead to it.
 static __always_inline struct origin *origin_of(struct bio *bio, __u64 *key)
 {
@@ -239,8 +244,7 @@ int on_submit(struct bpf_raw_tracepoint_args *event)
     struct bio *bio = (void *)event->args[0];
     if (!kp_tracer_find(&tracer))
         return 0;
-    __u64 pages = (__u64)BPF_CORE_READ(bio, bi_io_vec);
-    __u64 key = pages ? pages : (__u64)bio;
+    __u64 key = key_of(bio);
     struct origin *known = bpf_map_lookup_elem(&origins, &key);
     if (known && known->bio != bio && BPF_CORE_READ(bio, bi_max_vecs) == 0) {
         // On the same device, it is a second user of memory that io_uring has registered.
@@ -313,11 +317,25 @@ int on_bio_complete(struct bpf_raw_tracepoint_args *event)
     return 0;
 }
 
+// The kernel does not run a program at every completion, so an origin may outlive its bio. A bio
+// loses its cgroup in bio_endio, and its memory may since have been put to any use.
+static __always_inline bool is_in_flight(const struct origin *origin, __u64 key)
+{
+    struct bio *bio = origin->bio;
+    return key_of(bio) == key && BPF_CORE_READ(bio, bi_end_io) == origin->on_end &&
+           (!bpf_core_field_exists(bio->bi_blkg) || BPF_CORE_READ(bio, bi_blkg));
+}
+
 static long send_unfinished(void *map, const __u64 *key, const struct origin *origin, void *unused)
 {
+    struct kp_tracer tracer;
     struct draft *draft = draft_for(FOR_THE_END);
-    if (!draft)
+    if (!draft || !kp_tracer_find(&tracer))
         return 1;
+    if (!is_in_flight(origin, *key)) {
+        kp_tracer_miss(&tracer);
+        return 0;
+    }
     open_row(draft, origin, origin->device, origin->sector, 0);
     draft->row.head.unfinished = true;
     draft->row.size = origin->bytes_left;

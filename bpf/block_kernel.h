@@ -56,7 +56,9 @@ struct bio {
     __u16 bi_ioprio;
     __u8 bi_status;
     struct bvec_iter bi_iter;
+    void *bi_end_io;
     void *bi_private;
+    void *bi_blkg;
     __u16 bi_max_vecs;
     struct bio_vec *bi_io_vec;
 };
@@ -94,6 +96,12 @@ struct iomap_dio {
     struct {
         struct task_struct *waiter;
     } submit;
+};
+
+// Newer kernels make a small direct read with this, around its one bio.
+struct iomap_dio_simple {
+    struct kiocb *iocb;
+    struct bio bio;
 };
 
 struct hlist_node {
@@ -178,15 +186,27 @@ static __always_inline __u64 position_of(struct bio_vec *vector, struct folio___
     return (BPF_CORE_READ(folio, index) + pages) * page_bytes + BPF_CORE_READ(vector, bv_offset);
 }
 
-// The file that the current task submits this bio for as direct I/O, or NULL. Whatever else the
-// bio's private pointer may lead to does not name this task at that place.
+// The request for direct I/O that the current task submits this bio for, or NULL. Whatever else the
+// bio's private pointer may lead to neither holds the bio nor names this task at that place.
+static __always_inline struct kiocb *direct_request_of(struct bio *bio)
+{
+    void *owner = BPF_CORE_READ(bio, bi_private);
+    if (bpf_core_type_exists(struct iomap_dio_simple) &&
+        owner + bpf_core_field_offset(struct iomap_dio_simple, bio) == (void *)bio)
+        return BPF_CORE_READ((struct iomap_dio_simple *)owner, iocb);
+    struct iomap_dio *direct = owner;
+    if (bpf_core_type_exists(struct iomap_dio) &&
+        (__u64)BPF_CORE_READ(direct, submit.waiter) == bpf_get_current_task())
+        return BPF_CORE_READ(direct, iocb);
+    return 0;
+}
+
 static __always_inline struct file *direct_file_of(struct bio *bio)
 {
-    struct iomap_dio *direct = BPF_CORE_READ(bio, bi_private);
-    if (!bpf_core_type_exists(struct iomap_dio) ||
-        (__u64)BPF_CORE_READ(direct, submit.waiter) != bpf_get_current_task())
+    struct kiocb *request = direct_request_of(bio);
+    if (!request)
         return 0;
-    struct file *file = BPF_CORE_READ(direct, iocb, ki_filp);
+    struct file *file = BPF_CORE_READ(request, ki_filp);
     struct inode *inode = BPF_CORE_READ((struct file___block *)file, f_inode);
     return inode && inode == BPF_CORE_READ(file, f_path.dentry, d_inode) ? file : 0;
 }

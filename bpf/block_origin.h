@@ -29,6 +29,7 @@ enum type {
 struct origin {
     struct culprit culprit;
     struct bio *bio;
+    void *on_end; // the bio's callback
     struct block_device *device;
     struct inode___block *inode; // of a file in the page cache
     struct file *file;           // of direct I/O
@@ -136,6 +137,7 @@ static __always_inline bool find_origin(const struct kp_tracer *tracer, void *co
                                         struct bio *bio, struct origin *origin)
 {
     origin->bio = bio;
+    origin->on_end = BPF_CORE_READ(bio, bi_end_io);
     origin->device = BPF_CORE_READ(bio, bi_bdev);
     origin->sector = BPF_CORE_READ(bio, bi_iter.bi_sector);
     origin->bytes_left = origin->size = BPF_CORE_READ(bio, bi_iter.bi_size);

@@ -117,6 +117,12 @@ static __always_inline bool is_waiting(const struct kp_tracer *tracer, const str
     return tracer->state->enabled && thread->began_ns;
 }
 
+// Whether the thread has run and left its CPU again, unreported, since its wait began.
+static __always_inline bool has_run_unseen(const struct thread *thread, struct task_struct *task)
+{
+    return switches_of(task) != thread->switches;
+}
+
 static __always_inline __u64 take_stack(const struct kp_tracer *tracer, void *context,
                                         struct task_struct *task, __u64 now, bool is_current)
 {
@@ -171,7 +177,8 @@ static __always_inline void resume(const struct kp_tracer *tracer, void *context
                                    struct task_struct *task, bool is_current)
 {
     struct thread *thread = find(tracer, task);
-    if (!thread || !thread->began_ns)
+    // What cannot be timed is left for `audit` to count.
+    if (!thread || !thread->began_ns || has_run_unseen(thread, task))
         return;
     __u64 now = bpf_ktime_get_ns();
     if (is_waiting(tracer, thread) && kp_tracer_wants(tracer, now - thread->began_ns)) {
@@ -199,6 +206,9 @@ static __always_inline void leave(const struct kp_tracer *tracer, void *context,
                                   struct task_struct *task, __u32 state)
 {
     if (state & TASK_DEAD) {
+        struct thread *dying = find(tracer, task);
+        if (dying)
+            audit(tracer, dying, switches_of(task));
         bpf_map_delete_elem(&threads, KEY_OF(task));
         return;
     }
@@ -280,6 +290,7 @@ int at_start(struct bpf_iter__task *context)
     __u64 stack = sees_resumption() ? 0 : take_stack(&tracer, context, task, now, false);
     if (!is_waiting(&tracer, thread)) {
         thread->woken_ns = 0;
+        thread->switches = switches_of(task);
         begin(thread, now, state, stack);
         thread->presumed = true;
     }
@@ -294,6 +305,10 @@ int at_end(struct bpf_iter__task *context)
     struct thread *thread = task && kp_tracer_find(&tracer) ? find(&tracer, task) : 0;
     if (!thread || !is_waiting(&tracer, thread))
         return 0;
+    if (has_run_unseen(thread, task)) {
+        kp_tracer_miss(&tracer);
+        return 0;
+    }
     __u64 now = bpf_ktime_get_ns();
     if (tracer.state->end_ns && tracer.state->end_ns < now)
         now = tracer.state->end_ns;

@@ -24,6 +24,7 @@ struct waker {
 // Each is an `enum cause` while that kind of handler runs.
 struct interrupts {
     __u8 device;
+    __u8 call; // from another CPU, or irq_work
     __u8 timer;
     __u8 soft;
     bool sent; // the task has queued a packet for this machine, and delivers it itself
@@ -54,7 +55,7 @@ static __always_inline enum cause innermost(const struct interrupts *now)
 {
     if (now->timer)
         return now->timer;
-    return now->device ? now->device : now->soft;
+    return now->device ?: now->call ?: now->soft;
 }
 
 static __always_inline void identify_waker(const struct kp_tracer *tracer, struct waker *waker)
@@ -73,7 +74,7 @@ static __always_inline void identify_waker(const struct kp_tracer *tracer, struc
 }
 
 #define NOTE_AT(tracepoint, field, value)      \
-    SEC("raw_tp/" #tracepoint)                 \
+    SEC("?raw_tp/" #tracepoint)                \
     int on_##tracepoint(void)                  \
     {                                          \
         struct interrupts *now = interrupts(); \
@@ -84,6 +85,16 @@ static __always_inline void identify_waker(const struct kp_tracer *tracer, struc
 
 NOTE_AT(irq_handler_entry, device, BY_INTERRUPT)
 NOTE_AT(irq_handler_exit, device, BY_TASK)
+// x86 has the first three pairs, and arm64 the last.
+NOTE_AT(call_function_entry, call, BY_INTERRUPT)
+NOTE_AT(call_function_exit, call, BY_TASK)
+NOTE_AT(call_function_single_entry, call, BY_INTERRUPT)
+NOTE_AT(call_function_single_exit, call, BY_TASK)
+NOTE_AT(irq_work_entry, call, BY_INTERRUPT)
+NOTE_AT(irq_work_exit, call, BY_TASK)
+NOTE_AT(ipi_entry, call, BY_INTERRUPT)
+NOTE_AT(ipi_exit, call, BY_TASK)
+
 NOTE_AT(hrtimer_expire_entry, timer, BY_TIMER)
 NOTE_AT(hrtimer_expire_exit, timer, BY_TASK)
 NOTE_AT(netif_rx, sent, innermost(now) == BY_TASK)

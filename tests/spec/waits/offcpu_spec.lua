@@ -99,17 +99,31 @@ describe("waits", function()
 end)
 
 describe("each of a busy thread's switches", function()
-  for name, options in pairs({
-    ["a row"] = {},
-    ["a row, or counted as lost"] = { ring = "4KiB", memory = "4KiB" },
-  }) do
-    it("is " .. name, function()
-      local _, stats, _, printed = waits.trace("offcpu", options, { PROGRAM, "volley", "20000" })
-      -- It switches a few times before the trace begins, and after it has looked.
-      assert.near(tonumber(printed:match("%d+")), stats.rows + stats.lost, 40)
-      assert.equal(options.ring ~= nil, stats.lost > 0)
-    end)
+  local VOLLEY = { PROGRAM, "volley", "20000" }
+
+  local function assert_all_counted(stats, printed)
+    -- It switches a few times before the trace begins, and after it has looked.
+    assert.near(tonumber(printed:match("%d+")), stats.rows + stats.lost, 40)
   end
+
+  it("is a row", function()
+    local _, stats, _, printed = waits.trace("offcpu", {}, VOLLEY)
+    assert_all_counted(stats, printed)
+    assert.equal(0, stats.lost)
+  end)
+
+  it("is a row, or counted as lost", function()
+    local source, process, printed = waits.start("offcpu", { ring = "4KiB", memory = "4KiB" }, VOLLEY)
+    -- A collector on the threads' own CPU keeps up with any ring. Only a busy script makes loss certain.
+    process:start()
+    local deadline = kperf.now() + 60e9
+    while not printed():find("%d") and kperf.now() < deadline do
+      require("luv").sleep(10)
+    end
+    source:collect()
+    assert_all_counted(source:stats(), printed())
+    assert.is_true(source:stats().lost > 30000)
+  end)
 end)
 
 describe("a wall-clock profile", function()
