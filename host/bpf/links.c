@@ -1,6 +1,7 @@
 #include "bpf/links.h"
 
 #include "base/capability.h"
+#include "base/proc.h"
 #include "base/sysfs.h"
 #include "bpf/object.h"
 #include "perf/events/event.h"
@@ -129,7 +130,8 @@ static bool attach_uprobe(struct kp_links *links, int program_fd,
         bool is_alone = true;
         KP_VEC_EACH (other, &target->roots)
             is_alone &= other == root || other->pid != root->pid;
-        if (!is_alone)
+        // And an event cannot be opened on a first thread that has exited.
+        if (!is_alone || (!root->tid && kp_proc_live_thread(root->pid) != root->pid))
             return add_trace_event(links, &attr, -1, program_fd, site, err);
     }
     KP_VEC_EACH (root, &target->roots)

@@ -1,6 +1,7 @@
 #include "process/lookup.h"
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "base/sysfs.h"
 #include "process/maps.h"
 #include "symbol/loader/modules.h"
@@ -65,8 +66,8 @@ static bool refresh(struct kp_lookup *lookup, struct kp_error *err)
         return true;
     bool walked = kp_maps_walk(lookup->pid, add_region, lookup, err);
     // The link is gone as soon as the memory is, so the list was whole if it is still there.
-    char byte;
-    if (walked && readlinkat(lookup->proc_fd, "exe", &byte, 1) == 1) {
+    KP_AUTO_FREE char *link = kp_format("task/%d/exe", kp_proc_live_thread(lookup->pid));
+    if (walked && readlinkat(lookup->proc_fd, link, &(char){0}, 1) == 1) {
         struct regions older = lookup->regions;
         lookup->regions = lookup->next;
         lookup->next = older;

@@ -1,5 +1,6 @@
 #include "process/maps.h"
 
+#include "base/proc.h"
 #include "base/sysfs.h"
 #include "process/procfs.h"
 
@@ -40,28 +41,9 @@ static bool parse_line(char *line, struct kp_mapped *mapped)
     return true;
 }
 
-// A process whose first thread has exited shows its mappings only through the others.
-static char *read_maps(pid_t pid)
-{
-    char *text = kp_sysfs_text("/proc/%d/maps", pid);
-    if (!text || *text)
-        return text;
-    kp_pids tids = {0};
-    kp_procfs_threads(pid, &tids);
-    for (size_t i = 1; i < tids.count && !*text; i++) {
-        char *other = kp_sysfs_text("/proc/%d/maps", tids.items[i]);
-        if (other) {
-            free(text);
-            text = other;
-        }
-    }
-    KP_VEC_FREE(&tids);
-    return text;
-}
-
 bool kp_maps_walk(pid_t pid, kp_maps_visitor *visit, void *context, struct kp_error *err)
 {
-    KP_AUTO_FREE char *text = read_maps(pid);
+    KP_AUTO_FREE char *text = kp_sysfs_text("/proc/%d/maps", kp_proc_live_thread(pid));
     if (!text)
         return kp_fail_errno(err, errno == ENOENT ? ESRCH : errno,
                              "cannot read the mappings of process %d", pid);

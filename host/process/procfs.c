@@ -1,6 +1,7 @@
 #include "process/procfs.h"
 
 #include "base/clock.h"
+#include "base/proc.h"
 #include "base/sysfs.h"
 
 #include <dirent.h>
@@ -40,6 +41,13 @@ bool kp_procfs_stat(pid_t tid, struct kp_task_stat *stat)
             stat->first_sp = strtoull(value, NULL, 10);
         else if (field == FIELD_HEAP_START)
             stat->heap_start = strtoull(value, NULL, 10);
+    }
+    // A first thread that has exited no longer shows the memory that the others go on using.
+    pid_t thread = stat->dead ? kp_proc_live_thread(tid) : tid;
+    struct kp_task_stat other;
+    if (thread != tid && kp_procfs_stat(thread, &other)) {
+        stat->first_sp = other.first_sp;
+        stat->heap_start = other.heap_start;
     }
     return true;
 }

@@ -51,6 +51,7 @@ struct kp_file {
 
     // KP_FILE_JITDUMP.
     bool is_on_other_clock; // than the samples, so that its times say nothing
+    int64_t clock_offset_ns; // how far its process's time namespace is ahead of the samples
 };
 
 // These two take over `fd`. Files may hold half of the descriptors that we are allowed, so that

@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "base/memory.h"
+#include "base/proc.h"
 #include "base/sysfs.h"
 
 #include <errno.h>
@@ -54,7 +55,13 @@ int kp_path_locate(int root, const char *path)
 int kp_path_locate_in_proc(pid_t pid, const char *name)
 {
     KP_AUTO_FREE char *path = kp_format("/proc/%d/%s", pid, name);
-    return kp_path_locate(KP_ANY_ROOT, path);
+    int located = kp_path_locate(KP_ANY_ROOT, path);
+    if (located >= 0)
+        return located;
+    int errnum = errno;
+    pid_t thread = kp_proc_live_thread(pid);
+    errno = errnum;
+    return thread == pid ? -1 : kp_path_locate_in_proc(thread, name);
 }
 
 static bool is_made_by_kernel(int fd)

@@ -39,4 +39,9 @@ function M.alive(target) end
 ---@param target kperf.native.Target
 function M.forget_tasks(target) end
 
+--- The id to use for `pid` in a path of /proc. See host/base/proc.h.
+---@param pid integer
+---@return integer
+function M.live_thread(pid) end
+
 return M

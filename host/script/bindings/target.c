@@ -1,3 +1,4 @@
+#include "base/proc.h"
 #include "script/target_box.h"
 
 static void release(void *target)
@@ -77,12 +78,18 @@ static int forget_tasks(lua_State *L)
     return 0;
 }
 
+static int live_thread(lua_State *L)
+{
+    lua_pushinteger(L, kp_proc_live_thread(luaL_checkint(L, 1)));
+    return 1;
+}
+
 int kp_bind_target(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
         {"new", target_new},        {"add_process", add_process},   {"add_thread", add_thread},
         {"add_cgroup", add_cgroup}, {"add_held", add_held},         {"let_go", let_go},
-        {"alive", alive},           {"forget_tasks", forget_tasks}, {0},
+        {"alive", alive},           {"forget_tasks", forget_tasks}, {"live_thread", live_thread}, {0},
     };
     luaL_newlib(L, FUNCTIONS);
     return 1;

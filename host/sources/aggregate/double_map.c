@@ -125,11 +125,9 @@ static void toggle(void *context)
     else
         write_off(double_map);
     double_map->drained_ns = kp_now_ns();
-    struct itimerspec ticks = {kp_ns_timespec(double_map->every_ns),
-                               kp_ns_timespec(double_map->drained_ns + double_map->every_ns)};
+    uint64_t next_ns = double_map->running ? double_map->drained_ns + double_map->every_ns : 0;
     if (double_map->timer >= 0)
-        timerfd_settime(double_map->timer, TFD_TIMER_ABSTIME,
-                        double_map->running ? &ticks : &(struct itimerspec){0}, NULL);
+        kp_timer_set(double_map->timer, next_ns, double_map->every_ns);
 }
 
 void kp_double_map_run(struct kp_double_map *double_map, bool on)

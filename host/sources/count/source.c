@@ -112,10 +112,8 @@ static void set_timer(struct source *source)
 {
     struct meter *meter = &source->meter;
     uint64_t every_ns = source->plan->every_ns;
-    struct itimerspec ticks = {kp_ns_timespec(every_ns), kp_ns_timespec(meter->read_ns + every_ns)};
     if (meter->timer >= 0)
-        timerfd_settime(meter->timer, TFD_TIMER_ABSTIME,
-                        meter->running ? &ticks : &(struct itimerspec){0}, NULL);
+        kp_timer_set(meter->timer, meter->running ? meter->read_ns + every_ns : 0, every_ns);
 }
 
 static void toggle(void *context)

@@ -185,6 +185,8 @@ void kp_jit_give_way(struct kp_module *module, const struct kp_file *process)
 void kp_jit_add_dump(struct kp_module *module, struct kp_file *dump)
 {
     struct jit *jit = (struct jit *)module;
-    if (!jit->dump_file)
-        jit->dump_file = kp_file_retain(dump);
+    if (jit->dump_file)
+        return;
+    jit->dump_file = kp_file_retain(dump);
+    jit->dump.clock_offset_ns = dump->clock_offset_ns;
 }

@@ -169,7 +169,7 @@ static void add_record(struct kp_jit_log *log, const struct record_header *heade
         code.start = move.start;
         code.end = move.start + move.size;
     }
-    code.loaded_ns = log->is_timed ? header->time : 0;
+    code.loaded_ns = log->is_timed ? header->time - (uint64_t)log->clock_offset_ns : 0;
     size_t place = log->codes.count;
     add_code(log, code);
     if (log->codes.count > place)

@@ -27,6 +27,7 @@ struct kp_jit_log {
     KP_VEC(struct kp_jit_line) lines;
     struct kp_string_pool strings;
     uint64_t read_to;
+    int64_t clock_offset_ns; // taken off a dump's times; set it before reading
     bool is_timed;
     bool is_damaged;
     struct kp_jit_code announced; // lines that wait for their code

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/proc.h"
 #include "base/sysfs.h"
 #include "symbol/file.h"
 #include "symbol/paths.h"
@@ -154,7 +155,7 @@ static int open_if_mapped(int located, const struct kp_mapped *mapped)
 // Without privileges, a deleted library or a memfd is in reach only if the process has it open.
 static int open_among_descriptors(const struct kp_mapped *mapped)
 {
-    KP_AUTO_FREE char *path = kp_format("/proc/%d/fd", mapped->pid);
+    KP_AUTO_FREE char *path = kp_format("/proc/%d/fd", kp_proc_live_thread(mapped->pid));
     DIR *directory = opendir(path);
     if (!directory)
         return -1;
@@ -250,8 +251,10 @@ static struct kp_file *catch_jitdump(struct kp_opener *opener, const struct kp_m
     struct kp_file *root = jit ? jit->root : NULL;
     int fd = jit ? open_mapped(opener, mapped, path, &root) : -1;
     struct kp_file *dump = fd >= 0 ? kp_file_new(KP_FILE_JITDUMP, fd) : NULL;
-    if (dump)
+    if (dump) {
         dump->parent = kp_file_retain(jit);
+        dump->is_on_other_clock = !kp_clock_offset_of(mapped->pid, &dump->clock_offset_ns);
+    }
     return dump;
 }
 

@@ -50,7 +50,10 @@ local function process_field(file, key, factor)
   return function(scope)
     local total
     for _, pid in ipairs(scope.pids or {}) do
-      local value = ("\n" .. (machine.read_file(("/proc/%d/%s"):format(pid, file)) or "")):match(pattern)
+      local function read(id)
+        return ("\n" .. (machine.read_file(("/proc/%d/%s"):format(id, file)) or "")):match(pattern)
+      end
+      local value = read(pid) or read(require("kperf.native.target").live_thread(pid))
       if not value then
         return nil
       end
