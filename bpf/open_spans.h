@@ -13,7 +13,8 @@ enum {
 };
 
 const volatile bool by_stack_pointer;
-// Indexes in struct pt_regs. Only Go has the second, and only arm64 the third.
+// Indexes in struct pt_regs. Only Go has the third, and only arm64 the fourth.
+const volatile __u32 ip_register;
 const volatile __u32 stack_register;
 const volatile __u32 goroutine_register;
 const volatile __u32 link_register;

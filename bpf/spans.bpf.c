@@ -103,18 +103,46 @@ PROGRAMS_FOR("kprobe", probe, 0)
 PROGRAMS_FOR("tracepoint", tracepoint, 1)
 PROGRAMS_FOR("raw_tracepoint", raw, 0)
 
-// At a tail call whose return cannot be seen.
+// Whether the instruction at an address is a uprobe's breakpoint: INT3, or BRK #5.
+static __always_inline bool is_probed(__u64 address)
+{
+    __u32 code = 0;
+    bpf_probe_read_user(&code, link_register ? sizeof(code) : 1, (void *)address);
+    return code == (link_register ? 0xd42000a0 : 0xcc);
+}
+
+// At a tail call that cannot be followed. The span goes on if its caller will report the return.
 SEC("kprobe")
 int end_at_jump(void *context)
 {
-    return end(context, 0, true);
+    struct place place = current_place(context);
+    const struct span *span = bpf_map_lookup_elem(&spans, &place);
+    return span && !is_probed(span->return_address) ? end(context, 0, true) : 0;
 }
 
-// From the kernel's own return probe, after x86 has taken the return address off the stack.
+// How far a return moves the stack pointer.
+#define POPPED (link_register ? 0 : sizeof(__u64))
+
+// At the instruction after a call. A branch or a longjmp may lead there too, long after the call
+// was left, but on x86 any other call has then overwritten the return address.
+SEC("kprobe")
+int end_in_caller(void *context)
+{
+    struct place place = current_place(context);
+    place.position -= POPPED;
+    const struct span *span = bpf_map_lookup_elem(&spans, &place);
+    __u64 here = register_of(context, ip_register);
+    if (!span || span->return_address != here ||
+        (!link_register && user_word(place.position) != here))
+        return 0;
+    return end(context, POPPED, false);
+}
+
+// From the kernel's own return probe.
 SEC("kprobe")
 int end_after_return(void *context)
 {
-    return end(context, link_register ? 0 : sizeof(__u64), false);
+    return end(context, POPPED, false);
 }
 
 // The way outwards through a runner's open spans, for the last time.

@@ -10,9 +10,11 @@
 
 // Places in struct pt_regs.
 enum {
+    X86_IP = 16,
     X86_SP = 19,
     ARM64_LR = 30,
     ARM64_SP = 31,
+    ARM64_PC = 32,
 };
 
 const volatile int is_arm64 SEC(".rodata.settings");
@@ -60,14 +62,26 @@ int on_entry(void *registers)
     return 0;
 }
 
+static __always_inline int take_call(const struct frame *frame, __u64 return_address)
+{
+    const __u64 *noted = bpf_map_lookup_elem(&calls, frame);
+    return noted && *noted == return_address && bpf_map_delete_elem(&calls, frame) == 0;
+}
+
 SEC("uprobe")
 int on_return(void *registers)
 {
     struct frame frame;
     __u64 address = read_frame(registers, &frame);
-    const __u64 *noted = bpf_map_lookup_elem(&calls, &frame);
-    if (noted && *noted == address && bpf_map_delete_elem(&calls, &frame) == 0)
-        bpf_tail_call(registers, &probe, 0);
+    if (!take_call(&frame, address)) {
+        // The kernel's return probe fires in the caller, once x86 has popped the address.
+        bpf_probe_read_kernel(&address, sizeof(address),
+                              (__u64 *)registers + (is_arm64 ? ARM64_PC : X86_IP));
+        frame.sp -= is_arm64 ? 0 : sizeof(address);
+        if (!take_call(&frame, address & ADDRESS_MASK))
+            return 0;
+    }
+    bpf_tail_call(registers, &probe, 0);
     return 0;
 }
 

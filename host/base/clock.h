@@ -1,5 +1,6 @@
-// Time. The kernel stamps perf and BPF records by its own CLOCK_MONOTONIC, while a process in a time
-// namespace reads that clock with an offset (time_namespaces(7)). The host keeps to the kernel's.
+// Time. The kernel stamps perf and BPF records by its own CLOCK_MONOTONIC, while a process in a
+// time namespace reads that clock with an offset (time_namespaces(7)). The host keeps to the
+// kernel's.
 #pragma once
 
 #include <stdbool.h>
@@ -39,6 +40,6 @@ static inline uint64_t kp_now_ns(void)
     return kp_clock_ns(CLOCK_MONOTONIC) - (uint64_t)kp_clock_own_offset_ns;
 }
 
-// Has a timerfd of CLOCK_MONOTONIC expire at a time of kp_now_ns, and then at each interval unless that
-// is 0. A time of 0 stops it.
+// Has a timerfd of CLOCK_MONOTONIC expire at a time of kp_now_ns, and then at each interval unless
+// that is 0. A time of 0 stops it.
 void kp_timer_set(int timer, uint64_t time_ns, uint64_t interval_ns);

@@ -215,34 +215,6 @@ bool kp_executable_is_go(const struct kp_executable *executable)
            kp_binary_section(executable->binary, ".gopclntab", NULL);
 }
 
-static bool is_c_library(const char *name)
-{
-    static const char *const PATTERNS[] = {"libc.so*",  "libm.so*",  "libpthread.so*", "libdl.so*",
-                                           "librt.so*", "ld-linux*", "libc.musl*"};
-    for (size_t i = 0; name && i < KP_COUNT(PATTERNS); i++) {
-        if (fnmatch(PATTERNS[i], name, 0) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool kp_executable_is_plain_program(const struct kp_executable *executable)
-{
-    const struct kp_binary *binary = executable->binary;
-    GElf_Shdr header;
-    Elf_Data *entries = elf_getdata(kp_binary_section(binary, ".dynamic", &header), NULL);
-    bool is_program = binary->header.e_type == ET_EXEC;
-    GElf_Dyn entry;
-    for (int i = 0; gelf_getdyn(entries, i, &entry); i++) {
-        if (entry.d_tag == DT_NEEDED &&
-            !is_c_library(elf_strptr(binary->elf, header.sh_link, entry.d_un.d_val)))
-            return false;
-        is_program |= entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE);
-    }
-    return is_program && !kp_binary_section(binary, ".gcc_except_table", NULL) &&
-           !kp_executable_is_go(executable);
-}
-
 // The note holds three addresses and three texts.
 static bool read_usdt(const char *note, size_t size, uint64_t base, struct kp_usdt *usdt)
 {

@@ -45,9 +45,6 @@ bool kp_executable_decode(struct kp_executable *executable, uint64_t vaddr, size
 
 bool kp_executable_is_go(const struct kp_executable *executable);
 
-// Whether it is a program, not a library, and links to no library but C's own.
-bool kp_executable_is_plain_program(const struct kp_executable *executable);
-
 // The texts last only for the visit.
 struct kp_usdt {
     const char *provider;

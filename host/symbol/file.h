@@ -50,7 +50,7 @@ struct kp_file {
     uint64_t started_ns; // on CLOCK_BOOTTIME
 
     // KP_FILE_JITDUMP.
-    bool is_on_other_clock; // than the samples, so that its times say nothing
+    bool is_on_other_clock;  // than the samples, so that its times say nothing
     int64_t clock_offset_ns; // how far its process's time namespace is ahead of the samples
 };
 

@@ -1,6 +1,7 @@
 --- What the slowest calls do that the others do not, on and off the CPU.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local schema = require("kperf.internal.table.schema")
@@ -166,6 +167,11 @@ function M.explain(spans, profile, over)
   end
   over = M.check_over(over or "p99", "the third argument of slow.explain")
   local calls = spans:stats().nests == "calls" and spans:where({ depth = 0 }) or spans
+  local partial = calls:has("partial") and #calls:where({ partial = true }) or 0
+  if partial > 0 then
+    local text = "%d of %d calls were timed only until a tail call\n  build with -fno-optimize-sibling-calls"
+    host.warn(text:format(partial, #calls))
+  end
   local report = {}
   if #calls > 0 then
     report.threshold = over:find("^p") and calls:group({}, { limit = over .. "(dur)" })[1].limit

@@ -32,8 +32,9 @@
 ---@field has_frame fun(self: kperf.native.Executable, vaddr: integer): boolean?
 ---@field is_stub fun(self: kperf.native.Executable, vaddr: integer): boolean
 ---@field decode fun(self: kperf.native.Executable, vaddr: integer, size: integer): kperf.native.Instruction[]
+---@field calls_to fun(self: kperf.native.Executable, entries: integer[]): integer[] see host/bpf/call_sites.h
 ---@field usdts fun(self: kperf.native.Executable): kperf.native.Usdt[]
----@field facts fun(self: kperf.native.Executable): { fd: integer, is_go: boolean, is_plain_program: boolean }
+---@field facts fun(self: kperf.native.Executable): { fd: integer, is_go: boolean }
 
 local M = {}
 

@@ -33,4 +33,8 @@ function M.new() end
 ---@return integer[]
 function M.processes(target) end
 
+---@param target kperf.native.Target
+---@return boolean
+function M.is_machine(target) end
+
 return M

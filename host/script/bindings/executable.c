@@ -1,6 +1,7 @@
 #include "bpf/executable.h"
 
 #include "base/sysfs.h"
+#include "bpf/call_sites.h"
 #include "script/binding.h"
 #include "symbol/names.h"
 #include "symbol/object/object.h"
@@ -166,23 +167,51 @@ static int executable_usdts(lua_State *L)
     return 1;
 }
 
+static void push_call_site(uint64_t vaddr, void *context)
+{
+    lua_State *L = context;
+    lua_pushnumber(L, (double)vaddr);
+    lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+}
+
+static int executable_calls_to(lua_State *L)
+{
+    const struct kp_executable *executable = check_executable(L);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    KP_CLEANUP(kp_map_free) struct kp_map entries = {0};
+    for (int i = (int)lua_objlen(L, 2); i > 0; i--) {
+        lua_rawgeti(L, 2, i);
+        kp_map_put(&entries, check_number(L, -1));
+        lua_pop(L, 1);
+    }
+    lua_newtable(L);
+    kp_call_sites_find(executable, &entries, push_call_site, L);
+    return 1;
+}
+
 static int executable_facts(lua_State *L)
 {
     const struct kp_executable *executable = check_executable(L);
     lua_newtable(L);
     kp_lua_set_number(L, "fd", executable->fd);
     kp_lua_set_boolean(L, "is_go", kp_executable_is_go(executable));
-    kp_lua_set_boolean(L, "is_plain_program", kp_executable_is_plain_program(executable));
     return 1;
 }
 
 static const luaL_Reg METHODS[] = {
-    {"functions", executable_functions}, {"function_at", executable_function_at},
-    {"variable", executable_variable},   {"pick", executable_pick},
-    {"offset", executable_offset},       {"bytes", executable_bytes},
-    {"has_frame", executable_has_frame}, {"is_stub", executable_is_stub},
-    {"decode", executable_decode},       {"usdts", executable_usdts},
-    {"facts", executable_facts},         {0},
+    {"functions", executable_functions},
+    {"function_at", executable_function_at},
+    {"variable", executable_variable},
+    {"pick", executable_pick},
+    {"offset", executable_offset},
+    {"bytes", executable_bytes},
+    {"has_frame", executable_has_frame},
+    {"is_stub", executable_is_stub},
+    {"decode", executable_decode},
+    {"usdts", executable_usdts},
+    {"facts", executable_facts},
+    {"calls_to", executable_calls_to},
+    {0},
 };
 
 static const struct kp_lua_class EXECUTABLE = {"executable", release, METHODS};

@@ -90,9 +90,18 @@ static int target_processes(lua_State *L)
     return 1;
 }
 
+static int target_is_machine(lua_State *L)
+{
+    lua_pushboolean(L, kp_lua_check_target(L, 1)->kind == KP_TARGET_MACHINE);
+    return 1;
+}
+
 int kp_bind_links(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {{"new", links_new}, {"processes", target_processes}, {0}};
+    static const luaL_Reg FUNCTIONS[] = {{"new", links_new},
+                                         {"processes", target_processes},
+                                         {"is_machine", target_is_machine},
+                                         {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;
 }

@@ -87,9 +87,16 @@ static int live_thread(lua_State *L)
 int kp_bind_target(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
-        {"new", target_new},        {"add_process", add_process},   {"add_thread", add_thread},
-        {"add_cgroup", add_cgroup}, {"add_held", add_held},         {"let_go", let_go},
-        {"alive", alive},           {"forget_tasks", forget_tasks}, {"live_thread", live_thread}, {0},
+        {"new", target_new},
+        {"add_process", add_process},
+        {"add_thread", add_thread},
+        {"add_cgroup", add_cgroup},
+        {"add_held", add_held},
+        {"let_go", let_go},
+        {"alive", alive},
+        {"forget_tasks", forget_tasks},
+        {"live_thread", live_thread},
+        {0},
     };
     luaL_newlib(L, FUNCTIONS);
     return 1;

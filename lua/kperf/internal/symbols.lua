@@ -117,6 +117,10 @@ function M.open(subject, options)
   if (options.path == nil) == (options.pid == nil) then
     errors.raise("usage", "kperf.symbols needs either a path or a pid", remedy)
   end
+  if options.pid and require("kperf.internal.target.held").command(options.pid) then
+    local cause = ("process %d has not started its program yet"):format(options.pid)
+    errors.raise("usage", cause, "call :start() on it first, or give the program's path")
+  end
   local symbols = native.open(options)
   getmetatable(symbols).__index = Symbols
   is_mangled[symbols] = options.demangle == false or nil

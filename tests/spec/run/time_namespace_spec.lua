@@ -66,19 +66,23 @@ int main(int argc, char **argv) {
 
 describe("a time namespace", function()
   for direction, seconds in pairs({ ahead = 86400, behind = -5 }) do
-    it(("that is %s leaves the host's rows, timers and dates on the kernel's clock"):format(direction), function()
-      local before = kperf.now()
-      local printed = support.output(shifted(seconds, { support.binary, "-e", SCRIPT }))
-      local began, date = printed:match("(%d+) (%d+)\n$")
-      assert.is_true(before < tonumber(began) and tonumber(began) < kperf.now())
-      assert.near(kperf.wall(tonumber(began)), tonumber(date), 1)
-    end)
+    it(
+      ("that is %s leaves the host's rows, timers and dates on the kernel's clock"):format(direction),
+      function()
+        local before = kperf.now()
+        local printed = support.output(shifted(seconds, { support.binary, "-e", SCRIPT }))
+        local began, date = printed:match("(%d+) (%d+)\n$")
+        assert.is_true(before < tonumber(began) and tonumber(began) < kperf.now())
+        assert.near(kperf.wall(tonumber(began)), tonumber(date), 1)
+      end
+    )
 
     it(("that is %s does not confuse the functions of a target's jitdump"):format(direction), function()
       support.need("gcc")
       local folder = binaries.folder({ ["jit.c"] = JIT })
       binaries.shell(folder, "gcc -w -O1 jit.c -o jit")
-      local rows = kperf.sample({ target = kperf.launch(shifted(seconds, { folder .. "/jit", folder })) }):collect()
+      local rows =
+        kperf.sample({ target = kperf.launch(shifted(seconds, { folder .. "/jit", folder })) }):collect()
       local first, second = rows:where({ func = "first" }), rows:where({ func = "second" })
       assert.is_true(#first > 75 and #second > 75)
       assert.is_true(first[#first].time < second[1].time)

@@ -184,7 +184,7 @@ describe("spans", function()
     local rows, stats = waits.trace("spans", { call = program .. ":db::query" }, { program })
     assert.same({ 90, 90, 10 }, { #rows, #rows:where({ depth = 0 }), stats.abandoned })
     assert.equal(90, #waits.trace("spans", { call = "db::query" }, { program }))
-    assert.same({ true }, waits.values(waits.trace("spans", { call = "leave" }, { program }), "partial"))
+    assert.same({ false }, waits.values(waits.trace("spans", { call = "leave" }, { program }), "partial"))
   end)
 
   it("find a function under an ABI tag, and in the copy that the compiler has made of it", function()

@@ -55,6 +55,7 @@
 ---@class kperf.bpf.Context
 ---@field point kperf.bpf.Point
 ---@field scope? kperf.native.ScopeFacts without one, it runs for every task
+---@field admits_all? boolean it runs for every task on the scope's CPUs, the host's too
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
 ---@field counter? fun(event: string): kperf.bpf.Counter
 

@@ -1,8 +1,10 @@
 --- `bpf.on`: a function, compiled and attached at each place of a point.
 local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
+local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
+local interrupts = require("kperf.internal.bpf.points.interrupts")
 local links = require("kperf.native.links")
 local objects = require("kperf.internal.bpf.objects")
 local points = require("kperf.internal.bpf.points")
@@ -11,9 +13,10 @@ local targets = require("kperf.internal.target")
 
 ---@class kperf.bpf.ProbeOptions
 ---@field target? kperf.Target|kperf.Process the command line's by default
----@field any_task? boolean run whichever task is current, and leave choosing to `bpf.is_target`
+---@field any_task? boolean run whichever task is current, and leave choosing to `bpf.is_target`. A point
+--- that fires in interrupts needs it to be `true` or `false`, unless the target is the machine
 ---@field paused? boolean attach it without starting it
----@field unsafe? boolean allow a return probe that would end a program if an exception passed through
+---@field unsafe? boolean allow a return probe that an exception or a switch of coroutines makes fatal
 
 --- A function that runs in the kernel, until it is closed or its target or the run ends.
 ---@class kperf.bpf.Probe
@@ -174,6 +177,14 @@ end
 local ONLY_IN_TARGET = " asks bpf.is_target, but runs only while a task of the target is current\n"
   .. "  give bpf.on the option `any_task = true`, or `false` if that is meant"
 
+---@param place kperf.bpf.Place
+local function refuse_bystanders(place)
+  local cause = '"%s" fires in interrupts or for other tasks, so the target is seldom the current one'
+  local remedy =
+    "give bpf.on `any_task = true` to see every firing, or `false` for only those under the target"
+  errors.raise("usage", cause:format(place.name), remedy)
+end
+
 ---@type kperf.Target?
 local machine
 
@@ -199,6 +210,12 @@ local function attach(probe, places, fn, any_task)
   end
   prefer_raw_syscalls(places)
   points.each(places, function(place)
+    local is_anywhere = interrupts.fires_in_any_task(place)
+    -- An interrupt that lands on the host is not the host's doing.
+    context.admits_all = is_anywhere and links.is_machine(watched.native)
+    if is_anywhere and not context.admits_all and any_task == nil then
+      refuse_bystanders(place)
+    end
     local program = objects.for_target(target, function()
       return compile(fn, context, place)
     end)

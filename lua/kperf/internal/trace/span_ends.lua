@@ -1,7 +1,9 @@
 --- Where spans begin and end: from the options of `kperf.trace.spans` to places and programs.
+local closed = require("kperf.internal.bpf.points.closed")
 local errors = require("kperf.errors")
 local exits = require("kperf.internal.bpf.points.exits")
 local host = require("kperf.native.host")
+local interrupts = require("kperf.internal.bpf.points.interrupts")
 local points = require("kperf.internal.bpf.points")
 
 --- A program of bpf/spans.bpf.c, and where it runs.
@@ -15,12 +17,13 @@ local points = require("kperf.internal.bpf.points")
 ---@field by_stack_pointer? boolean
 ---@field ends_and_begins? boolean
 ---@field is_go? boolean
----@field has_partial? boolean some end at a tail call
+---@field has_partial? boolean some may end at a tail call
 
 local M = {}
 
 local PROGRAM_OF_SITE = { uprobe = "probe", kprobe = "probe", tracepoint = "tracepoint", raw = "raw" }
 local MOST_TAIL_CALLEES = 256
+local MOST_CALL_SITES = 256
 -- A span reads no argument, so a specialised copy of a function serves as well.
 local WITH_COPIES = { with_copies = true }
 
@@ -35,6 +38,16 @@ local function hooks_at(verb, spelling, target)
     if not kind or place.kind == "fentry" or place.kind == "fexit" then
       local cause = ('a span cannot %s at "%s"'):format(verb, spelling)
       errors.raise("unsupported", cause, "use a uprobe, usdt, tracepoint, rawtp or kprobe")
+    elseif interrupts.fires_in_any_task(place) then
+      local cause = ('a span cannot %s at "%s", which fires under whichever task is running'):format(
+        verb,
+        spelling
+      )
+      errors.raise(
+        "unsupported",
+        cause,
+        "pair the points by a key of your own, with bpf.on and `any_task = true`"
+      )
     end
     hooks[i] = { program = ("%s_at_%s"):format(verb, kind), place = place }
   end
@@ -65,52 +78,82 @@ local function last_exits(file, func)
   return found
 end
 
+---@param place kperf.bpf.Place
+---@param program string
+---@param vaddr integer
+---@return kperf.SpanHook
+local function hook_at(place, program, vaddr)
+  local file = assert(place.file)
+  local site = { kind = "uprobe", file_fd = file.fd, offset = file.code:offset(vaddr) }
+  site.on_return = program == "end_after_return"
+  return { program = program, place = { kind = place.kind, name = place.name, file = file, sites = { site } } }
+end
+
 ---@param plan kperf.SpanEnds
 ---@param place kperf.bpf.Place
 ---@param hooked table<string, boolean> the exits that have a hook
+---@return kperf.bpf.Exit? jump a tail call whose return only the caller sees
 local function add_exits(plan, place, hooked)
-  local file = assert(place.file)
-  for _, exit in ipairs(last_exits(file, assert(place.func))) do
-    local site = { kind = "uprobe", file_fd = file.fd, offset = file.code:offset(exit.vaddr) }
+  local file, func, jump = assert(place.file), assert(place.func), nil
+  for _, exit in ipairs(last_exits(file, func)) do
     local program, key = "end_at_probe", file.fd .. " " .. exit.vaddr
-    if not exit.is_return and file.is_plain_program and not file.is_go then
-      -- The kernel's way changes the return address, so it is kept to the jump and to programs
-      -- without exceptions.
-      program, site.on_return = "end_after_return", true
-    elseif not exit.is_return then
-      program = "end_at_jump"
-      if not plan.has_partial then
-        local text = "%s may end by jumping to %s, whose time is then left out: such rows are `partial`\n  %s"
-        local callee = exit.callee and exit.callee.name or "another function"
-        host.warn(text:format(place.name, callee, "build it with -fno-optimize-sibling-calls"))
-      end
-      plan.has_partial = true
+    if not exit.is_return then
+      program = closed.is_exit(file, exit) and "end_after_return" or "end_at_jump"
+      jump = program == "end_at_jump" and exit or jump
     end
     -- A probe cannot tell whether a conditional jump will be taken.
-    if not hooked[key] and not (program == "end_at_jump" and exit.is_conditional) then
+    if not hooked[key] and not exit.is_conditional then
       hooked[key] = true
-      local at_exit = { kind = place.kind, name = place.name, file = file, sites = { site } }
-      table.insert(plan.ends, { program = program, place = at_exit })
+      table.insert(plan.ends, hook_at(place, program, exit.vaddr))
     end
   end
+  return jump
+end
+
+--- Functions of one file that end in tail calls, and one of them as an example.
+---@alias kperf.TailCallers { [integer]: integer, place: kperf.bpf.Place, jump: kperf.bpf.Exit }
+
+--- A tail call that cannot be followed still comes back to the instruction after the function's call.
+---@param plan kperf.SpanEnds
+---@param functions kperf.TailCallers
+local function add_callers(plan, functions)
+  local place, file = functions.place, assert(functions.place.file)
+  local addresses = file.is_go and {} or exits.return_addresses(file, functions, MOST_CALL_SITES)
+  for _, vaddr in ipairs(addresses) do
+    table.insert(plan.ends, hook_at(place, "end_in_caller", vaddr))
+  end
+  if #addresses == 0 then
+    local text = "%s may end by jumping to %s, whose time is then left out: such rows are `partial`\n  %s"
+    local callee = functions.jump.callee and functions.jump.callee.name or "another function"
+    host.warn(text:format(place.name, callee, "build it with -fno-optimize-sibling-calls"))
+  end
+  plan.has_partial = true
 end
 
 ---@param spelling string
 ---@param target kperf.Target
 ---@return kperf.SpanEnds
 local function of_function(spelling, target)
-  local plan, hooked = { by_stack_pointer = true, beginnings = {}, ends = {} }, {}
+  local plan, hooked, tail_callers = { by_stack_pointer = true, beginnings = {}, ends = {} }, {}, {}
   points.each(points.resolve(spelling, target, WITH_COPIES), function(place)
+    local file = assert(place.file)
     if place.offset then
       local cause = ('"%s" is inside a function, so no call begins there'):format(place.name)
       errors.raise("usage", cause, "name the function, or give `from` and `to`")
-    elseif plan.is_go ~= nil and plan.is_go ~= place.file.is_go then
+    elseif plan.is_go ~= nil and plan.is_go ~= file.is_go then
       errors.raise("unsupported", ('"%s" matches both Go and other code'):format(spelling), "name one file")
     end
-    add_exits(plan, place, hooked)
-    plan.is_go = place.file.is_go
+    local jump = add_exits(plan, place, hooked)
+    if jump then
+      tail_callers[file] = tail_callers[file] or { place = place, jump = jump }
+      table.insert(tail_callers[file], place.func.vaddr)
+    end
+    plan.is_go = file.is_go
     table.insert(plan.beginnings, { program = "begin_at_probe", place = place })
   end)
+  for _, functions in pairs(tail_callers) do
+    add_callers(plan, functions)
+  end
   return plan
 end
 

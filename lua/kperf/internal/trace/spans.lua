@@ -30,11 +30,13 @@ local POINT_PROGRAMS = {
   "end_at_tracepoint",
   "end_at_raw",
   "end_at_jump",
+  "end_in_caller",
   "end_after_return",
 }
 
 --- Indexes in struct pt_regs.
-local REGISTERS = { x64 = { stack = 19, goroutine = 1 }, arm64 = { stack = 31, goroutine = 28, link = 30 } }
+local REGISTERS =
+  { x64 = { ip = 16, stack = 19, goroutine = 1 }, arm64 = { ip = 32, stack = 31, goroutine = 28, link = 30 } }
 
 local OWN_COLUMNS = " time dur pid tid comm depth partial stack unfinished "
 
@@ -104,6 +106,7 @@ local function describe(options)
     settings = {
       by_stack_pointer = plan.by_stack_pointer,
       ends_and_begins = plan.ends_and_begins,
+      ip_register = registers.ip,
       stack_register = registers.stack,
       link_register = registers.link,
       goroutine_register = plan.is_go and registers.goroutine,
@@ -115,7 +118,14 @@ local function describe(options)
         native.install(options.target.native, descriptors.maps.counters, i, event.spelling)
       end
       for _, hook in ipairs(hooks) do
-        points.attach(links, descriptors.programs[hook.program], hook.place, options.target)
+        local ok, err =
+          pcall(points.attach, links, descriptors.programs[hook.program], hook.place, options.target)
+        -- A call whose return address the kernel cannot probe ends at its tail call instead.
+        if
+          not ok and not (hook.program == "end_in_caller" and errors.is(err) and err.code == "unsupported")
+        then
+          error(err, 0)
+        end
       end
     end,
     on_stop = function()

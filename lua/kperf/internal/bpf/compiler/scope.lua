@@ -35,8 +35,10 @@ function M.admit(b)
   if not (scope and facts) then
     return
   end
-  local tid = b:load(b:call("get_current_task_btf"), facts.tid_offset, 4)
-  b:exit_when("eq", bit_of(b, scope, THREADS, tid), 0)
+  if not b.context.admits_all then
+    local tid = b:load(b:call("get_current_task_btf"), facts.tid_offset, 4)
+    b:exit_when("eq", bit_of(b, scope, THREADS, tid), 0)
+  end
   if facts.limits_cpus then
     b:exit_when("eq", bit_of(b, scope, CPUS, b:call("get_smp_processor_id")), 0)
   end

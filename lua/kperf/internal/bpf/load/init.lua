@@ -50,6 +50,25 @@ local function pick(known, kind, name)
   return known[name] or errors.unknown(kind, name, check.sorted_keys(known), "not_found")
 end
 
+--- The point that a section such as "uretprobe/libc.so.6:open" names. libbpf would use the kernel's return
+--- probe for it, which can end the probed program.
+---@param object kperf.bpf.LoadedObject
+---@param section string
+---@return string?
+local function return_point(object, section)
+  local kind, place = section:match("^%??([^/]+)/(.+)$")
+  if object.options.unsafe or not kind then
+    return nil
+  elseif kind == "uretprobe" then
+    return "uretprobe:" .. place
+  elseif kind:find("^uretprobe%.") or kind:find("^uprobe%.session") then
+    local cause = ('the section "%s" needs the kernel\'s return probe, which can end a program'):format(
+      section
+    )
+    errors.raise("unsupported", cause, 'use SEC("uretprobe/FILE:FUNCTION"), or pass `unsafe = true`')
+  end
+end
+
 --- Attaches a program to a probe point of its type, or without one where its section says.
 ---@param program string
 ---@param point? string
@@ -59,7 +78,9 @@ function Object:attach(program, point)
     errors.raise("usage", ('the program "%s" is not loaded'):format(program), "do not leave it out")
   elseif not self.links then
     return
-  elseif point == nil and not self.native:attach(program) then
+  end
+  point = point or return_point(self, about.section)
+  if point == nil and not self.native:attach(program) then
     local cause = ('the section "%s" of "%s" names no place'):format(about.section, program)
     errors.raise("usage", cause, "give a probe point")
   end
@@ -192,10 +213,11 @@ local function start(object)
 
   local any = options.attach == false
   for name, about in pairs(options.attach ~= false and object.native:programs() or {}) do
-    if chosen[name] then
-      object:attach(name, chosen[name] --[[@as string]])
+    local point = chosen[name] or about.fd >= 0 and return_point(object, about.section)
+    if point then
+      object:attach(name, point --[[@as string]])
     end
-    any = not not chosen[name] or about.fd >= 0 and object.native:attach(name) or any
+    any = not not point or about.fd >= 0 and object.native:attach(name) or any
   end
   if not any then
     host.warn("bpf.load: no program's section names a place\n  give one in `attach`, or `attach = false`")

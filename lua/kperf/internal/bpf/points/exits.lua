@@ -165,6 +165,35 @@ function M.follow(file, func)
   return exits, #functions > 1
 end
 
+-- Linux may take some of x86's vector instructions for jumps when they are probed.
+local VECTOR_PREFIXES = jit.arch == "x64" and { [0x62] = true, [0xc4] = true, [0xc5] = true } or {}
+
+---@param code string an instruction's first bytes
+---@return boolean
+function M.is_vector(code)
+  return VECTOR_PREFIXES[code:byte()] or false
+end
+
+--- The instructions that direct calls of these functions return to, where they are sure and safe to probe.
+---@param file kperf.bpf.File
+---@param entries integer[] the functions' addresses
+---@param most integer
+---@return integer[] vaddrs
+function M.return_addresses(file, entries, most)
+  local found = {}
+  for _, vaddr in ipairs(file.code:calls_to(entries)) do
+    local caller = #found < most and file.code:function_at(vaddr)
+    local is_decoded, instructions = pcall(M.instructions, file, caller or { vaddr = vaddr, size = 0 })
+    for i, instruction in ipairs(is_decoded and instructions or {}) do
+      local after = instruction.vaddr == vaddr and instruction.flow == "call" and instructions[i + 1]
+      if after and not M.is_vector(assert(file.code:bytes(assert(file.code:offset(after.vaddr))))) then
+        table.insert(found, after.vaddr)
+      end
+    end
+  end
+  return found
+end
+
 local GO_PROLOGUE = 8
 
 --- The instruction that runs once a call, with the arguments in place. A Go function starts anew

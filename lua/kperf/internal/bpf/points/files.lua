@@ -1,9 +1,11 @@
 --- Finds the program or library that a probe point names, as the target sees it.
 local contents = require("kperf.internal.contents")
 local errors = require("kperf.errors")
+local held = require("kperf.internal.target.held")
 local links = require("kperf.native.links")
 local list_folder = require("kperf.internal.folder")
 local native = require("kperf.native.executable")
+local native_target = require("kperf.native.target")
 local uv = require("luv")
 local wildcard = require("kperf.internal.bpf.points.wildcard")
 
@@ -12,7 +14,6 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@field code kperf.native.Executable
 ---@field fd integer
 ---@field is_go boolean
----@field is_plain_program boolean no exception can pass through its code
 
 local M = {}
 
@@ -39,13 +40,7 @@ local function try(search, path, pid, link)
   local identity = ("%d %d"):format(status.dev, status.ino)
   if not search.seen[identity] then
     search.seen[identity] = true
-    table.insert(search, {
-      path = path,
-      code = code,
-      fd = facts.fd,
-      is_go = facts.is_go,
-      is_plain_program = facts.is_plain_program,
-    })
+    table.insert(search, { path = path, code = code, fd = facts.fd, is_go = facts.is_go })
   end
   return true
 end
@@ -150,10 +145,13 @@ end
 ---@return kperf.bpf.File[]
 function M.find(name, target)
   local search = { seen = {} }
-  local command = target and target.command
-  local pids = target and not target.held and links.processes(target.native) or {}
+  local commands, running = { target and target.command }, {}
+  for _, pid in ipairs(target and not target.held and links.processes(target.native) or {}) do
+    local command = held.command(pid)
+    table.insert(command and commands or running, command or native_target.live_thread(pid))
+  end
   local is_wanted = name_test(name)
-  for _, pid in ipairs(pids) do
+  for _, pid in ipairs(running) do
     if name == "" then
       local link = ("/proc/%d/exe"):format(pid)
       try(search, uv.fs_readlink(link) or link, pid, "exe")
@@ -161,12 +159,16 @@ function M.find(name, target)
       try(search, name, pid)
     end
   end
-  if name == "" and command then
-    try(search, find_program(command, command.argv[1]) or command.argv[1])
+  if name == "" then
+    for _, command in ipairs(commands) do
+      try(search, find_program(command, command.argv[1]) or command.argv[1])
+    end
   elseif #search == 0 and name:find("/") then
     try(search, name)
-  elseif #search == 0 and name ~= "" and not wildcard.is_pattern(name) then
-    try_installed(search, name, command, pids[1])
+  elseif #search == 0 and not wildcard.is_pattern(name) then
+    for i = 1, math.max(#commands, 1) do
+      try_installed(search, name, commands[i], running[1])
+    end
   end
   if #search > 0 then
     return search

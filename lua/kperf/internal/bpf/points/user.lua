@@ -1,4 +1,5 @@
 --- Probe points in programs and libraries.
+local closed = require("kperf.internal.bpf.points.closed")
 local errors = require("kperf.errors")
 local exits = require("kperf.internal.bpf.points.exits")
 local files = require("kperf.internal.bpf.points.files")
@@ -135,9 +136,6 @@ function M.uprobe(request)
 end
 M.uretprobe = M.uprobe
 
--- Linux may take some of x86's vector instructions for jumps when they are probed.
-local VECTOR_PREFIXES = jit.arch == "x64" and { [0x62] = true, [0xc4] = true, [0xc5] = true } or {}
-
 ---@param place kperf.bpf.Place
 ---@param vaddr integer
 ---@return kperf.native.Site
@@ -148,66 +146,57 @@ local function site_at(place, vaddr)
   if not bytes then
     local cause = ('cannot probe "%s": its code is not in %s'):format(place.name, file.path)
     errors.raise("format", cause, "name the program itself, not its debug file")
-  elseif VECTOR_PREFIXES[bytes:byte()] then
+  elseif exits.is_vector(bytes) then
     local cause = ('cannot probe "%s": the kernel may run its vector instruction wrongly'):format(place.name)
     errors.raise("unsupported", cause, "probe a later one, as in FUNCTION+OFFSET")
   end
   return { kind = "uprobe", file_fd = file.fd, offset = offset }
 end
 
---- The C library's functions that call nothing of the program's, so that no exception passes them.
-local CLOSED =
-  { "^_*mem", "^_*str", "^_*wmem", "^_*wcs", "^c?free$", "^[mc]alloc$", "^realloc$", "^_Zd[la]Pv" }
-
----@param func kperf.native.Function?
----@return boolean
-local function is_closed(func)
-  for _, pattern in ipairs(CLOSED) do
-    if (func and func.symbol or ""):gsub("@plt$", ""):gsub("^__libc_", ""):find(pattern) then
-      return true
-    end
-  end
-  return false
+--- The kernel's return probe, set as the instruction at `vaddr` is reached with the frame empty.
+---@param place kperf.bpf.Place
+---@param vaddr integer
+---@return kperf.native.Site
+local function kernel_return_site(place, vaddr)
+  local site = site_at(place, vaddr)
+  site.on_return = true
+  return site
 end
 
---- The kernel sees a return by changing the return address, which ends a program that unwinds or
---- moves its stack meanwhile. So the return instructions are probed, and the kernel's way is left
---- for tail calls that cannot be followed and are known to be safe.
+---@param place kperf.bpf.Place
+---@param exit kperf.bpf.Exit
+local function refuse_tail_call(place, exit)
+  local callee = exit.callee and exit.callee.name and exit.callee.name:gsub("@plt$", "")
+  local cause = 'cannot probe "%s" safely: it ends by jumping to %s, which returns in its stead'
+  local others = ", or time it with kperf.trace.spans; or pass `unsafe = true`, and an exception or a "
+    .. "switch of coroutines inside it ends the program"
+  local remedy = "probe that function's return" .. (place.file.is_go and "" or others)
+  errors.raise("unsupported", cause:format(place.name, callee or "another function"), remedy)
+end
+
+--- The return instructions, and the kernel's return probe where closed.lua allows it.
 ---@param place kperf.bpf.Place
 ---@param func kperf.native.Function
 ---@param unsafe boolean?
 ---@return kperf.native.Site[]
 local function return_sites(place, func, unsafe)
-  local file = assert(place.file)
-  local is_c_library = file.path:find("/libc[.-][^/]*$") ~= nil
-  local sites, has_tail_calls = {}, false
+  local file, sites = assert(place.file), {}
   local ways_out, has_followed = exits.follow(file, func)
   for i, exit in ipairs(ways_out) do
-    sites[i] = exit.is_return and site_at(place, exit.vaddr) or nil
-    has_tail_calls = has_tail_calls or not exit.is_return
-    local is_safe = exit.is_return
-      or file.is_plain_program
-      or is_c_library and is_closed(func)
-      or exit.callee and exit.callee.is_plt and is_closed(exit.callee)
-    if not is_safe and (file.is_go or not unsafe) then
-      local callee = exit.callee and exit.callee.name and exit.callee.name:gsub("@plt$", "")
-      local cause = 'cannot probe "%s" safely: it ends by jumping to %s, which returns in its stead'
-      local remedy = "probe that function's return"
-        .. (
-          file.is_go and ""
-          or "; or pass `unsafe = true`, and an exception that passes through ends the program"
-        )
-      errors.raise("unsupported", cause:format(place.name, callee or "another function"), remedy)
+    if exit.is_return then
+      sites[i] = site_at(place, exit.vaddr)
+    elseif closed.is_function(file, func) or unsafe and not file.is_go then
+      return { kernel_return_site(place, func.vaddr) }
+    elseif closed.is_exit(file, exit) then
+      sites[i] = kernel_return_site(place, exit.vaddr)
+    else
+      refuse_tail_call(place, exit)
     end
   end
-  if has_tail_calls then
-    sites = { site_at(place, func.vaddr) }
-    sites[1].on_return = true
-  elseif #sites > 0 then
-    place.entry = has_followed and site_at(place, func.vaddr) or nil
-  else
+  if #sites == 0 then
     errors.raise("unsupported", ('cannot probe "%s": it never returns'):format(place.name), "use a uprobe")
   end
+  place.entry = has_followed and site_at(place, func.vaddr) or nil
   return sites
 end
 
@@ -233,7 +222,10 @@ function M.choose_sites(place, unsafe)
   elseif not place.offset then
     place.sites = place.kind == "uprobe" and { site_at(place, exits.entry(file, func)) }
       or return_sites(place, func, unsafe)
-    place.at_return = place.kind == "uretprobe" and not place.sites[1].on_return
+    place.at_return = place.kind == "uretprobe"
+    for _, site in ipairs(place.sites) do
+      place.at_return = place.at_return and not site.on_return
+    end
   end
   if #place.sites == 0 then
     local cause = ('cannot probe "%s": no %s starts there'):format(
