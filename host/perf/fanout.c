@@ -225,42 +225,45 @@ void kp_fanout_close(struct kp_fanout *fanout)
     *fanout = (struct kp_fanout){0};
 }
 
-static void switch_all(const struct kp_fanout *fanout)
+static void switch_on_cpus(const struct kp_fanout *fanout, const struct kp_cpuset *cpus, bool on)
 {
-    KP_VEC_EACH (fd, &fanout->leaders)
-        ioctl(*fd, fanout->enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    for (size_t i = 0; i < fanout->leaders.count; i++) {
+        if (kp_cpuset_has(cpus, fanout->leader_cpus.items[i]))
+            ioctl(fanout->leaders.items[i], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
 }
 
 void kp_fanout_enable(struct kp_fanout *fanout, bool on)
 {
     fanout->enabled = on;
     fanout->switched_ns = kp_now_ns();
-    switch_all(fanout);
-}
-
-static void switch_cpu(const struct kp_fanout *fanout, int cpu, unsigned long request)
-{
-    for (size_t i = 0; i < fanout->leaders.count; i++) {
-        if (fanout->leader_cpus.items[i] == cpu)
-            ioctl(fanout->leaders.items[i], request, 0);
-    }
+    KP_VEC_EACH (cpu, &fanout->leader_cpus)
+        kp_cpuset_add(&fanout->unsettled, *cpu);
+    switch_on_cpus(fanout, &fanout->unsettled, on);
 }
 
 void kp_fanout_restart(struct kp_fanout *fanout, int cpu)
 {
-    switch_cpu(fanout, cpu, PERF_EVENT_IOC_DISABLE);
-    switch_cpu(fanout, cpu, PERF_EVENT_IOC_ENABLE);
-    if (fanout->is_on_tasks)
+    struct kp_cpuset one = {0};
+    kp_cpuset_add(&one, cpu);
+    switch_on_cpus(fanout, &one, false);
+    switch_on_cpus(fanout, &one, true);
+    if (fanout->is_on_tasks) {
         fanout->switched_ns = kp_now_ns();
+        kp_cpuset_add(&fanout->unsettled, cpu);
+    }
 }
 
 void kp_fanout_settle(struct kp_fanout *fanout)
 {
     if (!fanout->switched_ns)
         return;
-    if (kp_now_ns() - fanout->switched_ns > SETTLING_NS)
+    bool is_last = kp_now_ns() - fanout->switched_ns > SETTLING_NS;
+    switch_on_cpus(fanout, &fanout->unsettled, fanout->enabled);
+    if (is_last) {
         fanout->switched_ns = 0;
-    switch_all(fanout);
+        fanout->unsettled = (struct kp_cpuset){0};
+    }
 }
 
 uint64_t kp_fanout_lost(const struct kp_fanout *fanout)

@@ -32,7 +32,8 @@ struct kp_fanout {
     KP_VEC(int) members;
     uint64_t read_format;
     bool enabled;
-    uint64_t switched_ns; // 0 once that has settled
+    uint64_t switched_ns;       // 0 once that has settled
+    struct kp_cpuset unsettled; // the CPUs whose events were switched
     // A thread that started meanwhile may have inherited the events and been given its own too.
     // Then each occurrence is recorded once for each, under different ids.
     bool may_overlap;

@@ -3,7 +3,7 @@
 --- See host/sources/count/plan.h.
 ---@class kperf.native.CountPlan: userdata
 
---- A column's name, its event's spelling, and "leads", "joins" or "joins_if_fit".
+--- A column's name, its event's spec, and "leads", "joins" or "joins_if_fit".
 ---@alias kperf.native.Counted string[]
 
 ---@class kperf.native.CountFindings

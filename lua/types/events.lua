@@ -31,13 +31,13 @@
 
 local M = {}
 
----@param spelling string
+---@param spec string
 ---@return kperf.native.Event
-function M.parse(spelling) end
+function M.parse(spec) end
 
 --- Opens the event on this thread and closes it again, or raises the kernel's refusal.
----@param spelling string
-function M.try_open(spelling) end
+---@param spec string
+function M.try_open(spec) end
 
 --- How many general-purpose counters the kernel lets one group have, up to `most`; 0 if it cannot tell.
 ---@param most integer
@@ -45,9 +45,9 @@ function M.try_open(spelling) end
 function M.count_counters(most) end
 
 --- The text of a tracepoint's `format` file.
----@param spelling string
+---@param spec string
 ---@return string
-function M.format(spelling) end
+function M.format(spec) end
 
 ---@param pattern string such as "sched:*"
 ---@return string[]

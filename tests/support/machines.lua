@@ -90,8 +90,8 @@ function M.arm(implementer, part, variant, revision)
   local cpuinfo = M.arm_cpuinfo(implementer, part, variant, revision)
   local pmu = M.arm_pmu(8, "0-3")
   for _, cpu in ipairs({ "neoverse-v3", "kunpeng-920" }) do
-    for name, spelling in pairs(require("kperf.internal.directory.model").new(cpu).events) do
-      local code = tonumber(spelling:sub(2), 16)
+    for name, spec in pairs(require("kperf.internal.directory.model").new(cpu).events) do
+      local code = tonumber(spec:sub(2), 16)
       pmu.events[name] = code % 0x4000 < 0x40 and code < 0x8000 and ("event=0x%x"):format(code) or nil
     end
   end

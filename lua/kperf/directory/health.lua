@@ -33,10 +33,10 @@ local function is_privileged()
 end
 
 --- Opens an event. A refusal names the setting that would allow it.
----@param spelling string
+---@param spec string
 ---@param level integer the highest perf_event_paranoid at which any user may
-local function try_event(spelling, level)
-  local opened, refusal = pcall(events.try_open, spelling)
+local function try_event(spec, level)
+  local opened, refusal = pcall(events.try_open, spec)
   if opened then
     return
   end

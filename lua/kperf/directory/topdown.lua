@@ -14,11 +14,20 @@ local M = {}
 ---@return string[] names of all its nodes
 function M.tree(directory, depth, stored)
   local below, names = {}, {}
-  for _, name in ipairs(assert(directory:category("cpu:topdown")).metrics) do
-    local metric = assert(directory:metric(name))
-    local parent = metric.parent or ""
-    below[parent] = below[parent] or {}
-    table.insert(below[parent], metric)
+  local function add_nodes(from, only_new)
+    for _, name in ipairs(assert(from:category("cpu:topdown")).metrics) do
+      local metric = assert(from:metric(name))
+      if not only_new or not metric.formula and not directory:metric(name) then
+        local parent = metric.parent or ""
+        below[parent] = below[parent] or {}
+        table.insert(below[parent], metric)
+      end
+    end
+  end
+  add_nodes(directory, false)
+  if stored then
+    -- Plugins add their nodes to this machine's directory, and not to that of a recording's CPU.
+    add_nodes(require("kperf").directory(), true)
   end
   local function nodes_below(parent, level)
     local nodes = {}

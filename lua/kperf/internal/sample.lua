@@ -8,7 +8,7 @@ local registry = require("kperf.internal.source.registry")
 local units = require("kperf.internal.units")
 
 ---@class kperf.SampleOptions: kperf.SourceOptions
----@field event? string in any of perf's spellings; `cycles` by default, else `cpu-clock`
+---@field event? string in any of perf's event specs; `cycles` by default, else `cpu-clock`
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field period? integer|string events from one sample to the next, or a duration for a clock
 ---@field stack? boolean|"fp"|"dwarf" true is "dwarf": whole stacks, with or without frame pointers
@@ -114,7 +114,7 @@ local function settle_event(options)
     local cause = ('the period is a duration, but "%s" is no clock'):format(event.name)
     errors.raise("usage", cause, "give a number of events, or use cpu-clock")
   end
-  options.event, options.label = event.spelling, event.name
+  options.event, options.label = event.spec, event.name
 end
 
 ---@param read string|table
@@ -122,11 +122,11 @@ end
 local function counters_for(read)
   local counters = {}
   for i, column in ipairs(require("kperf.internal.directory.plan").resolve({ events = read }).columns) do
-    if not column.spelling then
+    if not column.spec then
       local cause = ('cannot read "%s" at each sample: a script defines it'):format(column.name)
       errors.raise("unsupported", cause, "count it beside the samples, with kperf.count")
     end
-    counters[i] = { event = column.spelling, column = column.name }
+    counters[i] = { event = column.spec, column = column.name }
   end
   return counters
 end

@@ -61,7 +61,7 @@ local function quantity(text)
     or nil
 end
 
---- Puts each event's spelling in the brackets of a formula. A `-` inside a name is part of it.
+--- Puts each event's spec in the brackets of a formula. A `-` inside a name is part of it.
 ---@param text string
 ---@return string
 local function as_formula(text)

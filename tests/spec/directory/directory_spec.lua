@@ -131,10 +131,7 @@ describe("the directory", function()
       kperf.directory({ load = support.write(support.scratch() .. "/cpu.json", "\239\187\191" .. text) })
     assert.equal(0.25, directory:metric("ipc").value({ a = 1, b = 4 }))
     assert.equal("mine", directory:metric("mine").name)
-    assert.equal(
-      "r21",
-      require("kperf.internal.directory.plan").resolve({ metrics = "ipc" }).columns[1].spelling
-    )
+    assert.equal("r21", require("kperf.internal.directory.plan").resolve({ metrics = "ipc" }).columns[1].spec)
   end)
 
   it("loads a formula that is twice as long as Intel's longest", function()

@@ -78,7 +78,7 @@ describe("under the rules of the PMU's driver,", function()
     machines.enter(machine)
     local group = require("kperf.internal.directory.plan").resolve({ metrics = "retiring:u" }).groups[1]
     machines.leave()
-    assert.same({ 0x400, 5, "r400:u" }, { group[1].code, #group, group[1].spelling })
+    assert.same({ 0x400, 5, "r400:u" }, { group[1].code, #group, group[1].spec })
   end)
 
   it("a group that is one too large for Arm's counters is refused, or split if it is weak", function()

@@ -48,8 +48,10 @@ describe("a package's CPU and metrics", function()
     assert.matches("\n3[.0]*,,thrice,", stat.stdout)
     assert.matches("\n[1-9]%d+,,soft_misses,", stat.stdout)
 
-    local topdown = support.kperf({ "topdown", "--", "true", env = env })
+    local saved = support.scratch() .. "/tree.db"
+    local topdown = support.kperf({ "topdown", "-o", saved, "--", "true", env = env })
     assert.matches("own_bound +50.0%%.*own_child +25.0%%", topdown.stdout, topdown.stderr)
+    assert.equal(topdown.stdout, support.kperf({ "topdown", "-i", saved, env = env }).stdout)
 
     for _, condition in ipairs({ "twice > 1.5", "thrice > 2.5" }) do
       local faulting = "for i in $(seq 100); do /bin/true; done; sleep 0.2"

@@ -32,10 +32,9 @@ describe("a plan", function()
       groups({ events = events })
     )
     assert.same({ "cycles r1", "cycles#2 r2" }, groups({ events = "{cycles,r1},{cycles,r2},cycles" }))
-    local vendors =
-      require("kperf.native.events").parse(plan.one("MEM_LOAD_RETIRED.L1_MISS:u", "it").spelling)[1]
+    local vendors = require("kperf.native.events").parse(plan.one("MEM_LOAD_RETIRED.L1_MISS:u", "it").spec)[1]
     assert.same({ 0x8d1, true }, { vendors.config, vendors.exclude_kernel })
-    assert.equal("instructions", plan.one("cpu:fixed:instructions_retired", "it").spelling)
+    assert.equal("instructions", plan.one("cpu:fixed:instructions_retired", "it").spec)
   end)
 
   it("expands patterns of tracepoints", function()
@@ -103,8 +102,8 @@ describe("a plan", function()
         for _, column in ipairs(group) do
           assert.is_nil(group_of[column.name])
           group_of[column.name] = column.pmu and group
-          used = used + (model.fixed[column.spelling] and 0 or 1)
-          assert.is_true(not column.name:find("^perf_metrics") or group[1].spelling == "r400", names(group))
+          used = used + (model.fixed[column.spec] and 0 or 1)
+          assert.is_true(not column.name:find("^perf_metrics") or group[1].spec == "r400", names(group))
         end
         assert.is_true(used <= model.counters, names(group))
       end
@@ -129,7 +128,7 @@ describe("a plan", function()
     local code =
       [[local planned = require("kperf.internal.directory.plan").resolve({ metrics = "branch_mpki" })
       local directory = kperf.directory()
-      print(planned.columns[1].read(), planned.columns[2].spelling, directory:metric("branch_mpki").available)]]
+      print(planned.columns[1].read(), planned.columns[2].spec, directory:metric("branch_mpki").available)]]
     local result =
       support.run({ support.binary, "-e", code, env = { KPERF_SYSROOT = machines.build(machine) } })
     assert.equal("nil\tr8\tfalse\n", result.stdout)
@@ -220,7 +219,7 @@ describe("device metrics", function()
   local function value(name, by_config)
     local planned, row = plan.resolve({ metrics = name }), { dur = 2e9 }
     for _, column in ipairs(planned.columns) do
-      local event = require("kperf.native.events").parse(column.spelling)
+      local event = require("kperf.native.events").parse(column.spec)
       row[column.name] = by_config[event[1].config] * #event * event.scale
     end
     return planned.metrics[1].value(row), planned
@@ -274,10 +273,7 @@ describe("device metrics", function()
     assert(uv.fs_symlink(endpoint, root .. "/sys/bus/pci/devices/0000:41:00.1"))
 
     local bandwidth, planned = value("pcie_rx_write_bandwidth@0000:41:00.1", { [0x104] = 50 })
-    assert.same(
-      { 100, "hisi_pcie0_core1/config=0x104,bdf=0x4101/" },
-      { bandwidth, planned.columns[1].spelling }
-    )
+    assert.same({ 100, "hisi_pcie0_core1/config=0x104,bdf=0x4101/" }, { bandwidth, planned.columns[1].spec })
     local latency, ports = value("pcie_rx_read_latency@*", { [0x210] = 900, [0x10210] = 3 })
     assert.same({ 300, "pcie_rx_read_latency@0000:40:04.0" }, { latency, names(ports.metrics) })
     assert.equal(

@@ -116,14 +116,14 @@ describe("published facts", function()
         by_name[event.EventName:lower()] = event
       end
       local model = require("kperf.internal.directory.model").new(cpu)
-      for name, spelling in pairs(model.events) do
+      for name, spec in pairs(model.events) do
         local base, mask = name:match("^([^:]*):?c?(%d*)$")
         local event = name:find("^perf_metrics") or assert(by_name[base], name)
         if type(event) == "table" and not event.Counter:find("Fixed") then
           local flags = event.EdgeDetect * 4 + (event.AnyThread or 0) * 32 + event.Invert * 128
           local code = (((tonumber(mask) or event.CounterMask) * 256 + flags) * 256 + event.UMask) * 256
             + event.EventCode
-          assert.equal(("r%x"):format(code), spelling, name)
+          assert.equal(("r%x"):format(code), spec, name)
           assert.is_true(not model.scarce or event.Counter ~= "0,1,2,3" or model.scarce(code), name)
           checked = checked + 1
         end

@@ -25,7 +25,7 @@ local function settle(plan, options)
   for _, group in ipairs(plan.groups) do
     for i, column in ipairs(group) do
       local grouping = i == 1 and "leads" or group.automatic and "joins_if_fit" or "joins"
-      table.insert(counted, { column.name, column.spelling, grouping })
+      table.insert(counted, { column.name, column.spec, grouping })
     end
   end
   return native.plan(options.target.native, counted, options.per, options)

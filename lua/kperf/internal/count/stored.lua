@@ -92,14 +92,14 @@ end
 ---@param events string[]
 ---@param metrics string[]
 function M.hide_others(plan, events, metrics)
-  local spelling, entries, wanted = require("kperf.internal.directory.spelling"), {}, {}
+  local event_spec, entries, wanted = require("kperf.internal.directory.spelling"), {}, {}
   for _, list in ipairs({ plan.columns, plan.metrics }) do
     for _, entry in ipairs(list) do
       entries[entry.name] = entry
     end
   end
-  for _, item in ipairs(spelling.split(table.concat(events, ",") .. "," .. table.concat(metrics, ","))) do
-    for _, name in ipairs(spelling.members(item) or { item }) do
+  for _, item in ipairs(event_spec.split(table.concat(events, ",") .. "," .. table.concat(metrics, ","))) do
+    for _, name in ipairs(event_spec.members(item) or { item }) do
       if not entries[name] then
         host.warn(('the recording has no column "%s", so all that it has is shown'):format(name))
         return

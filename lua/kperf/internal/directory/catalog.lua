@@ -50,23 +50,23 @@ local ABOUT = {
 ---@field is_here boolean the model is of this machine's CPU
 ---@field is_complete? boolean
 ---@field root string that of the machine's sysfs
----@field tried table<string, boolean> whether a spelling can be counted
+---@field tried table<string, boolean> whether a spec can be counted
 local Catalog = {}
 Catalog.__index = Catalog
 
---- The encoding of a spelling, if this machine can tell it.
----@param spelling string
+--- The encoding of a spec, if this machine can tell it.
+---@param spec string
 ---@return kperf.native.Event?
-local function parse(spelling)
-  local parsed, event = pcall(native.parse, spelling)
+local function parse(spec)
+  local parsed, event = pcall(native.parse, spec)
   return parsed and event or nil
 end
 
 --- Whether the kernel has an event. Of generic hardware events only opening one tells.
----@param spelling string
+---@param spec string
 ---@param event kperf.native.Event?
 ---@return boolean
-local function can_count(spelling, event)
+local function can_count(spec, event)
   local kind = event and event[1].type
   if kind ~= HARDWARE and kind ~= CACHE and kind ~= RAW then
     return event ~= nil
@@ -74,22 +74,22 @@ local function can_count(spelling, event)
     return #native.pmus("cpu") > 0
   end
   local opened, refusal =
-    pcall(native.try_open, require("kperf.internal.directory.spelling").modified(spelling, "u"))
+    pcall(native.try_open, require("kperf.internal.directory.spelling").modified(spec, "u"))
   return opened or refusal ~= nil and refusal.code == "permission"
 end
 
----@param name string an event in any spelling, or a counter that Lua reads
+---@param name string an event in any spec, or a counter that Lua reads
 ---@return boolean
 function Catalog:can_count(name)
   local counter = self.registry:find("counter", name)
   if not self.is_here or counter and counter.available ~= nil then
     return self.is_here and counter ~= nil and counter.available
   end
-  local spelling = self.model.events[name] or name
-  if self.tried[spelling] == nil then
-    self.tried[spelling] = can_count(spelling, parse(spelling))
+  local spec = self.model.events[name] or name
+  if self.tried[spec] == nil then
+    self.tried[spec] = can_count(spec, parse(spec))
   end
-  return self.tried[spelling]
+  return self.tried[spec]
 end
 
 ---@param name string
@@ -103,25 +103,25 @@ function Catalog:category(name, description)
     )
 end
 
---- Adds an event to a category, unless it is there. Its encoding comes from `spelling`.
+--- Adds an event to a category, unless it is there. Its encoding comes from `spec`.
 ---@param category string
 ---@param name string
----@param spelling string
+---@param spec string
 ---@param description? string
-function Catalog:add_event(category, name, spelling, description)
+function Catalog:add_event(category, name, spec, description)
   local full_name = self:category(category).name .. ":" .. name
   if self.registry:find("counter", full_name) then
     return
   end
   local counter = { name = name, category = category, description = description, available = false }
-  local event = parse(spelling)
+  local event = parse(spec)
   if event then
-    counter.type, counter.config = spelling:find("^r%x+$") and RAW or event[1].type, event[1].config
+    counter.type, counter.config = spec:find("^r%x+$") and RAW or event[1].type, event[1].config
     counter.unit, counter.multiplier = event.unit, event.scale
     counter.class = event.snapshot and "absolute" or "delta"
     counter.device = self.registry:find("device", event[1].pmu) and event[1].pmu
     counter.set = self.registry:find("set", event[1].pmu) and event[1].pmu
-    counter.available = self.is_here and not self.model:lacks(name) and can_count(spelling, event)
+    counter.available = self.is_here and not self.model:lacks(name) and can_count(spec, event)
   end
   self.registry:add_counter(counter)
 end

@@ -1,7 +1,7 @@
 --- Turns a metric's formula into a function of counts.
 ---
 --- A formula has numbers, names, `+ - * /`, `<`, `>`, `min(a, b)`, `max(a, b)` and `a if c else b`.
---- An event whose spelling is no plain name goes in brackets: `[task-clock]`. `seconds` is the time
+--- An event whose spec is no plain name goes in brackets: `[task-clock]`. `seconds` is the time
 --- counted. Division by zero gives NaN.
 local errors = require("kperf.errors")
 

@@ -1,6 +1,6 @@
 --- Puts the events of a ratio in one group, so that they are counted over the same time.
 local machine = require("kperf.internal.directory.machine")
-local spelling = require("kperf.internal.directory.spelling")
+local event_spec = require("kperf.internal.directory.spelling")
 
 -- Of a device's PMU, which does not tell its own number. Few have less.
 local DEVICE_COUNTERS = 4
@@ -23,7 +23,7 @@ local function fits(members, model)
   -- A fixed counter takes one event, and any more of its kind need general ones.
   local taken = { cycles = watchdog }
   for _, member in ipairs(members) do
-    local base = spelling.modifiers(member.spelling)
+    local base = event_spec.modifiers(member.spec)
     local counter = CYCLES[base] and "cycles" or base
     if (model.fixed[base] or member.topdown) and not taken[counter] then
       taken[counter] = true
@@ -44,7 +44,7 @@ end
 ---@return kperf.PlanColumn?
 function M.twin(group, column)
   for _, member in ipairs(group) do
-    if member.spelling == column.spelling and member.read == column.read then
+    if member.spec == column.spec and member.read == column.read then
       return member
     end
   end

@@ -3,7 +3,7 @@
 local errors = require("kperf.errors")
 local native = require("kperf.native.events")
 local slots = require("kperf.internal.directory.slots")
-local spelling = require("kperf.internal.directory.spelling")
+local event_spec = require("kperf.internal.directory.spelling")
 
 -- PMUs whose events never wait for a counter.
 local UNLIMITED = { software = true, tracepoint = true, breakpoint = true, msr = true, power = true }
@@ -65,7 +65,7 @@ local function event_column(text, name)
   local first = event[1]
   return {
     name = name or event.name,
-    spelling = text,
+    spec = text,
     unit = event.unit,
     class = event.snapshot and "absolute" or "delta",
     pmu = not UNLIMITED[first.pmu] and table.concat(pmus, ",") or nil,
@@ -83,7 +83,7 @@ end
 local function models_column(base, letters, name)
   local model = M.model()
   if not model:lacks(base) then
-    return event_column(spelling.modified(model.events[base] or base, letters), name)
+    return event_column(event_spec.modified(model.events[base] or base, letters), name)
   end
   local warning = 'this PMU does not count "%s" (a virtual machine?), so it and its metrics are NaN'
   require("kperf.native.host").warn(warning:format(base))
@@ -134,7 +134,7 @@ function M.column(name, in_formula)
     return result
   end
 
-  local base, letters = spelling.modifiers(name)
+  local base, letters = event_spec.modifiers(name)
   counter = require("kperf.internal.directory.readers").by_name[name:lower()]
   if M.model().events[base:lower()] then
     return models_column(base:lower(), letters, name)

@@ -26,9 +26,9 @@ local native = require("kperf.native.events")
 ---@field [integer] kperf.CpuFacts
 ---@field matches? kperf.CpuMatch|kperf.CpuMatch[] the CPUs that it is for; those of its list part do not count
 ---@field counters? integer general-purpose counters of a hardware thread
----@field fixed? table<string, boolean> spellings that have a counter of their own
+---@field fixed? table<string, boolean> specs that have a counter of their own
 ---@field scarce? fun(config: integer): boolean whether an event runs on the first four counters only
----@field events? table<string, integer|string> a raw code or a spelling, by name
+---@field events? table<string, integer|string> a raw code or a spec, by name
 ---@field terms? table<string, number|string> constants and parts of formulas, by name
 ---@field categories? kperf.CategoryFacts[]
 
@@ -57,7 +57,7 @@ local native = require("kperf.native.events")
 ---@field fixed table<string, boolean>
 ---@field scarce? fun(config: integer): boolean
 ---@field counters_here? integer those that this machine lets a group have, once tried
----@field events table<string, string> spellings, by name
+---@field events table<string, string> specs, by name
 ---@field terms table<string, number|string>
 ---@field categories table<string, kperf.ModelCategory>
 ---@field category_names string[]

@@ -4,7 +4,7 @@ local errors = require("kperf.errors")
 local lookup = require("kperf.internal.directory.lookup")
 local native = require("kperf.native.events")
 local slots = require("kperf.internal.directory.slots")
-local spelling = require("kperf.internal.directory.spelling")
+local event_spec = require("kperf.internal.directory.spelling")
 
 --- perf's list, such as "cycles:u,{r11,r08}"; or a list of those, in which a nested list is a group
 --- and a key names a column. Categories and patterns of tracepoints stand for their events.
@@ -13,12 +13,12 @@ local spelling = require("kperf.internal.directory.spelling")
 --- Names, categories or patterns, as a list or with commas. A key names a column.
 ---@alias kperf.Metrics string|table<integer|string, string>
 
---- One column of counts. It has either `spelling` or `read`.
+--- One column of counts. It has either `spec` or `read`.
 ---@class kperf.PlanColumn
 ---@field name string unique in the plan
 ---@field unit? string
 ---@field class "delta"|"absolute" a running total, of which rows hold the change; or a level
----@field spelling? string for kp_event_parse; counts are to be multiplied by that event's scale
+---@field spec? string for kp_event_parse; counts are to be multiplied by that event's scale
 ---@field read? fun(scope?: kperf.CounterScope): number? multiplied already; nil if there is no reading
 ---@field absent? boolean an event that the PMU lacks: `read` never has a reading, under any `per`
 ---@field implied? boolean only a metric asked for it
@@ -43,7 +43,7 @@ local spelling = require("kperf.internal.directory.spelling")
 
 ---@class kperf.Plan
 ---@field columns kperf.PlanColumn[] in the order asked for; named entries follow the list, by name
----@field groups kperf.PlanGroup[] each column with a `spelling` is in just one; a lone event too
+---@field groups kperf.PlanGroup[] each column with a `spec` is in just one; a lone event too
 ---@field metrics kperf.PlanMetric[]
 
 -- The columns that sources have of their own.
@@ -96,7 +96,7 @@ end
 ---@param group? kperf.PlanGroup a new one by default
 function Planner:add_column(column, group)
   local namesake = self.named[column.name]
-  if namesake and (column.implied or namesake["spelling"] == column.spelling) then
+  if namesake and (column.implied or namesake["spec"] == column.spec) then
     local number = 2
     while self.named[column.name .. "#" .. number] do
       number = number + 1
@@ -105,7 +105,7 @@ function Planner:add_column(column, group)
   end
   self:claim_name(column)
   table.insert(self.columns, column)
-  if column.spelling then
+  if column.spec then
     group = group or {}
     self.groups[#self.groups + 1] = #group == 0 and group or nil
     table.insert(group, column)
@@ -118,7 +118,7 @@ end
 ---@return kperf.PlanColumn?
 function Planner:adopt(column, group)
   for i, lone in ipairs(self.groups) do
-    if #lone == 1 and lone ~= group and not lone.automatic and lone[1].spelling == column.spelling then
+    if #lone == 1 and lone ~= group and not lone.automatic and lone[1].spec == column.spec then
       table.remove(self.groups, i)
       self.groups[#self.groups + 1] = #group == 0 and group or nil
       table.insert(group, lone[1])
@@ -139,7 +139,7 @@ function Planner:count_together(wanted)
       local name = column.name
       local namesake = self.named[name] --[[@as kperf.PlanColumn?]]
       found[name] = column.read and namesake and namesake.read and namesake
-        or column.spelling and (grouping.twin(group, column) or self:adopt(column, group))
+        or column.spec and (grouping.twin(group, column) or self:adopt(column, group))
       if not found[name] then
         column.implied = column.implied or namesake ~= nil
         self:add_column(column, group)
@@ -159,7 +159,7 @@ local function columns_for(names, letters, from_facts)
   for i, name in ipairs(names) do
     local column = lookup.column(name, from_facts)
     column.name = name
-    column.spelling = column.spelling and spelling.modified(column.spelling, letters)
+    column.spec = column.spec and event_spec.modified(column.spec, letters)
     columns[i] = column
   end
   return columns
@@ -170,7 +170,7 @@ end
 ---@return kperf.PlanColumn[][] sets
 ---@return boolean? is_category
 local function expand(item)
-  local base, letters = spelling.modifiers(item)
+  local base, letters = event_spec.modifiers(item)
   local category = lookup.category(base)
   local sets = {}
   if category then
@@ -187,7 +187,7 @@ local function expand(item)
     return sets, true
   elseif base:find(":") and base:find("[*?[]") and not base:find("/") then
     for i, name in ipairs(native.tracepoints(base)) do
-      sets[i] = { lookup.column(spelling.modified(name, letters)) }
+      sets[i] = { lookup.column(event_spec.modified(name, letters)) }
     end
     if #sets == 0 then
       errors.raise("not_found", ('no tracepoint matches "%s"'):format(base), "`kperf-lua list` searches them")
@@ -220,7 +220,7 @@ function Planner:add_item(item, key, group)
   for _, column in ipairs(distinct) do
     column.name = key or column.name
     local namesake = self.named[column.name]
-    if group or not namesake or namesake["spelling"] ~= column.spelling then
+    if group or not namesake or namesake["spec"] ~= column.spec then
       self:add_column(column, group)
     end
   end
@@ -234,12 +234,12 @@ function Planner:add_events(given, what, group)
     if type(value) == "table" and not group and not key then
       return self:add_events(value, "a group in " .. what, {})
     end
-    local items = spelling.split(check.c_string(value, "an event in " .. what))
-    if key and (#items ~= 1 or spelling.members(items[1])) then
+    local items = event_spec.split(check.c_string(value, "an event in " .. what))
+    if key and (#items ~= 1 or event_spec.members(items[1])) then
       check.refuse(('the column "%s" in %s'):format(key, what), "one event", value)
     end
     for _, item in ipairs(items) do
-      local members = spelling.members(item)
+      local members = event_spec.members(item)
       local home = group or members and { automatic = item:find("}:?%a*W") and true }
       for _, member in ipairs(members or { item }) do
         self:add_item(member, key, home)
@@ -293,7 +293,7 @@ local function metrics_in(name)
   end
   local names = category and category.metrics or {}
   for _, known in ipairs(category and {} or lookup.metric_names()) do
-    names[#names + 1] = spelling.matches(name, known) and known or nil
+    names[#names + 1] = event_spec.matches(name, known) and known or nil
   end
   if #names == 0 then
     local remedy = category and "ask for it with `events`, or -e" or "`kperf-lua list` shows what there is"
@@ -306,15 +306,15 @@ end
 ---@param what string
 function Planner:add_metrics(given, what)
   each_entry(given, what, function(value, key)
-    local items = spelling.split(check.c_string(value, "a metric in " .. what))
+    local items = event_spec.split(check.c_string(value, "a metric in " .. what))
     for _, item in ipairs(items) do
-      local base, letters = spelling.modifiers(item)
+      local base, letters = event_spec.modifiers(item)
       local several = metrics_in(base)
       if key and (several or #items > 1) then
         check.refuse(('the column "%s" in %s'):format(key, what), "one metric", value)
       end
       for _, name in ipairs(several or { base }) do
-        self:add_metric(name, letters, key or several and spelling.modified(name, letters) or item)
+        self:add_metric(name, letters, key or several and event_spec.modified(name, letters) or item)
       end
     end
   end)
@@ -340,10 +340,10 @@ end
 --- One of the kernel's events by any of its names, such as "cpu:fixed:instructions_retired".
 ---@param name any
 ---@param what string names the value in a message
----@return kperf.PlanColumn column with a `spelling`
+---@return kperf.PlanColumn column with a `spec`
 function M.one(name, what)
   local columns = M.resolve({ events = check.c_string(name, what) }).columns
-  if #columns ~= 1 or not columns[1].spelling then
+  if #columns ~= 1 or not columns[1].spec then
     check.refuse(what, "one event of the kernel's", name)
   end
   return columns[1]

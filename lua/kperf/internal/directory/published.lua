@@ -97,7 +97,7 @@ end
 --- Applies Intel's suffixes to a raw code: ":c1" is a counter mask, ":sup" the kernel alone.
 ---@param base string
 ---@param suffixes string
----@return string? spelling nil if a suffix has no meaning to Linux
+---@return string? spec nil if a suffix has no meaning to Linux
 local function with_suffixes(base, suffixes)
   local digits, terms = base:match("^r(%x+)%f[/%z](.*)")
   local code, levels = digits and tonumber("0x" .. digits), ""

@@ -24,7 +24,7 @@ end
 ---@return string spec
 local function leader_of(column)
   local base = column.pmu == "cpu_core" and "cpu_core/config=0x400/" or "r400"
-  return event_spec.modified(base, (select(2, event_spec.modifiers(column.spelling))))
+  return event_spec.modified(base, (select(2, event_spec.modifiers(column.spec))))
 end
 
 --- Puts `slots` first and the fields next, so that no split of the group can part them.

@@ -36,26 +36,26 @@ function M.split(text)
 end
 
 --- Parts "cycles:u" into "cycles" and "u". Without modifiers the second is "".
----@param spelling string
+---@param spec string
 ---@return string base
 ---@return string modifiers
-function M.modifiers(spelling)
-  local base, letters = spelling:match("^(.*/):?([ukhpeUKHPGIDSW]*)$")
+function M.modifiers(spec)
+  local base, letters = spec:match("^(.*/):?([ukhpeUKHPGIDSW]*)$")
   if not base then
-    base, letters = spelling:match("^(.*[^:]):([ukhpeUKHPGIDSW]+)$")
+    base, letters = spec:match("^(.*[^:]):([ukhpeUKHPGIDSW]+)$")
   end
-  return base or spelling, letters or ""
+  return base or spec, letters or ""
 end
 
---- Adds modifiers to those that a spelling has.
----@param spelling string
+--- Adds modifiers to those that a spec has.
+---@param spec string
 ---@param letters string
 ---@return string
-function M.modified(spelling, letters)
+function M.modified(spec, letters)
   if letters == "" then
-    return spelling
+    return spec
   end
-  local base, own = M.modifiers(spelling)
+  local base, own = M.modifiers(spec)
   return base .. (base:find("/$") and "" or ":") .. own .. letters
 end
 

@@ -2,39 +2,38 @@ local machines = require("support.machines")
 local native = require("kperf.native.events")
 local support = require("support")
 
-local function encodings(spelling)
+local function encodings(spec)
   local list = {}
-  for i, encoding in ipairs(native.parse(spelling)) do
+  for i, encoding in ipairs(native.parse(spec)) do
     list[i] = ("%s %d %x %s"):format(encoding.pmu, encoding.type, encoding.config, encoding.cpus or "any")
   end
   return list
 end
 
-describe("event spellings", function()
+describe("event specs", function()
   after_each(machines.leave)
 
   it("encode as perf encodes them #guest", function()
     support.need("perf")
-    local spellings =
-      { "cycles:u", "instructions:k", "branches", "cs", "faults:uk", "r1a8:D", "mem:0x1000/8:w" }
+    local specs = { "cycles:u", "instructions:k", "branches", "cs", "faults:uk", "r1a8:D", "mem:0x1000/8:w" }
     for _, name in
       ipairs(support.in_guest and {} or { "LLC-store-misses", "dTLB-loads", "l1d-read-miss", "cycles:pp" })
     do
-      table.insert(spellings, name)
+      table.insert(specs, name)
     end
-    for _, spelling in ipairs(spellings) do
-      local output = support.run({ "perf", "stat", "-vv", "-e", spelling, "true" }).stderr
+    for _, spec in ipairs(specs) do
+      local output = support.run({ "perf", "stat", "-vv", "-e", spec, "true" }).stderr
       local attr = assert(output:match("perf_event_attr:(.-)%-%-%-%-"), output)
-      local ours = native.parse(spelling)[1]
+      local ours = native.parse(spec)[1]
       for _, field in ipairs({ "type", "config", "precise_ip", "bp_type" }) do
         assert.equal(
           tonumber(attr:match("\n%s+" .. field .. "%s+(%w+)")) or 0,
           ours[field],
-          spelling .. " " .. field
+          spec .. " " .. field
         )
       end
       for _, flag in ipairs({ "exclude_user", "exclude_kernel", "exclude_hv", "pinned" }) do
-        assert.equal(attr:find(flag) ~= nil, ours[flag], spelling .. " " .. flag)
+        assert.equal(attr:find(flag) ~= nil, ours[flag], spec .. " " .. flag)
       end
     end
   end)
@@ -67,8 +66,8 @@ describe("event spellings", function()
       { event.name, event[1].config, event[1].period, event[1].precise_ip }
     )
     assert.is_true(event[1].exclude_kernel and not event[1].exclude_user)
-    for _, spelling in ipairs({ "cpu/mem-loads,ldlat=30/", "cpu/ldlat=30,MEM-LOADS/", "mem-loads/ldlat=30/" }) do
-      assert.same({ 0x1cd, 30 }, { native.parse(spelling)[1].config, native.parse(spelling)[1].config1 })
+    for _, spec in ipairs({ "cpu/mem-loads,ldlat=30/", "cpu/ldlat=30,MEM-LOADS/", "mem-loads/ldlat=30/" }) do
+      assert.same({ 0x1cd, 30 }, { native.parse(spec)[1].config, native.parse(spec)[1].config1 })
     end
     assert.equal(99, native.parse("cycles/freq=99/")[1].freq)
     assert.same({ "cpu 4 1a8 any" }, encodings("cpu/r1A8/"))
@@ -98,8 +97,8 @@ describe("event spellings", function()
         arm_spe_0 = device(25, "0-3"),
       },
     })
-    for _, spelling in ipairs({ "uncore_imc/reads/", "IMC/reads/", "uncore_imc_?/reads/" }) do
-      assert.same({ "uncore_imc_0 20 4 0,2", "uncore_imc_1 21 4 0,2" }, encodings(spelling))
+    for _, spec in ipairs({ "uncore_imc/reads/", "IMC/reads/", "uncore_imc_?/reads/" }) do
+      assert.same({ "uncore_imc_0 20 4 0,2", "uncore_imc_1 21 4 0,2" }, encodings(spec))
     end
     assert.same({ "hisi_sccl1_ddrc0 23 4 0", "hisi_sccl3_ddrc0 24 4 2" }, encodings("hisi_sccl_ddrc/reads/"))
     assert.same({ "hisi_sccl3_ddrc0 24 4 2" }, encodings("hisi_sccl3_ddrc/reads/"))
