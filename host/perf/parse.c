@@ -70,6 +70,24 @@ static void take_dump(struct kp_scan *scan, struct kp_sample *sample)
     scan->overrun |= sample->dump.size > sample->dump_capacity || sample->dump_capacity % 8;
 }
 
+static void take_late_fields(struct kp_scan *scan, const struct perf_event_attr *attr, struct kp_sample *sample)
+{
+    uint64_t type = attr->sample_type;
+    union perf_sample_weight weight = {kp_scan_u64_if(scan, type & PERF_SAMPLE_WEIGHT_TYPE)};
+    bool has_parts = type & PERF_SAMPLE_WEIGHT_STRUCT;
+    sample->weight = has_parts ? weight.var1_dw : weight.full;
+    sample->instruction_weight = has_parts ? weight.var2_w : 0;
+    sample->retire_weight = has_parts ? weight.var3_w : 0;
+    sample->data_source = kp_scan_u64_if(scan, type & PERF_SAMPLE_DATA_SRC);
+    sample->transaction = kp_scan_u64_if(scan, type & PERF_SAMPLE_TRANSACTION);
+    if (type & PERF_SAMPLE_REGS_INTR)
+        take_registers(scan, attr->sample_regs_intr, &(uint64_t){0});
+    sample->phys_addr = kp_scan_u64_if(scan, type & PERF_SAMPLE_PHYS_ADDR);
+    sample->cgroup = kp_scan_u64_if(scan, type & PERF_SAMPLE_CGROUP);
+    sample->data_page_size = kp_scan_u64_if(scan, type & PERF_SAMPLE_DATA_PAGE_SIZE);
+    sample->code_page_size = kp_scan_u64_if(scan, type & PERF_SAMPLE_CODE_PAGE_SIZE);
+}
+
 // gcc zeroes a whole sample with `rep stos`, which costs more than parsing it.
 static void clear_optional_parts(struct kp_sample *sample)
 {
@@ -79,6 +97,9 @@ static void clear_optional_parts(struct kp_sample *sample)
     sample->branches = NULL;
     sample->cgroup_path = NULL;
     sample->chain_length = sample->branch_count = sample->regs_abi = sample->dump_capacity = 0;
+    sample->weight = sample->data_source = sample->transaction = sample->phys_addr = 0;
+    sample->cgroup = sample->data_page_size = sample->code_page_size = 0;
+    sample->instruction_weight = sample->retire_weight = 0;
 }
 
 bool kp_parse_sample(const struct perf_event_attr *attr, const struct perf_event_header *record,
@@ -113,19 +134,8 @@ bool kp_parse_sample(const struct perf_event_attr *attr, const struct perf_event
         sample->regs = take_registers(&scan, attr->sample_regs_user, &sample->regs_abi);
     if (type & PERF_SAMPLE_STACK_USER)
         take_dump(&scan, sample);
-    union perf_sample_weight weight = {kp_scan_u64_if(&scan, type & PERF_SAMPLE_WEIGHT_TYPE)};
-    bool has_parts = type & PERF_SAMPLE_WEIGHT_STRUCT;
-    sample->weight = has_parts ? weight.var1_dw : weight.full;
-    sample->instruction_weight = has_parts ? weight.var2_w : 0;
-    sample->retire_weight = has_parts ? weight.var3_w : 0;
-    sample->data_source = kp_scan_u64_if(&scan, type & PERF_SAMPLE_DATA_SRC);
-    sample->transaction = kp_scan_u64_if(&scan, type & PERF_SAMPLE_TRANSACTION);
-    if (type & PERF_SAMPLE_REGS_INTR)
-        take_registers(&scan, attr->sample_regs_intr, &(uint64_t){0});
-    sample->phys_addr = kp_scan_u64_if(&scan, type & PERF_SAMPLE_PHYS_ADDR);
-    sample->cgroup = kp_scan_u64_if(&scan, type & PERF_SAMPLE_CGROUP);
-    sample->data_page_size = kp_scan_u64_if(&scan, type & PERF_SAMPLE_DATA_PAGE_SIZE);
-    sample->code_page_size = kp_scan_u64_if(&scan, type & PERF_SAMPLE_CODE_PAGE_SIZE);
+    if (type & KP_SAMPLE_LATE_FIELDS)
+        take_late_fields(&scan, attr, sample);
     return !scan.overrun;
 }
 

@@ -18,6 +18,9 @@ struct kp_values {
     uint64_t lost; // of the first event
 };
 
+// The fields that follow a sample's stack dump, which most events do not have.
+#define KP_SAMPLE_LATE_FIELDS (PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION | PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE)
+
 // A member whose bit is not in the event's sample_type is zero.
 struct kp_sample {
     uint16_t cpu_mode; // PERF_RECORD_MISC_KERNEL and the like

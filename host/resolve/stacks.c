@@ -149,27 +149,43 @@ static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *sta
     resolver->recent_stacks = kp_stacks_retain(stacks);
     resolver->recent.count = 0;
     resolver->recent_code = (struct kp_recent_code){0};
+    resolver->kernel_location = 0;
     kp_known_chains_free(&resolver->known_chains);
+}
+
+// The slow half of the next one, which it leaves an answer for if that will hold.
+__attribute__((noinline)) static uint32_t look_up_code(struct kp_resolver *resolver, uint64_t address,
+                             enum kp_cpu_mode mode, struct kp_stacks *stacks)
+{
+    use_store(resolver, stacks);
+    const struct kp_space *space = resolver->space;
+    struct kp_code_region region;
+    if (mode != KP_MODE_USER || resolver->time_ns < space->changed_ns ||
+        !kp_resolver_find_code(resolver, address, &region)) {
+        uint32_t id = kp_stacks_location(stacks, kp_resolver_locate(resolver, address, mode));
+        if (mode == KP_MODE_KERNEL)
+            resolver->kernel_location = id;
+        return id;
+    }
+    struct kp_location location = {.module = region.module, .bias = region.bias};
+    resolver->recent_code = (struct kp_recent_code){space->version, region.start,
+                                                    is_timeless(location) ? region.end : 0,
+                                                    kp_stacks_location(stacks, location)};
+    return resolver->recent_code.location;
 }
 
 uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum kp_cpu_mode mode,
                           struct kp_stacks *stacks)
 {
-    use_store(resolver, stacks);
-    const struct kp_space *space = resolver->space;
-    if (mode != KP_MODE_USER || resolver->time_ns < space->changed_ns)
-        return kp_stacks_location(stacks, kp_resolver_locate(resolver, address, mode));
-    struct kp_recent_code *recent = &resolver->recent_code;
-    if (recent->version == space->version && address >= recent->start && address < recent->end)
+    const struct kp_recent_code *recent = &resolver->recent_code;
+    if (resolver->recent_stacks != stacks)
+        return look_up_code(resolver, address, mode, stacks);
+    if (mode == KP_MODE_KERNEL && resolver->kernel_location)
+        return resolver->kernel_location;
+    if (mode == KP_MODE_USER && address >= recent->start && address < recent->end &&
+        recent->version == resolver->space->version && resolver->time_ns >= resolver->space->changed_ns)
         return recent->location;
-    struct kp_code_region region;
-    if (!kp_resolver_find_code(resolver, address, &region))
-        return kp_stacks_location(stacks, kp_resolver_locate(resolver, address, mode));
-    struct kp_location location = {.module = region.module, .bias = region.bias};
-    *recent = (struct kp_recent_code){space->version, region.start,
-                                      is_timeless(location) ? region.end : 0,
-                                      kp_stacks_location(stacks, location)};
-    return recent->location;
+    return look_up_code(resolver, address, mode, stacks);
 }
 
 uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,

@@ -6,7 +6,7 @@ enum {
 
 void kp_builder_init(struct kp_builder *builder, struct kp_dictionary *dictionary)
 {
-    *builder = (struct kp_builder){.strings = kp_strings_new(), .dictionary = dictionary};
+    *builder = (struct kp_builder){.strings = kp_strings_new(), .dictionary = dictionary, .generation_bytes = GENERATION_BYTES};
 }
 
 void kp_builder_free(struct kp_builder *builder)
@@ -72,6 +72,20 @@ size_t kp_builder_find(const struct kp_builder *builder, const char *name)
     return index;
 }
 
+void kp_builder_pad(struct kp_column *column, size_t rows)
+{
+    size_t first = column->count, size = kp_type_size(column->type);
+    if (rows > column->capacity)
+        kp_column_reserve(column, KP_MAX(rows, first + first / 2 + 16));
+    if (!column->missing)
+        column->missing = kp_alloc(column->capacity, 1);
+    memset(column->missing + first, 1, rows - first);
+    memset((char *)column->values + first * size, 0, (rows - first) * size);
+    if (column->locations)
+        memset(column->locations + first, 0, (rows - first) * sizeof(*column->locations));
+    column->count = rows;
+}
+
 // The table gets the builder's own columns, or copies of them.
 static struct kp_table *make_table(struct kp_builder *builder, bool copies)
 {
@@ -110,7 +124,7 @@ void kp_builder_finish(struct kp_builder *builder)
 void kp_builder_renew_if_large(struct kp_builder *builder)
 {
     // What is carried over counts twice, lest a source that remembers much renew at every take.
-    if (kp_builder_shared_bytes(builder) <= GENERATION_BYTES + 2 * builder->carried_bytes)
+    if (kp_builder_shared_bytes(builder) <= builder->generation_bytes + 2 * builder->carried_bytes)
         return;
     struct kp_dictionary *old = builder->dictionary;
     kp_strings_release(builder->strings);

@@ -19,6 +19,7 @@ struct kp_builder {
     size_t rows; // since the last take
     struct kp_strings *strings;
     struct kp_dictionary *dictionary;
+    size_t generation_bytes; // past this it is large; a source whose ids are dear may raise it
     size_t carried_bytes; // that this generation began with
 
     // If set, it is called as a new generation begins. The source must then forget the ids that it
@@ -52,13 +53,16 @@ static inline void kp_builder_add_row(struct kp_builder *builder)
     builder->rows++;
 }
 
+// The slow half of the next one.
+void kp_builder_pad(struct kp_column *column, size_t rows);
+
 // A defined column, ready to be pushed the value of `row`. Rows must be filled in order.
 static inline struct kp_column *kp_builder_cell_at(const struct kp_builder *builder, size_t index,
                                                    size_t row)
 {
     struct kp_column *column = builder->columns.items[index].values;
-    while (column->count < row)
-        kp_column_push_missing(column);
+    if (column->count < row)
+        kp_builder_pad(column, row);
     return column;
 }
 

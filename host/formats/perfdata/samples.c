@@ -36,7 +36,7 @@ struct kp_samples {
     KP_VEC(uint64_t) chain;
 };
 
-static struct sampled *sampled_of(struct kp_samples *samples, const struct kp_perfdata_event *event)
+static inline struct sampled *sampled_of(struct kp_samples *samples, const struct kp_perfdata_event *event)
 {
     while (samples->events.count <= event->index)
         KP_VEC_PUSH(&samples->events, (struct sampled){.is_wanted = samples->wants_all});
@@ -236,12 +236,11 @@ static bool add_sample(struct kp_samples *samples, const struct kp_walk_record *
     complete(samples, &event->attr, &sample);
     if (sample.values.count)
         event = read_values(samples, event, &sample);
-    if (!sampled_of(samples, event)->is_wanted)
+    struct sampled *sampled = sampled_of(samples, event);
+    if (!sampled->is_wanted)
         return true;
-    if (!sampled_of(samples, event)->rows &&
-        !add_columns(samples, event, record->event, &sample.values, err))
+    if (!sampled->rows && !add_columns(samples, event, record->event, &sample.values, err))
         return false;
-    struct sampled *sampled = &samples->events.items[event->index];
     if (sampled->value_count > sample.values.count)
         return kp_perfdata_fail(record->input, record->offset, err,
                                 "a sample lacks values that earlier ones had");

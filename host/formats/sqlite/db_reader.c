@@ -2,12 +2,13 @@
 #include "formats/sqlite/db.h"
 #include "stack/store.h"
 #include "symbol/stored.h"
+#include "table/builder.h"
 
 #include <math.h>
 #include <sqlite3.h>
 
 enum {
-    // Tables share stacks and strings until these take so much; then a read starts afresh.
+    // A new generation must look each stack and string up again, so these last longer than a source's.
     GENERATION_BYTES = 16 << 20,
     MAX_STACK_DEPTH = 32768,
 };
@@ -31,26 +32,18 @@ struct address {
     uint32_t symbol;
 };
 
-struct expected {
-    char *name;
-    char *unit;
-    const struct kp_db_type *type;
-    struct kp_column *column;
-};
-
 struct kp_db_reader {
     struct kp_database *database;
     sqlite3_stmt *rows;
     sqlite3_stmt *selects[KP_ENTRY_KINDS];
-    KP_VEC(struct expected) columns;
+    struct kp_builder builder;
     bool at_end;
     bool failed;
     struct kp_error error;
 
     // What the file's ids have become. Modules outlast a generation, so that stacks stay equal.
     struct kp_map known[KP_ENTRY_KINDS];
-    struct kp_stacks *stacks;
-    struct kp_strings *strings;
+    struct kp_stacks *stacks; // the builder's
     KP_VEC(struct address) addresses;
 };
 
@@ -114,7 +107,7 @@ static uint64_t make_text(struct kp_db_reader *reader, sqlite3_stmt *select, int
     size_t size = (size_t)sqlite3_column_bytes(select, 0);
     if (!kp_database_charge(reader->database, size))
         reader->failed = !kp_database_fail(reader->database, &reader->error);
-    return kp_strings_intern(reader->strings, bytes, size);
+    return kp_strings_intern(reader->builder.strings, bytes, size);
 }
 
 static uint32_t text_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
@@ -125,7 +118,7 @@ static uint32_t text_at(struct kp_db_reader *reader, sqlite3_stmt *statement, in
 // NULL if it is empty. Valid until the next text is loaded.
 static const char *name_of(const struct kp_db_reader *reader, uint32_t text)
 {
-    return text ? kp_strings_get(reader->strings, text).bytes : NULL;
+    return text ? kp_strings_get(reader->builder.strings, text).bytes : NULL;
 }
 
 static struct kp_module *load_module(struct kp_db_reader *reader, int64_t id)
@@ -135,7 +128,7 @@ static struct kp_module *load_module(struct kp_db_reader *reader, int64_t id)
     if (select) {
         uint32_t path = text_at(reader, select, 0), build_id = text_at(reader, select, 1);
         module =
-            kp_stored_new(kp_strings_get(reader->strings, path).bytes, name_of(reader, build_id));
+            kp_stored_new(kp_strings_get(reader->builder.strings, path).bytes, name_of(reader, build_id));
         kp_map_put(&reader->known[KP_ENTRY_MODULE], (uint64_t)id)->pointer = module;
     }
     return module;
@@ -171,7 +164,7 @@ static size_t load_frames(struct kp_db_reader *reader, int64_t code, struct kp_s
         frames[count++] = (struct kp_source_frame){.line = (uint32_t)integer_at(reader, select, 2)};
     }
     for (size_t i = 0; i < count; i++) {
-        frames[i].func = kp_strings_get(reader->strings, funcs[i]).bytes;
+        frames[i].func = kp_strings_get(reader->builder.strings, funcs[i]).bytes;
         frames[i].file = name_of(reader, files[i]);
     }
     return count;
@@ -262,14 +255,13 @@ static void push_data(struct kp_db_reader *reader, struct kp_column *column, uin
     struct kp_location location = kp_stacks_get_location(reader->stacks, data.location);
     if (location.module)
         kp_stored_add_data(location.module, value - location.bias,
-                           kp_strings_get(reader->strings, data.module_name).bytes,
+                           kp_strings_get(reader->builder.strings, data.module_name).bytes,
                            name_of(reader, data.symbol), value - data.value);
     kp_column_push_located(column, value, data.location);
 }
 
-static void push_cell(struct kp_db_reader *reader, const struct expected *expected, int index)
+static void push_cell(struct kp_db_reader *reader, struct kp_column *column, int index)
 {
-    struct kp_column *column = expected->column;
     sqlite3_value *value = sqlite3_column_value(reader->rows, index);
     int type = sqlite3_value_type(value);
     int64_t integer = type == SQLITE_INTEGER ? sqlite3_value_int64(value) : 0;
@@ -280,10 +272,10 @@ static void push_cell(struct kp_db_reader *reader, const struct expected *expect
     } else if (type != SQLITE_INTEGER ||
                (column->type == KP_TYPE_INT32 && integer != (int32_t)integer)) {
         note_damage(reader, "a value of the wrong type");
-    } else if (expected->type->address == KP_ADDRESS_CODE) {
+    } else if (column->address == KP_ADDRESS_CODE) {
         struct address code = load_address(reader, KP_ENTRY_CODE, integer);
         kp_column_push_located(column, code.value, code.location);
-    } else if (expected->type->address == KP_ADDRESS_DATA) {
+    } else if (column->address == KP_ADDRESS_DATA) {
         push_data(reader, column, (uint64_t)integer, integer_at(reader, reader->rows, index + 1));
     } else if (column->type == KP_TYPE_TEXT) {
         kp_column_push_id(column, (uint32_t)load(reader, KP_ENTRY_TEXT, integer, make_text));
@@ -298,67 +290,51 @@ static void push_cell(struct kp_db_reader *reader, const struct expected *expect
     }
 }
 
-static void end_generation(struct kp_db_reader *reader)
+static void forget_ids(struct kp_db_reader *reader)
 {
     for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         if (kind != KP_ENTRY_MODULE)
             kp_map_free(&reader->known[kind]);
     }
-    kp_stacks_release(reader->stacks);
-    kp_strings_release(reader->strings);
     KP_VEC_FREE(&reader->addresses);
 }
 
-static void start_generation(struct kp_db_reader *reader)
+static void start_generation(struct kp_builder *builder, struct kp_dictionary *old)
 {
-    reader->stacks = kp_stacks_new();
-    reader->strings = kp_strings_new();
+    (void)old;
+    struct kp_db_reader *reader = KP_CONTAINER(builder, struct kp_db_reader, builder);
+    forget_ids(reader);
+    reader->stacks = kp_stacks_of(builder->dictionary);
     KP_VEC_PUSH(&reader->addresses, (struct address){0});
-}
-
-static struct kp_column *new_column(struct kp_db_reader *reader, const struct expected *expected)
-{
-    struct kp_column_spec spec = {
-        .type = expected->type->type, .unit = expected->unit, .address = expected->type->address};
-    return kp_column_new_from(&spec, reader->strings, kp_stacks_dictionary(reader->stacks));
 }
 
 struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_error *err)
 {
+    struct kp_builder *builder = &reader->builder;
     kp_database_renew_allowance(reader->database);
-    if (kp_stacks_bytes(reader->stacks) + kp_strings_bytes(reader->strings) > GENERATION_BYTES) {
-        end_generation(reader);
-        start_generation(reader);
-    }
-    KP_VEC_EACH (expected, &reader->columns)
-        expected->column = new_column(reader, expected);
-    for (size_t row = 0; row < rows && !reader->at_end; row++) {
-        reader->at_end = !step(reader, reader->rows);
+    kp_builder_renew_if_large(builder);
+    while (builder->rows < rows && !reader->at_end && !(reader->at_end = !step(reader, reader->rows))) {
+        kp_builder_add_row(builder);
         int index = 0;
-        for (size_t i = 0; i < reader->columns.count && !reader->at_end; i++) {
-            push_cell(reader, &reader->columns.items[i], index);
-            index += reader->columns.items[i].type->address == KP_ADDRESS_DATA ? 2 : 1;
+        KP_VEC_EACH (column, &builder->columns) {
+            push_cell(reader, column->values, index);
+            index += column->spec.address == KP_ADDRESS_DATA ? 2 : 1;
         }
     }
+    KP_AUTO_TABLE struct kp_table *table = kp_builder_drain(builder);
     if (reader->failed) {
-        KP_VEC_EACH (expected, &reader->columns)
-            kp_column_release(expected->column);
         *err = reader->error;
         return NULL;
     }
     if (reader->at_end)
-        kp_stacks_seal(reader->stacks);
-    struct kp_table *table = kp_table_new();
-    KP_VEC_EACH (expected, &reader->columns)
-        kp_table_add(table, expected->name, expected->column);
-    return table;
+        kp_builder_finish(builder);
+    return kp_table_retain(table);
 }
 
 void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
                          const struct kp_db_type *type, const char *unit)
 {
-    KP_VEC_PUSH(&reader->columns,
-                (struct expected){kp_strdup(name), kp_strdup(unit ? unit : ""), type, NULL});
+    kp_builder_append(&reader->builder, &(struct kp_column_spec){.name = name, .type = type->type, .unit = unit, .address = type->address});
 }
 
 struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *select,
@@ -366,7 +342,10 @@ struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *
 {
     struct kp_db_reader *reader = KP_NEW(struct kp_db_reader);
     reader->database = kp_database_retain(database);
-    start_generation(reader);
+    kp_builder_init(&reader->builder, kp_stacks_dictionary(kp_stacks_new()));
+    reader->builder.generation_bytes = GENERATION_BYTES;
+    reader->builder.renewed = start_generation;
+    start_generation(&reader->builder, NULL);
     bool prepared = (reader->rows = kp_database_prepare(database, select, err));
     for (int kind = 0; kind < KP_ENTRY_KINDS && prepared; kind++)
         prepared = (reader->selects[kind] = kp_database_prepare(database, SELECTS[kind], err));
@@ -378,16 +357,12 @@ struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *
 
 void kp_db_reader_free(struct kp_db_reader *reader)
 {
-    end_generation(reader);
+    forget_ids(reader);
     struct kp_map *modules = &reader->known[KP_ENTRY_MODULE];
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(modules, entry));)
         kp_module_release(entry->pointer);
     kp_map_free(modules);
-    KP_VEC_EACH (expected, &reader->columns) {
-        free(expected->name);
-        free(expected->unit);
-    }
-    KP_VEC_FREE(&reader->columns);
+    kp_builder_free(&reader->builder);
     sqlite3_finalize(reader->rows);
     for (int kind = 0; kind < KP_ENTRY_KINDS; kind++)
         sqlite3_finalize(reader->selects[kind]);

@@ -338,13 +338,7 @@ static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *a
         push_branches(rows, resolver, sample);
 }
 
-// The fields that most events do not have.
-#define RARE_FIELDS                                                              \
-    (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_TRANSACTION | \
-     PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE |    \
-     PERF_SAMPLE_CODE_PAGE_SIZE)
-
-static void push_rare_fields(const struct kp_rows *rows, const struct kp_sample *sample)
+static void push_late_fields(const struct kp_rows *rows, const struct kp_sample *sample)
 {
     push_unless_zero(rows, PHYS_ADDR, sample->phys_addr);
     push_unless_zero(rows, LATENCY, sample->weight);
@@ -397,16 +391,16 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
         kp_column_push_int64(kp_builder_dense_cell(builder, TIME), (int64_t)sample->time_ns);
     else
         kp_column_push_missing(kp_builder_dense_cell(builder, TIME));
-    push_id_of(kp_builder_dense_cell(builder, CPU),
-               type & PERF_SAMPLE_CPU ? (int32_t)sample->cpu : -1);
+    if (type & PERF_SAMPLE_CPU)
+        push_id_of(cell(rows, CPU), (int32_t)sample->cpu);
     push_id_of(kp_builder_dense_cell(builder, PID), sample->pid);
     push_id_of(kp_builder_dense_cell(builder, TID), sample->tid);
     push_comm(rows, sample->tid, thread);
     kp_column_push_id(kp_builder_dense_cell(builder, EVENT), event->name_id);
     kp_column_push_int64(kp_builder_dense_cell(builder, PERIOD), (int64_t)sample->period);
     push_addresses(rows, &event->attr, resolver, sample);
-    if (type & RARE_FIELDS)
-        push_rare_fields(rows, sample);
+    if (type & KP_SAMPLE_LATE_FIELDS)
+        push_late_fields(rows, sample);
     push_extras(rows, event, sample, changes);
     if (has_stack)
         push_stack(rows, resolver, &raw);
