@@ -70,7 +70,8 @@ static void take_dump(struct kp_scan *scan, struct kp_sample *sample)
     scan->overrun |= sample->dump.size > sample->dump_capacity || sample->dump_capacity % 8;
 }
 
-static void take_late_fields(struct kp_scan *scan, const struct perf_event_attr *attr, struct kp_sample *sample)
+static void take_late_fields(struct kp_scan *scan, const struct perf_event_attr *attr,
+                             struct kp_sample *sample)
 {
     uint64_t type = attr->sample_type;
     union perf_sample_weight weight = {kp_scan_u64_if(scan, type & PERF_SAMPLE_WEIGHT_TYPE)};

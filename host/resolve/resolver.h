@@ -39,7 +39,7 @@ struct kp_resolver {
     struct kp_stacks *recent_stacks; // held
     KP_VEC(struct kp_interned_frame) recent;
     struct kp_recent_code recent_code;
-    uint32_t kernel_location; // 0 until it is needed
+    uint32_t kernel_location;            // 0 until it is needed
     struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
 };
 

@@ -154,8 +154,9 @@ static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *sta
 }
 
 // The slow half of the next one, which it leaves an answer for if that will hold.
-__attribute__((noinline)) static uint32_t look_up_code(struct kp_resolver *resolver, uint64_t address,
-                             enum kp_cpu_mode mode, struct kp_stacks *stacks)
+__attribute__((noinline)) static uint32_t look_up_code(struct kp_resolver *resolver,
+                                                       uint64_t address, enum kp_cpu_mode mode,
+                                                       struct kp_stacks *stacks)
 {
     use_store(resolver, stacks);
     const struct kp_space *space = resolver->space;
@@ -183,7 +184,8 @@ uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum k
     if (mode == KP_MODE_KERNEL && resolver->kernel_location)
         return resolver->kernel_location;
     if (mode == KP_MODE_USER && address >= recent->start && address < recent->end &&
-        recent->version == resolver->space->version && resolver->time_ns >= resolver->space->changed_ns)
+        recent->version == resolver->space->version &&
+        resolver->time_ns >= resolver->space->changed_ns)
         return recent->location;
     return look_up_code(resolver, address, mode, stacks);
 }

@@ -6,7 +6,9 @@ enum {
 
 void kp_builder_init(struct kp_builder *builder, struct kp_dictionary *dictionary)
 {
-    *builder = (struct kp_builder){.strings = kp_strings_new(), .dictionary = dictionary, .generation_bytes = GENERATION_BYTES};
+    *builder = (struct kp_builder){.strings = kp_strings_new(),
+                                   .dictionary = dictionary,
+                                   .generation_bytes = GENERATION_BYTES};
 }
 
 void kp_builder_free(struct kp_builder *builder)
@@ -24,7 +26,8 @@ void kp_builder_free(struct kp_builder *builder)
 static void start_column(const struct kp_builder *builder, struct kp_builder_column *column)
 {
     kp_column_release(column->values);
-    column->values = kp_column_new_from(&column->spec, builder->strings, builder->dictionary);
+    struct kp_strings *strings = column->has_own_pool ? NULL : builder->strings;
+    column->values = kp_column_new_from(&column->spec, strings, builder->dictionary);
 }
 
 static void start_columns(struct kp_builder *builder)
@@ -51,6 +54,12 @@ size_t kp_builder_append(struct kp_builder *builder, const struct kp_column_spec
 {
     kp_builder_define(builder, builder->columns.count, spec);
     return builder->columns.count - 1;
+}
+
+void kp_builder_use_own_pool(struct kp_builder *builder, size_t index)
+{
+    builder->columns.items[index].has_own_pool = true;
+    start_column(builder, &builder->columns.items[index]);
 }
 
 void kp_builder_set_unit(struct kp_builder *builder, size_t index, const char *unit)

@@ -11,6 +11,7 @@
 struct kp_builder_column {
     struct kp_column_spec spec; // it owns the strings
     struct kp_column *values;   // NULL if it is not defined; it may lag behind the rows
+    bool has_own_pool;
 };
 
 // Zeroed, it can only be freed.
@@ -20,7 +21,7 @@ struct kp_builder {
     struct kp_strings *strings;
     struct kp_dictionary *dictionary;
     size_t generation_bytes; // past this it is large; a source whose ids are dear may raise it
-    size_t carried_bytes; // that this generation began with
+    size_t carried_bytes;    // that this generation began with
 
     // If set, it is called as a new generation begins. The source must then forget the ids that it
     // remembers, or import them from `old`.
@@ -36,6 +37,8 @@ void kp_builder_free(struct kp_builder *builder);
 void kp_builder_define(struct kp_builder *builder, size_t index, const struct kp_column_spec *spec);
 // The same after the last one. Returns its index.
 size_t kp_builder_append(struct kp_builder *builder, const struct kp_column_spec *spec);
+// Gives a column of strings, which has no rows yet, a pool that goes with each Table.
+void kp_builder_use_own_pool(struct kp_builder *builder, size_t index);
 // `unit` may be NULL.
 void kp_builder_set_unit(struct kp_builder *builder, size_t index, const char *unit);
 

@@ -36,7 +36,8 @@ struct kp_samples {
     KP_VEC(uint64_t) chain;
 };
 
-static inline struct sampled *sampled_of(struct kp_samples *samples, const struct kp_perfdata_event *event)
+static inline struct sampled *sampled_of(struct kp_samples *samples,
+                                         const struct kp_perfdata_event *event)
 {
     while (samples->events.count <= event->index)
         KP_VEC_PUSH(&samples->events, (struct sampled){.is_wanted = samples->wants_all});

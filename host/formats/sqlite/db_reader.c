@@ -8,7 +8,8 @@
 #include <sqlite3.h>
 
 enum {
-    // A new generation must look each stack and string up again, so these last longer than a source's.
+    // A new generation must look each stack and string up again, so these last longer than a
+    // source's.
     GENERATION_BYTES = 16 << 20,
     MAX_STACK_DEPTH = 32768,
 };
@@ -127,8 +128,8 @@ static struct kp_module *load_module(struct kp_db_reader *reader, int64_t id)
     sqlite3_stmt *select = id && !module ? look_up(reader, KP_ENTRY_MODULE, id) : NULL;
     if (select) {
         uint32_t path = text_at(reader, select, 0), build_id = text_at(reader, select, 1);
-        module =
-            kp_stored_new(kp_strings_get(reader->builder.strings, path).bytes, name_of(reader, build_id));
+        module = kp_stored_new(kp_strings_get(reader->builder.strings, path).bytes,
+                               name_of(reader, build_id));
         kp_map_put(&reader->known[KP_ENTRY_MODULE], (uint64_t)id)->pointer = module;
     }
     return module;
@@ -313,7 +314,8 @@ struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_
     struct kp_builder *builder = &reader->builder;
     kp_database_renew_allowance(reader->database);
     kp_builder_renew_if_large(builder);
-    while (builder->rows < rows && !reader->at_end && !(reader->at_end = !step(reader, reader->rows))) {
+    while (builder->rows < rows && !reader->at_end &&
+           !(reader->at_end = !step(reader, reader->rows))) {
         kp_builder_add_row(builder);
         int index = 0;
         KP_VEC_EACH (column, &builder->columns) {
@@ -334,7 +336,10 @@ struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_
 void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
                          const struct kp_db_type *type, const char *unit)
 {
-    kp_builder_append(&reader->builder, &(struct kp_column_spec){.name = name, .type = type->type, .unit = unit, .address = type->address});
+    kp_builder_append(&reader->builder, &(struct kp_column_spec){.name = name,
+                                                                 .type = type->type,
+                                                                 .unit = unit,
+                                                                 .address = type->address});
 }
 
 struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *select,
