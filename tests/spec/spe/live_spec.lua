@@ -41,6 +41,17 @@ describe("live SPE #guest", function()
     assert.is_true(tonumber(report:match("([%d.]+)%%%s+%[%.%] hot_load")) > 95, report)
   end)
 
+  it(
+    "has a stand-in that fails an unprivileged fork under an inherited pa_enable, as the driver does",
+    function()
+      spe.plug()
+      local path = support.scratch() .. "/perf.data"
+      local record = { "record", "-N", "-o", path, "-e", "arm_spe_0/pa_enable=1/u", "--" }
+      local forking = support.unprivileged({ "bash", "-c", "exec 2>&1; trap 'exit 0' EXIT; (true); true" })
+      assert.matches("fork: Permission denied", spe.perf(support.prefixed(record, forking)))
+    end
+  )
+
   it("puts a load loop's records in its function and array, as the buffer wraps", function()
     spe.plug()
     local before = kperf.now()
