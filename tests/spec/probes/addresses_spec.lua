@@ -6,15 +6,14 @@ local probing = require("support.probing")
 local support = require("support")
 
 local PROGRAM = [[
-#include <stdlib.h>
 long first = 1, second;
 __attribute__((noinline)) void take(long *lock, void (*then)(void)) { ++*lock; then(); }
 static void after(void) {}
 int main(void) {
-  long *on_heap = calloc(1, sizeof(long));
+  long local = 0;
   for (int i = 0; i < 3; i++) take(&first, after);
   for (int i = 0; i < 2; i++) take(&second, after);
-  take(on_heap, after);
+  take(&local, after);
 }
 ]]
 
@@ -33,7 +32,7 @@ SEC("uprobe") int on_take(struct pt_regs *regs) {
 char LICENSE[] SEC("license") = "GPL";
 ]]
 
-local EXPECTED = { first = 3, second = 2, heap = 1 }
+local EXPECTED = { first = 3, second = 2, stack = 1 }
 
 local function counts_by_name(rows)
   local counts = {}
