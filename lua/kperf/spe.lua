@@ -111,7 +111,7 @@ local function replay(options)
   options.event = nil
   return {
     where = where,
-    needs = { physical = options.physical and { "phys_addr" } or nil },
+    physical = options.physical,
     stand_in_needs = "op",
   }
 end

@@ -138,13 +138,19 @@ function M.start(argv)
   local program = load_program(line)
   local fiber = scheduler.new(function()
     preload(line.libraries)
+    -- A plugin may have added its format.
+    if line.recording then
+      default_target.open(assert(scheduler.current()))
+    end
     -- What a tool passes on wrongly was typed on its command line.
     run.usage_status = line.script and not path and 2 or 1
     program(unpack(line.arguments))
     default_target.see_command_through()
   end)
   run.begin(not line.recording and line.duration or nil, default_target.check)
-  default_target.open(fiber)
+  if not line.recording then
+    default_target.open(fiber)
+  end
   scheduler.start(fiber)
   io.stdout:flush()
 end

@@ -203,7 +203,10 @@ end
 ---@return kperf.Cursor
 function Reader:cursor(name, options)
   if name == "spe" then
-    return spe.perfdata_cursor(self.file, options, self.options)
+    local cursor = spe.perfdata_cursor(self.file, options, self.options)
+    local facts = assert(cursor.traits.facts)
+    facts.settings = self.file:info().command and facts.period and "period=" .. facts.period or nil
+    return cursor
   elseif options.midr then
     errors.raise(
       "usage",

@@ -6,6 +6,7 @@ local Latch = require("kperf.internal.run.latch")
 local check_options = require("kperf.internal.source.options")
 local settings = require("kperf.internal.source.settings")
 local sources = require("kperf.internal.source")
+local uv = require("luv")
 
 --- What a kind of source supplies.
 ---@class kperf.SourceKind
@@ -29,6 +30,11 @@ function M.open(kind, options)
     local request = kind.replay and kind.replay(options) or {}
     request.settings, request.stand_in = asked, kind.stand_in
     return require("kperf.internal.source.replay").open(options, request)
+  end
+  -- Rows without code or data addresses would never look there.
+  if options.symbols and not uv.fs_stat(options.symbols) then
+    local cause = ('cannot look for symbols in "%s": there is no such directory'):format(options.symbols)
+    errors.raise("not_found", cause, "check the path")
   end
   local driver, traits = kind.driver(options)
   traits.facts = traits.facts or {}

@@ -32,6 +32,7 @@ local time = require("kperf.internal.table.time")
 ---@field package from number earlier rows happened before it was opened
 ---@field package on boolean
 ---@field package narrow? fun(rows: kperf.Table): kperf.Table leaves what the source would have captured live
+---@field package needs_times boolean `keep` counts back from the last row's time
 ---@field package failure? any
 ---@field package ahead kperf.ReadAhead[]
 ---@field package queued kperf.Table[]
@@ -171,7 +172,7 @@ end
 ---@param replay kperf.Replay
 ---@param moment number
 local function advance(replay, moment)
-  local whole = moment == math.huge and replay.from == -math.huge
+  local whole = moment == math.huge and replay.from == -math.huge and not replay.needs_times
   while replay.ahead[1] or not whole and moment > -math.huge and read_ahead(replay) do
     local batch = replay.ahead[1]
     local first = math.max(batch.used, count_ended(batch, replay.from))
@@ -248,6 +249,7 @@ local function new_source(cursor, options, shared)
     from = shared and shared.position or -math.huge,
     on = not options.paused,
     narrow = options.narrow,
+    needs_times = options.keep ~= nil,
     ahead = {},
     queued = {},
     rows = 0,

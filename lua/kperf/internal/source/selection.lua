@@ -9,12 +9,15 @@ local shape = require("kperf.internal.source.shape")
 ---@class kperf.Replaying
 ---@field where? table the rows that it would have captured live, as for `t:where`
 ---@field needs? table<string, string[]?> by option, the columns that it asks for
+---@field physical? boolean whether it asks for physical addresses, whose column may be there but empty
 ---@field adapt? fun(cursor: kperf.Cursor, options: table) regroups rows that were stored decoded
 ---@field settings? table<string, string> see settings.lua
 ---@field stand_in? string as in kperf.SourceKind
 ---@field stand_in_needs? string a column without which those rows will not do
 
 local M = {}
+
+local ROWS_FOR_AN_ADDRESS = 16384
 
 --- The name of the stored rows that a source reads.
 ---@param recording kperf.Recording
@@ -32,9 +35,10 @@ end
 
 --- Reads the first rows, which the cursor then gives again.
 ---@param cursor kperf.Cursor
+---@param count? integer about how many, unless some were peeked at already
 ---@return kperf.Table
-local function peek(cursor)
-  local first, next_rows, load = assert(cursor:next(1)), cursor.next, cursor.load
+local function peek(cursor, count)
+  local first, next_rows, load = assert(cursor:next(count or 1)), cursor.next, cursor.load
   cursor.load = false
   function cursor.next()
     cursor.next, cursor.load = next_rows, load
@@ -117,6 +121,11 @@ local function apply(recording, name, cursor, options, request)
   local decodes, asked, where = recording:decodes(), request.settings or {}, request.where
   if decodes then
     asked.symbols, asked.midr = nil, nil
+  end
+  local first = request.physical and peek(cursor, ROWS_FOR_AN_ADDRESS)
+  if first and #first > 0 and not (first:has("phys_addr") and #first:where({ phys_addr = { min = 1 } }) > 0) then
+    local cause = ('option "physical" asks for physical addresses, which %s does not hold'):format(recording.path)
+    errors.raise("not_found", cause, "leave the option out, or record again with it")
   end
   if name ~= options.name and request.stand_in_needs and not peek(cursor):has(request.stand_in_needs) then
     local cause = ("%s has neither SPE records nor memory samples"):format(recording.path)

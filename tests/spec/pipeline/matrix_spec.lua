@@ -1,0 +1,176 @@
+-- Every verb, format and tool over every source, live and replayed.
+local files = require("support.spe_files")
+local kinds = require("support.kinds")
+local kperf = require("kperf")
+local perfdata = require("support.perfdata")
+local support = require("support")
+
+local open_scripted = kperf.register_source("ticks", {
+  columns = { "stack" },
+  open = function(_, feed)
+    return {
+      poll = function()
+        feed:emit({ stack = kperf.stack({ "tick", "main" }) })
+      end,
+    }
+  end,
+})
+
+local function by_target(open)
+  return function(target)
+    return open({ target = target })
+  end
+end
+
+-- SPE is live only in the guest, in spec/spe.
+local function spe_recording()
+  local packets = {}
+  for i = 1, 5 do
+    packets[i] = files.record({ op = 0x100, pc = 0x20, addr = 0x10000, latency = i, tid = 1, ticks = i })
+  end
+  return perfdata.saved(files.file({ files.comm({ tid = 1 }, "one"), files.data({}, table.concat(packets)) }))
+end
+
+local SOURCES = {
+  { name = "a source in Lua", open = by_target(open_scripted) },
+  { name = "SPE", open = by_target(kperf.spe), recorded = spe_recording },
+  unpack(kinds.ALL),
+}
+
+local function count_lines(path)
+  return select(2, support.read(path):gsub("\n", ""))
+end
+
+-- What a format `needs` of the rows, and how to count those of a file, if that can be done here.
+local FORMATS = {
+  [".csv"] = {
+    rows = function(path)
+      return count_lines(path) - 1
+    end,
+  },
+  [".json"] = {
+    rows = function(path)
+      return #require("cjson").decode(support.read(path))
+    end,
+  },
+  [".db"] = {
+    rows = function(path)
+      return #kperf.open(path):table()
+    end,
+  },
+  [".html"] = { starts = "<!" },
+  [".svg"] = { needs = { "stack", "ip" }, starts = "<" },
+  [".folded"] = { needs = { "stack", "ip" } },
+  [".pb.gz"] = { needs = { "stack", "ip" }, starts = "\31\139" },
+  [".data"] = { needs = { "stack", "ip" }, starts = "PERFILE2", may_refuse = true },
+  [".pftrace"] = { needs = { "time" } },
+}
+
+-- The stored names that each tool reads. It must refuse all others, and say what the file holds.
+local TOOLS = {
+  { "profile", reads = "sample spe" },
+  { "top", reads = "sample spe" },
+  { "spe", reads = "spe" },
+  { "c2c", reads = "spe" },
+  { "stat", reads = "count", but = "an aggregation" },
+  { "files", reads = "files" },
+  { "faults", reads = "faults" },
+  { "block", reads = "block" },
+  { "offcpu", reads = "offcpu" },
+  { "syscalls", reads = "syscalls" },
+}
+
+local function check_formats(rows)
+  local directory = support.scratch()
+  for extension, format in pairs(FORMATS) do
+    local path, is_fit = directory .. "/rows" .. extension, not format.needs
+    for _, column in ipairs(format.needs or {}) do
+      is_fit = is_fit or rows:has(column)
+    end
+    local ok, err = pcall(rows.save, rows, path)
+    if not ok then
+      assert.is_true(not is_fit or format.may_refuse and not rows:has("period"), extension .. ": " .. tostring(err))
+      assert.same({ "usage", false }, { err.code, support.exists(path) })
+    elseif format.rows then
+      assert.equal(#rows, format.rows(path), extension)
+    elseif format.starts then
+      assert.equal(format.starts, support.read(path):sub(1, #format.starts), extension)
+    else
+      assert.is_true(#support.read(path) > 0 or #rows == 0, extension)
+    end
+  end
+end
+
+-- Each takes all the rows of a source in its own way, and returns how many they were.
+local VERBS = {
+  function(source)
+    return #source:collect()
+  end,
+  function(source)
+    local count = 0
+    for rows in source:batches() do
+      count = count + #rows
+    end
+    return count
+  end,
+  function(source)
+    local seen, taken = #source:peek(), #source:read()
+    assert.same({ seen, 0 }, { taken, #source:read() })
+    return taken
+  end,
+  function(source)
+    local count = #source:pause():start():peek()
+    assert.equal(0, #source:reset():stop():read())
+    return count
+  end,
+  function(source)
+    return kperf.trigger({ watch = source }):wait() > 0 and source:stats().rows or 0
+  end,
+}
+
+for _, kind in ipairs(SOURCES) do
+  describe(kind.name, function()
+    support.skip_rest_unless(support.is_root or not kind.bpf, "BPF needs root")
+    local path, name, rows
+
+    setup(function()
+      path = support.scratch() .. "/run.db"
+      local target = kind.recorded and kperf.open(kind.recorded()) or kperf.launch({ kinds.WORKLOAD })
+      local source = kind.open(target):pause():start():record(path)
+      if not kind.recorded then
+        source:peek()
+      end
+      name, rows = source.name, source:collect()
+      assert.is_true(#rows > 0 or name == "block")
+    end)
+
+    it("is saved in every format, live and replayed", function()
+      check_formats(rows)
+      check_formats(kind.open(kperf.open(path)):collect())
+    end)
+
+    it("replays the same rows through every verb", function()
+      local stored = kind.open(kperf.open(path)):collect()
+      assert.same(rows:names(), stored:names())
+      assert.equal(rows:format({ rows = #rows + 1 }), stored:format({ rows = #rows + 1 }))
+      for i, verb in ipairs(VERBS) do
+        local source = kind.open(kperf.open(path))
+        assert.equal(#rows, verb(source), "verb " .. i)
+        source:close()
+      end
+    end)
+
+    it("is read by every tool that makes sense, and refused by the others", function()
+      for _, tool in ipairs(TOOLS) do
+        local result = support.kperf({ tool[1], "-i", path })
+        if (" " .. tool.reads .. " "):find(" " .. name .. " ", 1, true) and tool.but ~= kind.name then
+          assert.equal(0, result.status, tool[1] .. ": " .. result.stderr)
+        else
+          assert.is_true(result.status > 0, tool[1])
+          assert.matches("^kperf%-lua: [^\n]*\n  %S", result.stderr)
+          assert.not_matches("called from", result.stderr)
+        end
+      end
+    end)
+  end)
+end

@@ -1,0 +1,41 @@
+local kperf = require("kperf")
+local support = require("support")
+
+describe("a file that a run is writing", function()
+  it("is refused to another in every format, until that run ends", function()
+    local directory, paths, command = support.scratch(), {}, { support.binary, "profile" }
+    local rows = kperf.sample({ target = kperf.launch({ "true" }), event = "page-faults", period = 1 }):collect()
+    for _, extension in ipairs({ ".csv", ".json", ".folded", ".svg", ".html", ".pb.gz", ".pftrace", ".db", ".data" }) do
+      table.insert(paths, directory .. "/run" .. extension)
+      table.insert(command, "--output=" .. paths[#paths])
+    end
+    local first = support.spawn(support.prefixed(command, { "--", "sh", "-c", "echo started; exec sleep 600" }))
+    finally(function()
+      first:close()
+    end)
+    first:expect("started")
+    for _, path in ipairs(paths) do
+      support.raises("usage", "another run is writing it", rows.save, rows, (path:gsub("/run", "/./run")))
+    end
+    local second = support.kperf({ "profile", "-o", directory .. "/run.db", "--", "true" })
+    assert.matches("another run is writing it", second.stderr)
+    rows:save(directory .. "/other.db")
+
+    first:kill("sigkill")
+    first:finish()
+    for _, path in ipairs(paths) do
+      rows:save(path)
+    end
+  end)
+end)
+
+describe("-d", function()
+  it("excludes the time that sources take to open", function()
+    local script = [[
+      local slow = kperf.register_source("slow", { columns = {}, open = function() kperf.uv.sleep(300) end })
+      local source, opened = slow(), kperf.now()
+      source:collect()
+      print(kperf.now() - opened)]]
+    assert.is_true(tonumber(support.output({ support.binary, "-e", script, "-d", "200ms" })) > 100e6)
+  end)
+end)
