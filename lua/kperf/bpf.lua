@@ -6,6 +6,7 @@
 ---     calls:collect():print()
 local contract = require("kperf.internal.bpf.contract")
 local errors = require("kperf.errors")
+local intrinsics = require("kperf.internal.intrinsics")
 local objects = require("kperf.internal.bpf.objects")
 
 ---@class kperf.bpf
@@ -107,5 +108,7 @@ end
 function M.load(path, options)
   return require("kperf.internal.bpf.load").new(path, options)
 end
+
+intrinsics.bpf = M
 
 return M

@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
+local intrinsics = require("kperf.internal.intrinsics")
 local run = require("kperf.internal.run")
 local units = require("kperf.internal.units")
 
@@ -172,7 +173,7 @@ end
 ---@param extension string such as ".tsv"
 ---@param spec kperf.FormatSpec
 function kperf.register_format(extension, spec)
-  require("kperf.internal.formats").register_script(extension, spec)
+  require("kperf.internal.recording.scripted").register(extension, spec)
 end
 
 --- Watches rows, and when they meet a condition, captures other sources and calls a function.
@@ -300,5 +301,7 @@ end
 function kperf.warn(text)
   host.warn(check.string(text, "the argument of kperf.warn"))
 end
+
+intrinsics.now, intrinsics.ns = kperf.now, kperf.ns
 
 return kperf

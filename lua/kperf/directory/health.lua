@@ -1,7 +1,10 @@
 --- Finds what works on this machine by trying it, on this process alone.
+local cpu_files = require("kperf.internal.directory.cpus")
 local errors = require("kperf.errors")
 local events = require("kperf.native.events")
+local kperf = require("kperf")
 local machine = require("kperf.internal.directory.machine")
+local presence = require("kperf.internal.spe.presence")
 local trials = require("kperf.native.trials")
 
 ---@class kperf.Finding
@@ -80,7 +83,6 @@ check("kernel time", function()
 end)
 
 check("sampling", function()
-  local kperf = require("kperf")
   kperf
     .sample({ target = kperf.target({ self = true, children = false }), event = "cpu-clock:u", paused = true })
     :close()
@@ -109,11 +111,11 @@ end)
 
 check("CPU metrics", function()
   need_core_pmu()
-  if machine.cpu() == "generic" then
+  if cpu_files.here() == "generic" then
     local remedy = "kperf.directory{ load = FILE } reads Arm's or Intel's JSON for it"
     errors.raise("unsupported", "this CPU has only the portable metrics", remedy)
   end
-  return "those of " .. machine.cpu()
+  return "those of " .. cpu_files.here()
 end)
 
 check("vendor event names", function()
@@ -131,7 +133,7 @@ check("vendor event names", function()
 end)
 
 check("Arm SPE", function()
-  require("kperf.internal.spe.presence").require()
+  presence.require()
   try_event("arm_spe/period=65536/u", 2)
   return table.concat(events.pmus("arm_spe"), ", ")
 end)
@@ -209,7 +211,7 @@ function M.summary()
   return ("Linux %s on %s; CPU metrics: %s; perf_event_paranoid %s; %s"):format(
     system.release,
     system.machine,
-    machine.cpu(),
+    cpu_files.here(),
     paranoia() or "absent",
     is_privileged() and "privileged" or "unprivileged"
   )

@@ -1,4 +1,6 @@
 --- The top-down tree: which metrics to count, and what their values say.
+local kperf = require("kperf")
+
 local M = {}
 
 ---@class kperf.TopdownNode
@@ -27,7 +29,7 @@ function M.tree(directory, depth, stored)
   add_nodes(directory, false)
   if stored then
     -- Plugins add their nodes to this machine's directory, and not to that of a recording's CPU.
-    add_nodes(require("kperf").directory(), true)
+    add_nodes(kperf.directory(), true)
   end
   local function nodes_below(parent, level)
     local nodes = {}

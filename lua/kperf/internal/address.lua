@@ -1,5 +1,6 @@
 --- Addresses are `uint64_t` cdata, since a Lua number cannot tell kernel addresses apart.
 local bit = require("bit")
+local check = require("kperf.check")
 local ffi = require("ffi")
 
 local uint64, int64 = ffi.typeof("uint64_t"), ffi.typeof("int64_t")
@@ -36,7 +37,7 @@ end
 ---@return string text such as "0xffffffff81000000"
 function M.hex(address)
   if not (M.is_64_bit(address) or type(address) == "number" and address % 1 == 0) then
-    require("kperf.check").refuse("the argument of kperf.hex", "an address or a whole number", address)
+    check.refuse("the argument of kperf.hex", "an address or a whole number", address)
   end
   -- A negative number converts to an unsigned one only by way of a signed one.
   local bits = type(address) == "number" and address < 0 and int64(address) or uint64(address)

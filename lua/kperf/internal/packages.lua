@@ -1,5 +1,6 @@
 --- Finds tools, CPUs and plugins: those in the binary, then those of the directories on KPERF_PATH,
 --- then those of Lua's system directories. The first of a name hides the rest, as with `require`.
+local check = require("kperf.check")
 local chunks = require("kperf.internal.run.chunks")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
@@ -113,7 +114,7 @@ end
 ---@param kind kperf.PackageKind
 ---@return string[]
 function M.list(kind)
-  return require("kperf.check").sorted_keys(files_of(kind))
+  return check.sorted_keys(files_of(kind))
 end
 
 --- The file of a packaged module; nil for a built-in one.

@@ -1,4 +1,5 @@
 --- A terminal that is redrawn in place. What was drawn last stays when the host exits.
+local default_target = require("kperf.internal.target.default")
 local host = require("kperf.native.host")
 local layout = require("kperf.internal.table.layout")
 local run = require("kperf.internal.run")
@@ -60,7 +61,7 @@ function M.open()
     drawn = false,
   }, Screen)
   run.own(screen)
-  if not require("kperf").command and uv.guess_handle(0) == "tty" then
+  if not default_target.command and uv.guess_handle(0) == "tty" then
     screen.keys = assert(uv.new_tty(0, true))
     screen.keys:set_mode(RAW_MODE)
     screen.keys:read_start(function(_, typed)

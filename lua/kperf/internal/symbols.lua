@@ -3,6 +3,7 @@ local address = require("kperf.internal.address")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local ffi = require("ffi")
+local held = require("kperf.internal.target.held")
 local native = require("kperf.native.symbols")
 local new_table = require("table.new")
 
@@ -117,7 +118,7 @@ function M.open(subject, options)
   if (options.path == nil) == (options.pid == nil) then
     errors.raise("usage", "kperf.symbols needs either a path or a pid", remedy)
   end
-  if options.pid and require("kperf.internal.target.held").command(options.pid) then
+  if options.pid and held.command(options.pid) then
     local cause = ("process %d has not started its program yet"):format(options.pid)
     errors.raise("usage", cause, "call :start() on it first, or give the program's path")
   end

@@ -1,6 +1,7 @@
 --- Conditions on counters as people type them: "ipc < 0.7", "instructions:u / cycles drops 30%",
 --- "page-faults > 500 and memory.rss > 1GiB".
 local conditions = require("kperf.conditions")
+local directory = require("kperf.internal.directory")
 local errors = require("kperf.errors")
 local formula = require("kperf.internal.directory.formula")
 local units = require("kperf.internal.units")
@@ -95,7 +96,7 @@ local function compile_side(text, expression, seen)
     errors.raise("usage", ('cannot understand "%s" in the condition'):format(text), HOW)
   end
   for _, name in ipairs(names) do
-    local is_metric = require("kperf.internal.directory").open():metric(name)
+    local is_metric = directory.open():metric(name)
     table.insert(seen[name] and {} or is_metric and expression.metrics or expression.events, name)
     seen[name] = true
   end

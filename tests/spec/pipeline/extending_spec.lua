@@ -40,7 +40,8 @@ describe("a third party's source and format", function()
 
   it("serve a bundled tool's -o and -i", function()
     local path = directory .. "/cpu.calls"
-    local live = run("profile", "-n", "1", "--by", "func", "-o", path, "--", support.workload("phases"), "compute:100")
+    local live =
+      run("profile", "-n", "1", "--by", "func", "-o", path, "--", support.workload("phases"), "compute:100")
     local stored = run("profile", "-n", "1", "--by", "func", "-i", path)
     assert.equal(live:match("^%d+ samples"), stored:match("^%d+ samples"))
     local samples_of_hottest = "\nfunc[^\n]*\n%S+ +(%d+)"
@@ -121,7 +122,8 @@ describe("a format in Lua", function()
 
   it("fails for a write that its function did not check", function()
     local path = support.scratch() .. "/a.big"
-    local script = [[kperf.register_format(".big", { save = function(_, file) file:write(("x"):rep(2 ^ 20)) end })
+    local script =
+      [[kperf.register_format(".big", { save = function(_, file) file:write(("x"):rep(2 ^ 20)) end })
       kperf.table({ { n = 1 } }):save(...)]]
     local result = support.run({ "prlimit", "--fsize=4096", support.binary, "-e", script, path })
     assert.matches("cannot save", result.stderr)

@@ -89,7 +89,10 @@ local function check_formats(rows)
     end
     local ok, err = pcall(rows.save, rows, path)
     if not ok then
-      assert.is_true(not is_fit or format.may_refuse and not rows:has("period"), extension .. ": " .. tostring(err))
+      assert.is_true(
+        not is_fit or format.may_refuse and not rows:has("period"),
+        extension .. ": " .. tostring(err)
+      )
       assert.same({ "usage", false }, { err.code, support.exists(path) })
     elseif format.rows then
       assert.equal(#rows, format.rows(path), extension)

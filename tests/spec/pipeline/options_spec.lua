@@ -84,7 +84,13 @@ end
 local function tracer(name, class, own)
   own.min_dur, own.stack, own.ring = { "100s", "any" }, { true, "columns" }, { "2MiB", "ring" }
   own.keep = { "1ns", "several" }
-  return { name = name, open = kperf.trace[name], class = class, base = { ring = "1MiB" }, tries = with_common(own) }
+  return {
+    name = name,
+    open = kperf.trace[name],
+    class = class,
+    base = { ring = "1MiB" },
+    tries = with_common(own),
+  }
 end
 
 local function spe_recording()
@@ -230,7 +236,9 @@ for _, kind in ipairs(SOURCES) do
       it("on a perf.data", function()
         support.need("perf")
         local path = support.scratch() .. "/perf.data"
-        support.output(support.prefixed({ "perf", "record", "-qN", "-o", path, unpack(kind.perf) }, { kinds.WORKLOAD }))
+        support.output(
+          support.prefixed({ "perf", "record", "-qN", "-o", path, unpack(kind.perf) }, { kinds.WORKLOAD })
+        )
         try_all(kind, path)
       end)
     end

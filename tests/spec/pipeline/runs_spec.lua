@@ -4,12 +4,24 @@ local support = require("support")
 describe("a file that a run is writing", function()
   it("is refused to another in every format, until that run ends", function()
     local directory, paths, command = support.scratch(), {}, { support.binary, "profile" }
-    local rows = kperf.sample({ target = kperf.launch({ "true" }), event = "page-faults", period = 1 }):collect()
-    for _, extension in ipairs({ ".csv", ".json", ".folded", ".svg", ".html", ".pb.gz", ".pftrace", ".db", ".data" }) do
+    local rows =
+      kperf.sample({ target = kperf.launch({ "true" }), event = "page-faults", period = 1 }):collect()
+    for _, extension in ipairs({
+      ".csv",
+      ".json",
+      ".folded",
+      ".svg",
+      ".html",
+      ".pb.gz",
+      ".pftrace",
+      ".db",
+      ".data",
+    }) do
       table.insert(paths, directory .. "/run" .. extension)
       table.insert(command, "--output=" .. paths[#paths])
     end
-    local first = support.spawn(support.prefixed(command, { "--", "sh", "-c", "echo started; exec sleep 600" }))
+    local first =
+      support.spawn(support.prefixed(command, { "--", "sh", "-c", "echo started; exec sleep 600" }))
     finally(function()
       first:close()
     end)

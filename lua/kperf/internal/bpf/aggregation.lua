@@ -1,9 +1,14 @@
 --- `bpf.count`, `bpf.stats` and `bpf.hist`.
 local check = require("kperf.check")
+local internal = require("kperf.internal.table.internal")
 local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.keyed")
 local objects = require("kperf.internal.bpf.objects")
 local outlet = require("kperf.internal.bpf.outlet")
+local schema = require("kperf.internal.table.schema")
+local shape = require("kperf.internal.source.shape")
+local stream = require("kperf.internal.bpf.stream")
+local trace_ring = require("kperf.internal.trace.ring")
 local units = require("kperf.internal.units")
 
 ---@class kperf.bpf.AggregationOptions: kperf.SourceOptions
@@ -34,8 +39,6 @@ local MERGED_BY = { count = "sum", sum = "sum", min = "min", max = "max" }
 ---@param rows kperf.Table
 ---@return kperf.Table
 local function with_traits(kind, rows)
-  local schema = require("kperf.internal.table.schema")
-  local internal = require("kperf.internal.table.internal")
   if kind == "count" then
     return internal.with_defaults(rows, { count = "sum" })
   end
@@ -52,7 +55,7 @@ end
 ---@param warnings table<string, kperf.LossWarning>
 ---@param by_rows boolean
 local function choose_warnings(warnings, by_rows)
-  local of_rings = require("kperf.internal.trace.ring").warnings()
+  local of_rings = trace_ring.warnings()
   warnings.lost_mappings = of_rings.lost_mappings
   function warnings.lost(stats)
     local remedy = stats.lost_keys > 0
@@ -100,7 +103,7 @@ local function open(kind, arranged, target, options)
   end
   fields[#fields + 1] = arranged.value
   local ring_options = { memory = options.memory, ring = options.ring, symbols = options.symbols }
-  local rows, maps = require("kperf.internal.bpf.stream").open_ring({ "time" }, fields, target, ring_options)
+  local rows, maps = stream.open_ring({ "time" }, fields, target, ring_options)
   return (native.aggregation(request, target.native, rows)), maps
 end
 
@@ -111,9 +114,7 @@ end
 function M.new(kind, keys, given)
   local names = objects.check_names(keys, "bpf." .. kind, { "time", "dur", unpack(COLUMNS[kind]) })
   local options = outlet.options(given, {
-    every = function(value, what)
-      return require("kperf.internal.count").check_every(value, what)
-    end,
+    every = shape.check_every,
     unit = function(value, what)
       return #check.c_string(value, what) <= 15 and value
         or check.refuse(what, "at most 15 bytes long", value)

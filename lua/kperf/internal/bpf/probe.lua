@@ -1,5 +1,7 @@
 --- `bpf.on`: a function, compiled and attached at each place of a point.
 local check = require("kperf.check")
+local compiler = require("kperf.internal.bpf.compiler")
+local counters = require("kperf.internal.bpf.counters")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
@@ -121,7 +123,7 @@ function Probe:close()
     held:close()
   end
   if self.has_counters then
-    require("kperf.internal.bpf.counters").release(self)
+    counters.release(self)
   end
   for _, program in ipairs(self.programs) do
     program:close()
@@ -160,7 +162,6 @@ end
 ---@param place kperf.bpf.Place
 ---@return kperf.bpf.Program
 local function compile(fn, context, place)
-  local compiler = require("kperf.internal.bpf.compiler")
   local side = place.name:match("^tracepoint:raw_syscalls:(.*)$")
   context.point, place.any_syscall = place, side ~= nil
   if side then
@@ -206,7 +207,7 @@ local function attach(probe, places, fn, any_task)
   end
   function context.counter(event)
     probe.has_counters = true
-    return require("kperf.internal.bpf.counters").use(probe, event, target)
+    return counters.use(probe, event, target)
   end
   prefer_raw_syscalls(places)
   points.each(places, function(place)

@@ -10,6 +10,7 @@ local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.keyed")
 local objects = require("kperf.internal.bpf.objects")
 local programs = require("kperf.native.program")
+local tables = require("kperf.internal.table")
 
 ---@class kperf.bpf.MapOptions
 ---@field types? table<string, string> by key or as `value`: "int", "uint", "address", "boolean", "text",
@@ -248,9 +249,8 @@ local function rows(state, take)
   if not state.map then
     local names = { unpack(state.names) }
     table.insert(names, "value")
-    return require("kperf").table({}, names)
+    return tables.from_rows({}, names)
   end
-  require("kperf.internal.table")
   return state.map:rows(take)
 end
 

@@ -1,6 +1,7 @@
 --- Adds the counters of scripts, and metrics, to the rows of the kernel's counters.
 local Readings = require("kperf.internal.count.readings")
 local errors = require("kperf.errors")
+local internal = require("kperf.internal.table.internal")
 local native = require("kperf.native.count")
 
 ---@class kperf.CountDriver: kperf.Driver
@@ -127,7 +128,6 @@ end
 ---@param take boolean
 ---@return kperf.Table
 function Driver:read(take)
-  local internal = require("kperf.internal.table.internal")
   local rows = self.kernel:read(take)
   if self.readings then
     rows = self.readings:add_to(rows, take)

@@ -5,7 +5,8 @@ local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local planner = require("kperf.internal.directory.plan")
 local registry = require("kperf.internal.source.registry")
-local units = require("kperf.internal.units")
+local shape = require("kperf.internal.source.shape")
+local stored = require("kperf.internal.count.stored")
 
 ---@alias kperf.Per "cpu"|"core"|"socket"|"node"|"thread"|"process"|"cgroup"
 
@@ -18,9 +19,7 @@ local units = require("kperf.internal.units")
 
 local M = {}
 
-M.PER = { "cpu", "core", "socket", "node", "thread", "process", "cgroup" }
-
-local SHORTEST_INTERVAL_NS = 1e6
+M.PER = shape.PER
 
 ---@type kperf.Check
 local function left_to_the_planner(value)
@@ -33,11 +32,7 @@ function M.check_per(value, what)
   return check.words_of(check.one_of(M.PER))(value, what)
 end
 
----@type kperf.Check
-function M.check_every(value, what)
-  local interval = units.duration(value, what)
-  return interval >= SHORTEST_INTERVAL_NS and interval or check.refuse(what, "at least 1ms", value)
-end
+M.check_every = shape.check_every
 
 local OPTIONS = {
   events = left_to_the_planner,
@@ -112,18 +107,44 @@ local function warn_of_refusals(name, plan, refusals, quiet)
   return uncounted
 end
 
+-- What the latest `capture` planned and found, and whether its caller lays the columns out.
+---@type { by_tool?: boolean, quiet?: boolean, plan?: kperf.Plan, findings?: kperf.native.CountFindings }
+local opening = {}
+
+--- The columns that `events` or `metrics` names outright. What a pattern or a category stands for
+--- depends on the machine.
+---@param given any
+---@param planned { name: string }[]
+---@return string[]
+local function named_columns(given, planned)
+  local names, columns = {}, {}
+  for key, value in pairs(type(given) == "table" and given or { given }) do
+    names[type(key) == "string" and key or value] = true
+  end
+  for _, column in ipairs(planned) do
+    columns[#columns + 1] = names[column.name] and column.name or nil
+  end
+  return columns
+end
+
 --- With nothing to say what is wanted, the rows come as they are stored.
 ---@param options table
 ---@return kperf.Replaying
 local function replay(options)
   options.per = options.per or {}
-  local is_bare = not (options.events or options.metrics or options.every or options.per[1])
-  return { adapt = not is_bare and require("kperf.internal.count.stored").adapt or nil }
+  if not (options.events or options.metrics or options.every or options.per[1]) then
+    return {}
+  end
+  -- Another CPU's events are unknown here.
+  local is_known, plan = pcall(planner.resolve, options)
+  local needs = is_known
+    and not opening.by_tool
+    and {
+      events = named_columns(options.events, plan.columns),
+      metrics = named_columns(options.metrics, plan.metrics),
+    }
+  return { adapt = stored.adapt, needs = needs or nil }
 end
-
--- What the latest `capture` planned and found, and whether its caller shows what cannot be counted.
----@type { quiet?: boolean, plan?: kperf.Plan, findings?: kperf.native.CountFindings }
-local opening = {}
 
 ---@param options table
 ---@return kperf.Driver
@@ -169,14 +190,15 @@ local open = registry.register(
 ---@return kperf.Plan? plan nil for stored rows
 ---@return kperf.native.CountFindings?
 function M.open_with_plan(given, quiet)
-  opening = { quiet = quiet }
+  opening = { by_tool = true, quiet = quiet }
   return open(given), opening.plan, opening.findings
 end
 
 ---@param options kperf.CountOptions
 ---@return kperf.Source
 function M.open(options)
-  return (M.open_with_plan(options))
+  opening = {}
+  return open(options)
 end
 
 return M

@@ -1,6 +1,7 @@
 --- The counters that are Lua functions: reads them when rows are made, and gives their columns.
 local check = require("kperf.check")
 local host = require("kperf.native.host")
+local internal = require("kperf.internal.table.internal")
 local native = require("kperf.native.count")
 
 local NAN = 0 / 0
@@ -114,7 +115,7 @@ function Readings:add_to(rows, take)
       reading.rows, reading.change = {}, self.intervals and reading.change or 0
     end
   end
-  return require("kperf.internal.table.internal").with_units(rows, units)
+  return internal.with_units(rows, units)
 end
 
 return Readings

@@ -1,6 +1,8 @@
 --- The tables of a .db file. docs/storage.md describes them.
 --- Files of every released version must stay readable: add to this, and raise VERSION only for what
 --- an older reader would misread.
+local schema = require("kperf.internal.table.schema")
+
 local M = {}
 
 M.VERSION = 1
@@ -75,7 +77,7 @@ end
 ---@return string
 function M.table_name(column)
   if column.input_of then
-    return require("kperf.internal.table.schema").hidden_name(column.input_of, column.name)
+    return schema.hidden_name(column.input_of, column.name)
   end
   return column.hidden and "\1" .. column.name or column.name
 end

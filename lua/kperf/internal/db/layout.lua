@@ -1,4 +1,5 @@
 --- Which SQL column each column of a source goes in. A stream's Tables may bring new ones.
+local build = require("kperf.internal.table.build")
 local errors = require("kperf.errors")
 local format = require("kperf.internal.db.format")
 local native = require("kperf.native.database")
@@ -162,7 +163,7 @@ function M.insertion(source, t)
     end
   end
   if #names == 0 then
-    local empty = require("kperf.internal.table.build").column("id", {}, #t)
+    local empty = build.column("id", {}, #t)
     return ("INSERT INTO %s(id) VALUES (?)"):format(format.rows_table(source)), empty
   end
   local list = table.concat(slots, ", ")

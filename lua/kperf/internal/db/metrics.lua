@@ -1,5 +1,7 @@
 --- Gives loaded Tables back what `group` needs: how to add columns up, and to work metrics out.
+local formulas = require("kperf.internal.directory.formula")
 local host = require("kperf.native.host")
+local lookup = require("kperf.internal.directory.lookup")
 
 local M = {}
 
@@ -13,7 +15,7 @@ local NAN = 0 / 0
 local function scripts_metric(column, inputs)
   local metric, is_scripts
   if column.metric then
-    metric, is_scripts = require("kperf.internal.directory.lookup").metric(column.metric)
+    metric, is_scripts = lookup.metric(column.metric)
   end
   if metric and is_scripts and #metric.events + 1 == #inputs then
     return { "dur", unpack(metric.events) }, metric.value
@@ -26,7 +28,7 @@ end
 local function computed_for(column, inputs)
   local keys, value
   if column.formula then
-    value = select(2, require("kperf.internal.directory.formula").compile(column.formula, function() end))
+    value = select(2, formulas.compile(column.formula, function() end))
   end
   local computed = { inputs = inputs, unit = column.unit, metric = column.metric, formula = column.formula }
   function computed.value(given)

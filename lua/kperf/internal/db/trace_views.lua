@@ -1,5 +1,6 @@
 --- The tables of OpenHarmony's trace_streamer, as views of the rows of kperf.trace's sources.
 --- A source is known by its columns, whatever its name.
+local check = require("kperf.check")
 local format = require("kperf.internal.db.format")
 local views = require("kperf.internal.db.views")
 
@@ -145,7 +146,7 @@ end
 ---@return string
 local function samples_of(kind, source, earlier)
   local cases = {}
-  for i, name in ipairs(require("kperf.check").sorted_keys(kind.types)) do
+  for i, name in ipairs(check.sorted_keys(kind.types)) do
     cases[i] = ("WHEN '%s' THEN %d"):format(name, kind.types[name])
   end
   local offset = earlier[1]

@@ -1,6 +1,7 @@
 --- The files of kperf/cpus, built-in and packaged, and which of them is for this machine.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local formulas = require("kperf.internal.directory.formula")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.events")
 local packages = require("kperf.internal.packages")
@@ -90,7 +91,7 @@ local function check_category(category)
       check.refuse("a metric's name", "in lower case", metric[1])
     end
     local text = check.string(metric[2], ('the formula of "%s"'):format(metric[1]))
-    require("kperf.internal.directory.formula").compile(text, function() end)
+    formulas.compile(text, function() end)
   end
   return category
 end

@@ -1,5 +1,6 @@
 --- Makes metrics for the devices that this machine has: one over all instances of a PMU, and one
 --- named METRIC@INSTANCE for each.
+local facts = require("kperf.cpus.shared.devices")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.events")
 
@@ -73,7 +74,6 @@ end
 
 ---@return kperf.CpuFacts
 function M.facts()
-  local facts = require("kperf.cpus.shared.devices")
   local categories = { unpack(facts.categories) }
   for _, device in ipairs(facts.devices) do
     for _, instance in ipairs(instances_of(device)) do

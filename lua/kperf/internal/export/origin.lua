@@ -1,4 +1,5 @@
 --- What a file says of the machine that its rows were made on.
+local cpu_files = require("kperf.internal.directory.cpus")
 local host = require("kperf.native.host")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.table")
@@ -23,8 +24,8 @@ local function this_machine()
     hostname = uv.os_gethostname(),
     kernel = system.release,
     arch = system.machine,
-    cpu = (machine.read("/proc/cpuinfo") or ""):match("model name%s*: ([^\n]+)") or machine.cpu(),
-    cpu_name = machine.cpu(),
+    cpu = (machine.read("/proc/cpuinfo") or ""):match("model name%s*: ([^\n]+)") or cpu_files.here(),
+    cpu_name = cpu_files.here(),
     cpus = machine.count_cpus(machine.read("/sys/devices/system/cpu/online") or ""),
     memory = uv.get_total_memory(),
     wall_offset = math.floor(host.wall(0) * 1e9),

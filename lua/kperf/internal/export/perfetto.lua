@@ -1,4 +1,5 @@
 --- Tables as a Perfetto trace: samples, counter tracks or slices, by the columns that each has.
+local buckets = require("kperf.internal.table.buckets")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
 local host = require("kperf.native.host")
@@ -59,8 +60,7 @@ local function write_counters(trace, output, t, prefix)
   local keys, values = {}, {}
   for _, name in ipairs(schema.of(t).names) do
     local is_key = KEYS[name]
-      or schema.column(t, name).type == "text"
-        and not require("kperf.internal.table.buckets").unit(schema.column(t, name))
+      or schema.column(t, name).type == "text" and not buckets.unit(schema.column(t, name))
     if is_key and not (name == "comm" and (schema.of(t).known.tid or schema.of(t).known.pid)) then
       table.insert(keys, name)
     elseif not PLACING[name] and schema.has_number(t, name) then

@@ -3,6 +3,7 @@ local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
 local native = require("kperf.native.interchange")
 local native_table = require("kperf.native.table")
+local origin = require("kperf.internal.export.origin")
 local schema = require("kperf.internal.table.schema")
 
 local M = {}
@@ -73,7 +74,7 @@ local function header_of(t, options)
   header.comment = notes[1] and table.concat(notes, ", ")
   if schema.has_number(t, "time") and #t > 0 then
     local span = t:group({}, { first = "min(time)", last = "max(time)" })[1]
-    local offset = require("kperf.internal.export.origin").machine(t).wall_offset
+    local offset = origin.machine(t).wall_offset
     header.wall = offset and span.first and offset + span.first
     header.duration = span.first and span.last - span.first
   end

@@ -1,7 +1,8 @@
 --- The text formats, which are written in C.
 local schema = require("kperf.internal.table.schema")
 
-local M = {}
+---@type table<string, kperf.Writer>
+local M = { csv = {}, json = {}, folded = {} }
 
 ---@param t kperf.Table
 ---@return kperf.Table
@@ -11,20 +12,20 @@ end
 
 ---@param output kperf.Output
 ---@param t kperf.Table
-function M.csv(output, t)
+function M.csv.write(output, t)
   output:csv(with_names(t))
 end
 
 ---@param output kperf.Output
 ---@param t kperf.Table
-function M.json(output, t)
+function M.json.write(output, t)
   output:json(with_names(t))
 end
 
 ---@param output kperf.Output
 ---@param t kperf.Table
 ---@param options kperf.SaveOptions
-function M.folded(output, t, options)
+function M.folded.write(output, t, options)
   output:folded(t, options.weight or schema.counts(t))
 end
 

@@ -1,6 +1,7 @@
 --- Reads lines from a terminal with libedit, a key at a time, so that the loop runs meanwhile.
 local Latch = require("kperf.internal.run.latch")
 local errors = require("kperf.errors")
+local export = require("kperf.internal.export")
 local ffi = require("ffi")
 local scheduler = require("kperf.internal.run.scheduler")
 local uv = require("luv")
@@ -159,7 +160,7 @@ function Editor:read(prompt, abort)
   if line:find("%S") then
     on_history(self, H.ENTER, line)
     if self.history_path then
-      pcall(require("kperf.internal.export").write, self.history_path, function(output)
+      pcall(export.write, self.history_path, function(output)
         on_history(self, H.SAVE, "/proc/self/fd/" .. output:descriptor())
       end)
     end

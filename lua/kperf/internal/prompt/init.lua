@@ -1,8 +1,11 @@
 --- The prompt: reads Lua, runs it as a task that may wait, and prints what it gives.
 local Latch = require("kperf.internal.run.latch")
+local chunks = require("kperf.internal.run.chunks")
 local clock = require("kperf.internal.run.clock")
+local complete = require("kperf.internal.prompt.complete")
 local host = require("kperf.native.host")
 local live = require("kperf.internal.source.live")
+local prompt_editor = require("kperf.internal.prompt.editor")
 local run = require("kperf.internal.run")
 local scheduler = require("kperf.internal.run.scheduler")
 local schema = require("kperf.internal.table.schema")
@@ -20,7 +23,7 @@ local MOST_FIELDS = 50
 local function compile(text)
   text = text:gsub("^\239\187\191", "")
   for _, form in ipairs({ text, "return " .. text }) do
-    local is_plain, err = pcall(require("kperf.internal.run.chunks").check_characters, form, "=prompt")
+    local is_plain, err = pcall(chunks.check_characters, form, "=prompt")
     if not is_plain then
       return nil, tostring(err)
     end
@@ -95,10 +98,7 @@ end
 
 local function converse()
   local home = os.getenv("HOME")
-  local editor = require("kperf.internal.prompt.editor").open(
-    home and home .. "/.kperf_lua_history",
-    require("kperf.internal.prompt.complete")
-  )
+  local editor = prompt_editor.open(home and home .. "/.kperf_lua_history", complete)
   run.own(editor)
   function scheduler.on_error(err)
     host.say(tostring(err))

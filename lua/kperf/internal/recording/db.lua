@@ -1,11 +1,13 @@
 --- Reads a .db file, as it was when it was opened.
 local errors = require("kperf.errors")
 local format = require("kperf.internal.db.format")
+local metrics = require("kperf.internal.db.metrics")
 local native = require("kperf.native.database")
 local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 local statement = require("kperf.internal.db.statement")
 local uv = require("luv")
+local views = require("kperf.internal.db.views")
 
 ---@class kperf.DbReader: kperf.Reader
 ---@field package path string
@@ -157,9 +159,7 @@ end
 local function ending_of(source)
   local columns = format.by_name(source)
   local function number(column)
-    return column
-      and schema.is_number(column --[[@as any]])
-      and require("kperf.internal.db.views").value(column)
+    return column and schema.is_number(column --[[@as any]]) and views.value(column)
   end
   return number(columns.time)
       and ("%s + coalesce(%s, 0)"):format(number(columns.time), number(columns.dur) or "0")
@@ -212,7 +212,7 @@ local function open_cursor(reader, name, by_end)
     path = reader.path,
     source = source,
     rows = rows,
-    table_traits = require("kperf.internal.db.metrics").traits(source),
+    table_traits = metrics.traits(source),
     totals = totals,
     count = 0,
   }, Cursor)

@@ -1,6 +1,7 @@
 --- Reads SPE records: a raw buffer, or those of a perf.data.
 local check = require("kperf.check")
 local native = require("kperf.native.spe")
+local spe_warnings = require("kperf.internal.spe.warnings")
 local uv = require("luv")
 
 ---@class kperf.SpeCursor: kperf.Cursor
@@ -72,7 +73,7 @@ end
 ---@param facts kperf.native.SpeFacts
 ---@return kperf.Cursor
 local function new_cursor(records, facts)
-  local traits = { noun = "SPE records", facts = facts, warnings = require("kperf.internal.spe.warnings") }
+  local traits = { noun = "SPE records", facts = facts, warnings = spe_warnings }
   return setmetatable({ records = records, traits = traits }, Cursor)
 end
 

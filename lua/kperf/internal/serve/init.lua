@@ -2,14 +2,18 @@
 local Latch = require("kperf.internal.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
+local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local exposition = require("kperf.internal.serve.exposition")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
+local http = require("kperf.internal.serve.http")
+local profiles = require("kperf.internal.serve.profiles")
 local run = require("kperf.internal.run")
 local scheduler = require("kperf.internal.run.scheduler")
 local series = require("kperf.internal.serve.series")
 local sources = require("kperf.internal.source")
+local targets = require("kperf.internal.target")
 local units = require("kperf.internal.units")
 
 ---@class kperf.ServeOptions
@@ -73,7 +77,7 @@ local OPTIONS = {
   host = check.c_string,
   port = check.integer(0, 65535),
   target = function(value, what)
-    return require("kperf.internal.target").check_target(value, what) and value
+    return targets.check_target(value, what) and value
   end,
   profile = function(value, what)
     return type(value) == "table" and value or check.boolean(value, what) and {}
@@ -203,7 +207,7 @@ end
 ---@return kperf.Server
 function M.open(given)
   local options = setmetatable(check.options(given, OPTIONS, "kperf.serve"), { __index = DEFAULTS })
-  if options.profile == nil and (options.target or require("kperf.internal.target.default").exists()) then
+  if options.profile == nil and (options.target or default_target.exists()) then
     options.profile = {}
   elseif not options.profile and not next(options.sources) then
     errors.raise("usage", "kperf.serve has nothing to serve", "give `sources`, or a target to profile")
@@ -217,12 +221,10 @@ function M.open(given)
     ["/metrics"] = function()
       return metrics(server)
     end,
-    ["/debug/pprof/profile"] = options.profile and require("kperf.internal.serve.profiles").responder(
-      options
-    ) or nil,
+    ["/debug/pprof/profile"] = options.profile and profiles.responder(options) or nil,
   }
   local ip = options.host == "localhost" and DEFAULTS.host or options.host
-  server.listener = require("kperf.internal.serve.http").listen(ip, options.port, router(routes))
+  server.listener = http.listen(ip, options.port, router(routes))
   server.port = server.listener.address.port
   server.url = (ip:find(":") and "http://[%s]:%d" or "http://%s:%d"):format(ip, server.port)
   scheduler.start(scheduler.new(keep_reading), server, options.window / READS_IN_A_WINDOW)

@@ -1,6 +1,7 @@
 --- Answers /debug/pprof/profile. A request chooses only how long to sample.
 local clock = require("kperf.internal.run.clock")
 local host = require("kperf.native.host")
+local pprof = require("kperf.internal.export.pprof")
 local sample = require("kperf.internal.sample")
 local scheduler = require("kperf.internal.run.scheduler")
 
@@ -48,7 +49,7 @@ local function profile(options, duration, gone)
   end
   source:stop()
   local span = { wall = host.wall(began) * 1e9, duration = clock.now() - began }
-  local body = require("kperf.internal.export.pprof").encode(source:collect(), {}, span)
+  local body = pprof.encode(source:collect(), {}, span)
   return { status = 200, type = "application/octet-stream", body = body }
 end
 

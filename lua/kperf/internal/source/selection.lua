@@ -123,8 +123,14 @@ local function apply(recording, name, cursor, options, request)
     asked.symbols, asked.midr = nil, nil
   end
   local first = request.physical and peek(cursor, ROWS_FOR_AN_ADDRESS)
-  if first and #first > 0 and not (first:has("phys_addr") and #first:where({ phys_addr = { min = 1 } }) > 0) then
-    local cause = ('option "physical" asks for physical addresses, which %s does not hold'):format(recording.path)
+  if
+    first
+    and #first > 0
+    and not (first:has("phys_addr") and #first:where({ phys_addr = { min = 1 } }) > 0)
+  then
+    local cause = ('option "physical" asks for physical addresses, which %s does not hold'):format(
+      recording.path
+    )
     errors.raise("not_found", cause, "leave the option out, or record again with it")
   end
   if name ~= options.name and request.stand_in_needs and not peek(cursor):has(request.stand_in_needs) then

@@ -1,10 +1,22 @@
 --- How a source's rows are split, in keys and in time. It goes into their stats, so that a Table or a
 --- recording can stand in for the source.
+local check = require("kperf.check")
 local host = require("kperf.native.host")
+local units = require("kperf.internal.units")
 
 local M = {}
 
 local KEY_COLUMNS = { thread = "tid", process = "pid" }
+local SHORTEST_INTERVAL_NS = 1e6
+
+--- What a `per` option may name.
+M.PER = { "cpu", "core", "socket", "node", "thread", "process", "cgroup" }
+
+---@type kperf.Check
+function M.check_every(value, what)
+  local interval = units.duration(value, what)
+  return interval >= SHORTEST_INTERVAL_NS and interval or check.refuse(what, "at least 1ms", value)
+end
 
 --- The columns that a `per` option names.
 ---@param per string[]

@@ -187,4 +187,15 @@ function M.add(t, name, column, unit)
   return result
 end
 
+--- Joins Tables end to end.
+---@param list kperf.Table[]
+---@return kperf.Table
+function M.concat(list)
+  local what = "the argument of kperf.concat"
+  list = check.list_of(schema.check_table)(check.table(list, what), "each item of " .. what)
+  local result = native.concat(list)
+  schema.merge_traits(result, list)
+  return result
+end
+
 return M

@@ -231,6 +231,10 @@ function Table:save(path, options)
   require("kperf.internal.export").save(self, path, options)
 end
 
+function view.format_row(t, number)
+  return require("kperf.internal.table.layout").row(t, number)
+end
+
 local class = native.metatable()
 class.__metatable = "kperf.Table"
 class.__newindex = view.refuse_change
@@ -277,11 +281,7 @@ end
 ---@param list kperf.Table[]
 ---@return kperf.Table
 function M.concat(list)
-  local what = "the argument of kperf.concat"
-  list = check.list_of(schema.check_table)(check.table(list, what), "each item of " .. what)
-  local result = native.concat(list)
-  schema.merge_traits(result, list)
-  return result
+  return build.concat(list)
 end
 
 --- What every Table has, by name.

@@ -1,6 +1,7 @@
 --- What the sources add to the Tables that they hand out. Each function gives a new Table that
 --- shares the columns of the old one.
 local build = require("kperf.internal.table.build")
+local group = require("kperf.internal.table.group")
 local native = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 
@@ -64,12 +65,7 @@ function M.with_computed(t, name, computed)
     )
   end
   local inputs = schema.inherit(schema.assemble(t, parts), t)
-  local result = build.add(
-    inputs,
-    name,
-    require("kperf.internal.table.group").compute(inputs, name, computed),
-    computed.unit
-  )
+  local result = build.add(inputs, name, group.compute(inputs, name, computed), computed.unit)
   schema.of(result).traits.computed[name] = computed
   return result
 end
@@ -79,7 +75,7 @@ end
 ---@param model kperf.Table
 ---@return fun(rows: kperf.Table): kperf.Table
 function M.shaped_like(model)
-  local compute, own = require("kperf.internal.table.group").compute, schema.of(model)
+  local compute, own = group.compute, schema.of(model)
   local traits, inputs, parts = own.traits, {}, {}
   for name, computed in pairs(traits.computed) do
     for _, input in ipairs(computed.inputs) do

@@ -1,9 +1,9 @@
 --- Rows as stretches of time, from `time` to `time + dur`.
+local build = require("kperf.internal.table.build")
 local errors = require("kperf.errors")
 local native = require("kperf.native.time")
 local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
-local tables = require("kperf.internal.table")
 
 local M = {}
 
@@ -14,7 +14,7 @@ local function table_of_span(row)
   if type(values.time) == "nil" or type(values.dur) == "nil" then
     errors.raise("usage", "the row given to t:during needs `time` and `dur`", "pass a span, such as a call")
   end
-  return tables.from_rows({ { time = values.time, dur = values.dur, tid = values.tid } })
+  return build.from_rows({ { time = values.time, dur = values.dur, tid = values.tid } })
 end
 
 ---@param t kperf.Table
@@ -80,7 +80,7 @@ end
 ---@param list kperf.Table[]
 ---@return kperf.Table
 function M.join(list)
-  local all = list[2] and tables.concat(list) or list[1]
+  local all = list[2] and build.concat(list) or list[1]
   return #all > 1 and all:has("dur") and all:has("time") and all:sort("time") or all
 end
 

@@ -16,6 +16,10 @@ local schema = require("kperf.internal.table.schema")
 
 local M = {}
 
+--- Set by init.lua, since the layout of a row is built on this module.
+---@type fun(t: kperf.Table, number: integer): string
+M.format_row = nil
+
 local POINTERS = {
   boolean = ffi.typeof("const bool *"),
   int32 = ffi.typeof("const int32_t *"),
@@ -172,7 +176,7 @@ local function row_class(t)
   end
 
   function class.__tostring(row)
-    return require("kperf.internal.table.layout").row(t, number_of(row))
+    return M.format_row(t, number_of(row))
   end
 
   own.row_class = class

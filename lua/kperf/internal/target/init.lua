@@ -3,6 +3,7 @@ local Latch = require("kperf.internal.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
+local family = require("kperf.internal.target.family")
 local handle = require("kperf.internal.handle")
 local native = require("kperf.native.target")
 local run = require("kperf.internal.run")
@@ -184,9 +185,7 @@ function M.new(given)
   for i, pid in ipairs(pids) do
     exit_fds[i] = native.add_process(target.native, pid)
   end
-  for _, pid in
-    ipairs(options.descendants and require("kperf.internal.target.family").descendants(pids) or {})
-  do
+  for _, pid in ipairs(options.descendants and family.descendants(pids) or {}) do
     -- One that has just exited is no loss.
     local added, fd = pcall(native.add_process, target.native, pid)
     if

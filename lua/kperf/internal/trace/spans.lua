@@ -2,7 +2,9 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.spans")
+local planner = require("kperf.internal.directory.plan")
 local points = require("kperf.internal.bpf.points")
+local span_ends = require("kperf.internal.trace.span_ends")
 local tracer = require("kperf.internal.trace.tracer")
 
 ---@class kperf.SpanOptions: kperf.TraceOptions
@@ -43,8 +45,7 @@ local OWN_COLUMNS = " time dur pid tid comm depth partial stack unfinished "
 ---@param events kperf.Events?
 ---@return kperf.PlanColumn[]
 local function plan_events(events)
-  local columns = events and require("kperf.internal.directory.plan").resolve({ events = events }).columns
-    or {}
+  local columns = events and planner.resolve({ events = events }).columns or {}
   if #columns > native.MAX_EVENTS then
     local cause = ("a span can carry %d events, not %d"):format(native.MAX_EVENTS, #columns)
     errors.raise("usage", cause, "open a second source for the rest")
@@ -78,7 +79,7 @@ end
 ---@param options table
 ---@return kperf.Tracer
 local function describe(options)
-  local plan, events = require("kperf.internal.trace.span_ends").plan(options), plan_events(options.events)
+  local plan, events = span_ends.plan(options), plan_events(options.events)
   -- The ends are attached first, so that no span begins unable to end.
   local hooks = plan.ends
   for _, hook in ipairs(plan.beginnings) do

@@ -1,6 +1,7 @@
 --- Checks what `kperf.trigger` is given, and turns Tables into sources.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local replay = require("kperf.internal.source.replay")
 local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
 local sources = require("kperf.internal.source")
@@ -85,8 +86,7 @@ local OPTIONS = {
 ---@param keep? number
 ---@return kperf.Source
 local function as_source(value, keep)
-  local source = schema.is_table(value) and require("kperf.internal.source.replay").of_table(value, keep)
-    or value
+  local source = schema.is_table(value) and replay.of_table(value, keep) or value
   return sources.unwrap(source) --[[@as kperf.Source]]
 end
 

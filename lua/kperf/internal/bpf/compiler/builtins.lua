@@ -1,5 +1,6 @@
 --- The values of kperf.bpf, by their names there.
 local btf = require("kperf.internal.bpf.compiler.btf")
+local counter = require("kperf.internal.bpf.compiler.counter")
 local layout = require("kperf.internal.bpf.layout")
 local memory = require("kperf.internal.bpf.compiler.memory")
 local scope = require("kperf.internal.bpf.compiler.scope")
@@ -101,7 +102,7 @@ local CLOCKS = { ["task-clock"] = "ns", ["cpu-clock"] = "ns" }
 
 function M.counter(b, event)
   local name = values.known(b, event, "string", "the event")
-  local count = require("kperf.internal.bpf.compiler.counter").read(b, b:attempt(b.context.counter, name))
+  local count = counter.read(b, b:attempt(b.context.counter, name))
   return { kind = "number", operand = count, unit = CLOCKS[name] }
 end
 

@@ -2,6 +2,8 @@
 local btf = require("kperf.internal.bpf.compiler.btf")
 local memory = require("kperf.internal.bpf.compiler.memory")
 local registers = require("kperf.internal.bpf.compiler.registers")
+local tracepoint = require("kperf.internal.bpf.compiler.tracepoint")
+local usdt = require("kperf.internal.bpf.compiler.usdt")
 local values = require("kperf.internal.bpf.compiler.values")
 
 ---@class kperf.bpf.EventField
@@ -55,11 +57,11 @@ end
 local FIELDS = {}
 
 function FIELDS.tracepoint(point)
-  return require("kperf.internal.bpf.compiler.tracepoint").fields(point)
+  return tracepoint.fields(point)
 end
 
 function FIELDS.usdt(point)
-  return require("kperf.internal.bpf.compiler.usdt").fields(point)
+  return usdt.fields(point)
 end
 
 function FIELDS.rawtp(point)

@@ -1,8 +1,8 @@
 --- `a[b]`, `a.b` and `#a`, for all that a probe can index.
-local bpf = require("kperf.bpf")
 local check = require("kperf.check")
 local contract = require("kperf.internal.bpf.contract")
 local errors = require("kperf.errors")
+local intrinsics = require("kperf.internal.intrinsics")
 local layout = require("kperf.internal.bpf.layout")
 local memory = require("kperf.internal.bpf.compiler.memory")
 local objects = require("kperf.internal.bpf.compiler.objects")
@@ -142,8 +142,13 @@ function M.get(b, container, key, name)
     )
   elseif key.kind ~= "constant" then
     return look_up(b, container.value, key)
-  elseif container.value == bpf and type(key.value) == "string" and not rawget(bpf, key.value) then
-    b:attempt(errors.unknown, "member of kperf.bpf", key.value, check.sorted_keys(bpf))
+  elseif
+    intrinsics.bpf
+    and container.value == intrinsics.bpf
+    and type(key.value) == "string"
+    and not rawget(intrinsics.bpf, key.value)
+  then
+    b:attempt(errors.unknown, "member of kperf.bpf", key.value, check.sorted_keys(intrinsics.bpf))
   end
   return values.constant(b:attempt(function()
     return container.value[key.value]

@@ -1,6 +1,7 @@
 --- Compiles a Lua function to a BPF program: see kperf.bpf.contract. The passes are decode, evaluate
 --- (which types values and inlines as it goes), simplify, allocate and emit.
 local allocate = require("kperf.internal.bpf.compiler.allocate")
+local counters = require("kperf.internal.bpf.compiler.counter")
 local decode = require("kperf.internal.bpf.compiler.decode")
 local emit = require("kperf.internal.bpf.compiler.emit")
 local errors = require("kperf.errors")
@@ -12,6 +13,7 @@ local opcodes = require("kperf.internal.bpf.compiler.opcodes")
 local programs = require("kperf.internal.bpf.compiler.program")
 local scope = require("kperf.internal.bpf.compiler.scope")
 local simplify = require("kperf.internal.bpf.compiler.simplify")
+local tracepoint = require("kperf.internal.bpf.compiler.tracepoint")
 local values = require("kperf.internal.bpf.compiler.values")
 
 local M = {}
@@ -68,7 +70,7 @@ local function translate(program, context, at, body)
     local drafts = { used = {}, types = types, is_first = b == nil, changed = false }
     b = ir.builder(context, at, program:status_map(), drafts)
     if context.point.syscall then
-      require("kperf.internal.bpf.compiler.tracepoint").select_syscall(b)
+      tracepoint.select_syscall(b)
     end
     scope.admit(b)
     b:exit_when("ne", b:load(program:switch_map(), 0), 0)
@@ -140,7 +142,7 @@ end
 function M.counter_switch(counter)
   local context = { point = { kind = "rawtp", name = "rawtp:sched_switch" } }
   return build(context, { source = "=bpf.counter", line = 0 }, function(b)
-    require("kperf.internal.bpf.compiler.counter").switch(b, counter)
+    counters.switch(b, counter)
   end)
 end
 

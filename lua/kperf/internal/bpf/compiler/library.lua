@@ -6,7 +6,7 @@ local builtins = require("kperf.internal.bpf.compiler.builtins")
 local compare = require("kperf.internal.bpf.compiler.compare")
 local contract = require("kperf.internal.bpf.contract")
 local decode = require("kperf.internal.bpf.compiler.decode")
-local kperf = require("kperf")
+local intrinsics = require("kperf.internal.intrinsics")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
 
@@ -203,7 +203,7 @@ end
 
 --- What has no effects, and so can be called by the compiler when all its arguments are constants.
 ---@type table<function, boolean>
-local PURE = { [ipairs({})] = true, [kperf.ns] = true }
+local PURE = { [ipairs({})] = true }
 
 ---@type table<function, string>
 local NAMES = {}
@@ -271,22 +271,23 @@ function M.find(b, callee, arguments)
     values.refuse(b, callee, "what is called here", "a function")
   elseif contract.builtin_of(fn) then
     return builtins[contract.builtin_of(fn)]
-  elseif fn == kperf.now then
+  elseif fn == intrinsics.now then
     return builtins.now
   end
   local all_known = true
   for _, argument in ipairs(arguments) do
     all_known = all_known and argument.kind == "constant"
   end
-  if PURE[fn] and all_known then
+  local is_pure = PURE[fn] or fn == intrinsics.ns
+  if is_pure and all_known then
     return folded(fn)
   elseif
     not COMPILED[fn]
-    and (PURE[fn] or not decode.prototype(fn) or decode.prototype(fn).source:find("^@builtin/"))
+    and (is_pure or not decode.prototype(fn) or decode.prototype(fn).source:find("^@builtin/"))
   then
     local name = NAMES[fn] or "this function"
     b:refuse(
-      ("a probe cannot call %s%s"):format(name, PURE[fn] and " but with constants" or ""),
+      ("a probe cannot call %s%s"):format(name, is_pure and " but with constants" or ""),
       REMEDIES[name] or "call it in the script, before bpf.on or on the rows that come back"
     )
   end

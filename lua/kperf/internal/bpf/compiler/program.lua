@@ -1,6 +1,7 @@
 --- A compiled probe in the kernel.
 local errors = require("kperf.errors")
 local event = require("kperf.internal.bpf.compiler.event")
+local explain = require("kperf.internal.bpf.compiler.explain")
 local ffi = require("ffi")
 local ir = require("kperf.internal.bpf.compiler.ir")
 local native = require("kperf.native.program")
@@ -121,7 +122,7 @@ end
 
 ---@return string
 function Program:explain()
-  return require("kperf.internal.bpf.compiler.explain").text(self.listing)
+  return explain.text(self.listing)
 end
 
 ---@return kperf.bpf.Faults

@@ -6,8 +6,10 @@ local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
 local links = require("kperf.native.links")
+local load_buffer = require("kperf.internal.bpf.load.buffer")
 local maps = require("kperf.internal.bpf.load.map")
 local native = require("kperf.native.user_object")
+local outlet = require("kperf.internal.bpf.outlet")
 local points = require("kperf.internal.bpf.points")
 local run = require("kperf.internal.run")
 local shapes = require("kperf.internal.bpf.load.shapes")
@@ -111,9 +113,9 @@ function Object:stream(map, type, options)
     errors.raise("usage", ('"%s" already has a source'):format(map), "each record can be taken only once")
   end
   local own = { types = check.table, symbols = check.c_string }
-  local checked = require("kperf.internal.bpf.outlet").options(options, own, "stream", self.target, map)
+  local checked = outlet.options(options, own, "stream", self.target, map)
   type = check.c_string(type, "the type of the records")
-  local source = require("kperf.internal.bpf.load.buffer").open(about.fd, self.types, type, checked)
+  local source = load_buffer.open(about.fd, self.types, type, checked)
   self.streamed[map] = true
   return source
 end

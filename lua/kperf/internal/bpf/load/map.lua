@@ -4,6 +4,7 @@ local entries = require("kperf.native.entries")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local shapes = require("kperf.internal.bpf.load.shapes")
+local tables = require("kperf.internal.table")
 
 --- Keys and values are numbers and texts, or tables for structs and arrays.
 ---@class kperf.bpf.LoadedMap
@@ -132,7 +133,7 @@ function Map:peek()
       table.insert(names, check.string(member.name, "a member's name"))
     end
   end
-  return require("kperf").table(rows, names)
+  return tables.from_rows(rows, names)
 end
 
 local M = {}

@@ -1,7 +1,9 @@
 --- Probe points: from a spelling such as "uprobe:libc:malloc" to the places that a program is
 --- attached to.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
+local user = require("kperf.internal.bpf.points.user")
 local wildcard = require("kperf.internal.bpf.points.wildcard")
 
 --- A point with what attaching needs. One program serves all of its sites.
@@ -73,7 +75,7 @@ local function refuse_kind(spelling)
   elseif KINDS[word] then
     errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[word].form)
   end
-  errors.unknown("kind of probe point", word, require("kperf.check").sorted_keys(KINDS))
+  errors.unknown("kind of probe point", word, check.sorted_keys(KINDS))
 end
 
 --- The places that `spelling` stands for, at least one. Their sites are not yet worked out for
@@ -152,7 +154,7 @@ function M.resolve(spelling, target, options)
   return M.each(places, function(place)
     place.is_optional = wildcard.is_pattern(spelling) and #places > 1
     if place.func then
-      require("kperf.internal.bpf.points.user").choose_sites(place, options and options.unsafe)
+      user.choose_sites(place, options and options.unsafe)
     end
   end)
 end

@@ -2,7 +2,10 @@
 --- page's manifest; its values go to the blob.
 local buckets = require("kperf.internal.table.buckets")
 local cell = require("kperf.internal.table.cell")
+local directory = require("kperf.internal.directory")
 local host = require("kperf.native.host")
+local models = require("kperf.internal.directory.model")
+local origin = require("kperf.internal.export.origin")
 local page = require("kperf.native.page")
 local quality = require("kperf.internal.export.html.quality")
 local schema = require("kperf.internal.table.schema")
@@ -79,11 +82,9 @@ local function metric_of(t, name)
   if not schema.of(t).traits.computed[name] then
     return nil
   end
-  local models = require("kperf.internal.directory.model")
-  local is_known, cpu =
-    pcall(models.check_name, require("kperf.internal.export.origin").machine(t).cpu_name, "")
+  local is_known, cpu = pcall(models.check_name, origin.machine(t).cpu_name, "")
   local is_foreign = is_known and cpu ~= models.here().name
-  return is_foreign and models.new(cpu):metric(name) or require("kperf").directory():metric(name)
+  return is_foreign and models.new(cpu):metric(name) or directory.open():metric(name)
 end
 
 --- The columns that are amounts over time: a count's, or those of a script's own readings.
