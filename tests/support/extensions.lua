@@ -43,7 +43,7 @@ kperf.register_format(".calls", {
   save = function(t, file)
     file:write(t:stats().source or "rows", "\n")
     for row in t:rows() do
-      file:write(("%d\t%d\t"):format(row.time, t:has("dur") and row.dur or 0))
+      file:write(("%d\t%d\t"):format(row.time, t:has("dur") and row.dur or row.period))
       file:write(table.concat(row.stack:funcs(), "\t"), "\n")
     end
   end,

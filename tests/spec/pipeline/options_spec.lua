@@ -209,9 +209,9 @@ local function try_all(kind, path)
   for _, name in ipairs(declared(kind.class)) do
     local try = kind.tries[name]
     assert.is_not_nil(try, "this spec has no value for " .. name)
-    local result, err = try and run(kind, path, { [name] = try[1] })
+    local result, err = run(kind, path, { [name] = try and try[1] or nil })
     if try and not result then
-      assert.is_table(err or {}, tostring(err))
+      assert.is_string(err.code, tostring(err))
     elseif try and path and is_excused(name, path, result) then
       assert.equal(#usual.rows, #result.rows)
     elseif try and not (try[2] and SEEN[try[2]](result) ~= SEEN[try[2]](usual)) then
