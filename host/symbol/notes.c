@@ -1,5 +1,7 @@
 #include "symbol/notes.h"
 
+#include "base/clock.h"
+#include "symbol/jit/log.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
 #include "symbol/file.h"
@@ -98,13 +100,14 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
     return note ? note : &NONE;
 }
 
-void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic)
+void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic, uint64_t time_ns)
 {
     if (!kp_path_is_jitdump(path))
         return;
     struct kp_map_entry *entry = kp_map_put(&notes->jitdumps, (uint64_t)pid);
     free(entry->pointer);
     entry->pointer = kp_strdup(path);
+    kp_map_put(&notes->jitdump_times, (uint64_t)pid)->number = time_ns;
     notes->is_monotonic = is_monotonic;
 }
 
@@ -126,6 +129,16 @@ static int open_jit_log(const struct kp_notes *notes, const char *path)
     return open_within(directory, name);
 }
 
+// A recording does not say which processes were in a time namespace. But a JIT announces its first
+// code about when it maps its dump, so a first record that is stamped far from then gives one away.
+static bool is_shifted(const struct kp_notes *notes, pid_t pid, int dump_fd)
+{
+    const uint64_t tolerance_ns = 2 * KP_NS_PER_S;
+    uint64_t mapped_ns = kp_map_find(&notes->jitdump_times, (uint64_t)pid)->number;
+    uint64_t first_ns = kp_jit_dump_first_time(dump_fd);
+    return mapped_ns && KP_MAX(first_ns, mapped_ns) - KP_MIN(first_ns, mapped_ns) > tolerance_ns;
+}
+
 struct kp_file *kp_notes_jit(const struct kp_notes *notes, pid_t pid)
 {
     KP_AUTO_FREE char *map_path = kp_format("/tmp/perf-%d.map", pid);
@@ -142,7 +155,7 @@ struct kp_file *kp_notes_jit(const struct kp_notes *notes, pid_t pid)
     if (!dump)
         return process;
     dump->parent = process;
-    dump->is_on_other_clock = !notes->is_monotonic;
+    dump->is_on_other_clock = !notes->is_monotonic || is_shifted(notes, pid, dump_fd);
     return dump;
 }
 
@@ -158,6 +171,7 @@ void kp_notes_release(struct kp_notes *notes)
         free(entry->pointer);
     kp_map_free(&notes->by_path);
     kp_map_free(&notes->jitdumps);
+    kp_map_free(&notes->jitdump_times);
     free(notes->directory);
     free(notes->release);
     free(notes->machine);

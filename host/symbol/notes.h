@@ -19,6 +19,7 @@ struct kp_notes {
     size_t references;
     struct kp_map by_path;
     struct kp_map jitdumps; // paths by pid
+    struct kp_map jitdump_times; // when each was mapped, by pid
     char *directory;        // the `symbols` option, or NULL
     char *release;          // or NULL
     char *machine;          // or NULL
@@ -49,8 +50,9 @@ void kp_notes_add_machine(struct kp_notes *notes, const char *hostname, const ch
 void kp_notes_add_build_id(struct kp_notes *notes, const char *path, const void *id, size_t size);
 
 // Says that a process mapped that file, which counts if it is a jitdump. `is_monotonic` is whether
-// the recording's times are on the clock that JITs use.
-void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic);
+// the recording's times are on the clock that JITs use. `time_ns` is 0 if it is unknown.
+void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic,
+                          uint64_t time_ns);
 
 // Starts a list of the symbols of `path`, which names its code if the file is not at hand.
 // An offset in the file plus `bias` is the address in the list. The result is borrowed.

@@ -194,6 +194,15 @@ static uint64_t add_records(struct kp_jit_log *log, const char *bytes, size_t si
     return at;
 }
 
+uint64_t kp_jit_dump_first_time(int fd)
+{
+    struct dump_header header;
+    struct record_header first;
+    bool has_first = pread(fd, &header, sizeof header, 0) == sizeof header &&
+                     pread(fd, &first, sizeof first, header.size) == sizeof first;
+    return has_first ? first.time : 0;
+}
+
 void kp_jit_log_read_dump(struct kp_jit_log *log, int fd)
 {
     struct dump_header header;

@@ -37,6 +37,9 @@ struct kp_jit_log {
 void kp_jit_log_read_map(struct kp_jit_log *log, int fd);
 void kp_jit_log_read_dump(struct kp_jit_log *log, int fd);
 
+// The time of a jitdump's first record; 0 if it has none.
+uint64_t kp_jit_dump_first_time(int fd);
+
 // What was at `address` from `from_ns` to `to_ns`. NULL if nothing was, or more than one thing.
 // Where times are unknown, the last one written.
 const struct kp_jit_code *kp_jit_log_at(const struct kp_jit_log *log, uint64_t address,

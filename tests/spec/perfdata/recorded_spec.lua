@@ -73,8 +73,8 @@ describe("what perf records", function()
 
   it("has its JIT code named by a jitdump, by time if the clocks agree", function()
     local folder, moved = support.scratch(), support.scratch()
-    local function record_jit(clock, names)
-      local line = ("cd %s; exec %s dump %s"):format(folder, support.workload("jit"), names)
+    local function record_jit(clock, names, prefix)
+      local line = ("cd %s; exec %s %s dump %s"):format(folder, prefix or "", support.workload("jit"), names)
       return perfdata.record({ "-e", "cpu-clock:u", "-F", "200", "-k", clock }, { "sh", "-c", line })
     end
     local function names(path, options)
@@ -87,6 +87,10 @@ describe("what perf records", function()
     assert.equal("first:10 second:20", names(path, { symbols = moved }))
     assert.equal("only:10 only:10", names(record_jit("boottime", "only")))
     assert.matches("^%[jit%]%S+ %[jit%]", names(record_jit("boottime", "first second")))
+    support.skip_rest_unless(support.is_root, "a time namespace needs root")
+    local unshare = "unshare --time --fork --monotonic "
+    assert.equal("only:10 only:10", names(record_jit("mono", "only", unshare .. "86400")))
+    assert.matches("^%[jit%]%S+ %[jit%]", names(record_jit("mono", "first second", unshare .. "-5")))
   end)
 
   it("is read in batches without the memory to hold it", function()
