@@ -46,6 +46,16 @@ __noinline int add_events(struct span_row *row, const struct span *span)
     return 0;
 }
 
+// A call that outlives the one it seemed to be inside is another coroutine's, on a lower stack.
+static __always_inline bool has_outlived_outer(const struct place *place, const struct span *span)
+{
+    if (!by_stack_pointer || !span->outer)
+        return false;
+    const struct span *outer =
+        bpf_map_lookup_elem(&spans, &(struct place){place->runner, span->outer});
+    return !outer || outer->began_ns > span->began_ns;
+}
+
 static __always_inline void close_span(const struct kp_tracer *tracer, void *context,
                                        const struct place *place, bool partial)
 {
@@ -57,6 +67,8 @@ static __always_inline void close_span(const struct kp_tracer *tracer, void *con
         struct span_row row;
         describe(&row, span, now);
         row.partial = partial;
+        if (has_outlived_outer(place, span))
+            row.depth = 0;
         if (event_count)
             add_events(&row, span);
         struct kp_stack_request request = {now, bpf_get_current_pid_tgid(),

@@ -1,10 +1,10 @@
 #include "symbol/notes.h"
 
 #include "base/clock.h"
-#include "symbol/jit/log.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
 #include "symbol/file.h"
+#include "symbol/jit/log.h"
 #include "symbol/listing.h"
 #include "symbol/paths.h"
 
@@ -100,7 +100,8 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
     return note ? note : &NONE;
 }
 
-void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic, uint64_t time_ns)
+void kp_notes_add_jitdump(struct kp_notes *notes, pid_t pid, const char *path, bool is_monotonic,
+                          uint64_t time_ns)
 {
     if (!kp_path_is_jitdump(path))
         return;

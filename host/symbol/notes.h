@@ -18,11 +18,11 @@ struct kp_note {
 struct kp_notes {
     size_t references;
     struct kp_map by_path;
-    struct kp_map jitdumps; // paths by pid
+    struct kp_map jitdumps;      // paths by pid
     struct kp_map jitdump_times; // when each was mapped, by pid
-    char *directory;        // the `symbols` option, or NULL
-    char *release;          // or NULL
-    char *machine;          // or NULL
+    char *directory;             // the `symbols` option, or NULL
+    char *release;               // or NULL
+    char *machine;               // or NULL
     bool is_other_host;
     bool is_monotonic;
 };

@@ -68,8 +68,9 @@ static void learn_mapping(struct kp_perfdata *file, const struct kp_stored_recor
     else if (in_kernel)
         learn_kernel_mapping(file, &change.mapped);
     else
-        kp_notes_add_jitdump(kp_modules_notes(file->modules), change.pid, change.mapped.path,
-                             is_monotonic(file), is_monotonic(file) ? kp_parse_time(record, &file->events.items[0]->attr) : 0);
+        kp_notes_add_jitdump(
+            kp_modules_notes(file->modules), change.pid, change.mapped.path, is_monotonic(file),
+            is_monotonic(file) ? kp_parse_time(record, &file->events.items[0]->attr) : 0);
 }
 
 static void learn_kernel_symbol(struct kp_perfdata *file, struct kp_scan *body)
