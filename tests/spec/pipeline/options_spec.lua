@@ -209,7 +209,7 @@ local function try_all(kind, path)
   for _, name in ipairs(declared(kind.class)) do
     local try = kind.tries[name]
     assert.is_not_nil(try, "this spec has no value for " .. name)
-    local result, err = run(kind, path, { [name] = try and try[1] or nil })
+    local result, err = run(kind, path, try and { [name] = try[1] } or {})
     if try and not result then
       assert.is_string(err.code, tostring(err))
     elseif try and path and is_excused(name, path, result) then
