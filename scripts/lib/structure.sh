@@ -1,4 +1,4 @@
-# Checks the structure of host/. Each check prints what it finds, and then fails.
+# Checks the structure of host/ and lua/. Each check prints what it finds, and then fails.
 # shellcheck shell=bash
 
 # Prints "includer included" for each include of one of the host's headers. NAME.c and NAME.h are
@@ -29,4 +29,8 @@ repeated_tags() {
                     if (count[tag] > 1) { print tag " is defined in" files[tag]; found = 1 }
                 exit found
             }'
+}
+
+lua_layers() {
+    find lua/kperf -name '*.lua' | LC_ALL=C sort | xargs luajit scripts/lib/layers.lua
 }

@@ -65,7 +65,8 @@ local WARNINGS = {
     )
   end,
   discarded = function(stats)
-    if Account.is_notable(stats.discarded, stats.rows) then
+    -- A flight recorder does not know of how many.
+    if not stats.is_flight_recorder and Account.is_notable(stats.discarded, stats.rows) then
       return ("the kernel withheld %d of %d samples, with room to spare\n  %s"):format(
         stats.discarded,
         stats.rows + stats.discarded,

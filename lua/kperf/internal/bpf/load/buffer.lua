@@ -1,4 +1,5 @@
 --- A ring buffer or a perf event array of a user's own object, as a source.
+local Account = require("kperf.internal.source.account")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.ring")
@@ -73,7 +74,7 @@ end
 local function lost(stats)
   local remedy = stats.lost_to_memory > 0 and "let the script wait more often, or raise `memory`"
     or "the kernel's buffer overflowed: send fewer"
-  return ("lost %d of %d rows\n  %s"):format(stats.lost, stats.rows + stats.lost, remedy)
+  return Account.describe_lost(stats, "rows") .. "\n  " .. remedy
 end
 
 ---@param map integer
