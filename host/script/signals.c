@@ -13,7 +13,14 @@
 // timeout(1) and sudo deliver one request twice: to the process, and to its group.
 #define ECHO_NS (50 * KP_NS_PER_MS)
 
+// A script that never looks for the run's end would print into a closed pipe for ever. It is ended
+// once it has done so for this long, with no pause in which it could have been saving files.
+#define FUTILE_NS (3 * KP_NS_PER_S)
+#define PAUSE_NS (500 * KP_NS_PER_MS)
+
 static _Atomic uint64_t interrupted_ns;
+static _Atomic uint64_t signalled_ns; // of the first SIGINT or SIGTERM
+static _Atomic uint64_t futile_since_ns, last_futile_ns;
 static _Atomic bool terminated;
 static int wake_fd = -1;
 
@@ -23,28 +30,60 @@ static _Noreturn void end_at_once(int signal)
     _exit(128 + signal);
 }
 
+static void end_run(bool for_good)
+{
+    terminated = terminated || for_good;
+    if (!interrupted_ns) {
+        interrupted_ns = kp_now_ns();
+        eventfd_write(wake_fd, 1);
+    }
+}
+
 static void on_interrupt(int signal)
 {
     int saved = errno;
-    uint64_t now_ns = kp_now_ns();
-    terminated = terminated || signal == SIGTERM;
-    if (!interrupted_ns) {
-        interrupted_ns = now_ns;
-        eventfd_write(wake_fd, 1);
-    } else if (now_ns - interrupted_ns > ECHO_NS) {
+    if (!signalled_ns)
+        signalled_ns = kp_now_ns();
+    else if (kp_now_ns() - signalled_ns > ECHO_NS)
         end_at_once(signal);
-    }
+    end_run(signal == SIGTERM);
     errno = saved;
 }
 
-// When the reader of the results has gone, as after `| head`, there is nothing left to do.
-// Any other broken pipe is an EPIPE for whoever wrote to it.
+static void on_hangup(int signal)
+{
+    (void)signal;
+    int saved = errno;
+    end_run(true);
+    errno = saved;
+}
+
+bool kp_signals_check_reader(void)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (poll(&output, 1, 0) != 1 || !(output.revents & (POLLERR | POLLHUP)))
+        return true;
+    end_run(true);
+    uint64_t now_ns = kp_now_ns();
+    if (!futile_since_ns || now_ns - last_futile_ns > PAUSE_NS)
+        futile_since_ns = now_ns;
+    last_futile_ns = now_ns;
+    if (now_ns - futile_since_ns > FUTILE_NS)
+        end_at_once(SIGPIPE);
+    return false;
+}
+
+bool kp_signals_reader_left(void)
+{
+    return futile_since_ns != 0;
+}
+
+// Any broken pipe but standard output is just an EPIPE for whoever wrote to it.
 static void on_broken_pipe(int signal)
 {
+    (void)signal;
     int saved = errno;
-    struct pollfd output = {.fd = STDOUT_FILENO};
-    if (poll(&output, 1, 0) == 1 && (output.revents & (POLLERR | POLLHUP)))
-        end_at_once(signal);
+    kp_signals_check_reader();
     errno = saved;
 }
 
@@ -68,6 +107,10 @@ bool kp_signals_catch(struct kp_error *err)
         return kp_fail_errno(err, errno, "cannot watch for Ctrl-C");
     handle(SIGINT, on_interrupt);
     handle(SIGTERM, on_interrupt);
+    // nohup(1) has it ignored, and the launched command must inherit that.
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        handle(SIGHUP, on_hangup);
     handle(SIGPIPE, on_broken_pipe);
     handle(SIGXFSZ, ignore);
     handle(SIGCHLD, SIG_DFL);
@@ -85,6 +128,7 @@ bool kp_signals_forget(void)
         return false;
     eventfd_read(wake_fd, &(eventfd_t){0});
     interrupted_ns = 0;
+    signalled_ns = 0;
     return true;
 }
 

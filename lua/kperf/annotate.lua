@@ -72,10 +72,7 @@ function M.find(t, name)
     end
     candidates = candidates or all
   end
-  local remedy = ('did you mean "%s"? The most fell in "%s"'):format(
-    errors.nearest(name, candidates),
-    candidates[1]
-  )
+  local remedy = errors.suggest(name, candidates, ('the most fell in "%s"'):format(candidates[1]))
   error(errors.new("not_found", ('no sample fell in "%s" itself'):format(name), remedy))
 end
 

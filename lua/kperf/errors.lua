@@ -1,4 +1,5 @@
 --- Errors that say what failed, why, and what to do.
+local host = require("kperf.native.host")
 
 ---@alias kperf.ErrorCode "usage"|"unsupported"|"permission"|"not_found"|"format"|"system"
 
@@ -24,6 +25,8 @@ function Error.__concat(left, right)
 end
 
 local M = {}
+
+local MOST_LISTED = 30
 
 --- Whether a stack frame is Lua code of the user's, and not of a module in the binary.
 ---@param frame debuginfo
@@ -67,44 +70,14 @@ function M.is(value)
   return getmetatable(value) == Error
 end
 
---- The fewest insertions, deletions, changes and swaps of neighbours that turn `a` into `b`.
----@param a string
----@param b string
----@return integer
-local function edit_distance(a, b)
-  local before, above = {}, {}
-  for j = 0, #b do
-    above[j] = j
-  end
-  for i = 1, #a do
-    local row = { [0] = i }
-    for j = 1, #b do
-      local change = a:byte(i) == b:byte(j) and 0 or 1
-      row[j] = math.min(above[j] + 1, row[j - 1] + 1, above[j - 1] + change)
-      if i > 1 and j > 1 and a:byte(i) == b:byte(j - 1) and a:byte(i - 1) == b:byte(j) then
-        row[j] = math.min(row[j], before[j - 2] + 1)
-      end
-    end
-    before, above = above, row
-  end
-  return above[#b]
-end
-
 ---@param name string
 ---@param candidates string[]
 ---@return string? best
 ---@return number edits from `name` to it
 local function best_match(name, candidates)
-  name = name:sub(1, 100):lower()
   local best, best_score = nil, math.huge
   for _, candidate in ipairs(candidates) do
-    local lower = candidate:lower()
-    ---@type number
-    local score = edit_distance(name, lower)
-    -- "function" means "func", though "cpu" is fewer edits from it than some would be.
-    if math.min(#name, #lower) >= 3 and (name:find(lower, 1, true) or lower:find(name, 1, true)) then
-      score = math.min(score, 1 + score / 100)
-    end
+    local score = host.spelling_distance(name, candidate)
     if score < best_score then
       best, best_score = candidate, score
     end
@@ -112,7 +85,7 @@ local function best_match(name, candidates)
   return best, best_score
 end
 
---- The candidate most like `name`; nil only if there are none.
+--- The candidate that `name` is a near miss of, if there is one.
 ---@param name string
 ---@param candidates string[]
 ---@return string?
@@ -134,18 +107,17 @@ function M.suggest(name, candidates, remedy)
   return ("did you mean %s? %s"):format(shown, (remedy:gsub("^%l", string.upper)))
 end
 
---- Raises the error for a name that is none of `candidates`, and offers the nearest.
+--- Raises the error for a name that is none of `candidates`, and offers a near miss.
 ---@param kind string such as "option" or "column"
 ---@param name any
 ---@param candidates string[]
 ---@param code? kperf.ErrorCode "usage" unless given
 function M.unknown(kind, name, candidates, code)
   name = tostring(name)
-  local nearest = M.nearest(name, candidates)
-  local remedy = nearest and ('did you mean "%s"?'):format(nearest) or "there are none here"
-  if #candidates > 1 and #candidates <= 30 then
-    remedy = ("%s There are: %s"):format(remedy, table.concat(candidates, ", "))
-  end
+  local remedy = #candidates == 0 and "there are none here"
+    or #candidates <= MOST_LISTED and "there are: " .. table.concat(candidates, ", ")
+    or ("there are %d, such as %s"):format(#candidates, table.concat(candidates, ", ", 1, MOST_LISTED))
+  remedy = M.suggest(name, candidates, remedy)
   M.raise(code or "usage", ('unknown %s "%s"'):format(kind, name), remedy)
 end
 

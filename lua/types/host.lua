@@ -5,7 +5,7 @@ local M = {}
 ---@type string
 M.version = ""
 
---- Becomes readable at the first SIGINT or SIGTERM.
+--- Becomes readable when a signal asks the run to end.
 ---@type integer
 M.interrupt_fd = 0
 
@@ -24,7 +24,7 @@ function M.new_alarm() end
 ---@param time? number
 function M.set_alarm(fd, time) end
 
----@return integer? time of the first SIGINT or SIGTERM
+---@return integer? time of the first signal that asked the run to end
 function M.interrupted() end
 
 --- Makes the next Ctrl-C count as the first again.
@@ -34,6 +34,12 @@ function M.forget_interrupt() end
 ---@param bytes string
 ---@return string
 function M.printable(bytes) end
+
+--- See host/base/spelling.h.
+---@param name string
+---@param candidate string
+---@return number
+function M.spelling_distance(name, candidate) end
 
 --- Prints a message on standard error, made safe for a terminal.
 ---@param text string
@@ -47,7 +53,7 @@ function M.warn(text) end
 ---@param text? string
 function M.status(text) end
 
---- Raises if anything written to standard output was lost.
+--- Raises if anything written to standard output was lost, unless its reader has left.
 function M.flush_output() end
 
 --- Ends the host with a message, and allocates nothing for that.

@@ -146,8 +146,7 @@ static bool fail_unknown(const char *name, bool may_be_pmu, struct kp_error *err
     kp_vendor_list(&known, &descriptions);
     kp_fail(err, KP_ERROR_NOT_FOUND, "unknown %s \"%s\"", may_be_pmu ? "PMU or event" : "event",
             name);
-    return kp_error_advise(err, "did you mean \"%s\"? `kperf-lua list` shows what there is",
-                           kp_names_nearest(&known, name));
+    return kp_names_advise(&known, name, "`kperf-lua list` shows what there is", err);
 }
 
 static bool add_vendors(struct kp_event *event, const char *name, struct kp_error *err)

@@ -1,13 +1,11 @@
 #include "perf/events/names.h"
 
-#include <ctype.h>
-#include <dirent.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <stdio.h>
+#include "base/spelling.h"
 
-// Names are compared up to this length when looking for the nearest.
-#define COMPARED_LENGTH 96
+#include <dirent.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 void kp_names_add(struct kp_names *names, const char *format, ...)
 {
@@ -48,36 +46,20 @@ const char *kp_names_find(const struct kp_names *names, const char *name)
     return found;
 }
 
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[COMPARED_LENGTH + 1];
-    size_t width = strnlen(b, COMPARED_LENGTH);
-    for (size_t j = 0; j <= width; j++)
-        row[j] = j;
-    for (size_t i = 0; a[i] && i < COMPARED_LENGTH; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= width; j++) {
-            bool differs = tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]);
-            size_t changed = diagonal + differs;
-            diagonal = row[j];
-            row[j] = KP_MIN(changed, KP_MIN(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[width];
-}
-
-const char *kp_names_nearest(const struct kp_names *names, const char *name)
+bool kp_names_advise(const struct kp_names *names, const char *name, const char *remedy,
+                     struct kp_error *err)
 {
     const char *best = NULL;
-    size_t least = SIZE_MAX;
+    double least = INFINITY;
     KP_VEC_EACH (item, &names->list) {
-        size_t distance = edit_distance(name, *item);
+        double distance = kp_spelling_distance(name, *item);
         if (distance < least) {
             best = *item;
             least = distance;
         }
     }
-    return best;
+    return best ? kp_error_advise(err, "did you mean \"%s\"? %s", best, remedy)
+                : kp_error_advise(err, "%s", remedy);
 }
 
 void kp_names_free(struct kp_names *names)

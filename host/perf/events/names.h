@@ -1,6 +1,7 @@
 // Lists of names, and finding what a user meant among them.
 #pragma once
 
+#include "base/error.h"
 #include "base/vec.h"
 
 #include <stdbool.h>
@@ -18,8 +19,9 @@ bool kp_names_add_folder(struct kp_names *names, int base_fd, const char *path);
 // The item that equals `name`, or else one that does in another letter case; or NULL.
 const char *kp_names_find(const struct kp_names *names, const char *name);
 
-// The item most like `name`; NULL only if there are none.
-const char *kp_names_nearest(const struct kp_names *names, const char *name);
+// Gives `err` this remedy, after the one of `names` that `name` nearly is, if any. Returns false.
+bool kp_names_advise(const struct kp_names *names, const char *name, const char *remedy,
+                     struct kp_error *err);
 
 void kp_names_free(struct kp_names *names);
 

@@ -108,9 +108,7 @@ static void fail_unknown(const char *name, struct kp_error *err)
     if (known.list.count == 0)
         kp_tracepoint_list("*:*", &known, err);
     kp_fail(err, KP_ERROR_NOT_FOUND, "unknown tracepoint \"%s\"", name);
-    const char *nearest = kp_names_nearest(&known, name);
-    if (nearest)
-        kp_error_advise(err, "did you mean \"%s\"? `kperf-lua list` searches them", nearest);
+    kp_names_advise(&known, name, "`kperf-lua list` searches them", err);
 }
 
 char *kp_tracepoint_find(const char *name, uint64_t *id, struct kp_error *err)

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/memory.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "process/limits.h"
 #include "script/binding.h"
@@ -9,6 +10,7 @@
 #include "script/signals.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/timerfd.h>
 
@@ -61,6 +63,12 @@ static int printable(lua_State *L)
     return 1;
 }
 
+static int spelling_distance(lua_State *L)
+{
+    lua_pushnumber(L, kp_spelling_distance(luaL_checkstring(L, 1), luaL_checkstring(L, 2)));
+    return 1;
+}
+
 static int forget_interrupt(lua_State *L)
 {
     lua_pushboolean(L, kp_signals_forget());
@@ -95,7 +103,7 @@ static int flush_output(lua_State *L)
     struct kp_error err;
     kp_fail_errno(&err, errno, "cannot write to standard output");
     clearerr(stdout);
-    return kp_lua_raise(L, &err);
+    return kp_signals_check_reader() ? kp_lua_raise(L, &err) : 0;
 }
 
 static int embedded(lua_State *L)
@@ -133,7 +141,8 @@ static int out_of_memory(lua_State *L)
 
 static int exit_host(lua_State *L)
 {
-    kp_host_exit(luaL_checkint(L, 1));
+    int code = luaL_checkint(L, 1);
+    kp_host_exit(code == 0 && kp_signals_reader_left() ? 128 + SIGPIPE : code);
 }
 
 int kp_bind_host(lua_State *L)
@@ -146,6 +155,7 @@ int kp_bind_host(lua_State *L)
         {"interrupted", interrupted},
         {"forget_interrupt", forget_interrupt},
         {"printable", printable},
+        {"spelling_distance", spelling_distance},
         {"say", say},
         {"warn", warn},
         {"status", status},

@@ -91,7 +91,7 @@ describe("the run", function()
     assert.equal(0, host:finish().status)
   end)
 
-  for _, signal in ipairs({ "INT", "TERM" }) do
+  for _, signal in ipairs({ "INT", "TERM", "HUP" }) do
     it("prints its results after SIG" .. signal .. " #guest", function()
       local code = [[
         local source = kperf.sample()
@@ -106,6 +106,36 @@ describe("the run", function()
       assert.matches("sixty", result.stdout)
     end)
   end
+
+  it("ends when the reader of its output leaves, and the script goes on to save", function()
+    local path = support.scratch() .. "/saved.csv"
+    local code = [[
+      kperf.every("1ms", function() kperf.table({ { n = 1 } }):print() end)
+      kperf.wait()
+      kperf.table({ { n = 2 } }):print()
+      kperf.table({ { n = 3 } }):save(arg[1])]]
+    local pipeline = '"$0" -e "$1" "$2" | head -n 1 >/dev/null; echo "${PIPESTATUS[0]}"'
+    local result = support.run({ "bash", "-c", pipeline, support.binary, code, path })
+    assert.same({ status = 0, stdout = "141\n", stderr = "" }, result)
+    assert.matches("^n%s+3%s*$", support.read(path))
+  end)
+
+  it("outlives SIGHUP under nohup", function()
+    local code = "kperf.uv.kill(kperf.uv.os_getpid(), 'sighup'); print(kperf.running())"
+    assert.equal("true\n", support.output({ "nohup", support.binary, "-e", code }))
+  end)
+
+  it("follows a command that turns into a daemon with -d, and names what it ends without", function()
+    local function profile(work, ...)
+      local daemon = { "--", "sh", "-c", '"$0" "$1" & exit 3', support.workload("phases"), work }
+      return support.kperf(support.prefixed({ "profile", ... }, daemon))
+    end
+    local followed = profile("compute:100", "-d", "1h")
+    assert.equal(3, followed.status)
+    assert.matches("\ncompute ", followed.stdout)
+    assert.not_matches("were ended", followed.stderr)
+    assert.matches("left running were ended: %a+ %(%d+%)\n.*%-d DURATION", profile("compute:100000").stderr)
+  end)
 
   it("stops quietly when the reader of its output leaves", function()
     local result =

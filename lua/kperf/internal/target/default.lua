@@ -12,8 +12,11 @@ local M = {}
 ---@type string[]?
 M.command = nil
 
+--- What to do about a daemon where -d does not help, since the script runs the command.
+M.FOREGROUND = "have the command stay in the foreground, or attach to its daemon with -p"
+
 ---@type kperf.CommandLine
-local line = { arguments = {} }
+local line = { arguments = {}, libraries = {} }
 ---@type kperf.Fiber
 local script
 ---@type kperf.Target|kperf.Recording|nil
@@ -35,6 +38,9 @@ end
 local function host_process()
   if line.command and not process and not taken_over then
     local launched = launch.hold(launch.describe(line.command), script)
+    launched.includes_daemons = line.duration ~= nil
+    launched.daemon_remedy = not line.duration and "to follow a daemon, give -d DURATION: the run then lasts while it lives"
+      or nil
     launched.ended:listen(function()
       -- Ctrl-C reaches the command too, and then it has not ended by itself.
       if process == launched and not host.interrupted() then
@@ -71,6 +77,9 @@ function M.check()
   if process then
     process:update()
   end
+  if process and process.status and not host.interrupted() then
+    run.status = process.status
+  end
   if named then
     named:update()
   end
@@ -104,6 +113,11 @@ function M.wall(time)
   return named and named.recording and named.recording:wall(time)
 end
 
+---@return kperf.Recording? recording that of -i
+function M.recording()
+  return named and named.recording
+end
+
 ---@return boolean
 function M.exists()
   return named ~= nil or line.command ~= nil and not taken_over
@@ -133,10 +147,13 @@ end
 ---@return kperf.Process
 function M.launch(options)
   local command = launch.describe(options)
-  if options == M.command or is_the_command(command.argv) then
+  local is_users = options == M.command or is_the_command(command.argv)
+  if is_users then
     take_over()
   end
-  return launch.wrap(launch.hold(command, scheduler.current()))
+  local launched = launch.hold(command, scheduler.current())
+  launched.daemon_remedy = is_users and M.FOREGROUND or nil
+  return launch.wrap(launched)
 end
 
 return M

@@ -8,6 +8,7 @@ local M = {}
 
 -- In ticks of 10 ms, as /proc counts.
 local NOTABLE_TICKS = 5
+local MOST_NAMED = 8
 
 ---@param pid integer
 ---@param tid integer|string
@@ -31,6 +32,19 @@ function M.descendants(pids)
     end
   end
   return found
+end
+
+--- Such as "nginx (1234), nginx (1235)"; nil if none of the descendants of `pid` is alive.
+---@param pid integer
+---@return string?
+function M.describe_descendants(pid)
+  local names = {}
+  for _, member in ipairs(M.descendants({ pid })) do
+    local comm, state = (contents(("/proc/%d/stat"):format(member)) or ""):match("%((.*)%) (%a)")
+    names[#names + 1] = comm and state ~= "Z" and ("%s (%d)"):format(host.printable(comm), member) or nil
+  end
+  local more = #names > MOST_NAMED and (" and %d more"):format(#names - MOST_NAMED) or ""
+  return names[1] and table.concat(names, ", ", 1, math.min(#names, MOST_NAMED)) .. more
 end
 
 ---@param pids integer[]

@@ -4,6 +4,7 @@ local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
+local host = require("kperf.native.host")
 local native = require("kperf.native.launch")
 local native_target = require("kperf.native.target")
 local run = require("kperf.internal.run")
@@ -26,6 +27,9 @@ local uv = require("luv")
 ---@field native kperf.native.Target
 ---@field started kperf.Latch set just before its exec
 ---@field ended kperf.Latch set when it has exited
+---@field includes_daemons? boolean it has ended only when all its descendants have
+---@field daemon_remedy? string has `close` name the descendants that outlived it, and give this advice
+---@field package supervisor integer
 ---@field status? integer
 ---@field held boolean
 ---@field command kperf.native.Command
@@ -91,6 +95,15 @@ function Process:wait()
   return self.status
 end
 
+---@param process kperf.Process
+local function warn_of_daemons(process)
+  local left = require("kperf.internal.target.family").describe_descendants(process.supervisor)
+  if left then
+    local text = '"%s" exited, and the processes that it left running were ended: %s\n  %s'
+    host.warn(text:format(process.command.argv[1], left, process.daemon_remedy))
+  end
+end
+
 --- Ends the command and all its descendants: SIGTERM, then SIGKILL after a second.
 function Process:close()
   if self.poll then
@@ -98,6 +111,10 @@ function Process:close()
     self.poll = nil
     self.held = false
     run.disown(self)
+    local status, all_gone = native.poll(self.launch)
+    if self.daemon_remedy and status and not all_gone and not host.interrupted() then
+      warn_of_daemons(self)
+    end
     native.finish(self.launch)
     self:update()
     native_target.forget_tasks(self.native)
@@ -107,8 +124,8 @@ end
 --- Notices an exit.
 function Process:update()
   local status, all_gone = native.poll(self.launch)
-  if status then
-    self.status = status
+  self.status = status
+  if status and (all_gone or not self.includes_daemons or not self.poll) then
     self.ended:set()
   end
   if all_gone then
@@ -187,6 +204,7 @@ function M.hold(command, fiber)
   ---@type kperf.Process
   local process = setmetatable({
     pid = pid,
+    supervisor = supervisor,
     launch = launch,
     command = command,
     started = Latch.new(),
