@@ -1,9 +1,11 @@
 --- The samples of two recordings or two commands, ready for `kperf.diff`.
 local check = require("kperf.check")
+local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
+local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
-local sampled = require("kperf.internal.source.sampled")
+local tool = require("kperf.tool")
 local uv = require("luv")
 local words = require("kperf.internal.target.words")
 
@@ -26,7 +28,7 @@ local RECORDING_NAMES = { "%.data$", "%.data%.old$", "%.db$" }
 --- A word is a recording if it names a file that is no program, or is a lone name like a recording's.
 ---@param word string
 ---@return boolean
-local function is_recording(word)
+function M.is_recording(word)
   local stat = uv.fs_stat(word)
   for _, pattern in ipairs(RECORDING_NAMES) do
     if word:lower():find(pattern) and (stat or not word:find("%s")) then
@@ -39,13 +41,18 @@ end
 
 ---@param target any
 ---@param options kperf.CompareOptions
+---@param is_recording? boolean
 ---@return kperf.Source
-local function open(target, options)
+local function open(target, options, is_recording)
   local wanted = { target = target }
   for name, value in pairs(options.sample or {}) do
     wanted[name] = value
   end
-  return sampled.open(wanted)
+  if is_recording then
+    -- These are for the other side, if that is a command.
+    wanted.hz, wanted.period, wanted.ring = nil, nil, nil
+  end
+  return kperf.sample(wanted)
 end
 
 ---@param command string
@@ -55,6 +62,7 @@ local function run_once(command, options)
   local wanted = words(command)
   wanted.stdin, wanted.stdout = false, false
   local process = kperf.launch(wanted)
+  assert(handle.unwrap(process, "launched command")).daemon_remedy = default_target.FOREGROUND
   local began = kperf.now()
   local samples = open(process, options):collect(options.each)
   local timed_out = options.each and kperf.now() - began >= kperf.ns(options.each)
@@ -102,10 +110,10 @@ function M.samples(before, after, options)
   local sides = {}
   for i = 1, 2 do
     local word = check.c_string((select(i, before, after)), "each side of compare.samples")
-    sides[i] = { word = word, is_recording = is_recording(word), runs = {} }
+    sides[i] = { word = word, is_recording = M.is_recording(word), runs = {} }
     if sides[i].is_recording then
       local recording = kperf.open(word, { symbols = (options.sample or {}).symbols })
-      sides[i].runs[1] = sampled.of_one_event(open(recording, options):collect())
+      sides[i].runs[1] = tool.of_one_event(open(recording, options, true):collect())
       recording:close()
     end
   end

@@ -13,6 +13,7 @@ local units = require("kperf.internal.units")
 ---@field by? string|string[] what to rank: "func" and "module" by default
 ---@field inclusive? boolean as for `t:top`
 ---@field rows? integer by default what fits the terminal, or else 20
+---@field where? table shows only such rows, as for `t:where`
 ---@field each? fun(batch: kperf.Table) is given every row once
 
 local M = {}
@@ -25,6 +26,7 @@ local WATCH_OPTIONS = {
   by = check.list_of(check.string),
   inclusive = check.boolean,
   rows = check.integer(1),
+  where = check.table,
   each = check.func,
 }
 
@@ -79,6 +81,7 @@ function M.watch(source, options)
     if options.each then
       options.each(batch)
     end
+    window = options.where and window:where(options.where) or window
     local title = heading(window, options.window or "5s")
     if screen then
       local width, height = screen:size()

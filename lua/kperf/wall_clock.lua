@@ -117,9 +117,14 @@ end
 ---@param path string
 ---@param rows kperf.Table
 ---@param others? table<string, kperf.Table>
-function WallClock:save(path, rows, others)
+---@param options? kperf.SaveOptions
+function WallClock:save(path, rows, others, options)
   if not path:lower():find("%.db$") then
-    rows:save(path, { weight = "dur" })
+    local weighed = { weight = "dur" }
+    for name, value in pairs(options or {}) do
+      weighed[name] = value
+    end
+    rows:save(path, weighed)
     return
   end
   local tables = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }

@@ -14,6 +14,7 @@ local units = require("kperf.internal.units")
 ---@field choices? string[]
 ---@field list? boolean it may be repeated, and gives a list
 ---@field split? boolean a list whose values are words, so that one may hold several between commas
+---@field min? number the least that a number may be
 ---@field required? boolean
 ---@field position? integer it is that argument without a dash, from 1
 ---@field metavar? string what help calls its value
@@ -71,6 +72,7 @@ local FIELDS = {
   choices = check.list_of(check.string),
   list = check.boolean,
   split = check.boolean,
+  min = check.number,
   required = check.boolean,
   position = check.integer(1),
   metavar = check.string,
@@ -124,60 +126,59 @@ local function help_of(option)
   return #notes == 0 and help or ("%s (%s)"):format(help, table.concat(notes, "; ")):match("^%s*(.*)")
 end
 
---- argparse would give each spelling of an option a line of its own.
----@param options table[]
----@return string
-local function options_help(options)
-  local lines = { "Options:" }
-  local function add(spelling, help)
-    local gap = #spelling > 20 and "\n" .. (" "):rep(25) or (" "):rep(22 - #spelling)
-    table.insert(lines, (("   " .. spelling .. gap .. help):gsub("%s+$", "")))
-  end
-  for _, option in ipairs(options) do
-    local value = option.type ~= "boolean" and not option.position and " " .. option.metavar or ""
-    add((option.short and option.short .. ", " or "") .. option.label .. value, help_of(option))
-  end
-  add("-h, --help", "Show this help.")
-  return table.concat(lines, "\n")
-end
-
----@param parser table argparse's
+--- The value that `text` stands for.
 ---@param option table
-local function declare(parser, option)
-  local names = option.short and option.short .. " " .. option.label or option.label
-  local element
-  if option.position then
-    local counts = option.list and { "*", "+" } or { "?", "1" }
-    element = parser:argument(option.label):args(counts[option.required and 2 or 1]):argname(option.label)
-  elseif option.type ~= "boolean" then
-    local counts = option.list and { "*", "+" } or { "0-1", "1" }
-    element = parser:option(names):count(counts[option.required and 2 or 1]):argname(option.metavar)
-  else
-    element = parser:flag(names):action(option.default and "store_false" or "store_true")
+---@param text any
+---@return any
+local function convert(option, text)
+  if option.choices then
+    text = check.one_of(option.choices)(text, option.label)
   end
-  element:target(option.name)
+  local value = CONVERTERS[option.type](text, option.label)
+  if option.min and value < option.min then
+    local kind = option.type == "integer" and "a whole number" or "a number"
+    check.refuse(option.label, ("%s of at least %g"):format(kind, option.min), value)
+  end
+  return value
 end
 
 ---@param option table
 ---@param typed any what argparse found
 ---@return any
-local function convert(option, typed)
+local function value_of(option, typed)
   local function one(text)
-    if option.choices then
-      text = check.one_of(option.choices)(text, option.label)
-    end
-    return CONVERTERS[option.type](text, option.label)
+    return convert(option, text)
   end
-  if option.list then
-    local defaults = type(option.default) == "table" and option.default or { option.default }
-    local list_of = option.split and check.words_of or check.list_of
-    return typed and #typed > 0 and list_of(one)(typed, option.label) or defaults
-  elseif typed ~= nil then
-    return one(typed)
+  if typed ~= nil then
+    return (option.split and check.words_of(one) or option.list and check.list_of(one) or one)(typed, option.label)
+  elseif option.list then
+    return type(option.default) == "table" and { unpack(option.default) } or { option.default }
   elseif option.type == "boolean" then
     return option.default or false
   end
   return option.type == "size" and option.default and one(option.default) or option.default
+end
+
+---@param parser table argparse's
+---@param option table
+---@return table element
+local function declare(parser, option)
+  local names = option.short and option.short .. " " .. option.label or option.label
+  local counts = option.list and { "*", "+" } or { option.position and "?" or "0-1", "1" }
+  local count, label = counts[option.required and 2 or 1], names:gsub(" ", ", ")
+  local element
+  if option.position then
+    element = parser:argument(option.label):args(count):argname(option.label)
+  elseif option.type ~= "boolean" then
+    element, label = parser:option(names):count(count):argname(option.metavar), label .. " " .. option.metavar
+  else
+    element = parser:flag(names):action(option.default and "store_false" or "store_true")
+  end
+  -- argparse would give each spelling a line of its own.
+  function element._get_label_lines()
+    return { label }
+  end
+  return element:target(option.name):description(help_of(option))
 end
 
 --- argparse takes the -3 of `--top -3` for an option, but understands `--top=-3`. And the shell
@@ -207,46 +208,55 @@ local function join_values(words, options)
   return joined
 end
 
---- Gives the texts that were typed, by option.
+--- What to do about argparse's complaint.
+---@param problem string
+---@param options table[]
+---@param remedy string
+---@return string
+local function advise(problem, options, remedy)
+  local unknown = problem:match("^unknown option '(.-)'")
+  if unknown then
+    local labels = { "--help", unpack(check.sorted_keys(arguments.HOST_OPTIONS)) }
+    for _, option in ipairs(options) do
+      labels[#labels + 1] = not option.position and option.label or nil
+    end
+    return errors.suggest(unknown, labels, remedy)
+  end
+  return problem:find("^too many") and "a command to run goes after --, and a value with spaces in quotes; " .. remedy
+    or remedy
+end
+
 ---@param declared kperf.Options
 ---@param options table[]
----@param words string[]
 ---@param name string the script's command
----@return table<string, any>? found
----@return string? problem
----@return string? hint
-local function read_words(declared, options, words, name)
-  local parser = require("argparse")(name):usage_max_width(100)
-  local labels = { "--help", unpack(check.sorted_keys(arguments.HOST_OPTIONS)) }
-  for _, option in ipairs(options) do
-    declare(parser, option)
-    labels[#labels + 1] = not option.position and option.label or nil
+---@param takes_target boolean
+---@return table parser argparse's
+local function new_parser(declared, options, name, takes_target)
+  local parser, elements = require("argparse")(name):add_help(false):usage_max_width(100), {}
+  for i, option in ipairs(options) do
+    elements[i] = declare(parser, option)
   end
-  local sections = { parser:get_usage() .. " [TARGET]", declared[1] }
-  table.insert(sections, options_help(options))
-  table.insert(sections, (M.TARGET_HELP:gsub("\n$", "")))
-  sections[#sections + 1] = declared[2]
-  parser:help(table.concat(sections, "\n\n"))
-
-  local ok, found = parser:pparse(join_values(words, options))
-  if ok then
-    return found
-  end
-  local unknown = found:match("^unknown option '(.-)'")
-  local dashed = (" " .. table.concat(words, " ")):match(" (\226\128[\144-\149]%S+)")
-  if dashed then
-    return nil, ('"%s" starts with a typographic dash'):format(dashed), "type - or -- there; "
-  end
-  local hint = unknown and ("did you mean %s? "):format(errors.nearest(unknown, labels))
-    or found:find("^too many") and "a command to run goes after --, and a value with spaces in quotes; "
-  return nil, found:match("[^\n]*"), hint
+  table.insert(
+    elements,
+    parser:flag("-h --help", "Show this help."):action(function()
+      print(parser:get_help())
+      run.exit(0)
+    end)
+  )
+  parser:group("Options", unpack(elements))
+  local epilog = { takes_target and M.TARGET_HELP:gsub("\n$", "") or nil }
+  epilog[#epilog + 1] = declared[2]
+  parser:usage(parser:get_usage() .. (takes_target and " [TARGET]" or ""))
+  return parser:description(declared[1]):epilog(epilog[1] and table.concat(epilog, "\n\n"))
 end
 
 --- Parses `words`. It leaves the host for `--help`, and with status 2 for a mistake.
 ---@param declared kperf.Options
 ---@param words string[] with the script's name at 0
+---@param takes_target? boolean whether the help describes targets: true by default
 ---@return table<string, any> values by name
-function M.parse(declared, words)
+---@return table<string, string> given how each option that was given is typed, by name
+function M.parse(declared, words, takes_target)
   local options = normalize(declared)
   local name = "kperf-lua " .. (words[0] or "")
   local see_help = ("`%s --help` lists the options"):format(name)
@@ -256,24 +266,31 @@ function M.parse(declared, words)
   for _, option in ipairs(options) do
     needs_parser = needs_parser or option.required
   end
-  ---@type table<string, any>?, string?, string?
-  local found, problem, hint = {}, nil, nil
+  local ok, found = true, {}
   if needs_parser then
-    found, problem, hint = read_words(declared, options, words, name)
+    ok, found = new_parser(declared, options, name, takes_target ~= false):pparse(join_values(words, options))
   end
-  if not found then
-    run.refuse_command_line(assert(problem), (hint or "") .. see_help)
+  local dashed = not ok and (" " .. table.concat(words, " ")):match(" (\226\128[\144-\149]%S+)")
+  if dashed then
+    run.refuse_command_line(('"%s" starts with a typographic dash'):format(dashed), "type - or -- there; " .. see_help)
+  elseif not ok then
+    local problem = tostring(found):match("[^\n]*")
+    run.refuse_command_line(problem, advise(problem, options, see_help))
   end
 
-  local values = {}
+  local values, given = {}, {}
   for _, option in ipairs(options) do
-    local converted, value = pcall(convert, option, assert(found)[option.name])
+    local typed = found[option.name]
+    if option.list and typed and #typed == 0 then
+      typed = nil
+    end
+    local converted, value = pcall(value_of, option, typed)
     if not converted then
       run.refuse_command_line(value.cause, value.remedy or see_help)
     end
-    values[option.name] = value
+    values[option.name], given[option.name] = value, typed ~= nil and option.label or nil
   end
-  return values
+  return values, given
 end
 
 return M

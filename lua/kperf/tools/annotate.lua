@@ -1,49 +1,41 @@
 --- Shows which lines and instructions of a function cost the most.
 local annotate = require("kperf.annotate")
-local cell = require("kperf.internal.table.cell")
-local host = require("kperf.native.host")
 local kperf = require("kperf")
-local sampled = require("kperf.internal.source.sampled")
 
-local options = kperf.options({
-  "Samples a target, and lists one function's source lines and instructions with their samples.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Samples a target, and lists one function's source lines and instructions with their samples.",
+  examples = [[
    kperf-lua annotate -- ./server --port 8080
    kperf-lua annotate parse_request -p 1234 -d 10s --show lines
    kperf-lua annotate 'Cache::lookup' -i perf.data --all
    kperf-lua annotate hash_probe --spe --weight latency -- ./join]],
-  func = { position = 1, metavar = "FUNCTION", help = "The hottest one unless told." },
-  module = { metavar = "NAME", help = "Only its copy in this module, such as libc.so.6." },
-  show = { choices = { "both", "lines", "instructions" }, default = "both", help = "What to list." },
-  context = { type = "integer", default = 3, metavar = "N", help = "Lines and instructions around a sample." },
-  all = { default = false, help = "List every instruction." },
-  event = { short = "e", help = "What to sample; cycles if there are any, else cpu-clock." },
-  hz = { short = "F", type = "integer", help = "Samples a second of each running thread: 999 unless told." },
-  period = { short = "c", type = "integer", metavar = "N", help = "Sample every N events instead." },
-  spe = { default = false, help = "Use Arm's SPE, and give each instruction's mean latency." },
-  weight = { metavar = "COLUMN", help = "What the percentages add up, such as latency." },
-  output = { short = "o", list = true, metavar = "FILE", help = "Save the samples; may be repeated." },
-  symbols = { metavar = "DIR", help = "A folder with more debug files." },
+  shared = "event hz period only output source symbols",
+  options = {
+    func = { position = 1, metavar = "FUNCTION", help = "The hottest one by default." },
+    module = { metavar = "NAME", help = "Only its copy in this module, such as libc.so.6." },
+    show = { choices = { "both", "lines", "instructions" }, default = "both", help = "What to list." },
+    context = { type = "integer", min = 0, default = 3, metavar = "N", help = "Lines and instructions around a sample." },
+    all = { default = false, help = "List every instruction." },
+    spe = { default = false, help = "Use Arm's SPE, and give each instruction's mean latency." },
+    weight = { metavar = "COLUMN", help = "What the percentages add up, such as latency." },
+  },
 })
+local options = tool.options
+if options.show == "lines" then
+  tool:refuse("all", "with --show lines")
+elseif options.show == "instructions" and options.all then
+  tool:refuse("context", "on all instructions")
+end
 
-require("kperf.check").integer(0)(options.context, "--context")
-local source = sampled.open({
-  event = options.event,
-  hz = options.hz,
-  period = options.period,
-  symbols = options.symbols,
-}, options.spe)
+local source = options.spe and kperf.spe(tool:spe_options()) or kperf.sample(tool:sample_options())
+if options.weight then
+  -- A mistake in it should show before the run, not after it.
+  source:peek():head(0):sum(options.weight)
+end
+local samples = kperf.tool.of_one_event((tool:collect(source)))
 
--- Saved first, so that a misspelt name does not cost the run.
-local outputs = require("kperf.internal.outputs").open(options.output, source)
-local samples = source:collect()
-outputs:save(samples)
-
-sampled.of_one_event(samples)
 local rows, name = annotate.find(samples:where({ module = options.module }), options.func)
-local summary = "%s: %s of %s samples\n"
-print(summary:format(host.printable(name), cell.integer(#rows), cell.integer(#samples)))
+print(("%s: %s of %s samples\n"):format(kperf.printable(name), kperf.tool.amount(#rows), kperf.tool.amount(#samples)))
 if options.show ~= "instructions" then
   print(annotate.format(annotate.lines(rows, { weight = options.weight, context = options.context })))
 end

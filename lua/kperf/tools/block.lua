@@ -1,5 +1,5 @@
 --- Shows the time that block I/O takes: by device, file, process and stack.
-require("kperf.internal.trace.tool").run({
+require("kperf.tool").trace({
   kind = "block",
   noun = "request",
   about = "Traces requests to block devices, names the files and code behind them, and sums up their time.",

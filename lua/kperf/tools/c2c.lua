@@ -1,32 +1,42 @@
 --- Finds cache lines that threads share.
 local kperf = require("kperf")
 local sharing = require("kperf.spe.sharing")
-local tool = require("kperf.internal.spe.tool")
 
-local options = tool.options({
-  "Records with Arm SPE, and shows the cache lines that threads share, with who reads and writes each part.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Records with Arm SPE, and shows the cache lines that threads share, with who reads and writes each part.",
+  examples = [[
    kperf-lua c2c -c 4096 -- ./server --threads 8
    kperf-lua c2c -a -d 5s --physical
    kperf-lua c2c -i perf.data --line-size 128]],
-  line_size = { type = "integer", default = 64, metavar = "BYTES", help = "The size of a cache line." },
-  readonly = { default = false, help = "Also show lines that were only read." },
+  shared = "event period min_latency physical midr only top output source symbols",
+  options = {
+    event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
+    period = { help = "Sample every Nth operation (default: 65536)." },
+    top = 10,
+    line_size = { type = "integer", default = 64, metavar = "BYTES", help = "The size of a cache line." },
+    readonly = { default = false, help = "Also show lines that were only read." },
+  },
 })
+local options = tool.options
 
 ---@param rows kperf.Table
 ---@return kperf.Sharing
 local function find(rows)
-  return sharing.find(
-    rows,
-    { line_size = options.line_size, physical = options.physical, readonly = options.readonly }
-  )
+  return sharing.find(rows, { line_size = options.line_size, physical = options.physical, readonly = options.readonly })
 end
 
-local shared = find(tool.collect(options, { loads = true, stores = true }, find))
+local wanted = tool:spe_options()
+wanted.loads, wanted.stores = true, true
+local source = kperf.spe(wanted)
+-- A mistake in the options should show before the run, not after it.
+find(source:peek():head(0))
+local rows = tool:collect(source)
+print(("%s, %d lost"):format(kperf.tool.counted(#rows, "record"), source:stats().lost))
+
+local shared = find(rows)
 local lines = shared:lines()
 print(("%d cache line%s shared between threads"):format(#lines, #lines == 1 and " is" or "s are"))
-tool.show("Shared lines", lines:head(options.top))
+kperf.tool.show("Shared lines", lines:head(options.top))
 for line in lines:head(options.top):rows() do
-  tool.show(("Line %d, at %s"):format(line.rank, kperf.hex(line.cache_line)), shared:offsets(line.rank))
+  kperf.tool.show(("Line %d, at %s"):format(line.rank, kperf.hex(line.cache_line)), shared:offsets(line.rank))
 end

@@ -2,20 +2,24 @@
 local health = require("kperf.directory.health")
 local kperf = require("kperf")
 
-local options = kperf.options({
-  "Tries each facility on its own process, and says what works, why not, and the remedy.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Tries each facility on its own process, and says what works, why not, and the remedy.",
+  examples = [[
    kperf-lua doctor
-   kperf-lua doctor --json | jq '.[] | select(.works | not)'
+   kperf-lua doctor --only works=false --json
 
 The exit status is 1 if not even software events can be counted.]],
-  json = { default = false, help = "Print a JSON array of name, works, detail and remedy" },
+  target = false,
+  shared = "only",
+  options = { json = { default = false, help = "Print a JSON array of name, works, detail and remedy." } },
 })
 
-local findings = health.examine()
-if options.json then
-  print(require("cjson").encode(findings))
+local all, findings = health.examine(), {}
+for row in tool:filter(kperf.table(all, { "name", "works", "detail", "remedy" })):rows() do
+  table.insert(findings, row:copy())
+end
+if tool.options.json then
+  print(findings[1] and require("cjson").encode(findings) or "[]")
 else
   print(health.summary() .. "\n")
   for _, finding in ipairs(findings) do
@@ -25,4 +29,4 @@ else
     end
   end
 end
-os.exit(findings[1].works and 0 or 1)
+os.exit(all[1].works and 0 or 1)

@@ -1,5 +1,5 @@
 --- Shows the time that page faults take: by kind, file, process and stack.
-require("kperf.internal.trace.tool").run({
+require("kperf.tool").trace({
   kind = "faults",
   noun = "fault",
   about = "Traces page faults, tells their kinds apart, and sums up their time.",

@@ -1,5 +1,5 @@
 --- Shows the time that file calls take: by kind, file, process and stack.
-require("kperf.internal.trace.tool").run({
+require("kperf.tool").trace({
   kind = "files",
   noun = "call",
   about = "Traces the calls that open, close, read, write and sync files, and sums up their time.",

@@ -1,31 +1,53 @@
 --- Lists and searches the events, categories and metrics that can be counted.
 local kperf = require("kperf")
-local matches = require("kperf.internal.directory.spelling").matches
 
-local options = kperf.options({
-  "Lists what can be counted. Each WORD must occur in the name, category or description; with * or ? it\n"
-    .. "must match a whole name. A WORD like tracepoint:*, rawtp:*, kprobe:*, fentry:*, uprobe:FILE or\n"
-    .. "usdt:FILE lists probe points, with their fields if they are few.",
-  "Examples:\n   kperf-lua list miss\n   kperf-lua list 'sched:*'\n   kperf-lua list --cpu neoverse-n2 -k metric\n"
-    .. "   kperf-lua list 'tracepoint:syscalls:*_read'\n   kperf-lua list 'uprobe:libc:*alloc'",
-  word = { position = 1, list = true, help = "What to search for" },
-  kind = { short = "k", choices = { "event", "metric", "category", "device" }, help = "Only these" },
-  cpu = { help = "Describe another CPU, such as skylake or neoverse-v2" },
-  load = { list = true, metavar = "FILE", help = "Add Arm's or Intel's JSON" },
-  unavailable = { short = "u", default = false, help = "Also what this machine cannot count" },
-  verbose = { short = "v", default = false, help = "Also encodings, the events of metrics, and all fields" },
-  output = { short = "o", metavar = "FILE", help = "Save the rows as .csv, .json or .db instead" },
+local COLUMNS = { "kind", "name", "category", "description", "unit", "available", "detail" }
+
+local tool = kperf.tool.new({
+  about = [[
+Lists what can be counted. Each WORD must occur in the name, category or description; with * or ? it
+must match a whole name. A WORD like tracepoint:*, rawtp:*, kprobe:*, fentry:*, uprobe:FILE or
+usdt:FILE lists probe points, with their fields if they are few.]],
+  examples = [[
+   kperf-lua list miss
+   kperf-lua list 'sched:*'
+   kperf-lua list --cpu neoverse-n2 -k metric
+   kperf-lua list 'tracepoint:syscalls:*_read'
+   kperf-lua list 'uprobe:libc:*alloc']],
+  shared = "only output",
+  options = {
+    word = { position = 1, list = true, help = "What to search for." },
+    kind = { short = "k", choices = { "event", "metric", "category", "device" }, help = "Only these." },
+    cpu = { help = "Describe another CPU, such as skylake or neoverse-v2." },
+    load = { list = true, metavar = "FILE", help = "Add Arm's or Intel's JSON." },
+    unavailable = { short = "u", default = false, help = "Also what this machine cannot count." },
+    verbose = { short = "v", default = false, help = "Also encodings, the events of metrics, and all fields." },
+    output = { help = "Save the list as .csv, .json or .db instead." },
+  },
 })
+local options, matches = tool.options, kperf.tool.matches
+local saves = options.output[1] ~= nil
+if saves then
+  tool:refuse("verbose", "with -o, which saves all details")
+end
 
-local probe_points = (options.word[1] or ""):find(":") and require("kperf.internal.bpf.points.listing")
-if probe_points and probe_points.is_point(options.word[1]) then
-  local points = probe_points.table(options.word, options.verbose or options.output ~= nil)
-  if options.output then
-    points:save(options.output)
-  else
-    probe_points.print(points)
+local points = kperf.tool.probe_points(options.word, options.verbose or saves or tool.only.fields ~= nil)
+if points then
+  tool:refuse("kind cpu load unavailable", "on probe points")
+  points = tool:filter(points)
+  tool:save(points)
+  for row in points:head(saves and 0 or #points):rows() do
+    print(kperf.printable(row.name))
+    for field in (row.fields or ""):gmatch("[^; ][^;]*") do
+      print("    " .. kperf.printable(field))
+    end
   end
   return
+elseif kperf.tool.has_target() then
+  local remedy = "leave it out; --cpu describes another CPU"
+  require("kperf.errors").raise("usage", "list takes a target only to find probe points in it", remedy)
+elseif options.cpu then
+  tool:refuse("unavailable", "with --cpu, which lists all")
 end
 
 local directory = kperf.directory({ cpu = options.cpu, load = options.load })
@@ -85,11 +107,14 @@ for _, kind in ipairs({ "event", "metric", "category", "device" }) do
       row.available = wanted and is_available(row)
       if wanted and not row.available and not shows_all then
         unavailable = unavailable + 1
-      elseif row.category == "tracepoint" and #options.word == 0 and not options.output then
+      elseif row.category == "tracepoint" and #options.word == 0 and not saves then
         tracepoints = tracepoints + 1
       elseif wanted then
         row.detail = detail_of(row)
-        table.insert(found, row)
+        found[#found + 1] = {}
+        for _, column in ipairs(COLUMNS) do
+          found[#found][column] = row[column]
+        end
       end
     end
   end
@@ -101,9 +126,10 @@ local function one_line(text)
   return (text:gsub("%c", " "))
 end
 
-local function print_found()
+---@param rows kperf.Table
+local function print_found(rows)
   local sections, by_heading = {}, {}
-  for _, row in ipairs(found) do
+  for row in rows:rows() do
     local heading = row.category and ("%s (%ss)"):format(row.category, row.kind)
       or ({ category = "categories", device = "devices", metric = "metrics" })[row.kind]
     if not by_heading[heading] then
@@ -129,29 +155,22 @@ local function print_found()
   end
 end
 
-if options.output then
-  local columns = { "kind", "name", "category", "description", "unit", "available", "detail" }
-  local rows = {}
-  for i, row in ipairs(found) do
-    rows[i] = {}
-    for _, column in ipairs(columns) do
-      rows[i][column] = row[column]
-    end
-  end
-  kperf.table(rows, columns):save(options.output)
+local listed = tool:filter(kperf.table(found, COLUMNS))
+if saves then
+  tool:save(listed)
 else
-  print_found()
+  print_found(listed)
 end
 
-local say = require("kperf.native.host").say
+local say = kperf.tool.note
 if tracepoints > 0 then
   say(('%d tracepoints are left out: search for a word, or for "tracepoint"'):format(tracepoints))
 end
 if unavailable > 0 then
   say(("%d that this machine cannot count are left out: -u shows them"):format(unavailable))
 end
-if #found == 0 then
-  local are_listed, problem = pcall(require("kperf.native.events").tracepoints, "sched:*")
+if #listed == 0 then
+  local are_listed, problem = pcall(kperf.tool.probe_points, { "tracepoint:sched:*" })
   say("nothing here matches" .. (are_listed and "" or "; " .. tostring(problem)))
   os.exit(1)
 end

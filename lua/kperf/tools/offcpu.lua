@@ -1,5 +1,5 @@
 --- Shows the time that threads spend off the CPU: by state, waker, process and stack.
-require("kperf.internal.trace.tool").run({
+require("kperf.tool").trace({
   kind = "offcpu",
   noun = "wait",
   about = "Traces each time that a thread waits, for something or for a CPU, and sums them up.",

@@ -1,29 +1,21 @@
 --- Samples a program, and shows where its time goes.
 local kperf = require("kperf")
 
-local options = kperf.options({
-  "Samples a target, prints its hottest functions, and saves the samples.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Samples a target, prints its hottest functions, and saves the samples.",
+  examples = [[
    kperf-lua profile -o cpu.svg -- ./server --port 8080
    kperf-lua profile -p 1234 -d 10s --inclusive
    kperf-lua profile --wall -o wall.svg -- ./job
    kperf-lua profile -e page-faults --period 1 --by file --by line -- make]],
-  event = { short = "e", help = "What to sample; cycles if there are any, else cpu-clock." },
-  hz = { short = "F", type = "integer", help = "Samples a second of each running thread: 999 unless told." },
-  period = { short = "c", type = "integer", metavar = "N", help = "Sample every N events instead." },
-  stack = { choices = { "dwarf", "fp", "none" }, default = "dwarf", help = "How to find callers." },
-  wall = { default = false, help = "Profile all of the time that passes, on the CPU and off it." },
-  by = {
-    split = true,
-    metavar = "COLUMN",
-    help = "What to rank: func and module unless told; may be repeated.",
+  shared = "event hz period stack only by inclusive top output source symbols",
+  options = {
+    wall = { default = false, help = "Profile all of the time that passes, on the CPU and off it." },
+    by = { help = "What to rank; may be repeated (default: func, module)." },
+    top = 20,
   },
-  inclusive = { default = false, help = "Charge a sample to every function in its stack." },
-  top = { short = "n", type = "integer", default = 20, metavar = "N", help = "How many rows to print." },
-  output = { short = "o", list = true, metavar = "FILE", help = "Save the samples; may be repeated." },
-  symbols = { metavar = "DIR", help = "A folder with more debug files." },
 })
+local options = tool.options
 
 if #options.by == 0 then
   options.by = { "func", "module", options.wall and not options.inclusive and "state" or nil }
@@ -36,48 +28,39 @@ local function rank(rows)
 end
 
 local function profile_events()
-  local source = kperf.sample({
-    event = options.event,
-    hz = options.hz,
-    period = options.period,
-    stack = options.stack ~= "none" and options.stack,
-    symbols = options.symbols,
-  })
-  -- A mistake in these should show before the run, not after it.
-  rank(source:peek())
-  local outputs = require("kperf.internal.outputs").open(options.output, source)
+  local source = kperf.sample(tool:sample_options())
+  -- A mistake in the options should show before the run, not after it.
+  rank(source:peek():head(0))
+  local samples = tool:collect(source)
 
-  local samples = source:collect()
-  local stats = source:stats()
-  print(("%d sample%s of %s, %d lost"):format(#samples, #samples == 1 and "" or "s", stats.event, stats.lost))
-  rank(samples):print()
-  outputs:save(samples)
+  local events = kperf.tool.events(samples)
+  local of = events[1] and " of " .. kperf.printable(table.concat(events, " and ")) or ""
+  print(("%s%s, %d lost"):format(kperf.tool.counted(#samples, "sample"), of, source:stats().lost))
+  if not events[2] then
+    rank(samples):print()
+    return
+  end
+  -- The periods of different events do not add up.
+  for _, event in ipairs(events) do
+    kperf.tool.show(event, rank(samples:where({ event = event })))
+  end
 end
 
 local function profile_wall_clock()
-  if options.event or options.period or options.stack ~= "dwarf" then
-    local cause = "--wall samples the clock with whole stacks, so it takes no --event, --period or --stack"
-    require("kperf.errors").raise("usage", cause, "leave that out; --hz sets the rate")
-  end
+  tool:refuse("event period stack", "with --wall, which samples the clock with whole stacks")
   local wall_clock = require("kperf.wall_clock")
   local clock = wall_clock.open({ hz = options.hz, symbols = options.symbols })
-  rank(wall_clock.combine(clock.sample:peek(), clock.offcpu:peek()))
-  require("kperf.internal.outputs").open(options.output)
+  rank(tool:filter(wall_clock.combine(clock.sample:peek():head(0), clock.offcpu:peek():head(0))))
 
-  local rows = clock:collect()
-  print(
-    ("%d samples and %d waits, %d lost"):format(
-      #clock.sample:collect(),
-      #clock.offcpu:collect(),
-      rows:stats().lost
-    )
-  )
+  local all = clock:collect()
+  tool:save(function(path, save_options)
+    clock:save(path, all, nil, save_options)
+  end)
+  local rows = tool:filter(all)
+  print(("%d samples and %d waits, %d lost"):format(#clock.sample:collect(), #clock.offcpu:collect(), all:stats().lost))
   rows:top("state"):print()
   print()
   rank(rows):print()
-  for _, path in ipairs(options.output) do
-    clock:save(path, rows)
-  end
 end
 
 if options.wall then

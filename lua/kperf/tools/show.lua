@@ -1,18 +1,14 @@
---- Prints a bundled tool's source, to copy and change.
+--- Prints a tool's source, to copy and change.
 local kperf = require("kperf")
-local packages = require("kperf.internal.packages")
 
-local options = kperf.options({
-  "Prints the source of a bundled tool. It is a script like any other, and runs unchanged from a file.",
-  [[
-Examples:
+local names = table.concat(kperf.tool.names(), ", ")
+local tool = kperf.tool.new({
+  about = "Prints the source of a tool. It is a script like any other, and runs unchanged from a file.",
+  examples = [[
    kperf-lua show profile > my-profile.lua
    kperf-lua my-profile.lua -- ./server]],
-  tool = {
-    position = 1,
-    required = true,
-    help = "One of: " .. table.concat(packages.list("tools"), ", ") .. ".",
-  },
+  target = false,
+  options = { tool = { position = 1, required = true, help = "One of: " .. kperf.printable(names) .. "." } },
 })
 
-io.write((packages.tool_source(options.tool)))
+io.write(kperf.tool.text(tool.options.tool))

@@ -1,61 +1,53 @@
 --- Compares a function's slowest calls with the rest.
-local cell = require("kperf.internal.table.cell")
 local kperf = require("kperf")
 local slow = require("kperf.slow")
 
 local ENOUGH_SAMPLES = 20
 
-local options = kperf.options({
-  "Times each call of a function, and shows what the slowest do that the others do not,\non and off the CPU.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Times each call of a function, and shows what the slowest do that the others do not,\non and off the CPU.",
+  examples = [[
    kperf-lua slow ./server:handle --over p99 -p 1234 -d 30s
    kperf-lua slow handle --over 5ms -o slow.svg -- ./server
    kperf-lua slow --from usdt:./db:db:query__start --to usdt:./db:db:query__done -p 1234
    kperf-lua slow --over p90 -i saved.db]],
-  call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
-  from = { metavar = "POINT", help = "Instead, time from this probe point" },
-  to = { metavar = "POINT", help = "to this one." },
-  over = {
-    default = "p99",
-    metavar = "LIMIT",
-    help = "What is slow: a percentile, or a duration such as 5ms.",
+  shared = "hz only top output source symbols",
+  options = {
+    call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
+    from = { metavar = "POINT", help = "Instead, time from this probe point" },
+    to = { metavar = "POINT", help = "to this one." },
+    over = { default = "p99", metavar = "LIMIT", help = "What is slow: a percentile, or a duration such as 5ms." },
+    hz = { default = 3999, help = "Samples a second of each running thread." },
+    only = { help = "Compare only such calls; * matches any text. May be repeated." },
+    top = { default = 10, help = "How many calls and causes to print." },
+    output = { help = "Save the slow calls' profile, or in a .db all that was traced; may be repeated." },
   },
-  hz = { short = "F", type = "integer", default = 3999, help = "Samples a second of each running thread." },
-  top = {
-    short = "n",
-    type = "integer",
-    default = 10,
-    metavar = "N",
-    help = "How many calls and causes to print.",
-  },
-  output = {
-    short = "o",
-    list = true,
-    metavar = "FILE",
-    help = "Save the slow calls' profile, or in a .db all that was traced; may be repeated.",
-  },
-  symbols = { metavar = "DIR", help = "A folder with more debug files." },
 })
+local options = tool.options
 
-local is_live = not require("kperf.internal.target.default").get("slow").recording
-if is_live and not (options.call or options.from and options.to) then
+if not (tool.recording or options.call or options.from and options.to) then
   local remedy = "name a function, as in ./server:handle, or give --from and --to"
   require("kperf.errors").raise("usage", "slow was not told what to time", remedy)
 end
 local over = slow.check_over(options.over, "--over")
-require("kperf.check").integer(0)(options.top, "--top")
-require("kperf.internal.outputs").open(options.output)
 
 local source = kperf.trace.spans({ call = options.call, from = options.from, to = options.to, paused = true })
-local clock = require("kperf.wall_clock").open({ hz = options.hz, symbols = options.symbols })
+tool:check_only(source:peek())
+local clock = require("kperf.wall_clock").open({ hz = not tool.recording and options.hz or nil, symbols = options.symbols })
 local spans = source:start():collect()
-local profile = clock:collect()
-local report = slow.explain(spans, profile, over)
+local report = slow.explain(tool:filter(spans), clock:collect(), over)
+tool:save(function(path, save_options)
+  clock:save(path, report.during_slow, { spans = spans }, save_options)
+end)
 
-local time = cell.with_unit.ns
+---@param duration number
+---@return string
+local function time(duration)
+  return kperf.tool.amount(duration, "ns")
+end
+
 local calls, stats = #report.slow + #report.fast, source:stats()
-print(("%d call%s of %s, %d lost"):format(calls, calls == 1 and "" or "s", stats.span, stats.lost))
+print(("%s of %s, %d lost"):format(kperf.tool.counted(calls, "call"), kperf.printable(stats.span or "a span"), stats.lost))
 if (stats.abandoned or 0) > 0 then
   print(("%d more never returned, as after an exception"):format(stats.abandoned))
 end
@@ -90,7 +82,4 @@ elseif #report.slow > 0 then
       "\nToo few samples (%d) fell in the slow calls to name a function: raise --hz, or trace for longer."
     print(text:format(samples))
   end
-end
-for _, path in ipairs(options.output) do
-  clock:save(path, report.during_slow, { spans = spans })
 end

@@ -1,19 +1,25 @@
 --- Shows where loads and stores wait, and where the TLB and the branch predictor miss.
 local hotspots = require("kperf.spe.hotspots")
-local tool = require("kperf.internal.spe.tool")
+local kperf = require("kperf")
 
-local options = tool.options({
-  "Records with Arm SPE, and ranks loads and stores by latency, TLB misses and mispredicted branches.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Records with Arm SPE, and ranks loads and stores by latency, TLB misses and mispredicted branches.",
+  examples = [[
    kperf-lua spe -- ./server --port 8080
    kperf-lua spe -p 1234 -d 10s --loads --min-latency 100 -o slow.data
    kperf-lua spe -i perf.data --by comm --by data_symbol]],
-  loads = { default = false, help = "Keep loads. With none of these three, all operations are kept." },
-  stores = { default = false, help = "Keep stores." },
-  branches = { default = false, help = "Keep branches." },
-  by = { split = true, metavar = "COLUMN", help = "Rank loads and stores by these columns only." },
+  shared = "event period min_latency physical midr only by top output source symbols",
+  options = {
+    event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
+    period = { help = "Sample every Nth operation (default: 65536)." },
+    by = { help = "Rank loads and stores by these columns only." },
+    top = 10,
+    loads = { default = false, help = "Keep loads. With none of these three, all operations are kept." },
+    stores = { default = false, help = "Keep stores." },
+    branches = { default = false, help = "Keep branches." },
+  },
 })
+local options, show = tool.options, kperf.tool.show
 
 local CODE = { "func", "file", "line" }
 
@@ -21,17 +27,27 @@ local CODE = { "func", "file", "line" }
 local function report(rows)
   local top = options.top
   if options.by[1] then
-    tool.show("Loads and stores", hotspots.accesses(rows, options.by, top))
+    show("Loads and stores", hotspots.accesses(rows, options.by, top))
     return
   end
-  tool.show("Loads and stores by latency", rows:where({ op = { "load", "store" } }):hist("latency"))
-  tool.show("By source", hotspots.accesses(rows, { "op", "source" }))
-  tool.show("By variable", hotspots.accesses(rows, { "data_symbol", "data_region" }, top))
-  tool.show("By line", hotspots.accesses(rows, { "op", unpack(CODE) }, top))
-  tool.show("TLB misses", hotspots.tlb_misses(rows, { "data_symbol", "data_region", unpack(CODE) }, top))
+  show("Loads and stores by latency", rows:where({ op = { "load", "store" } }):hist("latency"))
+  show("By source", hotspots.accesses(rows, { "op", "source" }))
+  show("By variable", hotspots.accesses(rows, { "data_symbol", "data_region" }, top))
+  show("By line", hotspots.accesses(rows, { "op", unpack(CODE) }, top))
+  show("TLB misses", hotspots.tlb_misses(rows, { "data_symbol", "data_region", unpack(CODE) }, top))
   if rows:has("mispredicted") then
-    tool.show("Mispredicted branches", hotspots.mispredictions(rows, CODE, top))
+    show("Mispredicted branches", hotspots.mispredictions(rows, CODE, top))
   end
 end
 
-report(tool.collect(options, options, report))
+if tool.recording then
+  tool:refuse("physical", "on a recording")
+end
+local wanted = tool:spe_options()
+wanted.loads, wanted.stores, wanted.branches = options.loads or nil, options.stores or nil, options.branches or nil
+local source = kperf.spe(wanted)
+-- A mistake in the options should show before the run, not after it.
+report(source:peek():head(0))
+local rows = tool:collect(source)
+print(("%s, %d lost"):format(kperf.tool.counted(#rows, "record"), source:stats().lost))
+report(rows)

@@ -1,5 +1,5 @@
 --- Shows the time that system calls take: by name, process and stack.
-require("kperf.internal.trace.tool").run({
+require("kperf.tool").trace({
   kind = "syscalls",
   noun = "call",
   about = "Traces system calls, and sums up their time.",

@@ -3,23 +3,24 @@ local errors = require("kperf.errors")
 local kperf = require("kperf")
 local topdown = require("kperf.directory.topdown")
 
-local options = kperf.options({
-  "Counts the top-down tree of this CPU, and follows its largest node down from the top.",
-  [[
-Examples:
+local tool = kperf.tool.new({
+  about = "Counts the top-down tree of this CPU, and follows its largest node down from the top.",
+  examples = [[
    kperf-lua topdown -- ./benchmark
    kperf-lua topdown --level 1 --tree -p 1234 -d 10s]],
-  level = { short = "l", type = "integer", help = "Count only this many levels, which needs fewer counters" },
-  tree = { default = false, help = "Print every node, not only the dominant branch" },
-  load = { list = true, metavar = "FILE", help = "Take the tree from Arm's or Intel's JSON" },
-  output = { short = "o", metavar = "FILE", help = "Also save the counts and metrics" },
+  shared = "only output",
+  options = {
+    level = { short = "l", type = "integer", min = 1, help = "Count only this many levels, which needs fewer counters." },
+    tree = { default = false, help = "Print every node, not only the dominant branch." },
+    load = { list = true, metavar = "FILE", help = "Take the tree from Arm's or Intel's JSON." },
+    output = { help = "Save the counts and metrics; may be repeated." },
+  },
 })
-if options.level then
-  require("kperf.check").integer(1)(options.level, "--level")
-end
+local options, recording = tool.options, tool.recording
 
-local recording = require("kperf.internal.target.default").get("topdown").recording
-local directory = kperf.directory({ cpu = recording and recording:info().cpu_name, load = options.load })
+-- A recording that does not name its CPU is not therefore of this one.
+local cpu = recording and (recording:info().cpu_name or "generic")
+local directory = kperf.directory({ cpu = cpu, load = options.load })
 local roots, names =
   topdown.tree(directory, options.level, recording and kperf.count({ paused = true }):peek())
 if #roots == 0 and recording then
@@ -42,8 +43,9 @@ elseif #roots == 0 then
   )
 end
 
-local counts = kperf.count({ metrics = names }):collect()
-local row = counts[1] or {}
+local per = tool:per()
+local counts = tool:collect(kperf.count({ metrics = names, per = per }))
+local row = (#counts > 1 and counts:group({}) or counts)[1] or {}
 io.write(topdown.report(roots, row, options.tree))
 if row.coverage and row.coverage < 0.995 then
   print(
@@ -51,7 +53,4 @@ if row.coverage and row.coverage < 0.995 then
       100 * row.coverage
     )
   )
-end
-if options.output then
-  counts:save(options.output)
 end

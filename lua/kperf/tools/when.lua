@@ -2,23 +2,24 @@
 local archives = require("kperf.trigger.archive")
 local expressions = require("kperf.trigger.expression")
 local kperf = require("kperf")
-local report = require("kperf.internal.trigger.report")
+local report = require("kperf.trigger.report")
 
-local options = kperf.options({
-  [[Watches counters. Each time that the condition begins to hold, it prints what changed and saves a capture.
+local tool = kperf.tool.new({
+  about = [[Watches counters. Each time that the condition begins to hold, it prints what changed and saves a capture.
 A condition compares events, metrics and arithmetic on them with <, <=, > or >=, or says that one
 "drops 30%" or "rises 200%" from its usual level; join several with "and" and "or".]],
-  [[
-Examples:
+  examples = [[
    kperf-lua when 'ipc < 0.7' --hold 30ms --record spe --before 2s --after 1s -p 1234
    kperf-lua when 'page-faults / seconds > 50000' -o storm.html -- ./server
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
+  shared = "per only top output source symbols",
+  options = {
   condition = { position = 1, required = true, help = "In quotes, as in 'ipc < 0.7'." },
   every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
   hold = { type = "duration", default = "0s", help = "For how long it must hold." },
   cooldown = { type = "duration", default = "1s", help = "The least time from one capture to the next hit." },
   again = { default = false, help = "Hit after each cooldown while it holds, not once an incident." },
-  per = { list = true, metavar = "KEY", help = "Test each thread, process, cpu or cgroup apart." },
+  per = { help = "Test each thread, process, cpu or cgroup apart." },
   limit = { type = "integer", metavar = "N", help = "End after this many hits." },
   record = {
     split = true,
@@ -32,60 +33,89 @@ Examples:
     help = "The history to capture; with 0s, nothing runs until a hit.",
   },
   after = { type = "duration", default = "1s", help = "For how long to capture after the hit." },
-  memory = { type = "size", help = "The most that each history may take: 64MiB unless told." },
-  output = { short = "o", metavar = "FILE", help = "Captures are FILE with a number: hit.data, or hit.db." },
+  memory = { type = "size", help = "The most that each history may take (default: 64MiB)." },
+  only = { help = "Test and show only such rows; * matches any text. May be repeated." },
+  output = { list = false, help = "Captures are FILE with a number: hit.data, or hit.db." },
   files = { type = "integer", default = 20, metavar = "N", help = "Keep only this many of its captures." },
-  top = { short = "n", type = "integer", default = 5, metavar = "N", help = "How many changes to print." },
+  top = { default = 5, help = "How many changes to print." },
+  },
 })
+local options = tool.options
+local per, keys = tool:per()
 
 local expression = expressions.compile(options.condition)
 local keep = kperf.ns(options.before) > 0 and options.before or nil
 local watch = kperf.count({
   events = expression.events,
   metrics = expression.metrics,
-  per = options.per,
+  per = per,
   every = options.every,
   keep = keep,
 })
 
-local kinds, record = {}, {}
+local kinds, record, columns = {}, {}, { next(tool.only) and watch:peek():head(0) }
 for _, kind in ipairs(options.record) do
   if kind ~= "none" and not record[kind] then
     local open = kperf.trace[kind] or kperf[kind]
     local stack = kind ~= "spe" or nil
-    record[kind] = open({ keep = keep, paused = not keep, memory = options.memory, stack = stack })
+    record[kind] = open({ keep = keep, paused = not keep, memory = options.memory, stack = stack, symbols = options.symbols })
     table.insert(kinds, kind)
+    columns[#columns + 1] = next(tool.only) and record[kind]:peek():head(0)
   end
 end
+if not kinds[1] then
+  tool:refuse("after memory output files top symbols", "with --record none")
+end
+tool:check_only(unpack(columns))
 record.count = kinds[1] and keep and watch or nil
 
 local for_perf = #kinds == 1 and not kperf.trace[kinds[1]]
 local archive = kinds[1]
   and archives.open(options.output or for_perf and "hit.data" or "hit.db", options.files)
-local keys =
-  require("kperf.internal.count.lines").keys(require("kperf.internal.count").check_per(options.per, "--per"))
+
+local wanted = columns[1] and tool:conditions(columns[1]) or {}
+
+---@type kperf.Condition
+local function is_met(row, memory)
+  for name, condition in pairs(wanted) do
+    local value = row[name]
+    if value ~= condition and not (type(condition) == "table" and value and value:find(condition.match)) then
+      return false
+    end
+  end
+  return expression.when(row, memory)
+end
+
+--- Saves first, since printing can block or fail. If saving fails, the hit is still told.
+---@param hit kperf.Hit
+local function tell(hit)
+  local is_saved, result = pcall(function()
+    return archive and archive:add(function(path)
+      report.save(hit, kinds[1], path, { source = options.source or nil })
+    end)
+  end)
+  print(report.headline(hit, expression.values, keys))
+  for _, kind in ipairs(kinds) do
+    report.print_change(kind, tool:filter(hit.before[kind]), tool:filter(hit.after[kind]), options.top)
+  end
+  if not is_saved then
+    error(result, 0)
+  elseif result then
+    print("saved " .. result .. "\n")
+  end
+end
 
 local hits = kperf
   .trigger({
     watch = watch,
-    when = expression.when,
+    when = is_met,
     hold = options.hold,
     cooldown = options.cooldown,
     edge = not options.again,
     limit = options.limit,
     record = record,
     after = kinds[1] and options.after,
-    run = function(hit)
-      print(report.headline(hit, expression.values, keys))
-      for _, kind in ipairs(kinds) do
-        report.print_change(kind, hit.before[kind], hit.after[kind], options.top)
-      end
-      if archive then
-        print("saved " .. archive:add(function(path)
-          report.save(hit, kinds[1], path)
-        end) .. "\n")
-      end
-    end,
+    run = tell,
   })
   :wait()
-print(("%d hit%s"):format(hits, hits == 1 and "" or "s"))
+print(kperf.tool.counted(hits, "hit"))

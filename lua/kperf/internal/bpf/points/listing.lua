@@ -55,15 +55,4 @@ function M.table(words, in_full)
   return require("kperf").table(rows, { "name", "fields" })
 end
 
----@param listed kperf.Table from `listing.table`
-function M.print(listed)
-  local printable = require("kperf.native.export").printable
-  for row in listed:rows() do
-    print((printable(row.name)))
-    for field in (row.fields or ""):gmatch("[^; ][^;]*") do
-      print("    " .. printable(field))
-    end
-  end
-end
-
 return M

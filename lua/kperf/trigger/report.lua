@@ -56,10 +56,11 @@ end
 ---@param hit kperf.Hit
 ---@param main string
 ---@param path string
-function M.save(hit, main, path)
+---@param options? kperf.SaveOptions
+function M.save(hit, main, path, options)
   local ending = path:lower():match("%.[^.]*$")
   if ending ~= ".db" and ending ~= ".html" and ending ~= ".pftrace" then
-    hit.table[main]:save(path)
+    hit.table[main]:save(path, options)
     return
   end
   local tables =
@@ -70,7 +71,7 @@ function M.save(hit, main, path)
   if ending == ".html" and #hit.before[main] > 0 then
     tables.before, tables.after = hit.before[main], hit.after[main]
   end
-  kperf.save(path, tables)
+  kperf.save(path, tables, options)
 end
 
 return M

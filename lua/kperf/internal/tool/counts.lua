@@ -1,0 +1,180 @@
+--- Prints counts as `stat` does, alike for a live source and for a recording.
+local check = require("kperf.check")
+local count = require("kperf.internal.count")
+local errors = require("kperf.errors")
+local lines = require("kperf.internal.count.lines")
+local report = require("kperf.internal.count.report")
+local units = require("kperf.internal.units")
+
+---@class kperf.CountStyle
+---@field json? boolean a JSON object a line
+---@field separator? string CSV, with this between the fields
+---@field quiet? boolean the events are only a wish: one that cannot be counted, or was not, gets no warning
+
+---@class kperf.CountPrinter
+---@field package options kperf.CountOptions
+---@field package style kperf.CountStyle
+---@field package plan? kperf.Plan of a live source
+---@field package refusals table<string, { cause: string, shown: boolean? }> by column
+---@field package keys string[]
+---@field package show? fun(line: kperf.CountLine): string
+---@field package origin? number
+local Printer = {}
+Printer.__index = Printer
+
+local M = {}
+
+local STYLE = { json = check.boolean, separator = check.string, quiet = check.boolean }
+
+--- The key columns to print stored rows by. Raises if they are not split as was asked.
+---@param rows kperf.Table
+---@param per kperf.Per[]
+---@return string[]
+local function stored_keys(rows, per)
+  local stored_per = require("kperf.internal.count.stored").per_of(rows)
+  local keys, asked, fits = lines.keys(stored_per), lines.keys(per), true
+  for _, key in ipairs(asked) do
+    fits = fits and rows:has(key)
+  end
+  if per[1] and (not fits or #asked < #keys) then
+    local actual = stored_per[1] and "are per " .. table.concat(stored_per, " and ") or "are not split"
+    local cause = ("the recorded counts %s, so they cannot be shown per %s"):format(actual, table.concat(per, " and "))
+    errors.raise("usage", cause, "leave out --per, or record again with it")
+  end
+  return per[1] and asked or keys
+end
+
+--- A recording has its own events, and says which could not be counted.
+---@param printer kperf.CountPrinter
+---@param rows kperf.Table
+---@return kperf.Plan
+local function follow_recording(printer, rows)
+  local stored, options, stats = require("kperf.internal.count.stored"), printer.options, rows:stats()
+  if not stored.can_add_up(rows) then
+    errors.raise("format", "these are not rows of counts", "record them with `stat -o FILE.db`")
+  end
+  printer.keys = stored_keys(rows, count.check_per(options.per or {}, "--per"))
+  for name in (stats.uncounted or ""):gmatch("[^, ]%S*") do
+    printer.refusals[name:gsub(",$", "")] = { cause = stats.why_uncounted or "it could not be counted when it was recorded" }
+  end
+  local plan = stored.plan(rows)
+  if not printer.style.quiet then
+    local words = check.list_of(check.string)
+    stored.hide_others(plan, words(options.events or {}, "events"), words(options.metrics or {}, "metrics"))
+  end
+  return plan
+end
+
+--- Settles the layout by the first rows, and gives the heading.
+---@param printer kperf.CountPrinter
+---@param rows kperf.Table
+---@param is_timed boolean
+---@return string
+local function lay_out(printer, rows, is_timed)
+  local style, heading = printer.style, nil
+  printer.plan = printer.plan or follow_recording(printer, rows)
+  local format = style.json and report.json or style.separator and report.csv(style.separator) or report.text
+  heading, printer.show = format({ keys = printer.keys, timed = is_timed, repeated = not is_timed and rows:has("run") })
+  return heading
+end
+
+---@param printer kperf.CountPrinter
+---@return boolean
+local function is_text(printer)
+  return not (printer.style.json or printer.style.separator)
+end
+
+---@param printer kperf.CountPrinter
+---@param rows table[] one row, or the same one of each run
+---@param time? number
+local function print_lines(printer, rows, time)
+  for _, line in ipairs(lines.of(rows, assert(printer.plan), printer.keys, printer.refusals)) do
+    line.time = time
+    -- Saying once that an event cannot be counted is enough for a reader.
+    local refusal = is_text(printer) and printer.refusals[line.event]
+    if not (refusal and refusal.shown) then
+      io.write(printer.show(line))
+    end
+    if refusal then
+      refusal.shown = true
+    end
+  end
+end
+
+--- Prints a batch of intervals, with times from the start of the first.
+---@param rows kperf.Table
+---@param all? kperf.Table the batch before it was filtered
+function Printer:intervals(rows, all)
+  all = all or rows
+  if not self.show then
+    io.write(lay_out(self, rows, true))
+  end
+  self.origin = self.origin or #all > 0 and all[1].time or nil
+  for row in rows:rows() do
+    print_lines(self, { row }, (row.time + row.dur - self.origin) / 1e9)
+  end
+  io.stdout:flush()
+end
+
+--- A thread has other ids in each run, so runs are matched by its name, and its place among
+--- those of that name.
+---@param rows kperf.Table
+---@param keys string[]
+---@return table[][] rows for each key, those of all runs
+local function match_runs(rows, keys)
+  local matched, by_key, namesakes, has_runs = {}, {}, {}, rows:has("run")
+  for row in rows:rows() do
+    local key = ""
+    for _, name in ipairs(keys) do
+      key = key .. (name ~= "pid" and name ~= "tid" and tostring(row[name]) or "") .. "\0"
+    end
+    local in_run = key .. (has_runs and row.run or "")
+    namesakes[in_run] = (namesakes[in_run] or 0) + 1
+    key = key .. namesakes[in_run]
+    if not by_key[key] then
+      by_key[key] = {}
+      table.insert(matched, by_key[key])
+    end
+    table.insert(by_key[key], row)
+  end
+  return matched
+end
+
+--- Prints totals. Rows with a column `run` give the means of the runs, with confidence intervals.
+---@param rows kperf.Table
+function Printer:totals(rows)
+  local heading = lay_out(self, rows, false)
+  if is_text(self) then
+    io.write(rows:has("run") and ("\n Means of %d runs:\n\n"):format(#rows:group("run")) or "\n")
+  end
+  io.write(heading)
+  local matched = match_runs(rows, self.keys)
+  for _, same in ipairs(matched) do
+    print_lines(self, same)
+  end
+  if is_text(self) and matched[1] then
+    local mean, ci95 = lines.mean(matched[1], "dur")
+    local spread = ci95 == ci95 and (" +- %.6f (95%% confidence)"):format(ci95 / 1e9) or ""
+    io.write(("\n%18.6f seconds elapsed%s\n\n"):format(mean / 1e9, spread))
+  end
+end
+
+---@param options kperf.CountOptions
+---@param style? kperf.CountStyle
+---@return kperf.Source
+---@return kperf.CountPrinter
+function M.open(options, style)
+  local printer = setmetatable({ options = options, style = check.options(style, STYLE, "tool.count") }, Printer)
+  local source, plan, findings = count.open_with_plan(options, printer.style.quiet and is_text(printer))
+  printer.plan, printer.refusals = plan, findings and findings.refusals or {}
+  printer.keys = lines.keys(count.check_per(options.per or {}, "--per"))
+  local every = not plan and options.every and source:stats().every
+  if not plan and options.every and (not every or units.duration(every, "") ~= units.duration(options.every, "")) then
+    local actual = every and "are of " .. every .. " intervals" or "are totals"
+    local cause = ("the recorded counts %s, so they cannot be shown every %s"):format(actual, options.every)
+    errors.raise("usage", cause, every and "give a multiple of that" or "record again with -I")
+  end
+  return source, printer
+end
+
+return M

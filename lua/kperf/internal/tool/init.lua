@@ -1,0 +1,244 @@
+--- One run of a tool: its options, its source, what it shows of the rows, and the files that they go to.
+local SHARED = require("kperf.internal.tool.shared")
+local check = require("kperf.check")
+local default_target = require("kperf.internal.target.default")
+local errors = require("kperf.errors")
+local kperf = require("kperf")
+local parser = require("kperf.internal.options")
+local run = require("kperf.internal.run")
+
+---@class kperf.ToolSpec
+---@field about string goes above the options in `--help`
+---@field examples? string command lines, which go below them
+---@field shared? string the names of the shared options that it takes, such as "only by top output"
+---@field options? table<string, kperf.Option|string|number|boolean> its own; under a shared one's name, what differs
+---@field target? boolean false if it takes none
+
+---@class kperf.Tool
+---@field options table<string, any> their values, by name
+---@field given table<string, string> those that were typed: how each is spelt, by name
+---@field only table<string, string> the values of `--only`, by column
+---@field recording? kperf.Recording that of `-i`
+---@field package outputs? kperf.Outputs
+---@field package is_checked? boolean whether the columns of `--only` are known to exist
+local Tool = {}
+Tool.__index = Tool
+
+local M = {}
+
+local SPEC = {
+  about = check.string,
+  examples = check.string,
+  shared = check.string,
+  options = check.table,
+  target = check.boolean,
+}
+
+--- They say how to capture, which a recording has behind it.
+local CAPTURE_OPTIONS = "hz period ring kernel_stack backend"
+
+--- The way to split counts that gives each column.
+-- stylua: ignore
+local PER_OF = {
+  cpu = "cpu", core = "core", socket = "socket", node = "node",
+  tid = "thread", comm = "thread", pid = "process", cgroup = "cgroup",
+}
+
+--- Raises if one of these options was given, since it would change nothing.
+---@param names string such as "by top"
+---@param circumstance string such as "with --list"
+function Tool:refuse(names, circumstance)
+  for name in names:gmatch("%S+") do
+    if self.given[name] then
+      errors.raise("usage", ("%s has no effect %s"):format(self.given[name], circumstance), "leave it out")
+    end
+  end
+end
+
+--- The options for `kperf.sample` that -e, -F, -c, --stack and --symbols stand for.
+---@return kperf.SampleOptions
+function Tool:sample_options()
+  local options = self.options
+  if options.stack == "none" then
+    self:refuse("inclusive", "with --stack none")
+  elseif self.recording then
+    self:refuse("stack", "on a recording, unless it is none")
+  end
+  return {
+    event = options.event,
+    hz = options.hz,
+    period = options.period,
+    stack = options.stack and options.stack ~= "none" and options.stack,
+    symbols = options.symbols,
+  }
+end
+
+--- The options for `kperf.spe` that -e, -c, --min-latency, --physical, --midr and --symbols stand for.
+---@return kperf.SpeOptions
+function Tool:spe_options()
+  local options = self.options
+  if options.hz then
+    errors.raise("usage", "SPE samples by a period, not at a rate", "leave out -F; -c sets the period")
+  elseif not self.recording then
+    self:refuse("midr", "without -i")
+  end
+  return {
+    event = options.event,
+    period = options.period,
+    min_latency = options.min_latency,
+    physical = options.physical or nil,
+    midr = options.midr,
+    symbols = options.symbols,
+  }
+end
+
+--- How to split counts, for `kperf.count`: by `--per`, and so that they have the columns of `--only`.
+---@return kperf.Per[] per
+---@return string[] columns that then tell the rows apart
+function Tool:per()
+  local keys_of = require("kperf.internal.count.lines").keys
+  local per = require("kperf.internal.count").check_per(self.options.per or {}, "--per")
+  for _, column in ipairs(check.sorted_keys(self.only)) do
+    local is_there = (" " .. table.concat(keys_of(per), " ") .. " "):find(" " .. column .. " ", 1, true)
+    per[#per + 1] = not is_there and PER_OF[column] or nil
+  end
+  return per, keys_of(per)
+end
+
+--- Raises unless each column of `--only` is in one of these Tables. From then on `filter` passes over
+--- the columns that a Table lacks.
+---@param ... kperf.Table
+function Tool:check_only(...)
+  for name, value in pairs(self.only) do
+    local holder = ...
+    for _, rows in ipairs({ ... }) do
+      holder = rows:has(name) and rows or holder
+    end
+    require("kperf.internal.tool.only").condition(holder, name, value)
+  end
+  self.is_checked = true
+end
+
+--- `--only` as conditions for `t:where`; nil if it says nothing of these rows.
+---@param rows kperf.Table
+---@return table?
+function Tool:conditions(rows)
+  local conditions = {}
+  for name, value in pairs(self.only) do
+    if rows:has(name) or not self.is_checked then
+      conditions[name] = require("kperf.internal.tool.only").condition(rows, name, value)
+    end
+  end
+  return next(conditions) and conditions
+end
+
+--- The rows that `--only` shows.
+---@param rows kperf.Table
+---@return kperf.Table
+function Tool:filter(rows)
+  local conditions = self:conditions(rows)
+  return conditions and rows:where(conditions) or rows
+end
+
+--- Checks the options against a source's columns, so that a mistake shows before the run. Then streams
+--- its rows to those files of `-o` that can be written as rows arrive.
+---@param source kperf.Source
+---@return kperf.Source source
+function Tool:record(source)
+  if next(self.only) or self.given.symbols then
+    local columns = source:peek():head(0)
+    self:check_only(columns)
+    if not columns:has("func") and not columns:has("data_symbol") then
+      self:refuse("symbols", "on rows without stacks or addresses")
+    end
+  end
+  if self.outputs then
+    self.outputs:stream(source)
+  end
+  return source
+end
+
+--- Holds a batch for `save`, if a file needs that. Should the script fail, what it held is still saved.
+---@param rows kperf.Table
+---@return kperf.Table rows
+function Tool:keep(rows)
+  if self.outputs then
+    self.outputs:keep(rows)
+  end
+  return rows
+end
+
+--- Writes the files of `-o` that were not streamed. Call it before printing, which can block or fail.
+--- If a file cannot be written, the others are, and the error follows the tool's output.
+---@param rows? kperf.Table|fun(path: string, options: kperf.SaveOptions) or what writes a file; else those kept
+---@param options? kperf.SaveOptions
+function Tool:save(rows, options)
+  if self.outputs then
+    self.outputs:save(rows, options)
+  end
+end
+
+--- Records a source, waits for its end, saves its rows, and gives those that `--only` shows.
+---@param source kperf.Source
+---@return kperf.Table shown
+---@return kperf.Table all
+function Tool:collect(source)
+  local rows = self:record(source):collect()
+  self:save(rows)
+  return self:filter(rows), rows
+end
+
+---@param spec kperf.ToolSpec
+---@return kperf.Options
+local function declarations(spec)
+  local declared = { spec.about, spec.examples and "Examples:\n" .. spec.examples }
+  for name, option in pairs(spec.options or {}) do
+    declared[name] = option
+  end
+  for name in (spec.shared or ""):gmatch("[^%s,]+") do
+    local option = {}
+    for key, value in pairs(SHARED[name] or errors.unknown("shared option", name, check.sorted_keys(SHARED))) do
+      option[key] = value
+    end
+    for key, value in pairs(type(declared[name]) == "table" and declared[name] or { default = declared[name] }) do
+      option[key] = value
+    end
+    declared[name] = option
+  end
+  return declared
+end
+
+---@param spec kperf.ToolSpec
+---@return kperf.Tool
+function M.new(spec)
+  spec = check.options(check.table(spec, "the argument of tool.new"), SPEC, "tool.new")
+  check.string(spec.about, '"about" of tool.new')
+  local options, given = parser.parse(declarations(spec), arg, spec.target)
+  -- From here on, what the tool passes on wrongly was typed on its command line.
+  run.usage_status = 2
+  local function shared(name)
+    return (spec.shared or ""):find("%f[%w_]" .. name .. "%f[^%w_]") and given[name] and options[name]
+  end
+  local tool = setmetatable({
+    options = options,
+    given = given,
+    only = shared("only") and require("kperf.internal.tool.only").parse(options.only) or {},
+    recording = default_target.recording(),
+  }, Tool)
+
+  if spec.target == false and default_target.exists() then
+    local remedy = ("`kperf-lua %s --help` has examples"):format(arg[0])
+    errors.raise("usage", arg[0] .. " takes no target", remedy)
+  elseif tool.recording then
+    tool:refuse(CAPTURE_OPTIONS, "on a recording")
+  end
+  if shared("symbols") and (kperf.uv.fs_stat(options.symbols) or {}).type ~= "directory" then
+    errors.raise("usage", ('--symbols: "%s" is no directory'):format(options.symbols), "check the path")
+  end
+  if shared("output") or shared("source") then
+    tool.outputs = require("kperf.internal.tool.outputs").open(options.output or {}, shared("source"))
+  end
+  return tool
+end
+
+return M

@@ -1,0 +1,64 @@
+--- `--only COLUMN=VALUE`: what was typed, as conditions for `t:where`.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local ffi = require("ffi")
+local schema = require("kperf.internal.table.schema")
+local where = require("kperf.internal.table.where")
+
+local M = {}
+
+--- The columns whose values are single words, none of which differ only in letter case.
+local KEYWORDS = { type = true, syscall = true, errno = true }
+
+--- A Lua pattern for a text that may have `*`.
+---@param name string its column
+---@param value string
+---@return string
+local function pattern_of(name, value)
+  local pattern = value:gsub("%p", "%%%0"):gsub("%%%*", ".*")
+  if KEYWORDS[name] then
+    if value:find("[,%s]") then
+      check.refuse("--only " .. name, "one word", value, "* matches any text")
+    end
+    pattern = pattern:gsub("%a", function(letter)
+      return "[" .. letter:lower() .. letter:upper() .. "]"
+    end)
+  end
+  return "^" .. pattern .. "$"
+end
+
+---@param typed string[]
+---@return table<string, string> values by column
+function M.parse(typed)
+  local values = {}
+  for _, text in ipairs(typed) do
+    local name, value = check.trimmed(text):match("^([^=]-)%s*=%s*(.*)$")
+    if not name or values[name] then
+      local cause = name and ('--only names "%s" twice'):format(name) or ('--only "%s" has no ='):format(text)
+      errors.raise("usage", cause, "give each column one value, as in --only comm=nginx --only 'path=/var/*'")
+    end
+    values[name] = value
+  end
+  return values
+end
+
+--- What a value means follows from its column's type.
+---@param rows kperf.Table
+---@param name string
+---@param value string
+---@return any condition
+function M.condition(rows, name, value)
+  local column = schema.column(rows, name)
+  if column.type == "text" or column.type == "stack" then
+    return { match = pattern_of(name, value) }
+  elseif column.type == "boolean" then
+    return check.one_of({ "true", "false" })(value, "--only " .. name) == "true"
+  end
+  -- A number of Lua has too few digits for an address in hex.
+  local is_address = column.type == "address"
+  local number = not (is_address and value:find("[xX]")) and tonumber(value)
+  local given = number and (is_address and ffi.new("uint64_t", number) or number)
+  return where.operand(column, given or value, "--only " .. name)
+end
+
+return M

@@ -1,0 +1,107 @@
+--- A tool's `-o`: the files that its rows go to.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
+local export = require("kperf.internal.export")
+local kperf = require("kperf")
+local run = require("kperf.internal.run")
+
+---@class kperf.Outputs
+---@field package unwritten string[] those that are neither saved nor being streamed to
+---@field package with_source? boolean
+---@field package kept kperf.Table[]
+local Outputs = {}
+Outputs.__index = Outputs
+
+local M = {}
+
+---@param path string
+---@return boolean
+local function is_report(path)
+  return path:lower():find("%.html$") ~= nil
+end
+
+--- Checks the paths, so that a wrong one does not cost the run.
+---@param paths string|string[]
+---@param with_source? boolean whether reports are to hold source text
+---@return kperf.Outputs
+function M.open(paths, with_source)
+  local outputs = setmetatable({ unwritten = {}, with_source = with_source, kept = {} }, Outputs)
+  local has_report, seen = false, {}
+  for _, path in ipairs(check.list_of(check.string)(paths, "--output")) do
+    export.check(path)
+    outputs.unwritten[#outputs.unwritten + 1] = not seen[path] and path or nil
+    has_report, seen[path] = has_report or is_report(path), true
+  end
+  if with_source and not has_report then
+    errors.raise("usage", "--source has no effect without a report", "add -o FILE.html")
+  end
+  return outputs
+end
+
+---@param source kperf.Source
+function Outputs:stream(source)
+  local rest = {}
+  for _, path in ipairs(self.unwritten) do
+    if export.streams(path) then
+      source:record(path)
+    else
+      table.insert(rest, path)
+    end
+  end
+  self.unwritten = rest
+  -- Even a run without rows has columns to save.
+  self.kept = { rest[1] and source:peek():head(0) or nil }
+end
+
+---@param rows kperf.Table
+function Outputs:keep(rows)
+  if self.unwritten[1] then
+    table.insert(self.kept, rows)
+    run.own(self)
+  end
+end
+
+--- Has the host report `err` as it leaves, after the results.
+---@param err any
+local function fail_later(err)
+  run.status = errors.is(err) and err.code == "usage" and run.usage_status or 1
+  run.own({
+    close = function()
+      error(err, 0)
+    end,
+  })
+end
+
+---@param rows? kperf.Table|fun(path: string, options: kperf.SaveOptions)
+---@param options? kperf.SaveOptions
+function Outputs:save(rows, options)
+  local paths, kept = self.unwritten, self.kept
+  self.unwritten, self.kept = {}, {}
+  if paths[1] and not rows then
+    rows = kperf.concat(kept)
+    rows = rows:has("time") and rows:sort("time") or rows
+  end
+  for _, path in ipairs(paths) do
+    local own = { source = self.with_source and is_report(path) or nil }
+    for name, value in pairs(options or {}) do
+      own[name] = value
+    end
+    local ok, err = pcall(function()
+      if type(rows) == "function" then
+        rows(path, own)
+      else
+        assert(rows):save(path, own)
+      end
+    end)
+    if not ok then
+      fail_later(err)
+    end
+  end
+end
+
+--- The host is leaving, perhaps for an error while printing.
+function Outputs:close()
+  self:save()
+end
+
+return M
