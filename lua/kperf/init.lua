@@ -9,7 +9,8 @@ local units = require("kperf.internal.units")
 
 ---@class kperf
 ---@field bpf kperf.bpf the same as `require("kperf.bpf")`
-local kperf = errors.namespace({}, "kperf", { bpf = "kperf.bpf" })
+---@field tool kperf.tool the same as `require("kperf.tool")`, which is among the [libraries](libraries.md)
+local kperf = errors.namespace({}, "kperf", { bpf = "kperf.bpf", tool = "kperf.tool" })
 
 ---@type string
 kperf.version = host.version
@@ -29,7 +30,7 @@ end
 ---@param declared kperf.Options
 ---@return table<string, any>
 function kperf.options(declared)
-  return require("kperf.internal.options").parse(declared, arg)
+  return (require("kperf.internal.options").parse(declared, arg))
 end
 
 --- Waits for the end of the run.

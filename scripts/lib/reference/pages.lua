@@ -2,8 +2,8 @@
 local annotations = require("annotations")
 
 local INTERFACE = { "kperf", "kperf.conditions", "kperf.bpf" }
--- What the host itself runs on. A tool may use these, but they are not promised to scripts.
-local INTERNAL = { "^kperf%.native%.", "^kperf%.internal%.run", "^kperf%.internal%.target%." }
+-- Every other module is public.
+local NO_LIBRARIES = { internal = true, tools = true, cpus = true }
 
 local INTRODUCTIONS = {
   reference = [[
@@ -13,7 +13,8 @@ Every public function, option and handle. `scripts/reference` makes this page fr
   libraries = [[
 # Libraries
 
-The modules that the bundled tools are made of, which any script can require; `kperf-lua show TOOL` shows them in use.
+The public modules beside those of the [reference](reference.md). `kperf-lua show TOOL` shows them in use. What is under
+`kperf.internal` and `kperf.native` may change in any release.
 `scripts/reference` makes this page from their annotations.]],
 }
 
@@ -115,22 +116,19 @@ local function add_classes(first)
   end
 end
 
----@return string[] modules that the tools require, beyond the interface, and those that the manual offers
+---@return string[] modules that are public, beyond the interface
 local function libraries()
-  local names = { "kperf.internal.trace.summary" }
-  for tool, file in pairs(files) do
-    for name in (tool:find("^kperf%.tools%.") and file.source or ""):gmatch('require%("(kperf[%w_.]*)"%)') do
-      local is_new = not mentioned[name] and not names[name]
-      for _, pattern in ipairs(INTERNAL) do
-        is_new = is_new and not name:find(pattern)
-      end
-      names[#names + 1], names[name] = is_new and name or nil, true
-    end
+  local names = {}
+  for name in pairs(files) do
+    local is_interface = (" " .. table.concat(INTERFACE, " ") .. " "):find(" " .. name .. " ", 1, true)
+    names[#names + 1] = not is_interface and not NO_LIBRARIES[name:match("^kperf%.(%w+)")] and name or nil
   end
   table.sort(names)
   return names
 end
 
+-- The page of libraries describes it as a module.
+mentioned["kperf.tool"] = true
 for _, name in ipairs(INTERFACE) do
   add_module(name)
 end

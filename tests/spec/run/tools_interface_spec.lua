@@ -1,9 +1,9 @@
--- Pins the tools' options, and the libraries that the manual offers. A release may add to these lists,
--- and never take away.
+-- Pins the tools' options, and the libraries that the manual offers. A release may add to these lists;
+-- what it takes away needs an upgrade step in CHANGELOG.md.
 local kperf = require("kperf")
 local support = require("support")
 
-local SAMPLING = "-e,--event -F,--hz -c,--period -o,--output --symbols "
+local SAMPLING = "-e,--event -F,--hz -c,--period -o,--output --only --source --symbols "
 local TRACING =
   "--by -I,--interval -l,--list -m,--min-dur --only -o,--output --ring --no-stack --symbols -n,--top "
 local SPE = "-e,--event --midr --min-latency -o,--output -c,--period --physical --symbols -n,--top "
@@ -36,29 +36,20 @@ local TOOLS = {
 
 local LIBRARIES = {
   annotate = "find lines instructions format",
-  ["bpf.points.listing"] = "is_point table print",
   check = "refuse boolean number string table func c_string integer one_of list_of sorted_keys options",
-  compare = "samples",
-  count = "PER check_per check_every open open_with_plan",
-  ["count.lines"] = "keys mean of",
-  ["count.report"] = "text csv json",
-  ["count.stored"] = "per_of plan hide_others can_add_up",
+  compare = "samples is_recording",
   ["directory.health"] = "summary examine",
-  ["directory.spelling"] = "split modifiers modified members matches",
   ["directory.topdown"] = "tree dominant_path report",
-  errors = "new raise is is_users nearest unknown",
-  outputs = "open",
+  errors = "new raise is is_users nearest suggest unknown",
   slow = "check_over explain",
-  ["source.sampled"] = "open of_one_event",
   spe = "available",
   ["spe.hotspots"] = "accesses tlb_misses mispredictions",
   ["spe.sharing"] = "find",
-  ["spe.tool"] = "options collect show",
-  ["table.cell"] = "is_identifier integer with_unit writer",
   testing = "run",
+  tool = "new trace count has_target events of_one_event show amount counted note matches probe_points "
+    .. "run_file names text",
   top = "windows watch",
   ["trace.summary"] = "new",
-  ["trace.tool"] = "run",
   ["trigger.archive"] = "open",
   ["trigger.expression"] = "compile",
   ["trigger.report"] = "headline print_change save",
@@ -85,17 +76,21 @@ describe("the interface", function()
     end
   end)
 
-  it("has its libraries", function()
+  it("has its libraries, each in the manual", function()
+    local manual = support.read(support.root .. "/docs/libraries.md")
     for name, members in pairs(LIBRARIES) do
+      assert.is_truthy(manual:find(('## `require("kperf.%s")`'):format(name), 1, true), name)
       for member in members:gmatch("%S+") do
-        assert.is_not_nil(
-          require(
-            package.searchpath("kperf." .. name, support.root .. "/lua/?.lua") and "kperf." .. name
-              or "kperf.internal." .. name
-          )[member],
-          name .. "." .. member
-        )
+        assert.is_function(require("kperf." .. name)[member], name .. "." .. member)
       end
+    end
+    assert.not_matches('require%("kperf%.internal', manual)
+  end)
+
+  it("is all that the bundled tools use", function()
+    for _, name in ipairs(kperf.tool.names()) do
+      local text = kperf.tool.text(name)
+      assert.is_nil(text:match("kperf%.internal[%w_.]*") or text:match("kperf%.native[%w_.]*"), name)
     end
   end)
 end)

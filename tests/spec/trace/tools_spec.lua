@@ -1,6 +1,6 @@
 local disk = require("support.disk")
 local kperf = require("kperf")
-local summaries = require("kperf.internal.trace.summary")
+local summaries = require("kperf.trace.summary")
 local support = require("support")
 local tracing = require("support.tracing")
 
