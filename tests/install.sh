@@ -8,6 +8,20 @@ profiles_xz() {
     grep -q lzma <<<"$report" || die "the profile of xz does not name liblzma:" "$report"
 }
 
+# runs_rock PREFIX: the example that was installed there is a package for LuaRocks, and the binary finds it.
+runs_rock() {
+    local tree=$scratch/rocks example=$1/share/kperf-lua/examples/library report
+    (cd "$example" && luarocks --lua-version 5.1 --tree "$tree" make >/dev/null)
+    local kperf=(env -i PATH=/usr/bin:/bin "LUA_PATH=$(luarocks --lua-version 5.1 --tree "$tree" path --lr-path);;" "$1/bin/kperf-lua")
+    report=$("${kperf[@]}" --help)
+    grep -q '^  runnable  *Shows' <<<"$report" || die "--help lacks the rock's tool:" "$report"
+    report=$("${kperf[@]}" runnable -d 100ms)
+    grep -Eq '^[1-9][0-9]* readings?$' <<<"$report" || die "the rock's source gave no rows:" "$report"
+    report=$("${kperf[@]}" stat -M slice -- true)
+    grep -q ' slice$' <<<"$report" || die "stat lacks the rock's metric:" "$report"
+    report=$("${kperf[@]}" test "$example/spec") || die "the rock's specs fail:" "$report"
+}
+
 # Leaves the packages of the last commit in $scratch/clone/build/packages.
 install_from_clone() {
     local prefix=$scratch/prefix
@@ -19,10 +33,11 @@ install_from_clone() {
     grep -qF "ExecStart=$prefix/bin/kperf-lua " lib/systemd/system/kperf-lua-serve.service ||
         die "the service does not name the installed binary."
     profiles_xz env -i PATH=/usr/bin:/bin bin/kperf-lua
+    runs_rock "$prefix"
 
     tar -xf "$scratch"/clone/build/packages/*.tar.gz
     profiles_xz env -i PATH=/usr/bin:/bin kperf-lua-*/bin/kperf-lua
-    echo "2 passed, 0 failed, 0 skipped"
+    echo "3 passed, 0 failed, 0 skipped"
 }
 
 install_in_clean_root() {

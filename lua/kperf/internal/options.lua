@@ -247,7 +247,7 @@ local function new_parser(declared, options, name, takes_target)
   local epilog = { takes_target and M.TARGET_HELP:gsub("\n$", "") or nil }
   epilog[#epilog + 1] = declared[2]
   parser:usage(parser:get_usage() .. (takes_target and " [TARGET]" or ""))
-  return parser:description(declared[1]):epilog(epilog[1] and table.concat(epilog, "\n\n"))
+  return parser({ description = declared[1], epilog = epilog[1] and table.concat(epilog, "\n\n") })
 end
 
 --- Parses `words`. It leaves the host for `--help`, and with status 2 for a mistake.

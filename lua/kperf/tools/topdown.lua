@@ -45,7 +45,7 @@ end
 
 local per = tool:per()
 local counts = tool:collect(kperf.count({ metrics = names, per = per }))
-local row = (#counts > 1 and counts:group({}) or counts)[1] or {}
+local row = #counts > 0 and (#counts > 1 and counts:group({}) or counts)[1]:copy() or {}
 io.write(topdown.report(roots, row, options.tree))
 if row.coverage and row.coverage < 0.995 then
   print(

@@ -1,4 +1,4 @@
---- A library of your own, to copy and change. With its folder on KPERF_PATH, any script can say:
+--- A library of your own, to copy and change. With its package installed or on KPERF_PATH, any script can say:
 ---
 ---   require("slowdown").watch(kperf.count({ metrics = { "ipc" }, every = "10ms" }), print)
 ---

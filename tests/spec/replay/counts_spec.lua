@@ -92,8 +92,15 @@ describe("stored counts", function()
     local runs = support.scratch() .. "/runs.db"
     assert.equal(stat("-r", "3", "-e", "faults", "-o", runs, "--", "true"), stat("-i", runs))
     assert.not_matches("faults", stat("-e", "task-clock", "-i", path))
-    local warnings = support.kperf({ "stat", "--per", "cpu", "-I", "1s", "-e", "cs", "-i", path }).stderr
-    assert.matches('totals, not every 1000ms; not split per cpu.*no column "cs"', warnings)
+    for refusal, words in pairs({
+      ["not split, so they cannot be shown per cpu"] = { "--per", "cpu" },
+      ["totals, so they cannot be shown every 1s"] = { "-I", "1s" },
+      ['unknown column in the recording "cs"'] = { "-e", "cs" },
+    }) do
+      local result = support.kperf({ "stat", "-i", path, unpack(words) })
+      assert.matches(refusal, result.stderr, 1, true)
+      assert.same({ "", true }, { result.stdout, result.status ~= 0 })
+    end
 
     live = stat("-j", "-I", "10", "--per", "thread", "-e", "faults", "-o", path, "--", unpack(job))
     assert.equal(live, stat("-j", "-I", "10", "--per", "thread", "-i", path))

@@ -78,6 +78,25 @@ describe("a package", function()
   end)
 end)
 
+describe("the example package", function()
+  local root = support.root .. "/scripts/examples/library"
+
+  it("has a tool that saves, filters and replays its source's rows", function()
+    local path = support.scratch() .. "/queues.db"
+    local live = run(root, { "runnable", "-d", "50ms", "-o", path })
+    assert.matches("^[1-9]%d* readings?\nrunnable +count", live.stdout, live.stderr)
+    assert.equal(live.stdout, run(root, { "runnable", "-i", path }).stdout)
+    assert.matches("^0 readings", run(root, { "runnable", "-i", path, "--only", "threads=0" }).stdout)
+  end)
+
+  it("has a metric that reaches stat and when", function()
+    support.skip_unless(support.is_root, "context switches are counted in the kernel")
+    assert.matches("%d ns +slice\n", run(root, { "stat", "-M", "slice", "--", "true" }).stdout)
+    local job = { "--record", "none", "--limit", 1, "--", support.workload("phases"), "compute:100" }
+    assert.matches("^hit 1 .*slice = ", run(root, support.prefixed({ "when", "slice > 1" }, job)).stdout)
+  end)
+end)
+
 it("kperf.bpf is the module", function()
   assert.equal(require("kperf.bpf"), require("kperf").bpf)
 end)

@@ -1,5 +1,4 @@
 --- Adds a recording's counts up over keys and intervals, into the rows that a live source would give.
-local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
@@ -85,33 +84,6 @@ function M.plan(rows)
     end
   end
   return plan
-end
-
---- Hides what was not asked for by name. A category or pattern, which is no column, leaves all shown.
----@param plan kperf.Plan
----@param events string[]
----@param metrics string[]
-function M.hide_others(plan, events, metrics)
-  local event_spec, entries, wanted = require("kperf.internal.directory.spelling"), {}, {}
-  for _, list in ipairs({ plan.columns, plan.metrics }) do
-    for _, entry in ipairs(list) do
-      entries[entry.name] = entry
-    end
-  end
-  for _, item in ipairs(event_spec.split(table.concat(events, ",") .. "," .. table.concat(metrics, ","))) do
-    for _, name in ipairs(event_spec.members(item) or { item }) do
-      if not entries[name] then
-        host.warn(('the recording has no column "%s", so all that it has is shown'):format(name))
-        return
-      end
-      for _, shown in ipairs({ name, unpack(entries[name].columns or {}) }) do
-        wanted[shown] = true
-      end
-    end
-  end
-  for name, entry in pairs(entries) do
-    entry.hidden = entry.hidden or not wanted[name]
-  end
 end
 
 --- Whether the rows are those of `kperf.count`, with all that their metrics need.

@@ -2,8 +2,10 @@
 local check = require("kperf.check")
 local count = require("kperf.internal.count")
 local errors = require("kperf.errors")
+local event_spec = require("kperf.internal.directory.spelling")
 local lines = require("kperf.internal.count.lines")
 local report = require("kperf.internal.count.report")
+local stored = require("kperf.internal.count.stored")
 local units = require("kperf.internal.units")
 
 ---@class kperf.CountStyle
@@ -31,7 +33,7 @@ local STYLE = { json = check.boolean, separator = check.string, quiet = check.bo
 ---@param per kperf.Per[]
 ---@return string[]
 local function stored_keys(rows, per)
-  local stored_per = require("kperf.internal.count.stored").per_of(rows)
+  local stored_per = stored.per_of(rows)
   local keys, asked, fits = lines.keys(stored_per), lines.keys(per), true
   for _, key in ipairs(asked) do
     fits = fits and rows:has(key)
@@ -44,12 +46,59 @@ local function stored_keys(rows, per)
   return per[1] and asked or keys
 end
 
+--- The stored columns that an event, a metric, a category of metrics or a pattern stands for.
+---@param word string
+---@param names string[] those that are stored
+---@return string[]
+local function columns_meant(word, names)
+  local meant = {}
+  local function add(pattern)
+    for _, name in ipairs(names) do
+      meant[#meant + 1] = event_spec.matches(pattern, name) and name or nil
+    end
+  end
+  add(word)
+  local directory = not meant[1] and require("kperf").directory()
+  local category = directory and (directory:category(word) or directory:category("cpu:" .. word))
+  for _, metric in ipairs(category and category.metrics or {}) do
+    add(metric)
+  end
+  return meant[1] and meant or errors.unknown("column in the recording", word, names, "not_found") or {}
+end
+
+--- Hides the stored columns that were not asked for, other than the events of the metrics that were.
+---@param plan kperf.Plan
+---@param options kperf.CountOptions
+local function hide_others(plan, options)
+  local entries, names, wanted = {}, {}, {}
+  for _, list in ipairs({ plan.columns, plan.metrics }) do
+    for _, entry in ipairs(list) do
+      entries[entry.name], names[#names + 1] = entry, not entry.hidden and entry.name or nil
+    end
+  end
+  local function joined(words)
+    return table.concat(check.list_of(check.string)(words or {}, "the events and metrics of tool.count"), ",")
+  end
+  for _, item in ipairs(event_spec.split(joined(options.events) .. "," .. joined(options.metrics))) do
+    for _, word in ipairs(event_spec.members(item) or { item }) do
+      for _, name in ipairs(columns_meant(word, names)) do
+        for _, shown in ipairs({ name, unpack(entries[name].columns or {}) }) do
+          wanted[shown] = true
+        end
+      end
+    end
+  end
+  for name, entry in pairs(entries) do
+    entry.hidden = entry.hidden or next(wanted) ~= nil and not wanted[name]
+  end
+end
+
 --- A recording has its own events, and says which could not be counted.
 ---@param printer kperf.CountPrinter
 ---@param rows kperf.Table
 ---@return kperf.Plan
 local function follow_recording(printer, rows)
-  local stored, options, stats = require("kperf.internal.count.stored"), printer.options, rows:stats()
+  local options, stats = printer.options, rows:stats()
   if not stored.can_add_up(rows) then
     errors.raise("format", "these are not rows of counts", "record them with `stat -o FILE.db`")
   end
@@ -59,8 +108,7 @@ local function follow_recording(printer, rows)
   end
   local plan = stored.plan(rows)
   if not printer.style.quiet then
-    local words = check.list_of(check.string)
-    stored.hide_others(plan, words(options.events or {}, "events"), words(options.metrics or {}, "metrics"))
+    hide_others(plan, options)
   end
   return plan
 end

@@ -1,0 +1,13 @@
+local runnable = require("runnable")
+
+describe("the source runnable", function()
+  it("gives the two numbers around the slash", function()
+    local path = os.tmpname()
+    local file = assert(io.open(path, "w"))
+    file:write("0.10 0.20 0.30 3/417 9001\n")
+    file:close()
+    local rows = runnable.open({ path = path }):collect("30ms")
+    os.remove(path)
+    assert.same({ 3, 417 }, { rows[1].runnable, rows[1].threads })
+  end)
+end)

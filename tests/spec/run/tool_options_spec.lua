@@ -1,0 +1,311 @@
+-- Each option of each tool, on live, perf.data and .db input, changes something or is an error.
+-- On a recording the output must differ. Two live runs differ anyway, so there the option must show in
+-- a way that is named here, or reach a source, whose own options have a spec of their own.
+local files = require("support.spe_files")
+local kinds = require("support.kinds")
+local kperf = require("kperf")
+local machines = require("support.machines")
+local perfdata = require("support.perfdata")
+local support = require("support")
+
+local JOB = { "--", kinds.WORKLOAD }
+local FAULTS = { "-e", "page-faults:u", "-c", "1" }
+
+-- Writes down the options that the sources, the trigger and the server are opened with.
+local SPY = [[
+  local kperf, log = require("kperf"), assert(io.open("opened", "w"))
+  local function spell(value)
+    if type(value) ~= "table" then
+      return (type(value) == "function" or type(value) == "userdata") and "" or tostring(value)
+    end
+    local items = {}
+    for key, item in pairs(getmetatable(value) and {} or value) do
+      items[#items + 1] = tostring(key) .. "=" .. (key == "target" and "" or spell(item))
+    end
+    table.sort(items)
+    return "{" .. table.concat(items, ",") .. "}"
+  end
+  for owner, names in pairs({ [require("kperf.internal.source.registry")] = { "open" }, [kperf] = { "trigger", "serve" } }) do
+    for _, name in ipairs(names) do
+      local open = owner[name]
+      owner[name] = function(...)
+        log:write(spell((select(select("#", ...), ...))), "\n")
+        log:flush()
+        return open(...)
+      end
+    end
+  end]]
+
+-- A value for each option, and a pattern that live output has with it and lacks without, or the reverse.
+local TRIES = {
+  event = { "cpu-clock" },
+  hz = { "10" },
+  period = { "7" },
+  stack = { "fp" },
+  symbols = { "@empty" },
+  only = { "comm=nobody", shows = "^0 " },
+  by = { "tid", shows = "\n *tid " },
+  inclusive = { shows = "\nmain " },
+  top = { "1", fewer_lines = true },
+  interval = { "1ms" },
+  output = { "saved.db" },
+  source = {},
+  min_dur = { "100s" },
+  ring = { "2MiB" },
+  list = { shows = "Durations" },
+  no_stack = {},
+  min_latency = { "20" },
+  physical = {},
+  midr = { "not a number" },
+}
+
+local function spe_recording()
+  local packets = {}
+  for i = 1, 30 do
+    local op, addr = ({ 0x100, 0x101, 0x201 })[i % 3 + 1], 0x10000 + i % 5 * 48
+    packets[i] = files.record({ op = op, pc = 0x20 + i, addr = addr, latency = i, tid = i % 2 + 1, ticks = i })
+  end
+  for tid = 1, 2 do
+    table.insert(packets, files.record({ op = 0x100, addr = 0x20000, latency = 1, tid = tid, ticks = 30 + tid }))
+  end
+  local names = { files.comm({ tid = 1 }, "one"), files.comm({ pid = 1, tid = 2 }, "two") }
+  return perfdata.saved(files.file({ names[1], names[2], files.data({}, table.concat(packets)) }))
+end
+
+local function tracer(tries, job)
+  tries.interval = { "1ms", more_lines = true }
+  return { live = {}, recorded = { "run.db" }, tries = tries, job = job }
+end
+
+-- `live` has the options of the usual live run, and `recorded` the files that it saves for -i.
+-- A try of `false` is of an option whose effect cannot show on this input, and has a spec elsewhere.
+local TOOLS = {
+  profile = { live = FAULTS, recorded = { "run.db", "run.data" }, tries = { wall = {} } },
+  top = {
+    live = FAULTS,
+    recorded = { "run.db", "run.data" },
+    tries = { interval = { "1ms", more_lines = true }, window = { "1h", shows = "last 1h" } },
+  },
+  annotate = {
+    live = FAULTS,
+    words = { "handle" },
+    recorded = { "run.db", "run.data" },
+    tries = {
+      module = { "absent.so" },
+      show = { "lines", fewer_lines = true },
+      context = { "0", fewer_lines = true },
+      all = { more_lines = true },
+      spe = {},
+      weight = { "absent" },
+    },
+  },
+  stat = {
+    live = { "-e", "faults,task-clock" },
+    recorded = { "run.db" },
+    tries = {
+      event = { "cs" },
+      metrics = { "page_fault_rate" },
+      per = { "thread" },
+      ["repeat"] = { "2", shows = "Means of" },
+      backend = { "bpf" },
+      csv = { shows = "value,unit" },
+      separator = { ";", shows = "value;unit" },
+      json = { shows = '"value":' },
+      per_cpu = {},
+      per_core = {},
+      per_socket = {},
+      per_node = {},
+      per_thread = {},
+      per_process = {},
+      per_cgroup = {},
+    },
+  },
+  files = tracer({}),
+  faults = tracer({}),
+  syscalls = tracer({ names = { "reboot" } }),
+  offcpu = tracer({ kernel_stack = {} }, { "--", "sh", "-c", "sleep 0.01; sleep 0.01" }),
+  slow = {
+    live = { kinds.WORKLOAD .. ":handle" },
+    words = { "--over", "1ns" },
+    recorded = { "run.db" },
+    tries = { from = { "uprobe::main" }, to = { "uprobe::main" }, over = { "1h", shows = "\n0 slow" } },
+  },
+  when = {
+    live = {},
+    words = { "faults > 0" },
+    tries = {
+      every = { "5ms" },
+      hold = { "5ms" },
+      cooldown = { "5ms" },
+      again = {},
+      per = { "thread" },
+      limit = { "1" },
+      record = { "offcpu" },
+      before = { "0s" },
+      after = { "5ms" },
+      memory = { "32MiB" },
+      files = { "0" },
+      top = false,
+    },
+  },
+  serve = {
+    live = { "--port", "0" },
+    tries = {
+      metrics = { "page_fault_rate" },
+      per = { "thread" },
+      load = { "absent.lua" },
+      host = { "not an address" },
+      port = { "-1" },
+      window = { "1s" },
+      max_duration = { "1s" },
+      max_profiles = { "1" },
+      max_series = { "1" },
+    },
+  },
+  spe = { made = spe_recording, tries = { event = { "arm_spe/store_filter=1/" }, loads = {}, stores = {}, branches = {} } },
+  c2c = { made = spe_recording, tries = { event = { "arm_spe/min_latency=20/" }, line_size = { "128" }, readonly = {} } },
+  topdown = {
+    made = function()
+      local path = support.scratch() .. "/counts.db"
+      local counts = { time = 1, dur = 1, frontend_bound = 0.1, frontend_mem_bound = 0.1, backend_bound = 0.7, backend_mem_bound = 0.8 }
+      machines.enter(machines.CPUS["neoverse-v3"])
+      kperf.save(path, { count = kperf.table({ counts }) })
+      machines.leave()
+      return path
+    end,
+    tries = { level = { "1" }, tree = {}, load = { "absent.json" } },
+  },
+}
+
+local function run(name, words, spy)
+  local command = { support.binary, name, unpack(words) }
+  command.cwd = support.scratch()
+  local result = support.run(spy and support.prefixed({ support.binary, "-l", spy }, { cwd = command.cwd, name, unpack(words) }) or command)
+  result.files = table.concat(support.list(command.cwd), " "):gsub("%S+%-wal", ""):gsub("%S+%-shm", "")
+  result.opened = spy and support.read(command.cwd .. "/opened")
+  result.lines = select(2, result.stdout:gsub("\n", ""))
+  return result
+end
+
+local function joined(...)
+  local all = {}
+  for _, list in ipairs({ ... }) do
+    for _, word in ipairs(list) do
+      table.insert(all, word == "@empty" and support.scratch() or word)
+    end
+  end
+  return all
+end
+
+local function differs(try, usual, result, is_live)
+  if result.status ~= 0 then
+    return result.status <= 2 and result.stderr:find("kperf%-lua: ") and not result.stderr:find("builtin/")
+  elseif result.files ~= usual.files or result.opened ~= usual.opened then
+    return true
+  elseif not is_live then
+    return result.stdout ~= usual.stdout
+  end
+  return try.shows and not result.stdout:find(try.shows) ~= not usual.stdout:find(try.shows)
+    or try.fewer_lines and result.lines < usual.lines
+    or try.more_lines and result.lines > usual.lines
+end
+
+-- `base` less `flag` and its value, since an option can be given only once.
+local function without(base, flag, short)
+  local kept, skip = {}, false
+  for _, word in ipairs(base) do
+    kept[#kept + 1] = not (skip or word == flag or word == short) and word or nil
+    skip = word == flag or word == short
+  end
+  return kept
+end
+
+local function try_all(name, tool, base, input)
+  local spy = input[1] == "--" and support.write(support.scratch() .. "/spy.lua", SPY) or nil
+  local usual, silent = run(name, joined(base, input), spy), {}
+  assert.equal(0, usual.status, usual.stderr)
+  local help = support.output({ support.binary, name, "--help" }):match("\nOptions:(.-)\n\n")
+  for short, long in help:gmatch("\n   (%-?%a?),? ?%-%-([%w-]+)") do
+    local key = long:gsub("%-", "_")
+    local try = tool.tries[key]
+    if try == nil and key ~= "help" then
+      try = assert(TRIES[key], ("this spec has no value for %s --%s"):format(name, long))
+    end
+    -- Finding a moved program by --symbols has its own spec, below.
+    if try and not (key == "symbols" and input[2]:find("%.data$")) then
+      local words = joined(without(base, "--" .. long, short), { "--" .. long, try[1] }, input)
+      silent[#silent + 1] = not differs(try, usual, run(name, words, spy), spy) and long or nil
+    end
+  end
+  assert.same({}, silent, table.concat(input, " "))
+end
+
+for name, tool in pairs(TOOLS) do
+  it(("each option of %s changes something or is an error"):format(name), function()
+    support.skip_unless(support.is_root or not tool.live, "BPF and the kernel's events need root")
+    local words, directory = tool.words or {}, support.scratch()
+    if tool.live then
+      try_all(name, tool, joined(words, tool.live), tool.job or JOB)
+    end
+    local inputs = { tool.made and tool.made() }
+    for _, file in ipairs(tool.recorded or {}) do
+      table.insert(inputs, directory .. "/" .. file)
+      assert.equal(0, run(name, joined(words, tool.live, { "-o", inputs[#inputs] }, tool.job or JOB)).status)
+    end
+    for _, path in ipairs(inputs) do
+      try_all(name, tool, words, { "-i", path })
+    end
+  end)
+end
+
+describe("a tool", function()
+  local shapes = support.workload("call_shapes")
+
+  it("finds a recording's program in --symbols", function()
+    local directory, path = support.scratch(), support.scratch() .. "/run.data"
+    local program = support.scratch() .. "/moved"
+    assert(kperf.uv.fs_copyfile(shapes, program))
+    assert.equal(0, run("profile", joined(FAULTS, { "-o", path, "--", program })).status)
+    assert(kperf.uv.fs_rename(program, directory .. "/moved"))
+    assert.not_matches("\nleaf ", run("profile", { "-i", path }).stdout)
+    for _, name in ipairs({ "profile", "top", "annotate" }) do
+      assert.matches("%f[%w]leaf%f[%W]", run(name, { "-i", path, "--symbols", directory }).stdout)
+    end
+  end)
+
+  it("ranks each event of a recording apart", function()
+    support.need("perf")
+    local path = support.scratch() .. "/two.data"
+    support.output({ "perf", "record", "-qN", "-e", "page-faults:u,minor-faults:u", "-c", "1", "-o", path, shapes })
+    local text = run("profile", { "-n", "1", "-i", path }).stdout
+    assert.matches("^%d+ samples of %l+%-faults:u and %l+%-faults:u, ", text)
+    assert.equal(2, select(2, text:gsub("%-faults:u\nfunc[^\n]*\nleaf ", "")))
+  end)
+
+  it("saves its files though nobody reads its output, or that cannot be written", function()
+    for _, ending in ipairs({ "| true", ">/dev/full" }) do
+      for _, name in ipairs({ "profile", "top", "annotate" }) do
+        local path = support.scratch() .. "/run.folded"
+        local words = joined({ support.binary, name }, FAULTS, { "-o", path, "--", shapes })
+        support.run(joined({ "sh", "-c", '"$@" ' .. ending, "sh" }, words))
+        assert.matches("leaf 60%d\n", support.read(path))
+      end
+    end
+  end)
+
+  it("saves the other files and prints its results if one cannot be saved", function()
+    local gone, path = support.scratch(), support.scratch() .. "/run.csv"
+    local job = { "--", "sh", "-c", 'rm -r "$0"', gone }
+    local result = run("stat", joined({ "-e", "faults", "-o", gone .. "/run.csv", "-o", path }, job))
+    assert.same({ 1, true }, { result.status, support.exists(path) })
+    assert.matches("%d +faults", result.stdout)
+    assert.matches(gone, result.stderr, 1, true)
+  end)
+
+  it("offers only a near miss", function()
+    assert.matches("did you mean %-%-only%?", run("profile", { "--olny", "x" }).stderr)
+    assert.not_matches("did you mean", run("show", { "stat", "--only", "x" }).stderr)
+    assert.not_matches("did you mean", run("profile", joined({ "--by", "depth" }, JOB)).stderr)
+    assert.not_matches("did you mean", run("stat", joined({ "-e", "xyzzy" }, JOB)).stderr)
+  end)
+end)
