@@ -58,7 +58,11 @@ end
 function M.of_one_event(rows)
   local events = M.events(rows)
   if events[2] then
-    errors.raise("usage", "these samples are of several events: " .. table.concat(events, ", "), "choose one with -e")
+    errors.raise(
+      "usage",
+      "these samples are of several events: " .. table.concat(events, ", "),
+      "choose one with -e"
+    )
   end
   return rows
 end

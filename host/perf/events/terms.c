@@ -94,8 +94,8 @@ static bool fail_unknown(const struct terms *terms, const char *key, struct kp_e
         kp_names_add(&known, "%s", COMMON[i]);
     kp_fail(err, KP_ERROR_NOT_FOUND, "the PMU \"%s\" has no event or term \"%s\"",
             terms->encoding->pmu, key);
-    KP_AUTO_FREE char *remedy = kp_format(
-        "its terms are in /sys/bus/event_source/devices/%s/format", terms->encoding->pmu);
+    KP_AUTO_FREE char *remedy =
+        kp_format("its terms are in /sys/bus/event_source/devices/%s/format", terms->encoding->pmu);
     return kp_names_advise(&known, key, remedy, err);
 }
 

@@ -150,7 +150,10 @@ local function value_of(option, typed)
     return convert(option, text)
   end
   if typed ~= nil then
-    return (option.split and check.words_of(one) or option.list and check.list_of(one) or one)(typed, option.label)
+    return (option.split and check.words_of(one) or option.list and check.list_of(one) or one)(
+      typed,
+      option.label
+    )
   elseif option.list then
     return type(option.default) == "table" and { unpack(option.default) } or { option.default }
   elseif option.type == "boolean" then
@@ -222,7 +225,8 @@ local function advise(problem, options, remedy)
     end
     return errors.suggest(unknown, labels, remedy)
   end
-  return problem:find("^too many") and "a command to run goes after --, and a value with spaces in quotes; " .. remedy
+  return problem:find("^too many")
+      and "a command to run goes after --, and a value with spaces in quotes; " .. remedy
     or remedy
 end
 
@@ -272,7 +276,10 @@ function M.parse(declared, words, takes_target)
   end
   local dashed = not ok and (" " .. table.concat(words, " ")):match(" (\226\128[\144-\149]%S+)")
   if dashed then
-    run.refuse_command_line(('"%s" starts with a typographic dash'):format(dashed), "type - or -- there; " .. see_help)
+    run.refuse_command_line(
+      ('"%s" starts with a typographic dash'):format(dashed),
+      "type - or -- there; " .. see_help
+    )
   elseif not ok then
     local problem = tostring(found):match("[^\n]*")
     run.refuse_command_line(problem, advise(problem, options, see_help))

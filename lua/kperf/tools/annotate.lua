@@ -14,7 +14,13 @@ local tool = kperf.tool.new({
     func = { position = 1, metavar = "FUNCTION", help = "The hottest one by default." },
     module = { metavar = "NAME", help = "Only its copy in this module, such as libc.so.6." },
     show = { choices = { "both", "lines", "instructions" }, default = "both", help = "What to list." },
-    context = { type = "integer", min = 0, default = 3, metavar = "N", help = "Lines and instructions around a sample." },
+    context = {
+      type = "integer",
+      min = 0,
+      default = 3,
+      metavar = "N",
+      help = "Lines and instructions around a sample.",
+    },
     all = { default = false, help = "List every instruction." },
     spe = { default = false, help = "Use Arm's SPE, and give each instruction's mean latency." },
     weight = { metavar = "COLUMN", help = "What the percentages add up, such as latency." },
@@ -35,7 +41,13 @@ end
 local samples = kperf.tool.of_one_event((tool:collect(source)))
 
 local rows, name = annotate.find(samples:where({ module = options.module }), options.func)
-print(("%s: %s of %s samples\n"):format(kperf.printable(name), kperf.tool.amount(#rows), kperf.tool.amount(#samples)))
+print(
+  ("%s: %s of %s samples\n"):format(
+    kperf.printable(name),
+    kperf.tool.amount(#rows),
+    kperf.tool.amount(#samples)
+  )
+)
 if options.show ~= "instructions" then
   print(annotate.format(annotate.lines(rows, { weight = options.weight, context = options.context })))
 end

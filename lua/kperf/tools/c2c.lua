@@ -22,7 +22,10 @@ local options = tool.options
 ---@param rows kperf.Table
 ---@return kperf.Sharing
 local function find(rows)
-  return sharing.find(rows, { line_size = options.line_size, physical = options.physical, readonly = options.readonly })
+  return sharing.find(
+    rows,
+    { line_size = options.line_size, physical = options.physical, readonly = options.readonly }
+  )
 end
 
 local wanted = tool:spe_options()

@@ -16,7 +16,13 @@ local tool = kperf.tool.new({
     by = { default = { "func" }, help = "What to compare; may be repeated." },
     top = 20,
     output = { help = "Save the comparison; may be repeated." },
-    ["repeat"] = { short = "r", type = "integer", min = 1, metavar = "N", help = "Run each command N times, in turns." },
+    ["repeat"] = {
+      short = "r",
+      type = "integer",
+      min = 1,
+      metavar = "N",
+      help = "Run each command N times, in turns.",
+    },
     each = { type = "duration", metavar = "TIME", help = "End each run after this long." },
   },
 })
@@ -40,7 +46,8 @@ tool:save(changes, { title = options.before .. " → " .. options.after })
 ---@param t kperf.Table
 local function summarize(side, word, t)
   local stats = t:stats()
-  local total = t:has("period") and (", %s of %s"):format(amount(t:sum("period"), t:unit("period")), stats.event or "events")
+  local total = t:has("period")
+    and (", %s of %s"):format(amount(t:sum("period"), t:unit("period")), stats.event or "events")
   local text = ("%s: %s: %s samples%s, %d lost"):format(side, word, amount(#t), total or "", stats.lost or 0)
   print(kperf.printable(text))
 end

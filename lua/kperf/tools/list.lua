@@ -21,7 +21,11 @@ usdt:FILE lists probe points, with their fields if they are few.]],
     cpu = { help = "Describe another CPU, such as skylake or neoverse-v2." },
     load = { list = true, metavar = "FILE", help = "Add Arm's or Intel's JSON." },
     unavailable = { short = "u", default = false, help = "Also what this machine cannot count." },
-    verbose = { short = "v", default = false, help = "Also encodings, the events of metrics, and all fields." },
+    verbose = {
+      short = "v",
+      default = false,
+      help = "Also encodings, the events of metrics, and all fields.",
+    },
     output = { help = "Save the list as .csv, .json or .db instead." },
   },
 })

@@ -57,7 +57,13 @@ local function profile_wall_clock()
     clock:save(path, all, nil, save_options)
   end)
   local rows = tool:filter(all)
-  print(("%d samples and %d waits, %d lost"):format(#clock.sample:collect(), #clock.offcpu:collect(), all:stats().lost))
+  print(
+    ("%d samples and %d waits, %d lost"):format(
+      #clock.sample:collect(),
+      #clock.offcpu:collect(),
+      all:stats().lost
+    )
+  )
   rows:top("state"):print()
   print()
   rank(rows):print()

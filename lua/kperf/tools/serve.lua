@@ -15,8 +15,16 @@ local tool = kperf.tool.new({
   options = {
     event = { list = true, help = "Events, as perf spells them; may be repeated." },
     hz = { min = 0, default = 99, help = "Samples a second in profiles; 0 serves none." },
-    load = { list = true, metavar = "FILE", help = "A script that returns more sources by name; may be repeated." },
-    host = { default = "127.0.0.1", metavar = "IP", help = "Whoever can reach it can see the target's stacks." },
+    load = {
+      list = true,
+      metavar = "FILE",
+      help = "A script that returns more sources by name; may be repeated.",
+    },
+    host = {
+      default = "127.0.0.1",
+      metavar = "IP",
+      help = "Whoever can reach it can see the target's stacks.",
+    },
     port = { type = "integer", default = 9477, help = "0 picks a free one." },
     window = { type = "duration", default = "15s", help = "What metrics are worked out over." },
     max_duration = { type = "duration", default = "60s", help = "Of a profile." },
@@ -30,7 +38,11 @@ if options.hz == 0 then
 end
 
 local uses_defaults = #options.event + #options.metrics == 0
-local counted = { events = uses_defaults and DEFAULT_EVENTS or options.event, metrics = options.metrics, per = (tool:per()) }
+local counted = {
+  events = uses_defaults and DEFAULT_EVENTS or options.event,
+  metrics = options.metrics,
+  per = (tool:per()),
+}
 local sources = { count = (kperf.tool.count(counted, { quiet = uses_defaults })) }
 for _, path in ipairs(options.load) do
   local more = kperf.tool.run_file(path)

@@ -16,7 +16,11 @@ local tool = kperf.tool.new({
     call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
     from = { metavar = "POINT", help = "Instead, time from this probe point" },
     to = { metavar = "POINT", help = "to this one." },
-    over = { default = "p99", metavar = "LIMIT", help = "What is slow: a percentile, or a duration such as 5ms." },
+    over = {
+      default = "p99",
+      metavar = "LIMIT",
+      help = "What is slow: a percentile, or a duration such as 5ms.",
+    },
     hz = { default = 3999, help = "Samples a second of each running thread." },
     only = { help = "Compare only such calls; * matches any text. May be repeated." },
     top = { default = 10, help = "How many calls and causes to print." },
@@ -33,7 +37,10 @@ local over = slow.check_over(options.over, "--over")
 
 local source = kperf.trace.spans({ call = options.call, from = options.from, to = options.to, paused = true })
 tool:check_only(source:peek())
-local clock = require("kperf.wall_clock").open({ hz = not tool.recording and options.hz or nil, symbols = options.symbols })
+local clock = require("kperf.wall_clock").open({
+  hz = not tool.recording and options.hz or nil,
+  symbols = options.symbols,
+})
 local spans = source:start():collect()
 local report = slow.explain(tool:filter(spans), clock:collect(), over)
 tool:save(function(path, save_options)
@@ -47,7 +54,13 @@ local function time(duration)
 end
 
 local calls, stats = #report.slow + #report.fast, source:stats()
-print(("%s of %s, %d lost"):format(kperf.tool.counted(calls, "call"), kperf.printable(stats.span or "a span"), stats.lost))
+print(
+  ("%s of %s, %d lost"):format(
+    kperf.tool.counted(calls, "call"),
+    kperf.printable(stats.span or "a span"),
+    stats.lost
+  )
+)
 if (stats.abandoned or 0) > 0 then
   print(("%d more never returned, as after an exception"):format(stats.abandoned))
 end

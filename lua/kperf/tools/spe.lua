@@ -44,7 +44,8 @@ if tool.recording then
   tool:refuse("physical", "on a recording")
 end
 local wanted = tool:spe_options()
-wanted.loads, wanted.stores, wanted.branches = options.loads or nil, options.stores or nil, options.branches or nil
+wanted.loads, wanted.stores, wanted.branches =
+  options.loads or nil, options.stores or nil, options.branches or nil
 local source = kperf.spe(wanted)
 -- A mistake in the options should show before the run, not after it.
 report(source:peek():head(0))

@@ -10,7 +10,12 @@ local PER = { "cpu", "core", "socket", "node", "thread", "process", "cgroup" }
 local own = {
   event = { list = true, help = "Events, as perf spells them; may be repeated." },
   interval = { type = "string", help = "Print at this interval, as in 100ms; a bare number is ms." },
-  ["repeat"] = { short = "r", type = "integer", metavar = "N", help = "Run N times; give 95% confidence intervals." },
+  ["repeat"] = {
+    short = "r",
+    type = "integer",
+    metavar = "N",
+    help = "Run N times; give 95% confidence intervals.",
+  },
   backend = { choices = { "perf", "bpf" }, help = "The better one by default." },
   csv = { default = false, help = "Print CSV." },
   separator = { short = "x", metavar = "TEXT", help = "Print CSV with this between fields." },

@@ -9,10 +9,10 @@ in that directory, in the one above it, or on KPERF_PATH.]],
    kperf-lua test spec
    kperf-lua test spec/trigger_spec.lua --filter 'one hit']],
   options = {
-  path = { position = 1, required = true, help = "A directory of specs, or one spec." },
-  filter = { metavar = "PATTERN", help = "Run only the tests whose names match this Lua pattern." },
-  format = { choices = { "plain", "tap", "junit", "json" }, default = "plain", help = "How to report." },
-},
+    path = { position = 1, required = true, help = "A directory of specs, or one spec." },
+    filter = { metavar = "PATTERN", help = "Run only the tests whose names match this Lua pattern." },
+    format = { choices = { "plain", "tap", "junit", "json" }, default = "plain", help = "How to report." },
+  },
 })
 local options = tool.options
 
@@ -20,7 +20,11 @@ local HANDLERS = { plain = "plainTerminal", tap = "TAP", junit = "junit", json =
 
 local path, problem = kperf.uv.fs_realpath(options.path)
 if not path then
-  errors.raise("not_found", "cannot find the specs: " .. problem, "name a directory with files named *_spec.lua")
+  errors.raise(
+    "not_found",
+    "cannot find the specs: " .. problem,
+    "name a directory with files named *_spec.lua"
+  )
 end
 local directory = kperf.uv.fs_stat(path).type == "directory" and path or path:match("^(.*)/")
 

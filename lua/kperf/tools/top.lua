@@ -15,7 +15,13 @@ local tool = kperf.tool.new({
     by = { default = { "func", "module" } },
     interval = { default = "1s", help = "How often to redraw." },
     top = { min = 1, help = "How many rows (default: what fits)." },
-    window = { short = "w", type = "duration", default = "5s", metavar = "TIME", help = "How far to look back." },
+    window = {
+      short = "w",
+      type = "duration",
+      default = "5s",
+      metavar = "TIME",
+      help = "How far to look back.",
+    },
   },
 })
 local options = tool.options

@@ -10,7 +10,12 @@ local tool = kperf.tool.new({
    kperf-lua topdown --level 1 --tree -p 1234 -d 10s]],
   shared = "only output",
   options = {
-    level = { short = "l", type = "integer", min = 1, help = "Count only this many levels, which needs fewer counters." },
+    level = {
+      short = "l",
+      type = "integer",
+      min = 1,
+      help = "Count only this many levels, which needs fewer counters.",
+    },
     tree = { default = false, help = "Print every node, not only the dominant branch." },
     load = { list = true, metavar = "FILE", help = "Take the tree from Arm's or Intel's JSON." },
     output = { help = "Save the counts and metrics; may be repeated." },

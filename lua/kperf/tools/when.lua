@@ -14,30 +14,34 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
   shared = "per only top output source symbols",
   options = {
-  condition = { position = 1, required = true, help = "In quotes, as in 'ipc < 0.7'." },
-  every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
-  hold = { type = "duration", default = "0s", help = "For how long it must hold." },
-  cooldown = { type = "duration", default = "1s", help = "The least time from one capture to the next hit." },
-  again = { default = false, help = "Hit after each cooldown while it holds, not once an incident." },
-  per = { help = "Test each thread, process, cpu or cgroup apart." },
-  limit = { type = "integer", metavar = "N", help = "End after this many hits." },
-  record = {
-    split = true,
-    default = { "sample" },
-    choices = { "sample", "spe", "files", "faults", "block", "offcpu", "syscalls", "none" },
-    help = "What to capture; may be repeated.",
-  },
-  before = {
-    type = "duration",
-    default = "2s",
-    help = "The history to capture; with 0s, nothing runs until a hit.",
-  },
-  after = { type = "duration", default = "1s", help = "For how long to capture after the hit." },
-  memory = { type = "size", help = "The most that each history may take (default: 64MiB)." },
-  only = { help = "Test and show only such rows; * matches any text. May be repeated." },
-  output = { list = false, help = "Captures are FILE with a number: hit.data, or hit.db." },
-  files = { type = "integer", default = 20, metavar = "N", help = "Keep only this many of its captures." },
-  top = { default = 5, help = "How many changes to print." },
+    condition = { position = 1, required = true, help = "In quotes, as in 'ipc < 0.7'." },
+    every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
+    hold = { type = "duration", default = "0s", help = "For how long it must hold." },
+    cooldown = {
+      type = "duration",
+      default = "1s",
+      help = "The least time from one capture to the next hit.",
+    },
+    again = { default = false, help = "Hit after each cooldown while it holds, not once an incident." },
+    per = { help = "Test each thread, process, cpu or cgroup apart." },
+    limit = { type = "integer", metavar = "N", help = "End after this many hits." },
+    record = {
+      split = true,
+      default = { "sample" },
+      choices = { "sample", "spe", "files", "faults", "block", "offcpu", "syscalls", "none" },
+      help = "What to capture; may be repeated.",
+    },
+    before = {
+      type = "duration",
+      default = "2s",
+      help = "The history to capture; with 0s, nothing runs until a hit.",
+    },
+    after = { type = "duration", default = "1s", help = "For how long to capture after the hit." },
+    memory = { type = "size", help = "The most that each history may take (default: 64MiB)." },
+    only = { help = "Test and show only such rows; * matches any text. May be repeated." },
+    output = { list = false, help = "Captures are FILE with a number: hit.data, or hit.db." },
+    files = { type = "integer", default = 20, metavar = "N", help = "Keep only this many of its captures." },
+    top = { default = 5, help = "How many changes to print." },
   },
 })
 local options = tool.options
@@ -58,7 +62,13 @@ for _, kind in ipairs(options.record) do
   if kind ~= "none" and not record[kind] then
     local open = kperf.trace[kind] or kperf[kind]
     local stack = kind ~= "spe" or nil
-    record[kind] = open({ keep = keep, paused = not keep, memory = options.memory, stack = stack, symbols = options.symbols })
+    record[kind] = open({
+      keep = keep,
+      paused = not keep,
+      memory = options.memory,
+      stack = stack,
+      symbols = options.symbols,
+    })
     table.insert(kinds, kind)
     columns[#columns + 1] = next(tool.only) and record[kind]:peek():head(0)
   end
@@ -90,9 +100,10 @@ end
 ---@param hit kperf.Hit
 local function tell(hit)
   local is_saved, result = pcall(function()
-    return archive and archive:add(function(path)
-      report.save(hit, kinds[1], path, { source = options.source or nil })
-    end)
+    return archive
+      and archive:add(function(path)
+        report.save(hit, kinds[1], path, { source = options.source or nil })
+      end)
   end)
   print(report.headline(hit, expression.values, keys))
   for _, kind in ipairs(kinds) do

@@ -89,6 +89,8 @@ describe("stored counts", function()
     end
     local live = stat("-M", "page_fault_rate", "-e", "task-clock", "-o", path, "--", unpack(job))
     assert.equal(live, stat("-i", path))
+    local defaults = support.scratch() .. "/defaults.db"
+    assert.equal(stat("-o", defaults, "--", "true"), stat("-i", defaults))
     local runs = support.scratch() .. "/runs.db"
     assert.equal(stat("-r", "3", "-e", "faults", "-o", runs, "--", "true"), stat("-i", runs))
     assert.not_matches("faults", stat("-e", "task-clock", "-i", path))

@@ -79,7 +79,8 @@ describe("diff", function()
   local function leaf(...)
     local path = support.scratch() .. "/diff.json"
     local only_recordings = table.concat({ ... }, " "):find("%.db .*%.data$")
-    local result = only_recordings and support.kperf({ "diff", "-o", path, ... }) or tool("diff", "-o", path, ...)
+    local result = only_recordings and support.kperf({ "diff", "-o", path, ... })
+      or tool("diff", "-o", path, ...)
     assert.equal(0, result.status, result.stderr)
     for _, row in ipairs(cjson.decode(support.read(path))) do
       if row.func == "leaf" then

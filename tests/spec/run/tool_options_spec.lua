@@ -63,10 +63,14 @@ local function spe_recording()
   local packets = {}
   for i = 1, 30 do
     local op, addr = ({ 0x100, 0x101, 0x201 })[i % 3 + 1], 0x10000 + i % 5 * 48
-    packets[i] = files.record({ op = op, pc = 0x20 + i, addr = addr, latency = i, tid = i % 2 + 1, ticks = i })
+    packets[i] =
+      files.record({ op = op, pc = 0x20 + i, addr = addr, latency = i, tid = i % 2 + 1, ticks = i })
   end
   for tid = 1, 2 do
-    table.insert(packets, files.record({ op = 0x100, addr = 0x20000, latency = 1, tid = tid, ticks = 30 + tid }))
+    table.insert(
+      packets,
+      files.record({ op = 0x100, addr = 0x20000, latency = 1, tid = tid, ticks = 30 + tid })
+    )
   end
   local names = { files.comm({ tid = 1 }, "one"), files.comm({ pid = 1, tid = 2 }, "two") }
   return perfdata.saved(files.file({ names[1], names[2], files.data({}, table.concat(packets)) }))
@@ -162,12 +166,25 @@ local TOOLS = {
       max_series = { "1" },
     },
   },
-  spe = { made = spe_recording, tries = { event = { "arm_spe/store_filter=1/" }, loads = {}, stores = {}, branches = {} } },
-  c2c = { made = spe_recording, tries = { event = { "arm_spe/min_latency=20/" }, line_size = { "128" }, readonly = {} } },
+  spe = {
+    made = spe_recording,
+    tries = { event = { "arm_spe/store_filter=1/" }, loads = {}, stores = {}, branches = {} },
+  },
+  c2c = {
+    made = spe_recording,
+    tries = { event = { "arm_spe/min_latency=20/" }, line_size = { "128" }, readonly = {} },
+  },
   topdown = {
     made = function()
       local path = support.scratch() .. "/counts.db"
-      local counts = { time = 1, dur = 1, frontend_bound = 0.1, frontend_mem_bound = 0.1, backend_bound = 0.7, backend_mem_bound = 0.8 }
+      local counts = {
+        time = 1,
+        dur = 1,
+        frontend_bound = 0.1,
+        frontend_mem_bound = 0.1,
+        backend_bound = 0.7,
+        backend_mem_bound = 0.8,
+      }
       machines.enter(machines.CPUS["neoverse-v3"])
       kperf.save(path, { count = kperf.table({ counts }) })
       machines.leave()
@@ -180,7 +197,10 @@ local TOOLS = {
 local function run(name, words, spy)
   local command = { support.binary, name, unpack(words) }
   command.cwd = support.scratch()
-  local result = support.run(spy and support.prefixed({ support.binary, "-l", spy }, { cwd = command.cwd, name, unpack(words) }) or command)
+  local result = support.run(
+    spy and support.prefixed({ support.binary, "-l", spy }, { cwd = command.cwd, name, unpack(words) })
+      or command
+  )
   result.files = table.concat(support.list(command.cwd), " "):gsub("%S+%-wal", ""):gsub("%S+%-shm", "")
   result.opened = spy and support.read(command.cwd .. "/opened")
   result.lines = select(2, result.stdout:gsub("\n", ""))
@@ -276,7 +296,18 @@ describe("a tool", function()
   it("ranks each event of a recording apart", function()
     support.need("perf")
     local path = support.scratch() .. "/two.data"
-    support.output({ "perf", "record", "-qN", "-e", "page-faults:u,minor-faults:u", "-c", "1", "-o", path, shapes })
+    support.output({
+      "perf",
+      "record",
+      "-qN",
+      "-e",
+      "page-faults:u,minor-faults:u",
+      "-c",
+      "1",
+      "-o",
+      path,
+      shapes,
+    })
     local text = run("profile", { "-n", "1", "-i", path }).stdout
     assert.matches("^%d+ samples of %l+%-faults:u and %l+%-faults:u, ", text)
     assert.equal(2, select(2, text:gsub("%-faults:u\nfunc[^\n]*\nleaf ", "")))

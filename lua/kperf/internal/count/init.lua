@@ -86,8 +86,9 @@ end
 ---@param refusals table
 ---@param quiet? boolean
 ---@return string[] uncounted
+---@return string? causes a line for each of them
 local function warn_of_refusals(name, plan, refusals, quiet)
-  local uncounted, causes = {}, {}
+  local uncounted, whys, causes = {}, {}, {}
   for _, column in ipairs(plan.columns) do
     local refusal = not column.hidden and refusals[column.name]
     if refusal then
@@ -98,13 +99,14 @@ local function warn_of_refusals(name, plan, refusals, quiet)
       end
       table.insert(causes[why], '"' .. column.name .. '"')
       table.insert(uncounted, column.name)
+      table.insert(whys, (why:gsub("\n", " ")))
     end
   end
   for _, cause in ipairs(quiet and {} or causes) do
     local text = ("%s: cannot count %s (NaN): %s"):format(name, table.concat(cause, ", "), cause.why)
     host.warn(cause.remedy and text .. "\n  " .. cause.remedy or text)
   end
-  return uncounted
+  return uncounted, whys[1] and table.concat(whys, "\n")
 end
 
 -- What the latest `capture` planned and found, and whether its caller lays the columns out.
@@ -159,7 +161,7 @@ local function capture(options)
   local driver, findings = Driver.plan(plan, options)
   check_any_countable(plan, findings.refusals)
   local backend = driver:open()
-  local uncounted = warn_of_refusals(options.name, plan, findings.refusals, opening.quiet)
+  local uncounted, why_uncounted = warn_of_refusals(options.name, plan, findings.refusals, opening.quiet)
   if findings.user_only then
     host.warn(
       options.name
@@ -172,6 +174,7 @@ local function capture(options)
   local facts = {
     backend = backend,
     uncounted = #uncounted > 0 and table.concat(uncounted, ", ") or nil,
+    why_uncounted = why_uncounted,
     mode = findings.user_only and "user" or nil,
   }
   opening.plan, opening.findings = plan, findings

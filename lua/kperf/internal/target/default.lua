@@ -39,7 +39,8 @@ local function host_process()
   if line.command and not process and not taken_over then
     local launched = launch.hold(launch.describe(line.command), script)
     launched.includes_daemons = line.duration ~= nil
-    launched.daemon_remedy = not line.duration and "to follow a daemon, give -d DURATION: the run then lasts while it lives"
+    launched.daemon_remedy = not line.duration
+        and "to follow a daemon, give -d DURATION: the run then lasts while it lives"
       or nil
     launched.ended:listen(function()
       -- Ctrl-C reaches the command too, and then it has not ended by itself.

@@ -40,7 +40,10 @@ local function stored_keys(rows, per)
   end
   if per[1] and (not fits or #asked < #keys) then
     local actual = stored_per[1] and "are per " .. table.concat(stored_per, " and ") or "are not split"
-    local cause = ("the recorded counts %s, so they cannot be shown per %s"):format(actual, table.concat(per, " and "))
+    local cause = ("the recorded counts %s, so they cannot be shown per %s"):format(
+      actual,
+      table.concat(per, " and ")
+    )
     errors.raise("usage", cause, "leave out --per, or record again with it")
   end
   return per[1] and asked or keys
@@ -103,8 +106,10 @@ local function follow_recording(printer, rows)
     errors.raise("format", "these are not rows of counts", "record them with `stat -o FILE.db`")
   end
   printer.keys = stored_keys(rows, count.check_per(options.per or {}, "--per"))
+  local next_cause = (stats.why_uncounted or ""):gmatch("[^\n]+")
   for name in (stats.uncounted or ""):gmatch("[^, ]%S*") do
-    printer.refusals[name:gsub(",$", "")] = { cause = stats.why_uncounted or "it could not be counted when it was recorded" }
+    printer.refusals[name:gsub(",$", "")] =
+      { cause = next_cause() or "it could not be counted when it was recorded" }
   end
   local plan = stored.plan(rows)
   if not printer.style.quiet then
@@ -122,7 +127,8 @@ local function lay_out(printer, rows, is_timed)
   local style, heading = printer.style, nil
   printer.plan = printer.plan or follow_recording(printer, rows)
   local format = style.json and report.json or style.separator and report.csv(style.separator) or report.text
-  heading, printer.show = format({ keys = printer.keys, timed = is_timed, repeated = not is_timed and rows:has("run") })
+  heading, printer.show =
+    format({ keys = printer.keys, timed = is_timed, repeated = not is_timed and rows:has("run") })
   return heading
 end
 
@@ -212,12 +218,17 @@ end
 ---@return kperf.Source
 ---@return kperf.CountPrinter
 function M.open(options, style)
-  local printer = setmetatable({ options = options, style = check.options(style, STYLE, "tool.count") }, Printer)
+  local printer =
+    setmetatable({ options = options, style = check.options(style, STYLE, "tool.count") }, Printer)
   local source, plan, findings = count.open_with_plan(options, printer.style.quiet and is_text(printer))
   printer.plan, printer.refusals = plan, findings and findings.refusals or {}
   printer.keys = lines.keys(count.check_per(options.per or {}, "--per"))
   local every = not plan and options.every and source:stats().every
-  if not plan and options.every and (not every or units.duration(every, "") ~= units.duration(options.every, "")) then
+  if
+    not plan
+    and options.every
+    and (not every or units.duration(every, "") ~= units.duration(options.every, ""))
+  then
     local actual = every and "are of " .. every .. " intervals" or "are totals"
     local cause = ("the recorded counts %s, so they cannot be shown every %s"):format(actual, options.every)
     errors.raise("usage", cause, every and "give a multiple of that" or "record again with -I")

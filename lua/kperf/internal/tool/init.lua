@@ -200,7 +200,9 @@ local function declarations(spec)
     for key, value in pairs(SHARED[name] or errors.unknown("shared option", name, check.sorted_keys(SHARED))) do
       option[key] = value
     end
-    for key, value in pairs(type(declared[name]) == "table" and declared[name] or { default = declared[name] }) do
+    for key, value in
+      pairs(type(declared[name]) == "table" and declared[name] or { default = declared[name] })
+    do
       option[key] = value
     end
     declared[name] = option

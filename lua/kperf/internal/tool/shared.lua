@@ -5,20 +5,39 @@ local PER = "cpu, core, socket, node, thread, process or cgroup"
 return {
   -- What is captured.
   event = { short = "e", help = "What to sample; cycles if there are any, else cpu-clock." },
-  hz = { short = "F", type = "integer", min = 1, help = "Samples a second of each running thread (default: 999)." },
+  hz = {
+    short = "F",
+    type = "integer",
+    min = 1,
+    help = "Samples a second of each running thread (default: 999).",
+  },
   period = { short = "c", type = "integer", min = 1, metavar = "N", help = "Sample every N events instead." },
   stack = { choices = { "dwarf", "fp", "none" }, default = "dwarf", help = "How to find callers." },
   metrics = { short = "M", list = true, help = "Metrics or their categories; may be repeated." },
   per = { list = true, metavar = "KEY", help = "Split by " .. PER .. "; may be repeated." },
-  min_dur = { short = "m", type = "duration", metavar = "TIME", help = "Drop anything shorter, in the kernel." },
-  min_latency = { type = "integer", min = 0, metavar = "CYCLES", help = "Keep only operations that took so long." },
+  min_dur = {
+    short = "m",
+    type = "duration",
+    metavar = "TIME",
+    help = "Drop anything shorter, in the kernel.",
+  },
+  min_latency = {
+    type = "integer",
+    min = 0,
+    metavar = "CYCLES",
+    help = "Keep only operations that took so long.",
+  },
   physical = { default = false, help = "Use physical addresses too, which needs privilege." },
   ring = { type = "size", metavar = "SIZE", help = "The size of the kernel's buffer." },
   midr = { metavar = "HEX", help = "The CPU that made a recording which does not say." },
   symbols = { metavar = "DIR", help = "A directory with more binaries and debug files." },
 
   -- What is shown.
-  only = { list = true, metavar = "COLUMN=VALUE", help = "Show only such rows; * matches any text. May be repeated." },
+  only = {
+    list = true,
+    metavar = "COLUMN=VALUE",
+    help = "Show only such rows; * matches any text. May be repeated.",
+  },
   by = { split = true, metavar = "COLUMN", help = "What to rank; may be repeated." },
   inclusive = { default = false, help = "Charge a sample to every function in its stack." },
   top = { short = "n", type = "integer", min = 0, metavar = "N", help = "How many rows to print." },

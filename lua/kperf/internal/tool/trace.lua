@@ -164,7 +164,11 @@ local function wants_stacks(tool)
     for _, path in ipairs(options.output) do
       local name = path:lower()
       if name:find("%.svg$") or name:find("%.folded$") or name:find("%.pb%.gz$") then
-        errors.raise("usage", ('"%s" needs stacks'):format(path), "leave out --no-stack, or save a .db or .csv")
+        errors.raise(
+          "usage",
+          ('"%s" needs stacks'):format(path),
+          "leave out --no-stack, or save a .db or .csv"
+        )
       end
     end
     return false
