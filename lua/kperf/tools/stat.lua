@@ -83,7 +83,8 @@ end
 local function repeat_command()
   local tables, failure, printer = {}, nil, nil
   for number = 1, runs do
-    local process, source = kperf.launch(kperf.command), nil
+    local process = kperf.launch(kperf.command)
+    local source
     source, printer = open(not kperf.tool.has_target() and process or nil)
     tool:check_only(source:peek())
     local status = process:wait()

@@ -25,7 +25,8 @@ local SPY = [[
     table.sort(items)
     return "{" .. table.concat(items, ",") .. "}"
   end
-  for owner, names in pairs({ [require("kperf.internal.source.registry")] = { "open" }, [kperf] = { "trigger", "serve" } }) do
+  local registry = require("kperf.internal.source.registry")
+  for owner, names in pairs({ [registry] = { "open" }, [kperf] = { "trigger", "serve" } }) do
     for _, name in ipairs(names) do
       local open = owner[name]
       owner[name] = function(...)

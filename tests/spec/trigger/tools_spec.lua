@@ -53,7 +53,7 @@ end)
 
 describe("the tool test", function()
   it("runs the template's specs", function()
-    assert.matches("2 successes / 0 failures", succeeds({ "test", example("library/spec") }))
+    assert.matches("3 successes / 0 failures", succeeds({ "test", example("library/spec") }))
   end)
 
   it("fails for a failing spec, an early exit and a folder without specs", function()

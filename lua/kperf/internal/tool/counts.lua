@@ -124,11 +124,12 @@ end
 ---@param is_timed boolean
 ---@return string
 local function lay_out(printer, rows, is_timed)
-  local style, heading = printer.style, nil
+  local style = printer.style
   printer.plan = printer.plan or follow_recording(printer, rows)
   local format = style.json and report.json or style.separator and report.csv(style.separator) or report.text
-  heading, printer.show =
+  local heading, show =
     format({ keys = printer.keys, timed = is_timed, repeated = not is_timed and rows:has("run") })
+  printer.show = show
   return heading
 end
 
