@@ -85,10 +85,10 @@ static bool add_trace_event(struct kp_links *links, struct perf_event_attr *attr
 static bool attach_tracepoint(struct kp_links *links, int program_fd,
                               const struct kp_attach_point *site, struct kp_error *err)
 {
-    KP_AUTO_FREE char *id = kp_tracepoint_read(site->name, "id", err);
-    if (!id)
+    uint64_t id;
+    if (!kp_tracepoint_id(site->name, &id, err))
         return false;
-    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = strtoull(id, NULL, 10)};
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = id};
     return add_trace_event(links, &attr, -1, program_fd, site, err);
 }
 

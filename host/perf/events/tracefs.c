@@ -100,6 +100,35 @@ char *kp_tracepoint_read(const char *name, const char *file, struct kp_error *er
     return text.bytes;
 }
 
+// Whether uprobe_events has a line "r:SYSTEM/NAME ...", as `perf probe FUNCTION%return` adds.
+static bool is_user_return_probe(const char *name)
+{
+    KP_AUTO_FREE char *defined = kp_tracepoint_read("..", "uprobe_events", &(struct kp_error){0});
+    size_t length = strcspn(name, ":");
+    if (!defined || !name[length])
+        return false;
+    KP_AUTO_FREE char *lines = kp_format("\n%s", defined);
+    KP_AUTO_FREE char *start = kp_format("\nr:%.*s/%s ", (int)length, name, name + length + 1);
+    return strstr(lines, start);
+}
+
+bool kp_tracepoint_id(const char *name, uint64_t *id, struct kp_error *err)
+{
+    KP_AUTO_FREE char *text = kp_tracepoint_read(name, "id", err);
+    if (!text)
+        return false;
+    if (is_user_return_probe(name)) {
+        kp_fail(
+            err, KP_ERROR_UNSUPPORTED,
+            "\"%s\" is the kernel's return probe, which ends a program that throws through it or "
+            "switches coroutines",
+            name);
+        return kp_error_advise(err, "use the point uretprobe:FILE:FUNCTION of bpf.on");
+    }
+    *id = strtoull(text, NULL, 10);
+    return true;
+}
+
 static void fail_unknown(const char *name, struct kp_error *err)
 {
     KP_AUTO_NAMES struct kp_names known = {0};
@@ -126,9 +155,5 @@ char *kp_tracepoint_find(const char *name, uint64_t *id, struct kp_error *err)
         fail_unknown(name, err);
         return NULL;
     }
-    KP_AUTO_FREE char *text = kp_tracepoint_read(found, "id", err);
-    if (!text)
-        return NULL;
-    *id = strtoull(text, NULL, 10);
-    return kp_strdup(found);
+    return kp_tracepoint_id(found, id, err) ? kp_strdup(found) : NULL;
 }

@@ -9,6 +9,9 @@
 // Finds "system:name" in any letter case, and gives it in the kernel's, for the caller to free.
 char *kp_tracepoint_find(const char *name, uint64_t *id, struct kp_error *err);
 
+// The id to open it by. Refuses one that is the kernel's return probe on a program's function.
+bool kp_tracepoint_id(const char *name, uint64_t *id, struct kp_error *err);
+
 // Adds each "system:name" that matches a shell pattern of that form, in any letter case.
 bool kp_tracepoint_list(const char *pattern, struct kp_names *into, struct kp_error *err);
 

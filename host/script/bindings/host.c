@@ -41,8 +41,7 @@ static int new_alarm(lua_State *L)
 
 static int set_alarm(lua_State *L)
 {
-    struct itimerspec when = {.it_value = kp_ns_timespec((uint64_t)luaL_optnumber(L, 2, 0))};
-    timerfd_settime(luaL_checkint(L, 1), TFD_TIMER_ABSTIME, &when, NULL);
+    kp_timer_set(luaL_checkint(L, 1), (uint64_t)luaL_optnumber(L, 2, 0), 0);
     return 0;
 }
 

@@ -135,8 +135,11 @@ describe("event specs", function()
     machine.pmus.dev =
       { type = 9, format = { core = "config:0-3", bad = "config:70" }, events = { x = "core=?" } }
     machine.files["sys/kernel/tracing/events/sched/sched_switch/id"] = "7"
+    machine.files["sys/kernel/tracing/events/probe_app/run__return/id"] = "8"
+    machine.files["sys/kernel/tracing/uprobe_events"] = "r:probe_app/run__return /app:0x0000000000001140"
     machines.enter(machine)
     for _, case in ipairs({
+      { "probe_app:run__return", "unsupported", "uretprobe:FILE:FUNCTION" },
       { " ", "usage", "is empty" },
       { "cycels", "not_found", 'did you mean "cycles"' },
       { "cycles:z", "usage", 'unknown modifier "z"' },

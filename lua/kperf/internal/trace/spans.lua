@@ -51,7 +51,7 @@ local function plan_events(events)
     errors.raise("usage", cause, "open a second source for the rest")
   end
   for _, column in ipairs(columns) do
-    if not column.spelling then
+    if not column.spec then
       local cause = ('cannot read "%s" inside a span: a script defines it'):format(column.name)
       errors.raise("unsupported", cause, "count it beside the spans, with kperf.count")
     elseif OWN_COLUMNS:find(" " .. column.name .. " ", 1, true) then
@@ -76,6 +76,19 @@ local function unwanted_programs(hooks, has_events)
   return unwanted
 end
 
+---@param links kperf.native.Links
+---@param program integer
+---@param hook kperf.SpanHook
+---@param target kperf.Target
+local function attach(links, program, hook, target)
+  local ok, failure = pcall(points.attach, links, program, hook.place, target)
+  local err = failure --[[@as kperf.Error]]
+  -- A call whose return address the kernel cannot probe ends at its tail call instead.
+  if not ok and not (hook.program == "end_in_caller" and errors.is(err) and err.code == "unsupported") then
+    error(err, 0)
+  end
+end
+
 ---@param options table
 ---@return kperf.Tracer
 local function describe(options)
@@ -88,7 +101,7 @@ local function describe(options)
   local columns, switch_events = { { name = "depth", type = "unsigned" } }, 0
   for i, event in ipairs(events) do
     table.insert(columns, { name = event.name, field = "event" .. i, type = "unsigned", unit = event.unit })
-    switch_events = switch_events + (native.is_switch(event.spelling) and 2 ^ (i - 1) or 0)
+    switch_events = switch_events + (native.is_switch(event.spec) and 2 ^ (i - 1) or 0)
   end
   columns[#columns + 1] = plan.has_partial and { name = "partial", type = "bool" } or nil
 
@@ -116,17 +129,10 @@ local function describe(options)
     },
     prepare = function(descriptors)
       for i, event in ipairs(events) do
-        native.install(options.target.native, descriptors.maps.counters, i, event.spelling)
+        native.install(options.target.native, descriptors.maps.counters, i, event.spec)
       end
       for _, hook in ipairs(hooks) do
-        local ok, err =
-          pcall(points.attach, links, descriptors.programs[hook.program], hook.place, options.target)
-        -- A call whose return address the kernel cannot probe ends at its tail call instead.
-        if
-          not ok and not (hook.program == "end_in_caller" and errors.is(err) and err.code == "unsupported")
-        then
-          error(err, 0)
-        end
+        attach(links, descriptors.programs[hook.program], hook, options.target)
       end
     end,
     on_stop = function()

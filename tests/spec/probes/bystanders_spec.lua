@@ -1,0 +1,70 @@
+local binaries = require("support.binaries")
+local bpf = require("kperf.bpf")
+local kperf = require("kperf")
+local probing = require("support.probing")
+local support = require("support")
+
+describe("a point that fires in interrupts", function()
+  it("is refused for a target, until the script says whose firings it wants", function()
+    local on = probing.launch("calls", 1)
+    for _, point in ipairs({
+      "tracepoint:block:block_rq_complete",
+      "rawtp:softirq_entry",
+      "rawtp:sched_wakeup",
+    }) do
+      support.raises("usage", "any_task", bpf.on, point, function() end, on)
+    end
+    local span = { from = "rawtp:block_rq_issue", to = "rawtp:block_rq_complete", target = on.target }
+    support.raises("unsupported", "any_task", kperf.trace.spans, span)
+    on.any_task = false
+    assert.same({ "rawtp:softirq_entry" }, bpf.on("rawtp:softirq_entry", function() end, on).points)
+  end)
+end)
+
+local ORPHANED = [[
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+static pthread_t first;
+__attribute__((noipa)) void tick(void) { usleep(1000); }
+static void *work(void *unused) {
+  pthread_join(first, 0);
+  puts("alone"), fflush(stdout);
+  for (;;) tick();
+}
+int main(void) {
+  pthread_t thread;
+  first = pthread_self();
+  pthread_create(&thread, 0, work, 0);
+  pthread_exit(0);
+}
+]]
+
+describe("a pid means its program", function()
+  it("while it is held before its exec", function()
+    local job, calls = probing.launch("calls", 12).target, bpf.count()
+    support.raises("usage", "not started", kperf.symbols, { pid = job.pid })
+    bpf.on("uprobe::square", function()
+      calls:add()
+    end, { target = kperf.target({ pid = job.pid, children = false }) })
+    assert.equal(12, calls:collect():sum("count"))
+  end)
+
+  it("after its first thread has exited", function()
+    probing.need_bpf()
+    support.need("gcc")
+    local folder = binaries.folder({ ["orphaned.c"] = ORPHANED })
+    binaries.shell(folder, "gcc -O1 -pthread orphaned.c -o orphaned")
+    local job = kperf.launch({ folder .. "/orphaned", stdout = support.write(folder .. "/out", "") })
+    repeat
+      kperf.sleep("10ms")
+    until support.read(("/proc/%d/stat"):format(job.pid)):find("%) Z")
+    assert.is_not_nil(kperf.symbols({ pid = job.pid }):address("tick"))
+    local calls = bpf.count()
+    bpf.on("uprobe::tick", function()
+      calls:add()
+    end, { target = kperf.target({ pid = job.pid, children = false }) })
+    assert.is_true(calls:collect("300ms"):sum("count") > 0)
+    job:close()
+  end)
+end)
