@@ -1,4 +1,5 @@
 --- Where in a function its samples fall: by source line, and by instruction.
+local annotate_text = require("kperf.internal.annotate.text")
 local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local code = require("kperf.native.code")
@@ -200,10 +201,7 @@ end
 ---@param options? kperf.ListingOptions
 ---@return string
 function M.format(t, options)
-  return require("kperf.internal.annotate.text").format(
-    schema.check_table(t, "the first argument of annotate.format"),
-    options
-  )
+  return annotate_text.format(schema.check_table(t, "the first argument of annotate.format"), options)
 end
 
 return M

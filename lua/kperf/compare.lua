@@ -22,6 +22,12 @@ local words = require("kperf.internal.target.words")
 
 local M = {}
 
+---@param word any
+---@return boolean
+local function is_db(word)
+  return tostring(word):lower():find("%.db$") ~= nil
+end
+
 local OPTIONS = { runs = check.integer(1), each = check.string, sample = check.table }
 local RECORDING_NAMES = { "%.data$", "%.data%.old$", "%.db$" }
 
@@ -51,6 +57,7 @@ local function open(target, options, is_recording)
   if is_recording then
     -- These are for the other side, if that is a command.
     wanted.hz, wanted.period, wanted.ring = nil, nil, nil
+    wanted.symbols = nil -- the recording was opened with it
   end
   return kperf.sample(wanted)
 end
@@ -112,7 +119,10 @@ function M.samples(before, after, options)
     local word = check.c_string((select(i, before, after)), "each side of compare.samples")
     sides[i] = { word = word, is_recording = M.is_recording(word), runs = {} }
     if sides[i].is_recording then
-      local recording = kperf.open(word, { symbols = (options.sample or {}).symbols })
+      -- A .db has its names, so `symbols` is for the other side, if that can use it.
+      local is_for_other = is_db(word) and not is_db((select(3 - i, before, after)))
+      local recording =
+        kperf.open(word, { symbols = not is_for_other and (options.sample or {}).symbols or nil })
       sides[i].runs[1] = tool.of_one_event(open(recording, options, true):collect())
       recording:close()
     end

@@ -2,6 +2,7 @@
 local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local host = require("kperf.native.host")
+local screens = require("kperf.internal.screen")
 local tables = require("kperf.internal.table")
 local units = require("kperf.internal.units")
 
@@ -76,7 +77,7 @@ function M.watch(source, options)
   rank(source:peek(), 0)
   local windows = M.windows(source, { every = options.every, window = options.window })
 
-  local screen = require("kperf.internal.screen").open()
+  local screen = screens.open()
   for window, batch in windows do
     if options.each then
       options.each(batch)

@@ -24,14 +24,14 @@ local LAYERS = {
   { "internal.trace" },
   { "internal.trigger", "internal.serve", "internal.annotate", "internal.prompt" },
   { "!" },
-  { "" },
+  { "", "internal.tool" },
   { "tools", "internal.main" },
 }
 
 --- Where a require may wait for its first use, so that a script loads only what it calls.
 -- stylua: ignore
 local ENTRY_POINTS = {
-  "", "bpf", "internal.main", "internal.table", "internal.source.registry",
+  "", "bpf", "internal.main", "internal.table", "internal.source.registry", "tool", "internal.tool",
   -- The tables of CPUs and events, which the default event and the software counters do without.
   "internal.sample", "internal.directory", "internal.directory.lookup", "internal.directory.model",
   "internal.directory.plan",
@@ -108,6 +108,8 @@ for i, path in ipairs(arg) do
   for _, required in ipairs(graph[name]) do
     if layer and (layer_of(required.name) or 0) > layer then
       report(required.where, ("requires %s, of a higher layer"):format(shown(required.name)))
+    elseif required.name == "" and name:find("^internal%.") and name ~= "internal.main" then
+      report(required.where, "requires kperf, which is for scripts and libraries")
     elseif required.is_lazy and not may_be_lazy[name] and not name:find("^tools%.") then
       report(
         required.where,

@@ -134,23 +134,20 @@ function M.start(argv)
 
   rawset(os, "exit", exit)
   rawset(_G, "arg", { [-1] = argv[0], [0] = line.script or "-e", unpack(line.arguments) })
-  default_target.configure(line)
+  default_target.configure(line, line.recording and function()
+    return require("kperf.internal.recording").open_for_run(line.recording, line.duration)
+  end)
   local program = load_program(line)
   local fiber = scheduler.new(function()
     preload(line.libraries)
-    -- A plugin may have added its format.
-    if line.recording then
-      default_target.open(assert(scheduler.current()))
-    end
+    default_target.open_recording()
     -- What a tool passes on wrongly was typed on its command line.
     run.usage_status = line.script and not path and 2 or 1
     program(unpack(line.arguments))
     default_target.see_command_through()
   end)
   run.begin(not line.recording and line.duration or nil, default_target.check)
-  if not line.recording then
-    default_target.open(fiber)
-  end
+  default_target.open(fiber)
   scheduler.start(fiber)
   io.stdout:flush()
 end

@@ -33,7 +33,11 @@ elseif options.show == "instructions" and options.all then
   tool:refuse("context", "on all instructions")
 end
 
-local source = options.spe and kperf.spe(tool:spe_options()) or kperf.sample(tool:sample_options())
+local source_options = options.spe and tool:spe_options() or tool:sample_options()
+if tool.recording and tool.recording:info().format == "db" then
+  source_options.symbols = nil -- a .db has its names, and needs the binaries only for their instructions
+end
+local source = (options.spe and kperf.spe or kperf.sample)(source_options)
 if options.weight then
   -- A mistake in it should show before the run, not after it.
   source:peek():head(0):sum(options.weight)

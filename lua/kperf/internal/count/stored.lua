@@ -2,6 +2,7 @@
 local internal = require("kperf.internal.table.internal")
 local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
+local tables = require("kperf.internal.table")
 local time = require("kperf.internal.table.time")
 local units = require("kperf.internal.units")
 
@@ -37,7 +38,7 @@ local KEYS_OF = {
 ---@return kperf.Per[]
 function M.per_of(rows)
   local per, covered = {}, {}
-  for _, split in ipairs(require("kperf.internal.count").PER) do
+  for _, split in ipairs(shape.PER) do
     local column = shape.columns({ split })[1]
     if rows:has(column) and not covered[column] then
       table.insert(per, split)
@@ -157,7 +158,7 @@ local function with_idle_rows(sums, merging)
     end
     merging.reached = row.time + row.dur
   end
-  return idle[1] and time.join({ sums, require("kperf").table(idle, sums:names()) }) or sums
+  return idle[1] and time.join({ sums, tables.from_rows(idle, sums:names()) }) or sums
 end
 
 ---@param rows kperf.Table

@@ -1,7 +1,11 @@
 --- Fills a registry with what a machine and its CPU can count.
+local check = require("kperf.check")
+local cpu_files = require("kperf.internal.directory.cpus")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.events")
 local readers = require("kperf.internal.directory.readers")
+local registry = require("kperf.internal.directory.registry")
+local spelling = require("kperf.internal.directory.spelling")
 
 local HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW = 0, 1, 2, 3, 4
 local GENERIC_CATEGORIES = { [HARDWARE] = "hardware", [SOFTWARE] = "software", [CACHE] = "cache" }
@@ -73,8 +77,7 @@ local function can_count(spec, event)
   elseif #native.pmus("cpu") == 0 or kind == RAW or native.root() ~= "" then
     return #native.pmus("cpu") > 0
   end
-  local opened, refusal =
-    pcall(native.try_open, require("kperf.internal.directory.spelling").modified(spec, "u"))
+  local opened, refusal = pcall(native.try_open, spelling.modified(spec, "u"))
   return opened or refusal ~= nil and refusal.code == "permission"
 end
 
@@ -218,7 +221,7 @@ end
 function Catalog:add_model()
   local model = self.model
   self.registry:forget_formulas()
-  for _, name in ipairs(require("kperf.check").sorted_keys(model.events)) do
+  for _, name in ipairs(check.sorted_keys(model.events)) do
     self:add_event("core", name, model.events[name])
   end
   for _, name in ipairs(model.category_names) do
@@ -241,9 +244,9 @@ local M = {}
 ---@return kperf.Catalog
 function M.new(model)
   local catalog = setmetatable({
-    registry = require("kperf.internal.directory.registry").new(),
+    registry = registry.new(),
     model = model,
-    is_here = model.name == machine.cpu(),
+    is_here = model.name == cpu_files.here(),
     root = native.root(),
     tried = {},
   }, Catalog)

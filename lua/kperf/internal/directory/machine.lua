@@ -93,10 +93,4 @@ function M.cores()
   return cores
 end
 
---- The name of this CPU's file in kperf/cpus: "generic" if it has none, or if the cores differ.
----@return string
-function M.cpu()
-  return require("kperf.internal.directory.cpus").here()
-end
-
 return M

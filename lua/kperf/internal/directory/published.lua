@@ -1,6 +1,10 @@
 --- Reads the JSON in which Arm (telemetry specifications) and Intel (perfmon) publish events and metrics.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
+local formulas = require("kperf.internal.directory.formula")
+local intel = require("kperf.cpus.shared.intel")
 local machine = require("kperf.internal.directory.machine")
+local spelling = require("kperf.internal.directory.spelling")
 
 local M = {}
 
@@ -42,7 +46,7 @@ local function read_arm(document)
       parents[child] = node.name
     end
   end
-  for _, name in ipairs(require("kperf.check").sorted_keys(document.metrics)) do
+  for _, name in ipairs(check.sorted_keys(document.metrics)) do
     local metric = document.metrics[name]
     local facts = metric_facts(name, metric.formula:lower(), metric.units, metric.title)
     facts.parent = parents[name] or nil
@@ -115,10 +119,7 @@ local function with_suffixes(base, suffixes)
       return nil
     end
   end
-  return require("kperf.internal.directory.spelling").modified(
-    code and ("r%x%s"):format(code, terms) or base,
-    levels
-  )
+  return spelling.modified(code and ("r%x%s"):format(code, terms) or base, levels)
 end
 
 ---@param document table
@@ -185,7 +186,7 @@ local function facts_of(document, model)
     or error("it has neither Arm's events and metrics nor Intel's", 0)
   for _, category in ipairs(facts.categories or {}) do
     for _, metric in ipairs(category) do
-      require("kperf.internal.directory.formula").compile(metric[2], assert(metric.names))
+      formulas.compile(metric[2], assert(metric.names))
     end
   end
   return facts
@@ -213,7 +214,6 @@ function M.load(model, paths)
       )
     end
     if file.document.Metrics then
-      local intel = require("kperf.cpus.shared.intel")
       model:add({ intel.first_level, intel.second_level, fixed = { r400 = true } })
     end
     if facts.categories and #facts.categories[1] > 0 then

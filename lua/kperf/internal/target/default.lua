@@ -1,5 +1,6 @@
 --- The command line's target and command. Their exit ends the run.
 local errors = require("kperf.errors")
+local family = require("kperf.internal.target.family")
 local host = require("kperf.native.host")
 local launch = require("kperf.internal.target.launch")
 local run = require("kperf.internal.run")
@@ -23,13 +24,16 @@ local script
 local named
 ---@type kperf.Process?
 local process
+---@type (fun(): kperf.Recording)?
+local recording_opener
 local taken_over = false
 -- Whether a source was opened on the host's own run of the command.
 local watched = false
 
 ---@param command_line kperf.CommandLine
-function M.configure(command_line)
-  line = command_line
+---@param open_recording? fun(): kperf.Recording with -i
+function M.configure(command_line, open_recording)
+  line, recording_opener = command_line, open_recording
   M.command = line.command and { unpack(line.command) }
 end
 
@@ -58,19 +62,27 @@ end
 ---@param fiber kperf.Fiber the script's
 function M.open(fiber)
   script = fiber
-  if line.recording then
-    named = require("kperf.internal.recording").open_for_run(line.recording, line.duration)
-  elseif line.target then
+  if line.target then
     named = targets.new(line.target)
     named.ended:listen(run.stop)
     if line.target.pid and not line.target.descendants then
       run.own({
-        close = require("kperf.internal.target.family").watch_left_out(line.target.pid --[=[@as integer[]]=]),
+        close = family.watch_left_out(line.target.pid --[=[@as integer[]]=]),
       })
     end
   end
   table.insert(fiber.before_waiting, host_process)
   table.insert(fiber.before_waiting, run.settle_deadline)
+end
+
+--- Opens the recording of -i, unless that was done. It waits until it is needed or the plugins have
+--- run, since one of them may add its format.
+function M.open_recording()
+  local open = recording_opener
+  if open then
+    recording_opener = nil
+    named = open()
+  end
 end
 
 --- Notices an exit without waiting for the loop to report it.
@@ -97,6 +109,7 @@ end
 ---@param call string such as "kperf.sample"
 ---@return kperf.Target|kperf.Process
 function M.get(call)
+  M.open_recording()
   local target = named or host_process()
   watched = not named
   if not target then
@@ -111,17 +124,19 @@ end
 ---@param time number
 ---@return number?
 function M.wall(time)
+  M.open_recording()
   return named and named.recording and named.recording:wall(time)
 end
 
 ---@return kperf.Recording? recording that of -i
 function M.recording()
+  M.open_recording()
   return named and named.recording
 end
 
 ---@return boolean
 function M.exists()
-  return named ~= nil or line.command ~= nil and not taken_over
+  return named ~= nil or line.recording ~= nil or line.command ~= nil and not taken_over
 end
 
 ---@param argv string[]

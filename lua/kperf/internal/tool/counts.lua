@@ -1,6 +1,7 @@
 --- Prints counts as `stat` does, alike for a live source and for a recording.
 local check = require("kperf.check")
 local count = require("kperf.internal.count")
+local directories = require("kperf.internal.directory")
 local errors = require("kperf.errors")
 local event_spec = require("kperf.internal.directory.spelling")
 local lines = require("kperf.internal.count.lines")
@@ -61,7 +62,7 @@ local function columns_meant(word, names)
     end
   end
   add(word)
-  local directory = not meant[1] and require("kperf").directory()
+  local directory = not meant[1] and directories.open()
   local category = directory and (directory:category(word) or directory:category("cpu:" .. word))
   for _, metric in ipairs(category and category.metrics or {}) do
     add(metric)

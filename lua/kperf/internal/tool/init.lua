@@ -3,9 +3,9 @@ local SHARED = require("kperf.internal.tool.shared")
 local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
-local kperf = require("kperf")
 local parser = require("kperf.internal.options")
 local run = require("kperf.internal.run")
+local uv = require("luv")
 
 ---@class kperf.ToolSpec
 ---@field about string goes above the options in `--help`
@@ -234,7 +234,7 @@ function M.new(spec)
   elseif tool.recording then
     tool:refuse(CAPTURE_OPTIONS, "on a recording")
   end
-  if shared("symbols") and (kperf.uv.fs_stat(options.symbols) or {}).type ~= "directory" then
+  if shared("symbols") and (uv.fs_stat(options.symbols) or {}).type ~= "directory" then
     errors.raise("usage", ('--symbols: "%s" is no directory'):format(options.symbols), "check the path")
   end
   if shared("output") or shared("source") then

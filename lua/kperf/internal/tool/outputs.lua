@@ -2,8 +2,8 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
-local kperf = require("kperf")
 local run = require("kperf.internal.run")
+local tables = require("kperf.internal.table")
 
 ---@class kperf.Outputs
 ---@field package unwritten string[] those that are neither saved nor being streamed to
@@ -78,7 +78,7 @@ function Outputs:save(rows, options)
   local paths, kept = self.unwritten, self.kept
   self.unwritten, self.kept = {}, {}
   if paths[1] and not rows then
-    rows = kperf.concat(kept)
+    rows = tables.concat(kept)
     rows = rows:has("time") and rows:sort("time") or rows
   end
   for _, path in ipairs(paths) do

@@ -2,7 +2,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
-local kperf = require("kperf")
+local internal_screen = require("kperf.internal.screen")
 local layout = require("kperf.internal.table.layout")
 local summaries = require("kperf.trace.summary")
 local tools = require("kperf.internal.tool")
@@ -18,6 +18,15 @@ local tools = require("kperf.internal.tool")
 ---@field listed string[] the columns for --list, after those of time and thread
 
 local M = {}
+
+local check_tracer = check.one_of({ "files", "faults", "block", "offcpu", "syscalls", "spans" })
+
+---@param kind any the name of a built-in tracer, or a function that opens a source
+---@return fun(options: table): kperf.Source
+local function opener_of(kind)
+  return type(kind) == "function" and kind
+    or require("kperf.internal.trace." .. check_tracer(kind, "`kind` of tool.trace")).open
+end
 
 local PLAIN_ROWS = 10
 
@@ -75,7 +84,7 @@ end
 ---@param count integer
 ---@return kperf.TraceView
 local function live(new_summary, count)
-  local screen = require("kperf.internal.screen").open()
+  local screen = internal_screen.open()
   return {
     show = function(rows)
       local summary = new_summary()
@@ -197,7 +206,7 @@ function M.run(spec)
       given.stack = nil
     end
   end
-  local source = (kperf.trace[spec.kind] or check.func(spec.kind, "`kind` of tool.trace"))(given)
+  local source = opener_of(spec.kind)(given)
 
   -- A mistake in this should show before the run, not after it.
   source:peek():head(0):group(options.by)

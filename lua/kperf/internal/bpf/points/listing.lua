@@ -1,6 +1,8 @@
 --- Probe points and their fields, for the tool `list`.
+local compiler = require("kperf.internal.bpf.compiler")
 local default_target = require("kperf.internal.target.default")
 local points = require("kperf.internal.bpf.points")
+local tables = require("kperf.internal.table")
 
 local M = {}
 
@@ -18,7 +20,7 @@ end
 ---@param place kperf.bpf.Place
 ---@return string?
 local function fields_of(place)
-  local is_known, fields = pcall(require("kperf.internal.bpf.compiler").fields, place)
+  local is_known, fields = pcall(compiler.fields, place)
   local declarations = {}
   for i, field in ipairs(is_known and fields or {}) do
     declarations[i] = ("%s: %s"):format(field.name, field.type)
@@ -52,7 +54,7 @@ function M.table(words, in_full)
   for _, row in ipairs((in_full or #rows <= FEW) and rows or {}) do
     row.fields = fields_of(row.place)
   end
-  return require("kperf").table(rows, { "name", "fields" })
+  return tables.from_rows(rows, { "name", "fields" })
 end
 
 return M
