@@ -152,6 +152,20 @@ for _, kind in ipairs(SOURCES) do
       check_formats(kind.open(kperf.open(path)):collect())
     end)
 
+    if not kind.recorded then
+      it("gives its rows live through every verb", function()
+        local target, sources = kperf.launch({ kinds.WORKLOAD }), {}
+        for i = 1, #VERBS do
+          sources[i] = kind.open(target)
+        end
+        target:wait()
+        for i, verb in ipairs(VERBS) do
+          assert.is_true(verb(sources[i]) > 0 or name == "block", "verb " .. i)
+          sources[i]:close()
+        end
+      end)
+    end
+
     it("replays the same rows through every verb", function()
       local stored = kind.open(kperf.open(path)):collect()
       assert.same(rows:names(), stored:names())
