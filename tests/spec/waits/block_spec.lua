@@ -111,6 +111,23 @@ describe("block requests #guest", function()
     end
   end)
 
+  it("whose completion goes unreported are lost, and no stalls", function()
+    disk = disks.loop()
+    local tracer = require("kperf.internal.trace.tracer")
+    local open = tracer.open
+    finally(function()
+      tracer.open = open
+    end)
+    ---@diagnostic disable-next-line: duplicate-set-field
+    function tracer.open(options, description)
+      description.unwanted = { "on_complete" }
+      return open(options, description)
+    end
+    local rows, stats = waits.trace("block", {}, io_command("direct-write", disk.device, 4096, 10))
+    assert.equal(0, #rows:where({ unfinished = true }))
+    assert.is_true(stats.lost >= 10)
+  end)
+
   it("that are split are a row each", function()
     disk = disks.loop()
     with_queue_setting("max_sectors_kb", "64")
