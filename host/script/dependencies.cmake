@@ -5,11 +5,23 @@ find_file(ARGPARSE_SOURCE argparse.lua PATH_SUFFIXES share/lua/5.1 REQUIRED)
 target_include_directories(kp_script SYSTEM PRIVATE ${luajit_INCLUDE_DIRS} ${LUV_INCLUDE_DIR})
 kp_build_in(kp_script LUV lua5.1-luv luv)
 kp_build_in(kp_script CJSON lua5.1-cjson)
-kp_build_in(kp_script HTTP_PARSER http_parser)
 kp_build_in(kp_script LUAJIT luajit-5.1)
 kp_build_in(kp_script UV uv_a uv)
 # The C modules that scripts require find Lua's functions in the host.
 target_link_options(kp_script INTERFACE LINKER:--export-dynamic-symbol=lua*)
+
+# Debian 12 ships llhttp as C source for all architectures, and later systems as a library.
+find_path(LLHTTP_INCLUDE_DIR llhttp.h PATHS /usr/share/include/llhttp CMAKE_FIND_ROOT_PATH_BOTH REQUIRED)
+find_path(LLHTTP_SOURCE_DIR llhttp.c PATHS /usr/share/llhttp NO_CMAKE_FIND_ROOT_PATH)
+target_include_directories(kp_script SYSTEM PRIVATE ${LLHTTP_INCLUDE_DIR})
+if(LLHTTP_SOURCE_DIR)
+  set(llhttp_sources llhttp.c api.c http.c)
+  list(TRANSFORM llhttp_sources PREPEND ${LLHTTP_SOURCE_DIR}/)
+  set_source_files_properties(${llhttp_sources} PROPERTIES COMPILE_OPTIONS -w)
+  target_sources(kp_script PRIVATE ${llhttp_sources})
+else()
+  kp_build_in(kp_script LLHTTP llhttp)
+endif()
 
 # Every file under lua/kperf.
 set(lua_root ${PROJECT_SOURCE_DIR}/lua)
@@ -32,6 +44,13 @@ foreach(name IN LISTS lua_files ITEMS argparse.lua)
     set(file ${bytecode})
   endif()
   list(APPEND embedded_lua ${name} ${file})
+endforeach()
+
+# The scripts and styles of reports.
+file(GLOB_RECURSE web_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  ${PROJECT_SOURCE_DIR}/web/*.js ${PROJECT_SOURCE_DIR}/web/*.css)
+foreach(name IN LISTS web_files)
+  list(APPEND embedded_lua ${name} ${PROJECT_SOURCE_DIR}/${name})
 endforeach()
 kp_embed(kp_script kp_lua_files ${embedded_lua})
 

@@ -7,18 +7,25 @@ library_packages=(
     libdw-dev libelf-dev libdebuginfod-dev libiberty-dev
     libbpf-dev libpfm4-dev
     libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
-    libsqlite3-dev libcapstone-dev libedit-dev libhttp-parser-dev
+    libsqlite3-dev libcapstone-dev libedit-dev
 )
 
 # Ubuntu ships perf and bpftool with each kernel, and Chromium only as a snap.
 if grep -qs '^ID.*ubuntu' /etc/os-release; then
     perf_package=linux-tools-$(uname -r) bpftool_package=$perf_package browser_packages=()
 else
-    perf_package=linux-perf bpftool_package=bpftool browser_packages=(chromium)
+    perf_package=linux-perf bpftool_package=bpftool browser_packages=(chromium firefox-esr)
+fi
+
+# Older releases have llhttp's C source, for any architecture, in the package of its generator.
+llhttp_package=libllhttp-dev
+if grep -qsE '^VERSION_CODENAME=(bookworm|jammy|noble)' /etc/os-release; then
+    llhttp_package=node-llhttp
 fi
 
 build_packages=(
     gcc libc6-dev cmake ninja-build pkg-config luajit clang "$bpftool_package" "${library_packages[@]}"
+    "$llhttp_package"
 )
 
 packaging_packages=(dpkg-dev file binutils)
@@ -32,7 +39,7 @@ test_packages=(
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
 )
 
-lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq)
+lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq nodejs)
 lint_conda_packages=(stylua=2.5.2 lua-language-server=3.17.1)
 
 sanitizer_packages=(libclang-rt-dev llvm)

@@ -1,56 +1,44 @@
 // The head of an HTTP request.
 #include "script/binding.h"
 
-#include <http_parser.h>
+#include <llhttp.h>
 
-struct head {
-    const char *target;
-    size_t target_size;
-    bool complete;
+struct target {
+    const char *start, *end;
 };
 
-static int on_target(http_parser *parser, const char *at, size_t size)
+static int on_target(llhttp_t *parser, const char *at, size_t size)
 {
-    *(struct head *)parser->data = (struct head){at, size, false};
-    return 0;
+    *(struct target *)parser->data = (struct target){at, at + size};
+    return HPE_OK;
 }
 
-static int on_head_complete(http_parser *parser)
+static int pause_after_head(llhttp_t *parser)
 {
-    ((struct head *)parser->data)->complete = true;
-    http_parser_pause(parser, true);
-    return 0;
-}
-
-static void set_part(lua_State *L, const char *name, const char *target,
-                     const struct http_parser_url *url, enum http_parser_url_fields part)
-{
-    lua_pushlstring(L, target + url->field_data[part].off, url->field_data[part].len);
-    lua_setfield(L, -2, name);
+    (void)parser;
+    return HPE_PAUSED;
 }
 
 static int parse(lua_State *L)
 {
-    static const http_parser_settings settings = {.on_url = on_target,
-                                                  .on_headers_complete = on_head_complete};
+    static const llhttp_settings_t settings = {.on_url = on_target,
+                                               .on_headers_complete = pause_after_head};
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
-    struct head head = {0};
-    http_parser parser = {.data = &head};
-    http_parser_init(&parser, HTTP_REQUEST);
-    http_parser_execute(&parser, &settings, bytes, size);
-    if (!head.complete && parser.http_errno == HPE_OK)
+    struct target target = {bytes, bytes};
+    llhttp_t parser;
+    llhttp_init(&parser, HTTP_REQUEST, &settings);
+    parser.data = &target;
+    llhttp_errno_t status = llhttp_execute(&parser, bytes, size);
+    if (status == HPE_OK)
         return 0;
-    struct http_parser_url url = {0};
-    if (!head.complete || http_parser_parse_url(head.target, head.target_size, false, &url) != 0) {
+    if (status != HPE_PAUSED) {
         lua_pushboolean(L, false);
         return 1;
     }
-    lua_newtable(L);
-    kp_lua_set_text(L, "method", http_method_str(parser.method));
-    set_part(L, "path", head.target, &url, UF_PATH);
-    set_part(L, "query", head.target, &url, UF_QUERY);
-    return 1;
+    lua_pushstring(L, llhttp_method_name(parser.method));
+    lua_pushlstring(L, target.start, (size_t)(target.end - target.start));
+    return 2;
 }
 
 int kp_bind_http(lua_State *L)

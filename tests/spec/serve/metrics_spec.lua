@@ -77,6 +77,45 @@ describe("/metrics", function()
     assert.equal(sum, serving.scrape(server).kperf_all_calls_total)
   end)
 
+  it("gives the series of an exited thread to a live one, and loses no count by it", function()
+    sampling.need_tracepoints()
+    local script = ("%s 10 >/dev/null; exec sleep 600"):format(support.workload("getppids"))
+    local target = kperf.launch({ "sh", "-c", ("%s family 6 0 >/dev/null; %s"):format(support.workload("calls"), script) })
+    local all = getppid_counter(target, {})
+    local split = kperf.count({ target = target, per = "thread", events = { "task-clock", calls = sampling.GETPPID } })
+    target:start()
+    support.wait_until(function()
+      return support.read(("/proc/%d/comm"):format(target.pid)) == "sleep\n"
+    end, "the others to exit")
+    local server = serving.serve({ sources = { all = all, split = split }, profile = false, max_series = 1 })
+    local values, text = serving.scrape(server)
+    target:close()
+    assert.matches(('kperf_split_calls_total{[^}]*tid="%d"'):format(target.pid), text)
+    local sum = 0
+    for series, value in pairs(values) do
+      sum = sum + (series:find("^kperf_split_calls_total{") and value or 0)
+    end
+    assert.equal(values.kperf_all_calls_total, sum)
+  end)
+
+  it("gives an idle series of any kind to a busy one", function()
+    require("support.tracing").need_bpf()
+    local bpf = require("kperf.bpf")
+    local target = kperf.launch({ "sh", "-c", ("%s 5; sleep 0.3; while :; do sh -c :; done"):format(support.workload("getppids")), stdout = false })
+    local calls = bpf.count({ "who" }, { target = target })
+    local probe = bpf.on("tracepoint:syscalls:sys_enter_exit_group", function()
+      calls:add(bpf.comm())
+    end, { target = target })
+    local server = serving.serve({ sources = { exits = calls }, profile = false, max_series = 1, window = "100ms" })
+    local values = support.wait_until(function()
+      local values = serving.scrape(server)
+      return values['kperf_exits_total{who="sh"}'] and values
+    end, "the busy series")
+    probe:close()
+    target:close()
+    assert.is_nil(values['kperf_exits_total{who="getppids"}'])
+  end)
+
   it("has aggregations as histograms, summaries and counters that promtool accepts", function()
     local values, text = serving.scrape(serving.serve({ sources = aggregations(), profile = false }))
     for bound, count in pairs({ ["1e-09"] = 1, ["1.5e-08"] = 8, ["6.3e-08"] = 32, ["+Inf"] = 50 }) do

@@ -9,6 +9,7 @@ local schema = require("kperf.internal.table.schema")
 ---@field kind "counter"|"gauge"|"summary"|"histogram"
 ---@field help string
 ---@field add? fun(state: any, row: kperf.Row): any for those that accumulate
+---@field merge? fun(state: any, other: any): any likewise, but adds another state
 ---@field column? string for a gauge: what it shows, of the latest rows grouped by their keys
 ---@field write fun(lines: string[], labels: string, state: any)
 
@@ -33,6 +34,9 @@ local function plain(name, column, unit, help, is_gauge)
     kind = is_gauge and "gauge" or "counter",
     help = help,
     add = not is_gauge and add or nil,
+    merge = function(total, other)
+      return (total or 0) + other
+    end,
     column = is_gauge and column or nil,
     write = function(lines, labels, value)
       exposition.sample(lines, name, labels, value / divisor)
@@ -66,6 +70,15 @@ local function distribution(name, t, help)
       local k = octave(bucket.from)
       state.octaves[k] = (state.octaves[k] or 0) + bucket.count
       lowest, highest = math.min(lowest, k), math.max(highest, k)
+    end
+    return state
+  end
+
+  function family.merge(state, other)
+    state = state or { count = 0, sum = 0, octaves = {} }
+    state.count, state.sum = state.count + other.count, state.sum + other.sum
+    for k, count in pairs(other.octaves) do
+      state.octaves[k] = (state.octaves[k] or 0) + count
     end
     return state
   end

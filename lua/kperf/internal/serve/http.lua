@@ -6,6 +6,11 @@ local native = require("kperf.native.http")
 local scheduler = require("kperf.internal.run.scheduler")
 local uv = require("luv")
 
+---@class kperf.Request
+---@field method string
+---@field path string
+---@field query string without its question mark
+
 ---@class kperf.Response
 ---@field status integer
 ---@field body string
@@ -63,6 +68,18 @@ local function drop(listener, connection)
   end
 end
 
+---@param bytes string all that have come so far
+---@return kperf.Request|false|nil request false if it is no HTTP; nil if more must come
+local function parse(bytes)
+  local method, target = native.parse(bytes)
+  if not method then
+    return method
+  end
+  -- A proxy sends the absolute form (RFC 9112, 3.2.2).
+  local path, query = target:gsub("^%a+://[^/?#]*", ""):match("^([^?#]*)%??([^#]*)")
+  return { method = method, path = path, query = query }
+end
+
 --- Waits for a request's head, and from then on discards what the client sends.
 ---@param listener kperf.Listener
 ---@param connection kperf.Connection
@@ -79,7 +96,7 @@ local function receive(listener, connection)
       connection.gone:set()
     elseif not arrived.is_set then
       bytes = (bytes .. chunk):sub(1, MAX_REQUEST_BYTES)
-      request = native.parse(bytes)
+      request = parse(bytes)
       if request ~= nil or #bytes == MAX_REQUEST_BYTES then
         arrived:set()
       end

@@ -3,11 +3,14 @@ local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local exposition = require("kperf.internal.serve.exposition")
 local families = require("kperf.internal.serve.families")
+local uv = require("luv")
 
 ---@alias kperf.SeriesOptions { prefix: string, max_series: integer, window: number, expire: number }
 
 ---@class kperf.Series
 ---@field seen number when it last grew
+---@field task? integer the thread or process that its labels name
+---@field unserved any[] for each family, the state of what no scrape has seen yet
 ---@field [integer] any the state of each family
 
 ---@class kperf.SeriesSet
@@ -16,10 +19,12 @@ local families = require("kperf.internal.serve.families")
 ---@field families kperf.Family[]
 ---@field folded integer rows that went to the series for all others
 ---@field package keys string[]
+---@field package task_key? "tid"|"pid"
 ---@field package label_names string[]
 ---@field package options kperf.SeriesOptions
 ---@field package series table<string, kperf.Series> by their labels
----@field package size integer
+---@field package size integer without the series of all others
+---@field package spare? string[] during an update, the labels of the series that may give way, the first last
 ---@field package recent { time: number, rows: kperf.Table }[]
 ---@field package has_gauges? boolean
 ---@field package has_rows? boolean
@@ -50,13 +55,99 @@ local function labels_of(set, row)
   return table.concat(labels, ",")
 end
 
+---@param task? integer
+---@return boolean
+local function has_exited(task)
+  return task ~= nil and not uv.fs_stat(("/proc/%d"):format(task))
+end
+
+--- The series that takes the rows for which there is no room.
+---@param set kperf.SeriesSet
+---@param now number
+---@return kperf.Series
+local function others(set, now)
+  local labels = labels_of(set)
+  set.series[labels] = set.series[labels] or { unserved = {} }
+  set.series[labels].seen = now
+  return set.series[labels]
+end
+
+--- Drops a series. What no scrape has seen of it goes to "(other)", so that a sum over all series
+--- neither loses nor doubles a count.
+---@param set kperf.SeriesSet
+---@param labels string
+---@param now number
+local function retire(set, labels, now)
+  for i, state in pairs(set.series[labels].unserved) do
+    local rest = others(set, now)
+    rest[i] = set.families[i].merge(rest[i], state)
+  end
+  set.series[labels], set.size = nil, set.size - 1
+end
+
+--- The labels of the series that may give way, the first to do so last: those of tasks that have
+--- exited, and then those that have been idle for a window.
+---@param set kperf.SeriesSet
+---@param now number
+---@return string[]
+local function spare_series(set, now)
+  local spare, order, of_others = {}, {}, labels_of(set)
+  for labels, series in pairs(set.series) do
+    local is_dead = has_exited(series.task)
+    if labels ~= of_others and (is_dead or series.seen < now - set.options.window) then
+      table.insert(spare, labels)
+      order[labels] = is_dead and series.seen - now or series.seen
+    end
+  end
+  table.sort(spare, function(a, b)
+    return order[a] > order[b]
+  end)
+  return spare
+end
+
+--- Retires a series if one may give way, and tells whether it did.
+---@param set kperf.SeriesSet
+---@param now number
+---@return boolean
+local function make_room(set, now)
+  -- An empty list is kept too: only the next update looks again.
+  set.spare = set.spare or spare_series(set, now)
+  while set.spare[1] do
+    local labels = table.remove(set.spare)
+    local series = set.series[labels]
+    if series.seen < now or has_exited(series.task) then
+      retire(set, labels, now)
+      return true
+    end
+  end
+  return false
+end
+
 ---@param set kperf.SeriesSet
 ---@param row kperf.Row
+---@return integer?
+local function task_of(set, row)
+  local id = set.task_key and row[set.task_key]
+  return type(id) == "number" and id > 0 and id or nil
+end
+
+---@param set kperf.SeriesSet
+---@param row kperf.Row
+---@param now number
 ---@return kperf.Series
-local function series_for(set, row)
+local function series_for(set, row, now)
   local labels = labels_of(set, row)
-  if not set.series[labels] and set.size >= set.options.max_series then
-    labels, set.folded = labels_of(set), set.folded + 1
+  if set.series[labels] then
+    return set.series[labels]
+  end
+  local task, is_full = task_of(set, row), set.size >= set.options.max_series
+  local is_dead = is_full and has_exited(task)
+  if not is_full or not is_dead and make_room(set, now) then
+    set.series[labels], set.size = { seen = now, task = task, unserved = {} }, set.size + 1
+    return set.series[labels]
+  end
+  set.folded = set.folded + 1
+  if not is_dead then
     require("kperf.native.host").warn(
       ('%s has over %d sets of labels, so the rest are served as "(other)"\n  %s'):format(
         set.name,
@@ -65,10 +156,7 @@ local function series_for(set, row)
       )
     )
   end
-  if not set.series[labels] then
-    set.series[labels], set.size = { seen = 0 }, set.size + 1
-  end
-  return set.series[labels]
+  return others(set, now)
 end
 
 ---@param set kperf.SeriesSet
@@ -77,9 +165,10 @@ local function forget_old(set, now)
   while set.recent[2] and set.recent[1].time <= now - set.options.window do
     table.remove(set.recent, 1)
   end
+  local of_others = labels_of(set)
   for labels, series in pairs(set.keys[1] and set.series or {}) do
     if series.seen < now - set.options.expire then
-      set.series[labels], set.size = nil, set.size - 1
+      set.series[labels], set.size = nil, set.size - (labels == of_others and 0 or 1)
     end
   end
 end
@@ -100,12 +189,14 @@ function Set:update()
   end
   for number = 1, rows and #rows or 0 do
     local row = assert(rows)[number]
-    local series = series_for(self, row)
+    local series = series_for(self, row, now)
     series.seen = now
     for i, family in ipairs(self.families) do
       series[i] = family.add and family.add(series[i], row)
+      series.unserved[i] = family.add and family.add(series.unserved[i], row)
     end
   end
+  self.spare = nil
 end
 
 --- The latest rows grouped by their keys, by the labels of each.
@@ -136,6 +227,9 @@ function Set:write(lines)
         family.write(lines, labels, state)
       end
     end
+  end
+  for _, series in pairs(self.series) do
+    series.unserved = {}
   end
 end
 
@@ -174,6 +268,7 @@ function M.new(name, source, options)
       errors.raise("usage", ('cannot serve "%s": %s'):format(name, problem), "change its keys")
     end
     set.label_names[i], taken[label] = label, true
+    set.task_key = (key == "tid" or key == "pid" and not set.task_key) and key or set.task_key
   end
   return set
 end
