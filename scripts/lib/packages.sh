@@ -41,6 +41,7 @@ test_packages=(
 
 lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq nodejs)
 lint_conda_packages=(stylua=2.5.2 lua-language-server=3.17.1)
+lint_npm_packages=(@biomejs/biome@2.6.12 typescript@5.9.3)
 
 sanitizer_packages=(libclang-rt-dev llvm)
 

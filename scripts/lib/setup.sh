@@ -91,6 +91,18 @@ install_wanted_from_conda() {
     micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${wanted[@]}"
 }
 
+# from_npm NAME PACKAGE...: prints a directory of the cache that has the programs of these npm packages.
+from_npm() {
+    local wanted=("${@:2}")
+    echo "$(cached "$1" "${wanted[*]}" install_wanted_from_npm)/node_modules/.bin"
+}
+
+install_wanted_from_npm() {
+    command -v npm >/dev/null || install_packages npm
+    say "Installing ${wanted[*]}"
+    npm install --silent --prefix "$1" --no-package-lock --no-audit --no-fund --ignore-scripts "${wanted[@]}"
+}
+
 # configure FOLDER [CMAKE OPTION...]
 configure() {
     local folder=$1 generator=()

@@ -51,6 +51,8 @@ bench.case("An HTML report of a million samples of g++", function()
         return {
           opening = opening,
           selecting = timed("all('.overlay')[0].dispatchEvent(new KeyboardEvent('keydown', { key: '+' }))"),
+          narrowing = timed("all('.callers .narrow')[0].click()"),
+          widening = timed("all('.filter').at(-1).click()"),
           inverting = timed(
             "all('.flame button').find((button) => button.textContent === 'Inverted').click()"
           ),
@@ -64,6 +66,8 @@ bench.case("An HTML report of a million samples of g++", function()
   bench.figure("saving", saving.wall, { unit = "ns" })
   bench.figure("size", require("luv").fs_stat(path).size, { unit = "B" })
   bench.figure("opening, until it is drawn", viewing.opening, { unit = "ns", at_most = 2e9 })
-  bench.figure("selecting half of the time", viewing.selecting, { unit = "ns" })
+  bench.figure("selecting half of the time", viewing.selecting, { unit = "ns", at_most = 2e8 })
+  bench.figure("narrowing to a function", viewing.narrowing, { unit = "ns", at_most = 2e8 })
+  bench.figure("removing that filter", viewing.widening, { unit = "ns", at_most = 2e8 })
   bench.figure("inverting", viewing.inverting, { unit = "ns" })
 end)

@@ -18,13 +18,7 @@ local FLAGS = {
 }
 local KEY_CODES = { Tab = 9, Enter = 13, Escape = 27 }
 
--- What scripts in the page can use: `all(selector)`, `text(selector)` and `rows(selector)`.
-local HELPERS = [[
-  const all = (selector) => [...document.querySelectorAll(selector)];
-  const text = (selector) => document.querySelector(selector).textContent;
-  const rows = (selector) => all(selector + " tbody tr").map((row) => [...row.cells].map((cell) => cell.textContent));
-  const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-]]
+local HELPERS = support.read(support.root .. "/tests/support/page.js")
 
 function Browser:receive(message)
   if message.id then
@@ -67,7 +61,7 @@ function Browser:get(expression)
   return self:run("return " .. expression)
 end
 
--- Opens a report, and gives the milliseconds until it was drawn.
+-- Opens a report, and gives the milliseconds until it was drawn. `state` goes after its "#".
 function Browser:open(path, options)
   options = options or {}
   self.problems, self.loaded = {}, false
@@ -76,14 +70,13 @@ function Browser:open(path, options)
   self:call("Emulation.setDeviceMetricsOverride", size)
   local scheme = { name = "prefers-color-scheme", value = options.dark and "dark" or "light" }
   self:call("Emulation.setEmulatedMedia", { features = { scheme } })
-  self:call("Page.navigate", { url = "file://" .. path })
+  -- Going to another "#" of the same file would load nothing.
+  self.opened = (self.opened or 0) + 1
+  self:call("Page.navigate", { url = ("file://%s?%d#%s"):format(path, self.opened, options.state or "") })
   support.wait_until(function()
     return self.loaded
   end, "the page")
-  return self:run([[
-    while (!document.querySelector("main, .note")) await frame();
-    await frame();
-    return performance.now();]])
+  return self:get("drawn()")
 end
 
 -- Presses keys by name, such as "ArrowDown" or "/".
@@ -133,6 +126,19 @@ function Browser:push(selector, label)
     )
   )
   self:press("Enter")
+end
+
+function Browser:text(selector)
+  return self:get(("text(%q)"):format(selector))
+end
+
+-- The text of each cell of the tables under `selector`.
+function Browser:rows(selector)
+  return self:get(("rows(%q)"):format(selector))
+end
+
+function Browser:focus(selector)
+  self:run(("all(%q)[0].focus()"):format(selector))
 end
 
 function Browser:close()

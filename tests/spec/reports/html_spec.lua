@@ -1,4 +1,5 @@
 -- Reports as a reader sees them in Chromium.
+local annotate = require("kperf.annotate")
 local browser = require("support.browser")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
@@ -41,23 +42,11 @@ describe("an HTML report", function()
     return open(path)
   end
 
-  local function text(selector)
-    return page:get(("text(%q)"):format(selector))
-  end
-
-  local function rows(selector)
-    return page:get(("rows(%q)"):format(selector))
-  end
-
-  local function focus(selector)
-    page:run(("all(%q)[0].focus()"):format(selector))
-  end
-
   -- The frame that the keys lead to from the first graph's root.
   local function walk(...)
-    focus("canvas")
+    page:focus("canvas")
     page:press("Escape", ...)
-    return page:get("all('.flame .status')[0].querySelector('code').textContent"), text(ROOT)
+    return page:get("all('.flame .status')[0].querySelector('code').textContent"), page:text(ROOT)
   end
 
   -- Red, green and blue of the first graph, at a share of its width, in a row from 0.
@@ -70,21 +59,33 @@ describe("an HTML report", function()
 
   it("ranks functions, and shows the source lines of the chosen one", function()
     show({ faults = faults })
-    local functions = rows(".functions")
+    local functions = page:rows(".functions")
     assert.same({ "60.0%", "60.0%", "600", "leaf", "call_shapes" }, functions[1])
     assert.same({ "10.0%", "10.0%", "100", HOSTILE_SHOWN, "call_shapes" }, functions[3])
-    focus(".functions input")
+    page:focus(".functions input")
     page:type("recurse")
-    assert.same({ { "0.0%", "60.0%", "0", "recurse", "call_shapes" } }, rows(".functions"))
+    assert.same({ { "0.0%", "60.0%", "0", "recurse", "call_shapes" } }, page:rows(".functions"))
 
-    show({ faults = faults })
-    focus(".functions tbody tr")
+    show({ faults = faults }, { source = true })
+    page:focus(".functions tbody tr")
     page:press("ArrowDown")
-    assert.equal("inliner", text(".source .subject"))
+    assert.equal("inliner", page:text(".source .subject"))
     local faulting = { "100.0%", tostring(shapes.line()), "        *next_page = 1; // the faulting line" }
-    assert.same(faulting, rows(".source")[4])
-    show({ faults = faults }, { source = false })
-    assert.same({ { faulting[1], faulting[2], "" } }, rows(".source"))
+    assert.same(faulting, page:rows(".source")[4])
+    page:push(".source", "instructions")
+    local hottest = page:get("[...all('.source .hottest td')].map((cell) => cell.textContent)")
+    local expected = annotate.instructions((annotate.find(faults, "inliner"))):sort("-count")[1]
+    assert.same({ "100.0%", kperf.hex(expected.ip), expected.instruction }, hottest)
+  end)
+
+  it("holds no source text, instructions or run-time addresses of code unless asked", function()
+    show({ faults = faults })
+    assert.same({ { "100.0%", tostring(shapes.line()), "" } }, page:rows(".source"))
+    local held = page:get("unpacked()")
+    assert.matches("call_shapes.c", held, 1, true)
+    for _, secret in ipairs({ "the faulting line", '"instruction"', '"ip"' }) do
+      assert.is_nil(held:find(secret, 1, true), secret)
+    end
   end)
 
   it("has a flame graph that zooms, searches, inverts and splits by thread", function()
@@ -97,18 +98,18 @@ describe("an HTML report", function()
     assert.same({ "leaf", "60.0% · 600 samples" }, { walk(unpack(down)) })
     page:press("/")
     page:type("recurse")
-    assert.equal("Matched: 60.0%", text(".flame .matched"))
+    assert.equal("Matched: 60.0%", page:text(".flame .matched"))
     page:type("|^inl")
-    assert.equal("Matched: 90.0%", text(".flame .matched"))
+    assert.equal("Matched: 90.0%", page:text(".flame .matched"))
 
     page:push(".flame", "Inverted")
     assert.same({ "inliner", "30.0% · 300 samples" }, { walk("ArrowDown", "ArrowRight") })
     page:drag("canvas", 0.95, 0.95, 19 + 9)
     -- Zoomed, the frame that was at the right edge lies under the left one too.
     page:drag("canvas", 0.05, 0.05, 19 + 9)
-    assert.equal(HOSTILE_SHOWN, text(".flame .status code"))
+    assert.equal(HOSTILE_SHOWN, page:text(".flame .status code"))
     page:press("ArrowDown")
-    assert.same({ "main", "10.0% · 100 samples" }, { text(".flame .status code"), text(ROOT) })
+    assert.same({ "main", "10.0% · 100 samples" }, { page:text(".flame .status code"), page:text(ROOT) })
 
     page:push(".flame", "By thread")
     assert.equal(("call_shapes %d"):format(faults[1].tid), (walk("ArrowDown")))
@@ -129,7 +130,12 @@ describe("an HTML report", function()
       red, _, blue = color(0.7, 1)
       assert.is_true(blue > red + 50)
     end
-    assert.same({ "leaf", "66.7%", "20.0%", "−46.7", "yes" }, rows(".rows")[1])
+    assert.same({ "leaf", "66.7%", "20.0%", "−46.7", "yes" }, page:rows(".rows")[1])
+    local headings = page:get("all('.rows th').map((heading) => heading.textContent)")
+    assert.same({ "func", "before", "after", "change", "significant" }, headings)
+    local fills =
+      "new Set(all('.rows .meter').map((bar) => getComputedStyle(bar).getPropertyValue('--fill')))"
+    assert.same({ "#86b6f9", "#f8918a" }, page:get(("[...%s]"):format(fills)))
   end)
 
   it("plots counters with the hits, and filters everything by a range of time", function()
@@ -143,27 +149,30 @@ describe("an HTML report", function()
       counts = internal.with_defaults(counts, { misses = "sum" }),
       hits = kperf.table({ { number = 7, since = 5.6 * SECOND, time = 5.8995 * SECOND } }),
     })
-    assert.equal("missespeak 10 k/s", text(".lane .label"))
-    assert.same({ { "misses", "5,500", "5,500/s", "" } }, rows(".counters"))
+    assert.equal("missespeak 10 k/s", page:get("all('.lane .label')[1].textContent"))
+    assert.same({ { "misses", "5,500", "5,500/s", "" } }, page:rows(".counters"))
     assert.same(
       { "7", "60%", "29.95%" },
       page:get("[text('.hit'), all('.hit')[0].style.left, all('.hit')[0].style.width]")
     )
 
     page:push(".hits", "Hit 7")
-    assert.same({ { "misses", "2,400", "8,000/s", "" } }, rows(".counters"))
-    assert.same({ "100.0%", "100.0%", "300", "inliner", "call_shapes" }, rows(".functions")[1])
+    assert.same(
+      { { "misses", "2,396", "7,998/s", "estimated: the range cuts an interval" } },
+      page:rows(".counters")
+    )
+    assert.same({ "100.0%", "100.0%", "300", "inliner", "call_shapes" }, page:rows(".functions")[1])
     page:push(".flame", "Inverted")
     assert.same({ "inliner", "0.0% → 100.0% (+100.0 points) · 0 → 300 samples" }, { walk("ArrowDown") })
     page:push(".flame", "Against the rest")
     page:drag(".overlay", 0.1, 0.5)
-    assert.equal("1,400", rows(".counters")[1][2])
-    assert.same({ "100.0%", "leaf" }, { rows(".functions")[1][1], rows(".functions")[1][4] })
-    focus(".overlay")
+    assert.near(1400, tonumber((page:rows(".counters")[1][2]:gsub(",", ""))), 5)
+    assert.same({ "100.0%", "leaf" }, { page:rows(".functions")[1][1], page:rows(".functions")[1][4] })
+    page:focus(".overlay")
     page:press("Escape", "+", "ArrowRight")
     assert.equal("100.0% · 500 samples", select(2, walk()))
     page:push(".top", "0.5")
-    assert.equal("5,500", rows(".counters")[1][2])
+    assert.equal("5,500", page:rows(".counters")[1][2])
   end)
 
   it("gives latencies by source, as t:group does", function()
@@ -173,13 +182,13 @@ describe("an HTML report", function()
       loads[i] =
         { time = i, op = "load", source = source, latency = source == "dram" and 200 + i or 4 + i % 3 }
     end
-    loads[1001] = { time = 1001, op = "branch" }
+    loads[1001] = { time = 1001, op = "branch", latency = 50000 }
     local t = internal.with_units(kperf.table(loads), { latency = "cycles" })
     show({ spe = t })
     local dram = t:group("source", { p50 = "p50(latency)", p99 = "p99(latency)" })[1]
     assert.same({ 700, 1190 }, { dram.p50, dram.p99 })
-    assert.same({ "dram", "94.0%", "100", "705", "700", "1,190", "1,200" }, rows(".latency")[2])
-    focus(".latency tbody tr")
+    assert.same({ "load dram", "94.0%", "100", "705", "700", "1,190", "1,200" }, page:rows(".latency")[2])
+    page:focus(".latency tbody tr")
     page:press("ArrowDown", "ArrowDown")
     assert.same(
       { "4 to 5 cycles: 300 (33.3%)", "5 to 6 cycles: 300 (33.3%)", "6 to 7 cycles: 300 (33.3%)" },
@@ -212,19 +221,19 @@ describe("an HTML report", function()
     local b = { "b", "-3", "0.500", "yes", "0x8000000000000001", "4,503,599,627,370,497" }
     local none = { "–", "–", "–", "no", "–", "0" }
     local a = { "a", "1,234,567", "Infinity", "–", "0x8000000000000002", "-4,503,599,627,370,496" }
-    assert.same({ b, none, a }, rows(".rows"))
+    assert.same({ b, none, a }, page:rows(".rows"))
     page:push("th", "whole")
-    assert.same({ a, b, none }, rows(".rows"))
+    assert.same({ a, b, none }, page:rows(".rows"))
     page:press("Enter")
-    assert.same({ b, a, none }, rows(".rows"))
+    assert.same({ b, a, none }, page:rows(".rows"))
     page:push("th", "name")
-    assert.same({ a, b, none }, rows(".rows"))
+    assert.same({ a, b, none }, page:rows(".rows"))
   end)
 
   it("finds stacks under any name, and takes rows that were grouped by them", function()
     for _, t in ipairs({ faults:select({ ustack = "stack" }), faults:group({ "func", "stack" }) }) do
       show({ t = t })
-      assert.same({ "60.0%", "60.0%", "600", "leaf", "call_shapes" }, rows(".functions")[1])
+      assert.same({ "60.0%", "60.0%", "600", "leaf", "call_shapes" }, page:rows(".functions")[1])
     end
   end)
 
@@ -234,7 +243,7 @@ describe("an HTML report", function()
       { "250 lost", "2 cut", "0 unnamed" },
       page:get("all('.chip').map((chip) => chip.textContent)")
     )
-    assert.matches("^250 lost%. [^.]*%.$", text(".warnings"))
+    assert.matches("^250 lost%. [^.]*%.$", page:text(".warnings"))
   end)
 
   it("never adds up samples of different events", function()
@@ -244,7 +253,7 @@ describe("an HTML report", function()
       end),
     })
     assert.same({ "sample: one", "sample: other" }, page:get("all('h2').map((title) => title.textContent)"))
-    assert.same({ "75.0%", "75.0%", "300", "inliner", "call_shapes" }, rows("#section-2 .functions")[1])
+    assert.same({ "75.0%", "75.0%", "300", "inliner", "call_shapes" }, page:rows("#section-2 .functions")[1])
   end)
 
   it("keeps hostile names as text wherever they stand", function()
@@ -260,7 +269,7 @@ describe("an HTML report", function()
     page:push(".flame", "By thread")
     assert.equal(HOSTILE_SHOWN .. " " .. faults[1].tid, (walk("ArrowDown")))
     assert.same({ HOSTILE_SHOWN .. "</title>%s", HOSTILE_SHOWN }, page:get("[document.title, text('h2')]"))
-    assert.same({ HOSTILE_SHOWN, "2.50 <b>" }, { unpack(rows(".counters")[1], 1, 2) })
+    assert.same({ HOSTILE_SHOWN, "2.50 <b>" }, { unpack(page:rows(".counters")[1], 1, 2) })
     assert.same({ 0, 2 }, page:get("[all('img').length, all('script').length]"))
     assert.is_nil(support.read(path):find("onerror=alert(1)>", 1, true))
   end)
@@ -289,7 +298,7 @@ describe("an HTML report", function()
     end
     local target = kperf.launch({ support.workload("call_shapes") })
     show({ count = kperf.count({ target = target, metrics = { "report_part", "report_whole" } }):collect() })
-    local shown = rows(".counters")
+    local shown = page:rows(".counters")
     assert.same({ "report_whole", "50.0%", "", "A share." }, shown[#shown - 1])
     assert.same({ "  report_part", "25.0%", "", "A share." }, shown[#shown])
   end)
@@ -310,7 +319,7 @@ describe("an HTML report", function()
     counts:save(path)
     machines.leave()
     show({ count = kperf.open(path):table() })
-    local shown = rows(".counters")
+    local shown = page:rows(".counters")
     assert.same({ "backend_bound", "  backend_mem_bound" }, { shown[#shown - 1][1], shown[#shown][1] })
   end)
 
@@ -321,17 +330,17 @@ describe("an HTML report", function()
       { 9e8, 1e8, 1, 7, 7, "a", 20 },
     }, { "time", "dur", "coverage", "pid", "tid", "comm", "misses" })
     show({ count = internal.with_defaults(counts, { misses = "sum" }) })
-    assert.same({ { "misses", "80", "80/s", "" }, { "b 8", "50" }, { "a 7", "30" } }, rows(".counters"))
+    assert.same({ { "misses", "80", "80/s", "" }, { "b 8", "50" }, { "a 7", "30" } }, page:rows(".counters"))
   end)
 
   it("comes from the tools' -o", function()
     local path, program = support.scratch() .. "/tool.html", support.workload("call_shapes")
     support.output({ support.binary, "profile", "-e", "page-faults:u", "-c", "1", "-o", path, "--", program })
     open(path)
-    assert.same({ "call_shapes", "leaf" }, { text("h1"), rows(".functions")[1][4] })
+    assert.same({ "call_shapes", "leaf" }, { page:text("h1"), page:rows(".functions")[1][4] })
     local csv =
       support.output({ support.binary, "stat", "--csv", "-e", "page-faults:u", "-o", path, "--", program })
     open(path)
-    assert.equal(csv:match("%f[%d]1%d%d%d%f[%D]"), (rows(".counters")[1][2]:gsub(",", "")))
+    assert.equal(csv:match("%f[%d]1%d%d%d%f[%D]"), (page:rows(".counters")[1][2]:gsub(",", "")))
   end)
 end)

@@ -80,9 +80,11 @@ describe("/metrics", function()
   it("gives the series of an exited thread to a live one, and loses no count by it", function()
     sampling.need_tracepoints()
     local script = ("%s 10 >/dev/null; exec sleep 600"):format(support.workload("getppids"))
-    local target = kperf.launch({ "sh", "-c", ("%s family 6 0 >/dev/null; %s"):format(support.workload("calls"), script) })
+    local target =
+      kperf.launch({ "sh", "-c", ("%s family 6 0 >/dev/null; %s"):format(support.workload("calls"), script) })
     local all = getppid_counter(target, {})
-    local split = kperf.count({ target = target, per = "thread", events = { "task-clock", calls = sampling.GETPPID } })
+    local split =
+      kperf.count({ target = target, per = "thread", events = { "task-clock", calls = sampling.GETPPID } })
     target:start()
     support.wait_until(function()
       return support.read(("/proc/%d/comm"):format(target.pid)) == "sleep\n"
@@ -101,12 +103,18 @@ describe("/metrics", function()
   it("gives an idle series of any kind to a busy one", function()
     require("support.tracing").need_bpf()
     local bpf = require("kperf.bpf")
-    local target = kperf.launch({ "sh", "-c", ("%s 5; sleep 0.3; while :; do sh -c :; done"):format(support.workload("getppids")), stdout = false })
+    local target = kperf.launch({
+      "sh",
+      "-c",
+      ("%s 5; sleep 0.3; while :; do sh -c :; done"):format(support.workload("getppids")),
+      stdout = false,
+    })
     local calls = bpf.count({ "who" }, { target = target })
     local probe = bpf.on("tracepoint:syscalls:sys_enter_exit_group", function()
       calls:add(bpf.comm())
     end, { target = target })
-    local server = serving.serve({ sources = { exits = calls }, profile = false, max_series = 1, window = "100ms" })
+    local server =
+      serving.serve({ sources = { exits = calls }, profile = false, max_series = 1, window = "100ms" })
     local values = support.wait_until(function()
       local values = serving.scrape(server)
       return values['kperf_exits_total{who="sh"}'] and values

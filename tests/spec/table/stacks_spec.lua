@@ -131,45 +131,4 @@ describe("sampled stacks", function()
       assert.equal(count, support.output({ "xmllint", "--xpath", query, path }):match("%d+"))
     end
   end)
-
-  it("zoom and search in a browser", function()
-    support.need("chromium")
-    local driver = [[<script>
-      const of = (name) => [...document.querySelectorAll("g")].find((g) => g.firstChild.textContent.startsWith(name));
-      const share = (name) => Math.round(100 * of(name).children[1].getBoundingClientRect().width
-        / of("all").children[1].getBoundingClientRect().width);
-      const find = (query) => {
-        const input = document.getElementById("search");
-        input.value = query;
-        input.dispatchEvent(new Event("input"));
-        return document.getElementById("matched").textContent;
-      };
-      const seen = [share("leaf"), share("inliner")];
-      of("inliner").dispatchEvent(new Event("click"));
-      seen.push(share("leaf"), share("inliner"), share("main"));
-      window.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
-      seen.push(share("leaf"), find("recurse"), find("^(leaf|inl)"), find("[2J"));
-      document.documentElement.setAttribute("data-seen", seen.join());
-    </script></svg>]]
-    local text, path = saved(samples, "a.svg")
-    support.write(path, text:match("^(.*)</svg>") .. driver)
-    local command = {
-      "chromium",
-      "--headless",
-      "--disable-gpu",
-      "--disable-quic",
-      "--no-first-run",
-      "--disable-background-networking",
-      "--disable-component-update",
-      "--disable-sync",
-      "--user-data-dir=" .. support.scratch(),
-      "--dump-dom",
-      "file://" .. path,
-      support.is_root and "--no-sandbox" or nil,
-    }
-    assert.equal(
-      "60,30,0,100,100,60,Matched: 60.0%,Matched: 90.0%,Matched: 10.0%",
-      support.output(command):match('data%-seen="(.-)"')
-    )
-  end)
 end)

@@ -1,17 +1,21 @@
---- A flame graph as one SVG file. It reads well as a plain image; flame.js adds zoom and search.
+--- A flame graph as one SVG file. Its widest frames are drawn, so that it reads as a plain image.
+--- web/svg/main.js draws the others, from the call tree that lies packed in the file.
+local assets = require("kperf.internal.export.web.assets")
+local blobs = require("kperf.internal.export.web.blob")
 local cell = require("kperf.internal.table.cell")
 local export = require("kperf.native.export")
-local host = require("kperf.native.host")
+local native = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 local stack = require("kperf.native.stack")
+local titles = require("kperf.internal.export.web.title")
 
 local ROW_HEIGHT, TOP, BOTTOM = 18, 76, 12
 -- A graph with more rows than fit a screen hangs from its root, so that it opens on the wide frames.
 local SCREEN_ROWS = 36
 -- Labels are first cut for a picture of this width; the script cuts them for the real one.
 local ASSUMED_WIDTH, CHARACTER_WIDTH = 1200, 7.3
--- Narrower frames are left out, which bounds the file's size.
-local LEAST_SHARE = 1e-4
+-- These bound the file's size: the share of a frame that it holds at all, and how many it draws.
+local LEAST_SHARE, MOST_DRAWN, LONGEST_TOOLTIP = 2e-5, 600, 160
 
 local HEAD = [[
 <?xml version="1.0" encoding="UTF-8"?>
@@ -19,7 +23,8 @@ local HEAD = [[
 <title>%s</title>
 <style>%s</style>
 <rect id="page" width="100%%" height="100%%"/>
-<svg id="frames" x="1%%" width="98%%">
+<svg id="frames" x="1%%" width="98%%" tabindex="0" role="application"
+  aria-label="Flame graph. Arrows move, Enter zooms, Escape resets.">
 ]]
 
 -- After the frames, so that it lies over them when the script keeps it in view.
@@ -33,17 +38,16 @@ local TAIL = [=[
 <div xmlns="http://www.w3.org/1999/xhtml"><button id="reset" hidden="">Reset zoom</button>
 <input id="search" type="search" placeholder="Search ( / )" aria-label="Search functions"/></div>
 </foreignObject>
-<text id="details" x="1%%" y="66"/>
+<text id="details" aria-live="polite" x="1%%" y="66"/>
 <text id="matched" x="99%%" y="54"/>
 </svg>
-<script><![CDATA[
+%s<script><![CDATA[
 %s]]></script>
 </svg>
 ]=]
 
-local FRAME = '<g data-depth="%d" data-x="%.12f" data-width="%.12f"><title>%s\n%s</title>'
-  .. '<rect x="%.4f%%" y="%d" width="%.4f%%" height="%d" fill="%s"/>'
-  .. '<text x="%.4f%%" dx="3" y="%d">%s</text></g>\n'
+local FRAME = '<g><title>%s\n%s</title><rect x="%.3f%%" y="%d" width="%.3f%%" height="%d" fill="%s"/>%s</g>\n'
+local LABEL = '<text x="%.3f%%" dx="3" y="%d">%s</text>'
 
 local ENTITIES = { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;", ['"'] = "&quot;" }
 
@@ -78,25 +82,21 @@ local function color(name, kernel)
   return ("#%02x%02x%02x"):format(red, green, blue)
 end
 
---- A function that says how much a call stands for.
----@param t kperf.Table
----@param weight? string
----@return fun(call: kperf.Row): string
-local function amounts(t, weight)
-  local noun = schema.of(t).known.dur and "event" or "sample"
-  local with_unit = weight and cell.with_unit[schema.column(t, weight).unit]
-  return function(call)
-    local text = ("%s %s%s"):format(cell.integer(call.count), noun, call.count == 1 and "" or "s")
-    return with_unit and text .. ", " .. with_unit(call.weight) or text
-  end
+--- How much a call stands for.
+---@param call kperf.Row
+---@param manifest { noun: string, unit?: string }
+---@return string
+local function amount(call, manifest)
+  local text = ("%s %s%s"):format(cell.integer(call.count), manifest.noun, call.count == 1 and "" or "s")
+  return manifest.unit and text .. ", " .. cell.with_unit[manifest.unit](call.weight) or text
 end
 
 ---@param t kperf.Table
----@param amount string
+---@param total string
 ---@return string
-local function summary(t, amount)
-  local stats = require("kperf.native.table").stats(t)
-  local parts = { stats.event and stats.event .. ": " .. amount or amount }
+local function summary(t, total)
+  local stats = native.stats(t)
+  local parts = { stats.event and stats.event .. ": " .. total or total }
   for _, name in ipairs({ "lost", "truncated" }) do
     if (tonumber(stats[name]) or 0) > 0 then
       table.insert(parts, cell.integer(stats[name] --[[@as number]]) .. " " .. name)
@@ -105,56 +105,59 @@ local function summary(t, amount)
   return table.concat(parts, ", ")
 end
 
+---@param call kperf.Row
+---@param start number the share to its left
+---@param share number
+---@param manifest table
+---@return string
+local function frame(call, start, share, manifest)
+  local name, y = call.depth == 0 and "all" or call.func, manifest.root_y + call.depth * manifest.row_step
+  local room = math.floor((share * ASSUMED_WIDTH - 6) / CHARACTER_WIDTH)
+  return FRAME:format(
+    xml(name, LONGEST_TOOLTIP),
+    ("%.2f%%, %s"):format(100 * share, amount(call, manifest)),
+    100 * start,
+    y,
+    100 * share,
+    ROW_HEIGHT - 1,
+    color(call.depth == 0 and "[all]" or name, call.kernel),
+    room >= 3 and LABEL:format(100 * start, y + ROW_HEIGHT - 5, xml(name, room)) or ""
+  )
+end
+
 ---@param output kperf.Output
 ---@param t kperf.Table
 ---@param options kperf.SaveOptions
 function M.write(output, t, options)
   local weight = options.weight or schema.weights(t)
-  local calls, total = stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight })
-  local amount = amounts(t, weight)
+  local all, total = stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight })
+  local calls = total > 0 and all:where({ weight = { min = LEAST_SHARE * total } }) or all:head(0)
+  local deepest = #calls > 0 and calls:sort("-depth")[1].depth or 0
+  local stands = deepest < SCREEN_ROWS
+  local unit = weight and schema.column(t, weight).unit
+  local blob = blobs.new()
+  local manifest = {
+    calls = blob:pack(calls, { "func", "depth", "kernel", "count", "weight" }),
+    noun = schema.of(t).known.dur and "event" or "sample",
+    unit = cell.with_unit[unit] and unit or nil,
+    root_y = TOP + (stands and deepest * ROW_HEIGHT or 0),
+    row_step = stands and -ROW_HEIGHT or ROW_HEIGHT,
+  }
 
+  local title = xml(options.title or titles.of(t) or "Flame graph")
+  output:write(
+    HEAD:format(TOP + (deepest + 1) * ROW_HEIGHT + BOTTOM, title, assets.style({ "svg/graph.css" }))
+  )
+  local widest = #calls > MOST_DRAWN and calls:sort("-weight")[MOST_DRAWN].weight or 0
   -- A call starts where its parent does, or where its elder sibling ends.
-  local drawn, next_start, deepest = {}, { [0] = 0 }, 0
-  for call in calls:rows() do
-    local depth, share = call.depth, total > 0 and call.weight / total or 0
-    local start = next_start[depth]
-    next_start[depth], next_start[depth + 1] = start + share, start
-    if share >= LEAST_SHARE then
-      table.insert(drawn, { call = call, start = start, share = share })
-      deepest = math.max(deepest, depth)
-    end
+  local next_start = { [0] = 0 }
+  for call in calls:where({ weight = { min = math.min(widest * (1 + 1e-9), total / 100) } }):rows() do
+    local start, share = next_start[call.depth], call.weight / total
+    next_start[call.depth], next_start[call.depth + 1] = start + share, start
+    output:write(frame(call, start, share, manifest))
   end
-
-  local height = TOP + (deepest + 1) * ROW_HEIGHT + BOTTOM
-  local title = xml(options.title or "Flame graph")
-  local style = host.embedded("kperf/internal/export/flame.css")
-  output:write(HEAD:format(height, title, style))
-  for _, frame in ipairs(drawn) do
-    local call, left, width = frame.call, 100 * frame.start, 100 * frame.share
-    local name = call.depth == 0 and "all" or call.func
-    local y = TOP + (deepest < SCREEN_ROWS and deepest - call.depth or call.depth) * ROW_HEIGHT
-    local room = math.floor((frame.share * ASSUMED_WIDTH - 6) / CHARACTER_WIDTH)
-    output:write(
-      FRAME:format(
-        call.depth,
-        frame.start,
-        frame.share,
-        xml(name),
-        ("%.2f%%, %s"):format(width, amount(call)),
-        left,
-        y,
-        width,
-        ROW_HEIGHT - 1,
-        color(call.depth == 0 and "[all]" or name, call.kernel),
-        left,
-        y + ROW_HEIGHT - 5,
-        room >= 3 and xml(name, room) or ""
-      )
-    )
-  end
-  local script = host.embedded("kperf/internal/export/matcher.js")
-    .. host.embedded("kperf/internal/export/flame.js")
-  output:write(TAIL:format(title, xml(summary(t, amount(calls[1]))), script))
+  local script = assets.script("svg/main.js"):gsub("]]>", "]]]]><![CDATA[>")
+  output:write(TAIL:format(title, xml(summary(t, amount(all[1], manifest))), blob:element(manifest), script))
 end
 
 return M

@@ -1,6 +1,5 @@
 --- What a report shows of one Table, judged by its columns. The result is its entry in the
 --- page's manifest; its values go to the blob.
-local buckets = require("kperf.internal.table.buckets")
 local cell = require("kperf.internal.table.cell")
 local directory = require("kperf.internal.directory")
 local host = require("kperf.native.host")
@@ -8,60 +7,14 @@ local models = require("kperf.internal.directory.model")
 local origin = require("kperf.internal.export.origin")
 local page = require("kperf.native.page")
 local quality = require("kperf.internal.export.html.quality")
+local rankings = require("kperf.internal.export.html.rankings")
 local schema = require("kperf.internal.table.schema")
-
----@class kperf.PageBlob
----@field parts string[]
----@field size integer
 
 -- What tells apart the rows of one interval, most telling first.
 local COUNTER_KEYS = { "cgroup", "comm", "tid", "pid", "cpu", "core", "socket", "node", "run" }
--- What latencies are split by, most telling first.
-local LATENCY_KEYS = { "source", "type", "syscall", "state", "op", "func", "comm", "path", "device" }
-local LATENCIES = { "latency", "dur" }
--- Past this many rows, their addresses would be most of the file.
-local MOST_ADDRESSES = 100000
 local NO_COUNTERS = { time = true, dur = true, coverage = true }
 
 local M = {}
-
----@return kperf.PageBlob
-function M.new_blob()
-  return { parts = {}, size = 0 }
-end
-
----@param blob kperf.PageBlob
----@param bytes string
----@return integer[] extent where it starts and ends
-local function store(blob, bytes)
-  table.insert(blob.parts, bytes)
-  blob.size = blob.size + #bytes
-  return { blob.size - #bytes, blob.size }
-end
-
----@param blob kperf.PageBlob
----@param t kperf.Table
----@param names string[]
----@return table packed
-local function pack(blob, t, names)
-  local columns = {}
-  for i, name in ipairs(names) do
-    local column = schema.column(t, name)
-    local unit = buckets.unit(column) or column.unit
-    local encoding, values, texts = page.pack(t, name)
-    columns[i] = {
-      name = host.printable(name),
-      type = column.type,
-      unit = unit and unit ~= "" and host.printable(unit) or nil,
-      is_identifier = cell.is_identifier(name),
-      has_buckets = buckets.unit(column) ~= nil,
-      encoding = encoding,
-      values = store(blob, values),
-      texts = store(blob, texts),
-    }
-  end
-  return { size = #t, columns = columns[1] and columns }
-end
 
 ---@param names string[]
 ---@param keep fun(name: string): any
@@ -166,15 +119,18 @@ function M.table(blob, named, weight)
     and own.known.line == "derived"
     and has_values(t, "line")
 
-  -- The call tree stands for the stacks, in far fewer bytes.
+  -- The call tree stands for the stacks, in far fewer bytes. The `ip` of an event would tell how the
+  -- kernel and the process are laid out in memory, and nothing that its function and line don't.
   local names = filter(own.names, function(name)
-    return not (has_code and name == "ip" and #t > MOST_ADDRESSES or has_stacks and name == "stack")
+    return not (has_code and name == "ip" and t:has("time") or has_stacks and name == "stack")
   end) or {}
-  if has_lines then
-    table.insert(names, "file")
-    table.insert(names, "line")
+  for _, name in ipairs(has_lines and { "file", "line", "inline_func" } or {}) do
+    table.insert(names, name)
   end
-  local entry = pack(blob, t, names)
+  for _, name in ipairs(rankings.DERIVED) do
+    names[#names + 1] = own.known[name] == "derived" and has_values(t, name) and name or nil
+  end
+  local entry = blob:pack(t, names)
   entry.name, entry.lines, entry.stacks = host.printable(named.name), has_lines, has_stacks
   entry.counts, entry.weights = schema.counts(t), weights_of(t, weight)
   entry.is_aggregation = is_aggregation(t)
@@ -183,8 +139,8 @@ function M.table(blob, named, weight)
   entry.is_timed = schema.has_number(t, "time") and not entry.is_hits
   if has_code then
     local calls, rows = page.calls(t)
-    entry.calls = pack(blob, calls, { "func", "module", "depth", "kernel" })
-    entry.call_of_row = pack(blob, rows, { "call" })
+    entry.calls = blob:pack(calls, { "func", "module", "depth", "kernel" })
+    entry.call_of_row = blob:pack(rows, { "call" })
   end
 
   entry.counters = not entry.is_hits and counters_of(t) or nil
@@ -193,13 +149,14 @@ function M.table(blob, named, weight)
       return t:has(name)
     end)
   elseif not entry.counts and (t:has("time") or has_code) then
-    entry.latencies = filter(LATENCIES, function(name)
-      return schema.has_number(t, name) and has_values(t, name)
+    local on_page = { func = has_code or nil }
+    for _, name in ipairs(names) do
+      on_page[name] = false
+    end
+    entry.rankings = rankings.of(t, function(name)
+      on_page[name] = on_page[name] or on_page[name] == false and has_values(t, name) or nil
+      return on_page[name] or false
     end)
-    entry.keys = entry.latencies
-      and filter(LATENCY_KEYS, function(name)
-        return name == "func" and has_code or has_values(t, name)
-      end)
   end
   return entry
 end

@@ -1,34 +1,24 @@
 --- A report as one HTML file that needs no network. Tables go in as packed columns, and the
---- scripts of this folder draw them.
+--- scripts of web/report draw them.
+local address = require("kperf.internal.address")
+local assets = require("kperf.internal.export.web.assets")
+local blobs = require("kperf.internal.export.web.blob")
 local check = require("kperf.check")
-local cjson = require("cjson")
+local code = require("kperf.native.code")
 local describe = require("kperf.internal.export.html.describe")
+local diff = require("kperf.internal.table.diff")
 local export = require("kperf.internal.export")
 local host = require("kperf.native.host")
 local listing = require("kperf.internal.listing")
-local native = require("kperf.native.table")
-local page = require("kperf.native.page")
 local schema = require("kperf.internal.table.schema")
+local titles = require("kperf.internal.export.web.title")
 
--- In the order in which they build on each other.
-local SCRIPTS = {
-  "matcher",
-  "html/dom",
-  "html/format",
-  "html/data",
-  "html/grid",
-  "html/calls",
-  "html/colors",
-  "html/flame",
-  "html/functions",
-  "html/latency",
-  "html/counters",
-  "html/lanes",
-  "html/timeline",
-  "html/rows",
-  "html/main",
+local STYLES = {
+  "report/styles/theme.css",
+  "report/styles/page.css",
+  "report/styles/tables.css",
+  "report/styles/graphs.css",
 }
-local STYLES = { "html/theme", "html/page", "html/tables", "html/graphs" }
 
 -- Nothing of the user's is markup: the title is escaped, and all else lies in the base64.
 local HEAD = [[
@@ -45,9 +35,10 @@ local HEAD = [[
 </head>
 <body>
 <noscript>This report needs JavaScript.</noscript>
-<script id="data" type="text/plain" data-manifest-size="%d">]]
+]]
 
 local CONTEXT_LINES, MOST_LINES = 3, 5000
+local MOST_DISASSEMBLED = 30
 
 local M = {}
 
@@ -116,7 +107,7 @@ local function with_compared(tables)
     return list, by_name.before, by_name.after
   end
   for position, named in ipairs(tables) do
-    local a, b = require("kperf.internal.table.diff").inputs(named.table)
+    local a, b = diff.inputs(named.table)
     if a and b then
       list[position] = { name = named.name == "rows" and "changes" or named.name, table = named.table }
       local before = side_in(list, "before", a)
@@ -143,35 +134,38 @@ local function gather_source(sources, t)
   end
 end
 
----@param names string[]
----@param ending string
----@return string
-local function joined(names, ending)
-  local texts = {}
-  for i, name in ipairs(names) do
-    texts[i] = assert(host.embedded("kperf/internal/export/" .. name .. ending))
-  end
-  return table.concat(texts)
-end
-
---- The name of the recording or the program that the rows are from.
+--- The instructions of a Table's heaviest functions, and the position among them of each row in one.
+---@param blob kperf.PageBlob
 ---@param t kperf.Table
----@return string
-local function default_title(t)
-  local path = native.stats(t).recording or (require("kperf").command or {})[1]
-  return path and tostring(path):match("[^/]+$") or "kperf-lua report"
+---@return table code
+local function disassembly(blob, t)
+  local funcs, printable = {}, {}
+  for row in t:top("func", MOST_DISASSEMBLED):rows() do
+    funcs[#funcs + 1] = row.func
+    printable[#printable + 1] = row.func and host.printable(row.func)
+  end
+  local instructions, positions = code.around(t:where({ func = funcs }))
+  -- Where there is no instruction, `ip` is a run-time address, such as the kernel's.
+  local readable = instructions:with("address", function(row)
+    return row.instruction and address.hex(row.ip)
+  end)
+  return {
+    funcs = printable,
+    instructions = blob:pack(readable, { "address", "instruction", "func" }),
+    positions = blob:pack(positions, { "position" }),
+  }
 end
 
 ---@param path string
 ---@param tables kperf.NamedTable[]
 ---@param options { title?: string, weight?: string, source?: boolean }
 function M.save(path, tables, options)
-  local blob = describe.new_blob()
+  local blob = blobs.new()
   local manifest = {
-    title = host.printable(options.title or default_title(tables[1].table)),
+    title = host.printable(options.title or titles.of(tables[1].table) or "kperf-lua report"),
     version = host.version,
     tables = {},
-    sources = {},
+    sources = options.source and {} or nil,
   }
   local shown, before, after = with_compared(tables)
   for _, whole in ipairs(shown) do
@@ -179,20 +173,20 @@ function M.save(path, tables, options)
       local entry = describe.table(blob, named, options.weight)
       entry.is_before, entry.is_after = whole == before, whole == after
       table.insert(manifest.tables, entry)
-      if entry.lines and options.source ~= false then
+      if options.source and entry.lines then
         gather_source(manifest.sources, named.table)
+      end
+      if options.source and entry.calls then
+        entry.code = disassembly(blob, named.table)
       end
     end
   end
 
-  local json = cjson.new()
-  json.encode_invalid_numbers("null")
-  local text = json.encode(manifest)
   export.write(path, function(output)
     local title = manifest.title:gsub("[<>&]", { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;" })
-    output:write(HEAD:format(title, joined(STYLES, ".css"), #text))
-    output:write(page.embed(text .. table.concat(blob.parts)))
-    output:write("</script>\n<script>\n" .. joined(SCRIPTS, ".js") .. "</script>\n</body>\n</html>\n")
+    output:write(HEAD:format(title, assets.style(STYLES)))
+    output:write(blob:element(manifest))
+    output:write("<script>\n" .. assets.script("report/main.js") .. "</script>\n</body>\n</html>\n")
   end)
 end
 
