@@ -108,9 +108,11 @@ local function replay(options)
   for name in pairs(options.columns and where or {}) do
     options.columns[name] = true
   end
+  local terms = options.event and spelling.capture_terms(options.event)
   options.event = nil
   return {
     where = where,
+    terms = terms,
     physical = options.physical,
     stand_in_needs = "op",
   }

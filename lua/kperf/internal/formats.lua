@@ -38,7 +38,7 @@ end
 ---@param part string|table
 ---@return table
 local function loaded(part)
-  return type(part) == "string" and require(part) or part
+  return type(part) == "string" and require(part) or part --[[@as table]]
 end
 
 M.register(".csv", { writer = "kperf.internal.export.text", member = "csv" })

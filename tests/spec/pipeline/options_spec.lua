@@ -162,6 +162,7 @@ local SOURCES = {
     }),
   },
   tracer("files", "kperf.TraceOptions", {}),
+  tracer("faults", "kperf.TraceOptions", {}),
   tracer("syscalls", "kperf.SyscallOptions", { names = { "reboot", "any" } }),
   tracer("offcpu", "kperf.OffcpuOptions", { kernel_stack = { true, "in_kernel" } }),
   spans,
@@ -244,3 +245,8 @@ for _, kind in ipairs(SOURCES) do
     end
   end)
 end
+
+it("an SPE filter that cannot be applied to stored rows is an error", function()
+  local options = { target = kperf.open(spe_recording()), event = "arm_spe/event_filter=2/" }
+  support.raises("usage", '"event_filter=2" cannot change', kperf.spe, options)
+end)

@@ -51,3 +51,27 @@ describe("-d", function()
     assert.is_true(tonumber(support.output({ support.binary, "-e", script, "-d", "200ms" })) > 100e6)
   end)
 end)
+
+describe("the warning of lost samples", function()
+  -- The host is stopped while its target makes more samples than the ring holds.
+  local function warning(keep)
+    local script = [[
+      local commands = "kill -STOP $0; for i in `seq 30`; do ls; done; kill -CONT $0; sleep 0.3; ls"
+      local target = kperf.launch({ "sh", "-c", commands, tostring(kperf.uv.os_getpid()), stdout = false })
+      local source = kperf.sample({ target = target, event = "page-faults", period = 1, ring = "4KiB", keep = ... })
+      source:collect()
+      print(source:stats().lost, source:stats().lost + source:stats().rows)]]
+    local result = support.kperf({ "-e", script, keep })
+    return result.stderr, result.stdout:match("(%d+)\t(%d+)")
+  end
+
+  it("has the final totals", function()
+    local said, lost, all = warning()
+    assert.matches(("sample: lost %s of %s samples\n"):format(lost, all), said)
+  end)
+
+  it("claims no share in a flight recorder, which counts only the rows that were read", function()
+    local said, lost = warning("1s")
+    assert.matches(("sample: lost %s samples\n"):format(lost), said)
+  end)
+end)

@@ -111,7 +111,7 @@ function M.new(about, options)
     cursor.traits.sum = not options.keep and about.sum or nil
   end
   local source = registry.open({
-    settings = { "ring", "max_keys", "symbols" },
+    settings = { "ring", "max_keys", "symbols", "types", "unit", "units" },
     driver = function()
       return outlet, about.traits
     end,

@@ -159,7 +159,7 @@ end
 --- What all the chosen events have in common, for the stats.
 ---@param events kperf.RecordedEvent[]
 ---@param chosen integer[]
----@return { event: string?, stack: string?, read: string? }
+---@return { event: string?, stack: string?, read: string?, settings: string? }
 local function facts_of(events, chosen)
   local facts, seen = {}, {}
   for i = 1, chosen[1] and #chosen or #events do

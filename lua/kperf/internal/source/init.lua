@@ -44,7 +44,7 @@ local units = require("kperf.internal.units")
 ---@field package recorders kperf.Recorder[]
 ---@field package reviewed number
 ---@field package finishing? boolean
----@field package on_end fun()
+---@field on_end fun() ends it
 ---@field package collected? kperf.Table
 ---@field package stopped? boolean by the script
 local Source = {}

@@ -153,7 +153,8 @@ local function leave_file(recorder)
     files[file.key] = nil
     local ok, err = pcall(file.writer.close, file.writer)
     if not ok then
-      return fail(file, err)
+      fail(file, err)
+      return
     end
     finished[file.key] = { names = file.names, identity = file.identity }
     if export.identity(file.key) ~= file.identity then

@@ -10,6 +10,7 @@ local shape = require("kperf.internal.source.shape")
 ---@field where? table the rows that it would have captured live, as for `t:where`
 ---@field needs? table<string, string[]?> by option, the columns that it asks for
 ---@field physical? boolean whether it asks for physical addresses, whose column may be there but empty
+---@field terms? string[] of its event, which cannot be applied afterwards and so must be the stored event's
 ---@field adapt? fun(cursor: kperf.Cursor, options: table) regroups rows that were stored decoded
 ---@field settings? table<string, string> see settings.lua
 ---@field stand_in? string as in kperf.SourceKind
@@ -39,7 +40,7 @@ end
 ---@return kperf.Table
 local function peek(cursor, count)
   local first, next_rows, load = assert(cursor:next(count or 1)), cursor.next, cursor.load
-  cursor.load = false
+  cursor.load = false ---@diagnostic disable-line: assign-type-mismatch -- nil would uncover its class's
   function cursor.next()
     cursor.next, cursor.load = next_rows, load
     return first
@@ -63,6 +64,23 @@ local function require_columns(recording, cursor, needs)
         )
         errors.raise("not_found", cause, "leave the option out, or record again with it")
       end
+    end
+  end
+end
+
+---@param recording kperf.Recording
+---@param facts table<string, string?>
+---@param terms string[]
+local function require_terms(recording, facts, terms)
+  local event = (facts.event or ""):lower():gsub("%s", ""):gsub("/", ",")
+  local recorded = ("%s,period=%s,"):format(event, facts.period)
+  for _, term in ipairs(terms) do
+    if not recorded:find("," .. term .. ",", 1, true) then
+      local cause = ('the term "%s" cannot change %s, which was recorded without it'):format(
+        term,
+        recording.path
+      )
+      errors.raise("usage", cause, "leave it out; `where` filters by the columns")
     end
   end
 end
@@ -139,6 +157,7 @@ local function apply(recording, name, cursor, options, request)
   end
   settings.require_same(asked, cursor.traits.facts.settings, recording.path)
   require_columns(recording, cursor, request.needs or {})
+  require_terms(recording, cursor.traits.facts, request.terms or {})
   -- The reader of a perf.data chooses among its sampled events itself.
   local events = options.event
     and not (decodes and name == "sample")

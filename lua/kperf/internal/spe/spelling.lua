@@ -98,4 +98,18 @@ function M.conditions(event)
   return next(conditions) and conditions or nil
 end
 
+--- The terms of an event that choose operations, and that `conditions` cannot stand in for.
+---@param event string
+---@return string[]
+function M.capture_terms(event)
+  local terms = {}
+  for _, term in ipairs((select(2, split(event)))) do
+    term = term:lower():gsub("%s", "")
+    local key, value = term:match("^(.-)=(.*)$")
+    local chooses = key == "period" or key == "event_filter" or key == "inv_event_filter"
+    terms[#terms + 1] = chooses and tonumber(value) ~= 0 and term or nil
+  end
+  return terms
+end
+
 return M
