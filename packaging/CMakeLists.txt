@@ -22,7 +22,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR}
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
 # The terms of the libraries that are built in, where Debian's packages give them.
-foreach(package libbpf-dev libiberty-dev libluajit-5.1-dev libsqlite3-dev libutf8proc-dev
+foreach(package libbpf-dev libc++abi-19-dev libiberty-dev libmd-dev libluajit-5.1-dev libsqlite3-dev libutf8proc-dev
     libuv1-dev libxxhash-dev lua-argparse lua-cjson-dev lua-luv-dev node-llhttp)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses OPTIONAL)
 endforeach()

@@ -4,6 +4,7 @@
 #include "base/proc.h"
 #include "base/sysfs.h"
 #include "process/maps.h"
+#include "process/moved_text.h"
 #include "symbol/loader/modules.h"
 #include "symbol/loader/opener.h"
 #include "symbol/spans.h"
@@ -30,6 +31,7 @@ struct kp_lookup {
     int proc_fd; // unlike the pid, it never comes to mean another process
     struct kp_opener *opener;
     struct regions regions, next;
+    struct kp_moved_text_scan moved_text;
     uint64_t fresh_until_ns;
 };
 
@@ -40,10 +42,23 @@ static void free_regions(struct regions *regions)
     KP_VEC_FREE(&regions->all);
 }
 
+static void restore_text(struct kp_mapping piece, void *context)
+{
+    struct regions *regions = context;
+    KP_VEC_EACH (region, &regions->all) {
+        if (region->start < piece.start || region->start >= piece.end)
+            continue;
+        kp_module_release(region->module);
+        region->module = kp_module_retain(piece.module);
+        region->offset = region->start - piece.bias;
+    }
+}
+
 static void add_region(const struct kp_mapped *mapped, void *context)
 {
     struct kp_lookup *lookup = context;
     struct regions *regions = &lookup->next;
+    kp_moved_text_visit(mapped, &lookup->moved_text);
     struct region *last = regions->all.count ? &regions->all.items[regions->all.count - 1] : NULL;
     if (mapped->inode == 0 && !mapped->executable) {
         // It may be the rest of a .bss; the module knows where that ends.
@@ -64,6 +79,8 @@ static bool refresh(struct kp_lookup *lookup, struct kp_error *err)
     uint64_t began_ns = kp_now_ns();
     if (began_ns < lookup->fresh_until_ns)
         return true;
+    lookup->moved_text = (struct kp_moved_text_scan){
+        lookup->opener, lookup->modules, restore_text, &lookup->next, 0, 0};
     bool walked = kp_maps_walk(lookup->pid, add_region, lookup, err);
     // The link is gone as soon as the memory is, so the list was whole if it is still there.
     KP_AUTO_FREE char *link = kp_format("task/%d/exe", kp_proc_live_thread(lookup->pid));
@@ -147,9 +164,9 @@ struct kp_module *kp_lookup_module(struct kp_lookup *lookup, uint64_t address, u
     const struct region *region = count ? &lookup->regions.all.items[count - 1] : NULL;
     if (!region || address >= region->end)
         return NULL;
-    // A JIT's plain address stands for whatever was loaded there last.
-    if (!kp_module_is_jit(region->module))
-        *offset = region->offset + (address - region->start);
+    *offset = kp_module_is_jit(region->module)
+                  ? kp_module_jit_offset(region->module, address, UINT64_MAX)
+                  : region->offset + (address - region->start);
     return region->module;
 }
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "process/maps.h"
+#include "process/moved_text.h"
 #include "symbol/loader/opener.h"
 
 // A thread still runs, freeing its memory, after the record of its exit.
@@ -88,7 +89,7 @@ static struct kp_space *latest_space(struct kp_model *model, pid_t pid)
 }
 
 static void add_mapping(struct kp_model *model, struct kp_space *space,
-                        const struct kp_mapped *mapped, struct kp_file *file)
+                        const struct kp_mapped *mapped, struct kp_file *file, bool was_code)
 {
     if (mapped->start >= mapped->end)
         return;
@@ -100,7 +101,57 @@ static void add_mapping(struct kp_model *model, struct kp_space *space,
                             .module = kp_modules_get(model->modules, mapped, file),
                             .executable = mapped->executable,
                             .from_start = mapped->file_offset == 0,
+                            .was_code = was_code,
                         });
+}
+
+// Where moved code is put back under its file's name.
+struct restoring {
+    struct kp_space *space;
+    uint64_t start, end;
+    uint64_t time_ns;
+};
+
+static void restore_text(struct kp_mapping piece, void *context)
+{
+    const struct restoring *restoring = context;
+    piece.start = KP_MAX(piece.start, restoring->start);
+    piece.end = KP_MIN(piece.end, restoring->end);
+    piece.born_ns = restoring->time_ns;
+    if (piece.start < piece.end) {
+        kp_module_retain(piece.module);
+        kp_space_map(restoring->space, piece);
+    }
+}
+
+static void apply_map(struct kp_model *model, struct kp_space *space,
+                      const struct kp_mapped *mapped, struct kp_file *file)
+{
+    const struct kp_mapping *old = kp_space_find(space, mapped->start, UINT64_MAX);
+    bool was_code = old && (old->was_code || (old->executable && !kp_module_is_jit(old->module)));
+    bool is_first_code = space->awaits_program && mapped->executable && mapped->path[0] == '/' &&
+                         !kp_path_is_anonymous(mapped->path);
+    add_mapping(model, space, mapped, file, was_code && !mapped->executable);
+    if (is_first_code)
+        kp_space_note_program(space, mapped->start);
+    if (!kp_moved_text_may_be(mapped))
+        return;
+
+    // A program is never unloaded. For a library, only /proc can tell.
+    struct restoring restoring = {space, mapped->start, mapped->end, mapped->time_ns};
+    const struct kp_mapping *program = &space->program;
+    struct kp_mapped part = {
+        .start = program->start, .file_offset = program->start - program->bias, .executable = true};
+    struct kp_mapping piece;
+    if (mapped->start < program->end && program->start < mapped->end &&
+        kp_moved_text_piece(program->module, &part, mapped->start, mapped->end, &piece)) {
+        restore_text(piece, &restoring);
+    } else if (was_code && model->opener) {
+        struct kp_moved_text_scan scan = {
+            model->opener, model->modules, restore_text, &restoring, 0, 0};
+        struct kp_error ignored;
+        kp_maps_walk(mapped->pid, kp_moved_text_visit, &scan, &ignored);
+    }
 }
 
 static void apply_fork(struct kp_model *model, const struct kp_change *fork)
@@ -125,6 +176,7 @@ void kp_model_apply(struct kp_model *model, const struct kp_change *change, stru
         break;
     case KP_CHANGE_EXEC:
         add_space(model, change->pid, change->time_ns)->complete = true;
+        latest_space(model, change->pid)->awaits_program = true;
         add_thread(model, change->pid, change->tid, change->comm, change->time_ns);
         break;
     case KP_CHANGE_RENAME:
@@ -133,7 +185,7 @@ void kp_model_apply(struct kp_model *model, const struct kp_change *change, stru
     case KP_CHANGE_MAP:
         // A space is kept for as long as one of its threads is known.
         latest_thread(model, change->pid, change->tid);
-        add_mapping(model, latest_space(model, change->pid), &change->mapped, file);
+        apply_map(model, latest_space(model, change->pid), &change->mapped, file);
         break;
     case KP_CHANGE_EXIT:
         latest_thread(model, change->pid, change->tid)->exited_ns = change->time_ns;
@@ -141,15 +193,22 @@ void kp_model_apply(struct kp_model *model, const struct kp_change *change, stru
     }
 }
 
+struct snapshot {
+    struct kp_model *model;
+    struct kp_moved_text_scan moved_text;
+};
+
 static void add_if_unheard_of(const struct kp_mapped *mapped, void *context)
 {
-    struct kp_model *model = context;
+    struct snapshot *snapshot = context;
+    struct kp_model *model = snapshot->model;
+    kp_moved_text_visit(mapped, &snapshot->moved_text);
     struct kp_space *space = latest_space(model, mapped->pid);
     if ((!mapped->executable && !model->includes_data) ||
         kp_space_overlaps(space, mapped->start, mapped->end))
         return;
     struct kp_file *file = kp_opener_catch(model->opener, mapped);
-    add_mapping(model, space, mapped, file);
+    add_mapping(model, space, mapped, file, false);
     kp_file_release(file);
 }
 
@@ -158,7 +217,10 @@ void kp_model_snapshot(struct kp_model *model, pid_t pid)
     latest_space(model, pid)->complete = true;
     // A process that has gone or is not ours to read leaves its addresses unnamed, and counted.
     struct kp_error ignored;
-    kp_maps_walk(pid, add_if_unheard_of, model, &ignored);
+    struct restoring restoring = {latest_space(model, pid), 0, UINT64_MAX, 0};
+    struct snapshot snapshot = {model,
+                                {model->opener, model->modules, restore_text, &restoring, 0, 0}};
+    kp_maps_walk(pid, add_if_unheard_of, &snapshot, &ignored);
 
     kp_pids tids = {0};
     kp_procfs_threads(pid, &tids);
@@ -256,4 +318,6 @@ void kp_model_forget(struct kp_model *model, uint64_t time_ns)
     kp_map_filter(&model->threads, keep_thread, &forgetting);
     kp_map_filter(&model->spaces, keep_space, &forgetting);
     kp_map_free(&forgetting.pids_in_use);
+    if (model->opener)
+        kp_opener_sweep(model->opener);
 }

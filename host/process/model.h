@@ -5,7 +5,6 @@
 #include "process/procfs.h"
 #include "process/space.h"
 #include "symbol/loader/modules.h"
-#include "symbol/object/object.h"
 
 // Android's recordings name a process after its package, beyond the kernel's 15 bytes.
 #define KP_THREAD_NAME_SIZE 96

@@ -19,9 +19,10 @@ void kp_space_free(struct kp_space *space)
 {
     while (space) {
         KP_VEC_EACH (mapping, &space->current)
-            kp_module_release(mapping->module);
+            kp_module_release_mapped(mapping->module);
         KP_VEC_EACH (mapping, &space->replaced)
-            kp_module_release(mapping->module);
+            kp_module_release_mapped(mapping->module);
+        kp_module_release_mapped(space->program.module);
         KP_VEC_FREE(&space->current);
         KP_VEC_FREE(&space->replaced);
         struct kp_space *previous = space->previous;
@@ -35,13 +36,14 @@ static struct kp_mapping part_of(struct kp_mapping mapping, uint64_t start, uint
 {
     mapping.start = start;
     mapping.end = end;
-    kp_module_retain(mapping.module);
+    kp_module_retain_mapped(mapping.module);
     return mapping;
 }
 
 void kp_space_inherit(struct kp_space *space, const struct kp_space *parent)
 {
     space->complete = parent->complete;
+    space->program = part_of(parent->program, parent->program.start, parent->program.end);
     note_change(space, parent->changed_ns);
     KP_VEC_RESERVE(&space->current, parent->current.count);
     KP_VEC_EACH (mapping, &parent->current)
@@ -74,6 +76,7 @@ void kp_space_map(struct kp_space *space, struct kp_mapping mapping)
     size_t added_count = 0;
     struct kp_mapping above = {0};
     note_change(space, mapping.born_ns);
+    kp_module_release(kp_module_retain_mapped(mapping.module));
 
     size_t first = search(space, mapping.start);
     size_t last = first;
@@ -114,6 +117,14 @@ const struct kp_mapping *kp_space_find(const struct kp_space *space, uint64_t ad
     return NULL;
 }
 
+void kp_space_note_program(struct kp_space *space, uint64_t address)
+{
+    const struct kp_mapping *mapping = kp_space_find(space, address, UINT64_MAX);
+    if (mapping)
+        space->program = part_of(*mapping, mapping->start, mapping->end);
+    space->awaits_program = false;
+}
+
 void kp_space_forget(struct kp_space *space, uint64_t time_ns)
 {
     while (space->born_ns > time_ns && space->previous)
@@ -124,7 +135,7 @@ void kp_space_forget(struct kp_space *space, uint64_t time_ns)
     size_t count = 0;
     for (; count < space->replaced.count && space->replaced.items[count].died_ns <= time_ns;
          count++)
-        kp_module_release(space->replaced.items[count].module);
+        kp_module_release_mapped(space->replaced.items[count].module);
     if (count > 0)
         KP_VEC_SPLICE(&space->replaced, 0, count, 0);
 }

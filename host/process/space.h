@@ -14,14 +14,17 @@ struct kp_mapping {
     struct kp_module *module;
     bool executable;
     bool from_start; // it was made at offset 0 of its file
+    bool was_code;   // it is data that took the place of a file's code
 };
 
 struct kp_space {
     struct kp_space *previous; // what the pid meant before `born_ns`
     uint64_t born_ns;
-    uint64_t version;                   // new at each change, and never that of another space
-    uint64_t changed_ns;                // from then on, `current` is all that counts
-    bool complete;                      // else it may have mappings that we never heard of
+    uint64_t version;          // new at each change, and never that of another space
+    uint64_t changed_ns;       // from then on, `current` is all that counts
+    bool complete;             // else it may have mappings that we never heard of
+    bool awaits_program;       // an exec has mapped no code yet
+    struct kp_mapping program; // the code that exec mapped; without a module if that was not seen
     KP_VEC(struct kp_mapping) current;  // sorted, without overlaps
     KP_VEC(struct kp_mapping) replaced; // in order of death
 };
@@ -36,6 +39,9 @@ void kp_space_inherit(struct kp_space *space, const struct kp_space *parent);
 
 // Puts `mapping` over whatever was there. Takes over its reference to the module.
 void kp_space_map(struct kp_space *space, struct kp_mapping mapping);
+
+// Makes the mapping that is now at `address` the space's `program`.
+void kp_space_note_program(struct kp_space *space, uint64_t address);
 
 // Whether anything is now mapped in that range.
 bool kp_space_overlaps(const struct kp_space *space, uint64_t start, uint64_t end);

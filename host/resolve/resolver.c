@@ -2,6 +2,7 @@
 #include "resolve/resolver.h"
 
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 
 bool kp_resolver_follow(struct kp_resolver *resolver, struct kp_target *target,
                         enum kp_following following, const char *symbols, struct kp_error *err)
@@ -27,7 +28,7 @@ void kp_resolver_replay(struct kp_resolver *resolver, struct kp_modules *modules
 void kp_resolver_close(struct kp_resolver *resolver)
 {
     free(resolver->frames);
-    kp_stacks_release(resolver->recent_stacks);
+    resolver->recent_serial = 0;
     KP_VEC_FREE(&resolver->recent);
     kp_known_chains_free(&resolver->known_chains);
     if (resolver->sideband.sideband)

@@ -36,7 +36,8 @@ struct kp_resolver {
     struct kp_unwind_frame *frames;
 
     // The last stack that was interned, outermost first: the next mostly starts the same.
-    struct kp_stacks *recent_stacks; // held
+    struct kp_stacks *recent_stacks; // not held, lest an idle source keep its files open
+    uint64_t recent_serial;          // of that store
     KP_VEC(struct kp_interned_frame) recent;
     struct kp_recent_code recent_code;
     uint32_t kernel_location;            // 0 until it is needed

@@ -20,7 +20,7 @@ enum {
     MAPPINGS_OF_EXEC = 6,
 };
 
-#define FORGET_EVERY_NS KP_NS_PER_S
+#define FORGET_EVERY_NS (500 * KP_NS_PER_MS)
 
 static const struct perf_event_attr LAYOUT = {
     .type = PERF_TYPE_SOFTWARE,
@@ -99,6 +99,7 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
     // Dropping one of these would cost more than it saves: every later name could be wrong.
     (void)room;
     struct sideband_reader *reader = KP_CONTAINER(feed, struct sideband_reader, feed);
+    kp_opener_sweep(reader->opener);
     struct kp_chunks drained = {0};
     kp_rings_drain(&reader->rings, &LAYOUT, SIZE_MAX, &drained);
     kp_merge_add(&reader->merge, &drained);

@@ -143,10 +143,10 @@ static struct kp_location innermost_location(struct kp_resolver *resolver,
 // What is cached holds ids of one store.
 static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *stacks)
 {
-    if (resolver->recent_stacks == stacks)
+    if (resolver->recent_serial == kp_stacks_serial(stacks))
         return;
-    kp_stacks_release(resolver->recent_stacks);
-    resolver->recent_stacks = kp_stacks_retain(stacks);
+    resolver->recent_stacks = stacks;
+    resolver->recent_serial = kp_stacks_serial(stacks);
     resolver->recent.count = 0;
     resolver->recent_code = (struct kp_recent_code){0};
     resolver->kernel_location = 0;

@@ -1,5 +1,7 @@
 #include "script/table_box.h"
 
+#include "base/clock.h"
+#include "symbol/module.h"
 #include "table/packed.h"
 
 static void release(void *table)
@@ -8,6 +10,31 @@ static void release(void *table)
 }
 
 const struct kp_lua_class kp_lua_table_class = {"kperf.Table", release, NULL};
+
+// Lua's collector goes by bytes, and so would leave a small dead Table for hours, with the files of
+// programs that have exited. While there are such files, it gets up to a 200th of the time.
+static void collect_for_files(lua_State *L)
+{
+    enum {
+        LEAST_PAUSE_MS = 500,
+        PAUSE_FACTOR = 200,
+    };
+    static uint64_t due_ns;
+    if (kp_module_count_unmapped() == 0) {
+        due_ns = 0;
+        return;
+    }
+    uint64_t now_ns = kp_now_ns(), took_ns = 0;
+    if (now_ns < due_ns)
+        return;
+    if (due_ns) {
+        due_ns = UINT64_MAX; // a finalizer may make a Table
+        uint64_t began_ns = kp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        lua_gc(L, LUA_GCCOLLECT, 0);
+        took_ns = kp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    }
+    due_ns = now_ns + KP_MAX(LEAST_PAUSE_MS * KP_NS_PER_MS, PAUSE_FACTOR * took_ns);
+}
 
 void kp_lua_push_table(lua_State *L, struct kp_table *table)
 {
@@ -23,6 +50,7 @@ void kp_lua_push_table(lua_State *L, struct kp_table *table)
     // A generation of stacks or strings is shared by many small tables, so each answers for a part.
     size_t bytes = kp_table_bytes(held);
     kp_lua_account(L, bytes + KP_MIN(kp_table_shared_bytes(held), 16 * bytes));
+    collect_for_files(L);
 }
 
 struct kp_table *kp_lua_check_packed_table(lua_State *L, int index)

@@ -1,4 +1,5 @@
 #include "sources/field.h"
+#include "stack/dictionary.h"
 
 enum kp_following kp_fields_following(const struct kp_record_field *fields, size_t count)
 {

@@ -2,11 +2,13 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
+#include "stack/dictionary.h"
 #include "stack/symbolizer.h"
-#include "symbol/cfi.h"
-#include "symbol/instructions.h"
-#include "symbol/stored.h"
-#include "symbol/symtab.h"
+#include "symbol/cfi/cfi.h"
+#include "symbol/elf/instructions.h"
+#include "symbol/elf/symtab.h"
+#include "symbol/loader/modules.h"
+#include "symbol/object/object.h"
 
 #include <inttypes.h>
 
@@ -109,26 +111,6 @@ static size_t find_row(const struct listing *listing, const struct kp_module *mo
     return 0;
 }
 
-// A stored module has only names, so its file stands in for it if that very build is here.
-// Gives a new reference, or NULL.
-static struct kp_module *file_of(struct listing *listing, struct kp_module *module)
-{
-    const char *hex = module ? kp_stored_build_id(module) : NULL;
-    if (!hex)
-        return NULL;
-    uint8_t id[KP_BUILD_ID_TEXT / 2];
-    size_t size = KP_MIN(strlen(hex) / 2, sizeof(id));
-    for (size_t i = 0; i < size; i++)
-        id[i] = (uint8_t)strtoul((char[]){hex[2 * i], hex[2 * i + 1], 0}, NULL, 16);
-    struct kp_mapped mapped = {
-        .path = kp_module_path(module), .build_id = id, .build_id_size = size};
-    struct kp_module *file = kp_modules_get(listing->files, &mapped, NULL);
-    if (size && kp_module_elf(file))
-        return file;
-    kp_module_release(file);
-    return NULL;
-}
-
 // The row of an address, which is added if need be. 0 after a failure.
 static size_t row_of(struct listing *listing, struct kp_location location, uint64_t ip,
                      struct kp_error *err)
@@ -160,10 +142,9 @@ static bool locate_rows(struct listing *listing, const struct kp_column *code,
         if (!entry->number) {
             struct kp_location location =
                 kp_stacks_get_location(kp_stacks_of(code->dictionary), leaf.location);
-            struct kp_module *file = file_of(listing, location.module);
+            struct kp_module *file = kp_modules_file_of(listing->files, location.module);
             location.module = file ? file : location.module;
             entry->number = row_of(listing, location, leaf.ip, err);
-            kp_module_release(file);
         }
         if (!entry->number)
             return false;

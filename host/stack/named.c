@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/vec.h"
+#include "stack/dictionary.h"
 #include "symbol/stored.h"
 #include "table/strings.h"
 

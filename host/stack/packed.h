@@ -2,7 +2,9 @@
 // once, and each number in as few bytes as the largest of its kind needs.
 #pragma once
 
-#include "stack/store.h"
+#include "stack/node.h"
+
+#include <stddef.h>
 
 // Immutable.
 struct kp_packed_nodes;

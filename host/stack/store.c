@@ -1,18 +1,23 @@
 #include "stack/store.h"
 
+#include "base/clock.h"
 #include "base/vec.h"
 #include "stack/packed.h"
-#include "stack/symbolizer.h"
 #include "table/index.h"
+
+// So that a stream of short processes does not start a generation at every take.
+#define LEAST_LIFE_NS (500 * KP_NS_PER_MS)
 
 struct kp_stacks {
     struct kp_dictionary dictionary;
+    uint64_t serial;
+    uint64_t made_ns;
     KP_VEC(struct kp_location) locations;
     KP_VEC(struct kp_stack_node) nodes; // while sealed, only their count
     struct kp_packed_nodes *packed;     // NULL unless sealed
     struct kp_index location_index;
     struct kp_index node_index; // leaves out each node that directly follows its caller
-    struct kp_symbolizer *symbolizer;
+    struct kp_stacks_cache cache;
     uint32_t last_location; // that was asked for: the next is mostly the same
 };
 
@@ -51,7 +56,12 @@ size_t kp_stacks_bytes(const struct kp_stacks *stacks)
            stacks->nodes.capacity * sizeof(struct kp_stack_node) +
            (stacks->packed ? kp_packed_nodes_bytes(stacks->packed) : 0) +
            kp_index_bytes(&stacks->location_index) + kp_index_bytes(&stacks->node_index) +
-           (stacks->symbolizer ? kp_symbolizer_bytes(stacks->symbolizer) : 0);
+           (stacks->cache.object ? stacks->cache.bytes(stacks->cache.object) : 0);
+}
+
+uint64_t kp_stacks_serial(const struct kp_stacks *stacks)
+{
+    return stacks->serial;
 }
 
 uint32_t kp_stacks_count(const struct kp_stacks *stacks)
@@ -178,15 +188,10 @@ void kp_stacks_seal(struct kp_stacks *stacks)
     stacks->nodes.count = count;
 }
 
-static struct kp_dictionary *create(void)
+void kp_stacks_destroy(struct kp_stacks *stacks)
 {
-    return &kp_stacks_new()->dictionary;
-}
-
-static void destroy(struct kp_dictionary *dictionary)
-{
-    struct kp_stacks *stacks = kp_stacks_of(dictionary);
-    kp_symbolizer_free(stacks->symbolizer);
+    if (stacks->cache.object)
+        stacks->cache.release(stacks->cache.object);
     kp_packed_nodes_free(stacks->packed);
     KP_VEC_EACH (location, &stacks->locations) {
         if (location->module)
@@ -199,57 +204,29 @@ static void destroy(struct kp_dictionary *dictionary)
     free(stacks);
 }
 
-static size_t bytes(const struct kp_dictionary *dictionary)
+bool kp_stacks_is_outdated(const struct kp_stacks *stacks)
 {
-    return kp_stacks_bytes(KP_CONTAINER(dictionary, const struct kp_stacks, dictionary));
-}
-
-static void seal(struct kp_dictionary *dictionary)
-{
-    kp_stacks_seal(kp_stacks_of(dictionary));
-}
-
-static uint32_t import_location(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
-{
-    return id ? kp_stacks_location(kp_stacks_of(to), kp_stacks_of(from)->locations.items[id]) : 0;
-}
-
-static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
-{
-    const struct kp_stacks *source = kp_stacks_of(from);
-    KP_VEC(uint32_t) path = {0};
-    for (; id; id = kp_stacks_node(source, id).caller)
-        KP_VEC_PUSH(&path, id);
-    while (path.count) {
-        struct kp_stack_node node = kp_stacks_node(source, path.items[--path.count]);
-        id =
-            kp_stacks_push(kp_stacks_of(to), id, import_location(to, from, node.location), node.ip);
+    if (kp_module_count_unmapped() == 0 || kp_now_ns() - stacks->made_ns < LEAST_LIFE_NS)
+        return false;
+    KP_VEC_EACH (location, &stacks->locations) {
+        if (location->module && kp_module_is_unmapped(location->module))
+            return true;
     }
-    KP_VEC_FREE(&path);
-    return id;
+    return false;
 }
 
-struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks)
+struct kp_stacks_cache *kp_stacks_cache(struct kp_stacks *stacks)
 {
-    if (!stacks->symbolizer)
-        stacks->symbolizer = kp_symbolizer_new(stacks);
-    return stacks->symbolizer;
+    return &stacks->cache;
 }
 
-struct kp_stacks *kp_stacks_new(void)
+struct kp_stacks *kp_stacks_create(const struct kp_dictionary_kind *kind)
 {
-    static const struct kp_dictionary_kind kind = {
-        .create = create,
-        .destroy = destroy,
-        .bytes = bytes,
-        .seal = seal,
-        .import_location = import_location,
-        .import_stack = import_stack,
-        .derived_names = kp_derived_names,
-        .derive = kp_derive_column,
-    };
     struct kp_stacks *stacks = KP_NEW(struct kp_stacks);
-    stacks->dictionary = (struct kp_dictionary){&kind, 1};
+    static uint64_t last_serial;
+    stacks->serial = ++last_serial;
+    stacks->made_ns = kp_now_ns();
+    stacks->dictionary = (struct kp_dictionary){kind, 1};
     KP_VEC_PUSH(&stacks->locations, (struct kp_location){0});
     KP_VEC_PUSH(&stacks->nodes, (struct kp_stack_node){0});
     return stacks;

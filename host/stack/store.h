@@ -2,6 +2,7 @@
 // For the loop thread only.
 #pragma once
 
+#include "stack/node.h"
 #include "symbol/module.h"
 #include "table/dictionary.h"
 
@@ -50,10 +51,15 @@ static inline enum kp_code_kind kp_location_kind(struct kp_location location)
                : (enum kp_code_kind)(location.flags >> KP_LOCATION_RUNTIME_SHIFT);
 }
 
-struct kp_stacks *kp_stacks_new(void);
+// These two are for stack/dictionary.h, whose kp_stacks_new makes a store.
+struct kp_stacks *kp_stacks_create(const struct kp_dictionary_kind *kind);
+void kp_stacks_destroy(struct kp_stacks *stacks);
+
 struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks);
 void kp_stacks_release(struct kp_stacks *stacks);
 size_t kp_stacks_bytes(const struct kp_stacks *stacks);
+// Never 0, and never that of another store, even one that has been freed.
+uint64_t kp_stacks_serial(const struct kp_stacks *stacks);
 
 // The id of `location`, never 0. The store takes its own reference to the module.
 uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location location);
@@ -68,13 +74,6 @@ void kp_stacks_seal(struct kp_stacks *stacks);
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks);
 struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
 
-// The innermost frame of a stack, and the stack that it was called from.
-struct kp_stack_node {
-    uint64_t ip;
-    uint32_t caller;
-    uint32_t location;
-};
-
 // Stack ids are below this, and a caller's is below its callee's.
 uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
@@ -84,3 +83,16 @@ struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32
 // Whether two stacks, of any stores, have the same addresses in the same modules.
 bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struct kp_stacks *others,
                      uint32_t other);
+
+// Whether it keeps a file open that no process maps any longer, so that new rows should go
+// elsewhere.
+bool kp_stacks_is_outdated(const struct kp_stacks *stacks);
+
+// Room for the symbolizer, which ends with the store. Zeroed at first.
+struct kp_stacks_cache {
+    void *object;
+    size_t (*bytes)(const void *object);
+    void (*release)(void *object);
+};
+
+struct kp_stacks_cache *kp_stacks_cache(struct kp_stacks *stacks);

@@ -14,6 +14,7 @@ struct location {
     struct kp_frame_names names;
     uint32_t first_frame;
     uint32_t frame_count; // 0 until DWARF was asked
+    uint32_t revision;    // of a JIT module, when `names` were resolved
 };
 
 struct kp_symbolizer {
@@ -24,18 +25,9 @@ struct kp_symbolizer {
     struct kp_index index;
 };
 
-struct kp_symbolizer *kp_symbolizer_new(struct kp_stacks *stacks)
+static void release(void *object)
 {
-    struct kp_symbolizer *symbolizer = KP_NEW(struct kp_symbolizer);
-    symbolizer->stacks = stacks;
-    symbolizer->strings = kp_strings_new();
-    return symbolizer;
-}
-
-void kp_symbolizer_free(struct kp_symbolizer *symbolizer)
-{
-    if (!symbolizer)
-        return;
+    struct kp_symbolizer *symbolizer = object;
     kp_strings_release(symbolizer->strings);
     KP_VEC_FREE(&symbolizer->locations);
     KP_VEC_FREE(&symbolizer->frames);
@@ -43,11 +35,24 @@ void kp_symbolizer_free(struct kp_symbolizer *symbolizer)
     free(symbolizer);
 }
 
-size_t kp_symbolizer_bytes(const struct kp_symbolizer *symbolizer)
+static size_t bytes(const void *object)
 {
+    const struct kp_symbolizer *symbolizer = object;
     return kp_strings_bytes(symbolizer->strings) + kp_index_bytes(&symbolizer->index) +
            symbolizer->locations.capacity * sizeof(struct location) +
            symbolizer->frames.capacity * sizeof(struct kp_named_frame);
+}
+
+struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks)
+{
+    struct kp_stacks_cache *cache = kp_stacks_cache(stacks);
+    if (!cache->object) {
+        struct kp_symbolizer *symbolizer = KP_NEW(struct kp_symbolizer);
+        symbolizer->stacks = stacks;
+        symbolizer->strings = kp_strings_new();
+        *cache = (struct kp_stacks_cache){symbolizer, bytes, release};
+    }
+    return cache->object;
 }
 
 struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer)
@@ -116,12 +121,20 @@ static struct location *locate(struct kp_symbolizer *symbolizer, uint32_t locati
     uint32_t id =
         kp_index_intern(&symbolizer->index, kp_hash_add((uintptr_t)location.module, wanted.offset),
                         fresh, matches, &(struct lookup){symbolizer, &wanted});
-    if (id == fresh) {
-        wanted.names = resolve(symbolizer->strings, &wanted);
-        wanted.names.kind = kp_location_kind(location);
+    if (id == fresh)
         KP_VEC_PUSH(&symbolizer->locations, wanted);
+    struct location *found = &symbolizer->locations.items[id - 1];
+    // A JIT may announce code long after it ran, and a new entry may put an older one in doubt.
+    uint32_t revision = found->module ? (uint32_t)kp_module_revision(found->module, false) : 0;
+    if (id == fresh || revision != found->revision) {
+        struct kp_frame_names names = resolve(symbolizer->strings, found);
+        names.kind = kp_location_kind(location);
+        if (names.func != found->names.func)
+            found->frame_count = 0;
+        found->names = names;
+        found->revision = revision;
     }
-    return &symbolizer->locations.items[id - 1];
+    return found;
 }
 
 struct kp_frame_names kp_symbolizer_names(struct kp_symbolizer *symbolizer, uint32_t location,

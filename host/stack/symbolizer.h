@@ -7,10 +7,6 @@
 
 struct kp_symbolizer;
 
-struct kp_symbolizer *kp_symbolizer_new(struct kp_stacks *stacks);
-void kp_symbolizer_free(struct kp_symbolizer *symbolizer); // takes NULL
-size_t kp_symbolizer_bytes(const struct kp_symbolizer *symbolizer);
-
 // The store's own symbolizer, made at first use.
 struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks);
 

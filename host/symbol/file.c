@@ -86,6 +86,8 @@ void kp_file_release(struct kp_file *file)
 {
     while (file && --file->references == 0) {
         struct kp_file *parent = file->parent;
+        if (file->watch)
+            file->end_watch(file->watch);
         kp_file_release(file->root);
         kp_fd_close(&file->fd);
         free(file);
@@ -104,6 +106,12 @@ bool kp_file_is_intact(const struct kp_file *file)
         return false;
     // A build id shows that a file was only touched.
     return file->head_has_build_id || kp_timespec_ns(status.st_mtim) == file->modified_ns;
+}
+
+bool kp_fd_is_elf(int fd)
+{
+    char magic[SELFMAG];
+    return pread(fd, magic, sizeof magic, 0) == sizeof magic && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 bool kp_path_is_anonymous(const char *path)

@@ -25,7 +25,7 @@ struct kp_mapped {
 enum kp_file_kind {
     KP_FILE_ELF,
     KP_FILE_DIRECTORY, // a process's root or /tmp
-    KP_FILE_JIT,       // a process with anonymous code; `fd` is its perf map, if there was one yet
+    KP_FILE_JIT,       // a process with anonymous code; in a recording, `fd` is its perf map
     KP_FILE_JITDUMP,   // `parent` is its KP_FILE_JIT
 };
 
@@ -46,8 +46,10 @@ struct kp_file {
     bool head_has_build_id;
 
     // KP_FILE_JIT.
-    pid_t inner_pid;     // in its own pid namespace
-    uint64_t started_ns; // on CLOCK_BOOTTIME
+    pid_t inner_pid;            // in its own pid namespace
+    uint64_t started_ns;        // on CLOCK_BOOTTIME
+    struct kp_map_watch *watch; // of its perf map; NULL in a recording
+    void (*end_watch)(struct kp_map_watch *watch);
 
     // KP_FILE_JITDUMP.
     bool is_on_other_clock;  // than the samples, so that its times say nothing
@@ -72,6 +74,9 @@ void kp_file_release(struct kp_file *file);
 
 // Whether an ELF file still has the content that was opened, which `cp new old` would change.
 bool kp_file_is_intact(const struct kp_file *file);
+
+// Whether an open file starts as an ELF file does.
+bool kp_fd_is_elf(int fd);
 
 // Whether a mapping's path is that of memory with no file behind it.
 bool kp_path_is_anonymous(const char *path);

@@ -18,6 +18,7 @@ struct kp_module_kind {
     bool (*offset)(struct kp_module *module, uint64_t vaddr, uint64_t *offset);
     const char *(*build_id)(struct kp_module *module);
     uint64_t (*jit_offset)(struct kp_module *module, uint64_t address, uint64_t time_ns);
+    uint64_t (*revision)(struct kp_module *module, bool at_once);
     // These two are as in kernel/region.h.
     bool (*region)(struct kp_module *module, uint64_t address, struct kp_kernel_region *region);
     const char *(*kernel_build_id)(struct kp_module *module);
@@ -35,6 +36,9 @@ struct kp_module_slot {
 struct kp_module {
     const struct kp_module_kind *kind;
     size_t references;
+    size_t mappings;
+    bool holds_file;
+    bool is_unmapped;
     char *path;
     int root;             // as kp_module_root gives it
     struct kp_map *owner; // that shares it under `key`; may be NULL

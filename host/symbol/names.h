@@ -3,6 +3,7 @@
 #pragma once
 
 #include "symbol/module.h"
+#include "symbol/source_file.h"
 
 // The most frames that one address gives.
 #define KP_MAX_INLINE_FRAMES 256
@@ -13,6 +14,9 @@ struct kp_source_frame {
     const char *file;   // NULL if unknown
     uint32_t line;      // 0 if unknown
     bool inlined;
+    // Of the innermost frame only, for kp_source_file_is_current. Each is NULL if unknown.
+    const uint8_t *md5;
+    const struct kp_build_time *built;
 };
 
 // Such as "libc.so.6", "[vdso]" or "[jit]"; in the kernel "[kernel]", "[ext4]" or "[bpf]".

@@ -16,6 +16,7 @@ struct meaning {
 struct stored {
     struct kp_module module;
     const char *build_id;
+    struct kp_module *file;
     struct kp_string_pool strings;
     KP_VEC(struct meaning) meanings;
     KP_VEC(struct kp_source_frame) frames;
@@ -82,6 +83,7 @@ static void clear(struct kp_module *module)
 {
     struct stored *stored = (struct stored *)module;
     kp_string_pool_free(&stored->strings);
+    kp_module_release(stored->file);
     KP_VEC_FREE(&stored->meanings);
     KP_VEC_FREE(&stored->frames);
     kp_map_free(&stored->meaning_ids);
@@ -161,4 +163,9 @@ const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool foll
     if (module->kind != &stored_kind)
         return NULL;
     return kp_map_get(&((struct stored *)module)->labels[follows_call], offset);
+}
+
+struct kp_module **kp_stored_file(struct kp_module *module)
+{
+    return module->kind == &stored_kind ? &((struct stored *)module)->file : NULL;
 }

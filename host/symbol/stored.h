@@ -25,3 +25,7 @@ void kp_stored_add_data(struct kp_module *module, uint64_t offset, const char *m
 
 // NULL for any other kind of module.
 const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool follows_call);
+
+// Where a stored module holds the module of its own file, once that has been found. NULL for any
+// other kind of module.
+struct kp_module **kp_stored_file(struct kp_module *module);

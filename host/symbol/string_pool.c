@@ -1,15 +1,8 @@
 #include "symbol/string_pool.h"
 
-#include <libiberty/demangle.h>
-#include <setjmp.h>
+#include "symbol/demangle.h"
 
 #define BLOCK_SIZE 16384
-
-// The demangler keeps its work on the stack, in proportion to a symbol's length.
-#define MAX_MANGLED 8192
-
-// Back references let a short symbol stand for an endless name.
-#define MAX_DEMANGLED 32768
 
 void kp_string_pool_adopt(struct kp_string_pool *strings, void *block)
 {
@@ -39,40 +32,12 @@ const char *kp_string_pool_intern(struct kp_string_pool *strings, const char *by
     return entry->pointer;
 }
 
-struct demangled {
-    jmp_buf too_long;
-    size_t size;
-    char bytes[MAX_DEMANGLED];
-};
-
-static void append_piece(const char *piece, size_t size, void *context)
-{
-    struct demangled *name = context;
-    if (size > sizeof name->bytes - name->size)
-        longjmp(name->too_long, 1);
-    memcpy(name->bytes + name->size, piece, size);
-    name->size += size;
-}
-
-static bool demangle(const char *symbol, struct demangled *name)
-{
-    if (setjmp(name->too_long))
-        return false;
-    // Rust first: its older mangling is also valid C++.
-    name->size = 0;
-    if (rust_demangle_callback(symbol, 0, append_piece, name))
-        return true;
-    name->size = 0;
-    return cplus_demangle_v3_callback(symbol, DMGL_NO_RECURSE_LIMIT, append_piece, name);
-}
-
 const char *kp_string_pool_demangle(struct kp_string_pool *strings, const char *symbol)
 {
-    if (!symbol || symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') ||
-        strnlen(symbol, MAX_MANGLED) == MAX_MANGLED)
-        return symbol;
-    struct demangled name;
-    return demangle(symbol, &name) ? kp_string_pool_intern(strings, name.bytes, name.size) : symbol;
+    struct kp_demangled name;
+    return symbol && kp_demangle(symbol, &name)
+               ? kp_string_pool_intern(strings, name.bytes, name.size)
+               : symbol;
 }
 
 void kp_string_pool_free(struct kp_string_pool *strings)

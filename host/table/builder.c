@@ -103,7 +103,8 @@ static struct kp_table *make_table(struct kp_builder *builder, bool copies)
         if (!kp_builder_has(builder, i))
             continue;
         struct kp_column *column = kp_builder_cell_at(builder, i, builder->rows);
-        column = copies ? kp_column_slice(column, 0, builder->rows) : kp_column_retain(column);
+        column = copies || builder->rows == 0 ? kp_column_slice(column, 0, builder->rows)
+                                              : kp_column_retain(column);
         kp_column_trim(column);
         kp_table_add_spec(table, &builder->columns.items[i].spec, column);
     }
@@ -132,10 +133,12 @@ void kp_builder_finish(struct kp_builder *builder)
 
 void kp_builder_renew_if_large(struct kp_builder *builder)
 {
-    // What is carried over counts twice, lest a source that remembers much renew at every take.
-    if (kp_builder_shared_bytes(builder) <= builder->generation_bytes + 2 * builder->carried_bytes)
-        return;
     struct kp_dictionary *old = builder->dictionary;
+    // What is carried over counts twice, lest a source that remembers much renew at every take.
+    if (kp_builder_shared_bytes(builder) <=
+            builder->generation_bytes + 2 * builder->carried_bytes &&
+        !(old && old->kind->is_outdated && old->kind->is_outdated(old)))
+        return;
     kp_strings_release(builder->strings);
     builder->strings = kp_strings_new();
     builder->dictionary = old ? old->kind->create() : NULL;

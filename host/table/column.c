@@ -147,6 +147,11 @@ void kp_column_push_missing(struct kp_column *column)
 struct kp_column *kp_column_slice(const struct kp_column *column, size_t first, size_t count)
 {
     struct kp_column *slice = kp_column_new_like(column);
+    // An empty Table is often kept for its columns, and must not keep a generation's files open.
+    if (count == 0 && slice->dictionary) {
+        kp_dictionary_release(slice->dictionary);
+        slice->dictionary = column->dictionary->kind->create();
+    }
     kp_column_reserve(slice, count);
     slice->count = count;
     size_t size = kp_type_size(column->type);

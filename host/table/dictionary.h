@@ -2,6 +2,7 @@
 // implements it; tables only count references, merge generations and ask for derived columns.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,6 +23,8 @@ struct kp_dictionary_kind {
     size_t (*bytes)(const struct kp_dictionary *dictionary);
     // Frees what only adding needs. Adding more undoes that.
     void (*seal)(struct kp_dictionary *dictionary);
+    // Whether it holds more than memory that new rows no longer need, such as open files.
+    bool (*is_outdated)(const struct kp_dictionary *dictionary);
     kp_dictionary_import *import_location;
     kp_dictionary_import *import_stack;
 

@@ -9,18 +9,19 @@ local M = {}
 ---@return kperf.Table rows `position`: for each row of `t`, its row of `code`
 function M.around(t, folder) end
 
---- For each `file` of code from a process with a root of its own, a row of `t` that has it.
+--- A row of `t` for each `file` in each module, with that file's path.
 ---@param t kperf.Table
----@return table<string, integer>
-function M.foreign_files(t) end
+---@return table<integer, string>
+function M.source_files(t) end
 
---- Reads a regular file in the root of the process behind a row, or without one in ours.
+--- Reads a regular file in the root of the process behind a row.
 ---@param path string
 ---@param most integer bytes that it may have
 ---@param t kperf.Table
----@param row? integer
+---@param row integer
 ---@return string? text
 ---@return string real_path
-function M.read_file(path, most, t, row) end
+---@return boolean? is_current whether the row's code was built from it; nil if its binary is not here
+function M.read_source(path, most, t, row) end
 
 return M

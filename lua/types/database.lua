@@ -6,6 +6,10 @@
 ---@class kperf.RowWriter: userdata
 local Writer = {}
 
+--- Stores the names that JITs have given late, for the modules that are out of use, or at last for all.
+---@param is_last boolean
+function Writer:settle(is_last) end
+
 --- Runs `insert` for each row, with the stored values of all columns as its parameters.
 ---@param insert string
 ---@param t kperf.Table

@@ -4,7 +4,7 @@
 # What the host and the unit tests link to. The guest's sysroot has these for arm64.
 library_packages=(
     libluajit-5.1-dev libuv1-dev lua-luv-dev lua-cjson-dev lua-argparse
-    libdw-dev libelf-dev libdebuginfod-dev libiberty-dev
+    libdw-dev libelf-dev libdebuginfod-dev libiberty-dev libc++abi-19-dev libmd-dev
     libbpf-dev libpfm4-dev
     libutf8proc-dev libxxhash-dev libdeflate-dev liblzma-dev libzstd-dev zlib1g-dev
     libsqlite3-dev libcapstone-dev libedit-dev

@@ -139,6 +139,23 @@ local function program_with_inlined_calls(version)
   return program("-O1", "-gdwarf-" .. version, "-fdebug-prefix-map=" .. support.scratch() .. "=.", source)
 end
 
+-- What the shell commands make of seed.c, in the file "seed".
+local function built(commands)
+  local directory = support.scratch()
+  support.write(directory .. "/seed.c", INLINED_CALLS)
+  support.output({ "sh", "-ec", commands, cwd = directory })
+  return support.read(directory .. "/seed")
+end
+
+local function dwarf_package(version)
+  return built(("clang -O1 -gdwarf-%d -gsplit-dwarf -c seed.c; llvm-dwp seed.dwo -o seed"):format(version))
+end
+
+local function library(hash_style)
+  local flags = "-Wl,-n,-z,norelro,-z,max-page-size=16,--hash-style=" .. hash_style
+  return built("cc -nostdlib -shared -fPIC -s seed.c -o seed " .. flags)
+end
+
 local function make_machine()
   local machine = machines.intel(0x55)
   machine.pmus.uncore_imc_0, machine.pmus.uncore_imc_1 = machines.intel_pmu(12), machines.intel_pmu(13)
@@ -164,6 +181,8 @@ write("jit", { jitdump(), "1000 10 first\n0x2000 0x10  two words\r\n\n1008 4 lat
 write("tracepoint", { FORMAT })
 write("cfi", { elf })
 write("dwarf", { program_with_inlined_calls(4), program_with_inlined_calls(5) })
+write("dwp", { dwarf_package(4), dwarf_package(5) })
+write("dynamic", { library("gnu"), library("sysv") })
 write("pclntab", { elf })
 write("event", {
   "cycles:upp",

@@ -1,6 +1,7 @@
-// jit map|dump|none NAME...: for each name in turn, announces a function at one and the same
-// address and spends 150 ms of CPU time in it. A dump goes to the working folder, and is buffered
-// until the end, as real JITs buffer theirs.
+// jit map|flush|file|dump|none NAME...: for each name in turn, announces a function at one and the
+// same address and spends 150 ms of CPU time in it. A dump goes to the working directory. It and a
+// map are buffered until the end, as many JITs buffer theirs, except with `flush`. With `file` the
+// code lies in the file "code.bin", and the map's line has no line feed.
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -54,8 +55,11 @@ int main(int argc, char **argv)
         if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(log), 0) == MAP_FAILED)
             return 1;
     }
-    char *code =
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    FILE *file = strcmp(argv[1], "file") == 0 ? fopen("code.bin", "w+") : NULL;
+    if (file && ftruncate(fileno(file), 4096) != 0)
+        return 1;
+    char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                      MAP_PRIVATE | (file ? 0 : MAP_ANONYMOUS), file ? fileno(file) : -1, 0);
     if (code == MAP_FAILED)
         return 1;
     memcpy(code, CODE, sizeof CODE);
@@ -64,7 +68,10 @@ int main(int argc, char **argv)
         if (is_dump)
             dump_function(log, (uintptr_t)code, argv[i], (uint64_t)i - 1);
         else
-            fprintf(log, "%lx %zx %s\n", (unsigned long)code, sizeof CODE, argv[i]);
+            fprintf(log, "%lx %zx %s%s", (unsigned long)code, sizeof CODE, argv[i],
+                    file ? "" : "\n");
+        if (strcmp(argv[1], "flush") == 0)
+            fflush(log);
         for (clock_t end = clock() + 150000; clock() < end;)
             ((void (*)(long))code)(500000);
     }

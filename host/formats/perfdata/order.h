@@ -3,7 +3,6 @@
 // of one time keep the order in which they were added. Zeroed, it is empty.
 #pragma once
 
-#include "formats/perfdata/open.h"
 #include "formats/perfdata/reader.h"
 
 struct kp_ordered {

@@ -1,9 +1,10 @@
 #include "formats/perfdata/walk.h"
 
+#include "base/scan.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/learn.h"
+#include "formats/perfdata/open.h"
 #include "formats/perfdata/order.h"
-#include "perf/scan.h"
 
 // A ring's own records may be a little out of order, as when one interrupts the writing of another.
 #define PART_SLACK_RECORDS 256

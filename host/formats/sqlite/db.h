@@ -36,6 +36,10 @@ struct kp_db_writer;
 struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_error *err);
 void kp_db_writer_free(struct kp_db_writer *writer);
 
+// Corrects the stored names of the modules that are no longer in use, or at last of all, and lets
+// the former go.
+bool kp_db_writer_settle(struct kp_db_writer *writer, bool is_last, struct kp_error *err);
+
 // Runs `insert` for each row, with the values of all columns as its parameters.
 bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct kp_table *table,
                  struct kp_error *err);

@@ -1,5 +1,6 @@
 #include "base/map.h"
 #include "formats/sqlite/db.h"
+#include "stack/dictionary.h"
 #include "stack/store.h"
 #include "symbol/stored.h"
 #include "table/builder.h"

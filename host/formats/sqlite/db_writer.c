@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "formats/sqlite/db.h"
 #include "stack/data_names.h"
+#include "stack/dictionary.h"
 #include "stack/symbolizer.h"
 
 #include <math.h>
@@ -10,7 +11,6 @@
 // Past these the writer forgets what a table holds, and stores it again when it next comes up.
 enum {
     MOST_REMEMBERED_BYTES = 16 << 20,
-    MOST_HELD_MODULES = 512,
 };
 
 static const char *const INSERTS[KP_ENTRY_KINDS] = {
@@ -20,7 +20,7 @@ static const char *const INSERTS[KP_ENTRY_KINDS] = {
     [KP_ENTRY_CODE] = "INSERT INTO kperf_code VALUES (?, ?, ?, ?, ?, ?, ?)",
     [KP_ENTRY_DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?)",
     [KP_ENTRY_STACK] = "INSERT INTO kperf_stack VALUES (?, ?, ?)",
-    [KP_ENTRY_FRAME] = "INSERT INTO kperf_frame VALUES (?, ?, ?, ?, ?)",
+    [KP_ENTRY_FRAME] = "REPLACE INTO kperf_frame VALUES (?, ?, ?, ?, ?)",
 };
 
 // One table of the file. A row's id is `base` plus the id of its key.
@@ -30,10 +30,19 @@ struct entries {
     int64_t base;
 };
 
+// A module that the file has a row for. It is held, since its address is its key.
+struct held_module {
+    struct kp_module *module;
+    int64_t id;
+    int64_t first_code; // none of its rows of kperf_code has a lower id
+    uint64_t revision;  // when it was first stored
+};
+
 struct kp_db_writer {
     struct kp_database *database;
     struct entries entries[KP_ENTRY_KINDS];
-    KP_VEC(struct kp_module *) modules; // held, since their addresses are keys
+    struct kp_map modules; // held_module by address
+    int64_t module_count;
     bool failed;
     struct kp_error error;
 };
@@ -103,16 +112,20 @@ static int64_t store_name(struct kp_db_writer *writer, const char *name)
 
 static int64_t store_module(struct kp_db_writer *writer, struct kp_module *module)
 {
-    int64_t id = 0;
-    uintptr_t key = (uintptr_t)module;
-    sqlite3_stmt *insert = module ? enter(writer, KP_ENTRY_MODULE, &key, sizeof(key), &id) : NULL;
-    if (insert) {
-        KP_VEC_PUSH(&writer->modules, kp_module_retain(module));
-        bind_id(insert, 2, store_name(writer, kp_module_path(module)));
-        bind_id(insert, 3, store_name(writer, kp_module_build_id(module)));
-        run(writer, insert);
-    }
-    return id;
+    struct held_module *held = kp_map_get(&writer->modules, (uintptr_t)module);
+    if (held || !module)
+        return held ? held->id : 0;
+    const struct entries *codes = &writer->entries[KP_ENTRY_CODE];
+    held = kp_map_put(&writer->modules, (uintptr_t)module)->pointer = KP_NEW(struct held_module);
+    *held = (struct held_module){kp_module_retain(module), ++writer->module_count,
+                                 codes->base + kp_strings_count(codes->keys),
+                                 kp_module_revision(module, false)};
+    sqlite3_stmt *insert = writer->entries[KP_ENTRY_MODULE].insert;
+    sqlite3_bind_int64(insert, 1, held->id);
+    bind_id(insert, 2, store_name(writer, kp_module_path(module)));
+    bind_id(insert, 3, store_name(writer, kp_module_build_id(module)));
+    run(writer, insert);
+    return held->id;
 }
 
 static int64_t store_location(struct kp_db_writer *writer, struct source *source, uint32_t own_id)
@@ -272,25 +285,103 @@ static int bind_cell(struct kp_db_writer *writer, sqlite3_stmt *insert, int inde
     return index + 1;
 }
 
-static void release_modules(struct kp_db_writer *writer)
+// Symbolizes anew a row of the query in `revise_code`, and corrects it if its name has changed.
+static void revise_row(struct kp_db_writer *writer, struct kp_module *module, sqlite3_stmt *row,
+                       sqlite3_stmt *update, struct kp_stacks *stacks)
 {
-    KP_VEC_EACH (module, &writer->modules)
-        kp_module_release(*module);
-    KP_VEC_FREE(&writer->modules);
+    int64_t id = sqlite3_column_int64(row, 0);
+    struct kp_location location = {.module = module,
+                                   .bias = (uint64_t)sqlite3_column_int64(row, 2),
+                                   .flags = sqlite3_column_int(row, 3) ? KP_LOCATION_RETURN : 0};
+    struct kp_stack_node node = {.ip = (uint64_t)sqlite3_column_int64(row, 1),
+                                 .location = kp_stacks_location(stacks, location)};
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
+    struct kp_frame_names names = kp_symbolizer_names(symbolizer, node.location, node.ip);
+    int64_t func = store_symbolizer_text(writer, symbolizer, names.func);
+    if (func == sqlite3_column_int64(row, 4))
+        return;
+    sqlite3_bind_int64(update, 1, func);
+    sqlite3_bind_int(update, 2, names.has_symbol);
+    sqlite3_bind_int64(update, 3, id);
+    run(writer, update);
+    store_frames(writer, symbolizer, node, id);
+}
+
+// A JIT may announce code long after it ran, even at its exit.
+static void revise_code(struct kp_db_writer *writer, const struct held_module *held)
+{
+    struct kp_database *database = writer->database;
+    KP_AUTO_STATEMENT sqlite3_stmt *rows = kp_database_prepare(
+        database,
+        "SELECT c.id, c.ip, p.bias, p.follows_call, c.func FROM kperf_code c "
+        "CROSS JOIN kperf_place p ON p.id = c.place WHERE c.id >= ? AND p.module = ?",
+        &writer->error);
+    KP_AUTO_STATEMENT sqlite3_stmt *update = kp_database_prepare(
+        database, "UPDATE kperf_code SET func = ?, has_symbol = ? WHERE id = ?", &writer->error);
+    writer->failed |= !rows || !update;
+    if (writer->failed)
+        return;
+    sqlite3_bind_int64(rows, 1, held->first_code);
+    sqlite3_bind_int64(rows, 2, held->id);
+    struct kp_stacks *stacks = kp_stacks_new();
+    int status = SQLITE_DONE;
+    while (!writer->failed && (status = sqlite3_step(rows)) == SQLITE_ROW) {
+        revise_row(writer, held->module, rows, update, stacks);
+        if (kp_stacks_bytes(stacks) > MOST_REMEMBERED_BYTES) {
+            kp_stacks_release(stacks);
+            stacks = kp_stacks_new();
+        }
+    }
+    kp_stacks_release(stacks);
+    if (!writer->failed && status != SQLITE_DONE)
+        writer->failed = !kp_database_fail(database, &writer->error);
+}
+
+static void settle_module(struct kp_db_writer *writer, struct held_module *held)
+{
+    uint64_t revision = kp_module_revision(held->module, true);
+    if (revision != held->revision && !writer->failed)
+        revise_code(writer, held);
+    held->revision = revision;
+}
+
+static void free_module(struct held_module *held)
+{
+    kp_module_release(held->module);
+    free(held);
+}
+
+// No more rows can come from a module that only the writer holds.
+static bool keep_if_shared(struct kp_map_entry *entry, void *writer)
+{
+    struct held_module *held = entry->pointer;
+    if (!kp_module_is_unshared(held->module))
+        return true;
+    settle_module(writer, held);
+    free_module(held);
+    return false;
+}
+
+bool kp_db_writer_settle(struct kp_db_writer *writer, bool is_last, struct kp_error *err)
+{
+    kp_map_filter(&writer->modules, keep_if_shared, writer);
+    for (struct kp_map_entry *entry = NULL;
+         is_last && (entry = kp_map_next(&writer->modules, entry));)
+        settle_module(writer, entry->pointer);
+    if (writer->failed)
+        *err = writer->error;
+    return !writer->failed;
 }
 
 static void bound_memory(struct kp_db_writer *writer)
 {
     for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         struct entries *entries = &writer->entries[kind];
-        if (kind == KP_ENTRY_MODULE ? writer->modules.count <= MOST_HELD_MODULES
-                                    : kp_strings_bytes(entries->keys) <= MOST_REMEMBERED_BYTES)
+        if (kp_strings_bytes(entries->keys) <= MOST_REMEMBERED_BYTES)
             continue;
         entries->base += kp_strings_count(entries->keys) - 1;
         kp_strings_release(entries->keys);
         entries->keys = kp_strings_new();
-        if (kind == KP_ENTRY_MODULE)
-            release_modules(writer);
     }
 }
 
@@ -344,7 +435,9 @@ struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_er
 
 void kp_db_writer_free(struct kp_db_writer *writer)
 {
-    release_modules(writer);
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&writer->modules, entry));)
+        free_module(entry->pointer);
+    kp_map_free(&writer->modules);
     for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         sqlite3_finalize(writer->entries[kind].insert);
         kp_strings_release(writer->entries[kind].keys);

@@ -5,6 +5,7 @@
 #include "base/sysfs.h"
 #include "script/table_box.h"
 #include "stack/symbolizer.h"
+#include "symbol/loader/modules.h"
 #include "symbol/paths.h"
 
 static int around(lua_State *L)
@@ -20,61 +21,75 @@ static int around(lua_State *L)
     return 2;
 }
 
-static int root_at(const struct kp_column *code, size_t row)
+static struct kp_location location_at(const struct kp_column *code, size_t row)
 {
-    const struct kp_module *module =
-        kp_stacks_get_location(kp_stacks_of(code->dictionary), kp_column_leaf(code, row).location)
-            .module;
-    return module ? kp_module_root(module) : KP_OWN_ROOT;
+    return kp_stacks_get_location(kp_stacks_of(code->dictionary),
+                                  kp_column_leaf(code, row).location);
 }
 
-static int foreign_files(lua_State *L)
+static int source_files(lua_State *L)
 {
     const struct kp_column *code = kp_table_code_column(kp_lua_check_table(L, 1));
-    KP_CLEANUP(kp_map_free) struct kp_map seen = {0};
+    KP_CLEANUP(kp_map_free) struct kp_map addresses = {0};
+    KP_CLEANUP(kp_map_free) struct kp_map files = {0};
     lua_newtable(L);
     for (size_t row = 0; code && row < code->count; row++) {
-        if (root_at(code, row) == KP_OWN_ROOT)
-            continue;
         struct kp_stack_node leaf = kp_column_leaf(code, row);
-        if (kp_map_put(&seen, kp_hash_add(kp_hash_u64(leaf.location), leaf.ip))->number++)
+        if (kp_map_put(&addresses, kp_hash_add(kp_hash_u64(leaf.location), leaf.ip))->number++)
             continue;
         struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(kp_stacks_of(code->dictionary));
         size_t count;
         uint32_t file = kp_symbolizer_frames(symbolizer, leaf.location, leaf.ip, &count)->file;
-        if (file)
-            kp_lua_set_number(L, kp_strings_get(kp_symbolizer_strings(symbolizer), file).bytes,
-                              (double)row + 1);
+        uint64_t key = kp_hash_add(kp_hash_u64((uintptr_t)location_at(code, row).module), file);
+        if (!file || kp_map_put(&files, key)->number++)
+            continue;
+        lua_pushstring(L, kp_strings_get(kp_symbolizer_strings(symbolizer), file).bytes);
+        lua_rawseti(L, -2, (int)row + 1);
     }
     return 1;
 }
 
-static int read_file(lua_State *L)
+// Lends the module that knows how `module` was built: for a stored one its file, if that is here.
+static struct kp_module *binary_of(struct kp_module *module)
+{
+    struct kp_modules *modules = kp_modules_new_recorded();
+    struct kp_module *file = kp_modules_file_of(modules, module);
+    kp_modules_free(modules);
+    return file ? file : module;
+}
+
+static int read_source(lua_State *L)
 {
     const char *path = luaL_checkstring(L, 1);
     size_t most = (size_t)luaL_checkinteger(L, 2), size = 0;
-    int root = KP_OWN_ROOT;
-    if (!lua_isnoneornil(L, 4)) {
-        const struct kp_column *code = kp_table_code_column(kp_lua_check_table(L, 3));
-        size_t row = (size_t)luaL_checkinteger(L, 4) - 1;
-        luaL_argcheck(L, code && row < code->count, 4, "no code there");
-        root = root_at(code, row);
-    }
-    KP_AUTO_CLOSE int fd = kp_path_open(root, path);
+    const struct kp_column *code = kp_table_code_column(kp_lua_check_table(L, 3));
+    size_t row = (size_t)luaL_checkinteger(L, 4) - 1;
+    luaL_argcheck(L, code && row < code->count && location_at(code, row).module, 4,
+                  "no code there");
+    struct kp_location location = location_at(code, row);
+    KP_AUTO_CLOSE int fd = kp_path_open(kp_module_root(location.module), path);
     KP_AUTO_FREE char *text = kp_path_read(fd, most, &size);
     KP_AUTO_FREE char *real_path = text ? kp_path_of(fd) : NULL;
     if (!real_path)
         return 0;
+
+    uint64_t offset = kp_column_leaf(code, row).ip - location.bias;
+    offset -= location.flags & KP_LOCATION_RETURN ? 1 : 0;
+    struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
+    kp_module_frames(binary_of(location.module), offset, frames);
     lua_pushlstring(L, text, size);
     lua_pushstring(L, real_path);
-    return 2;
+    if (!frames[0].md5 && !frames[0].built)
+        return 2;
+    lua_pushboolean(L, kp_source_file_is_current(fd, text, size, frames[0].md5, frames[0].built));
+    return 3;
 }
 
 int kp_bind_code(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"around", around},
-                                         {"foreign_files", foreign_files},
-                                         {"read_file", read_file},
+                                         {"source_files", source_files},
+                                         {"read_source", read_source},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;

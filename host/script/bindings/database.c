@@ -35,6 +35,13 @@ static int writer_write(lua_State *L)
     return written ? 0 : kp_lua_raise(L, &err);
 }
 
+static int writer_settle(lua_State *L)
+{
+    struct kp_error err;
+    bool settled = kp_db_writer_settle(kp_lua_check_box(L, 1, &WRITER), lua_toboolean(L, 2), &err);
+    return settled ? 0 : kp_lua_raise(L, &err);
+}
+
 static int writer_close(lua_State *L)
 {
     kp_lua_close_box(L, 1, &WRITER);
@@ -117,7 +124,7 @@ static int database_close(lua_State *L)
 }
 
 static const luaL_Reg writer_methods[] = {
-    {"write", writer_write}, {"close", writer_close}, {NULL, NULL}};
+    {"write", writer_write}, {"settle", writer_settle}, {"close", writer_close}, {NULL, NULL}};
 static const luaL_Reg reader_methods[] = {
     {"expect", reader_expect}, {"read", reader_read}, {"close", reader_close}, {NULL, NULL}};
 static const luaL_Reg database_methods[] = {

@@ -5,6 +5,7 @@
 #include "perf/open.h"
 #include "perf/tracepoint.h"
 #include "sources/sample/raw_stack.h"
+#include "stack/dictionary.h"
 #include "table/builder.h"
 
 enum {

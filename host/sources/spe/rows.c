@@ -1,6 +1,7 @@
 #include "sources/spe/rows.h"
 
 #include "sources/spe/loose.h"
+#include "stack/dictionary.h"
 
 // A buffer, and the thread of its last record.
 struct buffer {

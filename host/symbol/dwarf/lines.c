@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/scan.h"
+#include "symbol/source_file.h"
 
 #include <dwarf.h>
 
@@ -60,6 +61,12 @@ static void read_entries(struct kp_lines *lines, struct kp_scan *scan, const str
          left--) {
         struct kp_line_file entry = {.name = ""};
         for (size_t i = 0; i < field_count; i++) {
+            if (contents[i] == DW_LNCT_MD5 && forms[i] == DW_FORM_data16) {
+                static const uint8_t UNKNOWN[KP_MD5_BYTES];
+                const uint8_t *md5 = kp_scan_items(scan, KP_MD5_BYTES, 1);
+                entry.md5 = md5 && memcmp(md5, UNKNOWN, sizeof UNKNOWN) != 0 ? md5 : NULL;
+                continue;
+            }
             struct kp_line_file unwanted;
             take_value(
                 scan, header, forms[i], contents[i] == DW_LNCT_path ? &entry.name : &unwanted.name,
@@ -80,7 +87,8 @@ static void read_old_entries(struct kp_lines *lines, struct kp_scan *scan)
     for (const char *name; *(name = kp_scan_string(scan));)
         KP_VEC_PUSH(&lines->directories, name);
     for (const char *name; *(name = kp_scan_string(scan));) {
-        KP_VEC_PUSH(&lines->files, (struct kp_line_file){name, kp_scan_uleb(scan), NULL});
+        KP_VEC_PUSH(&lines->files,
+                    (struct kp_line_file){.name = name, .directory = kp_scan_uleb(scan)});
         kp_scan_uleb(scan); // its time
         kp_scan_uleb(scan); // its size
     }

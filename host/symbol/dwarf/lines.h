@@ -17,7 +17,8 @@ struct kp_line_row {
 struct kp_line_file {
     const char *name;
     uint64_t directory;
-    const char *path; // NULL until asked for
+    const char *path;   // NULL until asked for
+    const uint8_t *md5; // of its content, or NULL
 };
 
 struct kp_lines {

@@ -3,12 +3,14 @@
 #include "base/console.h"
 #include "symbol/dwarf/entries.h"
 #include "symbol/dwarf/lines.h"
+#include "symbol/dwarf/package.h"
 #include "symbol/dwarf/split.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
 #define MAX_DEPTH 512
+#define MAX_ORIGINS 16
 
 // A function, or one place where a function was inlined.
 struct scope {
@@ -37,7 +39,7 @@ struct unit {
 struct kp_source_index {
     const char *label;
     int root;
-    struct kp_image image, shared_image;
+    struct kp_image image, shared_image, package;
     Dwarf *dwarf, *shared;
     uint64_t code_start;
     KP_VEC(struct unit) units;
@@ -115,6 +117,11 @@ struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
     return index;
 }
 
+void kp_source_index_add_package(struct kp_source_index *index, const struct kp_binary *file)
+{
+    kp_package_read(&index->package, file);
+}
+
 void kp_source_index_free(struct kp_source_index *index)
 {
     if (!index)
@@ -131,6 +138,7 @@ void kp_source_index_free(struct kp_source_index *index)
     kp_string_pool_free(&index->strings);
     dwarf_end(index->dwarf);
     dwarf_end(index->shared);
+    kp_image_free(&index->package);
     kp_image_free(&index->image);
     kp_image_free(&index->shared_image);
     free(index);
@@ -143,10 +151,37 @@ static uint32_t number_of(Dwarf_Die *entry, unsigned name)
     return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) ? 0 : (uint32_t)number;
 }
 
-static const char *text_of(Dwarf_Die *entry, unsigned name)
+// libdw 0.188 looks a DW_FORM_ref_sup up in the file that holds it, and not in the supplement.
+static bool follow(const struct kp_source_index *index, Dwarf_Attribute *reference,
+                   Dwarf_Die *entry)
 {
-    Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+    unsigned form = dwarf_whatform(reference);
+    if (form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
+        return dwarf_formref_die(reference, entry);
+    uint64_t offset = 0;
+    memcpy(&offset, reference->valp, form == DW_FORM_ref_sup4 ? 4 : 8);
+    return index->shared && dwarf_offdie(index->shared, offset, entry);
+}
+
+// A function's linkage name, else its plain one, from `entry` or from those that it refers to.
+static const char *symbol_of(const struct kp_source_index *index, Dwarf_Die entry)
+{
+    const char *plain = NULL;
+    for (int followed = 0; followed < MAX_ORIGINS; followed++) {
+        Dwarf_Attribute attribute;
+        if (dwarf_attr(&entry, DW_AT_linkage_name, &attribute) ||
+            dwarf_attr(&entry, DW_AT_MIPS_linkage_name, &attribute)) {
+            const char *symbol = dwarf_formstring(&attribute);
+            if (symbol)
+                return symbol;
+        }
+        plain = plain ? plain : dwarf_formstring(dwarf_attr(&entry, DW_AT_name, &attribute));
+        bool refers = dwarf_attr(&entry, DW_AT_abstract_origin, &attribute) ||
+                      dwarf_attr(&entry, DW_AT_specification, &attribute);
+        if (!refers || !follow(index, &attribute, &entry))
+            break;
+    }
+    return plain;
 }
 
 struct walk {
@@ -212,9 +247,9 @@ static void index_unit(struct kp_source_index *index, struct unit *unit)
     Dwarf_Word offset;
     if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &offset) == 0)
         kp_lines_read(&unit->lines, &index->image, offset, unit->directory, index->code_start);
-    if (!kp_split_follow(&root, unit->directory, index->root))
+    if (!kp_split_follow(&root, &index->package, unit->directory, index->root))
         kp_warn("inlined functions of %s are left out: its .dwo files are missing or stale\n"
-                "  keep them where the compiler wrote them",
+                "  keep them where the compiler wrote them, or their .dwp package beside it",
                 index->label);
     unit->entries = root.cu;
     struct walk walk = {index, unit, kp_entries_of(&root)};
@@ -228,9 +263,7 @@ static void read_scope(struct kp_source_index *index, const struct unit *unit, s
     Dwarf_Die entry = {.addr = scope->entry, .cu = unit->entries};
     scope->call_file = number_of(&entry, DW_AT_call_file);
     scope->call_line = number_of(&entry, DW_AT_call_line);
-    const char *symbol = text_of(&entry, DW_AT_linkage_name);
-    symbol = symbol ? symbol : text_of(&entry, DW_AT_MIPS_linkage_name);
-    symbol = symbol ? symbol : text_of(&entry, DW_AT_name);
+    const char *symbol = symbol_of(index, entry);
     struct kp_map_entry *known = kp_map_put(&index->function_by_symbol, (uintptr_t)symbol);
     if (!known->number) {
         KP_VEC_PUSH(&index->functions,
@@ -255,6 +288,7 @@ size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
     if (row) {
         frames[0].file = kp_lines_path(&unit->lines, row->file, &index->strings);
         frames[0].line = row->line;
+        frames[0].md5 = frames[0].file ? unit->lines.files.items[row->file].md5 : NULL;
     }
 
     size_t count = 1;

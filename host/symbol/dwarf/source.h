@@ -15,6 +15,9 @@ struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
                                             int root);
 void kp_source_index_free(struct kp_source_index *index);
 
+// Copies what it needs of a .dwp file. Call it at most once, before any address is looked up.
+void kp_source_index_add_package(struct kp_source_index *index, const struct kp_binary *file);
+
 // As kp_module_frames, but with DWARF's name for the outermost function.
 size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
                               struct kp_source_frame frames[KP_MAX_INLINE_FRAMES]);

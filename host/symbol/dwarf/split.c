@@ -4,20 +4,31 @@
 #include "symbol/dwarf/split.h"
 
 #include "base/memory.h"
+#include "symbol/dwarf/package.h"
 #include "symbol/elf/image.h"
 #include "symbol/paths.h"
 
 #include <dwarf.h>
 #include <string.h>
 
-static struct kp_binary *copy_of(int root, const char *path)
+static bool read_dwo(struct kp_image *image, int root, const char *path)
 {
     static const char *const sections[] = {".debug_info.dwo",     ".debug_abbrev.dwo",
                                            ".debug_str.dwo",      ".debug_str_offsets.dwo",
                                            ".debug_rnglists.dwo", NULL};
     KP_AUTO_BINARY struct kp_binary *file = kp_binary_open(kp_path_open(root, path), true);
+    return file && kp_image_build(image, file, sections);
+}
+
+static struct kp_binary *copy_of(Dwarf_Die *unit, const struct kp_image *package, int root,
+                                 const char *path)
+{
     struct kp_image image = {0};
-    if (!file || !kp_image_build(&image, file, sections))
+    uint64_t id;
+    bool is_packed = package->elf &&
+                     dwarf_cu_info(unit->cu, NULL, NULL, NULL, NULL, &id, NULL, NULL) == 0 &&
+                     kp_package_extract(package, id, &image);
+    if (!is_packed && !read_dwo(&image, root, path))
         return NULL;
     struct kp_binary *copy = kp_binary_from_bytes(image.bytes, image.size);
     kp_image_free(&image);
@@ -32,7 +43,8 @@ static const char *dwo_name(Dwarf_Die *unit, Dwarf_Attribute *attribute)
     return has_name ? dwarf_formstring(attribute) : NULL;
 }
 
-bool kp_split_follow(Dwarf_Die *unit, const char *directory, int root)
+bool kp_split_follow(Dwarf_Die *unit, const struct kp_image *package, const char *directory,
+                     int root)
 {
     Dwarf_Attribute attribute;
     char *name = (char *)dwo_name(unit, &attribute);
@@ -40,7 +52,7 @@ bool kp_split_follow(Dwarf_Die *unit, const char *directory, int root)
         return true;
     KP_AUTO_FREE char *path =
         name[0] == '/' || !directory ? kp_strdup(name) : kp_format("%s/%s", directory, name);
-    KP_AUTO_BINARY struct kp_binary *copy = copy_of(root, path);
+    KP_AUTO_BINARY struct kp_binary *copy = copy_of(unit, package, root, path);
     if (!copy)
         return false;
 

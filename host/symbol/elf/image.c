@@ -6,11 +6,12 @@
 #include <endian.h>
 #include <string.h>
 
-#define MAX_SECTIONS 16
+#define FIRST_PART 2
+#define MAX_PARTS 14
 
 struct headers {
     Elf64_Ehdr file;
-    Elf64_Shdr sections[MAX_SECTIONS]; // the null section, the names, then those chosen
+    Elf64_Shdr sections[FIRST_PART + MAX_PARTS]; // the null section, the names, then those chosen
 };
 
 static uint64_t padded(uint64_t size)
@@ -18,63 +19,98 @@ static uint64_t padded(uint64_t size)
     return (size + KP_IMAGE_PADDING + 7) / 8 * 8;
 }
 
-bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
-                    const char *const *names)
+// Makes room for `parts`, of which it reads only the names and sizes, and leaves `elf` unset.
+static bool lay_out(struct kp_image *image, const GElf_Ehdr *model,
+                    const struct kp_image_part *parts, size_t count)
 {
     const int our_order = BYTE_ORDER == LITTLE_ENDIAN ? ELFDATA2LSB : ELFDATA2MSB;
+    if (count == 0 || count > MAX_PARTS || model->e_ident[EI_DATA] != our_order)
+        return false;
     struct headers headers = {0};
-    struct kp_extent extents[MAX_SECTIONS];
     KP_AUTO_BUFFER struct kp_buffer name_table = {0};
     kp_buffer_append(&name_table, "", 1);
     uint64_t size = sizeof headers;
-    uint16_t count = 2;
-    for (; *names && count < MAX_SECTIONS; names++) {
-        if (!kp_binary_locate(binary, *names, &extents[count]))
-            continue;
-        headers.sections[count] = (Elf64_Shdr){.sh_name = (Elf64_Word)name_table.size,
-                                               .sh_type = SHT_PROGBITS,
-                                               .sh_offset = size,
-                                               .sh_size = extents[count].size};
-        kp_buffer_append(&name_table, *names, strlen(*names) + 1);
-        size += padded(extents[count++].size);
+    for (size_t i = 0; i < count; i++) {
+        headers.sections[FIRST_PART + i] = (Elf64_Shdr){.sh_name = (Elf64_Word)name_table.size,
+                                                        .sh_type = SHT_PROGBITS,
+                                                        .sh_offset = size,
+                                                        .sh_size = parts[i].bytes.size};
+        kp_buffer_append(&name_table, parts[i].name, strlen(parts[i].name) + 1);
+        size += padded(parts[i].bytes.size);
     }
-    if (count == 2 || binary->header.e_ident[EI_DATA] != our_order)
-        return false;
     headers.sections[1] =
         (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = size, .sh_size = name_table.size};
-    size += name_table.size;
-    headers.file = (Elf64_Ehdr){.e_type = binary->header.e_type,
-                                .e_machine = binary->header.e_machine,
+    headers.file = (Elf64_Ehdr){.e_type = model->e_type,
+                                .e_machine = model->e_machine,
                                 .e_version = EV_CURRENT,
                                 .e_shoff = offsetof(struct headers, sections),
                                 .e_ehsize = sizeof(Elf64_Ehdr),
                                 .e_shentsize = sizeof(Elf64_Shdr),
-                                .e_shnum = count,
+                                .e_shnum = (Elf64_Half)(FIRST_PART + count),
                                 .e_shstrndx = 1};
-    memcpy(headers.file.e_ident, binary->header.e_ident, EI_NIDENT);
+    memcpy(headers.file.e_ident, model->e_ident, EI_NIDENT);
     headers.file.e_ident[EI_CLASS] = ELFCLASS64;
 
-    image->bytes = kp_with_huge_pages(calloc(size, 1), size);
-    bool whole = image->bytes;
-    for (uint16_t i = 2; whole && i < count; i++)
-        whole =
-            kp_binary_extract(binary, &extents[i], image->bytes + headers.sections[i].sh_offset);
-    if (whole) {
-        memcpy(image->bytes, &headers, sizeof headers);
-        memcpy(image->bytes + headers.sections[1].sh_offset, name_table.bytes, name_table.size);
-        image->size = size;
-        image->elf = elf_memory(image->bytes, size);
-    }
+    image->size = size + name_table.size;
+    image->bytes = kp_with_huge_pages(calloc(image->size, 1), image->size);
+    if (!image->bytes)
+        return false;
+    memcpy(image->bytes, &headers, sizeof headers);
+    memcpy(image->bytes + size, name_table.bytes, name_table.size);
+    return true;
+}
+
+static char *room_of(const struct kp_image *image, size_t part)
+{
+    return image->bytes + ((struct headers *)image->bytes)->sections[FIRST_PART + part].sh_offset;
+}
+
+static bool finish(struct kp_image *image, bool is_filled)
+{
+    image->elf = is_filled ? elf_memory(image->bytes, image->size) : NULL;
     if (!image->elf)
         kp_image_free(image);
     return image->elf;
+}
+
+bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
+                    const char *const *names)
+{
+    struct kp_extent extents[MAX_PARTS];
+    struct kp_image_part parts[MAX_PARTS] = {0};
+    size_t count = 0;
+    for (; *names && count < MAX_PARTS; names++) {
+        if (!kp_binary_locate(binary, *names, &extents[count]))
+            continue;
+        parts[count] = (struct kp_image_part){*names, {NULL, extents[count].size}};
+        count++;
+    }
+    bool is_filled = lay_out(image, &binary->header, parts, count);
+    for (size_t i = 0; is_filled && i < count; i++)
+        is_filled = kp_binary_extract(binary, &extents[i], room_of(image, i));
+    return finish(image, is_filled);
+}
+
+bool kp_image_assemble(struct kp_image *image, const GElf_Ehdr *model,
+                       const struct kp_image_part *parts, size_t count)
+{
+    struct kp_image_part kept[MAX_PARTS] = {0};
+    size_t kept_count = 0;
+    for (size_t i = 0; i < count && kept_count < MAX_PARTS; i++) {
+        if (parts[i].bytes.size > 0)
+            kept[kept_count++] = parts[i];
+    }
+    bool has_room = lay_out(image, model, kept, kept_count);
+    for (size_t i = 0; has_room && i < kept_count; i++)
+        memcpy(room_of(image, i), kept[i].bytes.data, kept[i].bytes.size);
+    return finish(image, has_room);
 }
 
 const char *kp_image_section(const struct kp_image *image, const char *name, size_t *size)
 {
     const struct headers *headers = (const struct headers *)image->bytes;
     const char *names = image->bytes + headers->sections[1].sh_offset;
-    for (size_t i = 2; i < headers->file.e_shnum; i++) {
+    for (size_t i = FIRST_PART; i < headers->file.e_shnum; i++) {
         *size = headers->sections[i].sh_size;
         if (strcmp(names + headers->sections[i].sh_name, name) == 0)
             return image->bytes + headers->sections[i].sh_offset;

@@ -2,6 +2,7 @@
 // itself, libdw would inflate every debug section, and half of them describe only variables.
 #pragma once
 
+#include "base/scan.h"
 #include "symbol/elf/binary.h"
 
 // Zero bytes after each section end a string or a number that a damaged one leaves open.
@@ -18,6 +19,16 @@ struct kp_image {
 // is damaged, or if the file's byte order is not ours.
 bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
                     const char *const *names);
+
+// A section that is already in memory.
+struct kp_image_part {
+    const char *name;
+    struct kp_bytes bytes;
+};
+
+// The same from copies of `parts`, less the empty ones, for the machine of `model`.
+bool kp_image_assemble(struct kp_image *image, const GElf_Ehdr *model,
+                       const struct kp_image_part *parts, size_t count);
 
 // The bytes of a section, with zero bytes after them; none if the image lacks it.
 const char *kp_image_section(const struct kp_image *image, const char *name, size_t *size);

@@ -30,6 +30,9 @@ struct kp_symtab {
 bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binary,
                          const char *section_name);
 
+// Adds the dynamic symbols as the loader finds them, which needs no section headers.
+void kp_symtab_add_dynamic(struct kp_symtab *symtab, const struct kp_binary *binary);
+
 // Adds a symbol for each stub of the procedure linkage table.
 void kp_symtab_add_plt(struct kp_symtab *symtab, const struct kp_binary *binary);
 

@@ -69,13 +69,13 @@ static const char *take_string(struct kp_jit_log *log, struct kp_scan *scan)
 
 static void add_code(struct kp_jit_log *log, struct kp_jit_code code)
 {
-    code.order = log->codes.count;
     if (code.name && code.name[0] && code.start < code.end && log->codes.count < MAX_CODES)
         KP_VEC_PUSH(&log->codes, code);
 }
 
 static void sort_codes(struct kp_jit_log *log)
 {
+    log->revision++;
     KP_VEC_SORT_BY_START(&log->codes);
     uint64_t reach = 0;
     KP_VEC_EACH (code, &log->codes)
@@ -83,7 +83,7 @@ static void sort_codes(struct kp_jit_log *log)
 }
 
 // "START SIZE name", with the numbers in hexadecimal.
-static void add_map_line(struct kp_jit_log *log, const char *line)
+static void add_map_line(struct kp_jit_log *log, const char *line, uint64_t offset)
 {
     static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
     if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
@@ -96,6 +96,8 @@ static void add_map_line(struct kp_jit_log *log, const char *line)
     size_t length = KP_MIN(strcspn(name, "\r"), MAX_NAME);
     add_code(log, (struct kp_jit_code){.start = start,
                                        .end = start + size,
+                                       .loaded_ns = UINT64_MAX,
+                                       .order = offset,
                                        .name = kp_string_pool_intern(&log->strings, name, length)});
 }
 
@@ -104,25 +106,48 @@ static size_t add_map_lines(struct kp_jit_log *log, char *bytes, size_t size)
     char *line = bytes;
     for (char *end; (end = memchr(line, '\n', size - (size_t)(line - bytes))); line = end + 1) {
         *end = '\0';
-        add_map_line(log, line);
+        add_map_line(log, line, log->read_to + (uint64_t)(line - bytes));
     }
     return line == bytes && size == WINDOW ? size : (size_t)(line - bytes);
+}
+
+// Drops the entries from `offset` of a perf map on.
+static void rewind_map(struct kp_jit_log *log, uint64_t offset)
+{
+    size_t kept = 0;
+    KP_VEC_EACH (code, &log->codes) {
+        if (code->order < offset)
+            log->codes.items[kept++] = *code;
+    }
+    log->codes.count = kept;
+    log->read_to = log->map_size = offset;
+    log->revision++;
+}
+
+void kp_jit_log_forget_map(struct kp_jit_log *log)
+{
+    rewind_map(log, 0);
 }
 
 void kp_jit_log_read_map(struct kp_jit_log *log, int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size == log->read_to)
+    if (fstat(fd, &status) != 0 || (uint64_t)status.st_size == log->map_size)
         return;
-    // Some JITs write the whole map anew each time.
-    log->read_to = 0;
-    log->codes.count = 0;
-    KP_AUTO_FREE char *bytes = kp_realloc(NULL, WINDOW, 1);
+    rewind_map(log, (uint64_t)status.st_size < log->map_size ? 0 : log->read_to);
+    KP_AUTO_FREE char *bytes = kp_realloc(NULL, WINDOW + 1, 1);
+    ssize_t size = 0;
     for (size_t taken = 1; taken > 0 && log->read_to < MAX_MAP_SIZE; log->read_to += taken) {
-        ssize_t size = pread(fd, bytes, WINDOW, (off_t)log->read_to);
+        size = pread(fd, bytes, WINDOW, (off_t)log->read_to);
         taken = size > 0 ? add_map_lines(log, bytes, (size_t)size) : 0;
     }
-    log->read_to = (uint64_t)status.st_size;
+    bool is_at_end = size >= 0 && log->read_to < MAX_MAP_SIZE;
+    log->map_size = is_at_end ? log->read_to + (uint64_t)size : (uint64_t)status.st_size;
+    // The last line need not end in a line feed, but a buffer's end would cut its name short.
+    if (is_at_end && !kp_jit_map_may_be_buffered(log->map_size)) {
+        bytes[size] = '\0';
+        add_map_line(log, bytes, log->read_to);
+    }
     sort_codes(log);
 }
 
@@ -169,8 +194,9 @@ static void add_record(struct kp_jit_log *log, const struct record_header *heade
         code.start = move.start;
         code.end = move.start + move.size;
     }
-    code.loaded_ns = log->is_timed ? header->time - (uint64_t)log->clock_offset_ns : 0;
-    size_t place = log->codes.count;
+    code.loaded_ns = log->is_timed ? header->time - (uint64_t)log->clock_offset_ns : UINT64_MAX;
+    code.earliest_ns = log->is_timed ? code.loaded_ns - 1 : 0;
+    size_t place = code.order = log->codes.count;
     add_code(log, code);
     if (log->codes.count > place)
         kp_map_put(by_start, code.start)->number = place;
@@ -241,7 +267,7 @@ const struct kp_jit_code *kp_jit_log_at(const struct kp_jit_log *log, uint64_t a
     for (size_t i = KP_VEC_COUNT_UP_TO(&log->codes, address);
          i-- > 0 && log->codes.items[i].reach > address;) {
         const struct kp_jit_code *code = &log->codes.items[i];
-        if (code->end <= address || code->loaded_ns > to_ns)
+        if (code->end <= address || (code->loaded_ns > from_ns && code->earliest_ns >= to_ns))
             continue;
         if (code->loaded_ns <= from_ns) {
             if (!standing || code->order > standing->order)

@@ -13,9 +13,11 @@ struct kp_jit_line {
 struct kp_jit_code {
     uint64_t start;
     uint64_t end;
-    uint64_t reach;     // the highest end of this and of all that start lower
-    uint64_t loaded_ns; // 0 if unknown
-    uint64_t order;     // in the file
+    uint64_t reach; // the highest end of this and of all that start lower
+    // It was loaded after the first, and no later than the second: 0 and UINT64_MAX if unknown.
+    uint64_t earliest_ns;
+    uint64_t loaded_ns;
+    uint64_t order; // in the file; in a perf map, the offset of its line
     const char *name;
     uint64_t line_base; // where it started when its lines were written
     uint32_t first_line;
@@ -27,6 +29,8 @@ struct kp_jit_log {
     KP_VEC(struct kp_jit_line) lines;
     struct kp_string_pool strings;
     uint64_t read_to;
+    uint64_t map_size;       // when it was read; beyond `read_to` lies a line without its end
+    uint64_t revision;       // counts the changes
     int64_t clock_offset_ns; // taken off a dump's times; set it before reading
     bool is_timed;
     bool is_damaged;
@@ -40,8 +44,17 @@ void kp_jit_log_read_dump(struct kp_jit_log *log, int fd);
 // The time of a jitdump's first record; 0 if it has none.
 uint64_t kp_jit_dump_first_time(int fd);
 
-// What was at `address` from `from_ns` to `to_ns`. NULL if nothing was, or more than one thing.
-// Where times are unknown, the last one written.
+// Makes the next read of a perf map start afresh.
+void kp_jit_log_forget_map(struct kp_jit_log *log);
+
+// Whether a perf map of that size may end where a full buffer did, and not where its writer chose.
+static inline bool kp_jit_map_may_be_buffered(uint64_t size)
+{
+    return size % 1024 == 0;
+}
+
+// What was at `address` from `from_ns` to `to_ns`. NULL if nothing was, or if the log leaves more
+// than one name possible.
 const struct kp_jit_code *kp_jit_log_at(const struct kp_jit_log *log, uint64_t address,
                                         uint64_t from_ns, uint64_t to_ns);
 

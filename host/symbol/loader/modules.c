@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/sysfs.h"
 #include "symbol/elf/binary.h"
 #include "symbol/file.h"
 #include "symbol/jit/jit.h"
@@ -14,6 +15,7 @@
 #include "symbol/notes.h"
 #include "symbol/object/object.h"
 #include "symbol/paths.h"
+#include "symbol/stored.h"
 
 #include <errno.h>
 #include <string.h>
@@ -95,7 +97,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return text ? kp_hash_add(hash, kp_hash_bytes(text, strlen(text))) : hash;
 }
 
-static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *file)
+static struct kp_module *get_process_jit(struct kp_modules *modules, struct kp_file *file)
 {
     struct kp_file *process = file->kind == KP_FILE_JITDUMP ? file->parent : file;
     uint64_t key = kp_hash_add(process->identity, process->started_ns);
@@ -110,6 +112,22 @@ static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *fil
     if (file->kind == KP_FILE_JITDUMP)
         kp_jit_add_dump(jit, file);
     return jit;
+}
+
+// Generated code that lies in a file goes by that file's name.
+static struct kp_module *get_jit(struct kp_modules *modules, struct kp_file *file,
+                                 const char *mapped_path)
+{
+    struct kp_module *jit = get_process_jit(modules, file);
+    KP_AUTO_FREE char *path = kp_path_undeleted(mapped_path);
+    if (kp_path_is_anonymous(path) || kp_path_is_memfd(path) || kp_path_is_jitdump(path))
+        return jit;
+    uint64_t key = hash_text(jit->key, path);
+    struct kp_module *view = kp_module_retain(kp_map_get(&modules->shared, key));
+    if (!view)
+        view = share(modules, key, kp_jit_new_in_file(jit, path));
+    kp_module_release(jit);
+    return view;
 }
 
 static bool is_own_vdso(const char *build_id)
@@ -146,8 +164,15 @@ static bool may_be_jit(const struct kp_notes *notes, const struct kp_mapped *map
 {
     if (!mapped->executable || mapped->build_id_size)
         return false;
-    return kp_path_is_anonymous(mapped->path) ||
-           (kp_path_is_memfd(mapped->path) && !kp_notes_find(notes, mapped->path)->build_id[0]);
+    if (kp_path_is_anonymous(mapped->path))
+        return true;
+    const struct kp_note *note = kp_notes_find(notes, mapped->path);
+    if (note->build_id[0] || mapped->path[0] != '/')
+        return false;
+    if (kp_path_is_memfd(mapped->path))
+        return true;
+    KP_AUTO_CLOSE int fd = note->listing ? -1 : kp_path_open(KP_OWN_ROOT, mapped->path);
+    return fd >= 0 && !kp_fd_is_elf(fd);
 }
 
 struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_mapped *mapped,
@@ -155,13 +180,13 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
 {
     kp_path_warn_of_shortage();
     if (file && file->kind != KP_FILE_ELF)
-        return get_jit(modules, file);
+        return get_jit(modules, file, mapped->path);
     bool is_anonymous = kp_path_is_anonymous(mapped->path);
     const struct kp_notes *notes = modules->notes;
     struct kp_file *log =
         notes && may_be_jit(notes, mapped) ? kp_notes_jit(notes, mapped->pid) : NULL;
     if (log) {
-        struct kp_module *jit = get_jit(modules, log);
+        struct kp_module *jit = get_jit(modules, log, mapped->path);
         kp_file_release(log);
         return jit;
     }
@@ -228,4 +253,24 @@ struct kp_module *kp_modules_kernel(struct kp_modules *modules)
         modules->kernel = modules->notes ? kp_recorded_kernel_new(modules->notes)
                                          : kp_kernel_new_listed(KP_OWN_KALLSYMS);
     return kp_module_retain(modules->kernel);
+}
+
+struct kp_module *kp_modules_file_of(struct kp_modules *modules, struct kp_module *module)
+{
+    struct kp_module **kept = module ? kp_stored_file(module) : NULL;
+    if (!kept || *kept)
+        return kept ? *kept : NULL;
+    const char *text = kp_module_build_id(module);
+    uint8_t id[KP_BUILD_ID_TEXT / 2];
+    size_t size = text ? kp_build_id_parse(text, id, sizeof id) : 0;
+    if (size == 0)
+        return NULL;
+    struct kp_mapped mapped = {.path = module->path, .build_id = id, .build_id_size = size};
+    struct kp_module *file = kp_modules_get(modules, &mapped, NULL);
+    if (!kp_module_elf(file)) {
+        kp_module_release(file);
+        return NULL;
+    }
+    *kept = file;
+    return file;
 }

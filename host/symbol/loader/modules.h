@@ -34,3 +34,7 @@ struct kp_module *kp_modules_adopt(struct kp_modules *modules, int fd, const cha
 
 // What a recording says of its binaries; NULL for live modules. It is borrowed.
 struct kp_notes *kp_modules_notes(struct kp_modules *modules);
+
+// A module of symbol/stored.h has only names, so its file stands in for it if that very build is
+// here. Lends it, or gives NULL. `module` may be NULL, and `modules` is of a recording.
+struct kp_module *kp_modules_file_of(struct kp_modules *modules, struct kp_module *module);

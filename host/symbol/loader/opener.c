@@ -6,6 +6,7 @@
 #include "base/proc.h"
 #include "base/sysfs.h"
 #include "symbol/file.h"
+#include "symbol/jit/watch.h"
 #include "symbol/paths.h"
 
 #include <dirent.h>
@@ -21,9 +22,11 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-// What only the opener still holds is let go after this many new files, or this long.
+// What only the opener still holds is let go after this many new files, or this long. Directories
+// stay longer, for the files of processes that exit before we hear of them.
 #define SWEEP_FILES 64
-#define SWEEP_NS (10 * KP_NS_PER_S)
+#define SWEEP_NS (200 * KP_NS_PER_MS)
+#define SWEEP_DIRECTORIES_NS (10 * KP_NS_PER_S)
 
 // The maps hold a reference to each kp_file.
 struct kp_opener {
@@ -32,14 +35,14 @@ struct kp_opener {
     struct kp_map jits;        // by pid
     uint64_t own_root;
     size_t added;
-    uint64_t swept_ns;
+    uint64_t swept_ns, swept_directories_ns;
 };
 
 struct kp_opener *kp_opener_new(void)
 {
     struct kp_opener *opener = KP_NEW(struct kp_opener);
     opener->own_root = kp_directory_identity(AT_FDCWD, "/");
-    opener->swept_ns = kp_now_ns();
+    opener->swept_ns = opener->swept_directories_ns = kp_now_ns();
     return opener;
 }
 
@@ -56,9 +59,19 @@ static void sweep(struct kp_opener *opener, bool drop_all)
 {
     kp_map_filter(&opener->files, keep_if_shared, &drop_all);
     kp_map_filter(&opener->jits, keep_if_shared, &drop_all);
-    kp_map_filter(&opener->directories, keep_if_shared, &drop_all);
-    opener->added = 0;
     opener->swept_ns = kp_now_ns();
+    if (drop_all || opener->added >= SWEEP_FILES ||
+        opener->swept_ns - opener->swept_directories_ns > SWEEP_DIRECTORIES_NS) {
+        kp_map_filter(&opener->directories, keep_if_shared, &drop_all);
+        opener->swept_directories_ns = opener->swept_ns;
+    }
+    opener->added = 0;
+}
+
+void kp_opener_sweep(struct kp_opener *opener)
+{
+    if (opener->added >= SWEEP_FILES || kp_now_ns() - opener->swept_ns > SWEEP_NS)
+        sweep(opener, false);
 }
 
 void kp_opener_free(struct kp_opener *opener)
@@ -228,8 +241,7 @@ static struct kp_file *lend_jit(struct kp_opener *opener, pid_t pid)
     struct kp_file *tmp =
         share_directory(opener, kp_path_locate(root ? root->fd : KP_ANY_ROOT, "/tmp"));
     pid_t inner = inner_pid(pid);
-    KP_AUTO_FREE char *name = kp_format("perf-%d.map", inner);
-    jit = kp_file_new(KP_FILE_JIT, tmp ? kp_path_open(tmp->fd, name) : -1);
+    jit = kp_file_new(KP_FILE_JIT, -1);
     if (jit) {
         struct stat status = {.st_ino = (ino_t)pid};
         if (tmp)
@@ -240,6 +252,7 @@ static struct kp_file *lend_jit(struct kp_opener *opener, pid_t pid)
         jit->root = kp_file_retain(root);
         jit->inner_pid = inner;
         jit->started_ns = started_ns;
+        kp_map_watch_start(jit, pid);
     }
     return remember(opener, &opener->jits, (uint64_t)pid, jit);
 }
@@ -266,8 +279,9 @@ static bool may_be_program(int fd, const struct kp_mapped *mapped, const char *p
            (fstat(fd, &status) == 0 && status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
 }
 
+// `*is_other_format` says that the file was opened, and is not ELF.
 static struct kp_file *lend_elf(struct kp_opener *opener, const struct kp_mapped *mapped,
-                                const char *path)
+                                const char *path, bool *is_other_format)
 {
     // While we hold a file, no other can take its number. The path is for btrfs, whose
     // subvolumes share a device and repeat each other's numbers.
@@ -280,6 +294,7 @@ static struct kp_file *lend_elf(struct kp_opener *opener, const struct kp_mapped
         int fd = open_mapped(opener, mapped, path, &root);
         if (fd >= 0 && !may_be_program(fd, mapped, path))
             kp_fd_close(&fd);
+        *is_other_format = fd >= 0 && mapped->executable && !kp_fd_is_elf(fd);
         file = kp_file_new_elf(fd);
         if (file)
             file->root = kp_file_retain(root);
@@ -290,8 +305,7 @@ static struct kp_file *lend_elf(struct kp_opener *opener, const struct kp_mapped
 
 struct kp_file *kp_opener_catch(struct kp_opener *opener, const struct kp_mapped *mapped)
 {
-    if (opener->added >= SWEEP_FILES || kp_now_ns() - opener->swept_ns > SWEEP_NS)
-        sweep(opener, false);
+    kp_opener_sweep(opener);
     if (kp_path_is_anonymous(mapped->path))
         return mapped->executable ? kp_file_retain(lend_jit(opener, mapped->pid)) : NULL;
     if (mapped->path[0] != '/')
@@ -300,8 +314,10 @@ struct kp_file *kp_opener_catch(struct kp_opener *opener, const struct kp_mapped
     KP_AUTO_FREE char *path = kp_path_undeleted(mapped->path);
     if (kp_path_is_jitdump(path))
         return catch_jitdump(opener, mapped, path);
-    struct kp_file *file = lend_elf(opener, mapped, path);
-    if (!file && mapped->executable && kp_path_is_memfd(path))
+    // A perf map may also cover a file, such as a precompiled assembly of .NET.
+    bool is_other_format = false;
+    struct kp_file *file = lend_elf(opener, mapped, path, &is_other_format);
+    if (!file && mapped->executable && (is_other_format || kp_path_is_memfd(path)))
         file = lend_jit(opener, mapped->pid);
     return kp_file_retain(file);
 }

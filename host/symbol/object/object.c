@@ -12,6 +12,7 @@
 #include "symbol/paths.h"
 
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #define PAGE_BYTES 4096
 
@@ -21,6 +22,8 @@ struct object {
     char *directory;
     char build_id[KP_BUILD_ID_TEXT];
     bool is_own_vdso, may_search;
+    bool is_debug_only; // `binary` is the debug file, so there are names and no code
+    struct kp_build_time built;
     bool tried_content, tried_symbols, tried_source, tried_debug_frame;
 
     struct kp_binary *binary;
@@ -57,6 +60,33 @@ static struct kp_binary *open_own_vdso(void)
     return kp_binary_from_bytes(vdso, vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize);
 }
 
+// A debug file keeps its segments' addresses, and loses their offsets. Up to the code, linkers put
+// each segment at the first offset that its alignment allows. Where a tool has rearranged a file
+// that may not hold, so nothing after the first executable segment is kept.
+static void restore_offsets(struct object *object)
+{
+    uint64_t end = 0;
+    for (size_t i = 0; i < object->segments.count; i++) {
+        GElf_Phdr *segment = &object->segments.items[i];
+        segment->p_offset = end + (segment->p_vaddr - end) % KP_MAX(segment->p_align, 1);
+        segment->p_filesz = segment->p_memsz;
+        end = segment->p_offset + segment->p_filesz;
+        if (segment->p_flags & (PF_X | PF_W))
+            object->segments.count = i + 1;
+    }
+}
+
+static void note_build_time(struct object *object, const struct kp_binary *binary)
+{
+    struct stat status;
+    if (fstat(binary->fd, &status) != 0)
+        return;
+    // Stripping or installing a file makes it newer than its build.
+    struct kp_build_time time = kp_build_time_of(&status);
+    if (!object->built.modified_ns || time.modified_ns < object->built.modified_ns)
+        object->built = time;
+}
+
 static bool load_content(struct object *object)
 {
     if (object->tried_content)
@@ -69,14 +99,21 @@ static bool load_content(struct object *object)
         object->binary = kp_binary_open(object->file->fd, false);
     else if (!object->file && object->may_search)
         object->binary = kp_search_loaded(&search);
+    if (!object->binary && !object->file && object->may_search && object->build_id[0]) {
+        object->binary = kp_search_debug(&search, NULL, ".symtab");
+        object->is_debug_only = true;
+    }
     if (!object->binary)
         return false;
+    note_build_time(object, object->binary);
     memcpy(object->build_id, object->binary->build_id, sizeof object->build_id);
     GElf_Phdr segment;
     for (int i = 0; i < PN_XNUM && gelf_getphdr(object->binary->elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD)
             KP_VEC_PUSH(&object->segments, segment);
     }
+    if (object->is_debug_only)
+        restore_offsets(object);
     return true;
 }
 
@@ -111,7 +148,8 @@ static struct kp_symtab *load_symbols(struct object *object)
         return &object->symtab;
     if (!kp_symtab_add_table(&object->symtab, loaded, ".symtab"))
         add_stripped_symbols(object, loaded);
-    kp_symtab_add_table(&object->symtab, loaded, ".dynsym");
+    if (!kp_symtab_add_table(&object->symtab, loaded, ".dynsym"))
+        kp_symtab_add_dynamic(&object->symtab, loaded);
     kp_symtab_add_plt(&object->symtab, loaded);
     if (object->is_own_vdso)
         kp_symtab_add_jump_targets(&object->symtab, loaded);
@@ -142,7 +180,13 @@ static void load_source(struct object *object)
     object->source = kp_source_index_new(debug, shared, search.path, search.root);
     if (!object->source) {
         kp_warn("%s has no lines: its DWARF is damaged or of another byte order", search.path);
-    } else if (!is_intact(object)) {
+        return;
+    }
+    note_build_time(object, debug);
+    KP_AUTO_BINARY struct kp_binary *package = kp_search_package(&search, debug);
+    if (package)
+        kp_source_index_add_package(object->source, package);
+    if (!is_intact(object)) {
         kp_source_index_free(object->source);
         object->source = NULL;
     }
@@ -232,6 +276,7 @@ static size_t object_frames(struct kp_module *module, uint64_t offset,
         count = kp_source_index_frames(object->source, vaddr, frames);
     else if (object->golang)
         count = kp_golang_frames(object->golang, vaddr, frames);
+    frames[0].built = &object->built;
     if (symbol) {
         frames[count - 1].func = symbol->demangled;
         frames[count - 1].symbol = symbol->name;
@@ -284,6 +329,7 @@ struct kp_module *kp_object_new(const struct kp_object_origin *origin)
 {
     struct object *object = kp_module_new(sizeof *object, &object_kind, origin->path);
     object->file = kp_file_retain(origin->file);
+    object->module.holds_file = origin->file;
     if (origin->file && origin->file->root)
         object->module.root = origin->file->root->fd;
     object->directory = origin->directory ? kp_strdup(origin->directory) : NULL;
@@ -297,7 +343,7 @@ struct kp_module *kp_object_new(const struct kp_object_origin *origin)
 static struct object *with_content(struct kp_module *module)
 {
     struct object *object = module->kind == &object_kind ? (struct object *)module : NULL;
-    return object && load_content(object) ? object : NULL;
+    return object && load_content(object) && !object->is_debug_only ? object : NULL;
 }
 
 struct kp_symtab *kp_module_symtab(struct kp_module *module)
@@ -320,6 +366,30 @@ bool kp_module_segment(struct kp_module *module, uint64_t vaddr, uint64_t *start
         *end = *start + object->segments.items[i].p_memsz;
         if (vaddr >= *start && vaddr < *end)
             return true;
+    }
+    return false;
+}
+
+bool kp_module_code_segment(struct kp_module *module, const struct kp_mapped *part,
+                            struct kp_mapped *code)
+{
+    const struct object *object = with_content(module);
+    const GElf_Phdr *text = NULL;
+    for (size_t i = 0; object && i < object->segments.count; i++) {
+        const GElf_Phdr *segment = &object->segments.items[i];
+        bool is_code = segment->p_flags & PF_X;
+        text = is_code ? segment : text;
+        uint64_t page_bytes = (uint64_t)getpagesize();
+        if (!text || is_code != part->executable ||
+            part->file_offset < segment->p_offset - segment->p_offset % page_bytes ||
+            part->file_offset >= segment->p_offset + segment->p_filesz)
+            continue;
+        uint64_t load_bias = part->start - part->file_offset + segment->p_offset - segment->p_vaddr;
+        uint64_t start = load_bias + text->p_vaddr, within = start % page_bytes;
+        *code = (struct kp_mapped){.start = start - within,
+                                   .end = start + text->p_filesz,
+                                   .file_offset = text->p_offset - within};
+        return true;
     }
     return false;
 }

@@ -36,3 +36,8 @@ bool kp_module_read(struct kp_module *module, uint64_t offset, void *bytes, size
 
 // The addresses at which the loaded segment that holds `vaddr` starts and ends.
 bool kp_module_segment(struct kp_module *module, uint64_t vaddr, uint64_t *start, uint64_t *end);
+
+// Gives the `start`, `end` and `file_offset` of the executable segment of a loaded file. `part` is
+// the mapping of some of that segment, or of a later one.
+bool kp_module_code_segment(struct kp_module *module, const struct kp_mapped *part,
+                            struct kp_mapped *code);

@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "base/memory.h"
+#include "base/scan.h"
 #include "base/sysfs.h"
 #include "symbol/object/debuginfod.h"
 #include "symbol/paths.h"
@@ -19,6 +20,8 @@ struct hunt {
     const struct kp_search *search;
     const char *build_id;
     const char *section; // that the file must have; NULL for one with the loaded bytes
+    bool is_supplement;  // of DWARF 5, whose checksum stands for `build_id`
+    bool needs_no_proof;
     bool has_checksum;
     uint32_t checksum;
     struct kp_binary *found;
@@ -37,11 +40,52 @@ static bool has_checksum(const struct kp_binary *binary, uint32_t wanted)
     return checksum == wanted;
 }
 
+// What ties a file to the one that holds its shared DWARF.
+struct shared_link {
+    char *path; // NULL if there is none
+    char id[KP_BUILD_ID_TEXT];
+};
+
+// Both files have a .debug_sup (DWARF 5, section 7.3.6).
+static struct shared_link read_debug_sup(const struct kp_binary *binary, bool of_supplement)
+{
+    size_t size = 0;
+    KP_AUTO_FREE char *section = kp_binary_load(binary, ".debug_sup", &size);
+    struct kp_scan scan = kp_scan_of((struct kp_bytes){section, size});
+    kp_scan_part(&scan, 2); // the version
+    bool is_supplement = kp_scan_u8(&scan);
+    const char *path = kp_scan_string(&scan);
+    struct kp_bytes checksum = kp_scan_bytes(&scan, kp_scan_uleb(&scan));
+    struct shared_link link = {0};
+    if (!scan.overrun && is_supplement == of_supplement) {
+        link.path = kp_strdup(path);
+        kp_build_id_format(link.id, checksum.data, checksum.size);
+    }
+    return link;
+}
+
+// GNU's older form is a path and a build id.
+static struct shared_link read_altlink(const struct kp_binary *binary)
+{
+    size_t size = 0;
+    KP_AUTO_FREE char *section = kp_binary_load(binary, ".gnu_debugaltlink", &size);
+    struct kp_scan scan = kp_scan_of((struct kp_bytes){section, size});
+    const char *path = kp_scan_string(&scan);
+    struct shared_link link = {.path = scan.overrun ? NULL : kp_strdup(path)};
+    kp_build_id_format(link.id, scan.at, kp_scan_left(&scan));
+    return link;
+}
+
 static bool is_wanted(const struct hunt *hunt, const struct kp_binary *binary)
 {
     struct kp_extent extent;
     if (!kp_binary_locate(binary, hunt->section ? hunt->section : ".text", &extent))
         return false;
+    if (hunt->is_supplement) {
+        struct shared_link link = read_debug_sup(binary, true);
+        KP_AUTO_FREE char *path = link.path;
+        return path && strcmp(link.id, hunt->build_id) == 0;
+    }
     // A recording keeps the first 20 bytes of an id, and some pad a shorter one with zeros.
     size_t length = KP_MIN(strlen(binary->build_id), strlen(hunt->build_id));
     const char *rest = hunt->build_id + length;
@@ -49,7 +93,7 @@ static bool is_wanted(const struct hunt *hunt, const struct kp_binary *binary)
         return length > 0 && strncmp(binary->build_id, hunt->build_id, length) == 0 &&
                rest[strspn(rest, "0")] == '\0' &&
                (!binary->build_id[length] || length == RECORDED_ID_DIGITS);
-    return hunt->has_checksum ? has_checksum(binary, hunt->checksum) : !hunt->section;
+    return hunt->has_checksum ? has_checksum(binary, hunt->checksum) : hunt->needs_no_proof;
 }
 
 // Takes over `fd`.
@@ -167,7 +211,7 @@ static struct kp_binary *download_or_finish(struct hunt *hunt)
 
 struct kp_binary *kp_search_loaded(const struct kp_search *search)
 {
-    struct hunt hunt = {.search = search, .build_id = search->build_id};
+    struct hunt hunt = {.search = search, .build_id = search->build_id, .needs_no_proof = true};
     try_directory(&hunt, search->path);
     if (search->path[0] == '/')
         try_in(&hunt, search->root, kp_strdup(search->path));
@@ -184,13 +228,15 @@ struct kp_binary *kp_search_debug(const struct kp_search *search, const struct k
                                   const char *section)
 {
     struct hunt hunt = {.search = search, .build_id = search->build_id, .section = section};
-    const char *link = dwelf_elf_gnu_debuglink(loaded->elf, &hunt.checksum);
+    const char *link = loaded ? dwelf_elf_gnu_debuglink(loaded->elf, &hunt.checksum) : NULL;
     hunt.has_checksum = link;
     KP_AUTO_FREE char *linked = link ? beside(search->path, link) : NULL;
     try_directory(&hunt, search->path);
     if (link)
         try_directory(&hunt, linked);
     try_build_id(&hunt);
+    if (!loaded && search->path[0] == '/')
+        try_in(&hunt, search->root, kp_format("%s.debug", search->path));
     if (link) {
         KP_AUTO_FREE char *hidden = kp_format(".debug/%s", link);
         try_in(&hunt, search->root, kp_strdup(linked));
@@ -202,14 +248,17 @@ struct kp_binary *kp_search_debug(const struct kp_search *search, const struct k
 
 struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug)
 {
-    // A path, a zero byte and a build id.
-    size_t size = 0;
-    KP_AUTO_FREE char *link = kp_binary_load(debug, ".gnu_debugaltlink", &size);
-    if (!link || strlen(link) >= size)
+    struct shared_link shared = read_altlink(debug);
+    bool is_supplement = !shared.path;
+    if (is_supplement)
+        shared = read_debug_sup(debug, false);
+    KP_AUTO_FREE char *link = shared.path;
+    if (!link)
         return NULL;
-    char id[KP_BUILD_ID_TEXT];
-    kp_build_id_format(id, link + strlen(link) + 1, size - strlen(link) - 1);
-    struct hunt hunt = {.search = search, .build_id = id, .section = ".debug_str"};
+    struct hunt hunt = {.search = search,
+                        .build_id = shared.id,
+                        .section = ".debug_str",
+                        .is_supplement = is_supplement};
     try_directory(&hunt, link);
     try_build_id(&hunt);
     // A debug file of our own may name others of ours.
@@ -223,6 +272,24 @@ struct kp_binary *kp_search_shared(const struct kp_search *search, const struct 
         kp_warn("some inlined functions of %s have no names: %s is missing\n"
                 "  install it, or give its directory as `symbols`",
                 search->path, link);
+    return hunt.found;
+}
+
+struct kp_binary *kp_search_package(const struct kp_search *search, const struct kp_binary *debug)
+{
+    struct kp_extent extent;
+    if (!kp_binary_locate(debug, ".debug_addr", &extent))
+        return NULL;
+    struct hunt hunt = {
+        .search = search, .build_id = "", .section = ".debug_cu_index", .needs_no_proof = true};
+    KP_AUTO_FREE char *path = kp_format("%s.dwp", search->path);
+    try_directory(&hunt, path);
+    try_in(&hunt, search->root, kp_strdup(path));
+    if (debug->path) {
+        try_in(&hunt, debug->root, kp_format("%s.dwp", debug->path));
+        try_in(&hunt, debug->root, beside(debug->path, kp_path_base(path)));
+    }
+    try_both_roots(&hunt, kp_format(DEBUG_DIRECTORY "%s", path));
     return hunt.found;
 }
 

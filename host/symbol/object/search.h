@@ -22,12 +22,15 @@ struct kp_binary *kp_search_loaded(const struct kp_search *search);
 // user's. NULL without a build id. The caller frees it.
 char *kp_search_perf_cache(const char *directory, const char *build_id, const char *name);
 
-// A file that has `section`, which was stripped from `loaded`.
+// A file that has `section`, which was stripped from `loaded`. That is NULL if it is not at hand.
 struct kp_binary *kp_search_debug(const struct kp_search *search, const struct kp_binary *loaded,
                                   const char *section);
 
 // The file into which dwz moved what `debug` shares with others.
 struct kp_binary *kp_search_shared(const struct kp_search *search, const struct kp_binary *debug);
+
+// The .dwp package of the split units of `debug`. Each unit in it has an id that proves it right.
+struct kp_binary *kp_search_package(const struct kp_search *search, const struct kp_binary *debug);
 
 // The symbols that MiniDebugInfo keeps packed inside `loaded`.
 struct kp_binary *kp_search_embedded(const struct kp_binary *loaded);

@@ -97,6 +97,51 @@ describe("separate debug files", function()
     assert.matches("store/shared is missing", result.stderr)
   end)
 
+  it("may share entries in the form of DWARF 5, and only with the right file", function()
+    support.need("dwz")
+    local folder = split("-gdwarf-5")
+    binaries.shell(folder, "cp whole twin; dwz -5 -m store/shared -M store/shared whole twin")
+    assert.equal(binaries.WHOLE, deepest(folder .. "/whole"))
+    binaries.shell(
+      folder,
+      "sed s/inner/other/ case.c > b.c; gcc -O2 -g b.c -o b; cp b c; dwz -5 -m store/shared b c"
+    )
+    assert.matches(
+      "store/shared is missing",
+      support.kperf({ "-e", "local s = kperf.symbols('whole') s:resolve(s:address('main'))", cwd = folder }).stderr
+    )
+  end)
+
+  for _, case in ipairs({ { "clang", 5, "llvm-dwp" }, { "clang", 4, "llvm-dwp" }, { "gcc", 4, "dwp" } }) do
+    it(("may be a package: %s, DWARF %d, %s"):format(unpack(case)), function()
+      support.need(case[1], case[3])
+      local folder =
+        binaries.folder({ ["case.c"] = binaries.NESTED, ["first.c"] = "int first(int x) { return x + 1; }" })
+      local build = "%s -O2 -g -gdwarf-%d -gsplit-dwarf -c first.c case.c; gcc first.o case.o -o case"
+      binaries.shell(folder, build:format(case[1], case[2]))
+      binaries.shell(folder, case[3] .. " first.dwo case.dwo -o case.dwp; rm *.dwo")
+      assert.equal(binaries.WHOLE, deepest(folder .. "/case"))
+      binaries.shell(folder, "mkdir store; mv case.dwp store")
+      assert.equal(binaries.WHOLE, deepest(folder .. "/case", { symbols = folder .. "/store" }))
+    end)
+  end
+
+  for _, flags in ipairs({ "-fuse-ld=bfd", "-fuse-ld=lld", "-fuse-ld=mold", "-no-pie" }) do
+    it("name a recording whose binary is gone: " .. flags, function()
+      support.need("gcc", "objcopy", "ld.lld", "mold")
+      local folder =
+        binaries.folder({ ["case.c"] = binaries.spinner("hot") .. "int main(void) { hot(50); }" })
+      binaries.shell(folder, ("gcc -O1 -g -Wl,--build-id %s case.c -o case; mkdir store"):format(flags))
+      local function hottest(...)
+        local command = { support.binary, "profile", "-n", "1", "--by", "func", "--by", "line", cwd = folder }
+        return support.output(support.prefixed(command, { cwd = folder, ... }))
+      end
+      hottest("-e", "cpu-clock:u", "-o", "a.data", "--", "./case")
+      binaries.shell(folder, "objcopy --only-keep-debug case store/case.debug; rm case")
+      assert.matches("\nhot +4 ", hottest("-i", "a.data", "--symbols", "store"))
+    end)
+  end
+
   it("leave lines and a warning when a .dwo file is missing", function()
     support.need("gcc")
     local folder = binaries.folder({ ["case.c"] = binaries.NESTED })

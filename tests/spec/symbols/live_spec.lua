@@ -224,6 +224,68 @@ int main(void) {
   end)
 end)
 
+describe("code that is moved to anonymous pages", function()
+  local MOVER = [[
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+asm(".section moved,\"ax\"\n.p2align 16\n.text");
+__attribute__((noinline, section("moved"))) static void hot(void) {
+    for (clock_t end = clock() + 150000; clock() < end;)
+        for (volatile int i = 0; i < 50000; i++) {}
+}
+asm(".section moved,\"ax\"\n.p2align 16\n.text");
+extern char __start_moved[], __stop_moved[];
+void work(void) {
+    size_t size = __stop_moved - __start_moved;
+    char *copy = memcpy(malloc(size), __start_moved, size);
+    mmap(__start_moved, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    memcpy(__start_moved, copy, size);
+    mprotect(__start_moved, size, PROT_READ | PROT_EXEC);
+    __builtin___clear_cache(__start_moved, __stop_moved);
+    puts("ready");
+    fflush(stdout);
+    while (getenv("GO") && access(getenv("GO"), F_OK)) usleep(1000);
+    hot();
+}]]
+
+  for where, build in pairs({
+    program = "gcc -O1 -fno-toplevel-reorder main.c mover.c -o case",
+    library = "gcc -O1 -fno-toplevel-reorder -fPIC -shared mover.c -o mover.so; gcc main.c $PWD/mover.so -o case",
+  }) do
+    local function built_mover()
+      support.need("gcc")
+      local folder =
+        binaries.folder({ ["mover.c"] = MOVER, ["main.c"] = "void work(void); int main(void) { work(); }" })
+      binaries.shell(folder, build)
+      return folder
+    end
+
+    it("keeps its names in a " .. where, function()
+      assert.is_true(binaries.profile({ "--", built_mover() .. "/case" }).hot > ENOUGH)
+    end)
+
+    it("keeps its names in a " .. where .. " that moved it before we attach", function()
+      local folder = built_mover()
+      local child = support.spawn({ folder .. "/case", env = { GO = folder .. "/go" } })
+      finally(function()
+        child:close()
+      end)
+      support.wait_until(function()
+        return child:stdout():find("ready")
+      end, "the code to move")
+      local symbols = kperf.symbols({ pid = child.pid })
+      assert.equal("hot", symbols:func(symbols:address("hot")))
+      assert.is_true(
+        binaries.profile({ "-p", child.pid, env = { BEFORE = "touch " .. folder .. "/go" } }).hot > ENOUGH
+      )
+    end)
+  end
+end)
+
 describe("the names of JIT code", function()
   local JIT = support.workload("jit")
 
@@ -239,6 +301,33 @@ describe("the names of JIT code", function()
   it("come from a perf map under the process's own pid and /tmp #guest", function()
     local counts = binaries.profile(contained("./jit map 'LazyCompile:*my function'"))
     assert.is_true(counts["LazyCompile:*my function"] > ENOUGH)
+  end)
+
+  it("follow a perf map that names an address again", function()
+    local counts = binaries.profile(contained("./jit flush first second first"))
+    assert.near(1 / 3, counts.second / (counts.first + counts.second), 0.1)
+    assert.is_true(counts["[jit]+"] < ENOUGH * 2)
+  end)
+
+  it("are absent where a perf map does not show when an address changed hands", function()
+    local counts = binaries.profile(contained("./jit map first second"))
+    assert.equal(0, counts.first + counts.second)
+    assert.is_true(counts["[jit]+"] > ENOUGH)
+  end)
+
+  it("may cover a file that is not ELF, in a last line without a line feed", function()
+    assert.is_true(binaries.profile(contained("./jit file precompiled")).precompiled > ENOUGH)
+  end)
+
+  it("reach the screen and a streamed .db when they come at the exit", function()
+    local command = contained("./jit map late late late late late late")
+    local profile = { support.binary, "profile", "-n", "1", "--by", "func" }
+    assert.matches(
+      "\nlate ",
+      support.output(support.prefixed(support.prefixed(profile, { "-o", "a.db" }), command))
+    )
+    local replay = support.output(support.prefixed(profile, { "-i", command.cwd .. "/a.db" }))
+    assert.is_true(tonumber(replay:match("\nlate [^\n]- ([%d.]+)%%")) > 90, replay)
   end)
 
   it("never come from the map of an earlier process with that pid", function()

@@ -158,6 +158,44 @@ int main() {
     assert_equals_llvm(path, all)
   end)
 
+  it("C++ with constraints, as Clang 18 and later mangle it", function()
+    local names = {
+      _ZN4shop3addIiTnN4whenIXeqstT_Li4EEiE4typeELi0EEEvS2_ = "shop::add<int, 0>",
+      _ZN4shop4pickITk5SmalliEEvT_ = "shop::pick<int>",
+      _ZN4shop4sizeIiQ5SmallIT_EEEvS1_ = "shop::size<int>",
+      _Z4pickITk5SmalliEvT_ = "pick<int>",
+    }
+    -- Each argument holds the one before twice.
+    local endless = "_Z1fITk5Small1AIiiE"
+    for digit in ("123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"):gmatch(".") do
+      endless = ("%sS0_IS%s_S%s_E"):format(endless, digit, digit)
+    end
+    names[endless .. "Evv"] = endless .. "Evv"
+    local text, count = "int main(void) {}\n", 0
+    for symbol in pairs(names) do
+      count = count + 1
+      text = text .. ('void f%d(void) asm("%s"); void f%d(void) {}\n'):format(count, symbol, count)
+    end
+    local symbols = kperf.symbols((build("gcc case.c -o case", { ["case.c"] = text })))
+    for symbol, name in pairs(names) do
+      assert.equal(name, symbols:func(symbols:address(symbol)))
+    end
+  end)
+
+  for _, style in ipairs({ "gnu", "sysv" }) do
+    it("C in a library without section headers, with hash style " .. style, function()
+      support.need("llvm-objcopy")
+      local command =
+        "gcc -shared -fPIC -Wl,--hash-style=%s case.c -o whole; llvm-objcopy --strip-sections whole case"
+      local path =
+        build(command:format(style), { ["case.c"] = "long table[8]; void one(void) {} void two(void) {}" })
+      local whole, bare = kperf.symbols((path:gsub("case$", "whole"))), kperf.symbols(path)
+      assert.equal("one", bare:func(whole:address("one")))
+      assert.equal("two", bare:func(whole:address("two") + 1))
+      assert.same({ "table", 8 }, { bare:data_symbol(whole:address("table") + 8) })
+    end)
+  end
+
   for _, mangling in ipairs({ "legacy", "v0" }) do
     it("Rust, mangled as " .. mangling, function()
       support.need("rustc", "llvm-nm")

@@ -1,4 +1,5 @@
 #include "resolve/resolver.h"
+#include "stack/dictionary.h"
 #include "unit.h"
 
 #define KERNEL UINT64_C(0xffffffff81000000)

@@ -1,4 +1,5 @@
 #include "stack/store.h"
+#include "stack/dictionary.h"
 #include "table/table.h"
 #include "unit.h"
 

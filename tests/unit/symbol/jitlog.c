@@ -82,13 +82,14 @@ TEST(reads_a_map_as_jits_write_it)
     assert_int_equal(write(fd, map, sizeof map - 1), sizeof map - 1);
     struct kp_jit_log log = {0};
     kp_jit_log_read_map(&log, fd);
-    assert_string_equal(name_at(&log, 0x100c, 0, 0), "first");
-    assert_string_equal(name_at(&log, 0x1008, 0, 0), "later");
-    assert_string_equal(name_at(&log, 0x2000, 0, 0), "two words");
-    assert_string_equal(name_at(&log, 0x3000, 0, 0), "none");
+    assert_string_equal(name_at(&log, 0x100c, UINT64_MAX, UINT64_MAX), "first");
+    assert_string_equal(name_at(&log, 0x1008, UINT64_MAX, UINT64_MAX), "later");
+    assert_string_equal(name_at(&log, 0x1008, 10, 20), "none");
+    assert_string_equal(name_at(&log, 0x2000, UINT64_MAX, UINT64_MAX), "two words");
+    assert_string_equal(name_at(&log, 0x3000, 10, 20), "unfinis");
     assert_int_equal(write(fd, "hed\n", 4), 4);
     kp_jit_log_read_map(&log, fd);
-    assert_string_equal(name_at(&log, 0x3000, 0, 0), "unfinished");
+    assert_string_equal(name_at(&log, 0x3000, 10, 20), "unfinished");
     kp_jit_log_free(&log);
     close(fd);
 }

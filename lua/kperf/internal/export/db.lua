@@ -181,6 +181,23 @@ local function disconnect(file)
   file.database = nil
 end
 
+--- Makes the changes of `change` as one. A failure ends the stream.
+---@param file kperf.DbFile
+---@param change fun()
+local function transact(file, change)
+  local database = assert(file.database)
+  statement.finally(function()
+    database:execute("BEGIN")
+    change()
+    -- With the log folded in, the file is whole without it.
+    database:execute("COMMIT; PRAGMA wal_checkpoint(PASSIVE)")
+  end, function(ok)
+    if not ok then
+      disconnect(file)
+    end
+  end)
+end
+
 --- Adds rows to the source `name`, and replaces its statistics. A failure ends the stream.
 ---@param name string
 ---@param t kperf.Table
@@ -189,22 +206,18 @@ function File:append(name, t, totals)
   if not self.database then
     errors.raise("usage", ('cannot add to "%s": it is closed'):format(self.path), "record to a new file")
   end
-  local database = assert(self.database)
   find_source(self, schema.check_name(name, "the name of a recorded source"))
-  statement.finally(function()
-    database:execute("BEGIN")
+  transact(self, function()
     add_rows(self, name, t, totals)
-    -- With the log folded in, the file is whole without it.
-    database:execute("COMMIT; PRAGMA wal_checkpoint(PASSIVE)")
-  end, function(ok)
-    if not ok then
-      disconnect(self)
-    end
+    self.writer:settle(false)
   end)
 end
 
 function File:close()
   if self.database then
+    transact(self, function()
+      self.writer:settle(true)
+    end)
     -- This fails while another program has the file open, which then does no harm.
     pcall(self.database.execute, self.database, "PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
     disconnect(self)

@@ -23,6 +23,7 @@ local time = require("kperf.internal.table.time")
 ---@field package captors integer the triggers that capture its rows, whatever the script takes
 ---@field package closed? boolean
 ---@field package pulled number the driver's count of rows at the last pull
+---@field package idle_until? number when `pull_if_any` pulls even if nothing has arrived
 ---@field package short_by number the most by which `memory` has left it short of `keep`
 ---@field package nothing? kperf.Table the columns
 ---@field package halted? number when it was paused or stopped
@@ -31,6 +32,9 @@ Backlog.__index = Backlog
 
 -- A trigger learns of a moment somewhat later, and then asks for the history before that moment.
 local SLACK_NS = 1e9
+
+-- A driver lets go of the files of programs that have exited only at a take.
+local IDLE_PULL_NS = 1e9
 
 ---@param inner kperf.Driver
 ---@param clock kperf.Time
@@ -115,9 +119,9 @@ end
 
 --- As `pull`, but cheap while nothing arrives.
 function Backlog:pull_if_any()
-  local rows = self.inner:stats().rows
-  if rows ~= self.pulled or self.summed or not self.nothing then
-    self.pulled = rows
+  local rows, now = self.inner:stats().rows, self.clock:now()
+  if rows ~= self.pulled or self.summed or not self.nothing or now >= (self.idle_until or now) then
+    self.pulled, self.idle_until = rows, now + IDLE_PULL_NS
     self:pull()
   elseif self.keep and self.held[1] then
     drop_old(self)

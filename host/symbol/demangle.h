@@ -1,0 +1,22 @@
+// Spells C++ and Rust symbols as their source does, less parameters and hashes. For the loop thread
+// only.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Back references let a short symbol stand for an endless name.
+#define KP_MAX_DEMANGLED 32768
+
+struct kp_demangled {
+    size_t size;
+    char bytes[KP_MAX_DEMANGLED]; // without a zero byte at the end
+};
+
+// False if `symbol` is not mangled, or if it or its name is too long.
+bool kp_demangle(const char *symbol, struct kp_demangled *name);
+
+// What libc++abi's demangler calls in place of the C library: see dependencies.cmake.
+void *kp_demangler_malloc(size_t size);
+void *kp_demangler_realloc(void *old, size_t size);
+void kp_demangler_free(void *block);

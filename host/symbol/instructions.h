@@ -1,3 +1,0 @@
-#pragma once
-
-#include "symbol/elf/instructions.h"

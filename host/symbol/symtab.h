@@ -1,3 +1,0 @@
-#pragma once
-
-#include "symbol/elf/symtab.h"
