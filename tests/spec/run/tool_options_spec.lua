@@ -6,6 +6,7 @@ local kinds = require("support.kinds")
 local kperf = require("kperf")
 local machines = require("support.machines")
 local perfdata = require("support.perfdata")
+local storage = require("support.storage")
 local support = require("support")
 
 local JOB = { "--", kinds.WORKLOAD }
@@ -82,7 +83,8 @@ local function tracer(tries, job)
   return { live = {}, recorded = { "run.db" }, tries = tries, job = job }
 end
 
--- `live` has the options of the usual live run, and `recorded` the files that it saves for -i.
+-- `live` has the options of the usual live run, and `recorded` the files that it saves for -i. `made` gives
+-- a recording for a tool that this machine cannot run, and `alone` the arguments of one without a target.
 -- A try of `false` is of an option whose effect cannot show on this input, and has a spec elsewhere.
 local TOOLS = {
   profile = { live = FAULTS, recorded = { "run.db", "run.data" }, tries = { wall = {} } },
@@ -175,6 +177,39 @@ local TOOLS = {
     made = spe_recording,
     tries = { event = { "arm_spe/min_latency=20/" }, line_size = { "128" }, readonly = {} },
   },
+  block = {
+    made = function()
+      local rows = {}
+      for i = 1, 3 do
+        rows[i] = { time = i * 1e7, dur = i, pid = i, tid = i, comm = "dd", device = "sd" .. i, type = "read" }
+        rows[i].size, rows[i].queued, rows[i].stack = 512, 0, kperf.stack({ "read", "main" })
+      end
+      return storage.database({ block = kperf.table(rows) })
+    end,
+    tries = {},
+  },
+  diff = {
+    alone = function()
+      local paths = { support.scratch() .. "/a.db", support.scratch() .. "/b.db" }
+      for i, program in ipairs({ kinds.WORKLOAD, support.workload("call_shapes") }) do
+        support.output(support.prefixed({ support.binary, "profile", unpack(FAULTS) }, { "-o", paths[i], "--", program }))
+      end
+      return paths
+    end,
+    tries = { ["repeat"] = { "2" }, each = { "1s" } },
+  },
+  list = {
+    alone = function()
+      return { "cycles", "-u" }
+    end,
+    tries = { kind = { "metric" }, cpu = { "skylake" }, load = { "absent.json" }, unavailable = false, verbose = {} },
+  },
+  doctor = {
+    alone = function()
+      return {}
+    end,
+    tries = { json = {}, only = { "name=sampling" } },
+  },
   topdown = {
     made = function()
       local path = support.scratch() .. "/counts.db"
@@ -253,7 +288,7 @@ local function try_all(name, tool, base, input)
       try = assert(TRIES[key], ("this spec has no value for %s --%s"):format(name, long))
     end
     -- Finding a moved program by --symbols has its own spec, below.
-    if try and not (key == "symbols" and input[2]:find("%.data$")) then
+    if try and not (key == "symbols" and (input[2] or ""):find("%.data$")) then
       local words = joined(without(base, "--" .. long, short), { "--" .. long, try[1] }, input)
       silent[#silent + 1] = not differs(try, usual, run(name, words, spy), spy) and long or nil
     end
@@ -267,6 +302,9 @@ for name, tool in pairs(TOOLS) do
     local words, directory = tool.words or {}, support.scratch()
     if tool.live then
       try_all(name, tool, joined(words, tool.live), tool.job or JOB)
+    end
+    if tool.alone then
+      try_all(name, tool, tool.alone(), {})
     end
     local inputs = { tool.made and tool.made() }
     for _, file in ipairs(tool.recorded or {}) do
@@ -292,6 +330,22 @@ describe("a tool", function()
     for _, name in ipairs({ "profile", "top", "annotate" }) do
       assert.matches("%f[%w]leaf%f[%W]", run(name, { "-i", path, "--symbols", directory }).stdout)
     end
+  end)
+
+  it("shows only the rows that --only names, and saves them all", function()
+    local path = support.scratch() .. "/run.db"
+    local live = run("profile", joined(FAULTS, { "--only", "stack=recurs*", "-o", path, "--", shapes }))
+    local all = kperf.open(path):table()
+    local under = #all:where({ stack = { contains = "recurse" } })
+    assert.is_true(under >= 600 and under < #all)
+    assert.matches("^" .. under .. " samples", live.stdout)
+    assert.matches("^" .. under .. " samples", run("top", { "--only", "stack=recurse", "-w", "1h", "-i", path }).stdout)
+    local job = { "--", "sh", "-c", '/bin/true; "$0"; exit', shapes }
+    local counted = run("stat", joined({ "-e", "faults", "--csv", "--only", "comm=true" }, job)).stdout
+    assert.matches("^pid,tid,comm,[^\n]*\n%d+,%d+,true,[^\n]*\n$", counted)
+    local test = { "faults > 0", "--record", "none", "--only" }
+    assert.matches("^hit 1 [^\n]* comm true,", run("when", joined(test, { "comm=true" }, job)).stdout)
+    assert.equal("0 hits\n", run("when", joined(test, { "comm=nobody" }, job)).stdout)
   end)
 
   it("ranks each event of a recording apart", function()
