@@ -249,7 +249,7 @@ local function new_parser(declared, options, name, takes_target)
   )
   parser:group("Options", unpack(elements))
   local epilog = { takes_target and M.TARGET_HELP:gsub("\n$", "") or nil }
-  epilog[#epilog + 1] = declared[2]
+  epilog[#epilog + 1] = declared[2] --[[@as string?]]
   parser:usage(parser:get_usage() .. (takes_target and " [TARGET]" or ""))
   return parser({ description = declared[1], epilog = epilog[1] and table.concat(epilog, "\n\n") })
 end

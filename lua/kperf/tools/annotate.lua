@@ -9,7 +9,7 @@ local tool = kperf.tool.new({
    kperf-lua annotate parse_request -p 1234 -d 10s --show lines
    kperf-lua annotate 'Cache::lookup' -i perf.data --all
    kperf-lua annotate hash_probe --spe --weight latency -- ./join]],
-  shared = "event hz period only output source symbols",
+  shared = "event hz period only output source",
   options = {
     func = { position = 1, metavar = "FUNCTION", help = "The hottest one by default." },
     module = { metavar = "NAME", help = "Only its copy in this module, such as libc.so.6." },
@@ -23,6 +23,7 @@ local tool = kperf.tool.new({
     },
     all = { default = false, help = "List every instruction." },
     spe = { default = false, help = "Use Arm's SPE, and give each instruction's mean latency." },
+    symbols = { metavar = "DIR", help = "A directory with more binaries and debug files, for a .db too." },
     weight = { metavar = "COLUMN", help = "What the percentages add up, such as latency." },
   },
 })

@@ -71,8 +71,9 @@ describe("the run", function()
 
   it("gives no samples from after -d, however busy the script is", function()
     local code = [[
-      local start, source = kperf.now(), kperf.sample()
+      local source = kperf.sample()
       kperf.sleep("0s")
+      local start = kperf.now()
       while kperf.now() - start < 400e6 do end
       local rows = source:collect()
       print(#rows:where({ time = { min = start + 100e6 } }))

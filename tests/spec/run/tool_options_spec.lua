@@ -12,6 +12,8 @@ local support = require("support")
 local JOB = { "--", kinds.WORKLOAD }
 local FAULTS = { "-e", "page-faults:u", "-c", "1" }
 
+local SEVERAL_STRETCHES = { "1ms", shows = " lost\n.* lost\n", job = { "--", "sleep", "0.3" } }
+
 -- Writes down the options that the sources, the trigger and the server are opened with.
 local SPY = [[
   local kperf, log = require("kperf"), assert(io.open("opened", "w"))
@@ -79,7 +81,7 @@ local function spe_recording()
 end
 
 local function tracer(tries, job)
-  tries.interval = { "1ms", more_lines = true }
+  tries.interval = SEVERAL_STRETCHES
   return { live = {}, recorded = { "run.db" }, tries = tries, job = job }
 end
 
@@ -91,7 +93,7 @@ local TOOLS = {
   top = {
     live = FAULTS,
     recorded = { "run.db", "run.data" },
-    tries = { interval = { "1ms", more_lines = true }, window = { "1h", shows = "last 1h" } },
+    tries = { interval = SEVERAL_STRETCHES, window = { "1h", shows = "last 1h" } },
   },
   annotate = {
     live = FAULTS,
@@ -103,6 +105,7 @@ local TOOLS = {
       context = { "0", fewer_lines = true },
       all = { more_lines = true },
       spe = {},
+      symbols = false,
       weight = { "absent" },
     },
   },
@@ -181,7 +184,8 @@ local TOOLS = {
     made = function()
       local rows = {}
       for i = 1, 3 do
-        rows[i] = { time = i * 1e7, dur = i, pid = i, tid = i, comm = "dd", device = "sd" .. i, type = "read" }
+        rows[i] =
+          { time = i * 1e7, dur = i, pid = i, tid = i, comm = "dd", device = "sd" .. i, type = "read" }
         rows[i].size, rows[i].queued, rows[i].stack = 512, 0, kperf.stack({ "read", "main" })
       end
       return storage.database({ block = kperf.table(rows) })
@@ -192,7 +196,9 @@ local TOOLS = {
     alone = function()
       local paths = { support.scratch() .. "/a.db", support.scratch() .. "/b.db" }
       for i, program in ipairs({ kinds.WORKLOAD, support.workload("call_shapes") }) do
-        support.output(support.prefixed({ support.binary, "profile", unpack(FAULTS) }, { "-o", paths[i], "--", program }))
+        support.output(
+          support.prefixed({ support.binary, "profile", unpack(FAULTS) }, { "-o", paths[i], "--", program })
+        )
       end
       return paths
     end,
@@ -202,7 +208,13 @@ local TOOLS = {
     alone = function()
       return { "cycles", "-u" }
     end,
-    tries = { kind = { "metric" }, cpu = { "skylake" }, load = { "absent.json" }, unavailable = false, verbose = {} },
+    tries = {
+      kind = { "metric" },
+      cpu = { "skylake" },
+      load = { "absent.json" },
+      unavailable = false,
+      verbose = {},
+    },
   },
   doctor = {
     alone = function()
@@ -289,7 +301,8 @@ local function try_all(name, tool, base, input)
     end
     -- Finding a moved program by --symbols has its own spec, below.
     if try and not (key == "symbols" and (input[2] or ""):find("%.data$")) then
-      local words = joined(without(base, "--" .. long, short), { "--" .. long, try[1] }, input)
+      local words =
+        joined(without(base, "--" .. long, short), { "--" .. long, try[1] }, spy and try.job or input)
       silent[#silent + 1] = not differs(try, usual, run(name, words, spy), spy) and long or nil
     end
   end
@@ -339,7 +352,10 @@ describe("a tool", function()
     local under = #all:where({ stack = { contains = "recurse" } })
     assert.is_true(under >= 600 and under < #all)
     assert.matches("^" .. under .. " samples", live.stdout)
-    assert.matches("^" .. under .. " samples", run("top", { "--only", "stack=recurse", "-w", "1h", "-i", path }).stdout)
+    assert.matches(
+      "^" .. under .. " samples",
+      run("top", { "--only", "stack=recurse", "-w", "1h", "-i", path }).stdout
+    )
     local job = { "--", "sh", "-c", '/bin/true; "$0"; exit', shapes }
     local counted = run("stat", joined({ "-e", "faults", "--csv", "--only", "comm=true" }, job)).stdout
     assert.matches("^pid,tid,comm,[^\n]*\n%d+,%d+,true,[^\n]*\n$", counted)

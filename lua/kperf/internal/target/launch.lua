@@ -3,6 +3,7 @@ local Latch = require("kperf.internal.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
+local family = require("kperf.internal.target.family")
 local handle = require("kperf.internal.handle")
 local held = require("kperf.internal.target.held")
 local host = require("kperf.native.host")
@@ -98,7 +99,7 @@ end
 
 ---@param process kperf.Process
 local function warn_of_daemons(process)
-  local left = require("kperf.internal.target.family").describe_descendants(process.supervisor)
+  local left = family.describe_descendants(process.supervisor)
   if left then
     local text = '"%s" exited, and the processes that it left running were ended: %s\n  %s'
     host.warn(text:format(process.command.argv[1], left, process.daemon_remedy))

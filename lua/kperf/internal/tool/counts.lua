@@ -18,7 +18,7 @@ local units = require("kperf.internal.units")
 ---@field package options kperf.CountOptions
 ---@field package style kperf.CountStyle
 ---@field package plan? kperf.Plan of a live source
----@field package refusals table<string, { cause: string, shown: boolean? }> by column
+---@field package refusals table<string, table> by column: the `cause`, and whether it was `shown`
 ---@field package keys string[]
 ---@field package show? fun(line: kperf.CountLine): string
 ---@field package origin? number

@@ -236,6 +236,8 @@ function M.new(spec)
   end
   if shared("symbols") and (uv.fs_stat(options.symbols) or {}).type ~= "directory" then
     errors.raise("usage", ('--symbols: "%s" is no directory'):format(options.symbols), "check the path")
+  elseif shared("symbols") and tool.recording and tool.recording:info().format == "db" then
+    tool:refuse("symbols", "on a .db, which has its names")
   end
   if shared("output") or shared("source") then
     tool.outputs = require("kperf.internal.tool.outputs").open(options.output or {}, shared("source"))
