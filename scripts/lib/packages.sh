@@ -30,7 +30,7 @@ build_packages=(
 
 packaging_packages=(dpkg-dev file binutils)
 
-demo_packages=(xz-utils)
+demo_packages=(perl-base)
 
 # The test frameworks; the tools that make specs' inputs; independent readers of our output.
 test_packages=(

@@ -11,7 +11,7 @@ local tool = kperf.tool.new({
    kperf-lua serve -M ipc --per cgroup -G system.slice/nginx.service --port 9500
    kperf-lua serve --load latency.lua -p 1234
    go tool pprof -top 'http://127.0.0.1:9477/debug/pprof/profile?seconds=10']],
-  shared = "event metrics per hz symbols",
+  shared = "event metrics per only hz symbols",
   options = {
     event = { list = true, help = "Events, as perf spells them; may be repeated." },
     hz = { min = 0, default = 99, help = "Samples a second in profiles; 0 serves none." },
@@ -20,6 +20,7 @@ local tool = kperf.tool.new({
       metavar = "FILE",
       help = "A script that returns more sources by name; may be repeated.",
     },
+    only = { help = "Serve only such rows at /metrics; * matches any text. May be repeated." },
     host = {
       default = "127.0.0.1",
       metavar = "IP",
@@ -55,7 +56,19 @@ for _, path in ipairs(options.load) do
   end
 end
 
+local columns, where = {}, {}
+for _, source in pairs(next(tool.only) and sources or {}) do
+  table.insert(columns, source:peek())
+end
+tool:check_only(unpack(columns))
+for _, rows in ipairs(columns) do
+  for name, condition in pairs(tool:conditions(rows) or {}) do
+    where[name] = condition
+  end
+end
+
 local server = kperf.serve({
+  where = where,
   sources = sources,
   host = options.host,
   port = options.port,

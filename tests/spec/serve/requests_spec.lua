@@ -128,4 +128,16 @@ describe("the tool serve", function()
     waiting:response()
     assert.equal(0, tool:finish().status)
   end)
+
+  it("serves only the rows that --only names", function()
+    local command = { support.binary, "serve", "--port", "0", "--only", "comm=shar*", "--" }
+    local job = { "sh", "-c", '"$0" 600000; exit', support.workload("shares") }
+    local tool = support.spawn(support.prefixed(command, job))
+    local server = { port = tonumber(tool:expect("serving http://127.0.0.1:(%d+)\n")) }
+    tool:expect("ready")
+    local _, text = serving.scrape(server)
+    tool:close()
+    assert.matches('comm="shares"', text, 1, true)
+    assert.not_matches('comm="sh"', text, 1, true)
+  end)
 end)

@@ -18,6 +18,7 @@ local units = require("kperf.internal.units")
 
 ---@class kperf.ServeOptions
 ---@field sources? kperf.Source|table<string|integer, kperf.Source> counters and aggregations, whose rows it takes
+---@field where? table<string, any> serve only such rows, as for `t:where`, of each source that has the column
 ---@field host? string the IP address to listen on: "127.0.0.1" by default
 ---@field port? integer 9477 by default; 0 for any free one
 ---@field target? kperf.Target|kperf.Process what profiles are of: the command line's by default
@@ -74,6 +75,7 @@ end
 
 local OPTIONS = {
   sources = check_sources,
+  where = check.table,
   host = check.c_string,
   port = check.integer(0, 65535),
   target = function(value, what)
@@ -142,6 +144,29 @@ local function sets_for(options)
     end
   end
   return sets
+end
+
+--- Gives each set the conditions on the columns that it has. Raises for one that none has.
+---@param sets kperf.SeriesSet[]
+---@param where table<string, any>
+local function share_out(sets, where)
+  for name, condition in pairs(where) do
+    local is_used, names = false, {}
+    for _, set in ipairs(sets) do
+      local rows = set.source:peek()
+      if rows:has(name) then
+        is_used, set.where = true, set.where or {}
+        set.where[name] = condition
+        rows:where(set.where) -- a mistake should show now, and not at the first scrape
+      end
+      for _, column in ipairs(rows:names()) do
+        table.insert(names, column)
+      end
+    end
+    if not is_used then
+      errors.unknown("column", name, names)
+    end
+  end
 end
 
 ---@param server kperf.Server
@@ -217,6 +242,7 @@ function M.open(given)
   end
   local server =
     setmetatable({ sets = sets_for(options), prefix = options.prefix, closed = Latch.new() }, Server)
+  share_out(server.sets, options.where or {})
   local routes = {
     ["/metrics"] = function()
       return metrics(server)

@@ -17,6 +17,7 @@ local uv = require("luv")
 ---@field name string
 ---@field source kperf.Source
 ---@field families kperf.Family[]
+---@field where? table the rows that are served, as for `t:where`
 ---@field folded integer rows that went to the series for all others
 ---@field package keys string[]
 ---@field package task_key? "tid"|"pid"
@@ -177,6 +178,7 @@ end
 function Set:update()
   local now = clock.now()
   local rows = self.source:is_open() and self.source:read()
+  rows = rows and self.where and rows:where(self.where) or rows
   if rows and self.has_gauges then
     table.insert(self.recent, { time = now, rows = rows })
   elseif not rows then
