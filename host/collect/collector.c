@@ -22,8 +22,6 @@ enum {
 
 // A trigger learns of a moment somewhat later, and then asks for the history before that moment.
 #define KEEP_SLACK_NS KP_NS_PER_S
-// A record gets its time a moment before it reaches its ring.
-#define ARRIVAL_NS (5 * KP_NS_PER_MS)
 
 struct command {
     void (*function)(void *context);
@@ -75,7 +73,7 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
 
     pthread_mutex_lock(&collector.queues);
     kp_chunks_move(&feed->queue, &chunks);
-    feed->watermark_ns = now_ns;
+    feed->watermark_ns = feed->complete_ns ? feed->complete_ns : now_ns;
     bool enough = feed->queue.bytes >= KP_MIN(feed->batch_bytes, feed->memory / 4);
     if (feed->keep_ns)
         drop_oldest(feed, now_ns, &chunks);
@@ -245,7 +243,7 @@ uint64_t kp_collector_oldest(const struct kp_feed *feed)
     pthread_mutex_lock(&collector.queues);
     uint64_t arrived_ns = feed->queue.first ? feed->queue.first->from_ns : feed->watermark_ns;
     pthread_mutex_unlock(&collector.queues);
-    return arrived_ns - KP_MIN(arrived_ns, ARRIVAL_NS);
+    return arrived_ns;
 }
 
 uint64_t kp_collector_short_by(const struct kp_feed *feed)

@@ -20,6 +20,9 @@ struct kp_feed {
     // well past this age or `memory` is full, and new ones do not wake the loop thread.
     uint64_t keep_ns;
     _Atomic bool urgent; // nothing waits for a sweep; the loop thread may change it at any time
+    // For buffers that tell of their records late. Unless 0, `drain` keeps it at the time before
+    // which it has moved every record, and that is the watermark instead of `now_ns`.
+    uint64_t complete_ns;
 
     // The collector's own.
     KP_VEC(int) fds;
@@ -41,7 +44,7 @@ void kp_collector_sync(struct kp_feed *feed);
 // Moves the queued chunks to `into`. Returns the time before which no more records will come.
 uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into);
 
-// No record that is yet to be taken is from before this time.
+// No record that is yet to be taken arrived before this time.
 uint64_t kp_collector_oldest(const struct kp_feed *feed);
 
 // The most by which `memory` has left a flight recorder short of `keep_ns`. Its source reports

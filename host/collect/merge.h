@@ -1,19 +1,16 @@
-// Merges the queues of a feed, one for each CPU, by time: O(log queues) a record.
+// Merges the queues of a feed, one for each CPU, by time. Each is a run of collect/runs.h.
 // Records begin with a perf_event_header. Used by one thread.
 #pragma once
 
 #include "collect/chunk.h"
+#include "collect/runs.h"
 
 #include <linux/perf_event.h>
 
 struct kp_merge_queue {
+    struct kp_run run;
     struct kp_chunks chunks;
     size_t offset; // of its next record, in the first chunk
-};
-
-struct kp_merge_head {
-    uint64_t time_ns;
-    uint32_t queue;
 };
 
 // Zero it, and set the first two members.
@@ -21,9 +18,9 @@ struct kp_merge {
     uint64_t (*time_of)(const struct perf_event_header *record, const void *context);
     const void *context;
 
-    KP_VEC(struct kp_merge_queue) queues;
-    KP_VEC(struct kp_merge_head) heap; // of the queues that have records
-    struct kp_chunk *spent;            // it holds the record that was given last
+    KP_VEC(struct kp_merge_queue *) queues;
+    struct kp_runs runs;    // the queues that have records
+    struct kp_chunk *spent; // it holds the record that was given last
 };
 
 // Takes over all of `chunks`, none of which is empty.

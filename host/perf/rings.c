@@ -3,6 +3,7 @@
 #include "base/sysfs.h"
 #include "perf/open.h"
 #include "perf/parse.h"
+#include "perf/ring_reader.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -120,20 +121,6 @@ void kp_rings_unmap(struct kp_rings *rings)
     rings->scratch = NULL;
 }
 
-// The record at `position`, in one piece.
-static const struct perf_event_header *record_at(const struct kp_rings *rings, const char *data,
-                                                 uint64_t position)
-{
-    size_t offset = position & (rings->size - 1);
-    const struct perf_event_header *record = (const struct perf_event_header *)(data + offset);
-    size_t first = rings->size - offset;
-    if (record->size <= first)
-        return record;
-    memcpy(rings->scratch, record, first);
-    memcpy((char *)rings->scratch + first, data, record->size - first);
-    return rings->scratch;
-}
-
 static struct kp_ring_gap gap_in(struct kp_rings *rings, const struct perf_event_header *record,
                                  const struct perf_event_attr *attr)
 {
@@ -163,64 +150,56 @@ static size_t copy_record(char *to, const struct perf_event_header *record, stru
 }
 
 // Samples with stack dumps are all about one size and each on pages of its own, so the hardware
-// does not see them coming. This fetches the ends of the one that probably starts at `position`.
-static void expect_record(const struct kp_rings *rings, const char *data, uint64_t position,
-                          size_t size)
+// does not see them coming. This fetches the ends of the one that probably comes next.
+static void expect_record(const struct kp_ring_reader *reader, size_t size)
 {
     enum {
         LINE = 64,
         FIELDS = 6 * LINE
     };
     for (size_t at = 0; at < FIELDS; at += LINE)
-        __builtin_prefetch(data + ((position + at) & (rings->size - 1)));
-    __builtin_prefetch(data + ((position + size - 1) & (rings->size - 1)));
-    __builtin_prefetch(data + ((position + size - 1 + LINE) & (rings->size - 1)));
+        __builtin_prefetch(kp_ring_reader_peek(reader, at));
+    __builtin_prefetch(kp_ring_reader_peek(reader, size - 1));
+    __builtin_prefetch(kp_ring_reader_peek(reader, size - 1 + LINE));
 }
 
 static void drain_one(struct kp_rings *rings, uint32_t queue, const struct perf_event_attr *attr,
                       size_t room, struct kp_chunks *out)
 {
-    struct perf_event_mmap_page *page = rings->pages.items[queue];
-    const char *data = (const char *)page + page->data_offset;
-    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-
-    if (head - page->data_tail + KP_MIN(rings->size / 2, UINT16_MAX) > rings->size)
+    struct kp_ring_reader reader =
+        kp_ring_reader_begin(rings->pages.items[queue], rings->scratch, UINT16_MAX);
+    if (reader.head - reader.position + KP_MIN(rings->size / 2, UINT16_MAX) > rings->size)
         rings->crowded = true;
 
     // The first pass finds how much there is, up to the last record that there is room for.
     rings->gaps.count = 0;
     size_t size = 0;
-    uint64_t end = page->data_tail;
-    for (uint64_t position = end; position < head;) {
-        const struct perf_event_header *record = record_at(rings, data, position);
+    bool has_room = true;
+    struct kp_ring_reader first = reader;
+    for (const struct perf_event_header *record; (record = kp_ring_reader_next(&first));) {
         if (attr->sample_stack_user)
-            expect_record(rings, data, position + record->size, record->size);
+            expect_record(&first, record->size);
         struct kp_ring_gap gap = gap_in(rings, record, attr);
         size_t copy_size = record->size - gap.size;
-        if (position == end && size + copy_size <= room) {
+        has_room = has_room && size + copy_size <= room;
+        if (has_room) {
             KP_VEC_PUSH(&rings->gaps, gap);
             size += copy_size;
-            end += record->size;
         } else if (record->type == PERF_RECORD_SAMPLE) {
             rings->dropped++;
         }
         if (record->type == PERF_RECORD_LOST)
             rings->reported_lost += kp_parse_lost(record);
-        position += record->size;
     }
 
     if (size > 0) {
         struct kp_chunk *chunk = kp_chunk_new(queue, size);
         char *to = chunk->bytes;
-        uint64_t position = page->data_tail;
-        KP_VEC_EACH (gap, &rings->gaps) {
-            const struct perf_event_header *record = record_at(rings, data, position);
-            to += copy_record(to, record, *gap);
-            position += record->size;
-        }
+        KP_VEC_EACH (gap, &rings->gaps)
+            to += copy_record(to, kp_ring_reader_next(&reader), *gap);
         kp_chunks_push(out, chunk);
     }
-    __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+    kp_ring_reader_end(&reader);
 }
 
 void kp_rings_drain(struct kp_rings *rings, const struct perf_event_attr *attr, size_t room,

@@ -1,8 +1,9 @@
 // Puts stored records in order of time, without moving them. A file holds runs that are in order
-// already, one for each visit to a CPU's ring, so this merges runs: O(log runs) a record. Records
+// already, one for each visit to a CPU's ring, which collect/runs.h merges. Records
 // of one time keep the order in which they were added. Zeroed, it is empty.
 #pragma once
 
+#include "collect/runs.h"
 #include "formats/perfdata/reader.h"
 
 struct kp_ordered {
@@ -12,25 +13,13 @@ struct kp_ordered {
     uint64_t offset;
 };
 
-struct kp_run {
-    struct kp_block *block; // held
-    struct kp_input *input;
-    KP_VEC(struct kp_ordered) records;
-    size_t next;
-};
-
-struct kp_run_head {
-    uint64_t time_ns;
-    uint64_t number;
-    struct kp_run *run;
-};
+struct kp_stored_run;
 
 struct kp_order {
-    KP_VEC(struct kp_run_head) heap;
-    struct kp_run *open;  // the latest, while it may grow
-    struct kp_run *spent; // it holds the record that was given last
-    uint64_t run_count;
-    size_t bytes; // about what it holds
+    struct kp_runs runs;
+    struct kp_stored_run *open;  // the latest, while it may grow
+    struct kp_stored_run *spent; // it holds the record that was given last
+    size_t bytes;                // about what it holds
 };
 
 void kp_order_add(struct kp_order *order, struct kp_block *block, struct kp_input *input,

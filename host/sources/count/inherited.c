@@ -2,6 +2,8 @@
 
 #include "base/map.h"
 #include "base/sysfs.h"
+#include "perf/parse.h"
+#include "perf/ring_reader.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -37,17 +39,11 @@ struct kp_inherited {
     struct kp_reading *reported; // the sums, by slot
 };
 
-union record {
+// A PERF_RECORD_READ. No other record that is read here is longer.
+struct exit_record {
     struct perf_event_header header;
-    struct {
-        struct perf_event_header header;
-        uint32_t pid, tid;
-        struct kp_reading reading;
-    } read;
-    struct {
-        struct perf_event_header header;
-        uint64_t id, count;
-    } lost;
+    uint32_t pid, tid;
+    struct kp_reading reading;
 };
 
 static void *note_tid(void *tid)
@@ -168,37 +164,26 @@ static void report(struct kp_inherited *inherited, struct kp_task task, struct k
     kp_tally_add(tally, &origin, readings, false);
 }
 
-static void note_exit(struct kp_inherited *inherited, size_t slot, const union record *record,
+static void note_exit(struct kp_inherited *inherited, size_t slot, const struct exit_record *record,
                       struct kp_tally *tally)
 {
-    if ((pid_t)record->read.pid == inherited->own_pid)
+    if ((pid_t)record->pid == inherited->own_pid)
         return;
-    struct kp_map_entry *entry = kp_map_put(&inherited->departures, record->read.tid);
+    struct kp_map_entry *entry = kp_map_put(&inherited->departures, record->tid);
     struct departure *departure = entry->pointer;
     if (!departure) {
         departure =
             kp_alloc(1, sizeof(*departure) + inherited->all.size * sizeof(struct kp_reading));
-        departure->task = (struct kp_task){(pid_t)record->read.pid, (pid_t)record->read.tid};
+        departure->task = (struct kp_task){(pid_t)record->pid, (pid_t)record->tid};
         departure->awaited = inherited->open_count;
         entry->pointer = departure;
     }
-    departure->readings[slot] = record->read.reading;
+    departure->readings[slot] = record->reading;
     if (--departure->awaited > 0)
         return;
     report(inherited, departure->task, departure->readings, tally);
-    kp_map_remove(&inherited->departures, record->read.tid);
+    kp_map_remove(&inherited->departures, record->tid);
     free(departure);
-}
-
-static union record record_at(const struct perf_event_mmap_page *ring, uint64_t position)
-{
-    const char *data = (const char *)ring + ring->data_offset;
-    size_t offset = position & (ring->data_size - 1);
-    size_t before_end = KP_MIN(sizeof(union record), ring->data_size - offset);
-    union record record;
-    memcpy(&record, data + offset, before_end);
-    memcpy((char *)&record + before_end, data, sizeof(record) - before_end);
-    return record;
 }
 
 uint64_t kp_inherited_sweep(struct kp_inherited *inherited, struct kp_tally *tally)
@@ -208,16 +193,15 @@ uint64_t kp_inherited_sweep(struct kp_inherited *inherited, struct kp_tally *tal
         struct perf_event_mmap_page *ring = inherited->rings[slot];
         if (!ring)
             continue;
-        uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
-        for (uint64_t tail = ring->data_tail; tail < head;) {
-            union record record = record_at(ring, tail);
-            if (record.header.type == PERF_RECORD_READ)
-                note_exit(inherited, slot, &record, tally);
-            else if (record.header.type == PERF_RECORD_LOST)
-                lost += record.lost.count;
-            tail += KP_MAX(record.header.size, sizeof(record.header));
+        struct exit_record scratch;
+        struct kp_ring_reader reader = kp_ring_reader_begin(ring, &scratch, sizeof(scratch));
+        for (const struct perf_event_header *record; (record = kp_ring_reader_next(&reader));) {
+            if (record->type == PERF_RECORD_READ)
+                note_exit(inherited, slot, (const struct exit_record *)record, tally);
+            else if (record->type == PERF_RECORD_LOST)
+                lost += kp_parse_lost(record);
         }
-        __atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
+        kp_ring_reader_end(&reader);
     }
     return lost;
 }

@@ -1,13 +1,11 @@
 #include "sources/sample/sampler.h"
 
 #include "base/clock.h"
-#include "collect/collector.h"
 #include "collect/merge.h"
 #include "perf/streams.h"
+#include "resolve/pump.h"
 #include "sources/sample/rows.h"
 
-// A record gets its time a moment before it reaches its ring.
-#define PUMP_LAG_NS (5 * KP_NS_PER_MS)
 #define FORGET_EVERY_NS (5 * KP_NS_PER_S)
 
 struct sampler {
@@ -17,6 +15,7 @@ struct sampler {
     struct kp_rings rings;
     struct kp_fanout fanout;
     struct kp_feed feed;
+    struct kp_pump pump;
     struct kp_merge merge;
 
     struct kp_resolver resolver;
@@ -70,15 +69,10 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
                 sampler->changes + 1);
 }
 
-static void decode(struct sampler *sampler, uint64_t lag_ns)
+static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
-    kp_fanout_settle(&sampler->fanout);
-    struct kp_chunks chunks = {0};
-    uint64_t watermark_ns = kp_collector_take(&sampler->feed, &chunks);
-    watermark_ns -= KP_MIN(lag_ns, watermark_ns);
-    kp_merge_add(&sampler->merge, &chunks);
-    kp_resolver_update(&sampler->resolver);
-
+    struct sampler *sampler = KP_CONTAINER(pump, struct sampler, pump);
+    kp_merge_add(&sampler->merge, chunks);
     const struct perf_event_header *record;
     while ((record = kp_merge_next(&sampler->merge, watermark_ns))) {
         if (record->type == PERF_RECORD_SAMPLE)
@@ -89,28 +83,22 @@ static void decode(struct sampler *sampler, uint64_t lag_ns)
             sampler->throttled++;
     }
 
-    kp_resolver_forget_before(&sampler->resolver, watermark_ns);
     if (watermark_ns > sampler->forgotten_ns + FORGET_EVERY_NS) {
         kp_streams_forget(&sampler->streams, sampler->resolver.model);
         sampler->forgotten_ns = watermark_ns;
     }
 }
 
+static void discard(struct kp_pump *pump)
+{
+    kp_merge_clear(&KP_CONTAINER(pump, struct sampler, pump)->merge);
+}
+
 static void pump(struct kp_source *source)
 {
     struct sampler *sampler = sampler_of(source);
-    if (!sampler->feed.keep_ns) {
-        decode(sampler, PUMP_LAG_NS);
-        return;
-    }
-    // History stays undecoded, and the model remembers as far back as it goes.
     kp_fanout_settle(&sampler->fanout);
-    uint64_t oldest_ns = kp_collector_oldest(&sampler->feed);
-    if (oldest_ns > sampler->resolver.sideband.needs_from_ns + sampler->feed.keep_ns) {
-        kp_merge_clear(&sampler->merge);
-        kp_resolver_forget_before(&sampler->resolver, oldest_ns);
-    }
-    kp_resolver_update(&sampler->resolver);
+    kp_pump_run(&sampler->pump);
 }
 
 // The count also takes in samples that the kernel or PMU chose not to record.
@@ -126,8 +114,8 @@ static void count_losses(struct sampler *sampler)
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
 {
     struct sampler *sampler = sampler_of(source);
-    kp_collector_sync(&sampler->feed);
-    decode(sampler, lag_ns);
+    kp_fanout_settle(&sampler->fanout);
+    kp_pump_catch_up(&sampler->pump, lag_ns);
     if (sampler->rings.crowded)
         count_losses(sampler);
 }
@@ -255,6 +243,10 @@ struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struc
         // A counter's change is from the sample before, so with counters none can go undecoded.
         .keep_ns = request->counter_count ? 0 : request->keep_ns,
     };
+    sampler->pump = (struct kp_pump){.feed = &sampler->feed,
+                                     .resolver = &sampler->resolver,
+                                     .decode = decode,
+                                     .discard = discard};
     sampler->merge = (struct kp_merge){.time_of = kp_parse_time, .context = &sampler->group.layout};
 
     enum kp_following following =

@@ -6,8 +6,8 @@
 
 // A buffer that fills slowly tells of nothing for long, and would hold up the rows of all others.
 #define FLUSH_EVERY_NS (400 * KP_NS_PER_MS)
-// That, and the collector's longest pause between two drains.
-#define MOST_UNFLUSHED_NS (2 * FLUSH_EVERY_NS)
+// A trigger learns of a moment late, and then asks for a snapshot of the history before it.
+#define SNAPSHOT_SLACK_NS (2 * KP_NS_PER_S)
 
 // Has each buffer tell of what it holds, at a cost that does not depend on the number of threads.
 static void stop_each_briefly(struct kp_spe_capture *capture, uint64_t since_ns)
@@ -72,10 +72,12 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
             kp_fanout_enable(&capture->fanout, true);
         buffers->needs_restart = false;
     }
-    if (flushes) {
-        capture->earlier_flushed_ns = capture->flushed_ns;
-        capture->flushed_ns = now_ns;
-    }
+    if (flushes)
+        feed->complete_ns = capture->flushed_ns = now_ns;
+    // A snapshot may never be asked for, and what it holds from before the history is not wanted.
+    uint64_t history_ns = feed->keep_ns + SNAPSHOT_SLACK_NS;
+    if (buffers->overwrites && feed->keep_ns && now_ns > feed->complete_ns + history_ns)
+        feed->complete_ns = now_ns - history_ns;
     capture->troubles.truncations = buffers->troubles.truncations;
     capture->troubles.collisions = buffers->troubles.collisions;
     capture->troubles.lost_switches = buffers->troubles.lost_switches;
@@ -104,7 +106,7 @@ bool kp_spe_capture_open(struct kp_spe_capture *capture, const struct kp_spe_eve
     capture->buffers.wanted_bytes = request->buffer_bytes;
     capture->buffers.overwrites = request->snapshot;
     capture->enabled = !request->paused;
-    capture->flushed_ns = capture->earlier_flushed_ns = kp_now_ns();
+    capture->flushed_ns = capture->feed.complete_ns = kp_now_ns();
 
     // An event that starts without a buffer stays stopped, so they are enabled only afterwards.
     struct kp_fanout_plan plan = {
@@ -157,19 +159,6 @@ void kp_spe_capture_flush(struct kp_spe_capture *capture)
 {
     capture->flush_wanted_ns = kp_now_ns();
     kp_collector_sync(&capture->feed);
-}
-
-uint64_t kp_spe_capture_take(struct kp_spe_capture *capture, struct kp_chunks *into)
-{
-    // A flush is made known a moment before its chunks are queued.
-    uint64_t earlier_ns = capture->earlier_flushed_ns, flushed_ns = capture->flushed_ns;
-    return flushed_ns <= kp_collector_take(&capture->feed, into) ? flushed_ns : earlier_ns;
-}
-
-uint64_t kp_spe_capture_oldest(const struct kp_spe_capture *capture)
-{
-    uint64_t arrived_ns = kp_collector_oldest(&capture->feed);
-    return arrived_ns - KP_MIN(arrived_ns, MOST_UNFLUSHED_NS);
 }
 
 struct kp_spe_troubles kp_spe_capture_troubles(const struct kp_spe_capture *capture)

@@ -16,11 +16,10 @@ struct kp_spe_capture {
     bool preempts;       // the events leave a CPU whenever a thread of the host's gets it
     bool waits_for_exec; // until then, enabling would start the events too soon
     bool enabled;
+    uint64_t flushed_ns;
 
     // The two threads share these.
     _Atomic uint64_t flush_wanted_ns;
-    _Atomic uint64_t flushed_ns;
-    _Atomic uint64_t earlier_flushed_ns;
     _Atomic uint64_t off_ns; // no CPU's events were stopped for longer than this, to be flushed
     struct {
         _Atomic uint64_t truncations, collisions, lost_switches, dropped;
@@ -38,11 +37,5 @@ void kp_spe_capture_enable(struct kp_spe_capture *capture, bool on);
 
 // Has every record up to now queued.
 void kp_spe_capture_flush(struct kp_spe_capture *capture);
-
-// Moves the queued chunks to `into`. Returns the time before which no more records will come.
-uint64_t kp_spe_capture_take(struct kp_spe_capture *capture, struct kp_chunks *into);
-
-// No record that is yet to be taken is from before this time, unless the buffers are overwritten.
-uint64_t kp_spe_capture_oldest(const struct kp_spe_capture *capture);
 
 struct kp_spe_troubles kp_spe_capture_troubles(const struct kp_spe_capture *capture);

@@ -1,6 +1,6 @@
 #include "sources/spe/live.h"
 
-#include "base/clock.h"
+#include "resolve/pump.h"
 #include "sources/spe/capture.h"
 
 #include <sys/stat.h>
@@ -17,6 +17,7 @@ struct live {
     struct kp_spe_request request; // without its texts; it holds the target
     struct kp_spe_events events;
     struct kp_spe_capture capture;
+    struct kp_pump pump;
 
     uint32_t queue_count;
     struct queue *queues;
@@ -51,34 +52,27 @@ static bool fetch(void *context, uint32_t buffer, struct kp_spe_piece *piece)
     return queue->in_use;
 }
 
-static void decode(struct live *live)
+static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
-    struct kp_chunks chunks = {0};
-    uint64_t watermark_ns = kp_spe_capture_take(&live->capture, &chunks);
-    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks));)
+    struct live *live = KP_CONTAINER(pump, struct live, pump);
+    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks));)
         kp_chunks_push(&live->queues[chunk->queue].waiting, chunk);
-    kp_resolver_update(&live->resolver);
-
     if (live->source.end_ns)
         watermark_ns = KP_MIN(watermark_ns, live->source.end_ns);
     kp_spe_trace_wake(live->trace);
     kp_spe_rows_add(live->rows, live->trace, &live->resolver, watermark_ns, SIZE_MAX);
-    kp_resolver_forget_before(&live->resolver, watermark_ns);
+}
+
+static void discard(struct kp_pump *pump)
+{
+    struct live *live = KP_CONTAINER(pump, struct live, pump);
+    for (uint32_t i = 0; i < live->queue_count; i++)
+        kp_chunks_free(&live->queues[i].waiting);
 }
 
 static void pump(struct kp_source *source)
 {
-    struct live *live = live_of(source);
-    uint64_t keep_ns = live->request.keep_ns;
-    if (!keep_ns) {
-        decode(live);
-        return;
-    }
-    // History stays undecoded, and the model remembers as far back as it goes.
-    uint64_t oldest_ns = kp_spe_capture_oldest(&live->capture);
-    oldest_ns -= KP_MIN(oldest_ns, live->request.snapshot ? keep_ns + KP_NS_PER_S : 0);
-    kp_resolver_forget_before(&live->resolver, oldest_ns);
-    kp_resolver_update(&live->resolver);
+    kp_pump_run(&live_of(source)->pump);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -87,7 +81,7 @@ static void catch_up(struct kp_source *source, uint64_t lag_ns)
     (void)lag_ns;
     struct live *live = live_of(source);
     kp_spe_capture_flush(&live->capture);
-    decode(live);
+    kp_pump_decode(&live->pump, 0);
 }
 
 static struct kp_table *read_rows(struct kp_source *source, bool take)
@@ -111,10 +105,9 @@ static void let_go_of_kernel(struct live *live)
 {
     kp_spe_capture_close(&live->capture);
     kp_resolver_close(&live->resolver);
-    for (uint32_t i = 0; i < live->queue_count; i++) {
-        kp_chunks_free(&live->queues[i].waiting);
+    discard(&live->pump);
+    for (uint32_t i = 0; i < live->queue_count; i++)
         release_chunk(&live->queues[i]);
-    }
 }
 
 static void stop(struct kp_source *source)
@@ -186,6 +179,10 @@ struct kp_source *kp_spe_open(const struct kp_spe_request *request, struct kp_er
 {
     struct live *live = KP_NEW(struct live);
     live->source.ops = &OPS;
+    live->pump = (struct kp_pump){.feed = &live->capture.feed,
+                                  .resolver = &live->resolver,
+                                  .decode = decode,
+                                  .discard = discard};
     live->request = *request;
     live->request.event = live->request.symbols = NULL;
     kp_target_retain(request->target);

@@ -81,10 +81,9 @@ void kp_ring_rows_free(struct kp_ring_rows *rows)
     free(rows);
 }
 
-void kp_ring_rows_update(struct kp_ring_rows *rows, uint64_t from_ns)
+struct kp_resolver *kp_ring_rows_resolver(struct kp_ring_rows *rows)
 {
-    kp_resolver_forget_before(&rows->resolver, from_ns);
-    kp_resolver_update(&rows->resolver);
+    return &rows->resolver;
 }
 
 bool kp_ring_rows_follows(const struct kp_ring_rows *rows, pid_t pid)

@@ -14,9 +14,8 @@ struct kp_ring_rows *kp_ring_rows_open(const struct kp_record_field *fields, siz
                                        struct kp_error *err);
 void kp_ring_rows_free(struct kp_ring_rows *rows); // takes NULL
 
-// Call it after taking from the feed, and before adding what was taken. No record that is still to
-// be added may be from before `from_ns`.
-void kp_ring_rows_update(struct kp_ring_rows *rows, uint64_t from_ns);
+// Borrowed, for the pump of the source. It is closed unless a field needs it.
+struct kp_resolver *kp_ring_rows_resolver(struct kp_ring_rows *rows);
 
 // Whether that process is among those that it follows.
 bool kp_ring_rows_follows(const struct kp_ring_rows *rows, pid_t pid);

@@ -1,10 +1,10 @@
 #include "sources/trace/ring_source.h"
 
 #include "base/buffer.h"
-#include "base/clock.h"
 #include "bpf/ring.h"
 #include "bpf/scope.h"
 #include "programs/ring.h"
+#include "resolve/pump.h"
 #include "sources/trace/stack_table.h"
 
 #include <linux/bpf.h>
@@ -15,17 +15,16 @@ enum {
     RING_BYTES_WITH_STACKS = 64 << 20,
 };
 
-// A record gets its time a moment before it reaches the ring.
-#define PUMP_LAG_NS (5 * KP_NS_PER_MS)
-
 struct ring_source {
     struct kp_source source;
     struct kp_scope *scope;
     struct kp_ring ring;
     struct kp_ring_writers *writers;
     struct kp_ring_rows *rows;
-    struct kp_buffer early; // records from after the last watermark
-    uint64_t watermark_ns;
+    struct kp_pump pump;
+    // All CPUs share the ring, so there is nothing to merge. But its records are in the order of
+    // their reservation, so one from after the watermark may lie among earlier ones.
+    struct kp_buffer held_back;
 
     uint64_t row_count;
     uint64_t lost_in_ring;
@@ -62,7 +61,7 @@ static void decode_records(struct ring_source *self, char *bytes, size_t size,
         if (entry->size & BPF_RINGBUF_DISCARD_BIT || entry->size < sizeof(*record))
             continue;
         if (record->time_ns + record->dur_ns >= watermark_ns)
-            kp_buffer_append(&self->early, entry, stride);
+            kp_buffer_append(&self->held_back, entry, stride);
         else if (record->kind == KP_RECORD_ROW)
             add_row(self, record, entry->size);
         else
@@ -70,45 +69,33 @@ static void decode_records(struct ring_source *self, char *bytes, size_t size,
     }
 }
 
-static void decode(struct ring_source *self, uint64_t lag_ns)
+static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
-    struct kp_chunks chunks = {0};
-    uint64_t watermark_ns = kp_collector_take(&self->ring.feed, &chunks);
-    watermark_ns -= KP_MIN(lag_ns, watermark_ns);
-    kp_ring_rows_update(self->rows, self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
-    self->watermark_ns = watermark_ns;
-
-    KP_AUTO_BUFFER struct kp_buffer due = self->early;
-    self->early = (struct kp_buffer){0};
+    struct ring_source *self = KP_CONTAINER(pump, struct ring_source, pump);
+    KP_AUTO_BUFFER struct kp_buffer due = self->held_back;
+    self->held_back = (struct kp_buffer){0};
     if (due.size > 0)
         decode_records(self, due.bytes, due.size, watermark_ns);
-    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks)); kp_chunk_free(chunk))
+    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks)); kp_chunk_free(chunk))
         decode_records(self, chunk->bytes, chunk->size, watermark_ns);
     self->lost_in_ring = self->ring.state->lost;
     self->missed = self->ring.state->missed;
     self->tally = self->ring.state->tally;
 }
 
+static void discard(struct kp_pump *pump)
+{
+    KP_CONTAINER(pump, struct ring_source, pump)->held_back.size = 0;
+}
+
 static void pump(struct kp_source *source)
 {
-    struct ring_source *self = unwrap(source);
-    if (!self->ring.feed.keep_ns) {
-        decode(self, PUMP_LAG_NS);
-        return;
-    }
-    // History stays undecoded, and the mappings are remembered as far back as it goes.
-    uint64_t oldest_ns = kp_collector_oldest(&self->ring.feed);
-    if (oldest_ns > self->watermark_ns + self->ring.feed.keep_ns) {
-        self->early.size = 0;
-        self->watermark_ns = oldest_ns;
-    }
-    kp_ring_rows_update(self->rows, self->watermark_ns - KP_MIN(PUMP_LAG_NS, self->watermark_ns));
+    kp_pump_run(&unwrap(source)->pump);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
 {
-    kp_collector_sync(&unwrap(source)->ring.feed);
-    decode(unwrap(source), lag_ns);
+    kp_pump_catch_up(&unwrap(source)->pump, lag_ns);
 }
 
 static struct kp_table *read_rows(struct kp_source *source, bool take)
@@ -135,7 +122,7 @@ static void let_go_of_kernel(struct ring_source *self)
     kp_ring_close(&self->ring);
     kp_scope_leave(self->scope);
     self->scope = NULL;
-    kp_buffer_free(&self->early);
+    kp_buffer_free(&self->held_back);
 }
 
 static void stop(struct kp_source *source)
@@ -146,8 +133,8 @@ static void stop(struct kp_source *source)
         self->writers->finish(self->writers);
     self->ring.state->enabled = false;
     catch_up(source, 0);
-    if (self->early.size > 0)
-        decode_records(self, self->early.bytes, self->early.size, UINT64_MAX);
+    if (self->held_back.size > 0)
+        decode_records(self, self->held_back.bytes, self->held_back.size, UINT64_MAX);
     let_go_of_kernel(self);
     kp_ring_rows_finish(self->rows);
 }
@@ -213,7 +200,13 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
     self->ring.state->offsets = offsets;
     self->rows = kp_ring_rows_open(request->fields, request->field_count, request->target,
                                    request->symbols, err);
-    return self->rows;
+    if (!self->rows)
+        return false;
+    self->pump = (struct kp_pump){.feed = &self->ring.feed,
+                                  .resolver = kp_ring_rows_resolver(self->rows),
+                                  .decode = decode,
+                                  .discard = discard};
+    return true;
 }
 
 struct kp_source *kp_ring_source_open(const struct kp_ring_request *request, struct kp_error *err)

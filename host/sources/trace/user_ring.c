@@ -5,6 +5,7 @@
 #include "bpf/maps.h"
 #include "bpf/ring.h"
 #include "programs/ring.h"
+#include "resolve/pump.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -19,13 +20,13 @@ enum {
 struct user_ring {
     struct kp_source source;
     struct kp_feed feed;
+    struct kp_pump pump;
     int map;
     struct ring_buffer *ring;
     size_t ring_bytes;
     struct perf_buffer *perf;
     struct kp_ring_rows *rows;
     size_t pid_offset; // 0 if no field tells the process
-    uint64_t watermark_ns;
     uint64_t row_count;
     _Atomic bool enabled;
     _Atomic uint64_t lost_in_kernel;
@@ -102,20 +103,23 @@ static void add_row(struct user_ring *self, struct kp_row *row, size_t size)
     kp_ring_rows_add(self->rows, row, size);
 }
 
-static void pump(struct kp_source *source)
+// A record's time is that of the drain that brought it, so none is held back.
+static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
-    struct user_ring *self = unwrap(source);
-    struct kp_chunks chunks = {0};
-    uint64_t watermark_ns = kp_collector_take(&self->feed, &chunks);
-    kp_ring_rows_update(self->rows, self->watermark_ns);
-    self->watermark_ns = watermark_ns;
-    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(&chunks)); kp_chunk_free(chunk)) {
+    (void)watermark_ns;
+    struct user_ring *self = KP_CONTAINER(pump, struct user_ring, pump);
+    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks)); kp_chunk_free(chunk)) {
         for (size_t at = 0; at < chunk->size; self->row_count++) {
             struct kp_ring_entry *entry = (void *)(chunk->bytes + at);
             add_row(self, (void *)(entry + 1), entry->size);
             at += kp_ring_entry_bytes(entry->size);
         }
     }
+}
+
+static void pump(struct kp_source *source)
+{
+    kp_pump_run(&unwrap(source)->pump);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -180,6 +184,8 @@ static void free_source(struct kp_source *source)
 
 static bool start(struct user_ring *self, struct kp_error *err)
 {
+    self->pump = (struct kp_pump){
+        .feed = &self->feed, .resolver = kp_ring_rows_resolver(self->rows), .decode = decode};
     struct kp_map_shape shape = {0};
     if (kp_bpf_map_shape(self->map, &shape) && shape.type == BPF_MAP_TYPE_RINGBUF)
         self->ring = ring_buffer__new(self->map, take_record, self, NULL);
