@@ -36,10 +36,6 @@ const struct kp_note *kp_notes_find(const struct kp_notes *notes, const char *pa
 bool kp_notes_is_foreign(const struct kp_notes *notes);
 bool kp_notes_rule_out(const struct kp_notes *notes, struct Elf *elf);
 
-// A new reference to the KP_FILE_JITDUMP that a process left, else to a KP_FILE_JIT if it left a
-// perf map, else NULL.
-struct kp_file *kp_notes_jit(const struct kp_notes *notes, pid_t pid);
-
 // The path that stands for the kernel itself.
 #define KP_KERNEL_PATH "[kernel.kallsyms]"
 

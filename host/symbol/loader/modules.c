@@ -6,6 +6,7 @@
 #include "symbol/elf/binary.h"
 #include "symbol/file.h"
 #include "symbol/jit/jit.h"
+#include "symbol/jit/recorded.h"
 #include "symbol/kernel/kallsyms.h"
 #include "symbol/kernel/recorded.h"
 #include "symbol/kernel/running.h"
@@ -184,7 +185,7 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
     bool is_anonymous = kp_path_is_anonymous(mapped->path);
     const struct kp_notes *notes = modules->notes;
     struct kp_file *log =
-        notes && may_be_jit(notes, mapped) ? kp_notes_jit(notes, mapped->pid) : NULL;
+        notes && may_be_jit(notes, mapped) ? kp_jit_open_recorded(notes, mapped->pid) : NULL;
     if (log) {
         struct kp_module *jit = get_jit(modules, log, mapped->path);
         kp_file_release(log);

@@ -40,6 +40,14 @@ describe("source text", function()
     end)
   end
 
+  it("is left out of the report as well", function()
+    local folder = recorded("gcc")
+    local script = 'kperf.open("a.data"):table("sample"):save("a.html", { source = true })'
+    assert.not_matches("is not shown", support.kperf({ "-e", script, cwd = folder }).stderr)
+    binaries.shell(folder, "cp older.c case.c")
+    assert.matches("case.c is not shown", support.kperf({ "-e", script, cwd = folder }).stderr)
+  end)
+
   it("is left out of a .db's listing once the program is rebuilt", function()
     local folder = recorded("gcc")
     binaries.shell(folder, "sed -i s/50000/60000/ case.c; gcc -O1 -g -Wl,--build-id case.c -o case")
