@@ -204,7 +204,9 @@ void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const str
     for (uint32_t id = 1; id < kp_strings_count(profile.stacks); id++)
         in_kernel[id] = put_stack(&profile, id);
 
-    const struct kp_column *periods = kp_table_column(table, "period");
+    const struct kp_column *weights = kp_table_column(table, "period");
+    KP_AUTO_COLUMN struct kp_column *periods =
+        kp_table_totals(table, weights ? weights : kp_table_counts(table));
     KP_CLEANUP(kp_map_free) struct kp_map totals = {0}; // of the event, by CPU
     for (size_t row = 0; row < table->rows; row++) {
         int64_t time_ns = kp_perfetto_number(rows.time, row);

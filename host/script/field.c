@@ -49,6 +49,7 @@ static struct kp_record_field get_field(lua_State *L, int request)
     struct kp_record_field field = {
         .member = kp_lua_get_text(L, -1, "field"),
         .unit = kp_lua_get_text(L, -1, "unit"),
+        .hidden = kp_lua_get_boolean(L, -1, "hidden"),
         .offset = (uint32_t)kp_lua_get_number(L, -1, "offset", 0),
         .size = (uint32_t)kp_lua_get_number(L, -1, "size", 0),
         .missing = (uint32_t)kp_lua_get_number(L, -1, "missing", 0),

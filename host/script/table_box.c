@@ -44,7 +44,7 @@ void kp_lua_push_table(lua_State *L, struct kp_table *table)
     lua_pop(L, 1);
     struct kp_table **box = kp_lua_new_box(L, &kp_lua_table_class);
     *box = kp_table_retain(held);
-    // Its environment holds what the Lua side keeps about it.
+    // Its environment caches what Lua has read of it.
     lua_newtable(L);
     lua_setfenv(L, -2);
     // A generation of stacks or strings is shared by many small tables, so each answers for a part.

@@ -29,6 +29,9 @@ void kp_lua_push_column(lua_State *L, const char *name, struct kp_column *column
 size_t kp_lua_check_list(lua_State *L, int index);
 const char *kp_lua_text_at(lua_State *L, int index, size_t position);
 
+// Adds the functions that read schemas and assemble Tables to the module on top of the stack.
+void kp_lua_set_schema_functions(lua_State *L);
+
 // What `row.stack` is.
 struct kp_lua_stack {
     struct kp_dictionary *dictionary;

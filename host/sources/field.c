@@ -22,7 +22,7 @@ void kp_fields_init_builder(struct kp_builder *builder, const struct kp_record_f
 
 struct kp_column_spec kp_field_spec(const struct kp_record_field *field)
 {
-    struct kp_column_spec spec = {.name = field->name};
+    struct kp_column_spec spec = {.name = field->name, .hidden = field->hidden};
     switch (field->type) {
     case KP_FIELD_SIGNED:
         spec.type = field->size < 8 ? KP_TYPE_INT32 : KP_TYPE_INT64;

@@ -35,6 +35,7 @@ struct kp_record_field {
     const char *name;
     const char *member; // for a tracer: what its program calls the field, if not `name`
     const char *unit;   // or NULL
+    bool hidden;        // as in struct kp_column_spec
     enum kp_field_type type;
     uint32_t offset;
     uint32_t size;

@@ -83,7 +83,7 @@ uint32_t kp_named_stacks_push(uint32_t caller, const struct kp_named_site *site)
                                        .frame_count = site->frame_count,
                                    });
     struct kp_location location = {
-        .module = module, .bias = ip - offset, .flags = site->kernel ? KP_LOCATION_KERNEL : 0};
+        .module = module, .bias = ip - offset, .flags = kp_location_flags_of(site->kind)};
     return kp_stacks_push(generation.stacks, caller,
                           kp_stacks_location(generation.stacks, location), ip);
 }

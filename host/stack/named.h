@@ -11,7 +11,7 @@ struct kp_named_site {
     const struct kp_source_frame *frames; // from the innermost inlined one; each has a `func`
     size_t frame_count;                   // from 1 to KP_MAX_INLINE_FRAMES
     const char *module;
-    bool kernel;
+    enum kp_code_kind kind;
     uint64_t ip;    // 0 makes one up
     uint64_t vaddr; // 0 if unknown
 };

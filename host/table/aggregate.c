@@ -33,30 +33,65 @@ static void push_nothing(struct kp_column *result, const struct kp_column *sourc
         kp_column_push_missing(result);
 }
 
+// Counts are whole. A count past this one is no count of rows, and could overflow a sum.
+#define MAX_COUNT 0x1p53
+
+// How often the value in a row counts; 0 if it is void.
+static inline uint64_t occurrences(const struct kp_column *column, const struct kp_column *counts,
+                                   size_t row)
+{
+    if (kp_column_is_void(column, row))
+        return 0;
+    if (!counts)
+        return 1;
+    double count = kp_column_number(counts, row);
+    return count > 0 ? (uint64_t)KP_MIN(count, MAX_COUNT) : 0;
+}
+
+// For any type of number but double, and for booleans.
+static inline __int128 integer_at(const struct kp_column *column, size_t row)
+{
+    if (column->type == KP_TYPE_INT64)
+        return column->int64s[row];
+    if (column->type == KP_TYPE_UINT64)
+        return column->uint64s[row];
+    return column->type == KP_TYPE_INT32 ? column->int32s[row] : column->bools[row];
+}
+
 struct total {
     __int128 integer;
     double real;
     uint64_t count;
 };
 
-static struct total *add_up(const struct kp_groups *groups, const struct kp_column *column)
+static inline __attribute__((always_inline)) void add_rows(struct total *totals,
+                                                           const uint32_t *group_of,
+                                                           struct kp_column values,
+                                                           const struct kp_column *counts)
+{
+    for (size_t row = 0; row < values.count; row++) {
+        uint64_t times = occurrences(&values, counts, row);
+        if (!times)
+            continue;
+        struct total *total = &totals[group_of[row]];
+        total->count += times;
+        if (values.type == KP_TYPE_DOUBLE)
+            total->real += values.doubles[row] * (double)times;
+        else
+            total->integer = (__int128)((unsigned __int128)total->integer +
+                                        (unsigned __int128)integer_at(&values, row) * times);
+    }
+}
+
+static struct total *add_up(const struct kp_groups *groups, const struct kp_column *column,
+                            const struct kp_column *counts)
 {
     struct total *totals = kp_alloc(group_count(groups) + 1, sizeof(*totals));
-    const struct kp_column values = *column;
-    for (size_t row = 0; row < values.count; row++) {
-        if (kp_column_is_void(&values, row))
-            continue;
-        struct total *total = &totals[groups->of_row[row]];
-        total->count++;
-        if (values.type == KP_TYPE_INT64)
-            total->integer += values.int64s[row];
-        else if (values.type == KP_TYPE_UINT64)
-            total->integer += values.uint64s[row];
-        else if (values.type == KP_TYPE_DOUBLE)
-            total->real += values.doubles[row];
-        else
-            total->integer += values.type == KP_TYPE_INT32 ? values.int32s[row] : values.bools[row];
-    }
+    // Inlined twice, so that the usual loop does not multiply.
+    if (counts)
+        add_rows(totals, groups->of_row, *column, counts);
+    else
+        add_rows(totals, groups->of_row, *column, NULL);
     return totals;
 }
 
@@ -65,9 +100,10 @@ static double value_of(const struct total *total)
     return total->real + (double)total->integer;
 }
 
-struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column)
+struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
+                                const struct kp_column *counts)
 {
-    KP_AUTO_FREE struct total *totals = add_up(groups, column);
+    KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
     bool is_signed = column->type != KP_TYPE_DOUBLE, is_unsigned = is_signed;
     for (size_t group = 0; group < group_count(groups); group++) {
         is_signed &= totals[group].integer == (int64_t)totals[group].integer;
@@ -86,9 +122,10 @@ struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_
     return sums;
 }
 
-struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column)
+struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column,
+                                 const struct kp_column *counts)
 {
-    KP_AUTO_FREE struct total *totals = add_up(groups, column);
+    KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
     struct kp_column *means = kp_column_new(KP_TYPE_DOUBLE, column->unit);
     for (size_t group = 0; group < group_count(groups); group++) {
         if (totals[group].count == 0)
@@ -99,34 +136,52 @@ struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp
     return means;
 }
 
-struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column)
+// Integers are subtracted before they are rounded, or large ones such as times would lose their
+// spread.
+static double difference(const struct kp_column *column, size_t row, size_t other)
 {
-    // Two passes, since a sum of squares loses the spread of large values such as times.
-    KP_AUTO_FREE struct total *totals = add_up(groups, column);
-    KP_AUTO_FREE double *squares = kp_alloc(group_count(groups) + 1, sizeof(*squares));
+    return column->type == KP_TYPE_DOUBLE
+               ? column->doubles[row] - column->doubles[other]
+               : (double)(integer_at(column, row) - integer_at(column, other));
+}
+
+struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column,
+                                   const struct kp_column *counts)
+{
+    // West's weighted form of Welford's algorithm, over the differences from each group's first
+    // value.
+    KP_AUTO_FREE struct spread {
+        size_t first;
+        double count, mean, squares;
+    } *spreads = kp_alloc(group_count(groups) + 1, sizeof(*spreads));
     for (size_t row = 0; row < groups->rows; row++) {
-        if (kp_column_is_void(column, row))
+        double times = (double)occurrences(column, counts, row);
+        if (times == 0)
             continue;
-        const struct total *total = &totals[groups->of_row[row]];
-        double deviation = kp_column_number(column, row) - value_of(total) / (double)total->count;
-        squares[groups->of_row[row]] += deviation * deviation;
+        struct spread *spread = &spreads[groups->of_row[row]];
+        spread->first = spread->count > 0 ? spread->first : row;
+        spread->count += times;
+        double value = difference(column, row, spread->first), deviation = value - spread->mean;
+        spread->mean += deviation * (times / spread->count);
+        spread->squares += times * deviation * (value - spread->mean);
     }
     struct kp_column *result = kp_column_new(KP_TYPE_DOUBLE, column->unit);
     for (size_t group = 0; group < group_count(groups); group++) {
-        if (totals[group].count < 2)
+        if (spreads[group].count < 2)
             push_nothing(result, column);
         else
-            kp_column_push_double(result, sqrt(squares[group] / (double)(totals[group].count - 1)));
+            kp_column_push_double(result,
+                                  sqrt(spreads[group].squares / (spreads[group].count - 1)));
     }
     return result;
 }
 
 static void pick_extremes(const struct kp_groups *groups, const struct kp_column *column,
-                          bool greatest, uint32_t *picked)
+                          const struct kp_column *counts, bool greatest, uint32_t *picked)
 {
     KP_AUTO_FREE uint64_t *least = kp_alloc(group_count(groups) + 1, sizeof(*least));
     for (size_t row = 0; row < groups->rows; row++) {
-        if (kp_column_is_void(column, row))
+        if (!occurrences(column, counts, row))
             continue;
         uint32_t group = groups->of_row[row];
         uint64_t key = greatest ? ~kp_order_of(column, row) : kp_order_of(column, row);
@@ -138,39 +193,42 @@ static void pick_extremes(const struct kp_groups *groups, const struct kp_column
 }
 
 static void pick_by_rank(const struct kp_groups *groups, const struct kp_column *column,
-                         double percent, uint32_t *picked)
+                         const struct kp_column *counts, double percent, uint32_t *picked)
 {
     KP_AUTO_FREE uint64_t *ranks = kp_alloc(group_count(groups) + 1, sizeof(*ranks));
     size_t values = 0;
     for (size_t row = 0; row < groups->rows; row++) {
-        bool counts = !kp_column_is_void(column, row);
-        ranks[groups->of_row[row]] += counts;
-        values += counts;
+        ranks[groups->of_row[row]] += occurrences(column, counts, row);
+        values += !kp_column_is_void(column, row);
     }
     // In whole millionths of a percent, or 99.9% of 1,000 values would round up to the last.
     const uint64_t whole = 100000000, share = (uint64_t)llround(percent * 1e6);
     for (size_t group = 0; group < group_count(groups); group++)
-        ranks[group] = KP_MAX((ranks[group] * share + whole - 1) / whole, 1);
+        ranks[group] =
+            KP_MAX((uint64_t)(((unsigned __int128)ranks[group] * share + whole - 1) / whole), 1);
 
     KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(groups->rows);
     kp_order_rows(column, false, rows);
     for (size_t i = 0; i < values; i++) {
         uint32_t group = groups->of_row[rows[i]];
-        if (--ranks[group] == 0)
+        uint64_t times = counts ? occurrences(column, counts, rows[i]) : 1;
+        if (ranks[group] && ranks[group] <= times)
             picked[group] = rows[i];
+        ranks[group] -= KP_MIN(ranks[group], times);
     }
 }
 
 struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
-                                       const struct kp_column *column, double percent)
+                                       const struct kp_column *column,
+                                       const struct kp_column *counts, double percent)
 {
     size_t count = group_count(groups);
     KP_AUTO_FREE uint32_t *picked = kp_alloc(count + 1, sizeof(*picked));
     memset(picked, 0xff, count * sizeof(*picked));
     if ((percent == 0 || percent == 100) && column->type != KP_TYPE_TEXT)
-        pick_extremes(groups, column, percent == 100, picked);
+        pick_extremes(groups, column, counts, percent == 100, picked);
     else
-        pick_by_rank(groups, column, percent, picked);
+        pick_by_rank(groups, column, counts, percent, picked);
 
     struct kp_column *result = kp_column_gather(column, picked, count);
     for (size_t group = 0; column->type == KP_TYPE_DOUBLE && group < count; group++) {

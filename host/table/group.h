@@ -23,16 +23,21 @@ void kp_groups_free(struct kp_groups *groups);
 
 // Each of these gives a new column with a row for each group. They skip missing values and NaN.
 // A group with nothing else gets NaN from a column of doubles, and otherwise a missing value.
+// `counts` says how often each row's value occurs; if it is NULL, each occurs once.
 
 struct kp_column *kp_groups_size(const struct kp_groups *groups);
 // Exact for integers, unless a sum passes 64 bits.
-struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column);
-struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column);
+struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
+                                const struct kp_column *counts);
+struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column,
+                                 const struct kp_column *counts);
 // Of a sample: it divides by n - 1.
-struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column);
+struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column,
+                                   const struct kp_column *counts);
 // The least value that `percent` of the values do not exceed: 0 is the minimum, 100 the maximum.
 struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
-                                       const struct kp_column *column, double percent);
+                                       const struct kp_column *column,
+                                       const struct kp_column *counts, double percent);
 struct kp_column *kp_groups_distinct(const struct kp_groups *groups,
                                      const struct kp_column *column);
 

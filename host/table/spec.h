@@ -10,6 +10,9 @@ enum kp_aggregation {
     KP_AGGREGATE_MIN,
     KP_AGGREGATE_MAX,
     KP_AGGREGATE_MEAN,
+    // These two are for the hidden columns of a metric: see elapsed.h.
+    KP_AGGREGATE_ELAPSED,
+    KP_AGGREGATE_TIMING,
 };
 
 // Zeroed members are the defaults. The strings are borrowed.
@@ -19,6 +22,8 @@ struct kp_column_spec {
     const char *unit;             // such as "ns" or "bytes"; may be NULL
     enum kp_address_kind address; // of a KP_TYPE_ADDRESS
     enum kp_aggregation aggregation;
+    // Its value is that of each of the `count` rows that a row stands for, and not their total.
+    bool is_key;
     // Follows the rows and is saved, but scripts do not see it. A visible column may share its
     // name.
     bool hidden;

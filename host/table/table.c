@@ -1,6 +1,5 @@
 #include "table/table.h"
 
-#include "base/buffer.h"
 #include "table/packed.h"
 
 struct kp_table *kp_table_new(void)
@@ -16,21 +15,14 @@ struct kp_table *kp_table_retain(struct kp_table *table)
     return table;
 }
 
-static void free_fields(struct kp_field *fields, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        free(fields[i].name);
-        kp_column_release(fields[i].column);
-    }
-    free(fields);
-}
-
 void kp_table_release(struct kp_table *table)
 {
     if (!table || --table->references)
         return;
-    free_fields(table->fields.items, table->fields.count);
-    free_fields(table->derived.items, table->derived.count);
+    kp_fields_free(&table->fields);
+    kp_fields_free(&table->hidden);
+    kp_fields_free(&table->derived);
+    kp_attachment_release(table->origin);
     KP_VEC_EACH (stat, &table->stats) {
         free(stat->name);
         free(stat->text);
@@ -39,40 +31,33 @@ void kp_table_release(struct kp_table *table)
     free(table);
 }
 
-static struct kp_field *find_field(struct kp_field *fields, size_t count, const char *name)
+void kp_table_put(struct kp_table *table, const struct kp_field *model, struct kp_column *column)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(fields[i].name, name) == 0)
-            return &fields[i];
-    }
-    return NULL;
-}
-
-void kp_table_add(struct kp_table *table, const char *name, struct kp_column *column)
-{
-    if (table->fields.count && column->count != table->rows)
+    if (kp_table_width(table) && column->count != table->rows)
         abort();
     table->rows = column->count;
     // Lua may hold the address of a shared column's values.
     if (column->references == 1)
         kp_column_trim(column);
-    struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
-    if (field) {
-        kp_column_release(field->column);
-        field->column = column;
-    } else {
-        KP_VEC_PUSH(&table->fields, (struct kp_field){.name = kp_strdup(name), .column = column});
-    }
+    size_t visible = table->fields.count;
+    kp_fields_put(model->hidden ? &table->hidden : &table->fields, model, column);
+    if (!model->hidden && table->fields.count == visible)
+        kp_fields_remove_owned(&table->hidden, model->name);
+}
+
+void kp_table_add(struct kp_table *table, const char *name, struct kp_column *column)
+{
+    kp_table_put(table, &(struct kp_field){.name = (char *)name}, column);
 }
 
 void kp_table_add_spec(struct kp_table *table, const struct kp_column_spec *spec,
                        struct kp_column *column)
 {
-    KP_AUTO_BUFFER struct kp_buffer name = {0};
-    kp_buffer_printf(&name, "%s%s", spec->hidden ? "\1" : "", spec->name);
-    kp_table_add(table, name.bytes, column);
-    find_field(table->fields.items, table->fields.count, name.bytes)->aggregation =
-        spec->aggregation;
+    struct kp_field model = {.name = (char *)spec->name,
+                             .aggregation = spec->aggregation,
+                             .is_key = spec->is_key,
+                             .hidden = spec->hidden};
+    kp_table_put(table, &model, column);
 }
 
 static struct kp_stat *find_stat(const struct kp_table *table, const char *name)
@@ -82,6 +67,11 @@ static struct kp_stat *find_stat(const struct kp_table *table, const char *name)
             return stat;
     }
     return NULL;
+}
+
+const struct kp_stat *kp_table_stat(const struct kp_table *table, const char *name)
+{
+    return find_stat(table, name);
 }
 
 const char *kp_table_stat_text(const struct kp_table *table, const char *name)
@@ -120,16 +110,8 @@ void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from)
 
 struct kp_column *kp_table_column(const struct kp_table *table, const char *name)
 {
-    const struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
+    const struct kp_field *field = kp_fields_find(&table->fields, NULL, name);
     return field ? kp_column_unpack(field->column) : NULL;
-}
-
-const char *const *kp_field_derived_names(const struct kp_field *field)
-{
-    static const char *const none[] = {NULL};
-    const struct kp_dictionary *dictionary = field->column->dictionary;
-    const char *const *names = dictionary ? dictionary->kind->derived_names(field->column) : NULL;
-    return names ? names : none;
 }
 
 static const struct kp_field *field_of_type(const struct kp_table *table, enum kp_type type,
@@ -164,7 +146,7 @@ const struct kp_field *kp_table_code_field(const struct kp_table *table)
     return strcmp(address->name, "ip") != 0 && strcmp(stack->name, "stack") == 0 ? stack : address;
 }
 
-static struct kp_column *source_of(const struct kp_table *table, const char *name)
+static const struct kp_field *source_of(const struct kp_table *table, const char *name)
 {
     const struct kp_field *sources[] = {kp_table_code_field(table),
                                         kp_table_address_field(table, KP_ADDRESS_DATA)};
@@ -173,7 +155,7 @@ static struct kp_column *source_of(const struct kp_table *table, const char *nam
             continue;
         for (const char *const *derived = kp_field_derived_names(sources[i]); *derived; derived++) {
             if (strcmp(*derived, name) == 0)
-                return sources[i]->column;
+                return sources[i];
         }
     }
     return NULL;
@@ -191,19 +173,23 @@ static struct kp_column *derive(struct kp_column *source, const char *name)
     return column;
 }
 
+const struct kp_field *kp_table_find_field(struct kp_table *table, const char *name)
+{
+    const struct kp_field *field = kp_fields_find(&table->fields, NULL, name);
+    if (!field)
+        field = kp_fields_find(&table->derived, NULL, name);
+    const struct kp_field *source = field ? NULL : source_of(table, name);
+    if (!source)
+        return field;
+    struct kp_field model = {.name = (char *)name, .is_key = source->is_key};
+    kp_fields_put(&table->derived, &model, derive(source->column, name));
+    return kp_fields_find(&table->derived, NULL, name);
+}
+
 struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name)
 {
-    const struct kp_field *field = find_field(table->fields.items, table->fields.count, name);
-    if (!field)
-        field = find_field(table->derived.items, table->derived.count, name);
-    if (field)
-        return field->column;
-    struct kp_column *source = source_of(table, name);
-    if (!source)
-        return NULL;
-    struct kp_column *column = derive(source, name);
-    KP_VEC_PUSH(&table->derived, (struct kp_field){.name = kp_strdup(name), .column = column});
-    return column;
+    const struct kp_field *field = kp_table_find_field(table, name);
+    return field ? field->column : NULL;
 }
 
 struct kp_column *kp_table_find(struct kp_table *table, const char *name)
@@ -211,10 +197,30 @@ struct kp_column *kp_table_find(struct kp_table *table, const char *name)
     return kp_column_unpack(kp_table_find_packed(table, name));
 }
 
+const struct kp_column *kp_table_counts(const struct kp_table *table)
+{
+    const struct kp_field *field = kp_fields_find(&table->fields, NULL, "count");
+    if (!field || !kp_type_is_number(field->column->type))
+        return NULL;
+    bool counted = table->counted == KP_COUNTED_UNSAID
+                       ? field->aggregation || !kp_fields_find(&table->fields, NULL, "period")
+                       : table->counted == KP_COUNTED_YES;
+    return counted ? kp_column_unpack(field->column) : NULL;
+}
+
 struct kp_column *kp_table_totals(const struct kp_table *table, const struct kp_column *column)
 {
-    (void)table;
-    return column ? kp_column_retain((struct kp_column *)column) : NULL;
+    bool is_key = false;
+    KP_VEC_EACH (field, &table->fields)
+        is_key |= field->column == column && field->is_key;
+    const struct kp_column *counts = is_key ? kp_table_counts(table) : NULL;
+    if (!counts)
+        return column ? kp_column_retain((struct kp_column *)column) : NULL;
+    struct kp_column *totals = kp_column_new(KP_TYPE_DOUBLE, column->unit);
+    for (size_t row = 0; row < column->count; row++)
+        kp_column_push_double(totals,
+                              kp_column_number(column, row) * kp_column_number(counts, row));
+    return totals;
 }
 
 void kp_table_unpack(const struct kp_table *table)
@@ -223,12 +229,11 @@ void kp_table_unpack(const struct kp_table *table)
         kp_column_unpack(field->column);
 }
 
-// The first field that is packed into the same source as `field`, which is packed.
-static const struct kp_field *first_sharer(const struct kp_table *table,
-                                           const struct kp_field *field)
+// The position of the first field that is packed into the same source as `column`.
+static size_t first_sharer(const struct kp_table *table, const struct kp_column *column)
 {
-    const struct kp_field *first = table->fields.items;
-    while (first->column->packing.source != field->column->packing.source)
+    size_t first = 0;
+    while (kp_table_field_at(table, first)->column->packing.source != column->packing.source)
         first++;
     return first;
 }
@@ -236,10 +241,11 @@ static const struct kp_field *first_sharer(const struct kp_table *table,
 size_t kp_table_bytes(const struct kp_table *table)
 {
     size_t bytes = sizeof(*table);
-    KP_VEC_EACH (field, &table->fields) {
-        bytes += kp_column_bytes(field->column);
-        if (kp_column_is_packed(field->column) && first_sharer(table, field) == field)
-            bytes += kp_column_bytes(field->column->packing.source);
+    for (size_t i = 0; i < kp_table_width(table); i++) {
+        const struct kp_column *column = kp_table_field_at(table, i)->column;
+        bytes += kp_column_bytes(column);
+        if (kp_column_is_packed(column) && first_sharer(table, column) == i)
+            bytes += kp_column_bytes(column->packing.source);
     }
     KP_VEC_EACH (field, &table->derived)
         bytes += kp_column_bytes(field->column);
@@ -267,6 +273,8 @@ static struct kp_table *new_like(const struct kp_table *table, size_t rows)
 {
     struct kp_table *result = kp_table_new();
     result->rows = rows;
+    result->counted = table->counted;
+    result->origin = kp_attachment_retain(table->origin);
     kp_table_copy_stats(result, table);
     return result;
 }
@@ -274,8 +282,10 @@ static struct kp_table *new_like(const struct kp_table *table, size_t rows)
 struct kp_table *kp_table_copy(const struct kp_table *table)
 {
     struct kp_table *result = new_like(table, table->rows);
-    KP_VEC_EACH (field, &table->fields)
-        kp_table_add(result, field->name, kp_column_retain(field->column));
+    for (size_t i = 0; i < kp_table_width(table); i++) {
+        const struct kp_field *field = kp_table_field_at(table, i);
+        kp_table_put(result, field, kp_column_retain(field->column));
+    }
     return result;
 }
 
@@ -304,23 +314,38 @@ static struct kp_column *chosen_packed(struct kp_column *column, struct kp_colum
     return values && values->count > choice.count ? kp_column_unpack(result) : result;
 }
 
+// The position of the first field with the very column of the one at `position`.
+static size_t first_holder(const struct kp_table *table, size_t position)
+{
+    size_t first = 0;
+    while (kp_table_field_at(table, first)->column != kp_table_field_at(table, position)->column)
+        first++;
+    return first;
+}
+
 static struct kp_table *choose(const struct kp_table *table, struct choice choice)
 {
     struct kp_table *result = new_like(table, choice.count);
-    KP_AUTO_FREE struct kp_column **sources =
-        kp_alloc(table->fields.count, sizeof(struct kp_column *));
-    KP_VEC_EACH (field, &table->fields) {
+    size_t width = kp_table_width(table);
+    KP_AUTO_FREE struct kp_column **sources = kp_alloc(width, sizeof(struct kp_column *));
+    for (size_t i = 0; i < width; i++) {
+        const struct kp_field *field = kp_table_field_at(table, i);
         struct kp_column *column = field->column;
-        if (!kp_column_is_packed(column)) {
-            kp_table_add(result, field->name, chosen(column, choice));
-            continue;
+        // A metric's inputs are mostly visible columns too, and stay shared with them.
+        size_t holder = field->hidden ? first_holder(table, i) : i;
+        if (holder < i) {
+            column = kp_column_retain(kp_table_field_at(result, holder)->column);
+        } else if (kp_column_is_packed(column)) {
+            struct kp_column **source = &sources[first_sharer(table, column)];
+            if (!*source)
+                *source = chosen(column->packing.source, choice);
+            column = chosen_packed(column, *source, choice);
+        } else {
+            column = chosen(column, choice);
         }
-        struct kp_column **source = &sources[first_sharer(table, field) - table->fields.items];
-        if (!*source)
-            *source = chosen(column->packing.source, choice);
-        kp_table_add(result, field->name, chosen_packed(column, *source, choice));
+        kp_table_put(result, field, column);
     }
-    for (size_t i = 0; i < table->fields.count; i++)
+    for (size_t i = 0; i < width; i++)
         kp_column_release(sources[i]);
     return result;
 }
@@ -334,76 +359,4 @@ struct kp_table *kp_table_slice(const struct kp_table *table, size_t first, size
 struct kp_table *kp_table_gather(const struct kp_table *table, const uint32_t *rows, size_t count)
 {
     return choose(table, (struct choice){.rows = rows, .count = count});
-}
-
-static bool all_agree(struct kp_table *const *tables, size_t count, const struct kp_stat *stat)
-{
-    for (size_t i = 0; i < count; i++) {
-        const struct kp_stat *other = find_stat(tables[i], stat->name);
-        if (other && (!other->text || strcmp(other->text, stat->text) != 0))
-            return false;
-    }
-    return true;
-}
-
-static void merge_stats(struct kp_table *result, struct kp_table *const *tables, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        KP_VEC_EACH (stat, &tables[i]->stats) {
-            const struct kp_stat *sum = find_stat(result, stat->name);
-            if (!stat->text)
-                kp_table_set_stat(result, stat->name, stat->number + (sum ? sum->number : 0));
-            else if (!sum && all_agree(tables, count, stat))
-                kp_table_set_stat_text(result, stat->name, stat->text);
-        }
-    }
-}
-
-static struct kp_column *concat_column(struct kp_table *const *tables, size_t count,
-                                       const char *name, kp_joined_sources *joined,
-                                       struct kp_error *err)
-{
-    KP_AUTO_FREE struct kp_column_part *parts = kp_alloc(count, sizeof(*parts));
-    const char *unit = "";
-    for (size_t i = 0; i < count; i++) {
-        const struct kp_column *column = kp_table_find_packed(tables[i], name);
-        parts[i] = (struct kp_column_part){column, tables[i]->rows};
-        if (!column || !column->unit[0])
-            continue;
-        if (unit[0] && strcmp(unit, column->unit) != 0) {
-            kp_fail(err, KP_ERROR_USAGE, "column \"%s\" is in %s in one table and in %s in another",
-                    name, unit, column->unit);
-            return NULL;
-        }
-        unit = column->unit;
-    }
-    struct kp_column *column = kp_column_concat_packed(parts, count, joined);
-    if (!column)
-        kp_fail(err, KP_ERROR_USAGE, "column \"%s\" holds different kinds of value in these tables",
-                name);
-    return column;
-}
-
-struct kp_table *kp_table_concat(struct kp_table *const *tables, size_t count, struct kp_error *err)
-{
-    if (count == 1)
-        return kp_table_copy(tables[0]);
-    KP_AUTO_TABLE struct kp_table *result = kp_table_new();
-    KP_CLEANUP(kp_joined_sources_free) kp_joined_sources joined = {0};
-    for (size_t i = 0; i < count; i++)
-        result->rows += tables[i]->rows;
-    for (size_t i = 0; i < count; i++) {
-        KP_VEC_EACH (field, &tables[i]->fields) {
-            if (find_field(result->fields.items, result->fields.count, field->name))
-                continue;
-            struct kp_column *column = concat_column(tables, count, field->name, &joined, err);
-            if (!column) {
-                kp_error_advise(err, "leave it out with t:select, or convert it with t:with");
-                return NULL;
-            }
-            kp_table_add(result, field->name, column);
-        }
-    }
-    merge_stats(result, tables, count);
-    return kp_table_retain(result);
 }

@@ -3,14 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/vec.h"
-#include "table/spec.h"
-
-struct kp_field {
-    char *name;
-    struct kp_column *column; // may be packed, until kp_table_unpack
-    enum kp_aggregation aggregation;
-};
+#include "table/field.h"
 
 struct kp_stat {
     char *name;
@@ -18,13 +11,35 @@ struct kp_stat {
     double number;
 };
 
+// Whether the column `count` says how many rows each row stands for.
+enum kp_count_meaning {
+    KP_COUNTED_UNSAID, // yes, but beside `period` it is some tracepoint's field
+    KP_COUNTED_YES,
+    KP_COUNTED_NO,
+};
+
 struct kp_table {
     size_t rows;
-    KP_VEC(struct kp_field) fields;
-    KP_VEC(struct kp_field) derived; // those worked out so far
+    kp_fields fields; // the visible ones
+    kp_fields hidden;
+    kp_fields derived; // those worked out so far
+    enum kp_count_meaning counted;
+    struct kp_attachment *origin; // what it was made from; kept by what only chooses rows
     KP_VEC(struct kp_stat) stats;
     size_t references;
 };
+
+// Its stored fields by position: the visible, then the hidden.
+static inline size_t kp_table_width(const struct kp_table *table)
+{
+    return table->fields.count + table->hidden.count;
+}
+
+static inline struct kp_field *kp_table_field_at(const struct kp_table *table, size_t position)
+{
+    return position < table->fields.count ? &table->fields.items[position]
+                                          : &table->hidden.items[position - table->fields.count];
+}
 
 // Its first column sets its number of rows.
 struct kp_table *kp_table_new(void);
@@ -41,7 +56,9 @@ static inline void kp_table_release_at(struct kp_table **table)
 // Takes over a reference to `column`, which must be complete and as long as the others.
 // It replaces a column of that name.
 void kp_table_add(struct kp_table *table, const char *name, struct kp_column *column);
-// The same, with the name, visibility and aggregation rule of `spec`.
+// The same, with the name and rules of `model` or `spec`. A metric that is replaced loses its
+// inputs.
+void kp_table_put(struct kp_table *table, const struct kp_field *model, struct kp_column *column);
 void kp_table_add_spec(struct kp_table *table, const struct kp_column_spec *spec,
                        struct kp_column *column);
 
@@ -49,6 +66,8 @@ void kp_table_add_spec(struct kp_table *table, const struct kp_column_spec *spec
 void kp_table_set_stat(struct kp_table *table, const char *name, double number);
 void kp_table_set_stat_text(struct kp_table *table, const char *name, const char *text);
 void kp_table_copy_stats(struct kp_table *to, const struct kp_table *from);
+// NULL if there is none.
+const struct kp_stat *kp_table_stat(const struct kp_table *table, const char *name);
 // NULL if it has no such statistic, or that is a number.
 const char *kp_table_stat_text(const struct kp_table *table, const char *name);
 
@@ -58,8 +77,12 @@ struct kp_column *kp_table_column(const struct kp_table *table, const char *name
 struct kp_column *kp_table_find(struct kp_table *table, const char *name);
 // The same, but it may be packed: see packed.h.
 struct kp_column *kp_table_find_packed(struct kp_table *table, const char *name);
-// What each row adds to the sum of `column`, which is one of the table's. A new reference, or NULL
-// for NULL.
+// The field of such a column.
+const struct kp_field *kp_table_find_field(struct kp_table *table, const char *name);
+// The column that says how many rows each row stands for, or NULL if each is one.
+const struct kp_column *kp_table_counts(const struct kp_table *table);
+// What each row adds to the sum of a stored column: a key's value times the row's count, and any
+// other as it is. A new reference, or NULL for NULL.
 struct kp_column *kp_table_totals(const struct kp_table *table, const struct kp_column *column);
 // Gives all its stored columns their values.
 void kp_table_unpack(const struct kp_table *table);
@@ -72,15 +95,13 @@ const struct kp_field *kp_table_stack_field(const struct kp_table *table);
 // The one that `func` comes from: an address, since a stack may be empty, unless only the stack has
 // its usual name.
 const struct kp_field *kp_table_code_field(const struct kp_table *table);
-// The names, up to a NULL, of the columns that can be derived from `field`.
-const char *const *kp_field_derived_names(const struct kp_field *field);
 
 // What its columns take, without the pools and dictionaries that it may share.
 size_t kp_table_bytes(const struct kp_table *table);
 // What those pools and dictionaries take.
 size_t kp_table_shared_bytes(const struct kp_table *table);
 
-// These give a new table with the same statistics. A copy shares the columns.
+// These give a new table with the same schema and statistics. A copy shares the columns.
 struct kp_table *kp_table_copy(const struct kp_table *table);
 struct kp_table *kp_table_slice(const struct kp_table *table, size_t first, size_t count);
 struct kp_table *kp_table_gather(const struct kp_table *table, const uint32_t *rows, size_t count);

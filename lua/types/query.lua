@@ -9,10 +9,9 @@
 
 ---@class kperf.native.Aggregate
 ---@field name string
----@field how "count"|"sum"|"mean"|"stddev"|"distinct"|"percentile"
+---@field how "count"|"sum"|"mean"|"stddev"|"distinct"|"percentile"|"metric"
 ---@field column? string
 ---@field percent? number
----@field needs? string[] rows without a value in one of these columns are skipped
 
 local M = {}
 

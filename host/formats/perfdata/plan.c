@@ -50,6 +50,7 @@ static void find_columns(struct kp_sample_plan *plan, const struct kp_table *tab
         plan->columns[i] = column;
         plan->sample_type |= COLUMNS[i].bit;
     }
+    plan->periods = kp_table_totals(table, plan->columns[KP_COLUMN_PERIOD]);
     plan->columns[KP_COLUMN_IP] = kp_table_code_column(table);
     if (!plan->columns[KP_COLUMN_BRANCHES])
         plan->columns[KP_COLUMN_BRANCH_FLAGS] = NULL;
@@ -145,7 +146,8 @@ static const char *event_name(const struct kp_sample_plan *plan, const struct kp
 int64_t kp_sample_plan_number(const struct kp_sample_plan *plan, enum kp_sample_column which,
                               size_t row, int64_t absent)
 {
-    const struct kp_column *column = plan->columns[which];
+    const struct kp_column *column =
+        which == KP_COLUMN_PERIOD ? plan->periods : plan->columns[which];
     if (!column || kp_column_is_missing(column, row))
         return absent;
     if (column->type == KP_TYPE_INT32)
@@ -232,4 +234,5 @@ void kp_sample_plan_free(struct kp_sample_plan *plan)
         free(event);
     }
     kp_map_free(&plan->events);
+    kp_column_release(plan->periods);
 }

@@ -44,6 +44,7 @@ struct kp_planned_event {
 
 struct kp_sample_plan {
     const struct kp_column *columns[KP_COLUMN_COUNT]; // NULL for those that the table lacks
+    struct kp_column *periods; // what each row weighs, with all that it stands for
     uint64_t sample_type;
     struct kp_map events; // by the id of their name
 };

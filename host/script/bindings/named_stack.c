@@ -11,6 +11,16 @@ static uint64_t address_field(lua_State *L, const char *field)
     return address;
 }
 
+static enum kp_code_kind kind_of_frame(lua_State *L)
+{
+    const char *language = kp_lua_get_text(L, -1, "lang");
+    for (enum kp_code_kind kind = KP_CODE_PYTHON; language && kind <= KP_CODE_JAVA; kind++) {
+        if (strcmp(kp_code_kind_language(kind), language) == 0)
+            return kind;
+    }
+    return kp_lua_get_boolean(L, -1, "kernel") ? KP_CODE_KERNEL : KP_CODE_NATIVE;
+}
+
 // Of the name or frame on top of the stack. Gives whether it is inlined, and else completes `site`.
 static bool read_frame(lua_State *L, struct kp_source_frame *frame, struct kp_named_site *site)
 {
@@ -26,7 +36,7 @@ static bool read_frame(lua_State *L, struct kp_source_frame *frame, struct kp_na
         return true;
     const char *module = kp_lua_get_text(L, -1, "module");
     site->module = module ? module : site->module;
-    site->kernel = kp_lua_get_boolean(L, -1, "kernel");
+    site->kind = kind_of_frame(L);
     site->ip = address_field(L, "ip");
     site->vaddr = address_field(L, "vaddr");
     return false;

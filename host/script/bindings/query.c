@@ -3,6 +3,7 @@
 #include "stack/search.h"
 #include "table/group.h"
 #include "table/order.h"
+#include "table/summarize.h"
 
 // Calls the function on top of the stack.
 static bool lua_accepts(struct kp_string text, void *context)
@@ -93,66 +94,42 @@ static int sort(lua_State *L)
     return 1;
 }
 
-// The column that the aggregate on top of the stack names, less the rows that lack what it needs.
-static struct kp_column *aggregated_column(lua_State *L, struct kp_table *table)
+// Of the one on top of the stack.
+static struct kp_aggregate get_aggregate(lua_State *L, struct kp_table *table)
 {
-    struct kp_column *column = kp_lua_check_column(L, table, kp_lua_get_text(L, -1, "column"));
-    lua_getfield(L, -1, "needs");
-    size_t needs = lua_isnil(L, -1) ? 0 : kp_lua_check_list(L, -1);
-    KP_AUTO_FREE uint32_t *rows = needs ? kp_rows_in_order(table->rows) : NULL;
-    for (size_t i = 0; i < needs; i++) {
-        const struct kp_column *needed = kp_lua_check_column(L, table, kp_lua_text_at(L, -1, i));
-        for (size_t row = 0; row < table->rows; row++)
-            rows[row] = kp_column_is_void(needed, row) ? KP_NO_ROW : rows[row];
-    }
-    lua_pop(L, 1);
-    return rows ? kp_column_gather(column, rows, table->rows) : kp_column_retain(column);
-}
-
-static struct kp_column *aggregate(lua_State *L, struct kp_table *table,
-                                   const struct kp_groups *groups)
-{
-    static const char *const names[] = {"sum",        "mean",  "stddev", "distinct",
-                                        "percentile", "count", NULL};
-    static struct kp_column *(*const plain[])(const struct kp_groups *,
-                                              const struct kp_column *) = {
-        kp_groups_sum, kp_groups_mean, kp_groups_stddev, kp_groups_distinct};
+    static const char *const FUNCTIONS[] = {
+        [KP_FUNCTION_COUNT] = "count",       [KP_FUNCTION_SUM] = "sum",
+        [KP_FUNCTION_MEAN] = "mean",         [KP_FUNCTION_STDDEV] = "stddev",
+        [KP_FUNCTION_DISTINCT] = "distinct", [KP_FUNCTION_PERCENTILE] = "percentile",
+        [KP_FUNCTION_METRIC] = "metric",     NULL,
+    };
+    struct kp_aggregate aggregate = {.name = kp_lua_get_text(L, -1, "name"),
+                                     .column = kp_lua_get_text(L, -1, "column"),
+                                     .percent = kp_lua_get_number(L, -1, "percent", 50)};
+    luaL_argcheck(L, aggregate.name, 3, "an aggregate without a name");
     lua_getfield(L, -1, "how");
-    size_t how = (size_t)luaL_checkoption(L, -1, NULL, names);
+    aggregate.function = (enum kp_function)luaL_checkoption(L, -1, NULL, FUNCTIONS);
     lua_pop(L, 1);
-    if (strcmp(names[how], "count") == 0)
-        return kp_groups_size(groups);
-    KP_AUTO_COLUMN struct kp_column *column = aggregated_column(L, table);
-    if (how < KP_COUNT(plain))
-        return plain[how](groups, column);
-    return kp_groups_percentile(groups, column, kp_lua_get_number(L, -1, "percent", 50));
+    if (aggregate.function != KP_FUNCTION_COUNT)
+        kp_lua_check_column(L, table, aggregate.column);
+    return aggregate;
 }
 
 static int group(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_packed_table(L, 1);
-    size_t keys = kp_lua_check_list(L, 2), aggregates = kp_lua_check_list(L, 3);
-    KP_AUTO_GROUPS struct kp_groups groups;
-    kp_groups_init(&groups, table->rows);
-    KP_AUTO_TABLE struct kp_table *key_table = kp_table_new();
-    kp_table_copy_stats(key_table, table);
-    for (size_t i = 0; i < keys; i++) {
-        const char *name = kp_lua_text_at(L, 2, i);
-        struct kp_column *key = kp_lua_check_packed_column(L, table, name);
-        kp_groups_split_placed(&groups, key);
-        kp_table_add(key_table, name, kp_column_retain(key));
+    size_t key_count = kp_lua_check_list(L, 2), count = kp_lua_check_list(L, 3);
+    KP_AUTO_FREE const char **keys = kp_alloc(key_count + 1, sizeof(*keys));
+    for (size_t i = 0; i < key_count; i++) {
+        keys[i] = kp_lua_text_at(L, 2, i);
+        kp_lua_check_packed_column(L, table, keys[i]);
     }
-
-    KP_AUTO_TABLE struct kp_table *result =
-        kp_table_gather(key_table, groups.first_rows.items, groups.first_rows.count);
-    for (size_t i = 0; i < aggregates; i++) {
+    KP_AUTO_FREE struct kp_aggregate *aggregates = kp_alloc(count + 1, sizeof(*aggregates));
+    for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
         lua_rawgeti(L, 3, (int)i + 1);
-        const char *name = kp_lua_get_text(L, -1, "name");
-        luaL_argcheck(L, name, 3, "an aggregate without a name");
-        kp_table_add(result, name, aggregate(L, table, &groups));
-        lua_pop(L, 1);
+        aggregates[i] = get_aggregate(L, table);
     }
-    kp_lua_push_table(L, kp_table_retain(result));
+    kp_lua_push_table(L, kp_table_summarize(table, keys, key_count, aggregates, count));
     return 1;
 }
 
@@ -172,7 +149,12 @@ static int join(lua_State *L)
     if (!kp_pairs_join(&pairs, left, right, keys, count, lua_toboolean(L, 4), &err))
         return kp_lua_raise(L, &err);
     kp_lua_push_table(L, kp_table_gather(left, pairs.left.items, pairs.left.count));
-    kp_lua_push_table(L, kp_table_gather(right, pairs.right.items, pairs.right.count));
+    // The counts of the joined rows are those of the left ones.
+    struct kp_table *matches = kp_table_gather(right, pairs.right.items, pairs.right.count);
+    matches->counted = KP_COUNTED_NO;
+    KP_VEC_EACH (field, &matches->fields)
+        field->is_key = false;
+    kp_lua_push_table(L, matches);
     return 2;
 }
 

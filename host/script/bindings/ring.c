@@ -183,8 +183,8 @@ static void set_head(lua_State *L)
         {"tid", offsetof(struct kp_row, tid)},
         {"comm", offsetof(struct kp_row, comm)},
         {"stack", offsetof(struct kp_row, stack)},
-        {"\1process_start", offsetof(struct kp_row, process_start)},
-        {"\1thread_start", offsetof(struct kp_row, thread_start)},
+        {"process_start", offsetof(struct kp_row, process_start)},
+        {"thread_start", offsetof(struct kp_row, thread_start)},
     };
     lua_newtable(L);
     for (size_t i = 0; i < KP_COUNT(MEMBERS); i++)

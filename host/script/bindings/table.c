@@ -1,4 +1,4 @@
-// Looking into Tables, and putting them together from others.
+// Looking into Tables, and choosing their rows.
 #include "script/table_box.h"
 #include "table/packed.h"
 
@@ -45,6 +45,10 @@ static int describe(lua_State *L)
     lua_newtable(L);
     kp_lua_set_text(L, "type", kp_type_name(column->type));
     kp_lua_set_text(L, "unit", column->unit[0] ? column->unit : NULL);
+    kp_lua_set_text(L, "address",
+                    column->address == KP_ADDRESS_CODE   ? "code"
+                    : column->address == KP_ADDRESS_DATA ? "data"
+                                                         : NULL);
     lua_pushlightuserdata(L, column->values);
     lua_setfield(L, -2, "values");
     if (column->missing) {
@@ -66,7 +70,16 @@ static int text(lua_State *L)
 
 static int numbers(lua_State *L)
 {
-    const struct kp_column *column = column_argument(L);
+    const struct kp_column *column;
+    if (lua_isnoneornil(L, 3)) {
+        column = column_argument(L);
+    } else {
+        const struct kp_field *input =
+            kp_fields_find(&kp_lua_check_packed_table(L, 1)->hidden, luaL_checkstring(L, 3),
+                           luaL_checkstring(L, 2));
+        luaL_argcheck(L, input, 2, "no input of that metric");
+        column = kp_column_unpack(input->column);
+    }
     lua_createtable(L, (int)column->count, 0);
     for (size_t row = 0; row < column->count; row++) {
         lua_pushnumber(L, kp_column_number(column, row));
@@ -87,46 +100,6 @@ static int stats(lua_State *L)
     }
     lua_pushnumber(L, (double)(kp_table_bytes(table) + kp_table_shared_bytes(table)));
     return 2;
-}
-
-static void add_part(lua_State *L, struct kp_table *table, int part)
-{
-    lua_getfield(L, part, "from");
-    struct kp_table *from = kp_lua_check_packed_table(L, -1);
-    const char *name = kp_lua_get_text(L, part, "name");
-    const char *source = kp_lua_get_text(L, part, "column");
-    const char *unit = kp_lua_get_text(L, part, "unit");
-    struct kp_column *column = kp_lua_check_packed_column(L, from, source ? source : name);
-    luaL_argcheck(L, name && (!table->fields.count || column->count == table->rows), 1,
-                  "columns of unlike lengths");
-    if (unit && strcmp(unit, column->unit) != 0) {
-        column = kp_column_slice(kp_column_unpack(column), 0, column->count);
-        kp_column_set_unit(column, unit);
-    } else {
-        kp_column_retain(column);
-    }
-    kp_table_add(table, name, column);
-}
-
-static int assemble(lua_State *L)
-{
-    size_t count = kp_lua_check_list(L, 1);
-    luaL_checktype(L, 2, LUA_TTABLE);
-    KP_AUTO_TABLE struct kp_table *table = kp_table_new();
-    for (size_t i = 0; i < count; i++) {
-        lua_settop(L, 2);
-        lua_rawgeti(L, 1, (int)i + 1);
-        add_part(L, table, 3);
-    }
-    for (lua_pushnil(L); lua_next(L, 2); lua_pop(L, 1)) {
-        luaL_checktype(L, -2, LUA_TSTRING);
-        if (lua_type(L, -1) == LUA_TNUMBER)
-            kp_table_set_stat(table, lua_tostring(L, -2), lua_tonumber(L, -1));
-        else if (lua_type(L, -1) == LUA_TSTRING)
-            kp_table_set_stat_text(table, lua_tostring(L, -2), lua_tostring(L, -1));
-    }
-    kp_lua_push_table(L, kp_table_retain(table));
-    return 1;
 }
 
 static int slice(lua_State *L)
@@ -173,11 +146,11 @@ static int concat(lua_State *L)
 int kp_bind_table(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"metatable", metatable}, {"size", size},       {"names", names},
-        {"describe", describe},   {"text", text},       {"stats", stats},
-        {"assemble", assemble},   {"slice", slice},     {"gather", gather},
+        {"metatable", metatable}, {"size", size},       {"names", names}, {"describe", describe},
+        {"text", text},           {"stats", stats},     {"slice", slice}, {"gather", gather},
         {"concat", concat},       {"numbers", numbers}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    kp_lua_set_schema_functions(L);
     return 1;
 }

@@ -13,6 +13,7 @@ void kp_keys_init(struct kp_keys *keys, const struct kp_record_field *fields, si
         keys->fields[i] = (struct kp_record_field){
             .type = fields[i].type, .offset = fields[i].offset, .size = fields[i].size};
         struct kp_column_spec spec = kp_field_spec(&fields[i]);
+        spec.is_key = true;
         kp_builder_define(&keys->builder, first_column + i, &spec);
     }
 }

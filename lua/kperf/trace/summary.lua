@@ -1,6 +1,7 @@
 --- Sums up a tracer's rows as they come. It holds a row for each distinct key, and none of theirs.
 local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
+local grouping = require("kperf.internal.table.group")
 local tables = require("kperf.internal.table")
 
 --- One ranking, by total duration. It is left out if the rows lack one of its columns.
@@ -71,7 +72,7 @@ local function group(rows, section, total, longest)
   do
     aggregates[name] = ("sum(%s)"):format(name)
   end
-  return rows:group(section.by, aggregates)
+  return grouping.merge_alike(rows, section.by --[[@as string[] ]]):group(section.by, aggregates)
 end
 
 ---@param parts kperf.Table[]

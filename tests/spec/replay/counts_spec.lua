@@ -82,6 +82,19 @@ describe("stored counts", function()
     assert.equal("3\t3\t4\n", support.output({ support.binary, "-e", script, "-i", path }))
   end)
 
+  it("give the rates that they gave live, however they are added up", function()
+    local job = kperf.launch({ "sh", "-c", "true & true & true & wait" })
+    local rows = kperf.count({ target = job, metrics = "cpus_utilized", per = "process" }):collect()
+    local due = rows:sum("task-clock") / rows[1].dur
+    assert.near(due, rows:sum("cpus_utilized"), 1e-9)
+    local target = kperf.open(storage.database({ count = rows }))
+    for _, per in ipairs({ {}, { "process" } }) do
+      local stored = kperf.count({ target = target, metrics = "cpus_utilized", per = per }):collect()
+      assert.equal(per[1] and #rows or 1, #stored)
+      assert.near(due, stored:sum("cpus_utilized"), 1e-9)
+    end
+  end)
+
   it("are printed by stat as they were live, or as their totals", function()
     local path, job = support.scratch() .. "/run.db", { support.workload("phases"), "faults:50" }
     local function stat(...)

@@ -108,9 +108,9 @@ describe("trace_streamer's tables in a .db file", function()
       "process_start",
       "thread_start",
     })
-    local parts = schema.parts(t)
+    local parts = schema.parts(t, t:names())
     for i = #parts - 1, #parts do
-      parts[i] = { name = "\1" .. parts[i].name, from = t, column = parts[i].name }
+      parts[i].rules = { hidden = true }
     end
     local path = storage.database({ files = storage.reloaded(schema.assemble(t, parts)) })
     local query = "SELECT s.ipid, itid, process.name || ' ' || thread.name names FROM file_system_sample s "

@@ -59,9 +59,10 @@ describe("a stack of names", function()
     local made = kperf.stack({
       { func = "inner", file = "a.h", line = 3, inlined = true },
       { func = "outer", module = "app", file = "a.c", line = 9, ip = 0x401000, vaddr = 0x1000 },
-      "main",
+      { func = "main", lang = "lua" },
     })
     assert.equal("main;outer", tostring(made))
+    assert.equal("lua", made:frames()[3].lang)
     assert.is_true(made == kperf.stack(made:frames()))
     assert.is_false(stack("a;b") == stack("b;a"))
     local t = kperf.table({ { anything = made } })
@@ -114,6 +115,9 @@ describe("a stack of names", function()
     assert.equal(2, #t:top({ "func", "stack" }))
     assert.equal(2, #kperf.diff(t, t, "stack"))
     assert.equal(4, #t:group("stack"):top("line"))
+    local summary = require("kperf.trace.summary").new({ sections = { { title = "Stacks", by = "stack" } } })
+    summary:add(t:select({ "stack", dur = "period" }))
+    assert.equal(1, select(2, summary:format():gsub("f < main", "")))
   end)
 end)
 

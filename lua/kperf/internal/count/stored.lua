@@ -1,4 +1,5 @@
 --- Adds a recording's counts up over keys and intervals, into the rows that a live source would give.
+--- This module only says which rows become one; `t:group` adds them up.
 local internal = require("kperf.internal.table.internal")
 local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
@@ -104,7 +105,7 @@ end
 
 ---@param rows kperf.Table
 ---@param merging kperf.Merging
----@return table<number, kperf.MergedSpan> by the start of each interval, and by its own
+---@return kperf.Table spans the `time` of each interval, with the `@start` and `@length` of its span
 local function spans_of(rows, merging)
   local intervals = rows:select("time", "dur"):group("time", { dur = "max(dur)" })
   local list, spans = {}, {}
@@ -120,25 +121,31 @@ local function spans_of(rows, merging)
     merging.widen(span)
     span.dur = span.finish - span.time
   end
-  for _, span in ipairs(list) do
-    spans[span.time] = span
+  local function field(name)
+    return function(interval)
+      return spans[interval.time][name]
+    end
   end
-  return spans
+  return intervals:select("time"):with("@start", field("time")):with("@length", field("dur"))
 end
 
 --- The latest name of each thread, or of each process, which is that of its first thread.
 ---@param rows kperf.Table
 ---@param id "tid"|"pid"
----@return table<integer, string>
+---@return kperf.Table names with `id` and `comm`
 local function latest_names(rows, id)
-  local ids, names, is_own = rows:has("tid") and { "pid", "tid", "comm" } or { "pid", "comm" }, {}, {}
+  local ids, latest, list = rows:has("tid") and { "pid", "tid", "comm" } or { "pid", "comm" }, {}, {}
   for row in rows:select("time", unpack(ids)):group(ids, { last = "max(time)" }):sort("last"):rows() do
-    local key, own = row[id], id == "tid" or #ids == 2 or row.tid == row.pid
-    if key and (own or not is_own[key]) then
-      names[key], is_own[key] = row.comm, own
+    local key, is_own = row[id], id == "tid" or #ids == 2 or row.tid == row.pid
+    if key and not latest[key] then
+      latest[key] = { [id] = key }
+      table.insert(list, latest[key])
+    end
+    if key and (is_own or not latest[key].is_own) then
+      latest[key].comm, latest[key].is_own = row.comm, is_own
     end
   end
-  return names
+  return tables.from_rows(list, { id, "comm" })
 end
 
 --- `sums`, which have no keys, with a row of zeros for each stretch between them.
@@ -165,28 +172,27 @@ end
 ---@param merging kperf.Merging
 ---@return kperf.Table
 local function merge(rows, merging)
-  local plan, spans = M.plan(rows), spans_of(rows, merging)
-  local by, columns, id = { "time" }, { "time", "dur", "coverage" }, nil
+  local plan, by, summed, id = M.plan(rows), { "@start", "@length" }, { "time", "coverage" }, nil
+  local columns = { "time", "dur", "coverage" }
   for _, key in ipairs(merging.keys) do
-    by[#by + 1], columns[#columns + 1] = key ~= "comm" and key or nil, key
+    table.insert(columns, key)
+    if key ~= "comm" then
+      table.insert(by, key)
+      table.insert(summed, key)
+    end
     id = (key == "pid" or key == "tid") and key or id
   end
   for _, column in ipairs(plan.columns) do
     table.insert(columns, column.name)
+    table.insert(summed, column.name)
   end
-  local sums = rows:select(columns):with("time", function(row)
-    return spans[row.time].time
-  end)
-  sums = sums:group(by):with("dur", function(row)
-    return spans[row.time].dur
-  end)
-  if id then
-    local names = latest_names(rows, id)
-    sums = sums:with("comm", function(row)
-      return names[row[id]]
-    end)
-  end
-  sums = merging.fills and with_idle_rows(sums:select(columns), merging) or sums:select(columns)
+  local sums = rows:select(summed):join(spans_of(rows, merging), "time"):group(by)
+  sums = id and sums:join(latest_names(rows, id), id, { keep = true }) or sums
+  local parts = schema.parts(sums, columns)
+  parts[1] = { name = "time", from = sums, column = "@start", unit = "ns" }
+  parts[2] = { name = "dur", from = sums, column = "@length", unit = "ns" }
+  sums = schema.assemble(sums, parts)
+  sums = merging.fills and with_idle_rows(sums, merging) or sums
   for _, metric in ipairs(plan.metrics) do
     sums = internal.with_computed(sums, metric.name, schema.of(rows).traits.computed[metric.name])
   end

@@ -1,7 +1,6 @@
 --- The tables of a .db file. docs/storage.md describes them.
 --- Files of every released version must stay readable: add to this, and raise VERSION only for what
 --- an older reader would misread.
-local schema = require("kperf.internal.table.schema")
 
 local M = {}
 
@@ -19,6 +18,7 @@ CREATE TABLE kperf_stat(source INTEGER, name TEXT, value, PRIMARY KEY (source, n
 CREATE TABLE kperf_column(
   source INTEGER, position INTEGER, name TEXT NOT NULL, type TEXT NOT NULL, unit TEXT,
   slot INTEGER NOT NULL, hidden INTEGER NOT NULL, aggregate TEXT, metric TEXT, formula TEXT, input_of TEXT,
+  is_key INTEGER, timing_of TEXT,
   PRIMARY KEY (source, position)) WITHOUT ROWID;
 CREATE TABLE kperf_text(id INTEGER PRIMARY KEY, text TEXT NOT NULL, bytes BLOB);
 CREATE TABLE kperf_module(id INTEGER PRIMARY KEY, path INTEGER, build_id INTEGER);
@@ -47,6 +47,8 @@ CREATE TABLE kperf_data(
 ---@field metric? string
 ---@field formula? string
 ---@field input_of? string the column that is worked out from this one
+---@field is_key? boolean its value holds for each of the `count` rows that a row stands for
+---@field timing_of? string the metric whose `dur` this column places in time
 ---@field filled? boolean while it is written: whether any row has a value
 
 --- A row of kperf_source, with its columns.
@@ -72,23 +74,23 @@ function M.slots(column)
   return { slot, column.type == "data" and slot .. "_data" or nil }
 end
 
---- The name that a Table holds the column under.
+--- What tells a column from the others of its source. Hidden ones may share their names.
 ---@param column kperf.StoredColumn
 ---@return string
-function M.table_name(column)
-  if column.input_of then
-    return schema.hidden_name(column.input_of, column.name)
-  end
-  return column.hidden and "\1" .. column.name or column.name
+function M.identity(column)
+  return ("%s %q %q"):format(column.hidden, column.input_of or column.timing_of or "", column.name)
 end
 
---- The columns of a source by those names.
+--- The visible columns of a source, or the hidden ones that belong to no metric.
 ---@param source kperf.StoredSource
+---@param hidden? boolean
 ---@return table<string, kperf.StoredColumn>
-function M.by_name(source)
+function M.by_name(source, hidden)
   local columns = {}
   for _, column in ipairs(source.columns) do
-    columns[M.table_name(column)] = column
+    if column.hidden == (hidden or false) and not (column.input_of or column.timing_of) then
+      columns[column.name] = column
+    end
   end
   return columns
 end

@@ -3,6 +3,7 @@ local build = require("kperf.internal.table.build")
 local errors = require("kperf.errors")
 local format = require("kperf.internal.db.format")
 local native = require("kperf.native.database")
+local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.GrowingSource: kperf.StoredSource
@@ -15,36 +16,30 @@ local WIDTHS = { int32 = 1, int64 = 2, double = 3 }
 
 --- The columns of `t` that a file keeps, without their slots.
 ---@param t kperf.Table
----@return kperf.StoredColumn[]
-local function columns_of(t)
-  local own, columns = schema.of(t), {}
-  local function add(column)
-    local name = format.table_name(column)
-    column.type, column.filled = native.stored_type(t, name)
-    column.unit = require("kperf.native.table").describe(t, name).unit
-    table.insert(columns, column)
+---@return kperf.StoredColumn[] columns
+---@return kperf.Table values has each of them, hidden or not, under its identity
+function M.columns_of(t)
+  local columns, parts = {}, {}
+  for position, rules in ipairs(native_table.rules(t, true)) do
+    local computed, is_timing = rules.computed or {}, rules.aggregate == "timing"
+    columns[position] = {
+      name = rules.name,
+      hidden = rules.hidden,
+      is_key = rules.is_key,
+      aggregate = not is_timing and rules.aggregate ~= "elapsed" and rules.aggregate or nil,
+      metric = computed.metric,
+      formula = computed.formula,
+      input_of = not is_timing and rules.metric or nil,
+      timing_of = is_timing and rules.metric or nil,
+    }
+    parts[position] = { name = format.identity(columns[position]), from = t, position = position, rules = {} }
   end
-  for _, name in ipairs(own.stored) do
-    local computed = own.traits.computed[name] or {}
-    if name:byte() ~= 1 then
-      local aggregate = own.traits.defaults[name]
-      add({
-        name = name,
-        hidden = false,
-        aggregate = aggregate,
-        metric = computed.metric,
-        formula = computed.formula,
-      })
-    elseif not name:find("\1", 2, true) then
-      add({ name = name:sub(2), hidden = true })
-    end
+  local values = native_table.assemble(parts, {})
+  for position, column in ipairs(columns) do
+    column.type, column.filled = native.stored_type(values, parts[position].name)
+    column.unit = native_table.describe(values, parts[position].name).unit
   end
-  for _, name in ipairs(own.names) do
-    for _, input in ipairs((own.traits.computed[name] or {}).inputs or {}) do
-      add({ name = input, hidden = true, input_of = name, aggregate = own.traits.defaults[input] })
-    end
-  end
-  return columns
+  return columns, values
 end
 
 ---@param database kperf.Database
@@ -61,13 +56,14 @@ end
 --- Makes a new source's table. A metric's input shares the slot of an equal column.
 ---@param database kperf.Database
 ---@param source kperf.GrowingSource
----@param t kperf.Table
-function M.create(database, source, t)
+---@param columns kperf.StoredColumn[]
+---@param t kperf.Table their values
+function M.create(database, source, columns, t)
   local owners, slots = {}, { "id INTEGER PRIMARY KEY" }
-  source.columns = columns_of(t)
+  source.columns = columns
   for _, column in ipairs(source.columns) do
-    local owner = column.input_of and owners[column.name]
-    if owner and native.same_numbers(t, format.table_name(owner), format.table_name(column)) then
+    local owner = (column.input_of or column.timing_of) and owners[column.name]
+    if owner and native.same_numbers(t, format.identity(owner), format.identity(column)) then
       column.slot = owner.slot
     else
       source.slots = source.slots + 1
@@ -106,7 +102,7 @@ end
 local function unshare(database, source, t, present)
   local owners = {}
   for _, column in ipairs(source.columns) do
-    local name, shared = format.table_name(column), column.slot
+    local name, shared = format.identity(column), column.slot
     local owner = owners[shared] or name
     owners[shared] = owner
     if owner ~= name and (present[name] or present[owner]) then
@@ -118,15 +114,19 @@ local function unshare(database, source, t, present)
   end
 end
 
---- Makes room in a source for the columns of `t`.
+--- Makes room in a source for further columns.
 ---@param database kperf.Database
 ---@param source kperf.GrowingSource
----@param t kperf.Table
+---@param columns kperf.StoredColumn[]
+---@param t kperf.Table their values
 ---@return boolean changed
-function M.extend(database, source, t)
-  local known, present, slots, retyped = format.by_name(source), {}, source.slots, false
-  for _, new in ipairs(columns_of(t)) do
-    local name = format.table_name(new)
+function M.extend(database, source, columns, t)
+  local known, present, slots, retyped = {}, {}, source.slots, false
+  for _, column in ipairs(source.columns) do
+    known[format.identity(column)] = column
+  end
+  for _, new in ipairs(columns) do
+    local name = format.identity(new)
     local old = known[name]
     if not old then
       give_slot(database, source, new)
@@ -146,16 +146,16 @@ end
 
 --- The INSERT for the rows of `t`, and the columns that it takes.
 ---@param source kperf.StoredSource
----@param t kperf.Table
+---@param t kperf.Table as `columns_of` gives it
 ---@return string insert
 ---@return kperf.Table values
 function M.insertion(source, t)
   local stored, slots, names, taken = {}, {}, {}, {}
-  for _, name in ipairs(schema.of(t).stored) do
+  for _, name in ipairs(schema.of(t).names) do
     stored[name] = select(2, native.stored_type(t, name))
   end
   for _, column in ipairs(source.columns) do
-    local name = format.table_name(column)
+    local name = format.identity(column)
     if stored[name] and not taken[column.slot] then
       taken[column.slot] = true
       table.insert(names, name)

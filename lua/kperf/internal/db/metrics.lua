@@ -1,6 +1,8 @@
 --- Gives loaded Tables back what `group` needs: how to add columns up, and to work metrics out.
 local formulas = require("kperf.internal.directory.formula")
+local format = require("kperf.internal.db.format")
 local host = require("kperf.native.host")
+local internal = require("kperf.internal.table.internal")
 local lookup = require("kperf.internal.directory.lookup")
 
 local M = {}
@@ -53,23 +55,52 @@ local function computed_for(column, inputs)
   return computed
 end
 
+---@param column kperf.StoredColumn
+---@param rules kperf.native.Rules
+---@return kperf.native.Part
+local function part_of(column, rules)
+  return { name = column.name, column = format.slots(column)[1], rules = rules }
+end
+
+--- The columns of a source with their rules, as parts of a Table that has a column for each slot.
+--- That Table is for the caller to set as the `from` of each.
 ---@param source kperf.StoredSource
----@return kperf.Traits
-function M.traits(source)
-  local traits, inputs = { computed = {}, defaults = {}, counted = source.counted }, {}
+---@return kperf.native.Part[]
+function M.parts(source)
+  local owned, parts, time = {}, {}, format.by_name(source).time
   for _, column in ipairs(source.columns) do
-    traits.defaults[column.name] = traits.defaults[column.name] or column.aggregate
-    if column.input_of then
-      inputs[column.input_of] = inputs[column.input_of] or {}
-      table.insert(inputs[column.input_of], column.name)
+    local metric = column.input_of or column.timing_of
+    if metric then
+      owned[metric] = owned[metric] or { inputs = {} }
+      table.insert(owned[metric], column)
+      owned[metric].inputs[#owned[metric].inputs + 1] = column.input_of and column.name or nil
     end
   end
   for _, column in ipairs(source.columns) do
-    if inputs[column.name] and not column.hidden then
-      traits.computed[column.name] = computed_for(column, inputs[column.name])
+    local own = not column.hidden and owned[column.name]
+    if not (column.input_of or column.timing_of) then
+      table.insert(
+        parts,
+        part_of(column, {
+          hidden = column.hidden,
+          aggregate = column.aggregate,
+          is_key = column.is_key,
+          counted = source.counted,
+          computed = own and computed_for(column, own.inputs) or nil,
+        })
+      )
+    end
+    for _, hidden in ipairs(own or {}) do
+      local rules =
+        internal.input_rules(column.name, hidden.name, hidden.timing_of and "timing" or hidden.aggregate)
+      table.insert(parts, part_of(hidden, rules))
+      -- Without a timing of its own, a metric goes by the rows' `time`.
+      if rules.aggregate == "elapsed" and time and #own == #own.inputs then
+        table.insert(parts, part_of(time, internal.input_rules(column.name, "time", "timing")))
+      end
     end
   end
-  return traits
+  return parts
 end
 
 return M

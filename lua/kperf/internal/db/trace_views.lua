@@ -114,10 +114,10 @@ end
 ---@param source kperf.StoredSource
 ---@return string
 local function filled_in(template, source)
-  local columns = format.by_name(source)
+  local columns, hidden = format.by_name(source), format.by_name(source, true)
   return (
     template:gsub("([$#@])([%w_]+)", function(sign, name)
-      local column = columns[name] or columns["\1" .. name]
+      local column = columns[name] or hidden[name]
       if not column then
         return "NULL"
       end

@@ -59,13 +59,30 @@ function M.value(column)
   return slot
 end
 
+--- The column of a type that names are derived from, as kp_table_address_field chooses it.
+---@param source kperf.StoredSource
+---@param type kperf.StoredType
+---@param usual_name string
+---@return kperf.StoredColumn?
+local function column_of_type(source, type, usual_name)
+  local found
+  for _, column in ipairs(source.columns) do
+    if column.type == type and not column.hidden and (not found or column.name == usual_name) then
+      found = column
+    end
+  end
+  return found
+end
+
 --- Calls `add` for each column that follows from the stored ones.
----@param columns table<string, kperf.StoredColumn>
+---@param source kperf.StoredSource
 ---@param add fun(name: string, sql: string)
-local function add_derived(columns, add)
-  local ip, stack, addr = columns.ip, columns.stack, columns.addr
-  local code = ip and ip.type == "code" and ("r.c%d"):format(ip.slot)
-    or stack and stack.type == "stack" and field_of("kperf_stack", "code", ("r.c%d"):format(stack.slot))
+local function add_derived(source, add)
+  local ip, stack = column_of_type(source, "code", "ip"), column_of_type(source, "stack", "stack")
+  local addr = column_of_type(source, "data", "addr")
+  local by_stack = stack and (not ip or ip.name ~= "ip" and stack.name == "stack")
+  local code = stack and by_stack and field_of("kperf_stack", "code", ("r.c%d"):format(stack.slot))
+    or ip and ("r.c%d"):format(ip.slot)
   if code then
     local innermost = "(SELECT %s FROM kperf_frame WHERE code = " .. code .. " AND depth = 0)"
     add("func", M.text(field_of("kperf_code", "func", code)))
@@ -74,7 +91,7 @@ local function add_derived(columns, add)
     add("file", M.text(innermost:format("file")))
     add("line", innermost:format("line"))
   end
-  if addr and addr.type == "data" then
+  if addr then
     local address, data = unpack(format.slots(addr))
     add("data_symbol", M.text(field_of("kperf_data", "symbol", "r." .. data)))
     add("data_region", M.text(field_of("kperf_data", "region", "r." .. data)))
@@ -98,7 +115,7 @@ function M.source(source)
       add(column.name, M.value(column))
     end
   end
-  add_derived(format.by_name(source), add)
+  add_derived(source, add)
   for _, column in ipairs(source.columns) do
     if column.type == "stack" and not column.hidden then
       add(column.name .. "_id", ("r.c%d"):format(column.slot))

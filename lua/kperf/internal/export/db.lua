@@ -95,8 +95,9 @@ end
 local function write_columns(database, source)
   for position, c in ipairs(source.columns) do
     -- stylua: ignore
-    run(database, "REPLACE INTO kperf_column VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", source.id, position,
-      c.name, c.type, c.unit, c.slot, c.hidden, c.aggregate, c.metric, c.formula, c.input_of)
+    run(database, "REPLACE INTO kperf_column VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", source.id, position,
+      c.name, c.type, c.unit, c.slot, c.hidden, c.aggregate, c.metric, c.formula, c.input_of,
+      c.is_key, c.timing_of)
   end
 end
 
@@ -133,7 +134,8 @@ local function add_rows(file, name, t, stats)
       require("kperf.internal.export.origin").machine(t)
     )
   end
-  local changed = not source or layout.extend(database, source, t)
+  local columns, values = layout.columns_of(t)
+  local changed = not source or layout.extend(database, source, columns, values)
   if not source then
     local id, counted = #file.sources + 1, schema.of(t).traits.counted
     source = {
@@ -147,13 +149,13 @@ local function add_rows(file, name, t, stats)
       last_end = -math.huge,
     }
     file.sources[id] = source
-    layout.create(database, source, t)
+    layout.create(database, source, columns, values)
   end
   if changed then
     write_columns(database, source)
     write_views(file)
   end
-  file.writer:write(layout.insertion(source, t))
+  file.writer:write(layout.insertion(source, values))
   trace_views.note_lives(database, source)
   check_order(source, t)
   source.rows = source.rows + #t

@@ -92,7 +92,8 @@ function M.encode(t, options, span)
     errors.raise("usage", "cannot make a profile of rows without code addresses", remedy)
   end
   local labels = among(t, LABELS, { text = true, int32 = true, int64 = true })
-  local keys = among(t, { "stack", "ip" }, { stack = true, address = true })
+  local code, stack = native_table.sources(t)
+  local keys = { code, stack ~= code and stack or nil }
   for _, label in ipairs(labels) do
     table.insert(keys, label)
   end

@@ -20,7 +20,7 @@ Reader.__index = Reader
 ---@field package path string
 ---@field package source kperf.StoredSource
 ---@field package rows kperf.RowReader
----@field package table_traits kperf.Traits
+---@field package parts kperf.native.Part[]
 ---@field package totals table<string, any>
 ---@field package count integer of the rows read
 ---@field package finished? boolean
@@ -45,7 +45,10 @@ local COLUMN_FIELDS = {
   metric = "string?",
   formula = "string?",
   input_of = "string?",
+  is_key = "flag?",
+  timing_of = "string?",
 }
+local AGGREGATES = { sum = true, min = true, max = true, mean = true }
 
 ---@param path string
 ---@param problem string
@@ -126,12 +129,10 @@ function Cursor:next(rows)
     return nil
   end
   local parts = {}
-  for i, column in ipairs(self.source.columns) do
-    parts[i] = { name = format.table_name(column), from = t, column = format.slots(column)[1] }
+  for i, part in ipairs(self.parts) do
+    parts[i] = { name = part.name, from = t, column = part.column, rules = part.rules }
   end
-  t = native_table.assemble(parts, {})
-  schema.of(t).traits = self.table_traits
-  return t
+  return native_table.assemble(parts, {})
 end
 
 ---@return table<string, number>
@@ -182,7 +183,9 @@ local function open_cursor(reader, name, by_end)
   -- Columns that share a slot are read once.
   local slots, firsts, parts = {}, {}, {}
   for _, column in ipairs(source.columns) do
-    if not firsts[column.slot] then
+    if column.aggregate and not AGGREGATES[column.aggregate] then
+      damaged(reader.path, ('"%s" has no known aggregate'):format(column.name))
+    elseif not firsts[column.slot] then
       firsts[column.slot] = column
       table.insert(slots, table.concat(format.slots(column), ", "))
       table.insert(parts, column)
@@ -212,7 +215,7 @@ local function open_cursor(reader, name, by_end)
     path = reader.path,
     source = source,
     rows = rows,
-    table_traits = metrics.traits(source),
+    parts = metrics.parts(source),
     totals = totals,
     count = 0,
   }, Cursor)
@@ -232,7 +235,7 @@ function Reader:table(name)
   local cursor = open_cursor(self, name, false)
   return statement.finally(function()
     local t = assert(cursor:next(math.huge))
-    return schema.inherit(native_table.assemble(schema.parts(t), cursor.totals), t)
+    return native_table.with_stats(t, cursor.totals)
   end, function()
     cursor:close()
   end)

@@ -125,8 +125,12 @@ function M.from_rows(rows, names)
       values[number] = value
     end
     local column = M.column(name, values, #plain)
-    parts[position] =
-      { name = name, from = column, unit = schema.has_number(column, name) and UNITS[name] or nil }
+    parts[position] = {
+      name = name,
+      from = column,
+      unit = schema.has_number(column, name) and UNITS[name] or nil,
+      rules = {},
+    }
   end
   return native.assemble(parts, {})
 end
@@ -148,6 +152,7 @@ local FRAME = {
   line = check.integer(0, 2 ^ 31 - 1),
   inlined = check.boolean,
   kernel = check.boolean,
+  lang = check.one_of({ "python", "lua", "java" }),
   ip = check_address,
   vaddr = check_address,
 }
@@ -181,10 +186,8 @@ end
 function M.add(t, name, column, unit)
   local parts = schema.parts(t)
   unit = unit or schema.has_number(column, name) and UNITS[name] or nil
-  table.insert(parts, { name = name, from = column, unit = unit })
-  local result = schema.assemble(t, parts)
-  schema.merge_traits(result, { t }, name)
-  return result
+  table.insert(parts, { name = name, from = column, unit = unit, rules = {} })
+  return schema.assemble(t, parts)
 end
 
 --- Joins Tables end to end.
@@ -193,9 +196,7 @@ end
 function M.concat(list)
   local what = "the argument of kperf.concat"
   list = check.list_of(schema.check_table)(check.table(list, what), "each item of " .. what)
-  local result = native.concat(list)
-  schema.merge_traits(result, list)
-  return result
+  return native.concat(list)
 end
 
 return M

@@ -21,7 +21,7 @@ local LARGEST_SIZE = 50000
 local OWN_COLUMNS = { "a", "b", "delta", "significant" }
 
 --- What says whose address a key is, once it is a plain one.
-local ADDRESS_NAMES = { ip = { "func", "module" }, addr = { "data_symbol" } }
+local ADDRESS_NAMES = { code = { "func", "module" }, data = { "data_symbol" } }
 
 ---@param groups kperf.Table
 ---@param name string
@@ -47,8 +47,9 @@ local function with_plain_keys(groups, keys)
     given[key] = true
   end
   for _, key in ipairs(keys) do
-    for _, name in ipairs(ADDRESS_NAMES[key] or {}) do
+    for _, name in ipairs(ADDRESS_NAMES[schema.column(groups, key).address] or {}) do
       if not given[name] and schema.of(groups).known[name] == "derived" then
+        given[name] = true
         table.insert(plain, name)
         table.insert(parts, { name = name, from = groups })
       end
@@ -57,7 +58,7 @@ local function with_plain_keys(groups, keys)
   groups = native.assemble(parts, {})
   for _, key in ipairs(keys) do
     local is_stack = schema.column(groups, key).type == "stack"
-    if is_stack or ADDRESS_NAMES[key] then
+    if is_stack or schema.column(groups, key).address then
       groups = groups:with(key, function(row)
         return is_stack and row[key] and tostring(row[key]) or row[key]
       end)
@@ -79,7 +80,7 @@ local function tally(t, keys, weight, side)
     { name = side .. " rows", how = counts and "sum" or "count", column = counts },
     { name = side .. " weight", how = weight and "sum" or "count", column = weight },
   }
-  if weight and not counts then
+  if weight and (not counts or schema.of(t).traits.keys[weight]) then
     table.insert(aggregates, { name = side .. " squares", how = "stddev", column = weight })
   end
   local groups = query.group(t, keys, aggregates)
@@ -154,7 +155,7 @@ function M.diff(a, b, key, options)
   if #keys == 0 then
     errors.raise("usage", "kperf.diff needs a key", 'as in kperf.diff(a, b, "func")')
   end
-  local order = { { name = "\1size", descending = true } }
+  local order = { { name = "delta size", descending = true } }
   for _, name in ipairs(keys) do
     for _, own in ipairs(OWN_COLUMNS) do
       if name == own then
@@ -167,15 +168,15 @@ function M.diff(a, b, key, options)
 
   local groups, columns = line_up(a, b, keys, options.weight)
   local of_a, of_b = shares(groups, "a"), shares(groups, "b")
-  local values, chances = { a = {}, b = {}, delta = {}, ["\1size"] = {} }, {}
+  local values, chances = { a = {}, b = {}, delta = {}, ["delta size"] = {} }, {}
   for row = 1, #groups do
     values.a[row], values.b[row] = 100 * of_a[row].share, 100 * of_b[row].share
     values.delta[row] = values.b[row] - values.a[row]
-    values["\1size"][row] = math.abs(values.delta[row])
+    values["delta size"][row] = math.abs(values.delta[row])
     chances[row] = significance.chance(of_a[row], of_b[row])
   end
   local result = native.assemble(schema.parts(groups, columns), {})
-  for _, name in ipairs({ "a", "b", "delta", "\1size" }) do
+  for _, name in ipairs({ "a", "b", "delta", "delta size" }) do
     result = build.add(result, name, native_column.build(name, values[name], #groups, "double"), "%")
   end
   local verdicts = significance.judge(chances, options.level or DEFAULT_LEVEL)
@@ -185,12 +186,10 @@ function M.diff(a, b, key, options)
   local names, last = {}, nil
   for _, name in ipairs(schema.of(result).names) do
     last = name == "stack" and name or last
-    names[#names + 1] = name ~= "stack" and name or nil
+    names[#names + 1] = name ~= "stack" and name ~= "delta size" and name or nil
   end
   names[#names + 1] = last
-  result = native.assemble(schema.parts(result, names), {})
-  schema.of(result).traits = { computed = {}, defaults = {}, compared = { a, b } }
-  return result
+  return native.with_origin(native.assemble(schema.parts(result, names), {}), { a, b })
 end
 
 --- The two Tables that `t` is the difference of; nil if it is not one.
@@ -198,7 +197,7 @@ end
 ---@return kperf.Table? a
 ---@return kperf.Table? b
 function M.inputs(t)
-  local compared = schema.of(t).traits.compared or {}
+  local compared = native.origin(t) or {}
   return compared[1], compared[2]
 end
 

@@ -1,5 +1,4 @@
 --- `t:group`: aggregates as scripts spell them, and columns that are worked out anew.
-local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.table")
@@ -101,16 +100,16 @@ local function plan(t, keys, asked)
   return list
 end
 
---- The column `name` for each row of `t`, from the hidden columns of its inputs.
+--- The column `name` for each row of `t`, from its inputs.
 ---@param t kperf.Table
 ---@param name string
 ---@param computed kperf.Computed
----@param plain? boolean the inputs are under their own names
+---@param plain? boolean the inputs are visible columns, and not yet its own
 ---@return kperf.Table
 function M.compute(t, name, computed, plain)
   local names, inputs, values = computed.inputs, {}, {}
   for i, input in ipairs(names) do
-    inputs[i] = native.numbers(t, plain and input or schema.hidden_name(name, input))
+    inputs[i] = native.numbers(t, input, not plain and name or nil)
   end
   local size = native.size(t)
   for row = 1, size do
@@ -124,18 +123,20 @@ function M.compute(t, name, computed, plain)
   return native_column.build(name, values, size, "double")
 end
 
---- Adds to `list` the aggregates of a computed column's inputs, over the rows that have them all.
----@param list kperf.native.Aggregate[]
----@param traits kperf.Traits
----@param wanted kperf.native.Aggregate
-local function plan_inputs(list, traits, wanted)
-  local source, needs = assert(wanted.column), {}
-  for i, input in ipairs(traits.computed[source].inputs) do
-    needs[i] = schema.hidden_name(source, input)
-    local sum = aggregate(schema.hidden_name(wanted.name, input), traits.defaults[input] or "sum", needs[i])
-    sum.needs = needs
-    table.insert(list, sum)
+--- `t`, in which the first of the stacks that print alike stands for all of them. A ranking by stacks
+--- groups this, since its reader could not tell them apart. It is `t` itself if no key is a stack.
+---@param t kperf.Table
+---@param keys string[]
+---@return kperf.Table
+function M.merge_alike(t, keys)
+  local parts
+  for _, key in ipairs(keys) do
+    if schema.of(t).known[key] == "stored" and schema.column(t, key).type == "stack" then
+      parts = parts or schema.parts(t)
+      table.insert(parts, { name = key, from = t, values = query.merge_alike(t, key) })
+    end
   end
+  return parts and schema.assemble(t, parts) or t
 end
 
 --- Groups in order of their first rows.
@@ -144,24 +145,23 @@ end
 ---@param wanted kperf.native.Aggregate[]
 ---@return kperf.Table
 function M.run(t, keys, wanted)
-  local old, list, computed = schema.of(t).traits, { unpack(wanted) }, {}
-  for _, each in ipairs(wanted) do
-    if each.how == "sum" and old.computed[each.column] then
-      computed[each.name] = old.computed[each.column]
-      plan_inputs(list, old, each)
+  local list, metrics = {}, {}
+  for i, each in ipairs(wanted) do
+    metrics[each.name] = each.how == "sum" and schema.of(t).traits.computed[each.column] or nil
+    list[i] = metrics[each.name] and { name = each.name, how = "metric", column = each.column } or each
+  end
+  local groups = query.group(t, keys, list)
+  if not next(metrics) then
+    return groups
+  end
+  local parts = schema.parts(groups)
+  for _, part in ipairs(parts) do
+    local computed = metrics[part.name]
+    if computed then
+      part.values, part.unit = M.compute(groups, part.name, computed), computed.unit
     end
   end
-  local result = query.group(t, keys, list)
-  for name, definition in pairs(computed) do
-    result = build.add(result, name, M.compute(result, name, definition), definition.unit)
-  end
-  local defaults = {}
-  for _, each in ipairs(wanted) do
-    defaults[each.name] = each.name == each.column and old.defaults[each.name] or nil
-  end
-  schema.of(result).traits =
-    { computed = computed, defaults = defaults, counted = wanted[1] and wanted[1].name == "count" }
-  return result
+  return schema.assemble(groups, parts)
 end
 
 ---@param t kperf.Table
@@ -175,7 +175,7 @@ function M.group(t, keys, aggregates)
   for i, key in ipairs(keys) do
     order[i] = { name = key }
   end
-  return schema.inherit(query.sort(groups, order), groups)
+  return query.sort(groups, order)
 end
 
 --- The sum of a column over all rows.

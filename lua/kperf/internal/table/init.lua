@@ -7,8 +7,8 @@ local schema = require("kperf.internal.table.schema")
 local view = require("kperf.internal.table.view")
 
 --- Rows under named columns, held in C and never changed. `#t` is the number of rows, and `t[i]`
---- is row `i` from 1, or nil. With `ip` or `stack` it also has `func`, `inline_func`, `module`,
---- `file` and `line`, which are worked out when first asked for.
+--- is row `i` from 1, or nil. With a code address or a stack it also has `func`, `inline_func`,
+--- `module`, `file` and `line`, which are worked out when first asked for.
 ---@class kperf.Table: userdata
 ---@field [integer] kperf.Row
 ---@operator len: integer
@@ -80,7 +80,8 @@ end
 
 --- A row for each distinct key, in order, with `count` and the aggregates, such as
 --- `{ total = "sum(period)", slow = "p99(dur)" }`. There are sum, min, max, mean, stddev, median,
---- pNN and distinct; they skip nil and NaN. Metrics are recomputed from their events.
+--- pNN and distinct; they skip nil and NaN. Metrics are recomputed from their events. The keys of
+--- rows that were grouped before count as often as their `count` says.
 ---@param keys string|string[] none makes one group of all rows
 ---@param aggregates? table<string, string>
 ---@return kperf.Table
@@ -152,7 +153,7 @@ end
 ---@return kperf.Table
 function Table:head(n)
   schema.of(self)
-  return schema.inherit(native.slice(self, 0, check.integer(0)(n or 10, "the argument of t:head")), self)
+  return native.slice(self, 0, check.integer(0)(n or 10, "the argument of t:head"))
 end
 
 --- The last `n` rows.
@@ -161,7 +162,7 @@ end
 function Table:tail(n)
   local size = schema.of(self).size
   n = math.min(check.integer(0)(n or 10, "the argument of t:tail"), size)
-  return schema.inherit(native.slice(self, size - n, n), self)
+  return native.slice(self, size - n, n)
 end
 
 --- Only these columns, in this order. `{ "time", name = "func" }` also renames one.

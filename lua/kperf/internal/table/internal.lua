@@ -1,6 +1,5 @@
 --- What the sources add to the Tables that they hand out. Each function gives a new Table that
 --- shares the columns of the old one.
-local build = require("kperf.internal.table.build")
 local group = require("kperf.internal.table.group")
 local native = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
@@ -14,11 +13,7 @@ local M = {}
 ---@param stats table<string, any>
 ---@return kperf.Table
 function M.with_stats(t, stats)
-  local merged = native.stats(t)
-  for name, value in pairs(stats) do
-    merged[name] = value
-  end
-  return schema.inherit(native.assemble(schema.parts(t), merged), t)
+  return native.with_stats(t, stats)
 end
 
 --- Sets units. `print` knows "ns", "bytes", "%" and "share" (a fraction of 1); "" is none.
@@ -30,7 +25,7 @@ function M.with_units(t, units)
   for _, part in ipairs(parts) do
     part.unit = units[part.name]
   end
-  return schema.inherit(schema.assemble(t, parts), t)
+  return schema.assemble(t, parts)
 end
 
 --- Says what `t:group` does with columns unasked, as in `{ cycles = "sum", coverage = "min" }`.
@@ -38,19 +33,47 @@ end
 ---@param defaults table<string, string>
 ---@return kperf.Table
 function M.with_defaults(t, defaults)
-  local result = schema.assemble(t, schema.parts(t))
-  local traits = schema.merge_traits(result, { t })
+  local parts = schema.parts(t)
   for name, how in pairs(defaults) do
-    traits.defaults[schema.require(t, name)] = how
+    table.insert(parts, { name = schema.require(t, name), from = t, rules = { aggregate = how } })
   end
-  return result
+  return schema.assemble(t, parts)
+end
+
+--- The rules of a hidden input of `metric`. A `dur` stands for the time that its rows cover.
+---@param metric string
+---@param input string
+---@param aggregate? string
+---@return kperf.native.Rules
+function M.input_rules(metric, input, aggregate)
+  return { hidden = true, metric = metric, aggregate = input == "dur" and "elapsed" or aggregate }
+end
+
+--- Appends the parts of the metric `name`, whose inputs are columns of `t`.
+---@param parts kperf.native.Part[]
+---@param t kperf.Table
+---@param name string
+---@param computed kperf.Computed
+---@return kperf.native.Part own the one whose `from` must be set to its values
+local function add_metric(parts, t, name, computed)
+  local own = { name = name, from = t, unit = computed.unit, rules = { computed = computed } }
+  table.insert(parts, own)
+  for _, input in ipairs(computed.inputs) do
+    local rules = M.input_rules(name, schema.require(t, input), schema.of(t).traits.defaults[input])
+    table.insert(parts, { name = input, from = t, rules = rules })
+    if rules.aggregate == "elapsed" and schema.has_number(t, "time") then
+      table.insert(parts, { name = "time", from = t, rules = M.input_rules(name, "time", "timing") })
+    end
+  end
+  return own
 end
 
 --- Adds a column that is worked out from others, such as a metric from its events. `value` gets
 --- the inputs by name, with NaN for a missing one; nil or an infinity from it becomes NaN.
 ---
 --- `t:group` and `t:sum` work the column out anew, from the sums of the inputs (or what
---- `with_defaults` says) over the rows that have them all. That holds after `where`, `sort`,
+--- `with_defaults` says) over the rows that have them all, and from the time that they cover if
+--- `dur` is an input. That holds after `where`, `sort`,
 --- `head`, `join` and `concat`, and after a `select` that leaves the inputs out.
 ---@param t kperf.Table
 ---@param name string
@@ -58,16 +81,8 @@ end
 ---@return kperf.Table
 function M.with_computed(t, name, computed)
   local parts = schema.parts(t)
-  for _, input in ipairs(computed.inputs) do
-    table.insert(
-      parts,
-      { name = schema.hidden_name(name, input), from = t, column = schema.require(t, input) }
-    )
-  end
-  local inputs = schema.inherit(schema.assemble(t, parts), t)
-  local result = build.add(inputs, name, group.compute(inputs, name, computed), computed.unit)
-  schema.of(result).traits.computed[name] = computed
-  return result
+  add_metric(parts, t, name, computed).from = group.compute(t, name, computed, true)
+  return schema.assemble(t, parts)
 end
 
 --- Makes of further rows what `model` was made into, in one step: the same columns in the same
@@ -75,22 +90,20 @@ end
 ---@param model kperf.Table
 ---@return fun(rows: kperf.Table): kperf.Table
 function M.shaped_like(model)
-  local compute, own = group.compute, schema.of(model)
-  local traits, inputs, parts = own.traits, {}, {}
-  for name, computed in pairs(traits.computed) do
-    for _, input in ipairs(computed.inputs) do
-      inputs[schema.hidden_name(name, input)] = input
+  local parts, metrics = {}, {}
+  for _, rules in ipairs(native.rules(model)) do
+    local name = assert(rules.name)
+    if rules.computed then
+      metrics[add_metric(parts, model, name, rules.computed)] = rules.computed
+    else
+      table.insert(parts, { name = name, from = model, rules = rules })
     end
-  end
-  for i, name in ipairs(own.stored) do
-    parts[i] = { name = name, column = inputs[name], unit = (traits.computed[name] or {}).unit }
   end
   return function(rows)
     for _, part in ipairs(parts) do
-      local computed = traits.computed[part.name]
-      part.from = computed and compute(rows, part.name, computed, true) or rows
+      part.from = metrics[part] and group.compute(rows, part.name, metrics[part], true) or rows
     end
-    return schema.adopt(native.assemble(parts, {}), own)
+    return native.assemble(parts, {})
   end
 end
 

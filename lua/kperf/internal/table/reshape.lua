@@ -6,33 +6,6 @@ local schema = require("kperf.internal.table.schema")
 
 local M = {}
 
---- Columns of one or more Tables under new names, each with what its traits need.
----@param origin kperf.Table gives the statistics
----@param parts kperf.native.Part[] with `column` set
----@return kperf.Table
-local function recombine(origin, parts)
-  ---@type kperf.Traits
-  local traits = { computed = {}, defaults = {} }
-  local all = { unpack(parts) }
-  for _, part in ipairs(parts) do
-    local old, column = schema.of(part.from).traits, assert(part.column)
-    traits.computed[part.name], traits.defaults[part.name] = old.computed[column], old.defaults[column]
-    for _, input in ipairs(old.computed[column] and old.computed[column].inputs or {}) do
-      table.insert(all, {
-        name = schema.hidden_name(part.name, input),
-        from = part.from,
-        column = schema.hidden_name(column, input),
-      })
-    end
-    if part.name == "count" and column == "count" then
-      traits.counted = part.from == origin and schema.counts(origin) ~= nil
-    end
-  end
-  local result = schema.assemble(origin, all)
-  schema.of(result).traits = traits
-  return result
-end
-
 ---@param t kperf.Table
 ---@param names any
 ---@return kperf.Table
@@ -60,7 +33,7 @@ function M.select(t, names)
   if #parts == 0 then
     errors.raise("usage", "t:select needs a column", 'as in t:select({ "time", "func" })')
   end
-  return recombine(t, parts)
+  return schema.assemble(t, parts)
 end
 
 ---@param t kperf.Table
@@ -76,8 +49,6 @@ function M.join(t, other, keys, options)
     errors.raise("usage", "t:join needs a key", 'as in t:join(u, "tid")')
   end
   local left, right = query.join(t, other, keys, options.keep)
-  schema.inherit(left, t)
-  schema.inherit(right, other)
 
   local parts, taken, is_key = {}, {}, {}
   for _, key in ipairs(keys) do
@@ -99,7 +70,7 @@ function M.join(t, other, keys, options)
       table.insert(parts, { name = name, from = right, column = column })
     end
   end
-  return recombine(left, parts)
+  return schema.assemble(left, parts)
 end
 
 ---@param t kperf.Table
@@ -114,7 +85,7 @@ function M.sort(t, keys)
   if #order == 0 then
     errors.raise("usage", "t:sort needs a column", 'as in t:sort("-count")')
   end
-  return schema.inherit(query.sort(t, order), t)
+  return query.sort(t, order)
 end
 
 return M

@@ -1,4 +1,4 @@
---- What the Lua side knows about a Table: its columns' names and types, and its traits.
+--- Reads a Table's schema, which is held in C, and checks arguments against it.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.table")
@@ -11,35 +11,51 @@ local native = require("kperf.native.table")
 ---@field formula? string the same as text, which a file can hold: `[1]` is the first input
 ---@field metric? string its name in the directory
 
---- What follows a Table through the operations on it. Never changed once set.
+--- The rules of its visible columns, by name.
 ---@class kperf.Traits
 ---@field computed table<string, kperf.Computed>
 ---@field defaults table<string, string> what `group` does with a column unasked, such as "sum"
----@field counted? boolean whether `count` says how many rows a row stands for
----@field compared? kperf.Table[] the two that it is the difference of
+---@field keys table<string, boolean> those whose value holds for each of a row's `count` rows
+---@field counted? boolean whether `count` says how many rows a row stands for; nil if nothing said
 
+--- What has been read of a Table so far. It is only a cache: changing it changes no Table.
 ---@class kperf.Schema
 ---@field size integer
----@field stored string[] with the hidden ones
 ---@field names string[]
 ---@field known table<string, "stored"|"derived"> by name
 ---@field columns table<string, kperf.native.Column>
 ---@field traits kperf.Traits
+---@field table kperf.Table
 ---@field readers table<string, fun(row: integer): any>
 ---@field views table<string, kperf.Column>
 ---@field row_class? table
 
 local M = {}
 
-local NO_TRAITS = { computed = {}, defaults = {} }
 local NUMBERS = { int32 = true, int64 = true, uint64 = true, double = true }
 
---- The name under which a computed column keeps an input, so that it outlasts a `select`.
----@param computed string
----@param input string
----@return string
-function M.hidden_name(computed, input)
-  return "\1" .. computed .. "\1" .. input
+--- Reads `traits` when they are first wanted: most Tables are never asked.
+local LAZY = {}
+
+---@param schema kperf.Schema
+---@param key string
+---@return kperf.Traits?
+function LAZY.__index(schema, key)
+  if key ~= "traits" then
+    return nil
+  end
+  ---@type kperf.Traits
+  local traits = { computed = {}, defaults = {}, keys = {} }
+  for _, rules in ipairs(native.rules(schema.table)) do
+    local name = assert(rules.name)
+    traits.computed[name], traits.defaults[name], traits.keys[name] =
+      rules.computed, rules.aggregate, rules.is_key
+    if name == "count" then
+      traits.counted = rules.counted
+    end
+  end
+  schema.traits = traits
+  return traits
 end
 
 ---@param value any
@@ -59,7 +75,7 @@ end
 --- A name for a new column.
 ---@type kperf.Check
 function M.check_name(value, what)
-  if check.c_string(value, what) == "" or value:byte() == 1 then
+  if check.c_string(value, what) == "" then
     check.refuse(what, "a name", value)
   end
   return value
@@ -73,39 +89,19 @@ function M.of(t)
   end
   local schema = debug.getfenv(t)
   if not schema.size then
-    local stored, derived = native.names(t)
-    schema.stored, schema.names, schema.known = stored, {}, {}
+    local names, derived = native.names(t)
+    schema.table, schema.names, schema.known = t, names, {}
     schema.columns, schema.readers, schema.views = {}, {}, {}
-    schema.traits = NO_TRAITS
     for _, name in ipairs(derived) do
       schema.known[name] = "derived"
     end
-    for _, name in ipairs(stored) do
-      if name:byte() ~= 1 then
-        table.insert(schema.names, name)
-        schema.known[name] = "stored"
-      end
+    for _, name in ipairs(names) do
+      schema.known[name] = "stored"
     end
     schema.size = native.size(t)
+    setmetatable(schema, LAZY)
   end
   return schema
-end
-
---- Gives `t`, a new Table with the very columns of another, that one's names and traits.
----@param t kperf.Table
----@param model kperf.Schema
----@return kperf.Table t
-function M.adopt(t, model)
-  return debug.setfenv(t, {
-    size = native.size(t),
-    stored = model.stored,
-    names = model.names,
-    known = model.known,
-    traits = model.traits,
-    columns = {},
-    readers = {},
-    views = {},
-  })
 end
 
 --- Raises unless `t` has the column, stored or derived.
@@ -181,11 +177,7 @@ end
 ---@param t kperf.Table
 ---@return string?
 function M.counts(t)
-  local counted = M.of(t).traits.counted
-  if counted == nil then
-    counted = not M.of(t).known.period
-  end
-  return counted and M.has_number(t, "count") and "count" or nil
+  return native.is_counted(t) and "count" or nil
 end
 
 --- The column that rows weigh by unless told; nil if each weighs 1.
@@ -193,53 +185,10 @@ end
 ---@return string?
 function M.weights(t)
   -- The `dur` of an aggregation's row is its interval's.
-  if M.of(t).traits.defaults.count and M.counts(t) then
+  if M.counts(t) and M.of(t).traits.defaults.count then
     return "count"
   end
   return M.has_number(t, "period") and "period" or M.has_number(t, "dur") and "dur" or M.counts(t)
-end
-
---- Gives `result`, a new Table, the traits of `source`.
----@param result kperf.Table
----@param source kperf.Table
----@return kperf.Table result
-function M.inherit(result, source)
-  M.of(result).traits = M.of(source).traits
-  return result
-end
-
---- Gives `result`, a new Table, the traits of `sources` for the columns that it has.
----@param result kperf.Table
----@param sources kperf.Table[]
----@param except? string a column that is new
----@return kperf.Traits traits its own, for the caller to complete
-function M.merge_traits(result, sources, except)
-  local schema = M.of(result)
-  ---@type kperf.Traits
-  local traits = { computed = {}, defaults = {} }
-  for _, source in ipairs(sources) do
-    local old = M.of(source)
-    for name in pairs(old.known) do
-      if schema.known[name] and name ~= except then
-        traits.computed[name] = traits.computed[name] or old.traits.computed[name]
-        traits.defaults[name] = traits.defaults[name] or old.traits.defaults[name]
-      end
-    end
-    if old.known.count and traits.counted == nil and except ~= "count" then
-      traits.counted = M.counts(source) ~= nil
-    end
-  end
-  -- Rows that came without their inputs would drop out of a sum unseen.
-  for _, source in ipairs(sources) do
-    local old = M.of(source)
-    for name in pairs(traits.computed) do
-      if old.size > 0 and old.known[name] and not old.traits.computed[name] then
-        traits.computed[name] = nil
-      end
-    end
-  end
-  schema.traits = traits
-  return traits
 end
 
 --- Columns of `t` as `assemble` takes them.
@@ -248,9 +197,10 @@ end
 ---@return kperf.native.Part[]
 function M.parts(t, names)
   local parts = {}
-  for i, name in ipairs(names or M.of(t).stored) do
+  for i, name in ipairs(names or M.of(t).names) do
     parts[i] = { name = name, from = t }
   end
+  parts[#parts + 1] = not names and { from = t } or nil
   return parts
 end
 

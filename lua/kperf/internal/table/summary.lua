@@ -37,24 +37,18 @@ local function tally(name, column)
   return { name = name, how = column and "sum" or "count", column = column }
 end
 
---- Groups again, so that stacks which print alike are one. The first of them stands for all.
+--- Groups again, so that stacks which print alike are one. The heaviest of them stands for all.
 ---@param groups kperf.Table
 ---@param keys string[]
----@param weight string the column that says which comes first
+---@param weight string the column that says which that is
 ---@param sums kperf.native.Aggregate[]
 ---@return kperf.Table
 local function with_alike_merged(groups, keys, weight, sums)
-  local parts
-  for _, key in ipairs(keys) do
-    if schema.column(groups, key).type == "stack" then
-      if not parts then
-        groups = schema.inherit(query.sort(groups, { { name = weight, descending = true } }), groups)
-        parts = schema.parts(groups)
-      end
-      table.insert(parts, { name = key, from = query.merge_alike(groups, key) })
-    end
+  if not select(2, native.sources(groups)) then
+    return groups
   end
-  return parts and group.run(schema.inherit(schema.assemble(groups, parts), groups), keys, sums) or groups
+  local sorted = query.sort(groups, { { name = weight, descending = true } })
+  return group.run(group.merge_alike(sorted, keys), keys, sums)
 end
 
 --- The columns `names` of `calls`, with the statistics of `t` and the unit of its weight.
@@ -160,7 +154,7 @@ function M.top(t, key, n, options)
   end
   local totals = group.run(t, keys, { tally(size, schema.counts(t)), tally("weight", options.weight) })
   totals = with_alike_merged(totals, keys, "weight", { tally(size, size), tally("weight", "weight") })
-  totals = schema.assemble(t, schema.parts(totals, schema.of(totals).names))
+  totals = build.add(totals, "weight", totals) -- no longer a metric, if it was one
   return with_percent(heaviest(totals, keys, n), "percent", "weight", group.sum(totals, "weight"))
 end
 

@@ -36,7 +36,7 @@ function M.during(t, spans)
     local remedy = 'to go by time alone, pass spans:select("time", "dur")'
     errors.raise("usage", "these spans each belong to a thread, but the rows have no `tid`", remedy)
   end
-  return schema.inherit(native.during(t, spans), t)
+  return native.during(t, spans)
 end
 
 --- Whether any row has a time. Sums have no such column, and some recordings leave it nil.
@@ -57,7 +57,7 @@ end
 ---@param t kperf.Table
 ---@return kperf.Table
 function M.by_end(t)
-  return #t > 1 and schema.inherit(native.by_end(t), t) or t
+  return #t > 1 and native.by_end(t) or t
 end
 
 --- The rows that end at `time` or later.
@@ -65,7 +65,7 @@ end
 ---@param time number
 ---@return kperf.Table
 function M.ending_from(t, time)
-  return schema.inherit(native.ending_from(t, time), t)
+  return native.ending_from(t, time)
 end
 
 ---@param t kperf.Table
@@ -73,7 +73,7 @@ end
 ---@param count integer
 ---@return kperf.Table
 function M.slice(t, skipped, count)
-  return count == #t and t or schema.inherit(native_table.slice(t, skipped, count), t)
+  return count == #t and t or native_table.slice(t, skipped, count)
 end
 
 --- One or more Tables as one, in the order that their rows start.

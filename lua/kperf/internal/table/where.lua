@@ -255,7 +255,7 @@ function M.where(t, test)
         kept[count] = number
       end
     end
-    return schema.inherit(native.gather(t, kept), t)
+    return native.gather(t, kept)
   elseif type(test) ~= "table" then
     check.refuse(
       "the argument of t:where",
@@ -276,7 +276,7 @@ function M.where(t, test)
       end
     end
   end
-  return schema.inherit(query.where(t, conditions), t)
+  return query.where(t, conditions)
 end
 
 return M

@@ -14,8 +14,8 @@ local HEAD = {
   comm = { type = "text", size = 16 },
   stack = { type = "stack", size = 8 },
   unfinished = { type = "bool", size = 1 },
-  ["\1process_start"] = { type = "unsigned", size = 4 },
-  ["\1thread_start"] = { type = "unsigned", size = 4 },
+  process_start = { type = "unsigned", size = 4, hidden = true },
+  thread_start = { type = "unsigned", size = 4, hidden = true },
 }
 
 local OVERFLOWED = "the kernel's buffer overflowed: raise `ring`, or ask for fewer rows or no stacks"
@@ -66,6 +66,7 @@ function M.request(options, columns)
           type = head.type,
           size = head.size,
           unit = head.unit,
+          hidden = head.hidden,
           offset = native.HEAD[column],
         }
       or column

@@ -58,8 +58,8 @@ local function columns_of(options, tracer)
   columns[#columns + 1] = options.stack and "stack" or nil
   columns[#columns + 1] = "unfinished"
   if tracer.tells_lives then
-    columns[#columns + 1] = "\1process_start"
-    columns[#columns + 1] = "\1thread_start"
+    columns[#columns + 1] = "process_start"
+    columns[#columns + 1] = "thread_start"
   end
   return columns
 end

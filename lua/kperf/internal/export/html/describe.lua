@@ -5,6 +5,7 @@ local directory = require("kperf.internal.directory")
 local host = require("kperf.native.host")
 local models = require("kperf.internal.directory.model")
 local origin = require("kperf.internal.export.origin")
+local native_table = require("kperf.native.table")
 local page = require("kperf.native.page")
 local quality = require("kperf.internal.export.html.quality")
 local rankings = require("kperf.internal.export.html.rankings")
@@ -81,7 +82,8 @@ end
 --- The columns that stacks can be weighed by, the usual one first.
 ---@param t kperf.Table
 ---@param chosen? string
----@return string[]?
+---@return string[]? weights
+---@return kperf.Table t with the column "total NAME" for each weight that is a key of grouped rows
 local function weights_of(t, chosen)
   local seen = {}
   local usual = schema.weights(t)
@@ -92,9 +94,14 @@ local function weights_of(t, chosen)
     return is_new
   end)
   for i, name in ipairs(weights or {}) do
+    if schema.counts(t) and schema.of(t).traits.keys[name] then
+      local parts = schema.parts(t)
+      table.insert(parts, { name = "total " .. name, from = native_table.totals(t, name), column = name })
+      t, name = schema.assemble(t, parts), "total " .. name
+    end
     weights[i] = host.printable(name)
   end
-  return weights
+  return weights, t
 end
 
 --- Whether any row has a value there.
@@ -110,7 +117,7 @@ end
 ---@param weight? string
 ---@return table entry
 function M.table(blob, named, weight)
-  local t = named.table
+  local weights, t = weights_of(named.table, weight)
   local own = schema.of(t)
   local has_code = own.known.inline_func == "derived" and #t > 0
   local has_stacks = has_code and t:has("stack") and schema.column(t, "stack").type == "stack"
@@ -132,7 +139,7 @@ function M.table(blob, named, weight)
   end
   local entry = blob:pack(t, names)
   entry.name, entry.lines, entry.stacks = host.printable(named.name), has_lines, has_stacks
-  entry.counts, entry.weights = schema.counts(t), weights_of(t, weight)
+  entry.counts, entry.weights = schema.counts(t), weights
   entry.is_aggregation = is_aggregation(t)
   entry.facts, entry.quality = quality.of(t)
   entry.is_hits = named.name == "hits" and (#t == 0 or schema.has_number(t, "time"))

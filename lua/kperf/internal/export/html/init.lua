@@ -10,6 +10,7 @@ local diff = require("kperf.internal.table.diff")
 local export = require("kperf.internal.export")
 local host = require("kperf.native.host")
 local listing = require("kperf.internal.listing")
+local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 local titles = require("kperf.internal.export.web.title")
 
@@ -45,18 +46,21 @@ local M = {}
 ---@type table<string, kperf.Check>
 M.options = { source = check.boolean }
 
---- `t`, with its first column of stacks under the name that gives it functions.
+--- `t`, with the stacks that give it its functions under the name that the page knows them by.
 ---@param t kperf.Table
 ---@return kperf.Table
 local function with_stack(t)
+  local name = select(2, native_table.sources(t))
+  if not name or t:has("stack") then
+    return t
+  end
   local parts = schema.parts(t)
-  for _, part in ipairs(t:has("stack") and {} or parts) do
-    if t:has(part.name) and schema.column(t, part.name).type == "stack" then
-      part.column, part.name = part.name, "stack"
-      return schema.inherit(schema.assemble(t, parts), t)
+  for _, part in ipairs(parts) do
+    if part.name == name then
+      part.column, part.name = name, "stack"
     end
   end
-  return t
+  return schema.assemble(t, parts)
 end
 
 --- Shares of different events can't be added, so each event becomes a Table of its own.
