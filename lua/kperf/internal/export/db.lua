@@ -1,10 +1,12 @@
 --- Tables as a .db file, all at once or as they arrive.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
 local format = require("kperf.internal.db.format")
 local host = require("kperf.native.host")
 local layout = require("kperf.internal.db.layout")
 local native = require("kperf.native.database")
+local origin = require("kperf.internal.export.origin")
 local schema = require("kperf.internal.table.schema")
 local statement = require("kperf.internal.db.statement")
 local trace_views = require("kperf.internal.db.trace_views")
@@ -43,7 +45,7 @@ end
 ---@param insert string with a `?` for the name and one for the value
 ---@param values table<string, any> of which numbers and strings are kept
 local function store_values(database, insert, values)
-  for _, name in ipairs(require("kperf.check").sorted_keys(values)) do
+  for _, name in ipairs(check.sorted_keys(values)) do
     if type(values[name]) == "number" or type(values[name]) == "string" then
       run(database, insert, name, values[name])
     end
@@ -128,11 +130,7 @@ end
 local function add_rows(file, name, t, stats)
   local database, source = assert(file.database), find_source(file, name)
   if not file.sources[1] then
-    store_values(
-      database,
-      "INSERT OR IGNORE INTO kperf_info VALUES (?, ?)",
-      require("kperf.internal.export.origin").machine(t)
-    )
+    store_values(database, "INSERT OR IGNORE INTO kperf_info VALUES (?, ?)", origin.machine(t))
   end
   local columns, values = layout.columns_of(t)
   local changed = not source or layout.extend(database, source, columns, values)

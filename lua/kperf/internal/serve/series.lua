@@ -1,4 +1,7 @@
 --- Takes the rows of one source, and keeps what a scrape shows of them.
+local address = require("kperf.internal.address")
+local build = require("kperf.internal.table.build")
+local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local exposition = require("kperf.internal.serve.exposition")
@@ -40,7 +43,7 @@ local MAX_LABELS = 16
 ---@return string
 local function label_value(value)
   if type(value) == "cdata" then
-    return require("kperf.internal.address").hex(value)
+    return address.hex(value)
   end
   return type(value) == "number" and exposition.number(value) or value == nil and "" or tostring(value)
 end
@@ -210,7 +213,7 @@ local function latest_groups(set)
     tables[i] = batch.rows
   end
   if tables[1] then
-    for row in require("kperf.internal.table").concat(tables):group(set.keys):rows() do
+    for row in build.concat(tables):group(set.keys):rows() do
       groups[labels_of(set, row)] = row
     end
   end
@@ -219,7 +222,7 @@ end
 
 ---@param lines string[]
 function Set:write(lines)
-  local order, latest = require("kperf.check").sorted_keys(self.series), latest_groups(self)
+  local order, latest = check.sorted_keys(self.series), latest_groups(self)
   for i, family in ipairs(self.families) do
     exposition.family(lines, family.name, family.kind, family.help)
     for _, labels in ipairs(order) do
