@@ -36,6 +36,14 @@ static int rules(lua_State *L)
     return 1;
 }
 
+static int computed(lua_State *L)
+{
+    const struct kp_field *field =
+        kp_fields_find(&kp_lua_check_packed_table(L, 1)->fields, NULL, luaL_checkstring(L, 2));
+    kp_lua_push_attachment(L, field ? field->formula : NULL);
+    return 1;
+}
+
 static int is_counted(lua_State *L)
 {
     lua_pushboolean(L, kp_table_counts(kp_lua_check_packed_table(L, 1)) != NULL);
@@ -216,15 +224,11 @@ static int origin(lua_State *L)
 void kp_lua_set_schema_functions(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"rules", rules},
-        {"is_counted", is_counted},
-        {"sources", sources},
-        {"totals", totals},
-        {"assemble", assemble},
-        {"with_stats", with_stats},
-        {"with_origin", with_origin},
-        {"origin", origin},
-        {NULL, NULL},
+        {"rules", rules},           {"computed", computed},
+        {"is_counted", is_counted}, {"sources", sources},
+        {"totals", totals},         {"assemble", assemble},
+        {"with_stats", with_stats}, {"with_origin", with_origin},
+        {"origin", origin},         {NULL, NULL},
     };
     luaL_setfuncs(L, functions, 0);
 }

@@ -180,11 +180,12 @@ static void pick_extremes(const struct kp_groups *groups, const struct kp_column
                           const struct kp_column *counts, bool greatest, uint32_t *picked)
 {
     KP_AUTO_FREE uint64_t *least = kp_alloc(group_count(groups) + 1, sizeof(*least));
-    for (size_t row = 0; row < groups->rows; row++) {
-        if (!occurrences(column, counts, row))
+    const struct kp_column values = *column;
+    for (size_t row = 0; row < values.count; row++) {
+        if (!occurrences(&values, counts, row))
             continue;
         uint32_t group = groups->of_row[row];
-        uint64_t key = greatest ? ~kp_order_of(column, row) : kp_order_of(column, row);
+        uint64_t key = greatest ? ~kp_order_of(&values, row) : kp_order_of(&values, row);
         if (picked[group] == KP_NO_ROW || key < least[group]) {
             picked[group] = (uint32_t)row;
             least[group] = key;

@@ -68,6 +68,11 @@ function M.numbers(t, name, metric) end
 ---@return kperf.native.Rules[]
 function M.rules(t, with_hidden) end
 
+---@param t kperf.Table
+---@param name string
+---@return kperf.Computed? computed nil unless that column is a metric
+function M.computed(t, name) end
+
 --- Whether `count` says how many rows each row stands for.
 ---@param t kperf.Table
 ---@return boolean

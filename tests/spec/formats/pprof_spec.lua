@@ -70,6 +70,8 @@ describe("a .pb.gz file", function()
       return 2e6
     end)
     assert.matches("Type: wall\n.*of 6ms total", pprof(waits, "-top"))
+    local grouped = waits:group({ "stack", "dur" }):select({ "count", "dur", ustack = "stack" })
+    assert.matches("Type: wall\n.*of 6ms total", pprof(grouped, "-top"))
     local path = storage.saved(faults:head(2), "a.pb.gz", { weight = "pid", title = "by \255" })
     assert.matches("by \\xff.*\nType: pid\n.*of " .. 2 * faults[1].pid, storage.pprof(path, "-top"))
   end)

@@ -237,6 +237,14 @@ describe("an HTML report", function()
     end
   end)
 
+  it("weighs grouped rows by all the rows that they stand for", function()
+    local often, once = kperf.stack({ "often" }), kperf.stack({ "once" })
+    local t = kperf.table({ { often, 20 }, { often, 20 }, { often, 20 }, { once, 40 } }, { "stack", "dur" })
+    show({ t = t:group({ "stack", "dur" }) })
+    local first = table.concat(page:rows(".functions")[1], " ")
+    assert.matches("^60.0%% .* often", first)
+  end)
+
   it("says what was lost, cut and unnamed", function()
     show({ faults = internal.with_stats(faults, { lost = 250, truncated = 2 }) })
     assert.same(

@@ -51,6 +51,8 @@ describe("rows that were grouped by a number", function()
       assert.equal(kperf.diff(raw, other, "k"):format(), kperf.diff(t, other, "k"):format())
       assert.equal(saved(raw, "a.folded", { weight = "dur" }), saved(t, "a.folded", { weight = "dur" }))
       assert.equal(saved(raw, "a.svg"), saved(t, "a.svg"))
+      local recording = kperf.open(storage.saved(t:select("stack", "dur", "count"), "a.data"))
+      assert.equal(raw:sum("dur"), recording:table():sum("period"))
     end)
   end
 

@@ -147,7 +147,7 @@ end
 function M.run(t, keys, wanted)
   local list, metrics = {}, {}
   for i, each in ipairs(wanted) do
-    metrics[each.name] = each.how == "sum" and schema.of(t).traits.computed[each.column] or nil
+    metrics[each.name] = each.how == "sum" and native.computed(t, assert(each.column)) or nil
     list[i] = metrics[each.name] and { name = each.name, how = "metric", column = each.column } or each
   end
   local groups = query.group(t, keys, list)

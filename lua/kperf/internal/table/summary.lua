@@ -154,7 +154,9 @@ function M.top(t, key, n, options)
   end
   local totals = group.run(t, keys, { tally(size, schema.counts(t)), tally("weight", options.weight) })
   totals = with_alike_merged(totals, keys, "weight", { tally(size, size), tally("weight", "weight") })
-  totals = build.add(totals, "weight", totals) -- no longer a metric, if it was one
+  if native.computed(totals, "weight") then
+    totals = build.add(totals, "weight", totals) -- shares are of the sum of its values
+  end
   return with_percent(heaviest(totals, keys, n), "percent", "weight", group.sum(totals, "weight"))
 end
 
