@@ -81,6 +81,7 @@ void kp_groups_elapsed(const struct kp_groups *groups, struct kp_timing timing,
 {
     size_t count = groups->first_rows.count;
     struct coverage coverage = {.groups = kp_alloc(count + 1, sizeof(*coverage.groups))};
+    KP_VEC_RESERVE(&coverage.intervals, count + 1);
     for (size_t row = 0; row < groups->rows; row++) {
         if (!kp_column_is_void(timing.durations, row))
             add_row(&coverage, groups->of_row[row], timing, row);

@@ -45,6 +45,17 @@ describe("sampled stacks", function()
     assert.equal(0, samples:stats().unnamed)
   end)
 
+  it("are searched by any function, inlined or not", function()
+    assert.equal(300, #samples:where({ stack = { contains = "inliner" } }))
+    assert.equal(700, #samples:where({ stack = { except = "inliner" } }))
+    assert.equal(300, by(samples:callers("touch"), "func", "count").inliner)
+    assert.same({ touch = 300 }, by(samples:callees("inliner"), "func", "count"))
+    assert.equal(
+      #samples:where({ stack = { contains = "recurse" } }),
+      by(samples:callers("recurse"), "func", "count").recurse
+    )
+  end)
+
   it("give frames from the innermost, with the inlined ones", function()
     local row = samples:where({ func = "inliner" })[1]
     local frames = row.stack:frames()

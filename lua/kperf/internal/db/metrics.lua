@@ -77,7 +77,7 @@ function M.parts(source)
     end
   end
   for _, column in ipairs(source.columns) do
-    local own = not column.hidden and owned[column.name]
+    local own = not column.hidden and owned[column.name] or { inputs = {} }
     if not (column.input_of or column.timing_of) then
       table.insert(
         parts,
@@ -86,11 +86,11 @@ function M.parts(source)
           aggregate = column.aggregate,
           is_key = column.is_key,
           counted = source.counted,
-          computed = own and computed_for(column, own.inputs) or nil,
+          computed = own[1] and computed_for(column, own.inputs) or nil,
         })
       )
     end
-    for _, hidden in ipairs(own or {}) do
+    for _, hidden in ipairs(own) do
       local rules =
         internal.input_rules(column.name, hidden.name, hidden.timing_of and "timing" or hidden.aggregate)
       table.insert(parts, part_of(hidden, rules))
