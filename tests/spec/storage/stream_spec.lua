@@ -107,9 +107,10 @@ describe("a streamed .db file", function()
 
   it("is what a tool's -o writes, and -i reads the same profile from it", function()
     local path = support.scratch() .. "/profile.db"
-    local profile = { support.binary, "profile", "-e", "page-faults", "-c", "1", "--inclusive", "-n", "9" }
-    local live =
-      support.output(support.prefixed(profile, { "-o", path, "--", support.workload("call_shapes") }))
+    local profile = { support.binary, "profile", "-e", "page-faults", "--inclusive", "-n", "9" }
+    local live = support.output(
+      support.prefixed(profile, { "-c", "1", "-o", path, "--", support.workload("call_shapes") })
+    )
     assert.matches("recurse", live)
     assert.equal(live, support.output(support.prefixed(profile, { "-i", path })))
   end)
