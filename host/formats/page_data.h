@@ -1,5 +1,5 @@
 // Columns as a report's page reads them: a byte or three a value, and quick to decode.
-// lua/kperf/internal/export/html/data.js is the other side.
+// web/common/columns.js is the other side.
 #pragma once
 
 #include "base/buffer.h"

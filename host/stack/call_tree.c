@@ -32,10 +32,9 @@ static uint32_t copy_name(struct kp_call_tree *tree, struct kp_symbolizer *symbo
 
 // The number, from 1, of a frame's function and module in `builder->labels`.
 static uint32_t label_of(struct builder *builder, struct kp_stacks *stacks,
-                         struct kp_stack_node frame)
+                         struct kp_frame_names names)
 {
     struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
-    struct kp_frame_names names = kp_symbolizer_names(symbolizer, frame.location, frame.ip);
     struct kp_map_entry *seen = kp_map_put(&builder->labels_by_source[stacks == builder->stacks],
                                            (uint64_t)names.module << 32 | names.func);
     if (seen->number)
@@ -55,11 +54,11 @@ static uint32_t label_of(struct builder *builder, struct kp_stacks *stacks,
     return (uint32_t)seen->number;
 }
 
-static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks *stacks,
-                      struct kp_stack_node frame)
+static uint32_t enter_function(struct builder *builder, uint32_t parent, struct kp_stacks *stacks,
+                               struct kp_stack_node frame, struct kp_frame_names names)
 {
     struct kp_call_tree *tree = builder->tree;
-    uint32_t label = label_of(builder, stacks, frame);
+    uint32_t label = label_of(builder, stacks, names);
     struct kp_call call = builder->labels.items[label - 1];
     uint32_t fresh = (uint32_t)tree->calls.count, child = parent + 1;
     const struct kp_call *next = &tree->calls.items[child];
@@ -75,6 +74,24 @@ static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks
         KP_VEC_PUSH(&tree->calls, call);
     }
     return child;
+}
+
+static uint32_t enter(struct builder *builder, uint32_t parent, struct kp_stacks *stacks,
+                      struct kp_stack_node frame)
+{
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
+    struct kp_frame_names names = kp_symbolizer_names(symbolizer, frame.location, frame.ip);
+    uint32_t call = enter_function(builder, parent, stacks, frame, names);
+    if (!builder->options.with_inlined)
+        return call;
+    size_t count;
+    const struct kp_named_frame *frames =
+        kp_symbolizer_frames(symbolizer, frame.location, frame.ip, &count);
+    while (--count) {
+        names.func = frames[count - 1].func;
+        call = enter_function(builder, call, stacks, frame, names);
+    }
+    return call;
 }
 
 static uint32_t enter_stack(struct builder *builder, uint32_t stack)

@@ -35,6 +35,7 @@ struct kp_call_tree {
 struct kp_call_tree_options {
     bool by_func; // what tells calls apart: either or both
     bool by_module;
+    bool with_inlined; // whether an inlined function is a call too, which reads DWARF
     bool notes_rows;
     const struct kp_column *counts;  // NULL counts each row as 1
     const struct kp_column *weights; // NULL weighs by the counts
@@ -53,7 +54,7 @@ void kp_call_scales_free(struct kp_call_scales *scales);
 
 #define KP_AUTO_CALL_SCALES KP_CLEANUP(kp_call_scales_free)
 
-// From the stacks, and for a row without one, from its code address. Reads no DWARF.
+// From the stacks, and for a row without one, from its code address. Reads no DWARF unless asked.
 bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
                         struct kp_call_tree_options options, struct kp_error *err);
 void kp_call_tree_free(struct kp_call_tree *tree);

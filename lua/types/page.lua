@@ -16,8 +16,9 @@ function M.embed(bytes) end
 
 --- The call tree by function and module, and where each row of `t` lies in it.
 ---@param t kperf.Table
+---@param with_inlined? boolean
 ---@return kperf.Table calls `func module depth kernel`, in preorder
 ---@return kperf.Table rows `call`, a row of `calls` from 0
-function M.calls(t) end
+function M.calls(t, with_inlined) end
 
 return M

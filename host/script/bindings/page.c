@@ -33,7 +33,10 @@ static int embed(lua_State *L)
 static int calls(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_table(L, 1);
-    struct kp_call_tree_options options = {.by_func = true, .by_module = true, .notes_rows = true};
+    struct kp_call_tree_options options = {.by_func = true,
+                                           .by_module = true,
+                                           .with_inlined = lua_toboolean(L, 2),
+                                           .notes_rows = true};
     KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
     struct kp_error err;
     if (!kp_call_tree_build(&tree, table, options, &err))

@@ -28,15 +28,43 @@ local function find(rows)
   )
 end
 
+--- A report has the ranking and the costliest lines' offsets beside the rows.
+---@param rows kperf.Table
+---@param shared kperf.Sharing
+---@return table<string, kperf.Table>
+local function report_tables(rows, shared)
+  local lines, offsets = shared:lines(), {}
+  for line in lines:head(options.top):rows() do
+    offsets[line.rank] = shared:offsets(line.rank):with("rank", function()
+      return line.rank
+    end)
+  end
+  return {
+    spe = rows,
+    ["shared lines"] = lines,
+    ["shared lines by offset"] = offsets[1] and kperf.concat(offsets),
+  }
+end
+
 local wanted = tool:spe_options()
 wanted.loads, wanted.stores = true, true
 local source = kperf.spe(wanted)
 -- A mistake in the options should show before the run, not after it.
 find(source:peek():head(0))
-local rows = tool:collect(source)
+local all = tool:record(source):collect()
+local rows = tool:filter(all)
+local shared
+tool:save(function(path, saving)
+  if not path:lower():find("%.html$") then
+    all:save(path, saving)
+    return
+  end
+  shared = shared or find(rows)
+  kperf.save(path, report_tables(all, shared), saving)
+end)
 print(("%s, %d lost"):format(kperf.tool.counted(#rows, "record"), source:stats().lost))
 
-local shared = find(rows)
+shared = shared or find(rows)
 local lines = shared:lines()
 print(("%d cache line%s shared between threads"):format(#lines, #lines == 1 and " is" or "s are"))
 kperf.tool.show("Shared lines", lines:head(options.top))

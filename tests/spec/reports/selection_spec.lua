@@ -167,6 +167,16 @@ describe("a page", function()
     assert.matches("zoom.1=leaf%%0Arecurse%%0Amain$", page:get("location.hash"))
   end)
 
+  it("shows inlined functions when asked", function()
+    show({ faults = faults })
+    page:push(".flame", "Inlined")
+    local top = faults:top("inline_func")[1]
+    local first = page:rows(".functions")[1]
+    assert.same({ percent(top.percent), top.inline_func }, { first[1], first[4] })
+    assert.not_equal(faults:top("func")[1].func, top.inline_func)
+    assert.equal(faults:callers(top.inline_func)[1].func, page:rows(".callers")[1][2])
+  end)
+
   it("marks and steps through matches that are too thin to draw", function()
     local t = kperf.table({
       { 1e6, kperf.stack({ "wide", "main" }) },
@@ -231,7 +241,9 @@ describe("a page", function()
     for index, keys in ipairs({ { "data_symbol", "data_region" }, { "op", "source" } }) do
       local top = hotspots.accesses(rows, keys)[1]
       local shown = page:rows(index == 1 and ".latency:has(+ .latency)" or ".latency + .latency")[2]
-      local name = (top[keys[1]] and top[keys[1]] .. " " or "") .. top[keys[2]]
+      local name = (top[keys[1]] and top[keys[1]] .. " " or "")
+        .. (index == 1 and "in " or "")
+        .. top[keys[2]]
       assert.same(
         { name, percent(top.percent), top.count, top.p99 },
         { shown[1], shown[2], tonumber((shown[3]:gsub(",", ""))), tonumber(shown[6]) }

@@ -108,6 +108,20 @@ describe("the tools spe and c2c", function()
     assert.matches("2 cache lines are shared.*Line 1, at 0x10000\n.*24 +2 +two", report)
   end)
 
+  it("put the shared lines that c2c prints on its page", function()
+    support.need("chromium")
+    local path = support.scratch() .. "/c2c.html"
+    local report = support.output({ support.binary, "c2c", "-i", recording(SHARED), "-o", path })
+    local page = require("support.browser").start()
+    finally(function()
+      page:close()
+    end)
+    page:open(path)
+    local lines = page:rows("#section-1 .rows")
+    assert.same({ 2, "1", report:match("Line 1, at (0x%x+)") }, { #lines, lines[1][1], lines[1][2] })
+    assert.matches("24.*two", page:text("#section-2 tbody"))
+  end)
+
   it("refuse a recording of plain samples", function()
     local result =
       support.kperf({ "c2c", "-i", perfdata.saved(perfdata.file({ {} }, { perfdata.sample(1, 0x10) })) })

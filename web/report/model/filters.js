@@ -1,5 +1,6 @@
 // What narrows the page beside time. In the address, `only.COLUMN` keeps the rows with a value,
 // `func` those with a function on their stack, and `search` those with a match in a stack or field.
+import { NOTHING } from "../../common/format.js";
 import { matcher } from "../../common/matcher.js";
 import { entries } from "../address.js";
 import { STATES } from "./table.js";
@@ -40,6 +41,7 @@ function valueTest(table, name, value) {
   }
   const column = table.columns.get(name);
   if (!column) return undefined;
+  if (value === NOTHING) return (row) => column.text(row) === NOTHING;
   const [values, wanted] = [column.values, column.isText ? column.labels.indexOf(value) : Number(value)];
   return (row) => values[row] === wanted;
 }
@@ -63,10 +65,10 @@ function searchTest(table, query) {
   const columns = [...table.columns.values()];
   const texts = columns.filter((column) => column.isText && !column.entry.has_buckets);
   if (texts.length === 0) return undefined;
-  const matches = matcher(
-    query,
-    texts.flatMap((column) => column.labels),
-  );
+  const matches = matcher(query, [
+    ...texts.flatMap((column) => column.labels),
+    ...(table.tree ? table.calls.funcs : []),
+  ]);
   const tests = table.tree ? [stackTest(table, matches)] : [];
   for (const column of texts) {
     const isMatch = column.labels.map(matches);

@@ -125,19 +125,22 @@ function remembered(keyOf, select) {
 }
 
 /** What the filters leave of a Table, at all times. */
-export const filtered = remembered(activeFilters, (table) => {
-  const selection = new Selection(table, table.allRows);
-  for (const filter of activeFilters()) {
-    const test = testOf(table, filter);
-    if (test) selection.rows = keepRows(selection.rows, test);
-    else selection.ignored.push(filter.subject);
-  }
-  return selection;
-});
+export const filtered = remembered(
+  () => [activeFilters(), get("inlined")],
+  (table) => {
+    const selection = new Selection(table, table.allRows);
+    for (const filter of activeFilters()) {
+      const test = testOf(table, filter);
+      if (test) selection.rows = keepRows(selection.rows, test);
+      else selection.ignored.push(filter.subject);
+    }
+    return selection;
+  },
+);
 
 /** What the filters and the range leave of a Table. */
 export const selected = remembered(
-  (table) => [activeFilters(), table.period?.range],
+  (table) => [activeFilters(), get("inlined"), table.period?.range],
   (table) => {
     const [all, range] = [filtered(table), table.period?.range];
     if (!range) return all;

@@ -1,5 +1,6 @@
 // A Table of the report: its columns, and what the host says of them.
 import { Column, Columns } from "../../common/columns.js";
+import { get } from "../address.js";
 import { CallTree } from "./calls.js";
 import { sequence } from "./rows.js";
 
@@ -39,8 +40,8 @@ import { sequence } from "./rows.js";
  * @property {string[]} [weights]
  * @property {string[]} [facts]
  * @property {{ label: string, count: number, meaning: string, is_notable: boolean }[]} [quality]
- * @property {Packed} [calls]
- * @property {Packed} [call_of_row]
+ * @property {{ tree: Packed, rows: Packed }} [calls]
+ * @property {{ tree: Packed, rows: Packed }} [inlined] the same with inlined functions
  * @property {{ funcs: string[], instructions: Packed, positions: Packed }} [code]
  * @property {Counter[]} [counters]
  * @property {string[]} [keys] what tells apart the counters' rows of one interval
@@ -54,6 +55,8 @@ export class Table extends Columns {
   #ones;
   /** @type {Float64Array | undefined} */
   #states;
+  /** @type {CallTree | undefined} */
+  #inlined;
   /** @type {Period | undefined} */
   period;
   /** The time that its times are shown from. */
@@ -72,19 +75,26 @@ export class Table extends Columns {
     this.allRows = sequence(this.size);
     this.noun =
       this.has("period") || this.has("op") ? "sample" : about.calls || about.rankings ? "event" : "row";
-    if (!about.calls || !about.call_of_row) return;
-    const callOfRow = new Columns(about.call_of_row, blob).column("call");
-    const calls = new Columns(about.calls, blob);
+    if (!about.calls) return;
+    const callOfRow = new Columns(about.calls.rows, blob).column("call");
+    const calls = new Columns(about.calls.tree, blob);
+    /** Its call tree by symbols. */
     this.tree = new CallTree(calls, callOfRow.values);
     for (const name of ["func", "module"].filter((name) => !this.has(name))) {
       this.columns.set(name, new Column(calls.column(name).entry, calls.size, blob, callOfRow));
     }
   }
 
-  /** Its call tree, for views that are made only where there is one. */
+  /** Its call tree as the reader wants it, for views that are made only where there is one. */
   get calls() {
     if (!this.tree) throw new Error(`"${this.about.name}" has no code addresses`);
-    return this.tree;
+    const { inlined } = this.about;
+    if (!inlined || get("inlined") !== "1") return this.tree;
+    this.#inlined ??= new CallTree(
+      new Columns(inlined.tree, this.blob),
+      new Columns(inlined.rows, this.blob).values("call"),
+    );
+    return this.#inlined;
   }
 
   /** The rows' lengths in time, if they have any. */
@@ -128,7 +138,9 @@ export class Table extends Columns {
     /** @type {Map<string, string | undefined>} */
     const choices = new Map((this.about.weights ?? []).map((name) => [label(name), name]));
     if (!choices.has(label("period"))) choices.set(label("period"), undefined);
-    for (const name of ["latency", "sum", "bytes"]) if (this.hasNumber(name)) choices.set(name, name);
+    // In grouped rows these may be keys, which only the host can add up.
+    for (const name of this.about.counts ? ["sum"] : ["latency", "sum", "bytes"])
+      if (this.hasNumber(name)) choices.set(name, name);
     return choices;
   }
 

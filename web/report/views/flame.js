@@ -114,6 +114,7 @@ export class Flame {
       ),
       this.tables.length === 1 && this.against,
       toggle("Inverted", this.#key("inverted")),
+      this.tables[0].about.inlined && toggle("Inlined", "inlined"),
       toggle("Fold recursion", this.#key("folded")),
       this.#hasThreads && toggle("By thread", this.#key("threads")),
       this.#hasStates && toggle("By state", this.#key("states"), true),

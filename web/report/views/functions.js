@@ -4,7 +4,7 @@ import { integer, percent } from "../../common/format.js";
 import { matcher } from "../../common/matcher.js";
 import { get, set, watch } from "../address.js";
 import { chosenWeight, selected } from "../model/selection.js";
-import { card, choice, chosenOf, meter, narrowButton, searchBox } from "../widgets/controls.js";
+import { card, choice, chosenOf, meter, narrowButton, searchBox, toggle } from "../widgets/controls.js";
 import { Grid } from "../widgets/grid.js";
 import { codeListing } from "./listing.js";
 
@@ -50,7 +50,7 @@ export function nameColumns(title) {
  * @param {Sources} sources
  */
 export function functionsView(table, sources) {
-  const { calls: tree, about } = table;
+  const { about } = table;
   const [weightKey, nameKey, moduleKey, listKey, codeKey] = ["weight", "view", "module", "list", "code"].map(
     (name) => `${name}.${table.number}`,
   );
@@ -78,7 +78,7 @@ export function functionsView(table, sources) {
   watch(
     () => [selected(table), weight()],
     () => {
-      totals = tree.functions(selected(table).leaves(weight()));
+      totals = table.calls.functions(selected(table).leaves(weight()));
       most.self = totals[0]?.self;
       most.total = totals.reduce((top, entry) => Math.max(top, entry.total), 0);
     },
@@ -86,7 +86,7 @@ export function functionsView(table, sources) {
   watch(
     () => [totals, get(listKey)],
     () => {
-      const matches = matcher(get(listKey) ?? "", tree.funcs);
+      const matches = matcher(get(listKey) ?? "", table.calls.funcs);
       entries = get(listKey) ? totals.filter(({ name }) => matches(name)) : totals;
       grid.show(entries);
     },
@@ -103,7 +103,16 @@ export function functionsView(table, sources) {
   );
   const weights = !about.stacks && choice("Weigh by", weightKey, [...table.weighings.keys()]);
   const cards = [
-    card("functions", "Functions", [weights, searchBox("Filter functions", listKey)], grid.element),
+    card(
+      "functions",
+      "Functions",
+      [
+        weights,
+        !about.stacks && about.inlined && toggle("Inlined", "inlined"),
+        searchBox("Filter functions", listKey),
+      ],
+      grid.element,
+    ),
   ];
 
   const kinds = [about.lines && "lines", about.code && "instructions"].filter(
@@ -139,7 +148,7 @@ export function functionsView(table, sources) {
   watch(
     () => [chosen],
     () => {
-      const lists = chosen ? tree.neighbours(selected(table).leaves(weight()), chosen.id) : [[], []];
+      const lists = chosen ? table.calls.neighbours(selected(table).leaves(weight()), chosen.id) : [[], []];
       neighbours.forEach(({ grid, subject }, index) => {
         fill(subject, chosen && `of ${chosen.name}`);
         grid.show(lists[index]);

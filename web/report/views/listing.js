@@ -107,7 +107,7 @@ const disassemblies = new Map();
 function disassemblyOf(table, code) {
   const known = disassemblies.get(table);
   if (known) return known;
-  const { callOfRow, func, funcs } = table.calls;
+  const { callOfRow, func, funcs } = table.tree ?? table.calls;
   const isListed = funcs.map((name) => code.funcs.includes(name));
   const positions = new Columns(code.positions, table.blob).values("position");
   const positionOfRow = new Float64Array(table.size).fill(NaN);
@@ -124,18 +124,19 @@ function disassemblyOf(table, code) {
  * @param {Table} table
  * @param {Rows} rows
  * @param {ShareOf} shareOf
- * @param {string} func
  */
-function instructionListing(table, rows, shareOf, func) {
-  const { code } = table.about;
-  if (!code?.funcs.includes(func))
+function instructionListing(table, rows, shareOf) {
+  const [{ code }, symbol] = [table.about, table.column("func")];
+  // An inlined function lies in each of the symbols that it was inlined into.
+  const funcs = new Set(Array.from(groupRows(rows, symbol.values).values(), ([row]) => symbol.text(row)));
+  if (!code?.funcs.some((name) => funcs.has(name)))
     return note("The page holds the instructions of the heaviest functions only.");
   const { instructions, positionOfRow } = disassemblyOf(table, code);
   const [ip, instruction, owner] = ["address", "instruction", "func"].map((name) =>
     instructions.column(name),
   );
   /** @param {number} position */
-  const hasText = (position) => instruction.values[position] >= 0 && owner.text(position) === func;
+  const hasText = (position) => instruction.values[position] >= 0 && funcs.has(owner.text(position));
   const groups = [...groupRows(rows, positionOfRow)].filter(([position]) => hasText(position));
   if (groups.length === 0)
     return note("Its code could not be read, as that of the kernel or of a JIT cannot.");
@@ -161,5 +162,5 @@ export function codeListing(kind, selection, weight, func, sources) {
   const shareOf = (some) => sumRows(some, weights) / total;
   return kind === "lines"
     ? lineListing(table, rows, shareOf, func.name, sources)
-    : instructionListing(table, rows, shareOf, func.name);
+    : instructionListing(table, rows, shareOf);
 }

@@ -34,7 +34,9 @@ class Group {
   get name() {
     const known = this.keys.filter(({ values }) => !Number.isNaN(values[this.rows[0]]));
     const parts = known.map((key) =>
-      key.name === "line" ? `:${key.values[this.rows[0]]}` : ` ${key.text(this.rows[0])}`,
+      key.name === "line"
+        ? `:${key.values[this.rows[0]]}`
+        : `${key.name === "data_region" && this.keys.length > 1 ? " in" : ""} ${key.text(this.rows[0])}`,
     );
     return parts.join("").trim() || (this.keys.length ? "unknown" : "all");
   }

@@ -99,7 +99,7 @@ function bucketsChart(column, row) {
  * @param {number} row
  */
 function rowDetails(table, columns, row) {
-  const { tree } = table;
+  const tree = table.tree && table.calls;
   const fields = columns.map((column) => [
     h("dt", {}, column.name),
     h(
@@ -136,14 +136,13 @@ function rowsView(table) {
   const shown = [...table.columns.values()].filter((column) => column !== buckets);
   const columns = shown.map((column) => gridColumn(table, column));
   if (table.about.stacks) {
-    const tree = table.calls;
     columns.push({
       title: "stack",
       kind: "code",
       cell: (row) =>
-        tree
+        table.calls
           .stackOf(row)
-          .map((call) => tree.name(call))
+          .map((call) => table.calls.name(call))
           .join(" < "),
     });
   }

@@ -27,8 +27,7 @@ const VIEWS = [
   (table) => table.hasStates && statesCard(table),
   (table) => table.about.stacks && new Flame([table], String(table.number)).element,
   (table) => table.about.counters && countersCard(table, table.about.counters),
-  (table) =>
-    !table.hasStates && table.about.rankings?.map((ranking, index) => rankingCard(table, ranking, index)),
+  (table) => table.about.rankings?.map((ranking, index) => rankingCard(table, ranking, index)),
   (table, sources) => table.tree && functionsView(table, sources),
   (table) =>
     ["from", "to", "count"].every((name) => table.hasNumber(name)) &&

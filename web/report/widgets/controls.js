@@ -129,18 +129,15 @@ export function narrowButton(label, filters) {
 }
 
 /**
- * The same for the values that a row has in some columns; nothing if it has none.
+ * The same for the values that a row has in some columns.
  * @param {Column[]} columns
  * @param {number} row
  */
 export function narrowToRow(columns, row) {
-  const known = columns.filter((column) => !Number.isNaN(column.values[row]));
-  const filters = known.map((column) => [
-    onlyKey(column.name),
-    column.isText ? column.text(row) : String(column.values[row]),
-  ]);
-  return (
-    known.length > 0 &&
-    narrowButton(known.map((column) => column.text(row)).join(" "), Object.fromEntries(filters))
-  );
+  const values = columns.map((column) => {
+    const value = column.values[row];
+    return column.isText || Number.isNaN(value) ? column.text(row) : String(value);
+  });
+  const filters = Object.fromEntries(columns.map(({ name }, i) => [onlyKey(name), values[i]]));
+  return columns.length > 0 && narrowButton(values.join(" "), filters);
 }

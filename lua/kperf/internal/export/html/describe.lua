@@ -112,6 +112,19 @@ local function has_values(t, name)
   return t:has(name) and (t:group({}, { values = ("distinct(%s)"):format(name) })[1] or {}).values ~= 0
 end
 
+--- A call tree, and the call of each row.
+---@param blob kperf.PageBlob
+---@param t kperf.Table
+---@param with_inlined? boolean
+---@return { tree: table, rows: table }
+function M.calls(blob, t, with_inlined)
+  local tree, rows = page.calls(t, with_inlined)
+  return {
+    tree = blob:pack(tree, { "func", "module", "depth", "kernel" }),
+    rows = blob:pack(rows, { "call" }),
+  }
+end
+
 ---@param blob kperf.PageBlob
 ---@param named kperf.NamedTable
 ---@param weight? string
@@ -144,11 +157,7 @@ function M.table(blob, named, weight)
   entry.facts, entry.quality = quality.of(t)
   entry.is_hits = named.name == "hits" and (#t == 0 or schema.has_number(t, "time"))
   entry.is_timed = schema.has_number(t, "time") and not entry.is_hits
-  if has_code then
-    local calls, rows = page.calls(t)
-    entry.calls = blob:pack(calls, { "func", "module", "depth", "kernel" })
-    entry.call_of_row = blob:pack(rows, { "call" })
-  end
+  entry.calls = has_code and M.calls(blob, t) or nil
 
   entry.counters = not entry.is_hits and counters_of(t) or nil
   if entry.counters then

@@ -40,6 +40,8 @@ local HEAD = [[
 
 local CONTEXT_LINES, MOST_LINES = 3, 5000
 local MOST_DISASSEMBLED = 30
+-- Past this many calls in all, a second tree of them would make a page slow to open.
+local MOST_CALLS_TO_INLINE = 200000
 
 local M = {}
 
@@ -160,6 +162,20 @@ local function disassembly(blob, t)
   }
 end
 
+--- Gives every call tree a second one with inlined functions, or none, so that they stay comparable.
+---@param blob kperf.PageBlob
+---@param entries table[]
+---@param tables kperf.Table[] the one of each entry
+local function add_inlined(blob, entries, tables)
+  local size, has_lines = 0, false
+  for _, entry in ipairs(entries) do
+    size, has_lines = size + (entry.calls and entry.calls.tree.size or 0), has_lines or entry.lines
+  end
+  for i, entry in ipairs(has_lines and size <= MOST_CALLS_TO_INLINE and entries or {}) do
+    entry.inlined = entry.calls and describe.calls(blob, tables[i], true)
+  end
+end
+
 ---@param path string
 ---@param tables kperf.NamedTable[]
 ---@param options { title?: string, weight?: string, source?: boolean }
@@ -171,12 +187,14 @@ function M.save(path, tables, options)
     tables = {},
     sources = options.source and {} or nil,
   }
+  local described = {}
   local shown, before, after = with_compared(tables)
   for _, whole in ipairs(shown) do
     for _, named in ipairs(by_event({ name = whole.name, table = with_stack(whole.table) })) do
       local entry = describe.table(blob, named, options.weight)
       entry.is_before, entry.is_after = whole == before, whole == after
       table.insert(manifest.tables, entry)
+      table.insert(described, named.table)
       if options.source and entry.lines then
         gather_source(manifest.sources, named.table)
       end
@@ -185,6 +203,7 @@ function M.save(path, tables, options)
       end
     end
   end
+  add_inlined(blob, manifest.tables, described)
 
   export.write(path, function(output)
     local title = manifest.title:gsub("[<>&]", { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;" })
