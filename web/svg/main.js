@@ -12,6 +12,7 @@ import { matcher } from "../common/matcher.js";
  * @property {import("../common/columns.js").Packed} calls `func depth kernel count weight`, in preorder
  * @property {string} noun
  * @property {string} [unit] of the weights
+ * @property {boolean} is_pruned whether the thinnest calls were left out
  * @property {number} root_y
  * @property {number} row_step from a frame to its callees, in pixels down
  */
@@ -176,7 +177,8 @@ class Graph {
     }
     this.#found.sort((a, b) => b.weight - a.weight);
     const share = this.#found.reduce((sum, { weight }) => sum + weight, 0) / this.root.weight;
-    byId("matched").textContent = query && `Matched: ${(100 * share).toFixed(1)}%`;
+    const bound = this.manifest.is_pruned ? "at least " : "";
+    byId("matched").textContent = query && `Matched: ${bound}${(100 * share).toFixed(1)}%`;
     this.draw();
   }
 

@@ -274,6 +274,14 @@ describe("a page", function()
     assert.equal("100.00%, 1,000 samples: main", page:text("#details"))
     page:press("Escape")
     assert.equal(60, share("leaf"))
+
+    kperf
+      .table({ { 1e6, kperf.stack({ "wide" }) }, { 1, kperf.stack({ "thin" }) } }, { "count", "stack" })
+      :save(path)
+    page:open(path)
+    page:press("/")
+    page:type("thin")
+    assert.equal("Matched: at least 0.0%", page:text("#matched"))
   end)
 
   it("in SVG stays small, however many and long its names", function()

@@ -5,7 +5,7 @@ import { note } from "./controls.js";
 
 /** @typedef {{ from: number, to: number, count: number }} Bin */
 
-const MOST_BIN_LABELS = 6;
+const MOST_BIN_LABELS = 5;
 
 /**
  * The unit if a value's own text shows it, as that of a time or a size does.

@@ -140,6 +140,7 @@ function M.write(output, t, options)
     calls = blob:pack(calls, { "func", "depth", "kernel", "count", "weight" }),
     noun = schema.of(t).known.dur and "event" or "sample",
     unit = cell.with_unit[unit] and unit or nil,
+    is_pruned = #calls < #all,
     root_y = TOP + (stands and deepest * ROW_HEIGHT or 0),
     row_step = stands and -ROW_HEIGHT or ROW_HEIGHT,
   }
