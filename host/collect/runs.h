@@ -1,6 +1,6 @@
 // The merge by time, for live capture and recordings alike: a binary heap of runs, each of which is
 // in order already, at O(log runs) a record. What a run holds is its owner's affair, who tells the
-// time of its next record. At equal times the run that was added first comes first.
+// time of its next record.
 #pragma once
 
 #include "base/vec.h"
@@ -21,12 +21,16 @@ struct kp_run_head {
 // Zeroed, it is empty. It does not own the runs.
 struct kp_runs {
     KP_VEC(struct kp_run_head) heap;
+    bool is_stable; // at equal times, the run that was added first comes first
     uint64_t added;
 };
 
-static inline bool kp_run_precedes(const struct kp_run_head *a, const struct kp_run_head *b)
+static inline bool kp_run_precedes(const struct kp_runs *runs, const struct kp_run_head *a,
+                                   const struct kp_run_head *b)
 {
-    return a->time_ns < b->time_ns || (a->time_ns == b->time_ns && a->run->number < b->run->number);
+    if (runs->is_stable && a->time_ns == b->time_ns)
+        return a->run->number < b->run->number;
+    return a->time_ns < b->time_ns;
 }
 
 // `time_ns` is that of its first record.
@@ -37,7 +41,7 @@ static inline void kp_runs_add(struct kp_runs *runs, struct kp_run *run, uint64_
     KP_VEC_PUSH(&runs->heap, head);
     struct kp_run_head *heap = runs->heap.items;
     size_t at = runs->heap.count - 1;
-    for (; at > 0 && kp_run_precedes(&head, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; at > 0 && kp_run_precedes(runs, &head, &heap[(at - 1) / 2]); at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
     heap[at] = head;
 }
@@ -53,9 +57,9 @@ static inline void kp_runs_replace_earliest(struct kp_runs *runs, struct kp_run_
     struct kp_run_head *heap = runs->heap.items;
     size_t at = 0, count = runs->heap.count;
     for (size_t child = 1; child < count; child = 2 * at + 1) {
-        if (child + 1 < count && kp_run_precedes(&heap[child + 1], &heap[child]))
+        if (child + 1 < count && kp_run_precedes(runs, &heap[child + 1], &heap[child]))
             child++;
-        if (!kp_run_precedes(&heap[child], &head))
+        if (!kp_run_precedes(runs, &heap[child], &head))
             break;
         heap[at] = heap[child];
         at = child;

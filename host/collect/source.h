@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 struct kp_feed;
+struct kp_resolver;
 struct kp_source;
 struct kp_table;
 
@@ -37,4 +38,6 @@ struct kp_source {
     uint64_t end_ns;
     // If set, a script that must see rows at once can make it `urgent`.
     struct kp_feed *feed;
+    // Set if probes on several targets may write to it, all of which this must then follow.
+    struct kp_resolver *resolver;
 };

@@ -1,6 +1,7 @@
 // Opening a resolver, and single addresses. stacks.c has the rest.
 #include "resolve/resolver.h"
 
+#include "base/clock.h"
 #include "symbol/names.h"
 #include "symbol/object/object.h"
 
@@ -12,9 +13,44 @@ bool kp_resolver_follow(struct kp_resolver *resolver, struct kp_target *target,
         return false;
     resolver->model = resolver->sideband.model;
     resolver->arch = KP_ARCH_HOST;
+    resolver->following = following;
     if (following != KP_FOLLOW_THREADS)
         resolver->kernel = kp_modules_kernel(resolver->sideband.modules);
     return true;
+}
+
+bool kp_resolver_add_target(struct kp_resolver *resolver, struct kp_target *target,
+                            struct kp_error *err)
+{
+    if (!resolver->sideband.sideband || target->sideband == resolver->sideband.sideband)
+        return true;
+    KP_VEC_EACH (further, &resolver->further) {
+        if ((*further)->target == target)
+            return true;
+    }
+    struct kp_further_target *added = KP_NEW(struct kp_further_target);
+    added->target = target;
+    if (!kp_sideband_join(&added->sideband, target, resolver->following == KP_FOLLOW_DATA, err)) {
+        free(added);
+        return false;
+    }
+    KP_VEC_PUSH(&resolver->further, added);
+    return true;
+}
+
+void kp_resolver_end_target(struct kp_resolver *resolver, const struct kp_target *target)
+{
+    KP_VEC_EACH (further, &resolver->further) {
+        if ((*further)->target == target)
+            (*further)->ended_ns = kp_now_ns();
+    }
+}
+
+static void leave_further(struct kp_resolver *resolver, size_t index)
+{
+    kp_sideband_leave(&resolver->further.items[index]->sideband);
+    free(resolver->further.items[index]);
+    KP_VEC_SPLICE(&resolver->further, index, 1, 0);
 }
 
 void kp_resolver_replay(struct kp_resolver *resolver, struct kp_modules *modules,
@@ -27,6 +63,9 @@ void kp_resolver_replay(struct kp_resolver *resolver, struct kp_modules *modules
 
 void kp_resolver_close(struct kp_resolver *resolver)
 {
+    while (resolver->further.count > 0)
+        leave_further(resolver, 0);
+    KP_VEC_FREE(&resolver->further);
     free(resolver->frames);
     resolver->recent_serial = 0;
     KP_VEC_FREE(&resolver->recent);
@@ -46,6 +85,15 @@ void kp_resolver_update(struct kp_resolver *resolver)
         return;
     kp_sideband_update(resolver->sideband.sideband);
     resolver->lost_mappings = kp_sideband_lost(resolver->sideband.sideband);
+    uint64_t from_ns = resolver->sideband.needs_from_ns;
+    for (size_t i = resolver->further.count; i-- > 0;) {
+        struct kp_further_target *further = resolver->further.items[i];
+        further->sideband.needs_from_ns = KP_MAX(further->sideband.needs_from_ns, from_ns);
+        kp_sideband_update(further->sideband.sideband);
+        resolver->lost_mappings += kp_sideband_lost(further->sideband.sideband);
+        if (further->ended_ns && further->ended_ns < from_ns)
+            leave_further(resolver, i);
+    }
 }
 
 void kp_resolver_forget_before(struct kp_resolver *resolver, uint64_t time_ns)
@@ -53,10 +101,21 @@ void kp_resolver_forget_before(struct kp_resolver *resolver, uint64_t time_ns)
     resolver->sideband.needs_from_ns = KP_MAX(resolver->sideband.needs_from_ns, time_ns);
 }
 
+// A model would ask /proc about a process that it does not follow, and never hear of a change.
+static struct kp_model *model_of(const struct kp_resolver *resolver, pid_t pid)
+{
+    for (size_t i = resolver->further.count; i-- > 0;) {
+        struct kp_model *model = resolver->further.items[i]->sideband.model;
+        if (kp_model_remembers(model, pid))
+            return model;
+    }
+    return resolver->model;
+}
+
 void kp_resolver_turn_to(struct kp_resolver *resolver, pid_t pid, uint64_t time_ns)
 {
     resolver->time_ns = time_ns;
-    resolver->space = kp_model_space(resolver->model, pid, time_ns);
+    resolver->space = kp_model_space(model_of(resolver, pid), pid, time_ns);
     resolver->callers_hash = 0;
 }
 

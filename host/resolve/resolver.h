@@ -20,12 +20,28 @@ struct kp_recent_code {
     uint32_t location;
 };
 
+// What a source will ask about. Each takes in those before it.
+enum kp_following {
+    KP_FOLLOW_THREADS,
+    KP_FOLLOW_CODE,
+    KP_FOLLOW_DATA,
+};
+
+// A target after the first, of a source that probes on several write to.
+struct kp_further_target {
+    const struct kp_target *target;
+    struct kp_sideband_user sideband;
+    uint64_t ended_ns; // or 0
+};
+
 // Zeroed, it is closed. It must not move while it is open.
 struct kp_resolver {
     struct kp_model *model; // NULL while it is closed
     struct kp_module *kernel;
     enum kp_arch arch;
     struct kp_sideband_user sideband;
+    enum kp_following following;
+    KP_VEC(struct kp_further_target *) further;
     uint64_t lost_mappings; // records that the sideband missed; it outlasts closing
 
     // What it is turned to.
@@ -44,16 +60,14 @@ struct kp_resolver {
     struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
 };
 
-// What a source will ask about. Each takes in those before it.
-enum kp_following {
-    KP_FOLLOW_THREADS,
-    KP_FOLLOW_CODE,
-    KP_FOLLOW_DATA,
-};
-
 // Opens it on the sideband of a live target. `symbols` is a directory of debug files, or NULL.
 bool kp_resolver_follow(struct kp_resolver *resolver, struct kp_target *target,
                         enum kp_following following, const char *symbols, struct kp_error *err);
+// Has it follow another target too, if it follows any. Not for stacks.
+bool kp_resolver_add_target(struct kp_resolver *resolver, struct kp_target *target,
+                            struct kp_error *err);
+// Lets it leave such a target, once no question can be about the time up to now.
+void kp_resolver_end_target(struct kp_resolver *resolver, const struct kp_target *target);
 // Opens it on an empty model, to which the caller applies a recording's changes. Borrows `modules`.
 void kp_resolver_replay(struct kp_resolver *resolver, struct kp_modules *modules,
                         struct kp_module *kernel, enum kp_arch arch);

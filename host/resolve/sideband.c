@@ -8,6 +8,7 @@
 #include "perf/fanout.h"
 #include "perf/open.h"
 #include "perf/parse.h"
+#include "resolve/heaps.h"
 #include "resolve/members.h"
 #include "symbol/loader/opener.h"
 
@@ -16,8 +17,6 @@ enum {
     // Without privilege, all of a user's rings on one CPU may have to fit into 516 KiB.
     MODEST_RING_BYTES = 64 << 10,
     LEAST_RING_BYTES = 16 << 10,
-    // An exec makes fewer anonymous ones than this before it has placed the heap.
-    MAPPINGS_OF_EXEC = 6,
 };
 
 #define FORGET_EVERY_NS (500 * KP_NS_PER_MS)
@@ -40,11 +39,7 @@ struct sideband_reader {
     bool filters; // the rings also get records of processes outside the target
     bool follows_children;
     struct kp_map followed; // pids
-    struct heap {
-        pid_t pid;
-        uint64_t start;
-        uint64_t reads;
-    } recent_heaps[64];
+    struct kp_heaps heaps;
 };
 
 struct kp_sideband {
@@ -77,23 +72,6 @@ static bool belongs_to_target(struct sideband_reader *reader, const struct kp_ch
     return kp_map_find(&reader->followed, (uint64_t)change->pid);
 }
 
-// Since Linux 6.6 the record of a heap's first pages calls them anonymous.
-static bool is_unnamed_heap(struct sideband_reader *reader, const struct kp_change *change)
-{
-    struct heap *heap = &reader->recent_heaps[(size_t)change->pid % KP_COUNT(reader->recent_heaps)];
-    if (change->kind == KP_CHANGE_EXEC || change->kind == KP_CHANGE_FORK)
-        heap->pid = 0;
-    if (change->kind != KP_CHANGE_MAP || change->mapped.executable ||
-        strcmp(change->mapped.path, "//anon") != 0)
-        return false;
-    struct kp_task_stat stat;
-    if (heap->pid != change->pid)
-        *heap = (struct heap){.pid = change->pid};
-    if (heap->reads++ < MAPPINGS_OF_EXEC && kp_procfs_stat(change->pid, &stat))
-        heap->start = stat.heap_start;
-    return change->mapped.start == heap->start;
-}
-
 static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
 {
     // Dropping one of these would cost more than it saves: every later name could be wrong.
@@ -113,7 +91,7 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
         if (is_change ? !belongs_to_target(reader, &change) : record->type != PERF_RECORD_LOST)
             continue;
         // The two names are of one length, and the record is our own copy.
-        if (is_change && is_unnamed_heap(reader, &change))
+        if (is_change && kp_heaps_observe(&reader->heaps, &change))
             memcpy((char *)change.mapped.path, "[heap]", sizeof("[heap]"));
         kp_buffer_append(&kept, record, record->size);
         if (is_change && change.kind == KP_CHANGE_MAP)

@@ -1,11 +1,11 @@
 --- Arm's Statistical Profiling Extension: a row for each operation that the CPU samples.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local event_spec = require("kperf.internal.spe.event_spec")
 local host = require("kperf.native.host")
 local native = require("kperf.native.spe")
 local presence = require("kperf.internal.spe.presence")
 local registry = require("kperf.internal.source.registry")
-local spelling = require("kperf.internal.spe.spelling")
 local units = require("kperf.internal.units")
 local warnings = require("kperf.internal.spe.warnings")
 
@@ -68,7 +68,7 @@ M.available = presence.available
 ---@return kperf.Driver
 ---@return kperf.SourceTraits
 local function capture(options)
-  options.event = spelling.event(options)
+  options.event = event_spec.event(options)
   if options.midr then
     errors.raise(
       "usage",
@@ -104,11 +104,11 @@ end
 ---@param options table
 ---@return kperf.Replaying
 local function replay(options)
-  local where = spelling.conditions(spelling.event(options))
+  local where = event_spec.conditions(event_spec.event(options))
   for name in pairs(options.columns and where or {}) do
     options.columns[name] = true
   end
-  local terms = options.event and spelling.capture_terms(options.event)
+  local terms = options.event and event_spec.capture_terms(options.event)
   options.event = nil
   return {
     where = where,

@@ -105,7 +105,7 @@ end
 ---@param name string
 ---@return boolean
 function M.matches(pattern, name)
-  return require("kperf.internal.directory.spelling").matches(pattern, name)
+  return require("kperf.internal.directory.event_spec").matches(pattern, name)
 end
 
 --- The probe points that words such as "uprobe:libc:*alloc" match: `name`, and `fields` if they are few.

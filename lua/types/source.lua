@@ -9,6 +9,8 @@
 ---@field enable fun(self: kperf.Driver, on: boolean, at?: number) stored rows obey from `at` on
 ---@field end_at? fun(self: kperf.Driver, time: number) what happens later is to make no rows
 ---@field hurry? fun(self: kperf.Driver, on: boolean) have it pumped as soon as it has rows
+---@field add_target? fun(self: kperf.Driver, target: kperf.native.Target) probes on it write rows too
+---@field end_target? fun(self: kperf.Driver, target: kperf.native.Target)
 ---@field stop fun(self: kperf.Driver)
 ---@field stats fun(self: kperf.Driver): table<string, number> totals, with `rows` and `lost`
 ---@field close fun(self: kperf.Driver)

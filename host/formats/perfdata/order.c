@@ -32,6 +32,7 @@ static void open_run(struct kp_order *order, struct kp_block *block, struct kp_i
     *run = (struct kp_stored_run){.block = block, .input = input};
     block->references++;
     order->bytes += sizeof(*run) + (block->runs++ ? 0 : KP_BLOCK_BYTES);
+    order->runs.is_stable = true;
     kp_runs_add(&order->runs, &run->run, time_ns);
 }
 

@@ -9,7 +9,7 @@
 #include <linux/hw_breakpoint.h>
 #include <stdio.h>
 
-#define MAX_SPELLING 1024
+#define MAX_SPEC_BYTES 1024
 
 // The result is valid until the next one is added.
 static struct kp_encoding *add_encoding(struct kp_event *event, const char *pmu, uint32_t type,
@@ -318,7 +318,7 @@ static bool has_several_words(const char *text)
 
 static bool parse(struct kp_event *event, char *text, struct kp_error *err)
 {
-    if (!*text || strlen(text) > MAX_SPELLING) {
+    if (!*text || strlen(text) > MAX_SPEC_BYTES) {
         kp_fail(err, KP_ERROR_USAGE, "an event's name is %s", *text ? "too long" : "empty");
         return kp_error_advise(err, "`kperf-lua list` shows the events");
     }
@@ -335,9 +335,9 @@ static bool parse(struct kp_event *event, char *text, struct kp_error *err)
     return parse_plain(event, text, err);
 }
 
-struct kp_event *kp_event_parse(const char *spelling, struct kp_error *err)
+struct kp_event *kp_event_parse(const char *spec, struct kp_error *err)
 {
-    KP_AUTO_FREE char *copy = kp_strdup(spelling);
+    KP_AUTO_FREE char *copy = kp_strdup(spec);
     char *text = kp_term_trim(copy);
     struct kp_event *event = KP_NEW(struct kp_event);
     event->name = kp_strdup(text);

@@ -1,6 +1,8 @@
 #include "collect/collector.h"
+#include "resolve/resolver.h"
 #include "script/source_box.h"
 #include "script/table_box.h"
+#include "script/target_box.h"
 
 static struct kp_source *check_source(lua_State *L);
 
@@ -49,6 +51,23 @@ static int source_hurry(lua_State *L)
     return 0;
 }
 
+static int source_add_target(lua_State *L)
+{
+    struct kp_resolver *resolver = check_source(L)->resolver;
+    struct kp_error err;
+    return !resolver || kp_resolver_add_target(resolver, kp_lua_check_target(L, 2), &err)
+               ? 0
+               : kp_lua_raise(L, &err);
+}
+
+static int source_end_target(lua_State *L)
+{
+    struct kp_resolver *resolver = check_source(L)->resolver;
+    if (resolver)
+        kp_resolver_end_target(resolver, kp_lua_check_target(L, 2));
+    return 0;
+}
+
 static int source_stop(lua_State *L)
 {
     struct kp_source *source = check_source(L);
@@ -77,7 +96,7 @@ static const luaL_Reg METHODS[] = {
     {"read", source_read},     {"enable", source_enable},
     {"end_at", source_end_at}, {"stop", source_stop},
     {"stats", source_stats},   {"close", source_close},
-    {"hurry", source_hurry},   {0},
+    {"hurry", source_hurry}, {"add_target", source_add_target}, {"end_target", source_end_target},   {0},
 };
 
 static const struct kp_lua_class SOURCE = {"source", release, METHODS};

@@ -261,6 +261,7 @@ struct kp_source *kp_aggregation_open(const struct kp_aggregation_request *reque
     self->summary = (struct kp_summary){.kind = request->kind, .memory = request->memory};
     kp_summary_init(&self->summary, request->keys, request->key_count, request->unit,
                     request->every_ns != 0);
+    self->source.resolver = self->rows ? self->rows->resolver : &self->summary.keys.resolver;
     if (self->rows)
         return &self->source;
 

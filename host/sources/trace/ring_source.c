@@ -202,8 +202,9 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
                                    request->symbols, err);
     if (!self->rows)
         return false;
+    self->source.resolver = kp_ring_rows_resolver(self->rows);
     self->pump = (struct kp_pump){.feed = &self->ring.feed,
-                                  .resolver = kp_ring_rows_resolver(self->rows),
+                                  .resolver = self->source.resolver,
                                   .decode = decode,
                                   .discard = discard};
     return true;

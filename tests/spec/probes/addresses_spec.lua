@@ -73,6 +73,20 @@ describe("the addresses of probes", function()
     assert.same({ after = 6 }, probing.by(called:collect(), "func"))
   end)
 
+  it("name variables in each of several targets", function()
+    local as_data = { types = { lock = "data" } }
+    local keyed, streamed = bpf.count({ "lock" }, as_data), bpf.stream({ "lock" }, as_data)
+    for _ = 1, 2 do
+      bpf.on("uprobe::take", function(e)
+        keyed:add(e.arg1)
+        streamed:emit(e.arg1)
+      end, { target = launch() })
+    end
+    for _, source in ipairs({ keyed, streamed }) do
+      assert.same({ first = 6, second = 4, stack = 2 }, counts_by_name(source:collect()))
+    end
+  end)
+
   it("name variables and functions in the ring of an object that is written in C", function()
     support.need("clang")
     local directory = binaries.folder({ ["own.c"] = OBJECT })

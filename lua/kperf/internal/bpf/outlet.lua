@@ -31,7 +31,7 @@ local targets = require("kperf.internal.target")
 local Outlet = {}
 Outlet.__index = Outlet
 
-for _, verb in ipairs({ "pump", "catch_up", "end_at", "close" }) do
+for _, verb in ipairs({ "pump", "catch_up", "end_at" }) do
   Outlet[verb] = function(self, ...)
     if self.inner then
       self.inner[verb](self.inner, ...)
@@ -43,6 +43,25 @@ function Outlet:enable(on)
   self.enabled = on
   if self.inner then
     self.inner:enable(on)
+  end
+end
+
+--- Has addresses symbolized in the processes of a later probe's target too.
+---@param target kperf.Target
+function Outlet:follow(target)
+  local inner = assert(self.inner)
+  inner:add_target(target.native)
+  target.ended:listen(function()
+    if not self.stopped then
+      inner:end_target(target.native)
+    end
+  end)
+end
+
+function Outlet:close()
+  self.stopped = true
+  if self.inner then
+    self.inner:close()
   end
 end
 
@@ -132,6 +151,8 @@ function M.new(about, options)
       outlet.inner, maps = about.open(object.layout, target)
       outlet.inner:enable(outlet.enabled)
       live.listen()
+    else
+      outlet:follow(target)
     end
     depend(options.target, target)
     return maps

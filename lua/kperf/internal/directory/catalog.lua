@@ -1,11 +1,11 @@
 --- Fills a registry with what a machine and its CPU can count.
 local check = require("kperf.check")
 local cpu_files = require("kperf.internal.directory.cpus")
+local event_spec = require("kperf.internal.directory.event_spec")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.events")
 local readers = require("kperf.internal.directory.readers")
 local registry = require("kperf.internal.directory.registry")
-local spelling = require("kperf.internal.directory.spelling")
 
 local HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW = 0, 1, 2, 3, 4
 local GENERIC_CATEGORIES = { [HARDWARE] = "hardware", [SOFTWARE] = "software", [CACHE] = "cache" }
@@ -77,7 +77,7 @@ local function can_count(spec, event)
   elseif #native.pmus("cpu") == 0 or kind == RAW or native.root() ~= "" then
     return #native.pmus("cpu") > 0
   end
-  local opened, refusal = pcall(native.try_open, spelling.modified(spec, "u"))
+  local opened, refusal = pcall(native.try_open, event_spec.modified(spec, "u"))
   return opened or refusal ~= nil and refusal.code == "permission"
 end
 

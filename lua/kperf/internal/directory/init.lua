@@ -296,7 +296,7 @@ function Directory:add_metric(options)
   local metric = options_of(options, METRIC_OPTIONS, "add_metric", "events", "value")
   local parent = self.catalog.registry:referred("metric", metric.parent)
   local value = metric.value
-  metric.events = require("kperf.internal.directory.spelling").split(table.concat(metric.events, ","))
+  metric.events = require("kperf.internal.directory.event_spec").split(table.concat(metric.events, ","))
   metric.description, metric.parent = metric.description or "", parent and parent.name
   function metric.value(counts)
     local result = value(counts)

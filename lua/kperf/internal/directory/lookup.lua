@@ -3,7 +3,7 @@
 local errors = require("kperf.errors")
 local native = require("kperf.native.events")
 local slots = require("kperf.internal.directory.slots")
-local event_spec = require("kperf.internal.directory.spelling")
+local event_spec = require("kperf.internal.directory.event_spec")
 
 -- PMUs whose events never wait for a counter.
 local UNLIMITED = { software = true, tracepoint = true, breakpoint = true, msr = true, power = true }

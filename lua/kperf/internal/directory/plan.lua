@@ -4,7 +4,7 @@ local errors = require("kperf.errors")
 local lookup = require("kperf.internal.directory.lookup")
 local native = require("kperf.native.events")
 local slots = require("kperf.internal.directory.slots")
-local event_spec = require("kperf.internal.directory.spelling")
+local event_spec = require("kperf.internal.directory.event_spec")
 
 --- perf's list, such as "cycles:u,{r11,r08}"; or a list of those, in which a nested list is a group
 --- and a key names a column. Categories and patterns of tracepoints stand for their events.

@@ -1,10 +1,10 @@
 --- Reads the JSON in which Arm (telemetry specifications) and Intel (perfmon) publish events and metrics.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local event_spec = require("kperf.internal.directory.event_spec")
 local formulas = require("kperf.internal.directory.formula")
 local intel = require("kperf.cpus.shared.intel")
 local machine = require("kperf.internal.directory.machine")
-local spelling = require("kperf.internal.directory.spelling")
 
 local M = {}
 
@@ -119,7 +119,7 @@ local function with_suffixes(base, suffixes)
       return nil
     end
   end
-  return spelling.modified(code and ("r%x%s"):format(code, terms) or base, levels)
+  return event_spec.modified(code and ("r%x%s"):format(code, terms) or base, levels)
 end
 
 ---@param document table

@@ -1,7 +1,7 @@
 --- From Ice Lake on, a register divides Intel's pipeline slots among the top-down nodes. Linux offers
 --- its fields as events that take no counter, and only in a group that `slots` leads
 --- (intel_pmu_hw_config).
-local event_spec = require("kperf.internal.directory.spelling")
+local event_spec = require("kperf.internal.directory.event_spec")
 
 local RAW, SLOTS, FIRST_FIELD, LAST_FIELD = 4, 0x400, 0x8000, 0x8700
 
