@@ -54,7 +54,8 @@ struct kp_cell {
 };
 
 // The value of a bpf.map (a hash map, keyed by the script's keys alone, or by 8 zero bytes if it
-// has none) or of a bpf.per_thread (task storage). The script's value follows.
+// has none) or of a bpf.per_thread (task storage). The script's value follows. If a key is a
+// code or data address, the head is a whole kp_stack_head, of the process that set the value.
 struct kp_slot_head {
     __u64 set; // 0: no value. If the key has a stack, the time at which it was set.
 };

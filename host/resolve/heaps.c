@@ -36,8 +36,8 @@ static void note_exec_mapping(struct kp_heap_search *search, const struct kp_map
 // For a process that has gone from /proc: only brk maps memory a little above the program.
 static bool lies_where_heap_starts(const struct kp_heap_search *search, uint64_t start)
 {
-    return search->vdso > start + MMAP_AREA_BYTES && start - search->program_end <= HEAP_GAP_BYTES &&
-           start / MAP_32BIT_START != 1;
+    return search->vdso > start + MMAP_AREA_BYTES &&
+           start - search->program_end <= HEAP_GAP_BYTES && start / MAP_32BIT_START != 1;
 }
 
 bool kp_heaps_observe(struct kp_heaps *heaps, const struct kp_change *change)

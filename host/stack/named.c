@@ -4,27 +4,28 @@
 #include "base/vec.h"
 #include "stack/dictionary.h"
 #include "symbol/stored.h"
-#include "table/strings.h"
+#include "table/builder.h"
 
 #include <string.h>
 
 enum {
-    GENERATION_BYTES = 16 << 20,
     SITE_BYTES = 16, // between the offsets of two sites
 };
 
 static struct {
-    struct kp_stacks *stacks;
-    struct kp_strings *sites; // each one's description; its id gives its offset
+    // It has no columns, and keeps the generations. Its dictionary has the stacks, and its pool has
+    // each site's description, whose id gives the site's offset.
+    struct kp_builder builder;
     struct kp_strings *module_names;
     KP_VEC(struct kp_module *) modules; // by the id of their name
 } generation;
 
-static void end_generation(void)
+static void forget_modules(struct kp_builder *builder, struct kp_dictionary *old)
 {
-    kp_stacks_release(generation.stacks);
-    kp_strings_release(generation.sites);
+    (void)builder;
+    (void)old;
     kp_strings_release(generation.module_names);
+    generation.module_names = kp_strings_new();
     KP_VEC_EACH (module, &generation.modules)
         kp_module_release(*module);
     KP_VEC_FREE(&generation.modules);
@@ -32,13 +33,15 @@ static void end_generation(void)
 
 struct kp_stacks *kp_named_stacks(void)
 {
-    if (generation.stacks &&
-        kp_stacks_bytes(generation.stacks) + kp_strings_bytes(generation.sites) < GENERATION_BYTES)
-        return generation.stacks;
-    end_generation();
-    generation.sites = kp_strings_new();
-    generation.module_names = kp_strings_new();
-    return generation.stacks = kp_stacks_new();
+    struct kp_builder *builder = &generation.builder;
+    if (!builder->dictionary) {
+        kp_builder_init(builder, kp_stacks_dictionary(kp_stacks_new()));
+        builder->renewed = forget_modules;
+        builder->generation_bytes = 16 << 20; // a new generation describes every site again
+        generation.module_names = kp_strings_new();
+    }
+    kp_builder_renew_if_large(builder);
+    return kp_stacks_of(builder->dictionary);
 }
 
 static struct kp_module *module_named(const char *name)
@@ -68,8 +71,8 @@ uint32_t kp_named_stacks_push(uint32_t caller, const struct kp_named_site *site)
 {
     KP_AUTO_BUFFER struct kp_buffer key = {0};
     describe(&key, site);
-    uint32_t fresh = kp_strings_count(generation.sites);
-    uint32_t id = kp_strings_intern(generation.sites, key.bytes, key.size);
+    uint32_t fresh = kp_strings_count(generation.builder.strings);
+    uint32_t id = kp_strings_intern(generation.builder.strings, key.bytes, key.size);
     uint64_t offset = (uint64_t)id * SITE_BYTES, ip = site->ip ? site->ip : offset;
     struct kp_module *module = module_named(site->module);
     if (id == fresh)
@@ -84,6 +87,6 @@ uint32_t kp_named_stacks_push(uint32_t caller, const struct kp_named_site *site)
                                    });
     struct kp_location location = {
         .module = module, .bias = ip - offset, .flags = kp_location_flags_of(site->kind)};
-    return kp_stacks_push(generation.stacks, caller,
-                          kp_stacks_location(generation.stacks, location), ip);
+    struct kp_stacks *stacks = kp_stacks_of(generation.builder.dictionary);
+    return kp_stacks_push(stacks, caller, kp_stacks_location(stacks, location), ip);
 }

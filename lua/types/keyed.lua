@@ -13,7 +13,7 @@
 ---@field memory? integer
 
 ---@class kperf.native.Map: userdata
----@field follow fun(self: kperf.native.Map, target: kperf.native.Target) once, if it has stacks
+---@field follow fun(self: kperf.native.Map, target: kperf.native.Target) for the target of each probe
 ---@field rows fun(self: kperf.native.Map, take: boolean): kperf.Table
 ---@field close fun(self: kperf.native.Map)
 

@@ -86,9 +86,11 @@ static int map_follow(lua_State *L)
 {
     struct map *map = kp_lua_check_box(L, 1, &MAP);
     struct kp_error err;
-    return kp_keys_follow(&map->keys, kp_lua_check_target(L, 2), NULL, &err)
-               ? 0
-               : kp_lua_raise(L, &err);
+    struct kp_target *target = kp_lua_check_target(L, 2);
+    bool follows = map->keys.resolver.model
+                       ? kp_resolver_add_target(&map->keys.resolver, target, &err)
+                       : kp_keys_follow(&map->keys, target, NULL, &err);
+    return follows ? 0 : kp_lua_raise(L, &err);
 }
 
 static int map_rows(lua_State *L)
@@ -138,6 +140,7 @@ static int map_open(lua_State *L)
     if (map->fd < 0)
         return kp_lua_raise(L, &err);
     kp_keys_init(&map->keys, fields, count, 0);
+    map->keys.shared_head = shape.key_size;
     lua_pushinteger(L, map->fd);
     return 2;
 }

@@ -92,11 +92,18 @@ static void release(void *object)
 static int source_close(lua_State *L);
 
 static const luaL_Reg METHODS[] = {
-    {"pump", source_pump},     {"catch_up", source_catch_up},
-    {"read", source_read},     {"enable", source_enable},
-    {"end_at", source_end_at}, {"stop", source_stop},
-    {"stats", source_stats},   {"close", source_close},
-    {"hurry", source_hurry}, {"add_target", source_add_target}, {"end_target", source_end_target},   {0},
+    {"pump", source_pump},
+    {"catch_up", source_catch_up},
+    {"read", source_read},
+    {"enable", source_enable},
+    {"end_at", source_end_at},
+    {"stop", source_stop},
+    {"stats", source_stats},
+    {"close", source_close},
+    {"hurry", source_hurry},
+    {"add_target", source_add_target},
+    {"end_target", source_end_target},
+    {0},
 };
 
 static const struct kp_lua_class SOURCE = {"source", release, METHODS};

@@ -66,12 +66,14 @@ static uint32_t reduce_stack(struct kp_keys *keys, enum kp_field_type type,
     return stack;
 }
 
-static uint32_t reduce_address(struct kp_keys *keys, enum kp_field_type type,
-                               const struct kp_stack_head *head, uint64_t time_ns)
+static uint32_t reduce_address(struct kp_keys *keys, const struct kp_record_field *field,
+                               const char *entry, uint64_t time_ns)
 {
-    uint64_t address = *(const uint64_t *)(head + 1);
+    uint64_t address = *((const uint64_t *)(entry + field->offset + field->size) - 1);
+    const struct kp_stack_head *head =
+        (const void *)(entry + (field->size > sizeof(address) ? field->offset : keys->shared_head));
     kp_resolver_turn_to(&keys->resolver, (pid_t)head->pid, time_ns);
-    uint32_t location = kp_field_locate(type, address, &keys->resolver, stacks_of(keys));
+    uint32_t location = kp_field_locate(field->type, address, &keys->resolver, stacks_of(keys));
     return kp_stacks_push(stacks_of(keys), 0, location, address);
 }
 
@@ -83,7 +85,7 @@ void kp_keys_reduce(struct kp_keys *keys, const char *entry, uint64_t time_ns, u
         if (field->type == KP_FIELD_TEXT)
             words[i] = kp_strings_intern(keys->builder.strings, bytes, strnlen(bytes, field->size));
         else if (kp_field_is_located(field->type))
-            words[i] = reduce_address(keys, field->type, (const void *)bytes, time_ns);
+            words[i] = reduce_address(keys, field, entry, time_ns);
         else if (kp_field_is_stack(field->type))
             words[i] = reduce_stack(keys, field->type, (const void *)bytes, time_ns);
         else

@@ -17,6 +17,9 @@ struct kp_keys {
     enum kp_following following;
     struct kp_builder builder; // the ids are of its generation
     size_t first_column;
+    // In a map's entry a code or data address has no head of its own. This is the offset of the
+    // one that they share.
+    size_t shared_head;
     struct kp_resolver resolver;
     uint64_t truncated; // stacks
 };

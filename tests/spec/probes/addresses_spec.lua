@@ -44,12 +44,16 @@ local function counts_by_name(rows)
 end
 
 describe("the addresses of probes", function()
-  local function launch()
+  local function build()
     probing.need_bpf()
     support.need("cc")
     local directory = binaries.folder({ ["locks.c"] = PROGRAM })
     binaries.shell(directory, "cc -O0 -g locks.c -o locks")
-    return kperf.launch({ directory .. "/locks" })
+    return directory .. "/locks"
+  end
+
+  local function launch()
+    return kperf.launch({ build() })
   end
 
   it("name variables in keys and streams, also once saved", function()
@@ -76,11 +80,12 @@ describe("the addresses of probes", function()
   it("name variables in each of several targets", function()
     local as_data = { types = { lock = "data" } }
     local keyed, streamed = bpf.count({ "lock" }, as_data), bpf.stream({ "lock" }, as_data)
+    local program = build()
     for _ = 1, 2 do
       bpf.on("uprobe::take", function(e)
         keyed:add(e.arg1)
         streamed:emit(e.arg1)
-      end, { target = launch() })
+      end, { target = kperf.launch({ program }) })
     end
     for _, source in ipairs({ keyed, streamed }) do
       assert.same({ first = 6, second = 4, stack = 2 }, counts_by_name(source:collect()))
@@ -105,7 +110,26 @@ describe("the addresses of probes", function()
     object:close()
   end)
 
-  it("cannot be code or data in a map, whose keys all processes share", function()
-    support.raises("usage", '"lock" in', bpf.map, { "lock" }, { types = { lock = "data" } })
+  it("name the keys of a map in the process that set them", function()
+    local locks, program = bpf.map({ "lock" }, { types = { lock = "data", value = "int" } }), build()
+    local processes = { kperf.launch({ program }), kperf.launch({ program }) }
+    for _, process in ipairs(processes) do
+      bpf.on("uprobe::take", function(e)
+        locks:set(e.arg1, (locks:get(e.arg1) or 0) + 1)
+      end, { target = process })
+    end
+    for _, process in ipairs(processes) do
+      process:wait()
+    end
+    local rows, counts = locks:peek(), {}
+    for row in rows:rows() do
+      local name = row.data_symbol or row.data_region
+      counts[name] = (counts[name] or 0) + row.value
+      assert.equal(row.value, locks:get(row.lock))
+    end
+    assert.same({ first = 6, second = 4, stack = 2 }, counts)
+    locks:set(16, 7)
+    assert.is_nil(locks:peek():where({ value = 7 })[1].data_symbol)
+    locks:close()
   end)
 end)

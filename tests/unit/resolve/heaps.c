@@ -12,10 +12,12 @@ enum {
 
 static bool map(struct kp_heaps *heaps, pid_t pid, uint64_t start, const char *path)
 {
-    struct kp_mapped mapped = {
-        .start = start, .end = start + 0x2000, .path = path, .inode = strncmp(path, "/bin", 4) == 0};
-    return kp_heaps_observe(heaps,
-                            &(struct kp_change){.kind = KP_CHANGE_MAP, .pid = pid, .mapped = mapped});
+    struct kp_mapped mapped = {.start = start,
+                               .end = start + 0x2000,
+                               .path = path,
+                               .inode = strncmp(path, "/bin", 4) == 0};
+    return kp_heaps_observe(
+        heaps, &(struct kp_change){.kind = KP_CHANGE_MAP, .pid = pid, .mapped = mapped});
 }
 
 static void exec(struct kp_heaps *heaps, uint64_t program)
@@ -34,8 +36,8 @@ TEST(finds_the_heap_of_a_process_that_has_gone)
     struct kp_heaps heaps = {0};
     exec(&heaps, PROGRAM);
     assert_false(map(&heaps, PARENT, LIBRARIES - 0x4000, "//anon"));
-    kp_heaps_observe(&heaps,
-                     &(struct kp_change){.kind = KP_CHANGE_FORK, .pid = CHILD, .parent_pid = PARENT});
+    kp_heaps_observe(
+        &heaps, &(struct kp_change){.kind = KP_CHANGE_FORK, .pid = CHILD, .parent_pid = PARENT});
     assert_true(map(&heaps, PARENT, PROGRAM + 0x1234000, "//anon"));
     assert_false(map(&heaps, PARENT, PROGRAM + 0x2234000, "//anon"));
     assert_true(map(&heaps, CHILD, PROGRAM + 0x1234000, "//anon"));

@@ -4,7 +4,7 @@ local ring = require("kperf.native.ring")
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
 --- In a row it is a token of bpf/ring.h. "code" and "data" are addresses that get names: after such a head,
---- or alone in a row.
+--- or alone in a row or a map's key.
 ---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"code"|"data"|"stack"|"kstack"|"ustack"
 
 ---@class kperf.bpf.Type
@@ -27,6 +27,7 @@ local ring = require("kperf.native.ring")
 ---@field by_rows boolean it is sent as rows, with `value` after the fields: a stream, or an aggregation
 --- with a stack that the host unwinds
 ---@field has_stack boolean whether one of `fields` is a stack or code, which binds it to one target
+---@field has_setter? boolean a map's key is code or data, so each value begins with the head of a stack
 ---@field is_resolved boolean whether one is either of those or data, and needs its process's mappings
 
 local M = {}
@@ -144,8 +145,9 @@ function M.arrange(object, types, value)
     local is_resolved = M.is_located(type) or M.is_stack(type)
     layout.fields[i] = field(name, type, layout.size)
     layout.has_stack = layout.has_stack or type.kind == "code"
+    layout.has_setter = layout.has_setter or is_state and M.is_located(type)
     layout.is_resolved = layout.is_resolved or is_resolved
-    if layout.by_rows and is_resolved then
+    if layout.by_rows and is_resolved or is_state and M.is_located(type) then
       layout.fields[i].size = 8
     end
     layout.size = layout.size + layout.fields[i].size
@@ -153,8 +155,9 @@ function M.arrange(object, types, value)
   layout.size = math.max(layout.size, 8)
   value = value or M.type("int")
   if is_state then
-    layout.value = field("value", value, M.SLOT_HEAD.size)
-    layout.value_size = M.SLOT_HEAD.size + value.size
+    local head = layout.has_setter and M.STACK_HEAD or M.SLOT_HEAD
+    layout.value = field("value", value, head.size)
+    layout.value_size = head.size + value.size
   elseif object.kind == "count" or object.kind == "stream" then
     layout.value_size = not layout.by_rows and M.CELL.sum or nil
   elseif layout.by_rows then

@@ -67,20 +67,19 @@ local check_any_kind = check.one_of({ "code", "data", unpack(STORED_KINDS) })
 
 --- The option `types`: a kind, or "text(N)" for text of that many bytes, by name.
 ---@param names string[]
----@param is_state? boolean a map's keys are the same in every process, so they cannot be code or data
 ---@return kperf.Check
-function M.check_types(names, is_state)
+function M.check_types(names)
   return function(value, what)
     local known, types = { "value", unpack(names) }, {}
     local checks = {}
     for _, name in ipairs(known) do
       checks[name] = check.string
     end
-    for name, spelling in pairs(check.options(value, checks, "types")) do
-      local check_kind = (is_state or name == "value") and check_stored_kind or check_any_kind
-      local size = tonumber(spelling:match("^text%s*%((%d+)%)$"))
+    for name, written in pairs(check.options(value, checks, "types")) do
+      local check_kind = name == "value" and check_stored_kind or check_any_kind
+      local size = tonumber(written:match("^text%s*%((%d+)%)$"))
       types[name] = size and layout.type("text", check.integer(1, 4096)(size, "the size of a text"))
-        or layout.type(check_kind(spelling, ('"%s" in %s'):format(name, what)))
+        or layout.type(check_kind(written, ('"%s" in %s'):format(name, what)))
     end
     return types
   end

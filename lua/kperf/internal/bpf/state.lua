@@ -14,7 +14,7 @@ local tables = require("kperf.internal.table")
 
 ---@class kperf.bpf.MapOptions
 ---@field types? table<string, string> by key or as `value`: "int", "uint", "address", "boolean", "text",
---- "text(BYTES)", "stack", "kstack" or "ustack"
+--- "text(BYTES)", "stack", "kstack" or "ustack". A key can also be "code" or "data"
 ---@field max_keys? integer 100,000 by default
 
 ---@class kperf.bpf.State: kperf.bpf.ScriptObject
@@ -23,7 +23,6 @@ local tables = require("kperf.internal.table")
 ---@field storage? kperf.native.Descriptor a per_thread's
 ---@field map? kperf.native.Map
 ---@field fd? integer of either
----@field is_following? boolean
 ---@field has_warned? boolean
 ---@field is_closed? boolean
 
@@ -98,9 +97,8 @@ local function open(state, target)
   elseif not state.fd then
     make_maps(state)
   end
-  if state.map and not state.is_following then
+  if state.map then
     state.map:follow(target.native)
-    state.is_following = true
   end
   return { control = state.control:fd(), data = state.fd }
 end
@@ -232,7 +230,8 @@ function Map:set(...)
     end
     state.layout = layout.arrange(state, types, fixed.value or type_of(value, "the value"))
   end
-  local key, slot = key_of(state.layout, ...), "\1\0\0\0\0\0\0\0" .. encode(state.layout.value, value)
+  local head = "\1" .. ("\0"):rep(state.layout.value.offset - 1)
+  local key, slot = key_of(state.layout, ...), head .. encode(state.layout.value, value)
   if not state.fd then
     make_maps(state)
   end
@@ -300,7 +299,7 @@ function M.new(kind, keys, given)
   local call = "bpf." .. kind
   local names = objects.check_names(keys, call, { "value" })
   local checks =
-    { types = objects.check_types(names, true), max_keys = kind == "map" and objects.check_max_keys or nil }
+    { types = objects.check_types(names), max_keys = kind == "map" and objects.check_max_keys or nil }
   local options = check.options(given, checks, call)
   local state = { kind = kind, call = call, names = names, types = options.types, open = open }
   state.max_keys = objects.max_keys(options)

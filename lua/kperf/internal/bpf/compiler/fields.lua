@@ -199,7 +199,7 @@ function M.store(b, base, field, value, is_key)
     text.store(b, base, field.offset, field.size, value)
   elseif layout.is_stack(field) then
     stack.store(b, base, field.offset, value, is_key)
-  elseif layout.is_located(field) and is_key then
+  elseif layout.is_located(field) and field.size > 8 then
     stack.store_code(b, base, field.offset, value.operand or value.value)
   elseif type(value.value) == "boolean" then
     b:store(base, field.offset, value.value and 1 or 0)

@@ -5,6 +5,7 @@ local contract = require("kperf.internal.bpf.contract")
 local fields = require("kperf.internal.bpf.compiler.fields")
 local layout = require("kperf.internal.bpf.layout")
 local rows = require("kperf.internal.bpf.compiler.rows")
+local stack = require("kperf.internal.bpf.compiler.stack")
 local values = require("kperf.internal.bpf.compiler.values")
 
 ---@alias kperf.bpf.Method fun(b: kperf.bpf.Builder, object: kperf.bpf.Object, keys: table, value: table?): table?
@@ -73,7 +74,10 @@ local function set(b, object, keys, value)
     if not removes then
       fields.store(b, slot, arranged.value, value, false)
     end
-    b:store(slot, SLOT.set, removes and 0 or arranged.has_stack and b:call("ktime_get_ns") or 1)
+    if arranged.has_setter then
+      stack.identify_process(b, slot, 0)
+    end
+    b:store(slot, SLOT.set, removes and 0 or arranged.is_resolved and b:call("ktime_get_ns") or 1)
   end
 
   if object.kind == "per_thread" then

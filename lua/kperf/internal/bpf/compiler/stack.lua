@@ -44,10 +44,11 @@ local function walk_from_edge(b, buffer, offset)
   b:join({ whole, skipped })
 end
 
+--- Fills in the process of the head at `offset`.
 ---@param b kperf.bpf.Builder
 ---@param buffer kperf.bpf.Storage
 ---@param offset integer
-local function identify_process(b, buffer, offset)
+function M.identify_process(b, buffer, offset)
   local task = b:attempt(btf.resolve, btf.named("struct task_struct"))
   local execs = b:op("add", b:call("get_current_task"), btf.members(task).self_exec_id.bit_offset / 8)
   b:store(buffer, offset + HEAD.execs, b:peek(execs, 4), 4)
@@ -77,7 +78,7 @@ function M.store(b, buffer, offset, value, is_key)
     b:store(buffer, offset + HEAD.pid, 0)
     return
   end
-  identify_process(b, buffer, offset)
+  M.identify_process(b, buffer, offset)
   if point.kind == "uprobe" or point.at_return then
     walk_from_edge(b, buffer, frames)
   else
@@ -92,7 +93,7 @@ end
 ---@param address kperf.bpf.Operand
 function M.store_code(b, buffer, offset, address)
   b:store(buffer, offset + HEAD.time, 0)
-  identify_process(b, buffer, offset)
+  M.identify_process(b, buffer, offset)
   b:store(buffer, offset + HEAD.size, address)
 end
 
