@@ -170,6 +170,21 @@ struct kp_module *kp_lookup_module(struct kp_lookup *lookup, uint64_t address, u
     return region->module;
 }
 
+struct kp_module *kp_lookup_nth_module(struct kp_lookup *lookup, size_t nth)
+{
+    if (lookup->file)
+        return nth == 0 ? lookup->file : NULL;
+    struct kp_error ignored;
+    if (nth == 0)
+        refresh(lookup, &ignored);
+    const struct region *regions = lookup->regions.all.items;
+    for (size_t i = 0; i < lookup->regions.all.count; i++) {
+        if ((i == 0 || regions[i - 1].module != regions[i].module) && nth-- == 0)
+            return regions[i].module;
+    }
+    return NULL;
+}
+
 static bool find_vaddr(struct kp_module *module, const char *name, uint64_t *vaddr)
 {
     uint64_t offset;

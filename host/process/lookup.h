@@ -19,5 +19,9 @@ bool kp_lookup_is_kernel(const struct kp_lookup *lookup, uint64_t address);
 // Lends the module until the next call. NULL if nothing is at `address`.
 struct kp_module *kp_lookup_module(struct kp_lookup *lookup, uint64_t address, uint64_t *offset);
 
+// The file, or a process's program and libraries in the order of their addresses, from 0. Lends the
+// module until the next call. NULL after the last.
+struct kp_module *kp_lookup_nth_module(struct kp_lookup *lookup, size_t nth);
+
 // Where the function or variable `name` starts. A program is searched before its libraries.
 bool kp_lookup_address(struct kp_lookup *lookup, const char *name, uint64_t *address);

@@ -26,6 +26,7 @@
 ---@field functions fun(self: kperf.native.Executable, pattern: string): kperf.native.Function[]
 ---@field function_at fun(self: kperf.native.Executable, vaddr: integer): kperf.native.Function?
 ---@field variable fun(self: kperf.native.Executable, name: string): integer?
+---@field types fun(self: kperf.native.Executable): kperf.native.Types? nil without DWARF
 ---@field pick fun(self: kperf.native.Executable, name: string): integer?
 ---@field offset fun(self: kperf.native.Executable, vaddr: integer): integer?
 ---@field bytes fun(self: kperf.native.Executable, offset: integer): string? four of them

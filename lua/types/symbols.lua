@@ -35,4 +35,11 @@ function M.data_symbol(lookup, address) end
 ---@return kperf.Address?
 function M.address(lookup, name) end
 
+--- Those of the file, or of a process's modules in turn.
+---@param lookup kperf.Symbols
+---@param nth integer from 1
+---@return boolean exists
+---@return kperf.native.Types? types nil without DWARF
+function M.types(lookup, nth) end
+
 return M

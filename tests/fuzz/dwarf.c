@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     KP_AUTO_BINARY struct kp_binary *binary = kp_binary_from_bytes(data, size);
     struct kp_source_index *index =
-        binary ? kp_source_index_new(binary, NULL, "input", AT_FDCWD) : NULL;
+        binary ? kp_source_index_new(binary, NULL, "input", AT_FDCWD, true) : NULL;
     if (!index)
         return 0;
     for (uint64_t i = 0; i < CODE_BYTES; i++) {

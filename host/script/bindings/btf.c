@@ -1,166 +1,246 @@
+// The one view of types that Lua has: those of the kernel, of a BPF object and of an ELF file.
 #include "bpf/kernel_types.h"
-#include "script/binding.h"
+#include "script/types_box.h"
+#include "symbol/cfi/frame.h"
+#include "symbol/dwarf/types.h"
+#include "symbol/dwarf/variables.h"
+#include "symbol/names.h"
+#include "symbol/object/object.h"
 
 #include <bpf/btf.h>
 
-static void release(void *types)
+struct view {
+    struct kp_module *module; // or else:
+    struct kp_kernel_types btf;
+};
+
+static void release(void *object)
 {
-    kp_kernel_types_close(types);
-    free(types);
+    struct view *view = object;
+    kp_module_release(view->module);
+    kp_kernel_types_close(&view->btf);
+    free(view);
 }
 
-static const struct kp_lua_class TYPES = {"kernel's types", release, NULL};
+static const struct kp_lua_class TYPES = {"types", release, NULL};
 
-static struct kp_kernel_types *push_types(lua_State *L)
+static struct view *own_view(lua_State *L)
 {
-    struct kp_kernel_types **box = kp_lua_new_box(L, &TYPES);
-    *box = KP_NEW(struct kp_kernel_types);
-    return *box;
+    return *(struct view **)lua_touserdata(L, lua_upvalueindex(1));
 }
 
-static struct kp_kernel_types *kernel_types(lua_State *L)
+static struct kp_types *own_types(lua_State *L)
 {
-    struct kp_kernel_types **box = lua_touserdata(L, lua_upvalueindex(1));
+    struct view *view = own_view(L);
     struct kp_error err;
-    if (!kp_kernel_types_read(*box, &err))
+    if (!view->module && !kp_kernel_types_read(&view->btf, &err))
         kp_lua_raise(L, &err);
-    return *box;
+    return view->module ? kp_module_types(view->module) : &view->btf.model;
 }
 
-static const char *kind_name(const struct btf_type *type)
+static const char *const KINDS[KP_CTYPE_KINDS + 1] = {
+    [KP_CTYPE_OTHER] = "other",         [KP_CTYPE_INTEGER] = "int",
+    [KP_CTYPE_FLOAT] = "float",         [KP_CTYPE_ENUM] = "enum",
+    [KP_CTYPE_POINTER] = "pointer",     [KP_CTYPE_ARRAY] = "array",
+    [KP_CTYPE_STRUCT] = "struct",       [KP_CTYPE_UNION] = "union",
+    [KP_CTYPE_FORWARD] = "forward",     [KP_CTYPE_TYPEDEF] = "typedef",
+    [KP_CTYPE_QUALIFIER] = "qualifier", [KP_CTYPE_FUNCTION] = "func",
+    [KP_CTYPE_PROTOTYPE] = "prototype",
+};
+
+static enum kp_ctype_kind check_kind(lua_State *L, int index)
 {
-    static const char *const NAMES[] = {
-        [BTF_KIND_INT] = "int",
-        [BTF_KIND_PTR] = "pointer",
-        [BTF_KIND_ARRAY] = "array",
-        [BTF_KIND_STRUCT] = "struct",
-        [BTF_KIND_UNION] = "union",
-        [BTF_KIND_ENUM] = "enum",
-        [BTF_KIND_ENUM64] = "enum",
-        [BTF_KIND_FWD] = "forward",
-        [BTF_KIND_TYPEDEF] = "typedef",
-        [BTF_KIND_FUNC] = "func",
-        [BTF_KIND_FUNC_PROTO] = "prototype",
-    };
-    size_t kind = btf_kind(type);
-    return btf_is_mod(type)                        ? "qualifier"
-           : kind < KP_COUNT(NAMES) && NAMES[kind] ? NAMES[kind]
-                                                   : "other";
+    return (enum kp_ctype_kind)luaL_checkoption(L, index, NULL, KINDS);
 }
 
-// The next type after `id` that has the kind, and the name or its start, in arguments 1 and 2.
-static kp_type_id next_match(lua_State *L, kp_type_id id, bool whole_name, const char **name)
+static uint64_t check_number(lua_State *L, int index)
 {
-    size_t length;
-    const char *kind = luaL_checkstring(L, 1);
-    const char *start = luaL_checklstring(L, 2, &length);
-    struct kp_kernel_types *types = kernel_types(L);
-    while ((id = kp_kernel_types_next(types, id))) {
-        const struct btf *btf = kp_kernel_types_holder(types, id);
-        const struct btf_type *type = btf__type_by_id(btf, (uint32_t)id);
-        if (!type->name_off || strcmp(kind_name(type), kind) != 0)
-            continue;
-        *name = btf__name_by_offset(btf, type->name_off);
-        if (strncmp(*name, start, length + whole_name) == 0)
-            break;
-    }
-    return id;
+    uint64_t number = 0;
+    luaL_argcheck(L, kp_lua_to_address(L, index, &number), index, "not a whole number");
+    return number;
 }
 
-static int btf_find(lua_State *L)
+static void append(lua_State *L)
 {
-    const char *name;
-    kp_type_id id = next_match(L, 0, true, &name);
+    lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+}
+
+static int types_find(lua_State *L)
+{
+    struct kp_types *types = own_types(L);
+    bool is_unique;
+    kp_type_id id =
+        types->reader->find(types, check_kind(L, 1), luaL_checkstring(L, 2), &is_unique);
     lua_pushnumber(L, (double)id);
     return id != 0;
 }
 
-static int btf_names(lua_State *L)
+static bool append_name(kp_type_id id, const char *name, void *L)
 {
-    lua_settop(L, 2);
+    (void)id;
+    lua_pushstring(L, name);
+    append(L);
+    return true;
+}
+
+static int types_names(lua_State *L)
+{
+    struct kp_types *types = own_types(L);
+    enum kp_ctype_kind kind = check_kind(L, 1);
+    const char *prefix = luaL_checkstring(L, 2);
     lua_newtable(L);
-    const char *name;
-    int count = 0;
-    for (kp_type_id id = 0; (id = next_match(L, id, false, &name));) {
-        lua_pushstring(L, name);
-        lua_rawseti(L, -2, ++count);
+    types->reader->each(types, kind, prefix, append_name, L);
+    return 1;
+}
+
+static int types_describe(lua_State *L)
+{
+    const struct kp_ctype *type = kp_types_get(own_types(L), check_number(L, 1));
+    lua_newtable(L);
+    kp_lua_set_text(L, "kind", KINDS[type->kind]);
+    kp_lua_set_text(L, "name", type->name);
+    kp_lua_set_text(L, "keyword", type->keyword);
+    kp_lua_set_text(L, "module", type->module);
+    kp_lua_set_number(L, "size", (double)type->size);
+    kp_lua_set_number(L, "type", (double)type->target);
+    kp_lua_set_number(L, "count", (double)type->count);
+    kp_lua_set_boolean(L, "signed", type->is_signed);
+    kp_lua_set_boolean(L, "boolean", type->is_boolean);
+    KP_VEC_EACH (member, &type->members) {
+        lua_newtable(L);
+        kp_lua_set_text(L, "name", member->name);
+        kp_lua_set_number(L, "type", (double)member->type);
+        kp_lua_set_number(L, "bit_offset", (double)member->bit_offset);
+        kp_lua_set_number(L, "bits", member->bits);
+        kp_lua_set_number(L, "value", (double)member->value);
+        append(L);
     }
     return 1;
 }
 
-// A member, a parameter or an enum's constant. Gives the number of its type.
-static uint32_t push_part(lua_State *L, const struct btf *btf, const struct btf_type *type,
-                          uint32_t i)
+static int types_spell(lua_State *L)
 {
-    uint32_t name_offset;
-    uint32_t number = 0;
-    lua_newtable(L);
-    if (btf_is_composite(type)) {
-        name_offset = btf_members(type)[i].name_off;
-        number = btf_members(type)[i].type;
-        kp_lua_set_number(L, "bit_offset", btf_member_bit_offset(type, i));
-        kp_lua_set_number(L, "bits", btf_member_bitfield_size(type, i));
-    } else if (btf_is_func_proto(type)) {
-        name_offset = btf_params(type)[i].name_off;
-        number = btf_params(type)[i].type;
-    } else if (btf_is_enum(type)) {
-        name_offset = btf_enum(type)[i].name_off;
-        kp_lua_set_number(L, "value", btf_enum(type)[i].val);
-    } else {
-        name_offset = btf_enum64(type)[i].name_off;
-        kp_lua_set_number(L, "value", (double)(int64_t)btf_enum64_value(btf_enum64(type) + i));
-    }
-    kp_lua_set_text(L, "name", btf__name_by_offset(btf, name_offset));
-    return number;
+    lua_pushstring(L, kp_types_spell(own_types(L), check_number(L, 1)));
+    return 1;
 }
 
-static int btf_describe(lua_State *L)
+static int types_canonical(lua_State *L)
 {
-    const struct kp_kernel_types *types = kernel_types(L);
-    kp_type_id id = 0;
-    const struct btf *btf = kp_lua_to_address(L, 1, &id) ? kp_kernel_types_holder(types, id) : NULL;
-    luaL_argcheck(L, btf, 1, "no such type");
-    const struct btf_type *type = btf__type_by_id(btf, (uint32_t)id);
-    uint32_t inner = btf_is_array(type) ? btf_array(type)->type : type->type;
-    int64_t size = btf__resolve_size(btf, (uint32_t)id);
+    lua_pushnumber(L, (double)kp_types_canonical(own_types(L), check_number(L, 1)));
+    return 1;
+}
+
+static int types_global(lua_State *L)
+{
+    struct kp_global global;
+    if (!own_view(L)->module || !kp_dwarf_global(own_types(L), check_number(L, 1), &global))
+        return 0;
     lua_newtable(L);
-    kp_lua_set_text(L, "kind", kind_name(type));
-    kp_lua_set_text(L, "name", btf__name_by_offset(btf, type->name_off));
-    kp_lua_set_text(L, "module", id >> 32 ? types->modules.items[(id >> 32) - 1].name : NULL);
-    kp_lua_set_number(L, "size", (double)KP_MAX(size, 0));
-    kp_lua_set_number(L, "type", (double)kp_kernel_types_follow(types, id, inner));
-    kp_lua_set_number(L, "count", btf_is_array(type) ? btf_array(type)->nelems : 0);
-    kp_lua_set_boolean(
-        L, "signed", btf_is_int(type) ? btf_int_encoding(type) & BTF_INT_SIGNED : btf_kflag(type));
-    bool has_parts = btf_is_composite(type) || btf_is_func_proto(type) || btf_is_any_enum(type);
-    for (uint32_t i = 0; has_parts && i < btf_vlen(type); i++) {
-        uint32_t number = push_part(L, btf, type, i);
-        kp_lua_set_number(L, "type", (double)kp_kernel_types_follow(types, id, number));
-        lua_rawseti(L, -2, (int)i + 1);
+    kp_lua_set_text(L, "name", global.name);
+    kp_lua_set_number(L, "type", (double)global.type);
+    kp_lua_set_number(L, "vaddr", (double)global.vaddr);
+    return 1;
+}
+
+// `frame` is NULL if the unwind table does not give the CFA as a register and an offset.
+static void append_home(lua_State *L, struct kp_home home, const struct kp_cfi_rule *frame)
+{
+    static const char *const NAMES[] = {NULL, "register", "memory", "static", "constant"};
+    bool has_register = home.kind == KP_HOME_REGISTER || home.kind == KP_HOME_MEMORY;
+    if (has_register && home.reg == KP_HOME_CFA) {
+        if (!frame)
+            return;
+        home.reg = frame->base;
+        home.offset = (int64_t)((uint64_t)home.offset + (uint64_t)frame->offset);
+    }
+    lua_newtable(L);
+    kp_lua_set_text(L, "kind", NAMES[home.kind]);
+    if (has_register)
+        kp_lua_set_number(L, "register", home.reg);
+    kp_lua_set_number(L, "offset", (double)home.offset);
+    if (home.piece_size) {
+        kp_lua_set_number(L, "piece_offset", home.piece_offset);
+        kp_lua_set_number(L, "piece_size", home.piece_size);
+    }
+    append(L);
+}
+
+static int types_variables(lua_State *L)
+{
+    struct kp_module *module = own_view(L)->module;
+    uint64_t vaddr = check_number(L, 1), offset;
+    KP_CLEANUP(kp_function_free) struct kp_function function = {0};
+    if (!module || !kp_dwarf_function(own_types(L), vaddr, &function))
+        return 0;
+    const struct kp_cfi_rule *frame =
+        kp_module_offset(module, vaddr, &offset) ? kp_cfi_plain_cfa(module, offset) : NULL;
+    lua_newtable(L);
+    kp_lua_set_number(L, "entry", (double)function.entry);
+    kp_lua_set_number(L, "prologue_end", (double)kp_dwarf_prologue_end(own_types(L), &function));
+    kp_lua_set_number(L, "result", (double)function.result);
+    size_t next = 0;
+    for (size_t i = 0; i < function.variables.count; i++) {
+        const struct kp_variable *variable = &function.variables.items[i];
+        const struct kp_scope *scope = &function.scopes.items[variable->scope];
+        lua_newtable(L);
+        kp_lua_set_text(L, "name", variable->name);
+        kp_lua_set_text(L, "func", scope->function);
+        kp_lua_set_number(L, "type", (double)variable->type);
+        kp_lua_set_number(L, "inlined_depth", scope->inlined_depth);
+        kp_lua_set_number(L, "scope", variable->scope);
+        kp_lua_set_boolean(L, "is_parameter", variable->is_parameter);
+        for (; next < function.homes.count && function.homes.items[next].variable == i; next++) {
+            struct kp_home home = function.homes.items[next];
+            if (vaddr >= home.start && vaddr < home.end)
+                append_home(L, home, frame);
+        }
+        if (kp_scope_holds(&function, scope, vaddr))
+            append(L);
+        else
+            lua_pop(L, 1);
     }
     return 1;
 }
 
-static const luaL_Reg FUNCTIONS[] = {
-    {"find", btf_find}, {"names", btf_names}, {"describe", btf_describe}, {0}};
+static struct view *push_view(lua_State *L)
+{
+    static const luaL_Reg FUNCTIONS[] = {
+        {"find", types_find},           {"names", types_names},
+        {"describe", types_describe},   {"spell", types_spell},
+        {"canonical", types_canonical}, {"global", types_global},
+        {"variables", types_variables}, {0},
+    };
+    lua_newtable(L);
+    struct view **box = kp_lua_new_box(L, &TYPES);
+    struct view *view = *box = KP_NEW(struct view);
+    luaL_setfuncs(L, FUNCTIONS, 1);
+    return view;
+}
+
+void kp_lua_push_types(lua_State *L, struct kp_module *module)
+{
+    if (!module || !kp_module_types(module)) {
+        lua_pushnil(L);
+        return;
+    }
+    struct view *view = push_view(L);
+    view->module = kp_module_retain(module);
+}
 
 static int btf_parse(lua_State *L)
 {
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
-    lua_newtable(L);
-    struct kp_kernel_types *types = push_types(L);
-    *types = (struct kp_kernel_types){.kernel = btf__new(bytes, (uint32_t)size), .is_alone = true};
-    luaL_argcheck(L, types->kernel, 1, "not BTF");
-    luaL_setfuncs(L, FUNCTIONS, 1);
+    struct view *view = push_view(L);
+    view->btf.kernel = btf__new(bytes, (uint32_t)size);
+    view->btf.is_alone = true;
+    luaL_argcheck(L, view->btf.kernel, 1, "not BTF");
     return 1;
 }
 
 int kp_bind_btf(lua_State *L)
 {
-    lua_newtable(L);
-    push_types(L);
-    luaL_setfuncs(L, FUNCTIONS, 1);
+    push_view(L);
     lua_pushcfunction(L, btf_parse);
     lua_setfield(L, -2, "parse");
     return 1;

@@ -2,7 +2,7 @@
 
 #include "base/sysfs.h"
 #include "bpf/call_sites.h"
-#include "script/binding.h"
+#include "script/types_box.h"
 #include "symbol/names.h"
 #include "symbol/object/object.h"
 #include "symbol/paths.h"
@@ -67,6 +67,12 @@ static int executable_function_at(lua_State *L)
         push_symbol(L, &(struct kp_symbol){.start = start, .size = (uint32_t)(end - start)});
     else
         lua_pushnil(L);
+    return 1;
+}
+
+static int executable_types(lua_State *L)
+{
+    kp_lua_push_types(L, check_executable(L)->module);
     return 1;
 }
 
@@ -199,19 +205,13 @@ static int executable_facts(lua_State *L)
 }
 
 static const luaL_Reg METHODS[] = {
-    {"functions", executable_functions},
-    {"function_at", executable_function_at},
-    {"variable", executable_variable},
-    {"pick", executable_pick},
-    {"offset", executable_offset},
-    {"bytes", executable_bytes},
-    {"has_frame", executable_has_frame},
-    {"is_stub", executable_is_stub},
-    {"decode", executable_decode},
-    {"usdts", executable_usdts},
-    {"facts", executable_facts},
-    {"calls_to", executable_calls_to},
-    {0},
+    {"functions", executable_functions}, {"function_at", executable_function_at},
+    {"variable", executable_variable},   {"types", executable_types},
+    {"pick", executable_pick},           {"offset", executable_offset},
+    {"bytes", executable_bytes},         {"has_frame", executable_has_frame},
+    {"is_stub", executable_is_stub},     {"decode", executable_decode},
+    {"usdts", executable_usdts},         {"facts", executable_facts},
+    {"calls_to", executable_calls_to},   {0},
 };
 
 static const struct kp_lua_class EXECUTABLE = {"executable", release, METHODS};

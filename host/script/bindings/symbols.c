@@ -1,5 +1,5 @@
 #include "process/lookup.h"
-#include "script/binding.h"
+#include "script/types_box.h"
 
 static void release(void *lookup)
 {
@@ -100,6 +100,15 @@ static int symbols_address(lua_State *L)
     return 1;
 }
 
+static int symbols_types(lua_State *L)
+{
+    struct kp_lookup *lookup = kp_lua_check_box(L, 1, &LOOKUP);
+    struct kp_module *module = kp_lookup_nth_module(lookup, (size_t)luaL_checkinteger(L, 2) - 1);
+    lua_pushboolean(L, module != NULL);
+    kp_lua_push_types(L, module);
+    return 2;
+}
+
 int kp_bind_symbols(lua_State *L)
 {
     static const luaL_Reg functions[] = {
@@ -109,6 +118,7 @@ int kp_bind_symbols(lua_State *L)
         {"func", symbols_func},
         {"data_symbol", symbols_data_symbol},
         {"address", symbols_address},
+        {"types", symbols_types},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

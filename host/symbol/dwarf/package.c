@@ -6,6 +6,7 @@
 enum {
     SECTION_INFO = 1,
     SECTION_ABBREV = 3,
+    SECTION_LOCATIONS = 5,
     SECTION_STR_OFFSETS = 6,
     SECTION_RNGLISTS = 8,
 };
@@ -21,13 +22,10 @@ struct row {
 
 bool kp_package_read(struct kp_image *package, const struct kp_binary *file)
 {
-    static const char *const sections[] = {".debug_cu_index",
-                                           ".debug_info.dwo",
-                                           ".debug_abbrev.dwo",
-                                           ".debug_str.dwo",
-                                           ".debug_str_offsets.dwo",
-                                           ".debug_rnglists.dwo",
-                                           NULL};
+    static const char *const sections[] = {
+        ".debug_cu_index",     ".debug_info.dwo",        ".debug_abbrev.dwo",
+        ".debug_str.dwo",      ".debug_str_offsets.dwo", ".debug_rnglists.dwo",
+        ".debug_loclists.dwo", ".debug_loc.dwo",         NULL};
     return kp_image_build(package, file, sections);
 }
 
@@ -124,6 +122,8 @@ bool kp_package_extract(const struct kp_image *package, uint64_t unit_id, struct
         contribution(package, row, SECTION_INFO, ".debug_info.dwo"),
         contribution(package, row, SECTION_ABBREV, ".debug_abbrev.dwo"),
         contribution(package, row, SECTION_RNGLISTS, ".debug_rnglists.dwo"),
+        contribution(package, row, SECTION_LOCATIONS,
+                     row.is_version_5 ? ".debug_loclists.dwo" : ".debug_loc.dwo"),
         {".debug_str_offsets.dwo", {offsets.bytes, offsets.size}},
         {".debug_str.dwo", {strings.bytes, strings.size}},
     };

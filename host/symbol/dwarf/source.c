@@ -5,6 +5,7 @@
 #include "symbol/dwarf/lines.h"
 #include "symbol/dwarf/package.h"
 #include "symbol/dwarf/split.h"
+#include "symbol/dwarf/units.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -49,12 +50,27 @@ struct kp_source_index {
     struct kp_string_pool strings;
 };
 
-static Dwarf *open_dwarf(struct kp_image *image, const struct kp_binary *binary)
+static Dwarf *open_dwarf(struct kp_image *image, const struct kp_binary *binary,
+                         bool with_variables)
 {
     // Without .gnu_debugaltlink, libdw does not go looking for dwz's file by itself.
-    static const char *const sections[] = {
-        ".debug_info", ".debug_abbrev",      ".debug_str",    ".debug_line",     ".debug_line_str",
-        ".debug_addr", ".debug_str_offsets", ".debug_ranges", ".debug_rnglists", NULL};
+    enum {
+        VARIABLE_SECTIONS = 3
+    };
+    static const char *const all[] = {".debug_loc",
+                                      ".debug_loclists",
+                                      ".debug_types",
+                                      ".debug_info",
+                                      ".debug_abbrev",
+                                      ".debug_str",
+                                      ".debug_line",
+                                      ".debug_line_str",
+                                      ".debug_addr",
+                                      ".debug_str_offsets",
+                                      ".debug_ranges",
+                                      ".debug_rnglists",
+                                      NULL};
+    const char *const *sections = with_variables ? all : all + VARIABLE_SECTIONS;
     if (!binary || !kp_image_build(image, binary, sections))
         return NULL;
     return dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
@@ -87,17 +103,17 @@ static bool add_ranges(const struct kp_source_index *index, struct kp_spans *spa
 
 struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
                                             const struct kp_binary *shared, const char *label,
-                                            int root)
+                                            int root, bool with_variables)
 {
     struct kp_source_index *index = KP_NEW(struct kp_source_index);
     index->label = label;
     index->root = root;
-    index->dwarf = open_dwarf(&index->image, debug);
+    index->dwarf = open_dwarf(&index->image, debug, with_variables);
     if (!index->dwarf) {
         kp_source_index_free(index);
         return NULL;
     }
-    index->shared = open_dwarf(&index->shared_image, shared);
+    index->shared = open_dwarf(&index->shared_image, shared, with_variables);
     if (index->shared)
         dwarf_setalt(index->dwarf, index->shared);
     index->code_start = find_code_start(debug);
@@ -152,15 +168,35 @@ static uint32_t number_of(Dwarf_Die *entry, unsigned name)
 }
 
 // libdw 0.188 looks a DW_FORM_ref_sup up in the file that holds it, and not in the supplement.
-static bool follow(const struct kp_source_index *index, Dwarf_Attribute *reference,
-                   Dwarf_Die *entry)
+bool kp_units_follow(const struct kp_source_index *index, Dwarf_Attribute *reference,
+                     Dwarf_Die *entry)
 {
+    if (!reference)
+        return false;
     unsigned form = dwarf_whatform(reference);
     if (form != DW_FORM_ref_sup4 && form != DW_FORM_ref_sup8)
         return dwarf_formref_die(reference, entry);
     uint64_t offset = 0;
     memcpy(&offset, reference->valp, form == DW_FORM_ref_sup4 ? 4 : 8);
     return index->shared && dwarf_offdie(index->shared, offset, entry);
+}
+
+static bool follow_origin(const struct kp_source_index *index, Dwarf_Die *entry)
+{
+    Dwarf_Attribute attribute;
+    bool refers = dwarf_attr(entry, DW_AT_abstract_origin, &attribute) ||
+                  dwarf_attr(entry, DW_AT_specification, &attribute);
+    return refers && kp_units_follow(index, &attribute, entry);
+}
+
+Dwarf_Attribute *kp_units_attribute(const struct kp_source_index *index, Dwarf_Die entry,
+                                    unsigned name, Dwarf_Attribute *result)
+{
+    for (int followed = 0; !dwarf_attr(&entry, name, result); followed++) {
+        if (followed == MAX_ORIGINS || !follow_origin(index, &entry))
+            return NULL;
+    }
+    return result;
 }
 
 // A function's linkage name, else its plain one, from `entry` or from those that it refers to.
@@ -176,9 +212,7 @@ static const char *symbol_of(const struct kp_source_index *index, Dwarf_Die entr
                 return symbol;
         }
         plain = plain ? plain : dwarf_formstring(dwarf_attr(&entry, DW_AT_name, &attribute));
-        bool refers = dwarf_attr(&entry, DW_AT_abstract_origin, &attribute) ||
-                      dwarf_attr(&entry, DW_AT_specification, &attribute);
-        if (!refers || !follow(index, &attribute, &entry))
+        if (!follow_origin(index, &entry))
             break;
     }
     return plain;
@@ -273,16 +307,25 @@ static void read_scope(struct kp_source_index *index, const struct unit *unit, s
     scope->callee = (uint32_t)known->number;
 }
 
+// NULL if no unit has code at `vaddr`.
+static struct unit *unit_at(struct kp_source_index *index, uint64_t vaddr)
+{
+    uint32_t rank = kp_spans_find(&index->unit_spans, vaddr);
+    if (rank == KP_NO_SPAN)
+        return NULL;
+    struct unit *unit = &index->units.items[KP_NO_SPAN - 1 - rank];
+    if (!unit->indexed)
+        index_unit(index, unit);
+    return unit;
+}
+
 size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
                               struct kp_source_frame frames[KP_MAX_INLINE_FRAMES])
 {
     frames[0] = (struct kp_source_frame){0};
-    uint32_t rank = kp_spans_find(&index->unit_spans, vaddr);
-    if (rank == KP_NO_SPAN)
+    struct unit *unit = unit_at(index, vaddr);
+    if (!unit)
         return 1;
-    struct unit *unit = &index->units.items[KP_NO_SPAN - 1 - rank];
-    if (!unit->indexed)
-        index_unit(index, unit);
 
     const struct kp_line_row *row = kp_lines_at(&unit->lines, vaddr);
     if (row) {
@@ -310,4 +353,39 @@ size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
             .line = scope->call_line};
     }
     return count;
+}
+
+bool kp_units_function(struct kp_source_index *index, uint64_t vaddr, Dwarf_Die *function)
+{
+    const struct unit *unit = unit_at(index, vaddr);
+    uint32_t number = unit ? kp_spans_find(&unit->scope_spans, vaddr) : KP_NO_SPAN;
+    if (number == KP_NO_SPAN)
+        return false;
+    while (unit->scopes.items[number].caller != KP_NO_SPAN)
+        number = unit->scopes.items[number].caller;
+    *function = (Dwarf_Die){.addr = unit->scopes.items[number].entry, .cu = unit->entries};
+    return true;
+}
+
+uint64_t kp_units_next_line(struct kp_source_index *index, uint64_t vaddr)
+{
+    const struct unit *unit = unit_at(index, vaddr);
+    const struct kp_line_row *row = unit ? kp_lines_at(&unit->lines, vaddr) : NULL;
+    return row && row + 1 < unit->lines.rows.items + unit->lines.rows.count ? row[1].start : 0;
+}
+
+void kp_units_each(struct kp_source_index *index, void (*visit)(Dwarf_Die *root, void *context),
+                   void *context)
+{
+    Dwarf *files[] = {index->dwarf, index->shared};
+    for (size_t i = 0; i < KP_COUNT(files); i++) {
+        Dwarf_Die root;
+        for (Dwarf_CU *at = NULL;
+             dwarf_get_units(files[i], at, &at, NULL, NULL, &root, NULL) == 0;) {
+            Dwarf_Attribute attribute;
+            const char *directory = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute));
+            if (root.addr && kp_split_follow(&root, &index->package, directory, index->root))
+                visit(&root, context);
+        }
+    }
 }

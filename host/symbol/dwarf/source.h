@@ -9,10 +9,10 @@ struct kp_source_index;
 
 // Copies what it needs of `debug` and of dwz's `shared` file, which may be NULL. `label` names
 // the module in warnings and must outlive the index, as must `root`, in which .dwo files are
-// opened. NULL if the DWARF is unreadable.
+// opened. `with_variables` also copies what dwarf/types.h needs. NULL if the DWARF is unreadable.
 struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
                                             const struct kp_binary *shared, const char *label,
-                                            int root);
+                                            int root, bool with_variables);
 void kp_source_index_free(struct kp_source_index *index);
 
 // Copies what it needs of a .dwp file. Call it at most once, before any address is looked up.

@@ -13,9 +13,9 @@
 
 static bool read_dwo(struct kp_image *image, int root, const char *path)
 {
-    static const char *const sections[] = {".debug_info.dwo",     ".debug_abbrev.dwo",
-                                           ".debug_str.dwo",      ".debug_str_offsets.dwo",
-                                           ".debug_rnglists.dwo", NULL};
+    static const char *const sections[] = {
+        ".debug_info.dwo",     ".debug_abbrev.dwo",   ".debug_str.dwo", ".debug_str_offsets.dwo",
+        ".debug_rnglists.dwo", ".debug_loclists.dwo", ".debug_loc.dwo", NULL};
     KP_AUTO_BINARY struct kp_binary *file = kp_binary_open(kp_path_open(root, path), true);
     return file && kp_image_build(image, file, sections);
 }

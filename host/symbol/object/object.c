@@ -3,6 +3,7 @@
 
 #include "base/console.h"
 #include "symbol/dwarf/source.h"
+#include "symbol/dwarf/types.h"
 #include "symbol/elf/golang.h"
 #include "symbol/elf/image.h"
 #include "symbol/elf/symtab.h"
@@ -24,7 +25,7 @@ struct object {
     bool is_own_vdso, may_search;
     bool is_debug_only; // `binary` is the debug file, so there are names and no code
     struct kp_build_time built;
-    bool tried_content, tried_symbols, tried_source, tried_debug_frame;
+    bool tried_content, tried_symbols, tried_source, tried_types, tried_debug_frame;
 
     struct kp_binary *binary;
     KP_VEC(GElf_Phdr) segments;
@@ -33,6 +34,10 @@ struct object {
     struct kp_symtab symtab;
     struct kp_golang *golang;
     struct kp_source_index *source;
+    // Lines do without the sections on variables. This is `source` if types were asked for first.
+    struct kp_source_index *typed_source;
+    struct kp_types *types;
+    struct kp_module_slot accesses;
 };
 
 static struct kp_search search_for(const struct object *object, bool may_download)
@@ -159,12 +164,12 @@ static struct kp_symtab *load_symbols(struct object *object)
     return &object->symtab;
 }
 
-static void load_source(struct object *object)
+// NULL if there is none. Go's own table then stands in for it.
+static struct kp_source_index *read_dwarf(struct object *object, bool with_variables)
 {
-    object->tried_source = true;
     KP_AUTO_BINARY struct kp_binary *loaded = view_content(object);
     if (!loaded)
-        return;
+        return NULL;
     struct kp_search search = search_for(object, true);
     struct kp_extent extent;
     KP_AUTO_BINARY struct kp_binary *separate = NULL;
@@ -172,24 +177,25 @@ static void load_source(struct object *object)
         separate = kp_search_debug(&search, loaded, ".debug_info");
         if (!separate) {
             object->golang = object->golang ? object->golang : kp_golang_new(loaded);
-            return;
+            return NULL;
         }
     }
     const struct kp_binary *debug = separate ? separate : loaded;
     KP_AUTO_BINARY struct kp_binary *shared = kp_search_shared(&search, debug);
-    object->source = kp_source_index_new(debug, shared, search.path, search.root);
-    if (!object->source) {
+    struct kp_source_index *index =
+        kp_source_index_new(debug, shared, search.path, search.root, with_variables);
+    if (!index) {
         kp_warn("%s has no lines: its DWARF is damaged or of another byte order", search.path);
-        return;
+        return NULL;
     }
     note_build_time(object, debug);
     KP_AUTO_BINARY struct kp_binary *package = kp_search_package(&search, debug);
     if (package)
-        kp_source_index_add_package(object->source, package);
-    if (!is_intact(object)) {
-        kp_source_index_free(object->source);
-        object->source = NULL;
-    }
+        kp_source_index_add_package(index, package);
+    if (is_intact(object))
+        return index;
+    kp_source_index_free(index);
+    return NULL;
 }
 
 static bool object_vaddr(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
@@ -270,7 +276,8 @@ static size_t object_frames(struct kp_module *module, uint64_t offset,
         return 1;
     const struct kp_symbol *symbol = kp_symtab_at(load_symbols(object), vaddr, false);
     if (!object->tried_source)
-        load_source(object);
+        object->source = read_dwarf(object, false);
+    object->tried_source = true;
     size_t count = 1;
     if (object->source)
         count = kp_source_index_frames(object->source, vaddr, frames);
@@ -301,6 +308,11 @@ static const char *object_build_id(struct kp_module *module)
 static void object_clear(struct kp_module *module)
 {
     struct object *object = (struct object *)module;
+    if (object->accesses.object)
+        object->accesses.release(object->accesses.object);
+    kp_dwarf_types_free(object->types);
+    if (object->typed_source != object->source)
+        kp_source_index_free(object->typed_source);
     kp_source_index_free(object->source);
     kp_golang_free(object->golang);
     kp_symtab_free(&object->symtab);
@@ -350,6 +362,27 @@ struct kp_symtab *kp_module_symtab(struct kp_module *module)
 {
     struct object *object = with_content(module);
     return object ? load_symbols(object) : NULL;
+}
+
+struct kp_types *kp_module_types(struct kp_module *module)
+{
+    struct object *object = module->kind == &object_kind ? (struct object *)module : NULL;
+    if (!object || object->tried_types)
+        return object ? object->types : NULL;
+    object->tried_types = true;
+    if (object->source || !object->tried_source)
+        object->typed_source = read_dwarf(object, true);
+    if (!object->tried_source)
+        object->source = object->typed_source;
+    object->tried_source = true;
+    if (object->typed_source)
+        object->types = kp_dwarf_types_new(object->typed_source);
+    return object->types;
+}
+
+struct kp_module_slot *kp_module_accesses(struct kp_module *module)
+{
+    return &((struct object *)module)->accesses;
 }
 
 struct Elf *kp_module_elf(struct kp_module *module)

@@ -19,6 +19,13 @@ struct kp_module *kp_object_new(const struct kp_object_origin *origin);
 // The symbols of an ELF file, which the module owns; NULL for any other kind.
 struct kp_symtab *kp_module_symtab(struct kp_module *module);
 
+// The types of an ELF file's DWARF, as dwarf/types.h takes them. The module owns them. NULL for any
+// other kind, and without DWARF.
+struct kp_types *kp_module_types(struct kp_module *module);
+
+// Room for what is known of the instructions of a module that has types.
+struct kp_module_slot *kp_module_accesses(struct kp_module *module);
+
 // What the unwinder needs. The module owns all that these give.
 
 struct Elf;

@@ -4,8 +4,10 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local ffi = require("ffi")
 local held = require("kperf.internal.target.held")
+local kernel_types = require("kperf.native.btf")
 local native = require("kperf.native.symbols")
 local new_table = require("table.new")
+local types = require("kperf.internal.types")
 
 local uint64 = ffi.typeof("uint64_t")
 
@@ -24,6 +26,8 @@ local Symbols = errors.namespace({}, "kperf.symbols")
 
 ---@type table<kperf.Symbols, true?>
 local is_mangled = setmetatable({}, { __mode = "k" })
+---@type table<kperf.Symbols, true?>
+local is_process = setmetatable({}, { __mode = "k" })
 
 ---@param symbols any
 ---@param value any
@@ -86,6 +90,29 @@ function Symbols:address(name)
   return native.address(self, check.c_string(name, "the argument of :address()"))
 end
 
+--- A type's size and fields, or nil if there is no such type. A process has the types of its program and
+--- libraries, from DWARF, and then those of the kernel, from BTF.
+---@param name string such as "struct order", "order_t" or "shop::Order"
+---@return kperf.Type?
+function Symbols:type(name)
+  check.c_string(name, "the argument of :type()")
+  for nth = 1, math.huge do
+    local exists, own = native.types(self, nth)
+    local id = own and types.find(own, name)
+    if own and id then
+      return types.describe(own, id)
+    elseif not exists then
+      break
+    end
+  end
+  if not is_process[self] then
+    return nil
+  end
+  -- A kernel without BTF has no such type.
+  local has_btf, id = pcall(types.find, kernel_types, name)
+  return has_btf and id and types.describe(kernel_types, id) or nil
+end
+
 --- Frees the indexes and closes the files.
 function Symbols:close()
   native.close(self)
@@ -125,6 +152,7 @@ function M.open(subject, options)
   local symbols = native.open(options)
   getmetatable(symbols).__index = Symbols
   is_mangled[symbols] = options.demangle == false or nil
+  is_process[symbols] = options.pid and true or nil
   return symbols
 end
 

@@ -1,6 +1,8 @@
---- The running kernel's types, in the form that the compiler uses. They are read at the first use.
+--- Types in the form that the compiler uses: the running kernel's, and through `of` a program's. They are
+--- read at the first use.
 local errors = require("kperf.errors")
-local native = require("kperf.native.btf")
+local kernel = require("kperf.native.btf")
+local types = require("kperf.internal.types")
 
 ---@class kperf.bpf.CMember
 ---@field ctype kperf.bpf.CType
@@ -19,24 +21,36 @@ local native = require("kperf.native.btf")
 ---@field count? integer an array's, unless it is flexible
 ---@field id? integer a struct's or union's
 ---@field members? table<string, kperf.bpf.CMember>
+---@field owner? kperf.bpf.Types which has a struct's members, and in which a named type is looked for
+
+--- One set of types.
+---@class kperf.bpf.Types
+---@field native kperf.native.Types
+---@field noun string whose they are, for errors
+---@field by_id table<integer, kperf.bpf.CType>
+---@field by_name table<string, kperf.bpf.CType>
+local Types = {}
+Types.__index = Types
 
 local M = {}
 
----@type table<integer, kperf.bpf.CType>
-local by_id = { [0] = { kind = "opaque", name = "void", size = 0 } }
+local VOID = { kind = "opaque", name = "void", size = 0 }
 
 ---@param id integer
 ---@return kperf.bpf.CType
-function M.type(id)
+function Types:type(id)
+  local by_id = self.by_id
   if by_id[id] then
     return by_id[id]
   end
-  local raw = native.describe(id)
+  -- A damaged file may define a type by itself.
+  by_id[id] = VOID
+  local raw = self.native.describe(id)
   local ctype = { kind = "opaque", name = raw.name, size = raw.size }
   if raw.kind == "typedef" or raw.kind == "qualifier" then
-    ctype = M.type(raw.type)
+    ctype = self:type(raw.type)
   elseif raw.kind == "int" and raw.size <= 8 then
-    ctype.kind, ctype.signed = raw.name == "_Bool" and "boolean" or "integer", raw.signed
+    ctype.kind, ctype.signed = raw.boolean and "boolean" or "integer", raw.signed
     ctype.is_char = raw.name == "char"
   elseif raw.kind == "enum" then
     ctype.kind, ctype.name, ctype.signed, ctype.constants = "integer", "enum " .. raw.name, raw.signed, {}
@@ -45,15 +59,15 @@ function M.type(id)
       ctype.signed = ctype.signed or constant.value < 0
     end
   elseif raw.kind == "pointer" then
-    ctype.kind, ctype.item = "pointer", M.type(raw.type)
+    ctype.kind, ctype.item = "pointer", self:type(raw.type)
     ctype.name = ctype.item.name .. " *"
   elseif raw.kind == "array" then
-    ctype.kind, ctype.item, ctype.count = "array", M.type(raw.type), raw.count > 0 and raw.count or nil
+    ctype.kind, ctype.item, ctype.count = "array", self:type(raw.type), raw.count > 0 and raw.count or nil
     ctype.name = ("%s[%s]"):format(ctype.item.name, ctype.count or "")
   elseif raw.kind == "struct" or raw.kind == "union" then
-    ctype.kind, ctype.name, ctype.id = "struct", raw.kind .. " " .. raw.name, id
+    ctype.kind, ctype.name, ctype.id, ctype.owner = "struct", raw.keyword .. " " .. raw.name, id, self
   elseif raw.kind == "forward" then
-    ctype = M.named("struct " .. raw.name)
+    ctype = self:named(raw.keyword .. " " .. raw.name)
   end
   by_id[id] = ctype
   return ctype
@@ -65,8 +79,8 @@ end
 function M.members(ctype)
   if not ctype.members then
     ctype.members = {}
-    for _, raw in ipairs(native.describe(ctype.id)) do
-      local inner = M.type(raw.type)
+    for _, raw in ipairs(ctype.owner.native.describe(ctype.id)) do
+      local inner = ctype.owner:type(raw.type)
       if raw.name ~= "" then
         ctype.members[raw.name] = { ctype = inner, bit_offset = raw.bit_offset, bits = raw.bits }
       elseif inner.kind == "struct" then
@@ -81,7 +95,7 @@ function M.members(ctype)
 end
 
 ---@type table<string, kperf.bpf.CType>
-local by_name = { void = by_id[0] }
+local BUILT_IN = { void = VOID }
 
 for size, spellings in pairs({
   [1] = { "signed char,s8,__s8,int8_t", "char,unsigned char,u8,__u8,uint8_t" },
@@ -94,35 +108,33 @@ for size, spellings in pairs({
 }) do
   for nth, names in ipairs(spellings) do
     for name in names:gmatch("[^,]+") do
-      by_name[name] =
+      BUILT_IN[name] =
         { kind = "integer", name = name, size = size, signed = nth == 1, is_char = name == "char" }
     end
   end
 end
-by_name.bool = { kind = "boolean", name = "bool", size = 1 }
+BUILT_IN.bool = { kind = "boolean", name = "bool", size = 1 }
 
 local QUALIFIERS = { const = "", volatile = "", restrict = "", __user = "", __rcu = "" }
 
---- The type with this spelling in C. One that needs the kernel's types is left for `resolve`.
+--- The type with this spelling in C. One that is not built in is left for `resolve`.
 ---@param spelling string such as "unsigned int" or "const struct file *"
 ---@return kperf.bpf.CType
-function M.named(spelling)
+function Types:named(spelling)
+  local by_name = self.by_name
   local name = spelling:gsub("[%w_]+", QUALIFIERS):gsub("%*", " *"):gsub("%s+", " "):match("^ ?(.-) ?$")
   name = name:gsub("^(.*long) int", "%1"):gsub("^(.*short) int", "%1")
   if not by_name[name] then
     local item = name:match("^(.*) %*$")
-    by_name[name] =
-      { kind = item and "pointer" or "named", name = name, size = 8, item = item and M.named(item) }
+    by_name[name] = {
+      kind = item and "pointer" or "named",
+      name = name,
+      size = 8,
+      item = item and self:named(item),
+      owner = self,
+    }
   end
   return by_name[name]
-end
-
---- The names of the kernel's types of one kind.
----@param kind "struct"|"union"|"enum"|"typedef"|"func"
----@param prefix? string
----@return string[]
-function M.names(kind, prefix)
-  return native.names(kind, prefix or "")
 end
 
 ---@param kind "struct"|"union"|"enum"|"typedef"|"func"
@@ -130,12 +142,12 @@ end
 ---@param noun string for the error if there is none
 ---@param prefix? string goes before the name
 ---@return integer id
-function M.find(kind, name, noun, prefix)
+function Types:find(kind, name, noun, prefix)
   prefix = prefix or ""
-  local id = native.find(kind, prefix .. name)
+  local id = self.native.find(kind, prefix .. name)
   if not id then
     -- Only those that begin alike, as there are tens of thousands.
-    local candidates = M.names(kind, prefix .. name:sub(1, 2))
+    local candidates = self.native.names(kind, prefix .. name:sub(1, 2))
     for i, candidate in ipairs(candidates) do
       candidates[i] = candidate:sub(#prefix + 1)
     end
@@ -144,7 +156,43 @@ function M.find(kind, name, noun, prefix)
   return id --[[@as integer]]
 end
 
-local TAGS = { struct = true, union = true, enum = true }
+--- Make one for each file and keep it, since types are compared by identity.
+---@param native kperf.native.Types
+---@param noun string such as "program"
+---@return kperf.bpf.Types
+function M.of(native, noun)
+  local by_name = setmetatable({}, { __index = BUILT_IN })
+  return setmetatable({ native = native, noun = noun, by_id = { [0] = VOID }, by_name = by_name }, Types)
+end
+
+M.kernel = M.of(kernel, "kernel")
+
+--- The kernel's type with this spelling in C.
+---@param spelling string
+---@return kperf.bpf.CType
+function M.named(spelling)
+  return M.kernel:named(spelling)
+end
+
+--- The names of the kernel's types of one kind.
+---@param kind "struct"|"union"|"enum"|"typedef"|"func"
+---@param prefix? string
+---@return string[]
+function M.names(kind, prefix)
+  return kernel.names(kind, prefix or "")
+end
+
+--- One of the kernel's types.
+---@param kind "struct"|"union"|"enum"|"typedef"|"func"
+---@param name string
+---@param noun string for the error if there is none
+---@param prefix? string goes before the name
+---@return integer id
+function M.find(kind, name, noun, prefix)
+  return M.kernel:find(kind, name, noun, prefix)
+end
+
+local TAGS = { struct = "struct", class = "struct", union = "union", enum = "enum" }
 
 ---@param ctype kperf.bpf.CType
 ---@return kperf.bpf.CType
@@ -152,8 +200,14 @@ function M.resolve(ctype)
   if ctype.kind ~= "named" then
     return ctype
   end
+  local owner = ctype.owner --[[@as kperf.bpf.Types]]
   local tag, name = ctype.name:match("^(%a+) (.*)")
-  return M.type(TAGS[tag] and M.find(tag, name, "kernel " .. tag) or M.find("typedef", ctype.name, "type"))
+  if TAGS[tag] then
+    return owner:type(owner:find(TAGS[tag], name, owner.noun .. " " .. tag))
+  end
+  -- C++ and Rust name a struct without a keyword.
+  local id = owner ~= M.kernel and types.find(owner.native, ctype.name)
+  return owner:type(id or owner:find("typedef", ctype.name, "type"))
 end
 
 --- The parameters and the result of a function, or of what a typedef points to.
@@ -161,15 +215,15 @@ end
 ---@return { name: string, ctype: kperf.bpf.CType }[] parameters
 ---@return kperf.bpf.CType result
 function M.signature(id)
-  local raw = native.describe(id)
+  local raw = kernel.describe(id)
   while raw.kind ~= "prototype" do
-    raw = native.describe(raw.type)
+    raw = kernel.describe(raw.type)
   end
   local parameters = {}
   for _, parameter in ipairs(raw) do
-    table.insert(parameters, { name = parameter.name, ctype = M.type(parameter.type) })
+    table.insert(parameters, { name = parameter.name, ctype = M.kernel:type(parameter.type) })
   end
-  return parameters, M.type(raw.type)
+  return parameters, M.kernel:type(raw.type)
 end
 
 return M
