@@ -24,6 +24,7 @@ struct meter {
     _Atomic uint64_t lost;
     _Atomic bool merged;
     _Atomic uint64_t skipped; // ticks that made no rows of their own
+    _Atomic uint64_t idle_ns; // of the intervals in which no task ran
 };
 
 struct source {
@@ -102,6 +103,8 @@ static void cut_rows(void *context)
 {
     struct meter *meter = &((struct source *)context)->meter;
     copy_rows(context);
+    if (meter->cut.last->size == 0)
+        meter->idle_ns += meter->active_ns;
     kp_tally_clear(meter->tally);
     meter->since_ns = meter->read_ns;
     meter->active_ns = 0;
@@ -281,6 +284,8 @@ static void stats(struct kp_source *base, kp_stat_visitor *visit, void *context)
     visit("unscheduled", (double)source->unscheduled, context);
     visit("uncertain", (double)source->uncertain, context);
     visit("merged", source->meter.merged, context);
+    if (source->plan->every_ns && source->plan->per & KP_PER_ANY_TASK)
+        visit("idle", (double)source->meter.idle_ns, context);
 }
 
 static void free_source(struct kp_source *base)

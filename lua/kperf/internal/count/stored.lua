@@ -269,6 +269,15 @@ function M.adapt(cursor, options)
   merging.fills = first:has("pid") and #merging.keys == 0
   local is_longer = every and every > step
   local is_last = read_on(cursor, first, (is_longer or #merging.keys < #stored_keys) and merging or nil)
+  if is_longer or not options.every then
+    -- Merged rows cover the intervals in which no task ran.
+    local stats = cursor.stats
+    function cursor.stats()
+      local totals = stats(cursor)
+      totals.idle = nil
+      return totals
+    end
+  end
   if is_longer then
     into_longer(merging, first, step, options.every, is_last)
   end

@@ -119,7 +119,8 @@ end
 ---@return kperf.Table
 function Account:label(rows, take)
   local stats, target = stats_since(self, self.taken), self.options.target
-  stats.rows, stats.source = nil, self.options.name
+  -- `idle` holds for just so many rows: see table/elapsed.lua.
+  stats.rows, stats.source = stats.idle and stats.rows or nil, self.options.name
   stats.recording = target and target.recording and target.path
   if take then
     self.taken = self.totals

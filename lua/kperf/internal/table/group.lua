@@ -1,5 +1,6 @@
 --- `t:group`: aggregates as scripts spell them, and columns that are worked out anew.
 local check = require("kperf.check")
+local elapsed = require("kperf.internal.table.elapsed")
 local errors = require("kperf.errors")
 local native = require("kperf.native.table")
 local native_column = require("kperf.native.column")
@@ -105,8 +106,9 @@ end
 ---@param name string
 ---@param computed kperf.Computed
 ---@param plain? boolean the inputs are visible columns, and not yet its own
+---@param stretches? number[] what each row's `dur` is multiplied by
 ---@return kperf.Table
-function M.compute(t, name, computed, plain)
+function M.compute(t, name, computed, plain, stretches)
   local names, inputs, values = computed.inputs, {}, {}
   for i, input in ipairs(names) do
     inputs[i] = native.numbers(t, input, not plain and name or nil)
@@ -116,6 +118,9 @@ function M.compute(t, name, computed, plain)
     local given = {}
     for i, input in ipairs(names) do
       given[input] = inputs[i][row]
+    end
+    if stretches and given.dur then
+      given.dur = given.dur * stretches[row]
     end
     local value = computed.value(given)
     values[row] = value and math.abs(value) < math.huge and value or NAN
@@ -154,11 +159,15 @@ function M.run(t, keys, wanted)
   if not next(metrics) then
     return groups
   end
+  local stretches
+  if elapsed.applies(t, keys) then
+    groups, stretches = elapsed.stretch(groups, t, keys)
+  end
   local parts = schema.parts(groups)
   for _, part in ipairs(parts) do
     local computed = metrics[part.name]
     if computed then
-      part.values, part.unit = M.compute(groups, part.name, computed), computed.unit
+      part.values, part.unit = M.compute(groups, part.name, computed, false, stretches), computed.unit
     end
   end
   return schema.assemble(groups, parts)

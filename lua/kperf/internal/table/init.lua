@@ -54,7 +54,7 @@ end
 function Table:stats()
   local own = schema.of(self)
   local stats, bytes = native.stats(self)
-  stats.rows, stats.bytes = own.size, bytes
+  stats.rows, stats.bytes, stats.elapsed = own.size, bytes, nil
   stats.unnamed = require("kperf.native.stack").unnamed(self) or stats.unnamed
   return stats
 end

@@ -1,6 +1,7 @@
 --- Turns the conditions of `t:where` into what C tests.
 local address = require("kperf.internal.address")
 local check = require("kperf.check")
+local elapsed = require("kperf.internal.table.elapsed")
 local errors = require("kperf.errors")
 local ffi = require("ffi")
 local native = require("kperf.native.table")
@@ -265,8 +266,9 @@ function M.where(t, test)
     )
   end
 
-  local conditions = {}
+  local conditions, names = {}, {}
   for name, wanted in pairs(test) do
+    table.insert(names, name)
     if is_blank(t, name) then
       local only_excepts = has_operators(wanted) and next(wanted) == "except" and not next(wanted, "except")
       table.insert(conditions, { name = name, bounds = {}, accepts = tostring, negated = only_excepts })
@@ -276,7 +278,8 @@ function M.where(t, test)
       end
     end
   end
-  return query.where(t, conditions)
+  local kept = query.where(t, conditions)
+  return elapsed.applies(t, names) and elapsed.pass_on(kept, t) or kept
 end
 
 return M
