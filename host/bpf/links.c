@@ -113,7 +113,24 @@ static bool describe_probe(struct perf_event_attr *attr, const char *pmu, const 
     return true;
 }
 
-// A uprobe cannot be inherited, so one that is to see later children goes in every process.
+static bool goes_per_process(const struct kp_target *target)
+{
+    // A uprobe cannot be inherited, so one that is to see later children goes in every process.
+    if (target->kind != KP_TARGET_TASKS || target->children)
+        return false;
+    KP_VEC_EACH (root, &target->roots) {
+        // Each event would run the program for all threads of its process.
+        KP_VEC_EACH (other, &target->roots) {
+            if (other != root && other->pid == root->pid)
+                return false;
+        }
+        // And an event cannot be opened on a first thread that has exited.
+        if (!root->tid && kp_proc_live_thread(root->pid) != root->pid)
+            return false;
+    }
+    return true;
+}
+
 static bool attach_uprobe(struct kp_links *links, int program_fd,
                           const struct kp_attach_point *site, const struct kp_target *target,
                           struct kp_error *err)
@@ -122,21 +139,15 @@ static bool attach_uprobe(struct kp_links *links, int program_fd,
     struct perf_event_attr attr;
     if (!describe_probe(&attr, "uprobe", path, site, err))
         return false;
-    if (target->kind != KP_TARGET_TASKS || target->children)
-        return add_trace_event(links, &attr, -1, program_fd, site, err);
+    if (site->tid || !goes_per_process(target))
+        return add_trace_event(links, &attr, site->tid ? site->tid : -1, program_fd, site, err);
     bool ok = true;
     KP_VEC_EACH (root, &target->roots) {
-        // Each event would run the program for all threads of its process.
-        bool is_alone = true;
-        KP_VEC_EACH (other, &target->roots)
-            is_alone &= other == root || other->pid != root->pid;
-        // And an event cannot be opened on a first thread that has exited.
-        if (!is_alone || (!root->tid && kp_proc_live_thread(root->pid) != root->pid))
-            return add_trace_event(links, &attr, -1, program_fd, site, err);
-    }
-    KP_VEC_EACH (root, &target->roots)
         ok = ok && add_trace_event(links, &attr, root->tid ? root->tid : root->pid, program_fd,
                                    site, err);
+        if (!root->tid)
+            KP_VEC_PUSH(&links->processes, root->pid);
+    }
     return ok;
 }
 
@@ -176,6 +187,7 @@ bool kp_links_attach(struct kp_links *links, int program_fd, const struct kp_att
                      const struct kp_target *target, struct kp_error *err)
 {
     struct perf_event_attr attr;
+    links->processes.count = 0;
     switch (site->kind) {
     case KP_SITE_TRACEPOINT:
         return attach_tracepoint(links, program_fd, site, err);
@@ -272,4 +284,5 @@ void kp_links_close(struct kp_links *links)
         close_slow(links);
     KP_VEC_FREE(&links->quick);
     KP_VEC_FREE(&links->slow);
+    KP_VEC_FREE(&links->processes);
 }

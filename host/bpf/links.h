@@ -23,12 +23,15 @@ struct kp_attach_point {
     bool on_return;            // by the kernel's changing of the return address
     uint64_t period;           // an event has this or `hz`
     uint64_t hz;
+    pid_t tid; // sets a uprobe in just that thread's process; or 0
 };
 
 // Zeroed, it is empty.
 struct kp_links {
     KP_VEC(int) quick;
     KP_VEC(int) slow; // closing one waits a tenth of a second for the kernel
+    // Those in which the latest site lasts only as long as the first thread.
+    kp_pids processes;
 };
 
 // The program runs for at least the tasks of `target`, and must itself leave out the others.

@@ -14,6 +14,7 @@
 --- Attached programs.
 ---@class kperf.native.Links: userdata
 ---@field follow_tail_calls fun(self: kperf.native.Links, program: integer): integer, integer
+---@field is_open fun(self: kperf.native.Links): boolean
 ---@field close fun(self: kperf.native.Links) programs may go on running for a moment
 local Links = {}
 
@@ -21,7 +22,9 @@ local Links = {}
 ---@param site kperf.native.Site
 ---@param target kperf.native.Target
 ---@param label string
-function Links:attach(program, site, target, label) end
+---@param tid? integer sets a uprobe in just that thread's process
+---@return integer[] pids of the processes in which it lasts only as long as the first thread
+function Links:attach(program, site, target, label, tid) end
 
 local M = {}
 
@@ -32,6 +35,11 @@ function M.new() end
 ---@param target kperf.native.Target
 ---@return integer[]
 function M.processes(target) end
+
+--- The oldest thread of a process that has not exited; `pid` if there is none.
+---@param pid integer
+---@return integer
+function M.live_thread(pid) end
 
 ---@param target kperf.native.Target
 ---@return boolean

@@ -1,5 +1,6 @@
 #include "bpf/links.h"
 
+#include "base/proc.h"
 #include "script/target_box.h"
 
 static void release(void *links)
@@ -9,6 +10,16 @@ static void release(void *links)
 }
 
 static const struct kp_lua_class LINKS;
+
+static int push_pids(lua_State *L, const kp_pids *pids)
+{
+    lua_newtable(L);
+    for (size_t i = 0; i < pids->count; i++) {
+        lua_pushinteger(L, pids->items[i]);
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    return 1;
+}
 
 static int links_attach(lua_State *L)
 {
@@ -20,6 +31,7 @@ static int links_attach(lua_State *L)
     int program_fd = luaL_checkint(L, 2);
     luaL_checktype(L, 3, LUA_TTABLE);
     const char *label = luaL_checkstring(L, 5);
+    lua_settop(L, 6);
     lua_getfield(L, 3, "kind");
     struct kp_attach_point site = {
         .kind = (enum kp_site_kind)luaL_checkoption(L, -1, NULL, KINDS),
@@ -31,12 +43,21 @@ static int links_attach(lua_State *L)
         .on_return = kp_lua_get_boolean(L, 3, "on_return"),
         .period = (uint64_t)kp_lua_get_number(L, 3, "period", 0),
         .hz = (uint64_t)kp_lua_get_number(L, 3, "hz", 0),
+        .tid = luaL_optint(L, 6, 0),
     };
     const struct kp_target *target = site.kind == KP_SITE_EVENT
                                          ? kp_lua_check_target_of_events(L, 4)
                                          : kp_lua_check_target(L, 4);
     struct kp_error err;
-    return kp_links_attach(links, program_fd, &site, target, &err) ? 0 : kp_lua_raise(L, &err);
+    return kp_links_attach(links, program_fd, &site, target, &err) ? push_pids(L, &links->processes)
+                                                                   : kp_lua_raise(L, &err);
+}
+
+static int links_is_open(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TUSERDATA);
+    lua_pushboolean(L, *(struct kp_links **)lua_touserdata(L, 1) != NULL);
+    return 1;
 }
 
 static int links_follow_tail_calls(lua_State *L)
@@ -59,7 +80,8 @@ static int links_close(lua_State *L)
 
 static const luaL_Reg METHODS[] = {{"attach", links_attach},
                                    {"follow_tail_calls", links_follow_tail_calls},
-                                   {"close", links_close},
+                                   {"is_open", links_is_open},
+{"close", links_close},
                                    {0}};
 static const struct kp_lua_class LINKS = {"set of links", release, METHODS};
 
@@ -82,11 +104,12 @@ static int target_processes(lua_State *L)
     struct kp_error err;
     if (target->kind != KP_TARGET_MACHINE && !kp_target_processes(target, &pids, &err))
         return kp_lua_raise(L, &err);
-    lua_newtable(L);
-    for (size_t i = 0; i < pids.count; i++) {
-        lua_pushinteger(L, pids.items[i]);
-        lua_rawseti(L, -2, (int)i + 1);
-    }
+    return push_pids(L, &pids);
+}
+
+static int live_thread(lua_State *L)
+{
+    lua_pushinteger(L, kp_proc_live_thread(luaL_checkint(L, 1)));
     return 1;
 }
 
@@ -100,7 +123,8 @@ int kp_bind_links(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {{"new", links_new},
                                          {"processes", target_processes},
-                                         {"is_machine", target_is_machine},
+                                         {"live_thread", live_thread},
+{"is_machine", target_is_machine},
                                          {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;

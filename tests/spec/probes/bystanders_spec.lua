@@ -40,6 +40,14 @@ int main(void) {
 }
 ]]
 
+local function build_orphaned()
+  probing.need_bpf()
+  support.need("gcc")
+  local folder = binaries.folder({ ["orphaned.c"] = ORPHANED })
+  binaries.shell(folder, "gcc -O1 -pthread orphaned.c -o orphaned")
+  return folder .. "/orphaned"
+end
+
 describe("a pid means its program", function()
   it("while it is held before its exec", function()
     local job, calls = probing.launch("calls", 12).target, bpf.count()
@@ -51,11 +59,7 @@ describe("a pid means its program", function()
   end)
 
   it("after its first thread has exited", function()
-    probing.need_bpf()
-    support.need("gcc")
-    local folder = binaries.folder({ ["orphaned.c"] = ORPHANED })
-    binaries.shell(folder, "gcc -O1 -pthread orphaned.c -o orphaned")
-    local job = kperf.launch({ folder .. "/orphaned", stdout = support.write(folder .. "/out", "") })
+    local job = kperf.launch({ build_orphaned(), stdout = false })
     repeat
       kperf.sleep("10ms")
     until support.read(("/proc/%d/stat"):format(job.pid)):find("%) Z")
@@ -66,5 +70,18 @@ describe("a pid means its program", function()
     end, { target = kperf.target({ pid = job.pid, children = false }) })
     assert.is_true(calls:collect("300ms"):sum("count") > 0)
     job:close()
+  end)
+
+  it("when its first thread exits under a uprobe", function()
+    local job, calls = kperf.launch({ build_orphaned(), stdout = false }), bpf.count()
+    finally(function()
+      job:close()
+    end)
+    bpf.on("uprobe::tick", function()
+      calls:add()
+    end, { target = kperf.target({ pid = job.pid, children = false }) })
+    support.wait_until(function()
+      return calls:peek():sum("count") > 50
+    end, "calls of the remaining thread")
   end)
 end)

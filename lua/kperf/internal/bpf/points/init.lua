@@ -2,6 +2,7 @@
 --- attached to.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local holders = require("kperf.internal.bpf.points.holders")
 local host = require("kperf.native.host")
 local user = require("kperf.internal.bpf.points.user")
 local wildcard = require("kperf.internal.bpf.points.wildcard")
@@ -166,13 +167,24 @@ end
 ---@param place kperf.bpf.Place
 ---@param target kperf.Target
 function M.attach(links, program, place, target)
+  local held = {}
+  local function attach(fd, site)
+    for _, pid in ipairs(links:attach(fd, site, target.native, place.name)) do
+      table.insert(held, { pid = pid, fd = fd, site = site })
+    end
+  end
   if place.entry then
     local on_entry
     on_entry, program = links:follow_tail_calls(program)
-    links:attach(on_entry, place.entry, target.native, place.name)
+    attach(on_entry, place.entry)
   end
   for _, site in ipairs(place.sites) do
-    links:attach(program, site, target.native, place.name)
+    attach(program, site)
+  end
+  for _, link in ipairs(held) do
+    holders.follow(links, link.pid, function(tid)
+      links:attach(link.fd, link.site, target.native, place.name, tid)
+    end)
   end
 end
 
