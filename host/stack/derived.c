@@ -52,7 +52,18 @@ static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
     return kp_stacks_symbolizer(kp_stacks_of(column->dictionary));
 }
 
-// Also counts them in `by_module`, under the id of the module's name.
+// Set in a key of `by_module` for JIT code that has had several names.
+#define IS_REUSED (UINT64_C(1) << 32)
+
+static bool is_reused(const struct kp_column *column, struct kp_stack_node leaf)
+{
+    struct kp_module *module =
+        kp_stacks_get_location(kp_stacks_of(column->dictionary), leaf.location).module;
+    return module && kp_module_is_jit(module) &&
+           kp_module_function(module, kp_module_jit_offset(module, leaf.ip, UINT64_MAX));
+}
+
+// Also counts them in `by_module` unless it is NULL, under the id of the module's name.
 static size_t count_unnamed(const struct kp_column *column, struct kp_map *by_module)
 {
     struct kp_symbolizer *symbolizer = symbolizer_of(column);
@@ -62,22 +73,24 @@ static size_t count_unnamed(const struct kp_column *column, struct kp_map *by_mo
             continue;
         struct kp_stack_node leaf = kp_column_leaf(column, row);
         struct kp_frame_names names = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
-        if (!names.has_symbol) {
-            count++;
-            kp_map_put(by_module, names.module)->number++;
-        }
+        count += !names.has_symbol;
+        if (!names.has_symbol && by_module)
+            kp_map_put(by_module, names.module | (is_reused(column, leaf) ? IS_REUSED : 0))
+                ->number++;
     }
     return count;
 }
 
 size_t kp_column_count_unnamed(const struct kp_column *column)
 {
-    KP_CLEANUP(kp_map_free) struct kp_map by_module = {0};
-    return count_unnamed(column, &by_module);
+    return count_unnamed(column, NULL);
 }
 
-static const char *remedy_for(const char *module)
+static const char *remedy_for(const char *module, bool was_reused)
 {
+    if (was_reused)
+        return "the runtime reused their addresses, and its map does not tell when; "
+               "a jitdump does (node --perf-prof)";
     if (strcmp(module, "[kernel]") == 0)
         return "run as root or with CAP_SYSLOG, to read the kernel's symbols; "
                "for a recording, give a folder with its vmlinux or kallsyms as `symbols`";
@@ -107,7 +120,7 @@ void kp_column_warn_unnamed(const struct kp_column *column)
     if (kp_map_put(&blamed, kp_hash_bytes(module.bytes, module.size))->number++ == 0)
         kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count,
                 column->count, (int)strcspn(module.bytes, "\n"), module.bytes,
-                remedy_for(module.bytes));
+                remedy_for(module.bytes, worst.key & IS_REUSED));
 }
 
 // The id of a text or a line; 0 if it is unknown.

@@ -1,10 +1,12 @@
 #include "formats/perfdata/synthesizer.h"
 
+#include "base/console.h"
 #include "base/map.h"
 #include "symbol/kernel/region.h"
 #include "symbol/names.h"
 #include "symbol/notes.h"
 #include "symbol/object/object.h"
+#include "symbol/stored.h"
 
 #include <sys/mman.h>
 
@@ -34,6 +36,7 @@ struct kp_synthesizer {
     struct kp_map kernel_addresses;
     struct kp_map kernel_regions;
     size_t told;
+    bool has_warned;
 };
 
 struct kp_synthesizer *kp_synthesizer_new(struct kp_writer *writer)
@@ -140,6 +143,27 @@ static void tell_region(struct kp_synthesizer *synthesizer, uint64_t address,
         kp_writer_build_id(synthesizer->writer, KP_KERNEL_PATH, id, id_size, true);
 }
 
+// A reader finds names in files, so it will not find those that only a stored module knows.
+static void warn_of_lost_name(struct kp_synthesizer *synthesizer, struct kp_module *module,
+                              uint64_t offset)
+{
+    const char *name = synthesizer->has_warned ? NULL : kp_module_function(module, offset);
+    if (!name)
+        return;
+    synthesizer->has_warned = true;
+    kp_warn("a perf.data holds addresses, so it is saved without names such as \"%.*s\"\n"
+            "  a .db, .pb.gz or .folded keeps them",
+            (int)strcspn(name, "\n"), name);
+}
+
+// Whether it is a stored module that stands for no file, such as that of a stack made of names.
+static bool has_no_file(struct kp_module *module)
+{
+    return kp_stored_file(module) && !kp_module_build_id(module) &&
+           kp_module_path(module)[0] != '/' && strcmp(kp_module_path(module), "[jit]") != 0 &&
+           strcmp(kp_module_path(module), "[kernel]") != 0;
+}
+
 // The kernel of a .db has names but no layout. If the running one agrees on a name, it is that one.
 static struct kp_module *running_twin(struct kp_synthesizer *synthesizer, uint64_t address,
                                       struct kp_module *kernel)
@@ -151,7 +175,10 @@ static struct kp_module *running_twin(struct kp_synthesizer *synthesizer, uint64
     }
     const char *stored = kp_module_function(kernel, address);
     const char *running = stored ? kp_module_function(synthesizer->running, address) : NULL;
-    return running && strcmp(running, stored) == 0 ? synthesizer->running : kernel;
+    if (running && strcmp(running, stored) == 0)
+        return synthesizer->running;
+    warn_of_lost_name(synthesizer, kernel, address);
+    return kernel;
 }
 
 static void tell_kernel(struct kp_synthesizer *synthesizer, uint64_t address,
@@ -229,9 +256,11 @@ static const char *path_of(struct kp_module *module)
 void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t address,
                              struct kp_location location, bool is_code)
 {
+    bool follows_call = location.flags & KP_LOCATION_RETURN;
+    if (is_code && location.module && has_no_file(location.module))
+        warn_of_lost_name(synthesizer, location.module, address - location.bias - follows_call);
     if (location.flags & KP_LOCATION_KERNEL) {
-        tell_kernel(synthesizer, address - !!(location.flags & KP_LOCATION_RETURN),
-                    location.module);
+        tell_kernel(synthesizer, address - follows_call, location.module);
         return;
     }
     // A perf map goes by address.

@@ -303,6 +303,17 @@ describe("the names of JIT code", function()
     assert.is_true(counts["LazyCompile:*my function"] > ENOUGH)
   end)
 
+  it("are missed with the right advice when a buffered map names an address twice", function()
+    local function advice(...)
+      local command = contained(("./jit %s"):format(table.concat({ ... }, " ")))
+      local arguments = support.prefixed({ "profile", "--stack", "fp" }, command)
+      arguments.cwd = command.cwd
+      return support.kperf(arguments).stderr
+    end
+    assert.matches("reused their addresses", advice("map", "first", "second"))
+    assert.matches("have the runtime write", advice("none", "first"))
+  end)
+
   it("follow a perf map that names an address again", function()
     local counts = binaries.profile(contained("./jit flush first second first"))
     assert.near(1 / 3, counts.second / (counts.first + counts.second), 0.1)

@@ -121,6 +121,14 @@ describe("a stack of names", function()
   end)
 end)
 
+describe("a stack of names in a perf.data", function()
+  it("is warned of, since it loses them", function()
+    local code = 'kperf.table({ { stack = kperf.stack({ "leaf", "main" }) } }):save(%q)'
+    local result = support.kperf({ "-e", code:format(support.scratch() .. "/named.data") })
+    assert.matches('without names such as "leaf"', result.stderr)
+  end)
+end)
+
 describe("t:during", function()
   it("takes one row", function()
     local t = kperf.table({ { 5, 1 }, { 10, 1 }, { 12, 2 }, { 15, 1 } }, { "time", "tid" })
