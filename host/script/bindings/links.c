@@ -81,7 +81,7 @@ static int links_close(lua_State *L)
 static const luaL_Reg METHODS[] = {{"attach", links_attach},
                                    {"follow_tail_calls", links_follow_tail_calls},
                                    {"is_open", links_is_open},
-{"close", links_close},
+                                   {"close", links_close},
                                    {0}};
 static const struct kp_lua_class LINKS = {"set of links", release, METHODS};
 
@@ -124,7 +124,7 @@ int kp_bind_links(lua_State *L)
     static const luaL_Reg FUNCTIONS[] = {{"new", links_new},
                                          {"processes", target_processes},
                                          {"live_thread", live_thread},
-{"is_machine", target_is_machine},
+                                         {"is_machine", target_is_machine},
                                          {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;

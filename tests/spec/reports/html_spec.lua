@@ -243,6 +243,8 @@ describe("an HTML report", function()
     show({ t = t:group({ "stack", "dur" }) })
     local first = table.concat(page:rows(".functions")[1], " ")
     assert.matches("^60.0%% .* often", first)
+    show({ t = t:select({ "stack", latency = "dur" }):group({ "stack", "latency" }) }, { weight = "latency" })
+    assert.matches("^60.0%% .* often", table.concat(page:rows(".functions")[1], " "))
   end)
 
   it("says what was lost, cut and unnamed", function()

@@ -3,6 +3,7 @@
 local assets = require("kperf.internal.export.web.assets")
 local blobs = require("kperf.internal.export.web.blob")
 local cell = require("kperf.internal.table.cell")
+local events = require("kperf.internal.table.events")
 local export = require("kperf.native.export")
 local native = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
@@ -129,6 +130,7 @@ end
 ---@param t kperf.Table
 ---@param options kperf.SaveOptions
 function M.write(output, t, options)
+  t = events.most_frequent(t, options.weight)
   local weight = options.weight or schema.weights(t)
   local all, total = stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight })
   local calls = total > 0 and all:where({ weight = { min = LEAST_SHARE * total } }) or all:head(0)

@@ -1,4 +1,5 @@
 --- The text formats, which are written in C.
+local events = require("kperf.internal.table.events")
 local schema = require("kperf.internal.table.schema")
 
 ---@type table<string, kperf.Writer>
@@ -26,7 +27,7 @@ end
 ---@param t kperf.Table
 ---@param options kperf.SaveOptions
 function M.folded.write(output, t, options)
-  output:folded(t, options.weight or schema.counts(t))
+  output:folded(events.most_frequent(t, options.weight), options.weight or schema.counts(t))
 end
 
 return M

@@ -2,6 +2,7 @@
 local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local events = require("kperf.internal.table.events")
 local native = require("kperf.native.table")
 local native_column = require("kperf.native.column")
 local query = require("kperf.native.query")
@@ -125,6 +126,10 @@ local function line_up(a, b, keys, weight)
   for i, t in ipairs({ a, b }) do
     if weight then
       schema.require_number(t, weight, "a weight")
+    end
+    if events.split(t, weight) and not (" %s "):format(table.concat(keys, " ")):find(" event ") then
+      local cause = "kperf.diff cannot add up the periods of several events"
+      errors.raise("usage", cause, 'choose one, as in t:where({ event = "cycles" })')
     end
     sides[i], plain[i] =
       tally(t, schema.require_all(t, keys, "the key"), weight or schema.weights(t), OWN_COLUMNS[i])

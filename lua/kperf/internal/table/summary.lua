@@ -3,6 +3,7 @@ local buckets_column = require("kperf.internal.table.buckets")
 local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local events = require("kperf.internal.table.events")
 local group = require("kperf.internal.table.group")
 local native = require("kperf.native.table")
 local native_column = require("kperf.native.column")
@@ -121,28 +122,35 @@ local function heaviest(totals, keys, n)
   return native.slice(query.sort(totals, order), 0, n)
 end
 
+--- One ranking after another, with the column `event`, if `t` is of several events.
 ---@param t kperf.Table
----@param key any
----@param n any
----@param options any
+---@param weight? string
+---@param rank fun(rows: kperf.Table): kperf.Table
 ---@return kperf.Table
-function M.top(t, key, n, options)
-  local keys = schema.require_all(t, key, "the key of t:top")
-  n, options = check_ranking(t, n, options, { weight = check.string, inclusive = check.boolean }, "t:top")
-  if #keys == 0 then
-    errors.raise("usage", "t:top needs a key", 'as in t:top("func")')
+local function for_each_event(t, weight, rank)
+  local rankings = {}
+  for i, part in ipairs(events.split(t, weight) or {}) do
+    local ranking = rank(part.rows)
+    local parts = schema.parts(ranking)
+    local event = ranking:with("event", function()
+      return part.event
+    end)
+    table.insert(parts, 1, { name = "event", from = event })
+    rankings[i] = native.assemble(parts, {})
   end
-  local size = "count"
-  for _, name in ipairs(keys) do
-    if name == "weight" or name == "percent" then
-      errors.raise(
-        "usage",
-        ('t:top makes a column "%s" of its own'):format(name),
-        "rename the key with t:select"
-      )
-    end
-    size = name == "count" and "rows" or size
+  if not rankings[1] then
+    return rank(t)
   end
+  return schema.assemble(t, schema.parts(native.concat(rankings)))
+end
+
+---@param t kperf.Table
+---@param keys string[]
+---@param n number
+---@param options table checked
+---@param size string the name of the column that counts
+---@return kperf.Table
+local function rank_keys(t, keys, n, options, size)
   if options.inclusive then
     local totals, total = inclusive_totals(t, keys, options.weight)
     return with_percent(
@@ -161,6 +169,34 @@ function M.top(t, key, n, options)
 end
 
 ---@param t kperf.Table
+---@param key any
+---@param n any
+---@param options any
+---@return kperf.Table
+function M.top(t, key, n, options)
+  local keys = schema.require_all(t, key, "the key of t:top")
+  n, options = check_ranking(t, n, options, { weight = check.string, inclusive = check.boolean }, "t:top")
+  if #keys == 0 then
+    errors.raise("usage", "t:top needs a key", 'as in t:top("func")')
+  end
+  local size, is_by_event = "count", false
+  for _, name in ipairs(keys) do
+    if name == "weight" or name == "percent" then
+      errors.raise(
+        "usage",
+        ('t:top makes a column "%s" of its own'):format(name),
+        "rename the key with t:select"
+      )
+    end
+    size, is_by_event = name == "count" and "rows" or size, is_by_event or name == "event"
+  end
+  local function rank(rows)
+    return rank_keys(rows, keys, n, options, size)
+  end
+  return is_by_event and rank(t) or for_each_event(t, options.weight, rank)
+end
+
+---@param t kperf.Table
 ---@param which "callers"|"callees"
 ---@param func any
 ---@param n any
@@ -170,9 +206,11 @@ function M.neighbors(t, which, func, n, options)
   schema.of(t)
   check.c_string(func, "the function of t:" .. which)
   n, options = check_ranking(t, n, options, { weight = check.string }, "t:" .. which)
-  local calls, total = query.neighbors(t, which, func, schema.counts(t), options.weight)
-  local totals = of_calls(t, options.weight, calls, { "func", "count" })
-  return with_percent(heaviest(totals, { "func" }, n), "percent", "weight", total)
+  return for_each_event(t, options.weight, function(rows)
+    local calls, total = query.neighbors(rows, which, func, schema.counts(t), options.weight)
+    local totals = of_calls(rows, options.weight, calls, { "func", "count" })
+    return with_percent(heaviest(totals, { "func" }, n), "percent", "weight", total)
+  end)
 end
 
 --- Where the bucket that starts at `from` ends, given where the next one in use starts.

@@ -7,6 +7,7 @@ local check = require("kperf.check")
 local code = require("kperf.native.code")
 local describe = require("kperf.internal.export.html.describe")
 local diff = require("kperf.internal.table.diff")
+local events = require("kperf.internal.table.events")
 local export = require("kperf.internal.export")
 local host = require("kperf.native.host")
 local listing = require("kperf.internal.listing")
@@ -69,18 +70,11 @@ end
 ---@param named kperf.NamedTable
 ---@return kperf.NamedTable[]
 local function by_event(named)
-  local t = named.table
-  local is_sampled = t:has("period") and t:has("event") and schema.column(t, "event").type == "text"
-  local events = is_sampled and t:group("event")
-  if not events or #events < 2 then
-    return { named }
-  end
   local parts = {}
-  for row in events:rows() do
-    local rows = t:where({ event = row.event or { except = { match = "" } } })
-    table.insert(parts, { name = ("%s: %s"):format(named.name, row.event or "no event"), table = rows })
+  for i, part in ipairs(events.split(named.table) or {}) do
+    parts[i] = { name = ("%s: %s"):format(named.name, part.event or "no event"), table = part.rows }
   end
-  return parts
+  return parts[1] and parts or { named }
 end
 
 --- The entry of `list` that is to be one side of the difference graph. It is added if need be.
