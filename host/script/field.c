@@ -37,6 +37,8 @@ static struct kp_record_field get_field(lua_State *L, int request)
         [KP_FIELD_CODE] = "code",
         [KP_FIELD_DATA] = "data",
         [KP_FIELD_TEXT] = "text",
+        [KP_FIELD_BYTES] = "bytes",
+        [KP_FIELD_IP] = "ip",
         [KP_FIELD_PATH] = "path",
         [KP_FIELD_NAME] = "name",
         [KP_FIELD_ERRNO] = "errno",

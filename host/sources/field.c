@@ -1,6 +1,8 @@
 #include "sources/field.h"
 #include "stack/dictionary.h"
 
+#include <arpa/inet.h>
+
 enum kp_following kp_fields_following(const struct kp_record_field *fields, size_t count)
 {
     enum kp_following following = KP_FOLLOW_THREADS;
@@ -52,6 +54,25 @@ struct kp_column_spec kp_field_spec(const struct kp_record_field *field)
         spec.type = kp_field_is_stack(field->type) ? KP_TYPE_STACK : KP_TYPE_TEXT;
     }
     return spec;
+}
+
+uint32_t kp_field_intern(const struct kp_record_field *field, const char *bytes,
+                         struct kp_strings *strings)
+{
+    if (field->type == KP_FIELD_BYTES) {
+        uint64_t size;
+        memcpy(&size, bytes, sizeof(size));
+        return kp_strings_intern(strings, bytes + sizeof(size),
+                                 KP_MIN(size, field->size - sizeof(size)));
+    }
+    struct in6_addr address;
+    memcpy(&address, bytes, sizeof(address));
+    char text[INET6_ADDRSTRLEN];
+    if (IN6_IS_ADDR_V4MAPPED(&address))
+        inet_ntop(AF_INET, &address.s6_addr32[3], text, sizeof(text));
+    else
+        inet_ntop(AF_INET6, &address, text, sizeof(text));
+    return kp_strings_intern_text(strings, text);
 }
 
 uint32_t kp_field_locate(enum kp_field_type type, uint64_t address, struct kp_resolver *resolver,

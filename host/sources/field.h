@@ -11,6 +11,8 @@ enum kp_field_type {
     KP_FIELD_BOOL,
     KP_FIELD_ADDRESS,
     KP_FIELD_TEXT,  // up to a zero byte, the field's end or the record's
+    KP_FIELD_BYTES, // a word with their number, and then any bytes
+    KP_FIELD_IP,    // 16 bytes, with IPv4 mapped into IPv6
     KP_FIELD_PATH,  // as bpf/path.h writes it; nil if empty
     KP_FIELD_NAME,  // a number that stands for one of `names`; any other is shown as a number
     KP_FIELD_ERRNO, // shown by name; 0 is nil
@@ -49,6 +51,11 @@ static inline bool kp_field_is_stack(enum kp_field_type type)
     return type >= KP_FIELD_STACK;
 }
 
+static inline bool kp_field_is_binary(enum kp_field_type type)
+{
+    return type == KP_FIELD_BYTES || type == KP_FIELD_IP;
+}
+
 static inline bool kp_field_is_located(enum kp_field_type type)
 {
     return type == KP_FIELD_CODE || type == KP_FIELD_DATA;
@@ -63,6 +70,10 @@ void kp_fields_init_builder(struct kp_builder *builder, const struct kp_record_f
 
 // It borrows the field's strings.
 struct kp_column_spec kp_field_spec(const struct kp_record_field *field);
+
+// The id in `strings` of the value of a field of bytes or an IP address, which is whole at `bytes`.
+uint32_t kp_field_intern(const struct kp_record_field *field, const char *bytes,
+                         struct kp_strings *strings);
 
 // The id in `stacks` of the location of a code or data address, in the process that the resolver is
 // turned to.

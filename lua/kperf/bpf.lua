@@ -10,8 +10,8 @@ local intrinsics = require("kperf.internal.intrinsics")
 local objects = require("kperf.internal.bpf.objects")
 
 ---@class kperf.bpf
----@field pid fun(): integer in a probe: the current process
----@field tid fun(): integer in a probe: the current thread
+---@field pid fun(task?: any): integer in a probe: the current process, or that of a `struct task_struct`
+---@field tid fun(task?: any): integer in a probe: the current thread, or the id of a `struct task_struct`
 ---@field cpu fun(): integer in a probe: the current CPU
 ---@field uid fun(): integer in a probe: the current user
 ---@field cgroup fun(): integer in a probe: the id of the current cgroup, which is its folder's inode
@@ -23,13 +23,19 @@ local objects = require("kperf.internal.bpf.objects")
 ---@field kstack fun(): any in a probe: the kernel's stack
 ---@field str fun(pointer: any, size?: integer): string in a probe: the text at an address
 ---@field ustr fun(pointer: any, size?: integer): string in a probe: the text at an address of the user's
+---@field argv fun(list?: any): string in a probe: the current command line, or an array of strings joined
+---@field bytes fun(pointer: any, size?: integer): string in a probe: the raw bytes at an address
+---@field ip fun(address: any): string in a probe: an IPv4 or IPv6 address, which is printed as one
+---@field ntohs fun(number: any): integer in a probe: 16 bits in network order, such as a port
+---@field ntohl fun(number: any): integer in a probe: 32 bits in network order
 ---@field counter fun(event: string): integer in a probe: the current thread's count, for differences
 ---@field is_target fun(task: any): boolean in a probe: whether a `struct task_struct` is the target's
 ---@field cast fun(type: string, value: any): any in a probe: the value as a C type, such as "struct file *"
 local M = errors.namespace({}, "kperf.bpf")
 
 for name in
-  ("pid tid cpu uid cgroup comm now task stack ustack kstack str ustr counter is_target cast"):gmatch("%S+")
+  ([[pid tid cpu uid cgroup comm now task stack ustack kstack str ustr argv bytes ip ntohs ntohl counter
+  is_target cast]]):gmatch("%S+")
 do
   M[name] = objects.only_in_probes(("bpf.%s()"):format(name))
   contract.declare_builtin(M[name], name)

@@ -11,6 +11,12 @@ local IN_LUA = {
   cast = function(ctype, value)
     return tonumber(ffi.cast(ctype, value))
   end,
+  ntohs = function(value)
+    return value % 256 * 256 + math.floor(value / 256) % 256
+  end,
+  ip = function(value)
+    return ("%d.0.0.%d"):format(value % 256, value / 2 ^ 24)
+  end,
 }
 
 -- Lua goes on after a division by zero, and a probe does not: this makes it an error in Lua too.
@@ -33,9 +39,8 @@ function Tally:add(text, flag, value)
   self[key] = { count + 1, sum + value, math.min(min, value), math.max(max, value) }
 end
 
-local function run_in_lua(chunk, arguments, tally)
-  local results, e = {}, {}
-  local out = {
+local function map_over(results)
+  return {
     set = function(_, key, value)
       results[key] = value
     end,
@@ -48,10 +53,14 @@ local function run_in_lua(chunk, arguments, tally)
       return value
     end,
   }
+end
+
+local function run_in_lua(chunk, arguments, tally)
+  local results, e = {}, {}
   for i, argument in ipairs(arguments) do
     e["arg" .. i] = ffi.cast("uint64_t", argument)
   end
-  local ok, err = pcall(chunk(out, IN_LUA, tally), e)
+  local ok, err = pcall(chunk(map_over(results), IN_LUA, tally, map_over({})), e)
   assert(ok or tostring(err) == "0", err)
   return results, not ok
 end
@@ -79,12 +88,16 @@ end
 -- `in_lua` and `in_kernel` are what all of them added to one histogram.
 function M.run(first, last)
   local out, totals = bpf.map({ "key" }), { compiled = 0, refused = 0, finished = 0 }
-  local options = { target = kperf.target({ self = true }), types = { text = "text(32)" } }
+  local options = { target = kperf.target({ self = true }), types = { text = "text(64)" } }
   local hist, tally = bpf.hist({ "text", "flag" }, options), setmetatable({}, Tally)
+  local kept = bpf.map(
+    { "key" },
+    { types = { value = { count = "int", name = "text(64)", flag = "boolean" } } }
+  )
   for seed = first, last do
     local source, inputs, strays = generated.case(seed)
     local ok, err = pcall(function()
-      local program = compiling.compile(assert(loadstring(source))(out, bpf, hist))
+      local program = compiling.compile(assert(loadstring(source))(out, bpf, hist, kept))
       local chunk = assert(loadstring(with_checked_divisors(source)))
       for _, arguments in ipairs(inputs) do
         totals.finished = totals.finished + (compare(program, out, chunk, arguments, tally) and 0 or 1)
@@ -102,6 +115,7 @@ function M.run(first, last)
   end
   hist:close()
   out:close()
+  kept:close()
   return totals
 end
 

@@ -4,7 +4,7 @@ local M = {}
 -- What they have beside their arguments. Every variable stays below 2^31 and every expression below
 -- 2^53, where LuaJIT's numbers and a probe's agree.
 M.PRELUDE = [[
-local out, lib, hist = ...
+local out, lib, hist, kept = ...
 local LIST, SPARSE = { 3, -7, 0, 12, 99, -1000, 5 }, { [-2] = 8, [0] = 1, [3] = false, [100] = -4 }
 local NAMES, CODES = { "read", "write", "a name of over eight bytes", "" }, { read = 1, write = -2, [""] = 3 }
 local function clamp(x, low, high) if x < low then return low elseif x > high then return high end return x end
@@ -58,6 +58,10 @@ local FORMS = {
     'lib.cast("int8_t", $U)',
     "#$S",
     "(($S):byte(2) or 0)",
+    "(($S):byte($N % 9 - 4) or 0)",
+    "(({ $N, $N, x = $N })[$N % 3] or 7)",
+    "r.count",
+    "lib.ntohs($N)",
     leaves = { "$n", "$n", "$n", "$n", "$K" },
   },
   W = { "($N + $N)", "($N - $N)", "($N * $K)", "($N % 4096 * $N)", "total(both($N, $N))", leaves = { "$n" } },
@@ -100,6 +104,15 @@ local FORMS = {
     "($B and $S or $S)",
     "($S):sub(2, 11)",
     "($S):sub(1, 4)",
+    "($S):sub($N % 9 - 4, $N % 15 - 7)",
+    "($S .. $N):sub(1, 30)",
+    '($S .. "/" .. $S):sub(-30):sub(1, 30)',
+    "tostring($B)",
+    "tostring($U)",
+    '("%d|%5d|%-3s"):format($W, $K, $b):sub(1, 30)',
+    '("%x %04X%%"):format($U, $N):sub(1, 30)',
+    '("%07d%6.3s%u"):format($N, $S, $U):sub(1, 30)',
+    "(r.name)",
     leaves = { "$s", '("read")', '("")' },
   },
   B = {
@@ -114,6 +127,7 @@ local FORMS = {
     "($U > $U)",
     "($S == $S)",
     '(($S):find("^wr") ~= nil)',
+    '(lib.ip($N % 3 * 0x1000000 + 10) == "10.0.0.1")',
     "($O == nil)",
     "($O ~= $N)",
     "($B == $B)",
@@ -138,16 +152,26 @@ local STATEMENTS = {
   "if o1 and o2 and o1 < o2 then $; end",
   "if $B then out:set(1, $N) return end",
   "for i = 1, 3 do $n = ($N + i) % 1009 if $B then break end end",
-  "for i = 4, 1, -2 do local kept = $N $; $n = (kept + i) % 77 end",
+  "for i = 4, 1, -2 do local before = $N $; $n = (before + i) % 77 end",
   "for i, item in ipairs(LIST) do if item > $n then $n = i end end",
   "do local held = $N local function near(x) return math.abs(x - held) < 9 end $b = near($N) or near($K) end",
+  "for i = $N % 3, $N % 5 do $n = ($N + i) % 1009 $; end",
+  "for i = $N % 5, 0, -2 do $n, $n = $n, i if $B then break end end",
+  "do local left = $N % 4 while left > 0 and $B do left = left - 1 $; end end",
+  "do local left = $N % 4 repeat $; left = left - 1 until left < 0 or $B end",
+  "do local x = $N % 99 while x do $s, s2 = s2, (s1 .. x):sub(1, 9) x = positive(x - 40) end end",
+  "r.count = $N",
+  "do local alias = r alias.name = $S end",
+  "for _, item in ipairs({ $N, both($n % 99, $K) }) do $n = item end",
+  "kept:set($N % 2, { count = $N, name = $S, flag = $B })",
+  "do local got = kept:take($N % 2) if got and got.flag then $n, $s = got.count, got.name end end",
   "out:set(2, $W)",
   "hist:add($S, $B, $N)",
   "$o = out:get(2) and (out:take(2) or 0) % 999",
 }
 
 -- Each of these is outside the subset, unless its values happen to be known.
-local STRAYS = { "$n = $N / 2 % 9", "$n = $O + 1", "if $N then $; end", "for _ = 1, $N % 3 do $; end" }
+local STRAYS = { "$n = $N / 2 % 9", "$n = $O + 1", "if $N then $; end", "for _ = 1, 3, $N % 3 + 1 do $; end" }
 
 local VARIABLES = {
   n = { "n1", "n2", "n3", "n4", "n5", "n6" },
@@ -178,7 +202,10 @@ return function(e)
 local n1, n2, n3 = lib.cast("int", e.arg1), lib.cast("int", e.arg2), lib.cast("short", e.arg3)
 local n4, n5, n6, o1, o2 = n1 % 8, 1, n2 % 5 - 2, positive(n3), nil
 local b1, b2, s1, s2 = n1 > n2, true, "write", "read"
+local r = { count = n3, name = "" }
+kept:set(0, nil) kept:set(1, { count = n2, name = s1, flag = b1 })
 $;$;
+hist:add(s1, b1, r.count) hist:add(r.name, b2, #s2)
 local numbers = n1 + 3 * n2 + 5 * n3 + 7 * n4 + 11 * n5 + 13 * n6 + 17 * (o1 or 1) + 19 * (o2 or 2)
 out:set(3, numbers + (b1 and 100 or 0) + (b2 and 1000 or 0) + #s1 * 10000 + #s2)
 end

@@ -84,6 +84,8 @@ void kp_keys_reduce(struct kp_keys *keys, const char *entry, uint64_t time_ns, u
         const char *bytes = entry + field->offset;
         if (field->type == KP_FIELD_TEXT)
             words[i] = kp_strings_intern(keys->builder.strings, bytes, strnlen(bytes, field->size));
+        else if (kp_field_is_binary(field->type))
+            words[i] = kp_field_intern(field, bytes, keys->builder.strings);
         else if (kp_field_is_located(field->type))
             words[i] = reduce_address(keys, field, entry, time_ns);
         else if (kp_field_is_stack(field->type))

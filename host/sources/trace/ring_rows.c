@@ -193,6 +193,8 @@ void kp_ring_rows_add(struct kp_ring_rows *rows, const struct kp_row *row, size_
             kp_column_push_missing(column);
         else if (is_text)
             push_text(rows, slot, column, bytes, KP_MIN(room, (size_t)field->size));
+        else if (kp_field_is_binary(field->type))
+            kp_column_push_id(column, kp_field_intern(field, bytes, rows->builder.strings));
         else
             push_number(rows, slot, column, row,
                         load(bytes, field->size,

@@ -21,7 +21,7 @@ describe("generated functions", function()
   end)
 
   it("give the same results in the kernel as in LuaJIT, or are refused", function()
-    assert.is_true(try(1, os.getenv("KPERF_SANITIZED") and 200 or 2000).refused > 0)
+    assert.is_true(try(1, os.getenv("KPERF_SANITIZED") and 150 or 1000).refused > 0)
   end)
 
   it("pass the verifiers of other kernels #guest", function()

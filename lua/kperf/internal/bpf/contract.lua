@@ -57,6 +57,7 @@
 ---@field scope? kperf.native.ScopeFacts without one, it runs for every task
 ---@field admits_all? boolean it runs for every task on the scope's CPUs, the host's too
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
+---@field max_turns? integer of a loop whose length is known only at run time
 ---@field counter? fun(event: string): kperf.bpf.Counter
 
 --- Firings that were abandoned, by cause, and strings that were cut.
@@ -64,6 +65,7 @@
 ---@field failed_reads integer
 ---@field zero_divisions integer
 ---@field crowded integer the kernel had no working memory for it
+---@field long_loops integer
 ---@field cut_strings integer
 ---@field skipped integer the kernel did not run it, since a probe was running on that CPU
 ---@field where table<string, string> by each of the above that is not 0, its latest "file:line"
@@ -100,8 +102,7 @@ function M.object_of(value)
   return type(value) == "table" and rawget(value, OBJECT) or nil
 end
 
---- Makes `fn` stand for a value of probes: pid, tid, cpu, uid, cgroup, comm, now, task, stack,
---- ustack, kstack, str, ustr, counter, is_target or cast. Each needs a function of its own.
+--- Makes `fn` stand for the function of compiler/builtins.lua with this name. Each needs one of its own.
 ---@param fn function
 ---@param name string
 function M.declare_builtin(fn, name)

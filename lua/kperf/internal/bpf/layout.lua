@@ -1,22 +1,26 @@
 --- Where the keys, values and fields of a script's BPF objects lie. bpf/aggregate.h has the rest.
+local check = require("kperf.check")
 local ring = require("kperf.native.ring")
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
 --- A stack is a `kp_stack_head` and its frames: "stack" has both the kernel's and the user's.
 --- In a row it is a token of bpf/ring.h. "code" and "data" are addresses that get names: after such a head,
---- or alone in a row or a map's key.
----@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"code"|"data"|"stack"|"kstack"|"ustack"
+--- or alone in a row or a map's key. "bytes" follow a word with their number. A "record" is a map's value.
+---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"bytes"|"ip"|"record"|kperf.bpf.ResolvedKind
+---@alias kperf.bpf.ResolvedKind "code"|"data"|"stack"|"kstack"|"ustack"
 
 ---@class kperf.bpf.Type
 ---@field kind kperf.bpf.Kind
 ---@field size integer in bytes, a multiple of 8
----@field unit? string "ns" for a time or a difference of times
+---@field unit? string "ns" for a time or a difference of times; "id" for a number that names something
+---@field members? table<string, kperf.bpf.Type> a record's
 ---@field pointee? table what an address points to, for the compiler
 ---@field unwound? boolean a stack for the host to unwind, where it can be
 ---@field is_uint64? boolean a probe gets it back as a uint64_t, and not as a number
 
 ---@class kperf.bpf.Field: kperf.bpf.Type
 ---@field name string
+---@field parts? kperf.bpf.Field[] the members of a record, in order of name
 ---@field offset integer from the start of the key, value or row, its head included
 
 ---@class kperf.bpf.Layout
@@ -51,6 +55,8 @@ M.TEXT_SIZE = 256
 local PART_SIZE = 8 * M.STACK_FRAMES
 local SIZES = {
   text = M.TEXT_SIZE,
+  bytes = 8 + M.TEXT_SIZE,
+  ip = 16,
   code = M.STACK_HEAD.size + 8,
   data = M.STACK_HEAD.size + 8,
   kstack = M.STACK_HEAD.size + PART_SIZE,
@@ -59,10 +65,13 @@ local SIZES = {
 }
 
 ---@param kind kperf.bpf.Kind
----@param size? integer of text
+---@param size? integer of text or bytes
 ---@return kperf.bpf.Type
 function M.type(kind, size)
-  return { kind = kind, size = size and math.ceil(size / 8) * 8 or SIZES[kind] or 8 }
+  return {
+    kind = kind,
+    size = size and math.ceil(size / 8) * 8 + (kind == "bytes" and 8 or 0) or SIZES[kind] or 8,
+  }
 end
 
 ---@param type kperf.bpf.Type
@@ -93,11 +102,18 @@ end
 ---@param offset integer
 ---@return kperf.bpf.Field
 local function field(name, type, offset)
+  local parts, size = type.members and {}, type.size
+  for i, member in ipairs(check.sorted_keys(type.members or {})) do
+    size = i > 1 and size or 0
+    parts[i] = field(member, type.members[member], offset + size)
+    size = size + parts[i].size
+  end
   return {
     name = name,
     offset = offset,
     kind = type.kind,
-    size = type.size,
+    size = size,
+    parts = parts,
     unit = type.unit,
     pointee = type.pointee,
     is_uint64 = type.is_uint64,
@@ -157,7 +173,7 @@ function M.arrange(object, types, value)
   if is_state then
     local head = layout.has_setter and M.STACK_HEAD or M.SLOT_HEAD
     layout.value = field("value", value, head.size)
-    layout.value_size = head.size + value.size
+    layout.value_size = head.size + layout.value.size
   elseif object.kind == "count" or object.kind == "stream" then
     layout.value_size = not layout.by_rows and M.CELL.sum or nil
   elseif layout.by_rows then

@@ -61,27 +61,62 @@ function M.check_names(given, call, reserved)
   return names
 end
 
-local STORED_KINDS = { "int", "uint", "address", "boolean", "text", "stack", "kstack", "ustack" }
+local STORED_KINDS =
+  { "int", "uint", "address", "boolean", "text", "bytes", "ip", "stack", "kstack", "ustack" }
 local check_stored_kind = check.one_of(STORED_KINDS)
 local check_any_kind = check.one_of({ "code", "data", unpack(STORED_KINDS) })
 
---- The option `types`: a kind, or "text(N)" for text of that many bytes, by name.
+---@param written any a kind, or "text(N)" or "bytes(N)" for that many bytes
+---@param what string
+---@param check_kind kperf.Check
+---@return kperf.bpf.Type
+local function parse_type(written, what, check_kind)
+  local kind, size = check.string(written, what):match("^(%a+)%s*%((%d+)%)$")
+  if kind == "text" or kind == "bytes" then
+    return layout.type(kind, check.integer(1, 4096)(tonumber(size), "the size of " .. what))
+  end
+  return layout.type(check_kind(written, what))
+end
+
+--- Raises unless these can be the fields of a record that is the value under `keys`.
+---@param fields table
+---@param keys string[]
+function M.check_fields(fields, keys)
+  local names = {}
+  for name in pairs(fields) do
+    table.insert(names, check.c_string(name, "the name of a field of a map's value"))
+  end
+  if #names == 0 or #names + #keys > MOST_NAMES then
+    local cause = ("a map's value can have 1 to %d fields, not %d"):format(MOST_NAMES - #keys, #names)
+    errors.raise("usage", cause, "write it as { name = value }")
+  end
+  M.check_names(names, "a value's fields", keys)
+end
+
+--- The option `types`, by name. The `value` of a map may be a table of them.
 ---@param names string[]
 ---@return kperf.Check
 function M.check_types(names)
-  return function(value, what)
-    local known, types = { "value", unpack(names) }, {}
-    local checks = {}
-    for _, name in ipairs(known) do
-      checks[name] = check.string
+  local checks = {}
+  for _, name in ipairs(names) do
+    checks[name] = function(written, what)
+      return parse_type(written, what, check_any_kind)
     end
-    for name, written in pairs(check.options(value, checks, "types")) do
-      local check_kind = name == "value" and check_stored_kind or check_any_kind
-      local size = tonumber(written:match("^text%s*%((%d+)%)$"))
-      types[name] = size and layout.type("text", check.integer(1, 4096)(size, "the size of a text"))
-        or layout.type(check_kind(written, ('"%s" in %s'):format(name, what)))
+  end
+  checks.value = checks.value
+    or function(written, what)
+      if type(written) ~= "table" then
+        return parse_type(written, what, check_stored_kind)
+      end
+      M.check_fields(written, names)
+      local members = {}
+      for name, each in pairs(written) do
+        members[name] = parse_type(each, ('"%s" in %s'):format(name, what), check_stored_kind)
+      end
+      return { kind = "record", size = 0, members = members }
     end
-    return types
+  return function(value)
+    return check.options(value, checks, "types")
   end
 end
 

@@ -17,6 +17,7 @@ local targets = require("kperf.internal.target")
 ---@field target? kperf.Target|kperf.Process the command line's by default
 ---@field any_task? boolean run whichever task is current, and leave choosing to `bpf.is_target`. A point
 --- that fires in interrupts needs it to be `true` or `false`, unless the target is the machine
+---@field max_turns? integer how often a loop may turn, if that is known only at run time (default: 256)
 ---@field paused? boolean attach it without starting it
 ---@field unsafe? boolean allow a return probe that an exception or a switch of coroutines makes fatal
 
@@ -44,6 +45,7 @@ local FAULTS = {
     .. "  the pointer was wrong, or its page was not yet in memory; a system call's exit finds it there",
   zero_divisions = "%d firings were abandoned at %s, which divided by zero\n  test the divisor first",
   crowded = "%d firings were abandoned at %s, for want of kernel memory\n  use shorter texts or fewer stacks",
+  long_loops = "%d firings were abandoned at %s, whose loop turned too often\n  leave it sooner, or raise `max_turns`",
   skipped = "%d firings of %s were skipped by the kernel, since they interrupted a probe\n"
     .. "  such firings may belong to any task; a shorter probe is interrupted less often",
   cut_strings = "%d strings were cut at %s\n  give bpf.str a larger size",
@@ -66,13 +68,14 @@ local function faults(probe)
   return totals, where
 end
 
---- `abandoned` is how many firings stopped half way: the sum of `failed_reads`, `zero_divisions` and
---- `crowded`. `cut_strings` counts strings that did not fit, and `skipped` the firings that the kernel left
+--- `abandoned` is how many firings stopped half way: the sum of `failed_reads`, `zero_divisions`,
+--- `long_loops` and `crowded`.
+--- `cut_strings` counts strings that did not fit, and `skipped` the firings that the kernel left
 --- out. They outlast `close`.
 ---@return table<string, integer>
 function Probe:stats()
   local stats = faults(self)
-  stats.abandoned = stats.failed_reads + stats.zero_divisions + stats.crowded
+  stats.abandoned = stats.failed_reads + stats.zero_divisions + stats.long_loops + stats.crowded
   stats.points = #self.points
   return stats
 end
@@ -192,13 +195,14 @@ local machine
 ---@param probe kperf.bpf.Probe
 ---@param places kperf.bpf.Place[]
 ---@param fn function
----@param any_task boolean?
-local function attach(probe, places, fn, any_task)
+---@param options kperf.bpf.ProbeOptions
+local function attach(probe, places, fn, options)
+  local any_task = options.any_task
   local target, join = probe.target, require("kperf.native.ring").scope
   machine = machine or any_task and targets.new({ all = true }) or nil
   local watched = any_task and machine or target
   probe.scopes = { join(target.native), any_task and join(watched.native) or nil }
-  local context = { scope = probe.scopes[#probe.scopes]:describe() }
+  local context = { scope = probe.scopes[#probe.scopes]:describe(), max_turns = options.max_turns }
   function context.target_map()
     if any_task == nil and target.pid then
       host.warn(probe.spelling .. ONLY_IN_TARGET)
@@ -232,8 +236,13 @@ local function attach(probe, places, fn, any_task)
   end)
 end
 
-local OPTIONS =
-  { target = targets.check_target, any_task = check.boolean, paused = check.boolean, unsafe = check.boolean }
+local OPTIONS = {
+  target = targets.check_target,
+  any_task = check.boolean,
+  paused = check.boolean,
+  unsafe = check.boolean,
+  max_turns = check.integer(1, 8000),
+}
 
 local M = {}
 
@@ -265,7 +274,7 @@ function M.new(spellings, fn, given)
   function probe.on_end()
     probe:close()
   end
-  local attached, err = pcall(attach, probe, places, fn, options.any_task)
+  local attached, err = pcall(attach, probe, places, fn, options)
   if not attached then
     probe:close()
     error(err, 0)

@@ -6,6 +6,7 @@ local entries = require("kperf.native.entries")
 local errors = require("kperf.errors")
 local ffi = require("ffi")
 local host = require("kperf.native.host")
+local ip = require("kperf.internal.bpf.ip")
 local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.keyed")
 local objects = require("kperf.internal.bpf.objects")
@@ -13,8 +14,9 @@ local programs = require("kperf.native.program")
 local tables = require("kperf.internal.table")
 
 ---@class kperf.bpf.MapOptions
----@field types? table<string, string> by key or as `value`: "int", "uint", "address", "boolean", "text",
---- "text(BYTES)", "stack", "kstack" or "ustack". A key can also be "code" or "data"
+---@field types? table<string, any> by key or as `value`: "int", "uint", "address", "boolean", "text",
+--- "text(BYTES)", "bytes(BYTES)", "ip", "stack", "kstack" or "ustack"; for a record, a table of those.
+--- A key can also be "code" or "data"
 ---@field max_keys? integer 100,000 by default
 
 ---@class kperf.bpf.State: kperf.bpf.ScriptObject
@@ -74,12 +76,14 @@ local function make_maps(state)
     state.fd = state.storage:fd()
     return
   end
-  local columns, value = {}, layout.column(assert(arranged.value))
+  local columns = {}
   for i, field in ipairs(arranged.fields) do
     columns[i] = layout.column(field)
   end
-  value.offset = arranged.size + value.offset
-  table.insert(columns, value)
+  for _, part in ipairs(arranged.value.parts or { arranged.value }) do
+    table.insert(columns, layout.column(part))
+    columns[#columns].offset = arranged.size + part.offset
+  end
   state.map, state.fd = native.map({
     columns = columns,
     key_size = arranged.size,
@@ -118,6 +122,21 @@ local function type_of(value, what)
   return layout.type(ffi.istype("uint64_t", value) and "address" or "int")
 end
 
+---@param state kperf.bpf.State
+---@param value any
+---@return kperf.bpf.Type
+local function type_of_value(state, value)
+  if type(value) ~= "table" then
+    return type_of(value, "the value")
+  end
+  objects.check_fields(value, state.names)
+  local members = {}
+  for name, item in pairs(value) do
+    members[name] = type_of(item, ('the field "%s"'):format(name))
+  end
+  return { kind = "record", size = 0, members = members }
+end
+
 local word = ffi.new("int64_t[1]")
 
 ---@param field kperf.bpf.Field
@@ -127,6 +146,18 @@ local function encode(field, value)
   local what = ('"%s" of this map'):format(field.name)
   if layout.is_stack(field) then
     errors.raise("usage", what .. " is a stack, which only a probe can give", "read the map with :peek()")
+  elseif field.parts then
+    local checks, encoded = {}, {}
+    for i, part in ipairs(field.parts) do
+      checks[part.name], encoded[i] = tostring, encode(part, check.table(value, what)[part.name])
+    end
+    check.options(value, checks, "this map's value")
+    return table.concat(encoded)
+  elseif field.kind == "ip" then
+    return ip.parse(check.string(value, what))
+  elseif field.kind == "bytes" then
+    word[0] = check.integer(0, field.size - 8)(#check.string(value, what), "the length of " .. what)
+    return ffi.string(word, 8) .. value .. ("\0"):rep(field.size - 8 - #value)
   elseif field.kind == "text" then
     if #check.c_string(value, what) > field.size then
       local remedy = ('make the map with types = { %s = "text(%d)" }'):format(field.name, #value)
@@ -155,11 +186,22 @@ local function decode(field, bytes)
     return nil
   elseif layout.is_stack(field) then
     errors.raise("usage", "the values of this map are stacks", "read it with :peek()")
-  elseif field.kind == "text" then
-    return bytes:match("^%Z*", field.offset + 1) or bytes:sub(field.offset + 1)
+  elseif field.parts then
+    local record = {}
+    for _, part in ipairs(field.parts) do
+      record[part.name] = decode(part, bytes)
+    end
+    return record
   end
-  ffi.copy(word, bytes:sub(field.offset + 1), 8)
-  if field.kind == "boolean" then
+  bytes = bytes:sub(field.offset + 1, field.offset + field.size)
+  ffi.copy(word, bytes, 8)
+  if field.kind == "text" then
+    return bytes:match("^%Z*")
+  elseif field.kind == "ip" then
+    return ip.format(bytes)
+  elseif field.kind == "bytes" then
+    return bytes:sub(9, 8 + tonumber(word[0]))
+  elseif field.kind == "boolean" then
     return word[0] ~= 0
   end
   local unsigned = ffi.cast("uint64_t", word[0])
@@ -228,7 +270,7 @@ function Map:set(...)
     for i, name in ipairs(state.names) do
       types[i] = fixed[name] or type_of(select(i, ...), ('the key "%s"'):format(name))
     end
-    state.layout = layout.arrange(state, types, fixed.value or type_of(value, "the value"))
+    state.layout = layout.arrange(state, types, fixed.value or type_of_value(state, value))
   end
   local head = "\1" .. ("\0"):rep(state.layout.value.offset - 1)
   local key, slot = key_of(state.layout, ...), head .. encode(state.layout.value, value)
@@ -253,7 +295,7 @@ local function rows(state, take)
   return state.map:rows(take)
 end
 
---- All its entries: the keys and `value`, in no order.
+--- All its entries: the keys and `value`, or a record's fields, in no order.
 ---@return kperf.Table
 function Map:peek()
   return rows(state_of(self), false)

@@ -9,7 +9,7 @@ local units = require("kperf.internal.units")
 
 ---@class kperf.bpf.StreamOptions: kperf.SourceOptions
 ---@field types? table<string, string> by name: "int", "uint", "address", "code", "data", "boolean",
---- "text" or "text(BYTES)"
+--- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field units? table<string, string> by name, such as "bytes"
 ---@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
 ---@field symbols? string a folder with more debug files

@@ -1,5 +1,6 @@
 --- Values as people read them.
 local address = require("kperf.internal.address")
+local ffi = require("ffi")
 
 local DURATIONS = { { 1e9, "s" }, { 1e6, "ms" }, { 1e3, "us" }, { 1, "ns" } }
 local SIZES = { { 2 ^ 40, "TiB" }, { 2 ^ 30, "GiB" }, { 2 ^ 20, "MiB" }, { 2 ^ 10, "KiB" }, { 1, "B" } }
@@ -7,7 +8,8 @@ local SIZES = { { 2 ^ 40, "TiB" }, { 2 ^ 30, "GiB" }, { 2 ^ 20, "MiB" }, { 2 ^ 1
 -- Numbers that name something, and so read best without separators.
 local IDENTIFIERS = {}
 for name in
-  ("pid tid ppid tgid cpu core socket node line fd id uid gid type config nr prio flags"):gmatch("%S+")
+  ([[pid tid ppid tgid cpu core socket node line fd id uid gid type config nr prio flags
+  port sport dport inode cgroup]]):gmatch("%S+")
 do
   IDENTIFIERS[name] = true
 end
@@ -111,6 +113,25 @@ local function looks_like_times(values)
     least, most = math.min(least, values[row] or least), math.max(most, values[row] or most)
   end
   return least >= 100e9 and most < 1.1 * least
+end
+
+-- Programs and their heaps and stacks lie above this, unless they have fixed addresses.
+local LEAST_POINTER = 2 ^ 40
+
+--- How to write a column whose unit is "id", such as a port or an untyped argument. Where one of its
+--- numbers looks like a pointer, all are in hexadecimal.
+---@param column kperf.native.Column
+---@param values kperf.Column
+---@return fun(row: integer): string
+function M.id_writer(column, values)
+  local is_wide, has_pointers = column.type == "int64" or column.type == "uint64", false
+  for row = 1, column.type == "uint64" and #values or 0 do
+    has_pointers = has_pointers or (values[row] or 0) >= LEAST_POINTER
+  end
+  return function(row)
+    local exact = is_wide and ffi.cast(column.type .. "_t *", column.values)[row - 1] or values[row]
+    return has_pointers and address.hex(exact) or (tostring(exact):gsub("U?LL$", ""))
+  end
 end
 
 --- A stack on one line, from its innermost function.

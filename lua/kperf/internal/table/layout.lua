@@ -80,12 +80,16 @@ end
 local function render(t, name)
   local column, values = schema.column(t, name), view.column(t, name)
   local write = cell.writer(name, column, values)
-  local says_unit = column.unit and column.unit ~= name and not cell.with_unit[column.unit]
+  local write_id = column.unit == "id" and schema.is_number(column) and cell.id_writer(column, values)
+  local says_unit = not write_id and column.unit and column.unit ~= name and not cell.with_unit[column.unit]
   local cells = { [0] = says_unit and ("%s (%s)"):format(name, column.unit) or name }
   local _, width = export.printable(cells[0])
   for row = 1, #t do
     local value = values[row]
-    cells[row] = type(value) == "nil" and "-" or unrounded(column, row, value) or write(value)
+    cells[row] = type(value) == "nil" and "-"
+      or write_id and write_id(row)
+      or unrounded(column, row, value)
+      or write(value)
     width = math.max(width, (select(2, export.printable(cells[row]))))
   end
   local is_text = column.type == "text" or column.type == "stack"

@@ -1,5 +1,5 @@
---- The fifth pass: finds each register and buffer a home, by linear scan. Control only goes forward, so
---- each is needed from its first mention to its last.
+--- The fifth pass: finds each register and buffer a home, by linear scan. Each is needed from its first
+--- mention to its last, and if a loop uses it, to the end of that.
 local ir = require("kperf.internal.bpf.compiler.ir")
 
 ---@class kperf.bpf.Span
@@ -27,19 +27,36 @@ M.SCRATCH, M.FRAME = 9, 10
 -- What a per-CPU value can be.
 local MAX_SCRATCH = 32768
 
+--- Makes what is in use at the top of a loop last until each jump back there.
+---@param spans kperf.bpf.Span[]
+---@param jumps { from: integer, to: kperf.bpf.Block }[] in order
+---@param starts table<kperf.bpf.Block, integer>
+local function extend_over_loops(spans, jumps, starts)
+  for _, jump in ipairs(jumps) do
+    local top = starts[jump.to]
+    for _, span in ipairs(spans) do
+      if span.first < top and span.last >= top then
+        span.last = math.max(span.last, jump.from)
+      end
+    end
+  end
+end
+
 ---@param blocks kperf.bpf.Block[]
 ---@return kperf.bpf.Span[] spans in order of their starts
 local function measure(blocks)
-  local spans, by_place, now, last_call = {}, {}, 0, 0
+  local spans, by_place, now = {}, {}, 0
+  local starts, jumps, calls = {}, {}, { [0] = 0 }
   local function mention(place, instruction)
     local span = by_place[place]
     if not span then
       span = { place = place, first = now, at = instruction.at, follows = instruction[1] }
       by_place[place], spans[#spans + 1] = span, span
     end
-    span.last, span.crosses_call = now, last_call > span.first
+    span.last = now
   end
   for _, block in ipairs(blocks) do
+    starts[block] = now + 1
     for _, instruction in ipairs(block) do
       now = now + 1
       for _, operand in ipairs(instruction) do
@@ -47,11 +64,16 @@ local function measure(blocks)
           mention(operand.buffer or operand, instruction)
         end
       end
-      last_call = instruction.op == "call" and now or last_call
+      calls[now] = calls[now - 1] + (instruction.op == "call" and 1 or 0)
+      jumps[#jumps + 1] = instruction.is_back and { from = now, to = instruction.yes } or nil
       if instruction.to then
         mention(instruction.to, instruction)
       end
     end
+  end
+  extend_over_loops(spans, jumps, starts)
+  for _, span in ipairs(spans) do
+    span.crosses_call = calls[span.last - 1] > calls[span.first]
   end
   return spans
 end

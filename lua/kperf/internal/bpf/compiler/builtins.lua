@@ -1,4 +1,6 @@
 --- The values of kperf.bpf, by their names there.
+local argv = require("kperf.internal.bpf.compiler.argv")
+local binary = require("kperf.internal.bpf.compiler.binary")
 local btf = require("kperf.internal.bpf.compiler.btf")
 local counter = require("kperf.internal.bpf.compiler.counter")
 local layout = require("kperf.internal.bpf.layout")
@@ -8,28 +10,49 @@ local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
 
 ---@type table<string, kperf.bpf.Builtin>
-local M = {}
+local M = { bytes = binary.bytes, ip = binary.ip, ntohs = binary.ntohs, ntohl = binary.ntohl }
 
 local MAX_STRING = 4096
 
-function M.pid(b)
-  return values.number(b:op("rsh", scope.ids(b), 32), true)
+---@param operand kperf.bpf.Operand
+---@return kperf.bpf.Value
+local function identifier(operand)
+  return { kind = "number", operand = operand, natural = true, is_id = true }
 end
 
-function M.tid(b)
-  return values.number(b:narrow(scope.ids(b), 32), true)
+---@param b kperf.bpf.Builder
+---@param task kperf.bpf.Value
+---@param name string of the function that takes it
+---@return kperf.bpf.Operand
+local function task_address(b, task, name)
+  local is_task = task.kind == "pointer" and task.ctype.name == "struct task_struct"
+  if not is_task and task.kind ~= "uint64" then
+    b:refuse(
+      ("bpf.%s needs a `struct task_struct *`, not %s"):format(name, values.describe(task)),
+      "the raw tracepoints of the scheduler, such as rawtp:sched_wakeup, have tasks as arguments"
+    )
+  end
+  return task.operand
+end
+
+function M.pid(b, task)
+  return identifier(b:op("rsh", scope.ids(b, task and task_address(b, task, "pid")), 32))
+end
+
+function M.tid(b, task)
+  return identifier(b:narrow(scope.ids(b, task and task_address(b, task, "tid")), 32))
 end
 
 function M.cpu(b)
-  return values.number(b:call("get_smp_processor_id"), true)
+  return identifier(b:call("get_smp_processor_id"))
 end
 
 function M.uid(b)
-  return values.number(b:narrow(b:call("get_current_uid_gid"), 32), true)
+  return identifier(b:narrow(b:call("get_current_uid_gid"), 32))
 end
 
 function M.cgroup(b)
-  return values.number(b:call("get_current_cgroup_id"), true)
+  return identifier(b:call("get_current_cgroup_id"))
 end
 
 function M.now(b)
@@ -79,7 +102,7 @@ local function read_string(b, space, pointer, length)
     return memory.string(b, space or pointer.space, address, limit, {})
   elseif limit and length and length.kind == "number" and not length.natural then
     -- A negative length, such as a failed call's result, is none.
-    limit = b:op("and", limit, b:op("xor", b:op("arsh", limit, 63), -1))
+    limit = b:at_least_zero(limit)
   end
   return memory.string(
     b,
@@ -98,6 +121,10 @@ function M.ustr(b, pointer, length)
   return read_string(b, "user", pointer, length)
 end
 
+function M.argv(b, list)
+  return list and argv.of_array(b, list) or argv.of_process(b, M.task(b))
+end
+
 local CLOCKS = { ["task-clock"] = "ns", ["cpu-clock"] = "ns" }
 
 function M.counter(b, event)
@@ -107,15 +134,7 @@ function M.counter(b, event)
 end
 
 function M.is_target(b, task)
-  task = task or values.NIL
-  local is_task = task.kind == "pointer" and task.ctype.name == "struct task_struct"
-  if not is_task and task.kind ~= "uint64" then
-    b:refuse(
-      ("bpf.is_target needs a `struct task_struct *`, not %s"):format(values.describe(task)),
-      "the raw tracepoints of the scheduler, such as rawtp:sched_wakeup, have tasks as arguments"
-    )
-  end
-  return { kind = "boolean", operand = scope.has(b, task.operand) }
+  return { kind = "boolean", operand = scope.has(b, task_address(b, task or values.NIL, "is_target")) }
 end
 
 function M.cast(b, spelling, value)
@@ -128,8 +147,8 @@ function M.cast(b, spelling, value)
   elseif ctype.kind ~= "integer" and ctype.kind ~= "boolean" then
     b:refuse(("a probe cannot cast to `%s`"):format(ctype.name), ('cast to "%s *"'):format(ctype.name))
   elseif ctype.size == 8 and not ctype.signed then
-    local shown = (value.kind == "pointer" or value.kind == "record") and "address" or nil
-    return { kind = "uint64", operand = b:move({}, operand), shown = shown }
+    local shown = (value.kind == "pointer" or value.kind == "compound") and "address" or nil
+    return { kind = "uint64", operand = b:move({}, operand), shown = shown, is_id = value.is_id }
   end
   return memory.scalar(b, ctype, operand, {})
 end

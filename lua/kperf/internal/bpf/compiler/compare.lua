@@ -1,5 +1,6 @@
 --- Tests. Each ends the current block, and gives the one where it holds and the one where it does not;
 --- one of them is nil if the answer is known.
+local binary = require("kperf.internal.bpf.compiler.binary")
 local btf = require("kperf.internal.bpf.compiler.btf")
 local check = require("kperf.check")
 local contract = require("kperf.internal.bpf.contract")
@@ -113,13 +114,14 @@ local function equal_pointer(b, pointer, other)
     )
   elseif class == "text" then
     b:refuse("this compares a pointer with a string", "read the string first: bpf.str(p) == ...")
-  elseif class == "pointer" or class == "uint64" or class == "record" then
+  elseif class == "pointer" or class == "uint64" or class == "compound" then
     return b:branch("eq", pointer.operand, values.address(b, other, "an operand of `==`"))
   end
   return known(b, false)
 end
 
-local INCOMPARABLE = { quotient = true, stack = true, record = true, cdata = true }
+local INCOMPARABLE = { quotient = true, stack = true, compound = true, cdata = true }
+local BINARY = { bytes = true, ip = true }
 
 ---@param b kperf.bpf.Builder
 ---@param left kperf.bpf.Value
@@ -140,10 +142,12 @@ function M.equal(b, left, right)
     )
   end
   left, right = enumerated(b, left, right), enumerated(b, right, left)
-  if left.kind == "constant" and right.kind == "constant" then
+  if left.identity and right.identity then
+    return known(b, left.identity == right.identity)
+  elseif left.kind == "constant" and right.kind == "constant" then
     local first, second = values.alike(left.value, right.value)
     return known(b, first == second)
-  elseif left.kind == "constant" or right.kind == "pointer" then
+  elseif left.kind == "constant" or right.kind == "pointer" or BINARY[right.kind] then
     left, right = right, left
   end
   local class, other = values.class(left), values.class(right)
@@ -159,6 +163,8 @@ function M.equal(b, left, right)
       refuse_sign(b)
     end
     return b:branch("eq", left.operand, values.integer(b, right, role))
+  elseif class == "ip" and other ~= "nil" or class == "bytes" and (other == "bytes" or other == "text") then
+    return binary.equal(b, left, right)
   elseif class == "text" and other == "text" then
     return text.equal(b, left, right)
   elseif class == "boolean" and other == "boolean" then

@@ -1,6 +1,7 @@
 --- The first pass: a function's bytecode as plain tables. It reads what `string.dump` writes, since the
 --- JIT patches the live instructions, and only the dump tells what an inner function captures.
 local bit = require("bit")
+local errors = require("kperf.errors")
 local ffi = require("ffi")
 
 ---@class kperf.bpf.Bytecode
@@ -30,14 +31,18 @@ for name in
   NOT UNM LEN ADDVN SUBVN MULVN DIVVN MODVN ADDNV SUBNV MULNV DIVNV MODNV ADDVV SUBVV MULVV DIVVV MODVV POW
   CAT KSTR KCDATA KSHORT KNUM KPRI KNIL UGET USETV USETS USETN USETP UCLO FNEW TNEW TDUP GGET GSET TGETV
   TGETS TGETB TGETR TSETV TSETS TSETB TSETM TSETR CALLM CALL CALLMT CALLT ITERC ITERN VARG ISNEXT RETM RET
-  RET0 RET1 FORI JFORI FORL IFORL JFORL ITERL IITERL JITERL LOOP ILOOP JLOOP JMP]]):gmatch("%S+")
+  RET0 RET1 FORI JFORI FORL IFORL JFORL ITERL IITERL JITERL LOOP ILOOP JLOOP JMP
+  BNOT BAND BOR BXOR BSHL BSHR BSAR]]):gmatch("%S+")
 do
   OPS[#OPS + 1] = name
 end
 
 -- Variants that differ only in how fast they run.
 local PLAIN = { ITERN = "ITERC", ISNEXT = "JMP", IFORL = "FORL", IITERL = "ITERL", ILOOP = "LOOP" }
-local STRIPPED = 2
+
+-- See lj_bcdump.h. A dump with bit operators, whose instructions follow JMP, has a flag for them.
+local MAGIC, VERSION = "\27LJ", 2
+local STRIPPED, FFI, TWO_SLOT_FRAMES, BIT_OPERATORS = 2, 4, 8, 16
 local HIDDEN_VARIABLES = 7
 
 ---@class kperf.bpf.DumpReader
@@ -149,7 +154,7 @@ end
 ---@return kperf.bpf.Bytecode
 function Reader:instruction(pc)
   local op, a, c, b = self:bytes(4):byte(1, 4)
-  local name, d = OPS[op + 1], b * 256 + c
+  local name, d = OPS[op + 1] or ("number %d"):format(op), b * 256 + c
   return { op = PLAIN[name] or name, a = a, b = b, c = c, d = d, target = pc + d - 0x7fff, line = 0 }
 end
 
@@ -194,6 +199,32 @@ function Reader:prototype(source, finished)
   return prototype
 end
 
+--- Raises unless it is bytecode of a form that this module knows.
+---@param dump string
+---@return kperf.bpf.Prototype
+function M.dump(dump)
+  local reader = setmetatable({ dump = dump, at = 1 }, Reader)
+  local magic, version, flags = reader:bytes(#MAGIC), reader:unsigned(1), reader:leb128()
+  local unusual = bit.band(bit.bxor(flags, TWO_SLOT_FRAMES), bit.bnot(STRIPPED + FFI + BIT_OPERATORS))
+  if magic ~= MAGIC or version ~= VERSION or unusual ~= 0 then
+    errors.raise(
+      "unsupported",
+      ("probes cannot be compiled from the bytecode of %s: it has version %d and flags 0x%x"):format(
+        jit.version,
+        version,
+        flags
+      ),
+      "build kperf-lua with LuaJIT 2.1 in its default GC64 mode, which writes version 2"
+    )
+  end
+  local source = bit.band(flags, STRIPPED) == 0 and reader:bytes(reader:leb128()) or nil
+  local finished = {}
+  while reader:leb128() > 0 do
+    table.insert(finished, reader:prototype(source, finished))
+  end
+  return finished[1]
+end
+
 ---@type table<function, kperf.bpf.Prototype>
 local decoded = setmetatable({}, { __mode = "k" })
 
@@ -201,13 +232,7 @@ local decoded = setmetatable({}, { __mode = "k" })
 ---@return kperf.bpf.Prototype? prototype nil unless it is written in Lua
 function M.prototype(fn)
   if not decoded[fn] and debug.getinfo(fn, "S").linedefined >= 0 then
-    local reader = setmetatable({ dump = string.dump(fn), at = 5 }, Reader)
-    local source = bit.band(reader:leb128(), STRIPPED) == 0 and reader:bytes(reader:leb128()) or nil
-    local finished = {}
-    while reader:leb128() > 0 do
-      table.insert(finished, reader:prototype(source, finished))
-    end
-    decoded[fn] = finished[1]
+    decoded[fn] = M.dump(string.dump(fn))
   end
   return decoded[fn]
 end

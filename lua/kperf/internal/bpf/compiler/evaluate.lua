@@ -1,11 +1,16 @@
 --- The second pass: runs a function's bytecode on what is known of its values. What is constant is
---- worked out, calls are inlined and loops unrolled; the rest becomes instructions.
+--- worked out, calls are inlined and loops with constant bounds unrolled;
+--- the rest becomes instructions.
 local arithmetic = require("kperf.internal.bpf.compiler.arithmetic")
+local bit = require("bit")
 local compare = require("kperf.internal.bpf.compiler.compare")
+local counting = require("kperf.internal.bpf.compiler.counting")
 local decode = require("kperf.internal.bpf.compiler.decode")
+local format = require("kperf.internal.bpf.compiler.format")
 local frames = require("kperf.internal.bpf.compiler.frame")
 local index = require("kperf.internal.bpf.compiler.index")
 local library = require("kperf.internal.bpf.compiler.library")
+local records = require("kperf.internal.bpf.compiler.records")
 local values = require("kperf.internal.bpf.compiler.values")
 
 local constant, NIL = values.constant, values.NIL
@@ -48,7 +53,9 @@ local function call(frame, callee, arguments)
     return arms_of(b, builtin(b, unpack(arguments)))
   end
   local at = b.at
+  records.lend(arguments, 1)
   local arms = M.inline(b, callee, arguments, frame)
+  records.lend(arguments, -1)
   b.at = at
   return arms
 end
@@ -129,17 +136,24 @@ define("ADDNV SUBNV MULNV DIVNV MODNV", function(frame, i, path)
   return arithmetic.apply(frame.b, SIGNS[i.op:sub(1, 3)], frame:operand("N", i.c, path), path.slots[i.b])
 end)
 
+local BIT_OPERATORS = {
+  BNOT = bit.bnot,
+  BAND = bit.band,
+  BOR = bit.bor,
+  BXOR = bit.bxor,
+  BSHL = bit.lshift,
+  BSHR = bit.rshift,
+  BSAR = bit.arshift,
+}
+
+define("BNOT BAND BOR BXOR BSHL BSHR BSAR", function(frame, i, path)
+  local operands = i.op == "BNOT" and gather(path, i.d, 1)
+    or { frame:operand("V", i.b, path), frame:operand("V", i.c, path) }
+  frame:receive(path, i.a, 1, call(frame, constant(BIT_OPERATORS[i.op]), operands))
+end)
+
 define("CAT", function(frame, i, path)
-  local parts = {}
-  for nth, part in ipairs(gather(path, i.b, i.c - i.b + 1)) do
-    if part.kind ~= "constant" then
-      frame.b:refuse("a probe cannot join strings", "give the parts as keys or fields of their own")
-    elseif type(part.value) ~= "string" and type(part.value) ~= "number" then
-      values.refuse(frame.b, part, "an operand of `..`", "a string")
-    end
-    parts[nth] = part.value
-  end
-  return constant(table.concat(parts))
+  return format.concatenate(frame.b, gather(path, i.b, i.c - i.b + 1))
 end)
 
 local CONSTANT_LETTERS = { KSTR = "S", KCDATA = "S", KNUM = "N", KPRI = "P" }
@@ -148,16 +162,8 @@ define("KSTR KCDATA KNUM KPRI", function(frame, i, path)
   return frame:operand(CONSTANT_LETTERS[i.op], i.d, path)
 end)
 
-define("TDUP", function(frame, i)
-  local copy = {}
-  for key, item in pairs(frame.prototype.objects[i.d]) do
-    copy[key] = item
-  end
-  return constant(copy)
-end)
-
-define("TNEW", function()
-  return constant({})
+define("TDUP TNEW", function(frame, i)
+  return records.new(i.op == "TDUP" and records.items(constant(frame.prototype.objects[i.d])) or {})
 end)
 
 define("KSHORT", function(_, i)
@@ -191,11 +197,18 @@ define("USETV USETS USETN USETP GSET", function(frame, i)
   )
 end)
 
-define("TSETV TSETS TSETB TSETM", function(frame)
-  frame.b:refuse(
-    "a probe cannot change a table, or build one of variables",
-    "build it before bpf.on, use local variables, or keep the values in a bpf.map, with :set(key, value)"
-  )
+define("TSETV TSETS TSETB", function(frame, i, path)
+  records.assign(frame.b, path, i.b, frame:operand(i.op:sub(5), i.c, path), frame:operand("V", i.a, path))
+  frame:go(path)
+end)
+
+define("TSETM", function(frame, i, path)
+  -- The first index is in the low half of a double.
+  local first = frame.prototype.numbers[i.d] % 2 ^ 32
+  for nth, item in ipairs(gather(path, i.a, 0, true)) do
+    records.assign(frame.b, path, i.a - 1, constant(first + nth - 1), item)
+  end
+  frame:receive(path, i.a, 0, arms_of(frame.b))
 end)
 
 define("FNEW", function(frame, i, path)
@@ -212,6 +225,7 @@ define("FNEW", function(frame, i, path)
     else
       local itself = capture.index == i.a and closure
       closure.upvalues[nth] = itself or path.slots[capture.index] or NIL
+      records.share(closure.upvalues[nth])
     end
   end
   return closure
@@ -245,23 +259,7 @@ define("RET RET0 RET1 RETM", function(frame, i, path)
   table.insert(frame.returns, arm)
 end)
 
-define("FORI FORL", function(frame, i, path)
-  local bounds = gather(path, i.a, 3)
-  for nth, bound in ipairs(bounds) do
-    if type(bound.value) ~= "number" then
-      frame.b:refuse(
-        "the bounds of a `for` in a probe must be constant numbers",
-        "loop up to the most that it can be, and leave early: `if i > n then break end`"
-      )
-    end
-    bounds[nth] = bound.value
-  end
-  local at, last, step = unpack(bounds --[[@as number[] ]])
-  at = i.op == "FORL" and at + step or at
-  local inside = step >= 0 and at <= last or step < 0 and at >= last
-  path.slots[i.a], path.slots[i.a + 3] = constant(at), constant(at)
-  frame:go(path, inside == (i.op == "FORL") and i.target or nil)
-end)
+define("FORI FORL", counting.step)
 
 define("ITERC", function(frame, i, path)
   frame:receive(path, i.a, i.b - 1, call(frame, path.slots[i.a - 3], gather(path, i.a - 2, 2)))
@@ -270,7 +268,7 @@ end)
 define("ITERL", function(frame, i, path)
   local key = path.slots[i.a]
   if key.kind ~= "constant" then
-    frame:refuse_loop()
+    frame.b:refuse("a `for ... in` of a probe needs constant keys", "write it as a `while`")
   end
   path.slots[i.a - 1] = key
   frame:go(path, key.value ~= nil and i.target or nil)
@@ -280,8 +278,8 @@ define("JMP UCLO", function(frame, i, path)
   frame:jump(path, i.target)
 end)
 
-define("LOOP", function(frame)
-  frame:refuse_loop()
+define("LOOP", function(frame, _, path)
+  frame:go(path)
 end)
 
 --- Compiles a call of a Lua function into the current block.
@@ -295,6 +293,12 @@ function M.inline(b, closure, arguments, parent)
   local frame = frames.new(b, closure, prototype, arguments, parent)
   b.at = { source = prototype.source, line = prototype.line, caller = parent and b.at }
   frame:run(function(instruction, path)
+    if not STEPS[instruction.op] then
+      b:refuse(
+        ("a probe cannot use LuaJIT's instruction %s"):format(instruction.op),
+        "keep to the syntax of Lua 5.1"
+      )
+    end
     local value = STEPS[instruction.op](frame, instruction, path)
     if value then
       frame:receive(path, instruction.a, 1, arms_of(b, value))

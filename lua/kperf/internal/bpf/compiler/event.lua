@@ -28,7 +28,7 @@ local function untyped(name, offset, shown)
     name = name,
     type = "uint64_t",
     read = function(b)
-      return values.with(values.uint64(b:load(b.argument, offset)), { shown = shown })
+      return values.with(values.uint64(b:load(b.argument, offset)), { shown = shown, is_id = true })
     end,
   }
 end

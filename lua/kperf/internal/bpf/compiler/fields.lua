@@ -1,5 +1,7 @@
 --- The third pass, as far as objects go: gives their keys and values types, and moves values in and out.
 local layout = require("kperf.internal.bpf.layout")
+local objects = require("kperf.internal.bpf.objects")
+local records = require("kperf.internal.bpf.compiler.records")
 local stack = require("kperf.internal.bpf.compiler.stack")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
@@ -21,8 +23,17 @@ local M = {}
 -- What the kernel's allocator for maps can give, less its own share.
 local MAX_ENTRY_SIZE = 4000
 
-local WORDS =
-  { int = "number", uint = "number", address = "number", code = "number", data = "number", text = "string" }
+local WORDS = {
+  int = "number",
+  uint = "number",
+  address = "number",
+  code = "number",
+  data = "number",
+  text = "string",
+  ip = "IP address",
+  bytes = "run of bytes",
+  record = "table",
+}
 
 ---@param b kperf.bpf.Builder
 ---@param value kperf.bpf.Value
@@ -35,6 +46,8 @@ local function type_of(b, value, role)
       b:refuse(role .. " has a zero byte", "a probe's strings end at the first")
     end
     return layout.type("text", text.room(value))
+  elseif class == "bytes" or class == "ip" then
+    return layout.type(class, class == "bytes" and value.size or nil)
   elseif class == "stack" or class == "boolean" then
     local type = layout.type(value.parts or "boolean")
     type.unwound = value.unwound
@@ -46,7 +59,25 @@ local function type_of(b, value, role)
   end
   values.integer(b, value, role)
   local kind = value.shown or class == "uint64" and "uint" or "int"
-  return { kind = kind, size = 8, unit = value.unit, is_uint64 = class == "uint64" }
+  return {
+    kind = kind,
+    size = 8,
+    unit = value.unit or value.is_id and "id" or nil,
+    is_uint64 = class == "uint64",
+  }
+end
+
+--- The fields of a table that is to be an object's value; nil for any other value.
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@param value kperf.bpf.Value
+---@return table<string, kperf.bpf.Value>?
+local function fields_of(b, object, value)
+  if value.kind == "record" or values.class(value) == "table" then
+    local items = records.items(value)
+    b:attempt(objects.check_fields, items, object.names)
+    return items
+  end
 end
 
 ---@param b kperf.bpf.Builder
@@ -55,12 +86,22 @@ end
 ---@param role string
 ---@param name string
 local function expect_fit(b, held, value, role, name)
-  local given = type_of(b, value, role)
+  local is_table = name == "value" and (value.kind == "record" or values.class(value) == "table")
+  local given = is_table and layout.type("record") or type_of(b, value, role)
   local given_word, held_word = WORDS[given.kind] or given.kind, WORDS[held.kind] or held.kind
   if given_word ~= held_word then
     b:refuse(
       ("%s is a %s here, and a %s where it was first used"):format(role, given_word, held_word),
       ('keep to one type; the option types = { %s = "%s" } settles it beforehand'):format(name, given.kind)
+    )
+  elseif given.kind == "bytes" and given.size > held.size then
+    b:refuse(
+      ("%s may have %d bytes here, and its first use left room for %d"):format(
+        role,
+        value.size,
+        held.size - 8
+      ),
+      ('read fewer, or give the option types = { %s = "bytes(%d)" }'):format(name, value.size)
     )
   elseif given.kind == "text" and text.size(value) > held.size then
     b:refuse(
@@ -77,14 +118,36 @@ local function expect_fit(b, held, value, role, name)
   end
 end
 
+---@param b kperf.bpf.Builder
+---@param held kperf.bpf.Field a record
+---@param items table<string, kperf.bpf.Value>
+local function expect_fields(b, held, items)
+  for _, part in ipairs(held.parts) do
+    if not items[part.name] then
+      b:refuse(
+        ('the field "%s" of this value may be nil, and a map holds all of them'):format(part.name),
+        "give it a default, as in `x or 0`"
+      )
+    end
+    expect_fit(b, part, items[part.name], ('the field "%s"'):format(part.name), "value." .. part.name)
+    items[part.name] = nil
+  end
+  if next(items) then
+    b:refuse(
+      ('this value has a field "%s", which it had not where the map was first used'):format(next(items)),
+      "give all values the same fields; the option types = { value = { ... } } settles them beforehand"
+    )
+  end
+end
+
 --- Takes a value's type into a draft.
 ---@param b kperf.bpf.Builder
----@param types table<integer|"value", kperf.bpf.DraftType>
----@param place integer|"value"
+---@param types table<integer|string, kperf.bpf.DraftType>
+---@param place integer|string
 ---@param given kperf.bpf.DraftType
 local function widen(b, types, place, given)
   local held = types[place]
-  local is_wider = held and held.kind == "text" and given.kind == "text" and given.size > held.size
+  local is_wider = held and held.kind == given.kind and given.size > held.size
   local is_signed = held
     and held.kind == "uint"
     and not held.is_uint64
@@ -93,7 +156,11 @@ local function widen(b, types, place, given)
   local is_kept = held and held.unwound and held.kind == given.kind and not given.unwound
   if not held or held.is_guess or is_wider or is_signed or is_kept then
     types[place], b.drafts.changed = given, b.drafts.changed or held ~= nil
-  elseif given.unit and not held.unit then
+  elseif held.members and given.members then
+    for name, member in pairs(given.members) do
+      widen(b, held.members, name, member)
+    end
+  elseif given.unit and (not held.unit or held.unit == "id") then
     held.unit = given.unit
   end
 end
@@ -106,13 +173,22 @@ end
 local function draft(b, object, given, value)
   local types, declared = b.drafts.types[object] or {}, object.types or {}
   b.drafts.types[object] = types
+  local function drafted(item, role)
+    local type = type_of(b, item, role) --[[@as kperf.bpf.DraftType]]
+    type.may_be_negative = not values.is_natural(item)
+    return type
+  end
   local function take(place, name, item, role)
+    local items = item and place == "value" and fields_of(b, object, item)
     if declared[name] then
       types[place] = declared[name] --[[@as kperf.bpf.DraftType]]
+    elseif items then
+      for key, each in pairs(items) do
+        items[key] = drafted(each, ('the field "%s"'):format(key))
+      end
+      widen(b, types, place, { kind = "record", size = 0, members = items })
     elseif item and not (object.kind == "stream" and values.class(item) == "nil") then
-      local type = type_of(b, item, role) --[[@as kperf.bpf.DraftType]]
-      type.may_be_negative = not values.is_natural(item)
-      widen(b, types, place, type)
+      widen(b, types, place, drafted(item, role))
     else
       types[place] = types[place] or { kind = "int", size = 8, is_guess = true }
     end
@@ -139,6 +215,9 @@ function M.settle(b, object, given, value)
   end
   if value then
     expect_fit(b, arranged.value, value, "the value", "value")
+  end
+  if value and arranged.value.parts then
+    expect_fields(b, arranged.value, assert(fields_of(b, object, value)))
   end
   if arranged.value_size and arranged.size + arranged.value_size > MAX_ENTRY_SIZE then
     b:refuse(
@@ -195,8 +274,16 @@ end
 ---@param value kperf.bpf.Value
 ---@param is_key boolean
 function M.store(b, base, field, value, is_key)
-  if field.kind == "text" then
+  if field.parts then
+    local items = records.items(value)
+    for _, part in ipairs(field.parts) do
+      M.store(b, base, part, items[part.name], is_key)
+    end
+  elseif field.kind == "text" or field.kind == "ip" then
     text.store(b, base, field.offset, field.size, value)
+  elseif field.kind == "bytes" then
+    b:store(base, field.offset, value.length)
+    text.store(b, base, field.offset + 8, field.size - 8, value)
   elseif layout.is_stack(field) then
     stack.store(b, base, field.offset, value, is_key)
   elseif layout.is_located(field) and field.size > 8 then
@@ -230,17 +317,28 @@ end
 ---@param field kperf.bpf.Field
 ---@return kperf.bpf.Value
 function M.load(b, base, field)
-  if field.kind == "text" or layout.is_stack(field) then
+  if field.parts then
+    local items = {}
+    for _, part in ipairs(field.parts) do
+      items[part.name] = M.load(b, base, part)
+    end
+    return records.new(items)
+  elseif field.kind == "bytes" then
+    local buffer = { size = field.size - 8 }
+    b:copy(buffer, 0, base, field.offset + 8, buffer.size)
+    return { kind = "bytes", buffer = buffer, size = buffer.size, length = b:load(base, field.offset) }
+  elseif field.kind == "text" or field.kind == "ip" or layout.is_stack(field) then
     local buffer = { size = field.size }
     b:copy(buffer, 0, base, field.offset, field.size)
     return {
-      kind = field.kind == "text" and "text" or "stack",
+      kind = layout.is_stack(field) and "stack" or field.kind,
       buffer = buffer,
       size = field.size,
       parts = field.kind,
     }
   end
-  local value = { kind = "number", operand = b:load(base, field.offset), unit = field.unit }
+  local value = { kind = "number", operand = b:load(base, field.offset), is_id = field.unit == "id" }
+  value.unit = not value.is_id and field.unit or nil
   if field.pointee then
     value.kind, value.ctype, value.space = "pointer", field.pointee.ctype, field.pointee.space
   elseif field.kind == "boolean" then

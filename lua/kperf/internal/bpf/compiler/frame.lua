@@ -1,10 +1,17 @@
 --- Follows all the paths through one call of a function, side by side.
 local decode = require("kperf.internal.bpf.compiler.decode")
 local liveness = require("kperf.internal.bpf.compiler.liveness")
+local loops = require("kperf.internal.bpf.compiler.loops")
 local merge = require("kperf.internal.bpf.compiler.merge")
 local values = require("kperf.internal.bpf.compiler.values")
 
 local constant, NIL = values.constant, values.NIL
+
+--- Paths that are to go on together. They wait at a loop's top just before its first instruction, or if they
+--- have come around, just after its last.
+---@class kperf.bpf.Waiting
+---@field extent? kperf.bpf.Extent that loop
+---@field [integer] kperf.bpf.Path
 
 --- One inlined call.
 ---@class kperf.bpf.Frame
@@ -15,7 +22,10 @@ local constant, NIL = values.constant, values.NIL
 ---@field parent? kperf.bpf.Frame
 ---@field budget { steps: integer } shared by all frames
 ---@field pc integer
----@field waiting table<integer, kperf.bpf.Path[]> by the instruction that they run next
+---@field waiting table<number, kperf.bpf.Waiting> by the instruction that they run next
+---@field paths kperf.bpf.Path[] all that are at `pc`
+---@field extents kperf.bpf.Extents
+---@field loops table<kperf.bpf.Extent, kperf.bpf.OpenLoop>
 ---@field returns kperf.bpf.Arm[]
 local Frame = {}
 Frame.__index = Frame
@@ -35,12 +45,22 @@ local function branch_off(path, block)
   return { block = block, slots = slots }
 end
 
+local JUST = 0.25
+
 ---@param path kperf.bpf.Path
----@param pc? integer the next one unless given
+---@param position number
+---@param extent? kperf.bpf.Extent
+function Frame:wait(path, position, extent)
+  self.waiting[position] = self.waiting[position] or { extent = extent }
+  table.insert(self.waiting[position], path)
+end
+
+---@param path kperf.bpf.Path
+---@param pc? integer the next one by default
 function Frame:go(path, pc)
   pc = pc or self.pc + 1
-  self.waiting[pc] = self.waiting[pc] or {}
-  table.insert(self.waiting[pc], path)
+  local extent = self.extents.open[pc]
+  self:wait(path, extent and pc - JUST or pc, extent)
 end
 
 --- Puts results into `count` slots from `first` on, or keeps all of them if that is -1.
@@ -81,17 +101,32 @@ end
 ---@param path kperf.bpf.Path
 ---@param target integer
 function Frame:jump(path, target)
-  if target <= self.pc then
-    self:refuse_loop()
+  if target > self.pc then
+    self:go(path, target)
+  else
+    local extent = self.extents.open[target]
+    self:wait(path, extent.last + JUST, extent)
   end
-  self:go(path, target)
 end
 
-function Frame:refuse_loop()
-  self.b:refuse(
-    "a probe cannot loop with `while`, `repeat` or `goto`",
-    "write `for i = 1, 16 do`, with constant bounds, and leave it with `break`"
-  )
+--- Takes the paths at the top of a loop into its body.
+---@param extent kperf.bpf.Extent
+---@param is_entry boolean
+function Frame:turn(extent, is_entry)
+  if is_entry or not self.loops[extent] then
+    loops.open(self, extent)
+  end
+  local b, loop = self.b, self.loops[extent]
+  for _, path in ipairs(self.paths) do
+    b.block = path.block
+    if not is_entry then
+      loops.count_turn(b, loop)
+    end
+    local inside = (is_entry and loops.enter or loops.arrive)(b, loop, path)
+    if inside then
+      self:wait(inside, extent.first)
+    end
+  end
 end
 
 --- Whether what is tested at `pc` is also a result, as `a` is in `x = a and b` and in `x = a or b`.
@@ -136,19 +171,27 @@ end
 function Frame:run(step)
   local b, live = self.b, liveness.of(self.prototype)
   while next(self.waiting) do
-    self.pc = #self.prototype.code
-    for pc in pairs(self.waiting) do
-      self.pc = math.min(self.pc, pc)
+    local position = math.huge
+    for each in pairs(self.waiting) do
+      position = math.min(position, each)
     end
-    local paths, instruction = self.waiting[self.pc], self.prototype.code[self.pc]
-    self.waiting[self.pc] = nil
+    local paths, extent = self.waiting[position], self.waiting[position].extent
+    self.pc, self.waiting[position] = extent and extent.first or position, nil
+    local instruction = self.prototype.code[self.pc]
     if b.at.line ~= instruction.line then
       b.at = { source = b.at.source, line = instruction.line, caller = b.at.caller }
     end
-    for _, path in ipairs(merge.paths(b, paths, live[self.pc])) do
+    self.paths = merge.paths(b, paths, live[self.pc])
+    if extent then
+      self:turn(extent, position < extent.first)
+    end
+    for _, path in ipairs(extent and {} or self.paths) do
       self.budget.steps = self.budget.steps - 1
       if self.budget.steps < 0 then
-        b:refuse("this probe takes too many steps", "shorten its loops, which are unrolled")
+        b:refuse(
+          "this probe takes too many steps",
+          "shorten its loops with constant bounds, which are unrolled"
+        )
       end
       b.block = path.block
       step(instruction, path)
@@ -167,7 +210,7 @@ function M.new(b, closure, prototype, arguments, parent)
   local outer = parent
   while outer do
     if outer.prototype == prototype then
-      b:refuse("a function in a probe cannot call itself", "write it as a `for` with constant bounds")
+      b:refuse("a function in a probe cannot call itself", "write it as a `for` or a `while`")
     end
     outer = outer.parent
   end
@@ -175,7 +218,7 @@ function M.new(b, closure, prototype, arguments, parent)
   for i = 1, prototype.parameters do
     path.slots[i - 1] = arguments[i] or NIL
   end
-  return setmetatable({
+  local frame = setmetatable({
     b = b,
     closure = closure,
     prototype = prototype,
@@ -183,9 +226,13 @@ function M.new(b, closure, prototype, arguments, parent)
     parent = parent,
     budget = parent and parent.budget or { steps = MAX_STEPS },
     pc = 1,
-    waiting = { { path } },
+    waiting = {},
     returns = {},
+    extents = liveness.loops(prototype),
+    loops = {},
   }, Frame)
+  frame:go(path, 1)
+  return frame
 end
 
 return M

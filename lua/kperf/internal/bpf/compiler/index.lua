@@ -6,6 +6,7 @@ local intrinsics = require("kperf.internal.intrinsics")
 local layout = require("kperf.internal.bpf.layout")
 local memory = require("kperf.internal.bpf.compiler.memory")
 local objects = require("kperf.internal.bpf.compiler.objects")
+local records = require("kperf.internal.bpf.compiler.records")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
 
@@ -35,13 +36,13 @@ local function search(b, operand, keys, first, last, reach)
   search(b, operand, keys, middle, last, reach)
 end
 
---- A constant table's item, under a key that is known only at run time.
+--- A table's item, under a key that is known only at run time.
 ---@param b kperf.bpf.Builder
----@param items table
+---@param container kperf.bpf.Value
 ---@param key kperf.bpf.Value
 ---@return kperf.bpf.Value
-local function look_up(b, items, key)
-  local metatable = debug.getmetatable(items)
+local function look_up(b, container, key)
+  local items, metatable = records.items(container), container.value and debug.getmetatable(container.value)
   if metatable and metatable.__index then
     b:refuse(
       "this table has an __index, which a probe can follow only for a constant key",
@@ -55,8 +56,8 @@ local function look_up(b, items, key)
   elseif key.kind == "boolean" then
     local yes, no = b:branch("ne", key.operand, 0)
     return values.fork({
-      { block = yes, values.constant(items[true]) },
-      { block = no, values.constant(items[false]) },
+      { block = yes, items[true] or values.NIL },
+      { block = no, items[false] or values.NIL },
     })
   elseif key.kind ~= "number" and key.kind ~= "text" then
     values.refuse(b, key, "the key", "a number or a string")
@@ -73,7 +74,7 @@ local function look_up(b, items, key)
   end
   table.sort(keys)
   local function reach(candidate)
-    arms[#arms + 1] = { block = b.block, values.constant(items[candidate]) }
+    arms[#arms + 1] = { block = b.block, items[candidate] or values.NIL }
   end
   if key.kind == "number" then
     search(b, key.operand, keys, 1, #keys, reach)
@@ -127,13 +128,13 @@ function M.get(b, container, key, name)
     return objects.method(b, object, key.value)
   elseif class == "event" then
     return event_field(b, container.fields, values.known(b, key, "string", "the name of a field"))
-  elseif class == "pointer" or class == "record" then
+  elseif class == "pointer" or class == "compound" then
     return memory.index(b, container, key)
-  elseif class == "text" then
+  elseif class == "text" or class == "bytes" then
     return values.constant(string[values.known(b, key, "string", "the name of a method")])
   elseif class == "uint64" then
     b:refuse("a uint64_t has no fields", 'give it its type first, as in bpf.cast("struct file *", x)')
-  elseif class ~= "table" then
+  elseif class ~= "table" and class ~= "record" then
     values.refuse(
       b,
       container,
@@ -141,7 +142,9 @@ function M.get(b, container, key, name)
       "a table or a struct"
     )
   elseif key.kind ~= "constant" then
-    return look_up(b, container.value, key)
+    return look_up(b, container, key)
+  elseif class == "record" then
+    return container.items[key.value] or values.NIL
   elseif
     intrinsics.bpf
     and container.value == intrinsics.bpf
@@ -159,9 +162,11 @@ end
 ---@param value kperf.bpf.Value
 ---@return kperf.bpf.Value
 function M.length(b, value)
-  if value.kind == "text" then
+  if value.kind == "text" or value.kind == "bytes" then
     return text.length(b, value)
-  elseif value.kind == "record" and value.ctype.count then
+  elseif value.kind == "record" then
+    return values.constant(#value.items)
+  elseif value.kind == "compound" and value.ctype.count then
     return values.constant(value.ctype.count)
   elseif
     values.class(value) ~= "text" and (values.class(value) ~= "table" or contract.object_of(value.value))

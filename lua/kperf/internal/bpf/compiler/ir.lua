@@ -1,5 +1,5 @@
 --- The form between Lua and BPF: blocks of instructions on any number of registers and buffers. Control
---- only ever goes forward, since loops are unrolled.
+--- goes forward, but for the jumps that close loops.
 local errors = require("kperf.errors")
 
 --- A register (`{}`), a buffer (`size`), the address `offset` bytes into one (`buffer`), a map
@@ -43,6 +43,7 @@ local errors = require("kperf.errors")
 ---@field test? string
 ---@field yes? kperf.bpf.Block
 ---@field no? kperf.bpf.Block
+---@field is_back? boolean a jump to the top of a loop
 ---@field [integer] any
 
 ---@alias kperf.bpf.Block kperf.bpf.Instruction[]
@@ -65,7 +66,7 @@ Builder.__index = Builder
 local M = {}
 
 --- In the status map each has a count, then the number of its latest site.
-M.FAULTS = { "failed_reads", "zero_divisions", "crowded", "cut_strings" }
+M.FAULTS = { "failed_reads", "zero_divisions", "crowded", "cut_strings", "long_loops" }
 M.FAULT_SIZE = 16
 --- A word that stays 0 comes last.
 M.STATUS_SIZE = #M.FAULTS * M.FAULT_SIZE + 8
@@ -118,7 +119,7 @@ function M.refuse_length(at)
     at,
     "usage",
     "this probe is too long for the kernel",
-    "shorten its loops, which are unrolled, or split it"
+    "shorten its loops with constant bounds, which are unrolled, or split it"
   )
 end
 
@@ -195,6 +196,20 @@ end
 ---@return kperf.bpf.Operand
 function Builder:with_sign(operand, sign)
   return self:op("sub", self:op("xor", operand, sign), sign)
+end
+
+--- The smaller as unsigned numbers, in a way that the verifier follows.
+---@param operand kperf.bpf.Operand
+---@param limit integer
+---@return kperf.bpf.Storage
+function Builder:clamp(operand, limit)
+  return self:append({ op = "clamp", to = {}, operand, limit })
+end
+
+---@param operand kperf.bpf.Operand signed
+---@return kperf.bpf.Operand
+function Builder:at_least_zero(operand)
+  return self:op("and", self:op("xor", self:op("arsh", operand, 63), -1), operand)
 end
 
 ---@param base kperf.bpf.Operand

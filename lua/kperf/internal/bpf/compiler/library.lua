@@ -6,7 +6,9 @@ local builtins = require("kperf.internal.bpf.compiler.builtins")
 local compare = require("kperf.internal.bpf.compiler.compare")
 local contract = require("kperf.internal.bpf.contract")
 local decode = require("kperf.internal.bpf.compiler.decode")
+local format = require("kperf.internal.bpf.compiler.format")
 local intrinsics = require("kperf.internal.intrinsics")
+local records = require("kperf.internal.bpf.compiler.records")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
 
@@ -16,7 +18,7 @@ local M = {}
 
 --- What works on values that are known only at run time.
 ---@type table<function, kperf.bpf.Builtin>
-local COMPILED = {}
+local COMPILED = { [tostring] = format.tostring, [string.format] = format.format }
 
 for name, builtin in pairs(bits) do
   COMPILED[bit[name]] = builtin
@@ -73,7 +75,15 @@ COMPILED[tonumber] = function(b, value)
   return value.kind == "uint64" and { kind = "number", operand = operand, shown = "uint" } or value
 end
 
-local TYPE_NAMES = { text = "string", closure = "function", builtin = "function", quotient = "number" }
+local TYPE_NAMES = {
+  text = "string",
+  bytes = "string",
+  ip = "string",
+  record = "table",
+  closure = "function",
+  builtin = "function",
+  quotient = "number",
+}
 
 COMPILED[type] = function(b, value)
   if value.kind == "pointer" then
@@ -92,54 +102,72 @@ COMPILED[select] = function(b, which, ...)
   return b:attempt(select, values.known(b, which, "number", "the first argument of select"), ...)
 end
 
+for fn, is_list in pairs({ [ipairs] = true, [pairs] = false }) do
+  COMPILED[fn] = function(b, value)
+    if value.kind ~= "record" then
+      values.refuse(b, value, "what a `for ... in` goes through", "a table")
+    end
+    return records.iterate(value, is_list)
+  end
+end
+
+--- The first argument of a string function, in a buffer.
 ---@param b kperf.bpf.Builder
 ---@param value kperf.bpf.Value
-local function expect_text(b, value)
-  if value.kind ~= "text" then
-    b:refuse(
-      "in a probe, only the string itself may be unknown to a string function",
-      "make the others constants"
-    )
+---@return kperf.bpf.Value
+local function subject(b, value)
+  if type(value.value) == "string" then
+    return text.placed(b, value.value)
+  elseif value.kind ~= "text" and value.kind ~= "bytes" then
+    values.refuse(b, value, "the first argument of a string function", "a string")
   end
+  return value
 end
 
----@param b kperf.bpf.Builder
----@param value kperf.bpf.Value?
----@param absent integer
----@return integer
-local function position(b, value, absent)
-  local number = value and values.known(b, value, "number", "a position in a string") or absent
-  if number < 0 and number ~= absent or number % 1 ~= 0 then
-    b:refuse(
-      "a probe counts positions in a string from its start",
-      'give whole numbers from 1 on; s:find("%.log$") tests its end'
-    )
-  end
-  return number
+--- Whether it is a constant that counts from a string's start.
+---@param position kperf.bpf.Operand
+---@return boolean
+local function is_fixed(position)
+  return type(position) == "number" and position >= 0
 end
+
+local POSITION = "a position in a string"
 
 COMPILED[string.len] = function(b, value)
-  expect_text(b, value)
-  return text.length(b, value)
+  return text.length(b, subject(b, value))
 end
 
 COMPILED[string.sub] = function(b, value, first, last)
-  expect_text(b, value)
-  local to = position(b, last, -1)
-  return text.part(b, value, math.max(position(b, first, 1), 1), to < 0 and value.size or to)
+  value = subject(b, value)
+  local from = values.integer(b, first or values.NIL, POSITION)
+  local to = last and values.class(last) ~= "nil" and values.integer(b, last, POSITION) or -1
+  if value.kind == "text" and is_fixed(from) and (is_fixed(to) or to == -1) then
+    return text.part(
+      b,
+      value,
+      math.max(from --[[@as integer]], 1),
+      to == -1 and value.size or to --[[@as integer]]
+    )
+  end
+  return text.slice(b, value, from, to)
 end
 
 COMPILED[string.byte] = function(b, value, nth, last)
-  expect_text(b, value)
-  local at = position(b, nth, 1)
+  value, nth = subject(b, value), nth or constant(1)
+  local at = values.integer(b, nth, POSITION)
   if last then
     b:refuse("in a probe, string.byte gives one byte", "call it for each")
+  elseif not is_fixed(at) or type(value.length) == "table" then
+    return text.byte(b, value, at, values.is_natural(nth))
   elseif at < 1 or at > value.size then
     return
   end
-  local byte = b:load(value.buffer, at - 1, 1)
-  local yes, no = b:branch("ne", byte, 0)
-  return values.fork({ { block = yes, values.number(byte, true) }, { block = no } })
+  local byte = values.number(b:load(value.buffer, at - 1, 1), true)
+  if value.length then
+    return byte
+  end
+  local yes, no = b:branch("ne", byte.operand, 0)
+  return values.fork({ { block = yes, byte }, { block = no } })
 end
 
 --- The text that a pattern stands for, and whether it is tied to the string's start and to its end.
@@ -171,9 +199,11 @@ end
 ---@return kperf.bpf.Block? yes
 ---@return kperf.bpf.Block? no
 local function search(b, value, pattern, start, plain)
-  expect_text(b, value)
+  if value.kind ~= "text" then
+    b:refuse("a probe can search only a string that it has read, for a constant", "compare with == instead")
+  end
   local wanted, at_start, at_end = values.known(b, pattern, "string", "the pattern"), false, false
-  if position(b, start, 1) > 1 or wanted:find("%z") then
+  if start and values.known(b, start, "number", POSITION) ~= 1 or wanted:find("%z") then
     b:refuse("a probe searches a string from its start, and up to a zero byte", "search s:sub(i) instead")
   elseif not (plain and values.known(b, plain, "boolean", "the last argument of string.find")) then
     wanted, at_start, at_end = parse_pattern(b, wanted)
@@ -240,6 +270,7 @@ local function folded(fn)
   return function(b, ...)
     local arguments = { ... }
     for i, argument in ipairs(arguments) do
+      records.share(argument)
       arguments[i] = argument.value
     end
     return constants(b:attempt(fn, values.alike(unpack(arguments, 1, select("#", ...)))))

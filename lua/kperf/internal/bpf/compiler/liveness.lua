@@ -38,14 +38,20 @@ end)
 define("IST ISF ISTC ISFC", function(i)
   return { i.d }, {}
 end)
-define("MOV NOT UNM LEN", function(i)
+define("MOV NOT UNM LEN BNOT", function(i)
   return { i.d }, { i.a }
 end)
 define("ADDVN SUBVN MULVN DIVVN MODVN ADDNV SUBNV MULNV DIVNV MODNV TGETS TGETB", function(i)
   return { i.b }, { i.a }
 end)
-define("ADDVV SUBVV MULVV DIVVV MODVV POW TGETV", function(i)
+define("ADDVV SUBVV MULVV DIVVV MODVV POW TGETV BAND BOR BXOR BSHL BSHR BSAR", function(i)
   return { i.b, i.c }, { i.a }
+end)
+define("TSETV TSETS TSETB", function(i)
+  return { i.a, i.b, i.op == "TSETV" and i.c or nil }, {}
+end)
+define("TSETM", function(i)
+  return { i.a - 1 }, {}
 end)
 define("CAT", function(i)
   return span(i.b, i.c), { i.a }
@@ -149,6 +155,54 @@ function M.of(prototype)
   until not grew
   known[prototype] = live
   return live
+end
+
+--- The instructions of a loop.
+---@class kperf.bpf.Extent
+---@field first integer
+---@field last integer the last that jumps back to `first`
+---@field written table<integer, boolean> the slots that it may assign to
+---@field sets_fields boolean
+
+---@class kperf.bpf.Extents
+---@field open table<integer, kperf.bpf.Extent> those of `while`, `repeat` and `goto`, by `first`
+---@field counted table<integer, kperf.bpf.Extent> those of `for`, by `first`
+
+---@type table<kperf.bpf.Prototype, kperf.bpf.Extents>
+local extents = setmetatable({}, { __mode = "k" })
+
+---@param prototype kperf.bpf.Prototype
+---@param last integer
+---@return kperf.bpf.Extent
+local function extent_up_to(prototype, last)
+  local extent = { first = prototype.code[last].target, last = last, written = {}, sets_fields = false }
+  for pc = extent.first, last do
+    local instruction = prototype.code[pc]
+    for slot in pairs((select(2, M.effect(prototype, pc)))) do
+      extent.written[slot] = true
+    end
+    if instruction.op == "ISTC" or instruction.op == "ISFC" or instruction.op == "FORL" then
+      extent.written[instruction.a] = true
+    end
+    extent.sets_fields = extent.sets_fields or instruction.op:find("^TSET") ~= nil
+  end
+  return extent
+end
+
+---@param prototype kperf.bpf.Prototype
+---@return kperf.bpf.Extents
+function M.loops(prototype)
+  if not extents[prototype] then
+    local found = { open = {}, counted = {} }
+    local kinds = { JMP = found.open, UCLO = found.open, FORL = found.counted }
+    for pc, instruction in ipairs(prototype.code) do
+      if kinds[instruction.op] and instruction.target <= pc then
+        kinds[instruction.op][instruction.target] = extent_up_to(prototype, pc)
+      end
+    end
+    extents[prototype] = found
+  end
+  return extents[prototype]
 end
 
 return M

@@ -15,11 +15,11 @@ local M = {}
 ---@param b kperf.bpf.Builder
 ---@param space kperf.bpf.Space?
 ---@param suffix ""|"_str"
----@param buffer kperf.bpf.Storage
+---@param buffer kperf.bpf.Operand or an address within one
 ---@param size kperf.bpf.Operand
 ---@param address kperf.bpf.Operand
 ---@return kperf.bpf.Storage result
-local function read(b, space, suffix, buffer, size, address)
+function M.read(b, space, suffix, buffer, size, address)
   local result = {}
   local function read_from(side)
     b:move(result, b:call("probe_read_" .. side .. suffix, b:address(buffer, 0), size, address))
@@ -53,7 +53,7 @@ function M.fetch(b, space, base, offset, size)
   if not is_word then
     b:zero(buffer, 0, 8)
   end
-  read(b, space, "", buffer, size, b:op("add", base, offset))
+  M.read(b, space, "", buffer, size, b:op("add", base, offset))
   return b:load(buffer, 0, is_word and size or 8)
 end
 
@@ -72,9 +72,9 @@ function M.string(b, space, address, size, options)
   ---@type kperf.bpf.Operand
   local room = most + 1
   if options.limit then
-    room = b:op("add", b:append({ op = "clamp", to = {}, options.limit, most }), 1)
+    room = b:op("add", b:clamp(options.limit, most), 1)
   end
-  local length = read(b, space, "_str", buffer, room, address)
+  local length = M.read(b, space, "_str", buffer, room, address)
   if options.counts_cuts then
     b:when("sgt", length, size + 1, function()
       b:count_fault("cut_strings")
@@ -130,7 +130,7 @@ function M.at(b, ctype, space, base, offset)
   if ctype.kind == "array" and ctype.item.is_char and ctype.count then
     return M.string(b, space, b:op("add", base, offset), ctype.count, {})
   elseif ctype.kind == "array" or ctype.kind == "struct" then
-    return { kind = "record", ctype = ctype, space = space, operand = base, offset = offset }
+    return { kind = "compound", ctype = ctype, space = space, operand = base, offset = offset }
   elseif ctype.kind == "opaque" then
     b:refuse(
       ("a probe cannot read a value of the type `%s`"):format(ctype.name),
@@ -171,11 +171,11 @@ end
 ---@return kperf.bpf.Value
 local function item(b, holder, key)
   local ctype = holder.ctype --[[@as kperf.bpf.CType]]
-  local count = holder.kind == "record" and ctype.count
-  if holder.kind == "record" and not ctype.item then
+  local count = holder.kind == "compound" and ctype.count
+  if holder.kind == "compound" and not ctype.item then
     b:refuse("a struct has fields, and no items", "name one, as in s.name")
   end
-  ctype = b:attempt(btf.resolve, holder.kind == "record" and ctype.item or ctype)
+  ctype = b:attempt(btf.resolve, holder.kind == "compound" and ctype.item or ctype)
   local nth, base, offset = values.integer(b, key, "the index"), holder.operand, holder.offset or 0
   if type(nth) == "number" and count and (nth < 0 or nth >= count) then
     b:refuse(("this array has no item %d"):format(nth), ("its items are 0 to %d, as in C"):format(count - 1))

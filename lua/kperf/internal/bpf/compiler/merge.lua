@@ -1,5 +1,7 @@
 --- Joins the paths that reach one instruction. Those whose values differ in type stay apart and are
 --- compiled once each, so no value needs a tag at run time, and a nil that is not tested is found.
+local layout = require("kperf.internal.bpf.layout")
+local records = require("kperf.internal.bpf.compiler.records")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
 
@@ -12,9 +14,12 @@ local values = require("kperf.internal.bpf.compiler.values")
 local M = {}
 
 local MAX_PATHS = 256
+local ROOMS = { text.MAX_JOINED, layout.TEXT_SIZE, layout.LABEL_SIZE }
 
 -- The verifier follows each value that a number may have, and every merge can double those.
 local MAX_TRACKED = 6
+
+local STORABLE = { number = true, uint64 = true, boolean = true, text = true, pointer = true, ip = true }
 
 ---@param one kperf.bpf.Value
 ---@param other kperf.bpf.Value
@@ -34,7 +39,26 @@ local function is_storable(value)
   elseif value.kind == "constant" and class == "text" then
     return not value.value:find("%z")
   end
-  return class == "number" or class == "uint64" or class == "boolean" or class == "text" or class == "pointer"
+  return STORABLE[class] or false
+end
+
+--- Whether both are versions of one table with the same keys, and `test` holds for each of their fields.
+---@param one kperf.bpf.Value
+---@param other kperf.bpf.Value
+---@param test fun(one: kperf.bpf.Value, other: kperf.bpf.Value): boolean
+---@return boolean
+local function all_fields(one, other, test)
+  if not one.identity or one.identity ~= other.identity then
+    return false
+  end
+  local left = records.items(other)
+  for key, item in pairs(records.items(one)) do
+    if not (left[key] and test(item, left[key])) then
+      return false
+    end
+    left[key] = nil
+  end
+  return next(left) == nil
 end
 
 ---@param one kperf.bpf.Value
@@ -42,6 +66,7 @@ end
 ---@return boolean
 local function is_compatible(one, other)
   return is_same(one, other)
+    or all_fields(one, other, is_compatible)
     or values.class(one) == values.class(other)
       and one.ctype == other.ctype
       and is_storable(one)
@@ -58,7 +83,7 @@ local function common(choices)
   for _, choice in ipairs(choices) do
     model = model or choice.kind ~= "constant" and choice or nil
   end
-  for _, trait in ipairs({ "shown", "unit", "enum", "space" }) do
+  for _, trait in ipairs({ "shown", "unit", "is_id", "enum", "space" }) do
     merged[trait] = model and model[trait]
     for _, choice in ipairs(choices) do
       if choice.kind ~= "constant" and choice[trait] ~= merged[trait] then
@@ -74,7 +99,8 @@ local function common(choices)
       merged.room = math.max(merged.room or 0, text.room(choice))
     end
   end
-  if merged.kind == "text" then
+  if merged.kind == "text" or merged.kind == "ip" then
+    merged.size = merged.kind == "ip" and choices[1].size or merged.size
     merged.buffer = text.buffer(merged.size)
   else
     merged.operand = {}
@@ -85,8 +111,8 @@ end
 ---@param b kperf.bpf.Builder
 ---@param merged kperf.bpf.Value
 ---@param choice kperf.bpf.Value
-local function assign(b, merged, choice)
-  if merged.kind == "text" then
+function M.assign(b, merged, choice)
+  if merged.buffer then
     text.store(b, merged.buffer, 0, merged.buffer.size, choice)
   elseif type(choice.value) == "boolean" then
     b:move(merged.operand, choice.value and 1 or 0)
@@ -95,27 +121,105 @@ local function assign(b, merged, choice)
   end
 end
 
+--- Calls `visit` for `place` or each of its fields, with what `value` has there unless that is the same.
+---@param place kperf.bpf.Value
+---@param value kperf.bpf.Value
+---@param visit fun(place: kperf.bpf.Value, value: kperf.bpf.Value)
+function M.each_place(place, value, visit)
+  if is_same(place, value) then
+    return
+  elseif not place.identity then
+    visit(place, value)
+    return
+  end
+  local places, items = records.items(place), records.items(value)
+  for _, key in ipairs(records.keys(places)) do
+    M.each_place(places[key], items[key], visit)
+  end
+end
+
+--- A value that can be any of `choices`, which are compatible. It is a new one only where they differ.
+---@param choices kperf.bpf.Value[]
+---@return kperf.bpf.Value
+local function cover(choices)
+  local first, differ, tables = choices[1], false, {}
+  for i, choice in ipairs(choices) do
+    differ, tables[i] = differ or not is_same(choice, first), choice.identity and records.items(choice)
+  end
+  if not (differ and first.identity) then
+    return differ and common(choices) or first
+  end
+  local items = {}
+  for key in pairs(tables[1]) do
+    local column = {}
+    for i, each in ipairs(tables) do
+      column[i] = each[key]
+    end
+    items[key] = cover(column)
+  end
+  return records.new(items, first.identity)
+end
+
+--- A new place for values like `value`, or that itself if none can hold it.
+---@param value kperf.bpf.Value
+---@param owner? table the top of the loop that it is a variable of
+---@param earlier? kperf.bpf.Value the variable's place at the latest top before that
+---@return kperf.bpf.Value
+function M.place_for(value, owner, earlier)
+  if value.identity and not value.identity.is_shared then
+    local items = records.items(value)
+    for key, item in pairs(items) do
+      items[key] = M.place_for(item, owner, earlier and earlier.items and earlier.items[key])
+    end
+    return records.new(items, value.identity)
+  elseif not is_storable(value) then
+    return value
+  end
+  local place = common({ value })
+  place.natural, place.optional, place.owner = false, true, owner
+  -- A string that grows at each turn must reach its full room in few steps.
+  if earlier and earlier.kind == "text" and place.kind == "text" then
+    place.size = math.max(place.size, earlier.size)
+    for _, room in ipairs(place.size > earlier.size and ROOMS or {}) do
+      place.size = text.size(value) <= room and room or place.size
+    end
+    place.buffer = text.buffer(place.size)
+  end
+  return place
+end
+
+--- Whether `value` can go where `place` is.
+---@param place kperf.bpf.Value
+---@param value kperf.bpf.Value
+---@param owner table only its places may be written
+---@return boolean
+function M.fits(place, value, owner)
+  return is_same(place, value)
+    or all_fields(place, value, function(field, item)
+      return M.fits(field, item, owner)
+    end)
+    or place.owner == owner
+      and is_compatible(place, value)
+      and (place.kind ~= "text" or text.size(value) <= place.size)
+      and (not place.space or place.space == value.space)
+end
+
 --- One value that is, on each of the arms, the one that it has at `place`. They must be compatible.
 ---@param b kperf.bpf.Builder
 ---@param arms kperf.bpf.Arm[]
 ---@param place integer
 ---@return kperf.bpf.Value
 local function unite(b, arms, place)
-  local differ = false
-  for _, arm in ipairs(arms) do
-    differ = differ or not is_same(arm[place], arms[1][place])
-  end
-  if not differ then
-    return arms[1][place]
-  end
   local choices = {}
   for i, arm in ipairs(arms) do
     choices[i] = arm[place]
   end
-  local merged = common(choices)
+  local merged = cover(choices)
   for _, arm in ipairs(arms) do
     b.block = arm.block
-    assign(b, merged, arm[place])
+    M.each_place(merged, arm[place], function(to, from)
+      M.assign(b, to, from)
+    end)
   end
   return merged
 end

@@ -19,6 +19,8 @@ local CREATE = 1
 local function add(b, object, keys, value)
   if value then
     values.integer(b, value, "the value")
+    -- What is added up is an amount.
+    value = values.with(value, { is_id = false })
   end
   local arranged = fields.settle(b, object, keys, value)
   if arranged.by_rows then
@@ -132,7 +134,11 @@ end
 ---@param given kperf.bpf.Value[]
 local function refuse_unwound(b, object, given)
   for _, value in ipairs(given) do
-    if value.unwound then
+    if value.items then
+      for _, item in pairs(value.items) do
+        refuse_unwound(b, object, { item })
+      end
+    elseif value.unwound then
       b:refuse(
         ("a bpf.%s cannot hold bpf.%s(), which only the host can unwind"):format(object.kind, value.parts),
         ('write bpf.%s("fp") if the program has frame pointers, or emit it to a bpf.stream'):format(

@@ -85,7 +85,7 @@ local function report_rejection(listing, log)
       at,
       "usage",
       "this probe has too many paths for the kernel to check",
-      "shorten its loops, or split it"
+      "shorten its loops, lower the option `max_turns` of bpf.on, or split it"
     )
   end
   ir.raise(

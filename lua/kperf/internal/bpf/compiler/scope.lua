@@ -52,11 +52,15 @@ function M.has(b, task)
   return scope and b:call("has_task", scope, task) or b:move({}, 1)
 end
 
---- The current pid, shifted left by 32, and tid.
+--- The pid, shifted left by 32, and the tid.
 ---@param b kperf.bpf.Builder
+---@param task? kperf.bpf.Operand the current one by default
 ---@return kperf.bpf.Operand
-function M.ids(b)
+function M.ids(b, task)
   local scope = state(b)
+  if task then
+    return b:call("task_ids", assert(scope), task)
+  end
   return scope and b:call("current_ids", scope) or b:call("get_current_pid_tgid")
 end
 

@@ -11,7 +11,7 @@ end
 ---@param block kperf.bpf.Block
 ---@return kperf.bpf.Block
 local function destination(block)
-  while block[1].op == "jump" do
+  while block[1].op == "jump" and not block[1].is_back do
     block = assert(block[1].yes)
   end
   return block
@@ -26,16 +26,24 @@ local function shorten(last)
   end
 end
 
---- Each block after all that lead to it, and where it can be, right after the one that jumps to it.
+--- Where a block leads, but for the top of a loop that it closes.
+---@param block kperf.bpf.Block
+---@return kperf.bpf.Block? yes
+---@return kperf.bpf.Block? no
+local function successors(block)
+  local last = block[#block]
+  return not last.is_back and last.yes or nil, last.no
+end
+
+--- Each block after all that lead forward to it, and where it can be, right after the one that jumps to it.
 ---@param entry kperf.bpf.Block
 ---@return kperf.bpf.Block[]
 local function in_order(entry)
   local awaited, pending = { [entry] = 0 }, { entry }
   while #pending > 0 do
     local block = table.remove(pending)
-    local last = block[#block]
-    shorten(last)
-    for _, successor in ipairs({ last.yes, last.no }) do
+    shorten(block[#block])
+    for _, successor in ipairs({ successors(block) }) do
       pending[#pending + 1] = not awaited[successor] and successor or nil
       awaited[successor] = (awaited[successor] or 0) + 1
     end
@@ -44,8 +52,8 @@ local function in_order(entry)
   while #ready > 0 do
     local block = table.remove(ready)
     table.insert(order, block)
-    local last = block[#block]
-    for _, successor in ipairs({ last.no or last.yes, last.no and last.yes }) do
+    local yes, no = successors(block)
+    for _, successor in ipairs({ no or yes, no and yes }) do
       awaited[successor] = awaited[successor] - 1
       ready[#ready + 1] = awaited[successor] == 0 and successor or nil
     end
@@ -63,31 +71,43 @@ local function matters(instruction, needed)
   return HAS_EFFECT[instruction.op] or needed[instruction.to]
 end
 
---- Since control only goes forward, one pass backward finds all that is unused.
+--- One pass backward, which notes what is needed.
 ---@param blocks kperf.bpf.Block[]
-local function sweep(blocks)
-  local needed = {}
+---@param needed table<kperf.bpf.Storage, boolean>
+---@param drops boolean whether to drop the rest
+---@return boolean grew
+local function sweep(blocks, needed, drops)
+  local grew = false
   for nth = #blocks, 1, -1 do
     local block = blocks[nth]
     for i = #block, 1, -1 do
       local instruction = block[i]
       if matters(instruction, needed) then
         for _, operand in ipairs(instruction) do
-          if type(operand) == "table" then
-            needed[operand.buffer or operand] = true
+          if type(operand) == "table" and not needed[operand.buffer or operand] then
+            needed[operand.buffer or operand], grew = true, true
           end
         end
-      else
+      elseif drops then
         table.remove(block, i)
       end
     end
   end
+  return grew
 end
 
 ---@param entry kperf.bpf.Block
 ---@return kperf.bpf.Block[]
 function M.blocks(entry)
-  sweep(in_order(entry))
+  local blocks, needed, may_grow = in_order(entry), {}, false
+  for _, block in ipairs(blocks) do
+    may_grow = may_grow or block[#block].is_back
+  end
+  -- What one turn of a loop writes, an earlier instruction may read in the next.
+  while may_grow do
+    may_grow = sweep(blocks, needed, false)
+  end
+  sweep(blocks, needed, true)
   return in_order(entry)
 end
 

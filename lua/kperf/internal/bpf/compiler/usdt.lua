@@ -3,7 +3,6 @@ local btf = require("kperf.internal.bpf.compiler.btf")
 local ffi = require("ffi")
 local memory = require("kperf.internal.bpf.compiler.memory")
 local registers = require("kperf.internal.bpf.compiler.registers")
-local values = require("kperf.internal.bpf.compiler.values")
 
 local M = {}
 
@@ -101,7 +100,8 @@ function M.fields(point)
         end
         local value = memory.scalar(b, ctype, read(b, operand or argument, ctype.size), {})
         -- The note does not tell a pointer from a size.
-        return ctype.name == "uint64_t" and values.uint64(value.operand) or value
+        return ctype.name == "uint64_t" and { kind = "uint64", operand = value.operand, is_id = true }
+          or value
       end,
     }
   end

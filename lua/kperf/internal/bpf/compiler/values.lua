@@ -8,9 +8,11 @@ local ffi = require("ffi")
 --- | number, uint64 | a signed or an unsigned integer | `operand` |
 --- | boolean | 0 or 1 | `operand` |
 --- | pointer | an address, or nil if that is 0 | `operand`, `ctype` of what is there, `space` |
---- | record | a struct or an array in memory | the same, and `offset` |
+--- | compound | a struct or an array in memory | the same, and `offset` |
 --- | quotient | a division that awaits `math.floor` | its two items |
 --- | text | a string, filled up with zeros | `buffer`; `size`, the most that it can be |
+--- | bytes, ip | raw bytes; an IP address | the same, and for bytes `length` |
+--- | record | a table that the probe has built | `items`, `identity` |
 --- | stack | | `parts`; `buffer` unless it is the current one |
 --- | event | the probe's argument | `fields` |
 --- | closure | a function made in the probe | `prototype`, `upvalues` |
@@ -23,6 +25,11 @@ local ffi = require("ffi")
 ---@field natural? boolean it is never negative
 ---@field shown? kperf.bpf.Kind the kind of column that suits it, if not the usual one
 ---@field unit? string
+---@field is_id? boolean it names something, and is no amount
+---@field owner? table the top of the loop that writes its place at each turn
+---@field items? table<any, kperf.bpf.Value>
+---@field identity? kperf.bpf.Identity
+---@field length? kperf.bpf.Operand
 ---@field enum? kperf.bpf.CType whose names it can be compared with
 ---@field optional? boolean it is nil or false on another path, so testing it makes sense
 ---@field ctype? kperf.bpf.CType
@@ -160,7 +167,10 @@ local DESCRIPTIONS = {
   ["nil"] = "nil",
   uint64 = "a uint64_t",
   text = "a string",
-  record = "a struct or array",
+  compound = "a struct or array",
+  record = "a table",
+  bytes = "raw bytes",
+  ip = "an IP address",
   quotient = "the result of `/`",
   event = "the probe's argument",
   closure = "a function",
@@ -179,7 +189,10 @@ local REMEDIES = {
   quotient = "a probe has only whole numbers: write math.floor(a / b)",
   pointer = 'bpf.cast("uint64_t", p) gives its address, and bpf.str(p) the string there',
   boolean = "`x and 1 or 0` makes a number of it",
-  record = "take one of its fields or items",
+  record = "take one of its fields",
+  bytes = "take one with :byte(i), or give them a key or field of their own",
+  ip = "give it a key or field of its own",
+  compound = "take one of its fields or items",
   event = "take one of its fields",
   cdata = "use a Lua number or a uint64_t",
 }
@@ -218,7 +231,7 @@ end
 ---@param role string
 ---@return kperf.bpf.Operand
 function M.address(b, value, role)
-  if value.kind == "pointer" or value.kind == "record" then
+  if value.kind == "pointer" or value.kind == "compound" then
     return b:op("add", value.operand, value.offset or 0)
   elseif not M.is_integer(value) then
     M.refuse(b, value, role, "an address")
