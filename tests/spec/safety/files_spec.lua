@@ -64,7 +64,7 @@ describe("a process with a root of its own", function()
       binaries.shell(root .. folder, ("ln -sf %s/case.c ."):format(destination))
       assert.equal("outer inner", known_in(root, folder))
     end
-    assert.equal("outer inner source", known_in(jail(folder, "case case.c"), folder))
+    assert.equal("outer inner source", known_in(jail(folder, "case.c case"), folder))
   end)
 
   it("has its debug link followed there, and never in ours", function()

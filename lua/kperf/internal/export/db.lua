@@ -11,6 +11,7 @@ local schema = require("kperf.internal.table.schema")
 local statement = require("kperf.internal.db.statement")
 local trace_views = require("kperf.internal.db.trace_views")
 local views = require("kperf.internal.db.views")
+local uv = require("luv")
 
 ---@class kperf.WrittenSource: kperf.GrowingSource
 ---@field last_end number of its rows so far
@@ -35,9 +36,14 @@ local function connect(path, draft)
   local action = ('cannot save "%s"'):format(path)
   local database = draft and native.open("draft", action, draft:descriptor())
     or native.open("write", action, path)
-  local journal = draft and "OFF" or "WAL"
   -- Waiting for the disk twice a second would disturb what is measured. A killed host needs none.
-  database:execute("PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_mode = " .. journal)
+  database:execute("PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY; PRAGMA journal_mode = OFF")
+  -- WAL mode is entered and left without a rollback journal: a killed host would leave that behind,
+  -- and only a reader that may write the file can get past one.
+  if not draft then
+    database:execute("PRAGMA journal_mode = WAL")
+    uv.fs_unlink((uv.fs_realpath(path) or path) .. "-journal")
+  end
   return database
 end
 
@@ -219,7 +225,7 @@ function File:close()
       self.writer:settle(true)
     end)
     -- This fails while another program has the file open, which then does no harm.
-    pcall(self.database.execute, self.database, "PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+    pcall(self.database.execute, self.database, "PRAGMA busy_timeout = 0; PRAGMA journal_mode = OFF")
     disconnect(self)
   end
 end
@@ -248,7 +254,7 @@ function M.save(path, tables)
     end)
     -- SQLite would apply an older file's log to the new one.
     for _, ending in ipairs({ "-wal", "-shm", "-journal" }) do
-      require("luv").fs_unlink(path .. ending)
+      uv.fs_unlink(path .. ending)
     end
   end)
 end
