@@ -27,9 +27,3 @@ FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring
     kp_ring_send(ring, state, row, size);
     return 0;
 }
-
-FUNCTION send_stack(void *context, void *ring, struct kp_ring_state *state,
-                    const struct kp_scope_state *scope, const struct kp_stack_request *request)
-{
-    return state->enabled ? kp_ring_send_stack(context, ring, state, scope, request, NULL) : 0;
-}

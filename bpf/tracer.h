@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernel.h"
-#include "library.h"
+#include "send_stack.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -106,7 +106,7 @@ static __always_inline __u64 kp_tracer_stack(const struct kp_tracer *tracer, voi
     if (!wants_stack)
         return 0;
     return kp_ring_send_stack(context, &ring_map, tracer->state, tracer->scope, &request,
-                              other_task);
+                              other_task, 0);
 }
 
 static __always_inline void kp_tracer_send(const struct kp_tracer *tracer, void *row, __u64 size)

@@ -17,7 +17,7 @@ if(KPERF_SANITIZE)
 endif()
 
 # Lowest first. A folder can include the headers of those before it, and no others.
-kp_add_layers(base table symbol process stack unwind collect perf spe resolve bpf sources formats script)
+kp_add_layers(base table symbol process stack unwind collect perf spe runtime resolve bpf sources formats script)
 
 add_executable(kperf-lua main.c)
 target_link_libraries(kperf-lua PRIVATE kp_script)

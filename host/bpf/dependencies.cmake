@@ -8,7 +8,7 @@ find_program(BPF_CLANG NAMES clang REQUIRED)
 find_program(BPF_TOOL NAMES bpftool PATHS /usr/sbin NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 set(bpf_root ${PROJECT_SOURCE_DIR}/bpf)
 file(GLOB bpf_sources CONFIGURE_DEPENDS ${bpf_root}/*.bpf.c)
-file(GLOB bpf_headers CONFIGURE_DEPENDS ${bpf_root}/*.h)
+file(GLOB_RECURSE bpf_headers CONFIGURE_DEPENDS ${bpf_root}/*.h)
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bpf)
 foreach(source IN LISTS bpf_sources)
@@ -26,11 +26,6 @@ foreach(source IN LISTS bpf_sources)
   list(APPEND bpf_objects ${name} ${object})
 endforeach()
 kp_embed(kp_bpf kp_bpf_objects ${bpf_objects})
-
-# A program's header is included as "programs/NAME.h".
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bpf/include)
-file(CREATE_LINK ${bpf_root} ${PROJECT_BINARY_DIR}/bpf/include/programs SYMBOLIC)
-target_include_directories(kp_bpf PUBLIC ${PROJECT_BINARY_DIR}/bpf/include)
 
 # The system calls that the C library's headers know for this architecture.
 set(sysroot_option)

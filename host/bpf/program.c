@@ -21,13 +21,62 @@ static int refuse(struct kp_error *err, int errnum, const char *action)
     return -1;
 }
 
+// The kernel wants a description of each function of a program that has callbacks.
+struct functions {
+    struct btf *btf; // NULL if it has none
+    KP_VEC(struct bpf_func_info) starts;
+};
+
+static void free_functions(struct functions *functions)
+{
+    btf__free(functions->btf);
+    KP_VEC_FREE(&functions->starts);
+}
+
+// A static function is checked with the arguments that it is called with, so any type will do.
+static void describe_functions(const struct kp_program *program, struct functions *functions)
+{
+    const struct bpf_insn *code = program->code;
+    size_t count = program->size / sizeof(*code);
+    KP_AUTO_FREE bool *is_start = kp_alloc(count + 1, sizeof(bool));
+    bool has_callbacks = false;
+    for (size_t i = 0; i < count; i++) {
+        bool is_call = code[i].code == (BPF_JMP | BPF_CALL) && code[i].src_reg == BPF_PSEUDO_CALL;
+        bool is_callback =
+            code[i].code == (BPF_LD | BPF_IMM | BPF_DW) && code[i].src_reg == BPF_PSEUDO_FUNC;
+        if (is_call || is_callback)
+            is_start[KP_MIN(i + 1 + (size_t)code[i].imm, count)] = true;
+        has_callbacks |= is_callback;
+    }
+    if (!has_callbacks)
+        return;
+    struct btf *btf = functions->btf = btf__new_empty();
+    if (!btf)
+        kp_out_of_memory();
+    int prototype = btf__add_func_proto(btf, btf__add_int(btf, "int", sizeof(int), BTF_INT_SIGNED));
+    int type = btf__add_func(btf, "kperf", BTF_FUNC_STATIC, prototype);
+    btf__load_into_kernel(btf);
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || is_start[i])
+            KP_VEC_PUSH(&functions->starts, (struct bpf_func_info){(__u32)i, (__u32)type});
+    }
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes the log
 static int load(const struct kp_program *program, char *log)
 {
+    KP_CLEANUP(free_functions) struct functions functions = {0};
+    describe_functions(program, &functions);
     KP_AUTO_CLOSE int module = program->module ? kp_kernel_types_open_module(program->module) : -1;
     LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_obj_fd = (uint32_t)KP_MAX(module, 0),
                 .expected_attach_type = program->attach_type, .attach_btf_id = program->function_id,
                 .log_buf = log, .log_level = log != NULL, .log_size = log ? LOG_SIZE : 0);
+    if (functions.btf) {
+        options.prog_btf_fd = (uint32_t)btf__fd(functions.btf);
+        options.func_info = functions.starts.items;
+        options.func_info_cnt = (uint32_t)functions.starts.count;
+        options.func_info_rec_size = sizeof(struct bpf_func_info);
+    }
     // The helpers that read memory are offered only under this licence.
     return bpf_prog_load(program->type, program->name, "GPL", program->code,
                          program->size / sizeof(struct bpf_insn), &options);

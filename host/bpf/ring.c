@@ -1,9 +1,10 @@
 #include "bpf/ring.h"
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/sysfs.h"
 #include "bpf/object.h"
-#include "programs/ring.h"
+#include "programs/stack.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -14,6 +15,7 @@
 
 enum {
     CHUNK_BYTES = 1 << 20,
+    LESSON_BYTES = 256 << 10,
     MOST_RING_BYTES = 1 << 30,
 };
 
@@ -40,6 +42,7 @@ static uint32_t await_record(const char *header, uint64_t now_ns)
 struct stretch {
     size_t bytes;
     uint64_t rows;
+    bool has_stacks;
 };
 
 // The complete records from `start` on that make one chunk.
@@ -53,29 +56,73 @@ static struct stretch measure(const struct kp_ring *ring, unsigned long start, u
         uint32_t word = await_record(header, now_ns);
         if (word & BPF_RINGBUF_BUSY_BIT)
             break;
+        // Only a header is sure not to wrap around.
+        bool is_row = *record_at(ring, start + stretch.bytes + BPF_RINGBUF_HDR_SZ) == KP_RECORD_ROW;
+        stretch.rows += is_row;
+        stretch.has_stacks |= !is_row;
         stretch.bytes += kp_ring_entry_bytes(word & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
-        stretch.rows += header[BPF_RINGBUF_HDR_SZ] == KP_RECORD_ROW;
     }
     return stretch;
 }
 
-static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
+// The ring could be mapped twice in a row, but would then count twice in the host's resident size.
+static struct kp_chunk *copy_out(const struct kp_ring *ring, uint32_t queue, size_t size)
 {
-    struct kp_ring *ring = KP_CONTAINER(feed, struct kp_ring, feed);
+    struct kp_chunk *chunk = kp_chunk_new(queue, size);
+    const char *from = record_at(ring, *ring->consumer);
+    size_t first = KP_MIN(size, (size_t)(ring->data + ring->size - from));
+    memcpy(chunk->bytes, from, first);
+    memcpy(chunk->bytes + first, ring->data, size - first);
+    return chunk;
+}
+
+// It takes the first stack, by which a runtime may be found, and those with dumps. The sideband may
+// not know of the mappings of any from after `now_ns`.
+static void prepare_lesson(struct kp_ring *ring, const struct kp_chunk *chunk, uint64_t now_ns)
+{
+    KP_AUTO_BUFFER struct kp_buffer chosen = {0};
+    for (size_t at = 0, stride; at < chunk->size && chosen.size < LESSON_BYTES; at += stride) {
+        const struct kp_ring_entry *entry = (const void *)(chunk->bytes + at);
+        const struct kp_stack_record *stack = (const void *)(entry + 1);
+        stride = kp_ring_entry_bytes(entry->size & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
+        if (!(entry->size & BPF_RINGBUF_DISCARD_BIT) && stack->head.kind == KP_RECORD_STACK &&
+            stack->head.time_ns < now_ns && (stack->blocks || chosen.size == 0))
+            kp_buffer_append(&chosen, entry, stride);
+    }
+    if (chosen.size == 0)
+        return;
+    struct kp_chunk *lesson = kp_chunk_new(0, chosen.size);
+    memcpy(lesson->bytes, chosen.bytes, chosen.size);
+    ring->lesson = lesson;
+}
+
+struct kp_chunk *kp_ring_take_lesson(struct kp_ring *ring)
+{
+    return atomic_exchange(&ring->lesson, NULL);
+}
+
+void kp_ring_drain(struct kp_ring *ring, const struct kp_feed *feed, uint32_t queue,
+                   uint64_t now_ns, size_t room, struct kp_chunks *out)
+{
     epoll_wait(ring->wakeups, &(struct epoll_event){0}, 1, 0);
     unsigned long end = *ring->producer;
     for (struct stretch stretch; (stretch = measure(ring, *ring->consumer, end, now_ns)).bytes;) {
         if (out->bytes < room || feed->keep_ns) {
-            // The ring is mapped twice in a row, so no stretch wraps around.
-            struct kp_chunk *chunk = kp_chunk_new(0, stretch.bytes);
-            memcpy(chunk->bytes, record_at(ring, *ring->consumer), stretch.bytes);
-            kp_chunks_push(out, chunk);
+            kp_chunks_push(out, copy_out(ring, queue, stretch.bytes));
+            if (feed->keep_ns && stretch.has_stacks && !ring->lesson)
+                prepare_lesson(ring, out->last, now_ns);
         } else {
             ring->dropped += stretch.rows;
+            ring->drops_stacks |= stretch.has_stacks;
         }
         *ring->consumer += stretch.bytes;
     }
     ring->state->signalled = false;
+}
+
+static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
+{
+    kp_ring_drain(KP_CONTAINER(feed, struct kp_ring, feed), feed, 0, now_ns, room, out);
 }
 
 static void *map_or_null(int fd, size_t size, int protection, size_t offset)
@@ -98,7 +145,7 @@ static bool make_maps(struct kp_ring *ring, struct kp_error *err)
 
     ring->state = map_or_null(ring->state_map, sizeof(*ring->state), PROT_READ | PROT_WRITE, 0);
     ring->consumer = map_or_null(ring->map, page, PROT_READ | PROT_WRITE, 0);
-    ring->producer = map_or_null(ring->map, page + 2 * ring->size, PROT_READ, page);
+    ring->producer = map_or_null(ring->map, page + ring->size, PROT_READ, page);
     if (!ring->state || !ring->consumer || !ring->producer)
         return kp_fail_errno(err, errno, "cannot map a BPF ring buffer");
     ring->data = (const char *)ring->producer + page;
@@ -106,14 +153,12 @@ static bool make_maps(struct kp_ring *ring, struct kp_error *err)
     return true;
 }
 
-bool kp_ring_open(struct kp_ring *ring, size_t size, struct kp_error *err)
+bool kp_ring_map(struct kp_ring *ring, size_t size, struct kp_error *err)
 {
     ring->map = ring->state_map = -1;
     ring->size = (size_t)getpagesize();
     while (ring->size < KP_MIN(size, (size_t)MOST_RING_BYTES))
         ring->size *= 2;
-    ring->feed.drain = drain;
-    ring->feed.batch_bytes = 2 << 20;
 
     // The ring itself is readable while it holds anything. Through this it is so only when woken.
     ring->wakeups = epoll_create1(EPOLL_CLOEXEC);
@@ -122,7 +167,14 @@ bool kp_ring_open(struct kp_ring *ring, size_t size, struct kp_error *err)
     struct epoll_event edge = {.events = EPOLLIN | EPOLLET};
     if (ring->wakeups < 0 || epoll_ctl(ring->wakeups, EPOLL_CTL_ADD, ring->map, &edge) != 0)
         return kp_fail_errno(err, errno, "cannot watch a BPF ring buffer");
-    return kp_collector_add(&ring->feed, &ring->wakeups, 1, err);
+    return true;
+}
+
+bool kp_ring_open(struct kp_ring *ring, size_t size, struct kp_error *err)
+{
+    ring->feed.drain = drain;
+    ring->feed.batch_bytes = 2 << 20;
+    return kp_ring_map(ring, size, err) && kp_collector_add(&ring->feed, &ring->wakeups, 1, err);
 }
 
 void kp_ring_close(struct kp_ring *ring)
@@ -130,13 +182,15 @@ void kp_ring_close(struct kp_ring *ring)
     if (ring->size == 0)
         return;
     kp_collector_remove(&ring->feed);
+    if (ring->lesson)
+        kp_chunk_free(kp_ring_take_lesson(ring));
     size_t page = (size_t)getpagesize();
     if (ring->state)
         munmap((void *)ring->state, sizeof(*ring->state));
     if (ring->consumer)
         munmap((void *)ring->consumer, page);
     if (ring->producer)
-        munmap((void *)ring->producer, page + 2 * ring->size);
+        munmap((void *)ring->producer, page + ring->size);
     kp_fd_close(&ring->wakeups);
     kp_fd_close(&ring->map);
     kp_fd_close(&ring->state_map);

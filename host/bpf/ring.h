@@ -14,7 +14,9 @@ struct kp_ring {
     int map;       // the ring buffer
     int state_map; // the array whose one value is `state`
     volatile struct kp_ring_state *state;
-    _Atomic uint64_t dropped; // rows, for want of room in the feed
+    _Atomic uint64_t dropped;  // rows, for want of room in the feed
+    _Atomic bool drops_stacks; // likewise
+    struct kp_chunk *_Atomic lesson;
 
     int wakeups;
     size_t size;
@@ -27,6 +29,16 @@ struct kp_ring {
 // Close it after a failure too.
 bool kp_ring_open(struct kp_ring *ring, size_t size, struct kp_error *err);
 void kp_ring_close(struct kp_ring *ring);
+
+// Opens one that is no feed of its own. Another, which watches `wakeups`, calls kp_ring_drain from
+// its `drain`, and has its chunks go to `queue`.
+bool kp_ring_map(struct kp_ring *ring, size_t size, struct kp_error *err);
+void kp_ring_drain(struct kp_ring *ring, const struct kp_feed *feed, uint32_t queue,
+                   uint64_t now_ns, size_t room, struct kp_chunks *out);
+
+// A flight recorder decodes nothing, and the walker must be taught all the same. So this gives
+// copies of a few recent stack records, or NULL. The caller owns the result.
+struct kp_chunk *kp_ring_take_lesson(struct kp_ring *ring);
 
 // In the feed's chunks each record follows one of these, and is padded to a whole number of them.
 struct kp_ring_entry {

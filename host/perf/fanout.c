@@ -266,18 +266,24 @@ void kp_fanout_settle(struct kp_fanout *fanout)
     }
 }
 
-uint64_t kp_fanout_lost(const struct kp_fanout *fanout)
+struct kp_fanout_totals kp_fanout_read(const struct kp_fanout *fanout)
 {
-    if (!(fanout->read_format & PERF_FORMAT_LOST))
-        return 0;
-    uint64_t lost = 0;
+    struct kp_fanout_totals totals = {0};
     KP_VEC_EACH (fd, &fanout->leaders) {
         uint64_t words[2048]; // the kernel's limit on a group's size
         ssize_t size = read(*fd, words, sizeof(words));
         struct kp_values values;
         if (size > 0 &&
-            kp_parse_values(fanout->read_format, (struct kp_bytes){words, (size_t)size}, &values))
-            lost += values.lost;
+            kp_parse_values(fanout->read_format, (struct kp_bytes){words, (size_t)size}, &values) &&
+            values.count > 0) {
+            totals.count += values.first[0];
+            totals.lost += values.lost;
+        }
     }
-    return lost;
+    return totals;
+}
+
+uint64_t kp_fanout_lost(const struct kp_fanout *fanout)
+{
+    return fanout->read_format & PERF_FORMAT_LOST ? kp_fanout_read(fanout).lost : 0;
 }

@@ -71,5 +71,12 @@ void kp_fanout_restart(struct kp_fanout *fanout, int cpu);
 // of inherited events just after. Called now and then, this repeats a recent switch for it.
 void kp_fanout_settle(struct kp_fanout *fanout);
 
-// The records that found their ring full, if the events have PERF_FORMAT_LOST; else 0.
+struct kp_fanout_totals {
+    uint64_t count; // of the leaders
+    uint64_t lost;  // records that found their ring full, if the events have PERF_FORMAT_LOST
+};
+
+struct kp_fanout_totals kp_fanout_read(const struct kp_fanout *fanout);
+
+// The same `lost`, or 0 without a read.
 uint64_t kp_fanout_lost(const struct kp_fanout *fanout);

@@ -109,6 +109,7 @@ bool kp_parse_sample(const struct perf_event_attr *attr, const struct perf_event
     uint64_t type = attr->sample_type;
     struct kp_scan scan = kp_scan_body(record);
     clear_optional_parts(sample);
+    sample->stack = NULL;
     sample->cpu_mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     sample->period = attr->freq ? 0 : attr->sample_period;
     take_fixed_part(&scan, type, sample);

@@ -38,7 +38,8 @@ struct kp_sample {
     uint64_t period; // a fixed one is filled in from the event
     struct kp_values values;
     size_t chain_length;
-    const uint64_t *chain; // with its PERF_CONTEXT_ marks
+    const uint64_t *chain;            // with its PERF_CONTEXT_ marks
+    const struct kp_raw_stack *stack; // for whoever took it apart from the record to fill in
     struct kp_bytes raw;
     size_t branch_count;
     const struct perf_branch_entry *branches;

@@ -30,6 +30,24 @@ struct kp_stack_dump {
     size_t limit; // the most that would have been copied
 };
 
+// What the kernel's walker adds to a stack: see struct kp_stack_record in bpf/stack.h.
+struct kp_stack_walk {
+    bool has_frames; // the stack's `user` are the walker's, and a dump goes on from the last
+    struct kp_teacher *teacher;
+    struct {
+        uint64_t address;
+        uint64_t file; // 0 if there is none
+        uint64_t offset;
+    } unknown; // the code that it had no rule for
+
+    struct kp_runtimes *runtimes;
+    uint64_t start_stack;
+    uint32_t present;               // a bit for each runtime whose hooks ran
+    const uint64_t *stack_pointers; // if any did: one for each of the walker's frames
+    const struct kp_runtime_frame *captured;
+    size_t captured_count;
+};
+
 // Leave zero what the source does not have.
 struct kp_raw_stack {
     pid_t pid;
@@ -41,6 +59,7 @@ struct kp_raw_stack {
     struct kp_addresses user;
     bool user_is_cut; // whoever walked them stopped at a limit
     const struct kp_stack_dump *dump;
+    const struct kp_stack_walk *walk;
 
     // The only frame, unless the rest gives any.
     uint64_t ip;

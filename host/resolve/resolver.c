@@ -67,6 +67,8 @@ void kp_resolver_close(struct kp_resolver *resolver)
         leave_further(resolver, 0);
     KP_VEC_FREE(&resolver->further);
     free(resolver->frames);
+    free(resolver->stack_pointers);
+    KP_VEC_FREE(&resolver->spliced);
     resolver->recent_serial = 0;
     KP_VEC_FREE(&resolver->recent);
     kp_known_chains_free(&resolver->known_chains);

@@ -5,6 +5,7 @@
 #include "resolve/known_chains.h"
 #include "resolve/raw_stack.h"
 #include "resolve/sideband.h"
+#include "runtime/processes.h"
 
 struct kp_interned_frame {
     struct kp_unwind_frame frame;
@@ -50,6 +51,8 @@ struct kp_resolver {
     uint64_t chain_hash;
     uint64_t callers_hash; // 0 if the stack cannot be among the known ones
     struct kp_unwind_frame *frames;
+    uint64_t *stack_pointers; // in step with them, in a process with a runtime
+    kp_spliced_frames spliced;
 
     // The last stack that was interned, outermost first: the next mostly starts the same.
     struct kp_stacks *recent_stacks; // not held, lest an idle source keep its files open
@@ -90,6 +93,9 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
 // `*end` says if it is whole.
 uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                            struct kp_stacks *stacks, enum kp_unwind_end *end);
+
+// Unwinds a stack only for what the kernel's walker can be taught from it.
+void kp_resolver_study(struct kp_resolver *resolver, const struct kp_raw_stack *raw);
 
 // The location of an instruction; and the id of that in `stacks`, which is quicker.
 struct kp_location kp_resolver_locate(const struct kp_resolver *resolver, uint64_t address,

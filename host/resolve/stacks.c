@@ -1,11 +1,12 @@
-// Turns raw stacks into interned ones, in two steps. The user side becomes a list of frames, by
-// unwinding its dump or by taking its addresses on trust. Then those frames and the kernel's are
+// Turns raw stacks into interned ones, in two steps. The user side becomes a list of frames, as
+// user_frames.h says. Then those frames and the kernel's are
 // interned from the outermost in.
 //
 // Most stacks have been seen before, or differ from one only in the innermost address. So a stack
 // of addresses alone is hashed, and its result is cached with and without that address.
 #include "base/hash.h"
 #include "resolve/resolver.h"
+#include "resolve/user_frames.h"
 
 static uint64_t innermost_address(const struct kp_raw_stack *raw)
 {
@@ -16,14 +17,14 @@ static uint64_t innermost_address(const struct kp_raw_stack *raw)
 static uint64_t hash_callers(const struct kp_resolver *resolver, const struct kp_raw_stack *raw)
 {
     const struct kp_addresses *inner = raw->kernel.count ? &raw->kernel : &raw->user;
-    if (raw->dump || raw->kernel.count + raw->user.count < 2 ||
+    if (raw->dump || (raw->walk && raw->walk->present) || raw->kernel.count + raw->user.count < 2 ||
         resolver->time_ns < resolver->space->changed_ns)
         return 0;
     uint64_t hash = kp_hash_bytes(inner->items + 1, (inner->count - 1) * sizeof(uint64_t));
     if (raw->kernel.count && raw->user.count)
         hash =
             kp_hash_add(hash, kp_hash_bytes(raw->user.items, raw->user.count * sizeof(uint64_t)));
-    uint64_t shape = raw->kernel.count << 1 | raw->user_is_cut;
+    uint64_t shape = raw->kernel.count << 2 | (raw->walk ? 2 : 0) | raw->user_is_cut;
     return kp_hash_add(hash ^ shape, resolver->space->version) | 1;
 }
 
@@ -31,41 +32,14 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
 {
     resolver->time_ns = raw->time_ns;
     resolver->space = kp_model_space(resolver->model, raw->pid, raw->time_ns);
+    if (raw->walk)
+        kp_runtimes_visit(raw->walk->runtimes, &(struct kp_runtime_view){raw->pid, resolver->space},
+                          raw->walk->start_stack);
     resolver->callers_hash = hash_callers(resolver, raw);
     if (!resolver->callers_hash)
         return;
     resolver->chain_hash = kp_hash_add(resolver->callers_hash, innermost_address(raw)) | 1;
     kp_known_chains_expect(&resolver->known_chains, resolver->chain_hash);
-}
-
-// Fills `resolver->frames`, innermost first.
-static struct kp_unwind_result find_user_frames(struct kp_resolver *resolver,
-                                                const struct kp_raw_stack *raw)
-{
-    static const struct kp_stack_dump NO_DUMP;
-    const struct kp_stack_dump *dump = raw->dump ? raw->dump : &NO_DUMP;
-    struct kp_unwind_input input = {
-        .arch = resolver->arch,
-        .register_abi = dump->register_abi,
-        .register_mask = dump->register_mask,
-        .registers = dump->registers,
-        .dump = dump->bytes,
-        .dump_size = dump->size,
-        .dump_limit = dump->limit,
-        .chain = raw->user.items,
-        .chain_count = raw->user.count,
-        .chain_is_full = raw->user_is_cut,
-        .locate = kp_resolver_find_code,
-        .context = resolver,
-    };
-    if (!resolver->frames)
-        resolver->frames = kp_realloc(NULL, KP_UNWIND_MAX_FRAMES, sizeof(*resolver->frames));
-    struct kp_unwind_result user = kp_unwind(&input, resolver->frames, KP_UNWIND_MAX_FRAMES);
-
-    // Inside an exec, the registers are still those of a program that is no more.
-    if (raw->kernel.count > 0 && user.count == 1 && !resolver->frames[0].location.module)
-        return (struct kp_unwind_result){0, KP_UNWIND_WHOLE};
-    return user;
 }
 
 static bool same_location(const struct kp_location *a, const struct kp_location *b)
@@ -94,7 +68,7 @@ static inline void intern(struct kp_resolver *resolver, size_t depth,
 static uint32_t intern_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                              enum kp_unwind_end *end)
 {
-    struct kp_unwind_result user = find_user_frames(resolver, raw);
+    struct kp_unwind_result user = kp_find_user_frames(resolver, raw);
     *end = user.end;
     size_t depth = 0;
     if (user.end != KP_UNWIND_WHOLE)
@@ -219,4 +193,11 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
                             (struct kp_known_chain){resolver->callers_hash,
                                                     kp_stacks_node(stacks, stack).caller, *end});
     return stack;
+}
+
+void kp_resolver_study(struct kp_resolver *resolver, const struct kp_raw_stack *raw)
+{
+    kp_resolver_turn_to_stack(resolver, raw);
+    if (raw->dump)
+        kp_find_user_frames(resolver, raw);
 }

@@ -1,4 +1,4 @@
-// What the kinds of module have in common, for host/symbol only.
+// What the kinds of module have in common, for host/symbol and what caches on a module.
 #pragma once
 
 #include "base/map.h"
@@ -44,6 +44,8 @@ struct kp_module {
     struct kp_map *owner; // that shares it under `key`; may be NULL
     uint64_t key;
     struct kp_module_slot cfi;
+    bool is_recognised; // the runtimes have been asked about it,
+    uint32_t runtimes;  // and these have claimed it: a bit for each
 };
 
 // A zeroed struct of `size` bytes that starts with a module of one reference.

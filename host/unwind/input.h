@@ -47,6 +47,14 @@ struct kp_unwind_input {
     size_t chain_count;
     bool chain_is_full; // the kernel stopped at its limit on frames
 
+    // The chain is instead what the kernel's walker found. Without a dump it reached the outermost
+    // frame. A dump starts at its last, of which only the frame and stack pointers are known.
+    bool chain_is_walked;
+    bool chain_has_runtimes; // whose own code may have taken some of its steps
+
+    struct kp_teacher *teacher; // is told of the frames in the dump
+    uint64_t *stack_pointers;   // gets one for each of those, at the frame's index
+
     kp_code_resolver *locate;
     void *context;
 };

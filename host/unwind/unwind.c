@@ -1,6 +1,7 @@
 #include "unwind/unwind.h"
 
 #include "unwind/cursor.h"
+#include "unwind/teacher.h"
 
 #include <linux/perf_event.h>
 
@@ -136,12 +137,28 @@ static bool go_on_by_chain(struct kp_cursor *cursor, uint64_t sampled_fp, struct
     return false;
 }
 
+static enum kp_guess guess_and_teach(struct kp_cursor *cursor)
+{
+    if (!cursor->input->teacher || !cursor->cfi)
+        return kp_cursor_guess(cursor);
+    struct kp_cursor callee = *cursor;
+    enum kp_guess guess = kp_cursor_guess(cursor);
+    if (guess == KP_GUESS_SOUND && cursor->from_record)
+        kp_teach_frame_pointer(cursor->input->teacher, &callee);
+    return guess;
+}
+
 // Steps until there is no caller. KP_UNWIND_UNREADABLE stands for any end of the dump.
 static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, size_t *sure_count)
 {
+    const struct kp_unwind_input *input = cursor->input;
     while (add_cursor(trail, cursor)) {
+        if (input->stack_pointers)
+            input->stack_pointers[trail->count - 1] = cursor->registers.values[cursor->arch->sp];
         const struct kp_cfi_rules *rules = cursor->rules;
         if (rules) {
+            if (input->teacher)
+                kp_teach_rules(input->teacher, cursor);
             if (rules->outermost)
                 return KP_UNWIND_WHOLE;
             enum kp_cfi_outcome outcome = kp_cursor_step(cursor, rules);
@@ -151,7 +168,7 @@ static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, si
                 return KP_UNWIND_NO_CALLER;
             continue;
         }
-        switch (kp_cursor_guess(cursor)) {
+        switch (guess_and_teach(cursor)) {
         case KP_GUESS_NONE:
             return KP_UNWIND_NO_CALLER;
         case KP_GUESS_OFF_STACK:
@@ -168,6 +185,7 @@ static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, si
     return KP_UNWIND_TOO_DEEP;
 }
 
+// From the frame that the cursor is at, whose registers it has.
 static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *trail)
 {
     const struct kp_unwind_input *input = cursor->input;
@@ -177,7 +195,6 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
     // Another CPU wrote the dump, and each frame's place is known only from the one before.
     for (size_t at = 0; at < KP_MIN(input->dump_size, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
         __builtin_prefetch(input->dump + at);
-    kp_cursor_interrupt(cursor, values[cursor->arch->pc]);
 
     size_t sure_count = SIZE_MAX;
     enum kp_unwind_end end = walk(cursor, trail, &sure_count);
@@ -187,7 +204,7 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
     }
     if (end != KP_UNWIND_UNREADABLE)
         return end;
-    if (go_on_by_chain(cursor, sampled_fp, trail))
+    if (!input->chain_is_walked && go_on_by_chain(cursor, sampled_fp, trail))
         return KP_UNWIND_WHOLE;
     return input->dump_size >= input->dump_limit ? KP_UNWIND_TOO_DEEP : KP_UNWIND_UNREADABLE;
 }
@@ -197,6 +214,7 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
 static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
 {
     struct kp_cursor cursor = *start;
+    kp_cursor_interrupt(&cursor, cursor.registers.values[cursor.arch->pc]);
     enum kp_unwind_end end = unwind_dump(&cursor, trail);
     if (end == KP_UNWIND_WHOLE || trail->count != 1 || !start->arch->breakpoint_advance)
         return end;
@@ -215,13 +233,45 @@ static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, str
     return is_whole ? KP_UNWIND_WHOLE : end;
 }
 
+// Moves to the next address that the walker found, if it passes the checks that a dump's would.
+static bool check_walked(struct kp_cursor *cursor, uint64_t address)
+{
+    if (cursor->rules && cursor->rules->signal)
+        return kp_cursor_interrupt(cursor, address);
+    bool was_guess = !cursor->rules && !cursor->input->chain_has_runtimes;
+    return kp_cursor_return(cursor, address) && (!was_guess || kp_cursor_may_call_unknown(cursor));
+}
+
+// Takes the frames that the kernel's walker found, and goes on in the dump if it left one.
+static enum kp_unwind_end follow_walker(struct kp_cursor *cursor, struct trail *trail)
+{
+    const struct kp_unwind_input *input = cursor->input;
+    kp_cursor_interrupt(cursor, input->chain[0]);
+    for (size_t i = 1; i < input->chain_count; i++) {
+        if (!add_cursor(trail, cursor))
+            return KP_UNWIND_TOO_DEEP;
+        if (cursor->rules && cursor->rules->outermost)
+            return KP_UNWIND_WHOLE;
+        if (!check_walked(cursor, input->chain[i]))
+            return KP_UNWIND_NO_CALLER;
+    }
+    if (!load_registers(cursor))
+        return add_cursor(trail, cursor) ? KP_UNWIND_WHOLE : KP_UNWIND_TOO_DEEP;
+    const struct kp_unwind_arch *arch = cursor->arch;
+    cursor->registers.known &=
+        UINT64_C(1) << arch->pc | UINT64_C(1) << arch->sp | UINT64_C(1) << arch->fp;
+    return unwind_dump(cursor, trail);
+}
+
 struct kp_unwind_result kp_unwind(const struct kp_unwind_input *input,
                                   struct kp_unwind_frame *frames, size_t capacity)
 {
     struct trail trail = {.frames = frames, .capacity = capacity};
     struct kp_cursor cursor = {.input = input, .arch = describe(input->arch)};
     enum kp_unwind_end end;
-    if (input->dump_limit == 0 && input->dump_size == 0)
+    if (input->chain_is_walked)
+        end = follow_walker(&cursor, &trail);
+    else if (input->dump_limit == 0 && input->dump_size == 0)
         end = copy_chain(input, &trail);
     else if (load_registers(&cursor))
         end = unwind_dump_or_trap(&cursor, &trail);

@@ -7,6 +7,7 @@
 ---@field hz? integer
 ---@field period? integer
 ---@field stack? "fp"|"dwarf"
+---@field backend? "perf"|"bpf"
 ---@field fields table<string, true>
 ---@field counters { event: string, column: string }[]
 ---@field symbols? string
@@ -20,7 +21,7 @@ local M = {}
 ---@param target kperf.native.Target
 ---@param request kperf.native.SampleRequest
 ---@return kperf.Driver
----@return { user_only: boolean, without_inheriting: boolean } outcome
+---@return { user_only: boolean, without_inheriting: boolean, on_cpus: boolean, walks: boolean } outcome
 function M.open(target, request) end
 
 ---@return boolean

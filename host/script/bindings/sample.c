@@ -35,6 +35,16 @@ static enum kp_stack_mode stack_mode(lua_State *L, int index)
     return (enum kp_stack_mode)mode;
 }
 
+static enum kp_sample_backend backend(lua_State *L, int index)
+{
+    static const char *const NAMES[] = {
+        [KP_SAMPLE_BEST] = "best", [KP_SAMPLE_PERF] = "perf", [KP_SAMPLE_BPF] = "bpf", NULL};
+    lua_getfield(L, index, "backend");
+    int chosen = luaL_checkoption(L, -1, "best", NAMES);
+    lua_pop(L, 1);
+    return (enum kp_sample_backend)chosen;
+}
+
 // The list owns the strings; the caller frees the array.
 static struct kp_sample_counter *get_counters(lua_State *L, int index, size_t *count)
 {
@@ -61,6 +71,7 @@ static int sample_open(lua_State *L)
         .hz = (uint64_t)kp_lua_get_number(L, 2, "hz", 0),
         .period = (uint64_t)kp_lua_get_number(L, 2, "period", 0),
         .stack = stack_mode(L, 2),
+        .backend = backend(L, 2),
         .fields = field_bits(L, 2),
         .symbols = kp_lua_get_text(L, 2, "symbols"),
         .ring_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
@@ -81,6 +92,8 @@ static int sample_open(lua_State *L)
     lua_newtable(L);
     kp_lua_set_boolean(L, "user_only", group->user_only);
     kp_lua_set_boolean(L, "without_inheriting", group->without_inheriting);
+    kp_lua_set_boolean(L, "on_cpus", kp_sampler_plan(*box).on_cpus);
+    kp_lua_set_boolean(L, "walks", kp_sampler_plan(*box).walks);
     return 2;
 }
 

@@ -284,6 +284,30 @@ bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_samp
     return size_rings(group, request, err);
 }
 
+void kp_sample_group_widen(struct kp_sample_group *group)
+{
+    // An idle CPU has no tick to end the throttling that its own samples would bring on.
+    KP_VEC_EACH (member, &group->members)
+        member->attr.exclude_idle |= kp_perf_is_clock(&member->attr);
+}
+
+bool kp_sample_group_drop_stacks(struct kp_sample_group *group,
+                                 const struct kp_sample_request *request, struct kp_error *err)
+{
+    KP_VEC_EACH (member, &group->members) {
+        struct perf_event_attr *attr = &member->attr;
+        attr->sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+        attr->sample_regs_user = attr->sample_stack_user = 0;
+        // The program of a precise event gets its kernel stack from the sample's call chain.
+        if (!group->layout.precise_ip) {
+            attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+            attr->sample_max_stack = 0;
+        }
+    }
+    group->layout = group->members.items[0].attr;
+    return size_rings(group, request, err);
+}
+
 void kp_sample_group_free(struct kp_sample_group *group)
 {
     KP_VEC_EACH (event, &group->events)

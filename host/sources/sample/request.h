@@ -10,6 +10,12 @@ enum kp_stack_mode {
     KP_STACK_DWARF,
 };
 
+enum kp_sample_backend {
+    KP_SAMPLE_BEST,
+    KP_SAMPLE_PERF, // events on threads, and perf's dumps
+    KP_SAMPLE_BPF,  // events on CPUs, and the walker: see backend.h
+};
+
 // An event to read at each sample.
 struct kp_sample_counter {
     const char *event;
@@ -23,6 +29,7 @@ struct kp_sample_request {
     uint64_t hz;       // with neither this nor a period, the event's own or its kind's default
     uint64_t period;
     enum kp_stack_mode stack;
+    enum kp_sample_backend backend;
     uint64_t fields; // more PERF_SAMPLE_ bits
     const struct kp_sample_counter *counters;
     size_t counter_count;
@@ -47,6 +54,11 @@ struct kp_sample_group {
 bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_sample_request *request,
                              struct kp_error *err);
 void kp_sample_group_free(struct kp_sample_group *group);
+
+// Changes a resolved group for events on whole CPUs; and for stacks that a program takes.
+void kp_sample_group_widen(struct kp_sample_group *group);
+bool kp_sample_group_drop_stacks(struct kp_sample_group *group,
+                                 const struct kp_sample_request *request, struct kp_error *err);
 
 // Whether this machine can sample on `cycles`.
 bool kp_sample_has_cycles(void);

@@ -378,7 +378,10 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     struct kp_raw_stack raw;
     struct kp_stack_dump dump;
     if (has_stack) {
-        kp_sample_raw_stack(&event->attr, sample, &raw, &dump);
+        if (sample->stack)
+            raw = *sample->stack;
+        else
+            kp_sample_raw_stack(&event->attr, sample, &raw, &dump);
         kp_resolver_turn_to_stack(resolver, &raw);
     } else {
         kp_resolver_turn_to(resolver, sample->pid, sample->time_ns);

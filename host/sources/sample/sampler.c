@@ -1,12 +1,23 @@
 #include "sources/sample/sampler.h"
 
 #include "base/clock.h"
+#include "bpf/walker.h"
 #include "collect/merge.h"
+#include "perf/open.h"
 #include "perf/streams.h"
 #include "resolve/pump.h"
+#include "sources/sample/program.h"
+#include "sources/sample/raw_stack.h"
 #include "sources/sample/rows.h"
+#include "sources/sample/stack_queue.h"
 
 #define FORGET_EVERY_NS (5 * KP_NS_PER_S)
+
+enum {
+    // All CPUs share the ring of stacks. It must hold the dumps that come before rules are taught.
+    STACK_RING_LEAST = 16 << 20,
+    STACK_RING_MOST = 256 << 20,
+};
 
 struct sampler {
     struct kp_source source;
@@ -17,6 +28,9 @@ struct sampler {
     struct kp_feed feed;
     struct kp_pump pump;
     struct kp_merge merge;
+    struct kp_sample_program program;
+    bool walks; // as in the program's plan, which does not outlast stopping
+    struct kp_stack_queue stacks;
 
     struct kp_resolver resolver;
     struct kp_streams streams;
@@ -30,6 +44,14 @@ struct sampler {
     uint64_t discarded;
     uint64_t lost_otherwise;
     uint64_t throttled;
+    uint64_t lost_with_stacks; // the program's count, when it was last read
+    uint64_t dropped_with_stacks;
+    uint64_t dumps;
+
+    // The periods of all samples, and what events on threads had counted besides at the end.
+    uint64_t sampled;
+    uint64_t unsampled;
+    bool knows_unsampled;
 };
 
 static struct sampler *sampler_of(struct kp_source *source)
@@ -39,9 +61,40 @@ static struct sampler *sampler_of(struct kp_source *source)
 
 static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
 {
-    (void)now_ns;
     struct sampler *sampler = KP_CONTAINER(feed, struct sampler, feed);
     kp_rings_drain(&sampler->rings, &sampler->group.layout, room, out);
+    // After the samples, so that each of those has its stack.
+    if (sampler->program.plan.walks)
+        kp_ring_drain(&sampler->program.ring, feed, KP_STACK_QUEUE, now_ns, room, out);
+}
+
+// Points the sample to its stack, in `stack`. False if that was dropped, and the sample is lost.
+static bool find_stack(struct sampler *sampler, struct kp_sample *sample,
+                       struct kp_parsed_stack *stack)
+{
+    const struct kp_ring_entry *entry = kp_stack_queue_take(&sampler->stacks, sample);
+    if (!entry && sampler->program.ring.drops_stacks) {
+        sampler->dropped_with_stacks++;
+        return false;
+    }
+    // A thread that was born while its parent's event got the program has none.
+    if (!entry || !kp_walker_parse((const void *)(entry + 1), entry->size, stack))
+        stack->raw = (struct kp_raw_stack){.pid = sample->pid,
+                                           .tid = sample->tid,
+                                           .time_ns = sample->time_ns,
+                                           .user = {&sample->ip, 1},
+                                           .user_is_cut = true};
+    // Late in an exit, only the program still knows them.
+    if (sample->tid <= 0 && stack->raw.tid > 0) {
+        sample->pid = stack->raw.pid;
+        sample->tid = stack->raw.tid;
+    }
+    stack->raw.time_ns = sample->time_ns;
+    stack->raw.ip = sample->ip;
+    stack->raw.mode = kp_sample_mode(sample);
+    sample->stack = &stack->raw;
+    sampler->dumps += stack->raw.dump != NULL;
+    return true;
 }
 
 static void decode_sample(struct sampler *sampler, const struct perf_event_header *record)
@@ -53,6 +106,10 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
         sampler->lost_otherwise++;
         return;
     }
+    sampler->sampled += sample.period;
+    struct kp_parsed_stack stack;
+    if (sampler->program.plan.walks && !find_stack(sampler, &sample, &stack))
+        return;
     if (sampler->source.end_ns && sample.time_ns > sampler->source.end_ns)
         return;
     if (sampler->fanout.is_widened &&
@@ -72,6 +129,7 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
 static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
     struct sampler *sampler = KP_CONTAINER(pump, struct sampler, pump);
+    kp_stack_queue_add(&sampler->stacks, chunks);
     kp_merge_add(&sampler->merge, chunks);
     const struct perf_event_header *record;
     while ((record = kp_merge_next(&sampler->merge, watermark_ns))) {
@@ -83,6 +141,9 @@ static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t wate
             sampler->throttled++;
     }
 
+    kp_stack_queue_forget(&sampler->stacks, watermark_ns);
+    if (sampler->program.plan.walks)
+        sampler->lost_with_stacks = sampler->program.ring.state->lost;
     if (watermark_ns > sampler->forgotten_ns + FORGET_EVERY_NS) {
         kp_streams_forget(&sampler->streams, sampler->resolver.model);
         sampler->forgotten_ns = watermark_ns;
@@ -91,14 +152,18 @@ static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t wate
 
 static void discard(struct kp_pump *pump)
 {
-    kp_merge_clear(&KP_CONTAINER(pump, struct sampler, pump)->merge);
+    struct sampler *sampler = KP_CONTAINER(pump, struct sampler, pump);
+    kp_merge_clear(&sampler->merge);
+    kp_stack_queue_clear(&sampler->stacks);
 }
 
 static void pump(struct kp_source *source)
 {
     struct sampler *sampler = sampler_of(source);
     kp_fanout_settle(&sampler->fanout);
+    kp_walker_study(&sampler->resolver, kp_ring_take_lesson(&sampler->program.ring));
     kp_pump_run(&sampler->pump);
+    kp_sample_program_update(&sampler->program);
 }
 
 // The count also takes in samples that the kernel or PMU chose not to record.
@@ -109,6 +174,17 @@ static void count_losses(struct sampler *sampler)
     uint64_t total = kp_fanout_lost(&sampler->fanout);
     if (total > known)
         *(crowded ? &sampler->lost_in_rings : &sampler->discarded) += total - known;
+}
+
+// Each thread's event starts with a whole period, and what is left of its last makes no sample.
+static void count_unsampled(struct sampler *sampler)
+{
+    const struct perf_event_attr *attr = &sampler->group.layout;
+    bool is_time = kp_perf_is_clock(attr) || (attr->type == PERF_TYPE_HARDWARE &&
+                                              (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES);
+    sampler->knows_unsampled = is_time && sampler->fanout.is_on_tasks && !sampler->feed.keep_ns;
+    uint64_t count = sampler->knows_unsampled ? kp_fanout_read(&sampler->fanout).count : 0;
+    sampler->unsampled = count - KP_MIN(count, sampler->sampled);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -125,22 +201,33 @@ static struct kp_table *read_rows(struct kp_source *source, bool take)
     return kp_rows_read(sampler_of(source)->rows, take);
 }
 
+static bool connect_event(void *context, int fd, int cpu, struct kp_error *err)
+{
+    const struct sampler *sampler = context;
+    return (!sampler->program.scope || kp_sample_program_attach(&sampler->program, fd, err)) &&
+           kp_rings_connect(&sampler->rings, fd, cpu, err);
+}
+
 static bool open_events(struct sampler *sampler, bool enabled, struct kp_error *err)
 {
     struct kp_fanout_plan plan = {
         .events = sampler->group.members.items,
         .event_count = sampler->group.members.count,
-        .target = sampler->target,
+        .target = sampler->program.plan.on_cpus ? NULL : sampler->target,
         .without_inheriting = sampler->group.without_inheriting,
         .enabled = enabled,
     };
-    return kp_fanout_open(&sampler->fanout, &plan, &sampler->rings, err);
+    struct kp_cpuset cpus = {0};
+    KP_VEC_EACH (cpu, &sampler->rings.cpus)
+        kp_cpuset_add(&cpus, *cpu);
+    struct kp_fanout_output output = {&cpus, connect_event, sampler};
+    return kp_fanout_open_to(&sampler->fanout, &plan, &output, err);
 }
 
 static bool enable(struct kp_source *source, bool on, struct kp_error *err)
 {
     struct sampler *sampler = sampler_of(source);
-    if (sampler->target->held) {
+    if (sampler->target->held && !sampler->program.plan.on_cpus) {
         kp_fanout_close(&sampler->fanout);
         return open_events(sampler, on, err);
     }
@@ -153,6 +240,8 @@ static void let_go_of_kernel(struct sampler *sampler)
     kp_collector_remove(&sampler->feed);
     kp_fanout_close(&sampler->fanout);
     kp_rings_unmap(&sampler->rings);
+    kp_sample_program_close(&sampler->program);
+    kp_stack_queue_clear(&sampler->stacks);
     kp_merge_clear(&sampler->merge);
     kp_streams_free(&sampler->streams);
     kp_resolver_close(&sampler->resolver);
@@ -164,6 +253,7 @@ static void stop(struct kp_source *source)
     kp_fanout_enable(&sampler->fanout, false);
     catch_up(source, 0);
     count_losses(sampler);
+    count_unsampled(sampler);
     let_go_of_kernel(sampler);
     kp_rows_finish(sampler->rows);
 }
@@ -173,8 +263,9 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     const struct sampler *sampler = sampler_of(source);
     struct kp_rows_totals totals = kp_rows_totals(sampler->rows);
     uint64_t reported = sampler->rings.reported_lost;
-    uint64_t dropped = sampler->rings.dropped;
-    uint64_t lost = KP_MAX(reported, sampler->lost_in_rings) + dropped + sampler->lost_otherwise;
+    uint64_t dropped = sampler->rings.dropped + sampler->dropped_with_stacks;
+    uint64_t lost = KP_MAX(reported, sampler->lost_in_rings) + dropped + sampler->lost_otherwise +
+                    sampler->lost_with_stacks;
     visit("rows", (double)totals.rows, context);
     visit("lost", (double)lost, context);
     visit("lost_to_memory", (double)dropped, context);
@@ -183,6 +274,12 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     visit("lost_mappings", (double)sampler->resolver.lost_mappings, context);
     visit("discarded", (double)sampler->discarded, context);
     visit("throttled", (double)sampler->throttled, context);
+    if (sampler->walks)
+        visit("dumps", (double)sampler->dumps, context);
+    if (sampler->knows_unsampled) {
+        visit("counted", (double)(sampler->sampled + sampler->unsampled), context);
+        visit("unsampled", (double)sampler->unsampled, context);
+    }
     visit("truncated", (double)(totals.too_deep + totals.unreadable + totals.no_caller), context);
     visit("truncated_deep", (double)totals.too_deep, context);
     visit("truncated_unreadable", (double)totals.unreadable, context);
@@ -223,12 +320,55 @@ static bool make_rows(struct sampler *sampler, const struct kp_sample_request *r
     for (size_t i = 0; i < request->counter_count; i++)
         counters[i] = (struct kp_rows_counter){request->counters[i].column, events[i + 1]->unit,
                                                events[i + 1]->scale};
-    struct kp_rows_plan plan = {request->label, &sampler->group.layout, format,
-                                counters,       request->counter_count, false};
+    struct kp_rows_plan plan = {
+        request->label, &sampler->group.layout, format,
+        counters,       request->counter_count, sampler->program.plan.walks};
     sampler->rows = kp_rows_new();
     sampler->event = kp_rows_add_event(sampler->rows, &plan, err);
     sampler->changes = kp_alloc(request->counter_count + 1, sizeof(*sampler->changes));
     return sampler->event;
+}
+
+// By default, a kernel that refuses the program is sampled without one.
+static bool open_program(struct sampler *sampler, const struct kp_sample_request *request,
+                         struct kp_error *err)
+{
+    struct kp_sample_plan plan;
+    if (!kp_sample_choose(request, &sampler->group, &plan, err))
+        return false;
+    if (!plan.on_cpus && !plan.walks)
+        return true;
+    size_t for_dumps =
+        sampler->group.ring_sizes.wanted * (size_t)kp_cpuset_count(&request->target->cpus);
+    size_t ring_bytes = request->ring_bytes
+                            ? for_dumps
+                            : KP_MIN(KP_MAX(for_dumps / 8, STACK_RING_LEAST), STACK_RING_MOST);
+    struct kp_sample_program *program = &sampler->program;
+    if (!kp_sample_program_open(program, plan, sampler->target, ring_bytes, err)) {
+        kp_sample_program_close(program);
+        if (request->backend == KP_SAMPLE_BPF)
+            return false;
+        *err = (struct kp_error){0};
+    }
+    sampler->walks = program->plan.walks;
+    if (program->plan.on_cpus)
+        kp_sample_group_widen(&sampler->group);
+    return !program->plan.walks || kp_sample_group_drop_stacks(&sampler->group, request, err);
+}
+
+static bool add_feed(struct sampler *sampler, struct kp_error *err)
+{
+    KP_VEC(int) fds = {0};
+    KP_VEC_EACH (fd, &sampler->rings.fds)
+        KP_VEC_PUSH(&fds, *fd);
+    if (sampler->program.plan.walks) {
+        KP_VEC_PUSH(&fds, sampler->program.ring.wakeups);
+        kp_walker_survey(&sampler->resolver, sampler->target);
+        kp_sample_program_update(&sampler->program);
+    }
+    bool ok = kp_collector_add(&sampler->feed, fds.items, fds.count, err);
+    KP_VEC_FREE(&fds);
+    return ok;
 }
 
 struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struct kp_error *err)
@@ -253,11 +393,10 @@ struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struc
         request->fields & PERF_SAMPLE_ADDR ? KP_FOLLOW_DATA : KP_FOLLOW_CODE;
     struct kp_rings *rings = &sampler->rings;
     if (kp_sample_group_resolve(&sampler->group, request, err) &&
-        make_rows(sampler, request, err) &&
+        open_program(sampler, request, err) && make_rows(sampler, request, err) &&
         kp_resolver_follow(&sampler->resolver, sampler->target, following, request->symbols, err) &&
         kp_rings_map(rings, &request->target->cpus, sampler->group.ring_sizes, err) &&
-        kp_collector_add(&sampler->feed, rings->fds.items, rings->fds.count, err) &&
-        open_events(sampler, !request->paused, err))
+        add_feed(sampler, err) && open_events(sampler, !request->paused, err))
         return &sampler->source;
 
     free_sampler(&sampler->source);
@@ -267,4 +406,9 @@ struct kp_source *kp_sampler_open(const struct kp_sample_request *request, struc
 const struct kp_sample_group *kp_sampler_group(const struct kp_source *sampler)
 {
     return &KP_CONTAINER(sampler, const struct sampler, source)->group;
+}
+
+struct kp_sample_plan kp_sampler_plan(const struct kp_source *sampler)
+{
+    return KP_CONTAINER(sampler, const struct sampler, source)->program.plan;
 }

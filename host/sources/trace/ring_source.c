@@ -3,22 +3,22 @@
 #include "base/buffer.h"
 #include "bpf/ring.h"
 #include "bpf/scope.h"
-#include "programs/ring.h"
+#include "bpf/walker.h"
 #include "resolve/pump.h"
-#include "sources/trace/stack_table.h"
 
 #include <linux/bpf.h>
 
 enum {
     // About a tenth of a second of the most that one busy thread can send.
     RING_BYTES = 16 << 20,
-    RING_BYTES_WITH_STACKS = 64 << 20,
+    RING_BYTES_WITH_DUMPS = 64 << 20,
 };
 
 struct ring_source {
     struct kp_source source;
     struct kp_scope *scope;
     struct kp_ring ring;
+    bool has_walker;
     struct kp_ring_writers *writers;
     struct kp_ring_rows *rows;
     struct kp_pump pump;
@@ -90,7 +90,9 @@ static void discard(struct kp_pump *pump)
 
 static void pump(struct kp_source *source)
 {
-    kp_pump_run(&unwrap(source)->pump);
+    struct ring_source *self = unwrap(source);
+    kp_walker_study(source->resolver, kp_ring_take_lesson(&self->ring));
+    kp_pump_run(&self->pump);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -120,6 +122,9 @@ static void let_go_of_kernel(struct ring_source *self)
         self->writers->free(self->writers);
     self->writers = NULL;
     kp_ring_close(&self->ring);
+    if (self->has_walker)
+        kp_walker_leave();
+    self->has_walker = false;
     kp_scope_leave(self->scope);
     self->scope = NULL;
     kp_buffer_free(&self->held_back);
@@ -185,8 +190,9 @@ static bool wants_stacks(const struct kp_ring_request *request)
 static bool start(struct ring_source *self, const struct kp_ring_request *request,
                   struct kp_error *err)
 {
-    bool has_stacks = wants_stacks(request);
-    size_t usual = has_stacks ? RING_BYTES_WITH_STACKS : RING_BYTES;
+    if (wants_stacks(request) && !(self->has_walker = kp_walker_join(err)))
+        return false;
+    size_t usual = self->has_walker && !kp_walker_walks() ? RING_BYTES_WITH_DUMPS : RING_BYTES;
     self->ring.feed = (struct kp_feed){.memory = request->memory, .keep_ns = request->keep_ns};
     self->scope = kp_scope_join(request->target, err);
     if (!self->scope ||
@@ -194,10 +200,6 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
         return false;
     kp_scope_excuse_collector(self->scope);
 
-    struct kp_stack_offsets offsets = {0};
-    if (has_stacks && !kp_stack_offsets_learn(&offsets, err))
-        return false;
-    self->ring.state->offsets = offsets;
     self->rows = kp_ring_rows_open(request->fields, request->field_count, request->target,
                                    request->symbols, err);
     if (!self->rows)
@@ -207,6 +209,8 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
                                   .resolver = self->source.resolver,
                                   .decode = decode,
                                   .discard = discard};
+    if (self->has_walker)
+        kp_walker_survey(self->source.resolver, request->target);
     return true;
 }
 
@@ -229,5 +233,6 @@ void kp_ring_source_own(struct kp_source *source, struct kp_ring_writers *writer
 struct kp_ring_maps kp_ring_source_maps(const struct kp_source *source)
 {
     const struct ring_source *self = unwrap(source);
-    return (struct kp_ring_maps){self->ring.map, self->ring.state_map, kp_scope_map(self->scope)};
+    return (struct kp_ring_maps){self->ring.map, self->ring.state_map, kp_scope_map(self->scope),
+                                 self->has_walker};
 }

@@ -36,6 +36,7 @@ struct kp_ring_maps {
     int ring;
     int state;
     int scope;
+    bool has_walker; // its rows have stacks, so it has joined the walker
 };
 
 struct kp_ring_maps kp_ring_source_maps(const struct kp_source *source);

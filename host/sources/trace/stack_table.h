@@ -7,7 +7,6 @@
 #include "table/column.h"
 
 struct kp_row;
-struct kp_stack_offsets;
 
 // The latest stack of a slot.
 struct kp_stack_entry {
@@ -26,9 +25,6 @@ struct kp_stack_table {
     uint64_t lost;                // rows whose stack did not arrive
     uint64_t truncated;
 };
-
-// Asks the running kernel, the first time, for what its programs need to take a stack.
-bool kp_stack_offsets_learn(struct kp_stack_offsets *offsets, struct kp_error *err);
 
 // Forgets the stacks, and keeps the totals.
 void kp_stack_table_clear(struct kp_stack_table *table);

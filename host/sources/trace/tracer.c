@@ -2,6 +2,7 @@
 
 #include "base/sysfs.h"
 #include "bpf/object.h"
+#include "bpf/walker.h"
 #include "perf/open.h"
 #include "programs/ring.h"
 
@@ -120,6 +121,10 @@ static void configure(struct bpf_object *object, const void *context)
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "scope_map"), plan->maps.scope);
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "state_map"), plan->maps.state);
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "ring_map"), plan->maps.ring);
+    if (plan->maps.has_walker)
+        kp_walker_configure(object, kp_runtimes_known());
+    else
+        kp_walker_leave_out(object);
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));) {
         bool wanted = true;
         for (size_t i = 0; i < plan->request->unwanted_count; i++)

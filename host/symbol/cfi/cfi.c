@@ -35,6 +35,7 @@ struct kp_cfi {
     struct kp_map pages;
     struct kp_cfi_pool pool;
     struct kp_map returns;
+    uint64_t file_key;
 };
 
 static void free_cfi(void *object)
@@ -148,6 +149,17 @@ bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *
     return true;
 }
 
+bool kp_cfi_function(struct kp_cfi *cfi, uint64_t offset, uint64_t *start, uint64_t *end)
+{
+    uint64_t vaddr;
+    struct kp_fde fde;
+    if (!kp_module_vaddr(cfi->module, offset, &vaddr) || !find_entry(cfi, vaddr, &fde))
+        return false;
+    *start = offset - (vaddr - fde.start);
+    *end = *start + fde.size;
+    return true;
+}
+
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset)
 {
     uint64_t vaddr;
@@ -158,4 +170,9 @@ bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset)
 struct kp_map *kp_cfi_returns(struct kp_cfi *cfi)
 {
     return &cfi->returns;
+}
+
+uint64_t *kp_cfi_file_key(struct kp_cfi *cfi)
+{
+    return &cfi->file_key;
 }

@@ -21,8 +21,14 @@ const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
 // where .eh_frame does not cover it.
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start);
 
+// The file offsets at which the function around `offset` starts and ends, where it has rules.
+bool kp_cfi_function(struct kp_cfi *cfi, uint64_t offset, uint64_t *start, uint64_t *end);
+
 // Whether `offset` is in the few instructions at the ELF entry point.
 bool kp_cfi_is_entry(const struct kp_cfi *cfi, uint64_t offset);
 
 // Where the unwinder notes the offsets that it has found to follow a call, with their rules.
 struct kp_map *kp_cfi_returns(struct kp_cfi *cfi);
+
+// Where the teacher notes the key under which the kernel's walker knows the file; 0 at first.
+uint64_t *kp_cfi_file_key(struct kp_cfi *cfi);

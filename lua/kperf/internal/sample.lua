@@ -12,6 +12,7 @@ local units = require("kperf.internal.units")
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field period? integer|string events from one sample to the next, or a duration for a clock
 ---@field stack? boolean|"fp"|"dwarf" true is "dwarf": whole stacks, with or without frame pointers
+---@field backend? "perf"|"bpf" an event on each thread, or one on each CPU; the better one by default
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
 ---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "branches"
 ---@field symbols? string a directory with more debug files
@@ -44,6 +45,7 @@ local OPTIONS = {
     return type(value) == "string" and value or check.integer(1)(value, what)
   end,
   stack = check.one_of({ true, false, "fp", "dwarf" }),
+  backend = check.one_of({ "perf", "bpf" }),
   read = string_or_table,
   fields = check.words_of(check_field),
   symbols = check.c_string,
@@ -168,6 +170,8 @@ local function capture(options)
       facts = {
         event = options.label,
         stack = options.stack,
+        backend = (outcome.on_cpus or options.backend == "bpf") and "bpf" or "perf",
+        unwinder = options.stack == "dwarf" and (outcome.walks and "kernel" or "host") or nil,
         read = read[1] and table.concat(read, " "),
         mode = outcome.user_only and "user" or nil,
       },
@@ -189,7 +193,7 @@ end
 ---@type fun(options?: kperf.SampleOptions): kperf.Source
 M.open = registry.register("sample", {
   options = OPTIONS,
-  settings = { "hz", "period", "ring", "symbols" },
+  settings = { "hz", "period", "ring", "symbols", "backend" },
   defaults = { hz = 999 },
   driver = capture,
   replay = replay,

@@ -72,7 +72,7 @@ describe("a user stack #guest", function()
   }) do
     local shape, title, leaf, pattern = unpack(case)
     it("is whole " .. title, function()
-      assert_stacks(profile_shape(program, shape), leaf, pattern)
+      assert_stacks(profile_shape(program, shape, 0, { backend = "perf" }), leaf, pattern)
     end)
   end
 
@@ -81,13 +81,13 @@ describe("a user stack #guest", function()
   end)
 
   it("is marked and counted when it is deeper than the dump", function()
-    local samples = profile_shape(program, "deep", 100)
+    local samples = profile_shape(program, "deep", 100, { backend = "perf" })
     local cut = assert_stacks(samples, "leaf", CUT .. ("descend;"):rep(200) .. "[descn;]+;inner")
     assert.is_true(samples:stats().truncated >= cut)
   end)
 
   it("is marked and counted when an untouched page ends the dump", function()
-    local samples = profile_shape(program, "untouched")
+    local samples = profile_shape(program, "untouched", 0, { backend = "perf" })
     -- An arm64 function has its return address below its buffers, so that much is still there.
     local cut = assert_stacks(
       samples,
@@ -98,7 +98,8 @@ describe("a user stack #guest", function()
   end)
 
   it("ends at the interrupted function when a handler has a stack of its own", function()
-    assert_stacks(profile_shape(program, "signal_stack"), "leaf", CUT .. ".*kill;[^;]+;handler;inner")
+    local samples = profile_shape(program, "signal_stack", 0, { backend = "perf" })
+    assert_stacks(samples, "leaf", CUT .. ".*kill;[^;]+;handler;inner")
   end)
 
   it("lies under the kernel's frames", function()
@@ -183,7 +184,8 @@ describe("unwinding", function()
       program,
       support.root .. "/tests/workloads/stack_shapes.c",
     })
-    assert_stacks(profile_shape(program, "untouched"), "leaf", ";main;untouched;inner")
+    local samples = profile_shape(program, "untouched", 0, { backend = "perf" })
+    assert_stacks(samples, "leaf", ";main;untouched;inner")
   end)
 
   it("ends a goroutine's stack at its start, with CFI and without", function()

@@ -1,0 +1,127 @@
+// Finds the file and offset of an address in the kernel's own tree of a process's mappings. So a
+// rule can never be applied to code that has taken another's place, and a new process needs no
+// help from the host.
+//
+// bpf_find_vma does not serve: with interrupts off, it works once and then waits for an irq_work.
+// The tree is read without its lock, as mtree_lookup_walk does, and what is found is checked.
+#pragma once
+
+#include "walk.h"
+
+// The key of the vDSO, which has no file.
+#define KP_VDSO_FILE 1
+
+// See enum maple_type and mte_to_node in the kernel.
+enum {
+    MAPLE_LEAF_64 = 1,
+    MAPLE_ARANGE_64 = 3,
+    MAPLE_TYPE_SHIFT = 3,
+    MAPLE_TYPE_MASK = 0xf,
+    MAPLE_NODE_MASK = 0xff,
+    MAPLE_RANGE_PIVOTS = 15,
+    MAPLE_ARANGE_PIVOTS = 9,
+    MAPLE_MAX_HEIGHT = 8,
+};
+
+// The address whose code says what the walker's frame is doing.
+static __always_inline __u64 kp_walk_address(const struct kp_walk *walk)
+{
+    return walk->pc - walk->is_calling;
+}
+
+// A node has its parent, the last address of each slot but the last, and then the slots.
+static __always_inline __u64 kp_maple_slot(const __u64 *node, __u64 pivots, __u64 address)
+{
+    __u64 passed = 0;
+    // Without branches, for the verifier's sake. Unused pivots are 0, and the last may be -1.
+#pragma unroll
+    for (__u64 i = 0; i < MAPLE_RANGE_PIVOTS; i++) {
+        __u64 pivot = node[1 + i];
+        __u64 is_below = (pivot - address) & (i - pivots) & -pivot & ~pivot;
+        barrier_var(is_below);
+        passed += is_below >> 63;
+    }
+    return node[kp_below(1 + pivots + passed, KP_MAPLE_NODE_WORDS)];
+}
+
+static long kp_maple_descend(__u32 depth, const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+    __u64 type = walk->tree_node >> MAPLE_TYPE_SHIFT & MAPLE_TYPE_MASK;
+    bpf_probe_read_kernel(walk->node, sizeof(walk->node),
+                          (void *)(walk->tree_node & ~(__u64)MAPLE_NODE_MASK));
+    __u64 pivots = type == MAPLE_ARANGE_64 ? MAPLE_ARANGE_PIVOTS : MAPLE_RANGE_PIVOTS;
+    walk->tree_node = kp_maple_slot(walk->node, pivots, kp_walk_address(walk));
+    return type <= MAPLE_LEAF_64;
+}
+
+// It changes with a file's content, and is not that of a later file with the same inode.
+static __always_inline __u64 kp_file_key(__u64 file)
+{
+    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
+    const __u32 nanoseconds = (1 << 30) - 1; // the kernel keeps a flag above them
+    __u64 inode = KP_PEEK(__u64, file, at->file.inode);
+    __u64 key = kp_mix(inode, KP_PEEK(__u64, inode, at->inode.number));
+    key = kp_mix(key, KP_PEEK(__u64, inode, at->inode.size));
+    key = kp_mix(key, KP_PEEK(__u64, inode, at->inode.changed_s));
+    return kp_mix(key, KP_PEEK(__u32, inode, at->inode.changed_ns) & nanoseconds) | 2;
+}
+
+static __always_inline bool kp_mapping_holds(const struct kp_code_mapping *mapping,
+                                             const struct kp_walk *walk)
+{
+    return mapping->stamp == walk->stamp &&
+           kp_walk_address(walk) - mapping->start < mapping->end - mapping->start;
+}
+
+static __always_inline void kp_mapping_look_up(const struct kp_walker *walker)
+{
+    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
+    struct kp_walk *walk = walker->walk;
+    struct kp_code_mapping *mapping = &walk->mapping;
+    walk->tree_node = KP_PEEK(__u64, walk->mm, at->mm.tree);
+    bpf_loop(MAPLE_MAX_HEIGHT, kp_maple_descend, (void *)walker, 0);
+
+    __u64 vma = walk->tree_node;
+    mapping->stamp = 0;
+    if (!vma || KP_PEEK(__u64, vma, at->vma.mm) != walk->mm)
+        return;
+    mapping->stamp = walk->stamp;
+    mapping->start = KP_PEEK(__u64, vma, at->vma.start);
+    mapping->end = KP_PEEK(__u64, vma, at->vma.end);
+    mapping->bias =
+        mapping->start - (KP_PEEK(__u64, vma, at->vma.page) << stack_settings.page_shift);
+    __u64 file = KP_PEEK(__u64, vma, at->vma.file);
+    if (file) {
+        mapping->file = kp_file_key(file);
+    } else {
+        mapping->bias = mapping->start;
+        mapping->file = mapping->start == KP_PEEK(__u64, walk->mm, at->mm.vdso) ? KP_VDSO_FILE : 0;
+    }
+}
+
+// Sets the walker's `mapping` to that of its frame. False if there is none.
+static __always_inline bool kp_walk_find_mapping(const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+    if (kp_mapping_holds(&walk->mapping, walk))
+        return true;
+    __u64 slot = kp_mix(walk->mm, kp_walk_address(walk) >> 16) >> 40;
+    struct kp_code_mapping *cached = &walk->mappings[kp_below(slot, KP_WALK_MAPPINGS)];
+    if (kp_mapping_holds(cached, walk)) {
+        walk->mapping = *cached;
+        return true;
+    }
+    kp_mapping_look_up(walker);
+    *cached = walk->mapping;
+    return kp_mapping_holds(&walk->mapping, walk);
+}
+
+// Cached mappings hold while this stays the same: where the kernel does not count the changes to an
+// address space, for one stack only.
+static __always_inline __u64 kp_mappings_stamp(const struct kp_walk *walk)
+{
+    __u32 sequence = stack_settings.offsets.mm.sequence;
+    __u64 space = kp_mix(kp_mix(walk->mm, walk->record.start_stack), walk->record.head.pid);
+    return kp_mix(space, sequence ? KP_PEEK(__u32, walk->mm, sequence) : walk->stamp) | 1;
+}

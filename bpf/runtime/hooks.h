@@ -1,0 +1,74 @@
+// Where the code of each language runtime joins the walker. A runtime NAME has a header here that
+// includes "../walk.h" and defines two functions, both static and __always_inline:
+//
+//   enum kp_step NAME_step(const struct kp_walker *walker, const struct NAME_process *process)
+//
+//     Sees each native frame, innermost first, before the rules do: the walk's `pc`, `sp`, `fp` and
+//     `mapping`. It may add frames with kp_walk_add_frame. It leaves a frame of generated code with
+//     kp_walk_return and KP_STEP_MOVED, and answers KP_STEP_UNKNOWN for all others.
+//
+//   void NAME_finish(const struct kp_walker *walker, const struct NAME_process *process)
+//
+//     Runs once after that, even if the walker did not reach the outermost frame. An interpreter
+//     that keeps a list of its frames adds them here, with a bpf_loop of its own.
+//
+// They run only in the processes that the host has recognised, and `process` is what it told of
+// each. Whatever changes goes in the walk's `runtime_state[ID]`, which starts as zeros, and what is
+// read goes in `runtime_buffer`: the stack is short, and the verifier follows each value on it.
+#pragma once
+
+#include "../walk.h"
+
+// X(ID, NAME) for each runtime that has hooks.
+#define KP_EACH_RUNTIME(X)
+
+static __always_inline bool kp_walk_has(const struct kp_walk *walk, enum kp_runtime_id runtime)
+{
+    return stack_settings.runtimes >> runtime & 1 && walk->record.runtimes >> runtime & 1;
+}
+
+// What the host told of a runtime in a process, or NULL. `start_stack` is that of its mm_struct.
+static __always_inline const struct kp_runtime_process *
+kp_runtime_find(enum kp_runtime_id runtime, __u32 pid, __u64 start_stack)
+{
+    struct kp_runtime_key key = {pid, runtime};
+    const struct kp_runtime_process *process = bpf_map_lookup_elem(&walk_processes, &key);
+    return process && process->start_stack == start_stack ? process : NULL;
+}
+
+static __always_inline void kp_runtime_begin(struct kp_walk *walk, enum kp_runtime_id runtime)
+{
+    if (!(stack_settings.runtimes >> runtime & 1))
+        return;
+    const struct kp_runtime_process *process =
+        kp_runtime_find(runtime, walk->record.head.pid, walk->record.start_stack);
+    if (!process)
+        return;
+    walk->record.runtimes |= 1 << runtime;
+    bpf_probe_read_kernel(&walk->processes[runtime], sizeof(*process), process);
+    __builtin_memset(walk->runtime_state[runtime], 0, sizeof(walk->runtime_state[runtime]));
+}
+
+static __always_inline void kp_runtimes_begin(struct kp_walk *walk)
+{
+#define KP_BEGIN(id, name) kp_runtime_begin(walk, id);
+    KP_EACH_RUNTIME(KP_BEGIN)
+}
+
+static __always_inline enum kp_step kp_runtimes_step(const struct kp_walker *walker)
+{
+    enum kp_step step = KP_STEP_UNKNOWN;
+#define KP_STEP(id, name)                                         \
+    if (step == KP_STEP_UNKNOWN && kp_walk_has(walker->walk, id)) \
+        step = name##_step(walker, (const void *)walker->walk->processes[id].data);
+    KP_EACH_RUNTIME(KP_STEP)
+    return step;
+}
+
+static __always_inline void kp_runtimes_finish(const struct kp_walker *walker)
+{
+#define KP_FINISH(id, name)            \
+    if (kp_walk_has(walker->walk, id)) \
+        name##_finish(walker, (const void *)walker->walk->processes[id].data);
+    KP_EACH_RUNTIME(KP_FINISH)
+}

@@ -1,0 +1,45 @@
+// What the host and the walker share about language runtimes. host/runtime/runtime.h has the whole
+// picture, and hooks.h the programs' side.
+#pragma once
+
+#include <linux/types.h>
+
+enum kp_runtime_id {
+    KP_RUNTIME_PYTHON,
+    KP_RUNTIME_LUAJIT,
+    KP_RUNTIME_HOTSPOT,
+    KP_RUNTIME_GO,
+    KP_RUNTIME_COUNT,
+};
+
+enum {
+    KP_RUNTIME_DATA_WORDS = 47,
+    KP_RUNTIME_STATE_WORDS = 16,
+    KP_RUNTIME_BUFFER_WORDS = 64,
+    KP_RUNTIME_FRAMES = 1024,
+    KP_RUNTIME_PROCESSES = 4096,
+};
+
+// The key of the map of processes.
+struct kp_runtime_key {
+    __u32 pid; // as the host numbers it
+    __u32 runtime;
+};
+
+// Its value: what a runtime's hooks must know of one process.
+struct kp_runtime_process {
+    // The stack pointer that the program started with. It tells an entry that is still right from
+    // one that an exec, or another process with that pid, has outdated.
+    __u64 start_stack;
+    __u64 data[KP_RUNTIME_DATA_WORDS]; // a struct of the runtime's own
+};
+
+// One frame of a runtime, as captured. Only `runtime` and `native` mean anything to others.
+struct kp_runtime_frame {
+    __u64 code;
+    __u64 detail;
+    __u32 position;
+    __u16 native; // the index of the native frame that the walker was at
+    __u8 runtime;
+    __u8 kind;
+};

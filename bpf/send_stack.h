@@ -1,0 +1,229 @@
+// Takes a task's stack and sends it through a ring: the frames that the walker finds, and a dump
+// for the host to unwind unless those are all. stack.h has the record.
+#pragma once
+
+#include "walker.h"
+
+enum {
+    // A program may interrupt or preempt another that has borrowed scratch space.
+    KP_SCRATCH_TRIES = 4,
+    // In an NMI the ring's lock is only tried.
+    KP_RESERVE_TRIES = 3,
+};
+
+// What a caller says of a stack that it wants sent.
+struct kp_stack_request {
+    __u64 time_ns; // now, but no later than the end of any row that will name it
+    __u32 slot;    // any number but 0, such as the kernel's tid
+    __u32 flags;   // enum kp_stack_flags
+};
+
+static __always_inline struct kp_walk *kp_walk_borrow(void)
+{
+    __u32 first = 2 * bpf_get_smp_processor_id();
+    for (__u32 i = 0; i < KP_SCRATCH_TRIES; i++) {
+        __u32 index = (first + i) % stack_settings.scratch_count;
+        struct kp_walk *walk = bpf_map_lookup_elem(&walk_scratch, &index);
+        if (walk && !__sync_lock_test_and_set(&walk->is_borrowed, true))
+            return walk;
+    }
+    return NULL;
+}
+
+// The end of the stack of the goroutine that a register points to, if `sp` is on it; else 0.
+static __always_inline __u64 kp_goroutine_end(const struct kp_walker *walker, __u64 sp)
+{
+    struct kp_walk *walk = walker->walk;
+    __u64 *bounds = walk->node;
+    kp_walk_read(walker, bounds, 2 * sizeof(*bounds),
+                 walk->registers[KP_REGISTER_GOROUTINE(stack_settings.is_arm64)]);
+    __u64 size = bounds[1] - bounds[0];
+    return sp - bounds[0] < size && (size & (size - 1)) == 0 ? bounds[1] - 1 : 0;
+}
+
+// The blocks from `sp` up to the outermost frame; very many if its place is not known. A first
+// thread's frames end where it started, and another's below its thread pointer.
+static __always_inline __u64 kp_stack_extent(const struct kp_walker *walker, __u64 sp)
+{
+    const __u64 entry_frame = 128;
+    __u64 base = sp & -(__u64)KP_STACK_BLOCK;
+    __u64 first = walker->walk->record.start_stack + entry_frame - base;
+    __u64 other = walker->walk->thread_pointer - base;
+    __u64 bytes = first < other ? first : other;
+    if (bytes >= (__u64)KP_STACK_BLOCKS * KP_STACK_BLOCK) {
+        __u64 goroutine = kp_goroutine_end(walker, sp) - base;
+        bytes = goroutine < bytes ? goroutine : bytes;
+    }
+    return bytes / KP_STACK_BLOCK + 1;
+}
+
+// Decides what the host is to unwind. Where it can, it starts again from the innermost frame, since
+// only there are all registers known. Returns whether the dump will reach the outermost frame.
+static __always_inline bool kp_plan_dump(const struct kp_walker *walker, void *ring)
+{
+    struct kp_walk *walk = walker->walk;
+    bool is_arm64 = stack_settings.is_arm64;
+    __u64 blocks = kp_stack_extent(walker, walk->registers[KP_REGISTER_SP(is_arm64)]);
+    if (walk->record.walked_count > 1 && (walk->must_resume || blocks > KP_STACK_BLOCKS)) {
+        walk->registers[KP_REGISTER_PC(is_arm64)] = walk->pc;
+        walk->registers[KP_REGISTER_SP(is_arm64)] = walk->sp;
+        walk->registers[KP_REGISTER_FP(is_arm64)] = walk->fp;
+        blocks = kp_stack_extent(walker, walk->sp);
+    } else {
+        walk->record.walked_count = 0;
+    }
+    walk->record.blocks = blocks;
+    if (blocks <= KP_STACK_BLOCKS)
+        return true;
+    struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
+    if (blocks <= KP_STACK_DEEP_BLOCKS && table && table->deep_bytes > 0 &&
+        bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + blocks * KP_STACK_BLOCK <
+            bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * 3) {
+        __sync_fetch_and_add(&table->deep_bytes, -blocks * KP_STACK_BLOCK);
+        return true;
+    }
+    walk->record.blocks = KP_STACK_BLOCKS;
+    return false;
+}
+
+// The kernel's own walk: of its stack, or of the user's frame pointers. Returns how many it found.
+static __always_inline __u8 kp_stack_chain(void *context, const struct kp_walker *walker,
+                                           __u64 *addresses, __u64 flags)
+{
+    const __u32 room = KP_STACK_FRAMES * sizeof(__u64);
+    long size = walker->other_task ? bpf_get_task_stack(walker->other_task, addresses, room, flags)
+                                   : bpf_get_stack(context, addresses, room, flags);
+    return size > 0 ? size / sizeof(__u64) : 0;
+}
+
+static __always_inline void kp_take_user_stack(void *context, const struct kp_walker *walker,
+                                               void *ring)
+{
+    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
+    struct kp_walk *walk = walker->walk;
+    walk->mm = KP_PEEK(__u64, walk->task, at->task.mm);
+    if (!walk->mm || KP_PEEK(__u32, walk->task, at->task.flags) & PF_KTHREAD)
+        return;
+    walk->record.start_stack = KP_PEEK(__u64, walk->mm, at->mm.start_stack);
+    walk->thread_pointer = KP_PEEK(__u64, walk->task, at->task.thread_pointer);
+    void *task = walker->other_task ?: bpf_get_current_task_btf();
+    bpf_probe_read_kernel(walk->registers,
+                          KP_REGISTER_COUNT(stack_settings.is_arm64) * sizeof(__u64),
+                          (void *)bpf_task_pt_regs(task));
+    if (!walk->record.start_stack || !walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)])
+        return;
+
+    // A 32-bit program is followed by its frame pointers alone.
+    walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
+    walk->is_whole = walk->must_resume = false;
+    if (stack_settings.walks && !walk->record.is_32_bit)
+        kp_walk_stack(walker);
+    if (walk->is_whole)
+        return;
+    bool is_enough = kp_plan_dump(walker, ring) && !walk->record.is_32_bit;
+    if (!is_enough && !walker->other_task && !walk->record.walked_count)
+        walk->record.chain_count = kp_stack_chain(context, walker, walk->chain, BPF_F_USER_STACK);
+}
+
+struct kp_stack_writer {
+    struct kp_walker walker;
+    struct bpf_dynptr record;
+};
+
+// A page that was never touched cannot be read, and is sent as zeros, which is what it holds.
+// The record's `blocks` becomes the count up to the last that could be read.
+static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
+{
+    struct kp_walk *walk = writer->walker.walk;
+    __u64 from = walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)] & -(__u64)KP_STACK_BLOCK;
+    __u32 offset = index * KP_STACK_BLOCK;
+    void *to = bpf_dynptr_data(&writer->record, walk->copy_offset + offset, KP_STACK_BLOCK);
+    if (!to)
+        return 1;
+    if (kp_walk_read(&writer->walker, to, KP_STACK_BLOCK, from + offset) || index == 0)
+        walk->record.blocks = index + 1;
+    return 0;
+}
+
+// Appends the first `count` elements of one of the walk's arrays.
+#define KP_APPEND(writer, array, count)                                                      \
+    do {                                                                                     \
+        struct kp_walk *walk_ = (writer)->walker.walk;                                       \
+        __u64 size_ = (__u64)(count) * sizeof(walk_->array[0]);                              \
+        barrier_var(size_);                                                                  \
+        if (size_ <= sizeof(walk_->array))                                                   \
+            bpf_dynptr_write(&(writer)->record, walk_->copy_offset, walk_->array, size_, 0); \
+        walk_->copy_offset += size_;                                                         \
+    } while (0)
+
+static __always_inline bool kp_write_stack(struct kp_stack_writer *writer, void *ring,
+                                           struct kp_ring_state *state)
+{
+    struct kp_walk *walk = writer->walker.walk;
+    volatile struct kp_stack_record *record = &walk->record;
+    walk->copy_offset = kp_stack_bytes(&walk->record);
+    barrier();
+    for (int tries = 1; bpf_ringbuf_reserve_dynptr(ring, walk->copy_offset, 0, &writer->record);
+         tries++) {
+        bpf_ringbuf_discard_dynptr(&writer->record, BPF_RB_NO_WAKEUP);
+        if (tries == KP_RESERVE_TRIES)
+            return false;
+    }
+    walk->copy_offset = sizeof(*record);
+    KP_APPEND(writer, kernel, record->kernel_count);
+    KP_APPEND(writer, frames, record->walked_count);
+    if (stack_settings.runtimes && record->runtimes) {
+        KP_APPEND(writer, stack_pointers, record->walked_count);
+        KP_APPEND(writer, runtime_frames, record->runtime_count);
+    }
+    if (record->blocks) {
+        KP_APPEND(writer, chain, record->chain_count);
+        KP_APPEND(writer, registers, KP_STACK_REGISTERS);
+        bpf_loop(record->blocks, kp_copy_block, writer, 0);
+    }
+    bpf_dynptr_write(&writer->record, 0, &walk->record, sizeof(*record), 0);
+    bpf_ringbuf_submit_dynptr(&writer->record, kp_ring_wakeup(ring, state));
+    return true;
+}
+
+// Sends the stack of the current task, or from a sleepable program that of `other_task`, which must
+// be a constant NULL otherwise. `ip` is a sample's, or 0. Returns the stack's token.
+static __always_inline __u64 kp_ring_send_stack(void *context, void *ring,
+                                                struct kp_ring_state *state,
+                                                const struct kp_scope_state *scope,
+                                                const struct kp_stack_request *request,
+                                                void *other_task, __u64 ip)
+{
+    // The last eighth is for rows, which are worth more and are far smaller.
+    __u64 ring_bytes = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
+    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_bytes - ring_bytes / 8)
+        return KP_STACK_LOST;
+    struct kp_walk *walk = kp_walk_borrow();
+    if (!walk)
+        return KP_STACK_LOST;
+    struct kp_stack_writer writer;
+    writer.walker = (struct kp_walker){walk, other_task};
+
+    // As a plain number, it can take offsets that the verifier does not know.
+    walk->task = other_task ? KP_PEEK(__u64, &writer.walker.other_task, 0) : bpf_get_current_task();
+    struct kp_stack_record *record = &walk->record;
+    __builtin_memset(record, 0, sizeof(*record));
+    record->head.kind = KP_RECORD_STACK;
+    record->head.cpu = bpf_get_smp_processor_id();
+    record->head.time_ns = request->time_ns;
+    record->head.stack = (__u64)request->slot << 32 | (__u32)request->time_ns | 2;
+    record->ip = ip;
+    record->once = (request->flags & KP_STACK_ONCE) != 0;
+    __u64 ids = other_task ? kp_task_ids(scope, (void *)walk->task) : kp_current_ids(scope);
+    record->head.pid = ids >> 32;
+    record->head.tid = ids;
+
+    if (request->flags & KP_STACK_KERNEL)
+        record->kernel_count =
+            kp_stack_chain(context, &writer.walker, walk->kernel, request->flags & KP_STACK_SKIP);
+    if (request->flags & KP_STACK_USER)
+        kp_take_user_stack(context, &writer.walker, ring);
+    __u64 token = kp_write_stack(&writer, ring, state) ? record->head.stack : KP_STACK_LOST;
+    __sync_lock_test_and_set(&walk->is_borrowed, false);
+    return token;
+}

@@ -1,0 +1,161 @@
+// A stack as it travels through a ring, and what the host tells the programs that take one.
+#pragma once
+
+#include "ring.h"
+#include "runtime/runtime.h"
+
+enum kp_stack_flags {
+    KP_STACK_SKIP = 0xff, // this many of the innermost kernel frames are left out
+    KP_STACK_USER = 0x100,
+    KP_STACK_KERNEL = 0x200,
+    KP_STACK_ONCE = 0x400, // just one row will name it
+};
+
+enum {
+    KP_STACK_FRAMES = 127, // the most of the kernel's own, and of a chain of frame pointers
+    KP_WALK_FRAMES = 2048,
+    KP_STACK_REGISTERS = 34,
+    KP_STACK_BLOCK = 1024,
+    KP_STACK_BLOCKS = 63,       // the most in a dump,
+    KP_STACK_DEEP_BLOCKS = 2048 // or in one that the rule table's `deep_bytes` pays for
+};
+
+// The token of a stack that found the ring full.
+#define KP_STACK_LOST 1
+
+// A stack travels in a record of its own, before the rows that name it by its token. The host keeps
+// the latest one of each slot, which is the token's upper half. There follow, in this order:
+//
+//   `kernel_count` addresses
+//   `walked_count` addresses, the user frames that the walker found
+//   as many stack pointers, if `runtimes` is not 0
+//   `runtime_count` of struct kp_runtime_frame
+//
+// and if `blocks` is not 0, for the host to unwind from the last walked frame or from the start:
+//
+//   `chain_count` addresses by frame pointers, where the dump does not reach the outermost frame
+//   KP_STACK_REGISTERS words, the start of struct pt_regs
+//   `blocks` blocks of the user stack, of which the first holds the stack pointer's address
+struct kp_stack_record {
+    struct kp_row head;
+    __u64 ip;          // of the sample that it belongs to, or 0
+    __u64 start_stack; // of the process: see struct kp_runtime_process
+    // The code that the walker had no rule for, if it is in a file.
+    __u64 unknown_address;
+    __u64 unknown_file;
+    __u64 unknown_offset;
+    __u32 blocks;
+    __u16 walked_count;
+    __u16 runtime_count;
+    __u8 kernel_count;
+    __u8 chain_count;
+    __u8 runtimes; // a bit for each that the process was known to have
+    __u8 once;
+    __u8 is_32_bit;
+};
+
+static inline __attribute__((always_inline)) __u64
+kp_stack_bytes(const struct kp_stack_record *record)
+{
+    __u32 words = record->kernel_count + record->walked_count + record->chain_count;
+    if (record->runtimes)
+        words += record->walked_count;
+    if (record->blocks)
+        words += KP_STACK_REGISTERS;
+    return sizeof(*record) + words * sizeof(__u64) +
+           record->runtime_count * sizeof(struct kp_runtime_frame) +
+           (__u64)record->blocks * KP_STACK_BLOCK;
+}
+
+// Where the running kernel has some fields. Each is in the struct that its group names.
+struct kp_stack_offsets {
+    struct {
+        __u32 flags, mm, thread_pointer;
+    } task;
+    struct {
+        __u32 start_stack, vdso;
+        __u32 tree;     // the root of its maple tree; 0 before Linux 6.1
+        __u32 sequence; // of changes to its mappings; 0 where they are not counted
+    } mm;
+    struct {
+        __u32 start, end, mm, page, file;
+    } vma;
+    struct {
+        __u32 inode;
+    } file;
+    struct {
+        __u32 number, size, changed_s, changed_ns;
+    } inode;
+};
+
+// The constants of every program that takes stacks. The verifier drops the code that they rule out.
+struct kp_stack_settings {
+    struct kp_stack_offsets offsets;
+    __u32 walks;    // else all stacks are dumps
+    __u32 runtimes; // a bit for each whose code is to run
+    __u32 is_arm64;
+    __u32 page_shift;
+    __u32 scratch_count;
+    __u64 address_mask; // what pointer authentication leaves of a return address
+};
+
+// Where struct pt_regs has some registers, in words.
+#define KP_REGISTER_PC(is_arm64) ((is_arm64) ? 32 : 16)
+#define KP_REGISTER_SP(is_arm64) ((is_arm64) ? 31 : 19)
+#define KP_REGISTER_FP(is_arm64) ((is_arm64) ? 29 : 4)
+#define KP_REGISTER_GOROUTINE(is_arm64) ((is_arm64) ? 28 : 1)
+#define KP_REGISTER_COUNT(is_arm64) ((is_arm64) ? 34 : 21)
+#define KP_REGISTER_LINK 30
+
+// A mapping of a process, as the walker found it.
+struct kp_code_mapping {
+    __u64 stamp; // of the address space, at that moment
+    __u64 start;
+    __u64 end;
+    __u64 bias; // an address less this is its offset in the file
+    __u64 file; // 0 if there is none
+};
+
+enum {
+    KP_WALK_MAPPINGS = 128,
+    KP_MAPLE_NODE_WORDS = 32,
+};
+
+// A stack that is being taken: a value of an array map, which one program at a time borrows.
+// State that is kept here is unknown to the verifier, which so has few paths to follow.
+struct kp_walk {
+    __u64 is_borrowed;
+    __u64 task; // the kernel's addresses
+    __u64 mm;
+    __u64 stamp;
+    __u64 thread_pointer;
+
+    // The frame that the walker is at, which is the last of `frames`.
+    __u64 pc;
+    __u64 sp;
+    __u64 fp;
+    __u64 link;       // 0 unless it is known
+    __u64 is_calling; // `pc` is a return address; else it was interrupted
+    __u64 is_whole;
+    __u64 must_resume; // the host could not repeat the steps so far
+    struct kp_code_mapping mapping;
+
+    __u64 block_address;
+    __u64 block[KP_STACK_BLOCK / 8];
+    __u64 tree_node;
+    __u64 node[KP_MAPLE_NODE_WORDS];
+    __u64 copy_offset;
+
+    struct kp_stack_record record;
+    __u64 registers[KP_STACK_REGISTERS]; // of the innermost user frame
+    __u64 kernel[KP_STACK_FRAMES];
+    __u64 chain[KP_STACK_FRAMES];
+    __u64 frames[KP_WALK_FRAMES];
+    __u64 stack_pointers[KP_WALK_FRAMES];
+    struct kp_code_mapping mappings[KP_WALK_MAPPINGS]; // a cache, by address
+
+    struct kp_runtime_process processes[KP_RUNTIME_COUNT];
+    __u64 runtime_state[KP_RUNTIME_COUNT][KP_RUNTIME_STATE_WORDS];
+    __u64 runtime_buffer[KP_RUNTIME_BUFFER_WORDS];
+    struct kp_runtime_frame runtime_frames[KP_RUNTIME_FRAMES];
+};

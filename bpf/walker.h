@@ -1,0 +1,125 @@
+// Walks a user stack by the rules that the host has taught, until the outermost frame or one for
+// which it has none. It interprets no CFI and makes no guess: the host does both, on a dump of what
+// is left, and then teaches the rules that were missing (host/unwind/teacher.h).
+#pragma once
+
+#include "mappings.h"
+#include "runtime/hooks.h"
+
+static __always_inline __u64 kp_count_bits(__u64 bits)
+{
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+// The number of the rule at that offset; 0 if there is none.
+static __always_inline __u64 kp_rule_number(const struct kp_rule_table *table, __u64 file,
+                                            __u64 offset)
+{
+    __u64 key = kp_line_key(file, offset);
+    const volatile struct kp_rule_line *line;
+    for (__u32 probe = 0;; probe++) {
+        line = &table->lines[kp_below(kp_line_slot(key, probe), KP_LINES)];
+        if (line->key == key)
+            break;
+        if (probe == KP_LINE_PROBES - 1)
+            return 0;
+    }
+    __u64 starts = line->starts;
+    __u64 row = kp_count_bits(starts << (KP_LINE_BYTES - 1 - offset % KP_LINE_BYTES)) - 1;
+    barrier_var(row);
+    if (row >= KP_LINE_ROWS)
+        return 0;
+    __u64 number = line->rules[row];
+    // The host may have rewritten it meanwhile.
+    return line->key == key && line->starts == starts ? number : 0;
+}
+
+static __always_inline enum kp_step kp_follow_rule(const struct kp_walker *walker,
+                                                   const struct kp_rule *rule)
+{
+    struct kp_walk *walk = walker->walk;
+    if (!(rule->flags & KP_RULE_KNOWN))
+        return KP_STEP_UNKNOWN;
+    if (rule->flags & KP_RULE_OUTERMOST)
+        return KP_STEP_OUTERMOST;
+
+    __u64 cfa = (rule->flags & KP_RULE_CFA_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
+    if (rule->flags & KP_RULE_CFA_STORED && !kp_walk_load(walker, cfa, &cfa))
+        return KP_STEP_UNKNOWN;
+    __u64 base = rule->flags & KP_RULE_SIGNAL ? walk->sp : cfa;
+    __u64 pc = walk->link, fp = walk->fp;
+    if (rule->flags & KP_RULE_SAVES_FP && !kp_walk_load(walker, base + rule->fp_offset, &fp))
+        return KP_STEP_UNKNOWN;
+    if (rule->flags & KP_RULE_SAVES_RETURN &&
+        !kp_walk_load(walker, base + rule->return_offset, &pc))
+        return KP_STEP_UNKNOWN;
+    // Only a function that has made no call can have an empty frame.
+    if (!pc || (!(rule->flags & KP_RULE_SIGNAL) && cfa < walk->sp + walk->is_calling))
+        return KP_STEP_UNKNOWN;
+
+    kp_walk_return(walk, pc, cfa, fp);
+    if (rule->flags & KP_RULE_SIGNAL) {
+        walk->is_calling = false;
+        // The signal frame has the link register right after the frame pointer.
+        if (stack_settings.is_arm64)
+            kp_walk_load(walker, base + rule->fp_offset + 8, &walk->link);
+    }
+    return KP_STEP_MOVED;
+}
+
+static __always_inline enum kp_step kp_step_by_rules(const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+    const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
+    if (!table || !walk->mapping.file)
+        return KP_STEP_UNKNOWN;
+    __u64 offset = kp_walk_address(walk) - walk->mapping.bias;
+    __u64 number = kp_rule_number(table, walk->mapping.file, offset);
+    return kp_follow_rule(walker, &table->rules[kp_below(number, KP_RULES)]);
+}
+
+// Adds the walker's frame, and moves on to its caller.
+static long kp_walk_frame(__u32 index, const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+    __u64 at = kp_below(index, KP_WALK_FRAMES);
+    walk->frames[at] = walk->pc;
+    if (stack_settings.runtimes && walk->record.runtimes)
+        walk->stack_pointers[at] = walk->sp;
+    walk->record.walked_count = at + 1;
+    if (at == KP_WALK_FRAMES - 1 || !kp_walk_find_mapping(walker))
+        return 1;
+
+    enum kp_step step = kp_runtimes_step(walker);
+    if (step != KP_STEP_UNKNOWN)
+        walk->must_resume = true;
+    else
+        step = kp_step_by_rules(walker);
+    walk->is_whole = step == KP_STEP_OUTERMOST;
+    return step != KP_STEP_MOVED;
+}
+
+// Starts from the walk's `registers`.
+static __always_inline void kp_walk_stack(const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+    bool is_arm64 = stack_settings.is_arm64;
+    walk->pc = walk->registers[KP_REGISTER_PC(is_arm64)];
+    walk->sp = walk->registers[KP_REGISTER_SP(is_arm64)];
+    walk->fp = walk->registers[KP_REGISTER_FP(is_arm64)];
+    walk->link = is_arm64 ? walk->registers[KP_REGISTER_LINK] : 0;
+    walk->is_calling = false;
+    walk->block_address = 1;
+    walk->stamp = kp_mappings_stamp(walk);
+
+    kp_runtimes_begin(walk);
+    bpf_loop(KP_WALK_FRAMES, kp_walk_frame, (void *)walker, 0);
+    if (!walk->is_whole && kp_mapping_holds(&walk->mapping, walk)) {
+        walk->record.unknown_address = kp_walk_address(walk);
+        walk->record.unknown_file = walk->mapping.file;
+        walk->record.unknown_offset = kp_walk_address(walk) - walk->mapping.bias;
+    }
+    kp_runtimes_finish(walker);
+}

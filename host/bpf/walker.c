@@ -1,0 +1,289 @@
+#include "bpf/walker.h"
+
+#include "base/clock.h"
+#include "base/sysfs.h"
+#include "bpf/object.h"
+#include "bpf/ring.h"
+#include "programs/rules.h"
+#include "unwind/teacher.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#define IS_ARM64 (KP_ARCH_HOST == KP_ARCH_ARM64)
+
+// Where struct pt_regs has each register of kp_unwind_register_mask.
+#ifdef __x86_64__
+static const uint8_t SAVED_AT[] = {10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0};
+#else
+static const uint8_t SAVED_AT[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
+                                   11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+                                   22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32};
+#endif
+
+static struct {
+    unsigned references;
+    struct kp_stack_settings settings;
+    int scratch_map;
+    int rules_map;
+    int processes_map;
+    struct kp_teacher teacher;
+    struct kp_runtimes runtimes;
+    struct kp_bpf library; // loaded when a generated program first needs it
+} walker;
+
+static void leave_as_is(struct bpf_object *object, const void *context)
+{
+    (void)object;
+    (void)context;
+}
+
+// The kernel is asked only the first time.
+static bool learn_offsets(struct kp_stack_offsets *offsets, struct kp_error *err)
+{
+    static struct kp_stack_offsets known;
+    if (!known.task.mm) {
+        KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
+        if (!kp_bpf_load(&bpf, "stack_offsets", leave_as_is, NULL, err))
+            return false;
+        if (!kp_bpf_run(kp_bpf_program(&bpf, "learn"), -1) ||
+            bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, &known) != 0)
+            return kp_bpf_explain(err, errno, "run");
+    }
+    *offsets = known;
+    return true;
+}
+
+static bool choose_settings(struct kp_stack_settings *settings, struct kp_error *err)
+{
+    if (!learn_offsets(&settings->offsets, err))
+        return false;
+    settings->walks = settings->offsets.mm.tree && settings->offsets.inode.changed_s;
+    settings->is_arm64 = IS_ARM64;
+    settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
+    settings->scratch_count = 2 * (uint32_t)get_nprocs() + 2;
+    // A stack lies at the top of the addresses that a process gets without asking for more.
+    settings->address_mask =
+        IS_ARM64 ? UINT64_MAX >> __builtin_clzll((uintptr_t)__builtin_frame_address(0))
+                 : UINT64_MAX;
+    return true;
+}
+
+static void publish(struct kp_runtimes *runtimes, struct kp_runtime_key key,
+                    const struct kp_runtime_process *process)
+{
+    (void)runtimes;
+    if (process)
+        bpf_map_update_elem(walker.processes_map, &key, process, BPF_ANY);
+    else
+        bpf_map_delete_elem(walker.processes_map, &key);
+}
+
+static bool make_maps(struct kp_error *err)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, mappable, .map_flags = BPF_F_MMAPABLE);
+    // Before Linux 6.1, where nothing walks, a program in an interrupt may not use such a map.
+    LIBBPF_OPTS(bpf_map_create_opts, growing,
+                .map_flags = walker.settings.walks ? BPF_F_NO_PREALLOC : 0);
+    walker.scratch_map =
+        bpf_map_create(BPF_MAP_TYPE_ARRAY, "kperf_walks", sizeof(__u32), sizeof(struct kp_walk),
+                       walker.settings.scratch_count, NULL);
+    if (walker.scratch_map >= 0)
+        walker.rules_map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "kperf_rules", sizeof(__u32),
+                                          sizeof(struct kp_rule_table), 1, &mappable);
+    if (walker.rules_map >= 0)
+        walker.processes_map =
+            bpf_map_create(BPF_MAP_TYPE_HASH, "kperf_runtimes", sizeof(struct kp_runtime_key),
+                           sizeof(struct kp_runtime_process),
+                           walker.settings.walks ? KP_RUNTIME_PROCESSES : 1, &growing);
+    if (walker.processes_map < 0)
+        return kp_bpf_explain(err, errno, "make a map for");
+    void *table = mmap(NULL, sizeof(struct kp_rule_table), PROT_READ | PROT_WRITE, MAP_SHARED,
+                       walker.rules_map, 0);
+    if (table == MAP_FAILED)
+        return kp_fail_errno(err, errno, "cannot map a BPF program's variables");
+    walker.teacher.table = table;
+    walker.runtimes.publish = publish;
+    return true;
+}
+
+bool kp_walker_join(struct kp_error *err)
+{
+    if (walker.references++ == 0) {
+        walker.scratch_map = walker.rules_map = walker.processes_map = -1;
+        if (!choose_settings(&walker.settings, err) || !make_maps(err)) {
+            kp_walker_leave();
+            return false;
+        }
+    }
+    if (walker.settings.walks)
+        kp_teacher_allow_deep_dumps(&walker.teacher);
+    return true;
+}
+
+void kp_walker_leave(void)
+{
+    if (--walker.references > 0)
+        return;
+    kp_bpf_close(&walker.library);
+    kp_runtimes_free(&walker.runtimes);
+    if (walker.teacher.table)
+        munmap(walker.teacher.table, sizeof(*walker.teacher.table));
+    kp_teacher_free(&walker.teacher);
+    kp_fd_close(&walker.scratch_map);
+    kp_fd_close(&walker.rules_map);
+    kp_fd_close(&walker.processes_map);
+    memset(&walker, 0, sizeof(walker));
+}
+
+bool kp_walker_walks(void)
+{
+    return walker.settings.walks;
+}
+
+uint32_t kp_walker_runtimes(void)
+{
+    return walker.runtimes.found;
+}
+
+static const char *const MAP_NAMES[] = {"walk_scratch", "walk_rules", "walk_processes"};
+
+void kp_walker_configure(struct bpf_object *object, uint32_t runtimes)
+{
+    struct kp_stack_settings settings = walker.settings;
+    settings.runtimes = settings.walks ? runtimes : 0;
+    struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata.stacks");
+    if (constants)
+        bpf_map__set_initial_value(constants, &settings, sizeof(settings));
+    const int fds[] = {walker.scratch_map, walker.rules_map, walker.processes_map};
+    for (size_t i = 0; i < KP_COUNT(fds); i++)
+        bpf_map__reuse_fd(bpf_object__find_map_by_name(object, MAP_NAMES[i]), fds[i]);
+}
+
+void kp_walker_leave_out(struct bpf_object *object)
+{
+    for (size_t i = 0; i < KP_COUNT(MAP_NAMES); i++)
+        bpf_map__set_autocreate(bpf_object__find_map_by_name(object, MAP_NAMES[i]), false);
+}
+
+static void configure_library(struct bpf_object *object, const void *context)
+{
+    (void)context;
+    kp_walker_configure(object, kp_runtimes_known());
+}
+
+bool kp_walker_function(struct kp_buffer *code, struct kp_error *err)
+{
+    if (!walker.references)
+        return kp_fail(err, KP_ERROR_USAGE, "cannot send a stack to a source that has ended");
+    walker.library.needs_libbpf = true;
+    if (!walker.library.object &&
+        !kp_bpf_load(&walker.library, "library_stack", configure_library, NULL, err)) {
+        kp_bpf_close(&walker.library);
+        return false;
+    }
+    const struct bpf_program *program =
+        bpf_object__find_program_by_name(walker.library.object, "link");
+    const struct bpf_insn *call = bpf_program__insns(program);
+    const struct bpf_insn *end = call + bpf_program__insn_cnt(program);
+    while (call->code != (BPF_JMP | BPF_CALL) || call->src_reg != BPF_PSEUDO_CALL)
+        call++;
+    const struct bpf_insn *first = call + 1 + call->imm;
+    kp_buffer_append(code, first, (size_t)(end - first) * sizeof(*first));
+    return true;
+}
+
+void kp_walker_survey(struct kp_resolver *resolver, const struct kp_target *target)
+{
+    kp_pids pids = {0};
+    struct kp_error ignored;
+    if (kp_runtimes_known() && walker.settings.walks && !target->held)
+        kp_target_processes(target, &pids, &ignored);
+    KP_VEC_EACH (pid, &pids) {
+        struct kp_task_stat stat;
+        if (!kp_procfs_stat(*pid, &stat))
+            continue;
+        struct kp_runtime_view process = {*pid, kp_model_space(resolver->model, *pid, kp_now_ns())};
+        kp_runtimes_visit(&walker.runtimes, &process, stat.first_sp);
+    }
+    KP_VEC_FREE(&pids);
+}
+
+static struct kp_addresses take_addresses(const uint64_t **part, size_t count)
+{
+    *part += count;
+    return (struct kp_addresses){*part - count, count};
+}
+
+static void parse_dump(const struct kp_stack_record *record, const uint64_t *part,
+                       struct kp_parsed_stack *stack)
+{
+    for (size_t i = 0; i < KP_COUNT(SAVED_AT); i++)
+        stack->registers[i] = part[SAVED_AT[i]];
+    size_t below = part[KP_REGISTER_SP(IS_ARM64)] % KP_STACK_BLOCK;
+    stack->dump = (struct kp_stack_dump){
+        .register_abi = record->is_32_bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64,
+        .register_mask = kp_unwind_register_mask(KP_ARCH_HOST),
+        .registers = stack->registers,
+        .bytes = (const char *)(part + KP_STACK_REGISTERS) + below,
+        .size = (size_t)record->blocks * KP_STACK_BLOCK - below,
+        .limit = KP_UNWIND_DUMP_BYTES,
+    };
+    stack->raw.dump = &stack->dump;
+}
+
+bool kp_walker_parse(const struct kp_row *head, size_t size, struct kp_parsed_stack *stack)
+{
+    const struct kp_stack_record *record = (const void *)head;
+    if (size < sizeof(*record) || size < kp_stack_bytes(record))
+        return false;
+    struct kp_raw_stack *raw = &stack->raw;
+    *raw = (struct kp_raw_stack){
+        .pid = (pid_t)head->pid, .tid = (pid_t)head->tid, .time_ns = head->time_ns};
+    const uint64_t *part = (const void *)(record + 1);
+    raw->kernel = take_addresses(&part, record->kernel_count);
+    raw->user = take_addresses(&part, record->walked_count);
+    stack->walk = (struct kp_stack_walk){
+        .has_frames = record->walked_count > 0,
+        .teacher = &walker.teacher,
+        .unknown = {record->unknown_address, record->unknown_file, record->unknown_offset},
+        .runtimes = &walker.runtimes,
+        .start_stack = record->start_stack,
+        .present = record->runtimes,
+    };
+    if (walker.settings.walks)
+        raw->walk = &stack->walk;
+    if (record->runtimes) {
+        stack->walk.stack_pointers = take_addresses(&part, record->walked_count).items;
+        stack->walk.captured = (const void *)part;
+        stack->walk.captured_count = record->runtime_count;
+        part += record->runtime_count * sizeof(struct kp_runtime_frame) / sizeof(*part);
+    }
+    if (record->chain_count) {
+        raw->user = take_addresses(&part, record->chain_count);
+        raw->user_is_cut = record->chain_count == KP_STACK_FRAMES;
+    }
+    if (record->blocks)
+        parse_dump(record, part, stack);
+    return true;
+}
+
+void kp_walker_study(struct kp_resolver *resolver, struct kp_chunk *lesson)
+{
+    if (!lesson)
+        return;
+    kp_resolver_update(resolver);
+    for (size_t at = 0; at < lesson->size;) {
+        const struct kp_ring_entry *entry = (const void *)(lesson->bytes + at);
+        at += kp_ring_entry_bytes(entry->size);
+        struct kp_parsed_stack stack;
+        if (kp_walker_parse((const void *)(entry + 1), entry->size, &stack))
+            kp_resolver_study(resolver, &stack.raw);
+    }
+    kp_chunk_free(lesson);
+}

@@ -1,0 +1,33 @@
+// Which runtimes each live process has, and what each keeps about it. For the loop thread only.
+#pragma once
+
+#include "base/map.h"
+#include "runtime/runtime.h"
+
+// Zero it, and set `publish`.
+struct kp_runtimes {
+    // Tells the walker of a process, or with NULL that it has gone.
+    void (*publish)(struct kp_runtimes *runtimes, struct kp_runtime_key key,
+                    const struct kp_runtime_process *process);
+    uint32_t found; // a bit for each runtime that a process has had
+
+    struct kp_map processes; // by pid
+    uint64_t swept_ns;
+    kp_spliced_frames lists[2];
+    KP_VEC(struct kp_runtime_frame) captured;
+};
+
+// A bit for each runtime that there is.
+uint32_t kp_runtimes_known(void);
+
+void kp_runtimes_free(struct kp_runtimes *runtimes);
+
+// Looks for runtimes in a process, if it has mapped anything since the last look. `start_stack` is
+// as in struct kp_runtime_process.
+void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_view *process,
+                       uint64_t start_stack);
+
+// Lets each runtime whose bit is in `present` splice its frames in. `stack` has those of all of
+// them, and gets the result as its `frames`, which last until the next call.
+void kp_runtimes_splice(struct kp_runtimes *runtimes, uint32_t present, uint64_t start_stack,
+                        struct kp_runtime_stack *stack);

@@ -1,0 +1,176 @@
+#include "unwind/teacher.h"
+
+#include "programs/rules.h"
+#include "unwind/cursor.h"
+
+#include <stdatomic.h>
+
+enum {
+    NOT_TAUGHT,
+    NOT_EXPRESSIBLE, // the number of a second rule that is not known: it has been looked at
+    FIRST_RULE,
+};
+
+#define DEEP_DUMP_BYTES (64 << 20)
+
+void kp_teacher_free(struct kp_teacher *teacher)
+{
+    kp_map_free(&teacher->numbers);
+}
+
+void kp_teacher_identify(struct kp_module *module, uint64_t file)
+{
+    struct kp_cfi *cfi = kp_cfi_of(module);
+    if (cfi)
+        *kp_cfi_file_key(cfi) = file;
+}
+
+void kp_teacher_allow_deep_dumps(struct kp_teacher *teacher)
+{
+    __atomic_store_n(&teacher->table->deep_bytes, DEEP_DUMP_BYTES, __ATOMIC_RELAXED);
+}
+
+// False if the rules need more than the walker follows.
+static bool express(const struct kp_unwind_arch *arch, const struct kp_cfi_rules *rules,
+                    struct kp_rule *rule)
+{
+    *rule = (struct kp_rule){.flags = KP_RULE_KNOWN};
+    if (rules->outermost) {
+        rule->flags |= KP_RULE_OUTERMOST;
+        return true;
+    }
+    const struct kp_cfi_rule *cfa = &rules->cfa;
+    if (cfa->ops || (cfa->base != arch->sp && cfa->base != arch->fp))
+        return false;
+    rule->cfa_offset = cfa->offset;
+    rule->flags |= (cfa->base == arch->fp ? KP_RULE_CFA_FROM_FP : 0) |
+                   (cfa->stored ? KP_RULE_CFA_STORED : 0) | (rules->signal ? KP_RULE_SIGNAL : 0);
+
+    for (const struct kp_cfi_rule *saved = rules->saved; saved < rules->saved + rules->saved_count;
+         saved++) {
+        bool is_slot =
+            saved->stored && !saved->ops && saved->base == (rules->signal ? arch->sp : KP_CFI_CFA);
+        if (saved->target == arch->sp)
+            return false;
+        if (saved->target != rules->return_register && saved->target != arch->fp)
+            continue;
+        if (!is_slot)
+            return false;
+        *(saved->target == arch->fp ? &rule->fp_offset : &rule->return_offset) = saved->offset;
+        rule->flags |= saved->target == arch->fp ? KP_RULE_SAVES_FP : KP_RULE_SAVES_RETURN;
+    }
+    return rule->flags & KP_RULE_SAVES_RETURN ||
+           (arch->has_link_register && rules->return_register == arch->at_entry->return_register);
+}
+
+// Adds the rule to the table if it is new.
+static uint16_t number_of(struct kp_teacher *teacher, const struct kp_unwind_arch *arch,
+                          const struct kp_cfi_rules *rules)
+{
+    struct kp_rule rule;
+    if (!rules || !express(arch, rules, &rule))
+        return NOT_EXPRESSIBLE;
+    uint64_t hash = kp_hash_bytes(&rule, sizeof(rule));
+    const struct kp_map_entry *known = kp_map_find(&teacher->numbers, hash);
+    if (known)
+        return (uint16_t)known->number;
+    size_t number = FIRST_RULE + teacher->numbers.count;
+    if (number == KP_RULES)
+        return NOT_EXPRESSIBLE;
+    teacher->table->rules[number] = rule;
+    kp_map_put(&teacher->numbers, hash)->number = number;
+    return (uint16_t)number;
+}
+
+// The line with that key; else one that is free or is to make way.
+static struct kp_rule_line *line_for(const struct kp_teacher *teacher, uint64_t key)
+{
+    for (uint32_t probe = 0; probe < KP_LINE_PROBES; probe++) {
+        struct kp_rule_line *line = &teacher->table->lines[kp_line_slot(key, probe)];
+        if (line->key == key || !line->key)
+            return line;
+    }
+    return &teacher->table->lines[kp_line_slot(key, teacher->lessons % KP_LINE_PROBES)];
+}
+
+static uint16_t number_at(const struct kp_rule_line *line, uint64_t key, uint64_t offset)
+{
+    int rows = __builtin_popcountll(line->starts << (KP_LINE_BYTES - 1 - offset % KP_LINE_BYTES));
+    return line->key == key && rows <= KP_LINE_ROWS ? line->rules[rows - 1] : NOT_TAUGHT;
+}
+
+// Programs read the line meanwhile. They check its key and `starts` once more afterwards.
+static void write_line(struct kp_rule_line *line, uint64_t key, const uint16_t *numbers)
+{
+    struct kp_rule_line written = {0};
+    size_t rows = 0;
+    for (size_t at = 0; at < KP_LINE_BYTES; at++) {
+        if (at > 0 && numbers[at] == numbers[at - 1])
+            continue;
+        written.starts |= UINT64_C(1) << at;
+        if (rows < KP_LINE_ROWS)
+            written.rules[rows++] = numbers[at];
+    }
+    __atomic_store_n(&line->key, 0, __ATOMIC_SEQ_CST);
+    __atomic_exchange_n(&line->starts, written.starts, __ATOMIC_SEQ_CST);
+    memcpy(line->rules, written.rules, sizeof(line->rules));
+    __atomic_store_n(&line->key, key, __ATOMIC_SEQ_CST);
+}
+
+// Fills in the part of a line that lies in the function around `offset`.
+static void add_function(struct kp_teacher *teacher, const struct kp_cursor *cursor,
+                         uint64_t offset, uint16_t *numbers)
+{
+    uint64_t first = offset - offset % KP_LINE_BYTES, start, end;
+    if (!kp_cfi_function(cursor->cfi, offset, &start, &end))
+        return;
+    const struct kp_cfi_rules *previous = NULL;
+    uint16_t number = NOT_EXPRESSIBLE;
+    for (uint64_t at = KP_MAX(start, first); at < KP_MIN(end, first + KP_LINE_BYTES); at++) {
+        const struct kp_cfi_rules *rules = kp_cfi_find(cursor->cfi, at);
+        if (rules != previous)
+            number = number_of(teacher, cursor->arch, rules);
+        previous = rules;
+        if (numbers[at - first] == NOT_TAUGHT)
+            numbers[at - first] = number;
+    }
+}
+
+static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
+                  const struct kp_cfi_rules *rules)
+{
+    uint64_t file = cursor->cfi ? *kp_cfi_file_key(cursor->cfi) : 0;
+    if (!file)
+        return;
+    uint64_t offset = kp_cursor_offset(cursor) - (cursor->kind != KP_FRAME_INTERRUPTED);
+    uint64_t key = kp_line_key(file, offset);
+    struct kp_rule_line *line = line_for(teacher, key);
+    uint16_t number = number_of(teacher, cursor->arch, rules);
+    if (number_at(line, key, offset) == number)
+        return;
+
+    uint16_t numbers[KP_LINE_BYTES];
+    for (size_t at = 0; at < KP_LINE_BYTES; at++)
+        numbers[at] = number_at(line, key, at);
+    if (cursor->rules)
+        add_function(teacher, cursor, offset, numbers);
+    numbers[offset % KP_LINE_BYTES] = number;
+    write_line(line, key, numbers);
+    teacher->lessons += number_at(line, key, offset) == number;
+}
+
+void kp_teach_rules(struct kp_teacher *teacher, const struct kp_cursor *cursor)
+{
+    const struct kp_unwind_arch *arch = cursor->arch;
+    // The C library's description of a signal frame has a rule for the stack pointer too.
+    bool is_kernel_frame = cursor->kind == KP_FRAME_SIGNAL_RETURN && cursor->cfi &&
+                           arch->is_signal_return(cursor->region.module, kp_cursor_offset(cursor));
+    teach(teacher, cursor, is_kernel_frame ? arch->signal_return : cursor->rules);
+}
+
+void kp_teach_frame_pointer(struct kp_teacher *teacher, const struct kp_cursor *cursor)
+{
+    // With a link register the frame record does not tell the caller's stack pointer.
+    if (cursor->kind == KP_FRAME_CALLING && !cursor->arch->has_link_register)
+        teach(teacher, cursor, cursor->arch->frame_record);
+}
