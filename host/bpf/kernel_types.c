@@ -216,6 +216,21 @@ bool kp_kernel_types_read(struct kp_kernel_types *types, struct kp_error *err)
     return kp_error_advise(err, "it needs a kernel with CONFIG_DEBUG_INFO_BTF");
 }
 
+bool kp_kernel_types_per_cpu(const struct kp_kernel_types *types, const char *name,
+                             uint32_t *offset)
+{
+    int id = btf__find_by_name_kind(types->kernel, ".data..percpu", BTF_KIND_DATASEC);
+    const struct btf_type *section = id > 0 ? btf__type_by_id(types->kernel, (uint32_t)id) : NULL;
+    for (uint32_t i = 0; section && i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *place = btf_var_secinfos(section) + i;
+        *offset = place->offset;
+        if (strcmp(name_at(types->kernel, btf__type_by_id(types->kernel, place->type)->name_off),
+                   name) == 0)
+            return true;
+    }
+    return false;
+}
+
 int kp_kernel_types_open_module(const char *name)
 {
     for (uint32_t id = 0; bpf_btf_get_next_id(id, &id) == 0;) {

@@ -23,5 +23,9 @@ struct kp_kernel_types {
 bool kp_kernel_types_read(struct kp_kernel_types *types, struct kp_error *err);
 void kp_kernel_types_close(struct kp_kernel_types *types);
 
+// Where a per-CPU variable lies in each CPU's area. False if the kernel's BTF lists no such one.
+bool kp_kernel_types_per_cpu(const struct kp_kernel_types *types, const char *name,
+                             uint32_t *offset);
+
 // A descriptor of a module's BTF in the kernel, for the caller to close; -1 if it has none.
 int kp_kernel_types_open_module(const char *name);

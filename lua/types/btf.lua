@@ -73,6 +73,11 @@ function M.spell(id) end
 ---@return integer id
 function M.canonical(id) end
 
+--- Where a per-CPU variable of the kernel lies in each CPU's area.
+---@param name string
+---@return integer?
+function M.per_cpu_offset(name) end
+
 --- The variable that holds an ELF address. Only DWARF has any.
 ---@param vaddr integer
 ---@return { name: string, type: integer, vaddr: integer }?

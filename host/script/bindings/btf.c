@@ -202,13 +202,29 @@ static int types_variables(lua_State *L)
     return 1;
 }
 
+static int types_per_cpu_offset(lua_State *L)
+{
+    uint32_t offset;
+    own_types(L);
+    if (own_view(L)->module ||
+        !kp_kernel_types_per_cpu(&own_view(L)->btf, luaL_checkstring(L, 1), &offset))
+        return 0;
+    lua_pushnumber(L, offset);
+    return 1;
+}
+
 static struct view *push_view(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
-        {"find", types_find},           {"names", types_names},
-        {"describe", types_describe},   {"spell", types_spell},
-        {"canonical", types_canonical}, {"global", types_global},
-        {"variables", types_variables}, {0},
+        {"find", types_find},
+        {"names", types_names},
+        {"describe", types_describe},
+        {"spell", types_spell},
+        {"canonical", types_canonical},
+        {"global", types_global},
+        {"variables", types_variables},
+        {"per_cpu_offset", types_per_cpu_offset},
+        {0},
     };
     lua_newtable(L);
     struct view **box = kp_lua_new_box(L, &TYPES);

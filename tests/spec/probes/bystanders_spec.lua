@@ -19,6 +19,33 @@ describe("a point that fires in interrupts", function()
     on.any_task = false
     assert.same({ "rawtp:softirq_entry" }, bpf.on("rawtp:softirq_entry", function() end, on).points)
   end)
+
+  it("is warned of when it is counted for a command", function()
+    probing.need_bpf()
+    local function warnings(event)
+      return support.kperf({ "stat", "-e", event, "--", "true" }).stderr
+    end
+    assert.matches("fires in interrupts", warnings("block:block_rq_complete"))
+    assert.equal("", warnings("block:block_rq_issue"))
+  end)
+
+  it("is found out at run time if it is not well known #guest", function()
+    probing.need_bpf()
+    local function warnings(point, any_task)
+      local code = 'require("kperf.bpf").on(%q, function() end, { any_task = %s }) kperf.wait()'
+      -- No point is known to it, and a sampler keeps a timer going.
+      code = 'require("kperf.internal.source.interrupts").fires_in_any_task = function() end '
+        .. 'kperf.sample({ event = "cpu-clock" }) '
+        .. code:format(point, any_task)
+      return support.kperf({ "-e", code, "--", support.workload("jit"), "none", "busy" }).stderr
+    end
+    assert.matches(
+      " (%d+) of %1 firings were in interrupts.*any_task",
+      warnings("rawtp:hrtimer_expire_entry", nil)
+    )
+    assert.not_matches("in interrupts", warnings("rawtp:hrtimer_expire_entry", false))
+    assert.not_matches("in interrupts", warnings("rawtp:sched_switch", nil))
+  end)
 end)
 
 local ORPHANED = [[

@@ -56,6 +56,7 @@
 ---@field point kperf.bpf.Point
 ---@field scope? kperf.native.ScopeFacts without one, it runs for every task
 ---@field admits_all? boolean it runs for every task on the scope's CPUs, the host's too
+---@field prologue? kperf.bpf.Body runs for every task, before the test of the scope
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
 ---@field max_turns? integer of a loop whose length is known only at run time
 ---@field counter? fun(event: string): kperf.bpf.Counter

@@ -6,11 +6,12 @@ local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
-local interrupts = require("kperf.internal.bpf.points.interrupts")
+local interrupts = require("kperf.internal.source.interrupts")
 local links = require("kperf.native.links")
 local objects = require("kperf.internal.bpf.objects")
 local points = require("kperf.internal.bpf.points")
 local run = require("kperf.internal.run")
+local surveys = require("kperf.internal.bpf.survey")
 local targets = require("kperf.internal.target")
 
 ---@class kperf.bpf.ProbeOptions
@@ -29,6 +30,7 @@ local targets = require("kperf.internal.target")
 ---@field package programs kperf.bpf.Program[] one for each of `points`
 ---@field package links kperf.native.Links
 ---@field package scopes kperf.native.Scope[]
+---@field package survey kperf.bpf.Survey
 ---@field package has_counters? boolean
 ---@field package on_end fun()
 ---@field package is_closed? boolean
@@ -137,6 +139,7 @@ function Probe:close()
       end
     end
   end
+  self.survey:close()
   local totals, where = faults(self)
   for _, name in ipairs(check.sorted_keys(where)) do
     host.warn(
@@ -221,6 +224,8 @@ local function attach(probe, places, fn, options)
     if is_anywhere and not context.admits_all and any_task == nil then
       refuse_bystanders(place)
     end
+    local is_open_question = any_task == nil and not links.is_machine(watched.native)
+    context.prologue = is_open_question and probe.survey:add(place) or nil
     local program = objects.for_target(target, function()
       return compile(fn, context, place)
     end)
@@ -270,7 +275,7 @@ function M.new(spellings, fn, given)
       table.insert(places, place)
     end
   end
-  probe.links, probe.scopes = links.new(), {}
+  probe.links, probe.scopes, probe.survey = links.new(), {}, surveys.new(#places)
   function probe.on_end()
     probe:close()
   end

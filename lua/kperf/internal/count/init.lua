@@ -3,6 +3,7 @@ local Driver = require("kperf.internal.count.driver")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
+local interrupts = require("kperf.internal.source.interrupts")
 local planner = require("kperf.internal.directory.plan")
 local registry = require("kperf.internal.source.registry")
 local shape = require("kperf.internal.source.shape")
@@ -167,6 +168,9 @@ local function capture(options)
       options.name
         .. ": counting user mode only: kernel mode needs root, CAP_PERFMON or kernel.perf_event_paranoid=1"
     )
+  end
+  for _, column in ipairs(plan.columns) do
+    interrupts.warn_of_event(options.name, column.spec or "", options.target)
   end
   if findings.split then
     host.warn(options.name .. ": a metric's events do not fit the counters at once, so they take turns")

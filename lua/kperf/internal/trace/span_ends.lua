@@ -3,7 +3,7 @@ local closed = require("kperf.internal.bpf.points.closed")
 local errors = require("kperf.errors")
 local exits = require("kperf.internal.bpf.points.exits")
 local host = require("kperf.native.host")
-local interrupts = require("kperf.internal.bpf.points.interrupts")
+local interrupts = require("kperf.internal.source.interrupts")
 local points = require("kperf.internal.bpf.points")
 
 --- A program of bpf/spans.bpf.c, and where it runs.

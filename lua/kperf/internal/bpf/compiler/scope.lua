@@ -35,6 +35,9 @@ function M.admit(b)
   if not (scope and facts) then
     return
   end
+  if b.context.prologue then
+    b.context.prologue(b)
+  end
   if not b.context.admits_all then
     local tid = b:load(b:call("get_current_task_btf"), facts.tid_offset, 4)
     b:exit_when("eq", bit_of(b, scope, THREADS, tid), 0)

@@ -1,5 +1,8 @@
 --- The kernel's points that fire in interrupts, or in a thread that works for others. The current task is
 --- then a bystander, so a probe that is limited to a target would see a few firings by chance.
+local host = require("kperf.native.host")
+local links = require("kperf.native.links")
+
 local M = {}
 
 ---@param text string names, in which `*` stands for anything
@@ -46,7 +49,7 @@ local BY_KIND = {
   fexit = FUNCTIONS,
 }
 
----@param point kperf.bpf.Point
+---@param point { kind: string, name: string }
 ---@return boolean
 function M.fires_in_any_task(point)
   local name = point.name:match("^.*:([^+]*)")
@@ -56,6 +59,22 @@ function M.fires_in_any_task(point)
     end
   end
   return false
+end
+
+--- Warns of a perf event that would count a chance few of its firings for that target.
+---@param source string the name of the source
+---@param spec string
+---@param target kperf.Target
+function M.warn_of_event(source, spec, target)
+  local category, name = spec:match("^([%w_]+):([%w_]+)")
+  -- The scheduler also charges its events to the task that they are about.
+  local is_suspect = category
+    and category ~= "sched"
+    and M.fires_in_any_task({ kind = "tracepoint", name = ":" .. name })
+  if is_suspect and not links.is_machine(target.native) then
+    local cause = '%s: "%s:%s" fires in interrupts or for other tasks, so only a chance few are the target\'s'
+    host.warn(cause:format(source, category, name) .. "\n  watch the whole machine, with -a")
+  end
 end
 
 return M
