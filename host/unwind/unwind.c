@@ -7,6 +7,7 @@
 
 #define CACHE_LINE_BYTES 64
 #define PREFETCHED_BYTES 4096
+#define LONGEST_PUSH 2 // of a register, on x86-64
 
 // The frames found so far.
 struct trail {
@@ -209,28 +210,58 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
     return input->dump_size >= input->dump_limit ? KP_UNWIND_TOO_DEEP : KP_UNWIND_UNREADABLE;
 }
 
-// In the trap of a uprobe, the program counter is at first past the breakpoint. Past a return it
-// has the rules of other code, which lead nowhere.
-static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
+// Moves the cursor to `distance` bytes from the sampled program counter. False without CFI there.
+static bool restart(struct kp_cursor *cursor, const struct kp_cursor *start, int distance)
 {
-    struct kp_cursor cursor = *start;
-    kp_cursor_interrupt(&cursor, cursor.registers.values[cursor.arch->pc]);
-    enum kp_unwind_end end = unwind_dump(&cursor, trail);
-    if (end == KP_UNWIND_WHOLE || trail->count != 1 || !start->arch->breakpoint_advance)
-        return end;
+    *cursor = *start;
+    uint64_t *pc = &cursor->registers.values[cursor->arch->pc];
+    *pc += (uint64_t)distance;
+    return kp_cursor_interrupt(cursor, *pc) && cursor->rules;
+}
 
+// The length of the instruction at the sampled address if its CFI shows it to be a push; else 0.
+static int push_length(const struct kp_cursor *start)
+{
+    struct kp_cursor cursor;
+    if (!restart(&cursor, start, 0) || cursor.rules->cfa.base != start->arch->sp)
+        return 0;
+    int64_t pushed = cursor.rules->cfa.offset + (int64_t)sizeof(uint64_t);
+    for (int length = 1; length <= LONGEST_PUSH; length++) {
+        if (restart(&cursor, start, length) && cursor.rules->cfa.base == start->arch->sp &&
+            cursor.rules->cfa.offset == pushed)
+            return length;
+    }
+    return 0;
+}
+
+// Only the callers are taken from such a guess: the leaf is where the sample says.
+static bool is_whole_from(const struct kp_cursor *start, int distance, struct trail *trail)
+{
     struct kp_unwind_frame leaf = trail->frames[0];
-    cursor = *start;
-    uint64_t *pc = &cursor.registers.values[cursor.arch->pc];
-    *pc -= cursor.arch->breakpoint_advance;
+    struct kp_cursor cursor;
     trail->count = 0;
-    bool is_whole = kp_cursor_interrupt(&cursor, *pc) && cursor.rules &&
+    bool is_whole = distance && restart(&cursor, start, distance) &&
                     unwind_dump(&cursor, trail) == KP_UNWIND_WHOLE;
-    // Only the callers are taken from this guess: the leaf is where the sample says.
     trail->frames[0] = leaf;
     if (!is_whole)
         trail->count = 1;
-    return is_whole ? KP_UNWIND_WHOLE : end;
+    return is_whole;
+}
+
+// In the trap of a uprobe on x86 the registers disagree twice. At first the program counter is past
+// the breakpoint, where the rules may be those of other code. And the kernel's push_emulate_op moves
+// the stack pointer before the program counter. Either way the rules lead nowhere.
+static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
+{
+    struct kp_cursor cursor;
+    restart(&cursor, start, 0);
+    enum kp_unwind_end end = unwind_dump(&cursor, trail);
+    if (end == KP_UNWIND_WHOLE || trail->count != 1 || !start->arch->breakpoint_advance)
+        return end;
+    return is_whole_from(start, -start->arch->breakpoint_advance, trail) ||
+                   is_whole_from(start, push_length(start), trail)
+               ? KP_UNWIND_WHOLE
+               : end;
 }
 
 // Moves to the next address that the walker found, if it passes the checks that a dump's would.
