@@ -3,6 +3,7 @@ local Account = require("kperf.internal.source.account")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
+local interrupts = require("kperf.internal.source.interrupts")
 local native = require("kperf.native.sample")
 local registry = require("kperf.internal.source.registry")
 local units = require("kperf.internal.units")
@@ -148,6 +149,7 @@ local function capture(options)
   options.fields = fields
 
   local driver, outcome = native.open(options.target.native, options)
+  interrupts.warn_of_event(options.name, options.event, options.target)
   if outcome.user_only then
     host.warn(
       "time in the kernel is not sampled, for want of privilege\n"

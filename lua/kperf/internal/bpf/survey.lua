@@ -101,8 +101,9 @@ function Survey:close()
   self.map:close()
   self.map = nil
   if worst then
+    local cause = "%s: %d of %d firings were in interrupts, of which the probe saw only those under the target"
     host.warn(
-      ("%s: %d of %d firings were in interrupts, of which the probe saw only those under the target\n  %s"):format(
+      (cause .. "\n  %s"):format(
         worst.name,
         worst.interrupts,
         worst.all,
