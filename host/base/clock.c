@@ -13,6 +13,7 @@
 #define FIRST_NAMESPACE 0xEFFFFFFAU
 
 int64_t kp_clock_own_offset_ns;
+static int64_t own_boot_offset_ns;
 
 // A kernel without time namespaces has only the first.
 static ino_t namespace_at(const char *directory, const char *name)
@@ -22,7 +23,7 @@ static ino_t namespace_at(const char *directory, const char *name)
     return stat(path, &status) == 0 ? status.st_ino : FIRST_NAMESPACE;
 }
 
-static bool read_offset(const char *directory, int64_t *offset_ns)
+static bool read_offset(const char *directory, const char *clock, int64_t *offset_ns)
 {
     *offset_ns = 0;
     ino_t namespace = namespace_at(directory, "time");
@@ -32,23 +33,29 @@ static bool read_offset(const char *directory, int64_t *offset_ns)
     if (namespace != namespace_at(directory, "time_for_children"))
         return false;
     KP_AUTO_FREE char *text = kp_sysfs_text("%s/timens_offsets", directory);
-    char *numbers = text ? strstr(text, "monotonic") : NULL;
+    char *numbers = text ? strstr(text, clock) : NULL;
     if (!numbers)
         return false;
-    int64_t seconds = strtoll(numbers + strlen("monotonic"), &numbers, 10);
+    int64_t seconds = strtoll(numbers + strlen(clock), &numbers, 10);
     *offset_ns = seconds * (int64_t)KP_NS_PER_S + strtoll(numbers, NULL, 10);
     return true;
 }
 
 __attribute__((constructor)) static void learn_own_offset(void)
 {
-    read_offset("/proc/self", &kp_clock_own_offset_ns);
+    read_offset("/proc/self", "monotonic", &kp_clock_own_offset_ns);
+    read_offset("/proc/self", "boottime", &own_boot_offset_ns);
+}
+
+uint64_t kp_boot_ns(void)
+{
+    return kp_clock_ns(CLOCK_BOOTTIME) - (uint64_t)own_boot_offset_ns;
 }
 
 bool kp_clock_offset_of(pid_t pid, int64_t *offset_ns)
 {
     KP_AUTO_FREE char *directory = kp_format("/proc/%d", kp_proc_live_thread(pid));
-    return read_offset(directory, offset_ns);
+    return read_offset(directory, "monotonic", offset_ns);
 }
 
 void kp_timer_set(int timer, uint64_t time_ns, uint64_t interval_ns)

@@ -40,6 +40,9 @@ static inline uint64_t kp_now_ns(void)
     return kp_clock_ns(CLOCK_MONOTONIC) - (uint64_t)kp_clock_own_offset_ns;
 }
 
+// The kernel's own CLOCK_BOOTTIME.
+uint64_t kp_boot_ns(void);
+
 // Has a timerfd of CLOCK_MONOTONIC expire at a time of kp_now_ns, and then at each interval unless
 // that is 0. A time of 0 stops it.
 void kp_timer_set(int timer, uint64_t time_ns, uint64_t interval_ns);

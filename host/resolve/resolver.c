@@ -133,7 +133,9 @@ struct kp_location kp_resolver_locate(const struct kp_resolver *resolver, uint64
                                       enum kp_cpu_mode mode)
 {
     if (mode == KP_MODE_KERNEL)
-        return (struct kp_location){.module = resolver->kernel, .flags = KP_LOCATION_KERNEL};
+        return (struct kp_location){.module =
+                                        kp_resolver_kernel(resolver, address, resolver->time_ns),
+                                    .flags = KP_LOCATION_KERNEL};
     const struct kp_mapping *mapping =
         mode == KP_MODE_USER ? kp_space_find(resolver->space, address, resolver->time_ns) : NULL;
     if (!mapping)

@@ -6,6 +6,7 @@
 #include "resolve/raw_stack.h"
 #include "resolve/sideband.h"
 #include "runtime/processes.h"
+#include "symbol/kernel/running.h"
 
 struct kp_interned_frame {
     struct kp_unwind_frame frame;
@@ -96,6 +97,15 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
 
 // Unwinds a stack only for what the kernel's walker can be taught from it.
 void kp_resolver_study(struct kp_resolver *resolver, const struct kp_raw_stack *raw);
+
+// The module of an address in the kernel: `kernel`, or that of a BPF program which ran at
+// `time_ns`.
+static inline struct kp_module *kp_resolver_kernel(const struct kp_resolver *resolver,
+                                                   uint64_t address, uint64_t time_ns)
+{
+    bool is_live = resolver->sideband.sideband && resolver->kernel;
+    return is_live ? kp_kernel_at(resolver->kernel, address, time_ns) : resolver->kernel;
+}
 
 // The location of an instruction; and the id of that in `stacks`, which is quicker.
 struct kp_location kp_resolver_locate(const struct kp_resolver *resolver, uint64_t address,

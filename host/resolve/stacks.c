@@ -77,9 +77,9 @@ static uint32_t intern_stack(struct kp_resolver *resolver, const struct kp_raw_s
     for (size_t i = user.count; i-- > 0;)
         intern(resolver, depth++, &resolver->frames[i]);
     for (size_t i = raw->kernel.count; i-- > 0;) {
-        struct kp_location location = {.module = resolver->kernel,
-                                       .flags =
-                                           KP_LOCATION_KERNEL | (i > 0 ? KP_LOCATION_RETURN : 0)};
+        struct kp_location location = {
+            .module = kp_resolver_kernel(resolver, raw->kernel.items[i] - (i > 0), raw->time_ns),
+            .flags = KP_LOCATION_KERNEL | (i > 0 ? KP_LOCATION_RETURN : 0)};
         intern(resolver, depth++, &(struct kp_unwind_frame){raw->kernel.items[i], location});
     }
     if (user.count + raw->kernel.count == 0 && raw->ip)
@@ -89,8 +89,10 @@ static uint32_t intern_stack(struct kp_resolver *resolver, const struct kp_raw_s
     return depth ? resolver->recent.items[depth - 1].stack : 0;
 }
 
-static bool is_timeless(struct kp_location location)
+static bool is_timeless(const struct kp_resolver *resolver, struct kp_location location)
 {
+    if (location.flags & KP_LOCATION_KERNEL)
+        return location.module == resolver->kernel;
     return !location.module || !kp_module_is_jit(location.module);
 }
 
@@ -98,7 +100,7 @@ static bool is_timeless(struct kp_location location)
 static bool may_recur(const struct kp_resolver *resolver)
 {
     KP_VEC_EACH (recent, &resolver->recent) {
-        if (!is_timeless(recent->frame.location))
+        if (!is_timeless(resolver, recent->frame.location))
             return false;
     }
     return true;
@@ -137,15 +139,16 @@ __attribute__((noinline)) static uint32_t look_up_code(struct kp_resolver *resol
     struct kp_code_region region;
     if (mode != KP_MODE_USER || resolver->time_ns < space->changed_ns ||
         !kp_resolver_find_code(resolver, address, &region)) {
-        uint32_t id = kp_stacks_location(stacks, kp_resolver_locate(resolver, address, mode));
-        if (mode == KP_MODE_KERNEL)
+        struct kp_location location = kp_resolver_locate(resolver, address, mode);
+        uint32_t id = kp_stacks_location(stacks, location);
+        if (mode == KP_MODE_KERNEL && is_timeless(resolver, location))
             resolver->kernel_location = id;
         return id;
     }
     struct kp_location location = {.module = region.module, .bias = region.bias};
-    resolver->recent_code = (struct kp_recent_code){space->version, region.start,
-                                                    is_timeless(location) ? region.end : 0,
-                                                    kp_stacks_location(stacks, location)};
+    resolver->recent_code = (struct kp_recent_code){
+        space->version, region.start, is_timeless(resolver, location) ? region.end : 0,
+        kp_stacks_location(stacks, location)};
     return resolver->recent_code.location;
 }
 
@@ -155,7 +158,8 @@ uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum k
     const struct kp_recent_code *recent = &resolver->recent_code;
     if (resolver->recent_stacks != stacks)
         return look_up_code(resolver, address, mode, stacks);
-    if (mode == KP_MODE_KERNEL && resolver->kernel_location)
+    if (mode == KP_MODE_KERNEL && resolver->kernel_location &&
+        kp_resolver_kernel(resolver, address, resolver->time_ns) == resolver->kernel)
         return resolver->kernel_location;
     if (mode == KP_MODE_USER && address >= recent->start && address < recent->end &&
         recent->version == resolver->space->version &&
@@ -183,7 +187,7 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
         struct kp_location innermost = innermost_location(resolver, raw);
         uint32_t stack = kp_stacks_push(
             stacks, callers->stack, kp_stacks_location(stacks, innermost), innermost_address(raw));
-        if (is_timeless(innermost))
+        if (is_timeless(resolver, innermost))
             kp_known_chains_add(known, (struct kp_known_chain){resolver->chain_hash, stack, *end});
         return stack;
     }

@@ -249,8 +249,8 @@ static bool is_whole_from(const struct kp_cursor *start, int distance, struct tr
 }
 
 // In the trap of a uprobe on x86 the registers disagree twice. At first the program counter is past
-// the breakpoint, where the rules may be those of other code. And the kernel's push_emulate_op moves
-// the stack pointer before the program counter. Either way the rules lead nowhere.
+// the breakpoint, where the rules may be those of other code. And the kernel's push_emulate_op
+// moves the stack pointer before the program counter. Either way the rules lead nowhere.
 static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
 {
     struct kp_cursor cursor;

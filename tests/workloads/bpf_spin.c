@@ -1,16 +1,16 @@
-// Loads a BPF program named "spinner" that is attached to nothing, runs it for 200 ms of CPU time,
-// prints "done", and keeps it loaded until killed. Prints "refused" if the kernel will not have it.
+// bpf_spin [NAME]: loads a BPF program named NAME or "spinner" that is attached to nothing, runs it
+// for 200 ms of CPU time, prints "done", and keeps it loaded until killed. Prints "refused" if the
+// kernel will not have it.
 #include <linux/bpf.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define LENGTH 2000
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct bpf_insn code[LENGTH] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = 1}};
     for (int i = 1; i < LENGTH - 1; i++)
@@ -22,7 +22,7 @@ int main(void)
     load.insn_cnt = LENGTH;
     load.insns = (uintptr_t)code;
     load.license = (uintptr_t) "Dual MIT/GPL";
-    memcpy(load.prog_name, "spinner", sizeof "spinner");
+    snprintf(load.prog_name, sizeof load.prog_name, "%s", argc > 1 ? argv[1] : "spinner");
     long program = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof load);
 
     static char packet[64];

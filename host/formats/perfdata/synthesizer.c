@@ -184,8 +184,14 @@ static struct kp_module *running_twin(struct kp_synthesizer *synthesizer, uint64
 static void tell_kernel(struct kp_synthesizer *synthesizer, uint64_t address,
                         struct kp_module *kernel)
 {
-    if (!kernel || kp_map_put(&synthesizer->kernel_addresses, address)->number++ > 0)
+    uint64_t key = kp_hash_add((uintptr_t)kernel, address);
+    if (!kernel || kp_map_put(&synthesizer->kernel_addresses, key)->number++ > 0)
         return;
+    struct kp_kernel_region own;
+    if (kp_kernel_region(kernel, address, &own) && own.kind == KP_REGION_PROGRAM) {
+        tell_region(synthesizer, address, kernel);
+        return;
+    }
     if (!kp_kernel_region(kernel, 0, &(struct kp_kernel_region){0}))
         kernel = running_twin(synthesizer, address, kernel);
     // The core comes first, even if no row is in it: it shows which boot this was.

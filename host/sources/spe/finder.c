@@ -104,10 +104,14 @@ uint32_t kp_spe_look_up_location(struct kp_spe_finder *finder, struct kp_spe_ran
 {
     struct kp_spe_range range = {address - address % SET_BYTES, SET_BYTES, 0, UINT64_MAX, pid, 0};
     struct kp_location location = {0};
-    if (finder->resolver && kp_is_kernel_address(address))
-        location = kp_resolver_locate(finder->resolver, address, KP_MODE_KERNEL);
-    else if (finder->resolver && pid >= 0)
+    if (finder->resolver && kp_is_kernel_address(address)) {
+        location =
+            (struct kp_location){.module = kp_resolver_kernel(finder->resolver, address, time_ns),
+                                 .flags = KP_LOCATION_KERNEL};
+        range.size = location.module == finder->resolver->kernel ? range.size : 0;
+    } else if (finder->resolver && pid >= 0) {
         location = user_location(finder->resolver, &range, address, time_ns, is_code);
+    }
     range.location = kp_stacks_location(finder->stacks, location);
     if (range.size > 0) {
         memmove(set + 1, set, (KP_SPE_RANGE_WAYS - 1) * sizeof(*set));

@@ -7,21 +7,21 @@
 #include "base/console.h"
 #include "base/sysfs.h"
 #include "symbol/kernel/kallsyms.h"
+#include "symbol/kernel/programs.h"
 #include "symbol/kernel/query.h"
 #include "symbol/kernel/region.h"
+#include "symbol/kernel/roster.h"
 #include "symbol/kind.h"
 #include "symbol/spans.h"
 #include "symbol/string_pool.h"
 
 #include <errno.h>
-#include <linux/bpf.h>
 #include <stdio.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#define MAX_BPF_FUNCTIONS 256
 #define MAX_LOADED_SYMBOL_SIZE 65536
 #define PAGE_BYTES 4096
+#define ROSTER_EVERY_NS KP_NS_PER_S
+#define ROSTER_FRESH_NS (10 * KP_NS_PER_MS)
 
 // It ends where the next begins.
 struct core_symbol {
@@ -53,6 +53,11 @@ struct kernel {
     struct kp_kernel_query *query; // NULL without privilege
     bool tried_query;
     struct kp_map answers; // by address; only the core's, since the rest come and go
+
+    bool is_followed; // its addresses come from kp_kernel_at, and may be from the past
+    struct kp_programs programs;
+    struct kp_roster roster;
+    uint64_t roster_ns; // when it was last read
 };
 
 static FILE *open_list(const struct kernel *kernel)
@@ -121,54 +126,25 @@ static void read_core(struct kernel *kernel, uint64_t address)
     }
 }
 
-// Maps the start of each BPF function to its size, if we may ask. Programs are packed closely,
-// and those in between may have been unloaded since they ran.
-static void read_bpf_sizes(struct kp_map *sizes)
-{
-    union bpf_attr next;
-    memset(&next, 0, sizeof next);
-    for (; syscall(SYS_bpf, BPF_PROG_GET_NEXT_ID, &next, sizeof next) == 0;
-         next.start_id = next.next_id) {
-        union bpf_attr request;
-        memset(&request, 0, sizeof request);
-        request.prog_id = next.next_id;
-        KP_AUTO_CLOSE int fd =
-            (int)syscall(SYS_bpf, BPF_PROG_GET_FD_BY_ID, &request, sizeof request);
-        uint64_t starts[MAX_BPF_FUNCTIONS] = {0};
-        uint32_t lengths[MAX_BPF_FUNCTIONS] = {0};
-        struct bpf_prog_info info = {.nr_jited_ksyms = MAX_BPF_FUNCTIONS,
-                                     .nr_jited_func_lens = MAX_BPF_FUNCTIONS,
-                                     .jited_ksyms = (uintptr_t)starts,
-                                     .jited_func_lens = (uintptr_t)lengths};
-        request.info.bpf_fd = (uint32_t)fd;
-        request.info.info_len = sizeof info;
-        request.info.info = (uintptr_t)&info;
-        if (fd < 0 || syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &request, sizeof request) != 0)
-            continue;
-        for (size_t i = 0; i < MAX_BPF_FUNCTIONS && starts[i]; i++)
-            kp_map_put(sizes, starts[i])->number = lengths[i];
-    }
-}
-
+// BPF programs are packed closely, and those in between may have been unloaded since they ran.
 static void set_ends(struct kernel *kernel)
 {
-    struct kp_map sizes = {0};
     if (kernel->is_running)
-        read_bpf_sizes(&sizes);
+        kp_programs_list(&kernel->programs);
     KP_VEC_EACH (symbol, &kernel->loaded) {
-        const struct kp_map_entry *size = kp_map_find(&sizes, symbol->start);
+        const struct kp_program_function *function =
+            kp_programs_find(&kernel->programs, symbol->start);
         size_t next = KP_VEC_COUNT_UP_TO(&kernel->loaded, symbol->start);
         const struct loaded_symbol *after =
             next < kernel->loaded.count ? &kernel->loaded.items[next] : NULL;
-        if (size)
-            symbol->end = symbol->start + size->number;
+        if (function && function->start == symbol->start)
+            symbol->end = function->end;
         else if (after && after->owner == symbol->owner &&
                  after->start - symbol->start <= MAX_LOADED_SYMBOL_SIZE)
             symbol->end = after->start;
         else
             symbol->end = (symbol->start | (PAGE_BYTES - 1)) + 1;
     }
-    kp_map_free(&sizes);
 }
 
 // Modules and programs come and go, so they are read anew, in at most a fifth of the time.
@@ -199,6 +175,29 @@ static void refresh_loaded(struct kernel *kernel)
     kernel->loaded_expires_ns = kernel->is_running ? now_ns + 4 * (now_ns - began_ns) : UINT64_MAX;
 }
 
+static void read_roster(struct kernel *kernel, uint64_t unless_within_ns)
+{
+    uint64_t now_ns = kp_now_ns();
+    if (kernel->roster_ns && now_ns - kernel->roster_ns < unless_within_ns)
+        return;
+    kernel->roster_ns = now_ns;
+    KP_AUTO_FREE char *text = kp_sysfs_text("/proc/modules");
+    if (text)
+        kp_roster_read(&kernel->roster, text);
+}
+
+// Whether what is at `address` now may be the successor of what ran there.
+static bool is_in_doubt(struct kernel *kernel, uint64_t address, const char *name,
+                        const char *owner)
+{
+    if (!kernel->is_followed)
+        return false;
+    read_roster(kernel, ROSTER_FRESH_NS);
+    // A program that was there in time has a module of its own.
+    return strncmp(name, "bpf_prog_", strlen("bpf_prog_")) == 0 ||
+           kp_roster_was_reused(&kernel->roster, address, owner);
+}
+
 // Its name is NULL if no symbol holds `address`.
 static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address)
 {
@@ -214,9 +213,9 @@ static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address
     }
     refresh_loaded(kernel);
     count = KP_VEC_COUNT_UP_TO(&kernel->loaded, address);
-    return count > 0 && address < kernel->loaded.items[count - 1].end
-               ? kernel->loaded.items[count - 1]
-               : none;
+    struct loaded_symbol found = count > 0 ? kernel->loaded.items[count - 1] : none;
+    return address < found.end && !is_in_doubt(kernel, address, found.name, found.owner) ? found
+                                                                                         : none;
 }
 
 // Its name is NULL unless the kernel will give it without writing its list.
@@ -240,23 +239,64 @@ static struct kp_kernel_symbol ask_kernel(struct kernel *kernel, uint64_t addres
     return symbol;
 }
 
+// The function at `address` and its owner, which is never NULL.
+static struct kp_kernel_symbol function_at(struct kernel *kernel, uint64_t address)
+{
+    struct kp_kernel_symbol answer = ask_kernel(kernel, address);
+    if (!answer.name) {
+        struct loaded_symbol listed = symbol_at(&kernel->module, address);
+        answer.name = kp_kallsyms_is_code(listed.type) ? listed.name : NULL;
+        answer.owner = listed.owner;
+    } else if (answer.owner && is_in_doubt(kernel, address, answer.name, answer.owner)) {
+        answer = (struct kp_kernel_symbol){0};
+    }
+    answer.owner = answer.owner ? answer.owner : kernel->module.path;
+    return answer;
+}
+
 static const char *kernel_name(struct kp_module *module, uint64_t address)
 {
-    struct kp_kernel_symbol answer = ask_kernel((struct kernel *)module, address);
-    if (!answer.name)
-        return symbol_at(module, address).owner;
-    return answer.owner ? answer.owner : module->path;
+    return function_at((struct kernel *)module, address).owner;
 }
 
 static const char *kernel_function(struct kp_module *module, uint64_t address)
 {
     struct kernel *kernel = (struct kernel *)module;
-    const char *answer = ask_kernel(kernel, address).name;
-    if (answer)
-        return kp_string_pool_demangle(&kernel->strings, answer);
-    struct loaded_symbol symbol = symbol_at(module, address);
-    return kp_kallsyms_is_code(symbol.type) ? kp_string_pool_demangle(&kernel->strings, symbol.name)
-                                            : NULL;
+    const char *name = function_at(kernel, address).name;
+    return name ? kp_string_pool_demangle(&kernel->strings, name) : NULL;
+}
+
+static uint64_t kernel_revision(struct kp_module *module, bool at_once)
+{
+    (void)at_once;
+    return ((struct kernel *)module)->roster.departures;
+}
+
+// The name as it is now, doubtful or not.
+static const char *present_name(struct kp_module *module, uint64_t address)
+{
+    struct kernel *kernel = (struct kernel *)module;
+    const char *name = ask_kernel(kernel, address).name;
+    if (name)
+        return name;
+    kernel->loaded_expires_ns = 0;
+    refresh_loaded(kernel);
+    size_t count = KP_VEC_COUNT_UP_TO(&kernel->loaded, address);
+    const struct loaded_symbol *found = count ? &kernel->loaded.items[count - 1] : NULL;
+    return found && found->start == address ? found->name : NULL;
+}
+
+struct kp_module *kp_kernel_at(struct kp_module *module, uint64_t address, uint64_t time_ns)
+{
+    struct kernel *kernel = (struct kernel *)module;
+    if (time_ns > kernel->programs.listed_ns || !kernel->is_followed) {
+        kernel->is_followed = true;
+        kp_programs_list(&kernel->programs);
+        read_roster(kernel, ROSTER_EVERY_NS);
+    }
+    struct kp_module *program =
+        kp_programs_at(&kernel->programs, address, time_ns, module, present_name);
+    return program ? program : module;
 }
 
 static const char *kernel_data_symbol(struct kp_module *module, uint64_t address, uint64_t *within)
@@ -317,6 +357,8 @@ static void kernel_clear(struct kp_module *module)
         fclose(kernel->list);
     kp_kernel_query_close(kernel->query);
     kp_map_free(&kernel->answers);
+    kp_programs_free(&kernel->programs);
+    KP_VEC_FREE(&kernel->roster.entries);
     KP_VEC_FREE(&kernel->core);
     KP_VEC_FREE(&kernel->loaded);
     kp_string_pool_free(&kernel->strings);
@@ -330,6 +372,7 @@ struct kp_module *kp_kernel_new_listed(const char *path)
         .function = kernel_function,
         .data_symbol = kernel_data_symbol,
         .offset = kp_same_address,
+        .revision = kernel_revision,
         .region = kernel_region,
         .kernel_build_id = kernel_build_id,
         .clear = kernel_clear,

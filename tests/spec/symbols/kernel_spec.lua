@@ -1,4 +1,5 @@
 local kperf = require("kperf")
+local storage = require("support.storage")
 local support = require("support")
 local uv = require("luv")
 
@@ -33,23 +34,52 @@ describe("kernel names", function()
     assert.same({ name, "[loop]" }, { frame.func, frame.module })
   end)
 
-  it("cover BPF programs", function()
+  -- The samples of a BPF program, and the process that keeps it loaded.
+  local function sample_program(name)
     support.skip_unless(support.is_root, "not run as root")
     local folder = support.scratch()
-    local process = kperf.launch({ support.workload("bpf_spin"), stdout = folder .. "/said" })
-    finally(function()
-      process:close()
-    end)
-    local source = kperf.sample({ target = process, event = "cpu-clock" })
+    local process = kperf.launch({ support.workload("bpf_spin"), name, stdout = folder .. "/said" })
+    local source = kperf.sample({ target = process, event = "cpu-clock", stack = "fp" })
     local said = support.wait_until(function()
       return support.read(folder .. "/said"):match("%a+")
     end, "the program to run")
     source:stop()
-    local rows = source:collect()
+    if said ~= "done" then
+      process:close()
+    end
     support.skip_unless(said == "done", "this kernel refuses the program")
+    return source:collect(), process
+  end
+
+  it("cover BPF programs", function()
+    local rows, process = sample_program("spinner")
+    finally(function()
+      process:close()
+    end)
     local _, name = listed("_spinner\t\\[bpf\\]$")
     assert.equal(name, rows:top("func", 1)[1].func)
     assert.equal("[bpf]", rows:top("module", 1)[1].module)
+  end)
+
+  it("stay with a BPF program when another takes its place", function()
+    local earlier, process = sample_program("earlier")
+    process:close()
+    support.wait_until(function()
+      return not support.read("/proc/kallsyms"):find("_earlier\t")
+    end, "the program to be unloaded")
+    local later
+    later, process = sample_program("later")
+    finally(function()
+      process:close()
+    end)
+    for name, rows in pairs({ earlier = earlier, later = later }) do
+      assert.matches("_" .. name .. "$", rows:top("func", 1)[1].func)
+      assert.matches("_" .. name .. "$", rows:select("stack"):top("func", 1)[1].func)
+      assert.matches(
+        "_" .. name .. "$",
+        kperf.open(storage.saved(rows, "a.data")):table("sample"):top("func", 1)[1].func
+      )
+    end
   end)
 
   it("are missed with a note under kptr_restrict #guest", function()

@@ -101,7 +101,8 @@ function Survey:close()
   self.map:close()
   self.map = nil
   if worst then
-    local cause = "%s: %d of %d firings were in interrupts, of which the probe saw only those under the target"
+    local cause =
+      "%s: %d of %d firings were in interrupts, of which the probe saw only those under the target"
     host.warn(
       (cause .. "\n  %s"):format(
         worst.name,
