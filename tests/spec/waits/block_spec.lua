@@ -113,15 +113,15 @@ describe("block requests #guest", function()
 
   it("whose completion goes unreported are lost, and no stalls", function()
     disk = disks.loop()
-    local tracer = require("kperf.internal.trace.tracer")
-    local open = tracer.open
+    local native = require("kperf.native.ring")
+    local open = native.tracer
     finally(function()
-      tracer.open = open
+      native.tracer = open
     end)
     ---@diagnostic disable-next-line: duplicate-set-field
-    function tracer.open(options, description)
-      description.unwanted = { "on_complete" }
-      return open(options, description)
+    function native.tracer(target, request, object)
+      request.unwanted = { "on_complete" }
+      return open(target, request, object)
     end
     local rows, stats = waits.trace("block", {}, io_command("direct-write", disk.device, 4096, 10))
     assert.equal(0, #rows:where({ unfinished = true }))

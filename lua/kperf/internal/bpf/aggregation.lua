@@ -113,7 +113,7 @@ end
 ---@return kperf.bpf.Aggregation
 function M.new(kind, keys, given)
   local names = objects.check_names(keys, "bpf." .. kind, { "time", "dur", unpack(COLUMNS[kind]) })
-  local options = outlet.options(given, {
+  local own = {
     every = shape.check_every,
     unit = function(value, what)
       return #check.c_string(value, what) <= 15 and value
@@ -123,7 +123,8 @@ function M.new(kind, keys, given)
     max_keys = objects.check_max_keys,
     ring = units.size,
     symbols = check.c_string,
-  }, kind)
+  }
+  local function describe(options)
   local columns = options.every and { "time", "dur" } or {}
   for _, list in ipairs({ names, COLUMNS[kind] }) do
     for _, name in ipairs(list) do
@@ -131,8 +132,7 @@ function M.new(kind, keys, given)
     end
   end
   local traits = { keys = names, warnings = {} }
-  return outlet.new({
-    kind = kind,
+  return {
     verb = "add",
     names = names,
     columns = columns,
@@ -148,7 +148,9 @@ function M.new(kind, keys, given)
     dress = function(rows)
       return with_traits(kind, rows)
     end,
-  }, options) --[[@as kperf.bpf.Aggregation]]
+  }
+  end
+  return outlet.open(kind, own, given, describe) --[[@as kperf.bpf.Aggregation]]
 end
 
 return M

@@ -1,26 +1,22 @@
 --- The source of an aggregation or a stream. The first probe that uses it settles its columns and
 --- opens it, and unless it has a target of its own, it ends with those of its probes.
 local Latch = require("kperf.internal.run.latch")
-local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local live = require("kperf.internal.source.live")
 local objects = require("kperf.internal.bpf.objects")
 local registry = require("kperf.internal.source.registry")
-local sources = require("kperf.internal.source")
 local tables = require("kperf.internal.table")
-local targets = require("kperf.internal.target")
 
 --- What an aggregation or a stream says of itself.
 ---@class kperf.bpf.OutletKind
----@field kind string
 ---@field verb string the method that probes call
 ---@field names string[]
 ---@field columns string[] for as long as no probe uses it
 ---@field traits kperf.SourceTraits
 ---@field open fun(layout: kperf.bpf.Layout, target: kperf.Target): kperf.Driver, kperf.bpf.Maps
----@field sum? fun(rows: kperf.Table): kperf.Table makes one take of several that were stored
+---@field sum? fun(rows: kperf.Table): kperf.Table makes one batch of several that were stored
 ---@field dress? fun(rows: kperf.Table): kperf.Table
 
 ---@class kperf.bpf.Outlet: kperf.Driver
@@ -83,25 +79,11 @@ end
 
 local M = {}
 
---- Checks the options, as `kperf.source.options` does but without the need for a target.
----@param given any
----@param own table<string, kperf.Check>
----@param kind string
----@param target? kperf.Target the default, in place of those of its probes
----@param name? string the default, in place of `kind`
+--- The command line's recording, or else a target that stands for those of the source's probes.
 ---@return table
-function M.options(given, own, kind, target, name)
-  local all = {}
-  for key, value in pairs(check.table(given == nil and {} or given, "the options of bpf." .. kind)) do
-    all[key] = value
-  end
-  local usual = all.target == nil and default_target.exists() and default_target.get("bpf." .. kind)
-  local implied = target or usual and usual.recording and usual or { ended = Latch.new(), of_probes = {} }
-  all.target, all.name = all.target == nil and implied or all.target, all.name or name or kind
-  function own.target(value, what)
-    return value == implied and implied or targets.check_target(value, what)
-  end
-  return sources.options(all, own, "bpf." .. kind)
+local function implied_target()
+  local usual = default_target.exists() and default_target.get("a probe")
+  return usual and usual.recording and usual or { ended = Latch.new(), of_probes = {} }
 end
 
 --- Has an implied target end when the last of its probes' targets does.
@@ -120,26 +102,39 @@ local function depend(implied, target)
   end
 end
 
----@param about kperf.bpf.OutletKind
----@param options table from `M.options`
+---@param kind string such as "count" or "stream"
+---@param own table<string, kperf.Check> its options, beside those that all sources take
+---@param given any
+---@param describe fun(options: table): kperf.bpf.OutletKind
 ---@return kperf.Source
-function M.new(about, options)
-  local call = "bpf." .. about.kind
-  local outlet = setmetatable({ about = about, enabled = not options.paused }, Outlet)
+function M.open(kind, own, given, describe)
+  local call, options, about = "bpf." .. kind, nil, nil
+  local outlet = setmetatable({}, Outlet)
+  local function settle(checked)
+    options, about = checked, describe(checked)
+    outlet.about, outlet.enabled = about, not options.paused
+  end
   local function adapt(cursor)
     cursor.traits.sum = not options.keep and about.sum or nil
   end
-  local source = registry.open({
+  local source = registry.register(kind, {
+    call = call,
+    options = own,
+    implied_target = not (type(given) == "table" and given.target) and implied_target or nil,
     settings = { "ring", "max_keys", "symbols", "types", "unit", "units" },
-    driver = function()
+    driver = function(checked)
+      settle(checked)
       return outlet, about.traits
     end,
-    replay = function()
+    replay = function(checked)
+      settle(checked)
       return { adapt = adapt }
     end,
-  }, options)
+  })(given)
+  ---@cast options table
+  ---@cast about kperf.bpf.OutletKind
   local maps
-  local object = { kind = about.kind, call = call, names = about.names, types = options.types }
+  local object = { kind = kind, call = call, names = about.names, types = options.types }
   function object.open(_, target)
     if outlet.stopped or options.target.recording then
       local cause = ('the source "%s" %s'):format(

@@ -51,20 +51,20 @@ function M.new(names, given)
   for _, name in ipairs(HEAD) do
     head[#head + 1] = not shadowed[name] and name or nil
   end
-  local options = outlet.options(given, {
+  local own = {
     types = objects.check_types(names),
     units = function(value)
       return check.options(value, unit_checks, "units")
     end,
     ring = units.size,
     symbols = check.c_string,
-  }, "stream")
+  }
+  local function describe(options)
   local columns = { unpack(head) }
   for _, name in ipairs(names) do
     table.insert(columns, name)
   end
-  return outlet.new({
-    kind = "stream",
+  return {
     verb = "emit",
     names = names,
     columns = columns,
@@ -72,7 +72,9 @@ function M.new(names, given)
     open = function(arranged, target)
       return M.open_ring(head, arranged.fields, target, options)
     end,
-  }, options) --[[@as kperf.bpf.Stream]]
+  }
+  end
+  return outlet.open("stream", own, given, describe) --[[@as kperf.bpf.Stream]]
 end
 
 return M

@@ -30,10 +30,10 @@ local COMMON = {
 }
 
 --- Checks the options of a kind of source, with those that all take. A kind that takes `every`
---- sums what happens until it is taken, unless it is given one; that sets `summed`.
+--- sums what happens until it is read, unless it is given one; that sets `summed`.
 ---@param given any
 ---@param own table<string, kperf.Check>
----@param kind string such as "sample"
+---@param kind string such as "sample" or "trace.files", whose last word is the default name
 ---@param target? table stands in for the command line's
 ---@return table options with `target` (the object behind its handle), `name` and `memory` filled in
 return function(given, own, kind, target)
@@ -46,7 +46,7 @@ return function(given, own, kind, target)
   host.need_descriptors(SPARE_DESCRIPTORS, "open kperf." .. kind)
   local options = check.options(given, checks, "kperf." .. kind)
   options.target = options.target or target or default_target.get("kperf." .. kind)
-  options.is_named, options.name = options.name ~= nil, options.name or kind
+  options.is_named, options.name = options.name ~= nil, options.name or kind:match("[^.]+$")
   options.memory = options.memory or options.keep and DEFAULT_KEEP_MEMORY or DEFAULT_MEMORY
   if own.every and not options.every and not options.target.recording then
     options.every = options.keep and math.max(math.floor(options.keep / INTERVALS_TO_KEEP), 1e6)

@@ -1,8 +1,6 @@
 --- Kinds of source, built in or a user's, and the one choice between capturing rows and replaying them.
 local check = require("kperf.check")
-local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
-local Latch = require("kperf.internal.run.latch")
 local check_options = require("kperf.internal.source.options")
 local settings = require("kperf.internal.source.settings")
 local sources = require("kperf.internal.source")
@@ -16,7 +14,8 @@ local uv = require("luv")
 ---@field driver fun(options: table): kperf.Driver, kperf.SourceTraits starts to capture
 ---@field replay? fun(options: table): kperf.Replaying? turns the options into what is asked of stored rows
 ---@field stand_in? string whose stored rows it reads if a recording has none of its own name
----@field needs_target? boolean true by default
+---@field implied_target? fun(): table? stands in for the command line's, if it gives one
+---@field call? string what opens it, for messages, if that is not `kperf.NAME`: "trace.files"
 
 local M = {}
 
@@ -48,11 +47,8 @@ end
 ---@return fun(options?: table): kperf.Source open
 function M.register(name, kind)
   return function(given)
-    local is_alone = kind.needs_target == false and not default_target.exists()
-    return M.open(
-      kind,
-      check_options(given, kind.options or {}, name, is_alone and { ended = Latch.new() } or nil)
-    )
+    local implied = kind.implied_target and kind.implied_target()
+    return M.open(kind, check_options(given, kind.options or {}, kind.call or name, implied))
   end
 end
 

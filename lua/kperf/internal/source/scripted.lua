@@ -1,6 +1,8 @@
 --- The driver of a source that is written in Lua.
+local Latch = require("kperf.internal.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
+local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local internal = require("kperf.internal.table.internal")
@@ -25,7 +27,7 @@ local units = require("kperf.internal.units")
 
 --- Where a source that is written in Lua puts its rows.
 ---@class kperf.Feed
----@field pid? integer the first process of the source's target
+---@field pid? integer the first process of the source's target; nil without one
 ---@field package spec kperf.SourceSpec
 ---@field package names string[] the columns
 ---@field package known table<string, true>
@@ -214,7 +216,9 @@ function M.kind(name, given)
   return {
     options = spec.options,
     settings = own,
-    needs_target = false,
+    implied_target = function()
+      return not default_target.exists() and { ended = Latch.new() } or nil
+    end,
     driver = function(options)
       local feed =
         setmetatable({ spec = spec, names = names, known = known, pending = {}, queued = {} }, Feed)

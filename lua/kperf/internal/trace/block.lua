@@ -18,13 +18,9 @@ local TYPES = {
   "other",
 }
 
---- Rows have `type`, `device`, `block`, `size`, `tier`, `dur_per_4k`, `queued`, `errno`, `delayed`,
---- `request` and `path`. A request that has merged the I/O of several files or threads gives a row
---- for each.
----@param given? kperf.TraceOptions
----@return kperf.Source
-function M.open(given)
-  return tracer.open(tracer.options(given, {}, "block"), {
+---@return kperf.Tracer
+local function describe()
+  return {
     object = "block",
     noun = "requests",
     columns = {
@@ -43,7 +39,13 @@ function M.open(given)
     tells_lives = true,
     settings = { page_bytes = ffi.C.getpagesize() },
     why_missed = "too many pages were dirty at once, or the kernel left their completion unreported",
-  })
+  }
 end
+
+--- Rows have `type`, `device`, `block`, `size`, `tier`, `dur_per_4k`, `queued`, `errno`, `delayed`,
+--- `request` and `path`. A request that has merged the I/O of several files or threads gives a row
+--- for each.
+---@type fun(options?: kperf.TraceOptions): kperf.Source
+M.open = tracer.register("block", { describe = describe })
 
 return M

@@ -16,10 +16,9 @@ local function swaps_only_to_zram()
   return all > 0 and on_zram == all
 end
 
----@param given? kperf.TraceOptions
----@return kperf.Source
-function M.open(given)
-  return tracer.open(tracer.options(given, {}, "faults"), {
+---@return kperf.Tracer
+local function describe()
+  return {
     object = "faults",
     noun = "faults",
     columns = {
@@ -32,7 +31,10 @@ function M.open(given)
     settings = { only_zram = swaps_only_to_zram() },
     events = { on_fault = "page-faults", on_minor = "minor-faults", on_major = "major-faults" },
     tells_lives = true,
-  })
+  }
 end
+
+---@type fun(options?: kperf.TraceOptions): kperf.Source
+M.open = tracer.register("faults", { describe = describe })
 
 return M

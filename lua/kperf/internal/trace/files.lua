@@ -47,10 +47,9 @@ local function by_number(index)
   end)
 end
 
----@param given? kperf.TraceOptions
----@return kperf.Source
-function M.open(given)
-  return tracer.open(tracer.options(given, {}, "files"), {
+---@return kperf.Tracer
+local function describe()
+  return {
     object = "files",
     noun = "calls",
     columns = calls.with_outcome({
@@ -63,7 +62,10 @@ function M.open(given)
     settings = { types = by_number(1), fd_arguments = by_number(2), name_arguments = by_number(3) },
     tells_lives = true,
     why_missed = calls.WHY_MISSED,
-  })
+  }
 end
+
+---@type fun(options?: kperf.TraceOptions): kperf.Source
+M.open = tracer.register("files", { describe = describe })
 
 return M

@@ -9,16 +9,11 @@ local M = {}
 
 local STATES = { [0] = "runnable", "sleeping", "uninterruptible", "stopped", "idle" }
 
---- Rows have `state`, `blocked` and `runqueue` (the two parts of `dur`), and `waker_pid`,
---- `waker_tid` and `waker_comm`.
----@param given? kperf.OffcpuOptions
----@return kperf.Source
-function M.open(given)
-  local options = tracer.options(given, { kernel_stack = check.boolean }, "offcpu")
-  if options.kernel_stack then
-    options.stack = true
-  end
-  return tracer.open(options, {
+---@param options table
+---@return kperf.Tracer
+local function describe(options)
+  options.stack = options.kernel_stack or options.stack
+  return {
     object = "offcpu",
     noun = "waits",
     columns = {
@@ -31,7 +26,15 @@ function M.open(given)
     },
     settings = { kernel_stack = options.kernel_stack },
     why_missed = "the kernel left some context switches unreported, or there were too many threads",
-  }, { "kernel_stack" })
+  }
 end
+
+--- Rows have `state`, `blocked` and `runqueue` (the two parts of `dur`), and `waker_pid`,
+--- `waker_tid` and `waker_comm`.
+---@type fun(options?: kperf.OffcpuOptions): kperf.Source
+M.open = tracer.register(
+  "offcpu",
+  { options = { kernel_stack = check.boolean }, settings = { "kernel_stack" }, describe = describe }
+)
 
 return M

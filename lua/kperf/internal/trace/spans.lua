@@ -142,10 +142,10 @@ local function describe(options)
 end
 
 --- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event.
----@param given kperf.SpanOptions
----@return kperf.Source
-function M.open(given)
-  return tracer.open(tracer.options(given, OPTIONS, "spans"), describe, { "call", "from", "to", "events" })
-end
+---@type fun(options: kperf.SpanOptions): kperf.Source
+M.open = tracer.register(
+  "spans",
+  { options = OPTIONS, settings = { "call", "from", "to", "events" }, describe = describe }
+)
 
 return M

@@ -35,26 +35,28 @@ local function check_names(value, what)
   return chosen
 end
 
----@param given? kperf.SyscallOptions
----@return kperf.Source
-function M.open(given)
-  local options = tracer.options(given, { names = check_names }, "syscalls")
-  if options.names then
-    options.where = options.where or {}
-    options.where.syscall = check.sorted_keys(options.names)
-  end
+---@param options table
+---@return kperf.Tracer
+local function describe(options)
   local treatments = calls.tabulate(function(name)
     return (not options.names or options.names[name]) and (SPECIAL[name] or PLAIN) or nil
   end)
-  return (
-    tracer.open(options, {
-      object = "syscalls",
-      noun = "calls",
-      columns = calls.with_outcome({ { name = "syscall", type = "name", names = calls.names } }, 6),
-      settings = { treatments = treatments },
-      why_missed = calls.WHY_MISSED,
-    })
-  )
+  return {
+    object = "syscalls",
+    noun = "calls",
+    columns = calls.with_outcome({ { name = "syscall", type = "name", names = calls.names } }, 6),
+    settings = { treatments = treatments },
+    why_missed = calls.WHY_MISSED,
+  }
 end
+
+---@type fun(options?: kperf.SyscallOptions): kperf.Source
+M.open = tracer.register("syscalls", {
+  options = { names = check_names },
+  describe = describe,
+  where = function(options)
+    return { syscall = options.names and check.sorted_keys(options.names) }
+  end,
+})
 
 return M

@@ -3,13 +3,12 @@ local check = require("kperf.check")
 local native = require("kperf.native.ring")
 local registry = require("kperf.internal.source.registry")
 local ring = require("kperf.internal.trace.ring")
-local sources = require("kperf.internal.source")
 local units = require("kperf.internal.units")
 
 ---@class kperf.TraceOptions: kperf.SourceOptions
 ---@field min_dur? string such as "1ms": anything shorter is dropped in the kernel
 ---@field stack? boolean whether rows have stacks, which are whole without frame pointers
----@field symbols? string a folder with more debug files
+---@field symbols? string a directory with more debug files
 ---@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
 
 ---@class kperf.Tracer
@@ -30,25 +29,14 @@ local units = require("kperf.internal.units")
 --- By name. They are borrowed until the source ends.
 ---@alias kperf.TracerDescriptors { programs: table<string, integer>, maps: table<string, integer> }
 
-local M = {}
+--- A kind of tracer.
+---@class kperf.TracerKind
+---@field options? table<string, kperf.Check> its own, beside those that all tracers take
+---@field settings? string[] those of them that only say how to capture
+---@field describe fun(options: table): kperf.Tracer is not called for a recording
+---@field where? fun(options: table): table the stored rows that its own options keep, as for `t:where`
 
---- Checks a tracer's own options, with those that all take.
----@param given any
----@param own table<string, kperf.Check>
----@param kind string such as "files"
----@return table options
-function M.options(given, own, kind)
-  local checks =
-    { min_dur = units.duration, stack = check.boolean, symbols = check.c_string, ring = units.size }
-  for name, rule in pairs(own) do
-    checks[name] = rule
-  end
-  local options = sources.options(given, checks, "trace." .. kind)
-  options.name = given and given.name or kind
-  -- What the kernel would have dropped is left out of a recording too.
-  options.where = options.min_dur and { dur = { min = options.min_dur } }
-  return options
-end
+local M = {}
 
 ---@param options table
 ---@param tracer kperf.Tracer
@@ -109,20 +97,30 @@ local function capture(options, tracer)
     { noun = tracer.noun, facts = tracer.facts, warnings = warnings }
 end
 
----@param options table from `M.options`
----@param tracer kperf.Tracer|fun(options: table): kperf.Tracer a function is not called for a recording
----@param settings? string[] its own options that only say how to capture
----@return kperf.Source
-function M.open(options, tracer, settings)
-  return registry.open({
-    settings = { "ring", "symbols", unpack(settings or {}) },
-    driver = function()
-      return capture(options, type(tracer) == "function" and tracer(options) or tracer --[[@as kperf.Tracer]])
+--- Adds a kind of tracer.
+---@param name string such as "files"
+---@param kind kperf.TracerKind
+---@return fun(options?: table): kperf.Source open
+function M.register(name, kind)
+  local checks =
+    { min_dur = units.duration, stack = check.boolean, symbols = check.c_string, ring = units.size }
+  for option, rule in pairs(kind.options or {}) do
+    checks[option] = rule
+  end
+  return registry.register(name, {
+    call = "trace." .. name,
+    options = checks,
+    settings = { "ring", "symbols", unpack(kind.settings or {}) },
+    driver = function(options)
+      return capture(options, kind.describe(options))
     end,
-    replay = function()
-      return { where = options.where }
+    -- What the kernel would have dropped is left out of a recording too.
+    replay = function(options)
+      local where = kind.where and kind.where(options) or {}
+      where.dur = options.min_dur and { min = options.min_dur }
+      return { where = next(where) and where }
     end,
-  }, options)
+  })
 end
 
 return M

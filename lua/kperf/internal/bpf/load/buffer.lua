@@ -16,15 +16,15 @@ local M = {}
 local USUAL_TYPES = { ip = "code", addr = "data" }
 
 ---@param types kperf.native.Types?
----@param spelling string such as "struct event"
+---@param type_name string such as "struct event"
 ---@return kperf.bpf.Shape
-local function find_shape(types, spelling)
-  local name = spelling:match("[%w_]*%s*$"):gsub("%s", "")
+local function find_shape(types, type_name)
+  local name = type_name:match("[%w_]*%s*$"):gsub("%s", "")
   local id = types
     and (types.find("struct", name) or types.find("typedef", name) or types.find("union", name))
   if not id then
     local remedy = "compile with -g, and keep the type in use, as by a global `struct %s *unused;`"
-    errors.raise("not_found", ('the object has no type "%s"'):format(spelling), remedy:format(name))
+    errors.raise("not_found", ('the object has no type "%s"'):format(type_name), remedy:format(name))
   end
   return shapes.of(assert(types), assert(id))
 end
@@ -79,11 +79,11 @@ end
 
 ---@param map integer
 ---@param types kperf.native.Types?
----@param spelling string the type of its records
----@param options table from `kperf.source.options`
+---@param type_name string the type of its records
+---@param options table checked
 ---@return kperf.Source
-function M.open(map, types, spelling, options)
-  local shape = find_shape(types, spelling)
+function M.open(map, types, type_name, options)
+  local shape = find_shape(types, type_name)
   local members = shapes.flatten(
     { name = shape.kind == "record" and "" or "value", offset = 0, shape = shape },
     {}

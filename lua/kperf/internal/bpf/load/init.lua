@@ -1,5 +1,6 @@
 --- `bpf.load`: a user's own BPF object, as clang compiles it from C.
 local check = require("kperf.check")
+local check_options = require("kperf.internal.source.options")
 local default_target = require("kperf.internal.target.default")
 local entries = require("kperf.native.entries")
 local errors = require("kperf.errors")
@@ -9,7 +10,6 @@ local links = require("kperf.native.links")
 local load_buffer = require("kperf.internal.bpf.load.buffer")
 local maps = require("kperf.internal.bpf.load.map")
 local native = require("kperf.native.user_object")
-local outlet = require("kperf.internal.bpf.outlet")
 local points = require("kperf.internal.bpf.points")
 local run = require("kperf.internal.run")
 local shapes = require("kperf.internal.bpf.load.shapes")
@@ -113,7 +113,8 @@ function Object:stream(map, type, options)
     errors.raise("usage", ('"%s" already has a source'):format(map), "each record can be taken only once")
   end
   local own = { types = check.table, symbols = check.c_string }
-  local checked = outlet.options(options, own, "stream", self.target, map)
+  local checked = check_options(options, own, "bpf.stream", self.target)
+  checked.name = checked.is_named and checked.name or map
   type = check.c_string(type, "the type of the records")
   local source = load_buffer.open(about.fd, self.types, type, checked)
   self.streamed[map] = true
