@@ -41,6 +41,28 @@ describe("a file that a run is writing", function()
   end)
 end)
 
+describe("an older file where rows are to be streamed", function()
+  for _, extension in ipairs({ ".db", ".data" }) do
+    it("outlasts a run that fails to start, as " .. extension, function()
+      local directory = support.scratch()
+      local path = support.write(directory .. "/run" .. extension, "older")
+      local broken = support.write(directory .. "/broken", "#!/nonexistent/interpreter\n")
+      assert(kperf.uv.fs_chmod(broken, tonumber("755", 8)))
+      local script = "kperf.sample():record(...); kperf.sample({ event = 'misspelt' })"
+      for _, words in ipairs({
+        { "profile", "-o", path, "--", broken },
+        { "profile", "-o", path, "--", directory .. "/absent" },
+        { "-e", script, path, "--", "true" },
+      }) do
+        assert.is_true(support.kperf(words).status > 0)
+        assert.equal("older", support.read(path))
+      end
+      assert.equal(0, support.kperf({ "profile", "-e", "faults", "-c", "1", "-o", path, "--", "true" }).status)
+      assert.is_true(#kperf.open(path):table() > 0)
+    end)
+  end
+end)
+
 describe("-d", function()
   it("excludes the time that sources take to open", function()
     local script = [[

@@ -18,6 +18,9 @@ M.time = scheduler.live_time
 --- The status to leave with if the script neither fails nor calls `os.exit`.
 M.status = 0
 
+--- Whether the host is leaving because of an error.
+M.has_failed = false
+
 --- The status after a `usage` error.
 M.usage_status = 1
 
@@ -96,6 +99,7 @@ function M.fail(err, thread)
     host.out_of_memory()
   end
   host.say(describe(err, thread))
+  M.has_failed = true
   M.exit(errors.is(err) and err.code == "usage" and M.usage_status or 1)
 end
 
@@ -104,6 +108,7 @@ end
 ---@param remedy string
 function M.refuse_command_line(cause, remedy)
   host.say(cause .. "\n  " .. remedy)
+  M.has_failed = true
   M.exit(2)
 end
 

@@ -1,4 +1,5 @@
---- `source:record`: streams a source's rows to a file as they arrive.
+--- `source:record`: streams a source's rows to a file as they arrive. An older file is replaced only
+--- at the first write, so that a run which fails to start leaves it as it was.
 local Latch = require("kperf.internal.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
@@ -23,7 +24,8 @@ Recorder.__index = Recorder
 
 ---@class kperf.RecordedFile
 ---@field key string
----@field writer table
+---@field planned { start: (fun(): kperf.Stream), cancel: fun() }
+---@field writer? kperf.Stream from the first write on
 ---@field names table<string, true> of the sources that have written to it
 ---@field users integer
 ---@field identity? string as it was made
@@ -53,7 +55,9 @@ end
 ---@param err any
 local function fail(file, err)
   file.failure = err
-  pcall(file.writer.close, file.writer)
+  if file.writer then
+    pcall(file.writer.close, file.writer)
+  end
   files[file.key] = nil
   file.failed:set()
   run.own({
@@ -69,12 +73,24 @@ local function fail(file, err)
 end
 
 ---@param file kperf.RecordedFile
+---@return kperf.Stream
+local function writer_of(file)
+  if not file.writer then
+    file.writer = file.planned.start()
+    file.identity = export.identity(file.key)
+  end
+  return file.writer
+end
+
+---@param file kperf.RecordedFile
 ---@param name string
 ---@param rows kperf.Table
 ---@param stats table<string, any>
 local function append(file, name, rows, stats)
-  if not file.failure then
-    local ok, err = pcall(file.writer.append, file.writer, name, rows, stats)
+  if not file.failure and (file.writer or not run.has_failed) then
+    local ok, err = pcall(function()
+      writer_of(file):append(name, rows, stats)
+    end)
     if not ok then
       fail(file, err)
     end
@@ -103,6 +119,19 @@ local function read_back(path)
   return list
 end
 
+---@param path string
+---@return { start: (fun(): kperf.Stream), cancel: fun() }
+local function plan_stream(path)
+  export.check(path)
+  local stream = not export.streams(path) and export.stream(path)
+  return {
+    start = function()
+      return stream or export.stream(path)
+    end,
+    cancel = function() end,
+  }
+end
+
 --- Starts the file anew, with the rows of the sources that have ended, unless `name` is one of them.
 ---@param path string
 ---@param key string
@@ -112,8 +141,11 @@ local function start_file(path, key, name)
   local last = finished[key]
   local goes_on = last and not last.names[name] and last.identity and last.identity == export.identity(path)
   local tables = goes_on and read_back(path) or {}
-  local file = { key = key, writer = export.stream(path), names = goes_on and last.names or {}, users = 0 }
-  file.identity, file.failed = export.identity(path), Latch.new()
+  local file = { key = key, planned = plan_stream(path), names = goes_on and last.names or {}, users = 0 }
+  file.failed = Latch.new()
+  if not export.identity(path) then
+    writer_of(file)
+  end
   for _, stored in ipairs(tables) do
     append(file, stored.name, stored.table, stored.stats)
   end
@@ -151,6 +183,10 @@ local function leave_file(recorder)
   file.users = file.users - 1
   if file.users == 0 and not file.failure then
     files[file.key] = nil
+    if not file.writer then
+      file.planned.cancel()
+      return
+    end
     local ok, err = pcall(file.writer.close, file.writer)
     if not ok then
       fail(file, err)
@@ -193,7 +229,9 @@ function Recorder.new(source, path)
     write(recorder)
   end
   tap(earlier)
-  write(recorder)
+  if file.writer then
+    write(recorder)
+  end
   recorder:check()
   recorder.tap, backlog.taps[tap] = tap, true
   recorder.stop_ticking = clock.repeating(FLUSH_NS, flush)
