@@ -177,6 +177,25 @@ local function is_for(facts, cores)
   return #cores > 0
 end
 
+--- The makers of the built-in CPUs, by how their names start. Running a file to read its `matches`
+--- takes about 0.1 ms, which those of another maker are spared.
+local MAKERS = {
+  icelake = "GenuineIntel",
+  kunpeng = 0x48,
+  neoverse = 0x41,
+  sapphirerapids = "GenuineIntel",
+  skylake = "GenuineIntel",
+  zen = "AuthenticAMD",
+}
+
+---@param name string of a built-in file
+---@param core? kperf.CpuIdentity
+---@return boolean
+local function may_be_for(name, core)
+  local maker = MAKERS[name:match("^%a+")]
+  return core ~= nil and (not maker or maker == core.vendor or maker == core.implementer)
+end
+
 --- Packages come first, so that one can improve on a built-in file. A broken one is passed over:
 --- saving a result asks for the CPU's name too.
 ---@return string
@@ -193,7 +212,7 @@ local function identify()
     end
   end
   for _, name in ipairs(M.names()) do
-    if not packages.path("cpus", name) and is_for(M.facts(name), cores) then
+    if not packages.path("cpus", name) and may_be_for(name, cores[1]) and is_for(M.facts(name), cores) then
       return name
     end
   end
