@@ -43,4 +43,9 @@ function M.calls(t, options) end
 ---@return integer? rows in no known function; nil if it has no code addresses
 function M.unnamed(t) end
 
+--- A column `stack`, with one frame for each row's code address.
+---@param t kperf.Table
+---@return kperf.Table? stacks nil if it has no code addresses
+function M.of_addresses(t) end
+
 return M

@@ -147,12 +147,36 @@ static int unnamed(lua_State *L)
     return 1;
 }
 
+static int of_addresses(lua_State *L)
+{
+    const struct kp_column *code = kp_table_code_column(kp_lua_check_table(L, 1));
+    if (!code || code->type != KP_TYPE_ADDRESS)
+        return 0;
+    struct kp_stacks *stacks = kp_stacks_of(code->dictionary);
+    struct kp_column *column = kp_column_new_stack(code->dictionary);
+    kp_column_reserve(column, code->count);
+    for (size_t row = 0; row < code->count; row++) {
+        if (code->missing && code->missing[row])
+            kp_column_push_missing(column);
+        else
+            kp_column_push_id(column,
+                              kp_stacks_push(stacks, 0, code->locations[row], code->uint64s[row]));
+    }
+    struct kp_table *table = kp_table_new();
+    kp_table_add(table, "stack", column);
+    kp_lua_push_table(L, table);
+    return 1;
+}
+
 int kp_bind_stack(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__tostring", stack_tostring}, {"__eq", stack_equals}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"at", at}, {"calls", calls}, {"unnamed", unnamed}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"at", at},
+                                         {"calls", calls},
+                                         {"unnamed", unnamed},
+                                         {"of_addresses", of_addresses},
+                                         {NULL, NULL}};
     kp_lua_push_metatable(L, &kp_lua_stack_class);
     luaL_setfuncs(L, metamethods, 0);
     kp_lua_set_text(L, "__metatable", kp_lua_stack_class.name);

@@ -78,6 +78,26 @@ local TOOLS = {
   { "block", reads = "block" },
   { "offcpu", reads = "offcpu" },
   { "syscalls", reads = "syscalls" },
+  { "annotate", reads = "sample spe" },
+  { "diff", reads = "sample spe", compares = true },
+  { "slow", reads = "" }, -- it needs spans, samples and waits together, as in its own recording
+  { "when", "faults >= 0", "--record", "none", reads = "count", only = "counts by thread" },
+  { "topdown", reads = "" }, -- none of these counts has a top-down metric
+  { "serve", "--port", "0", reads = "" },
+}
+
+-- Each tool on a live command: its arguments, and what it prints. The SPE tools are in spec/spe.
+local LIVE_TOOLS = {
+  { "profile", "-e", "page-faults", "-c", "1", prints = "[1-9]%d* samples" },
+  { "top", "-e", "page-faults", "-c", "1", prints = "[1-9]%d* samples" },
+  { "annotate", "-e", "page-faults", "-c", "1", prints = "[1-9]%d* samples" },
+  { "stat", "-e", "faults", prints = "[1-9][%d,]* +faults" },
+  { "files", prints = "[1-9]%d* calls" },
+  { "faults", prints = "[1-9]%d* faults" },
+  { "block", prints = "%d+ requests" },
+  { "offcpu", prints = "[1-9]%d* waits?" },
+  { "syscalls", prints = "[1-9]%d* calls" },
+  { "slow", kinds.WORKLOAD .. ":handle", prints = "slow" },
 }
 
 local function check_formats(rows)
@@ -179,8 +199,10 @@ for _, kind in ipairs(SOURCES) do
 
     it("is read by every tool that makes sense, and refused by the others", function()
       for _, tool in ipairs(TOOLS) do
-        local result = support.kperf({ tool[1], "-i", path })
-        if (" " .. tool.reads .. " "):find(" " .. name .. " ", 1, true) and tool.but ~= kind.name then
+        local result =
+          support.kperf(support.prefixed({ unpack(tool) }, { tool.compares and path or "-i", path }))
+        local is_read = (" " .. tool.reads .. " "):find(" " .. name .. " ", 1, true)
+        if is_read and tool.but ~= kind.name and (tool.only or kind.name) == kind.name then
           assert.equal(0, result.status, tool[1] .. ": " .. result.stderr)
         else
           assert.is_true(result.status > 0, tool[1])
@@ -189,5 +211,20 @@ for _, kind in ipairs(SOURCES) do
         end
       end
     end)
+  end)
+end
+
+for _, tool in ipairs(LIVE_TOOLS) do
+  it(tool[1] .. " prints the same live and from its own recording", function()
+    support.skip_unless(support.is_root, "BPF and the kernel's events need root")
+    local path = support.scratch() .. "/run.db"
+    local live = support.kperf(support.prefixed({ unpack(tool) }, { "-o", path, "--", kinds.WORKLOAD }))
+    assert.equal(0, live.status, live.stderr)
+    assert.matches(tool.prints, live.stdout)
+    local replayed = support.kperf({ tool[1], "-i", path })
+    assert.equal(0, replayed.status, replayed.stderr)
+    -- A .db holds no machine code, and `top` also says how long the run was.
+    local compared = (tool[1] == "annotate" or tool[1] == "top") and tool.prints or ".*"
+    assert.equal(live.stdout:match(compared), replayed.stdout:match(compared))
   end)
 end

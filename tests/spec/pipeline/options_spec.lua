@@ -1,8 +1,11 @@
 -- Each option of each source, on live, perf.data and .db input, changes something or is an error.
+local bpf = require("kperf.bpf")
+local check = require("kperf.check")
 local files = require("support.spe_files")
 local host = require("kperf.native.host")
 local kinds = require("support.kinds")
 local kperf = require("kperf")
+local option_rule = require("support.options")
 local perfdata = require("support.perfdata")
 local support = require("support")
 
@@ -35,6 +38,12 @@ end
 local SEEN = {
   columns = function(run)
     return table.concat(run.rows:names(), " ")
+  end,
+  units = function(run)
+    return run.rows:unit(run.rows:has("sum") and "sum" or "call")
+  end,
+  derived = function(run)
+    return run.rows:has("func")
   end,
   any = function(run)
     return #run.rows > 0
@@ -109,7 +118,71 @@ local spans = tracer("spans", "kperf.SpanOptions", {
 })
 spans.base.call = HANDLE
 
+local block = tracer("block", "kperf.TraceOptions", {})
+-- The workload causes no block I/O. spec/waits has a disk, and these options are those of all tracers.
+block.tries.min_dur, block.tries.paused, block.tries.keep = false, false, false
+
+local function aggregation(options)
+  local counts = bpf.stats({ "call" }, options)
+  bpf.on("rawtp:sys_enter", function(e)
+    counts:add(e.arg2, 1)
+  end, { target = options.target })
+  return counts
+end
+
+local function stream(options)
+  local rows = bpf.stream({ "call" }, options)
+  bpf.on("rawtp:sys_enter", function(e)
+    rows:emit(e.arg2)
+  end, { target = options.target })
+  return rows
+end
+
+local scripted = kperf.register_source("numbers", {
+  columns = { "n" },
+  options = { count = check.integer(0) },
+  open = function(options, feed)
+    for n = 1, options.count or 30 do
+      feed:emit({ n = n, time = kperf.now() - (31 - n) * 1e6 })
+    end
+  end,
+})
+
 local SOURCES = {
+  {
+    name = "a source in Lua",
+    open = scripted,
+    class = "kperf.SourceOptions",
+    more = { "count" },
+    base = {},
+    tries = with_common({ count = { 0, "any" } }),
+  },
+  {
+    name = "an aggregation",
+    open = aggregation,
+    class = "kperf.bpf.AggregationOptions",
+    base = {},
+    tries = with_common({
+      every = { "1s", "interval" },
+      keep = { "20ms", "interval" },
+      unit = { "bytes", "units" },
+      types = { { call = "code" }, "derived" },
+      max_keys = false, -- these two bound memory too
+      ring = false,
+    }),
+  },
+  {
+    name = "a stream",
+    open = stream,
+    class = "kperf.bpf.StreamOptions",
+    base = { ring = "1MiB" },
+    tries = with_common({
+      units = { { call = "bytes" }, "units" },
+      types = { { call = "code" }, "derived" },
+      ring = { "2MiB", "ring" },
+    }),
+  },
+  block,
   {
     name = "sample",
     open = kperf.sample,
@@ -119,6 +192,7 @@ local SOURCES = {
     tries = with_common({
       event = { "context-switches", "event" },
       hz = { 10 },
+      backend = { "bpf", "backend" },
       period = { 1000, "dozens" },
       stack = { "fp", "columns" },
       read = { "task-clock", "columns" },
@@ -192,36 +266,43 @@ local function run(kind, path, changes)
   return result
 end
 
--- A script must be able to replay its own recording, so a file that cannot tell whether it agrees
--- with an option gives a warning. So does one with other intervals or keys, or without stacks.
-local function is_excused(name, path, result)
+-- A script must be able to replay its own recording, so a file that neither lists its settings nor
+-- shows them in its rows gives a warning.
+local function is_excused(name, result)
   if result.said:find(('option "%s" has no effect'):format(name), 1, true) then
-    return not (path:find("%.db$") and result.stats.settings)
-  elseif name == "keep" then
-    return #result.rows == 1 and result.stats.backend -- a total ends with its recording
-  elseif name == "stack" then
-    return result.said:find("have no stacks") or result.rows:has("ip") -- a stack of one frame
+    return not result.stats.settings or name == "ring" and result.stats.recording:find("%.data$")
   end
-  return (name == "every" or name == "per") and result.said:find("as they were recorded")
+  return name == "keep" and not result.rows:has("time") -- totals end with their recording
+    or name == "keep" and #result.rows == 1 and result.rows:has("coverage")
 end
 
 local function try_all(kind, path)
-  local usual, silent = assert(run(kind, path, {})), {}
-  for _, name in ipairs(declared(kind.class)) do
-    local try = kind.tries[name]
-    assert.is_not_nil(try, "this spec has no value for " .. name)
-    local result, err = run(kind, path, try and { [name] = try[1] } or {})
-    if try and not result then
-      assert.is_string(err.code, tostring(err))
-    elseif try and path and is_excused(name, path, result) then
-      assert.equal(#usual.rows, #result.rows)
-    elseif try and not (try[2] and SEEN[try[2]](result) ~= SEEN[try[2]](usual)) then
-      table.insert(silent, name)
-    end
-  end
-  assert.same({}, silent)
+  local usual = assert(run(kind, path, {}))
+  option_rule.try_all({
+    name = kind.name .. " " .. (path or "live"),
+    options = support.prefixed(declared(kind.class), kind.more or {}),
+    tries = kind.tries,
+    attempt = function(name, try)
+      local result, err = run(kind, path, { [name] = try[1] })
+      return result, err and err.code and err.message or ""
+    end,
+    differs = function(name, try, result)
+      if path and is_excused(name, result) then
+        return #usual.rows == #result.rows
+      end
+      return try[2] and SEEN[try[2]](result) ~= SEEN[try[2]](usual)
+    end,
+  })
   return usual.rows
 end
+
+it("every tracer has its options tried", function()
+  local covered = {}
+  for _, kind in ipairs(SOURCES) do
+    covered[kind.name] = true
+  end
+  option_rule.covers(covered, check.sorted_keys(kperf.trace))
+end)
 
 for _, kind in ipairs(SOURCES) do
   describe("each option of " .. kind.name .. " changes something or is an error", function()
@@ -249,4 +330,51 @@ end
 it("an SPE filter that cannot be applied to stored rows is an error", function()
   local options = { target = kperf.open(spe_recording()), event = "arm_spe/event_filter=2/" }
   support.raises("usage", '"event_filter=2" cannot change', kperf.spe, options)
+end)
+
+describe("on stored rows", function()
+  local function saved(extension, options)
+    options.target = kperf.launch({ "sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done" })
+    local path, rows = support.scratch() .. "/run" .. extension, kperf.sample(options):collect()
+    rows:save(path)
+    return path, rows
+  end
+
+  it("`stack` gives each sample without one a stack of its own function", function()
+    local path, live = saved(".db", { event = "page-faults", period = 1 })
+    local rows = kperf.sample({ target = kperf.open(path), stack = true }):collect()
+    assert.is_true(#rows == #live and #rows > 0)
+    for i = 1, #rows do
+      assert.same({ live[i].func }, rows[i].stack:funcs())
+    end
+  end)
+
+  it("`stack` is an error without addresses", function()
+    local path = support.scratch() .. "/run.db"
+    kperf.save(path, { files = kperf.table({ { time = 1, dur = 1 } }) })
+    support.raises(
+      "not_found",
+      "does not hold",
+      kperf.trace.files,
+      { target = kperf.open(path), stack = true }
+    )
+  end)
+
+  it("settings must be those that a .data file of ours lists", function()
+    local path = saved(".data", { event = "page-faults", period = 2, ring = "64KiB" })
+    local result = assert(run({ open = kperf.sample, base = { period = 2, ring = "64KiB" } }, path, {}))
+    assert.equal("", result.said)
+    for name, value in pairs({ period = 1, hz = 99, ring = "1MiB" }) do
+      support.raises("usage", "cannot change", kperf.sample, { target = kperf.open(path), [name] = value })
+    end
+  end)
+
+  it("a clock's rate must be the one that the periods show, if a file lists no settings", function()
+    local path, rows = support.scratch() .. "/run.db", kperf.table({ { time = 1, period = 1001001 } })
+    require("kperf.internal.table.internal")
+      .with_stats(rows, { source = "sample", event = "cpu-clock" })
+      :save(path)
+    assert.equal("", assert(run({ open = kperf.sample, base = { hz = 999 } }, path, {})).said)
+    support.raises("usage", "with hz = 999", kperf.sample, { target = kperf.open(path), hz = 99 })
+  end)
 end)

@@ -57,7 +57,10 @@ describe("an older file where rows are to be streamed", function()
         assert.is_true(support.kperf(words).status > 0)
         assert.equal("older", support.read(path))
       end
-      assert.equal(0, support.kperf({ "profile", "-e", "faults", "-c", "1", "-o", path, "--", "true" }).status)
+      assert.equal(
+        0,
+        support.kperf({ "profile", "-e", "faults", "-c", "1", "-o", path, "--", "true" }).status
+      )
       assert.is_true(#kperf.open(path):table() > 0)
     end)
   end

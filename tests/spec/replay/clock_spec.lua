@@ -159,31 +159,33 @@ describe("a run that was recorded", function()
         when = kperf.conditions.above("page_fault_rate", 10000),
         run = function(hit)
           print(("%.0f %.0f"):format(hit.since, hit.time), #hit.before, #hit.after, hit.table:top("func", 1):format())
+          print(#hit.table:where({ stack = { match = "fault" } }) .. " in faults")
         end,
       })]]
     local command =
       { "--", support.workload("phases"), "compute:150", "faults:200", "compute:100", "faults:100" }
     local live = support.output({ support.binary, "-e", script, path, unpack(command) })
-    assert.matches("fault", live)
+    assert.matches("\n[1-9]%d* in faults", live)
     assert.equal(live, support.output({ support.binary, "-e", script, "-i", path }))
   end)
 
-  it("says how its rows differ from those asked for", function()
+  it("refuses to give other rows than those asked for", function()
     local path = support.scratch() .. "/shape.db"
     local target = kperf.launch({ support.workload("phases"), "compute:30" })
     local counts = kperf.count({ target = target, events = { "task-clock" }, every = "10ms", per = "thread" })
     kperf.save(path, { sample = kperf.sample({ target = target }):collect(), count = counts:collect() })
-    local function warning(script)
+    local function refusal(script)
       return support.kperf({ "-e", script, "-i", path }).stderr
     end
-    assert.equal("", warning('kperf.count({ every = "0.01s", per = "thread" }); kperf.sample()'))
+    assert.equal("", refusal('kperf.count({ every = "0.01s", per = "thread" }); kperf.sample()'))
     assert.matches(
-      "every 10ms, not 25ms; per tid, not cpu",
-      warning('kperf.count({ every = "25ms", per = "cpu" })')
+      "of 10ms intervals, so they cannot be shown every 25ms",
+      refusal('kperf.count({ every = "25ms" })')
     )
+    assert.matches("per tid, so they cannot be shown per cpu", refusal('kperf.count({ per = "cpu" })'))
     assert.matches(
       'no rows of the event "page-faults"',
-      warning('kperf.sample({ event = "page-faults" })'),
+      refusal('kperf.sample({ event = "page-faults" })'),
       1,
       true
     )

@@ -5,6 +5,7 @@ local files = require("support.spe_files")
 local kinds = require("support.kinds")
 local kperf = require("kperf")
 local machines = require("support.machines")
+local option_rule = require("support.options")
 local perfdata = require("support.perfdata")
 local storage = require("support.storage")
 local support = require("support")
@@ -216,6 +217,12 @@ local TOOLS = {
       verbose = {},
     },
   },
+  show = {
+    alone = function()
+      return { "stat" }
+    end,
+    tries = {},
+  },
   doctor = {
     alone = function()
       return {}
@@ -266,9 +273,7 @@ local function joined(...)
 end
 
 local function differs(try, usual, result, is_live)
-  if result.status ~= 0 then
-    return result.status <= 2 and result.stderr:find("kperf%-lua: ") and not result.stderr:find("builtin/")
-  elseif result.files ~= usual.files or result.opened ~= usual.opened then
+  if result.files ~= usual.files or result.opened ~= usual.opened then
     return true
   elseif not is_live then
     return result.stdout ~= usual.stdout
@@ -290,24 +295,37 @@ end
 
 local function try_all(name, tool, base, input)
   local spy = input[1] == "--" and support.write(support.scratch() .. "/spy.lua", SPY) or nil
-  local usual, silent = run(name, joined(base, input), spy), {}
+  local usual, options, shorts = run(name, joined(base, input), spy), {}, {}
   assert.equal(0, usual.status, usual.stderr)
-  local help = support.output({ support.binary, name, "--help" }):match("\nOptions:(.-)\n\n")
+  local help = support.output({ support.binary, name, "--help" }):match("\nOptions:(.-)\n\n") or ""
   for short, long in help:gmatch("\n   (%-?%a?),? ?%-%-([%w-]+)") do
     local key = long:gsub("%-", "_")
-    local try = tool.tries[key]
-    if try == nil and key ~= "help" then
-      try = assert(TRIES[key], ("this spec has no value for %s --%s"):format(name, long))
-    end
     -- Finding a moved program by --symbols has its own spec, below.
-    if try and not (key == "symbols" and (input[2] or ""):find("%.data$")) then
-      local words =
-        joined(without(base, "--" .. long, short), { "--" .. long, try[1] }, spy and try.job or input)
-      silent[#silent + 1] = not differs(try, usual, run(name, words, spy), spy) and long or nil
+    if key ~= "help" and not (key == "symbols" and (input[2] or ""):find("%.data$")) then
+      options[#options + 1], shorts[key] = key, short
     end
   end
-  assert.same({}, silent, table.concat(input, " "))
+  option_rule.try_all({
+    name = name .. " " .. table.concat(input, " "),
+    options = options,
+    tries = setmetatable(tool.tries, { __index = TRIES }),
+    attempt = function(key, try)
+      local flag = "--" .. key:gsub("_", "-")
+      local words = joined(without(base, flag, shorts[key]), { flag, try[1] }, spy and try.job or input)
+      local result = run(name, words, spy)
+      assert.is_true(result.status <= 2, flag)
+      return result.status == 0 and result or nil, result.stderr:match("kperf%-lua: .*") or ""
+    end,
+    differs = function(_, try, result)
+      return differs(try, usual, result, spy)
+    end,
+  })
 end
+
+it("every tool has its options tried", function()
+  -- The options of `test` are busted's.
+  option_rule.covers(setmetatable({ test = false }, { __index = TOOLS }), kperf.tool.names())
+end)
 
 for name, tool in pairs(TOOLS) do
   it(("each option of %s changes something or is an error"):format(name), function()

@@ -125,30 +125,30 @@ function M.new(kind, keys, given)
     symbols = check.c_string,
   }
   local function describe(options)
-  local columns = options.every and { "time", "dur" } or {}
-  for _, list in ipairs({ names, COLUMNS[kind] }) do
-    for _, name in ipairs(list) do
-      table.insert(columns, name)
+    local columns = options.every and { "time", "dur" } or {}
+    for _, list in ipairs({ names, COLUMNS[kind] }) do
+      for _, name in ipairs(list) do
+        table.insert(columns, name)
+      end
     end
-  end
-  local traits = { keys = names, warnings = {} }
-  return {
-    verb = "add",
-    names = names,
-    columns = columns,
-    traits = traits,
-    open = function(arranged, target)
-      choose_warnings(traits.warnings, arranged.by_rows)
-      return open(kind, arranged, target, options)
-    end,
-    -- The percentiles of a histogram's rows cannot be merged.
-    sum = kind ~= "hist" and not options.every and function(rows)
-      return rows:group(names):sort("-count")
-    end or nil,
-    dress = function(rows)
-      return with_traits(kind, rows)
-    end,
-  }
+    local traits = { keys = names, warnings = {} }
+    return {
+      verb = "add",
+      names = names,
+      columns = columns,
+      traits = traits,
+      open = function(arranged, target)
+        choose_warnings(traits.warnings, arranged.by_rows)
+        return open(kind, arranged, target, options)
+      end,
+      -- The percentiles of a histogram's rows cannot be merged.
+      sum = kind ~= "hist" and not options.every and function(rows)
+        return rows:group(names):sort("-count")
+      end or nil,
+      dress = function(rows)
+        return with_traits(kind, rows)
+      end,
+    }
   end
   return outlet.open(kind, own, given, describe) --[[@as kperf.bpf.Aggregation]]
 end

@@ -60,19 +60,19 @@ function M.new(names, given)
     symbols = check.c_string,
   }
   local function describe(options)
-  local columns = { unpack(head) }
-  for _, name in ipairs(names) do
-    table.insert(columns, name)
-  end
-  return {
-    verb = "emit",
-    names = names,
-    columns = columns,
-    traits = { noun = "rows", warnings = ring.warnings() },
-    open = function(arranged, target)
-      return M.open_ring(head, arranged.fields, target, options)
-    end,
-  }
+    local columns = { unpack(head) }
+    for _, name in ipairs(names) do
+      table.insert(columns, name)
+    end
+    return {
+      verb = "emit",
+      names = names,
+      columns = columns,
+      traits = { noun = "rows", warnings = ring.warnings() },
+      open = function(arranged, target)
+        return M.open_ring(head, arranged.fields, target, options)
+      end,
+    }
   end
   return outlet.open("stream", own, given, describe) --[[@as kperf.bpf.Stream]]
 end

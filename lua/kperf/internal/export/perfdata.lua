@@ -11,7 +11,8 @@ local tables = require("kperf.internal.table")
 ---@field package output kperf.native.PerfdataOutput
 ---@field package path string
 ---@field package lost table<string, number> what was written, by source
----@field package described? boolean
+---@field package machine? table<string, any> as it was described
+---@field package settings? string|false those of all its sources; false if they differ
 ---@field package spe? kperf.native.SpeWriter
 local Stream = {}
 Stream.__index = Stream
@@ -62,15 +63,29 @@ local function write_rows(stream, t)
   end
 end
 
+--- perf's attrs have no place for most settings of a source, so they follow the recorder's version.
+---@param stream kperf.PerfdataStream
+---@param t kperf.Table
+local function describe(stream, t)
+  local own = require("kperf.native.table").stats(t).settings or false
+  local settings = (not stream.machine or stream.settings == own) and own
+  if stream.machine and settings == stream.settings then
+    return
+  end
+  stream.machine, stream.settings = stream.machine or origin.machine(t), settings
+  local facts = { version = ("kperf-lua %s%s"):format(host.version, settings and " with " .. settings or "") }
+  for name, value in pairs(stream.machine) do
+    facts[name] = facts[name] or value
+  end
+  stream.output:describe(facts)
+end
+
 ---@param stream kperf.PerfdataStream
 ---@param name string
 ---@param t kperf.Table
 ---@param lost any so far
 local function write(stream, name, t, lost)
-  if not stream.described then
-    stream.output:describe(origin.machine(t))
-    stream.described = true
-  end
+  describe(stream, t)
   write_rows(stream, t)
   if type(lost) == "number" and lost > (stream.lost[name] or 0) then
     stream.output:lost(lost - (stream.lost[name] or 0))

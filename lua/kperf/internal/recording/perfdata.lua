@@ -178,7 +178,14 @@ local function facts_of(events, chosen)
   return facts
 end
 
---- The rate or period of the chosen events, as source/settings.lua spells it, if they have the same.
+--- The settings that export/perfdata.lua has noted, in a file of ours.
+---@param info table<string, any>
+---@return string?
+local function own_settings(info)
+  return (info.version or ""):match("^kperf%-lua %S+ with (.+)")
+end
+
+--- The rate or period of the chosen events, as source/settings.lua writes it, if they have the same.
 ---@param events kperf.RecordedEvent[]
 ---@param chosen integer[]
 ---@return string?
@@ -187,8 +194,8 @@ local function settings_of(events, chosen)
   for i = 1, chosen[1] and #chosen or #events do
     local event = events[chosen[i] or i]
     if event.sampled then
-      local own = event.hz and ("hz=%d period=default"):format(event.hz)
-        or ("hz=default period=%.16g"):format(event.period)
+      local own = event.hz and ("hz=%d period=default backend=perf"):format(event.hz)
+        or ("hz=default period=%.16g backend=perf"):format(event.period)
       if common and common ~= own then
         return nil
       end
@@ -205,7 +212,9 @@ function Reader:cursor(name, options)
   if name == "spe" then
     local cursor = spe.perfdata_cursor(self.file, options, self.options)
     local facts = assert(cursor.traits.facts)
-    facts.settings = self.file:info().command and facts.period and "period=" .. facts.period or nil
+    facts.settings = own_settings(self.file:info())
+      or self.file:info().command and facts.period and "period=" .. facts.period
+      or nil
     return cursor
   elseif options.midr then
     errors.raise(
@@ -230,8 +239,10 @@ function Reader:cursor(name, options)
   local events = self.file:events()
   local chosen = options.event and select_events(events, options.event) or {}
   local facts = facts_of(events, chosen)
-  -- Only a recorder that names its command line has stored how its events were set.
-  facts.settings = self.file:info().command and settings_of(events, chosen) or nil
+  -- Of other recorders, only one that names its command line has stored its events' rates.
+  facts.settings = own_settings(self.file:info())
+    or self.file:info().command and settings_of(events, chosen)
+    or nil
   local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
   local samples = self.file:samples(chosen, options.stack and true, memory)
   local warnings = {

@@ -1,7 +1,8 @@
 --- Applies a source's options to stored rows. Each selects among them, or must be true of them already.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local host = require("kperf.native.host")
+local native_stack = require("kperf.native.stack")
+local schema = require("kperf.internal.table.schema")
 local settings = require("kperf.internal.source.settings")
 local shape = require("kperf.internal.source.shape")
 
@@ -114,13 +115,24 @@ local function choose_events(recording, name, cursor, wanted)
   return is_column and alike or nil
 end
 
+--- `rows` with a `stack` of one frame for each `ip`.
+---@param rows kperf.Table
+---@return kperf.Table
+local function with_leaf_stacks(rows)
+  local parts = schema.parts(rows)
+  table.insert(parts, { name = "stack", from = native_stack.of_addresses(rows) })
+  return schema.assemble(rows, parts)
+end
+
 ---@param where? table
+---@param adds_stack? boolean
 ---@param keeps? fun(column: string): boolean
 ---@return (fun(rows: kperf.Table): kperf.Table)?
-local function narrowing(where, keeps)
-  return (where or keeps)
+local function narrowing(where, adds_stack, keeps)
+  return (where or adds_stack or keeps)
     and function(rows)
       rows = where and rows:where(where) or rows
+      rows = adds_stack and with_leaf_stacks(rows) or rows
       local all, kept = rows:names(), {}
       for _, column in ipairs(all) do
         kept[#kept + 1] = (not keeps or keeps(column)) and column or nil
@@ -155,7 +167,11 @@ local function apply(recording, name, cursor, options, request)
     local cause = ("%s has neither SPE records nor memory samples"):format(recording.path)
     errors.raise("not_found", cause, "record with `perf mem record`, or -e arm_spe//")
   end
-  settings.require_same(asked, cursor.traits.facts.settings, recording.path)
+  local recorded = cursor.traits.facts.settings
+  if not recorded and next(asked) then
+    recorded = settings.inferred(peek(cursor), cursor.traits.facts, asked)
+  end
+  settings.require_same(asked, recorded, recording.path)
   require_columns(recording, cursor, request.needs or {})
   require_terms(recording, cursor.traits.facts, request.terms or {})
   -- The reader of a perf.data chooses among its sampled events itself.
@@ -166,19 +182,20 @@ local function apply(recording, name, cursor, options, request)
     where = { event = events }
     cursor.traits.facts.event = not events[2] and events[1] or nil
   end
+  -- The reader of a perf.data gives samples without call chains their one frame itself.
+  local adds_stack = options.stack and not (decodes and name == "sample") and not peek(cursor):has("stack")
+  if adds_stack and not native_stack.of_addresses(peek(cursor)) then
+    require_columns(recording, cursor, { stack = { "stack" } })
+  end
   if not decodes then
-    -- Without `stack`, each `ip` serves as a stack of one frame.
-    if options.stack and not (peek(cursor):has("stack") or peek(cursor):has("ip")) then
-      host.warn(("%s: the stored rows have no stacks\n  record them again with stacks"):format(options.name))
-    end
     if request.adapt then
       request.adapt(cursor, options)
     end
-    shape.warn_of_differences(options, cursor.traits.facts)
+    shape.require_same(options, cursor.traits.facts, recording.path)
   end
   local columns = not (decodes and name == "spe") and options.columns
   local drops_stack = options.stack == false and peek(cursor):has("stack") and peek(cursor):has("ip")
-  return narrowing(where, (columns or drops_stack) and function(column)
+  return narrowing(where, adds_stack, (columns or drops_stack) and function(column)
     return columns and columns[column] or not columns and column ~= "stack"
   end or nil)
 end

@@ -8,11 +8,11 @@ local M = {}
 
 ---@param value any
 ---@return string without spaces
-local function spell(value)
+local function serialize(value)
   if type(value) == "table" then
     local items = {}
     for key, item in pairs(value) do
-      table.insert(items, (type(key) == "string" and spell(key) .. ":" or "") .. spell(item))
+      table.insert(items, (type(key) == "string" and serialize(key) .. ":" or "") .. serialize(item))
     end
     table.sort(items)
     return table.concat(items, ",")
@@ -32,7 +32,7 @@ end
 function M.asked(kind, options)
   local asked = {}
   for _, name in ipairs(kind.settings or {}) do
-    asked[name] = options[name] and spell(options[name]) or nil
+    asked[name] = options[name] and serialize(options[name]) or nil
   end
   return asked
 end
@@ -44,13 +44,37 @@ end
 function M.format(kind, asked)
   local words = {}
   for i, name in ipairs(kind.settings or {}) do
-    words[i] = name .. "=" .. (asked[name] or spell((kind.defaults or {})[name] or "default"))
+    words[i] = name .. "=" .. (asked[name] or serialize((kind.defaults or {})[name] or "default"))
   end
   return words[1] and table.concat(words, " ")
 end
 
+--- The settings that show in the rows of a file which does not list them.
+---@param rows kperf.Table its first
+---@param facts table<string, string?>
+---@param asked table<string, string>
+---@return string as the statistic `settings`
+function M.inferred(rows, facts, asked)
+  local words = { facts.backend and asked.backend ~= "auto" and "backend=" .. facts.backend or nil }
+  words[#words + 1] = facts.nests and facts.span and "call=" .. serialize(facts.span) or nil
+  local periods = rows:has("period") and rows:group("period") or {}
+  local period = facts.event and #periods == 1 and periods[1].period
+  local is_clock = period
+    and period > 0
+    and (facts.event:find("^cpu%-clock") or facts.event:find("^task%-clock"))
+  if is_clock then
+    -- The kernel turns a clock's rate into a fixed period, rounded down.
+    local is_asked = asked.hz and math.floor(1e9 / tonumber(asked.hz)) == period
+    words[#words + 1] = "hz=" .. (is_asked and asked.hz or serialize(math.floor(1e9 / period)))
+  end
+  if is_clock or period and asked.period == serialize(period) then
+    words[#words + 1] = "period=" .. serialize(period)
+  end
+  return table.concat(words, " ")
+end
+
 --- Raises if a recording was made with other settings than those asked for. If it does not say how
---- it was made, its rows may be the right ones, so that is a warning.
+--- it was made, the script may be the very one that made it, so that is only a warning.
 ---@param asked table<string, string>
 ---@param recorded string? the statistic `settings` of its rows
 ---@param path string

@@ -1,7 +1,7 @@
 --- How a source's rows are split, in keys and in time. It goes into their stats, so that a Table or a
 --- recording can stand in for the source.
 local check = require("kperf.check")
-local host = require("kperf.native.host")
+local errors = require("kperf.errors")
 local units = require("kperf.internal.units")
 
 local M = {}
@@ -53,23 +53,30 @@ function M.keys(stats)
   return keys
 end
 
---- Tells a script that it gets other rows than it asks for.
+--- Raises unless stored rows have the interval and the keys that a source asks for.
 ---@param options table the source's
----@param stored table<string, string?> the facts of its rows in a .db
-function M.warn_of_differences(options, stored)
-  local asked, differences = M.facts(options), {}
-  -- A Table that a script has made says nothing of its shape; counts, which name a backend, do.
-  if asked.every and (stored.every or stored.backend) and asked.every ~= stored.every then
-    local actual = stored.every and ("every %s, not"):format(stored.every) or "totals, not every"
-    table.insert(differences, actual .. " " .. asked.every)
+---@param stored table<string, string?> the facts of its rows, after any regrouping
+---@param path string of their recording
+function M.require_same(options, stored, path)
+  local function refuse(actual, wanted, remedy)
+    local cause = ('the rows of "%s" in %s are %s, so they cannot be shown %s'):format(
+      options.name,
+      path,
+      actual,
+      wanted
+    )
+    errors.raise("usage", cause, remedy)
   end
-  if asked.keys and (stored.keys or stored.backend) and asked.keys ~= stored.keys then
-    local actual = stored.keys and ("per %s, not"):format(stored.keys) or "not split per"
-    table.insert(differences, actual .. " " .. asked.keys)
-  end
-  if differences[1] then
-    local cause = ("%s: the stored rows are %s"):format(options.name, table.concat(differences, "; "))
-    host.warn(cause .. "\n  in that respect they are read as they were recorded")
+  -- A Table that a script has made says nothing of its shape, and is taken as it is.
+  local asked, is_known = M.facts(options), stored.backend or stored.settings
+  if asked.every and (stored.every or is_known) and asked.every ~= stored.every then
+    local interval = options.every % 1e9 == 0 and ("%ds"):format(options.every / 1e9) or asked.every
+    local remedy = not stored.every and "leave the interval out, or record again with it"
+      or ("ask for %s%s"):format(stored.every, stored.backend and " or a multiple of it" or "")
+    refuse(stored.every and "of " .. stored.every .. " intervals" or "totals", "every " .. interval, remedy)
+  elseif asked.keys and (stored.keys or is_known) and asked.keys ~= stored.keys then
+    local wanted = "per " .. table.concat(options.per, " and ")
+    refuse(stored.keys and "per " .. stored.keys or "not split", wanted, "record again with that split")
   end
 end
 

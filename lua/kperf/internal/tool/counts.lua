@@ -7,7 +7,6 @@ local event_spec = require("kperf.internal.directory.event_spec")
 local lines = require("kperf.internal.count.lines")
 local report = require("kperf.internal.count.report")
 local stored = require("kperf.internal.count.stored")
-local units = require("kperf.internal.units")
 
 ---@class kperf.CountStyle
 ---@field json? boolean a JSON object a line
@@ -28,27 +27,6 @@ Printer.__index = Printer
 local M = {}
 
 local STYLE = { json = check.boolean, separator = check.string, quiet = check.boolean }
-
---- The key columns to print stored rows by. Raises if they are not split as was asked.
----@param rows kperf.Table
----@param per kperf.Per[]
----@return string[]
-local function stored_keys(rows, per)
-  local stored_per = stored.per_of(rows)
-  local keys, asked, fits = lines.keys(stored_per), lines.keys(per), true
-  for _, key in ipairs(asked) do
-    fits = fits and rows:has(key)
-  end
-  if per[1] and (not fits or #asked < #keys) then
-    local actual = stored_per[1] and "are per " .. table.concat(stored_per, " and ") or "are not split"
-    local cause = ("the recorded counts %s, so they cannot be shown per %s"):format(
-      actual,
-      table.concat(per, " and ")
-    )
-    errors.raise("usage", cause, "leave out --per, or record again with it")
-  end
-  return per[1] and asked or keys
-end
 
 --- The stored columns that an event, a metric, a category of metrics or a pattern stands for.
 ---@param word string
@@ -106,7 +84,7 @@ local function follow_recording(printer, rows)
   if not stored.can_add_up(rows) then
     errors.raise("format", "these are not rows of counts", "record them with `stat -o FILE.db`")
   end
-  printer.keys = stored_keys(rows, count.check_per(options.per or {}, "--per"))
+  printer.keys = printer.keys[1] and printer.keys or lines.keys(stored.per_of(rows))
   local next_cause = (stats.why_uncounted or ""):gmatch("[^\n]+")
   for name in (stats.uncounted or ""):gmatch("[^, ]%S*") do
     printer.refusals[name:gsub(",$", "")] =
@@ -225,16 +203,6 @@ function M.open(options, style)
   local source, plan, findings = count.open_with_plan(options, printer.style.quiet and is_text(printer))
   printer.plan, printer.refusals = plan, findings and findings.refusals or {}
   printer.keys = lines.keys(count.check_per(options.per or {}, "--per"))
-  local every = not plan and options.every and source:stats().every
-  if
-    not plan
-    and options.every
-    and (not every or units.duration(every, "") ~= units.duration(options.every, ""))
-  then
-    local actual = every and "are of " .. every .. " intervals" or "are totals"
-    local cause = ("the recorded counts %s, so they cannot be shown every %s"):format(actual, options.every)
-    errors.raise("usage", cause, every and "give a multiple of that" or "record again with -I")
-  end
   return source, printer
 end
 
