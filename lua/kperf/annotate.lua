@@ -11,7 +11,7 @@ local schema = require("kperf.internal.table.schema")
 ---@class kperf.AnnotateOptions
 ---@field weight? string the column that `percent` adds up: as for `t:top`, or such as "latency"
 ---@field context? integer for lines: how many to list around each sampled one; 3 by default
----@field symbols? string for the instructions of a `.db`: a folder with its binaries
+---@field symbols? string for the instructions of a `.db`: a directory with its binaries
 
 local M = {}
 
@@ -36,7 +36,7 @@ end
 ---@param name string
 ---@return string[] meant
 ---@return string[] all from the heaviest
-local function spellings(t, column, name)
+local function matching_names(t, column, name)
   local meant, all = {}, {}
   for row in t:top(column):rows() do
     local func = row[column]
@@ -67,7 +67,7 @@ function M.find(t, name)
   name = check.string(name or t:top("func", 1)[1].func, "a function's name")
   local candidates
   for _, column in ipairs({ "func", "inline_func" }) do
-    local meant, all = spellings(t, column, name)
+    local meant, all = matching_names(t, column, name)
     if meant[1] then
       return t:where({ [column] = meant }), meant[2] and name or meant[1]
     end

@@ -41,7 +41,7 @@ function M.is_recording(word)
       return true
     end
   end
-  -- A folder called "make" or "test" must not hide the command.
+  -- A directory called "make" or "test" must not hide the command.
   return stat ~= nil and stat.type == "file" and not uv.fs_access(word, "X")
 end
 

@@ -140,7 +140,7 @@ function M.if_misspelt(kind, name, members)
   end
 end
 
---- Has a misspelt member of `namespace` raise an error that offers the right one.
+--- Has a misspelled member of `namespace` raise an error that offers the right one.
 ---@generic T: table
 ---@param namespace T
 ---@param name string such as "kperf.trace"

@@ -9,7 +9,7 @@ local schema = require("kperf.internal.table.schema")
 ---@field target? kperf.Target|kperf.Process the command line's by default
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field kernel_stack? boolean puts the kernel's frames on top of the waits' stacks too
----@field symbols? string a folder with more debug files
+---@field symbols? string a directory with more debug files
 
 --- The two sources of a wall-clock profile.
 ---@class kperf.WallClock

@@ -4,10 +4,10 @@ local M = {}
 
 --- The instructions of the functions that the rows of `t` lie in.
 ---@param t kperf.Table
----@param folder? string with the binaries of a `.db`
+---@param directory? string with the binaries of a `.db`
 ---@return kperf.Table code `ip instruction`
 ---@return kperf.Table rows `position`: for each row of `t`, its row of `code`
-function M.around(t, folder) end
+function M.around(t, directory) end
 
 --- A row of `t` for each `file` in each module, with that file's path.
 ---@param t kperf.Table

@@ -2,7 +2,7 @@
 
 ---@alias kperf.StoredType kperf.ColumnType|"code"|"data"
 
---- Adds rows to a .db file, with the texts, addresses and stacks that they refer to.
+--- Adds rows to a .db file, with the strings, addresses and stacks that they refer to.
 ---@class kperf.RowWriter: userdata
 local Writer = {}
 

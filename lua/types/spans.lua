@@ -5,15 +5,15 @@ local M = {}
 M.MAX_EVENTS = 0
 
 --- Whether an event counts context switches.
----@param spelling string
+---@param spec string
 ---@return boolean
-function M.is_switch(spelling) end
+function M.is_switch(spec) end
 
 --- Opens an event on the target's CPUs for the program to read. The map keeps it open.
 ---@param target kperf.native.Target
 ---@param map integer
 ---@param index integer from 1
----@param spelling string
-function M.install(target, map, index, spelling) end
+---@param spec string
+function M.install(target, map, index, spec) end
 
 return M

@@ -17,7 +17,7 @@ function M.from_halves(high, low)
   return uint64(high) * 2 ^ 32 + low
 end
 
---- The address that a text such as "0xffffffff81000000" spells; nil for anything else.
+--- The address that a string such as "0xffffffff81000000" stands for; nil for anything else.
 ---@param text any
 ---@return kperf.Address?
 function M.parse(text)

@@ -1,7 +1,7 @@
---- Lists a folder. luv leaks a listing that is not read to its end, so all go through here.
+--- Lists a directory. luv leaks a listing that is not read to its end, so all go through here.
 local uv = require("luv")
 
---- The names in a folder, in order; none if it cannot be read.
+--- The names in a directory, in order; none if it cannot be read.
 ---@param path string
 ---@return string[] names
 ---@return string? problem

@@ -177,7 +177,7 @@ local function declare(parser, option)
   else
     element = parser:flag(names):action(option.default and "store_false" or "store_true")
   end
-  -- argparse would give each spelling a line of its own.
+  -- argparse would give each form of an option a line of its own.
   function element._get_label_lines()
     return { label }
   end

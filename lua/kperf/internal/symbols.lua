@@ -17,10 +17,10 @@ local fields = {}
 ---@class kperf.SymbolsOptions
 ---@field path? string an ELF file; its addresses are virtual ones, as addr2line takes them
 ---@field pid? integer a running process; its addresses are those in its memory, and the kernel's
----@field symbols? string a folder searched first for debug files: by build id, full path, base name
+---@field symbols? string a directory searched first for debug files: by build id, full path, base name
 ---@field demangle? boolean false makes `resolve` spell C++ and Rust functions as the linker does
 
---- The names of one file or process. An address is a `uint64_t`, a whole number or a text like "0x4f0".
+--- The names of one file or process. An address is a `uint64_t`, a whole number or a string like "0x4f0".
 ---@class kperf.Symbols: userdata
 local Symbols = errors.namespace({}, "kperf.symbols")
 
@@ -42,7 +42,7 @@ local function to_address(symbols, value, what)
   if type(symbols) ~= "userdata" then
     check.refuse("the object of a method", "a symbol table", symbols, "call a method with a colon")
   end
-  local remedy = 'give a uint64_t, a whole number up to 2^53 or a text like "0x4f0"'
+  local remedy = 'give a uint64_t, a whole number up to 2^53 or a string like "0x4f0"'
   return address.parse(value) or check.refuse(what, "an address", value, remedy) --[[@as kperf.Address]]
 end
 

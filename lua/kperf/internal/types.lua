@@ -79,15 +79,15 @@ local KEYWORDS = { struct = "struct", class = "struct", union = "union", enum = 
 local ANY_KIND = { "typedef", "struct", "union", "enum", "int" }
 
 ---@param types kperf.native.Types
----@param spelling string such as "struct order", "order_t" or "ns::Order"
+---@param type_name string such as "struct order", "order_t" or "ns::Order"
 ---@return integer? id
-function M.find(types, spelling)
-  local keyword, name = spelling:match("^%s*(%a+)%s+(.-)%s*$")
+function M.find(types, type_name)
+  local keyword, name = type_name:match("^%s*(%a+)%s+(.-)%s*$")
   if KEYWORDS[keyword] then
     return types.find(KEYWORDS[keyword], name)
   end
   for _, kind in ipairs(ANY_KIND) do
-    local id = types.find(kind, spelling)
+    local id = types.find(kind, type_name)
     if id then
       return id
     end

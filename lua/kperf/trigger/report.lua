@@ -58,8 +58,8 @@ end
 ---@param path string
 ---@param options? kperf.SaveOptions
 function M.save(hit, main, path, options)
-  local ending = path:lower():match("%.[^.]*$")
-  if ending ~= ".db" and ending ~= ".html" and ending ~= ".pftrace" then
+  local extension = path:lower():match("%.[^.]*$")
+  if extension ~= ".db" and extension ~= ".html" and extension ~= ".pftrace" then
     hit.table[main]:save(path, options)
     return
   end
@@ -68,7 +68,7 @@ function M.save(hit, main, path, options)
   for name, rows in pairs(hit.table) do
     tables[name] = rows
   end
-  if ending == ".html" and #hit.before[main] > 0 then
+  if extension == ".html" and #hit.before[main] > 0 then
     tables.before, tables.after = hit.before[main], hit.after[main]
   end
   kperf.save(path, tables, options)

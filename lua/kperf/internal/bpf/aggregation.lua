@@ -12,13 +12,13 @@ local trace_ring = require("kperf.internal.trace.ring")
 local units = require("kperf.internal.units")
 
 ---@class kperf.bpf.AggregationOptions: kperf.SourceOptions
----@field every? string make rows at this interval, with `time` and `dur`; else each take makes them
+---@field every? string make rows at this interval, with `time` and `dur`; else each read makes them
 ---@field unit? string of the values, such as "bytes"; differences of `bpf.now()` are "ns" anyway
 ---@field types? table<string, string> by key: "int", "uint", "address", "code", "data", "boolean",
 --- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field max_keys? integer how many new keys the kernel has room for in a quarter of a second: 100,000
 ---@field ring? string|integer the size of the kernel's buffer for stacks that are unwound: "64MiB"
----@field symbols? string a folder with more debug files
+---@field symbols? string a directory with more debug files
 
 --- A source with a row for each key, the most frequent first.
 ---@class kperf.bpf.Aggregation: kperf.Source

@@ -25,7 +25,7 @@ local targets = require("kperf.internal.target")
 --- A function that runs in the kernel, until it is closed or its target or the run ends.
 ---@class kperf.bpf.Probe
 ---@field points string[] where it is attached, without wildcards
----@field package spelling string
+---@field package spec string
 ---@field package target kperf.Target
 ---@field package programs kperf.bpf.Program[] one for each of `points`
 ---@field package links kperf.native.Links
@@ -46,7 +46,7 @@ local FAULTS = {
   failed_reads = "%d firings were abandoned at %s, which could not read its memory\n"
     .. "  the pointer was wrong, or its page was not yet in memory; a system call's exit finds it there",
   zero_divisions = "%d firings were abandoned at %s, which divided by zero\n  test the divisor first",
-  crowded = "%d firings were abandoned at %s, for want of kernel memory\n  use shorter texts or fewer stacks",
+  crowded = "%d firings were abandoned at %s, for want of kernel memory\n  use shorter strings or fewer stacks",
   long_loops = "%d firings were abandoned at %s, whose loop turned too often\n  leave it sooner, or raise `max_turns`",
   skipped = "%d firings of %s were skipped by the kernel, since they interrupted a probe\n"
     .. "  such firings may belong to any task; a shorter probe is interrupted less often",
@@ -143,7 +143,7 @@ function Probe:close()
   local totals, where = faults(self)
   for _, name in ipairs(check.sorted_keys(where)) do
     host.warn(
-      self.spelling
+      self.spec
         .. ": "
         .. FAULTS[name]:format(totals[name], where[name]):gsub("^1 (%a+)s were", "1 %1 was")
     )
@@ -208,7 +208,7 @@ local function attach(probe, places, fn, options)
   local context = { scope = probe.scopes[#probe.scopes]:describe(), max_turns = options.max_turns }
   function context.target_map()
     if any_task == nil and target.pid then
-      host.warn(probe.spelling .. ONLY_IN_TARGET)
+      host.warn(probe.spec .. ONLY_IN_TARGET)
     end
     return probe.scopes[1]:describe().map
   end
@@ -251,27 +251,27 @@ local OPTIONS = {
 
 local M = {}
 
----@param spellings any
+---@param specs any
 ---@param fn any
 ---@param given any
 ---@return kperf.bpf.Probe
-function M.new(spellings, fn, given)
-  spellings = check.list_of(check.c_string)(spellings, "the point of bpf.on")
+function M.new(specs, fn, given)
+  specs = check.list_of(check.c_string)(specs, "the point of bpf.on")
   check.func(fn, "the second argument of bpf.on")
-  if #spellings == 0 then
-    check.refuse("the point of bpf.on", "a probe point or a list of them", spellings, "this list is empty")
+  if #specs == 0 then
+    check.refuse("the point of bpf.on", "a probe point or a list of them", specs, "this list is empty")
   end
   local options = check.options(given, OPTIONS, "bpf.on")
   local target = options.target or default_target.get("bpf.on") --[[@as kperf.Target]]
-  local probe = setmetatable({ spelling = spellings[1], target = target, points = {}, programs = {} }, Probe)
+  local probe = setmetatable({ spec = specs[1], target = target, points = {}, programs = {} }, Probe)
   -- A recording has the rows that it made then.
   if target.recording or target.ended.is_set or run.ended.is_set then
     probe.is_closed = true
     return wrap(probe)
   end
   local places = {}
-  for _, spelling in ipairs(spellings) do
-    for _, place in ipairs(points.resolve(spelling, target, options)) do
+  for _, spec in ipairs(specs) do
+    for _, place in ipairs(points.resolve(spec, target, options)) do
       table.insert(places, place)
     end
   end

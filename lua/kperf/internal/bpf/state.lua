@@ -117,7 +117,7 @@ local function type_of(value, what)
   elseif type(value) == "boolean" then
     return layout.type("boolean")
   elseif type(value) ~= "number" and not address.is_64_bit(value) then
-    check.refuse(what, "a whole number, an address, a text or a boolean", value)
+    check.refuse(what, "a whole number, an address, a string or a boolean", value)
   end
   return layout.type(ffi.istype("uint64_t", value) and "address" or "int")
 end

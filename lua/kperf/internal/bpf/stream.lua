@@ -12,7 +12,7 @@ local units = require("kperf.internal.units")
 --- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field units? table<string, string> by name, such as "bytes"
 ---@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
----@field symbols? string a folder with more debug files
+---@field symbols? string a directory with more debug files
 
 --- A source whose rows have `time`, `cpu`, `pid`, `tid`, `comm` and its own fields.
 ---@class kperf.bpf.Stream: kperf.Source

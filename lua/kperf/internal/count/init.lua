@@ -15,7 +15,7 @@ local stored = require("kperf.internal.count.stored")
 ---@field events? kperf.Events a column each; give these, `metrics` or both
 ---@field metrics? kperf.Metrics a column each, beside the events that they need
 ---@field per? kperf.Per|kperf.Per[] a row for each of these; one row for all by default
----@field every? string make rows at this interval, from "1ms" up; else each take makes them
+---@field every? string make rows at this interval, from "1ms" up; else each read makes them
 ---@field backend? "perf"|"bpf" the better one by default
 
 local M = {}

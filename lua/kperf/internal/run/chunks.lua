@@ -38,7 +38,7 @@ function M.compile(source, chunk_name)
   M.check_characters(source, chunk_name)
   local chunk, problem = load(source, chunk_name, "t")
   if not chunk then
-    local remedy = "mend the syntax there; scripts are Lua 5.1, as LuaJIT reads it"
+    local remedy = "fix the syntax there; scripts are Lua 5.1, as LuaJIT reads it"
     if source:find("%z") then
       problem = chunk_name:sub(2) .. " is not UTF-8 text"
       remedy = "save a script as UTF-8; to profile a program, put it after --: kperf-lua profile -- PROGRAM"

@@ -8,7 +8,7 @@ M.CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 local MAX_LABEL_WIDTH = 200
 local MAX_LABEL_BYTES = 4 * MAX_LABEL_WIDTH
 
-local ENDINGS = { ns = "_seconds", bytes = "_bytes", share = "_ratio" }
+local SUFFIXES = { ns = "_seconds", bytes = "_bytes", share = "_ratio" }
 
 --- Any text as a part of a metric's or a label's name.
 ---@param text string
@@ -17,14 +17,14 @@ function M.name(text)
   return (text:gsub("[^%w]+", "_"):gsub("^_", ""):gsub("_$", ""))
 end
 
---- `name` with the ending that Prometheus has for a unit.
+--- `name` with the suffix that Prometheus has for a unit.
 ---@param name string
 ---@param unit? string
 ---@return string name
 ---@return number divisor for its values
 function M.with_unit(name, unit)
-  local ending, divisor = ENDINGS[unit] or "", unit == "ns" and 1e9 or 1
-  return name:sub(-#ending) == ending and name or name .. ending, divisor
+  local suffix, divisor = SUFFIXES[unit] or "", unit == "ns" and 1e9 or 1
+  return name:sub(-#suffix) == suffix and name or name .. suffix, divisor
 end
 
 --- A column as the name of a label.

@@ -108,17 +108,17 @@ local DEFAULTS = {
 }
 
 --- What the server says of each source.
----@type { ending: string, help: string, value: fun(set: kperf.SeriesSet): number? }[]
+---@type { suffix: string, help: string, value: fun(set: kperf.SeriesSet): number? }[]
 local HEALTH = {
   {
-    ending = "_source_lost_total",
+    suffix = "_source_lost_total",
     help = "Events that a source could not count",
     value = function(set)
       return set.source:stats().lost
     end,
   },
   {
-    ending = "_source_folded_total",
+    suffix = "_source_folded_total",
     help = "Rows served as (other), for want of room for their labels",
     value = function(set)
       return set.folded
@@ -131,7 +131,7 @@ local HEALTH = {
 local function sets_for(options)
   local sets, taken = {}, {}
   for _, health in ipairs(HEALTH) do
-    taken[options.prefix .. health.ending] = true
+    taken[options.prefix .. health.suffix] = true
   end
   for i, name in ipairs(check.sorted_keys(options.sources)) do
     sets[i] = series.new(name, options.sources[name], options)
@@ -178,7 +178,7 @@ local function metrics(server)
     set:write(lines)
   end
   for _, health in ipairs(HEALTH) do
-    local name = server.prefix .. health.ending
+    local name = server.prefix .. health.suffix
     exposition.family(lines, name, "counter", health.help)
     for _, set in ipairs(server.sets) do
       exposition.sample(lines, name, exposition.label("source", set.name), health.value(set) or 0)

@@ -1,4 +1,4 @@
---- What a source has made and lost: its totals, the share of each take, and warnings of its losses.
+--- What a source has made and lost: its totals, the share of each read, and warnings of its losses.
 local check = require("kperf.check")
 local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
@@ -12,7 +12,7 @@ local shape = require("kperf.internal.source.shape")
 ---@field package traits kperf.SourceTraits
 ---@field package shape table<string, string?> how the rows are split
 ---@field package totals table<string, number> as last seen
----@field package taken table<string, number> the totals at the last take
+---@field package taken table<string, number> the totals at the last read
 ---@field package warned table<string, number|boolean> each total as it was when it was warned of
 ---@field package noticed? number when a loss first showed
 local Account = {}
@@ -113,7 +113,7 @@ function Account:warn_of_losses(is_final)
   end
 end
 
---- `rows` with the source's name, and what it has lost since the last take.
+--- `rows` with the source's name, and what it has lost since the last read.
 ---@param rows kperf.Table
 ---@param take boolean
 ---@return kperf.Table

@@ -13,7 +13,7 @@ local time = require("kperf.internal.table.time")
 ---@field pulls integer how often it has taken from the driver
 ---@field package inner kperf.Driver
 ---@field package clock kperf.Time
----@field package summed? boolean the driver makes its rows at each take
+---@field package summed? boolean the driver makes its rows at each read
 ---@field package memory number the most that `keep` may hold
 ---@field package held { rows: kperf.Table, arrived: number, bytes: number, number: integer, taken?: boolean }[]
 ---@field package bytes number
@@ -33,7 +33,7 @@ Backlog.__index = Backlog
 -- A trigger learns of a moment somewhat later, and then asks for the history before that moment.
 local SLACK_NS = 1e9
 
--- A driver lets go of the files of programs that have exited only at a take.
+-- A driver lets go of the files of programs that have exited only at a read.
 local IDLE_PULL_NS = 1e9
 
 ---@param inner kperf.Driver

@@ -6,7 +6,7 @@ local M = {}
 local FOLDER = "/sys/devices/system/cpu/"
 
 --- For each CPU that is online, a number that differs each time that it has come: the inode of a
---- folder that the kernel makes then.
+--- directory that the kernel makes then.
 ---@return table<integer, integer>
 function M.marks()
   local marks, listing = {}, uv.fs_scandir(FOLDER)

@@ -18,7 +18,7 @@ local units = require("kperf.internal.units")
 ---@field warnings? table<string, kperf.LossWarning> by the name of a total
 ---@field noun? string what the line of progress calls its rows; without one, it is left out
 ---@field keys? string[] the columns that tell its simultaneous rows apart
----@field sum? fun(rows: kperf.Table): kperf.Table adds up the stored rows of one take
+---@field sum? fun(rows: kperf.Table): kperf.Table adds up the stored rows of one read
 ---@field before_waiting? fun() is called when the script has nothing to do but wait for its end
 ---@field adopt? fun(source: kperf.Source) is given the source as soon as there is one
 
@@ -113,7 +113,7 @@ local function catch_up(source, lag)
   end
 end
 
---- `rows` with the source's name, and what it has lost since the last take.
+--- `rows` with the source's name, and what it has lost since the last read.
 ---@param rows kperf.Table
 ---@param take boolean
 ---@return kperf.Table

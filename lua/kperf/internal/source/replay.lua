@@ -85,7 +85,7 @@ local function next_rows(replay, count, whole)
     return read and replay.narrow and replay.narrow(read) or read
   end)
   if not (ok and rows) then
-    -- The clock reads ahead outside any task, so a failure waits for the script's next take.
+    -- The clock reads ahead outside any task, so a failure waits for the script's next read.
     replay.exhausted, replay.failure = true, not ok and rows or nil
     host.status(nil)
     return nil

@@ -10,7 +10,7 @@ local view = require("kperf.internal.table.view")
 
 ---@class kperf.PrintOptions
 ---@field rows? integer the most to show
----@field width? integer in cells: long texts are cut, and then columns left out, to fit
+---@field width? integer in cells: long strings are cut, and then columns left out, to fit
 ---@field color? boolean by default on a terminal, unless NO_COLOR is set
 ---@field bar? string|false the column to draw bars for: `percent` by default; false also leaves out histograms
 

@@ -180,7 +180,7 @@ function M.counts(t)
   return native.is_counted(t) and "count" or nil
 end
 
---- The column that rows weigh by unless told; nil if each weighs 1.
+--- The column that rows weigh by by default; nil if each weighs 1.
 ---@param t kperf.Table
 ---@return string?
 function M.weights(t)

@@ -33,7 +33,7 @@ local POINTERS = {
 
 local MOST_ROWS_AHEAD = 4096
 
---- Reads texts or stacks, of which each is fetched from C once. A loop that is compiled on a turn
+--- Reads strings or stacks, of which each is fetched from C once. A loop that is compiled on a turn
 --- that fetches stays ten times slower for good. So fetching puts compiling off, and is kept rare by
 --- looking further ahead each time.
 ---@param t kperf.Table

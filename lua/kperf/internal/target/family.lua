@@ -1,7 +1,7 @@
---- The children that a process has already, which a target leaves out unless it is told.
+--- The children that a process has already, which a target leaves out by default.
 local contents = require("kperf.internal.contents")
 local host = require("kperf.native.host")
-local list_folder = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.folder")
 local uv = require("luv")
 
 local M = {}
@@ -27,7 +27,7 @@ function M.descendants(pids)
   for index, pid in ipairs(family) do
     found[#found + 1] = index > #pids and not seen[pid] and pid or nil
     seen[pid] = true
-    for _, tid in ipairs((list_folder(("/proc/%d/task"):format(pid)))) do
+    for _, tid in ipairs((list_directory(("/proc/%d/task"):format(pid)))) do
       add_children(pid, tid, family)
     end
   end

@@ -60,7 +60,7 @@ function Target:update()
   end
 end
 
---- CPUs as a number, a list or a text, given back as a text.
+--- CPUs as a number, a list or a string, given back as a string.
 ---@type kperf.Check
 function M.check_cpus(value, what)
   if type(value) == "string" then

@@ -16,7 +16,7 @@ local uv = require("luv")
 
 ---@class kperf.Tool
 ---@field options table<string, any> their values, by name
----@field given table<string, string> those that were typed: how each is spelt, by name
+---@field given table<string, string> those that were typed: how each is written, by name
 ---@field only table<string, string> the values of `--only`, by column
 ---@field recording? kperf.Recording that of `-i`
 ---@field package outputs? kperf.Outputs

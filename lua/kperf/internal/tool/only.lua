@@ -10,7 +10,7 @@ local M = {}
 --- The columns whose values are single words, none of which differ only in letter case.
 local KEYWORDS = { type = true, syscall = true, errno = true }
 
---- A Lua pattern for a text that may have `*`.
+--- A Lua pattern for a string that may have `*`.
 ---@param name string its column
 ---@param value string
 ---@return string

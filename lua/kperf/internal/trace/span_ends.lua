@@ -28,20 +28,20 @@ local MOST_CALL_SITES = 256
 local WITH_COPIES = { with_copies = true }
 
 ---@param verb "begin"|"end"
----@param spelling string
+---@param spec string
 ---@param target kperf.Target
 ---@return kperf.SpanHook[]
-local function hooks_at(verb, spelling, target)
+local function hooks_at(verb, spec, target)
   local hooks = {}
-  for i, place in ipairs(points.resolve(spelling, target, WITH_COPIES)) do
+  for i, place in ipairs(points.resolve(spec, target, WITH_COPIES)) do
     local kind = PROGRAM_OF_SITE[place.sites[1].kind]
     if not kind or place.kind == "fentry" or place.kind == "fexit" then
-      local cause = ('a span cannot %s at "%s"'):format(verb, spelling)
+      local cause = ('a span cannot %s at "%s"'):format(verb, spec)
       errors.raise("unsupported", cause, "use a uprobe, usdt, tracepoint, rawtp or kprobe")
     elseif interrupts.fires_in_any_task(place) then
       local cause = ('a span cannot %s at "%s", which fires under whichever task is running'):format(
         verb,
-        spelling
+        spec
       )
       errors.raise(
         "unsupported",
@@ -130,18 +130,18 @@ local function add_callers(plan, functions)
   plan.has_partial = true
 end
 
----@param spelling string
+---@param spec string
 ---@param target kperf.Target
 ---@return kperf.SpanEnds
-local function of_function(spelling, target)
+local function of_function(spec, target)
   local plan, hooked, tail_callers = { by_stack_pointer = true, beginnings = {}, ends = {} }, {}, {}
-  points.each(points.resolve(spelling, target, WITH_COPIES), function(place)
+  points.each(points.resolve(spec, target, WITH_COPIES), function(place)
     local file = assert(place.file)
     if place.offset then
       local cause = ('"%s" is inside a function, so no call begins there'):format(place.name)
       errors.raise("usage", cause, "name the function, or give `from` and `to`")
     elseif plan.is_go ~= nil and plan.is_go ~= file.is_go then
-      errors.raise("unsupported", ('"%s" matches both Go and other code'):format(spelling), "name one file")
+      errors.raise("unsupported", ('"%s" matches both Go and other code'):format(spec), "name one file")
     end
     local jump = add_exits(plan, place, hooked)
     if jump then

@@ -97,7 +97,7 @@ end
 ---@type table<string, kperf.bpf.CType>
 local BUILT_IN = { void = VOID }
 
-for size, spellings in pairs({
+for size, type_names in pairs({
   [1] = { "signed char,s8,__s8,int8_t", "char,unsigned char,u8,__u8,uint8_t" },
   [2] = { "short,s16,__s16,int16_t", "unsigned short,u16,__u16,uint16_t,umode_t" },
   [4] = { "int,s32,__s32,int32_t,pid_t", "unsigned,unsigned int,u32,__u32,uint32_t,uid_t,gid_t" },
@@ -106,7 +106,7 @@ for size, spellings in pairs({
     "unsigned long,unsigned long long,u64,__u64,uint64_t,size_t,uintptr_t",
   },
 }) do
-  for nth, names in ipairs(spellings) do
+  for nth, names in ipairs(type_names) do
     for name in names:gmatch("[^,]+") do
       BUILT_IN[name] =
         { kind = "integer", name = name, size = size, signed = nth == 1, is_char = name == "char" }
@@ -117,12 +117,12 @@ BUILT_IN.bool = { kind = "boolean", name = "bool", size = 1 }
 
 local QUALIFIERS = { const = "", volatile = "", restrict = "", __user = "", __rcu = "" }
 
---- The type with this spelling in C. One that is not built in is left for `resolve`.
----@param spelling string such as "unsigned int" or "const struct file *"
+--- The type with this name in C. One that is not built in is left for `resolve`.
+---@param type_name string such as "unsigned int" or "const struct file *"
 ---@return kperf.bpf.CType
-function Types:named(spelling)
+function Types:named(type_name)
   local by_name = self.by_name
-  local name = spelling:gsub("[%w_]+", QUALIFIERS):gsub("%*", " *"):gsub("%s+", " "):match("^ ?(.-) ?$")
+  local name = type_name:gsub("[%w_]+", QUALIFIERS):gsub("%*", " *"):gsub("%s+", " "):match("^ ?(.-) ?$")
   name = name:gsub("^(.*long) int", "%1"):gsub("^(.*short) int", "%1")
   if not by_name[name] then
     local item = name:match("^(.*) %*$")
@@ -167,11 +167,11 @@ end
 
 M.kernel = M.of(kernel, "kernel")
 
---- The kernel's type with this spelling in C.
----@param spelling string
+--- The kernel's type with this name in C.
+---@param type_name string
 ---@return kperf.bpf.CType
-function M.named(spelling)
-  return M.kernel:named(spelling)
+function M.named(type_name)
+  return M.kernel:named(type_name)
 end
 
 --- The names of the kernel's types of one kind.

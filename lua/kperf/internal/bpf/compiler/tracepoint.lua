@@ -22,8 +22,8 @@ end
 ---@param field kperf.native.TracepointField
 ---@return kperf.bpf.CType
 local function ctype_of(field)
-  local spelling = field.type:gsub("__%a+_loc ", ""):gsub("%b[]", "")
-  local declared = btf.named(spelling)
+  local type_name = field.type:gsub("__%a+_loc ", ""):gsub("%b[]", "")
+  local declared = btf.named(type_name)
   if field.is_array then
     local size = declared.kind == "named" and field.item_size or declared.size
     size = (size == 2 or size == 4 or size == 8) and size or 1

@@ -6,7 +6,7 @@ local handle = require("kperf.internal.handle")
 local shapes = require("kperf.internal.bpf.load.shapes")
 local tables = require("kperf.internal.table")
 
---- Keys and values are numbers and texts, or tables for structs and arrays.
+--- Keys and values are numbers and strings, or tables for structs and arrays.
 ---@class kperf.bpf.LoadedMap
 ---@field kind string such as "hash" or "percpu_array"
 ---@field package name string

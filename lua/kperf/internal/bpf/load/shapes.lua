@@ -206,7 +206,7 @@ function M.encode(shape, value, what)
   return ffi.string(bytes, shape.size)
 end
 
---- Appends the numbers and texts of a type as members, with names such as "addr.port" or "slots.3".
+--- Appends the numbers and strings of a type as members, with names such as "addr.port" or "slots.3".
 ---@param member kperf.bpf.Member its name is left out of those of a struct's members if it is ""
 ---@param into kperf.bpf.Member[]
 ---@return kperf.bpf.Member[] into

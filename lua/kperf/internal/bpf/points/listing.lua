@@ -41,12 +41,12 @@ function M.table(words, in_full)
     local is_unchecked = (kind == "rawtp" or kind == "fentry" or kind == "fexit")
       and not rest:find("*", 1, true)
     -- Only a pattern is compared with what the kernel has.
-    local ending = is_unchecked and "*"
+    local suffix = is_unchecked and "*"
       or rest == "" and HAVE_TWO_PARTS[kind] and kind ~= "tracepoint" and ":*"
       or word:find(":$") and "*"
       or HAVE_TWO_PARTS[kind] and not rest:find(":") and ":*"
       or ""
-    for _, place in ipairs(points.find(word .. ending, not (target and target.recording) and target or nil)) do
+    for _, place in ipairs(points.find(word .. suffix, not (target and target.recording) and target or nil)) do
       rows[#rows + 1] = not seen[place.name] and { name = place.name, place = place } or nil
       seen[place.name] = true
     end

@@ -1,4 +1,4 @@
---- What a page or a flame graph is called unless told.
+--- What a page or a flame graph is called by default.
 local default_target = require("kperf.internal.target.default")
 local native = require("kperf.native.table")
 
