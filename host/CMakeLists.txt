@@ -16,7 +16,7 @@ if(KPERF_SANITIZE)
   target_link_options(kp_options INTERFACE ${sanitizers})
 endif()
 
-# Lowest first. A folder can include the headers of those before it, and no others.
+# Lowest first. A directory can include the headers of those before it, and no others.
 kp_add_layers(base table symbol process stack unwind collect perf spe runtime resolve bpf sources formats script)
 
 add_executable(kperf-lua main.c)

@@ -35,10 +35,10 @@ void kp_destination_hand_over(int fd)
 
 static int walk(int from, const char *path, int *links_left);
 
-// An O_PATH descriptor of what `name` in `folder` stands for.
-static int step(int folder, const char *name, int *links_left)
+// An O_PATH descriptor of what `name` in `directory` stands for.
+static int step(int directory, const char *name, int *links_left)
 {
-    int found = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int found = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat link, end;
     if (found < 0 || fstat(found, &link) != 0 || !S_ISLNK(link.st_mode))
         return found;
@@ -46,13 +46,13 @@ static int step(int folder, const char *name, int *links_left)
     // The links of /proc, to which /dev/stdout leads, need not spell a path.
     struct statfs system;
     if (fstatfs(held, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
-        return openat(folder, name, O_PATH | O_CLOEXEC);
+        return openat(directory, name, O_PATH | O_CLOEXEC);
     if (--*links_left < 0) {
         errno = ELOOP;
         return -1;
     }
     char text[PATH_MAX] = "";
-    found = readlinkat(held, "", text, sizeof text - 1) < 0 ? -1 : walk(folder, text, links_left);
+    found = readlinkat(held, "", text, sizeof text - 1) < 0 ? -1 : walk(directory, text, links_left);
     if (!kp_destination_is_ours(&link) && (fstat(found, &end) != 0 || end.st_uid != link.st_uid)) {
         kp_fd_close(&found);
         errno = KP_PLANTED;
@@ -67,8 +67,8 @@ static int walk(int from, const char *path, int *links_left)
     for (char *rest = names; rest && at >= 0;) {
         const char *name = strsep(&rest, "/");
         if (name[0]) {
-            KP_AUTO_CLOSE int folder = at;
-            at = step(folder, name, links_left);
+            KP_AUTO_CLOSE int directory = at;
+            at = step(directory, name, links_left);
         }
     }
     return at;
@@ -78,35 +78,35 @@ int kp_destination_folder(const char *path, const char **name)
 {
     const char *slash = strrchr(path, '/');
     *name = slash ? slash + 1 : path;
-    KP_AUTO_FREE char *folder = kp_format("%.*s", (int)(*name - path), path);
-    return walk(AT_FDCWD, folder, &(int){MAX_LINKS});
+    KP_AUTO_FREE char *directory = kp_format("%.*s", (int)(*name - path), path);
+    return walk(AT_FDCWD, directory, &(int){MAX_LINKS});
 }
 
 // As fs.protected_regular and fs.protected_fifos judge it.
-static bool is_left_in_shared_folder(int folder, const char *name)
+static bool is_left_in_shared_directory(int directory, const char *name)
 {
     struct stat shared, left;
-    return fstat(folder, &shared) == 0 && (shared.st_mode & S_ISVTX) &&
-           fstatat(folder, name, &left, AT_SYMLINK_NOFOLLOW) == 0 &&
+    return fstat(directory, &shared) == 0 && (shared.st_mode & S_ISVTX) &&
+           fstatat(directory, name, &left, AT_SYMLINK_NOFOLLOW) == 0 &&
            !kp_destination_is_ours(&left) && left.st_uid != shared.st_uid;
 }
 
 int kp_destination_open(const char *path)
 {
     const char *name;
-    KP_AUTO_CLOSE int folder = kp_destination_folder(path, &name);
-    if (folder < 0)
+    KP_AUTO_CLOSE int directory = kp_destination_folder(path, &name);
+    if (directory < 0)
         return -1;
-    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd >= 0)
         kp_destination_hand_over(fd);
     if (fd >= 0 || errno != EEXIST)
         return fd;
-    if (is_left_in_shared_folder(folder, name)) {
+    if (is_left_in_shared_directory(directory, name)) {
         errno = KP_PLANTED;
         return -1;
     }
-    KP_AUTO_CLOSE int found = step(folder, name, &(int){MAX_LINKS});
+    KP_AUTO_CLOSE int found = step(directory, name, &(int){MAX_LINKS});
     KP_AUTO_FREE char *held = kp_format("/proc/self/fd/%d", found);
     return found < 0 ? -1 : open(held, O_WRONLY | O_TRUNC | O_CLOEXEC);
 }
@@ -117,5 +117,5 @@ bool kp_destination_fail(struct kp_error *err, int errnum, const char *action)
         return kp_fail_errno(err, errnum, "%s", action);
     kp_fail(err, KP_ERROR_PERMISSION, "%s: another user has put a link or a file in the way",
             action);
-    return kp_error_advise(err, "give a path without that user's links, in a folder of your own");
+    return kp_error_advise(err, "give a path without that user's links, in a directory of your own");
 }

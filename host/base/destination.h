@@ -1,4 +1,4 @@
-// Paths that the host writes to, in folders where other users may have left links.
+// Paths that the host writes to, in directories where other users may have left links.
 //
 // A link is followed only if it is ours or root's, or if its owner also owns what it leads to.
 // Failures set errno, to KP_PLANTED where that rule forbids a path.
@@ -11,7 +11,7 @@
 
 #define KP_PLANTED ENOLINK
 
-// An O_PATH descriptor of the folder of `path`, or -1. `*name` points to the rest of `path`.
+// An O_PATH descriptor of the directory of `path`, or -1. `*name` points to the rest of `path`.
 int kp_destination_folder(const char *path, const char **name);
 
 // Opens a file, pipe or device as a shell's `>` does, or gives -1. A new file is private.

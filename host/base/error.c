@@ -11,10 +11,10 @@ static const struct {
     enum kp_error_code code;
     const char *remedy;
 } CAUSES[] = {
-    {ENOENT, KP_ERROR_NOT_FOUND, "check the spelling, and that every folder in the path exists"},
-    {ENOTDIR, KP_ERROR_NOT_FOUND, "check that every folder in the path is one"},
+    {ENOENT, KP_ERROR_NOT_FOUND, "check the spelling, and that every directory in the path exists"},
+    {ENOTDIR, KP_ERROR_NOT_FOUND, "check that every directory in the path is one"},
     {ESRCH, KP_ERROR_NOT_FOUND, "it may have exited; `ps -eL` lists what is running"},
-    {EISDIR, KP_ERROR_USAGE, "name a file, not a folder"},
+    {EISDIR, KP_ERROR_USAGE, "name a file, not a directory"},
     {EACCES, KP_ERROR_PERMISSION, "check its owner and mode, or run as a user who has access"},
     {EPERM, KP_ERROR_PERMISSION, "run as a user who is allowed to, such as root"},
     {EROFS, KP_ERROR_PERMISSION, "choose a path on a writable file system"},

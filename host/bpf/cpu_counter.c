@@ -48,10 +48,10 @@ static bool open_everywhere(struct kp_cpu_counter *counter, const struct kp_even
     return true;
 }
 
-bool kp_cpu_counter_open(struct kp_cpu_counter *counter, const char *spelling, struct kp_error *err)
+bool kp_cpu_counter_open(struct kp_cpu_counter *counter, const char *spec, struct kp_error *err)
 {
     *counter = (struct kp_cpu_counter){.map = -1};
-    struct kp_event *event = kp_event_parse(spelling, err);
+    struct kp_event *event = kp_event_parse(spec, err);
     bool ok = event && open_everywhere(counter, event, err);
     kp_event_free(event);
     return ok;

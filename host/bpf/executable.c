@@ -215,7 +215,7 @@ bool kp_executable_is_go(const struct kp_executable *executable)
            kp_binary_section(executable->binary, ".gopclntab", NULL);
 }
 
-// The note holds three addresses and three texts.
+// The note holds three addresses and three strings.
 static bool read_usdt(const char *note, size_t size, uint64_t base, struct kp_usdt *usdt)
 {
     uint64_t addresses[3];

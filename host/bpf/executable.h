@@ -45,11 +45,11 @@ bool kp_executable_decode(struct kp_executable *executable, uint64_t vaddr, size
 
 bool kp_executable_is_go(const struct kp_executable *executable);
 
-// The texts last only for the visit.
+// The strings last only for the visit.
 struct kp_usdt {
     const char *provider;
     const char *name;
-    const char *arguments; // in the assembler's spelling, such as "-4@%edi 8@-16(%rbp)"
+    const char *arguments; // in the assembler's syntax, such as "-4@%edi 8@-16(%rbp)"
     uint64_t vaddr;
     uint64_t semaphore_vaddr; // or 0
 };

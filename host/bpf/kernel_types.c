@@ -44,8 +44,8 @@ void kp_kernel_types_close(struct kp_kernel_types *types)
 // Adds the modules that were loaded since the last call.
 static void read_modules(struct kp_kernel_types *types)
 {
-    DIR *folder = opendir(FOLDER);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    DIR *directory = opendir(FOLDER);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         bool is_new = entry->d_name[0] != '.' && strcmp(entry->d_name, "vmlinux") != 0;
         KP_VEC_EACH (module, &types->modules)
             is_new = is_new && strcmp(entry->d_name, module->name) != 0;
@@ -54,8 +54,8 @@ static void read_modules(struct kp_kernel_types *types)
         if (btf)
             KP_VEC_PUSH(&types->modules, (struct kp_module_types){kp_strdup(entry->d_name), btf});
     }
-    if (folder)
-        closedir(folder);
+    if (directory)
+        closedir(directory);
 }
 
 // NULL if there is no such type.

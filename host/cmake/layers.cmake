@@ -1,7 +1,7 @@
-# Makes a static library kp_NAME of each folder, linked to the one before it.
+# Makes a static library kp_NAME of each directory, linked to the one before it.
 #
-# A layer's include directory holds only a link to its own folder, so including a header of a
-# higher layer fails to compile. A folder's dependencies.cmake names the libraries that it uses.
+# A layer's include directory holds only a link to its own directory, so including a header of a
+# higher layer fails to compile. A directory's dependencies.cmake names the libraries that it uses.
 function(kp_add_layers)
   set(below kp_options)
   foreach(layer IN LISTS ARGN)

@@ -20,11 +20,11 @@ static bool fail(struct kp_error *err, int errnum, const char *path)
     KP_AUTO_FREE char *action = kp_format("cannot save \"%s\"", path);
     kp_destination_fail(err, errnum, action);
     if (errnum == ENOENT && path[0] == '~')
-        kp_error_advise(err, "only a shell knows what ~ stands for: write the folder out");
+        kp_error_advise(err, "only a shell knows what ~ stands for: write the directory out");
     else if (errnum == ENOENT || errnum == ENOTDIR)
-        kp_error_advise(err, "make its folder first");
+        kp_error_advise(err, "make its directory first");
     else if (errnum == EACCES || errnum == EPERM || errnum == EROFS)
-        kp_error_advise(err, "save it under a name and in a folder that you may write to");
+        kp_error_advise(err, "save it under a name and in a directory that you may write to");
     else if (errnum == ENOSPC || errnum == EDQUOT || errnum == EFBIG)
         kp_error_advise(err, "make room or save it elsewhere; an older file there is untouched");
     return false;
@@ -66,7 +66,7 @@ static bool prepare(struct kp_output *output, struct kp_error *err)
     bool replaces = exists && !S_ISLNK(old.st_mode);
     if (replaces && !S_ISREG(old.st_mode)) {
         kp_fail(err, KP_ERROR_USAGE, "cannot save \"%s\": it is %s", path,
-                S_ISDIR(old.st_mode) ? "a folder" : "a pipe or a device");
+                S_ISDIR(old.st_mode) ? "a directory" : "a pipe or a device");
         return kp_error_advise(err, "give the name of a plain file");
     }
     if (replaces ? faccessat(output->folder, output->name, W_OK, AT_EACCESS) != 0 : is_too_long)

@@ -10,7 +10,7 @@
 //   "steps"    the same of each value less the one before it
 //   "doubles"  8 bytes each, NaN for a missing one
 //   "words"    8 bytes each, for what a double can't hold; then a byte each, 1 for a missing one
-// A text or stack is the number, from 0, of its printable line in `texts`.
+// A string or stack is the number, from 0, of its printable line in `texts`.
 const char *kp_page_pack(const struct kp_column *column, struct kp_buffer *values,
                          struct kp_buffer *texts);
 

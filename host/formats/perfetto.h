@@ -30,7 +30,7 @@ void kp_perfetto_slices(struct kp_perfetto *trace, const char *name, const struc
 void kp_perfetto_counters(struct kp_perfetto *trace, const char *suffix,
                           const struct kp_table *table, const struct kp_table *values);
 
-// For this folder.
+// For this directory.
 
 // The fields of TracePacket.
 enum {

@@ -7,7 +7,7 @@
 struct kp_pprof_options {
     // Numbers for each row, named and with units as pprof is to show them. The last is the default.
     const struct kp_table *values;
-    const struct kp_table *labels; // texts and integers for each row
+    const struct kp_table *labels; // strings and integers for each row
     double period;                 // of the default value; 0 if there is none
     double wall_ns;                // when it began; 0 if unknown
     double duration_ns;

@@ -15,7 +15,7 @@ struct dialect {
     void (*append_text)(struct kp_buffer *out, struct kp_string text);
 };
 
-// What one column's cells begin with, and those of its texts and stacks as already written once.
+// What one column's cells begin with, and those of its strings and stacks as already written once.
 struct cells {
     const struct kp_column *column;
     struct kp_buffer prefix;

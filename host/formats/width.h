@@ -1,4 +1,4 @@
-// How much of a terminal's line a text takes.
+// How much of a terminal's line a string takes.
 #pragma once
 
 #include "base/buffer.h"

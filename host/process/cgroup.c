@@ -56,7 +56,7 @@ bool kp_cgroup_open(struct kp_cgroup *cgroup, const char *name, struct kp_error 
 
     kp_fail_errno(err, errno, "cannot open cgroup \"%s\"", name);
     if (err->code == KP_ERROR_NOT_FOUND)
-        kp_error_advise(err, "name a folder under %s; /proc/PID/cgroup shows a process's", root);
+        kp_error_advise(err, "name a directory under %s; /proc/PID/cgroup shows a process's", root);
     kp_cgroup_close(cgroup);
     return false;
 }

@@ -6,12 +6,12 @@
 
 struct kp_cgroup {
     char *name; // as the user gave it
-    char *path; // of its folder
-    int fd;     // of that folder, as perf_event_open takes it
+    char *path; // of its directory
+    int fd;     // of that directory, as perf_event_open takes it
     bool v2;
 };
 
-// `name` is a path inside the hierarchy, or the folder's whole path.
+// `name` is a path inside the hierarchy, or the directory's whole path.
 bool kp_cgroup_open(struct kp_cgroup *cgroup, const char *name, struct kp_error *err);
 void kp_cgroup_close(struct kp_cgroup *cgroup);
 

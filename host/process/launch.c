@@ -179,7 +179,7 @@ static bool send_order(struct kp_launch *launch, const struct kp_command *comman
         return true;
     kp_fail_errno(err, report.errnum, "cannot run \"%s\"", launch->program);
     if (report.errnum == ENOENT && !strchr(launch->program, '/'))
-        kp_error_advise(err, "it is in no folder of PATH; for a program in this one, write ./%s",
+        kp_error_advise(err, "it is in no directory of PATH; for a program in this one, write ./%s",
                         launch->program);
     else if (report.errnum == EACCES)
         kp_error_advise(err, "it must be a file that you may execute: see `ls -l` and `chmod +x`");

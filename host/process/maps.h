@@ -7,5 +7,5 @@
 // `mapped` and its path last only for the call.
 typedef void kp_maps_visitor(const struct kp_mapped *mapped, void *context);
 
-// Visits every mapping in order of address, with paths spelt as mapping records spell them.
+// Visits every mapping in order of address, with paths written as mapping records have them.
 bool kp_maps_walk(pid_t pid, kp_maps_visitor *visit, void *context, struct kp_error *err);

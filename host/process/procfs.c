@@ -62,15 +62,15 @@ pid_t kp_procfs_process_of(pid_t tid)
 
 static bool list_numbers(const char *path, kp_pids *ids)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
+    DIR *directory = opendir(path);
+    if (!directory)
         return false;
-    for (struct dirent *entry; (entry = readdir(folder));) {
+    for (struct dirent *entry; (entry = readdir(directory));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
         if (id > 0)
             KP_VEC_PUSH(ids, id);
     }
-    closedir(folder);
+    closedir(directory);
     return true;
 }
 

@@ -55,7 +55,7 @@ static int why_not_runnable(const char *path)
 }
 
 // Searches as a shell does, ahead of the exec, so that a wrong name fails at launch. An empty entry
-// of PATH, which an unset variable leaves, does not stand for the working folder here.
+// of PATH, which an unset variable leaves, does not stand for the working directory here.
 static char *find_program(const char *name, int *errnum)
 {
     if (strchr(name, '/')) {
@@ -63,13 +63,13 @@ static char *find_program(const char *name, int *errnum)
         return *errnum ? NULL : kp_strdup(name);
     }
     const char *search_path = getenv("PATH");
-    KP_AUTO_FREE char *folders = kp_strdup(search_path ? search_path : "/bin:/usr/bin");
+    KP_AUTO_FREE char *directories = kp_strdup(search_path ? search_path : "/bin:/usr/bin");
     *errnum = ENOENT;
-    for (char *rest = folders; rest && *name;) {
-        const char *folder = strsep(&rest, ":");
-        if (!*folder)
+    for (char *rest = directories; rest && *name;) {
+        const char *directory = strsep(&rest, ":");
+        if (!*directory)
             continue;
-        char *path = kp_format("%s/%s", folder, name);
+        char *path = kp_format("%s/%s", directory, name);
         if (why_not_runnable(path) == 0) {
             *errnum = 0;
             return path;

@@ -1,4 +1,4 @@
-// A language runtime, whose frames appear in stacks between the native ones. Each is one folder
+// A language runtime, whose frames appear in stacks between the native ones. Each is one directory
 // here with a kp_runtime, listed in list.c, and one header of hooks in bpf/runtime (see hooks.h
 // there).
 //

@@ -1,5 +1,5 @@
 // The CPUs that made a trace, and the forms in which that is kept: the words of perf.data's
-// AUXTRACE_INFO, and a text among a Table's statistics.
+// AUXTRACE_INFO, and a string among a Table's statistics.
 #pragma once
 
 #include "base/buffer.h"
@@ -39,5 +39,5 @@ void kp_spe_machine_write_info(const struct kp_spe_machine *machine, struct kp_b
 // "0x410fd0c0" if all CPUs are alike; else "CPU:MIDR:PMU:INTERVAL" for each, with spaces between.
 // NULL if nothing is known. The caller frees it.
 char *kp_spe_machine_format(const struct kp_spe_machine *machine);
-// Takes what it can of such a text.
+// Takes what it can of such a string.
 void kp_spe_machine_parse(struct kp_spe_machine *machine, const char *text);

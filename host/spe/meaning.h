@@ -21,7 +21,7 @@ enum kp_spe_answer {
     KP_SPE_UNSAID,
 };
 
-// A text is NULL where the record does not say.
+// A string is NULL where the record does not say.
 struct kp_spe_meaning {
     const char *operation; // "load", "store", "branch" or "other"
     const char *source;    // "l1", "dram" and so on

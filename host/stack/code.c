@@ -153,7 +153,7 @@ static bool locate_rows(struct listing *listing, const struct kp_column *code,
     return true;
 }
 
-struct kp_table *kp_code_table(const struct kp_table *table, const char *folder,
+struct kp_table *kp_code_table(const struct kp_table *table, const char *directory,
                                struct kp_column **positions, struct kp_error *err)
 {
     const struct kp_column *code = kp_table_code_column(table);
@@ -167,7 +167,7 @@ struct kp_table *kp_code_table(const struct kp_table *table, const char *folder,
                               .texts = kp_column_new_text(NULL)};
     listing.ips = kp_column_new_located(kp_stacks_dictionary(listing.locations), KP_ADDRESS_CODE);
     KP_AUTO_COLUMN struct kp_column *rows = kp_column_new(KP_TYPE_INT32, NULL);
-    bool located = (!folder || kp_modules_search(listing.files, folder, err)) &&
+    bool located = (!directory || kp_modules_search(listing.files, directory, err)) &&
                    locate_rows(&listing, code, rows, err);
     KP_AUTO_TABLE struct kp_table *result = kp_table_new();
     kp_table_add(result, "ip", listing.ips);

@@ -93,7 +93,7 @@ static const char *remedy_for(const char *module, bool was_reused)
                "a jitdump does (node --perf-prof)";
     if (strcmp(module, "[kernel]") == 0)
         return "run as root or with CAP_SYSLOG, to read the kernel's symbols; "
-               "for a recording, give a folder with its vmlinux or kallsyms as `symbols`";
+               "for a recording, give a directory with its vmlinux or kallsyms as `symbols`";
     if (strcmp(module, "[jit]") == 0)
         return "have the runtime write /tmp/perf-PID.map (node --perf-basic-prof, python -X perf)";
     if (strcmp(module, "[unknown]") == 0)
@@ -123,7 +123,7 @@ void kp_column_warn_unnamed(const struct kp_column *column)
                 remedy_for(module.bytes, worst.key & IS_REUSED));
 }
 
-// The id of a text or a line; 0 if it is unknown.
+// The id of a string or a line; 0 if it is unknown.
 static uint32_t derive(struct kp_symbolizer *symbolizer, struct kp_stack_node leaf,
                        enum derived what)
 {

@@ -21,7 +21,7 @@ int kp_path_locate_in_proc(pid_t pid, const char *name);
 // file with vast holes costs its maker nothing. Closes `located`, which may be -1.
 int kp_path_reopen(int located);
 
-// kp_path_locate and kp_path_reopen. `path` may also be spelt from our root, as /proc/PID/maps
+// kp_path_locate and kp_path_reopen. `path` may also be written from our root, as /proc/PID/maps
 // spells those of a chrooted process.
 int kp_path_open(int root, const char *path);
 

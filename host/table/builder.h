@@ -2,7 +2,7 @@
 // columns, and then gives each row the values that it has. For the loop thread only.
 //
 // The Tables of one builder share a string pool and a dictionary, so that an id or a name is worked
-// out once. When these have grown large, the next take starts a new generation of both, and the old
+// out once. When these have grown large, the next read starts a new generation of both, and the old
 // one lasts only as long as its Tables. So a source's memory follows its window, not its history.
 #pragma once
 
@@ -17,7 +17,7 @@ struct kp_builder_column {
 // Zeroed, it can only be freed.
 struct kp_builder {
     KP_VEC(struct kp_builder_column) columns;
-    size_t rows; // since the last take
+    size_t rows; // since the last read
     struct kp_strings *strings;
     struct kp_dictionary *dictionary;
     size_t generation_bytes; // past this it is large; a source whose ids are dear may raise it
@@ -82,13 +82,13 @@ static inline struct kp_column *kp_builder_dense_cell(const struct kp_builder *b
     return builder->columns.items[index].values;
 }
 
-// A new table of the rows since the last take, in the order that they were added. A take removes
+// A new table of the rows since the last read, in the order that they were added. A read removes
 // them, and may begin a new generation.
 struct kp_table *kp_builder_read(struct kp_builder *builder, bool take);
 // The same, in order of `time`.
 struct kp_table *kp_builder_read_by_time(struct kp_builder *builder, bool take);
 
-// The two halves of a take, for a source that holds ids beyond its rows.
+// The two halves of a read, for a source that holds ids beyond its rows.
 struct kp_table *kp_builder_drain(struct kp_builder *builder);
 void kp_builder_renew_if_large(struct kp_builder *builder); // it must have no rows
 

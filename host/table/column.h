@@ -120,7 +120,7 @@ KP_COLUMN_PUSH(int32, int32_t, int32s)
 KP_COLUMN_PUSH(int64, int64_t, int64s)
 KP_COLUMN_PUSH(uint64, uint64_t, uint64s) // also an address without a location
 KP_COLUMN_PUSH(double, double, doubles)
-KP_COLUMN_PUSH(id, uint32_t, ids) // a text or a stack
+KP_COLUMN_PUSH(id, uint32_t, ids) // a string or a stack
 #undef KP_COLUMN_PUSH
 
 static inline void kp_column_push_located(struct kp_column *column, uint64_t address,

@@ -17,7 +17,7 @@ struct kp_range {
 };
 
 struct kp_condition {
-    // For texts, asked once for each distinct one.
+    // For strings, asked once for each distinct one.
     bool (*accepts)(struct kp_string text, void *context);
     void *context;
     // For other types. They may coincide, but not overlap otherwise.

@@ -22,7 +22,7 @@ static inline uint64_t kp_order_of_double(double value)
     return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
 }
 
-// Texts and stacks give their ids, which tell only whether two are equal.
+// Strings and stacks give their ids, which tell only whether two are equal.
 static inline uint64_t kp_order_of(const struct kp_column *column, size_t row)
 {
     switch (column->type) {

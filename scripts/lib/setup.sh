@@ -60,7 +60,7 @@ debian_mirror() {
     echo "$mirror"
 }
 
-# Prints the path of a folder of the cache, which `make_it FOLDER` fills the first time.
+# Prints the path of a directory of the cache, which `make_it FOLDER` fills the first time.
 # `key` is all that its content depends on. Several checkouts can call this at once.
 cached() {
     local name=$1 key=$2 make_it=$3 folder
@@ -77,7 +77,7 @@ cached() {
     ) 9>"$folder.lock"
 }
 
-# from_conda NAME PACKAGE...: prints a folder of the cache that has these packages of conda-forge.
+# from_conda NAME PACKAGE...: prints a directory of the cache that has these packages of conda-forge.
 from_conda() {
     local wanted=("${@:2}")
     cached "$1" "${wanted[*]}" install_wanted_from_conda

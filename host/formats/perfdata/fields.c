@@ -44,7 +44,7 @@ static bool is_comm(const struct kp_field *field)
             strcmp(field->name, "event_comm") == 0);
 }
 
-// Each takes whole words, though a text's place and size fill only half of one.
+// Each takes whole words, though a string's place and size fill only half of one.
 static size_t room_of(const struct kp_field *field)
 {
     return is_comm(field) ? COMM_BYTES : sizeof(uint64_t);

@@ -16,16 +16,16 @@
 // /tmp is often memory.
 static int open_spool(const char *name, struct kp_error *err)
 {
-    const char *folder = secure_getenv("TMPDIR");
-    if (!folder || !folder[0])
-        folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-    KP_AUTO_FREE char *path = kp_format("%s/kperf-XXXXXX", folder);
+    const char *directory = secure_getenv("TMPDIR");
+    if (!directory || !directory[0])
+        directory = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+    KP_AUTO_FREE char *path = kp_format("%s/kperf-XXXXXX", directory);
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd >= 0) {
         unlink(path);
     } else {
-        kp_fail_errno(err, errno, "cannot keep a copy of %s in \"%s\"", name, folder);
-        kp_error_advise(err, "set TMPDIR to a folder that you may write to");
+        kp_fail_errno(err, errno, "cannot keep a copy of %s in \"%s\"", name, directory);
+        kp_error_advise(err, "set TMPDIR to a directory that you may write to");
     }
     return fd;
 }
@@ -83,7 +83,7 @@ static bool keep(struct kp_input *input, const char *bytes, size_t size, struct 
         ssize_t written = pwrite(input->fd, bytes + done, size - done, (off_t)input->size);
         if (written < 0) {
             kp_fail_errno(err, errno, "cannot keep a copy of %s", input->name);
-            return kp_error_advise(err, "set TMPDIR to a folder with more room");
+            return kp_error_advise(err, "set TMPDIR to a directory with more room");
         }
         done += (size_t)written;
         input->size += (uint64_t)written;

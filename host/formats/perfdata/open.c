@@ -178,13 +178,13 @@ static bool read_header(struct kp_perfdata *file, struct kp_error *err)
 }
 
 // `perf record --threads` writes data.0 and so on beside the header, and --kcore a kallsyms.
-static bool add_folder(struct kp_perfdata *file, const char *folder, struct kp_error *err)
+static bool add_directory(struct kp_perfdata *file, const char *directory, struct kp_error *err)
 {
     file->form = "directory";
-    KP_AUTO_FREE char *list = kp_format("%s/kcore_dir/kallsyms", folder);
+    KP_AUTO_FREE char *list = kp_format("%s/kcore_dir/kallsyms", directory);
     kp_kernel_add_list(file->kernel, list);
     for (;;) {
-        KP_AUTO_FREE char *path = kp_format("%s/data.%zu", folder, file->parts.count - 1);
+        KP_AUTO_FREE char *path = kp_format("%s/data.%zu", directory, file->parts.count - 1);
         if (access(path, F_OK) != 0)
             return true;
         if (!add_part(file, path, err))
@@ -195,25 +195,25 @@ static bool add_folder(struct kp_perfdata *file, const char *folder, struct kp_e
 static bool open_parts(struct kp_perfdata *file, const char *path, struct kp_error *err)
 {
     struct stat status;
-    bool is_folder = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    KP_AUTO_FREE char *first = is_folder ? kp_format("%s/data", path) : kp_strdup(path);
-    if (is_folder && access(first, F_OK) != 0) {
-        kp_fail(err, KP_ERROR_FORMAT, "cannot read \"%s\": the folder has no file \"data\"", path);
-        return kp_error_advise(err, "give a perf.data, or the folder of `perf record --threads`");
+    bool is_directory = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    KP_AUTO_FREE char *first = is_directory ? kp_format("%s/data", path) : kp_strdup(path);
+    if (is_directory && access(first, F_OK) != 0) {
+        kp_fail(err, KP_ERROR_FORMAT, "cannot read \"%s\": the directory has no file \"data\"", path);
+        return kp_error_advise(err, "give a perf.data, or the directory of `perf record --threads`");
     }
     if (!add_part(file, first, err) || !read_header(file, err))
         return false;
-    if (!is_folder && file->features[KP_FEATURE_DIR_FORMAT].size == 0)
+    if (!is_directory && file->features[KP_FEATURE_DIR_FORMAT].size == 0)
         return true;
-    // Its header was given, and not the folder.
+    // Its header was given, and not the directory.
     const char *slash = strrchr(first, '/');
-    KP_AUTO_FREE char *folder =
+    KP_AUTO_FREE char *directory =
         slash ? kp_format("%.*s", (int)(slash - first), first) : kp_strdup(".");
-    if (!add_folder(file, folder, err))
+    if (!add_directory(file, directory, err))
         return false;
     if (file->parts.count == 1 && file->features[KP_FEATURE_DIR_FORMAT].size > 0)
         kp_warn("\"%s\" is only the header of a recording in directory form\n"
-                "  its samples are in data.0, data.1 and so on: copy the whole folder",
+                "  its samples are in data.0, data.1 and so on: copy the whole directory",
                 first);
     return true;
 }

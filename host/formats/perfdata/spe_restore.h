@@ -12,7 +12,7 @@ struct kp_spe_table {
 
 struct kp_spe_table kp_spe_table_of(const struct kp_table *table);
 
-// False if the row has no value there. A text gives its id.
+// False if the row has no value there. A string gives its id.
 bool kp_spe_table_cell(const struct kp_spe_table *table, enum kp_spe_column column, size_t row,
                        uint64_t *value);
 

@@ -97,7 +97,7 @@ static void configure(struct kp_database *database)
     sqlite3 *handle = database->handle;
     sqlite3_busy_timeout(handle, BUSY_TIMEOUT_MS);
     sqlite3_limit(handle, SQLITE_LIMIT_ATTACHED, 0);
-    // Else a misspelt name in double quotes is taken for a string.
+    // Else a misspelled name in double quotes is taken for a string.
     sqlite3_db_config(handle, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
     if (database->mode == KP_DATABASE_READ) {
         sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -116,10 +116,10 @@ static void configure(struct kp_database *database)
 static const char *const COMPANIONS[] = {"-wal", "-shm", "-journal"};
 
 // The type of such a file as S_IFMT masks it, or 0 if there is none.
-static mode_t companion_type(const char *path, const char *ending)
+static mode_t companion_type(const char *path, const char *suffix)
 {
     KP_AUTO_FREE char *real_path = realpath(path, NULL);
-    KP_AUTO_FREE char *companion = kp_format("%s%s", real_path ? real_path : path, ending);
+    KP_AUTO_FREE char *companion = kp_format("%s%s", real_path ? real_path : path, suffix);
     struct stat status;
     return lstat(companion, &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
@@ -133,28 +133,28 @@ static bool check_companions(const struct kp_database *database, const char *pat
         if (type && type != S_IFREG) {
             kp_fail(err, KP_ERROR_FORMAT, "%s: its %s file is not a plain file", database->action,
                     COMPANIONS[i]);
-            return kp_error_advise(err, "remove that, or copy the database to another folder");
+            return kp_error_advise(err, "remove that, or copy the database to another directory");
         }
     }
     return true;
 }
 
 // Makes the companions of a new database, since SQLite would write to any that another user had
-// made. Gives its path with no link among the folders, which the caller frees, or NULL.
+// made. Gives its path with no link among the directories, which the caller frees, or NULL.
 static char *reserve(const struct kp_database *database, const char *path, struct kp_error *err)
 {
     const char *name;
-    KP_AUTO_CLOSE int folder = kp_destination_folder(path, &name);
-    bool is_made = folder >= 0;
+    KP_AUTO_CLOSE int directory = kp_destination_folder(path, &name);
+    bool is_made = directory >= 0;
     for (size_t i = 0; is_made && i < KP_COUNT(COMPANIONS); i++) {
         KP_AUTO_FREE char *companion = kp_format("%s%s", name, COMPANIONS[i]);
         KP_AUTO_CLOSE int fd =
-            openat(folder, companion, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+            openat(directory, companion, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
         is_made = fd >= 0;
     }
-    KP_AUTO_FREE char *real_folder = is_made ? kp_path_of(folder) : NULL;
-    if (real_folder)
-        return kp_format("%s/%s", real_folder, name);
+    KP_AUTO_FREE char *real_directory = is_made ? kp_path_of(directory) : NULL;
+    if (real_directory)
+        return kp_format("%s/%s", real_directory, name);
     kp_destination_fail(err, errno == EEXIST ? KP_PLANTED : errno, database->action);
     return NULL;
 }

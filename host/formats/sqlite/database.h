@@ -44,7 +44,7 @@ struct kp_table *kp_database_query(struct kp_database *database, const char *tex
 bool kp_database_offer(struct kp_database *database, const char *name, struct kp_table *table,
                        struct kp_error *err);
 
-// For this folder.
+// For this directory.
 
 // Fills `err` with the connection's latest failure, and returns false.
 bool kp_database_fail(const struct kp_database *database, struct kp_error *err);

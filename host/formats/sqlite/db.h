@@ -1,4 +1,4 @@
-// The rows of a .db file, and the texts, addresses and stacks that they refer to by id.
+// The rows of a .db file, and the strings, addresses and stacks that they refer to by id.
 // docs/storage.md describes the tables; lua/kperf/internal/db/ creates them and says which column
 // goes where.
 #pragma once

@@ -26,7 +26,7 @@ static const char *const SELECTS[KP_ENTRY_KINDS] = {
     [KP_ENTRY_FRAME] = "SELECT func, file, line FROM kperf_frame WHERE code = ? ORDER BY depth",
 };
 
-// A row of kperf_code, or of kperf_data. Texts are ids in `strings`.
+// A row of kperf_code, or of kperf_data. Strings are ids in `strings`.
 struct address {
     uint64_t value; // the ip, or where the variable starts
     uint32_t location;

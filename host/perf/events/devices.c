@@ -11,20 +11,20 @@
 
 #define DEVICES "%s/sys/bus/event_source/devices"
 
-static void list_folder(const char *pmu, const char *folder, struct kp_names *into)
+static void list_directory(const char *pmu, const char *directory, struct kp_names *into)
 {
-    KP_AUTO_FREE char *path = kp_format(DEVICES "/%s/%s", kp_machine_root(), pmu, folder);
+    KP_AUTO_FREE char *path = kp_format(DEVICES "/%s/%s", kp_machine_root(), pmu, directory);
     kp_names_add_folder(into, AT_FDCWD, path);
 }
 
-char *kp_pmu_read(const char *pmu, const char *folder, const char *name)
+char *kp_pmu_read(const char *pmu, const char *directory, const char *name)
 {
-    return kp_sysfs_text(DEVICES "/%s/%s/%s", kp_machine_root(), pmu, folder, name);
+    return kp_sysfs_text(DEVICES "/%s/%s/%s", kp_machine_root(), pmu, directory, name);
 }
 
 void kp_pmu_list(struct kp_names *into)
 {
-    list_folder(".", ".", into);
+    list_directory(".", ".", into);
 }
 
 void kp_pmu_list_cores(struct kp_names *into)
@@ -120,12 +120,12 @@ void kp_pmu_list_aliases(const char *pmu, struct kp_names *into)
 {
     static const char *const NOTES[] = {".scale", ".unit", ".per-pkg", ".snapshot"};
     KP_AUTO_NAMES struct kp_names files = {0};
-    list_folder(pmu, "events", &files);
+    list_directory(pmu, "events", &files);
     KP_VEC_EACH (file, &files.list) {
-        const char *ending = strrchr(*file, '.');
+        const char *suffix = strrchr(*file, '.');
         bool is_note = false;
-        for (size_t i = 0; ending && i < KP_COUNT(NOTES); i++)
-            is_note |= strcmp(ending, NOTES[i]) == 0;
+        for (size_t i = 0; suffix && i < KP_COUNT(NOTES); i++)
+            is_note |= strcmp(suffix, NOTES[i]) == 0;
         if (!is_note)
             kp_names_add(into, "%s", *file);
     }
@@ -133,7 +133,7 @@ void kp_pmu_list_aliases(const char *pmu, struct kp_names *into)
 
 void kp_pmu_list_fields(const char *pmu, struct kp_names *into)
 {
-    list_folder(pmu, "format", into);
+    list_directory(pmu, "format", into);
 }
 
 bool kp_pmu_describe(const char *pmu, struct kp_encoding *encoding, struct kp_error *err)

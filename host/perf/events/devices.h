@@ -21,7 +21,7 @@ void kp_pmu_list_aliases(const char *pmu, struct kp_names *into);
 void kp_pmu_list_fields(const char *pmu, struct kp_names *into);
 
 // The file FOLDER/NAME of the PMU, which the caller frees; NULL if there is none.
-char *kp_pmu_read(const char *pmu, const char *folder, const char *name);
+char *kp_pmu_read(const char *pmu, const char *directory, const char *name);
 
 // Starts an encoding with the PMU's name, type and CPUs.
 bool kp_pmu_describe(const char *pmu, struct kp_encoding *encoding, struct kp_error *err);

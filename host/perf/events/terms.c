@@ -146,9 +146,9 @@ static char *take_term(char **list, char **value)
     return kp_term_trim(term);
 }
 
-static char *read_note(const struct terms *terms, const char *ending)
+static char *read_note(const struct terms *terms, const char *suffix)
 {
-    KP_AUTO_FREE char *file = kp_format("%s.%s", terms->alias, ending);
+    KP_AUTO_FREE char *file = kp_format("%s.%s", terms->alias, suffix);
     return kp_pmu_read(terms->encoding->pmu, "events", file);
 }
 

@@ -8,16 +8,16 @@
 #include <string.h>
 
 // The number that a file starts with.
-static int read_id(const char *folder, const char *file, int absent)
+static int read_id(const char *directory, const char *file, int absent)
 {
-    KP_AUTO_FREE char *text = kp_sysfs_text("%s/topology/%s", folder, file);
+    KP_AUTO_FREE char *text = kp_sysfs_text("%s/topology/%s", directory, file);
     long id = text && *text ? strtol(text, NULL, 10) : -1;
     return id < 0 ? absent : (int)id;
 }
 
-static int find_node(const char *folder)
+static int find_node(const char *directory)
 {
-    KP_AUTO_FREE char *pattern = kp_format("%s/node[0-9]*", folder);
+    KP_AUTO_FREE char *pattern = kp_format("%s/node[0-9]*", directory);
     glob_t links = {0};
     int node = 0;
     if (glob(pattern, 0, NULL, &links) == 0)
@@ -28,12 +28,12 @@ static int find_node(const char *folder)
 
 struct kp_cpu_place kp_topology_locate(int cpu)
 {
-    KP_AUTO_FREE char *folder =
+    KP_AUTO_FREE char *directory =
         kp_format("%s/sys/devices/system/cpu/cpu%d", kp_machine_root(), cpu);
     return (struct kp_cpu_place){
-        .core = read_id(folder, "core_id", cpu),
-        .first_cpu = read_id(folder, "thread_siblings_list", cpu),
-        .socket = read_id(folder, "physical_package_id", 0),
-        .node = find_node(folder),
+        .core = read_id(directory, "core_id", cpu),
+        .first_cpu = read_id(directory, "thread_siblings_list", cpu),
+        .socket = read_id(directory, "physical_package_id", 0),
+        .node = find_node(directory),
     };
 }

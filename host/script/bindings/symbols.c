@@ -13,11 +13,11 @@ static const struct kp_lua_class LOOKUP = {.name = "symbol table", .release = re
 
 static int symbols_open(lua_State *L)
 {
-    const char *path = kp_lua_get_text(L, 1, "path"), *folder = kp_lua_get_text(L, 1, "symbols");
+    const char *path = kp_lua_get_text(L, 1, "path"), *directory = kp_lua_get_text(L, 1, "symbols");
     pid_t pid = (pid_t)kp_lua_get_number(L, 1, "pid", 0);
     struct kp_lookup **box = kp_lua_new_box(L, &LOOKUP);
     struct kp_error err;
-    *box = path ? kp_lookup_file(path, folder, &err) : kp_lookup_process(pid, folder, &err);
+    *box = path ? kp_lookup_file(path, directory, &err) : kp_lookup_process(pid, directory, &err);
     if (!*box)
         return kp_lua_raise(L, &err);
     kp_lua_account(L, TYPICAL_BYTES);

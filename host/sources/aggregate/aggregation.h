@@ -11,7 +11,7 @@ struct kp_aggregation_request {
     const struct kp_record_field *keys;
     size_t key_count;
     const char *unit;  // of the values; or NULL
-    uint64_t every_ns; // or 0 for rows at each take
+    uint64_t every_ns; // or 0 for rows at each read
     size_t memory;
 
     // Unless NULL, the source of rows with `time`, the keys and the value. It is taken over.

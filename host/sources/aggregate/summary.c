@@ -164,7 +164,7 @@ void kp_summary_init(struct kp_summary *summary, const struct kp_record_field *k
         spec.unit = figure == COUNT ? NULL : figure == BUCKETS ? of_buckets : unit;
         kp_builder_define(builder, FIRST_KEY + key_count + figure, &spec);
     }
-    // Each peek makes these anew, and the keys' pool lasts until a take.
+    // Each peek makes these anew, and the keys' pool lasts until a read.
     if (summary->kind == KP_SUMMARY_HISTOGRAM)
         kp_builder_use_own_pool(builder, FIRST_KEY + key_count + BUCKETS);
 }

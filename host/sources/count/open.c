@@ -49,10 +49,10 @@ static size_t count_threads(const struct kp_target *target)
 {
     size_t count = 0;
     KP_VEC_EACH (root, &target->roots) {
-        // A folder has a link for each folder in it, and two more.
+        // A directory has a link for each directory in it, and two more.
         KP_AUTO_FREE char *path = kp_format("/proc/%d/task", root->pid);
-        struct stat folder;
-        count += !root->tid && stat(path, &folder) == 0 ? KP_MAX(folder.st_nlink, 3) - 2 : 1;
+        struct stat directory;
+        count += !root->tid && stat(path, &directory) == 0 ? KP_MAX(directory.st_nlink, 3) - 2 : 1;
     }
     return count;
 }

@@ -1,4 +1,4 @@
-// The source of counts: rows at each interval, or of what has changed since the last take.
+// The source of counts: rows at each interval, or of what has changed since the last read.
 #pragma once
 
 #include "collect/source.h"

@@ -18,7 +18,7 @@ struct kp_count_origin {
     int cpu;
     pid_t pid;
     pid_t tid;
-    uint64_t cgroup;         // the inode number of its folder
+    uint64_t cgroup;         // the inode number of its directory
     char comm[KP_COMM_SIZE]; // of the thread if rows are per thread, else of the process; or empty
     uint64_t named_ns;       // a row keeps the latest name
 };

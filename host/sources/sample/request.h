@@ -33,7 +33,7 @@ struct kp_sample_request {
     uint64_t fields; // more PERF_SAMPLE_ bits
     const struct kp_sample_counter *counters;
     size_t counter_count;
-    const char *symbols; // a folder of more debug files, or NULL
+    const char *symbols; // a directory of more debug files, or NULL
     size_t ring_bytes;   // for each CPU; 0 to go by the rate
     size_t memory;
     uint64_t keep_ns; // unless 0, the length of its history

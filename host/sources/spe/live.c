@@ -14,7 +14,7 @@ struct queue {
 
 struct live {
     struct kp_source source;
-    struct kp_spe_request request; // without its texts; it holds the target
+    struct kp_spe_request request; // without its strings; it holds the target
     struct kp_spe_events events;
     struct kp_spe_capture capture;
     struct kp_pump pump;

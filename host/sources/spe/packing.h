@@ -45,7 +45,7 @@ struct kp_spe_packs {
     const struct kp_builder *builder; // whose generation their locations and strings are of
 };
 
-// An empty column of that kind, whose locations and texts would be those of `packs`.
+// An empty column of that kind, whose locations and strings would be those of `packs`.
 struct kp_column *kp_spe_column_new(const struct kp_spe_packs *packs, enum kp_spe_column which);
 
 // Sets each of `columns` that the packs hold values for to a new packed column.

@@ -8,7 +8,7 @@
 struct kp_spe_request {
     struct kp_target *target;
     const char *event;   // with its slashes
-    const char *symbols; // a folder of more debug files, or NULL
+    const char *symbols; // a directory of more debug files, or NULL
     size_t buffer_bytes; // for each CPU; 0 for the default
     size_t memory;
     uint64_t keep_ns;  // unless 0, the length of its history

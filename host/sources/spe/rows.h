@@ -21,7 +21,7 @@ struct kp_spe_rows *kp_spe_rows_new(const struct kp_spe_origin *origins, size_t 
                                     bool has_clock, uint32_t left_out);
 void kp_spe_rows_free(struct kp_spe_rows *rows); // takes NULL
 
-// Says that about so many more are coming before the next take.
+// Says that about so many more are coming before the next read.
 void kp_spe_rows_expect(struct kp_spe_rows *rows, size_t count);
 
 // Adds the records of `trace` up to the time `until`, `most` at most, and returns how many.

@@ -83,7 +83,7 @@ bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binar
                                                          (version & VERSION_HIDDEN));
         KP_VEC_PUSH(&symtab->symbols, symbol);
     }
-    // Versions are cut off only now, since names may share their endings.
+    // Versions are cut off only now, since names may share their suffixes.
     for (size_t i = first; i < symtab->symbols.count; i++) {
         char *name = names + (symtab->symbols.items[i].name - names);
         char *at = memchr(name, '@', strnlen(name, MAX_COMPARED));

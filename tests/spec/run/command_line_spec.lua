@@ -52,7 +52,7 @@ describe("the command line", function()
     { { "-e", "", "-p", "1", "-a" }, 2, "-p and -a cannot be combined", "choose one" },
     { { "-e", "", "--" }, 2, "no command follows", "name the program" },
     { { "profile", "--hs", "9", "--", "true" }, 2, "unknown option '--hs'", "did you mean --hz" },
-    { { "-e", "if then" }, 1, "-e:1: unexpected symbol", "mend the syntax" },
+    { { "-e", "if then" }, 1, "-e:1: unexpected symbol", "fix the syntax" },
     { { "/bin/true" }, 1, "/bin/true is not UTF-8 text", "after --" },
     { { "-e", "", "--", "no-such-program" }, 1, 'cannot run "no-such-program"', "PATH" },
     { { "-e", "", "--", "/etc/passwd" }, 1, "permission denied", "chmod +x" },

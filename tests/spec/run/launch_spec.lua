@@ -73,7 +73,7 @@ describe("kperf.launch", function()
   end)
 
   it("says what is wrong with a command", function()
-    support.raises("not_found", "no folder of PATH", kperf.launch, { "no-such-program" })
+    support.raises("not_found", "no directory of PATH", kperf.launch, { "no-such-program" })
     support.raises("not_found", "/none", kperf.launch, { "true", cwd = "/none" })
     support.raises("not_found", "/none/out", kperf.launch, { "true", stdout = "/none/out" })
     support.raises("usage", "none is online", kperf.launch, { "true", cpus = "8000" })
