@@ -218,7 +218,9 @@ end
 ---@return string
 local function advise(problem, options, remedy)
   local unknown = problem:match("^unknown option '(.-)'")
-  if unknown then
+  if unknown == "-l" then
+    return "to load a module, put -l before the script's or tool's name; " .. remedy
+  elseif unknown then
     local labels = { "--help", unpack(check.sorted_keys(arguments.HOST_OPTIONS)) }
     for _, option in ipairs(options) do
       labels[#labels + 1] = not option.position and option.label or nil

@@ -422,6 +422,11 @@ describe("a tool", function()
     assert.matches(gone, result.stderr, 1, true)
   end)
 
+  it("says what to do about a misplaced -l, and a comparison in --only", function()
+    assert.matches("put %-l before", run("profile", { "-l", "mine" }).stderr)
+    assert.matches("only test for equality", run("profile", joined({ "--only", "comm!=sh" }, JOB)).stderr)
+  end)
+
   it("offers only a near miss", function()
     assert.matches("did you mean %-%-only%?", run("profile", { "--olny", "x" }).stderr)
     assert.not_matches("did you mean", run("show", { "stat", "--only", "x" }).stderr)

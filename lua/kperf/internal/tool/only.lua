@@ -37,6 +37,10 @@ function M.parse(typed)
       local cause = name and ('--only names "%s" twice'):format(name) or ('--only "%s" has no ='):format(text)
       errors.raise("usage", cause, "give each column one value, as in --only comm=nginx --only 'path=/var/*'")
     end
+    if name:find("[!<>~]$") then
+      local cause = ('--only "%s" can only test for equality'):format(text)
+      errors.raise("usage", cause, "for other conditions, use `t:where` in a script")
+    end
     values[name] = value
   end
   return values
