@@ -32,6 +32,8 @@ local LAYERS = {
 -- stylua: ignore
 local ENTRY_POINTS = {
   "", "bpf", "internal.main", "internal.table", "internal.source.registry", "tool", "internal.tool",
+  -- Recording and `keep`, with the file formats, which most runs do without.
+  "internal.source",
   -- The tables of CPUs and events, which the default event and the software counters do without.
   "internal.sample", "internal.directory", "internal.directory.lookup", "internal.directory.model",
   "internal.directory.plan",

@@ -1,8 +1,6 @@
 --- The verbs and options that all sources share, over a driver that fills the rows.
 local Account = require("kperf.internal.source.account")
-local Backlog = require("kperf.internal.source.backlog")
 local Latch = require("kperf.internal.run.latch")
-local Recorder = require("kperf.internal.source.recorder")
 local check_options = require("kperf.internal.source.options")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
@@ -163,7 +161,7 @@ end
 ---@return kperf.Backlog
 function Source:backlog()
   local driver = open_driver(self)
-  self.held = self.held or Backlog.new(driver, self.time, self.options)
+  self.held = self.held or require("kperf.internal.source.backlog").new(driver, self.time, self.options)
   self.driver = self.held
   return self.held
 end
@@ -307,7 +305,7 @@ end
 ---@param path string
 ---@return kperf.Source self
 function Source:record(path)
-  local recorder = Recorder.new(self, path)
+  local recorder = require("kperf.internal.source.recorder").new(self, path)
   if self.ended.is_set then
     recorder:close()
     recorder:check()
