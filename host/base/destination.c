@@ -52,7 +52,8 @@ static int step(int directory, const char *name, int *links_left)
         return -1;
     }
     char text[PATH_MAX] = "";
-    found = readlinkat(held, "", text, sizeof text - 1) < 0 ? -1 : walk(directory, text, links_left);
+    found =
+        readlinkat(held, "", text, sizeof text - 1) < 0 ? -1 : walk(directory, text, links_left);
     if (!kp_destination_is_ours(&link) && (fstat(found, &end) != 0 || end.st_uid != link.st_uid)) {
         kp_fd_close(&found);
         errno = KP_PLANTED;
@@ -117,5 +118,6 @@ bool kp_destination_fail(struct kp_error *err, int errnum, const char *action)
         return kp_fail_errno(err, errnum, "%s", action);
     kp_fail(err, KP_ERROR_PERMISSION, "%s: another user has put a link or a file in the way",
             action);
-    return kp_error_advise(err, "give a path without that user's links, in a directory of your own");
+    return kp_error_advise(err,
+                           "give a path without that user's links, in a directory of your own");
 }

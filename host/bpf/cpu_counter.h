@@ -10,6 +10,5 @@ struct kp_cpu_counter {
 };
 
 // Close it after a failure too.
-bool kp_cpu_counter_open(struct kp_cpu_counter *counter, const char *spec,
-                         struct kp_error *err);
+bool kp_cpu_counter_open(struct kp_cpu_counter *counter, const char *spec, struct kp_error *err);
 void kp_cpu_counter_close(struct kp_cpu_counter *counter);

@@ -1,7 +1,7 @@
 // A file that appears whole or not at all: it has no name until it is complete, and is on disk
 // before it replaces another. A symbolic link at its path is replaced, never followed; those among
-// its directories are judged as base/destination.h says. It is private unless it replaces one that was
-// not.
+// its directories are judged as base/destination.h says. It is private unless it replaces one that
+// was not.
 #pragma once
 
 #include "base/buffer.h"

@@ -195,11 +195,14 @@ static bool add_directory(struct kp_perfdata *file, const char *directory, struc
 static bool open_parts(struct kp_perfdata *file, const char *path, struct kp_error *err)
 {
     struct stat status;
-    bool is_directory = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    bool is_directory =
+        strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
     KP_AUTO_FREE char *first = is_directory ? kp_format("%s/data", path) : kp_strdup(path);
     if (is_directory && access(first, F_OK) != 0) {
-        kp_fail(err, KP_ERROR_FORMAT, "cannot read \"%s\": the directory has no file \"data\"", path);
-        return kp_error_advise(err, "give a perf.data, or the directory of `perf record --threads`");
+        kp_fail(err, KP_ERROR_FORMAT, "cannot read \"%s\": the directory has no file \"data\"",
+                path);
+        return kp_error_advise(err,
+                               "give a perf.data, or the directory of `perf record --threads`");
     }
     if (!add_part(file, first, err) || !read_header(file, err))
         return false;

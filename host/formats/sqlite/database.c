@@ -148,8 +148,8 @@ static char *reserve(const struct kp_database *database, const char *path, struc
     bool is_made = directory >= 0;
     for (size_t i = 0; is_made && i < KP_COUNT(COMPANIONS); i++) {
         KP_AUTO_FREE char *companion = kp_format("%s%s", name, COMPANIONS[i]);
-        KP_AUTO_CLOSE int fd =
-            openat(directory, companion, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+        KP_AUTO_CLOSE int fd = openat(directory, companion, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                      S_IRUSR | S_IWUSR);
         is_made = fd >= 0;
     }
     KP_AUTO_FREE char *real_directory = is_made ? kp_path_of(directory) : NULL;

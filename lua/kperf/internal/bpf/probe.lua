@@ -143,9 +143,7 @@ function Probe:close()
   local totals, where = faults(self)
   for _, name in ipairs(check.sorted_keys(where)) do
     host.warn(
-      self.spec
-        .. ": "
-        .. FAULTS[name]:format(totals[name], where[name]):gsub("^1 (%a+)s were", "1 %1 was")
+      self.spec .. ": " .. FAULTS[name]:format(totals[name], where[name]):gsub("^1 (%a+)s were", "1 %1 was")
     )
   end
 end
