@@ -30,16 +30,15 @@ static __always_inline __u64 kp_walk_address(const struct kp_walk *walk)
 }
 
 // A node has its parent, the last address of each slot but the last, and then the slots.
-static __always_inline __u64 kp_maple_slot(const __u64 *node, __u64 pivots, __u64 address)
+static __always_inline __u64 kp_maple_slot(const volatile __u64 *node, __u64 pivots, __u64 address)
 {
     __u64 passed = 0;
     // Without branches, for the verifier's sake. Unused pivots are 0, and the last may be -1.
 #pragma unroll
     for (__u64 i = 0; i < MAPLE_RANGE_PIVOTS; i++) {
         __u64 pivot = node[1 + i];
-        __u64 is_below = (pivot - address) & (i - pivots) & -pivot & ~pivot;
-        barrier_var(is_below);
-        passed += is_below >> 63;
+        passed += ((pivot - address) & (i - pivots) & -pivot & ~pivot) >> 63;
+        barrier_var(passed);
     }
     return node[kp_below(1 + pivots + passed, KP_MAPLE_NODE_WORDS)];
 }

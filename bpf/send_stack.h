@@ -11,6 +11,9 @@ enum {
     KP_RESERVE_TRIES = 3,
 };
 
+// The host decodes a record only some milliseconds after its time.
+#define KP_HURRY_EVERY_NS 6000000
+
 // What a caller says of a stack that it wants sent.
 struct kp_stack_request {
     __u64 time_ns; // now, but no later than the end of any row that will name it
@@ -156,6 +159,18 @@ static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
         walk_->copy_offset += size_;                                                         \
     } while (0)
 
+// The host mostly decodes a few times a second. While it has much to learn, it asks to be hurried.
+static __always_inline __u64 kp_stack_wakeup(void *ring, struct kp_ring_state *state, __u64 now_ns)
+{
+    struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
+    if (!table || table->hurries <= 0 || now_ns < table->hurried_ns + KP_HURRY_EVERY_NS)
+        return kp_ring_wakeup(ring, state);
+    table->hurries--;
+    table->hurried_ns = now_ns;
+    state->hurried = true;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
 static __always_inline bool kp_write_stack(struct kp_stack_writer *writer, void *ring,
                                            struct kp_ring_state *state)
 {
@@ -182,7 +197,7 @@ static __always_inline bool kp_write_stack(struct kp_stack_writer *writer, void 
         bpf_loop(record->blocks, kp_copy_block, writer, 0);
     }
     bpf_dynptr_write(&writer->record, 0, &walk->record, sizeof(*record), 0);
-    bpf_ringbuf_submit_dynptr(&writer->record, kp_ring_wakeup(ring, state));
+    bpf_ringbuf_submit_dynptr(&writer->record, kp_stack_wakeup(ring, state, record->head.time_ns));
     return true;
 }
 

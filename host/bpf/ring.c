@@ -101,10 +101,11 @@ struct kp_chunk *kp_ring_take_lesson(struct kp_ring *ring)
     return atomic_exchange(&ring->lesson, NULL);
 }
 
-void kp_ring_drain(struct kp_ring *ring, const struct kp_feed *feed, uint32_t queue,
-                   uint64_t now_ns, size_t room, struct kp_chunks *out)
+void kp_ring_drain(struct kp_ring *ring, struct kp_feed *feed, uint32_t queue, uint64_t now_ns,
+                   size_t room, struct kp_chunks *out)
 {
     epoll_wait(ring->wakeups, &(struct epoll_event){0}, 1, 0);
+    feed->hurries = __atomic_exchange_n(&ring->state->hurried, false, __ATOMIC_RELAXED);
     unsigned long end = *ring->producer;
     for (struct stretch stretch; (stretch = measure(ring, *ring->consumer, end, now_ns)).bytes;) {
         if (out->bytes < room || feed->keep_ns) {

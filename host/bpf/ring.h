@@ -33,8 +33,8 @@ void kp_ring_close(struct kp_ring *ring);
 // Opens one that is no feed of its own. Another, which watches `wakeups`, calls kp_ring_drain from
 // its `drain`, and has its chunks go to `queue`.
 bool kp_ring_map(struct kp_ring *ring, size_t size, struct kp_error *err);
-void kp_ring_drain(struct kp_ring *ring, const struct kp_feed *feed, uint32_t queue,
-                   uint64_t now_ns, size_t room, struct kp_chunks *out);
+void kp_ring_drain(struct kp_ring *ring, struct kp_feed *feed, uint32_t queue, uint64_t now_ns,
+                   size_t room, struct kp_chunks *out);
 
 // A flight recorder decodes nothing, and the walker must be taught all the same. So this gives
 // copies of a few recent stack records, or NULL. The caller owns the result.

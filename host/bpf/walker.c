@@ -121,8 +121,10 @@ bool kp_walker_join(struct kp_error *err)
             return false;
         }
     }
-    if (walker.settings.walks)
+    if (walker.settings.walks) {
         kp_teacher_allow_deep_dumps(&walker.teacher);
+        kp_teacher_hurry(&walker.teacher);
+    }
     return true;
 }
 

@@ -63,7 +63,7 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
     pthread_mutex_unlock(&collector.queues);
 
     struct kp_chunks chunks = {0};
-    feed->due = false;
+    feed->due = feed->hurries = false;
     feed->drain(feed, now_ns, room, &chunks);
     bool any = chunks.first;
     for (struct kp_chunk *chunk = chunks.first; chunk; chunk = chunk->next) {
@@ -79,7 +79,7 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
         drop_oldest(feed, now_ns, &chunks);
     pthread_mutex_unlock(&collector.queues);
     kp_chunks_free(&chunks);
-    return any && (enough || feed->urgent) && !feed->keep_ns;
+    return feed->hurries || (any && (enough || feed->urgent) && !feed->keep_ns);
 }
 
 static void drain_due_feeds(bool all)

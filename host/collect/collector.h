@@ -23,6 +23,7 @@ struct kp_feed {
     // For buffers that tell of their records late. Unless 0, `drain` keeps it at the time before
     // which it has moved every record, and that is the watermark instead of `now_ns`.
     uint64_t complete_ns;
+    bool hurries; // `drain` sets it to wake the loop thread this once, even for a flight recorder
 
     // The collector's own.
     KP_VEC(int) fds;

@@ -28,7 +28,7 @@ static void identify_file(struct kp_resolver *resolver, const struct kp_stack_wa
     struct kp_code_region region;
     if (walk->unknown.file && kp_resolver_find_code(resolver, walk->unknown.address, &region) &&
         walk->unknown.address - region.bias == walk->unknown.offset)
-        kp_teacher_identify(region.module, walk->unknown.file);
+        kp_teacher_identify(walk->teacher, region.module, walk->unknown.file);
 }
 
 static size_t splice_runtimes(struct kp_resolver *resolver, const struct kp_raw_stack *raw,

@@ -3,8 +3,6 @@
 #include "programs/rules.h"
 #include "unwind/cursor.h"
 
-#include <stdatomic.h>
-
 enum {
     NOT_TAUGHT,
     NOT_EXPRESSIBLE, // the number of a second rule that is not known: it has been looked at
@@ -12,17 +10,27 @@ enum {
 };
 
 #define DEEP_DUMP_BYTES (64 << 20)
+#define HURRIES 8
 
 void kp_teacher_free(struct kp_teacher *teacher)
 {
     kp_map_free(&teacher->numbers);
 }
 
-void kp_teacher_identify(struct kp_module *module, uint64_t file)
+void kp_teacher_identify(struct kp_teacher *teacher, struct kp_module *module, uint64_t file)
 {
     struct kp_cfi *cfi = kp_cfi_of(module);
-    if (cfi)
-        *kp_cfi_file_key(cfi) = file;
+    if (!cfi)
+        return;
+    // The walker tells of one file at a time, so the callers' files may be next.
+    if (!*kp_cfi_file_key(cfi))
+        kp_teacher_hurry(teacher);
+    *kp_cfi_file_key(cfi) = file;
+}
+
+void kp_teacher_hurry(struct kp_teacher *teacher)
+{
+    __atomic_store_n(&teacher->table->hurries, HURRIES, __ATOMIC_RELAXED);
 }
 
 void kp_teacher_allow_deep_dumps(struct kp_teacher *teacher)

@@ -24,7 +24,7 @@ void kp_teacher_free(struct kp_teacher *teacher);
 
 // Notes the key under which the walker knows the file of `module`. Until then none of that file's
 // rules can be taught. The kernel tells it, since stat(2) may not show the inode that it maps.
-void kp_teacher_identify(struct kp_module *module, uint64_t file);
+void kp_teacher_identify(struct kp_teacher *teacher, struct kp_module *module, uint64_t file);
 
 // Teaches the cursor's rules, with those of the code around it.
 void kp_teach_rules(struct kp_teacher *teacher, const struct kp_cursor *cursor);
@@ -35,3 +35,7 @@ void kp_teach_frame_pointer(struct kp_teacher *teacher, const struct kp_cursor *
 // Lets the walker send some dumps of more than the usual size, so that a deep stack is whole even
 // before its rules are known. They are too dear to send for ever of code that has none.
 void kp_teacher_allow_deep_dumps(struct kp_teacher *teacher);
+
+// Has the next few stacks decoded within milliseconds, because there is more to be learnt from
+// them.
+void kp_teacher_hurry(struct kp_teacher *teacher);

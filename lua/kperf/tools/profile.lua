@@ -35,7 +35,10 @@ local function profile_events()
 
   local events = kperf.tool.events(samples)
   local of = events[1] and " of " .. kperf.printable(table.concat(events, " and ")) or ""
-  print(("%s%s, %d lost"):format(kperf.tool.counted(#samples, "sample"), of, source:stats().lost))
+  local stats = source:stats()
+  local share = stats.unsampled and 100 * stats.unsampled / math.max(stats.counted, 1) or 0
+  local missed = share >= 5 and ("; %.0f%% of the CPU time went unsampled"):format(share) or ""
+  print(("%s%s, %d lost%s"):format(kperf.tool.counted(#samples, "sample"), of, stats.lost, missed))
   if not events[2] then
     rank(samples):print()
     return

@@ -19,7 +19,7 @@ local values = require("kperf.internal.bpf.compiler.values")
 local M = {}
 
 -- The kernel's limit is for a program and the library's functions together.
-local STACK_SIZE, LIBRARY_STACK_SIZE = 512, 192
+local STACK_SIZE, LIBRARY_STACK_SIZE, WALKER_STACK_SIZE = 512, 192, 352
 local LONGEST_JUMP = 32767
 local CREATE = 1
 
@@ -45,14 +45,16 @@ end
 ---@param blocks kperf.bpf.Block[]
 ---@return integer
 local function stack_size(blocks)
+  local taken = 0
   for _, block in ipairs(blocks) do
     for _, instruction in ipairs(block) do
       if instruction.helper and not opcodes.HELPERS[instruction.helper] then
-        return STACK_SIZE - LIBRARY_STACK_SIZE
+        taken =
+          math.max(taken, instruction.helper == "send_stack" and WALKER_STACK_SIZE or LIBRARY_STACK_SIZE)
       end
     end
   end
-  return STACK_SIZE
+  return STACK_SIZE - taken
 end
 
 --- Appends all that follows the test of the target.

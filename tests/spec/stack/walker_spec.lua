@@ -1,0 +1,204 @@
+local binaries = require("support.binaries")
+local kperf = require("kperf")
+local support = require("support")
+local tracing = require("support.tracing")
+
+local SHAPES, WALKED = support.workload("stack_shapes"), support.workload("walked")
+local MILLISECONDS = support.in_guest and "20" or "40"
+
+-- The functions of a row's user stack, outermost first.
+local function user_stack(row)
+  local names = {}
+  for _, frame in ipairs(row.stack:frames()) do
+    if not frame.kernel and not frame.inlined then
+      table.insert(names, 1, frame.module == "[vdso]" and "[vdso]" or frame.func or "?")
+    end
+  end
+  return table.concat(names, ";")
+end
+
+-- On cycles where there are any.
+local function open(command, options)
+  options = options or { hz = 1999 }
+  command.stdout = false
+  options.target, options.stack = kperf.launch(command), true
+  return kperf.sample(options)
+end
+
+local function profile(command, options)
+  local source = open(command, options)
+  local samples = source:collect()
+  assert.equal("kernel", source:stats().unwinder)
+  return samples, source:stats()
+end
+
+-- The distinct stacks that end in `leaf`, and how many rows have them.
+local function stacks_in(samples, leaf)
+  local seen, stacks, count = {}, {}, 0
+  for row in samples:rows() do
+    local stack = user_stack(row)
+    if stack:find(";" .. leaf .. "$") then
+      stacks[#stacks + 1] = not seen[stack] and stack or nil
+      seen[stack], count = true, count + 1
+    end
+  end
+  assert.is_true(count >= 10, ("only %d of %d samples are in %s"):format(count, #samples, leaf))
+  return stacks, count
+end
+
+local MAIN = "^_start;[^;]+;[^;]+;main;"
+
+describe("the kernel's walker", function()
+  local keeper
+
+  -- What it was taught lasts while any source uses it.
+  before_each(function()
+    tracing.need_bpf()
+    keeper = open({ "sleep", "600" }, { paused = true })
+    support.skip_unless(keeper:stats().unwinder == "kernel", "walking needs Linux 6.1")
+  end)
+
+  after_each(function()
+    if keeper then
+      keeper:close()
+    end
+  end)
+
+  for _, case in ipairs({
+    { "plain", "without frame pointers", "leaf", MAIN .. "plain;inner" },
+    { "signalled", "through a signal frame", "leaf", MAIN .. "signalled;[%w_]*kill;[^;]+;handler;inner" },
+    { "signal_stack", "off a signal stack", "leaf", MAIN .. "signal_stack;signalled;.*handler;inner" },
+    { "untouched", "past an untouched page", "leaf", MAIN .. "untouched;inner" },
+    { "threaded", "in a thread", "leaf", "^[^;[]+;[^;]+;thread_main;inner" },
+    { "in_vdso", "from the vDSO", "%[vdso%]", MAIN .. "in_vdso;.*clock_gettime[;%[vdso%]]*" },
+  }) do
+    local shape, title, leaf, pattern = unpack(case)
+    it(("needs no dump %s in a new process, once it is taught #guest"):format(title), function()
+      local samples, stats
+      for _ = 1, 6 do
+        samples, stats = profile({ SHAPES, shape, MILLISECONDS })
+        if stats.dumps < stats.rows / 4 then
+          break
+        end
+      end
+      assert.is_true(stats.dumps < stats.rows / 4, ("%d dumps of %d"):format(stats.dumps, stats.rows))
+      for _, stack in ipairs((stacks_in(samples, leaf))) do
+        assert.matches(pattern .. ";" .. leaf .. "$", stack)
+      end
+    end)
+  end
+
+  for shape, pattern in pairs({
+    realigned = "realigned;inner",
+    expression = "expression;switched;inner",
+    assembly = "assembly;bare_framed;inner",
+    jit = "jit;[^;]+;inner",
+  }) do
+    it(("leaves to the host what it cannot follow: %s #guest"):format(shape), function()
+      for _ = 1, 3 do
+        for _, stack in ipairs((stacks_in(profile({ SHAPES, shape, MILLISECONDS }), "leaf"))) do
+          assert.matches(MAIN .. pattern .. ";leaf$", stack)
+        end
+      end
+    end)
+  end
+
+  it("gives 1,000 frames in 1 MiB whole, from the first sample on #guest", function()
+    local samples, stats = profile({ WALKED, "deep", support.in_guest and "100" or "300" }, { hz = 299 })
+    local stacks = stacks_in(samples, "compute")
+    assert.equal(1, #stacks)
+    assert.matches(MAIN .. ("descend;"):rep(1000) .. "compute$", stacks[1])
+    assert.is_true(stats.dumps < stats.rows)
+  end)
+
+  it("loses no stack to a script that is busy", function()
+    local source = open({ SHAPES, "plain", "200" })
+    kperf.sleep("1ms")
+    local ends = kperf.now() + 400e6
+    repeat
+    until kperf.now() > ends
+    for _, stack in ipairs((stacks_in(source:collect(), "leaf"))) do
+      assert.matches(MAIN .. "plain;inner;leaf$", stack)
+    end
+    assert.equal(0, source:stats().lost)
+  end)
+
+  it("is taught by a flight recorder, which decodes nothing", function()
+    local source = open({ SHAPES, "plain", "60000" }, { hz = 1999, keep = "100ms" })
+    kperf.sleep("2s")
+    source:stop()
+    local stats = source:stats()
+    assert.is_true(stats.rows > 0 and stats.dumps < stats.rows / 2, stats.dumps .. " of " .. stats.rows)
+  end)
+
+  -- The libraries have the same code at the same offsets, but for the size of one frame.
+  local LIBRARY = [[
+    __attribute__((noinline)) void NAME(void (*spin)(void)) {
+      volatile char room[SIZE]; room[0] = 0; spin(); room[1] = 0;
+    }
+    void enter(void (*spin)(void)) { NAME(spin); __asm__ volatile(""); }]]
+  local LOADER = [[
+    #include <dlfcn.h>
+    #include <stdlib.h>
+    #include <time.h>
+    __attribute__((noinline)) void spin(void) {
+      for (clock_t end = clock() + 40000; clock() < end;) for (volatile int i = 0; i < 100000; i++);
+    }
+    int main(int argc, char **argv) {
+      for (int i = 1; i < argc; i += 2) {
+        if (system(argv[i]) != 0) return 1;
+        void *library = dlopen(argv[i + 1], RTLD_NOW);
+        ((void (*)(void (*)(void)))dlsym(library, "enter"))(spin);
+        dlclose(library);
+      }
+    }]]
+
+  it("applies no rule to a library that takes another's address, or its file", function()
+    support.need("cc")
+    local folder = binaries.folder({ ["library.c"] = LIBRARY, ["loader.c"] = LOADER })
+    binaries.shell(
+      folder,
+      [[cc -O1 -fomit-frame-pointer -shared -fPIC -DNAME=small -DSIZE=200 -o small.so library.c
+        cc -O1 -fomit-frame-pointer -shared -fPIC -DNAME=large -DSIZE=600 -o large.so library.c
+        cc -O1 -fomit-frame-pointer -o loader loader.c -ldl]]
+    )
+    local function paths(...)
+      local stacks = stacks_in(profile({ folder .. "/loader", cwd = folder, ... }), "spin")
+      for i, stack in ipairs(stacks) do
+        stacks[i] = stack:match(MAIN .. "(.*)") or stack
+      end
+      return stacks
+    end
+    local small, large = "enter;small;spin", "enter;large;spin"
+    assert.same({ small, large }, paths(":", "./small.so", ":", "./small.so", ":", "./large.so"))
+    assert.same({ small }, paths("cp small.so one.so", "./one.so", ":", "./one.so"))
+    assert.same({ large }, paths("cp large.so one.so", "./one.so"))
+  end)
+
+  it("gives the frames that perf's dump of the same sample gives", function()
+    -- Another on the PATH may be a script that starts several processes.
+    local python = "/usr/bin/python3"
+    support.skip_unless(support.exists(python), "it needs the distribution's python3")
+    local script = "import argparse, difflib, json, unittest; keep = [str(i) * 50 for i in range(50000)]"
+    local compared, dumps
+    for _ = 1, 3 do
+      local target = kperf.launch({ python, "-c", script })
+      local options = { target = target, event = "minor-faults:u", period = 7, stack = true }
+      local walked = kperf.sample(options)
+      options.backend, options.ring = "perf", "32MiB"
+      local dumped = kperf.sample(options)
+      local ours, theirs = walked:collect(), dumped:collect()
+      -- Each thread has an event on each CPU, so both sources count the same faults.
+      assert.same({ 0, 0, #theirs }, { walked:stats().lost, dumped:stats().lost, #ours })
+      compared, dumps = 0, walked:stats().dumps
+      for i = 1, #ours do
+        local expected = user_stack(theirs[i])
+        if not expected:find("^%[truncated%]") then
+          assert.equal(expected, user_stack(ours[i]))
+          compared = compared + 1
+        end
+      end
+    end
+    assert.is_true(compared > 200 and dumps < compared / 2, ("%d dumps of %d"):format(dumps, compared))
+  end)
+end)
