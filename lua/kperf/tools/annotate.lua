@@ -11,7 +11,7 @@ local tool = kperf.tool.new({
    kperf-lua annotate hash_probe --spe --weight latency -- ./join]],
   shared = "event hz period only output source",
   options = {
-    func = { position = 1, metavar = "FUNCTION", help = "The hottest one by default." },
+    func = { position = 1, metavar = "FUNCTION", help = "The function to list (default: the hottest)." },
     module = { metavar = "NAME", help = "Only its copy in this module, such as libc.so.6." },
     show = { choices = { "both", "lines", "instructions" }, default = "both", help = "What to list." },
     context = {

@@ -12,7 +12,7 @@ local tool = kperf.tool.new({
   shared = "event hz period stack only by top output source symbols",
   options = {
     before = { position = 1, required = true, help = "A recording, or a command in quotes." },
-    after = { position = 2, required = true, help = "The same." },
+    after = { position = 2, required = true, help = "The second recording or command." },
     by = { default = { "func" }, help = "What to compare; may be repeated." },
     top = 20,
     output = { help = "Save the comparison; may be repeated." },

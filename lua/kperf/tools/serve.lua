@@ -13,7 +13,7 @@ local tool = kperf.tool.new({
    go tool pprof -top 'http://127.0.0.1:9477/debug/pprof/profile?seconds=10']],
   shared = "event metrics per only hz symbols",
   options = {
-    event = { list = true, help = "Events, as perf spells them; may be repeated." },
+    event = { list = true, help = "Events in perf's syntax; may be repeated." },
     hz = { min = 0, default = 99, help = "Samples a second in profiles; 0 serves none." },
     load = {
       list = true,
@@ -24,13 +24,27 @@ local tool = kperf.tool.new({
     host = {
       default = "127.0.0.1",
       metavar = "IP",
-      help = "Whoever can reach it can see the target's stacks.",
+      help = "The address to listen on. Whoever can reach it can see the target's stacks.",
     },
     port = { type = "integer", default = 9477, help = "0 picks a free one." },
-    window = { type = "duration", default = "15s", help = "What metrics are worked out over." },
-    max_duration = { type = "duration", default = "60s", help = "Of a profile." },
-    max_profiles = { type = "integer", default = 2, metavar = "N", help = "At one time." },
-    max_series = { type = "integer", default = 1000, metavar = "N", help = "Sets of labels for each source." },
+    window = { type = "duration", default = "15s", help = "The time that metrics are computed over." },
+    max_duration = {
+      type = "duration",
+      default = "60s",
+      help = "The longest profile that a client may ask for.",
+    },
+    max_profiles = {
+      type = "integer",
+      default = 2,
+      metavar = "N",
+      help = "The most profiles that may run at one time.",
+    },
+    max_series = {
+      type = "integer",
+      default = 1000,
+      metavar = "N",
+      help = "The most label sets for each source.",
+    },
   },
 })
 local options = tool.options
