@@ -279,6 +279,33 @@ static void is_right_at_every_instruction_of_main(void **state)
     assert_in_range(tracee->cut, 0, KP_ARCH_HOST == KP_ARCH_ARM64 ? tracee->whole / 200 : 0);
 }
 
+// The kernel emulates a push that a uprobe is on, and may be sampled between moving the stack
+// pointer and the program counter.
+static void is_whole_in_the_middle_of_a_push(void **state)
+{
+    enum {
+        PUSHES = 100,
+        PC = 8
+    };
+    if (!PUSHED_BY_CALL)
+        skip();
+    struct tracee *tracee = *state;
+    struct moment *now = &tracee->now;
+    observe(tracee);
+    for (int stopped_with = 0; tracee->whole + tracee->cut + tracee->wrong < PUSHES;) {
+        uint64_t ip = now->ip, sp = now->sp;
+        assert_true(step(tracee, &stopped_with));
+        uint64_t next = now->ip;
+        if (now->sp != sp - sizeof(sp) || next - ip > 2)
+            continue;
+        now->ip = now->registers[PC] = ip;
+        judge(tracee);
+        now->ip = now->registers[PC] = next;
+    }
+    // A saved register that holds an old return address can pass for the true one.
+    assert_in_range(tracee->whole, PUSHES * 95 / 100, PUSHES);
+}
+
 int main(int argc, char **argv)
 {
     KP_AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
@@ -289,6 +316,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(is_right_from_the_first_instruction, start, finish),
         cmocka_unit_test_setup_teardown(is_right_at_every_instruction_of_main, start, finish),
+        cmocka_unit_test_setup_teardown(is_whole_in_the_middle_of_a_push, start, finish),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
