@@ -108,7 +108,9 @@ end
 ---@param describe fun(options: table): kperf.bpf.OutletKind
 ---@return kperf.Source
 function M.open(kind, own, given, describe)
-  local call, options, about = "bpf." .. kind, nil, nil
+  local call = "bpf." .. kind
+  ---@type table, kperf.bpf.OutletKind
+  local options, about
   local outlet = setmetatable({}, Outlet)
   local function settle(checked)
     options, about = checked, describe(checked)
@@ -131,8 +133,6 @@ function M.open(kind, own, given, describe)
       return { adapt = adapt }
     end,
   })(given)
-  ---@cast options table
-  ---@cast about kperf.bpf.OutletKind
   local maps
   local object = { kind = kind, call = call, names = about.names, types = options.types }
   function object.open(_, target)

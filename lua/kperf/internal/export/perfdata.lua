@@ -12,7 +12,7 @@ local tables = require("kperf.internal.table")
 ---@field package path string
 ---@field package lost table<string, number> what was written, by source
 ---@field package machine? table<string, any> as it was described
----@field package settings? string|false those of all its sources; false if they differ
+---@field package settings? string|number|false those of all its sources; false if they differ
 ---@field package spe? kperf.native.SpeWriter
 local Stream = {}
 Stream.__index = Stream
