@@ -27,7 +27,8 @@ struct kp_stack_dump {
     const uint64_t *registers; // one for each bit of the mask
     const void *bytes;
     size_t size;
-    size_t limit; // the most that would have been copied
+    size_t limit;    // the most that would have been copied
+    size_t red_zone; // as in kp_unwind_input
 };
 
 // What the kernel's walker adds to a stack: see struct kp_stack_record in bpf/stack.h.

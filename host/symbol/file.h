@@ -46,6 +46,7 @@ struct kp_file {
     bool head_has_build_id;
 
     // KP_FILE_JIT.
+    pid_t pid;                  // 0 in a recording
     pid_t inner_pid;            // in its own pid namespace
     uint64_t started_ns;        // on CLOCK_BOOTTIME
     struct kp_map_watch *watch; // of its perf map; NULL in a recording

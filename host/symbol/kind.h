@@ -44,8 +44,9 @@ struct kp_module {
     struct kp_map *owner; // that shares it under `key`; may be NULL
     uint64_t key;
     struct kp_module_slot cfi;
-    bool is_recognised; // the runtimes have been asked about it,
-    uint32_t runtimes;  // and these have claimed it: a bit for each
+    struct kp_module_slot derived; // the rules from other sources
+    bool is_recognised;            // the runtimes have been asked about it,
+    uint32_t runtimes;             // and these have claimed it: a bit for each
 };
 
 // A zeroed struct of `size` bytes that starts with a module of one reference.

@@ -33,6 +33,8 @@ void kp_module_release(struct kp_module *module)
         kp_map_remove(module->owner, module->key);
     if (module->cfi.release)
         module->cfi.release(module->cfi.object);
+    if (module->derived.release)
+        module->derived.release(module->derived.object);
     if (module->kind->clear)
         module->kind->clear(module);
     free(module->path);

@@ -4,6 +4,7 @@
 
 #include "base/macros.h"
 #include "symbol/cfi/rules.h"
+#include "symbol/flow/machine.h"
 #include "symbol/module.h"
 
 enum kp_call_site {
@@ -15,6 +16,7 @@ enum kp_call_site {
 };
 
 struct kp_unwind_arch {
+    const struct kp_isa *isa;
     uint64_t register_mask;
     // The DWARF number of each of perf's registers in `register_mask`.
     uint8_t dwarf_numbers[KP_CFI_REGISTERS];
@@ -43,7 +45,9 @@ struct kp_unwind_arch {
     bool (*is_stub)(struct kp_module *module, uint64_t offset);
     // Whether an instruction among these points the frame pointer into the stack.
     bool (*sets_frame_pointer)(const uint8_t *code, size_t size);
-    // The rules, if the instructions at `offset` give them away: a prologue, a return or a stub.
+    // The rules, if `offset` is in a PLT.
+    const struct kp_cfi_rules *(*in_plt)(struct kp_module *module, uint64_t offset);
+    // The rules, if the instructions at `offset` look like a prologue or a return.
     const struct kp_cfi_rules *(*recognise)(struct kp_module *module, uint64_t offset);
 };
 

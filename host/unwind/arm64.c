@@ -119,6 +119,11 @@ static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t o
         instruction == PACIASP || instruction == PACIBSP || instruction == BTI_C ||
         instruction == PUSH_X16_LR)
         return &at_entry;
+    return NULL;
+}
+
+static const struct kp_cfi_rules *in_plt(struct kp_module *module, uint64_t offset)
+{
     // A PLT entry: adrp x16; ldr x17; add x16; br x17. The PLT's header pushes a pair first.
     for (uint64_t back = 0; back <= 12; back += 4)
         if (is_adrp_x16(instruction_at(module, offset - back)) &&
@@ -129,6 +134,7 @@ static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t o
 }
 
 const struct kp_unwind_arch kp_unwind_arm64 = {
+    .isa = &kp_isa_arm64,
     .register_mask = 0x1ffffffff,
     .dwarf_numbers = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
                       17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, FP, LR, SP, PC},
@@ -145,5 +151,6 @@ const struct kp_unwind_arch kp_unwind_arm64 = {
     .is_signal_return = is_signal_return,
     .is_stub = is_stub,
     .sets_frame_pointer = sets_frame_pointer,
+    .in_plt = in_plt,
     .recognise = recognise,
 };

@@ -1,5 +1,10 @@
 #include "unwind/cursor.h"
 
+#include "symbol/cfi/derived.h"
+
+// No signal frame is this large, with the red zone that it steps over.
+#define BEYOND_SIGNAL_FRAME (64 << 10)
+
 static const struct kp_cfi_rules no_caller = {.outermost = true};
 
 static bool enter_region(struct kp_cursor *cursor, uint64_t address)
@@ -16,12 +21,29 @@ static bool enter_region(struct kp_cursor *cursor, uint64_t address)
     return true;
 }
 
+// From the best source that has any. The cursor is in an executable mapping.
+static const struct kp_cfi_rules *find_rules(const struct kp_cursor *cursor, bool is_return)
+{
+    const struct kp_unwind_arch *arch = cursor->arch;
+    struct kp_module *module = cursor->region.module;
+    uint64_t offset = kp_cursor_offset(cursor);
+    if (!cursor->cfi)
+        return kp_derive_from_jitdump(module, arch->isa, offset, is_return);
+    const struct kp_cfi_rules *rules = kp_derive_from_go(module, arch->isa, offset, is_return);
+    // A call may be its function's last instruction.
+    rules = rules ? rules : kp_cfi_find(cursor->cfi, offset - is_return);
+    if (!rules && !is_return)
+        rules = arch->is_signal_return(module, offset) ? arch->signal_return
+                                                       : arch->in_plt(module, offset);
+    return rules ? rules : kp_derive_from_code(module, arch->isa, offset, is_return);
+}
+
 bool kp_cursor_interrupt(struct kp_cursor *cursor, uint64_t ip)
 {
     cursor->ip = ip;
     cursor->kind = KP_FRAME_INTERRUPTED;
     bool mapped = enter_region(cursor, ip);
-    cursor->rules = cursor->cfi ? kp_cfi_find(cursor->cfi, kp_cursor_offset(cursor)) : NULL;
+    cursor->rules = mapped ? find_rules(cursor, false) : NULL;
     return mapped;
 }
 
@@ -36,8 +58,9 @@ static bool check_return(struct kp_cursor *cursor)
         cursor->rules = cursor->arch->signal_return;
         return true;
     }
-    // A call may be its function's last instruction.
-    cursor->rules = call == KP_CALL_GOEXIT ? &no_caller : kp_cfi_find(cursor->cfi, offset - 1);
+    cursor->rules = call == KP_CALL_GOEXIT ? &no_caller
+                    : call == KP_CALL_NONE ? kp_cfi_find(cursor->cfi, offset - 1)
+                                           : find_rules(cursor, true);
     if (cursor->rules && cursor->rules->signal) {
         cursor->kind = KP_FRAME_SIGNAL_RETURN;
         return true;
@@ -65,9 +88,10 @@ bool kp_cursor_return(struct kp_cursor *cursor, uint64_t address)
     }
     cursor->ip = address;
     cursor->kind = KP_FRAME_CALLING;
-    cursor->rules = NULL;
-    if (!cursor->cfi)
+    if (!cursor->cfi) {
+        cursor->rules = find_rules(cursor, true);
         return true;
+    }
     const struct kp_map_entry *seen =
         kp_map_find(kp_cfi_returns(cursor->cfi), kp_cursor_offset(cursor));
     if (!seen)
@@ -85,18 +109,32 @@ static const struct kp_cfi_rule *slot_of(const struct kp_cfi_rules *rules, unsig
     return NULL;
 }
 
-bool kp_cursor_record_offset(const struct kp_cursor *cursor, const struct kp_cfi_rules *rules,
-                             int32_t *offset)
+static bool find_record(const struct kp_cursor *cursor, const struct kp_cfi_rules *rules,
+                        int32_t *offset)
 {
     const struct kp_cfi_rule *fp = slot_of(rules, cursor->arch->fp);
     const struct kp_cfi_rule *ip = slot_of(rules, rules->return_register);
     if (!fp || !ip || fp->offset == INT32_MIN || (int64_t)ip->offset - fp->offset != 8)
         return false;
     *offset = fp->offset;
+    return true;
+}
+
+bool kp_cursor_may_keep_record(const struct kp_cursor *cursor)
+{
+    int32_t offset;
+    return find_record(cursor, cursor->rules, &offset);
+}
+
+bool kp_cursor_record_offset(const struct kp_cursor *cursor, const struct kp_cfi_rules *rules,
+                             int32_t *offset)
+{
+    if (!find_record(cursor, rules, offset))
+        return false;
     // gcc keeps arm64's CFA on the stack pointer even where it sets the frame pointer.
-    return cursor->arch->has_link_register ||
-           (!rules->cfa.ops && rules->cfa.base == cursor->arch->fp &&
-            rules->cfa.offset == -fp->offset);
+    return cursor->arch->has_link_register || rules->keeps_record ||
+           (!rules->cfa.ops && !rules->cfa.stored && rules->cfa.base == cursor->arch->fp &&
+            rules->cfa.offset == -*offset);
 }
 
 // Without a sure stack pointer, a function that has a frame record is measured from that.
@@ -111,6 +149,7 @@ static const struct kp_cfi_rules *anchor(const struct kp_cursor *cursor,
     if (!kp_cursor_record_offset(cursor, rules, &offset))
         return cursor->sp_state == KP_SP_LIKELY ? rules : NULL;
     *anchored = *rules;
+    anchored->cfa_addend = 0;
     anchored->cfa = (struct kp_cfi_rule){.base = arch->fp, .offset = -offset};
     return anchored;
 }
@@ -129,14 +168,20 @@ enum kp_cfi_outcome kp_cursor_step(struct kp_cursor *cursor, const struct kp_cfi
         return outcome;
     uint64_t address = registers->values[rules->return_register];
     cursor->from_record = false;
-    cursor->sp_state = KP_SP_EXACT;
-    if (rules->signal)
+    cursor->sp_state = rules->switches_stack && arch->has_link_register ? KP_SP_FLOOR : KP_SP_EXACT;
+    if (rules->signal) {
+        cursor->has_left_stack |= registers->values[arch->sp] - callee_sp > BEYOND_SIGNAL_FRAME;
         return kp_cursor_interrupt(cursor, address) ? KP_CFI_OK : KP_CFI_UNKNOWN;
+    }
+    // Start-up code without CFI clears the link register and the frame pointer, and jumps.
+    if (rules->inferred && arch->has_link_register && address == 0 &&
+        kp_cfi_knows(registers, arch->fp) && registers->values[arch->fp] == 0)
+        return KP_CFI_OUTERMOST;
 
     // The call has overwritten a link register. And only a function that has made no call can have
     // an empty frame, so damaged rules can't go round in circles.
     kp_cfi_forget(registers, rules->return_register);
-    uint64_t least = callee_sp + (cursor->kind != KP_FRAME_INTERRUPTED);
+    uint64_t least = rules->switches_stack ? 0 : callee_sp + (cursor->kind != KP_FRAME_INTERRUPTED);
     if (!kp_cfi_knows(registers, arch->sp) || registers->values[arch->sp] < least)
         return KP_CFI_UNKNOWN;
     return kp_cursor_return(cursor, address) ? KP_CFI_OK : KP_CFI_UNKNOWN;

@@ -27,9 +27,10 @@ struct kp_cursor {
     enum kp_frame_kind kind;
     struct kp_code_region region;     // zeroed if nothing is mapped there
     struct kp_cfi *cfi;               // may be NULL
-    const struct kp_cfi_rules *rules; // NULL without CFI
+    const struct kp_cfi_rules *rules; // NULL if no source has any
 
-    bool from_record; // the callee had a frame record and no CFI
+    bool from_record;    // the callee had a frame record and no CFI
+    bool has_left_stack; // that was copied, for another
     enum kp_sp_state sp_state;
     struct kp_cfi_registers registers;
 };
@@ -52,6 +53,9 @@ enum kp_cfi_outcome kp_cursor_step(struct kp_cursor *cursor, const struct kp_cfi
 // Where the frame record lies, from the CFA, if `rules` show that the frame pointer points at one.
 bool kp_cursor_record_offset(const struct kp_cursor *cursor, const struct kp_cfi_rules *rules,
                              int32_t *offset);
+
+// Whether the cursor's rules save the frame pointer and the return address as a frame record does.
+bool kp_cursor_may_keep_record(const struct kp_cursor *cursor);
 
 enum kp_guess {
     KP_GUESS_NONE,

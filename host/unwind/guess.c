@@ -1,5 +1,6 @@
-// Getting out of code that has no CFI: a JIT's, Go's, a PLT, or hand-written assembly. The stack is
-// never scanned, since it is strewn with the return addresses of calls that have ended.
+// Getting out of code that has no rules, which is mostly a JIT's. The stack is never scanned, since
+// it is strewn with the return addresses of calls that have ended.
+#include "symbol/cfi/derived.h"
 #include "symbol/names.h"
 #include "symbol/object/object.h"
 #include "unwind/cursor.h"
@@ -62,10 +63,8 @@ static bool leave_frameless(const struct kp_cursor *cursor, struct kp_cursor *ca
 {
     const struct kp_unwind_arch *arch = cursor->arch;
     if (cursor->cfi) {
-        uint64_t offset = kp_cursor_offset(cursor);
-        const struct kp_cfi_rules *rules = arch->is_signal_return(cursor->region.module, offset)
-                                               ? arch->signal_return
-                                               : arch->recognise(cursor->region.module, offset);
+        const struct kp_cfi_rules *rules =
+            arch->recognise(cursor->region.module, kp_cursor_offset(cursor));
         if (rules && try_step(cursor, rules, caller))
             return true;
     }
@@ -127,6 +126,16 @@ static bool leave_probed_copy(const struct kp_cursor *cursor, struct kp_cursor *
     return call_of(caller, &target) != KP_CALL_NONE;
 }
 
+static bool leave_by_reading_memory(const struct kp_cursor *cursor, struct kp_cursor *caller)
+{
+    if (cursor->cfi || !cursor->region.module)
+        return false;
+    const struct kp_cfi_rules *rules =
+        kp_derive_from_memory(cursor->region.module, cursor->arch->isa, kp_cursor_offset(cursor),
+                              cursor->kind == KP_FRAME_CALLING);
+    return rules && try_step(cursor, rules, caller);
+}
+
 enum kp_guess kp_cursor_guess(struct kp_cursor *cursor)
 {
     struct kp_cursor caller;
@@ -138,6 +147,8 @@ enum kp_guess kp_cursor_guess(struct kp_cursor *cursor)
     enum kp_guess guess = interrupted && leave_frameless(cursor, &caller)
                               ? KP_GUESS_SOUND
                               : follow_frame_pointer(cursor, &caller);
+    if (guess != KP_GUESS_SOUND && leave_by_reading_memory(cursor, &caller))
+        guess = KP_GUESS_DOUBTFUL;
     if (guess == KP_GUESS_NONE && is_outermost(cursor))
         return KP_GUESS_OUTERMOST;
     // No record, so the function keeps none. Called through a pointer, it may have pushed nothing.

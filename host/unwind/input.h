@@ -40,6 +40,7 @@ struct kp_unwind_input {
     const uint8_t *dump;
     size_t dump_size;  // the bytes in use: `dyn_size`
     size_t dump_limit; // the bytes that the record had room for
+    size_t red_zone;   // so many bytes from below the stack pointer lie before `dump`
 
     // What follows PERF_CONTEXT_USER in the kernel's call chain. It is the whole answer without
     // 64-bit registers, and otherwise leads on past the dump while frame pointers are kept.

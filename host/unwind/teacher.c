@@ -1,6 +1,8 @@
 #include "unwind/teacher.h"
 
 #include "programs/rules.h"
+#include "symbol/cfi/derived.h"
+#include "symbol/object/object.h"
 #include "unwind/cursor.h"
 
 enum {
@@ -48,7 +50,8 @@ static bool express(const struct kp_unwind_arch *arch, const struct kp_cfi_rules
         return true;
     }
     const struct kp_cfi_rule *cfa = &rules->cfa;
-    if (cfa->ops || (cfa->base != arch->sp && cfa->base != arch->fp))
+    if (cfa->ops || rules->cfa_addend || rules->switches_stack ||
+        (cfa->base != arch->sp && cfa->base != arch->fp))
         return false;
     rule->cfa_offset = cfa->offset;
     rule->flags |= (cfa->base == arch->fp ? KP_RULE_CFA_FROM_FP : 0) |
@@ -144,6 +147,39 @@ static void add_function(struct kp_teacher *teacher, const struct kp_cursor *cur
     }
 }
 
+// Fills in the Go code of a line. False if there is none at `offset`.
+static bool add_go_code(struct kp_teacher *teacher, const struct kp_cursor *cursor, uint64_t offset,
+                        uint16_t *numbers)
+{
+    struct kp_module *module = cursor->region.module;
+    if (!kp_derive_from_go(module, cursor->arch->isa, offset, false))
+        return false;
+    uint64_t first = offset - offset % KP_LINE_BYTES;
+    for (size_t at = 0; at < KP_LINE_BYTES; at++) {
+        const struct kp_cfi_rules *rules =
+            kp_derive_from_go(module, cursor->arch->isa, first + at, false);
+        if (rules && numbers[at] == NOT_TAUGHT)
+            numbers[at] = number_of(teacher, cursor->arch, rules);
+    }
+    return true;
+}
+
+// What was inferred holds for one instruction. With all of its bytes, neighbours share a row.
+static void add_instruction(const struct kp_cursor *cursor, uint64_t offset, uint16_t number,
+                            uint16_t *numbers)
+{
+    uint8_t code[KP_LONGEST_INSTRUCTION];
+    if (cursor->kind != KP_FRAME_INTERRUPTED ||
+        !kp_module_read(cursor->region.module, offset, code, sizeof(code)))
+        return;
+    size_t start = offset % KP_LINE_BYTES,
+           end = start + kp_isa_decode(cursor->arch->isa, code).size;
+    for (size_t at = start; at < KP_MIN(end, (size_t)KP_LINE_BYTES); at++) {
+        if (numbers[at] == NOT_TAUGHT)
+            numbers[at] = number;
+    }
+}
+
 static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
                   const struct kp_cfi_rules *rules)
 {
@@ -160,7 +196,9 @@ static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
     uint16_t numbers[KP_LINE_BYTES];
     for (size_t at = 0; at < KP_LINE_BYTES; at++)
         numbers[at] = number_at(line, key, at);
-    if (cursor->rules)
+    if (cursor->rules && cursor->rules->inferred)
+        add_instruction(cursor, offset, number, numbers);
+    else if (cursor->rules && !add_go_code(teacher, cursor, offset, numbers))
         add_function(teacher, cursor, offset, numbers);
     numbers[offset % KP_LINE_BYTES] = number;
     write_line(line, key, numbers);

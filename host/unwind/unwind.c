@@ -109,6 +109,11 @@ static size_t find_in_chain(const struct kp_cursor *cursor, uint64_t fp)
     if (!kp_cfi_knows(&cursor->registers, cursor->arch->fp))
         return 0;
     uint64_t wanted = cursor->registers.values[cursor->arch->fp];
+    // Go's arm64 leaf has its record below the dump, so its caller's frame pointer was not
+    // restored.
+    uint64_t above = cursor->registers.values[cursor->arch->sp] - wanted;
+    if (above > sizeof(uint64_t) && above <= cursor->stack.size + sizeof(uint64_t))
+        return 0;
     for (size_t index = 1; index < input->chain_count; index++) {
         if (fp == wanted)
             return index;
@@ -126,8 +131,10 @@ static bool go_on_by_chain(struct kp_cursor *cursor, uint64_t sampled_fp, struct
     for (size_t index = find_in_chain(cursor, sampled_fp); index && index < input->chain_count;
          index++) {
         int32_t offset;
-        bool has_cfi = cursor->rules != NULL;
+        bool has_cfi = cursor->rules && !cursor->rules->inferred;
         if (has_cfi && !kp_cursor_record_offset(cursor, cursor->rules, &offset))
+            return false;
+        if (cursor->rules && !has_cfi && !kp_cursor_may_keep_record(cursor))
             return false;
         if (!kp_cursor_return(cursor, input->chain[index]) ||
             (!has_cfi && !kp_cursor_may_call_unknown(cursor)) || !add_cursor(trail, cursor))
@@ -149,6 +156,28 @@ static enum kp_guess guess_and_teach(struct kp_cursor *cursor)
     return guess;
 }
 
+// What was read from the instructions is taught only once it has led to a caller. If it does not,
+// the cursor is left where it was, without rules.
+static enum kp_cfi_outcome step_and_teach(struct kp_cursor *cursor)
+{
+    struct kp_teacher *teacher = cursor->input->teacher;
+    const struct kp_cfi_rules *rules = cursor->rules;
+    if (!rules->inferred || rules->outermost) {
+        if (teacher)
+            kp_teach_rules(teacher, cursor);
+        return rules->outermost ? KP_CFI_OUTERMOST : kp_cursor_step(cursor, rules);
+    }
+    struct kp_cursor callee = *cursor;
+    enum kp_cfi_outcome outcome = kp_cursor_step(cursor, rules);
+    if (teacher && outcome == KP_CFI_OK)
+        kp_teach_rules(teacher, &callee);
+    if (outcome == KP_CFI_UNKNOWN) {
+        *cursor = callee;
+        cursor->rules = NULL;
+    }
+    return outcome;
+}
+
 // Steps until there is no caller. KP_UNWIND_UNREADABLE stands for any end of the dump.
 static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, size_t *sure_count)
 {
@@ -156,18 +185,17 @@ static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, si
     while (add_cursor(trail, cursor)) {
         if (input->stack_pointers)
             input->stack_pointers[trail->count - 1] = cursor->registers.values[cursor->arch->sp];
-        const struct kp_cfi_rules *rules = cursor->rules;
-        if (rules) {
-            if (input->teacher)
-                kp_teach_rules(input->teacher, cursor);
-            if (rules->outermost)
+        if (cursor->rules) {
+            bool is_inferred = cursor->rules->inferred;
+            enum kp_cfi_outcome outcome = step_and_teach(cursor);
+            if (outcome == KP_CFI_OK)
+                continue;
+            if (outcome == KP_CFI_OUTERMOST)
                 return KP_UNWIND_WHOLE;
-            enum kp_cfi_outcome outcome = kp_cursor_step(cursor, rules);
             if (outcome == KP_CFI_OFF_STACK)
                 return KP_UNWIND_UNREADABLE;
-            if (outcome != KP_CFI_OK)
+            if (!is_inferred)
                 return KP_UNWIND_NO_CALLER;
-            continue;
         }
         switch (guess_and_teach(cursor)) {
         case KP_GUESS_NONE:
@@ -186,13 +214,28 @@ static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, si
     return KP_UNWIND_TOO_DEEP;
 }
 
+// Why the dump does not hold what the cursor's frame needs.
+static enum kp_unwind_end explain_end_of_dump(const struct kp_cursor *cursor, size_t depth)
+{
+    const struct kp_cfi_rules *rules = cursor->rules;
+    if (cursor->has_left_stack || (rules && rules->switches_stack))
+        return KP_UNWIND_OTHER_STACK;
+    if (depth == 1 && rules && rules->cfa.stored && rules->cfa.base == cursor->arch->sp &&
+        rules->cfa.offset < 0)
+        return KP_UNWIND_RED_ZONE;
+    const struct kp_unwind_input *input = cursor->input;
+    return input->dump_size >= input->dump_limit ? KP_UNWIND_TOO_DEEP : KP_UNWIND_UNREADABLE;
+}
+
 // From the frame that the cursor is at, whose registers it has.
 static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *trail)
 {
     const struct kp_unwind_input *input = cursor->input;
     const uint64_t *values = cursor->registers.values;
     uint64_t sampled_fp = values[cursor->arch->fp];
-    cursor->stack = (struct kp_cfi_stack){values[cursor->arch->sp], input->dump, input->dump_size};
+    cursor->stack =
+        (struct kp_cfi_stack){values[cursor->arch->sp] - input->red_zone,
+                              input->dump - input->red_zone, input->dump_size + input->red_zone};
     // Another CPU wrote the dump, and each frame's place is known only from the one before.
     for (size_t at = 0; at < KP_MIN(input->dump_size, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
         __builtin_prefetch(input->dump + at);
@@ -205,9 +248,10 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
     }
     if (end != KP_UNWIND_UNREADABLE)
         return end;
+    end = explain_end_of_dump(cursor, trail->count);
     if (!input->chain_is_walked && go_on_by_chain(cursor, sampled_fp, trail))
         return KP_UNWIND_WHOLE;
-    return input->dump_size >= input->dump_limit ? KP_UNWIND_TOO_DEEP : KP_UNWIND_UNREADABLE;
+    return end;
 }
 
 // Moves the cursor to `distance` bytes from the sampled program counter. False without CFI there.

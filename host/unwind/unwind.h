@@ -28,9 +28,11 @@ struct kp_unwind_frame {
 // Why there are no more frames. Any but KP_UNWIND_WHOLE means that the stack is truncated.
 enum kp_unwind_end {
     KP_UNWIND_WHOLE,
-    KP_UNWIND_TOO_DEEP,   // the dump, the kernel's chain or the caller's array was full
-    KP_UNWIND_UNREADABLE, // the dump stopped at an untouched page, or at the end of a signal stack
-    KP_UNWIND_NO_CALLER,  // neither CFI nor a frame pointer leads to a caller
+    KP_UNWIND_TOO_DEEP,    // the dump, the kernel's chain or the caller's array was full
+    KP_UNWIND_UNREADABLE,  // the dump stopped at an untouched page
+    KP_UNWIND_OTHER_STACK, // the dump is of a signal stack, or of Go's system stack
+    KP_UNWIND_RED_ZONE,    // the way on is kept below the stack pointer, where the dump begins
+    KP_UNWIND_NO_CALLER,   // neither CFI, the code nor a frame pointer leads to a caller
 };
 
 struct kp_unwind_result {

@@ -146,7 +146,11 @@ static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t o
     if (HAS(offset, PUSH_RBP MOV_RSP_RBP) || HAS(offset, ENDBR64 PUSH_RBP) ||
         HAS(offset - 1, POP_RBP) || HAS(offset, RET))
         return &pushed[0];
+    return NULL;
+}
 
+static const struct kp_cfi_rules *in_plt(struct kp_module *module, uint64_t offset)
+{
     // A lazy PLT entry pushes its number, and jumps to the header, which pushes one word more.
     if (HAS(offset - 6, PUSH_GOT) && is_stub(module, offset))
         return &pushed[2];
@@ -159,6 +163,7 @@ static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t o
 }
 
 const struct kp_unwind_arch kp_unwind_x86_64 = {
+    .isa = &kp_isa_x86_64,
     // All but the flags and the segment registers: any other can hold a frame's address.
     .register_mask = 0xff01ff,
     .dwarf_numbers = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP, [16] = R8, R9, R10, R11, R12,
@@ -176,5 +181,6 @@ const struct kp_unwind_arch kp_unwind_x86_64 = {
     .is_signal_return = is_signal_return,
     .is_stub = is_stub,
     .sets_frame_pointer = sets_frame_pointer,
+    .in_plt = in_plt,
     .recognise = recognise,
 };

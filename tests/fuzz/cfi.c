@@ -1,6 +1,9 @@
 // An ELF file's call frame information: the rows at its entry point, each applied to a stack.
+// The rules that Go's table gives there, and those that its bytes give as either machine's code,
+// too.
 #include "symbol/cfi/cfi.h"
 #include "fuzz.h"
+#include "symbol/cfi/derived.h"
 #include "symbol/loader/modules.h"
 #include "symbol/names.h"
 #include "symbol/object/object.h"
@@ -23,6 +26,17 @@ static void apply(const struct kp_cfi_rules *rules, struct kp_cfi_stack stack)
         kp_cfi_step(rules, STACK_POINTER, &stack, &registers);
 }
 
+static void apply_derived(struct kp_module *module, uint64_t offset, struct kp_cfi_stack stack)
+{
+    const struct kp_isa *isa = offset & 1 ? &kp_isa_x86_64 : &kp_isa_arm64;
+    const struct kp_cfi_rules *found[] = {kp_derive_from_go(module, isa, offset, offset & 2),
+                                          kp_derive_from_code(module, isa, offset, offset & 2)};
+    for (size_t i = 0; i < KP_COUNT(found); i++) {
+        if (found[i])
+            apply(found[i], stack);
+    }
+}
+
 static void apply_rows(struct kp_module *module, struct kp_cfi_stack stack)
 {
     struct kp_cfi *cfi = kp_cfi_of(module);
@@ -38,6 +52,8 @@ static void apply_rows(struct kp_module *module, struct kp_cfi_stack stack)
         REQUIRE(kp_cfi_find(cfi, offset) == rules);
         if (rules)
             apply(rules, stack);
+        if (i < 8)
+            apply_derived(module, offset, stack);
         kp_cfi_function_start(module, offset, &start);
     }
     fuzz_read_text(kp_module_function(module, entry));

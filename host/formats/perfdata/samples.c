@@ -304,9 +304,7 @@ void kp_samples_stats(const struct kp_samples *samples, kp_stat_visitor *visit, 
     visit("late", (double)walk.late, context);
     visit("orphaned", (double)walk.orphaned, context);
     visit("other_events", (double)(samples->kinds - (samples->kinds > 0)), context);
-    visit("truncated", (double)(rows.too_deep + rows.unreadable + rows.no_caller), context);
-    visit("truncated_deep", (double)rows.too_deep, context);
-    visit("truncated_unreadable", (double)rows.unreadable, context);
+    kp_rows_report_truncated(&rows, visit, context);
 }
 
 double kp_samples_progress(const struct kp_samples *samples)

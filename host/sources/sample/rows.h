@@ -1,6 +1,7 @@
 // Turns the samples of some events into the rows of a table, wherever they come from.
 #pragma once
 
+#include "collect/source.h"
 #include "perf/parse.h"
 #include "resolve/resolver.h"
 #include "table/table.h"
@@ -29,7 +30,13 @@ struct kp_rows_totals {
     uint64_t too_deep; // these three are the truncated stacks, by cause
     uint64_t unreadable;
     uint64_t no_caller;
+    uint64_t other_stack; // these two are among the unreadable
+    uint64_t red_zone;
 };
+
+// Reports `truncated`, and the statistics of its causes.
+void kp_rows_report_truncated(const struct kp_rows_totals *totals, kp_stat_visitor *visit,
+                              void *context);
 
 // It has the columns that every sample has.
 struct kp_rows *kp_rows_new(void);

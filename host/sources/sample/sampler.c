@@ -280,9 +280,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
         visit("counted", (double)(sampler->sampled + sampler->unsampled), context);
         visit("unsampled", (double)sampler->unsampled, context);
     }
-    visit("truncated", (double)(totals.too_deep + totals.unreadable + totals.no_caller), context);
-    visit("truncated_deep", (double)totals.too_deep, context);
-    visit("truncated_unreadable", (double)totals.unreadable, context);
+    kp_rows_report_truncated(&totals, visit, context);
 }
 
 static void free_sampler(struct kp_source *source)

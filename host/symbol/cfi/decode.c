@@ -27,6 +27,58 @@ static const void *intern(struct kp_cfi_pool *pool, const void *bytes, size_t si
     return memcpy(added->bytes, bytes, size);
 }
 
+void kp_cfi_draft_begin(struct kp_cfi_draft *draft, unsigned return_register, unsigned base,
+                        int32_t offset)
+{
+    memset(&draft->rules, 0, sizeof(draft->rules));
+    draft->rules.return_register = (uint8_t)return_register;
+    draft->rules.cfa =
+        (struct kp_cfi_rule){.target = KP_CFI_CFA, .base = (uint8_t)base, .offset = offset};
+}
+
+struct kp_cfi_rule *kp_cfi_draft_save(struct kp_cfi_draft *draft, unsigned number, unsigned base,
+                                      int32_t offset)
+{
+    struct kp_cfi_rule *rule = &draft->saved[draft->rules.saved_count++];
+    *rule = (struct kp_cfi_rule){
+        .target = (uint8_t)number, .base = (uint8_t)base, .stored = true, .offset = offset};
+    return rule;
+}
+
+const struct kp_cfi_rules *kp_cfi_intern(struct kp_cfi_pool *pool, struct kp_cfi_draft *draft)
+{
+    draft->rules.saved =
+        intern(pool, draft->saved, draft->rules.saved_count * sizeof(*draft->saved));
+    return intern(pool, &draft->rules, sizeof(draft->rules));
+}
+
+// A function that realigns its stack keeps the old stack pointer in its frame, and describes that
+// as
+// `*(register + offset) + addend`. True if `cell` is so, and then `rules` say it without an
+// expression.
+static bool take_stored_cfa(struct kp_cfi_cell cell, struct kp_cfi_rules *rules)
+{
+    if (cell.kind != KP_CFI_EXPRESSION || cell.stored)
+        return false;
+    struct kp_scan code = kp_scan_of((struct kp_bytes){cell.expression, cell.size});
+    uint64_t atom = kp_scan_u8(&code);
+    int64_t offset = (int64_t)kp_scan_sleb(&code);
+    if (atom < DW_OP_breg0 || atom > DW_OP_breg31 || offset != (int32_t)offset ||
+        kp_scan_u8(&code) != DW_OP_deref)
+        return false;
+    bool has_addend = kp_scan_left(&code) > 0;
+    if (has_addend && kp_scan_u8(&code) != DW_OP_plus_uconst)
+        return false;
+    uint64_t addend = has_addend ? kp_scan_uleb(&code) : 0;
+    if (code.overrun || kp_scan_left(&code) > 0 || addend > INT32_MAX)
+        return false;
+    rules->cfa.base = (uint8_t)(atom - DW_OP_breg0);
+    rules->cfa.offset = (int32_t)offset;
+    rules->cfa.stored = true;
+    rules->cfa_addend = (int32_t)addend;
+    return true;
+}
+
 // An expression that is only a register and an offset, as a sum.
 static struct kp_cfi_cell simplified(struct kp_cfi_cell cell)
 {
@@ -77,7 +129,7 @@ static bool decode_saved(struct kp_cfi_pool *pool, const struct kp_cfi_row *row,
 
 // glibc's _dl_runtime_resolve leaves out of its frame the pair that arm64's PLT has pushed, so its
 // return address seems to lie in the caller's. The caller's stack really starts above it.
-static void mend_lazy_binding(struct kp_cfi_rules *rules, struct kp_cfi_rule *saved)
+static void fix_lazy_binding(struct kp_cfi_rules *rules, struct kp_cfi_rule *saved)
 {
     if (rules->saved_count == 0)
         return;
@@ -93,21 +145,19 @@ const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, const struct 
 {
     if (cie->return_register >= KP_CFI_REGISTERS)
         return NULL;
-    struct kp_cfi_rule saved[KP_CFI_REGISTERS];
-    struct kp_cfi_rules rules;
-    memset(&rules, 0, sizeof(rules));
-    rules.cfa.target = KP_CFI_CFA;
-    rules.return_register = (uint8_t)cie->return_register;
-    rules.outermost = row->cells[rules.return_register].kind == KP_CFI_UNDEFINED;
-    rules.signal = cie->signal;
+    struct kp_cfi_draft draft;
+    struct kp_cfi_rules *rules = &draft.rules;
+    kp_cfi_draft_begin(&draft, (unsigned)cie->return_register, 0, 0);
+    rules->outermost = row->cells[rules->return_register].kind == KP_CFI_UNDEFINED;
+    rules->signal = cie->signal;
     unsigned sp = machine == EM_AARCH64 ? ARM64_SP : X86_64_SP;
-    if (!to_rule(pool, row->cells[KP_CFI_CFA], &rules.cfa) ||
-        !decode_saved(pool, row, sp, &rules, saved))
+    struct kp_cfi_cell cfa = row->cells[KP_CFI_CFA];
+    if (!(take_stored_cfa(cfa, rules) || to_rule(pool, cfa, &rules->cfa)) ||
+        !decode_saved(pool, row, sp, rules, draft.saved))
         return NULL;
     if (machine == EM_AARCH64)
-        mend_lazy_binding(&rules, saved);
-    rules.saved = intern(pool, saved, rules.saved_count * sizeof(*saved));
-    return intern(pool, &rules, sizeof(rules));
+        fix_lazy_binding(rules, draft.saved);
+    return kp_cfi_intern(pool, &draft);
 }
 
 void kp_cfi_pool_free(struct kp_cfi_pool *pool)

@@ -28,6 +28,7 @@ enum kp_cfi_outcome kp_cfi_step(const struct kp_cfi_rules *rules, unsigned sp,
     enum kp_cfi_outcome outcome = apply(&rules->cfa, stack, registers, &cfa);
     if (outcome != KP_CFI_OK)
         return outcome;
+    cfa += (uint64_t)(int64_t)rules->cfa_addend;
     kp_cfi_set(registers, KP_CFI_CFA, cfa);
 
     // Every rule reads the callee's registers, so none is changed until all have run.

@@ -12,6 +12,12 @@
 // As a rule's base: the canonical frame address, which is the caller's stack pointer.
 #define KP_CFI_CFA KP_CFI_REGISTERS
 
+// As a rule's base: a register that is never known, so that the rule's target is lost.
+#define KP_CFI_LOST (KP_CFI_CFA + 1)
+
+// How far below the stack pointer x86-64 code may keep data. No stack dump of perf's has that.
+#define KP_RED_ZONE_BYTES 128
+
 // The value of `base + offset` or of an expression, or what is stored at that address.
 struct kp_cfi_rule {
     uint8_t target; // a register, or KP_CFI_CFA
@@ -26,10 +32,14 @@ struct kp_cfi_rule {
 struct kp_cfi_rules {
     struct kp_cfi_rule cfa;
     const struct kp_cfi_rule *saved;
+    int32_t cfa_addend; // added to a CFA that is stored
     uint8_t saved_count;
     uint8_t return_register;
-    bool outermost; // there is no caller
-    bool signal;    // the "caller" was interrupted, and made no call
+    bool outermost;      // there is no caller
+    bool signal;         // the "caller" was interrupted, and made no call
+    bool switches_stack; // the caller's frame may be on another stack, above this one or below
+    bool keeps_record; // the frame pointer points at its record, whatever the CFA is measured from
+    bool inferred;     // from the instructions, which can mislead
 };
 
 struct kp_cfi_registers {
@@ -48,6 +58,7 @@ enum kp_cfi_outcome {
     KP_CFI_OK,
     KP_CFI_OFF_STACK, // needs memory that was not copied
     KP_CFI_UNKNOWN,   // needs a register that was lost, or makes no sense
+    KP_CFI_OUTERMOST, // there turns out to be no caller; only a cursor tells this
 };
 
 static inline bool kp_cfi_knows(const struct kp_cfi_registers *registers, unsigned number)

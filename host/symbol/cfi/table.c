@@ -33,7 +33,9 @@ typedef KP_VEC(uint8_t) byte_list;
 
 struct kp_cfi_table {
     struct kp_module *module;
-    const Elf_Data *debug_frame; // NULL for .eh_frame
+    struct kp_bytes section; // if it is in memory, and not read from the module
+    uint64_t section_vaddr;
+    bool is_debug_frame;
     unsigned address_format;
 
     uint64_t header_vaddr;
@@ -60,14 +62,14 @@ struct entry {
 
 static bool copy(const struct kp_cfi_table *table, uint64_t position, void *into, size_t size)
 {
-    const Elf_Data *data = table->debug_frame;
-    uint64_t offset;
-    if (!data)
+    const struct kp_bytes *section = &table->section;
+    uint64_t offset = position - table->section_vaddr;
+    if (!section->data)
         return kp_module_offset(table->module, position, &offset) &&
                kp_module_read(table->module, offset, into, size);
-    if (position > data->d_size || size > data->d_size - position)
+    if (offset > section->size || size > section->size - offset)
         return false;
-    memcpy(into, (const char *)data->d_buf + position, size);
+    memcpy(into, (const char *)section->data + offset, size);
     return true;
 }
 
@@ -97,8 +99,8 @@ static bool read_entry(const struct kp_cfi_table *table, uint64_t position, size
                             .next = position + length,
                             .is_whole = size == length};
     uint64_t id = kp_scan_number(&entry->body, id_size);
-    entry->is_cie = id == (table->debug_frame ? UINT64_MAX >> (64 - 8 * id_size) : 0);
-    entry->cie = table->debug_frame ? id : position - id;
+    entry->is_cie = id == (table->is_debug_frame ? UINT64_MAX >> (64 - 8 * id_size) : 0);
+    entry->cie = table->is_debug_frame ? id : position - id;
     return true;
 }
 
@@ -225,10 +227,28 @@ struct kp_cfi_table *kp_cfi_table_of_debug_frame(struct kp_module *module)
 {
     struct kp_cfi_table *table = new_table(module);
     Elf *elf = kp_module_debug_frame(module);
-    table->debug_frame = elf ? elf_getdata(section_of(elf, ".debug_frame", NULL), NULL) : NULL;
-    if (table->debug_frame)
-        build_index(table, 0, table->debug_frame->d_size);
+    const Elf_Data *data = elf ? elf_getdata(section_of(elf, ".debug_frame", NULL), NULL) : NULL;
+    if (data && data->d_buf) {
+        table->section = (struct kp_bytes){data->d_buf, data->d_size};
+        table->is_debug_frame = true;
+        build_index(table, 0, data->d_size);
+    }
     return table;
+}
+
+struct kp_cfi_table *kp_cfi_table_of_bytes(struct kp_bytes eh_frame, uint64_t vaddr)
+{
+    struct kp_cfi_table *table = KP_NEW(struct kp_cfi_table);
+    table->section = eh_frame;
+    table->section_vaddr = vaddr;
+    table->address_format = DW_EH_PE_udata8;
+    build_index(table, vaddr, eh_frame.size);
+    return table;
+}
+
+uint64_t kp_cfi_table_sole_start(const struct kp_cfi_table *table, uint64_t otherwise)
+{
+    return table->index.count == 1 ? table->index.items[0].start : otherwise;
 }
 
 void kp_cfi_table_free(struct kp_cfi_table *table)

@@ -35,7 +35,12 @@ struct kp_cfi_table;
 // Each gives an empty table if the module has no such section. It must outlive the result.
 struct kp_cfi_table *kp_cfi_table_of_eh_frame(struct kp_module *module);
 struct kp_cfi_table *kp_cfi_table_of_debug_frame(struct kp_module *module);
+// Of a 64-bit .eh_frame that would lie at `vaddr`. Borrows the bytes.
+struct kp_cfi_table *kp_cfi_table_of_bytes(struct kp_bytes eh_frame, uint64_t vaddr);
 void kp_cfi_table_free(struct kp_cfi_table *table); // takes NULL
+
+// Where the function starts, if such a table has just one; else `otherwise`.
+uint64_t kp_cfi_table_sole_start(const struct kp_cfi_table *table, uint64_t otherwise);
 
 // The instructions last until the next call.
 bool kp_cfi_table_find(struct kp_cfi_table *table, uint64_t vaddr, struct kp_fde *fde);

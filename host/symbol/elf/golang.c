@@ -5,6 +5,9 @@
 #define MAGIC_1_20 0xfffffff1
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
+#define FLAG_TOP_FRAME 1
+#define FLAG_WRITES_SP 2
+#define MAX_FRAME_BYTES (1 << 30)
 #define MAX_TABLE_STEPS (1 << 20)
 
 struct header {
@@ -17,7 +20,8 @@ struct header {
 // The 32-bit fields of a function's record.
 enum field {
     FIELD_NAME = 1,
-    FIELD_FILE_TABLE = 5,
+    FIELD_SP_TABLE = 4,
+    FIELD_FILE_TABLE,
     FIELD_LINE_TABLE,
     FIELD_TABLE_COUNT,
     FIELD_UNIT,
@@ -241,21 +245,51 @@ static int64_t inlined_call_at(const struct kp_golang *go, struct function funct
     return index >= 0 && (uint64_t)call < go->funcdata.size ? call : -1;
 }
 
-size_t kp_golang_frames(const struct kp_golang *golang, uint64_t vaddr,
-                        struct kp_source_frame frames[KP_MAX_INLINE_FRAMES])
+static bool find_function(const struct kp_golang *go, uint64_t vaddr, struct function *function)
 {
-    uint64_t low = 0, high = golang->header.function_count + 1;
+    uint64_t low = 0, high = go->header.function_count + 1;
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        if (function_number(golang, middle).start <= vaddr)
+        if (function_number(go, middle).start <= vaddr)
             low = middle + 1;
         else
             high = middle;
     }
+    if (low == 0 || low > go->header.function_count)
+        return false;
+    *function = function_number(go, low - 1);
+    return true;
+}
+
+bool kp_golang_frame_at(const struct kp_golang *golang, uint64_t vaddr,
+                        struct kp_golang_frame *frame)
+{
+    struct function function;
+    if (!find_function(golang, vaddr, &function))
+        return false;
+    uint32_t table = field_of(golang, function, FIELD_SP_TABLE);
+    uint32_t flags = field_of(golang, function, golang->header.magic == MAGIC_1_18 ? 9 : 10) >> 8;
+    // The first pair of the table gives the size 0, and a second follows only if that changes.
+    uint64_t second = golang->header.tables + table;
+    take_varint(golang, &second);
+    take_varint(golang, &second);
+    *frame = (struct kp_golang_frame){
+        .function = text_at(golang, golang->header.names + field_of(golang, function, FIELD_NAME)),
+        .size = value_at(golang, function, table, vaddr),
+        .has_frame = take_varint(golang, &second) != 0,
+        .is_top = flags & FLAG_TOP_FRAME,
+        .writes_sp = flags & FLAG_WRITES_SP,
+    };
+    return frame->size >= 0 && frame->size < MAX_FRAME_BYTES;
+}
+
+size_t kp_golang_frames(const struct kp_golang *golang, uint64_t vaddr,
+                        struct kp_source_frame frames[KP_MAX_INLINE_FRAMES])
+{
+    struct function function;
     frames[0] = (struct kp_source_frame){0};
-    if (low == 0 || low > golang->header.function_count)
+    if (!find_function(golang, vaddr, &function))
         return 1;
-    struct function function = function_number(golang, low - 1);
     for (size_t count = 1;; count++) {
         struct kp_source_frame *frame = &frames[count - 1];
         *frame = position_of(golang, function, vaddr);

@@ -18,6 +18,8 @@
 #include "symbol/names.h"
 
 #include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #define ADDRESS_BITS 48
 #define ADDRESS_MASK ((UINT64_C(1) << ADDRESS_BITS) - 1)
@@ -272,4 +274,56 @@ void kp_jit_add_dump(struct kp_module *module, struct kp_file *dump)
         return;
     jit->dump_file = kp_file_retain(dump);
     jit->dump.clock_offset_ns = dump->clock_offset_ns;
+}
+
+// NULL unless it is a JIT's module with a jitdump, which this brings up to date.
+static struct jit *with_dump(struct kp_module *module)
+{
+    if (module->kind->jit_offset != jit_offset || !jit_of(module)->dump_file)
+        return NULL;
+    jit_revision(module, false);
+    return jit_of(module);
+}
+
+static const struct kp_jit_code *dumped_code(const struct jit *jit, uint64_t offset)
+{
+    struct kp_time_span span = span_of(jit, offset >> ADDRESS_BITS);
+    return kp_jit_log_at(&jit->dump, offset & ADDRESS_MASK, span.from_ns, span.to_ns);
+}
+
+bool kp_jit_unwinding_at(struct kp_module *module, uint64_t offset, struct kp_jit_unwinding *record)
+{
+    const struct jit *jit = with_dump(module);
+    const struct kp_jit_code *code =
+        jit && jit->dump.has_eh_frames ? dumped_code(jit, offset) : NULL;
+    if (!code || code->eh_frame_size == 0)
+        return false;
+    *record =
+        (struct kp_jit_unwinding){code->eh_frame, code->eh_frame_size, code->end - code->start,
+                                  (offset & ADDRESS_MASK) - code->start};
+    return true;
+}
+
+void *kp_jit_read_unwinding(struct kp_module *module, const struct kp_jit_unwinding *record)
+{
+    void *bytes = kp_realloc(NULL, record->size, 1);
+    if (pread(jit_of(module)->dump_file->fd, bytes, record->size, (off_t)record->position) ==
+        (ssize_t)record->size)
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
+bool kp_jit_awaits_dump(struct kp_module *module, uint64_t offset)
+{
+    const struct jit *jit = with_dump(module);
+    return jit && jit->process->pid && !dumped_code(jit, offset);
+}
+
+bool kp_jit_read_memory(struct kp_module *module, uint64_t address, void *bytes, size_t size)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process
+    struct iovec from = {(void *)address, size}, into = {bytes, size};
+    memset(bytes, 0, size);
+    return process_vm_readv(jit_of(module)->process->pid, &into, 1, &from, 1, 0) > 0;
 }

@@ -23,6 +23,7 @@ enum {
     RECORD_LOAD = 0,
     RECORD_MOVE = 1,
     RECORD_LINES = 2,
+    RECORD_UNWINDING = 4,
 };
 
 struct dump_header {
@@ -47,6 +48,11 @@ struct move_record {
 
 struct lines_record {
     uint64_t start, count;
+};
+
+// An .eh_frame follows, and then its header.
+struct unwinding_record {
+    uint64_t size, header_size, mapped_size;
 };
 
 struct line_entry {
@@ -167,23 +173,38 @@ static void add_lines(struct kp_jit_log *log, struct kp_scan *scan)
             file = log->lines.items[log->lines.count - 1].file;
         KP_VEC_PUSH(&log->lines, (struct kp_jit_line){entry.start, file, entry.line});
     }
-    log->announced = (struct kp_jit_code){.line_base = record.start,
-                                          .first_line = (uint32_t)first,
-                                          .line_count = (uint32_t)(log->lines.count - first)};
+    log->announced.line_base = record.start;
+    log->announced.first_line = (uint32_t)first;
+    log->announced.line_count = (uint32_t)(log->lines.count - first);
+}
+
+// It is about the next code that is loaded. `position` is that of the record's body.
+static void add_unwinding(struct kp_jit_log *log, struct kp_scan *scan, uint64_t position)
+{
+    struct unwinding_record record;
+    if (!take(scan, &record, sizeof record) || record.size > kp_scan_left(scan) ||
+        record.header_size >= record.size)
+        return;
+    log->announced.eh_frame = position + sizeof record;
+    log->announced.eh_frame_size = (uint32_t)(record.size - record.header_size);
+    log->has_eh_frames = true;
 }
 
 static void add_record(struct kp_jit_log *log, const struct record_header *header,
-                       struct kp_scan scan, struct kp_map *by_start)
+                       struct kp_scan scan, uint64_t position, struct kp_map *by_start)
 {
     struct load_record load;
     struct move_record move;
     struct kp_jit_code code = {0};
     if (header->type == RECORD_LINES) {
         add_lines(log, &scan);
+    } else if (header->type == RECORD_UNWINDING) {
+        add_unwinding(log, &scan, position);
     } else if (header->type == RECORD_LOAD && take(&scan, &load, sizeof load)) {
-        if (log->announced.line_base == load.start)
-            code = log->announced;
-        log->announced.line_count = 0;
+        code = log->announced;
+        if (code.line_base != load.start)
+            code.line_count = 0;
+        log->announced = (struct kp_jit_code){0};
         code.start = load.start;
         code.end = load.start + load.size;
         code.name = take_string(log, &scan);
@@ -215,7 +236,7 @@ static uint64_t add_records(struct kp_jit_log *log, const char *bytes, size_t si
             break;
         struct kp_scan body = {bytes + at + sizeof header, bytes + KP_MIN(at + header.size, size),
                                false};
-        add_record(log, &header, body, by_start);
+        add_record(log, &header, body, log->read_to + at + sizeof header, by_start);
     }
     return at;
 }

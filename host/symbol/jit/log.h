@@ -22,6 +22,8 @@ struct kp_jit_code {
     uint64_t line_base; // where it started when its lines were written
     uint32_t first_line;
     uint32_t line_count;
+    uint64_t eh_frame;      // where a jitdump has it
+    uint32_t eh_frame_size; // 0 if it has none
 };
 
 struct kp_jit_log {
@@ -34,7 +36,8 @@ struct kp_jit_log {
     int64_t clock_offset_ns; // taken off a dump's times; set it before reading
     bool is_timed;
     bool is_damaged;
-    struct kp_jit_code announced; // lines that wait for their code
+    bool has_eh_frames;
+    struct kp_jit_code announced; // lines and an .eh_frame that wait for their code
 };
 
 // These two take in the whole records that `fd` has gained.

@@ -250,6 +250,7 @@ static struct kp_file *lend_jit(struct kp_opener *opener, pid_t pid)
         jit->identity = kp_hash_bytes(parts, sizeof parts);
         jit->parent = kp_file_retain(tmp);
         jit->root = kp_file_retain(root);
+        jit->pid = pid;
         jit->inner_pid = inner;
         jit->started_ns = started_ns;
         kp_map_watch_start(jit, pid);

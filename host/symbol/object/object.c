@@ -129,10 +129,16 @@ static struct kp_binary *view_content(struct object *object)
                                                      : NULL;
 }
 
+static struct kp_golang *load_golang(struct object *object, const struct kp_binary *loaded)
+{
+    if (!object->golang)
+        object->golang = kp_golang_new(loaded);
+    return object->golang;
+}
+
 static void add_stripped_symbols(struct object *object, const struct kp_binary *loaded)
 {
-    object->golang = kp_golang_new(loaded);
-    if (object->golang)
+    if (load_golang(object, loaded))
         kp_golang_add_symbols(object->golang, &object->symtab);
     struct kp_search search = search_for(object, true);
     KP_AUTO_BINARY struct kp_binary *debug = kp_search_debug(&search, loaded, ".symtab");
@@ -176,7 +182,7 @@ static struct kp_source_index *read_dwarf(struct object *object, bool with_varia
     if (!kp_binary_locate(loaded, ".debug_info", &extent)) {
         separate = kp_search_debug(&search, loaded, ".debug_info");
         if (!separate) {
-            object->golang = object->golang ? object->golang : kp_golang_new(loaded);
+            load_golang(object, loaded);
             return NULL;
         }
     }
@@ -383,6 +389,12 @@ struct kp_types *kp_module_types(struct kp_module *module)
 struct kp_module_slot *kp_module_accesses(struct kp_module *module)
 {
     return &((struct object *)module)->accesses;
+}
+
+const struct kp_golang *kp_module_golang(struct kp_module *module)
+{
+    struct object *object = with_content(module);
+    return object && is_intact(object) ? load_golang(object, object->binary) : NULL;
 }
 
 struct Elf *kp_module_elf(struct kp_module *module)

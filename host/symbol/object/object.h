@@ -29,6 +29,7 @@ struct kp_module_slot *kp_module_accesses(struct kp_module *module);
 // What the unwinder needs. The module owns all that these give.
 
 struct Elf;
+struct kp_golang;
 
 // The loaded file, or NULL. It is read, not mapped, so that truncating it raises no SIGBUS: take
 // sections with elf_getdata or elf_getdata_rawchunk, and never call elf_rawfile.
@@ -37,6 +38,9 @@ struct Elf *kp_module_elf(struct kp_module *module);
 // An ELF that holds only the .debug_frame, uncompressed, of the file or else of its debug file,
 // or NULL if there is none. Never asks debuginfod.
 struct Elf *kp_module_debug_frame(struct kp_module *module);
+
+// The table of a Go program, or NULL.
+const struct kp_golang *kp_module_golang(struct kp_module *module);
 
 // Copies bytes of the loaded file. Pages are kept, so only the first use of one is a system call.
 bool kp_module_read(struct kp_module *module, uint64_t offset, void *bytes, size_t size);

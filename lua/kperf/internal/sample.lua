@@ -6,6 +6,7 @@ local host = require("kperf.native.host")
 local interrupts = require("kperf.internal.source.interrupts")
 local native = require("kperf.native.sample")
 local registry = require("kperf.internal.source.registry")
+local truncation = require("kperf.internal.source.truncation")
 local units = require("kperf.internal.units")
 
 ---@class kperf.SampleOptions: kperf.SourceOptions
@@ -87,13 +88,12 @@ local WARNINGS = {
     if not Account.is_notable(stats.truncated, stats.rows) then
       return nil
     end
-    local remedy = "some code has neither unwind tables nor frame pointers: rebuild it with either"
-    if stats.stack == "fp" then
-      remedy = "frame pointers are missing, or the stacks are very deep: use stack = true"
-    elseif 2 * (stats.truncated_deep + stats.truncated_unreadable) >= stats.truncated then
-      remedy =
-        "they pass 60 KiB or an untouched page; with -fno-omit-frame-pointer they can be followed further"
-    end
+    local remedy = stats.stack == "fp"
+        and "frame pointers are missing, or the stacks are very deep: use stack = true"
+      or truncation.explain(stats, {
+        no_caller = "the callers of some code without unwind tables are unknown: give it tables or frame pointers",
+        deep = "with -fno-omit-frame-pointer they can be followed further",
+      })
     return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, stats.rows, remedy)
   end,
 }

@@ -169,9 +169,9 @@ describe("unwinding", function()
     assert_stacks(profile_shape(program, "plain"), "leaf", MAIN .. "plain;inner")
   end)
 
-  it("marks the stacks of a program with neither CFI nor frame pointers", function()
+  it("reads the instructions of a program with neither CFI nor frame pointers", function()
     local samples = profile_shape(build("gcc", "-fno-asynchronous-unwind-tables"), "plain")
-    assert_stacks(samples, "leaf", CUT .. "inner")
+    assert_stacks(samples, "leaf", MAIN .. "plain;inner")
   end)
 
   it("goes on past the dump where there are frame pointers", function()

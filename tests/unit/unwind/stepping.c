@@ -1,5 +1,6 @@
 // Single-steps a program, and at every instruction compares the unwound stack with the calls and
-// returns that were seen to happen. Given a path, it steps that build of stack_shapes.
+// returns that were seen to happen. Given a path, it steps that build of stack_shapes; given a
+// number too, it lets that many stacks be cut.
 #include "base/vec.h"
 #include "process/maps.h"
 #include "symbol/loader/modules.h"
@@ -50,6 +51,7 @@ struct tracee {
 };
 
 static char *program;
+static unsigned long may_be_cut;
 
 #if defined(__x86_64__)
 enum {
@@ -276,7 +278,8 @@ static void is_right_at_every_instruction_of_main(void **state)
     assert_int_equal(tracee->wrong, 0);
     assert_true(tracee->whole > 400);
     // glibc's CFI for lazy binding on arm64 is wrong at its first and last instructions.
-    assert_in_range(tracee->cut, 0, KP_ARCH_HOST == KP_ARCH_ARM64 ? tracee->whole / 200 : 0);
+    assert_in_range(tracee->cut, 0,
+                    may_be_cut + (KP_ARCH_HOST == KP_ARCH_ARM64 ? tracee->whole / 200 : 0));
 }
 
 // The kernel emulates a push that a uprobe is on, and may be sampled between moving the stack
@@ -312,6 +315,7 @@ int main(int argc, char **argv)
     *strrchr(self, '/') = '\0';
     KP_AUTO_FREE char *prebuilt = kp_format("%s/../workloads/stack_shapes", self);
     program = argc > 1 ? argv[1] : prebuilt;
+    may_be_cut = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
 
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(is_right_from_the_first_instruction, start, finish),

@@ -23,7 +23,7 @@ enum {
     "function first_exit; ret; .cfi_restore_state\n"                                           \
     "function second_branch; nop; .cfi_endproc\n"                                              \
     "function bare; push %rbx; push %rbx\n"                                                    \
-    "function in_bare; nop; nop\n"                                                             \
+    ".type in_bare, %object; .size in_bare, 1; in_bare: nop; jmp *%rax\n"                      \
     "function looping; .cfi_startproc; .cfi_escape 0x0f, 4, 0x30, 0x2f, 0xfd, 0xff\n"          \
     "nop; .cfi_endproc\n"                                                                      \
     "function branching; .cfi_startproc\n" /* rsp + (rax ? 8 * 3 : 8) */                       \

@@ -4,6 +4,7 @@ local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local native = require("kperf.native.perfdata")
 local spe = require("kperf.internal.recording.spe")
+local truncation = require("kperf.internal.source.truncation")
 
 ---@class kperf.PerfdataReader: kperf.Reader
 ---@field package file kperf.native.Perfdata
@@ -62,9 +63,13 @@ local WARNINGS = {
 ---@return string?
 local function truncated_warning(stats, read)
   if Account.is_notable(stats.truncated, read) then
-    local remedy = stats.stack == "dwarf"
-        and "give the recorded binaries as `symbols`, or record larger dumps (--call-graph dwarf,65528)"
-      or "some code lacks frame pointers: record with --call-graph dwarf"
+    local remedy = "some code lacks frame pointers: record with --call-graph dwarf"
+    if stats.stack == "dwarf" then
+      remedy = truncation.explain(stats, {
+        no_caller = "give the recorded binaries as `symbols`",
+        deep = "record larger dumps (--call-graph dwarf,65528)",
+      })
+    end
     return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, read, remedy)
   end
 end

@@ -1,0 +1,36 @@
+--- Says why a sampler's stacks were cut, by the commonest cause in its statistics.
+local M = {}
+
+local KERNEL = 'the walker in the kernel reads on from there, as root with backend = "bpf"'
+
+---@param stats table<string, any>
+---@param advice { no_caller: string, deep: string } for the causes whose remedy depends on the source
+---@return string
+function M.explain(stats, advice)
+  local walks = stats.unwinder == "kernel"
+  local causes = {
+    { stats.truncated - stats.truncated_deep - stats.truncated_unreadable, advice.no_caller },
+    { stats.truncated_deep, "they are deeper than a stack dump; " .. advice.deep },
+    {
+      stats.truncated_unreadable - stats.truncated_other_stack - stats.truncated_red_zone,
+      walks and "their memory could not be read, as when a fault grows the stack"
+        or "the dump stops at a page that was never touched, as in a large local buffer; " .. KERNEL,
+    },
+    {
+      stats.truncated_other_stack,
+      "they go on from a signal stack or Go's system stack to another, which a dump does not hold; "
+        .. (walks and "only a program's first moments are affected" or KERNEL),
+    },
+    {
+      stats.truncated_red_zone,
+      "some assembly keeps its caller's frame address in the red zone, below where a dump starts; " .. KERNEL,
+    },
+  }
+  local commonest = causes[1]
+  for _, cause in ipairs(causes) do
+    commonest = cause[1] > commonest[1] and cause or commonest
+  end
+  return commonest[2]
+end
+
+return M
