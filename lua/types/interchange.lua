@@ -37,4 +37,10 @@ function M.pprof(t, values, labels, header) end
 ---@return kperf.PerfettoTrace
 function M.perfetto() end
 
+--- See host/formats/parquet/parquet.h.
+---@param output kperf.Output
+---@param t kperf.Table
+---@param options { host?: string, wall_offset?: number, metadata: string }
+function M.parquet(output, t, options) end
+
 return M

@@ -51,6 +51,26 @@ bench.case("Storing 500,000 samples in SQLite", function()
   bench.figure("bytes a sample in a .db", saved.size, { unit = "B" })
 end)
 
+bench.case("Saving real samples as Parquet", function()
+  -- Each sample is a fault of its own: repeated rows would flatter the compression.
+  local job = "i=0; while [ $i -lt 1500 ]; do /bin/ls / >/dev/null; i=$((i + 1)); done"
+  local t, directory = storage.faults("sh", "-c", job), support.scratch()
+  local function saving(name)
+    return {
+      name = "t:save(" .. name .. ")",
+      run = function()
+        -- A new Table has yet to derive its columns.
+        t:head(#t):save(directory .. "/" .. name)
+        return { size = kperf.uv.fs_stat(directory .. "/" .. name).size / #t }
+      end,
+    }
+  end
+  local parquet, data, db = bench.race({ saving("t.parquet"), saving("t.data"), saving("t.db"), repeats = 3 })
+  bench.ratio("wall", parquet, data, { at_most = 1 })
+  bench.ratio("size", parquet, db, { at_most = 0.2 })
+  bench.figure("bytes a sample in a .parquet", parquet.size, { unit = "B" })
+end)
+
 bench.case("Counting 500,000 samples by function in SQL", function()
   support.need("sqlite3")
   local t, query = samples(), "SELECT func, count(*) FROM sample GROUP BY 1"

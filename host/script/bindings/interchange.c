@@ -1,4 +1,5 @@
-// Tables in the formats of pprof and Perfetto.
+// Tables in the formats of pprof, Perfetto and Parquet.
+#include "formats/parquet/parquet.h"
 #include "formats/perfetto.h"
 #include "formats/pprof.h"
 #include "script/output_box.h"
@@ -91,9 +92,25 @@ static int perfetto(lua_State *L)
     return 1;
 }
 
+static int parquet(lua_State *L)
+{
+    struct kp_output *output = kp_lua_check_output(L, 1);
+    struct kp_table *table = kp_lua_check_packed_table(L, 2);
+    luaL_checktype(L, 3, LUA_TTABLE);
+    double wall_offset = kp_lua_get_number(L, 3, "wall_offset", 0x1p63);
+    struct kp_parquet_options options = {
+        .host = kp_lua_get_text(L, 3, "host"),
+        .has_wall_offset = wall_offset > -0x1p63 && wall_offset < 0x1p63,
+        .metadata = kp_lua_get_text(L, 3, "metadata"),
+    };
+    options.wall_offset_ns = options.has_wall_offset ? (int64_t)wall_offset : 0;
+    kp_export_parquet(output, table, &options);
+    return 0;
+}
+
 int kp_bind_interchange(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"pprof", pprof}, {"perfetto", perfetto}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"pprof", pprof}, {"perfetto", perfetto}, {"parquet", parquet}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

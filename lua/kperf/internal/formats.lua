@@ -47,6 +47,9 @@ M.register(".folded", { writer = "kperf.internal.export.text", member = "folded"
 M.register(".svg", { writer = "kperf.internal.export.flame" })
 M.register(".html", { writer = "kperf.internal.export.html", several = true })
 M.register(".pb.gz", { writer = "kperf.internal.export.pprof" })
+M.register(".parquet", { writer = "kperf.internal.export.parquet" })
+M.register(".fdata", { writer = "kperf.internal.export.compilers", member = "bolt" })
+M.register(".prof", { writer = "kperf.internal.export.compilers", member = "llvm" })
 M.register(".pftrace", { writer = "kperf.internal.export.perfetto", several = true })
 M.register(".spe", { opener = "kperf.internal.recording.spe", open_options = { "symbols", "midr" } })
 M.register(".db", {
@@ -64,6 +67,10 @@ M.register(".data", {
   several = true,
   streams = true,
 })
+
+--- What is saved or recorded to a directory.
+---@type kperf.Format
+M.DIRECTORY = { writer = "kperf.internal.export.directory", several = true, streams = true }
 
 --- The extensions of the formats that have `ability`, in order.
 ---@param ability "writer"|"opener"|"several"|"streams"

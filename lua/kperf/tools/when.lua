@@ -39,7 +39,7 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
     after = { type = "duration", default = "1s", help = "For how long to capture after the hit." },
     memory = { type = "size", help = "The most that each history may take (default: 64MiB)." },
     only = { help = "Test and show only such rows; * matches any text. May be repeated." },
-    output = { list = false, help = "Captures are FILE with a number: hit.data, or hit.db." },
+    output = { list = false, help = "Captures are FILE with a number (hit.data, or hit.db), or Parquet files in DIR/." },
     files = { type = "integer", default = 20, metavar = "N", help = "Keep only this many of its captures." },
     top = { default = 5, help = "How many changes to print." },
   },
@@ -100,6 +100,9 @@ end
 ---@param hit kperf.Hit
 local function tell(hit)
   local is_saved, result = pcall(function()
+    if archive and archive.directory then
+      return archive:add_tables(hit.table, kinds)
+    end
     return archive
       and archive:add(function(path)
         report.save(hit, kinds[1], path, { source = options.source or nil })

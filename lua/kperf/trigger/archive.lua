@@ -1,16 +1,18 @@
 --- Numbered files for the captures of a trigger that runs for long, with only the latest kept.
 local check = require("kperf.check")
+local directories = require("kperf.internal.export.directory")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
 local list_folder = require("kperf.internal.folder")
 local uv = require("luv")
 
 ---@class kperf.Archive
----@field package stem string
----@field package ending string
+---@field directory? string if its captures are Parquet files in one
+---@field package stem? string
+---@field package ending? string
 ---@field package most integer
 ---@field package number integer of the last file
----@field package written string[] oldest first
+---@field package written string[][] the files of each capture, oldest first
 local Archive = {}
 Archive.__index = Archive
 
@@ -18,11 +20,16 @@ local M = {}
 
 --- Files are named as `path` with a number before the ending: drop-1.db for "drop.db". The numbers
 --- go on from those of files that are there already, which are never replaced or removed.
+--- A `path` that is a directory gets Parquet files, through `add_tables`.
 ---@param path string
 ---@param most integer how many of its own files it keeps
 ---@return kperf.Archive
 function M.open(path, most)
   export.check(path)
+  most = check.integer(1)(most, "the number of files to keep")
+  if export.is_directory(path) then
+    return setmetatable({ directory = path, most = most, number = 0, written = {} }, Archive)
+  end
   local ending = path:match("%.[pP][bB]%.[gG][zZ]$") or path:match("%.[^./]*$")
   local stem = path:sub(1, -#ending - 1) .. "-"
   local folder, prefix = stem:match("^(.-)([^/]*)$")
@@ -35,8 +42,16 @@ function M.open(path, most)
     local digits = name:sub(1, #prefix) == prefix and name:match("^(%d+)%.", #prefix + 1)
     number = math.max(number, digits and #digits < 15 and tonumber(digits) or 0)
   end
-  most = check.integer(1)(most, "the number of files to keep")
   return setmetatable({ stem = stem, ending = ending, most = most, number = number, written = {} }, Archive)
+end
+
+---@param archive kperf.Archive
+---@param paths string[] of a new capture
+local function remember(archive, paths)
+  table.insert(archive.written, paths)
+  for _, path in ipairs(#archive.written > archive.most and table.remove(archive.written, 1) or {}) do
+    uv.fs_unlink(path)
+  end
 end
 
 --- Has `save` write the next file, and then removes the oldest if there are too many.
@@ -46,11 +61,21 @@ function Archive:add(save)
   self.number = self.number + 1
   local path = ("%s%d%s"):format(self.stem, self.number, self.ending)
   save(path)
-  table.insert(self.written, path)
-  if #self.written > self.most then
-    uv.fs_unlink(table.remove(self.written, 1))
-  end
+  remember(self, { path })
   return path
+end
+
+--- The same for an archive with a `directory`: a file for each of the Tables with these names.
+---@param tables table<string, kperf.Table>
+---@param names string[]
+---@return string paths with commas between them
+function Archive:add_tables(tables, names)
+  local paths = {}
+  for i, name in ipairs(names) do
+    paths[i] = directories.add(assert(self.directory), name, tables[name])
+  end
+  remember(self, paths)
+  return table.concat(paths, ", ")
 end
 
 return M

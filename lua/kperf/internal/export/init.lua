@@ -12,6 +12,9 @@ local uv = require("luv")
 ---@class kperf.SaveOptions
 ---@field title? string of a flame graph or a page
 ---@field weight? string the column that stacks add up
+---@field derived? boolean|string|string[] for .csv and .json: all derived columns, or these; default: `func` and `module`
+---@field binary? string for .fdata and .prof: the path or name of the one to profile; default: the busiest program
+---@field symbols? string for those too: a directory with the binaries of stored rows
 
 ---@class kperf.NamedTable
 ---@field name string
@@ -28,11 +31,19 @@ local M = {}
 ---@type table<string, true>
 local streaming = {}
 
+--- Whether `path` stands for a directory of Parquet files: it ends in a slash, or is a directory
+--- whose name has no format's extension.
+---@param path string
+---@return boolean
+function M.is_directory(path)
+  return path:sub(-1) == "/" or not formats.by_extension(path) and (uv.fs_stat(path) or {}).type == "directory"
+end
+
 --- What tells the file at `path` from all others, however its path is spelt; nil if there is none.
 ---@param path string
 ---@return string?
 function M.identity(path)
-  local status = uv.fs_lstat(path)
+  local status = not M.is_directory(path) and uv.fs_lstat(path) or nil
   return status and ("%.0f:%.0f"):format(status.dev, status.ino)
 end
 
@@ -60,6 +71,9 @@ end
 ---@param path string
 ---@return fun() release
 local function reserve(path)
+  if M.is_directory(path) then
+    return function() end
+  end
   local key = M.full_path(path)
   reserved[key] = reserved[key] or export.reserve(path)
   local reservation = reserved[key]
@@ -74,7 +88,8 @@ end
 ---@param path any
 ---@return kperf.Format
 local function format_of(path)
-  local format = formats.by_extension(check.c_string(path, "the path to save to"))
+  check.c_string(path, "the path to save to")
+  local format = M.is_directory(path) and formats.DIRECTORY or formats.by_extension(path)
   if not (format and format.writer) then
     local extension, extensions = path:lower():match("%.[^./]*$"), formats.extensions("writer")
     local nearest = extension and errors.nearest(extension, extensions)
@@ -153,7 +168,7 @@ end
 ---@param path any
 function M.check(path)
   format_of(path)
-  export.create(path):close()
+  export.create(M.is_directory(path) and path:gsub("/*$", "/*.parquet", 1) or path):close()
   reserve(path)
 end
 

@@ -300,6 +300,7 @@ end
 
 --- Also streams its rows to a `.db` or `.data` file, twice a second or more, so that the file is
 --- whole up to then whatever happens. Several sources can share a `.db`.
+--- A [directory](fleet.md) gets a new Parquet file every 30 s.
 --- If a write fails, the source goes on without the file, and the next call that takes its rows or
 --- ends it raises the error, once.
 ---@param path string
