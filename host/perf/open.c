@@ -173,6 +173,8 @@ static void explain_unsupported(struct kp_error *err, int errnum, const char *ac
         cause = "this machine has no hardware counters (a virtual machine?)";
     else if (errnum == ENOENT)
         cause = "this CPU or kernel does not have it";
+    else if (attr->branch_sample_type & ~(PERF_SAMPLE_BRANCH_PLM_ALL | PERF_SAMPLE_BRANCH_ANY))
+        cause = "its PMU records no branches, or not with that filter";
     else if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         cause = "its PMU records no branches";
     else if (errnum == EINVAL && attr->precise_ip && (attr->exclude_kernel || attr->exclude_user))
@@ -183,7 +185,8 @@ static void explain_unsupported(struct kp_error *err, int errnum, const char *ac
         cause = "its PMU can only count, or does not take these settings";
     kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot %s: %s", action, cause);
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
-        kp_error_advise(err, "leave out that field, or sample cycles on a CPU that records them");
+        kp_error_advise(err, "branches need cycles on a CPU with LBR or BRBE; with Arm SPE, "
+                             "use `kperf-lua branches --spe`");
     else
         kp_error_advise(err, "\"%s\" works here; `kperf-lua list` shows what else does",
                         attr->sample_period ? "cpu-clock" : "task-clock");

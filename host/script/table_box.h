@@ -36,6 +36,7 @@ void kp_lua_set_schema_functions(lua_State *L);
 struct kp_lua_stack {
     struct kp_dictionary *dictionary;
     uint32_t id;
+    bool is_branches; // its frames come in pairs, so an address gives only one
 };
 
 extern const struct kp_lua_class kp_lua_stack_class;

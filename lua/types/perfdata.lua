@@ -10,6 +10,7 @@
 ---@field sampled boolean false if it only brings mappings, AUX data, or values for its group
 ---@field read boolean whether samples carry counters' values
 ---@field stack? "fp"|"dwarf"|"lbr"
+---@field branch_filter? string
 
 --- See host/formats/perfdata/samples.h.
 ---@class kperf.native.Samples: userdata

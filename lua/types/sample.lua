@@ -9,6 +9,7 @@
 ---@field stack? "fp"|"dwarf"
 ---@field backend? "perf"|"bpf"
 ---@field fields table<string, true>
+---@field branch_sample_type? integer
 ---@field counters { event: string, column: string }[]
 ---@field symbols? string
 ---@field ring? integer

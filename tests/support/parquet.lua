@@ -19,7 +19,8 @@ end
 
 -- What a Python program prints as JSON, with `t` as pyarrow reads the file.
 function M.pyarrow(path, expression)
-  local start = "import json, sys, pyarrow.parquet as pq; t = pq.read_table(sys.argv[1]); t.validate(full=True)"
+  local start =
+    "import json, sys, pyarrow.parquet as pq; t = pq.read_table(sys.argv[1]); t.validate(full=True)"
   return cjson.decode(
     support.output({ program("python"), "-c", ("%s; print(json.dumps(%s))"):format(start, expression), path })
   )

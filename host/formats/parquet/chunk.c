@@ -38,8 +38,8 @@ struct writer {
     KP_VEC(uint64_t) values; // of the rows that have one; of strings and stacks, the ids
 
     struct kp_buffer dictionary;
-    struct kp_map index_by_value; // plus 1
-    indexes indexes;              // one for each value, or the frames of each distinct stack
+    struct kp_map index_by_value;  // plus 1
+    indexes indexes;               // one for each value, or the frames of each distinct stack
     struct kp_map frames_by_stack; // where they start in `indexes`, and in the low half how many
     uint32_t *index_by_node;       // plus 1
 
@@ -241,7 +241,10 @@ static size_t write_lists(struct writer *writer, size_t row, size_t end, size_t 
         size_t depth = (uint32_t)where, levels = KP_MAX(depth, 1);
         kp_parquet_levels_add(&repetitions, 0, 1);
         kp_parquet_levels_add(&repetitions, 1, levels - 1);
-        kp_parquet_levels_add(&definitions, depth ? IS_ITEM : is_null ? IS_NULL : IS_PRESENT,
+        kp_parquet_levels_add(&definitions,
+                              depth     ? IS_ITEM
+                              : is_null ? IS_NULL
+                                        : IS_PRESENT,
                               levels);
         KP_VEC_RESERVE(&frames, frames.count + depth);
         memcpy(frames.items + frames.count, writer->indexes.items + (where >> 32),

@@ -246,7 +246,8 @@ static void append_footer(struct kp_buffer *out, const struct layout *layout, co
     add_utf8(&pair, 2, metadata);
     kp_thrift_end(&pair);
     kp_thrift_string(&footer, 6, "kperf-lua version " KP_VERSION);
-    // Readers trust a column's least and greatest value only if it is said to be in its type's order.
+    // Readers trust a column's least and greatest value only if it is said to be in its type's
+    // order.
     kp_thrift_list(&footer, 7, KP_THRIFT_STRUCT, column_count);
     for (size_t i = 0; i < column_count; i++) {
         struct kp_thrift order = kp_thrift_struct(&footer, KP_THRIFT_ITEM);

@@ -1,5 +1,6 @@
 #include "formats/perfdata/plan.h"
 
+#include "perf/branches/filter.h"
 #include "perf/events/generic.h"
 #include "stack/symbolizer.h"
 
@@ -36,6 +37,18 @@ static const struct {
     [KP_COLUMN_EVENT] = {"event", KP_TYPE_TEXT, 0},
 };
 
+// Only the kinds of branch are kept: a reader would look for more fields, or a call stack, for
+// other bits. A call stack's branches are calls.
+static uint64_t branch_sample_type_of(const struct kp_table *table)
+{
+    uint64_t bits;
+    if (!kp_branch_filter_parse(kp_table_stat_text(table, "branch_filter"), &bits,
+                                &(struct kp_error){0}))
+        return PERF_SAMPLE_BRANCH_ANY;
+    return bits & PERF_SAMPLE_BRANCH_CALL_STACK ? PERF_SAMPLE_BRANCH_ANY_CALL
+                                                : bits & (PERF_SAMPLE_BRANCH_NO_FLAGS - 1);
+}
+
 static void find_columns(struct kp_sample_plan *plan, const struct kp_table *table)
 {
     plan->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD;
@@ -54,6 +67,8 @@ static void find_columns(struct kp_sample_plan *plan, const struct kp_table *tab
     plan->columns[KP_COLUMN_IP] = kp_table_code_column(table);
     if (!plan->columns[KP_COLUMN_BRANCHES])
         plan->columns[KP_COLUMN_BRANCH_FLAGS] = NULL;
+    else
+        plan->branch_sample_type = branch_sample_type_of(table);
     // The two kinds of weight share one word.
     if (plan->sample_type & PERF_SAMPLE_WEIGHT_STRUCT)
         plan->sample_type &= ~(uint64_t)PERF_SAMPLE_WEIGHT;
@@ -111,7 +126,7 @@ static struct perf_event_attr attr_of(const struct kp_sample_plan *plan, const c
         .sample_period = 1,
         .sample_max_stack = UINT16_MAX,
         .cgroup = plan->columns[KP_COLUMN_CGROUP] != NULL,
-        .branch_sample_type = plan->columns[KP_COLUMN_BRANCHES] ? PERF_SAMPLE_BRANCH_ANY : 0,
+        .branch_sample_type = plan->branch_sample_type,
     };
     KP_AUTO_FREE char *plain = kp_format("%.*s", (int)strcspn(name, ":"), name);
     struct kp_generic_event generic;

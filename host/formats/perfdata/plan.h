@@ -46,6 +46,7 @@ struct kp_sample_plan {
     const struct kp_column *columns[KP_COLUMN_COUNT]; // NULL for those that the table lacks
     struct kp_column *periods; // what each row weighs, with all that it stands for
     uint64_t sample_type;
+    uint64_t branch_sample_type;
     struct kp_map events; // by the id of their name
 };
 

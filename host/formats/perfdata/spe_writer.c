@@ -84,14 +84,15 @@ static void synthesize(struct kp_synthesizer *synthesizer, const struct kp_spe_t
     kp_synthesizer_begin(synthesizer, stamp,
                          named ? kp_column_text(table->columns[KP_SPE_COLUMN_COMM], row).bytes
                                : NULL);
-    static const enum kp_spe_column PLACED[] = {KP_SPE_COLUMN_IP, KP_SPE_COLUMN_ADDR};
+    static const enum kp_spe_column PLACED[] = {KP_SPE_COLUMN_IP, KP_SPE_COLUMN_ADDR,
+                                                KP_SPE_COLUMN_BRANCH_TARGET};
     for (size_t i = 0; i < KP_COUNT(PLACED); i++) {
         const struct kp_column *column = table->columns[PLACED[i]];
         if (kp_spe_table_cell(table, PLACED[i], row, &value) && column->locations)
             kp_synthesizer_location(
                 synthesizer, value,
                 kp_stacks_get_location(kp_stacks_of(column->dictionary), column->locations[row]),
-                PLACED[i] == KP_SPE_COLUMN_IP);
+                PLACED[i] != KP_SPE_COLUMN_ADDR);
     }
 }
 

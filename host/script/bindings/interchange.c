@@ -110,7 +110,8 @@ static int parquet(lua_State *L)
 
 int kp_bind_interchange(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"pprof", pprof}, {"perfetto", perfetto}, {"parquet", parquet}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"pprof", pprof}, {"perfetto", perfetto}, {"parquet", parquet}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

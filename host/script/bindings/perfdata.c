@@ -4,6 +4,7 @@
 #include "formats/perfdata/features.h"
 #include "formats/perfdata/open.h"
 #include "formats/perfdata/samples.h"
+#include "perf/branches/filter.h"
 #include "perf/events/generic.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
@@ -84,6 +85,10 @@ static void push_event(lua_State *L, const struct kp_perfdata *file,
     kp_lua_set_number(L, attr->freq ? "hz" : "period", (double)attr->sample_period);
     kp_lua_set_boolean(L, "sampled", kp_perfdata_event_samples(file, event));
     kp_lua_set_boolean(L, "read", attr->sample_type & PERF_SAMPLE_READ);
+    KP_AUTO_BUFFER struct kp_buffer branch_filter = {0};
+    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
+        kp_branch_filter_format(attr->branch_sample_type, &branch_filter);
+    kp_lua_set_text(L, "branch_filter", branch_filter.bytes);
     if (attr->sample_type & PERF_SAMPLE_STACK_USER)
         kp_lua_set_text(L, "stack", "dwarf");
     else if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)

@@ -73,6 +73,8 @@ static int sample_open(lua_State *L)
         .stack = stack_mode(L, 2),
         .backend = backend(L, 2),
         .fields = field_bits(L, 2),
+        .branch_sample_type =
+            (uint64_t)kp_lua_get_number(L, 2, "branch_sample_type", PERF_SAMPLE_BRANCH_ANY),
         .symbols = kp_lua_get_text(L, 2, "symbols"),
         .ring_bytes = (size_t)kp_lua_get_number(L, 2, "ring", 0),
         .memory = (size_t)kp_lua_get_number(L, 2, "memory", 0),

@@ -24,7 +24,8 @@ static void set_name(lua_State *L, const char *field, struct kp_symbolizer *symb
 }
 
 // Adds the frames at one address to the list on top of the stack.
-static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stack_node node)
+static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stack_node node,
+                          bool with_inlined)
 {
     struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
     struct kp_location location = kp_stacks_get_location(stacks, node.location);
@@ -35,6 +36,10 @@ static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stac
     for (size_t i = 0, count = 1; i < count; i++) {
         struct kp_named_frame frame =
             kp_symbolizer_frames(symbolizer, node.location, node.ip, &count)[i];
+        if (!with_inlined) {
+            frame.func = names.func;
+            count = 1;
+        }
         lua_createtable(L, 0, 8);
         set_name(L, "func", symbolizer, frame.func);
         set_name(L, "module", symbolizer, names.module);
@@ -60,7 +65,7 @@ static int stack_frames(lua_State *L)
     struct kp_stacks *stacks = kp_stacks_of(stack->dictionary);
     lua_newtable(L);
     for (uint32_t id = stack->id; id; id = kp_stacks_node(stacks, id).caller)
-        append_frames(L, stacks, kp_stacks_node(stacks, id));
+        append_frames(L, stacks, kp_stacks_node(stacks, id), !stack->is_branches);
     return 1;
 }
 
@@ -108,7 +113,8 @@ static int at(lua_State *L)
     luaL_argcheck(L, column->type == KP_TYPE_STACK && row < column->count, 3, "no stack there");
     struct kp_lua_stack **box = kp_lua_new_box(L, &kp_lua_stack_class);
     *box = KP_NEW(struct kp_lua_stack);
-    **box = (struct kp_lua_stack){kp_dictionary_retain(column->dictionary), column->ids[row]};
+    **box = (struct kp_lua_stack){kp_dictionary_retain(column->dictionary), column->ids[row],
+                                  strcmp(lua_tostring(L, 2), "branches") == 0};
     return 1;
 }
 

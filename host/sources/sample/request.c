@@ -77,7 +77,7 @@ static void set_contents(struct perf_event_attr *attr, const struct kp_sample_re
     if (attr->type == PERF_TYPE_TRACEPOINT)
         attr->sample_type |= PERF_SAMPLE_RAW;
     if (request->fields & PERF_SAMPLE_BRANCH_STACK)
-        attr->branch_sample_type = PERF_SAMPLE_BRANCH_ANY;
+        attr->branch_sample_type = request->branch_sample_type;
     if (request->counter_count > 0) {
         attr->sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_STREAM_ID;
         attr->read_format |= PERF_FORMAT_GROUP;

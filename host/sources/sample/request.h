@@ -30,7 +30,8 @@ struct kp_sample_request {
     uint64_t period;
     enum kp_stack_mode stack;
     enum kp_sample_backend backend;
-    uint64_t fields; // more PERF_SAMPLE_ bits
+    uint64_t fields;             // more PERF_SAMPLE_ bits
+    uint64_t branch_sample_type; // for PERF_SAMPLE_BRANCH_STACK
     const struct kp_sample_counter *counters;
     size_t counter_count;
     const char *symbols; // a directory of more debug files, or NULL

@@ -12,7 +12,7 @@ static const struct kp_column_spec SPECS[KP_SPE_COLUMN_EXTRAS] = {
     [KP_SPE_COLUMN_OP] = {"op", .type = KP_TYPE_TEXT},
     [KP_SPE_COLUMN_ADDR] = {"addr", KP_TYPE_ADDRESS, .address = KP_ADDRESS_DATA},
     [KP_SPE_COLUMN_PHYS_ADDR] = {"phys_addr", .type = KP_TYPE_ADDRESS},
-    [KP_SPE_COLUMN_BRANCH_TARGET] = {"branch_target", .type = KP_TYPE_ADDRESS},
+    [KP_SPE_COLUMN_BRANCH_TARGET] = {"branch_target", KP_TYPE_ADDRESS, .address = KP_ADDRESS_CODE},
     [KP_SPE_COLUMN_LATENCY] = {"latency", KP_TYPE_INT32, .unit = "cycles"},
     [KP_SPE_COLUMN_ISSUE_LATENCY] = {"issue_latency", KP_TYPE_INT32, .unit = "cycles"},
     [KP_SPE_COLUMN_TRANSLATION_LATENCY] = {"translation_latency", KP_TYPE_INT32, .unit = "cycles"},

@@ -65,8 +65,8 @@ static void add_unusual(struct kp_builder *builder, const struct kp_spe_record *
                               kp_spe_virtual(values[KP_SPE_PREVIOUS_TARGET]));
     // These two take the place of what is packed.
     if (kp_spe_has(record, KP_SPE_DATA) && kp_spe_has(record, KP_SPE_TARGET))
-        kp_column_push_uint64(column_at(builder, KP_SPE_COLUMN_BRANCH_TARGET, row),
-                              kp_spe_virtual(values[KP_SPE_TARGET]));
+        kp_column_push_located(column_at(builder, KP_SPE_COLUMN_BRANCH_TARGET, row),
+                               kp_spe_virtual(values[KP_SPE_TARGET]), 0);
     if (values[KP_SPE_SOURCE] > UINT32_MAX)
         kp_column_push_uint64(column_at(builder, KP_SPE_COLUMN_SOURCE_RAW, row),
                               values[KP_SPE_SOURCE]);
@@ -90,6 +90,8 @@ static void fill_gaps(struct kp_column *column, struct kp_column *packed)
     for (size_t row = 0; column->missing && row < column->count; row++) {
         if (column->missing[row]) {
             column->uint64s[row] = packed->uint64s[row];
+            if (column->locations)
+                column->locations[row] = packed->locations[row];
             column->missing[row] = kp_column_is_missing(packed, row);
         }
     }

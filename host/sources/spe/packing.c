@@ -160,9 +160,8 @@ static void unpack_address(const struct kp_column *words, unsigned field, struct
     for (size_t row = 0, count = words->count; row < count; row++) {
         uint64_t word = words->uint64s[row];
         column->uint64s[row] = kp_spe_virtual(word) & -(uint64_t)kp_spe_word_has(word, field);
+        column->locations[row] = words->locations[row] & -(uint32_t)kp_spe_word_has(word, field);
     }
-    if (column->locations)
-        memcpy(column->locations, words->locations, words->count * sizeof(*words->locations));
     unpack_missing(words, field, column);
 }
 

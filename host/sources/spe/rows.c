@@ -117,13 +117,15 @@ static void locate(struct kp_spe_rows *rows, const struct kp_spe_batch *batch)
                                         record->events};
         // A branch on this would be a toss-up.
         accesses[access_count] = (struct access){time_ns, pid, (uint32_t)i};
-        access_count += kp_spe_digest_has(record, KP_SPE_DATA);
+        access_count += (record->kind & (KP_SPE_BIT(KP_SPE_DATA) | KP_SPE_BIT(KP_SPE_TARGET))) != 0;
     }
     memset(locations, 0, batch->count * sizeof(*locations));
     for (const struct access *access = accesses; access < accesses + access_count; access++) {
-        uint64_t address = kp_spe_virtual(batch->entries[access->index].record->address);
+        const struct kp_spe_digest *record = batch->entries[access->index].record;
+        uint64_t address = kp_spe_virtual(record->address);
+        bool is_target = !kp_spe_digest_has(record, KP_SPE_DATA);
         locations[access->index] =
-            kp_spe_find_location(&rows->finder, access->pid, address, access->time_ns, false);
+            kp_spe_find_location(&rows->finder, access->pid, address, access->time_ns, is_target);
     }
     kp_encoder_encode(&rows->packs.sites, sites, batch->count,
                       columns[KP_SPE_SITES]->ids + batch->first_row);

@@ -158,7 +158,7 @@ static void end_sequence(struct kp_lines *lines, uint64_t end, uint64_t code_sta
 static void run_program(struct kp_lines *lines, struct kp_scan program, const struct header *header,
                         uint64_t code_start)
 {
-    const struct kp_line_row first = {.file = 1, .line = 1};
+    const struct kp_line_row first = {.file = !lines->keeps_discriminators, .line = 1};
     const uint64_t step = header->instruction_size;
     for (struct kp_line_row row = first; program.at < program.end;) {
         uint8_t opcode = kp_scan_u8(&program);
@@ -167,22 +167,26 @@ static void run_program(struct kp_lines *lines, struct kp_scan program, const st
             row.start += step * (special / header->line_range);
             row.line += (uint32_t)header->line_base + special % header->line_range;
             add_row(lines, row);
+            row.file = lines->keeps_discriminators ? 0 : row.file;
         } else if (opcode == 0) {
             struct kp_scan operands = kp_scan_part(&program, kp_scan_uleb(&program));
             uint8_t extended = kp_scan_u8(&operands);
             if (extended == DW_LNE_set_address)
                 row.start = kp_scan_number(&operands, KP_MIN(kp_scan_left(&operands), 8));
+            if (extended == DW_LNE_set_discriminator && lines->keeps_discriminators)
+                row.discriminator = (uint32_t)kp_scan_uleb(&operands);
             if (extended == DW_LNE_end_sequence) {
                 end_sequence(lines, row.start, code_start);
                 row = first;
             }
         } else if (opcode == DW_LNS_copy) {
             add_row(lines, row);
+            row.file = lines->keeps_discriminators ? 0 : row.file;
         } else if (opcode == DW_LNS_advance_pc) {
             row.start += step * kp_scan_uleb(&program);
         } else if (opcode == DW_LNS_advance_line) {
             row.line += (uint32_t)kp_scan_leb128(&program, true);
-        } else if (opcode == DW_LNS_set_file) {
+        } else if (opcode == DW_LNS_set_file && !lines->keeps_discriminators) {
             row.file = (uint32_t)kp_scan_uleb(&program);
         } else if (opcode == DW_LNS_const_add_pc) {
             row.start += step * ((255U - header->opcode_base) / header->line_range);

@@ -10,7 +10,10 @@
 
 struct kp_line_row {
     uint64_t start;
-    uint32_t file;
+    union {
+        uint32_t file;
+        uint32_t discriminator; // in a table that keeps those
+    };
     uint32_t line;
 };
 
@@ -22,6 +25,7 @@ struct kp_line_file {
 };
 
 struct kp_lines {
+    bool keeps_discriminators; // in place of files, which keeps the usual table small; set it first
     const char *unit_directory;
     KP_VEC(const char *) directories;
     KP_VEC(struct kp_line_file) files;

@@ -12,6 +12,8 @@
 
 #define MAX_DEPTH 512
 #define MAX_ORIGINS 16
+// DW_AT_GNU_discriminator, which libdw 0.188 lacks.
+#define CALL_DISCRIMINATOR 0x2136
 
 // A function, or one place where a function was inlined.
 struct scope {
@@ -35,6 +37,7 @@ struct unit {
     struct kp_spans scope_spans;
     const char *directory;
     struct kp_lines lines;
+    struct kp_lines *discriminators; // NULL until asked for
 };
 
 struct kp_source_index {
@@ -146,6 +149,9 @@ void kp_source_index_free(struct kp_source_index *index)
         KP_VEC_FREE(&unit->scopes);
         kp_spans_free(&unit->scope_spans);
         kp_lines_free(&unit->lines);
+        if (unit->discriminators)
+            kp_lines_free(unit->discriminators);
+        free(unit->discriminators);
     }
     KP_VEC_FREE(&index->units);
     KP_VEC_FREE(&index->functions);
@@ -272,15 +278,21 @@ static bool is_c_family(int language)
            language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
 }
 
+static void read_lines(struct kp_source_index *index, struct unit *unit, struct kp_lines *lines)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset;
+    if (dwarf_formudata(dwarf_attr(&unit->root, DW_AT_stmt_list, &attribute), &offset) == 0)
+        kp_lines_read(lines, &index->image, offset, unit->directory, index->code_start);
+}
+
 static void index_unit(struct kp_source_index *index, struct unit *unit)
 {
     unit->indexed = true;
     Dwarf_Die root = unit->root;
     Dwarf_Attribute attribute;
     unit->directory = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute));
-    Dwarf_Word offset;
-    if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &offset) == 0)
-        kp_lines_read(&unit->lines, &index->image, offset, unit->directory, index->code_start);
+    read_lines(index, unit, &unit->lines);
     if (!kp_split_follow(&root, &index->package, unit->directory, index->root))
         kp_warn("inlined functions of %s are left out: its .dwo files are missing or stale\n"
                 "  keep them where the compiler wrote them, or their .dwp package beside it",
@@ -388,4 +400,43 @@ void kp_units_each(struct kp_source_index *index, void (*visit)(Dwarf_Die *root,
                 visit(&root, context);
         }
     }
+}
+
+static const struct kp_lines *discriminators_of(struct kp_source_index *index, struct unit *unit)
+{
+    if (!unit->discriminators) {
+        unit->discriminators = KP_NEW(struct kp_lines);
+        unit->discriminators->keeps_discriminators = true;
+        read_lines(index, unit, unit->discriminators);
+    }
+    return unit->discriminators;
+}
+
+size_t kp_source_index_sites(struct kp_source_index *index, uint64_t vaddr,
+                             struct kp_source_site sites[KP_MAX_INLINE_FRAMES])
+{
+    struct unit *unit = unit_at(index, vaddr);
+    const struct kp_line_row *row =
+        unit ? kp_lines_at(discriminators_of(index, unit), vaddr) : NULL;
+    if (!row)
+        return 0;
+    struct kp_source_site site = {.line = row->line, .discriminator = row->discriminator};
+    size_t count = 0;
+    for (uint32_t number = kp_spans_find(&unit->scope_spans, vaddr); number != KP_NO_SPAN;) {
+        struct scope *scope = &unit->scopes.items[number];
+        if (!scope->callee)
+            read_scope(index, unit, scope);
+        Dwarf_Die entry = {.addr = scope->entry, .cu = unit->entries};
+        int declared = 0;
+        dwarf_decl_line(&entry, &declared);
+        site.symbol = index->functions.items[scope->callee - 1].symbol;
+        site.function_line = (uint32_t)declared;
+        if (!site.symbol || count == KP_MAX_INLINE_FRAMES)
+            return 0;
+        sites[count++] = site;
+        site.line = scope->call_line;
+        site.discriminator = number_of(&entry, CALL_DISCRIMINATOR);
+        number = scope->caller;
+    }
+    return count;
 }

@@ -21,3 +21,15 @@ void kp_source_index_add_package(struct kp_source_index *index, const struct kp_
 // As kp_module_frames, but with DWARF's name for the outermost function.
 size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
                               struct kp_source_frame frames[KP_MAX_INLINE_FRAMES]);
+
+// A frame as a compiler's sample profile knows it.
+struct kp_source_site {
+    const char *symbol;
+    uint32_t function_line; // where that is declared
+    uint32_t line;
+    uint32_t discriminator;
+};
+
+// From the innermost inlined function outwards. Returns how many: 0 outside any named function.
+size_t kp_source_index_sites(struct kp_source_index *index, uint64_t vaddr,
+                             struct kp_source_site sites[KP_MAX_INLINE_FRAMES]);

@@ -31,7 +31,13 @@ local function spe_recording()
   return perfdata.saved(files.file({ files.comm({ tid = 1 }, "one"), files.data({}, table.concat(packets)) }))
 end
 
+local function branch_recording()
+  local branches = require("support.branches")
+  return branches.recording(branches.step(support.workload("branchy")))
+end
+
 local SOURCES = {
+  { name = "samples with branches", open = by_target(kperf.sample), recorded = branch_recording },
   { name = "a source in Lua", open = by_target(open_scripted) },
   { name = "SPE", open = by_target(kperf.spe), recorded = spe_recording },
   unpack(kinds.ALL),
@@ -64,6 +70,9 @@ local FORMATS = {
   [".pb.gz"] = { needs = { "stack", "ip" }, starts = "\31\139" },
   [".data"] = { needs = { "stack", "ip" }, starts = "PERFILE2", may_refuse = true },
   [".pftrace"] = { needs = { "time" } },
+  [".parquet"] = { starts = "PAR1" },
+  [".fdata"] = { needs = { "branches" } },
+  [".prof"] = { needs = { "branches" } },
 }
 
 -- The stored names that each tool reads. It must refuse all others, and say what the file holds.
@@ -72,6 +81,7 @@ local TOOLS = {
   { "top", reads = "sample spe" },
   { "spe", reads = "spe" },
   { "c2c", reads = "spe" },
+  { "branches", reads = "sample spe", but = "samples" },
   { "stat", reads = "count", but = "an aggregation" },
   { "files", reads = "files" },
   { "faults", reads = "faults" },

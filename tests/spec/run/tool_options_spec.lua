@@ -177,6 +177,13 @@ local TOOLS = {
     made = spe_recording,
     tries = { event = { "arm_spe/store_filter=1/" }, loads = {}, stores = {}, branches = {} },
   },
+  branches = {
+    made = function()
+      local branches = require("support.branches")
+      return branches.recording(branches.step(support.workload("branchy")))
+    end,
+    tries = { branch_filter = { "any_call" }, spe = {}, binary = { "branchy" }, symbols = false },
+  },
   c2c = {
     made = spe_recording,
     tries = { event = { "arm_spe/min_latency=20/" }, line_size = { "128" }, readonly = {} },

@@ -11,6 +11,7 @@ local SPE = "-e,--event --midr --min-latency -o,--output -c,--period --physical 
 local TOOLS = {
   annotate = SAMPLING .. "FUNCTION --all --context --module --show --spe --weight",
   block = TRACING,
+  branches = SAMPLING .. "--binary -j,--branch-filter --by --spe -n,--top",
   c2c = SPE .. "--line-size --readonly",
   diff = SAMPLING .. "BEFORE AFTER --by --each -r,--repeat --stack -n,--top",
   doctor = "--json",

@@ -36,7 +36,8 @@ local streaming = {}
 ---@param path string
 ---@return boolean
 function M.is_directory(path)
-  return path:sub(-1) == "/" or not formats.by_extension(path) and (uv.fs_stat(path) or {}).type == "directory"
+  return path:sub(-1) == "/"
+    or not formats.by_extension(path) and (uv.fs_stat(path) or {}).type == "directory"
 end
 
 --- What tells the file at `path` from all others, however its path is spelt; nil if there is none.

@@ -31,7 +31,12 @@ function M.write(output, t, options)
   native.parquet(output, t, {
     host = machine.hostname,
     wall_offset = machine.wall_offset,
-    metadata = cjson.encode({ title = options.title, machine = scalars(machine), stats = stats, units = units }),
+    metadata = cjson.encode({
+      title = options.title,
+      machine = scalars(machine),
+      stats = stats,
+      units = units,
+    }),
   })
 end
 

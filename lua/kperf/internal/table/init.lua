@@ -123,6 +123,31 @@ function Table:callees(func, n, options)
   return require("kperf.internal.table.summary").neighbors(self, "callees", func, n, options)
 end
 
+--- A row for each [branch](branches.md) of samples with `branches`, or of SPE rows, in the order of execution:
+--- `time cpu pid tid comm from to from_func to_func mispredicted cycles type`. `file` and `line` are those of `from`.
+---@return kperf.Table
+function Table:branches()
+  schema.of(self)
+  return require("kperf.native.branches").branches(self)
+end
+
+--- The same branches by source and target: `from to from_func to_func count mispredictions`.
+---@return kperf.Table
+function Table:edges()
+  schema.of(self)
+  return require("kperf.native.branches").edges(self)
+end
+
+--- The basic blocks that those branches show to have run, in the binaries that are at hand: `ip` (as in the
+--- ELF file), `instructions`, `count`, and their product `executed`.
+---@param options? { symbols?: string } a directory with the binaries of stored rows
+---@return kperf.Table
+function Table:blocks(options)
+  schema.of(self)
+  local symbols = check.options(options, { symbols = check.c_string }, "t:blocks").symbols
+  return require("kperf.native.branches").blocks(self, symbols)
+end
+
 --- A histogram: `from`, `to` (exclusive), `count` and `percent`, by powers of two or in even steps.
 --- Of a column that is not numbers: each value with `count` and `percent`.
 ---@param name string
@@ -223,7 +248,8 @@ function Table:print(options)
 end
 
 --- Writes a file in the format of its ending: .csv, .json, .folded, .svg (a flame graph), .html,
---- .pb.gz (pprof), .pftrace (Perfetto), .db (SQLite) or .data (perf).
+--- .pb.gz (pprof), .pftrace (Perfetto), .db (SQLite), .data (perf), .parquet, .fdata (BOLT) or .prof (clang).
+--- A directory gets a new Parquet file.
 --- If that fails, an older file stays as it was.
 ---@param path string
 ---@param options? kperf.SaveOptions

@@ -1,0 +1,11 @@
+--- The profiles that BOLT and clang optimize a binary with, which are written in C.
+local check = require("kperf.check")
+local native = require("kperf.native.branches")
+
+local OPTIONS = { binary = check.c_string, symbols = check.c_string }
+
+---@type table<string, kperf.Writer>
+return {
+  bolt = { write = native.bolt, options = OPTIONS },
+  llvm = { write = native.llvm, options = OPTIONS },
+}
