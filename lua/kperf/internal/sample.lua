@@ -1,5 +1,6 @@
 --- Samples: where a target is, each time that an event has happened often enough.
 local Account = require("kperf.internal.source.account")
+local branches = require("kperf.native.branches")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
@@ -17,6 +18,7 @@ local units = require("kperf.internal.units")
 ---@field backend? "perf"|"bpf" an event on each thread, or one on each CPU; the better one by default
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
 ---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "branches"
+---@field branch_filter? string which [branches](branches.md) to record, as for `perf record -j`: "any_call,u"
 ---@field symbols? string a directory with more debug files
 ---@field ring? string|integer the size of each CPU's buffer; by default it follows from the rate
 
@@ -50,6 +52,9 @@ local OPTIONS = {
   backend = check.one_of({ "perf", "bpf" }),
   read = string_or_table,
   fields = check.words_of(check_field),
+  branch_filter = function(value, what)
+    return (branches.filter(table.concat(check.list_of(check.c_string)(value, what), ",")))
+  end,
   symbols = check.c_string,
   ring = units.size,
 }
@@ -146,6 +151,10 @@ local function capture(options)
   for _, name in ipairs(options.fields or {}) do
     fields[name] = true
   end
+  if fields.branches or options.branch_filter then
+    options.branch_filter, options.branch_sample_type = branches.filter(options.branch_filter or "any")
+    fields.branches = true
+  end
   options.fields = fields
 
   local driver, outcome = native.open(options.target.native, options)
@@ -172,6 +181,7 @@ local function capture(options)
       facts = {
         event = options.label,
         stack = options.stack,
+        branch_filter = options.branch_filter,
         backend = (outcome.on_cpus or options.backend == "bpf") and "bpf" or "perf",
         unwinder = options.stack == "dwarf" and (outcome.walks and "kernel" or "host") or nil,
         read = read[1] and table.concat(read, " "),
@@ -195,7 +205,7 @@ end
 ---@type fun(options?: kperf.SampleOptions): kperf.Source
 M.open = registry.register("sample", {
   options = OPTIONS,
-  settings = { "hz", "period", "ring", "symbols", "backend" },
+  settings = { "branch_filter", "hz", "period", "ring", "symbols", "backend" },
   defaults = { hz = 999 },
   driver = capture,
   replay = replay,

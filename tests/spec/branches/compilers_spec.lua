@@ -167,6 +167,8 @@ describe("a single-stepped program", function()
     local calls, path =
       perfdata.load(branches.recording(run, { filter = branches.ANY_CALL })), directory .. "/no"
     calls:save(path .. ".data")
+    support.raises("usage", "any_call", calls.save, calls, path .. ".fdata")
+    support.raises("usage", "any_call", calls.blocks, (perfdata.load(path .. ".data")))
     support.raises("usage", "none of these branches is in other", samples.save, samples, path .. ".prof", {
       binary = "other",
     })

@@ -1,4 +1,5 @@
 local cjson = require("cjson")
+local ffi = require("ffi")
 local kperf = require("kperf")
 local parquet = require("support.parquet")
 local storage = require("support.storage")
@@ -29,11 +30,13 @@ local function columns_of(t, names)
   return columns
 end
 
-local PYTHON = [[{ n: ["-" if v is None else ";".join(v) if type(v) is list else "%.17g" % v if type(v) is float
+local PYTHON =
+  [[{ n: ["-" if v is None else ";".join(v) if type(v) is list else "%.17g" % v if type(v) is float
   else str(v).lower() if type(v) is bool else str(v) for v in t[n].to_pylist()]
   for n in t.column_names if n not in ("host", "wall_time") }]]
 
-local SQL = { ["VARCHAR[]"] = "array_to_string(%s, ';')", DOUBLE = "replace(printf('%%.17g', %s), '-nan', 'nan')" }
+local SQL =
+  { ["VARCHAR[]"] = "array_to_string(%s, ';')", DOUBLE = "replace(printf('%%.17g', %s), '-nan', 'nan')" }
 
 local function assert_read_back(t)
   local path, names, lists = saved(t), {}, {}
@@ -54,16 +57,17 @@ end
 
 describe("a .parquet file", function()
   it("gives DuckDB and pyarrow every type of column, in every encoding", function()
-    local rows, stacks = {}, { kperf.stack({ "leaf", "é", "main" }), kperf.stack({}), kperf.stack({ "main" }) }
+    local rows, stacks =
+      {}, { kperf.stack({ "leaf", "é", "main" }), kperf.stack({}), kperf.stack({ "main" }) }
     local doubles = { 0.1, -1e300, 0 / 0, math.huge, 5e-324 }
     for i = 1, 700 do
-      local scattered = 0x9e3779b97f4a7c15ULL * i
+      local scattered = ffi.cast("uint64_t", i) ^ 9
       rows[i] = {
         flag = i % 3 == 0,
         small = i % 5 - 2,
         rising = i * 1000 + i % 7 - 2 ^ 40,
         address = scattered,
-        few_addresses = 0xffffffff81000000ULL + i % 2,
+        few_addresses = ffi.cast("uint64_t", -1) - i % 2,
         fraction = i / 7,
         special = doubles[i % 5 + 1],
         text = i % 4 == 0 and "" or "a\n'\"é" .. i,
@@ -79,13 +83,17 @@ describe("a .parquet file", function()
   it("has real samples with their names, lines, data columns and stacks", function()
     local samples = storage.faults(support.workload("call_shapes"))
     local names = assert_read_back(kperf.concat({ samples:head(5), samples }))
-    assert.matches("^time cpu pid tid comm event period ip stack addr .*func .*file line .*data_symbol", names)
+    assert.matches(
+      "^time cpu pid tid comm event period ip stack addr .*func .*file line .*data_symbol",
+      names
+    )
   end)
 
   it("has SPE's 32-bit and unsigned columns", function()
     local files, packets = require("support.spe_files"), {}
     for i = 1, 200 do
-      packets[i] = files.record({ latency = i * 997 % 65536, events = 2 ^ (i % 40), addr = i * 72, ticks = i })
+      packets[i] =
+        files.record({ latency = i * 997 % 65536, events = 2 ^ (i % 40), addr = i * 72, ticks = i })
     end
     assert_read_back(files.decode(table.concat(packets)))
   end)
@@ -127,6 +135,9 @@ describe("a .parquet file", function()
     local recording = kperf.open(support.data("perfdata/lpd-sleep.data"))
     local query = ("SELECT DISTINCT host FROM '%s'"):format(saved(recording:table():group("func")))
     assert.same({ { host = recording:info().hostname } }, parquet.duckdb(query))
+    local mixed = kperf.concat({ recording:table(), kperf.table({ { time = 1 } }) })
+    query = ("SELECT count(host) + count(wall_time) AS known FROM '%s'"):format(saved(mixed))
+    assert.same({ { known = 0 } }, parquet.duckdb(query))
   end)
 end)
 
@@ -170,7 +181,8 @@ describe("a directory", function()
         local func = i % (is_recent and host == "b" and 2 or 10) == 0 and "parse" or "send"
         local stack = kperf.stack({ { func = func, file = "s.c", line = #func }, "serve", "main" })
         local time = kperf.now() - (is_recent and 0 or 2 * 86400e9)
-        rows[i] = { host = host, time = time, comm = "server", event = "cpu-clock", period = 1e6, stack = stack }
+        rows[i] =
+          { host = host, time = time, comm = "server", event = "cpu-clock", period = 1e6, stack = stack }
       end
       kperf.save(directory .. "/fleet/", { sample = kperf.table(rows) })
     end
@@ -192,7 +204,8 @@ end)
 
 describe("CSV and JSON", function()
   it("have the derived columns on request", function()
-    local t, directory = kperf.table({ { stack = kperf.stack({ { func = "f", file = "f.c", line = 3 } }) } }), support.scratch()
+    local t, directory =
+      kperf.table({ { stack = kperf.stack({ { func = "f", file = "f.c", line = 3 } }) } }), support.scratch()
     t:save(directory .. "/t.csv", { derived = { "file", "line" } })
     assert.equal("stack,file,line\nf,f.c,3\n", support.read(directory .. "/t.csv"))
     t:save(directory .. "/t.json", { derived = true })

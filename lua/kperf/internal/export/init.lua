@@ -12,8 +12,8 @@ local uv = require("luv")
 ---@class kperf.SaveOptions
 ---@field title? string of a flame graph or a page
 ---@field weight? string the column that stacks add up
----@field derived? boolean|string|string[] for .csv and .json: all derived columns, or these; default: `func` and `module`
----@field binary? string for .fdata and .prof: the path or name of the one to profile; default: the busiest program
+---@field derived? boolean|string|string[] the derived columns of a .csv or .json; default: `func` and `module`
+---@field binary? string whose .fdata or .prof to write, by path or name; default: the busiest program
 ---@field symbols? string for those too: a directory with the binaries of stored rows
 
 ---@class kperf.NamedTable

@@ -164,7 +164,7 @@ end
 --- What all the chosen events have in common, for the stats.
 ---@param events kperf.RecordedEvent[]
 ---@param chosen integer[]
----@return { event: string?, stack: string?, read: string?, settings: string? }
+---@return { event: string?, stack: string?, branch_filter: string?, read: string?, settings: string? }
 local function facts_of(events, chosen)
   local facts, seen = {}, {}
   for i = 1, chosen[1] and #chosen or #events do
@@ -172,6 +172,7 @@ local function facts_of(events, chosen)
     if chosen[1] or event.sampled then
       table.insert(seen, event.name)
       facts.stack = facts.stack or event.stack
+      facts.branch_filter = facts.branch_filter or event.branch_filter
     end
   end
   facts.event = not seen[2] and seen[1] or nil

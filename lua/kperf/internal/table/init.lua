@@ -308,7 +308,14 @@ end
 ---@param list kperf.Table[]
 ---@return kperf.Table
 function M.concat(list)
-  return build.concat(list)
+  local all = build.concat(list)
+  -- Else a file would give all rows the host and the wall clock of one machine.
+  for i = 2, #list do
+    if native.stats(list[i]).recording ~= native.stats(list[1]).recording then
+      return native.with_stats(all, { recording = "several" })
+    end
+  end
+  return all
 end
 
 --- What every Table has, by name.
