@@ -75,6 +75,12 @@ function M.pmus(name) end
 ---@return string[]
 function M.aliases(pmu) end
 
+--- Whether all of an identifier matches a POSIX extended regular expression; nil if that is not one.
+---@param pattern string
+---@param identifier string
+---@return boolean?
+function M.matches(pattern, identifier) end
+
 --- What goes before "/sys/...": see host/perf/events/machine.h.
 ---@return string
 function M.root() end

@@ -98,12 +98,26 @@ function M.arm(implementer, part, variant, revision)
   return { cpuinfo = cpuinfo, pmus = { armv8_pmuv3_0 = pmu }, files = {} }
 end
 
+-- Intel's with two kinds of core.
+function M.hybrid(model)
+  local machine = M.intel(model)
+  machine.pmus = { cpu_core = M.intel_pmu(4, "0,2"), cpu_atom = M.intel_pmu(10, "1,3") }
+  return machine
+end
+
 -- One of each CPU that has a file.
 M.CPUS = {
   generic = M.intel(0x01),
   skylake = M.intel(0x5e),
   icelake = M.intel(0x6a),
   sapphirerapids = M.intel(0x8f),
+  graniterapids = M.intel(0xad),
+  alderlake = M.hybrid(0x97),
+  zen3 = M.x86("AuthenticAMD", 25, 0x01),
+  zen5 = M.x86("AuthenticAMD", 26, 0x02),
+  ampereone = M.arm("0xc0", "0xac3"),
+  ampereonex = M.arm("0xc0", "0xac4"),
+  kunpeng = M.arm("0x48", "0xd02"),
   zen4 = M.x86("AuthenticAMD", 25, 0x11),
   ["kunpeng-920"] = M.arm("0x48", "0xd01"),
   ["neoverse-n1"] = M.arm("0x41", "0xd0c", 4, 1),

@@ -2,7 +2,8 @@
 // hardware events, and opens task-clock for each that passes. So every count is the CPU time.
 //
 // PMU_DRIVER is "VENDOR COUNTERS": intel, icelake (with `slots` and its register of metrics), amd
-// or arm, and the number of general-purpose counters. It writes to standard error the precision of
+// or arm, and the number of general-purpose counters. A second number gives a second kind of core
+// that many: Intel's cpu_atom, or Arm's second PMU. A group cannot span kinds. It writes to standard error the precision of
 // each event that starts to sample, and each event whose copy would fail the target's fork.
 // flags: -shared -fPIC -ldl
 #include <dlfcn.h>
@@ -18,6 +19,7 @@
 enum {
     MAX_DESCRIPTORS = 1 << 16,
     ARM_PMU_TYPE = 8, // as in tests/support/machines.lua
+    SECOND_PMU_TYPE = 10,
     ARM_CYCLES = 0x11,
     SLOTS = 0x400,
     ANY_THREAD = 1 << 21,
@@ -26,6 +28,7 @@ enum {
 
 // The counters that a group takes.
 struct group {
+    bool on_second_pmu;
     bool led_by_slots;
     bool leader_unchecked; // it takes a counter that the kernel's check overlooks
     unsigned fixed;        // a bit for each
@@ -35,7 +38,7 @@ struct group {
 
 static struct group groups[MAX_DESCRIPTORS];
 static char vendor[16];
-static int counters;
+static int counters, second_counters;
 
 static bool is(const char *name)
 {
@@ -44,12 +47,19 @@ static bool is(const char *name)
 
 static bool is_generic(const struct perf_event_attr *attr, __u64 config)
 {
-    return attr->type == PERF_TYPE_HARDWARE && attr->config == config;
+    return attr->type == PERF_TYPE_HARDWARE && (__u32)attr->config == config;
+}
+
+static bool is_on_second_pmu(const struct perf_event_attr *attr)
+{
+    bool has_pmu_in_config = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+    return second_counters &&
+           (has_pmu_in_config ? attr->config >> 32 : attr->type) == SECOND_PMU_TYPE;
 }
 
 static bool is_raw(const struct perf_event_attr *attr, __u64 config)
 {
-    return (attr->type == PERF_TYPE_RAW || attr->type == ARM_PMU_TYPE) && attr->config == config;
+    return attr->type >= PERF_TYPE_RAW && attr->config == config;
 }
 
 static bool is_metric(const struct perf_event_attr *attr)
@@ -71,7 +81,7 @@ static unsigned fixed_counter(const struct perf_event_attr *attr)
         return 2;
     if (is_generic(attr, PERF_COUNT_HW_REF_CPU_CYCLES))
         return 4;
-    return is("icelake") && is_raw(attr, SLOTS) ? 8 : 0;
+    return is("icelake") && !is_on_second_pmu(attr) && is_raw(attr, SLOTS) ? 8 : 0;
 }
 
 // After intel_icl_event_constraints.
@@ -93,6 +103,11 @@ static void take_counter(struct group *group, const struct perf_event_attr *attr
         group->general++;
         group->low += needs_low_counter(attr);
     }
+}
+
+static int counters_of(const struct group *group)
+{
+    return group->on_second_pmu ? second_counters : counters;
 }
 
 // forward_event_to_ibs, perf_ibs_init and IBS's PERF_PMU_CAP_NO_EXCLUDE.
@@ -118,6 +133,10 @@ static int check(struct group *group, const struct perf_event_attr *attr, bool l
         return EINVAL;
     if (is_metric(attr) && (!group->led_by_slots || attr->sample_period))
         return EINVAL;
+    // validate_group on x86, and validate_event on Arm.
+    if (!leads && group->on_second_pmu != is_on_second_pmu(attr))
+        return EINVAL;
+    group->on_second_pmu = is_on_second_pmu(attr);
     take_counter(group, attr);
     if (leads) {
         group->led_by_slots = is_raw(attr, SLOTS) && !attr->sample_period;
@@ -125,7 +144,7 @@ static int check(struct group *group, const struct perf_event_attr *attr, bool l
         group->leader_unchecked =
             is("arm") && attr->disabled && !attr->enable_on_exec && group->general > 0;
     }
-    return group->general - group->leader_unchecked > counters || group->low > LOW_COUNTERS ? EINVAL
+    return group->general - group->leader_unchecked > counters_of(group) || group->low > LOW_COUNTERS ? EINVAL
                                                                                             : 0;
 }
 
@@ -134,7 +153,7 @@ static int check(struct group *group, const struct perf_event_attr *attr, bool l
 static void report(const struct group *group, const struct perf_event_attr *attr)
 {
     bool is_privileged = !is("arm") && attr->type == PERF_TYPE_RAW && attr->config & ANY_THREAD;
-    if (attr->inherit && (is_privileged || group->general > counters))
+    if (attr->inherit && (is_privileged || group->general > counters_of(group)))
         fprintf(stderr, "pmu_driver: %#llx would fail a fork\n", attr->config);
     if (attr->sample_period && attr->use_clockid)
         fprintf(stderr, "pmu_driver: precision %d\n", (int)attr->precise_ip);
@@ -158,13 +177,15 @@ long syscall(long number, ...)
     const char *setting = getenv("PMU_DRIVER");
     if (!setting || sscanf(setting, "%15s", vendor) != 1)
         abort();
-    counters = (int)strtol(setting + strlen(vendor), NULL, 10);
+    char *rest;
+    counters = (int)strtol(setting + strlen(vendor), &rest, 10);
+    second_counters = (int)strtol(rest, NULL, 10);
 
     int leader = (int)words[3];
     struct group group = leader < 0 ? (struct group){0} : groups[leader % MAX_DESCRIPTORS];
     struct perf_event_attr opened = {0};
     if (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
-        attr->type == PERF_TYPE_RAW || attr->type == ARM_PMU_TYPE) {
+        attr->type == PERF_TYPE_RAW || attr->type == ARM_PMU_TYPE || is_on_second_pmu(attr)) {
         int refusal = check(&group, attr, leader < 0);
         if (refusal) {
             errno = refusal;

@@ -9,6 +9,7 @@
 #include "script/binding.h"
 
 #include <errno.h>
+#include <regex.h>
 
 static void free_event(struct kp_event **event)
 {
@@ -174,6 +175,20 @@ static int aliases(lua_State *L)
     return push_names(L, &names);
 }
 
+static int matches(lua_State *L)
+{
+    const char *text = luaL_checkstring(L, 2);
+    regex_t pattern;
+    regmatch_t match;
+    if (regcomp(&pattern, luaL_checkstring(L, 1), REG_EXTENDED) != 0)
+        return 0;
+    bool is_whole =
+        regexec(&pattern, text, 1, &match, 0) == 0 && match.rm_so == 0 && !text[match.rm_eo];
+    regfree(&pattern);
+    lua_pushboolean(L, is_whole);
+    return 1;
+}
+
 static int root(lua_State *L)
 {
     lua_pushstring(L, kp_machine_root());
@@ -199,6 +214,7 @@ int kp_bind_events(lua_State *L)
         {"vendor", vendor},
         {"pmus", pmus},
         {"aliases", aliases},
+        {"matches", matches},
         {"root", root},
         {"set_root", set_root},
         {0},

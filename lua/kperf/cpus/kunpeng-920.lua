@@ -8,6 +8,7 @@ local node = rates.node
 return {
   matches = { implementer = 0x48, part = 0xd01 },
   arm.common,
+  arm.last_level,
   counters = 12,
   events = {
     ll_cache = 0x32,

@@ -5,6 +5,7 @@ local node = require("kperf.cpus.shared.rates").node
 ---@type kperf.CpuFacts
 return {
   matches = { vendor = "GenuineIntel", family = 6, model = { 0x8f, 0xcf } },
+  aliases = { "emeraldrapids" },
   intel.common,
   intel.slot_register,
   intel.first_level,

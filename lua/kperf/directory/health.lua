@@ -112,7 +112,7 @@ end)
 check("CPU metrics", function()
   need_core_pmu()
   if cpu_files.here() == "generic" then
-    local remedy = "kperf.directory{ load = FILE } reads Arm's or Intel's JSON for it"
+    local remedy = "`--load` reads Linux's tools/perf/pmu-events, or the vendor's JSON"
     errors.raise("unsupported", "this CPU has only the portable metrics", remedy)
   end
   return "those of " .. cpu_files.here()

@@ -47,6 +47,22 @@ function M.tree(directory, depth, stored)
   return nodes_below("", 1), names
 end
 
+--- Divides the roots into a tree for each kind of core. On a hybrid CPU a node's name ends in its PMU's.
+---@param roots kperf.TopdownNode[]
+---@return kperf.TopdownNode[][]
+function M.by_kind_of_core(roots)
+  local trees, by_pmu = {}, {}
+  for _, root in ipairs(roots) do
+    local pmu = root.metric.name:match("@.*") or ""
+    if not by_pmu[pmu] then
+      by_pmu[pmu] = {}
+      table.insert(trees, by_pmu[pmu])
+    end
+    table.insert(by_pmu[pmu], root)
+  end
+  return trees
+end
+
 --- From the roots down, the largest node at each level. It ends where no value is known.
 ---@param roots kperf.TopdownNode[]
 ---@param values table<string, number> by metric

@@ -1,5 +1,6 @@
 --- Finds tools, CPUs and plugins: those in the binary, then those of the directories on KPERF_PATH,
---- then those of Lua's system directories. The first of a name hides the rest, as with `require`.
+--- then those of Lua's system directories. The first of a name hides the rest, as with `require`;
+--- but a package's CPU replaces a built-in one, which a later release may have added.
 local check = require("kperf.check")
 local chunks = require("kperf.internal.run.chunks")
 local errors = require("kperf.errors")
@@ -101,7 +102,8 @@ local function files_of(kind)
     local directory = ("%s/kperf/%s"):format(root, kind)
     for _, file in ipairs((list_directory(directory))) do
       local name = file:match("^([^.].*)%.lua$")
-      if name and not files[name] and is_trusted(root, kind, file) then
+      local is_free = not files[name] or kind == "cpus" and files[name] == true
+      if name and is_free and is_trusted(root, kind, file) then
         files[name] = directory .. "/" .. file
       end
     end
@@ -180,6 +182,10 @@ end
 ---@return any
 function M.load(kind, name)
   local module, path = ("kperf.%s.%s"):format(kind, name), M.path(kind, name)
+  if path and host.embedded(("kperf/%s/%s.lua"):format(kind, name)) then
+    -- The built-in file stays what `require` gives, so that the package's can build on it.
+    module = module .. ".packaged"
+  end
   if path and package.loaded[module] == nil then
     package.loaded[module] = M.run_file(path, kind == "cpus" and "CPU" or "plugin", module) or true
   end

@@ -14,12 +14,11 @@ usdt:FILE lists probe points, with their fields if they are few.]],
    kperf-lua list --cpu neoverse-n2 -k metric
    kperf-lua list 'tracepoint:syscalls:*_read'
    kperf-lua list 'uprobe:libc:*alloc']],
-  shared = "only output",
+  shared = "load only output",
   options = {
     word = { position = 1, list = true, help = "What to search for." },
     kind = { short = "k", choices = { "event", "metric", "category", "device" }, help = "Only these." },
-    cpu = { help = "Describe another CPU, such as skylake or neoverse-v2." },
-    load = { list = true, metavar = "FILE", help = "Add Arm's or Intel's JSON." },
+    cpu = { help = "Describe another CPU, such as zen5 or graviton3." },
     unavailable = { short = "u", default = false, help = "Also what this machine cannot count." },
     verbose = {
       short = "v",

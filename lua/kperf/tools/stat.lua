@@ -30,10 +30,13 @@ local tool = kperf.tool.new({
    kperf-lua stat -- make
    kperf-lua stat -e '{cycles,instructions}' -r 10 -- ./benchmark
    kperf-lua stat -M ipc -I 100ms --per thread -p 1234 -o ipc.csv]],
-  shared = "event metrics per interval only output",
+  shared = "event metrics load per interval only output",
   options = own,
 })
 local options = tool.options
+if options.load[1] then
+  kperf.directory({ load = options.load })
+end
 for _, key in ipairs(PER) do
   options.per[#options.per + 1] = options["per_" .. key] and key or nil
 end

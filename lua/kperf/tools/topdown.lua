@@ -8,7 +8,7 @@ local tool = kperf.tool.new({
   examples = [[
    kperf-lua topdown -- ./benchmark
    kperf-lua topdown --level 1 --tree -p 1234 -d 10s]],
-  shared = "only output",
+  shared = "load only output",
   options = {
     level = {
       short = "l",
@@ -17,7 +17,6 @@ local tool = kperf.tool.new({
       help = "Count only this many levels, which needs fewer counters.",
     },
     tree = { default = false, help = "Print every node, not only the dominant branch." },
-    load = { list = true, metavar = "FILE", help = "Take the tree from Arm's or Intel's JSON." },
     output = { help = "Save the counts and metrics; may be repeated." },
   },
 })
@@ -44,14 +43,16 @@ elseif #roots == 0 then
   errors.raise(
     "unsupported",
     ("the events of the top-down tree are not known for this CPU (%s)"):format(directory.cpu),
-    "give the vendor's JSON with --load; for Intel, both the events and the metrics"
+    "give Linux's tools/perf/pmu-events or the vendor's JSON with --load"
   )
 end
 
 local per = tool:per()
 local counts = tool:collect(kperf.count({ metrics = names, per = per }))
 local row = #counts > 0 and (#counts > 1 and counts:group({}) or counts)[1]:copy() or {}
-io.write(topdown.report(roots, row, options.tree))
+for i, tree in ipairs(topdown.by_kind_of_core(roots)) do
+  io.write(i > 1 and "\n" or "", topdown.report(tree, row, options.tree))
+end
 if row.coverage and row.coverage < 0.995 then
   print(
     ("Events shared the counters, so some were counted for only %.0f%% of the time."):format(

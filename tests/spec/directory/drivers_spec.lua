@@ -6,7 +6,11 @@ local DRIVERS = {
   generic = "intel 4",
   icelake = "icelake 8",
   sapphirerapids = "icelake 8",
+  graniterapids = "icelake 8",
+  alderlake = "icelake 8 6",
+  zen3 = "amd 6",
   zen4 = "amd 6",
+  zen5 = "amd 6",
 }
 
 -- Runs the host on a made-up machine, under the rules of tests/workloads/pmu_driver.c. Every
@@ -29,9 +33,12 @@ local function skylake_with_smt()
   return machines.build(machine)
 end
 
+-- Runs on the first two CPUs, which in a made-up hybrid are of both kinds.
+local ON_BOTH_KINDS = "taskset -c 0 true; taskset -c 1 true; true"
+
 -- Prints the events without a count, and the number of those with one.
 local COUNT_ALL = [[
-  local rows = kperf.count({ metrics = "%s", target = kperf.launch({ "true" }) }):collect()
+  local rows = kperf.count({ metrics = "%s", target = kperf.launch({ "sh", "-c", "%s" }) }):collect()
   local counted = 0
   for _, name in ipairs(rows:names()) do
     if not kperf.directory():metric(name) then
@@ -42,7 +49,7 @@ local COUNT_ALL = [[
   print(counted)]]
 
 local function assert_counts_all(root, driver, metrics)
-  local result = run(root, driver, { "-e", COUNT_ALL:format(metrics) })
+  local result = run(root, driver, { "-e", COUNT_ALL:format(metrics, ON_BOTH_KINDS) })
   assert.is_true((tonumber(result.stdout) or 0) > 5, result.stdout .. result.stderr)
   assert.not_matches("cannot count", result.stderr)
   assert.not_matches("do not fit", result.stderr)
@@ -54,12 +61,27 @@ describe("under the rules of the PMU's driver,", function()
       local root = machines.build(machine)
       for _, driver in ipairs(DRIVERS[cpu] and { DRIVERS[cpu] } or { "arm 6", "arm 5", "arm 2" }) do
         assert_counts_all(root, driver, "*")
-        local tree = run(root, driver, { "topdown", "--tree", "--", "true" })
+        local tree = run(root, driver, { "topdown", "--tree", "--", "sh", "-c", ON_BOTH_KINDS })
         assert.equal(0, tree.status, tree.stderr)
         assert.matches("frontend_%S+ +%-?[%d.]+%%.*backend_%S+ +%-?[%d.]+%%", tree.stdout)
       end
     end)
   end
+
+  it("a hybrid CPU has a tree for each kind of core", function()
+    support.skip_unless(support.run({ "taskset", "-c", "0,1", "nproc" }).stdout == "2\n", "it takes CPUs 0 and 1")
+    local root = machines.build(machines.CPUS.alderlake)
+    local tree = run(root, "icelake 8 6", { "topdown", "--", "sh", "-c", ON_BOTH_KINDS })
+    assert.matches("retiring@cpu_core.*Dominant: %S+@cpu_core.*retiring@cpu_atom.*Dominant: %S+@cpu_atom", tree.stdout)
+  end)
+
+  it("the metrics of big and little Arm cores are counted, though they have unlike counters", function()
+    local root = machines.build({
+      cpuinfo = machines.arm_cpuinfo("0x41", "0xd0c") .. machines.arm_cpuinfo("0x41", "0xd05"),
+      pmus = { armv8_big = machines.arm_pmu(8, "0,2"), armv8_little = machines.arm_pmu(10, "1,3") },
+    })
+    assert_counts_all(root, "arm 6 4", "*")
+  end)
 
   it("Intel's top-down events get `slots` as their leader, however they are asked for", function()
     local machine = machines.intel(0x8f)

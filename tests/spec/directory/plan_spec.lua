@@ -102,7 +102,7 @@ describe("a plan", function()
         for _, column in ipairs(group) do
           assert.is_nil(group_of[column.name])
           group_of[column.name] = column.pmu and group
-          used = used + (model.fixed[column.spec] and 0 or 1)
+          used = used + ((model.fixed[column.spec] or column.topdown) and 0 or 1)
           assert.is_true(not column.name:find("^perf_metrics") or group[1].spec == "r400", names(group))
         end
         assert.is_true(used <= model.counters, names(group))

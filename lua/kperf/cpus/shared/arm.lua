@@ -55,8 +55,6 @@ M.common = {
     l2d_tlb = 0x2f,
     dtlb_walk = 0x34,
     itlb_walk = 0x35,
-    ll_cache_rd = 0x36,
-    ll_cache_miss_rd = 0x37,
   },
   terms = { retired = "inst_retired" },
   categories = {
@@ -72,14 +70,6 @@ M.common = {
       mpki("l1i_cache", "l1i_cache_refill", "L1 instruction misses"),
       miss_ratio("l2_cache", "l2d_cache_refill", "l2d_cache", "L2"),
       mpki("l2_cache", "l2d_cache_refill", "L2 misses"),
-      miss_ratio("ll_cache_read", "ll_cache_miss_rd", "ll_cache_rd", "Last-level read"),
-      share(
-        "ll_cache_read_hit_ratio",
-        "ll_cache_rd - ll_cache_miss_rd",
-        "ll_cache_rd",
-        "Last-level reads that hit"
-      ),
-      mpki("ll_cache_read", "ll_cache_miss_rd", "Last-level read misses"),
     },
     rates.branches("br_mis_pred_retired", "br_retired"),
     {
@@ -98,6 +88,23 @@ M.common = {
   },
 }
 
+M.last_level = {
+  events = { ll_cache_rd = 0x36, ll_cache_miss_rd = 0x37 },
+  categories = {
+    {
+      name = "cpu:cache",
+      miss_ratio("ll_cache_read", "ll_cache_miss_rd", "ll_cache_rd", "Last-level read"),
+      share(
+        "ll_cache_read_hit_ratio",
+        "ll_cache_rd - ll_cache_miss_rd",
+        "ll_cache_rd",
+        "Last-level reads that hit"
+      ),
+      mpki("ll_cache_read", "ll_cache_miss_rd", "Last-level read misses"),
+    },
+  },
+}
+
 --- Stalled cycles, which are the whole tree on a CPU that does not count slots.
 ---@param category string
 ---@return kperf.CategoryFacts
@@ -111,8 +118,7 @@ end
 
 M.cycle_tree = { categories = { stalled_cycles("cpu:topdown") } }
 
-M.neoverse = {
-  M.common,
+M.operation_mix = {
   events = {
     ld_spec = 0x70,
     st_spec = 0x71,
@@ -134,6 +140,8 @@ M.neoverse = {
     },
   },
 }
+
+M.neoverse = { M.common, M.last_level, M.operation_mix }
 
 M.branch_mix = {
   events = { br_immed_spec = 0x78, br_indirect_spec = 0x7a },

@@ -1,15 +1,24 @@
 --- What lies outside the cores: memory controllers, shared caches, PCIe, and the package.
 
----@param read string bytes, as a formula
+---@param bytes string a formula
+---@return kperf.MetricFacts
+local function total_bandwidth(bytes)
+  return { "memory_bandwidth", ("(%s) / seconds"):format(bytes), "bytes/s", "Bytes to and from memory" }
+end
+
+---@param read string bytes, as a product
 ---@param written string
----@return kperf.MetricFacts, kperf.MetricFacts
+---@return kperf.MetricFacts, kperf.MetricFacts, kperf.MetricFacts
 local function bandwidth(read, written)
-  return { "memory_read_bandwidth", read .. " / seconds", "bytes/s", "Bytes read from memory" }, {
-    "memory_write_bandwidth",
-    written .. " / seconds",
-    "bytes/s",
-    "Bytes written to memory",
-  }
+  local reads = { "memory_read_bandwidth", read .. " / seconds", "bytes/s", "Bytes read from memory" }
+  local writes = { "memory_write_bandwidth", written .. " / seconds", "bytes/s", "Bytes written to memory" }
+  return reads, writes, total_bandwidth(read .. " + " .. written)
+end
+
+--- Zen 3's data fabric has an event for each of eight channels.
+local zen3_channels = {}
+for channel = 0, 7 do
+  table.insert(zen3_channels, ("[event=0x%x,umask=0x38]"):format(0x07 + 0x40 * channel))
 end
 
 ---@type kperf.DeviceFacts[]
@@ -23,6 +32,15 @@ local devices = {
   },
   {
     pmu = "uncore_imc",
+    needs = "cas_count_read_sch0",
+    category = "cpu:memory",
+    bandwidth(
+      "1048576 * ([cas_count_read_sch0] + [cas_count_read_sch1])",
+      "1048576 * ([cas_count_write_sch0] + [cas_count_write_sch1])"
+    ),
+  },
+  {
+    pmu = "uncore_imc",
     needs = "data_reads",
     category = "cpu:memory",
     bandwidth("1048576 * [data_reads]", "1048576 * [data_writes]"),
@@ -32,6 +50,45 @@ local devices = {
     needs = "data_read",
     category = "cpu:memory",
     bandwidth("1048576 * [data_read]", "1048576 * [data_write]"),
+  },
+  -- From Zen 4 on: the controllers' column accesses, of 64 bytes each.
+  {
+    pmu = "amd_umc",
+    category = "cpu:memory",
+    bandwidth("64 * [event=0xa,rdwrmask=1]", "64 * [event=0xa,rdwrmask=2]"),
+  },
+  {
+    pmu = "amd_df",
+    cpu = "zen3",
+    category = "cpu:memory",
+    total_bandwidth(("64 * (%s)"):format(table.concat(zen3_channels, " + "))),
+  },
+  -- Grace counts reads in beats of 32 bytes.
+  {
+    pmu = "nvidia_scf_pmu",
+    needs = "cmem_rd_data",
+    category = "cpu:memory",
+    bandwidth("32 * [cmem_rd_data]", "[cmem_wr_total_bytes]"),
+  },
+  -- The home nodes of Arm's mesh ask for a line at a time, and do not tell reads from writes. A request
+  -- that a busy controller turns away is counted again when it is repeated.
+  {
+    pmu = "arm_cmn",
+    needs = "hnf_mc_reqs",
+    category = "cpu:memory",
+    total_bandwidth("64 * ([hnf_mc_reqs] - [hnf_mc_retries])"),
+  },
+  {
+    pmu = "arm_cmn",
+    needs = "hns_mc_reqs_local_all",
+    category = "cpu:memory",
+    total_bandwidth("64 * ([hns_mc_reqs_local_all] - [hns_mc_retries_local])"),
+  },
+  {
+    pmu = "arm_cmn",
+    needs = "hnf_cache_miss",
+    category = "cpu:l3",
+    { "slc_miss_ratio", "[hnf_cache_miss] / [hnf_slc_sf_cache_access]", "share", "System cache accesses that miss" },
   },
   -- Kunpeng's controllers move 32 bytes at a time. The alias has each version's own code.
   {
@@ -119,12 +176,18 @@ local categories = {
     any = {
       "uncore_imc/cas_count_read/",
       "uncore_imc/cas_count_write/",
+      "uncore_imc/cas_count_read_sch0/",
+      "uncore_imc/cas_count_read_sch1/",
+      "uncore_imc/cas_count_write_sch0/",
+      "uncore_imc/cas_count_write_sch1/",
       "uncore_imc/data_reads/",
       "uncore_imc/data_writes/",
       "uncore_imc_free_running/data_read/",
       "uncore_imc_free_running/data_write/",
       "hisi_sccl*_ddrc*/flux_rd/",
       "hisi_sccl*_ddrc*/flux_wr/",
+      "nvidia_scf_pmu/cmem_rd_data/",
+      "nvidia_scf_pmu/cmem_wr_total_bytes/",
     },
   },
   {
@@ -136,6 +199,8 @@ local categories = {
       "uncore_imc/io_requests/",
       "hisi_sccl*_ddrc*/flux_rcmd/",
       "hisi_sccl*_ddrc*/flux_wcmd/",
+      "arm_cmn/hnf_mc_reqs/",
+      "arm_cmn/hns_mc_reqs_local_all/",
     },
   },
   {

@@ -4,9 +4,18 @@ local rates = require("kperf.cpus.shared.rates")
 
 local mpki, miss_ratio, node = rates.mpki, rates.miss_ratio, rates.node
 
----@type table<string, kperf.CpuFacts>
 local M = {}
 
+--- Intel gives the events of the fixed counters codes that Linux does not take.
+M.fixed_events = {
+  ["inst_retired.any"] = "instructions",
+  ["cpu_clk_unhalted.thread"] = "cycles",
+  ["cpu_clk_unhalted.core"] = "cycles",
+  ["cpu_clk_unhalted.ref_tsc"] = "ref-cycles",
+  ["cpu_clk_unhalted.thread_any"] = 0x20003c,
+}
+
+---@type kperf.CpuFacts
 M.common = {
   fixed = { cycles = true, instructions = true, ["ref-cycles"] = true },
   events = {

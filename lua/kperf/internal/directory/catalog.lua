@@ -54,6 +54,7 @@ local ABOUT = {
 ---@field is_here boolean the model is of this machine's CPU
 ---@field is_complete? boolean
 ---@field root string that of the machine's sysfs
+---@field has_pmu table<string, boolean> by name or pattern
 ---@field tried table<string, boolean> whether a spec can be counted
 local Catalog = {}
 Catalog.__index = Catalog
@@ -90,7 +91,7 @@ function Catalog:can_count(name)
   end
   local spec = self.model.events[name] or name
   if self.tried[spec] == nil then
-    self.tried[spec] = can_count(spec, parse(spec))
+    self.tried[spec] = not spec:find("^#") and can_count(spec, parse(spec))
   end
   return self.tried[spec]
 end
@@ -117,8 +118,15 @@ function Catalog:add_event(category, name, spec, description)
     return
   end
   local counter = { name = name, category = category, description = description, available = false }
-  local event = parse(spec)
-  if event then
+  -- A vendor's files have thousands of events for devices, each of which may have dozens of instances.
+  local pmu = category == "core" and not spec:find("^r%x+/") and spec:match("^(.-)/")
+  if pmu and self.has_pmu[pmu] == nil then
+    self.has_pmu[pmu] = #native.pmus(pmu) > 0
+  end
+  local event = (not pmu or pmu:find("^cpu") and self.has_pmu[pmu]) and parse(spec)
+  if pmu and not pmu:find("^cpu") then
+    counter.available = self.is_here and self.has_pmu[pmu]
+  elseif event then
     counter.type, counter.config = spec:find("^r%x+$") and RAW or event[1].type, event[1].config
     counter.unit, counter.multiplier = event.unit, event.scale
     counter.class = event.snapshot and "absolute" or "delta"
@@ -248,6 +256,7 @@ function M.new(model)
     model = model,
     is_here = model.name == cpu_files.here(),
     root = native.root(),
+    has_pmu = {},
     tried = {},
   }, Catalog)
   if catalog.is_here then

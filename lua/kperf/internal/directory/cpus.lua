@@ -98,6 +98,7 @@ end
 
 local FIELDS = {
   matches = check.table,
+  aliases = check.list_of(check.string),
   counters = check.integer(1),
   fixed = map_of(check.boolean),
   scarce = check.func,
@@ -138,6 +139,31 @@ function M.facts(name)
     end
   end
   return facts
+end
+
+--- The file that a name or an alias means, whatever its letter case and punctuation.
+---@param typed string
+---@return string
+function M.find(typed)
+  local function plain(name)
+    return (name:lower():gsub("[^%w]", ""))
+  end
+  local known = M.names()
+  for _, name in ipairs(known) do
+    if plain(name) == plain(typed) then
+      return name
+    end
+  end
+  for _, name in ipairs(M.names()) do
+    local is_sound, facts = pcall(M.facts, name)
+    for _, alias in ipairs(check.list_of(check.string)(is_sound and facts.aliases or {}, "aliases")) do
+      if plain(alias) == plain(typed) then
+        return name
+      end
+      table.insert(known, alias)
+    end
+  end
+  errors.unknown("CPU", typed, known, "not_found")
 end
 
 ---@param values table a list or a range

@@ -2,7 +2,8 @@
 ---
 --- A formula has numbers, names, `+ - * /`, `<`, `>`, `min(a, b)`, `max(a, b)` and `a if c else b`.
 --- An event whose spec is no plain name goes in brackets: `[task-clock]`. `seconds` is the time
---- counted. Division by zero gives NaN.
+--- counted. Division by zero gives NaN. perf's `&`, `|`, `^` (on truth values) and `d_ratio(a, b)` are
+--- parsed into those.
 local errors = require("kperf.errors")
 
 local NAN = 0 / 0
@@ -56,7 +57,9 @@ local OPERATORS = {
   end,
 }
 
-local PRECEDENCE = { ["<"] = 1, [">"] = 1, ["+"] = 2, ["-"] = 2, ["*"] = 3, ["/"] = 3 }
+local PRECEDENCE = { ["|"] = 1, ["^"] = 2, ["&"] = 3, ["<"] = 4, [">"] = 4, ["+"] = 5, ["-"] = 5, ["*"] = 6, ["/"] = 6 }
+local FUNCTIONS = { min = "min", max = "max", d_ratio = "/" }
+local FALSE, TRUE = { number = 0 }, { number = 1 }
 local TOKENS = { "^%[[^][]*%]", "^[%d.]+[eE][+-]?%d+", "^[%d.]+", "^[%a_][%w_.]*", "^%S" }
 
 ---@param text string
@@ -111,6 +114,12 @@ local function parse(text, names, depth, tally)
   ---@param node kperf.FormulaNode
   ---@return kperf.FormulaNode
   local function operation(node)
+    -- A choice that is already made must not ask for the events of its other side.
+    if node.operator == "if" and node[1].number then
+      return node[1].number ~= 0 and node[2] or node[3]
+    elseif (node.operator == "<" or node.operator == ">") and node[1].number and node[2].number then
+      return { number = OPERATORS[node.operator](node[1].number, node[2].number) }
+    end
     for _, child in ipairs(node) do
       node.height = math.max(node.height or 0, (child.height or 0) + 1)
     end
@@ -118,6 +127,26 @@ local function parse(text, names, depth, tally)
       fail("is too long")
     end
     return node
+  end
+
+  ---@param left kperf.FormulaNode
+  ---@param operator string
+  ---@param right kperf.FormulaNode
+  ---@return kperf.FormulaNode
+  local function combine(left, operator, right)
+    local function choice(condition, yes, no)
+      return operation({ condition, yes, no, operator = "if" })
+    end
+    if operator == "|" then
+      return choice(left, TRUE, choice(right, TRUE, FALSE))
+    elseif operator == "&" then
+      return choice(left, choice(right, TRUE, FALSE), FALSE)
+    elseif operator == "^" then
+      local a, b = choice(left, TRUE, FALSE), choice(right, TRUE, FALSE)
+      return a.number and b.number and (a == b and FALSE or TRUE)
+        or choice(operation({ a, b, operator = "-" }), TRUE, FALSE)
+    end
+    return operation({ left, right, operator = operator })
   end
 
   ---@param rule fun(): kperf.FormulaNode
@@ -147,12 +176,12 @@ local function parse(text, names, depth, tally)
       return inner
     elseif token == "-" then
       return operation({ { number = 0 }, descend(operand), operator = "-" })
-    elseif (token == "min" or token == "max") and accept("(") then
+    elseif FUNCTIONS[token] and accept("(") then
       local first = descend(expression)
       expect(",")
       local second = descend(expression)
       expect(")")
-      return operation({ first, second, operator = token })
+      return operation({ first, second, operator = FUNCTIONS[token] })
     elseif token:find("^[%d.]") then
       return { number = tonumber(token) or fail("has a bad number, " .. token) }
     elseif token:find("^%[.") then
@@ -174,7 +203,7 @@ local function parse(text, names, depth, tally)
     while (PRECEDENCE[tokens[next_token]] or 0) > above do
       local operator = tokens[next_token]
       next_token = next_token + 1
-      left = operation({ left, binary(PRECEDENCE[operator]), operator = operator })
+      left = combine(left, operator, binary(PRECEDENCE[operator]))
     end
     return left
   end
@@ -184,13 +213,7 @@ local function parse(text, names, depth, tally)
     if accept("if") then
       local condition = binary(0)
       expect("else")
-      local otherwise = descend(expression)
-      -- A choice that is already made must not ask for the events of its other side.
-      if condition.number then
-        value = condition.number ~= 0 and value or otherwise
-      else
-        value = operation({ condition, value, otherwise, operator = "if" })
-      end
+      value = operation({ condition, value, descend(expression), operator = "if" })
     end
     return value
   end

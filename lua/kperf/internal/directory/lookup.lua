@@ -82,7 +82,10 @@ end
 ---@return kperf.PlanColumn
 local function models_column(base, letters, name)
   local model = M.model()
-  if not model:lacks(base) then
+  if base:find("^#") then
+    local cause = ('a metric needs "%s", which cannot be had on this machine'):format(base)
+    errors.raise("unsupported", cause, "`kperf-lua list --kind metric --load ...` shows those that can be counted")
+  elseif not model:lacks(base) then
     return event_column(event_spec.modified(model.events[base] or base, letters), name)
   end
   local warning = 'this PMU does not count "%s" (a virtual machine?), so it and its metrics are NaN'
@@ -197,6 +200,18 @@ function M.metric(name)
     return own, own.formula == nil
   end
   return M.model():metric(name:lower()), false
+end
+
+--- The metrics that can be counted of one of perf's groups, such as "TopdownL1". A metric hides a group.
+---@param name string
+---@return string[]?
+function M.metric_group(name)
+  local group = opened() and not registered("metric", name) and M.model().groups[name:lower()]
+  local names = {}
+  for _, member in ipairs(group or {}) do
+    names[#names + 1] = (registered("metric", member) or {}).available and member or nil
+  end
+  return group and names or nil
 end
 
 ---@return string[]

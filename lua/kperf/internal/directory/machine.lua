@@ -38,6 +38,20 @@ function M.count_cpus(list)
   return count
 end
 
+--- How many different values the CPUs have in a file of their topology, such as "physical_package_id".
+---@param file string
+---@return integer
+function M.count_distinct(file)
+  local seen, count = {}, 0
+  for _, cpu in ipairs(M.list("/sys/devices/system/cpu")) do
+    local value = M.read(("/sys/devices/system/cpu/%s/topology/%s"):format(cpu, file))
+    if value and not seen[value] then
+      seen[value], count = true, count + 1
+    end
+  end
+  return count
+end
+
 ---@return boolean
 function M.has_smt()
   return M.read("/sys/devices/system/cpu/smt/active") == "1"

@@ -1,7 +1,6 @@
 --- What is known of one CPU: its events, categories and metrics, put together from files of facts.
 local check = require("kperf.check")
 local cpus = require("kperf.internal.directory.cpus")
-local errors = require("kperf.errors")
 local formula = require("kperf.internal.directory.formula")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.events")
@@ -25,12 +24,14 @@ local native = require("kperf.native.events")
 ---@class kperf.CpuFacts
 ---@field [integer] kperf.CpuFacts
 ---@field matches? kperf.CpuMatch|kperf.CpuMatch[] the CPUs that it is for; those of its list part do not count
+---@field aliases? string[] other names for it, such as those of products
 ---@field counters? integer general-purpose counters of a hardware thread
 ---@field fixed? table<string, boolean> specs that have a counter of their own
 ---@field scarce? fun(config: integer): boolean whether an event runs on the first four counters only
 ---@field events? table<string, integer|string> a raw code or a spec, by name
 ---@field terms? table<string, number|string> constants and parts of formulas, by name
 ---@field categories? kperf.CategoryFacts[]
+---@field groups? table<string, string[]> perf's metric groups: the metrics of each
 
 ---@class kperf.Metric
 ---@field uid integer
@@ -60,6 +61,7 @@ local native = require("kperf.native.events")
 ---@field events table<string, string> specs, by name
 ---@field terms table<string, number|string>
 ---@field categories table<string, kperf.ModelCategory>
+---@field groups table<string, string[]>
 ---@field category_names string[]
 ---@field metric_facts table<string, kperf.MetricFacts>
 ---@field metric_categories table<string, string>
@@ -104,7 +106,7 @@ function Model:add(facts)
   end
   self.counters = facts.counters or self.counters
   self.scarce = facts.scarce or self.scarce
-  for _, field in ipairs({ "fixed", "terms" }) do
+  for _, field in ipairs({ "fixed", "terms", "groups" }) do
     for key, value in pairs(facts[field] or {}) do
       self[field][key] = value
     end
@@ -176,13 +178,7 @@ end
 
 ---@type kperf.Check
 function M.check_name(value, what)
-  local typed = check.string(value, what):lower():gsub("[^%w]", "")
-  for _, name in ipairs(cpus.names()) do
-    if name:lower():gsub("[^%w]", "") == typed then
-      return name
-    end
-  end
-  errors.unknown("CPU", value, cpus.names(), "not_found")
+  return cpus.find(check.string(value, what))
 end
 
 ---@param name? string that of a file in kperf/cpus; this machine's CPU by default
@@ -196,6 +192,7 @@ function M.new(name, smt)
     events = {},
     terms = { smt_on = (smt or smt == nil and machine.has_smt()) and 1 or 0 },
     categories = {},
+    groups = {},
     category_names = {},
     metric_facts = {},
     metric_categories = {},
@@ -204,7 +201,7 @@ function M.new(name, smt)
   model:add(require("kperf.cpus.shared.portable"))
   model:add(cpus.facts(model.name))
   if model.name == here then
-    model:add(require("kperf.internal.directory.uncore").facts())
+    model:add(require("kperf.internal.directory.uncore").facts(here))
   end
   return model
 end

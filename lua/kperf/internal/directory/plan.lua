@@ -283,16 +283,17 @@ function Planner:add_metric(name, letters, column_name)
   table.insert(self.metrics, planned)
 end
 
---- The metrics that a category or a pattern stands for; nil for any other name.
+--- The metrics that a category, a group or a pattern stands for; nil for any other name.
 ---@param name string
 ---@return string[]?
 local function metrics_in(name)
-  local category = lookup.category(name)
-  if not category and not name:find("[*?]") then
+  local group = lookup.metric_group(name)
+  local category = not group and lookup.category(name)
+  if not group and not category and not name:find("[*?]") then
     return nil
   end
-  local names = category and category.metrics or {}
-  for _, known in ipairs(category and {} or lookup.metric_names()) do
+  local names = group or category and category.metrics or {}
+  for _, known in ipairs((group or category) and {} or lookup.metric_names()) do
     names[#names + 1] = event_spec.matches(name, known) and known or nil
   end
   if #names == 0 then

@@ -1,9 +1,12 @@
---- Reads the JSON in which Arm (telemetry specifications) and Intel (perfmon) publish events and metrics.
+--- Reads the JSON in which Arm (telemetry specifications), Intel (perfmon) and Linux (pmu-events) publish
+--- events and metrics.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local event_spec = require("kperf.internal.directory.event_spec")
 local formulas = require("kperf.internal.directory.formula")
 local intel = require("kperf.cpus.shared.intel")
+local linux_files = require("kperf.internal.directory.pmu_events.files")
+local pmu_events = require("kperf.internal.directory.pmu_events")
 local machine = require("kperf.internal.directory.machine")
 
 local M = {}
@@ -58,15 +61,6 @@ local function read_arm(document)
   return { events = events, categories = { tree, others } }
 end
 
---- Intel gives the events of the fixed counters codes that Linux does not take.
-local FIXED = {
-  ["inst_retired.any"] = "instructions",
-  ["cpu_clk_unhalted.thread"] = "cycles",
-  ["cpu_clk_unhalted.core"] = "cycles",
-  ["cpu_clk_unhalted.ref_tsc"] = "ref-cycles",
-  ["cpu_clk_unhalted.thread_any"] = 0x20003c,
-}
-
 ---@param event table
 ---@return integer|string
 local function intel_event(event)
@@ -93,7 +87,7 @@ local function read_intel_events(document)
   for _, event in ipairs(document.Events) do
     local name = event.EventName:lower()
     -- An uncore event names its unit, and is no raw code of the core's.
-    events[name] = not event.Unit and (FIXED[name] or intel_event(event)) or nil
+    events[name] = not event.Unit and (intel.fixed_events[name] or intel_event(event)) or nil
   end
   return { events = events }
 end
@@ -175,51 +169,96 @@ local function decode(path)
   return type(document) == "table" and document or {}
 end
 
---- The facts in one file, all of whose formulas are known to compile.
----@param document table
+--- Adds what `read` gives to `model`, once all its formulas are known to compile.
 ---@param model kperf.CpuModel
----@return kperf.CpuFacts
-local function facts_of(document, model)
-  local facts = document.Events and read_intel_events(document)
-    or document.Metrics and read_intel_metrics(document, model)
-    or document.events and document.metrics and read_arm(document)
-    or error("it has neither Arm's events and metrics nor Intel's", 0)
-  for _, category in ipairs(facts.categories or {}) do
-    for _, metric in ipairs(category) do
-      formulas.compile(metric[2], assert(metric.names))
+---@param origin string the files, for a message
+---@param read fun(): kperf.CpuFacts
+local function add(model, origin, read)
+  local ok, facts = pcall(function()
+    local facts = read()
+    for _, category in ipairs(facts.categories or {}) do
+      for _, metric in ipairs(category) do
+        formulas.compile(metric[2], assert(metric.names))
+      end
     end
+    return facts
+  end)
+  if not ok then
+    local problem = errors.is(facts) and facts["cause"]
+      or tostring(facts):gsub("^.-:%d+: attempt.*", "a field is amiss")
+    errors.raise(
+      "format",
+      ("cannot load %s: %s"):format(origin, problem),
+      "give a CPU's directory of Linux's pmu-events, one of Arm's telemetry specifications, or Intel's perfmon events or metrics"
+    )
   end
-  return facts
+  if facts.categories and #facts.categories[1] > 0 then
+    model:forget_tree()
+  end
+  model:add(facts)
 end
 
---- Adds the files' events and metrics to `model`, in place of any of the same name.
+---@param model kperf.CpuModel
+---@param path string
+---@param document table
+local function add_vendors(model, path, document)
+  add(model, path, function()
+    return document.Events and read_intel_events(document)
+      or document.Metrics and read_intel_metrics(document, model)
+      or document.events and document.metrics and read_arm(document)
+      or error("it has neither Arm's events and metrics, nor Intel's, nor those of Linux's pmu-events", 0)
+  end)
+  if document.Metrics then
+    model:add({ intel.first_level, intel.second_level, fixed = { r400 = true } })
+  end
+end
+
+--- The architecture's files for those of `files` that refer to them, decoded.
+---@param files { path: string, document: table }[]
+---@return table[]
+local function standard_documents(files)
+  local documents, seen = {}, {}
+  for _, file in ipairs(files) do
+    local refers = false
+    for _, entry in ipairs(file.document) do
+      refers = refers or type(entry) == "table" and entry.ArchStdEvent ~= nil
+    end
+    for _, path in ipairs(refers and linux_files.standard_for(file.path) or {}) do
+      documents[#documents + 1], seen[path] = not seen[path] and decode(path) or nil, true
+    end
+  end
+  return documents
+end
+
+--- Adds the events and metrics of files and directories to `model`, in place of any of the same name.
 ---@param model kperf.CpuModel
 ---@param paths string[]
 function M.load(model, paths)
-  local documents = {}
-  for _, path in ipairs(paths) do
-    local document = decode(path)
-    -- Intel's metrics refer to the events of another file.
-    table.insert(documents, document.Events and 1 or #documents + 1, { path = path, document = document })
+  local vendors, linux, origins = {}, {}, {}
+  for _, given in ipairs(paths) do
+    local listed, before = linux_files.in_directory(given), #linux
+    for _, path in ipairs(listed or { given }) do
+      local file = { path = path, document = decode(path) }
+      if pmu_events.recognizes(file.document) then
+        table.insert(linux, file)
+      elseif not listed or next(file.document) then
+        -- Intel's metrics refer to the events of another file.
+        table.insert(vendors, file.document.Events and 1 or #vendors + 1, file)
+      end
+    end
+    origins[#origins + 1] = #linux > before and given or nil
   end
-  for _, file in ipairs(documents) do
-    local ok, facts = pcall(facts_of, file.document, model)
-    if not ok then
-      local problem = errors.is(facts) and facts["cause"]
-        or tostring(facts):gsub("^.-:%d+: attempt.*", "a field is amiss")
-      errors.raise(
-        "format",
-        ("cannot load %s: %s"):format(file.path, problem),
-        "give one of Arm's telemetry specifications, or Intel's perfmon events or metrics"
-      )
+  for _, file in ipairs(vendors) do
+    add_vendors(model, file.path, file.document)
+  end
+  if linux[1] then
+    local documents, standard = {}, standard_documents(linux)
+    for i, file in ipairs(linux) do
+      documents[i] = file.document
     end
-    if file.document.Metrics then
-      model:add({ intel.first_level, intel.second_level, fixed = { r400 = true } })
-    end
-    if facts.categories and #facts.categories[1] > 0 then
-      model:forget_tree()
-    end
-    model:add(facts)
+    add(model, table.concat(origins, ", "), function()
+      return pmu_events.facts(documents, standard, model)
+    end)
   end
 end
 

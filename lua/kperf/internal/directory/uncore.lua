@@ -9,6 +9,7 @@ local native = require("kperf.native.events")
 ---@field pmu string its name, without the index
 ---@field category string
 ---@field needs? string an event or term that tells this version of the PMU from others
+---@field cpu? string the one CPU on which its codes mean this
 ---@field by? "function"|"port" it counts for one PCI function or root port at a time
 ---@field [integer] kperf.MetricFacts
 
@@ -72,11 +73,12 @@ local function instances_of(device)
   return instances
 end
 
+---@param cpu string the name of this machine's
 ---@return kperf.CpuFacts
-function M.facts()
+function M.facts(cpu)
   local categories = { unpack(facts.categories) }
   for _, device in ipairs(facts.devices) do
-    for _, instance in ipairs(instances_of(device)) do
+    for _, instance in ipairs((device.cpu or cpu) == cpu and instances_of(device) or {}) do
       local category = { name = device.category .. (instance.label and not device.by and "_each" or "") }
       category.about = facts.about[device.category] .. (instance.label and ", for each device" or "")
       for i, metric in ipairs(device) do

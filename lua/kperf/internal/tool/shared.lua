@@ -14,6 +14,11 @@ return {
   period = { short = "c", type = "integer", min = 1, metavar = "N", help = "Sample every N events instead." },
   stack = { choices = { "dwarf", "fp", "none" }, default = "dwarf", help = "How to find callers." },
   metrics = { short = "M", list = true, help = "Metrics or their categories; may be repeated." },
+  load = {
+    list = true,
+    metavar = "PATH",
+    help = "Add the events and metrics of Linux's pmu-events, or of Arm's or Intel's JSON.",
+  },
   per = { list = true, metavar = "KEY", help = "Split by " .. PER .. "; may be repeated." },
   min_dur = {
     short = "m",
