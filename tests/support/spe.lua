@@ -5,7 +5,10 @@ local support = require("support")
 local M = {}
 
 local MODULE = "spe_stand_in"
-local DEFAULTS = { context = 1, collide_every = 0, cut_every = 0, min_interval = 1024 }
+local DEFAULTS = { context = 1, collide_every = 0, cut_every = 0, min_interval = 1024, lie = 0 }
+
+-- The field that each value of the setting `lie` falsifies.
+M.LIES = { "pc", "address", "kind", "thread", "time", "latency", "events", "source" }
 
 local function is_loaded()
   return support.exists("/sys/module/" .. MODULE)

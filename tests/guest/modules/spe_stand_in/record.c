@@ -6,6 +6,7 @@
 
 #include <asm/arch_timer.h>
 #include <linux/hash.h>
+#include <linux/moduleparam.h>
 #include <linux/uaccess.h>
 #include <linux/version.h>
 
@@ -25,6 +26,23 @@
 #define NON_SECURE BIT_ULL(63)
 #define ADDRESS_MASK GENMASK_ULL(55, 0)
 #define WRITERS_BITS 10
+
+// In the order of LIES in tests/support/spe.lua.
+enum lie {
+    TRUTH,
+    WRONG_PC,
+    WRONG_ADDRESS,
+    WRONG_KIND,
+    WRONG_THREAD,
+    WRONG_TIME,
+    WRONG_LATENCY,
+    WRONG_EVENTS,
+    WRONG_SOURCE,
+};
+
+static unsigned int lie;
+module_param(lie, uint, 0644);
+MODULE_PARM_DESC(lie, "falsify one field of every record");
 
 enum operation_class {
     OTHER,
@@ -166,6 +184,20 @@ static struct operation operation_at(struct pt_regs *regs)
     return operation;
 }
 
+static void falsify(struct operation *operation)
+{
+    if (lie == WRONG_ADDRESS)
+        operation->address += 8;
+    else if (lie == WRONG_KIND)
+        operation->type ^= 1;
+    else if (lie == WRONG_LATENCY)
+        operation->latency = 4;
+    else if (lie == WRONG_EVENTS)
+        operation->events &= ~L1D_MISS;
+    else if (lie == WRONG_SOURCE)
+        operation->source = SOURCE_L1;
+}
+
 static bool passes_filters(const struct perf_event_attr *attr, const struct operation *operation)
 {
     u64 kinds = attr->config & (BRANCH_FILTER | LOAD_FILTER | STORE_FILTER);
@@ -196,13 +228,14 @@ bool stand_in_sample(const struct perf_event_attr *attr, struct pt_regs *regs, b
     if (user_mode(regs) ? attr->exclude_user : attr->exclude_kernel)
         return false;
     operation = operation_at(regs);
+    falsify(&operation);
     if (!passes_filters(attr, &operation))
         return false;
 
     memset(record, 0, RECORD_BYTES);
-    put(record, 0xb0, (regs->pc & ADDRESS_MASK) | level);
+    put(record, 0xb0, ((regs->pc + (lie == WRONG_PC ? 4 : 0)) & ADDRESS_MASK) | level);
     if (with_context)
-        put(record + 14, 0x64, current->pid);
+        put(record + 14, 0x64, lie == WRONG_THREAD ? 1 : current->pid);
     put(record + 19, 0x48 | operation.class, operation.type);
     put(record + 21, 0x52, operation.events);
     put(record + 24, 0x99, 2);
@@ -218,7 +251,7 @@ bool stand_in_sample(const struct perf_event_attr *attr, struct pt_regs *regs, b
             put(record + 51, 0x43, operation.source);
     }
     if (attr->config & TS_ENABLE)
-        put(record + 55, 0x71, read_sysreg(cntvct_el0));
+        put(record + 55, 0x71, read_sysreg(cntvct_el0) / (lie == WRONG_TIME ? 2 : 1));
     else
         record[RECORD_BYTES - 1] = 0x01;
     return true;
