@@ -22,6 +22,12 @@ local function stating(rows, column)
   end)
 end
 
+---@param rows kperf.Table
+---@return number
+local function mean_latency(rows)
+  return (rows:sum("latency") or 0) / #rows
+end
+
 ---@param expect kperf.Expect
 local function check_chase(expect)
   local began = uv.hrtime()
@@ -41,7 +47,7 @@ local function check_chase(expect)
   expect("that miss L1", common.share(loads, { l1d_miss = true }), 0.8, 1)
 
   local near = common.chase(kperf.spe, options(), common.NEAR):where({ ip = load })
-  expect("latency, over that in L1", (loads:mean("latency") or 0) / (near:mean("latency") or 0), 2)
+  expect("latency, over that in L1", mean_latency(loads) / mean_latency(near), 2)
   expect("loads in L1 that miss it", common.share(near, { l1d_miss = true }), 0, 0.2)
   if #stating(loads, "source") + #stating(near, "source") > 0 then
     expect("far loads from l1", common.share(loads, { source = "l1" }), 0, 0.2)
