@@ -81,6 +81,11 @@ function M.aliases(pmu) end
 ---@return boolean?
 function M.matches(pattern, identifier) end
 
+--- Where a CPU lies: see host/perf/events/topology.h.
+---@param cpu integer
+---@return { cpu: integer, core: integer, cluster: integer, socket: integer, node: integer }
+function M.locate(cpu) end
+
 --- What goes before "/sys/...": see host/perf/events/machine.h.
 ---@return string
 function M.root() end

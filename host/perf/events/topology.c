@@ -15,6 +15,13 @@ static int read_id(const char *directory, const char *file, int absent)
     return id < 0 ? absent : (int)id;
 }
 
+// x86 gives BAD_APICID where it knows of no clusters.
+static int read_cluster(const char *directory)
+{
+    int cluster = read_id(directory, "cluster_id", -1);
+    return cluster == UINT16_MAX ? -1 : cluster;
+}
+
 static int find_node(const char *directory)
 {
     KP_AUTO_FREE char *pattern = kp_format("%s/node[0-9]*", directory);
@@ -33,6 +40,7 @@ struct kp_cpu_place kp_topology_locate(int cpu)
     return (struct kp_cpu_place){
         .core = read_id(directory, "core_id", cpu),
         .first_cpu = read_id(directory, "thread_siblings_list", cpu),
+        .cluster = read_cluster(directory),
         .socket = read_id(directory, "physical_package_id", 0),
         .node = find_node(directory),
     };

@@ -3,6 +3,7 @@
 #include "perf/events/event.h"
 #include "perf/events/generic.h"
 #include "perf/events/machine.h"
+#include "perf/events/topology.h"
 #include "perf/events/tracefs.h"
 #include "perf/events/vendor.h"
 #include "perf/open.h"
@@ -189,6 +190,19 @@ static int matches(lua_State *L)
     return 1;
 }
 
+static int locate(lua_State *L)
+{
+    int cpu = luaL_checkint(L, 1);
+    struct kp_cpu_place place = kp_topology_locate(cpu);
+    lua_newtable(L);
+    kp_lua_set_number(L, "cpu", cpu);
+    kp_lua_set_number(L, "core", place.core);
+    kp_lua_set_number(L, "cluster", place.cluster);
+    kp_lua_set_number(L, "socket", place.socket);
+    kp_lua_set_number(L, "node", place.node);
+    return 1;
+}
+
 static int root(lua_State *L)
 {
     lua_pushstring(L, kp_machine_root());
@@ -215,6 +229,7 @@ int kp_bind_events(lua_State *L)
         {"pmus", pmus},
         {"aliases", aliases},
         {"matches", matches},
+        {"locate", locate},
         {"root", root},
         {"set_root", set_root},
         {0},

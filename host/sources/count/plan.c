@@ -1,6 +1,7 @@
 #include "sources/count/plan.h"
 
 #include "base/sysfs.h"
+#include "perf/events/topology.h"
 
 #include <errno.h>
 
@@ -275,6 +276,12 @@ static bool add_groups(struct kp_count_plan *plan, const size_t *members, size_t
 
 bool kp_count_plan_settle(struct kp_count_plan *plan, struct kp_error *err)
 {
+    if (plan->per & KP_PER_CLUSTER &&
+        kp_topology_locate(kp_cpuset_next(&plan->cpus, -1)).cluster < 0) {
+        kp_fail(err, KP_ERROR_UNSUPPORTED,
+                "cannot count per cluster: the kernel knows of none, as before Linux 5.16");
+        return kp_error_advise(err, "count per core, or per node");
+    }
     KP_AUTO_FREE size_t *members = kp_alloc(plan->counted.count + 1, sizeof(size_t));
     size_t count = 0;
     for (size_t i = 0; i < plan->counted.count; i++) {

@@ -83,7 +83,7 @@ static struct kp_count_key key_of(const struct kp_tally *tally,
                                   const struct kp_count_origin *origin)
 {
     unsigned per = tally->plan->per;
-    struct kp_cpu_place place = {-1, -1, -1, -1};
+    struct kp_cpu_place place = {-1, -1, -1, -1, -1};
     if (origin->cpu >= 0 && (size_t)origin->cpu < tally->places.count)
         place = tally->places.items[origin->cpu];
     bool in_core = per & (KP_PER_CPU | KP_PER_CORE);
@@ -92,8 +92,9 @@ static struct kp_count_key key_of(const struct kp_tally *tally,
         .pid = per & KP_PER_ANY_TASK ? origin->pid : -1,
         .tid = per & KP_PER_THREAD ? origin->tid : -1,
         .cpu = per & KP_PER_CPU ? origin->cpu : -1,
-        .socket = in_core || per & KP_PER_SOCKET ? place.socket : -1,
+        .socket = in_core || per & (KP_PER_CLUSTER | KP_PER_SOCKET) ? place.socket : -1,
         .node = in_core || per & KP_PER_NODE ? place.node : -1,
+        .cluster = per & KP_PER_CLUSTER ? place.cluster : -1,
         .core = in_core ? place.core : -1,
         .first_cpu = in_core ? place.first_cpu : -1,
     };
@@ -205,6 +206,7 @@ static int compare_rows(const void *left, const void *right)
         KP_COMPARE(a->cpu, b->cpu),
         KP_COMPARE(a->socket, b->socket),
         KP_COMPARE(a->node, b->node),
+        KP_COMPARE(a->cluster, b->cluster),
         KP_COMPARE(a->first_cpu, b->first_cpu),
     };
     for (size_t i = 0; i < KP_COUNT(orders); i++) {

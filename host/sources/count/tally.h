@@ -31,7 +31,7 @@ struct kp_count_key {
     int32_t pid, tid;
     int32_t cpu, socket, node, core;
     int32_t first_cpu; // of the core
-    int32_t unused;    // so that keys can be compared and hashed as bytes
+    int32_t cluster;   // it leaves no padding, so keys can be compared and hashed as bytes
 };
 
 struct kp_count_row {

@@ -5,7 +5,7 @@ local kperf = require("kperf")
 
 local DEFAULT_EVENTS =
   "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
-local PER = { "cpu", "core", "socket", "node", "thread", "process", "cgroup" }
+local PER = { "cpu", "core", "cluster", "socket", "node", "thread", "process", "cgroup" }
 
 local own = {
   event = { list = true, help = "Events, as perf spells them; may be repeated." },

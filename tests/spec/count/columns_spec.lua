@@ -19,6 +19,9 @@ describe("the columns of kperf.count", function()
     for i, cpu in ipairs(cpus) do
       local folder = ("%s/sys/devices/system/cpu/cpu%d"):format(root, cpu)
       support.output({ "mkdir", "-p", folder .. "/topology", folder .. "/node" .. (i == 1 and 2 or 5) })
+      support.write(folder .. "/topology/cluster_id", 10 * i .. "\n")
+      support.output({ "mkdir", folder .. "/cpufreq" })
+      support.write(folder .. "/cpufreq/scaling_cur_freq", (i == 2 and 3000000 or 1000000) .. "\n")
       support.write(folder .. "/topology/core_id", "7\n")
       support.write(folder .. "/topology/thread_siblings_list", table.concat(cpus, ",") .. "\n")
       support.write(folder .. "/topology/physical_package_id", "3\n")
@@ -38,6 +41,23 @@ describe("the columns of kperf.count", function()
     assert.same({ 1, 7, 3 }, { #cores, cores[1].core, cores[1].socket })
     assert.equal(3, count("socket")[1].socket)
     assert.equal(5, count("node")[1].node)
+    local clusters = count("cluster")
+    assert.same({ 1, 20, 3 }, { #clusters, clusters[1].cluster, clusters[1].socket })
+
+    for _, options in ipairs({ { events = "cpu.frequency" }, { events = "faults,cpu.frequency", every = "1ms" } }) do
+      options.per = "cpu"
+      local rows = counting.run({ "family", 0, 0 }, options)
+      assert.is_true(#rows >= #cpus)
+      for row in rows:rows() do
+        assert.equal(row.cpu == tonumber(cpus[2]) and 3e9 or 1e9, row["cpu.frequency"])
+      end
+    end
+    local socket = counting.run({ "family", 0, 0 }, { events = "cpu.frequency", per = "socket" })
+    assert.same({ "time", "dur", "coverage", "socket", "cpu.frequency" }, socket:names())
+    assert.near(1e9 + 2e9 / #cpus, socket[1]["cpu.frequency"], 1)
+
+    events.set_root(support.scratch())
+    support.raises("unsupported", "Linux 5.16", count, "cluster")
   end)
 
   it("include metrics, which `group` works out anew", function()

@@ -54,7 +54,7 @@ export function counterGroups(selection) {
   const keys = (table.about.keys ?? []).filter(
     (key) => key !== "run" && !(key === "pid" && table.has("tid")),
   );
-  const finest = keys.findIndex((key) => ["cpu", "core", "socket"].includes(key));
+  const finest = keys.findIndex((key) => ["cpu", "core", "cluster", "socket"].includes(key));
   const columns = keys.slice(0, finest < 0 ? undefined : finest + 1).map((key) => table.column(key));
   const prefixes = columns.map(({ isText, name }) => (isText || name.endsWith("id") ? "" : `${name} `));
   const first = selection.weights(table.about.counters?.[0].name);

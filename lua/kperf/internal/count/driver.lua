@@ -4,6 +4,8 @@ local errors = require("kperf.errors")
 local internal = require("kperf.internal.table.internal")
 local native = require("kperf.native.count")
 
+local ROW_MAKER = "#rows"
+
 ---@class kperf.CountDriver: kperf.Driver
 ---@field package wanted kperf.Plan
 ---@field package options table
@@ -29,6 +31,10 @@ local function settle(plan, options)
       table.insert(counted, { column.name, column.spec, grouping })
     end
   end
+  -- The kernel's counters make a row for each CPU, so there has to be one.
+  if #counted == 0 and options.per[1] then
+    counted[1] = { ROW_MAKER, "cpu-clock:u", "leads" }
+  end
   return native.plan(options.target.native, counted, options.per, options)
 end
 
@@ -39,9 +45,11 @@ end
 ---@return kperf.native.CountFindings
 function Driver.plan(plan, options)
   for _, column in ipairs(plan.columns) do
-    if column.read and not column.absent and options.per[1] then
-      local cause = ('"%s" is one value, and cannot be split per %s'):format(column.name, options.per[1])
-      errors.raise("usage", cause, "count it in a source of its own, without `per`")
+    for _, split in ipairs(column.read and not column.absent and options.per or {}) do
+      if not (column.read_cpus and Readings.PLACES[split]) then
+        local cause = ('"%s" is one value, and cannot be split per %s'):format(column.name, split)
+        errors.raise("usage", cause, "count it in a source of its own, without `per`")
+      end
     end
   end
   options.deferred = options.target.held
@@ -129,6 +137,9 @@ end
 ---@return kperf.Table
 function Driver:read(take)
   local rows = self.kernel:read(take)
+  if #self.wanted.groups == 0 and rows:has(ROW_MAKER) then
+    rows = rows:select({ unpack(rows:names(), 1, #rows:names() - 1) })
+  end
   if self.readings then
     rows = self.readings:add_to(rows, take)
   end

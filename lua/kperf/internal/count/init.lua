@@ -9,7 +9,7 @@ local registry = require("kperf.internal.source.registry")
 local shape = require("kperf.internal.source.shape")
 local stored = require("kperf.internal.count.stored")
 
----@alias kperf.Per "cpu"|"core"|"socket"|"node"|"thread"|"process"|"cgroup"
+---@alias kperf.Per "cpu"|"core"|"cluster"|"socket"|"node"|"thread"|"process"|"cgroup"
 
 ---@class kperf.CountOptions: kperf.SourceOptions
 ---@field events? kperf.Events a column each; give these, `metrics` or both

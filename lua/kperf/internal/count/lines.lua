@@ -5,6 +5,7 @@ local NAN = 0 / 0
 local KEYS = {
   cpu = { "cpu" },
   core = { "socket", "core" },
+  cluster = { "socket", "cluster" },
   socket = { "socket" },
   node = { "node" },
   thread = { "pid", "tid", "comm" },

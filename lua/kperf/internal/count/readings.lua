@@ -1,5 +1,6 @@
 --- The counters that are Lua functions: reads them when rows are made, and gives their columns.
 local check = require("kperf.check")
+local events = require("kperf.native.events")
 local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local native = require("kperf.native.count")
@@ -10,21 +11,32 @@ local NAN = 0 / 0
 ---@field column kperf.PlanColumn
 ---@field last number
 ---@field change number since the last row, while it was running
----@field rows number[] that are queued
+---@field levels? table<integer, number> the last of each CPU, if rows are split by CPUs
+---@field rows (number|table<integer, number>)[] that are queued
 
 ---@class kperf.Readings
 ---@field package list kperf.Reading[]
 ---@field package scope kperf.CounterScope
 ---@field package running boolean
 ---@field package intervals boolean
+---@field package cpus_at table<string, integer[]> by the values of a row's place columns
 local Readings = {}
 Readings.__index = Readings
+
+--- The ways to split rows by CPUs, which are also the columns that say where a row's CPUs lie.
+Readings.PLACES = { cpu = true, core = true, cluster = true, socket = true, node = true }
 
 ---@package
 function Readings:update()
   for _, reading in ipairs(self.list) do
     local column = reading.column
-    local value = column.read(self.scope)
+    reading.levels = reading.levels and column.read_cpus()
+    local value
+    if reading.levels then
+      value = select(2, next(reading.levels))
+    else
+      value = column.read(self.scope)
+    end
     if value == nil and not column.absent then
       local remedy = "a process that has exited has none, so read at intervals while it runs"
       host.warn(('"%s" gave no reading, and is NaN there: %s'):format(column.name, remedy))
@@ -44,7 +56,8 @@ end
 function Readings.new(columns, options)
   local list = {}
   for _, column in ipairs(columns) do
-    list[#list + 1] = column.read and { column = column, last = NAN, change = 0, rows = {} } or nil
+    local levels = column.read_cpus and options.per[1] and {}
+    list[#list + 1] = column.read and { column = column, last = NAN, change = 0, levels = levels, rows = {} } or nil
   end
   if #list == 0 then
     return nil
@@ -57,6 +70,7 @@ function Readings.new(columns, options)
   local self = setmetatable({
     list = list,
     scope = { pids = pids[1] and pids },
+    cpus_at = {},
     running = false,
     intervals = options.every ~= nil,
   }, Readings)
@@ -75,9 +89,9 @@ end
 
 ---@param reading kperf.Reading
 ---@param rows integer that share the change
----@return number
+---@return number|table<integer, number>
 local function value_of(reading, rows)
-  return reading.column.class == "absolute" and reading.last or reading.change / rows
+  return reading.levels or reading.column.class == "absolute" and reading.last or reading.change / rows
 end
 
 --- Queues values for `rows` intervals. They are several if Lua was busy, and share the change.
@@ -96,6 +110,34 @@ function Readings:cut(rows)
   end
 end
 
+--- The mean level of the CPUs that a row stands for.
+---@package
+---@param levels table<integer, number>
+---@param row table
+---@param keys string[] its columns that are among PLACES
+---@return number
+function Readings:mean_at(levels, row, keys)
+  local function name_of(place)
+    local values = {}
+    for i, key in ipairs(keys) do
+      values[i] = place[key] or -1
+    end
+    return table.concat(values, " ")
+  end
+  if not next(self.cpus_at) then
+    for cpu in pairs(levels) do
+      local name = name_of(events.locate(cpu))
+      self.cpus_at[name] = self.cpus_at[name] or {}
+      table.insert(self.cpus_at[name], cpu)
+    end
+  end
+  local sum, count = 0, 0
+  for _, cpu in ipairs(self.cpus_at[name_of(row)] or {}) do
+    sum, count = sum + (levels[cpu] or 0), count + (levels[cpu] and 1 or 0)
+  end
+  return sum / count
+end
+
 ---@param rows kperf.Table the kernel's
 ---@param take boolean
 ---@return kperf.Table
@@ -103,12 +145,16 @@ function Readings:add_to(rows, take)
   if self.running and not self.intervals then
     self:update()
   end
-  local units = {}
+  local units, keys = {}, {}
+  for _, name in ipairs(rows:names()) do
+    keys[#keys + 1] = Readings.PLACES[name] and name or nil
+  end
   for _, reading in ipairs(self.list) do
     local values, index = self.intervals and reading.rows or { value_of(reading, 1) }, 0
-    rows = rows:with(reading.column.name, function()
+    rows = rows:with(reading.column.name, function(row)
       index = index + 1
-      return values[index] or NAN
+      local value = values[self.intervals and index or 1]
+      return type(value) == "table" and self:mean_at(value, row, keys) or value or NAN
     end)
     units[reading.column.name] = reading.column.unit
     if take then

@@ -23,10 +23,11 @@ local units = require("kperf.internal.units")
 
 local M = {}
 
-local KEYS = { "cpu", "core", "socket", "node", "pid", "tid", "comm", "cgroup" }
+local KEYS = { "cpu", "core", "cluster", "socket", "node", "pid", "tid", "comm", "cgroup" }
 local KEYS_OF = {
   cpu = { "cpu", "core", "socket", "node" },
   core = { "core", "socket", "node" },
+  cluster = { "cluster", "socket" },
   socket = { "socket" },
   node = { "node" },
   thread = { "pid", "tid", "comm" },

@@ -206,20 +206,24 @@ end
 --- The makers of the built-in CPUs, by how their names start. Running a file to read its `matches`
 --- takes about 0.1 ms, which those of another maker are spared.
 local MAKERS = {
-  icelake = "GenuineIntel",
-  kunpeng = 0x48,
-  neoverse = 0x41,
-  sapphirerapids = "GenuineIntel",
-  skylake = "GenuineIntel",
-  zen = "AuthenticAMD",
+  alderlake = { "GenuineIntel" },
+  ampereone = { 0xc0 },
+  ampereonex = { 0xc0 },
+  graniterapids = { "GenuineIntel" },
+  icelake = { "GenuineIntel" },
+  kunpeng = { 0x48 },
+  neoverse = { 0x41, 0x6d },
+  sapphirerapids = { "GenuineIntel" },
+  skylake = { "GenuineIntel" },
+  zen = { "AuthenticAMD" },
 }
 
 ---@param name string of a built-in file
 ---@param core? kperf.CpuIdentity
 ---@return boolean
 local function may_be_for(name, core)
-  local maker = MAKERS[name:match("^%a+")]
-  return core ~= nil and (not maker or maker == core.vendor or maker == core.implementer)
+  local makers = MAKERS[name:match("^%a+")]
+  return core ~= nil and (not makers or includes(makers, core.vendor or core.implementer))
 end
 
 --- Packages come first, so that one can improve on a built-in file. A broken one is passed over:

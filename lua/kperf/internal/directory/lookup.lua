@@ -43,6 +43,7 @@ local function read_column(counter, name)
     name = name,
     unit = counter.unit,
     class = counter.class,
+    read_cpus = require("kperf.internal.directory.readers").by_cpu[read],
     read = function(scope)
       local value = read(scope or {})
       if value ~= nil and type(value) ~= "number" then

@@ -20,6 +20,7 @@ local event_spec = require("kperf.internal.directory.event_spec")
 ---@field class "delta"|"absolute" a running total, of which rows hold the change; or a level
 ---@field spec? string for kp_event_parse; counts are to be multiplied by that event's scale
 ---@field read? fun(scope?: kperf.CounterScope): number? multiplied already; nil if there is no reading
+---@field read_cpus? fun(): table<integer, number> beside `read`, of a level that each CPU has
 ---@field absent? boolean an event that the PMU lacks: `read` never has a reading, under any `per`
 ---@field implied? boolean only a metric asked for it
 ---@field hidden? boolean it repeats another column's event in a second group, as "cycles#2"
@@ -48,7 +49,7 @@ local event_spec = require("kperf.internal.directory.event_spec")
 
 -- The columns that sources have of their own.
 local RESERVED = {}
-for name in ("time dur coverage cpu core socket node tid pid comm cgroup"):gmatch("%S+") do
+for name in ("time dur coverage cpu core cluster socket node tid pid comm cgroup"):gmatch("%S+") do
   RESERVED[name] = true
 end
 

@@ -91,25 +91,42 @@ for _, field in ipairs({
   define("os:io", "io." .. field[1], field[4], "delta", field[3], process_field("io", field[2], 1))
 end
 
+---@return table<integer, number> hertz by CPU
+local function frequencies()
+  local by_cpu = {}
+  for _, name in ipairs(machine.list("/sys/devices/system/cpu")) do
+    local cpu = tonumber(name:match("^cpu(%d+)$"))
+    local kilohertz = cpu and tonumber(machine.read(("/sys/devices/system/cpu/%s/cpufreq/scaling_cur_freq"):format(name)))
+    if cpu and kilohertz then
+      by_cpu[cpu] = kilohertz * 1e3
+    end
+  end
+  local cpuinfo = not next(by_cpu) and machine.read("/proc/cpuinfo") or ""
+  local cpu = -1
+  for key, value in cpuinfo:gmatch("([^\n:]-)%s*: ([^\n]*)") do
+    if key == "processor" then
+      cpu = tonumber(value) or cpu
+    elseif key == "cpu MHz" and tonumber(value) then
+      by_cpu[cpu], cpu = value * 1e6, cpu + 1
+    end
+  end
+  return by_cpu
+end
+
 ---@return number? hertz
 local function mean_frequency()
   local sum, count = 0, 0
-  for _, cpu in ipairs(machine.list("/sys/devices/system/cpu")) do
-    local path = ("/sys/devices/system/cpu/%s/cpufreq/scaling_cur_freq"):format(cpu)
-    local kilohertz = cpu:find("^cpu%d") and tonumber(machine.read(path))
-    if kilohertz then
-      sum, count = sum + kilohertz * 1e3, count + 1
-    end
-  end
-  if count == 0 then
-    for megahertz in (machine.read("/proc/cpuinfo") or ""):gmatch("cpu MHz%s*: ([%d.]+)") do
-      sum, count = sum + megahertz * 1e6, count + 1
-    end
+  for _, hertz in pairs(frequencies()) do
+    sum, count = sum + hertz, count + 1
   end
   return count > 0 and sum / count or nil
 end
 
-define("os:frequency", "cpu.frequency", "Hz", "absolute", "The mean clock rate of all CPUs", mean_frequency)
+define("os:frequency", "cpu.frequency", "Hz", "absolute", "The mean clock rate of the CPUs", mean_frequency)
+
+--- For a level that each CPU has: the function that reads them all, by the one that reads their mean.
+---@type table<function, fun(): table<integer, number>>
+M.by_cpu = { [mean_frequency] = frequencies }
 
 define("os:time", "duration_time", "ns", "delta", "Time on the wall clock", function()
   return require("luv").hrtime()

@@ -10,7 +10,7 @@ local schema = require("kperf.internal.table.schema")
 local M = {}
 
 --- Numbers that tell counters apart. So does any text.
-local KEYS = { cpu = true, core = true, socket = true, node = true, pid = true, tid = true }
+local KEYS = { cpu = true, core = true, cluster = true, socket = true, node = true, pid = true, tid = true }
 --- These say which track a row is on, and where.
 local PLACING = { time = true, dur = true, pid = true, tid = true, comm = true }
 --- A slice is called by the first of these that a Table has.

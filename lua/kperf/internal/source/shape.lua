@@ -10,7 +10,7 @@ local KEY_COLUMNS = { thread = "tid", process = "pid" }
 local SHORTEST_INTERVAL_NS = 1e6
 
 --- What a `per` option may name.
-M.PER = { "cpu", "core", "socket", "node", "thread", "process", "cgroup" }
+M.PER = { "cpu", "core", "cluster", "socket", "node", "thread", "process", "cgroup" }
 
 ---@type kperf.Check
 function M.check_every(value, what)

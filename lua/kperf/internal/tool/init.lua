@@ -40,7 +40,7 @@ local CAPTURE_OPTIONS = "hz period ring kernel_stack backend"
 --- The way to split counts that gives each column.
 -- stylua: ignore
 local PER_OF = {
-  cpu = "cpu", core = "core", socket = "socket", node = "node",
+  cpu = "cpu", core = "core", cluster = "cluster", socket = "socket", node = "node",
   tid = "thread", comm = "thread", pid = "process", cgroup = "cgroup",
 }
 

@@ -1,5 +1,5 @@
 --- The options that tools have in common.
-local PER = "cpu, core, socket, node, thread, process or cgroup"
+local PER = "cpu, core, cluster, socket, node, thread, process or cgroup"
 
 ---@type table<string, kperf.Option>
 return {

@@ -12,7 +12,7 @@ local rankings = require("kperf.internal.export.html.rankings")
 local schema = require("kperf.internal.table.schema")
 
 -- What tells apart the rows of one interval, most telling first.
-local COUNTER_KEYS = { "cgroup", "comm", "tid", "pid", "cpu", "core", "socket", "node", "run" }
+local COUNTER_KEYS = { "cgroup", "comm", "tid", "pid", "cpu", "core", "cluster", "socket", "node", "run" }
 local NO_COUNTERS = { time = true, dur = true, coverage = true }
 
 local M = {}
