@@ -24,7 +24,7 @@ local LAYERS = {
   { "internal.trace" },
   { "internal.trigger", "internal.serve", "internal.annotate", "internal.prompt" },
   { "!" },
-  { "", "internal.tool" },
+  { "", "internal.tool", "internal.verify" },
   { "tools", "internal.main" },
 }
 

@@ -22,11 +22,15 @@ The exit status is 1 if not even software events can be counted, or with --verif
 local function print_verdict(verdict)
   local text = verdict.detail
   if verdict.least then
-    local bounds = verdict.most and ("%.8g to %.8g"):format(verdict.least, verdict.most) or "at least " .. verdict.least
-    local measured = verdict.measured and (verdict.measured % 1 == 0 and "%d" or "%.3f"):format(verdict.measured)
+    local bounds = verdict.most and ("%.8g to %.8g"):format(verdict.least, verdict.most)
+      or "at least " .. verdict.least
+    local measured = verdict.measured
+      and (verdict.measured % 1 == 0 and "%d" or "%.3f"):format(verdict.measured)
     text = ("%-34s %9s  (%s)"):format(text, measured or "none", bounds)
   end
-  print(("%-4s %-22s %s"):format(verdict.result == "fail" and "FAIL" or verdict.result, verdict.workload, text))
+  print(
+    ("%-4s %-22s %s"):format(verdict.result == "fail" and "FAIL" or verdict.result, verdict.workload, text)
+  )
 end
 
 if tool.options.verify then

@@ -44,7 +44,10 @@ describe("the columns of kperf.count", function()
     local clusters = count("cluster")
     assert.same({ 1, 20, 3 }, { #clusters, clusters[1].cluster, clusters[1].socket })
 
-    for _, options in ipairs({ { events = "cpu.frequency" }, { events = "faults,cpu.frequency", every = "1ms" } }) do
+    for _, options in ipairs({
+      { events = "cpu.frequency" },
+      { events = "faults,cpu.frequency", every = "1ms" },
+    }) do
       options.per = "cpu"
       local rows = counting.run({ "family", 0, 0 }, options)
       assert.is_true(#rows >= #cpus)

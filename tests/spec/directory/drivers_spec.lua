@@ -69,10 +69,16 @@ describe("under the rules of the PMU's driver,", function()
   end
 
   it("a hybrid CPU has a tree for each kind of core", function()
-    support.skip_unless(support.run({ "taskset", "-c", "0,1", "nproc" }).stdout == "2\n", "it takes CPUs 0 and 1")
+    support.skip_unless(
+      support.run({ "taskset", "-c", "0,1", "nproc" }).stdout == "2\n",
+      "it takes CPUs 0 and 1"
+    )
     local root = machines.build(machines.CPUS.alderlake)
     local tree = run(root, "icelake 8 6", { "topdown", "--", "sh", "-c", ON_BOTH_KINDS })
-    assert.matches("retiring@cpu_core.*Dominant: %S+@cpu_core.*retiring@cpu_atom.*Dominant: %S+@cpu_atom", tree.stdout)
+    assert.matches(
+      "retiring@cpu_core.*Dominant: %S+@cpu_core.*retiring@cpu_atom.*Dominant: %S+@cpu_atom",
+      tree.stdout
+    )
   end)
 
   it("the metrics of big and little Arm cores are counted, though they have unlike counters", function()

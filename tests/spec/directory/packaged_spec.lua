@@ -79,9 +79,14 @@ describe("a package's CPU and metrics", function()
   end)
 
   it("replaces a built-in one of its name, on which it can build", function()
-    local own = 'local zen5 = require("kperf.cpus.zen5") return { zen5, matches = zen5.matches, events = { own = 1 } }'
-    local script = 'local here = kperf.directory() print(here:counter("own").config, here:metric("retiring").name)'
-    assert.equal("1\tretiring\n", support.kperf({ "-e", script, env = environment({ ["cpus/zen5.lua"] = own }) }).stdout)
+    local own = 'local zen5 = require("kperf.cpus.zen5") return '
+      .. "{ zen5, matches = zen5.matches, events = { own = 1 } }"
+    local script =
+      'local here = kperf.directory() print(here:counter("own").config, here:metric("retiring").name)'
+    assert.equal(
+      "1\tretiring\n",
+      support.kperf({ "-e", script, env = environment({ ["cpus/zen5.lua"] = own }) }).stdout
+    )
   end)
 
   it("is left out, with its file and its mistake, if it is broken", function()

@@ -40,13 +40,29 @@ local X86 = {
   ["arch/x86/own/metricgroups.json"] = { Mine = "Not a list" },
   ["arch/x86/own/core.json"] = {
     { EventName = "A.ANY", EventCode = "0x1a0", UMask = "0x02", CounterMask = "3", Invert = "1" },
-    { EventName = "B", EventCode = "0xB7, 0xBB", UMask = 1, MSRIndex = "0x1a6,0x1a7", MSRValue = "0x8000000000000001" },
+    {
+      EventName = "B",
+      EventCode = "0xB7, 0xBB",
+      UMask = 1,
+      MSRIndex = "0x1a6,0x1a7",
+      MSRValue = "0x8000000000000001",
+    },
     { EventName = "C", EventCode = "0x24", Unit = cjson.null },
     { EventName = "UNC_M.RD", EventCode = "0x5", UMask = "0xcf", Unit = "iMC", ScaleUnit = "64Bytes" },
   },
   ["arch/x86/own/metrics.json"] = {
-    { MetricName = "Top", MetricExpr = "d_ratio(C, A.ANY)", ScaleUnit = "100%", MetricGroup = "Mine;TopdownL1" },
-    { MetricName = "below", MetricExpr = "100 * Top / 2", ScaleUnit = "1percent", MetricGroup = "TopdownL2;Top_group" },
+    {
+      MetricName = "Top",
+      MetricExpr = "d_ratio(C, A.ANY)",
+      ScaleUnit = "100%",
+      MetricGroup = "Mine;TopdownL1",
+    },
+    {
+      MetricName = "below",
+      MetricExpr = "100 * Top / 2",
+      ScaleUnit = "1percent",
+      MetricGroup = "TopdownL2;Top_group",
+    },
     { MetricName = "masked", MetricExpr = "cpu@C\\,cmask\\=2\\,edge@k / below", ScaleUnit = "1e3things" },
     { MetricName = "each", MetricExpr = "UNC_M.RD / source_count(UNC_M.RD) / #num_packages / duration_time" },
     { MetricName = "over", MetricExpr = "UNC_M.RD@thresh\\=1@ + imc_1@UNC_M.RD@" },
@@ -76,7 +92,8 @@ describe("Linux's pmu-events", function()
     assert.same({ "top", "below" }, directory:category("cpu:topdown").metrics)
     assert.same({ "top", "share" }, { directory:metric("below").parent, directory:metric("below").unit })
 
-    local counts = by_config({ [0x24] = 10, [0x1038002a0] = 40, [0x2040024] = 5, [0xcf05] = 80, [0x100cf05] = 3 })
+    local counts =
+      by_config({ [0x24] = 10, [0x1038002a0] = 40, [0x2040024] = 5, [0xcf05] = 80, [0x100cf05] = 3 })
     for name, expected in pairs({ top = 0.25, below = 0.125, masked = 400, each = 10, over = 83, chosen = 10 }) do
       assert.near(expected, value_of(name, counts), 1e-9, name)
     end
@@ -106,13 +123,25 @@ describe("Linux's pmu-events", function()
   it("take Arm's standard events from above, and a device's by its version", function()
     local machine = machines.arm("0x41", "0xfff", 0, 3)
     machine.pmus.armv8_pmuv3_0.caps = { slots = "0x00000005" }
-    machine.pmus.arm_cmn_0 = device(30, { type = "config:0-15", eventid = "config:16-26" }, { identifier = "43c01" })
+    machine.pmus.arm_cmn_0 = device(
+      30,
+      { type = "config:0-15", eventid = "config:16-26" },
+      { identifier = "43c01" }
+    )
     machines.enter(machine)
     local function mesh(eventid, versions)
-      return { EventName = "reqs", EventidCode = eventid, NodeType = "0x5", Unit = "arm_cmn", Compat = versions }
+      return {
+        EventName = "reqs",
+        EventidCode = eventid,
+        NodeType = "0x5",
+        Unit = "arm_cmn",
+        Compat = versions,
+      }
     end
     local documents = {
-      ["sbsa.json"] = { { MetricName = "bound", MetricExpr = "0", ScaleUnit = "1percent of slots", MetricGroup = "TopdownL1" } },
+      ["sbsa.json"] = {
+        { MetricName = "bound", MetricExpr = "0", ScaleUnit = "1percent of slots", MetricGroup = "TopdownL1" },
+      },
       ["recommended.json"] = { { EventName = "STD", EventCode = "0x8123" } },
       ["vendor/own/sys/mesh.json"] = { mesh("0xd", "(436|43c).*"), mesh("0xe", "43") },
       ["vendor/own/all.json"] = {
@@ -190,7 +219,8 @@ describe("a built-in CPU agrees with Linux's files:", function()
       math.randomseed(1)
       local counts = {}
       local function count(encoding, spec)
-        local key = spec == "cpu_atom/cycles/" and "cpu_atom 60" or ("%s %d"):format(encoding.pmu, encoding.config)
+        local key = spec == "cpu_atom/cycles/" and "cpu_atom 60"
+          or ("%s %d"):format(encoding.pmu, encoding.config)
         -- Intel holds some differences at 0, so each part is smaller than its whole.
         local is_part = encoding.config >= 0x8400 and encoding.config <= 0x8700 or encoding.config == 0x10ad
         counts[key] = counts[key] or math.random(1e8, 1e9) / (is_part and 100 or 1)
@@ -241,13 +271,22 @@ describe("memory bandwidth", function()
   local FABRIC = device(31, { event = "config:0-7,32-35", umask = "config:8-15" })
   local COUNTS = { 1000, 10, [0x10a] = 1000, [0x20a] = 10 }
   for what, case in pairs({
-    ["Arm's CMN"] = { "neoverse-n1", arm_cmn_0 = named({ "hnf_mc_reqs", "hnf_mc_retries" }), total = 32 * 990 },
+    ["Arm's CMN"] = {
+      "neoverse-n1",
+      arm_cmn_0 = named({ "hnf_mc_reqs", "hnf_mc_retries" }),
+      total = 32 * 990,
+    },
     ["Arm's CMN-700"] = {
       "neoverse-v2",
       arm_cmn_0 = named({ "hns_mc_reqs_local_all", "hns_mc_retries_local" }),
       total = 32 * 990,
     },
-    ["NVIDIA's SCF"] = { "neoverse-v2", nvidia_scf_pmu_0 = named({ "cmem_rd_data", "cmem_wr_total_bytes" }), total = 16005, read = 16000 },
+    ["NVIDIA's SCF"] = {
+      "neoverse-v2",
+      nvidia_scf_pmu_0 = named({ "cmem_rd_data", "cmem_wr_total_bytes" }),
+      total = 16005,
+      read = 16000,
+    },
     ["AMD's controllers"] = { "zen5", amd_umc_0 = UMC, amd_df = FABRIC, total = 32 * 1010, read = 32000 },
     ["Zen 3's fabric"] = { "zen3", amd_df = FABRIC, total = 32 * 8 },
   }) do
@@ -261,7 +300,10 @@ describe("memory bandwidth", function()
         return COUNTS[tonumber(encoding.config)] or 1
       end
       assert.equal(case.total, value_of("memory_bandwidth", count))
-      assert.equal(case.read, kperf.directory():metric("memory_read_bandwidth") and value_of("memory_read_bandwidth", count))
+      assert.equal(
+        case.read,
+        kperf.directory():metric("memory_read_bandwidth") and value_of("memory_read_bandwidth", count)
+      )
     end)
   end
 end)

@@ -8,7 +8,12 @@ local function verify(env)
   local result = support.kperf({ "doctor", "--verify", "--json", env = env })
   local names = { pass = "", fail = "", skip = "" }
   for _, verdict in ipairs(cjson.decode(result.stdout)) do
-    names[verdict.result] = ("%s%s: %s = %s\n"):format(names[verdict.result], verdict.workload, verdict.detail, verdict.measured)
+    names[verdict.result] = ("%s%s: %s = %s\n"):format(
+      names[verdict.result],
+      verdict.workload,
+      verdict.detail,
+      verdict.measured
+    )
   end
   return result.status, names
 end
@@ -18,7 +23,11 @@ describe("doctor --verify", function()
 
   it("prints what a bug report needs", function()
     local result = support.kperf({ "doctor", "--verify" })
-    assert.matches("^kperf%-lua %d.*Linux .*\nCPU: .*\nPMUs: .*\npass fresh pages +page%-faults +%d+ ", result.stdout, result.stderr)
+    assert.matches(
+      "^kperf%-lua %d.*Linux .*\nCPU: .*\nPMUs: .*\npass fresh pages +page%-faults +%d+ ",
+      result.stdout,
+      result.stderr
+    )
     assert.matches("\n%d+ passed, %d+ failed, %d+ skipped\n$", result.stdout)
   end)
 

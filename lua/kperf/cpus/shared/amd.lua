@@ -63,12 +63,12 @@ function M.slot_tree(names)
   return {
     events = {
       ex_ret_ucode_ops = 0x1000000c2,
-    ["de_src_op_disp.all"] = 0x07aa,
-    ["de_no_dispatch_per_slot.no_ops_from_frontend"] = 0x1000001a0,
-    ["de_no_dispatch_per_slot.backend_stalls"] = 0x100001ea0,
-    ["de_no_dispatch_per_slot.smt_contention"] = 0x1000060a0,
-    ["ex_no_retire.not_complete"] = 0x02d6,
-    ["ex_no_retire.load_not_complete"] = 0xa2d6,
+      ["de_src_op_disp.all"] = 0x07aa,
+      ["de_no_dispatch_per_slot.no_ops_from_frontend"] = 0x1000001a0,
+      ["de_no_dispatch_per_slot.backend_stalls"] = 0x100001ea0,
+      ["de_no_dispatch_per_slot.smt_contention"] = 0x1000060a0,
+      ["ex_no_retire.not_complete"] = 0x02d6,
+      ["ex_no_retire.load_not_complete"] = 0xa2d6,
     },
     terms = {
       slots = "width * ls_not_halted_cyc",

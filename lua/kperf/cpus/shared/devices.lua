@@ -88,7 +88,12 @@ local devices = {
     pmu = "arm_cmn",
     needs = "hnf_cache_miss",
     category = "cpu:l3",
-    { "slc_miss_ratio", "[hnf_cache_miss] / [hnf_slc_sf_cache_access]", "share", "System cache accesses that miss" },
+    {
+      "slc_miss_ratio",
+      "[hnf_cache_miss] / [hnf_slc_sf_cache_access]",
+      "share",
+      "System cache accesses that miss",
+    },
   },
   -- Kunpeng's controllers move 32 bytes at a time. The alias has each version's own code.
   {

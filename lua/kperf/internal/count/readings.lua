@@ -57,7 +57,8 @@ function Readings.new(columns, options)
   local list = {}
   for _, column in ipairs(columns) do
     local levels = column.read_cpus and options.per[1] and {}
-    list[#list + 1] = column.read and { column = column, last = NAN, change = 0, levels = levels, rows = {} } or nil
+    list[#list + 1] = column.read and { column = column, last = NAN, change = 0, levels = levels, rows = {} }
+      or nil
   end
   if #list == 0 then
     return nil

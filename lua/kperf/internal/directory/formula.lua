@@ -57,7 +57,8 @@ local OPERATORS = {
   end,
 }
 
-local PRECEDENCE = { ["|"] = 1, ["^"] = 2, ["&"] = 3, ["<"] = 4, [">"] = 4, ["+"] = 5, ["-"] = 5, ["*"] = 6, ["/"] = 6 }
+local PRECEDENCE =
+  { ["|"] = 1, ["^"] = 2, ["&"] = 3, ["<"] = 4, [">"] = 4, ["+"] = 5, ["-"] = 5, ["*"] = 6, ["/"] = 6 }
 local FUNCTIONS = { min = "min", max = "max", d_ratio = "/" }
 local FALSE, TRUE = { number = 0 }, { number = 1 }
 local TOKENS = { "^%[[^][]*%]", "^[%d.]+[eE][+-]?%d+", "^[%d.]+", "^[%a_][%w_.]*", "^%S" }

@@ -10,7 +10,7 @@ local shared_registries = require("kperf.internal.directory.registry").shared
 ---@class kperf.DirectoryOptions
 ---@field cpu? string another CPU to describe, such as "neoverse-n1" or "graviton3"
 ---@field smt? boolean with `cpu`: whether its cores run two threads, on which some formulas depend
----@field load? string|string[] files or directories of Linux's pmu-events, or of Arm's or Intel's JSON. Without `cpu`, sources can then count them
+---@field load? string|string[] Linux's pmu-events, or Arm's or Intel's JSON. Without `cpu`, sources can count them
 
 ---@class kperf.Category
 ---@field uid integer

@@ -85,7 +85,11 @@ local function models_column(base, letters, name)
   local model = M.model()
   if base:find("^#") then
     local cause = ('a metric needs "%s", which cannot be had on this machine'):format(base)
-    errors.raise("unsupported", cause, "`kperf-lua list --kind metric --load ...` shows those that can be counted")
+    errors.raise(
+      "unsupported",
+      cause,
+      "`kperf-lua list --kind metric --load ...` shows those that can be counted"
+    )
   elseif not model:lacks(base) then
     return event_column(event_spec.modified(model.events[base] or base, letters), name)
   end

@@ -189,7 +189,7 @@ local function add(model, origin, read)
     errors.raise(
       "format",
       ("cannot load %s: %s"):format(origin, problem),
-      "give a CPU's directory of Linux's pmu-events, one of Arm's telemetry specifications, or Intel's perfmon events or metrics"
+      "give Linux's pmu-events, one of Arm's telemetry specifications, or Intel's perfmon files"
     )
   end
   if facts.categories and #facts.categories[1] > 0 then

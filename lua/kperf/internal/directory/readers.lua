@@ -96,7 +96,8 @@ local function frequencies()
   local by_cpu = {}
   for _, name in ipairs(machine.list("/sys/devices/system/cpu")) do
     local cpu = tonumber(name:match("^cpu(%d+)$"))
-    local kilohertz = cpu and tonumber(machine.read(("/sys/devices/system/cpu/%s/cpufreq/scaling_cur_freq"):format(name)))
+    local kilohertz = cpu
+      and tonumber(machine.read(("/sys/devices/system/cpu/%s/cpufreq/scaling_cur_freq"):format(name)))
     if cpu and kilohertz then
       by_cpu[cpu] = kilohertz * 1e3
     end

@@ -1,6 +1,6 @@
 --- What the checks of counters and of SPE share: running a workload under a source, and judging figures.
 local errors = require("kperf.errors")
-local kperf = require("kperf")
+local targets = require("kperf.internal.target")
 local workloads = require("kperf.native.workloads")
 
 --- A check reports each figure with the bounds that it must lie within.
@@ -27,7 +27,7 @@ M.STEPS = 4e6
 ---@param work fun()
 ---@return kperf.Table
 function M.measure(open, options, work)
-  options.target, options.paused = kperf.target({ self = true }), true
+  options.target, options.paused = targets.open({ self = true }), true
   local source = open(options)
   source:start()
   local ok, problem = pcall(work)

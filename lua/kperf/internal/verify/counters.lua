@@ -1,7 +1,9 @@
 --- Checks of counts, metrics and samples. They count user mode, which any user may.
 local common = require("kperf.internal.verify.common")
 local events = require("kperf.native.events")
-local kperf = require("kperf")
+local count = require("kperf.internal.count")
+local directory = require("kperf.internal.directory")
+local sample = require("kperf.internal.sample")
 local topdown = require("kperf.directory.topdown")
 local workloads = require("kperf.native.workloads")
 
@@ -12,9 +14,9 @@ local PAGES, TURNS = 2000, 1e7
 ---@param work fun(amount: integer)
 ---@param amount integer
 ---@return number
-local function count(event, work, amount)
+local function excess(event, work, amount)
   local function total(size)
-    local rows = common.measure(kperf.count, { events = { total = event .. ":u" } }, function()
+    local rows = common.measure(count.open, { events = { total = event .. ":u" } }, function()
       work(size)
     end)
     return rows[1].total
@@ -32,17 +34,17 @@ local function metrics_of_chase(names, shape)
   end
   local metrics = {}
   for _, name in ipairs(names) do
-    if not (kperf.directory():metric(name) or {}).available then
+    if not (directory.open():metric(name) or {}).available then
       common.skip(("this PMU lacks the events of %s"):format(name))
     end
     metrics[name] = name .. ":u"
   end
-  return common.chase(kperf.count, { metrics = metrics }, shape)[1]:copy()
+  return common.chase(count.open, { metrics = metrics }, shape)[1]:copy()
 end
 
 ---@param expect kperf.Expect
 local function check_tree(expect)
-  local roots, names = topdown.tree(kperf.directory(), 1)
+  local roots, names = topdown.tree(directory.open(), 1)
   if #roots == 0 then
     common.skip("no top-down tree can be counted on this CPU")
   end
@@ -82,7 +84,7 @@ end
 ---@return fun(expect: kperf.Expect)
 local function exactly(event, work, amount, expected)
   return function(expect)
-    expect(event, count(event, work, amount), 0.98 * expected, 1.02 * expected)
+    expect(event, excess(event, work, amount), 0.98 * expected, 1.02 * expected)
   end
 end
 
@@ -94,16 +96,20 @@ return {
   {
     "counted loop",
     function(expect)
-      expect("cycles a turn", count("cycles", workloads.spin, TURNS) / TURNS, 0.2, 10)
+      expect("cycles a turn", excess("cycles", workloads.spin, TURNS) / TURNS, 0.2, 10)
     end,
   },
   {
     "sampled loop",
     function(expect)
       local loop
-      local rows = common.measure(kperf.sample, { event = "cycles:u", period = 200003, stack = false }, function()
-        loop = workloads.spin(4 * TURNS)
-      end)
+      local rows = common.measure(
+        sample.open,
+        { event = "cycles:u", period = 200003, stack = false },
+        function()
+          loop = workloads.spin(4 * TURNS)
+        end
+      )
       expect("samples of cycles in the loop", common.share(rows, common.in_loop(loop)), 0.8, 1)
     end,
   },
@@ -111,7 +117,12 @@ return {
     "pointer chase",
     function(expect)
       -- One instruction in three is a load.
-      expect("l1d_cache_mpki, in L1", metrics_of_chase({ "l1d_cache_mpki" }, common.NEAR).l1d_cache_mpki, 0, 10)
+      expect(
+        "l1d_cache_mpki, in L1",
+        metrics_of_chase({ "l1d_cache_mpki" }, common.NEAR).l1d_cache_mpki,
+        0,
+        10
+      )
       local far = metrics_of_chase({ "l1d_cache_mpki" }, common.FAR)
       expect("l1d_cache_mpki, beyond it", far.l1d_cache_mpki, 250, 1400)
     end,

@@ -1,6 +1,7 @@
 --- Checks of SPE's records: the instruction, thread, time, address, latency and source of known accesses.
 local common = require("kperf.internal.verify.common")
-local kperf = require("kperf")
+local presence = require("kperf.internal.spe.presence")
+local spe = require("kperf.spe")
 local uv = require("luv")
 local workloads = require("kperf.native.workloads")
 
@@ -8,7 +9,7 @@ local PERIOD = 16384
 
 ---@return table
 local function options()
-  require("kperf.internal.spe.presence").require()
+  presence.require()
   return { event = "arm_spe/jitter=1/u", period = PERIOD }
 end
 
@@ -31,7 +32,7 @@ end
 ---@param expect kperf.Expect
 local function check_chase(expect)
   local began = uv.hrtime()
-  local rows, load, first = common.chase(kperf.spe, options(), common.FAR)
+  local rows, load, first = common.chase(spe.open, options(), common.FAR)
   local loads, expected = rows:where({ ip = load }), 3 * common.STEPS / PERIOD
   expect("records", #rows, math.floor(expected / 3), math.ceil(expected * 3))
   expect("records in the loop", common.share(rows, common.in_loop(load)), 0.8, 1)
@@ -46,7 +47,7 @@ local function check_chase(expect)
   expect("with a link's address", common.share(loads, is_link), 0.99, 1)
   expect("that miss L1", common.share(loads, { l1d_miss = true }), 0.8, 1)
 
-  local near = common.chase(kperf.spe, options(), common.NEAR):where({ ip = load })
+  local near = common.chase(spe.open, options(), common.NEAR):where({ ip = load })
   expect("latency, over that in L1", mean_latency(loads) / mean_latency(near), 2)
   expect("loads in L1 that miss it", common.share(near, { l1d_miss = true }), 0, 0.2)
   if #stating(loads, "source") + #stating(near, "source") > 0 then
@@ -58,7 +59,7 @@ end
 ---@param expect kperf.Expect
 local function check_sharing(expect)
   local line, tids
-  local rows = common.measure(kperf.spe, options(), function()
+  local rows = common.measure(spe.open, options(), function()
     local address, first, second = workloads.share(common.STEPS)
     line, tids = address, { first, second }
   end)

@@ -34,7 +34,11 @@ function M.pmu(unit)
   elseif unit:find("^hisi_") then
     return (unit:gsub(",(.*)", "*_%1*"))
   end
-  local is_named = unit:find("^cpu_") or unit:find("^arm_") or unit:find("^ali_") or unit:find("^imx") or unit:find("^uncore_")
+  local is_named = unit:find("^cpu_")
+    or unit:find("^arm_")
+    or unit:find("^ali_")
+    or unit:find("^imx")
+    or unit:find("^uncore_")
   return PMUS[unit] or is_named and unit or "uncore_" .. unit:lower()
 end
 
@@ -65,7 +69,10 @@ function M.code(entry, is_x86)
   if not is_x86 then
     return event
   end
-  local code = event % 256 + mask % 256 * 2 ^ 8 + math.floor(event / 256) * 2 ^ 32 + math.floor(mask / 256) * 2 ^ 40
+  local code = event % 256
+    + mask % 256 * 2 ^ 8
+    + math.floor(event / 256) * 2 ^ 32
+    + math.floor(mask / 256) * 2 ^ 40
   for _, field in ipairs(FIELDS) do
     code = code + (field[3] and (tonumber(digits(entry, field[1])) or 0) * 2 ^ field[3] or 0)
   end
@@ -83,7 +90,8 @@ function M.with_terms(spec, terms)
   -- A generic event takes no terms.
   local raw = { cycles = "r3c", instructions = "rc0" }
   local pmu, own = spec:match("^(.*)/(.*)/$")
-  return pmu and ("%s/%s,%s/"):format(pmu, raw[own] or own, terms) or ("%s/%s/"):format(raw[spec] or spec, terms)
+  return pmu and ("%s/%s,%s/"):format(pmu, raw[own] or own, terms)
+    or ("%s/%s/"):format(raw[spec] or spec, terms)
 end
 
 ---@param entry table
@@ -95,7 +103,10 @@ function M.spec(entry, is_x86)
     local code = intel.fixed_events[entry.EventName:lower()] or M.code(entry, is_x86)
     local spec = type(code) == "number" and ("r%x"):format(code) or tostring(code)
     local register = digits(entry, "MSRIndex") and digits(entry, "MSRValue")
-    return M.with_terms(pmu and ("%s/%s/"):format(pmu, spec) or spec, register and "config1=" .. register or "")
+    return M.with_terms(
+      pmu and ("%s/%s/"):format(pmu, spec) or spec,
+      register and "config1=" .. register or ""
+    )
   end
   local event = (tonumber(digits(entry, "EventCode")) or 0) + (tonumber(digits(entry, "ExtSel")) or 0) * 256
   local terms = { not entry.ConfigCode and not entry.EventidCode and ("event=0x%x"):format(event) or nil }

@@ -79,13 +79,16 @@ local function event_of(word, scope)
   elseif spec then
     spec = encoding.with_terms(spec, terms)
     -- It may name one instance of the event's PMU.
-    spec = (is_cores or encoding.is_core(pmu)) and spec or pmu .. (spec:match("/.*") or "/" .. spec .. "/")
+    spec = (is_cores or encoding.is_core(pmu)) and spec or pmu .. (spec:match("/.*") or ("/%s/"):format(spec))
   elseif pmu and pmu:find("^armv%d") then
     -- That PMU's name differs between machines.
     local code = tonumber(body:match("^event=(%w+)$"))
     spec = code and ("r%x"):format(code) or ("cpu/%s/"):format(body)
   else
-    return event_spec.modified(pmu and ("%s/%s/"):format(pmu, body) or first == "tsc" and "msr/tsc/" or first, letters)
+    return event_spec.modified(
+      pmu and ("%s/%s/"):format(pmu, body) or first == "tsc" and "msr/tsc/" or first,
+      letters
+    )
   end
   name = pmu and ("%s/%s/"):format(pmu, body) or encoding.with_terms(first, terms)
   return event_spec.modified(name, letters):lower(), event_spec.modified(spec, letters)
@@ -142,7 +145,9 @@ local M = {}
 function M.translate(text, scope)
   local parts, position = {}, 1
   while position <= #text do
-    local part = text:match("^[%d.]+[eE][+-]?%d+", position) or text:match("^#[%w_]+", position) or text:match("^[^%a_\\]", position)
+    local part = text:match("^[%d.]+[eE][+-]?%d+", position)
+      or text:match("^#[%w_]+", position)
+      or text:match("^[^%a_\\]", position)
     if part then
       position = position + #part
       part = part:find("^#.") and literal(part:sub(2):lower(), scope) or part

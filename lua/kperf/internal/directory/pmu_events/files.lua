@@ -27,7 +27,9 @@ function M.is_this_cpu(cpuid)
     return false
   end
   local model = ("%s-%d-%X"):format(core.vendor, core.family, core.model)
-  return native.matches(cpuid, model) or native.matches(cpuid, ("%s-%X"):format(model, tonumber(core.stepping) or 0))
+  return native.matches(cpuid, model)
+    or native.matches(cpuid, ("%s-%X"):format(model, tonumber(core.stepping) or 0))
+    or false
 end
 
 --- This CPU's directory, if `path` is pmu-events or one of the levels above the CPUs'; else `path`.
@@ -65,7 +67,11 @@ function M.in_directory(path)
     end
   end
   if #paths == 0 then
-    errors.raise("not_found", ("cannot read %s: it has no JSON files"):format(cpus_own), "name a file, or the directory of one CPU")
+    errors.raise(
+      "not_found",
+      ("cannot read %s: it has no JSON files"):format(cpus_own),
+      "name a file, or the directory of one CPU"
+    )
   end
   return paths
 end

@@ -32,7 +32,8 @@ local function entries_of(documents)
     for _, given in ipairs(document) do
       local entry = {}
       for key, value in pairs(type(given) == "table" and given or {}) do
-        entry[key] = (type(value) == "string" and value ~= "" or type(value) == "number") and tostring(value) or nil
+        entry[key] = (type(value) == "string" and value ~= "" or type(value) == "number") and tostring(value)
+          or nil
       end
       table.insert(entries, entry)
     end
@@ -51,7 +52,12 @@ local function complete(entry, standard)
   end
   -- Without those files an event is left to sysfs, which names the architecture's. Metrics are in lower case.
   if name and not base and not name:find("%u") then
-    error(('"%s" is defined in arch/arm64/sbsa.json, which is neither given nor in a directory above'):format(name), 0)
+    error(
+      ('"%s" is defined in arch/arm64/sbsa.json, which is neither given nor in a directory above'):format(
+        name
+      ),
+      0
+    )
   end
 end
 
@@ -181,7 +187,7 @@ local function add_metrics(facts, entries, standard, model)
       smt_on = model.terms.smt_on --[[@as integer]],
       find_event = find_event,
       is_metric = is_metric,
-      events = events,
+      events = events --[[@as table<string, string>]],
     })
     local is_node, parent = place_of(entry, is_metric, model)
     local scale, unit = scale_of(entry.ScaleUnit or is_node and "100%" or "")
