@@ -1,5 +1,6 @@
 --- Intel Alder Lake and Raptor Lake, which have a tree for each kind of core. A node's name ends in
 --- its PMU's, as in `retiring@cpu_atom`.
+local linux = require("kperf.cpus.shared.linux")
 local node = require("kperf.cpus.shared.rates").node
 
 --- By PMU: its raw codes, and the nodes of its tree, each with its formula and usual name.
@@ -61,7 +62,7 @@ end
 return {
   matches = { vendor = "GenuineIntel", family = 6, model = { 0x97, 0x9a, 0xb7, 0xba, 0xbf } },
   aliases = { "raptorlake" },
-  require("kperf.cpus.shared.linux").rates,
+  linux.rates,
   -- Those of an efficiency core, which has fewer.
   counters = 6,
   events = events,

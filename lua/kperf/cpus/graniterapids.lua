@@ -1,7 +1,8 @@
 --- Intel Granite Rapids, whose tree and events are, this far down, those of Sapphire Rapids.
+local sapphirerapids = require("kperf.cpus.sapphirerapids")
 
 ---@type kperf.CpuFacts
 return {
   matches = { vendor = "GenuineIntel", family = 6, model = { 0xad, 0xae } },
-  require("kperf.cpus.sapphirerapids"),
+  sapphirerapids,
 }

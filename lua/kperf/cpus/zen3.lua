@@ -1,4 +1,6 @@
 --- AMD Zen 3. It cannot count dispatch slots, so AMD publishes no top-down tree for it.
+local amd = require("kperf.cpus.shared.amd")
+local linux = require("kperf.cpus.shared.linux")
 
 ---@type kperf.CpuFacts
 return {
@@ -8,7 +10,7 @@ return {
     { vendor = "AuthenticAMD", family = 25, model = { min = 0x40, max = 0x5f } },
   },
   aliases = { "milan" },
-  require("kperf.cpus.shared.linux").rates,
-  require("kperf.cpus.shared.linux").cycle_tree,
-  require("kperf.cpus.shared.amd").common,
+  linux.rates,
+  linux.cycle_tree,
+  amd.common,
 }

@@ -116,6 +116,7 @@ local TOOLS = {
     tries = {
       event = { "cs" },
       metrics = { "page_fault_rate" },
+      load = { "absent.json" },
       per = { "thread" },
       ["repeat"] = { "2", shows = "Means of" },
       backend = { "bpf" },
@@ -124,6 +125,7 @@ local TOOLS = {
       json = { shows = '"value":' },
       per_cpu = {},
       per_core = {},
+      per_cluster = {},
       per_socket = {},
       per_node = {},
       per_thread = {},
@@ -234,7 +236,7 @@ local TOOLS = {
     alone = function()
       return {}
     end,
-    tries = { json = {}, only = { "name=sampling" } },
+    tries = { json = {}, only = { "name=sampling" }, verify = {} },
   },
   topdown = {
     made = function()

@@ -26,7 +26,7 @@ local TOOLS = {
   slow = "FILE:FUNCTION --from -F,--hz -o,--output --over --symbols --to -n,--top",
   spe = SPE .. "--branches --by --loads --stores",
   stat = "--backend --csv -e,--event -I,--interval -j,--json -M,--metrics -o,--output -r,--repeat -x,--separator "
-    .. "--per --per-cgroup --per-core --per-cpu --per-node --per-process --per-socket --per-thread",
+    .. "--per --per-cgroup --per-cluster --per-core --per-cpu --per-node --per-process --per-socket --per-thread",
   syscalls = TRACING .. "-e,--names",
   test = "PATH --filter --format",
   top = SAMPLING .. "--by --inclusive -I,--interval --stack -n,--top -w,--window",
