@@ -3,9 +3,9 @@
 //
 // PMU_DRIVER is "VENDOR COUNTERS": intel, icelake (with `slots` and its register of metrics), amd
 // or arm, and the number of general-purpose counters. A second number gives a second kind of core
-// that many: Intel's cpu_atom, or Arm's second PMU. A group cannot span kinds. It writes to standard error the precision of
-// each event that starts to sample, and each event whose copy would fail the target's fork.
-// flags: -shared -fPIC -ldl
+// that many: Intel's cpu_atom, or Arm's second PMU. A group cannot span kinds. It writes to
+// standard error the precision of each event that starts to sample, and each event whose copy would
+// fail the target's fork. flags: -shared -fPIC -ldl
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -144,8 +144,10 @@ static int check(struct group *group, const struct perf_event_attr *attr, bool l
         group->leader_unchecked =
             is("arm") && attr->disabled && !attr->enable_on_exec && group->general > 0;
     }
-    return group->general - group->leader_unchecked > counters_of(group) || group->low > LOW_COUNTERS ? EINVAL
-                                                                                            : 0;
+    return group->general - group->leader_unchecked > counters_of(group) ||
+                   group->low > LOW_COUNTERS
+               ? EINVAL
+               : 0;
 }
 
 // inherit_event repeats the driver's checks, with the forking task's rights and a leader that is

@@ -34,8 +34,8 @@ static void push_findings(lua_State *L, const struct kp_count_plan *plan)
 
 static unsigned check_per(lua_State *L, int index)
 {
-    static const char *const KEYS[] = {"cpu",    "core",    "socket", "node",
-                                       "thread", "process", "cgroup", "cluster", NULL};
+    static const char *const KEYS[] = {"cpu",     "core",   "socket",  "node", "thread",
+                                       "process", "cgroup", "cluster", NULL};
     unsigned per = 0;
     luaL_checktype(L, index, LUA_TTABLE);
     for (int i = 1; i <= (int)lua_objlen(L, index); i++) {

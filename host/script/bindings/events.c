@@ -218,21 +218,11 @@ static int set_root(lua_State *L)
 int kp_bind_events(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
-        {"parse", parse},
-        {"try_open", try_open},
-        {"count_counters", count_counters},
-        {"format", format},
-        {"tracepoints", tracepoints},
-        {"tracepoint_id", tracepoint_id},
-        {"generic", generic},
-        {"vendor", vendor},
-        {"pmus", pmus},
-        {"aliases", aliases},
-        {"matches", matches},
-        {"locate", locate},
-        {"root", root},
-        {"set_root", set_root},
-        {0},
+        {"parse", parse},     {"try_open", try_open},       {"count_counters", count_counters},
+        {"format", format},   {"tracepoints", tracepoints}, {"tracepoint_id", tracepoint_id},
+        {"generic", generic}, {"vendor", vendor},           {"pmus", pmus},
+        {"aliases", aliases}, {"matches", matches},         {"locate", locate},
+        {"root", root},       {"set_root", set_root},       {0},
     };
     luaL_newlib(L, FUNCTIONS);
     return 1;

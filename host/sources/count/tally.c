@@ -200,14 +200,10 @@ static int compare_rows(const void *left, const void *right)
     const struct kp_count_key *a = &((const struct kp_count_row *)left)->key;
     const struct kp_count_key *b = &((const struct kp_count_row *)right)->key;
     const int orders[] = {
-        KP_COMPARE(a->cgroup, b->cgroup),
-        KP_COMPARE(a->pid, b->pid),
-        KP_COMPARE(a->tid, b->tid),
-        KP_COMPARE(a->cpu, b->cpu),
-        KP_COMPARE(a->socket, b->socket),
-        KP_COMPARE(a->node, b->node),
-        KP_COMPARE(a->cluster, b->cluster),
-        KP_COMPARE(a->first_cpu, b->first_cpu),
+        KP_COMPARE(a->cgroup, b->cgroup),   KP_COMPARE(a->pid, b->pid),
+        KP_COMPARE(a->tid, b->tid),         KP_COMPARE(a->cpu, b->cpu),
+        KP_COMPARE(a->socket, b->socket),   KP_COMPARE(a->node, b->node),
+        KP_COMPARE(a->cluster, b->cluster), KP_COMPARE(a->first_cpu, b->first_cpu),
     };
     for (size_t i = 0; i < KP_COUNT(orders); i++) {
         if (orders[i])

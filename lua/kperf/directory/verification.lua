@@ -55,17 +55,14 @@ function M.run()
         measured = measured and measured - measured == 0 and measured or nil
         local passes = measured and measured >= least and measured <= (most or math.huge)
         local result = passes and "pass" or "fail"
-        table.insert(
-          verdicts,
-          {
-            workload = check[1],
-            result = result,
-            detail = name,
-            measured = measured,
-            least = least,
-            most = most,
-          }
-        )
+        table.insert(verdicts, {
+          workload = check[1],
+          result = result,
+          detail = name,
+          measured = measured,
+          least = least,
+          most = most,
+        })
       end)
       if not ok then
         local failure = errors.is(problem) and problem or { cause = tostring(problem) }

@@ -140,7 +140,12 @@ describe("Linux's pmu-events", function()
     end
     local documents = {
       ["sbsa.json"] = {
-        { MetricName = "bound", MetricExpr = "0", ScaleUnit = "1percent of slots", MetricGroup = "TopdownL1" },
+        {
+          MetricName = "bound",
+          MetricExpr = "0",
+          ScaleUnit = "1percent of slots",
+          MetricGroup = "TopdownL1",
+        },
       },
       ["recommended.json"] = { { EventName = "STD", EventCode = "0x8123" } },
       ["vendor/own/sys/mesh.json"] = { mesh("0xd", "(436|43c).*"), mesh("0xe", "43") },
