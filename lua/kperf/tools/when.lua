@@ -50,6 +50,14 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
 local options = tool.options
 local per, keys = tool:per()
 
+-- The default interval gives way to that of a recording which cannot be added up to it.
+if tool.recording and not tool.given.every then
+  local stored = kperf.count({ target = kperf.open(tool.recording.path) })
+  local every = stored:stats().every
+  stored:close()
+  options.every = every and kperf.ns(options.every) % kperf.ns(every) ~= 0 and every or options.every
+end
+
 local expression = expressions.compile(options.condition)
 local keep = kperf.ns(options.before) > 0 and options.before or nil
 local watch = kperf.count({
@@ -64,7 +72,7 @@ local kinds, record, columns = {}, {}, { next(tool.only) and watch:peek():head(0
 for _, kind in ipairs(options.record) do
   if kind ~= "none" and not record[kind] then
     local open = kperf.trace[kind] or kperf[kind]
-    local stack = kind ~= "spe" or nil
+    local stack = (kind == "sample" or kind ~= "spe" and not tool.recording) or nil
     record[kind] = open({
       keep = keep,
       paused = not keep,

@@ -64,6 +64,14 @@ describe("an older file where rows are to be streamed", function()
       assert.is_true(#kperf.open(path):table() > 0)
     end)
   end
+
+  it("is kept from other saves meanwhile", function()
+    local path, rows = support.write(support.scratch() .. "/run.db", "older"), kperf.table({ { n = 1 } })
+    local source = kperf.count({ target = kperf.launch({ "true" }), events = { "faults" } }):record(path)
+    support.raises("usage", "being recorded", rows.save, rows, path)
+    source:collect()
+    assert.same({ "count" }, kperf.open(path):names())
+  end)
 end)
 
 describe("-d", function()

@@ -25,6 +25,11 @@ local uv = require("luv")
 ---@field append fun(self: kperf.Stream, name: string, t: kperf.Table, totals: table<string, any>)
 ---@field close fun(self: kperf.Stream)
 
+--- A stream that has yet to replace the file at its path. Call one of these, once.
+---@class kperf.PlannedStream
+---@field start fun(): kperf.Stream
+---@field cancel fun()
+
 local M = {}
 
 --- The files that are being streamed to, by their identity.
@@ -245,13 +250,11 @@ local function sync(path)
   end
 end
 
---- Starts a file that Tables are appended to. Until it is closed, nothing is saved in its place.
----@param path any
+---@param path string
+---@param release fun() gives the path up
 ---@return kperf.Stream
-function M.stream(path)
-  require_ability(path, "streams", 'cannot record to "%s": its format is written all at once')
-  refuse_if_streaming(path)
-  local release, replaces = reserve(path), M.identity(path) ~= nil
+local function start_stream(path, release)
+  local replaces = M.identity(path) ~= nil
   local ok, stream = pcall(formats.writer(format_of(path)).stream, path)
   if not ok then
     release()
@@ -273,6 +276,35 @@ function M.stream(path)
       end
     end,
   }
+end
+
+--- Raises what streaming to `path` would, and keeps all other saves from it. An older file stays as
+--- it is until the stream starts.
+---@param path any
+---@return kperf.PlannedStream
+function M.plan_stream(path)
+  require_ability(path, "streams", 'cannot record to "%s": its format is written all at once')
+  refuse_if_streaming(path)
+  M.check(path)
+  local release, older = reserve(path), M.identity(path) or path
+  streaming[older] = true
+  return {
+    start = function()
+      streaming[older] = nil
+      return start_stream(path, release)
+    end,
+    cancel = function()
+      streaming[older] = nil
+      release()
+    end,
+  }
+end
+
+--- Starts a file that Tables are appended to. Until it is closed, nothing is saved in its place.
+---@param path any
+---@return kperf.Stream
+function M.stream(path)
+  return M.plan_stream(path).start()
 end
 
 return M

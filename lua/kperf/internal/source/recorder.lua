@@ -24,7 +24,7 @@ Recorder.__index = Recorder
 
 ---@class kperf.RecordedFile
 ---@field key string
----@field planned { start: (fun(): kperf.Stream), cancel: fun() }
+---@field planned kperf.PlannedStream
 ---@field writer? kperf.Stream from the first write on
 ---@field names table<string, true> of the sources that have written to it
 ---@field users integer
@@ -119,19 +119,6 @@ local function read_back(path)
   return list
 end
 
----@param path string
----@return { start: (fun(): kperf.Stream), cancel: fun() }
-local function plan_stream(path)
-  export.check(path)
-  local stream = not export.streams(path) and export.stream(path)
-  return {
-    start = function()
-      return stream or export.stream(path)
-    end,
-    cancel = function() end,
-  }
-end
-
 --- Starts the file anew, with the rows of the sources that have ended, unless `name` is one of them.
 ---@param path string
 ---@param key string
@@ -141,7 +128,7 @@ local function start_file(path, key, name)
   local last = finished[key]
   local goes_on = last and not last.names[name] and last.identity and last.identity == export.identity(path)
   local tables = goes_on and read_back(path) or {}
-  local file = { key = key, planned = plan_stream(path), names = goes_on and last.names or {}, users = 0 }
+  local file = { key = key, planned = export.plan_stream(path), names = goes_on and last.names or {}, users = 0 }
   file.failed = Latch.new()
   if not export.identity(path) then
     writer_of(file)
