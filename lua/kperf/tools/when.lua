@@ -14,9 +14,9 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
   shared = "per only top output source symbols",
   options = {
-    condition = { position = 1, required = true, help = "In quotes, as in 'ipc < 0.7'." },
+    condition = { position = 1, required = true, help = "The condition, in quotes, as in 'ipc < 0.7'." },
     every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
-    hold = { type = "duration", default = "0s", help = "For how long it must hold." },
+    hold = { type = "duration", default = "0s", help = "For how long the condition must hold." },
     cooldown = {
       type = "duration",
       default = "1s",

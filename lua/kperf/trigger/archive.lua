@@ -3,13 +3,13 @@ local check = require("kperf.check")
 local directories = require("kperf.internal.export.directory")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
-local list_folder = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.folder")
 local uv = require("luv")
 
 ---@class kperf.Archive
 ---@field directory? string if its captures are Parquet files in one
 ---@field package stem? string
----@field package ending? string
+---@field package extension? string
 ---@field package most integer
 ---@field package number integer of the last file
 ---@field package written string[][] the files of each capture, oldest first
@@ -18,7 +18,7 @@ Archive.__index = Archive
 
 local M = {}
 
---- Files are named as `path` with a number before the ending: drop-1.db for "drop.db". The numbers
+--- Files are named as `path` with a number before the extension: drop-1.db for "drop.db". The numbers
 --- go on from those of files that are there already, which are never replaced or removed.
 --- A `path` that is a directory gets Parquet files, through `add_tables`.
 ---@param path string
@@ -30,19 +30,19 @@ function M.open(path, most)
   if export.is_directory(path) then
     return setmetatable({ directory = path, most = most, number = 0, written = {} }, Archive)
   end
-  local ending = path:match("%.[pP][bB]%.[gG][zZ]$") or path:match("%.[^./]*$")
-  local stem = path:sub(1, -#ending - 1) .. "-"
+  local extension = path:match("%.[pP][bB]%.[gG][zZ]$") or path:match("%.[^./]*$")
+  local stem = path:sub(1, -#extension - 1) .. "-"
   local folder, prefix = stem:match("^(.-)([^/]*)$")
-  local names, problem = list_folder(folder .. ".")
+  local names, problem = list_directory(folder .. ".")
   if problem then
-    errors.raise("system", "cannot list the captures of earlier runs: " .. problem, "choose another folder")
+    errors.raise("system", "cannot list the captures of earlier runs: " .. problem, "choose another directory")
   end
   local number = 0
   for _, name in ipairs(names) do
     local digits = name:sub(1, #prefix) == prefix and name:match("^(%d+)%.", #prefix + 1)
     number = math.max(number, digits and #digits < 15 and tonumber(digits) or 0)
   end
-  return setmetatable({ stem = stem, ending = ending, most = most, number = number, written = {} }, Archive)
+  return setmetatable({ stem = stem, extension = extension, most = most, number = number, written = {} }, Archive)
 end
 
 ---@param archive kperf.Archive
@@ -59,7 +59,7 @@ end
 ---@return string path
 function Archive:add(save)
   self.number = self.number + 1
-  local path = ("%s%d%s"):format(self.stem, self.number, self.ending)
+  local path = ("%s%d%s"):format(self.stem, self.number, self.extension)
   save(path)
   remember(self, { path })
   return path

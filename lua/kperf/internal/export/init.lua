@@ -45,7 +45,7 @@ function M.is_directory(path)
     or not formats.by_extension(path) and (uv.fs_stat(path) or {}).type == "directory"
 end
 
---- What tells the file at `path` from all others, however its path is spelt; nil if there is none.
+--- What tells the file at `path` from all others, however its path is written; nil if there is none.
 ---@param path string
 ---@return string?
 function M.identity(path)
@@ -65,7 +65,7 @@ end
 ---@type table<string, kperf.Reservation>
 local reserved = {}
 
---- One string for all the ways to spell a path.
+--- One string for all the ways to write a path.
 ---@param path string
 ---@return string
 function M.full_path(path)
@@ -102,7 +102,7 @@ local function format_of(path)
     local remedy = "end its name in one of " .. table.concat(extensions, ", ")
     errors.raise(
       "usage",
-      ('cannot save "%s": its ending names no format'):format(path),
+      ('cannot save "%s": its extension names no format'):format(path),
       nearest and ('did you mean "%s"? Else %s'):format(nearest, remedy) or remedy
     )
   end

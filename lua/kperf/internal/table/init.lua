@@ -231,7 +231,7 @@ function Table:join(other, keys, options)
   return require("kperf.internal.table.reshape").join(self, other, keys, options)
 end
 
---- The text that `print` writes, though without colour and at full width unless told.
+--- The text that `print` writes, though without colour and at full width by default.
 ---@param options? kperf.PrintOptions
 ---@return string
 function Table:format(options)
@@ -247,7 +247,7 @@ function Table:print(options)
   require("kperf.internal.table.layout").print(self, options)
 end
 
---- Writes a file in the format of its ending: .csv, .json, .folded, .svg (a flame graph), .html,
+--- Writes a file in the format of its extension: .csv, .json, .folded, .svg (a flame graph), .html,
 --- .pb.gz (pprof), .pftrace (Perfetto), .db (SQLite), .data (perf), .parquet, .fdata (BOLT) or .prof (clang).
 --- A directory gets a new Parquet file.
 --- If that fails, an older file stays as it was.
