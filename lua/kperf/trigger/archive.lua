@@ -35,14 +35,21 @@ function M.open(path, most)
   local folder, prefix = stem:match("^(.-)([^/]*)$")
   local names, problem = list_directory(folder .. ".")
   if problem then
-    errors.raise("system", "cannot list the captures of earlier runs: " .. problem, "choose another directory")
+    errors.raise(
+      "system",
+      "cannot list the captures of earlier runs: " .. problem,
+      "choose another directory"
+    )
   end
   local number = 0
   for _, name in ipairs(names) do
     local digits = name:sub(1, #prefix) == prefix and name:match("^(%d+)%.", #prefix + 1)
     number = math.max(number, digits and #digits < 15 and tonumber(digits) or 0)
   end
-  return setmetatable({ stem = stem, extension = extension, most = most, number = number, written = {} }, Archive)
+  return setmetatable(
+    { stem = stem, extension = extension, most = most, number = number, written = {} },
+    Archive
+  )
 end
 
 ---@param archive kperf.Archive

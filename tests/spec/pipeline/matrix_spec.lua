@@ -244,5 +244,8 @@ it("`when` takes the interval of a recording that its default does not fit", fun
   support.output({ support.binary, "stat", "-e", "faults", "-I", "25ms", "-o", path, "--", kinds.WORKLOAD })
   local words = { "when", "faults > 0", "--record", "none", "-i", path }
   assert.matches("^hit 1 ", support.kperf(words).stdout)
-  assert.matches("cannot be shown every 10ms", support.kperf(support.prefixed(words, { "--every", "10ms" })).stderr)
+  assert.matches(
+    "cannot be shown every 10ms",
+    support.kperf(support.prefixed(words, { "--every", "10ms" })).stderr
+  )
 end)

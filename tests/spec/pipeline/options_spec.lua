@@ -192,6 +192,7 @@ local SOURCES = {
     tries = with_common({
       event = { "context-switches", "event" },
       hz = { 10 },
+      branch_filter = { "any_call", "columns" },
       backend = { "bpf", "backend" },
       period = { 1000, "dozens" },
       stack = { "fp", "columns" },

@@ -128,7 +128,8 @@ local function start_file(path, key, name)
   local last = finished[key]
   local goes_on = last and not last.names[name] and last.identity and last.identity == export.identity(path)
   local tables = goes_on and read_back(path) or {}
-  local file = { key = key, planned = export.plan_stream(path), names = goes_on and last.names or {}, users = 0 }
+  local file =
+    { key = key, planned = export.plan_stream(path), names = goes_on and last.names or {}, users = 0 }
   file.failed = Latch.new()
   if not export.identity(path) then
     writer_of(file)
