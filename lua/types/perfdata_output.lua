@@ -11,7 +11,7 @@ function Output:samples(t) end
 ---@param count integer of samples that were lost since the last call
 function Output:lost(count) end
 
---- Stores `hostname`, `kernel`, `version`, `arch`, `cpu`, `cpuid` and `wall_offset`.
+--- Stores `hostname`, `kernel`, `version`, `arch`, `cpu`, `cpuid`, `nodes` and `wall_offset`.
 ---@param info table<string, any>
 function Output:describe(info) end
 

@@ -44,7 +44,7 @@ void kp_append_padded(struct kp_buffer *buffer, const void *bytes, size_t size, 
     kp_buffer_append(buffer, ZEROS, -size % alignment);
 }
 
-static void append_sized_text(struct kp_buffer *buffer, const char *text)
+void kp_append_sized_text(struct kp_buffer *buffer, const char *text)
 {
     size_t size = strlen(text) + 1;
     KP_APPEND(buffer, uint32_t, (uint32_t)(size + -size % TEXT_ALIGNMENT));
@@ -175,7 +175,7 @@ void kp_writer_feature(struct kp_writer *writer, enum kp_feature feature, struct
 void kp_writer_feature_text(struct kp_writer *writer, enum kp_feature feature, const char *text)
 {
     writer->features[feature].size = 0;
-    append_sized_text(&writer->features[feature], text);
+    kp_append_sized_text(&writer->features[feature], text);
 }
 
 void kp_writer_span(struct kp_writer *writer, uint64_t first_ns, uint64_t last_ns)
@@ -229,7 +229,7 @@ static size_t write_events(struct kp_writer *writer)
         KP_APPEND(&ids, uint64_t, FIRST_ID + i);
         kp_buffer_append(names, &event->attr, ATTR_BYTES);
         KP_APPEND(names, uint32_t, 1);
-        append_sized_text(names, event->name);
+        kp_append_sized_text(names, event->name);
         KP_APPEND(names, uint64_t, FIRST_ID + i);
     }
     write_at(writer, sizeof(writer->header), ids.bytes, ids.size);

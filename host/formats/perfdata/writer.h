@@ -47,6 +47,9 @@ void kp_writer_bytes(struct kp_writer *writer, const void *bytes, size_t size);
 // Where in the file the next record will be.
 uint64_t kp_writer_offset(const struct kp_writer *writer);
 
+// A string as sections have it: its padded size, then its bytes.
+void kp_append_sized_text(struct kp_buffer *buffer, const char *text);
+
 // These set or replace a section. Those of events and build ids are the writer's own.
 void kp_writer_feature(struct kp_writer *writer, enum kp_feature feature, struct kp_bytes bytes);
 void kp_writer_feature_text(struct kp_writer *writer, enum kp_feature feature, const char *text);

@@ -2,6 +2,7 @@
 #include "base/scan.h"
 #include "formats/perfdata/events.h"
 #include "formats/perfdata/features.h"
+#include "formats/perfdata/numa.h"
 #include "formats/perfdata/open.h"
 #include "formats/perfdata/samples.h"
 #include "perf/branches/filter.h"
@@ -167,6 +168,8 @@ static int recording_info(lua_State *L)
     kp_lua_set_boolean(L, "truncated", file->is_cut);
     set_numbers(L, file);
     set_command(L, file);
+    KP_AUTO_FREE char *nodes = kp_perfdata_nodes(file);
+    kp_lua_set_text(L, "nodes", nodes);
     return 1;
 }
 

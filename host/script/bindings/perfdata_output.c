@@ -1,5 +1,6 @@
 // Writing perf.data.
 #include "formats/output.h"
+#include "formats/perfdata/numa.h"
 #include "formats/perfdata/sample_writer.h"
 #include "script/perfdata_box.h"
 #include "script/table_box.h"
@@ -61,6 +62,9 @@ static int output_describe(lua_State *L)
         if (text)
             kp_writer_feature_text(writer, (enum kp_feature)i, text);
     }
+    const char *nodes = kp_lua_get_text(L, 2, "nodes");
+    if (nodes)
+        kp_writer_nodes(writer, nodes);
     double offset = kp_lua_get_number(L, 2, "wall_offset", NAN);
     // A version and the clock's id; then one moment by the wall clock, and by that one.
     uint64_t clock[] = {(uint64_t)CLOCK_MONOTONIC << 32 | 1, 0, 0};

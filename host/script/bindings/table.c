@@ -1,5 +1,6 @@
 // Looking into Tables, and choosing their rows.
 #include "script/table_box.h"
+#include "table/nodes.h"
 #include "table/packed.h"
 
 static int metatable(lua_State *L)
@@ -31,6 +32,8 @@ static int names(lua_State *L)
         for (const char *const *name = kp_field_derived_names(field); *name; name++)
             append_text(L, 3, *name);
     }
+    if (kp_nodes_source(table))
+        append_text(L, 3, "node");
     return 2;
 }
 

@@ -38,6 +38,17 @@ function M.count_cpus(list)
   return count
 end
 
+--- The CPUs of each NUMA node, as the statistic `nodes` has them: "0:0-3 1:4-7".
+---@return string
+function M.nodes()
+  local entries = {}
+  for _, name in ipairs(M.list("/sys/devices/system/node")) do
+    local cpus = name:find("^node%d+$") and M.read(("/sys/devices/system/node/%s/cpulist"):format(name))
+    entries[#entries + 1] = cpus and cpus ~= "" and name:sub(#"node" + 1) .. ":" .. cpus or nil
+  end
+  return entries[1] and table.concat(entries, " ") or "0:" .. (M.read("/sys/devices/system/cpu/online") or "")
+end
+
 --- How many different values the CPUs have in a file of their topology, such as "physical_package_id".
 ---@param file string
 ---@return integer

@@ -86,6 +86,7 @@ end
 ---@param lost any so far
 local function write(stream, name, t, lost)
   describe(stream, t)
+  stream.output:describe({ nodes = require("kperf.native.table").stats(t).nodes })
   write_rows(stream, t)
   if type(lost) == "number" and lost > (stream.lost[name] or 0) then
     stream.output:lost(lost - (stream.lost[name] or 0))
