@@ -253,9 +253,7 @@ static void run(struct kp_machine *machine, const struct instruction *in)
 {
     struct kp_value *registers = machine->registers;
     unsigned opcode = in->opcode, named = DWARF_NUMBERS[(opcode & 7) | (in->rex & 1) << 3];
-    if (in->map > 0) {
-        run_clobber(machine, in);
-    } else if ((opcode & 0xf8) == 0x50) {
+    if ((opcode & 0xf8) == 0x50) {
         push(machine, registers[named]);
     } else if ((opcode & 0xf8) == 0x58) {
         registers[named] = pop(machine);
@@ -289,8 +287,10 @@ static struct kp_executed execute(struct kp_machine *machine, const uint8_t *byt
     bool is_valid = decode(&code, &in);
     uint8_t size = (uint8_t)(code.overrun ? 1 : code.at - (const char *)bytes);
     enum kp_control control = is_valid ? control_of(&in) : KP_CONTROL_STOP;
-    if (control == KP_CONTROL_NEXT && !in.is_vector && in.map < 2)
+    if (control == KP_CONTROL_NEXT && !in.is_vector && in.map == 0)
         run(machine, &in);
+    else if (control == KP_CONTROL_NEXT && !in.is_vector && in.map == 1)
+        run_clobber(machine, &in);
     bool is_direct = control == KP_CONTROL_BRANCH || control == KP_CONTROL_JUMP ||
                      (control == KP_CONTROL_CALL && in.opcode == 0xe8);
     return (struct kp_executed){control, size, is_direct, is_direct ? size + in.immediate : 0};
