@@ -41,12 +41,6 @@ local MAIN = "^_start;[^;]+;[^;]+;main;"
 describe("a stack without CFI #guest", function()
   local program = support.workload("odd_frames")
 
-  it("is right at every instruction of a whole program", function()
-    local stepping = support.build .. "/unit/unwind_stepping"
-    -- One instruction of a realigned frame is about to store what its epilogue will load.
-    assert.matches(" 0 wrong", support.output({ stepping, support.workload("stack_shapes_bare"), "1" }))
-  end)
-
   it("is whole through assembly that uses the frame pointer for data", function()
     assert_stacks(start({ program, "saving" }):collect(), "leaf", MAIN .. "saving;leaf;$")
   end)

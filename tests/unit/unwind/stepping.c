@@ -1,6 +1,5 @@
 // Single-steps a program, and at every instruction compares the unwound stack with the calls and
-// returns that were seen to happen. Given a path, it steps that build of stack_shapes; given a
-// number too, it lets that many stacks be cut.
+// returns that were seen to happen. Given a path, it steps that build of stack_shapes.
 #include "base/vec.h"
 #include "process/maps.h"
 #include "symbol/loader/modules.h"
@@ -315,12 +314,22 @@ int main(int argc, char **argv)
     *strrchr(self, '/') = '\0';
     KP_AUTO_FREE char *prebuilt = kp_format("%s/../workloads/stack_shapes", self);
     program = argc > 1 ? argv[1] : prebuilt;
-    may_be_cut = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
 
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(is_right_from_the_first_instruction, start, finish),
         cmocka_unit_test_setup_teardown(is_right_at_every_instruction_of_main, start, finish),
         cmocka_unit_test_setup_teardown(is_whole_in_the_middle_of_a_push, start, finish),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    if (argc > 1)
+        return failed;
+
+    // Without CFI, one instruction of a realigned frame is about to store what its epilogue loads.
+    KP_AUTO_FREE char *bare = kp_format("%s_bare", prebuilt);
+    program = bare;
+    may_be_cut = 1;
+    const struct CMUnitTest without_cfi[] = {
+        cmocka_unit_test_setup_teardown(is_right_at_every_instruction_of_main, start, finish),
+    };
+    return failed + cmocka_run_group_tests(without_cfi, NULL, NULL);
 }
