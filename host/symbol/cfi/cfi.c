@@ -84,6 +84,18 @@ static bool find_entry(struct kp_cfi *cfi, uint64_t vaddr, struct kp_fde *fde)
     return kp_cfi_table_find(cfi->debug_frame, vaddr, fde);
 }
 
+// glibc's _dl_runtime_resolve tells only after its first instruction, a landing pad, that arm64's
+// PLT has saved the link register above its frame. If so, this replaces the first row by that one.
+static void fix_landing_pad(const struct kp_fde *fde, struct kp_cfi_row *first)
+{
+    struct kp_cfi_row second;
+    uint64_t end, number = fde->cie.return_register;
+    if (number < KP_CFI_REGISTERS && kp_cfi_run(fde, fde->start + 4, &second, &end) &&
+        second.cells[number].kind == KP_CFI_SUM && second.cells[number].stored &&
+        second.cells[number].offset == 8 && second.cells[KP_CFI_CFA].offset == 0)
+        *first = second;
+}
+
 // Sets `length` to the number of bytes from `offset` on that have the same rules.
 static const struct kp_cfi_rules *read_rules(struct kp_cfi *cfi, uint64_t offset, uint64_t *length)
 {
@@ -94,6 +106,8 @@ static const struct kp_cfi_rules *read_rules(struct kp_cfi *cfi, uint64_t offset
     if (!kp_module_vaddr(cfi->module, offset, &vaddr) || !find_entry(cfi, vaddr, &fde) ||
         !kp_cfi_run(&fde, vaddr, &row, &end))
         return NULL;
+    if (cfi->machine == EM_AARCH64 && vaddr == fde.start)
+        fix_landing_pad(&fde, &row);
     if (end > vaddr)
         *length = end - vaddr;
     return kp_cfi_decode(&cfi->pool, &fde.cie, &row, cfi->machine);

@@ -94,10 +94,10 @@ static bool read_entry(const struct kp_cfi_table *table, uint64_t position, size
     if (length < id_size || length > UINT64_MAX - position ||
         !copy(table, position, bytes->items, size))
         return false;
-    *entry = (struct entry){.bias = position - (uintptr_t)bytes->items,
+    *entry = (struct entry){.body = kp_scan_of((struct kp_bytes){bytes->items, size}),
+                            .bias = position - (uintptr_t)bytes->items,
                             .next = position + length,
                             .is_whole = size == length};
-    entry->body = kp_scan_of((struct kp_bytes){bytes->items, size});
     uint64_t id = kp_scan_number(&entry->body, id_size);
     entry->is_cie = id == (table->is_debug_frame ? UINT64_MAX >> (64 - 8 * id_size) : 0);
     entry->cie = table->is_debug_frame ? id : position - id;
@@ -292,7 +292,7 @@ bool kp_cfi_table_find(struct kp_cfi_table *table, uint64_t vaddr, struct kp_fde
     struct entry entry;
     if (!search(table, vaddr, &position) ||
         !read_entry(table, position, KP_CFI_MAX_FDE_BYTES, &table->fde_bytes, &entry) ||
-        !entry.is_whole || !read_range(table, &entry, fde))
+        !entry.is_whole || !read_range(table, &entry, fde) || !entry.body.at)
         return false;
     kp_scan_part(&entry.body, fde->cie.has_augmentation ? kp_scan_uleb(&entry.body) : 0);
     fde->instructions = entry.body;
