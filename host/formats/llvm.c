@@ -152,8 +152,9 @@ static void append_children(struct kp_output *output, const struct tree *tree, u
                 kp_buffer_printf(out, ".%" PRIu32, (uint32_t)node->key.site);
             kp_buffer_append_text(out, ": ");
         }
+        // A line ran at least as often as it called. llvm-profgen leaves inlined ones as they are.
         if (node->key.kind == LINE)
-            kp_buffer_printf(out, "%" PRIu64, KP_MAX(node->count, node->calls));
+            kp_buffer_printf(out, "%" PRIu64, KP_MAX(node->count, depth == 1 ? node->calls : 0));
         else
             append_name(out, tree, node);
         if (!parent)

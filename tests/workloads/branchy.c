@@ -63,6 +63,11 @@ int main(int argc, char **argv)
     qsort(values, COUNT, sizeof(*values), compare);
     for (int turn = 0; turn < TURNS * argc; turn++)
         state += step(state, values[turn % COUNT]) + collatz(values[(turn + 1) % COUNT]);
+    // This call returns to an instruction that is also jumped to.
+    for (unsigned i = 0; i < COUNT; i++) {
+        if (values[i] % 3 == 0)
+            qsort(values, i % 2, sizeof(*values), compare);
+    }
     raise(SIGWINCH);
     printf("%u\n", state);
     return 0;

@@ -161,8 +161,9 @@ static struct kp_edge_end end_at(struct builder *builder, struct kp_dictionary *
     return (struct kp_edge_end){known->pointer, known->pointer ? vaddr : 0};
 }
 
+// One that begins after a call, and was entered from another function, is where that call returned.
 static void add_run(struct kp_profiled_function *function, size_t first, size_t last,
-                    uint64_t count)
+                    uint64_t count, bool is_from_outside)
 {
     if (first > last || last >= function->instructions.count)
         return;
@@ -171,19 +172,21 @@ static void add_run(struct kp_profiled_function *function, size_t first, size_t 
         if (flow == KP_FLOW_JUMP || flow == KP_FLOW_RETURN)
             return;
     }
+    if (is_from_outside && first && function->instructions.items[first - 1].flow == KP_FLOW_CALL)
+        function->counts[first - 1].fall_throughs += count;
     for (size_t i = first; i <= last; i++) {
         function->counts[i].runs += count;
         function->counts[i].fall_throughs += i < last ? count : 0;
     }
 }
 
-static void add_run_from(struct kp_edge_end start, uint64_t count)
+static void add_run_from(struct kp_edge_end start, uint64_t count, bool is_from_outside)
 {
     const kp_instructions *all = &start.function->instructions;
     size_t first = kp_profiled_function_find(start.function, start.vaddr), last = first;
     while (last + 1 < all->count && all->items[last].flow == KP_FLOW_NEXT)
         last++;
-    add_run(start.function, first, last, count);
+    add_run(start.function, first, last, count, is_from_outside);
 }
 
 static void add_edge(struct builder *builder, struct kp_edge edge)
@@ -206,7 +209,7 @@ static void add_tally(struct builder *builder, const struct kp_branch_tally *tal
     if (from.function || to.function)
         add_edge(builder, (struct kp_edge){from, to, tally->count, tally->mispredicted});
     if (builder->reader.is_spe && to.function)
-        add_run_from(to, tally->count);
+        add_run_from(to, tally->count, from.function != to.function);
     struct kp_profiled_function *function = from.function;
     if (!function) {
         builder->profile->without_code += tally->count;
@@ -214,8 +217,11 @@ static void add_tally(struct builder *builder, const struct kp_branch_tally *tal
     }
     size_t source = kp_profiled_function_find(function, from.vaddr);
     uint64_t start = from.vaddr - (branch->from.ip - branch->previous_target);
+    uint64_t entered_from = from.vaddr - (branch->from.ip - branch->previous_source);
     if (branch->previous_target)
-        add_run(function, kp_profiled_function_find(function, start), source, tally->count);
+        add_run(function, kp_profiled_function_find(function, start), source, tally->count,
+                branch->previous_source &&
+                    entered_from - function->symbol->start >= function->symbol->size);
     // The code alone does not say where a jump through a table goes.
     if (to.function == function && source < function->instructions.count &&
         function->instructions.items[source].flow == KP_FLOW_JUMP)

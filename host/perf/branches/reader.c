@@ -91,8 +91,11 @@ static void read_records(struct kp_branch_reader *reader, size_t row)
         struct kp_stack_node to = kp_stacks_node(stacks, id);
         struct kp_stack_node from = kp_stacks_node(stacks, to.caller);
         struct perf_branch_entry record = kp_branch_flags_next(&flags, from.ip, to.ip);
-        if (reader->unread.count)
-            reader->unread.items[reader->unread.count - 1].previous_target = to.ip;
+        if (reader->unread.count) {
+            struct kp_branch *later = &reader->unread.items[reader->unread.count - 1];
+            later->previous_target = to.ip;
+            later->previous_source = from.ip;
+        }
         struct kp_branch branch = {
             row, from, to, .taken = true, .cycles = record.cycles, .type = type_of_record(&record)};
         branch.mispredicted = record.mispred     ? KP_ANSWER_YES
@@ -134,6 +137,8 @@ static void read_row(struct kp_branch_reader *reader, size_t row)
         branch.type = type_of_operation(reader->op_raw->int32s[row]);
     if (has(reader->previous_target, row))
         branch.previous_target = reader->previous_target->uint64s[row];
+    if (branch.previous_target && row > 0 && reader->to->uint64s[row - 1] == branch.previous_target)
+        branch.previous_source = reader->from->uint64s[row - 1];
     if (has(reader->taken, row))
         branch.taken = reader->taken->bools[row];
     if (has(reader->cycles, row))
@@ -155,13 +160,15 @@ const struct kp_branch *kp_branch_reader_next(struct kp_branch_reader *reader)
 }
 
 kp_branch_tallies kp_branch_reader_tally(struct kp_branch_reader *reader,
-                                         const struct kp_column *counts, bool by_previous_target)
+                                         const struct kp_column *counts, bool by_previous)
 {
     kp_branch_tallies tallies = {0};
     KP_CLEANUP(kp_encoder_free) struct kp_encoder encoder = {.key_words = 4};
     for (const struct kp_branch *branch; (branch = kp_branch_reader_next(reader));) {
+        // The record before matters only if it is near, so half of each address tells it apart.
+        uint64_t previous = branch->previous_source << 32 | (uint32_t)branch->previous_target;
         const uint64_t key[] = {branch->from.ip, branch->to.ip,
-                                by_previous_target ? branch->previous_target : 0,
+                                by_previous ? previous : 0,
                                 (uint64_t)branch->from.location << 32 | branch->to.location};
         uint32_t code = kp_encoder_code(&encoder, key);
         if (code >= tallies.count)

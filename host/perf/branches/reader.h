@@ -11,6 +11,7 @@ struct kp_branch {
     struct kp_stack_node from; // an address and its location; `caller` means nothing
     struct kp_stack_node to;
     uint64_t previous_target; // of the record before it in its sample, or 0
+    uint64_t previous_source; // likewise
     enum kp_answer mispredicted;
     bool taken;
     uint32_t cycles;  // since the record before it, or 0

@@ -57,7 +57,10 @@ describe("a single-stepped program", function()
   end)
 
   it("has llvm-profgen's profile", function()
-    local script = perfdata.perf({ "script", "-i", recording, "-F", "ip,brstack", "--show-mmap-events" })
+    -- Here a call that begins a sample is counted, while the line that it is on is not.
+    local apart = branches.recording(run)
+    perfdata.load(apart):save(directory .. "/apart.prof")
+    local script = perfdata.perf({ "script", "-i", apart, "-F", "ip,brstack", "--show-mmap-events" })
     local theirs = directory .. "/their.prof"
     support.output({
       LLVM .. "llvm-profgen",
@@ -67,7 +70,7 @@ describe("a single-stepped program", function()
       "--output=" .. theirs,
     })
     assert.matches("%d%.%d+: collatz:", support.read(theirs))
-    assert.equal(in_llvms_order(theirs), in_llvms_order(directory .. "/our.prof"))
+    assert.equal(in_llvms_order(theirs), in_llvms_order(directory .. "/apart.prof"))
   end)
 
   it("runs as before once llvm-bolt has used our profile", function()
