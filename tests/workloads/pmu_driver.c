@@ -124,11 +124,24 @@ static int check_ibs(const struct perf_event_attr *attr)
     return excludes || !has_period ? EINVAL : 0;
 }
 
+// intel_pmu_setup_sw_lbr_filter takes a call stack only by itself, amd_brs_setup_filter takes only
+// `any`, and an Arm PMU without BRBE refuses all.
+static bool records_branches(const struct perf_event_attr *attr)
+{
+    __u64 kinds = attr->branch_sample_type & ~(__u64)PERF_SAMPLE_BRANCH_PLM_ALL;
+    if (is("amd"))
+        return kinds == PERF_SAMPLE_BRANCH_ANY;
+    bool is_call_stack = kinds & PERF_SAMPLE_BRANCH_CALL_STACK;
+    return !is("arm") && kinds && !(is_call_stack && kinds & (PERF_SAMPLE_BRANCH_CALL_STACK - 1));
+}
+
 // Adds the event to the group, and returns the driver's error or 0.
 static int check(struct group *group, const struct perf_event_attr *attr, bool leads)
 {
     if (attr->precise_ip && is("amd"))
         return check_ibs(attr);
+    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK && !records_branches(attr))
+        return EOPNOTSUPP;
     // x86_pmu_hw_config and intel_pmu_hw_config.
     if (attr->precise_ip && !is("arm") && !attr->sample_period)
         return EINVAL;
@@ -160,6 +173,8 @@ static void report(const struct group *group, const struct perf_event_attr *attr
         fprintf(stderr, "pmu_driver: %#llx would fail a fork\n", attr->config);
     if (attr->sample_period && attr->use_clockid)
         fprintf(stderr, "pmu_driver: precision %d\n", (int)attr->precise_ip);
+    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
+        fprintf(stderr, "pmu_driver: branches %#llx\n", attr->branch_sample_type);
 }
 
 long syscall(long number, ...);
@@ -200,6 +215,8 @@ long syscall(long number, ...)
         opened.type = PERF_TYPE_SOFTWARE;
         opened.config = (int)words[1] < 0 ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_TASK_CLOCK;
         opened.config1 = opened.config2 = opened.precise_ip = 0;
+        // A clock has no branches, so a source that wants them can be opened but not read.
+        opened.sample_type &= ~(__u64)PERF_SAMPLE_BRANCH_STACK;
         attr = &opened;
     }
     long fd = next(number, attr, words[1], words[2], words[3], words[4]);

@@ -167,8 +167,7 @@ kp_branch_tallies kp_branch_reader_tally(struct kp_branch_reader *reader,
     for (const struct kp_branch *branch; (branch = kp_branch_reader_next(reader));) {
         // The record before matters only if it is near, so half of each address tells it apart.
         uint64_t previous = branch->previous_source << 32 | (uint32_t)branch->previous_target;
-        const uint64_t key[] = {branch->from.ip, branch->to.ip,
-                                by_previous ? previous : 0,
+        const uint64_t key[] = {branch->from.ip, branch->to.ip, by_previous ? previous : 0,
                                 (uint64_t)branch->from.location << 32 | branch->to.location};
         uint32_t code = kp_encoder_code(&encoder, key);
         if (code >= tallies.count)

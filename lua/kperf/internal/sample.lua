@@ -195,6 +195,9 @@ end
 ---@return kperf.Replaying
 local function replay(options)
   local needs = { fields = options.fields, read = {} }
+  if options.branch_filter then
+    needs.fields = { "branches", unpack(options.fields or {}) }
+  end
   for i, counter in ipairs(options.read and counters_for(options.read) or {}) do
     needs.read[i] = counter.column
   end
@@ -206,7 +209,7 @@ end
 M.open = registry.register("sample", {
   options = OPTIONS,
   settings = { "branch_filter", "hz", "period", "ring", "symbols", "backend" },
-  defaults = { hz = 999 },
+  defaults = { branch_filter = "any", hz = 999 },
   driver = capture,
   replay = replay,
   stand_in = "spe",

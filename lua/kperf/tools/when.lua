@@ -116,7 +116,7 @@ local function tell(hit)
     end
     return archive
       and archive:add(function(path)
-        report.save(hit, kinds[1], path, { source = options.source or nil })
+        report.save(hit, kinds[1], path, { source = options.source or nil, derived = options.derived or nil })
       end)
   end)
   print(report.headline(hit, expression.values, keys))

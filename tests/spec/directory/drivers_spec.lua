@@ -172,3 +172,28 @@ describe("an event that needs privilege #guest", function()
     end
   end)
 end)
+
+describe("a branch filter", function()
+  local function open(driver, filter)
+    local script =
+      "kperf.sample({ event = 'cycles', paused = true, target = kperf.launch({ 'true' }), %s }):close()"
+    return run(skylake_with_smt(), driver, { "-e", script:format(filter) })
+  end
+
+  it("reaches the driver as perf would send it", function()
+    for filter, bits in pairs({
+      ["fields = 'branches'"] = "0x8",
+      ["branch_filter = 'u'"] = "0x9",
+      ["branch_filter = 'any_call,any_ret,u'"] = "0x31",
+      ["branch_filter = { 'cond', 'save_type' }"] = "0x10400",
+    }) do
+      local result = open("intel 4", filter)
+      assert.same({ 0, bits }, { result.status, result.stderr:match("pmu_driver: branches (%w+)") })
+    end
+  end)
+
+  it("is an error if it is misspelt, or the driver refuses it", function()
+    assert.matches('unknown branch filter "calls"', open("intel 4", "branch_filter = 'calls'").stderr)
+    assert.matches("records no branches", open("amd 6", "branch_filter = 'cond'").stderr)
+  end)
+end)

@@ -212,5 +212,9 @@ describe("CSV and JSON", function()
     local row = cjson.decode(support.read(directory .. "/t.json"))[1]
     assert.same({ "f", "f", "f.c", 3 }, { row.func, row.inline_func, row.file, row.line })
     support.raises("usage", "lime", t.save, t, directory .. "/t.csv", { derived = "lime" })
+    local words = { "profile", "-e", "page-faults", "-c", "1", "--derived", "-o", "t.csv", "--", "true" }
+    words.cwd = directory
+    assert.equal(0, support.kperf(words).status)
+    assert.matches("^time,[^\n]*,file,line", support.read(directory .. "/t.csv"))
   end)
 end)

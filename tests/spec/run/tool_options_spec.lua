@@ -55,6 +55,7 @@ local TRIES = {
   interval = { "1ms" },
   output = { "saved.db" },
   source = {},
+  derived = {},
   min_dur = { "100s" },
   ring = { "2MiB" },
   list = { shows = "Durations" },

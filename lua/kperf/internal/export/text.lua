@@ -14,7 +14,7 @@ local ROW_OPTIONS = {
 local M = { csv = { options = ROW_OPTIONS }, json = { options = ROW_OPTIONS }, folded = {} }
 
 ---@param t kperf.Table
----@param derived? boolean|string[]
+---@param derived any as the option was checked
 ---@return kperf.Table
 local function with_names(t, derived)
   local names, all_derived = native.names(t)

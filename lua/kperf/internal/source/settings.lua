@@ -57,6 +57,7 @@ end
 function M.inferred(rows, facts, asked)
   local words = { facts.backend and asked.backend ~= "auto" and "backend=" .. facts.backend or nil }
   words[#words + 1] = facts.nests and facts.span and "call=" .. serialize(facts.span) or nil
+  words[#words + 1] = facts.branch_filter and "branch_filter=" .. serialize(facts.branch_filter) or nil
   local periods = rows:has("period") and rows:group("period") or {}
   local period = facts.event and #periods == 1 and periods[1].period
   local is_clock = period

@@ -215,6 +215,11 @@ end
 function M.new(spec)
   spec = check.options(check.table(spec, "the argument of tool.new"), SPEC, "tool.new")
   check.string(spec.about, '"about" of tool.new')
+  -- Rows that have symbols have derived columns.
+  local names = " " .. (spec.shared or ""):gsub(",", " ") .. " "
+  if names:find(" output ") and names:find(" symbols ") and (spec.options or {}).derived == nil then
+    spec.shared = spec.shared .. " derived"
+  end
   local options, given = parser.parse(declarations(spec), arg, spec.target)
   -- From here on, what the tool passes on wrongly was typed on its command line.
   run.usage_status = 2
@@ -239,8 +244,9 @@ function M.new(spec)
   elseif shared("symbols") and tool.recording and tool.recording:info().format == "db" then
     tool:refuse("symbols", "on a .db, which has its names")
   end
-  if shared("output") or shared("source") then
-    tool.outputs = require("kperf.internal.tool.outputs").open(options.output or {}, shared("source"))
+  if shared("output") or shared("source") or shared("derived") then
+    tool.outputs =
+      require("kperf.internal.tool.outputs").open(options.output or {}, shared("source"), shared("derived"))
   end
   return tool
 end

@@ -8,6 +8,7 @@ local tables = require("kperf.internal.table")
 ---@class kperf.Outputs
 ---@field package unwritten string[] those that are neither saved nor being streamed to
 ---@field package with_source? boolean
+---@field package with_derived? boolean
 ---@field package kept kperf.Table[]
 local Outputs = {}
 Outputs.__index = Outputs
@@ -20,17 +21,29 @@ local function is_report(path)
   return path:lower():find("%.html$") ~= nil
 end
 
+---@param path string
+---@return boolean
+local function is_rows_as_text(path)
+  return (path:lower():find("%.csv$") or path:lower():find("%.json$")) ~= nil
+end
+
 --- Checks the paths, so that a wrong one does not cost the run.
 ---@param paths string|string[]
 ---@param with_source? boolean whether reports are to hold source text
+---@param with_derived? boolean whether CSV and JSON are to have all derived columns
 ---@return kperf.Outputs
-function M.open(paths, with_source)
+function M.open(paths, with_source, with_derived)
   local outputs = setmetatable({ unwritten = {}, with_source = with_source, kept = {} }, Outputs)
-  local has_report, seen = false, {}
+  local has_report, has_text, seen = false, false, {}
   for _, path in ipairs(check.list_of(check.string)(paths, "--output")) do
     export.check(path)
     outputs.unwritten[#outputs.unwritten + 1] = not seen[path] and path or nil
     has_report, seen[path] = has_report or is_report(path), true
+    has_text = has_text or is_rows_as_text(path)
+  end
+  outputs.with_derived = with_derived
+  if with_derived and not has_text then
+    errors.raise("usage", "--derived has no effect without CSV or JSON", "add -o FILE.csv or -o FILE.json")
   end
   if with_source and not has_report then
     errors.raise("usage", "--source has no effect without a report", "add -o FILE.html")
@@ -83,6 +96,7 @@ function Outputs:save(rows, options)
   end
   for _, path in ipairs(paths) do
     local own = { source = self.with_source and is_report(path) or nil }
+    own.derived = self.with_derived and is_rows_as_text(path) or nil
     for name, value in pairs(options or {}) do
       own[name] = value
     end

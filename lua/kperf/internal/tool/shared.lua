@@ -50,5 +50,6 @@ return {
 
   -- What is saved.
   output = { short = "o", list = true, metavar = "FILE", help = "Save all rows; may be repeated." },
+  derived = { default = false, help = "Put file, line and the other derived columns into a .csv or .json." },
   source = { default = false, help = "Put source text into an .html report." },
 }
