@@ -22,7 +22,7 @@ static struct kp_column *column_of(struct values *values, enum kp_spe_column whi
     return values->columns[which];
 }
 
-// A text is given by its id.
+// A string is given by its id.
 static void push(struct values *values, enum kp_spe_column which, bool is_present, uint64_t value)
 {
     struct kp_column *column = column_of(values, which);

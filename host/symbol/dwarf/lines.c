@@ -239,7 +239,7 @@ const char *kp_lines_path(struct kp_lines *lines, uint64_t file, struct kp_strin
 {
     struct kp_line_file *entry = file < lines->files.count ? &lines->files.items[file] : NULL;
     if (entry && !entry->path && entry->name[0]) {
-        // Folder 0 is the unit's own.
+        // Directory 0 is the unit's own.
         KP_AUTO_BUFFER struct kp_buffer path = {0};
         extend_path(&path, entry->directory > 0 ? lines->unit_directory : NULL);
         if (entry->directory < lines->directories.count)

@@ -8,7 +8,7 @@ local DEFAULT_EVENTS =
 local PER = { "cpu", "core", "cluster", "socket", "node", "thread", "process", "cgroup" }
 
 local own = {
-  event = { list = true, help = "Events, as perf spells them; may be repeated." },
+  event = { list = true, help = "Events in perf's syntax; may be repeated." },
   interval = { type = "string", help = "Print at this interval, as in 100ms; a bare number is ms." },
   ["repeat"] = {
     short = "r",
@@ -16,9 +16,9 @@ local own = {
     metavar = "N",
     help = "Run N times; give 95% confidence intervals.",
   },
-  backend = { choices = { "perf", "bpf" }, help = "The better one by default." },
+  backend = { choices = { "perf", "bpf" }, help = "How to count (default: chosen for the target)." },
   csv = { default = false, help = "Print CSV." },
-  separator = { short = "x", metavar = "TEXT", help = "Print CSV with this between fields." },
+  separator = { short = "x", metavar = "TEXT", help = "Print CSV with this field separator." },
   json = { short = "j", default = false, help = "Print a JSON object a line." },
 }
 for _, key in ipairs(PER) do

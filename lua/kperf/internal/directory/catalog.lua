@@ -140,9 +140,9 @@ end
 function Catalog:add_devices()
   local online = machine.read("/sys/devices/system/cpu/online") or ""
   for _, pmu in ipairs(native.pmus("*")) do
-    local folder = "/sys/bus/event_source/devices/" .. pmu
-    local cpus = machine.read(folder .. "/cpumask") or machine.read(folder .. "/cpus") or online
-    local kind = tonumber(machine.read(folder .. "/type"))
+    local directory = "/sys/bus/event_source/devices/" .. pmu
+    local cpus = machine.read(directory .. "/cpumask") or machine.read(directory .. "/cpus") or online
+    local kind = tonumber(machine.read(directory .. "/type"))
     self.registry:add("device", { name = pmu, cores = machine.count_cpus(cpus), cpus = cpus, type = kind })
   end
   for _, pmu in ipairs(native.pmus("cpu")) do

@@ -1,7 +1,7 @@
 --- What this machine says of its CPUs.
 local contents = require("kperf.internal.contents")
 local events = require("kperf.native.events")
-local list_folder = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.folder")
 
 local M = {}
 
@@ -20,11 +20,11 @@ function M.read(path)
   return M.read_file(events.root() .. path)
 end
 
---- The sorted names in such a folder.
+--- The sorted names in such a directory.
 ---@param path string
 ---@return string[]
 function M.list(path)
-  return (list_folder(events.root() .. path))
+  return (list_directory(events.root() .. path))
 end
 
 --- How many CPUs a list such as "0-3,8" has.

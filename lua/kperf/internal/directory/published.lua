@@ -160,7 +160,7 @@ local function decode(path)
   if not text then
     local _, problem = io.open(path)
     local code = problem and problem:find("denied") and "permission" or "not_found"
-    errors.raise(code, "cannot read " .. (problem or path .. ": it is a folder"), "name a JSON file")
+    errors.raise(code, "cannot read " .. (problem or path .. ": it is a directory"), "name a JSON file")
   end
   local ok, document = pcall(require("cjson").decode, (assert(text):gsub("^\239\187\191", "")))
   if not ok then

@@ -30,11 +30,11 @@ return {
     type = "integer",
     min = 0,
     metavar = "CYCLES",
-    help = "Keep only operations that took so long.",
+    help = "Keep only operations with at least this latency.",
   },
   physical = { default = false, help = "Use physical addresses too, which needs privilege." },
   ring = { type = "size", metavar = "SIZE", help = "The size of the kernel's buffer." },
-  midr = { metavar = "HEX", help = "The CPU that made a recording which does not say." },
+  midr = { metavar = "HEX", help = "The MIDR of the recording's CPU, if the file lacks it." },
   symbols = { metavar = "DIR", help = "A directory with more binaries and debug files." },
 
   -- What is shown.
@@ -46,7 +46,12 @@ return {
   by = { split = true, metavar = "COLUMN", help = "What to rank; may be repeated." },
   inclusive = { default = false, help = "Charge a sample to every function in its stack." },
   top = { short = "n", type = "integer", min = 0, metavar = "N", help = "How many rows to print." },
-  interval = { short = "I", type = "duration", metavar = "TIME", help = "Show each such stretch as it ends." },
+  interval = {
+    short = "I",
+    type = "duration",
+    metavar = "TIME",
+    help = "Show each interval of this length as it ends.",
+  },
 
   -- What is saved.
   output = { short = "o", list = true, metavar = "FILE", help = "Save all rows; may be repeated." },
