@@ -1,5 +1,6 @@
 #include "stack/data_names.h"
 
+#include "stack/data_types.h"
 #include "stack/store.h"
 #include "symbol/names.h"
 
@@ -9,7 +10,7 @@ enum {
     CACHE_LINE_BYTES = 64
 };
 
-const char *const kp_data_column_names[] = {"data_symbol", "data_region", "cache_line", NULL};
+const char *const kp_data_column_names[] = {"data_symbol", "data_region", "cache_line", KP_DATA_TYPE_COLUMNS, NULL};
 
 // Each gives NULL for what is not known.
 typedef const char *data_symbolizer(struct kp_module *module, uint64_t offset);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 struct kp_column;
+struct kp_table;
 
 struct kp_dictionary {
     const struct kp_dictionary_kind *kind;
@@ -32,6 +33,8 @@ struct kp_dictionary_kind {
     const char *const *(*derived_names)(const struct kp_column *source);
     // A new column with a value for each row of `source`. `name` is one of the derived names.
     struct kp_column *(*derive)(const struct kp_column *source, const char *name);
+    // If `name` is one that needs other columns too, adds it to the table's derived ones.
+    bool (*derive_jointly)(struct kp_table *table, const char *name);
 };
 
 static inline struct kp_dictionary *kp_dictionary_retain(struct kp_dictionary *dictionary)

@@ -182,7 +182,9 @@ const struct kp_field *kp_table_find_field(struct kp_table *table, const char *n
     if (!source)
         return field;
     struct kp_field model = {.name = (char *)name, .is_key = source->is_key};
-    kp_fields_put(&table->derived, &model, derive(source->column, name));
+    const struct kp_dictionary_kind *kind = source->column->dictionary->kind;
+    if (!kind->derive_jointly || !kind->derive_jointly(table, name))
+        kp_fields_put(&table->derived, &model, derive(source->column, name));
     return kp_fields_find(&table->derived, NULL, name);
 }
 

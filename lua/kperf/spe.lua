@@ -8,6 +8,7 @@ local presence = require("kperf.internal.spe.presence")
 local registry = require("kperf.internal.source.registry")
 local units = require("kperf.internal.units")
 local warnings = require("kperf.internal.spe.warnings")
+local x86 = require("kperf.internal.spe.x86")
 
 ---@class kperf.SpeOptions: kperf.SourceOptions
 ---@field event? string as perf spells it: "arm_spe", or "arm_spe_0/load_filter=1,min_latency=32/u"
@@ -32,14 +33,20 @@ local STORED_AS = {
   data_symbol = "addr", data_region = "addr", cache_line = "addr",
 }
 
+--- These follow from `ip` and `addr` together.
+local TYPED = { data_type = true, data_field = true, data_offset = true, data_untyped = true }
+
 ---@type kperf.Check
 local function check_columns(value, what)
   local known, columns = native.column_names(), { time = true }
   for _, name in ipairs(check.list_of(check.string)(value, what)) do
-    if not known[STORED_AS[name] or name] then
+    if TYPED[name] then
+      columns.ip, columns.addr = true, true
+    elseif known[STORED_AS[name] or name] then
+      columns[STORED_AS[name] or name] = true
+    else
       errors.unknown("SPE column", name, check.sorted_keys(known))
     end
-    columns[STORED_AS[name] or name] = true
   end
   return columns
 end
@@ -61,13 +68,18 @@ local OPTIONS = {
   end,
 }
 
---- Whether this machine has SPE. If not, `kperf.spe` raises `unsupported` with the likely cause.
+--- Whether this machine has SPE. If it has neither that nor PEBS or IBS, `kperf.spe` raises
+--- `unsupported` with the likely cause.
 M.available = presence.available
 
 ---@param options table
 ---@return kperf.Driver
 ---@return kperf.SourceTraits
 local function capture(options)
+  local stand_in = not options.event and not options.midr and not presence.available() and x86.pmu()
+  if stand_in then
+    return x86.capture(stand_in, options)
+  end
   options.event = event_spec.event(options)
   if options.midr then
     errors.raise(

@@ -75,13 +75,13 @@ function M.data(buffer, bytes)
 end
 
 -- The bytes of a perf.data with those records. `options` may have the `info` words as bytes, a
--- `clock` as the body of a TIME_CONV (a tick is a nanosecond unless told), and a `cpuid`.
+-- `clock` as the body of a TIME_CONV (a tick is a nanosecond unless told), a `cpuid` and a `machine`.
 function M.file(records, options)
   options = options or {}
   local start = perfdata.raw(79, 0, options.clock or u64(0, 1, 0))
     .. perfdata.raw(70, 0, u32(4, 0) .. (options.info or u64(M.PMU, 0)))
   local sections =
-    { [6] = perfdata.text("aarch64"), [9] = perfdata.text(("0x%016x"):format(options.cpuid or M.N1)) }
+    { [6] = perfdata.text(options.machine or "aarch64"), [9] = perfdata.text(("0x%016x"):format(options.cpuid or M.N1)) }
   local event = { type = M.PMU, config = 1, period = 1024, fields = "identifier ip tid time cpu" }
   return perfdata.file({ event }, { start, table.concat(records) }, sections)
 end

@@ -11,6 +11,7 @@ static uint64_t field_bits(lua_State *L, int index)
         {"addr", PERF_SAMPLE_ADDR},
         {"phys_addr", PERF_SAMPLE_PHYS_ADDR},
         {"latency", PERF_SAMPLE_WEIGHT},
+        {"source", PERF_SAMPLE_DATA_SRC},
         {"branches", PERF_SAMPLE_BRANCH_STACK},
     };
     uint64_t bits = 0;

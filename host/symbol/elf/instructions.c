@@ -114,8 +114,37 @@ static struct kp_instruction describe(bool is_x86, const uint8_t *code, size_t a
     return instruction;
 }
 
+// `decoded` is NULL if Capstone made nothing of it.
+static struct kp_effect effect_of(const struct kp_instruction *instruction, const uint8_t *code,
+                                  bool is_x86, csh handle, const cs_insn *decoded,
+                                  __typeof__(cs_regs_access) *list_registers)
+{
+    if (!is_x86 && instruction->size == sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, code, sizeof(word));
+        return kp_effect_of_arm64(word, instruction->address);
+    }
+    cs_regs read, written;
+    uint8_t read_count, written_count;
+    if (is_x86 && decoded &&
+        list_registers(handle, decoded, read, &read_count, written, &written_count) == CS_ERR_OK)
+        return kp_effect_of_x86(decoded, written, written_count);
+    struct kp_effect effect = KP_NO_EFFECT;
+    effect.clobbered = UINT64_MAX;
+    effect.has_address = true;
+    effect.address = KP_SUM_OF(KP_REGISTER_UNKNOWN, 0);
+    return effect;
+}
+
 bool kp_instructions_decode(kp_instructions *into, unsigned machine, const void *code, size_t size,
                             uint64_t address, struct kp_error *err)
+{
+    return kp_instructions_decode_effects(into, NULL, machine, code, size, address, err);
+}
+
+bool kp_instructions_decode_effects(kp_instructions *into, kp_effects *effects, unsigned machine,
+                                    const void *code, size_t size, uint64_t address,
+                                    struct kp_error *err)
 {
     bool is_x86 = machine == EM_X86_64;
     if (!is_x86 && machine != EM_AARCH64)
@@ -129,6 +158,9 @@ bool kp_instructions_decode(kp_instructions *into, unsigned machine, const void 
         kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot decode instructions without Capstone");
         return kp_error_advise(err, "install libcapstone%d", CS_API_MAJOR);
     }
+    if (effects && is_x86)
+        FUNCTION(library, cs_option)(handle, CS_OPT_DETAIL, CS_OPT_ON);
+    __typeof__(cs_regs_access) *list_registers = FUNCTION(library, cs_regs_access);
     cs_insn *decoded = FUNCTION(library, cs_malloc)(handle);
     __typeof__(cs_disasm_iter) *decode = FUNCTION(library, cs_disasm_iter);
     for (size_t at = 0; at < size; at += into->items[into->count - 1].size) {
@@ -137,6 +169,9 @@ bool kp_instructions_decode(kp_instructions *into, unsigned machine, const void 
         uint64_t next = address + at;
         bool known = decode(handle, &cursor, &left, &next, decoded);
         KP_VEC_PUSH(into, describe(is_x86, start, size - at, address + at, known ? decoded : NULL));
+        if (effects)
+            KP_VEC_PUSH(effects, effect_of(&into->items[into->count - 1], start, is_x86, handle,
+                                           known ? decoded : NULL, list_registers));
     }
     FUNCTION(library, cs_free)(decoded, 1);
     FUNCTION(library, cs_close)(&handle);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "symbol/elf/effect.h"
 
 #include <stdint.h>
 
@@ -30,3 +31,10 @@ typedef KP_VEC(struct kp_instruction) kp_instructions;
 // Fails for another machine, and if Capstone is not installed.
 bool kp_instructions_decode(kp_instructions *into, unsigned machine, const void *code, size_t size,
                             uint64_t address, struct kp_error *err);
+
+typedef KP_VEC(struct kp_effect) kp_effects;
+
+// The same, and appends each instruction's effect too.
+bool kp_instructions_decode_effects(kp_instructions *into, kp_effects *effects, unsigned machine,
+                                    const void *code, size_t size, uint64_t address,
+                                    struct kp_error *err);

@@ -1,6 +1,10 @@
 --- What SPE rows, or memory samples, say of a program: where its loads wait, and what it misses.
+local check = require("kperf.check")
 local internal = require("kperf.internal.table.internal")
+local kperf = require("kperf")
+local native = require("kperf.native.data")
 local schema = require("kperf.internal.table.schema")
+local types = require("kperf.internal.types")
 
 local M = {}
 
@@ -59,6 +63,161 @@ end
 ---@return kperf.Table
 function M.mispredictions(rows, keys, count)
   return misses(rows, "mispredicted", keys, count)
+end
+
+--- Why loads and stores have no `data_type`: the `count` for each reason, as `data_untyped`, and its `percent`
+--- of all that have an address.
+---@param rows kperf.Table
+---@return kperf.Table
+function M.untyped(rows)
+  local accesses = schema.check_table(rows, "the rows")
+  accesses = (rows:has("op") and rows:where(MEMORY) or accesses):select("ip", "addr", "data_untyped")
+  local reasons = ranked(accesses:where({ addr = { min = 1 } }):group("data_untyped"), "count")
+  return reasons:where({ data_untyped = { match = "." } })
+end
+
+--- The members of nested structs stand in their place. Unions and arrays stay whole.
+---@param fields kperf.TypeField[]
+---@param prefix string
+---@param base integer
+---@param into table[]
+---@return table[] into
+local function flatten(fields, prefix, base, into)
+  for _, field in ipairs(fields) do
+    if field.fields and field.fields[1] and not field.type:find("^union") then
+      flatten(field.fields, prefix .. field.name .. ".", base + field.offset, into)
+    else
+      local name = prefix .. field.name
+      local spelling = field.bits and ("%s:%d"):format(field.type, field.bits) or field.type
+      table.insert(into, { field = name, offset = base + field.offset, size = field.size, type = spelling })
+      into[#into].order = #into
+    end
+  end
+  return into
+end
+
+--- The first field that some accesses touch. Where an index hid their offset, their name tells.
+---@param fields table[]
+---@param group kperf.Row
+---@param path string as in ".items[].count"
+---@return table?
+local function field_of(fields, group, path)
+  local at_offset
+  for _, field in ipairs(fields) do
+    if (path .. "."):find("^%." .. field.field:gsub("%p", "%%%0") .. "[.[|]") then
+      return field
+    end
+    local within = (group.data_offset or -1) - field.offset
+    at_offset = at_offset or within >= 0 and within < field.size and field or nil
+  end
+  return at_offset
+end
+
+---@param fields table[]
+---@param size integer of the whole
+---@return table[]
+local function with_holes(fields, size)
+  table.sort(fields, function(a, b)
+    return a.offset < b.offset or a.offset == b.offset and a.order < b.order
+  end)
+  local rows, used = {}, 0
+  for i = 1, #fields + 1 do
+    local field = fields[i]
+    local start = field and field.offset or size
+    rows[#rows + 1] = start > used and { field = "[hole]", offset = used, size = start - used } or nil
+    rows[#rows + 1], used = field, math.max(used, start + (field and field.size or 0))
+  end
+  return rows
+end
+
+--- A struct's layout, with its accesses: a row for each `field` and each hole, with its cache `line` from 0
+--- (in an object that starts on one), `offset`, `size` and `type`, and the `count`, `cycles` and `percent` of the
+--- struct's cycles that fall on it. Nil if no row has that type, or its binary is not at hand.
+---@param rows kperf.Table
+---@param name string a value of `data_type`
+---@param line_size? integer 64 by default
+---@return kperf.Table?
+function M.layout(rows, name, line_size)
+  line_size = check.integer(8, 65536)(line_size or 64, "the size of a line")
+  check.c_string(name, "the name of a type")
+  local accesses = schema.check_table(rows, "the rows"):where({ op = MEMORY.op, data_type = name })
+  local own, id = native.find_type(accesses, name)
+  if not own then
+    return nil
+  end
+  local described, total = types.describe(own, id), accesses:sum("latency")
+  local fields = flatten(described.fields, "", 0, {})
+  for group in accesses:group({ "data_field", "data_offset" }, { cycles = "sum(latency)" }):rows() do
+    local field = field_of(fields, group, (group.data_field or ""):match("%..*") or "")
+    if field then
+      field.count, field.cycles = (field.count or 0) + group.count, (field.cycles or 0) + (group.cycles or 0)
+      field.percent = total > 0 and 100 * field.cycles / total or nil
+    end
+  end
+  local names = { "line", "offset", "size", "field", "type", "count", "cycles", "percent" }
+  local lines = {}
+  for i, field in ipairs(with_holes(fields, described.size)) do
+    field.line, field.order = math.floor(field.offset / line_size), nil
+    lines[i] = field
+  end
+  return internal.with_units(kperf.table(lines, names), { cycles = "cycles", percent = "%" })
+end
+
+--- Whether rows are of loads and stores with their latencies, as the other functions here take them.
+---@param rows kperf.Table
+---@return boolean
+function M.has_accesses(rows)
+  return rows:has("op") and rows:has("latency") and rows:has("data_type") and #rows:where(MEMORY) > 0
+end
+
+-- stylua: ignore
+local CHANGES = {
+  { "field", "data_field" },
+  { "allocation site", "alloc_func" },
+  { "memory level", "source" },
+  { "field and memory level", "data_field", "source" },
+}
+
+--- How the shares of loads' and stores' cycles differ between two Tables: `kperf.diff` by field, by allocation
+--- site, by memory level, and by field and level. One that the rows have no values for is left out.
+---@param before kperf.Table
+---@param after kperf.Table
+---@return { by: string, changes: kperf.Table }[]
+function M.changes(before, after)
+  before = schema.check_table(before, "the rows before"):where(MEMORY)
+  after = schema.check_table(after, "the rows after"):where(MEMORY)
+  ---@param name string
+  ---@return boolean
+  local function is_known(name)
+    local named = { [name] = { match = "." } }
+    return before:has(name) and after:has(name) and (#after:where(named) > 0 or #before:where(named) > 0)
+  end
+  local list = {}
+  for _, split in ipairs(#before > 0 and #after > 0 and CHANGES or {}) do
+    if is_known(split[2]) and is_known(split[#split]) then
+      local changes = kperf.diff(before, after, { unpack(split, 2) }, { weight = "latency" })
+      table.insert(list, { by = split[1], changes = changes })
+    end
+  end
+  return list
+end
+
+--- Prints the mean latency on either side, and the first `count` rows of each of `changes`.
+---@param before kperf.Table
+---@param after kperf.Table
+---@param count integer
+function M.print_changes(before, after, count)
+  if not (M.has_accesses(before) and M.has_accesses(after)) then
+    return
+  end
+  local means = {}
+  for i, rows in ipairs({ before, after }) do
+    means[i] = rows:where(MEMORY):group({}, { mean = "mean(latency)" })[1].mean or 0
+  end
+  print(("\nA load or store takes %.0f cycles in a, and %.0f in b."):format(means[1], means[2]))
+  for _, split in ipairs(M.changes(before, after)) do
+    kperf.tool.show("Shares of their cycles by " .. split.by, split.changes:head(count))
+  end
 end
 
 return M

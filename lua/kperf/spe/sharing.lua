@@ -1,164 +1,64 @@
---- Cache lines that threads share, from SPE rows or memory samples.
+--- Cache lines that threads contend for, from SPE rows or memory samples.
 local check = require("kperf.check")
-local errors = require("kperf.errors")
-local internal = require("kperf.internal.table.internal")
-local kperf = require("kperf")
+local native = require("kperf.native.data")
 local schema = require("kperf.internal.table.schema")
+local time = require("kperf.internal.table.time")
+local units = require("kperf.internal.units")
 
 ---@class kperf.SharingOptions
 ---@field line_size? integer in bytes: 64 by default
----@field physical? boolean go by `phys_addr`, which also finds what processes share
+---@field physical? boolean go by `phys_addr`
 ---@field readonly? boolean include the lines that were only read
+---@field window? string how close in time two threads' accesses must be to count as sharing: "1s" by default
+---@field min_latency? integer leave out quicker loads; stores stay, since they are the writers
 
 --- The shared lines of some rows.
 ---@class kperf.Sharing
----@field package accesses kperf.Table those to shared lines, with their `space`, `start` and `offset`
----@field package ranking table[] the rows of `lines`, with `space`
+---@field knows_sources boolean whether the rows say where any load's data came from
+---@field package ranking kperf.Table
+---@field package uses kperf.Table
 local Sharing = {}
 Sharing.__index = Sharing
 
 local M = {}
 
-local OPTIONS = { line_size = check.integer(8, 65536), physical = check.boolean, readonly = check.boolean }
-local LINE = { "space", "start" }
-local KERNEL = 2 ^ 63
-local EVERY_PROCESS = -1
-local FROM_ANOTHER_CACHE = { peer = true, remote_cache = true }
-
--- stylua: ignore
-local LINE_COLUMNS = {
-  "rank", "cache_line", "pid", "data_symbol", "data_region", "sharing",
-  "threads", "writers", "readers", "loads", "stores", "transfers", "cycles",
+local OPTIONS = {
+  line_size = check.integer(8, 65536),
+  physical = check.boolean,
+  readonly = check.boolean,
+  window = units.duration,
+  min_latency = check.integer(0),
 }
 
---- The loads and stores of lines that several threads touch.
----@param rows kperf.Table
----@param options kperf.SharingOptions
----@return kperf.Table
-local function shared_accesses(rows, options)
-  local size, address = options.line_size or 64, options.physical and "phys_addr" or "addr"
-  local all = rows:where({ op = { "load", "store" } })
-  local memory = all:where({ [address] = { min = 0 }, tid = { min = 0 } })
-  if options.physical and #memory == 0 and #all > 0 then
-    errors.raise(
-      "usage",
-      "these rows have no physical addresses",
-      "record them with physical = true, as root"
-    )
+--- A thread with less than this of the accesses of a line's busiest part is a stray.
+local NOTABLE_SHARE = 0.05
+
+---@param t kperf.Table
+---@param names string
+---@return string[] those that it has
+local function present(t, names)
+  local list = {}
+  for name in names:gmatch("%S+") do
+    list[#list + 1] = t:has(name) and name or nil
   end
-  memory = memory
-    :with("space", function(row)
-      -- A thread of no known process is taken for one of its own.
-      return (options.physical or tonumber(row.addr) >= KERNEL) and EVERY_PROCESS or row.pid or row.tid
-    end)
-    :with("start", function(row)
-      return row[address] - row[address] % size
-    end)
-  local shared = memory:group(LINE, { threads = "distinct(tid)" }):where({ threads = { min = 2 } })
-  local has_detail = rows:has("op_detail")
-  return memory
-    :join(shared:select(LINE), LINE)
-    :with("offset", function(row)
-      return tonumber(row[address] % size)
-    end)
-    :with("is_store", function(row)
-      -- SPE calls an atomic update a load.
-      return row.op == "store" or has_detail and (row.op_detail or ""):find("atomic") ~= nil
-    end)
-    :with("is_transfer", function(row)
-      return row.hitm or FROM_ANOTHER_CACHE[row.source] or false
-    end)
+  return list
 end
 
----@param set table
----@return integer
-local function size_of(set)
-  local size = 0
-  for _ in pairs(set) do
-    size = size + 1
-  end
-  return size
-end
-
---- "true" if one thread writes an offset that another uses, "false" if they only share the line,
---- and nil if no write was seen.
----@param offsets table<integer, { threads: table, written: boolean? }>
----@return string?
-local function kind_of_sharing(offsets)
-  local kind
-  for _, offset in pairs(offsets) do
-    if offset.written and size_of(offset.threads) > 1 then
-      return "true"
-    end
-    kind = offset.written and "false" or kind
-  end
-  return kind
-end
-
-local SUMS = { stores = "sum(is_store)", transfers = "sum(is_transfer)", cycles = "sum(latency)" }
-
----@param accesses kperf.Table
----@return table[] lines
-local function summarise(accesses)
-  local lines, line = {}, nil
-  local keys = { "space", "start", "offset", "tid", "data_symbol", "data_region" }
-  for row in accesses:group(keys, SUMS):rows() do
-    if not line or line.space ~= row.space or line.cache_line ~= row.start then
-      line = { space = row.space, cache_line = row.start, loads = 0, stores = 0, transfers = 0, cycles = 0 }
-      line.tids, line.offsets, line.symbols = { threads = {}, writers = {}, readers = {} }, {}, {}
-      table.insert(lines, line)
-    end
-    line.loads, line.stores = line.loads + row.count - row.stores, line.stores + row.stores
-    line.transfers, line.cycles = line.transfers + row.transfers, line.cycles + (row.cycles or 0)
-    line.tids.threads[row.tid] = true
-    line.tids.writers[row.tid] = row.stores > 0 or line.tids.writers[row.tid]
-    line.tids.readers[row.tid] = row.count > row.stores or line.tids.readers[row.tid]
-    line.data_region = line.data_region or row.data_region
-    if row.data_symbol and row.data_symbol ~= line.symbols[#line.symbols] then
-      table.insert(line.symbols, row.data_symbol)
-    end
-    local offset = line.offsets[row.offset] or { threads = {} }
-    offset.threads[row.tid], offset.written = true, offset.written or row.stores > 0
-    line.offsets[row.offset] = offset
-  end
-  for _, each in ipairs(lines) do
-    each.pid = each.space ~= EVERY_PROCESS and each.space or nil
-    each.sharing, each.data_symbol =
-      kind_of_sharing(each.offsets), each.symbols[1] and table.concat(each.symbols, ", ")
-    for name, tids in pairs(each.tids) do
-      each[name] = size_of(tids)
-    end
-  end
-  return lines
-end
-
----@param a table
----@param b table
----@return boolean
-local function is_costlier(a, b)
-  if a.transfers ~= b.transfers then
-    return a.transfers > b.transfers
-  elseif a.cycles ~= b.cycles then
-    return a.cycles > b.cycles
-  end
-  return a.space < b.space or a.space == b.space and a.cache_line < b.cache_line
-end
-
---- A row for each line, costliest first: its `rank`, `cache_line`, `pid`, `data_symbol` and
---- `data_region`; whether its `sharing` is "true" or "false"; how many `threads`, `writers` and
---- `readers` it has; its `loads` and `stores`; the `transfers`, which are loads that another core's
---- cache served; and the `cycles` of all.
+--- A row for each line, costliest first: its `rank`, `cache_line` and `pid`; what lies there, as `data_field`,
+--- `data_symbol`, `data_region` and `alloc_func`; its [`verdict`](memory.md#shared-cache-lines); the kind of
+--- `sharing` that prevails, "true" or "false", and the `false_percent` of the evidence; how many `processes`,
+--- `threads`, `writers` and `readers` it has; its `loads` and `stores`; the `transfers`, which are loads that
+--- another core's cache served, or nil if the rows do not say; and the `cycles` of all.
 ---@return kperf.Table
 function Sharing:lines()
-  local rows = {}
-  for i, line in ipairs(self.ranking) do
-    rows[i] = {}
-    for _, name in ipairs(LINE_COLUMNS) do
-      rows[i][name] = line[name]
-    end
-  end
-  return internal.with_units(kperf.table(rows, LINE_COLUMNS), { cycles = "cycles" })
+  return self.ranking:select(present(
+    self.ranking,
+    [[rank cache_line pid data_field data_symbol data_region alloc_func verdict sharing false_percent
+      processes threads writers readers loads stores transfers cycles]]
+  ))
 end
+
+local SUMS = { loads = "sum(loads)", stores = "sum(stores)", transfers = "sum(transfers)", cycles = "sum(cycles)" }
 
 --- Who uses which part of a line: a row for each `offset`, thread and source line, with its `loads`,
 --- `stores`, `transfers` and `cycles`.
@@ -166,32 +66,78 @@ end
 ---@return kperf.Table
 function Sharing:offsets(rank)
   local line = self.ranking[check.integer(1, #self.ranking)(rank, "the rank of a line")]
-  local keys = { "offset", "tid", "comm", "data_symbol", "func", "file", "line" }
-  local groups = self.accesses:where({ space = line.space, start = line.cache_line }):group(keys, SUMS)
-  return groups
-    :with("loads", function(row)
-      return row.count - row.stores
-    end)
-    :select({ "offset", "tid", "comm", "loads", "stores", "transfers", "cycles", unpack(keys, 4) })
+  local uses = time.slice(self.uses, line.first_use - 1, line.uses)
+  local names = "data_field data_symbol alloc_func func file line"
+  local groups = uses:group(present(uses, "offset tid comm " .. names), SUMS)
+  return groups:select(present(groups, "offset tid comm loads stores transfers cycles " .. names))
 end
 
---- Finds the lines that several threads use, and that at least one writes or takes from another core.
----@param rows kperf.Table with `tid`, `op`, `addr`, `latency`, `source` and `hitm`
+---@class kperf.LinePart
+---@field name string
+---@field threads string[] their ids
+---@field is_written? boolean
+
+--- The offsets of a line that are in real use, in order.
+---@param offsets kperf.Table
+---@return kperf.LinePart[]
+local function busy_parts(offsets)
+  local uses, most = offsets:group(present(offsets, "offset tid data_field data_symbol"), SUMS), 0
+  for use in uses:rows() do
+    most = math.max(most, use.loads + use.stores)
+  end
+  local parts, by_offset, offset_of = {}, {}, {}
+  for use in uses:rows() do
+    if use.loads + use.stores >= NOTABLE_SHARE * most then
+      if not by_offset[use.offset] then
+        local name = uses:has("data_field") and (use.data_field or use.data_symbol)
+        local place = ("offset %d"):format(use.offset)
+        by_offset[use.offset] = { name = name and ("%s (%s)"):format(name, place) or place, threads = {} }
+        table.insert(parts, by_offset[use.offset])
+      end
+      local part = by_offset[use.offset]
+      if offset_of[use.tid] ~= use.offset then
+        table.insert(part.threads, tostring(use.tid))
+      end
+      offset_of[use.tid] = use.offset
+      part.is_written = part.is_written or use.stores >= NOTABLE_SHARE * (use.loads + use.stores)
+    end
+  end
+  return parts
+end
+
+--- The parts of a falsely shared line that belong on lines of their own, as in
+--- `{ "stats.hits (offset 0)", "stats.misses (offset 8)" }`. Parts that the same threads write stay together,
+--- as do those that are only read. Nil if moving them would not help.
+---@param rank integer
+---@return string[]?
+function Sharing:apart(rank)
+  local parts, line = busy_parts(self:offsets(rank)), self.ranking[rank]
+  local groups, by_users = {}, {}
+  for _, part in ipairs(line.verdict:find("false sharing") and parts or {}) do
+    local users = (part.is_written or line.writers == 0) and table.concat(part.threads, " ") or "readers"
+    by_users[users] = by_users[users] or #groups + 1
+    local earlier = groups[by_users[users]]
+    groups[by_users[users]] = earlier and earlier .. ", " .. part.name or part.name
+  end
+  return groups[2] and groups or nil
+end
+
+--- Finds the lines that several threads use at about the same time while one writes, and those that keep
+--- coming from another core's cache. Processes share the lines of a shared mapping.
+---@param rows kperf.Table with `tid`, `op` and `addr`, and if possible `time`, `latency`, `source` and `hitm`
 ---@param options? kperf.SharingOptions
 ---@return kperf.Sharing
 function M.find(rows, options)
   options = check.options(options, OPTIONS, "sharing.find")
-  local accesses, ranking = shared_accesses(schema.check_table(rows, "the rows"), options), {}
-  for _, line in ipairs(#accesses > 0 and summarise(accesses) or {}) do
-    if options.readonly or line.stores > 0 or line.transfers > 0 then
-      table.insert(ranking, line)
-    end
-  end
-  table.sort(ranking, is_costlier)
-  for rank, line in ipairs(ranking) do
-    line.rank = rank
-  end
-  return setmetatable({ accesses = accesses, ranking = ranking }, Sharing)
+  options.line_size, options.window = options.line_size or 64, options.window or 1e9
+  schema.require_all(schema.check_table(rows, "the rows"), { "op", "tid" }, "the column")
+  local needed = rows:select(present(
+    rows,
+    [[time pid tid comm ip addr op op_detail latency source hitm alloc_func alloc_stack alloc_size alloc_offset]]
+      .. (options.physical and " phys_addr" or "")
+  ))
+  local ranking, uses, knows_sources = native.sharing(needed, options)
+  return setmetatable({ ranking = ranking, uses = uses, knows_sources = knows_sources }, Sharing)
 end
 
 return M

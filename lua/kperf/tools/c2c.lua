@@ -3,7 +3,7 @@ local kperf = require("kperf")
 local sharing = require("kperf.spe.sharing")
 
 local tool = kperf.tool.new({
-  about = "Records with Arm SPE, and shows the cache lines that threads share, with who reads and writes each part.",
+  about = "Samples loads and stores, and shows the cache lines that threads contend for, with the fields to move apart.",
   examples = [[
    kperf-lua c2c -c 4096 -- ./server --threads 8
    kperf-lua c2c -a -d 5s --physical
@@ -12,23 +12,49 @@ local tool = kperf.tool.new({
   options = {
     event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
     period = { help = "Sample every Nth operation (default: 65536)." },
+    min_latency = { help = "Count only loads that took so long. Stores are all kept: they are the writers." },
     top = 10,
+    output = { help = "Save the findings; in a .data the records, and in a .db or .html both." },
+    window = {
+      type = "duration",
+      default = "1s",
+      metavar = "TIME",
+      help = "How close in time two threads' accesses must be.",
+    },
     line_size = { type = "integer", default = 64, metavar = "BYTES", help = "The size of a cache line." },
     readonly = { default = false, help = "Also show lines that were only read." },
   },
 })
 local options = tool.options
 
+--- The formats that take the findings. The others take the records.
+local FINDINGS = {
+  [".html"] = "with the records",
+  [".db"] = "with the records",
+  [".csv"] = "alone",
+  [".tsv"] = "alone",
+  [".json"] = "alone",
+  [".jsonl"] = "alone",
+  [".txt"] = "alone",
+  [".parquet"] = "alone",
+}
+
+-- stylua: ignore
+local SHOWN = {
+  "rank", "cache_line", "pid", "data_symbol", "data_region", "verdict", "threads", "writers", "readers",
+  "loads", "stores", "transfers", "cycles", "data_field", "alloc_func",
+}
+
 ---@param rows kperf.Table
 ---@return kperf.Sharing
 local function find(rows)
   return sharing.find(
     rows,
-    { line_size = options.line_size, physical = options.physical, readonly = options.readonly }
+    { line_size = options.line_size, physical = options.physical, readonly = options.readonly, window = options.window, min_latency = options.min_latency }
   )
 end
 
---- A report has the ranking and the costliest lines' offsets beside the rows.
+--- A report or a database has the ranking and the costliest lines' offsets beside the rows.
 ---@param rows kperf.Table
 ---@param shared kperf.Sharing
 ---@return table<string, kperf.Table>
@@ -46,28 +72,55 @@ local function report_tables(rows, shared)
   }
 end
 
+---@param rows kperf.Table
+---@return kperf.Table without the columns that are empty
+local function filled(rows)
+  local names = {}
+  for _, name in ipairs(rows:names()) do
+    local groups = rows:group(name)
+    names[#names + 1] = (#groups > 1 or #groups == 1 and groups[1][name] ~= nil) and name or nil
+  end
+  return names[1] and rows:select(names) or rows
+end
+
 local wanted = tool:spe_options()
-wanted.loads, wanted.stores = true, true
+wanted.loads, wanted.stores, wanted.min_latency = true, true, nil
 local source = kperf.spe(wanted)
 -- A mistake in the options should show before the run, not after it.
 find(source:peek():head(0))
-local all = tool:record(source):collect()
+tool:check_only(source:peek():head(0))
+local all = source:collect()
 local rows = tool:filter(all)
 local shared
 tool:save(function(path, saving)
-  if not path:lower():find("%.html$") then
+  local extension = path:lower():match("%.%w+$")
+  if not FINDINGS[extension] then
     all:save(path, saving)
     return
   end
   shared = shared or find(rows)
-  kperf.save(path, report_tables(all, shared), saving)
+  if FINDINGS[extension] == "alone" then
+    shared:lines():save(path, saving)
+  else
+    kperf.save(path, report_tables(all, shared), saving)
+  end
 end)
 print(("%s, %d lost"):format(kperf.tool.counted(#rows, "record"), source:stats().lost))
 
 shared = shared or find(rows)
 local lines = shared:lines()
 print(("%d cache line%s shared between threads"):format(#lines, #lines == 1 and " is" or "s are"))
-kperf.tool.show("Shared lines", lines:head(options.top))
-for line in lines:head(options.top):rows() do
-  kperf.tool.show(("Line %d, at %s"):format(line.rank, kperf.hex(line.cache_line)), shared:offsets(line.rank))
+if #rows > 0 and not shared.knows_sources then
+  print("This CPU's data source is not decoded, so transfers between caches are unknown:")
+  print("the verdicts rest only on who accessed each line, and when.")
+end
+local shown = lines:head(options.top)
+kperf.tool.show("Shared lines", filled(shown:select(SHOWN)))
+for line in shown:rows() do
+  local heading = ("Line %d, at %s"):format(line.rank, kperf.hex(line.cache_line))
+  kperf.tool.show(heading, filled(shared:offsets(line.rank)))
+  local apart = shared:apart(line.rank)
+  if apart then
+    print(kperf.printable("Give each its own cache line: " .. table.concat(apart, "; ")))
+  end
 end

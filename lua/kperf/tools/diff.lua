@@ -1,5 +1,6 @@
 --- Compares two recordings or two commands, function by function.
 local compare = require("kperf.compare")
+local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 
 local tool = kperf.tool.new({
@@ -7,13 +8,15 @@ local tool = kperf.tool.new({
   examples = [[
    kperf-lua diff old.data new.data
    kperf-lua diff './old input.txt' './new input.txt' -r 5 -o diff.html
-   kperf-lua diff monday.db './server --port 8080' --each 30s --by module]],
+   kperf-lua diff monday.db './server --port 8080' --each 30s --by module
+   kperf-lua diff old-spe.data new-spe.data --weight latency]],
   target = false,
   shared = "event hz period stack only by top output source symbols",
   options = {
     before = { position = 1, required = true, help = "A recording, or a command in quotes." },
     after = { position = 2, required = true, help = "The second recording or command." },
     by = { default = { "func" }, help = "What to compare; may be repeated." },
+    weight = { metavar = "COLUMN", help = "Weigh rows by this; latency also compares fields and memory levels." },
     top = 20,
     output = { help = "Save the comparison; may be repeated." },
     ["repeat"] = {
@@ -37,7 +40,7 @@ local before, after = compare.samples(
   { runs = options["repeat"], each = options.each, sample = tool:sample_options() }
 )
 before, after = tool:filter(before), tool:filter(after)
-local changes = kperf.diff(before, after, options.by)
+local changes = kperf.diff(before, after, options.by, { weight = options.weight })
 tool:save(changes, { title = options.before .. " → " .. options.after })
 
 --- Shares alone would hide that everything became slower.
@@ -55,3 +58,6 @@ end
 summarize("a", options.before, before)
 summarize("b", options.after, after)
 changes:head(options.top):print()
+if options.weight == "latency" then
+  hotspots.print_changes(before, after, options.top)
+end

@@ -1,4 +1,5 @@
 --- Compares a function's slowest calls with the rest.
+local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 local slow = require("kperf.slow")
 
@@ -22,6 +23,7 @@ local tool = kperf.tool.new({
       help = "What is slow: a percentile, or a duration such as 5ms.",
     },
     hz = { default = 3999, help = "Samples a second of each running thread." },
+    spe = { default = false, help = "Also sample loads and stores, and compare those of the slow calls with the rest." },
     only = { help = "Compare only such calls; * matches any text. May be repeated." },
     top = { default = 10, help = "How many calls and causes to print." },
     output = { help = "Save the slow calls' profile, or in a .db all that was traced; may be repeated." },
@@ -41,10 +43,12 @@ local clock = require("kperf.wall_clock").open({
   hz = not tool.recording and options.hz or nil,
   symbols = options.symbols,
 })
+local memory = options.spe and kperf.spe({ loads = true, stores = true, symbols = options.symbols })
 local spans = source:start():collect()
+local accesses = memory and memory:collect() or nil
 local report = slow.explain(tool:filter(spans), clock:collect(), over)
 tool:save(function(path, save_options)
-  clock:save(path, report.during_slow, { spans = spans }, save_options)
+  clock:save(path, report.during_slow, { spans = spans, spe = accesses }, save_options)
 end)
 
 ---@param duration number
@@ -94,5 +98,10 @@ elseif #report.slow > 0 then
     local text =
       "\nToo few samples (%d) fell in the slow calls to name a function: raise --hz, or trace for longer."
     print(text:format(samples))
+  end
+  if accesses then
+    local of_fast, of_slow = accesses:during(report.fast), accesses:during(report.slow)
+    print(("\nLoads and stores: %d in the fast calls (a), %d in the slow ones (b)"):format(#of_fast, #of_slow))
+    hotspots.print_changes(of_fast, of_slow, options.top)
   end
 end

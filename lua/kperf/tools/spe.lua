@@ -23,6 +23,25 @@ local options, show = tool.options, kperf.tool.show
 
 local CODE = { "func", "file", "line" }
 
+local MOST_LAYOUTS = 2
+
+---@param rows kperf.Table
+---@param top integer
+local function report_types(rows, top)
+  local named = { match = "." }
+  local by_field = hotspots.accesses(rows, { "data_field", "data_type" }):where({ data_field = named })
+  show("By field", by_field:head(top))
+  show("By type", hotspots.accesses(rows, "data_type"):where({ data_type = named }):head(top))
+  show("Without a type", hotspots.untyped(rows))
+  local structs = by_field:group("data_type", { cycles = "sum(cycles)" }):sort("-cycles")
+  for struct in structs:head(math.min(top, MOST_LAYOUTS)):rows() do
+    local layout = hotspots.layout(rows, struct.data_type)
+    if layout then
+      show("Layout of " .. struct.data_type, layout)
+    end
+  end
+end
+
 ---@param rows kperf.Table
 local function report(rows)
   local top = options.top
@@ -33,6 +52,10 @@ local function report(rows)
   show("Loads and stores by latency", rows:where({ op = { "load", "store" } }):hist("latency"))
   show("By source", hotspots.accesses(rows, { "op", "source" }))
   show("By variable", hotspots.accesses(rows, { "data_symbol", "data_region" }, top))
+  report_types(rows, top)
+  if rows:has("alloc_func") then
+    show("By allocation site", hotspots.accesses(rows, "alloc_func", top))
+  end
   show("By line", hotspots.accesses(rows, { "op", unpack(CODE) }, top))
   show("TLB misses", hotspots.tlb_misses(rows, { "data_symbol", "data_region", unpack(CODE) }, top))
   if rows:has("mispredicted") then

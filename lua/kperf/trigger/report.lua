@@ -1,4 +1,5 @@
 --- Tells of a hit: what met the condition, what changed, and what to store.
+local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 
 local M = {}
@@ -46,8 +47,12 @@ function M.print_change(name, before, after, count)
   local key = key_of(after)
   if key and #before > 0 and #after > 0 then
     kperf.diff(before, after, key):head(count):print()
+    hotspots.print_changes(before, after, count)
   elseif key and #after > 0 then
     after:top(key, count):print()
+    if hotspots.has_accesses(after) then
+      kperf.tool.show("Loads and stores by field", hotspots.accesses(after, { "data_field", "source" }, count))
+    end
   end
 end
 

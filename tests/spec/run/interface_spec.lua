@@ -178,7 +178,7 @@ describe("the interface", function()
 
     takes_last(require("kperf.compare").samples, "runs each sample", "a", "b")
     takes_last(require("kperf.top").watch, "every window by inclusive rows each", nil)
-    takes_last(require("kperf.spe.sharing").find, "line_size physical readonly", t)
+    takes_last(require("kperf.spe.sharing").find, "line_size physical readonly window min_latency", t)
     takes_last(require("kperf.annotate").format, "context width color", t)
     takes_all(require("kperf.trace.summary").new, "noun sections")
     takes_all(require("kperf.wall_clock").open, "target hz kernel_stack symbols")

@@ -3,6 +3,7 @@ local build = require("kperf.internal.table.build")
 local errors = require("kperf.errors")
 local format = require("kperf.internal.db.format")
 local native = require("kperf.native.database")
+local native_data = require("kperf.native.data")
 local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 
@@ -19,6 +20,7 @@ local WIDTHS = { int32 = 1, int64 = 2, double = 3 }
 ---@return kperf.StoredColumn[] columns
 ---@return kperf.Table values has each of them, hidden or not, under its identity
 function M.columns_of(t)
+  t = native_data.with_types(t)
   local columns, parts = {}, {}
   for position, rules in ipairs(native_table.rules(t, true)) do
     local computed, is_timing = rules.computed or {}, rules.aggregate == "timing"

@@ -74,6 +74,9 @@ local function column_of_type(source, type, usual_name)
   return found
 end
 
+--- These follow from an address and an instruction together, so each row has its own, in hidden columns.
+local DATA_TYPES = { data_type = true, data_field = true, data_offset = true, data_untyped = true }
+
 --- Calls `add` for each column that follows from the stored ones.
 ---@param source kperf.StoredSource
 ---@param add fun(name: string, sql: string)
@@ -96,6 +99,11 @@ local function add_derived(source, add)
     add("data_symbol", M.text(field_of("kperf_data", "symbol", "r." .. data)))
     add("data_region", M.text(field_of("kperf_data", "region", "r." .. data)))
     add("cache_line", ("r.%s & ~63"):format(address))
+    for _, column in ipairs(source.columns) do
+      if column.hidden and DATA_TYPES[column.name] then
+        add(column.name, M.value(column))
+      end
+    end
   end
 end
 
