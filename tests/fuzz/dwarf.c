@@ -1,12 +1,50 @@
-// An ELF file's debugging information: the lines and inlined calls at its entry point.
+// An ELF file's debugging information: the lines, inlined calls, variables and types at its entry
+// point, and the types that it names.
 #include "fuzz.h"
 #include "symbol/dwarf/source.h"
+#include "symbol/dwarf/types.h"
+#include "symbol/dwarf/variables.h"
+#include "symbol/types/layout.h"
 
 #include <fcntl.h>
 
 enum {
     CODE_BYTES = 48
 };
+
+static bool read_type(kp_type_id type, const char *name, void *types)
+{
+    fuzz_read_text(name);
+    fuzz_read_text(kp_types_spell(types, type));
+    REQUIRE(kp_layout_alignment(types, type) > 0);
+    for (int64_t offset = 0; offset < CODE_BYTES; offset += 8) {
+        KP_AUTO_BUFFER struct kp_buffer path = {0};
+        struct kp_reach reach = {offset, (uint64_t)offset % 16, 8};
+        kp_type_id item = type, pointer;
+        kp_layout_enter_items(types, &item, &reach);
+        kp_layout_find(types, item, reach, &path, &pointer);
+        kp_layout_holds(types, type, offset, pointer);
+    }
+    return true;
+}
+
+static void read_types(struct kp_source_index *index, uint64_t vaddr)
+{
+    struct kp_types *types = kp_dwarf_types_new(index);
+    KP_CLEANUP(kp_function_free) struct kp_function function = {0};
+    if (kp_dwarf_function(types, vaddr, &function))
+        kp_dwarf_prologue_end(types, &function);
+    KP_VEC_EACH (variable, &function.variables)
+        read_type(variable->type, variable->name, types);
+    KP_VEC_EACH (home, &function.homes)
+        REQUIRE(home->variable < function.variables.count);
+    struct kp_global global;
+    if (kp_dwarf_global(types, UINT64_MAX, &global))
+        read_type(global.type, global.name, types);
+    for (enum kp_ctype_kind kind = 0; kind < KP_CTYPE_KINDS; kind++)
+        types->reader->each(types, kind, "", read_type, types);
+    kp_dwarf_types_free(types);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -24,6 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             fuzz_read_text(frames[frame].file);
         }
     }
+    read_types(index, binary->header.e_entry);
     kp_source_index_free(index);
     return 0;
 }

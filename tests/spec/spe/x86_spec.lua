@@ -1,0 +1,50 @@
+local machines = require("support.machines")
+local support = require("support")
+
+-- The drivers' double checks each event, and then counts CPU time, whose samples are of no access.
+local function open(machine, driver, options)
+  local script = [[
+    local source = kperf.spe({ target = kperf.launch({ "true" }), period = 100003, %s })
+    local rows = source:collect()
+    print(rows:has("op"), rows:has("source"), rows:has("latency"), rows:has("data_field"), source:stats().event)]]
+  return support.kperf({
+    "-e",
+    script:format(options or ""),
+    env = {
+      KPERF_SYSROOT = machines.build(machine),
+      PMU_DRIVER = driver,
+      LD_PRELOAD = support.workload("pmu_driver"),
+      ASAN_OPTIONS = (os.getenv("ASAN_OPTIONS") or "") .. ":verify_asan_link_order=0",
+    },
+  })
+end
+
+local function intel()
+  local machine = machines.intel(0x5e)
+  machine.pmus.cpu.events["mem-stores"] = "event=0xd0,umask=0x82"
+  return machine
+end
+
+describe("kperf.spe on x86", function()
+  it("samples loads and stores precisely with PEBS", function()
+    local result = open(intel(), "intel 4")
+    assert.equal("true\ttrue\ttrue\ttrue\tmem-loads,mem-stores\n", result.stdout, result.stderr)
+    assert.matches("precision 2", result.stderr)
+    assert.matches("\tmem%-loads\n", open(intel(), "intel 4", "loads = true").stdout)
+  end)
+
+  it("gives IBS a period that it takes", function()
+    support.skip_unless(support.is_root, "IBS cannot leave out the kernel")
+    local machine = machines.x86("AuthenticAMD", 25, 0x11)
+    machine.pmus.cpu.events, machine.pmus.ibs_op = {}, { type = 11 }
+    local result = open(machine, "amd 6")
+    assert.equal("true\ttrue\ttrue\ttrue\tibs_op\n", result.stdout, result.stderr)
+  end)
+
+  it("refuses what it cannot sample", function()
+    assert.matches('"branches" of kperf.spe needs Arm SPE', open(intel(), "intel 4", "branches = true").stderr)
+    local machine = intel()
+    machine.pmus.cpu.events["mem-loads-aux"] = "event=0x03,umask=0x82"
+    assert.matches("mem%-loads%-aux.*perf mem record", open(machine, "intel 4").stderr)
+  end)
+end)
