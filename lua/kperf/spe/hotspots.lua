@@ -4,6 +4,7 @@ local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local native = require("kperf.native.data")
 local schema = require("kperf.internal.table.schema")
+local time = require("kperf.internal.table.time")
 local types = require("kperf.internal.types")
 
 local M = {}
@@ -168,6 +169,41 @@ end
 ---@return boolean
 function M.has_accesses(rows)
   return rows:has("op") and rows:has("latency") and rows:has("data_type") and #rows:where(MEMORY) > 0
+end
+
+--- A row for each interval that has loads or stores, for a trigger to watch: its `time`, `dur` and `count`, the
+--- mean `latency`, and the shares `l1d_miss`, `llc_miss` and `tlb_miss` as fractions of 1.
+---@param rows kperf.Table
+---@param every string such as "10ms"
+---@return kperf.Table
+function M.intervals(rows, every)
+  local accesses = schema.check_table(rows, "the rows"):where({ op = MEMORY.op, time = { min = 0 } }):sort("time")
+  local times, dur = accesses:col("time"), math.max(kperf.ns(every), 1)
+  local measures, means = { "latency", "l1d_miss", "llc_miss", "tlb_miss" }, {}
+  for _, name in ipairs(measures) do
+    means[name] = ("mean(%s)"):format(name)
+  end
+  accesses = accesses:select(measures)
+  local intervals, first = {}, 1
+  while first <= #accesses do
+    local start, low, high = times[first] - (times[first] - times[1]) % dur, first, #accesses
+    while low < high do
+      local middle = math.ceil((low + high) / 2)
+      if times[middle] < start + dur then
+        low = middle
+      else
+        high = middle - 1
+      end
+    end
+    local mean = time.slice(accesses, first - 1, low - first + 1):group({}, means)[1]
+    local interval = { time = start, dur = dur, count = low - first + 1 }
+    for _, name in ipairs(measures) do
+      interval[name] = mean[name] or 0 / 0
+    end
+    intervals[#intervals + 1], first = interval, low + 1
+  end
+  local all = kperf.table(intervals, { "time", "dur", "count", unpack(measures) })
+  return internal.with_units(all, { time = "ns", dur = "ns", latency = "cycles" })
 end
 
 -- stylua: ignore

@@ -58,7 +58,7 @@ local RUST = [[
 local function recording(path, operations)
   local packets = {}
   for i, operation in ipairs(operations) do
-    operation.tid, operation.ticks = 1, i
+    operation.tid, operation.ticks = 1, operation.ticks or i
     packets[i] = files.record(operation)
   end
   local mappings, machine = attribution.mappings(path, 1)
@@ -186,6 +186,29 @@ describe("data_field", function()
     assert.matches("takes 10 cycles in a, and 150 in b", report)
     assert.matches("by field and memory level\n[^\n]*\norder.price +dram +0[.0%%]* +96.%d+%%? +%S+ +true", report)
   end)
+
+  local function slowing()
+    local path, operations = build("case.c", C, "gcc -O2 -g case.c -o case"), {}
+    local price, id = last_access(path, "plain"), last_access(path, "nested")
+    for i = 1, 3000 do
+      local is_slow = i > 2000
+      operations[i] = i % 2 == 0 and { pc = price, addr = HEAP + 8, latency = is_slow and 300 or 10, source = is_slow and 14 or 8 }
+        or { pc = id, addr = HEAP + 16, latency = 10, source = 0 }
+      operations[i].ticks = i * 1e6
+    end
+    return recording(path, operations)
+  end
+
+  for _, command in ipairs({
+    { support.root .. "/scripts/examples/spe-on-ipc-drop.lua" },
+    { "when", "latency rises 100%", "--record", "spe" },
+  }) do
+    it(command[1]:match("[^/]*$") .. " names the field that slowed down in an SPE recording", function()
+      local words = { cwd = support.scratch(), "-i", slowing() }
+      local report = support.output(support.prefixed({ support.binary, unpack(command) }, words))
+      assert.matches("by field and memory level\n[^\n]*\norder.price +dram [^\n]*true", report)
+    end)
+  end
 
   it("names the field of a real page fault", function()
     local source = [[
