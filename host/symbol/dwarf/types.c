@@ -121,6 +121,23 @@ static void add_members(struct kp_types *types, Dwarf_Die *parent, struct kp_cty
     }
 }
 
+// libstdc++'s containers keep each element in bytes, whose template parameter is its type.
+static bool add_stored_element(struct kp_types *types, Dwarf_Die *entry, struct kp_ctype *type)
+{
+    static const char PREFIX[] = "__gnu_cxx::__aligned_";
+    Dwarf_Die child;
+    if (strncmp(type->name, PREFIX, strlen(PREFIX)) != 0)
+        return false;
+    for (int end = dwarf_child(entry, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) == DW_TAG_template_type_parameter) {
+            KP_VEC_PUSH(&type->members,
+                        (struct kp_member){.name = "", .type = kp_dwarf_type_of(types, &child)});
+            return true;
+        }
+    }
+    return false;
+}
+
 static void describe_dimension(struct dwarf_types *dwarf, Dwarf_Die subrange, kp_type_id item,
                                struct kp_ctype *type)
 {
@@ -189,7 +206,7 @@ static void describe(struct kp_types *types, kp_type_id id, struct kp_ctype *typ
         type->kind = KP_CTYPE_FORWARD;
     else if (type->kind == KP_CTYPE_ARRAY && dwarf_child(entry, &child) == 0)
         describe_dimension(dwarf, child, type->target, type);
-    else if (type->keyword || type->kind == KP_CTYPE_PROTOTYPE)
+    else if ((type->keyword || type->kind == KP_CTYPE_PROTOTYPE) && !add_stored_element(types, entry, type))
         add_members(types, entry, type, 0);
 }
 

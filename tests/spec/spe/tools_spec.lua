@@ -142,8 +142,16 @@ describe("the tools spe and c2c", function()
       report("spe", "load:40")
     )
     assert.matches(
-      "shared_line +memory_phases +false +2 +2 +2 .*\n +0 [^\n]*hot_update.*\n +24 [^\n]*hot_update",
+      "shared_line +memory_phases +false sharing +2 +2 +2 .*\n +0 [^\n]*hot_update.*\n +24 [^\n]*hot_update",
       report("c2c", "share:40")
     )
+  end)
+
+  it("name the field behind a drop in IPC #guest", function()
+    spe.plug()
+    finally(spe.unplug)
+    local script = support.root .. "/scripts/examples/spe-on-ipc-drop.lua"
+    local report = support.output({ support.binary, script, "--", support.workload("slowing_field"), cwd = support.scratch() })
+    assert.matches("cycles by field\n.-\nbucket.next +0[.0%%]* [^\n]*true", report)
   end)
 end)

@@ -1,0 +1,49 @@
+// Reads `totals.hits` for a while. Then it follows `bucket.next` through the heap between system
+// calls, so that fewer of its cycles go to its own instructions.
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    BUCKETS = 64,
+    PHASE_MS = 150,
+};
+
+struct bucket {
+    long key;
+    struct bucket *volatile next;
+};
+
+struct totals {
+    volatile long hits;
+} totals;
+
+static long cpu_ms(void)
+{
+    return clock() / (CLOCKS_PER_SEC / 1000);
+}
+
+__attribute__((noinline)) static void walk(const struct bucket *bucket)
+{
+    while (bucket)
+        bucket = bucket->next;
+}
+
+int main(void)
+{
+    struct bucket *buckets = calloc(BUCKETS, sizeof *buckets);
+    for (int i = 1; i < BUCKETS; i++)
+        buckets[i - 1].next = &buckets[i];
+    while (cpu_ms() < PHASE_MS) {
+        for (int i = 0; i < 100000; i++)
+            (void)totals.hits;
+    }
+    while (cpu_ms() < 2L * PHASE_MS) {
+        for (int i = 0; i < 100; i++) {
+            walk(buckets);
+            getppid();
+        }
+    }
+    free(buckets);
+    return 0;
+}
