@@ -10,7 +10,8 @@ enum {
     CACHE_LINE_BYTES = 64
 };
 
-const char *const kp_data_column_names[] = {"data_symbol", "data_region", "cache_line", KP_DATA_TYPE_COLUMNS, NULL};
+const char *const kp_data_column_names[] = {"data_symbol", "data_region", "cache_line",
+                                            KP_DATA_TYPE_COLUMNS, NULL};
 
 // Each gives NULL for what is not known.
 typedef const char *data_symbolizer(struct kp_module *module, uint64_t offset);

@@ -23,7 +23,7 @@ struct reader {
     const struct kp_column *addresses;
     const struct kp_column *ips; // these may be NULL
     const struct kp_column *alloc_stacks, *alloc_sizes, *alloc_offsets;
-    struct kp_modules *files;   // where the binaries of stored modules are looked for
+    struct kp_modules *files; // where the binaries of stored modules are looked for
     struct kp_map file_by_module;
     struct kp_map by_instruction;
 };
@@ -41,7 +41,8 @@ static struct reader open_reader(struct kp_table *table)
     const char *source = kp_table_stat_text(table, "source");
     bool is_faults = source && strcmp(source, "faults") == 0;
     return (struct reader){.addresses = column_of_kind(table, KP_ADDRESS_DATA),
-                           .ips = is_faults ? kp_table_code_column(table) : column_of_kind(table, KP_ADDRESS_CODE),
+                           .ips = is_faults ? kp_table_code_column(table)
+                                            : column_of_kind(table, KP_ADDRESS_CODE),
                            .alloc_stacks = stacks && stacks->type == KP_TYPE_STACK ? stacks : NULL,
                            .alloc_sizes = kp_table_column(table, "alloc_size"),
                            .alloc_offsets = kp_table_column(table, "alloc_offset"),
@@ -98,7 +99,8 @@ static bool contradicts(const struct reader *reader, size_t row, struct kp_locat
     return address - kp_column_leaf(reader->ips, row).ip < LONGEST_INSTRUCTION ||
            (attribution->offset >= 0 &&
             (address - (uint64_t)attribution->offset) % attribution->alignment) ||
-           (attribution->is_call && data.module && strcmp(kp_module_path(data.module), "[stack]") == 0);
+           (attribution->is_call && data.module &&
+            strcmp(kp_module_path(data.module), "[stack]") == 0);
 }
 
 static const struct kp_attribution *by_allocation(struct reader *reader, size_t row, uint8_t size)
@@ -131,7 +133,8 @@ static const struct kp_attribution *attribute_row(struct reader *reader, size_t 
         data.module ? kp_attribute_global(data.module, address - data.bias, size) : NULL;
     if (global && !global->untyped && (global->is_record || found->untyped || !found->is_record))
         return global;
-    const struct kp_attribution *allocated = found->untyped ? by_allocation(reader, row, size) : NULL;
+    const struct kp_attribution *allocated =
+        found->untyped ? by_allocation(reader, row, size) : NULL;
     return allocated && !allocated->untyped ? allocated : found;
 }
 
@@ -172,8 +175,9 @@ static uint64_t saved_key(const struct kp_column **saved, size_t row)
     uint64_t key = 1;
     for (enum part part = 0; part < PARTS; part++) {
         bool has = has_value(saved[part], row);
-        key = kp_hash_add(key, !has ? UINT64_MAX : part == OFFSET ? saved[part]->uint64s[row]
-                                                                  : saved[part]->ids[row]);
+        key = kp_hash_add(key, !has             ? UINT64_MAX
+                               : part == OFFSET ? saved[part]->uint64s[row]
+                                                : saved[part]->ids[row]);
     }
     return key;
 }
@@ -199,7 +203,8 @@ static void derive_all(struct kp_table *table)
     struct kp_column *values[PARTS];
     const struct kp_column *saved[PARTS];
     for (enum part part = 0; part < PARTS; part++) {
-        values[part] = part == OFFSET ? kp_column_new(KP_TYPE_INT64, NULL) : kp_column_new_text(NULL);
+        values[part] =
+            part == OFFSET ? kp_column_new(KP_TYPE_INT64, NULL) : kp_column_new_text(NULL);
         saved[part] = saved_column(table, part);
     }
     kp_column_reserve(codes, table->rows);
@@ -207,7 +212,8 @@ static void derive_all(struct kp_table *table)
         bool is_saved = has_value(saved[TYPE], row) || has_value(saved[UNTYPED], row);
         const struct kp_attribution *attribution = is_saved ? NULL : attribute_row(&reader, row);
         // What was saved without a type may get one from an allocation that was joined since.
-        if (is_saved && !has_value(saved[TYPE], row) && (attribution = by_allocation(&reader, row, 0)))
+        if (is_saved && !has_value(saved[TYPE], row) &&
+            (attribution = by_allocation(&reader, row, 0)))
             is_saved = attribution->untyped;
         struct kp_map_entry *entry =
             kp_map_put(&code_by_key, is_saved ? saved_key(saved, row) : (uintptr_t)attribution);
@@ -241,7 +247,8 @@ bool kp_derive_data_types(struct kp_table *table, const char *name)
 struct kp_table *kp_table_with_data_types(struct kp_table *table)
 {
     struct kp_table *copy = kp_table_copy(table);
-    for (enum part part = 0; part < PARTS && kp_table_address_field(table, KP_ADDRESS_DATA); part++) {
+    for (enum part part = 0; part < PARTS && kp_table_address_field(table, KP_ADDRESS_DATA);
+         part++) {
         kp_derive_data_types(table, NAMES[part]);
         struct kp_column *column = kp_fields_find(&table->derived, NULL, NAMES[part])->column;
         kp_table_put(copy, &(struct kp_field){.name = (char *)NAMES[part], .hidden = true},
@@ -250,7 +257,8 @@ struct kp_table *kp_table_with_data_types(struct kp_table *table)
     return copy;
 }
 
-struct kp_module *kp_table_find_data_type(struct kp_table *table, const char *name, kp_type_id *type)
+struct kp_module *kp_table_find_data_type(struct kp_table *table, const char *name,
+                                          kp_type_id *type)
 {
     KP_CLEANUP(close_reader) struct reader reader = open_reader(table);
     for (size_t row = 0; reader.addresses && row < table->rows; row++) {

@@ -18,4 +18,5 @@ struct kp_table *kp_table_with_data_types(struct kp_table *table);
 
 // The type of the first row whose `data_type` is `name`, and a new reference to the module that
 // has it. NULL if there is none, or if its binary is not at hand.
-struct kp_module *kp_table_find_data_type(struct kp_table *table, const char *name, kp_type_id *type);
+struct kp_module *kp_table_find_data_type(struct kp_table *table, const char *name,
+                                          kp_type_id *type);

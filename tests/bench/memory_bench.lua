@@ -16,7 +16,8 @@ local function make_recording()
   for tid = 1, THREADS do
     table.insert(records, files.comm({ pid = 1, tid = tid }, "worker"))
     for kind, fields in ipairs({ { op = STORE }, { op = LOAD, source = 0 }, { op = LOAD, source = PEER } }) do
-      fields.tid, fields.pc, fields.latency, fields.addr, fields.ticks = tid, 0x1000 * kind, 50 * kind, HEAP, 1
+      fields.tid, fields.pc, fields.latency, fields.addr, fields.ticks =
+        tid, 0x1000 * kind, 50 * kind, HEAP, 1
       models[#models + 1] = { bytes = files.record(fields), tid = tid }
       models[#models].address_at = models[#models].bytes:find(files.address(2, HEAP), 1, true)
     end
@@ -35,7 +36,8 @@ local function make_recording()
 end
 
 bench.case("c2c on a million records", function()
-  local ours = bench.race({ { name = "kperf-lua c2c", command = { support.binary, "c2c", "-i", make_recording() } } })
+  local ours =
+    bench.race({ { name = "kperf-lua c2c", command = { support.binary, "c2c", "-i", make_recording() } } })
   bench.figure("its time", ours.wall, { unit = "ns", at_most = 0.5e9 })
   bench.figure("its CPU time", ours.cpu, { unit = "ns" })
   bench.figure("its peak memory", ours.memory, { unit = "B", at_most = 200e6 })

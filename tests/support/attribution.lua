@@ -15,7 +15,10 @@ function M.mappings(path, tid)
     support.output({ "readelf", "-lW", path }):gmatch("LOAD +(%S+) (%S+) %S+ %S+ (%S+) (...)")
   do
     local within, misc = start % 4096, flags:find("E") and 2 or 0x2002
-    table.insert(records, files.mmap({ tid = tid }, misc, start - within, size + within, path, offset - within))
+    table.insert(
+      records,
+      files.mmap({ tid = tid }, misc, start - within, size + within, path, offset - within)
+    )
   end
   local is_arm = support.read(path):byte(19) == 183
   return table.concat(records), is_arm and "aarch64" or "x86_64"
@@ -32,8 +35,11 @@ local function field_in(line)
     return nil
   end
   comment = comment:gsub("%b[]", "")
-  local operand = code:find("[%])]$") and comment:match("[^,]*$") or code:find("^%S+\t[^,]*%(") and comment:match("^[^,]*")
-  local access = operand and not operand:find("&") and (operand:match("%->[%w_.]+$") or operand:match("MEM%.[%w_.]+$"))
+  local operand = code:find("[%])]$") and comment:match("[^,]*$")
+    or code:find("^%S+\t[^,]*%(") and comment:match("^[^,]*")
+  local access = operand
+    and not operand:find("&")
+    and (operand:match("%->[%w_.]+$") or operand:match("MEM%.[%w_.]+$"))
   return access and not access:find("%.%d+$") and access:match("[%a_][%w_]*$") or nil
 end
 
@@ -69,10 +75,14 @@ function M.compare(assembly, link)
     for row = 8 * nth - 7, 8 * nth do
       found = found or rows[row].data_type and (rows[row].data_field or rows[row].data_type)
     end
-    local verdict = not found and "unknown" or found:find("[.|]" .. fields[number] .. "%f[^%w_]") and "right" or "wrong"
+    local verdict = not found and "unknown"
+      or found:find("[.|]" .. fields[number] .. "%f[^%w_]") and "right"
+      or "wrong"
     -- A union's name stands for all of its members.
     local is_union = rows[8 * nth].data_type == "union " .. (found or "")
-    if verdict == "wrong" and (is_union or texts[number]:find("[>.]" .. found:match("[%w_]*$") .. "[.[]")) then
+    if
+      verdict == "wrong" and (is_union or texts[number]:find("[>.]" .. found:match("[%w_]*$") .. "[.[]"))
+    then
       verdict = "right"
     end
     result[verdict] = result[verdict] + 1

@@ -80,8 +80,10 @@ function M.file(records, options)
   options = options or {}
   local start = perfdata.raw(79, 0, options.clock or u64(0, 1, 0))
     .. perfdata.raw(70, 0, u32(4, 0) .. (options.info or u64(M.PMU, 0)))
-  local sections =
-    { [6] = perfdata.text(options.machine or "aarch64"), [9] = perfdata.text(("0x%016x"):format(options.cpuid or M.N1)) }
+  local sections = {
+    [6] = perfdata.text(options.machine or "aarch64"),
+    [9] = perfdata.text(("0x%016x"):format(options.cpuid or M.N1)),
+  }
   local event = { type = M.PMU, config = 1, period = 1024, fields = "identifier ip tid time cpu" }
   return perfdata.file({ event }, { start, table.concat(records) }, sections)
 end

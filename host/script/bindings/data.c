@@ -51,8 +51,10 @@ static int data_sharing(lua_State *L)
 
 int kp_bind_data(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {
-        {"with_types", data_with_types}, {"find_type", data_find_type}, {"sharing", data_sharing}, {0}};
+    static const luaL_Reg FUNCTIONS[] = {{"with_types", data_with_types},
+                                         {"find_type", data_find_type},
+                                         {"sharing", data_sharing},
+                                         {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;
 }

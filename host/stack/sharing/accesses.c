@@ -19,12 +19,15 @@ void kp_line_accesses_free(struct kp_line_accesses *accesses)
 static const struct kp_column *numbers(struct kp_table *table, const char *name)
 {
     const struct kp_column *column = kp_table_column(table, name);
-    return column && (kp_type_is_number(column->type) || column->type == KP_TYPE_ADDRESS) ? column : NULL;
+    return column && (kp_type_is_number(column->type) || column->type == KP_TYPE_ADDRESS) ? column
+                                                                                          : NULL;
 }
 
 static uint8_t flags_of_op(const char *op)
 {
-    return strcmp(op, "load") == 0 ? KP_ACCESS_LOAD : strcmp(op, "store") == 0 ? KP_ACCESS_STORE : 0;
+    return strcmp(op, "load") == 0    ? KP_ACCESS_LOAD
+           : strcmp(op, "store") == 0 ? KP_ACCESS_STORE
+                                      : 0;
 }
 
 // SPE calls an atomic update a load.
@@ -101,13 +104,15 @@ static uint64_t hash_of_path(struct kp_module *module)
 static struct space space_of(struct kp_location location, const struct kp_map *programs)
 {
     // Many objects go by each of these names, but a child has its parent's at the same address.
-    static const char *const NAMELESS[] = {"/dev/zero", "/anon_hugepage", "/SYSV00000000", "/memfd:"};
+    static const char *const NAMELESS[] = {"/dev/zero", "/anon_hugepage", "/SYSV00000000",
+                                           "/memfd:"};
     struct space space = {.is_known = true};
     const char *path = location.module ? kp_module_path(location.module) : "";
     if (path[0] != '/' || path[1] == '/' || kp_map_find(programs, hash_of_path(location.module)))
         return space;
     const char *extension = strstr(strrchr(path, '/'), ".so");
-    if ((extension && (!extension[3] || extension[3] == '.')) || kp_module_build_id(location.module))
+    if ((extension && (!extension[3] || extension[3] == '.')) ||
+        kp_module_build_id(location.module))
         return space;
     space.object = hash_of_path(location.module);
     for (size_t i = 0; i < KP_COUNT(NAMELESS); i++) {
@@ -151,8 +156,9 @@ static void key_of(const struct kp_line_accesses *accesses, struct spaces *space
     // A thread of no known process is taken for one of its own.
     bool has_pid = accesses->pids && !kp_column_is_missing(accesses->pids, row);
     key[0] = options->physical || address > INT64_MAX ? EVERY_PROCESS
-             : space->object ? space->object
-                             : (uint64_t)kp_number_or_zero(has_pid ? accesses->pids : accesses->tids, row);
+             : space->object
+                 ? space->object
+                 : (uint64_t)kp_number_or_zero(has_pid ? accesses->pids : accesses->tids, row);
     key[1] = (address - space->bias) / options->line_size;
 }
 
@@ -163,7 +169,8 @@ static size_t number_lines(const struct kp_line_accesses *accesses, size_t count
     struct spaces spaces = {0};
     struct kp_encoder encoder = {.key_words = 2};
     const struct kp_column *ips = accesses->ips;
-    find_programs(&spaces, ips && ips->packing.values ? kp_column_unpack(ips->packing.values) : ips);
+    find_programs(&spaces,
+                  ips && ips->packing.values ? kp_column_unpack(ips->packing.values) : ips);
     for (size_t first = 0; first < count; first += KP_ENCODER_BATCH) {
         uint64_t keys[KP_ENCODER_BATCH][2] = {0};
         size_t batch = KP_MIN(count - first, KP_ENCODER_BATCH);

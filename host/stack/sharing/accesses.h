@@ -13,7 +13,7 @@ struct kp_sharing_options {
 
 enum kp_access_flags {
     KP_ACCESS_LOAD = 1,
-    KP_ACCESS_STORE = 2, // an atomic update too
+    KP_ACCESS_STORE = 2,   // an atomic update too
     KP_ACCESS_SOURCED = 4, // it is known where its data came from
     KP_ACCESS_TRANSFER = 8,
 };

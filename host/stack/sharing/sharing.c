@@ -70,7 +70,8 @@ static bool mark(uint64_t *latest, size_t serial)
     return is_first;
 }
 
-static uint32_t add_thread(struct finder *finder, struct kp_shared_line *line, size_t serial, uint32_t row)
+static uint32_t add_thread(struct finder *finder, struct kp_shared_line *line, size_t serial,
+                           uint32_t row)
 {
     struct kp_map_entry *entry =
         kp_map_put(&finder->thread_by_tid, (uint64_t)kp_number_or_zero(finder->in.tids, row));
@@ -82,7 +83,8 @@ static uint32_t add_thread(struct finder *finder, struct kp_shared_line *line, s
     if (mark(&thread->seen, serial)) {
         line->threads++;
         line->pid = kp_number_or_zero(finder->in.pids, row);
-        line->processes += mark(&kp_map_put(&finder->line_by_pid, (uint64_t)line->pid)->number, serial);
+        line->processes +=
+            mark(&kp_map_put(&finder->line_by_pid, (uint64_t)line->pid)->number, serial);
     }
     if (finder->in.flags[row] & KP_ACCESS_STORE)
         line->writers += mark(&thread->wrote, serial);
@@ -93,16 +95,20 @@ static uint32_t add_thread(struct finder *finder, struct kp_shared_line *line, s
 
 static uint64_t instruction_of(const struct kp_column *ips, uint32_t row)
 {
-    return !ips ? 0 : ips->packing.values ? (uint64_t)ips->packing.source->int32s[row] : ips->uint64s[row];
+    return !ips                  ? 0
+           : ips->packing.values ? (uint64_t)ips->packing.source->int32s[row]
+                                 : ips->uint64s[row];
 }
 
-static void add_access(struct finder *finder, struct kp_shared_line *line, size_t serial, uint32_t row)
+static void add_access(struct finder *finder, struct kp_shared_line *line, size_t serial,
+                       uint32_t row)
 {
     const struct kp_line_accesses *in = &finder->in;
-    struct access access = {.time = kp_number_or_zero(in->times, row),
-                            .thread = add_thread(finder, line, serial, row),
-                            .offset = (uint16_t)(in->addresses->uint64s[row] % finder->options->line_size),
-                            .flags = in->flags[row]};
+    struct access access = {
+        .time = kp_number_or_zero(in->times, row),
+        .thread = add_thread(finder, line, serial, row),
+        .offset = (uint16_t)(in->addresses->uint64s[row] % finder->options->line_size),
+        .flags = in->flags[row]};
     uint64_t key = (uint64_t)access.thread << 16 | access.offset;
     struct kp_map_entry *entry = kp_map_put(&finder->place_by_key, key);
     if (!entry->number) {
@@ -112,7 +118,8 @@ static void add_access(struct finder *finder, struct kp_shared_line *line, size_
     access.place = (uint32_t)entry->number - 1;
     KP_VEC_PUSH(&finder->accesses, access);
 
-    entry = kp_map_put(&finder->use_by_key, kp_hash_add(kp_hash_u64(key), instruction_of(in->ips, row)));
+    entry = kp_map_put(&finder->use_by_key,
+                       kp_hash_add(kp_hash_u64(key), instruction_of(in->ips, row)));
     if (!entry->number) {
         KP_VEC_PUSH(&finder->out.uses, (struct kp_line_use){.row = row, .offset = access.offset});
         entry->number = finder->out.uses.count;
@@ -168,7 +175,8 @@ static struct findings slide_window(struct finder *finder)
         for (; access->time - oldest->time > finder->options->window_ns; oldest++)
             count(finder, oldest, -1);
         struct presence rivals = less(finder->all, finder->threads.items[access->thread].presence);
-        struct presence here = less(finder->offsets[access->offset], finder->places.items[access->place]);
+        struct presence here =
+            less(finder->offsets[access->offset], finder->places.items[access->place]);
         bool is_transfer = access->flags & KP_ACCESS_TRANSFER;
         if (rivals.writes)
             weigh(&found.accesses, here.writes, rivals.writes);
@@ -177,7 +185,8 @@ static struct findings slide_window(struct finder *finder)
         else if (is_transfer && rivals.accesses)
             weigh(&found.unwritten, here.accesses, rivals.accesses);
         found.has_company |= rivals.accesses > 0;
-        found.has_sourced_load |= (access->flags & KP_ACCESS_SOURCED) && (access->flags & KP_ACCESS_LOAD);
+        found.has_sourced_load |=
+            (access->flags & KP_ACCESS_SOURCED) && (access->flags & KP_ACCESS_LOAD);
     }
     for (; oldest < end; oldest++)
         count(finder, oldest, -1);
@@ -190,7 +199,9 @@ static void give_verdict(struct kp_shared_line *line, struct evidence evidence)
     bool is_false = line->false_percent > 50;
     bool is_mixed = KP_MIN(line->false_percent, 100 - line->false_percent) >= MIXED_PERCENT;
     line->sharing = is_false ? "false" : "true";
-    line->verdict = is_mixed ? "true and false sharing" : is_false ? "false sharing" : "true sharing";
+    line->verdict = is_mixed   ? "true and false sharing"
+                    : is_false ? "false sharing"
+                               : "true sharing";
 }
 
 // Returns whether the line is to be listed.
@@ -226,7 +237,7 @@ static void add_line(struct finder *finder, size_t serial, const uint32_t *rows,
 {
     uint64_t address = finder->in.addresses->uint64s[rows[0]];
     struct kp_shared_line line = {.address = address - address % finder->options->line_size,
-                        .first_use = (uint32_t)finder->out.uses.count};
+                                  .first_use = (uint32_t)finder->out.uses.count};
     finder->accesses.count = finder->places.count = 0;
     empty_map(&finder->place_by_key);
     empty_map(&finder->use_by_key);
@@ -237,7 +248,8 @@ static void add_line(struct finder *finder, size_t serial, const uint32_t *rows,
         finder->out.uses.count = line.first_use;
         return;
     }
-    qsort(&finder->out.uses.items[line.first_use], line.use_count, sizeof(struct kp_line_use), compare_uses);
+    qsort(&finder->out.uses.items[line.first_use], line.use_count, sizeof(struct kp_line_use),
+          compare_uses);
     KP_VEC_PUSH(&finder->out.lines, line);
 }
 

@@ -9,10 +9,12 @@
 #include "stack/sharing/accesses.h"
 
 struct kp_sharing {
-    // A row for each line, costliest first. Its `first_use` and `uses` are rows of the next, from 1.
+    // A row for each line, costliest first. Its `first_use` and `uses` are rows of the next,
+    // from 1.
     struct kp_table *lines;
     // One of the given rows for each line, offset, thread and instruction, in that order, with
-    // `rank`, `offset`, and the `loads`, `stores`, `transfers` and `cycles` of all that are like it.
+    // `rank`, `offset`, and the `loads`, `stores`, `transfers` and `cycles` of all that are like
+    // it.
     struct kp_table *uses;
     bool knows_sources; // else `transfers` are missing
 };

@@ -86,7 +86,8 @@ static void push_names(struct kp_column *joined, const struct kp_column *names, 
         if (!is_new)
             continue;
         kp_buffer_append_text(&text, seen_count ? ", " : "");
-        kp_buffer_append_text(&text, seen_count < MAX_NAMES ? kp_column_text(names, row).bytes : "...");
+        kp_buffer_append_text(&text,
+                              seen_count < MAX_NAMES ? kp_column_text(names, row).bytes : "...");
         if (seen_count == MAX_NAMES)
             break;
         seen[seen_count++] = names->ids[row];
@@ -101,7 +102,8 @@ static void add_names(struct kp_table *table, const struct kp_shared_lines *foun
     struct kp_column *joined = kp_column_new_text(NULL);
     size_t first = 0;
     KP_VEC_EACH (line, &found->lines) {
-        push_names(joined, names && names->type == KP_TYPE_TEXT ? names : NULL, first, line->use_count);
+        push_names(joined, names && names->type == KP_TYPE_TEXT ? names : NULL, first,
+                   line->use_count);
         first += line->use_count;
     }
     kp_table_add(table, name, joined);

@@ -79,12 +79,13 @@ static enum kp_untyped describe(struct kp_types *types, const struct kp_operand 
     if (!bare->size)
         return operand->base == KP_CONTENT_POINTER ? KP_UNTYPED_VOID
                : operand->base == KP_CONTENT_FRAME ? KP_UNTYPED_FRAME
-                                                 : KP_UNTYPED_REGISTER;
+                                                   : KP_UNTYPED_REGISTER;
     result->is_record = kp_ctype_is_record(bare);
     // A pointer to a scalar that is used at another size was cast. Vectors take several at once.
     uint64_t size = operand->reach.size;
-    bool is_cast = !result->is_record && !operand->variable &&
-                   (operand->reach.offset || (size != bare->size && (size < 16 || bare->size == 1)));
+    bool is_cast =
+        !result->is_record && !operand->variable &&
+        (operand->reach.offset || (size != bare->size && (size < 16 || bare->size == 1)));
     KP_AUTO_BUFFER struct kp_buffer path = {0};
     if (is_cast || !kp_layout_find(types, operand->type, operand->reach, &path, NULL))
         return KP_UNTYPED_NO_FIELD;
@@ -130,7 +131,8 @@ static void add_result(uint64_t vaddr, kp_type_id type, void *context)
 {
     struct accesses *accesses = context;
     struct kp_map_entry *entry = kp_map_put(&accesses->results, vaddr);
-    if (kp_types_bare(accesses->types, type)->size > kp_types_bare(accesses->types, entry->number)->size)
+    if (kp_types_bare(accesses->types, type)->size >
+        kp_types_bare(accesses->types, entry->number)->size)
         entry->number = type;
 }
 
@@ -170,7 +172,8 @@ const struct kp_attribution *kp_attribute_global(struct kp_module *module, uint6
                                                  uint8_t size)
 {
     // The symbol table is quicker to say no.
-    struct accesses *accesses = kp_module_data_symbol(module, offset, NULL) ? accesses_of(module) : NULL;
+    struct accesses *accesses =
+        kp_module_data_symbol(module, offset, NULL) ? accesses_of(module) : NULL;
     uint64_t vaddr;
     struct kp_global global;
     if (!accesses || !kp_module_vaddr(module, offset, &vaddr) ||

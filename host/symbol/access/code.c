@@ -76,13 +76,13 @@ static struct kp_content value_of(const struct kp_function_code *code, const str
     if (home->kind == KP_HOME_MEMORY && home->offset == 0 && !home->piece_size &&
         kp_ctype_is_record(kp_types_bare(code->types, type)))
         return (struct kp_content){.kind = KP_CONTENT_POINTER,
-                                 .type = kp_types_canonical(code->types, type)};
+                                   .type = kp_types_canonical(code->types, type)};
     struct kp_reach word = {.offset = home->piece_offset, .size = sizeof(uint64_t)};
     if (home->kind != KP_HOME_REGISTER || (home->piece_size && home->piece_size != word.size) ||
         !kp_layout_find(code->types, type, word, NULL, &pointer))
         return KP_ANY_CONTENT;
     struct kp_content value = kp_content_of_type(code->types, pointer);
-    value.offset = (int64_t)-(uint64_t)home->offset;
+    value.offset = (int64_t) - (uint64_t)home->offset;
     return value;
 }
 
@@ -111,9 +111,10 @@ static void add_frame(struct kp_function_code *code, struct kp_step *step)
                                         ? kp_cfi_plain_cfa(code->module, offset)
                                         : NULL;
     if (cfa && cfa->base < KP_REGISTER_LOADED)
-        add_fact(code, step,
-                 (struct kp_fact){.reg = cfa->base,
-                                  .value = {.kind = KP_CONTENT_FRAME, .offset = -(int64_t)cfa->offset}});
+        add_fact(
+            code, step,
+            (struct kp_fact){.reg = cfa->base,
+                             .value = {.kind = KP_CONTENT_FRAME, .offset = -(int64_t)cfa->offset}});
 }
 
 bool kp_function_code_read(struct kp_function_code *code, struct kp_module *module, uint64_t vaddr)

@@ -28,11 +28,11 @@ struct kp_content kp_content_of_type(struct kp_types *types, kp_type_id type)
     if (bare->kind != KP_CTYPE_POINTER)
         return KP_ANY_CONTENT;
     return (struct kp_content){.kind = KP_CONTENT_POINTER,
-                             .type = kp_types_canonical(types, bare->target)};
+                               .type = kp_types_canonical(types, bare->target)};
 }
 
 struct kp_content kp_content_add(struct kp_types *types, struct kp_content a, struct kp_content b,
-                             int64_t scale)
+                                 int64_t scale)
 {
     if (a.kind == KP_CONTENT_NUMBER && b.kind != KP_CONTENT_NUMBER && scale == 1)
         return kp_content_add(types, b, a, 1);
@@ -52,7 +52,8 @@ struct kp_content kp_content_add(struct kp_types *types, struct kp_content a, st
         (!a.stride || a.origin == b.origin)) {
         int64_t coefficient = a.stride + b.stride * scale;
         if (coefficient > 0 && coefficient <= INT32_MAX)
-            return (struct kp_content){KP_CONTENT_NUMBER, (uint32_t)coefficient, {b.origin}, a.offset};
+            return (struct kp_content){
+                KP_CONTENT_NUMBER, (uint32_t)coefficient, {b.origin}, a.offset};
     }
     if (a.kind == KP_CONTENT_NUMBER && b.stride)
         a.origin = 0;
@@ -86,7 +87,8 @@ struct kp_content kp_content_meet(struct kp_types *types, struct kp_content a, s
         a.origin = b.origin = 0;
     if (a.type != b.type && !kp_types_equal(types, a.type, b.type))
         return encloses(types, a, b) ? b : encloses(types, b, a) ? a : KP_ANY_CONTENT;
-    a.stride = common_stride(common_stride(a.stride, b.stride), magnitude((uint64_t)distance(a, b)));
+    a.stride =
+        common_stride(common_stride(a.stride, b.stride), magnitude((uint64_t)distance(a, b)));
     // One of two variables is not an item of the first.
     if (a.kind == KP_CONTENT_NUMBER && a.offset != b.offset && a.stride)
         a.offset %= a.stride;
@@ -98,7 +100,8 @@ static bool is_to_record(struct kp_types *types, struct kp_content pointer)
     return kp_ctype_is_record(kp_types_bare(types, pointer.type));
 }
 
-struct kp_content kp_content_choose(struct kp_types *types, struct kp_content a, struct kp_content b)
+struct kp_content kp_content_choose(struct kp_types *types, struct kp_content a,
+                                    struct kp_content b)
 {
     if (a.kind != KP_CONTENT_POINTER)
         return a.kind == KP_CONTENT_UNSEEN ? b : a;
@@ -114,7 +117,7 @@ struct kp_content kp_content_choose(struct kp_types *types, struct kp_content a,
 }
 
 struct kp_content kp_content_refine(struct kp_types *types, struct kp_content computed,
-                                struct kp_content declared)
+                                    struct kp_content declared)
 {
     uint64_t size = kp_types_bare(types, declared.type)->size;
     bool is_pointer = computed.kind == KP_CONTENT_POINTER;
@@ -134,5 +137,5 @@ struct kp_content kp_content_refine(struct kp_types *types, struct kp_content co
                               (uint64_t)computed.offset < kp_types_bare(types, computed.type)->size;
     bool says_less = declared.offset && is_to_record(types, computed);
     return encloses(types, computed, declared) || is_bytes_of_record || says_less ? computed
-                                                                                   : declared;
+                                                                                  : declared;
 }

@@ -18,8 +18,8 @@ struct kp_content {
     uint32_t stride;
     union {
         kp_type_id type; // of a pointer; canonical
-        // Numbers with the same one, if it is not 0, have the same unknown multiplier. It shows that
-        // `16 * i - i` is a multiple of 15.
+        // Numbers with the same one, if it is not 0, have the same unknown multiplier. It shows
+        // that `16 * i - i` is a multiple of 15.
         uint64_t origin;
     };
     int64_t offset;
@@ -37,14 +37,15 @@ struct kp_content kp_content_of_type(struct kp_types *types, kp_type_id type);
 
 // a + b * scale
 struct kp_content kp_content_add(struct kp_types *types, struct kp_content a, struct kp_content b,
-                             int64_t scale);
+                                 int64_t scale);
 
 // What holds on both of two paths.
 struct kp_content kp_content_meet(struct kp_types *types, struct kp_content a, struct kp_content b);
 
 // Of two pointers that DWARF puts in one register, the one that says more.
-struct kp_content kp_content_choose(struct kp_types *types, struct kp_content a, struct kp_content b);
+struct kp_content kp_content_choose(struct kp_types *types, struct kp_content a,
+                                    struct kp_content b);
 
 // What a register holds, given what the code before it `computed` and what DWARF `declared`.
 struct kp_content kp_content_refine(struct kp_types *types, struct kp_content computed,
-                                struct kp_content declared);
+                                    struct kp_content declared);

@@ -26,8 +26,8 @@ struct block {
 struct analysis {
     const struct kp_function_code *code;
     KP_VEC(struct block) blocks;
-    uint32_t *block_of;     // by step
-    struct block dispatch;  // where indirect jumps lead
+    uint32_t *block_of;    // by step
+    struct block dispatch; // where indirect jumps lead
     struct kp_code_range got;
 };
 
@@ -44,9 +44,10 @@ static bool is_constant(struct kp_content value)
 }
 
 static struct kp_content evaluate(struct kp_types *types, const struct state *state,
-                                const struct kp_sum *sum)
+                                  const struct kp_sum *sum)
 {
-    struct kp_content base = read_register(state, sum->base), index = read_register(state, sum->index);
+    struct kp_content base = read_register(state, sum->base),
+                      index = read_register(state, sum->index);
     uint64_t scale = (uint64_t)sum->scale;
     if (sum->factor != KP_REGISTER_NONE) {
         struct kp_content factor = read_register(state, sum->factor);
@@ -117,7 +118,7 @@ static struct kp_operand operand_at(const struct kp_function_code *code, const s
 }
 
 static struct kp_content load(const struct analysis *analysis, const struct kp_step *step,
-                            const struct state *state, struct kp_content address)
+                              const struct state *state, struct kp_content address)
 {
     const struct kp_function_code *code = analysis->code;
     uint64_t vaddr = (uint64_t)address.offset, offset;
@@ -167,7 +168,8 @@ static void give_origin(struct state *state, const struct kp_step *step, uint8_t
         value->origin = step->vaddr << 6 | reg;
 }
 
-static void execute(const struct analysis *analysis, const struct kp_step *step, struct state *state)
+static void execute(const struct analysis *analysis, const struct kp_step *step,
+                    struct state *state)
 {
     const struct kp_effect *effect = &step->effect;
     struct kp_types *types = analysis->code->types;
@@ -186,7 +188,7 @@ static void execute(const struct analysis *analysis, const struct kp_step *step,
     }
     if (effect->is_selection)
         result = kp_content_meet(types, read_register(state, effect->sum.base),
-                               read_register(state, effect->sum.index));
+                                 read_register(state, effect->sum.index));
     else if (effect->target != KP_REGISTER_NONE)
         result = evaluate(types, state, &effect->sum);
     if (effect->is_narrow && result.kind != KP_CONTENT_NUMBER)
@@ -336,8 +338,8 @@ static void report_block(const struct analysis *analysis, const struct block *bl
         apply_facts(code, step, &state);
         // What the kernel touches in a system call is put down to the instruction after it.
         if (step->effect.has_address && !(i && step[-1].effect.is_system_call)) {
-            struct kp_operand operand =
-                operand_at(code, step, &state, evaluate(code->types, &state, &step->effect.address));
+            struct kp_operand operand = operand_at(
+                code, step, &state, evaluate(code->types, &state, &step->effect.address));
             visitor->access(step->vaddr, &operand, visitor->context);
         }
         watch_result(code, step, &state, &fresh, visitor);
@@ -351,7 +353,8 @@ static struct kp_code_range find_got(Elf *elf)
     elf_getshdrstrndx(elf, &names);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
         if (name && strcmp(name, ".got") == 0)
             return (struct kp_code_range){header.sh_addr, header.sh_addr + header.sh_size};
     }

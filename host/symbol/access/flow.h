@@ -11,7 +11,7 @@
 // The object that an instruction touches.
 struct kp_operand {
     enum kp_content_kind base; // of its address
-    kp_type_id type;         // 0 if unknown
+    kp_type_id type;           // 0 if unknown
     struct kp_reach reach;
     const char *variable; // the object's name, if it is a variable
     bool is_call;         // it also pushes a return address

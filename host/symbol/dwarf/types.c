@@ -206,7 +206,8 @@ static void describe(struct kp_types *types, kp_type_id id, struct kp_ctype *typ
         type->kind = KP_CTYPE_FORWARD;
     else if (type->kind == KP_CTYPE_ARRAY && dwarf_child(entry, &child) == 0)
         describe_dimension(dwarf, child, type->target, type);
-    else if ((type->keyword || type->kind == KP_CTYPE_PROTOTYPE) && !add_stored_element(types, entry, type))
+    else if ((type->keyword || type->kind == KP_CTYPE_PROTOTYPE) &&
+             !add_stored_element(types, entry, type))
         add_members(types, entry, type, 0);
 }
 

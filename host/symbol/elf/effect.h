@@ -37,9 +37,8 @@ struct kp_effect {
     bool is_system_call;
 };
 
-#define KP_NO_EFFECT                                                          \
-    ((struct kp_effect){.loaded = {KP_REGISTER_NONE, KP_REGISTER_NONE}, \
-                        .target = KP_REGISTER_NONE})
+#define KP_NO_EFFECT \
+    ((struct kp_effect){.loaded = {KP_REGISTER_NONE, KP_REGISTER_NONE}, .target = KP_REGISTER_NONE})
 
 // From the bits, since Capstone 4 lacks the atomics of Armv8.1, which contended lines are full of.
 struct kp_effect kp_effect_of_arm64(uint32_t word, uint64_t address);

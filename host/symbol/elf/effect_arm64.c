@@ -145,8 +145,9 @@ static void describe_immediate(struct kp_effect *effect, uint32_t word, uint64_t
     uint32_t rotation = bits(word, 16, 6), last_bit = bits(word, 10, 6);
     if ((word & 0x1f000000) == 0x10000000) { // adr, adrp
         uint64_t distance = (uint64_t)(4 * signed_bits(word, 5, 19)) + bits(word, 29, 2);
-        effect->sum = KP_SUM_OF(KP_REGISTER_NONE, word >> 31 ? (address & ~UINT64_C(0xfff)) + (distance << 12)
-                                                             : address + distance);
+        effect->sum =
+            KP_SUM_OF(KP_REGISTER_NONE, word >> 31 ? (address & ~UINT64_C(0xfff)) + (distance << 12)
+                                                   : address + distance);
         effect->is_narrow = false;
     } else if ((word & 0x1f800000) == 0x11000000) { // add, sub
         int64_t amount = (int64_t)bits(word, 10, 12) << (12 * bits(word, 22, 1));
@@ -157,7 +158,8 @@ static void describe_immediate(struct kp_effect *effect, uint32_t word, uint64_t
             KP_SUM_OF(KP_REGISTER_NONE, (uint64_t)bits(word, 5, 16) << (16 * bits(word, 21, 2)));
     } else if ((word & 0x3f800000) == 0x13000000 && last_bit < rotation) { // lsl, sbfiz, ubfiz
         uint32_t shift = ((word >> 31 ? 64 : 32) - rotation) % 64;
-        effect->sum = indexed(KP_REGISTER_NONE, plain_register(word, 5), (int64_t)(UINT64_C(1) << shift));
+        effect->sum =
+            indexed(KP_REGISTER_NONE, plain_register(word, 5), (int64_t)(UINT64_C(1) << shift));
     } else if ((word & 0xfffffc00) == 0x93407c00) { // sxtw
         effect->sum = KP_SUM_OF(plain_register(word, 5), 0);
         effect->is_narrow = true;

@@ -11,16 +11,21 @@ enum {
     R11 = 11
 };
 
-#define OLD(name, low, high) \
-    {X86_REG_R##name, X86_REG_E##name, X86_REG_##name, X86_REG_##low, X86_REG_##high}
-#define NEW(n) {X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B, X86_REG_R##n##B}
+#define OLD(name, low, high)                                                            \
+    {                                                                                   \
+        X86_REG_R##name, X86_REG_E##name, X86_REG_##name, X86_REG_##low, X86_REG_##high \
+    }
+#define NEW(n)                                                                           \
+    {                                                                                    \
+        X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B, X86_REG_R##n##B \
+    }
 
 // The parts of each register, in DWARF's order.
 static const x86_reg PARTS[][5] = {
-    OLD(AX, AL, AH),   OLD(DX, DL, DH),   OLD(CX, CL, CH),   OLD(BX, BL, BH),
-    OLD(SI, SIL, SIL), OLD(DI, DIL, DIL), OLD(BP, BPL, BPL), OLD(SP, SPL, SPL),
-    NEW(8),            NEW(9),            NEW(10),           NEW(11),
-    NEW(12),           NEW(13),           NEW(14),           NEW(15),
+    OLD(AX, AL, AH),   OLD(DX, DL, DH),   OLD(CX, CL, CH),   OLD(BX, BL, BH), OLD(SI, SIL, SIL),
+    OLD(DI, DIL, DIL), OLD(BP, BPL, BPL), OLD(SP, SPL, SPL), NEW(8),          NEW(9),
+    NEW(10),           NEW(11),           NEW(12),           NEW(13),         NEW(14),
+    NEW(15),
 };
 
 static uint8_t number_of(unsigned reg)
@@ -39,7 +44,8 @@ static struct kp_sum address_of(const cs_insn *decoded, const x86_op_mem *memory
     if (memory->segment == X86_REG_FS || memory->segment == X86_REG_GS)
         return KP_SUM_OF(KP_REGISTER_UNKNOWN, 0);
     if (memory->base == X86_REG_RIP)
-        return KP_SUM_OF(KP_REGISTER_NONE, decoded->address + decoded->size + (uint64_t)memory->disp);
+        return KP_SUM_OF(KP_REGISTER_NONE,
+                         decoded->address + decoded->size + (uint64_t)memory->disp);
     return (struct kp_sum){number_of(memory->base), number_of(memory->index), KP_REGISTER_NONE,
                            memory->scale, memory->disp};
 }
@@ -112,9 +118,10 @@ static void describe_access(struct kp_effect *effect, const cs_insn *decoded)
         if (x86->operands[i].type != X86_OP_MEM)
             continue;
         // A sample does not say which of two accesses it is of.
-        bool has_two = effect->has_address || decoded->id == X86_INS_PUSH || decoded->id == X86_INS_POP;
-        effect->address =
-            has_two ? KP_SUM_OF(KP_REGISTER_UNKNOWN, 0) : address_of(decoded, &x86->operands[i].mem);
+        bool has_two =
+            effect->has_address || decoded->id == X86_INS_PUSH || decoded->id == X86_INS_POP;
+        effect->address = has_two ? KP_SUM_OF(KP_REGISTER_UNKNOWN, 0)
+                                  : address_of(decoded, &x86->operands[i].mem);
         effect->size = strncmp(decoded->mnemonic, "prefetch", 8) ? x86->operands[i].size : 0;
         effect->has_address = true;
         effect->loaded[0] = effect->size == 8 ? KP_REGISTER_LOADED : KP_REGISTER_NONE;

@@ -66,7 +66,8 @@ static bool may_be_bit_field(struct kp_types *types, const struct kp_ctype *reco
                              struct kp_reach reach)
 {
     KP_VEC_EACH (member, &record->members) {
-        if (record->kind == KP_CTYPE_STRUCT && covers(types, record, member, (uint64_t)reach.offset) &&
+        if (record->kind == KP_CTYPE_STRUCT &&
+            covers(types, record, member, (uint64_t)reach.offset) &&
             kp_types_bare(types, member->type)->size >= reach.size)
             return false;
     }
@@ -87,15 +88,17 @@ static bool descend_record(struct search *search, const struct kp_ctype *record,
     KP_VEC_EACH (member, &record->members) {
         if (++search->steps > MAX_STEPS)
             return false;
-        if (member->bits ? !touches_bits(member, reach) || !may_be_bit_field(search->types, record, reach)
-                         : !covers(search->types, record, member, (uint64_t)reach.offset))
+        if (member->bits
+                ? !touches_bits(member, reach) || !may_be_bit_field(search->types, record, reach)
+                : !covers(search->types, record, member, (uint64_t)reach.offset))
             continue;
         KP_AUTO_BUFFER struct kp_buffer inner = {0};
         if (path && member->name[0])
             kp_buffer_printf(&inner, ".%s", member->name);
         struct kp_reach within = reach;
         within.offset -= (int64_t)(member->bit_offset / 8);
-        if (!member->bits && !descend(search, member->type, within, path ? &inner : NULL, depth + 1))
+        if (!member->bits &&
+            !descend(search, member->type, within, path ? &inner : NULL, depth + 1))
             continue;
         if (found.size && inner.size)
             inner.bytes[0] = '|';
@@ -173,7 +176,8 @@ static bool holds(struct search *search, kp_type_id outer, uint64_t offset, kp_t
 
 bool kp_layout_holds(struct kp_types *types, kp_type_id outer, int64_t offset, kp_type_id inner)
 {
-    return offset >= 0 && holds(&(struct search){.types = types}, outer, (uint64_t)offset, inner, 0);
+    return offset >= 0 &&
+           holds(&(struct search){.types = types}, outer, (uint64_t)offset, inner, 0);
 }
 
 // Of the type's own scalar members. One out of line shows that the type is packed.

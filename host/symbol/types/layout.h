@@ -16,9 +16,10 @@ void kp_layout_enter_items(struct kp_types *types, kp_type_id *type, struct kp_r
 
 // False in padding, outside the type, and if no array accounts for the stride.
 //
-// `path` gets the field, as in ".buyer.id" or ".items[].count". It stops at a union of which several
-// members lie there. Where that has no name, as among bit fields, it lists them: ".state|flags".
-// `pointer` gets the type of the pointer that starts there, or 0. Either may be NULL.
+// `path` gets the field, as in ".buyer.id" or ".items[].count". It stops at a union of which
+// several members lie there. Where that has no name, as among bit fields, it lists them:
+// ".state|flags". `pointer` gets the type of the pointer that starts there, or 0. Either may be
+// NULL.
 bool kp_layout_find(struct kp_types *types, kp_type_id type, struct kp_reach reach,
                     struct kp_buffer *path, kp_type_id *pointer);
 

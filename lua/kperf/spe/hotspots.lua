@@ -177,7 +177,8 @@ end
 ---@param every string such as "10ms"
 ---@return kperf.Table
 function M.intervals(rows, every)
-  local accesses = schema.check_table(rows, "the rows"):where({ op = MEMORY.op, time = { min = 0 } }):sort("time")
+  local accesses =
+    schema.check_table(rows, "the rows"):where({ op = MEMORY.op, time = { min = 0 } }):sort("time")
   local times, dur = accesses:col("time"), math.max(kperf.ns(every), 1)
   local measures, means = { "latency", "l1d_miss", "llc_miss", "tlb_miss" }, {}
   for _, name in ipairs(measures) do

@@ -51,14 +51,17 @@ end
 --- another core's cache served, or nil if the rows do not say; and the `cycles` of all.
 ---@return kperf.Table
 function Sharing:lines()
-  return self.ranking:select(present(
-    self.ranking,
-    [[rank cache_line pid data_field data_symbol data_region alloc_func verdict sharing false_percent
+  return self.ranking:select(
+    present(
+      self.ranking,
+      [[rank cache_line pid data_field data_symbol data_region alloc_func verdict sharing false_percent
       processes threads writers readers loads stores transfers cycles]]
-  ))
+    )
+  )
 end
 
-local SUMS = { loads = "sum(loads)", stores = "sum(stores)", transfers = "sum(transfers)", cycles = "sum(cycles)" }
+local SUMS =
+  { loads = "sum(loads)", stores = "sum(stores)", transfers = "sum(transfers)", cycles = "sum(cycles)" }
 
 --- Who uses which part of a line: a row for each `offset`, thread and source line, with its `loads`,
 --- `stores`, `transfers` and `cycles`.
@@ -131,11 +134,13 @@ function M.find(rows, options)
   options = check.options(options, OPTIONS, "sharing.find")
   options.line_size, options.window = options.line_size or 64, options.window or 1e9
   schema.require_all(schema.check_table(rows, "the rows"), { "op", "tid" }, "the column")
-  local needed = rows:select(present(
-    rows,
-    [[time pid tid comm ip addr op op_detail latency source hitm alloc_func alloc_stack alloc_size alloc_offset]]
-      .. (options.physical and " phys_addr" or "")
-  ))
+  local needed = rows:select(
+    present(
+      rows,
+      [[time pid tid comm ip addr op op_detail latency source hitm alloc_func alloc_stack alloc_size alloc_offset]]
+        .. (options.physical and " phys_addr" or "")
+    )
+  )
   local ranking, uses, knows_sources = native.sharing(needed, options)
   return setmetatable({ ranking = ranking, uses = uses, knows_sources = knows_sources }, Sharing)
 end

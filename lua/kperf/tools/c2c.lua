@@ -3,7 +3,7 @@ local kperf = require("kperf")
 local sharing = require("kperf.spe.sharing")
 
 local tool = kperf.tool.new({
-  about = "Samples loads and stores, and shows the cache lines that threads contend for, with the fields to move apart.",
+  about = "Shows the cache lines that threads contend for, and the fields to move apart.",
   examples = [[
    kperf-lua c2c -c 4096 -- ./server --threads 8
    kperf-lua c2c -a -d 5s --physical
@@ -48,10 +48,13 @@ local SHOWN = {
 ---@param rows kperf.Table
 ---@return kperf.Sharing
 local function find(rows)
-  return sharing.find(
-    rows,
-    { line_size = options.line_size, physical = options.physical, readonly = options.readonly, window = options.window, min_latency = options.min_latency }
-  )
+  return sharing.find(rows, {
+    line_size = options.line_size,
+    physical = options.physical,
+    readonly = options.readonly,
+    window = options.window,
+    min_latency = options.min_latency,
+  })
 end
 
 --- A report or a database has the ranking and the costliest lines' offsets beside the rows.

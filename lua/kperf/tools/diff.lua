@@ -16,7 +16,10 @@ local tool = kperf.tool.new({
     before = { position = 1, required = true, help = "A recording, or a command in quotes." },
     after = { position = 2, required = true, help = "The second recording or command." },
     by = { default = { "func" }, help = "What to compare; may be repeated." },
-    weight = { metavar = "COLUMN", help = "Weigh rows by this; latency also compares fields and memory levels." },
+    weight = {
+      metavar = "COLUMN",
+      help = "Weigh rows by this; latency also compares fields and memory levels.",
+    },
     top = 20,
     output = { help = "Save the comparison; may be repeated." },
     ["repeat"] = {

@@ -23,7 +23,10 @@ local tool = kperf.tool.new({
       help = "What is slow: a percentile, or a duration such as 5ms.",
     },
     hz = { default = 3999, help = "Samples a second of each running thread." },
-    spe = { default = false, help = "Also sample loads and stores, and compare those of the slow calls with the rest." },
+    spe = {
+      default = false,
+      help = "Also sample loads and stores, and compare those of the slow calls with the rest.",
+    },
     only = { help = "Compare only such calls; * matches any text. May be repeated." },
     top = { default = 10, help = "How many calls and causes to print." },
     output = { help = "Save the slow calls' profile, or in a .db all that was traced; may be repeated." },
@@ -101,7 +104,9 @@ elseif #report.slow > 0 then
   end
   if accesses then
     local of_fast, of_slow = accesses:during(report.fast), accesses:during(report.slow)
-    print(("\nLoads and stores: %d in the fast calls (a), %d in the slow ones (b)"):format(#of_fast, #of_slow))
+    print(
+      ("\nLoads and stores: %d in the fast calls (a), %d in the slow ones (b)"):format(#of_fast, #of_slow)
+    )
     hotspots.print_changes(of_fast, of_slow, options.top)
   end
 end

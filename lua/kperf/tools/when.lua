@@ -1,6 +1,7 @@
 --- Waits for a condition on counters, and records the seconds around it.
 local archives = require("kperf.trigger.archive")
 local expressions = require("kperf.trigger.expression")
+local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 local report = require("kperf.trigger.report")
 
@@ -50,8 +51,17 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
 local options = tool.options
 local per, keys = tool:per()
 
+local stored_names = {}
+for _, name in ipairs(tool.recording and tool.recording:names() or {}) do
+  stored_names[name] = true
+end
+-- A recording of SPE alone has no counters, so the condition is on its own loads and stores.
+local records = stored_names.spe
+  and not stored_names.count
+  and kperf.spe({ symbols = options.symbols }):collect()
+
 -- The default interval gives way to that of a recording which cannot be added up to it.
-if tool.recording and not tool.given.every then
+if tool.recording and not records and not tool.given.every then
   local stored = kperf.count({ target = kperf.open(tool.recording.path) })
   local every = stored:stats().every
   stored:close()
@@ -60,26 +70,47 @@ end
 
 local expression = expressions.compile(options.condition)
 local keep = kperf.ns(options.before) > 0 and options.before or nil
-local watch = kperf.count({
-  events = expression.events,
-  metrics = expression.metrics,
-  per = per,
-  every = options.every,
-  keep = keep,
-})
+
+---@param rows kperf.Table
+---@return kperf.Table
+local function intervals_of(rows)
+  tool:refuse("per only memory", "on a recording without counters")
+  local intervals = hotspots.intervals(rows, options.every)
+  for _, name in ipairs({ expression.metrics[1] or "time", unpack(expression.events) }) do
+    if not intervals:has(name) then
+      local cause = ('"%s" needs counters, and %s has only SPE records'):format(name, tool.recording.path)
+      require("kperf.errors").raise(
+        "usage",
+        cause,
+        "test latency, l1d_miss, llc_miss or tlb_miss, as in 'latency rises 100%'"
+      )
+    end
+  end
+  return intervals
+end
+
+local watch = records and intervals_of(records)
+  or kperf.count({
+    events = expression.events,
+    metrics = expression.metrics,
+    per = per,
+    every = options.every,
+    keep = keep,
+  })
 
 local kinds, record, columns = {}, {}, { next(tool.only) and watch:peek():head(0) }
 for _, kind in ipairs(options.record) do
   if kind ~= "none" and not record[kind] then
     local open = kperf.trace[kind] or kperf[kind]
     local stack = (kind == "sample" or kind ~= "spe" and not tool.recording) or nil
-    record[kind] = open({
-      keep = keep,
-      paused = not keep,
-      memory = options.memory,
-      stack = stack,
-      symbols = options.symbols,
-    })
+    record[kind] = kind == "spe" and records
+      or open({
+        keep = keep,
+        paused = not keep,
+        memory = options.memory,
+        stack = stack,
+        symbols = options.symbols,
+      })
     table.insert(kinds, kind)
     columns[#columns + 1] = next(tool.only) and record[kind]:peek():head(0)
   end
@@ -139,6 +170,7 @@ local hits = kperf
     edge = not options.again,
     limit = options.limit,
     record = record,
+    before = records and kinds[1] and options.before or nil,
     after = kinds[1] and options.after,
     run = tell,
   })

@@ -51,7 +51,10 @@ function M.print_change(name, before, after, count)
   elseif key and #after > 0 then
     after:top(key, count):print()
     if hotspots.has_accesses(after) then
-      kperf.tool.show("Loads and stores by field", hotspots.accesses(after, { "data_field", "source" }, count))
+      kperf.tool.show(
+        "Loads and stores by field",
+        hotspots.accesses(after, { "data_field", "source" }, count)
+      )
     end
   end
 end

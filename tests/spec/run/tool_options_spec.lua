@@ -142,7 +142,12 @@ local TOOLS = {
     live = { kinds.WORKLOAD .. ":handle" },
     words = { "--over", "1ns" },
     recorded = { "run.db" },
-    tries = { from = { "uprobe::main" }, to = { "uprobe::main" }, over = { "1h", shows = "\n0 slow" } },
+    tries = {
+      spe = {},
+      from = { "uprobe::main" },
+      to = { "uprobe::main" },
+      over = { "1h", shows = "\n0 slow" },
+    },
   },
   when = {
     live = {},
@@ -189,7 +194,12 @@ local TOOLS = {
   },
   c2c = {
     made = spe_recording,
-    tries = { event = { "arm_spe/min_latency=20/" }, line_size = { "128" }, readonly = {} },
+    tries = {
+      event = { "arm_spe/min_latency=20/" },
+      line_size = { "128" },
+      readonly = {},
+      window = { "1ns" },
+    },
   },
   block = {
     made = function()
@@ -213,7 +223,7 @@ local TOOLS = {
       end
       return paths
     end,
-    tries = { ["repeat"] = { "2" }, each = { "1s" } },
+    tries = { ["repeat"] = { "2" }, each = { "1s" }, weight = { "time" } },
   },
   list = {
     alone = function()

@@ -34,10 +34,20 @@ local function updates(...)
   for _, user in ipairs({ ... }) do
     for i = 1, user.count or 100 do
       local ticks = (user.start or 0) + 1000 * i + 10 * user[1]
-      local load = { tid = user[1], addr = user[2], op = LOAD, latency = 200, source = user.source or PEER, ticks = ticks }
+      local load = {
+        tid = user[1],
+        addr = user[2],
+        op = LOAD,
+        latency = 200,
+        source = user.source or PEER,
+        ticks = ticks,
+      }
       table.insert(operations, load)
       if not user.reads then
-        table.insert(operations, { tid = user[1], addr = user[2], op = STORE, latency = 5, ticks = ticks + 1 })
+        table.insert(
+          operations,
+          { tid = user[1], addr = user[2], op = STORE, latency = 5, ticks = ticks + 1 }
+        )
       end
     end
   end

@@ -151,7 +151,13 @@ describe("the tools spe and c2c", function()
     spe.plug()
     finally(spe.unplug)
     local script = support.root .. "/scripts/examples/spe-on-ipc-drop.lua"
-    local report = support.output({ support.binary, script, "--", support.workload("slowing_field"), cwd = support.scratch() })
+    local report = support.output({
+      support.binary,
+      script,
+      "--",
+      support.workload("slowing_field"),
+      cwd = support.scratch(),
+    })
     assert.matches("cycles by field\n.-\nbucket.next +0[.0%%]* [^\n]*true", report)
   end)
 end)

@@ -81,7 +81,9 @@ local function last_access(path, name)
   local objdump = support.read(path):byte(19) == 183 and "aarch64-linux-gnu-objdump" or "objdump"
   local found
   for address, text in
-    support.output({ objdump, "--disassemble=" .. name, "--no-show-raw-insn", path }):gmatch("\n +(%x+):\t([^\n]*)")
+    support
+      .output({ objdump, "--disassemble=" .. name, "--no-show-raw-insn", path })
+      :gmatch("\n +(%x+):\t([^\n]*)")
   do
     local base = not text:find("lea") and not text:find("nop") and text:match("[([]%%?(%w+)")
     found = base and not base:find("sp") and base ~= "rbp" and address or found
@@ -149,7 +151,10 @@ describe("data_field", function()
     assert.same(rows:names(), stored:names())
     assert.same(MIXED, files.lines(stored, COLUMNS))
     support.need("sqlite3")
-    assert.equal("order.price\n", support.output({ "sqlite3", saved, "SELECT data_field FROM spe WHERE latency = 70" }))
+    assert.equal(
+      "order.price\n",
+      support.output({ "sqlite3", saved, "SELECT data_field FROM spe WHERE latency = 70" })
+    )
   end)
 
   it("gives a struct's layout, with its holes and each field's share", function()
@@ -184,7 +189,10 @@ describe("data_field", function()
     end
     local report = support.output({ support.binary, "diff", run(10, 8), run(290, 14), "--weight", "latency" })
     assert.matches("takes 10 cycles in a, and 150 in b", report)
-    assert.matches("by field and memory level\n[^\n]*\norder.price +dram +0[.0%%]* +96.%d+%%? +%S+ +true", report)
+    assert.matches(
+      "by field and memory level\n[^\n]*\norder.price +dram +0[.0%%]* +96.%d+%%? +%S+ +true",
+      report
+    )
   end)
 
   local function slowing()
@@ -192,7 +200,8 @@ describe("data_field", function()
     local price, id = last_access(path, "plain"), last_access(path, "nested")
     for i = 1, 3000 do
       local is_slow = i > 2000
-      operations[i] = i % 2 == 0 and { pc = price, addr = HEAP + 8, latency = is_slow and 300 or 10, source = is_slow and 14 or 8 }
+      operations[i] = i % 2 == 0
+          and { pc = price, addr = HEAP + 8, latency = is_slow and 300 or 10, source = is_slow and 14 or 8 }
         or { pc = id, addr = HEAP + 16, latency = 10, source = 0 }
       operations[i].ticks = i * 1e6
     end
@@ -218,7 +227,8 @@ describe("data_field", function()
       int main(void) { struct page *pages = malloc(4096 * 300); for (int i = 1; i < 201; i++) mark(pages + i); }
     ]]
     local target = kperf.launch({ build("case.c", source, "gcc -O1 -g case.c -o case") })
-    local rows = kperf.sample({ target = target, event = "page-faults:u", period = 1, fields = "addr" }):collect()
+    local rows =
+      kperf.sample({ target = target, event = "page-faults:u", period = 1, fields = "addr" }):collect()
     rows = rows:where({ func = "mark" })
     assert.is_true(#rows > 0)
     assert.equal(#rows, #rows:where({ data_field = "page.dirty", data_offset = 40 }))

@@ -42,7 +42,10 @@ describe("kperf.spe on x86", function()
   end)
 
   it("refuses what it cannot sample", function()
-    assert.matches('"branches" of kperf.spe needs Arm SPE', open(intel(), "intel 4", "branches = true").stderr)
+    assert.matches(
+      '"branches" of kperf.spe needs Arm SPE',
+      open(intel(), "intel 4", "branches = true").stderr
+    )
     local machine = intel()
     machine.pmus.cpu.events["mem-loads-aux"] = "event=0x03,umask=0x82"
     assert.matches("mem%-loads%-aux.*perf mem record", open(machine, "intel 4").stderr)

@@ -65,11 +65,12 @@ end
 local function joined(drivers, where)
   local driver = {}
   for _, verb in ipairs({ "pump", "catch_up", "enable", "end_at", "hurry", "stop", "close" }) do
-    driver[verb] = drivers[1][verb] and function(_, ...)
-      for _, each in ipairs(drivers) do
-        each[verb](each, ...)
+    driver[verb] = drivers[1][verb]
+      and function(_, ...)
+        for _, each in ipairs(drivers) do
+          each[verb](each, ...)
+        end
       end
-    end
   end
   function driver.read(_, take)
     local parts = {}
@@ -138,7 +139,9 @@ function M.capture(pmu, options)
   if not drivers[1] then
     errors.raise("unsupported", "this CPU cannot sample the operations that were asked for", "ask for loads")
   elseif user_only then
-    host.warn("accesses in the kernel are not sampled, for want of privilege\n  run as root or with CAP_PERFMON")
+    host.warn(
+      "accesses in the kernel are not sampled, for want of privilege\n  run as root or with CAP_PERFMON"
+    )
   end
   local where = { op = {}, latency = options.min_latency and { min = options.min_latency } or nil }
   for op in pairs(ops) do
