@@ -14,6 +14,11 @@ FUNCTION current_ids(const struct kp_scope_state *scope)
     return kp_current_ids(scope);
 }
 
+FUNCTION task_ids(const struct kp_scope_state *scope, const void *task)
+{
+    return kp_task_ids(scope, task);
+}
+
 // Fills in the head of a row but for `missing`, `time_ns`, `comm` and `stack`, and sends it.
 FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring_state *state,
                   struct kp_row *row, __u64 size)

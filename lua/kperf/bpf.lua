@@ -33,11 +33,21 @@ local objects = require("kperf.internal.bpf.objects")
 ---@field cast fun(type: string, value: any): any in a probe: the value as a C type, such as "struct file *"
 local M = errors.namespace({}, "kperf.bpf")
 
+--- Within `testing.probes`, nothing goes to the kernel.
+---@param name string
+---@param real function
+---@return function
+local function unless_simulated(name, real)
+  return function(...)
+    return (intrinsics.simulation and intrinsics.simulation[name] or real)(...)
+  end
+end
+
 for name in
   ([[pid tid cpu uid cgroup comm now task stack ustack kstack str ustr argv bytes ip ntohs ntohl counter
   is_target cast]]):gmatch("%S+")
 do
-  M[name] = objects.only_in_probes(("bpf.%s()"):format(name))
+  M[name] = unless_simulated(name, objects.only_in_probes(("bpf.%s()"):format(name)))
   contract.declare_builtin(M[name], name)
 end
 
@@ -107,12 +117,29 @@ function M.stream(fields, options)
   return require("kperf.internal.bpf.stream").new(fields, options)
 end
 
+--- Whether a struct of the running kernel has a field, for a probe that must suit several kernels.
+---@param struct string such as "struct task_struct"
+---@param field string
+---@return boolean
+function M.has_field(struct, field)
+  local btf, check = require("kperf.internal.bpf.compiler.btf"), require("kperf.check")
+  local ok, ctype = pcall(btf.resolve, btf.named(check.string(struct, "the struct of bpf.has_field")))
+  if not ok and ctype.code ~= "not_found" then
+    error(ctype, 0)
+  end
+  return ok and ctype.kind == "struct" and btf.members(ctype)[check.string(field, "its field")] ~= nil
+end
+
 --- Loads an object that clang has compiled from C, and attaches its programs.
 ---@param path string
 ---@param options? kperf.bpf.LoadOptions
 ---@return kperf.bpf.LoadedObject
 function M.load(path, options)
   return require("kperf.internal.bpf.load").new(path, options)
+end
+
+for name in ("on count stats hist per_thread map stream"):gmatch("%S+") do
+  M[name] = unless_simulated(name, M[name])
 end
 
 intrinsics.bpf = M

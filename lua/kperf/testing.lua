@@ -1,5 +1,7 @@
---- Runs busted specs inside the host, where they can use all of `kperf`, and wait.
+--- Runs busted specs inside the host, where they can use all of `kperf`, and wait; and probes without root.
+local check = require("kperf.check")
 local errors = require("kperf.errors")
+local simulation = require("kperf.internal.bpf.simulation")
 
 local M = {}
 
@@ -41,6 +43,14 @@ function M.run(arguments)
     error(err, 0)
   end
   return ok
+end
+
+--- Calls `test`, during which `kperf.bpf` needs no kernel: `fire(point, event, task)` runs the probes of that
+--- point on a made-up event. See [Testing probes](probes.md#testing-probes).
+---@param test fun(fire: kperf.testing.Fire): ...
+---@return any ... what `test` returns
+function M.probes(test)
+  return simulation.run(check.func(test, "the argument of testing.probes"))
 end
 
 return M

@@ -88,4 +88,15 @@ function M.global(vaddr) end
 ---@return kperf.native.Variables?
 function M.variables(vaddr) end
 
+--- See host/symbol/dwarf/sites.h, for this and the next.
+---@param name string
+---@return integer[] vaddrs
+function M.inlined_calls(name) end
+
+---@param file string
+---@param line integer
+---@return integer[] vaddrs
+---@return integer nearest
+function M.line_sites(file, line) end
+
 return M

@@ -2,6 +2,7 @@
 #include "bpf/kernel_types.h"
 #include "script/types_box.h"
 #include "symbol/cfi/frame.h"
+#include "symbol/dwarf/sites.h"
 #include "symbol/dwarf/types.h"
 #include "symbol/dwarf/variables.h"
 #include "symbol/names.h"
@@ -213,6 +214,32 @@ static int types_per_cpu_offset(lua_State *L)
     return 1;
 }
 
+static void append_site(uint64_t vaddr, void *L)
+{
+    lua_pushnumber(L, (double)vaddr);
+    append(L);
+}
+
+static int types_inlined_calls(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 1);
+    lua_newtable(L);
+    if (own_view(L)->module)
+        kp_dwarf_inlined_calls(own_types(L), name, append_site, L);
+    return 1;
+}
+
+static int types_line_sites(lua_State *L)
+{
+    const char *file = luaL_checkstring(L, 1);
+    uint64_t line = check_number(L, 2);
+    lua_newtable(L);
+    bool may_exist = own_view(L)->module && line <= UINT32_MAX;
+    lua_pushnumber(
+        L, may_exist ? kp_dwarf_line_sites(own_types(L), file, (unsigned)line, append_site, L) : 0);
+    return 2;
+}
+
 static struct view *push_view(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
@@ -223,6 +250,8 @@ static struct view *push_view(lua_State *L)
         {"canonical", types_canonical},
         {"global", types_global},
         {"variables", types_variables},
+        {"inlined_calls", types_inlined_calls},
+        {"line_sites", types_line_sites},
         {"per_cpu_offset", types_per_cpu_offset},
         {0},
     };

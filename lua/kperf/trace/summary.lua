@@ -31,7 +31,7 @@ local M = {}
 
 -- Merging takes time for each key, so it is not done for each batch.
 local MOST_PARTS = 32
-local OPEN_COLUMNS = { "dur", "tid", "comm", "syscall", "state", "device", "addr", "path", "stack" }
+local OPEN_COLUMNS = { "dur", "tid", "comm", "syscall", "state", "device", "addr", "path", "args", "stack" }
 
 local SECTION = {
   title = check.string,
@@ -123,10 +123,15 @@ function Summary:add(rows)
   end
 end
 
----@param row kperf.Row
+--- The key of a section that is a stack, as `stack` and `holder_stack` are.
+---@param rows kperf.Table
 ---@return string?
-local function callers(row)
-  return row.stack and cell.stack(row.stack)
+local function stack_of(rows)
+  for _, name in ipairs(rows:names()) do
+    if name:find("%f[%w]stack$") then
+      return name
+    end
+  end
 end
 
 ---@param summary kperf.Summary
@@ -137,9 +142,13 @@ local function ranking(summary, index, count)
   local section = summary.sections[index]
   summary.parts[index] = merged(summary.parts[index], section)
   local top = summary.parts[index][1]
-  if top:has("stack") then
+  local stack = stack_of(top)
+  if stack then
+    local function callers(row)
+      return row[stack] and cell.stack(row[stack])
+    end
     -- Stacks that differ only in places within their functions would look alike.
-    top = group(top:with("stack", callers), section, "total", "longest")
+    top = group(top:with(stack, callers), section, "total", "longest")
   end
   top = top:sort("-total"):head(count)
   top = top:with("mean", function(row)
@@ -160,7 +169,7 @@ local function ranking(summary, index, count)
   table.insert(names, "percent")
   local by = section.by --[[@as string[] ]]
   for i, key in ipairs(by) do
-    table.insert(names, key == "stack" and #names + 1 or math.min(i, #names), key)
+    table.insert(names, (key == stack or key == "args") and #names + 1 or math.min(i, #names), key)
   end
   return top:select(names)
 end
@@ -194,7 +203,7 @@ function Summary:format(count, layout)
   local texts =
     { ("%s %s%s, %s in all, %s lost\n"):format(cell.integer(self.count), self.noun, plural, total, lost) }
   for _, each in ipairs(self:tables(count)) do
-    local has_stacks = each.rows:has("stack")
+    local has_stacks = stack_of(each.rows) ~= nil or each.rows:has("args")
     local text = each.rows:format({
       width = (layout.cut_stacks or not has_stacks) and layout.width or nil,
       color = layout.color,

@@ -41,6 +41,12 @@
 ---@field any_syscall? boolean as `syscall`, for raw_syscalls:sys_enter or sys_exit; it has no `args` then
 ---@field target? string the raw tracepoint or kernel function
 ---@field at_return? boolean a uretprobe that is a plain uprobe on a return instruction
+---@field file? kperf.bpf.File a program's or library's; it holds the descriptor that a place's sites name
+---@field func? kperf.native.Function of a uprobe or uretprobe
+---@field offset? integer within `func`, unless it is a probe of that function's entry
+---@field vaddr? integer the ELF address of a uprobe or a USDT probe
+---@field is_in_source? boolean it is a source line or an inlined call
+---@field inlined? string the function of that call
 ---@field abi? "go" where arguments and results are in Go's registers
 ---@field arguments? string as in the USDT note, such as "-4@%edi 8@-16(%rbp)"
 ---@field distance? fun(symbol: string): integer? from the USDT site to a symbol that `arguments` names
@@ -58,6 +64,7 @@
 ---@field admits_all? boolean it runs for every task on the scope's CPUs, the host's too
 ---@field prologue? kperf.bpf.Body runs for every task, before the test of the scope
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
+---@field builtins? table<string, kperf.bpf.Builtin> to use in place of those of kperf.bpf
 ---@field max_turns? integer of a loop whose length is known only at run time
 ---@field counter? fun(event: string): kperf.bpf.Counter
 

@@ -18,6 +18,7 @@ local targets = require("kperf.internal.target")
 ---@field target? kperf.Target|kperf.Process the command line's by default
 ---@field any_task? boolean run whichever task is current, and leave choosing to `bpf.is_target`. A point
 --- that fires in interrupts needs it to be `true` or `false`, unless the target is the machine
+---@field inlined? boolean also probe the inlined calls of a function that has a symbol
 ---@field max_turns? integer how often a loop may turn, if that is known only at run time (default: 256)
 ---@field paused? boolean attach it without starting it
 ---@field unsafe? boolean allow a return probe that an exception or a switch of coroutines makes fatal
@@ -50,7 +51,7 @@ local FAULTS = {
   long_loops = "%d firings were abandoned at %s, whose loop turned too often\n  leave it sooner, or raise `max_turns`",
   skipped = "%d firings of %s were skipped by the kernel, since they interrupted a probe\n"
     .. "  such firings may belong to any task; a shorter probe is interrupted less often",
-  cut_strings = "%d strings were cut at %s\n  give bpf.str a larger size",
+  cut_strings = "%d strings were cut at %s\n  give bpf.str or bpf.bytes a larger size; a joined string has at most 1,024 bytes",
 }
 
 ---@param probe kperf.bpf.Probe
@@ -244,6 +245,7 @@ local OPTIONS = {
   any_task = check.boolean,
   paused = check.boolean,
   unsafe = check.boolean,
+  inlined = check.boolean,
   max_turns = check.integer(1, 8000),
 }
 

@@ -8,6 +8,7 @@ local handle = require("kperf.internal.handle")
 local internal = require("kperf.internal.table.internal")
 local run = require("kperf.internal.run")
 local tables = require("kperf.internal.table")
+local targets = require("kperf.internal.target")
 local time = require("kperf.internal.table.time")
 local units = require("kperf.internal.units")
 
@@ -23,11 +24,15 @@ local units = require("kperf.internal.units")
 --- What the `open` of a source may return. Neither function may wait.
 ---@class kperf.Producer
 ---@field poll? fun() called at each `interval` while the source runs, and once more as it ends
+---@field switch? fun(is_on: boolean) called as the source is paused or started
+---@field flush? fun() called after the last `poll`, for rows of what is unfinished
 ---@field close? fun() called once, as the source ends
 
 --- Where a source that is written in Lua puts its rows.
 ---@class kperf.Feed
 ---@field pid? integer the first process of the source's target; nil without one
+---@field target? kperf.Target the source's, to give to probes and other sources
+---@field package model? kperf.Table without rows, but with the types of the latest Table
 ---@field package spec kperf.SourceSpec
 ---@field package names string[] the columns
 ---@field package known table<string, true>
@@ -37,6 +42,7 @@ local units = require("kperf.internal.units")
 ---@field package lost integer
 ---@field package on boolean
 ---@field package deadline? number
+---@field package has_ended? boolean
 ---@field package stopped? boolean
 ---@field package source? kperf.Source
 ---@field package producer kperf.Producer
@@ -50,7 +56,7 @@ local DEFAULT_INTERVAL_NS = 10e6
 -- Rows take far less memory in a Table.
 local MOST_PENDING = 4096
 
-local wrap = handle.class("feed", { methods = { "emit", "lose", "finish" }, fields = { "pid" } })
+local wrap = handle.class("feed", { methods = { "emit", "lose", "finish" }, fields = { "pid", "target" } })
 
 ---@param feed kperf.Feed
 local function pack(feed)
@@ -65,7 +71,10 @@ end
 --- paused and after its end, they are dropped.
 ---@param row table<string, any>|kperf.Table
 function Feed:emit(row)
-  if not self.on then
+  if tables.is(row) and (#row == 0 or not self.model) then
+    self.model = row:select(self.names):head(0)
+  end
+  if not self.on or tables.is(row) and #row == 0 then
     return
   elseif tables.is(row) then
     ---@cast row kperf.Table
@@ -123,13 +132,16 @@ local function new_driver(feed)
   local driver = { pump = function() end, catch_up = function() end, close = function() end }
   function driver.read(_, take)
     pack(feed)
-    local rows = feed.queued[1] and time.join(feed.queued) or tables.from_rows({}, feed.names)
+    local rows = feed.queued[1] and time.join(feed.queued) or feed.model or tables.from_rows({}, feed.names)
     rows = #rows > 1 and rows:sort("time") or rows
     feed.queued = { not take and #rows > 0 and rows or nil }
     return feed.spec.units and internal.with_units(rows, feed.spec.units) or rows
   end
   function driver.enable(_, on)
     feed.on = on
+    if feed.producer.switch and not feed.has_ended then
+      feed.producer.switch(on)
+    end
   end
   function driver.end_at(_, moment)
     feed.deadline = math.min(moment, feed.deadline or math.huge)
@@ -137,7 +149,8 @@ local function new_driver(feed)
   function driver.stop()
     feed.stop_ticking()
     call(feed.on and not feed.stopped and feed.producer.poll or nil)
-    feed.on = false
+    call(feed.on and not feed.stopped and feed.producer.flush or nil)
+    feed.on, feed.has_ended = false, true
     call(feed.producer.close)
   end
   function driver.stats()
@@ -173,7 +186,11 @@ local function start(feed, options)
     own[name] = options[name]
   end
   local producer = feed.spec.open(own, wrap(feed))
-  feed.producer = check.options(producer, { poll = check.func, close = check.func }, "what `open` returns")
+  feed.producer = check.options(
+    producer,
+    { poll = check.func, switch = check.func, flush = check.func, close = check.func },
+    "what `open` returns"
+  )
   feed.stop_ticking = clock.repeating(feed.spec.interval or DEFAULT_INTERVAL_NS --[[@as any]], function()
     local ok, err = pcall(function()
       if feed.on and feed.producer.poll then
@@ -223,7 +240,11 @@ function M.kind(name, given)
       local feed =
         setmetatable({ spec = spec, names = names, known = known, pending = {}, queued = {} }, Feed)
       feed.rows, feed.lost, feed.on, feed.pid = 0, 0, not options.paused, options.target.pid
+      feed.target = options.target.native and targets.wrap(options.target) or nil
       start(feed, options)
+      if options.paused and feed.producer.switch then
+        feed.producer.switch(false)
+      end
       local function adopt(source)
         feed.source = source
       end

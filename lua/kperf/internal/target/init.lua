@@ -38,6 +38,7 @@ local M = {}
 local THREAD_CHECK_NS = 20e6
 
 local wrap = handle.class("target", { methods = { "wait", "close" }, fields = { "pid" } })
+M.wrap = wrap
 
 --- Waits until the target's processes or threads have exited, or the run ends.
 function Target:wait()

@@ -8,6 +8,7 @@ local memory = require("kperf.internal.bpf.compiler.memory")
 local scope = require("kperf.internal.bpf.compiler.scope")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
+local variables = require("kperf.internal.bpf.compiler.variables")
 
 ---@type table<string, kperf.bpf.Builtin>
 local M = { bytes = binary.bytes, ip = binary.ip, ntohs = binary.ntohs, ntohl = binary.ntohl }
@@ -137,8 +138,27 @@ function M.is_target(b, task)
   return { kind = "boolean", operand = scope.has(b, task_address(b, task or values.NIL, "is_target")) }
 end
 
+--- What a type points to in the end, or itself.
+---@param ctype kperf.bpf.CType
+---@return kperf.bpf.CType
+local function innermost(ctype)
+  return ctype.kind == "pointer" and innermost(ctype.item) or ctype
+end
+
+--- The probed program's type of this spelling, or else the kernel's.
+---@param b kperf.bpf.Builder
+---@param spelling string
+---@return kperf.bpf.CType
+local function find_type(b, spelling)
+  local kernels = btf.named(spelling)
+  local types = innermost(kernels).kind == "named" and variables.types(b.context.point)
+  local own = types and types:named(spelling)
+  local is_own = own and (pcall(btf.resolve, innermost(own)) or not pcall(btf.resolve, innermost(kernels)))
+  return is_own and own or kernels
+end
+
 function M.cast(b, spelling, value)
-  local ctype = b:attempt(btf.resolve, btf.named(values.known(b, spelling, "string", "the type")))
+  local ctype = b:attempt(btf.resolve, find_type(b, values.known(b, spelling, "string", "the type")))
   value = value or values.NIL
   local operand = values.address(b, value, "what is cast")
   if ctype.kind == "pointer" then

@@ -237,6 +237,16 @@ function M.prototype(fn)
   return decoded[fn]
 end
 
+--- As `prototype`, for a function that is given as a probe.
+---@param fn function
+---@return kperf.bpf.Prototype
+function M.probe(fn)
+  if not M.prototype(fn) then
+    errors.raise("usage", "a probe must be a function that is written in Lua", "write function(e) ... end")
+  end
+  return decoded[fn]
+end
+
 --- The name of the local variable in `slot` at `pc`, if it is one.
 ---@param prototype kperf.bpf.Prototype
 ---@param pc integer

@@ -9,6 +9,7 @@ local objects = require("kperf.internal.bpf.compiler.objects")
 local records = require("kperf.internal.bpf.compiler.records")
 local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
+local variables = require("kperf.internal.bpf.compiler.variables")
 
 local M = {}
 
@@ -96,15 +97,17 @@ end
 ---@param name string
 ---@return kperf.bpf.Value
 local function event_field(b, fields, name)
-  local names = {}
-  for i, field in ipairs(b:attempt(fields)) do
-    if field.name == name then
-      return field.read(b)
+  local names, point = {}, b.context.point
+  for _, field in ipairs(b:attempt(fields)) do
+    -- No calling convention holds in the middle of a function.
+    if not (point.is_in_source and field.name:find("^arg%d")) then
+      if field.name == name then
+        return field.read(b)
+      end
+      table.insert(names, field.name)
     end
-    names[i] = field.name
   end
   if name == "probe" then
-    local point = b.context.point
     -- With a path and a C++ name in it, the next point of a wildcard may have a far longer one.
     return {
       kind = "constant",
@@ -112,7 +115,24 @@ local function event_field(b, fields, name)
       room = point.kind:find("^u") and 2 * layout.TEXT_SIZE or nil,
     }
   end
-  return b:attempt(errors.unknown, b.context.point.name .. " field", name, names)
+  local value = variables.read(b, name)
+  if value then
+    return value
+  elseif point.is_in_source and name:find("^arg%d") then
+    b:refuse(
+      ("a source line or an inlined call has no `%s`, since nothing is passed there"):format(name),
+      "name one of its variables: " .. table.concat(variables.names(point), ", ")
+    )
+  elseif point.kind == "uprobe" and point.file and not variables.types(point) and not name:find("^arg%d") then
+    b:refuse(
+      ('%s has no debug information, so "%s" cannot be found'):format(point.file.path, name),
+      "build it with -g, install its debug symbols, or use e.arg1 and so on"
+    )
+  end
+  for nth, variable in ipairs(variables.names(point)) do
+    table.insert(names, nth, variable)
+  end
+  return b:attempt(errors.unknown, point.name .. " field", name, names)
 end
 
 ---@param b kperf.bpf.Builder

@@ -124,11 +124,7 @@ end
 ---@param context kperf.bpf.Context
 ---@return kperf.bpf.Program
 function M.compile(fn, context)
-  local prototype = decode.prototype(fn)
-  if not prototype then
-    errors.raise("usage", "a probe must be a function that is written in Lua", "write function(e) ... end")
-  end
-  ---@cast prototype -nil
+  local prototype = decode.probe(fn)
   local argument = { kind = "event", fields = event.fields(context.point) }
   return build(context, { source = prototype.source, line = prototype.line }, function(b)
     for _, arm in ipairs(evaluate.inline(b, values.constant(fn), { argument })) do

@@ -287,6 +287,16 @@ local REMEDIES = {
   ["math.random"] = "to take one firing in n, test `bpf.now() % n == 0` with a prime n",
 }
 
+--- Whether it is part of the API. The bundled tools and their sources are scripts like any other.
+---@param fn function
+---@return boolean
+local function is_the_hosts(fn)
+  local source = assert(decode.prototype(fn)).source
+  return source:find("^@builtin/") ~= nil
+    and not source:find("^@builtin/kperf/trace/")
+    and not source:find("^@builtin/kperf/tools/")
+end
+
 --- What compiles this call; nil if the function is to be inlined.
 ---@param b kperf.bpf.Builder
 ---@param callee kperf.bpf.Value
@@ -301,7 +311,8 @@ function M.find(b, callee, arguments)
   elseif type(fn) ~= "function" then
     values.refuse(b, callee, "what is called here", "a function")
   elseif contract.builtin_of(fn) then
-    return builtins[contract.builtin_of(fn)]
+    local name = contract.builtin_of(fn)
+    return b.context.builtins and b.context.builtins[name] or builtins[name]
   elseif fn == intrinsics.now then
     return builtins.now
   end
@@ -312,10 +323,7 @@ function M.find(b, callee, arguments)
   local is_pure = PURE[fn] or fn == intrinsics.ns
   if is_pure and all_known then
     return folded(fn)
-  elseif
-    not COMPILED[fn]
-    and (is_pure or not decode.prototype(fn) or decode.prototype(fn).source:find("^@builtin/"))
-  then
+  elseif not COMPILED[fn] and (is_pure or not decode.prototype(fn) or is_the_hosts(fn)) then
     local name = NAMES[fn] or "this function"
     b:refuse(
       ("a probe cannot call %s%s"):format(name, is_pure and " but with constants" or ""),

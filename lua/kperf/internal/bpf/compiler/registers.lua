@@ -3,6 +3,7 @@
 ---@class kperf.bpf.Registers
 ---@field offsets table<string, integer> by every name that a USDT note may use
 ---@field size integer of those that users see
+---@field dwarf table<integer|string, string|integer> the names of DWARF's numbers, and the reverse
 ---@field arguments string[]
 ---@field go string[] Go's arguments and results
 ---@field results string[]
@@ -21,6 +22,16 @@ local function words(list)
   return names
 end
 
+---@param names string[] from number 0 on
+---@return table<integer|string, string|integer>
+local function numbered(names)
+  local both = {}
+  for i, name in ipairs(names) do
+    both[i - 1], both[name] = name, i - 1
+  end
+  return both
+end
+
 ---@return kperf.bpf.Registers
 local function x86_64()
   local offsets = {}
@@ -35,6 +46,7 @@ local function x86_64()
   end
   return {
     offsets = offsets,
+    dwarf = numbered(words("ax dx cx bx si di bp sp r8 r9 r10 r11 r12 r13 r14 r15")),
     arguments = words("di si dx cx r8 r9"),
     go = words("ax bx cx di si r8 r9 r10 r11"),
     results = words("ax dx"),
@@ -47,12 +59,13 @@ end
 
 ---@return kperf.bpf.Registers
 local function arm64()
-  local offsets = { sp = 248, ip = 256 }
+  local offsets, names = { sp = 248, ip = 256 }, { [32] = "sp" }
   for i = 0, 30 do
-    offsets["x" .. i], offsets["w" .. i] = 8 * i, 8 * i
+    offsets["x" .. i], offsets["w" .. i], names[i + 1] = 8 * i, 8 * i, "x" .. i
   end
   return {
     offsets = offsets,
+    dwarf = numbered(names),
     arguments = words("x0 x1 x2 x3 x4 x5 x6 x7"),
     go = words("x0 x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15"),
     results = words("x0 x1"),

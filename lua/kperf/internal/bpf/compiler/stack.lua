@@ -79,7 +79,7 @@ function M.store(b, buffer, offset, value, is_key)
     return
   end
   M.identify_process(b, buffer, offset)
-  if point.kind == "uprobe" or point.at_return then
+  if point.kind == "uprobe" and (point.offset or 0) == 0 or point.at_return then
     walk_from_edge(b, buffer, frames)
   else
     b:call("get_stack", b.argument, b:address(buffer, frames), PART_SIZE, USER_STACK)

@@ -1,4 +1,5 @@
 --- Finds the program or library that a probe point names, as the target sees it.
+local btf = require("kperf.internal.bpf.compiler.btf")
 local contents = require("kperf.internal.contents")
 local errors = require("kperf.errors")
 local held = require("kperf.internal.target.held")
@@ -14,6 +15,7 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@field code kperf.native.Executable
 ---@field fd integer
 ---@field is_go boolean
+---@field types? kperf.bpf.Types|false
 
 local M = {}
 
@@ -138,6 +140,70 @@ local function try_installed(search, name, command, pid)
   try(search, name)
 end
 
+-- Enough for /usr/lib/jvm/JDK/lib/server, and for all of /usr/lib on most machines.
+local MOST_LEVELS, MOST_DIRECTORIES = 4, 5000
+
+--- Tries every library of that name below a directory, since nothing tells which one will be loaded.
+---@param search kperf.bpf.Search
+---@param top string
+---@param is_wanted fun(path: string): boolean
+---@param pid? integer in whose root
+local function try_below(search, top, is_wanted, pid)
+  local queue, root = { { path = top, level = 0 } }, pid and ("/proc/%d/root"):format(pid) or ""
+  for nth, directory in ipairs(not search.seen[root .. top] and queue or {}) do
+    local listing = nth <= MOST_DIRECTORIES and uv.fs_scandir(root .. directory.path)
+    for entry, kind in listing and uv.fs_scandir_next or next, listing or {} do
+      local path = directory.path .. "/" .. entry
+      if kind == "directory" and directory.level < MOST_LEVELS then
+        table.insert(queue, { path = path, level = directory.level + 1 })
+      elseif entry:find("%.so") and is_wanted(entry) then
+        try(search, path, pid)
+      end
+    end
+  end
+  search.seen[root .. top] = true
+end
+
+--- Looks for a library that is loaded with dlopen, from a place that the program works out itself: in the
+--- installation of a program or file that the command names, and last in the system's.
+---@param search kperf.bpf.Search
+---@param name string without a slash
+---@param commands kperf.native.Command[]
+---@param running integer[]
+local function try_plugins(search, name, commands, running)
+  local is_wanted = name_test(name)
+  local function try_beside(path, pid)
+    local directory = path and path:match("^(.+)/")
+    local prefix = directory and directory:match("^(.*)/s?bin$")
+    if directory and prefix ~= "" and prefix ~= "/usr" then
+      try_below(search, prefix or directory, is_wanted, pid)
+    end
+  end
+  for _, command in ipairs(commands) do
+    for _, word in ipairs(command.argv) do
+      local path = find_program(command, word)
+      try_beside(path and uv.fs_realpath(path))
+    end
+  end
+  for _, pid in ipairs(running) do
+    try_beside(uv.fs_readlink(("/proc/%d/exe"):format(pid)), pid)
+  end
+  for _, directory in ipairs(#search == 0 and { "/usr/lib", "/usr/lib64", "/usr/local/lib" } or {}) do
+    try_below(search, directory, is_wanted, running[1])
+  end
+end
+
+--- Its DWARF's types, if it has any.
+---@param file kperf.bpf.File
+---@return kperf.bpf.Types?
+function M.types(file)
+  if file.types == nil then
+    local types = file.code:types()
+    file.types = types and btf.of(types, "program's") or false
+  end
+  return file.types or nil
+end
+
 --- The files that `name` means: a path; a program or library by its name; or, if it is empty, the
 --- target's program. There are several where the target's processes have different ones.
 ---@param name string
@@ -168,6 +234,9 @@ function M.find(name, target)
   elseif #search == 0 and not wildcard.is_pattern(name) then
     for i = 1, math.max(#commands, 1) do
       try_installed(search, name, commands[i], running[1])
+    end
+    if #search == 0 then
+      try_plugins(search, name, commands, running)
     end
   end
   if #search > 0 then

@@ -11,9 +11,6 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@class kperf.bpf.Place: kperf.bpf.Point
 ---@field sites kperf.native.Site[]
 ---@field entry? kperf.native.Site of a function whose tail calls lead to some of `sites`
----@field file? kperf.bpf.File it holds the descriptor that the sites name
----@field func? kperf.native.Function of a uprobe or uretprobe
----@field offset? integer within `func`, unless at its start
 ---@field is_optional? boolean a wildcard matched it, so it is left out if it cannot be probed
 
 ---@class kperf.bpf.Request
@@ -21,6 +18,7 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@field rest string what follows the kind
 ---@field spelling string
 ---@field with_copies? boolean a name also means the specialised copies, whose arguments may differ
+---@field inlined? boolean a name also means the inlined calls of a function that has a symbol
 ---@field target? kperf.Target
 
 local M = {}
@@ -83,17 +81,17 @@ end
 --- returns, so this is cheap enough for a listing; `resolve` is for attaching.
 ---@param spelling string
 ---@param target? kperf.Target whose files it may name
----@param with_copies? boolean
+---@param options? { with_copies: boolean?, inlined: boolean? }
 ---@return kperf.bpf.Place[]
-function M.find(spelling, target, with_copies)
+function M.find(spelling, target, options)
   local kind, rest = M.split(spelling)
   if not kind then
     refuse_kind(spelling)
   end
   ---@cast kind string
   local module = require("kperf.internal.bpf.points." .. KINDS[kind].module)
-  local request =
-    { kind = kind, rest = rest, spelling = spelling, target = target, with_copies = with_copies }
+  local request = { kind = kind, rest = rest, spelling = spelling, target = target }
+  request.with_copies, request.inlined = options and options.with_copies, options and options.inlined
   local places = rest ~= "" and module[kind](request) or nil
   if not places then
     errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[kind].form)
@@ -140,10 +138,10 @@ local MOST_PLACES = 4096
 --- The places that `spelling` stands for, ready for `attach`.
 ---@param spelling string
 ---@param target kperf.Target
----@param options? { unsafe: boolean?, with_copies: boolean? }
+---@param options? { unsafe: boolean?, with_copies: boolean?, inlined: boolean? }
 ---@return kperf.bpf.Place[]
 function M.resolve(spelling, target, options)
-  local places = M.find(spelling, target, options and options.with_copies)
+  local places = M.find(spelling, target, options)
   if #places > MOST_PLACES then
     local cause = ('"%s" matches %d points, and at most %d can be probed'):format(
       spelling,

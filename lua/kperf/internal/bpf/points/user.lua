@@ -4,6 +4,7 @@ local errors = require("kperf.errors")
 local exits = require("kperf.internal.bpf.points.exits")
 local files = require("kperf.internal.bpf.points.files")
 local host = require("kperf.native.host")
+local source = require("kperf.internal.bpf.points.source")
 local uv = require("luv")
 local wildcard = require("kperf.internal.bpf.points.wildcard")
 
@@ -114,8 +115,28 @@ function M.uprobe(request)
     return nil
   end
   local places, found = {}, files.find(file_name, request.target)
+  local path, line = text:match("^(.*[^:]):(%d+)$")
+  if path and request.kind == "uretprobe" then
+    errors.raise("usage", ('"%s" is a source line, which does not return'):format(text), "use a uprobe")
+  elseif path then
+    return source.line(found, path, tonumber(line) --[[@as integer]])
+  end
   for _, file in ipairs(found) do
     local functions, offset = functions_of(file, text, request.with_copies)
+    -- Spans, which ask for copies, need a return as well.
+    local may_be_inlined = request.kind == "uprobe"
+      and not (offset or request.with_copies or wildcard.is_pattern(text))
+    if request.inlined and not may_be_inlined then
+      errors.raise(
+        "usage",
+        ('`inlined` has no effect on "%s"'):format(request.spelling),
+        "it is for a uprobe on a function's name"
+      )
+    end
+    local wants_inlined = may_be_inlined and (request.inlined or #functions == 0)
+    for _, place in ipairs(wants_inlined and source.inlined_calls(file, text) or {}) do
+      table.insert(places, place)
+    end
     for _, func in ipairs(functions) do
       local name = (func.name or ("0x%x"):format(func.vaddr)) .. ((offset or 0) > 0 and "+" .. offset or "")
       table.insert(places, {
@@ -227,6 +248,9 @@ function M.choose_sites(place, unsafe)
       place.at_return = place.at_return and not site.on_return
     end
   end
+  place.vaddr = place.kind == "uprobe"
+      and (place.offset and func.vaddr + place.offset or exits.entry(file, func))
+    or nil
   if #place.sites == 0 then
     local cause = ('cannot probe "%s": no %s starts there'):format(
       place.name,
@@ -244,6 +268,7 @@ local function usdt_place(file, note)
     kind = "usdt",
     name = ("usdt:%s:%s:%s"):format(file.path:match("[^/]*$"), note.provider, note.name),
     arguments = note.arguments,
+    vaddr = note.vaddr,
     file = file,
     sites = {},
     distance = function(symbol)

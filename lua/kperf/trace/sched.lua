@@ -1,0 +1,102 @@
+--- A row for each wait of a runnable thread for a CPU: see [sched](system-tools.md#sched).
+local bpf = require("kperf.bpf")
+local check = require("kperf.check")
+local kperf = require("kperf")
+local probed = require("kperf.trace.probed")
+
+local M = {}
+
+local TASK_DEAD = 0x80
+local CAUSES = { "wakeup", "preempted", "throttled" }
+local ASLEEP, WAKEUP, PREEMPTED, THROTTLED = 0, 1, 2, 3
+local LONG_TURN_NS = 100e3
+local COLUMNS =
+  { "dur", "cpu", "pid", "tid", "comm", "cause", "migrations", "ran_pid", "ran_tid", "ran_comm" }
+
+---@param on kperf.trace.On
+---@param options table
+---@param target kperf.Target
+---@return kperf.trace.Probed
+local function attach(on, options, target)
+  local min_dur = kperf.ns(options.min_dur or "0s")
+  -- By the kernel's own tid: since when it has waited and why, and where it ran last.
+  local threads = bpf.map({ "tid" })
+  -- By CPU: the latest long turn on it. A kernel thread often runs for a moment after that.
+  local long_turns = bpf.map({ "cpu" })
+  local out = bpf.stream({ "began", unpack(COLUMNS) }, { target = target, types = { cause = "text(16)" } })
+  local has_quotas = bpf.has_field("struct cfs_rq", "throttle_count")
+
+  local function cause_of(task, usual)
+    local queue = has_quotas and task.se.cfs_rq
+    return queue and queue.throttle_count > 0 and THROTTLED or usual
+  end
+
+  --- Of the task that leaves the CPU and the one with its latest long turn, the one that took more of a wait.
+  --- While a cgroup is throttled, nobody is in its way.
+  local function who_ran(wait, left, turn)
+    local long = long_turns:get(bpf.cpu())
+    if wait.cause == THROTTLED then
+      return nil, nil, nil
+    elseif long and math.min(long.dur, long.ended - wait.since) > turn then
+      return long.pid, long.tid, long.comm
+    elseif left.pid ~= 0 then
+      return bpf.pid(), bpf.tid(), bpf.comm()
+    end
+    return nil, nil, nil
+  end
+
+  on({ "rawtp:sched_wakeup", "rawtp:sched_wakeup_new" }, function(e)
+    local task = e.arg1
+    if bpf.is_target(task) then
+      local known = threads:get(task.pid)
+      if not known or known.cause == ASLEEP then
+        threads:set(
+          task.pid,
+          { since = bpf.now(), cause = cause_of(task, WAKEUP), cpu = known and known.cpu or -1 }
+        )
+      end
+    end
+  end, { any_task = true })
+
+  on("rawtp:sched_switch", function(e)
+    local is_preempted, left, arrived, state = e.arg1, e.arg2, e.arg3, e.arg4
+    if not is_preempted and bit.band(state, TASK_DEAD) ~= 0 then
+      threads:set(left.pid, nil)
+    elseif left.pid ~= 0 and bpf.is_target(left) then
+      local cause = (is_preempted or state == 0) and cause_of(left, PREEMPTED) or ASLEEP
+      threads:set(left.pid, { since = bpf.now(), cause = cause, cpu = bpf.cpu() })
+    end
+    local now = bpf.now()
+    local turn = left.pid ~= 0 and left.se.sum_exec_runtime - left.se.prev_sum_exec_runtime or 0
+    local wait = bpf.is_target(arrived) and threads:get(arrived.pid)
+    if wait and wait.cause ~= ASLEEP and now - wait.since >= min_dur then
+      local moved = wait.cpu >= 0 and wait.cpu ~= bpf.cpu() and 1 or 0
+      local dur, pid, tid, cause = now - wait.since, bpf.pid(arrived), bpf.tid(arrived), CAUSES[wait.cause]
+      out:emit(wait.since, dur, bpf.cpu(), pid, tid, arrived.comm, cause, moved, who_ran(wait, left, turn))
+    end
+    if turn >= LONG_TURN_NS then
+      long_turns:set(
+        bpf.cpu(),
+        { ended = now, dur = turn, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() }
+      )
+    end
+  end, { any_task = true })
+
+  return { stream = out, maps = { threads, long_turns } }
+end
+
+local open = probed.register("sched", {
+  columns = COLUMNS,
+  units = { dur = "ns" },
+  options = { min_dur = check.string },
+  attach = attach,
+})
+
+--- Opens a source with `time dur cpu pid tid comm cause migrations ran_pid ran_tid ran_comm`.
+---@param options? kperf.SourceOptions|{ min_dur: string? }
+---@return kperf.Source
+function M.open(options)
+  return open(options)
+end
+
+return M

@@ -1,0 +1,43 @@
+local support = require("support")
+
+-- A user's library, and its test.
+local SCRIPT = [[
+  local bpf, testing = require("kperf.bpf"), require("kperf.testing")
+  local now = bpf.now
+  local function attach()
+    local calls, latency, slow = bpf.per_thread(), bpf.hist({ "what" }), bpf.stream({ "peer", "port" })
+    bpf.on("uprobe:db:query*", function(e)
+      calls:set({ began = now(), what = bpf.comm() .. ":" .. bpf.ustr(e.request.sql):sub(1, 6) })
+    end)
+    bpf.on("uretprobe:db:query", function(e)
+      local call = calls:take()
+      if call and bpf.cast("int", e.ret) >= 0 then
+        latency:add(call.what, now() - call.began)
+        slow:emit(bpf.ip(0x0100007f), bpf.ntohs(0x3815))
+      end
+    end)
+    return latency, slow
+  end
+  testing.probes(function(fire)
+    local latency, slow = attach()
+    fire("uretprobe:db:query", { ret = 0 })
+    fire("uprobe:db:query", { request = { sql = "SELECT 1" } }, { pid = 7, comm = "db", now = 100 })
+    fire("uprobe:db:query_all", { request = { sql = "UPDATE t" } }, { tid = 8, now = 150 })
+    fire("uretprobe:db:query", { ret = 0xffffffff }, { now = 200 })
+    fire("uretprobe:db:query", { ret = 3 }, { tid = 7, now = 400 })
+    local rows, row = latency:read(), slow:read()[1]
+    print(#rows, rows[1].what, rows[1].sum, row.tid, row.peer, row.port, #latency:read())
+    bpf.on("rawtp:wrong", function(e) if e.flags then return end end)
+    print(select(2, pcall(fire, "rawtp:wrong", { flags = 0 })).cause)
+    print(select(2, pcall(fire, "rawtp:absent")).code)
+  end)
+  print(select(2, pcall(now)).cause)]]
+
+it("testing.probes runs a library's probes on made-up events, without privilege", function()
+  local result = support.run(support.unprivileged({ support.public(support.binary), "-e", SCRIPT }))
+  assert.equal(
+    "1\tdb:SELECT\t300\t7\t127.0.0.1\t5432\t0\nthis tests a number, and in Lua every number is true, even 0\nusage\nbpf.now() can only be used in a probe\n",
+    result.stdout,
+    result.stderr
+  )
+end)

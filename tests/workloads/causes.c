@@ -1,0 +1,142 @@
+// Plants a cause for a tool to find: causes lock|heavy|nagle|nodelay|spin [COUNT]
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NOINLINE __attribute__((noinline))
+
+struct cache {
+    long hits;
+    pthread_mutex_t lock;
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static long count;
+static sem_t is_held, is_done;
+
+// Holds the lock for 20 ms from when the other thread has come to wait for it.
+NOINLINE static void compact(void)
+{
+    pthread_mutex_lock(&cache.lock);
+    sem_post(&is_held);
+    while (__atomic_load_n(&cache.lock.__data.__lock, __ATOMIC_RELAXED) != 2)
+        usleep(1000);
+    usleep(20000);
+    pthread_mutex_unlock(&cache.lock);
+}
+
+static void *background(void *unused)
+{
+    prctl(PR_SET_NAME, "janitor");
+    for (long i = 0; i < count; i++) {
+        compact();
+        sem_wait(&is_done);
+    }
+    return unused;
+}
+
+NOINLINE static void look_up(void)
+{
+    pthread_mutex_lock(&cache.lock);
+    cache.hits++;
+    pthread_mutex_unlock(&cache.lock);
+}
+
+static void wait_for_holder(void)
+{
+    pthread_t thread;
+    sem_init(&is_held, 0, 0);
+    sem_init(&is_done, 0, 0);
+    pthread_create(&thread, NULL, background, NULL);
+    for (long i = 0; i < count; i++) {
+        sem_wait(&is_held);
+        look_up();
+        sem_post(&is_done);
+    }
+    pthread_join(thread, NULL);
+}
+
+static void work(int turns)
+{
+    for (volatile int i = 0; i < turns; i++) {
+    }
+}
+
+static void *contend(void *unused)
+{
+    for (long i = 0; i < count; i++) {
+        pthread_mutex_lock(&cache.lock);
+        work(100);
+        pthread_mutex_unlock(&cache.lock);
+        work(1000);
+    }
+    return unused;
+}
+
+static void contend_heavily(void)
+{
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, contend, NULL);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+}
+
+// Over loopback, a client writes each request of 30 bytes in two parts, and gets 7 bytes back.
+static int converse(int no_delay)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof(address);
+    char bytes[30] = {0};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(listener, (void *)&address, size) || listen(listener, 1) ||
+        getsockname(listener, (void *)&address, &size))
+        return 1;
+    if (fork() == 0) {
+        prctl(PR_SET_NAME, "server");
+        int peer = accept(listener, NULL, NULL);
+        while (recv(peer, bytes, 30, MSG_WAITALL) == 30 && write(peer, bytes, 7) == 7) {
+        }
+        _exit(0);
+    }
+    int peer = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(peer, IPPROTO_TCP, TCP_NODELAY, &no_delay, sizeof(no_delay));
+    if (connect(peer, (void *)&address, size))
+        return 1;
+    for (long i = 0; i < count; i++) {
+        if (write(peer, bytes, 10) != 10 || write(peer, bytes, 20) != 20 ||
+            read(peer, bytes, 7) != 7)
+            return 1;
+    }
+    close(peer);
+    return wait(NULL) < 0;
+}
+
+// Uses `count` milliseconds of CPU time.
+static void spin(void)
+{
+    for (struct timespec used = {0}; used.tv_sec * 1000 + used.tv_nsec / 1000000 < count;
+         work(10000))
+        clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 1 ? argv[1] : "lock";
+    count = argc > 2 ? strtol(argv[2], NULL, 10) : 5;
+    if (strcmp(mode, "lock") == 0)
+        wait_for_holder();
+    else if (strcmp(mode, "heavy") == 0)
+        contend_heavily();
+    else if (strcmp(mode, "spin") == 0)
+        spin();
+    else
+        return converse(strcmp(mode, "nodelay") == 0);
+    return 0;
+}
