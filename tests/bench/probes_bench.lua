@@ -7,28 +7,13 @@ local support = require("support")
 
 local CALLS = 500000
 local ENTER, EXIT = "tracepoint:raw_syscalls:sys_enter", "tracepoint:raw_syscalls:sys_exit"
--- It says "Attaching" before it has.
-local READY = [[interval:ms:50 /!@said/ { printf("ready\n"); @said = 1; }]]
 
 local function ours(attach)
-  return loop.contender("kperf-lua", CALLS, function(process)
-    local source = attach({ target = process })
-    return function()
-      assert(source:collect():sum("count") >= CALLS)
-    end
-  end)
+  return loop.probed(CALLS, attach)
 end
 
 local function bpftrace(program)
-  local contender = loop.contender(
-    "bpftrace",
-    CALLS,
-    loop.beside(function(process)
-      return { "bpftrace", "-q", "-B", "none", "-e", program:gsub("PID", process.pid) .. READY }
-    end)
-  )
-  contender.version = { "bpftrace", "--version" }
-  return contender
+  return loop.bpftrace(CALLS, program)
 end
 
 local function compare_costs(...)

@@ -70,4 +70,30 @@ function M.added(result, alone)
   return { name = result.name, added = added, ranges = { added = { added, added } } }
 end
 
+-- The loop under the probes that `attach(options)` sets. It gives a count to which each call adds.
+function M.probed(calls, attach)
+  return M.contender("kperf-lua", calls, function(process)
+    local source = attach({ target = process })
+    return function()
+      assert(source:collect():sum("count") >= calls)
+    end
+  end)
+end
+
+-- It says "Attaching" before it has.
+local READY = [[interval:ms:50 /!@said/ { printf("ready\n"); @said = 1; }]]
+
+-- The loop under a program of bpftrace, in which PID stands for its process.
+function M.bpftrace(calls, program)
+  local contender = M.contender(
+    "bpftrace",
+    calls,
+    M.beside(function(process)
+      return { "bpftrace", "-q", "-B", "none", "-e", program:gsub("PID", process.pid) .. READY }
+    end)
+  )
+  contender.version = { "bpftrace", "--version" }
+  return contender
+end
+
 return M

@@ -36,7 +36,9 @@ local SCRIPT = [[
 it("testing.probes runs a library's probes on made-up events, without privilege", function()
   local result = support.run(support.unprivileged({ support.public(support.binary), "-e", SCRIPT }))
   assert.equal(
-    "1\tdb:SELECT\t300\t7\t127.0.0.1\t5432\t0\nthis tests a number, and in Lua every number is true, even 0\nusage\nbpf.now() can only be used in a probe\n",
+    "1\tdb:SELECT\t300\t7\t127.0.0.1\t5432\t0\n"
+      .. "this tests a number, and in Lua every number is true, even 0\n"
+      .. "usage\nbpf.now() can only be used in a probe\n",
     result.stdout,
     result.stderr
   )

@@ -129,7 +129,10 @@ describe("a uprobe", function()
     local folder = binaries.folder({
       ["plugin.c"] = "int serve(int request) { return request + 1; }",
       ["host.c"] = [[#include <dlfcn.h>
-        int main(void) { return ((int (*)(int))dlsym(dlopen("$ORIGIN/../lib/server/liblate.so", RTLD_NOW), "serve"))(8) != 9; }]],
+        int main(void) {
+          int (*serve)(int) = dlsym(dlopen("$ORIGIN/../lib/server/liblate.so", RTLD_NOW), "serve");
+          return serve(8) != 9;
+        }]],
     })
     binaries.shell(
       folder,

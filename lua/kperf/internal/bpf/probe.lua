@@ -51,7 +51,8 @@ local FAULTS = {
   long_loops = "%d firings were abandoned at %s, whose loop turned too often\n  leave it sooner, or raise `max_turns`",
   skipped = "%d firings of %s were skipped by the kernel, since they interrupted a probe\n"
     .. "  such firings may belong to any task; a shorter probe is interrupted less often",
-  cut_strings = "%d strings were cut at %s\n  give bpf.str or bpf.bytes a larger size; a joined string has at most 1,024 bytes",
+  cut_strings = "%d strings were cut at %s\n"
+    .. "  give bpf.str or bpf.bytes a larger size; a joined string has at most 1,024 bytes",
 }
 
 ---@param probe kperf.bpf.Probe
