@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local event_spec = require("kperf.internal.spe.event_spec")
 local host = require("kperf.native.host")
+local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.spe")
 local presence = require("kperf.internal.spe.presence")
 local registry = require("kperf.internal.source.registry")
@@ -29,6 +30,7 @@ local M = {}
 --- The column that each derived one follows from.
 -- stylua: ignore
 local STORED_AS = {
+  node = "cpu",
   func = "ip", inline_func = "ip", module = "ip", file = "ip", line = "ip",
   data_symbol = "addr", data_region = "addr", cache_line = "addr",
 }
@@ -106,6 +108,7 @@ local function capture(options)
         event = options.event,
         period = tostring(outcome.period),
         midr = outcome.midr,
+        nodes = machine.nodes(),
         mode = outcome.user_only and "user" or nil,
       },
       warnings = warnings,

@@ -13,7 +13,7 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
    kperf-lua when 'ipc < 0.7' --hold 30ms --record spe --before 2s --after 1s -p 1234
    kperf-lua when 'page-faults / seconds > 50000' -o storm.html -- ./server
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
-  shared = "per only top output source symbols",
+  shared = "load per only top output source symbols",
   options = {
     condition = { position = 1, required = true, help = "The condition, in quotes, as in 'ipc < 0.7'." },
     every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
@@ -49,6 +49,9 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
   },
 })
 local options = tool.options
+if options.load[1] then
+  kperf.directory({ load = options.load })
+end
 local per, keys = tool:per()
 
 local stored_names = {}

@@ -157,6 +157,7 @@ local TOOLS = {
       hold = { "5ms" },
       cooldown = { "5ms" },
       again = {},
+      load = { "absent.json" },
       per = { "thread" },
       limit = { "1" },
       record = { "offcpu" },

@@ -102,7 +102,14 @@ end
 ---@return kperf.Cursor
 function Recording:cursor(name, options)
   check_stored(self, name)
-  return open_reader(self):cursor(name, options)
+  local reader = open_reader(self)
+  local cursor = reader:cursor(name, options)
+  -- A perf.data has one topology for all its sources.
+  local facts = self:decodes() and cursor.traits.facts
+  if facts then
+    facts.nodes = reader:info().nodes
+  end
+  return cursor
 end
 
 --- Whether its rows are decoded and named as they are read, rather than stored so.
