@@ -179,7 +179,8 @@ const struct kp_field *kp_table_find_field(struct kp_table *table, const char *n
     const struct kp_field *field = kp_fields_find(&table->fields, NULL, name);
     if (!field)
         field = kp_fields_find(&table->derived, NULL, name);
-    const struct kp_field *cpu = !field && strcmp(name, "node") == 0 ? kp_nodes_source(table) : NULL;
+    const struct kp_field *cpu =
+        !field && strcmp(name, "node") == 0 ? kp_nodes_source(table) : NULL;
     if (cpu) {
         struct kp_field node = {.name = (char *)name, .is_key = cpu->is_key};
         kp_fields_put(&table->derived, &node, kp_nodes_derive(table));

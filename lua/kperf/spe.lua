@@ -3,7 +3,6 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local event_spec = require("kperf.internal.spe.event_spec")
 local host = require("kperf.native.host")
-local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.spe")
 local presence = require("kperf.internal.spe.presence")
 local registry = require("kperf.internal.source.registry")
@@ -108,7 +107,6 @@ local function capture(options)
         event = options.event,
         period = tostring(outcome.period),
         midr = outcome.midr,
-        nodes = machine.nodes(),
         mode = outcome.user_only and "user" or nil,
       },
       warnings = warnings,

@@ -119,7 +119,8 @@ describe("Linux's pmu-events", function()
     assert.matches("\n[%d.]+,share,below", run("stat", "--csv", "--load", root, "-M", "below", "--", "true"))
     assert.matches("Dominant: top > below", run("topdown", "--load", root .. "/arch/x86/own/", "--", "true"))
     local busy = "timeout 0.3 sh -c 'while :; do :; done'; true"
-    local hits = run("when", "below > 0.1", "--load", root, "--limit", "1", "--record", "none", "--", "sh", "-c", busy)
+    local hits =
+      run("when", "below > 0.1", "--load", root, "--limit", "1", "--record", "none", "--", "sh", "-c", busy)
     assert.matches("hit 1 .*below", hits)
   end)
 

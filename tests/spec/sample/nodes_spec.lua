@@ -6,13 +6,14 @@ local support = require("support")
 -- The rows of a source, on a machine whose CPU 0 is in node 3, and all others in node 1.
 local function on_two_nodes(open, options)
   local machine = require("kperf.internal.directory.machine")
-  local root, real = machines.build({
-    files = {
-      ["sys/devices/system/node/node1/cpulist"] = "1-4095",
-      ["sys/devices/system/node/node2/cpulist"] = "",
-      ["sys/devices/system/node/node3/cpulist"] = "0",
-    },
-  }), machine.nodes
+  local root, real =
+    machines.build({
+      files = {
+        ["sys/devices/system/node/node1/cpulist"] = "1-4095",
+        ["sys/devices/system/node/node2/cpulist"] = "",
+        ["sys/devices/system/node/node3/cpulist"] = "0",
+      },
+    }), machine.nodes
   require("kperf.native.events").set_root(root)
   local nodes = real()
   machines.leave()
@@ -51,7 +52,10 @@ describe("`node`", function()
     support.need("perf")
     local path = support.scratch() .. "/perf.data"
     rows:save(path)
-    assert.matches("node3 cpu list : 0\n", support.output({ "perf", "report", "--header-only", "-I", "-i", path }))
+    assert.matches(
+      "node3 cpu list : 0\n",
+      support.output({ "perf", "report", "--header-only", "-I", "-i", path })
+    )
   end)
 
   it("is that of an SPE record's CPU #guest", function()

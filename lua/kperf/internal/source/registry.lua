@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local check_options = require("kperf.internal.source.options")
+local machine = require("kperf.internal.directory.machine")
 local settings = require("kperf.internal.source.settings")
 local sources = require("kperf.internal.source")
 local uv = require("luv")
@@ -18,6 +19,10 @@ local uv = require("luv")
 ---@field call? string what opens it, for messages, if that is not `kperf.NAME`: "trace.files"
 
 local M = {}
+
+--- The kinds whose rows derive `node` from `cpu`, for which they need the statistic `nodes`.
+---@type table<kperf.SourceKind, boolean>
+local with_nodes = {}
 
 --- Opens a source: on a recording it replays, and on anything else it captures.
 ---@param kind kperf.SourceKind
@@ -37,6 +42,7 @@ function M.open(kind, options)
   end
   local driver, traits = kind.driver(options)
   traits.facts = traits.facts or {}
+  traits.facts.nodes = with_nodes[kind] and machine.nodes() or nil
   traits.facts.settings = settings.format(kind, asked)
   return sources.new(driver, options, traits)
 end
@@ -46,6 +52,7 @@ end
 ---@param kind kperf.SourceKind
 ---@return fun(options?: table): kperf.Source open
 function M.register(name, kind)
+  with_nodes[kind] = name == "sample" or name == "spe"
   return function(given)
     local implied = kind.implied_target and kind.implied_target()
     return M.open(kind, check_options(given, kind.options or {}, kind.call or name, implied))
