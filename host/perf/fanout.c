@@ -15,6 +15,7 @@ enum {
     // so we look again until none is new. A program that never stops starting them would keep us
     // for ever, but by this round its new threads come from ones that have the events to pass on.
     MAX_ROUNDS = 12,
+    MEM_LOADS_AUX = 0x8203,
 };
 
 #define SETTLING_NS (100 * KP_NS_PER_MS)
@@ -73,6 +74,23 @@ static struct perf_event_attr complete_attr(const struct kp_fanout_plan *plan,
     return attr;
 }
 
+// Since Sapphire Rapids, Intel's big cores give a load's data source only in a group that the
+// event mem-loads-aux leads, and intel_pmu_hw_config says so with ENODATA. That leader is left on,
+// so the event behind it is switched as if it stood alone.
+static int open_behind_auxiliary(struct kp_fanout *fanout, struct perf_event_attr *attr,
+                                 const struct kp_fanout_event *event, struct kp_perf_site site)
+{
+    struct perf_event_attr auxiliary = *attr;
+    auxiliary.config = MEM_LOADS_AUX;
+    auxiliary.config1 = auxiliary.sample_period = auxiliary.sample_type = 0;
+    auxiliary.freq = auxiliary.precise_ip = auxiliary.disabled = auxiliary.enable_on_exec = 0;
+    int leader = kp_perf_open(&auxiliary, site, -1);
+    if (leader < 0)
+        return -1;
+    KP_VEC_PUSH(&fanout->members, leader);
+    return kp_perf_open_wide(attr, event->later_configs, site, leader);
+}
+
 // Opens the group in one place. False for an error; a thread that has gone is none.
 static bool open_group(const struct opening *opening, struct kp_perf_site site)
 {
@@ -87,6 +105,9 @@ static bool open_group(const struct opening *opening, struct kp_perf_site site)
         struct perf_event_attr attr = complete_attr(plan, event);
         int fd =
             kp_perf_open_wide(&attr, event->later_configs, site, event->is_leader ? -1 : leader);
+        if (fd < 0 && errno == ENODATA && plan->event_count == 1 &&
+            (attr.sample_type & PERF_SAMPLE_DATA_SRC))
+            fd = open_behind_auxiliary(opening->fanout, &attr, event, site);
         // An exclusive PMU refuses a thread that has inherited the event meanwhile.
         if (fd < 0 && errno == EBUSY && opening->fanout->may_overlap)
             return true;

@@ -1,12 +1,11 @@
 // A library to preload into the host: it applies the rules of Linux's drivers for the CPUs' PMUs to
 // hardware events, and opens task-clock for each that passes. So every count is the CPU time.
 //
-// PMU_DRIVER is "VENDOR COUNTERS": intel, icelake (with `slots` and its register of metrics), amd
-// or arm, and the number of general-purpose counters. A second number gives a second kind of core
-// that many: Intel's cpu_atom, or Arm's second PMU. A group cannot span kinds. It writes to
-// standard error the precision of each event that starts to sample, and each event whose copy would
-// fail the target's fork.
-// flags: -shared -fPIC -ldl
+// PMU_DRIVER is "VENDOR COUNTERS": intel, icelake (with `slots` and its register of metrics),
+// sapphirerapids (with `mem-loads-aux`), amd or arm, and the number of general-purpose counters. A
+// second number gives a second kind of core that many: Intel's cpu_atom, or Arm's second PMU. A
+// group cannot span kinds. It writes to standard error the precision of each event that starts to
+// sample, and each event whose copy would fail the target's fork. flags: -shared -fPIC -ldl
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -23,6 +22,8 @@ enum {
     SECOND_PMU_TYPE = 10,
     ARM_CYCLES = 0x11,
     SLOTS = 0x400,
+    MEM_LOADS = 0x01cd,
+    MEM_LOADS_AUX = 0x8203,
     ANY_THREAD = 1 << 21,
     LOW_COUNTERS = 4,
 };
@@ -31,6 +32,7 @@ enum {
 struct group {
     bool on_second_pmu;
     bool led_by_slots;
+    bool has_loads_aux;
     bool leader_unchecked; // it takes a counter that the kernel's check overlooks
     unsigned fixed;        // a bit for each
     int general;
@@ -151,6 +153,10 @@ static int check(struct group *group, const struct perf_event_attr *attr, bool l
     if (!leads && group->on_second_pmu != is_on_second_pmu(attr))
         return EINVAL;
     group->on_second_pmu = is_on_second_pmu(attr);
+    if (is("sapphirerapids") && is_raw(attr, MEM_LOADS) &&
+        attr->sample_type & PERF_SAMPLE_DATA_SRC && !group->has_loads_aux)
+        return ENODATA;
+    group->has_loads_aux |= is_raw(attr, MEM_LOADS_AUX);
     take_counter(group, attr);
     if (leads) {
         group->led_by_slots = is_raw(attr, SLOTS) && !attr->sample_period;

@@ -46,8 +46,11 @@ describe("kperf.spe on x86", function()
       '"branches" of kperf.spe needs Arm SPE',
       open(intel(), "intel 4", "branches = true").stderr
     )
-    local machine = intel()
-    machine.pmus.cpu.events["mem-loads-aux"] = "event=0x03,umask=0x82"
-    assert.matches("mem%-loads%-aux.*perf mem record", open(machine, "intel 4").stderr)
+  end)
+
+  it("puts loads behind the auxiliary event that Sapphire Rapids needs", function()
+    local result = open(intel(), "sapphirerapids 8", "loads = true")
+    assert.matches("^true.*\tmem%-loads\n", result.stdout .. result.stderr)
+    assert.matches("precision 2", result.stderr)
   end)
 end)

@@ -45,12 +45,6 @@ local function choose_events(pmu, options, ops)
   if pmu == "ibs_op" then
     -- The kernel hands precise cycles to IBS: see forward_event_to_ibs.
     return { ibs_op = "cycles:pp" }
-  elseif ops.load and has_event(pmu, "mem-loads-aux") then
-    errors.raise(
-      "unsupported",
-      "this CPU samples loads only in a group led by mem-loads-aux, which kperf.spe cannot open",
-      "record with `perf mem record`, and read that with -i"
-    )
   end
   local latency = math.min(math.max(options.min_latency or DEFAULT_LOAD_LATENCY, 3), 65535)
   return {
