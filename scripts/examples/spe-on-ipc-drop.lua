@@ -16,20 +16,23 @@ local function cause_of(err)
   return err.cause
 end
 
+---@type boolean, kperf.Source|kperf.Table
 local has_spe, recorder = pcall(kperf.spe, { loads = true, keep = not tool.recording and "2s" or nil })
 if not has_spe then
   print(("No SPE here (%s); sampling instead."):format(cause_of(recorder)))
   recorder = kperf.sample({ stack = true, keep = "2s" })
 end
 
+---@type boolean, kperf.Source|kperf.Table
 local has_ipc, watch = pcall(kperf.count, { events = { work = "instructions:u", "cycles" }, every = "10ms" })
 local when = function(row)
   return row.work / row.cycles < options.below
 end
 if not has_ipc and has_spe and tool.recording then
   print("The recording has no IPC; watching for loads that take twice as long instead.")
-  recorder = recorder:collect()
-  watch, when = hotspots.intervals(recorder, "10ms"), kperf.conditions.rise("latency", "100%")
+  local loads = recorder:collect()
+  recorder = loads
+  watch, when = hotspots.intervals(loads, "10ms"), kperf.conditions.rise("latency", "100%")
 elseif not has_ipc then
   print(("No IPC here (%s); watching for page faults instead."):format(cause_of(watch)))
   watch = kperf.count({ metrics = { "page_fault_rate" }, every = "10ms" })

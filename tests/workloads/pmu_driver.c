@@ -5,7 +5,8 @@
 // sapphirerapids (with `mem-loads-aux`), amd or arm, and the number of general-purpose counters. A
 // second number gives a second kind of core that many: Intel's cpu_atom, or Arm's second PMU. A
 // group cannot span kinds. It writes to standard error the precision of each event that starts to
-// sample, and each event whose copy would fail the target's fork. flags: -shared -fPIC -ldl
+// sample, and each event whose copy would fail the target's fork.
+// flags: -shared -fPIC -ldl
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/perf_event.h>

@@ -236,7 +236,7 @@ bool kp_line_accesses_read(struct kp_line_accesses *accesses, struct kp_table *t
         .latencies = numbers(table, "latency"),
         .ips = code ? code->column : NULL,
     };
-    if (accesses->ips && !accesses->ips->packing.values)
+    if (code && !code->column->packing.values)
         kp_column_unpack(code->column);
     if (!accesses->tids) {
         kp_fail(err, KP_ERROR_USAGE, "these rows have no thread ids");

@@ -199,7 +199,7 @@ function M.intervals(rows, every)
     local mean = time.slice(accesses, first - 1, low - first + 1):group({}, means)[1]
     local interval = { time = start, dur = dur, count = low - first + 1 }
     for _, name in ipairs(measures) do
-      interval[name] = mean[name] or 0 / 0
+      interval[name] = mean[name] or (0 / 0)
     end
     intervals[#intervals + 1], first = interval, low + 1
   end

@@ -195,6 +195,70 @@ describe("data_field", function()
     )
   end)
 
+  it("follows from the allocation where the instruction does not tell", function()
+    local source = [[
+      #include <stdlib.h>
+      struct node { long key; struct node *next; };
+      struct node *make(long key) { struct node *node = malloc(2 * sizeof *node); node->key = key; return node; }
+      int main(void) {}
+    ]]
+    local path = build("case.c", source, "gcc -O2 -g case.c -o case")
+    local listing = support.output({ "objdump", "--disassemble=make", path })
+    local returns_to = tonumber(listing:match("malloc[^\n]*\n +(%x+):"), 16)
+    local chain = perfdata.u64(HEAP + 24, 2, -512, returns_to)
+    local records = { perfdata.mmap(1, 0, 0x10000, 0, path), perfdata.sample(2, returns_to, chain) }
+    local file = perfdata.saved(perfdata.file({ { fields = "ip tid time addr chain" } }, records))
+    local rows = kperf.open(file):table():select({ "addr", alloc_stack = "stack" })
+    assert.is_nil(rows[1].data_type)
+    for name, value in pairs({ alloc_size = 32, alloc_offset = 24 }) do
+      rows = rows:with(name, function()
+        return value
+      end)
+    end
+    assert.same({ "node.next 8" }, files.lines(rows, { "data_field", "data_offset" }))
+  end)
+
+  it("slow --spe compares the fields that slow and fast calls touch", function()
+    local path, operations, calls = build("case.c", C, "gcc -O2 -g case.c -o case"), {}, {}
+    local price, id = last_access(path, "plain"), last_access(path, "nested")
+    for call = 1, 100 do
+      local is_slow = call % 10 == 0
+      calls[call] = {
+        time = call * 1e6,
+        dur = is_slow and 5e5 or 1e5,
+        pid = 1,
+        tid = 1,
+        comm = "case",
+        unfinished = false,
+      }
+      for i = 1, 10 do
+        local access = is_slow and { pc = price, addr = HEAP + 8, latency = 300 }
+          or { pc = id, addr = HEAP + 16, latency = 5 }
+        access.ticks = call * 1e6 + i
+        table.insert(operations, access)
+      end
+    end
+    local stack, saved = kperf.stack({ "main" }), support.scratch() .. "/calls.db"
+    local thread = { time = 1e6, pid = 1, tid = 1, comm = "case", stack = stack }
+    local function row_with(values, units)
+      for name, value in pairs(thread) do
+        values[name] = value
+      end
+      return require("kperf.internal.table.internal").with_units(kperf.table({ values }), units)
+    end
+    kperf.save(saved, {
+      spans = kperf.table(calls),
+      spe = rows_of(path, operations),
+      sample = row_with({ period = 1000, event = "cpu-clock" }, { period = "ns" }),
+      offcpu = row_with({ dur = 2, blocked = 1, runqueue = 1, state = "sleeping", waker_comm = "x" }, {}),
+    })
+    local report = support.output({ support.binary, "slow", "--spe", "--over", "200us", "-i", saved })
+    assert.matches(
+      "900 in the fast calls %(a%), 100 in the slow.*by field\n.*order.price +0[.0%%]* +100",
+      report
+    )
+  end)
+
   local function slowing()
     local path, operations = build("case.c", C, "gcc -O2 -g case.c -o case"), {}
     local price, id = last_access(path, "plain"), last_access(path, "nested")
