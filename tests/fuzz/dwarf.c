@@ -31,7 +31,7 @@ static bool read_type(kp_type_id type, const char *name, void *types)
 static void read_types(struct kp_source_index *index, uint64_t vaddr)
 {
     struct kp_types *types = kp_dwarf_types_new(index);
-    KP_CLEANUP(kp_function_free) struct kp_function function = {0};
+    KP_CLEANUP(kp_subprogram_free) struct kp_subprogram function = {0};
     if (kp_dwarf_function(types, vaddr, &function))
         kp_dwarf_prologue_end(types, &function);
     KP_VEC_EACH (variable, &function.variables)

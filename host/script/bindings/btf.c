@@ -170,7 +170,7 @@ static int types_variables(lua_State *L)
 {
     struct kp_module *module = own_view(L)->module;
     uint64_t vaddr = check_number(L, 1), offset;
-    KP_CLEANUP(kp_function_free) struct kp_function function = {0};
+    KP_CLEANUP(kp_subprogram_free) struct kp_subprogram function = {0};
     if (!module || !kp_dwarf_function(own_types(L), vaddr, &function))
         return 0;
     const struct kp_cfi_rule *frame =
@@ -182,7 +182,7 @@ static int types_variables(lua_State *L)
     size_t next = 0;
     for (size_t i = 0; i < function.variables.count; i++) {
         const struct kp_variable *variable = &function.variables.items[i];
-        const struct kp_scope *scope = &function.scopes.items[variable->scope];
+        const struct kp_lexical_scope *scope = &function.scopes.items[variable->scope];
         lua_newtable(L);
         kp_lua_set_text(L, "name", variable->name);
         kp_lua_set_text(L, "func", scope->function);
@@ -195,7 +195,7 @@ static int types_variables(lua_State *L)
             if (vaddr >= home.start && vaddr < home.end)
                 append_home(L, home, frame);
         }
-        if (kp_scope_holds(&function, scope, vaddr))
+        if (kp_lexical_scope_holds(&function, scope, vaddr))
             append(L);
         else
             lua_pop(L, 1);

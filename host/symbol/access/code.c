@@ -14,7 +14,7 @@
 
 void kp_function_code_free(struct kp_function_code *code)
 {
-    kp_function_free(&code->function);
+    kp_subprogram_free(&code->function);
     KP_VEC_FREE(&code->steps);
     KP_VEC_FREE(&code->facts);
 }

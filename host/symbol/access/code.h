@@ -32,7 +32,7 @@ struct kp_function_code {
     struct kp_module *module;
     struct kp_types *types;
     bool is_x86;
-    struct kp_function function;
+    struct kp_subprogram function;
     KP_VEC(struct kp_step) steps; // by address
     KP_VEC(struct kp_fact) facts;
     uint32_t entry;

@@ -12,7 +12,7 @@
 
 struct reading {
     struct kp_types *types;
-    struct kp_function *function;
+    struct kp_subprogram *function;
     struct kp_home frame_base; // as a value; of no kind if it is not understood
 };
 
@@ -66,9 +66,10 @@ static void read_simple(const struct reading *reading, Dwarf_Attribute *location
     }
 }
 
-static void add_home(struct reading *reading, struct kp_home home, const struct kp_scope *scope)
+static void add_home(struct reading *reading, struct kp_home home,
+                     const struct kp_lexical_scope *scope)
 {
-    struct kp_function *function = reading->function;
+    struct kp_subprogram *function = reading->function;
     if (home.kind == KP_HOME_NONE || function->homes.count >= MAX_ITEMS)
         return;
     if (!scope && home.start < home.end)
@@ -82,7 +83,7 @@ static void add_home(struct reading *reading, struct kp_home home, const struct 
 
 // `scope` is NULL if `home` has a range of its own.
 static void add_pieces(struct reading *reading, Dwarf_Attribute *location, Dwarf_Op *ops,
-                       size_t count, struct kp_home home, const struct kp_scope *scope)
+                       size_t count, struct kp_home home, const struct kp_lexical_scope *scope)
 {
     size_t first = 0;
     for (size_t i = 0; i < count; i++) {
@@ -105,8 +106,8 @@ static void add_pieces(struct reading *reading, Dwarf_Attribute *location, Dwarf
 
 static void add_variable(struct reading *reading, Dwarf_Die *entry, uint32_t scope_number)
 {
-    struct kp_function *function = reading->function;
-    const struct kp_scope *scope = &function->scopes.items[scope_number];
+    struct kp_subprogram *function = reading->function;
+    const struct kp_lexical_scope *scope = &function->scopes.items[scope_number];
     struct kp_home home = {.variable = (uint32_t)function->variables.count};
     KP_VEC_PUSH(&function->variables,
                 (struct kp_variable){kp_dwarf_name_of(reading->types, entry),
@@ -129,10 +130,11 @@ static void add_variable(struct reading *reading, Dwarf_Die *entry, uint32_t sco
         add_pieces(reading, &location, ops, count, home, home.end == UINT64_MAX ? scope : NULL);
 }
 
-static void add_scope(struct reading *reading, Dwarf_Die *entry, struct kp_scope outer, int depth)
+static void add_scope(struct reading *reading, Dwarf_Die *entry, struct kp_lexical_scope outer,
+                      int depth)
 {
-    struct kp_function *function = reading->function;
-    struct kp_scope scope = outer;
+    struct kp_subprogram *function = reading->function;
+    struct kp_lexical_scope scope = outer;
     int tag = dwarf_tag(entry);
     if (tag != DW_TAG_lexical_block)
         scope.function = kp_dwarf_name_of(reading->types, entry);
@@ -161,7 +163,7 @@ static void add_scope(struct reading *reading, Dwarf_Die *entry, struct kp_scope
     }
 }
 
-bool kp_dwarf_function(struct kp_types *types, uint64_t vaddr, struct kp_function *function)
+bool kp_dwarf_function(struct kp_types *types, uint64_t vaddr, struct kp_subprogram *function)
 {
     Dwarf_Die entry;
     if (!kp_units_function(kp_dwarf_index(types), vaddr, &entry))
@@ -175,15 +177,15 @@ bool kp_dwarf_function(struct kp_types *types, uint64_t vaddr, struct kp_functio
         read_simple(&reading, &attribute, ops, count, &frame_base);
     if (frame_base.kind == KP_HOME_REGISTER || frame_base.kind == KP_HOME_MEMORY)
         reading.frame_base = frame_base;
-    add_scope(&reading, &entry, (struct kp_scope){0}, 0);
+    add_scope(&reading, &entry, (struct kp_lexical_scope){0}, 0);
     function->result = kp_dwarf_type_of(types, &entry);
     // Of a function with a cold part, compilers list the range of the entry point first.
     function->entry = function->ranges.count ? function->ranges.items[0].start : 0;
     return true;
 }
 
-uint64_t kp_dwarf_prologue_end(struct kp_types *types, const struct kp_function *function)
+uint64_t kp_dwarf_prologue_end(struct kp_types *types, const struct kp_subprogram *function)
 {
     uint64_t vaddr = kp_units_next_line(kp_dwarf_index(types), function->entry);
-    return kp_scope_holds(function, &function->scopes.items[0], vaddr) ? vaddr : 0;
+    return kp_lexical_scope_holds(function, &function->scopes.items[0], vaddr) ? vaddr : 0;
 }

@@ -37,23 +37,23 @@ struct kp_code_range {
 };
 
 // A function, a block, or an inlined call. It comes after the scopes around it.
-struct kp_scope {
+struct kp_lexical_scope {
     uint32_t first_range, range_count;
     uint32_t inlined_depth; // how many inlined calls it is or lies in
     const char *function;   // the innermost one's name
 };
 
 // The strings belong to the types. Zeroed, it is empty.
-struct kp_function {
+struct kp_subprogram {
     uint64_t entry;
     kp_type_id result;
     KP_VEC(struct kp_code_range) ranges;
-    KP_VEC(struct kp_scope) scopes; // the first is the function itself
+    KP_VEC(struct kp_lexical_scope) scopes; // the first is the function itself
     KP_VEC(struct kp_variable) variables;
     KP_VEC(struct kp_home) homes;
 };
 
-static inline void kp_function_free(struct kp_function *function)
+static inline void kp_subprogram_free(struct kp_subprogram *function)
 {
     KP_VEC_FREE(&function->ranges);
     KP_VEC_FREE(&function->scopes);
@@ -61,8 +61,8 @@ static inline void kp_function_free(struct kp_function *function)
     KP_VEC_FREE(&function->homes);
 }
 
-static inline bool kp_scope_holds(const struct kp_function *function, const struct kp_scope *scope,
-                                  uint64_t vaddr)
+static inline bool kp_lexical_scope_holds(const struct kp_subprogram *function,
+                                          const struct kp_lexical_scope *scope, uint64_t vaddr)
 {
     for (uint32_t i = 0; i < scope->range_count; i++) {
         struct kp_code_range range = function->ranges.items[scope->first_range + i];
