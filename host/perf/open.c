@@ -227,6 +227,12 @@ bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const c
     return false;
 }
 
+bool kp_perf_is_cycles(const struct perf_event_attr *attr)
+{
+    // On a hybrid machine the upper half names the PMU.
+    return attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
+}
+
 bool kp_perf_is_switch(const struct perf_event_attr *attr, const char *tracepoint)
 {
     if (tracepoint)

@@ -44,5 +44,8 @@ bool kp_perf_is_kernel_only(const struct perf_event_attr *attr, const char *trac
 // Whether the event is cpu-clock or task-clock, which count nanoseconds.
 bool kp_perf_is_clock(const struct perf_event_attr *attr);
 
+// Whether it is the generic event `cycles`.
+bool kp_perf_is_cycles(const struct perf_event_attr *attr);
+
 // Whether the event counts context switches. `tracepoint` is its name, or NULL.
 bool kp_perf_is_switch(const struct perf_event_attr *attr, const char *tracepoint);

@@ -49,9 +49,9 @@ static bool are_long_lived(const kp_tasks *threads)
 
 static bool cpus_serve_better(const struct kp_target *target, const struct perf_event_attr *attr)
 {
-    // The events that software counts come in bursts, so that a period on a whole CPU would often
-    // be made up of other tasks' events.
-    bool is_steady = kp_perf_is_clock(attr) || attr->type != PERF_TYPE_SOFTWARE;
+    // Other events come in bursts, so that a period on a whole CPU would often be made up of other
+    // tasks' events.
+    bool is_steady = kp_perf_is_clock(attr) || kp_perf_is_cycles(attr);
     if (target->held)
         return is_steady;
     kp_tasks threads = {0};

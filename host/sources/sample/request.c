@@ -1,5 +1,6 @@
 #include "sources/sample/request.h"
 
+#include "base/clock.h"
 #include "base/sysfs.h"
 #include "perf/open.h"
 #include "unwind/unwind.h"
@@ -284,11 +285,47 @@ bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_samp
     return size_rings(group, request, err);
 }
 
+// The CPU's highest clock rate or, where cpufreq does not tell, as in most virtual machines, the one
+// that this thread gets. 0 if that cannot be counted.
+static uint64_t cycles_per_second(int cpu)
+{
+    const uint64_t trial_ns = 300000;
+    int64_t khz;
+    if (kp_sysfs_number(&khz, "/sys/devices/system/cpu/cpu%d/cpufreq/cpuinfo_max_freq", cpu))
+        return (uint64_t)khz * 1000;
+    struct perf_event_attr attr = {.type = PERF_TYPE_HARDWARE,
+                                   .config = PERF_COUNT_HW_CPU_CYCLES,
+                                   .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING};
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, KP_PERF_OURSELVES, -1);
+    struct {
+        uint64_t cycles, running_ns;
+    } first, last;
+    if (read(fd, &first, sizeof(first)) != sizeof(first))
+        return 0;
+    for (uint64_t until_ns = kp_now_ns() + trial_ns; kp_now_ns() < until_ns;)
+        continue;
+    if (read(fd, &last, sizeof(last)) != sizeof(last) ||
+        last.running_ns - first.running_ns < trial_ns / 2)
+        return 0;
+    return (last.cycles - first.cycles) * KP_NS_PER_S / (last.running_ns - first.running_ns);
+}
+
 void kp_sample_group_widen(struct kp_sample_group *group)
 {
-    // An idle CPU has no tick to end the throttling that its own samples would bring on.
-    KP_VEC_EACH (member, &group->members)
-        member->attr.exclude_idle |= kp_perf_is_clock(&member->attr);
+    KP_VEC_EACH (member, &group->members) {
+        struct perf_event_attr *attr = &member->attr;
+        // An idle CPU has no tick to end the throttling that its own samples would bring on.
+        attr->exclude_idle |= kp_perf_is_clock(attr);
+        // Each idle spell would throw the kernel's guess at the period that gives a rate.
+        uint64_t cycles = attr->freq && kp_perf_is_cycles(attr)
+                              ? cycles_per_second(member->cpus ? kp_cpuset_next(member->cpus, -1) : 0)
+                              : 0;
+        if (cycles > attr->sample_freq) {
+            attr->sample_period = cycles / attr->sample_freq;
+            attr->freq = false;
+        }
+    }
+    group->layout = group->members.items[0].attr;
 }
 
 bool kp_sample_group_drop_stacks(struct kp_sample_group *group,

@@ -180,8 +180,7 @@ static void count_losses(struct sampler *sampler)
 static void count_unsampled(struct sampler *sampler)
 {
     const struct perf_event_attr *attr = &sampler->group.layout;
-    bool is_time = kp_perf_is_clock(attr) || (attr->type == PERF_TYPE_HARDWARE &&
-                                              (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES);
+    bool is_time = kp_perf_is_clock(attr) || kp_perf_is_cycles(attr);
     sampler->knows_unsampled = is_time && sampler->fanout.is_on_tasks && !sampler->feed.keep_ns;
     uint64_t count = sampler->knows_unsampled ? kp_fanout_read(&sampler->fanout).count : 0;
     sampler->unsampled = count - KP_MIN(count, sampler->sampled);
@@ -349,9 +348,11 @@ static bool open_program(struct sampler *sampler, const struct kp_sample_request
         *err = (struct kp_error){0};
     }
     sampler->walks = program->plan.walks;
+    if (program->plan.walks && !kp_sample_group_drop_stacks(&sampler->group, request, err))
+        return false;
     if (program->plan.on_cpus)
         kp_sample_group_widen(&sampler->group);
-    return !program->plan.walks || kp_sample_group_drop_stacks(&sampler->group, request, err);
+    return true;
 }
 
 static bool add_feed(struct sampler *sampler, struct kp_error *err)
