@@ -175,18 +175,53 @@ local function compare_frames(command, drive)
   return whole, same
 end
 
+-- Samples each of a program's page faults with the kernel's walker and with perf's dump at once. Gives how
+-- many of the dumps' stacks are whole, how many of those the walker gave alike, and its own dumps.
+local function compare_walkers(command, drive)
+  starter(drive)()
+  command.stdout = false
+  local options = { target = kperf.launch(command), event = "minor-faults:u", period = 3, stack = true }
+  local walked = kperf.sample(options)
+  options.backend, options.ring = "perf", "64MiB"
+  local dumped = kperf.sample(options)
+  local ours, theirs = walked:collect():sort({ "tid", "time" }), dumped:collect():sort({ "tid", "time" })
+  assert(#ours == #theirs, "the sources have different samples")
+  local function addresses(row)
+    local words = {}
+    for i, frame in ipairs(row.stack:frames()) do
+      words[i] = frame.func == "[truncated]" and "cut" or tostring(frame.ip)
+    end
+    return table.concat(words, " ")
+  end
+  local whole, same = 0, 0
+  for i = 1, #ours do
+    local expected = addresses(theirs[i])
+    if not expected:find("cut$") then
+      whole, same = whole + 1, same + (addresses(ours[i]) == expected and 1 or 0)
+    end
+  end
+  return whole, same, 100 * walked:stats().dumps / #ours
+end
+
 for _, name in ipairs({ "python3", "redis-server", "cc1plus" }) do
   for _, hz in ipairs(RATES) do
     bench.case(("Stacks of %s at %d Hz, from capture to folded text"):format(name, hz), function()
       support.need("perf")
       local ours, perf = race(hz, programs[name]())
       bench.figure("samples", ours.samples)
-      bench.figure("stacks that reach the entry point", ours.whole, { unit = "%", at_least = 99.5 })
+      bench.figure("stacks that reach the entry point", ours.whole, { unit = "%", at_least = 99.9 })
       bench.figure("kept a sample, in columns and stacks", ours.kept, { unit = "B", at_most = 100 })
-      bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 10 })
+      bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 25 })
       bench.ratio("program_cpu", ours, perf, { unit = "ns" })
     end)
   end
+
+  bench.case("Frames of " .. name .. ", by both of our walkers", function()
+    local whole, same, dumps = compare_walkers(programs[name]())
+    bench.figure("stacks that are whole from a dump", whole)
+    bench.figure("of those, the same in every frame", 100 * same / whole, { unit = "%", at_least = 100 })
+    bench.figure("stacks of which the kernel left a part to the host", dumps, { unit = "%" })
+  end)
 
   bench.case("Frames of " .. name .. ", from the same samples as perf's", function()
     support.need("perf")

@@ -56,8 +56,16 @@ bench.case("A context switch under offcpu", function()
   bench.figure("untraced", alone.each, { unit = "ns" })
   bench.figure("added with a row", plain.each - alone.each, { unit = "ns" })
   bench.figure("added below min_dur", short.each - alone.each, { unit = "ns" })
+  bench.figure("added with a whole stack", stacks.each - alone.each, { unit = "ns", at_most = 3000 })
   bench.ratio("each", stacks, perf, { at_most = 1, unit = "ns" })
   bench.figure("most lost in a run", stacks.ranges.lost[2], { at_most = 0 })
+end)
+
+bench.case("The memory of each tracer, on `true`", function()
+  for _, tool in ipairs({ "offcpu", "syscalls", "files", "faults", "block" }) do
+    local result = bench.race({ { name = tool, command = { support.binary, tool, "--", "true" } }, repeats = 1 })
+    bench.figure(tool, result.memory, { unit = "B", at_most = 40e6 })
+  end
 end)
 
 bench.case("A call under spans", function()
