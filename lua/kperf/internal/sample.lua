@@ -59,6 +59,9 @@ local OPTIONS = {
   ring = units.size,
 }
 
+-- In nanoseconds or cycles. Every run leaves some parts of periods over.
+local LEAST_UNSAMPLED = 50e6
+
 ---@type table<string, kperf.LossWarning>
 local WARNINGS = {
   lost = function(stats)
@@ -88,6 +91,16 @@ local WARNINGS = {
       stats.throttled,
       "sample less often, or raise kernel.perf_event_max_sample_rate"
     )
+  end,
+  unsampled = function(stats)
+    if stats.unsampled < math.max(stats.counted / 20, LEAST_UNSAMPLED) then
+      return nil
+    end
+    local share = ("%.0f%% of the CPU time went unsampled"):format(100 * stats.unsampled / stats.counted)
+    local cause = "each thread starts with a whole period, so brief ones are missed"
+    return stats.mode == "user"
+        and ("%s, for want of privilege\n  %s, as is the kernel: run as root"):format(share, cause)
+      or ("%s\n  %s: sample on whole CPUs, with BPF and without `read`"):format(share, cause)
   end,
   truncated = function(stats)
     if not Account.is_notable(stats.truncated, stats.rows) then

@@ -17,7 +17,7 @@ local units = require("kperf.internal.units")
 ---@field types? table<string, string> by key: "int", "uint", "address", "code", "data", "boolean",
 --- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field max_keys? integer how many new keys the kernel has room for in a quarter of a second: 100,000
----@field ring? string|integer the size of the kernel's buffer for stacks that are unwound: "64MiB"
+---@field ring? string|integer the size of the kernel's buffer for stacks that are unwound: "16MiB"
 ---@field symbols? string a directory with more debug files
 
 --- A source with a row for each key, the most frequent first.

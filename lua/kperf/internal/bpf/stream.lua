@@ -11,7 +11,7 @@ local units = require("kperf.internal.units")
 ---@field types? table<string, string> by name: "int", "uint", "address", "code", "data", "boolean",
 --- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field units? table<string, string> by name, such as "bytes"
----@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
+---@field ring? string|integer the size of the kernel's buffer: "16MiB"
 ---@field symbols? string a directory with more debug files
 
 --- A source whose rows have `time`, `cpu`, `pid`, `tid`, `comm` and its own fields.

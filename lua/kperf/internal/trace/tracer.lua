@@ -9,7 +9,7 @@ local units = require("kperf.internal.units")
 ---@field min_dur? string such as "1ms": anything shorter is dropped in the kernel
 ---@field stack? boolean whether rows have stacks, which are whole without frame pointers
 ---@field symbols? string a directory with more debug files
----@field ring? string|integer the size of the kernel's buffer: "16MiB", or "64MiB" with stacks
+---@field ring? string|integer the size of the kernel's buffer: "16MiB"
 
 ---@class kperf.Tracer
 ---@field object string bpf/NAME.bpf.c
