@@ -51,7 +51,8 @@ end
 -- source running for the slices of only one. That is its target, unless `target` is.
 local function under_source(options, target)
   local paths = { fifos(4) }
-  local twins = { support.spawn(twin("second", paths[1], paths[2])), support.spawn(twin("second", paths[3], paths[4])) }
+  local twins =
+    { support.spawn(twin("second", paths[1], paths[2])), support.spawn(twin("second", paths[3], paths[4])) }
   local pipes = {}
   for i, path in ipairs(paths) do
     pipes[i] = assert(io.open(path, "r+"))
@@ -90,7 +91,8 @@ bench.case("Slowdown of a busy thread with 32 frames in 4 KiB, sampled at 999 Hz
   show("kperf-lua with dumps, as without privilege", under_source({ stack = true, backend = "perf" }))
   local whole = show("kperf-lua with whole stacks", under_source({ stack = true, backend = "bpf" }))
   local record = { "perf", "record", "--no-bpf-event", "-B", "-N", "-e", "cpu-clock", "-F", "999" }
-  record = support.prefixed(record, { "-o", support.scratch() .. "/perf.data", "--call-graph", "dwarf", "--" })
+  record =
+    support.prefixed(record, { "-o", support.scratch() .. "/perf.data", "--call-graph", "dwarf", "--" })
   local perf = show("perf record --call-graph dwarf", under_command(record))
   bench.figure("beyond the timer, ours over perf's", (whole - timer) / (perf - timer), { at_most = 0.5 })
 end)
@@ -135,7 +137,11 @@ bench.case("Samples beside CPU time, where tasks are brief", function()
     command.stdout = false
     local samples = kperf.sample({ target = kperf.launch(command), event = "cpu-clock" }):collect()
     local used = tonumber(support.read(folder .. "/used"):match(" (%d+)"))
-    bench.figure(job[1] .. ": off by", math.abs(100 * samples:sum("period") / used - 100), { unit = "%", at_most = 5 })
+    bench.figure(
+      job[1] .. ": off by",
+      math.abs(100 * samples:sum("period") / used - 100),
+      { unit = "%", at_most = 5 }
+    )
   end
 end)
 

@@ -63,7 +63,8 @@ end)
 
 bench.case("The memory of each tracer, on `true`", function()
   for _, tool in ipairs({ "offcpu", "syscalls", "files", "faults", "block" }) do
-    local result = bench.race({ { name = tool, command = { support.binary, tool, "--", "true" } }, repeats = 1 })
+    local result =
+      bench.race({ { name = tool, command = { support.binary, tool, "--", "true" } }, repeats = 1 })
     bench.figure(tool, result.memory, { unit = "B", at_most = 40e6 })
   end
 end)

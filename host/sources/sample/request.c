@@ -285,8 +285,8 @@ bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_samp
     return size_rings(group, request, err);
 }
 
-// The CPU's highest clock rate or, where cpufreq does not tell, as in most virtual machines, the one
-// that this thread gets. 0 if that cannot be counted.
+// The CPU's highest clock rate or, where cpufreq does not tell, as in most virtual machines, the
+// one that this thread gets. 0 if that cannot be counted.
 static uint64_t cycles_per_second(int cpu)
 {
     const uint64_t trial_ns = 300000;
@@ -317,9 +317,10 @@ void kp_sample_group_widen(struct kp_sample_group *group)
         // An idle CPU has no tick to end the throttling that its own samples would bring on.
         attr->exclude_idle |= kp_perf_is_clock(attr);
         // Each idle spell would throw the kernel's guess at the period that gives a rate.
-        uint64_t cycles = attr->freq && kp_perf_is_cycles(attr)
-                              ? cycles_per_second(member->cpus ? kp_cpuset_next(member->cpus, -1) : 0)
-                              : 0;
+        uint64_t cycles =
+            attr->freq && kp_perf_is_cycles(attr)
+                ? cycles_per_second(member->cpus ? kp_cpuset_next(member->cpus, -1) : 0)
+                : 0;
         if (cycles > attr->sample_freq) {
             attr->sample_period = cycles / attr->sample_freq;
             attr->freq = false;

@@ -39,6 +39,8 @@ local M = {}
 local POLL_NS = 10e6
 local SUMMED_POLL_NS = 100e6
 local MOST_PATIENCE_NS = 300e6
+-- Flight recorders lose nothing by it, and decoding their history takes about as long.
+local RECORDERS_PATIENCE_NS = 50e6
 -- Rows that came while `run` computed are judged afterwards, as they would be in a replay, but a
 -- trigger never falls further behind than the flight recorders can make up for.
 local MOST_BEHIND_NS = 500e6
@@ -180,7 +182,11 @@ local function patience_of(options)
       return nil
     end
   end
-  return options.after > 2 * POLL_NS and math.min(options.after / 2, MOST_PATIENCE_NS) or nil
+  local patience = math.min(options.after / 2, MOST_PATIENCE_NS)
+  if next(options.record) then
+    return math.max(patience, RECORDERS_PATIENCE_NS)
+  end
+  return patience > POLL_NS and patience or nil
 end
 
 ---@param given kperf.TriggerOptions
