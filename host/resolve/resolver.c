@@ -14,6 +14,7 @@ bool kp_resolver_follow(struct kp_resolver *resolver, struct kp_target *target,
     resolver->model = resolver->sideband.model;
     resolver->arch = KP_ARCH_HOST;
     resolver->following = following;
+    resolver->has_runtimes = kp_runtimes_known();
     if (following != KP_FOLLOW_THREADS)
         resolver->kernel = kp_modules_kernel(resolver->sideband.modules);
     return true;

@@ -43,6 +43,7 @@ struct kp_resolver {
     enum kp_arch arch;
     struct kp_sideband_user sideband;
     enum kp_following following;
+    bool has_runtimes; // else its stacks have native frames alone
     KP_VEC(struct kp_further_target *) further;
     uint64_t lost_mappings; // records that the sideband missed; it outlasts closing
 

@@ -32,7 +32,7 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
 {
     resolver->time_ns = raw->time_ns;
     resolver->space = kp_model_space(resolver->model, raw->pid, raw->time_ns);
-    if (raw->walk)
+    if (raw->walk && resolver->has_runtimes)
         kp_runtimes_visit(raw->walk->runtimes, &(struct kp_runtime_view){raw->pid, resolver->space},
                           raw->walk->start_stack);
     resolver->callers_hash = hash_callers(resolver, raw);

@@ -76,7 +76,7 @@ static struct kp_unwind_result unwind_walked(struct kp_resolver *resolver,
     struct kp_unwind_result user = kp_unwind(input, resolver->frames, KP_UNWIND_MAX_FRAMES);
     if (input->dump_size >= input->dump_limit && walk->teacher->lessons > lessons)
         kp_teacher_allow_deep_dumps(walk->teacher);
-    if (walk->present)
+    if (walk->present && resolver->has_runtimes)
         user.count = splice_runtimes(resolver, raw, user);
     return user;
 }

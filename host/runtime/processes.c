@@ -24,10 +24,19 @@ struct process {
     struct attachment attachments[KP_RUNTIME_COUNT];
 };
 
+static bool are_left_out;
+
+bool kp_runtimes_leave_out(bool leaves_out)
+{
+    bool before = are_left_out;
+    are_left_out = leaves_out;
+    return before;
+}
+
 uint32_t kp_runtimes_known(void)
 {
     uint32_t known = 0;
-    for (const struct kp_runtime *const *each = kp_runtime_list; *each; each++)
+    for (const struct kp_runtime *const *each = kp_runtime_list; *each && !are_left_out; each++)
         known |= 1u << (*each)->id;
     return known;
 }

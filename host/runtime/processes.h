@@ -17,8 +17,12 @@ struct kp_runtimes {
     KP_VEC(struct kp_runtime_frame) captured;
 };
 
-// A bit for each runtime that there is.
+// A bit for each runtime that there is, or 0 while they are left out.
 uint32_t kp_runtimes_known(void);
+
+// Says whether the sources that are opened from now on give native frames alone. The parts of a
+// source each ask kp_runtimes_known as they open. Returns what was said before.
+bool kp_runtimes_leave_out(bool leaves_out);
 
 void kp_runtimes_free(struct kp_runtimes *runtimes);
 

@@ -1,13 +1,42 @@
 #include "runtime/runtime.h"
 
+#include "base/console.h"
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 
+#include <gelf.h>
 #include <sys/uio.h>
 
 bool kp_runtime_read(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
     struct iovec to = {bytes, size}, from = {(void *)(uintptr_t)address, size};
     return process_vm_readv(pid, &to, 1, &from, 1, 0) == (ssize_t)size;
+}
+
+struct kp_export kp_runtime_export(struct kp_module *module, const char *name)
+{
+    Elf *elf = kp_module_elf(module);
+    for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+            continue;
+        Elf_Data *symbols = elf_getdata(section, NULL);
+        GElf_Sym symbol;
+        for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+            const char *own =
+                symbol.st_shndx ? elf_strptr(elf, header.sh_link, symbol.st_name) : NULL;
+            if (own && strcmp(own, name) == 0)
+                return (struct kp_export){symbol.st_value, symbol.st_size};
+        }
+    }
+    return (struct kp_export){0};
+}
+
+void kp_runtime_warn_unknown(const char *version, const char *known)
+{
+    kp_warn("%s is not a version whose stacks can be read, so it shows only native frames\n"
+            "  those of %s can",
+            version, known);
 }
 
 uint64_t kp_runtime_address(const struct kp_mapping *mapping, uint64_t vaddr)

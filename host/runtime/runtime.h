@@ -27,6 +27,18 @@ bool kp_runtime_read(pid_t pid, uint64_t address, void *bytes, size_t size);
 // Where the process has a virtual address of the file that `mapping` shows; 0 if that is not known.
 uint64_t kp_runtime_address(const struct kp_mapping *mapping, uint64_t vaddr);
 
+// A symbol that an ELF module defines and exports. It scans the dynamic symbols, and indexes none.
+struct kp_export {
+    uint64_t vaddr; // 0 if there is no such symbol
+    uint64_t size;
+};
+
+struct kp_export kp_runtime_export(struct kp_module *module, const char *name);
+
+// Says once that `version`, such as "Python 3.8", gives only native frames. `known` names the
+// versions that give more.
+void kp_runtime_warn_unknown(const char *version, const char *known);
+
 // A frame of a stack that is being put together.
 struct kp_spliced_frame {
     struct kp_unwind_frame frame;

@@ -11,10 +11,16 @@ enum derived {
     MODULE,
     INLINE_FUNC,
     SOURCE_FILE,
-    LINE
+    LINE,
+    SCRIPT_FUNC,
+    SCRIPT_FILE,
+    SCRIPT_LINE
 };
 
-static const char *const NAMES[] = {"func", "module", "inline_func", "file", "line", NULL};
+#define CODE_NAMES "func", "module", "inline_func", "file", "line"
+
+static const char *const ADDRESS_NAMES[] = {CODE_NAMES, NULL};
+static const char *const NAMES[] = {CODE_NAMES, "script_func", "script_file", "script_line", NULL};
 
 // Fewer rows without a name than these are not worth a warning.
 enum {
@@ -24,7 +30,9 @@ enum {
 
 const char *const *kp_derived_names(const struct kp_column *source)
 {
-    return source->address == KP_ADDRESS_DATA ? kp_data_column_names : NAMES;
+    if (source->type == KP_TYPE_STACK)
+        return NAMES;
+    return source->address == KP_ADDRESS_DATA ? kp_data_column_names : ADDRESS_NAMES;
 }
 
 struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row)
@@ -123,6 +131,21 @@ void kp_column_warn_unnamed(const struct kp_column *column)
                 remedy_for(module.bytes, worst.key & IS_REUSED));
 }
 
+// For each stack of the store, the one that ends in its innermost frame of a runtime, or 0.
+// NULL if there is no such frame. The caller frees it.
+static uint32_t *find_script_frames(const struct kp_stacks *stacks)
+{
+    if (!kp_stacks_has_scripts(stacks))
+        return NULL;
+    uint32_t *found = kp_alloc(kp_stacks_count(stacks), sizeof(*found));
+    for (uint32_t id = 1; id < kp_stacks_count(stacks); id++) {
+        struct kp_stack_node node = kp_stacks_node(stacks, id);
+        bool is_script = kp_location_is_script(kp_stacks_get_location(stacks, node.location));
+        found[id] = is_script ? id : found[node.caller];
+    }
+    return found;
+}
+
 // The id of a string or a line; 0 if it is unknown.
 static uint32_t derive(struct kp_symbolizer *symbolizer, struct kp_stack_node leaf,
                        enum derived what)
@@ -137,6 +160,26 @@ static uint32_t derive(struct kp_symbolizer *symbolizer, struct kp_stack_node le
     return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
 }
 
+static void push_value(struct kp_column *column, uint32_t value)
+{
+    if (value)
+        kp_column_push_id(column, value);
+    else
+        kp_column_push_missing(column);
+}
+
+static void derive_of_scripts(const struct kp_column *source, enum derived what,
+                              struct kp_column *column)
+{
+    const struct kp_stacks *stacks = kp_stacks_of(source->dictionary);
+    struct kp_symbolizer *symbolizer = symbolizer_of(source);
+    KP_AUTO_FREE uint32_t *scripts = find_script_frames(stacks);
+    for (size_t row = 0; row < source->count; row++) {
+        uint32_t id = scripts && !kp_column_is_missing(source, row) ? scripts[source->ids[row]] : 0;
+        push_value(column, id ? derive(symbolizer, kp_stacks_node(stacks, id), what) : 0);
+    }
+}
+
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name)
 {
     if (source->address == KP_ADDRESS_DATA)
@@ -145,16 +188,21 @@ struct kp_column *kp_derive_column(const struct kp_column *source, const char *n
     while (strcmp(NAMES[what], name) != 0)
         what++;
     struct kp_symbolizer *symbolizer = symbolizer_of(source);
-    struct kp_column *column = what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
-                                            : kp_column_new_text(kp_symbolizer_strings(symbolizer));
+    struct kp_column *column = what == LINE || what == SCRIPT_LINE
+                                   ? kp_column_new(KP_TYPE_INT32, NULL)
+                                   : kp_column_new_text(kp_symbolizer_strings(symbolizer));
     kp_column_reserve(column, source->count);
+    if (what >= SCRIPT_FUNC) {
+        derive_of_scripts(source,
+                          what == SCRIPT_FUNC   ? FUNC
+                          : what == SCRIPT_FILE ? SOURCE_FILE
+                                                : LINE,
+                          column);
+        return column;
+    }
     for (size_t row = 0; row < source->count; row++) {
         bool is_missing = kp_column_is_missing(source, row);
-        uint32_t value = is_missing ? 0 : derive(symbolizer, kp_column_leaf(source, row), what);
-        if (value)
-            kp_column_push_id(column, value);
-        else
-            kp_column_push_missing(column);
+        push_value(column, is_missing ? 0 : derive(symbolizer, kp_column_leaf(source, row), what));
     }
     if (what == FUNC || what == INLINE_FUNC)
         kp_column_warn_unnamed(source);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/vec.h"
 #include "stack/packed.h"
+#include "symbol/kind.h"
 #include "table/index.h"
 
 // So that a stream of short processes does not start a generation at every take.
@@ -26,6 +27,24 @@ const char *kp_code_kind_language(enum kp_code_kind kind)
     static const char *const LANGUAGES[] = {
         [KP_CODE_PYTHON] = "python", [KP_CODE_LUA] = "lua", [KP_CODE_JAVA] = "java"};
     return LANGUAGES[kind];
+}
+
+enum kp_code_kind kp_code_kind_of_language(const char *language)
+{
+    for (enum kp_code_kind kind = KP_CODE_PYTHON; language && kind <= KP_CODE_JAVA; kind++) {
+        if (strcmp(kp_code_kind_language(kind), language) == 0)
+            return kind;
+    }
+    return KP_CODE_NATIVE;
+}
+
+bool kp_stacks_has_scripts(const struct kp_stacks *stacks)
+{
+    KP_VEC_EACH (location, &stacks->locations) {
+        if (kp_location_is_script(*location))
+            return true;
+    }
+    return false;
 }
 
 struct kp_dictionary *kp_stacks_dictionary(struct kp_stacks *stacks)
@@ -136,6 +155,8 @@ uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location locatio
         location_matches(&(struct lookup){stacks->locations.items, &location},
                          stacks->last_location))
         return stacks->last_location;
+    if (location.module && location.module->language)
+        location.flags = kp_location_flags_of(kp_code_kind_of_language(location.module->language));
     uint32_t fresh = (uint32_t)stacks->locations.count;
     for (uint32_t id = (uint32_t)stacks->location_index.count + 1; id < fresh; id++)
         index_location(stacks, &stacks->locations.items[id], id);

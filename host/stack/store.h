@@ -29,6 +29,8 @@ enum kp_code_kind {
 
 // Such as "python"; NULL unless it is a runtime's.
 const char *kp_code_kind_language(enum kp_code_kind kind);
+// The reverse; KP_CODE_NATIVE for NULL and for any other word.
+enum kp_code_kind kp_code_kind_of_language(const char *language);
 
 // What an address meant at its moment: offset `address - bias` in `module`.
 struct kp_location {
@@ -49,6 +51,12 @@ static inline enum kp_code_kind kp_location_kind(struct kp_location location)
     return location.flags & KP_LOCATION_KERNEL
                ? KP_CODE_KERNEL
                : (enum kp_code_kind)(location.flags >> KP_LOCATION_RUNTIME_SHIFT);
+}
+
+// Whether it is that of a runtime's frame.
+static inline bool kp_location_is_script(struct kp_location location)
+{
+    return location.flags >> KP_LOCATION_RUNTIME_SHIFT;
 }
 
 // These two are for stack/dictionary.h, whose kp_stacks_new makes a store.
@@ -79,6 +87,9 @@ uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
 // Place 0 is nowhere. The module is borrowed.
 struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32_t location);
+
+// Whether any of its locations is that of a runtime's frame.
+bool kp_stacks_has_scripts(const struct kp_stacks *stacks);
 
 // Whether two stacks, of any stores, have the same addresses in the same modules.
 bool kp_stacks_equal(const struct kp_stacks *stacks, uint32_t stack, const struct kp_stacks *others,

@@ -45,6 +45,7 @@ struct kp_module {
     uint64_t key;
     struct kp_module_slot cfi;
     struct kp_module_slot derived; // the rules from other sources
+    const char *language;          // set if it stands for a runtime's frame: see script_path.h
     bool is_recognised;            // the runtimes have been asked about it,
     uint32_t runtimes;             // and these have claimed it: a bit for each
 };

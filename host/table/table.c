@@ -149,7 +149,7 @@ const struct kp_field *kp_table_code_field(const struct kp_table *table)
 
 static const struct kp_field *source_of(const struct kp_table *table, const char *name)
 {
-    const struct kp_field *sources[] = {kp_table_code_field(table),
+    const struct kp_field *sources[] = {kp_table_code_field(table), kp_table_stack_field(table),
                                         kp_table_address_field(table, KP_ADDRESS_DATA)};
     for (size_t i = 0; i < KP_COUNT(sources); i++) {
         if (!sources[i])

@@ -48,4 +48,9 @@ function M.unnamed(t) end
 ---@return kperf.Table? stacks nil if it has no code addresses
 function M.of_addresses(t) end
 
+--- Whether the sources that are opened from now on give native frames alone.
+---@param leaves_out boolean
+---@return boolean before
+function M.leave_out_runtimes(leaves_out) end
+
 return M

@@ -5,6 +5,7 @@
 #include "formats/parquet/chunk.h"
 #include "formats/parquet/encodings.h"
 #include "formats/parquet/thrift.h"
+#include "stack/store.h"
 
 #include <zstd.h>
 
@@ -92,13 +93,17 @@ static void choose_columns(struct layout *layout, struct kp_table *table,
     struct kp_table *columns = layout->columns = kp_table_new();
     KP_VEC_EACH (field, &table->fields)
         kp_table_add(columns, field->name, kp_column_retain(kp_table_find(table, field->name)));
-    const struct kp_field *sources[] = {kp_table_code_field(table),
+    const struct kp_field *sources[] = {kp_table_code_field(table), kp_table_stack_field(table),
                                         kp_table_address_field(table, KP_ADDRESS_DATA)};
     for (size_t i = 0; i < KP_COUNT(sources); i++) {
         if (!sources[i])
             continue;
-        for (const char *const *name = kp_field_derived_names(sources[i]); *name; name++)
-            kp_table_add(columns, *name, kp_column_retain(kp_table_find(table, *name)));
+        for (const char *const *name = kp_field_derived_names(sources[i]); *name; name++) {
+            bool is_empty = strncmp(*name, "script_", strlen("script_")) == 0 &&
+                            !kp_stacks_has_scripts(kp_stacks_of(sources[i]->column->dictionary));
+            if (!is_empty && !kp_table_column(columns, *name))
+                kp_table_add(columns, *name, kp_column_retain(kp_table_find(table, *name)));
+        }
     }
     if (!kp_table_column(columns, "host"))
         kp_table_add(columns, "host", host_column(options->host, table->rows));

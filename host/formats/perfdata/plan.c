@@ -77,7 +77,8 @@ static void find_columns(struct kp_sample_plan *plan, const struct kp_table *tab
 // Whether a reader gets the column back from the standard fields.
 static bool is_standard(const struct kp_sample_plan *plan, const struct kp_field *field)
 {
-    static const char *const OF_CODE[] = {"func", "inline_func", "module", "file", "line"};
+    static const char *const OF_CODE[] = {"func", "inline_func", "module",      "file",
+                                          "line", "script_func", "script_file", "script_line"};
     static const char *const OF_SOURCE[] = {"op",       "source",   "hitm",
                                             "l1d_miss", "llc_miss", "tlb_miss"};
     bool found = false;

@@ -64,8 +64,7 @@ static void append_chain(const struct row *row, const struct kp_column *column)
             location.flags & KP_LOCATION_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
         if (context != wanted)
             append_word(row, context = wanted);
-        append_word(row, node.ip);
-        kp_synthesizer_location(row->synthesizer, node.ip, location, true);
+        append_word(row, kp_synthesizer_frame(row->synthesizer, node.ip, location));
         stack = node.caller;
     }
     // See kp_sample_raw_stack. perf passes over the mark.
@@ -150,7 +149,7 @@ static void write_row(struct kp_perfdata_output *output, const struct row *row)
 
     struct kp_stack_node leaf = kp_column_leaf(columns[KP_COLUMN_IP], row->index);
     struct kp_location location = location_of(columns[KP_COLUMN_IP], leaf.location);
-    kp_synthesizer_location(row->synthesizer, leaf.ip, location, true);
+    leaf.ip = kp_synthesizer_frame(row->synthesizer, leaf.ip, location);
     row->body->size = 0;
     KP_APPEND(row->body, uint64_t[4], event->id, leaf.ip, kp_stamp_task(&stamp), stamp.time_ns);
     if (columns[KP_COLUMN_ADDR])

@@ -6,6 +6,7 @@
 #include "symbol/names.h"
 #include "symbol/notes.h"
 #include "symbol/object/object.h"
+#include "symbol/script_path.h"
 #include "symbol/stored.h"
 
 #include <sys/mman.h>
@@ -16,6 +17,8 @@
 #define MAX_TEXT_BYTES 4096
 // Beyond so many threads and mappings it starts afresh, which only repeats some records.
 #define MAX_TOLD 65536
+// The pages that stand for runtimes' frames start here, where programs seldom map anything.
+#define SCRIPT_PAGES (UINT64_C(0x3c) << 32)
 
 struct told_address {
     uint64_t address;
@@ -23,12 +26,18 @@ struct told_address {
     bool is_code;
 };
 
+struct script_page {
+    struct kp_module *module;
+    uint64_t start;
+};
+
 struct kp_synthesizer {
     struct kp_writer *writer;
     struct kp_stamp stamp;
     KP_VEC(struct told_address) in_row;
     struct kp_buffer body;
-    struct kp_module *running; // the kernel, once it was needed
+    struct kp_module *running;  // the kernel, once it was needed
+    struct kp_map script_pages; // by the hash of their paths
 
     // What a reader believes by now.
     struct kp_map spaces; // by pid
@@ -60,6 +69,12 @@ void kp_synthesizer_free(struct kp_synthesizer *synthesizer)
 {
     forget(synthesizer);
     kp_map_free(&synthesizer->kernel_regions);
+    struct kp_map *pages = &synthesizer->script_pages;
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(pages, entry));) {
+        kp_module_release(((struct script_page *)entry->pointer)->module);
+        free(entry->pointer);
+    }
+    kp_map_free(pages);
     kp_module_release(synthesizer->running);
     KP_VEC_FREE(&synthesizer->in_row);
     kp_buffer_free(&synthesizer->body);
@@ -263,7 +278,8 @@ void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t addres
                              struct kp_location location, bool is_code)
 {
     bool follows_call = location.flags & KP_LOCATION_RETURN;
-    if (is_code && location.module && has_no_file(location.module))
+    if (is_code && location.module && !kp_location_is_script(location) &&
+        has_no_file(location.module))
         warn_of_lost_name(synthesizer, location.module, address - location.bias - follows_call);
     if (location.flags & KP_LOCATION_KERNEL) {
         tell_kernel(synthesizer, address - follows_call, location.module);
@@ -289,4 +305,28 @@ void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t addres
         kp_space_forget(space, UINT64_MAX);
     }
     KP_VEC_PUSH(&synthesizer->in_row, (struct told_address){address, location, is_code});
+}
+
+uint64_t kp_synthesizer_frame(struct kp_synthesizer *synthesizer, uint64_t address,
+                              struct kp_location location)
+{
+    if (location.module && kp_location_is_script(location)) {
+        struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
+        size_t count = kp_module_frames(location.module, address - location.bias, frames);
+        KP_AUTO_FREE char *path =
+            kp_script_path(kp_code_kind_language(kp_location_kind(location)), &frames[count - 1]);
+        struct kp_map *pages = &synthesizer->script_pages;
+        struct kp_map_entry *entry = kp_map_put(pages, kp_hash_bytes(path, strlen(path)));
+        if (!entry->pointer) {
+            struct script_page page = {kp_stored_new(path, NULL),
+                                       SCRIPT_PAGES + pages->count * PAGE_BYTES};
+            entry->pointer = kp_memdup(&page, sizeof(page));
+        }
+        const struct script_page *page = entry->pointer;
+        location.module = page->module;
+        location.bias = page->start;
+        address = page->start + KP_SCRIPT_PATH_OFFSET;
+    }
+    kp_synthesizer_location(synthesizer, address, location, true);
+    return address;
 }

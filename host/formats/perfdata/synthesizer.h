@@ -16,6 +16,11 @@ void kp_synthesizer_free(struct kp_synthesizer *synthesizer);
 void kp_synthesizer_begin(struct kp_synthesizer *synthesizer, const struct kp_stamp *stamp,
                           const char *comm);
 
+// As kp_synthesizer_location, for a frame. Returns the address to write: a runtime's frame is given
+// one of its own.
+uint64_t kp_synthesizer_frame(struct kp_synthesizer *synthesizer, uint64_t address,
+                              struct kp_location location);
+
 // Makes `address` mean `location` in that row.
 void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t address,
                              struct kp_location location, bool is_code);

@@ -18,8 +18,11 @@ enum {
 static const char *const SELECTS[KP_ENTRY_KINDS] = {
     [KP_ENTRY_TEXT] = "SELECT coalesce(bytes, text) FROM kperf_text WHERE id = ?",
     [KP_ENTRY_MODULE] = "SELECT path, build_id FROM kperf_module WHERE id = ?",
-    [KP_ENTRY_PLACE] =
-        "SELECT module, bias, kernel, follows_call, truncated FROM kperf_place WHERE id = ?",
+    // Where the table has no `lang`, as in the first files, the name means the outer one.
+    [KP_ENTRY_PLACE] = ("SELECT module, bias, kernel, follows_call, truncated, "
+                        "(SELECT lang FROM kperf_place WHERE id = ?1) FROM (SELECT NULL AS lang), "
+                        "(SELECT module, bias, kernel, follows_call, truncated "
+                        "FROM kperf_place WHERE id = ?1)"),
     [KP_ENTRY_CODE] = "SELECT place, ip, vaddr, module, has_symbol FROM kperf_code WHERE id = ?",
     [KP_ENTRY_DATA] = "SELECT place, module, symbol, start FROM kperf_data WHERE id = ?",
     [KP_ENTRY_STACK] = "SELECT caller, code FROM kperf_stack WHERE id = ?",
@@ -139,10 +142,11 @@ static struct kp_module *load_module(struct kp_db_reader *reader, int64_t id)
 static uint64_t make_location(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id)
 {
     (void)id;
+    enum kp_code_kind kind = kp_code_kind_of_language((const char *)sqlite3_column_text(select, 5));
     struct kp_location location = {
         .module = load_module(reader, integer_at(reader, select, 0)),
         .bias = (uint64_t)integer_at(reader, select, 1),
-        .flags = (integer_at(reader, select, 2) ? KP_LOCATION_KERNEL : 0) |
+        .flags = kp_location_flags_of(integer_at(reader, select, 2) ? KP_CODE_KERNEL : kind) |
                  (integer_at(reader, select, 3) ? KP_LOCATION_RETURN : 0) |
                  (integer_at(reader, select, 4) ? KP_LOCATION_TRUNCATED : 0),
     };

@@ -16,7 +16,7 @@ enum {
 static const char *const INSERTS[KP_ENTRY_KINDS] = {
     [KP_ENTRY_TEXT] = "INSERT INTO kperf_text VALUES (?, ?, ?)",
     [KP_ENTRY_MODULE] = "INSERT INTO kperf_module VALUES (?, ?, ?)",
-    [KP_ENTRY_PLACE] = "INSERT INTO kperf_place VALUES (?, ?, ?, ?, ?, ?)",
+    [KP_ENTRY_PLACE] = "INSERT INTO kperf_place VALUES (?, ?, ?, ?, ?, ?, ?)",
     [KP_ENTRY_CODE] = "INSERT INTO kperf_code VALUES (?, ?, ?, ?, ?, ?, ?)",
     [KP_ENTRY_DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?)",
     [KP_ENTRY_STACK] = "INSERT INTO kperf_stack VALUES (?, ?, ?)",
@@ -143,6 +143,8 @@ static int64_t store_location(struct kp_db_writer *writer, struct source *source
         sqlite3_bind_int(insert, 4, (location.flags & KP_LOCATION_KERNEL) != 0);
         sqlite3_bind_int(insert, 5, (location.flags & KP_LOCATION_RETURN) != 0);
         sqlite3_bind_int(insert, 6, (location.flags & KP_LOCATION_TRUNCATED) != 0);
+        sqlite3_bind_text(insert, 7, kp_code_kind_language(kp_location_kind(location)), -1,
+                          SQLITE_STATIC);
         run(writer, insert);
     }
     known->number = (uint64_t)id;

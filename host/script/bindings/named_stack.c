@@ -13,11 +13,9 @@ static uint64_t address_field(lua_State *L, const char *field)
 
 static enum kp_code_kind kind_of_frame(lua_State *L)
 {
-    const char *language = kp_lua_get_text(L, -1, "lang");
-    for (enum kp_code_kind kind = KP_CODE_PYTHON; language && kind <= KP_CODE_JAVA; kind++) {
-        if (strcmp(kp_code_kind_language(kind), language) == 0)
-            return kind;
-    }
+    enum kp_code_kind kind = kp_code_kind_of_language(kp_lua_get_text(L, -1, "lang"));
+    if (kind != KP_CODE_NATIVE)
+        return kind;
     return kp_lua_get_boolean(L, -1, "kernel") ? KP_CODE_KERNEL : KP_CODE_NATIVE;
 }
 

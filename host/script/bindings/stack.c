@@ -1,6 +1,7 @@
 // The stacks of a Table: one at a time, or merged into a tree.
 #include "base/buffer.h"
 #include "formats/formats.h"
+#include "runtime/processes.h"
 #include "script/table_box.h"
 #include "stack/call_tree.h"
 #include "stack/symbolizer.h"
@@ -174,6 +175,12 @@ static int of_addresses(lua_State *L)
     return 1;
 }
 
+static int leave_out_runtimes(lua_State *L)
+{
+    lua_pushboolean(L, kp_runtimes_leave_out(lua_toboolean(L, 1)));
+    return 1;
+}
+
 int kp_bind_stack(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
@@ -182,6 +189,7 @@ int kp_bind_stack(lua_State *L)
                                          {"calls", calls},
                                          {"unnamed", unnamed},
                                          {"of_addresses", of_addresses},
+                                         {"leave_out_runtimes", leave_out_runtimes},
                                          {NULL, NULL}};
     kp_lua_push_metatable(L, &kp_lua_stack_class);
     luaL_setfuncs(L, metamethods, 0);

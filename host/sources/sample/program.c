@@ -45,7 +45,7 @@ static void configure_walker(struct bpf_object *object, const void *context)
 static bool load_walker(struct kp_sample_program *program, struct kp_error *err)
 {
     kp_bpf_close(&program->walker);
-    program->runtimes = kp_walker_runtimes();
+    program->runtimes = kp_walker_runtimes() & program->known_runtimes;
     program->walker.needs_libbpf = true;
     return kp_bpf_load(&program->walker, "sample", configure_walker, program, err);
 }
@@ -82,6 +82,7 @@ bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_
                             struct kp_target *target, size_t ring_bytes, struct kp_error *err)
 {
     program->plan = plan;
+    program->known_runtimes = kp_runtimes_known();
     program->scope = kp_scope_join(target, err);
     if (!program->scope)
         return false;
@@ -111,7 +112,8 @@ bool kp_sample_program_attach(const struct kp_sample_program *program, int fd, s
 void kp_sample_program_update(struct kp_sample_program *program)
 {
     struct kp_error ignored;
-    if (program->plan.walks && program->runtimes != kp_walker_runtimes() &&
+    if (program->plan.walks &&
+        program->runtimes != (kp_walker_runtimes() & program->known_runtimes) &&
         load_walker(program, &ignored))
         switch_to_walker(program, &ignored);
 }

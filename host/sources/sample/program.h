@@ -11,7 +11,8 @@ struct kp_sample_program {
     struct kp_scope *scope;
     struct kp_ring ring; // of stacks, for the sampler to drain
     bool has_walker;
-    uint32_t runtimes; // whose hooks are loaded
+    uint32_t runtimes;       // whose hooks are loaded
+    uint32_t known_runtimes; // those that it may come to have
     struct kp_bpf filter;
     struct kp_bpf walker;
 };

@@ -132,7 +132,8 @@ static void add_standard_columns(struct kp_rows *rows, uint64_t sample_type)
 
 static bool is_standard(const struct kp_rows *rows, const char *name)
 {
-    static const char *const DERIVED[] = {"func", "inline_func", "module", "file", "line"};
+    static const char *const DERIVED[] = {"func", "inline_func", "module",      "file",
+                                          "line", "script_func", "script_file", "script_line"};
     for (size_t i = 0; i < KP_COUNT(DERIVED); i++) {
         if (strcmp(DERIVED[i], name) == 0)
             return true;
@@ -266,11 +267,27 @@ static void push_comm(struct kp_rows *rows, pid_t tid, const struct kp_thread *t
     kp_column_push_id(column, recent->id);
 }
 
+// A sample in a dispatch loop keeps its address, but is named by the frame that took the loop's
+// place.
+static void name_by_script(const struct kp_rows *rows, uint32_t stack)
+{
+    struct kp_stack_node leaf = kp_stacks_node(rows->stacks, stack);
+    struct kp_location location = kp_stacks_get_location(rows->stacks, leaf.location);
+    if (!kp_location_is_script(location) || !kp_builder_has(&rows->builder, IP))
+        return;
+    struct kp_column *ips = rows->builder.columns.items[IP].values;
+    location.bias += ips->uint64s[ips->count - 1] - leaf.ip;
+    ips->locations[ips->count - 1] = kp_stacks_location(rows->stacks, location);
+}
+
 static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
                        const struct kp_raw_stack *raw)
 {
     enum kp_unwind_end end;
-    kp_column_push_id(cell(rows, STACK), kp_resolver_stack(resolver, raw, rows->stacks, &end));
+    uint32_t stack = kp_resolver_stack(resolver, raw, rows->stacks, &end);
+    kp_column_push_id(cell(rows, STACK), stack);
+    if (raw->walk && raw->walk->present)
+        name_by_script(rows, stack);
     rows->totals.too_deep += end == KP_UNWIND_TOO_DEEP;
     rows->totals.unreadable +=
         end == KP_UNWIND_UNREADABLE || end == KP_UNWIND_OTHER_STACK || end == KP_UNWIND_RED_ZONE;

@@ -16,6 +16,7 @@
 #include "symbol/notes.h"
 #include "symbol/object/object.h"
 #include "symbol/paths.h"
+#include "symbol/script_path.h"
 #include "symbol/stored.h"
 
 #include <errno.h>
@@ -208,6 +209,8 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
     struct kp_module *module = kp_map_get(&modules->shared, key);
     if (module)
         return kp_module_retain(module);
+    if (notes && (module = kp_script_path_module(path)))
+        return share(modules, key, module);
     return share(modules, key,
                  notes ? new_recorded(notes, mapped, origin) : kp_object_new(&origin));
 }

@@ -24,7 +24,7 @@ CREATE TABLE kperf_text(id INTEGER PRIMARY KEY, text TEXT NOT NULL, bytes BLOB);
 CREATE TABLE kperf_module(id INTEGER PRIMARY KEY, path INTEGER, build_id INTEGER);
 CREATE TABLE kperf_place(
   id INTEGER PRIMARY KEY, module INTEGER, bias INTEGER, kernel INTEGER, follows_call INTEGER,
-  truncated INTEGER);
+  truncated INTEGER, lang TEXT);
 CREATE TABLE kperf_code(
   id INTEGER PRIMARY KEY, place INTEGER, ip INTEGER, vaddr INTEGER, module INTEGER, func INTEGER,
   has_symbol INTEGER);

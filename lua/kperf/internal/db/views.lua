@@ -14,6 +14,17 @@ local FOLDED = [[
       JOIN kperf_text t ON t.id = c.func)
   SELECT substr(names, 2) FROM up WHERE caller = 0)]]
 
+-- A field of the innermost frame of a runtime in a stack.
+local SCRIPT_FRAME = [[
+(WITH RECURSIVE up(caller, code) AS (
+    SELECT %s, NULL
+    UNION ALL
+    SELECT s.caller, CASE WHEN p.lang IS NOT NULL THEN s.code END
+    FROM up JOIN kperf_stack s ON s.id = up.caller JOIN kperf_code c ON c.id = s.code
+      LEFT JOIN kperf_place p ON p.id = c.place
+    WHERE up.code IS NULL)
+  SELECT f.%s FROM up JOIN kperf_frame f ON f.code = up.code AND f.depth = 0)]]
+
 -- `inlined` is whether a further frame has the same address.
 local FRAMES = [[
 WITH RECURSIVE up(stack_id, depth, caller, code) AS (
@@ -23,7 +34,8 @@ WITH RECURSIVE up(stack_id, depth, caller, code) AS (
   FROM up JOIN kperf_stack s ON s.id = up.caller)
 SELECT stack_id, up.depth + f.depth AS depth, %s AS func, %s AS module, %s AS file, f.line,
   EXISTS (SELECT 1 FROM kperf_frame WHERE code = f.code AND depth > f.depth) AS inlined,
-  coalesce((SELECT kernel FROM kperf_place WHERE id = c.place), 0) AS kernel, c.ip, c.vaddr
+  coalesce((SELECT kernel FROM kperf_place WHERE id = c.place), 0) AS kernel, c.ip, c.vaddr,
+  (SELECT lang FROM kperf_place WHERE id = c.place) AS lang
 FROM up JOIN kperf_code c ON c.id = up.code JOIN kperf_frame f ON f.code = up.code]]
 
 ---@param id string SQL
@@ -93,6 +105,12 @@ local function add_derived(source, add)
     add("inline_func", M.text(innermost:format("func")))
     add("file", M.text(innermost:format("file")))
     add("line", innermost:format("line"))
+  end
+  if stack then
+    local slot = ("r.c%d"):format(stack.slot)
+    add("script_func", M.text(SCRIPT_FRAME:format(slot, "func")))
+    add("script_file", M.text(SCRIPT_FRAME:format(slot, "file")))
+    add("script_line", SCRIPT_FRAME:format(slot, "line"))
   end
   if addr then
     local address, data = unpack(format.slots(addr))

@@ -9,6 +9,7 @@ local units = require("kperf.internal.units")
 ---@field target? kperf.Target|kperf.Process|kperf.Recording the command line's by default
 ---@field name? string its kind by default, such as "sample"
 ---@field paused? boolean open it without starting it
+---@field runtimes? boolean false gives native frames alone, and none of [Python, Lua or Java](runtimes.md)
 ---@field keep? string makes it a flight recorder, which holds only the rows of that long before now
 ---@field memory? string|integer the most that it may hold undecoded: "256MiB", or "64MiB" with `keep`
 
@@ -22,6 +23,7 @@ local COMMON = {
   target = targets.check_target,
   name = check.string,
   paused = check.boolean,
+  runtimes = check.boolean,
   memory = units.size,
   keep = function(value, what)
     local keep = units.duration(value, what)

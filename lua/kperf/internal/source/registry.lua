@@ -24,6 +24,24 @@ local M = {}
 ---@type table<kperf.SourceKind, boolean>
 local with_nodes = {}
 
+---@param kind kperf.SourceKind
+---@param options table
+---@return kperf.Driver
+---@return kperf.SourceTraits
+local function start(kind, options)
+  if options.runtimes ~= false then
+    return kind.driver(options)
+  end
+  local stacks = require("kperf.native.stack")
+  local before = stacks.leave_out_runtimes(true)
+  local ok, driver, traits = pcall(kind.driver, options)
+  stacks.leave_out_runtimes(before)
+  if not ok then
+    error(driver, 0)
+  end
+  return driver, traits
+end
+
 --- Opens a source: on a recording it replays, and on anything else it captures.
 ---@param kind kperf.SourceKind
 ---@param options table checked
@@ -31,6 +49,10 @@ local with_nodes = {}
 function M.open(kind, options)
   local asked = settings.asked(kind, options)
   if options.target.recording then
+    if options.runtimes == false then
+      local cause = "runtimes = false cannot be used on a recording, whose stacks are as they were captured"
+      errors.raise("usage", cause, "give it when recording")
+    end
     local request = kind.replay and kind.replay(options) or {}
     request.settings, request.stand_in = asked, kind.stand_in
     return require("kperf.internal.source.replay").open(options, request)
@@ -40,7 +62,7 @@ function M.open(kind, options)
     local cause = ('cannot look for symbols in "%s": there is no such directory'):format(options.symbols)
     errors.raise("not_found", cause, "check the path")
   end
-  local driver, traits = kind.driver(options)
+  local driver, traits = start(kind, options)
   traits.facts = traits.facts or {}
   traits.facts.nodes = with_nodes[kind] and machine.nodes() or nil
   traits.facts.settings = settings.format(kind, asked)
