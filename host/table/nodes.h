@@ -2,7 +2,9 @@
 // "nodes" lists each node's CPUs, as in "0:0-3,8 1:4-7", so it costs nothing until it is read.
 #pragma once
 
-#include "table/table.h"
+#include "table/field.h"
+
+struct kp_table;
 
 // The field `cpu`, if `node` can be derived from it; else NULL.
 const struct kp_field *kp_nodes_source(const struct kp_table *table);

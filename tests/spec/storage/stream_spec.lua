@@ -10,7 +10,7 @@ local function streamed(batches)
   local path = support.scratch() .. "/stream.db"
   local stream = export.stream(path)
   for i, batch in ipairs(batches) do
-    stream:append("t", batch, { lost = i })
+    stream:append("t", batch, { lost = i, nodes = batch:stats().nodes })
   end
   stream:close()
   assert.same({ "stream.db" }, support.list(path:match("^(.*)/")))

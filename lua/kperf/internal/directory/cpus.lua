@@ -163,7 +163,7 @@ function M.find(typed)
       table.insert(known, alias)
     end
   end
-  return errors.unknown("CPU", typed, known, "not_found")
+  return errors.unknown("CPU", typed, known, "not_found") --[[@as string]]
 end
 
 ---@param values table a list or a range

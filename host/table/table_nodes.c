@@ -3,6 +3,7 @@
 #include "base/cpuset.h"
 #include "base/memory.h"
 #include "table/packed.h"
+#include "table/table.h"
 
 #include <stdlib.h>
 #include <string.h>
