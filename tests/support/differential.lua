@@ -104,7 +104,10 @@ function M.run(first, last)
       end
       program:close()
     end)
-    if not ok and not (strays and type(err) == "table" and err.code == "usage") then
+    -- An older verifier gives up on some nests of loops, which is a stated limit.
+    local may_be_refused = strays
+      or source:find("while") and tostring(err):find("too many paths for the kernel")
+    if not ok and not (may_be_refused and type(err) == "table" and err.code == "usage") then
       error(("seed %d: %s\n%s"):format(seed, tostring(err), source), 0)
     end
     totals[ok and "compiled" or "refused"] = totals[ok and "compiled" or "refused"] + 1

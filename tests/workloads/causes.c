@@ -1,10 +1,11 @@
-// Plants a cause for a tool to find: causes lock|heavy|nagle|nodelay|spin [COUNT]
+// Plants a cause for a tool to find: causes lock|heavy|map|nagle|nodelay|spin [COUNT]
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -79,11 +80,22 @@ static void *contend(void *unused)
     return unused;
 }
 
-static void contend_heavily(void)
+// Each call takes the lock of the address space for writing.
+static void *remap(void *unused)
+{
+    const size_t size = 1 << 20;
+    for (long i = 0; i < count; i++)
+        munmap(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
+                    -1, 0),
+               size);
+    return unused;
+}
+
+static void in_four_threads(void *(*body)(void *))
 {
     pthread_t threads[4];
     for (int i = 0; i < 4; i++)
-        pthread_create(&threads[i], NULL, contend, NULL);
+        pthread_create(&threads[i], NULL, body, NULL);
     for (int i = 0; i < 4; i++)
         pthread_join(threads[i], NULL);
 }
@@ -133,7 +145,9 @@ int main(int argc, char **argv)
     if (strcmp(mode, "lock") == 0)
         wait_for_holder();
     else if (strcmp(mode, "heavy") == 0)
-        contend_heavily();
+        in_four_threads(contend);
+    else if (strcmp(mode, "map") == 0)
+        in_four_threads(remap);
     else if (strcmp(mode, "spin") == 0)
         spin();
     else

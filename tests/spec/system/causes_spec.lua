@@ -35,13 +35,32 @@ describe("the tool", function()
     assert.matches(" spin 150\n", text)
   end)
 
+  it("locks finds a mutex that a background thread holds #guest", function()
+    local text, rows = run("locks", "--", CAUSES, "lock", "5")
+    assert.equal(5, #rows)
+    for row in rows:rows() do
+      assert.same({ "cache", "cache.lock", "janitor" }, { row.data_symbol, row.data_field, row.holder_comm })
+      assert.matches("look_up", table.concat(row.stack:funcs(), " "))
+      assert.matches("compact background", table.concat(row.holder_stack:funcs(), " "))
+    end
+    assert.is_true(rows:sum("dur") > 50e6)
+    assert.matches("Holders' stacks\n[^\n]*\n[^\n]*compact < background", text)
+  end)
+
+  it("locks finds the kernel's lock of an address space", function()
+    support.skip_unless(#kperf.uv.cpu_info() > 1, "contention needs two CPUs")
+    local _, rows = run("locks", "--kernel", "--", CAUSES, "map", "300")
+    local waits = rows:where({ type = "rwsem:write" })
+    assert.is_true(#waits:where({ stack = { match = "down_write" } }) > 0)
+  end)
+
   it("execs has what still runs at the end", function()
     local _, rows = run("execs", "-d", "300ms", "--", "sleep", "60")
     assert.same({ 1, true, "sleep 60" }, { #rows, rows[1].unfinished, rows[1].args })
     assert.is_nil(rows[1].status)
   end)
 
-  it("tcp names Nagle's algorithm against a delayed ACK, and only where it is on #guest", function()
+  it("tcp names Nagle's algorithm against a delayed ACK, and only where it is on", function()
     local text, rows = run("tcp", "--", CAUSES, "nagle", "6")
     local client, server =
       rows:where({ type = "connection", role = "client" })[1],

@@ -11,6 +11,9 @@
 ---@field names string[] of its keys, or of a stream's fields
 ---@field types? table<string, kperf.bpf.Type> what the option `types` fixed, by name or as "value"
 ---@field layout? kperf.bpf.Layout nil until it is settled
+---@field stack_readers? kperf.bpf.Object[] the objects that take the stacks which a map keeps by token
+---@field series? table<string, integer> by field, what sets the slots of those stacks apart
+---@field own_reader? fun(object: kperf.bpf.Object, target: kperf.Target): kperf.bpf.Object a map's, for the script
 ---@field maps fun(object: kperf.bpf.Object): kperf.bpf.Maps called once `layout` is set, for each probe
 
 --- Descriptors, which the object owns. See bpf/aggregate.h, and for a stream bpf/ring.h.
@@ -65,6 +68,7 @@
 ---@field prologue? kperf.bpf.Body runs for every task, before the test of the scope
 ---@field target_map? fun(): integer another such map, for `bpf.is_target`
 ---@field builtins? table<string, kperf.bpf.Builtin> to use in place of those of kperf.bpf
+---@field stack_readers? fun(map: kperf.bpf.Object): kperf.bpf.Object[] where to send the stacks that it keeps
 ---@field max_turns? integer of a loop whose length is known only at run time
 ---@field counter? fun(event: string): kperf.bpf.Counter
 

@@ -7,12 +7,13 @@ local ring = require("kperf.native.ring")
 --- In a row it is a token of bpf/ring.h. "code" and "data" are addresses that get names: after such a head,
 --- or alone in a row or a map's key. "bytes" follow a word with their number. A "record" is a map's value.
 ---@alias kperf.bpf.Kind "int"|"uint"|"address"|"boolean"|"text"|"bytes"|"ip"|"record"|kperf.bpf.ResolvedKind
----@alias kperf.bpf.ResolvedKind "code"|"data"|"stack"|"kstack"|"ustack"
+---@alias kperf.bpf.ResolvedKind "code"|"data"|"stack"|"kstack"|"ustack"|"kept"
 
 ---@class kperf.bpf.Type
 ---@field kind kperf.bpf.Kind
 ---@field size integer in bytes, a multiple of 8
 ---@field unit? string "ns" for a time or a difference of times; "id" for a number that names something
+---@field of? kperf.bpf.Kind the stack that a "kept" token stands for: see compiler/kept.lua
 ---@field members? table<string, kperf.bpf.Type> a record's
 ---@field pointee? table what an address points to, for the compiler
 ---@field unwound? boolean a stack for the host to unwind, where it can be
@@ -87,7 +88,7 @@ function M.is_located(type)
   return type.kind == "code" or type.kind == "data"
 end
 
-local COLUMN_TYPES = { int = "signed", uint = "unsigned", boolean = "bool" }
+local COLUMN_TYPES = { int = "signed", uint = "unsigned", boolean = "bool", kept = "address" }
 
 --- A field as the host takes it.
 ---@param field kperf.bpf.Field
@@ -114,6 +115,7 @@ local function field(name, type, offset)
     kind = type.kind,
     size = size,
     parts = parts,
+    of = type.of,
     unit = type.unit,
     pointee = type.pointee,
     is_uint64 = type.is_uint64,

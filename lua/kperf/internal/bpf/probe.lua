@@ -32,8 +32,11 @@ local targets = require("kperf.internal.target")
 ---@field package links kperf.native.Links
 ---@field package scopes kperf.native.Scope[]
 ---@field package survey kperf.bpf.Survey
+---@field package readers_served table<kperf.bpf.Object, integer> by map, to how many objects it sends kept stacks
+---@field package attach_again fun()
 ---@field package has_counters? boolean
 ---@field package on_end fun()
+---@field package is_on? boolean
 ---@field package is_closed? boolean
 local Probe = {}
 Probe.__index = Probe
@@ -42,6 +45,10 @@ local wrap = handle.class("probe", {
   methods = { "start", "pause", "close", "stats", "explain" },
   fields = { "points" },
 })
+
+--- The probes that put stacks in maps.
+---@type table<kperf.bpf.Probe, true>
+local keepers = {}
 
 local FAULTS = {
   failed_reads = "%d firings were abandoned at %s, which could not read its memory\n"
@@ -97,6 +104,7 @@ end
 ---@param probe kperf.bpf.Probe
 ---@param on boolean
 local function switch(probe, on)
+  probe.is_on = on
   for _, program in ipairs(not probe.is_closed and probe.programs or {}) do
     program:enable(on)
   end
@@ -122,7 +130,7 @@ function Probe:close()
     return
   end
   switch(self, false)
-  self.is_closed = true
+  self.is_closed, keepers[self] = true, nil
   run.disown(self)
   run.ended:forget(self.on_end)
   self.target.ended:forget(self.on_end)
@@ -212,6 +220,15 @@ local function attach(probe, places, fn, options)
     end
     return probe.scopes[1]:describe().map
   end
+  function context.stack_readers(map)
+    local readers = { map.own_reader and map:own_reader(target) }
+    for _, reader in ipairs(map.stack_readers or {}) do
+      -- One that has ended has no maps to give.
+      readers[#readers + 1] = pcall(reader.maps, reader) and reader or nil
+    end
+    probe.readers_served[map], keepers[probe] = #(map.stack_readers or {}), true
+    return readers
+  end
   function context.counter(event)
     probe.has_counters = true
     return counters.use(probe, event, target)
@@ -239,6 +256,32 @@ local function attach(probe, places, fn, options)
     table.insert(probe.programs, program)
     table.insert(probe.points, place.name)
   end)
+end
+
+--- Compiles again each probe whose kept stacks a later one has given a new reader: see compiler/kept.lua.
+local function serve_new_readers()
+  for probe in pairs(keepers) do
+    local is_outdated = false
+    for map, count in pairs(probe.readers_served) do
+      is_outdated = is_outdated or count < #(map.stack_readers or {})
+    end
+    if is_outdated then
+      local old = { links = probe.links, scopes = probe.scopes, programs = probe.programs }
+      probe.links, probe.programs, probe.points = links.new(), {}, {}
+      local ok, err = pcall(probe.attach_again)
+      for _, program in ipairs(old.programs) do
+        program:enable(false)
+        program:close()
+      end
+      switch(probe, probe.is_on or false)
+      for _, held in ipairs({ old.links, unpack(old.scopes) }) do
+        held:close()
+      end
+      if not ok then
+        error(err, 0)
+      end
+    end
+  end
 end
 
 local OPTIONS = {
@@ -280,7 +323,14 @@ function M.new(specs, fn, given)
   function probe.on_end()
     probe:close()
   end
-  local attached, err = pcall(attach, probe, places, fn, options)
+  probe.readers_served = {}
+  function probe.attach_again()
+    attach(probe, places, fn, options)
+  end
+  local attached, err = pcall(function()
+    probe.attach_again()
+    serve_new_readers()
+  end)
   if not attached then
     probe:close()
     error(err, 0)

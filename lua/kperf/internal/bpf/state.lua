@@ -7,6 +7,7 @@ local errors = require("kperf.errors")
 local ffi = require("ffi")
 local host = require("kperf.native.host")
 local ip = require("kperf.internal.bpf.ip")
+local kept_stacks = require("kperf.internal.bpf.kept_stacks")
 local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.keyed")
 local objects = require("kperf.internal.bpf.objects")
@@ -25,6 +26,7 @@ local tables = require("kperf.internal.table")
 ---@field storage? kperf.native.Descriptor a per_thread's
 ---@field map? kperf.native.Map
 ---@field fd? integer of either
+---@field stacks? kperf.bpf.KeptStacks
 ---@field has_warned? boolean
 ---@field is_closed? boolean
 
@@ -144,7 +146,7 @@ local word = ffi.new("int64_t[1]")
 ---@return string
 local function encode(field, value)
   local what = ('"%s" of this map'):format(field.name)
-  if layout.is_stack(field) then
+  if layout.is_stack(field) or field.kind == "kept" then
     errors.raise("usage", what .. " is a stack, which only a probe can give", "read the map with :peek()")
   elseif field.parts then
     local checks, encoded = {}, {}
@@ -184,7 +186,7 @@ end
 local function decode(field, bytes)
   if not bytes then
     return nil
-  elseif layout.is_stack(field) then
+  elseif layout.is_stack(field) or field.kind == "kept" then
     errors.raise("usage", "the values of this map are stacks", "read it with :peek()")
   elseif field.parts then
     local record = {}
@@ -292,7 +294,11 @@ local function rows(state, take)
     table.insert(names, "value")
     return tables.from_rows({}, names)
   end
-  return state.map:rows(take)
+  local all, value = state.map:rows(take), assert(state.layout.value)
+  for _, part in ipairs(value.parts or { value }) do
+    all = part.kind == "kept" and state.stacks:resolve(all, part.name) or all
+  end
+  return all
 end
 
 --- All its entries: the keys and `value`, or a record's fields, in no order.
@@ -319,7 +325,7 @@ function Map:close()
   if not (state and state.is_closed) then
     state = state_of(self)
     review(state)
-    for _, held in pairs({ state.map, state.storage, state.control }) do
+    for _, held in pairs({ state.map, state.storage, state.control, state.stacks }) do
       held:close()
     end
     state.is_closed, state.control = true, nil
@@ -345,6 +351,12 @@ function M.new(kind, keys, given)
   local options = check.options(given, checks, call)
   local state = { kind = kind, call = call, names = names, types = options.types, open = open }
   state.max_keys = objects.max_keys(options)
+  if kind == "map" then
+    function state.own_reader(_, target)
+      state.stacks = state.stacks or kept_stacks.open(target)
+      return state.stacks
+    end
+  end
   function state.review()
     review(state)
   end

@@ -28,7 +28,9 @@ function M.of_array(b, list)
         b:store(to, 0, SPACE, 1)
         to = b:op("add", to, 1)
       end
-      last = b:op("add", memory.read(b, list.space, "_str", to, SIZE + 1, word), last)
+      -- The helper counts the zero byte, but in Linux 6.12 and before not that of an empty string.
+      local length = b:at_least_zero(b:op("sub", memory.read(b, list.space, "_str", to, SIZE + 1, word), 1))
+      last = b:op("add", b:op("add", length, 1), last)
       -- With its range forgotten, each word looks like the one before to the verifier.
       last = b:obscure(last)
       table.insert(cut, (select(2, b:branch("le", last, SIZE))))

@@ -17,6 +17,7 @@ local values = require("kperf.internal.bpf.compiler.values")
 ---@field types table<kperf.bpf.Object, table<integer|"value", kperf.bpf.DraftType>>
 ---@field is_first boolean
 ---@field changed boolean
+---@field readers? kperf.bpf.Object[][] pairs of a map, and an object that takes its kept stacks
 
 local M = {}
 
@@ -88,11 +89,28 @@ end
 local function expect_fit(b, held, value, role, name)
   local is_table = name == "value" and (value.kind == "record" or values.class(value) == "table")
   local given = is_table and layout.type("record") or type_of(b, value, role)
-  local given_word, held_word = WORDS[given.kind] or given.kind, WORDS[held.kind] or held.kind
-  if given_word ~= held_word then
+  local given_word, held_word = WORDS[given.kind] or given.kind, WORDS[held.kind] or held.of or held.kind
+  local is_kept = held.kind == "kept"
+  if
+    given_word == held_word
+    and (is_kept and not value.unwound or role:find("^the ") and value.unwound and not is_kept)
+  then
+    b:refuse(
+      ('%s is a stack that is taken %s "fp" here, unlike where it was first used or declared'):format(
+        role,
+        is_kept and "with" or "without"
+      ),
+      "take it the same way everywhere, and leave it out of `types`"
+    )
+  elseif given_word ~= held_word then
     b:refuse(
       ("%s is a %s here, and a %s where it was first used"):format(role, given_word, held_word),
-      ('keep to one type; the option types = { %s = "%s" } settles it beforehand'):format(name, given.kind)
+      is_table
+          and "attach the probe that sets it first, or give the option types = { value = { NAME = TYPE } }"
+        or ('keep to one type; the option types = { %s = "%s" } settles it beforehand'):format(
+          name,
+          given.kind
+        )
     )
   elseif given.kind == "bytes" and given.size > held.size then
     b:refuse(
@@ -173,9 +191,12 @@ end
 local function draft(b, object, given, value)
   local types, declared = b.drafts.types[object] or {}, object.types or {}
   b.drafts.types[object] = types
-  local function drafted(item, role)
+  local function drafted(item, role, is_value)
     local type = type_of(b, item, role) --[[@as kperf.bpf.DraftType]]
     type.may_be_negative = not values.is_natural(item)
+    if type.unwound and is_value then
+      return { kind = "kept", size = 8, of = type.kind }
+    end
     return type
   end
   local function take(place, name, item, role)
@@ -184,11 +205,11 @@ local function draft(b, object, given, value)
       types[place] = declared[name] --[[@as kperf.bpf.DraftType]]
     elseif items then
       for key, each in pairs(items) do
-        items[key] = drafted(each, ('the field "%s"'):format(key))
+        items[key] = drafted(each, ('the field "%s"'):format(key), true)
       end
       widen(b, types, place, { kind = "record", size = 0, members = items })
     elseif item and not (object.kind == "stream" and values.class(item) == "nil") then
-      widen(b, types, place, drafted(item, role))
+      widen(b, types, place, drafted(item, role, place == "value"))
     else
       types[place] = types[place] or { kind = "int", size = 8, is_guess = true }
     end
@@ -250,6 +271,11 @@ function M.commit(drafts)
   for object, types in pairs(drafts.types) do
     object.layout = layout.arrange(object, types, types.value)
   end
+  for _, pair in ipairs(drafts.readers or {}) do
+    local readers = pair[1].stack_readers or {}
+    readers[#readers + 1] = not readers[pair[2]] and pair[2] or nil
+    pair[1].stack_readers, readers[pair[2]] = readers, true
+  end
 end
 
 --- One of an object's maps.
@@ -284,6 +310,11 @@ function M.store(b, base, field, value, is_key)
   elseif field.kind == "bytes" then
     b:store(base, field.offset, value.length)
     text.store(b, base, field.offset + 8, field.size - 8, value)
+  elseif layout.is_stack(field) and value.keeper then
+    b:refuse(
+      "this key has stacks of frame pointers, and the host unwinds this one",
+      'take all with "fp", or none'
+    )
   elseif layout.is_stack(field) then
     stack.store(b, base, field.offset, value, is_key)
   elseif layout.is_located(field) and field.size > 8 then
@@ -315,12 +346,21 @@ end
 ---@param b kperf.bpf.Builder
 ---@param base kperf.bpf.Storage
 ---@param field kperf.bpf.Field
+---@param object kperf.bpf.Object
 ---@return kperf.bpf.Value
-function M.load(b, base, field)
-  if field.parts then
+function M.load(b, base, field, object)
+  if field.kind == "kept" then
+    return {
+      kind = "stack",
+      parts = field.of,
+      unwound = true,
+      operand = b:load(base, field.offset),
+      keeper = object,
+    }
+  elseif field.parts then
     local items = {}
     for _, part in ipairs(field.parts) do
-      items[part.name] = M.load(b, base, part)
+      items[part.name] = M.load(b, base, part, object)
     end
     return records.new(items)
   elseif field.kind == "bytes" then

@@ -3,6 +3,7 @@ local aggregate = require("kperf.internal.bpf.compiler.aggregate")
 local check = require("kperf.check")
 local contract = require("kperf.internal.bpf.contract")
 local fields = require("kperf.internal.bpf.compiler.fields")
+local kept = require("kperf.internal.bpf.compiler.kept")
 local layout = require("kperf.internal.bpf.layout")
 local rows = require("kperf.internal.bpf.compiler.rows")
 local stack = require("kperf.internal.bpf.compiler.stack")
@@ -52,7 +53,7 @@ local function getter(removes)
     if not key then
       absent[2] = select(2, b:branch("ne", b:load(slot, SLOT.set), 0))
     end
-    local value = fields.load(b, slot, arranged.value)
+    local value = fields.load(b, slot, arranged.value, object)
     if removes and key then
       -- Of two that take at once, only one gets it.
       absent[2] = select(2, b:branch("eq", b:call("map_delete_elem", map, b:address(key, 0)), 0))
@@ -69,6 +70,8 @@ local function set(b, object, keys, value)
   ---@cast value -nil
   local removes = values.class(value) == "nil"
   local arranged = fields.settle(b, object, keys, not removes and value or nil)
+  local key_buffer = object.kind == "map" and fields.key(b, arranged, keys) or nil
+  value = removes and value or kept.send(b, object, arranged.value, value, key_buffer)
   local function count_loss()
     b:atomic_add(fields.map(object, "control"), layout.CONTROL.lost, 1)
   end
@@ -94,7 +97,7 @@ local function set(b, object, keys, value)
     b:join({ filled, failed })
     return
   end
-  local map, key = fields.map(object, "data"), b:address(fields.key(b, arranged, keys), 0)
+  local map, key = fields.map(object, "data"), b:address(assert(key_buffer), 0)
   if removes then
     b:call("map_delete_elem", map, key)
   else
@@ -128,22 +131,19 @@ function M.methods(object)
   return "it has :" .. table.concat(check.sorted_keys(METHODS[object.kind]), ", :")
 end
 
---- Only the host unwinds, so a stack that stays in the kernel would silently be one of frame pointers.
+--- Only the host unwinds, so a stack that the kernel compares would silently be one of frame pointers.
 ---@param b kperf.bpf.Builder
 ---@param object kperf.bpf.Object
 ---@param given kperf.bpf.Value[]
 local function refuse_unwound(b, object, given)
   for _, value in ipairs(given) do
-    if value.items then
-      for _, item in pairs(value.items) do
-        refuse_unwound(b, object, { item })
-      end
-    elseif value.unwound then
+    if value.unwound then
       b:refuse(
-        ("a bpf.%s cannot hold bpf.%s(), which only the host can unwind"):format(object.kind, value.parts),
-        ('write bpf.%s("fp") if the program has frame pointers, or emit it to a bpf.stream'):format(
+        ("the key of a bpf.%s cannot be bpf.%s(), which only the host can unwind"):format(
+          object.kind,
           value.parts
-        )
+        ),
+        ('write bpf.%s("fp") if the program has frame pointers, or make it the value'):format(value.parts)
       )
     end
   end
@@ -176,7 +176,7 @@ function M.method(b, object, name)
           usage .. hint
         )
       elseif METHODS[object.kind] == STATE_METHODS then
-        refuse_unwound(b, object, given)
+        refuse_unwound(b, object, { unpack(given, 1, #object.names) })
       end
       local value = #wanted > #object.names and table.remove(given) or nil
       return method(b, object, given, value) or values.fork({ { block = b.block } })

@@ -9,11 +9,29 @@ local M = {}
 
 local ROW = layout.STREAM_HEAD
 
--- See enum kp_stack_flags in bpf/ring.h. Each is for one row.
-local STACK_FLAGS = { ustack = 0x500, kstack = 0x600, stack = 0x700 }
+-- See enum kp_stack_flags in bpf/ring.h.
+local STACK_FLAGS, ONCE = { ustack = 0x100, kstack = 0x200, stack = 0x300 }, 0x400
 local MAX_MISSING = 32
 
---- Sends the current stack ahead of a row, and gives its token.
+--- Sends the current stack to an object's ring, and gives its token.
+---@param b kperf.bpf.Builder
+---@param object kperf.bpf.Object
+---@param value kperf.bpf.Value
+---@param slot kperf.bpf.Operand
+---@param now kperf.bpf.Operand
+---@param flags? integer
+---@return kperf.bpf.Operand
+function M.send_stack(b, object, value, slot, now, flags)
+  local request = { size = 16 }
+  b:store(request, 0, now)
+  b:store(request, 8, slot, 4)
+  b:store(request, 12, STACK_FLAGS[value.parts] + (flags or 0) + stack.own_frames(b.context.point), 4)
+  local ring, state, scope =
+    fields.map(object, "ring"), fields.map(object, "state"), fields.map(object, "scope")
+  return b:call("send_stack", b.argument, ring, state, scope, b:address(request, 0))
+end
+
+--- Sends the current stack ahead of a row, unless a map has kept one, and gives its token.
 ---@param b kperf.bpf.Builder
 ---@param object kperf.bpf.Object
 ---@param value kperf.bpf.Value
@@ -21,10 +39,14 @@ local MAX_MISSING = 32
 ---@param now kperf.bpf.Operand
 ---@return kperf.bpf.Operand
 local function send_stack(b, object, value, nth, now)
-  if value.buffer then
+  if value.operand then
+    b.drafts.readers = b.drafts.readers or {}
+    b.drafts.readers[#b.drafts.readers + 1] = value.keeper and { value.keeper, object }
+    return value.operand
+  elseif value.buffer then
     b:refuse(
-      ("this bpf.%s takes only the current stack"):format(object.kind),
-      'a stack that was kept can be a key of an aggregation whose other stacks are bpf.stack("fp")'
+      ("this bpf.%s cannot take a kept stack of frame pointers"):format(object.kind),
+      'keep it without "fp", or make it a key of an aggregation whose other stacks have "fp" too'
     )
   end
   -- A slot is the thread's, but for the idle ones, which all have the id 0.
@@ -33,13 +55,7 @@ local function send_stack(b, object, value, nth, now)
   b:when("eq", tid, 0, function()
     b:move(slot, b:op("or", b:call("get_smp_processor_id"), 2 ^ 22))
   end)
-  local request = { size = 16 }
-  b:store(request, 0, now)
-  b:store(request, 8, b:op("or", slot, nth * 2 ^ 23), 4)
-  b:store(request, 12, STACK_FLAGS[value.parts] + stack.own_frames(b.context.point), 4)
-  local ring, state, scope =
-    fields.map(object, "ring"), fields.map(object, "state"), fields.map(object, "scope")
-  return b:call("send_stack", b.argument, ring, state, scope, b:address(request, 0))
+  return M.send_stack(b, object, value, b:op("or", slot, nth * 2 ^ 23), now, ONCE)
 end
 
 ---@param b kperf.bpf.Builder

@@ -40,6 +40,7 @@ local ffi = require("ffi")
 ---@field room? integer
 ---@field parts? kperf.bpf.Kind
 ---@field unwound? boolean
+---@field keeper? kperf.bpf.Object the map that has kept a stack, whose token is then `operand`
 ---@field fields? kperf.bpf.Fields
 ---@field prototype? kperf.bpf.Prototype
 ---@field upvalues? kperf.bpf.Value[]

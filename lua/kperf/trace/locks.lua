@@ -1,0 +1,227 @@
+--- A row for each wait for a contended lock: see [locks](system-tools.md#locks).
+local bpf = require("kperf.bpf")
+local check = require("kperf.check")
+local kperf = require("kperf")
+local probed = require("kperf.trace.probed")
+
+local M = {}
+
+local COLUMNS =
+  { "dur", "pid", "tid", "comm", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
+local FIELDS = { "began", "dur", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
+
+-- A thread's stack is taken no more often, in each of its two roles.
+local STACK_EVERY_NS = 1e6
+
+--- Gives a test for probes: whether the current thread's stack is due.
+---@param wanted boolean
+---@return fun(now: integer): boolean
+---@return kperf.bpf.PerThread
+local function stack_budget(wanted)
+  local latest = bpf.per_thread()
+  return function(now)
+    if not wanted or now - (latest:get() or 0) < STACK_EVERY_NS then
+      return false
+    end
+    latest:set(now)
+    return true
+  end,
+    latest
+end
+
+-- See futex(2).
+local WAIT, WAKE, LOCK_PI, UNLOCK_PI, WAIT_BITSET, WAKE_BITSET, LOCK_PI2 = 0, 1, 6, 7, 9, 10, 13
+local COMMAND_MASK, EAGAIN = 0x7f, 11
+local RELEASE_SLOTS = 8191
+
+--- Whether a futex's expected value says "locked, with waiters". That is 2 or 3 in glibc, Rust and Go, and one
+--- of the top bits in robust mutexes, musl and Rust's RwLock. Conditions, semaphores and joins wait for a
+--- count or a tid, and Rust parks a thread on -1.
+---@param value integer 32 bits, signed
+---@return boolean
+local function means_contended(value)
+  return value == 2 or value == 3 or value < -1 or value >= 2 ^ 30
+end
+
+-- A count can be 2 or 3 as well, and then the stack tells.
+local NO_LOCKS =
+  { "pthread_cond_", "Condvar", "sem_wait", "pthread_barrier_", "pthread_join", "pthread_clockjoin" }
+
+---@param rows kperf.Table
+---@return kperf.Table
+local function without_conditions(rows)
+  for _, name in ipairs(NO_LOCKS) do
+    rows = rows:where({ stack = { except = { match = name } } })
+  end
+  return rows
+end
+
+--- A lock that is not contended makes no system call. Its holder shows as it unlocks and wakes a waiter.
+---@param on kperf.trace.On
+---@param out kperf.bpf.Stream
+---@param min_dur number
+---@param wants_stacks boolean
+---@return kperf.trace.Probed
+local function trace_futexes(on, out, min_dur, wants_stacks)
+  local waits, releases, holder_stacks = bpf.per_thread(), bpf.map({ "slot" }), bpf.map({ "slot" })
+  local is_waiters_due, waiters = stack_budget(wants_stacks)
+  local is_holders_due, holders = stack_budget(wants_stacks)
+
+  -- Locks come and go, so they share a fixed number of entries.
+  local function slot_of(addr, pid)
+    return tonumber((addr / 4 + pid) % RELEASE_SLOTS)
+  end
+
+  on("tracepoint:syscalls:sys_enter_futex", function(e)
+    local command, addr = bit.band(e.op, COMMAND_MASK), bpf.cast("uint64_t", e.uaddr)
+    local is_wait = (command == WAIT or command == WAIT_BITSET) and means_contended(bpf.cast("int", e.val))
+    if is_wait or command == LOCK_PI or command == LOCK_PI2 then
+      waits:set({ began = bpf.now(), addr = addr })
+    elseif command == WAKE or command == WAKE_BITSET or command == UNLOCK_PI then
+      local now, slot = bpf.now(), slot_of(addr, bpf.pid())
+      releases:set(slot, { time = now, addr = addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() })
+      if is_holders_due(now) then
+        holder_stacks:set(slot, { time = now, stack = bpf.ustack() })
+      end
+    end
+  end)
+
+  on("tracepoint:syscalls:sys_exit_futex", function(e)
+    local wait = waits:take()
+    if not wait or e.ret == -EAGAIN or bpf.now() - wait.began < min_dur then
+      return
+    end
+    local now, slot = bpf.now(), slot_of(wait.addr, bpf.pid())
+    local release, tid, comm, stack = releases:get(slot), nil, nil, nil
+    if release and release.addr == wait.addr and release.pid == bpf.pid() and release.time >= wait.began then
+      local taken = wants_stacks and holder_stacks:get(slot)
+      tid, comm, stack =
+        release.tid, release.comm, taken and taken.time == release.time and taken.stack or nil
+    end
+    out:emit(
+      wait.began,
+      now - wait.began,
+      wait.addr,
+      "futex",
+      tid,
+      comm,
+      is_waiters_due(now) and bpf.ustack() or nil,
+      stack
+    )
+  end)
+
+  return {
+    stream = out,
+    maps = { waits, releases, holder_stacks, waiters, holders },
+    refine = wants_stacks and without_conditions or nil,
+  }
+end
+
+-- By the LCB_F_ flags of include/trace/events/lock.h.
+local SPIN, READ, WRITE, RT, PERCPU, MUTEX = 1, 2, 4, 8, 16, 32
+local KERNEL_TYPES = {
+  [0] = "semaphore",
+  [SPIN] = "spinlock",
+  [SPIN + READ] = "rwlock:read",
+  [SPIN + WRITE] = "rwlock:write",
+  [READ] = "rwsem:read",
+  [WRITE] = "rwsem:write",
+  [RT] = "rtmutex",
+  [PERCPU + READ] = "percpu:read",
+  [PERCPU + WRITE] = "percpu:write",
+  [MUTEX] = "mutex",
+  [MUTEX + SPIN] = "mutex",
+}
+
+--- The task that holds a mutex, or a semaphore for writing. The low bits of `owner` are flags.
+---@param lock any
+---@param flags integer
+---@return any
+local function owner_of(lock, flags)
+  local owner = 0
+  if bit.band(flags, MUTEX) ~= 0 then
+    owner = bpf.cast("struct mutex *", lock).owner.counter
+  elseif flags == READ or flags == WRITE then
+    owner = bpf.cast("struct rw_semaphore *", lock).owner.counter
+    owner = owner % 2 == 0 and owner or 0
+  end
+  return bpf.cast("struct task_struct *", owner - owner % 8)
+end
+
+---@param on kperf.trace.On
+---@param out kperf.bpf.Stream
+---@param min_dur number
+---@param wants_stacks boolean
+---@return kperf.trace.Probed
+local function trace_kernel(on, out, min_dur, wants_stacks)
+  local waits = bpf.per_thread()
+  local is_due, waiters = stack_budget(wants_stacks)
+
+  -- A mutex begins twice, to spin and to sleep, and a wait can have others within it. The outermost counts.
+  on("rawtp:contention_begin", function(e)
+    if not waits:get() then
+      local owner = owner_of(e.arg1, e.arg2)
+      local tid, comm = owner and bpf.tid(owner) or 0, owner and owner.comm or ""
+      waits:set({
+        began = bpf.now(),
+        addr = bpf.cast("uint64_t", e.arg1),
+        flags = e.arg2,
+        tid = tid,
+        comm = comm,
+      })
+    end
+  end)
+
+  on("rawtp:contention_end", function(e)
+    local wait = waits:get()
+    if wait and wait.addr == bpf.cast("uint64_t", e.arg1) then
+      local now, is_known = bpf.now(), wait.comm ~= ""
+      waits:set(nil)
+      if now - wait.began >= min_dur then
+        local tid, comm = is_known and wait.tid or nil, is_known and wait.comm or nil
+        local type = KERNEL_TYPES[wait.flags] or "other"
+        out:emit(
+          wait.began,
+          now - wait.began,
+          wait.addr,
+          type,
+          tid,
+          comm,
+          is_due(now) and bpf.stack() or nil,
+          nil
+        )
+      end
+    end
+  end)
+
+  return { stream = out, maps = { waits, waiters } }
+end
+
+local open = probed.register("locks", {
+  columns = COLUMNS,
+  units = { dur = "ns" },
+  options = { kernel = check.boolean, stack = check.boolean, min_dur = check.string, symbols = check.string },
+  attach = function(on, options, target)
+    local stack = options.kernel and "stack" or "ustack"
+    local types =
+      { addr = "data", type = "text(16)", holder_comm = "text(64)", stack = stack, holder_stack = stack }
+    local out = bpf.stream(FIELDS, { target = target, types = types, symbols = options.symbols })
+    local trace = options.kernel and trace_kernel or trace_futexes
+    return trace(on, out, kperf.ns(options.min_dur or "0s"), options.stack ~= false)
+  end,
+})
+
+---@class kperf.LockOptions: kperf.SourceOptions
+---@field kernel? boolean the kernel's locks, in place of the program's
+---@field stack? boolean default: true
+---@field min_dur? string drop shorter waits, in the kernel
+---@field symbols? string a directory with more debug files
+
+--- Opens a source with `time dur pid tid comm addr type holder_tid holder_comm stack holder_stack`.
+---@param options? kperf.LockOptions
+---@return kperf.Source
+function M.open(options)
+  return open(options)
+end
+
+return M

@@ -1,0 +1,51 @@
+local binaries = require("support.binaries")
+local bpf = require("kperf.bpf")
+local kperf = require("kperf")
+local support = require("support")
+
+local SOURCE = [[
+#define NOINLINE __attribute__((noipa))
+volatile int sink;
+NOINLINE void acquire(int id) { sink = id; }
+NOINLINE void release(int id) { sink = id; }
+NOINLINE void tidy(int id) { acquire(id); sink++; }
+NOINLINE void leaky(int id) { acquire(id); sink++; }
+int main(void) {
+  for (int id = 0; id < 30; id++) (id % 10 ? tidy : leaky)(id);
+  for (int id = 0; id < 30; id++) if (id % 10) release(id);
+}]]
+
+it("a whole stack is kept in a map, for a later key and for the script", function()
+  support.skip_unless(support.is_root, "BPF needs root")
+  support.need("gcc")
+  local folder = binaries.folder({ ["kept.c"] = SOURCE })
+  binaries.shell(folder, "gcc -O2 -fomit-frame-pointer kept.c -o kept")
+  local on = { target = kperf.launch({ folder .. "/kept" }) }
+  local held, released = bpf.map({ "id" }), bpf.count({ "stack" })
+  local latest, seen = bpf.per_thread(), bpf.stream({ "stack" })
+  bpf.on("uprobe::acquire", function(e)
+    held:set(bpf.cast("int", e.arg1), { time = bpf.now(), stack = bpf.ustack() })
+    latest:set(bpf.ustack())
+  end, on)
+  bpf.on("uprobe::release", function(e)
+    local entry, last = held:take(bpf.cast("int", e.arg1)), latest:take()
+    if entry then
+      released:add(entry.stack)
+    end
+    if last then
+      seen:emit(last)
+    end
+  end, on)
+  local function names(row)
+    return table.concat(row.stack:funcs(), " ", 1, 3)
+  end
+  local freed, rows = released:collect(), seen:collect()
+  assert.same({ 1, 27, "acquire tidy main" }, { #freed, freed[1].count, names(freed[1]) })
+  assert.same({ 1, "acquire tidy main" }, { #rows, names(rows[1]) })
+  local leaks = held:peek():sort("id")
+  assert.same({ 3, 20, "acquire" }, { #leaks, leaks[3].id, leaks[3].func })
+  for row in leaks:rows() do
+    assert.equal("acquire leaky main", names(row))
+  end
+  held:close()
+end)
