@@ -1,9 +1,11 @@
 #include "process/launch.h"
 
+#include "base/buffer.h"
 #include "base/cpuset.h"
 #include "base/destination.h"
 #include "base/memory.h"
 #include "base/sysfs.h"
+#include "base/vec.h"
 #include "process/limits.h"
 #include "process/supervisor.h"
 
@@ -28,6 +30,8 @@ struct kp_launch {
     int barrier; // open while it is held
     int lifeline;
     struct kp_launch_state state;
+    struct kp_buffer changes; // to its environment, as the supervisor takes them
+    KP_VEC(int) kept;
 };
 
 // Those with a supervisor. A signal handler walks it, so each change is one store.
@@ -221,11 +225,35 @@ struct kp_launch *kp_launch_hold(const struct kp_command *command, struct kp_err
     return NULL;
 }
 
+static void change(struct kp_launch *launch, enum kp_supervisor_change how, const char *name,
+                   const char *value)
+{
+    kp_buffer_printf(&launch->changes, "%c%s=%s", how, name, value);
+    kp_buffer_append(&launch->changes, "", 1);
+}
+
+void kp_launch_set(struct kp_launch *launch, const char *name, const char *value)
+{
+    change(launch, KP_SUPERVISOR_SET, name, value);
+}
+
+void kp_launch_prepend(struct kp_launch *launch, const char *name, const char *value)
+{
+    change(launch, KP_SUPERVISOR_PREPEND, name, value);
+}
+
+void kp_launch_keep(struct kp_launch *launch, int fd)
+{
+    KP_VEC_PUSH(&launch->kept, fd);
+}
+
 bool kp_launch_start(struct kp_launch *launch, struct kp_error *err)
 {
     if (launch->barrier < 0)
         return true;
-    send_all(launch->barrier, "", 1);
+    uint32_t size = (uint32_t)launch->changes.size;
+    send_all(launch->barrier, &size, sizeof(size));
+    send_all(launch->barrier, launch->changes.bytes, size);
     struct kp_supervisor_report report;
     bool failed = receive_report(launch, &report);
     kp_fd_close(&launch->barrier);
@@ -296,6 +324,10 @@ void kp_launch_end(struct kp_launch *launch)
     }
     kp_fd_close(&launch->lifeline);
     kp_fd_close(&launch->pidfd);
+    KP_VEC_EACH (fd, &launch->kept)
+        close(*fd);
+    KP_VEC_FREE(&launch->kept);
+    kp_buffer_free(&launch->changes);
 }
 
 void kp_launch_free(struct kp_launch *launch)

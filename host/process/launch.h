@@ -24,6 +24,13 @@ struct kp_launch_state {
 // Makes the process and holds it just before exec. The caller owns the result.
 struct kp_launch *kp_launch_hold(const struct kp_command *command, struct kp_error *err);
 
+// These change a variable of a command that is held: set it, or put `value` first in its list.
+void kp_launch_set(struct kp_launch *launch, const char *name, const char *value);
+void kp_launch_prepend(struct kp_launch *launch, const char *name, const char *value);
+
+// Takes over a descriptor, and keeps it open for as long as the command or a descendant may run.
+void kp_launch_keep(struct kp_launch *launch, int fd);
+
 // Lets it exec, and returns once it has.
 bool kp_launch_start(struct kp_launch *launch, struct kp_error *err);
 

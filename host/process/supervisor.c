@@ -81,6 +81,24 @@ static char *find_program(const char *name, int *errnum)
     return NULL;
 }
 
+// Waits for the host's word to go on.
+static void change_environment(int barrier)
+{
+    uint32_t size;
+    receive(barrier, &size, sizeof(size));
+    if (size == 0)
+        return;
+    KP_AUTO_FREE char *changes = kp_alloc(size, 1);
+    receive(barrier, changes, size);
+    for (char *change = changes, *value; change < changes + size; change = strchr(value, 0) + 1) {
+        value = change + 1;
+        const char *name = strsep(&value, "=");
+        const char *rest = *change == KP_SUPERVISOR_PREPEND ? getenv(name) : NULL;
+        KP_AUTO_FREE char *whole = rest ? kp_format("%s:%s", value, rest) : kp_strdup(value);
+        setenv(name, whole, true);
+    }
+}
+
 static _Noreturn void become_command(int barrier)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -100,8 +118,7 @@ static _Noreturn void become_command(int barrier)
         sigset_t none;
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
-        char go;
-        receive(barrier, &go, 1);
+        change_environment(barrier);
         execv(program, argv);
         report(barrier, errno);
     }

@@ -161,6 +161,13 @@ function kperf.trace.spans(options)
   return require("kperf.internal.trace.spans").open(options)
 end
 
+--- Opens a source of the blocks that a program allocates: see [the heap](heap.md).
+---@param options? kperf.HeapOptions
+---@return kperf.Source
+function kperf.trace.heap(options)
+  return require("kperf.internal.trace.heap").open(options)
+end
+
 --- Adds a source that is written in Lua, and gives its opener. The source has every verb and `keep`,
 --- and with a recording as its target it reads the stored rows of its name.
 ---@param name string

@@ -35,7 +35,7 @@
 ---@field decode fun(self: kperf.native.Executable, vaddr: integer, size: integer): kperf.native.Instruction[]
 ---@field calls_to fun(self: kperf.native.Executable, entries: integer[]): integer[] see host/bpf/call_sites.h
 ---@field usdts fun(self: kperf.native.Executable): kperf.native.Usdt[]
----@field facts fun(self: kperf.native.Executable): { fd: integer, is_go: boolean }
+---@field facts fun(self: kperf.native.Executable): { fd: integer, is_go: boolean, is_dynamic: boolean }
 
 local M = {}
 

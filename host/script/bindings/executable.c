@@ -200,6 +200,7 @@ static int executable_facts(lua_State *L)
     const struct kp_executable *executable = check_executable(L);
     lua_newtable(L);
     kp_lua_set_number(L, "fd", executable->fd);
+    kp_lua_set_boolean(L, "is_dynamic", kp_binary_section(executable->binary, ".interp", NULL));
     kp_lua_set_boolean(L, "is_go", kp_executable_is_go(executable));
     return 1;
 }

@@ -1,6 +1,6 @@
 #include "process/launch.h"
 #include "base/memory.h"
-#include "script/binding.h"
+#include "script/launch_box.h"
 
 static void release(void *launch)
 {
@@ -8,6 +8,11 @@ static void release(void *launch)
 }
 
 static const struct kp_lua_class LAUNCH = {.name = "launched command", .release = release};
+
+struct kp_launch *kp_lua_check_launch(lua_State *L, int index)
+{
+    return kp_lua_check_box(L, index, &LAUNCH);
+}
 
 // The strings of the list in `field`, then NULL. The list owns them; the caller frees the array.
 static const char **get_texts(lua_State *L, int index, const char *field)

@@ -21,6 +21,7 @@ struct ring_source {
     bool has_walker;
     struct kp_ring_writers *writers;
     struct kp_ring_rows *rows;
+    struct kp_ring_sink *sink;
     struct kp_pump pump;
     // All CPUs share the ring, so there is nothing to merge. But its records are in the order of
     // their reservation, so one from after the watermark may lie among earlier ones.
@@ -62,6 +63,8 @@ static void decode_records(struct ring_source *self, char *bytes, size_t size,
             continue;
         if (record->time_ns + record->dur_ns >= watermark_ns)
             kp_buffer_append(&self->held_back, entry, stride);
+        else if (self->sink)
+            self->sink->add(self->sink, record, entry->size);
         else if (record->kind == KP_RECORD_ROW)
             add_row(self, record, entry->size);
         else
@@ -78,6 +81,8 @@ static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t wate
         decode_records(self, due.bytes, due.size, watermark_ns);
     for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks)); kp_chunk_free(chunk))
         decode_records(self, chunk->bytes, chunk->size, watermark_ns);
+    if (self->sink)
+        self->sink->reach(self->sink, watermark_ns);
     self->lost_in_ring = self->ring.state->lost;
     self->missed = self->ring.state->missed;
     self->tally = self->ring.state->tally;
@@ -218,6 +223,7 @@ struct kp_source *kp_ring_source_open(const struct kp_ring_request *request, str
 {
     struct ring_source *self = KP_NEW(struct ring_source);
     self->source.ops = &OPS;
+    self->sink = request->sink;
     self->tally_name = request->tally ? kp_strdup(request->tally) : NULL;
     if (start(self, request, err))
         return &self->source;

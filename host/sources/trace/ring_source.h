@@ -13,7 +13,15 @@ struct kp_ring_writers {
     void (*free)(struct kp_ring_writers *writers);
 };
 
+// Takes the records in place of the source's rows, for a source that is built on this one.
+struct kp_ring_sink {
+    void (*add)(struct kp_ring_sink *sink, const struct kp_row *record, size_t size);
+    // It has been given all from before that time.
+    void (*reach)(struct kp_ring_sink *sink, uint64_t watermark_ns);
+};
+
 struct kp_ring_request {
+    struct kp_ring_sink *sink; // borrowed, or NULL
     struct kp_target *target;
     const struct kp_record_field *fields; // all of the columns, in order
     size_t field_count;

@@ -78,6 +78,14 @@ function Table:during(spans)
   return require("kperf.internal.table.time").during(self, spans)
 end
 
+--- The rows with `alloc_func`, `alloc_stack`, `alloc_size` and `alloc_offset` of the block that held
+--- `addr` at `time` in the same process, or nil where none did.
+---@param heap kperf.Table rows of `kperf.trace.heap`
+---@return kperf.Table
+function Table:allocated_by(heap)
+  return require("kperf.internal.table.lifetimes").allocated_by(self, heap)
+end
+
 --- A row for each distinct key, in order, with `count` and the aggregates, such as
 --- `{ total = "sum(period)", slow = "p99(dur)" }`. There are sum, min, max, mean, stddev, median,
 --- pNN and distinct; they skip nil and NaN. Metrics are recomputed from their events. The keys of
@@ -91,7 +99,7 @@ function Table:group(keys, aggregates)
 end
 
 ---@class kperf.TopOptions
----@field weight? string the column to weigh by: `period`, else `dur`, else `count`, else 1
+---@field weight? string the column to weigh by: `period`, else a heap's `bytes`, else `dur`, else `count`, else 1
 ---@field inclusive? boolean counts a row for every "func" or "module" on its stack, once each
 
 --- The heaviest keys, with `count`, `weight` and `percent`; if inclusive, also `self`, in percent.

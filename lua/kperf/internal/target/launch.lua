@@ -35,7 +35,7 @@ local uv = require("luv")
 ---@field status? integer
 ---@field held boolean
 ---@field command kperf.native.Command
----@field package launch kperf.native.Launch
+---@field launch kperf.native.Launch
 ---@field package poll? table until nothing of it is left
 ---@field package outlasts_run boolean whether `wait` goes on waiting after the run's end
 local Process = {}

@@ -157,6 +157,18 @@ local function of_function(spec, target)
   return plan
 end
 
+--- Where a function's result is ready. A tail call that cannot be followed is left out.
+---@param place kperf.bpf.Place
+---@return kperf.bpf.Place[]
+function M.returns(place)
+  local plan, places = { beginnings = {}, ends = {} }, {}
+  add_exits(plan, place, {})
+  for _, hook in ipairs(plan.ends) do
+    places[#places + 1] = hook.program ~= "end_at_jump" and hook.place or nil
+  end
+  return places
+end
+
 ---@param from string
 ---@param to string
 ---@param target kperf.Target
