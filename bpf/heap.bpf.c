@@ -17,6 +17,7 @@ struct call {
     struct kp_heap_event event;
     __u64 sp; // at the entry; 0 between calls
     __u64 pc;
+    __u64 top_word;  // of the stack: on x86-64 the return address
     __u64 result_at; // where posix_memalign puts the address
     bool is_sampled;
 };
@@ -47,10 +48,18 @@ static __always_inline struct call *find_call(struct kp_tracer *tracer)
                                 BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
+static __always_inline __u64 word_at(__u64 address)
+{
+    __u64 word = 0;
+    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+    return word;
+}
+
 // A tail call has the stack pointer of the call that it finishes.
 static __always_inline bool is_nested(const struct call *call, void *context)
 {
     return call->sp - SP < DEEPEST_CALL_BYTES && !(call->sp == SP && call->pc == PC) &&
+           word_at(call->sp) == call->top_word &&
            bpf_ktime_get_ns() - call->event.head.time_ns < LONGEST_CALL_NS;
 }
 
@@ -79,7 +88,10 @@ static __always_inline int enter(void *context, enum kp_heap_action action, __u6
     struct call *call = find_call(&tracer);
     if (!call || is_nested(call, context))
         return 0;
+    if (call->sp && call->is_sampled)
+        kp_tracer_miss(&tracer);
     call->sp = SP;
+    call->top_word = word_at(call->sp);
     call->pc = PC;
     call->result_at = result_at;
     call->is_sampled =
@@ -165,11 +177,10 @@ int on_return(void *context)
     if (!call->is_sampled)
         return 0;
     __u64 address = is_its_own && RESULT != -1ull ? RESULT : 0;
-    if (call->result_at) {
-        address = 0;
-        if (is_its_own && (__u32)RESULT == 0)
-            bpf_probe_read_user(&address, sizeof(address), (const void *)call->result_at);
-    }
+    if (call->result_at)
+        address = is_its_own && (__u32)RESULT == 0 ? word_at(call->result_at) : 0;
+    if (!is_its_own)
+        kp_tracer_miss(&tracer);
     call->event.address = address;
     send(&tracer, &call->event);
     return 0;

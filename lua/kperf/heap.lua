@@ -29,7 +29,38 @@ end
 function M.live(source)
   local inner = check_source(source, "heap.live")
   source:stats()
-  return inner.stored and source:peek():head(0) or (inner.traits --[[@as kperf.HeapTraits]]).live()
+  return (inner.stored or inner.ended.is_set) and source:peek():head(0) or (inner.traits --[[@as kperf.HeapTraits]]).live()
+end
+
+--- What `beside` gives.
+---@class kperf.HeapCompanion
+---@field source? kperf.Source the heap's, if there is one
+---@field join fun(rows: kperf.Table): kperf.Table gives rows with the columns of `allocated_by`, if there is
+
+--- For a tool with the shared options `heap` and `heap_period`: traces the heap beside its accesses if it was
+--- told to, and reads a recording's heap if that has one.
+---@param tool kperf.Tool
+---@param keep? string|number how far back the accesses go, if not to the start
+---@return kperf.HeapCompanion
+function M.beside(tool, keep)
+  local options, source, stored = tool.options, nil, nil
+  if tool.recording then
+    tool:refuse("heap heap_period", "on a recording, whose heap is read if it has one")
+    for _, name in ipairs(tool.recording:names()) do
+      stored = name == "heap" and tool.recording:table(name) or stored
+    end
+  elseif options.heap then
+    source = kperf.trace.heap({ period = options.heap_period or 1, keep = keep, symbols = options.symbols })
+  else
+    tool:refuse("heap_period", "without --heap")
+  end
+  return {
+    source = source,
+    join = function(rows)
+      local blocks = source and kperf.concat({ M.live(source), source:peek() }) or stored
+      return blocks and rows:has("time") and rows:has("addr") and rows:allocated_by(blocks) or rows
+    end,
+  }
 end
 
 --- The blocks that were live at `time`.

@@ -1,11 +1,13 @@
 -- Records Arm SPE when IPC drops, with the two seconds before it, and shows what changed:
 --   kperf-lua spe-on-ipc-drop.lua -p PID
 -- With -i and a recording that has no counters, it watches the latency of the loads instead.
+local heap = require("kperf.heap")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 
 local tool = kperf.tool.new({
   about = "Records loads when IPC drops, and shows what changed by function, field and memory level.",
+  shared = "heap heap_period",
   options = { below = { default = 0.7, help = "The user-mode IPC that counts as a drop." } },
 })
 local options = tool.options
@@ -39,6 +41,7 @@ elseif not has_ipc then
   when = kperf.conditions.above("page_fault_rate", 20000)
 end
 
+local allocations = heap.beside(tool, "4s")
 kperf.trigger({
   watch = watch,
   when = when,
@@ -49,7 +52,7 @@ kperf.trigger({
   after = "1s",
   run = function(hit)
     kperf.diff(hit.before, hit.after, "func"):head(10):print()
-    hotspots.print_changes(hit.before, hit.after, 10)
+    hotspots.print_changes(allocations.join(hit.before), allocations.join(hit.after), 10)
     hit.table:save("drop-" .. hit.number .. ".data")
   end,
 })

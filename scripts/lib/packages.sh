@@ -36,7 +36,7 @@ demo_packages=(perl-base)
 test_packages=(
     zsh man-db libcmocka-dev lua-busted libpfm4 libc6-dbg systemtap-sdt-dev e2fsprogs mount strace
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2 zstd
-    musl-tools libgmp-dev
+    musl-tools libgmp-dev libjemalloc2 libtcmalloc-minimal4
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
     llvm-19 bolt-19
 )
@@ -50,6 +50,7 @@ sanitizer_packages=(libclang-rt-dev llvm)
 # The peers, and the real programs that they and we are timed on.
 bench_packages=(
     libcmocka-dev "$perf_package" binutils llvm elfutils sqlite3
+    heaptrack
     g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg bpftrace libbpf-tools
 )
 

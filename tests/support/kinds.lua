@@ -47,6 +47,8 @@ M.ALL = {
     bpf = true,
   },
   { name = "spans", open = with(kperf.trace.spans, { call = HANDLE, ring = "1MiB" }), bpf = true },
+  -- A command that has started, or that has such a source already, gets uprobes.
+  { name = "the heap", open = with(kperf.trace.heap, { period = 1, ring = "4MiB" }), bpf = true },
   { name = "an aggregation", open = aggregation, bpf = true },
   { name = "a stream", open = stream, bpf = true },
 }

@@ -1,4 +1,4 @@
-// brief_life [THREADS MICROSECONDS]: touches memory, opens a file and sleeps, in `handle`.
+// brief_life [THREADS MICROSECONDS]: touches and allocates memory, opens a file and sleeps, in `handle`.
 // With arguments it has that many threads, prints "ready", and waits for SIGUSR1. Then its threads
 // exit one by one over that time, and it dies of SIGKILL.
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 static sem_t leave;
+static void *volatile block;
 static volatile char pages[16][4096];
 
 __attribute__((noinline)) void handle(int number);
@@ -18,6 +19,7 @@ void handle(int number)
 {
     pages[number][0] = 1;
     close(open("/dev/null", O_RDONLY));
+    block = realloc(block, 64 + (size_t)number);
     usleep(100);
 }
 

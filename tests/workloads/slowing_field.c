@@ -29,11 +29,17 @@ __attribute__((noinline)) static void walk(const struct bucket *bucket)
         bucket = bucket->next;
 }
 
-int main(void)
+__attribute__((noinline)) static struct bucket *make_buckets(void)
 {
     struct bucket *buckets = calloc(BUCKETS, sizeof *buckets);
     for (int i = 1; i < BUCKETS; i++)
         buckets[i - 1].next = &buckets[i];
+    return buckets;
+}
+
+int main(void)
+{
+    struct bucket *buckets = make_buckets();
     while (cpu_ms() < PHASE_MS) {
         for (int i = 0; i < 100000; i++)
             (void)totals.hits;

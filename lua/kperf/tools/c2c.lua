@@ -1,4 +1,5 @@
 --- Finds cache lines that threads share.
+local heap = require("kperf.heap")
 local kperf = require("kperf")
 local sharing = require("kperf.spe.sharing")
 
@@ -8,7 +9,7 @@ local tool = kperf.tool.new({
    kperf-lua c2c -c 4096 -- ./server --threads 8
    kperf-lua c2c -a -d 5s --physical
    kperf-lua c2c -i perf.data --line-size 128]],
-  shared = "event period min_latency physical midr only top output source symbols",
+  shared = "event period min_latency physical heap heap_period midr only top output source symbols",
   options = {
     event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
     period = { help = "Sample every Nth operation (default: 65536)." },
@@ -88,11 +89,11 @@ end
 
 local wanted = tool:spe_options()
 wanted.loads, wanted.stores, wanted.min_latency = true, true, nil
-local source = kperf.spe(wanted)
+local source, allocations = kperf.spe(wanted), heap.beside(tool)
 -- A mistake in the options should show before the run, not after it.
 find(source:peek():head(0))
 tool:check_only(source:peek():head(0))
-local all = source:collect()
+local all = allocations.join(source:collect())
 local rows = tool:filter(all)
 local shared
 tool:save(function(path, saving)

@@ -45,19 +45,31 @@ local keys = options.by[1] and options.by or { columns:has("func") and "func" or
 heap.sites(columns, keys)
 tool:check_only(columns)
 
-if options.leaks then
-  tool:keep(columns)
-else
+local saved
+for _, path in ipairs(options.output) do
+  saved = (options.leaks or not path:lower():find("%.db$")) and { columns } or saved
+end
+if not options.leaks then
   tool:record(source)
 end
 local summary = heap.summarize(source, {
   by = keys,
   each = function(rows)
-    tool:keep(options.leaks and rows:where({ freed = false }) or rows)
+    if saved then
+      table.insert(saved, options.leaks and rows:where({ freed = false }) or rows)
+    end
     return tool:filter(rows)
   end,
 })
-tool:save()
+tool:save(function(path, saving)
+  local rows = kperf.concat(saved):sort("time")
+  if path:lower():find("%.html$") and not options.leaks then
+    local growth = #summary.growth > 0 and summary.growth or nil
+    kperf.save(path, { heap = rows, ["keeps growing"] = growth }, saving)
+  else
+    rows:save(path, saving)
+  end
+end)
 
 local stats = source:stats()
 local period = tonumber(stats.period)

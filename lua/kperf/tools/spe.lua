@@ -1,4 +1,5 @@
 --- Shows where loads and stores wait, and where the TLB and the branch predictor miss.
+local heap = require("kperf.heap")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 
@@ -8,7 +9,7 @@ local tool = kperf.tool.new({
    kperf-lua spe -- ./server --port 8080
    kperf-lua spe -p 1234 -d 10s --loads --min-latency 100 -o slow.data
    kperf-lua spe -i perf.data --by comm --by data_symbol]],
-  shared = "event period min_latency physical midr only by top output source symbols",
+  shared = "event period min_latency physical heap heap_period midr only by top output source symbols",
   options = {
     event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
     period = { help = "Sample every Nth operation (default: 65536)." },
@@ -69,9 +70,16 @@ end
 local wanted = tool:spe_options()
 wanted.loads, wanted.stores, wanted.branches =
   options.loads or nil, options.stores or nil, options.branches or nil
-local source = kperf.spe(wanted)
+local source, allocations = kperf.spe(wanted), heap.beside(tool)
 -- A mistake in the options should show before the run, not after it.
-report(source:peek():head(0))
-local rows = tool:collect(source)
+report(allocations.join(source:peek():head(0)))
+for _, path in ipairs(allocations.source and options.output or {}) do
+  if path:lower():find("%.db$") then
+    allocations.source:record(path)
+  end
+end
+local all = allocations.join(tool:record(source):collect())
+tool:save(all)
+local rows = tool:filter(all)
 print(("%s, %d lost"):format(kperf.tool.counted(#rows, "record"), source:stats().lost))
 report(rows)

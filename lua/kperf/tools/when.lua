@@ -1,6 +1,7 @@
 --- Waits for a condition on counters, and records the seconds around it.
 local archives = require("kperf.trigger.archive")
 local expressions = require("kperf.trigger.expression")
+local heap = require("kperf.heap")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 local report = require("kperf.trigger.report")
@@ -13,7 +14,7 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
    kperf-lua when 'ipc < 0.7' --hold 30ms --record spe --before 2s --after 1s -p 1234
    kperf-lua when 'page-faults / seconds > 50000' -o storm.html -- ./server
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
-  shared = "load per only top output source symbols",
+  shared = "heap heap_period load per only top output source symbols",
   options = {
     condition = { position = 1, required = true, help = "The condition, in quotes, as in 'ipc < 0.7'." },
     every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
@@ -121,6 +122,10 @@ end
 if not kinds[1] then
   tool:refuse("after memory output files top symbols", "with --record none")
 end
+if not record.spe then
+  tool:refuse("heap", "without --record spe")
+end
+local allocations = heap.beside(tool, kperf.ns(options.before) + kperf.ns(options.hold) + kperf.ns(options.after) + 1e9)
 tool:check_only(unpack(columns))
 record.count = kinds[1] and keep and watch or nil
 
@@ -144,6 +149,9 @@ end
 --- Saves first, since printing can block or fail. If saving fails, the hit is still told.
 ---@param hit kperf.Hit
 local function tell(hit)
+  for _, part in ipairs(record.spe and { hit.table, hit.before, hit.after } or {}) do
+    part.spe = allocations.join(part.spe)
+  end
   local is_saved, result = pcall(function()
     if archive and archive.directory then
       return archive:add_tables(hit.table, kinds)

@@ -88,6 +88,7 @@ local TOOLS = {
   { "block", reads = "block" },
   { "offcpu", reads = "offcpu" },
   { "syscalls", reads = "syscalls" },
+  { "heap", reads = "heap" },
   { "annotate", reads = "sample spe" },
   { "diff", reads = "sample spe", compares = true },
   { "slow", reads = "" }, -- it needs spans, samples and waits together, as in its own recording
@@ -107,6 +108,7 @@ local LIVE_TOOLS = {
   { "block", prints = "%d+ requests" },
   { "offcpu", prints = "[1-9]%d* waits?" },
   { "syscalls", prints = "[1-9]%d* calls" },
+  { "heap", "-c", "1", prints = "in [1-9]%d* blocks" },
   { "slow", kinds.WORKLOAD .. ":handle", prints = "slow" },
 }
 

@@ -57,7 +57,7 @@ describe("the interface", function()
       kperf,
       "count sample spe trigger table concat diff sql save serve symbols directory warn printable"
     )
-    has_all(kperf.trace, "files faults block offcpu syscalls spans")
+    has_all(kperf.trace, "files faults block offcpu syscalls spans heap")
     has_all(kperf.conditions, "below above drop rise all any")
     has_all(bpf, "on count stats hist per_thread map stream load buckets cast is_target")
     has_all(bpf, "pid tid cpu uid cgroup comm now task stack ustack kstack str ustr counter")

@@ -62,6 +62,8 @@ local TRIES = {
   no_stack = {},
   min_latency = { "20" },
   physical = {},
+  heap = {},
+  heap_period = { "4KiB" },
   midr = { "not a number" },
 }
 
@@ -136,6 +138,16 @@ local TOOLS = {
   },
   files = tracer({}),
   faults = tracer({}),
+  heap = {
+    live = { "-c", "1" },
+    job = { "--", support.workload("allocs"), "spike" },
+    recorded = { "run.db" },
+    tries = {
+      only = { "comm=nobody", shows = "Allocated +0 B" },
+      leaks = { shows = "never freed, from" },
+      method = { "uprobes" },
+    },
+  },
   syscalls = tracer({ names = { "reboot" } }),
   offcpu = tracer({ kernel_stack = {} }, { "--", "sh", "-c", "sleep 0.01; sleep 0.01" }),
   slow = {

@@ -147,6 +147,16 @@ describe("the tools spe and c2c", function()
     )
   end)
 
+  it("name the field and its allocation site when IPC drops #guest", function()
+    spe.plug()
+    finally(spe.unplug)
+    local words = { "when", "instructions:u / cycles < 0.7", "--hold", "30ms", "--record", "spe", "--heap" }
+    local job = { "--", support.workload("slowing_field"), cwd = support.scratch() }
+    local report = support.output(support.prefixed({ support.binary, unpack(words) }, job))
+    assert.matches("cycles by field\n.-\nbucket.next +0[.0%%]* [^\n]*true", report)
+    assert.matches("cycles by allocation site\n.-\nmake_buckets +0[.0%%]* [^\n]*true", report)
+  end)
+
   it("name the field behind a drop in IPC #guest", function()
     spe.plug()
     finally(spe.unplug)

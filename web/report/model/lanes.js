@@ -1,6 +1,7 @@
 // What a timeline plots.
-import { brief, percent, rate } from "../../common/format.js";
+import { amount, brief, percent, rate } from "../../common/format.js";
 import { counterGroups } from "./counts.js";
+import { sweep } from "./heap.js";
 import { groupRows, sumRows } from "./rows.js";
 import { STATES } from "./table.js";
 
@@ -150,12 +151,34 @@ function aggregationLanes({ table, rows }, period) {
 }
 
 /**
+ * The most bytes that were live in each step.
+ * @param {Selection} selection
+ * @param {Period} period
+ * @returns {Lane}
+ */
+function liveLane({ table, rows }, period) {
+  const values = new Float64Array(MOST_STEPS);
+  let [step, level] = [0, 0];
+  sweep(table, rows, (time, bytes) => {
+    for (const next = period.stepOf(time, MOST_STEPS); step < next; ) values[++step] = level;
+    level = bytes;
+    values[step] = Math.max(values[step], level);
+  });
+  return {
+    title: table.about.name,
+    describe: (value) => `${amount(value, "bytes")} live`,
+    series: [{ name: "", values }],
+  };
+}
+
+/**
  * @param {Selection} selection
  * @param {Period} period
  */
 export function lanesOf(selection, period) {
   const { about, hasStates } = selection.table;
   if (about.counters) return counterLanes(selection, period);
+  if (selection.table.isHeap) return [liveLane(selection, period)];
   if (about.is_aggregation) return aggregationLanes(selection, period);
   return hasStates ? stateLanes(selection, period) : [activityLane(selection, period)];
 }

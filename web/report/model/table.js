@@ -74,7 +74,7 @@ export class Table extends Columns {
     this.number = number;
     this.allRows = sequence(this.size);
     this.noun =
-      this.has("period") || this.has("op") ? "sample" : about.calls || about.rankings ? "event" : "row";
+      this.has("period") || this.has("op") || this.isHeap ? "sample" : about.calls || about.rankings ? "event" : "row";
     if (!about.calls) return;
     const callOfRow = new Columns(about.calls.rows, blob).column("call");
     const calls = new Columns(about.calls.tree, blob);
@@ -100,6 +100,11 @@ export class Table extends Columns {
   /** The rows' lengths in time, if they have any. */
   get durations() {
     return this.hasNumber("dur") ? this.values("dur") : undefined;
+  }
+
+  /** Whether its rows are the heap source's blocks. */
+  get isHeap() {
+    return this.has("freed") && ["time", "dur", "bytes", "blocks"].every((name) => this.hasNumber(name));
   }
 
   /** Whether its rows are a wall-clock profile's: each a stretch of one thread's time in one state. */

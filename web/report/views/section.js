@@ -8,6 +8,7 @@ import { changesCard } from "./changes.js";
 import { countersCard } from "./counters.js";
 import { Flame } from "./flame.js";
 import { functionsView } from "./functions.js";
+import { heapCard } from "./heap.js";
 import { binnedCard, rankingCard } from "./ranking.js";
 import { rowsCard } from "./rows.js";
 import { statesCard } from "./states.js";
@@ -25,6 +26,7 @@ const MOST_BINS = 400;
  */
 const VIEWS = [
   (table) => table.hasStates && statesCard(table),
+  (table) => table.isHeap && heapCard(table),
   (table) => table.about.stacks && new Flame([table], String(table.number)).element,
   (table) => table.about.counters && countersCard(table, table.about.counters),
   (table) => table.about.rankings?.map((ranking, index) => rankingCard(table, ranking, index)),

@@ -33,6 +33,12 @@ return {
     help = "Keep only operations with at least this latency.",
   },
   physical = { default = false, help = "Use physical addresses too, which needs privilege." },
+  heap = { default = false, help = "Trace allocations too, to name the site that allocated the data." },
+  heap_period = {
+    type = "size",
+    metavar = "BYTES",
+    help = "Trace only about one allocation in so many bytes, which costs less.",
+  },
   ring = { type = "size", metavar = "SIZE", help = "The size of the kernel's buffer." },
   midr = { metavar = "HEX", help = "The MIDR of the recording's CPU, if the file lacks it." },
   symbols = { metavar = "DIR", help = "A directory with more binaries and debug files." },

@@ -157,12 +157,22 @@ local function of_function(spec, target)
   return plan
 end
 
---- Where a function's result is ready. A tail call that cannot be followed is left out.
+--- Where a function's result is ready. A tail call that cannot be followed is left out, but one through
+--- the PLT is followed to the file's own function of that name.
 ---@param place kperf.bpf.Place
 ---@return kperf.bpf.Place[]
 function M.returns(place)
   local plan, places = { beginnings = {}, ends = {} }, {}
-  add_exits(plan, place, {})
+  local file, queue, seen, hooked = assert(place.file), { place.func }, {}, {}
+  for _, func in ipairs(queue) do
+    add_exits(plan, { kind = place.kind, name = place.name, file = file, func = func, sites = {} }, hooked)
+    for _, exit in ipairs(last_exits(file, func)) do
+      local symbol = exit.callee and exit.callee.is_plt and (exit.callee.symbol or ""):gsub("@.*", "")
+      if symbol and not seen[symbol] then
+        seen[symbol], queue[#queue + 1] = true, file.code:functions(symbol)[1]
+      end
+    end
+  end
   for _, hook in ipairs(plan.ends) do
     places[#places + 1] = hook.program ~= "end_at_jump" and hook.place or nil
   end

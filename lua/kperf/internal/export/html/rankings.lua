@@ -54,6 +54,13 @@ local RANKINGS = {
   { title = "Durations", column = "dur", splits = EVENT_SPLITS },
 }
 
+--- Of the heap source's rows, beside the page's own view of their bytes.
+---@type kperf.PageRanking[]
+local HEAP_RANKINGS = {
+  { title = "Sizes of the sampled blocks", column = "size", splits = each_alone("func", "comm") },
+  { title = "Their lifetimes", column = "dur", splits = each_alone("func", "comm") },
+}
+
 local M = {}
 
 --- The derived columns that rankings can use.
@@ -83,7 +90,7 @@ function M.of(t, has)
     and schema.column(t, "op").type == "text"
     and #t:select("op"):where({ op = ACCESSES.values }) > 0
   local rankings = {}
-  for _, ranking in ipairs(RANKINGS) do
+  for _, ranking in ipairs(t:has("freed") and t:has("blocks") and HEAP_RANKINGS or RANKINGS) do
     local suits = ranking.column ~= "latency" or is_memory == (ranking.of_memory or false)
     local splits = suits
       and schema.has_number(t, ranking.column)
