@@ -1,5 +1,5 @@
-// Reports an allocator's calls from uprobes. A call is noted at its entry, where its stack is taken,
-// and reported at its return. Calls that the allocator makes meanwhile are its own business.
+// Reports an allocator's calls from uprobes. A call is noted at its entry, where its stack is
+// taken, and reported at its return. Calls that the allocator makes meanwhile are its own business.
 #include "heap.h"
 #include "tracer.h"
 

@@ -21,8 +21,8 @@ struct kp_heap_event {
     __u64 old_size;
 };
 
-// Each allocation is sampled independently, with the probability size / period. `random` is uniform,
-// and `period` is below 2^32.
+// Each allocation is sampled independently, with the probability size / period. `random` is
+// uniform, and `period` is below 2^32.
 static inline __attribute__((always_inline)) int kp_heap_is_sampled(__u64 size, __u64 period,
                                                                     __u32 random)
 {

@@ -33,10 +33,11 @@ static int run(exec_function *const *next, const char *path, char *const argv[],
     size_t count = 0;
     while (environment[count])
         count++;
-    char **changed = memcpy(alloca((count + 1) * sizeof(char *)), environment,
-                            (count + 1) * sizeof(char *));
+    char **changed =
+        memcpy(alloca((count + 1) * sizeof(char *)), environment, (count + 1) * sizeof(char *));
     for (char **entry = changed; *entry; entry++) {
-        const char *own = strncmp(*entry, PRELOAD, strlen(PRELOAD)) ? NULL : strstr(*entry, own_path);
+        const char *own =
+            strncmp(*entry, PRELOAD, strlen(PRELOAD)) ? NULL : strstr(*entry, own_path);
         if (own) {
             size_t before = (size_t)(own - *entry), size = strlen(*entry) + 1;
             *entry = memcpy(alloca(size), *entry, before);

@@ -113,18 +113,18 @@ __attribute__((constructor)) static void start(void)
 }
 
 // The body of a hook whose `call` gives a block of `size` bytes.
-#define RETURN_BLOCK(call, size)                              \
-    if (!is_ready())                                          \
-        return allocate_early(size);                          \
-    if (kp_thread.is_inside | kp_thread.is_in_new) {          \
-        kp_thread.is_in_new = false;                          \
-        return call;                                          \
-    }                                                         \
-    kp_thread.is_inside = true;                               \
-    void *result = call;                                      \
-    kp_thread.is_inside = false;                              \
-    if (__builtin_expect(kp_draw(size), 0) && result)         \
-        kp_report_block(result, size, KP_SITE);               \
+#define RETURN_BLOCK(call, size)                      \
+    if (!is_ready())                                  \
+        return allocate_early(size);                  \
+    if (kp_thread.is_inside | kp_thread.is_in_new) {  \
+        kp_thread.is_in_new = false;                  \
+        return call;                                  \
+    }                                                 \
+    kp_thread.is_inside = true;                       \
+    void *result = call;                              \
+    kp_thread.is_inside = false;                      \
+    if (__builtin_expect(kp_draw(size), 0) && result) \
+        kp_report_block(result, size, KP_SITE);       \
     return result
 
 KP_EXPORT void *malloc(size_t size)
@@ -264,7 +264,8 @@ KP_EXPORT void tc_free(void *block)
 // What an allocator maps is counted as it hands it out.
 static bool is_allocators(uint64_t pc)
 {
-    return kp_thread.is_inside || kp_thread.is_in_new || (pc >= allocator_start && pc < allocator_end);
+    return kp_thread.is_inside || kp_thread.is_in_new ||
+           (pc >= allocator_start && pc < allocator_end);
 }
 
 static void report_unmap(void *address, size_t size)

@@ -49,49 +49,49 @@ static void delete_by_hand(void *block, uintptr_t second, uintptr_t third)
 }
 
 // Declares `next`, the definition that a hook passes its call on to.
-#define FIND_NEXT(type, symbol, by_hand)                                  \
-    static type *_Atomic known;                                           \
-    type *next = atomic_load_explicit(&known, memory_order_relaxed);      \
-    if (!next) {                                                          \
-        next = find_next(#symbol, __builtin_return_address(0));           \
-        known = next = next ? next : (by_hand);                           \
+#define FIND_NEXT(type, symbol, by_hand)                             \
+    static type *_Atomic known;                                      \
+    type *next = atomic_load_explicit(&known, memory_order_relaxed); \
+    if (!next) {                                                     \
+        next = find_next(#symbol, __builtin_return_address(0));      \
+        known = next = next ? next : (by_hand);                      \
     }
 
-#define HOOK_NEW(symbol, by_hand)                                         \
-    KP_EXPORT new_function hook##symbol __asm__(#symbol);                 \
-    void *hook##symbol(size_t size, uintptr_t second, uintptr_t third)    \
-    {                                                                     \
-        FIND_NEXT(new_function, symbol, by_hand)                          \
-        if (kp_thread.is_inside | kp_thread.is_in_new)                    \
-            return next(size, second, third);                             \
-        kp_thread.is_in_new = true;                                       \
-        void *block = next(size, second, third);                          \
-        kp_thread.is_in_new = false;                                      \
-        if (__builtin_expect(kp_draw(size), 0) && block)                  \
-            kp_report_block(block, size, KP_SITE);                        \
-        return block;                                                     \
+#define HOOK_NEW(symbol, by_hand)                                      \
+    KP_EXPORT new_function hook##symbol __asm__(#symbol);              \
+    void *hook##symbol(size_t size, uintptr_t second, uintptr_t third) \
+    {                                                                  \
+        FIND_NEXT(new_function, symbol, by_hand)                       \
+        if (kp_thread.is_inside | kp_thread.is_in_new)                 \
+            return next(size, second, third);                          \
+        kp_thread.is_in_new = true;                                    \
+        void *block = next(size, second, third);                       \
+        kp_thread.is_in_new = false;                                   \
+        if (__builtin_expect(kp_draw(size), 0) && block)               \
+            kp_report_block(block, size, KP_SITE);                     \
+        return block;                                                  \
     }
 
-#define HOOK_DELETE(symbol)                                               \
-    KP_EXPORT delete_function hook##symbol __asm__(#symbol);              \
-    void hook##symbol(void *block, uintptr_t second, uintptr_t third)     \
-    {                                                                     \
-        FIND_NEXT(delete_function, symbol, delete_by_hand)                \
-        kp_before_free(block);                                            \
-        next(block, second, third);                                       \
+#define HOOK_DELETE(symbol)                                           \
+    KP_EXPORT delete_function hook##symbol __asm__(#symbol);          \
+    void hook##symbol(void *block, uintptr_t second, uintptr_t third) \
+    {                                                                 \
+        FIND_NEXT(delete_function, symbol, delete_by_hand)            \
+        kp_before_free(block);                                        \
+        next(block, second, third);                                   \
     }
 
 // By the Itanium ABI's mangling: plain, sized, aligned and nothrow.
-#define HOOK_FORMS(new, delete)                                           \
-    HOOK_NEW(new, new_by_hand)                                            \
-    HOOK_NEW(new##RKSt9nothrow_t, new_by_hand)                            \
-    HOOK_NEW(new##St11align_val_t, aligned_new_by_hand)                   \
-    HOOK_NEW(new##St11align_val_tRKSt9nothrow_t, aligned_new_by_hand)     \
-    HOOK_DELETE(delete)                                                   \
-    HOOK_DELETE(delete##m)                                                \
-    HOOK_DELETE(delete##RKSt9nothrow_t)                                   \
-    HOOK_DELETE(delete##St11align_val_t)                                  \
-    HOOK_DELETE(delete##mSt11align_val_t)                                 \
+#define HOOK_FORMS(new, delete)                                       \
+    HOOK_NEW(new, new_by_hand)                                        \
+    HOOK_NEW(new##RKSt9nothrow_t, new_by_hand)                        \
+    HOOK_NEW(new##St11align_val_t, aligned_new_by_hand)               \
+    HOOK_NEW(new##St11align_val_tRKSt9nothrow_t, aligned_new_by_hand) \
+    HOOK_DELETE(delete)                                               \
+    HOOK_DELETE(delete##m)                                            \
+    HOOK_DELETE(delete##RKSt9nothrow_t)                               \
+    HOOK_DELETE(delete##St11align_val_t)                              \
+    HOOK_DELETE(delete##mSt11align_val_t)                             \
     HOOK_DELETE(delete##St11align_val_tRKSt9nothrow_t)
 
 HOOK_FORMS(_Znwm, _ZdlPv)

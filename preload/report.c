@@ -52,7 +52,8 @@ void kp_connect(void)
     int errnum = errno;
     long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     // Only the host's file has these seals, should the path have come to mean another.
-    if (fd >= 0 && syscall(SYS_fcntl, fd, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
+    if (fd >= 0 &&
+        syscall(SYS_fcntl, fd, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
         long size = syscall(SYS_lseek, fd, 0L, SEEK_END);
         struct kp_channel *mapped =
             (void *)syscall(SYS_mmap, 0L, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0L);

@@ -13,9 +13,9 @@
 #define KP_INLINE static inline __attribute__((always_inline))
 
 // The caller of the hook that this is written in. Stacks start there, without the library's frames.
-#define KP_SITE                                                         \
-    ((struct kp_call_site){*(uint64_t *)__builtin_frame_address(0),     \
-                           (uint64_t)__builtin_dwarf_cfa(),             \
+#define KP_SITE                                                     \
+    ((struct kp_call_site){*(uint64_t *)__builtin_frame_address(0), \
+                           (uint64_t)__builtin_dwarf_cfa(),         \
                            (uint64_t)__builtin_return_address(0) - KP_CALL_BYTES})
 
 struct kp_thread_state {

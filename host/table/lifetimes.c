@@ -1,6 +1,7 @@
-// The join sweeps through time. A block of up to 2^n bytes is filed, at its birth, under the one or two
-// cells of that size which it touches. An access looks in its cell of each size that is in use, and
-// unlinks the dead blocks that it meets there. Only a few blocks of a size can be live in one cell.
+// The join sweeps through time. A block of up to 2^n bytes is filed, at its birth, under the one or
+// two cells of that size which it touches. An access looks in its cell of each size that is in use,
+// and unlinks the dead blocks that it meets there. Only a few blocks of a size can be live in one
+// cell.
 #include "table/lifetimes.h"
 
 #include "base/map.h"
@@ -28,13 +29,15 @@ static struct lives lives_of(const struct kp_table *blocks)
 static double end_of(const struct lives *lives, size_t row)
 {
     double end = kp_column_number(lives->time, row) + kp_column_number(lives->dur, row);
-    return lives->freed && kp_column_number(lives->freed, row) == 0 ? nextafter(end, INFINITY) : end;
+    return lives->freed && kp_column_number(lives->freed, row) == 0 ? nextafter(end, INFINITY)
+                                                                    : end;
 }
 
 static int by_time(const void *left, const void *right)
 {
     const struct moment *a = left, *b = right;
-    return a->time != b->time ? (a->time < b->time ? -1 : 1) : (a->row > b->row) - (a->row < b->row);
+    return a->time != b->time ? (a->time < b->time ? -1 : 1)
+                              : (a->row > b->row) - (a->row < b->row);
 }
 
 // The rows in order of `time`, or of their ends. Those without one are left out.
@@ -130,8 +133,12 @@ uint32_t *kp_blocks_holding(const struct kp_table *blocks, const struct kp_table
     KP_VEC_EACH (access, &asked) {
         for (; born < births.count && births.items[born].time <= access->time; born++) {
             uint32_t row = births.items[born].row;
-            struct filed block = {integer_at(pids ? owners : NULL, row), integer_at(starts, row),
-                                  integer_at(sizes, row), end_of(&lives, row), row, 0};
+            struct filed block = {integer_at(pids ? owners : NULL, row),
+                                  integer_at(starts, row),
+                                  integer_at(sizes, row),
+                                  end_of(&lives, row),
+                                  row,
+                                  0};
             if (block.start && block.size && block.size >> 63 == 0 && access->time < block.end)
                 file_block(&index, block);
         }
@@ -182,8 +189,8 @@ double kp_blocks_peak(const struct kp_table *blocks)
     return when;
 }
 
-struct kp_column *kp_blocks_offsets(const struct kp_table *blocks, const struct kp_column *addresses,
-                                    const uint32_t *rows)
+struct kp_column *kp_blocks_offsets(const struct kp_table *blocks,
+                                    const struct kp_column *addresses, const uint32_t *rows)
 {
     const struct kp_column *starts = kp_table_column(blocks, "addr");
     struct kp_column *offsets = kp_column_new(KP_TYPE_INT64, NULL);

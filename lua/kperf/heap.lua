@@ -29,7 +29,8 @@ end
 function M.live(source)
   local inner = check_source(source, "heap.live")
   source:stats()
-  return (inner.stored or inner.ended.is_set) and source:peek():head(0) or (inner.traits --[[@as kperf.HeapTraits]]).live()
+  return (inner.stored or inner.ended.is_set) and source:peek():head(0)
+    or (inner.traits --[[@as kperf.HeapTraits]]).live()
 end
 
 --- What `beside` gives.
@@ -139,12 +140,14 @@ local function growth_over(rows, keys, times)
   end
   local seconds = times[1] and (times[#times] - times[math.ceil(#times / #sums)]) / 1e9
   -- A level that only wanders rises three times running now and then, but not by as much each time.
-  local grown = assert(rising):where(function(row)
-    local least = math.min(row.third - row.start, row.two_thirds - row.third, row.bytes - row.two_thirds)
-    return least > 0 and least >= (row.bytes - row.start) / 10 and row.bytes >= 1.25 * row.start
-  end):with("per_second", function(row)
-    return math.floor((row.bytes - row.start) / seconds)
-  end, { unit = "bytes" })
+  local grown = assert(rising)
+    :where(function(row)
+      local least = math.min(row.third - row.start, row.two_thirds - row.third, row.bytes - row.two_thirds)
+      return least > 0 and least >= (row.bytes - row.start) / 10 and row.bytes >= 1.25 * row.start
+    end)
+    :with("per_second", function(row)
+      return math.floor((row.bytes - row.start) / seconds)
+    end, { unit = "bytes" })
   table.insert(names, "bytes")
   table.insert(names, "per_second")
   return grown:sort("-per_second"):select(names)

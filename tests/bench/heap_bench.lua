@@ -23,5 +23,9 @@ bench.case("A leak among 5M allocations", function()
   end
   support.output(support.prefixed({ support.binary, "heap", "--leaks", "-o", saved, "--" }, job))
   local found = require("kperf").open(saved):table():where({ func = "leak" }):sum("bytes") / 2 ^ 20
-  bench.figure("error in the leak's size", 100 * math.abs(found / LEAKED_MIB - 1), { unit = "%", at_most = 20 })
+  bench.figure(
+    "error in the leak's size",
+    100 * math.abs(found / LEAKED_MIB - 1),
+    { unit = "%", at_most = 20 }
+  )
 end)

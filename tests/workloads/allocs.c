@@ -82,7 +82,8 @@ SITE static void on_alarm(int signal)
     munmap(mmap(NULL, UNIT, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), UNIT);
 }
 
-// Four threads work while signals arrive and three children fork. Each of those leaks, and then execs.
+// Four threads work while signals arrive and three children fork. Each of those leaks, and then
+// execs.
 static void crowd(const char *program)
 {
     signal(SIGALRM, on_alarm);

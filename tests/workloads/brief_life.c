@@ -1,6 +1,6 @@
-// brief_life [THREADS MICROSECONDS]: touches and allocates memory, opens a file and sleeps, in `handle`.
-// With arguments it has that many threads, prints "ready", and waits for SIGUSR1. Then its threads
-// exit one by one over that time, and it dies of SIGKILL.
+// brief_life [THREADS MICROSECONDS]: touches and allocates memory, opens a file and sleeps, in
+// `handle`. With arguments it has that many threads, prints "ready", and waits for SIGUSR1. Then
+// its threads exit one by one over that time, and it dies of SIGKILL.
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>

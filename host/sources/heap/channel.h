@@ -1,8 +1,8 @@
 // The shared memory through which the preloaded library (preload/) reports to the host.
 //
-// It is a few rings, each with one writer at a time. A thread takes a free ring, appends a record and
-// only then advances `head`. So a writer that is stopped or killed holds up no other, and leaves no
-// half record. The host puts the records of all rings in order of time.
+// It is a few rings, each with one writer at a time. A thread takes a free ring, appends a record
+// and only then advances `head`. So a writer that is stopped or killed holds up no other, and
+// leaves no half record. The host puts the records of all rings in order of time.
 #pragma once
 
 #include "programs/heap.h"

@@ -29,7 +29,8 @@ static size_t channel_bytes(const struct kp_inbox *inbox)
 // Copies the whole records of a ring. Whatever follows a damaged one is dropped.
 static struct kp_chunk *empty_ring(struct kp_inbox *inbox, uint32_t index, uint64_t head)
 {
-    const char *bytes = (char *)inbox->channel + KP_CHANNEL_HEADER_BYTES + index * inbox->ring_bytes;
+    const char *bytes =
+        (char *)inbox->channel + KP_CHANNEL_HEADER_BYTES + index * inbox->ring_bytes;
     uint64_t tail = inbox->tails[index];
     struct kp_chunk *chunk = kp_chunk_new(index, KP_MIN(head - tail, inbox->ring_bytes));
     size_t filled = 0;
@@ -40,7 +41,8 @@ static struct kp_chunk *empty_ring(struct kp_inbox *inbox, uint32_t index, uint6
             tail += to_end;
             continue;
         }
-        if (size < sizeof(struct kp_channel_record) || size % 8 || size > KP_MIN(to_end, head - tail))
+        if (size < sizeof(struct kp_channel_record) || size % 8 ||
+            size > KP_MIN(to_end, head - tail))
             break;
         memcpy(chunk->bytes + filled, bytes + at, size);
         memcpy(chunk->bytes + filled, &size, sizeof(size));
@@ -101,7 +103,8 @@ bool kp_inbox_open(struct kp_inbox *inbox, size_t bytes, uint64_t period, bool w
     KP_AUTO_CLOSE int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     void *mapped = MAP_FAILED;
     if (library >= 0 && memory >= 0 && timer >= 0 &&
-        write(library, image->begin, (size_t)(image->end - image->begin)) == image->end - image->begin &&
+        write(library, image->begin, (size_t)(image->end - image->begin)) ==
+            image->end - image->begin &&
         ftruncate(memory, (off_t)channel_bytes(inbox)) == 0 &&
         fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         mapped = mmap(NULL, channel_bytes(inbox), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);

@@ -13,7 +13,7 @@ struct kp_inbox {
     struct kp_channel *channel; // NULL while it is closed
     size_t ring_bytes;
     uint64_t tails[KP_CHANNEL_RINGS];
-    int timer;           // the library has no descriptor to wake the collector with
+    int timer;              // the library has no descriptor to wake the collector with
     _Atomic bool is_behind; // records were left in the rings for want of `memory`
 };
 

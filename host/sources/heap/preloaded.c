@@ -13,8 +13,7 @@ enum {
 };
 
 // The registers of struct kp_call_site, by asm/perf_regs.h.
-#define SITE_REGISTERS \
-    (KP_ARCH_HOST == KP_ARCH_ARM64 ? UINT64_C(0xd) << 29 : UINT64_C(0x7) << 6)
+#define SITE_REGISTERS (KP_ARCH_HOST == KP_ARCH_ARM64 ? UINT64_C(0xd) << 29 : UINT64_C(0x7) << 6)
 
 struct preloaded {
     struct kp_heap_source heap;
@@ -46,8 +45,8 @@ static void apply(struct preloaded *self, struct kp_channel_record *record)
         return;
     head->stack = 0;
     if (record->site.sp) {
-        const struct kp_thread *thread =
-            kp_model_thread(self->resolver.model, (pid_t)head->pid, (pid_t)head->tid, head->time_ns);
+        const struct kp_thread *thread = kp_model_thread(self->resolver.model, (pid_t)head->pid,
+                                                         (pid_t)head->tid, head->time_ns);
         memcpy(head->comm, thread->comm, sizeof(head->comm));
     }
     if (record->site.sp && self->inbox.channel->wants_stack) {
@@ -64,7 +63,8 @@ static void apply(struct preloaded *self, struct kp_channel_record *record)
                                    .dump = &dump,
                                    .ip = record->site.pc,
                                    .mode = KP_MODE_USER};
-        kp_tracker_add_stack(self->heap.tracker, head->stack = STACK_TOKEN, &self->resolver, &raw, KP_CALL_BYTES);
+        kp_tracker_add_stack(self->heap.tracker, head->stack = STACK_TOKEN, &self->resolver, &raw,
+                             KP_CALL_BYTES);
     }
     kp_tracker_apply(self->heap.tracker, &record->event);
 }
@@ -91,7 +91,8 @@ static int by_time(const void *left, const void *right)
     return (a->record > b->record) - (a->record < b->record);
 }
 
-// A writer may be late with a record, but has written it before it does anything that depends on it.
+// A writer may be late with a record, but has written it before it does anything that depends on
+// it.
 static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
     struct preloaded *self = KP_CONTAINER(pump, struct preloaded, pump);

@@ -24,7 +24,8 @@ static void add_record(struct kp_ring_sink *sink, const struct kp_row *record, s
     if (record->kind == KP_RECORD_ROW && size >= sizeof(struct kp_heap_event))
         kp_tracker_apply(self->heap.tracker, (const void *)record);
     else if (record->kind == KP_RECORD_STACK && kp_walker_parse(record, size, &stack))
-        kp_tracker_add_stack(self->heap.tracker, record->stack, self->tracer->resolver, &stack.raw, 0);
+        kp_tracker_add_stack(self->heap.tracker, record->stack, self->tracer->resolver, &stack.raw,
+                             0);
 }
 
 static void reach(struct kp_ring_sink *sink, uint64_t watermark_ns)
@@ -57,7 +58,8 @@ static void stop(struct kp_source *source)
 {
     unwrap(source)->tracer->ops->stop(unwrap(source)->tracer);
     uint64_t now_ns = kp_now_ns();
-    kp_tracker_finish(kp_heap_tracker(source), source->end_ns ? KP_MIN(source->end_ns, now_ns) : now_ns);
+    kp_tracker_finish(kp_heap_tracker(source),
+                      source->end_ns ? KP_MIN(source->end_ns, now_ns) : now_ns);
 }
 
 // The tracker's totals replace those of the tracer, which makes no rows.
@@ -90,7 +92,8 @@ struct kp_source *kp_heap_probe(const struct kp_heap_request *request, const str
                                 struct kp_error *err)
 {
     // It has the tracer join the walker and follow the target's code.
-    static const struct kp_record_field STACK = {.name = "stack", .type = KP_FIELD_STACK, .size = 8};
+    static const struct kp_record_field STACK = {
+        .name = "stack", .type = KP_FIELD_STACK, .size = 8};
     struct probed *self = KP_NEW(struct probed);
     self->heap.source.ops = &OPS;
     self->heap.tracker = kp_tracker_new(request->period, request->has_stacks);

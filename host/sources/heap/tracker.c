@@ -134,7 +134,8 @@ static double weight_of(const struct kp_tracker *tracker, const struct block *bl
 
 static uint64_t bytes_of(const struct kp_tracker *tracker, const struct block *block)
 {
-    return block->is_mapping || block->size == 0 ? block->size : KP_MAX(block->size, tracker->period);
+    return block->is_mapping || block->size == 0 ? block->size
+                                                 : KP_MAX(block->size, tracker->period);
 }
 
 struct ending {
@@ -208,7 +209,7 @@ void kp_tracker_free(struct kp_tracker *tracker)
 }
 
 void kp_tracker_add_stack(struct kp_tracker *tracker, uint64_t token, struct kp_resolver *resolver,
-                         const struct kp_raw_stack *raw, size_t call_bytes)
+                          const struct kp_raw_stack *raw, size_t call_bytes)
 {
     if (!tracker->builder.dictionary)
         return;
@@ -278,13 +279,13 @@ static bool unmap(struct process *process, uint64_t start, uint64_t size, struct
 {
     uint64_t page = (uint64_t)getpagesize(), end = start + (size + page - 1) / page * page;
     bool found = false;
-    for (size_t at = find_mapping(process, start);
-         start < end && at < process->mappings.count && process->mappings.items[at].address < end;) {
+    for (size_t at = find_mapping(process, start); start < end && at < process->mappings.count &&
+                                                   process->mappings.items[at].address < end;) {
         struct block whole = process->mappings.items[at];
         uint64_t whole_end = whole.address + whole.size;
         struct block cut = part_of(whole, KP_MAX(start, whole.address), KP_MIN(end, whole_end));
         end_block(&cut, ending);
-        bool has_before = whole.address < start, has_after = whole_end > end;
+        bool has_before = whole.address<start, has_after = whole_end> end;
         KP_VEC_SPLICE(&process->mappings, at, 1, (size_t)has_before + has_after);
         if (has_before)
             process->mappings.items[at++] = part_of(whole, whole.address, start);
@@ -370,7 +371,7 @@ static bool survives(struct kp_map_entry *entry, void *context)
 }
 
 void kp_tracker_reap(struct kp_tracker *tracker, const struct kp_resolver *resolver,
-                    uint64_t watermark_ns)
+                     uint64_t watermark_ns)
 {
     if (watermark_ns < tracker->reaped_ns + REAP_EVERY_NS)
         return;
@@ -381,7 +382,8 @@ void kp_tracker_reap(struct kp_tracker *tracker, const struct kp_resolver *resol
 
 void kp_tracker_finish(struct kp_tracker *tracker, uint64_t end_ns)
 {
-    visit_all_blocks(tracker, end_block, &(struct ending){tracker, &tracker->builder, end_ns, false});
+    visit_all_blocks(tracker, end_block,
+                     &(struct ending){tracker, &tracker->builder, end_ns, false});
     forget_processes(tracker);
     kp_builder_finish(&tracker->builder);
 }

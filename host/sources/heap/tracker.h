@@ -11,17 +11,19 @@ struct kp_tracker;
 struct kp_tracker *kp_tracker_new(uint64_t period, bool has_stacks);
 void kp_tracker_free(struct kp_tracker *tracker); // takes NULL
 
-// Unwinds a stack, for the event whose `head.stack` will be `token`. It was taken at the allocator's
-// entry if `call_bytes` is 0, and else in the caller, that far before the return address.
+// Unwinds a stack, for the event whose `head.stack` will be `token`. It was taken at the
+// allocator's entry if `call_bytes` is 0, and else in the caller, that far before the return
+// address.
 void kp_tracker_add_stack(struct kp_tracker *tracker, uint64_t token, struct kp_resolver *resolver,
-                         const struct kp_raw_stack *raw, size_t call_bytes);
+                          const struct kp_raw_stack *raw, size_t call_bytes);
 
 // Events must come in the order of their causes.
 void kp_tracker_apply(struct kp_tracker *tracker, const struct kp_heap_event *event);
 
-// Ends the blocks of the processes that are gone. All events before `watermark_ns` have been applied.
+// Ends the blocks of the processes that are gone. All events before `watermark_ns` have been
+// applied.
 void kp_tracker_reap(struct kp_tracker *tracker, const struct kp_resolver *resolver,
-                    uint64_t watermark_ns);
+                     uint64_t watermark_ns);
 
 // Ends all blocks.
 void kp_tracker_finish(struct kp_tracker *tracker, uint64_t end_ns);

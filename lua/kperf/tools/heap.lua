@@ -78,7 +78,11 @@ local period = tonumber(stats.period)
 ---@return string
 local function total(rows)
   local blocks = math.floor(rows:sum("blocks") + 0.5)
-  return ("%s in %s block%s"):format(amount(rows:sum("bytes"), "bytes"), amount(blocks), blocks == 1 and "" or "s")
+  return ("%s in %s block%s"):format(
+    amount(rows:sum("bytes"), "bytes"),
+    amount(blocks),
+    blocks == 1 and "" or "s"
+  )
 end
 
 ---@param heading string
@@ -102,7 +106,12 @@ print(("Allocated    %s"):format(total(summary.allocated)))
 print(("At the peak  %s"):format(total(summary.peak)))
 print(("Never freed  %s"):format(total(summary.unfreed)))
 if period and period > 1 then
-  print(("Estimated from %s, one in about %s."):format(kperf.tool.counted(summary.allocated:sum("count"), "sample"), amount(period, "bytes")))
+  print(
+    ("Estimated from %s, one in about %s."):format(
+      kperf.tool.counted(summary.allocated:sum("count"), "sample"),
+      amount(period, "bytes")
+    )
+  )
 end
 if not options.leaks then
   show("Allocated", summary.allocated)

@@ -53,7 +53,10 @@ for _, method in ipairs({ "preload", "uprobes" }) do
       local rows = trace({ ALLOCS, "leak", 1000 }, { period = 1, method = method })
       assert.equal(1000, #rows:where({ func = "churn", freed = true }))
       assert.equal(2000, rows:where({ func = "leak", freed = false }):sum("bytes"))
-      assert.equal(1010, #rows:where({ stack = { contains = "work" } }):where({ stack = { contains = "_start" } }))
+      assert.equal(
+        1010,
+        #rows:where({ stack = { contains = "work" } }):where({ stack = { contains = "_start" } })
+      )
       assert.same({ method, 0 }, { rows:stats().method, rows:stats().truncated })
     end)
 
@@ -72,7 +75,8 @@ for _, method in ipairs({ "preload", "uprobes" }) do
     it("sees new and delete of the C++ library, jemalloc and tcmalloc", function()
       local program = build("g++", "forms.cc", FORMS)
       for _, library in ipairs({ false, "libjemalloc.so.2", "libtcmalloc_minimal.so.4" }) do
-        local command = { program, method == "preload" and "throw" or nil, env = { LD_PRELOAD = library }, stderr = false }
+        local command =
+          { program, method == "preload" and "throw" or nil, env = { LD_PRELOAD = library }, stderr = false }
         assert.equal(FORMS_GIVE, sizes(trace(command, { period = 1, method = method }), "forms"), library)
       end
     end)
@@ -159,7 +163,8 @@ describe("uprobes", function()
     support.wait_until(function()
       return support.read(("/proc/%d/maps"):format(process.pid)):find("libc")
     end, "the C library")
-    local source = kperf.trace.heap({ target = kperf.target({ pid = process.pid }), period = 1, method = "uprobes" })
+    local source =
+      kperf.trace.heap({ target = kperf.target({ pid = process.pid }), period = 1, method = "uprobes" })
     support.wait_until(function()
       return source:stats().rows > 300
     end, "rows")
@@ -174,12 +179,18 @@ describe("the tool heap", function()
   setup(function()
     path = support.scratch() .. "/heap"
     local outputs = { "-o", path .. ".db", "-o", path .. ".html" }
-    local command = support.prefixed({ support.binary, "heap", "-c", "1", unpack(outputs) }, { "--", ALLOCS, "spike", 20000 })
+    local command = support.prefixed(
+      { support.binary, "heap", "-c", "1", unpack(outputs) },
+      { "--", ALLOCS, "spike", 20000 }
+    )
     live = support.output(command)
   end)
 
   it("tells the total, the peak and the leak, and the same of its recording", function()
-    assert.matches("in 20,201 blocks\nAt the peak  8 MiB in 1 block\nNever freed  39.1 KiB in 200 blocks", live)
+    assert.matches(
+      "in 20,201 blocks\nAt the peak  8 MiB in 1 block\nNever freed  39.1 KiB in 200 blocks",
+      live
+    )
     assert.matches("Live at the peak\n[^\n]*\nspike ", live)
     assert.equal(live, support.output({ support.binary, "heap", "-i", path .. ".db" }))
   end)
@@ -214,7 +225,8 @@ describe("blocks", function()
     for i = 1, 400 do
       local slot, turn = i % 20, math.floor(i / 20)
       local size = math.random(1, 2 ^ math.random(0, 11))
-      blocks[i] = { time = turn * 100 + math.random(0, 40), dur = math.random(0, 59), pid = slot % 2 + 1, size = size }
+      blocks[i] =
+        { time = turn * 100 + math.random(0, 40), dur = math.random(0, 59), pid = slot % 2 + 1, size = size }
       blocks[i].addr = 4096 * (1 + math.floor(slot / 2)) + math.random(0, 2047)
       blocks[i].stack = kperf.stack({ "site" .. i, "main" })
     end
@@ -228,7 +240,13 @@ describe("blocks", function()
       local wanted = {}
       for number, block in ipairs(blocks) do
         local offset, age = access.addr - block.addr, access.time - block.time
-        if block.pid == access.pid and offset >= 0 and offset < block.size and age >= 0 and age < block.dur then
+        if
+          block.pid == access.pid
+          and offset >= 0
+          and offset < block.size
+          and age >= 0
+          and age < block.dur
+        then
           wanted, found = { "site" .. number, block.size, offset }, found + 1
         end
       end
@@ -241,7 +259,8 @@ describe("blocks", function()
   it("name the site behind page faults", function()
     local process = kperf.launch({ ALLOCS, "spike", 1 })
     local blocks = kperf.trace.heap({ target = process })
-    local faults = kperf.sample({ target = process, event = "page-faults:u", period = 1, fields = { "addr" } }):collect()
+    local faults =
+      kperf.sample({ target = process, event = "page-faults:u", period = 1, fields = { "addr" } }):collect()
     local top = faults:allocated_by(blocks:collect()):where({ alloc_func = "spike" })
     assert.is_true(#top >= 4)
     assert.equal(8 * 2 ^ 20, top[1].alloc_size)

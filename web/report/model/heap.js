@@ -15,8 +15,8 @@ function endsOf(table) {
 
 /** @param {Table} table */
 export function freedTest(table) {
-  const column = table.column("freed");
-  return (/** @type {number} */ row) => column.text(row) === "true";
+  const freed = table.values("freed");
+  return (/** @type {number} */ row) => freed[row] === 1;
 }
 
 /**

@@ -188,7 +188,10 @@ function M.weights(t)
   if M.counts(t) and M.of(t).traits.defaults.count then
     return "count"
   end
-  return M.has_number(t, "period") and "period" or M.has_number(t, "bytes") and t:has("freed") and "bytes" or M.has_number(t, "dur") and "dur" or M.counts(t)
+  return M.has_number(t, "period") and "period"
+    or M.has_number(t, "bytes") and t:has("freed") and "bytes"
+    or M.has_number(t, "dur") and "dur"
+    or M.counts(t)
 end
 
 --- Columns of `t` as `assemble` takes them.

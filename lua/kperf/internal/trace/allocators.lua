@@ -2,6 +2,7 @@
 local errors = require("kperf.errors")
 local files = require("kperf.internal.bpf.points.files")
 local span_ends = require("kperf.internal.trace.span_ends")
+local uv = require("luv")
 
 local M = {}
 
@@ -21,7 +22,8 @@ local PREFIXES = { "", "je_", "_rjem_", "tc_" }
 local OPERATORS = { on_malloc = "operator new*", on_free = "operator delete*" }
 local HAS_NO_RESULT = { on_free = true, on_munmap = true }
 
-local ALLOCATORS = { "libjemalloc*", "libtcmalloc*" }
+local ALLOCATORS = { "libjemalloc", "libtcmalloc", "libtcmalloc_minimal" }
+local NAMES_WITHIN = 2 ^ 24 -- the bytes of a program that hold the names of its libraries
 local C_LIBRARIES = { "libc", "ld-musl*" }
 local CXX_LIBRARIES = { "libstdc++", "libc++" }
 
@@ -98,14 +100,39 @@ local function all_named(target, names)
   return all
 end
 
+--- Those of some libraries that the target uses. Each probe takes the kernel a while to remove, so the rest are left alone.
+---@param target kperf.Target|kperf.Process
+---@param names string[]
+---@return kperf.bpf.File[]
+local function in_use(target, names)
+  local wanted, mentions = {}, ""
+  if target.held then
+    -- It has mapped nothing yet, but its program or its environment names them.
+    local program = files_named("", target)[1]
+    mentions = table.concat(target.command.environment, " ")
+      .. (program and uv.fs_read(program.fd, NAMES_WITHIN, 0) or "")
+  end
+  for _, name in ipairs(names) do
+    if not target.held then
+      -- A pattern matches only what is mapped.
+      table.insert(wanted, name .. ".so*")
+    elseif mentions:find(name .. ".so", 1, true) then
+      table.insert(wanted, name)
+    end
+  end
+  return all_named(target, wanted)
+end
+
 --- The probes to attach, in order.
 ---@param target kperf.Target|kperf.Process
 ---@return kperf.SpanHook[]
 function M.hooks(target)
   local hooks, seen = {}, {}
-  -- A command that is held has mapped nothing yet, so its allocator is looked for where it is installed.
-  local allocators = target.held and { "libjemalloc", "libtcmalloc", "libtcmalloc_minimal" } or ALLOCATORS
-  for _, file in ipairs(all_named(target, { "", unpack(allocators) })) do
+  local with_allocators = in_use(target, ALLOCATORS)
+  for _, program in ipairs(files_named("", target)) do
+    table.insert(with_allocators, program)
+  end
+  for _, file in ipairs(with_allocators) do
     for program, pattern in pairs(OPERATORS) do
       add_hooks(hooks, file, program, pattern, seen)
     end
@@ -124,7 +151,7 @@ function M.hooks(target)
       end
     end
   end
-  for _, file in ipairs(all_named(target, CXX_LIBRARIES)) do
+  for _, file in ipairs(in_use(target, CXX_LIBRARIES)) do
     add_hooks(hooks, file, "on_malloc", OPERATORS.on_malloc, seen)
   end
   if not hooks[1] then

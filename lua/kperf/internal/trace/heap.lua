@@ -84,11 +84,15 @@ local function warnings_for(is_preloaded)
   local warnings = ring.warnings()
   function warnings.lost(stats)
     if stats.missed == stats.lost then
-      return ("%d allocations are missing\n  %s"):format(stats.lost, "they threw, or returned where no probe is")
+      return ("%d allocations are missing\n  %s"):format(
+        stats.lost,
+        "they threw, or returned where no probe is"
+      )
     end
     return ("lost %d records of allocations and frees, so some blocks are missing, or seem never freed\n  %s"):format(
       stats.lost,
-      is_preloaded and "raise `period` or `ring`, or let the script wait more often" or "raise `ring` or `memory`"
+      is_preloaded and "raise `period` or `ring`, or let the script wait more often"
+        or "raise `ring` or `memory`"
     )
   end
   function warnings.truncated(stats)
