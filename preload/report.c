@@ -92,7 +92,9 @@ static size_t measure_stack(uintptr_t sp, bool *is_readable)
 static size_t copy_stack(void *to, uintptr_t sp, size_t size, bool is_readable)
 {
     if (is_readable || size == 0) {
-        memcpy(to, (const void *)sp, size);
+        // AddressSanitizer's memcpy would object to the red zones.
+        for (size_t i = 0; i < size / sizeof(uint64_t); i++)
+            ((uint64_t *)to)[i] = ((const volatile uint64_t *)sp)[i];
         return size;
     }
     struct iovec local = {to, size}, remote = {(void *)sp, size};

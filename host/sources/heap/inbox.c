@@ -126,6 +126,8 @@ bool kp_inbox_open(struct kp_inbox *inbox, size_t bytes, uint64_t period, bool w
     KP_AUTO_FREE char *library_path = share(launch, &library);
     KP_AUTO_FREE char *memory_path = share(launch, &memory);
     kp_launch_prepend(launch, "LD_PRELOAD", library_path);
+    // Else AddressSanitizer insists on being the first library.
+    kp_launch_prepend(launch, "ASAN_OPTIONS", "verify_asan_link_order=0");
     kp_launch_set(launch, KP_CHANNEL_VARIABLE, memory_path);
     return true;
 }

@@ -3,7 +3,7 @@ local heap = require("kperf.heap")
 local kperf = require("kperf")
 
 local tool = kperf.tool.new({
-  about = "Samples allocations, and shows who makes them, what is live at the peak and at the end, and what keeps growing.",
+  about = "Shows who allocates, what is live at the peak and at the end, and what keeps growing.",
   examples = [[
    kperf-lua heap -- ./server --port 8080
    kperf-lua heap --leaks -c 1 -o leaks.svg -- ./app

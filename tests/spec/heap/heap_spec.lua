@@ -112,6 +112,12 @@ describe("the preloaded library", function()
     assert.equal(FORMS_GIVE, sizes(trace({ build("gcc", "loader.c", loader), plugin }), "forms"))
   end)
 
+  it("runs in front of AddressSanitizer", function()
+    local program = build("g++", "forms.cc", FORMS, "-fsanitize=address")
+    local rows = trace({ program, env = { ASAN_OPTIONS = "detect_leaks=0" } })
+    assert.equal(FORMS_GIVE, sizes(rows, "forms"))
+  end)
+
   it("leaves a command working after its source has closed", function()
     local errors = support.scratch() .. "/stderr"
     local process = kperf.launch({ "sh", "-c", '"$0" leak 200000 && "$0" leak', ALLOCS, stderr = errors })

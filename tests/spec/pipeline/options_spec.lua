@@ -28,7 +28,8 @@ end
 
 local function ring_bytes()
   local total = 0
-  for first, last in support.read("/proc/self/maps"):gmatch("(%x+)%-(%x+) [^\n]*anon_inode[^\n]*") do
+  local maps = support.read("/proc/self/maps"):gsub("memfd:kperf%-heap", "anon_inode")
+  for first, last in maps:gmatch("(%x+)%-(%x+) [^\n]*anon_inode[^\n]*") do
     total = total + tonumber(last, 16) - tonumber(first, 16)
   end
   return total
@@ -56,6 +57,12 @@ local SEEN = {
   end,
   backend = function(run)
     return run.stats.backend
+  end,
+  method = function(run)
+    return run.stats.method
+  end,
+  ten = function(run)
+    return #run.rows >= 10
   end,
   span = function(run)
     return run.stats.span
@@ -241,6 +248,19 @@ local SOURCES = {
   tracer("syscalls", "kperf.SyscallOptions", { names = { "reboot", "any" } }),
   tracer("offcpu", "kperf.OffcpuOptions", { kernel_stack = { true, "in_kernel" } }),
   spans,
+  {
+    name = "heap",
+    open = kperf.trace.heap,
+    class = "kperf.HeapOptions",
+    base = { period = 1 },
+    tries = with_common({
+      period = { "1GiB", "any" },
+      method = { "uprobes", "method" },
+      stack = { false, "columns" },
+      ring = { "64MiB", "ring" },
+      keep = { "1ns", "ten" },
+    }),
+  },
 }
 
 local function run(kind, path, changes)

@@ -100,7 +100,7 @@ local function all_named(target, names)
   return all
 end
 
---- Those of some libraries that the target uses. Each probe takes the kernel a while to remove, so the rest are left alone.
+--- Those of some libraries that the target uses. The rest are left alone, since each probe is slow to remove.
 ---@param target kperf.Target|kperf.Process
 ---@param names string[]
 ---@return kperf.bpf.File[]

@@ -29,7 +29,7 @@ local M = {}
 local DEFAULT_PERIOD = 512 * 1024
 local MOST_PERIOD = 2 ^ 30
 
-local UPROBES_COST = "uprobes on the allocator add some microseconds to each allocation and each free, whatever the period\n"
+local UPROBES_COST = "uprobes add some microseconds to each allocation and free, whatever the period\n"
   .. "  a dynamically linked command that kperf-lua launches is sampled from within, at almost no cost"
 
 --- The commands that have the library, which serves one source.
@@ -128,7 +128,8 @@ local function capture(options)
     ring = options.ring,
     symbols = options.symbols,
   }
-  local is_preloaded, driver, links = obstacle == nil, nil, nil
+  local is_preloaded = obstacle == nil
+  local driver, links
   if is_preloaded then
     driver, preloading[target] = native.preload(target.native, request, target.launch), true
   else
