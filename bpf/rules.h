@@ -14,6 +14,7 @@ enum kp_rule_flags {
     // The kernel's signal frame: the offsets below are from the stack pointer and not from the CFA,
     // and the caller was interrupted.
     KP_RULE_SIGNAL = 64,
+    KP_RULE_SWITCHES_STACK = 128, // the caller is Go code on another stack
 };
 
 // How to get from a frame to its caller's: as much of a row of CFI as needs only the stack pointer,
@@ -22,7 +23,8 @@ struct kp_rule {
     __s32 cfa_offset;
     __s32 return_offset;
     __s32 fp_offset;
-    __u32 flags;
+    __s16 cfa_addend; // added to a CFA that is stored
+    __u16 flags;
 };
 
 enum {

@@ -49,7 +49,7 @@ static __always_inline __u64 kp_goroutine_end(const struct kp_walker *walker, __
 static __always_inline __u64 kp_stack_extent(const struct kp_walker *walker, __u64 sp)
 {
     const __u64 entry_frame = 128;
-    __u64 base = sp & -(__u64)KP_STACK_BLOCK;
+    __u64 base = kp_dump_start(sp);
     __u64 first = walker->walk->record.start_stack + entry_frame - base;
     __u64 other = walker->walk->thread_pointer - base;
     __u64 bytes = first < other ? first : other;
@@ -124,7 +124,8 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
     if (walk->is_whole)
         return;
     bool is_enough = kp_plan_dump(walker, ring) && !walk->record.is_32_bit;
-    if (!is_enough && !walker->other_task && !walk->record.walked_count)
+    // Frame pointers also lead on from a signal stack or Go's system stack, until that is taught.
+    if ((!is_enough || stack_settings.walks) && !walker->other_task && !walk->record.walked_count)
         walk->record.chain_count = kp_stack_chain(context, walker, walk->chain, BPF_F_USER_STACK);
 }
 
@@ -138,7 +139,7 @@ struct kp_stack_writer {
 static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
 {
     struct kp_walk *walk = writer->walker.walk;
-    __u64 from = walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)] & -(__u64)KP_STACK_BLOCK;
+    __u64 from = kp_dump_start(walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)]);
     __u32 offset = index * KP_STACK_BLOCK;
     void *to = bpf_dynptr_data(&writer->record, walk->copy_offset + offset, KP_STACK_BLOCK);
     if (!to)

@@ -35,7 +35,7 @@ enum {
 //
 //   `chain_count` addresses by frame pointers, where the dump does not reach the outermost frame
 //   KP_STACK_REGISTERS words, the start of struct pt_regs
-//   `blocks` blocks of the user stack, of which the first holds the stack pointer's address
+//   `blocks` blocks of the user stack, from kp_dump_start on
 struct kp_stack_record {
     struct kp_row head;
     __u64 ip;          // of the sample that it belongs to, or 0
@@ -65,6 +65,13 @@ kp_stack_bytes(const struct kp_stack_record *record)
     return sizeof(*record) + words * sizeof(__u64) +
            record->runtime_count * sizeof(struct kp_runtime_frame) +
            (__u64)record->blocks * KP_STACK_BLOCK;
+}
+
+// The address of a dump's first block. Some code keeps its caller's frame address in the red zone.
+static inline __attribute__((always_inline)) __u64 kp_dump_start(__u64 sp)
+{
+    const __u64 red_zone = 128;
+    return (sp - red_zone) & -(__u64)KP_STACK_BLOCK;
 }
 
 // Where the running kernel has some fields. Each is in the struct that its group names.

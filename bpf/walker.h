@@ -48,6 +48,7 @@ static __always_inline enum kp_step kp_follow_rule(const struct kp_walker *walke
     __u64 cfa = (rule->flags & KP_RULE_CFA_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
     if (rule->flags & KP_RULE_CFA_STORED && !kp_walk_load(walker, cfa, &cfa))
         return KP_STEP_UNKNOWN;
+    cfa += rule->cfa_addend;
     __u64 base = rule->flags & KP_RULE_SIGNAL ? walk->sp : cfa;
     __u64 pc = walk->link, fp = walk->fp;
     if (rule->flags & KP_RULE_SAVES_FP && !kp_walk_load(walker, base + rule->fp_offset, &fp))
@@ -56,8 +57,15 @@ static __always_inline enum kp_step kp_follow_rule(const struct kp_walker *walke
         !kp_walk_load(walker, base + rule->return_offset, &pc))
         return KP_STEP_UNKNOWN;
     // Only a function that has made no call can have an empty frame.
-    if (!pc || (!(rule->flags & KP_RULE_SIGNAL) && cfa < walk->sp + walk->is_calling))
+    bool may_switch = rule->flags & (KP_RULE_SIGNAL | KP_RULE_SWITCHES_STACK);
+    if (!pc || (!may_switch && cfa < walk->sp + walk->is_calling))
         return KP_STEP_UNKNOWN;
+    // Go's arm64 frames have their record just below the stack pointer.
+    if (rule->flags & KP_RULE_SWITCHES_STACK && stack_settings.is_arm64)
+        cfa = fp + 8;
+    // A dump from the innermost frame would not hold another stack.
+    if (may_switch && cfa - walk->sp > KP_STACK_BLOCKS * KP_STACK_BLOCK)
+        walk->must_resume = true;
 
     kp_walk_return(walk, pc, cfa, fp);
     if (rule->flags & KP_RULE_SIGNAL) {

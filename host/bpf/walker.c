@@ -5,6 +5,7 @@
 #include "bpf/object.h"
 #include "bpf/ring.h"
 #include "programs/rules.h"
+#include "symbol/cfi/rules.h"
 #include "unwind/teacher.h"
 
 #include <bpf/bpf.h>
@@ -227,14 +228,17 @@ static void parse_dump(const struct kp_stack_record *record, const uint64_t *par
 {
     for (size_t i = 0; i < KP_COUNT(SAVED_AT); i++)
         stack->registers[i] = part[SAVED_AT[i]];
-    size_t below = part[KP_REGISTER_SP(IS_ARM64)] % KP_STACK_BLOCK;
+    uint64_t sp = part[KP_REGISTER_SP(IS_ARM64)];
+    size_t size = (size_t)record->blocks * KP_STACK_BLOCK,
+           below = KP_MIN(sp - kp_dump_start(sp), size);
     stack->dump = (struct kp_stack_dump){
         .register_abi = record->is_32_bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64,
         .register_mask = kp_unwind_register_mask(KP_ARCH_HOST),
         .registers = stack->registers,
         .bytes = (const char *)(part + KP_STACK_REGISTERS) + below,
-        .size = (size_t)record->blocks * KP_STACK_BLOCK - below,
-        .limit = KP_UNWIND_DUMP_BYTES,
+        .size = size - below,
+        .limit = KP_UNWIND_DUMP_BYTES - KP_RED_ZONE_BYTES,
+        .red_zone = KP_MIN(below, (size_t)KP_RED_ZONE_BYTES),
     };
     stack->raw.dump = &stack->dump;
 }

@@ -50,12 +50,14 @@ static bool express(const struct kp_unwind_arch *arch, const struct kp_cfi_rules
         return true;
     }
     const struct kp_cfi_rule *cfa = &rules->cfa;
-    if (cfa->ops || rules->cfa_addend || rules->switches_stack ||
+    if (cfa->ops || rules->cfa_addend != (int16_t)rules->cfa_addend ||
         (cfa->base != arch->sp && cfa->base != arch->fp))
         return false;
     rule->cfa_offset = cfa->offset;
+    rule->cfa_addend = (int16_t)rules->cfa_addend;
     rule->flags |= (cfa->base == arch->fp ? KP_RULE_CFA_FROM_FP : 0) |
-                   (cfa->stored ? KP_RULE_CFA_STORED : 0) | (rules->signal ? KP_RULE_SIGNAL : 0);
+                   (cfa->stored ? KP_RULE_CFA_STORED : 0) | (rules->signal ? KP_RULE_SIGNAL : 0) |
+                   (rules->switches_stack ? KP_RULE_SWITCHES_STACK : 0);
 
     for (const struct kp_cfi_rule *saved = rules->saved; saved < rules->saved + rules->saved_count;
          saved++) {

@@ -35,7 +35,7 @@ local function compile(files, command)
   return directory .. "/program"
 end
 
-local BACKENDS = { "perf" }
+local BACKENDS = { "perf", support.is_root and "bpf" or nil }
 local MAIN = "^_start;[^;]+;[^;]+;main;"
 
 describe("a stack without CFI #guest", function()
@@ -95,10 +95,26 @@ func main() {
 }
 ]]
 
+local SHA_COMMAND = "head -c 100000000 /dev/zero | openssl dgst -sha512 >/dev/null"
+
 describe("a stack whose CFA is in the red zone", function()
   local function skip_unless_x86()
     support.skip_unless(support.arch == "x86_64", "arm64 has no red zone")
   end
+
+  it("is whole in the kernel's walker", function()
+    skip_unless_x86()
+    support.skip_unless(support.is_root, "BPF needs root")
+    local samples = start({ support.workload("odd_frames"), "red_zone" }, "bpf"):collect()
+    assert_stacks(samples, "in_red_zone", MAIN .. "in_red_zone;$")
+    support.need("openssl")
+    local rows =
+      start({ "sh", "-c", SHA_COMMAND }, "bpf"):collect():where({ module = { match = "^libcrypto" } })
+    local cut = rows:where(function(row)
+      return user_stack(row):find("^%[truncated") ~= nil
+    end)
+    assert.is_true(#rows > 50 and #cut <= #rows / 50, ("%d of %d are cut"):format(#cut, #rows))
+  end)
 
   it("is cut in a dump, with a warning that says why", function()
     skip_unless_x86()

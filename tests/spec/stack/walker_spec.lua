@@ -77,7 +77,7 @@ describe("the kernel's walker", function()
       local samples, stats
       for _ = 1, 6 do
         samples, stats = profile({ SHAPES, shape, MILLISECONDS })
-        if stats.dumps < stats.rows / 4 then
+        if stats.dumps < stats.rows / 4 and stats.truncated_other_stack == 0 then
           break
         end
       end
