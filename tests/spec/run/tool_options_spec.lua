@@ -150,6 +150,31 @@ local TOOLS = {
   },
   syscalls = tracer({ names = { "reboot" } }),
   offcpu = tracer({ kernel_stack = {} }, { "--", "sh", "-c", "sleep 0.01; sleep 0.01" }),
+  execs = tracer({}, { "--", "sh", "-c", "/bin/true; /bin/false; sleep 0.01; sleep 0.01; exit 0" }),
+  sched = tracer(
+    { by = { "migrations", shows = "\n *migrations " } },
+    { "--", "sh", "-c", "for i in 1 2 3 4; do sleep 0.01 & done; wait" }
+  ),
+  tcp = {
+    made = function()
+      local rows = {}
+      for i = 1, 3 do
+        rows[i] = {
+          time = i,
+          type = "connection",
+          comm = "curl",
+          role = "client",
+          peer_ip = "127.0.0.1",
+          unfinished = false,
+        }
+        for name in ("dur pid local_port peer_port connect sent received rtt retransmits"):gmatch("%S+") do
+          rows[i][name] = i
+        end
+      end
+      return storage.database({ tcp = kperf.table(rows) })
+    end,
+    tries = { stall = false }, -- it needs a live connection that stalls
+  },
   slow = {
     live = { kinds.WORKLOAD .. ":handle" },
     words = { "--over", "1ns" },
