@@ -175,6 +175,22 @@ local TOOLS = {
     end,
     tries = { stall = false }, -- it needs a live connection that stalls
   },
+  locks = {
+    made = function()
+      local rows = {}
+      for i = 1, 3 do
+        rows[i] = { time = i * 1e7, dur = i, pid = i, tid = i, comm = "db", type = "mutex", addr = i }
+        rows[i].data_symbol, rows[i].data_field, rows[i].holder_tid, rows[i].holder_comm =
+          "lock", "table.lock", 9, "db"
+        rows[i].stack, rows[i].holder_stack = kperf.stack({ "get", "main" }), kperf.stack({ "put", "main" })
+      end
+      local facts = { settings = "kernel=default min_dur=default stack=true symbols=default" }
+      return storage.database({
+        locks = require("kperf.internal.table.internal").with_stats(kperf.table(rows), facts),
+      })
+    end,
+    tries = { kernel = {} },
+  },
   slow = {
     live = { kinds.WORKLOAD .. ":handle" },
     words = { "--over", "1ns" },
