@@ -6,7 +6,7 @@ local tool = kperf.tool.new({
   about = "Traces TCP connections: their peers, lives, bytes, round trips and retransmits, and what stalled them.",
   examples = [[
    kperf-lua tcp -p 1234 -d 10s
-   kperf-lua tcp --only peer_port=5432 --stall 2ms -- ./client
+   kperf-lua tcp --only peer_port=5432 --stall 2ms -- ./server
    kperf-lua tcp -a -d 60s -o tcp.db]],
   shared = "only top output source",
   options = {
