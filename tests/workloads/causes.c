@@ -1,4 +1,4 @@
-// Plants a cause for a tool to find: causes lock|heavy|map|nagle|nodelay|spin [COUNT]
+// Plants a cause for a tool to find: causes lock|heap|heavy|map|nagle|nodelay|spin [COUNT]
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -18,18 +18,19 @@ struct cache {
     pthread_mutex_t lock;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static pthread_mutex_t *wanted = &cache.lock;
 static long count;
 static sem_t is_held, is_done;
 
 // Holds the lock for 20 ms from when the other thread has come to wait for it.
 NOINLINE static void compact(void)
 {
-    pthread_mutex_lock(&cache.lock);
+    pthread_mutex_lock(wanted);
     sem_post(&is_held);
-    while (__atomic_load_n(&cache.lock.__data.__lock, __ATOMIC_RELAXED) != 2)
+    while (__atomic_load_n(&wanted->__data.__lock, __ATOMIC_RELAXED) != 2)
         usleep(1000);
     usleep(20000);
-    pthread_mutex_unlock(&cache.lock);
+    pthread_mutex_unlock(wanted);
 }
 
 static void *background(void *unused)
@@ -44,9 +45,14 @@ static void *background(void *unused)
 
 NOINLINE static void look_up(void)
 {
-    pthread_mutex_lock(&cache.lock);
+    pthread_mutex_lock(wanted);
     cache.hits++;
-    pthread_mutex_unlock(&cache.lock);
+    pthread_mutex_unlock(wanted);
+}
+
+NOINLINE static void make_cache(void)
+{
+    wanted = &((struct cache *)calloc(1, sizeof(cache)))->lock;
 }
 
 static void wait_for_holder(void)
@@ -142,7 +148,9 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "lock";
     count = argc > 2 ? strtol(argv[2], NULL, 10) : 5;
-    if (strcmp(mode, "lock") == 0)
+    if (strcmp(mode, "heap") == 0)
+        make_cache();
+    if (strcmp(mode, "lock") == 0 || strcmp(mode, "heap") == 0)
         wait_for_holder();
     else if (strcmp(mode, "heavy") == 0)
         in_four_threads(contend);

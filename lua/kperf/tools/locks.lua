@@ -7,12 +7,13 @@ require("kperf.tool").trace({
    kperf-lua locks -p 1234 -d 10s
    kperf-lua locks --min-dur 1ms -o locks.html -- ./server
    kperf-lua locks --kernel -a -d 5s]],
-  shared = "min_dur stack symbols",
+  shared = "min_dur stack symbols heap",
   options = { kernel = { default = false, help = "The kernel's locks, in place of the program's." } },
   sections = {
     { title = "Locks", by = { "data_symbol", "data_field", "addr", "type" } },
+    { title = "Allocation sites", by = { "alloc_func", "alloc_offset" }, where = { alloc_func = { match = "" } } },
     { title = "Holders", by = { "holder_tid", "holder_comm" }, where = { holder_comm = { match = "" } } },
     { title = "Holders' stacks", by = "holder_stack", where = { holder_stack = { match = "" } } },
   },
-  listed = { "type", "addr", "data_symbol", "data_field", "holder_tid", "holder_comm" },
+  listed = { "type", "addr", "data_symbol", "data_field", "alloc_func", "holder_tid", "holder_comm" },
 })

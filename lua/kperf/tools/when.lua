@@ -30,7 +30,7 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
     record = {
       split = true,
       default = { "sample" },
-      choices = { "sample", "spe", "files", "faults", "block", "offcpu", "syscalls", "none" },
+      choices = { "sample", "spe", "files", "faults", "block", "offcpu", "syscalls", "locks", "sched", "tcp", "execs", "none" },
       help = "What to capture; may be repeated.",
     },
     before = {
@@ -102,18 +102,20 @@ local watch = records and intervals_of(records)
     keep = keep,
   })
 
+local PROBED = { locks = true, sched = true, tcp = true, execs = true }
+
 local kinds, record, columns = {}, {}, { next(tool.only) and watch:peek():head(0) }
 for _, kind in ipairs(options.record) do
   if kind ~= "none" and not record[kind] then
-    local open = kperf.trace[kind] or kperf[kind]
-    local stack = (kind == "sample" or kind ~= "spe" and not tool.recording) or nil
+    local open = PROBED[kind] and require("kperf.trace." .. kind).open or kperf.trace[kind] or kperf[kind]
+    local stack = (kind == "sample" or kind ~= "spe" and not PROBED[kind] and not tool.recording) or nil
     record[kind] = kind == "spe" and records
       or open({
         keep = keep,
         paused = not keep,
         memory = options.memory,
         stack = stack,
-        symbols = options.symbols,
+        symbols = (kind == "locks" or not PROBED[kind]) and options.symbols or nil,
       })
     table.insert(kinds, kind)
     columns[#columns + 1] = next(tool.only) and record[kind]:peek():head(0)
@@ -130,7 +132,7 @@ local allocations =
 tool:check_only(unpack(columns))
 record.count = kinds[1] and keep and watch or nil
 
-local for_perf = #kinds == 1 and not kperf.trace[kinds[1]]
+local for_perf = #kinds == 1 and (kinds[1] == "sample" or kinds[1] == "spe")
 local archive = kinds[1]
   and archives.open(options.output or for_perf and "hit.data" or "hit.db", options.files)
 

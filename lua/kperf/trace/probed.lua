@@ -52,8 +52,11 @@ local function produce(spec, options, feed)
     probed.stream[is_on and "start" or "pause"](probed.stream)
   end
   function producer.flush()
-    local now, rows = kperf.now(), probed.unfinished and probed.unfinished()
-    for nth = 1, rows and #rows or 0 do
+    if not probed.unfinished then
+      return
+    end
+    local now, rows = kperf.now(), probed.unfinished()
+    for nth = 1, #rows do
       local row = { time = rows[nth].began, dur = now - rows[nth].began, unfinished = true }
       for _, name in ipairs(spec.columns) do
         if rows:has(name) then

@@ -47,6 +47,11 @@ describe("the tool", function()
     assert.matches("Holders' stacks\n[^\n]*\n[^\n]*compact < background", text)
   end)
 
+  it("locks names a lock on the heap by its allocation", function()
+    local text = run("locks", "--heap", "--", CAUSES, "heap", "2")
+    assert.matches("Allocation sites\n[^\n]*\nmake_cache +8 +2 ", (text:gsub("8 B", "8")))
+  end)
+
   it("locks finds the kernel's lock of an address space", function()
     support.skip_unless(#kperf.uv.cpu_info() > 1, "contention needs two CPUs")
     local _, rows = run("locks", "--kernel", "--", CAUSES, "map", "300")

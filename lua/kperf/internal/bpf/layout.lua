@@ -103,7 +103,7 @@ end
 ---@param offset integer
 ---@return kperf.bpf.Field
 local function field(name, type, offset)
-  local parts, size = type.members and {}, type.size
+  local parts, size = {}, type.size
   for i, member in ipairs(check.sorted_keys(type.members or {})) do
     size = i > 1 and size or 0
     parts[i] = field(member, type.members[member], offset + size)
@@ -114,7 +114,7 @@ local function field(name, type, offset)
     offset = offset,
     kind = type.kind,
     size = size,
-    parts = parts,
+    parts = parts[1] and parts,
     of = type.of,
     unit = type.unit,
     pointee = type.pointee,

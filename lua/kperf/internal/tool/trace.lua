@@ -12,7 +12,8 @@ local tools = require("kperf.internal.tool")
 ---@field noun string what to call a row
 ---@field about string
 ---@field examples string
----@field shared? string the shared options that its source takes; for a name, "min_dur stack ring symbols"
+---@field shared? string the shared options that its source takes; for a name, "min_dur stack ring symbols".
+--- With "heap", rows that have `addr` get their allocation sites
 ---@field options? table<string, kperf.Option> more, which go to the source under the same names
 ---@field sections kperf.SummarySection[] the first, which --by replaces, goes above the histogram
 ---@field listed string[] the columns for --list, after those of time and thread
@@ -144,7 +145,7 @@ local function declare(spec)
   local default = type(spec.kind) == "string" and "min_dur stack ring symbols" or ""
   local shared, options, passed = { "only by top interval output source" }, {}, {}
   for name in (spec.shared or default):gmatch("%S+") do
-    table.insert(passed, name)
+    passed[#passed + 1] = name ~= "heap" and name or nil
     if name == "stack" then
       options.stack = NO_STACK
     else
@@ -207,15 +208,23 @@ function M.run(spec)
     end
   end
   local source = opener_of(spec.kind)(given)
+  local allocations = options.heap and require("kperf.heap").beside(tool)
 
   -- A mistake in this should show before the run, not after it.
   source:peek():head(0):group(options.by)
   local view = view_for(spec, options)
-  tool:record(source)
-  for rows in source:batches(options.interval) do
-    view.show(tool:filter(tool:keep(rows)))
+  if allocations then
+    tool:refuse("interval", "with --heap, whose blocks are known only at the end")
+    local rows = allocations.join(source:collect())
+    tool:save(rows)
+    view.show(tool:filter(rows))
+  else
+    tool:record(source)
+    for rows in source:batches(options.interval) do
+      view.show(tool:filter(tool:keep(rows)))
+    end
+    tool:save()
   end
-  tool:save()
   if view.finish then
     view.finish()
   end

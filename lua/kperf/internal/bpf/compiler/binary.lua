@@ -139,10 +139,10 @@ function M.equal(b, left, right)
   if left.kind == "ip" and right.kind ~= "ip" and type(right.value) ~= "string" then
     values.refuse(b, right, "what an IP address is compared with", "another, or a constant string")
   elseif left.kind == "ip" then
-    return b:branch("eq", text.difference(b, left, M.ip(b, right), ip.SIZE), 0)
+    return b:branch("eq", text.difference(b, left, assert(M.ip(b, right)), ip.SIZE), 0)
   end
   local length = right.buffer and text.length(b, right).operand or #right.value
-  local difference = text.difference(b, left, right, math.max(left.size, text.size(right)))
+  local difference = text.difference(b, left, right, math.max(text.size(left), text.size(right)))
   return b:branch("eq", b:op("or", difference, b:op("xor", left.length, length)), 0)
 end
 

@@ -123,7 +123,7 @@ function M.ustr(b, pointer, length)
 end
 
 function M.argv(b, list)
-  return list and argv.of_array(b, list) or argv.of_process(b, M.task(b))
+  return list and argv.of_array(b, list) or argv.of_process(b, (assert(M.task(b))))
 end
 
 local CLOCKS = { ["task-clock"] = "ns", ["cpu-clock"] = "ns" }

@@ -13,6 +13,7 @@ local M = {}
 local function count_at_run_time(frame, i, path, extent)
   local b, loop, role = frame.b, frame.loops[extent], "a bound of a `for`"
   local step = values.known(b, path.slots[i.a + 2], "number", "the step of a `for`")
+  ---@type kperf.bpf.Operand
   local at = b:move({}, values.integer(b, path.slots[i.a], role))
   local last = values.integer(b, path.slots[i.a + 1], role)
   if i.op == "FORL" then

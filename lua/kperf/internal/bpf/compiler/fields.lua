@@ -7,6 +7,7 @@ local text = require("kperf.internal.bpf.compiler.text")
 local values = require("kperf.internal.bpf.compiler.values")
 
 ---@class kperf.bpf.DraftType: kperf.bpf.Type
+---@field members? table<string, kperf.bpf.DraftType>
 ---@field is_guess? boolean no value has been seen yet
 ---@field may_be_negative? boolean
 
@@ -160,7 +161,7 @@ end
 
 --- Takes a value's type into a draft.
 ---@param b kperf.bpf.Builder
----@param types table<integer|string, kperf.bpf.DraftType>
+---@param types table<any, kperf.bpf.DraftType>
 ---@param place integer|string
 ---@param given kperf.bpf.DraftType
 local function widen(b, types, place, given)
@@ -204,10 +205,11 @@ local function draft(b, object, given, value)
     if declared[name] then
       types[place] = declared[name] --[[@as kperf.bpf.DraftType]]
     elseif items then
+      local members = {}
       for key, each in pairs(items) do
-        items[key] = drafted(each, ('the field "%s"'):format(key), true)
+        members[key] = drafted(each, ('the field "%s"'):format(key), true)
       end
-      widen(b, types, place, { kind = "record", size = 0, members = items })
+      widen(b, types, place, { kind = "record", size = 0, members = members })
     elseif item and not (object.kind == "stream" and values.class(item) == "nil") then
       widen(b, types, place, drafted(item, role, place == "value"))
     else
@@ -273,8 +275,11 @@ function M.commit(drafts)
   end
   for _, pair in ipairs(drafts.readers or {}) do
     local readers = pair[1].stack_readers or {}
-    readers[#readers + 1] = not readers[pair[2]] and pair[2] or nil
-    pair[1].stack_readers, readers[pair[2]] = readers, true
+    local is_new = true
+    for _, reader in ipairs(readers) do
+      is_new = is_new and reader ~= pair[2]
+    end
+    pair[1].stack_readers, readers[#readers + 1] = readers, is_new and pair[2] or nil
   end
 end
 

@@ -205,7 +205,8 @@ local function join(b, pieces)
     is_placed and first.text or values.constant("")
   )
   ---@type kperf.bpf.Operand
-  local length, reach = 0, 0
+  local length = 0
+  local reach = 0
   for nth, piece in ipairs(pieces) do
     if nth == 1 and is_placed then
       length = piece.text.buffer and text.length(b, piece.text).operand or size_of(piece)
@@ -276,7 +277,7 @@ local function convert(b, directive, value)
   local role = ("the argument for %s"):format(directive)
   local pieces
   if letter == "s" and precision ~= "" then
-    pieces = { { text = text.part(b, M.tostring(b, value), 1, tonumber(precision:sub(2)) or 0) } }
+    pieces = { { text = text.part(b, join(b, as_tostring(b, value)), 1, tonumber(precision:sub(2)) or 0) } }
   elseif letter == "s" then
     pieces = as_tostring(b, value)
   elseif letter:lower() == "x" then

@@ -27,12 +27,15 @@ local MAX_HEADERS = 16
 ---@param frame? kperf.bpf.Frame
 ---@return kperf.bpf.OpenLoop?
 local function enclosing(frame)
-  for extent, loop in pairs(frame and frame.loops or {}) do
+  if not frame then
+    return nil
+  end
+  for extent, loop in pairs(frame.loops) do
     if extent.first <= frame.pc and frame.pc <= extent.last then
       return loop
     end
   end
-  return frame and enclosing(frame.parent)
+  return enclosing(frame.parent)
 end
 
 ---@param frame kperf.bpf.Frame

@@ -101,7 +101,7 @@ end
 function M.blocks(entry)
   local blocks, needed, may_grow = in_order(entry), {}, false
   for _, block in ipairs(blocks) do
-    may_grow = may_grow or block[#block].is_back
+    may_grow = may_grow or block[#block].is_back == true
   end
   -- What one turn of a loop writes, an earlier instruction may read in the next.
   while may_grow do
