@@ -124,7 +124,9 @@ end
 function M.has_field(struct, field)
   local btf, check = require("kperf.internal.bpf.compiler.btf"), require("kperf.check")
   local ok, ctype = pcall(btf.resolve, btf.named(check.string(struct, "the struct of bpf.has_field")))
-  if not ok and (ctype --[[@as kperf.Error]]).code ~= "not_found" then
+  if
+    not ok and (ctype --[[@as kperf.Error]]).code ~= "not_found"
+  then
     error(ctype, 0)
   end
   return ok and ctype.kind == "struct" and btf.members(ctype)[check.string(field, "its field")] ~= nil

@@ -11,7 +11,11 @@ require("kperf.tool").trace({
   options = { kernel = { default = false, help = "The kernel's locks, in place of the program's." } },
   sections = {
     { title = "Locks", by = { "data_symbol", "data_field", "addr", "type" } },
-    { title = "Allocation sites", by = { "alloc_func", "alloc_offset" }, where = { alloc_func = { match = "" } } },
+    {
+      title = "Allocation sites",
+      by = { "alloc_func", "alloc_offset" },
+      where = { alloc_func = { match = "" } },
+    },
     { title = "Holders", by = { "holder_tid", "holder_comm" }, where = { holder_comm = { match = "" } } },
     { title = "Holders' stacks", by = "holder_stack", where = { holder_stack = { match = "" } } },
   },

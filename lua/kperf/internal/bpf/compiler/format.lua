@@ -201,7 +201,7 @@ local function join(b, pieces)
     b,
     buffer,
     0,
-    size < most and size or buffer.size,
+    size < most and size or buffer.size --[[@as integer]],
     is_placed and first.text or values.constant("")
   )
   ---@type kperf.bpf.Operand
