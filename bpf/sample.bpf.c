@@ -2,29 +2,12 @@
 // tasks outside the target, and sends the stack of the others through a ring of its own.
 #include "sample.h"
 
+#include "ring_maps.h"
 #include "send_stack.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct kp_sample_settings settings SEC(".rodata.settings");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct kp_scope_state));
-} scope_map SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct kp_ring_state));
-} state_map SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring_map SEC(".maps");
 
 // An event keeps its program for life, so the one that it runs is in here, where the host can
 // replace it with one that knows more runtimes.

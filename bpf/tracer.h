@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernel.h"
+#include "ring_maps.h"
 #include "send_stack.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -10,24 +11,6 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 // The host sets these, and any other constant that the tracer's Lua file names, before loading.
 const volatile __u64 min_dur_ns;
 const volatile bool wants_stack;
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct kp_scope_state));
-} scope_map SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct kp_ring_state));
-} state_map SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring_map SEC(".maps");
 
 // Names the struct of the tracer's rows, which begins with a `struct kp_row head`.
 #define KP_ROW_TYPE(type) const type *const row_type

@@ -49,4 +49,15 @@ function M.names(row)
   return " " .. table.concat(names, " ") .. " "
 end
 
+-- The functions of a row's user stack, outermost first, with ";" between them.
+function M.user_stack(row)
+  local names = {}
+  for _, frame in ipairs(row.stack:frames()) do
+    if not frame.kernel and not frame.inlined then
+      table.insert(names, 1, frame.module == "[vdso]" and "[vdso]" or frame.func or "?")
+    end
+  end
+  return table.concat(names, ";")
+end
+
 return M

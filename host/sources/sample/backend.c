@@ -83,11 +83,11 @@ static bool refuse(const struct kp_sample_request *request, const char *cause, s
 }
 
 bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_sample_group *group,
-                      struct kp_sample_plan *plan, struct kp_error *err)
+                      struct kp_sample_choice *plan, struct kp_error *err)
 {
     const struct perf_event_attr *attr = &group->layout;
     bool is_asked = request->backend == KP_SAMPLE_BPF;
-    *plan = (struct kp_sample_plan){0};
+    *plan = (struct kp_sample_choice){0};
     if (request->backend == KP_SAMPLE_PERF)
         return true;
     if (!kp_may_load_bpf())

@@ -7,11 +7,11 @@
 
 #include "sources/sample/request.h"
 
-struct kp_sample_plan {
+struct kp_sample_choice {
     bool on_cpus; // the target is some tasks, and the program drops the samples of all others
     bool walks;   // the program takes the stacks, if this kernel lets it
 };
 
 // Fails if the request names a backend that cannot serve it.
 bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_sample_group *group,
-                      struct kp_sample_plan *plan, struct kp_error *err);
+                      struct kp_sample_choice *plan, struct kp_error *err);

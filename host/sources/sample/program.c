@@ -78,7 +78,7 @@ static void try_walker(struct kp_sample_program *program, size_t ring_bytes)
         close_walker(program);
 }
 
-bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_plan plan,
+bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_choice plan,
                             struct kp_target *target, size_t ring_bytes, struct kp_error *err)
 {
     program->plan = plan;

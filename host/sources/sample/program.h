@@ -7,7 +7,7 @@
 
 // Zeroed, it is closed. It must not move while it is open.
 struct kp_sample_program {
-    struct kp_sample_plan plan; // less `walks` where this kernel cannot
+    struct kp_sample_choice plan; // less `walks` where this kernel cannot
     struct kp_scope *scope;
     struct kp_ring ring; // of stacks, for the sampler to drain
     bool has_walker;
@@ -18,7 +18,7 @@ struct kp_sample_program {
 };
 
 // Close it after a failure too.
-bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_plan plan,
+bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_choice plan,
                             struct kp_target *target, size_t ring_bytes, struct kp_error *err);
 void kp_sample_program_close(struct kp_sample_program *program);
 

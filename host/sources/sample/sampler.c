@@ -330,7 +330,7 @@ static bool make_rows(struct sampler *sampler, const struct kp_sample_request *r
 static bool open_program(struct sampler *sampler, const struct kp_sample_request *request,
                          struct kp_error *err)
 {
-    struct kp_sample_plan plan;
+    struct kp_sample_choice plan;
     if (!kp_sample_choose(request, &sampler->group, &plan, err))
         return false;
     if (!plan.on_cpus && !plan.walks)
@@ -407,7 +407,7 @@ const struct kp_sample_group *kp_sampler_group(const struct kp_source *sampler)
     return &KP_CONTAINER(sampler, const struct sampler, source)->group;
 }
 
-struct kp_sample_plan kp_sampler_plan(const struct kp_source *sampler)
+struct kp_sample_choice kp_sampler_plan(const struct kp_source *sampler)
 {
     return KP_CONTAINER(sampler, const struct sampler, source)->program.plan;
 }

@@ -1,18 +1,10 @@
 local kperf = require("kperf")
+local sampling = require("support.sampling")
 local support = require("support")
 
 local MILLISECONDS = support.in_guest and 40 or 80
 
--- The functions of a row's user stack, outermost first, with ";" between them.
-local function user_stack(row)
-  local names = {}
-  for _, frame in ipairs(row.stack:frames()) do
-    if not frame.kernel and not frame.inlined then
-      table.insert(names, 1, frame.module == "[vdso]" and "[vdso]" or frame.func or "?")
-    end
-  end
-  return table.concat(names, ";")
-end
+local user_stack = sampling.user_stack
 
 local function profile(command, options)
   options = options or {}

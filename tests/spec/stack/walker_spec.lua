@@ -1,21 +1,13 @@
 local binaries = require("support.binaries")
 local kperf = require("kperf")
+local sampling = require("support.sampling")
 local support = require("support")
 local tracing = require("support.tracing")
 
 local SHAPES, WALKED = support.workload("stack_shapes"), support.workload("walked")
 local MILLISECONDS = support.in_guest and "20" or "40"
 
--- The functions of a row's user stack, outermost first.
-local function user_stack(row)
-  local names = {}
-  for _, frame in ipairs(row.stack:frames()) do
-    if not frame.kernel and not frame.inlined then
-      table.insert(names, 1, frame.module == "[vdso]" and "[vdso]" or frame.func or "?")
-    end
-  end
-  return table.concat(names, ";")
-end
+local user_stack = sampling.user_stack
 
 -- On cycles where there are any.
 local function open(command, options)
