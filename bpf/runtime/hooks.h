@@ -18,9 +18,10 @@
 #pragma once
 
 #include "../walk.h"
+#include "python.h"
 
 // X(ID, NAME) for each runtime that has hooks.
-#define KP_EACH_RUNTIME(X)
+#define KP_EACH_RUNTIME(X) X(KP_RUNTIME_PYTHON, python)
 
 static __always_inline bool kp_walk_has(const struct kp_walk *walk, enum kp_runtime_id runtime)
 {

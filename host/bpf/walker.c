@@ -172,6 +172,7 @@ void kp_walker_leave_out(struct bpf_object *object)
 {
     for (size_t i = 0; i < KP_COUNT(MAP_NAMES); i++)
         bpf_map__set_autocreate(bpf_object__find_map_by_name(object, MAP_NAMES[i]), false);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "python_memory"), false);
 }
 
 static void configure_library(struct bpf_object *object, const void *context)
@@ -201,19 +202,26 @@ bool kp_walker_function(struct kp_buffer *code, struct kp_error *err)
     return true;
 }
 
+static void visit(struct kp_resolver *resolver, pid_t pid)
+{
+    struct kp_task_stat stat;
+    if (!kp_procfs_stat(pid, &stat))
+        return;
+    struct kp_runtime_view process = {pid, kp_model_space(resolver->model, pid, kp_now_ns())};
+    kp_runtimes_visit(&walker.runtimes, &process, stat.first_sp);
+}
+
 void kp_walker_survey(struct kp_resolver *resolver, const struct kp_target *target)
 {
     kp_pids pids = {0};
     struct kp_error ignored;
-    if (kp_runtimes_known() && walker.settings.walks && !target->held)
+    if (!resolver->has_runtimes || !walker.settings.walks)
+        return;
+    kp_sideband_expect_runtimes(resolver->sideband.sideband);
+    if (!target->held)
         kp_target_processes(target, &pids, &ignored);
-    KP_VEC_EACH (pid, &pids) {
-        struct kp_task_stat stat;
-        if (!kp_procfs_stat(*pid, &stat))
-            continue;
-        struct kp_runtime_view process = {*pid, kp_model_space(resolver->model, *pid, kp_now_ns())};
-        kp_runtimes_visit(&walker.runtimes, &process, stat.first_sp);
-    }
+    KP_VEC_EACH (pid, &pids)
+        visit(resolver, *pid);
     KP_VEC_FREE(&pids);
 }
 
@@ -281,9 +289,14 @@ bool kp_walker_parse(const struct kp_row *head, size_t size, struct kp_parsed_st
 
 void kp_walker_study(struct kp_resolver *resolver, struct kp_chunk *lesson)
 {
-    if (!lesson)
+    if (!walker.settings.walks && !lesson)
         return;
     kp_resolver_update(resolver);
+    struct kp_sideband *sideband = resolver->has_runtimes ? resolver->sideband.sideband : NULL;
+    for (pid_t pid; sideband && (pid = kp_sideband_take_newcomer(sideband));)
+        visit(resolver, pid);
+    if (!lesson)
+        return;
     for (size_t at = 0; at < lesson->size;) {
         const struct kp_ring_entry *entry = (const void *)(lesson->bytes + at);
         at += kp_ring_entry_bytes(entry->size);

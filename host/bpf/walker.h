@@ -43,5 +43,5 @@ struct kp_parsed_stack {
 bool kp_walker_parse(const struct kp_row *record, size_t size, struct kp_parsed_stack *stack);
 
 // Learns from stack records that make no rows, as kp_ring_take_lesson gives them, and frees them.
-// Takes NULL.
+// Takes NULL. It also looks at the processes that have just got a runtime.
 void kp_walker_study(struct kp_resolver *resolver, struct kp_chunk *lesson);

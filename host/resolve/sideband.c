@@ -10,6 +10,7 @@
 #include "perf/parse.h"
 #include "resolve/heaps.h"
 #include "resolve/members.h"
+#include "runtime/processes.h"
 #include "symbol/loader/opener.h"
 
 enum {
@@ -17,6 +18,7 @@ enum {
     // Without privilege, all of a user's rings on one CPU may have to fit into 516 KiB.
     MODEST_RING_BYTES = 64 << 10,
     LEAST_RING_BYTES = 16 << 10,
+    MOST_NEWCOMERS = 1024,
 };
 
 #define FORGET_EVERY_NS (500 * KP_NS_PER_MS)
@@ -40,6 +42,8 @@ struct sideband_reader {
     bool follows_children;
     struct kp_map followed; // pids
     struct kp_heaps heaps;
+    _Atomic bool expects_runtimes;
+    struct kp_map with_runtimes; // as for brings_runtime
 };
 
 struct kp_sideband {
@@ -53,6 +57,8 @@ struct kp_sideband {
     struct kp_model *model;
     struct kp_members members; // of a target of tasks
     KP_VEC(struct kp_sideband_user *) users;
+    struct kp_map with_runtimes; // likewise, on the loop thread
+    kp_pids newcomers;
     uint64_t applied_ns;
     uint64_t forgotten_ns;
 };
@@ -70,6 +76,21 @@ static bool belongs_to_target(struct sideband_reader *reader, const struct kp_ch
             kp_map_remove(&reader->followed, (uint64_t)change->pid);
     }
     return kp_map_find(&reader->followed, (uint64_t)change->pid);
+}
+
+// Whether a process gets a runtime by this change. `pids` keeps those that have one.
+static bool brings_runtime(struct kp_map *pids, const struct kp_change *change)
+{
+    bool brings = false;
+    if (change->kind == KP_CHANGE_MAP)
+        brings = change->mapped.executable && kp_runtimes_expect(change->mapped.path);
+    else if (change->kind == KP_CHANGE_FORK && change->pid != change->parent_pid)
+        brings = kp_map_find(pids, (uint64_t)change->parent_pid);
+    else if (change->kind != KP_CHANGE_RENAME && change->pid == change->tid)
+        kp_map_remove(pids, (uint64_t)change->pid);
+    if (brings)
+        kp_map_put(pids, (uint64_t)change->pid);
+    return brings;
 }
 
 static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
@@ -93,6 +114,9 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
         // The two names are of one length, and the record is our own copy.
         if (is_change && kp_heaps_observe(&reader->heaps, &change))
             memcpy((char *)change.mapped.path, "[heap]", sizeof("[heap]"));
+        if (is_change && reader->expects_runtimes &&
+            brings_runtime(&reader->with_runtimes, &change))
+            feed->hurries = true;
         kp_buffer_append(&kept, record, record->size);
         if (is_change && change.kind == KP_CHANGE_MAP)
             KP_VEC_PUSH(&caught.files, kp_opener_catch(reader->opener, &change.mapped));
@@ -122,6 +146,10 @@ static void apply_chunk(struct kp_sideband *sideband, const struct kp_chunk *chu
                        has_file ? chunk->files.items[files_used++] : NULL);
         if (sideband->target->kind == KP_TARGET_TASKS)
             kp_members_apply(&sideband->members, &change);
+        if (sideband->reader.expects_runtimes &&
+            brings_runtime(&sideband->with_runtimes, &change) &&
+            sideband->newcomers.count < MOST_NEWCOMERS)
+            KP_VEC_PUSH(&sideband->newcomers, change.pid);
         sideband->applied_ns = change.time_ns;
     }
 }
@@ -146,6 +174,16 @@ void kp_sideband_update(struct kp_sideband *sideband)
 bool kp_sideband_includes(const struct kp_sideband *sideband, pid_t tid, uint64_t time_ns)
 {
     return kp_members_include(&sideband->members, tid, time_ns);
+}
+
+void kp_sideband_expect_runtimes(struct kp_sideband *sideband)
+{
+    sideband->reader.expects_runtimes = true;
+}
+
+pid_t kp_sideband_take_newcomer(struct kp_sideband *sideband)
+{
+    return sideband->newcomers.count ? sideband->newcomers.items[--sideband->newcomers.count] : 0;
 }
 
 uint64_t kp_sideband_lost(const struct kp_sideband *sideband)
@@ -227,6 +265,9 @@ static void free_sideband(struct kp_sideband *sideband)
     kp_rings_unmap(&reader->rings);
     kp_merge_clear(&reader->merge);
     kp_map_free(&reader->followed);
+    kp_map_free(&reader->with_runtimes);
+    kp_map_free(&sideband->with_runtimes);
+    KP_VEC_FREE(&sideband->newcomers);
     kp_model_free(sideband->model);
     kp_members_free(&sideband->members);
     if (sideband->symbols)

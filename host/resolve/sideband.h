@@ -26,5 +26,11 @@ void kp_sideband_update(struct kp_sideband *sideband);
 // Whether the thread was then one of a target of tasks.
 bool kp_sideband_includes(const struct kp_sideband *sideband, pid_t tid, uint64_t time_ns);
 
+// From now on it wakes the loop thread when a process maps a language runtime, or such a process
+// forks, so that the walker can be told before that process's first wait.
+void kp_sideband_expect_runtimes(struct kp_sideband *sideband);
+// The next such process, as of the last update; 0 if there is none.
+pid_t kp_sideband_take_newcomer(struct kp_sideband *sideband);
+
 // The records that it has missed.
 uint64_t kp_sideband_lost(const struct kp_sideband *sideband);

@@ -1,8 +1,36 @@
 #include "runtime/functions.h"
 
+#include "base/clock.h"
+#include "base/sysfs.h"
+#include "process/procfs.h"
+#include "symbol/paths.h"
 #include "symbol/stored.h"
 
 #include <string.h>
+#include <unistd.h>
+
+static bool is_own_root(int root)
+{
+    struct stat own, other;
+    return stat("/", &own) == 0 && fstat(root, &other) == 0 && own.st_dev == other.st_dev &&
+           own.st_ino == other.st_ino;
+}
+
+void kp_script_functions_place(struct kp_script_functions *functions, pid_t pid)
+{
+    struct kp_task_stat task;
+    int root = kp_procfs_stat(pid, &task) ? kp_path_locate_in_proc(pid, "root") : -1;
+    if (root < 0)
+        return;
+    if (is_own_root(root)) {
+        close(root);
+        root = KP_OWN_ROOT;
+    }
+    uint64_t started_ns = (task.start_ticks + 1) * (KP_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+    functions->module = kp_stored_new(functions->module_name, NULL);
+    kp_stored_place_sources(functions->module, root,
+                            kp_clock_ns(CLOCK_REALTIME) - kp_clock_ns(CLOCK_BOOTTIME) + started_ns);
+}
 
 void kp_script_functions_free(struct kp_script_functions *functions)
 {

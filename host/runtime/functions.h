@@ -4,6 +4,8 @@
 #include "base/map.h"
 #include "unwind/unwind.h"
 
+#include <sys/types.h>
+
 // Zero it, and set the first two members.
 struct kp_script_functions {
     enum kp_code_kind kind;
@@ -12,6 +14,9 @@ struct kp_script_functions {
     struct kp_module *module;
     struct kp_map offsets; // by the hash of a place
 };
+
+// Lets the source files of a live process's functions be listed. Call it before the first frame.
+void kp_script_functions_place(struct kp_script_functions *functions, pid_t pid);
 
 // Stacks that have its frames keep their names.
 void kp_script_functions_free(struct kp_script_functions *functions);

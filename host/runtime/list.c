@@ -1,5 +1,7 @@
+#include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
 const struct kp_runtime *const kp_runtime_list[] = {
+    &kp_python_runtime,
     NULL,
 };

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "process/procfs.h"
 #include "symbol/kind.h"
+#include "symbol/paths.h"
 
 #define RETRY_NS (10 * KP_NS_PER_MS)
 #define SWEEP_NS (30 * KP_NS_PER_S)
@@ -39,6 +40,17 @@ uint32_t kp_runtimes_known(void)
     for (const struct kp_runtime *const *each = kp_runtime_list; *each && !are_left_out; each++)
         known |= 1u << (*each)->id;
     return known;
+}
+
+bool kp_runtimes_expect(const char *path)
+{
+    static const char *const STARTS[] = {"python", "libpython", "luajit", "libluajit", "libjvm"};
+    const char *name = kp_path_base(path);
+    for (size_t i = 0; i < KP_COUNT(STARTS); i++) {
+        if (strncmp(name, STARTS[i], strlen(STARTS[i])) == 0)
+            return true;
+    }
+    return false;
 }
 
 static void free_process(struct process *process)

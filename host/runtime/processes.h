@@ -20,6 +20,9 @@ struct kp_runtimes {
 // A bit for each runtime that there is, or 0 while they are left out.
 uint32_t kp_runtimes_known(void);
 
+// Whether a process that maps that file is worth a visit at once. Any thread may ask.
+bool kp_runtimes_expect(const char *path);
+
 // Says whether the sources that are opened from now on give native frames alone. The parts of a
 // source each ask kp_runtimes_known as they open. Returns what was said before.
 bool kp_runtimes_leave_out(bool leaves_out);

@@ -2,6 +2,7 @@
 #include "base/capability.h"
 #include "base/console.h"
 #include "base/map.h"
+#include "stack/advice.h"
 #include "stack/data_names.h"
 #include "stack/symbolizer.h"
 #include "table/packed.h"
@@ -94,7 +95,7 @@ size_t kp_column_count_unnamed(const struct kp_column *column)
     return count_unnamed(column, NULL);
 }
 
-static const char *remedy_for(const char *module, bool was_reused)
+static const char *remedy_for(const struct kp_stacks *stacks, const char *module, bool was_reused)
 {
     if (was_reused)
         return "the runtime reused their addresses, and its map does not tell when; "
@@ -103,7 +104,7 @@ static const char *remedy_for(const char *module, bool was_reused)
         return "run as root or with CAP_SYSLOG, to read the kernel's symbols; "
                "for a recording, give a directory with its vmlinux or kallsyms as `symbols`";
     if (strcmp(module, "[jit]") == 0)
-        return "have the runtime write /tmp/perf-PID.map (node --perf-basic-prof, python -X perf)";
+        return kp_advice_for_jit(stacks);
     if (strcmp(module, "[unknown]") == 0)
         return "nothing is known to have been mapped there; see `lost` in :stats()";
     if (!kp_has_capability(CAP_DAC_READ_SEARCH) && kp_has_capability(CAP_PERFMON))
@@ -128,7 +129,7 @@ void kp_column_warn_unnamed(const struct kp_column *column)
     if (kp_map_put(&blamed, kp_hash_bytes(module.bytes, module.size))->number++ == 0)
         kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count,
                 column->count, (int)strcspn(module.bytes, "\n"), module.bytes,
-                remedy_for(module.bytes, worst.key & IS_REUSED));
+                remedy_for(kp_stacks_of(column->dictionary), module.bytes, worst.key & IS_REUSED));
 }
 
 // For each stack of the store, the one that ends in its innermost frame of a runtime, or 0.
@@ -168,15 +169,27 @@ static void push_value(struct kp_column *column, uint32_t value)
         kp_column_push_missing(column);
 }
 
+struct kp_column *kp_column_script_stacks(const struct kp_column *source)
+{
+    KP_AUTO_FREE uint32_t *scripts = find_script_frames(kp_stacks_of(source->dictionary));
+    struct kp_column *column = kp_column_new_stack(source->dictionary);
+    kp_column_reserve(column, source->count);
+    for (size_t row = 0; row < source->count; row++)
+        push_value(column,
+                   scripts && !kp_column_is_missing(source, row) ? scripts[source->ids[row]] : 0);
+    return column;
+}
+
 static void derive_of_scripts(const struct kp_column *source, enum derived what,
                               struct kp_column *column)
 {
-    const struct kp_stacks *stacks = kp_stacks_of(source->dictionary);
+    if (!kp_stacks_has_scripts(kp_stacks_of(source->dictionary)))
+        kp_advise_on_interpreters(source);
+    KP_AUTO_COLUMN struct kp_column *scripts = kp_column_script_stacks(source);
     struct kp_symbolizer *symbolizer = symbolizer_of(source);
-    KP_AUTO_FREE uint32_t *scripts = find_script_frames(stacks);
     for (size_t row = 0; row < source->count; row++) {
-        uint32_t id = scripts && !kp_column_is_missing(source, row) ? scripts[source->ids[row]] : 0;
-        push_value(column, id ? derive(symbolizer, kp_stacks_node(stacks, id), what) : 0);
+        bool is_missing = kp_column_is_missing(scripts, row);
+        push_value(column, is_missing ? 0 : derive(symbolizer, kp_column_leaf(scripts, row), what));
     }
 }
 

@@ -38,6 +38,11 @@ enum kp_code_kind kp_code_kind_of_language(const char *language)
     return KP_CODE_NATIVE;
 }
 
+uint32_t kp_stacks_location_count(const struct kp_stacks *stacks)
+{
+    return (uint32_t)stacks->locations.count;
+}
+
 bool kp_stacks_has_scripts(const struct kp_stacks *stacks)
 {
     KP_VEC_EACH (location, &stacks->locations) {

@@ -85,6 +85,8 @@ struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
 // Stack ids are below this, and a caller's is below its callee's.
 uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
+// Location ids are below this.
+uint32_t kp_stacks_location_count(const struct kp_stacks *stacks);
 // Place 0 is nowhere. The module is borrowed.
 struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32_t location);
 

@@ -43,6 +43,9 @@ struct kp_stack_node kp_column_leaf(const struct kp_column *column, size_t row);
 const struct kp_column *kp_table_code_column(const struct kp_table *table);
 const struct kp_column *kp_table_stack_column(const struct kp_table *table);
 
+// A column of stacks, each cut back to its innermost frame of a runtime; missing where it has none.
+struct kp_column *kp_column_script_stacks(const struct kp_column *source);
+
 // How many rows of such a column lie in no known function.
 size_t kp_column_count_unnamed(const struct kp_column *column);
 

@@ -4,6 +4,8 @@
 #include "symbol/paths.h"
 #include "symbol/string_pool.h"
 
+#include <unistd.h>
+
 struct meaning {
     const char *module_name;
     const char *function;
@@ -17,6 +19,7 @@ struct stored {
     struct kp_module module;
     const char *build_id;
     struct kp_module *file;
+    struct kp_build_time loaded; // zero if it is not known
     struct kp_string_pool strings;
     KP_VEC(struct meaning) meanings;
     KP_VEC(struct kp_source_frame) frames;
@@ -71,6 +74,9 @@ static size_t frames_at(struct kp_module *module, uint64_t offset, struct kp_sou
     frames[0] = (struct kp_source_frame){0};
     for (uint32_t i = 0; i < meaning->frame_count; i++)
         frames[i] = ((struct stored *)module)->frames.items[meaning->first_frame + i];
+    const struct kp_build_time *loaded = &((struct stored *)module)->loaded;
+    if (loaded->modified_ns)
+        frames[0].built = loaded;
     return KP_MAX(meaning->frame_count, 1);
 }
 
@@ -84,6 +90,8 @@ static void clear(struct kp_module *module)
     struct stored *stored = (struct stored *)module;
     kp_string_pool_free(&stored->strings);
     kp_module_release(stored->file);
+    if (stored->loaded.modified_ns && module->root >= 0)
+        close(module->root);
     KP_VEC_FREE(&stored->meanings);
     KP_VEC_FREE(&stored->frames);
     kp_map_free(&stored->meaning_ids);
@@ -107,6 +115,12 @@ struct kp_module *kp_stored_new(const char *path, const char *build_id)
     struct stored *stored = kp_module_new(sizeof(*stored), &stored_kind, path);
     stored->build_id = keep(stored, build_id);
     return &stored->module;
+}
+
+void kp_stored_place_sources(struct kp_module *module, int root, uint64_t loaded_ns)
+{
+    module->root = root;
+    ((struct stored *)module)->loaded = (struct kp_build_time){loaded_ns, .is_in_place = true};
 }
 
 static struct meaning *add_meaning(struct stored *stored, uint64_t offset, const char *module_name)

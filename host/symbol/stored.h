@@ -23,6 +23,10 @@ void kp_stored_add_code(struct kp_module *module, const struct kp_stored_code *c
 void kp_stored_add_data(struct kp_module *module, uint64_t offset, const char *module_name,
                         const char *symbol, uint64_t within);
 
+// Says where the source files that it names are, and that those not changed since `loaded_ns`, a
+// wall time, are the ones that ran. It takes over `root`, which may be KP_OWN_ROOT.
+void kp_stored_place_sources(struct kp_module *module, int root, uint64_t loaded_ns);
+
 // NULL for any other kind of module.
 const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool follows_call);
 

@@ -6,16 +6,19 @@ local code = require("kperf.native.code")
 local errors = require("kperf.errors")
 local internal = require("kperf.internal.table.internal")
 local listing = require("kperf.internal.listing")
+local native_stack = require("kperf.native.stack")
 local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.AnnotateOptions
 ---@field weight? string the column that `percent` adds up: as for `t:top`, or such as "latency"
 ---@field context? integer for lines: how many to list around each sampled one; 3 by default
+---@field script? boolean for lines: those of each row's innermost Python, Lua or Java frame
 ---@field symbols? string for the instructions of a `.db`: a directory with its binaries
 
 local M = {}
 
-local OPTIONS = { weight = check.string, context = check.integer(0), symbols = check.c_string }
+local OPTIONS =
+  { weight = check.string, context = check.integer(0), symbols = check.c_string, script = check.boolean }
 local MOST_CANDIDATES = 2000
 
 ---@param t any
@@ -49,12 +52,26 @@ local function matching_names(t, column, name)
   return meant, all
 end
 
+--- The heaviest script function if most rows have one, else the heaviest function.
+---@param t kperf.Table
+---@return string
+local function heaviest(t)
+  local scripts, first, percent = t:has("script_func") and t:top("script_func"), nil, 0
+  for i = 1, scripts and #scripts or 0 do
+    first = first or scripts[i].script_func
+    percent = percent + (scripts[i].script_func and scripts[i].percent or 0)
+  end
+  return percent > 50 and first or t:top("func", 1)[1].func
+end
+
 --- The rows that lie in a function itself, and not in those that it calls. A C++ name may leave
 --- out its parameters, and so mean all overloads. One that was only ever inlined is found too.
+--- A Python, Lua or Java function takes in the native code that it calls.
 ---@param t kperf.Table
 ---@param name? string the heaviest function by default
 ---@return kperf.Table rows
 ---@return string name as the program spells it, if only one function was meant
+---@return boolean is_script whether it is a runtime's, for the option `script` of `lines`
 function M.find(t, name)
   require_code(t, "annotate.find")
   if #t == 0 then
@@ -64,12 +81,16 @@ function M.find(t, name)
       "run the program longer, or sample more often"
     )
   end
-  name = check.string(name or t:top("func", 1)[1].func, "a function's name")
+  name = check.string(name or heaviest(t), "a function's name")
+  local in_script = t:has("script_func") and t:where({ script_func = name })
+  if in_script and #in_script > 0 then
+    return in_script, name, true
+  end
   local candidates
   for _, column in ipairs({ "func", "inline_func" }) do
     local meant, all = matching_names(t, column, name)
     if meant[1] then
-      return t:where({ [column] = meant }), meant[2] and name or meant[1]
+      return t:where({ [column] = meant }), meant[2] and name or meant[1], false
     end
     candidates = candidates or all
   end
@@ -153,7 +174,9 @@ function M.lines(t, options)
   require_code(t, "annotate.lines")
   options = check.options(options, OPTIONS, "annotate.lines")
   local files, rows = {}, {}
-  for _, cost in ipairs(costs(t, { "file", "line" }, options.weight)) do
+  local keys = options.script and { "script_file", "script_line" } or { "file", "line" }
+  for _, cost in ipairs(costs(t, keys, options.weight)) do
+    cost.file, cost.line = cost[keys[1]], cost[keys[2]]
     if not files[1] or files[#files].path ~= cost.file then
       table.insert(files, { path = cost.file, costs = {}, percent = 0, number = #files })
     end
@@ -163,7 +186,7 @@ function M.lines(t, options)
   table.sort(files, function(a, b)
     return a.percent > b.percent or a.percent == b.percent and a.number < b.number
   end)
-  local read = listing.reader(t)
+  local read = listing.reader(options.script and native_stack.of_scripts(t) or t)
   for _, file in ipairs(files) do
     add_file(rows, file, file.path and read(file.path) or {}, options.context or 3)
   end

@@ -11,7 +11,7 @@ local units = require("kperf.internal.units")
 ---@field window? string how far it reaches back, rounded up to whole moves: "5s" by default
 
 ---@class kperf.WatchOptions: kperf.WindowOptions
----@field by? string|string[] what to rank: "func" and "module" by default
+---@field by? string|string[] what to rank: by default "func" and "module", and script functions too
 ---@field inclusive? boolean as for `t:top`
 ---@field rows? integer by default what fits the terminal, or else 20
 ---@field where? table shows only such rows, as for `t:where`
@@ -20,6 +20,7 @@ local units = require("kperf.internal.units")
 local M = {}
 
 local PLAIN_ROWS = 20
+local SCRIPT_MODULES = { "[python]", "[lua]", "[java]" }
 local WINDOW_OPTIONS = { every = check.string, window = check.string }
 local WATCH_OPTIONS = {
   every = check.string,
@@ -64,6 +65,45 @@ local function heading(window, span)
   return form:format(cell.integer(#window), event, span, cell.integer(stats.lost or 0))
 end
 
+--- Opens samples, with stacks where the kernel walks them: those cost little, and show the functions
+--- of Python, Lua and Java.
+---@param options kperf.SampleOptions
+---@return kperf.Source
+function M.sample(options)
+  local open = require("kperf").sample
+  if options.stack ~= nil or require("luv").getuid() ~= 0 then
+    return open(options)
+  end
+  local with_stacks = { stack = true }
+  for name, value in pairs(options) do
+    with_stacks[name] = value
+  end
+  local source = open(with_stacks)
+  if source:stats().unwinder == "kernel" then
+    return source
+  end
+  source:close()
+  return open(options)
+end
+
+--- Ranks rows by their innermost Python, Lua or Java function, which so takes in the native code
+--- that it calls. With `inclusive`, each such function on a stack counts.
+---@param rows kperf.Table
+---@param count? integer how many to list; all by default
+---@param options? { inclusive?: boolean }
+---@return kperf.Table? ranking nil if no stack has such a function
+function M.scripts(rows, count, options)
+  options = check.options(options, { inclusive = check.boolean }, "top.scripts")
+  local ranking = rows:has("script_func") and rows:top({ "script_func", "script_file" })
+  if not ranking or #ranking == 0 or #ranking == 1 and not ranking[1].script_func then
+    return nil
+  end
+  if options.inclusive then
+    ranking = rows:top({ "func", "module" }, { inclusive = true }):where({ module = SCRIPT_MODULES })
+  end
+  return count and ranking:head(count) or ranking
+end
+
 --- Shows the heaviest keys of each window until the source ends. A terminal is redrawn in place,
 --- and `q` there ends the run; a pipe gets one ranking after another.
 ---@param source kperf.Source
@@ -72,6 +112,9 @@ function M.watch(source, options)
   options = check.options(options, WATCH_OPTIONS, "top.watch")
   local function rank(rows, count)
     return rows:top(options.by or { "func", "module" }, count, { inclusive = options.inclusive })
+  end
+  local function rank_scripts(rows, count)
+    return not options.by and M.scripts(rows, count, { inclusive = options.inclusive }) or nil
   end
   -- A mistake in these should show at once.
   rank(source:peek(), 0)
@@ -86,10 +129,16 @@ function M.watch(source, options)
     local title = heading(window, options.window or "5s")
     if screen then
       local width, height = screen:size()
-      local ranking = rank(window, math.min(options.rows or height, math.max(height - 5, 1)))
-      screen:draw(title .. "\n\n" .. ranking:format({ width = width, color = screen.has_color }))
+      local style, most = { width = width, color = screen.has_color }, options.rows or height
+      local scripts = rank_scripts(window, math.min(most, math.max(math.floor(height / 2) - 4, 1)))
+      local ranking = rank(window, math.min(most, math.max(height - 5 - (scripts and #scripts + 3 or 0), 1)))
+      screen:draw(
+        title .. "\n\n" .. ranking:format(style) .. (scripts and "\n" .. scripts:format(style) or "")
+      )
     else
+      local scripts = rank_scripts(window, options.rows or PLAIN_ROWS)
       io.write(title, "\n", rank(window, options.rows or PLAIN_ROWS):format(), "\n")
+      io.write(scripts and scripts:format() .. "\n" or "")
       host.flush_output()
     end
   end

@@ -48,6 +48,11 @@ function M.unnamed(t) end
 ---@return kperf.Table? stacks nil if it has no code addresses
 function M.of_addresses(t) end
 
+--- A column `stack`, with each row's stack as far as its innermost frame of a runtime.
+---@param t kperf.Table
+---@return kperf.Table? stacks nil if it has none
+function M.of_scripts(t) end
+
 --- Whether the sources that are opened from now on give native frames alone.
 ---@param leaves_out boolean
 ---@return boolean before

@@ -38,7 +38,7 @@ test_packages=(
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2 zstd
     musl-tools libgmp-dev libjemalloc2 libtcmalloc-minimal4
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
-    llvm-19 bolt-19
+    llvm-19 bolt-19 python3 libpython3-dev
 )
 
 lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq nodejs)

@@ -11,6 +11,16 @@
 /** @type {Record<string, number>} */
 const STATE_HUES = { runnable: 275, sleeping: 205 };
 
+/**
+ * The languages of runtimes, by the module of their frames.
+ * @type {Record<string, { name: string, hue: number } | undefined>}
+ */
+export const LANGUAGES = {
+  "[python]": { name: "Python", hue: 105 },
+  "[lua]": { name: "Lua", hue: 245 },
+  "[java]": { name: "Java", hue: 152 },
+};
+
 // A change of share is drawn in full colour from this part of the larger share on.
 const FULL_CHANGE = 0.5;
 
@@ -22,7 +32,8 @@ function nameHash(name) {
 }
 
 /**
- * Warm for user code, blue for the kernel, and grey without a name. Where states are told apart,
+ * Warm for native code, blue for the kernel, a hue for each language, and grey without a name.
+ * Where states are told apart,
  * running is warm, runnable purple and sleeping blue.
  * @param {string} name
  * @param {FrameFacts} facts
@@ -34,6 +45,8 @@ export function frameColor(name, facts, dark) {
   if (hue) return `hsl(${hue + 16 * spread} ${dark ? "38% 36%" : "58% 81%"})`;
   if (facts.isGroup && !facts.state) return dark ? "#3a414e" : "#dfe3ea";
   if (/^\[\w+\]$|\+0x[0-9a-f]+$/.test(name)) return `hsl(30 6% ${(dark ? 30 : 77) + 7 * spread}%)`;
+  const language = LANGUAGES[facts.module ?? ""]?.hue;
+  if (language && !facts.state) return `hsl(${language + 20 * spread} ${dark ? "38% 34%" : "52% 76%"})`;
   if (facts.kernel && !facts.state) return `hsl(${188 + 22 * spread} ${dark ? "52% 35%" : "62% 76%"})`;
   return dark ? `hsl(${6 + 26 * spread} 62% 41%)` : `hsl(${14 + 30 * spread} 94% ${75 - 5 * spread}%)`;
 }

@@ -77,6 +77,9 @@ static int read_source(lua_State *L)
     offset -= location.flags & KP_LOCATION_RETURN ? 1 : 0;
     struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
     kp_module_frames(binary_of(location.module), offset, frames);
+    // A recording does not say when a script was loaded.
+    if (kp_location_is_script(location) && !frames[0].built)
+        return 0;
     lua_pushlstring(L, text, size);
     lua_pushstring(L, real_path);
     if (!frames[0].md5 && !frames[0].built)

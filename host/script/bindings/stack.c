@@ -175,6 +175,17 @@ static int of_addresses(lua_State *L)
     return 1;
 }
 
+static int of_scripts(lua_State *L)
+{
+    const struct kp_column *stacks = kp_table_stack_column(kp_lua_check_table(L, 1));
+    if (!stacks)
+        return 0;
+    struct kp_table *table = kp_table_new();
+    kp_table_add(table, "stack", kp_column_script_stacks(stacks));
+    kp_lua_push_table(L, table);
+    return 1;
+}
+
 static int leave_out_runtimes(lua_State *L)
 {
     lua_pushboolean(L, kp_runtimes_leave_out(lua_toboolean(L, 1)));
@@ -189,6 +200,7 @@ int kp_bind_stack(lua_State *L)
                                          {"calls", calls},
                                          {"unnamed", unnamed},
                                          {"of_addresses", of_addresses},
+                                         {"of_scripts", of_scripts},
                                          {"leave_out_runtimes", leave_out_runtimes},
                                          {NULL, NULL}};
     kp_lua_push_metatable(L, &kp_lua_stack_class);

@@ -9,7 +9,7 @@ local LARGEST_FILE, LONGEST_LINE, TAB_WIDTH = 16 * 2 ^ 20, 400, 8
 local EXTENSIONS = {}
 for extension in
   ([[c h i cc cp cpp cxx c++ hh hpp hxx h++ inl ipp tcc inc def s asm rs go zig d m mm swift cu cuh
-  f f77 f90 f95 f03 for adb ads pas ml hs nim v odin jl pyx y l rl]]):gmatch("%S+")
+  f f77 f90 f95 f03 for adb ads pas ml hs nim v odin jl pyx y l rl py lua java]]):gmatch("%S+")
 do
   EXTENSIONS[extension] = true
 end

@@ -38,14 +38,15 @@ local source_options = options.spe and tool:spe_options() or tool:sample_options
 if tool.recording and tool.recording:info().format == "db" then
   source_options.symbols = nil -- a .db has its names, and needs the binaries only for their instructions
 end
-local source = (options.spe and kperf.spe or kperf.sample)(source_options)
+local open = options.spe and kperf.spe or tool.recording and kperf.sample or require("kperf.top").sample
+local source = open(source_options)
 if options.weight then
   -- A mistake in it should show before the run, not after it.
   source:peek():head(0):sum(options.weight)
 end
 local samples = kperf.tool.of_one_event((tool:collect(source)))
 
-local rows, name = annotate.find(samples:where({ module = options.module }), options.func)
+local rows, name, is_script = annotate.find(samples:where({ module = options.module }), options.func)
 print(
   ("%s: %s of %s samples\n"):format(
     kperf.printable(name),
@@ -54,9 +55,13 @@ print(
   )
 )
 if options.show ~= "instructions" then
-  print(annotate.format(annotate.lines(rows, { weight = options.weight, context = options.context })))
+  local lines =
+    annotate.lines(rows, { weight = options.weight, context = options.context, script = is_script })
+  print(annotate.format(lines))
+elseif is_script then
+  tool:refuse("show", "on a script function, which has only lines")
 end
-if options.show ~= "lines" then
+if options.show ~= "lines" and not is_script then
   local instructions = annotate.instructions(rows, { weight = options.weight, symbols = options.symbols })
   io.write(annotate.format(instructions, { context = not options.all and options.context or nil }))
 end

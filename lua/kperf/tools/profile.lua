@@ -11,12 +11,13 @@ local tool = kperf.tool.new({
   shared = "event hz period stack only by inclusive top output source symbols",
   options = {
     wall = { default = false, help = "Profile all of the time that passes, on the CPU and off it." },
-    by = { help = "What to rank; may be repeated (default: func, module)." },
+    by = { help = "What to rank; may be repeated (default: func, module; and script functions)." },
     top = 20,
   },
 })
 local options = tool.options
 
+local ranks_scripts = #options.by == 0
 if #options.by == 0 then
   options.by = { "func", "module", options.wall and not options.inclusive and "state" or nil }
 end
@@ -25,6 +26,17 @@ end
 ---@return kperf.Table
 local function rank(rows)
   return rows:top(options.by, options.top, { inclusive = options.inclusive })
+end
+
+---@param rows kperf.Table
+local function print_ranking(rows)
+  rank(rows):print()
+  local scripts = ranks_scripts
+    and require("kperf.top").scripts(rows, options.top, { inclusive = options.inclusive })
+  if scripts then
+    print()
+    scripts:print()
+  end
 end
 
 local function profile_events()
@@ -40,7 +52,7 @@ local function profile_events()
   local missed = share >= 5 and ("; %.0f%% of the CPU time went unsampled"):format(share) or ""
   print(("%s%s, %d lost%s"):format(kperf.tool.counted(#samples, "sample"), of, stats.lost, missed))
   if not events[2] then
-    rank(samples):print()
+    print_ranking(samples)
     return
   end
   -- The periods of different events do not add up.
@@ -69,7 +81,7 @@ local function profile_wall_clock()
   )
   rows:top("state"):print()
   print()
-  rank(rows):print()
+  print_ranking(rows)
 end
 
 if options.wall then

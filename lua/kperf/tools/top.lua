@@ -11,8 +11,12 @@ local tool = kperf.tool.new({
    kperf-lua top -o cpu.html -- ./server --port 8080]],
   shared = "event hz period stack only by inclusive top interval output source symbols",
   options = {
-    stack = { default = false, type = "string", help = "How to find callers: dwarf if anything shows them." },
-    by = { default = { "func", "module" } },
+    stack = {
+      default = false,
+      type = "string",
+      help = "How to find callers: dwarf if the kernel walks or anything shows them.",
+    },
+    by = { help = "What to rank; may be repeated (default: func, module; and script functions)." },
     interval = { default = "1s", help = "How often to redraw." },
     top = { min = 1, help = "How many rows (default: what fits)." },
     window = {
@@ -29,11 +33,13 @@ local options = tool.options
 local ranks_stacks = table.concat(options.by, " "):find("%f[%w_]stack%f[^%w_]")
 local shows_callers = options.inclusive or options.output[1] or tool.only.stack or ranks_stacks
 options.stack = options.stack or shows_callers and "dwarf" or nil
-local source = tool:record(kperf.sample(tool:sample_options()))
+local ranks_scripts = not options.by[1] or table.concat(options.by, " "):find("script_", 1, true)
+local open = ranks_scripts and not tool.recording and top.sample or kperf.sample
+local source = tool:record(open(tool:sample_options()))
 top.watch(source, {
   every = options.interval,
   window = options.window,
-  by = options.by,
+  by = options.by[1] and options.by,
   inclusive = options.inclusive,
   rows = options.top,
   where = next(tool.only) and tool:conditions(source:peek()),

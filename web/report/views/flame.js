@@ -1,6 +1,6 @@
 // The flame graph of one Table; or the red and blue difference of two, or of one's selection from
 // its rest.
-import { changeColor, changeStrength, frameColor } from "../../common/colors.js";
+import { LANGUAGES, changeColor, changeStrength, frameColor } from "../../common/colors.js";
 import { fill, h } from "../../common/dom.js";
 import { amount, integer, percent, plural, points } from "../../common/format.js";
 import { matcher } from "../../common/matcher.js";
@@ -266,9 +266,14 @@ export class Flame {
       legendKey("shrank", `a smaller share ${when}`),
       legendKey("same", "within chance"),
     ];
+    const languages = Object.entries(LANGUAGES).flatMap(([module, language]) =>
+      language && this.tables.some((table) => table.tree?.modules.includes(module))
+        ? [legendKey(language.name.toLowerCase(), language.name)]
+        : [],
+    );
     const code = this.#shape.byState
       ? STATES.map((state) => legendKey(state, state))
-      : [legendKey("user", "user"), legendKey("kernel", "kernel")];
+      : [legendKey("user", "user"), languages, legendKey("kernel", "kernel")];
     return [
       this.#compares ? changes : [code, legendKey("same", "no symbol")],
       h("span", {}, this.#shape.inverted ? "Callers lie below. Click to zoom." : "Click to zoom."),

@@ -127,6 +127,11 @@ local function view_for(tool, options)
       { title = "By " .. table.concat(options.by, ", "), by = options.by, sums = sections[1].sums }
   end
   table.insert(sections, { title = "Processes", by = { "pid", "comm" } })
+  table.insert(sections, {
+    title = "Script lines",
+    by = { "script_func", "script_file", "script_line" },
+    where = { script_func = { match = "." } },
+  })
   sections[#sections + 1] = options.stack ~= false and { title = "Stacks", by = "stack" } or nil
   local function new_summary()
     return summaries.new({ noun = tool.noun, sections = sections })

@@ -1,0 +1,277 @@
+-- KPERF_PYTHONS lists more interpreters to try, as the stage `runtimes` of scripts/test does.
+local kperf = require("kperf")
+local support = require("support")
+local tracing = require("support.tracing")
+local uv = require("luv")
+
+local PROGRAM = assert(uv.fs_realpath("tests/workloads/shares.py"))
+local DEBIAN = (support.in_guest and "/sysroot" or "") .. "/usr/bin/python3"
+local SECONDS = support.in_guest and 0.2 or 0.3
+
+local function line_of(text)
+  local source = support.read(PROGRAM)
+  return select(2, source:sub(1, (assert(source:find(text, 1, true)))):gsub("\n", "")) + 1
+end
+
+local function launch(python, name, seconds)
+  return kperf.launch({ python, "-S", PROGRAM, name, tostring(seconds or SECONDS), stdout = false })
+end
+
+local function collect(options)
+  options.stack = true
+  local source = kperf.sample(options)
+  local samples = source:collect()
+  support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
+  return samples
+end
+
+local function profile(python, name, runtimes)
+  return collect({ target = launch(python, name), runtimes = runtimes })
+end
+
+-- A row's Python functions, outermost first. Before 3.11 they have no qualified names.
+local function python_stack(row, with_lines)
+  local names = {}
+  for _, frame in ipairs(row.stack:frames()) do
+    if frame.lang == "python" then
+      local line = with_lines and names[1] and ":" .. frame.line or ""
+      table.insert(names, 1, frame.func:match("[^.]*$") .. line)
+    end
+  end
+  return table.concat(names, ";")
+end
+
+-- The percentage of rows that have each stack.
+local function shares_of(rows, with_lines)
+  local shares = {}
+  for row in rows:rows() do
+    local stack = python_stack(row, with_lines)
+    shares[stack] = (shares[stack] or 0) + 100 / #rows
+  end
+  return shares
+end
+
+local function user_funcs(row)
+  local names = {}
+  for _, frame in ipairs(row.stack:frames()) do
+    table.insert(names, 1, not frame.kernel and frame.func or "")
+  end
+  return table.concat(names, ";")
+end
+
+local function describe_version(python, tags)
+  describe(python, function()
+    before_each(function()
+      tracing.need_bpf()
+      support.skip_unless(support.exists(python), python .. " is not installed")
+    end)
+
+    it("gives each function its share and its whole stack, when attached to" .. tags, function()
+      local child = support.spawn({ python, "-S", PROGRAM, "shares", tostring(5 * SECONDS) })
+      finally(function()
+        child:close()
+      end)
+      child:expect("ready")
+      local rows = collect({ target = kperf.target({ pid = child.pid }), hz = 4999 })
+      local shares, known = shares_of(rows), 0
+      for stack, expected in pairs({ sixty = 60, thirty = 30, ten = 10 }) do
+        local share = shares["<module>;shares;" .. stack .. ";spin"]
+        assert.near(expected, share, 3)
+        known = known + share + (shares["<module>;shares;" .. stack] or 0)
+      end
+      assert.is_true(known + (shares["<module>;shares"] or 0) >= 99, known)
+
+      local spinning, whole = rows:where({ func = "spin" }), 0
+      for row in spinning:rows() do
+        local funcs = user_funcs(row)
+        whole = whole + (funcs:find("^_start;") and not funcs:find("EvalFrameDefault") and 1 or 0)
+      end
+      assert.is_true(whole >= 0.99 * #spinning, whole .. " of " .. #spinning)
+      local hottest = rows:top({ "script_func", "script_file", "script_line" })[1]
+      assert.same({ "spin", PROGRAM }, { hottest.script_func, hottest.script_file })
+      assert.near(line_of("# spinning") - 0.5, hottest.script_line, 0.5)
+    end)
+
+    it("names the line that waits on a lock, though the program ends right after" .. tags, function()
+      local waits = kperf.trace.offcpu({ target = launch(python, "locked", 0.5), stack = true }):collect()
+      local wait = waits:where({ script_func = "locked" }):sort("-dur")[1]
+      assert.same({ PROGRAM, line_of("# waiting") }, { wait.script_file, wait.script_line })
+      assert.not_matches("GIL", user_funcs(wait))
+    end)
+
+    it("follows threads, and shows who waits for the GIL" .. tags, function()
+      local waits = kperf.trace.offcpu({ target = launch(python, "threads"), stack = true }):collect()
+      local shares = shares_of(waits:where({ func = "[waiting for the GIL]", script_func = "spin" }))
+      local all = {}
+      for stack in pairs(shares) do
+        table.insert(all, stack)
+      end
+      assert.matches("_bootstrap;_bootstrap_inner;run;größe;spin", table.concat(all, "\n"), 1, true)
+      assert.truthy(shares["<module>;threads;größe;spin"])
+    end)
+
+    it("puts coroutines on top of what resumed them", function()
+      local row = profile(python, "coroutines"):where({ script_func = "spin" })[1]
+      assert.matches("^<module>;coroutines;run;.*;outer;inner;spin$", python_stack(row))
+    end)
+
+    it("gives freed code its own name or none", function()
+      local named = 0
+      for row in profile(python, "freed"):where({ script_func = "spin" }):rows() do
+        local caller, name = python_stack(row):match("^<module>;freed;(%a+);(.*);spin$")
+        if name ~= "[unknown]" then
+          assert.equal(caller:sub(1, 1), name:sub(1, 1))
+          named = named + 1
+        end
+      end
+      assert.is_true(named >= 20, named)
+    end)
+
+    it("has the layout that its headers give", function()
+      support.need("cc")
+      local script = "import sysconfig; print(sysconfig.get_path('include'), end='')"
+      local include, folder = support.output({ python, "-c", script }), support.scratch()
+      support.skip_unless(support.exists(include .. "/Python.h"), "its headers are not installed")
+      assert(uv.fs_symlink(assert(uv.fs_realpath("bpf")), folder .. "/programs"))
+      local sources = { "tests/spec/runtimes/python_layout.c", "host/runtime/python/layouts.c" }
+      support.output({
+        "cc",
+        "-I" .. include,
+        "-Ihost",
+        "-I" .. folder,
+        "-o",
+        folder .. "/compare",
+        unpack(sources),
+      })
+      local dump =
+        "import ctypes, os; os.write(1, (ctypes.c_char * 1024).in_dll(ctypes.pythonapi, '_PyRuntime'))"
+      assert.equal(
+        "",
+        support.output({ "sh", "-c", '"$0" -c "$1" | "$2"', python, dump, folder .. "/compare" })
+      )
+    end)
+
+    it("has the stacks and lines that py-spy sees", function()
+      support.need("py-spy")
+      local child = support.spawn({ python, "-S", PROGRAM, "shares", "4" })
+      finally(function()
+        child:close()
+      end)
+      child:expect("ready")
+      local path = support.scratch() .. "/stacks"
+      support.output({
+        "py-spy",
+        "record",
+        "-f",
+        "raw",
+        "-r",
+        "300",
+        "-d",
+        "2",
+        "-o",
+        path,
+        "-p",
+        tostring(child.pid),
+      })
+      local ours, agreed = shares_of(collect({ target = kperf.target({ pid = child.pid }) }), true), 0
+      for line in support.read(path):gmatch("([^\n]+) %d+\n") do
+        local stack = line:gsub(" %(shares.py(:%d+)%)", "%1"):gsub(":%d+$", ""):gsub("Work%.", "")
+        agreed, ours[stack] = agreed + (ours[stack] or 0), nil
+      end
+      assert.is_true(agreed >= 99, agreed)
+    end)
+  end)
+end
+
+describe_version(DEBIAN, " #guest")
+for python in (os.getenv("KPERF_PYTHONS") or ""):gmatch("[^:]+") do
+  describe_version(python, "")
+end
+
+describe("Python's frames", function()
+  before_each(function()
+    tracing.need_bpf()
+    support.skip_unless(support.exists(DEBIAN), "python3 is not installed")
+  end)
+
+  it("lie between the native ones", function()
+    local rows = profile(DEBIAN, "native"):where({ script_func = "native" })
+    local row = rows:where({ module = rows:top("module")[1].module })[1]
+    assert.matches("^libz", row.module)
+    assert.equal(line_of("# compressing"), row.script_line)
+    assert.matches("^_start;.*;Py_RunMain;.*;<module>;native;.*deflate", user_funcs(row))
+  end)
+
+  it("are left out with runtimes = false", function()
+    local rows = profile(DEBIAN, "shares", false)
+    assert.same({ 1 }, { #rows:top("script_func"), rows[1].script_func })
+    assert.is_true(#rows:where({ func = "_PyEval_EvalFrameDefault" }) > 10)
+  end)
+
+  it("are marked as cut where there are too many", function()
+    local row = profile(DEBIAN, "deep"):where({ func = "spin" })[1]
+    assert.matches("^%[truncated%];.*;deep;deep;shares;", user_funcs(row))
+  end)
+
+  it("come back from a .db and a perf.data, and are in SQL", function()
+    local rows, folder = profile(DEBIAN, "shares"), support.scratch()
+    local function ranking(t)
+      local keys = { "script_func", "script_file", "script_line", "module" }
+      return t:where({ module = "[python]" }):group(keys):sort(unpack(keys)):format()
+    end
+    assert.matches("spin", ranking(rows))
+    for _, name in ipairs({ "/a.db", "/a.data" }) do
+      rows:save(folder .. name)
+      local back = kperf.sample({ target = kperf.open(folder .. name) }):collect()
+      assert.equal(ranking(rows), ranking(back))
+      assert.same(shares_of(rows, true), shares_of(back, true))
+    end
+    support.need("sqlite3")
+    local query = "SELECT count(*) FROM sample WHERE script_func = 'spin' AND script_line > 0"
+    assert.equal(
+      #rows:where({ script_func = "spin" }),
+      tonumber(support.output({ "sqlite3", folder .. "/a.db", query }))
+    )
+  end)
+
+  it("are ranked by profile and top, and listed by annotate and offcpu", function()
+    local function run(tool, name)
+      local result = support.kperf({ tool, "--", DEBIAN, "-S", PROGRAM, name, "0.4" })
+      assert.equal(0, result.status, result.stderr)
+      return result.stdout
+    end
+    assert.matches("\nscript_func[^\n]*\nspin +/[^\n]*shares.py", run("profile", "shares"))
+    assert.matches("\nscript_func[^\n]*\nspin ", run("top", "shares"))
+    assert.matches("%d%%[^\n]*# compressing", run("annotate", "native"))
+    assert.matches("locked +[^\n]*shares.py +" .. line_of("# waiting"), run("offcpu", "locked"))
+  end)
+end)
+
+describe("a runtime whose functions are not shown", function()
+  it("is told to be profiled with privilege, if it is Python", function()
+    support.skip_unless(support.exists(DEBIAN), "python3 is not installed")
+    local loop = "import time\nwhile time.process_time() < 0.3: sum(n for n in range(9999))"
+    local host = support.public(uv.exepath())
+    local result = support.run(support.unprivileged({ host, "profile", "--", DEBIAN, "-c", loop }))
+    support.skip_unless(result.status == 0, "this kernel lets no other user sample")
+    assert.matches("Python's interpreter[^\n]*\n  run as root", result.stderr)
+  end)
+
+  it("gets its own advice, if it is Node", function()
+    support.need("node")
+    local loop = "let n = 0; while (process.cpuUsage().user < 4e5) for (let i = 0; i < 1e7; i++) n ^= i"
+    assert.matches("start Node with", support.kperf({ "profile", "--", "node", "-e", loop }).stderr)
+  end)
+
+  it("is named once, if it is a version of Python that is not known", function()
+    tracing.need_bpf()
+    support.need("cc")
+    local folder = support.scratch()
+    local source = "const long Py_Version = 0x036300f0; void PyEval_EvalFrameEx(void) {}\n"
+      .. "int main(void) { for (volatile int i = 0; i < 200000000; i++); }"
+    support.output({ "cc", "-rdynamic", "-o", folder .. "/python", support.write(folder .. "/a.c", source) })
+    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', folder .. "/python" })
+    assert.equal(1, select(2, result.stderr:gsub("Python 3.99 is not", "")), result.stderr)
+    assert.matches("\nmain +python", result.stdout)
+  end)
+end)
