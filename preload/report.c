@@ -34,7 +34,8 @@ extern void *__libc_stack_end __attribute__((weak));
 static uint64_t now_ns(void)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    // A sanitizer hooks the function, and allocates before its hooks work.
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 

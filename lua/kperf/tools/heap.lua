@@ -13,7 +13,7 @@ local tool = kperf.tool.new({
     period = {
       type = "size",
       metavar = "BYTES",
-      help = "Sample about one allocation in so many bytes (default: 64KiB); 1 takes each.",
+      help = "Sample about one allocation in so many bytes (default: 16KiB); 1 takes each.",
     },
     ring = { help = "The size of the buffer that the target writes to." },
     by = { help = "What to rank (default: func); may be repeated." },
@@ -27,7 +27,7 @@ local tool = kperf.tool.new({
 })
 local options, amount = tool.options, kperf.tool.amount
 
-local DEFAULT_PERIOD = "64KiB"
+local DEFAULT_PERIOD = "16KiB"
 local MOST_STACKS = 3
 
 if tool.recording then

@@ -4,6 +4,7 @@ local allocators = require("kperf.internal.trace.allocators")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local files = require("kperf.internal.bpf.points.files")
+local holders = require("kperf.internal.bpf.points.holders")
 local host = require("kperf.native.host")
 local native = require("kperf.native.heap")
 local native_links = require("kperf.native.links")
@@ -29,7 +30,7 @@ local M = {}
 local DEFAULT_PERIOD = 512 * 1024
 local MOST_PERIOD = 2 ^ 30
 
-local UPROBES_COST = "uprobes add some microseconds to each allocation and free, whatever the period\n"
+local UPROBES_COST = "uprobes add some microseconds to each allocation and free, whatever the period, and miss later children\n"
   .. "  a dynamically linked command that kperf-lua launches is sampled from within, at almost no cost"
 
 --- The commands that have the library, which serves one source.
@@ -55,6 +56,28 @@ local function why_not_preload(target)
   return is_elf and not found[1].code:facts().is_dynamic and "the program is linked statically" or nil
 end
 
+--- Sets a probe in each of the target's present processes. One that followed children would be in every
+--- process that has the file, and on the C library's malloc that slows the whole machine.
+---@param links kperf.native.Links
+---@param program integer
+---@param place kperf.bpf.Place
+---@param target kperf.Target
+local function attach(links, program, place, target)
+  if native_links.is_machine(target.native) then
+    points.attach(links, program, place, target)
+  end
+  for _, pid in ipairs(native_links.processes(target.native)) do
+    ---@param tid integer
+    local function attach_to(tid)
+      links:attach(program, place.sites[1], target.native, place.name, tid)
+    end
+    if native_links.live_thread(pid) == pid then
+      attach_to(pid)
+    end
+    holders.follow(links, pid, attach_to)
+  end
+end
+
 ---@param options table
 ---@param request kperf.native.HeapRequest
 ---@return kperf.Driver
@@ -64,7 +87,7 @@ local function probe(options, request)
   local driver, programs = native.probe(options.target.native, request)
   local ok, failure = pcall(function()
     for _, hook in ipairs(hooks) do
-      points.attach(links, programs[hook.program], hook.place, options.target)
+      attach(links, programs[hook.program], hook.place, options.target)
     end
   end)
   if not ok then
@@ -106,7 +129,7 @@ local function warnings_for(is_preloaded)
   function warnings.untraced(stats)
     return ("%d programs were not traced: they were run after a change of user or root\n  %s"):format(
       stats.untraced,
-      "run kperf-lua as that user, or use uprobes"
+      "run kperf-lua as that user, or attach with -p"
     )
   end
   return warnings
