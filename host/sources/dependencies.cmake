@@ -16,5 +16,5 @@ add_custom_command(OUTPUT ${preload_library} COMMAND_EXPAND_LISTS VERBATIM
   DEPENDS ${preload_sources} ${PROJECT_SOURCE_DIR}/preload/report.h ${folder}/heap/channel.h
     ${PROJECT_SOURCE_DIR}/bpf/heap.h ${PROJECT_SOURCE_DIR}/bpf/ring.h
   COMMAND ${CMAKE_C_COMPILER} ${preload_options} -I${PROJECT_SOURCE_DIR}/host -I${PROJECT_BINARY_DIR}/bpf/include
-    -shared -nostdlib -s -Wl,-z,now,-z,noexecstack,--no-as-needed ${preload_sources} -l:libdl.so.2 -o ${preload_library})
+    -shared -nostdlib -Wl,-z,now,-z,noexecstack,--no-as-needed ${preload_sources} -l:libdl.so.2 -o ${preload_library})
 kp_embed(kp_sources kp_preloaded_libraries heap ${preload_library})

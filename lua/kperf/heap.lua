@@ -41,7 +41,7 @@ end
 --- For a tool with the shared options `heap` and `heap_period`: traces the heap beside its accesses if it was
 --- told to, and reads a recording's heap if that has one.
 ---@param tool kperf.Tool
----@param keep? string|number how far back the accesses go, if not to the start
+---@param keep? string how far back the accesses go, if not to the start
 ---@return kperf.HeapCompanion
 function M.beside(tool, keep)
   local options, source, stored = tool.options, nil, nil

@@ -140,8 +140,8 @@ end
 if not record.spe then
   tool:refuse("heap", "without --record spe")
 end
-local allocations =
-  heap.beside(tool, kperf.ns(options.before) + kperf.ns(options.hold) + kperf.ns(options.after) + 1e9)
+local span = kperf.ns(options.before) + kperf.ns(options.hold) + kperf.ns(options.after) + 1e9
+local allocations = heap.beside(tool, ("%.0fns"):format(span))
 tool:check_only(unpack(columns))
 record.count = kinds[1] and keep and watch or nil
 

@@ -283,3 +283,35 @@ describe("blocks", function()
     assert.equal(8 * 2 ^ 20, top[1].alloc_size)
   end)
 end)
+
+describe("the allocation site", function()
+  it("gives its type to accesses through untyped pointers", function()
+    local text = [[
+      #include <stdlib.h>
+      struct order { char head[1 << 20]; long price; };
+      __attribute__((noinline)) static void poke(void *any) { ((volatile char *)any)[1 << 20] = 1; }
+      __attribute__((noinline)) static struct order *make(void) {
+        struct order *order = malloc(sizeof *order);
+        poke(order);
+        return order;
+      }
+      int main(void) { return !make(); }]]
+    local process = kperf.launch({ build("gcc", "order.c", text, "-O1", "-g") })
+    local blocks = kperf.trace.heap({ target = process })
+    local options = { target = process, event = "page-faults:u", period = 1, fields = { "addr" } }
+    local poked = kperf.sample(options):collect():where({ func = "poke" })
+    assert.is_nil(poked[1].data_field)
+    local row = poked:allocated_by(blocks:collect())[1]
+    assert.same({ "make", "order.price" }, { row.alloc_func, row.data_field })
+  end)
+
+  it("is ranked by spe, from a recording with a heap", function()
+    local files, perfdata = require("support.spe_files"), require("support.perfdata")
+    local packets = files.record({ op = 0x100, addr = 0x10008, latency = 300, tid = 1, ticks = 5 })
+    local loads = kperf.open(perfdata.saved(files.file({ files.comm({ tid = 1 }, "one"), files.data({}, packets) }))):table()
+    local block = { time = 0, dur = 1e15, pid = loads[1].pid, addr = 0x10000, size = 16, stack = kperf.stack({ "make" }) }
+    local path = support.scratch() .. "/both.db"
+    kperf.save(path, { spe = loads, heap = kperf.table({ block }) })
+    assert.matches("By allocation site\n[^\n]*\nmake ", support.output({ support.binary, "spe", "-i", path }))
+  end)
+end)

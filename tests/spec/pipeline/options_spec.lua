@@ -93,7 +93,7 @@ local function with_common(own)
   own.paused = own.paused or { true, "any" }
   own.keep = own.keep or { "1ns", "dozens" }
   own.symbols = { MISSING }
-  own.target, own.memory = false, false
+  own.target, own.memory, own.runtimes = false, false, false
   return own
 end
 
