@@ -1,7 +1,7 @@
 ---@meta kperf.native.heap
 
 --- See host/sources/heap/heap.h.
----@alias kperf.native.HeapRequest { period: integer, stack: boolean, memory: number, ring?: number, symbols?: string }
+---@alias kperf.native.HeapRequest { period: integer, min_dur?: number, stack: boolean, memory: number, ring?: number, symbols?: string }
 
 local M = {}
 

@@ -11,6 +11,7 @@ static struct kp_heap_request get_request(lua_State *L)
     luaL_checktype(L, 2, LUA_TTABLE);
     return (struct kp_heap_request){
         .period = (uint64_t)kp_lua_get_number(L, 2, "period", 1),
+        .min_dur_ns = (uint64_t)kp_lua_get_number(L, 2, "min_dur", 0),
         .has_stacks = kp_lua_get_boolean(L, 2, "stack"),
         .ring = {.target = kp_lua_check_target(L, 1),
                  .symbols = kp_lua_get_text(L, 2, "symbols"),

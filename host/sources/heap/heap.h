@@ -20,6 +20,7 @@ static inline struct kp_tracker *kp_heap_tracker(const struct kp_source *source)
 
 struct kp_heap_request {
     uint64_t period; // in bytes, below 2^32
+    uint64_t min_dur_ns;
     bool has_stacks;
     struct kp_ring_request ring; // without fields
 };

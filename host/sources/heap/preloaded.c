@@ -198,9 +198,10 @@ struct kp_source *kp_heap_preload(const struct kp_heap_request *request, struct 
     const struct kp_ring_request *ring = &request->ring;
     struct preloaded *self = KP_NEW(struct preloaded);
     self->heap.source.ops = &OPS;
-    self->heap.tracker = kp_tracker_new(request->period, request->has_stacks);
+    self->heap.tracker = kp_tracker_new(request->period, request->min_dur_ns, request->has_stacks);
     // An exact count makes the writers wait, so a long queue would only take memory.
-    self->inbox.feed.memory = request->period == 1 ? KP_MIN(ring->memory, USUAL_RING_BYTES) : ring->memory;
+    self->inbox.feed.memory =
+        request->period == 1 ? KP_MIN(ring->memory, USUAL_RING_BYTES) : ring->memory;
     self->pump =
         (struct kp_pump){.feed = &self->inbox.feed, .resolver = &self->resolver, .decode = decode};
     if (kp_resolver_follow(&self->resolver, ring->target, KP_FOLLOW_CODE, ring->symbols, err) &&

@@ -96,7 +96,7 @@ struct kp_source *kp_heap_probe(const struct kp_heap_request *request, const str
         .name = "stack", .type = KP_FIELD_STACK, .size = 8};
     struct probed *self = KP_NEW(struct probed);
     self->heap.source.ops = &OPS;
-    self->heap.tracker = kp_tracker_new(request->period, request->has_stacks);
+    self->heap.tracker = kp_tracker_new(request->period, request->min_dur_ns, request->has_stacks);
     self->sink = (struct kp_ring_sink){add_record, reach};
 
     const struct kp_tracer_setting settings[] = {

@@ -62,6 +62,7 @@ struct process {
 
 struct kp_tracker {
     uint64_t period;
+    uint64_t min_dur_ns;
     struct kp_builder builder;
     struct kp_map processes; // by pid
     struct kp_map stacks;    // by token, until their events come
@@ -116,10 +117,11 @@ static void init_builder(struct kp_builder *builder, struct kp_dictionary *dicti
         kp_builder_append(builder, &COLUMNS[i]);
 }
 
-struct kp_tracker *kp_tracker_new(uint64_t period, bool has_stacks)
+struct kp_tracker *kp_tracker_new(uint64_t period, uint64_t min_dur_ns, bool has_stacks)
 {
     struct kp_tracker *tracker = KP_NEW(struct kp_tracker);
     tracker->period = period;
+    tracker->min_dur_ns = min_dur_ns;
     init_builder(&tracker->builder, has_stacks ? kp_stacks_dictionary(kp_stacks_new()) : NULL);
     tracker->builder.renewed = carry_over;
     return tracker;
@@ -169,9 +171,12 @@ static void push_row(struct block *block, void *context)
 
 static void end_block(struct block *block, void *context)
 {
-    struct kp_tracker *tracker = ((const struct ending *)context)->tracker;
-    push_row(block, context);
+    const struct ending *ending = context;
+    struct kp_tracker *tracker = ending->tracker;
     tracker->live_bytes -= bytes_of(tracker, block);
+    if (tracker->min_dur_ns && ending->time_ns < block->time_ns + tracker->min_dur_ns)
+        return;
+    push_row(block, context);
     tracker->rows++;
 }
 

@@ -8,7 +8,8 @@
 
 struct kp_tracker;
 
-struct kp_tracker *kp_tracker_new(uint64_t period, bool has_stacks);
+// Blocks that live for less than `min_dur_ns` make no rows.
+struct kp_tracker *kp_tracker_new(uint64_t period, uint64_t min_dur_ns, bool has_stacks);
 void kp_tracker_free(struct kp_tracker *tracker); // takes NULL
 
 // Unwinds a stack, for the event whose `head.stack` will be `token`. It was taken at the

@@ -308,8 +308,11 @@ describe("the allocation site", function()
   it("is ranked by spe, from a recording with a heap", function()
     local files, perfdata = require("support.spe_files"), require("support.perfdata")
     local packets = files.record({ op = 0x100, addr = 0x10008, latency = 300, tid = 1, ticks = 5 })
-    local loads = kperf.open(perfdata.saved(files.file({ files.comm({ tid = 1 }, "one"), files.data({}, packets) }))):table()
-    local block = { time = 0, dur = 1e15, pid = loads[1].pid, addr = 0x10000, size = 16, stack = kperf.stack({ "make" }) }
+    local loads = kperf
+      .open(perfdata.saved(files.file({ files.comm({ tid = 1 }, "one"), files.data({}, packets) })))
+      :table()
+    local block =
+      { time = 0, dur = 1e15, pid = loads[1].pid, addr = 0x10000, size = 16, stack = kperf.stack({ "make" }) }
     local path = support.scratch() .. "/both.db"
     kperf.save(path, { spe = loads, heap = kperf.table({ block }) })
     assert.matches("By allocation site\n[^\n]*\nmake ", support.output({ support.binary, "spe", "-i", path }))

@@ -256,6 +256,7 @@ local SOURCES = {
     tries = with_common({
       period = { "1GiB", "any" },
       method = { "uprobes", "method" },
+      min_dur = { "100s", "any" },
       stack = { false, "columns" },
       ring = { "64MiB", "ring" },
       keep = { "1ns", "ten" },

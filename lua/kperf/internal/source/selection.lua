@@ -194,7 +194,9 @@ local function apply(recording, name, cursor, options, request)
     shape.require_same(options, cursor.traits.facts, recording.path)
   end
   local columns = not (decodes and name == "spe") and options.columns
-  local drops_stack = options.stack == false and peek(cursor):has("stack") and peek(cursor):has("ip")
+  local drops_stack = options.stack == false
+    and peek(cursor):has("stack")
+    and (peek(cursor):has("ip") or name == "heap")
   return narrowing(where, adds_stack, (columns or drops_stack) and function(column)
     return columns and columns[column] or not columns and column ~= "stack"
   end or nil)

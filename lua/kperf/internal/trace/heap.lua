@@ -16,6 +16,7 @@ local units = require("kperf.internal.units")
 ---@class kperf.HeapOptions: kperf.SourceOptions
 ---@field period? string|integer about one allocation in so many bytes is a row: "512KiB"; with 1, each is
 ---@field method? "preload"|"uprobes" by default a command that has yet to start preloads, if it can
+---@field min_dur? string such as "1ms": only blocks that lived so long are rows
 ---@field stack? boolean false for rows without stacks
 ---@field symbols? string a directory with more debug files
 ---@field ring? string|integer the size of the buffer that the target writes to: "32MiB"
@@ -146,6 +147,7 @@ local function capture(options)
   end
   local request = {
     period = period,
+    min_dur = options.min_dur,
     stack = options.stack ~= false,
     memory = options.memory,
     ring = options.ring,
@@ -184,6 +186,7 @@ M.open = registry.register("heap", {
   options = {
     period = check_period,
     method = check.one_of({ "preload", "uprobes" }),
+    min_dur = units.duration,
     stack = check.boolean,
     symbols = check.c_string,
     ring = units.size,
@@ -191,6 +194,9 @@ M.open = registry.register("heap", {
   settings = { "period", "method", "ring", "symbols" },
   defaults = { period = DEFAULT_PERIOD },
   driver = capture,
+  replay = function(options)
+    return { where = options.min_dur and { dur = { min = options.min_dur } } }
+  end,
 })
 
 return M
