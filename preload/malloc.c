@@ -273,7 +273,7 @@ static void report_unmap(void *address, size_t size)
     kp_report((struct kp_heap_event){.action = KP_HEAP_UNMAP,
                                      .address = (uintptr_t)address,
                                      .size = size},
-              (struct kp_call_site){0});
+              (struct kp_heap_caller){0});
 }
 
 // Files, and address space that is merely reserved, are no allocations.
@@ -281,7 +281,7 @@ KP_EXPORT void *mmap(void *wanted, size_t size, int protection, int flags, int f
 {
     if (!is_ready())
         return (void *)syscall(SYS_mmap, wanted, size, protection, flags, fd, offset);
-    struct kp_call_site site = KP_SITE;
+    struct kp_heap_caller site = KP_SITE;
     void *address = next.mmap(wanted, size, protection, flags, fd, offset);
     if (address == MAP_FAILED || is_allocators(site.pc))
         return address;
@@ -314,7 +314,7 @@ KP_EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_end(rest);
     if (!is_ready())
         return (void *)syscall(SYS_mremap, old, old_size, size, flags, wanted);
-    struct kp_call_site site = KP_SITE;
+    struct kp_heap_caller site = KP_SITE;
     void *address = next.mremap(old, old_size, size, flags, wanted);
     if (address != MAP_FAILED && !is_allocators(site.pc))
         kp_report((struct kp_heap_event){.action = KP_HEAP_REMAP,

@@ -49,12 +49,12 @@ static void delete_by_hand(void *block, uintptr_t second, uintptr_t third)
 }
 
 // Declares `next`, the definition that a hook passes its call on to.
-#define FIND_NEXT(type, symbol, by_hand)                             \
-    static type *_Atomic known;                                      \
-    type *next = atomic_load_explicit(&known, memory_order_relaxed); \
-    if (!next) {                                                     \
-        next = find_next(#symbol, __builtin_return_address(0));      \
-        known = next = next ? next : (by_hand);                      \
+#define FIND_NEXT(type, symbol, by_hand)                                         \
+    static __typeof__(type) *_Atomic known;                                      \
+    __typeof__(type) *next = atomic_load_explicit(&known, memory_order_relaxed); \
+    if (!next) {                                                                 \
+        next = find_next(#symbol, __builtin_return_address(0));                  \
+        known = next = next ? next : (by_hand);                                  \
     }
 
 #define HOOK_NEW(symbol, by_hand)                                      \

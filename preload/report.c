@@ -61,7 +61,7 @@ void kp_connect(void)
         if (mapped != MAP_FAILED && mapped->is_open) {
             channel = mapped;
             ring_bytes = mapped->ring_bytes;
-            kp_report((struct kp_heap_event){.action = KP_HEAP_EXEC}, (struct kp_call_site){0});
+            kp_report((struct kp_heap_event){.action = KP_HEAP_EXEC}, (struct kp_heap_caller){0});
             kp_period = mapped->period;
         }
     }
@@ -152,7 +152,7 @@ static bool write_record(const struct kp_channel_record *record)
     return false;
 }
 
-void kp_report(struct kp_heap_event event, struct kp_call_site site)
+void kp_report(struct kp_heap_event event, struct kp_heap_caller site)
 {
     if (!channel || !channel->is_open || (event.action == KP_HEAP_MAP && !channel->is_enabled))
         return;
@@ -179,7 +179,7 @@ static bool replace_in_bucket(size_t bucket, uintptr_t old, uintptr_t new)
     return false;
 }
 
-void kp_report_block(void *block, size_t size, struct kp_call_site site)
+void kp_report_block(void *block, size_t size, struct kp_heap_caller site)
 {
     if (!channel->is_enabled)
         return;
@@ -202,5 +202,5 @@ void kp_report_free(void *block)
     else if (!(kp_bucket_counts[bucket] & OVERFLOWED))
         return;
     kp_report((struct kp_heap_event){.action = KP_HEAP_FREE, .address = (uintptr_t)block},
-              (struct kp_call_site){0});
+              (struct kp_heap_caller){0});
 }

@@ -13,10 +13,10 @@
 #define KP_INLINE static inline __attribute__((always_inline))
 
 // The caller of the hook that this is written in. Stacks start there, without the library's frames.
-#define KP_SITE                                                     \
-    ((struct kp_call_site){*(uint64_t *)__builtin_frame_address(0), \
-                           (uint64_t)__builtin_dwarf_cfa(),         \
-                           (uint64_t)__builtin_return_address(0) - KP_CALL_BYTES})
+#define KP_SITE                                                       \
+    ((struct kp_heap_caller){*(uint64_t *)__builtin_frame_address(0), \
+                             (uint64_t)__builtin_dwarf_cfa(),         \
+                             (uint64_t)__builtin_return_address(0) - KP_CALL_BYTES})
 
 struct kp_thread_state {
     uint64_t random;       // 0 until it is seeded
@@ -44,8 +44,8 @@ void kp_connect(void);
 void kp_count_untraced(void);
 
 // These keep errno.
-void kp_report(struct kp_heap_event event, struct kp_call_site site);
-void kp_report_block(void *block, size_t size, struct kp_call_site site);
+void kp_report(struct kp_heap_event event, struct kp_heap_caller site);
+void kp_report_block(void *block, size_t size, struct kp_heap_caller site);
 void kp_report_free(void *block);
 uint64_t kp_seed(void);
 

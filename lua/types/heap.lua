@@ -1,7 +1,13 @@
 ---@meta kperf.native.heap
 
 --- See host/sources/heap/heap.h.
----@alias kperf.native.HeapRequest { period: integer, min_dur?: number, stack: boolean, memory: number, ring?: number, symbols?: string }
+---@class kperf.native.HeapRequest
+---@field period integer
+---@field min_dur? number
+---@field stack boolean
+---@field memory number
+---@field ring? number
+---@field symbols? string
 
 local M = {}
 

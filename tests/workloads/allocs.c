@@ -86,7 +86,7 @@ SITE static void on_alarm(int signal)
 // execs.
 static void crowd(const char *program)
 {
-    signal(SIGALRM, on_alarm);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
     pthread_t threads[4];
     for (int i = 0; i < 4; i++)

@@ -45,7 +45,7 @@ struct kp_channel {
 #endif
 
 // The state of the allocator's caller, at its call instruction. In the order of perf's registers.
-struct kp_call_site {
+struct kp_heap_caller {
     uint64_t fp;
     uint64_t sp;
     uint64_t pc;
@@ -55,5 +55,5 @@ struct kp_call_site {
 struct kp_channel_record {
     uint64_t size; // with the dump of the stack from `site.sp` up, which follows; a multiple of 8
     struct kp_heap_event event;
-    struct kp_call_site site;
+    struct kp_heap_caller site;
 };

@@ -12,7 +12,7 @@ enum {
     STACK_TOKEN = 1,
 };
 
-// The registers of struct kp_call_site, by asm/perf_regs.h.
+// The registers of struct kp_heap_caller, by asm/perf_regs.h.
 #define SITE_REGISTERS (KP_ARCH_HOST == KP_ARCH_ARM64 ? UINT64_C(0xd) << 29 : UINT64_C(0x7) << 6)
 
 struct preloaded {

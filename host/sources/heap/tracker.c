@@ -27,18 +27,18 @@ enum column {
 };
 
 static const struct kp_column_spec COLUMNS[] = {
-    [TIME] = {"time", KP_TYPE_INT64, "ns"},
-    [DUR] = {"dur", KP_TYPE_INT64, "ns"},
-    [PID] = {"pid", KP_TYPE_INT32},
-    [TID] = {"tid", KP_TYPE_INT32},
-    [COMM] = {"comm", KP_TYPE_TEXT},
-    [ADDR] = {"addr", KP_TYPE_ADDRESS},
-    [SIZE] = {"size", KP_TYPE_INT64, "bytes"},
-    [BYTES] = {"bytes", KP_TYPE_INT64, "bytes"},
-    [BLOCKS] = {"blocks", KP_TYPE_DOUBLE},
-    [FREED] = {"freed", KP_TYPE_BOOL},
-    [MAPPED] = {"mapped", KP_TYPE_BOOL},
-    [STACK] = {"stack", KP_TYPE_STACK},
+    [TIME] = {.name = "time", .type = KP_TYPE_INT64, .unit = "ns"},
+    [DUR] = {.name = "dur", .type = KP_TYPE_INT64, .unit = "ns"},
+    [PID] = {.name = "pid", .type = KP_TYPE_INT32},
+    [TID] = {.name = "tid", .type = KP_TYPE_INT32},
+    [COMM] = {.name = "comm", .type = KP_TYPE_TEXT},
+    [ADDR] = {.name = "addr", .type = KP_TYPE_ADDRESS},
+    [SIZE] = {.name = "size", .type = KP_TYPE_INT64, .unit = "bytes"},
+    [BYTES] = {.name = "bytes", .type = KP_TYPE_INT64, .unit = "bytes"},
+    [BLOCKS] = {.name = "blocks", .type = KP_TYPE_DOUBLE},
+    [FREED] = {.name = "freed", .type = KP_TYPE_BOOL},
+    [MAPPED] = {.name = "mapped", .type = KP_TYPE_BOOL},
+    [STACK] = {.name = "stack", .type = KP_TYPE_STACK},
 };
 
 struct block {

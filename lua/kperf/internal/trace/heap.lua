@@ -31,7 +31,7 @@ local M = {}
 local DEFAULT_PERIOD = 512 * 1024
 local MOST_PERIOD = 2 ^ 30
 
-local UPROBES_COST = "uprobes add some microseconds to each allocation and free, whatever the period, and miss later children\n"
+local UPROBES_COST = "uprobes add some microseconds to each allocation and free, and miss later children\n"
   .. "  a dynamically linked command that kperf-lua launches is sampled from within, at almost no cost"
 
 --- The commands that have the library, which serves one source.
