@@ -9,7 +9,7 @@ struct buyer { int id; char name[8]; };
 struct order { long price; struct buyer buyer; struct order *next; unsigned rush : 1; };
 struct span { long from; int length; };
 volatile long sink; int orders_seen = 40;
-static inline __attribute__((always_inline)) void audit(long amount) {
+static inline __attribute__((always_inline)) AUDIT void audit(long amount) {
   sink = amount;
 }
 __attribute__((noinline, weak)) long settle(struct order *order, double rate, short fee, struct span span) {
@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
 local function build(command)
   support.need(command:match("%S+"))
   local folder = binaries.folder({ ["shop.c"] = SOURCE })
-  binaries.shell(folder, command .. " shop.c -o shop")
+  binaries.shell(folder, command .. (command:find("AUDIT") and "" or " -DAUDIT=") .. " shop.c -o shop")
   return folder .. "/shop"
 end
 
@@ -103,6 +103,15 @@ describe("a uprobe", function()
         return e.span.length + e.span.from
       end)
     )
+  end)
+
+  it("adds the inlined calls of a function that has a symbol, if it is asked to", function()
+    local program = build("gcc -g -O2 -DAUDIT='__attribute__((used))'")
+    local function amount(e)
+      return e.amount
+    end
+    assert.same({}, observe(program, "audit", amount))
+    assert.same({ 201, 402 }, observe(program, "audit", amount, { inlined = true }))
   end)
 
   it("refuses what is not there, and says why", function()
