@@ -31,7 +31,7 @@ void kp_runtimes_free(struct kp_runtimes *runtimes);
 
 // Looks for runtimes in a process, if it has mapped anything since the last look. `start_stack` is
 // as in struct kp_runtime_process.
-void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_view *process,
+void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_view *view,
                        uint64_t start_stack);
 
 // Lets each runtime whose bit is in `present` splice its frames in. `stack` has those of all of

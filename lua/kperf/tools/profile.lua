@@ -11,6 +11,10 @@ local tool = kperf.tool.new({
   shared = "event hz period stack only by inclusive top output source symbols",
   options = {
     wall = { default = false, help = "Profile all of the time that passes, on the CPU and off it." },
+    backend = {
+      choices = { "perf", "bpf" },
+      help = "An event on each thread, or on each CPU (default: the better).",
+    },
     by = { help = "What to rank; may be repeated (default: func, module; and script functions)." },
     top = 20,
   },
@@ -40,7 +44,9 @@ local function print_ranking(rows)
 end
 
 local function profile_events()
-  local source = kperf.sample(tool:sample_options())
+  local asked = tool:sample_options()
+  asked.backend = options.backend
+  local source = kperf.sample(asked)
   -- A mistake in the options should show before the run, not after it.
   rank(source:peek():head(0))
   local samples = tool:collect(source)
@@ -62,7 +68,7 @@ local function profile_events()
 end
 
 local function profile_wall_clock()
-  tool:refuse("event period stack", "with --wall, which samples the clock with whole stacks")
+  tool:refuse("event period backend stack", "with --wall, which samples the clock with whole stacks")
   local wall_clock = require("kperf.wall_clock")
   local clock = wall_clock.open({ hz = options.hz, symbols = options.symbols })
   rank(tool:filter(wall_clock.combine(clock.sample:peek():head(0), clock.offcpu:peek():head(0))))

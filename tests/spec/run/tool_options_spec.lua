@@ -93,7 +93,7 @@ end
 -- a recording for a tool that this machine cannot run, and `alone` the arguments of one without a target.
 -- A try of `false` is of an option whose effect cannot show on this input, and has a spec elsewhere.
 local TOOLS = {
-  profile = { live = FAULTS, recorded = { "run.db", "run.data" }, tries = { wall = {} } },
+  profile = { live = FAULTS, recorded = { "run.db", "run.data" }, tries = { wall = {}, backend = { "bpf" } } },
   top = {
     live = FAULTS,
     recorded = { "run.db", "run.data" },
