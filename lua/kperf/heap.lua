@@ -16,10 +16,14 @@ local MOST_STEPS = 32
 ---@return kperf.Source
 local function check_source(source, call)
   local inner = sources.unwrap(source)
-  if not inner or not (inner.stored or inner.traits.live) then
+  if
+    not inner or not (
+      inner.stored or (inner.traits --[[@as kperf.HeapTraits]]).live
+    )
+  then
     errors.raise("usage", call .. " needs a heap source", "pass the result of kperf.trace.heap")
   end
-  return inner
+  return assert(inner)
 end
 
 --- Rows for the blocks that are live now, which the source gives only once they end. Their `dur` lasts until

@@ -82,12 +82,18 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
     timerfd_settime(inbox->timer, 0, &next, NULL);
 }
 
+static int take(int *fd)
+{
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
 // The path by which the command can open a descriptor of ours. `launch` takes that over.
 static char *share(struct kp_launch *launch, int *fd)
 {
     char *path = kp_format("/proc/%d/fd/%d", getpid(), *fd);
-    kp_launch_keep(launch, *fd);
-    *fd = -1;
+    kp_launch_keep(launch, take(fd));
     return path;
 }
 
@@ -116,8 +122,7 @@ bool kp_inbox_open(struct kp_inbox *inbox, size_t bytes, uint64_t period, bool w
     inbox->channel->ring_bytes = inbox->ring_bytes;
     inbox->channel->wants_stack = wants_stack;
     inbox->channel->is_open = true;
-    inbox->timer = timer;
-    timer = -1;
+    inbox->timer = take(&timer);
     inbox->feed.drain = drain;
     if (!kp_collector_add(&inbox->feed, &inbox->timer, 1, err))
         return false;

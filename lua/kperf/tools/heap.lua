@@ -64,8 +64,11 @@ local summary = heap.summarize(source, {
 tool:save(function(path, saving)
   local rows = kperf.concat(saved):sort("time")
   if path:lower():find("%.html$") and not options.leaks then
-    local growth = #summary.growth > 0 and summary.growth or nil
-    kperf.save(path, { heap = rows, ["keeps growing"] = growth }, saving)
+    local tables = { heap = rows }
+    if #summary.growth > 0 then
+      tables["keeps growing"] = summary.growth
+    end
+    kperf.save(path, tables, saving)
   else
     rows:save(path, saving)
   end

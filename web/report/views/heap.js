@@ -24,7 +24,12 @@ import { Grid } from "../widgets/grid.js";
  */
 
 /** @type {Record<string, string[]>} */
-const SPLITS = { func: ["func"], line: ["func", "file", "line"], module: ["module"], process: ["comm", "pid"] };
+const SPLITS = {
+  func: ["func"],
+  line: ["func", "file", "line"],
+  module: ["module"],
+  process: ["comm", "pid"],
+};
 
 /**
  * @param {() => Site | undefined} whole
@@ -49,7 +54,12 @@ function siteColumns(whole) {
     { title: "Blocks", kind: "number", key: ({ blocks }) => blocks, cell: ({ blocks }) => integer(blocks) },
     bytes("At the peak", "peak"),
     bytes("Never freed", "unfreed"),
-    { title: "Samples", kind: "number", key: ({ rows }) => rows.length, cell: ({ rows }) => integer(rows.length) },
+    {
+      title: "Samples",
+      kind: "number",
+      key: ({ rows }) => rows.length,
+      cell: ({ rows }) => integer(rows.length),
+    },
   ];
 }
 

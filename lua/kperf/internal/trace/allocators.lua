@@ -50,7 +50,7 @@ local function defined(file, pattern)
 end
 
 --- Whether a held command's program has an allocator inside it, which preloading cannot hook.
----@param target kperf.Process
+---@param target kperf.Target|kperf.Process
 ---@return boolean
 function M.is_built_in(target)
   local program = files_named("", target)[1]

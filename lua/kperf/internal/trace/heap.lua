@@ -108,7 +108,7 @@ local function warnings_for(is_preloaded)
   local warnings = ring.warnings()
   function warnings.lost(stats)
     if stats.missed == stats.lost then
-      return ("%d allocations are missing\n  %s"):format(
+      return ("calls of the allocator that gave no row: %d\n  %s"):format(
         stats.lost,
         "they threw, or returned where no probe is"
       )
@@ -128,7 +128,7 @@ local function warnings_for(is_preloaded)
     end
   end
   function warnings.untraced(stats)
-    return ("%d programs were not traced: they were run after a change of user or root\n  %s"):format(
+    return ("programs that were run after a change of user or root are not traced: %d\n  %s"):format(
       stats.untraced,
       "run kperf-lua as that user, or attach with -p"
     )
