@@ -5,6 +5,8 @@ import threading
 import time
 import zlib
 
+TURNS = 7000
+
 
 def spin(turns):
     total = 0
@@ -16,16 +18,16 @@ def spin(turns):
 class Work:
     def sixty(self):
         for _ in range(6):
-            spin(1000)
+            spin(TURNS)
 
 
 def thirty():
     for _ in range(3):
-        yield spin(1000)
+        yield spin(TURNS)
 
 
 def ten(_):
-    return spin(1000)
+    return spin(TURNS)
 
 
 def shares(end):
@@ -73,7 +75,6 @@ def locked(end):
     lock.acquire()
     threading.Timer(end - time.process_time(), lock.release).start()
     lock.acquire()  # waiting
-    os._exit(0)
 
 
 def freed(end):
@@ -102,3 +103,4 @@ def deep(end, depth=1500):
 
 print("ready", flush=True)
 globals()[sys.argv[1]](time.process_time() + float(sys.argv[2]))
+os._exit(0)

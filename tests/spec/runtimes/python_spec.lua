@@ -202,6 +202,13 @@ describe("Python's frames", function()
     assert.matches("^_start;.*;Py_RunMain;.*;<module>;native;.*deflate", user_funcs(row))
   end)
 
+  it("are found in a container", function()
+    local contain = { "unshare", "--pid", "--fork", "--mount", "--mount-proc" }
+    support.skip_unless(support.run(support.prefixed(contain, { "true" })).status == 0, "it cannot unshare")
+    local command = support.prefixed(contain, { DEBIAN, "-S", PROGRAM, "shares", "0.3", stdout = false })
+    assert.equal("spin", collect({ target = kperf.launch(command) }):top("script_func")[1].script_func)
+  end)
+
   it("are left out with runtimes = false", function()
     local rows = profile(DEBIAN, "shares", false)
     assert.same({ 1 }, { #rows:top("script_func"), rows[1].script_func })
@@ -261,6 +268,15 @@ describe("a runtime whose functions are not shown", function()
     support.need("node")
     local loop = "let n = 0; while (process.cpuUsage().user < 4e5) for (let i = 0; i < 1e7; i++) n ^= i"
     assert.matches("start Node with", support.kperf({ "profile", "--", "node", "-e", loop }).stderr)
+  end)
+
+  it("gets its own advice, if its program is called ruby or php", function()
+    for name, advice in pairs({ ruby = "start Ruby 3.3", ["php8.2"] = "opcache.jit_debug" }) do
+      local copy = support.scratch() .. "/" .. name
+      support.output({ "cp", "/bin/sh", copy })
+      local result = support.kperf({ "profile", "--", copy, "-c", "i=0; while [ $((i+=1)) -lt 150000 ]; do :; done" })
+      assert.matches(advice, result.stderr, 1, true)
+    end
   end)
 
   it("is named once, if it is a version of Python that is not known", function()
