@@ -26,7 +26,8 @@ function M.add_cgroup(target, name) end
 ---@param target kperf.native.Target
 ---@param pid integer
 ---@param supervisor integer
-function M.add_held(target, pid, supervisor) end
+---@param program string the first word of its command
+function M.add_held(target, pid, supervisor, program) end
 
 --- Says that a held command has been started.
 ---@param target kperf.native.Target

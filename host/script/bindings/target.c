@@ -1,4 +1,5 @@
 #include "base/proc.h"
+#include "runtime/processes.h"
 #include "script/target_box.h"
 
 static void release(void *target)
@@ -56,7 +57,9 @@ static int add_cgroup(lua_State *L)
 
 static int add_held(lua_State *L)
 {
-    kp_target_add_held(kp_lua_check_target(L, 1), luaL_checkint(L, 2), luaL_checkint(L, 3));
+    struct kp_target *target = kp_lua_check_target(L, 1);
+    target->is_runtime = kp_runtimes_expect(luaL_checkstring(L, 4));
+    kp_target_add_held(target, luaL_checkint(L, 2), luaL_checkint(L, 3));
     return 0;
 }
 

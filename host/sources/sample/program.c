@@ -45,7 +45,7 @@ static void configure_walker(struct bpf_object *object, const void *context)
 static bool load_walker(struct kp_sample_program *program, struct kp_error *err)
 {
     kp_bpf_close(&program->walker);
-    program->runtimes = kp_walker_runtimes() & program->known_runtimes;
+    program->runtimes |= kp_walker_runtimes() & program->known_runtimes;
     program->walker.needs_libbpf = true;
     return kp_bpf_load(&program->walker, "sample", configure_walker, program, err);
 }
@@ -83,6 +83,8 @@ bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_
 {
     program->plan = plan;
     program->known_runtimes = kp_runtimes_known();
+    // Loading the hooks later would cost the command's first samples their frames.
+    program->runtimes = target->is_runtime ? program->known_runtimes : 0;
     program->scope = kp_scope_join(target, err);
     if (!program->scope)
         return false;
@@ -113,7 +115,7 @@ void kp_sample_program_update(struct kp_sample_program *program)
 {
     struct kp_error ignored;
     if (program->plan.walks &&
-        program->runtimes != (kp_walker_runtimes() & program->known_runtimes) &&
+        kp_walker_runtimes() & program->known_runtimes & ~program->runtimes &&
         load_walker(program, &ignored))
         switch_to_walker(program, &ignored);
 }

@@ -274,7 +274,8 @@ describe("a runtime whose functions are not shown", function()
     for name, advice in pairs({ ruby = "start Ruby 3.3", ["php8.2"] = "opcache.jit_debug" }) do
       local copy = support.scratch() .. "/" .. name
       support.output({ "cp", "/bin/sh", copy })
-      local result = support.kperf({ "profile", "--", copy, "-c", "i=0; while [ $((i+=1)) -lt 150000 ]; do :; done" })
+      local result =
+        support.kperf({ "profile", "--", copy, "-c", "i=0; while [ $((i+=1)) -lt 150000 ]; do :; done" })
       assert.matches(advice, result.stderr, 1, true)
     end
   end)
