@@ -159,6 +159,10 @@ describe("a target of", function()
       support.need_guest("mounting cgroups and watching whole CPUs")
       local line = ([[
         mount %s none "$1" && mkdir -p "$1/spec/inner" || exit
+        # From boot, v2 has perf_event only once some controller has been enabled or handed back.
+        if read -r first rest 2>/dev/null <"$1/cgroup.controllers"; then
+          for sign in + -; do echo "$sign$first" >"$1/cgroup.subtree_control"; done
+        fi
         "$2" 1000000 >/dev/null & outside=$!
         code='local t = kperf.sample():collect(); print(#t:group({ "pid" }), #t:where({ func = "sixty" }) > 0)'
         "$0" -e "$code" -G spec -- sh -c 'echo $$ >"$0/spec/inner/cgroup.procs"; exec "$1" 100 >/dev/null' "$1" "$2"
