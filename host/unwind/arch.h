@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/macros.h"
-#include "symbol/cfi/rules.h"
+#include "symbol/cfi/cfi.h"
 #include "symbol/flow/machine.h"
 #include "symbol/module.h"
 
@@ -45,6 +45,10 @@ struct kp_unwind_arch {
     bool (*is_stub)(struct kp_module *module, uint64_t offset);
     // Whether an instruction among these points the frame pointer into the stack.
     bool (*sets_frame_pointer)(const uint8_t *code, size_t size);
+    // Whether these are the registers of a thread that `clone` has just put on a stack of its own,
+    // at an `offset` without CFI. May be NULL.
+    bool (*is_new_thread)(struct kp_module *module, uint64_t offset,
+                          const struct kp_cfi_registers *registers);
     // The rules, if `offset` is in a PLT.
     const struct kp_cfi_rules *(*in_plt)(struct kp_module *module, uint64_t offset);
     // The rules, if the instructions at `offset` look like a prologue or a return.

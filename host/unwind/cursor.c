@@ -158,6 +158,9 @@ enum kp_cfi_outcome kp_cursor_step(struct kp_cursor *cursor, const struct kp_cfi
 {
     const struct kp_unwind_arch *arch = cursor->arch;
     struct kp_cfi_registers *registers = &cursor->registers;
+    if (rules->inferred && cursor->kind == KP_FRAME_INTERRUPTED && arch->is_new_thread &&
+        arch->is_new_thread(cursor->region.module, kp_cursor_offset(cursor), registers))
+        return KP_CFI_OUTERMOST;
     struct kp_cfi_rules anchored;
     if (cursor->sp_state != KP_SP_EXACT && !(rules = anchor(cursor, rules, &anchored)))
         return KP_CFI_UNKNOWN;

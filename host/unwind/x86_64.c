@@ -27,6 +27,8 @@ enum {
 #define MOV_RSP_RBP "\x48\x89\xe5"
 #define RET "\xc3"
 #define CALL "\xe8"
+#define SYSCALL "\x0f\x05"
+#define XOR_EBP_EBP "\x31\xed"
 #define NOP "\x90"
 #define BND "\xf2"
 #define JMP "\xe9"
@@ -149,6 +151,17 @@ static const struct kp_cfi_rules *recognise(struct kp_module *module, uint64_t o
     return NULL;
 }
 
+// Parent and child share the instructions after the call. The child gets 0 from it, and within a
+// test and a branch or two clears the frame pointer, as the ABI asks of an outermost frame.
+static bool is_new_thread(struct kp_module *module, uint64_t offset,
+                          const struct kp_cfi_registers *registers)
+{
+    uint8_t next[10];
+    return kp_cfi_knows(registers, RAX) && registers->values[RAX] == 0 &&
+           HAS(offset - 2, SYSCALL) && kp_module_read(module, offset, next, sizeof(next)) &&
+           memmem(next, sizeof(next), XOR_EBP_EBP, sizeof(XOR_EBP_EBP) - 1);
+}
+
 static const struct kp_cfi_rules *in_plt(struct kp_module *module, uint64_t offset)
 {
     // A lazy PLT entry pushes its number, and jumps to the header, which pushes one word more.
@@ -181,6 +194,7 @@ const struct kp_unwind_arch kp_unwind_x86_64 = {
     .is_signal_return = is_signal_return,
     .is_stub = is_stub,
     .sets_frame_pointer = sets_frame_pointer,
+    .is_new_thread = is_new_thread,
     .in_plt = in_plt,
     .recognise = recognise,
 };
