@@ -16,6 +16,7 @@
 enum {
     // Even a quiet feed is drained this often, so that its watermark moves.
     SWEEP_MS = 250,
+    REST_MS = 10,
     // Where allowed: a target that keeps every CPU busy must not starve the copying.
     NICENESS = -10,
 };
@@ -53,6 +54,37 @@ static void drop_oldest(struct kp_feed *feed, uint64_t now_ns, struct kp_chunks 
             feed->short_by_ns = KP_MAX(feed->short_by_ns, feed->keep_ns - age_ns);
         kp_chunks_push(dropped, kp_chunks_pop(&feed->queue));
     }
+}
+
+// An empty mask would not do: perf wakes its waiters without saying for what. Should a descriptor
+// fail to be added again, the sweeps still drain its feed.
+static void watch(struct kp_feed *feed, bool on)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = feed};
+    KP_VEC_EACH (fd, &feed->fds)
+        epoll_ctl(collector.epoll, on ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, *fd, &event);
+}
+
+// Starts and ends the feeds' rests. Returns how long the collector may sleep, in milliseconds.
+static int arrange_rests(void)
+{
+    uint64_t now_ns = kp_now_ns();
+    int timeout_ms = collector.feeds.count ? SWEEP_MS : -1;
+    KP_VEC_EACH (each, &collector.feeds) {
+        struct kp_feed *feed = *each;
+        if (feed->rests && !feed->rests_until_ns) {
+            watch(feed, false);
+            feed->rests_until_ns = now_ns + REST_MS * KP_NS_PER_MS;
+        } else if (feed->rests_until_ns && now_ns >= feed->rests_until_ns) {
+            watch(feed, true);
+            feed->rests_until_ns = 0;
+        }
+        feed->rests = false;
+        if (feed->rests_until_ns)
+            timeout_ms =
+                KP_MIN(timeout_ms, (int)((feed->rests_until_ns - now_ns - 1) / KP_NS_PER_MS) + 1);
+    }
+    return timeout_ms;
 }
 
 // Returns whether the loop thread should be woken for the new records.
@@ -108,8 +140,7 @@ static void *collect(void *unused)
     uint64_t swept_ns = kp_now_ns();
     for (;;) {
         struct epoll_event events[64];
-        int count = epoll_wait(collector.epoll, events, KP_COUNT(events),
-                               collector.feeds.count ? SWEEP_MS : -1);
+        int count = epoll_wait(collector.epoll, events, KP_COUNT(events), arrange_rests());
         bool any_due = false;
         for (int i = 0; i < count; i++) {
             struct kp_feed *feed = events[i].data.ptr;
@@ -183,8 +214,7 @@ static void enlist(void *feed)
 static void discharge(void *context)
 {
     struct kp_feed *feed = context;
-    KP_VEC_EACH (fd, &feed->fds)
-        epoll_ctl(collector.epoll, EPOLL_CTL_DEL, *fd, NULL);
+    watch(feed, false);
     size_t index = 0;
     while (collector.feeds.items[index] != feed)
         index++;

@@ -24,8 +24,11 @@ struct kp_feed {
     // which it has moved every record, and that is the watermark instead of `now_ns`.
     uint64_t complete_ns;
     bool hurries; // `drain` sets it to wake the loop thread this once, even for a flight recorder
+    // `drain` sets it when it was woken for nothing, to leave the descriptors unwatched for 10 ms.
+    bool rests;
 
     // The collector's own.
+    uint64_t rests_until_ns; // 0 while its descriptors are watched
     KP_VEC(int) fds;
     bool due;
     struct kp_chunks queue;

@@ -23,6 +23,10 @@ enum {
 
 #define FORGET_EVERY_NS (500 * KP_NS_PER_MS)
 
+// A target that has just started a process or mapped code is likely to map more, and its files are
+// then caught at once. Otherwise the records of the rest of the machine are read in batches.
+#define ALERT_NS KP_NS_PER_S
+
 static const struct perf_event_attr LAYOUT = {
     .type = PERF_TYPE_SOFTWARE,
     .config = PERF_COUNT_SW_DUMMY,
@@ -41,6 +45,7 @@ struct sideband_reader {
     bool filters; // the rings also get records of processes outside the target
     bool follows_children;
     struct kp_map followed; // pids
+    uint64_t alerted_ns; // when the target last started a process or mapped code
     struct kp_heaps heaps;
     _Atomic bool expects_runtimes;
     struct kp_map with_runtimes; // as for brings_runtime
@@ -78,6 +83,13 @@ static bool belongs_to_target(struct sideband_reader *reader, const struct kp_ch
     return kp_map_find(&reader->followed, (uint64_t)change->pid);
 }
 
+static bool heralds_files(const struct kp_change *change)
+{
+    return change->kind == KP_CHANGE_MAP
+               ? change->mapped.executable
+               : change->kind == KP_CHANGE_FORK && change->pid != change->parent_pid;
+}
+
 // Whether a process gets a runtime by this change. `pids` keeps those that have one.
 static bool brings_runtime(struct kp_map *pids, const struct kp_change *change)
 {
@@ -101,6 +113,7 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
     kp_opener_sweep(reader->opener);
     struct kp_chunks drained = {0};
     kp_rings_drain(&reader->rings, &LAYOUT, SIZE_MAX, &drained);
+    bool any = drained.first;
     kp_merge_add(&reader->merge, &drained);
 
     KP_AUTO_BUFFER struct kp_buffer kept = {0};
@@ -111,6 +124,8 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
         bool is_change = kp_parse_change(&LAYOUT, record, &change);
         if (is_change ? !belongs_to_target(reader, &change) : record->type != PERF_RECORD_LOST)
             continue;
+        if (is_change && heralds_files(&change))
+            reader->alerted_ns = now_ns;
         // The two names are of one length, and the record is our own copy.
         if (is_change && kp_heaps_observe(&reader->heaps, &change))
             memcpy((char *)change.mapped.path, "[heap]", sizeof("[heap]"));
@@ -121,6 +136,7 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
         if (is_change && change.kind == KP_CHANGE_MAP)
             KP_VEC_PUSH(&caught.files, kp_opener_catch(reader->opener, &change.mapped));
     }
+    feed->rests = any && reader->filters && now_ns > reader->alerted_ns + ALERT_NS;
     if (kept.size > 0) {
         struct kp_chunk *chunk = kp_chunk_new(0, kept.size);
         memcpy(chunk->bytes, kept.bytes, kept.size);
@@ -236,6 +252,7 @@ static bool start(struct kp_sideband *sideband, struct kp_error *err)
     sideband->cpu_wide = privileged && !target->held;
     reader->filters = sideband->cpu_wide && target->kind == KP_TARGET_TASKS;
     reader->follows_children = target->children;
+    reader->alerted_ns = kp_now_ns();
 
     // A task on the target's CPUs may do its mapping on any other.
     struct kp_cpuset online;
