@@ -5,5 +5,5 @@
 
 struct kp_sample_settings {
     __u32 filters;     // the events are on whole CPUs, and the target is some tasks
-    __u32 stack_flags; // enum kp_stack_flags; 0 to take none
+    __u32 walks; // a program takes the stacks
 };

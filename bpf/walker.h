@@ -4,7 +4,14 @@
 #pragma once
 
 #include "mappings.h"
+
+#ifdef KP_WITHOUT_RUNTIMES
+#define kp_runtimes_begin(walk) ((void)0)
+#define kp_runtimes_step(walker) KP_STEP_UNKNOWN
+#define kp_runtimes_finish(walker) ((void)0)
+#else
 #include "runtime/hooks.h"
+#endif
 
 static __always_inline __u64 kp_count_bits(__u64 bits)
 {

@@ -101,12 +101,29 @@ struct kp_chunk *kp_ring_take_lesson(struct kp_ring *ring)
     return atomic_exchange(&ring->lesson, NULL);
 }
 
+// The kernel fills in a mapping's page tables at once, and a short run uses little of its ring. So
+// that is mapped as records reach it. Returns false for want of memory.
+static bool map_up_to(struct kp_ring *ring, unsigned long end)
+{
+    if (ring->mapped >= KP_MIN(end, ring->size))
+        return true;
+    size_t mapped = KP_MIN((end / CHUNK_BYTES + 1) * CHUNK_BYTES, ring->size);
+    off_t offset = 2 * (off_t)getpagesize() + (off_t)ring->mapped;
+    if (mmap((void *)(ring->data + ring->mapped), mapped - ring->mapped, PROT_READ,
+             MAP_SHARED | MAP_FIXED, ring->map, offset) == MAP_FAILED)
+        return false;
+    ring->mapped = mapped;
+    return true;
+}
+
 void kp_ring_drain(struct kp_ring *ring, struct kp_feed *feed, uint32_t queue, uint64_t now_ns,
                    size_t room, struct kp_chunks *out)
 {
     epoll_wait(ring->wakeups, &(struct epoll_event){0}, 1, 0);
     feed->hurries = __atomic_exchange_n(&ring->state->hurried, false, __ATOMIC_RELAXED);
     unsigned long end = *ring->producer;
+    if (!map_up_to(ring, end))
+        end = *ring->consumer;
     for (struct stretch stretch; (stretch = measure(ring, *ring->consumer, end, now_ns)).bytes;) {
         if (out->bytes < room || feed->keep_ns) {
             kp_chunks_push(out, copy_out(ring, queue, stretch.bytes));
@@ -146,10 +163,11 @@ static bool make_maps(struct kp_ring *ring, struct kp_error *err)
 
     ring->state = map_or_null(ring->state_map, sizeof(*ring->state), PROT_READ | PROT_WRITE, 0);
     ring->consumer = map_or_null(ring->map, page, PROT_READ | PROT_WRITE, 0);
-    ring->producer = map_or_null(ring->map, page + ring->size, PROT_READ, page);
-    if (!ring->state || !ring->consumer || !ring->producer)
+    ring->producer = map_or_null(ring->map, page, PROT_READ, page);
+    void *reserved = mmap(NULL, ring->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ring->data = reserved == MAP_FAILED ? NULL : reserved;
+    if (!ring->state || !ring->consumer || !ring->producer || !ring->data)
         return kp_fail_errno(err, errno, "cannot map a BPF ring buffer");
-    ring->data = (const char *)ring->producer + page;
     ring->state->wake_bytes = KP_MIN(ring->size / 8, (size_t)CHUNK_BYTES);
     return true;
 }
@@ -191,10 +209,13 @@ void kp_ring_close(struct kp_ring *ring)
     if (ring->consumer)
         munmap((void *)ring->consumer, page);
     if (ring->producer)
-        munmap((void *)ring->producer, page + ring->size);
+        munmap((void *)ring->producer, page);
+    if (ring->data)
+        munmap((void *)ring->data, ring->size);
     kp_fd_close(&ring->wakeups);
     kp_fd_close(&ring->map);
     kp_fd_close(&ring->state_map);
     ring->state = NULL;
-    ring->size = 0;
+    ring->data = NULL;
+    ring->size = ring->mapped = 0;
 }

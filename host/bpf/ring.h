@@ -23,6 +23,7 @@ struct kp_ring {
     _Atomic unsigned long *consumer;
     const _Atomic unsigned long *producer;
     const char *data;
+    size_t mapped; // of `data`; the rest is only reserved
 };
 
 // `size` is rounded up to a power of two pages. Set the feed's `memory` and `keep_ns` first.

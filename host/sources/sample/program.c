@@ -9,25 +9,14 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
-static void configure(struct bpf_object *object, const struct kp_sample_program *program,
-                      const char *wanted)
+static void configure_filter(struct bpf_object *object, const void *context)
 {
-    struct kp_sample_settings settings = {
-        .filters = program->plan.on_cpus,
-        .stack_flags = program->plan.walks ? KP_STACK_USER | KP_STACK_KERNEL : 0,
-    };
+    const struct kp_sample_program *program = context;
+    struct kp_sample_settings settings = {program->plan.on_cpus, program->plan.walks};
     bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"), &settings,
                                sizeof(settings));
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "scope_map"),
                       kp_scope_map(program->scope));
-    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));)
-        bpf_program__set_autoload(each, strcmp(bpf_program__name(each), wanted) == 0);
-}
-
-static void configure_filter(struct bpf_object *object, const void *program)
-{
-    configure(object, program, "on_sample");
-    kp_walker_leave_out(object);
     bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "state_map"), false);
     bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "ring_map"), false);
 }
@@ -35,11 +24,11 @@ static void configure_filter(struct bpf_object *object, const void *program)
 static void configure_walker(struct bpf_object *object, const void *context)
 {
     const struct kp_sample_program *program = context;
-    configure(object, program, "take_stack");
     kp_walker_configure(object, program->runtimes);
+    bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "scope_map"),
+                      kp_scope_map(program->scope));
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "state_map"), program->ring.state_map);
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "ring_map"), program->ring.map);
-    bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "walker_map"), false);
 }
 
 static bool load_walker(struct kp_sample_program *program, struct kp_error *err)
@@ -47,7 +36,8 @@ static bool load_walker(struct kp_sample_program *program, struct kp_error *err)
     kp_bpf_close(&program->walker);
     program->runtimes |= kp_walker_runtimes() & program->known_runtimes;
     program->walker.needs_libbpf = true;
-    return kp_bpf_load(&program->walker, "sample", configure_walker, program, err);
+    const char *name = program->runtimes ? "sample_stack" : "sample_stack_native";
+    return kp_bpf_load(&program->walker, name, configure_walker, program, err);
 }
 
 // Until then the filter's map keeps the one before alive.

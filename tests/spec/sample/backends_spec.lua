@@ -26,6 +26,46 @@ describe("sampling on whole CPUs", function()
     end)
   end
 
+  it("takes the stack of a thread that has yet to run for whole", function()
+    support.skip_unless(support.arch == "x86_64", "only there is a new thread told by its registers")
+    local samples = sample_brief("threads", { event = "cpu-clock", hz = 9999, stack = true })
+    local count = 0
+    for row in samples:rows() do
+      local funcs = table.concat(row.stack:funcs(), " ")
+      if funcs:find("ret_from_fork") then
+        count = count + 1
+        assert.is_nil(funcs:find("[truncated]", 1, true), funcs)
+      end
+    end
+    support.skip_unless(count > 0, "no thread was sampled that early")
+  end)
+
+  it("takes little memory for a short run", function()
+    local code = [[kperf.sample({ stack = true }):collect()
+      print(io.open("/proc/self/status"):read("*a"):match("VmHWM:%s*(%d+)"))]]
+    local with_stacks = tonumber(support.kperf({ "-e", code, "--", "true" }).stdout)
+    local without = tonumber(support.kperf({ "-e", (code:gsub("true", "false")), "--", "true" }).stdout)
+    assert.is_true(with_stacks < without + 12 * 1024, ("%d KiB against %d"):format(with_stacks, without))
+  end)
+
+  it("of an attached target is not woken by each exec of a neighbour", function()
+    local idle = support.spawn({ "sleep", "600" })
+    local code = [[kperf.sample({ hz = 99 }); kperf.sleep("1100ms"); print("calm"); io.flush(); kperf.sleep("1m")]]
+    local host = support.spawn({ support.binary, "-e", code, "-p", idle.pid })
+    host:expect("calm")
+    local function wakeups()
+      local line = "grep -l kperf-collector /proc/$0/task/*/status | xargs grep ^voluntary"
+      return tonumber(support.run({ "sh", "-c", line, host.pid }).stdout:match("(%d+)%s*$"))
+    end
+    local started, before = kperf.now(), wakeups()
+    support.run({ "sh", "-c", "for i in $(seq 300); do /bin/true; done" })
+    local count = wakeups() - before
+    local rests = (kperf.now() - started) / 10e6
+    host:close()
+    idle:close()
+    assert.is_true(count < 2 * rests + 20, ("%d wake-ups in %d times 10 ms"):format(count, rests))
+  end)
+
   it("lets no sample of a neighbour through #guest", function()
     local neighbour = support.spawn({ support.workload("stack_shapes"), "plain", "60000" })
     local source, target = sampling.open({ WALKED, "deep", "50" }, { backend = "bpf", hz = 1999 })
