@@ -45,7 +45,7 @@ struct sideband_reader {
     bool filters; // the rings also get records of processes outside the target
     bool follows_children;
     struct kp_map followed; // pids
-    uint64_t alerted_ns; // when the target last started a process or mapped code
+    uint64_t alerted_ns;    // when the target last started a process or mapped code
     struct kp_heaps heaps;
     _Atomic bool expects_runtimes;
     struct kp_map with_runtimes; // as for brings_runtime

@@ -304,7 +304,7 @@ void kp_samples_stats(const struct kp_samples *samples, kp_stat_visitor *visit, 
     visit("late", (double)walk.late, context);
     visit("orphaned", (double)walk.orphaned, context);
     visit("other_events", (double)(samples->kinds - (samples->kinds > 0)), context);
-    kp_rows_report_truncated(&rows, visit, context);
+    kp_truncations_report(&rows.truncations, visit, context);
 }
 
 double kp_samples_progress(const struct kp_samples *samples)

@@ -228,7 +228,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     if (self->rows)
         self->rows->ops->stats(self->rows, relay_stat, &relay);
     if (!self->rows && self->summary.keys.following != KP_FOLLOW_THREADS) {
-        visit("truncated", (double)self->summary.keys.truncated, context);
+        kp_truncations_report(&self->summary.keys.truncations, visit, context);
         visit("lost_mappings", (double)self->summary.keys.resolver.lost_mappings, context);
     }
     size_t untaken = self->every_ns ? 0 : self->summary.groups.count;

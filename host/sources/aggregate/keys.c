@@ -62,7 +62,7 @@ static uint32_t reduce_stack(struct kp_keys *keys, enum kp_field_type type,
     enum kp_unwind_end end;
     kp_resolver_turn_to_stack(&keys->resolver, &raw);
     uint32_t stack = kp_resolver_stack(&keys->resolver, &raw, stacks_of(keys), &end);
-    keys->truncated += end != KP_UNWIND_WHOLE;
+    kp_truncations_add(&keys->truncations, end);
     return stack;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "resolve/truncations.h"
 #include "sources/field.h"
 
 enum {
@@ -21,7 +22,7 @@ struct kp_keys {
     // one that they share.
     size_t shared_head;
     struct kp_resolver resolver;
-    uint64_t truncated; // stacks
+    struct kp_truncations truncations;
 };
 
 // Defines the fields' columns from `first_column` on. The caller may define others around them.

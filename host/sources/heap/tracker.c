@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "resolve/truncations.h"
 #include "stack/dictionary.h"
 #include "table/builder.h"
 
@@ -73,7 +74,7 @@ struct kp_tracker {
     uint64_t peak_ns;
     uint64_t rows;
     uint64_t lost_stacks;
-    uint64_t truncated;
+    struct kp_truncations truncations;
 };
 
 typedef void block_visitor(struct block *block, void *context);
@@ -231,7 +232,7 @@ void kp_tracker_add_stack(struct kp_tracker *tracker, uint64_t token, struct kp_
     } else if (stack) {
         stack = leaf.caller;
     }
-    tracker->truncated += end != KP_UNWIND_WHOLE;
+    kp_truncations_add(&tracker->truncations, end);
     kp_map_put(&tracker->stacks, token)->number = stack;
 }
 
@@ -417,6 +418,6 @@ void kp_tracker_report(const struct kp_tracker *tracker, kp_stat_visitor *visit,
     visit("rows", (double)tracker->rows, context);
     if (kp_builder_has(&tracker->builder, STACK)) {
         visit("lost_stacks", (double)tracker->lost_stacks, context);
-        visit("truncated", (double)tracker->truncated, context);
+        kp_truncations_report(&tracker->truncations, visit, context);
     }
 }

@@ -288,12 +288,7 @@ static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
     kp_column_push_id(cell(rows, STACK), stack);
     if (raw->walk && raw->walk->present)
         name_by_script(rows, stack);
-    rows->totals.too_deep += end == KP_UNWIND_TOO_DEEP;
-    rows->totals.unreadable +=
-        end == KP_UNWIND_UNREADABLE || end == KP_UNWIND_OTHER_STACK || end == KP_UNWIND_RED_ZONE;
-    rows->totals.other_stack += end == KP_UNWIND_OTHER_STACK;
-    rows->totals.red_zone += end == KP_UNWIND_RED_ZONE;
-    rows->totals.no_caller += end == KP_UNWIND_NO_CALLER;
+    kp_truncations_add(&rows->totals.truncations, end);
 }
 
 // A PMU writes 0 for what it did not measure.
@@ -443,15 +438,4 @@ struct kp_table *kp_rows_read(struct kp_rows *rows, bool take)
 struct kp_rows_totals kp_rows_totals(const struct kp_rows *rows)
 {
     return rows->totals;
-}
-
-void kp_rows_report_truncated(const struct kp_rows_totals *totals, kp_stat_visitor *visit,
-                              void *context)
-{
-    visit("truncated", (double)(totals->too_deep + totals->unreadable + totals->no_caller),
-          context);
-    visit("truncated_deep", (double)totals->too_deep, context);
-    visit("truncated_unreadable", (double)totals->unreadable, context);
-    visit("truncated_other_stack", (double)totals->other_stack, context);
-    visit("truncated_red_zone", (double)totals->red_zone, context);
 }

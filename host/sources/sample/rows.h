@@ -4,6 +4,7 @@
 #include "collect/source.h"
 #include "perf/parse.h"
 #include "resolve/resolver.h"
+#include "resolve/truncations.h"
 #include "table/table.h"
 
 // An event that is read at each sample.
@@ -27,16 +28,8 @@ struct kp_rows_event;
 
 struct kp_rows_totals {
     uint64_t rows;
-    uint64_t too_deep; // these three are the truncated stacks, by cause
-    uint64_t unreadable;
-    uint64_t no_caller;
-    uint64_t other_stack; // these two are among the unreadable
-    uint64_t red_zone;
+    struct kp_truncations truncations;
 };
-
-// Reports `truncated`, and the statistics of its causes.
-void kp_rows_report_truncated(const struct kp_rows_totals *totals, kp_stat_visitor *visit,
-                              void *context);
 
 // It has the columns that every sample has.
 struct kp_rows *kp_rows_new(void);

@@ -279,7 +279,7 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
         visit("counted", (double)(sampler->sampled + sampler->unsampled), context);
         visit("unsampled", (double)sampler->unsampled, context);
     }
-    kp_rows_report_truncated(&totals, visit, context);
+    kp_truncations_report(&totals.truncations, visit, context);
 }
 
 static void free_sampler(struct kp_source *source)

@@ -227,6 +227,6 @@ void kp_ring_rows_report(const struct kp_ring_rows *rows, kp_stat_visitor *visit
         visit("lost_mappings", (double)rows->resolver.lost_mappings, context);
     if (rows->has_stacks) {
         visit("lost_stacks", (double)rows->stacks.lost, context);
-        visit("truncated", (double)rows->stacks.truncated, context);
+        kp_truncations_report(&rows->stacks.truncations, visit, context);
     }
 }

@@ -36,8 +36,8 @@ void kp_stack_table_add(struct kp_stack_table *table, const struct kp_row *recor
     kp_resolver_turn_to_stack(resolver, &parsed.raw);
     uint32_t id = kp_resolver_stack(resolver, &parsed.raw, stacks, &end);
     store_latest(table);
-    table->latest = (struct kp_stack_entry){
-        record->stack, record->time_ns, id, parsed.raw.tid, stack->once, end != KP_UNWIND_WHOLE};
+    table->latest = (struct kp_stack_entry){record->stack,  record->time_ns, id,
+                                            parsed.raw.tid, stack->once,     end};
     if (!stack->once)
         store_latest(table);
 }
@@ -79,7 +79,7 @@ void kp_stack_table_push(struct kp_stack_table *table, struct kp_column *column,
         return;
     }
     kp_column_push_id(column, entry->stack);
-    table->truncated += entry->truncated;
+    kp_truncations_add(&table->truncations, entry->end);
     if (entry == &table->latest) {
         entry->token = 0;
     } else if (entry->once) {

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "resolve/resolver.h"
+#include "resolve/truncations.h"
 #include "table/column.h"
 
 struct kp_row;
@@ -15,7 +16,7 @@ struct kp_stack_entry {
     uint32_t stack;
     pid_t tid;
     bool once;
-    bool truncated;
+    enum kp_unwind_end end;
 };
 
 // Zeroed, it is empty.
@@ -23,7 +24,7 @@ struct kp_stack_table {
     struct kp_map slots;          // of entries
     struct kp_stack_entry latest; // if it is to be named once, and is not in `slots`
     uint64_t lost;                // rows whose stack did not arrive
-    uint64_t truncated;
+    struct kp_truncations truncations;
 };
 
 // Forgets the stacks, and keeps the totals.

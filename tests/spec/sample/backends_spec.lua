@@ -50,7 +50,8 @@ describe("sampling on whole CPUs", function()
 
   it("of an attached target is not woken by each exec of a neighbour", function()
     local idle = support.spawn({ "sleep", "600" })
-    local code = [[kperf.sample({ hz = 99 }); kperf.sleep("1100ms"); print("calm"); io.flush(); kperf.sleep("1m")]]
+    local code =
+      [[kperf.sample({ hz = 99 }); kperf.sleep("1100ms"); print("calm"); io.flush(); kperf.sleep("1m")]]
     local host = support.spawn({ support.binary, "-e", code, "-p", idle.pid })
     host:expect("calm")
     local function wakeups()

@@ -175,7 +175,8 @@ describe("the kernel's walker", function()
     local compared, dumps
     for _ = 1, 3 do
       local target = kperf.launch({ python, "-c", script })
-      local options = { target = target, event = "minor-faults:u", period = 7, stack = true, runtimes = false }
+      local options =
+        { target = target, event = "minor-faults:u", period = 7, stack = true, runtimes = false }
       local walked = kperf.sample(options)
       options.backend, options.ring = "perf", "32MiB"
       local dumped = kperf.sample(options)

@@ -51,6 +51,17 @@ describe("a tracer's stack", function()
     assert.equal(1, stats.truncated)
   end)
 
+  it("that is cut has its cause named", function()
+    support.need("cc")
+    local source = DEEP:gsub("49", "1500"):gsub("getppid%(%)", "getppid() + getppid() + getppid()")
+    local program = build("case.c", source, "cc -O1 -fomit-frame-pointer -o case case.c")
+    local code =
+      "print(kperf.trace.syscalls({ names = 'getppid', stack = true }):collect():stats().truncated_deep)"
+    local result = support.kperf({ "-e", code, "--", program })
+    assert.equal("3\n", result.stdout)
+    assert.matches("they are deeper than a stack dump", result.stderr)
+  end)
+
   it("of a goroutine is whole, and takes only its own bytes", function()
     support.need("go")
     local program = build(

@@ -1,13 +1,13 @@
---- Says why a sampler's stacks were cut, by the commonest cause in its statistics.
+--- Says why a source's stacks were cut, by the commonest cause in its statistics.
 local M = {}
 
 local KERNEL = 'the walker in the kernel reads on from there, as root with backend = "bpf"'
 
 ---@param stats table<string, any>
----@param advice { no_caller: string, deep: string } for the causes whose remedy depends on the source
+---@param advice { no_caller: string, deep: string, walks: boolean? } for the causes whose remedy depends on the source
 ---@return string
 function M.explain(stats, advice)
-  local walks = stats.unwinder == "kernel"
+  local walks = advice.walks or stats.unwinder == "kernel"
   local causes = {
     { stats.truncated - stats.truncated_deep - stats.truncated_unreadable, advice.no_caller },
     { stats.truncated_deep, "they are deeper than a stack dump; " .. advice.deep },
@@ -31,6 +31,17 @@ function M.explain(stats, advice)
     commonest = cause[1] > commonest[1] and cause or commonest
   end
   return commonest[2]
+end
+
+--- The same for tracers and probes, which have no `backend` to choose.
+---@param stats table<string, any>
+---@return string
+function M.explain_traced(stats)
+  return M.explain(stats, {
+    walks = true,
+    no_caller = "the callers of some code without unwind tables are unknown: give it tables or frame pointers",
+    deep = "with -fno-omit-frame-pointer they can be followed further",
+  })
 end
 
 return M

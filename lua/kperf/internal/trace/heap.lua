@@ -11,6 +11,7 @@ local native_links = require("kperf.native.links")
 local points = require("kperf.internal.bpf.points")
 local registry = require("kperf.internal.source.registry")
 local ring = require("kperf.internal.trace.ring")
+local truncation = require("kperf.internal.source.truncation")
 local units = require("kperf.internal.units")
 
 ---@class kperf.HeapOptions: kperf.SourceOptions
@@ -121,10 +122,7 @@ local function warnings_for(is_preloaded)
   end
   function warnings.truncated(stats)
     if Account.is_notable(stats.truncated, stats.rows) then
-      return ("%d stacks end in [truncated]\n  %s"):format(
-        stats.truncated,
-        "they are very deep, or pass code without unwind tables: build with -fno-omit-frame-pointer"
-      )
+      return ("%d stacks end in [truncated]\n  %s"):format(stats.truncated, truncation.explain_traced(stats))
     end
   end
   function warnings.untraced(stats)

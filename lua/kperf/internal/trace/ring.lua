@@ -1,6 +1,7 @@
 --- Sources whose rows come through a BPF ring buffer: the tracers, and the streams of probes.
 local Account = require("kperf.internal.source.account")
 local native = require("kperf.native.ring")
+local truncation = require("kperf.internal.source.truncation")
 
 local M = {}
 
@@ -44,7 +45,7 @@ function M.warnings(why_missed)
     end,
     truncated = function(stats)
       if Account.is_notable(stats.truncated, stats.rows) then
-        local remedy = "they pass 60 KiB, or code without unwind tables: build with -fno-omit-frame-pointer"
+        local remedy = truncation.explain_traced(stats)
         return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, stats.rows, remedy)
       end
     end,
