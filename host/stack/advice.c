@@ -90,7 +90,7 @@ void kp_advise_on_interpreters(const struct kp_column *column)
     bool may_walk = kp_has_capability(CAP_SYS_ADMIN) ||
                     (kp_has_capability(CAP_BPF) && kp_has_capability(CAP_PERFMON));
     KP_AUTO_FREE const struct runtime **by_location =
-        kp_alloc(kp_stacks_location_count(stacks), sizeof(*by_location));
+        kp_alloc(kp_stacks_location_count(stacks), sizeof(void *));
     bool has_any = false;
     for (uint32_t id = 1; id < kp_stacks_location_count(stacks); id++) {
         const struct kp_module *module = kp_stacks_get_location(stacks, id).module;

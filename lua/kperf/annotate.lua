@@ -56,10 +56,12 @@ end
 ---@param t kperf.Table
 ---@return string
 local function heaviest(t)
-  local scripts, first, percent = t:has("script_func") and t:top("script_func"), nil, 0
-  for i = 1, scripts and #scripts or 0 do
-    first = first or scripts[i].script_func
-    percent = percent + (scripts[i].script_func and scripts[i].percent or 0)
+  local first, percent = nil, 0
+  if t:has("script_func") then
+    for row in t:top("script_func"):rows() do
+      first = first or row.script_func
+      percent = percent + (row.script_func and row.percent or 0)
+    end
   end
   return percent > 50 and first or t:top("func", 1)[1].func
 end

@@ -99,7 +99,7 @@ function M.scripts(rows, count, options)
     return nil
   end
   if options.inclusive then
-    ranking = rows:top({ "func", "module" }, { inclusive = true }):where({ module = SCRIPT_MODULES })
+    ranking = rows:top({ "func", "module" }, nil, { inclusive = true }):where({ module = SCRIPT_MODULES })
   end
   return count and ranking:head(count) or ranking
 end

@@ -1,6 +1,6 @@
 // The flame graph of one Table; or the red and blue difference of two, or of one's selection from
 // its rest.
-import { LANGUAGES, changeColor, changeStrength, frameColor } from "../../common/colors.js";
+import { changeColor, changeStrength, frameColor, LANGUAGES } from "../../common/colors.js";
 import { fill, h } from "../../common/dom.js";
 import { amount, integer, percent, plural, points } from "../../common/format.js";
 import { matcher } from "../../common/matcher.js";
