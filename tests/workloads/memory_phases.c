@@ -4,6 +4,7 @@
 //   load   loads from `loaded`        heap, stack, mapped   the same from those regions
 //   store  stores to `stored`
 //   share  two threads each update their own word of the one cache line `shared_line`
+//   share_heap   the same with a line that `make_line` allocates
 // flags: -pthread
 #include <pthread.h>
 #include <stdlib.h>
@@ -73,11 +74,17 @@ static void *run(void *argument)
     return NULL;
 }
 
-static void share(long milliseconds)
+__attribute__((noinline)) static long *make_line(void)
+{
+    long *volatile line = aligned_alloc(64, sizeof(shared_line));
+    return memset(line, 0, sizeof(shared_line));
+}
+
+static void share(volatile long *line, long milliseconds)
 {
     pthread_t other;
-    pthread_create(&other, NULL, run, &(struct phase){hot_update, shared_line + 3, milliseconds});
-    run(&(struct phase){hot_update, shared_line, milliseconds});
+    pthread_create(&other, NULL, run, &(struct phase){hot_update, line + 3, milliseconds});
+    run(&(struct phase){hot_update, line, milliseconds});
     pthread_join(other, NULL);
 }
 
@@ -99,7 +106,12 @@ int main(int argc, char **argv)
         const char *name = strsep(&length, ":");
         long milliseconds = length ? strtol(length, NULL, 10) : 0;
         if (strcmp(name, "share") == 0)
-            share(milliseconds);
+            share(shared_line, milliseconds);
+        if (strcmp(name, "share_heap") == 0) {
+            long *line = make_line();
+            share(line, milliseconds);
+            free(line);
+        }
         for (size_t k = 0; k < sizeof(kinds) / sizeof(*kinds); k++) {
             if (strcmp(name, kinds[k].name) == 0)
                 run(&(struct phase){kinds[k].step, kinds[k].words, milliseconds});

@@ -62,6 +62,15 @@ static struct kp_content evaluate(struct kp_types *types, const struct state *st
     return kp_content_add(types, base, kp_content_of_number(sum->constant), 1);
 }
 
+// An inlined call's scalars have no slots of their own. The compiler describes them by any place
+// that holds the same value, such as a field of a temporary that DWARF does not list.
+static bool is_alias(const struct kp_function_code *code, const struct kp_variable *variable)
+{
+    const struct kp_ctype *type = kp_types_bare(code->types, variable->type);
+    return code->function.scopes.items[variable->scope].inlined_depth > 0 &&
+           !kp_ctype_is_record(type) && type->kind != KP_CTYPE_ARRAY;
+}
+
 // Variables whose lifetimes do not overlap share slots, and so do a struct and its copied parts.
 static void find_local(const struct kp_function_code *code, const struct kp_step *step,
                        const struct state *state, struct kp_operand *operand)
@@ -82,6 +91,7 @@ static void find_local(const struct kp_function_code *code, const struct kp_step
         largest = whole;
         operand->type = kp_types_canonical(code->types, variable->type);
         operand->variable = variable->name;
+        operand->is_alias = is_alias(code, variable);
         operand->reach.offset = (int64_t)(within + home->piece_offset);
     }
 }
@@ -340,6 +350,9 @@ static void report_block(const struct analysis *analysis, const struct block *bl
         if (step->effect.has_address && !(i && step[-1].effect.is_system_call)) {
             struct kp_operand operand = operand_at(
                 code, step, &state, evaluate(code->types, &state, &step->effect.address));
+            // An alias tells what a load gives, but not whose memory it reads.
+            if (operand.is_alias)
+                operand.type = 0;
             visitor->access(step->vaddr, &operand, visitor->context);
         }
         watch_result(code, step, &state, &fresh, visitor);

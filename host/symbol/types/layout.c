@@ -54,7 +54,9 @@ void kp_layout_enter_items(struct kp_types *types, kp_type_id *type, struct kp_r
     bool has_tail = is_record && bare->members.count &&
                     is_flexible(types, bare, &bare->members.items[bare->members.count - 1]);
     bool steps_by_items = reach->stride && reach->stride % bare->size == 0 && !has_tail;
-    if (is_array || steps_by_items || !is_record)
+    // What lies before a string is its header, as in Redis's sds.
+    bool is_before_bytes = bare->size == 1 && reach->offset < 0 && !reach->stride;
+    if (is_array || steps_by_items || (!is_record && !is_before_bytes))
         enter_item(bare, reach);
 }
 

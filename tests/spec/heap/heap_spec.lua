@@ -130,6 +130,29 @@ describe("the preloaded library", function()
     assert.same({ 0, "" }, { process:wait(), support.read(errors) })
   end)
 
+  it("leaves a command working after its host is killed", function()
+    local go = support.scratch() .. "/go"
+    -- The shell fills the rings, and then runs a program that can no longer get the library.
+    local script = [[
+      echo "under $PPID"; read word <"$1"
+      i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); unset x; x=$i; done
+      "$0" leak && echo finished]]
+    support.output({ "mkfifo", go })
+    local command = { "--", "sh", "-c", script, ALLOCS, go }
+    local host = support.spawn(support.prefixed({ support.binary, "heap", "-c", "1", "--ring", "256KiB" }, command))
+    -- The supervisor would end the command within a second.
+    local uv, supervisor = require("luv"), tonumber(host:expect("under (%d+)"))
+    uv.kill(supervisor, "sigstop")
+    finally(function()
+      uv.kill(supervisor, "sigcont")
+      host:close()
+    end)
+    host:kill("KILL")
+    support.write(go, "\n")
+    host:expect("finished")
+    assert.equal("", host:stderr())
+  end)
+
   it("needs no version of any symbol", function()
     support.need("readelf")
     local command = { "sh", "-c", 'readelf -V "${LD_PRELOAD%%:*}"', stdout = support.scratch() .. "/out" }

@@ -147,6 +147,17 @@ describe("the tools spe and c2c", function()
     )
   end)
 
+  it("name the sites that allocated a live program's hot data #guest", function()
+    spe.plug()
+    finally(spe.unplug)
+    local function report(words, ...)
+      local command = support.prefixed({ support.binary, unpack(words) }, { "--heap", "--" })
+      return support.output(support.prefixed(command, spe.phases(...)))
+    end
+    assert.matches("By allocation site\n[^\n]*\nmain ", report({ "spe", "-c", "20480" }, "heap:40"))
+    assert.matches("false sharing [^\n]*make_line", report({ "c2c", "-c", "20480" }, "share_heap:40"))
+  end)
+
   it("name the field and its allocation site when IPC drops #guest", function()
     spe.plug()
     finally(spe.unplug)

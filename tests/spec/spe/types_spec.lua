@@ -115,6 +115,34 @@ describe("data_field", function()
     end)
   end
 
+  it("does not take the header before a string for its characters", function()
+    local source = [[
+      struct header { unsigned char length, flags; };
+      int length(const char *s) { return ((const struct header *)s)[-1].length; }
+      int second(const char *s) { return s[1]; }
+      int main(void) {}
+    ]]
+    local path = build("case.c", source, "gcc -O2 -g case.c -o case")
+    local rows = rows_of(path, {
+      { pc = last_access(path, "length"), addr = HEAP },
+      { pc = last_access(path, "second"), addr = HEAP },
+    })
+    assert.same({ "- fits no field", "char -" }, files.lines(rows, { "data_type", "data_untyped" }))
+  end)
+
+  it("does not take a temporary's field for an inlined call's argument", function()
+    local source = [[
+      #include <string>
+      std::string make();
+      void use(const std::string &);
+      void twice() { use(make()); use(make() + "x"); }
+    ]]
+    local folder = build("case.cc", source, "g++ -O2 -g -fPIC -fverbose-asm -S case.cc -o case.s")
+    local found = attribution.compare(folder .. ".s", "g++ -shared")
+    assert.same({}, found.mistakes)
+    assert.is_true(found.reasons["stack slot without a variable"] > 0)
+  end)
+
   local COLUMNS = { "data_type", "data_field", "data_offset", "data_untyped" }
 
   local function mixed()
