@@ -14,7 +14,7 @@ struct kp_operand {
     kp_type_id type;           // 0 if unknown
     struct kp_reach reach;
     const char *variable; // the object's name, if it is a variable
-    bool is_alias; // that variable may only share its value
+    bool is_alias;        // that variable may only share its value
     bool is_call;         // it also pushes a return address
 };
 

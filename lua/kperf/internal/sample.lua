@@ -17,14 +17,14 @@ local units = require("kperf.internal.units")
 ---@field stack? boolean|"fp"|"dwarf" true is "dwarf": whole stacks, with or without frame pointers
 ---@field backend? "perf"|"bpf" an event on each thread, or one on each CPU; the better one by default
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
----@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "branches"
+---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "source", "branches"
 ---@field branch_filter? string which [branches](branches.md) to record, as for `perf record -j`: "any_call,u"
 ---@field symbols? string a directory with more debug files
 ---@field ring? string|integer the size of each CPU's buffer; by default it follows from the rate
 
 local M = {}
 
-local FIELDS = { "addr", "phys_addr", "latency", "branches" }
+local FIELDS = { "addr", "phys_addr", "latency", "source", "branches" }
 
 ---@type kperf.Check
 local function check_field(value, what)

@@ -139,7 +139,8 @@ describe("the preloaded library", function()
       "$0" leak && echo finished]]
     support.output({ "mkfifo", go })
     local command = { "--", "sh", "-c", script, ALLOCS, go }
-    local host = support.spawn(support.prefixed({ support.binary, "heap", "-c", "1", "--ring", "256KiB" }, command))
+    local host =
+      support.spawn(support.prefixed({ support.binary, "heap", "-c", "1", "--ring", "256KiB" }, command))
     -- The supervisor would end the command within a second.
     local uv, supervisor = require("luv"), tonumber(host:expect("under (%d+)"))
     uv.kill(supervisor, "sigstop")

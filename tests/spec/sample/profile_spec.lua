@@ -155,6 +155,13 @@ describe("samples", function()
     assert.same({ touch_pages = 10 }, sampling.counts(rows, "data_region"))
   end)
 
+  it("have a data source on request, which is nil where the event knows none", function()
+    local options = { event = "page-faults", period = 1, fields = "addr,source" }
+    local rows = sampling.collect({ support.workload("touch_pages"), 10 }, options):where({ func = "touch" })
+    assert.same({ 10, true, true }, { #rows, rows:has("source"), rows:has("hitm") })
+    assert.same({ "pages" }, { rows[1].data_symbol, rows[1].source })
+  end)
+
   it("have the region and cache line of a data address", function()
     local options = { event = "page-faults", period = 1, fields = "addr" }
     local rows = sampling.collect({ "bash", "-c", "x=$(printf %1000000s)" }, options)
