@@ -34,6 +34,16 @@ foreach(source IN LISTS workloads)
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/workloads)
 endforeach()
 
+# workloads/Shares.java becomes classes in workloads/java, where there is a compiler for it.
+find_program(JAVAC javac)
+if(JAVAC)
+  set(classes ${PROJECT_BINARY_DIR}/workloads/java)
+  add_custom_command(OUTPUT ${classes}/Shares.class DEPENDS workloads/Shares.java
+    COMMAND ${JAVAC} --release 17 -d ${classes} ${CMAKE_CURRENT_SOURCE_DIR}/workloads/Shares.java)
+  add_custom_target(workload_java ALL DEPENDS ${classes}/Shares.class)
+  add_dependencies(workloads workload_java)
+endif()
+
 # bench/NAME.c becomes bench/NAME, which may use any layer.
 file(GLOB bench_helpers CONFIGURE_DEPENDS bench/*.c)
 foreach(source IN LISTS bench_helpers)

@@ -33,15 +33,18 @@ static void identify_file(struct kp_resolver *resolver, const struct kp_stack_wa
 }
 
 static size_t splice_runtimes(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
-                              struct kp_unwind_result native)
+                              uint32_t present, struct kp_unwind_result native)
 {
     const struct kp_stack_walk *walk = raw->walk;
     size_t walked = walk->has_frames ? raw->user.count : 0;
     resolver->spliced.count = 0;
     for (uint32_t i = 0; i < native.count; i++) {
-        uint64_t sp = i < walked ? walk->stack_pointers[i] : resolver->stack_pointers[i];
+        uint64_t sp = i >= walked     ? resolver->stack_pointers[i]
+                      : walk->present ? walk->stack_pointers[i]
+                                      : 0;
         KP_VEC_PUSH(&resolver->spliced, (struct kp_spliced_frame){resolver->frames[i], sp, i});
     }
+    bool has_learned = false;
     struct kp_runtime_stack stack = {
         .process = {raw->pid, resolver->space},
         .tid = raw->tid,
@@ -51,8 +54,11 @@ static size_t splice_runtimes(struct kp_resolver *resolver, const struct kp_raw_
         .is_cut = native.end != KP_UNWIND_WHOLE,
         .captured = walk->captured,
         .captured_count = walk->captured_count,
+        .has_learned = &has_learned,
     };
-    kp_runtimes_splice(walk->runtimes, walk->present, walk->start_stack, &stack);
+    kp_runtimes_splice(walk->runtimes, present, walk->start_stack, &stack);
+    if (has_learned)
+        kp_teacher_hurry(walk->teacher);
     size_t count = KP_MIN(stack.frame_count, KP_UNWIND_MAX_FRAMES);
     for (size_t i = 0; i < count; i++)
         resolver->frames[i] = stack.frames[i].frame;
@@ -64,20 +70,23 @@ static struct kp_unwind_result unwind_walked(struct kp_resolver *resolver,
                                              struct kp_unwind_input *input)
 {
     const struct kp_stack_walk *walk = raw->walk;
+    uint32_t present = walk->present;
+    if (raw->dump && resolver->has_runtimes)
+        input->foreign = kp_runtimes_stepper(walk->runtimes, raw->pid, walk->start_stack, &present);
     input->chain_is_walked = walk->has_frames;
     input->chain_has_runtimes = walk->present;
     input->teacher = walk->teacher;
-    if (walk->present && !resolver->stack_pointers)
+    if (present && !resolver->stack_pointers)
         resolver->stack_pointers = kp_alloc(KP_UNWIND_MAX_FRAMES, sizeof(uint64_t));
-    input->stack_pointers = walk->present ? resolver->stack_pointers : NULL;
+    input->stack_pointers = present ? resolver->stack_pointers : NULL;
     identify_file(resolver, walk);
 
     uint64_t lessons = walk->teacher->lessons;
     struct kp_unwind_result user = kp_unwind(input, resolver->frames, KP_UNWIND_MAX_FRAMES);
     if (input->dump_size >= input->dump_limit && walk->teacher->lessons > lessons)
         kp_teacher_allow_deep_dumps(walk->teacher);
-    if (walk->present && resolver->has_runtimes)
-        user.count = splice_runtimes(resolver, raw, user);
+    if (present && resolver->has_runtimes)
+        user.count = splice_runtimes(resolver, raw, present, user);
     return user;
 }
 

@@ -1,7 +1,9 @@
+#include "runtime/hotspot/hotspot.h"
 #include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
 const struct kp_runtime *const kp_runtime_list[] = {
     &kp_python_runtime,
+    &kp_hotspot_runtime,
     NULL,
 };

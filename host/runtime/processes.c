@@ -166,6 +166,21 @@ void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_vie
     }
 }
 
+struct kp_foreign_stepper kp_runtimes_stepper(const struct kp_runtimes *runtimes, pid_t pid,
+                                              uint64_t start_stack, uint32_t *present)
+{
+    const struct process *process = find(runtimes, pid, start_stack);
+    for (uint32_t id = 0; process && id < KP_RUNTIME_COUNT; id++) {
+        const struct attachment *attachment = &process->attachments[id];
+        if (attachment->runtime && attachment->runtime->step &&
+            attachment->outcome == KP_ATTACH_DONE) {
+            *present |= 1u << id;
+            return (struct kp_foreign_stepper){attachment->runtime->step, attachment->state};
+        }
+    }
+    return (struct kp_foreign_stepper){0};
+}
+
 void kp_runtimes_splice(struct kp_runtimes *runtimes, uint32_t present, uint64_t start_stack,
                         struct kp_runtime_stack *stack)
 {

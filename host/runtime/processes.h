@@ -38,3 +38,7 @@ void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_vie
 // them, and gets the result as its `frames`, which last until the next call.
 void kp_runtimes_splice(struct kp_runtimes *runtimes, uint32_t present, uint64_t start_stack,
                         struct kp_runtime_stack *stack);
+
+// What steps over generated code in that process's stack dumps. Its runtime is added to `*present`.
+struct kp_foreign_stepper kp_runtimes_stepper(const struct kp_runtimes *runtimes, pid_t pid,
+                                              uint64_t start_stack, uint32_t *present);

@@ -58,6 +58,9 @@ struct kp_runtime_stack {
     bool is_cut;
     const struct kp_runtime_frame *captured; // this runtime's; KP_RUNTIME_FRAMES may not be all
     size_t captured_count;
+    // Set it on reading names that were not known. The next stacks are then decoded sooner, while
+    // the process is still there to be read.
+    bool *has_learned;
 };
 
 enum kp_attach_outcome {
@@ -74,6 +77,8 @@ struct kp_runtime {
     // `*state` is NULL at first, and is kept from one call to the next.
     enum kp_attach_outcome (*attach)(const struct kp_runtime_view *process,
                                      const struct kp_mapping *mapping, void *data, void **state);
+    // Does in a stack dump what its hook does in the kernel; `splice` follows. May be NULL.
+    enum kp_foreign_step (*step)(void *state, struct kp_foreign_frame *frame);
     // Appends to `out` the frames to keep of `stack`, and its own. Their modules must last as long
     // as `state`: see functions.h. May be NULL.
     void (*splice)(void *state, const struct kp_runtime_stack *stack, kp_spliced_frames *out);

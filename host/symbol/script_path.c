@@ -10,6 +10,11 @@
 // The most of a name, so that both fit into a path.
 #define NAME_BYTES 2000
 
+bool kp_is_stub_module(const struct kp_module *module)
+{
+    return module && strcmp(kp_module_path(module), KP_STUB_MODULE) == 0;
+}
+
 char *kp_script_path(const char *language, const struct kp_source_frame *frame)
 {
     const char *func = frame->func ? frame->func : "[unknown]";
@@ -22,7 +27,8 @@ struct kp_module *kp_script_path_module(const char *path)
 {
     static const struct {
         const char *module_name, *language;
-    } KINDS[] = {{"[python]", "python"}, {"[lua]", "lua"}, {"[java]", "java"}};
+    } KINDS[] = {
+        {"[python]", "python"}, {"[lua]", "lua"}, {"[java]", "java"}, {KP_STUB_MODULE, NULL}};
     for (size_t i = 0; path[0] == '[' && i < KP_COUNT(KINDS); i++) {
         size_t size = strlen(KINDS[i].module_name);
         if (strncmp(path, KINDS[i].module_name, size) != 0 || path[size] != ' ')
@@ -37,11 +43,14 @@ struct kp_module *kp_script_path_module(const char *path)
             .func = func, .file = *file ? file : NULL, .line = (uint32_t)strtoul(line, NULL, 10)};
         struct kp_module *module = kp_stored_new(KINDS[i].module_name, NULL);
         module->language = KINDS[i].language;
-        kp_stored_add_code(module, &(struct kp_stored_code){.offset = KP_SCRIPT_PATH_OFFSET,
-                                                            .module_name = KINDS[i].module_name,
-                                                            .has_symbol = true,
-                                                            .frames = &frame,
-                                                            .frame_count = 1});
+        // A native caller is looked up by the byte before its address.
+        for (uint64_t offset = KP_SCRIPT_PATH_OFFSET - !module->language;
+             offset <= KP_SCRIPT_PATH_OFFSET; offset++)
+            kp_stored_add_code(module, &(struct kp_stored_code){.offset = offset,
+                                                                .module_name = KINDS[i].module_name,
+                                                                .has_symbol = true,
+                                                                .frames = &frame,
+                                                                .frame_count = 1});
         return module;
     }
     return NULL;

@@ -8,6 +8,11 @@
 // Where the frame's address lies in that page. The byte before it is in the page too.
 #define KP_SCRIPT_PATH_OFFSET 8
 
+// The module of HotSpot's stubs, which are of no language but too have only names.
+#define KP_STUB_MODULE "[jvm]"
+#define KP_STUB_LABEL "jvm"
+bool kp_is_stub_module(const struct kp_module *module); // which may be NULL
+
 // The caller frees it.
 char *kp_script_path(const char *language, const struct kp_source_frame *frame);
 

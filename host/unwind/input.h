@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "symbol/module.h"
+#include "unwind/foreign.h"
 
 enum kp_arch {
     KP_ARCH_OTHER, // only the kernel's chain is used
@@ -55,6 +56,7 @@ struct kp_unwind_input {
 
     struct kp_teacher *teacher; // is told of the frames in the dump
     uint64_t *stack_pointers;   // gets one for each of those, at the frame's index
+    struct kp_foreign_stepper foreign;
 
     kp_code_resolver *locate;
     void *context;

@@ -178,6 +178,32 @@ static enum kp_cfi_outcome step_and_teach(struct kp_cursor *cursor)
     return outcome;
 }
 
+static enum kp_foreign_step step_foreign(struct kp_cursor *cursor, size_t index)
+{
+    const struct kp_foreign_stepper *foreign = &cursor->input->foreign;
+    const struct kp_unwind_arch *arch = cursor->arch;
+    struct kp_cfi_registers *registers = &cursor->registers;
+    struct kp_foreign_frame frame = {
+        .pc = cursor->ip,
+        .sp = registers->values[arch->sp],
+        .fp = kp_cfi_knows(registers, arch->fp) ? registers->values[arch->fp] : 0,
+        .is_calling = cursor->kind == KP_FRAME_CALLING,
+        .index = (uint32_t)index,
+        .registers = registers,
+        .stack = &cursor->stack,
+    };
+    enum kp_foreign_step step = foreign->step(foreign->state, &frame);
+    if (step != KP_FOREIGN_MOVED)
+        return step;
+    registers->known = 0;
+    kp_cfi_set(registers, arch->pc, frame.pc);
+    kp_cfi_set(registers, arch->sp, frame.sp);
+    kp_cfi_set(registers, arch->fp, frame.fp);
+    cursor->sp_state = KP_SP_EXACT;
+    cursor->from_record = false;
+    return kp_cursor_return(cursor, frame.pc) ? KP_FOREIGN_MOVED : KP_FOREIGN_STUCK;
+}
+
 // Steps until there is no caller. KP_UNWIND_UNREADABLE stands for any end of the dump.
 static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, size_t *sure_count)
 {
@@ -185,6 +211,12 @@ static enum kp_unwind_end walk(struct kp_cursor *cursor, struct trail *trail, si
     while (add_cursor(trail, cursor)) {
         if (input->stack_pointers)
             input->stack_pointers[trail->count - 1] = cursor->registers.values[cursor->arch->sp];
+        enum kp_foreign_step foreign =
+            input->foreign.step ? step_foreign(cursor, trail->count - 1) : KP_FOREIGN_NOT_MINE;
+        if (foreign == KP_FOREIGN_MOVED)
+            continue;
+        if (foreign == KP_FOREIGN_STUCK)
+            return KP_UNWIND_NO_CALLER;
         if (cursor->rules) {
             bool is_inferred = cursor->rules->inferred;
             enum kp_cfi_outcome outcome = step_and_teach(cursor);

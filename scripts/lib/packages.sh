@@ -38,7 +38,7 @@ test_packages=(
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2 zstd
     musl-tools libgmp-dev libjemalloc2 libtcmalloc-minimal4
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
-    llvm-19 bolt-19 python3 libpython3-dev
+    llvm-19 bolt-19 python3 libpython3-dev openjdk-17-jdk-headless
 )
 
 lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq nodejs)
@@ -50,11 +50,11 @@ sanitizer_packages=(libclang-rt-dev llvm)
 # The peers, and the real programs that they and we are timed on.
 bench_packages=(
     libcmocka-dev "$perf_package" binutils llvm elfutils sqlite3
-    heaptrack
+    heaptrack openjdk-17-jdk-headless
     g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg bpftrace libbpf-tools
 )
 
 guest_packages=(
     qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross debian-archive-keyring cpio kmod
-    xz-utils make
+    xz-utils make openjdk-17-jdk-headless
 )

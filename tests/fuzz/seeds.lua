@@ -178,6 +178,7 @@ write("perfdata", { file, pipe, packed, spe_file(), written(operations), written
 write("spe", { spe_buffer(2), spe_buffer(16) })
 write("db", { database(samples), database(operations), database(storage.random_table(8)) })
 write("jit", { jitdump(), "1000 10 first\n0x2000 0x10  two words\r\n\n1008 4 later\n" })
+write("java_streams", { "\17\0\0\1\5\1\2\3", "\21\255\1\23\33\255\200\9\4\0" })
 write("python_lines", { "\9\0\1\4\2\6\255", "\10\4\1\2\128\6\255", "\11\128\0\216\4\9\232\67\1\248" })
 write("tracepoint", { FORMAT })
 write("cfi", { elf })

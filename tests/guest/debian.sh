@@ -73,6 +73,19 @@ make_system() (
         -prune -o ! -name '*.a' -print | pack >../system.cpio
 )
 
+fetch_java() {
+    apt-get "${apt_options[@]}" -qq download openjdk-17-jre-headless
+}
+
+# FOLDER/files has a Java runtime. It is too large to join the initramfs.
+make_java() (
+    say "Fetching Java for arm64"
+    make_root "$1"
+    with_apt "$release" fetch_java "$1"
+    cd "$1/files/usr/lib/jvm/java-17-openjdk-arm64" || exit
+    cp --remove-destination lib/jvm.cfg-default lib/jvm.cfg
+)
+
 fetch_kernel() {
     local image
     image=$(apt-cache "${apt_options[@]}" show linux-image-arm64 | sed -n 's/^Depends: \([^ ,]*\).*/\1/p')
@@ -107,6 +120,10 @@ system_folder() {
     local recipe
     recipe=$(declare -f with_apt make_root pack fetch_system make_system)
     cached arm64-system "$recipe $release ${library_packages[*]} ${guest_programs[*]}" make_system
+}
+
+java_folder() {
+    cached arm64-java "$(declare -f with_apt make_root fetch_java make_java) $release" make_java
 }
 
 kernel_folder() {

@@ -6,6 +6,7 @@
 #include "perf/tracepoint.h"
 #include "sources/sample/raw_stack.h"
 #include "stack/dictionary.h"
+#include "symbol/script_path.h"
 #include "table/builder.h"
 
 enum {
@@ -273,7 +274,8 @@ static void name_by_script(const struct kp_rows *rows, uint32_t stack)
 {
     struct kp_stack_node leaf = kp_stacks_node(rows->stacks, stack);
     struct kp_location location = kp_stacks_get_location(rows->stacks, leaf.location);
-    if (!kp_location_is_script(location) || !kp_builder_has(&rows->builder, IP))
+    if (!(kp_location_is_script(location) || kp_is_stub_module(location.module)) ||
+        !kp_builder_has(&rows->builder, IP))
         return;
     struct kp_column *ips = rows->builder.columns.items[IP].values;
     location.bias += ips->uint64s[ips->count - 1] - leaf.ip;
@@ -286,7 +288,7 @@ static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
     enum kp_unwind_end end;
     uint32_t stack = kp_resolver_stack(resolver, raw, rows->stacks, &end);
     kp_column_push_id(cell(rows, STACK), stack);
-    if (raw->walk && raw->walk->present)
+    if (raw->walk && (raw->walk->present || raw->dump))
         name_by_script(rows, stack);
     kp_truncations_add(&rows->totals.truncations, end);
 }
