@@ -16,7 +16,8 @@
 enum {
     // Even a quiet feed is drained this often, so that its watermark moves.
     SWEEP_MS = 250,
-    REST_MS = 10,
+    // Beside a counter that is read every 10 ms, a rest never needs a wake-up of its own.
+    REST_MS = 15,
     // Where allowed: a target that keeps every CPU busy must not starve the copying.
     NICENESS = -10,
 };
@@ -65,21 +66,18 @@ static void watch(struct kp_feed *feed, bool on)
         epoll_ctl(collector.epoll, on ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, *fd, &event);
 }
 
-// Starts and ends the feeds' rests. Returns how long the collector may sleep, in milliseconds.
-static int arrange_rests(void)
+// Ends the rests that are over. Returns how long the collector may sleep, in milliseconds.
+static int end_rests(void)
 {
     uint64_t now_ns = kp_now_ns();
     int timeout_ms = collector.feeds.count ? SWEEP_MS : -1;
     KP_VEC_EACH (each, &collector.feeds) {
         struct kp_feed *feed = *each;
-        if (feed->rests && !feed->rests_until_ns) {
-            watch(feed, false);
-            feed->rests_until_ns = now_ns + REST_MS * KP_NS_PER_MS;
-        } else if (feed->rests_until_ns && now_ns >= feed->rests_until_ns) {
+        if (feed->rests_until_ns && (!feed->rests || now_ns >= feed->rests_until_ns)) {
             watch(feed, true);
+            feed->rests = false;
             feed->rests_until_ns = 0;
         }
-        feed->rests = false;
         if (feed->rests_until_ns)
             timeout_ms =
                 KP_MIN(timeout_ms, (int)((feed->rests_until_ns - now_ns - 1) / KP_NS_PER_MS) + 1);
@@ -97,6 +95,11 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
     struct kp_chunks chunks = {0};
     feed->due = feed->hurries = false;
     feed->drain(feed, now_ns, room, &chunks);
+    if (feed->rests) {
+        if (!feed->rests_until_ns)
+            watch(feed, false);
+        feed->rests_until_ns = now_ns + REST_MS * KP_NS_PER_MS;
+    }
     bool any = chunks.first;
     for (struct kp_chunk *chunk = chunks.first; chunk; chunk = chunk->next) {
         chunk->from_ns = feed->watermark_ns;
@@ -140,7 +143,7 @@ static void *collect(void *unused)
     uint64_t swept_ns = kp_now_ns();
     for (;;) {
         struct epoll_event events[64];
-        int count = epoll_wait(collector.epoll, events, KP_COUNT(events), arrange_rests());
+        int count = epoll_wait(collector.epoll, events, KP_COUNT(events), end_rests());
         bool any_due = false;
         for (int i = 0; i < count; i++) {
             struct kp_feed *feed = events[i].data.ptr;

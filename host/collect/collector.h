@@ -24,7 +24,8 @@ struct kp_feed {
     // which it has moved every record, and that is the watermark instead of `now_ns`.
     uint64_t complete_ns;
     bool hurries; // `drain` sets it to wake the loop thread this once, even for a flight recorder
-    // `drain` sets it when it was woken for nothing, to leave the descriptors unwatched for 10 ms.
+    // `drain` sets it when it was woken for nothing. The descriptors then go unwatched until it
+    // clears this, or has not been called for 15 ms.
     bool rests;
 
     // The collector's own.

@@ -136,7 +136,7 @@ static void reader_drain(struct kp_feed *feed, uint64_t now_ns, size_t room, str
         if (is_change && change.kind == KP_CHANGE_MAP)
             KP_VEC_PUSH(&caught.files, kp_opener_catch(reader->opener, &change.mapped));
     }
-    feed->rests = any && reader->filters && now_ns > reader->alerted_ns + ALERT_NS;
+    feed->rests = (any || feed->rests) && reader->filters && now_ns > reader->alerted_ns + ALERT_NS;
     if (kept.size > 0) {
         struct kp_chunk *chunk = kp_chunk_new(0, kept.size);
         memcpy(chunk->bytes, kept.bytes, kept.size);

@@ -61,10 +61,10 @@ describe("sampling on whole CPUs", function()
     local started, before = kperf.now(), wakeups()
     support.run({ "sh", "-c", "for i in $(seq 300); do /bin/true; done" })
     local count = wakeups() - before
-    local rests = (kperf.now() - started) / 10e6
+    local rests = (kperf.now() - started) / 15e6
     host:close()
     idle:close()
-    assert.is_true(count < 2 * rests + 20, ("%d wake-ups in %d times 10 ms"):format(count, rests))
+    assert.is_true(count < 2 * rests + 20, ("%d wake-ups in %d times 15 ms"):format(count, rests))
   end)
 
   it("lets no sample of a neighbour through #guest", function()
