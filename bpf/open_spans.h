@@ -133,6 +133,8 @@ static long find_outer(__u32 index, struct search *search)
     return !span;
 }
 
+static __always_inline void keep_fields(const struct place *place);
+
 static __always_inline void open_span(const struct kp_tracer *tracer, void *registers)
 {
     struct place place = current_place(registers);
@@ -160,6 +162,7 @@ static __always_inline void open_span(const struct kp_tracer *tracer, void *regi
     if (by_stack_pointer)
         span->return_address =
             link_register ? register_of(registers, link_register) : user_word(place.position);
+    keep_fields(&place);
     span->counted = event_count && read_thread(&span->readings);
     span->began_ns = bpf_ktime_get_ns();
 }

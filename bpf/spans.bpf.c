@@ -1,5 +1,6 @@
 // A row for each call of a function, or for each stretch between two probe points.
 #include "live_spans.h"
+#include "span_fields.h"
 
 // By their numbers: those that, unhandled, are ignored or only stop a process.
 #define HARMLESS_SIGNALS 0x10fe0000ULL
@@ -17,6 +18,7 @@ struct span_row {
 };
 
 KP_ROW_TYPE(struct span_row);
+_Static_assert(sizeof(struct span_row) == sizeof(struct kp_row) + KP_SPAN_OWN_BYTES, "");
 
 static __always_inline void describe(struct span_row *row, const struct span *span, __u64 now)
 {
@@ -74,10 +76,10 @@ static __always_inline void close_span(const struct kp_tracer *tracer, void *con
         struct kp_stack_request request = {now, bpf_get_current_pid_tgid(),
                                            KP_STACK_USER | KP_STACK_ONCE};
         row.head.stack = kp_tracer_stack(tracer, context, request, 0);
-        kp_tracer_send(tracer, &row, sizeof(row));
+        send_span(tracer, &row.head, sizeof(row), place, !partial);
     }
     set_innermost(&place->runner, span->outer);
-    bpf_map_delete_elem(&spans, place);
+    forget_span(place);
 }
 
 static __always_inline int begin(void *context)
@@ -175,10 +177,10 @@ static long send_unfinished(__u32 index, struct farewell *farewell)
         describe(&row, span, farewell->now);
         row.head.unfinished = true;
         row.head.stack = farewell->stack;
-        kp_tracer_send(&tracer, &row, sizeof(row));
+        send_span(&tracer, &row.head, sizeof(row), &farewell->place, false);
     }
     __u64 outer = span->outer;
-    bpf_map_delete_elem(&spans, &farewell->place);
+    forget_span(&farewell->place);
     farewell->place.position = outer;
     return 0;
 }
@@ -216,7 +218,7 @@ static long abandon(__u32 index, struct place *place)
     if (!span || !kp_tracer_find(&tracer))
         return 1;
     __u64 outer = span->outer;
-    bpf_map_delete_elem(&spans, place);
+    forget_span(place);
     count_abandoned(&tracer);
     place->position = outer;
     return 0;

@@ -187,4 +187,47 @@ function M.explain(spans, profile, over)
   return report
 end
 
+--- A query without its constants, so that those of one shape fall together.
+---@param row kperf.Row
+---@return string?
+local function shape_of_sql(row)
+  return row.sql
+    and (row.sql:gsub("'[^']*'?", "?"):gsub("%?+", "?"):gsub("%-?%f[%w_$][%d.]+", "?"):gsub("%s+", " "))
+end
+
+--- Groups the calls of a report, with the most time in slow calls first. The columns are `calls`, `slow`
+--- (how many of them), `slow_time`, `mean`, `longest` and the keys. In a key named `sql`, constants become `?`.
+---@param report kperf.SlowReport
+---@param keys string[]
+---@return kperf.Table
+function M.group(report, keys)
+  local of_calls = { total = "sum(dur)", longest = "max(dur)" }
+  local function side(calls, is_slow)
+    local groups = calls:group(keys, of_calls)
+    return groups
+      :with("slow", function(row)
+        return is_slow and row.count or 0
+      end)
+      :with("slow_time", function(row)
+        return is_slow and row.total or 0
+      end, { unit = "ns" })
+  end
+  local groups = kperf.concat({ side(report.slow, true), side(report.fast, false) })
+  if groups:has("sql") and schema.column(groups, "sql").type == "text" then
+    groups = groups:with("sql", shape_of_sql)
+  end
+  groups = groups:with("calls", function(row)
+    return row.count
+  end)
+  local sums = { calls = "sum(calls)", slow = "sum(slow)", slow_time = "sum(slow_time)" }
+  sums.total, sums.longest = "sum(total)", "max(longest)"
+  return groups
+    :group(keys, sums)
+    :with("mean", function(row)
+      return math.floor(row.total / row.calls + 0.5)
+    end, { unit = "ns" })
+    :sort("-slow_time", "-total")
+    :select("calls", "slow", "slow_time", "mean", "longest", unpack(keys))
+end
+
 return M

@@ -25,6 +25,10 @@
 ---@field settings? table<string, integer[]>
 ---@field events? table<string, "page-faults"|"minor-faults"|"major-faults"> by program
 ---@field unwanted? string[]
+---@field maps? table<string, kperf.native.TracerMap> by name
+
+--- A map to use in place of the program's own, or another size for its values.
+---@alias kperf.native.TracerMap { fd: integer?, value_size: integer? }
 
 --- What a program needs to test for a target: see bpf/scope.h.
 ---@class kperf.native.ScopeFacts

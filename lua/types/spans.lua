@@ -1,5 +1,10 @@
 ---@meta kperf.native.spans
 
+---@class kperf.native.spans
+---@field MAX_ROW_BYTES integer
+---@field ROW_BYTES integer where the columns of `fields` and `results` begin
+---@field FIELDS_BIT integer in a row's `missing`
+---@field RESULTS_BIT integer
 local M = {}
 
 M.MAX_EVENTS = 0

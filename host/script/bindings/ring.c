@@ -71,6 +71,21 @@ static void get_settings(lua_State *L, struct kp_tracer_request *request)
     lua_pop(L, 1);
 }
 
+static void get_maps(lua_State *L, struct kp_tracer_request *request)
+{
+    request->map_count = kp_lua_push_subtable(L, 2, "maps");
+    struct kp_tracer_map *map = kp_lua_new_list(L, 2, request->map_count, sizeof(*map));
+    request->maps = map;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        int entry = lua_gettop(L);
+        luaL_checktype(L, entry, LUA_TTABLE);
+        map->name = kp_lua_check_text(L, -2);
+        map->fd = (int)kp_lua_get_number(L, entry, "fd", -1);
+        map++->value_size = (uint32_t)kp_lua_get_number(L, entry, "value_size", 0);
+    }
+    lua_pop(L, 1);
+}
+
 static void get_programs(lua_State *L, struct kp_tracer_request *request)
 {
     static const char *const EVENTS[] = {"page-faults", "minor-faults", "major-faults", NULL};
@@ -103,6 +118,7 @@ static int tracer_open(lua_State *L)
     struct kp_tracer_request request = {.ring = get_ring_request(L, kp_lua_check_target(L, 1)),
                                         .object = luaL_checkstring(L, 3)};
     get_settings(L, &request);
+    get_maps(L, &request);
     get_programs(L, &request);
     struct kp_source **box = kp_lua_new_source(L);
     const struct kp_bpf *bpf;

@@ -1,3 +1,5 @@
+#include "programs/ring.h"
+#include "programs/spans.h"
 #include "perf/open.h"
 #include "script/target_box.h"
 #include "sources/trace/span_counters.h"
@@ -39,5 +41,9 @@ int kp_bind_spans(lua_State *L)
     static const luaL_Reg FUNCTIONS[] = {{"is_switch", is_switch}, {"install", install}, {0}};
     luaL_newlib(L, FUNCTIONS);
     kp_lua_set_number(L, "MAX_EVENTS", (double)kp_span_max_events);
+    kp_lua_set_number(L, "ROW_BYTES", sizeof(struct kp_row) + KP_SPAN_OWN_BYTES);
+    kp_lua_set_number(L, "MAX_ROW_BYTES", KP_SPAN_MAX_ROW_BYTES);
+    kp_lua_set_number(L, "FIELDS_BIT", KP_SPAN_FIELDS_BIT);
+    kp_lua_set_number(L, "RESULTS_BIT", KP_SPAN_RESULTS_BIT);
     return 1;
 }

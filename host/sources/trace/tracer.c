@@ -67,7 +67,7 @@ static bool locate_field(const struct btf *btf, struct kp_record_field *field, s
         field->offset = btf_member_bit_offset(row, i) / 8;
         field->size = (uint32_t)btf__resolve_size(btf, member->type);
         size_t bit = (field->offset - sizeof(struct kp_row)) / 4;
-        field->missing = bit < 32 ? UINT32_C(1) << bit : 0;
+        field->missing |= bit < 32 ? UINT32_C(1) << bit : 0;
         return true;
     }
     return kp_fail(err, KP_ERROR_USAGE, "the tracer's rows have no field \"%s\"", name);
@@ -121,6 +121,14 @@ static void configure(struct bpf_object *object, const void *context)
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "scope_map"), plan->maps.scope);
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "state_map"), plan->maps.state);
     bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "ring_map"), plan->maps.ring);
+    for (size_t i = 0; i < plan->request->map_count; i++) {
+        const struct kp_tracer_map *wanted = &plan->request->maps[i];
+        struct bpf_map *map = bpf_object__find_map_by_name(object, wanted->name);
+        if (map && wanted->fd >= 0)
+            bpf_map__reuse_fd(map, wanted->fd);
+        else if (map)
+            bpf_map__set_value_size(map, wanted->value_size);
+    }
     if (plan->maps.has_walker)
         kp_walker_configure(object, kp_runtimes_known());
     else

@@ -24,6 +24,13 @@ struct kp_tracer_event {
     uint64_t config; // PERF_COUNT_SW_*
 };
 
+// A map of the program that is one which exists, or whose values have another size than declared.
+struct kp_tracer_map {
+    const char *name;
+    int fd;              // borrowed, or -1
+    uint32_t value_size; // without `fd`
+};
+
 struct kp_tracer_request {
     const char *object; // bpf/NAME.bpf.c
     // A field of size 0 is looked up by its name in the program's KP_ROW_TYPE.
@@ -32,6 +39,8 @@ struct kp_tracer_request {
     size_t setting_count;
     const struct kp_tracer_event *events;
     size_t event_count;
+    const struct kp_tracer_map *maps;
+    size_t map_count;
     const char *const *unwanted; // programs that are not to be loaded
     size_t unwanted_count;
 };

@@ -1,6 +1,7 @@
 --- Compares a function's slowest calls with the rest.
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
+local requests = require("kperf.trace.requests")
 local slow = require("kperf.slow")
 
 local ENOUGH_SAMPLES = 20
@@ -11,12 +12,12 @@ local tool = kperf.tool.new({
    kperf-lua slow ./server:handle --over p99 -p 1234 -d 30s
    kperf-lua slow handle --over 5ms -o slow.svg -- ./server
    kperf-lua slow --from usdt:./db:db:query__start --to usdt:./db:db:query__done -p 1234
+   kperf-lua slow handle --field 'url=bpf.ustr(e.arg1)' --result status=e.ret --by url -p 1234
    kperf-lua slow --over p90 -i saved.db]],
-  shared = "hz only top output source symbols",
-  options = {
+  shared = "by hz only top output source symbols",
+  options = requests.with_options({
     call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
-    from = { metavar = "POINT", help = "Instead, time from this probe point" },
-    to = { metavar = "POINT", help = "to this one." },
+    by = { help = "What to group the calls by (default: their fields); may be repeated." },
     over = {
       default = "p99",
       metavar = "LIMIT",
@@ -30,7 +31,7 @@ local tool = kperf.tool.new({
     only = { help = "Compare only such calls; * matches any text. May be repeated." },
     top = { default = 10, help = "How many calls and causes to print." },
     output = { help = "Save the slow calls' profile, or in a .db all that was traced; may be repeated." },
-  },
+  }),
 })
 local options = tool.options
 
@@ -40,7 +41,13 @@ if not (tool.recording or options.call or options.from and options.to) then
 end
 local over = slow.check_over(options.over, "--over")
 
-local source = kperf.trace.spans({ call = options.call, from = options.from, to = options.to, paused = true })
+local span_options = requests.span_options(tool)
+span_options.paused = true
+local source = kperf.trace.spans(span_options)
+local fields = requests.field_names(source)
+local keys = options.by[1] and options.by or fields
+-- A mistake in these should show before the run, not after it.
+source:peek():head(0):group(keys)
 tool:check_only(source:peek())
 local clock = require("kperf.wall_clock").open({
   hz = not tool.recording and options.hz or nil,
@@ -91,7 +98,12 @@ elseif calls > 0 and #report.slow == 0 then
   print(("The slowest took %s."):format(time(report.fast:sort("-dur")[1].dur)))
 elseif #report.slow > 0 then
   print("\nThe slowest:")
-  report.slow:select("dur", "time", "pid", "tid", "comm", "unfinished"):head(options.top):print()
+  local shown = { "dur", "time", "pid", "tid", "comm", "unfinished", unpack(fields) }
+  report.slow:select(shown):head(options.top):print()
+  if keys[1] then
+    print(("\nBy %s:"):format(table.concat(keys, ", ")))
+    slow.group(report, keys):head(options.top):print()
+  end
   print("\nThe time of a mean call:")
   report.states:print()
   print("\nWhere the slow calls spend more:")

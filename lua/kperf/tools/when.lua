@@ -1,22 +1,26 @@
---- Waits for a condition on counters, and records the seconds around it.
+--- Waits for a condition on counters or on the length of a call, and records the seconds around it.
 local archives = require("kperf.trigger.archive")
 local expressions = require("kperf.trigger.expression")
 local heap = require("kperf.heap")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
+local requests = require("kperf.trace.requests")
 local report = require("kperf.trigger.report")
 
 local tool = kperf.tool.new({
   about = [[Watches counters. Each time that the condition begins to hold, it prints what changed and saves a capture.
 A condition compares events, metrics and arithmetic on them with <, <=, > or >=, or says that one
-"drops 30%" or "rises 200%" from its usual level; join several with "and" and "or".]],
+"drops 30%" or "rises 200%" from its usual level; join several with "and" and "or".
+With --call, or --from and --to, it tests each call instead, whose length is "dur".]],
   examples = [[
    kperf-lua when 'ipc < 0.7' --hold 30ms --record spe --before 2s --after 1s -p 1234
    kperf-lua when 'page-faults / seconds > 50000' -o storm.html -- ./server
+   kperf-lua when 'dur > 50ms' --call ./server:handle --record sample,offcpu -p 1234
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
   shared = "heap heap_period load per only top output source symbols",
-  options = {
+  options = requests.with_options({
     condition = { position = 1, required = true, help = "The condition, in quotes, as in 'ipc < 0.7'." },
+    call = { metavar = "FILE:FUNCTION", help = "Test each call of this function." },
     every = { type = "duration", default = "10ms", help = "The interval that each test is on." },
     hold = { type = "duration", default = "0s", help = "For how long the condition must hold." },
     cooldown = {
@@ -60,7 +64,7 @@ A condition compares events, metrics and arithmetic on them with <, <=, > or >=,
     },
     files = { type = "integer", default = 20, metavar = "N", help = "Keep only this many of its captures." },
     top = { default = 5, help = "How many changes to print." },
-  },
+  }),
 })
 local options = tool.options
 if options.load[1] then
@@ -68,24 +72,37 @@ if options.load[1] then
 end
 local per, keys = tool:per()
 
+local expression = expressions.compile(options.condition)
+local has_calls = options.call or options.from or options.to
 local stored_names = {}
 for _, name in ipairs(tool.recording and tool.recording:names() or {}) do
   stored_names[name] = true
 end
+for _, name in ipairs(expression.events) do
+  if name == "dur" and not (has_calls or stored_names.spans) then
+    local remedy = "name a function with --call, or give --from and --to"
+    require("kperf.errors").raise("usage", 'the condition has "dur", but no calls are timed', remedy)
+  end
+  has_calls = has_calls or name == "dur"
+end
+tool:refuse(
+  has_calls and "every hold again per" or "field result",
+  has_calls and "on calls, each of which is tested by itself" or "without --call, or --from and --to"
+)
 -- A recording of SPE alone has no counters, so the condition is on its own loads and stores.
 local records = stored_names.spe
+  and not has_calls
   and not stored_names.count
   and kperf.spe({ symbols = options.symbols }):collect()
 
 -- The default interval gives way to that of a recording which cannot be added up to it.
-if tool.recording and not records and not tool.given.every then
+if tool.recording and not records and not has_calls and not tool.given.every then
   local stored = kperf.count({ target = kperf.open(tool.recording.path) })
   local every = stored:stats().every
   stored:close()
   options.every = every and kperf.ns(options.every) % kperf.ns(every) ~= 0 and every or options.every
 end
 
-local expression = expressions.compile(options.condition)
 local keep = kperf.ns(options.before) > 0 and options.before or nil
 
 ---@param rows kperf.Table
@@ -106,7 +123,8 @@ local function intervals_of(rows)
   return intervals
 end
 
-local watch = records and intervals_of(records)
+local watch = has_calls and requests.watch(tool, options.condition, expression)
+  or records and intervals_of(records)
   or kperf.count({
     events = expression.events,
     metrics = expression.metrics,
@@ -143,7 +161,8 @@ end
 local span = kperf.ns(options.before) + kperf.ns(options.hold) + kperf.ns(options.after) + 1e9
 local allocations = heap.beside(tool, ("%.0fns"):format(span))
 tool:check_only(unpack(columns))
-record.count = kinds[1] and keep and watch or nil
+record.count = kinds[1] and keep and not has_calls and watch or nil
+keys = has_calls and { "tid", unpack(requests.field_names(watch)) } or keys
 
 local for_perf = #kinds == 1 and (kinds[1] == "sample" or kinds[1] == "spe")
 local archive = kinds[1]
@@ -168,6 +187,9 @@ local function tell(hit)
   for _, part in ipairs(record.spe and { hit.table, hit.before, hit.after } or {}) do
     part.spe = allocations.join(part.spe)
   end
+  if has_calls and kinds[1] then
+    hit.table.spans = requests.row_as_table(watch, hit.row)
+  end
   local is_saved, result = pcall(function()
     if archive and archive.directory then
       return archive:add_tables(hit.table, kinds)
@@ -179,7 +201,9 @@ local function tell(hit)
   end)
   print(report.headline(hit, expression.values, keys))
   for _, kind in ipairs(kinds) do
-    report.print_change(kind, tool:filter(hit.before[kind]), tool:filter(hit.after[kind]), options.top)
+    local after = has_calls and hit.table[kind]:during(hit.row) or hit.after[kind]
+    local since = has_calls and "during it" or nil
+    report.print_change(kind, tool:filter(hit.before[kind]), tool:filter(after), options.top, since)
   end
   if not is_saved then
     error(result, 0)
@@ -188,13 +212,17 @@ local function tell(hit)
   end
 end
 
+-- A call from before the recorders were ready would have an empty capture.
+if has_calls then
+  watch:start()
+end
 local hits = kperf
   .trigger({
     watch = watch,
     when = is_met,
     hold = options.hold,
     cooldown = options.cooldown,
-    edge = not options.again,
+    edge = not (options.again or has_calls),
     limit = options.limit,
     record = record,
     before = records and kinds[1] and options.before or nil,

@@ -166,7 +166,7 @@ local MOST_RAW_SYSCALLS = 8
 local function prefer_raw_syscalls(places)
   for _, place in ipairs(#places <= MOST_RAW_SYSCALLS and places or {}) do
     local side, name = place.name:match("^tracepoint:syscalls:(sys_%l+)_(.*)$")
-    place.syscall = side and require("kperf.native.syscalls")[name]
+    place.syscall = side and not place.keeps_sites and require("kperf.native.syscalls")[name] or nil
     place.sites = place.syscall and { { kind = "raw", name = side } } or place.sites
   end
 end
@@ -176,7 +176,7 @@ end
 ---@param place kperf.bpf.Place
 ---@return kperf.bpf.Program
 local function compile(fn, context, place)
-  local side = place.name:match("^tracepoint:raw_syscalls:(.*)$")
+  local side = not place.keeps_sites and place.name:match("^tracepoint:raw_syscalls:(.*)$") or nil
   context.point, place.any_syscall = place, side ~= nil
   if side then
     local fits, program = pcall(compiler.compile, fn, context)
@@ -295,17 +295,12 @@ local OPTIONS = {
 
 local M = {}
 
----@param specs any
----@param fn any
----@param given any
+---@param specs string[]
+---@param fn function
+---@param options kperf.bpf.ProbeOptions
+---@param resolve fun(spec: string, target: kperf.Target, options: table): kperf.bpf.Place[]
 ---@return kperf.bpf.Probe
-function M.new(specs, fn, given)
-  specs = check.list_of(check.c_string)(specs, "the point of bpf.on")
-  check.func(fn, "the second argument of bpf.on")
-  if #specs == 0 then
-    check.refuse("the point of bpf.on", "a probe point or a list of them", specs, "this list is empty")
-  end
-  local options = check.options(given, OPTIONS, "bpf.on")
+local function new(specs, fn, options, resolve)
   local target = options.target or default_target.get("bpf.on") --[[@as kperf.Target]]
   local probe = setmetatable({ spec = specs[1], target = target, points = {}, programs = {} }, Probe)
   -- A recording has the rows that it made then.
@@ -315,7 +310,7 @@ function M.new(specs, fn, given)
   end
   local places = {}
   for _, spec in ipairs(specs) do
-    for _, place in ipairs(points.resolve(spec, target, options)) do
+    for _, place in ipairs(resolve(spec, target, options)) do
       table.insert(places, place)
     end
   end
@@ -341,6 +336,31 @@ function M.new(specs, fn, given)
   run.ended:listen(probe.on_end)
   target.ended:listen(probe.on_end)
   return wrap(probe)
+end
+
+---@param specs any
+---@param fn any
+---@param given any
+---@return kperf.bpf.Probe
+function M.new(specs, fn, given)
+  specs = check.list_of(check.c_string)(specs, "the point of bpf.on")
+  check.func(fn, "the second argument of bpf.on")
+  if #specs == 0 then
+    check.refuse("the point of bpf.on", "a probe point or a list of them", specs, "this list is empty")
+  end
+  return new(specs, fn, check.options(given, OPTIONS, "bpf.on"), points.resolve)
+end
+
+--- A probe on exactly the sites of a place, where another program is to run with it.
+---@param place kperf.bpf.Place
+---@param fn function
+---@param target kperf.Target
+---@return kperf.bpf.Probe
+function M.at(place, fn, target)
+  place.keeps_sites = true
+  return new({ place.name }, fn, { target = target, any_task = false }, function()
+    return { place }
+  end)
 end
 
 return M

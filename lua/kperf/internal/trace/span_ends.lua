@@ -24,16 +24,22 @@ local M = {}
 local PROGRAM_OF_SITE = { uprobe = "probe", kprobe = "probe", tracepoint = "tracepoint", raw = "raw" }
 local MOST_TAIL_CALLEES = 256
 local MOST_CALL_SITES = 256
--- A span reads no argument, so a specialised copy of a function serves as well.
-local WITH_COPIES = { with_copies = true }
+
+--- A specialised copy of a function serves as well, unless its arguments or result are read.
+---@param spec string
+---@param options table of `kperf.trace.spans`
+---@return kperf.bpf.Place[]
+local function resolve(spec, options)
+  return points.resolve(spec, options.target, { with_copies = not (options.fields or options.results) })
+end
 
 ---@param verb "begin"|"end"
 ---@param spec string
----@param target kperf.Target
+---@param options table
 ---@return kperf.SpanHook[]
-local function hooks_at(verb, spec, target)
+local function hooks_at(verb, spec, options)
   local hooks = {}
-  for i, place in ipairs(points.resolve(spec, target, WITH_COPIES)) do
+  for i, place in ipairs(resolve(spec, options)) do
     local kind = PROGRAM_OF_SITE[place.sites[1].kind]
     if not kind or place.kind == "fentry" or place.kind == "fexit" then
       local cause = ('a span cannot %s at "%s"'):format(verb, spec)
@@ -131,11 +137,11 @@ local function add_callers(plan, functions)
 end
 
 ---@param spec string
----@param target kperf.Target
+---@param options table
 ---@return kperf.SpanEnds
-local function of_function(spec, target)
+local function of_function(spec, options)
   local plan, hooked, tail_callers = { by_stack_pointer = true, beginnings = {}, ends = {} }, {}, {}
-  points.each(points.resolve(spec, target, WITH_COPIES), function(place)
+  points.each(resolve(spec, options), function(place)
     local file = assert(place.file)
     if place.offset then
       local cause = ('"%s" is inside a function, so no call begins there'):format(place.name)
@@ -181,10 +187,10 @@ end
 
 ---@param from string
 ---@param to string
----@param target kperf.Target
+---@param options table
 ---@return kperf.SpanEnds
-local function between(from, to, target)
-  local beginnings, ends = hooks_at("begin", from, target), hooks_at("end", to, target)
+local function between(from, to, options)
+  local beginnings, ends = hooks_at("begin", from, options), hooks_at("end", to, options)
   local same = #beginnings == #ends
   for i, hook in ipairs(beginnings) do
     same = same and hook.place.name == ends[i].place.name
@@ -209,19 +215,19 @@ end
 function M.plan(options)
   check_choice(options)
   if not options.call then
-    return between(options.from, options.to, options.target)
+    return between(options.from, options.to, options)
   end
   local kind, rest = points.split(options.call)
   local call = options.call:match("^%s*(.-)%s*$")
   -- "::" and "[abi:" belong to a function's name. And a program may be called "t" or "profile".
   if not call:gsub("::", ""):gsub("%[abi:", ""):find(":") and not call:find("^uprobe:") then
-    return of_function("uprobe::" .. call, options.target)
+    return of_function("uprobe::" .. call, options)
   elseif not kind or kind ~= "kprobe" and kind ~= "rawtp" and not rest:find(":") then
-    return of_function("uprobe:" .. call, options.target)
+    return of_function("uprobe:" .. call, options)
   elseif kind == "uprobe" then
-    return of_function(options.call, options.target)
+    return of_function(options.call, options)
   elseif kind == "kprobe" then
-    return between(options.call, "kretprobe:" .. rest, options.target)
+    return between(options.call, "kretprobe:" .. rest, options)
   end
   local cause = ('"%s" is a point, not a function that returns'):format(options.call)
   error(errors.new("usage", cause, "give it as `from`, with another as `to`"))

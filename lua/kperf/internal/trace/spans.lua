@@ -5,6 +5,7 @@ local native = require("kperf.native.spans")
 local planner = require("kperf.internal.directory.plan")
 local points = require("kperf.internal.bpf.points")
 local span_ends = require("kperf.internal.trace.span_ends")
+local span_fields = require("kperf.internal.trace.span_fields")
 local tracer = require("kperf.internal.trace.tracer")
 
 ---@class kperf.SpanOptions: kperf.TraceOptions
@@ -12,6 +13,8 @@ local tracer = require("kperf.internal.trace.tracer")
 ---@field from? string a probe point, in place of `call`
 ---@field to? string the probe point that ends the thread's latest open span
 ---@field events? kperf.Events a column each, with the thread's count of it inside the span
+---@field fields? fun(e: any): table a probe that gives columns as a span begins, as `{ sql = bpf.ustr(e.arg1) }`
+---@field results? fun(e: any): table the same as it ends; that of a function has `e.ret`
 
 local M = {}
 
@@ -19,6 +22,8 @@ local OPTIONS = {
   call = check.c_string,
   from = check.c_string,
   to = check.c_string,
+  fields = check.func,
+  results = check.func,
   events = function(value, what)
     return type(value) == "table" and value or check.c_string(value, what)
   end,
@@ -80,6 +85,7 @@ end
 ---@param program integer
 ---@param hook kperf.SpanHook
 ---@param target kperf.Target
+---@return boolean is_attached
 local function attach(links, program, hook, target)
   local ok, failure = pcall(points.attach, links, program, hook.place, target)
   local err = failure --[[@as kperf.Error]]
@@ -87,12 +93,33 @@ local function attach(links, program, hook, target)
   if not ok and not (hook.program == "end_in_caller" and errors.is(err) and err.code == "unsupported") then
     error(err, 0)
   end
+  return ok
+end
+
+--- Adds the script's columns, and gives their names.
+---@param columns kperf.RingColumn[]
+---@param fields kperf.SpanFields
+---@return string?
+local function add_fields(columns, fields)
+  local taken, names = OWN_COLUMNS, {}
+  for _, column in ipairs(columns) do
+    taken = taken .. column.name .. " "
+  end
+  for i, column in ipairs(fields.columns) do
+    if taken:find(" " .. column.name .. " ", 1, true) then
+      fields:close()
+      errors.raise("usage", ('spans have a column "%s" already'):format(column.name), "choose another name")
+    end
+    taken, names[i], columns[#columns + 1] = taken .. column.name .. " ", column.name, column
+  end
+  return names[1] and table.concat(names, ",")
 end
 
 ---@param options table
 ---@return kperf.Tracer
 local function describe(options)
   local plan, events = span_ends.plan(options), plan_events(options.events)
+  local fields = span_fields.compile(options, plan)
   -- The ends are attached first, so that no span begins unable to end.
   local hooks = plan.ends
   for _, hook in ipairs(plan.beginnings) do
@@ -111,7 +138,9 @@ local function describe(options)
     noun = "spans",
     columns = columns,
     tally = "abandoned",
+    maps = fields.maps,
     facts = {
+      fields = add_fields(columns, fields),
       span = options.call or ("%s to %s"):format(options.from, options.to),
       nests = options.call and "calls",
     },
@@ -126,26 +155,32 @@ local function describe(options)
       goroutine_register = plan.is_go and registers.goroutine,
       event_count = #events,
       switch_events = switch_events,
+      fields_bytes = fields.settings.fields_bytes,
+      results_bytes = fields.settings.results_bytes,
     },
     prepare = function(descriptors)
       for i, event in ipairs(events) do
         native.install(options.target.native, descriptors.maps.counters, i, event.spec)
       end
       for _, hook in ipairs(hooks) do
-        attach(links, descriptors.programs[hook.program], hook, options.target)
+        fields:attach(hook, true)
+        if attach(links, descriptors.programs[hook.program], hook, options.target) then
+          fields:attach(hook, false)
+        end
       end
     end,
     on_stop = function()
       links:close()
+      fields:close()
     end,
   }
 end
 
---- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event.
+--- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event, field and result.
 ---@type fun(options: kperf.SpanOptions): kperf.Source
 M.open = tracer.register(
   "spans",
-  { options = OPTIONS, settings = { "call", "from", "to", "events" }, describe = describe }
+  { options = OPTIONS, settings = { "call", "from", "to", "events", "fields", "results" }, describe = describe }
 )
 
 return M

@@ -18,10 +18,11 @@ local units = require("kperf.internal.units")
 ---@field settings? table<string, boolean|integer|integer[]> the program's constants
 ---@field events? table<string, "page-faults"|"minor-faults"|"major-faults"> by program
 ---@field unwanted? string[] programs that are not to be loaded
+---@field maps? table<string, kperf.native.TracerMap>
 ---@field tells_lives? boolean it signs rows so that a reused pid can be told apart in a `.db`
 ---@field tally? string the statistic that shows the `tally` of its ring's state
 ---@field prepare? fun(descriptors: kperf.TracerDescriptors) called between loading and starting
----@field on_stop? fun() called once, before its programs are detached
+---@field on_stop? fun() called once, before its programs are detached or if it fails to start
 ---@field why_missed? string the cause to give for rows that the program counts as missed
 ---@field facts? table<string, string?>
 ---@field warnings? table<string, kperf.LossWarning>
@@ -80,13 +81,20 @@ local function capture(options, tracer)
   for name, value in pairs(tracer.settings or {}) do
     request.settings[name] = type(value) == "table" and value or { tonumber(value) or value and 1 or 0 }
   end
-  local driver, descriptors = native.tracer(options.target.native, request, tracer.object)
-  if tracer.prepare then
-    local ok, failure = pcall(tracer.prepare, descriptors)
-    if not ok then
-      driver:close()
-      error(failure, 0)
+  request.maps = tracer.maps
+  local driver, descriptors
+  local ok, failure = pcall(function()
+    driver, descriptors = native.tracer(options.target.native, request, tracer.object)
+    return tracer.prepare and tracer.prepare(descriptors)
+  end)
+  if not ok then
+    if tracer.on_stop then
+      tracer.on_stop()
     end
+    if driver then
+      driver:close()
+    end
+    error(failure, 0)
   end
   driver:enable(not options.paused)
   local warnings = ring.warnings(tracer.why_missed)

@@ -11,6 +11,7 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@class kperf.bpf.Place: kperf.bpf.Point
 ---@field sites kperf.native.Site[]
 ---@field entry? kperf.native.Site of a function whose tail calls lead to some of `sites`
+---@field keeps_sites? boolean no cheaper site may stand in for them
 ---@field is_optional? boolean a wildcard matched it, so it is left out if it cannot be probed
 
 ---@class kperf.bpf.Request
