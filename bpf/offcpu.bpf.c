@@ -39,6 +39,10 @@ struct offcpu_row {
     __u32 waker_pid;
     __u32 waker_tid;
     char waker_comm[16];
+    __u32 cpu;
+    __u32 preemptor_pid;
+    __u32 preemptor_tid;
+    char preemptor_comm[16];
 };
 
 KP_ROW_TYPE(struct offcpu_row);
@@ -49,8 +53,10 @@ struct thread {
     __u64 switches; // the kernel's count of them as its last wait began
     __u64 woken_ns;
     struct waker waker;
+    struct waker preemptor; // without a name if there is none
     __u32 state;
     __u16 cpu;
+    bool has_left_cpu; // else `cpu` is only where the wait was noticed
     bool presumed; // it was found waiting, and may have been resuming at that very moment
 };
 
@@ -136,7 +142,8 @@ static __always_inline void begin(struct thread *thread, __u64 now, enum state s
     thread->state = state;
     thread->stack = stack;
     thread->cpu = bpf_get_smp_processor_id();
-    thread->presumed = false;
+    thread->presumed = thread->has_left_cpu = false;
+    thread->preemptor = (struct waker){0};
     thread->began_ns = now;
 }
 
@@ -152,6 +159,14 @@ static __always_inline void send(const struct kp_tracer *tracer, const struct th
     row.head.dur_ns = now - row.head.time_ns;
     row.head.stack = thread->stack;
     row.state = thread->state;
+    row.cpu = thread->cpu;
+    if (!thread->has_left_cpu)
+        KP_OMIT(&row, cpu);
+    row.preemptor_pid = thread->preemptor.ids >> 32;
+    row.preemptor_tid = thread->preemptor.ids;
+    __builtin_memcpy(row.preemptor_comm, thread->preemptor.comm, sizeof(row.preemptor_comm));
+    if (!row.preemptor_comm[0])
+        KP_OMIT(&row, preemptor_comm);
 
     __u64 woken_ns = thread->woken_ns;
     if (row.state != RUNNABLE && woken_ns) {
@@ -203,7 +218,7 @@ static __always_inline void audit(const struct kp_tracer *tracer, struct thread 
 }
 
 static __always_inline void leave(const struct kp_tracer *tracer, void *context,
-                                  struct task_struct *task, __u32 state)
+                                  struct task_struct *task, __u32 state, struct task_struct *next)
 {
     if (state & TASK_DEAD) {
         struct thread *dying = find(tracer, task);
@@ -222,6 +237,12 @@ static __always_inline void leave(const struct kp_tracer *tracer, void *context,
     __u64 stack = sees_resumption() ? 0 : take_stack(tracer, context, task, now, true);
     // A pending signal keeps it runnable, whatever it had asked for.
     begin(thread, now, task->__state ? classify(state) : RUNNABLE, stack);
+    thread->has_left_cpu = true;
+    // The idle task follows one that is throttled or is being moved.
+    if (thread->state == RUNNABLE && next->pid != 0) {
+        thread->preemptor.ids = kp_task_ids(tracer->scope, KP_PEEK(const void *, &next, 0));
+        BPF_CORE_READ_INTO(&thread->preemptor.comm, next, comm);
+    }
 }
 
 SEC("tp_btf/sched_switch")
@@ -232,7 +253,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
     if (!kp_tracer_find(&tracer))
         return 0;
     forget_interrupts();
-    leave(&tracer, ctx, prev, preempted ? 0 : state);
+    leave(&tracer, ctx, prev, preempted ? 0 : state, next);
     if (!sees_resumption())
         resume(&tracer, ctx, next, false);
     return 0;

@@ -13,6 +13,11 @@ require("kperf.tool").trace({
   sections = {
     { title = "States", by = "state", sums = { "blocked", "runqueue" } },
     { title = "Wakers", by = { "waker_pid", "waker_comm" }, where = { waker_comm = { match = "." } } },
+    {
+      title = "Preempted by",
+      by = { "preemptor_pid", "preemptor_comm" },
+      where = { preemptor_comm = { match = "." } },
+    },
   },
-  listed = { "state", "blocked", "runqueue", "waker_tid", "waker_comm", "unfinished" },
+  listed = { "cpu", "state", "blocked", "runqueue", "waker_tid", "waker_comm", "preemptor_comm", "unfinished" },
 })

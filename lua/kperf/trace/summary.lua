@@ -2,6 +2,7 @@
 local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local grouping = require("kperf.internal.table.group")
+local states = require("kperf.trace.states")
 local tables = require("kperf.internal.table")
 
 --- One ranking, by total duration. It is left out if the rows lack one of its columns.
@@ -111,7 +112,11 @@ function Summary:add(rows)
     local by = section.by --[[@as string[] ]]
     if #present(rows, by) == #by then
       local parts = self.parts[i] or {}
-      table.insert(parts, group(section.where and rows:where(section.where) or rows, section, "dur", "dur"))
+      local chosen = section.where and rows:where(section.where) or rows
+      for _, key in ipairs(by) do
+        chosen = key == "state" and states.split(chosen) or chosen
+      end
+      table.insert(parts, group(chosen, section, "dur", "dur"))
       self.parts[i] = #parts > MOST_PARTS and merged(parts, section) or parts
     end
   end

@@ -1,6 +1,7 @@
 --- Tells of a hit: what met the condition, what changed, and what to store.
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
+local states = require("kperf.trace.states")
 
 local M = {}
 
@@ -26,15 +27,17 @@ function M.headline(hit, values, keys)
   local parts = {}
   for _, value in ipairs(values) do
     local number = value.of(hit.row)
-    table.insert(parts, (math.abs(number) < 1000 and "%s = %.3g" or "%s = %.0f"):format(value.text, number))
+    local text = value.text == "dur" and kperf.tool.amount(number, "ns")
+      or (math.abs(number) < 1000 and "%.3g" or "%.0f"):format(number)
+    table.insert(parts, ("%s = %s"):format(value.text, text))
   end
   for _, key in ipairs(keys) do
     table.insert(parts, ("%s %s"):format(key, kperf.printable(tostring(hit.row[key]))))
   end
   local known, wall = pcall(kperf.wall, hit.time)
   local moment = known and os.date("%H:%M:%S", math.floor(wall)) or ("%.3f s"):format(hit.time / 1e9)
-  local held = (hit.time - hit.since) / 1e6
-  return ("hit %d at %s: %s, for %.0f ms"):format(hit.number, moment, table.concat(parts, ", "), held)
+  local held = values[1].text == "dur" and "" or (", for %.0f ms"):format((hit.time - hit.since) / 1e6)
+  return ("hit %d at %s: %s%s"):format(hit.number, moment, table.concat(parts, ", "), held)
 end
 
 --- Prints what differs after the condition began, or if nothing came before, what is heaviest.
@@ -42,9 +45,11 @@ end
 ---@param before kperf.Table
 ---@param after kperf.Table
 ---@param count integer the most lines
-function M.print_change(name, before, after, count)
-  print(("%s: %d rows before it began, %d from then on"):format(name, #before, #after))
+---@param since? string what to call the time of `after`
+function M.print_change(name, before, after, count, since)
+  print(("%s: %d rows before it began, %d %s"):format(name, #before, #after, since or "from then on"))
   local key = key_of(after)
+  before, after = states.split(before), states.split(after)
   if key and #before > 0 and #after > 0 then
     kperf.diff(before, after, key):head(count):print()
     hotspots.print_changes(before, after, count)

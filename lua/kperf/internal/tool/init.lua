@@ -137,6 +137,7 @@ end
 ---@return kperf.Table
 function Tool:filter(rows)
   local conditions = self:conditions(rows)
+  rows = self.only.state and require("kperf.trace.states").split(rows) or rows
   return conditions and rows:where(conditions) or rows
 end
 

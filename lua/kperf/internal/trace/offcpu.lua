@@ -23,14 +23,18 @@ local function describe(options)
       { name = "waker_pid", type = "task" },
       { name = "waker_tid", type = "task" },
       { name = "waker_comm", type = "text" },
+      { name = "cpu", type = "unsigned" },
+      { name = "preemptor_pid", type = "task" },
+      { name = "preemptor_tid", type = "task" },
+      { name = "preemptor_comm", type = "text" },
     },
     settings = { kernel_stack = options.kernel_stack },
     why_missed = "the kernel left some context switches unreported, or there were too many threads",
   }
 end
 
---- Rows have `state`, `blocked` and `runqueue` (the two parts of `dur`), and `waker_pid`,
---- `waker_tid` and `waker_comm`.
+--- Rows have `state`, `blocked` and `runqueue` (the two parts of `dur`), `cpu`, and the `pid`, `tid` and
+--- `comm` of the waker and of the preemptor, as in `waker_tid`.
 ---@type fun(options?: kperf.OffcpuOptions): kperf.Source
 M.open = tracer.register(
   "offcpu",

@@ -1,0 +1,35 @@
+local kperf = require("kperf")
+local states = require("kperf.trace.states")
+local support = require("support")
+local waits = require("support.waits")
+
+describe("time in the run queue", function()
+  it("is runnable, whatever the wait began as", function()
+    local rows = states.split(kperf.table({
+      { 100, 50, "sleeping", 30, 20 },
+      { 200, 7, "runnable", 0, 7 },
+      { time = 300, dur = 9, state = "sleeping" },
+    }, { "time", "dur", "state", "blocked", "runqueue" }))
+    assert.same({ 100, 130, 200, 300 }, waits.values(rows, "time"))
+    assert.same({ 30, 20, 7, 9 }, waits.values(rows, "dur"))
+    assert.same({ "sleeping", "runnable", "runnable", "sleeping" }, waits.values(rows, "state"))
+  end)
+
+  it("has its CPU and its preemptor, and is all that --only state=runnable shows #guest", function()
+    local cpu = support.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
+    local script = "timeout 0.3 sha256sum /dev/zero & timeout 0.3 md5sum /dev/zero; wait"
+    local rows = waits.trace("offcpu", {}, { "taskset", "-c", cpu, "sh", "-c", script })
+    local own = rows:where({ comm = "md5sum", preemptor_comm = "sha256sum" })
+    assert.is_true(#own > 0)
+    assert.equal(#own, #own:where({ state = "runnable", cpu = tonumber(cpu) }))
+    assert.equal(rows:where({ comm = "sha256sum" })[1].pid, own[1].preemptor_pid)
+    assert.equal(0, #rows:where({ state = "sleeping", preemptor_comm = { match = "" } }))
+
+    local db = support.scratch() .. "/waits.db"
+    kperf.save(db, { offcpu = rows })
+    local printed = support.output({ support.binary, "offcpu", "--only", "state=runnable", "-i", db })
+    local queued = rows:where({ runqueue = { min = 1 } })
+    local total = kperf.tool.amount(queued:sum("runqueue"), "ns")
+    assert.equal(("%s, %s in all"):format(kperf.tool.counted(#queued, "wait"), total), printed:match("^.- in all"))
+  end)
+end)
