@@ -117,11 +117,17 @@ local function spe_recording()
   return perfdata.saved(files.file({ files.comm({ tid = 1 }, "one"), files.data({}, table.concat(packets)) }))
 end
 
+local function one_column()
+  return { one = 1 }
+end
+
 local spans = tracer("spans", "kperf.SpanOptions", {
   call = { kinds.WORKLOAD .. ":main", "span" },
   from = { "uprobe:" .. HANDLE },
   to = { "uprobe:" .. HANDLE },
   events = { "faults", "columns" },
+  fields = { one_column, "columns" },
+  results = { one_column, "columns" },
 })
 spans.base.call = HANDLE
 
@@ -245,7 +251,7 @@ local SOURCES = {
   },
   tracer("files", "kperf.TraceOptions", {}),
   tracer("faults", "kperf.TraceOptions", {}),
-  tracer("syscalls", "kperf.SyscallOptions", { names = { "reboot", "any" } }),
+  tracer("syscalls", "kperf.SyscallOptions", { names = { "reboot", "any" }, decode = { true, "columns" } }),
   tracer("offcpu", "kperf.OffcpuOptions", { kernel_stack = { true, "in_kernel" } }),
   spans,
   {

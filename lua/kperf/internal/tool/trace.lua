@@ -17,6 +17,8 @@ local tools = require("kperf.internal.tool")
 ---@field options? table<string, kperf.Option> more, which go to the source under the same names
 ---@field sections kperf.SummarySection[] the first, which --by replaces, goes above the histogram
 ---@field listed string[] the columns for --list, after those of time and thread
+---@field to_list? fun(rows: kperf.Table): kperf.Table adds columns that only --list shows
+---@field source_options? fun(tool: kperf.Tool, options: table) changes the options that the source is given
 
 local M = {}
 
@@ -51,6 +53,7 @@ local function listing(tool)
     show = function(rows)
       if #rows > 0 then
         local names = {}
+        rows = tool.to_list and tool.to_list(rows) or rows
         for _, name in ipairs({ "time", "dur", "tid", "comm", unpack(tool.listed) }) do
           names[#names + 1] = rows:has(name) and name or nil
         end
@@ -211,6 +214,9 @@ function M.run(spec)
     if wanted and tool.recording then
       given.stack = nil
     end
+  end
+  if spec.source_options then
+    spec.source_options(tool, given)
   end
   local source = opener_of(spec.kind)(given)
   local allocations = options.heap and require("kperf.heap").beside(tool)
