@@ -57,7 +57,7 @@ struct thread {
     __u32 state;
     __u16 cpu;
     bool has_left_cpu; // else `cpu` is only where the wait was noticed
-    bool presumed; // it was found waiting, and may have been resuming at that very moment
+    bool presumed;     // it was found waiting, and may have been resuming at that very moment
 };
 
 // By address. Unlike task storage, this can grow while the scheduler holds its locks.

@@ -1,6 +1,6 @@
-#include "programs/ring.h"
 #include "programs/spans.h"
 #include "perf/open.h"
+#include "programs/ring.h"
 #include "script/target_box.h"
 #include "sources/trace/span_counters.h"
 

@@ -19,5 +19,14 @@ require("kperf.tool").trace({
       where = { preemptor_comm = { match = "." } },
     },
   },
-  listed = { "cpu", "state", "blocked", "runqueue", "waker_tid", "waker_comm", "preemptor_comm", "unfinished" },
+  listed = {
+    "cpu",
+    "state",
+    "blocked",
+    "runqueue",
+    "waker_tid",
+    "waker_comm",
+    "preemptor_comm",
+    "unfinished",
+  },
 })

@@ -100,7 +100,8 @@ local function flags(prefix, bits, choices, mask)
   return function(value)
     if not known[value] then
       local choice = choices and choices[bit.band(value, mask or -1)]
-      local words, rest = { choice and prefix .. choice }, choice and bit.band(value, bit.bnot(mask or -1)) or value
+      local words, rest =
+        { choice and prefix .. choice }, choice and bit.band(value, bit.bnot(mask or -1)) or value
       for name, digits in bits:gmatch("(%S+)=(%x+)") do
         local flag = bit.tobit(tonumber(digits, 16))
         if bit.band(rest, flag) == flag then

@@ -17,8 +17,16 @@ describe("syscalls --list", function()
   it("shows paths, flags and socket addresses", function()
     waits.need_root()
     support.need("python3")
-    local printed =
-      support.output({ support.binary, "syscalls", "-l", "--", "python3", "-c", SCRIPT, cwd = support.scratch() })
+    local printed = support.output({
+      support.binary,
+      "syscalls",
+      "-l",
+      "--",
+      "python3",
+      "-c",
+      SCRIPT,
+      cwd = support.scratch(),
+    })
     local server, client = ("\n" .. printed):match("\n(%d+) (%d+)\n")
     for _, line in ipairs({
       'openat [^\n]* AT_FDCWD, "first", O_WRONLY|O_CREAT|O_EXCL|O_CLOEXEC, 0640\n',

@@ -85,7 +85,10 @@ describe("fields and results of spans", function()
       assert.matches("\n +2 +2 [^\n]* SELECT %* FROM orders WHERE id = %?\n", printed)
       assert.matches("\n +17 [^\n]* SELECT %* FROM users WHERE id = %?\n", printed)
     end
-    assert.matches("dur = [%d.]+ ms, tid %d+, sql SELECT", run("when", "dur > 59ms", "--record", "none", "-i", db))
+    assert.matches(
+      "dur = [%d.]+ ms, tid %d+, sql SELECT",
+      run("when", "dur > 59ms", "--record", "none", "-i", db)
+    )
   end)
 
   it("let when catch a slow call, and show what it waited for", function()

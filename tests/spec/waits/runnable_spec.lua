@@ -30,6 +30,9 @@ describe("time in the run queue", function()
     local printed = support.output({ support.binary, "offcpu", "--only", "state=runnable", "-i", db })
     local queued = rows:where({ runqueue = { min = 1 } })
     local total = kperf.tool.amount(queued:sum("runqueue"), "ns")
-    assert.equal(("%s, %s in all"):format(kperf.tool.counted(#queued, "wait"), total), printed:match("^.- in all"))
+    assert.equal(
+      ("%s, %s in all"):format(kperf.tool.counted(#queued, "wait"), total),
+      printed:match("^.- in all")
+    )
   end)
 end)

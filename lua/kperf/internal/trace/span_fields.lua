@@ -102,7 +102,9 @@ function Fields:add(option, fn, hooks, changes)
   end
   local start = native.ROW_BYTES + (self.settings.fields_bytes or 0) - value.offset
   if start + value.offset + value.size > native.MAX_ROW_BYTES then
-    local cause = ("`fields` and `results` can have %d bytes together"):format(native.MAX_ROW_BYTES - native.ROW_BYTES)
+    local cause = ("`fields` and `results` can have %d bytes together"):format(
+      native.MAX_ROW_BYTES - native.ROW_BYTES
+    )
     errors.raise("usage", cause, "read shorter strings")
   end
   for _, part in ipairs(value.parts) do
@@ -123,7 +125,8 @@ end
 ---@param plan kperf.SpanEnds
 ---@return kperf.SpanFields
 function M.compile(options, plan)
-  local fields = { columns = {}, settings = {}, maps = {}, records = {}, probes = {}, target = options.target }
+  local fields =
+    { columns = {}, settings = {}, maps = {}, records = {}, probes = {}, target = options.target }
   setmetatable(fields, Fields)
   local ok, failure = pcall(function()
     if options.fields then

@@ -180,7 +180,11 @@ end
 ---@type fun(options: kperf.SpanOptions): kperf.Source
 M.open = tracer.register(
   "spans",
-  { options = OPTIONS, settings = { "call", "from", "to", "events", "fields", "results" }, describe = describe }
+  {
+    options = OPTIONS,
+    settings = { "call", "from", "to", "events", "fields", "results" },
+    describe = describe,
+  }
 )
 
 return M

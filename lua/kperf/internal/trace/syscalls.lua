@@ -56,7 +56,11 @@ local function describe(options)
     object = "syscalls",
     noun = "calls",
     columns = columns,
-    settings = { treatments = treatments, decodes = options.decode, decodings = calls.tabulate(arguments.decoding) },
+    settings = {
+      treatments = treatments,
+      decodes = options.decode,
+      decodings = calls.tabulate(arguments.decoding),
+    },
     why_missed = calls.WHY_MISSED,
   }
 end
