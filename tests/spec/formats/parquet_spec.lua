@@ -1,5 +1,7 @@
 local cjson = require("cjson")
 local ffi = require("ffi")
+local clock = require("kperf.internal.run.clock")
+local directories = require("kperf.internal.export.directory")
 local kperf = require("kperf")
 local parquet = require("support.parquet")
 local storage = require("support.storage")
@@ -155,6 +157,46 @@ describe("a directory", function()
       total = total + #source:collect()
     end
     assert.same({ 2, total }, { #support.list(directory), count(directory) })
+  end)
+
+  it("gets a new file for each half a million rows, with no row lost or doubled", function()
+    local directory, rows = support.scratch(), {}
+    for i = 1, 2 ^ 15 do
+      rows[i] = { i }
+    end
+    local batch, stream = kperf.table(rows, { "n" }), directories.stream(directory)
+    for number = 1, 33 do
+      stream:append("sample", batch, { lost = number })
+      assert.equal(math.floor(number / 16), #support.list(directory))
+    end
+    stream:close()
+    local query = "SELECT count(*) AS n, sum(n)::BIGINT AS total FROM read_parquet('*', filename = true)"
+    local function batches(number)
+      return { n = number * #batch, total = number * batch:sum("n") }
+    end
+    assert.same(
+      { batches(1), batches(16), batches(16) },
+      parquet.duckdb(query .. " GROUP BY filename ORDER BY 1", directory)
+    )
+  end)
+
+  it("gets a new file every 30 s, unless no row has come", function()
+    local directory, repeating, interval, tick = support.scratch(), clock.repeating, nil, nil
+    finally(function()
+      clock.repeating = repeating
+    end)
+    clock.repeating = function(...)
+      interval, tick = ...
+      return repeating(...)
+    end
+    local stream, files = directories.stream(directory), {}
+    for i, size in ipairs({ 2, 0, 1 }) do
+      stream:append("sample", kperf.table({ { n = 1 }, { n = 2 } }):head(size), {})
+      tick()
+      files[i] = #support.list(directory)
+    end
+    stream:close()
+    assert.same({ 30e9, { 1, 1, 2 }, 3 }, { interval, files, count(directory) })
   end)
 
   it("takes the captures of `when`", function()
