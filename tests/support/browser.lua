@@ -3,7 +3,7 @@ local cjson = require("cjson")
 local support = require("support")
 local uv = require("luv")
 
-local Browser = {}
+local Browser = setmetatable({}, require("support.page"))
 Browser.__index = Browser
 
 local FLAGS = {
@@ -55,10 +55,6 @@ function Browser:run(body)
   assert(not outcome.exceptionDetails, outcome.result.description)
   assert(#self.problems == 0, table.concat(self.problems, "\n"))
   return outcome.result.value
-end
-
-function Browser:get(expression)
-  return self:run("return " .. expression)
 end
 
 -- Opens a report, and gives the milliseconds until it was drawn. `state` goes after its "#".
@@ -115,30 +111,6 @@ function Browser:drag(selector, from, to, y)
       { type = step[1], x = x, y = box.top + (y or box.height / 2), button = "left", clickCount = 1 }
     )
   end
-end
-
--- Focuses the first button under `selector` with this text, and presses Enter.
-function Browser:push(selector, label)
-  self:run(
-    ("all(%q).find((button) => button.textContent.startsWith(%q)).focus()"):format(
-      selector .. " button",
-      label
-    )
-  )
-  self:press("Enter")
-end
-
-function Browser:text(selector)
-  return self:get(("text(%q)"):format(selector))
-end
-
--- The text of each cell of the tables under `selector`.
-function Browser:rows(selector)
-  return self:get(("rows(%q)"):format(selector))
-end
-
-function Browser:focus(selector)
-  self:run(("all(%q)[0].focus()"):format(selector))
 end
 
 function Browser:close()

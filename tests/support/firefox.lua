@@ -3,7 +3,7 @@ local cjson = require("cjson")
 local support = require("support")
 local uv = require("luv")
 
-local Firefox = {}
+local Firefox = setmetatable({}, require("support.page"))
 Firefox.__index = Firefox
 
 local PREFERENCES = [[
@@ -40,12 +40,21 @@ function Firefox:call(command, parameters)
   return result.value
 end
 
-function Firefox:get(expression)
-  return self:call("WebDriver:ExecuteScript", { script = ("%s return %s"):format(HELPERS, expression) })
+function Firefox:run(body)
+  local script = ("return (async () => { %s %s })()"):format(HELPERS, body)
+  return self:call("WebDriver:ExecuteScript", { script = script })
 end
 
-function Firefox:open(path, state)
-  self:call("WebDriver:Navigate", { url = ("file://%s#%s"):format(path, state or "") })
+function Firefox:open(path, options)
+  -- Going to another "#" of the same file would load nothing.
+  self.opened = (self.opened or 0) + 1
+  local url = ("file://%s?%d#%s"):format(path, self.opened, options and options.state or "")
+  self:call("WebDriver:Navigate", { url = url })
+  -- That may return while the last page is still there, whose unloading would end a script in it.
+  support.wait_until(function()
+    local is_loaded, search = pcall(self.get, self, "document.readyState === 'complete' && location.search")
+    return is_loaded and search == "?" .. self.opened
+  end, "the page")
   self:get("drawn()")
 end
 

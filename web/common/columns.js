@@ -57,6 +57,8 @@ export class Column {
   #labels;
   /** @type {BigInt64Array | BigUint64Array | undefined} */
   #words;
+  /** @type {ArrayLike<unknown> | undefined} */
+  #keys;
 
   /**
    * @param {PackedColumn} entry
@@ -90,6 +92,27 @@ export class Column {
       this.#values = this.index ? this.index.values.map((row) => values[row]) : values;
     }
     return this.#values;
+  }
+
+  /**
+   * What rows are told apart by. A number would merge the kernel's addresses, which need all 64 bits,
+   * and keep apart stacks that differ only in places within their functions.
+   * @returns {ArrayLike<unknown>}
+   */
+  get keys() {
+    if (this.entry.type !== "stack" && this.entry.encoding !== "words") return this.values;
+    this.#keys ??= Array.from(this.values, (_, row) => this.key(row));
+    return this.#keys;
+  }
+
+  /**
+   * A row's exact value, as a filter in the address has it.
+   * @param {number} row
+   */
+  key(row) {
+    const value = this.values[row];
+    if (this.isText || this.entry.type === "address" || Number.isNaN(value)) return this.text(row);
+    return String(this.entry.encoding === "words" ? this.#word(row) : value);
   }
 
   /** @param {number} row */

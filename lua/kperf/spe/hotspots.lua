@@ -2,10 +2,9 @@
 local check = require("kperf.check")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
-local native = require("kperf.native.data")
 local schema = require("kperf.internal.table.schema")
+local struct_layout = require("kperf.internal.struct_layout")
 local time = require("kperf.internal.table.time")
-local types = require("kperf.internal.types")
 
 local M = {}
 
@@ -77,60 +76,6 @@ function M.untyped(rows)
   return reasons:where({ data_untyped = { match = "." } })
 end
 
---- The members of nested structs stand in their place. Unions and arrays stay whole.
----@param fields kperf.TypeField[]
----@param prefix string
----@param base integer
----@param into table[]
----@return table[] into
-local function flatten(fields, prefix, base, into)
-  for _, field in ipairs(fields) do
-    if field.fields and field.fields[1] and not field.type:find("^union") then
-      flatten(field.fields, prefix .. field.name .. ".", base + field.offset, into)
-    else
-      local name = prefix .. field.name
-      local spelling = field.bits and ("%s:%d"):format(field.type, field.bits) or field.type
-      table.insert(into, { field = name, offset = base + field.offset, size = field.size, type = spelling })
-      into[#into].order = #into
-    end
-  end
-  return into
-end
-
---- The first field that some accesses touch. Where an index hid their offset, their name tells.
----@param fields table[]
----@param group kperf.Row
----@param path string as in ".items[].count"
----@return table?
-local function field_of(fields, group, path)
-  local at_offset
-  for _, field in ipairs(fields) do
-    if (path .. "."):find("^%." .. field.field:gsub("%p", "%%%0") .. "[.[|]") then
-      return field
-    end
-    local within = (group.data_offset or -1) - field.offset
-    at_offset = at_offset or within >= 0 and within < field.size and field or nil
-  end
-  return at_offset
-end
-
----@param fields table[]
----@param size integer of the whole
----@return table[]
-local function with_holes(fields, size)
-  table.sort(fields, function(a, b)
-    return a.offset < b.offset or a.offset == b.offset and a.order < b.order
-  end)
-  local rows, used = {}, 0
-  for i = 1, #fields + 1 do
-    local field = fields[i]
-    local start = field and field.offset or size
-    rows[#rows + 1] = start > used and { field = "[hole]", offset = used, size = start - used } or nil
-    rows[#rows + 1], used = field, math.max(used, start + (field and field.size or 0))
-  end
-  return rows
-end
-
 --- A struct's layout, with its accesses: a row for each `field` and each hole, with its cache `line` from 0
 --- (in an object that starts on one), `offset`, `size` and `type`, and the `count`, `cycles` and `percent` of the
 --- struct's cycles that fall on it. Nil if no row has that type, or its binary is not at hand.
@@ -142,26 +87,15 @@ function M.layout(rows, name, line_size)
   line_size = check.integer(8, 65536)(line_size or 64, "the size of a line")
   check.c_string(name, "the name of a type")
   local accesses = schema.check_table(rows, "the rows"):where({ op = MEMORY.op, data_type = name })
-  local own, id = native.find_type(accesses, name)
-  if not own then
+  local fields = struct_layout.of(accesses, name, line_size)
+  if not fields then
     return nil
   end
-  local described, total = types.describe(own, id), accesses:sum("latency")
-  local fields = flatten(described.fields, "", 0, {})
-  for group in accesses:group({ "data_field", "data_offset" }, { cycles = "sum(latency)" }):rows() do
-    local field = field_of(fields, group, (group.data_field or ""):match("%..*") or "")
-    if field then
-      field.count, field.cycles = (field.count or 0) + group.count, (field.cycles or 0) + (group.cycles or 0)
-      field.percent = total > 0 and 100 * field.cycles / total or nil
-    end
+  for _, field in ipairs(fields) do
+    field.accessed_as = nil
   end
   local names = { "line", "offset", "size", "field", "type", "count", "cycles", "percent" }
-  local lines = {}
-  for i, field in ipairs(with_holes(fields, described.size)) do
-    field.line, field.order = math.floor(field.offset / line_size), nil
-    lines[i] = field
-  end
-  return internal.with_units(kperf.table(lines, names), { cycles = "cycles", percent = "%" })
+  return internal.with_units(kperf.table(fields, names), { cycles = "cycles", percent = "%" })
 end
 
 --- Whether rows are of loads and stores with their latencies, as the other functions here take them.

@@ -23,6 +23,7 @@ the mispredictions by source line, and how often each basic block ran.
 local options, show = tool.options, kperf.tool.show
 
 local LINE = { "func", "file", "line" }
+local ROWS_ON_PAGE = 1000
 
 ---@param path string
 ---@return boolean
@@ -58,25 +59,26 @@ end
 
 --- The rankings of some rows, by heading, and the headings in order.
 ---@param rows kperf.Table
+---@param top integer
 ---@return table<string, kperf.Table>
 ---@return string[]
-local function rank(rows)
+local function rank(rows, top)
   local rankings, headings = {}, {}
   local function add(heading, ranking)
     rankings[heading], headings[#headings + 1] = ranking, heading
   end
   if options.by[1] then
     local groups = rows:branches():group(options.by, { mispredictions = "sum(mispredicted)" })
-    add("Branches", with_rate(groups:sort("-count"):head(options.top)))
+    add("Branches", with_rate(groups:sort("-count"):head(top)))
     return rankings, headings
   end
   local edges = rows:edges()
-  local hottest = edges:sort("-count"):head(options.top)
+  local hottest = edges:sort("-count"):head(top)
   add("Hot edges", hottest:select("count", "mispredictions", "from_func", "line", "to_func", "from", "to"))
   local missed = edges:group(LINE):where({ mispredictions = { min = 1 } })
-  add("Mispredictions by line", with_rate(missed:sort("-mispredictions"):head(options.top)))
+  add("Mispredictions by line", with_rate(missed:sort("-mispredictions"):head(top)))
   if ("," .. (rows:stats().branch_filter or "any") .. ","):find(",any,", 1, true) then
-    local blocks = rows:blocks({ symbols = options.symbols }):sort("-executed"):head(options.top)
+    local blocks = rows:blocks({ symbols = options.symbols }):sort("-executed"):head(top)
     add("Basic blocks", blocks:select("count", "instructions", "ip", unpack(LINE)))
   end
   return rankings, headings
@@ -93,7 +95,7 @@ end
 local source = open()
 -- A mistake in the options should show before the run, not after it.
 local columns = source:peek():head(0)
-rank(columns)
+rank(columns, 0)
 if has_profile then
   columns:blocks()
 end
@@ -103,8 +105,10 @@ tool:save(function(path, saving)
   if is_for_compiler(path) then
     saving.binary, saving.symbols = options.binary, options.symbols
   elseif path:lower():find("%.html$") then
-    local tables = rank(rows)
-    tables[source.name] = all
+    local tables = { [source.name] = all }
+    for heading, ranking in pairs((rank(rows, ROWS_ON_PAGE))) do
+      tables[heading] = #ranking > 0 and ranking or nil
+    end
     return kperf.save(path, tables, saving)
   end
   all:save(path, saving)
@@ -119,7 +123,7 @@ print(
     source:stats().lost
   )
 )
-local rankings, headings = rank(rows)
+local rankings, headings = rank(rows, options.top)
 for _, heading in ipairs(headings) do
   show(heading, rankings[heading])
 end

@@ -64,15 +64,20 @@ end
 ---@return table<string, kperf.Table>
 local function report_tables(rows, shared)
   local lines, offsets = shared:lines(), {}
+  local advice = {}
   for line in lines:head(options.top):rows() do
     offsets[line.rank] = shared:offsets(line.rank):with("rank", function()
       return line.rank
     end)
+    local apart = shared:apart(line.rank)
+    advice[#advice + 1] = apart and { line.rank, kperf.hex(line.cache_line), table.concat(apart, "; ") }
+      or nil
   end
   return {
     spe = rows,
     ["shared lines"] = lines,
     ["shared lines by offset"] = offsets[1] and kperf.concat(offsets),
+    ["shared lines to split"] = advice[1] and kperf.table(advice, { "rank", "cache_line", "move_apart" }),
   }
 end
 

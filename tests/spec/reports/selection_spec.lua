@@ -1,5 +1,4 @@
--- The one selection of a report, the views that follow it, and the SVG, as seen in Chromium.
-local browser = require("support.browser")
+-- The one selection of a report, the views that follow it, and the SVG, as seen in Chromium and Firefox.
 local hotspots = require("kperf.spe.hotspots")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
@@ -8,10 +7,10 @@ local support = require("support")
 
 local SECOND, MILLISECOND = 1e9, 1e6
 
-local page, faults
+local program, browser, page, faults
 
 local function show(tables, options)
-  support.need("chromium")
+  support.need(program)
   local path = support.scratch() .. "/report.html"
   kperf.save(path, tables)
   page = page or browser.start()
@@ -53,9 +52,10 @@ local function counts()
   return internal.with_defaults(t, { misses = "sum" })
 end
 
-describe("a page", function()
+local function in_any_browser(its_program, its_driver)
   setup(function()
-    faults = shapes.faults(shapes.renamed("third"), "third")
+    program, browser, page = its_program, its_driver, nil
+    faults = faults or shapes.faults(shapes.renamed("third"), "third")
   end)
 
   teardown(function()
@@ -251,6 +251,38 @@ describe("a page", function()
     end
   end)
 
+  it("keeps the order of a list in the address", function()
+    local path = show({ faults = faults })
+    local function first()
+      return page:rows(".functions")[1][4]
+    end
+    page:push(".functions", "Function")
+    page:press("Enter")
+    local state, last = page:get("location.hash.slice(1)"), first()
+    assert.same({ "sort.functions.1=-Function", "third" }, { state, last })
+    page:run("history.back(); while (!all('[aria-sort=ascending]').length) await frame();")
+    assert.not_equal(last, first())
+    page:open(path, { state = state })
+    assert.same({ last, "Function" }, { first(), page:text("[aria-sort=descending]") })
+  end)
+
+  it("in SVG finds a frame by keyboard", function()
+    show({ t = faults:head(1) })
+    local path = support.scratch() .. "/a.svg"
+    faults:save(path)
+    page:open(path)
+    page:focus("#search")
+    page:press("l", "e", "a", "f", "Enter")
+    assert.same(
+      { "Matched: 60.0%", "60.00%, 600 samples: leaf" },
+      { page:text("#matched"), page:text("#details") }
+    )
+  end)
+end
+
+describe("a page in Chromium", function()
+  in_any_browser("chromium", require("support.browser"))
+
   it("in SVG zooms and searches by keyboard, and has a dark theme", function()
     show({ t = faults:head(1) })
     local path = support.scratch() .. "/a.svg"
@@ -297,4 +329,8 @@ describe("a page", function()
     kperf.table(rows):save(path)
     assert.is_true(#support.read(path) < 500000)
   end)
+end)
+
+describe("a page in Firefox", function()
+  in_any_browser("firefox-esr", require("support.firefox"))
 end)

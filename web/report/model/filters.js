@@ -42,7 +42,9 @@ function valueTest(table, name, value) {
   const column = table.columns.get(name);
   if (!column) return undefined;
   if (value === NOTHING) return (row) => column.text(row) === NOTHING;
-  const [values, wanted] = [column.values, column.isText ? column.labels.indexOf(value) : Number(value)];
+  const { keys, values } = column;
+  if (keys !== values) return (row) => keys[row] === value;
+  const wanted = column.isText ? column.labels.indexOf(value) : Number(value);
   return (row) => values[row] === wanted;
 }
 

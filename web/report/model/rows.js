@@ -42,12 +42,12 @@ export function groupRows(rows, keys) {
 /**
  * The rows that agree in all of `columns`.
  * @param {Rows} rows
- * @param {{ values: Float64Array }[]} columns
+ * @param {{ keys: ArrayLike<unknown> }[]} columns
  */
 export function splitRows(rows, columns) {
   let groups = [rows];
-  for (const { values } of columns)
-    groups = groups.flatMap((group) => [...groupRows(group, values).values()]);
+  for (const { keys } of columns)
+    groups = groups.flatMap((group) => [...groupRows(group, keys).values()]);
   return groups;
 }
 

@@ -22,7 +22,32 @@ import { sequence } from "./rows.js";
  * @property {string} title
  * @property {string} column
  * @property {{ name: string, columns: string[] }[]} [splits]
- * @property {{ column: string, values: string[] }} [only] the rows that it is of
+ * @property {Only} [only]
+ */
+
+/** @typedef {{ column: string, values: string[] }} Only the rows that something is of */
+
+/**
+ * One of the tables that a tool prints. kperf/internal/export/html/summaries.lua says what the parts mean.
+ * @typedef {object} Summary
+ * @property {string} title
+ * @property {string} column
+ * @property {string[]} by
+ * @property {string[]} [sums]
+ * @property {string} [having]
+ * @property {Only} [only]
+ * @property {boolean} [is_list]
+ */
+
+/**
+ * A field of a struct, or a hole.
+ * @typedef {object} Field
+ * @property {string} field
+ * @property {number} line
+ * @property {number} offset
+ * @property {number} size
+ * @property {string} [type]
+ * @property {{ data_field?: string, data_offset?: number }[]} [accessed_as] what the rows that touch it have
  */
 
 /**
@@ -46,6 +71,8 @@ import { sequence } from "./rows.js";
  * @property {Counter[]} [counters]
  * @property {string[]} [keys] what tells apart the counters' rows of one interval
  * @property {Ranking[]} [rankings]
+ * @property {Summary[]} [summaries]
+ * @property {{ name: string, fields: Field[] }[]} [layouts]
  */
 
 export const STATES = ["running", "runnable", "sleeping"];
@@ -74,7 +101,7 @@ export class Table extends Columns {
     this.number = number;
     this.allRows = sequence(this.size);
     this.noun =
-      this.has("period") || this.has("op") || this.isHeap ? "sample" : about.calls || about.rankings ? "event" : "row";
+      this.has("period") || this.has("op") || this.isHeap ? "sample" : about.calls || about.rankings || about.summaries ? "event" : "row";
     if (!about.calls) return;
     const callOfRow = new Columns(about.calls.rows, blob).column("call");
     const calls = new Columns(about.calls.tree, blob);
@@ -100,6 +127,12 @@ export class Table extends Columns {
   /** The rows' lengths in time, if they have any. */
   get durations() {
     return this.hasNumber("dur") ? this.values("dur") : undefined;
+  }
+
+  /** Whether its rows are counted places in code, with their names, which a list of functions would only blur. */
+  get isRanking() {
+    const { counts, stacks, is_timed, columns = [] } = this.about;
+    return Boolean(counts && !stacks && !is_timed && columns.some(({ name }) => /^(from_)?func$/.test(name)));
   }
 
   /** Whether its rows are the heap source's blocks. */

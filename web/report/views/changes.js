@@ -27,7 +27,7 @@ export function changesCard(tables, id) {
     return meter(Math.abs(deltaOf(change)) / largest, points(deltaOf(change)), tone);
   }
   /** @type {Grid<Change>} */
-  const grid = new Grid(
+  const grid = new Grid(`changes.${id}`,
     /** @type {GridColumn<Change>[]} */ ([
       {
         title: "before",

@@ -43,7 +43,7 @@ function keyedGrid(table, counters) {
     cell: ({ totals }) => amount(totals[index].value, totals[index].unit),
   }));
   /** @type {Grid<KeyedTotals>} */
-  const grid = new Grid([
+  const grid = new Grid(`keys.${table.number}`, [
     { title: "For each", kind: "code", key: ({ name }) => name, cell: ({ name }) => fitted(name) },
     ...columns,
   ]);
@@ -95,7 +95,8 @@ export function countersCard(table, counters) {
         [Number.isNaN(value) ? "not counted" : remark, description].filter(Boolean).join(" · "),
     },
   ];
-  const [grid, span, ordered] = [new Grid(columns, { page: 100 }), h("span.matched"), inTreeOrder(counters)];
+  const grid = new Grid(`counters.${table.number}`, columns, { page: 100 });
+  const [span, ordered] = [h("span.matched"), inTreeOrder(counters)];
   watch(
     () => [selected(table)],
     () => {

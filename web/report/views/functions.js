@@ -64,7 +64,7 @@ export function functionsView(table, sources) {
   const choose = ({ name, module }) => set({ [nameKey]: name, [moduleKey]: module });
 
   /** @type {Grid<FunctionTotal>} */
-  const grid = new Grid(
+  const grid = new Grid(`functions.${table.number}`,
     [
       shareColumn("Self", "self", () => most.self),
       ...(about.stacks ? [shareColumn("Total", "total", () => most.total)] : []),
@@ -138,7 +138,7 @@ export function functionsView(table, sources) {
 
   const neighbours = ["Caller", "Callee"].map((title) => {
     /** @type {Grid<FunctionTotal>} */
-    const grid = new Grid([shareColumn("Total", "total", () => chosen?.total ?? 1), ...nameColumns(title)], {
+    const grid = new Grid(`${title.toLowerCase()}s.${table.number}`, [shareColumn("Total", "total", () => chosen?.total ?? 1), ...nameColumns(title)], {
       page: 6,
       choose,
     });

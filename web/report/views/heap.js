@@ -70,7 +70,7 @@ export function heapCard(table) {
   const [bytes, isFreed] = [table.values("bytes"), freedTest(table)];
   /** @type {Site | undefined} */
   let all;
-  const grid = new Grid(
+  const grid = new Grid(`heap.${table.number}`,
     siteColumns(() => all),
     { page: 11 },
   );

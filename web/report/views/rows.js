@@ -148,7 +148,7 @@ function rowsView(table) {
   }
   let chosen = NaN;
   const opened = h("div");
-  const grid = new Grid(columns, {
+  const grid = new Grid(`rows.${table.number}`,columns, {
     page: buckets ? 10 : 20,
     choose: (row) => set({ [key]: String(row) }, true),
     isChosen: (row) => row === chosen,
@@ -188,7 +188,7 @@ export function rowsCard(table, isAlone) {
   }
   const details = h(
     "details.card.rows",
-    { open: get(`row.${table.number}`) && "" },
+    { open: (get(`row.${table.number}`) ?? get(`sort.rows.${table.number}`)) && "" },
     h("summary", {}, h("h3", {}, "Rows")),
   );
   const open = () => {

@@ -9,9 +9,11 @@ import { countersCard } from "./counters.js";
 import { Flame } from "./flame.js";
 import { functionsView } from "./functions.js";
 import { heapCard } from "./heap.js";
+import { layoutCard } from "./layout.js";
 import { binnedCard, rankingCard } from "./ranking.js";
 import { rowsCard } from "./rows.js";
 import { statesCard } from "./states.js";
+import { summaryCard } from "./summary.js";
 
 /** @import { Content } from "../../common/dom.js" */
 /** @import { Period } from "../model/range.js" */
@@ -21,18 +23,28 @@ import { statesCard } from "./states.js";
 const MOST_BINS = 400;
 
 /**
+ * A tracer's are its answer and come first; the misses of memory samples follow their latencies.
+ * @param {Table} table
+ */
+const summaryCards = (table) => table.about.summaries?.map((summary, index) => summaryCard(table, summary, index));
+
+/**
  * In the order in which they are shown. Each gives nothing for a Table that it does not suit.
  * @type {((table: Table, sources: Sources) => Content)[]}
  */
 const VIEWS = [
   (table) => table.hasStates && statesCard(table),
   (table) => table.isHeap && heapCard(table),
+  (table) => table.hasNumber("dur") && summaryCards(table),
   (table) => table.about.stacks && new Flame([table], String(table.number)).element,
   (table) => table.about.counters && countersCard(table, table.about.counters),
   (table) => table.about.rankings?.map((ranking, index) => rankingCard(table, ranking, index)),
-  (table, sources) => table.tree && functionsView(table, sources),
+  (table) => table.about.layouts && layoutCard(table, table.about.layouts),
+  (table) => !table.hasNumber("dur") && summaryCards(table),
+  (table, sources) => table.tree && !table.isRanking && functionsView(table, sources),
   (table) =>
     ["from", "to", "count"].every((name) => table.hasNumber(name)) &&
+    table.column("from").entry.type !== "address" &&
     table.size <= MOST_BINS &&
     binnedCard(table),
 ];

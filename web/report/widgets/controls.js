@@ -134,10 +134,7 @@ export function narrowButton(label, filters) {
  * @param {number} row
  */
 export function narrowToRow(columns, row) {
-  const values = columns.map((column) => {
-    const value = column.values[row];
-    return column.isText || Number.isNaN(value) ? column.text(row) : String(value);
-  });
+  const values = columns.map((column) => column.key(row));
   const filters = Object.fromEntries(columns.map(({ name }, i) => [onlyKey(name), values[i]]));
   return columns.length > 0 && narrowButton(values.join(" "), filters);
 }

@@ -1,6 +1,7 @@
 // A table that sorts by any column, and shows its rows a page at a time.
 import { fill, h, keepingFocus } from "../../common/dom.js";
 import { integer } from "../../common/format.js";
+import { get, set, watch } from "../address.js";
 
 /** @import { Content } from "../../common/dom.js" */
 
@@ -38,10 +39,12 @@ export class Grid {
 
   /**
    * With `choose`, rows can be clicked. Arrows choose too where `isChosen` marks one.
+   * @param {string} id sets it apart in the address, where its order is `sort.ID=TITLE`, or `-TITLE` if descending
    * @param {GridColumn<Item>[]} columns
    * @param {{ page?: number, choose?: (item: Item) => void, isChosen?: (item: Item) => boolean }} options
    */
-  constructor(columns, { page = 12, choose, isChosen } = {}) {
+  constructor(id, columns, { page = 12, choose, isChosen } = {}) {
+    this.key = `sort.${id}`;
     this.columns = columns;
     this.page = page;
     this.choose = choose;
@@ -59,6 +62,10 @@ export class Grid {
     this.footer = h("footer", {}, this.count, this.more);
     const table = h("table", {}, h("thead", {}, h("tr", {}, this.headings)), this.body);
     this.element = h("div.grid", {}, h("div.scroll", {}, table), this.footer);
+    watch(
+      () => [get(this.key)],
+      () => this.#followAddress(),
+    );
   }
 
   /** @param {ArrayLike<Item>} items */
@@ -78,10 +85,17 @@ export class Grid {
 
   /** @param {GridColumn<Item>} column */
   #sortBy(column) {
-    this.#sign = this.#sorted === column ? -this.#sign : column.kind?.includes("number") ? -1 : 1;
-    this.#sorted = column;
+    const isDescending = this.#sorted === column ? this.#sign > 0 : column.kind?.includes("number");
+    set({ [this.key]: (isDescending ? "-" : "") + column.title });
+  }
+
+  #followAddress() {
+    const order = get(this.key);
+    this.#sorted = this.columns.find(({ key, title }) => key && (order === title || order === `-${title}`));
+    this.#sign = order === this.#sorted?.title ? 1 : -1;
     for (const heading of this.headings) heading.removeAttribute("aria-sort");
-    this.headings[this.columns.indexOf(column)].ariaSort = this.#sign > 0 ? "ascending" : "descending";
+    if (this.#sorted)
+      this.headings[this.columns.indexOf(this.#sorted)].ariaSort = this.#sign > 0 ? "ascending" : "descending";
     this.show(this.#given);
   }
 

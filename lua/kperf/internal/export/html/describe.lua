@@ -10,6 +10,7 @@ local page = require("kperf.native.page")
 local quality = require("kperf.internal.export.html.quality")
 local rankings = require("kperf.internal.export.html.rankings")
 local schema = require("kperf.internal.table.schema")
+local summaries = require("kperf.internal.export.html.summaries")
 
 -- What tells apart the rows of one interval, most telling first.
 local COUNTER_KEYS = { "cgroup", "comm", "tid", "pid", "cpu", "core", "cluster", "socket", "node", "run" }
@@ -169,10 +170,14 @@ function M.table(blob, named, weight)
     for _, name in ipairs(names) do
       on_page[name] = false
     end
-    entry.rankings = rankings.of(t, function(name)
+    ---@param name string
+    ---@return boolean
+    local function has(name)
       on_page[name] = on_page[name] or on_page[name] == false and has_values(t, name) or nil
       return on_page[name] or false
-    end)
+    end
+    entry.rankings, entry.summaries = rankings.of(t, has), summaries.of(t, has)
+    entry.layouts = own.known.data_type == "derived" and summaries.layouts(t, has) or nil
   end
   return entry
 end

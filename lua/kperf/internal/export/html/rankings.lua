@@ -9,7 +9,13 @@ local schema = require("kperf.internal.table.schema")
 ---@field title string
 ---@field column string
 ---@field splits kperf.PageSplit[] the usual one first
+---@field only? { column: string, values: string[] } the rows that it is of
 ---@field of_memory? boolean whether it is of loads and stores, as those of `kperf.spe.hotspots` are
+
+local M = {}
+
+--- Those of the tcp source's rows that are not stalls.
+M.CONNECTIONS = { column = "type", values = { "connection" } }
 
 local ACCESSES = { column = "op", values = { "load", "store" } }
 
@@ -23,7 +29,8 @@ local function each_alone(...)
   return splits
 end
 
-local EVENT_SPLITS = each_alone("source", "type", "syscall", "state", "op", "func", "comm", "path", "device")
+local EVENT_SPLITS =
+  each_alone("source", "cause", "type", "syscall", "state", "op", "func", "comm", "path", "device")
 
 ---@type kperf.PageRanking[]
 local RANKINGS = {
@@ -61,7 +68,22 @@ local HEAP_RANKINGS = {
   { title = "Their lifetimes", column = "dur", splits = each_alone("func", "comm") },
 }
 
-local M = {}
+--- Of the tcp source's rows, where a connection's life and a stall can't be added up.
+---@type kperf.PageRanking[]
+local TCP_RANKINGS = {
+  {
+    title = "Round-trip times",
+    column = "rtt",
+    only = M.CONNECTIONS,
+    splits = each_alone("peer_ip", "comm", "role"),
+  },
+  {
+    title = "Times to connect",
+    column = "connect",
+    only = M.CONNECTIONS,
+    splits = each_alone("peer_ip", "comm"),
+  },
+}
 
 --- The derived columns that rankings can use.
 M.DERIVED = { "data_symbol", "data_region", "data_type", "data_field", "data_offset" }
@@ -90,7 +112,10 @@ function M.of(t, has)
     and schema.column(t, "op").type == "text"
     and #t:select("op"):where({ op = ACCESSES.values }) > 0
   local rankings = {}
-  for _, ranking in ipairs(t:has("freed") and t:has("blocks") and HEAP_RANKINGS or RANKINGS) do
+  local candidates = t:has("freed") and t:has("blocks") and HEAP_RANKINGS
+    or t:has("peer_ip") and t:has("type") and t:has("rtt") and TCP_RANKINGS
+    or RANKINGS
+  for _, ranking in ipairs(candidates) do
     local suits = ranking.column ~= "latency" or is_memory == (ranking.of_memory or false)
     local splits = suits
       and schema.has_number(t, ranking.column)
@@ -101,7 +126,7 @@ function M.of(t, has)
         title = ranking.title,
         column = ranking.column,
         splits = splits[1] and splits,
-        only = ranking.of_memory and ACCESSES,
+        only = ranking.of_memory and ACCESSES or ranking.only,
       })
     end
   end
