@@ -66,9 +66,11 @@ local function report_tables(rows, shared)
   local lines, offsets = shared:lines(), {}
   local advice = {}
   for line in lines:head(options.top):rows() do
-    offsets[line.rank] = shared:offsets(line.rank):with("rank", function()
+    local parts = shared:offsets(line.rank)
+    local ranked = parts:with("rank", function()
       return line.rank
     end)
+    offsets[line.rank] = ranked:select("rank", unpack(parts:names()))
     local apart = shared:apart(line.rank)
     advice[#advice + 1] = apart and { line.rank, kperf.hex(line.cache_line), table.concat(apart, "; ") }
       or nil

@@ -2,6 +2,7 @@
 local attribution = require("support.attribution")
 local binaries = require("support.binaries")
 local browser = require("support.browser")
+local ffi = require("ffi")
 local files = require("support.spe_files")
 local kperf = require("kperf")
 local perfdata = require("support.perfdata")
@@ -62,7 +63,9 @@ local function spe_recording(operations)
   end
   local mappings, machine = attribution.mappings(folder .. "/case", 1)
   local threads = files.comm({ tid = 1 }, "writer") .. files.comm({ pid = 1, tid = 2 }, "reader")
-  return perfdata.saved(files.file({ threads, mappings, files.data({}, table.concat(packets)) }, { machine = machine }))
+  return perfdata.saved(
+    files.file({ threads, mappings, files.data({}, table.concat(packets)) }, { machine = machine })
+  )
 end
 
 local function queue_in_use()
@@ -105,8 +108,12 @@ describe("the page of", function()
 
   it("c2c has the verdict and the fields to move apart", function()
     local text = run("c2c", "-i", queue_in_use())
+    assert.equal("made.data", page:text("h1"))
     assert.equal("false sharing", shown("shared lines")[1].verdict)
-    assert.equal(text:match("its own cache line: ([^\n]*queue.tail[^\n]*)"), shown("shared lines to split")[1].move_apart)
+    assert.equal(
+      text:match("its own cache line: ([^\n]*queue.tail[^\n]*)"),
+      shown("shared lines to split")[1].move_apart
+    )
   end)
 
   it("branches lists the edges, and takes their addresses for no histogram", function()
@@ -119,8 +126,8 @@ describe("the page of", function()
   it("locks tells apart neighbouring addresses of the kernel", function()
     support.need("chromium")
     local rows = {}
-    for i, addr in ipairs({ 0xffff888100000008ULL, 0xffff888100000010ULL, 0xffff888100000010ULL }) do
-      rows[i] = { time = i, dur = 10, addr = addr, holder_tid = 1 }
+    for i, offset in ipairs({ 8, 16, 16 }) do
+      rows[i] = { time = i, dur = 10, addr = ffi.cast("uint64_t", -4096) + offset, holder_tid = 1 }
     end
     path = support.scratch() .. "/locks.html"
     kperf.table(rows):save(path)
@@ -136,7 +143,10 @@ describe("the page of", function()
 
     it("locks has the lock, its holder and where that held it", function()
       local text = run("locks", "--", CAUSES, "lock", "3")
-      assert.equal("cache.lock", agree(text, "Locks", "addr data_field count total mean longest percent").data_field)
+      assert.equal(
+        "cache.lock",
+        agree(text, "Locks", "addr data_field count total mean longest percent").data_field
+      )
       agree(text, "Holders", "holder_tid holder_comm count total percent")
       assert.matches("background;compact", agree(text, "Holders' stacks", "count total percent").holder_stack)
     end)

@@ -40,6 +40,18 @@ export function groupRows(rows, keys) {
 }
 
 /**
+ * Whether there are rows, and all have one key. A later key often follows from the earlier, as a file does
+ * from a function, and finding that out is far quicker than grouping.
+ * @param {Rows} rows
+ * @param {ArrayLike<unknown>} keys
+ */
+function areAlike(rows, keys) {
+  const first = keys[rows[0]];
+  for (let i = 1; i < rows.length; i++) if (!Object.is(keys[rows[i]], first)) return false;
+  return rows.length > 0;
+}
+
+/**
  * The rows that agree in all of `columns`.
  * @param {Rows} rows
  * @param {{ keys: ArrayLike<unknown> }[]} columns
@@ -47,7 +59,7 @@ export function groupRows(rows, keys) {
 export function splitRows(rows, columns) {
   let groups = [rows];
   for (const { keys } of columns)
-    groups = groups.flatMap((group) => [...groupRows(group, keys).values()]);
+    groups = groups.flatMap((group) => (areAlike(group, keys) ? [group] : [...groupRows(group, keys).values()]));
   return groups;
 }
 

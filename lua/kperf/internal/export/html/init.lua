@@ -174,9 +174,12 @@ end
 ---@param tables kperf.NamedTable[]
 ---@param options { title?: string, weight?: string, source?: boolean }
 function M.save(path, tables, options)
-  local blob = blobs.new()
+  local blob, heading = blobs.new(), options.title
+  for _, named in ipairs(tables) do
+    heading = heading or titles.of(named.table)
+  end
   local manifest = {
-    title = host.printable(options.title or titles.of(tables[1].table) or "kperf-lua report"),
+    title = host.printable(heading or "kperf-lua report"),
     version = host.version,
     tables = {},
     sources = options.source and {} or nil,
