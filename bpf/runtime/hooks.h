@@ -19,10 +19,12 @@
 
 #include "../walk.h"
 #include "hotspot.h"
+#include "luajit.h"
 #include "python.h"
 
 // X(ID, NAME) for each runtime that has hooks.
-#define KP_EACH_RUNTIME(X) X(KP_RUNTIME_PYTHON, python) X(KP_RUNTIME_HOTSPOT, hotspot)
+#define KP_EACH_RUNTIME(X) \
+    X(KP_RUNTIME_PYTHON, python) X(KP_RUNTIME_LUAJIT, luajit) X(KP_RUNTIME_HOTSPOT, hotspot)
 
 static __always_inline bool kp_walk_has(const struct kp_walk *walk, enum kp_runtime_id runtime)
 {

@@ -73,6 +73,8 @@ static struct kp_unwind_result unwind_walked(struct kp_resolver *resolver,
     uint32_t present = walk->present;
     if (raw->dump && resolver->has_runtimes)
         input->foreign = kp_runtimes_stepper(walk->runtimes, raw->pid, walk->start_stack, &present);
+    input->foreign.captured = walk->captured;
+    input->foreign.captured_count = walk->captured_count;
     input->chain_is_walked = walk->has_frames;
     input->chain_has_runtimes = walk->present;
     input->teacher = walk->teacher;

@@ -175,7 +175,8 @@ struct kp_foreign_stepper kp_runtimes_stepper(const struct kp_runtimes *runtimes
         if (attachment->runtime && attachment->runtime->step &&
             attachment->outcome == KP_ATTACH_DONE) {
             *present |= 1u << id;
-            return (struct kp_foreign_stepper){attachment->runtime->step, attachment->state};
+            return (struct kp_foreign_stepper){.step = attachment->runtime->step,
+                                               .state = attachment->state};
         }
     }
     return (struct kp_foreign_stepper){0};

@@ -191,6 +191,9 @@ static enum kp_foreign_step step_foreign(struct kp_cursor *cursor, size_t index)
         .index = (uint32_t)index,
         .registers = registers,
         .stack = &cursor->stack,
+        .has_file = cursor->cfi,
+        .captured = foreign->captured,
+        .captured_count = foreign->captured_count,
     };
     enum kp_foreign_step step = foreign->step(foreign->state, &frame);
     if (step != KP_FOREIGN_MOVED)

@@ -1,0 +1,275 @@
+-- KPERF_LUAJITS lists more interpreters to try, as the stage `runtimes` of scripts/test does.
+local kperf = require("kperf")
+local support = require("support")
+local tracing = require("support.tracing")
+local uv = require("luv")
+
+local PROGRAM = assert(uv.fs_realpath("tests/workloads/shares.lua"))
+-- The guest has no other program with Debian's LuaJIT in it.
+local DEBIAN = support.in_guest and assert(uv.exepath()) or "/usr/bin/luajit"
+local SECONDS = support.in_guest and "0.8" or "0.3"
+
+local function line_of(text)
+  local source = support.read(PROGRAM)
+  return select(2, source:sub(1, (assert(source:find(text, 1, true)))):gsub("\n", "")) + 1
+end
+
+-- Attaches a source to a program that is under way, which loses no time over that.
+local function attach(argv, open, options)
+  local child = support.spawn(argv)
+  finally(function()
+    child:close()
+  end)
+  child:expect("ready")
+  assert(uv.kill(child.pid, "sigstop"))
+  options.target, options.stack = kperf.target({ pid = child.pid }), true
+  local source = open(options)
+  assert(uv.kill(child.pid, "sigcont"))
+  return source
+end
+
+local function profile(argv)
+  local source = attach(argv, kperf.sample, { hz = support.in_guest and 1999 or 9999 })
+  local samples = source:collect()
+  support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
+  return samples
+end
+
+-- A row's functions of the program, as that prints them.
+local function lua_stack(row)
+  local names = {}
+  for _, frame in ipairs(row.stack:frames()) do
+    if frame.lang == "lua" and (frame.file == PROGRAM or frame.file == "made") then
+      table.insert(names, 1, names[1] and frame.func .. "@" .. tostring(frame.line) or frame.func)
+    end
+  end
+  return table.concat(names, ";")
+end
+
+local function user_funcs(row)
+  local names = {}
+  for _, frame in ipairs(row.stack:frames()) do
+    table.insert(names, 1, not frame.kernel and frame.func or "")
+  end
+  return table.concat(names, ";")
+end
+
+-- Checks the shares of the three functions, and that the stacks are whole and are those `told`.
+local function check_shares(rows, told)
+  local shares, right, wrong = { heavy = 0, medium = 0, light = 0 }, 0, {}
+  for row in rows:rows() do
+    local stack = lua_stack(row)
+    for name in pairs(shares) do
+      shares[name] = shares[name] + (stack:find(";" .. name) and 100 / #rows or 0)
+    end
+    -- The program sees only its own coroutine's frames.
+    local own = stack:match("^.*;(shares.lua:%d+.*)") or stack
+    if user_funcs(row):find("^_start;") and own ~= "" and told:find(own, 1, true) then
+      right = right + 100 / #rows
+    elseif #wrong < 10 then
+      table.insert(wrong, stack .. " in " .. user_funcs(row))
+    end
+  end
+  assert.near(60, shares.heavy, 3)
+  assert.near(30, shares.medium, 3)
+  assert.near(10, shares.light, 3)
+  assert.is_true(right >= 99, right .. "% are right, but not:\n" .. table.concat(wrong, "\n"))
+end
+
+local function describe_version(luajit, tags)
+  describe(luajit, function()
+    before_each(function()
+      tracing.need_bpf()
+      support.skip_unless(support.exists(luajit), luajit .. " is not installed")
+    end)
+
+    for _, case in ipairs({
+      "plain off",
+      "plain on",
+      "inlined on",
+      "coroutine on",
+      "callback on",
+      "ffi off",
+      "ffi on",
+    }) do
+      local shape, compiler = case:match("(%a+) (%a+)")
+      it(
+        ("has the shares and the stacks of debug.getinfo: %s, JIT %s%s"):format(shape, compiler, tags),
+        function()
+          local told = support.output({ luajit, PROGRAM, "0", shape })
+          check_shares(profile({ luajit, PROGRAM, SECONDS, shape, compiler }), told)
+        end
+      )
+    end
+
+    it("names the line that waits" .. tags, function()
+      local waits = attach({ luajit, PROGRAM, SECONDS, "waits" }, kperf.trace.offcpu, {}):collect()
+      local wait = waits:where({ script_func = "doze" }):sort("-time")[1]
+      assert.same(
+        { "doze", PROGRAM, line_of("-- waits here") },
+        { wait.script_func, wait.script_file, wait.script_line }
+      )
+      assert.matches("^_start;.*;run;doze;usleep;.*nanosleep", user_funcs(wait))
+    end)
+
+    it("gives freed code its own name or none", function()
+      local named = 0
+      for row in profile({ luajit, PROGRAM, SECONDS, "freed" }):rows() do
+        local caller, name = lua_stack(row):match(";run@%d+;(%a+)@%d+;.*;(%a+)@%w+;spin$")
+        if name then
+          assert.equal(caller:sub(1, 1), name:sub(1, 1))
+          named = named + 1
+        end
+      end
+      assert.is_true(named >= 20, named)
+    end)
+  end)
+end
+
+describe_version(DEBIAN, " #guest")
+for luajit in (os.getenv("KPERF_LUAJITS") or ""):gmatch("[^:]+") do
+  describe_version(luajit, "")
+end
+
+local NGINX_CONFIGURATION = [[
+load_module $root/usr/lib/nginx/modules/ndk_http_module.so;
+load_module $root/usr/lib/nginx/modules/ngx_http_lua_module.so;
+daemon off;
+master_process off;
+pid nginx.pid;
+events {}
+http {
+  access_log off;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  lua_package_path "$root/usr/share/lua/5.1/?.lua;;";
+  init_worker_by_lua_block { io.write("ready\n") io.flush() }
+  server {
+    listen 127.0.0.1:$port;
+    location / {
+      content_by_lua_block {
+        local function digest(text)
+          for i = 1, 300 do text = ngx.md5(text .. i) end
+          return text
+        end
+        ngx.sleep(0)
+        ngx.say(digest("x"))
+      }
+    }
+  }
+}
+]]
+
+describe("a program that embeds LuaJIT", function()
+  local root, libraries
+
+  before_each(function()
+    tracing.need_bpf()
+    support.skip_unless(os.getenv("KPERF_LUAJITS"), "only the stage `runtimes` downloads these")
+    root = require("support.storage").fetched("openresty", "apt-get")
+    libraries = "LD_LIBRARY_PATH=" .. root .. "/libraries"
+  end)
+
+  local function check_whole(rows)
+    local whole = 0
+    for row in rows:rows() do
+      whole = whole + (user_funcs(row):find("[truncated]", 1, true) and 0 or 1)
+    end
+    assert.is_true(#rows > 100 and whole >= 0.99 * #rows, whole .. " of " .. #rows)
+  end
+
+  it("has whole stacks, if it is nginx under load", function()
+    local folder, socket = support.scratch(), assert(uv.new_tcp())
+    assert(socket:bind("127.0.0.1", 0))
+    local port = socket:getsockname().port
+    socket:close()
+    support.write(
+      folder .. "/nginx.conf",
+      (NGINX_CONFIGURATION:gsub("%$(%a+)", { root = root, port = port }))
+    )
+    local source = attach(
+      { "env", libraries, root .. "/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf" },
+      kperf.sample,
+      {}
+    )
+    local load =
+      support.spawn({ "env", libraries, root .. "/usr/bin/wrk", "-t1", "-d2s", "http://127.0.0.1:" .. port })
+    local rows = source:collect("2s")
+    load:close()
+    check_whole(rows)
+    local row = rows:where({ func = "ngx_hex_dump" })[1]
+    assert.matches(
+      "^_start;.*;ngx_http_lua_run_thread;content_by_lua[^;]*;digest;.*ngx_http_lua_ffi_md5;",
+      user_funcs(row)
+    )
+  end)
+
+  it("has the right shares, if it is Neovim", function()
+    local script = ("lua arg = { %%q, 'plain' } print = function(s) io.write(s, '\\n') end dofile(%q)"):format(
+      PROGRAM
+    )
+    local function argv(seconds)
+      return {
+        "env",
+        libraries,
+        root .. "/usr/bin/nvim",
+        "--headless",
+        "-u",
+        "NONE",
+        "-i",
+        "NONE",
+        "-c",
+        script:format(seconds),
+        "-c",
+        "q",
+      }
+    end
+    check_shares(profile(argv("1")):where({ script_file = PROGRAM }), support.output(argv("0")))
+  end)
+end)
+
+describe("LuaJIT's frames", function()
+  before_each(function()
+    tracing.need_bpf()
+    support.skip_unless(support.exists(DEBIAN), "luajit is not installed")
+  end)
+
+  it("lie between the native ones, and on top of what resumed them", function()
+    local function spinning(shape)
+      local rows = profile({ DEBIAN, PROGRAM, SECONDS, shape })
+      local row = rows:where({ func = "spin" }):sort("-time")[1]
+      return user_funcs(row)
+    end
+    assert.matches(
+      ";lua_pcall;shares.lua:0;run;gsub;.*;shares.lua:%d+;pcall;shares.lua:%d+;%a+;spin",
+      spinning("callback")
+    )
+    assert.matches(";lua_pcall;shares.lua:0;run;shares.lua:%d+;round;%a+;spin", spinning("coroutine"))
+  end)
+
+  it("are those of a script of kperf-lua itself", function()
+    local script = support.write(
+      support.scratch() .. "/busy.lua",
+      [[
+      local function busy() while os.clock() < 0.3 do end end
+      print("ready") io.flush() busy()]]
+    )
+    local hottest = profile({ uv.exepath(), script }):top({ "script_func", "script_file" })[1]
+    assert.same({ "busy", script }, { hottest.script_func, hottest.script_file })
+  end)
+
+  it("are named in a program that was launched and has ended", function()
+    local result = support.kperf({ "profile", "--", DEBIAN, PROGRAM, "0.4", "plain" })
+    assert.matches("\nscript_func[^\n]*\nspin +/[^\n]*shares.lua", result.stdout)
+  end)
+
+  it("are left out of a version that is not known, which is named once", function()
+    support.need("cc")
+    local folder = support.scratch()
+    local source =
+      "void luaJIT_setmode(void) {}\nint main(void) { for (volatile int i = 0; i < 200000000; i++); }"
+    support.output({ "cc", "-rdynamic", "-o", folder .. "/old", support.write(folder .. "/a.c", source) })
+    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', folder .. "/old" })
+    assert.equal(1, select(2, result.stderr:gsub("LuaJIT 2.0 in old is not", "")), result.stderr)
+    assert.matches("\nmain +old", result.stdout)
+  end)
+end)
