@@ -1,6 +1,6 @@
 // A language runtime, whose frames appear in stacks between the native ones. Each is one directory
-// here with a kp_runtime, listed in list.c, and one header of hooks in bpf/runtime (see hooks.h
-// there).
+// here with a kp_runtime, listed in list/list.c, and one header of hooks in bpf/runtime (see
+// hooks.h there).
 //
 //   1. `recognises` is asked about each file of code that a process maps.
 //   2. `attach` reads the process, and fills in what the hooks must know of it. That goes into a
