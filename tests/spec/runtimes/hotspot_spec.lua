@@ -5,7 +5,6 @@ local tracing = require("support.tracing")
 
 local SOURCE, CLASSES = "tests/workloads/Shares.java", support.workload("java")
 local DEBIAN = "/usr/lib/jvm/java-17-openjdk-" .. (jit.arch == "x64" and "amd64" or "arm64")
-local SECONDS = support.in_guest and 0.3 or 0.4
 
 local function line_of(text)
   local source = support.read(SOURCE)
@@ -30,27 +29,21 @@ local function collect(options)
   return samples
 end
 
-local function cpu_seconds(pid)
-  local user, system =
-    support.read(("/proc/%d/stat"):format(pid)):match("%)" .. (" %S+"):rep(11) .. " (%d+) (%d+)")
-  return (user + system) / 100
-end
-
--- The samples of a program from when it is warm, until it has run for so long or else has ended.
-local function attach(words, seconds)
+-- The samples of a program from when it is warm, until there are so many or else it has ended.
+local function attach(words, count)
   local child = support.spawn(words)
   finally(function()
     child:close()
   end)
   child:expect("ready")
   local options = { target = kperf.target({ pid = child.pid }), hz = 4999, stack = true }
-  if not seconds then
+  if not count then
     return collect(options)
   end
-  local source, start = kperf.sample(options), cpu_seconds(child.pid)
+  local source = kperf.sample(options)
   support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
   support.wait_until(function()
-    return cpu_seconds(child.pid) >= start + seconds
+    return source:stats().rows >= count
   end)
   local samples = source:pause():read()
   source:close()
@@ -104,7 +97,7 @@ local function describe_version(home, tags)
       ["by the second, in one code heap"] = { "-XX:-TieredCompilation", "-XX:CompileThreshold=100" },
     }) do
       it("gives each method its share and its whole stack, " .. mode, function()
-        local rows = main_thread(attach(command(home, flags, "shares", "60"), 2 * SECONDS))
+        local rows = main_thread(attach(command(home, flags, "shares", "60"), 5000))
         for name, expected in pairs({ sixty = 60, thirty = 30, ten = 10 }) do
           assert.near(expected, share(rows, MAIN .. ";Shares.shares;Shares." .. name .. ";Shares.spin"), 3)
         end
@@ -119,7 +112,7 @@ local function describe_version(home, tags)
     end
 
     it("unwinds from stubs, prologues and epilogues" .. tags, function()
-      local rows = main_thread(attach(command(home, {}, "calls", "60"), SECONDS))
+      local rows = main_thread(attach(command(home, {}, "calls", "60"), 1500))
       assert_most(share(rows, MAIN))
       assert.is_true(share(rows, MAIN .. ";Shares.calls;Shares%$%$Lambda[^;]*applyAsLong") > 10)
       assert.is_true(share(rows, MAIN .. ";Shares.calls;[iv]table [^;]*$") > 5)
@@ -139,13 +132,13 @@ local function describe_version(home, tags)
       local library, include = support.scratch() .. "/libshares.so", "-I" .. home .. "/include"
       local source = "tests/spec/runtimes/hotspot_native.c"
       support.output({ "cc", "-O2", "-shared", "-fPIC", include, include .. "/linux", "-o", library, source })
-      local rows = attach(command(home, {}, "native", "60", library), SECONDS)
+      local rows = attach(command(home, {}, "native", "60", library), 1500)
       local between = ";Shares.outward;Java_Shares_outward;.*;call_stub;Shares.inward;Shares.spin"
       assert_most(share(rows:where({ script_func = "Shares.spin" }), MAIN .. between))
     end)
 
     it("gives a method of an unloaded class its own name or none", function()
-      local rows = attach(command(home, { "-XX:+UseSerialGC", "-Xmx16m" }, "freed", "60"), SECONDS)
+      local rows = attach(command(home, { "-XX:+UseSerialGC", "-Xmx16m" }, "freed", "60"), 1500)
       assert.is_true(share(rows, "Shares.visit;[^;]+;Shares.spin") > 5)
       assert.equal(0, share(rows, "Shares.first;Shares.visit;Shares%$Guest[^1]"))
       assert.equal(0, share(rows, "Shares.second;Shares.visit;Shares%$Guest[^2]"))
@@ -201,7 +194,7 @@ describe("Java's frames", function()
   end)
 
   it("come back from a .db and a perf.data, with the stubs", function()
-    local rows, folder = attach(command(DEBIAN, {}, "calls", "60"), 0.1), support.scratch()
+    local rows, folder = attach(command(DEBIAN, {}, "calls", "60"), 500), support.scratch()
     local pattern = MAIN .. ";Shares.calls;[iv]table [^;]*$"
     assert.is_true(#rows:where({ module = "[jvm]", func = "vtable chunks" }) > 0)
     for _, name in ipairs({ "/a.db", "/a.data" }) do
