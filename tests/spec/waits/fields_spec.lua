@@ -77,6 +77,18 @@ describe("fields and results of spans", function()
     end
   end)
 
+  it("rest on maps that refuse a field which only some firings have", function()
+    waits.need_root()
+    local slot, process = bpf.per_thread(), kperf.launch({ PROGRAM })
+    local function fields(e)
+      return { first = e.text and 1, id = e.id }
+    end
+    support.raises("usage", '"first" of this value may be nil', bpf.on, "uprobe::answer", function(e)
+      slot:set(fields(e))
+    end, { target = process })
+    process:close()
+  end)
+
   it("let slow name and group queries, live and on a recording", function()
     local db = support.scratch() .. "/run.db"
     local live = run("slow", "--from", START, "--to", DONE, "--over", "59ms", "-o", db, "--", PROGRAM)

@@ -88,7 +88,7 @@ function M.check_fields(fields, keys)
   end
   if #names == 0 or #names + #keys > MOST_NAMES then
     local cause = ("a map's value can have 1 to %d fields, not %d"):format(MOST_NAMES - #keys, #names)
-    errors.raise("usage", cause, "write it as { name = value }")
+    errors.raise("usage", cause, "write it as { name = value }, and give what may be nil a default")
   end
   M.check_names(names, "a value's fields", keys)
 end

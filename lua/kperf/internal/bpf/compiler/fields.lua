@@ -177,6 +177,8 @@ local function widen(b, types, place, given)
     types[place], b.drafts.changed = given, b.drafts.changed or held ~= nil
   elseif held.members and given.members then
     for name, member in pairs(given.members) do
+      -- A new field moves the others, and an earlier value must be refused for lacking it.
+      b.drafts.changed = b.drafts.changed or not held.members[name]
       widen(b, held.members, name, member)
     end
   elseif given.unit and (not held.unit or held.unit == "id") then
