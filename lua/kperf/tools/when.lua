@@ -184,11 +184,13 @@ end
 --- Saves first, since printing can block or fail. If saving fails, the hit is still told.
 ---@param hit kperf.Hit
 local function tell(hit)
-  for _, part in ipairs(record.spe and { hit.table, hit.before, hit.after } or {}) do
+  ---@type table[]
+  local parts = { hit.table, hit.before, hit.after }
+  for _, part in ipairs(record.spe and parts or {}) do
     part.spe = allocations.join(part.spe)
   end
   if has_calls and kinds[1] then
-    hit.table.spans = requests.row_as_table(watch, hit.row)
+    parts[1].spans = requests.row_as_table(watch, hit.row)
   end
   local is_saved, result = pcall(function()
     if archive and archive.directory then
@@ -201,8 +203,9 @@ local function tell(hit)
   end)
   print(report.headline(hit, expression.values, keys))
   for _, kind in ipairs(kinds) do
-    local after = has_calls and hit.table[kind]:during(hit.row) or hit.after[kind]
-    local since = has_calls and "during it" or nil
+    -- Without a history, the call was over before the capture began.
+    local since = has_calls and keep and "during it" or nil
+    local after = since and hit.table[kind]:during(hit.row) or hit.after[kind]
     report.print_change(kind, tool:filter(hit.before[kind]), tool:filter(after), options.top, since)
   end
   if not is_saved then

@@ -149,15 +149,21 @@ local SPELLINGS = {
   msg = flags("MSG_", "OOB=1 PEEK=2 TRUNC=20 DONTWAIT=40 WAITALL=100 NOSIGNAL=4000 MORE=8000"),
 }
 
+---@param value any a `uint64_t`
+---@return integer
+local function int_of(value)
+  return tonumber(ffi.cast("int32_t", value)) --[[@as integer]]
+end
+
 ---@param row kperf.Row
 ---@param kind string
----@param value ffi.cdata*
+---@param value any a `uint64_t`
 ---@return string
 local function spell(row, kind, value)
   local is_address = ADDRESS_FORMS[kind] ~= nil
   local text = (kind == "path" or is_address) and row.path or kind == "path2" and row.path2
   if SPELLINGS[kind] then
-    return SPELLINGS[kind](tonumber(ffi.cast("int32_t", value)) --[[@as integer]])
+    return SPELLINGS[kind](int_of(value))
   elseif is_address and row.ip_address then
     return (row.ip_address:find(":") and "[%s]:%d" or "%s:%d"):format(row.ip_address, row.port)
   elseif text then
@@ -182,7 +188,7 @@ function M.with_args(rows)
     local words, kinds = {}, kinds_of[row.syscall] or UNKNOWN
     for i, kind in ipairs(kinds) do
       local has_no_mode = kinds[i - 1] == "open"
-        and bit.band(tonumber(row["arg" .. i - 1] % 2 ^ 31), O_CREAT + O_TMPFILE) == 0
+        and bit.band(int_of(row["arg" .. i - 1]), O_CREAT + O_TMPFILE) == 0
       words[i] = not has_no_mode and spell(blank or row, kind, row["arg" .. i]) or nil
     end
     return table.concat(words, ", ")

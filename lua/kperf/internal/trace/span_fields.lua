@@ -9,8 +9,7 @@ local states = require("kperf.internal.bpf.state")
 
 --- One of the two functions.
 ---@class kperf.SpanRecord
----@field state kperf.bpf.State its slot's
----@field slot kperf.bpf.PerThread
+---@field slot table a `bpf.per_thread`
 ---@field probe fun(e: any)
 ---@field places table<kperf.SpanHook, kperf.bpf.Place>
 
@@ -74,7 +73,8 @@ end
 ---@param changes table to their places
 function Fields:add(option, fn, hooks, changes)
   local slot = states.new("per_thread")
-  local record = { slot = slot, state = contract.object_of(slot), places = {} }
+  local state = contract.object_of(slot) --[[@as kperf.bpf.State]]
+  local record = { slot = slot, places = {} }
   table.insert(self.records, record)
   function record.probe(e)
     -- A firing that is abandoned must not leave the record of an earlier one.
@@ -95,8 +95,8 @@ function Fields:add(option, fn, hooks, changes)
       slot:set(fn(e))
     end, self.target)
     :close()
-  local value = record.state.layout and record.state.layout.value
-  if not (value and value.parts) then
+  local value = assert(assert(state.layout).value)
+  if not value.parts then
     local cause = ("`%s` of kperf.trace.spans must return a table of columns"):format(option)
     errors.raise("usage", cause, "as in return { size = e.arg2 }")
   end
@@ -117,8 +117,8 @@ function Fields:add(option, fn, hooks, changes)
     table.insert(self.columns, column)
   end
   self.settings[option .. "_bytes"] = value.size
-  self.maps[option .. "_slot"] = { fd = record.state.fd }
-  self.maps.open_fields = self.maps.open_fields or { value_size = record.state.layout.value_size }
+  self.maps[option .. "_slot"] = { fd = state.fd }
+  self.maps.open_fields = self.maps.open_fields or { value_size = state.layout.value_size }
 end
 
 ---@param options table of `kperf.trace.spans`
