@@ -62,6 +62,17 @@ local function open(target, options, is_recording)
   return kperf.sample(wanted)
 end
 
+--- A recording's samples, or the blocks of one that holds only a heap.
+---@param recording kperf.Recording
+---@param options kperf.CompareOptions
+---@return kperf.Table
+local function rows_of(recording, options)
+  if table.concat(recording:names(), " ") == "heap" and not (options.sample or {}).event then
+    return recording:table("heap")
+  end
+  return tool.of_one_event(open(recording, options, true):collect())
+end
+
 ---@param command string
 ---@param options kperf.CompareOptions
 ---@return kperf.Table? samples nil if the end of the host's run cut it short
@@ -123,7 +134,7 @@ function M.samples(before, after, options)
       local is_for_other = is_db(word) and not is_db((select(3 - i, before, after)))
       local recording =
         kperf.open(word, { symbols = not is_for_other and (options.sample or {}).symbols or nil })
-      sides[i].runs[1] = tool.of_one_event(open(recording, options, true):collect())
+      sides[i].runs[1] = rows_of(recording, options)
       recording:close()
     end
   end
@@ -143,6 +154,9 @@ function M.samples(before, after, options)
         "run it longer, or sample more often"
       )
     end
+  end
+  if samples[1]:has("freed") ~= samples[2]:has("freed") then
+    errors.raise("usage", "a heap can be compared only with another heap", "save both with `heap -o FILE.db`")
   end
   return samples[1], samples[2]
 end

@@ -54,6 +54,7 @@ local function summarize(side, word, t)
   local stats = t:stats()
   local total = t:has("period")
     and (", %s of %s"):format(amount(t:sum("period"), t:unit("period")), stats.event or "events")
+    or t:has("bytes") and (", %s allocated"):format(amount(t:sum("bytes"), t:unit("bytes")))
   local text = ("%s: %s: %s samples%s, %d lost"):format(side, word, amount(#t), total or "", stats.lost or 0)
   print(kperf.printable(text))
 end

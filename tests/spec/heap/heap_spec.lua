@@ -227,6 +227,14 @@ describe("the tool heap", function()
     live = support.output(command)
   end)
 
+  it("saves what diff compares by bytes, but not with samples", function()
+    local before = path .. "-before.db"
+    support.output({ support.binary, "heap", "-c", "1", "-o", before, "--", ALLOCS, "leak", 20000 })
+    local report = support.output({ support.binary, "diff", before, path .. ".db" })
+    assert.matches("b: [^\n]* 10.6 MiB allocated.*\nspike +0[.0]*%% +75%.%d%%", report)
+    assert.matches("only with another heap", support.kperf({ "diff", before, ALLOCS .. " leak 3000000" }).stderr)
+  end)
+
   it("tells the total, the peak and the leak, and the same of its recording", function()
     assert.matches(
       "in 20,201 blocks\nAt the peak  8 MiB in 1 block\nNever freed  39.1 KiB in 200 blocks",
