@@ -64,7 +64,7 @@ static long cpu_microseconds(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-static void *run(void *argument)
+__attribute__((noinline)) static void *run(void *argument)
 {
     const struct phase *phase = argument;
     for (long end = cpu_microseconds() + phase->milliseconds * 1000; cpu_microseconds() < end;) {

@@ -144,13 +144,15 @@ end
 -- stylua: ignore
 local CHANGES = {
   { "field", "data_field" },
+  { "variable", "data_symbol" },
   { "allocation site", "alloc_func" },
   { "memory level", "source" },
   { "field and memory level", "data_field", "source" },
 }
 
---- How the shares of loads' and stores' cycles differ between two Tables: `kperf.diff` by field, by allocation
---- site, by memory level, and by field and level. One that the rows have no values for is left out.
+--- How the shares of loads' and stores' cycles differ between two Tables: `kperf.diff` by field, by global
+--- variable, by allocation site, by memory level, and by field and level. One that the rows have no values for
+--- is left out.
 ---@param before kperf.Table
 ---@param after kperf.Table
 ---@return { by: string, changes: kperf.Table }[]

@@ -1,4 +1,5 @@
 --- Compares a function's slowest calls with the rest.
+local heap = require("kperf.heap")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 local requests = require("kperf.trace.requests")
@@ -14,7 +15,7 @@ local tool = kperf.tool.new({
    kperf-lua slow --from usdt:./db:db:query__start --to usdt:./db:db:query__done -p 1234
    kperf-lua slow handle --field 'url=bpf.ustr(e.arg1)' --result status=e.ret --by url -p 1234
    kperf-lua slow --over p90 -i saved.db]],
-  shared = "by hz only top output source symbols",
+  shared = "by heap heap_period hz only top output source symbols",
   options = requests.with_options({
     call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
     by = { help = "What to group the calls by (default: their fields); may be repeated." },
@@ -39,6 +40,9 @@ if not (tool.recording or options.call or options.from and options.to) then
   local remedy = "name a function, as in ./server:handle, or give --from and --to"
   require("kperf.errors").raise("usage", "slow was not told what to time", remedy)
 end
+if not options.spe then
+  tool:refuse("heap heap_period", "without --spe")
+end
 local over = slow.check_over(options.over, "--over")
 
 local span_options = requests.span_options(tool)
@@ -54,8 +58,9 @@ local clock = require("kperf.wall_clock").open({
   symbols = options.symbols,
 })
 local memory = options.spe and kperf.spe({ loads = true, stores = true, symbols = options.symbols })
+local allocations = memory and heap.beside(tool)
 local spans = source:start():collect()
-local accesses = memory and memory:collect() or nil
+local accesses = memory and allocations and allocations.join(memory:collect()) or nil
 local report = slow.explain(tool:filter(spans), clock:collect(), over)
 tool:save(function(path, save_options)
   clock:save(path, report.during_slow, { spans = spans, spe = accesses }, save_options)

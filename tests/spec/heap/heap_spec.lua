@@ -232,7 +232,10 @@ describe("the tool heap", function()
     support.output({ support.binary, "heap", "-c", "1", "-o", before, "--", ALLOCS, "leak", 20000 })
     local report = support.output({ support.binary, "diff", before, path .. ".db" })
     assert.matches("b: [^\n]* 10.6 MiB allocated.*\nspike +0[.0]*%% +75%.%d%%", report)
-    assert.matches("only with another heap", support.kperf({ "diff", before, ALLOCS .. " leak 3000000" }).stderr)
+    assert.matches(
+      "only with another heap",
+      support.kperf({ "diff", before, ALLOCS .. " leak 3000000" }).stderr
+    )
   end)
 
   it("tells the total, the peak and the leak, and the same of its recording", function()

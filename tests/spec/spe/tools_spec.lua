@@ -158,6 +158,15 @@ describe("the tools spe and c2c", function()
     assert.matches("false sharing [^\n]*make_line", report({ "c2c", "-c", "20480" }, "share_heap:40"))
   end)
 
+  it("name the site that allocated the slow calls' hot data #guest", function()
+    spe.plug()
+    finally(spe.unplug)
+    local words = { support.binary, "slow", "run", "--over", "p70", "--hz", "99", "--spe", "--heap", "--" }
+    local report =
+      support.output(support.prefixed(words, spe.phases("load:10", "load:10", "load:10", "heap:80")))
+    assert.matches("cycles by allocation site\n.-\nmain +0[.0%%]* [^\n]*true", report)
+  end)
+
   it("name the field and its allocation site when IPC drops #guest", function()
     spe.plug()
     finally(spe.unplug)

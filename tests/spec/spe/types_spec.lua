@@ -223,6 +223,23 @@ describe("data_field", function()
     )
   end)
 
+  it("says which global variable changed, though it has no fields", function()
+    local path = build("case.c", C, "gcc -O2 -g case.c -o case")
+    local current = tonumber(kperf.symbols(path):address("current"))
+    local function run(latency)
+      return rows_of(
+        path,
+        { { pc = 1, addr = current, latency = latency }, { pc = 1, addr = HEAP, latency = 10 } }
+      )
+    end
+    local split = hotspots.changes(run(10), run(90))[1]
+    assert.equal("variable", split.by)
+    assert.same(
+      { "current 50 90" },
+      files.lines(split.changes:where({ data_symbol = "current" }), { "data_symbol", "a", "b" })
+    )
+  end)
+
   it("follows from the allocation where the instruction does not tell", function()
     local source = [[
       #include <stdlib.h>
@@ -278,12 +295,18 @@ describe("data_field", function()
       spans = kperf.table(calls),
       spe = rows_of(path, operations),
       sample = row_with({ period = 1000, event = "cpu-clock" }, { period = "ns" }),
+      heap = row_with({ dur = 1e9, addr = HEAP, size = 16, bytes = 16, blocks = 1, freed = false }, {}),
       offcpu = row_with({ dur = 2, blocked = 1, runqueue = 1, state = "sleeping", waker_comm = "x" }, {}),
     })
     local report = support.output({ support.binary, "slow", "--spe", "--over", "200us", "-i", saved })
     assert.matches(
       "900 in the fast calls %(a%), 100 in the slow.*by field\n.*order.price +0[.0%%]* +100",
       report
+    )
+    assert.matches("by allocation site\n.*main +0[.0%%]* +100", report)
+    assert.matches(
+      "%-%-heap has no effect without %-%-spe",
+      support.kperf({ "slow", "--heap", "-i", saved }).stderr
     )
   end)
 
