@@ -59,7 +59,9 @@ function areAlike(rows, keys) {
 export function splitRows(rows, columns) {
   let groups = [rows];
   for (const { keys } of columns)
-    groups = groups.flatMap((group) => (areAlike(group, keys) ? [group] : [...groupRows(group, keys).values()]));
+    groups = groups.flatMap((group) =>
+      areAlike(group, keys) ? [group] : [...groupRows(group, keys).values()],
+    );
   return groups;
 }
 

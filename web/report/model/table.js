@@ -101,7 +101,11 @@ export class Table extends Columns {
     this.number = number;
     this.allRows = sequence(this.size);
     this.noun =
-      this.has("period") || this.has("op") || this.isHeap ? "sample" : about.calls || about.rankings || about.summaries ? "event" : "row";
+      this.has("period") || this.has("op") || this.isHeap
+        ? "sample"
+        : about.calls || about.rankings || about.summaries
+          ? "event"
+          : "row";
     if (!about.calls) return;
     const callOfRow = new Columns(about.calls.rows, blob).column("call");
     const calls = new Columns(about.calls.tree, blob);

@@ -27,7 +27,8 @@ export function changesCard(tables, id) {
     return meter(Math.abs(deltaOf(change)) / largest, points(deltaOf(change)), tone);
   }
   /** @type {Grid<Change>} */
-  const grid = new Grid(`changes.${id}`,
+  const grid = new Grid(
+    `changes.${id}`,
     /** @type {GridColumn<Change>[]} */ ([
       {
         title: "before",

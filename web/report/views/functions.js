@@ -64,7 +64,8 @@ export function functionsView(table, sources) {
   const choose = ({ name, module }) => set({ [nameKey]: name, [moduleKey]: module });
 
   /** @type {Grid<FunctionTotal>} */
-  const grid = new Grid(`functions.${table.number}`,
+  const grid = new Grid(
+    `functions.${table.number}`,
     [
       shareColumn("Self", "self", () => most.self),
       ...(about.stacks ? [shareColumn("Total", "total", () => most.total)] : []),
@@ -138,10 +139,14 @@ export function functionsView(table, sources) {
 
   const neighbours = ["Caller", "Callee"].map((title) => {
     /** @type {Grid<FunctionTotal>} */
-    const grid = new Grid(`${title.toLowerCase()}s.${table.number}`, [shareColumn("Total", "total", () => chosen?.total ?? 1), ...nameColumns(title)], {
-      page: 6,
-      choose,
-    });
+    const grid = new Grid(
+      `${title.toLowerCase()}s.${table.number}`,
+      [shareColumn("Total", "total", () => chosen?.total ?? 1), ...nameColumns(title)],
+      {
+        page: 6,
+        choose,
+      },
+    );
     const subject = h("code.subject");
     return { grid, subject, element: card(`${title.toLowerCase()}s`, `${title}s`, subject, grid.element) };
   });

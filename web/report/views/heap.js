@@ -70,7 +70,8 @@ export function heapCard(table) {
   const [bytes, isFreed] = [table.values("bytes"), freedTest(table)];
   /** @type {Site | undefined} */
   let all;
-  const grid = new Grid(`heap.${table.number}`,
+  const grid = new Grid(
+    `heap.${table.number}`,
     siteColumns(() => all),
     { page: 11 },
   );

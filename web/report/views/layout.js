@@ -79,7 +79,10 @@ export function layoutCard(table, layouts) {
     () => [selected(table), get(key)],
     () => {
       const { name, fields } = layouts[names.indexOf(chosenOf(key, names))];
-      const rows = rankedRows(table, selected(table).rows, "latency", { column: "data_type", values: [name] });
+      const rows = rankedRows(table, selected(table).rows, "latency", {
+        column: "data_type",
+        values: [name],
+      });
       grid.show(withUse(table, rankedRows(table, rows, "latency", ACCESSES), fields));
     },
   );

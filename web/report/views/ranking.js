@@ -63,7 +63,8 @@ export function rankingCard(table, { title, column, splits = [], only }, index) 
     const edges = all.sorted.length ? binEdges(all.sorted[0], all.percentile(1)) : [];
     fill(chart, histogram(binsOf(group.sorted, edges), unit));
   }
-  const grid = new Grid(`ranking.${table.number}.${index + 1}`,
+  const grid = new Grid(
+    `ranking.${table.number}.${index + 1}`,
     groupColumns(() => all.total, shortUnit(unit)),
     { page: 9, choose, isChosen: (group) => group === chosen },
   );

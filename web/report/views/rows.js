@@ -148,7 +148,7 @@ function rowsView(table) {
   }
   let chosen = NaN;
   const opened = h("div");
-  const grid = new Grid(`rows.${table.number}`,columns, {
+  const grid = new Grid(`rows.${table.number}`, columns, {
     page: buckets ? 10 : 20,
     choose: (row) => set({ [key]: String(row) }, true),
     isChosen: (row) => row === chosen,

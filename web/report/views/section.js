@@ -26,7 +26,8 @@ const MOST_BINS = 400;
  * A tracer's are its answer and come first; the misses of memory samples follow their latencies.
  * @param {Table} table
  */
-const summaryCards = (table) => table.about.summaries?.map((summary, index) => summaryCard(table, summary, index));
+const summaryCards = (table) =>
+  table.about.summaries?.map((summary, index) => summaryCard(table, summary, index));
 
 /**
  * In the order in which they are shown. Each gives nothing for a Table that it does not suit.

@@ -28,7 +28,7 @@ export function statesCard(table) {
       ),
   }));
   /** @type {Grid<ThreadTimes>} */
-  const grid = new Grid(`states.${table.number}`,[
+  const grid = new Grid(`states.${table.number}`, [
     {
       title: "Thread",
       kind: "code wide",

@@ -18,7 +18,12 @@ import { Grid } from "../widgets/grid.js";
  * @param {string} [unit]
  * @returns {GridColumn<Group>}
  */
-const figure = (title, key, unit) => ({ title, kind: "number", key, cell: (group) => amount(key(group), unit) });
+const figure = (title, key, unit) => ({
+  title,
+  kind: "number",
+  key,
+  cell: (group) => amount(key(group), unit),
+});
 
 /**
  * @param {Column} column
@@ -71,7 +76,9 @@ export function summaryCard(table, { title, column, by, sums = [], having, only,
   const columns = [
     ...(is_list ? [] : [share]),
     ...figuresOf(ranked, is_list),
-    ...sums.map((name) => figure(name, ({ rows }) => sumRows(rows, table.values(name)), table.column(name).unit)),
+    ...sums.map((name) =>
+      figure(name, ({ rows }) => sumRows(rows, table.values(name)), table.column(name).unit),
+    ),
     ...keys.map(keyColumn),
   ];
   const grid = new Grid(`summary.${table.number}.${index + 1}`, columns, { page: 8 });
@@ -84,7 +91,10 @@ export function summaryCard(table, { title, column, by, sums = [], having, only,
       const parts = is_list ? Array.from(rows, (row) => [row]) : splitRows(rows, keys);
       const groups = parts.map((part) => new Group(part, keys, ranked.values, weights));
       whole = sumRows(all, weights);
-      fill(remark, weights !== ranked.values && "Time is that in the range; the other figures are of whole events.");
+      fill(
+        remark,
+        weights !== ranked.values && "Time is that in the range; the other figures are of whole events.",
+      );
       grid.show(groups.filter(({ total }) => total > 0).sort((a, b) => b.total - a.total));
     },
   );

@@ -95,7 +95,8 @@ export class Grid {
     this.#sign = order === this.#sorted?.title ? 1 : -1;
     for (const heading of this.headings) heading.removeAttribute("aria-sort");
     if (this.#sorted)
-      this.headings[this.columns.indexOf(this.#sorted)].ariaSort = this.#sign > 0 ? "ascending" : "descending";
+      this.headings[this.columns.indexOf(this.#sorted)].ariaSort =
+        this.#sign > 0 ? "ascending" : "descending";
     this.show(this.#given);
   }
 
