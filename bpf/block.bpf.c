@@ -111,6 +111,7 @@ static __always_inline void open_row(struct draft *draft, const struct origin *o
     row->head.tid = origin->culprit.ids;
     row->head.process_start = origin->culprit.process_start;
     row->head.thread_start = origin->culprit.thread_start;
+    row->head.goroutine = origin->culprit.goroutine;
     row->head.stack = origin->culprit.stack;
     __builtin_memcpy(row->head.comm, origin->culprit.comm, sizeof(row->head.comm));
     row->block = sector;

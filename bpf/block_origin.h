@@ -52,6 +52,7 @@ static __always_inline void blame_current(const struct kp_tracer *tracer, struct
     struct task_struct *task = bpf_get_current_task_btf();
     culprit->process_start = task->group_leader->start_time;
     culprit->thread_start = task->start_time;
+    culprit->goroutine = kp_current_goroutine(tracer->state);
     culprit->namespace = namespace_of_current();
     bpf_get_current_comm(culprit->comm, sizeof(culprit->comm));
 }
@@ -69,7 +70,7 @@ static __always_inline void note_dirtier(const struct kp_tracer *tracer, void *c
 {
     const struct culprit *last = last_dirtier(range);
     blame_current(tracer, &range->culprit);
-    if (last && last->ids == range->culprit.ids)
+    if (last && last->ids == range->culprit.ids && last->goroutine == range->culprit.goroutine)
         range->culprit.stack = last->stack;
     else if (wants_stack)
         range->culprit.stack = take_stack(

@@ -13,6 +13,7 @@ struct culprit {
     __u64 ids; // as from kp_current_ids
     __u64 process_start;
     __u64 thread_start;
+    __u64 goroutine;
     __u64 stack;
     void *namespace; // of its mounts
     char comm[16];

@@ -1,6 +1,6 @@
 // Functions for generated programs, which append their instructions and call them. The host never
 // loads this object. `scope` and `state` are the values of those maps, and `ring` is a map.
-#include "library.h"
+#include "goroutine.h"
 
 #define FUNCTION SEC("raw_tp") __u64
 
@@ -29,6 +29,7 @@ FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring
     row->unfinished = false;
     row->dur_ns = 0;
     kp_row_place(scope, row);
+    row->goroutine = kp_current_goroutine(state);
     kp_ring_send(ring, state, row, size);
     return 0;
 }

@@ -52,6 +52,7 @@ struct thread {
     __u64 stack;
     __u64 switches; // the kernel's count of them as its last wait began
     __u64 woken_ns;
+    __u64 goroutine;
     struct waker waker;
     struct waker preemptor; // without a name if there is none
     __u32 state;
@@ -141,6 +142,7 @@ static __always_inline void begin(struct thread *thread, __u64 now, enum state s
 {
     thread->state = state;
     thread->stack = stack;
+    thread->goroutine = 0;
     thread->cpu = bpf_get_smp_processor_id();
     thread->presumed = thread->has_left_cpu = false;
     thread->preemptor = (struct waker){0};
@@ -158,6 +160,7 @@ static __always_inline void send(const struct kp_tracer *tracer, const struct th
     row.head.time_ns = thread->began_ns;
     row.head.dur_ns = now - row.head.time_ns;
     row.head.stack = thread->stack;
+    row.head.goroutine = thread->goroutine;
     row.state = thread->state;
     row.cpu = thread->cpu;
     if (!thread->has_left_cpu)
@@ -237,6 +240,7 @@ static __always_inline void leave(const struct kp_tracer *tracer, void *context,
     __u64 stack = sees_resumption() ? 0 : take_stack(tracer, context, task, now, true);
     // A pending signal keeps it runnable, whatever it had asked for.
     begin(thread, now, task->__state ? classify(state) : RUNNABLE, stack);
+    thread->goroutine = kp_current_goroutine(tracer->state);
     thread->has_left_cpu = true;
     // The idle task follows one that is throttled or is being moved.
     if (thread->state == RUNNABLE && next->pid != 0) {

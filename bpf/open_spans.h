@@ -9,7 +9,6 @@
 
 enum {
     MOST_DEPTH = 1 << 20,
-    GO_STACK_END = 8, // the offset of stack.hi in a goroutine
 };
 
 const volatile bool by_stack_pointer;
@@ -36,6 +35,7 @@ struct span {
     __u64 outer; // its position, or 0
     __u64 return_address;
     __u64 ids;
+    __u64 goroutine;
     char comm[16];
     __u32 thread; // the kernel's tid
     __u32 depth;
@@ -67,13 +67,6 @@ static __always_inline __u64 register_of(const void *registers, __u32 index)
     return KP_PEEK(__u64, registers, index * sizeof(__u64));
 }
 
-static __always_inline __u64 user_word(__u64 address)
-{
-    __u64 word;
-    bpf_probe_read_user(&word, sizeof(word), (void *)address);
-    return word;
-}
-
 static __always_inline void count_abandoned(const struct kp_tracer *tracer)
 {
     __sync_fetch_and_add(&tracer->state->tally, 1);
@@ -101,16 +94,16 @@ static __always_inline struct place current_place(const void *registers)
 {
     __u64 ids = bpf_get_current_pid_tgid();
     struct place place = {{(__u32)ids, ids >> 32}};
+    if (goroutine_register)
+        place.runner.id = register_of(registers, goroutine_register);
     if (!by_stack_pointer) {
         place.position = innermost_of(&place.runner);
         return place;
     }
     place.position = register_of(registers, stack_register);
-    if (goroutine_register) {
-        // Its stack is moved as it grows.
-        place.runner.id = register_of(registers, goroutine_register);
-        place.position -= user_word(place.runner.id + GO_STACK_END);
-    }
+    // A goroutine's stack is moved as it grows.
+    if (goroutine_register)
+        place.position -= kp_user_word(place.runner.id + GO_G_STACK_END);
     return place;
 }
 
@@ -156,12 +149,13 @@ static __always_inline void open_span(const struct kp_tracer *tracer, void *regi
     }
     span->outer = outer.place.position;
     span->depth = outer.depth;
+    span->goroutine = kp_current_goroutine(tracer->state);
     span->thread = bpf_get_current_pid_tgid();
     span->ids = kp_current_ids(tracer->scope);
     bpf_get_current_comm(span->comm, sizeof(span->comm));
     if (by_stack_pointer)
         span->return_address =
-            link_register ? register_of(registers, link_register) : user_word(place.position);
+            link_register ? register_of(registers, link_register) : kp_user_word(place.position);
     keep_fields(&place);
     span->counted = event_count && read_thread(&span->readings);
     span->began_ns = bpf_ktime_get_ns();

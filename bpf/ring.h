@@ -23,6 +23,15 @@ struct kp_row {
     // These tell a task from another that had its id. Only some tracers set them.
     __u32 process_start;
     __u32 thread_start;
+    __u64 goroutine; // its id, or 0
+};
+
+// Where a thread keeps its goroutine: see goroutine.h.
+struct kp_goroutine_offsets {
+    __u32 stack_register; // in struct pt_regs; 0 if the source wants no goroutines
+    __u32 goroutine_register;
+    __u32 thread_pointer; // in struct task_struct
+    __s32 thread_local;   // from the thread pointer
 };
 
 // The one value of an array map, which the host maps.
@@ -35,4 +44,5 @@ struct kp_ring_state {
     __u64 missed;     // rows that a program could not make, as for want of memory
     __u64 tally;      // for a program's own use
     __u64 end_ns;     // unless 0, where unfinished rows are cut off
+    struct kp_goroutine_offsets goroutines;
 };

@@ -2,6 +2,7 @@
 // for the host to unwind unless those are all. stack.h has the record.
 #pragma once
 
+#include "goroutine.h"
 #include "walker.h"
 
 enum {
@@ -233,6 +234,8 @@ static __always_inline __u64 kp_ring_send_stack(void *context, void *ring,
     __u64 ids = other_task ? kp_task_ids(scope, (void *)walk->task) : kp_current_ids(scope);
     record->head.pid = ids >> 32;
     record->head.tid = ids;
+    if (ip)
+        record->head.goroutine = kp_current_goroutine(state);
 
     if (request->flags & KP_STACK_KERNEL)
         record->kernel_count =

@@ -27,6 +27,7 @@ static __always_inline void describe(struct span_row *row, const struct span *sp
     row->head.dur_ns = now - span->began_ns;
     row->head.pid = span->ids >> 32;
     row->head.tid = span->ids;
+    row->head.goroutine = span->goroutine;
     __builtin_memcpy(row->head.comm, span->comm, sizeof(row->head.comm));
     row->depth = span->depth;
     row->head.missing = (1 << 2 * KP_SPAN_MAX_EVENTS) - 1;
@@ -147,7 +148,7 @@ int end_in_caller(void *context)
     const struct span *span = bpf_map_lookup_elem(&spans, &place);
     __u64 here = register_of(context, ip_register);
     if (!span || span->return_address != here ||
-        (!link_register && user_word(place.position) != here))
+        (!link_register && kp_user_word(place.position) != here))
         return 0;
     return end(context, POPPED, false);
 }

@@ -65,6 +65,7 @@ static __always_inline void kp_tracer_sign(const struct kp_tracer *tracer, struc
 {
     struct task_struct *task = bpf_get_current_task_btf();
     kp_row_sign(tracer->scope, row);
+    row->goroutine = kp_current_goroutine(tracer->state);
     row->process_start = task->group_leader->start_time;
     row->thread_start = task->start_time;
 }
@@ -77,6 +78,7 @@ static __always_inline void kp_tracer_sign_as(const struct kp_tracer *tracer, st
     row->cpu = bpf_get_smp_processor_id();
     row->pid = ids >> 32;
     row->tid = ids;
+    row->goroutine = 0;
     BPF_CORE_READ_INTO(&row->comm, task, comm);
     row->process_start = BPF_CORE_READ(task, group_leader, start_time);
     row->thread_start = BPF_CORE_READ(task, start_time);

@@ -44,6 +44,16 @@ if(JAVAC)
   add_dependencies(workloads workload_java)
 endif()
 
+# The guest has no Go of its own.
+if(CMAKE_CROSSCOMPILING)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/workloads/goroutines.go)
+  set(program ${PROJECT_BINARY_DIR}/workloads/goroutines)
+  add_custom_command(OUTPUT ${program} DEPENDS ${source} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E env GOARCH=arm64 CGO_ENABLED=0 go build "-ldflags=-s -w" -o ${program} ${source})
+  add_custom_target(workload_goroutines DEPENDS ${program})
+  add_dependencies(workloads workload_goroutines)
+endif()
+
 # bench/NAME.c becomes bench/NAME, which may use any layer.
 file(GLOB bench_helpers CONFIGURE_DEPENDS bench/*.c)
 foreach(source IN LISTS bench_helpers)

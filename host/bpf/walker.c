@@ -75,6 +75,21 @@ static bool choose_settings(struct kp_stack_settings *settings, struct kp_error 
     return true;
 }
 
+bool kp_walker_find_goroutines(volatile struct kp_ring_state *state, struct kp_error *err)
+{
+    struct kp_stack_offsets offsets;
+    if (!learn_offsets(&offsets, err))
+        return false;
+    state->goroutines = (struct kp_goroutine_offsets){
+        .stack_register = KP_REGISTER_SP(IS_ARM64) * sizeof(__u64),
+        .goroutine_register = KP_REGISTER_GOROUTINE(IS_ARM64) * sizeof(__u64),
+        .thread_pointer = offsets.task.thread_pointer,
+        // A program's only thread-local variable lies there.
+        .thread_local = IS_ARM64 ? 16 : -8,
+    };
+    return true;
+}
+
 static void publish(struct kp_runtimes *runtimes, struct kp_runtime_key key,
                     const struct kp_runtime_process *process)
 {
@@ -257,8 +272,10 @@ bool kp_walker_parse(const struct kp_row *head, size_t size, struct kp_parsed_st
     if (size < sizeof(*record) || size < kp_stack_bytes(record))
         return false;
     struct kp_raw_stack *raw = &stack->raw;
-    *raw = (struct kp_raw_stack){
-        .pid = (pid_t)head->pid, .tid = (pid_t)head->tid, .time_ns = head->time_ns};
+    *raw = (struct kp_raw_stack){.pid = (pid_t)head->pid,
+                                 .tid = (pid_t)head->tid,
+                                 .goroutine = head->goroutine,
+                                 .time_ns = head->time_ns};
     const uint64_t *part = (const void *)(record + 1);
     raw->kernel = take_addresses(&part, record->kernel_count);
     raw->user = take_addresses(&part, record->walked_count);

@@ -45,3 +45,6 @@ bool kp_walker_parse(const struct kp_row *record, size_t size, struct kp_parsed_
 // Learns from stack records that make no rows, as kp_ring_take_lesson gives them, and frees them.
 // Takes NULL. It also looks at the processes that have just got a runtime.
 void kp_walker_study(struct kp_resolver *resolver, struct kp_chunk *lesson);
+
+// Has the programs of a ring give each row and sample its goroutine. It needs no kp_walker_join.
+bool kp_walker_find_goroutines(volatile struct kp_ring_state *state, struct kp_error *err);

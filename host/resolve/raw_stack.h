@@ -53,6 +53,7 @@ struct kp_stack_walk {
 struct kp_raw_stack {
     pid_t pid;
     pid_t tid;
+    uint64_t goroutine;
     uint64_t time_ns;
 
     struct kp_addresses kernel;

@@ -43,6 +43,7 @@ static struct kp_record_field get_field(lua_State *L, int request)
         [KP_FIELD_NAME] = "name",
         [KP_FIELD_ERRNO] = "errno",
         [KP_FIELD_TASK] = "task",
+        [KP_FIELD_GOROUTINE] = "goroutine",
         [KP_FIELD_STACK] = "stack",
         [KP_FIELD_KERNEL_STACK] = "kstack",
         [KP_FIELD_USER_STACK] = "ustack",

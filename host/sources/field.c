@@ -39,6 +39,9 @@ struct kp_column_spec kp_field_spec(const struct kp_record_field *field)
     case KP_FIELD_TASK:
         spec.type = KP_TYPE_INT32;
         break;
+    case KP_FIELD_GOROUTINE:
+        spec.type = KP_TYPE_INT64;
+        break;
     case KP_FIELD_BOOL:
         spec.type = KP_TYPE_BOOL;
         break;

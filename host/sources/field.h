@@ -10,13 +10,14 @@ enum kp_field_type {
     KP_FIELD_UNSIGNED,
     KP_FIELD_BOOL,
     KP_FIELD_ADDRESS,
-    KP_FIELD_TEXT,  // up to a zero byte, the field's end or the record's
-    KP_FIELD_BYTES, // a word with their number, and then any bytes
-    KP_FIELD_IP,    // 16 bytes, with IPv4 mapped into IPv6
-    KP_FIELD_PATH,  // as bpf/path.h writes it; nil if empty
-    KP_FIELD_NAME,  // a number that stands for one of `names`; any other is shown as a number
-    KP_FIELD_ERRNO, // shown by name; 0 is nil
-    KP_FIELD_TASK,  // a pid or tid as the host numbers them; 0 is nil
+    KP_FIELD_TEXT,      // up to a zero byte, the field's end or the record's
+    KP_FIELD_BYTES,     // a word with their number, and then any bytes
+    KP_FIELD_IP,        // 16 bytes, with IPv4 mapped into IPv6
+    KP_FIELD_PATH,      // as bpf/path.h writes it; nil if empty
+    KP_FIELD_NAME,      // a number that stands for one of `names`; any other is shown as a number
+    KP_FIELD_ERRNO,     // shown by name; 0 is nil
+    KP_FIELD_TASK,      // a pid or tid as the host numbers them; 0 is nil
+    KP_FIELD_GOROUTINE, // its id; 0 is nil
 
     // The rest are resolved. In a ring they are of the row's process, and a stack is a token of
     // bpf/ring.h. In a map each begins with a kp_stack_head of bpf/aggregate.h.

@@ -4,8 +4,16 @@
 
 #define ANY_THREAD (-INFINITY)
 
+#define NO_PROCESS 0
+
+// What runs a span: a thread, which has NO_PROCESS, or a goroutine of a process.
+struct runner {
+    double process;
+    double id;
+};
+
 struct span {
-    double thread;
+    struct runner runner;
     double from;
     double to;
 };
@@ -30,57 +38,98 @@ struct kp_column *kp_table_ends(const struct kp_table *table)
     return ends;
 }
 
+// The columns that say what runs a row. Each may be NULL.
+struct runners {
+    const struct kp_column *threads;
+    const struct kp_column *goroutines;
+    const struct kp_column *processes;
+};
+
+// Those of `table` that `other` has too.
+static struct runners shared_runners(const struct kp_table *table, const struct kp_table *other)
+{
+    return (struct runners){
+        kp_table_column(other, "tid") ? kp_table_column(table, "tid") : NULL,
+        kp_table_column(other, "goroutine") ? kp_table_column(table, "goroutine") : NULL,
+        kp_table_column(other, "pid") ? kp_table_column(table, "pid") : NULL,
+    };
+}
+
+static struct runner thread_of(const struct runners *runners, size_t row)
+{
+    return (struct runner){NO_PROCESS, number_or(runners->threads, row, ANY_THREAD)};
+}
+
+// False if the row has none.
+static bool goroutine_of(const struct runners *runners, size_t row, struct runner *goroutine)
+{
+    double id = number_or(runners->goroutines, row, NAN);
+    if (!isnan(id))
+        *goroutine = (struct runner){number_or(runners->processes, row, INFINITY), id};
+    return !isnan(id);
+}
+
+static bool is_same(struct runner a, struct runner b)
+{
+    return a.id == b.id && a.process == b.process;
+}
+
 static int compare_spans(const void *left, const void *right)
 {
     const struct span *a = left, *b = right;
-    return a->thread != b->thread ? KP_COMPARE(a->thread, b->thread) : KP_COMPARE(a->from, b->from);
+    if (a->runner.id != b->runner.id)
+        return KP_COMPARE(a->runner.id, b->runner.id);
+    if (a->runner.process != b->runner.process)
+        return KP_COMPARE(a->runner.process, b->runner.process);
+    return KP_COMPARE(a->from, b->from);
 }
 
-// In order, and each one's `to` is the latest of its thread so far.
-static span_list ordered_spans(const struct kp_table *spans)
+// In order, and each one's `to` is the latest of its runner so far.
+static span_list ordered_spans(const struct kp_table *spans, struct runners runners)
 {
-    const struct kp_column *threads = kp_table_column(spans, "tid");
     const struct kp_column *times = kp_table_column(spans, "time");
     KP_AUTO_COLUMN struct kp_column *ends = kp_table_ends(spans);
     span_list list = {0};
     for (size_t row = 0; row < spans->rows; row++) {
-        struct span span = {number_or(threads, row, ANY_THREAD), kp_column_number(times, row),
+        struct span span = {thread_of(&runners, row), kp_column_number(times, row),
                             ends->doubles[row]};
+        goroutine_of(&runners, row, &span.runner);
         if (span.from < span.to)
             KP_VEC_PUSH(&list, span);
     }
     KP_VEC_SORT(&list, compare_spans);
     for (size_t i = 1; i < list.count; i++)
-        if (list.items[i].thread == list.items[i - 1].thread)
+        if (is_same(list.items[i].runner, list.items[i - 1].runner))
             list.items[i].to = KP_MAX(list.items[i].to, list.items[i - 1].to);
     return list;
 }
 
-static bool is_inside(const span_list *list, double thread, double time)
+static bool is_inside(const span_list *list, struct runner runner, double time)
 {
-    struct span moment = {thread, time, time};
+    struct span moment = {runner, time, time};
     const struct span *span = list->items;
     size_t count = list->count;
     for (; count > 1; count -= count / 2)
         span += compare_spans(&span[count / 2], &moment) <= 0 ? count / 2 : 0;
-    return count && span->thread == thread && span->from <= time && time < span->to;
+    return count && is_same(span->runner, runner) && span->from <= time && time < span->to;
 }
 
 void kp_selection_during(struct kp_selection *selection, const struct kp_table *table,
                          const struct kp_table *spans)
 {
-    span_list list = ordered_spans(spans);
-    bool some_for_all = list.count && list.items[0].thread == ANY_THREAD;
+    span_list list = ordered_spans(spans, shared_runners(spans, table));
+    bool some_for_all = list.count && list.items[0].runner.id == ANY_THREAD;
     const struct kp_column *times = kp_table_column(table, "time");
-    const struct kp_column *threads =
-        kp_table_column(spans, "tid") ? kp_table_column(table, "tid") : NULL;
+    struct runners runners = shared_runners(table, spans);
+    struct runner any = {NO_PROCESS, ANY_THREAD}, goroutine;
     size_t kept = 0;
     for (size_t i = 0; i < selection->count; i++) {
         uint32_t row = selection->rows[i];
         double time = kp_column_number(times, row);
         selection->rows[kept] = row;
-        kept += (some_for_all && is_inside(&list, ANY_THREAD, time)) ||
-                (threads && is_inside(&list, number_or(threads, row, ANY_THREAD), time));
+        kept += (some_for_all && is_inside(&list, any, time)) ||
+                (runners.threads && is_inside(&list, thread_of(&runners, row), time)) ||
+                (goroutine_of(&runners, row, &goroutine) && is_inside(&list, goroutine, time));
     }
     selection->count = kept;
     KP_VEC_FREE(&list);

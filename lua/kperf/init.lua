@@ -147,6 +147,13 @@ function kperf.trace.offcpu(options)
   return require("kperf.internal.trace.offcpu").open(options)
 end
 
+--- Traces each stretch that a goroutine spends parked, or waiting for a thread. See docs/runtimes.md.
+---@param options? kperf.GoroutineOptions
+---@return kperf.Source
+function kperf.trace.goroutines(options)
+  return require("kperf.internal.trace.goroutines").open(options)
+end
+
 --- Opens a source of system calls.
 ---@param options? kperf.SyscallOptions
 ---@return kperf.Source

@@ -41,6 +41,7 @@ local FOREIGN = {
     "^<?alloc::",
     "^runtime[./]",
     "^sync%.",
+    "^time%.Sleep$",
     "^syscall%.",
     "^internal/",
   },
@@ -118,12 +119,14 @@ local function tally(causes, side, rows, calls)
     cause_like(causes, { func = "[not sampled]", state = "running" })[side] = ran / #calls
   end
   -- The heaviest comes first, and so describes its cause.
-  for row in rows:top({ "stack", "state", "waker_comm" }):rows() do
+  local has_reasons = rows:has("reason")
+  for row in rows:top({ "stack", "state", "waker_comm", has_reasons and "reason" or nil }):rows() do
     local func, inside, callers = read_stack(row.stack)
     local cause = cause_like(
       causes,
       { func = func, state = row.state, inside = inside, callers = callers, waker = row.waker_comm }
     )
+    cause.reason = cause.reason or has_reasons and row.reason or nil
     cause[side] = cause[side] + row.weight * (row.state == "running" and ran / sampled or 1) / #calls
     cause.seen = cause.seen + (side == "slow" and row.count or 0)
   end
@@ -146,6 +149,9 @@ local function find_causes(report)
     cause.percent = all_extra > 0 and 100 * math.max(cause.extra, 0) / all_extra or 0
   end
   local names = { "func", "state", "slow", "fast", "extra", "percent", "seen", "inside", "waker", "callers" }
+  if report.during_slow:has("reason") then
+    table.insert(names, 3, "reason")
+  end
   return internal.with_units(kperf.table(rows, names), NS):sort("-extra", "func")
 end
 
@@ -155,7 +161,7 @@ end
 --- A cause's `func` is the innermost function outside the kernel and the language's own libraries.
 --- `percent` is its share of the extra time, and `seen` the slow calls' samples or waits that it
 --- rests on. `inside` (what it had called), `waker` and `callers`
---- are those of its heaviest stack.
+--- are those of its heaviest stack, as is the `reason` of a parked goroutine.
 ---@param spans kperf.Table from `kperf.trace.spans`
 ---@param profile kperf.Table from `kperf.wall_clock`, over the same time
 ---@param over? string "p99" by default

@@ -10,11 +10,13 @@ local schema = require("kperf.internal.table.schema")
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field kernel_stack? boolean puts the kernel's frames on top of the waits' stacks too
 ---@field symbols? string a directory with more debug files
+---@field goroutines? boolean|string adds the waits of goroutines; a string names their program
 
---- The two sources of a wall-clock profile.
+--- The sources of a wall-clock profile.
 ---@class kperf.WallClock
 ---@field sample kperf.Source
 ---@field offcpu kperf.Source
+---@field goroutines? kperf.Source
 local WallClock = {}
 WallClock.__index = WallClock
 
@@ -27,6 +29,9 @@ local OPTIONS = {
   hz = check.integer(1),
   kernel_stack = check.boolean,
   symbols = check.c_string,
+  goroutines = function(value, what)
+    return type(value) ~= "boolean" and check.c_string(value, what) or value
+  end,
 }
 
 ---@param rows kperf.Table
@@ -51,33 +56,57 @@ local function require_columns(rows, what, columns)
   end
 end
 
---- Joins samples of a clock and waits, both with stacks, into rows of `time dur pid tid comm state
---- waker_comm stack`. A sample is "running" for its period. A wait gives a row for the time that it
---- was blocked, and a "runnable" one for the time that it then waited for a CPU.
----@param samples kperf.Table
----@param waits kperf.Table
+--- What the rows of a profile take from a source's, with `dur` from the column of that name.
+---@param rows kperf.Table
+---@param dur string
 ---@return kperf.Table
-function M.combine(samples, waits)
-  require_columns(samples, "the samples", { "period", "stack" })
+local function stretches(rows, dur)
+  local columns = { "time", "pid", "tid", "comm", "stack", dur = dur }
+  columns[#columns + 1] = rows:has("goroutine") and "goroutine" or nil
+  return rows:select(columns)
+end
+
+--- The parts of threads' or goroutines' waits in which they were blocked, and then runnable.
+---@param waits kperf.Table
+---@return kperf.Table blocked
+---@return kperf.Table queued
+local function split_waits(waits)
   require_columns(waits, "the waits", { "blocked", "runqueue", "stack" })
-  if samples:unit("period") ~= "ns" then
-    errors.raise("usage", "the samples of a wall-clock profile must be of a clock", 'use event = "cpu-clock"')
-  end
-  -- An idle CPU is sampled as thread 0.
-  local running =
-    samples:where({ tid = { except = 0 } }):select({ "time", "pid", "tid", "comm", "stack", dur = "period" })
   local blocked = waits:where({ state = { except = "runnable" } }):with("dur", function(wait)
     return wait.blocked or wait.dur
   end, { unit = "ns" })
   local queued = waits:where({ runqueue = { min = 1 } }):with("time", function(wait)
     return wait.time + wait.blocked
   end, { unit = "ns" })
-  local rows = kperf.concat({
-    blocked:select("time", "dur", "pid", "tid", "comm", "state", "waker_comm", "stack"),
-    in_state(queued:select({ "time", "pid", "tid", "comm", "stack", dur = "runqueue" }), "runnable"),
-    in_state(running, "running"),
-  })
+  local columns = { "time", "dur", "pid", "tid", "comm", "state" }
+  for _, name in ipairs({ "waker_comm", "goroutine", "reason", "stack" }) do
+    columns[#columns + 1] = waits:has(name) and name or nil
+  end
+  return blocked:select(columns), in_state(stretches(queued, "runqueue"), "runnable")
+end
+
+--- Joins samples of a clock and waits, both with stacks, into rows of `time dur pid tid comm state
+--- waker_comm stack`. A sample is "running" for its period. A wait gives a row for the time that it
+--- was blocked, and a "runnable" one for the time that it then waited for a CPU. Rows keep any
+--- `goroutine`.
+---@param samples kperf.Table
+---@param waits kperf.Table
+---@param parks? kperf.Table from `kperf.trace.goroutines`, whose rows keep their `reason`
+---@return kperf.Table
+function M.combine(samples, waits, parks)
+  require_columns(samples, "the samples", { "period", "stack" })
+  local parts = { split_waits(waits) }
+  if samples:unit("period") ~= "ns" then
+    errors.raise("usage", "the samples of a wall-clock profile must be of a clock", 'use event = "cpu-clock"')
+  end
+  -- An idle CPU is sampled as thread 0.
+  parts[3] = in_state(stretches(samples:where({ tid = { except = 0 } }), "period"), "running")
   local lost = (samples:stats().lost or 0) + (waits:stats().lost or 0)
+  if parks then
+    parts[4], parts[5] = split_waits(parks)
+    lost = lost + (parks:stats().lost or 0)
+  end
+  local rows = kperf.concat(parts)
   return internal.with_stats(rows:sort("time"), { source = "wall", lost = lost })
 end
 
@@ -86,7 +115,10 @@ end
 ---@return kperf.Table
 function WallClock:collect(duration)
   local samples = self.sample:collect(duration)
-  return M.combine(samples, (duration and self.offcpu:stop() or self.offcpu):collect())
+  local function rest_of(source)
+    return (duration and source:stop() or source):collect()
+  end
+  return M.combine(samples, rest_of(self.offcpu), self.goroutines and rest_of(self.goroutines))
 end
 
 --- Starts to sample a target and to trace its waits.
@@ -95,11 +127,16 @@ end
 function M.open(given)
   local options = check.options(given, OPTIONS, "wall_clock.open")
   local target, symbols = options.target, options.symbols
+  local program = type(options.goroutines) == "string" and options.goroutines or nil
   return setmetatable({
+    goroutines = options.goroutines
+        and kperf.trace.goroutines({ target = target, program = program, stack = true, symbols = symbols })
+      or nil,
     offcpu = kperf.trace.offcpu({
       target = target,
       stack = true,
       kernel_stack = options.kernel_stack,
+      goroutines = options.goroutines and true or nil,
       symbols = symbols,
     }),
     sample = kperf.sample({
@@ -128,6 +165,7 @@ function WallClock:save(path, rows, others, options)
     return
   end
   local tables = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }
+  tables.goroutines = self.goroutines and self.goroutines:collect()
   for name, t in pairs(others or {}) do
     tables[name] = t
   end

@@ -35,6 +35,8 @@
 ---@field decode fun(self: kperf.native.Executable, vaddr: integer, size: integer): kperf.native.Instruction[]
 ---@field calls_to fun(self: kperf.native.Executable, entries: integer[]): integer[] see host/bpf/call_sites.h
 ---@field usdts fun(self: kperf.native.Executable): kperf.native.Usdt[]
+---@field go_version fun(self: kperf.native.Executable): integer see host/runtime/go/build.h
+---@field go_wait_reasons fun(self: kperf.native.Executable): string[] from 0
 ---@field facts fun(self: kperf.native.Executable): { fd: integer, is_go: boolean, is_dynamic: boolean }
 
 local M = {}

@@ -1,6 +1,9 @@
 ---@meta kperf.native.ring
 
----@alias kperf.PlainFieldType "signed"|"unsigned"|"bool"|"address"|"text"|"bytes"|"ip"|"path"|"name"|"errno"|"task"
+---@alias kperf.PlainFieldType "signed"|"unsigned"|"bool"|"address"|"text"|"bytes"|"ip"|"path"|"name"
+---| "errno"
+---| "task"
+---| "goroutine"
 ---@alias kperf.FieldType kperf.PlainFieldType|"code"|"data"|"stack"|"kstack"|"ustack"
 
 --- See host/sources/field.h.

@@ -56,5 +56,5 @@ bench_packages=(
 
 guest_packages=(
     qemu-system-arm gcc-aarch64-linux-gnu libc6-dev-arm64-cross debian-archive-keyring cpio kmod
-    xz-utils make openjdk-17-jdk-headless
+    xz-utils make golang-go openjdk-17-jdk-headless
 )

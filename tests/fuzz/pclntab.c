@@ -1,5 +1,6 @@
-// A Go program's table of functions, lines and inlined calls.
+// A Go program's table of functions, lines and inlined calls; its version and wait reasons.
 #include "fuzz.h"
+#include "runtime/go/build.h"
 #include "symbol/elf/golang.h"
 
 enum {
@@ -17,9 +18,19 @@ static void read_frames(const struct kp_golang *golang, uint64_t vaddr)
     }
 }
 
+static void read_build(const struct kp_binary *binary)
+{
+    char reasons[KP_GO_WAIT_REASONS][KP_GO_TEXT_BYTES];
+    kp_go_version(binary);
+    for (size_t i = kp_go_wait_reasons(binary, reasons); i-- > 0;)
+        fuzz_read_text(reasons[i]);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     KP_AUTO_BINARY struct kp_binary *binary = kp_binary_from_bytes(data, size);
+    if (binary)
+        read_build(binary);
     struct kp_golang *golang = binary ? kp_golang_new(binary) : NULL;
     if (!golang)
         return 0;

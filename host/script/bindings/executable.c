@@ -2,6 +2,7 @@
 
 #include "base/sysfs.h"
 #include "bpf/call_sites.h"
+#include "runtime/go/build.h"
 #include "script/types_box.h"
 #include "symbol/names.h"
 #include "symbol/object/object.h"
@@ -205,14 +206,41 @@ static int executable_facts(lua_State *L)
     return 1;
 }
 
+static int executable_go_version(lua_State *L)
+{
+    lua_pushnumber(L, kp_go_version(check_executable(L)->binary));
+    return 1;
+}
+
+static int executable_go_wait_reasons(lua_State *L)
+{
+    char reasons[KP_GO_WAIT_REASONS][KP_GO_TEXT_BYTES];
+    size_t count = kp_go_wait_reasons(check_executable(L)->binary, reasons);
+    lua_newtable(L);
+    for (size_t i = 0; i < count; i++) {
+        lua_pushstring(L, reasons[i]);
+        lua_rawseti(L, -2, (int)i);
+    }
+    return 1;
+}
+
 static const luaL_Reg METHODS[] = {
-    {"functions", executable_functions}, {"function_at", executable_function_at},
-    {"variable", executable_variable},   {"types", executable_types},
-    {"pick", executable_pick},           {"offset", executable_offset},
-    {"bytes", executable_bytes},         {"has_frame", executable_has_frame},
-    {"is_stub", executable_is_stub},     {"decode", executable_decode},
-    {"usdts", executable_usdts},         {"facts", executable_facts},
-    {"calls_to", executable_calls_to},   {0},
+    {"go_version", executable_go_version},
+    {"go_wait_reasons", executable_go_wait_reasons},
+    {"functions", executable_functions},
+    {"function_at", executable_function_at},
+    {"variable", executable_variable},
+    {"types", executable_types},
+    {"pick", executable_pick},
+    {"offset", executable_offset},
+    {"bytes", executable_bytes},
+    {"has_frame", executable_has_frame},
+    {"is_stub", executable_is_stub},
+    {"decode", executable_decode},
+    {"usdts", executable_usdts},
+    {"facts", executable_facts},
+    {"calls_to", executable_calls_to},
+    {0},
 };
 
 static const struct kp_lua_class EXECUTABLE = {"executable", release, METHODS};

@@ -197,6 +197,7 @@ static void set_head(lua_State *L)
         {"dur", offsetof(struct kp_row, dur_ns)},
         {"pid", offsetof(struct kp_row, pid)},
         {"tid", offsetof(struct kp_row, tid)},
+        {"goroutine", offsetof(struct kp_row, goroutine)},
         {"comm", offsetof(struct kp_row, comm)},
         {"stack", offsetof(struct kp_row, stack)},
         {"process_start", offsetof(struct kp_row, process_start)},

@@ -66,6 +66,8 @@ static void try_walker(struct kp_sample_program *program, size_t ring_bytes)
     if (!program->has_walker || !kp_walker_walks() ||
         !kp_ring_map(&program->ring, ring_bytes, &ignored) || !load_walker(program, &ignored))
         close_walker(program);
+    else if (program->known_runtimes)
+        kp_walker_find_goroutines(program->ring.state, &ignored);
 }
 
 bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_choice plan,

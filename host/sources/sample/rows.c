@@ -20,6 +20,7 @@ enum standard_column {
     CPU,
     PID,
     TID,
+    GOROUTINE,
     COMM,
     EVENT,
     PERIOD,
@@ -54,6 +55,7 @@ static const struct {
     [CPU] = {{"cpu", .type = KP_TYPE_INT32}, 0},
     [PID] = {{"pid", .type = KP_TYPE_INT32}, 0},
     [TID] = {{"tid", .type = KP_TYPE_INT32}, 0},
+    [GOROUTINE] = {{"goroutine", .type = KP_TYPE_INT64}, 0},
     [COMM] = {{"comm", .type = KP_TYPE_TEXT}, 0},
     [EVENT] = {{"event", .type = KP_TYPE_TEXT}, 0},
     [PERIOD] = {{"period", .type = KP_TYPE_INT64}, 0},
@@ -125,7 +127,7 @@ static void forget_ids(struct kp_builder *builder, struct kp_dictionary *old)
 static void add_standard_columns(struct kp_rows *rows, uint64_t sample_type)
 {
     for (size_t i = 0; i < STANDARD_COUNT; i++) {
-        if (!kp_builder_has(&rows->builder, i) &&
+        if (i != GOROUTINE && !kp_builder_has(&rows->builder, i) &&
             (!STANDARD[i].needs || (sample_type & STANDARD[i].needs)))
             kp_builder_define(&rows->builder, i, &STANDARD[i].spec);
     }
@@ -282,12 +284,22 @@ static void name_by_script(const struct kp_rows *rows, uint32_t stack)
     ips->locations[ips->count - 1] = kp_stacks_location(rows->stacks, location);
 }
 
+// The column comes with the first sample to have one.
+static void push_goroutine(struct kp_rows *rows, uint64_t id)
+{
+    if (!kp_builder_has(&rows->builder, GOROUTINE))
+        kp_builder_define(&rows->builder, GOROUTINE, &STANDARD[GOROUTINE].spec);
+    kp_column_push_uint64(cell(rows, GOROUTINE), id);
+}
+
 static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
                        const struct kp_raw_stack *raw)
 {
     enum kp_unwind_end end;
     uint32_t stack = kp_resolver_stack(resolver, raw, rows->stacks, &end);
     kp_column_push_id(cell(rows, STACK), stack);
+    if (raw->goroutine)
+        push_goroutine(rows, raw->goroutine);
     if (raw->walk && (raw->walk->present || raw->dump))
         name_by_script(rows, stack);
     kp_truncations_add(&rows->totals.truncations, end);

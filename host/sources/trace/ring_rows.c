@@ -161,7 +161,8 @@ static inline void push_number(struct kp_ring_rows *rows, struct slot *slot,
                                struct kp_column *column, const struct kp_row *row, uint64_t number)
 {
     enum kp_field_type type = slot->field.type;
-    if (number == 0 && (type == KP_FIELD_ERRNO || type == KP_FIELD_TASK))
+    if (number == 0 &&
+        (type == KP_FIELD_ERRNO || type == KP_FIELD_TASK || type == KP_FIELD_GOROUTINE))
         kp_column_push_missing(column);
     else if (column->type == KP_TYPE_INT32)
         kp_column_push_int32(column, (int32_t)number);

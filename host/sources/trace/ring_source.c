@@ -204,6 +204,11 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
         !kp_ring_open(&self->ring, request->ring_bytes ? request->ring_bytes : usual, err))
         return false;
     kp_scope_excuse_collector(self->scope);
+    for (size_t i = 0; i < request->field_count; i++) {
+        if (request->fields[i].type == KP_FIELD_GOROUTINE &&
+            !kp_walker_find_goroutines(self->ring.state, err))
+            return false;
+    }
 
     self->rows = kp_ring_rows_open(request->fields, request->field_count, request->target,
                                    request->symbols, err);

@@ -12,6 +12,7 @@ local units = require("kperf.internal.units")
 --- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field units? table<string, string> by name, such as "bytes"
 ---@field ring? string|integer the size of the kernel's buffer: "16MiB"
+---@field goroutines? boolean whether rows have `goroutine`; by default they do if the target is a Go program
 ---@field symbols? string a directory with more debug files
 
 --- A source whose rows have `time`, `cpu`, `pid`, `tid`, `comm` and its own fields.
@@ -57,6 +58,7 @@ function M.new(names, given)
       return check.options(value, unit_checks, "units")
     end,
     ring = units.size,
+    goroutines = check.boolean,
     symbols = check.c_string,
   }
   local function describe(options)
@@ -70,7 +72,8 @@ function M.new(names, given)
       columns = columns,
       traits = { noun = "rows", warnings = ring.warnings() },
       open = function(arranged, target)
-        return M.open_ring(head, arranged.fields, target, options)
+        local all = shadowed.goroutine and head or ring.with_goroutine(head, target, options.goroutines)
+        return M.open_ring(all, arranged.fields, target, options)
       end,
     }
   end

@@ -82,8 +82,19 @@ function M.register(name, kind)
 end
 
 -- Most are not loaded until a script opens them.
-local BUILT_IN =
-  { "sample", "count", "spe", "files", "faults", "block", "offcpu", "syscalls", "spans", "heap" }
+local BUILT_IN = {
+  "sample",
+  "count",
+  "spe",
+  "files",
+  "faults",
+  "block",
+  "offcpu",
+  "goroutines",
+  "syscalls",
+  "spans",
+  "heap",
+}
 
 --- Adds a kind of source that is written in Lua.
 ---@param name any

@@ -71,7 +71,7 @@ function Table:where(test)
 end
 
 --- The rows whose `time` lies in one of `spans`: from its `time`, to just before `time + dur`.
---- A span with a `tid` holds only that thread's rows.
+--- A span with a `tid` holds only that thread's rows, and one with a `goroutine` only that goroutine's.
 ---@param spans kperf.Table|kperf.Row|table a Table of them, or one row
 ---@return kperf.Table
 function Table:during(spans)

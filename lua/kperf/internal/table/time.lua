@@ -14,7 +14,9 @@ local function table_of_span(row)
   if type(values.time) == "nil" or type(values.dur) == "nil" then
     errors.raise("usage", "the row given to t:during needs `time` and `dur`", "pass a span, such as a call")
   end
-  return build.from_rows({ { time = values.time, dur = values.dur, tid = values.tid } })
+  local span = { time = values.time, dur = values.dur, tid = values.tid, goroutine = values.goroutine }
+  span.pid = values.goroutine and values.pid
+  return build.from_rows({ span })
 end
 
 ---@param t kperf.Table
@@ -35,6 +37,10 @@ function M.during(t, spans)
   if spans:has("tid") and not (schema.has_number(spans, "tid") and schema.has_number(t, "tid")) then
     local remedy = 'to go by time alone, pass spans:select("time", "dur")'
     errors.raise("usage", "these spans each belong to a thread, but the rows have no `tid`", remedy)
+  end
+  local by_goroutine = schema.has_number(spans, "goroutine") and schema.has_number(t, "goroutine")
+  if spans:has("goroutine") and not by_goroutine then
+    spans = spans:has("tid") and spans:select("time", "dur", "tid") or spans:select("time", "dur")
   end
   return native.during(t, spans)
 end

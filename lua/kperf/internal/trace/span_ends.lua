@@ -185,6 +185,19 @@ function M.returns(place)
   return places
 end
 
+--- Whether all are in Go's own functions, whose names have a package, and not in C that is linked in.
+---@param hooks kperf.SpanHook[]
+---@return boolean
+local function are_in_go(hooks)
+  for _, hook in ipairs(hooks) do
+    local file, func = hook.place.file, hook.place.func
+    if not (file and file.is_go and func and (func.name or ""):find(".", 1, true)) then
+      return false
+    end
+  end
+  return true
+end
+
 ---@param from string
 ---@param to string
 ---@param options table
@@ -195,7 +208,8 @@ local function between(from, to, options)
   for i, hook in ipairs(beginnings) do
     same = same and hook.place.name == ends[i].place.name
   end
-  return { beginnings = same and {} or beginnings, ends = ends, ends_and_begins = same }
+  local is_go = are_in_go(beginnings) and are_in_go(ends)
+  return { beginnings = same and {} or beginnings, ends = ends, ends_and_begins = same, is_go = is_go }
 end
 
 --- Raises unless the options name one kind of span.

@@ -1,6 +1,7 @@
 --- Spans: the calls of a function, or the stretches between two probe points.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local go = require("kperf.internal.trace.go")
 local native = require("kperf.native.spans")
 local planner = require("kperf.internal.directory.plan")
 local points = require("kperf.internal.bpf.points")
@@ -45,7 +46,7 @@ local POINT_PROGRAMS = {
 local REGISTERS =
   { x64 = { ip = 16, stack = 19, goroutine = 1 }, arm64 = { ip = 32, stack = 31, goroutine = 28, link = 30 } }
 
-local OWN_COLUMNS = " time dur pid tid comm depth partial stack unfinished "
+local OWN_COLUMNS = " time dur pid tid comm goroutine depth partial stack unfinished "
 
 ---@param events kperf.Events?
 ---@return kperf.PlanColumn[]
@@ -132,6 +133,11 @@ local function describe(options)
   end
   columns[#columns + 1] = plan.has_partial and { name = "partial", type = "bool" } or nil
 
+  local go_program = plan.is_go and hooks[1].place.file or nil
+  if go_program and options.goroutines == nil then
+    options.goroutines = go.is_known(go_program)
+  end
+
   local registers, links = REGISTERS[jit.arch], require("kperf.native.links").new()
   return {
     object = "spans",
@@ -142,6 +148,7 @@ local function describe(options)
     facts = {
       fields = add_fields(columns, fields),
       span = options.call or ("%s to %s"):format(options.from, options.to),
+      go_program = go_program and go_program.path,
       nests = options.call and "calls",
     },
     why_missed = "too many spans were open at once: is there an end for each beginning?",
@@ -178,13 +185,10 @@ end
 
 --- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event, field and result.
 ---@type fun(options: kperf.SpanOptions): kperf.Source
-M.open = tracer.register(
-  "spans",
-  {
-    options = OPTIONS,
-    settings = { "call", "from", "to", "events", "fields", "results" },
-    describe = describe,
-  }
-)
+M.open = tracer.register("spans", {
+  options = OPTIONS,
+  settings = { "call", "from", "to", "events", "fields", "results" },
+  describe = describe,
+})
 
 return M

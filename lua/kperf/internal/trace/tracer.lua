@@ -9,6 +9,7 @@ local units = require("kperf.internal.units")
 ---@field min_dur? string such as "1ms": anything shorter is dropped in the kernel
 ---@field stack? boolean whether rows have stacks, which are whole without frame pointers
 ---@field symbols? string a directory with more debug files
+---@field goroutines? boolean whether rows have `goroutine`; by default they do if the target is a Go program
 ---@field ring? string|integer the size of the kernel's buffer: "16MiB"
 
 ---@class kperf.Tracer
@@ -43,7 +44,11 @@ local M = {}
 ---@param tracer kperf.Tracer
 ---@return (string|kperf.RingColumn)[]
 local function columns_of(options, tracer)
-  local columns = { "time", "dur", "pid", "tid", "comm", unpack(tracer.columns) }
+  local columns =
+    ring.with_goroutine({ "time", "dur", "pid", "tid", "comm" }, options.target, options.goroutines)
+  for _, column in ipairs(tracer.columns) do
+    table.insert(columns, column)
+  end
   columns[#columns + 1] = options.stack and "stack" or nil
   columns[#columns + 1] = "unfinished"
   if tracer.tells_lives then
@@ -112,13 +117,14 @@ end
 function M.register(name, kind)
   local checks =
     { min_dur = units.duration, stack = check.boolean, symbols = check.c_string, ring = units.size }
+  checks.goroutines = check.boolean
   for option, rule in pairs(kind.options or {}) do
     checks[option] = rule
   end
   return registry.register(name, {
     call = "trace." .. name,
     options = checks,
-    settings = { "ring", "symbols", unpack(kind.settings or {}) },
+    settings = { "ring", "symbols", "goroutines", unpack(kind.settings or {}) },
     driver = function(options)
       return capture(options, kind.describe(options))
     end,
