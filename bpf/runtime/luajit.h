@@ -36,16 +36,10 @@ static __always_inline void luajit_announce(const struct kp_walker *walker, __u6
         table->hurries = 2;
 }
 
-// Reads the frame at the state's `base`, its function, and any prototype.
-static __always_inline bool luajit_read_frame(const struct kp_walker *walker)
+static __always_inline bool luajit_read_function(const struct kp_walker *walker, __u64 address)
 {
     struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
-    __u64 base = LUAJIT_STATE(walker)->base;
-    if (base < buffer->thread.stack + sizeof(buffer->slots) ||
-        base > buffer->thread.maxstack + 64 ||
-        !kp_walk_read(walker, buffer->slots, sizeof(buffer->slots), base - sizeof(buffer->slots)) ||
-        !kp_walk_read(walker, &buffer->function, sizeof(buffer->function),
-                      buffer->slots[0] & LUAJIT_POINTER_MASK))
+    if (!kp_walk_read(walker, &buffer->function, sizeof(buffer->function), address))
         return false;
     // The bottom of the stack, and a frame that stands for none, have the thread for a function.
     if (buffer->function.gct != LUAJIT_FUNCTION)
@@ -53,6 +47,21 @@ static __always_inline bool luajit_read_frame(const struct kp_walker *walker)
     return buffer->function.ffid || (kp_walk_read(walker, &buffer->proto, sizeof(buffer->proto),
                                                   buffer->function.pc - sizeof(buffer->proto)) &&
                                      buffer->proto.gct == LUAJIT_PROTO);
+}
+
+// Reads the frame at the state's `base`, its function, and any prototype.
+static __always_inline bool luajit_read_frame(const struct kp_walker *walker)
+{
+    const __u64 spare_bytes = 64; // a stack has some slots past its `maxstack`
+    struct luajit_state *state = LUAJIT_STATE(walker);
+    struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
+    if (state->base < buffer->thread.stack + sizeof(buffer->slots) || state->base > buffer->thread.maxstack + spare_bytes ||
+        !kp_walk_load(walker, state->base - 8, &buffer->slots[1]) || !kp_walk_load(walker, state->base - 16, &buffer->slots[0]))
+        return false;
+    buffer->slots[0] &= LUAJIT_POINTER_MASK;
+    if (buffer->slots[0] != state->function)
+        state->function = luajit_read_function(walker, buffer->slots[0]) ? buffer->slots[0] : 0;
+    return state->function;
 }
 
 // As a LUAJIT_LUA_CALL has it, of the frame that has been read and the state's `pc`.
@@ -66,30 +75,42 @@ static __always_inline __u64 luajit_position(const struct kp_walker *walker)
     return position <= (buffer->function.ffid ? 1 : buffer->proto.sizebc) ? position : 0;
 }
 
-static __always_inline void luajit_add_call(const struct kp_walker *walker)
+// Sets the state's `hash` to the identity of the prototype that is in the buffer.
+static __always_inline void luajit_identify(const struct kp_walker *walker)
 {
     struct luajit_state *state = LUAJIT_STATE(walker);
     struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
     const struct luajit_proto *proto = &buffer->proto;
+    kp_walk_read(walker, buffer->tail, sizeof(buffer->tail), buffer->function.pc - sizeof(*proto) + proto->sizept - sizeof(buffer->tail));
+    if (state->chunkname != proto->chunkname) {
+        state->chunkname = proto->chunkname;
+        state->chunkname_mark = luajit_word(walker, luajit_mark_address(proto->chunkname));
+    }
+    state->hash = luajit_mix(luajit_hash_proto(proto, buffer->tail), state->chunkname_mark);
+    if (proto->sizekgc)
+        kp_walk_read(walker, buffer->tail, 8 * LUAJIT_HASHED_CONSTANTS, proto->k - 8 * LUAJIT_HASHED_CONSTANTS);
+#pragma unroll
+    for (__u32 i = 1; i <= LUAJIT_HASHED_CONSTANTS; i++) {
+        if (i <= proto->sizekgc) {
+            luajit_word(walker, luajit_mark_address(buffer->tail[LUAJIT_HASHED_CONSTANTS - i]));
+            state->hash = luajit_mix(state->hash, state->word);
+        }
+    }
+    state->hashed = buffer->function.pc;
+    luajit_announce(walker, state->hash);
+}
+
+static __always_inline void luajit_add_call(const struct kp_walker *walker)
+{
+    const struct luajit_state *state = LUAJIT_STATE(walker);
+    const struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
     if (buffer->function.ffid) {
         luajit_add(walker, LUAJIT_C_CALL, 0, 0, 0);
         return;
     }
-    kp_walk_read(walker, buffer->tail, sizeof(buffer->tail),
-                 buffer->function.pc - sizeof(*proto) + proto->sizept - sizeof(buffer->tail));
-    state->hash = luajit_hash_proto(proto, buffer->tail);
-    luajit_word(walker, luajit_mark_address(proto->chunkname));
-    state->hash = luajit_mix(state->hash, state->word);
-#pragma unroll
-    for (__u32 i = 1; i <= LUAJIT_HASHED_CONSTANTS; i++) {
-        if (i <= proto->sizekgc) {
-            luajit_word(walker, luajit_mark_address(luajit_word(walker, proto->k - 8 * i)));
-            state->hash = luajit_mix(state->hash, state->word);
-        }
-    }
-    luajit_add(walker, LUAJIT_LUA_CALL, buffer->function.pc - sizeof(*proto), state->hash,
-               luajit_position(walker));
-    luajit_announce(walker, state->hash);
+    if (state->hashed != buffer->function.pc)
+        luajit_identify(walker);
+    luajit_add(walker, LUAJIT_LUA_CALL, buffer->function.pc - sizeof(buffer->proto), state->hash, luajit_position(walker));
 }
 
 // Begins the calls of the state's `cframe`, or of the next one up if that runs no Lua.

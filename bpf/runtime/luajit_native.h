@@ -38,7 +38,12 @@ struct luajit_state {
     __u64 clue;
     __u64 base;
     __u64 pc;
+    // What was last read, which the next frame may share.
+    __u64 function;
+    __u64 hashed; // the bytecode of the prototype whose identity is `hash`
     __u64 hash;
+    __u64 chunkname;
+    __u64 chunkname_mark;
 };
 
 struct luajit_buffer {

@@ -2,7 +2,7 @@
 local bench = require("bench")
 local support = require("support")
 
--- A fixed amount of work, some thirty calls deep. It prints how long that took.
+-- A fixed amount of work, some twenty calls deep, half of them recursive. It prints how long that took.
 local PROGRAM = [[
 local ffi = require("ffi")
 ffi.cdef("int clock_gettime(int clock, long *time);")
@@ -12,14 +12,15 @@ local function now()
   return tonumber(time[0]) * 1e9 + tonumber(time[1])
 end
 local function tree(depth)
-  if depth > 10 then
-    return { tree(depth - 1) }
-  end
   return depth == 0 and { tostring(depth):rep(3) } or { tree(depth - 1), tree(depth - 1) }
+end
+local work = tree
+for _ = 1, 10 do
+  work = load("local inner = ... return function(depth) return { inner(depth) } end")(work)
 end
 local began = now()
 for _ = 1, 20000 do
-  tree(30)
+  work(10)
 end
 print(("took %d"):format(now() - began))
 ]]
