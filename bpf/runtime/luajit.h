@@ -55,8 +55,10 @@ static __always_inline bool luajit_read_frame(const struct kp_walker *walker)
     const __u64 spare_bytes = 64; // a stack has some slots past its `maxstack`
     struct luajit_state *state = LUAJIT_STATE(walker);
     struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
-    if (state->base < buffer->thread.stack + sizeof(buffer->slots) || state->base > buffer->thread.maxstack + spare_bytes ||
-        !kp_walk_load(walker, state->base - 8, &buffer->slots[1]) || !kp_walk_load(walker, state->base - 16, &buffer->slots[0]))
+    if (state->base < buffer->thread.stack + sizeof(buffer->slots) ||
+        state->base > buffer->thread.maxstack + spare_bytes ||
+        !kp_walk_load(walker, state->base - 8, &buffer->slots[1]) ||
+        !kp_walk_load(walker, state->base - 16, &buffer->slots[0]))
         return false;
     buffer->slots[0] &= LUAJIT_POINTER_MASK;
     if (buffer->slots[0] != state->function)
@@ -81,14 +83,16 @@ static __always_inline void luajit_identify(const struct kp_walker *walker)
     struct luajit_state *state = LUAJIT_STATE(walker);
     struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
     const struct luajit_proto *proto = &buffer->proto;
-    kp_walk_read(walker, buffer->tail, sizeof(buffer->tail), buffer->function.pc - sizeof(*proto) + proto->sizept - sizeof(buffer->tail));
+    kp_walk_read(walker, buffer->tail, sizeof(buffer->tail),
+                 buffer->function.pc - sizeof(*proto) + proto->sizept - sizeof(buffer->tail));
     if (state->chunkname != proto->chunkname) {
         state->chunkname = proto->chunkname;
         state->chunkname_mark = luajit_word(walker, luajit_mark_address(proto->chunkname));
     }
     state->hash = luajit_mix(luajit_hash_proto(proto, buffer->tail), state->chunkname_mark);
     if (proto->sizekgc)
-        kp_walk_read(walker, buffer->tail, 8 * LUAJIT_HASHED_CONSTANTS, proto->k - 8 * LUAJIT_HASHED_CONSTANTS);
+        kp_walk_read(walker, buffer->tail, 8 * LUAJIT_HASHED_CONSTANTS,
+                     proto->k - 8 * LUAJIT_HASHED_CONSTANTS);
 #pragma unroll
     for (__u32 i = 1; i <= LUAJIT_HASHED_CONSTANTS; i++) {
         if (i <= proto->sizekgc) {
@@ -110,7 +114,8 @@ static __always_inline void luajit_add_call(const struct kp_walker *walker)
     }
     if (state->hashed != buffer->function.pc)
         luajit_identify(walker);
-    luajit_add(walker, LUAJIT_LUA_CALL, buffer->function.pc - sizeof(buffer->proto), state->hash, luajit_position(walker));
+    luajit_add(walker, LUAJIT_LUA_CALL, buffer->function.pc - sizeof(buffer->proto), state->hash,
+               luajit_position(walker));
 }
 
 // Begins the calls of the state's `cframe`, or of the next one up if that runs no Lua.

@@ -14,8 +14,14 @@ local function line_of(text)
   return select(2, source:sub(1, (assert(source:find(text, 1, true)))):gsub("\n", "")) + 1
 end
 
+local function need(program)
+  tracing.need_bpf()
+  support.skip_unless(support.exists(program), program .. " is not installed")
+end
+
 -- Attaches a source to a program that is under way, which loses no time over that.
 local function attach(argv, open, options)
+  need(argv[1])
   local child = support.spawn(argv)
   finally(function()
     child:close()
@@ -78,11 +84,6 @@ end
 
 local function describe_version(luajit, tags)
   describe(luajit, function()
-    before_each(function()
-      tracing.need_bpf()
-      support.skip_unless(support.exists(luajit), luajit .. " is not installed")
-    end)
-
     for _, case in ipairs({
       "plain off",
       "plain on",
@@ -96,6 +97,7 @@ local function describe_version(luajit, tags)
       it(
         ("has the shares and the stacks of debug.getinfo: %s, JIT %s%s"):format(shape, compiler, tags),
         function()
+          need(luajit)
           local told = support.output({ luajit, PROGRAM, "0", shape })
           check_shares(profile({ luajit, PROGRAM, SECONDS, shape, compiler }), told)
         end
@@ -160,14 +162,13 @@ http {
 ]]
 
 describe("a program that embeds LuaJIT", function()
-  local root, libraries
-
-  before_each(function()
+  -- The folder that has them, and what they need in their environment.
+  local function fetch()
     tracing.need_bpf()
     support.skip_unless(os.getenv("KPERF_LUAJITS"), "only the stage `runtimes` downloads these")
-    root = require("support.storage").fetched("openresty", "apt-get")
-    libraries = "LD_LIBRARY_PATH=" .. root .. "/libraries"
-  end)
+    local root = require("support.storage").fetched("openresty", "apt-get")
+    return root, "LD_LIBRARY_PATH=" .. root .. "/libraries"
+  end
 
   local function check_whole(rows)
     local whole = 0
@@ -178,6 +179,7 @@ describe("a program that embeds LuaJIT", function()
   end
 
   it("has whole stacks, if it is nginx under load", function()
+    local root, libraries = fetch()
     local folder, socket = support.scratch(), assert(uv.new_tcp())
     assert(socket:bind("127.0.0.1", 0))
     local port = socket:getsockname().port
@@ -187,12 +189,28 @@ describe("a program that embeds LuaJIT", function()
       (NGINX_CONFIGURATION:gsub("%$(%a+)", { root = root, port = port }))
     )
     local source = attach(
-      { "env", libraries, root .. "/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf" },
+      {
+        "/usr/bin/env",
+        libraries,
+        root .. "/usr/sbin/nginx",
+        "-e",
+        "stderr",
+        "-p",
+        folder,
+        "-c",
+        "nginx.conf",
+      },
       kperf.sample,
       {}
     )
-    local load =
-      support.spawn({ "env", libraries, root .. "/usr/bin/wrk", "-t1", "-d2s", "http://127.0.0.1:" .. port })
+    local load = support.spawn({
+      "/usr/bin/env",
+      libraries,
+      root .. "/usr/bin/wrk",
+      "-t1",
+      "-d2s",
+      "http://127.0.0.1:" .. port,
+    })
     local rows = source:collect("2s")
     load:close()
     check_whole(rows)
@@ -204,12 +222,13 @@ describe("a program that embeds LuaJIT", function()
   end)
 
   it("has the right shares, if it is Neovim", function()
+    local root, libraries = fetch()
     local script = ("lua arg = { %%q, 'plain' } print = function(s) io.write(s, '\\n') end dofile(%q)"):format(
       PROGRAM
     )
     local function argv(seconds)
       return {
-        "env",
+        "/usr/bin/env",
         libraries,
         root .. "/usr/bin/nvim",
         "--headless",
@@ -228,11 +247,6 @@ describe("a program that embeds LuaJIT", function()
 end)
 
 describe("LuaJIT's frames", function()
-  before_each(function()
-    tracing.need_bpf()
-    support.skip_unless(support.exists(DEBIAN), "luajit is not installed")
-  end)
-
   it("lie between the native ones, and on top of what resumed them", function()
     local function spinning(shape)
       local rows = profile({ DEBIAN, PROGRAM, SECONDS, shape })
@@ -258,11 +272,13 @@ describe("LuaJIT's frames", function()
   end)
 
   it("are named in a program that was launched and has ended", function()
+    need(DEBIAN)
     local result = support.kperf({ "profile", "--", DEBIAN, PROGRAM, "0.4", "plain" })
     assert.matches("\nscript_func[^\n]*\nspin +/[^\n]*shares.lua", result.stdout)
   end)
 
   it("are left out of a version that is not known, which is named once", function()
+    tracing.need_bpf()
     support.need("cc")
     local folder = support.scratch()
     local source =
