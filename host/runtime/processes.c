@@ -42,15 +42,20 @@ uint32_t kp_runtimes_known(void)
     return known;
 }
 
-bool kp_runtimes_expect(const char *path)
+uint32_t kp_runtimes_expect(const char *path)
 {
-    static const char *const STARTS[] = {"python", "libpython", "luajit", "libluajit", "libjvm"};
+    static const struct {
+        const char *start;
+        enum kp_runtime_id id;
+    } NAMES[] = {{"python", KP_RUNTIME_PYTHON}, {"libpython", KP_RUNTIME_PYTHON},
+                 {"luajit", KP_RUNTIME_LUAJIT}, {"libluajit", KP_RUNTIME_LUAJIT},
+                 {"java", KP_RUNTIME_HOTSPOT},  {"libjvm", KP_RUNTIME_HOTSPOT}};
     const char *name = kp_path_base(path);
-    for (size_t i = 0; i < KP_COUNT(STARTS); i++) {
-        if (strncmp(name, STARTS[i], strlen(STARTS[i])) == 0)
-            return true;
+    for (size_t i = 0; i < KP_COUNT(NAMES); i++) {
+        if (strncmp(name, NAMES[i].start, strlen(NAMES[i].start)) == 0)
+            return 1u << NAMES[i].id;
     }
-    return false;
+    return 0;
 }
 
 static void free_process(struct process *process)

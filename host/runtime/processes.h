@@ -20,8 +20,8 @@ struct kp_runtimes {
 // A bit for each runtime that there is, or 0 while they are left out.
 uint32_t kp_runtimes_known(void);
 
-// Whether a process that maps that file is worth a visit at once. Any thread may ask.
-bool kp_runtimes_expect(const char *path);
+// The bit of the runtime that a file is named like, or 0. Any thread may ask.
+uint32_t kp_runtimes_expect(const char *path);
 
 // Says whether the sources that are opened from now on give native frames alone. The parts of a
 // source each ask kp_runtimes_known as they open. Returns what was said before.

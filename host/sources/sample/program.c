@@ -76,7 +76,7 @@ bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_
     program->plan = plan;
     program->known_runtimes = kp_runtimes_known();
     // Loading the hooks later would cost the command's first samples their frames.
-    program->runtimes = target->is_runtime ? program->known_runtimes : 0;
+    program->runtimes = target->expected_runtimes & program->known_runtimes;
     program->scope = kp_scope_join(target, err);
     if (!program->scope)
         return false;
