@@ -55,6 +55,7 @@ source:peek():head(0):group(keys)
 tool:check_only(source:peek())
 local clock = require("kperf.wall_clock").open({
   hz = not tool.recording and options.hz or nil,
+  goroutines = source:peek():has("goroutine") and (source:stats().go_program or true),
   symbols = options.symbols,
 })
 local memory = options.spe and kperf.spe({ loads = true, stores = true, symbols = options.symbols })
@@ -104,6 +105,9 @@ elseif calls > 0 and #report.slow == 0 then
 elseif #report.slow > 0 then
   print("\nThe slowest:")
   local shown = { "dur", "time", "pid", "tid", "comm", "unfinished", unpack(fields) }
+  if report.slow:has("goroutine") then
+    table.insert(shown, 5, "goroutine")
+  end
   report.slow:select(shown):head(options.top):print()
   if keys[1] then
     print(("\nBy %s:"):format(table.concat(keys, ", ")))

@@ -76,6 +76,15 @@ describe("goroutines", function()
     assert.same({ 5, 0, { ids_in(printed).handler } }, { #rows, stats.abandoned, goroutines_of(rows) })
   end)
 
+  it("let `slow` blame the mutex and not a bystander, live and from a recording", function()
+    local saved = support.scratch() .. "/slow.db"
+    for _, arguments in ipairs({ { "-o", saved, "main.handle", "--", program() }, { "-i", saved } }) do
+      local printed = support.output({ support.binary, "slow", "--over", "5ms", unpack(arguments) })
+      assert.matches("main%.handle +parked +s[%w.]+ [^\n]*Mutex", printed)
+      assert.is_nil(printed:find("main.bystander", 1, true), printed)
+    end
+  end)
+
   it("are left out of a version that is not known, with one warning", function()
     local future = support.scratch() .. "/future"
     support.write(future, (support.read(program()):gsub("go1%.%d%d", "go1.99")))
