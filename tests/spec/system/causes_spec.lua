@@ -25,6 +25,8 @@ describe("the tool", function()
       '/bin/true; "$0" spin 150; sh -c "kill -9 \\$\\$"; sh -c "exit 3"; exit 0',
       CAUSES
     )
+    -- A file has them in batches, as they ended.
+    rows = rows:sort("time")
     local build, step = rows[1], rows:sort("-cpu_time")[1]
     assert.same({ 5, 0, 137, 3 }, { #rows, build.status, rows[4].status, rows[5].status })
     assert.same(
