@@ -19,6 +19,7 @@ local units = require("kperf.internal.units")
 local M = {}
 
 local MOST_CALLERS = 3
+local GROUP_COLUMNS = " calls count longest mean slow slow_time total "
 
 --- Code that is seldom the user's to change: by module, by function and by source file.
 local FOREIGN = {
@@ -207,9 +208,16 @@ end
 ---@param keys string[]
 ---@return kperf.Table
 function M.group(report, keys)
+  -- A key that has the name of one of these columns goes by another.
+  local names, selection = {}, { "dur" }
+  for i, key in ipairs(keys) do
+    names[i] = GROUP_COLUMNS:find(" " .. key .. " ", 1, true) and key .. "_field" or key
+    selection[names[i]] = key ~= "dur" and key or nil
+  end
+  keys = names
   local of_calls = { total = "sum(dur)", longest = "max(dur)" }
   local function side(calls, is_slow)
-    local groups = calls:group(keys, of_calls)
+    local groups = calls:select(selection):group(keys, of_calls)
     return groups
       :with("slow", function(row)
         return is_slow and row.count or 0

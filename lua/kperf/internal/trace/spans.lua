@@ -183,7 +183,8 @@ local function describe(options)
   }
 end
 
---- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event, field and result.
+--- Rows have `depth`, which is 0 unless the span is inside another, and a column for each event,
+--- field and result.
 ---@type fun(options: kperf.SpanOptions): kperf.Source
 M.open = tracer.register("spans", {
   options = OPTIONS,
