@@ -277,6 +277,18 @@ static long luajit_try_clue(__u32 index, const struct kp_walker *walker)
     return state->clue > LUAJIT_BY_STATE;
 }
 
+// A function that is about to return has put a result in its own slot, but its link still holds.
+static __always_inline void luajit_skip_returning(const struct kp_walker *walker)
+{
+    struct luajit_state *state = LUAJIT_STATE(walker);
+    struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
+    if (state->cframe == state->first_cframe && !state->first_is_calling)
+        state->base = LUAJIT_BASE_REGISTER(walker);
+    if (state->base > buffer->thread.stack && state->base <= buffer->thread.maxstack &&
+        kp_walk_load(walker, state->base - 8, &buffer->slots[1]) && luajit_is_linked(walker))
+        luajit_follow_link(walker);
+}
+
 // Follows the stack of the next lua_State that was found.
 static long luajit_take_thread(__u32 index, const struct kp_walker *walker)
 {
@@ -296,6 +308,8 @@ static long luajit_take_thread(__u32 index, const struct kp_walker *walker)
     bpf_loop(LUAJIT_CLUES, luajit_try_clue, (void *)walker, 0);
     if (state->clue == LUAJIT_BY_TRACE)
         luajit_add_trace(walker);
+    else if (state->clue == LUAJIT_CLUES)
+        luajit_skip_returning(walker);
     bpf_loop(KP_RUNTIME_FRAMES, luajit_take_frame, (void *)walker, 0);
     return 0;
 }
