@@ -188,21 +188,17 @@ describe("a program that embeds LuaJIT", function()
       folder .. "/nginx.conf",
       (NGINX_CONFIGURATION:gsub("%$(%a+)", { root = root, port = port }))
     )
-    local source = attach(
-      {
-        "/usr/bin/env",
-        libraries,
-        root .. "/usr/sbin/nginx",
-        "-e",
-        "stderr",
-        "-p",
-        folder,
-        "-c",
-        "nginx.conf",
-      },
-      kperf.sample,
-      {}
-    )
+    local source = attach({
+      "/usr/bin/env",
+      libraries,
+      root .. "/usr/sbin/nginx",
+      "-e",
+      "stderr",
+      "-p",
+      folder,
+      "-c",
+      "nginx.conf",
+    }, kperf.sample, {})
     local load = support.spawn({
       "/usr/bin/env",
       libraries,
