@@ -1,6 +1,7 @@
 --- Goroutines' waits: each stretch that one spends without a thread.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local exits = require("kperf.internal.bpf.points.exits")
 local files = require("kperf.internal.bpf.points.files")
 local go = require("kperf.internal.trace.go")
 local points = require("kperf.internal.bpf.points")
@@ -58,6 +59,21 @@ local function reasons_of(programs)
   return reasons[1] and reasons or nil
 end
 
+--- The offset of the branch that ends a function's test for stack room, if it has one. The kernel emulates
+--- a branch, but must single-step most instructions, at several times the cost. It is passed twice if the stack
+--- grows, which only begins a wait anew.
+---@param file kperf.bpf.File
+---@param func kperf.native.Function
+---@return integer?
+local function cheap_entry(file, func)
+  local entry, offset = exits.entry(file, func), nil
+  for _, instruction in ipairs(exits.instructions(file, func)) do
+    offset = instruction.vaddr < entry and instruction.flow == "branch" and instruction.vaddr - func.vaddr
+      or offset
+  end
+  return offset
+end
+
 ---@param links kperf.native.Links
 ---@param descriptors kperf.TracerDescriptors
 ---@param file kperf.bpf.File
@@ -67,6 +83,7 @@ local function attach(links, descriptors, file, target)
     local func = file.code:functions(hook.func)[1]
     if func then
       local place = { kind = "uprobe", name = hook.func, file = file, func = func, sites = {} }
+      place.offset = cheap_entry(file, func)
       require("kperf.internal.bpf.points.user").choose_sites(place)
       points.attach(links, descriptors.programs[hook.program], place, target)
     elseif not hook.is_optional then
