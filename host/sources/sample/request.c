@@ -6,6 +6,8 @@
 #include "unwind/unwind.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -229,13 +231,23 @@ static bool add_event(struct kp_sample_group *group, const char *spec, struct kp
     return kp_error_advise(err, "count it with kperf.count, on the whole machine");
 }
 
-// Without privilege all of a user's rings share what may be locked, so half is left for others.
+// What the kernel has charged to RLIMIT_MEMLOCK for this process's rings.
+static size_t pinned_bytes(void)
+{
+    KP_AUTO_FREE char *status = kp_sysfs_text("/proc/self/status");
+    const char *line = status ? strstr(status, "\nVmPin:") : NULL;
+    return line ? strtoul(strchr(line, ':') + 1, NULL, 10) << 10 : 0;
+}
+
+// Without privilege all rings share what may be locked, so a source takes half of what is left.
 static size_t ring_budget(const struct kp_target *target)
 {
     size_t budget = RINGS_MOST;
     struct rlimit lockable;
-    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &lockable) == 0)
-        budget = KP_MIN(budget, lockable.rlim_cur / 2);
+    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &lockable) == 0) {
+        size_t pinned = pinned_bytes();
+        budget = KP_MIN(budget, lockable.rlim_cur > pinned ? (lockable.rlim_cur - pinned) / 2 : 0);
+    }
     size_t each = RING_MOST;
     while (each > RING_LEAST / 2 && each * (size_t)kp_cpuset_count(&target->cpus) > budget)
         each /= 2;
