@@ -22,7 +22,7 @@ mkdir "$copy/build" "$copy/home"
 cp -r README.md bpf docs host lua packaging scripts tests "$copy"
 cp -r "$build"/{kperf-lua,unit,workloads} "$copy/build"
 chmod -R a+rX "$copy"
-chown 65534:65534 "$copy/home"
+chown 65534:65534 "$copy"/{build,home}
 cd "$copy"
 KPERF_TEST_DATA=${KPERF_TEST_DATA:-$(realpath -m "$root/../shared/data")} HOME=$copy/home \
     setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps -all \

@@ -49,6 +49,7 @@ local COUNT_ALL = [[
   print(counted)]]
 
 local function assert_counts_all(root, driver, metrics)
+  support.skip_unless(support.is_root, "some metrics count in kernel mode")
   local result = run(root, driver, { "-e", COUNT_ALL:format(metrics, ON_BOTH_KINDS) })
   assert.is_true((tonumber(result.stdout) or 0) > 5, result.stdout .. result.stderr)
   assert.not_matches("cannot count", result.stderr)

@@ -26,7 +26,10 @@ describe("too little memory", function()
   -- Runs the host under limits that rise from where the loader gives up, until it succeeds.
   local function sweep(arguments, expected)
     need_plain_build()
-    local refusals, bytes = 0, 8e6
+    support.need("size")
+    -- With no room for the executable and the loader, the kernel kills the process inside `exec`.
+    local image = support.output({ "size", support.binary }):match("\n%s*%d+%s+%d+%s+%d+%s+(%d+)")
+    local refusals, bytes = 0, tonumber(image)
     repeat
       bytes = bytes * 1.12
       local result =

@@ -87,7 +87,7 @@ describe("what perf records", function()
     assert.equal("first:10 second:20", names(path, { symbols = moved }))
     assert.equal("only:10 only:10", names(record_jit("boottime", "only")))
     assert.matches("^%[jit%]%S+ %[jit%]", names(record_jit("boottime", "first second")))
-    support.skip_rest_unless(support.is_root, "a time namespace needs root")
+    support.skip_unless(support.is_root, "a time namespace needs root")
     local unshare = "unshare --time --fork --monotonic "
     assert.equal("only:10 only:10", names(record_jit("mono", "only", unshare .. "86400")))
     assert.matches("^%[jit%]%S+ %[jit%]", names(record_jit("mono", "first second", unshare .. "-5")))

@@ -67,9 +67,9 @@ describe("bpf.load", function()
   local path
 
   support.skip_rest_unless(support.is_root, "BPF needs root")
+  support.skip_rest_unless(support.which("clang"), "clang is not installed")
 
   before_each(function()
-    support.need("clang")
     if not path then
       local folder = binaries.folder({ ["own.c"] = SOURCE })
       binaries.shell(

@@ -17,9 +17,7 @@ local function read(directory, name)
 end
 
 describe("source text", function()
-  before_each(function()
-    support.need("gcc")
-  end)
+  support.skip_rest_unless(support.which("gcc"), "gcc is not installed")
 
   it("reads the same with a byte order mark, tabs and Windows line ends", function()
     local directory = support.scratch()

@@ -432,6 +432,8 @@ end
 
 describe("a tool", function()
   local shapes = support.workload("call_shapes")
+  -- Without privilege stacks are copied, and a burst of copies overflows what may be locked.
+  local every_fault = joined(FAULTS, support.is_root and {} or { "--stack", "fp" })
 
   it("finds a recording's program in --symbols", function()
     local directory, path = support.scratch(), support.scratch() .. "/run.data"
@@ -447,7 +449,7 @@ describe("a tool", function()
 
   it("shows only the rows that --only names, and saves them all", function()
     local path = support.scratch() .. "/run.db"
-    local live = run("profile", joined(FAULTS, { "--only", "stack=recurs*", "-o", path, "--", shapes }))
+    local live = run("profile", joined(every_fault, { "--only", "stack=recurs*", "-o", path, "--", shapes }))
     local all = kperf.open(path):table()
     local under = #all:where({ stack = { contains = "recurse" } })
     assert.is_true(under >= 600 and under < #all)
@@ -488,7 +490,8 @@ describe("a tool", function()
     for _, ending in ipairs({ "| true", ">/dev/full" }) do
       for _, name in ipairs({ "profile", "top", "annotate" }) do
         local path = support.scratch() .. "/run.folded"
-        local words = joined({ support.binary, name }, FAULTS, { "-o", path, "--", shapes })
+        local event = name == "annotate" and FAULTS or every_fault
+        local words = joined({ support.binary, name }, event, { "-o", path, "--", shapes })
         support.run(joined({ "sh", "-c", '"$@" ' .. ending, "sh" }, words))
         assert.matches("leaf 60%d\n", support.read(path))
       end

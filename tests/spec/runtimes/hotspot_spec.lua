@@ -1,7 +1,6 @@
 -- KPERF_JAVAS lists the homes of more JDKs to try, as the stage `runtimes` of scripts/test does.
 local kperf = require("kperf")
 local support = require("support")
-local tracing = require("support.tracing")
 
 local SOURCE, CLASSES = "tests/workloads/Shares.java", support.workload("java")
 local DEBIAN = "/usr/lib/jvm/java-17-openjdk-" .. (jit.arch == "x64" and "amd64" or "arm64")
@@ -84,11 +83,9 @@ local MAIN = "^[^[;][^;]*;.*;call_stub;Shares.main;Shares.repeat"
 
 local function describe_version(home, tags)
   describe(home, function()
-    before_each(function()
-      tracing.need_bpf()
-      support.skip_unless(support.exists(home .. "/bin/java"), home .. " is not installed")
-      support.skip_unless(support.exists(CLASSES), "javac was not there to build the workload")
-    end)
+    support.skip_rest_unless(support.is_root, "BPF needs root")
+    support.skip_rest_unless(support.exists(home .. "/bin/java"), home .. " is not installed")
+    support.skip_rest_unless(support.exists(CLASSES), "javac was not there to build the workload")
 
     for mode, flags in pairs({
       ["in tiers" .. tags] = {},
@@ -149,7 +146,7 @@ end
 -- These take seconds each.
 local function describe_slowly(home)
   describe(home, function()
-    before_each(tracing.need_bpf)
+    support.skip_rest_unless(support.is_root, "BPF needs root")
 
     it("has the stacks and lines that the Flight Recorder sees", function()
       local path = support.scratch() .. "/a.jfr"
@@ -188,10 +185,8 @@ for home in (os.getenv("KPERF_JAVAS") or ""):gmatch("[^:]+") do
 end
 
 describe("Java's frames", function()
-  before_each(function()
-    tracing.need_bpf()
-    support.skip_unless(support.exists(DEBIAN) and support.exists(CLASSES), "Java is not installed")
-  end)
+  support.skip_rest_unless(support.is_root, "BPF needs root")
+  support.skip_rest_unless(support.exists(DEBIAN) and support.exists(CLASSES), "Java is not installed")
 
   it("come back from a .db and a perf.data, with the stubs", function()
     local rows, folder = attach(command(DEBIAN, {}, "calls", "60"), 500), support.scratch()

@@ -61,10 +61,8 @@ end
 
 local function describe_version(python, tags)
   describe(python, function()
-    before_each(function()
-      tracing.need_bpf()
-      support.skip_unless(support.exists(python), python .. " is not installed")
-    end)
+    support.skip_rest_unless(support.is_root, "BPF needs root")
+    support.skip_rest_unless(support.exists(python), python .. " is not installed")
 
     it("gives each function its share and its whole stack, when attached to" .. tags, function()
       local child = support.spawn({ python, "-S", PROGRAM, "shares", tostring(5 * SECONDS) })
@@ -189,10 +187,8 @@ for python in (os.getenv("KPERF_PYTHONS") or ""):gmatch("[^:]+") do
 end
 
 describe("Python's frames", function()
-  before_each(function()
-    tracing.need_bpf()
-    support.skip_unless(support.exists(DEBIAN), "python3 is not installed")
-  end)
+  support.skip_rest_unless(support.is_root, "BPF needs root")
+  support.skip_rest_unless(support.exists(DEBIAN), "python3 is not installed")
 
   it("lie between the native ones", function()
     local rows = profile(DEBIAN, "native"):where({ script_func = "native" })

@@ -1,7 +1,6 @@
 local kperf = require("kperf")
 local sampling = require("support.sampling")
 local support = require("support")
-local tracing = require("support.tracing")
 
 local WALKED = support.workload("walked")
 local COUNT = support.in_guest and "500" or "2000"
@@ -15,7 +14,7 @@ local function sample_brief(kind, options)
 end
 
 describe("sampling on whole CPUs", function()
-  before_each(tracing.need_bpf)
+  support.skip_rest_unless(support.is_root, "BPF needs root")
 
   for _, kind in ipairs({ "threads", "processes" }) do
     it(("adds up to the CPU time of %s that live less than a period #guest"):format(kind), function()

@@ -130,6 +130,7 @@ describe("the tool serve", function()
   end)
 
   it("serves only the rows that --only names", function()
+    support.skip_unless(support.is_root, "only BPF gives a later process its row while it runs")
     local command = { support.binary, "serve", "--port", "0", "--only", "comm=shar*", "--" }
     local job = { "sh", "-c", '"$0" 600000; exit', support.workload("shares") }
     local tool = support.spawn(support.prefixed(command, job))

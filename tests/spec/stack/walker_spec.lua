@@ -2,7 +2,6 @@ local binaries = require("support.binaries")
 local kperf = require("kperf")
 local sampling = require("support.sampling")
 local support = require("support")
-local tracing = require("support.tracing")
 
 local SHAPES, WALKED = support.workload("stack_shapes"), support.workload("walked")
 local MILLISECONDS = support.in_guest and "20" or "40"
@@ -41,11 +40,11 @@ end
 local MAIN = "^_start;[^;]+;[^;]+;main;"
 
 describe("the kernel's walker", function()
+  support.skip_rest_unless(support.is_root, "BPF needs root")
   local keeper
 
   -- What it was taught lasts while any source uses it.
   before_each(function()
-    tracing.need_bpf()
     keeper = open({ "sleep", "600" }, { paused = true })
     support.skip_unless(keeper:stats().unwinder == "kernel", "walking needs Linux 6.1")
   end)

@@ -19,7 +19,8 @@ describe("the tool when", function()
     local output =
       succeeds({ "when", STORM, "--cooldown", "1m", "--", PHASES, "compute:300", "faults:300", cwd = folder })
     assert.matches("^hit 1 at %d%d:%d%d:%d%d: page%-faults / task%-clock = ", output)
-    assert.matches("\ncompute +9%d.%d%% +%d+.%d%% +%-%d%d.%d%% +true\n", output)
+    local before = output:match("\ncompute +(%d+.%d)%% +%d+.%d%% +%-%d%d.%d%% +true\n")
+    assert.is_true(before ~= nil and tonumber(before) >= 90, output)
     assert.matches("saved hit%-1.data\n\n1 hit\n$", output)
     local report =
       support.output({ "perf", "report", "--stdio", "-g", "none", "-i", folder .. "/hit-1.data" })
