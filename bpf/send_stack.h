@@ -100,6 +100,21 @@ static __always_inline __u8 kp_stack_chain(void *context, const struct kp_walker
     return size > 0 ? size / sizeof(__u64) : 0;
 }
 
+// The kernel steps through a copy of a probed instruction, on a page that has no unwind tables. A
+// task that is there is unwound from the original.
+static __always_inline void kp_leave_probed_copy(struct kp_walk *walk)
+{
+    const __u64 longest_instruction = 15;
+    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
+    __u64 uprobes = at->task.uprobes ? KP_PEEK(__u64, walk->task, at->task.uprobes) : 0;
+    if (!uprobes)
+        return;
+    __u64 *pc = &walk->registers[KP_REGISTER_PC(stack_settings.is_arm64)];
+    __u64 stepped = *pc - KP_PEEK(__u64, uprobes, at->uprobe_task.copy);
+    if (stepped <= longest_instruction)
+        *pc = KP_PEEK(__u64, uprobes, at->uprobe_task.probed) + stepped;
+}
+
 static __always_inline void kp_take_user_stack(void *context, const struct kp_walker *walker,
                                                void *ring)
 {
@@ -116,6 +131,7 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
                           (void *)bpf_task_pt_regs(task));
     if (!walk->record.start_stack || !walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)])
         return;
+    kp_leave_probed_copy(walk);
 
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;

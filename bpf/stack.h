@@ -78,7 +78,11 @@ static inline __attribute__((always_inline)) __u64 kp_dump_start(__u64 sp)
 struct kp_stack_offsets {
     struct {
         __u32 flags, mm, thread_pointer;
+        __u32 uprobes; // 0 if the kernel has none
     } task;
+    struct {
+        __u32 probed, copy; // the addresses of an instruction that is being stepped
+    } uprobe_task;
     struct {
         __u32 start_stack, vdso;
         __u32 tree;     // the root of its maple tree; 0 before Linux 6.1

@@ -6,6 +6,15 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct uprobe_task___walked {
+    unsigned long vaddr;
+    unsigned long xol_vaddr;
+};
+
+struct task_struct___walked {
+    struct uprobe_task___walked *utask;
+};
+
 struct maple_tree {
     void *ma_root;
 };
@@ -64,6 +73,9 @@ int learn(void)
     offsets.task.mm = OFFSET(task_struct, mm);
     offsets.task.thread_pointer =
         OFFSET(task_struct, thread.fsbase) ?: OFFSET(task_struct, thread.uw.tp_value);
+    offsets.task.uprobes = OFFSET(task_struct___walked, utask);
+    offsets.uprobe_task.probed = OFFSET(uprobe_task___walked, vaddr);
+    offsets.uprobe_task.copy = OFFSET(uprobe_task___walked, xol_vaddr);
 
     offsets.mm.start_stack = OFFSET(mm_struct, start_stack);
     offsets.mm.vdso = OFFSET(mm_struct___walked, context.vdso);
