@@ -21,40 +21,41 @@ static const struct runtime {
     bool is_walked;       // the walker gives its frames
     bool interprets;      // its functions mostly run in code that has native names
     const char *remedy;
+    bool always_compiles; // some of its code, unasked
 } RUNTIMES[] = {
     {"Python",
      {"python", "python[0-9]*", "libpython*"},
      true,
      true,
-     PRIVILEGE ", to see them in every stack"},
+     PRIVILEGE ", to see them in every stack", false},
     {"LuaJIT",
      {"luajit*", "libluajit*"},
      true,
      true,
-     PRIVILEGE ", to see Lua's functions in every stack"},
+     PRIVILEGE ", to see Lua's functions in every stack", true},
     {"Java",
      {"libjvm.so"},
      true,
      false,
      "Java's methods are named in stacks taken as root; else run `jcmd PID Compiler.perfmap` "
-     "before it ends"},
+     "before it ends", true},
     {"Node",
      {"node", "nodejs", "libnode.so*"},
      false,
      false,
-     "start Node with --perf-basic-prof --interpreted-frames-native-stack"},
-    {".NET", {"libcoreclr.so"}, false, false, "start .NET with DOTNET_PerfMapEnabled=1"},
+     "start Node with --perf-basic-prof --interpreted-frames-native-stack", true},
+    {".NET", {"libcoreclr.so"}, false, false, "start .NET with DOTNET_PerfMapEnabled=1", true},
     {"Ruby",
      {"ruby", "ruby[0-9]*", "libruby*"},
      false,
      true,
-     "start Ruby 3.3 or later with --yjit --yjit-perf, which names the methods that it compiles"},
+     "start Ruby 3.3 or later with --yjit --yjit-perf, which names the methods that it compiles", false},
     {"PHP",
      {"php", "php[-0-9]*", "libphp*"},
      false,
      true,
      "turn on PHP's JIT and set opcache.jit_debug=0x10, which names the functions that it "
-     "compiles"},
+     "compiles", false},
 };
 
 static const struct runtime *runtime_of(const struct kp_module *module)
@@ -91,12 +92,10 @@ void kp_advise_on_interpreters(const struct kp_column *column)
                     (kp_has_capability(CAP_BPF) && kp_has_capability(CAP_PERFMON));
     KP_AUTO_FREE const struct runtime **by_location =
         kp_alloc(kp_stacks_location_count(stacks), sizeof(void *));
-    bool has_any = false;
+    bool has_any = false, has_jit = false;
     for (uint32_t id = 1; id < kp_stacks_location_count(stacks); id++) {
         const struct kp_module *module = kp_stacks_get_location(stacks, id).module;
-        // The advice has been taken, or the warning of nameless code gives it.
-        if (module && kp_module_is_jit(module))
-            return;
+        has_jit |= module && kp_module_is_jit(module);
         const struct runtime *runtime = runtime_of(module);
         if (runtime && runtime->interprets && !(runtime->is_walked && may_walk))
             has_any = (by_location[id] = runtime);
@@ -109,6 +108,9 @@ void kp_advise_on_interpreters(const struct kp_column *column)
             counts[runtime - RUNTIMES]++;
     }
     for (size_t i = 0; i < KP_COUNT(RUNTIMES); i++) {
+        // Compiled code mostly shows that the advice has been taken.
+        if (has_jit && !RUNTIMES[i].always_compiles)
+            continue;
         if (counts[i] >= NOTABLE_ROWS && counts[i] * 100 >= column->count * NOTABLE_PERCENT)
             kp_warn("the stacks show %s's interpreter, and not the functions that it ran\n  %s",
                     RUNTIMES[i].name, RUNTIMES[i].remedy);
