@@ -59,7 +59,9 @@ local function heaviest(t)
   local first, percent = nil, 0
   if t:has("script_func") then
     for row in t:top("script_func"):rows() do
-      first = first or row.script_func
+      -- What could not be named is many functions, and has no lines.
+      local is_named = row.script_func and not row.script_func:find("^%[unknown")
+      first = first or is_named and row.script_func
       percent = percent + (row.script_func and row.percent or 0)
     end
   end
