@@ -2,39 +2,13 @@
 // as lj_debug_frame does. host/runtime/luajit names the functions.
 #pragma once
 
-#include "luajit_native.h"
+#include "luajit_copy.h"
 
 enum {
     // How much is searched of a stack that the walker could not finish.
     LUAJIT_SEARCHED_BYTES = 65536,
     LUAJIT_ANNOUNCED_BYTES = 256, // of a trace's code at a time
-    LUAJIT_SEEN_SLOTS = 16384,
 };
-
-// A cache of the code that the host has been hurried to read.
-struct luajit_seen {
-    __u32 hashes[LUAJIT_SEEN_SLOTS];
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct luajit_seen));
-} luajit_seen SEC(".maps");
-
-// The host reads code while the process lives, so it is woken for what is new.
-static __always_inline void luajit_announce(const struct kp_walker *walker, __u64 hash)
-{
-    struct luajit_seen *seen = bpf_map_lookup_elem(&luajit_seen, &(__u32){0});
-    hash = luajit_mix(hash, walker->walk->record.head.pid);
-    if (!seen || seen->hashes[kp_below(hash, LUAJIT_SEEN_SLOTS)] == hash >> 32)
-        return;
-    seen->hashes[kp_below(hash, LUAJIT_SEEN_SLOTS)] = hash >> 32;
-    struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
-    if (table && table->hurries < 2)
-        table->hurries = 2;
-}
 
 static __always_inline bool luajit_read_function(const struct kp_walker *walker, __u64 address)
 {
@@ -101,7 +75,8 @@ static __always_inline void luajit_identify(const struct kp_walker *walker)
         }
     }
     state->hashed = buffer->function.pc;
-    luajit_announce(walker, state->hash);
+    if (!luajit_is_seen(walker, state->hash ^ (buffer->function.pc - sizeof(*proto))))
+        buffer->copying.has_news = true;
 }
 
 static __always_inline void luajit_add_call(const struct kp_walker *walker)
@@ -325,5 +300,8 @@ static __always_inline void luajit_finish(const struct kp_walker *walker,
         bytes = bytes < LUAJIT_SEARCHED_BYTES ? bytes : LUAJIT_SEARCHED_BYTES;
         bpf_loop(bytes / LUAJIT_STACK_ALIGNMENT, luajit_note_threads, (void *)walker, 0);
     }
+    LUAJIT_BUFFER(walker)->copying = (struct luajit_copying){0};
     bpf_loop(walk->record.runtime_count, luajit_take_thread, (void *)walker, 0);
+    if (LUAJIT_BUFFER(walker)->copying.has_news)
+        bpf_loop(4 * KP_RUNTIME_FRAMES, luajit_copy, (void *)walker, 0);
 }

@@ -46,7 +46,17 @@ struct luajit_state {
     __u64 chunkname_mark;
 };
 
+// The copy that is under way: see luajit_copy.h.
+struct luajit_copying {
+    __u64 has_news; // a prototype is yet to be copied
+    __u64 next_index;
+    __u64 strings_left;
+    __u64 address;
+    __u64 end;
+};
+
 struct luajit_buffer {
+    struct luajit_copying copying;
     struct luajit_thread thread;
     struct luajit_function function;
     struct luajit_proto proto;

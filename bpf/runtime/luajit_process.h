@@ -76,6 +76,7 @@ enum {
     LUAJIT_FFI_CALLBACK = 1, // as a continuation
     LUAJIT_TAIL_WORDS = 4,
     LUAJIT_HASHED_CONSTANTS = 2,
+    LUAJIT_LONGEST_STRING = 1024, // that is read
 };
 
 // Each entry to the interpreter makes a native frame of one size, which LuaJIT calls a C frame.
@@ -107,6 +108,10 @@ enum luajit_kind {
     LUAJIT_C_CALL,
     // The links led to something that is no frame.
     LUAJIT_LOST,
+    // After all calls come copies: of the prototype `code`, whose identity is `detail`; and then of
+    // its strings, with a `detail` of 0.
+    LUAJIT_COPY,
+    LUAJIT_BYTES,
 };
 
 // A freed prototype's address is soon another's. So its identity is a hash of its shape, of the end

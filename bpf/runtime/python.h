@@ -264,11 +264,11 @@ static long python_copy(__u32 index, const struct kp_walker *walker)
         if (!chunk)
             return 1;
         chunk->kind = PYTHON_BYTES;
-        if (!kp_walk_read(walker, &chunk->code, PYTHON_CHUNK_BYTES, state->address)) {
+        if (!kp_walk_read(walker, &chunk->code, KP_RUNTIME_CHUNK_BYTES, state->address)) {
             walk->record.runtime_count--;
             state->end = 0;
         }
-        state->address += PYTHON_CHUNK_BYTES;
+        state->address += KP_RUNTIME_CHUNK_BYTES;
         return 0;
     }
     if (state->part == PYTHON_PART_LINES) {

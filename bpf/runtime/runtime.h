@@ -18,6 +18,9 @@ enum {
     KP_RUNTIME_BUFFER_WORDS = 64,
     KP_RUNTIME_FRAMES = 1024,
     KP_RUNTIME_PROCESSES = 4096,
+    // A copy of some memory is a frame whose `code` is its address, and then frames that each begin
+    // with this much of it.
+    KP_RUNTIME_CHUNK_BYTES = 16,
 };
 
 // The key of the map of processes.

@@ -13,6 +13,29 @@ bool kp_runtime_read(pid_t pid, uint64_t address, void *bytes, size_t size)
     return process_vm_readv(pid, &to, 1, &from, 1, 0) == (ssize_t)size;
 }
 
+bool kp_runtime_read_copy(const struct kp_runtime_frame *copy, const struct kp_runtime_frame *end,
+                          uint8_t chunk_kind, uint64_t address, void *bytes, size_t size)
+{
+    uint64_t at = address - copy->code;
+    if (at / KP_RUNTIME_CHUNK_BYTES >= (size_t)(end - copy))
+        return false;
+    char *to = bytes;
+    for (const struct kp_runtime_frame *chunk = copy + 1; size > 0; chunk++) {
+        if (chunk >= end || chunk->kind != chunk_kind)
+            return false;
+        if (at >= KP_RUNTIME_CHUNK_BYTES) {
+            at -= KP_RUNTIME_CHUNK_BYTES;
+            continue;
+        }
+        size_t part = KP_MIN(size, KP_RUNTIME_CHUNK_BYTES - at);
+        memcpy(to, (const char *)chunk + at, part);
+        to += part;
+        size -= part;
+        at = 0;
+    }
+    return true;
+}
+
 struct kp_export kp_runtime_export(struct kp_module *module, const char *name)
 {
     Elf *elf = kp_module_elf(module);

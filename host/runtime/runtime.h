@@ -24,6 +24,11 @@ struct kp_runtime_view {
 // Reads its memory as it is now. False unless all of it was read.
 bool kp_runtime_read(pid_t pid, uint64_t address, void *bytes, size_t size);
 
+// Reads from the copy of its memory that a hook began at `copy`, in frames of `chunk_kind` before
+// `end`. False unless all of it is there.
+bool kp_runtime_read_copy(const struct kp_runtime_frame *copy, const struct kp_runtime_frame *end,
+                          uint8_t chunk_kind, uint64_t address, void *bytes, size_t size);
+
 // Where the process has a virtual address of the file that `mapping` shows; 0 if that is not known.
 uint64_t kp_runtime_address(const struct kp_mapping *mapping, uint64_t vaddr);
 

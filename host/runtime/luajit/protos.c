@@ -2,11 +2,27 @@
 
 #include "runtime/runtime.h"
 
-#define LONGEST_STRING 1024
 #define SHOWN_SOURCE_BYTES 40
 #define PAGE_BYTES 4096
 // How far before an instruction the start of its prototype is sought.
 #define MOST_CODE_BYTES (256 * 1024)
+
+// Where a prototype is read from: the walker's copies if there are any, and else the process.
+struct memory {
+    pid_t pid;
+    const struct kp_runtime_frame *copies; // up to `end`
+    const struct kp_runtime_frame *end;
+};
+
+static bool read_memory(const struct memory *memory, uint64_t address, void *bytes, size_t size)
+{
+    for (const struct kp_runtime_frame *copy = memory->copies; copy != memory->end; copy++) {
+        if (copy->kind == LUAJIT_COPY &&
+            kp_runtime_read_copy(copy, memory->end, LUAJIT_BYTES, address, bytes, size))
+            return true;
+    }
+    return !memory->copies && kp_runtime_read(memory->pid, address, bytes, size);
+}
 
 static void free_proto(struct kp_lua_proto *proto)
 {
@@ -36,21 +52,21 @@ static uint64_t read_word(pid_t pid, uint64_t address)
 }
 
 // The caller owns the result, which is NULL unless a string is there.
-static char *read_string(pid_t pid, uint64_t address)
+static char *read_string(const struct memory *memory, uint64_t address)
 {
     struct luajit_string head;
-    char text[LONGEST_STRING + 1];
-    if (!kp_runtime_read(pid, address, &head, sizeof(head)) || head.gct != LUAJIT_STRING)
+    char text[LUAJIT_LONGEST_STRING + 1];
+    if (!read_memory(memory, address, &head, sizeof(head)) || head.gct != LUAJIT_STRING)
         return NULL;
-    size_t size = KP_MIN(head.len, (uint32_t)LONGEST_STRING);
+    size_t size = KP_MIN(head.len, (uint32_t)LUAJIT_LONGEST_STRING);
     text[size] = 0;
-    return kp_runtime_read(pid, address + sizeof(head), text, size) ? kp_strdup(text) : NULL;
+    return read_memory(memory, address + sizeof(head), text, size) ? kp_strdup(text) : NULL;
 }
 
 // As a traceback shows a chunk's name, but a path is whole.
-static char *read_file_name(pid_t pid, uint64_t chunkname)
+static char *read_file_name(const struct memory *memory, uint64_t chunkname)
 {
-    KP_AUTO_FREE char *name = read_string(pid, chunkname);
+    KP_AUTO_FREE char *name = read_string(memory, chunkname);
     if (!name)
         return NULL;
     if (name[0] == '@' || name[0] == '=')
@@ -80,7 +96,7 @@ static uint64_t identify(pid_t pid, uint64_t address, struct luajit_proto *head)
     return hash;
 }
 
-static void read_constants(struct kp_lua_proto *proto, pid_t pid)
+static void read_constants(struct kp_lua_proto *proto, const struct memory *memory)
 {
     for (uint32_t i = 0; i < proto->head.sizebc; i++) {
         int number = kp_lua_key_constant(proto, i);
@@ -90,14 +106,16 @@ static void read_constants(struct kp_lua_proto *proto, pid_t pid)
         memcpy(&string,
                proto->bytes + (constant_slot(&proto->head, (uint32_t)number) - proto->address),
                sizeof(string));
-        proto->constants[number] = read_string(pid, string);
+        proto->constants[number] = read_string(memory, string);
     }
 }
 
-static struct kp_lua_proto *copy_proto(pid_t pid, uint64_t address, uint64_t identity)
+static struct kp_lua_proto *read_proto(const struct memory *memory, uint64_t address,
+                                       uint64_t identity)
 {
     struct luajit_proto head;
-    if (!identity || identify(pid, address, &head) != identity)
+    if (!read_memory(memory, address, &head, sizeof(head)) ||
+        !kp_lua_proto_is_sound(&head, address))
         return NULL;
     struct kp_lua_proto *proto = KP_NEW(struct kp_lua_proto);
     *proto = (struct kp_lua_proto){address,
@@ -105,12 +123,23 @@ static struct kp_lua_proto *copy_proto(pid_t pid, uint64_t address, uint64_t ide
                                    head,
                                    kp_alloc(head.sizept + 1, 1),
                                    kp_alloc(head.sizekgc + 1, sizeof(char *)),
-                                   read_file_name(pid, head.chunkname)};
-    bool is_read = proto->file && kp_runtime_read(pid, address, proto->bytes, head.sizept);
-    if (is_read)
-        read_constants(proto, pid);
+                                   read_file_name(memory, head.chunkname)};
+    if (!proto->file || !read_memory(memory, address, proto->bytes, head.sizept)) {
+        free_proto(proto);
+        return NULL;
+    }
+    read_constants(proto, memory);
+    return proto;
+}
+
+static struct kp_lua_proto *copy_proto(pid_t pid, uint64_t address, uint64_t identity)
+{
+    struct luajit_proto head;
+    if (!identity || identify(pid, address, &head) != identity)
+        return NULL;
+    struct kp_lua_proto *proto = read_proto(&(struct memory){.pid = pid}, address, identity);
     // It may have been freed meanwhile.
-    if (is_read && identify(pid, address, &head) == identity)
+    if (identify(pid, address, &head) == identity)
         return proto;
     free_proto(proto);
     return NULL;
@@ -127,6 +156,18 @@ const struct kp_lua_proto *kp_lua_protos_get(struct kp_lua_protos *protos, pid_t
         copy_proto(pid, address, identity);
     protos->bytes += sizeof(*proto) + (proto ? proto->head.sizept : 0);
     return proto;
+}
+
+void kp_lua_protos_take(struct kp_lua_protos *protos, pid_t pid,
+                        const struct kp_runtime_frame *copy, const struct kp_runtime_frame *end)
+{
+    // The original has the constants for which a copy had no room.
+    if (kp_lua_protos_get(protos, pid, copy->code, copy->detail))
+        return;
+    struct kp_lua_proto *proto =
+        read_proto(&(struct memory){pid, copy, end}, copy->code, copy->detail);
+    kp_map_put(&protos->copies, kp_hash_add(copy->detail, copy->code))->pointer = proto;
+    protos->bytes += proto ? proto->head.sizept : 0;
 }
 
 const struct kp_lua_proto *kp_lua_protos_around(struct kp_lua_protos *protos, pid_t pid,

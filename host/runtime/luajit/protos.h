@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "programs/runtime/runtime.h"
 #include "runtime/luajit/bytecode.h"
 
 #include <sys/types.h>
@@ -14,7 +15,11 @@ struct kp_lua_protos {
 
 void kp_lua_protos_free(struct kp_lua_protos *protos);
 
-// The prototype that the walker saw. NULL if it was freed before it was first asked for.
+// Learns the prototype whose LUAJIT_COPY is `copy`, in a stack's frames that last until `end`.
+void kp_lua_protos_take(struct kp_lua_protos *protos, pid_t pid,
+                        const struct kp_runtime_frame *copy, const struct kp_runtime_frame *end);
+
+// The prototype that the walker saw. NULL if it sent no copy, and the original is gone.
 const struct kp_lua_proto *kp_lua_protos_get(struct kp_lua_protos *protos, pid_t pid,
                                              uint64_t address, uint64_t identity);
 

@@ -14,6 +14,16 @@ static void limit_copies(struct kp_luajit *luajit)
     kp_map_free(&luajit->frames);
 }
 
+static void take_copies(struct kp_luajit *luajit, const struct kp_runtime_stack *stack)
+{
+    for (size_t i = 0; i < stack->captured_count; i++) {
+        const struct kp_runtime_frame *frame = &stack->captured[i];
+        if (frame->kind == LUAJIT_COPY && frame->detail)
+            kp_lua_protos_take(&luajit->protos, stack->process.pid, frame,
+                               stack->captured + stack->captured_count);
+    }
+}
+
 // Where the walker stopped short of a trace, the unwinder has found its address.
 static void locate_trace(const struct kp_runtime_stack *stack, uint64_t cframe,
                          struct kp_lua_trace_point *point)
@@ -138,6 +148,7 @@ void kp_luajit_splice(void *state, const struct kp_runtime_stack *stack, kp_spli
 {
     struct kp_luajit *luajit = state;
     limit_copies(luajit);
+    take_copies(luajit, stack);
     bool has_all = list_calls(luajit, stack);
     uint64_t done = 0; // the C frames below this have been put out
     for (size_t i = 0; i < stack->frame_count; i++) {

@@ -30,32 +30,10 @@ struct memory {
     const struct kp_runtime_frame *end;
 };
 
-static bool read_copy(const struct memory *memory, const struct kp_runtime_frame *copy,
-                      uint64_t address, char *bytes, size_t size)
-{
-    uint64_t at = address - copy->code;
-    if (at / PYTHON_CHUNK_BYTES >= (size_t)(memory->end - copy))
-        return false;
-    for (const struct kp_runtime_frame *chunk = copy + 1; size > 0; chunk++) {
-        if (chunk >= memory->end || chunk->kind != PYTHON_BYTES)
-            return false;
-        if (at >= PYTHON_CHUNK_BYTES) {
-            at -= PYTHON_CHUNK_BYTES;
-            continue;
-        }
-        size_t part = KP_MIN(size, PYTHON_CHUNK_BYTES - at);
-        memcpy(bytes, (const char *)chunk + at, part);
-        bytes += part;
-        size -= part;
-        at = 0;
-    }
-    return true;
-}
-
 static bool read_memory(const struct memory *memory, uint64_t address, void *bytes, size_t size)
 {
     for (const struct kp_runtime_frame *copy = memory->copies; copy != memory->end; copy++) {
-        if (copy->kind == PYTHON_COPY && read_copy(memory, copy, address, bytes, size))
+        if (copy->kind == PYTHON_COPY && kp_runtime_read_copy(copy, memory->end, PYTHON_BYTES, address, bytes, size))
             return true;
     }
     return kp_runtime_read(memory->pid, address, bytes, size);

@@ -273,6 +273,45 @@ describe("LuaJIT's frames", function()
     assert.matches("\nscript_func[^\n]*\nspin +/[^\n]*shares.lua", result.stdout)
   end)
 
+  it("are named though their process ends before any stack is decoded #guest", function()
+    local script = support.write(
+      support.scratch() .. "/brief.lua",
+      [[
+      local job = {}
+      function job.last() io.open("/no/such/file") end
+      print("ready") io.flush()
+      repeat until os.remove(arg[0] .. ".go")
+      job.last()]]
+    )
+    need(DEBIAN)
+    local child = support.spawn({ DEBIAN, script })
+    finally(function()
+      child:close()
+    end)
+    child:expect("ready")
+    local source = kperf.trace.files({ target = kperf.target({ pid = child.pid }), stack = true })
+    support.write(script .. ".go", "")
+    -- Nothing is decoded while this holds the loop.
+    repeat
+      uv.sleep(5)
+    until support.read("/proc/" .. child.pid .. "/stat"):find(") Z ", 1, true)
+    local row = source:collect():where({ path = "/no/such/file" })[1]
+    assert.same({ "last", script, 2 }, { row.script_func, row.script_file, row.script_line })
+  end)
+
+  it("are said to need privilege, though some code is compiled", function()
+    support.skip_unless(support.exists("/usr/bin/luajit"), "luajit is not installed")
+    local loop = [[while os.clock() < 0.3 do
+      for _ = 1, 1e5 do end
+      ("a "):rep(9999):gsub("a", "b")
+    end]]
+    local host = support.public(uv.exepath())
+    local result =
+      support.run(support.unprivileged({ host, "profile", "--", "/usr/bin/luajit", "-e", loop }))
+    support.skip_unless(result.status == 0, "this kernel lets no other user sample")
+    assert.matches("LuaJIT's interpreter[^\n]*\n  run as root", result.stderr)
+  end)
+
   it("are left out of a version that is not known, which is named once", function()
     tracing.need_bpf()
     support.need("cc")
