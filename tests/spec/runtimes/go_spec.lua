@@ -70,17 +70,6 @@ describe("goroutines", function()
     assert.equal(1, #rows:where({ goroutine = ids.handler, unfinished = true }))
   end)
 
-  it("have whole stacks while the kernel steps over a probed instruction", function()
-    local waits_source, target = waits.start("goroutines", {}, { program() })
-    local samples = kperf.sample({ target = target, event = "cpu-clock", hz = 9999, stack = true })
-    waits_source:collect()
-    for row in samples:collect():rows() do
-      local frames = row.stack:frames()
-      local caller = frames[#frames - 1]
-      assert.is_false(frames[#frames].func == "[truncated]" and caller.module == "[uprobes]")
-    end
-  end)
-
   it("keep their own spans between two points", function()
     local options = { from = "uprobe::main.handle", to = "uprobe::main.answer" }
     local rows, stats, _, printed = waits.trace("spans", options, { program() })

@@ -294,7 +294,7 @@ describe("LuaJIT's frames", function()
     -- Nothing is decoded while this holds the loop.
     repeat
       uv.sleep(5)
-    until support.read("/proc/" .. child.pid .. "/stat"):find(") Z ", 1, true)
+    until not uv.fs_readlink("/proc/" .. child.pid .. "/exe")
     local row = source:collect():where({ path = "/no/such/file" })[1]
     assert.same({ "last", script, 2 }, { row.script_func, row.script_file, row.script_line })
   end)
