@@ -58,7 +58,8 @@ static __always_inline void luajit_copy_chunk(const struct kp_walker *walker)
     copying->address += KP_RUNTIME_CHUNK_BYTES;
 }
 
-// Turns to the next string of the prototype in the buffer: its chunk's name, and then its constants.
+// Turns to the next string of the prototype in the buffer: its chunk's name, and then its
+// constants.
 static __always_inline void luajit_begin_string(const struct kp_walker *walker)
 {
     struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);

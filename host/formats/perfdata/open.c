@@ -31,7 +31,8 @@ static bool refuse(const struct kp_input *input, const char *magic, struct kp_er
     static const char *const KNOWN[][3] = {
         {"2ELIFREP", "it was recorded on a big-endian machine", "read it with perf"},
         {"PERFFILE", "it is in the format of perf 3.2 and older", "convert it with `perf inject`"},
-        {"\x1f\x8b", "it is packed by gzip", "unpack it, or pipe `zcat FILE` to `-i -`"},
+        {"\x1f\x8b", "it is packed by gzip",
+         "unpack a perf.data, or pipe `zcat FILE` to `-i -`; a .pb.gz is for pprof to read"},
         {"\x28\xb5\x2f\xfd", "it is packed by zstd", "unpack it, or pipe `zstdcat FILE` to `-i -`"},
         {"\3757zXZ", "it is packed by xz", "unpack it, or pipe `xzcat FILE` to `-i -`"},
         {"SQLite f", "it is a .db, which cannot come through a pipe", "give the file's path"},

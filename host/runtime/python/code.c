@@ -33,7 +33,8 @@ struct memory {
 static bool read_memory(const struct memory *memory, uint64_t address, void *bytes, size_t size)
 {
     for (const struct kp_runtime_frame *copy = memory->copies; copy != memory->end; copy++) {
-        if (copy->kind == PYTHON_COPY && kp_runtime_read_copy(copy, memory->end, PYTHON_BYTES, address, bytes, size))
+        if (copy->kind == PYTHON_COPY &&
+            kp_runtime_read_copy(copy, memory->end, PYTHON_BYTES, address, bytes, size))
             return true;
     }
     return kp_runtime_read(memory->pid, address, bytes, size);

@@ -306,8 +306,7 @@ describe("LuaJIT's frames", function()
       ("a "):rep(9999):gsub("a", "b")
     end]]
     local host = support.public(uv.exepath())
-    local result =
-      support.run(support.unprivileged({ host, "profile", "--", "/usr/bin/luajit", "-e", loop }))
+    local result = support.run(support.unprivileged({ host, "profile", "--", "/usr/bin/luajit", "-e", loop }))
     support.skip_unless(result.status == 0, "this kernel lets no other user sample")
     assert.matches("LuaJIT's interpreter[^\n]*\n  run as root", result.stderr)
   end)

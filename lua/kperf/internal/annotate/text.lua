@@ -49,7 +49,11 @@ local function write_lines(t, write)
   local blank, previous = margin(t, "", "", ""), nil
   for row in t:rows() do
     if row.file and not (previous and previous.file == row.file) then
-      write("heading", blank, row.file .. (row.source and "" or " (no text: not found here, or it may have changed)"))
+      write(
+        "heading",
+        blank,
+        row.file .. (row.source and "" or " (no text: not found here, or it may have changed)")
+      )
     elseif previous and row.source and row.line > previous.line + 1 then
       write("quiet", blank, "   ...")
     end
