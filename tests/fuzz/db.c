@@ -6,9 +6,9 @@
 #include <lualib.h>
 
 static const char READ_ALL[] =
-    "local schema, reader = require('kperf.table.schema')\n"
+    "local schema, reader = require('kperf.internal.table.schema')\n"
     "local ok, err = pcall(function(path)\n"
-    "  reader = require('kperf.recording.db').open(path)\n"
+    "  reader = require('kperf.internal.recording.db').open(path)\n"
     "  reader:info()\n"
     "  for _, name in ipairs(reader:names()) do\n"
     "    reader:cursor(name):next(3)\n"

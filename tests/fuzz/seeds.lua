@@ -126,6 +126,21 @@ local function jitdump()
     .. record(0, 300, u64(0, 0x1000, 0x1000, 0x10, 2) .. "new\0")
 end
 
+-- A GCproto that calls a global, an upvalue and a local, with its lines and names.
+local function lua_prototype()
+  local MOV, UGET, GGET, CALL, FUNCF = 18, 45, 54, 66, 89
+  local slot_1 = 0x100
+  local code =
+    u32(FUNCF, GGET + slot_1, CALL + slot_1, UGET + slot_1, CALL + slot_1, MOV + slot_1, CALL + slot_1)
+  local constants, lines, upvalues, locals = u64(0), "\1\1\2\2\3\3", "outer\0", "inner\0\0\7\0"
+  local lines_at = 104 + #code + #constants
+  local head = u32(0, 0, 0, #code / 4)
+    .. u64(0, 0, 0, 0)
+    .. u32(1, 0, 0, 1, 0, 0, 10, 3)
+    .. u64(lines_at, lines_at + #lines, lines_at + #lines + #upvalues)
+  return head .. code .. constants .. lines .. upvalues .. locals
+end
+
 local function program(...)
   local path = support.scratch() .. "/seed"
   local flags = "-Wl,-n,-z,norelro,-z,max-page-size=16,--eh-frame-hdr,--build-id=none"
@@ -180,6 +195,7 @@ write("db", { database(samples), database(operations), database(storage.random_t
 write("jit", { jitdump(), "1000 10 first\n0x2000 0x10  two words\r\n\n1008 4 later\n" })
 write("java_streams", { "\17\0\0\1\5\1\2\3", "\21\255\1\23\33\255\200\9\4\0" })
 write("python_lines", { "\9\0\1\4\2\6\255", "\10\4\1\2\128\6\255", "\11\128\0\216\4\9\232\67\1\248" })
+write("luajit", { lua_prototype() })
 write("tracepoint", { FORMAT })
 write("cfi", { elf })
 write("dwarf", { program_with_inlined_calls(4), program_with_inlined_calls(5) })
