@@ -26,11 +26,19 @@ local function declared(class)
   return names
 end
 
+-- A BPF ring (map type 27) is mapped only as it fills, so its size comes from its descriptor.
 local function ring_bytes()
   local total = 0
   local maps = support.read("/proc/self/maps"):gsub("memfd:kperf%-heap", "anon_inode")
   for first, last in maps:gmatch("(%x+)%-(%x+) [^\n]*anon_inode[^\n]*") do
     total = total + tonumber(last, 16) - tonumber(first, 16)
+  end
+  for _, fd in ipairs(support.list("/proc/self/fdinfo")) do
+    local info = io.open("/proc/self/fdinfo/" .. fd)
+    if info then
+      total = total + ((info:read("*a") or ""):match("map_type:%s*27\n.-max_entries:%s*(%d+)") or 0)
+      info:close()
+    end
   end
   return total
 end
@@ -99,7 +107,7 @@ end
 
 local function tracer(name, class, own)
   own.min_dur, own.stack, own.ring = { "100s", "any" }, { true, "columns" }, { "2MiB", "ring" }
-  own.keep = { "1ns", "several" }
+  own.keep, own.goroutines = { "1ns", "several" }, { true, "columns" }
   return {
     name = name,
     open = kperf.trace[name],
@@ -108,6 +116,9 @@ local function tracer(name, class, own)
     tries = with_common(own),
   }
 end
+
+local goroutines = tracer("goroutines", "kperf.GoroutineOptions", { program = { "/nonexistent/program" } })
+goroutines.program, goroutines.tries.goroutines = require("support.go").program, { false }
 
 local function spe_recording()
   local packets = {}
@@ -193,6 +204,7 @@ local SOURCES = {
       units = { { call = "bytes" }, "units" },
       types = { { call = "code" }, "derived" },
       ring = { "2MiB", "ring" },
+      goroutines = { true, "columns" },
     }),
   },
   block,
@@ -254,6 +266,7 @@ local SOURCES = {
   tracer("syscalls", "kperf.SyscallOptions", { names = { "reboot", "any" }, decode = { true, "columns" } }),
   tracer("offcpu", "kperf.OffcpuOptions", { kernel_stack = { true, "in_kernel" } }),
   spans,
+  goroutines,
   {
     name = "heap",
     open = kperf.trace.heap,
@@ -271,7 +284,9 @@ local SOURCES = {
 }
 
 local function run(kind, path, changes)
-  local options = { target = path and kperf.open(path) or kperf.launch({ kinds.WORKLOAD }) }
+  local options = {
+    target = path and kperf.open(path) or kperf.launch({ kind.program and kind.program() or kinds.WORKLOAD }),
+  }
   for _, given in ipairs({ kind.base, changes }) do
     for name, value in pairs(given) do
       options[name] = value

@@ -123,7 +123,7 @@ function M.open(kind, own, given, describe)
     call = call,
     options = own,
     implied_target = not (type(given) == "table" and given.target) and implied_target or nil,
-    settings = { "ring", "max_keys", "symbols", "types", "unit", "units" },
+    settings = { "ring", "max_keys", "symbols", "types", "unit", "units", "goroutines" },
     driver = function(checked)
       settle(checked)
       return outlet, about.traits

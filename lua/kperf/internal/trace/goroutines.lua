@@ -126,12 +126,23 @@ local function describe(options)
   }
 end
 
+---@param value any
+---@param what string
+---@return boolean
+local function check_always_on(value, what)
+  return check.boolean(value, what) or check.refuse(what, "true, since each row is a goroutine's", value)
+end
+
 --- Rows have `goroutine`, `state`, `reason`, `blocked` and `runqueue` (the two parts of `dur`), and
 --- `waker_goroutine`.
 ---@type fun(options?: kperf.GoroutineOptions): kperf.Source
 M.open = tracer.register(
   "goroutines",
-  { options = { program = check.c_string }, settings = { "program" }, describe = describe }
+  {
+    options = { program = check.c_string, goroutines = check_always_on },
+    settings = { "program" },
+    describe = describe,
+  }
 )
 
 return M
