@@ -121,6 +121,14 @@ static uint32_t runtimes_of(struct kp_module *module)
     return module->runtimes;
 }
 
+// A stack may be decoded late. One from the midst of an exec even has a `start_stack` of its own,
+// which the kernel moves again once it has mapped the program.
+static bool is_outdated(pid_t pid, uint64_t start_stack)
+{
+    struct kp_task_stat stat;
+    return kp_procfs_stat(pid, &stat) && stat.first_sp && stat.first_sp != start_stack;
+}
+
 static void attach(struct kp_runtimes *runtimes, const struct kp_runtime_view *view,
                    struct process *process, const struct kp_runtime *runtime,
                    const struct kp_mapping *mapping)
@@ -134,7 +142,7 @@ static void attach(struct kp_runtimes *runtimes, const struct kp_runtime_view *v
     process->is_pending |= attachment->outcome == KP_ATTACH_LATER;
     if (attachment->outcome != KP_ATTACH_NEVER)
         runtimes->found |= 1u << runtime->id;
-    if (attachment->outcome == KP_ATTACH_DONE)
+    if (attachment->outcome == KP_ATTACH_DONE && !is_outdated(view->pid, process->start_stack))
         runtimes->publish(runtimes, (struct kp_runtime_key){(uint32_t)view->pid, runtime->id},
                           &told);
 }

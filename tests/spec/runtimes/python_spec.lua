@@ -198,6 +198,11 @@ describe("Python's frames", function()
     assert.matches("^_start;.*;Py_RunMain;.*;<module>;native;.*deflate", user_funcs(row))
   end)
 
+  it("are found though a sample fell in the midst of the exec", function()
+    local command = { "env", DEBIAN, "-S", PROGRAM, "shares", "0.3", stdout = false }
+    assert.is_true(#collect({ target = kperf.launch(command), hz = 20000 }):where({ script_func = "spin" }) > 0)
+  end)
+
   it("are found in a container", function()
     local contain = { "unshare", "--pid", "--fork", "--mount", "--mount-proc" }
     support.skip_unless(support.run(support.prefixed(contain, { "true" })).status == 0, "it cannot unshare")
