@@ -200,7 +200,9 @@ describe("Python's frames", function()
 
   it("are found though a sample fell in the midst of the exec", function()
     local command = { "env", DEBIAN, "-S", PROGRAM, "shares", "0.3", stdout = false }
-    assert.is_true(#collect({ target = kperf.launch(command), hz = 20000 }):where({ script_func = "spin" }) > 0)
+    assert.is_true(
+      #collect({ target = kperf.launch(command), hz = 20000 }):where({ script_func = "spin" }) > 0
+    )
   end)
 
   it("are found in a container", function()

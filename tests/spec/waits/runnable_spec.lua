@@ -18,9 +18,13 @@ describe("time in the run queue", function()
   it("has its CPU and its preemptor, and is all that --only state=runnable shows #guest", function()
     local cpu = support.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
     local script = "timeout 0.3 sha256sum /dev/zero & timeout 0.3 md5sum /dev/zero; wait"
-    local rows = waits.trace("offcpu", {}, { "taskset", "-c", cpu, "sh", "-c", script })
-    local own = rows:where({ comm = "md5sum", preemptor_comm = "sha256sum" })
-    assert.is_true(#own > 0)
+    local rows, own
+    -- On a busy CPU, others may come between the two at every turn.
+    support.wait_until(function()
+      rows = waits.trace("offcpu", {}, { "taskset", "-c", cpu, "sh", "-c", script })
+      own = rows:where({ comm = "md5sum", preemptor_comm = "sha256sum" })
+      return #own > 0
+    end, "one to preempt the other")
     assert.equal(#own, #own:where({ state = "runnable", cpu = tonumber(cpu) }))
     assert.equal(rows:where({ comm = "sha256sum" })[1].pid, own[1].preemptor_pid)
     assert.equal(0, #rows:where({ state = "sleeping", preemptor_comm = { match = "" } }))
