@@ -117,7 +117,7 @@ end
 function M.register(name, kind)
   local checks =
     { min_dur = units.duration, stack = check.boolean, symbols = check.c_string, ring = units.size }
-  checks.goroutines = checks.goroutines or check.boolean
+  checks.goroutines = check.boolean
   for option, rule in pairs(kind.options or {}) do
     checks[option] = rule
   end
