@@ -1,14 +1,13 @@
 -- KPERF_JAVAS lists the homes of more JDKs to try, as the stage `runtimes` of scripts/test does.
 local kperf = require("kperf")
+local runtimes = require("support.runtimes")
 local support = require("support")
 
 local SOURCE, CLASSES = "tests/workloads/Shares.java", support.workload("java")
 local DEBIAN = "/usr/lib/jvm/java-17-openjdk-" .. (jit.arch == "x64" and "amd64" or "arm64")
 
-local function line_of(text)
-  local source = support.read(SOURCE)
-  return select(2, source:sub(1, (assert(source:find(text, 1, true)))):gsub("\n", "")) + 1
-end
+local collect = runtimes.collect
+local line_of = runtimes.line_finder(SOURCE)
 
 local function command(home, flags, ...)
   local words = { home .. "/bin/java", "-XX:-UsePerfData", "-cp", CLASSES, unpack(flags) }
@@ -18,14 +17,6 @@ end
 local function launch(words)
   words.stdout = false
   return kperf.launch(words)
-end
-
-local function collect(options)
-  options.stack = true
-  local source = kperf.sample(options)
-  local samples = source:collect()
-  support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
-  return samples
 end
 
 -- The samples of a program from when it is warm, until there are so many or else it has ended.
@@ -40,7 +31,7 @@ local function attach(words, count)
     return collect(options)
   end
   local source = kperf.sample(options)
-  support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
+  runtimes.need_walker(source)
   support.wait_until(function()
     return source:stats().rows >= count
   end)

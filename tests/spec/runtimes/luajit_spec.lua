@@ -1,5 +1,6 @@
 -- KPERF_LUAJITS lists more interpreters to try, as the stage `runtimes` of scripts/test does.
 local kperf = require("kperf")
+local runtimes = require("support.runtimes")
 local support = require("support")
 local tracing = require("support.tracing")
 local uv = require("luv")
@@ -9,10 +10,8 @@ local PROGRAM = assert(uv.fs_realpath("tests/workloads/shares.lua"))
 local DEBIAN = support.in_guest and assert(uv.exepath()) or "/usr/bin/luajit"
 local SECONDS = support.in_guest and "0.8" or "0.3"
 
-local function line_of(text)
-  local source = support.read(PROGRAM)
-  return select(2, source:sub(1, (assert(source:find(text, 1, true)))):gsub("\n", "")) + 1
-end
+local user_funcs = runtimes.user_funcs
+local line_of = runtimes.line_finder(PROGRAM)
 
 local function need(program)
   tracing.need_bpf()
@@ -37,7 +36,7 @@ end
 local function profile(argv)
   local source = attach(argv, kperf.sample, { hz = support.in_guest and 1999 or 9999 })
   local samples = source:collect()
-  support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
+  runtimes.need_walker(source)
   return samples
 end
 
@@ -48,14 +47,6 @@ local function lua_stack(row)
     if frame.lang == "lua" and (frame.file == PROGRAM or frame.file == "made") then
       table.insert(names, 1, names[1] and frame.func .. "@" .. tostring(frame.line) or frame.func)
     end
-  end
-  return table.concat(names, ";")
-end
-
-local function user_funcs(row)
-  local names = {}
-  for _, frame in ipairs(row.stack:frames()) do
-    table.insert(names, 1, not frame.kernel and frame.func or "")
   end
   return table.concat(names, ";")
 end
@@ -162,7 +153,7 @@ http {
 ]]
 
 describe("a program that embeds LuaJIT", function()
-  -- The folder that has them, and what they need in their environment.
+  -- The directory that has them, and what they need in their environment.
   local function fetch()
     tracing.need_bpf()
     support.skip_unless(os.getenv("KPERF_LUAJITS"), "only the stage `runtimes` downloads these")

@@ -1,5 +1,6 @@
 -- KPERF_PYTHONS lists more interpreters to try, as the stage `runtimes` of scripts/test does.
 local kperf = require("kperf")
+local runtimes = require("support.runtimes")
 local support = require("support")
 local tracing = require("support.tracing")
 local uv = require("luv")
@@ -8,25 +9,15 @@ local PROGRAM = assert(uv.fs_realpath("tests/workloads/shares.py"))
 local DEBIAN = (support.in_guest and "/sysroot" or "") .. "/usr/bin/python3"
 local SECONDS = support.in_guest and 0.2 or 0.3
 
-local function line_of(text)
-  local source = support.read(PROGRAM)
-  return select(2, source:sub(1, (assert(source:find(text, 1, true)))):gsub("\n", "")) + 1
-end
+local collect, user_funcs = runtimes.collect, runtimes.user_funcs
+local line_of = runtimes.line_finder(PROGRAM)
 
 local function launch(python, name, seconds)
   return kperf.launch({ python, "-S", PROGRAM, name, tostring(seconds or SECONDS), stdout = false })
 end
 
-local function collect(options)
-  options.stack = true
-  local source = kperf.sample(options)
-  local samples = source:collect()
-  support.skip_unless(source:stats().unwinder == "kernel", "walking needs Linux 6.1")
-  return samples
-end
-
-local function profile(python, name, runtimes)
-  return collect({ target = launch(python, name), runtimes = runtimes })
+local function profile(python, name, with_runtimes)
+  return collect({ target = launch(python, name), runtimes = with_runtimes })
 end
 
 -- A row's Python functions, outermost first. Before 3.11 they have no qualified names.
@@ -49,14 +40,6 @@ local function shares_of(rows, with_lines)
     shares[stack] = (shares[stack] or 0) + 100 / #rows
   end
   return shares
-end
-
-local function user_funcs(row)
-  local names = {}
-  for _, frame in ipairs(row.stack:frames()) do
-    table.insert(names, 1, not frame.kernel and frame.func or "")
-  end
-  return table.concat(names, ";")
 end
 
 local function describe_version(python, tags)

@@ -37,16 +37,22 @@ local function stacks_in(samples, leaf)
   return stacks, count
 end
 
+local function kernel_walks()
+  local source = open({ "true" })
+  source:collect()
+  return source:stats().unwinder == "kernel"
+end
+
 local MAIN = "^_start;[^;]+;[^;]+;main;"
 
 describe("the kernel's walker", function()
   support.skip_rest_unless(support.is_root, "BPF needs root")
+  support.skip_rest_unless(not support.is_root or kernel_walks(), "walking needs Linux 6.1")
   local keeper
 
   -- What it was taught lasts while any source uses it.
   before_each(function()
     keeper = open({ "sleep", "600" }, { paused = true })
-    support.skip_unless(keeper:stats().unwinder == "kernel", "walking needs Linux 6.1")
   end)
 
   after_each(function()
