@@ -36,7 +36,7 @@ demo_packages=(perl-base)
 test_packages=(
     zsh man-db libcmocka-dev lua-busted libpfm4 libc6-dbg systemtap-sdt-dev e2fsprogs mount strace
     g++ golang-go rustc nodejs binutils lld mold dwz debuginfod xz-utils bsdutils util-linux iproute2 zstd
-    musl-tools libgmp-dev libjemalloc2 libtcmalloc-minimal4
+    musl-tools openssl libgmp-dev libjemalloc2 libtcmalloc-minimal4
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
     llvm-19 bolt-19 python3 libpython3-dev openjdk-17-jdk-headless
 )
