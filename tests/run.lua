@@ -1,4 +1,4 @@
--- Runs busted inside the host: kperf-lua tests/run.lua [BUSTED OPTION...] [FILE OR FOLDER...]
+-- Runs busted inside the host: kperf-lua tests/run.lua [BUSTED OPTION...] [FILE OR DIRECTORY...]
 local uv = require("luv")
 
 local tests = assert(uv.fs_realpath(arg[0])):match("^(.*)/")

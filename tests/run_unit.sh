@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Usage: tests/run_unit.sh BUILD
 #
-# Runs the cmocka programs of a build folder, and closes with their totals.
+# Runs the cmocka programs of a build directory, and closes with their totals.
 set -u
 
-build=${1:?name a build folder}
+build=${1:?name a build directory}
 passed=0 failed=0 skipped=0
 
 count() {

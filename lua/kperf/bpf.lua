@@ -14,7 +14,7 @@ local objects = require("kperf.internal.bpf.objects")
 ---@field tid fun(task?: any): integer in a probe: the current thread, or the id of a `struct task_struct`
 ---@field cpu fun(): integer in a probe: the current CPU
 ---@field uid fun(): integer in a probe: the current user
----@field cgroup fun(): integer in a probe: the id of the current cgroup, which is its folder's inode
+---@field cgroup fun(): integer in a probe: the id of the current cgroup, which is its directory's inode
 ---@field comm fun(): string in a probe: the current thread's name
 ---@field now fun(): integer in a probe: the time in nanoseconds, as `kperf.now()` gives it
 ---@field task fun(): any in a probe: the current `struct task_struct`

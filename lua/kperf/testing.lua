@@ -26,7 +26,7 @@ function M.run(arguments)
     errors.raise(
       "not_found",
       "busted is not installed",
-      "install lua-busted, or name its folder in KPERF_PATH"
+      "install lua-busted, or name its directory in KPERF_PATH"
     )
   end
   keep_host_modules()

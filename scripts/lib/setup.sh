@@ -60,7 +60,7 @@ debian_mirror() {
     echo "$mirror"
 }
 
-# Prints the path of a directory of the cache, which `make_it FOLDER` fills the first time.
+# Prints the path of a directory of the cache, which `make_it DIRECTORY` fills the first time.
 # `key` is all that its content depends on. Several checkouts can call this at once.
 cached() {
     local name=$1 key=$2 make_it=$3 folder
@@ -103,14 +103,14 @@ install_wanted_from_npm() {
     npm install --silent --prefix "$1" --no-package-lock --no-audit --no-fund --ignore-scripts "${wanted[@]}"
 }
 
-# configure FOLDER [CMAKE OPTION...]
+# configure DIRECTORY [CMAKE OPTION...]
 configure() {
     local folder=$1 generator=()
     [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
     cmake -S "$root" -B "$folder" "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
 }
 
-# compile FOLDER [OPTION OF cmake --build...]
+# compile DIRECTORY [OPTION OF cmake --build...]
 compile() {
     say "Building ${1#"$root"/}"
     if [[ -t 2 ]]; then
@@ -120,7 +120,7 @@ compile() {
     fi
 }
 
-# build FOLDER [CMAKE OPTION...]
+# build DIRECTORY [CMAKE OPTION...]
 build() {
     configure "$@"
     compile "$1"

@@ -1,5 +1,5 @@
--- Usage: kperf-lua seeds.lua FOLDER
--- Writes each target's first inputs to FOLDER/NAME, and a made-up machine to FOLDER/machine.
+-- Usage: kperf-lua seeds.lua DIRECTORY
+-- Writes each target's first inputs to DIRECTORY/NAME, and a made-up machine to DIRECTORY/machine.
 package.path = arg[0]:gsub("fuzz/seeds.lua$", "?.lua;") .. arg[0]:gsub("fuzz/seeds.lua$", "?/init.lua")
 
 local kperf = require("kperf")

@@ -11,10 +11,10 @@ guest_programs=(
     linux-perf libpfm4 lua-busted jq sqlite3 strace
 )
 
-# What mounts the machine's folders in the guest.
+# What mounts the machine's directories in the guest.
 boot_modules=(virtio_mmio 9pnet_virtio 9p)
 
-# with_apt SUITE FUNCTION FOLDER: calls FUNCTION with apt set up for arm64, and unpacks into FOLDER
+# with_apt SUITE FUNCTION DIR: calls FUNCTION with apt set up for arm64, and unpacks into DIR
 # the packages that it leaves in the working directory.
 with_apt() (
     local suite=$1 fetch=$2 folder=$3 state=$3/apt mirror package
@@ -38,7 +38,7 @@ with_apt() (
     rm -r "$state"
 )
 
-# Makes FOLDER/files, a root whose /bin, /sbin and /lib lead into /usr.
+# Makes DIRECTORY/files, a root whose /bin, /sbin and /lib lead into /usr.
 make_root() {
     local name
     for name in bin sbin lib; do
@@ -57,7 +57,7 @@ fetch_system() {
         libc6-dev libcmocka-dev systemtap-sdt-dev "${library_packages[@]}" "${guest_programs[@]}"
 }
 
-# FOLDER/files is the sysroot to build against, and FOLDER/system.cpio its part that runs.
+# DIRECTORY/files is the sysroot to build against, and DIRECTORY/system.cpio its part that runs.
 make_system() (
     say "Fetching Debian $release for arm64"
     make_root "$1"
@@ -77,7 +77,7 @@ fetch_java() {
     apt-get "${apt_options[@]}" -qq download openjdk-17-jre-headless
 }
 
-# FOLDER/files has a Java runtime. It is too large to join the initramfs.
+# DIRECTORY/files has a Java runtime. It is too large to join the initramfs.
 make_java() (
     say "Fetching Java for arm64"
     make_root "$1"
@@ -93,7 +93,7 @@ fetch_kernel() {
     apt-get "${apt_options[@]}" -qq download "$image"
 }
 
-# FOLDER/image boots, FOLDER/modules is its /lib/modules, and FOLDER/boot.cpio has the modules
+# DIRECTORY/image boots, DIRECTORY/modules is its /lib/modules, and DIRECTORY/boot.cpio has the modules
 # that mount that, numbered in the order of loading.
 make_kernel() (
     say "Fetching Linux $kernel for arm64"

@@ -1,4 +1,4 @@
-# Builds the folders of tests/guest/modules as modules for the guest's kernel. Each has a Kbuild
+# Builds the directories of tests/guest/modules as modules for the guest's kernel. Each has a Kbuild
 # file. Source it after debian.sh.
 # shellcheck shell=bash disable=SC2154
 
@@ -15,7 +15,7 @@ fetch_headers() {
         "${packages[1]}:$(dpkg --print-architecture)"
 }
 
-# FOLDER/build is the tree that modules are built against.
+# DIRECTORY/build is the tree that modules are built against.
 make_headers() {
     say "Fetching the headers of Linux $version"
     make_root "$1"

@@ -8,7 +8,7 @@ function M.shell(folder, commands)
   return support.output({ "sh", "-ec", commands, cwd = folder })
 end
 
--- A new folder with these files in it.
+-- A new directory with these files in it.
 function M.folder(files)
   local folder = support.scratch()
   for name, content in pairs(files) do

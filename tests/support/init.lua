@@ -32,7 +32,7 @@ function M.write(path, content)
   return path
 end
 
--- The names in a folder, sorted.
+-- The names in a directory, sorted.
 function M.list(folder)
   local names = {}
   for name in uv.fs_scandir_next, (assert(uv.fs_scandir(folder))) do
@@ -108,7 +108,7 @@ end
 
 local scratch_root
 
--- A new folder that any user can write to. It is removed when the specs end.
+-- A new directory that any user can write to. It is removed when the specs end.
 function M.scratch()
   scratch_root = scratch_root or assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/kperf-spec-XXXXXX"))
   local folder = assert(uv.fs_mkdtemp(scratch_root .. "/XXXXXX"))

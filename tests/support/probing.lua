@@ -49,7 +49,7 @@ function M.results(spelling, command)
   return { row.count, row.sum }
 end
 
--- A folder with a copy of the C library, for LD_LIBRARY_PATH.
+-- A directory with a copy of the C library, for LD_LIBRARY_PATH.
 function M.own_libc()
   local folder, path = support.scratch(), support.read("/proc/self/maps"):match("(/%S*/libc%.so%.6)\n")
   assert(require("luv").fs_copyfile(path, folder .. "/libc.so.6"))

@@ -7,7 +7,7 @@ local support = require("support")
 
 local M = {}
 
--- A folder with 1.so to COUNT.so, whose functions are plugin_000001 and so on.
+-- A directory with 1.so to COUNT.so, whose functions are plugin_000001 and so on.
 function M.plugins(count)
   local folder, original = support.scratch(), support.read(support.workload("plugin"))
   for number = 1, count do

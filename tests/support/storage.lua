@@ -95,7 +95,7 @@ function M.contents(t)
   return { names = t:names(), columns = columns }
 end
 
--- Saves a Table in a new folder, and gives the path.
+-- Saves a Table in a new directory, and gives the path.
 function M.saved(t, file_name, options)
   local path = support.scratch() .. "/" .. file_name
   t:save(path, options)
@@ -133,7 +133,7 @@ function M.sqlite(path, query)
   return rows
 end
 
--- The folder of a program that tests/fetch unpacks with `fetcher`.
+-- The directory of a program that tests/fetch unpacks with `fetcher`.
 function M.fetched(name, fetcher)
   support.need(fetcher)
   return support.output({ support.root .. "/tests/fetch", name }):match("[^\n]+")

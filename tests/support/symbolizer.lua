@@ -43,7 +43,7 @@ function M.frames(path, addresses)
   return all
 end
 
--- LLVM 14 writes a relative compilation folder twice in DWARF 5.
+-- LLVM 14 writes a relative compilation directory twice in DWARF 5.
 local function same_file(ours, theirs)
   return ours == theirs or ours and theirs and ours:sub(1, 1) ~= "/" and theirs:sub(-#ours - 1) == "/" .. ours
 end

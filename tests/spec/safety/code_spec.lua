@@ -1,4 +1,4 @@
--- The code that the host runs, when it is started in a folder that someone else has filled.
+-- The code that the host runs, when it is started in a directory that someone else has filled.
 local binaries = require("support.binaries")
 local support = require("support")
 

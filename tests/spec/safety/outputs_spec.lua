@@ -1,4 +1,4 @@
--- What the host writes, in folders where another user can write too.
+-- What the host writes, in directories where another user can write too.
 local binaries = require("support.binaries")
 local kperf = require("kperf")
 local support = require("support")

@@ -2,7 +2,7 @@ local binaries = require("support.binaries")
 local kperf = require("kperf")
 local support = require("support")
 
--- A folder with a stripped bin/case and, elsewhere, its case.debug.
+-- A directory with a stripped bin/case and, elsewhere, its case.debug.
 local function split(flags)
   support.need("gcc", "objcopy", "readelf")
   local folder = binaries.folder({ ["case.c"] = binaries.NESTED })

@@ -29,7 +29,7 @@ end
 
 local built
 
--- A new folder with the twins, and `case` as a copy of `right`.
+-- A new directory with the twins, and `case` as a copy of `right`.
 local function twins()
   support.need("gcc")
   built = built or build_twins()
