@@ -2,9 +2,11 @@
 local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local host = require("kperf.native.host")
+local kperf = require("kperf")
 local screens = require("kperf.internal.screen")
 local tables = require("kperf.internal.table")
 local units = require("kperf.internal.units")
+local uv = require("luv")
 
 ---@class kperf.WindowOptions
 ---@field every? string how often to move it: "1s" by default
@@ -70,20 +72,19 @@ end
 ---@param options kperf.SampleOptions
 ---@return kperf.Source
 function M.sample(options)
-  local open = require("kperf").sample
-  if options.stack ~= nil or require("luv").getuid() ~= 0 then
-    return open(options)
+  if options.stack ~= nil or uv.getuid() ~= 0 then
+    return kperf.sample(options)
   end
   local with_stacks = { stack = true }
   for name, value in pairs(options) do
     with_stacks[name] = value
   end
-  local source = open(with_stacks)
+  local source = kperf.sample(with_stacks)
   if source:stats().unwinder == "kernel" then
     return source
   end
   source:close()
-  return open(options)
+  return kperf.sample(options)
 end
 
 --- Ranks rows by their innermost Python, Lua or Java function, which so takes in the native code

@@ -1,5 +1,6 @@
 --- Waits by the state that their time was spent in. A thread that is woken is `runnable` until it runs, so
 --- a row of `kperf.trace.offcpu` can hold time in two states.
+local internal = require("kperf.internal.table.internal")
 local tables = require("kperf.internal.table")
 
 local M = {}
@@ -41,7 +42,7 @@ function M.split(rows)
   end, ns)
   queued = with_constant(with_constant(queued, "blocked", 0), "state", "runnable")
   local parts = tables.concat({ whole, with_constant(blocked, "runqueue", 0), queued }):sort("time")
-  return require("kperf.internal.table.internal").with_stats(parts, rows:stats())
+  return internal.with_stats(parts, rows:stats())
 end
 
 return M

@@ -1,5 +1,6 @@
 --- `bpf.stream`: rows that probes send through a ring.
 local check = require("kperf.check")
+local go = require("kperf.internal.bpf.go")
 local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.ring")
 local objects = require("kperf.internal.bpf.objects")
@@ -72,7 +73,7 @@ function M.new(names, given)
       columns = columns,
       traits = { noun = "rows", warnings = ring.warnings() },
       open = function(arranged, target)
-        local all = shadowed.goroutine and head or ring.with_goroutine(head, target, options.goroutines)
+        local all = shadowed.goroutine and head or go.with_goroutine(head, target, options.goroutines)
         return M.open_ring(all, arranged.fields, target, options)
       end,
     }

@@ -1,6 +1,7 @@
 --- The tool of a tracer: its summed, live and listed views.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local heap = require("kperf.heap")
 local host = require("kperf.native.host")
 local internal_screen = require("kperf.internal.screen")
 local layout = require("kperf.internal.table.layout")
@@ -219,7 +220,7 @@ function M.run(spec)
     spec.source_options(tool, given)
   end
   local source = opener_of(spec.kind)(given)
-  local allocations = options.heap and require("kperf.heap").beside(tool)
+  local allocations = options.heap and heap.beside(tool)
 
   -- A mistake in this should show before the run, not after it.
   source:peek():head(0):group(options.by)

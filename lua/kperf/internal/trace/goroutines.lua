@@ -3,9 +3,10 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local exits = require("kperf.internal.bpf.points.exits")
 local files = require("kperf.internal.bpf.points.files")
-local go = require("kperf.internal.trace.go")
+local go = require("kperf.internal.bpf.go")
 local points = require("kperf.internal.bpf.points")
 local tracer = require("kperf.internal.trace.tracer")
+local user = require("kperf.internal.bpf.points.user")
 
 ---@class kperf.GoroutineOptions: kperf.TraceOptions
 ---@field program? string the Go program's file; by default the target's own
@@ -84,7 +85,7 @@ local function attach(links, descriptors, file, target)
     if func then
       local place = { kind = "uprobe", name = hook.func, file = file, func = func, sites = {} }
       place.offset = cheap_entry(file, func)
-      require("kperf.internal.bpf.points.user").choose_sites(place)
+      user.choose_sites(place)
       points.attach(links, descriptors.programs[hook.program], place, target)
     elseif not hook.is_optional then
       errors.raise("not_found", ('%s has no function "%s"'):format(file.path, hook.func), "is it obfuscated?")
@@ -136,13 +137,10 @@ end
 --- Rows have `goroutine`, `state`, `reason`, `blocked` and `runqueue` (the two parts of `dur`), and
 --- `waker_goroutine`.
 ---@type fun(options?: kperf.GoroutineOptions): kperf.Source
-M.open = tracer.register(
-  "goroutines",
-  {
-    options = { program = check.c_string, goroutines = check_always_on },
-    settings = { "program" },
-    describe = describe,
-  }
-)
+M.open = tracer.register("goroutines", {
+  options = { program = check.c_string, goroutines = check_always_on },
+  settings = { "program" },
+  describe = describe,
+})
 
 return M

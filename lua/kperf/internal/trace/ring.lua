@@ -1,6 +1,5 @@
 --- Sources whose rows come through a BPF ring buffer: the tracers, and the streams of probes.
 local Account = require("kperf.internal.source.account")
-local go = require("kperf.internal.trace.go")
 local native = require("kperf.native.ring")
 local truncation = require("kperf.internal.source.truncation")
 
@@ -52,19 +51,6 @@ function M.warnings(why_missed)
       end
     end,
   }
-end
-
---- Adds `goroutine` to the columns that begin a row, if the options or the target call for it.
----@param head string[]
----@param target kperf.Target
----@param wanted boolean? the option `goroutines`
----@return string[]
-function M.with_goroutine(head, target, wanted)
-  local columns = { unpack(head) }
-  if wanted or wanted == nil and go.is_in(target) then
-    table.insert(columns, "goroutine")
-  end
-  return columns
 end
 
 --- What the native side is asked for.

@@ -1,7 +1,7 @@
 --- Spans: the calls of a function, or the stretches between two probe points.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
-local go = require("kperf.internal.trace.go")
+local go = require("kperf.internal.bpf.go")
 local native = require("kperf.native.spans")
 local planner = require("kperf.internal.directory.plan")
 local points = require("kperf.internal.bpf.points")

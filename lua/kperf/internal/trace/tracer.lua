@@ -1,5 +1,6 @@
 --- What the built-in tracers share. Each is a program in bpf/ and a description of its rows.
 local check = require("kperf.check")
+local go = require("kperf.internal.bpf.go")
 local native = require("kperf.native.ring")
 local registry = require("kperf.internal.source.registry")
 local ring = require("kperf.internal.trace.ring")
@@ -45,7 +46,7 @@ local M = {}
 ---@return (string|kperf.RingColumn)[]
 local function columns_of(options, tracer)
   local columns =
-    ring.with_goroutine({ "time", "dur", "pid", "tid", "comm" }, options.target, options.goroutines)
+    go.with_goroutine({ "time", "dur", "pid", "tid", "comm" }, options.target, options.goroutines)
   for _, column in ipairs(tracer.columns) do
     table.insert(columns, column)
   end

@@ -1,5 +1,6 @@
 --- Which of a target's programs have goroutines that can be followed.
 local errors = require("kperf.errors")
+local files = require("kperf.internal.bpf.points.files")
 local host = require("kperf.native.host")
 
 local M = {}
@@ -27,8 +28,8 @@ end
 --- Whether any process of the target runs, or is about to run, such a program.
 ---@param target kperf.Target
 ---@return boolean
-function M.is_in(target)
-  local ok, found = pcall(require("kperf.internal.bpf.points.files").find, "", target)
+local function is_in(target)
+  local ok, found = pcall(files.find, "", target)
   if not ok and not errors.is(found) then
     error(found, 0)
   end
@@ -38,6 +39,19 @@ function M.is_in(target)
     end
   end
   return false
+end
+
+--- Adds `goroutine` to the columns that begin a row, if the options or the target call for it.
+---@param head string[]
+---@param target kperf.Target
+---@param wanted boolean? the option `goroutines`
+---@return string[]
+function M.with_goroutine(head, target, wanted)
+  local columns = { unpack(head) }
+  if wanted or wanted == nil and is_in(target) then
+    table.insert(columns, "goroutine")
+  end
+  return columns
 end
 
 return M
