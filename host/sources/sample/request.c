@@ -335,6 +335,9 @@ void kp_sample_group_widen(struct kp_sample_group *group)
                 : 0;
         if (cycles > attr->sample_freq) {
             attr->sample_period = cycles / attr->sample_freq;
+            // IBS takes only multiples of 16.
+            if (attr->precise_ip)
+                attr->sample_period = (attr->sample_period + 15) / 16 * 16;
             attr->freq = false;
         }
     }
