@@ -7,7 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool kp_workload_touch(size_t pages, struct kp_error *err)
+// Looking at the shadow of these pages would add faults of its own.
+__attribute__((no_sanitize("address"))) bool kp_workload_touch(size_t pages, struct kp_error *err)
 {
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE), size = pages * page_bytes;
     char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
