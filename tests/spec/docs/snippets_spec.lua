@@ -77,7 +77,8 @@ describe("the manual", function()
     elseif snippet.is_lua then
       support.write(folder .. "/snippet.lua", "local kperf = require('kperf') " .. text)
       local has_own_target = text:find("kperf%.launch") or text:find("kperf%.compare")
-      text = "kperf-lua snippet.lua" .. (has_own_target and "" or " -- ./server")
+      local program = text:find("kperf%.trace%.goroutines") and require("support.go").program() or "./server"
+      text = "kperf-lua snippet.lua" .. (has_own_target and "" or " -- " .. program)
     elseif text:find(" %-p ") then
       running = support.spawn({ SERVER, env = { FOREVER = "1" } })
     end

@@ -90,7 +90,7 @@ local TOOLS = {
   { "syscalls", reads = "syscalls" },
   { "heap", reads = "heap" },
   { "annotate", reads = "sample spe" },
-  { "diff", reads = "sample spe", compares = true },
+  { "diff", reads = "sample spe heap", compares = true },
   { "slow", reads = "" }, -- it needs spans, samples and waits together, as in its own recording
   { "when", "faults >= 0", "--record", "none", reads = "count", only = "counts by thread" },
   { "topdown", reads = "" }, -- none of these counts has a top-down metric
