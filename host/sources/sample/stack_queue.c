@@ -71,7 +71,15 @@ const struct kp_ring_entry *kp_stack_queue_take(struct kp_stack_queue *queue,
     cpu->first = after;
     if (KP_MIN(behind, ahead) >= APART_NS)
         return NULL;
-    return behind <= ahead ? entries[after - 1] : entries[cpu->first++];
+    // Two faults of one instruction make both fit, and the nearer may be the wrong one: taking a
+    // stack can last longer than the gap to the next fault. Whether perf reads its clock before or
+    // after the program depends on the kernel, so the side that has fitted alone so far decides.
+    bool is_behind = behind <= ahead;
+    if (KP_MAX(behind, ahead) >= APART_NS)
+        queue->votes_for_behind += is_behind ? 1 : -1;
+    else if (queue->votes_for_behind != 0)
+        is_behind = queue->votes_for_behind > 0;
+    return is_behind ? entries[after - 1] : entries[cpu->first++];
 }
 
 void kp_stack_queue_forget(struct kp_stack_queue *queue, uint64_t time_ns)

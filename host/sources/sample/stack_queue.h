@@ -22,6 +22,7 @@ struct kp_cpu_stacks {
 struct kp_stack_queue {
     struct kp_chunks chunks;
     KP_VEC(struct kp_cpu_stacks) cpus;
+    int64_t votes_for_behind; // positive if stacks have mostly been older than their samples
 };
 
 // Takes over those of `chunks` that hold stacks.
