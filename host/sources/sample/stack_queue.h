@@ -1,8 +1,8 @@
 // The stacks that a sampler's program has sent, until their samples are decoded.
 //
 // A program cannot add to the sample that perf writes, nor read its time on every kernel. But each
-// CPU's stacks and samples come in the same order, so a sample's stack is the nearest in time that
-// has its thread and address.
+// CPU's stacks and samples come in the same order, so a sample's stack is the one just before or
+// after it in time that has its thread and address.
 #pragma once
 
 #include "collect/chunk.h"

@@ -44,7 +44,7 @@ end
 describe("a live trigger", function()
   it("gives one hit for one incident, with the function before it and the slow one", function()
     local target = launch("compute:300", "faults:300")
-    local record = kperf.sample({ target = target, stack = true, keep = "5s" })
+    local record = kperf.sample({ target = target, stack = true, keep = "5s", hz = 4000 })
     local hits = hits_of({
       watch = watch_faults(target),
       when = storming(),
@@ -55,7 +55,11 @@ describe("a live trigger", function()
     })
     assert.equal(1, #hits)
     assert.is_true(share_in(hits[1].before, "compute") > 0.9)
-    assert.is_true(share_in(hits[1].after, "fault_storm") > 0.7)
+    -- The first interval has both phases, and without privilege the storm's kernel time has no samples.
+    local later = hits[1].after:where(function(row)
+      return row.time > hits[1].time
+    end)
+    assert.is_true(share_in(later, "fault_storm") > 0.9)
     assert.equal(#hits[1].table, #hits[1].before + #hits[1].after)
     assert.is_true(hits[1].table:tail(1)[1].time <= hits[1].time + 200e6)
   end)
