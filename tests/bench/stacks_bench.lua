@@ -180,7 +180,8 @@ end
 local function compare_walkers(command, drive)
   starter(drive)()
   command.stdout = false
-  local options = { target = kperf.launch(command), event = "minor-faults:u", period = 3, stack = true }
+  local options =
+    { target = kperf.launch(command), event = "minor-faults:u", period = 3, stack = true, runtimes = false }
   local walked = kperf.sample(options)
   options.backend, options.ring = "perf", "64MiB"
   local dumped = kperf.sample(options)
