@@ -46,7 +46,11 @@ local TRIALS = {
   opensnoop = { CAT, "cat [^\n]*/dev/null" },
   pidpersec = { shell("/bin/true; /bin/true; :"), "sh +process +[12]\n" },
   runqlat = { { "taskset", "-c", FIRST_CPU, unpack(SPIN) }, "preempted" },
-  runqlen = { { "taskset", "-c", FIRST_CPU, unpack(SPIN) }, "\n +1 +2 +%d+ " },
+  -- The median is the one that waits, and whatever else the machine has queued there.
+  runqlen = {
+    { "taskset", "-c", FIRST_CPU, unpack(SPIN) },
+    "p99\n +" .. FIRST_CPU .. (" +[%d.]+"):rep(5) .. " +[1-9]",
+  },
   setuids = { { "setpriv", "--reuid", "1234", "true" }, "setresuid [^\n]* 1234, 1234, 1234\n" },
   statsnoop = { { "stat", "/dev/null" }, 'stat[^\n]*"/dev/null"' },
   swapin = { CAT, "^0 faults" },
