@@ -3,6 +3,11 @@ local support = require("support")
 
 local M = {}
 
+-- With no limit on its time: the guest's clock leaps while it waits for the machine's files.
+local function run(command)
+  assert(require("kperf").launch(command):wait() == 0, table.concat(command, " ") .. " failed")
+end
+
 -- Loads the module built from tests/guest/modules/NAME, or else the kernel's own of that name with
 -- those that it needs. `parameters` is like { cpus = 2 }.
 function M.load(name, parameters)
@@ -12,8 +17,7 @@ function M.load(name, parameters)
   for key, value in pairs(parameters or {}) do
     table.insert(command, ("%s=%s"):format(key, value))
   end
-  -- With no limit on its time: the guest's clock leaps while it waits for the machine's files.
-  assert(require("kperf").launch(command):wait() == 0, "cannot load " .. name)
+  run(command)
 end
 
 -- Waits until nothing uses the module, and unloads it.
@@ -24,7 +28,7 @@ function M.unload(name)
     collectgarbage()
     return tonumber(support.read(users)) == 0
   end, "the last user of " .. name)
-  support.output({ "rmmod", name })
+  run({ "rmmod", name })
 end
 
 return M
