@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/sysfs.h"
 #include "base/thread.h"
+#include "base/workers.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -230,6 +231,8 @@ bool kp_collector_add(struct kp_feed *feed, const int *fds, size_t fd_count, str
         return false;
     KP_VEC_RESERVE(&feed->fds, fd_count);
     kp_collector_call(enlist, feed);
+    if (!feed->leads)
+        kp_workers_hold();
     for (size_t i = 0; i < fd_count; i++) {
         struct epoll_event event = {.events = EPOLLIN, .data.ptr = feed};
         if (epoll_ctl(collector.epoll, EPOLL_CTL_ADD, fds[i], &event) != 0) {
@@ -247,6 +250,8 @@ void kp_collector_remove(struct kp_feed *feed)
     if (!feed->fds.items)
         return;
     kp_collector_call(discharge, feed);
+    if (!feed->leads)
+        kp_workers_release();
     KP_VEC_FREE(&feed->fds);
     kp_chunks_free(&feed->queue);
 }

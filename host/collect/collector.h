@@ -37,7 +37,8 @@ struct kp_feed {
     uint64_t short_by_ns;
 };
 
-// The descriptors stay the caller's, and open until the feed is removed.
+// The descriptors stay the caller's, and open until the feed is removed. Until then the worker pool
+// is held, unless the feed only `leads`: the sideband outlasts its target's capture.
 bool kp_collector_add(struct kp_feed *feed, const int *fds, size_t fd_count, struct kp_error *err);
 
 // Drops what was not taken. Does nothing for a feed that is not added.
