@@ -91,6 +91,28 @@ install_wanted_from_conda() {
     micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${wanted[@]}"
 }
 
+# from_debian SUITE PACKAGE...: prints a directory of the cache with these packages of another release
+# of Debian, unpacked. Their programs in usr/bin run from there, on that release's libraries.
+from_debian() {
+    local suite=$1 wanted=("${@:2}")
+    cached "debian-$suite" "${wanted[*]}" unpack_wanted_from_debian
+}
+
+unpack_wanted_from_debian() {
+    local libraries program
+    libraries=$1/usr/lib/$(uname -m)-linux-gnu
+    install_packages mmdebstrap patchelf debian-archive-keyring
+    say "Fetching ${wanted[*]} of Debian $suite"
+    mmdebstrap --quiet --variant=extract --include="${wanted[*]}" "$suite" "$1" "$(debian_mirror)"
+    for program in "$1"/usr/bin/*; do
+        [[ -L $program ]] || ! patchelf --print-interpreter "$program" &>/dev/null ||
+            patchelf --set-interpreter "$libraries"/ld-linux-*.so.? --force-rpath --set-rpath "$libraries" "$program"
+    done
+    # LLVM's own search path would hide the programs'.
+    find "$libraries" -maxdepth 1 -type f '(' -name 'libLLVM*.so*' -o -name 'libclang*.so*' ')' \
+        -exec patchelf --remove-rpath {} +
+}
+
 # from_npm NAME PACKAGE...: prints a directory of the cache that has the programs of these npm packages.
 from_npm() {
     local wanted=("${@:2}")
