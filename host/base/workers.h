@@ -1,6 +1,6 @@
 // The one pool of threads among which reading, symbolizing, sorting, grouping and compressing are
-// shared. There is a thread for each CPU that the host may use, or KPERF_THREADS of them, the caller
-// included; they start on first use.
+// shared. There is a thread for each CPU that the host may use, or KPERF_THREADS of them, the
+// caller included; they start on first use.
 //
 // Whoever waits for work that no thread has begun does it itself. So work may start more work, and
 // all of it gets done without any other thread, as it is during live capture. A result must not
@@ -37,7 +37,8 @@ void kp_task_start(struct kp_task *task);
 // Returns at once for a task that is zeroed, or done.
 void kp_task_wait(struct kp_task *task);
 
-// `slot` is below KP_MAX_SLOTS, and no two calls have the same one at once: it indexes scratch space.
+// `slot` is below KP_MAX_SLOTS, and no two calls have the same one at once: it indexes scratch
+// space.
 typedef void kp_job(void *context, size_t index, size_t slot);
 
 #define KP_MAX_SLOTS (2 * KP_MAX_THREADS)

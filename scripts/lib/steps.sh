@@ -6,7 +6,7 @@ begin_steps() {
     scratch=$(mktemp -d)
     lanes=()
     trap '((${#lanes[@]} == 0)) || kill -- "${lanes[@]/#/-}" || true; rm -rf "$scratch"' EXIT
-    touch "$scratch/results"
+    touch "$scratch/results" "$scratch/failures"
 }
 
 # step TESTS TITLE COMMAND...: runs COMMAND and appends "PASSED FAILED SKIPPED SECONDS CPU TITLE" to
@@ -30,6 +30,10 @@ step() {
         echo " | ran no test"
         failed=1
     fi
+    if ((failed > 0)); then
+        echo "== failed: $title"
+        grep -a -A 12 -m 10 '^FAIL' "$log" | cut -c 1-300 || tail -n 30 "$log"
+    fi >>"$scratch/failures"
     cpu=$(($(<"$log.cpu")))
     echo "$passed $failed $skipped $((SECONDS - began)) $cpu $title" >>"$scratch/results"
     step_failures=$failed
@@ -64,7 +68,7 @@ beside() {
     lanes+=($!)
 }
 
-# Waits for the background, prints a line for each step and then the totals, and exits.
+# Waits for the background, prints the failures again, a line for each step and the totals, and exits.
 end_steps() {
     local lane
     for lane in "${!lanes[@]}"; do
@@ -72,6 +76,7 @@ end_steps() {
         unset 'lanes[lane]'
         cat "$scratch/lane$lane"
     done
+    cat "$scratch/failures"
     awk 'BEGIN { print "\npassed failed skipped seconds of CPU" }
         { passed += $1; failed += $2; skipped += $3
           printf "%6d %6d %7d %7d %6d  ", $1, $2, $3, $4, $5; sub(/^([0-9]+ )+/, ""); print }

@@ -99,7 +99,9 @@ describe("the run", function()
         kperf.every("10ms", function() if #source:peek():where({ func = "sixty" }) > 10 then print("sampled") end end)
         source:collect():top("func"):print()
       ]]
-      local host = support.spawn({ support.binary, "-e", code, "--", support.workload("shares"), "1000000" })
+      local command = { support.binary, "-e", code, "--", support.workload("shares"), "1000000" }
+      -- The specs themselves may be running under nohup.
+      local host = support.spawn(support.prefixed({ "env", "--default-signal" }, command))
       host:expect("sampled")
       host:kill(signal)
       local result = host:finish()
