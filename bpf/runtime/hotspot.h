@@ -1,19 +1,7 @@
 // The walker's hooks for HotSpot. hotspot_frames.h does the work.
 #pragma once
 
-#include "../walk.h"
-
-typedef const struct kp_walker hotspot_context;
-#define HOTSPOT_IS_ARM64 stack_settings.is_arm64
-#define HOTSPOT_WALK(c) ((struct hotspot_walk *)(c)->walk->runtime_state[KP_RUNTIME_HOTSPOT])
-#define HOTSPOT_HEADER(c) ((c)->walk->runtime_buffer)
-#define HOTSPOT_READ kp_walk_read
-#define HOTSPOT_LOAD kp_walk_load
-#define HOTSPOT_REPEAT(count, function, c) bpf_loop(count, function, (void *)(c), 0)
-#include "hotspot_frames.h"
-
-_Static_assert(sizeof(struct hotspot_walk) <= KP_RUNTIME_STATE_WORDS * 8, "state");
-_Static_assert(HOTSPOT_HEADER_BYTES <= KP_RUNTIME_BUFFER_WORDS * 8, "buffer");
+#include "hotspot_copy.h"
 
 // Where struct pt_regs has x22 or r13, and rax.
 #define HOTSPOT_REGISTER_BYTECODE (HOTSPOT_IS_ARM64 ? 22 : 2)
@@ -40,25 +28,47 @@ static __always_inline enum kp_step hotspot_step(const struct kp_walker *walker,
     if (!hotspot_leave(walker, vm))
         return KP_STEP_UNKNOWN;
     // Without room, the host goes on in a dump.
-    struct kp_runtime_frame *frame = kp_walk_add_frame(walk, KP_RUNTIME_HOTSPOT);
-    if (!frame)
+    if (!hotspot_add(walker, w->kind, w->code, w->detail, w->position))
         return KP_STEP_UNKNOWN;
-    frame->code = w->code;
-    frame->detail = w->detail;
-    frame->position = w->position;
-    frame->kind = w->kind;
     kp_walk_return(walk, w->pc, w->sp, w->fp);
     return KP_STEP_MOVED;
+}
+
+static __always_inline bool hotspot_add_place(const struct kp_walker *walker)
+{
+    const struct hotspot_walk *w = HOTSPOT_WALK(walker);
+    return hotspot_add(walker, HOTSPOT_PLACE, w->pc, w->fp, w->sp);
+}
+
+// Goes on by one frame where the walker has stopped, and guesses its way through native code by
+// frame pointers, which the VM keeps. The host unwinds that part itself, and takes these frames
+// for those that it finds at the same places: by then the VM may be gone.
+static long hotspot_scout(__u32 index, const struct kp_walker *walker)
+{
+    struct hotspot_walk *w = HOTSPOT_WALK(walker);
+    const struct hotspot_process *vm = HOTSPOT_PROCESS(walker);
+    if (hotspot_has(vm, w->pc))
+        return !hotspot_leave(walker, vm) ||
+               !hotspot_add(walker, w->kind, w->code, w->detail, w->position) ||
+               !hotspot_add_place(walker);
+    if (w->fp - w->sp > HOTSPOT_LARGEST_FRAME)
+        return 1;
+    w->sp = w->fp + 16;
+    w->pc = hotspot_slot(walker, w->fp + 8) & stack_settings.address_mask;
+    w->fp = hotspot_slot(walker, w->fp);
+    return hotspot_has(vm, w->pc) && !hotspot_add_place(walker);
 }
 
 static __always_inline void hotspot_finish(const struct kp_walker *walker,
                                            const struct hotspot_process *vm)
 {
-    if (walker->walk->is_whole)
-        return;
-    struct kp_runtime_frame *frame = kp_walk_add_frame(walker->walk, KP_RUNTIME_HOTSPOT);
-    if (!frame)
-        return;
-    frame->kind = HOTSPOT_COLLECTIONS;
-    kp_walk_read(walker, &frame->detail, sizeof(__u32), vm->collections);
+    struct kp_walk *walk = walker->walk;
+    if (!walk->is_whole) {
+        hotspot_add(walker, HOTSPOT_COLLECTIONS, 0, (__u32)hotspot_word(walker, vm->collections),
+                    0);
+        *HOTSPOT_WALK(walker) =
+            (struct hotspot_walk){.sp = walk->sp, .fp = walk->fp, .is_calling = true};
+        bpf_loop(KP_RUNTIME_FRAMES / 2, hotspot_scout, (void *)walker, 0);
+    }
+    hotspot_copy_news(walker);
 }

@@ -1,4 +1,5 @@
-// Java with known answers: `java Shares CASE SECONDS [LIBRARY]`. It prints "ready" once it is warm.
+// Java with known answers: `java Shares CASE SECONDS [LIBRARY]`, or `java Shares brief FILE`.
+// It prints "ready" once it is warm.
 import java.lang.invoke.MethodHandles;
 import java.nio.charset.StandardCharsets;
 import java.util.function.LongUnaryOperator;
@@ -84,6 +85,18 @@ public class Shares {
         System.gc();
     }
 
+    static void parked() throws Exception {
+        new java.util.concurrent.CountDownLatch(1).await(200, java.util.concurrent.TimeUnit.MILLISECONDS); // parking
+        synchronized (LOCK) { LOCK.wait(200); } // on a monitor
+    }
+
+    // Once the file is there: code that has not run before, the VM's loading of it, and compiled code.
+    static void brief(String file) throws Exception {
+        while (!new java.io.File(file).exists()) Thread.sleep(5);
+        sink = java.time.format.DateTimeFormatter.ofPattern("yyyy MMMM").format(java.time.LocalDate.now()).length();
+        repeat("shares", 0.3);
+    }
+
     static void repeat(String name, double seconds) throws Exception {
         long end = System.nanoTime() + (long) (seconds * 1e9);
         do {
@@ -92,6 +105,7 @@ public class Shares {
                 case "calls" -> calls();
                 case "native" -> outward();
                 case "locked" -> locked();
+                case "parked" -> parked();
                 case "freed" -> freed();
                 default -> throw new IllegalArgumentException(name);
             }
@@ -99,6 +113,12 @@ public class Shares {
     }
 
     public static void main(String[] args) throws Exception {
+        if (args[0].equals("brief")) {
+            repeat("shares", 0.3);
+            System.out.println("ready");
+            brief(args[1]);
+            return;
+        }
         if (args.length > 2) System.load(args[2]);
         double seconds = Double.parseDouble(args[1]);
         if (seconds > 0) repeat(args[0], 0.3);

@@ -66,11 +66,54 @@ static uint64_t register_of(const struct kp_foreign_frame *frame, unsigned numbe
                : 0;
 }
 
+static void note(kp_hotspot_frames *frames, struct kp_runtime_frame found, uint32_t index)
+{
+    found.native = (uint16_t)index;
+    KP_VEC_PUSH(frames, found);
+}
+
+static void drop_from(kp_hotspot_frames *frames, uint32_t index)
+{
+    while (frames->count && frames->items[frames->count - 1].native >= index)
+        frames->count--;
+}
+
+static bool is_at(const struct kp_runtime_frame *each, enum hotspot_frame_kind kind)
+{
+    return each->runtime == KP_RUNTIME_HOTSPOT && each->kind == kind;
+}
+
+// Takes the step that the walker's scout took from the same place, if it did. On arm64 its frame
+// pointers do not lead to a stack pointer, which the interpreter's frames can do without.
+static bool follow_scout(struct kp_hotspot *vm, struct kp_foreign_frame *frame)
+{
+    for (size_t i = 0; frame->is_calling && i + 2 < frame->captured_count; i++) {
+        const struct kp_runtime_frame *place = &frame->captured[i], *found = place + 1,
+                                      *caller = place + 2;
+        if (place->code != frame->pc || place->detail != frame->fp ||
+            !is_at(place, HOTSPOT_PLACE) || found->kind >= HOTSPOT_COLLECTIONS ||
+            !is_at(caller, HOTSPOT_PLACE) ||
+            (place->position != (uint32_t)frame->sp && found->kind != HOTSPOT_INTERPRETED))
+            continue;
+        note(&vm->scouted, *found, frame->index);
+        frame->pc = caller->code;
+        frame->fp = caller->detail;
+        frame->sp += caller->position - (uint32_t)frame->sp;
+        return true;
+    }
+    return false;
+}
+
 enum kp_foreign_step kp_hotspot_step(void *state, struct kp_foreign_frame *frame)
 {
     struct kp_hotspot *vm = state;
     if (!hotspot_has(&vm->process, frame->pc))
         return KP_FOREIGN_NOT_MINE;
+    // The unwinder may start again.
+    drop_from(&vm->scouted, frame->index);
+    drop_from(&vm->stepped, frame->index);
+    if (follow_scout(vm, frame))
+        return KP_FOREIGN_MOVED;
     hotspot_context context = {.vm = vm,
                                .stack = frame->stack,
                                .walk = {.pc = frame->pc,
@@ -81,14 +124,12 @@ enum kp_foreign_step kp_hotspot_step(void *state, struct kp_foreign_frame *frame
                                         .bytecode_pointer = register_of(frame, REGISTER_BYTECODE)}};
     bool has_moved = hotspot_leave(&context, &vm->process);
     const struct hotspot_walk *walk = &context.walk;
-    // The unwinder may start again.
-    while (vm->stepped.count && vm->stepped.items[vm->stepped.count - 1].native >= frame->index)
-        vm->stepped.count--;
-    KP_VEC_PUSH(&vm->stepped, (struct kp_runtime_frame){.code = walk->code,
-                                                        .detail = walk->detail,
-                                                        .position = walk->position,
-                                                        .native = (uint16_t)frame->index,
-                                                        .kind = (uint8_t)walk->kind});
+    note(&vm->stepped,
+         (struct kp_runtime_frame){.code = walk->code,
+                                   .detail = walk->detail,
+                                   .position = walk->position,
+                                   .kind = (uint8_t)walk->kind},
+         frame->index);
     frame->pc = walk->pc;
     frame->sp = walk->sp;
     frame->fp = walk->fp;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "runtime/hotspot/vm.h"
 #include "symbol/names.h"
+#include "symbol/object/object.h"
 #include "symbol/paths.h"
 #include "symbol/script_path.h"
 
@@ -29,6 +30,8 @@ static enum kp_attach_outcome attach(const struct kp_runtime_view *process,
     if (!vm) {
         *state = vm = KP_NEW(struct kp_hotspot);
         vm->pid = process->pid;
+        vm->library = kp_module_retain(mapping->module);
+        vm->library_bias = kp_runtime_address(mapping, 0);
         vm->java = (struct kp_script_functions){.kind = KP_CODE_JAVA, .module_name = "[java]"};
         vm->stubs =
             (struct kp_script_functions){.kind = KP_CODE_NATIVE, .module_name = KP_STUB_MODULE};
@@ -46,6 +49,10 @@ static struct kp_unwind_frame name_stub(struct kp_hotspot *vm, uint64_t address)
         return (struct kp_unwind_frame){known->number, {.module = vm->stubs.module}};
     char name[LONGEST_STUB_NAME];
     kp_hotspot_string(vm, address, name, sizeof(name));
+    // Most are constants of the library, which outlasts the VM.
+    uint64_t offset;
+    if (!name[0] && kp_module_offset(vm->library, address - vm->library_bias, &offset))
+        kp_module_read(vm->library, offset, name, sizeof(name) - 1);
     struct kp_unwind_frame frame = kp_script_frame(&vm->stubs, name[0] ? name : "[stub]", NULL, 0);
     kp_map_put(&vm->stub_names, address)->number = frame.ip;
     return frame;
@@ -57,6 +64,7 @@ struct evidence {
     uint64_t time_ns;
     bool has_same_classes; // none can have been unloaded since then
     bool must_be_call;     // as for kp_hotspot_add_compiled
+    bool is_of_walker;
 };
 
 static bool add_methods(struct kp_hotspot *vm, const struct kp_runtime_frame *captured,
@@ -88,6 +96,9 @@ static void add(struct kp_hotspot *vm, const struct kp_runtime_frame *captured,
 {
     if (is_method(captured) && add_methods(vm, captured, frame, evidence, out))
         return;
+    if (captured->kind == HOTSPOT_COMPILED && evidence.is_of_walker &&
+        kp_hotspot_add_outlined(vm, captured, frame, out))
+        return;
     if (captured->kind == HOTSPOT_STUB)
         frame.frame = name_stub(vm, captured->detail);
     else if (captured->kind == HOTSPOT_CALL_STUB)
@@ -116,25 +127,32 @@ static void splice(void *state, const struct kp_runtime_stack *stack, kp_spliced
     struct kp_hotspot *vm = state;
     if (vm->cached_bytes > MOST_CACHED_BYTES)
         kp_hotspot_forget(vm);
-    size_t count = stack->captured_count;
+    size_t count = 0;
+    while (count < stack->captured_count && stack->captured[count].kind < HOTSPOT_COLLECTIONS)
+        count++;
     uint64_t collections = 0;
-    if (count && stack->captured[count - 1].kind == HOTSPOT_COLLECTIONS)
-        collections = stack->captured[--count].detail;
+    if (count < stack->captured_count) {
+        const struct kp_runtime_frame *rest = &stack->captured[count];
+        collections = rest->kind == HOTSPOT_COLLECTIONS ? rest->detail : 0;
+        kp_hotspot_learn(vm, rest, stack->captured + stack->captured_count, stack->time_ns);
+    }
     // Only a collection unloads classes.
     uint32_t collections_now = 0;
     bool is_alive = vm->stepped.count && kp_runtime_read(vm->pid, vm->process.collections,
                                                          &collections_now, sizeof(collections_now));
     // What is recalled of a VM that has ended is sure only for methods that were always there.
     struct evidence late = {is_alive ? stack->time_ns : 0,
-                            is_alive && collections_now == collections, false};
+                            is_alive && collections_now == collections, false, false};
     bool is_old = vm->stepped.count && kp_now_ns() > stack->time_ns + FRESH_NS;
 
     bool calls_java = false;
-    size_t next_captured = 0, next_stepped = 0;
+    size_t next_captured = 0, next_scouted = 0, next_stepped = 0;
     for (size_t i = 0; i < stack->frame_count; i++) {
         const struct kp_spliced_frame *frame = &stack->frames[i];
-        struct evidence evidence = {stack->time_ns, true, false};
+        struct evidence evidence = {stack->time_ns, true, false, true};
         const struct kp_runtime_frame *own = take(stack->captured, count, &next_captured, frame);
+        if (!own)
+            own = take(vm->scouted.items, vm->scouted.count, &next_scouted, frame);
         if (!own) {
             own = take(vm->stepped.items, vm->stepped.count, &next_stepped, frame);
             evidence = late;
@@ -146,7 +164,7 @@ static void splice(void *state, const struct kp_runtime_stack *stack, kp_spliced
             KP_VEC_PUSH(out, *frame);
         calls_java = own && is_method(own);
     }
-    vm->stepped.count = 0;
+    vm->scouted.count = vm->stepped.count = 0;
     *stack->has_learned |= vm->has_learned;
     vm->has_learned = false;
 }
@@ -157,7 +175,9 @@ static void detach(void *state)
     kp_hotspot_forget(vm);
     kp_map_free(&vm->stub_names);
     kp_map_free(&vm->remembered);
+    KP_VEC_FREE(&vm->scouted);
     KP_VEC_FREE(&vm->stepped);
+    kp_module_release(vm->library);
     kp_script_functions_free(&vm->java);
     kp_script_functions_free(&vm->stubs);
     free(vm);

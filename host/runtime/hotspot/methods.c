@@ -2,13 +2,9 @@
 #include "base/clock.h"
 #include "runtime/hotspot/vm.h"
 
-#include <stdio.h>
-
 enum {
-    LONGEST_SYMBOL = 1024,
     LARGEST_LINE_TABLE = 1 << 17,
     BUILT_IN_LOADERS = 3,
-    HAS_LINE_TABLE = 1, // of ConstMethod's flags
 };
 
 struct kp_java_method {
@@ -20,14 +16,14 @@ struct kp_java_method {
     struct kp_map frames; // their offsets, by bytecode index
 };
 
-// `text` has room for LONGEST_SYMBOL, and a longer one is cut. False if it is empty.
+// `text` is a part of a method, and a longer one is cut. False if it is empty.
 static bool read_symbol(const struct kp_hotspot *vm, uint64_t pointer, char *text)
 {
     uint64_t symbol = kp_hotspot_number(vm, pointer, 8);
-    size_t length = kp_hotspot_number(vm, symbol + vm->at.symbol_length, 2);
-    length = KP_MIN(length, (size_t)LONGEST_SYMBOL - 1);
+    size_t length = kp_hotspot_number(vm, symbol + vm->process.at.symbol_length, 2);
+    length = KP_MIN(length, (size_t)HOTSPOT_MOST_COPIED);
     text[length] = '\0';
-    return kp_runtime_read(vm->pid, symbol + vm->at.symbol_body, text, length) && text[0];
+    return kp_runtime_read(vm->pid, symbol + vm->process.at.symbol_body, text, length) && text[0];
 }
 
 // The Symbol of a constant pool whose index is stored at that address.
@@ -35,30 +31,33 @@ static bool read_constant(const struct kp_hotspot *vm, uint64_t pool, uint64_t i
                           char *text)
 {
     uint64_t index = kp_hotspot_number(vm, index_address, 2);
-    return index && read_symbol(vm, pool + vm->at.pool_size + 8 * index, text);
+    return index && read_symbol(vm, pool + vm->process.at.pool_size + 8 * index, text);
 }
 
 // The name is as in a Java stack trace. The file is below the directories of its package.
+static void name_method(struct kp_java_method *method, const struct kp_java_parts *parts)
+{
+    const char *class = parts->bytes[HOTSPOT_PART_CLASS], *file = parts->bytes[HOTSPOT_PART_FILE];
+    method->name = kp_format("%s.%s", class, parts->bytes[HOTSPOT_PART_NAME]);
+    for (char *slash = method->name; (slash = strchr(slash, '/'));)
+        *slash = '.';
+    const char *slash = strrchr(class, '/');
+    if (file[0])
+        method->file = kp_format("%.*s%s", slash ? (int)(slash + 1 - class) : 0, class, file);
+}
+
 static bool read_names(const struct kp_hotspot *vm, uint64_t body, struct kp_java_method *method)
 {
     const struct hotspot_layout *at = &vm->process.at;
-    char class[LONGEST_SYMBOL], own[LONGEST_SYMBOL], joined[2 * LONGEST_SYMBOL];
+    struct kp_java_parts parts;
     uint64_t pool = kp_hotspot_number(vm, body + at->constants, 8);
     uint64_t holder = kp_hotspot_number(vm, pool + at->pool_holder, 8);
-    if (!read_symbol(vm, holder + at->class_name, class) ||
-        !read_constant(vm, pool, body + vm->at.name_index, own))
+    if (!read_symbol(vm, holder + at->class_name, parts.bytes[HOTSPOT_PART_CLASS]) ||
+        !read_constant(vm, pool, body + at->name_index, parts.bytes[HOTSPOT_PART_NAME]))
         return false;
-    snprintf(joined, sizeof(joined), "%s.%s", class, own);
-    for (char *slash = joined; (slash = strchr(slash, '/'));)
-        *slash = '.';
-    method->name = kp_strdup(joined);
-
-    if (read_constant(vm, pool, pool + vm->at.source_index, own)) {
-        const char *slash = strrchr(class, '/');
-        snprintf(joined, sizeof(joined), "%.*s%s", slash ? (int)(slash + 1 - class) : 0, class,
-                 own);
-        method->file = kp_strdup(joined);
-    }
+    if (!read_constant(vm, pool, pool + at->source_index, parts.bytes[HOTSPOT_PART_FILE]))
+        parts.bytes[HOTSPOT_PART_FILE][0] = '\0';
+    name_method(method, &parts);
     return true;
 }
 
@@ -67,8 +66,9 @@ static void read_lines(const struct kp_hotspot *vm, uint64_t body, struct kp_jav
 {
     const struct hotspot_layout *at = &vm->process.at;
     uint64_t start = at->const_method_size + kp_hotspot_number(vm, body + at->code_size, 2);
-    uint64_t end = 8 * kp_hotspot_number(vm, body + vm->at.method_words, 4);
-    if (!(kp_hotspot_number(vm, body + vm->at.method_flags, 1) & HAS_LINE_TABLE) || end <= start)
+    uint64_t end = 8 * kp_hotspot_number(vm, body + at->method_words, 4);
+    if (!(kp_hotspot_number(vm, body + at->method_flags, 1) & HOTSPOT_HAS_LINE_TABLE) ||
+        end <= start)
         return;
     size_t size = KP_MIN(end - start, (uint64_t)LARGEST_LINE_TABLE);
     method->lines = kp_alloc(size, 1);
@@ -98,14 +98,22 @@ static void free_method(struct kp_java_method *method)
     free(method);
 }
 
+static void keep(struct kp_hotspot *vm, uint64_t key, struct kp_java_method *method)
+{
+    vm->cached_bytes += sizeof(*method) + 2 * strlen(method->name) + method->lines_size;
+    kp_map_put(&vm->methods, key)->pointer = method;
+}
+
 struct kp_java_method *kp_hotspot_method(struct kp_hotspot *vm, uint64_t address, uint64_t identity)
 {
     uint64_t key = kp_hash_add(identity, address);
     struct kp_java_method *method = kp_map_get(&vm->methods, key);
     if (method || !identity)
         return method;
-    method = KP_NEW(struct kp_java_method);
     uint64_t body = kp_hotspot_number(vm, address + vm->process.at.const_method, 8);
+    if (!body)
+        return NULL;
+    method = KP_NEW(struct kp_java_method);
     bool has_names = read_names(vm, body, method);
     read_lines(vm, body, method);
     method->since_ns = is_permanent(vm, body) ? 0 : kp_now_ns();
@@ -114,9 +122,23 @@ struct kp_java_method *kp_hotspot_method(struct kp_hotspot *vm, uint64_t address
         free_method(method);
         return NULL;
     }
-    vm->cached_bytes += sizeof(*method) + 2 * strlen(method->name) + method->lines_size;
     vm->has_learned = true;
-    return kp_map_put(&vm->methods, key)->pointer = method;
+    keep(vm, key, method);
+    return method;
+}
+
+void kp_hotspot_take_method(struct kp_hotspot *vm, uint64_t address, uint64_t identity,
+                            const struct kp_java_parts *parts, uint64_t time_ns)
+{
+    if (!parts->bytes[HOTSPOT_PART_CLASS][0] || !parts->bytes[HOTSPOT_PART_NAME][0])
+        return;
+    struct kp_java_method *method = KP_NEW(struct kp_java_method);
+    name_method(method, parts);
+    method->lines = kp_alloc(parts->lines_size + 1, 1);
+    method->lines_size = parts->lines_size;
+    memcpy(method->lines, parts->bytes[HOTSPOT_PART_LINES], parts->lines_size);
+    method->since_ns = time_ns;
+    keep(vm, kp_hash_add(identity, address), method);
 }
 
 void kp_hotspot_note_seen(struct kp_java_method *method, uint64_t time_ns)

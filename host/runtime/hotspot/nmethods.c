@@ -1,6 +1,7 @@
 // The methods that are at each place in compiled code. An nmethod lists places (PcDesc), each with
 // a chain of scopes from the innermost inlined method out. All of that is copied, and the methods
 // are named, when the nmethod is first seen, so its frames keep their names once it has been freed.
+// If it is too late for that, copies.c has less.
 //
 // The compilers note only calls and safepoints. An instruction between those is given to the next
 // that it leads to, so the end of a loop belongs to that loop and not to the code after it.
@@ -40,11 +41,11 @@ struct parts {
 
 static struct parts find_parts(const struct kp_hotspot *vm, uint64_t blob)
 {
-    const struct kp_hotspot_layout *at = &vm->at;
+    const struct hotspot_layout *at = &vm->process.at;
     uint64_t pcs = kp_hotspot_number(vm, blob + at->pcs, 4);
-    uint64_t code = kp_hotspot_number(vm, blob + vm->process.at.blob_code, 8);
-    uint64_t stubs = blob + kp_hotspot_number(vm, blob + vm->process.at.stubs, 4);
-    if (!vm->process.at.has_offsets) {
+    uint64_t code = kp_hotspot_number(vm, blob + at->blob_code, 8);
+    uint64_t stubs = blob + kp_hotspot_number(vm, blob + at->stubs, 4);
+    if (!at->has_offsets) {
         uint64_t scopes = kp_hotspot_number(vm, blob + at->scopes, 8);
         return (struct parts){{code, stubs},
                               {blob + pcs, blob + kp_hotspot_number(vm, blob + at->pcs_end, 4)},
@@ -56,9 +57,9 @@ static struct parts find_parts(const struct kp_hotspot *vm, uint64_t blob)
     uint64_t scopes = fixed + kp_hotspot_number(vm, blob + at->scopes, 4);
     return (struct parts){{blob + (uint32_t)code, stubs},
                           {fixed + pcs, scopes},
-                          {scopes, fixed + kp_hotspot_number(vm, blob + at->immutable_size, 4)},
+                          {scopes, fixed + kp_hotspot_number(vm, blob + vm->at.immutable_size, 4)},
                           {changing + kp_hotspot_number(vm, blob + at->relocation_size, 4),
-                           changing + kp_hotspot_number(vm, blob + at->mutable_size, 4)}};
+                           changing + kp_hotspot_number(vm, blob + vm->at.mutable_size, 4)}};
 }
 
 // The caller frees the data. It is empty on failure.
@@ -80,7 +81,7 @@ static struct kp_java_method *method_at(struct kp_hotspot *vm, uint64_t pointer)
 static void read_places(const struct kp_hotspot *vm, struct range range, struct nmethod *nmethod)
 {
     struct kp_bytes pcs = copy(vm, range);
-    size_t stride = vm->at.pc_size, scope = vm->at.pc_scope;
+    size_t stride = vm->process.at.pc_size, scope = vm->process.at.pc_scope;
     size_t count = stride >= 8 && scope <= stride - 4 ? pcs.size / stride : 0;
     for (size_t i = 0; i < count; i++) {
         struct place place;
@@ -136,7 +137,7 @@ static struct nmethod *find_nmethod(struct kp_hotspot *vm, const struct kp_runti
         return nmethod;
     struct parts parts = find_parts(vm, frame->code);
     nmethod = KP_NEW(struct nmethod);
-    nmethod->method = method_at(vm, frame->code + vm->at.method);
+    nmethod->method = method_at(vm, frame->code + vm->process.at.method);
     nmethod->scopes = copy(vm, parts.scopes);
     nmethod->code = copy(vm, parts.code);
     nmethod->metadata_count =
@@ -267,6 +268,7 @@ void kp_hotspot_forget(struct kp_hotspot *vm)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&vm->nmethods, entry));)
         free_nmethod(entry->pointer);
     kp_map_free(&vm->nmethods);
+    kp_hotspot_forget_outlines(vm);
     kp_hotspot_forget_methods(vm);
     vm->cached_bytes = 0;
 }

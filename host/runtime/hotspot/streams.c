@@ -3,7 +3,6 @@
 enum {
     LONGEST_NUMBER = 5,
     FIRST_HIGH_BYTE = 192,
-    AVOIDS_ZERO_SINCE = 20,
     LONG_PAIR = 0xff,
 };
 
@@ -13,13 +12,18 @@ static uint8_t next_byte(struct kp_scan *scan)
     return byte ? *byte : 0;
 }
 
+uint32_t kp_java_least_byte(int version)
+{
+    return version >= 20;
+}
+
 // UNSIGNED5, of Pack200.
 static uint32_t next_number(struct kp_scan *scan, int version)
 {
     uint32_t sum = 0;
     for (int i = 0; i < LONGEST_NUMBER; i++) {
         uint32_t byte = next_byte(scan);
-        sum += (byte - (version >= AVOIDS_ZERO_SINCE)) << 6 * i;
+        sum += (byte - kp_java_least_byte(version)) << 6 * i;
         if (byte < FIRST_HIGH_BYTE)
             break;
     }
@@ -60,5 +64,6 @@ uint32_t kp_java_line_at(struct kp_bytes table, int version, uint32_t bytecode_i
             best_line = line;
         }
     }
-    return best_line;
+    // The rest of a table that was cut may have a better one.
+    return scan.overrun ? 0 : best_line;
 }

@@ -3,6 +3,9 @@
 
 #include "base/scan.h"
 
+// From Java 20 no byte of a compressed number is zero.
+uint32_t kp_java_least_byte(int version);
+
 // A method at one place in compiled code: see ScopeDesc.
 struct kp_java_scope {
     uint32_t caller; // the offset of the scope that it is inlined in, which is lower; or 0

@@ -54,50 +54,50 @@ static const struct wanted WANTED[] = {
     {"nmethod", "_compile_id", BOTH(compile_id), ALWAYS},
     {"nmethod", "_stub_offset", BOTH(stubs), ALWAYS},
     {"nmethod", "_orig_pc_offset", BOTH(original_pc), ALWAYS},
-    {"nmethod", "_scopes_pcs_offset", HOST(pcs), ALWAYS},
-    {"PcDesc", NULL, HOST(pc_size), ALWAYS},
-    {"PcDesc", "_scope_decode_offset", HOST(pc_scope), ALWAYS},
+    {"nmethod", "_scopes_pcs_offset", BOTH(pcs), ALWAYS},
+    {"PcDesc", NULL, BOTH(pc_size), ALWAYS},
+    {"PcDesc", "_scope_decode_offset", BOTH(pc_scope), ALWAYS},
 
     {"CodeBlob", "_code_begin", BOTH(blob_code), UNTIL(21)},
-    {"CompiledMethod", "_method", HOST(method), UNTIL(21)},
-    {"CompiledMethod", "_scopes_data_begin", HOST(scopes), UNTIL(21)},
+    {"CompiledMethod", "_method", BOTH(method), UNTIL(21)},
+    {"CompiledMethod", "_scopes_data_begin", BOTH(scopes), UNTIL(21)},
     {"CompiledMethod", "_deopt_handler_begin", BOTH(deopt), UNTIL(21)},
     {"CompiledMethod", "_deopt_mh_handler_begin", BOTH(deopt_method_handle), UNTIL(21)},
     {"nmethod", "_verified_entry_point", BOTH(verified_entry), UNTIL(21)},
-    {"nmethod", "_metadata_offset", HOST(metadata), UNTIL(21)},
-    {"nmethod", "_dependencies_offset", HOST(pcs_end), UNTIL(21)},
+    {"nmethod", "_metadata_offset", BOTH(metadata), UNTIL(21)},
+    {"nmethod", "_dependencies_offset", BOTH(pcs_end), UNTIL(21)},
 
     {"CodeBlob", "_code_offset", BOTH(blob_code), SINCE(25)},
-    {"CodeBlob", "_mutable_data", HOST(mutable_data), SINCE(25)},
+    {"CodeBlob", "_mutable_data", BOTH(mutable_data), SINCE(25)},
     {"CodeBlob", "_mutable_data_size", HOST(mutable_size), SINCE(25)},
-    {"CodeBlob", "_relocation_size", HOST(relocation_size), SINCE(25)},
-    {"nmethod", "_method", HOST(method), SINCE(25)},
-    {"nmethod", "_scopes_data_offset", HOST(scopes), SINCE(25)},
+    {"CodeBlob", "_relocation_size", BOTH(relocation_size), SINCE(25)},
+    {"nmethod", "_method", BOTH(method), SINCE(25)},
+    {"nmethod", "_scopes_data_offset", BOTH(scopes), SINCE(25)},
     {"nmethod", "_deopt_handler_offset", BOTH(deopt), SINCE(25)},
     {"nmethod", "_deopt_mh_handler_offset", BOTH(deopt_method_handle), SINCE(25)},
     {"nmethod", "_verified_entry_offset", BOTH(verified_entry), SINCE(25)},
-    {"nmethod", "_immutable_data", HOST(immutable), SINCE(25)},
+    {"nmethod", "_immutable_data", BOTH(immutable), SINCE(25)},
     {"nmethod", "_immutable_data_size", HOST(immutable_size), SINCE(25)},
 
     {"Method", "_constMethod", BOTH(const_method), ALWAYS},
     {"ConstMethod", NULL, BOTH(const_method_size), ALWAYS},
     {"ConstMethod", "_constants", BOTH(constants), ALWAYS},
     {"ConstMethod", "_code_size", BOTH(code_size), ALWAYS},
-    {"ConstMethod", "_constMethod_size", HOST(method_words), ALWAYS},
-    {"ConstMethod", "_name_index", HOST(name_index), ALWAYS},
-    {"ConstMethod", "_flags", HOST(method_flags), UNTIL(17)},
-    {"ConstMethod", "_flags._flags", HOST(method_flags), SINCE(21)},
-    {"ConstantPool", NULL, HOST(pool_size), ALWAYS},
+    {"ConstMethod", "_constMethod_size", BOTH(method_words), ALWAYS},
+    {"ConstMethod", "_name_index", BOTH(name_index), ALWAYS},
+    {"ConstMethod", "_flags", BOTH(method_flags), UNTIL(17)},
+    {"ConstMethod", "_flags._flags", BOTH(method_flags), SINCE(21)},
+    {"ConstantPool", NULL, BOTH(pool_size), ALWAYS},
     {"ConstantPool", "_pool_holder", BOTH(pool_holder), ALWAYS},
-    {"ConstantPool", "_source_file_name_index", HOST(source_index), ALWAYS},
+    {"ConstantPool", "_source_file_name_index", BOTH(source_index), ALWAYS},
     {"Klass", "_name", BOTH(class_name), ALWAYS},
     {"Klass", "_class_loader_data", HOST(class_loader), ALWAYS},
     {"ClassLoaderData", "_next", HOST(next_loader), ALWAYS},
     {"ClassLoaderData", "_has_class_mirror_holder", HOST(is_for_one_class), ALWAYS},
     {"Universe", "_collectedHeap", HOST(java_heap), ALWAYS},
     {"CollectedHeap", "_total_collections", HOST(collections), ALWAYS},
-    {"Symbol", "_length", HOST(symbol_length), ALWAYS},
-    {"Symbol", "_body", HOST(symbol_body), ALWAYS},
+    {"Symbol", "_length", BOTH(symbol_length), ALWAYS},
+    {"Symbol", "_body", BOTH(symbol_body), ALWAYS},
 };
 
 void kp_hotspot_string(const struct kp_hotspot *vm, uint64_t address, char *text, size_t size)
@@ -196,6 +196,11 @@ static bool is_complete(const struct kp_hotspot *vm, const bool *found, int vers
 
 static enum kp_attach_outcome read_layout(struct kp_hotspot *vm, const struct kp_mapping *mapping)
 {
+    // A VM may take long to start, as when it touches all of its heap.
+    uint64_t queue;
+    if (vm->at.interpreter && kp_runtime_read(vm->pid, vm->at.interpreter, &queue, sizeof(queue)) &&
+        !queue)
+        return KP_ATTACH_LATER;
     bool found[KP_COUNT(WANTED)] = {false};
     read_tables(vm, mapping, found);
     // The tables are whole only once the library has been relocated and its constructors have run.
@@ -206,6 +211,7 @@ static enum kp_attach_outcome read_layout(struct kp_hotspot *vm, const struct kp
     if (is_complete(vm, found, version)) {
         vm->version = version;
         vm->process.at.has_offsets = version >= 25;
+        vm->process.at.least_byte = kp_java_least_byte(version);
         return KP_ATTACH_DONE;
     }
     // Up to Java 8, which had one code heap, HotSpot had version numbers of its own.

@@ -12,33 +12,36 @@ struct kp_hotspot_layout {
     uint64_t array_length, array_data;
     uint64_t heap_memory, heap_segment_map, heap_segment_shift, space_start, space_end, block_used;
     uint64_t queue_buffer, queue_limit, queue_end;
-    uint64_t method, pcs, scopes, pc_size, pc_scope;
-    uint64_t metadata, pcs_end;                                                      // before 25
-    uint64_t immutable, immutable_size, mutable_data, mutable_size, relocation_size; // in 25
-    uint64_t method_words, method_flags, name_index, pool_size, source_index;
+    uint64_t immutable_size, mutable_size; // in 25
     uint64_t java_heap, collections, class_loader, next_loader, is_for_one_class;
-    uint64_t symbol_length, symbol_body;
 };
 
 // About what one more entry adds to a map.
 #define KP_HOTSPOT_ENTRY_BYTES 48
 
+typedef KP_VEC(struct kp_runtime_frame) kp_hotspot_frames;
+
 struct kp_hotspot {
     pid_t pid;
     int version; // 0 until the layouts have been read
     int attempts;
+    struct kp_module *library; // libjvm.so
+    uint64_t library_bias;     // what the process adds to its virtual addresses
     struct hotspot_process process;
     struct kp_hotspot_layout at;
 
     struct kp_script_functions java, stubs;
     struct kp_map methods;    // by address and identity
     struct kp_map nmethods;   // by address and compile id
+    struct kp_map outlines;   // by those and an offset
     struct kp_map stub_names; // frames' offsets, by the name's address
     size_t cached_bytes;
     bool has_learned; // since the last stack
 
-    KP_VEC(struct kp_runtime_frame) stepped; // found in the dump of the current stack
-    struct kp_map remembered;                // what such steps need, for when the VM has ended
+    // The frames in the dump of the current stack: those that the walker had identified, and
+    // others.
+    kp_hotspot_frames scouted, stepped;
+    struct kp_map remembered; // what steps over the others need, for when the VM has ended
 };
 
 // An unsigned number of up to 8 bytes; 0 if it cannot be read.
@@ -64,6 +67,14 @@ struct kp_java_method;
 // NULL unless that method is known or is still there.
 struct kp_java_method *kp_hotspot_method(struct kp_hotspot *vm, uint64_t address,
                                          uint64_t identity);
+// What a method is made from. The names end with a zero, and the file's may be empty.
+struct kp_java_parts {
+    char bytes[HOTSPOT_PARTS][HOTSPOT_MOST_COPIED + 1];
+    size_t lines_size;
+};
+// Adds one that is not known yet, from the walker's copy of that time.
+void kp_hotspot_take_method(struct kp_hotspot *vm, uint64_t address, uint64_t identity,
+                            const struct kp_java_parts *parts, uint64_t time_ns);
 // Notes that the method was at its address at that time.
 void kp_hotspot_note_seen(struct kp_java_method *method, uint64_t time_ns);
 // Whether it is known to have been there already, and not a class that has since been unloaded.
@@ -81,5 +92,13 @@ struct kp_java_method *kp_hotspot_compiled_method(struct kp_hotspot *vm,
 bool kp_hotspot_add_compiled(struct kp_hotspot *vm, const struct kp_runtime_frame *frame,
                              const struct kp_spliced_frame *native, bool must_be_call,
                              kp_spliced_frames *out);
-// Empties the caches of nmethods and of methods.
+// Empties the caches of nmethods, of outlines and of methods.
 void kp_hotspot_forget(struct kp_hotspot *vm);
+
+// copies.c: learns the methods and outlines among the captured frames of a stack of that time.
+void kp_hotspot_learn(struct kp_hotspot *vm, const struct kp_runtime_frame *first,
+                      const struct kp_runtime_frame *end, uint64_t time_ns);
+// As kp_hotspot_add_compiled, by an outline. Away from a call, it gives the compiled method alone.
+bool kp_hotspot_add_outlined(struct kp_hotspot *vm, const struct kp_runtime_frame *compiled,
+                             struct kp_spliced_frame frame, kp_spliced_frames *out);
+void kp_hotspot_forget_outlines(struct kp_hotspot *vm);

@@ -2,6 +2,7 @@
 local kperf = require("kperf")
 local runtimes = require("support.runtimes")
 local support = require("support")
+local uv = require("luv")
 
 local SOURCE, CLASSES = "tests/workloads/Shares.java", support.workload("java")
 local DEBIAN = "/usr/lib/jvm/java-17-openjdk-" .. (jit.arch == "x64" and "amd64" or "arm64")
@@ -114,6 +115,34 @@ local function describe_version(home, tags)
       assert.same({ "Shares.java", line_of("// waiting") }, { wait.script_file, wait.script_line })
       assert.matches(MAIN .. ";Shares.locked;", stack_of(wait))
     end)
+
+    it(
+      "has names, inlined methods and lines though the VM ends before any stack is decoded" .. tags,
+      function()
+        local go = support.scratch() .. "/go"
+        local flags = { "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shares::spin" }
+        local child = support.spawn(command(home, flags, "brief", go))
+        finally(function()
+          child:close()
+        end)
+        child:expect("ready")
+        local source = kperf.sample({ target = kperf.target({ pid = child.pid }), hz = 4999, stack = true })
+        runtimes.need_walker(source)
+        support.write(go, "")
+        -- Nothing is decoded while this holds the loop.
+        repeat
+          uv.sleep(5)
+        until not uv.fs_readlink("/proc/" .. child.pid .. "/exe")
+        local rows = source:collect():where({ script_func = { match = "." } })
+        local known = 100 - share(rows, "unknown Java method")
+        assert.is_true(known >= 95, known)
+        assert.is_true(share(rows, ";Shares.main;Shares.brief;java%.time%.") > 0)
+        local calling = ("^Shares.main:%%d+;Shares.brief:%%d+;Shares.repeat:%%d+;Shares.shares:%d;Shares.sixty"):format(
+          line_of("// calling sixty")
+        )
+        assert.is_true(share(rows:where({ script_func = "Shares.spin" }), calling, true) > 40)
+      end
+    )
 
     it("has native frames between Java's", function()
       support.need("cc")
