@@ -49,9 +49,9 @@ sanitizer_packages=(libclang-rt-dev llvm)
 
 # The peers, and the real programs that they and we are timed on.
 bench_packages=(
-    libcmocka-dev "$perf_package" binutils llvm elfutils sqlite3
+    libcmocka-dev binutils llvm llvm-19 elfutils sqlite3
     heaptrack openjdk-17-jdk-headless
-    g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg bpftrace libbpf-tools
+    g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg libbpf-tools
 )
 
 guest_packages=(
