@@ -12,7 +12,7 @@ M.is_root = uv.getuid() == 0
 M.arch = uv.os_uname().machine
 
 -- How long to wait for what should happen promptly, before calling it a hang.
-local PATIENCE = "120s"
+local PATIENCE = kperf.ns("120s")
 
 function M.exists(path)
   return uv.fs_stat(path) ~= nil
@@ -135,14 +135,15 @@ end
 
 -- Waits until `condition()` gives something, and returns that; fails if it never does.
 function M.wait_until(condition, what)
-  local deadline = kperf.now() + kperf.ns(PATIENCE)
+  local waited = 0
   while true do
-    local value = condition()
+    local began, value = kperf.now(), condition()
     if value then
       return value
     end
-    assert(kperf.now() < deadline and kperf.running(), "gave up waiting for " .. (what or "a condition"))
+    assert(waited < PATIENCE and kperf.running(), "gave up waiting for " .. (what or "a condition"))
     kperf.sleep("2ms")
+    waited = waited + math.min(kperf.now() - began, kperf.ns("1s"))
   end
 end
 
@@ -170,7 +171,8 @@ end
 
 -- Waits for its exit, and returns { status, stdout, stderr }. A hang is killed.
 function Child:finish()
-  local watchdog = kperf.every(PATIENCE, function()
+  -- The guest's clock leaps ahead, by as much as hours, when a program waits for the machine's files.
+  local watchdog = kperf.every(M.in_guest and "24h" or PATIENCE, function()
     self.process:kill("KILL")
   end)
   local status = self.process:wait()

@@ -3,11 +3,6 @@ local support = require("support")
 
 local M = {}
 
--- With no limit on its time: the guest's clock leaps while it waits for the machine's files.
-local function run(command)
-  assert(require("kperf").launch(command):wait() == 0, table.concat(command, " ") .. " failed")
-end
-
 -- Loads the module built from tests/guest/modules/NAME, or else the kernel's own of that name with
 -- those that it needs. `parameters` is like { cpus = 2 }.
 function M.load(name, parameters)
@@ -17,7 +12,7 @@ function M.load(name, parameters)
   for key, value in pairs(parameters or {}) do
     table.insert(command, ("%s=%s"):format(key, value))
   end
-  run(command)
+  support.output(command)
 end
 
 -- Waits until nothing uses the module, and unloads it.
@@ -28,7 +23,7 @@ function M.unload(name)
     collectgarbage()
     return tonumber(support.read(users)) == 0
   end, "the last user of " .. name)
-  run({ "rmmod", name })
+  support.output({ "rmmod", name })
 end
 
 return M
