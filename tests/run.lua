@@ -3,17 +3,19 @@ local uv = require("luv")
 
 local tests = assert(uv.fs_realpath(arg[0])):match("^(.*)/")
 
-local names_specs = false
+local report = require("support.report")
+local support = require("support")
+
+report.options = { arg[0] }
 for _, word in ipairs(arg) do
-  names_specs = names_specs or uv.fs_stat(word) ~= nil
+  if not uv.fs_stat(word) then
+    table.insert(report.options, word)
+  end
 end
-if not names_specs then
+if #report.options > #arg then
   table.insert(arg, tests .. "/spec")
 end
 table.insert(arg, 1, "--output=support.report")
-
-local report = require("support.report")
-local support = require("support")
 
 local exit = os.exit
 rawset(os, "exit", function()

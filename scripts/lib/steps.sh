@@ -30,9 +30,9 @@ step() {
         echo " | ran no test"
         failed=1
     fi
-    if ((failed > 0)); then
-        echo "== failed: $title"
-        grep -a -A 12 -m 10 '^FAIL' "$log" | cut -c 1-300 || tail -n 30 "$log"
+    if ((failed > 0)) || grep -aq '^FLAKY' "$log"; then
+        echo "== failures in: $title"
+        grep -aE -A 12 -m 10 '^(FAIL|FLAKY)' "$log" | cut -c 1-300 || tail -n 30 "$log"
     fi >>"$scratch/failures"
     cpu=$(($(<"$log.cpu")))
     echo "$passed $failed $skipped $((SECONDS - began)) $cpu $title" >>"$scratch/results"
@@ -77,10 +77,11 @@ end_steps() {
         cat "$scratch/lane$lane"
     done
     cat "$scratch/failures"
-    awk 'BEGIN { print "\npassed failed skipped seconds of CPU" }
+    awk -v flaky="$(grep -ac '^FLAKY' "$scratch/failures")" 'BEGIN { print "\npassed failed skipped seconds of CPU" }
         { passed += $1; failed += $2; skipped += $3
           printf "%6d %6d %7d %7d %6d  ", $1, $2, $3, $4, $5; sub(/^([0-9]+ )+/, ""); print }
-        END { printf "\n%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' \
+        END { if (flaky) printf "\n%d of those that passed had failed once: see FLAKY above.\n", flaky
+              printf "\n%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' \
         "$scratch/results"
     exit
 }

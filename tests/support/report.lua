@@ -1,20 +1,40 @@
 -- busted's output handler: a line for each file, each failure and skip in full, and the totals.
 local kperf = require("kperf")
 
-local M = { passed = false }
+-- `options` are the runner's arguments that name no file.
+local M = { passed = false, options = {} }
+
+-- More failures than this are no chance.
+local MOST_RERUN = 3
 
 local function where(item)
   local trace = item.element and item.element.trace or item.trace or {}
   return ("%s:%s"):format(trace.short_src or "?", trace.currentline or "?")
 end
 
+-- Whether the spec files pass when a new host runs them once more.
+local function pass_again(files)
+  local command = { "env", "KPERF_RERUN=", require("luv").exepath(), unpack(M.options) }
+  for _, file in ipairs(files) do
+    table.insert(command, file)
+  end
+  print("Running again: " .. table.concat(files, " "))
+  io.stdout:flush()
+  return kperf.launch(command):wait() == 0
+end
+
 local function handler_for(_, options)
   local busted = require("busted")
   local handler = require("busted.outputHandlers.base")()
-  local file_began
+  local file_began, failed_before
+  local failed_files = {}
+
+  local function count_failed()
+    return #handler.failures + #handler.errors
+  end
 
   busted.subscribe({ "file", "start" }, function()
-    file_began = kperf.now()
+    file_began, failed_before = kperf.now(), count_failed()
     return nil, true
   end)
 
@@ -28,6 +48,10 @@ local function handler_for(_, options)
 
   busted.subscribe({ "file", "end" }, function(file)
     print(("%6.1f s  %s"):format((kperf.now() - file_began) / 1e9, file.name:match("spec/.*") or file.name))
+    io.stdout:flush()
+    if count_failed() > failed_before then
+      table.insert(failed_files, file.name)
+    end
     return nil, true
   end)
 
@@ -35,15 +59,19 @@ local function handler_for(_, options)
     for _, skip in ipairs(handler.pendings) do
       print(("SKIP %s: %s"):format(skip.name, tostring(skip.message):gsub("^[^%s:]+:%d+: ", "")))
     end
-    local failed = 0
+    local failed = count_failed()
+    local may_rerun = os.getenv("KPERF_RERUN") == "1" and #failed_files > 0 and failed <= MOST_RERUN
+    local verdict = may_rerun and pass_again(failed_files) and "FLAKY" or "FAIL"
     for _, list in ipairs({ handler.failures, handler.errors }) do
       for _, failure in ipairs(list) do
-        failed = failed + 1
-        print(("\nFAIL %s (%s)\n%s\n"):format(failure.name, where(failure), tostring(failure.message)))
+        print(("\n%s %s (%s)\n%s\n"):format(verdict, failure.name, where(failure), tostring(failure.message)))
       end
     end
-    print(("%d passed, %d failed, %d skipped"):format(handler.successesCount, failed, handler.pendingsCount))
-    M.passed = failed == 0 and handler.successesCount + handler.pendingsCount > 0
+    local flaky = verdict == "FLAKY" and failed or 0
+    failed = failed - flaky
+    local passed = handler.successesCount + flaky
+    print(("%d passed, %d failed, %d skipped"):format(passed, failed, handler.pendingsCount))
+    M.passed = failed == 0 and passed + handler.pendingsCount > 0
     return nil, true
   end)
 
