@@ -1,28 +1,80 @@
+// Each part of the rows fills a state for every group, and the parts' states are then merged in
+// their order.
 #include "table/group.h"
-#include "table/order.h"
+#include "table/parts.h"
+#include "table/percentile.h"
 
 #include <math.h>
+
+// Keeps the states of two parts out of one cache line.
+#define PADDING_STATES 8
 
 static size_t group_count(const struct kp_groups *groups)
 {
     return groups->first_rows.count;
 }
 
-static struct kp_column *new_zeros(const struct kp_groups *groups)
+struct reduction {
+    const struct kp_groups *groups;
+    const struct kp_column *column;
+    const struct kp_column *counts;
+    size_t state_size;
+    // `states` are zeroed, and there is one for each group.
+    void (*add)(const struct reduction *reduction, struct kp_part part, void *states);
+    void (*merge)(const struct reduction *reduction, void *state, const void *later);
+    char *states[KP_MAX_PARTS];
+};
+
+static void add_part(void *context, struct kp_part part)
 {
-    struct kp_column *zeros = kp_column_new(KP_TYPE_INT64, NULL);
+    struct reduction *reduction = context;
+    reduction->states[part.index] =
+        kp_alloc_dense(group_count(reduction->groups) + PADDING_STATES, reduction->state_size);
+    reduction->add(reduction, part, reduction->states[part.index]);
+}
+
+// The state of each group. The caller frees them.
+static void *reduce(struct reduction reduction)
+{
+    size_t count = group_count(reduction.groups), size = reduction.state_size;
+    size_t parts = kp_parts_count(reduction.groups->rows, count);
+    kp_parts_run(reduction.groups->rows, parts, add_part, &reduction);
+    for (size_t part = 1; part < parts; part++) {
+        for (size_t at = 0; at < count * size; at += size)
+            reduction.merge(&reduction, reduction.states[0] + at, reduction.states[part] + at);
+        free(reduction.states[part]);
+    }
+    return reduction.states[0];
+}
+
+static void add_sizes(const struct reduction *reduction, struct kp_part part, void *states)
+{
+    uint32_t *sizes = states;
+    const uint32_t *group_of = reduction->groups->of_row;
+    for (size_t row = part.first; row < part.end; row++)
+        sizes[group_of[row]]++;
+}
+
+static void merge_sizes(const struct reduction *reduction, void *size, const void *later)
+{
+    (void)reduction;
+    *(uint32_t *)size += *(const uint32_t *)later;
+}
+
+static struct kp_column *column_of_sizes(const struct kp_groups *groups, const uint32_t *sizes)
+{
+    struct kp_column *column = kp_column_new(KP_TYPE_INT64, NULL);
+    kp_column_reserve(column, group_count(groups));
     for (size_t group = 0; group < group_count(groups); group++)
-        kp_column_push_int64(zeros, 0);
-    return zeros;
+        kp_column_push_int64(column, sizes[group]);
+    return column;
 }
 
 struct kp_column *kp_groups_size(const struct kp_groups *groups)
 {
-    struct kp_column *sizes = new_zeros(groups);
-    int64_t *counts = sizes->int64s;
-    for (size_t row = 0, rows = groups->rows; row < rows; row++)
-        counts[groups->of_row[row]]++;
-    return sizes;
+    KP_AUTO_FREE uint32_t *sizes = reduce((struct reduction){
+        .groups = groups, .state_size = sizeof(*sizes), .add = add_sizes, .merge = merge_sizes});
+    return column_of_sizes(groups, sizes);
 }
 
 static void push_nothing(struct kp_column *result, const struct kp_column *source)
@@ -31,21 +83,6 @@ static void push_nothing(struct kp_column *result, const struct kp_column *sourc
         kp_column_push_double(result, NAN);
     else
         kp_column_push_missing(result);
-}
-
-// Counts are whole. A count past this one is no count of rows, and could overflow a sum.
-#define MAX_COUNT 0x1p53
-
-// How often the value in a row counts; 0 if it is void.
-static inline uint64_t occurrences(const struct kp_column *column, const struct kp_column *counts,
-                                   size_t row)
-{
-    if (kp_column_is_void(column, row))
-        return 0;
-    if (!counts)
-        return 1;
-    double count = kp_column_number(counts, row);
-    return count > 0 ? (uint64_t)KP_MIN(count, MAX_COUNT) : 0;
 }
 
 // For any type of number but double, and for booleans.
@@ -59,18 +96,25 @@ static inline __int128 integer_at(const struct kp_column *column, size_t row)
 }
 
 struct total {
-    __int128 integer;
-    double real;
+    union {
+        __int128 integer;
+        double real;
+    };
     uint64_t count;
-};
+} __attribute__((packed, aligned(8)));
 
-static inline __attribute__((always_inline)) void add_rows(struct total *totals,
-                                                           const uint32_t *group_of,
-                                                           struct kp_column values,
-                                                           const struct kp_column *counts)
+static inline void add_integer(struct total *total, __int128 value, uint64_t times)
 {
-    for (size_t row = 0; row < values.count; row++) {
-        uint64_t times = occurrences(&values, counts, row);
+    total->integer =
+        (__int128)((unsigned __int128)total->integer + (unsigned __int128)value * times);
+}
+
+static inline __attribute__((always_inline)) void
+add_rows(struct total *totals, const uint32_t *group_of, struct kp_part part,
+         struct kp_column values, const struct kp_column *counts)
+{
+    for (size_t row = part.first; row < part.end; row++) {
+        uint64_t times = kp_occurrences(&values, counts, row);
         if (!times)
             continue;
         struct total *total = &totals[group_of[row]];
@@ -78,26 +122,50 @@ static inline __attribute__((always_inline)) void add_rows(struct total *totals,
         if (values.type == KP_TYPE_DOUBLE)
             total->real += values.doubles[row] * (double)times;
         else
-            total->integer = (__int128)((unsigned __int128)total->integer +
-                                        (unsigned __int128)integer_at(&values, row) * times);
+            add_integer(total, integer_at(&values, row), times);
     }
+}
+
+static void add_totals(const struct reduction *reduction, struct kp_part part, void *totals)
+{
+    const struct kp_column *column = reduction->column;
+    const uint32_t *group_of = reduction->groups->of_row;
+    // Inlined for each of the usual cases, whose loops then neither branch nor multiply.
+#define PLAIN(constant) ((struct kp_column){.type = (constant), .values = column->values})
+    if (reduction->counts || column->missing || column->type == KP_TYPE_BOOL)
+        add_rows(totals, group_of, part, *column, reduction->counts);
+    else if (column->type == KP_TYPE_DOUBLE)
+        add_rows(totals, group_of, part, PLAIN(KP_TYPE_DOUBLE), NULL);
+    else if (column->type == KP_TYPE_INT32)
+        add_rows(totals, group_of, part, PLAIN(KP_TYPE_INT32), NULL);
+    else if (column->type == KP_TYPE_INT64)
+        add_rows(totals, group_of, part, PLAIN(KP_TYPE_INT64), NULL);
+    else
+        add_rows(totals, group_of, part, PLAIN(KP_TYPE_UINT64), NULL);
+#undef PLAIN
+}
+
+static void merge_totals(const struct reduction *reduction, void *state, const void *later_state)
+{
+    struct total *total = state;
+    const struct total *later = later_state;
+    total->count += later->count;
+    if (reduction->column->type == KP_TYPE_DOUBLE)
+        total->real += later->real;
+    else
+        add_integer(total, later->integer, 1);
 }
 
 static struct total *add_up(const struct kp_groups *groups, const struct kp_column *column,
                             const struct kp_column *counts)
 {
-    struct total *totals = kp_alloc(group_count(groups) + 1, sizeof(*totals));
-    // Inlined twice, so that the usual loop does not multiply.
-    if (counts)
-        add_rows(totals, groups->of_row, *column, counts);
-    else
-        add_rows(totals, groups->of_row, *column, NULL);
-    return totals;
+    return reduce((struct reduction){
+        groups, column, counts, sizeof(struct total), add_totals, merge_totals, {0}});
 }
 
-static double value_of(const struct total *total)
+static double value_of(const struct total *total, const struct kp_column *column)
 {
-    return total->real + (double)total->integer;
+    return column->type == KP_TYPE_DOUBLE ? total->real : (double)total->integer;
 }
 
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
@@ -111,11 +179,12 @@ struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_
     }
     enum kp_type type = is_signed ? KP_TYPE_INT64 : is_unsigned ? KP_TYPE_UINT64 : KP_TYPE_DOUBLE;
     struct kp_column *sums = kp_column_new(type, column->unit);
+    kp_column_reserve(sums, group_count(groups));
     for (size_t group = 0; group < group_count(groups); group++) {
         if (totals[group].count == 0)
             push_nothing(sums, column);
         else if (type == KP_TYPE_DOUBLE)
-            kp_column_push_double(sums, value_of(&totals[group]));
+            kp_column_push_double(sums, value_of(&totals[group], column));
         else
             kp_column_push_uint64(sums, (uint64_t)totals[group].integer);
     }
@@ -131,7 +200,8 @@ struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp
         if (totals[group].count == 0)
             push_nothing(means, column);
         else
-            kp_column_push_double(means, value_of(&totals[group]) / (double)totals[group].count);
+            kp_column_push_double(means,
+                                  value_of(&totals[group], column) / (double)totals[group].count);
     }
     return means;
 }
@@ -145,26 +215,52 @@ static double difference(const struct kp_column *column, size_t row, size_t othe
                : (double)(integer_at(column, row) - integer_at(column, other));
 }
 
-struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column,
-                                   const struct kp_column *counts)
+// Of the differences from the value in the row `first`.
+struct spread {
+    size_t first;
+    double count, mean, squares;
+};
+
+// West's weighted form of Welford's algorithm.
+static void add_spreads(const struct reduction *reduction, struct kp_part part, void *states)
 {
-    // West's weighted form of Welford's algorithm, over the differences from each group's first
-    // value.
-    KP_AUTO_FREE struct spread {
-        size_t first;
-        double count, mean, squares;
-    } *spreads = kp_alloc(group_count(groups) + 1, sizeof(*spreads));
-    for (size_t row = 0; row < groups->rows; row++) {
-        double times = (double)occurrences(column, counts, row);
+    struct spread *spreads = states;
+    const struct kp_column column = *reduction->column;
+    for (size_t row = part.first; row < part.end; row++) {
+        double times = (double)kp_occurrences(&column, reduction->counts, row);
         if (times == 0)
             continue;
-        struct spread *spread = &spreads[groups->of_row[row]];
+        struct spread *spread = &spreads[reduction->groups->of_row[row]];
         spread->first = spread->count > 0 ? spread->first : row;
         spread->count += times;
-        double value = difference(column, row, spread->first), deviation = value - spread->mean;
+        double value = difference(&column, row, spread->first), deviation = value - spread->mean;
         spread->mean += deviation * (times / spread->count);
         spread->squares += times * deviation * (value - spread->mean);
     }
+}
+
+// By the formula of Chan, Golub and LeVeque.
+static void merge_spreads(const struct reduction *reduction, void *state, const void *later_state)
+{
+    struct spread *spread = state;
+    const struct spread *later = later_state;
+    if (spread->count == 0) {
+        *spread = *later;
+    } else if (later->count > 0) {
+        double share = later->count / (spread->count + later->count);
+        double distance =
+            difference(reduction->column, later->first, spread->first) + later->mean - spread->mean;
+        spread->squares += later->squares + distance * distance * spread->count * share;
+        spread->mean += distance * share;
+        spread->count += later->count;
+    }
+}
+
+struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column,
+                                   const struct kp_column *counts)
+{
+    KP_AUTO_FREE struct spread *spreads = reduce((struct reduction){
+        groups, column, counts, sizeof(*spreads), add_spreads, merge_spreads, {0}});
     struct kp_column *result = kp_column_new(KP_TYPE_DOUBLE, column->unit);
     for (size_t group = 0; group < group_count(groups); group++) {
         if (spreads[group].count < 2)
@@ -176,60 +272,83 @@ struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct 
     return result;
 }
 
-static void pick_extremes(const struct kp_groups *groups, const struct kp_column *column,
-                          const struct kp_column *counts, bool greatest, uint32_t *picked)
+struct extreme {
+    uint64_t key;
+    size_t row; // from 1; 0 if there is none
+};
+
+static inline void offer_extreme(struct extreme *extreme, struct extreme offered)
 {
-    KP_AUTO_FREE uint64_t *least = kp_alloc(group_count(groups) + 1, sizeof(*least));
-    const struct kp_column values = *column;
-    for (size_t row = 0; row < values.count; row++) {
-        if (!occurrences(&values, counts, row))
-            continue;
-        uint32_t group = groups->of_row[row];
-        uint64_t key = greatest ? ~kp_order_of(&values, row) : kp_order_of(&values, row);
-        if (picked[group] == KP_NO_ROW || key < least[group]) {
-            picked[group] = (uint32_t)row;
-            least[group] = key;
+    if (!extreme->row || offered.key < extreme->key)
+        *extreme = offered;
+}
+
+// Keys are orders with the bits of `flip` inverted.
+static inline void add_extremes(const struct reduction *reduction, struct kp_part part,
+                                struct extreme *extremes, uint64_t flip)
+{
+    const struct kp_column column = *reduction->column, *counts = reduction->counts;
+    const uint32_t *group_of = reduction->groups->of_row;
+    bool all_count = !counts && !column.missing && column.type != KP_TYPE_DOUBLE;
+    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
+        uint64_t orders[KP_BLOCK_ROWS];
+        size_t count = kp_block_size(part, first);
+        kp_orders_load(&column, NULL, first, count, orders);
+        for (size_t i = 0, row = first; i < count; i++, row++) {
+            if (all_count || kp_occurrences(&column, counts, row))
+                offer_extreme(&extremes[group_of[row]],
+                              (struct extreme){orders[i] ^ flip, row + 1});
         }
     }
 }
 
-static void pick_by_rank(const struct kp_groups *groups, const struct kp_column *column,
-                         const struct kp_column *counts, double percent, uint32_t *picked)
+static void add_least(const struct reduction *reduction, struct kp_part part, void *states)
 {
-    KP_AUTO_FREE uint64_t *ranks = kp_alloc(group_count(groups) + 1, sizeof(*ranks));
-    size_t values = 0;
-    for (size_t row = 0; row < groups->rows; row++) {
-        ranks[groups->of_row[row]] += occurrences(column, counts, row);
-        values += !kp_column_is_void(column, row);
-    }
-    // In whole millionths of a percent, or 99.9% of 1,000 values would round up to the last.
-    const uint64_t whole = 100000000, share = (uint64_t)llround(percent * 1e6);
-    for (size_t group = 0; group < group_count(groups); group++)
-        ranks[group] =
-            KP_MAX((uint64_t)(((unsigned __int128)ranks[group] * share + whole - 1) / whole), 1);
+    add_extremes(reduction, part, states, 0);
+}
 
-    KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(groups->rows);
-    kp_order_rows(column, false, rows);
-    for (size_t i = 0; i < values; i++) {
-        uint32_t group = groups->of_row[rows[i]];
-        uint64_t times = counts ? occurrences(column, counts, rows[i]) : 1;
-        if (ranks[group] && ranks[group] <= times)
-            picked[group] = rows[i];
-        ranks[group] -= KP_MIN(ranks[group], times);
-    }
+static void add_greatest(const struct reduction *reduction, struct kp_part part, void *states)
+{
+    add_extremes(reduction, part, states, UINT64_MAX);
+}
+
+static void merge_extremes(const struct reduction *reduction, void *state, const void *later_state)
+{
+    (void)reduction;
+    const struct extreme *later = later_state;
+    if (later->row)
+        offer_extreme(state, *later);
+}
+
+static void pick_extremes(const struct kp_groups *groups, const struct kp_column *column,
+                          const struct kp_column *counts, bool greatest, uint32_t *picked)
+{
+    KP_AUTO_FREE struct extreme *extremes =
+        reduce((struct reduction){groups,
+                                  column,
+                                  counts,
+                                  sizeof(*extremes),
+                                  greatest ? add_greatest : add_least,
+                                  merge_extremes,
+                                  {0}});
+    for (size_t group = 0; group < group_count(groups); group++)
+        picked[group] = extremes[group].row ? (uint32_t)extremes[group].row - 1 : KP_NO_ROW;
 }
 
 struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
                                        const struct kp_column *column,
                                        const struct kp_column *counts, double percent)
 {
+    bool is_extreme = (percent == 0 || percent == 100) && column->type != KP_TYPE_TEXT;
+    if (!is_extreme && !counts && kp_type_is_number(column->type))
+        return kp_percentiles_select(groups, column, percent);
+
     size_t count = group_count(groups);
-    KP_AUTO_FREE uint32_t *picked = kp_alloc(count + 1, sizeof(*picked));
-    memset(picked, 0xff, count * sizeof(*picked));
-    if ((percent == 0 || percent == 100) && column->type != KP_TYPE_TEXT)
+    KP_AUTO_FREE uint32_t *picked = kp_alloc(count, sizeof(*picked));
+    if (is_extreme)
         pick_extremes(groups, column, counts, percent == 100, picked);
     else
-        pick_by_rank(groups, column, counts, percent, picked);
+        kp_percentiles_pick(groups, column, counts, percent, picked);
 
     struct kp_column *result = kp_column_gather(column, picked, count);
     for (size_t group = 0; column->type == KP_TYPE_DOUBLE && group < count; group++) {
@@ -247,8 +366,8 @@ struct kp_column *kp_groups_distinct(const struct kp_groups *groups, const struc
     kp_groups_init(&values, groups->rows);
     kp_groups_split(&values, &(struct kp_column){.type = KP_TYPE_INT32, .ids = groups->of_row});
     kp_groups_split(&values, column);
-    struct kp_column *counts = new_zeros(groups);
+    KP_AUTO_FREE uint32_t *counts = kp_alloc(group_count(groups), sizeof(*counts));
     KP_VEC_EACH (row, &values.first_rows)
-        counts->int64s[groups->of_row[*row]] += !kp_column_is_void(column, *row);
-    return counts;
+        counts[groups->of_row[*row]] += !kp_column_is_void(column, *row);
+    return column_of_sizes(groups, counts);
 }

@@ -1,6 +1,7 @@
 #include "table/column.h"
 
 #include "base/memory.h"
+#include "table/parts.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -163,14 +164,55 @@ struct kp_column *kp_column_slice(const struct kp_column *column, size_t first, 
     return slice;
 }
 
+struct gathering {
+    const struct kp_column *from;
+    const uint32_t *rows;
+    struct kp_column *to;
+    bool has_missing[KP_MAX_PARTS];
+};
+
 static inline bool is_missing_at(const struct kp_column *column, uint32_t row)
 {
     return row == KP_NO_ROW || kp_column_is_missing(column, row);
 }
 
-#define GATHER(to, from, absent)       \
-    for (size_t i = 0; i < count; i++) \
-    (to)[i] = rows[i] == KP_NO_ROW ? (absent) : (from)[rows[i]]
+#define GATHER(array)                                                 \
+    for (size_t i = part.first; i < part.end; i++) {                  \
+        has_missing |= rows[i] == KP_NO_ROW;                          \
+        to.array[i] = rows[i] == KP_NO_ROW ? 0 : from.array[rows[i]]; \
+    }
+
+static void gather_values(void *context, struct kp_part part)
+{
+    struct gathering *gathering = context;
+    const struct kp_column from = *gathering->from, to = *gathering->to;
+    const uint32_t *rows = gathering->rows;
+    bool has_missing = false;
+    size_t size = kp_type_size(from.type);
+    if (size == sizeof(uint64_t)) {
+        GATHER(uint64s)
+    } else if (size == sizeof(uint32_t)) {
+        GATHER(ids)
+    } else {
+        GATHER(bools)
+    }
+    if (from.locations) {
+        GATHER(locations)
+    }
+    for (size_t i = part.first; from.missing && !has_missing && i < part.end; i++)
+        has_missing = from.missing[rows[i]];
+    gathering->has_missing[part.index] = has_missing;
+}
+
+static void gather_missing(void *context, struct kp_part part)
+{
+    const struct gathering *gathering = context;
+    const struct kp_column from = *gathering->from;
+    const uint32_t *rows = gathering->rows;
+    uint8_t *missing = gathering->to->missing;
+    for (size_t i = part.first; i < part.end; i++)
+        missing[i] = is_missing_at(&from, rows[i]);
+}
 
 struct kp_column *kp_column_gather(const struct kp_column *column, const uint32_t *rows,
                                    size_t count)
@@ -178,23 +220,12 @@ struct kp_column *kp_column_gather(const struct kp_column *column, const uint32_
     struct kp_column *result = kp_column_new_like(column);
     kp_column_reserve(result, count);
     result->count = count;
-    size_t size = kp_type_size(column->type);
-    if (size == sizeof(uint64_t)) {
-        GATHER(result->uint64s, column->uint64s, 0);
-    } else if (size == sizeof(uint32_t)) {
-        GATHER(result->ids, column->ids, 0);
-    } else {
-        GATHER(result->bools, column->bools, 0);
+    struct gathering gathering = {.from = column, .rows = rows, .to = result};
+    size_t parts = kp_parts_count(count, 0);
+    kp_parts_run(count, parts, gather_values, &gathering);
+    if (memchr(gathering.has_missing, true, parts)) {
+        result->missing = kp_alloc_dense(count, 1);
+        kp_parts_run(count, parts, gather_missing, &gathering);
     }
-    if (column->locations) {
-        GATHER(result->locations, column->locations, 0);
-    }
-    size_t present = 0;
-    while (present < count && !is_missing_at(column, rows[present]))
-        present++;
-    if (present < count)
-        result->missing = kp_alloc(count, 1);
-    for (size_t i = present; i < count; i++)
-        result->missing[i] = is_missing_at(column, rows[i]);
     return result;
 }

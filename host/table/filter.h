@@ -6,9 +6,13 @@
 
 // Rows in ascending order.
 struct kp_selection {
-    uint32_t *rows;
+    uint32_t *rows; // NULL stands for all, until something narrows them
     size_t count;
 };
+
+// Sets `rows`, if it is NULL.
+void kp_selection_list(struct kp_selection *selection);
+void kp_selection_free(struct kp_selection *selection);
 
 // Inclusive bounds, as table/order.h gives them.
 struct kp_range {
@@ -17,9 +21,11 @@ struct kp_range {
 };
 
 struct kp_condition {
-    // For strings, asked once for each distinct one.
+    // For strings and stacks, asked once for each distinct string.
     bool (*accepts)(struct kp_string text, void *context);
     void *context;
+    // For strings, in place of that: the ones that pass.
+    KP_VEC(struct kp_string) texts;
     // For other types. They may coincide, but not overlap otherwise.
     KP_VEC(struct kp_range) ranges;
     // Whether the bounds are doubles, and so the values are compared as Lua sees them.
@@ -28,8 +34,9 @@ struct kp_condition {
     bool negated;
 };
 
-void kp_selection_narrow(struct kp_selection *selection, const struct kp_column *column,
-                         struct kp_condition *condition);
+// `column` may be packed.
+void kp_selection_narrow(struct kp_selection *selection, struct kp_column *column,
+                         const struct kp_condition *condition);
 
 // The lower bound of each value's bucket in a histogram: a multiple of `step`, or if that is 0, a
 // power of two, its negative, or 0. Missing for what is not a finite number.

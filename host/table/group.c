@@ -1,11 +1,17 @@
+// A split first gives each row a slot, which equal keys share: a narrow key is its own slot, and
+// any other gets one by hashing. The slots in use are then numbered in the order of their first
+// rows.
 #include "table/group.h"
 
-#include "table/encoder.h"
-#include "table/order.h"
+#include "table/hashing.h"
 #include "table/packed.h"
+#include "table/parts.h"
 
-// Keys that span no more than this, with the groups so far, are looked up without hashing.
-#define MAX_DIRECT_SLOTS (1 << 20)
+// A key is its own slot if that makes no more than this many, or two for each row.
+#define DIRECT_SLOTS (1 << 20)
+
+// Enough to see that most wide keys are.
+#define SAMPLED_ROWS 1024
 
 void kp_groups_init(struct kp_groups *groups, size_t rows)
 {
@@ -19,69 +25,102 @@ void kp_groups_free(struct kp_groups *groups)
     KP_VEC_FREE(&groups->first_rows);
 }
 
-// A slot is 0 until a row starts its group.
-static inline uint32_t group_in(struct kp_groups *groups, uint32_t *slot, size_t row)
+struct numbering {
+    uint32_t *of_row;
+    size_t slots;
+    KP_VEC(uint32_t) firsts[KP_MAX_PARTS]; // the rows in which each part first has a slot
+    uint32_t *numbers;                     // of each slot's group, from 1
+
+    // If there is a `key`, slots are yet to be worked out from it.
+    const struct kp_column *key;
+    struct kp_order_scale scale;
+    bool is_nested;
+};
+
+static void set_slots(const struct numbering *numbering, size_t first, size_t count)
 {
-    if (!*slot) {
-        KP_VEC_PUSH(&groups->first_rows, (uint32_t)row);
-        *slot = (uint32_t)groups->first_rows.count;
+    const struct kp_order_scale scale = numbering->scale;
+    uint32_t *slots = numbering->of_row + first;
+    uint64_t orders[KP_BLOCK_ROWS];
+    kp_orders_load(numbering->key, NULL, first, count, orders);
+    // Not reading a fresh array saves a page fault for each of its pages.
+    if (!numbering->is_nested) {
+        for (size_t i = 0; i < count; i++)
+            slots[i] = (uint32_t)((orders[i] - scale.low) >> scale.shift);
+        return;
     }
-    return *slot - 1;
+    for (size_t i = 0; i < count; i++)
+        slots[i] =
+            (uint32_t)(slots[i] * (scale.most + 1) + ((orders[i] - scale.low) >> scale.shift));
 }
 
-// Inlined with a constant `type`, so that each type gets loops without a switch in them.
-static inline __attribute__((always_inline)) bool
-split_directly(struct kp_groups *groups, const void *values, enum kp_type type)
+static void find_firsts(void *context, struct kp_part part)
 {
-    const struct kp_column key = {.type = type, .values = (void *)values};
+    struct numbering *numbering = context;
+    KP_AUTO_FREE uint64_t *seen = kp_alloc(numbering->slots / 64 + 1, sizeof(*seen));
+    __typeof__(numbering->firsts[0]) firsts = {0};
+    const uint32_t *slots = numbering->of_row;
+    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
+        size_t count = kp_block_size(part, first);
+        if (numbering->key)
+            set_slots(numbering, first, count);
+        for (size_t row = first; row < first + count && firsts.count < numbering->slots; row++) {
+            uint64_t *word = &seen[slots[row] / 64], bit = UINT64_C(1) << slots[row] % 64;
+            if (*word & bit)
+                continue;
+            *word |= bit;
+            KP_VEC_PUSH(&firsts, (uint32_t)row);
+        }
+    }
+    numbering->firsts[part.index] = firsts;
+}
+
+static void renumber(void *context, struct kp_part part)
+{
+    const struct numbering *numbering = context;
+    uint32_t *of_row = numbering->of_row;
+    const uint32_t *numbers = numbering->numbers;
+    for (size_t row = part.first; row < part.end; row++)
+        of_row[row] = numbers[of_row[row]] - 1;
+}
+
+static void number_groups(struct kp_groups *groups, struct numbering numbering)
+{
+    KP_AUTO_FREE uint32_t *numbers = kp_alloc_dense(numbering.slots, sizeof(*numbers));
+    numbering.of_row = groups->of_row;
+    numbering.numbers = numbers;
+    size_t parts = kp_parts_for_threads(groups->rows, 0);
+    kp_parts_run(groups->rows, parts, find_firsts, &numbering);
+    groups->first_rows.count = 0;
+    for (size_t part = 0; part < parts; part++) {
+        KP_VEC_EACH (row, &numbering.firsts[part]) {
+            uint32_t *number = &numbers[groups->of_row[*row]];
+            if (*number)
+                continue;
+            KP_VEC_PUSH(&groups->first_rows, *row);
+            *number = (uint32_t)groups->first_rows.count;
+        }
+        KP_VEC_FREE(&numbering.firsts[part]);
+    }
+    kp_parts_run(groups->rows, kp_parts_count(groups->rows, 0), renumber, &numbering);
+}
+
+// False if the key is too wide for that.
+static bool split_directly(struct kp_groups *groups, const struct kp_column *key)
+{
     size_t rows = groups->rows, before = groups->first_rows.count;
-    size_t most = KP_MIN(MAX_DIRECT_SLOTS, 16 * rows) / KP_MAX(before, 1);
-    uint64_t low = UINT64_MAX, high = 0;
-    for (size_t row = 0; row < rows; row++) {
-        uint64_t value = kp_order_of(&key, row);
-        low = KP_MIN(low, value);
-        high = KP_MAX(high, value);
-        if (high - low >= most)
-            return false;
-    }
-
-    size_t span = high - low + 1;
-    KP_AUTO_FREE uint32_t *slots = kp_alloc(span * before, sizeof(*slots));
-    uint32_t *of_row = groups->of_row;
-    groups->first_rows.count = 0;
-    for (size_t row = 0; row < rows; row++) {
-        // Not reading a fresh array saves a page fault for each of its pages.
-        size_t base = before > 1 ? of_row[row] * span : 0;
-        of_row[row] = group_in(groups, &slots[base + (kp_order_of(&key, row) - low)], row);
-    }
+    size_t slots = KP_MIN(KP_MAX(KP_MIN(DIRECT_SLOTS, 16 * rows), 2 * rows), UINT32_MAX);
+    if (rows > SAMPLED_ROWS && kp_order_scale_of(key, SAMPLED_ROWS).most >= slots / before)
+        return false;
+    struct kp_order_scale scale = kp_order_scale_of(key, rows);
+    if (scale.most >= slots / before)
+        return false;
+    if (scale.most > 0)
+        number_groups(groups, (struct numbering){.slots = (scale.most + 1) * before,
+                                                 .key = key,
+                                                 .scale = scale,
+                                                 .is_nested = before > 1});
     return true;
-}
-
-// Also by whether the key is missing, and by `locations` unless that is NULL.
-static void split_by_hash(struct kp_groups *groups, const struct kp_column *column,
-                          const uint32_t *locations)
-{
-    KP_CLEANUP(kp_encoder_free) struct kp_encoder book = {.key_words = 2};
-    const struct kp_column key = *column;
-    bool nested = groups->first_rows.count > 1;
-    groups->first_rows.count = 0;
-    for (size_t first = 0; first < groups->rows; first += KP_ENCODER_BATCH) {
-        size_t count = KP_MIN(groups->rows - first, KP_ENCODER_BATCH);
-        uint32_t *of_row = groups->of_row + first;
-        uint64_t keys[KP_ENCODER_BATCH][2];
-        for (size_t i = 0, row = first; i < count; i++, row++) {
-            // No location has the last id.
-            uint32_t location =
-                (locations ? locations[row] : 0) | -(uint32_t)kp_column_is_missing(&key, row);
-            keys[i][0] = kp_order_of(&key, row);
-            keys[i][1] = (uint64_t)(nested ? of_row[i] : 0) << 32 | location;
-        }
-        kp_encoder_encode(&book, keys, count, of_row);
-        for (size_t i = 0; groups->first_rows.count < kp_encoder_count(&book); i++) {
-            if (of_row[i] == groups->first_rows.count)
-                KP_VEC_PUSH(&groups->first_rows, (uint32_t)(first + i));
-        }
-    }
 }
 
 static void split(struct kp_groups *groups, const struct kp_column *key, uint32_t *locations)
@@ -90,16 +129,10 @@ static void split(struct kp_groups *groups, const struct kp_column *key, uint32_
         groups->first_rows.count = 0;
         return;
     }
-    enum kp_type type = key->type;
-    const void *values = key->values;
-    bool done = type == KP_TYPE_BOOL      ? split_directly(groups, values, KP_TYPE_BOOL)
-                : type == KP_TYPE_INT32   ? split_directly(groups, values, KP_TYPE_INT32)
-                : type == KP_TYPE_DOUBLE  ? false
-                : kp_type_size(type) == 4 ? split_directly(groups, values, KP_TYPE_TEXT)
-                : type == KP_TYPE_INT64   ? split_directly(groups, values, KP_TYPE_INT64)
-                                          : split_directly(groups, values, KP_TYPE_UINT64);
-    if (!done) {
-        split_by_hash(groups, key, locations);
+    if (!split_directly(groups, key)) {
+        struct kp_hashed_key hashed = {key, locations, groups->first_rows.count > 1};
+        number_groups(groups, (struct numbering){.slots = kp_hash_into_slots(hashed, groups->of_row,
+                                                                             groups->rows)});
         return;
     }
     if (key->missing)
@@ -113,26 +146,35 @@ void kp_groups_split(struct kp_groups *groups, const struct kp_column *key)
     split(groups, key, NULL);
 }
 
+struct decoding {
+    const uint32_t *codes;
+    const uint32_t *group_of_code;
+    uint32_t *keys;
+};
+
+static void decode(void *context, struct kp_part part)
+{
+    const struct decoding decoding = *(struct decoding *)context;
+    for (size_t row = part.first; row < part.end; row++)
+        decoding.keys[row] = decoding.group_of_code[decoding.codes[row]];
+}
+
 // Groups the few values that the codes stand for, and the rows by those groups.
 static void split_coded(struct kp_groups *groups, const struct kp_packing *packing)
 {
     KP_AUTO_GROUPS struct kp_groups of_values;
     kp_groups_init(&of_values, packing->values->count);
     kp_groups_split_placed(&of_values, packing->values);
-    const uint32_t *codes = packing->source->ids, *group_of = of_values.of_row;
     size_t rows = groups->rows;
-    if (groups->first_rows.count > 1) {
-        KP_AUTO_FREE uint32_t *keys = kp_alloc_dense(rows, sizeof(*keys));
-        for (size_t row = 0; row < rows; row++)
-            keys[row] = group_of[codes[row]];
+    KP_AUTO_FREE uint32_t *keys =
+        groups->first_rows.count > 1 ? kp_alloc_dense(rows, sizeof(*keys)) : NULL;
+    kp_parts_run(
+        rows, kp_parts_count(rows, 0), decode,
+        &(struct decoding){packing->source->ids, of_values.of_row, keys ? keys : groups->of_row});
+    if (keys)
         split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = keys}, NULL);
-        return;
-    }
-    KP_AUTO_FREE uint32_t *slots = kp_alloc(of_values.first_rows.count, sizeof(*slots));
-    uint32_t *of_row = groups->of_row;
-    groups->first_rows.count = 0;
-    for (size_t row = 0; row < rows; row++)
-        of_row[row] = group_in(groups, &slots[group_of[codes[row]]], row);
+    else
+        number_groups(groups, (struct numbering){.slots = of_values.first_rows.count});
 }
 
 void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)

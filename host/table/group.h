@@ -1,6 +1,7 @@
 // Sorting rows into groups of equal keys, and what follows from that: aggregates and joins.
 #pragma once
 
+#include "table/order.h"
 #include "table/table.h"
 
 // Groups are numbered from 0 in order of their first rows. Missing is a key like any other.
@@ -25,6 +26,21 @@ void kp_groups_free(struct kp_groups *groups);
 // A group with nothing else gets NaN from a column of doubles, and otherwise a missing value.
 // `counts` says how often each row's value occurs; if it is NULL, each occurs once.
 
+// Counts are whole. A count past this one is no count of rows, and could overflow a sum.
+#define KP_MAX_COUNT 0x1p53
+
+// How often the value in a row counts; 0 if it is void.
+static inline uint64_t kp_occurrences(const struct kp_column *column,
+                                      const struct kp_column *counts, size_t row)
+{
+    if (kp_column_is_void(column, row))
+        return 0;
+    if (!counts)
+        return 1;
+    double count = kp_column_number(counts, row);
+    return count > 0 ? (uint64_t)KP_MIN(count, KP_MAX_COUNT) : 0;
+}
+
 struct kp_column *kp_groups_size(const struct kp_groups *groups);
 // Exact for integers, unless a sum passes 64 bits.
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
@@ -43,8 +59,9 @@ struct kp_column *kp_groups_distinct(const struct kp_groups *groups,
 
 // The rows of two tables that have equal keys, in the order of the left one.
 struct kp_pairs {
-    KP_VEC(uint32_t) left;
-    KP_VEC(uint32_t) right; // KP_NO_ROW beside a left row that was kept without a match
+    size_t count;
+    uint32_t *left;  // NULL if it would list each row once
+    uint32_t *right; // KP_NO_ROW beside a left row that was kept without a match
 };
 
 // Both tables must have all `keys`. A missing key or NaN matches nothing.

@@ -40,6 +40,19 @@ static inline uint32_t kp_index_intern(struct kp_index *index, uint64_t hash, ui
     }
 }
 
+// The same, but it enters nothing, and gives 0 if there is none.
+static inline uint32_t kp_index_find(const struct kp_index *index, uint64_t hash,
+                                     bool (*matches)(const void *wanted, uint32_t id),
+                                     const void *wanted)
+{
+    for (size_t at = (uint32_t)hash; index->count; at++) {
+        const struct kp_index_slot *slot = &index->slots[at & (index->capacity - 1)];
+        if (!slot->id || (slot->hash == (uint32_t)hash && matches(wanted, slot->id)))
+            return slot->id;
+    }
+    return 0;
+}
+
 static inline size_t kp_index_bytes(const struct kp_index *index)
 {
     return index->capacity * sizeof(*index->slots);

@@ -1,19 +1,82 @@
 #include "table/group.h"
-#include "table/order.h"
+#include "table/parts.h"
 
 // More than this comes from keys that repeat on both sides, and would only exhaust memory.
 #define MAX_PAIRS 1000000000
 
 void kp_pairs_free(struct kp_pairs *pairs)
 {
-    KP_VEC_FREE(&pairs->left);
-    KP_VEC_FREE(&pairs->right);
+    free(pairs->left);
+    free(pairs->right);
 }
 
-static void add_pair(struct kp_pairs *pairs, size_t left, uint32_t right)
+// The right rows of one group.
+struct chain {
+    uint32_t first, length;
+};
+
+struct pairing {
+    const uint32_t *group_of;
+    const struct chain *chains;
+    const uint32_t *next; // in its chain, for each right row
+    bool keep_unmatched;
+    size_t starts[KP_MAX_PARTS + 1]; // of each part's pairs
+    bool is_uneven[KP_MAX_PARTS];    // some left row is not in exactly one pair
+    struct kp_pairs *pairs;
+};
+
+static struct chain matches_of(const struct pairing *pairing, size_t row)
 {
-    KP_VEC_PUSH(&pairs->left, (uint32_t)left);
-    KP_VEC_PUSH(&pairs->right, right);
+    struct chain chain = pairing->chains[pairing->group_of[row]];
+    return chain.length == 0 && pairing->keep_unmatched ? (struct chain){KP_NO_ROW, 1} : chain;
+}
+
+static void count_pairs(void *context, struct kp_part part)
+{
+    struct pairing *pairing = context;
+    size_t count = 0;
+    bool is_uneven = false;
+    for (size_t row = part.first; row < part.end; row++) {
+        uint32_t length = matches_of(pairing, row).length;
+        count += length;
+        is_uneven |= length != 1;
+    }
+    pairing->starts[part.index + 1] = count;
+    pairing->is_uneven[part.index] = is_uneven;
+}
+
+static void list_pairs(void *context, struct kp_part part)
+{
+    const struct pairing pairing = *(struct pairing *)context;
+    const struct kp_pairs pairs = *pairing.pairs;
+    for (size_t row = part.first, at = pairing.starts[part.index]; row < part.end; row++) {
+        struct chain chain = matches_of(&pairing, row);
+        for (uint32_t i = 0, match = chain.first; i < chain.length; i++, at++) {
+            match = i ? pairing.next[match] : match;
+            pairs.right[at] = match;
+            if (pairs.left)
+                pairs.left[at] = (uint32_t)row;
+        }
+    }
+}
+
+static bool make_pairs(struct pairing *pairing, size_t rows, struct kp_error *err)
+{
+    size_t parts = kp_parts_count(rows, 0);
+    kp_parts_run(rows, parts, count_pairs, pairing);
+    for (size_t part = 0; part < parts; part++)
+        pairing->starts[part + 1] += pairing->starts[part];
+    size_t total = pairing->starts[parts];
+    if (total > MAX_PAIRS) {
+        kp_fail(err, KP_ERROR_USAGE, "this join would give %zu rows", total);
+        return kp_error_advise(err, "its keys repeat on both sides: group one table by them first");
+    }
+    struct kp_pairs *pairs = pairing->pairs;
+    *pairs = (struct kp_pairs){.count = total, .right = kp_alloc_dense(total, sizeof(uint32_t))};
+    if (memchr(pairing->is_uneven, true, parts))
+        pairs->left = kp_alloc_dense(total, sizeof(uint32_t));
+    kp_parts_run(rows, parts, list_pairs, pairing);
+    return true;
 }
 
 bool kp_pairs_join(struct kp_pairs *pairs, struct kp_table *left, struct kp_table *right,
@@ -39,9 +102,7 @@ bool kp_pairs_join(struct kp_pairs *pairs, struct kp_table *left, struct kp_tabl
             lacks_key[row] |= kp_column_is_void(key, left->rows + row);
     }
 
-    KP_AUTO_FREE struct chain {
-        uint32_t first, length;
-    } *chains = kp_alloc(groups.first_rows.count + 1, sizeof(*chains));
+    KP_AUTO_FREE struct chain *chains = kp_alloc(groups.first_rows.count + 1, sizeof(*chains));
     KP_AUTO_FREE uint32_t *next = kp_alloc(right->rows + 1, sizeof(*next));
     for (size_t row = right->rows; row-- > 0;) {
         struct chain *chain = &chains[groups.of_row[left->rows + row]];
@@ -50,19 +111,10 @@ bool kp_pairs_join(struct kp_pairs *pairs, struct kp_table *left, struct kp_tabl
             *chain = (struct chain){(uint32_t)row, chain->length + 1};
     }
 
-    size_t total = 0;
-    for (size_t row = 0; row < left->rows; row++)
-        total += chains[groups.of_row[row]].length;
-    if (total > MAX_PAIRS) {
-        kp_fail(err, KP_ERROR_USAGE, "this join would give %zu rows", total);
-        return kp_error_advise(err, "its keys repeat on both sides: group one table by them first");
-    }
-    for (size_t row = 0; row < left->rows; row++) {
-        struct chain chain = chains[groups.of_row[row]];
-        if (chain.length == 0 && keep_unmatched)
-            add_pair(pairs, row, KP_NO_ROW);
-        for (uint32_t match = chain.first; chain.length--; match = next[match])
-            add_pair(pairs, row, match);
-    }
-    return true;
+    struct pairing pairing = {.group_of = groups.of_row,
+                              .chains = chains,
+                              .next = next,
+                              .keep_unmatched = keep_unmatched,
+                              .pairs = pairs};
+    return make_pairs(&pairing, left->rows, err);
 }

@@ -19,7 +19,7 @@ static inline uint64_t kp_order_of_double(double value)
     value += 0.0;
     uint64_t bits;
     memcpy(&bits, &value, sizeof(bits));
-    return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
+    return bits ^ (-(bits >> 63) | UINT64_C(1) << 63);
 }
 
 // Strings and stacks give their ids, which tell only whether two are equal.
@@ -49,8 +49,30 @@ static inline bool kp_column_is_void(const struct kp_column *column, size_t row)
            (column->type == KP_TYPE_DOUBLE && __builtin_isnan(column->doubles[row]));
 }
 
-// Reorders `rows`, a list of all rows of `column`, stably by their values. Void ones come last.
-void kp_order_rows(const struct kp_column *column, bool descending, uint32_t *rows);
+// Sets `orders` to those of `count` rows: the ones listed from `rows[first]` on, or without a list,
+// the ones from `first` on.
+void kp_orders_load(const struct kp_column *column, const uint32_t *rows, size_t first,
+                    size_t count, uint64_t *restrict orders);
+
+// The reverse of kp_order_of, for a column of numbers.
+void kp_column_push_order(struct kp_column *column, uint64_t order);
+
+// What maps orders to small numbers, and keeps their order: (order - low) >> shift is at most
+// `most`.
+struct kp_order_scale {
+    uint64_t low;
+    uint64_t most;
+    unsigned shift;
+};
+
+// Of the first `rows` rows, which are at least one. It covers what void ones hold too.
+struct kp_order_scale kp_order_scale_of(const struct kp_column *column, size_t rows);
+
+// How many bits it takes to write `number`.
+static inline unsigned kp_bit_width(uint64_t number)
+{
+    return number ? 64 - (unsigned)__builtin_clzll(number) : 0;
+}
 
 // The list 0, 1, ... of `count` rows. The caller frees it.
 uint32_t *kp_rows_in_order(size_t count);

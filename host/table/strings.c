@@ -94,3 +94,10 @@ uint32_t kp_strings_intern_text(struct kp_strings *strings, const char *text)
 {
     return kp_strings_intern(strings, text, strlen(text));
 }
+
+bool kp_strings_find(const struct kp_strings *strings, struct kp_string string, uint32_t *id)
+{
+    *id = kp_index_find(&strings->index, kp_hash_bytes(string.bytes, string.size), matches,
+                        &(struct lookup){strings, string});
+    return *id || string.size == 0;
+}

@@ -25,6 +25,9 @@ uint32_t kp_strings_count(const struct kp_strings *strings);
 uint32_t kp_strings_intern(struct kp_strings *strings, const char *bytes, size_t size);
 uint32_t kp_strings_intern_text(struct kp_strings *strings, const char *text);
 
+// False if the pool lacks it.
+bool kp_strings_find(const struct kp_strings *strings, struct kp_string string, uint32_t *id);
+
 // Valid until the next string is added.
 struct kp_string kp_strings_get(const struct kp_strings *strings, uint32_t id);
 

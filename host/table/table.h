@@ -114,10 +114,18 @@ struct kp_table *kp_table_concat(struct kp_table *const *tables, size_t count,
 struct kp_sort_key {
     const struct kp_column *column;
     bool descending;
+    bool voids_first; // missing values and NaN; otherwise they come last
 };
 
-// Stable, and a mere copy if the rows are in order. Missing values and NaN come last.
+// The numbers of `rows` rows in the order of `keys`, which is stable. Only the first `limit` are
+// sure to be in their places, with all that tie with them. The caller frees them.
+uint32_t *kp_sorted_rows(const struct kp_sort_key *keys, size_t count, size_t rows, size_t limit);
+
+// Stable, and a mere copy if the rows are in order.
 struct kp_table *kp_table_sort(const struct kp_table *table, const struct kp_sort_key *keys,
                                size_t count);
+// The first `limit` rows of that, which are no more than it has.
+struct kp_table *kp_table_sort_head(const struct kp_table *table, const struct kp_sort_key *keys,
+                                    size_t count, size_t limit);
 // Ascending by one stored column, if the table has it.
 struct kp_table *kp_table_sort_by(const struct kp_table *table, const char *name);

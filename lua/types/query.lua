@@ -3,6 +3,7 @@
 ---@class kperf.native.Condition
 ---@field name string
 ---@field accepts? fun(text: string): any for strings, or the functions on stacks; called once for each distinct one
+---@field texts? string[] for strings, in place of `accepts`: those that pass
 ---@field bounds? any[] for other columns: low, high, low, high and so on, inclusive
 ---@field exact? boolean whether the bounds are 64-bit cdata
 ---@field negated? boolean
@@ -22,8 +23,9 @@ function M.where(t, conditions) end
 
 ---@param t kperf.Table
 ---@param keys { name: string, descending?: boolean }[]
+---@param limit? number keeps only the first rows
 ---@return kperf.Table
-function M.sort(t, keys) end
+function M.sort(t, keys, limit) end
 
 ---@param t kperf.Table
 ---@param keys string[]

@@ -1,10 +1,26 @@
-// Tables as SQLite's virtual tables. SQLite builds no index on one, so a join gets ours.
+// Tables as SQLite's virtual tables. SQLite builds no index on one, so a join gets ours; and our
+// sort is much faster than its own, so GROUP BY and ORDER BY get their rows in order.
 #include "base/map.h"
 #include "formats/formats.h"
 #include "formats/sqlite/database.h"
 
 #include <math.h>
 #include <sqlite3.h>
+
+// How far ahead of a scan in sorted order its values are fetched.
+#define PREFETCH_ROWS 16
+
+// A plan's text has a number for each column that it uses.
+enum plan {
+    LOOK_UP, // columns that must equal the arguments of `filter`, if any
+    SORT,    // columns to order by, from 1, and negative to descend
+};
+
+// The rows in the order that a plan asks for.
+struct ordering {
+    char *plan;
+    uint32_t *rows;
+};
 
 // The rows of a column by the hash of their values. Rows are numbered from 1, and 0 ends a chain.
 struct chains {
@@ -24,6 +40,7 @@ struct offer {
     sqlite3_vtab base;
     struct kp_table *table;
     KP_VEC(struct offered_column) columns;
+    KP_VEC(struct ordering) orderings;
     sqlite3_str *declaration;
 };
 
@@ -31,6 +48,8 @@ struct cursor {
     sqlite3_vtab_cursor base;
     size_t row;            // from 1; 0 at the end
     const uint32_t *nexts; // NULL for all rows
+    // The rows after this one, if they come in sorted order.
+    const uint32_t *sorted, *sorted_end;
 };
 
 static struct kp_column *fold_stacks(const struct kp_column *stacks)
@@ -107,7 +126,15 @@ static int disconnect(sqlite3_vtab *table)
     return SQLITE_OK;
 }
 
-// A plan is the numbers of the columns that must equal the arguments of `filter`.
+static bool can_sort(const sqlite3_index_info *plan)
+{
+    for (int i = 0; i < plan->nOrderBy; i++) {
+        if (plan->aOrderBy[i].iColumn < 0)
+            return false;
+    }
+    return plan->nOrderBy > 0;
+}
+
 static int best_index(sqlite3_vtab *table, sqlite3_index_info *plan)
 {
     sqlite3_str *columns = sqlite3_str_new(NULL);
@@ -120,6 +147,12 @@ static int best_index(sqlite3_vtab *table, sqlite3_index_info *plan)
             sqlite3_str_appendf(columns, "%d ", constraint->iColumn);
             plan->aConstraintUsage[i].argvIndex = ++count;
         }
+    }
+    plan->orderByConsumed = count == 0 && can_sort(plan);
+    plan->idxNum = plan->orderByConsumed ? SORT : LOOK_UP;
+    for (int i = 0; plan->orderByConsumed && i < plan->nOrderBy; i++) {
+        const struct sqlite3_index_orderby *term = &plan->aOrderBy[i];
+        sqlite3_str_appendf(columns, "%s%d ", term->desc ? "-" : "", term->iColumn + 1);
     }
     plan->idxStr = sqlite3_str_finish(columns);
     plan->needToFreeIdxStr = true;
@@ -155,16 +188,70 @@ static struct kp_sql_value wanted_value(sqlite3_value *given)
     return value;
 }
 
-// Follows the column with the most distinct values. SQLite tests each row again, so giving it too
-// many is only slow.
+// A new reference to a column that sorts as SQL sorts the values of `column`.
+static struct kp_column *as_sql_sorts(const struct kp_column *column)
+{
+    if (column->type != KP_TYPE_ADDRESS && column->type != KP_TYPE_UINT64)
+        return kp_column_retain((struct kp_column *)column);
+    struct kp_column *copy = kp_column_slice(column, 0, column->count);
+    if (column->type == KP_TYPE_ADDRESS)
+        copy->type = KP_TYPE_INT64;
+    // Numbers that are one real to SQL must tie. The last real is 2^64.
+    for (size_t row = 0; column->type == KP_TYPE_UINT64 && row < copy->count; row++) {
+        double real = (double)copy->uint64s[row];
+        if (copy->uint64s[row] > INT64_MAX)
+            copy->uint64s[row] = real < 0x1p64 ? (uint64_t)real : UINT64_MAX;
+    }
+    return copy;
+}
+
+// Kept, since a subquery may be run for each row of another.
+static const uint32_t *rows_in_order_of(struct offer *offer, const char *plan)
+{
+    KP_VEC_EACH (ordering, &offer->orderings) {
+        if (strcmp(ordering->plan, plan) == 0)
+            return ordering->rows;
+    }
+    KP_VEC(struct kp_sort_key) keys = {0};
+    long term;
+    for (char *rest = (char *)plan; (term = strtol(rest, &rest, 10));) {
+        const struct kp_column *column = as_sql_sorts(values_of(offer, (int)labs(term) - 1));
+        KP_VEC_PUSH(&keys, (struct kp_sort_key){column, term<0, term> 0});
+    }
+    uint32_t *rows = kp_sorted_rows(keys.items, keys.count, offer->table->rows, offer->table->rows);
+    KP_VEC_EACH (key, &keys)
+        kp_column_release((struct kp_column *)key->column);
+    KP_VEC_FREE(&keys);
+    KP_VEC_PUSH(&offer->orderings, (struct ordering){kp_strdup(plan), rows});
+    return rows;
+}
+
+static int next(sqlite3_vtab_cursor *base)
+{
+    struct cursor *cursor = (struct cursor *)base;
+    if (cursor->sorted)
+        cursor->row = cursor->sorted < cursor->sorted_end ? *cursor->sorted++ + 1 : 0;
+    else if (cursor->nexts)
+        cursor->row = cursor->nexts[cursor->row];
+    else if (cursor->row++ == ((struct offer *)base->pVtab)->table->rows)
+        cursor->row = 0;
+    return SQLITE_OK;
+}
+
+// A look-up follows the column with the most distinct values. SQLite tests each row again, so
+// giving it too many is only slow.
 static int filter(sqlite3_vtab_cursor *base, int plan_number, const char *plan, int count,
                   sqlite3_value **arguments)
 {
-    (void)plan_number;
     struct cursor *cursor = (struct cursor *)base;
     struct offer *offer = (struct offer *)base->pVtab;
     cursor->row = offer->table->rows ? 1 : 0;
-    cursor->nexts = NULL;
+    cursor->nexts = cursor->sorted = NULL;
+    if (plan_number == SORT) {
+        cursor->sorted = rows_in_order_of(offer, plan);
+        cursor->sorted_end = cursor->sorted + offer->table->rows;
+        return next(base);
+    }
     size_t most_values = 0;
     for (int i = 0; i < count; i++) {
         int index = (int)strtol(plan, (char **)&plan, 10);
@@ -189,16 +276,6 @@ static int filter(sqlite3_vtab_cursor *base, int plan_number, const char *plan, 
     return SQLITE_OK;
 }
 
-static int next(sqlite3_vtab_cursor *base)
-{
-    struct cursor *cursor = (struct cursor *)base;
-    if (cursor->nexts)
-        cursor->row = cursor->nexts[cursor->row];
-    else if (cursor->row++ == ((struct offer *)base->pVtab)->table->rows)
-        cursor->row = 0;
-    return SQLITE_OK;
-}
-
 static int at_end(sqlite3_vtab_cursor *base)
 {
     return ((struct cursor *)base)->row == 0;
@@ -206,8 +283,12 @@ static int at_end(sqlite3_vtab_cursor *base)
 
 static int cell(sqlite3_vtab_cursor *base, sqlite3_context *result, int index)
 {
-    struct kp_sql_value value = kp_sql_value_at(values_of((struct offer *)base->pVtab, index),
-                                                ((struct cursor *)base)->row - 1);
+    const struct cursor *cursor = (struct cursor *)base;
+    const struct kp_column *column = values_of((struct offer *)base->pVtab, index);
+    if (cursor->sorted && cursor->sorted_end - cursor->sorted > PREFETCH_ROWS)
+        __builtin_prefetch((char *)column->values +
+                           cursor->sorted[PREFETCH_ROWS] * kp_type_size(column->type));
+    struct kp_sql_value value = kp_sql_value_at(column, cursor->row - 1);
     if (value.type == SQLITE_INTEGER)
         sqlite3_result_int64(result, value.integer);
     else if (value.type == SQLITE_FLOAT)
@@ -234,6 +315,11 @@ static void destroy(void *object)
         free(column->chains.nexts);
     }
     KP_VEC_FREE(&offer->columns);
+    KP_VEC_EACH (ordering, &offer->orderings) {
+        free(ordering->plan);
+        free(ordering->rows);
+    }
+    KP_VEC_FREE(&offer->orderings);
     sqlite3_free(sqlite3_str_finish(offer->declaration));
     kp_table_release(offer->table);
     free(offer);

@@ -35,12 +35,28 @@ static uint64_t bound_at(lua_State *L, size_t position, enum kp_type type, bool 
 static void free_condition(struct kp_condition *condition)
 {
     KP_VEC_FREE(&condition->ranges);
+    KP_VEC_FREE(&condition->texts);
+}
+
+// From the list on top of the stack, which keeps them alive.
+static void get_texts(lua_State *L, struct kp_condition *condition)
+{
+    for (size_t i = 0, count = kp_lua_check_list(L, -1); i < count; i++, lua_pop(L, 1)) {
+        lua_rawgeti(L, -1, (int)i + 1);
+        luaL_checktype(L, -1, LUA_TSTRING);
+        struct kp_string text;
+        text.bytes = lua_tolstring(L, -1, &text.size);
+        KP_VEC_PUSH(&condition->texts, text);
+    }
+    condition->accepts = NULL;
 }
 
 static void narrow(lua_State *L, struct kp_table *table, int given, struct kp_selection *selection)
 {
-    const struct kp_column *column =
-        kp_lua_check_column(L, table, kp_lua_get_text(L, given, "name"));
+    const char *name = kp_lua_get_text(L, given, "name");
+    struct kp_column *column = kp_lua_check_packed_column(L, table, name);
+    if (!column->packing.values || column->type == KP_TYPE_STACK)
+        kp_lua_check_column(L, table, name);
     KP_CLEANUP(free_condition)
     struct kp_condition condition = {
         .accepts = lua_accepts,
@@ -50,24 +66,29 @@ static void narrow(lua_State *L, struct kp_table *table, int given, struct kp_se
     };
     bool by_names = column->strings || column->type == KP_TYPE_STACK;
     lua_getfield(L, given, by_names ? "accepts" : "bounds");
+    if (column->strings && lua_isnil(L, -1)) {
+        lua_getfield(L, given, "texts");
+        get_texts(L, &condition);
+    }
     size_t bounds = by_names ? 0 : kp_lua_check_list(L, -1);
     for (size_t i = 0; i + 1 < bounds; i += 2) {
         struct kp_range range = {bound_at(L, i, column->type, condition.as_doubles),
                                  bound_at(L, i + 1, column->type, condition.as_doubles)};
         KP_VEC_PUSH(&condition.ranges, range);
     }
-    if (column->type == KP_TYPE_STACK)
+    if (column->type == KP_TYPE_STACK) {
+        kp_selection_list(selection);
         kp_selection_narrow_by_stack(selection, column, &condition);
-    else
+    } else {
         kp_selection_narrow(selection, column, &condition);
+    }
 }
 
 static int where(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_packed_table(L, 1);
     size_t count = kp_lua_check_list(L, 2);
-    KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(table->rows);
-    struct kp_selection selection = {rows, table->rows};
+    KP_CLEANUP(kp_selection_free) struct kp_selection selection = {.count = table->rows};
     for (size_t i = 0; i < count; i++) {
         lua_settop(L, 2);
         lua_rawgeti(L, 2, (int)i + 1);
@@ -75,7 +96,7 @@ static int where(lua_State *L)
     }
     kp_lua_push_table(L, selection.count == table->rows
                              ? kp_table_copy(table)
-                             : kp_table_gather(table, rows, selection.count));
+                             : kp_table_gather(table, selection.rows, selection.count));
     return 1;
 }
 
@@ -90,7 +111,10 @@ static int sort(lua_State *L)
         keys[i].descending = kp_lua_get_boolean(L, -1, "descending");
         lua_pop(L, 1);
     }
-    kp_lua_push_table(L, kp_table_sort(table, keys, count));
+    double limit = luaL_optnumber(L, 3, (double)table->rows);
+    kp_lua_push_table(L, limit >= 0 && limit < (double)table->rows
+                             ? kp_table_sort_head(table, keys, count, (size_t)limit)
+                             : kp_table_sort(table, keys, count));
     return 1;
 }
 
@@ -148,9 +172,10 @@ static int join(lua_State *L)
     struct kp_error err;
     if (!kp_pairs_join(&pairs, left, right, keys, count, lua_toboolean(L, 4), &err))
         return kp_lua_raise(L, &err);
-    kp_lua_push_table(L, kp_table_gather(left, pairs.left.items, pairs.left.count));
+    kp_lua_push_table(L, pairs.left ? kp_table_gather(left, pairs.left, pairs.count)
+                                    : kp_table_copy(left));
     // The counts of the joined rows are those of the left ones.
-    struct kp_table *matches = kp_table_gather(right, pairs.right.items, pairs.right.count);
+    struct kp_table *matches = kp_table_gather(right, pairs.right, pairs.count);
     matches->counted = KP_COUNTED_NO;
     KP_VEC_EACH (field, &matches->fields)
         field->is_key = false;

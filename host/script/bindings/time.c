@@ -26,7 +26,7 @@ static int by_end(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_packed_table(L, 1);
     KP_AUTO_COLUMN struct kp_column *column = kp_table_ends(table);
-    kp_lua_push_table(L, kp_table_sort(table, &(struct kp_sort_key){column, false}, 1));
+    kp_lua_push_table(L, kp_table_sort(table, &(struct kp_sort_key){.column = column}, 1));
     return 1;
 }
 

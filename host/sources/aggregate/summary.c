@@ -218,7 +218,8 @@ struct kp_table *kp_summary_rows(struct kp_summary *summary, const uint64_t span
     KP_AUTO_TABLE struct kp_table *table = kp_builder_drain(builder);
 
     // Ties go by key, since the kernel's order differs from run to run.
-    struct kp_sort_key order[KP_MAX_KEYS + 1] = {{kp_table_column(table, "count"), true}};
+    struct kp_sort_key order[KP_MAX_KEYS + 1] = {
+        {.column = kp_table_column(table, "count"), .descending = true}};
     size_t order_count = 1;
     for (size_t i = 0; i < keys->count; i++) {
         if (!kp_field_is_stack(keys->fields[i].type))

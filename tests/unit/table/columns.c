@@ -40,8 +40,9 @@ TEST(sorting_and_grouping_use_all_64_bits)
     uint64_t seed = 1;
     for (int i = 0; i < 20000; i++)
         kp_column_push_uint64(column, kp_hash_u64(next_random(&seed) % 3000));
-    KP_AUTO_FREE uint32_t *rows = kp_rows_in_order(column->count);
-    kp_order_rows(column, true, rows);
+    KP_AUTO_FREE uint32_t *rows =
+        kp_sorted_rows(&(struct kp_sort_key){.column = column, .descending = true}, 1,
+                       column->count, column->count);
     size_t distinct = 1;
     for (size_t i = 1; i < column->count; i++) {
         uint64_t before = column->uint64s[rows[i - 1]], value = column->uint64s[rows[i]];

@@ -104,15 +104,17 @@ end
 ---@param what string
 ---@return kperf.native.Condition
 local function one_of(name, column, values, what)
+  local operands = check.list_of(function(item)
+    return M.operand(column, item, what)
+  end)(values, what)
+  if column.type == "text" then
+    return { name = name, texts = operands }
+  end
   local set, bounds = {}, {}
-  for i, value in
-    ipairs(check.list_of(function(item)
-      return M.operand(column, item, what)
-    end)(values, what))
-  do
+  for i, value in ipairs(operands) do
     set[value], bounds[2 * i - 1], bounds[2 * i] = true, value, value
   end
-  if not has_names(column) then
+  if column.type ~= "stack" then
     return within(name, column, bounds)
   end
   return {

@@ -1,0 +1,198 @@
+// While there are few keys, each part of the rows encodes its own, and the parts' codes are then
+// translated to common ones. A table of many keys would miss the cache at every row, so then the
+// keys are first dealt into partitions by their hashes, and each partition is encoded alone.
+#include "table/hashing.h"
+
+#include "base/workers.h"
+#include "table/encoder.h"
+#include "table/order.h"
+#include "table/parts.h"
+
+#define FEW_KEYS (1 << 17)
+#define PARTITIONS 256
+
+struct key {
+    uint64_t order;
+    uint32_t location; // all ones, which no location has, for a missing value
+    uint32_t outer_slot;
+};
+
+#define ENCODER ((struct kp_encoder){.key_words = sizeof(struct key) / sizeof(uint64_t)})
+
+struct hashing {
+    struct kp_hashed_key key;
+    const uint32_t *outer_slots;
+    uint32_t *slots;
+
+    struct kp_encoder encoders[KP_MAX_PARTS];
+    uint32_t *translations[KP_MAX_PARTS];
+
+    uint8_t *partition_of;                     // each row
+    uint32_t starts[KP_MAX_PARTS][PARTITIONS]; // of each part's rows in `dealt`
+    uint32_t partition_starts[PARTITIONS + 1]; // likewise
+    uint32_t first_slots[PARTITIONS + 1];
+    struct key *dealt;
+    uint32_t *codes; // beside `dealt`, within each partition
+};
+
+// Of at most a block of rows.
+static void load_keys(const struct hashing *hashing, size_t first, size_t count, struct key *keys)
+{
+    const struct kp_hashed_key key = hashing->key;
+    uint64_t orders[KP_BLOCK_ROWS];
+    kp_orders_load(key.column, NULL, first, count, orders);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (struct key){.order = orders[i]};
+    for (size_t i = 0; key.locations && i < count; i++)
+        keys[i].location = key.locations[first + i];
+    for (size_t i = 0; key.column->missing && i < count; i++)
+        keys[i].location |= -(uint32_t)key.column->missing[first + i];
+    for (size_t i = 0; key.is_nested && i < count; i++)
+        keys[i].outer_slot = hashing->outer_slots[first + i];
+}
+
+static void encode(struct kp_encoder *encoder, const struct key *keys, size_t count,
+                   uint32_t *codes)
+{
+    for (size_t at = 0; at < count; at += KP_ENCODER_BATCH)
+        kp_encoder_encode(encoder, keys + at, KP_MIN(count - at, KP_ENCODER_BATCH), codes + at);
+}
+
+static void encode_part(void *context, struct kp_part part)
+{
+    struct hashing *hashing = context;
+    struct kp_encoder encoder = ENCODER;
+    for (size_t first = part.first; first < part.end && kp_encoder_count(&encoder) <= FEW_KEYS;
+         first += KP_BLOCK_ROWS) {
+        struct key keys[KP_BLOCK_ROWS];
+        size_t count = kp_block_size(part, first);
+        load_keys(hashing, first, count, keys);
+        encode(&encoder, keys, count, hashing->slots + first);
+    }
+    hashing->encoders[part.index] = encoder;
+}
+
+static void translate_part(void *context, struct kp_part part)
+{
+    const struct hashing *hashing = context;
+    const uint32_t *translation = hashing->translations[part.index];
+    uint32_t *slots = hashing->slots;
+    for (size_t row = part.first; translation && row < part.end; row++)
+        slots[row] = translation[slots[row]];
+}
+
+// 0 if there are more than a few.
+static size_t encode_few(struct hashing *hashing, size_t rows, size_t parts)
+{
+    kp_parts_run(rows, parts, encode_part, hashing);
+    bool are_few = true;
+    for (size_t part = 0; part < parts; part++)
+        are_few &= kp_encoder_count(&hashing->encoders[part]) <= FEW_KEYS;
+    struct kp_encoder *common = &hashing->encoders[0];
+    for (size_t part = 1; are_few && part < parts; part++) {
+        const struct kp_encoder *own = &hashing->encoders[part];
+        hashing->translations[part] = kp_alloc(kp_encoder_count(own), sizeof(uint32_t));
+        encode(common, (const struct key *)own->words.items, kp_encoder_count(own),
+               hashing->translations[part]);
+    }
+    if (are_few)
+        kp_parts_run(rows, parts, translate_part, hashing);
+    size_t count = are_few ? kp_encoder_count(common) : 0;
+    for (size_t part = 0; part < parts; part++) {
+        kp_encoder_free(&hashing->encoders[part]);
+        free(hashing->translations[part]);
+    }
+    return count;
+}
+
+static void choose_partitions(void *context, struct kp_part part)
+{
+    struct hashing *hashing = context;
+    uint32_t *sizes = hashing->starts[part.index];
+    uint8_t *partition_of = hashing->partition_of;
+    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
+        struct key keys[KP_BLOCK_ROWS];
+        size_t count = kp_block_size(part, first);
+        load_keys(hashing, first, count, keys);
+        for (size_t i = 0; i < count; i++) {
+            uint64_t rest = (uint64_t)keys[i].outer_slot << 32 | keys[i].location;
+            // The encoder goes by the low bits of its hash.
+            uint8_t partition = (uint8_t)(kp_hash_add(rest, keys[i].order) >> 56);
+            partition_of[first + i] = partition;
+            sizes[partition]++;
+        }
+    }
+}
+
+static void deal(void *context, struct kp_part part)
+{
+    const struct hashing *hashing = context;
+    const uint8_t *partition_of = hashing->partition_of;
+    struct key *dealt = hashing->dealt;
+    uint32_t next[PARTITIONS];
+    memcpy(next, hashing->starts[part.index], sizeof(next));
+    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
+        struct key keys[KP_BLOCK_ROWS];
+        size_t count = kp_block_size(part, first);
+        load_keys(hashing, first, count, keys);
+        for (size_t i = 0; i < count; i++)
+            dealt[next[partition_of[first + i]]++] = keys[i];
+    }
+}
+
+static void encode_partition(void *context, size_t partition, size_t slot)
+{
+    (void)slot;
+    struct hashing *hashing = context;
+    size_t start = hashing->partition_starts[partition];
+    KP_CLEANUP(kp_encoder_free) struct kp_encoder encoder = ENCODER;
+    encode(&encoder, hashing->dealt + start, hashing->partition_starts[partition + 1] - start,
+           hashing->codes + start);
+    hashing->first_slots[partition + 1] = (uint32_t)kp_encoder_count(&encoder);
+}
+
+// Takes the codes in the order in which the keys were dealt.
+static void collect(void *context, struct kp_part part)
+{
+    struct hashing *hashing = context;
+    uint32_t *next = hashing->starts[part.index], *slots = hashing->slots;
+    const uint32_t *codes = hashing->codes;
+    for (size_t row = part.first; row < part.end; row++) {
+        uint8_t partition = hashing->partition_of[row];
+        slots[row] = hashing->first_slots[partition] + codes[next[partition]++];
+    }
+}
+
+static size_t encode_many(struct hashing *hashing, size_t rows, size_t parts)
+{
+    KP_AUTO_FREE uint8_t *partition_of = hashing->partition_of = kp_realloc_dense(NULL, rows, 1);
+    kp_parts_run(rows, parts, choose_partitions, hashing);
+    uint32_t start = 0;
+    for (size_t partition = 0; partition < PARTITIONS; partition++) {
+        for (size_t part = 0; part < parts; part++) {
+            uint32_t size = hashing->starts[part][partition];
+            hashing->starts[part][partition] = start;
+            start += size;
+        }
+        hashing->partition_starts[partition + 1] = start;
+    }
+    KP_AUTO_FREE struct key *dealt = hashing->dealt = kp_realloc_dense(NULL, rows, sizeof(*dealt));
+    KP_AUTO_FREE uint32_t *codes = hashing->codes = kp_realloc_dense(NULL, rows, sizeof(*codes));
+    kp_parts_run(rows, parts, deal, hashing);
+    kp_parallel(PARTITIONS, encode_partition, hashing);
+    for (size_t partition = 0; partition < PARTITIONS; partition++)
+        hashing->first_slots[partition + 1] += hashing->first_slots[partition];
+    kp_parts_run(rows, parts, collect, hashing);
+    return hashing->first_slots[PARTITIONS];
+}
+
+size_t kp_hash_into_slots(struct kp_hashed_key key, uint32_t *slots, size_t rows)
+{
+    // The first attempt writes over the slots, which a second one would need.
+    KP_AUTO_FREE uint32_t *outer = NULL;
+    if (key.is_nested && rows > FEW_KEYS)
+        outer = memcpy(kp_realloc_dense(NULL, rows, sizeof(*slots)), slots, rows * sizeof(*slots));
+    struct hashing hashing = {.key = key, .outer_slots = outer ? outer : slots, .slots = slots};
+    size_t parts = kp_parts_for_threads(rows, 0), count = encode_few(&hashing, rows, parts);
+    return count ? count : encode_many(&hashing, rows, parts);
+}

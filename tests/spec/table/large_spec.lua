@@ -1,0 +1,144 @@
+-- Operations on a Table that is large enough for the worker pool, checked against plain Lua.
+local kperf = require("kperf")
+local large = require("support.large_table")
+local support = require("support")
+
+local function is_void(value)
+  return value == nil or value ~= value
+end
+
+describe("a large Table", function()
+  local rows, t
+
+  setup(function()
+    rows = large.rows()
+    t = kperf.table(rows, large.NAMES)
+  end)
+
+  local function key_of(row, keys)
+    if #keys == 1 and not is_void(row[keys[1]]) then
+      return row[keys[1]]
+    end
+    local key = ""
+    for _, name in ipairs(keys) do
+      local value = row[name]
+      key = key
+        .. " "
+        .. (value ~= value and "nan" or type(value) == "number" and ("%a"):format(value) or tostring(value))
+    end
+    return key
+  end
+
+  local function check_group(group, members)
+    local reals, ids, mean, squares = {}, 0, 0, 0
+    for i, row in ipairs(members) do
+      reals[i], ids, mean = row.real, ids + row.id, mean + row.real / #members
+    end
+    for _, real in ipairs(reals) do
+      squares = squares + (real - mean) ^ 2
+    end
+    table.sort(reals)
+    assert(group.count == #members and group.ids == ids, "a count or sum differs")
+    assert(group.least == reals[1] and group.p90 == reals[math.ceil(#reals * 9 / 10)], "a percentile differs")
+    assert(
+      #reals < 2 or math.abs(group.spread / math.sqrt(squares / (#reals - 1)) - 1) < 1e-6,
+      "a stddev differs"
+    )
+  end
+
+  for _, keys in ipairs({
+    { "few" },
+    { "many" },
+    { "unique" },
+    { "gappy" },
+    { "word", "sparse" },
+    { "few", "unique" },
+  }) do
+    it("is grouped by " .. table.concat(keys, " and "), function()
+      local expected, count = {}, 0
+      for _, row in ipairs(rows) do
+        local key = key_of(row, keys)
+        count, expected[key] = count + (expected[key] and 0 or 1), expected[key] or {}
+        table.insert(expected[key], row)
+      end
+      local groups =
+        t:group(keys, { ids = "sum(id)", least = "min(real)", p90 = "p90(real)", spread = "stddev(real)" })
+      assert.equal(count, #groups)
+      for number = 1, count, math.ceil(count / 5000) do
+        check_group(groups[number], expected[key_of(groups[number], keys)])
+      end
+    end)
+  end
+
+  local function precedes(a, b, names, descends)
+    for i, name in ipairs(names) do
+      local x, y = a[name], b[name]
+      if is_void(x) ~= is_void(y) then
+        return is_void(y)
+      elseif not is_void(x) and x ~= y then
+        return x < y ~= descends[i]
+      end
+    end
+    return a.id < b.id
+  end
+
+  for _, keys in ipairs({
+    { "-few" },
+    { "real" },
+    { "sparse" },
+    { "path", "-unique" },
+    { "few", "-gappy", "word", "real" },
+  }) do
+    it("is sorted by " .. table.concat(keys, ", "), function()
+      local names, descends = {}, {}
+      for i, key in ipairs(keys) do
+        names[i], descends[i] = key:match("%a+"), key:sub(1, 1) == "-"
+      end
+      local ids = t:sort(keys):col("id")
+      assert.equal(#rows, #ids)
+      for i = 2, #ids do
+        assert(precedes(rows[ids[i - 1]], rows[ids[i]], names, descends), "two rows are out of order")
+      end
+    end)
+  end
+
+  it("gives the first rows of an order alone", function()
+    local query = require("kperf.native.query")
+    for _, first in ipairs({ "few", "real", "gappy", "many" }) do
+      local keys = { { name = first, descending = true }, { name = "path" } }
+      local all, head = query.sort(t, keys):col("id"), query.sort(t, keys, 700):col("id")
+      assert.equal(700, #head)
+      for i = 1, #head do
+        assert(head[i] == all[i], "a row differs")
+      end
+    end
+  end)
+
+  it("is filtered", function()
+    local kept =
+      t:where({ gappy = { except = { min = 5 } }, word = { "w1", "w7", "none" }, many = { min = 99.5 } })
+    local ids, count = kept:col("id"), 0
+    for _, row in ipairs(rows) do
+      if
+        (is_void(row.gappy) or row.gappy < 5)
+        and (row.word == "w1" or row.word == "w7")
+        and row.many > 99
+      then
+        count = count + 1
+        assert(ids[count] == row.id, "a row differs")
+      end
+    end
+    assert.equal(count, #kept)
+  end)
+
+  it("gives the same bits with any number of threads", function()
+    local code = ("dofile(%q).print_digests()"):format(support.root .. "/tests/support/large_table.lua")
+    local function digests(threads)
+      return support.output({ "env", "KPERF_THREADS=" .. threads, support.binary, "-e", code })
+    end
+    local alone = digests(1)
+    assert.equal(10, select(2, alone:gsub("%d+\n", "")))
+    assert.equal(alone, digests(2))
+    assert.equal(alone, digests(8))
+  end)
+end)
