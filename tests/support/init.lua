@@ -12,7 +12,7 @@ M.is_root = uv.getuid() == 0
 M.arch = uv.os_uname().machine
 
 -- How long to wait for what should happen promptly, before calling it a hang.
-local PATIENCE = kperf.ns("120s")
+local PATIENCE = "120s"
 
 function M.exists(path)
   return uv.fs_stat(path) ~= nil
@@ -141,7 +141,7 @@ function M.wait_until(condition, what)
     if value then
       return value
     end
-    assert(waited < PATIENCE and kperf.running(), "gave up waiting for " .. (what or "a condition"))
+    assert(waited < kperf.ns(PATIENCE) and kperf.running(), "gave up waiting for " .. (what or "a condition"))
     kperf.sleep("2ms")
     waited = waited + math.min(kperf.now() - began, kperf.ns("1s"))
   end
