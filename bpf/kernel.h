@@ -170,6 +170,7 @@ struct task_struct {
     struct thread_info thread_info;
     struct files_struct *files;
     struct fs_struct *fs;
+    struct perf_event_context *perf_event_ctxp;
 };
 
 struct bpf_iter__task {

@@ -118,8 +118,13 @@ int on_exec(struct bpf_raw_tracepoint_args *event)
     bool awaited = scope->awaited_pid && ids >> 32 == scope->awaited_pid;
     if (awaited)
         scope->awaited_pid = 0;
-    mark(scope, (__u32)bpf_get_current_pid_tgid(),
-         awaited || kp_scope_has(scope, (__u32)event->args[1]));
+    bool belongs = awaited || kp_scope_has(scope, (__u32)event->args[1]);
+    mark(scope, (__u32)bpf_get_current_pid_tgid(), belongs);
+    struct task_struct *task = (void *)event->args[0];
+    // Before Linux 6.2 it is an array, and no uprobe is inherited.
+    if (belongs && bpf_core_field_exists(task->perf_event_ctxp) &&
+        !BPF_CORE_READ(task, perf_event_ctxp))
+        scope->bare_execs++;
     return 0;
 }
 

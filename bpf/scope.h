@@ -29,6 +29,9 @@ struct kp_scope_state {
     __u64 host_ns;
     __u32 host_tgid;   // as the kernel numbers it
     __u32 awaited_pid; // a launched command, as the host numbers it, until its exec
+    // Execs that left a member with no perf event. One that gains privilege loses those it
+    // inherited.
+    __u32 bare_execs;
     struct kp_task_offsets offsets;
     __u64 cpus[KP_SCOPE_MAX_CPUS / 64];
     // A bit for each thread, by the kernel's own id. It is set or cleared when an id is given out.

@@ -1,3 +1,4 @@
+#include "bpf/uprobe_events.h"
 #include "process/supervisor.h"
 #include "script/host.h"
 
@@ -7,5 +8,7 @@ int main(int argc, char **argv)
 {
     if (argc > 0 && strcmp(argv[0], KP_SUPERVISOR_NAME) == 0)
         return kp_supervisor_main(argc, argv);
+    if (argc > 0 && strcmp(argv[0], KP_SWEEPER_NAME) == 0)
+        return kp_uprobe_sweeper_main();
     kp_host_run(argv);
 }

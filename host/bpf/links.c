@@ -1,12 +1,15 @@
 #include "bpf/links.h"
 
 #include "base/capability.h"
+#include "base/map.h"
 #include "base/proc.h"
 #include "base/sysfs.h"
 #include "bpf/object.h"
+#include "bpf/uprobe_events.h"
 #include "perf/events/event.h"
 #include "perf/events/tracefs.h"
 #include "perf/open.h"
+#include "process/limits.h"
 #include "unwind/unwind.h"
 
 #include <bpf/bpf.h>
@@ -22,6 +25,14 @@
 enum {
     CONFIG_RETURN = 1,
     CONFIG_SEMAPHORE_SHIFT = 32,
+};
+
+enum {
+    // The most events that one set of links opens on threads, and the descriptors that it leaves
+    // free.
+    MAX_INHERITED = 16384,
+    SPARE_DESCRIPTORS = 256,
+    MAX_LISTINGS = 12,
 };
 
 // The kernel's own ENOTSUPP, which escapes from it.
@@ -115,7 +126,6 @@ static bool describe_probe(struct perf_event_attr *attr, const char *pmu, const 
 
 static bool goes_per_process(const struct kp_target *target)
 {
-    // A uprobe cannot be inherited, so one that is to see later children goes in every process.
     if (target->kind != KP_TARGET_TASKS || target->children)
         return false;
     KP_VEC_EACH (root, &target->roots) {
@@ -131,6 +141,106 @@ static bool goes_per_process(const struct kp_target *target)
     return true;
 }
 
+// The kernel sets a uprobe in the processes of the tasks that its events were made for, even while
+// those are disabled (__uprobe_perf_filter). But at a context switch it lets related tasks swap
+// their events, after which the exit of one takes the uprobe from the other. PERF_SAMPLE_READ
+// forbids the swap, and can be inherited from Linux 6.12 on.
+static struct perf_event_attr inherited_attr(uint32_t type, uint64_t config)
+{
+    return (struct perf_event_attr){
+        .type = type,
+        .config = config,
+        .disabled = true,
+        .inherit = true,
+        .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
+    };
+}
+
+static bool can_inherit(const struct kp_target *target)
+{
+    // The children that single threads have had cannot be listed.
+    if (target->kind != KP_TARGET_TASKS || !target->children || kp_target_is_threads(target))
+        return false;
+    KP_AUTO_CLOSE int trial = kp_perf_open_trial(
+        inherited_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY), KP_PERF_OURSELVES, -1);
+    return trial >= 0;
+}
+
+static int open_on_thread(const struct perf_event_attr *attr, pid_t tid)
+{
+    return kp_perf_open(attr, (struct kp_perf_site){tid, -1, -1}, -1);
+}
+
+// Opens an event on each thread of the target, listing them until none is new, since a new one may
+// come from one that was not reached yet. `holder` gets one more, which is not inherited.
+static bool cover_threads(struct kp_links *links, uint64_t id, const struct kp_target *target,
+                          int *holder)
+{
+    const struct perf_event_attr attr = inherited_attr(PERF_TYPE_TRACEPOINT, id);
+    const struct perf_event_attr own = {.type = attr.type, .config = id, .disabled = true};
+    struct kp_error ignored;
+    struct kp_map covered = {0};
+    bool ok = true;
+    size_t known = SIZE_MAX;
+    for (int round = 0; ok && known != covered.count && round < MAX_LISTINGS; round++) {
+        known = covered.count;
+        kp_tasks threads = {0};
+        ok = kp_target_threads(target, &threads, &ignored) &&
+             (round > 0 ||
+              (links->inherited.count + threads.count <= MAX_INHERITED &&
+               kp_limits_need_descriptors(threads.count + SPARE_DESCRIPTORS, "attach", &ignored)));
+        KP_VEC_EACH (thread, &threads) {
+            if (!ok || kp_map_put(&covered, (uint64_t)thread->tid)->number++ > 0)
+                continue;
+            if (*holder < 0)
+                *holder = open_on_thread(&own, thread->tid);
+            int fd = *holder < 0 ? -1 : open_on_thread(&attr, thread->tid);
+            if (fd >= 0)
+                KP_VEC_PUSH(&links->inherited, fd);
+            ok = fd >= 0 || errno == ESRCH;
+        }
+        KP_VEC_FREE(&threads);
+    }
+    kp_map_free(&covered);
+    return ok && *holder >= 0;
+}
+
+// Sets the uprobe in the target's processes and their later children, and in no other. If it
+// cannot, it returns false and the program does not run.
+static bool attach_inherited(struct kp_links *links, int program_fd,
+                             const struct kp_attach_point *site, const struct kp_target *target)
+{
+    uint64_t id;
+    KP_AUTO_CLOSE int definition =
+        kp_uprobe_define(&(struct kp_uprobe_place){site->file_fd, site->offset,
+                                                   site->semaphore_offset, site->on_return},
+                         &id);
+    if (definition < 0)
+        return false;
+    // The program belongs to the tracepoint, and so runs for all of its events.
+    int holder = -1;
+    bool ok = cover_threads(links, id, target, &holder) &&
+              ioctl(holder, PERF_EVENT_IOC_SET_BPF, program_fd) == 0;
+    if (holder >= 0) {
+        KP_VEC_PUSH(&links->slow, holder);
+        KP_VEC_PUSH(&links->tracepoints, id);
+    }
+    return ok;
+}
+
+bool kp_links_spread(struct kp_links *links, struct kp_error *err)
+{
+    KP_VEC_EACH (id, &links->tracepoints) {
+        struct perf_event_attr attr = {
+            .type = PERF_TYPE_TRACEPOINT, .config = *id, .disabled = true};
+        int fd = kp_perf_open(&attr, (struct kp_perf_site){-1, sched_getcpu(), -1}, -1);
+        if (fd < 0)
+            return kp_fail_errno(err, errno, "cannot set a uprobe in all processes");
+        KP_VEC_PUSH(&links->inherited, fd);
+    }
+    return true;
+}
+
 static bool attach_uprobe(struct kp_links *links, int program_fd,
                           const struct kp_attach_point *site, const struct kp_target *target,
                           struct kp_error *err)
@@ -139,6 +249,8 @@ static bool attach_uprobe(struct kp_links *links, int program_fd,
     struct perf_event_attr attr;
     if (!describe_probe(&attr, "uprobe", path, site, err))
         return false;
+    if (!site->tid && can_inherit(target) && attach_inherited(links, program_fd, site, target))
+        return true;
     if (site->tid || !goes_per_process(target))
         return add_trace_event(links, &attr, site->tid ? site->tid : -1, program_fd, site, err);
     bool ok = true;
@@ -242,38 +354,60 @@ static int compare_fds(const void *left, const void *right)
     return KP_COMPARE(*(const int *)left, *(const int *)right);
 }
 
-// Keeps only `fds`, which are sorted, until the other end of `go` is closed.
-static _Noreturn void outlast(const int *fds, size_t count, int go)
+typedef KP_VEC(int) descriptors;
+
+// Closes the events once the other end of `go` is closed. `kept` are sorted: those, `go` and
+// `tracefs`.
+static _Noreturn void outlast(const struct kp_links *links, const descriptors *kept, int go,
+                              int tracefs)
 {
     unsigned next = 0;
-    for (size_t i = 0; i < count; next = (unsigned)fds[i++] + 1) {
-        if ((unsigned)fds[i] > next)
-            close_range(next, (unsigned)fds[i] - 1, 0);
+    KP_VEC_EACH (fd, kept) {
+        if ((unsigned)*fd > next)
+            close_range(next, (unsigned)*fd - 1, 0);
+        next = (unsigned)*fd + 1;
     }
     close_range(next, ~0U, 0);
     char byte;
-    _exit(read(go, &byte, 1) != 0);
+    bool failed = read(go, &byte, 1) != 0;
+    // The last event of a uprobe is closed under a lock that a task needs to inherit any.
+    KP_VEC_EACH (fd, &links->inherited)
+        close(*fd);
+    KP_VEC_EACH (fd, &links->slow)
+        close(*fd);
+    if (tracefs >= 0)
+        kp_uprobe_sweep(tracefs);
+    _exit(failed);
 }
 
 // Whoever closes a descriptor last does the waiting, so an orphan is made to be the last.
 static void close_slow(struct kp_links *links)
 {
+    descriptors kept = {0};
+    KP_VEC_EACH (fd, &links->inherited)
+        KP_VEC_PUSH(&kept, *fd);
+    KP_VEC_EACH (fd, &links->slow)
+        KP_VEC_PUSH(&kept, *fd);
+    int tracefs = links->tracepoints.count > 0 ? kp_tracefs_open() : -1;
+    if (tracefs >= 0)
+        KP_VEC_PUSH(&kept, tracefs);
     int go[2] = {-1, -1};
     if (pipe2(go, O_CLOEXEC) == 0) {
-        KP_VEC_PUSH(&links->slow, go[0]);
-        KP_VEC_SORT(&links->slow, compare_fds);
+        KP_VEC_PUSH(&kept, go[0]);
+        KP_VEC_SORT(&kept, compare_fds);
         pid_t child = vfork(); // NOLINT(*vfork): it only forks and exits
         if (child == 0) {
             if (_Fork() == 0) // NOLINT(*Vfork)
-                outlast(links->slow.items, links->slow.count, go[0]);
+                outlast(links, &kept, go[0], tracefs);
             _exit(0);
         }
         if (child > 0)
             waitpid(child, NULL, 0);
     }
-    KP_VEC_EACH (fd, &links->slow)
+    KP_VEC_EACH (fd, &kept)
         kp_fd_close(fd);
     kp_fd_close(&go[1]);
+    KP_VEC_FREE(&kept);
 }
 
 void kp_links_close(struct kp_links *links)
@@ -284,5 +418,7 @@ void kp_links_close(struct kp_links *links)
         close_slow(links);
     KP_VEC_FREE(&links->quick);
     KP_VEC_FREE(&links->slow);
+    KP_VEC_FREE(&links->inherited);
+    KP_VEC_FREE(&links->tracepoints);
     KP_VEC_FREE(&links->processes);
 }

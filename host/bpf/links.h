@@ -30,6 +30,9 @@ struct kp_attach_point {
 struct kp_links {
     KP_VEC(int) quick;
     KP_VEC(int) slow; // closing one waits a tenth of a second for the kernel
+    // Events on the target's threads, which keep uprobes in their processes and in later children.
+    KP_VEC(int) inherited;
+    KP_VEC(uint64_t) tracepoints; // the ids of those uprobes
     // Those in which the latest site lasts only as long as the first thread.
     kp_pids processes;
 };
@@ -37,6 +40,9 @@ struct kp_links {
 // The program runs for at least the tasks of `target`, and must itself leave out the others.
 bool kp_links_attach(struct kp_links *links, int program_fd, const struct kp_attach_point *site,
                      const struct kp_target *target, struct kp_error *err);
+
+// Sets the inherited uprobes in every process, for a child that has lost its events.
+bool kp_links_spread(struct kp_links *links, struct kp_error *err);
 
 // Loads bpf/tail_calls.bpf.c in front of a return probe's program. It lends two programs: for the
 // function's entry, and for the return instructions.

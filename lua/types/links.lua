@@ -15,6 +15,8 @@
 ---@class kperf.native.Links: userdata
 ---@field follow_tail_calls fun(self: kperf.native.Links, program: integer): integer, integer
 ---@field is_open fun(self: kperf.native.Links): boolean
+---@field is_inherited fun(self: kperf.native.Links): boolean whether it has uprobes that children inherit
+---@field spread fun(self: kperf.native.Links) sets those in every process
 ---@field close fun(self: kperf.native.Links) programs may go on running for a moment
 local Links = {}
 
@@ -44,5 +46,10 @@ function M.live_thread(pid) end
 ---@param target kperf.native.Target
 ---@return boolean
 function M.is_machine(target) end
+
+--- How many execs have left a process of the target with no perf event, while it has BPF programs.
+---@param target kperf.native.Target
+---@return integer
+function M.bare_execs(target) end
 
 return M

@@ -3,13 +3,16 @@
 //   probed keys N ROUNDS    two threads, each on a CPU of its own if there are two, make the system
 //                           call getpriority(-1, key) ROUNDS times for each key below N
 //   probed family N         N calls of `square` here, in a thread and in a child
-//   probed wait N           says "ready", and makes N calls of `square` at SIGUSR1
-//   probed requests N       N requests of each of two types; a "big" one touches 10 pages
+//   probed brood N          N calls of `square` in each of 8 grandchildren, which take turns on a
+//   CPU probed look N           prints the first byte of `square`, which a uprobe changes probed
+//   wait N           says "ready", and makes N calls of `square` at SIGUSR1 probed requests N N
+//   requests of each of two types; a "big" one touches 10 pages
 // flags: -O2 -fomit-frame-pointer -pthread
 #define _SDT_HAS_SEMAPHORES 1 // NOLINT(*reserved-identifier,cert-dcl*)
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,6 +145,28 @@ static void make_family(void)
         waitpid(child, NULL, 0);
 }
 
+// They end one after another, with many context switches between them.
+static void make_brood(void)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    sched_setaffinity(0, sizeof(cpus), &cpus);
+    bool is_child = fork() == 0;
+    for (int nth = 0; is_child && nth < 8; nth++) {
+        if (fork() > 0)
+            continue;
+        for (long i = 0; i < count; i++) {
+            sink = square(i);
+            for (int turn = 0; turn <= nth; turn++)
+                sched_yield();
+        }
+        _exit(0);
+    }
+    while (wait(NULL) > 0) {
+    }
+}
+
 static void await_signal(void)
 {
     sigset_t wanted;
@@ -168,6 +193,10 @@ int main(int argc, char **argv)
         pthread_join(thread, NULL);
     } else if (strcmp(argv[1], "family") == 0) {
         make_family();
+    } else if (strcmp(argv[1], "brood") == 0) {
+        make_brood();
+    } else if (strcmp(argv[1], "look") == 0) {
+        printf("%d\n", *(const volatile unsigned char *)square);
     } else if (strcmp(argv[1], "wait") == 0) {
         await_signal();
         make_squares(NULL);

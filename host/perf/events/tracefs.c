@@ -18,7 +18,7 @@ static int private_mount(void)
     if (mount_fd < 0) {
         KP_AUTO_CLOSE int context = fsopen("tracefs", FSOPEN_CLOEXEC);
         if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-            mount_fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+            mount_fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
     }
     return mount_fd;
 }
@@ -51,6 +51,12 @@ static int open_events(struct kp_error *err)
     return fd;
 }
 
+int kp_tracefs_open(void)
+{
+    KP_AUTO_CLOSE int events = open_events(&(struct kp_error){0});
+    return openat(events, "..", FOLDER_FLAGS);
+}
+
 static void list_system(int events, const char *system, const char *pattern, struct kp_names *into)
 {
     KP_AUTO_NAMES struct kp_names names = {0};
@@ -76,7 +82,8 @@ bool kp_tracepoint_list(const char *pattern, struct kp_names *into, struct kp_er
     KP_AUTO_NAMES struct kp_names systems = {0};
     kp_names_add_folder(&systems, events, ".");
     KP_VEC_EACH (system, &systems.list) {
-        if (fnmatch(system_pattern, *system, FNM_CASEFOLD) == 0)
+        if (fnmatch(system_pattern, *system, FNM_CASEFOLD) == 0 &&
+            strcmp(*system, KP_OWN_TRACEPOINTS) != 0)
             list_system(events, *system, name_pattern ? name_pattern : "*", into);
     }
     return true;

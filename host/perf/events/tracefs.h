@@ -6,6 +6,12 @@
 
 #include <stdint.h>
 
+// The system of the uprobes that hosts define for themselves, which lists leave out.
+#define KP_OWN_TRACEPOINTS "kperf_lua"
+
+// Its root directory, for the caller to close; or -1.
+int kp_tracefs_open(void);
+
 // Finds "system:name" in any letter case, and gives it in the kernel's, for the caller to free.
 char *kp_tracepoint_find(const char *name, uint64_t *id, struct kp_error *err);
 

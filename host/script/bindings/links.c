@@ -1,6 +1,8 @@
 #include "bpf/links.h"
 
 #include "base/proc.h"
+#include "bpf/scope.h"
+#include "programs/scope.h"
 #include "script/target_box.h"
 
 static void release(void *links)
@@ -60,6 +62,19 @@ static int links_is_open(lua_State *L)
     return 1;
 }
 
+static int links_is_inherited(lua_State *L)
+{
+    const struct kp_links *links = kp_lua_check_box(L, 1, &LINKS);
+    lua_pushboolean(L, links->tracepoints.count > 0);
+    return 1;
+}
+
+static int links_spread(lua_State *L)
+{
+    struct kp_error err;
+    return kp_links_spread(kp_lua_check_box(L, 1, &LINKS), &err) ? 0 : kp_lua_raise(L, &err);
+}
+
 static int links_follow_tail_calls(lua_State *L)
 {
     int on_entry, on_return;
@@ -81,6 +96,8 @@ static int links_close(lua_State *L)
 static const luaL_Reg METHODS[] = {{"attach", links_attach},
                                    {"follow_tail_calls", links_follow_tail_calls},
                                    {"is_open", links_is_open},
+                                   {"is_inherited", links_is_inherited},
+                                   {"spread", links_spread},
                                    {"close", links_close},
                                    {0}};
 static const struct kp_lua_class LINKS = {"set of links", release, METHODS};
@@ -119,12 +136,20 @@ static int target_is_machine(lua_State *L)
     return 1;
 }
 
+static int target_bare_execs(lua_State *L)
+{
+    const struct kp_scope *scope = kp_lua_check_target(L, 1)->scope;
+    lua_pushnumber(L, scope ? kp_scope_state(scope)->bare_execs : 0);
+    return 1;
+}
+
 int kp_bind_links(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {{"new", links_new},
                                          {"processes", target_processes},
                                          {"live_thread", live_thread},
                                          {"is_machine", target_is_machine},
+                                         {"bare_execs", target_bare_execs},
                                          {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;

@@ -48,6 +48,98 @@ describe("a point that fires in interrupts", function()
   end)
 end)
 
+describe("a uprobe that follows children", function()
+  local program, calls
+
+  -- Other specs probe the workload itself.
+  before_each(function()
+    probing.need_bpf()
+    program, calls = support.scratch() .. "/probed", bpf.count()
+    assert(kperf.uv.fs_copyfile(probing.PROBED, program))
+  end)
+
+  local function count_squares(target)
+    return bpf.on(("uprobe:%s:square"):format(program), function()
+      calls:add()
+    end, { target = target })
+  end
+
+  local function need_inheritance()
+    local major, minor = kperf.uv.os_uname().release:match("(%d+)%.(%d+)")
+    support.skip_unless(major * 1000 + minor >= 6012, "uprobes are inherited from Linux 6.12 on")
+  end
+
+  it("is in them, and in no other process #guest", function()
+    need_inheritance()
+    local untouched, seen = support.output({ program, "look", "0" }), support.scratch() .. "/seen"
+    local job = kperf.launch({ "sh", "-c", '"$0" look 0; "$0" family 5; sleep 600', program, stdout = seen })
+    finally(function()
+      job:close()
+    end)
+    count_squares(job)
+    support.wait_until(function()
+      return calls:peek():sum("count") == 15
+    end, "the calls of a child, its thread and its child")
+    assert.not_equal(untouched, support.read(seen))
+    assert.equal(untouched, support.output({ program, "look", "0" }))
+  end)
+
+  it("stays in each when its siblings exit #guest", function()
+    count_squares(kperf.launch({ program, "brood", "20" }))
+    assert.equal(8 * 20, calls:collect():sum("count"))
+  end)
+
+  it("reaches the later children of a running process", function()
+    local gate = support.scratch() .. "/gate"
+    local line = 'echo ready; until [ -e "$1" ]; do sleep 0.01; done; "$0" family 7; exit 0'
+    local shell = support.spawn({ "sh", "-c", line, program, gate })
+    shell:expect("ready")
+    count_squares(kperf.target({ pid = shell.pid }))
+    support.write(gate, "")
+    assert.equal(21, calls:collect():sum("count"))
+    shell:finish()
+  end)
+
+  it("reaches a program whose exec drops what it inherited", function()
+    need_inheritance()
+    support.need("setpriv")
+    local script = [[
+      local kperf = require("kperf")
+      local calls = kperf.bpf.count()
+      kperf.bpf.on("uprobe:" .. arg[1] .. ":square", function() calls:add() end)
+      repeat kperf.sleep("10ms") until calls:peek():sum("count") > 0]]
+    local line = 'setpriv --ruid 65534 sh -pc \'while "$0" family 1; do :; done\' "$0"; exit 0'
+    local path = support.write(support.scratch() .. "/script.lua", script)
+    assert.matches("set%-user%-ID", support.kperf({ path, program, "--", "sh", "-c", line, program }).stderr)
+  end)
+
+  it("leaves no definition in tracefs, even after kill -9", function()
+    need_inheritance()
+    support.need("unshare")
+    local script = ('kperf.bpf.on("uprobe:%s:square", function() end) print("set") io.flush() kperf.wait()'):format(
+      program
+    )
+    local read = 'mount -t tracefs none "$0" && cat "$0/uprobe_events"'
+    for _, signal in ipairs({ "INT", "KILL" }) do
+      local sleeper = support.spawn({ "sleep", "600" })
+      local host = support.spawn({ support.binary, "-e", script, "-p", sleeper.pid })
+      local function is_defined()
+        return support
+          .output({ "unshare", "-m", "sh", "-c", read, support.scratch() })
+          :find(("/p%d_"):format(host.pid)) ~= nil
+      end
+      host:expect("set")
+      assert.is_true(is_defined())
+      host:kill(signal)
+      support.wait_until(function()
+        return not is_defined()
+      end, "the definition to go")
+      host:close()
+      sleeper:close()
+    end
+  end)
+end)
+
 local ORPHANED = [[
 #include <pthread.h>
 #include <stdio.h>

@@ -180,6 +180,9 @@ function M.attach(links, program, place, target)
   for _, site in ipairs(place.sites) do
     attach(program, site)
   end
+  if links:is_inherited() then
+    holders.follow_children(links, target)
+  end
   for _, link in ipairs(held) do
     holders.follow(links, link.pid, function(tid)
       links:attach(link.fd, link.site, target.native, place.name, tid)
