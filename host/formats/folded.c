@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "formats/formats.h"
-#include "stack/call_tree.h"
+#include "stack/call_walk.h"
 #include "stack/symbolizer.h"
 
 // The format has no escapes, so a semicolon, as in a Java or Rust type, becomes a colon.
@@ -29,6 +29,33 @@ void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint
     KP_VEC_FREE(&funcs);
 }
 
+struct folding {
+    struct kp_output *output;
+    struct kp_buffer frames; // each label as it is written, after a semicolon
+    size_t *frame_starts;    // by label, and one more
+    struct kp_buffer line;
+    KP_VEC(size_t) line_sizes; // by depth
+};
+
+static bool fold_call(void *context, const struct kp_call *call)
+{
+    struct folding *folding = context;
+    size_t start = folding->frame_starts[call->label] + (call->depth == 1);
+    folding->line.size = folding->line_sizes.items[call->depth - 1];
+    kp_buffer_append(&folding->line, folding->frames.bytes + start,
+                     folding->frame_starts[call->label + 1] - start);
+    folding->line_sizes.count = call->depth;
+    KP_VEC_PUSH(&folding->line_sizes, folding->line.size);
+    if (call->self.count == 0)
+        return true;
+    struct kp_buffer *out = &folding->output->pending;
+    kp_buffer_append(out, folding->line.bytes, folding->line.size);
+    kp_buffer_append_text(out, " ");
+    kp_format_double(out, call->self.count);
+    kp_buffer_append_text(out, "\n");
+    return kp_output_drain(folding->output);
+}
+
 bool kp_export_folded(struct kp_output *output, const struct kp_table *table,
                       const struct kp_column *counts, struct kp_error *err)
 {
@@ -37,20 +64,16 @@ bool kp_export_folded(struct kp_output *output, const struct kp_table *table,
     if (!kp_call_tree_build(&tree, table, options, err))
         return false;
 
-    KP_AUTO_FREE uint32_t *walk = kp_call_tree_walk(&tree);
-    KP_AUTO_FREE size_t *line_sizes = kp_alloc(tree.calls.count, sizeof(*line_sizes)); // by depth
-    KP_AUTO_BUFFER struct kp_buffer line = {0};
-    for (size_t i = 1; i < tree.calls.count && kp_output_drain(output); i++) {
-        const struct kp_call *call = &tree.calls.items[walk[i]];
-        line.size = line_sizes[call->depth - 1];
-        append_frame(&line, kp_strings_get(tree.names, call->func), call->depth == 1);
-        line_sizes[call->depth] = line.size;
-        if (call->self.count == 0)
-            continue;
-        kp_buffer_append(&output->pending, line.bytes, line.size);
-        kp_buffer_append_text(&output->pending, " ");
-        kp_format_double(&output->pending, call->self.count);
-        kp_buffer_append_text(&output->pending, "\n");
+    KP_AUTO_FREE size_t *starts = kp_alloc(tree.labels.count + 1, sizeof(*starts));
+    struct folding folding = {.output = output, .frame_starts = starts};
+    for (size_t i = 0; i < tree.labels.count; i++) {
+        append_frame(&folding.frames, kp_strings_get(tree.names, tree.labels.items[i].func), false);
+        starts[i + 1] = folding.frames.size;
     }
+    KP_VEC_PUSH(&folding.line_sizes, 0);
+    kp_call_tree_walk(&tree, (struct kp_call_visitor){.enter = fold_call, .context = &folding});
+    kp_buffer_free(&folding.frames);
+    kp_buffer_free(&folding.line);
+    KP_VEC_FREE(&folding.line_sizes);
     return true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "resolve/known_chains.h"
+#include "resolve/last_chains.h"
 #include "resolve/raw_stack.h"
 #include "resolve/sideband.h"
 #include "runtime/processes.h"
@@ -51,7 +52,9 @@ struct kp_resolver {
     const struct kp_space *space;
     uint64_t time_ns;
     uint64_t chain_hash;
-    uint64_t callers_hash; // 0 if the stack cannot be among the known ones
+    uint64_t callers_hash;            // 0 if the stack is not to be looked for among the known ones
+    struct kp_last_chain *last_chain; // its thread's, if the stack is a plain call chain
+    size_t shared_count;              // of the outermost addresses that it has in common with that
     struct kp_unwind_frame *frames;
     uint64_t *stack_pointers; // in step with them, in a process with a runtime
     kp_spliced_frames spliced;
@@ -63,6 +66,7 @@ struct kp_resolver {
     struct kp_recent_code recent_code;
     uint32_t kernel_location;            // 0 until it is needed
     struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
+    struct kp_last_chains last_chains;
 };
 
 // Opens it on the sideband of a live target. `symbols` is a directory of debug files, or NULL.

@@ -3,10 +3,15 @@
 // interned from the outermost in.
 //
 // Most stacks have been seen before, or differ from one only in the innermost address. So a stack
-// of addresses alone is hashed, and its result is cached with and without that address.
+// of addresses alone is hashed, and its result is cached with and without that address. A plain
+// call chain needs no unwinder, and takes the shorter way of chains.h.
 #include "base/hash.h"
+#include "resolve/chains.h"
 #include "resolve/resolver.h"
 #include "resolve/user_frames.h"
+
+// So few new addresses are interned sooner than a whole chain is hashed and looked up.
+#define FEW_ADDRESSES 6
 
 static uint64_t innermost_address(const struct kp_raw_stack *raw)
 {
@@ -35,7 +40,10 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
     if (raw->walk && resolver->has_runtimes)
         kp_runtimes_visit(raw->walk->runtimes, &(struct kp_runtime_view){raw->pid, resolver->space},
                           raw->walk->start_stack);
-    resolver->callers_hash = hash_callers(resolver, raw);
+    kp_chain_compare(resolver, raw);
+    bool is_near = resolver->last_chain && resolver->shared_count > 2 * FEW_ADDRESSES &&
+                   raw->kernel.count + raw->user.count - resolver->shared_count <= FEW_ADDRESSES;
+    resolver->callers_hash = is_near ? 0 : hash_callers(resolver, raw);
     if (!resolver->callers_hash)
         return;
     resolver->chain_hash = kp_hash_add(resolver->callers_hash, innermost_address(raw)) | 1;
@@ -99,9 +107,12 @@ static bool is_timeless(const struct kp_resolver *resolver, struct kp_location l
 // Whether the same addresses will always come to the recent stack.
 static bool may_recur(const struct kp_resolver *resolver)
 {
+    const struct kp_location *checked = NULL;
     KP_VEC_EACH (recent, &resolver->recent) {
-        if (!is_timeless(resolver, recent->frame.location))
+        const struct kp_location *location = &recent->frame.location;
+        if (!(checked && same_location(checked, location)) && !is_timeless(resolver, *location))
             return false;
+        checked = location;
     }
     return true;
 }
@@ -127,6 +138,8 @@ static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *sta
     resolver->recent_code = (struct kp_recent_code){0};
     resolver->kernel_location = 0;
     kp_known_chains_free(&resolver->known_chains);
+    kp_last_chains_forget(&resolver->last_chains);
+    resolver->shared_count = 0;
 }
 
 // The slow half of the next one, which it leaves an answer for if that will hold.
@@ -172,8 +185,10 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
                            struct kp_stacks *stacks, enum kp_unwind_end *end)
 {
     use_store(resolver, stacks);
+    bool is_lasting;
     if (!resolver->callers_hash)
-        return intern_stack(resolver, raw, end);
+        return resolver->last_chain ? kp_chain_intern(resolver, raw, end, &is_lasting)
+                                    : intern_stack(resolver, raw, end);
 
     struct kp_known_chains *known = &resolver->known_chains;
     const struct kp_known_chain *whole = kp_known_chains_find(known, resolver->chain_hash);
@@ -191,11 +206,12 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
             kp_known_chains_add(known, (struct kp_known_chain){resolver->chain_hash, stack, *end});
         return stack;
     }
-    uint32_t stack = intern_stack(resolver, raw, end);
-    if (may_recur(resolver))
+    uint32_t stack = resolver->last_chain ? kp_chain_intern(resolver, raw, end, &is_lasting)
+                                          : intern_stack(resolver, raw, end);
+    if (resolver->last_chain ? is_lasting : may_recur(resolver))
         kp_known_chains_add(known,
                             (struct kp_known_chain){resolver->callers_hash,
-                                                    kp_stacks_node(stacks, stack).caller, *end});
+                                                    kp_stacks_link(stacks, stack).caller, *end});
     return stack;
 }
 

@@ -1,6 +1,8 @@
 // A table's stacks merged by name: what folded stacks, flame graphs and inclusive totals show.
+// The merged tree can have millions of calls, so it is walked and never stored.
 #pragma once
 
+#include "stack/store.h"
 #include "table/table.h"
 
 // What some rows add up to.
@@ -15,28 +17,10 @@ static inline void kp_call_total_add(struct kp_call_total *to, struct kp_call_to
     to->weight += more.weight;
 }
 
-struct kp_call {
-    uint32_t func;   // an id in the tree's `names`; 0 unless the tree is by function
-    uint32_t module; // likewise
-    uint32_t parent;
-    uint32_t depth;
-    bool kernel;
-    struct kp_call_total self;
-    struct kp_call_total total;
-};
-
-// Call 0 is a nameless root of depth 0. A parent comes before its children.
-struct kp_call_tree {
-    KP_VEC(struct kp_call) calls;
-    struct kp_strings *names;
-    KP_VEC(uint32_t) rows; // the call of each row, if asked for
-};
-
 struct kp_call_tree_options {
     bool by_func; // what tells calls apart: either or both
     bool by_module;
-    bool with_inlined; // whether an inlined function is a call too, which reads DWARF
-    bool notes_rows;
+    bool with_inlined;               // whether an inlined function is a call too, which reads DWARF
     const struct kp_column *counts;  // NULL counts each row as 1
     const struct kp_column *weights; // NULL weighs by the counts
 };
@@ -54,22 +38,52 @@ void kp_call_scales_free(struct kp_call_scales *scales);
 
 #define KP_AUTO_CALL_SCALES KP_CLEANUP(kp_call_scales_free)
 
+// What tells calls apart: ids in the tree's `names`, each 0 unless the tree is by that.
+struct kp_call_label {
+    uint32_t func;
+    uint32_t module;
+};
+
+// One of the functions at a frame. Those of a frame follow one another, outermost first.
+struct kp_call_step {
+    uint32_t label;
+    bool kernel;
+    bool is_last;
+};
+
+// Its arrays are by node. The first nodes are the stacks of the store; after them comes one for
+// each address of the rows without a stack. Frames are numbered likewise.
+struct kp_call_tree {
+    struct kp_strings *names;
+    KP_VEC(struct kp_call_label) labels; // in order of function and module
+    struct kp_call_total total;
+
+    // For call_walk.c.
+    const struct kp_stacks *stacks; // borrowed from the table; NULL if it has none
+    uint32_t stack_count;
+    uint32_t frame_count;
+    struct kp_call_node {
+        uint32_t first_child; // only those that rows lie in are linked
+        uint32_t sibling;
+        uint32_t end; // its index in `ends`; 0 if no row ends here
+    } * nodes;
+    KP_VEC(struct kp_call_total) ends;
+    uint32_t *row_ends; // by row
+    size_t rows;
+    uint32_t *first_steps; // by frame
+    KP_VEC(struct kp_call_step) steps;
+};
+
 // From the stacks, and for a row without one, from its code address. Reads no DWARF unless asked.
+// The tree must not outlive the table.
 bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
                         struct kp_call_tree_options options, struct kp_error *err);
 void kp_call_tree_free(struct kp_call_tree *tree);
 
 #define KP_AUTO_CALL_TREE KP_CLEANUP(kp_call_tree_free)
 
-// The calls with each one before its children, and those in order of name. The caller frees it.
-uint32_t *kp_call_tree_walk(const struct kp_call_tree *tree);
-
-// `func module depth kernel count weight self` for each call, in the order of that walk.
-struct kp_table *kp_call_tree_table(const struct kp_call_tree *tree);
-
-// For each row that the tree noted, the number from 0 of its call in the order of that walk.
-struct kp_column *kp_call_tree_rows(const struct kp_call_tree *tree);
-
-// The columns of kp_call_tree_table for each name, over the rows that have it anywhere in their
-// stack, however often.
-struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree);
+static inline uint32_t kp_call_tree_frame(const struct kp_call_tree *tree, uint32_t node)
+{
+    return node < tree->stack_count ? kp_stacks_link(tree->stacks, node).frame
+                                    : tree->frame_count + (node - tree->stack_count);
+}

@@ -9,3 +9,9 @@ struct kp_stack_node {
     uint32_t caller;
     uint32_t location;
 };
+
+// The same as a store keeps it: each distinct address and location is a frame, with an id.
+struct kp_stack_link {
+    uint32_t caller;
+    uint32_t frame;
+};

@@ -1,10 +1,9 @@
 #include "stack/packed.h"
 
-#include "base/hash.h"
-#include "base/vec.h"
-#include "table/index.h"
+#include "base/memory.h"
 
 #include <endian.h>
+#include <string.h>
 
 // Unsigned numbers of `width` bytes each. A word can be read at any of them.
 struct numbers {
@@ -28,7 +27,7 @@ static struct numbers new_numbers(struct kp_packed_nodes *packed, size_t count, 
     for (; numbers.mask < largest; numbers.width++)
         numbers.mask = numbers.mask << 8 | UINT8_MAX;
     size_t size = count * numbers.width + sizeof(uint64_t);
-    numbers.bytes = kp_alloc(size, 1);
+    numbers.bytes = kp_alloc_dense(size, 1);
     packed->size += size;
     return numbers;
 }
@@ -45,18 +44,6 @@ static uint64_t get(const struct numbers *numbers, size_t index)
     uint64_t value;
     memcpy(&value, numbers->bytes + index * numbers->width, sizeof(value));
     return le64toh(value) & numbers->mask;
-}
-
-struct distinct_frames {
-    KP_VEC(struct kp_stack_node) list; // from 1, as the index counts
-    struct kp_stack_node wanted;
-};
-
-static bool frame_matches(const void *context, uint32_t id)
-{
-    const struct distinct_frames *frames = context;
-    const struct kp_stack_node *frame = &frames->list.items[id];
-    return frame->ip == frames->wanted.ip && frame->location == frames->wanted.location;
 }
 
 static void pack_frames(struct kp_packed_nodes *packed, const struct kp_stack_node *frames,
@@ -79,32 +66,18 @@ static void pack_frames(struct kp_packed_nodes *packed, const struct kp_stack_no
     }
 }
 
-struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_node *nodes, size_t count,
+struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_link *links, size_t count,
+                                            const struct kp_stack_node *frames, size_t frame_count,
                                             size_t location_count)
 {
-    struct distinct_frames frames = {0};
-    struct kp_index index = {0};
-    KP_AUTO_FREE uint32_t *ids = kp_alloc(count, sizeof(*ids));
-    KP_VEC_PUSH(&frames.list, (struct kp_stack_node){0});
-    for (size_t i = 0; i < count; i++) {
-        uint32_t fresh = (uint32_t)frames.list.count;
-        frames.wanted = nodes[i];
-        uint64_t hash = kp_hash_add(nodes[i].location, nodes[i].ip);
-        ids[i] = kp_index_intern(&index, hash, fresh, frame_matches, &frames);
-        if (ids[i] == fresh)
-            KP_VEC_PUSH(&frames.list, nodes[i]);
-    }
-    kp_index_free(&index);
-
     struct kp_packed_nodes *packed = KP_NEW(struct kp_packed_nodes);
-    packed->callers = new_numbers(packed, count, count);
-    packed->frames = new_numbers(packed, count, frames.list.count);
+    struct numbers callers = packed->callers = new_numbers(packed, count, count);
+    struct numbers frame_ids = packed->frames = new_numbers(packed, count, frame_count);
     for (size_t i = 0; i < count; i++) {
-        set(&packed->callers, i, nodes[i].caller);
-        set(&packed->frames, i, ids[i]);
+        set(&callers, i, links[i].caller);
+        set(&frame_ids, i, links[i].frame);
     }
-    pack_frames(packed, frames.list.items, frames.list.count, location_count);
-    KP_VEC_FREE(&frames.list);
+    pack_frames(packed, frames, frame_count, location_count);
     return packed;
 }
 
@@ -120,14 +93,17 @@ void kp_packed_nodes_free(struct kp_packed_nodes *packed)
     free(packed);
 }
 
-struct kp_stack_node kp_packed_nodes_get(const struct kp_packed_nodes *packed, uint32_t index)
+struct kp_stack_link kp_packed_nodes_link(const struct kp_packed_nodes *packed, uint32_t index)
 {
-    size_t frame = get(&packed->frames, index);
+    return (struct kp_stack_link){(uint32_t)get(&packed->callers, index),
+                                  (uint32_t)get(&packed->frames, index)};
+}
+
+struct kp_stack_node kp_packed_nodes_frame(const struct kp_packed_nodes *packed, uint32_t frame)
+{
     uint32_t location = (uint32_t)get(&packed->locations, frame);
-    return (struct kp_stack_node){.ip =
-                                      packed->lowest_ips[location] + get(&packed->distances, frame),
-                                  .caller = (uint32_t)get(&packed->callers, index),
-                                  .location = location};
+    uint64_t ip = packed->lowest_ips[location] + get(&packed->distances, frame);
+    return (struct kp_stack_node){.ip = ip, .location = location};
 }
 
 size_t kp_packed_nodes_bytes(const struct kp_packed_nodes *packed)

@@ -1,5 +1,5 @@
-// The nodes of a sealed stack store, in about a third of the memory: each distinct frame is kept
-// once, and each number in as few bytes as the largest of its kind needs.
+// The nodes and frames of a sealed stack store, with each number in as few bytes as the largest of
+// its kind needs.
 #pragma once
 
 #include "stack/node.h"
@@ -9,11 +9,15 @@
 // Immutable.
 struct kp_packed_nodes;
 
-// Every node's location is below `location_count`. The caller owns the result.
-struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_node *nodes, size_t count,
+// Every link's caller is below `count` and its frame below `frame_count`, and every frame's
+// location below `location_count`. The caller owns the result.
+struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_link *links, size_t count,
+                                            const struct kp_stack_node *frames, size_t frame_count,
                                             size_t location_count);
 // Takes NULL too.
 void kp_packed_nodes_free(struct kp_packed_nodes *packed);
 
-struct kp_stack_node kp_packed_nodes_get(const struct kp_packed_nodes *packed, uint32_t index);
+struct kp_stack_link kp_packed_nodes_link(const struct kp_packed_nodes *packed, uint32_t index);
+// Its caller is 0.
+struct kp_stack_node kp_packed_nodes_frame(const struct kp_packed_nodes *packed, uint32_t frame);
 size_t kp_packed_nodes_bytes(const struct kp_packed_nodes *packed);

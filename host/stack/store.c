@@ -14,10 +14,12 @@ struct kp_stacks {
     uint64_t serial;
     uint64_t made_ns;
     KP_VEC(struct kp_location) locations;
-    KP_VEC(struct kp_stack_node) nodes; // while sealed, only their count
-    struct kp_packed_nodes *packed;     // NULL unless sealed
+    KP_VEC(struct kp_stack_node) frames; // while sealed, these two have only their counts
+    KP_VEC(struct kp_stack_link) links;
+    struct kp_packed_nodes *packed; // NULL unless sealed
     struct kp_index location_index;
-    struct kp_index node_index; // leaves out each node that directly follows its caller
+    struct kp_index frame_index;
+    struct kp_index link_index; // leaves out each link that directly follows its caller
     struct kp_stacks_cache cache;
     uint32_t last_location; // that was asked for: the next is mostly the same
 };
@@ -77,9 +79,11 @@ void kp_stacks_release(struct kp_stacks *stacks)
 size_t kp_stacks_bytes(const struct kp_stacks *stacks)
 {
     return sizeof(*stacks) + stacks->locations.capacity * sizeof(struct kp_location) +
-           stacks->nodes.capacity * sizeof(struct kp_stack_node) +
+           stacks->frames.capacity * sizeof(struct kp_stack_node) +
+           stacks->links.capacity * sizeof(struct kp_stack_link) +
            (stacks->packed ? kp_packed_nodes_bytes(stacks->packed) : 0) +
-           kp_index_bytes(&stacks->location_index) + kp_index_bytes(&stacks->node_index) +
+           kp_index_bytes(&stacks->location_index) + kp_index_bytes(&stacks->frame_index) +
+           kp_index_bytes(&stacks->link_index) +
            (stacks->cache.object ? stacks->cache.bytes(stacks->cache.object) : 0);
 }
 
@@ -90,12 +94,32 @@ uint64_t kp_stacks_serial(const struct kp_stacks *stacks)
 
 uint32_t kp_stacks_count(const struct kp_stacks *stacks)
 {
-    return (uint32_t)stacks->nodes.count;
+    return (uint32_t)stacks->links.count;
+}
+
+uint32_t kp_stacks_frame_count(const struct kp_stacks *stacks)
+{
+    return (uint32_t)stacks->frames.count;
+}
+
+struct kp_stack_link kp_stacks_link(const struct kp_stacks *stacks, uint32_t stack)
+{
+    return stacks->packed ? kp_packed_nodes_link(stacks->packed, stack)
+                          : stacks->links.items[stack];
+}
+
+struct kp_stack_node kp_stacks_frame(const struct kp_stacks *stacks, uint32_t frame)
+{
+    return stacks->packed ? kp_packed_nodes_frame(stacks->packed, frame)
+                          : stacks->frames.items[frame];
 }
 
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack)
 {
-    return stacks->packed ? kp_packed_nodes_get(stacks->packed, stack) : stacks->nodes.items[stack];
+    struct kp_stack_link link = kp_stacks_link(stacks, stack);
+    struct kp_stack_node node = kp_stacks_frame(stacks, link.frame);
+    node.caller = link.caller;
+    return node;
 }
 
 struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32_t location)
@@ -130,12 +154,19 @@ static bool location_matches(const void *context, uint32_t id)
     return a->module == b->module && a->bias == b->bias && a->flags == b->flags;
 }
 
-static bool node_matches(const void *context, uint32_t id)
+static inline bool frame_matches(const void *context, uint32_t id)
 {
     const struct lookup *lookup = context;
     const struct kp_stack_node *a = (const struct kp_stack_node *)lookup->items + id;
     const struct kp_stack_node *b = lookup->wanted;
-    return a->ip == b->ip && a->caller == b->caller && a->location == b->location;
+    return a->ip == b->ip && a->location == b->location;
+}
+
+static inline bool link_matches(const void *context, uint32_t id)
+{
+    const struct lookup *lookup = context;
+    const struct kp_stack_link *a = (const struct kp_stack_link *)lookup->items + id;
+    return memcmp(a, lookup->wanted, sizeof(*a)) == 0;
 }
 
 static inline uint32_t index_location(struct kp_stacks *stacks, const struct kp_location *location,
@@ -146,12 +177,20 @@ static inline uint32_t index_location(struct kp_stacks *stacks, const struct kp_
     return kp_index_intern(&stacks->location_index, hash, fresh, location_matches, &lookup);
 }
 
-static inline uint32_t index_node(struct kp_stacks *stacks, const struct kp_stack_node *node,
+static inline uint32_t index_frame(struct kp_stacks *stacks, struct kp_stack_node frame,
+                                   uint32_t fresh)
+{
+    struct lookup lookup = {stacks->frames.items, &frame};
+    return kp_index_intern(&stacks->frame_index, kp_hash_add(frame.location, frame.ip), fresh,
+                           frame_matches, &lookup);
+}
+
+static inline uint32_t index_link(struct kp_stacks *stacks, struct kp_stack_link link,
                                   uint32_t fresh)
 {
-    uint64_t hash = kp_hash_add((uint64_t)node->location << 32 | node->caller, node->ip);
-    struct lookup lookup = {stacks->nodes.items, node};
-    return kp_index_intern(&stacks->node_index, hash, fresh, node_matches, &lookup);
+    struct lookup lookup = {stacks->links.items, &link};
+    return kp_index_intern(&stacks->link_index, kp_hash_add(link.frame, link.caller), fresh,
+                           link_matches, &lookup);
 }
 
 uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location location)
@@ -176,42 +215,85 @@ uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location locatio
 
 static void unpack(struct kp_stacks *stacks)
 {
-    KP_VEC_RESERVE(&stacks->nodes, stacks->nodes.count);
-    for (uint32_t id = 0; id < stacks->nodes.count; id++)
-        stacks->nodes.items[id] = kp_packed_nodes_get(stacks->packed, id);
+    KP_VEC_RESERVE(&stacks->frames, stacks->frames.count);
+    for (uint32_t id = 0; id < stacks->frames.count; id++) {
+        stacks->frames.items[id] = kp_packed_nodes_frame(stacks->packed, id);
+        if (id > 0)
+            index_frame(stacks, stacks->frames.items[id], id);
+    }
+    KP_VEC_RESERVE(&stacks->links, stacks->links.count);
+    for (uint32_t id = 0; id < stacks->links.count; id++) {
+        stacks->links.items[id] = kp_packed_nodes_link(stacks->packed, id);
+        if (id > 0 && stacks->links.items[id].caller != id - 1)
+            index_link(stacks, stacks->links.items[id], id);
+    }
     kp_packed_nodes_free(stacks->packed);
     stacks->packed = NULL;
-    for (uint32_t id = 1; id < stacks->nodes.count; id++) {
-        if (stacks->nodes.items[id].caller != id - 1)
-            index_node(stacks, &stacks->nodes.items[id], id);
+}
+
+uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip)
+{
+    if (stacks->packed)
+        unpack(stacks);
+    struct kp_stack_node frame = {.ip = ip, .location = location};
+    uint32_t fresh = (uint32_t)stacks->frames.count, id = index_frame(stacks, frame, fresh);
+    if (id == fresh)
+        KP_VEC_PUSH(&stacks->frames, frame);
+    return id;
+}
+
+void kp_stacks_extend(struct kp_stacks *stacks, uint32_t caller, const uint32_t *frames,
+                      size_t count, uint32_t *ids)
+{
+    if (stacks->packed)
+        unpack(stacks);
+    uint32_t fresh = (uint32_t)stacks->links.count;
+    if (fresh + count > stacks->links.capacity) {
+        if (fresh + count >= UINT32_MAX)
+            kp_out_of_memory();
+        KP_VEC_RESERVE(&stacks->links, fresh + count);
+        kp_with_huge_pages(stacks->links.items,
+                           stacks->links.capacity * sizeof(struct kp_stack_link));
     }
+    struct kp_stack_link *links = stacks->links.items;
+    for (size_t i = 0; i < count; i++) {
+        struct kp_stack_link link = {caller, frames[i]};
+        // The new frames of a stack come one after another, so most links need no index.
+        uint32_t id = caller + 1;
+        if (id < fresh && !link_matches(&(struct lookup){links, &link}, id))
+            id = index_link(stacks, link, fresh);
+        if (id == fresh)
+            links[fresh++] = link;
+        caller = ids[i] = id;
+    }
+    stacks->links.count = fresh;
 }
 
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t location, uint64_t ip)
 {
-    if (stacks->packed)
-        unpack(stacks);
-    uint32_t fresh = (uint32_t)stacks->nodes.count;
-    struct kp_stack_node node = {ip, caller, location};
-    // The new frames of a stack come one after another, so most nodes need no index.
-    uint32_t id = caller + 1;
-    if (id < fresh && !node_matches(&(struct lookup){stacks->nodes.items, &node}, id))
-        id = index_node(stacks, &node, fresh);
-    if (id == fresh)
-        KP_VEC_PUSH(&stacks->nodes, node);
+    uint32_t frame = kp_stacks_add_frame(stacks, location, ip), id;
+    kp_stacks_extend(stacks, caller, &frame, 1, &id);
     return id;
+}
+
+static void free_unpacked(struct kp_stacks *stacks)
+{
+    KP_VEC_FREE(&stacks->frames);
+    KP_VEC_FREE(&stacks->links);
+    kp_index_free(&stacks->location_index);
+    kp_index_free(&stacks->frame_index);
+    kp_index_free(&stacks->link_index);
 }
 
 void kp_stacks_seal(struct kp_stacks *stacks)
 {
-    kp_index_free(&stacks->location_index);
-    kp_index_free(&stacks->node_index);
-    if (stacks->packed)
-        return;
-    size_t count = stacks->nodes.count;
-    stacks->packed = kp_packed_nodes_new(stacks->nodes.items, count, stacks->locations.count);
-    KP_VEC_FREE(&stacks->nodes);
-    stacks->nodes.count = count;
+    size_t count = stacks->links.count, frame_count = stacks->frames.count;
+    if (!stacks->packed)
+        stacks->packed = kp_packed_nodes_new(stacks->links.items, count, stacks->frames.items,
+                                             frame_count, stacks->locations.count);
+    free_unpacked(stacks);
+    stacks->links.count = count;
+    stacks->frames.count = frame_count;
 }
 
 void kp_stacks_destroy(struct kp_stacks *stacks)
@@ -224,9 +306,7 @@ void kp_stacks_destroy(struct kp_stacks *stacks)
             kp_module_release(location->module);
     }
     KP_VEC_FREE(&stacks->locations);
-    KP_VEC_FREE(&stacks->nodes);
-    kp_index_free(&stacks->location_index);
-    kp_index_free(&stacks->node_index);
+    free_unpacked(stacks);
     free(stacks);
 }
 
@@ -254,6 +334,7 @@ struct kp_stacks *kp_stacks_create(const struct kp_dictionary_kind *kind)
     stacks->made_ns = kp_now_ns();
     stacks->dictionary = (struct kp_dictionary){kind, 1};
     KP_VEC_PUSH(&stacks->locations, (struct kp_location){0});
-    KP_VEC_PUSH(&stacks->nodes, (struct kp_stack_node){0});
+    KP_VEC_PUSH(&stacks->frames, (struct kp_stack_node){0});
+    KP_VEC_PUSH(&stacks->links, (struct kp_stack_link){0});
     return stacks;
 }

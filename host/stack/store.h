@@ -72,8 +72,14 @@ uint64_t kp_stacks_serial(const struct kp_stacks *stacks);
 // The id of `location`, never 0. The store takes its own reference to the module.
 uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location location);
 
+// The id of the frame at that address, never 0.
+uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip);
+
 // The id of the stack in which `caller` goes on to one more frame. 0 is the empty stack.
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t location, uint64_t ip);
+// The same for each of `frames` in turn, outermost first. `ids` gets the stack that each ends.
+void kp_stacks_extend(struct kp_stacks *stacks, uint32_t caller, const uint32_t *frames,
+                      size_t count, uint32_t *ids);
 
 // Packs the stacks, and frees the indexes that only adding needs. Adding more undoes that.
 void kp_stacks_seal(struct kp_stacks *stacks);
@@ -85,6 +91,12 @@ struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
 // Stack ids are below this, and a caller's is below its callee's.
 uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
+struct kp_stack_link kp_stacks_link(const struct kp_stacks *stacks, uint32_t stack);
+// Frame ids are below this. There are far fewer frames than stacks, so what depends only on the
+// address is best kept by frame.
+uint32_t kp_stacks_frame_count(const struct kp_stacks *stacks);
+// Its caller is 0. Frame 0 is that of the empty stack.
+struct kp_stack_node kp_stacks_frame(const struct kp_stacks *stacks, uint32_t frame);
 // Location ids are below this.
 uint32_t kp_stacks_location_count(const struct kp_stacks *stacks);
 // Place 0 is nowhere. The module is borrowed.

@@ -24,6 +24,14 @@ function Stack:frames() end
 ---@return string[]
 function Stack:funcs() end
 
+---@class kperf.native.CallOptions
+---@field by_func? boolean
+---@field by_module? boolean
+---@field counts? string
+---@field weights? string
+---@field inclusive? boolean
+---@field least_share? number
+
 local M = {}
 
 ---@param t kperf.Table
@@ -34,9 +42,10 @@ function M.at(t, name, row) end
 
 --- The call tree in preorder, from a root of depth 0; or with `inclusive`, a row for each name.
 ---@param t kperf.Table
----@param options { by_func?: boolean, by_module?: boolean, counts?: string, weights?: string, inclusive?: boolean }
----@return kperf.Table calls `func module depth kernel count weight self`
+---@param options kperf.native.CallOptions
+---@return kperf.Table calls `func module count weight self`, and in a tree `depth kernel`
 ---@return number weight of all rows
+---@return boolean is_pruned whether any call was left out for having under `least_share` of that
 function M.calls(t, options) end
 
 ---@param t kperf.Table

@@ -1,7 +1,7 @@
 // The data of a report's page.
 #include "formats/page_data.h"
 #include "script/table_box.h"
-#include "stack/call_tree.h"
+#include "stack/call_walk.h"
 
 static void push_buffer(lua_State *L, const struct kp_buffer *buffer)
 {
@@ -33,16 +33,15 @@ static int embed(lua_State *L)
 static int calls(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_table(L, 1);
-    struct kp_call_tree_options options = {.by_func = true,
-                                           .by_module = true,
-                                           .with_inlined = lua_toboolean(L, 2),
-                                           .notes_rows = true};
+    struct kp_call_tree_options options = {
+        .by_func = true, .by_module = true, .with_inlined = lua_toboolean(L, 2)};
     KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
     struct kp_error err;
     if (!kp_call_tree_build(&tree, table, options, &err))
         return kp_lua_raise(L, &err);
-    kp_lua_push_table(L, kp_call_tree_table(&tree));
-    kp_lua_push_column(L, "call", kp_call_tree_rows(&tree));
+    struct kp_column *of_rows;
+    kp_lua_push_table(L, kp_call_tree_shape(&tree, &of_rows));
+    kp_lua_push_column(L, "call", of_rows);
     return 2;
 }
 

@@ -3,7 +3,7 @@
 #include "formats/formats.h"
 #include "runtime/processes.h"
 #include "script/table_box.h"
-#include "stack/call_tree.h"
+#include "stack/call_walk.h"
 #include "stack/symbolizer.h"
 
 static void release(void *object)
@@ -139,10 +139,13 @@ static int calls(lua_State *L)
     struct kp_error err;
     if (!kp_call_tree_build(&tree, table, options, &err))
         return kp_lua_raise(L, &err);
-    bool inclusive = kp_lua_get_boolean(L, 2, "inclusive");
-    kp_lua_push_table(L, inclusive ? kp_call_tree_inclusive(&tree) : kp_call_tree_table(&tree));
-    lua_pushnumber(L, tree.calls.items[0].total.weight);
-    return 2;
+    bool inclusive = kp_lua_get_boolean(L, 2, "inclusive"), is_pruned = false;
+    double least_share = kp_lua_get_number(L, 2, "least_share", 0);
+    kp_lua_push_table(L, inclusive ? kp_call_tree_inclusive(&tree)
+                                   : kp_call_tree_table(&tree, least_share, &is_pruned));
+    lua_pushnumber(L, tree.total.weight);
+    lua_pushboolean(L, is_pruned);
+    return 3;
 }
 
 static int unnamed(lua_State *L)

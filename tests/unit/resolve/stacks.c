@@ -10,24 +10,29 @@ enum {
     CODE_BYTES = 0x1000,
 };
 
+static void map_code(struct kp_resolver *resolver, uint64_t time_ns, const char *path)
+{
+    struct kp_change change = {
+        .kind = KP_CHANGE_MAP,
+        .time_ns = time_ns,
+        .pid = PID,
+        .tid = PID,
+        .mapped = {.pid = PID,
+                   .time_ns = time_ns,
+                   .start = CODE,
+                   .end = CODE + CODE_BYTES,
+                   .executable = true,
+                   .path = path},
+    };
+    kp_model_apply(resolver->model, &change, NULL);
+}
+
 static void open_with_code(struct kp_resolver *resolver, struct kp_modules *modules)
 {
     struct kp_module *kernel = kp_modules_kernel(modules);
     kp_resolver_replay(resolver, modules, kernel, KP_ARCH_OTHER);
     kp_module_release(kernel);
-    struct kp_change change = {
-        .kind = KP_CHANGE_MAP,
-        .time_ns = 1,
-        .pid = PID,
-        .tid = PID,
-        .mapped = {.pid = PID,
-                   .time_ns = 1,
-                   .start = CODE,
-                   .end = CODE + CODE_BYTES,
-                   .executable = true,
-                   .path = "/none/a"},
-    };
-    kp_model_apply(resolver->model, &change, NULL);
+    map_code(resolver, 1, "/none/a");
 }
 
 // Checks and steps over a part of a stack.
@@ -81,10 +86,59 @@ TEST(a_stack_is_its_own_frames_whatever_came_before)
     kp_modules_free(modules);
 }
 
+static uint64_t random_address(uint64_t *seed)
+{
+    uint64_t kind = next_random(seed) % 100;
+    return kind == 0 ? 0 : kind == 1 ? CODE + CODE_BYTES : CODE + next_random(seed) % 3;
+}
+
+// An empty dump changes nothing, but sends a chain through the unwinder.
+TEST(plain_chains_come_to_the_same_stacks_as_unwound_ones)
+{
+    enum {
+        THREADS = 3,
+        DEPTH = 60
+    };
+    struct kp_modules *modules = kp_modules_new_recorded();
+    struct kp_stacks *stacks = kp_stacks_new();
+    struct kp_resolver resolver = {0};
+    open_with_code(&resolver, modules);
+    uint64_t seed = 1, users[THREADS][DEPTH], kernel[] = {KERNEL, KERNEL + 1};
+    size_t depths[THREADS] = {0};
+    for (uint64_t time_ns = 2; time_ns < 50000; time_ns++) {
+        if (time_ns % 1000 == 0)
+            map_code(&resolver, time_ns, time_ns % 3 ? "/none/a" : "/none/b");
+        if (time_ns % 7000 == 0) {
+            kp_stacks_release(stacks);
+            stacks = kp_stacks_new();
+        }
+        size_t thread = next_random(&seed) % THREADS, *depth = &depths[thread];
+        size_t returns = next_random(&seed) % 6, calls = next_random(&seed) % 6;
+        for (*depth -= KP_MIN(*depth, returns); calls > 0 && *depth < DEPTH; calls--)
+            users[thread][DEPTH - ++*depth] = random_address(&seed);
+        struct kp_raw_stack raw = {.pid = PID, .tid = PID + (pid_t)thread, .time_ns = time_ns};
+        raw.kernel = (struct kp_addresses){kernel, next_random(&seed) % 3};
+        raw.user = (struct kp_addresses){users[thread] + DEPTH - *depth, *depth};
+        raw.user_is_cut = next_random(&seed) % 8 == 0;
+
+        enum kp_unwind_end end, unwound_end;
+        kp_resolver_turn_to_stack(&resolver, &raw);
+        uint32_t stack = kp_resolver_stack(&resolver, &raw, stacks, &end);
+        raw.dump = &(struct kp_stack_dump){0};
+        kp_resolver_turn_to_stack(&resolver, &raw);
+        assert_int_equal(stack, kp_resolver_stack(&resolver, &raw, stacks, &unwound_end));
+        assert_int_equal(end, unwound_end);
+    }
+    kp_resolver_close(&resolver);
+    kp_stacks_release(stacks);
+    kp_modules_free(modules);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stack_is_its_own_frames_whatever_came_before),
+        cmocka_unit_test(plain_chains_come_to_the_same_stacks_as_unwound_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,16 +10,26 @@ static size_t check_round_trip(uint32_t count, uint32_t location_count, uint64_t
         FRAMES = 3000
     };
     uint64_t seed = count;
-    KP_AUTO_FREE struct kp_stack_node *nodes = kp_alloc(count, sizeof(*nodes));
-    for (uint32_t i = 1; i < count; i++) {
-        uint32_t frame = next_random(&seed) % FRAMES, location = 1 + frame % (location_count - 1);
-        uint64_t ip = ((uint64_t)location << 40) + frame * UINT64_C(0x9e3779b97f4a7c15) % spread;
-        nodes[i] = (struct kp_stack_node){ip, i % 2 ? i - 1 : next_random(&seed) % i, location};
+    struct kp_stack_node frames[FRAMES];
+    for (uint32_t i = 0; i < FRAMES; i++) {
+        uint32_t location = 1 + i % (location_count - 1);
+        uint64_t ip = ((uint64_t)location << 40) + i * UINT64_C(0x9e3779b97f4a7c15) % spread;
+        frames[i] = (struct kp_stack_node){.ip = ip, .location = location};
     }
-    struct kp_packed_nodes *packed = kp_packed_nodes_new(nodes, count, location_count);
+    KP_AUTO_FREE struct kp_stack_link *links = kp_alloc(count, sizeof(*links));
+    for (uint32_t i = 1; i < count; i++) {
+        links[i].caller = i % 2 ? i - 1 : next_random(&seed) % i;
+        links[i].frame = next_random(&seed) % FRAMES;
+    }
+    struct kp_packed_nodes *packed =
+        kp_packed_nodes_new(links, count, frames, FRAMES, location_count);
     for (uint32_t i = 0; i < count; i++) {
-        struct kp_stack_node node = kp_packed_nodes_get(packed, i);
-        assert_memory_equal(&node, &nodes[i], sizeof(node));
+        struct kp_stack_link link = kp_packed_nodes_link(packed, i);
+        assert_memory_equal(&link, &links[i], sizeof(link));
+    }
+    for (uint32_t i = 0; i < FRAMES; i++) {
+        struct kp_stack_node frame = kp_packed_nodes_frame(packed, i);
+        assert_memory_equal(&frame, &frames[i], sizeof(frame));
     }
     size_t bytes = kp_packed_nodes_bytes(packed);
     kp_packed_nodes_free(packed);

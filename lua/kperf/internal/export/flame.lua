@@ -132,8 +132,9 @@ end
 function M.write(output, t, options)
   t = events.most_frequent(t, options.weight)
   local weight = options.weight or schema.weights(t)
-  local all, total = stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight })
-  local calls = total > 0 and all:where({ weight = { min = LEAST_SHARE * total } }) or all:head(0)
+  local all, total, is_pruned =
+    stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight, least_share = LEAST_SHARE })
+  local calls = total > 0 and all or all:head(0)
   local deepest = #calls > 0 and calls:sort("-depth")[1].depth or 0
   local stands = deepest < SCREEN_ROWS
   local unit = weight and schema.column(t, weight).unit
@@ -142,7 +143,7 @@ function M.write(output, t, options)
     calls = blob:pack(calls, { "func", "depth", "kernel", "count", "weight" }),
     noun = schema.of(t).known.dur and "event" or "sample",
     unit = cell.with_unit[unit] and unit or nil,
-    is_pruned = #calls < #all,
+    is_pruned = is_pruned or #calls < #all,
     root_y = TOP + (stands and deepest * ROW_HEIGHT or 0),
     row_step = stands and -ROW_HEIGHT or ROW_HEIGHT,
   }
