@@ -105,5 +105,9 @@ struct kp_unwind_result kp_find_user_frames(struct kp_resolver *resolver,
     // Inside an exec, the registers are still those of a program that is no more.
     if (raw->kernel.count > 0 && user.count == 1 && !resolver->frames[0].location.module)
         return (struct kp_unwind_result){0, KP_UNWIND_WHOLE};
+    const struct kp_module *last =
+        user.count ? resolver->frames[user.count - 1].location.module : NULL;
+    if (user.end == KP_UNWIND_NO_CALLER && last && kp_module_is_jit(last))
+        user.end = KP_UNWIND_GENERATED;
     return user;
 }

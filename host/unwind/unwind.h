@@ -32,6 +32,7 @@ enum kp_unwind_end {
     KP_UNWIND_UNREADABLE,  // the dump stopped at an untouched page
     KP_UNWIND_OTHER_STACK, // the dump is of a signal stack, or of Go's system stack
     KP_UNWIND_RED_ZONE,    // the way on is kept below the stack pointer, where the dump begins
+    KP_UNWIND_GENERATED,   // as the next, in code that a JIT made; the resolver tells that
     KP_UNWIND_NO_CALLER,   // neither CFI, the code nor a frame pointer leads to a caller
 };
 

@@ -56,7 +56,7 @@ local function open(target, options, is_recording)
   end
   if is_recording then
     -- These are for the other side, if that is a command.
-    wanted.hz, wanted.period, wanted.ring = nil, nil, nil
+    wanted.hz, wanted.period, wanted.ring, wanted.runtimes = nil, nil, nil, nil
     wanted.symbols = nil -- the recording was opened with it
   end
   return kperf.sample(wanted)

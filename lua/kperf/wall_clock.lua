@@ -10,6 +10,7 @@ local schema = require("kperf.internal.table.schema")
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field kernel_stack? boolean puts the kernel's frames on top of the waits' stacks too
 ---@field symbols? string a directory with more debug files
+---@field runtimes? boolean false gives native frames alone
 ---@field goroutines? boolean|string adds the waits of goroutines; a string names their program
 
 --- The sources of a wall-clock profile.
@@ -29,6 +30,7 @@ local OPTIONS = {
   hz = check.integer(1),
   kernel_stack = check.boolean,
   symbols = check.c_string,
+  runtimes = check.boolean,
   goroutines = function(value, what)
     return type(value) ~= "boolean" and check.c_string(value, what) or value
   end,
@@ -129,20 +131,26 @@ function M.open(given)
   local target, symbols = options.target, options.symbols
   local program = type(options.goroutines) == "string" and options.goroutines or nil
   return setmetatable({
-    goroutines = options.goroutines
-        and kperf.trace.goroutines({ target = target, program = program, stack = true, symbols = symbols })
-      or nil,
+    goroutines = options.goroutines and kperf.trace.goroutines({
+      target = target,
+      program = program,
+      stack = true,
+      symbols = symbols,
+      runtimes = options.runtimes,
+    }) or nil,
     offcpu = kperf.trace.offcpu({
       target = target,
       stack = true,
       kernel_stack = options.kernel_stack,
       goroutines = options.goroutines and true or nil,
+      runtimes = options.runtimes,
       symbols = symbols,
     }),
     sample = kperf.sample({
       target = target,
       event = "cpu-clock",
       hz = options.hz,
+      runtimes = options.runtimes,
       stack = true,
       symbols = symbols,
     }),

@@ -159,6 +159,9 @@ end
 local function capture(options)
   settle_event(options)
   options.stack = options.stack == true and "dwarf" or options.stack or nil
+  if options.runtimes == false and (options.stack == "fp" or options.backend == "perf") then
+    registry.refuse_runtimes('with stack = "fp" or backend = "perf", which give native frames alone')
+  end
   options.counters = options.read and counters_for(options.read) or {}
   local fields = {}
   for _, name in ipairs(options.fields or {}) do

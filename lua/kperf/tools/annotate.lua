@@ -9,7 +9,7 @@ local tool = kperf.tool.new({
    kperf-lua annotate parse_request -p 1234 -d 10s --show lines
    kperf-lua annotate 'Cache::lookup' -i perf.data --all
    kperf-lua annotate hash_probe --spe --weight latency -- ./join]],
-  shared = "event hz period only output source",
+  shared = "event hz period runtimes only output source",
   options = {
     func = { position = 1, metavar = "FUNCTION", help = "The function to list (default: the hottest)." },
     module = { metavar = "NAME", help = "Only its copy in this module, such as libc.so.6." },
@@ -38,7 +38,12 @@ local source_options = options.spe and tool:spe_options() or tool:sample_options
 if tool.recording and tool.recording:info().format == "db" then
   source_options.symbols = nil -- a .db has its names, and needs the binaries only for their instructions
 end
-local open = options.spe and kperf.spe or tool.recording and kperf.sample or require("kperf.top").sample
+tool:refuse(options.spe and "runtimes" or "", "with --spe")
+-- Only a runtime's functions need stacks.
+source_options.runtimes = nil
+local open = options.spe and kperf.spe
+  or (tool.recording or not options.runtimes) and kperf.sample
+  or require("kperf.top").sample
 local source = open(source_options)
 if options.weight then
   -- A mistake in it should show before the run, not after it.

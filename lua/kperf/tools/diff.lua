@@ -11,7 +11,7 @@ local tool = kperf.tool.new({
    kperf-lua diff monday.db './server --port 8080' --each 30s --by module
    kperf-lua diff old-spe.data new-spe.data --weight latency]],
   target = false,
-  shared = "event hz period stack only by top output source symbols",
+  shared = "event hz period stack runtimes only by top output source symbols",
   options = {
     before = { position = 1, required = true, help = "A recording, or a command in quotes." },
     after = { position = 2, required = true, help = "The second recording or command." },
@@ -35,7 +35,10 @@ local tool = kperf.tool.new({
 local options, amount = tool.options, kperf.tool.amount
 
 if compare.is_recording(options.before) and compare.is_recording(options.after) then
-  tool:refuse("repeat each hz period" .. (options.stack ~= "none" and " stack" or ""), "on two recordings")
+  tool:refuse(
+    "repeat each hz period runtimes" .. (options.stack ~= "none" and " stack" or ""),
+    "on two recordings"
+  )
 end
 local before, after = compare.samples(
   options.before,

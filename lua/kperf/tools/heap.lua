@@ -8,7 +8,7 @@ local tool = kperf.tool.new({
    kperf-lua heap -- ./server --port 8080
    kperf-lua heap --leaks -c 1 -o leaks.svg -- ./app
    kperf-lua heap -p 1234 -d 30s --by func,file,line -o heap.html]],
-  shared = "period ring only by top output source symbols",
+  shared = "period ring runtimes only by top output source symbols",
   options = {
     period = {
       type = "size",
@@ -37,6 +37,7 @@ local source = kperf.trace.heap({
   period = options.period or not tool.recording and DEFAULT_PERIOD or nil,
   method = options.method,
   ring = options.ring,
+  runtimes = tool:runtimes(),
   symbols = options.symbols,
 })
 local columns = source:peek():head(0)

@@ -7,8 +7,9 @@ local tool = kperf.tool.new({
    kperf-lua profile -o cpu.svg -- ./server --port 8080
    kperf-lua profile -p 1234 -d 10s --inclusive
    kperf-lua profile --wall -o wall.svg -- ./job
+   kperf-lua profile --wall --goroutines -p 1234 -d 10s
    kperf-lua profile -e page-faults --period 1 --by file --by line -- make]],
-  shared = "event hz period stack only by inclusive top output source symbols",
+  shared = "event hz period stack runtimes goroutines go_program only by inclusive top output source symbols",
   options = {
     wall = { default = false, help = "Profile all of the time that passes, on the CPU and off it." },
     backend = {
@@ -24,6 +25,7 @@ local options = tool.options
 local ranks_scripts = #options.by == 0
 if #options.by == 0 then
   options.by = { "func", "module", options.wall and not options.inclusive and "state" or nil }
+  options.by[4] = options.by[3] and options.goroutines and "reason" or nil
 end
 
 ---@param rows kperf.Table
@@ -44,6 +46,7 @@ local function print_ranking(rows)
 end
 
 local function profile_events()
+  tool:refuse("goroutines", "without --wall")
   local asked = tool:sample_options()
   asked.backend = options.backend
   local source = kperf.sample(asked)
@@ -70,8 +73,17 @@ end
 local function profile_wall_clock()
   tool:refuse("event period backend stack", "with --wall, which samples the clock with whole stacks")
   local wall_clock = require("kperf.wall_clock")
-  local clock = wall_clock.open({ hz = options.hz, symbols = options.symbols })
-  rank(tool:filter(wall_clock.combine(clock.sample:peek():head(0), clock.offcpu:peek():head(0))))
+  local clock = wall_clock.open({
+    hz = options.hz,
+    symbols = options.symbols,
+    runtimes = tool:runtimes(),
+    goroutines = options.go_program or options.goroutines or nil,
+  })
+  local waits, parks = clock.offcpu:peek():head(0), clock.goroutines and clock.goroutines:peek():head(0)
+  rank(tool:filter(wall_clock.combine(clock.sample:peek():head(0), waits, parks)))
+  if waits:has("goroutine") and not parks and not tool.recording then
+    kperf.tool.note("these are the waits of threads; --goroutines adds those of parked goroutines")
+  end
 
   local all = clock:collect()
   tool:save(function(path, save_options)
@@ -81,11 +93,11 @@ local function profile_wall_clock()
   print(
     ("%d samples and %d waits, %d lost"):format(
       #clock.sample:collect(),
-      #clock.offcpu:collect(),
+      #clock.offcpu:collect() + (parks and #clock.goroutines:collect() or 0),
       all:stats().lost
     )
   )
-  rows:top("state"):print()
+  rows:top({ "state", parks and "reason" }):print()
   print()
   print_ranking(rows)
 end

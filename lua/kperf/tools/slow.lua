@@ -15,7 +15,7 @@ local tool = kperf.tool.new({
    kperf-lua slow --from usdt:./db:db:query__start --to usdt:./db:db:query__done -p 1234
    kperf-lua slow handle --field 'url=bpf.ustr(e.arg1)' --result status=e.ret --by url -p 1234
    kperf-lua slow --over p90 -i saved.db]],
-  shared = "by heap heap_period hz only top output source symbols",
+  shared = "by heap heap_period hz runtimes only top output source symbols",
   options = requests.with_options({
     call = { position = 1, metavar = "FILE:FUNCTION", help = "The function whose calls are timed." },
     by = { help = "What to group the calls by (default: their fields); may be repeated." },
@@ -55,6 +55,7 @@ source:peek():head(0):group(keys)
 tool:check_only(source:peek())
 local clock = require("kperf.wall_clock").open({
   hz = not tool.recording and options.hz or nil,
+  runtimes = tool:runtimes(),
   goroutines = source:peek():has("goroutine") and (source:stats().go_program or true),
   symbols = options.symbols,
 })

@@ -9,7 +9,7 @@ local tool = kperf.tool.new({
    kperf-lua top -p 1234 --inclusive --window 30s
    kperf-lua top -a --by comm --by module -e page-faults
    kperf-lua top -o cpu.html -- ./server --port 8080]],
-  shared = "event hz period stack only by inclusive top interval output source symbols",
+  shared = "event hz period stack runtimes only by inclusive top interval output source symbols",
   options = {
     stack = {
       default = false,
@@ -34,8 +34,14 @@ local ranks_stacks = table.concat(options.by, " "):find("%f[%w_]stack%f[^%w_]")
 local shows_callers = options.inclusive or options.output[1] or tool.only.stack or ranks_stacks
 options.stack = options.stack or shows_callers and "dwarf" or nil
 local ranks_scripts = not options.by[1] or table.concat(options.by, " "):find("script_", 1, true)
-local open = ranks_scripts and not tool.recording and top.sample or kperf.sample
-local source = tool:record(open(tool:sample_options()))
+local asked = tool:sample_options()
+local open = ranks_scripts and options.runtimes and not tool.recording and top.sample or kperf.sample
+if not asked.stack then
+  -- Then only a runtime's functions would need stacks.
+  tool:refuse(ranks_scripts and "" or "runtimes", "where no stacks are taken")
+  asked.runtimes = nil
+end
+local source = tool:record(open(asked))
 top.watch(source, {
   every = options.interval,
   window = options.window,

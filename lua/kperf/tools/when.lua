@@ -17,7 +17,7 @@ With --call, or --from and --to, it tests each call instead, whose length is "du
    kperf-lua when 'page-faults / seconds > 50000' -o storm.html -- ./server
    kperf-lua when 'dur > 50ms' --call ./server:handle --record sample,offcpu -p 1234
    kperf-lua when 'ipc drops 30%' --per thread --record sample --record offcpu -p 1234]],
-  shared = "heap heap_period load per only top output source symbols",
+  shared = "heap heap_period load per runtimes only top output source symbols",
   options = requests.with_options({
     condition = { position = 1, required = true, help = "The condition, in quotes, as in 'ipc < 0.7'." },
     call = { metavar = "FILE:FUNCTION", help = "Test each call of this function." },
@@ -135,17 +135,23 @@ local watch = has_calls and requests.watch(tool, options.condition, expression)
 
 local PROBED = { locks = true, sched = true, tcp = true, execs = true }
 
+local takes_stacks = false
 local kinds, record, columns = {}, {}, { next(tool.only) and watch:peek():head(0) }
 for _, kind in ipairs(options.record) do
   if kind ~= "none" and not record[kind] then
     local open = PROBED[kind] and require("kperf.trace." .. kind).open or kperf.trace[kind] or kperf[kind]
     local stack = (kind == "sample" or kind ~= "spe" and not PROBED[kind] and not tool.recording) or nil
+    local runtimes
+    if stack or kind == "locks" then
+      takes_stacks, runtimes = true, tool:runtimes()
+    end
     record[kind] = kind == "spe" and records
       or open({
         keep = keep,
         paused = not keep,
         memory = options.memory,
         stack = stack,
+        runtimes = runtimes,
         symbols = (kind == "locks" or not PROBED[kind]) and options.symbols or nil,
       })
     table.insert(kinds, kind)
@@ -155,6 +161,7 @@ end
 if not kinds[1] then
   tool:refuse("after memory output files top symbols", "with --record none")
 end
+tool:refuse(takes_stacks and "" or "runtimes", "where no stacks are recorded")
 if not record.spe then
   tool:refuse("heap", "without --record spe")
 end

@@ -11,6 +11,7 @@ local tables = require("kperf.internal.table")
 ---@field by string|string[]
 ---@field sums? string|string[] more columns to add up
 ---@field where? table as for `t:where`
+---@field from_stack? fun(stack: kperf.Stack): table gives the values of `by`. It is called for each distinct stack
 
 ---@class kperf.SummaryOptions
 ---@field sections kperf.SummarySection[]
@@ -39,6 +40,7 @@ local SECTION = {
   by = check.list_of(check.string),
   sums = check.list_of(check.string),
   where = check.table,
+  from_stack = check.func,
 }
 
 local OPTIONS = {
@@ -61,19 +63,52 @@ function M.new(options)
   return setmetatable(summary, Summary)
 end
 
----@param rows kperf.Table
 ---@param section kperf.SummarySection
 ---@param total string the column of durations to add up
 ---@param longest string and the one to take the largest of
----@return kperf.Table
-local function group(rows, section, total, longest)
+---@return table<string, string>
+local function aggregates_of(section, total, longest)
   local aggregates = { total = ("sum(%s)"):format(total), longest = ("max(%s)"):format(longest) }
   for _, name in
     ipairs(section.sums or {} --[[@as table]])
   do
     aggregates[name] = ("sum(%s)"):format(name)
   end
+  return aggregates
+end
+
+---@param rows kperf.Table
+---@param section kperf.SummarySection
+---@param total string
+---@param longest string
+---@return kperf.Table
+local function group(rows, section, total, longest)
+  local aggregates = aggregates_of(section, total, longest)
+  if section.from_stack then
+    return rows:group("stack", aggregates)
+  end
   return grouping.merge_alike(rows, section.by --[[@as string[] ]]):group(section.by, aggregates)
+end
+
+--- Turns totals by stack into those of a section with `from_stack`.
+---@param totals kperf.Table
+---@param section kperf.SummarySection
+---@return kperf.Table
+local function regroup(totals, section)
+  local values = {}
+  for row in totals:rows() do
+    values[#values + 1] = section.from_stack(row.stack)
+  end
+  for _, key in
+    ipairs(section.by --[[@as string[] ]])
+  do
+    local index = 0
+    totals = totals:with(key, function()
+      index = index + 1
+      return values[index][key]
+    end)
+  end
+  return totals:group(section.by, aggregates_of(section, "total", "longest"))
 end
 
 ---@param parts kperf.Table[]
@@ -109,7 +144,7 @@ function Summary:add(rows)
   end
   self.count, self.total = self.count + #rows, self.total + rows:sum("dur")
   for i, section in ipairs(self.sections) do
-    local by = section.by --[[@as string[] ]]
+    local by = section.from_stack and { "stack" } or section.by --[[@as string[] ]]
     if #present(rows, by) == #by then
       local parts = self.parts[i] or {}
       local chosen = section.where and rows:where(section.where) or rows
@@ -147,6 +182,7 @@ local function ranking(summary, index, count)
   local section = summary.sections[index]
   summary.parts[index] = merged(summary.parts[index], section)
   local top = summary.parts[index][1]
+  top = section.from_stack and regroup(top, section) or top
   local stack = stack_of(top)
   if stack then
     local function callers(row)

@@ -101,7 +101,9 @@ local function with_common(own)
   own.paused = own.paused or { true, "any" }
   own.keep = own.keep or { "1ns", "dozens" }
   own.symbols = { MISSING }
-  own.target, own.memory, own.runtimes = false, false, false
+  -- With stacks, `runtimes` has its specs in spec/runtimes.
+  own.runtimes = own.runtimes == nil and { false } or own.runtimes
+  own.target, own.memory = false, false
   return own
 end
 
@@ -274,6 +276,7 @@ local SOURCES = {
     base = { period = 1 },
     tries = with_common({
       period = { "1GiB", "any" },
+      runtimes = false,
       method = { "uprobes", "method" },
       min_dur = { "100s", "any" },
       stack = { false, "columns" },

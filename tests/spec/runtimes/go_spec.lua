@@ -68,6 +68,22 @@ describe("goroutines", function()
     end
   end)
 
+  it("are in `offcpu` and `profile --wall` on request, live and from a recording", function()
+    for _, tool in ipairs({ { "offcpu" }, { "profile", "--wall", "--by", "reason", "--by", "stack" } }) do
+      local saved = support.scratch() .. "/waits.db"
+      for _, input in ipairs({
+        { "-o", saved, "--go-program", program(), "--", "env", program() },
+        { "-i", saved },
+      }) do
+        local result = support.kperf(support.prefixed(tool, { "--goroutines", "-n", "99", unpack(input) }))
+        assert.equal(0, result.status, result.stderr)
+        assert.matches("chan receive", result.stdout)
+        assert.matches("Mutex[^\n]*main%.handle", result.stdout)
+      end
+      assert.matches("%-%-goroutines", support.kperf({ tool[1], tool[2] or "-l", "--", program() }).stderr)
+    end
+  end)
+
   it("are left out of a version that is not known, with one warning", function()
     local future = support.scratch() .. "/future"
     support.write(future, (support.read(program()):gsub("go1%.%d%d", "go1.99")))

@@ -144,6 +144,15 @@ local function describe_version(home, tags)
       end
     )
 
+    it("has `offcpu` name the program's line where the library waits", function()
+      local printed = support.output(
+        support.prefixed({ support.binary, "offcpu", "--" }, command(home, {}, "parked", "0.1"))
+      )
+      for _, mark in ipairs({ "// parking", "// on a monitor" }) do
+        assert.matches("\nShares.parked +Shares.java +" .. line_of(mark) .. " ", printed)
+      end
+    end)
+
     it("has native frames between Java's", function()
       support.need("cc")
       local library, include = support.scratch() .. "/libshares.so", "-I" .. home .. "/include"

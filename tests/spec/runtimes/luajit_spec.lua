@@ -302,6 +302,15 @@ describe("LuaJIT's frames", function()
     assert.matches("LuaJIT's interpreter[^\n]*\n  run as root", result.stderr)
   end)
 
+  it("are said to need privilege where stacks stop at a trace", function()
+    support.skip_unless(support.exists("/usr/bin/luajit"), "luajit is not installed")
+    local loop = "while os.clock() < 0.3 do for _ = 1, 1e7 do end end"
+    local host = support.public(uv.exepath())
+    local result = support.run(support.unprivileged({ host, "profile", "--", "/usr/bin/luajit", "-e", loop }))
+    support.skip_unless(result.status == 0, "this kernel lets no other user sample")
+    assert.matches("%[truncated%]\n  they stop in code that a JIT made[^\n]* as root", result.stderr)
+  end)
+
   it("are left out of a version that is not known, which is named once", function()
     tracing.need_bpf()
     support.need("cc")

@@ -201,6 +201,35 @@ describe("Python's frames", function()
     assert.is_true(#rows:where({ func = "_PyEval_EvalFrameDefault" }) > 10)
   end)
 
+  it("are left out of a probe's stacks likewise, and by --no-runtimes", function()
+    local bpf = require("kperf.bpf")
+    local function functions(with_runtimes)
+      local target = launch(DEBIAN, "locked")
+      local calls = bpf.stream({ "stack" }, { target = target, runtimes = with_runtimes })
+      bpf.on("rawtp:sys_enter", function()
+        calls:emit(bpf.ustack())
+      end, { target = target })
+      return #calls:collect():where({ script_file = PROGRAM })
+    end
+    assert.same({ true, 0 }, { functions(true) > 0, functions(false) })
+    for _, tool in ipairs({ "profile", "top", "offcpu" }) do
+      local result = support.kperf({ tool, "--no-runtimes", "--", DEBIAN, "-S", PROGRAM, "locked", "0.1" })
+      assert.equal(0, result.status, result.stderr)
+      assert.not_matches("shares.py", result.stdout)
+    end
+  end)
+
+  it("let `offcpu` name the program's line where the library waits", function()
+    local text = 'import threading\nprint("ready", flush=True)\nwhile True: threading.Event().wait(0.01)\n'
+    local child = support.spawn({ DEBIAN, support.write(support.scratch() .. "/idle.py", text) })
+    finally(function()
+      child:close()
+    end)
+    child:expect("ready")
+    local printed = support.output({ support.binary, "offcpu", "-p", tostring(child.pid), "-d", "500ms" })
+    assert.matches("\n<module> +[^\n]*idle.py +3 ", printed)
+  end)
+
   it("are marked as cut where there are too many", function()
     local row = profile(DEBIAN, "deep"):where({ func = "spin" })[1]
     assert.matches("^%[truncated%];.*;deep;deep;shares;", user_funcs(row))

@@ -122,6 +122,7 @@ function M.open(kind, own, given, describe)
   local source = registry.register(kind, {
     call = call,
     options = own,
+    opens_later = true,
     implied_target = not (type(given) == "table" and given.target) and implied_target or nil,
     settings = { "ring", "max_keys", "symbols", "types", "unit", "units", "goroutines" },
     driver = function(checked)
@@ -143,7 +144,12 @@ function M.open(kind, own, given, describe)
       )
       errors.raise("usage", cause, ("make a new %s for this probe"):format(call))
     elseif not outlet.inner then
-      outlet.inner, maps = about.open(object.layout, target)
+      if options.runtimes == false and not object.layout.has_stack then
+        registry.refuse_runtimes(('on "%s", which has no stacks'):format(options.name))
+      end
+      outlet.inner, maps = registry.with_runtimes(options, function()
+        return about.open(object.layout, target)
+      end)
       outlet.inner:enable(outlet.enabled)
       live.listen()
     else

@@ -16,6 +16,7 @@ local uv = require("luv")
 ---@field replay? fun(options: table): kperf.Replaying? turns the options into what is asked of stored rows
 ---@field stand_in? string whose stored rows it reads if a recording has none of its own name
 ---@field implied_target? fun(): table? stands in for the command line's, if it gives one
+---@field opens_later? boolean its columns are not known at first, so it sees to `runtimes` itself
 ---@field call? string what opens it, for messages, if that is not `kperf.NAME`: "trace.files"
 
 local M = {}
@@ -24,22 +25,29 @@ local M = {}
 ---@type table<kperf.SourceKind, boolean>
 local with_nodes = {}
 
----@param kind kperf.SourceKind
+--- Calls what opens a source's native side, as its option `runtimes` says.
+---@generic A, B
 ---@param options table
----@return kperf.Driver
----@return kperf.SourceTraits
-local function start(kind, options)
+---@param open fun(): A, B
+---@return A
+---@return B
+function M.with_runtimes(options, open)
   if options.runtimes ~= false then
-    return kind.driver(options)
+    return open()
   end
   local stacks = require("kperf.native.stack")
   local before = stacks.leave_out_runtimes(true)
-  local ok, driver, traits = pcall(kind.driver, options)
+  local ok, first, second = pcall(open)
   stacks.leave_out_runtimes(before)
   if not ok then
-    error(driver, 0)
+    error(first, 0)
   end
-  return driver, traits
+  return first, second
+end
+
+---@param circumstance string such as "without stacks"
+function M.refuse_runtimes(circumstance)
+  errors.raise("usage", "runtimes = false has no effect " .. circumstance, "leave it out")
 end
 
 --- Opens a source: on a recording it replays, and on anything else it captures.
@@ -62,11 +70,18 @@ function M.open(kind, options)
     local cause = ('cannot look for symbols in "%s": there is no such directory'):format(options.symbols)
     errors.raise("not_found", cause, "check the path")
   end
-  local driver, traits = start(kind, options)
+  local driver, traits = M.with_runtimes(options, function()
+    return kind.driver(options)
+  end)
   traits.facts = traits.facts or {}
   traits.facts.nodes = with_nodes[kind] and machine.nodes() or nil
   traits.facts.settings = settings.format(kind, asked)
-  return sources.new(driver, options, traits)
+  local source = sources.new(driver, options, traits)
+  if options.runtimes == false and not kind.opens_later and not source:peek():has("stack") then
+    source:close()
+    M.refuse_runtimes("on rows without stacks")
+  end
+  return source
 end
 
 --- Adds a kind of source.

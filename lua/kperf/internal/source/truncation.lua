@@ -2,14 +2,19 @@
 local M = {}
 
 local KERNEL = 'the walker in the kernel reads on from there, as root with backend = "bpf"'
+local KNOWN_JITS = 'that of LuaJIT and Java is unwound when it is recorded as root, with backend = "bpf"'
+local OTHER_JITS =
+  "that of LuaJIT and Java is unwound unless `runtimes` is false, and any other needs frame pointers"
 
 ---@param stats table<string, any>
 ---@param advice { no_caller: string, deep: string, walks: boolean? } for the causes whose remedy depends on the source
 ---@return string
 function M.explain(stats, advice)
   local walks = advice.walks or stats.unwinder == "kernel"
+  local generated = stats.truncated_generated or 0
   local causes = {
-    { stats.truncated - stats.truncated_deep - stats.truncated_unreadable, advice.no_caller },
+    { stats.truncated - stats.truncated_deep - stats.truncated_unreadable - generated, advice.no_caller },
+    { generated, "they stop in code that a JIT made; " .. (walks and OTHER_JITS or KNOWN_JITS) },
     { stats.truncated_deep, "they are deeper than a stack dump; " .. advice.deep },
     {
       stats.truncated_unreadable - stats.truncated_other_stack - stats.truncated_red_zone,

@@ -35,7 +35,7 @@ local SPEC = {
 }
 
 --- They say how to capture, which a recording has behind it.
-local CAPTURE_OPTIONS = "hz period ring kernel_stack backend"
+local CAPTURE_OPTIONS = "hz period ring kernel_stack backend runtimes go_program"
 
 --- The way to split counts that gives each column.
 -- stylua: ignore
@@ -55,10 +55,21 @@ function Tool:refuse(names, circumstance)
   end
 end
 
---- The options for `kperf.sample` that -e, -F, -c, --stack and --symbols stand for.
+--- The option `runtimes` of a source, that --no-runtimes stands for.
+---@return false?
+function Tool:runtimes()
+  if self.given.runtimes then
+    return false
+  end
+end
+
+--- The options for `kperf.sample` that -e, -F, -c, --stack, --no-runtimes and --symbols stand for.
 ---@return kperf.SampleOptions
 function Tool:sample_options()
   local options = self.options
+  if options.stack == "none" or options.stack == "fp" then
+    self:refuse("runtimes", "with --stack " .. options.stack)
+  end
   if options.stack == "none" then
     self:refuse("inclusive", "with --stack none")
   elseif self.recording then
@@ -69,6 +80,7 @@ function Tool:sample_options()
     hz = options.hz,
     period = options.period,
     stack = options.stack and options.stack ~= "none" and options.stack,
+    runtimes = self:runtimes(),
     symbols = options.symbols,
   }
 end
@@ -239,6 +251,9 @@ function M.new(spec)
     errors.raise("usage", arg[0] .. " takes no target", remedy)
   elseif tool.recording then
     tool:refuse(CAPTURE_OPTIONS, "on a recording")
+  end
+  if shared("go_program") and not options.goroutines then
+    tool:refuse("go_program", "without --goroutines")
   end
   if shared("symbols") and (uv.fs_stat(options.symbols) or {}).type ~= "directory" then
     errors.raise("usage", ('--symbols: "%s" is no directory'):format(options.symbols), "check the path")

@@ -13,6 +13,9 @@ return {
   },
   period = { short = "c", type = "integer", min = 1, metavar = "N", help = "Sample every N events instead." },
   stack = { choices = { "dwarf", "fp", "none" }, default = "dwarf", help = "How to find callers." },
+  runtimes = { default = true, help = "Give native frames alone, and none of Python, Lua or Java." },
+  goroutines = { default = false, help = "Trace the waits of Go's goroutines, at about 5 us each." },
+  go_program = { metavar = "FILE", help = "The Go program for --goroutines, if it is not the target's own." },
   metrics = { short = "M", list = true, help = "Metrics or their categories; may be repeated." },
   load = {
     list = true,

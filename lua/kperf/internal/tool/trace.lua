@@ -1,4 +1,5 @@
 --- The tool of a tracer: its summed, live and listed views.
+local application = require("kperf.internal.tool.application")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local heap = require("kperf.heap")
@@ -135,6 +136,10 @@ local function view_for(tool, options)
     title = "Script lines",
     by = { "script_func", "script_file", "script_line" },
     where = { script_func = { match = "." } },
+    from_stack = function(stack)
+      local frame = application.innermost(stack) or {}
+      return { script_func = frame.func, script_file = frame.file, script_line = frame.line }
+    end,
   })
   sections[#sections + 1] = options.stack ~= false and { title = "Stacks", by = "stack" } or nil
   local function new_summary()
@@ -157,6 +162,7 @@ local function declare(spec)
     passed[#passed + 1] = name ~= "heap" and name or nil
     if name == "stack" then
       options.stack = NO_STACK
+      table.insert(shared, "runtimes")
     else
       table.insert(shared, name)
     end
@@ -179,7 +185,7 @@ end
 local function wants_stacks(tool)
   local options = tool.options
   if not options.stack then
-    tool:refuse("kernel_stack", "with --no-stack")
+    tool:refuse("kernel_stack runtimes", "with --no-stack")
     for _, path in ipairs(options.output) do
       local name = path:lower()
       if name:find("%.svg$") or name:find("%.folded$") or name:find("%.pb%.gz$") then
@@ -202,7 +208,7 @@ function M.run(spec)
   local options, given = tool.options, {}
   if options.list then
     tool:refuse("by top", "with --list, which prints no summary")
-    tool:refuse(options.output[1] and "" or "kernel_stack", "with --list, which prints no stacks")
+    tool:refuse(options.output[1] and "" or "kernel_stack runtimes", "with --list, which prints no stacks")
   end
   for _, name in ipairs(passed) do
     local value = options[name]
@@ -211,7 +217,7 @@ function M.run(spec)
   if options.stack ~= nil then
     -- A recording gives the stacks that it has, unless it is told not to.
     local wanted = wants_stacks(tool)
-    given.stack = wanted
+    given.stack, given.runtimes = wanted, tool:runtimes()
     if wanted and tool.recording then
       given.stack = nil
     end
