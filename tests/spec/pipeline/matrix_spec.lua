@@ -2,8 +2,12 @@
 local files = require("support.spe_files")
 local kinds = require("support.kinds")
 local kperf = require("kperf")
+local machines = require("support.machines")
 local perfdata = require("support.perfdata")
+local serving = require("support.serving")
 local support = require("support")
+
+local CAUSES = support.workload("causes")
 
 local open_scripted = kperf.register_source("ticks", {
   columns = { "stack" },
@@ -36,7 +40,17 @@ local function branch_recording()
   return branches.recording(branches.step(support.workload("branchy")))
 end
 
+-- A source that is written in probes, and the cause that gives it rows.
+local function of_probes(name, ...)
+  local open = by_target(require("kperf.trace." .. name).open)
+  return { name = name, open = open, bpf = true, command = { CAUSES, ... } }
+end
+
 local SOURCES = {
+  of_probes("locks", "lock", "1"),
+  of_probes("tcp", "nodelay", "1"),
+  of_probes("sched", "lock", "1"),
+  of_probes("execs", "spin", "1"),
   { name = "samples with branches", open = by_target(kperf.sample), recorded = branch_recording },
   { name = "a source in Lua", open = by_target(open_scripted) },
   { name = "SPE", open = by_target(kperf.spe), recorded = spe_recording },
@@ -75,6 +89,20 @@ local FORMATS = {
   [".prof"] = { needs = { "branches" } },
 }
 
+-- A CPU whose top-down tree is of the kernel's own events.
+local function with_own_tree()
+  local package = support.scratch()
+  machines.write(
+    package,
+    "kperf/cpus/own.lua",
+    [[return {
+      matches = { vendor = "Own" }, events = { misses = "page-faults" },
+      categories = { { name = "cpu:topdown", { "half", "misses / (2 * misses)", "share", "Always a half" } } },
+    }]]
+  )
+  return { KPERF_PATH = package, KPERF_SYSROOT = machines.build(machines.x86("Own", 1, 1)) }
+end
+
 -- The stored names that each tool reads. It must refuse all others, and say what the file holds.
 local TOOLS = {
   { "profile", reads = "sample spe" },
@@ -89,6 +117,10 @@ local TOOLS = {
   { "offcpu", reads = "offcpu" },
   { "syscalls", reads = "syscalls" },
   { "heap", reads = "heap" },
+  { "locks", reads = "locks" },
+  { "tcp", reads = "tcp" },
+  { "sched", reads = "sched" },
+  { "execs", reads = "execs" },
   { "annotate", reads = "sample spe" },
   { "diff", reads = "sample spe heap", compares = true },
   { "slow", reads = "" }, -- it needs spans, samples and waits together, as in its own recording
@@ -97,7 +129,8 @@ local TOOLS = {
   { "serve", "--port", "0", reads = "" },
 }
 
--- Each tool on a live command: its arguments, and what it prints. The SPE tools are in spec/spe.
+-- Each tool on a live command: its arguments, and what it prints. Those that need SPE or branch
+-- records are live in spec/spe and spec/branches.
 local LIVE_TOOLS = {
   { "profile", "-e", "page-faults", "-c", "1", prints = "[1-9]%d* samples" },
   { "top", "-e", "page-faults", "-c", "1", prints = "[1-9]%d* samples" },
@@ -110,6 +143,11 @@ local LIVE_TOOLS = {
   { "syscalls", prints = "[1-9]%d* calls" },
   { "heap", "-c", "1", prints = "in [1-9]%d* blocks" },
   { "slow", kinds.WORKLOAD .. ":handle", prints = "slow" },
+  { "locks", prints = "[1-9]%d* waits?", command = { CAUSES, "lock", "2" } },
+  { "tcp", prints = "2 connections", command = { CAUSES, "nodelay", "1" } },
+  { "sched", prints = "[1-9]%d* waits" },
+  { "execs", prints = "1 command" },
+  { "topdown", prints = "half +50.0%%", env = with_own_tree },
 }
 
 local function check_formats(rows)
@@ -166,11 +204,11 @@ local VERBS = {
 for _, kind in ipairs(SOURCES) do
   describe(kind.name, function()
     support.skip_rest_unless(support.is_root or not kind.bpf, "BPF needs root")
-    local path, name, rows
+    local command, path, name, rows = kind.command or { kinds.WORKLOAD }, nil, nil, nil
 
     setup(function()
       path = support.scratch() .. "/run.db"
-      local target = kind.recorded and kperf.open(kind.recorded()) or kperf.launch({ kinds.WORKLOAD })
+      local target = kind.recorded and kperf.open(kind.recorded()) or kperf.launch(command)
       local source = kind.open(target):pause():start():record(path)
       if not kind.recorded then
         source:peek()
@@ -186,7 +224,7 @@ for _, kind in ipairs(SOURCES) do
 
     if not kind.recorded then
       it("gives its rows live through every verb", function()
-        local target, sources = kperf.launch({ kinds.WORKLOAD }), {}
+        local target, sources = kperf.launch(command), {}
         for i = 1, #VERBS do
           sources[i] = kind.open(target)
         end
@@ -230,10 +268,12 @@ for _, tool in ipairs(LIVE_TOOLS) do
   it(tool[1] .. " prints the same live and from its own recording", function()
     support.skip_unless(support.is_root, "BPF and the kernel's events need root")
     local path = support.scratch() .. "/run.db"
-    local live = support.kperf(support.prefixed({ unpack(tool) }, { "-o", path, "--", kinds.WORKLOAD }))
+    local env = tool.env and tool.env()
+    local words = { "-o", path, "--", env = env, unpack(tool.command or { kinds.WORKLOAD }) }
+    local live = support.kperf(support.prefixed({ unpack(tool) }, words))
     assert.equal(0, live.status, live.stderr)
     assert.matches(tool.prints, live.stdout)
-    local replayed = support.kperf({ tool[1], "-i", path })
+    local replayed = support.kperf({ tool[1], "-i", path, env = env })
     assert.equal(0, replayed.status, replayed.stderr)
     -- A .db holds no machine code, and `top` also says how long the run was.
     local compared = (tool[1] == "annotate" or tool[1] == "top") and tool.prints or ".*"
@@ -250,4 +290,54 @@ it("`when` takes the interval of a recording that its default does not fit", fun
     "cannot be shown every 10ms",
     support.kperf(support.prefixed(words, { "--every", "10ms" })).stderr
   )
+end)
+
+it("diff prints the same of two commands as of their recordings", function()
+  local sampling, paths = { "-e", "page-faults:u", "-c", "1", "--only", "func=handle" }, {}
+  for i = 1, 2 do
+    paths[i] = support.scratch() .. "/run.db"
+    support.kperf(support.prefixed({ "profile", unpack(sampling) }, { "-o", paths[i], "--", kinds.WORKLOAD }))
+  end
+  local row = "\nhandle +100.0%% +100.0%%[^\n]*"
+  local live = support.kperf({ "diff", kinds.WORKLOAD, kinds.WORKLOAD, unpack(sampling) })
+  assert.matches(row, live.stdout, live.stderr)
+  assert.equal(
+    live.stdout:match(row),
+    support.kperf({ "diff", "--only", "func=handle", unpack(paths) }).stdout:match(row)
+  )
+end)
+
+it("`when` saves live what profile then reads", function()
+  local path = support.scratch() .. "/hit.data"
+  local job = { support.workload("shares"), "600000" }
+  local words =
+    { "when", "task-clock > 0", "--hold", "100ms", "--after", "100ms", "--limit", "1", "-o", path, "--" }
+  local live = support.kperf(support.prefixed(words, job))
+  assert.matches("^[^\n]*\n?hit 1 ", live.stdout, live.stderr)
+  assert.matches("sixty", support.kperf({ "profile", "-i", live.stdout:match("saved (%S+)") }).stdout)
+end)
+
+it("serve gives a live command's counts, and a profile that has its functions", function()
+  local tool =
+    support.spawn({ support.binary, "serve", "--port", "0", "--", support.workload("shares"), "600000" })
+  local server = { port = tonumber(tool:expect("serving http://127.0.0.1:(%d+)\n")) }
+  tool:expect("ready")
+  local values = serving.scrape(server)
+  local _, profile = serving.get(server, "/debug/pprof/profile?seconds=0.2")
+  tool:close()
+  assert.is_true(values.kperf_task_clock_seconds_total > 0)
+  assert.matches(
+    "sixty",
+    support.output({ "gzip", "-d", stdin = support.write(support.scratch() .. "/p", profile) })
+  )
+end)
+
+it("has every bundled tool", function()
+  local known = { doctor = true, list = true, show = true, test = true } -- these take no rows
+  for _, tool in ipairs(TOOLS) do
+    known[tool[1]] = true
+  end
+  for _, file in ipairs(support.list(support.root .. "/lua/kperf/tools")) do
+    assert.is_true(known[file:match("^[^.]*")], file)
+  end
 end)
