@@ -90,8 +90,12 @@ static __always_inline struct origin *origin_of(struct bio *bio, __u64 *key)
     __u64 pages = (__u64)BPF_CORE_READ(bio, bi_io_vec);
     *key = pages ? pages : (__u64)bio;
     struct origin *origin = bpf_map_lookup_elem(&origins, key);
-    if (origin || pages)
+    if (origin)
         return origin;
+    // Later clangs would join the two tests by or-ing the pointer, which the verifier refuses.
+    barrier_var(pages);
+    if (pages)
+        return 0;
     *key = (__u64)BPF_CORE_READ(bio, bi_private);
     return bpf_map_lookup_elem(&origins, key);
 }

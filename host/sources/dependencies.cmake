@@ -6,7 +6,7 @@ set_source_files_properties(${folder}/spe/rows.c PROPERTIES COMPILE_OPTIONS "-ft
 # before 2.34, dlsym is in libdl.
 file(GLOB preload_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/preload/*.c)
 set(preload_library ${PROJECT_BINARY_DIR}/generated/kperf-heap.so)
-set(preload_options -O2 -Wall -Wextra -D_GNU_SOURCE -U_FORTIFY_SOURCE -fPIC -fvisibility=hidden
+set(preload_options -std=gnu17 -O2 -Wall -Wextra -D_GNU_SOURCE -U_FORTIFY_SOURCE -fPIC -fvisibility=hidden
   -fno-omit-frame-pointer -fasynchronous-unwind-tables -fno-stack-protector -fno-builtin-malloc -fno-plt
   -ftls-model=initial-exec ${sysroot_option} $<$<BOOL:${KPERF_WERROR}>:-Werror>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -8,6 +8,10 @@
 #define TEXT_OF(number) #number
 #define LIBRARY_NAME(major) "libcapstone.so." TEXT_OF(major)
 
+#if CS_API_MAJOR < 6
+#define CS_ARCH_AARCH64 CS_ARCH_ARM64
+#endif
+
 // The library is loaded on demand: relocating its tables would slow every start.
 #define FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
@@ -153,7 +157,7 @@ bool kp_instructions_decode_effects(kp_instructions *into, kp_effects *effects, 
     library = library ? library : dlopen(LIBRARY_NAME(CS_API_MAJOR), RTLD_LAZY);
     csh handle;
     if (!library ||
-        FUNCTION(library, cs_open)(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64,
+        FUNCTION(library, cs_open)(is_x86 ? CS_ARCH_X86 : CS_ARCH_AARCH64,
                                    is_x86 ? CS_MODE_64 : CS_MODE_ARM, &handle) != CS_ERR_OK) {
         kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot decode instructions without Capstone");
         return kp_error_advise(err, "install libcapstone%d", CS_API_MAJOR);
