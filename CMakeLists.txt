@@ -15,6 +15,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 find_package(PkgConfig REQUIRED)
 include(GNUInstallDirs)
+include(host/cmake/minimums.cmake)
 
 add_subdirectory(host)
 

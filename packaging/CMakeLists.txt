@@ -22,10 +22,15 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR}
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE RENAME copyright DESTINATION ${CMAKE_INSTALL_DOCDIR})
 # The terms of the libraries that are built in, where Debian's packages give them.
-foreach(package libbpf-dev libc++abi-19-dev libiberty-dev libmd-dev libluajit-5.1-dev libsqlite3-dev libutf8proc-dev
-    libuv1-dev libxxhash-dev lua-argparse lua-cjson-dev lua-luv-dev node-llhttp)
+string(REGEX MATCH "llvm(-[0-9]+)" _ ${CXXABI_ARCHIVE})
+foreach(package libbpf-dev libc++abi${CMAKE_MATCH_1}-dev libiberty-dev libmd-dev libluajit-5.1-dev libsqlite3-dev libutf8proc-dev
+    libuv1-dev libxxhash-dev lua-argparse lua-cjson-dev lua-luv-dev libllhttp-dev)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses OPTIONAL)
 endforeach()
+install(FILES ${LLHTTP_PACKAGE}/usr/share/doc/node-llhttp/copyright RENAME llhttp
+  DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses OPTIONAL)
+
+add_subdirectory(tarball)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_STRIP_FILES ON)

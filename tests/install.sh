@@ -1,4 +1,5 @@
-# The checks of scripts/test that the product can be installed. Source it after scripts/lib/setup.sh.
+# The checks of scripts/test that the product can be installed. Source it after scripts/lib/setup.sh,
+# packaging/tarball/make.sh and tests/debian.sh.
 # shellcheck shell=bash disable=SC2154 # $scratch is that of scripts/lib/steps.sh.
 
 # profiles_xz COMMAND...: the kperf-lua that COMMAND runs names the hot library of a real program.
@@ -41,10 +42,7 @@ install_from_clone() {
 }
 
 install_in_clean_root() {
-    if ((EUID != 0)) || ! grep -qx ID=debian /etc/os-release; then
-        printf '%s\n' "SKIP making a clean root needs Debian, and root" "0 passed, 0 failed, 1 skipped"
-        return
-    fi
+    can_enter_roots || return 0
     local clean=$scratch/root deb
     deb=$(echo "$scratch"/clone/build/packages/*.deb)
     chmod a+rX "$scratch"
@@ -68,6 +66,48 @@ packages_for_arm64() {
     scripts/package --arm64 >/dev/null
     dpkg-deb --extract build/packages/*_arm64.deb "$scratch/arm64"
     readelf --file-header "$scratch/arm64/usr/bin/kperf-lua" | grep -q AArch64 || die "the arm64 .deb is not."
-    tar -xOf build/packages/*-aarch64.tar.gz --wildcards '*/bin/kperf-lua' | cmp - "$scratch/arm64/usr/bin/kperf-lua"
     echo "1 passed, 0 failed, 0 skipped"
+}
+
+unpack_debian_11() {
+    mmdebstrap --quiet --variant=extract --architectures="$architecture" --skip=check/qemu --include='?essential' \
+        bullseye "$1" "$(debian_mirror)"
+    rm -r "$1"/usr/share/{doc,locale,man}
+    mkdir -p "$1"/{proc,sys,opt/kperf-lua}
+}
+
+# fill_debian_11 ARCHITECTURE COMPILER TARBALL: makes $scratch/ARCHITECTURE-11, with the essential packages
+# and, in /opt, the tarball, its checks, and programs for that release.
+fill_debian_11() {
+    local architecture=$1 opt=$scratch/$1-11/opt old libraries
+    cp -a "$(cached "essential-bullseye-$1" "$(declare -f unpack_debian_11)" unpack_debian_11)" "${opt%/opt}"
+    tar --extract --file "$3" --directory "$opt/kperf-lua" --strip-components 1
+    cp "$root"/tests/tarball/{checks.sh,debuginfod.lua} "$opt"
+    old=$(oldest_sysroot "$1")
+    libraries=$old/usr/lib/$("$2" -print-multiarch)
+    local compile=("$2" -O1 --sysroot="$old" -B"$libraries" -L"$libraries")
+    "${compile[@]}" -g "$root/tests/workloads/server.c" -o "$opt/server"
+    "${compile[@]}" -shared -fPIC "$root/tests/tarball/module.c" -o "$opt/module.so"
+    "$("$2" -print-prog-name=strip)" "$opt/server" -o "$opt/stripped"
+}
+
+can_try_portable_tarball() {
+    can_make_portable_tarball && return
+    printf '%s\n' "SKIP the tarball for older systems is made on Debian 12" "0 passed, 0 failed, 1 skipped"
+    return 1
+}
+
+tarball_in_debian_11() {
+    can_try_portable_tarball && can_enter_roots || return 0
+    local architecture
+    architecture=$(dpkg --print-architecture)
+    fill_debian_11 "$architecture" gcc "$scratch"/clone/build/packages/*.tar.gz
+    "$root/tests/tarball/checks.sh" "$scratch/$architecture-11"
+}
+
+# The guest sees the root where it would see the test data.
+arm64_tarball_in_debian_11() {
+    can_try_portable_tarball || return 0
+    fill_debian_11 arm64 aarch64-linux-gnu-gcc build/packages/*-aarch64.tar.gz
+    KPERF_TEST_DATA=$scratch/arm64-11 scripts/guest -- tests/tarball/checks.sh /data
 }

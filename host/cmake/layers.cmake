@@ -26,11 +26,14 @@ function(kp_add_layers)
   endforeach()
 endfunction()
 
-# Links `target` to pkg-config modules, whose headers it keeps to itself.
+# Links `target` to pkg-config modules, whose headers it keeps to itself. A program with the property
+# KPERF_SELF_CONTAINED gets their archives.
 function(kp_use_packages target)
   foreach(package IN LISTS ARGN)
     pkg_check_modules(${package} REQUIRED IMPORTED_TARGET GLOBAL ${package})
-    target_link_libraries(${target} PRIVATE PkgConfig::${package})
+    list(TRANSFORM ${package}_LINK_LIBRARIES REPLACE "\\.so$" .a OUTPUT_VARIABLE archives)
+    target_link_libraries(${target} PRIVATE
+      "$<IF:$<BOOL:$<TARGET_PROPERTY:KPERF_SELF_CONTAINED>>,${archives},PkgConfig::${package}>")
   endforeach()
 endfunction()
 

@@ -11,8 +11,10 @@ kp_build_in(kp_script UV uv_a uv)
 target_link_options(kp_script INTERFACE LINKER:--export-dynamic-symbol=lua*)
 
 # Debian 12 ships llhttp as C source for all architectures, and later systems as a library.
-find_path(LLHTTP_INCLUDE_DIR llhttp.h PATHS /usr/share/include/llhttp CMAKE_FIND_ROOT_PATH_BOTH REQUIRED)
-find_path(LLHTTP_SOURCE_DIR llhttp.c PATHS /usr/share/llhttp NO_CMAKE_FIND_ROOT_PATH)
+if(NOT LLHTTP_INCLUDE_DIR)
+  message(FATAL_ERROR "llhttp is missing: docs/installing.md says where it comes from.")
+endif()
+find_path(LLHTTP_SOURCE_DIR llhttp.c PATHS ${LLHTTP_PACKAGE}/usr/share/llhttp NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
 target_include_directories(kp_script SYSTEM PRIVATE ${LLHTTP_INCLUDE_DIR})
 if(LLHTTP_SOURCE_DIR)
   set(llhttp_sources llhttp.c api.c http.c)
@@ -29,7 +31,6 @@ file(GLOB_RECURSE lua_files CONFIGURE_DEPENDS RELATIVE ${lua_root} ${lua_root}/k
 
 # Modules go in as bytecode, which saves a quarter of the start-up. It is the same for x86-64 and
 # arm64. Tools stay text, like any script.
-find_program(LUAJIT luajit NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 set(compiler ${PROJECT_SOURCE_DIR}/host/cmake/bytecode.lua)
 foreach(name IN LISTS lua_files ITEMS argparse.lua)
   set(file ${lua_root}/${name})

@@ -1,4 +1,4 @@
-kp_use_packages(kp_symbol libdw libelf libdeflate liblzma libzstd)
+kp_use_packages(kp_symbol libdw libelf zlib libdeflate liblzma libzstd)
 
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 target_link_libraries(kp_symbol PRIVATE ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS})
@@ -7,8 +7,6 @@ kp_build_in(kp_symbol MD md)
 
 # For its demangler, whose memory demangle.c bounds. It is not exported, lest a C++ library that is
 # loaded later bind to it.
-find_library(CXXABI_ARCHIVE libc++abi.a REQUIRED NO_DEFAULT_PATH
-  PATHS /usr/lib/llvm-19/lib /usr/lib/llvm-20/lib /usr/lib/llvm-21/lib /usr/lib/llvm-22/lib)
 set(demangler ${CMAKE_CURRENT_BINARY_DIR}/libdemangler.a)
 execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND ${CMAKE_OBJCOPY} ${CXXABI_ARCHIVE} ${demangler}.new
   --redefine-sym malloc=kp_demangler_malloc --redefine-sym realloc=kp_demangler_realloc

@@ -43,9 +43,14 @@ install_packages() {
             die "packages are missing, and so is sudo. As root, run:" "  apt-get install ${missing[*]}"
         as_root=(sudo)
     fi
-    say "Installing ${missing[*]}"
     # An unrelated source that is out of reach must not stop us; a missing package will.
     "${as_root[@]}" apt-get -qq update >&2 || true
+    local unknown
+    unknown=$(apt-get install --simulate "${missing[@]}" 2>&1 | sed -En \
+        "s/^E: (Unable to locate package (.*)|Package '(.*)' has no installation candidate)/\2\3/p" | xargs) || true
+    [[ ! $unknown ]] ||
+        die "apt has no $unknown. If this system is older than Debian 12 or Ubuntu 24.04, use the tarball: see docs/installing.md."
+    say "Installing ${missing[*]}"
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
         -o Dpkg::Use-Pty=0 install --no-install-recommends "${missing[@]}" >/dev/null
 }
@@ -125,11 +130,26 @@ install_wanted_from_npm() {
     npm install --silent --prefix "$1" --no-package-lock --no-audit --no-fund --ignore-scripts "${wanted[@]}"
 }
 
+# Installing the package would bring Node, which only generates the C source in it.
+unpack_llhttp() {
+    mkdir -p "$1"
+    (cd "$1" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download node-llhttp) ||
+        die "cannot download node-llhttp. As root, run:" "  apt-get update"
+    dpkg-deb --extract "$1"/node-llhttp_*.deb "$1"
+}
+
 # configure DIRECTORY [CMAKE OPTION...]
 configure() {
-    local folder=$1 generator=()
-    [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
-    cmake -S "$root" -B "$folder" "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
+    local folder=$1 options=() llhttp='' messages
+    [[ -e $folder/CMakeCache.txt ]] || options=(-G Ninja)
+    if ((${#llhttp_packages[@]} == 0)) && [[ ! -e /usr/share/llhttp ]]; then
+        llhttp=$(cached llhttp "$codename" unpack_llhttp)
+    fi
+    options+=(-DLLHTTP_PACKAGE="$llhttp")
+    if ! messages=$(cmake -S "$root" -B "$folder" "${options[@]}" --log-level=NOTICE "${@:2}" 2>&1 >/dev/null); then
+        die "$(sed -n 's/^Too old/too old/p' <<<"$messages" | grep . || echo "$messages")"
+    fi
+    [[ ! $messages ]] || say "$messages"
 }
 
 # compile DIRECTORY [OPTION OF cmake --build...]

@@ -6,19 +6,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <sys/mount.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
-// A mount that is attached nowhere, and lasts as long as the process.
+// A mount that is attached nowhere, and lasts as long as the process. Before 2.36, glibc has no
+// functions for these calls.
 static int private_mount(void)
 {
     static int mount_fd = -1;
     if (mount_fd < 0) {
-        KP_AUTO_CLOSE int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-        if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-            mount_fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
+        KP_AUTO_CLOSE int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
+        if (context >= 0 && syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+            mount_fd = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
     }
     return mount_fd;
 }
