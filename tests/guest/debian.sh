@@ -3,7 +3,7 @@
 # shellcheck shell=bash disable=SC2030,SC2031,SC2154 # Fetchers run in the subshell of with_apt.
 
 release=bookworm
-declare -A kernel_suites=([6.1]=$release [6.12]=$release-backports)
+declare -A kernel_suites=([5.10]=bullseye [6.1]=$release [6.12]=$release-backports)
 
 # Programs for the specs to use, beside the libraries of the host.
 guest_programs=(

@@ -30,7 +30,7 @@ make_module() {
     say "Building the module ${source##*/} for Linux $version"
     cp -R "$source" "$1"
     make --silent -C "$headers/build/" M="$1" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- \
-        CONFIG_DEBUG_INFO_BTF_MODULES= KCFLAGS=-Werror modules
+        CC=aarch64-linux-gnu-gcc CONFIG_DEBUG_INFO_BTF_MODULES= KCFLAGS=-Werror modules
 }
 
 # Prints the path of each module for the kernel in $linux.

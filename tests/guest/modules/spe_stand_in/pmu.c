@@ -4,6 +4,7 @@
 // For tests only.
 #include "record.h"
 
+#include <asm/irq_regs.h>
 #include <linux/hrtimer.h>
 #include <linux/module.h>
 #include <linux/random.h>
@@ -12,7 +13,12 @@
 
 // An operation takes a nanosecond, but emulated interrupts are slow.
 #define LEAST_INTERVAL_NS 20000
+// Before Linux 5.12 the driver knows only the events of SPE's first version, on any CPU.
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(5, 12, 0)
 #define FILTERABLE_EVENTS 0xffff0000ff06f8eaULL
+#else
+#define FILTERABLE_EVENTS 0xffff0000ff00f0aaULL
+#endif
 
 static unsigned int min_interval = 1024;
 module_param(min_interval, uint, 0644);
