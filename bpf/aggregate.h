@@ -21,6 +21,10 @@ struct kp_control {
 // until `gate->left[half] == n`, and zeroes that. No probe is in the half then, so reading and
 // deleting it loses nothing; where every n is 0 it is empty. The wait is as long as one add,
 // unless that is preempted.
+//
+// In the baseline a probe can only add and then read `entered`, so it may be counted in one half
+// and use the other. There the host flips just the lowest bit and zeroes nothing, and waits for a
+// moment at which as many have left as have entered.
 struct kp_gate {
     __u64 entered;
     __u64 left[2];

@@ -22,8 +22,8 @@ static __always_inline bool is_32_bit(struct task_struct *task)
     const __u64 x86_ts_compat = 0x2;
     const __u64 arm64_tif_32bit = 1 << 22;
     return bpf_core_field_exists(struct pt_regs, orig_ax)
-               ? task->thread_info.status & x86_ts_compat
-               : task->thread_info.flags & arm64_tif_32bit;
+               ? KP_FIELD(task, thread_info.status) & x86_ts_compat
+               : KP_FIELD(task, thread_info.flags) & arm64_tif_32bit;
 }
 
 static __always_inline void read_arguments(struct call *call, struct pt_regs *x86)
@@ -31,21 +31,24 @@ static __always_inline void read_arguments(struct call *call, struct pt_regs *x8
     struct pt_regs___arm64 *arm64 = (void *)x86;
     __u64 *to = call->arguments;
     if (bpf_core_field_exists(x86->orig_ax)) {
-        to[0] = x86->di, to[1] = x86->si, to[2] = x86->dx;
-        to[3] = x86->r10, to[4] = x86->r8, to[5] = x86->r9;
+        to[0] = KP_FIELD(x86, di), to[1] = KP_FIELD(x86, si), to[2] = KP_FIELD(x86, dx);
+        to[3] = KP_FIELD(x86, r10), to[4] = KP_FIELD(x86, r8), to[5] = KP_FIELD(x86, r9);
     } else {
-        to[0] = arm64->orig_x0, to[1] = arm64->regs[1], to[2] = arm64->regs[2];
-        to[3] = arm64->regs[3], to[4] = arm64->regs[4], to[5] = arm64->regs[5];
+        to[0] = KP_FIELD(arm64, orig_x0), to[1] = KP_FIELD(arm64, regs[1]);
+        to[2] = KP_FIELD(arm64, regs[2]), to[3] = KP_FIELD(arm64, regs[3]);
+        to[4] = KP_FIELD(arm64, regs[4]), to[5] = KP_FIELD(arm64, regs[5]);
     }
 }
 
 // The call that a task of the target sleeps in; MAX_CALLS or more if none.
 static __always_inline __u64 sleeping_call(const struct kp_tracer *tracer, struct task_struct *task)
 {
-    if (!kp_scope_has(tracer->scope, (__u32)task->pid) || !(task->__state & TASK_ASLEEP) ||
-        task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING) || is_32_bit(task))
+    if (!kp_scope_has(tracer->scope, (__u32)KP_FIELD(task, pid)) ||
+        !(state_of(task) & TASK_ASLEEP) ||
+        KP_FIELD(task, flags) & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING) || is_32_bit(task))
         return MAX_CALLS;
     struct pt_regs *x86 = (void *)bpf_task_pt_regs(task);
     struct pt_regs___arm64 *arm64 = (void *)x86;
-    return bpf_core_field_exists(x86->orig_ax) ? x86->orig_ax : (__u64)arm64->syscallno;
+    return bpf_core_field_exists(x86->orig_ax) ? KP_FIELD(x86, orig_ax)
+                                               : (__u64)KP_FIELD(arm64, syscallno);
 }

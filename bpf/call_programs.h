@@ -92,7 +92,7 @@ int at_start(struct bpf_iter__task *tour)
     return 0;
 }
 
-SEC("iter.s/task")
+SEC(KP_EACH_TASK)
 int at_end(struct bpf_iter__task *tour)
 {
     struct task_struct *task = tour->task;

@@ -7,7 +7,7 @@
 // A global function is verified once, and not on each path that leads to it, which halves the time
 // to load. It must test the pointers that it is given, and on Linux 6.1 cannot use them as keys.
 #include "count.h"
-#include "kernel.h"
+#include "task_state.h"
 
 #define MAX_CGROUP_DEPTH 32
 
@@ -191,9 +191,9 @@ static __always_inline __u64 growth(__u64 now, __u64 before)
 }
 
 // Moves `baseline` up to now, and adds its growth until `end`, which may be the baseline itself.
-__noinline int charge_slot(__u32 slot, struct bpf_perf_event_value *baseline,
-                           const struct bpf_perf_event_value *end, struct kp_bpf_sums *sums,
-                           __u64 switches)
+KP_VERIFIED_ONCE int charge_slot(__u32 slot, struct bpf_perf_event_value *baseline,
+                                 const struct bpf_perf_event_value *end, struct kp_bpf_sums *sums,
+                                 __u64 switches)
 {
     if (!baseline || !end || !sums)
         return 0;
@@ -255,8 +255,8 @@ __noinline int end_turn(__u64 address, bool switching)
         charge(cpu, account, exited, switching && !exited ? status.running : 0);
     if (account && settings.by_thread) {
         sign(account, task);
-        if (exited || (!watches_tasks() && switching && cpu->key.tid &&
-                       BPF_CORE_READ(task, __state) == TASK_DEAD))
+        if (exited ||
+            (!watches_tasks() && switching && cpu->key.tid && read_state(task) == TASK_DEAD))
             account->closed = true;
     }
     if (exited)

@@ -40,8 +40,11 @@ struct thread {
 
 static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 {
-    struct fdtable *table = task->files->fdt;
-    return fd < table->max_fds ? KP_PEEK(struct file *, table->fd, fd * sizeof(void *)) : 0;
+    struct files_struct *files = KP_FIELD(task, files);
+    struct fdtable *table = KP_FIELD(files, fdt);
+    if (fd >= KP_FIELD(table, max_fds))
+        return 0;
+    return KP_PEEK(struct file *, KP_FIELD(table, fd), fd * sizeof(void *));
 }
 
 static __always_inline __u64 argument(const struct call *call, const volatile __u8 *places,

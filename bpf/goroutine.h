@@ -52,7 +52,12 @@ static __always_inline __u64 kp_current_goroutine(const struct kp_ring_state *st
     if (!at->stack_register)
         return 0;
     void *task = bpf_get_current_task_btf();
+#if KP_BASELINE
+    // The library's functions can name no map, so not one of constants either.
+    __u64 word = kp_registers_of(task, &state->registers);
+#else
     __u64 word = bpf_task_pt_regs(task);
+#endif
     // As a plain number, it can take offsets that the verifier does not know.
     KP_BLUR(word);
     __u64 sp = KP_PEEK(__u64, word, at->stack_register);

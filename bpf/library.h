@@ -2,13 +2,9 @@
 // names a map or needs relocation, so that library.bpf.c can offer it to generated programs too.
 #pragma once
 
+#include "baseline.h"
 #include "ring.h"
 #include "scope.h"
-
-#include <linux/bpf.h>
-#include <stdbool.h>
-
-#include <bpf/bpf_helpers.h>
 
 #define PF_KTHREAD 0x200000
 

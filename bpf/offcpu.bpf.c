@@ -75,7 +75,7 @@ struct {
 
 static __always_inline bool sees_resumption(void)
 {
-    return bpf_core_type_exists(btf_trace_sched_exit_tp);
+    return !KP_BASELINE && bpf_core_type_exists(btf_trace_sched_exit_tp);
 }
 
 static __always_inline __u64 switches_of(struct task_struct *task)
@@ -239,7 +239,7 @@ static __always_inline void leave(const struct kp_tracer *tracer, void *context,
     __u64 now = bpf_ktime_get_ns();
     __u64 stack = sees_resumption() ? 0 : take_stack(tracer, context, task, now, true);
     // A pending signal keeps it runnable, whatever it had asked for.
-    begin(thread, now, task->__state ? classify(state) : RUNNABLE, stack);
+    begin(thread, now, state_of(task) ? classify(state) : RUNNABLE, stack);
     thread->goroutine = kp_current_goroutine(tracer->state);
     thread->has_left_cpu = true;
     // The idle task follows one that is throttled or is being moved.
@@ -247,6 +247,13 @@ static __always_inline void leave(const struct kp_tracer *tracer, void *context,
         thread->preemptor.ids = kp_task_ids(tracer->scope, KP_PEEK(const void *, &next, 0));
         BPF_CORE_READ_INTO(&thread->preemptor.comm, next, comm);
     }
+}
+
+// Before Linux 5.18 the tracepoint does not tell it, and a waker may have changed it by now.
+static __always_inline __u32 state_at_switch(struct task_struct *task)
+{
+    __u32 state = state_of(task);
+    return state & TASK_WAKING ? TASK_INTERRUPTIBLE : state;
 }
 
 SEC("tp_btf/sched_switch")
@@ -257,7 +264,7 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
     if (!kp_tracer_find(&tracer))
         return 0;
     forget_interrupts();
-    leave(&tracer, ctx, prev, preempted ? 0 : state, next);
+    leave(&tracer, ctx, prev, preempted ? 0 : KP_BASELINE ? state_at_switch(prev) : state, next);
     if (!sees_resumption())
         resume(&tracer, ctx, next, false);
     return 0;
@@ -267,7 +274,7 @@ SEC("?raw_tp/sched_exit_tp")
 int on_resume(void *context)
 {
     struct kp_tracer tracer;
-    if (kp_tracer_find(&tracer))
+    if (!KP_BASELINE && kp_tracer_find(&tracer))
         resume(&tracer, context, bpf_get_current_task_btf(), true);
     return 0;
 }
@@ -299,19 +306,19 @@ int BPF_PROG(on_birth, struct task_struct *task)
 }
 
 // A wait that began before the trace counts from now. Nothing says on which CPU that was.
-SEC("iter.s/task")
+SEC(KP_EACH_TASK)
 int at_start(struct bpf_iter__task *context)
 {
     struct kp_tracer tracer;
     struct task_struct *task = context->task;
     if (!task || !kp_tracer_find(&tracer) || !is_member(&tracer, task) ||
-        tracer.scope->limits_cpus || task->__state & TASK_DEAD)
+        tracer.scope->limits_cpus || state_of(task) & TASK_DEAD)
         return 0;
     struct thread *thread = enrol(&tracer, task);
     if (!thread || is_waiting(&tracer, thread) || ((struct task_struct___offcpu *)task)->on_cpu)
         return 0;
     __u64 now = bpf_ktime_get_ns();
-    enum state state = classify(task->__state);
+    enum state state = classify(state_of(task));
     __u64 stack = sees_resumption() ? 0 : take_stack(&tracer, context, task, now, false);
     if (!is_waiting(&tracer, thread)) {
         thread->woken_ns = 0;
@@ -322,7 +329,7 @@ int at_start(struct bpf_iter__task *context)
     return 0;
 }
 
-SEC("iter.s/task")
+SEC(KP_EACH_TASK)
 int at_end(struct bpf_iter__task *context)
 {
     struct kp_tracer tracer;

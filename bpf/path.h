@@ -6,6 +6,9 @@
 #include "library.h"
 #include "path_format.h"
 
+#if KP_BASELINE
+#define KP_READ(type, address, field) BPF_CORE_READ((struct type *)(address), field)
+#else
 // From Linux 6.2 on, a program can give any address a type, and then read it with no helper.
 enum special_kfunc_type {
     KF_bpf_rdonly_cast
@@ -16,6 +19,7 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
     (bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast)                      \
          ? ((struct type *)bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct type)))->field \
          : BPF_CORE_READ((struct type *)(address), field))
+#endif
 
 // A row's last field, in a map: it is too large for a program's stack.
 struct kp_path {
@@ -61,6 +65,11 @@ static __always_inline bool kp_path_add(struct kp_path *path, const char *name)
     return true;
 }
 
+static __always_inline void kp_path_cut(struct kp_path *path)
+{
+    path->text[0] = path->text[0] == KP_PATH_GIVEN ? 0 : KP_PATH_CUT;
+}
+
 struct kp_climb {
     struct kp_path *path;
     struct dentry *dentry;
@@ -84,7 +93,7 @@ static long kp_path_step(__u32 index, struct kp_climb *climb)
         return 1;
     if (kp_path_add(climb->path, KP_READ(dentry, dentry, d_name.name)))
         return 0;
-    climb->path->text[0] = climb->path->text[0] == KP_PATH_GIVEN ? 0 : KP_PATH_CUT;
+    kp_path_cut(climb->path);
     return 1;
 }
 
@@ -97,7 +106,9 @@ static __always_inline void kp_path_climb(struct kp_path *path, struct dentry *d
         climb.mount = (void *)mount - bpf_core_field_offset(struct mount, mnt);
         climb.mount_root = KP_READ(vfsmount, mount, mnt_root);
     }
-    bpf_loop(KP_PATH_BYTES, kp_path_step, &climb, 0);
+    long turns = bpf_loop(KP_PATH_BYTES, kp_path_step, &climb, 0);
+    if (KP_BASELINE && turns == KP_MOST_TURNS)
+        kp_path_cut(path);
 }
 
 static __always_inline void kp_path_label(struct kp_path *path, struct dentry *dentry)

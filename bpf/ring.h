@@ -1,6 +1,8 @@
 // The records of a ring buffer, and the state that its writers share with the host.
 #pragma once
 
+#include "saved_registers.h"
+
 #include <linux/types.h>
 
 enum kp_record_kind {
@@ -45,4 +47,5 @@ struct kp_ring_state {
     __u64 tally;      // for a program's own use
     __u64 end_ns;     // unless 0, where unfinished rows are cut off
     struct kp_goroutine_offsets goroutines;
+    struct kp_saved_registers registers; // for the baseline
 };

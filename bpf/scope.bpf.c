@@ -26,10 +26,21 @@ static __always_inline struct kp_scope_state *the_scope(void)
 static __always_inline void mark(struct kp_scope_state *scope, __u64 tid, bool belongs)
 {
     __u64 *word = &scope->threads[tid / 64 % (KP_SCOPE_MAX_TIDS / 64)];
+    __u64 bit = 1ull << tid % 64;
+#if KP_BASELINE
+    // Adding is all there is. If another sets the same bit meanwhile, the carry is taken back.
+    __u64 wanted = belongs ? bit : 0, change = belongs ? bit : -bit;
+    for (int attempt = 0; attempt < 3 && (*(volatile __u64 *)word & bit) != wanted; attempt++) {
+        __sync_fetch_and_add(word, change);
+        if ((*(volatile __u64 *)word & bit) != wanted)
+            __sync_fetch_and_add(word, -change);
+    }
+#else
     if (belongs)
-        __sync_fetch_and_or(word, 1ull << tid % 64);
+        __sync_fetch_and_or(word, bit);
     else
-        __sync_fetch_and_and(word, ~(1ull << tid % 64));
+        __sync_fetch_and_and(word, ~bit);
+#endif
 }
 
 #if !TASKS_ONLY
@@ -129,50 +140,78 @@ int on_exec(struct bpf_raw_tracepoint_args *event)
 }
 
 #if !TASKS_ONLY
-// A place in one of the kernel's circular lists of tasks.
-struct tour {
-    struct list_head *at;
-    struct list_head *end;
-};
+// The kernel's lists of tasks are circular. A step visits the task at a link, and gives the next
+// link, or 0 if that is `end`. TOUR defines a function that takes all the steps from a link on.
+#if KP_BASELINE
+// A global function is verified once, so loops that are nested through such functions can be long.
+#define REPEAT(name, step)                           \
+    __noinline __u64 name(__u64 at, __u64 end)       \
+    {                                                \
+        for (int turn = 0; at && turn < 512; turn++) \
+            at = step(at, end);                      \
+        return at;                                   \
+    }
+#define STEP __noinline __u64
+#define TOUR(name, step) REPEAT(name##_leg, step) REPEAT(name, name##_leg)
+#else
+#define STEP static __always_inline __u64
+#define TOUR(name, step)                                                   \
+    static long name##_turn(__u32 index, __u64 *links)                     \
+    {                                                                      \
+        KP_BLUR(links[0]);                                                 \
+        return !links[0] || !(links[0] = step(links[0], links[1]));        \
+    }                                                                      \
+    static __always_inline void name(__u64 at, __u64 end)                  \
+    {                                                                      \
+        bpf_loop(KP_SCOPE_MAX_TIDS, name##_turn, ((__u64[]){at, end}), 0); \
+    }
+#endif
 
-static long visit_thread(__u32 index, struct tour *tour)
+static __always_inline __u64 next_link(__u64 at, __u64 end)
+{
+    __u64 next = KP_PEEK(__u64, at, 0);
+    return next == end ? 0 : next;
+}
+
+STEP visit_thread(__u64 at, __u64 end)
 {
     struct kp_scope_state *scope = the_scope();
-    tour->at = KP_PEEK(struct list_head *, tour->at, 0);
-    if (!scope || !tour->at || tour->at == tour->end)
-        return 1;
-    struct task_struct *task =
-        (void *)tour->at - bpf_core_field_offset(struct task_struct, thread_node);
+    if (!scope)
+        return 0;
+    struct task_struct *task = (void *)at - bpf_core_field_offset(struct task_struct, thread_node);
     __u64 tid = (__u32)kp_task_ids(scope, task);
     if (settings.kind != KP_SCOPE_TASKS)
         mark(scope, (__u32)BPF_CORE_READ(task, pid), is_covered(scope, task));
     else if (bpf_map_delete_elem(&seeds, &tid) == 0)
         mark(scope, (__u32)BPF_CORE_READ(task, pid), true);
-    return 0;
+    return next_link(at, end);
 }
+
+TOUR(visit_threads, visit_thread)
 
 static __always_inline void review_process(struct task_struct *task)
 {
-    struct list_head *head = (void *)BPF_CORE_READ(task, signal) +
-                             bpf_core_field_offset(struct signal_struct, thread_head);
-    bpf_loop(KP_SCOPE_MAX_TIDS, visit_thread, &(struct tour){head, head}, 0);
+    __u64 head = (__u64)BPF_CORE_READ(task, signal) +
+                 bpf_core_field_offset(struct signal_struct, thread_head);
+    visit_threads(next_link(head, head), head);
 }
 
-static long visit_process(__u32 index, struct tour *tour)
+STEP visit_process(__u64 at, __u64 end)
 {
-    review_process((void *)tour->at - bpf_core_field_offset(struct task_struct, tasks));
-    tour->at = KP_PEEK(struct list_head *, tour->at, 0);
-    return !tour->at || tour->at == tour->end;
+    review_process((void *)at - bpf_core_field_offset(struct task_struct, tasks));
+    return next_link(at, end);
 }
+
+TOUR(visit_processes, visit_process)
 
 // The host runs this when it has added seeds.
 SEC("raw_tp")
 int survey(void)
 {
     struct task_struct *host = (void *)bpf_get_current_task();
-    struct list_head *first = (void *)BPF_CORE_READ(host, group_leader) +
-                              bpf_core_field_offset(struct task_struct, tasks);
-    bpf_loop(KP_SCOPE_MAX_TIDS, visit_process, &(struct tour){first, first}, 0);
+    __u64 first =
+        (__u64)BPF_CORE_READ(host, group_leader) + bpf_core_field_offset(struct task_struct, tasks);
+    visit_processes(first, first);
     return 0;
 }
 

@@ -136,7 +136,7 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
     walk->is_whole = walk->must_resume = false;
-    if (stack_settings.walks && !walk->record.is_32_bit)
+    if (!KP_BASELINE && stack_settings.walks && !walk->record.is_32_bit)
         kp_walk_stack(walker);
     if (walk->is_whole)
         return;

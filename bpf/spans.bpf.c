@@ -34,7 +34,7 @@ static __always_inline void describe(struct span_row *row, const struct span *sp
 }
 
 // Fills in each event that was counted throughout.
-__noinline int add_events(struct span_row *row, const struct span *span)
+KP_VERIFIED_ONCE int add_events(struct span_row *row, const struct span *span)
 {
     struct readings end = {0};
     if (!row || !span || !span->counted || (__u32)bpf_get_current_pid_tgid() != span->thread ||
@@ -190,13 +190,15 @@ static long send_unfinished(__u32 index, struct farewell *farewell)
 static __always_inline void report_thread(void *context, struct task_struct *task, bool is_current)
 {
     struct kp_tracer tracer;
-    struct farewell farewell = {.place.runner = {task->pid, task->tgid}, .now = bpf_ktime_get_ns()};
+    __u32 tid = KP_FIELD(task, pid);
+    struct farewell farewell = {.place.runner = {tid, KP_FIELD(task, tgid)},
+                                .now = bpf_ktime_get_ns()};
     farewell.place.position = innermost_of(&farewell.place.runner);
     if (!farewell.place.position || !kp_tracer_find(&tracer))
         return;
     if (by_stack_pointer)
         skip_abandoned(&farewell.place, task, is_current);
-    struct kp_stack_request request = {farewell.now, task->pid, KP_STACK_USER};
+    struct kp_stack_request request = {farewell.now, tid, KP_STACK_USER};
     farewell.stack = kp_tracer_stack(&tracer, context, request, is_current ? 0 : task);
     bpf_loop(MOST_DEPTH, send_unfinished, &farewell, 0);
 }
@@ -264,7 +266,7 @@ int on_resume(void)
     return 0;
 }
 
-SEC("iter.s/task")
+SEC(KP_EACH_TASK)
 int report_threads(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
@@ -273,6 +275,7 @@ int report_threads(struct bpf_iter__task *context)
     return 0;
 }
 
+#if !KP_BASELINE
 static long report_goroutine(void *map, const struct runner *runner, const __u64 *position,
                              void *unused)
 {
@@ -297,3 +300,4 @@ int report_rest(void)
     bpf_for_each_map_elem(&spans, count_leftover, 0, 0);
     return 0;
 }
+#endif

@@ -13,7 +13,7 @@ static __always_inline __u32 stack_sides(struct task_struct *task, bool with_ker
                                          bool is_current)
 {
     __u32 kernel = KP_STACK_KERNEL | (is_current ? KP_TRACING_FRAMES : 0);
-    if (task->flags & (PF_KTHREAD | PF_EXITING) ||
+    if (KP_FIELD(task, flags) & (PF_KTHREAD | PF_EXITING) ||
         BPF_CORE_READ_BITFIELD_PROBED((struct task_struct___sides *)task, in_execve))
         return kernel;
     return KP_STACK_USER | (with_kernel ? kernel : 0);

@@ -40,7 +40,7 @@ struct {
 } shares SEC(".maps");
 
 // Adds this CPU's readings, or with a `sign` of -1 takes them away.
-__noinline int add_cpu_readings(struct readings *to, __s64 sign)
+KP_VERIFIED_ONCE int add_cpu_readings(struct readings *to, __s64 sign)
 {
     for (__u32 event = 0; to && event < event_count && event < KP_SPAN_MAX_EVENTS; event++) {
         struct bpf_perf_event_value value;

@@ -5,6 +5,7 @@
 #include "kernel.h"
 #include "ring_maps.h"
 #include "send_stack.h"
+#include "task_state.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -66,8 +67,9 @@ static __always_inline void kp_tracer_sign(const struct kp_tracer *tracer, struc
     struct task_struct *task = bpf_get_current_task_btf();
     kp_row_sign(tracer->scope, row);
     row->goroutine = kp_current_goroutine(tracer->state);
-    row->process_start = task->group_leader->start_time;
-    row->thread_start = task->start_time;
+    struct task_struct *leader = KP_FIELD(task, group_leader);
+    row->process_start = KP_FIELD(leader, start_time);
+    row->thread_start = KP_FIELD(task, start_time);
 }
 
 // and for any.
@@ -88,7 +90,9 @@ static __always_inline void kp_tracer_sign_as(const struct kp_tracer *tracer, st
 static __always_inline __u64 kp_tracer_stack(const struct kp_tracer *tracer, void *context,
                                              struct kp_stack_request request, void *other_task)
 {
-    if (!wants_stack)
+    if (KP_BASELINE && other_task)
+        request.flags &= ~KP_STACK_USER;
+    if (!wants_stack || (KP_BASELINE && !(request.flags & (KP_STACK_USER | KP_STACK_KERNEL))))
         return 0;
     return kp_ring_send_stack(context, &ring_map, tracer->state, tracer->scope, &request,
                               other_task, 0);
@@ -104,7 +108,7 @@ static __always_inline __u64 kp_tracer_user_stack(const struct kp_tracer *tracer
                                                   const struct kp_row *row,
                                                   struct task_struct *other_task)
 {
-    __u32 tid = other_task ? other_task->pid : bpf_get_current_pid_tgid();
+    __u32 tid = other_task ? KP_FIELD(other_task, pid) : bpf_get_current_pid_tgid();
     struct kp_stack_request request = {row->time_ns + row->dur_ns, tid,
                                        KP_STACK_USER | KP_STACK_ONCE};
     return kp_tracer_stack(tracer, context, request, other_task);

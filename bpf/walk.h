@@ -6,6 +6,10 @@
 #include "rules.h"
 #include "stack.h"
 
+#if KP_BASELINE
+#include "staged_record.h"
+#endif
+
 const volatile struct kp_stack_settings stack_settings SEC(".rodata.stacks");
 
 struct {

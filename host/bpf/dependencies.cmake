@@ -11,19 +11,26 @@ file(GLOB bpf_sources CONFIGURE_DEPENDS ${bpf_root}/*.bpf.c)
 file(GLOB_RECURSE bpf_headers CONFIGURE_DEPENDS ${bpf_root}/*.h)
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bpf)
-foreach(source IN LISTS bpf_sources)
-  get_filename_component(name ${source} NAME_WE)
+function(kp_bpf_object name source)
   set(object ${PROJECT_BINARY_DIR}/bpf/${name}.bpf.o)
   # -g gives the BTF that relocation needs. Linking then leaves the DWARF behind.
   add_custom_command(OUTPUT ${object} DEPENDS ${bpf_sources} ${bpf_headers} COMMAND_EXPAND_LISTS VERBATIM
-    COMMAND ${BPF_CLANG} -target bpfel -O2 -g -Wall $<$<BOOL:${KPERF_WERROR}>:-Werror>
+    COMMAND ${BPF_CLANG} -target bpfel -O2 -g -Wall $<$<BOOL:${KPERF_WERROR}>:-Werror> ${ARGN}
       -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=. -nostdlibinc ${bpf_includes}
       -idirafter ${CMAKE_SYSROOT}/usr/include
       -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
       -c ${source} -o ${object}.full
     COMMAND ${BPF_TOOL} gen object ${object} ${object}.full
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  list(APPEND bpf_objects ${name} ${object})
+  set(bpf_objects ${bpf_objects} ${name} ${object} PARENT_SCOPE)
+endfunction()
+foreach(source IN LISTS bpf_sources)
+  get_filename_component(name ${source} NAME_WE)
+  kp_bpf_object(${name} ${source})
+endforeach()
+# These are built again for Linux 5.10, as NAME.baseline: see bpf/baseline.h.
+foreach(name count count_tasks files heap library library_stack offcpu scope scope_tasks spans syscalls)
+  kp_bpf_object(${name}.baseline ${bpf_root}/${name}.bpf.c -DKP_BASELINE=true -mcpu=v1)
 endforeach()
 kp_embed(kp_bpf kp_bpf_objects ${bpf_objects})
 

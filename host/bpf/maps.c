@@ -1,6 +1,7 @@
 #include "bpf/maps.h"
 
 #include "base/memory.h"
+#include "bpf/baseline.h"
 #include "bpf/object.h"
 
 #include <bpf/bpf.h>
@@ -16,7 +17,7 @@ enum {
 int kp_bpf_map_new(struct kp_map_shape shape, struct kp_error *err)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options,
-                .map_flags = shape.type == BPF_MAP_TYPE_HASH    ? BPF_F_NO_PREALLOC
+                .map_flags = shape.type == BPF_MAP_TYPE_HASH    ? kp_bpf_hash_flags()
                              : shape.type == BPF_MAP_TYPE_ARRAY ? BPF_F_MMAPABLE
                                                                 : 0);
     int map = bpf_map_create(shape.type, "kperf", shape.key_size, shape.value_size, shape.entries,

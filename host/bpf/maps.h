@@ -14,7 +14,8 @@ struct kp_map_shape {
     uint32_t entries;
 };
 
-// Gives a descriptor, or -1. A hash map takes memory as it fills, and an array can be mapped.
+// Gives a descriptor, or -1. A hash map takes memory as it fills, unless kp_bpf_preallocates, and
+// an array can be mapped.
 int kp_bpf_map_new(struct kp_map_shape shape, struct kp_error *err);
 
 // In a per-CPU map, `value_size` covers all CPUs. On failure errno says why, as for the next.

@@ -2,7 +2,9 @@
 
 #include "base/capability.h"
 #include "base/embedded.h"
+#include "base/release.h"
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
 #include "process/limits.h"
 
 #include <bpf/bpf.h>
@@ -17,6 +19,8 @@
 // What a load has open for a while: types, a loader, and trials of the kernel.
 #define LOADER_DESCRIPTORS 4
 
+#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
+
 extern const struct kp_embedded kp_bpf_objects[];
 
 bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb)
@@ -27,8 +31,11 @@ bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb)
     if (errnum == EMFILE || errnum == ENOMEM)
         return false;
     err->code = KP_ERROR_UNSUPPORTED;
-    return kp_error_advise(err, "it needs Linux 5.19 or later with CONFIG_DEBUG_INFO_BTF; "
-                                "KPERF_BPF_LOG=1 shows what libbpf and the verifier say");
+    if (!kp_kernel_is_at_least("5.10"))
+        return kp_error_advise(err, "it needs Linux 5.10 or later");
+    if (access(KERNEL_TYPES, F_OK) != 0)
+        return kp_error_advise(err, "it needs a kernel built with CONFIG_DEBUG_INFO_BTF");
+    return kp_error_advise(err, "KPERF_BPF_LOG=1 shows what libbpf and the verifier say");
 }
 
 bool kp_bpf_has_descriptors(const struct bpf_object *object, struct kp_error *err)
@@ -41,11 +48,24 @@ bool kp_bpf_has_descriptors(const struct bpf_object *object, struct kp_error *er
     return kp_limits_need_descriptors(count, "load a BPF program", err);
 }
 
+static const struct kp_embedded *find_baseline(const char *name)
+{
+    KP_AUTO_FREE char *variant = kp_format("%s.baseline", name);
+    return kp_embedded_find(kp_bpf_objects, variant);
+}
+
+bool kp_bpf_has_baseline(const char *name)
+{
+    return find_baseline(name);
+}
+
 bool kp_bpf_read(struct kp_bpf *bpf, const char *name, struct kp_error *err)
 {
     if (!getenv("KPERF_BPF_LOG"))
         libbpf_set_print(NULL);
-    const struct kp_embedded *file = kp_embedded_find(kp_bpf_objects, name);
+    const struct kp_embedded *file = kp_bpf_is_baseline() ? find_baseline(name) : NULL;
+    if (!file)
+        file = kp_embedded_find(kp_bpf_objects, name);
     if (!file)
         return kp_fail(err, KP_ERROR_NOT_FOUND, "there is no BPF program \"%s\"", name);
     struct bpf_object_open_opts options = {.sz = sizeof(options), .object_name = name};
@@ -87,11 +107,34 @@ static bool load_in_kernel(struct kp_bpf *bpf)
     return true;
 }
 
+static bool tell_saved_registers(struct bpf_object *object, struct kp_error *err)
+{
+    struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata.registers");
+    struct kp_saved_registers registers;
+    if (constants && !kp_bpf_saved_registers(&registers, err))
+        return false;
+    if (constants)
+        bpf_map__set_initial_value(constants, &registers, sizeof(registers));
+    return true;
+}
+
+static bool reap_tasks(struct kp_bpf *bpf, const kp_bpf_maps *task_maps, struct kp_error *err)
+{
+    KP_VEC_EACH (map, task_maps) {
+        int link = kp_baseline_reap(bpf_map__fd(*map));
+        if (link < 0)
+            return kp_bpf_explain(err, errno, "attach");
+        KP_VEC_PUSH(&bpf->links, link);
+    }
+    return true;
+}
+
 bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configure,
                  const void *context, struct kp_error *err)
 {
     // Only libbpf's own way of loading tells what went wrong.
-    if (!getenv("KPERF_BPF_LOG") && !bpf->needs_libbpf && kp_bpf_read(bpf, name, err)) {
+    if (!getenv("KPERF_BPF_LOG") && !bpf->needs_libbpf && !kp_bpf_preallocates() &&
+        kp_bpf_read(bpf, name, err)) {
         configure(bpf->object, context);
         if (kp_bpf_has_descriptors(bpf->object, err) && load_in_kernel(bpf))
             return true;
@@ -100,13 +143,16 @@ bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configu
     if (!kp_bpf_read(bpf, name, err))
         return false;
     configure(bpf->object, context);
-    if (!kp_bpf_has_descriptors(bpf->object, err))
+    if (!tell_saved_registers(bpf->object, err) || !kp_bpf_has_descriptors(bpf->object, err))
         return false;
+    kp_bpf_maps task_maps = kp_baseline_adapt(bpf->object);
     int errnum = -bpf_object__load(bpf->object);
     // libbpf says ESRCH for whatever keeps it from reading the kernel's types.
-    if (errnum == ESRCH && access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+    if (errnum == ESRCH && access(KERNEL_TYPES, R_OK) == 0)
         errnum = ENOMEM;
-    return errnum == 0 || kp_bpf_explain(err, errnum, "load");
+    bool ok = errnum == 0 ? reap_tasks(bpf, &task_maps, err) : kp_bpf_explain(err, errnum, "load");
+    KP_VEC_FREE(&task_maps);
+    return ok;
 }
 
 void kp_bpf_detach(struct kp_bpf *bpf)
@@ -173,6 +219,28 @@ bool kp_bpf_run(int program, int cpu)
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = sizeof(arguments),
                 .flags = cpu < 0 ? 0 : BPF_F_TEST_RUN_ON_CPU, .cpu = (__u32)KP_MAX(cpu, 0));
     return bpf_prog_test_run_opts(program, &options) == 0;
+}
+
+static void leave_as_is(struct bpf_object *object, const void *context)
+{
+    (void)object;
+    (void)context;
+}
+
+bool kp_bpf_saved_registers(struct kp_saved_registers *registers, struct kp_error *err)
+{
+    static struct kp_saved_registers known;
+    if (!known.in_stack) {
+        KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
+        if (!kp_bpf_load(&bpf, "saved_registers", leave_as_is, NULL, err))
+            return false;
+        if (!kp_bpf_run(kp_bpf_program(&bpf, "learn"), -1) ||
+            bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, &known) != 0)
+            return kp_bpf_explain(err, errno, "run");
+    }
+    *registers = known;
+    return known.in_stack ||
+           kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot find where this kernel saves user registers");
 }
 
 bool kp_bpf_in_first_pid_namespace(void)

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "programs/saved_registers.h"
 
 struct bpf_object;
 
@@ -21,7 +22,10 @@ struct kp_bpf {
 // Sets sizes, initial values and the programs to load with libbpf's calls. It may be called twice.
 typedef void kp_bpf_configure(struct bpf_object *object, const void *context);
 
-// Reads bpf/NAME.bpf.c without loading it.
+// Whether bpf/NAME.bpf.c is also built for the baseline: see bpf/baseline.h.
+bool kp_bpf_has_baseline(const char *name);
+
+// Reads bpf/NAME.bpf.c, in the build that suits the kernel, without loading it.
 bool kp_bpf_read(struct kp_bpf *bpf, const char *name, struct kp_error *err);
 
 // Loads bpf/NAME.bpf.c. Close it after a failure too.
@@ -49,6 +53,9 @@ int kp_bpf_program(const struct kp_bpf *bpf, const char *name);
 // Runs a raw tracepoint program once, with zeros as arguments: on `cpu`, interrupting what runs
 // there, or with -1 in the calling thread. On failure errno says why.
 bool kp_bpf_run(int program, int cpu);
+
+// Where a task's user registers are. The kernel is asked only the first time.
+bool kp_bpf_saved_registers(struct kp_saved_registers *registers, struct kp_error *err);
 
 // Whether the host numbers tasks as the kernel does.
 bool kp_bpf_in_first_pid_namespace(void);

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
 #include "bpf/object.h"
 #include "programs/stack.h"
 
@@ -169,7 +170,8 @@ static bool make_maps(struct kp_ring *ring, struct kp_error *err)
     if (!ring->state || !ring->consumer || !ring->producer || !ring->data)
         return kp_fail_errno(err, errno, "cannot map a BPF ring buffer");
     ring->state->wake_bytes = KP_MIN(ring->size / 8, (size_t)CHUNK_BYTES);
-    return true;
+    return !kp_bpf_is_baseline() ||
+           kp_bpf_saved_registers((struct kp_saved_registers *)&ring->state->registers, err);
 }
 
 bool kp_ring_map(struct kp_ring *ring, size_t size, struct kp_error *err)

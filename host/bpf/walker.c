@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
 #include "bpf/object.h"
 #include "bpf/ring.h"
 #include "programs/rules.h"
@@ -64,7 +65,8 @@ static bool choose_settings(struct kp_stack_settings *settings, struct kp_error 
 {
     if (!learn_offsets(&settings->offsets, err))
         return false;
-    settings->walks = settings->offsets.mm.tree && settings->offsets.inode.changed_s;
+    settings->walks =
+        !kp_bpf_is_baseline() && settings->offsets.mm.tree && settings->offsets.inode.changed_s;
     settings->is_arm64 = IS_ARM64;
     settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
     settings->scratch_count = 2 * (uint32_t)get_nprocs() + 2;
@@ -178,6 +180,9 @@ void kp_walker_configure(struct bpf_object *object, uint32_t runtimes)
     struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata.stacks");
     if (constants)
         bpf_map__set_initial_value(constants, &settings, sizeof(settings));
+    struct bpf_map *stages = bpf_object__find_map_by_name(object, "stages"); // the baseline's
+    if (stages)
+        bpf_map__set_max_entries(stages, 2 * (uint32_t)libbpf_num_possible_cpus());
     const int fds[] = {walker.scratch_map, walker.rules_map, walker.processes_map};
     for (size_t i = 0; i < KP_COUNT(fds); i++)
         bpf_map__reuse_fd(bpf_object__find_map_by_name(object, MAP_NAMES[i]), fds[i]);
@@ -187,7 +192,8 @@ void kp_walker_leave_out(struct bpf_object *object)
 {
     for (size_t i = 0; i < KP_COUNT(MAP_NAMES); i++)
         bpf_map__set_autocreate(bpf_object__find_map_by_name(object, MAP_NAMES[i]), false);
-    bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "python_memory"), false);
+    if (!kp_bpf_is_baseline())
+        bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "python_memory"), false);
 }
 
 static void configure_library(struct bpf_object *object, const void *context)

@@ -54,6 +54,11 @@ bool kp_fanout_widens(const struct kp_fanout_plan *plan)
     return find_privileged(plan) && kp_perf_may_watch_cpus();
 }
 
+static bool wants_only_threads(const struct kp_fanout_plan *plan)
+{
+    return inherits(plan) && !plan->target->children;
+}
+
 static bool waits_for_exec(const struct kp_fanout_plan *plan)
 {
     return plan->target && plan->target->held && !plan->before_exec;
@@ -66,7 +71,7 @@ static struct perf_event_attr complete_attr(const struct kp_fanout_plan *plan,
     attr.use_clockid = true;
     attr.clockid = KP_RING_CLOCK;
     attr.inherit = inherits(plan);
-    attr.inherit_thread = inherits(plan) && !plan->target->children;
+    attr.inherit_thread = wants_only_threads(plan) && kp_perf_has_inherit_thread();
     // Enabling later could miss a thread that is being born. A group must be whole first, though.
     bool is_lone = plan->event_count == 1 || plan->events[1].is_leader;
     attr.disabled = event->is_leader && !(is_lone && plan->enabled && !waits_for_exec(plan));
@@ -202,6 +207,7 @@ bool kp_fanout_open_to(struct kp_fanout *fanout, const struct kp_fanout_plan *pl
     fanout->is_widened = kp_fanout_widens(plan);
     if (fanout->is_widened)
         plan = &widened;
+    fanout->is_widened |= wants_only_threads(plan) && !kp_perf_has_inherit_thread();
     const struct kp_fanout_event *privileged = find_privileged(plan);
     if (privileged && privileged->inheritance == KP_INHERIT_NEVER) {
         kp_inheritance_refuse(err, "sample", privileged->name);

@@ -38,7 +38,9 @@ struct kp_fanout {
     // Then each occurrence is recorded once for each, under different ids.
     bool may_overlap;
     bool is_on_tasks;
-    bool is_widened; // see kp_fanout_widens
+    // The caller has to drop the records of other tasks: see kp_fanout_widens. Before Linux 5.13
+    // those are also the later processes of a target without children.
+    bool is_widened;
 };
 
 // Whether the events go on whole CPUs, because the target's tasks must not inherit one of them.

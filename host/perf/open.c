@@ -2,6 +2,7 @@
 
 #include "base/capability.h"
 #include "base/memory.h"
+#include "base/release.h"
 #include "base/sysfs.h"
 #include "base/vec.h"
 
@@ -75,6 +76,22 @@ static int try_dummy(bool kernel_mode, struct kp_perf_site site)
     };
     KP_AUTO_CLOSE int fd = kp_perf_open(&attr, site, -1);
     return fd < 0 ? errno : 0;
+}
+
+// Whether the kernel knows the settings of a software event. A lack of privilege is found later.
+static bool is_known(struct perf_event_attr attr)
+{
+    attr.type = PERF_TYPE_SOFTWARE;
+    attr.config = attr.config ? attr.config : PERF_COUNT_SW_DUMMY;
+    attr.disabled = attr.exclude_kernel = true;
+    KP_AUTO_CLOSE int fd = kp_perf_open(&attr, KP_PERF_OURSELVES, -1);
+    return fd >= 0 || (errno != EINVAL && errno != ENOENT);
+}
+
+bool kp_perf_has_inherit_thread(void)
+{
+    return kp_kernel_is_at_least("5.13") ||
+           is_known((struct perf_event_attr){.inherit = true, .inherit_thread = true});
 }
 
 static bool is_allowed(bool kernel_mode, struct kp_perf_site site)
@@ -192,6 +209,35 @@ static void explain_unsupported(struct kp_error *err, int errnum, const char *ac
                         attr->sample_period ? "cpu-clock" : "task-clock");
 }
 
+// Fills `err` if `attr` has a setting that came after Linux 5.10, and that this kernel lacks.
+static bool explain_old_kernel(struct kp_error *err, const char *action,
+                               const struct perf_event_attr *attr)
+{
+    const __u64 page_sizes = PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE;
+    bool is_of_cgroups =
+        attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CGROUP_SWITCHES;
+    const struct {
+        struct perf_event_attr part;
+        const char *what;
+        const char *version;
+    } later[] = {
+        {{.sample_type = attr->sample_type & page_sizes}, "a sample's page size", "5.11"},
+        {{.sample_type = attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT},
+         "splitting a latency",
+         "5.12"},
+        {{.config = is_of_cgroups ? attr->config : 0}, "this event", "5.13"},
+        {{.inherit = attr->inherit_thread, .inherit_thread = attr->inherit_thread},
+         "telling later threads from later processes",
+         "5.13"},
+    };
+    for (size_t i = 0; i < KP_COUNT(later); i++) {
+        if (!is_known(later[i].part))
+            return !kp_fail_old_kernel(err, later[i].version, "cannot %s: %s", action,
+                                       later[i].what);
+    }
+    return false;
+}
+
 bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,
                      const struct perf_event_attr *attr, struct kp_perf_site site)
 {
@@ -213,7 +259,8 @@ bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const c
         kp_error_advise(err, "mount the one that has it in /proc/cgroups; on a new v2 hierarchy, "
                              "enable any controller in cgroup.subtree_control");
     } else if (errnum == ENOENT || errnum == EOPNOTSUPP || errnum == EINVAL || errnum == ENODEV) {
-        explain_unsupported(err, errnum, action, attr);
+        if (!explain_old_kernel(err, action, attr))
+            explain_unsupported(err, errnum, action, attr);
     } else if (errnum == EMFILE) {
         kp_error_advise(err,
                         "it takes a descriptor for each thread on each CPU: raise `ulimit -n` "

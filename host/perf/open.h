@@ -33,6 +33,9 @@ int kp_perf_count_counters(int most);
 bool kp_perf_explain(struct kp_error *err, int errnum, const char *verb, const char *name,
                      const struct perf_event_attr *attr, struct kp_perf_site site);
 
+// Whether events can follow later threads and leave out later processes, as from Linux 5.13 on.
+bool kp_perf_has_inherit_thread(void);
+
 // Whether this process may see events in kernel mode, and whether it may watch whole CPUs.
 bool kp_perf_may_see_kernel(void);
 bool kp_perf_may_watch_cpus(void);

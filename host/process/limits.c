@@ -14,10 +14,12 @@ enum {
 };
 
 static struct rlimit original;
+static struct rlimit original_lockable;
 
 void kp_limits_raise_descriptors(void)
 {
     getrlimit(RLIMIT_NOFILE, &original);
+    getrlimit(RLIMIT_MEMLOCK, &original_lockable);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){original.rlim_max, original.rlim_max});
 
     // Once there are threads, each doubling of the kernel's table waits 10 ms or so for them. The
@@ -51,6 +53,9 @@ bool kp_limits_check_descriptors(struct kp_error *err)
 
 void kp_limits_restore_descriptors(pid_t pid)
 {
-    if (original.rlim_max)
-        prlimit(pid, RLIMIT_NOFILE, &original, NULL);
+    if (!original.rlim_max)
+        return;
+    prlimit(pid, RLIMIT_NOFILE, &original, NULL);
+    // libbpf lifts this one where it covers BPF maps, as before Linux 5.11.
+    prlimit(pid, RLIMIT_MEMLOCK, &original_lockable, NULL);
 }

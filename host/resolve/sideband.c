@@ -250,7 +250,8 @@ static bool start(struct kp_sideband *sideband, struct kp_error *err)
     // Events on whole CPUs cost nothing per thread, and miss none that starts while we attach.
     // A held command has just one thread.
     sideband->cpu_wide = privileged && !target->held;
-    reader->filters = sideband->cpu_wide && target->kind == KP_TARGET_TASKS;
+    reader->filters = target->kind == KP_TARGET_TASKS &&
+                      (sideband->cpu_wide || (!target->children && !kp_perf_has_inherit_thread()));
     reader->follows_children = target->children;
     reader->alerted_ns = kp_now_ns();
 

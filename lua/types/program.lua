@@ -58,6 +58,21 @@ function M.run(fd, ...) end
 ---@return integer
 function M.possible_cpus() end
 
+--- Whether programs must make do with what Linux 5.10 offers: see host/bpf/baseline.h.
+---@return boolean
+function M.is_baseline() end
+
+--- How many entries a hash map gets by default: fewer than wanted where all are allocated at once.
+---@param wanted integer
+---@param entry_size integer of a key and a value
+---@return integer
+function M.affordable_entries(wanted, entry_size) end
+
+--- See bpf/saved_registers.h.
+---@return integer stack
+---@return integer in_stack
+function M.saved_registers() end
+
 ---@param format string
 ---@return kperf.native.TracepointField[]
 function M.tracepoint_fields(format) end

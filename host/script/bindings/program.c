@@ -1,6 +1,8 @@
 #include "bpf/program.h"
 
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
+#include "bpf/object.h"
 #include "perf/tracepoint.h"
 #include "script/binding.h"
 
@@ -12,12 +14,14 @@
 
 struct descriptor {
     int fd;
+    int reaper;          // of the baseline's task storage; else -1
     uint32_t value_size; // of an array that is not per CPU; else 0
 };
 
 static void release(void *object)
 {
     struct descriptor *descriptor = object;
+    kp_fd_close(&descriptor->reaper);
     kp_fd_close(&descriptor->fd);
     free(descriptor);
 }
@@ -84,7 +88,7 @@ static struct descriptor *push_descriptor(lua_State *L)
 {
     struct descriptor **box = kp_lua_new_box(L, &DESCRIPTOR);
     *box = KP_NEW(struct descriptor);
-    (*box)->fd = -1;
+    (*box)->fd = (*box)->reaper = -1;
     return *box;
 }
 
@@ -99,7 +103,12 @@ static int program_map(lua_State *L)
     struct kp_error err;
     map->fd = kp_program_map(type, value_size, &err);
     map->value_size = type == BPF_MAP_TYPE_ARRAY ? value_size : 0;
-    return map->fd >= 0 ? 1 : kp_lua_raise(L, &err);
+    if (map->fd < 0)
+        return kp_lua_raise(L, &err);
+    if (type != BPF_MAP_TYPE_TASK_STORAGE || !kp_bpf_is_baseline())
+        return 1;
+    map->reaper = kp_baseline_reap(map->fd);
+    return raise_unless(L, map->reaper >= 0, 1);
 }
 
 static int program_load(lua_State *L)
@@ -147,6 +156,30 @@ static int possible_cpus(lua_State *L)
     return 1;
 }
 
+static int is_baseline(lua_State *L)
+{
+    lua_pushboolean(L, kp_bpf_is_baseline());
+    return 1;
+}
+
+static int affordable_entries(lua_State *L)
+{
+    uint32_t wanted = (uint32_t)luaL_checkinteger(L, 1);
+    lua_pushinteger(L, kp_bpf_affordable_entries(wanted, (size_t)luaL_checkinteger(L, 2)));
+    return 1;
+}
+
+static int saved_registers(lua_State *L)
+{
+    struct kp_saved_registers registers;
+    struct kp_error err;
+    if (!kp_bpf_saved_registers(&registers, &err))
+        return kp_lua_raise(L, &err);
+    lua_pushinteger(L, registers.stack);
+    lua_pushinteger(L, registers.in_stack);
+    return 2;
+}
+
 static int tracepoint_fields(lua_State *L)
 {
     KP_CLEANUP(kp_tracepoint_free) kp_tracepoint_fields fields = {0};
@@ -178,6 +211,9 @@ int kp_bind_program(lua_State *L)
         {"load", program_load},
         {"run", program_run},
         {"possible_cpus", possible_cpus},
+        {"is_baseline", is_baseline},
+        {"affordable_entries", affordable_entries},
+        {"saved_registers", saved_registers},
         {"tracepoint_fields", tracepoint_fields},
         {0},
     };

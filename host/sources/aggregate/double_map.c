@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
 #include "bpf/maps.h"
 #include "programs/aggregate.h"
 
@@ -26,9 +27,39 @@ static struct kp_gate *gate_of(const struct kp_double_map *double_map, size_t cp
     return (struct kp_gate *)(double_map->control + 1) + cpu;
 }
 
+static uint64_t departures(struct kp_gate *gate)
+{
+    return __atomic_load_n(&gate->left[0], __ATOMIC_ACQUIRE) +
+           __atomic_load_n(&gate->left[1], __ATOMIC_ACQUIRE);
+}
+
+static void flip_in_baseline(struct kp_double_map *double_map)
+{
+    for (size_t cpu = 0; cpu < double_map->cpu_count; cpu++) {
+        struct kp_gate *gate = gate_of(double_map, cpu);
+        uint64_t before = departures(gate);
+        uint64_t entered = __atomic_fetch_xor(&gate->entered, 1, __ATOMIC_SEQ_CST) & ~UINT64_C(1);
+        double_map->is_waiting |= entered != double_map->expected[cpu];
+        double_map->expected[cpu] = before;
+    }
+}
+
+static bool have_all_left(const struct kp_double_map *double_map, size_t cpu, unsigned half)
+{
+    struct kp_gate *gate = gate_of(double_map, cpu);
+    if (!kp_bpf_is_baseline())
+        return __atomic_load_n(&gate->left[half], __ATOMIC_ACQUIRE) == double_map->expected[cpu];
+    uint64_t left = departures(gate);
+    return left == (__atomic_load_n(&gate->entered, __ATOMIC_ACQUIRE) & ~UINT64_C(1));
+}
+
 static void flip(struct kp_double_map *double_map)
 {
     double_map->filling ^= 1;
+    if (kp_bpf_is_baseline()) {
+        flip_in_baseline(double_map);
+        return;
+    }
     for (size_t cpu = 0; cpu < double_map->cpu_count; cpu++) {
         __u64 *entered = &gate_of(double_map, cpu)->entered;
         double_map->expected[cpu] =
@@ -42,8 +73,7 @@ static bool await_adds(const struct kp_double_map *double_map, unsigned half)
     uint64_t deadline_ns =
         kp_now_ns() + (double_map->is_demanded ? DEMANDED_PATIENCE_NS : PATIENCE_NS);
     for (size_t cpu = 0; cpu < double_map->cpu_count; cpu++) {
-        while (__atomic_load_n(&gate_of(double_map, cpu)->left[half], __ATOMIC_ACQUIRE) !=
-               double_map->expected[cpu]) {
+        while (!have_all_left(double_map, cpu, half)) {
             if (kp_now_ns() > deadline_ns)
                 return false;
             usleep(1);
@@ -62,7 +92,7 @@ static bool empty_idle_half(struct kp_double_map *double_map, struct kp_buffer *
         !kp_bpf_map_copy(double_map->maps[half], double_map->key_size, double_map->value_size, true,
                          into))
         return false;
-    for (size_t cpu = 0; cpu < double_map->cpu_count; cpu++)
+    for (size_t cpu = 0; !kp_bpf_is_baseline() && cpu < double_map->cpu_count; cpu++)
         gate_of(double_map, cpu)->left[half] = 0;
     double_map->control->own[half] = 0;
     double_map->is_waiting = false;
@@ -111,8 +141,11 @@ void kp_double_map_sync(struct kp_double_map *double_map)
 // What the last drain had to leave behind will never be taken.
 static void write_off(struct kp_double_map *double_map)
 {
-    for (size_t cpu = 0; double_map->is_waiting && cpu < double_map->cpu_count; cpu++)
-        double_map->lost += double_map->expected[cpu] / 2 + gate_of(double_map, cpu)->entered / 2;
+    for (size_t cpu = 0; double_map->is_waiting && cpu < double_map->cpu_count; cpu++) {
+        uint64_t entered = gate_of(double_map, cpu)->entered / 2;
+        double_map->lost += kp_bpf_is_baseline() ? entered - double_map->expected[cpu] / 2
+                                                 : entered + double_map->expected[cpu] / 2;
+    }
 }
 
 static void toggle(void *context)

@@ -32,7 +32,8 @@ struct kp_double_map {
     size_t cpu_count;
     int timer;
     unsigned filling;
-    uint64_t *expected; // by CPU, while the other half has adds under way
+    // By CPU, while the other half has adds under way. In the baseline: those before the last flip.
+    uint64_t *expected;
     bool is_waiting;
     bool running;
     uint64_t drained_ns;

@@ -1,6 +1,7 @@
 #include "sources/count/open.h"
 
 #include "base/clock.h"
+#include "perf/open.h"
 #include "resolve/resolver.h"
 #include "sources/count/bpf_backend.h"
 
@@ -96,6 +97,9 @@ static bool bpf_is_better(const struct kp_count_plan *plan)
         return true;
     if (!suits_bpf(plan))
         return false;
+    if (target->kind == KP_TARGET_TASKS && kp_target_inherits(target) && !target->children &&
+        !kp_perf_has_inherit_thread())
+        return true;
     bool by_cpu = target->cpus_given || plan->per & KP_PER_ANY_CPU;
     size_t each = plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&plan->cpus) : 1);
     return plan->per & KP_PER_ANY_TASK || target->cgroups.count >= MANY_CGROUPS ||

@@ -39,6 +39,9 @@ static bool open_slot(struct kp_counter_set *set, const struct kp_count_plan *pl
     if (errnum == EMFILE)
         kp_error_advise(err, "it takes a descriptor for each event on each thread or CPU: raise "
                              "`ulimit -n`, or count as root with the BPF backend");
+    else if (attr.inherit_thread && !kp_perf_has_inherit_thread())
+        kp_error_advise(err, "count as root, with the BPF backend; or count the target's children "
+                             "too, and not by process");
     return false;
 }
 

@@ -1,6 +1,8 @@
 #include "sources/trace/tracer.h"
 
+#include "base/release.h"
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
 #include "bpf/object.h"
 #include "bpf/walker.h"
 #include "perf/open.h"
@@ -95,6 +97,8 @@ static bool make_plan(struct plan *plan, struct kp_error *err)
         return false;
     if (!bpf_object__find_map_by_name(plan->draft.object, "ring_map"))
         return kp_fail(err, KP_ERROR_USAGE, "\"%s\" is no tracer", request->object);
+    if (kp_bpf_is_baseline() && !kp_bpf_has_baseline(request->object))
+        return kp_fail_old_kernel(err, "5.19", "the tracer \"%s\"", request->object);
     const struct btf *btf = bpf_object__btf(plan->draft.object);
 
     size_t count = request->ring.field_count;

@@ -91,7 +91,8 @@ local function open(kind, arranged, target, options)
     key_size = arranged.size,
     value_size = arranged.value_size,
     -- A histogram has an entry for each bucket in use.
-    entries = objects.max_keys(options) * (kind == "hist" and 2 or 1) + layout.OWN_ENTRIES,
+    entries = objects.max_keys(options, arranged) * (kind == "hist" and 2 or 1)
+      + layout.own_entries(arranged),
   }
   if not arranged.by_rows then
     local driver, control, first, second = native.aggregation(request, target.native)

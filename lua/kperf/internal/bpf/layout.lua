@@ -1,5 +1,6 @@
 --- Where the keys, values and fields of a script's BPF objects lie. bpf/aggregate.h has the rest.
 local check = require("kperf.check")
+local programs = require("kperf.native.program")
 local ring = require("kperf.native.ring")
 
 --- The first four take 8 bytes. Text is filled up with zeros, and has none if it fills its field.
@@ -45,7 +46,14 @@ M.SLOT_HEAD = { set = 0, size = 8 }
 M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
 --- Of `kp_row` in bpf/ring.h. Bit `i - 1` of `missing` says that field `i` is nil.
 M.STREAM_HEAD = { missing = 4, time = ring.HEAD.time, comm = ring.HEAD.comm, size = ring.HEAD_BYTES }
-M.OWN_ENTRIES = 30000
+local OWN_ENTRIES = 30000
+
+--- How many entries of a half may each belong to one CPU.
+---@param arranged kperf.bpf.Layout
+---@return integer
+function M.own_entries(arranged)
+  return programs.affordable_entries(OWN_ENTRIES, 4 * (arranged.size + arranged.value_size))
+end
 M.STACK_FRAMES = 127
 
 --- The room for text that a script gives, such as a constant, unless that is longer.

@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local contract = require("kperf.internal.bpf.contract")
 local errors = require("kperf.errors")
 local layout = require("kperf.internal.bpf.layout")
+local programs = require("kperf.native.program")
 
 ---@class kperf.bpf.ScriptObject: kperf.bpf.Object
 ---@field call string such as "bpf.count"
@@ -123,9 +124,11 @@ end
 M.check_max_keys = check.integer(1, 2 ^ 26)
 
 ---@param options { max_keys: integer? }
+---@param arranged kperf.bpf.Layout
 ---@return integer
-function M.max_keys(options)
-  return options.max_keys or DEFAULT_MAX_KEYS
+function M.max_keys(options, arranged)
+  return options.max_keys
+    or programs.affordable_entries(DEFAULT_MAX_KEYS, arranged.size + arranged.value_size)
 end
 
 ---@param object kperf.bpf.ScriptObject

@@ -21,7 +21,7 @@ local tables = require("kperf.internal.table")
 ---@field max_keys? integer 100,000 by default
 
 ---@class kperf.bpf.State: kperf.bpf.ScriptObject
----@field max_keys integer
+---@field max_keys? integer
 ---@field control? kperf.native.Descriptor
 ---@field storage? kperf.native.Descriptor a per_thread's
 ---@field map? kperf.native.Map
@@ -86,6 +86,7 @@ local function make_maps(state)
     table.insert(columns, layout.column(part))
     columns[#columns].offset = arranged.size + part.offset
   end
+  state.max_keys = objects.max_keys(state, arranged)
   state.map, state.fd = native.map({
     columns = columns,
     key_size = arranged.size,
@@ -350,7 +351,7 @@ function M.new(kind, keys, given)
     { types = objects.check_types(names), max_keys = kind == "map" and objects.check_max_keys or nil }
   local options = check.options(given, checks, call)
   local state = { kind = kind, call = call, names = names, types = options.types, open = open }
-  state.max_keys = objects.max_keys(options)
+  state.max_keys = options.max_keys
   if kind == "map" then
     function state.own_reader(_, target)
       state.stacks = state.stacks or kept_stacks.open(target)

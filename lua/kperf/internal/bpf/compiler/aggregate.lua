@@ -76,7 +76,7 @@ function M.add(b, object, arranged, keys, value)
   b:join(misses)
 
   local own = b:op("add", control, half)
-  local has_room, is_crowded = b:branch("lt", b:load(own, CONTROL.own), layout.OWN_ENTRIES)
+  local has_room, is_crowded = b:branch("lt", b:load(own, CONTROL.own), layout.own_entries(arranged))
   b:atomic_add(own, CONTROL.own, 1)
   b.block = is_crowded
   b:store(key, KEY.cpu, SHARED_CPU, 4)

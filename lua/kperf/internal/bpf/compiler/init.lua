@@ -1,6 +1,7 @@
 --- Compiles a Lua function to a BPF program: see kperf.bpf.contract. The passes are decode, evaluate
 --- (which types values and inlines as it goes), simplify, allocate and emit.
 local allocate = require("kperf.internal.bpf.compiler.allocate")
+local baseline = require("kperf.internal.bpf.compiler.baseline")
 local counters = require("kperf.internal.bpf.compiler.counter")
 local decode = require("kperf.internal.bpf.compiler.decode")
 local emit = require("kperf.internal.bpf.compiler.emit")
@@ -9,6 +10,7 @@ local evaluate = require("kperf.internal.bpf.compiler.evaluate")
 local event = require("kperf.internal.bpf.compiler.event")
 local fields = require("kperf.internal.bpf.compiler.fields")
 local ir = require("kperf.internal.bpf.compiler.ir")
+local native = require("kperf.native.program")
 local opcodes = require("kperf.internal.bpf.compiler.opcodes")
 local programs = require("kperf.internal.bpf.compiler.program")
 local scope = require("kperf.internal.bpf.compiler.scope")
@@ -24,13 +26,13 @@ local LONGEST_JUMP = 32767
 local CREATE = 1
 
 --- Finds the memory for buffers that the stack has no room for. The kernel never runs a program twice at
---- once on one CPU, unless it is a uprobe's, which can be preempted.
+--- once on one CPU, unless it is a uprobe's, which later kernels than the baseline can preempt.
 ---@param b kperf.bpf.Builder
 ---@param program kperf.bpf.LoadedProgram
 ---@param size fun(): integer
 local function find_scratch(b, program, size)
   local scratch
-  if b.context.point.kind:find("^u") then
+  if b.context.point.kind:find("^u") and not native.is_baseline() then
     local map = program:own_map("task_storage", "scratch", size)
     scratch = b:call("task_storage_get", map, b:call("get_current_task_btf"), 0, CREATE)
   else
@@ -71,6 +73,9 @@ local function translate(program, context, at, body)
   repeat
     local drafts = { used = {}, types = types, is_first = b == nil, changed = false }
     b = ir.builder(context, at, program:status_map(), drafts)
+    if native.is_baseline() then
+      baseline.lower(b, program)
+    end
     if context.point.syscall then
       tracepoint.select_syscall(b)
     end
