@@ -250,7 +250,7 @@ bool kp_threads_of(const kp_pids *pids, kp_tasks *threads, struct kp_error *err)
         if (!kp_procfs_threads(*pid, &tids) && errno != ENOENT && errno != ESRCH)
             return kp_fail_errno(err, errno, "cannot list the threads of process %d", *pid);
         KP_VEC_EACH (tid, &tids)
-            KP_VEC_PUSH(threads, (struct kp_task){*pid, *tid});
+            KP_VEC_PUSH(threads, (struct kp_task_id){*pid, *tid});
         KP_VEC_FREE(&tids);
     }
     return true;
@@ -261,7 +261,7 @@ bool kp_target_threads(const struct kp_target *target, kp_tasks *threads, struct
     if (kp_target_is_threads(target)) {
         KP_VEC_EACH (root, &target->roots) {
             if (root_alive(root))
-                KP_VEC_PUSH(threads, (struct kp_task){root->pid, root->tid});
+                KP_VEC_PUSH(threads, (struct kp_task_id){root->pid, root->tid});
         }
         return true;
     }

@@ -11,12 +11,12 @@ enum kp_target_kind {
     KP_TARGET_CGROUPS,
 };
 
-struct kp_task {
+struct kp_task_id {
     pid_t pid;
     pid_t tid;
 };
 
-typedef KP_VEC(struct kp_task) kp_tasks;
+typedef KP_VEC(struct kp_task_id) kp_tasks;
 
 // A process or thread that the user named.
 struct kp_target_root {

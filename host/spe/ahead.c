@@ -1,9 +1,9 @@
 #include "spe/ahead.h"
 
 #include "base/memory.h"
-#include "base/thread.h"
+#include "base/workers.h"
 
-#include <sched.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 // Waking a thread costs as much as a block or two, so the reader is many blocks ahead, and is woken
@@ -27,10 +27,14 @@ struct stock {
 struct kp_spe_ahead {
     struct kp_spe_queue *queues;
     size_t count;
-    pthread_t thread;
+    struct kp_task task;  // it fills blocks until there is no room, and is then started again
     pthread_mutex_t lock; // guards the stocks' counts, and what follows
-    pthread_cond_t has_room;
     pthread_cond_t has_blocks;
+    enum {
+        RESTING,
+        STARTED,
+        WORKING,
+    } state;
     struct stock *stocks;
     const struct stock *awaited;     // or NULL
     void *stretches[MOST_STRETCHES]; // to fault in
@@ -70,16 +74,16 @@ static bool fault_in(struct kp_spe_ahead *ahead)
     return true;
 }
 
-static void *work(void *context)
+static void work(struct kp_task *task)
 {
-    struct kp_spe_ahead *ahead = context;
-    pthread_setname_np(pthread_self(), "kperf-spe");
+    struct kp_spe_ahead *ahead = KP_CONTAINER(task, struct kp_spe_ahead, task);
     pthread_mutex_lock(&ahead->lock);
+    ahead->state = WORKING;
     while (!ahead->is_stopping) {
         struct stock *stock = neediest(ahead);
         if (!stock) {
             if (!fault_in(ahead))
-                pthread_cond_wait(&ahead->has_room, &ahead->lock);
+                break;
             continue;
         }
         struct kp_spe_block *block = &stock->blocks[stock->filled % DEPTH];
@@ -91,22 +95,21 @@ static void *work(void *context)
         if (stock == ahead->awaited && is_well_stocked(stock))
             pthread_cond_signal(&ahead->has_blocks);
     }
+    ahead->state = RESTING;
+    pthread_cond_signal(&ahead->has_blocks);
     pthread_mutex_unlock(&ahead->lock);
-    return NULL;
 }
 
 struct kp_spe_ahead *kp_spe_ahead_start(struct kp_spe_queue *queues, size_t count)
 {
-    cpu_set_t cpus;
-    if (count > MOST_QUEUES ||
-        (sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) < 2))
+    if (count > MOST_QUEUES || kp_workers_count() < 2)
         return NULL;
     struct kp_spe_ahead *ahead = KP_NEW(struct kp_spe_ahead);
     *ahead = (struct kp_spe_ahead){
         .queues = queues,
         .count = count,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .has_room = PTHREAD_COND_INITIALIZER,
+        .task.run = work,
         .has_blocks = PTHREAD_COND_INITIALIZER,
         .stocks = kp_alloc(count, sizeof(struct stock)),
     };
@@ -115,35 +118,45 @@ struct kp_spe_ahead *kp_spe_ahead_start(struct kp_spe_queue *queues, size_t coun
         ahead->stocks[i / DEPTH].blocks[i % DEPTH].room.count =
             KP_MIN(KP_MAX(share, LEAST_BLOCK_RECORDS), MOST_BLOCK_RECORDS);
     }
-    if (kp_thread_start(&ahead->thread, work, ahead) == 0)
-        return ahead;
-    free(ahead->stocks);
-    free(ahead);
-    return NULL;
+    return ahead;
 }
 
 void kp_spe_ahead_free(struct kp_spe_ahead *ahead)
 {
     pthread_mutex_lock(&ahead->lock);
     ahead->is_stopping = true;
-    pthread_cond_signal(&ahead->has_room);
     pthread_mutex_unlock(&ahead->lock);
-    pthread_join(ahead->thread, NULL);
+    kp_task_wait(&ahead->task);
     for (size_t i = 0; i < ahead->count * DEPTH; i++)
         free(ahead->stocks[i / DEPTH].blocks[i % DEPTH].memory);
     free(ahead->stocks);
     free(ahead);
 }
 
+// Runs it here if no worker has begun it. Needs the lock, and gives that up meanwhile.
+static void finish_task(struct kp_spe_ahead *ahead, bool starts_again)
+{
+    ahead->state = starts_again ? STARTED : ahead->state;
+    pthread_mutex_unlock(&ahead->lock);
+    kp_task_wait(&ahead->task);
+    if (starts_again)
+        kp_task_start(&ahead->task);
+    pthread_mutex_lock(&ahead->lock);
+}
+
 const struct kp_spe_block *kp_spe_ahead_next(struct kp_spe_ahead *ahead, size_t queue)
 {
     struct stock *stock = &ahead->stocks[queue];
     pthread_mutex_lock(&ahead->lock);
-    if (!is_well_stocked(stock))
-        pthread_cond_signal(&ahead->has_room);
+    if (!is_well_stocked(stock) && ahead->state == RESTING)
+        finish_task(ahead, true);
     ahead->awaited = stock;
-    while (stock->given == stock->filled)
-        pthread_cond_wait(&ahead->has_blocks, &ahead->lock);
+    while (stock->given == stock->filled) {
+        if (ahead->state == WORKING)
+            pthread_cond_wait(&ahead->has_blocks, &ahead->lock);
+        else
+            finish_task(ahead, ahead->state == RESTING);
+    }
     ahead->awaited = NULL;
     const struct kp_spe_block *block = &stock->blocks[stock->given++ % DEPTH];
     pthread_mutex_unlock(&ahead->lock);

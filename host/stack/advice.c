@@ -3,6 +3,7 @@
 #include "base/capability.h"
 #include "base/console.h"
 #include "base/memory.h"
+#include "stack/symbolizer.h"
 #include "symbol/names.h"
 #include "symbol/paths.h"
 
@@ -108,8 +109,7 @@ void kp_advise_on_interpreters(const struct kp_column *column)
     }
     size_t counts[KP_COUNT(RUNTIMES)] = {0};
     for (size_t row = 0; has_any && row < column->count; row++) {
-        uint32_t stack = kp_column_is_missing(column, row) ? 0 : column->ids[row];
-        const struct runtime *runtime = by_location[kp_stacks_node(stacks, stack).location];
+        const struct runtime *runtime = by_location[kp_column_leaf(column, row).location];
         if (runtime)
             counts[runtime - RUNTIMES]++;
     }

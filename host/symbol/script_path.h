@@ -16,5 +16,7 @@ bool kp_is_stub_module(const struct kp_module *module); // which may be NULL
 // The caller frees it.
 char *kp_script_path(const char *language, const struct kp_source_frame *frame);
 
+bool kp_is_script_path(const char *path);
+
 // A new reference to the module that such a path stands for; NULL for any other path.
 struct kp_module *kp_script_path_module(const char *path);

@@ -3,6 +3,7 @@ local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
+local native_stack = require("kperf.native.stack")
 local screens = require("kperf.internal.screen")
 local tables = require("kperf.internal.table")
 local units = require("kperf.internal.units")
@@ -95,7 +96,10 @@ end
 ---@return kperf.Table? ranking nil if no stack has such a function
 function M.scripts(rows, count, options)
   options = check.options(options, { inclusive = check.boolean }, "top.scripts")
-  local ranking = rows:has("script_func") and rows:top({ "script_func", "script_file" })
+  local has_frames = (rows:has("script_func") or rows:stats().stack) and native_stack.has_scripts(rows)
+  local ranking = has_frames ~= false
+    and rows:has("script_func")
+    and rows:top({ "script_func", "script_file" })
   if not ranking or #ranking == 0 or #ranking == 1 and not ranking[1].script_func then
     return nil
   end

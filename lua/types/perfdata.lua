@@ -20,8 +20,9 @@ local Samples = {}
 ---@return boolean more
 function Samples:load(count) end
 
+---@param take boolean
 ---@return kperf.Table
-function Samples:take() end
+function Samples:read(take) end
 
 ---@return table<string, number>
 function Samples:stats() end
@@ -42,10 +43,10 @@ function Perfdata:info() end
 function Perfdata:events() end
 
 ---@param events integer[] positions in `events`; none for all
----@param with_stack boolean?
+---@param stacks "stored"|"always"|"none"|"scripts"
 ---@param memory integer
 ---@return kperf.native.Samples
-function Perfdata:samples(events, with_stack, memory) end
+function Perfdata:samples(events, stacks, memory) end
 
 --- Adds a directory to look for binaries and debug files in.
 ---@param directory string

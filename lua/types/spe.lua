@@ -30,7 +30,7 @@
 --- See host/formats/perfdata/spe_reader.h.
 ---@class kperf.native.SpeReader
 ---@field load fun(self: kperf.native.SpeReader, count: integer): boolean
----@field next fun(self: kperf.native.SpeReader, count: integer): kperf.Table
+---@field read fun(self: kperf.native.SpeReader, take: boolean): kperf.Table
 ---@field stats fun(self: kperf.native.SpeReader): table<string, number>
 ---@field progress fun(self: kperf.native.SpeReader): number
 ---@field close fun(self: kperf.native.SpeReader)

@@ -62,6 +62,11 @@ function M.of_addresses(t) end
 ---@return kperf.Table? stacks nil if it has none
 function M.of_scripts(t) end
 
+--- False if no row can have a frame of a runtime, and then it advises on any interpreter that hides them.
+---@param t kperf.Table
+---@return boolean
+function M.has_scripts(t) end
+
 --- Whether the sources that are opened from now on give native frames alone.
 ---@param leaves_out boolean
 ---@return boolean before

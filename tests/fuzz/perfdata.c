@@ -16,12 +16,12 @@ enum {
 
 static bool read_samples(struct kp_perfdata *file, struct kp_error *err)
 {
-    struct kp_samples_request request = {.with_stack = true, .memory = WAITING_BYTES};
+    struct kp_samples_request request = {.stacks = KP_STACKS_ALWAYS, .memory = WAITING_BYTES};
     struct kp_samples *samples = kp_samples_open(file, &request, err);
     bool ok = samples;
     for (int i = 0; ok && i < MOST_BATCHES && !kp_samples_have_ended(samples); i++) {
         ok = kp_samples_decode(samples, BATCH_ROWS, err);
-        KP_AUTO_TABLE struct kp_table *table = ok ? kp_samples_take(samples) : kp_table_new();
+        KP_AUTO_TABLE struct kp_table *table = ok ? kp_samples_read(samples, true) : kp_table_new();
         fuzz_read_table(table);
     }
     if (samples)
@@ -37,7 +37,8 @@ static bool read_spe(struct kp_perfdata *file, struct kp_error *err)
     struct kp_spe_reader *reader = kp_spe_reader_new(&index, 0);
     bool ok = true;
     for (size_t i = 0, rows = BATCH_ROWS; i < MOST_BATCHES && rows == BATCH_ROWS; i++) {
-        KP_AUTO_TABLE struct kp_table *table = kp_spe_reader_next(reader, BATCH_ROWS, err);
+        kp_spe_reader_load(reader, BATCH_ROWS);
+        KP_AUTO_TABLE struct kp_table *table = kp_spe_reader_read(reader, true, err);
         ok = table;
         rows = ok ? table->rows : 0;
         if (ok)

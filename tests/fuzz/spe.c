@@ -79,7 +79,8 @@ static size_t count_rows(const uint8_t *data, size_t size)
     KP_CLEANUP(kp_spe_index_free) struct kp_spe_index index = {0};
     REQUIRE(kp_spe_index_raw(&index, fuzz_file(data, size), &err));
     struct kp_spe_reader *reader = kp_spe_reader_new(&index, 0);
-    KP_AUTO_TABLE struct kp_table *table = kp_spe_reader_next(reader, size + 1, &err);
+    kp_spe_reader_load(reader, size + 1);
+    KP_AUTO_TABLE struct kp_table *table = kp_spe_reader_read(reader, true, &err);
     kp_spe_reader_free(reader);
     REQUIRE(table);
     fuzz_read_table(table);

@@ -60,7 +60,8 @@ struct kp_stored_record {
     struct perf_event_header header;
     char *bytes; // all of it, which may not be aligned; retain `block` to keep them
     struct kp_block *block;
-    uint64_t offset; // its own, or that of the compressed record that holds it
+    uint64_t offset;       // its own, or that of the compressed record that holds it
+    uint64_t payload_size; // so many bytes follow it in its input
 };
 
 // Fills `err` with a format error at `offset` of `input`. Returns false.

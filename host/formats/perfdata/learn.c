@@ -198,12 +198,12 @@ static void learn_body(struct kp_perfdata *file, const struct kp_stored_record *
 }
 
 bool kp_perfdata_learn(struct kp_perfdata *file, struct kp_input *input,
-                       const struct kp_stored_record *record, uint64_t payload_size,
-                       struct kp_error *err)
+                       const struct kp_stored_record *record, struct kp_error *err)
 {
     if (record->header.type == KP_RECORD_TRACING_DATA && record->header.size <= 16) {
         KP_AUTO_BUFFER struct kp_buffer data = {0};
-        struct kp_perfdata_section payload = {record->offset + record->header.size, payload_size};
+        struct kp_perfdata_section payload = {record->offset + record->header.size,
+                                              record->payload_size};
         if (!kp_perfdata_read_section(input, payload, &data, err))
             return false;
         if (!file->is_cut)

@@ -3,10 +3,9 @@
 
 #include "formats/perfdata/file.h"
 
-// Takes in any record, and ignores those of other kinds. `payload_size` bytes follow it in `input`.
+// Takes in any record, and ignores those of other kinds.
 bool kp_perfdata_learn(struct kp_perfdata *file, struct kp_input *input,
-                       const struct kp_stored_record *record, uint64_t payload_size,
-                       struct kp_error *err);
+                       const struct kp_stored_record *record, struct kp_error *err);
 
 // Whether a record maps a part of a kernel, and not of a process.
 static inline bool kp_perfdata_maps_kernel(const struct perf_event_header *header)

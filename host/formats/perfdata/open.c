@@ -224,15 +224,16 @@ static bool open_parts(struct kp_perfdata *file, const char *path, struct kp_err
 
 static bool read_prologue(struct kp_perfdata *file, struct kp_error *err)
 {
-    struct kp_record_reader reader = {.file = file, .part = &file->parts.items[0]};
-    struct kp_stored_record record;
+    struct kp_record_reader reader;
+    kp_record_reader_open(&reader, file, &file->parts.items[0], 0);
+    const struct kp_stored_record *record;
     enum kp_read read;
     do
         read = kp_record_reader_next(&reader, &record, err);
-    while (read == KP_READ_RECORD && record.header.type != PERF_RECORD_SAMPLE &&
-           record.header.type != KP_RECORD_AUXTRACE);
-    file->has_samples = read == KP_READ_RECORD && record.header.type == PERF_RECORD_SAMPLE;
-    kp_record_reader_free(&reader);
+    while (read == KP_READ_RECORD && record->header.type != PERF_RECORD_SAMPLE &&
+           record->header.type != KP_RECORD_AUXTRACE);
+    file->has_samples = read == KP_READ_RECORD && record->header.type == PERF_RECORD_SAMPLE;
+    kp_record_reader_close(&reader);
     kp_perfdata_settle_features(file);
     return read != KP_READ_FAILED;
 }

@@ -1,5 +1,7 @@
 #include "formats/perfdata/order.h"
 
+#define PREFETCHED_RECORDS 3
+
 struct kp_stored_run {
     struct kp_run run;
     struct kp_block *block; // held
@@ -58,6 +60,8 @@ bool kp_order_next(struct kp_order *order, uint64_t watermark_ns, struct kp_orde
     struct kp_stored_run *run = run_of(head);
     *record = run->records.items[run->next++];
     *input = run->input;
+    if (run->next + PREFETCHED_RECORDS < run->records.count)
+        kp_prefetch_record(run->records.items[run->next + PREFETCHED_RECORDS].bytes);
     if (run->next < run->records.count) {
         kp_runs_advance(&order->runs, run->records.items[run->next].time_ns);
     } else {

@@ -15,6 +15,9 @@
 // Of more events, such as all system calls, most never happen: each gets its columns when it does.
 #define FEW_EVENTS 32
 
+#define ROWS_FOR_AN_ESTIMATE ((size_t)16384)
+#define MOST_EXPECTED ((size_t)1 << 24)
+
 struct sampled {
     struct kp_rows_event *rows; // NULL until its columns are known
     size_t value_count;
@@ -27,7 +30,8 @@ struct kp_samples {
     struct kp_walk *walk;
     struct kp_rows *rows;
     KP_VEC(struct sampled) events; // by index
-    bool wants_all, with_stack, has_ended;
+    enum kp_wanted_stacks stacks;
+    bool wants_all, has_ended;
     size_t queued; // by this call of kp_samples_decode
     size_t kinds;  // of event that have rows; all tracepoints are one, since each row counts 1
     bool has_tracepoints;
@@ -78,8 +82,8 @@ static bool add_columns(struct kp_samples *samples, const struct kp_perfdata_eve
             tracepoint && (attr.sample_type & PERF_SAMPLE_RAW) ? tracepoint->format : NULL,
         .counters = counters,
         .counter_count = values->count,
-        .with_stack =
-            samples->with_stack || (attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK),
+        .with_stack = samples->stacks == KP_STACKS_ALWAYS ||
+                      (attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK),
     };
     struct sampled *sampled = sampled_of(samples, event);
     sampled->rows = kp_rows_add_event(samples->rows, &plan, err);
@@ -102,7 +106,9 @@ struct kp_samples *kp_samples_open(struct kp_perfdata *file,
     samples->walk = kp_walk_new(file, request->memory);
     samples->rows = kp_rows_new();
     samples->wants_all = request->event_count == 0;
-    samples->with_stack = request->with_stack;
+    samples->stacks = request->stacks;
+    kp_rows_leave_out_stacks(samples->rows, request->stacks == KP_STACKS_NONE ||
+                                                request->stacks == KP_STACKS_OF_SCRIPTS);
     for (size_t i = 0; i < request->event_count; i++) {
         if (request->events[i] < file->events.count)
             sampled_of(samples, file->events.items[request->events[i]])->is_wanted = true;
@@ -259,6 +265,26 @@ static bool add_sample(struct kp_samples *samples, const struct kp_walk_record *
     return true;
 }
 
+// Growing the columns step by step would copy them, and take their pages a few at a time.
+static void expect_rest(struct kp_samples *samples, size_t count)
+{
+    double done = kp_walk_progress(samples->walk),
+           rows = (double)kp_rows_totals(samples->rows).rows;
+    if (done > 0)
+        kp_rows_expect(samples->rows, (size_t)KP_MIN(1.5 * rows / done - rows,
+                                                     (double)KP_MIN(count, MOST_EXPECTED)));
+}
+
+static void follow_sideband(struct kp_samples *samples)
+{
+    if (samples->stacks == KP_STACKS_OF_SCRIPTS && kp_walk_has_scripts(samples->walk)) {
+        samples->stacks = KP_STACKS_STORED;
+        kp_rows_leave_out_stacks(samples->rows, false);
+    }
+    if (kp_walk_forget(samples->walk, kp_walk_time(samples->walk)))
+        kp_streams_forget(&samples->streams, kp_walk_resolver(samples->walk)->model);
+}
+
 bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error *err)
 {
     samples->queued = 0;
@@ -275,8 +301,10 @@ bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error
         if (record.header->type == PERF_RECORD_SAMPLE) {
             if (!add_sample(samples, &record, err))
                 return false;
-        } else if (kp_walk_forget(samples->walk, kp_walk_time(samples->walk))) {
-            kp_streams_forget(&samples->streams, kp_walk_resolver(samples->walk)->model);
+            if (samples->queued == ROWS_FOR_AN_ESTIMATE && count > 2 * ROWS_FOR_AN_ESTIMATE)
+                expect_rest(samples, count);
+        } else {
+            follow_sideband(samples);
         }
     }
     return true;
@@ -287,11 +315,11 @@ bool kp_samples_have_ended(const struct kp_samples *samples)
     return samples->has_ended;
 }
 
-struct kp_table *kp_samples_take(struct kp_samples *samples)
+struct kp_table *kp_samples_read(struct kp_samples *samples, bool take)
 {
-    if (samples->has_ended)
+    if (samples->has_ended && take)
         kp_rows_finish(samples->rows);
-    return kp_rows_read(samples->rows, true);
+    return kp_rows_read(samples->rows, take);
 }
 
 void kp_samples_stats(const struct kp_samples *samples, kp_stat_visitor *visit, void *context)

@@ -126,12 +126,10 @@ bool kp_spe_reader_load(struct kp_spe_reader *reader, size_t count)
     return false;
 }
 
-struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
-                                    struct kp_error *err)
+struct kp_table *kp_spe_reader_read(struct kp_spe_reader *reader, bool take, struct kp_error *err)
 {
-    kp_spe_reader_load(reader, count);
     if (!reader->has_failed)
-        return kp_spe_rows_read(reader->rows, true);
+        return kp_spe_rows_read(reader->rows, take);
     *err = reader->failure;
     return NULL;
 }

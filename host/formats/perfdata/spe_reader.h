@@ -13,9 +13,9 @@ void kp_spe_reader_free(struct kp_spe_reader *reader);
 // Decodes `count` more rows, and holds them. False if it met the end, or a failure.
 bool kp_spe_reader_load(struct kp_spe_reader *reader, size_t count);
 
-// A new table of the rows that it holds, and the next `count`: fewer only at the end.
-struct kp_table *kp_spe_reader_next(struct kp_spe_reader *reader, size_t count,
-                                    struct kp_error *err);
+// A new table of the rows that it holds, which it goes on holding unless it takes them. NULL once
+// loading has failed.
+struct kp_table *kp_spe_reader_read(struct kp_spe_reader *reader, bool take, struct kp_error *err);
 
 void kp_spe_reader_stats(const struct kp_spe_reader *reader, kp_stat_visitor *visit, void *context);
 

@@ -5,9 +5,12 @@
 #include "formats/perfdata/learn.h"
 #include "formats/perfdata/open.h"
 #include "formats/perfdata/order.h"
+#include "symbol/script_path.h"
 
 // A ring's own records may be a little out of order, as when one interrupts the writing of another.
 #define PART_SLACK_RECORDS 256
+// What is read ahead, of all parts together.
+#define BATCH_BYTES (2 << 20)
 #define FORGET_EVERY_CHANGES 16384
 // What forks may copy of their parents' mappings: this many, and some more for each record.
 #define FIRST_INHERITANCE (1 << 22)
@@ -36,6 +39,7 @@ struct kp_walk {
     struct kp_resolver resolver;
     size_t changes; // since the model last forgot
     uint64_t inheritance;
+    bool has_scripts;
     struct kp_walk_totals totals;
     uint64_t lost_in_rings, lost_by_events;
     uint64_t aligned[(UINT16_MAX + 1) / sizeof(uint64_t)];
@@ -48,8 +52,13 @@ struct kp_walk *kp_walk_new(struct kp_perfdata *file, size_t memory)
     walk->memory = KP_MAX(memory, 8 * KP_BLOCK_BYTES);
     walk->inheritance = FIRST_INHERITANCE;
     kp_resolver_replay(&walk->resolver, file->modules, file->kernel, file->arch);
-    KP_VEC_EACH (part, &file->parts)
-        KP_VEC_PUSH(&walk->queues, (struct queue){.reader = {.file = file, .part = part}});
+    size_t count = file->parts.count;
+    KP_VEC_RESERVE(&walk->queues, count);
+    for (size_t i = 0; i < count; i++) {
+        KP_VEC_PUSH(&walk->queues, (struct queue){0});
+        kp_record_reader_open(&walk->queues.items[i].reader, file, &file->parts.items[i],
+                              KP_MIN(walk->memory / 8, BATCH_BYTES) / count);
+    }
     return walk;
 }
 
@@ -57,7 +66,7 @@ void kp_walk_free(struct kp_walk *walk)
 {
     kp_order_free(&walk->order);
     KP_VEC_EACH (queue, &walk->queues)
-        kp_record_reader_free(&queue->reader);
+        kp_record_reader_close(&queue->reader);
     KP_VEC_FREE(&walk->queues);
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&walk->deferred, entry));)
         free(entry->pointer);
@@ -129,14 +138,14 @@ static bool read_queue(struct kp_walk *walk, struct queue *queue, struct kp_erro
 {
     uint64_t before_ns = queue->last_ns;
     for (int count = 0; count < PART_SLACK_RECORDS; count++) {
-        struct kp_stored_record stored;
+        const struct kp_stored_record *stored;
         enum kp_read read = kp_record_reader_next(&queue->reader, &stored, err);
         queue->has_ended = read == KP_READ_END;
         if (read != KP_READ_RECORD)
             return queue->has_ended;
-        uint32_t type = stored.header.type;
+        uint32_t type = stored->header.type;
         if (type < KP_RECORD_FIRST_OF_TOOLS || type == KP_RECORD_AUXTRACE)
-            enqueue(walk, queue, &stored);
+            enqueue(walk, queue, stored);
         if (type == KP_RECORD_FINISHED_ROUND && walk->queues.count == 1) {
             // Every ring has been visited since the round before this one.
             walk->watermark_ns = walk->last_round_ns;
@@ -202,6 +211,7 @@ static bool follow_change(struct kp_walk *walk, const struct kp_walk_record *rec
     if (change.kind == KP_CHANGE_EXIT && !change.time_ns)
         change.time_ns = walk->time_ns;
     kp_model_apply(model, &change, NULL);
+    walk->has_scripts |= change.kind == KP_CHANGE_MAP && kp_is_script_path(change.mapped.path);
     walk->changes++;
     return true;
 }
@@ -287,6 +297,11 @@ bool kp_walk_forget(struct kp_walk *walk, uint64_t time_ns)
     return true;
 }
 
+bool kp_walk_has_scripts(const struct kp_walk *walk)
+{
+    return walk->has_scripts;
+}
+
 uint64_t kp_walk_time(const struct kp_walk *walk)
 {
     return walk->time_ns;
@@ -306,7 +321,7 @@ double kp_walk_progress(const struct kp_walk *walk)
         const struct kp_perfdata_part *part = queue->reader.part;
         if (part->input->pipe >= 0)
             return -1;
-        done += (double)queue->reader.done;
+        done += (double)kp_record_reader_done(&queue->reader);
         all += (double)(KP_MIN(part->end, part->input->size) - part->start);
     }
     return walk->has_ended || done >= all ? 1 : done / all;

@@ -51,6 +51,9 @@ bool kp_walk_forget(struct kp_walk *walk, uint64_t time_ns);
 // The KP_RECORD_CALLCHAIN_DEFERRED with that cookie, if it has been read ahead; else NULL.
 const struct perf_event_header *kp_walk_deferred(const struct kp_walk *walk, uint64_t cookie);
 
+// Whether any mapping so far stands for a frame of a runtime.
+bool kp_walk_has_scripts(const struct kp_walk *walk);
+
 // The model is complete up to this time.
 uint64_t kp_walk_time(const struct kp_walk *walk);
 struct kp_walk_totals kp_walk_totals(const struct kp_walk *walk);

@@ -28,9 +28,9 @@ static int cursor_load(lua_State *L)
     return 1;
 }
 
-static int cursor_take(lua_State *L)
+static int cursor_read(lua_State *L)
 {
-    kp_lua_push_table(L, kp_samples_take(kp_lua_check_box(L, 1, &CURSOR)));
+    kp_lua_push_table(L, kp_samples_read(kp_lua_check_box(L, 1, &CURSOR), lua_toboolean(L, 2)));
     return 1;
 }
 
@@ -65,7 +65,12 @@ static int recording_samples(lua_State *L)
         events[i] = (uint32_t)lua_tointeger(L, -1) - 1;
         lua_pop(L, 1);
     }
-    struct kp_samples_request request = {events, count, lua_toboolean(L, 3),
+    static const char *const STACKS[] = {[KP_STACKS_STORED] = "stored",
+                                         [KP_STACKS_ALWAYS] = "always",
+                                         [KP_STACKS_NONE] = "none",
+                                         [KP_STACKS_OF_SCRIPTS] = "scripts",
+                                         NULL};
+    struct kp_samples_request request = {events, count, luaL_checkoption(L, 3, NULL, STACKS),
                                          (size_t)luaL_checkinteger(L, 4)};
     struct kp_samples **box = kp_lua_new_box(L, &CURSOR);
     struct kp_error err;
@@ -200,7 +205,7 @@ static void release_cursor(void *samples)
 static const luaL_Reg RECORDING_METHODS[] = {
     {"info", recording_info},     {"events", recording_events}, {"samples", recording_samples},
     {"search", recording_search}, {"close", recording_close},   {0}};
-static const luaL_Reg CURSOR_METHODS[] = {{"load", cursor_load},   {"take", cursor_take},
+static const luaL_Reg CURSOR_METHODS[] = {{"load", cursor_load},   {"read", cursor_read},
                                           {"stats", cursor_stats}, {"progress", cursor_progress},
                                           {"close", cursor_close}, {0}};
 static const struct kp_lua_class RECORDING = {"recording", release_recording, RECORDING_METHODS};

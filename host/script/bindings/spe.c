@@ -67,11 +67,11 @@ static int reader_load(lua_State *L)
     return 1;
 }
 
-static int reader_next(lua_State *L)
+static int reader_read(lua_State *L)
 {
     struct kp_error err;
     struct kp_table *rows =
-        kp_spe_reader_next(kp_lua_check_box(L, 1, &READER), (size_t)luaL_checknumber(L, 2), &err);
+        kp_spe_reader_read(kp_lua_check_box(L, 1, &READER), lua_toboolean(L, 2), &err);
     if (!rows)
         return kp_lua_raise(L, &err);
     kp_lua_push_table(L, rows);
@@ -104,7 +104,7 @@ static void release_reader(void *reader)
 }
 
 static const luaL_Reg READER_METHODS[] = {
-    {"load", reader_load},         {"next", reader_next},   {"stats", reader_stats},
+    {"load", reader_load},         {"read", reader_read},   {"stats", reader_stats},
     {"progress", reader_progress}, {"close", reader_close}, {0},
 };
 

@@ -3,6 +3,7 @@
 #include "formats/formats.h"
 #include "runtime/processes.h"
 #include "script/table_box.h"
+#include "stack/advice.h"
 #include "stack/call_walk.h"
 #include "stack/symbolizer.h"
 
@@ -189,6 +190,20 @@ static int of_scripts(lua_State *L)
     return 1;
 }
 
+static int has_scripts(lua_State *L)
+{
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
+    const struct kp_column *code = kp_table_stack_column(table);
+    code = code ? code : kp_table_code_column(table);
+    // A script may have made the column itself, or kept it when grouping.
+    bool has = !code || kp_table_column(table, "script_func") ||
+               kp_stacks_has_scripts(kp_stacks_of(code->dictionary));
+    if (!has)
+        kp_advise_on_interpreters(code);
+    lua_pushboolean(L, has);
+    return 1;
+}
+
 static int leave_out_runtimes(lua_State *L)
 {
     lua_pushboolean(L, kp_runtimes_leave_out(lua_toboolean(L, 1)));
@@ -204,6 +219,7 @@ int kp_bind_stack(lua_State *L)
                                          {"unnamed", unnamed},
                                          {"of_addresses", of_addresses},
                                          {"of_scripts", of_scripts},
+                                         {"has_scripts", has_scripts},
                                          {"leave_out_runtimes", leave_out_runtimes},
                                          {NULL, NULL}};
     kp_lua_push_metatable(L, &kp_lua_stack_class);

@@ -20,7 +20,7 @@ enum {
 
 // A descendant whose events have not all reported yet.
 struct departure {
-    struct kp_task task;
+    struct kp_task_id task;
     size_t awaited;
     struct kp_reading readings[];
 };
@@ -151,8 +151,8 @@ void kp_inherited_enable(struct kp_inherited *inherited, bool on)
     kp_counter_set_enable(&inherited->all, inherited->plan, on);
 }
 
-static void report(struct kp_inherited *inherited, struct kp_task task, struct kp_reading *readings,
-                   struct kp_tally *tally)
+static void report(struct kp_inherited *inherited, struct kp_task_id task,
+                   struct kp_reading *readings, struct kp_tally *tally)
 {
     for (size_t i = 0; i < inherited->all.size; i++) {
         inherited->reported[i].value += readings[i].value;
@@ -174,7 +174,7 @@ static void note_exit(struct kp_inherited *inherited, size_t slot, const struct 
     if (!departure) {
         departure =
             kp_alloc(1, sizeof(*departure) + inherited->all.size * sizeof(struct kp_reading));
-        departure->task = (struct kp_task){(pid_t)record->pid, (pid_t)record->tid};
+        departure->task = (struct kp_task_id){(pid_t)record->pid, (pid_t)record->tid};
         departure->awaited = inherited->open_count;
         entry->pointer = departure;
     }
@@ -226,7 +226,7 @@ static bool shows_a_descendant(const struct kp_inherited *inherited, size_t slot
     return rest.enabled_ns > SKEW_NS + inherited->own.totals[slot].enabled_ns / SKEW_DIVISOR;
 }
 
-bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task whose,
+bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task_id whose,
                               struct kp_tally *tally)
 {
     KP_AUTO_FREE struct kp_reading *rest = kp_alloc(inherited->all.size, sizeof(*rest));

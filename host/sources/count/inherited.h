@@ -35,5 +35,5 @@ uint64_t kp_inherited_sweep(struct kp_inherited *inherited, struct kp_tally *tal
 
 // Reports what was read and no exit has reported, as the task `whose`. Returns whether there was
 // any.
-bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task whose,
+bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task_id whose,
                               struct kp_tally *tally);

@@ -61,7 +61,7 @@ static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
         kp_counter_set_read(&site->set, backend->plan, backend->changes);
         kp_counter_set_retime(&site->set, backend->changes);
         kp_tally_add(tally, &site->origin, backend->changes, backend->options.uncore);
-        struct kp_task whose = {backend->has_children ? -1 : site->origin.pid, -1};
+        struct kp_task_id whose = {backend->has_children ? -1 : site->origin.pid, -1};
         if (lumps_inherited && kp_inherited_report_rest(site->inherited, whose, tally))
             base->merged = true;
     }
@@ -114,17 +114,17 @@ static void enable(struct kp_count_backend *base, bool on)
 // Counts the target's threads that have no site, or with `processes` whose process has none, and
 // gives what they have in common.
 static size_t find_later_threads(const struct backend *backend, bool processes,
-                                 struct kp_task *common)
+                                 struct kp_task_id *common)
 {
     kp_tasks threads = {0};
     kp_target_threads(backend->plan->target, &threads, &(struct kp_error){0});
     size_t count = 0;
-    *common = (struct kp_task){-1, -1};
+    *common = (struct kp_task_id){-1, -1};
     KP_VEC_EACH (thread, &threads) {
         if (kp_map_find(&backend->attached, (uint64_t)(processes ? thread->pid : thread->tid)))
             continue;
         bool same_process = count == 0 || thread->pid == common->pid;
-        *common = (struct kp_task){same_process ? thread->pid : -1, count ? -1 : thread->tid};
+        *common = (struct kp_task_id){same_process ? thread->pid : -1, count ? -1 : thread->tid};
         count++;
     }
     KP_VEC_FREE(&threads);
@@ -136,13 +136,13 @@ static void finish(struct kp_count_backend *base, struct kp_tally *tally)
     struct backend *backend = unwrap(base);
     if (!base->sweeps)
         return;
-    struct kp_task whose;
+    struct kp_task_id whose;
     bool any_alive = find_later_threads(backend, backend->options.inherit, &whose) > 0;
     sweep(base, tally);
     if (!any_alive && !base->lost)
         return;
     if (base->lost)
-        whose = (struct kp_task){-1, -1};
+        whose = (struct kp_task_id){-1, -1};
     KP_VEC_EACH (site, &backend->sites) {
         kp_inherited_read(site->inherited);
         base->merged |= kp_inherited_report_rest(site->inherited, whose, tally) &&
@@ -262,7 +262,7 @@ static bool attach(struct backend *backend, struct kp_error *err)
         ok = kp_target_threads(target, &threads, err) && add_threads(backend, &threads, err);
         KP_VEC_FREE(&threads);
         if (ok && !target->held)
-            backend->base.uncertain = find_later_threads(backend, false, &(struct kp_task){0});
+            backend->base.uncertain = find_later_threads(backend, false, &(struct kp_task_id){0});
     } while (ok && backend->base.uncertain && kp_now_ns() < deadline_ns);
     return ok;
 }

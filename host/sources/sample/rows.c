@@ -109,6 +109,8 @@ struct kp_rows {
     struct kp_builder builder; // the standard columns that are wanted; then the events' own
     struct kp_stacks *stacks;  // its dictionary
     KP_VEC(struct kp_rows_event *) events;
+    uint64_t sample_type; // of all the events together
+    bool leaves_out_stacks;
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
     struct kp_buffer branch_flags;
@@ -126,9 +128,11 @@ static void forget_ids(struct kp_builder *builder, struct kp_dictionary *old)
 
 static void add_standard_columns(struct kp_rows *rows, uint64_t sample_type)
 {
+    rows->sample_type |= sample_type;
     for (size_t i = 0; i < STANDARD_COUNT; i++) {
-        if (i != GOROUTINE && !kp_builder_has(&rows->builder, i) &&
-            (!STANDARD[i].needs || (sample_type & STANDARD[i].needs)))
+        if (i != GOROUTINE && !(i == STACK && rows->leaves_out_stacks) &&
+            !kp_builder_has(&rows->builder, i) &&
+            (!STANDARD[i].needs || (rows->sample_type & STANDARD[i].needs)))
             kp_builder_define(&rows->builder, i, &STANDARD[i].spec);
     }
 }
@@ -141,6 +145,8 @@ static bool is_standard(const struct kp_rows *rows, const char *name)
         if (strcmp(DERIVED[i], name) == 0)
             return true;
     }
+    if (strcmp(name, STANDARD[STACK].spec.name) == 0)
+        return rows->sample_type & STANDARD[STACK].needs;
     size_t index = kp_builder_find(&rows->builder, name);
     return index < STANDARD_COUNT && kp_builder_has(&rows->builder, index);
 }
@@ -224,6 +230,21 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
     KP_VEC_EACH (field, &fields)
         add_extra(rows, event, field->name, NULL, field->type, 1);
     return event;
+}
+
+void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out)
+{
+    rows->leaves_out_stacks = leaves_out;
+    add_standard_columns(rows, 0);
+}
+
+void kp_rows_expect(struct kp_rows *rows, size_t count)
+{
+    const struct kp_builder *builder = &rows->builder;
+    KP_VEC_EACH (column, &builder->columns) {
+        if (column->values && column->values->count == builder->rows)
+            kp_column_reserve(column->values, builder->rows + count);
+    }
 }
 
 void kp_rows_free(struct kp_rows *rows)

@@ -40,6 +40,13 @@ void kp_rows_free(struct kp_rows *rows);
 struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_rows_plan *plan,
                                         struct kp_error *err);
 
+// While it is told to, it has no column of stacks, and spends nothing on them. Begin before the
+// first event is added.
+void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out);
+
+// Makes room for so many more rows.
+void kp_rows_expect(struct kp_rows *rows, size_t count);
+
 // `changes` has a number for each of the event's counters.
 void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_resolver *resolver,
                  const struct kp_sample *sample, const struct kp_thread *thread,

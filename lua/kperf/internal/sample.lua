@@ -14,7 +14,8 @@ local units = require("kperf.internal.units")
 ---@field event? string in any of perf's event specs; `cycles` by default, else `cpu-clock`
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field period? integer|string events from one sample to the next, or a duration for a clock
----@field stack? boolean|"fp"|"dwarf" true is "dwarf": whole stacks, with or without frame pointers
+---@field stack? boolean|"fp"|"dwarf"|"scripts" true is "dwarf": whole stacks, with or without frame pointers.
+--- So is "scripts", but it skips those of a [perf.data](recordings.md) that has no Python, Lua or Java
 ---@field backend? "perf"|"bpf" an event on each thread, or one on each CPU; the better one by default
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
 ---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "source", "branches"
@@ -48,7 +49,7 @@ local OPTIONS = {
   period = function(value, what)
     return type(value) == "string" and value or check.integer(1)(value, what)
   end,
-  stack = check.one_of({ true, false, "fp", "dwarf" }),
+  stack = check.one_of({ true, false, "fp", "dwarf", "scripts" }),
   backend = check.one_of({ "perf", "bpf" }),
   read = string_or_table,
   fields = check.words_of(check_field),
@@ -158,7 +159,7 @@ end
 ---@return kperf.SourceTraits
 local function capture(options)
   settle_event(options)
-  options.stack = options.stack == true and "dwarf" or options.stack or nil
+  options.stack = (options.stack == true or options.stack == "scripts") and "dwarf" or options.stack or nil
   if options.runtimes == false and (options.stack == "fp" or options.backend == "perf") then
     registry.refuse_runtimes('with stack = "fp" or backend = "perf", which give native frames alone')
   end

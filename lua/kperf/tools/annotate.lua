@@ -34,7 +34,7 @@ elseif options.show == "instructions" and options.all then
   tool:refuse("context", "on all instructions")
 end
 
-local source_options = options.spe and tool:spe_options() or tool:sample_options()
+local source_options = options.spe and tool:spe_options() or tool:sample_options(true)
 if tool.recording and tool.recording:info().format == "db" then
   source_options.symbols = nil -- a .db has its names, and needs the binaries only for their instructions
 end

@@ -43,7 +43,7 @@ end
 local before, after = compare.samples(
   options.before,
   options.after,
-  { runs = options["repeat"], each = options.each, sample = tool:sample_options() }
+  { runs = options["repeat"], each = options.each, sample = tool:sample_options(true) }
 )
 before, after = tool:filter(before), tool:filter(after)
 local changes = kperf.diff(before, after, options.by, { weight = options.weight })

@@ -47,7 +47,7 @@ end
 
 local function profile_events()
   tool:refuse("goroutines", "without --wall")
-  local asked = tool:sample_options()
+  local asked = tool:sample_options(true)
   asked.backend = options.backend
   local source = kperf.sample(asked)
   -- A mistake in the options should show before the run, not after it.

@@ -34,7 +34,7 @@ local ranks_stacks = table.concat(options.by, " "):find("%f[%w_]stack%f[^%w_]")
 local shows_callers = options.inclusive or options.output[1] or tool.only.stack or ranks_stacks
 options.stack = options.stack or shows_callers and "dwarf" or nil
 local ranks_scripts = not options.by[1] or table.concat(options.by, " "):find("script_", 1, true)
-local asked = tool:sample_options()
+local asked = tool:sample_options(true)
 local open = ranks_scripts and options.runtimes and not tool.recording and top.sample or kperf.sample
 if not asked.stack then
   -- Then only a runtime's functions would need stacks.

@@ -48,7 +48,7 @@ function M.new(recording)
     if recording.is_stream and next(readers) then
       return scans[name] or { last = 0 }
     end
-    scans[name] = scans[name] or { cursor = recording:cursor(name, {}), last = 0 }
+    scans[name] = scans[name] or { cursor = recording:cursor(name, { stack = false }), last = 0 }
     return read_to(scans[name], moment)
   end
 

@@ -24,6 +24,7 @@ local M = {}
 local AUX_SPE = 4
 local AUX_NAMES = { "Intel PT", "Intel BTS", "CoreSight" }
 local DEFAULT_MEMORY = 256 * 2 ^ 20
+local STACKS = { [false] = "none", scripts = "scripts" }
 
 ---@type table<string, kperf.LossWarning>
 local WARNINGS = {
@@ -87,7 +88,14 @@ function Cursor:next(count)
     return nil
   end
   self.ended = not self.samples:load(count)
-  return self.samples:take()
+  return self.samples:read(true)
+end
+
+---@param count integer
+---@return kperf.Table
+function Cursor:peek(count)
+  self.samples:load(count)
+  return self.samples:read(false)
 end
 
 ---@return table<string, number>
@@ -250,7 +258,8 @@ function Reader:cursor(name, options)
     or self.file:info().command and settings_of(events, chosen)
     or nil
   local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
-  local samples = self.file:samples(chosen, options.stack and true, memory)
+  local samples =
+    self.file:samples(chosen, STACKS[options.stack] or options.stack and "always" or "stored", memory)
   local warnings = {
     truncated = function(stats)
       return truncated_warning(stats, samples:stats().rows)

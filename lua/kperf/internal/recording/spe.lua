@@ -31,9 +31,15 @@ function Cursor:next(count)
     return nil
   end
   count = math.min(math.max(math.floor(count), 1), 2 ^ 31)
-  local rows = self.records:next(count)
-  self.ended = #rows < count
-  return rows
+  self.ended = not self.records:load(count)
+  return self.records:read(true)
+end
+
+---@param count integer
+---@return kperf.Table
+function Cursor:peek(count)
+  self.records:load(count)
+  return self.records:read(false)
 end
 
 ---@return table<string, number>

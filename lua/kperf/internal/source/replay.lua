@@ -10,6 +10,7 @@ local time = require("kperf.internal.table.time")
 ---@class kperf.Cursor
 ---@field next fun(self: kperf.Cursor, rows: number): kperf.Table? about that many, in order of their ends
 ---@field load? fun(self: kperf.Cursor, rows: integer): boolean reads more for `next` to add; false at the end
+---@field peek? fun(self: kperf.Cursor, rows: integer): kperf.Table loads, and gives what `next` will begin with
 ---@field stats fun(self: kperf.Cursor): table<string, any>
 ---@field progress fun(self: kperf.Cursor): number? the share that was read
 ---@field close fun(self: kperf.Cursor)
@@ -123,6 +124,21 @@ local function read_ahead(replay)
   return true
 end
 
+--- Finds out the columns. Rows that were taken for that would have to be joined to the rest.
+---@param replay kperf.Replay
+local function learn_columns(replay)
+  local cursor = replay.cursor
+  if not cursor.peek then
+    read_ahead(replay)
+    return
+  end
+  local ok, rows = pcall(function()
+    local first = cursor:peek(BATCH_ROWS):head(0)
+    return replay.narrow and replay.narrow(first) or first
+  end)
+  replay.nothing, replay.failure, replay.exhausted = ok and rows or nil, not ok and rows or nil, not ok
+end
+
 --- Whether a row ends at `moment` or later.
 ---@param moment number
 ---@return boolean
@@ -205,8 +221,8 @@ end
 ---@param take boolean
 ---@return kperf.Table
 function Replay:read(take)
-  if not self.nothing then
-    read_ahead(self)
+  if not (self.nothing or self.exhausted or self.closed) then
+    learn_columns(self)
   end
   if self.failure then
     error(self.failure, 0)

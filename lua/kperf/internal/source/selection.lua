@@ -40,6 +40,9 @@ end
 ---@param count? integer about how many, unless some were peeked at already
 ---@return kperf.Table
 local function peek(cursor, count)
+  if cursor.peek then
+    return cursor:peek(count or 1)
+  end
   local first, next_rows, load = assert(cursor:next(count or 1)), cursor.next, cursor.load
   cursor.load = false ---@diagnostic disable-line: assign-type-mismatch -- nil would uncover its class's
   function cursor.next()
@@ -183,7 +186,10 @@ local function apply(recording, name, cursor, options, request)
     cursor.traits.facts.event = not events[2] and events[1] or nil
   end
   -- The reader of a perf.data gives samples without call chains their one frame itself.
-  local adds_stack = options.stack and not (decodes and name == "sample") and not peek(cursor):has("stack")
+  local adds_stack = options.stack
+    and options.stack ~= "scripts"
+    and not (decodes and name == "sample")
+    and not peek(cursor):has("stack")
   if adds_stack and not native_stack.of_addresses(peek(cursor)) then
     require_columns(recording, cursor, { stack = { "stack" } })
   end

@@ -63,9 +63,19 @@ function Tool:runtimes()
   end
 end
 
+--- Whether --inclusive, -o, --by or --only asks for stacks or for what is derived from them.
+---@return boolean
+function Tool:asks_for_stacks()
+  local options = self.options
+  local names = table.concat(options.by or {}, " ") .. " " .. table.concat(check.sorted_keys(self.only), " ")
+  local is_named = names:find("%f[%w_]stack%f[^%w_]") or names:find("%f[%w_]script_")
+  return (options.inclusive or self.given.output or is_named) and true or false
+end
+
 --- The options for `kperf.sample` that -e, -F, -c, --stack, --no-runtimes and --symbols stand for.
+---@param flat? boolean the tool shows no callers unless `asks_for_stacks`, so a recording's need not be read
 ---@return kperf.SampleOptions
-function Tool:sample_options()
+function Tool:sample_options(flat)
   local options = self.options
   if options.stack == "none" or options.stack == "fp" then
     self:refuse("runtimes", "with --stack " .. options.stack)
@@ -75,11 +85,15 @@ function Tool:sample_options()
   elseif self.recording then
     self:refuse("stack", "on a recording, unless it is none")
   end
+  local stack = options.stack and options.stack ~= "none" and options.stack
+  if flat and not self:asks_for_stacks() and (stack == "dwarf" or self.recording and stack == nil) then
+    stack = "scripts"
+  end
   return {
     event = options.event,
     hz = options.hz,
     period = options.period,
-    stack = options.stack and options.stack ~= "none" and options.stack,
+    stack = stack,
     runtimes = self:runtimes(),
     symbols = options.symbols,
   }
