@@ -1,4 +1,4 @@
--- Usage: luajit shares.lua SECONDS plain|inlined|coroutine|callback|ffi|waits|freed [on|off]
+-- Usage: luajit shares.lua SECONDS plain|inlined|neighbours|coroutine|callback|ffi|waits|freed [on|off]
 -- Spends 60, 30 and 10% of its CPU time in `heavy`, `medium` and `light`, unless it waits.
 -- It first prints the stacks that it works in, as debug.getinfo has them, and then "ready".
 local ffi = require("ffi")
@@ -114,6 +114,23 @@ function shapes.inlined()
   for _ = 1, is_telling and 1 or 200 do
     sum = inlined.light(inlined.medium(inlined.heavy(sum)))
   end
+end
+
+-- The trace has a snapshot in `checked`, which does next to nothing, and none in `divided`.
+local function checked(sum)
+  return sum < 0 and 0 or sum
+end
+
+local function divided(sum)
+  return 7 / (7 / (7 / (7 / (7 / (7 / (7 / (7 / (sum + 1) + 1) + 1) + 1) + 1) + 1) + 1) + 1)
+end
+
+function shapes.neighbours()
+  local sum = 0
+  for _ = 1, 1e5 do
+    sum = divided(checked(sum))
+  end
+  return sum
 end
 
 shapes.coroutine = coroutine.wrap(function()

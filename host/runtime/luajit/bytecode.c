@@ -1,58 +1,12 @@
 #include "runtime/luajit/bytecode.h"
 
 #include "base/macros.h"
+#include "runtime/luajit/layouts.h"
 
 #include <string.h>
 
 #define MOST_PROTO_BYTES (16 << 20)
 #define MOST_MOVES 8
-
-// See lj_bc.h.
-enum opcode {
-    ISLT = 0,
-    ISGE,
-    ISLE,
-    ISGT,
-    ISEQV,
-    ISNEP = 11,
-    ISTC,
-    ISFC,
-    MOV = 18,
-    NOT,
-    UNM,
-    LEN,
-    ADDVN,
-    POW = 37,
-    CAT,
-    KPRI = 43,
-    KNIL,
-    UGET,
-    FNEW = 51,
-    TNEW,
-    TDUP,
-    GGET,
-    GSET,
-    TGETV,
-    TGETS,
-    TGETB,
-    TGETR,
-    TSETV,
-    TSETS,
-    TSETB,
-    TSETM,
-    TSETR,
-    CALLM,
-    CALL,
-    CALLMT,
-    CALLT,
-    ITERC,
-    ITERN,
-    VARG,
-    ISNEXT,
-    RETM,
-    FORI = 77,
-    JITERL = 84,
-};
 
 struct instruction {
     uint8_t op, a;
@@ -236,4 +190,14 @@ const char *kp_lua_callee_name(const struct kp_lua_proto *proto, uint32_t positi
     if (call.op < CALLM || call.op > ITERN)
         return metamethod_name(call.op);
     return slot_name(proto, position - 1, call.op == ITERC ? call.a - iterator_slots : call.a);
+}
+
+bool kp_lua_has_call(const struct kp_lua_proto *proto, uint32_t start, uint32_t end)
+{
+    for (uint32_t index = start; index < KP_MIN(end, proto->head.sizebc); index++) {
+        uint8_t op = instruction_at(proto, index).op;
+        if (op >= CALLM && op <= CALLT)
+            return true;
+    }
+    return false;
 }

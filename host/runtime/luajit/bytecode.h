@@ -29,3 +29,6 @@ uint32_t kp_lua_line(const struct kp_lua_proto *proto, uint32_t position);
 
 // The name of what that instruction calls, as lj_debug_funcname finds it; NULL if it has none.
 const char *kp_lua_callee_name(const struct kp_lua_proto *proto, uint32_t position);
+
+// Whether any instruction from the index `start` to before `end` is a call.
+bool kp_lua_has_call(const struct kp_lua_proto *proto, uint32_t start, uint32_t end);

@@ -2,6 +2,7 @@
 // stripped, and whose version number says little: 2.1.0-beta3 stood for six years of changes.
 #include "runtime/luajit/luajit.h"
 
+#include "runtime/luajit/layouts.h"
 #include "runtime/luajit/splice.h"
 #include "symbol/cfi/cfi.h"
 #include "symbol/names.h"
@@ -20,17 +21,9 @@ struct build {
 };
 
 #ifdef __x86_64__
-static const struct build BUILD = {
-    0xca1c8b4c,
-    7,
-    80,
-    {.cframe_size = 80, .cframe_pc = 24, .cframe_previous = 32, .cframe_results = 8}};
+static const struct build BUILD = {0xca1c8b4c, 7, 80, LUAJIT_CFRAME_X86_64};
 #else
-static const struct build BUILD = {
-    0xf87b7a60,
-    29,
-    16,
-    {.cframe_size = 208, .cframe_pc = 8, .cframe_previous = 0, .cframe_results = 40}};
+static const struct build BUILD = {0xf87b7a60, 29, 16, LUAJIT_CFRAME_ARM64};
 #endif
 
 // Any program may have it linked in, but of libraries only those with Lua in their names are read.

@@ -1,21 +1,12 @@
 #include "runtime/luajit/traces.h"
 
+#include "runtime/luajit/layouts.h"
 #include "runtime/runtime.h"
 
 #define MOST_TRACES 65536
 #define MOST_CODE_BYTES (1 << 20)
 #define MOST_ENTRIES (1 << 18)
 #define INSTRUCTION_UNIT (KP_ARCH_HOST == KP_ARCH_ARM64 ? 4 : 1)
-// The jit_State follows the global_State, and has its array of traces within this many words.
-#define STATE_WORDS 320
-
-// An entry of a snapshot has a slot, flags, and the index of the slot's value in the IR.
-enum {
-    ENTRY_SLOT_SHIFT = 24,
-    ENTRY_FRAME = 0x10000,
-    ENTRY_CONTINUATION = 0x20000,
-    ENTRY_REFERENCE = 0xffff,
-};
 
 struct stretch {
     uint32_t start;      // in the trace's code
@@ -224,6 +215,44 @@ static const struct trace *find_trace(struct kp_lua_traces *traces, struct kp_lu
     return kp_map_get(&traces->copies, key);
 }
 
+// How many of the outermost frames go on from one snapshot to the other.
+static size_t count_lasting(const struct stretch *first, const struct stretch *second)
+{
+    if (first->is_tail_called != second->is_tail_called)
+        return 0;
+    size_t count = 0;
+    while (count < KP_MIN(first->calls.count, second->calls.count)) {
+        const struct kp_lua_call *a = &first->calls.items[first->calls.count - 1 - count],
+                                 *b = &second->calls.items[second->calls.count - 1 - count];
+        if (a->proto != b->proto)
+            break;
+        count++;
+        if (a->position != b->position)
+            break;
+    }
+    return count;
+}
+
+// Whether the innermost function at one end of a stretch has a call within it. `lasting` is as
+// above.
+static bool may_call(const struct stretch *first, size_t lasting, bool at_end)
+{
+    const kp_lua_calls *own = &first[at_end].calls, *other = &first[!at_end].calls;
+    if (!own->count || !own->items[0].proto)
+        return own->count;
+    uint32_t start = at_end ? 0 : own->items[0].position - 1;
+    uint32_t end = at_end ? own->items[0].position - 1 : UINT32_MAX;
+    // At the other end it is amid a call to an inlined function.
+    if (own->count == lasting && at_end)
+        start = other->items[other->count - lasting].position;
+    else if (own->count == lasting)
+        end = other->items[other->count - lasting].position - 1;
+    return kp_lua_has_call(own->items[0].proto, start, end);
+}
+
+// The code of a stretch is that of all that ran from its snapshot to the next, in any number of
+// inlined functions. So it is given to the frames that last from the one to the other. A call is
+// given to the function at one end, if the function at the other could not have made it.
 bool kp_lua_traces_calls(struct kp_lua_traces *traces, struct kp_lua_protos *protos,
                          const struct kp_lua_trace_point *point, kp_lua_calls *calls)
 {
@@ -234,14 +263,24 @@ bool kp_lua_traces_calls(struct kp_lua_traces *traces, struct kp_lua_protos *pro
                          *stretch = last;
     while (stretch > trace->stretches.items && stretch->start > point->address - trace->address)
         stretch--;
-    // A call with side effects ends its stretch, and the next snapshot is of the instruction after.
-    bool looks_back = point->is_calling && stretch < last;
-    stretch += looks_back;
+    // The last stretch of a loop leads back to the function that it began in.
+    size_t kept = stretch < last ? count_lasting(stretch, stretch + 1) : 1;
+    bool looks_back = false;
+    if (point->is_calling && stretch < last) {
+        bool is_one_frame = kept == stretch->calls.count && kept == stretch[1].calls.count;
+        bool by_first = may_call(stretch, kept, false), by_second = may_call(stretch, kept, true);
+        // One with side effects ends its stretch, and the next snapshot is of the instruction
+        // after.
+        looks_back = is_one_frame || (by_second && !by_first);
+        stretch += looks_back;
+        if (looks_back || by_first != by_second)
+            kept = stretch->calls.count;
+    }
     size_t count = stretch->calls.count;
-    if (count == 0 ||
+    if (count == 0 || kept == 0 ||
         (!stretch->is_tail_called && stretch->calls.items[count - 1].proto != point->proto))
         return false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = count - kept; i < count; i++) {
         struct kp_lua_call call = stretch->calls.items[i];
         call.position -= i == 0 && looks_back && call.position > 1;
         KP_VEC_PUSH(calls, call);

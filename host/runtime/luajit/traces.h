@@ -6,25 +6,6 @@
 #include "base/vec.h"
 #include "runtime/luajit/protos.h"
 
-// The start of a GCtrace, as lj_jit.h has it.
-struct luajit_trace {
-    uint64_t nextgc;
-    uint8_t marked, gct;
-    uint16_t nsnap;
-    uint32_t nins;
-    uint64_t unused, gclist, ir;
-    uint32_t nk, nsnapmap;
-    uint64_t snap, snapmap, startpt, startpc;
-    uint32_t startins, szmcode;
-    uint64_t mcode;
-};
-
-struct luajit_snapshot {
-    uint32_t mapofs;
-    uint16_t ref, mcofs;
-    uint8_t nslots, topslot, nent, count;
-};
-
 // One frame of a Lua stack.
 struct kp_lua_call {
     enum luajit_kind kind;            // LUAJIT_LUA_CALL or LUAJIT_C_CALL

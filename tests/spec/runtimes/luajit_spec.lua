@@ -67,9 +67,12 @@ local function check_shares(rows, told)
       table.insert(wrong, stack .. " in " .. user_funcs(row))
     end
   end
-  assert.near(60, shares.heavy, 3)
-  assert.near(30, shares.medium, 3)
-  assert.near(10, shares.light, 3)
+  -- The rest is the program's own loop, and the compiler.
+  local all = shares.heavy + shares.medium + shares.light
+  assert.is_true(all > 90, all)
+  assert.near(60, 100 * shares.heavy / all, 3)
+  assert.near(30, 100 * shares.medium / all, 3)
+  assert.near(10, 100 * shares.light / all, 3)
   assert.is_true(right >= 99, right .. "% are right, but not:\n" .. table.concat(wrong, "\n"))
 end
 
@@ -94,6 +97,12 @@ local function describe_version(luajit, tags)
         end
       )
     end
+
+    it("does not give the time of one inlined function to another", function()
+      local rows = profile({ luajit, PROGRAM, SECONDS, "neighbours" })
+      assert.is_true(#rows:where({ stack = { contains = "run" } }) > 0.9 * #rows)
+      assert.is_true(#rows:where({ script_func = "checked" }) < 0.1 * #rows)
+    end)
 
     it("names the line that waits" .. tags, function()
       local waits = attach({ luajit, PROGRAM, SECONDS, "waits" }, kperf.trace.offcpu, {}):collect()
@@ -231,6 +240,22 @@ describe("a program that embeds LuaJIT", function()
     end
     check_shares(profile(argv("1")):where({ script_file = PROGRAM }), support.output(argv("0")))
   end)
+end)
+
+it("LuaJIT's layouts are those of its own headers, on both architectures", function()
+  support.skip_unless(support.is_root and not support.in_guest, "fetching its sources needs apt and root")
+  support.need("cc")
+  local sources, folder = require("support.storage").fetched("luajit-sources", "apt-get"), support.scratch()
+  assert(uv.fs_symlink(assert(uv.fs_realpath("bpf")), folder .. "/programs"))
+  for _, version in ipairs({ "bookworm-luajit", "bookworm-luajit2", "trixie-luajit" }) do
+    for _, arch in ipairs({ "X64", "ARM64" }) do
+      local flags =
+        { "-DLUAJIT_TARGET=LUAJIT_ARCH_" .. arch, "-I" .. sources .. "/" .. version, "-I" .. folder }
+      local compile = { "cc", "-Ihost", "-o", folder .. "/compare", "tests/spec/runtimes/luajit_layout.c" }
+      support.output(support.prefixed(compile, flags))
+      assert.equal("", support.output({ folder .. "/compare" }), version .. " " .. arch)
+    end
+  end
 end)
 
 describe("LuaJIT's frames", function()
