@@ -13,7 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DRAIN_BYTES ((size_t)256 << 10)
+#define DRAIN_BYTES ((size_t)1 << 20)
+#define UNCOPIED_BYTES ((size_t)128 << 10)
+#define WRITEBACK_BYTES ((size_t)8 << 20)
 
 static bool fail(struct kp_error *err, int errnum, const char *path)
 {
@@ -72,6 +74,7 @@ static bool prepare(struct kp_output *output, struct kp_error *err)
     if (replaces ? faccessat(output->folder, output->name, W_OK, AT_EACCESS) != 0 : is_too_long)
         return fail(err, errno, path);
 
+    output->replaces = exists;
     // Others may read it only if they could read the file of ours that it replaces.
     bool inherits = replaces && kp_destination_is_ours(&old);
     output->fd = open_hidden(output, inherits ? old.st_mode & 0666 : S_IRUSR | S_IWUSR);
@@ -119,24 +122,60 @@ struct kp_output *kp_output_create(const char *path, struct kp_error *err)
     return NULL;
 }
 
-static void write_pending(struct kp_output *output)
+static void write_all(struct kp_output *output, const char *bytes, size_t size)
 {
-    for (size_t done = 0; done < output->pending.size && !output->errnum;) {
-        ssize_t written =
-            write(output->fd, output->pending.bytes + done, output->pending.size - done);
+    for (size_t done = 0; done < size && !output->writing.errnum;) {
+        ssize_t written = write(output->fd, bytes + done, size - done);
         if (written >= 0)
             done += (size_t)written;
         else if (errno != EINTR)
-            output->errnum = errno;
+            output->writing.errnum = errno;
     }
+    // It will have to be on disk, so the disk may as well work meanwhile. Commit learns of failures.
+    output->writing.unsynced += size;
+    if (output->replaces && output->writing.unsynced >= WRITEBACK_BYTES) {
+        sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+        output->writing.unsynced = 0;
+    }
+}
+
+static void write_meanwhile(struct kp_task *task)
+{
+    struct kp_output *output = KP_CONTAINER(task, struct kp_output, writing.task);
+    write_all(output, output->writing.bytes.bytes, output->writing.bytes.size);
+}
+
+// Writes what is pending and then `bytes`, on this thread.
+static void write_now(struct kp_output *output, const char *bytes, size_t size)
+{
+    kp_task_wait(&output->writing.task);
+    write_all(output, output->pending.bytes, output->pending.size);
+    write_all(output, bytes, size);
     output->pending.size = 0;
+    output->errnum = output->writing.errnum;
 }
 
 bool kp_output_drain(struct kp_output *output)
 {
-    if (output->pending.size >= DRAIN_BYTES)
-        write_pending(output);
+    if (output->pending.size >= DRAIN_BYTES) {
+        kp_task_wait(&output->writing.task);
+        output->errnum = output->writing.errnum;
+        struct kp_buffer written = output->writing.bytes;
+        output->writing.bytes = output->pending;
+        output->pending = (struct kp_buffer){written.bytes, 0, written.capacity};
+        output->writing.task.run = write_meanwhile;
+        kp_task_start(&output->writing.task);
+    }
     return !output->errnum;
+}
+
+bool kp_output_write(struct kp_output *output, const void *bytes, size_t size)
+{
+    if (size < UNCOPIED_BYTES)
+        kp_buffer_append(&output->pending, bytes, size);
+    else
+        write_now(output, bytes, size);
+    return kp_output_drain(output);
 }
 
 static bool link_as(const struct kp_output *output, const char *name)
@@ -168,7 +207,7 @@ static bool put_in_place(struct kp_output *output)
 
 bool kp_output_commit(struct kp_output *output, struct kp_error *err)
 {
-    write_pending(output);
+    write_now(output, NULL, 0);
     if (output->errnum)
         return fail(err, output->errnum, output->path);
     if (!put_in_place(output))
@@ -183,6 +222,8 @@ bool kp_output_commit(struct kp_output *output, struct kp_error *err)
 
 void kp_output_free(struct kp_output *output)
 {
+    kp_task_wait(&output->writing.task);
+    kp_buffer_free(&output->writing.bytes);
     kp_fd_close(&output->fd);
     if (output->temporary_name)
         unlinkat(output->folder, output->temporary_name, 0);

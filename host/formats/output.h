@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/workers.h"
 
 struct kp_output {
     struct kp_buffer pending; // append to this, and call kp_output_drain now and then
@@ -14,7 +15,16 @@ struct kp_output {
     const char *name;     // the end of `path`
     char *temporary_name; // only where the file system needs one
     int fd;               // -1 once committed
-    int errnum;           // of the first write that failed
+    bool replaces;        // a file was at `path` when it was created
+    int errnum;           // of the first write that failed, once that is known
+
+    // What was pending is written by a worker, while more is appended.
+    struct {
+        struct kp_task task;
+        struct kp_buffer bytes;
+        int errnum;
+        size_t unsynced; // bytes since the disk was last told to write
+    } writing;
 };
 
 // Keeps other processes of the host from reserving `path`, until `*fd` is closed. It leaves nothing
@@ -25,6 +35,9 @@ struct kp_output *kp_output_create(const char *path, struct kp_error *err);
 
 // Writes what is pending, if that is much. False after a failure, which commit will report.
 bool kp_output_drain(struct kp_output *output);
+
+// Appends bytes, which are not copied if they are many. False as for kp_output_drain.
+bool kp_output_write(struct kp_output *output, const void *bytes, size_t size);
 
 // Puts the file in place. Call it once.
 bool kp_output_commit(struct kp_output *output, struct kp_error *err);

@@ -3,10 +3,11 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/workers.h"
+#include "formats/deflate.h"
 #include "formats/formats.h"
 #include "formats/protobuf.h"
 
-#include <libdeflate.h>
 #include <math.h>
 
 // Up to here a difference, doubled, is still exact in a double.
@@ -14,10 +15,12 @@
 
 enum {
     COMPRESSION_LEVEL = 4,
+    LINE_BYTES = 1 << 20, // before compression
+    LEAST_SHARED_ROWS = 1 << 14,
     MISSING = 0
 };
 
-static void append_present(struct kp_buffer *out, int64_t value)
+static inline void append_present(struct kp_buffer *out, int64_t value)
 {
     kp_proto_varint(out, 1 + (value < 0 ? 2 * (uint64_t)-value - 1 : 2 * (uint64_t)value));
 }
@@ -38,18 +41,23 @@ static void append_line(struct kp_buffer *texts, const struct kp_column *column,
 static void pack_texts(const struct kp_column *column, struct kp_buffer *values,
                        struct kp_buffer *texts)
 {
-    KP_CLEANUP(kp_map_free) struct kp_map lines = {0};
+    // Numbers from 1. Strings are few, so they have an array.
+    KP_CLEANUP(kp_map_free) struct kp_map by_stack = {0};
+    KP_AUTO_FREE uint64_t *by_string =
+        column->strings ? kp_alloc(kp_strings_count(column->strings), sizeof(*by_string)) : NULL;
+    uint64_t lines = 0;
     for (size_t row = 0; row < column->count; row++) {
         if (kp_column_is_missing(column, row)) {
             kp_proto_varint(values, MISSING);
             continue;
         }
-        struct kp_map_entry *line = kp_map_put(&lines, column->ids[row]);
-        if (!line->number) {
-            line->number = lines.count;
+        uint32_t id = column->ids[row];
+        uint64_t *line = by_string ? &by_string[id] : &kp_map_put(&by_stack, id)->number;
+        if (!*line) {
+            *line = ++lines;
             append_line(texts, column, row);
         }
-        append_present(values, (int64_t)line->number - 1);
+        append_present(values, (int64_t)*line - 1);
     }
 }
 
@@ -84,7 +92,7 @@ static void pack_words(const struct kp_column *column, struct kp_buffer *out)
     }
 }
 
-const char *kp_page_pack(const struct kp_column *column, struct kp_buffer *values,
+static const char *pack_column(const struct kp_column *column, struct kp_buffer *values,
                          struct kp_buffer *texts)
 {
     if (column->type == KP_TYPE_TEXT || column->type == KP_TYPE_STACK) {
@@ -116,29 +124,65 @@ const char *kp_page_pack(const struct kp_column *column, struct kp_buffer *value
     return "words";
 }
 
+static void pack(struct kp_page_column *packed)
+{
+    // Buffers of its own, since the columns share cache lines.
+    struct kp_buffer values = {0}, texts = {0};
+    packed->encoding = pack_column(packed->column, &values, &texts);
+    packed->values = values;
+    packed->texts = texts;
+}
+
+// Stacks are symbolized, which only the loop thread may do.
+static bool is_shared(const struct kp_column *column)
+{
+    return column->type != KP_TYPE_STACK && column->count >= LEAST_SHARED_ROWS;
+}
+
+static void pack_if_shared(void *context, size_t index, size_t slot)
+{
+    (void)slot;
+    struct kp_page_column *packed = (struct kp_page_column *)context + index;
+    if (is_shared(packed->column))
+        pack(packed);
+}
+
+void kp_page_pack(struct kp_page_column *columns, size_t count)
+{
+    bool shares_any = false;
+    for (size_t i = 0; i < count; i++) {
+        if (is_shared(columns[i].column))
+            shares_any = true;
+        else
+            pack(&columns[i]);
+    }
+    kp_parallel(shares_any ? count : 0, pack_if_shared, columns);
+}
+
 static void append_base64(struct kp_buffer *out, const uint8_t *bytes, size_t size)
 {
     static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    char *to = kp_buffer_room(out, (size + 2) / 3 * 4);
     for (size_t at = 0; at < size; at += 3) {
-        size_t taken = KP_MIN(size - at, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < taken; i++)
-            group |= (uint32_t)bytes[at + i] << (16 - 8 * i);
-        char digits[4] = {'=', '=', '=', '='};
-        for (size_t i = 0; i <= taken; i++)
-            digits[i] = DIGITS[group >> (18 - 6 * i) & 63];
-        kp_buffer_append(out, digits, sizeof(digits));
+        size_t left = size - at;
+        uint32_t group = (uint32_t)bytes[at] << 16 | (left > 1 ? (uint32_t)bytes[at + 1] << 8 : 0) |
+                         (left > 2 ? bytes[at + 2] : 0);
+        for (size_t i = 0; i < 4; i++)
+            *to++ = i <= left ? DIGITS[group >> (18 - 6 * i) & 63] : (char)'=';
     }
+    kp_buffer_end_at(out, to);
+}
+
+static void embed_line(void *bytes, struct kp_piece piece)
+{
+    KP_AUTO_BUFFER struct kp_buffer compressed = {0};
+    kp_append_deflated(&compressed, (const char *)bytes + piece.first, piece.end - piece.first, KP_ZLIB,
+                      COMPRESSION_LEVEL);
+    kp_buffer_append_text(piece.out, piece.first ? "\n" : "");
+    append_base64(piece.out, (const uint8_t *)compressed.bytes, compressed.size);
 }
 
 void kp_page_embed(struct kp_buffer *out, const char *bytes, size_t size)
 {
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-    if (!compressor)
-        kp_out_of_memory();
-    size_t room = libdeflate_zlib_compress_bound(compressor, size);
-    KP_AUTO_FREE uint8_t *compressed = kp_realloc(NULL, room, 1);
-    size_t used = libdeflate_zlib_compress(compressor, bytes, size, compressed, room);
-    libdeflate_free_compressor(compressor);
-    append_base64(out, compressed, used);
+    kp_pieces_append(out, size, LINE_BYTES, embed_line, (void *)bytes);
 }

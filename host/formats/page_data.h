@@ -5,14 +5,21 @@
 #include "base/buffer.h"
 #include "table/column.h"
 
-// Appends a column's values to `values`, and returns the name of their encoding:
+// A column, and what it is packed as. The name of its encoding is one of:
 //   "varints"  LEB128: 0 for a missing value, else 1 + its zigzag form
 //   "steps"    the same of each value less the one before it
 //   "doubles"  8 bytes each, NaN for a missing one
 //   "words"    8 bytes each, for what a double can't hold; then a byte each, 1 for a missing one
 // A string or stack is the number, from 0, of its printable line in `texts`.
-const char *kp_page_pack(const struct kp_column *column, struct kp_buffer *values,
-                         struct kp_buffer *texts);
+struct kp_page_column {
+    const struct kp_column *column;
+    const char *encoding;
+    struct kp_buffer values;
+    struct kp_buffer texts;
+};
 
-// Appends `bytes` compressed by zlib's format and then in base64.
+// Sets the rest of each from its `column`.
+void kp_page_pack(struct kp_page_column *columns, size_t count);
+
+// Appends `bytes` as lines, each a piece of them in zlib's format and then in base64.
 void kp_page_embed(struct kp_buffer *out, const char *bytes, size_t size);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "formats/output.h"
+#include "formats/protobuf.h"
 #include "table/table.h"
 
 // Zeroed but for `output`, it is an empty trace.
@@ -32,8 +32,9 @@ void kp_perfetto_counters(struct kp_perfetto *trace, const char *suffix,
 
 // For this directory.
 
-// The fields of TracePacket.
+// The fields of Trace and TracePacket.
 enum {
+    KP_TRACE_PACKET = 1,
     KP_PACKET_TIME = 8,
     KP_PACKET_SEQUENCE = 10,
     KP_PACKET_TRACK_EVENT = 11,
@@ -55,5 +56,16 @@ struct kp_perfetto_rows kp_perfetto_start(struct kp_perfetto *trace, const struc
 // A whole number; -1 if it is missing or negative, or `column` is NULL.
 int64_t kp_perfetto_number(const struct kp_column *column, size_t row);
 
-// End it with kp_proto_end. A negative time is none.
+// End these with kp_proto_end. A negative time is none. The first appends to the file; the second
+// is for any thread.
 size_t kp_perfetto_begin_packet(struct kp_perfetto *trace, int64_t time_ns);
+
+static inline size_t kp_perfetto_begin_packet_in(struct kp_buffer *out, uint32_t sequence,
+                                                 int64_t time_ns)
+{
+    size_t packet = kp_proto_begin(out, KP_TRACE_PACKET);
+    kp_proto_integer(out, KP_PACKET_SEQUENCE, sequence);
+    if (time_ns >= 0)
+        kp_proto_integer(out, KP_PACKET_TIME, (uint64_t)time_ns);
+    return packet;
+}

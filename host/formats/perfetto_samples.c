@@ -26,13 +26,21 @@ enum { STATE_CLEARED = 1, NEEDS_STATE = 2 };
 enum { MODE_KERNEL = 1, MODE_USER = 2 };
 // clang-format on
 
+enum {
+    PACKET_BYTES = 40 // roughly, without frames
+};
+
 struct profile {
     struct kp_perfetto *trace;
     struct kp_buffer *out;
     struct kp_sites sites;
     struct kp_strings *strings;
-    struct kp_strings *stacks;     // each is the `path` of some row
+    struct kp_map functions[2];    // by kp_site's `store`, and then its symbolizer's id
     KP_VEC(uint32_t) first_frames; // by site id; a site has a frame for each inlined function
+    struct kp_perfetto_rows rows;
+    uint32_t *stacks;             // the id of each row's
+    KP_VEC(uint32_t) first_rows;  // for each stack, from id 1
+    uint64_t *totals;             // for each row, of its CPU's events so far
 };
 
 // What samples refer to comes before them, in packets of its own.
@@ -41,16 +49,10 @@ struct interned {
     size_t message;
 };
 
-static size_t begin_packet(struct profile *profile, int64_t time_ns)
-{
-    size_t packet = kp_perfetto_begin_packet(profile->trace, time_ns);
-    kp_proto_integer(profile->out, KP_PACKET_FLAGS, NEEDS_STATE);
-    return packet;
-}
-
 static struct interned begin_interned(struct profile *profile)
 {
-    struct interned interned = {.packet = begin_packet(profile, -1)};
+    struct interned interned = {.packet = kp_perfetto_begin_packet(profile->trace, -1)};
+    kp_proto_integer(profile->out, KP_PACKET_FLAGS, NEEDS_STATE);
     interned.message = kp_proto_begin(profile->out, KP_PACKET_INTERNED);
     return interned;
 }
@@ -118,12 +120,15 @@ static uint32_t put_frames(struct profile *profile, const struct kp_site *site, 
     const struct kp_named_frame *frames =
         kp_symbolizer_frames(site->symbolizer, site->node.location, site->node.ip, &count);
     while (count) {
-        struct kp_string name =
-            kp_strings_get(kp_symbolizer_strings(site->symbolizer), frames[--count].func);
-        uint32_t function = intern(profile, INTERNED_FUNCTION, name.bytes, name.size);
+        uint32_t func = frames[--count].func;
+        struct kp_map_entry *function = kp_map_put(&profile->functions[site->store], func);
+        if (!function->number) {
+            struct kp_string name = kp_strings_get(kp_symbolizer_strings(site->symbolizer), func);
+            function->number = intern(profile, INTERNED_FUNCTION, name.bytes, name.size);
+        }
         size_t frame = kp_proto_begin(profile->out, INTERNED_FRAME);
         kp_proto_integer(profile->out, ID, id++);
-        kp_proto_integer(profile->out, FRAME_FUNCTION, function);
+        kp_proto_integer(profile->out, FRAME_FUNCTION, function->number);
         kp_proto_integer(profile->out, FRAME_MAPPING, site->mapping);
         kp_proto_integer(profile->out, FRAME_ADDRESS, site->address - mapping->bias);
         kp_proto_end(profile->out, frame);
@@ -132,23 +137,37 @@ static uint32_t put_frames(struct profile *profile, const struct kp_site *site, 
     return id;
 }
 
-// Gives whether its innermost frame is the kernel's.
-static bool put_stack(struct profile *profile, uint32_t id)
+static void encode_site(const void *context, uint32_t site, struct kp_buffer *out)
 {
-    struct kp_string path = kp_strings_get(profile->stacks, id);
-    struct interned interned = begin_interned(profile);
-    size_t stack = kp_proto_begin(profile->out, INTERNED_STACK);
-    kp_proto_integer(profile->out, ID, id);
-    uint32_t site = 1;
-    for (size_t end = path.size; end; end -= sizeof(site)) {
-        memcpy(&site, path.bytes + end - sizeof(site), sizeof(site));
-        const uint32_t *first = &profile->first_frames.items[site - 1];
-        for (uint32_t frame = first[0]; frame < first[1]; frame++)
-            kp_proto_integer(profile->out, STACK_FRAME, frame);
+    const uint32_t *first = &((const struct profile *)context)->first_frames.items[site - 1];
+    for (uint32_t frame = first[0]; frame < first[1]; frame++)
+        kp_proto_integer(out, STACK_FRAME, frame);
+}
+
+static void format_stacks(void *context, struct kp_piece piece)
+{
+    const struct profile *profile = context;
+    const struct kp_sites *sites = &profile->sites;
+    struct kp_buffer *out = piece.out;
+    KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
+    for (size_t i = piece.first; i < piece.end; i++) {
+        size_t row = profile->first_rows.items[i];
+        size_t packet = kp_perfetto_begin_packet_in(out, profile->trace->sequence, -1);
+        kp_proto_integer(out, KP_PACKET_FLAGS, NEEDS_STATE);
+        size_t interned = kp_proto_begin(out, KP_PACKET_INTERNED);
+        size_t stack = kp_proto_begin(out, INTERNED_STACK);
+        kp_proto_integer(out, ID, i + 1);
+        if (kp_sites_stack(sites, row)) {
+            struct kp_string frames =
+                kp_stack_cursor_move(&cursor, &sites->encoder, kp_sites_stack(sites, row));
+            kp_buffer_append(out, frames.bytes, frames.size);
+        } else {
+            encode_site(profile, kp_sites_leaf(sites, row), out);
+        }
+        kp_proto_end(out, stack);
+        kp_proto_end(out, interned);
+        kp_proto_end(out, packet);
     }
-    kp_proto_end(profile->out, stack);
-    end_interned(profile, interned);
-    return profile->sites.all.items[site - 1].kernel;
 }
 
 static void put_defaults(struct profile *profile, const char *event)
@@ -166,33 +185,72 @@ static void put_defaults(struct profile *profile, const char *event)
     kp_proto_end(out, packet);
 }
 
-// Gives the id of each row's stack. The caller frees it.
-static uint32_t *number_stacks(struct profile *profile, size_t rows)
+static void number_stacks(struct profile *profile, size_t rows)
 {
-    struct kp_sites *sites = &profile->sites;
-    uint32_t *ids = kp_alloc(rows + 1, sizeof(*ids));
-    KP_CLEANUP(kp_map_free) struct kp_map known = {0};
-    for (size_t row = 0; row < rows; row++) {
-        uint32_t own = sites->stack ? sites->stack->ids[row] : 0;
-        struct kp_map_entry *entry = kp_map_put(&known, own);
-        if (!own || !entry->number) {
-            kp_sites_follow(sites, row);
-            entry->number = kp_strings_intern(profile->stacks, (const char *)sites->path.items,
-                                              sites->path.count * sizeof(*sites->path.items));
+    const struct kp_sites *sites = &profile->sites;
+    size_t stack_count = sites->stack ? kp_stacks_count(sites->encoder.stacks) : 1;
+    KP_AUTO_FREE uint32_t *by_stack = kp_alloc(stack_count, sizeof(*by_stack));
+    KP_AUTO_FREE uint32_t *by_site = kp_alloc(sites->all.count + 1, sizeof(*by_site));
+    profile->stacks = kp_alloc_dense(rows + 1, sizeof(*profile->stacks));
+    for (uint32_t row = 0; row < rows; row++) {
+        uint32_t own = kp_sites_stack(sites, row);
+        uint32_t *id = own ? &by_stack[own] : &by_site[kp_sites_leaf(sites, row)];
+        if (!*id) {
+            KP_VEC_PUSH(&profile->first_rows, row);
+            *id = (uint32_t)profile->first_rows.count;
         }
-        ids[row] = (uint32_t)entry->number;
+        profile->stacks[row] = *id;
     }
-    return ids;
+}
+
+static void add_up_periods(struct profile *profile, const struct kp_table *table)
+{
+    const struct kp_column *weights = kp_table_column(table, "period");
+    KP_AUTO_COLUMN struct kp_column *periods =
+        kp_table_totals(table, weights ? weights : kp_table_counts(table));
+    KP_CLEANUP(kp_map_free) struct kp_map by_cpu = {0};
+    profile->totals = kp_alloc_dense(table->rows + 1, sizeof(*profile->totals));
+    for (size_t row = 0; row < table->rows; row++) {
+        if (kp_perfetto_number(profile->rows.time, row) < 0)
+            continue;
+        int64_t cpu = kp_perfetto_number(profile->rows.cpu, row);
+        int64_t period = kp_perfetto_number(periods, row);
+        profile->totals[row] = kp_map_put(&by_cpu, (uint64_t)KP_MAX(cpu, 0))->number +=
+            (uint64_t)KP_MAX(period, 1);
+    }
+}
+
+static void format_samples(void *context, struct kp_piece piece)
+{
+    const struct profile *profile = context;
+    const struct kp_perfetto_rows *rows = &profile->rows;
+    struct kp_buffer *out = piece.out;
+    for (size_t row = piece.first; row < piece.end; row++) {
+        int64_t time_ns = kp_perfetto_number(rows->time, row);
+        int64_t cpu = kp_perfetto_number(rows->cpu, row);
+        int64_t tid = kp_perfetto_number(rows->tid, row), pid = kp_perfetto_number(rows->pid, row);
+        if (time_ns < 0)
+            continue;
+        bool in_kernel = profile->sites.all.items[kp_sites_leaf(&profile->sites, row) - 1].kernel;
+        size_t packet = kp_perfetto_begin_packet_in(out, profile->trace->sequence, time_ns);
+        kp_proto_integer(out, KP_PACKET_FLAGS, NEEDS_STATE);
+        size_t sample = kp_proto_begin(out, KP_PACKET_SAMPLE);
+        kp_proto_integer(out, SAMPLE_CPU, (uint64_t)KP_MAX(cpu, 0));
+        kp_proto_integer(out, SAMPLE_PID, (uint64_t)(pid < 0 ? KP_MAX(tid, 0) : pid));
+        kp_proto_integer(out, SAMPLE_TID, (uint64_t)(tid < 0 ? KP_MAX(pid, 0) : tid));
+        kp_proto_integer(out, SAMPLE_STACK, profile->stacks[row]);
+        kp_proto_integer(out, SAMPLE_MODE, in_kernel ? MODE_KERNEL : MODE_USER);
+        kp_proto_integer(out, SAMPLE_TOTAL, profile->totals[row]);
+        kp_proto_end(out, sample);
+        kp_proto_end(out, packet);
+    }
 }
 
 void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const struct kp_table *table)
 {
-    struct kp_buffer *out = &trace->output->pending;
-    struct profile profile = {trace, out, .strings = kp_strings_new(), .stacks = kp_strings_new()};
-    struct kp_perfetto_rows rows = kp_perfetto_start(trace, table);
-    kp_sites_init(&profile.sites, table);
-    KP_AUTO_FREE uint32_t *stacks = number_stacks(&profile, table->rows);
-
+    struct profile profile = {trace, &trace->output->pending, .strings = kp_strings_new(),
+                              .rows = kp_perfetto_start(trace, table)};
+    kp_sites_init(&profile.sites, table, KP_OUTERMOST_FIRST);
     put_defaults(&profile, event);
     KP_VEC_EACH (mapping, &profile.sites.mappings)
         put_mapping(&profile, mapping);
@@ -200,35 +258,22 @@ void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const str
     KP_VEC_PUSH(&profile.first_frames, next_frame);
     KP_VEC_EACH (site, &profile.sites.all)
         KP_VEC_PUSH(&profile.first_frames, next_frame = put_frames(&profile, site, next_frame));
-    KP_AUTO_FREE bool *in_kernel = kp_alloc(kp_strings_count(profile.stacks), sizeof(*in_kernel));
-    for (uint32_t id = 1; id < kp_strings_count(profile.stacks); id++)
-        in_kernel[id] = put_stack(&profile, id);
 
-    const struct kp_column *weights = kp_table_column(table, "period");
-    KP_AUTO_COLUMN struct kp_column *periods =
-        kp_table_totals(table, weights ? weights : kp_table_counts(table));
-    KP_CLEANUP(kp_map_free) struct kp_map totals = {0}; // of the event, by CPU
-    for (size_t row = 0; row < table->rows; row++) {
-        int64_t time_ns = kp_perfetto_number(rows.time, row);
-        int64_t cpu = kp_perfetto_number(rows.cpu, row), period = kp_perfetto_number(periods, row);
-        int64_t tid = kp_perfetto_number(rows.tid, row), pid = kp_perfetto_number(rows.pid, row);
-        if (time_ns < 0)
-            continue;
-        uint64_t *total = &kp_map_put(&totals, (uint64_t)KP_MAX(cpu, 0))->number;
-        *total += (uint64_t)KP_MAX(period, 1);
-        size_t packet = begin_packet(&profile, time_ns);
-        size_t sample = kp_proto_begin(out, KP_PACKET_SAMPLE);
-        kp_proto_integer(out, SAMPLE_CPU, (uint64_t)KP_MAX(cpu, 0));
-        kp_proto_integer(out, SAMPLE_PID, (uint64_t)(pid < 0 ? KP_MAX(tid, 0) : pid));
-        kp_proto_integer(out, SAMPLE_TID, (uint64_t)(tid < 0 ? KP_MAX(pid, 0) : tid));
-        kp_proto_integer(out, SAMPLE_STACK, stacks[row]);
-        kp_proto_integer(out, SAMPLE_MODE, in_kernel[stacks[row]] ? MODE_KERNEL : MODE_USER);
-        kp_proto_integer(out, SAMPLE_TOTAL, *total);
-        kp_proto_end(out, sample);
-        kp_proto_end(out, packet);
-    }
+    kp_sites_encode(&profile.sites, encode_site, &profile);
+    number_stacks(&profile, table->rows);
+    size_t stack_bytes = PACKET_BYTES + kp_stack_encoder_mean_size(&profile.sites.encoder);
+    kp_pieces_write(trace->output, profile.first_rows.count, kp_piece_items(stack_bytes),
+                    format_stacks, &profile);
+    add_up_periods(&profile, table);
+    kp_pieces_write(trace->output, table->rows, kp_piece_items(PACKET_BYTES), format_samples,
+                    &profile);
+
     kp_sites_free(&profile.sites);
     kp_strings_release(profile.strings);
-    kp_strings_release(profile.stacks);
+    kp_map_free(&profile.functions[0]);
+    kp_map_free(&profile.functions[1]);
     KP_VEC_FREE(&profile.first_frames);
+    KP_VEC_FREE(&profile.first_rows);
+    free(profile.stacks);
+    free(profile.totals);
 }

@@ -9,8 +9,6 @@
 // The fields of each message.
 // clang-format off
 enum {
-    TRACE_PACKET = 1,
-
     TRACK_ID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5,
     TRACK_COUNTER = 8,
     OWNER_PID = 1, OWNER_TID = 2, OWNER_THREAD_NAME = 5, OWNER_PROCESS_NAME = 6,
@@ -36,13 +34,8 @@ int64_t kp_perfetto_number(const struct kp_column *column, size_t row)
 
 size_t kp_perfetto_begin_packet(struct kp_perfetto *trace, int64_t time_ns)
 {
-    struct kp_buffer *out = &trace->output->pending;
     kp_output_drain(trace->output);
-    size_t packet = kp_proto_begin(out, TRACE_PACKET);
-    kp_proto_integer(out, KP_PACKET_SEQUENCE, trace->sequence);
-    if (time_ns >= 0)
-        kp_proto_integer(out, KP_PACKET_TIME, (uint64_t)time_ns);
-    return packet;
+    return kp_perfetto_begin_packet_in(&trace->output->pending, trace->sequence, time_ns);
 }
 
 // A packet with one message in it, which takes more fields until it is ended.
@@ -115,6 +108,11 @@ static uint64_t owner_track(struct kp_perfetto *trace, const struct kp_perfetto_
     return known->number = trace->last_track;
 }
 
+static bool differs_from_next(const struct kp_column *column, size_t row)
+{
+    return column && kp_column_number(column, row) != kp_column_number(column, row + 1);
+}
+
 struct kp_perfetto_rows kp_perfetto_start(struct kp_perfetto *trace, const struct kp_table *table)
 {
     const struct kp_column *comm = kp_table_column(table, "comm");
@@ -125,14 +123,21 @@ struct kp_perfetto_rows kp_perfetto_start(struct kp_perfetto *trace, const struc
     };
     trace->sequence++;
     // Each is called by its last name, which follows an exec; a process by its first thread's.
+    KP_VEC(size_t) turns = {0}; // the last row of each run of one thread's, from the end
     for (size_t row = table->rows; row-- > 0;) {
-        if (kp_perfetto_number(rows.tid, row) == kp_perfetto_number(rows.pid, row))
-            owner_track(trace, &rows, row, false);
+        if (row + 1 == table->rows || differs_from_next(rows.pid, row) ||
+            differs_from_next(rows.tid, row))
+            KP_VEC_PUSH(&turns, row);
     }
-    for (size_t row = table->rows; row-- > 0;) {
-        owner_track(trace, &rows, row, false);
-        owner_track(trace, &rows, row, true);
+    KP_VEC_EACH (row, &turns) {
+        if (kp_perfetto_number(rows.tid, *row) == kp_perfetto_number(rows.pid, *row))
+            owner_track(trace, &rows, *row, false);
     }
+    KP_VEC_EACH (row, &turns) {
+        owner_track(trace, &rows, *row, false);
+        owner_track(trace, &rows, *row, true);
+    }
+    KP_VEC_FREE(&turns);
     return rows;
 }
 

@@ -1,9 +1,10 @@
 #include "formats/pprof.h"
 
+#include "base/map.h"
+#include "formats/deflate.h"
 #include "formats/protobuf.h"
 #include "formats/sites.h"
 
-#include <libdeflate.h>
 #include <math.h>
 
 // The fields of each message.
@@ -27,14 +28,28 @@ enum {
 // clang-format on
 
 enum {
-    COMPRESSION_LEVEL = 3
+    COMPRESSION_LEVEL = 1,
+    // The samples are compressed in pieces of about this size, each a member of the gzip file.
+    MEMBER_BYTES = 2 << 20,
+    SAMPLE_BYTES = 32, // roughly, without its stack
+};
+
+// The indexes of a label's strings in the string table.
+struct label {
+    const struct kp_column *column;
+    uint32_t key;
+    uint32_t *by_string;
 };
 
 struct profile {
-    struct kp_buffer out;
+    const struct kp_pprof_options *options;
+    size_t rows;
+    struct kp_buffer out;       // all but the samples
     struct kp_strings *strings; // ids are indexes in its string table
     struct kp_strings *functions;
+    struct kp_map functions_by_names[2]; // by kp_site's `store`, and then its symbolizer's ids
     struct kp_sites sites;
+    KP_VEC(struct label) labels;
 };
 
 static void put_string(struct profile *profile, unsigned field, const char *text)
@@ -58,33 +73,71 @@ static uint64_t integer_at(const struct kp_column *column, size_t row)
     return fabs(value) < 0x1p63 ? (uint64_t)llround(value) : 0;
 }
 
-static void put_sample(struct profile *profile, const struct kp_pprof_options *options, size_t row)
+static void add_label(struct profile *profile, const struct kp_field *field)
 {
-    struct kp_buffer *out = &profile->out;
-    size_t sample = kp_proto_begin(out, PROFILE_SAMPLE);
-    size_t list = kp_proto_begin(out, SAMPLE_LOCATIONS);
-    kp_sites_follow(&profile->sites, row);
-    KP_VEC_EACH (site, &profile->sites.path)
-        kp_proto_varint(out, *site);
-    kp_proto_end(out, list);
+    const struct kp_column *column = field->column;
+    struct label label = {column, kp_strings_intern_text(profile->strings, field->name), NULL};
+    if (column->type == KP_TYPE_TEXT)
+        label.by_string = kp_alloc(kp_strings_count(column->strings), sizeof(*label.by_string));
+    for (size_t row = 0; label.by_string && row < column->count; row++) {
+        if (!label.by_string[column->ids[row]])
+            label.by_string[column->ids[row]] =
+                kp_strings_intern_text(profile->strings, kp_column_text(column, row).bytes);
+    }
+    KP_VEC_PUSH(&profile->labels, label);
+}
 
-    list = kp_proto_begin(out, SAMPLE_VALUES);
-    KP_VEC_EACH (value, &options->values->fields)
+static void encode_site(const void *unused, uint32_t site, struct kp_buffer *out)
+{
+    (void)unused;
+    kp_proto_varint(out, site);
+}
+
+// The fields that follow its stack.
+static void put_sample_details(const struct profile *profile, size_t row, struct kp_buffer *out)
+{
+    size_t list = kp_proto_begin(out, SAMPLE_VALUES);
+    KP_VEC_EACH (value, &profile->options->values->fields)
         kp_proto_varint(out, integer_at(value->column, row));
     kp_proto_end(out, list);
 
-    KP_VEC_EACH (field, &options->labels->fields) {
-        if (kp_column_is_missing(field->column, row))
+    KP_VEC_EACH (label, &profile->labels) {
+        if (kp_column_is_missing(label->column, row))
             continue;
-        size_t label = kp_proto_begin(out, SAMPLE_LABEL);
-        put_string(profile, LABEL_KEY, field->name);
-        if (field->column->type == KP_TYPE_TEXT)
-            put_string(profile, LABEL_TEXT, kp_column_text(field->column, row).bytes);
+        size_t begun = kp_proto_begin(out, SAMPLE_LABEL);
+        kp_proto_integer(out, LABEL_KEY, label->key);
+        if (label->by_string)
+            kp_proto_integer(out, LABEL_TEXT, label->by_string[label->column->ids[row]]);
         else
-            kp_proto_integer(out, LABEL_NUMBER, integer_at(field->column, row));
-        kp_proto_end(out, label);
+            kp_proto_integer(out, LABEL_NUMBER, integer_at(label->column, row));
+        kp_proto_end(out, begun);
     }
-    kp_proto_end(out, sample);
+}
+
+// The first member also has all that is not a sample, so a small profile is one member.
+static void compress_samples(void *context, struct kp_piece piece)
+{
+    const struct profile *profile = context;
+    const struct kp_sites *sites = &profile->sites;
+    KP_AUTO_BUFFER struct kp_buffer plain = {0};
+    KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
+    if (piece.first == 0)
+        kp_buffer_append(&plain, profile->out.bytes, profile->out.size);
+    for (size_t row = piece.first; row < KP_MIN(piece.end, profile->rows); row++) {
+        size_t sample = kp_proto_begin(&plain, PROFILE_SAMPLE);
+        if (kp_sites_stack(sites, row)) {
+            struct kp_string ids =
+                kp_stack_cursor_move(&cursor, &sites->encoder, kp_sites_stack(sites, row));
+            kp_proto_bytes(&plain, SAMPLE_LOCATIONS, ids.bytes, ids.size);
+        } else {
+            size_t list = kp_proto_begin(&plain, SAMPLE_LOCATIONS);
+            kp_proto_varint(&plain, kp_sites_leaf(sites, row));
+            kp_proto_end(&plain, list);
+        }
+        put_sample_details(profile, row, &plain);
+        kp_proto_end(&plain, sample);
+    }
+    kp_append_deflated(piece.out, plain.bytes, plain.size, KP_GZIP, COMPRESSION_LEVEL);
 }
 
 static bool is_program(const struct kp_site_mapping *mapping)
@@ -110,10 +163,13 @@ static void put_mapping(struct profile *profile, const struct kp_site_mapping *m
 }
 
 // Writes it if it is new. Without a system name, pprof leaves a C++ name as it is.
-static uint32_t number_function(struct profile *profile, struct kp_symbolizer *symbolizer,
-                                struct kp_named_frame frame)
+static uint32_t number_function(struct profile *profile, const struct kp_site *site, struct kp_named_frame frame)
 {
-    const struct kp_strings *names = kp_symbolizer_strings(symbolizer);
+    struct kp_map_entry *known =
+        kp_map_put(&profile->functions_by_names[site->store], (uint64_t)frame.file << 32 | frame.func);
+    if (known->number)
+        return (uint32_t)known->number;
+    const struct kp_strings *names = kp_symbolizer_strings(site->symbolizer);
     uint32_t key[] = {
         kp_strings_intern_text(profile->strings, kp_strings_get(names, frame.func).bytes),
         kp_strings_intern_text(profile->strings, kp_strings_get(names, frame.file).bytes),
@@ -127,6 +183,7 @@ static uint32_t number_function(struct profile *profile, struct kp_symbolizer *s
         kp_proto_integer(&profile->out, FUNCTION_FILE, key[1]);
         kp_proto_end(&profile->out, begun);
     }
+    known->number = id;
     return id;
 }
 
@@ -138,7 +195,7 @@ static void put_location(struct profile *profile, const struct kp_site *site)
         kp_symbolizer_frames(site->symbolizer, site->node.location, site->node.ip, &count);
     uint32_t functions[KP_MAX_INLINE_FRAMES];
     for (size_t i = 0; i < count; i++)
-        functions[i] = number_function(profile, site->symbolizer, frames[i]);
+        functions[i] = number_function(profile, site, frames[i]);
 
     size_t location = kp_proto_begin(out, PROFILE_LOCATION);
     kp_proto_integer(out, LOCATION_ID, (uint64_t)(site - profile->sites.all.items) + 1);
@@ -173,26 +230,16 @@ static void put_header(struct profile *profile, const struct kp_pprof_options *o
         put_string(profile, PROFILE_COMMENT, options->comment);
 }
 
-static void append_gzipped(struct kp_buffer *out, const struct kp_buffer *plain)
-{
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-    if (!compressor)
-        kp_out_of_memory();
-    size_t room = libdeflate_gzip_compress_bound(compressor, plain->size);
-    KP_AUTO_FREE char *packed = kp_realloc(NULL, room, 1);
-    kp_buffer_append(out, packed,
-                     libdeflate_gzip_compress(compressor, plain->bytes, plain->size, packed, room));
-    libdeflate_free_compressor(compressor);
-}
-
 void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
                      const struct kp_pprof_options *options)
 {
-    struct profile profile = {.strings = kp_strings_new(), .functions = kp_strings_new()};
-    kp_sites_init(&profile.sites, table);
+    struct profile profile = {options, table->rows, .strings = kp_strings_new(),
+                              .functions = kp_strings_new()};
+    kp_sites_init(&profile.sites, table, KP_INNERMOST_FIRST);
+    kp_sites_encode(&profile.sites, encode_site, NULL);
     put_header(&profile, options);
-    for (size_t row = 0; row < table->rows; row++)
-        put_sample(&profile, options, row);
+    KP_VEC_EACH (field, &options->labels->fields)
+        add_label(&profile, field);
     // pprof takes the first mapping for the program.
     for (int wants_programs = 1; wants_programs >= 0; wants_programs--) {
         KP_VEC_EACH (mapping, &profile.sites.mappings) {
@@ -206,8 +253,15 @@ void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
         struct kp_string string = kp_strings_get(profile.strings, id);
         kp_proto_text(&profile.out, PROFILE_STRING, string.bytes, string.size);
     }
-    append_gzipped(out, &profile.out);
+    size_t sample_bytes = SAMPLE_BYTES + kp_stack_encoder_mean_size(&profile.sites.encoder);
+    kp_pieces_append(out, KP_MAX(table->rows, 1), MEMBER_BYTES / sample_bytes + 1, compress_samples,
+                     &profile);
 
+    KP_VEC_EACH (label, &profile.labels)
+        free(label->by_string);
+    KP_VEC_FREE(&profile.labels);
+    kp_map_free(&profile.functions_by_names[0]);
+    kp_map_free(&profile.functions_by_names[1]);
     kp_sites_free(&profile.sites);
     kp_strings_release(profile.functions);
     kp_strings_release(profile.strings);

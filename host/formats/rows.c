@@ -1,43 +1,84 @@
-// CSV and JSON, which differ in their punctuation and in how they quote.
-#include "base/map.h"
+// CSV and JSON, which differ in their punctuation and in how they quote. Each distinct string and
+// frame is escaped once; then all threads join those, and the digits of numbers, into rows.
 #include "base/text.h"
 #include "formats/formats.h"
+#include "formats/pieces.h"
+#include "formats/stack_encoder.h"
+#include "stack/symbolizer.h"
 #include "table/order.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <utf8proc.h>
 
-struct dialect {
-    const char *nothing;
-    const char *address_quote;
-    bool has_infinity;
-    void (*append_text)(struct kp_buffer *out, struct kp_string text);
+enum {
+    NUMBER_BYTES = 24, // at most, for an integer or an address with its quotes
+    USUAL_NUMBER_BYTES = 8,
 };
 
-// What one column's cells begin with, and those of its strings and stacks as already written once.
+struct dialect {
+    const char *nothing;
+    bool is_json;
+    void (*escape)(struct kp_buffer *out, struct kp_string text);
+    void (*enclose)(struct kp_buffer *out, struct kp_string escaped); // as a whole cell
+};
+
+struct extent {
+    size_t start;
+    size_t size;
+};
+
+// How the cells of one column are written.
 struct cells {
     const struct kp_column *column;
     struct kp_buffer prefix;
-    struct kp_map written; // from an id to one in `texts`
-    struct kp_strings *texts;
+    struct kp_buffer texts;
+    struct extent *by_string; // in `texts`
+    struct kp_stack_encoder frames; // each begins with a semicolon
 };
 
-static void append_digits(struct kp_buffer *out, uint64_t value, unsigned base)
+struct rows {
+    const struct dialect *dialect;
+    size_t width;
+    struct cells *cells;
+};
+
+static char *put_decimal(char *at, uint64_t value)
 {
-    char digits[20], *end = digits + sizeof(digits), *at = end;
-    do {
-        *--at = "0123456789abcdef"[value % base];
-        value /= base;
-    } while (value);
-    kp_buffer_append(out, at, (size_t)(end - at));
+    static const char PAIRS[] = "00010203040506070809101112131415161718192021222324"
+                                "25262728293031323334353637383940414243444546474849"
+                                "50515253545556575859606162636465666768697071727374"
+                                "75767778798081828384858687888990919293949596979899";
+    char digits[2 * 20], *end = digits + 20, *first = end;
+    for (; value >= 100; value /= 100)
+        memcpy(first -= 2, PAIRS + value % 100 * 2, 2);
+    memcpy(first -= 2, PAIRS + value * 2, 2);
+    first += value < 10;
+    memcpy(at, first, 20);
+    return at + (end - first);
+}
+
+static void append_unsigned(struct kp_buffer *out, uint64_t value)
+{
+    kp_buffer_end_at(out, put_decimal(kp_buffer_room(out, NUMBER_BYTES), value));
 }
 
 static void append_signed(struct kp_buffer *out, int64_t value)
 {
-    if (value < 0)
-        kp_buffer_append_text(out, "-");
-    append_digits(out, value < 0 ? -(uint64_t)value : (uint64_t)value, 10);
+    char *at = kp_buffer_room(out, NUMBER_BYTES);
+    *at = '-';
+    kp_buffer_end_at(out, put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value));
+}
+
+static void append_address(struct kp_buffer *out, uint64_t value, bool is_quoted)
+{
+    char *at = kp_buffer_room(out, NUMBER_BYTES);
+    *at = '"';
+    at = mempcpy(at + is_quoted, "0x", 2);
+    for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
+        *at++ = "0123456789abcdef"[value >> shift & 15];
+    *at = '"';
+    kp_buffer_end_at(out, at + is_quoted);
 }
 
 void kp_format_double(struct kp_buffer *out, double value)
@@ -55,21 +96,48 @@ void kp_format_double(struct kp_buffer *out, double value)
     kp_buffer_append_text(out, text);
 }
 
-static void append_csv_text(struct kp_buffer *out, struct kp_string text)
+// An apostrophe keeps a spreadsheet from running such a cell as a formula.
+static bool starts_formula(struct kp_string text)
 {
-    KP_AUTO_BUFFER struct kp_buffer shown = {0};
-    // An apostrophe keeps a spreadsheet from running the cell as a formula.
-    char first = text.bytes[strspn(text.bytes, " ")];
-    if (first && strchr("=+-@", first))
-        kp_buffer_append_text(&shown, "'");
-    kp_text_printable(&shown, text.bytes, text.size);
-    // Some spreadsheets split at semicolons. Quotes also tell an empty text from a missing one.
-    bool quoted = shown.size == 0 || strpbrk(shown.bytes, "\",; ");
-    kp_buffer_append_text(out, quoted ? "\"" : "");
-    for (size_t i = 0; i < shown.size; i++)
-        kp_buffer_append(out, shown.bytes[i] == '"' ? "\"\"" : &shown.bytes[i],
-                         shown.bytes[i] == '"' ? 2 : 1);
-    kp_buffer_append_text(out, quoted ? "\"" : "");
+    size_t first = 0;
+    while (first < text.size && text.bytes[first] == ' ')
+        first++;
+    return first < text.size && text.bytes[first] && strchr("=+-@", text.bytes[first]);
+}
+
+// Some spreadsheets split at semicolons. Quotes also tell an empty text from a missing one.
+static bool needs_csv_quotes(struct kp_string text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.bytes[i] == '"' || text.bytes[i] == ',' || text.bytes[i] == ';' ||
+            text.bytes[i] == ' ')
+            return true;
+    }
+    return text.size == 0;
+}
+
+// `text` is printable, with its quotes doubled.
+static void append_csv_cell(struct kp_buffer *out, struct kp_string text)
+{
+    bool is_quoted = needs_csv_quotes(text);
+    char *at = kp_buffer_room(out, text.size + 3);
+    *at = '"';
+    at += is_quoted;
+    *at = '\'';
+    at = mempcpy(at + starts_formula(text), text.bytes, text.size);
+    *at = '"';
+    kp_buffer_end_at(out, at + is_quoted);
+}
+
+static void append_csv_escaped(struct kp_buffer *out, struct kp_string text)
+{
+    for (const char *quote; (quote = memchr(text.bytes, '"', text.size));) {
+        size_t size = (size_t)(quote + 1 - text.bytes);
+        kp_text_printable(out, text.bytes, size);
+        kp_buffer_append_text(out, "\"");
+        text = (struct kp_string){quote + 1, text.size - size};
+    }
+    kp_text_printable(out, text.bytes, text.size);
 }
 
 static bool needs_json_escape(utf8proc_int32_t code_point)
@@ -80,52 +148,94 @@ static bool needs_json_escape(utf8proc_int32_t code_point)
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
-static void append_json_text(struct kp_buffer *out, struct kp_string text)
+static void append_json_escaped(struct kp_buffer *out, struct kp_string text)
 {
-    kp_buffer_append_text(out, "\"");
+    size_t copied = 0;
     for (size_t at = 0; at < text.size;) {
         utf8proc_int32_t code_point;
         utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text.bytes + at,
                                                    (utf8proc_ssize_t)(text.size - at), &code_point);
+        bool is_special = length > 0 && (code_point == '"' || code_point == '\\');
+        if (length > 0 && !is_special && !needs_json_escape(code_point)) {
+            at += (size_t)length;
+            continue;
+        }
+        kp_buffer_append(out, text.bytes + copied, at - copied);
         if (length <= 0)
             kp_buffer_printf(out, "\\\\x%02x", (unsigned char)text.bytes[at]);
-        else if (code_point == '"' || code_point == '\\')
+        else if (is_special)
             kp_buffer_printf(out, "\\%c", code_point);
-        else if (needs_json_escape(code_point))
-            kp_buffer_printf(out, "\\u%04x", (unsigned)code_point);
         else
-            kp_buffer_append(out, text.bytes + at, (size_t)length);
-        at += (size_t)KP_MAX(length, 1);
+            kp_buffer_printf(out, "\\u%04x", (unsigned)code_point);
+        copied = at += (size_t)KP_MAX(length, 1);
     }
-    kp_buffer_append_text(out, "\"");
+    kp_buffer_append(out, text.bytes + copied, text.size - copied);
 }
 
-static void append_interned(struct kp_buffer *out, struct cells *cells, size_t row,
-                            const struct dialect *dialect)
+static void append_json_cell(struct kp_buffer *out, struct kp_string text)
 {
-    const struct kp_column *column = cells->column;
-    struct kp_map_entry *entry = kp_map_put(&cells->written, column->ids[row]);
-    if (entry->number) {
-        struct kp_string cell = kp_strings_get(cells->texts, (uint32_t)entry->number);
-        kp_buffer_append(out, cell.bytes, cell.size);
-        return;
-    }
-    size_t start = out->size;
-    if (column->strings) {
-        dialect->append_text(out, kp_column_text(column, row));
-    } else {
-        KP_AUTO_BUFFER struct kp_buffer folded = {0};
-        kp_fold_stack(&folded, column->dictionary, column->ids[row]);
-        dialect->append_text(out, (struct kp_string){folded.size ? folded.bytes : "", folded.size});
-    }
-    entry->number = kp_strings_intern(cells->texts, out->bytes + start, out->size - start);
+    char *at = kp_buffer_room(out, text.size + 2);
+    *at = '"';
+    at = mempcpy(at + 1, text.bytes, text.size);
+    *at = '"';
+    kp_buffer_end_at(out, at + 1);
 }
 
-static void append_cell(struct kp_buffer *out, struct cells *cells, size_t row,
-                        const struct dialect *dialect)
+static void append_text(struct kp_buffer *out, struct kp_string text, const struct dialect *dialect)
+{
+    KP_AUTO_BUFFER struct kp_buffer escaped = {0};
+    dialect->escape(&escaped, text);
+    dialect->enclose(out, (struct kp_string){escaped.bytes, escaped.size});
+}
+
+// These two give the mean size of a cell.
+
+static size_t escape_strings(struct cells *cells, const struct dialect *dialect)
 {
     const struct kp_column *column = cells->column;
-    kp_buffer_append(out, cells->prefix.bytes, cells->prefix.size);
+    size_t size_in_all = 0;
+    cells->by_string = kp_alloc(kp_strings_count(column->strings), sizeof(*cells->by_string));
+    for (size_t row = 0; row < column->count; row++) {
+        struct extent *cell = &cells->by_string[column->ids[row]];
+        if (cell->size == 0) {
+            cell->start = cells->texts.size;
+            append_text(&cells->texts, kp_column_text(column, row), dialect);
+            cell->size = cells->texts.size - cell->start;
+        }
+        size_in_all += cell->size;
+    }
+    return size_in_all / KP_MAX(column->count, 1);
+}
+
+static size_t escape_frames(struct cells *cells, const struct dialect *dialect)
+{
+    const struct kp_column *column = cells->column;
+    struct kp_stack_encoder *encoder = &cells->frames;
+    kp_stack_encoder_init(encoder, column, 0, column->count, KP_OUTERMOST_FIRST);
+    KP_AUTO_FREE uint32_t *funcs = kp_stack_encoder_funcs(encoder);
+    const struct kp_strings *names = kp_symbolizer_strings(kp_stacks_symbolizer(encoder->stacks));
+    KP_AUTO_FREE struct kp_encoded_frame *by_func =
+        kp_alloc(kp_strings_count(names), sizeof(*by_func));
+    KP_AUTO_BUFFER struct kp_buffer folded = {0};
+    KP_AUTO_BUFFER struct kp_buffer escaped = {0};
+    for (size_t i = 0; i < encoder->frames.count; i++) {
+        if (by_func[funcs[i]].size == 0) {
+            struct kp_string name = kp_strings_get(names, funcs[i]);
+            folded.size = escaped.size = 0;
+            kp_fold_frame(&folded, name, false);
+            dialect->escape(&escaped, (struct kp_string){folded.bytes, folded.size});
+            by_func[funcs[i]] = kp_stack_encoder_add(encoder, escaped.bytes, escaped.size);
+        }
+        encoder->by_frame[encoder->frames.items[i]] = by_func[funcs[i]];
+    }
+    return kp_stack_encoder_mean_size(encoder);
+}
+
+static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t row,
+ const struct dialect *dialect, struct kp_stack_cursor *cursor)
+{
+    const struct kp_column *column = cells->column;
+    kp_buffer_end_at(out, mempcpy(kp_buffer_room(out, cells->prefix.size), cells->prefix.bytes, cells->prefix.size));
     if (kp_column_is_void(column, row)) {
         kp_buffer_append_text(out, dialect->nothing);
         return;
@@ -141,86 +251,96 @@ static void append_cell(struct kp_buffer *out, struct cells *cells, size_t row,
         append_signed(out, column->int64s[row]);
         break;
     case KP_TYPE_UINT64:
-        append_digits(out, column->uint64s[row], 10);
+        append_unsigned(out, column->uint64s[row]);
         break;
     case KP_TYPE_DOUBLE:
-        if (isfinite(column->doubles[row]) || dialect->has_infinity)
+        if (isfinite(column->doubles[row]) || !dialect->is_json)
             kp_format_double(out, column->doubles[row]);
         else
             kp_buffer_append_text(out, dialect->nothing);
         break;
     case KP_TYPE_ADDRESS:
-        kp_buffer_append_text(out, dialect->address_quote);
-        kp_buffer_append_text(out, "0x");
-        append_digits(out, column->uint64s[row], 16);
-        kp_buffer_append_text(out, dialect->address_quote);
+        append_address(out, column->uint64s[row], dialect->is_json);
         break;
-    default:
-        append_interned(out, cells, row, dialect);
+    case KP_TYPE_TEXT: {
+        struct extent cell = cells->by_string[column->ids[row]];
+        kp_buffer_append(out, cells->texts.bytes + cell.start, cell.size);
+        break;
+    }
+    case KP_TYPE_STACK: {
+        struct kp_string text = kp_stack_cursor_move(cursor, &cells->frames, column->ids[row]);
+        size_t semicolon = text.size > 0;
+        dialect->enclose(out, (struct kp_string){text.bytes + semicolon, text.size - semicolon});
+    }
     }
 }
 
-static struct kp_string name_of(const struct kp_table *table, size_t field)
+static void format_rows(void *context, struct kp_piece piece)
 {
-    const char *name = table->fields.items[field].name;
-    return (struct kp_string){name, strlen(name)};
+    const struct rows *rows = context;
+    bool is_json = rows->dialect->is_json;
+    KP_AUTO_FREE struct kp_stack_cursor *cursors = kp_alloc(rows->width + 1, sizeof(*cursors));
+    for (size_t row = piece.first; row < piece.end; row++) {
+        if (is_json)
+            kp_buffer_append_text(piece.out, row ? ",\n{" : "\n{");
+        for (size_t i = 0; i < rows->width; i++)
+            append_cell(piece.out, &rows->cells[i], row, rows->dialect, &cursors[i]);
+        kp_buffer_append(piece.out, is_json ? "}" : "\n", 1);
+    }
+    for (size_t i = 0; i < rows->width; i++)
+        kp_stack_cursor_free(&cursors[i]);
 }
 
-static struct cells *new_cells(const struct kp_table *table)
+static void append_name(struct kp_buffer *out, const struct kp_field *field,
+                        const struct dialect *dialect)
 {
-    struct cells *cells = kp_alloc(table->fields.count + 1, sizeof(*cells));
-    for (size_t i = 0; i < table->fields.count; i++) {
-        cells[i].column = table->fields.items[i].column;
-        cells[i].texts = kp_strings_new();
-        kp_buffer_append_text(&cells[i].prefix, i ? "," : "");
-    }
-    return cells;
+    append_text(out, (struct kp_string){field->name, strlen(field->name)}, dialect);
 }
 
-static void free_cells(struct cells *cells)
+static void write_rows(struct kp_output *output, const struct kp_table *table,
+                       const struct dialect *dialect)
 {
-    for (struct cells *each = cells; each->column; each++) {
-        kp_buffer_free(&each->prefix);
-        kp_map_free(&each->written);
-        kp_strings_release(each->texts);
+    size_t width = table->fields.count, row_bytes = 0;
+    KP_AUTO_FREE struct cells *all = kp_alloc(width + 1, sizeof(*all));
+    for (size_t i = 0; i < width; i++) {
+        struct cells *cells = &all[i];
+        cells->column = table->fields.items[i].column;
+        kp_buffer_append_text(&cells->prefix, i ? "," : "");
+        if (dialect->is_json) {
+            append_name(&cells->prefix, &table->fields.items[i], dialect);
+            kp_buffer_append_text(&cells->prefix, ":");
+        }
+        row_bytes += cells->prefix.size;
+        row_bytes += cells->column->type == KP_TYPE_TEXT    ? escape_strings(cells, dialect)
+                     : cells->column->type == KP_TYPE_STACK ? escape_frames(cells, dialect)
+                                                            : USUAL_NUMBER_BYTES;
     }
-    free(cells);
+    kp_pieces_write(output, table->rows, kp_piece_items(row_bytes), format_rows,
+                    &(struct rows){dialect, width, all});
+    for (size_t i = 0; i < width; i++) {
+        kp_buffer_free(&all[i].prefix);
+        kp_buffer_free(&all[i].texts);
+        free(all[i].by_string);
+        kp_stack_encoder_free(&all[i].frames);
+    }
 }
 
 void kp_export_csv(struct kp_output *output, const struct kp_table *table)
 {
     // Readers skip an empty line, which a lone missing value would be.
-    const struct dialect csv = {table->fields.count == 1 ? "\"\"" : "", "", true, append_csv_text};
-    struct kp_buffer *out = &output->pending;
-    struct cells *cells = new_cells(table);
+    const struct dialect csv = {table->fields.count == 1 ? "\"\"" : "", false, append_csv_escaped,
+                                append_csv_cell};
     for (size_t i = 0; i < table->fields.count; i++) {
-        append_csv_text(out, name_of(table, i));
-        kp_buffer_append_text(out, i + 1 < table->fields.count ? "," : "\n");
+        append_name(&output->pending, &table->fields.items[i], &csv);
+        kp_buffer_append_text(&output->pending, i + 1 < table->fields.count ? "," : "\n");
     }
-    for (size_t row = 0; row < table->rows && kp_output_drain(output); row++) {
-        for (size_t i = 0; i < table->fields.count; i++)
-            append_cell(out, &cells[i], row, &csv);
-        kp_buffer_append_text(out, "\n");
-    }
-    free_cells(cells);
+    write_rows(output, table, &csv);
 }
 
 void kp_export_json(struct kp_output *output, const struct kp_table *table)
 {
-    const struct dialect json = {"null", "\"", false, append_json_text};
-    struct kp_buffer *out = &output->pending;
-    struct cells *cells = new_cells(table);
-    for (size_t i = 0; i < table->fields.count; i++) {
-        append_json_text(&cells[i].prefix, name_of(table, i));
-        kp_buffer_append_text(&cells[i].prefix, ":");
-    }
-    kp_buffer_append_text(out, "[");
-    for (size_t row = 0; row < table->rows && kp_output_drain(output); row++) {
-        kp_buffer_append_text(out, row ? ",\n{" : "\n{");
-        for (size_t i = 0; i < table->fields.count; i++)
-            append_cell(out, &cells[i], row, &json);
-        kp_buffer_append_text(out, "}");
-    }
-    kp_buffer_append_text(out, "\n]\n");
-    free_cells(cells);
+    kp_buffer_append_text(&output->pending, "[");
+    write_rows(output, table,
+               &(struct dialect){"null", true, append_json_escaped, append_json_cell});
+    kp_buffer_append_text(&output->pending, "\n]\n");
 }

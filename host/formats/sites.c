@@ -1,5 +1,7 @@
 #include "formats/sites.h"
 
+#include "base/hash.h"
+
 enum {
     PAGE_BYTES = 4096
 };
@@ -11,24 +13,15 @@ uint32_t kp_key_number(struct kp_strings *keys, const void *key, size_t size, bo
     return id;
 }
 
-void kp_sites_init(struct kp_sites *sites, const struct kp_table *table)
-{
-    *sites = (struct kp_sites){
-        .stack = kp_table_stack_column(table),
-        .code = kp_table_code_column(table),
-        .site_keys = kp_strings_new(),
-        .mapping_keys = kp_strings_new(),
-    };
-}
-
 void kp_sites_free(struct kp_sites *sites)
 {
     KP_VEC_FREE(&sites->all);
     KP_VEC_FREE(&sites->mappings);
-    KP_VEC_FREE(&sites->path);
+    kp_stack_encoder_free(&sites->encoder);
+    free(sites->by_frame);
+    free(sites->by_row);
     kp_strings_release(sites->site_keys);
     kp_strings_release(sites->mapping_keys);
-    kp_map_free(&sites->by_node);
 }
 
 static const char *path_of(struct kp_location location, uint64_t address)
@@ -68,26 +61,42 @@ static uint32_t number_site(struct kp_sites *sites, struct kp_stacks *stacks,
         uint64_t address = node.ip - (location.flags & KP_LOCATION_RETURN && node.ip ? 1 : 0);
         KP_VEC_PUSH(&sites->all, (struct kp_site){kp_stacks_symbolizer(stacks), node, address,
                                                   number_mapping(sites, location, address),
-                                                  location.flags & KP_LOCATION_KERNEL});
+                                                  location.flags & KP_LOCATION_KERNEL, stacks == sites->encoder.stacks});
     }
     return id;
 }
 
-void kp_sites_follow(struct kp_sites *sites, size_t row)
+void kp_sites_init(struct kp_sites *sites, const struct kp_table *table, enum kp_frame_order order)
 {
-    sites->path.count = 0;
-    if (!sites->stack || !sites->stack->ids[row]) {
-        KP_VEC_PUSH(&sites->path, number_site(sites, kp_stacks_of(sites->code->dictionary),
-                                              kp_column_leaf(sites->code, row)));
-        return;
+    *sites = (struct kp_sites){
+        .stack = kp_table_stack_column(table),
+        .by_row = kp_alloc(table->rows + 1, sizeof(*sites->by_row)),
+        .site_keys = kp_strings_new(),
+        .mapping_keys = kp_strings_new(),
+    };
+    if (sites->stack) {
+        kp_stack_encoder_init(&sites->encoder, sites->stack, 0, table->rows, order);
+        struct kp_stacks *stacks = sites->encoder.stacks;
+        sites->by_frame = kp_alloc(kp_stacks_frame_count(stacks), sizeof(*sites->by_frame));
+        KP_VEC_EACH (frame, &sites->encoder.frames)
+            sites->by_frame[*frame] = number_site(sites, stacks, kp_stacks_frame(stacks, *frame));
     }
-    struct kp_stacks *stacks = kp_stacks_of(sites->stack->dictionary);
-    for (uint32_t id = sites->stack->ids[row]; id;) {
-        struct kp_stack_node node = kp_stacks_node(stacks, id);
-        struct kp_map_entry *known = kp_map_put(&sites->by_node, id);
-        if (!known->number)
-            known->number = number_site(sites, stacks, node);
-        KP_VEC_PUSH(&sites->path, (uint32_t)known->number);
-        id = node.caller;
+    const struct kp_column *code = kp_table_code_column(table);
+    for (size_t row = 0; row < table->rows; row++) {
+        if (!kp_sites_stack(sites, row))
+            sites->by_row[row] =
+                number_site(sites, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
+    }
+}
+
+void kp_sites_encode(struct kp_sites *sites, kp_site_encoder *encode, const void *context)
+{
+    struct kp_stack_encoder *encoder = &sites->encoder;
+    KP_AUTO_BUFFER struct kp_buffer bytes = {0};
+    KP_VEC_EACH (frame, &encoder->frames) {
+        bytes.size = 0;
+        encode(context, sites->by_frame[*frame], &bytes);
+        encoder->by_frame[*frame] =
+            kp_stack_encoder_add(encoder, bytes.bytes, bytes.size);
     }
 }

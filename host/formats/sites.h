@@ -1,7 +1,7 @@
 // Numbers the distinct code addresses in a table's stacks, as profile formats want them.
 #pragma once
 
-#include "base/map.h"
+#include "formats/stack_encoder.h"
 #include "stack/symbolizer.h"
 
 // Where a module lay in some process, as far as its addresses show. Its id is its index plus 1.
@@ -20,26 +20,44 @@ struct kp_site {
     uint64_t address; // for a return address, the byte before it
     uint32_t mapping;
     bool kernel;
+    bool store; // 1 for that of the stacks; after a concat, `ip` may have another
 };
 
 // It borrows from the table.
 struct kp_sites {
     const struct kp_column *stack; // may be NULL
-    const struct kp_column *code;
     KP_VEC(struct kp_site) all;
     KP_VEC(struct kp_site_mapping) mappings;
-    KP_VEC(uint32_t) path; // the ids in the latest row's stack, innermost first
+    struct kp_stack_encoder encoder; // of `stack`
+    uint32_t *by_frame;              // the store's
+    uint32_t *by_row; // of those without a stack: their `ip`, else an unknown address
     struct kp_strings *site_keys;
     struct kp_strings *mapping_keys;
-    struct kp_map by_node;
 };
 
 // The table must have a kp_table_code_column.
-void kp_sites_init(struct kp_sites *sites, const struct kp_table *table);
+void kp_sites_init(struct kp_sites *sites, const struct kp_table *table, enum kp_frame_order order);
 void kp_sites_free(struct kp_sites *sites);
 
-// Sets `path` from the row's `stack`, else from its `ip`, else to one unknown address.
-void kp_sites_follow(struct kp_sites *sites, size_t row);
+// Appends what stands for a site in a stack.
+typedef void kp_site_encoder(const void *context, uint32_t site, struct kp_buffer *out);
+
+// Gives the frames of `encoder` their bytes.
+void kp_sites_encode(struct kp_sites *sites, kp_site_encoder *encode, const void *context);
+
+// 0 if the row has none.
+static inline uint32_t kp_sites_stack(const struct kp_sites *sites, size_t row)
+{
+    return sites->stack ? sites->stack->ids[row] : 0;
+}
+
+// The id of the row's innermost site.
+static inline uint32_t kp_sites_leaf(const struct kp_sites *sites, size_t row)
+{
+    uint32_t stack = kp_sites_stack(sites, row);
+    return stack ? sites->by_frame[kp_stacks_link(sites->encoder.stacks, stack).frame]
+                 : sites->by_row[row];
+}
 
 // The id of `key` among `keys`, from 1. Sets `is_new` if it was not there.
 uint32_t kp_key_number(struct kp_strings *keys, const void *key, size_t size, bool *is_new);

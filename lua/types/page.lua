@@ -3,15 +3,18 @@
 local M = {}
 
 --- A column as host/formats/page_data.h describes it.
+---@class kperf.native.PackedColumn
+---@field encoding "varints"|"steps"|"doubles"|"words"
+---@field values string
+---@field texts string a line for each distinct text or stack
+
 ---@param t kperf.Table
----@param name string
----@return "varints"|"steps"|"doubles"|"words" encoding
----@return string values
----@return string texts a line for each distinct text or stack
-function M.pack(t, name) end
+---@param names string[]
+---@return kperf.native.PackedColumn[]
+function M.pack(t, names) end
 
 ---@param bytes string
----@return string text compressed, in base64
+---@return string text compressed in pieces, each a line of base64
 function M.embed(bytes) end
 
 --- The call tree by function and module, and where each row of `t` lies in it.

@@ -22,6 +22,11 @@ async function drawn() {
 
 /** All the data that the page holds, as text. */
 function unpacked() {
-  const bytes = Uint8Array.from(atob(text("#data")), (character) => character.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+  const pieces = text("#data")
+    .split("\n")
+    .map((line) => {
+      const bytes = Uint8Array.from(atob(line), (character) => character.charCodeAt(0));
+      return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+    });
+  return Promise.all(pieces).then((texts) => texts.join(""));
 }

@@ -15,17 +15,28 @@ import { amount, integer, NOTHING } from "./format.js";
 
 /** @typedef {{ size: number, columns?: PackedColumn[] }} Packed */
 
+/** @param {string} line zlib's format in base64 */
+async function decompress(line) {
+  const binary = atob(line);
+  const compressed = new Uint8Array(binary.length);
+  for (let i = 0; i < compressed.length; i++) compressed[i] = binary.charCodeAt(i);
+  const stream = new Blob([compressed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
 /**
  * The manifest and the blob that kperf/internal/export/web/blob.lua put in the element `#data`.
  * @returns {Promise<[any, Uint8Array]>}
  */
 export async function loadData() {
   const element = /** @type {HTMLElement} */ (document.getElementById("data"));
-  const binary = atob(element.textContent ?? "");
-  const compressed = new Uint8Array(binary.length);
-  for (let i = 0; i < compressed.length; i++) compressed[i] = binary.charCodeAt(i);
-  const stream = new Blob([compressed]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const pieces = await Promise.all((element.textContent ?? "").split("\n").map(decompress));
+  const bytes = new Uint8Array(pieces.reduce((sum, piece) => sum + piece.length, 0));
+  let filled = 0;
+  for (const piece of pieces) {
+    bytes.set(piece, filled);
+    filled += piece.length;
+  }
   const size = Number(element.dataset.manifestSize);
   return [JSON.parse(new TextDecoder().decode(bytes.subarray(0, size))), bytes.subarray(size)];
 }

@@ -1,9 +1,11 @@
 #include "formats/parquet/chunk.h"
 
 #include "base/map.h"
-#include "base/vec.h"
+#include "base/workers.h"
 #include "formats/parquet/encodings.h"
 #include "formats/parquet/thrift.h"
+#include "formats/pieces.h"
+#include "formats/stack_encoder.h"
 #include "stack/symbolizer.h"
 
 #include <zstd.h>
@@ -29,34 +31,34 @@ enum {
     IS_ITEM
 };
 
-typedef KP_VEC(uint32_t) indexes;
-
 struct writer {
-    struct kp_parquet_file *file;
+    struct kp_buffer *out;
     const struct kp_column *column;
+    size_t first;
     struct kp_parquet_chunk chunk;
-    KP_VEC(uint64_t) values; // of the rows that have one; of strings and stacks, the ids
+    KP_VEC(uint64_t) values; // of the rows that have one; of strings, the ids
 
     struct kp_buffer dictionary;
-    struct kp_map index_by_value;  // plus 1
-    indexes indexes;               // one for each value, or the frames of each distinct stack
-    struct kp_map frames_by_stack; // where they start in `indexes`, and in the low half how many
-    uint32_t *index_by_node;       // plus 1
+    struct kp_map index_by_value; // plus 1
+    KP_VEC(uint32_t) indexes;     // one for each value
+    struct kp_stack_encoder frames; // as their indexes
 
     struct kp_buffer page;
+    // What the pages add to `chunk`, by the slot that wrote them.
+    int64_t values_in[KP_MAX_SLOTS];
+    int64_t uncompressed_in[KP_MAX_SLOTS];
 };
 
-static void write_page(struct writer *writer, enum page_type type, const struct kp_buffer *page,
-                       size_t values)
+static void write_page(struct writer *writer, struct kp_piece piece, enum page_type type,
+                       const struct kp_buffer *page, size_t values)
 {
     size_t room = ZSTD_compressBound(page->size);
     KP_AUTO_FREE char *compressed = kp_realloc(NULL, room, 1);
-    size_t size = ZSTD_compressCCtx(writer->file->compressor, compressed, room, page->bytes,
-                                    page->size, COMPRESSION_LEVEL);
+    size_t size = ZSTD_compress(compressed, room, page->bytes, page->size, COMPRESSION_LEVEL);
     if (ZSTD_isError(size))
         kp_out_of_memory();
 
-    struct kp_buffer *out = &writer->file->output->pending;
+    struct kp_buffer *out = piece.out;
     size_t start = out->size;
     struct kp_thrift header = {.out = out}; // PageHeader
     kp_thrift_i32(&header, 1, type);
@@ -68,14 +70,12 @@ static void write_page(struct writer *writer, enum page_type type, const struct 
     if (type == DATA_PAGE) {
         kp_thrift_i32(&details, 3, KP_PARQUET_RLE);
         kp_thrift_i32(&details, 4, KP_PARQUET_RLE);
-        writer->chunk.values += (int64_t)values;
+        writer->values_in[piece.slot] += (int64_t)values;
     }
     kp_thrift_end(&details);
     kp_thrift_end(&header);
-    writer->chunk.uncompressed_size += (int64_t)(out->size - start + page->size);
+    writer->uncompressed_in[piece.slot] += (int64_t)(out->size - start + page->size);
     kp_buffer_append(out, compressed, size);
-    writer->file->size += (int64_t)(out->size - start);
-    kp_output_drain(writer->file->output);
 }
 
 static void gather_values(struct writer *writer, size_t first, size_t count)
@@ -151,34 +151,18 @@ static bool index_values(struct writer *writer, size_t most)
     return true;
 }
 
-// Replaces each of `values` with where its frames are, as in `frames_by_stack`.
-static void index_stacks(struct writer *writer)
+static void index_stacks(struct writer *writer, size_t rows)
 {
-    struct kp_stacks *stacks = kp_stacks_of(writer->column->dictionary);
-    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
-    writer->index_by_node = kp_alloc(kp_stacks_count(stacks) + 1, sizeof(uint32_t));
-    KP_VEC_RESERVE(&writer->indexes, 1);
-    KP_VEC_EACH (value, &writer->values) {
-        const struct kp_map_entry *known = kp_map_find(&writer->frames_by_stack, *value);
-        if (known) {
-            *value = known->number;
-            continue;
-        }
-        size_t start = writer->indexes.count;
-        for (uint32_t id = (uint32_t)*value; id;) {
-            struct kp_stack_node node = kp_stacks_node(stacks, id);
-            if (!writer->index_by_node[id]) {
-                uint32_t func = kp_symbolizer_names(symbolizer, node.location, node.ip).func;
-                writer->index_by_node[id] =
-                    index_of(writer, kp_symbolizer_strings(symbolizer), func) + 1;
-            }
-            KP_VEC_PUSH(&writer->indexes, writer->index_by_node[id] - 1);
-            id = node.caller;
-        }
-        uint64_t frames = (uint64_t)start << 32 | (writer->indexes.count - start);
-        kp_map_put(&writer->frames_by_stack, *value)->number = frames;
-        *value = frames;
-    }
+    struct kp_stack_encoder *encoder = &writer->frames;
+    kp_stack_encoder_init(encoder, writer->column, writer->first, rows, KP_INNERMOST_FIRST);
+    KP_AUTO_FREE uint32_t *indexes = kp_stack_encoder_funcs(encoder);
+    const struct kp_strings *names = kp_symbolizer_strings(kp_stacks_symbolizer(encoder->stacks));
+    for (size_t i = 0; i < encoder->frames.count; i++)
+        indexes[i] = index_of(writer, names, indexes[i]);
+    size_t width = kp_parquet_index_bytes(writer->index_by_value.count);
+    for (size_t i = 0; i < encoder->frames.count; i++)
+        encoder->by_frame[encoder->frames.items[i]] =
+            kp_stack_encoder_add(encoder, &indexes[i], width);
 }
 
 static enum kp_parquet_encoding choose_encoding(struct writer *writer)
@@ -186,7 +170,7 @@ static enum kp_parquet_encoding choose_encoding(struct writer *writer)
     enum kp_type type = writer->column->type;
     size_t count = writer->values.count;
     if (type == KP_TYPE_STACK)
-        index_stacks(writer);
+        index_stacks(writer, count + (size_t)writer->chunk.nulls);
     else if (type == KP_TYPE_TEXT)
         index_values(writer, count);
     else if (type != KP_TYPE_BOOL && type != KP_TYPE_DOUBLE)
@@ -199,8 +183,8 @@ static enum kp_parquet_encoding choose_encoding(struct writer *writer)
     return type == KP_TYPE_DOUBLE ? KP_PARQUET_PLAIN : KP_PARQUET_DELTA_BINARY_PACKED;
 }
 
-// These two write a page that starts at `row` and at `*value`, which they step over its values.
-// They return the row after it.
+// Writes a page that starts at `row` and at `*value`, which it steps over its values. Returns the
+// row after it.
 static size_t write_scalars(struct writer *writer, size_t row, size_t end, size_t *value)
 {
     const struct kp_column *column = writer->column;
@@ -225,63 +209,69 @@ static size_t write_scalars(struct writer *writer, size_t row, size_t end, size_
         kp_parquet_append_bits(page, values, count);
     else
         kp_buffer_append(page, values, count * sizeof(double));
-    write_page(writer, DATA_PAGE, page, rows);
+    write_page(writer, (struct kp_piece){.out = writer->out}, DATA_PAGE, page, rows);
     *value += count;
     return row + rows;
 }
 
-static size_t write_lists(struct writer *writer, size_t row, size_t end, size_t *value)
+// A page for the piece's rows.
+static void write_lists(void *context, struct kp_piece piece)
 {
+    struct writer *writer = context;
     struct kp_parquet_levels repetitions = {0}, definitions = {0};
-    indexes frames = {0};
+    KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
+    KP_AUTO_BUFFER struct kp_buffer frames = {0};
     size_t count = 0;
-    for (; row < end && count < PAGE_FRAMES; row++) {
-        bool is_null = kp_column_is_missing(writer->column, row);
-        uint64_t where = is_null ? 0 : writer->values.items[(*value)++];
-        size_t depth = (uint32_t)where, levels = KP_MAX(depth, 1);
+    for (size_t row = writer->first + piece.first; row < writer->first + piece.end; row++) {
+        struct kp_string indexes =
+            kp_stack_cursor_move(&cursor, &writer->frames, writer->column->ids[row]);
+        size_t depth = cursor.path.count, levels = KP_MAX(depth, 1);
         kp_parquet_levels_add(&repetitions, 0, 1);
         kp_parquet_levels_add(&repetitions, 1, levels - 1);
         kp_parquet_levels_add(&definitions,
-                              depth     ? IS_ITEM
-                              : is_null ? IS_NULL
-                                        : IS_PRESENT,
+                              depth                                       ? IS_ITEM
+                              : kp_column_is_missing(writer->column, row) ? IS_NULL
+                                                                          : IS_PRESENT,
                               levels);
-        KP_VEC_RESERVE(&frames, frames.count + depth);
-        memcpy(frames.items + frames.count, writer->indexes.items + (where >> 32),
-               depth * sizeof(*frames.items));
-        frames.count += depth;
+        kp_buffer_append(&frames, indexes.bytes, indexes.size);
         count += levels;
     }
-    kp_parquet_append_levels(&writer->page, &repetitions);
-    kp_parquet_append_levels(&writer->page, &definitions);
+    KP_AUTO_BUFFER struct kp_buffer page = {0};
+    kp_parquet_append_levels(&page, &repetitions);
+    kp_parquet_append_levels(&page, &definitions);
     if (writer->chunk.encoding == KP_PARQUET_RLE_DICTIONARY)
-        kp_parquet_append_indexes(&writer->page, frames.items, frames.count,
-                                  writer->index_by_value.count);
-    write_page(writer, DATA_PAGE, &writer->page, count);
-    KP_VEC_FREE(&frames);
-    return row;
+        kp_parquet_append_packed_indexes(&page, frames.bytes, frames.size,
+                                         writer->index_by_value.count);
+    write_page(writer, piece, DATA_PAGE, &page, count);
 }
 
-struct kp_parquet_chunk kp_parquet_write_chunk(struct kp_parquet_file *file,
-                                               const struct kp_column *column, size_t first,
-                                               size_t count)
+struct kp_parquet_chunk kp_parquet_encode_chunk(struct kp_buffer *out, const struct kp_column *column,
+                                                size_t first, size_t count)
 {
-    struct writer writer = {.file = file, .column = column, .chunk.start = file->size};
+    struct writer writer = {.out = out, .column = column, .first = first};
     gather_values(&writer, first, count);
     writer.chunk.encoding = choose_encoding(&writer);
     if (writer.chunk.encoding == KP_PARQUET_RLE_DICTIONARY)
-        write_page(&writer, DICTIONARY_PAGE, &writer.dictionary, writer.index_by_value.count);
-    writer.chunk.data_start = file->size;
-    for (size_t row = first, end = first + count, value = 0; row < end; writer.page.size = 0)
-        row = column->type == KP_TYPE_STACK ? write_lists(&writer, row, end, &value)
-                                            : write_scalars(&writer, row, end, &value);
-    writer.chunk.size = file->size - writer.chunk.start;
+        write_page(&writer, (struct kp_piece){.out = out}, DICTIONARY_PAGE, &writer.dictionary,
+                   writer.index_by_value.count);
+    writer.chunk.dictionary_size = (int64_t)out->size;
+    if (column->type == KP_TYPE_STACK) {
+        kp_pieces_append(out, count, PAGE_FRAMES / writer.frames.mean_depth + 1, write_lists,
+                         &writer);
+    } else {
+        for (size_t row = first, end = first + count, value = 0; row < end; writer.page.size = 0)
+            row = write_scalars(&writer, row, end, &value);
+    }
+    writer.chunk.size = (int64_t)out->size;
+    for (size_t slot = 0; slot < KP_MAX_SLOTS; slot++) {
+        writer.chunk.values += writer.values_in[slot];
+        writer.chunk.uncompressed_size += writer.uncompressed_in[slot];
+    }
 
     KP_VEC_FREE(&writer.values);
     KP_VEC_FREE(&writer.indexes);
     kp_map_free(&writer.index_by_value);
-    kp_map_free(&writer.frames_by_stack);
-    free(writer.index_by_node);
+    kp_stack_encoder_free(&writer.frames);
     kp_buffer_free(&writer.dictionary);
     kp_buffer_free(&writer.page);
     return writer.chunk;

@@ -2,7 +2,7 @@
 // through a dictionary; other integers are written as differences.
 #pragma once
 
-#include "formats/output.h"
+#include "base/buffer.h"
 #include "table/column.h"
 
 // The values of parquet.thrift.
@@ -13,17 +13,11 @@ enum kp_parquet_encoding {
     KP_PARQUET_RLE_DICTIONARY = 8,
 };
 
-struct kp_parquet_file {
-    struct kp_output *output;
-    int64_t size;
-    struct ZSTD_CCtx_s *compressor;
-};
-
 // What the footer says of a chunk.
 struct kp_parquet_chunk {
     enum kp_parquet_encoding encoding;
-    int64_t start; // in the file; a dictionary comes first
-    int64_t data_start;
+    int64_t start; // in the file, for the caller to set
+    int64_t dictionary_size; // of that page, which comes first
     int64_t size;
     int64_t uncompressed_size;
     int64_t values; // with nulls and empty lists
@@ -33,6 +27,6 @@ struct kp_parquet_chunk {
     uint64_t greatest;
 };
 
-struct kp_parquet_chunk kp_parquet_write_chunk(struct kp_parquet_file *file,
-                                               const struct kp_column *column, size_t first,
-                                               size_t count);
+// Sets the empty `out` to the chunk's pages. Unless it is of stacks, any thread may do this.
+struct kp_parquet_chunk kp_parquet_encode_chunk(struct kp_buffer *out, const struct kp_column *column,
+                                                size_t first, size_t count);

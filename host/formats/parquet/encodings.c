@@ -35,10 +35,16 @@ void kp_parquet_append_levels(struct kp_buffer *page, struct kp_parquet_levels *
     kp_buffer_free(&levels->runs);
 }
 
-void kp_parquet_append_indexes(struct kp_buffer *page, const uint32_t *indexes, size_t count,
-                               size_t entries)
+size_t kp_parquet_index_bytes(size_t entries)
 {
-    size_t width = entries > 1 ? bytes_for(entries - 1) : 1;
+    return entries > 1 ? bytes_for(entries - 1) : 1;
+}
+
+void kp_parquet_append_packed_indexes(struct kp_buffer *page, const char *packed, size_t size,
+                                      size_t entries)
+{
+    static const char PADDING[GROUP_VALUES * sizeof(uint32_t)];
+    size_t width = kp_parquet_index_bytes(entries), count = size / width;
     kp_buffer_append(page, &(uint8_t){(uint8_t)(width * 8)}, 1);
     if (count == 0)
         return;
@@ -47,13 +53,21 @@ void kp_parquet_append_indexes(struct kp_buffer *page, const uint32_t *indexes, 
         kp_buffer_append(page, "", 1);
         return;
     }
-    size_t groups = (count + GROUP_VALUES - 1) / GROUP_VALUES, size = groups * GROUP_VALUES * width;
-    KP_AUTO_FREE char *packed = kp_alloc(size + sizeof(*indexes), 1);
+    size_t groups = (count + GROUP_VALUES - 1) / GROUP_VALUES;
+    kp_thrift_varint(page, groups << 1 | 1);
+    kp_buffer_append(page, packed, size);
+    kp_buffer_append(page, PADDING, groups * GROUP_VALUES * width - size);
+}
+
+void kp_parquet_append_indexes(struct kp_buffer *page, const uint32_t *indexes, size_t count,
+                               size_t entries)
+{
+    size_t width = kp_parquet_index_bytes(entries);
+    KP_AUTO_FREE char *packed = kp_alloc(count * width + sizeof(*indexes), 1);
     // Each one overwrites the high bytes of the one before it, which are zero.
     for (size_t i = 0; i < count; i++)
         memcpy(packed + i * width, &indexes[i], sizeof(*indexes));
-    kp_thrift_varint(page, groups << 1 | 1);
-    kp_buffer_append(page, packed, size);
+    kp_parquet_append_packed_indexes(page, packed, count * width, entries);
 }
 
 // `values[-1]` is the value before the block.

@@ -33,6 +33,10 @@ void kp_parquet_append_levels(struct kp_buffer *page, struct kp_parquet_levels *
 // RLE_DICTIONARY: indexes into a dictionary of that many entries.
 void kp_parquet_append_indexes(struct kp_buffer *page, const uint32_t *indexes, size_t count,
                                size_t entries);
+// The same for `size` bytes of them, each of kp_parquet_index_bytes.
+void kp_parquet_append_packed_indexes(struct kp_buffer *page, const char *packed, size_t size,
+                                      size_t entries);
+size_t kp_parquet_index_bytes(size_t entries);
 
 // DELTA_BINARY_PACKED, for integers of `size` bytes that have been sign-extended.
 void kp_parquet_append_deltas(struct kp_buffer *page, const uint64_t *values, size_t count,

@@ -2,12 +2,11 @@
 // where these are. The structs and the numbers of their fields are those of parquet.thrift.
 #include "formats/parquet/parquet.h"
 
+#include "base/workers.h"
 #include "formats/parquet/chunk.h"
 #include "formats/parquet/encodings.h"
 #include "formats/parquet/thrift.h"
 #include "stack/store.h"
-
-#include <zstd.h>
 
 #define MAGIC "PAR1"
 
@@ -52,6 +51,7 @@ static const struct {
 struct layout {
     struct kp_table *columns;
     const struct kp_column *wall_time;
+    int64_t size; // of the file so far
     KP_VEC(struct kp_parquet_chunk) chunks; // by row group, and then by column
 };
 
@@ -202,7 +202,7 @@ static void add_chunk(struct kp_thrift *group, const struct kp_field *field,
     kp_thrift_i64(&metadata, 5, chunk->values);
     kp_thrift_i64(&metadata, 6, chunk->uncompressed_size);
     kp_thrift_i64(&metadata, 7, chunk->size);
-    kp_thrift_i64(&metadata, 9, chunk->data_start);
+    kp_thrift_i64(&metadata, 9, chunk->start + chunk->dictionary_size);
     if (has_dictionary)
         kp_thrift_i64(&metadata, 11, chunk->start);
     if (chunk->has_range) {
@@ -264,23 +264,58 @@ static void append_footer(struct kp_buffer *out, const struct layout *layout, co
     kp_buffer_append(out, &(uint32_t){(uint32_t)(out->size - start)}, sizeof(uint32_t));
 }
 
+// A row group on its way into the file.
+struct group {
+    const kp_fields *fields;
+    size_t first;
+    size_t count;
+    struct kp_parquet_chunk *chunks; // by column
+    struct kp_buffer *pages;
+};
+
+static void encode_column(const struct group *group, size_t index)
+{
+    group->chunks[index] = kp_parquet_encode_chunk(
+        &group->pages[index], group->fields->items[index].column, group->first, group->count);
+}
+
+static void encode_unless_stacks(void *context, size_t index, size_t slot)
+{
+    (void)slot;
+    const struct group *group = context;
+    if (group->fields->items[index].column->type != KP_TYPE_STACK)
+        encode_column(group, index);
+}
+
+// Threads share a column of stacks by its pages, and take any other whole.
+static void write_group(struct kp_output *output, struct layout *layout, size_t first, size_t count)
+{
+    const kp_fields *fields = &layout->columns->fields;
+    size_t earlier = layout->chunks.count;
+    KP_VEC_SPLICE(&layout->chunks, earlier, 0, fields->count);
+    KP_AUTO_FREE struct kp_buffer *pages = kp_alloc(fields->count, sizeof(*pages));
+    struct group group = {fields, first, count, layout->chunks.items + earlier, pages};
+    kp_parallel(fields->count, encode_unless_stacks, &group);
+    for (size_t i = 0; i < fields->count; i++) {
+        if (fields->items[i].column->type == KP_TYPE_STACK)
+            encode_column(&group, i);
+        group.chunks[i].start = layout->size;
+        layout->size += group.chunks[i].size;
+        kp_output_write(output, pages[i].bytes, pages[i].size);
+        kp_buffer_free(&pages[i]);
+    }
+}
+
 void kp_export_parquet(struct kp_output *output, struct kp_table *table,
                        const struct kp_parquet_options *options)
 {
-    struct layout layout = {0};
+    struct layout layout = {.size = strlen(MAGIC)};
     choose_columns(&layout, table, options);
-    struct kp_parquet_file file = {output, strlen(MAGIC), ZSTD_createCCtx()};
-    if (!file.compressor)
-        kp_out_of_memory();
     kp_buffer_append_text(&output->pending, MAGIC);
-    for (size_t first = 0; first < table->rows; first += GROUP_ROWS) {
-        size_t count = KP_MIN(table->rows - first, GROUP_ROWS);
-        KP_VEC_EACH (field, &layout.columns->fields)
-            KP_VEC_PUSH(&layout.chunks, kp_parquet_write_chunk(&file, field->column, first, count));
-    }
+    for (size_t first = 0; first < table->rows; first += GROUP_ROWS)
+        write_group(output, &layout, first, KP_MIN(table->rows - first, GROUP_ROWS));
     append_footer(&output->pending, &layout, options->metadata);
     kp_buffer_append_text(&output->pending, MAGIC);
-    ZSTD_freeCCtx(file.compressor);
     kp_table_release(layout.columns);
     KP_VEC_FREE(&layout.chunks);
 }

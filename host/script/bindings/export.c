@@ -27,8 +27,7 @@ static int output_write(lua_State *L)
     struct kp_output *output = kp_lua_check_output(L, 1);
     size_t size;
     const char *bytes = luaL_checklstring(L, 2, &size);
-    kp_buffer_append(&output->pending, bytes, size);
-    kp_output_drain(output);
+    kp_output_write(output, bytes, size);
     return 0;
 }
 

@@ -1,5 +1,5 @@
 --- A Table as a Parquet file, with the host and the wall time that set it apart from other machines'.
-local cjson = require("cjson")
+local json = require("kperf.internal.export.json")
 local native = require("kperf.native.interchange")
 local native_table = require("kperf.native.table")
 local origin = require("kperf.internal.export.origin")
@@ -31,7 +31,7 @@ function M.write(output, t, options)
   native.parquet(output, t, {
     host = machine.hostname,
     wall_offset = machine.wall_offset,
-    metadata = cjson.encode({
+    metadata = json.encode({
       title = options.title,
       machine = scalars(machine),
       stats = stats,

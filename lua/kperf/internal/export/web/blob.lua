@@ -2,13 +2,13 @@
 --- web/common/columns.js reads it.
 local buckets = require("kperf.internal.table.buckets")
 local cell = require("kperf.internal.table.cell")
-local cjson = require("cjson")
 local host = require("kperf.native.host")
+local json = require("kperf.internal.export.json")
 local page = require("kperf.native.page")
 local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.PageBlob
----@field package parts string[]
+---@field package parts string[] the first is for the manifest
 ---@field package size integer
 local Blob = {}
 Blob.__index = Blob
@@ -17,7 +17,7 @@ local M = {}
 
 ---@return kperf.PageBlob
 function M.new()
-  return setmetatable({ parts = {}, size = 0 }, Blob)
+  return setmetatable({ parts = { "" }, size = 0 }, Blob)
 end
 
 ---@param blob kperf.PageBlob
@@ -34,20 +34,19 @@ end
 ---@param names string[]
 ---@return table packed what stands for them in the manifest
 function Blob:pack(t, names)
-  local columns = {}
+  local columns, packed = {}, page.pack(t, names)
   for i, name in ipairs(names) do
     local column = schema.column(t, name)
     local unit = buckets.unit(column) or column.unit
-    local encoding, values, texts = page.pack(t, name)
     columns[i] = {
       name = host.printable(name),
       type = column.type,
       unit = unit and unit ~= "" and host.printable(unit) or nil,
       is_identifier = cell.is_identifier(name),
       has_buckets = buckets.unit(column) ~= nil,
-      encoding = encoding,
-      values = store(self, values),
-      texts = store(self, texts),
+      encoding = packed[i].encoding,
+      values = store(self, packed[i].values),
+      texts = store(self, packed[i].texts),
     }
   end
   return { size = #t, columns = columns[1] and columns }
@@ -57,11 +56,10 @@ end
 ---@param manifest table
 ---@return string
 function Blob:element(manifest)
-  local json = cjson.new()
-  json.encode_invalid_numbers("null")
   local text = json.encode(manifest)
+  self.parts[1] = text
   local element = '<script id="data" type="text/plain" data-manifest-size="%d">%s</script>\n'
-  return element:format(#text, page.embed(text .. table.concat(self.parts)))
+  return element:format(#text, page.embed(table.concat(self.parts)))
 end
 
 return M

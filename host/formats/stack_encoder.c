@@ -1,0 +1,145 @@
+#include "formats/stack_encoder.h"
+
+#include "stack/symbolizer.h"
+
+enum {
+    // Most frames are copied as this many bytes, which takes no call. So the encoder's bytes and a
+    // cursor's have that much to spare at their ends.
+    SHORT_BYTES = 32,
+};
+
+static const char SPARE[SHORT_BYTES];
+
+void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_column *column,
+                           size_t first, size_t count, enum kp_frame_order order)
+{
+    struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
+    size_t frame_count = kp_stacks_frame_count(stacks), depth_in_all = 0;
+    *encoder = (struct kp_stack_encoder){
+        .stacks = stacks,
+        .order = order,
+        .by_frame = kp_alloc(frame_count, sizeof(*encoder->by_frame)),
+    };
+    kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
+    kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
+
+    KP_AUTO_FREE bool *has_stack = kp_alloc(kp_stacks_count(stacks), sizeof(*has_stack));
+    KP_AUTO_FREE bool *has_frame = kp_alloc(frame_count, sizeof(*has_frame));
+    has_stack[0] = true;
+    for (size_t row = first; row < first + count; row++) {
+        for (uint32_t id = column->ids[row]; !has_stack[id];) {
+            struct kp_stack_link link = kp_stacks_link(stacks, id);
+            if (!has_frame[link.frame])
+                KP_VEC_PUSH(&encoder->frames, link.frame);
+            has_stack[id] = has_frame[link.frame] = true;
+            id = link.caller;
+        }
+    }
+    size_t stride = count / 1024 + 1, measured = 0;
+    for (size_t row = first; row < first + count; row += stride, measured++) {
+        for (uint32_t id = column->ids[row]; id; id = kp_stacks_link(stacks, id).caller)
+            depth_in_all++;
+    }
+    encoder->mean_depth = depth_in_all / KP_MAX(measured, 1) + 1;
+}
+
+void kp_stack_encoder_free(struct kp_stack_encoder *encoder)
+{
+    KP_VEC_FREE(&encoder->frames);
+    free(encoder->by_frame);
+    kp_buffer_free(&encoder->bytes);
+}
+
+uint32_t *kp_stack_encoder_funcs(const struct kp_stack_encoder *encoder)
+{
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(encoder->stacks);
+    uint32_t *funcs = kp_alloc(encoder->frames.count + 1, sizeof(*funcs));
+    for (size_t i = 0; i < encoder->frames.count; i++) {
+        struct kp_stack_node node = kp_stacks_frame(encoder->stacks, encoder->frames.items[i]);
+        funcs[i] = kp_symbolizer_names(symbolizer, node.location, node.ip).func;
+    }
+    return funcs;
+}
+
+struct kp_encoded_frame kp_stack_encoder_add(struct kp_stack_encoder *encoder, const void *bytes,
+                                             size_t size)
+{
+    size_t start = encoder->bytes.size -= SHORT_BYTES;
+    kp_buffer_append(&encoder->bytes, bytes, size);
+    kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
+    return (struct kp_encoded_frame){start, size};
+}
+
+size_t kp_stack_encoder_mean_size(const struct kp_stack_encoder *encoder)
+{
+    size_t size = 0;
+    KP_VEC_EACH (frame, &encoder->frames)
+        size += encoder->by_frame[*frame].size;
+    return encoder->mean_depth * (size / KP_MAX(encoder->frames.count, 1) + 1);
+}
+
+// Innermost first, the bytes end at the end of the cursor's room, and grow toward its start.
+static void grow(struct kp_stack_cursor *cursor, enum kp_frame_order order, size_t size,
+                 size_t wanted)
+{
+    size_t old = cursor->capacity;
+    cursor->capacity = 2 * wanted;
+    cursor->bytes = kp_realloc(cursor->bytes, cursor->capacity, 1);
+    if (order == KP_INNERMOST_FIRST)
+        memmove(cursor->bytes + cursor->capacity - size, cursor->bytes + old - size, size);
+}
+
+// Cuts the path back to the callers that `stack` shares, and lists the rest of it in `entered`.
+// A caller's id is below its callee's, so the two lists are merged like sorted ones.
+static void find_fork(struct kp_stack_cursor *cursor, const struct kp_stacks *stacks,
+                      uint32_t stack)
+{
+    const struct kp_stack_step *path = cursor->path.items;
+    size_t depth = cursor->path.count;
+    for (cursor->entered.count = 0;;) {
+        while (depth && path[depth - 1].stack > stack)
+            depth--;
+        if (stack == (depth ? path[depth - 1].stack : 0))
+            break;
+        struct kp_stack_link link = kp_stacks_link(stacks, stack);
+        KP_VEC_PUSH(&cursor->entered, (struct kp_stack_step){stack, link.frame, 0});
+        stack = link.caller;
+    }
+    cursor->path.count = depth;
+}
+
+struct kp_string kp_stack_cursor_move(struct kp_stack_cursor *cursor,
+                                      const struct kp_stack_encoder *encoder, uint32_t stack)
+{
+    find_fork(cursor, encoder->stacks, stack);
+    bool is_forward = encoder->order == KP_OUTERMOST_FIRST;
+    size_t depth = cursor->path.count, size = depth ? cursor->path.items[depth - 1].size : 0;
+    KP_VEC_RESERVE(&cursor->path, depth + cursor->entered.count);
+    for (size_t i = cursor->entered.count; i-- > 0;) {
+        struct kp_stack_step step = cursor->entered.items[i];
+        struct kp_encoded_frame frame = encoder->by_frame[step.frame];
+        if (size + frame.size + SHORT_BYTES > cursor->capacity)
+            grow(cursor, encoder->order, size, size + frame.size + SHORT_BYTES);
+        const char *from = encoder->bytes.bytes + frame.start;
+        char *to = cursor->bytes + (is_forward ? size : cursor->capacity - size - frame.size);
+        if (frame.size > SHORT_BYTES)
+            memcpy(to, from, frame.size);
+        else if (is_forward)
+            memcpy(to, from, SHORT_BYTES);
+        else
+            memcpy(to + frame.size - SHORT_BYTES, from + frame.size - SHORT_BYTES, SHORT_BYTES);
+        step.size = size += frame.size;
+        cursor->path.items[depth++] = step;
+    }
+    cursor->path.count = depth;
+    if (size == 0)
+        return (struct kp_string){"", 0};
+    return (struct kp_string){cursor->bytes + (is_forward ? 0 : cursor->capacity - size), size};
+}
+
+void kp_stack_cursor_free(struct kp_stack_cursor *cursor)
+{
+    KP_VEC_FREE(&cursor->path);
+    KP_VEC_FREE(&cursor->entered);
+    free(cursor->bytes);
+}
