@@ -25,7 +25,7 @@ void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint
     }
     for (size_t i = funcs.count; i-- > 0;)
         kp_fold_frame(out, kp_strings_get(kp_symbolizer_strings(symbolizer), funcs.items[i]),
-                     i + 1 == funcs.count);
+                      i + 1 == funcs.count);
     KP_VEC_FREE(&funcs);
 }
 
@@ -67,7 +67,8 @@ bool kp_export_folded(struct kp_output *output, const struct kp_table *table,
     KP_AUTO_FREE size_t *starts = kp_alloc(tree.labels.count + 1, sizeof(*starts));
     struct folding folding = {.output = output, .frame_starts = starts};
     for (size_t i = 0; i < tree.labels.count; i++) {
-        kp_fold_frame(&folding.frames, kp_strings_get(tree.names, tree.labels.items[i].func), false);
+        kp_fold_frame(&folding.frames, kp_strings_get(tree.names, tree.labels.items[i].func),
+                      false);
         starts[i + 1] = folding.frames.size;
     }
     KP_VEC_PUSH(&folding.line_sizes, 0);

@@ -131,7 +131,8 @@ static void write_all(struct kp_output *output, const char *bytes, size_t size)
         else if (errno != EINTR)
             output->writing.errnum = errno;
     }
-    // It will have to be on disk, so the disk may as well work meanwhile. Commit learns of failures.
+    // It will have to be on disk, so the disk may as well work meanwhile. Commit learns of
+    // failures.
     output->writing.unsynced += size;
     if (output->replaces && output->writing.unsynced >= WRITEBACK_BYTES) {
         sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);

@@ -93,7 +93,7 @@ static void pack_words(const struct kp_column *column, struct kp_buffer *out)
 }
 
 static const char *pack_column(const struct kp_column *column, struct kp_buffer *values,
-                         struct kp_buffer *texts)
+                               struct kp_buffer *texts)
 {
     if (column->type == KP_TYPE_TEXT || column->type == KP_TYPE_STACK) {
         pack_texts(column, values, texts);
@@ -176,8 +176,8 @@ static void append_base64(struct kp_buffer *out, const uint8_t *bytes, size_t si
 static void embed_line(void *bytes, struct kp_piece piece)
 {
     KP_AUTO_BUFFER struct kp_buffer compressed = {0};
-    kp_append_deflated(&compressed, (const char *)bytes + piece.first, piece.end - piece.first, KP_ZLIB,
-                      COMPRESSION_LEVEL);
+    kp_append_deflated(&compressed, (const char *)bytes + piece.first, piece.end - piece.first,
+                       KP_ZLIB, COMPRESSION_LEVEL);
     kp_buffer_append_text(piece.out, piece.first ? "\n" : "");
     append_base64(piece.out, (const uint8_t *)compressed.bytes, compressed.size);
 }

@@ -38,9 +38,9 @@ struct profile {
     struct kp_map functions[2];    // by kp_site's `store`, and then its symbolizer's id
     KP_VEC(uint32_t) first_frames; // by site id; a site has a frame for each inlined function
     struct kp_perfetto_rows rows;
-    uint32_t *stacks;             // the id of each row's
-    KP_VEC(uint32_t) first_rows;  // for each stack, from id 1
-    uint64_t *totals;             // for each row, of its CPU's events so far
+    uint32_t *stacks;            // the id of each row's
+    KP_VEC(uint32_t) first_rows; // for each stack, from id 1
+    uint64_t *totals;            // for each row, of its CPU's events so far
 };
 
 // What samples refer to comes before them, in packets of its own.

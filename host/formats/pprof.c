@@ -163,10 +163,11 @@ static void put_mapping(struct profile *profile, const struct kp_site_mapping *m
 }
 
 // Writes it if it is new. Without a system name, pprof leaves a C++ name as it is.
-static uint32_t number_function(struct profile *profile, const struct kp_site *site, struct kp_named_frame frame)
+static uint32_t number_function(struct profile *profile, const struct kp_site *site,
+                                struct kp_named_frame frame)
 {
-    struct kp_map_entry *known =
-        kp_map_put(&profile->functions_by_names[site->store], (uint64_t)frame.file << 32 | frame.func);
+    struct kp_map_entry *known = kp_map_put(&profile->functions_by_names[site->store],
+                                            (uint64_t)frame.file << 32 | frame.func);
     if (known->number)
         return (uint32_t)known->number;
     const struct kp_strings *names = kp_symbolizer_strings(site->symbolizer);

@@ -33,7 +33,7 @@ struct cells {
     const struct kp_column *column;
     struct kp_buffer prefix;
     struct kp_buffer texts;
-    struct extent *by_string; // in `texts`
+    struct extent *by_string;       // in `texts`
     struct kp_stack_encoder frames; // each begins with a semicolon
 };
 
@@ -67,7 +67,8 @@ static void append_signed(struct kp_buffer *out, int64_t value)
 {
     char *at = kp_buffer_room(out, NUMBER_BYTES);
     *at = '-';
-    kp_buffer_end_at(out, put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value));
+    kp_buffer_end_at(out,
+                     put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value));
 }
 
 static void append_address(struct kp_buffer *out, uint64_t value, bool is_quoted)
@@ -232,10 +233,11 @@ static size_t escape_frames(struct cells *cells, const struct dialect *dialect)
 }
 
 static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t row,
- const struct dialect *dialect, struct kp_stack_cursor *cursor)
+                        const struct dialect *dialect, struct kp_stack_cursor *cursor)
 {
     const struct kp_column *column = cells->column;
-    kp_buffer_end_at(out, mempcpy(kp_buffer_room(out, cells->prefix.size), cells->prefix.bytes, cells->prefix.size));
+    kp_buffer_end_at(out, mempcpy(kp_buffer_room(out, cells->prefix.size), cells->prefix.bytes,
+                                  cells->prefix.size));
     if (kp_column_is_void(column, row)) {
         kp_buffer_append_text(out, dialect->nothing);
         return;

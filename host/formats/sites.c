@@ -61,7 +61,8 @@ static uint32_t number_site(struct kp_sites *sites, struct kp_stacks *stacks,
         uint64_t address = node.ip - (location.flags & KP_LOCATION_RETURN && node.ip ? 1 : 0);
         KP_VEC_PUSH(&sites->all, (struct kp_site){kp_stacks_symbolizer(stacks), node, address,
                                                   number_mapping(sites, location, address),
-                                                  location.flags & KP_LOCATION_KERNEL, stacks == sites->encoder.stacks});
+                                                  location.flags & KP_LOCATION_KERNEL,
+                                                  stacks == sites->encoder.stacks});
     }
     return id;
 }
@@ -96,7 +97,6 @@ void kp_sites_encode(struct kp_sites *sites, kp_site_encoder *encode, const void
     KP_VEC_EACH (frame, &encoder->frames) {
         bytes.size = 0;
         encode(context, sites->by_frame[*frame], &bytes);
-        encoder->by_frame[*frame] =
-            kp_stack_encoder_add(encoder, bytes.bytes, bytes.size);
+        encoder->by_frame[*frame] = kp_stack_encoder_add(encoder, bytes.bytes, bytes.size);
     }
 }

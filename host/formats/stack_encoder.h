@@ -1,6 +1,6 @@
-// Most formats write a stack as the bytes of its frames, one after another. This holds those of each
-// distinct frame, which the format gives once, and joins them for any stack. Rows that follow each
-// other share most of their callers, so a cursor changes only the inner end of its last stack.
+// Most formats write a stack as the bytes of its frames, one after another. This holds those of
+// each distinct frame, which the format gives once, and joins them for any stack. Rows that follow
+// each other share most of their callers, so a cursor changes only the inner end of its last stack.
 #pragma once
 
 #include "base/buffer.h"
@@ -22,8 +22,8 @@ struct kp_encoded_frame {
 struct kp_stack_encoder {
     struct kp_stacks *stacks;
     enum kp_frame_order order;
-    KP_VEC(uint32_t) frames; // the ids of those that the rows have, as they come up
-    size_t mean_depth;       // rounded up
+    KP_VEC(uint32_t) frames;           // the ids of those that the rows have, as they come up
+    size_t mean_depth;                 // rounded up
     struct kp_encoded_frame *by_frame; // for the format to set
     struct kp_buffer bytes;
 };
@@ -51,7 +51,7 @@ struct kp_stack_step {
 
 // For one encoder and one thread. Zeroed, it is at the empty stack.
 struct kp_stack_cursor {
-    KP_VEC(struct kp_stack_step) path; // from the outermost frame
+    KP_VEC(struct kp_stack_step) path;    // from the outermost frame
     KP_VEC(struct kp_stack_step) entered; // what the last move added to it, innermost first
     char *bytes;
     size_t capacity;

@@ -2,11 +2,6 @@
 
 local M = {}
 
---- The Table with `data_type` and its kin as hidden columns, if it has data addresses.
----@param t kperf.Table
----@return kperf.Table
-function M.with_types(t) end
-
 --- The type of the first row with that `data_type`, if its binary is at hand.
 ---@param t kperf.Table
 ---@param name string

@@ -10,10 +10,11 @@ local Writer = {}
 ---@param is_last boolean
 function Writer:settle(is_last) end
 
---- Runs `insert` for each row, with the stored values of all columns as its parameters.
----@param insert string
+--- Inserts the stored values of all columns of `t`.
+---@param insert string a statement up to its VALUES
 ---@param t kperf.Table
-function Writer:write(insert, t) end
+---@param whole kperf.Table that the columns are from, whose data types are stored too
+function Writer:write(insert, t, whole) end
 
 function Writer:close() end
 
@@ -25,12 +26,17 @@ local Reader = {}
 ---@param name string
 ---@param type string
 ---@param unit? string
+---@param has_types? boolean whether data addresses bring `data_type` and the like
 ---@return boolean known whether `type` is a kperf.StoredType
-function Reader:expect(name, type, unit) end
+function Reader:expect(name, type, unit, has_types) end
 
 ---@param rows number
----@return kperf.Table rows fewer at the end
-function Reader:read(rows) end
+---@param wants_all? boolean whether the rest will follow
+---@return integer loaded fewer at the end
+function Reader:load(rows, wants_all) end
+
+---@return kperf.Table rows those loaded since the last call
+function Reader:take() end
 
 function Reader:close() end
 
@@ -55,8 +61,9 @@ function Database:offer(name, t) end
 function Database:writer() end
 
 ---@param select string
+---@param numbered? integer the rows have the ids up to this, and `select` takes the first and last to give
 ---@return kperf.RowReader
-function Database:reader(select) end
+function Database:reader(select, numbered) end
 
 function Database:close() end
 
@@ -80,5 +87,11 @@ function M.stored_type(t, name) end
 ---@param b string
 ---@return boolean
 function M.same_numbers(t, a, b) end
+
+--- When the last row ends; nil unless the rows are in order of their ends, from `earliest` on.
+---@param t kperf.Table
+---@param earliest number
+---@return number?
+function M.last_end(t, earliest) end
 
 return M

@@ -39,8 +39,8 @@ struct writer {
     KP_VEC(uint64_t) values; // of the rows that have one; of strings, the ids
 
     struct kp_buffer dictionary;
-    struct kp_map index_by_value; // plus 1
-    KP_VEC(uint32_t) indexes;     // one for each value
+    struct kp_map index_by_value;   // plus 1
+    KP_VEC(uint32_t) indexes;       // one for each value
     struct kp_stack_encoder frames; // as their indexes
 
     struct kp_buffer page;
@@ -245,8 +245,9 @@ static void write_lists(void *context, struct kp_piece piece)
     write_page(writer, piece, DATA_PAGE, &page, count);
 }
 
-struct kp_parquet_chunk kp_parquet_encode_chunk(struct kp_buffer *out, const struct kp_column *column,
-                                                size_t first, size_t count)
+struct kp_parquet_chunk kp_parquet_encode_chunk(struct kp_buffer *out,
+                                                const struct kp_column *column, size_t first,
+                                                size_t count)
 {
     struct writer writer = {.out = out, .column = column, .first = first};
     gather_values(&writer, first, count);

@@ -16,7 +16,7 @@ enum kp_parquet_encoding {
 // What the footer says of a chunk.
 struct kp_parquet_chunk {
     enum kp_parquet_encoding encoding;
-    int64_t start; // in the file, for the caller to set
+    int64_t start;           // in the file, for the caller to set
     int64_t dictionary_size; // of that page, which comes first
     int64_t size;
     int64_t uncompressed_size;
@@ -28,5 +28,6 @@ struct kp_parquet_chunk {
 };
 
 // Sets the empty `out` to the chunk's pages. Unless it is of stacks, any thread may do this.
-struct kp_parquet_chunk kp_parquet_encode_chunk(struct kp_buffer *out, const struct kp_column *column,
-                                                size_t first, size_t count);
+struct kp_parquet_chunk kp_parquet_encode_chunk(struct kp_buffer *out,
+                                                const struct kp_column *column, size_t first,
+                                                size_t count);

@@ -51,7 +51,7 @@ static const struct {
 struct layout {
     struct kp_table *columns;
     const struct kp_column *wall_time;
-    int64_t size; // of the file so far
+    int64_t size;                           // of the file so far
     KP_VEC(struct kp_parquet_chunk) chunks; // by row group, and then by column
 };
 

@@ -103,6 +103,7 @@ static void configure(struct kp_database *database)
         sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
         sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
         sqlite3_drop_modules(handle, NULL);
+        sqlite3_exec(handle, "PRAGMA cell_size_check = ON", NULL, NULL, NULL);
         // The log first, since its pages may move to the file meanwhile.
         const char *path = sqlite3_db_filename(handle, "main");
         database->file_bytes = size_of(sqlite3_filename_wal(path));
@@ -159,8 +160,9 @@ static char *reserve(const struct kp_database *database, const char *path, struc
     return NULL;
 }
 
-static void append_uri(struct kp_buffer *uri, const char *path, enum kp_database_mode mode)
+static void append_uri(struct kp_buffer *uri, const char *path, const struct kp_database *database)
 {
+    enum kp_database_mode mode = database->mode;
     if (mode == KP_DATABASE_MEMORY) {
         kp_buffer_append_text(uri, ":memory:");
         return;
@@ -172,9 +174,8 @@ static void append_uri(struct kp_buffer *uri, const char *path, enum kp_database
     kp_buffer_append_text(uri, path[0] == '/' ? "file:" : "file:./");
     for (const char *byte = path; *byte; byte++)
         kp_buffer_printf(uri, "%%%02x", (unsigned char)*byte);
-    // Nobody is writing to it then. Otherwise SQLite would want to make files beside it.
-    if (mode == KP_DATABASE_READ && !companion_type(path, "-wal") &&
-        !companion_type(path, "-journal"))
+    // Otherwise SQLite would want to make files beside it.
+    if (database->holds_still)
         kp_buffer_append_text(uri, "?immutable=1");
 }
 
@@ -191,7 +192,9 @@ struct kp_database *kp_database_open(const char *path, enum kp_database_mode mod
         return NULL;
     }
     KP_AUTO_BUFFER struct kp_buffer uri = {0};
-    append_uri(&uri, reserved ? reserved : path, mode);
+    database->holds_still = mode == KP_DATABASE_READ && !companion_type(path, "-wal") &&
+                            !companion_type(path, "-journal");
+    append_uri(&uri, reserved ? reserved : path, database);
     int flags = SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX | (reserved ? SQLITE_OPEN_NOFOLLOW : 0) |
                 (mode == KP_DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE);
     if (sqlite3_open_v2(uri.bytes, &database->handle, flags, NULL) != SQLITE_OK) {
@@ -201,6 +204,21 @@ struct kp_database *kp_database_open(const char *path, enum kp_database_mode mod
     }
     configure(database);
     return database;
+}
+
+struct kp_database *kp_database_reopen(const struct kp_database *database)
+{
+    if (!database->holds_still)
+        return NULL;
+    struct kp_error ignored;
+    struct kp_database *other = kp_database_open(sqlite3_db_filename(database->handle, "main"),
+                                                 KP_DATABASE_READ, database->action, &ignored);
+    int has_moved = true;
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (!other || (other->holds_still && !has_moved))
+        return other;
+    kp_database_release(other);
+    return NULL;
 }
 
 struct kp_database *kp_database_retain(struct kp_database *database)

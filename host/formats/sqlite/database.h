@@ -24,6 +24,7 @@ struct kp_database {
     // do.
     uint64_t file_bytes;
     int64_t steps_left;
+    bool holds_still; // nobody was writing to the file
     size_t references;
 };
 
@@ -45,6 +46,10 @@ bool kp_database_offer(struct kp_database *database, const char *name, struct kp
                        struct kp_error *err);
 
 // For this directory.
+
+// Another connection to a file that is read, for another thread. NULL unless it is sure to see the
+// same rows.
+struct kp_database *kp_database_reopen(const struct kp_database *database);
 
 // Fills `err` with the connection's latest failure, and returns false.
 bool kp_database_fail(const struct kp_database *database, struct kp_error *err);

@@ -13,7 +13,6 @@ enum kp_db_entry {
     KP_ENTRY_CODE,
     KP_ENTRY_DATA,
     KP_ENTRY_STACK,
-    KP_ENTRY_FRAME,
     KP_ENTRY_KINDS
 };
 
@@ -40,20 +39,28 @@ void kp_db_writer_free(struct kp_db_writer *writer);
 // the former go.
 bool kp_db_writer_settle(struct kp_db_writer *writer, bool is_last, struct kp_error *err);
 
-// Runs `insert` for each row, with the values of all columns as its parameters.
+// Inserts the rows of `table`. `insert` is a statement up to its VALUES, with an SQL column for
+// each stored value. `whole` is the Table that the columns are from, whose data types are stored
+// too.
 bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct kp_table *table,
-                 struct kp_error *err);
+                 struct kp_table *whole, struct kp_error *err);
 
 // Turns the results of a SELECT back into Tables. After a failure it can only be freed.
 struct kp_db_reader;
 
+// Unless `numbered` is 0, the rows have the ids from 1 to that, and the SELECT has two parameters:
+// the first and the last of those that it is to give.
 struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *select,
-                                      struct kp_error *err);
+                                      size_t numbered, struct kp_error *err);
 void kp_db_reader_free(struct kp_db_reader *reader);
 
-// Says what the next of the SELECT's values are. `unit` may be NULL.
+// Says what the next of the SELECT's values are. `unit` may be NULL. With `has_types`, a column of
+// data addresses brings those of KP_DATA_TYPE_COLUMNS.
 void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
-                         const struct kp_db_type *type, const char *unit);
+                         const struct kp_db_type *type, const char *unit, bool has_types);
 
-// The next `rows`, or fewer at the end.
-struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_error *err);
+// Reads the next `rows`, or fewer at the end. `wants_all` says that the rest will follow.
+bool kp_db_load(struct kp_db_reader *reader, size_t rows, bool wants_all, size_t *loaded,
+                struct kp_error *err);
+// The rows that were read since it was last called.
+struct kp_table *kp_db_take(struct kp_db_reader *reader);

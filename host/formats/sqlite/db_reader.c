@@ -1,9 +1,7 @@
-#include "base/map.h"
 #include "formats/sqlite/db.h"
+#include "formats/sqlite/db_entries.h"
+#include "stack/data_types.h"
 #include "stack/dictionary.h"
-#include "stack/store.h"
-#include "symbol/stored.h"
-#include "table/builder.h"
 
 #include <math.h>
 #include <sqlite3.h>
@@ -12,281 +10,81 @@ enum {
     // A new generation must look each stack and string up again, so these last longer than a
     // source's.
     GENERATION_BYTES = 16 << 20,
-    MAX_STACK_DEPTH = 32768,
 };
 
-static const char *const SELECTS[KP_ENTRY_KINDS] = {
-    [KP_ENTRY_TEXT] = "SELECT coalesce(bytes, text) FROM kperf_text WHERE id = ?",
-    [KP_ENTRY_MODULE] = "SELECT path, build_id FROM kperf_module WHERE id = ?",
-    // Where the table has no `lang`, as in the first files, the name means the outer one.
-    [KP_ENTRY_PLACE] = ("SELECT module, bias, kernel, follows_call, truncated, "
-                        "(SELECT lang FROM kperf_place WHERE id = ?1) FROM (SELECT NULL AS lang), "
-                        "(SELECT module, bias, kernel, follows_call, truncated "
-                        "FROM kperf_place WHERE id = ?1)"),
-    [KP_ENTRY_CODE] = "SELECT place, ip, vaddr, module, has_symbol FROM kperf_code WHERE id = ?",
-    [KP_ENTRY_DATA] = "SELECT place, module, symbol, start FROM kperf_data WHERE id = ?",
-    [KP_ENTRY_STACK] = "SELECT caller, code FROM kperf_stack WHERE id = ?",
-    [KP_ENTRY_FRAME] = "SELECT func, file, line FROM kperf_frame WHERE code = ? ORDER BY depth",
-};
-
-// A row of kperf_code, or of kperf_data. Strings are ids in `strings`.
-struct address {
-    uint64_t value; // the ip, or where the variable starts
-    uint32_t location;
-    uint32_t module_name;
-    uint32_t symbol;
+// One of the SELECT's values, or two for a data address.
+struct expected {
+    size_t column;  // the builder's
+    bool has_types; // then the columns of KP_DATA_TYPE_COLUMNS follow it
 };
 
 struct kp_db_reader {
     struct kp_database *database;
-    sqlite3_stmt *rows;
-    sqlite3_stmt *selects[KP_ENTRY_KINDS];
-    struct kp_builder builder;
+    char *select;
+    sqlite3_stmt *rows; // unless they are numbered
+    int64_t numbered;
+    int64_t done;
     bool at_end;
-    bool failed;
-    struct kp_error error;
-
-    // What the file's ids have become. Modules outlast a generation, so that stacks stay equal.
-    struct kp_map known[KP_ENTRY_KINDS];
-    struct kp_stacks *stacks; // the builder's
-    KP_VEC(struct address) addresses;
+    KP_VEC(struct expected) expected;
+    struct kp_builder builder;
+    struct kp_db_entries entries;
 };
 
-static void note_damage(struct kp_db_reader *reader, const char *problem)
+static void push_name(struct kp_column *column, uint32_t text)
 {
-    if (!reader->failed)
-        reader->failed = !kp_database_fail_damaged(reader->database, problem, &reader->error);
+    if (text)
+        kp_column_push_id(column, text);
+    else
+        kp_column_push_missing(column);
 }
 
-static bool step(struct kp_db_reader *reader, sqlite3_stmt *statement)
+// `cell` is the address, and its id follows.
+static void push_data(struct kp_db_reader *reader, struct expected expected,
+                      const struct kp_db_cell *cell)
 {
-    int status = reader->failed ? SQLITE_DONE : sqlite3_step(statement);
-    if (status != SQLITE_ROW && status != SQLITE_DONE)
-        reader->failed = !kp_database_fail(reader->database, &reader->error);
-    return status == SQLITE_ROW;
+    const struct kp_builder_column *columns = &reader->builder.columns.items[expected.column];
+    if (cell[0].type == SQLITE_FLOAT || cell[0].type == SQLITE_TEXT ||
+        cell[0].type == SQLITE_BLOB ||
+        (cell[1].type != SQLITE_INTEGER && cell[1].type != SQLITE_NULL))
+        kp_db_note_damage(&reader->entries, "a value of the wrong type");
+    const struct kp_db_data *data =
+        kp_db_data(&reader->entries, cell[1].integer, (uint64_t)cell[0].integer);
+    if (cell[0].type == SQLITE_NULL)
+        kp_column_push_missing(columns[0].values);
+    else
+        kp_column_push_located(columns[0].values, (uint64_t)cell[0].integer, data->location);
+    if (!expected.has_types)
+        return;
+    push_name(columns[1].values, data->type);
+    push_name(columns[2].values, data->field);
+    if (data->has_offset)
+        kp_column_push_int64(columns[3].values, data->offset);
+    else
+        kp_column_push_missing(columns[3].values);
+    push_name(columns[4].values, data->untyped);
 }
 
-// The SELECT of `kind` on its first row for `id`; NULL after a failure.
-static sqlite3_stmt *look_up(struct kp_db_reader *reader, enum kp_db_entry kind, int64_t id)
+static inline void push_cell(struct kp_db_entries *entries, struct kp_column *column,
+                             struct kp_db_cell cell)
 {
-    sqlite3_stmt *select = reader->selects[kind];
-    sqlite3_reset(select);
-    sqlite3_bind_int64(select, 1, id);
-    if (step(reader, select))
-        return select;
-    note_damage(reader, "a row refers to one that is missing");
-    return NULL;
-}
-
-// NULL is 0.
-static int64_t integer_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
-{
-    sqlite3_value *value = sqlite3_column_value(statement, index);
-    int type = sqlite3_value_type(value);
-    if (type != SQLITE_INTEGER && type != SQLITE_NULL)
-        note_damage(reader, "a value of the wrong type");
-    return sqlite3_value_int64(value);
-}
-
-// Makes something of the SELECT's row.
-typedef uint64_t loader(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id);
-
-// What `id` has become: 0 if it is 0, or after a failure.
-static uint64_t load(struct kp_db_reader *reader, enum kp_db_entry kind, int64_t id, loader *make)
-{
-    const struct kp_map_entry *known = kp_map_find(&reader->known[kind], (uint64_t)id);
-    if (known)
-        return known->number;
-    sqlite3_stmt *select = id ? look_up(reader, kind, id) : NULL;
-    if (!select)
-        return 0;
-    uint64_t made = make(reader, select, id);
-    kp_map_put(&reader->known[kind], (uint64_t)id)->number = made;
-    return made;
-}
-
-static uint64_t make_text(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id)
-{
-    (void)id;
-    const char *bytes = sqlite3_column_blob(select, 0);
-    size_t size = (size_t)sqlite3_column_bytes(select, 0);
-    if (!kp_database_charge(reader->database, size))
-        reader->failed = !kp_database_fail(reader->database, &reader->error);
-    return kp_strings_intern(reader->builder.strings, bytes, size);
-}
-
-static uint32_t text_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
-{
-    return (uint32_t)load(reader, KP_ENTRY_TEXT, integer_at(reader, statement, index), make_text);
-}
-
-// NULL if it is empty. Valid until the next text is loaded.
-static const char *name_of(const struct kp_db_reader *reader, uint32_t text)
-{
-    return text ? kp_strings_get(reader->builder.strings, text).bytes : NULL;
-}
-
-static struct kp_module *load_module(struct kp_db_reader *reader, int64_t id)
-{
-    struct kp_module *module = kp_map_get(&reader->known[KP_ENTRY_MODULE], (uint64_t)id);
-    sqlite3_stmt *select = id && !module ? look_up(reader, KP_ENTRY_MODULE, id) : NULL;
-    if (select) {
-        uint32_t path = text_at(reader, select, 0), build_id = text_at(reader, select, 1);
-        module = kp_stored_new(kp_strings_get(reader->builder.strings, path).bytes,
-                               name_of(reader, build_id));
-        kp_map_put(&reader->known[KP_ENTRY_MODULE], (uint64_t)id)->pointer = module;
-    }
-    return module;
-}
-
-static uint64_t make_location(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id)
-{
-    (void)id;
-    enum kp_code_kind kind = kp_code_kind_of_language((const char *)sqlite3_column_text(select, 5));
-    struct kp_location location = {
-        .module = load_module(reader, integer_at(reader, select, 0)),
-        .bias = (uint64_t)integer_at(reader, select, 1),
-        .flags = kp_location_flags_of(integer_at(reader, select, 2) ? KP_CODE_KERNEL : kind) |
-                 (integer_at(reader, select, 3) ? KP_LOCATION_RETURN : 0) |
-                 (integer_at(reader, select, 4) ? KP_LOCATION_TRUNCATED : 0),
-    };
-    return kp_stacks_location(reader->stacks, location);
-}
-
-static uint32_t location_at(struct kp_db_reader *reader, sqlite3_stmt *statement, int index)
-{
-    return (uint32_t)load(reader, KP_ENTRY_PLACE, integer_at(reader, statement, index),
-                          make_location);
-}
-
-static size_t load_frames(struct kp_db_reader *reader, int64_t code, struct kp_source_frame *frames)
-{
-    uint32_t funcs[KP_MAX_INLINE_FRAMES], files[KP_MAX_INLINE_FRAMES];
-    size_t count = 0;
-    for (sqlite3_stmt *select = look_up(reader, KP_ENTRY_FRAME, code);
-         select && count < KP_MAX_INLINE_FRAMES; select = step(reader, select) ? select : NULL) {
-        funcs[count] = text_at(reader, select, 0);
-        files[count] = text_at(reader, select, 1);
-        frames[count++] = (struct kp_source_frame){.line = (uint32_t)integer_at(reader, select, 2)};
-    }
-    for (size_t i = 0; i < count; i++) {
-        frames[i].func = kp_strings_get(reader->builder.strings, funcs[i]).bytes;
-        frames[i].file = name_of(reader, files[i]);
-    }
-    return count;
-}
-
-static uint64_t make_code(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id)
-{
-    struct address address = {
-        .value = (uint64_t)integer_at(reader, select, 1),
-        .location = location_at(reader, select, 0),
-        .module_name = text_at(reader, select, 3),
-    };
-    struct kp_location location = kp_stacks_get_location(reader->stacks, address.location);
-    struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
-    size_t count = load_frames(reader, id, frames);
-    struct kp_stored_code code = {
-        .offset = address.value - location.bias,
-        .follows_call = location.flags & KP_LOCATION_RETURN,
-        .module_name = name_of(reader, address.module_name),
-        .has_symbol = integer_at(reader, select, 4),
-        .has_vaddr = sqlite3_column_type(select, 2) != SQLITE_NULL,
-        .vaddr = (uint64_t)integer_at(reader, select, 2),
-        .frames = frames,
-        .frame_count = count,
-    };
-    if (location.module && count)
-        kp_stored_add_code(location.module, &code);
-    KP_VEC_PUSH(&reader->addresses, address);
-    return reader->addresses.count - 1;
-}
-
-static uint64_t make_data(struct kp_db_reader *reader, sqlite3_stmt *select, int64_t id)
-{
-    (void)id;
-    struct address address = {
-        .value = (uint64_t)integer_at(reader, select, 3),
-        .location = location_at(reader, select, 0),
-        .module_name = text_at(reader, select, 1),
-        .symbol = text_at(reader, select, 2),
-    };
-    KP_VEC_PUSH(&reader->addresses, address);
-    return reader->addresses.count - 1;
-}
-
-static struct address load_address(struct kp_db_reader *reader, enum kp_db_entry kind, int64_t id)
-{
-    uint64_t index = load(reader, kind, id, kind == KP_ENTRY_CODE ? make_code : make_data);
-    return reader->addresses.items[index];
-}
-
-static uint32_t load_stack(struct kp_db_reader *reader, int64_t id)
-{
-    struct node {
-        int64_t id;
-        struct address code;
-    };
-    KP_VEC(struct node) unknown = {0};
-    const struct kp_map_entry *known = NULL;
-    sqlite3_stmt *select;
-    while (id && !(known = kp_map_find(&reader->known[KP_ENTRY_STACK], (uint64_t)id)) &&
-           (select = look_up(reader, KP_ENTRY_STACK, id))) {
-        int64_t caller = integer_at(reader, select, 0);
-        KP_VEC_PUSH(&unknown, (struct node){id, load_address(reader, KP_ENTRY_CODE,
-                                                             integer_at(reader, select, 1))});
-        if (caller >= id)
-            note_damage(reader, "a stack is its own caller");
-        id = caller;
-    }
-    // A known stack has its depth above its id.
-    uint32_t stack = known ? (uint32_t)known->number : 0;
-    uint64_t depth = known ? known->number >> 32 : 0;
-    if (depth + unknown.count > MAX_STACK_DEPTH)
-        note_damage(reader, "a stack has over 32768 frames");
-    while (unknown.count) {
-        struct node node = unknown.items[--unknown.count];
-        stack = kp_stacks_push(reader->stacks, stack, node.code.location, node.code.value);
-        kp_map_put(&reader->known[KP_ENTRY_STACK], (uint64_t)node.id)->number =
-            ++depth << 32 | stack;
-    }
-    KP_VEC_FREE(&unknown);
-    return stack;
-}
-
-static void push_data(struct kp_db_reader *reader, struct kp_column *column, uint64_t value,
-                      int64_t id)
-{
-    struct address data = load_address(reader, KP_ENTRY_DATA, id);
-    struct kp_location location = kp_stacks_get_location(reader->stacks, data.location);
-    if (location.module)
-        kp_stored_add_data(location.module, value - location.bias,
-                           kp_strings_get(reader->builder.strings, data.module_name).bytes,
-                           name_of(reader, data.symbol), value - data.value);
-    kp_column_push_located(column, value, data.location);
-}
-
-static void push_cell(struct kp_db_reader *reader, struct kp_column *column, int index)
-{
-    sqlite3_value *value = sqlite3_column_value(reader->rows, index);
-    int type = sqlite3_value_type(value);
-    int64_t integer = type == SQLITE_INTEGER ? sqlite3_value_int64(value) : 0;
-    if (type == SQLITE_NULL) {
+    int64_t integer = cell.integer;
+    if (cell.type == SQLITE_NULL) {
         kp_column_push_missing(column);
     } else if (column->type == KP_TYPE_DOUBLE) {
-        kp_column_push_double(column, type == SQLITE_TEXT ? NAN : sqlite3_value_double(value));
-    } else if (type != SQLITE_INTEGER ||
+        kp_column_push_double(column, cell.type == SQLITE_FLOAT     ? cell.real
+                                      : cell.type == SQLITE_INTEGER ? (double)integer
+                                                                    : NAN);
+    } else if (cell.type != SQLITE_INTEGER ||
                (column->type == KP_TYPE_INT32 && integer != (int32_t)integer)) {
-        note_damage(reader, "a value of the wrong type");
+        kp_db_note_damage(entries, "a value of the wrong type");
+        kp_column_push_missing(column);
     } else if (column->address == KP_ADDRESS_CODE) {
-        struct address code = load_address(reader, KP_ENTRY_CODE, integer);
-        kp_column_push_located(column, code.value, code.location);
-    } else if (column->address == KP_ADDRESS_DATA) {
-        push_data(reader, column, (uint64_t)integer, integer_at(reader, reader->rows, index + 1));
+        struct kp_db_code code = kp_db_code(entries, integer);
+        kp_column_push_located(column, code.ip, code.location);
     } else if (column->type == KP_TYPE_TEXT) {
-        kp_column_push_id(column, (uint32_t)load(reader, KP_ENTRY_TEXT, integer, make_text));
+        kp_column_push_id(column, kp_db_text(entries, integer));
     } else if (column->type == KP_TYPE_STACK) {
-        kp_column_push_id(column, load_stack(reader, integer));
+        kp_column_push_id(column, kp_db_stack(entries, integer));
     } else if (column->type == KP_TYPE_BOOL) {
         kp_column_push_bool(column, integer);
     } else if (column->type == KP_TYPE_INT32) {
@@ -296,70 +94,135 @@ static void push_cell(struct kp_db_reader *reader, struct kp_column *column, int
     }
 }
 
-static void forget_ids(struct kp_db_reader *reader)
+static bool add_rows(void *context, const struct kp_db_piece *piece)
 {
-    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
-        if (kind != KP_ENTRY_MODULE)
-            kp_map_free(&reader->known[kind]);
+    struct kp_db_reader *reader = context;
+    struct kp_db_entries *entries = &reader->entries;
+    size_t index = 0;
+    KP_VEC_EACH (expected, &reader->expected) {
+        struct kp_column *column = kp_builder_dense_cell(&reader->builder, expected->column);
+        bool is_data = column->address == KP_ADDRESS_DATA;
+        if (column->type == KP_TYPE_STACK)
+            kp_db_entries_prepare(entries, KP_ENTRY_STACK, piece, index);
+        else if (column->address == KP_ADDRESS_CODE)
+            kp_db_entries_prepare(entries, KP_ENTRY_CODE, piece, index);
+        for (size_t row = 0; row < piece->rows; row++) {
+            const struct kp_db_cell *cell = &piece->cells.items[row * piece->width + index];
+            if (is_data)
+                push_data(reader, *expected, cell);
+            else
+                push_cell(entries, column, *cell);
+        }
+        index += is_data ? 2 : 1;
     }
-    KP_VEC_FREE(&reader->addresses);
+    reader->builder.rows += piece->rows;
+    return !entries->failed;
+}
+
+// Reading all the addresses and stacks first lets the threads share that too.
+static void prepare_for_the_rest(struct kp_db_reader *reader)
+{
+    size_t rows = (size_t)(reader->numbered - reader->done);
+    bool has_code = false, has_stacks = false;
+    KP_VEC_EACH (column, &reader->builder.columns) {
+        has_code |= column->spec.address == KP_ADDRESS_CODE;
+        has_stacks |= column->spec.type == KP_TYPE_STACK;
+    }
+    if (has_code || has_stacks)
+        kp_db_entries_prepare_all(&reader->entries, KP_ENTRY_CODE, rows);
+    if (has_stacks)
+        kp_db_entries_prepare_all(&reader->entries, KP_ENTRY_STACK, rows);
+}
+
+static void load_numbered(struct kp_db_reader *reader, size_t rows, bool wants_all)
+{
+    struct kp_db_entries *entries = &reader->entries;
+    if (wants_all)
+        prepare_for_the_rest(reader);
+    int64_t first = reader->done + 1, last = KP_MIN(reader->done + (int64_t)rows, reader->numbered);
+    KP_VEC_EACH (column, &reader->builder.columns)
+        kp_column_reserve(column->values, reader->builder.rows + (size_t)(last - reader->done));
+    reader->done = last;
+    reader->at_end = last == reader->numbered;
+    if (!entries->failed && !kp_db_scan(reader->database, reader->select, first, last, add_rows,
+                                        reader, &entries->error))
+        entries->failed = true;
+}
+
+static void load_in_turn(struct kp_db_reader *reader, size_t rows)
+{
+    struct kp_db_entries *entries = &reader->entries;
+    struct kp_db_piece piece = {0};
+    while (rows > 0 && !reader->at_end && !entries->failed) {
+        size_t wanted = KP_MIN(rows, KP_DB_PIECE_ROWS);
+        entries->failed =
+            !kp_db_fetch(reader->database, reader->rows, wanted, &piece, &entries->error);
+        reader->at_end = piece.rows < wanted;
+        rows -= wanted;
+        add_rows(reader, &piece);
+    }
+    KP_VEC_FREE(&piece.cells);
+}
+
+bool kp_db_load(struct kp_db_reader *reader, size_t rows, bool wants_all, size_t *loaded,
+                struct kp_error *err)
+{
+    size_t before = reader->builder.rows;
+    kp_database_renew_allowance(reader->database);
+    // Rows that will be joined with earlier ones had better share their stacks.
+    if (before == 0 && !wants_all)
+        kp_builder_renew_if_large(&reader->builder);
+    if (reader->rows)
+        load_in_turn(reader, rows);
+    else if (!reader->at_end)
+        load_numbered(reader, rows, wants_all);
+    *loaded = reader->builder.rows - before;
+    if (reader->entries.failed)
+        *err = reader->entries.error;
+    return !reader->entries.failed;
+}
+
+struct kp_table *kp_db_take(struct kp_db_reader *reader)
+{
+    struct kp_table *table = kp_builder_drain(&reader->builder);
+    if (reader->at_end)
+        kp_builder_finish(&reader->builder);
+    return table;
+}
+
+void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
+                         const struct kp_db_type *type, const char *unit, bool has_types)
+{
+    static const char *const TYPE_NAMES[] = {KP_DATA_TYPE_COLUMNS};
+    static const enum kp_type TYPES[] = {KP_TYPE_TEXT, KP_TYPE_TEXT, KP_TYPE_INT64, KP_TYPE_TEXT};
+    struct kp_column_spec spec = {
+        .name = name, .type = type->type, .unit = unit, .address = type->address};
+    has_types &= type->address == KP_ADDRESS_DATA;
+    KP_VEC_PUSH(&reader->expected,
+                (struct expected){kp_builder_append(&reader->builder, &spec), has_types});
+    for (size_t i = 0; has_types && i < KP_COUNT(TYPES); i++)
+        kp_builder_append(&reader->builder,
+                          &(struct kp_column_spec){.name = TYPE_NAMES[i], .type = TYPES[i]});
 }
 
 static void start_generation(struct kp_builder *builder, struct kp_dictionary *old)
 {
     (void)old;
-    struct kp_db_reader *reader = KP_CONTAINER(builder, struct kp_db_reader, builder);
-    forget_ids(reader);
-    reader->stacks = kp_stacks_of(builder->dictionary);
-    KP_VEC_PUSH(&reader->addresses, (struct address){0});
-}
-
-struct kp_table *kp_db_read(struct kp_db_reader *reader, size_t rows, struct kp_error *err)
-{
-    struct kp_builder *builder = &reader->builder;
-    kp_database_renew_allowance(reader->database);
-    kp_builder_renew_if_large(builder);
-    while (builder->rows < rows && !reader->at_end &&
-           !(reader->at_end = !step(reader, reader->rows))) {
-        kp_builder_add_row(builder);
-        int index = 0;
-        KP_VEC_EACH (column, &builder->columns) {
-            push_cell(reader, column->values, index);
-            index += column->spec.address == KP_ADDRESS_DATA ? 2 : 1;
-        }
-    }
-    KP_AUTO_TABLE struct kp_table *table = kp_builder_drain(builder);
-    if (reader->failed) {
-        *err = reader->error;
-        return NULL;
-    }
-    if (reader->at_end)
-        kp_builder_finish(builder);
-    return kp_table_retain(table);
-}
-
-void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
-                         const struct kp_db_type *type, const char *unit)
-{
-    kp_builder_append(&reader->builder, &(struct kp_column_spec){.name = name,
-                                                                 .type = type->type,
-                                                                 .unit = unit,
-                                                                 .address = type->address});
+    kp_db_entries_renew(&KP_CONTAINER(builder, struct kp_db_reader, builder)->entries);
 }
 
 struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *select,
-                                      struct kp_error *err)
+                                      size_t numbered, struct kp_error *err)
 {
     struct kp_db_reader *reader = KP_NEW(struct kp_db_reader);
     reader->database = kp_database_retain(database);
+    reader->select = kp_strdup(select);
+    reader->numbered = (int64_t)numbered;
     kp_builder_init(&reader->builder, kp_stacks_dictionary(kp_stacks_new()));
     reader->builder.generation_bytes = GENERATION_BYTES;
     reader->builder.renewed = start_generation;
-    start_generation(&reader->builder, NULL);
-    bool prepared = (reader->rows = kp_database_prepare(database, select, err));
-    for (int kind = 0; kind < KP_ENTRY_KINDS && prepared; kind++)
-        prepared = (reader->selects[kind] = kp_database_prepare(database, SELECTS[kind], err));
-    if (prepared)
+    if (kp_db_entries_init(&reader->entries, database, &reader->builder, err) &&
+        (numbered || (reader->rows = kp_database_prepare(database, select, err))))
         return reader;
     kp_db_reader_free(reader);
     return NULL;
@@ -367,15 +230,11 @@ struct kp_db_reader *kp_db_reader_new(struct kp_database *database, const char *
 
 void kp_db_reader_free(struct kp_db_reader *reader)
 {
-    forget_ids(reader);
-    struct kp_map *modules = &reader->known[KP_ENTRY_MODULE];
-    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(modules, entry));)
-        kp_module_release(entry->pointer);
-    kp_map_free(modules);
+    kp_db_entries_free(&reader->entries);
     kp_builder_free(&reader->builder);
+    KP_VEC_FREE(&reader->expected);
     sqlite3_finalize(reader->rows);
-    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++)
-        sqlite3_finalize(reader->selects[kind]);
+    free(reader->select);
     kp_database_release(reader->database);
     free(reader);
 }

@@ -1,9 +1,13 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "formats/sqlite/db.h"
+#include "formats/sqlite/db_inserter.h"
 #include "stack/data_names.h"
+#include "stack/data_types.h"
 #include "stack/dictionary.h"
 #include "stack/symbolizer.h"
+#include "table/index.h"
+#include "table/packed.h"
 
 #include <math.h>
 #include <sqlite3.h>
@@ -13,14 +17,32 @@ enum {
     MOST_REMEMBERED_BYTES = 16 << 20,
 };
 
+static const char *const TYPE_COLUMNS[] = {KP_DATA_TYPE_COLUMNS};
+
+// The tables of few rows.
 static const char *const INSERTS[KP_ENTRY_KINDS] = {
     [KP_ENTRY_TEXT] = "INSERT INTO kperf_text VALUES (?, ?, ?)",
     [KP_ENTRY_MODULE] = "INSERT INTO kperf_module VALUES (?, ?, ?)",
     [KP_ENTRY_PLACE] = "INSERT INTO kperf_place VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [KP_ENTRY_CODE] = "INSERT INTO kperf_code VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [KP_ENTRY_DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?)",
-    [KP_ENTRY_STACK] = "INSERT INTO kperf_stack VALUES (?, ?, ?)",
-    [KP_ENTRY_FRAME] = "REPLACE INTO kperf_frame VALUES (?, ?, ?, ?, ?)",
+    [KP_ENTRY_DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+};
+
+// Those of many. Their ids are consecutive, and SQLite is quicker to number rows than to check that
+// an id is new.
+enum bulk {
+    CODES,
+    FRAMES,
+    STACKS,
+    BULKS
+};
+
+static const struct {
+    const char *head;
+    size_t width;
+} BULK_INSERTS[BULKS] = {
+    [CODES] = {"INSERT OR FAIL INTO kperf_code(place, ip, vaddr, module, func, has_symbol)", 6},
+    [FRAMES] = {"REPLACE INTO kperf_frame", 5},
+    [STACKS] = {"INSERT OR FAIL INTO kperf_stack(caller, code)", 2},
 };
 
 // One table of the file. A row's id is `base` plus the id of its key.
@@ -28,6 +50,12 @@ struct entries {
     sqlite3_stmt *insert;
     struct kp_strings *keys;
     int64_t base;
+};
+
+// The key of a row of kperf_stack. Key 0 is the empty stack.
+struct stack_key {
+    int64_t code;
+    uint32_t caller;
 };
 
 // A module that the file has a row for. It is held, since its address is its key.
@@ -41,7 +69,10 @@ struct held_module {
 struct kp_db_writer {
     struct kp_database *database;
     struct entries entries[KP_ENTRY_KINDS];
-    struct kp_map modules; // held_module by address
+    struct kp_db_inserter bulks[BULKS];
+    KP_VEC(struct stack_key) stack_keys;
+    struct kp_index stack_index; // leaves out each key that directly follows its caller
+    struct kp_map modules;       // held_module by address
     int64_t module_count;
     bool failed;
     struct kp_error error;
@@ -52,11 +83,59 @@ struct source {
     const struct kp_column *column;
     const struct kp_db_type *type;
     struct kp_stacks *stacks;
-    struct kp_column *regions; // of data addresses
+    const struct kp_column *types[KP_COUNT(TYPE_COLUMNS)]; // of data addresses, or NULL
     // The file's ids, by the column's own.
-    struct kp_map ids;
+    struct kp_map texts;
     struct kp_map locations;
+    int64_t *codes;              // by frame
+    uint32_t *stack_keys;        // by stack
+    struct kp_strings *accesses; // each a struct access
+    KP_VEC(int64_t) data;        // by its id there
+    KP_VEC(uint32_t) path;
 };
+
+// What tells the rows of kperf_data apart, as a column has it.
+struct access {
+    uint64_t location;
+    const char *module_name;
+    const char *symbol;
+    uint64_t start;
+    uint64_t types[KP_COUNT(TYPE_COLUMNS)]; // the id of a string or the offset, plus 1
+};
+
+static struct kp_sql_value integer(int64_t value)
+{
+    return (struct kp_sql_value){SQLITE_INTEGER, .integer = value};
+}
+
+static struct kp_sql_value id_or_null(int64_t id)
+{
+    return (struct kp_sql_value){id ? SQLITE_INTEGER : SQLITE_NULL, .integer = id};
+}
+
+static void flush(struct kp_db_writer *writer, struct kp_db_inserter *inserter)
+{
+    writer->failed = writer->failed || !kp_db_inserter_flush(inserter, &writer->error);
+    inserter->count = 0;
+}
+
+// The caller sets the values before it adds another row to that table.
+static inline struct kp_sql_value *add_row(struct kp_db_writer *writer,
+                                           struct kp_db_inserter *inserter)
+{
+    if (kp_db_inserter_is_full(inserter))
+        flush(writer, inserter);
+    return kp_db_inserter_add(inserter);
+}
+
+static bool finish(struct kp_db_writer *writer, struct kp_error *err)
+{
+    for (int bulk = 0; bulk < BULKS; bulk++)
+        flush(writer, &writer->bulks[bulk]);
+    if (writer->failed)
+        *err = writer->error;
+    return !writer->failed;
+}
 
 static void run(struct kp_db_writer *writer, sqlite3_stmt *statement)
 {
@@ -65,15 +144,21 @@ static void run(struct kp_db_writer *writer, sqlite3_stmt *statement)
     sqlite3_reset(statement);
 }
 
-// Sets `id`. Unless the file has that key already, gives the INSERT to complete and run.
+// Sets `id`, and tells whether the file has yet to get that key.
+static bool is_new(struct entries *entries, const void *key, size_t size, int64_t *id)
+{
+    uint32_t fresh = kp_strings_count(entries->keys);
+    uint32_t found = kp_strings_intern(entries->keys, key, size);
+    *id = entries->base + found;
+    return found == fresh;
+}
+
+// The same, but gives the INSERT to complete and run, or NULL.
 static sqlite3_stmt *enter(struct kp_db_writer *writer, enum kp_db_entry kind, const void *key,
                            size_t size, int64_t *id)
 {
     struct entries *entries = &writer->entries[kind];
-    uint32_t fresh = kp_strings_count(entries->keys);
-    uint32_t found = kp_strings_intern(entries->keys, key, size);
-    *id = entries->base + found;
-    if (found != fresh)
+    if (!is_new(entries, key, size, id))
         return NULL;
     sqlite3_clear_bindings(entries->insert);
     sqlite3_bind_int64(entries->insert, 1, *id);
@@ -163,15 +248,14 @@ static void store_frames(struct kp_db_writer *writer, struct kp_symbolizer *symb
     size_t count;
     const struct kp_named_frame *frames =
         kp_symbolizer_frames(symbolizer, node.location, node.ip, &count);
-    sqlite3_stmt *insert = writer->entries[KP_ENTRY_FRAME].insert;
     for (size_t i = 0; i < count; i++) {
-        sqlite3_bind_int64(insert, 1, code);
-        sqlite3_bind_int64(insert, 2, (int64_t)i);
-        bind_id(insert, 3, store_symbolizer_text(writer, symbolizer, frames[i].func));
-        bind_id(insert, 4,
-                frames[i].file ? store_symbolizer_text(writer, symbolizer, frames[i].file) : 0);
-        bind_id(insert, 5, frames[i].line);
-        run(writer, insert);
+        struct kp_sql_value *row = add_row(writer, &writer->bulks[FRAMES]);
+        row[0] = integer(code);
+        row[1] = integer((int64_t)i);
+        row[2] = integer(store_symbolizer_text(writer, symbolizer, frames[i].func));
+        row[3] = id_or_null(
+            frames[i].file ? store_symbolizer_text(writer, symbolizer, frames[i].file) : 0);
+        row[4] = id_or_null(frames[i].line);
     }
 }
 
@@ -179,112 +263,164 @@ static int64_t store_code(struct kp_db_writer *writer, struct source *source,
                           struct kp_stack_node node)
 {
     int64_t id, key[] = {store_location(writer, source, node.location), (int64_t)node.ip};
-    sqlite3_stmt *insert = enter(writer, KP_ENTRY_CODE, key, sizeof(key), &id);
-    if (!insert)
+    if (!is_new(&writer->entries[KP_ENTRY_CODE], key, sizeof(key), &id))
         return id;
     struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(source->stacks);
     struct kp_frame_names names = kp_symbolizer_names(symbolizer, node.location, node.ip);
     struct kp_location location = kp_stacks_get_location(source->stacks, node.location);
     uint64_t vaddr;
-    bind_id(insert, 2, key[0]);
-    sqlite3_bind_int64(insert, 3, key[1]);
-    if (location.module && kp_module_vaddr(location.module, node.ip - location.bias, &vaddr))
-        sqlite3_bind_int64(insert, 4, (int64_t)vaddr);
-    bind_id(insert, 5, store_symbolizer_text(writer, symbolizer, names.module));
-    bind_id(insert, 6, store_symbolizer_text(writer, symbolizer, names.func));
-    sqlite3_bind_int(insert, 7, names.has_symbol);
-    run(writer, insert);
+    bool has_vaddr =
+        location.module && kp_module_vaddr(location.module, node.ip - location.bias, &vaddr);
+    struct kp_sql_value *row = add_row(writer, &writer->bulks[CODES]);
+    row[0] = id_or_null(key[0]);
+    row[1] = integer(key[1]);
+    row[2] = has_vaddr ? integer((int64_t)vaddr) : id_or_null(0);
+    row[3] = integer(store_symbolizer_text(writer, symbolizer, names.module));
+    row[4] = integer(store_symbolizer_text(writer, symbolizer, names.func));
+    row[5] = integer(names.has_symbol);
     store_frames(writer, symbolizer, node, id);
     return id;
 }
 
-static int64_t store_data(struct kp_db_writer *writer, struct source *source, size_t row)
+static int64_t store_access(struct kp_db_writer *writer, struct source *source, size_t row,
+                            const struct access *access)
 {
-    uint32_t own_location = source->column->locations[row];
-    struct kp_location location = kp_stacks_get_location(source->stacks, own_location);
-    if (!location.module)
+    enum {
+        FIRST_TYPE = 5 // the values before it are those up to `region`
+    };
+    KP_AUTO_COLUMN struct kp_column *address = kp_column_slice(source->column, row, 1);
+    KP_AUTO_COLUMN struct kp_column *region = kp_derive_data_column(address, "data_region");
+    int64_t id, key[FIRST_TYPE + KP_COUNT(TYPE_COLUMNS)] = {0};
+    if (access->module_name) {
+        key[0] = store_location(writer, source, (uint32_t)access->location);
+        key[1] = store_name(writer, access->module_name);
+        key[2] = store_name(writer, access->symbol);
+        key[3] = (int64_t)access->start;
+        key[4] = store_text(writer, kp_column_text(region, 0));
+    }
+    bool is_offset[KP_COUNT(key)] = {0};
+    for (size_t i = 0; i < KP_COUNT(TYPE_COLUMNS); i++) {
+        if (!access->types[i])
+            continue;
+        is_offset[FIRST_TYPE + i] = source->types[i]->type != KP_TYPE_TEXT;
+        key[FIRST_TYPE + i] = is_offset[FIRST_TYPE + i]
+                                  ? (int64_t)access->types[i]
+                                  : store_text(writer, kp_column_text(source->types[i], row));
+    }
+    if (memcmp(key, (int64_t[KP_COUNT(key)]){0}, sizeof(key)) == 0)
         return 0;
-    uint64_t address = source->column->uint64s[row], within = 0;
-    const char *symbol = kp_module_data_symbol(location.module, address - location.bias, &within);
-    int64_t id, key[] = {
-                    store_location(writer, source, own_location),
-                    store_name(writer, kp_module_name(location.module, address - location.bias)),
-                    store_name(writer, symbol),
-                    symbol ? (int64_t)(address - within) : 0,
-                };
     sqlite3_stmt *insert = enter(writer, KP_ENTRY_DATA, key, sizeof(key), &id);
     if (insert) {
-        for (int i = 0; i < (int)KP_COUNT(key); i++)
-            bind_id(insert, i + 2, key[i]);
-        bind_id(insert, 6, store_text(writer, kp_column_text(source->regions, row)));
+        for (int i = 0; i < (int)KP_COUNT(key); i++) {
+            if (key[i])
+                sqlite3_bind_int64(insert, i + 2, key[i] - is_offset[i]);
+        }
         run(writer, insert);
     }
     return id;
 }
 
-static int64_t store_stack(struct kp_db_writer *writer, struct source *source, uint32_t own_id)
+static int64_t store_data(struct kp_db_writer *writer, struct source *source, size_t row)
 {
-    KP_VEC(uint32_t) unknown = {0};
-    const struct kp_map_entry *known = NULL;
-    for (; own_id && !(known = kp_map_find(&source->ids, own_id));
-         own_id = kp_stacks_node(source->stacks, own_id).caller)
-        KP_VEC_PUSH(&unknown, own_id);
-    int64_t id = known ? (int64_t)known->number : 0;
-    while (unknown.count) {
-        own_id = unknown.items[--unknown.count];
-        int64_t key[] = {id, store_code(writer, source, kp_stacks_node(source->stacks, own_id))};
-        sqlite3_stmt *insert = enter(writer, KP_ENTRY_STACK, key, sizeof(key), &id);
-        if (insert) {
-            sqlite3_bind_int64(insert, 2, key[0]);
-            sqlite3_bind_int64(insert, 3, key[1]);
-            run(writer, insert);
-        }
-        kp_map_put(&source->ids, own_id)->number = (uint64_t)id;
+    struct access access = {.location = source->column->locations[row]};
+    struct kp_location location = kp_stacks_get_location(source->stacks, (uint32_t)access.location);
+    if (location.module) {
+        uint64_t address = source->column->uint64s[row], within = 0;
+        access.symbol = kp_module_data_symbol(location.module, address - location.bias, &within);
+        access.module_name = kp_module_name(location.module, address - location.bias);
+        access.start = access.symbol ? address - within : 0;
     }
-    KP_VEC_FREE(&unknown);
-    return id;
+    for (size_t i = 0; i < KP_COUNT(TYPE_COLUMNS); i++) {
+        const struct kp_column *type = source->types[i];
+        if (type && !kp_column_is_missing(type, row))
+            access.types[i] =
+                1 + (type->type == KP_TYPE_TEXT ? type->ids[row] : type->uint64s[row]);
+    }
+    uint32_t known = kp_strings_intern(source->accesses, (const char *)&access, sizeof(access));
+    if (known > source->data.count)
+        KP_VEC_PUSH(&source->data, store_access(writer, source, row, &access));
+    return source->data.items[known - 1];
 }
 
-static int64_t stored_integer(struct kp_db_writer *writer, struct source *source, size_t row)
+struct stack_lookup {
+    const struct stack_key *keys;
+    struct stack_key wanted;
+};
+
+static bool stack_matches(const void *context, uint32_t key)
+{
+    const struct stack_lookup *lookup = context;
+    return lookup->keys[key].caller == lookup->wanted.caller &&
+           lookup->keys[key].code == lookup->wanted.code;
+}
+
+static int64_t id_of_stack(const struct kp_db_writer *writer, uint32_t key)
+{
+    return key ? writer->entries[KP_ENTRY_STACK].base + key : 0;
+}
+
+// The new frames of a stack come one after another, so most keys need no index.
+static uint32_t enter_stack(struct kp_db_writer *writer, struct stack_key wanted)
+{
+    struct stack_lookup lookup = {writer->stack_keys.items, wanted};
+    uint32_t fresh = (uint32_t)writer->stack_keys.count, key = wanted.caller + 1;
+    if (key < fresh && !stack_matches(&lookup, key))
+        key =
+            kp_index_intern(&writer->stack_index, kp_hash_add(wanted.caller, (uint64_t)wanted.code),
+                            fresh, stack_matches, &lookup);
+    if (key == fresh) {
+        KP_VEC_PUSH(&writer->stack_keys, wanted);
+        struct kp_sql_value *row = add_row(writer, &writer->bulks[STACKS]);
+        row[0] = integer(id_of_stack(writer, wanted.caller));
+        row[1] = integer(wanted.code);
+    }
+    return key;
+}
+
+static int64_t store_stack(struct kp_db_writer *writer, struct source *source, uint32_t stack)
+{
+    for (; stack && !source->stack_keys[stack];
+         stack = kp_stacks_link(source->stacks, stack).caller)
+        KP_VEC_PUSH(&source->path, stack);
+    uint32_t key = source->stack_keys[stack];
+    while (source->path.count) {
+        stack = source->path.items[--source->path.count];
+        int64_t *code = &source->codes[kp_stacks_link(source->stacks, stack).frame];
+        if (!*code)
+            *code = store_code(writer, source, kp_stacks_node(source->stacks, stack));
+        key = source->stack_keys[stack] = enter_stack(writer, (struct stack_key){*code, key});
+    }
+    return id_of_stack(writer, key);
+}
+
+static struct kp_sql_value stored_value(struct kp_db_writer *writer, struct source *source,
+                                        size_t row)
 {
     const struct kp_column *column = source->column;
+    if (kp_column_is_missing(column, row))
+        return id_or_null(0);
     switch (column->type) {
     case KP_TYPE_BOOL:
-        return column->bools[row];
+        return integer(column->bools[row]);
     case KP_TYPE_INT32:
-        return column->int32s[row];
+        return integer(column->int32s[row]);
+    case KP_TYPE_DOUBLE:
+        return isnan(column->doubles[row])
+                   ? (struct kp_sql_value){SQLITE_TEXT, .text = {"NaN", strlen("NaN")}}
+                   : (struct kp_sql_value){SQLITE_FLOAT, .real = column->doubles[row]};
     case KP_TYPE_STACK:
-        return store_stack(writer, source, column->ids[row]);
+        return integer(store_stack(writer, source, column->ids[row]));
     case KP_TYPE_TEXT: {
-        struct kp_map_entry *known = kp_map_put(&source->ids, column->ids[row]);
+        struct kp_map_entry *known = kp_map_put(&source->texts, column->ids[row]);
         if (!known->number)
             known->number = (uint64_t)store_text(writer, kp_column_text(column, row));
-        return (int64_t)known->number;
+        return integer((int64_t)known->number);
     }
     default:
-        return source->type->address == KP_ADDRESS_CODE
-                   ? store_code(writer, source, kp_column_leaf(column, row))
-                   : column->int64s[row];
+        return integer(source->type->address == KP_ADDRESS_CODE
+                           ? store_code(writer, source, kp_column_leaf(column, row))
+                           : column->int64s[row]);
     }
-}
-
-// Gives the index of the next parameter.
-static int bind_cell(struct kp_db_writer *writer, sqlite3_stmt *insert, int index,
-                     struct source *source, size_t row)
-{
-    const struct kp_column *column = source->column;
-    bool is_missing = kp_column_is_missing(column, row);
-    if (is_missing)
-        sqlite3_bind_null(insert, index);
-    else if (column->type != KP_TYPE_DOUBLE)
-        sqlite3_bind_int64(insert, index, stored_integer(writer, source, row));
-    else if (isnan(column->doubles[row]))
-        sqlite3_bind_text(insert, index, "NaN", -1, SQLITE_STATIC);
-    else
-        sqlite3_bind_double(insert, index, column->doubles[row]);
-    if (source->type->address == KP_ADDRESS_DATA)
-        bind_id(insert, ++index, is_missing ? 0 : store_data(writer, source, row));
-    return index + 1;
 }
 
 // Symbolizes anew a row of the query in `revise_code`, and corrects it if its name has changed.
@@ -370,9 +506,7 @@ bool kp_db_writer_settle(struct kp_db_writer *writer, bool is_last, struct kp_er
     for (struct kp_map_entry *entry = NULL;
          is_last && (entry = kp_map_next(&writer->modules, entry));)
         settle_module(writer, entry->pointer);
-    if (writer->failed)
-        *err = writer->error;
-    return !writer->failed;
+    return finish(writer, err);
 }
 
 static void bound_memory(struct kp_db_writer *writer)
@@ -385,49 +519,86 @@ static void bound_memory(struct kp_db_writer *writer)
         kp_strings_release(entries->keys);
         entries->keys = kp_strings_new();
     }
+    if (writer->stack_keys.count * sizeof(struct stack_key) > MOST_REMEMBERED_BYTES) {
+        writer->entries[KP_ENTRY_STACK].base += (int64_t)writer->stack_keys.count - 1;
+        writer->stack_keys.count = 1;
+        kp_index_free(&writer->stack_index);
+    }
 }
 
-bool kp_db_write(struct kp_db_writer *writer, const char *insert_text, const struct kp_table *table,
-                 struct kp_error *err)
+// `typed` is as kp_table_with_data_types gives it.
+static struct source open_source(const struct kp_column *column, const struct kp_table *typed)
 {
-    KP_AUTO_STATEMENT sqlite3_stmt *insert =
-        kp_database_prepare(writer->database, insert_text, err);
-    if (!insert)
-        return false;
+    struct source source = {
+        .column = column,
+        .type = kp_db_type_of(column),
+        .stacks = column->dictionary ? kp_stacks_of(column->dictionary) : NULL,
+    };
+    if (column->type == KP_TYPE_STACK) {
+        source.codes = kp_alloc(kp_stacks_frame_count(source.stacks), sizeof(*source.codes));
+        source.stack_keys = kp_alloc(kp_stacks_count(source.stacks), sizeof(*source.stack_keys));
+    }
+    if (column->address != KP_ADDRESS_DATA)
+        return source;
+    source.accesses = kp_strings_new();
+    const struct kp_field *addresses = kp_table_address_field(typed, KP_ADDRESS_DATA);
+    for (size_t i = 0; addresses && addresses->column == column && i < KP_COUNT(TYPE_COLUMNS); i++)
+        source.types[i] =
+            kp_column_unpack(kp_fields_find(&typed->hidden, NULL, TYPE_COLUMNS[i])->column);
+    return source;
+}
+
+static void close_source(struct source *source)
+{
+    kp_map_free(&source->texts);
+    kp_map_free(&source->locations);
+    free(source->codes);
+    free(source->stack_keys);
+    kp_strings_release(source->accesses);
+    KP_VEC_FREE(&source->data);
+    KP_VEC_FREE(&source->path);
+}
+
+bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct kp_table *table,
+                 struct kp_table *whole, struct kp_error *err)
+{
     bound_memory(writer);
-    size_t count = table->fields.count;
+    KP_AUTO_TABLE struct kp_table *typed = kp_table_with_data_types(whole);
+    size_t count = table->fields.count, width = count;
     KP_AUTO_FREE struct source *sources = kp_alloc(count + 1, sizeof(*sources));
     for (size_t i = 0; i < count; i++) {
-        const struct kp_column *column = sources[i].column = table->fields.items[i].column;
-        sources[i].type = kp_db_type_of(column);
-        sources[i].stacks = column->dictionary ? kp_stacks_of(column->dictionary) : NULL;
-        if (sources[i].type->address == KP_ADDRESS_DATA)
-            sources[i].regions = kp_derive_data_column(column, "data_region");
+        sources[i] = open_source(table->fields.items[i].column, typed);
+        width += sources[i].accesses != NULL;
     }
+    KP_CLEANUP(kp_db_inserter_free) struct kp_db_inserter rows;
+    kp_db_inserter_init(&rows, writer->database, insert, width);
     for (size_t row = 0; row < table->rows && !writer->failed; row++) {
-        int index = 1;
-        for (size_t i = 0; i < count; i++)
-            index = bind_cell(writer, insert, index, &sources[i], row);
-        run(writer, insert);
+        struct kp_sql_value *value = add_row(writer, &rows);
+        for (struct source *source = sources; source < sources + count; source++) {
+            *value++ = stored_value(writer, source, row);
+            if (source->accesses)
+                *value++ = id_or_null(store_data(writer, source, row));
+        }
     }
-    for (size_t i = 0; i < count; i++) {
-        kp_column_release(sources[i].regions);
-        kp_map_free(&sources[i].ids);
-        kp_map_free(&sources[i].locations);
-    }
-    if (writer->failed)
-        *err = writer->error;
-    return !writer->failed;
+    flush(writer, &rows);
+    for (size_t i = 0; i < count; i++)
+        close_source(&sources[i]);
+    return finish(writer, err);
 }
 
 struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_error *err)
 {
     struct kp_db_writer *writer = KP_NEW(struct kp_db_writer);
     writer->database = kp_database_retain(database);
+    KP_VEC_PUSH(&writer->stack_keys, (struct stack_key){0});
+    for (int bulk = 0; bulk < BULKS; bulk++)
+        kp_db_inserter_init(&writer->bulks[bulk], database, BULK_INSERTS[bulk].head,
+                            BULK_INSERTS[bulk].width);
     for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
-        writer->entries[kind].keys = kp_strings_new();
-        writer->entries[kind].insert = kp_database_prepare(database, INSERTS[kind], err);
-        if (!writer->entries[kind].insert) {
+        struct entries *entries = &writer->entries[kind];
+        entries->keys = kp_strings_new();
+        if (INSERTS[kind] &&
+            !(entries->insert = kp_database_prepare(database, INSERTS[kind], err))) {
             kp_db_writer_free(writer);
             return NULL;
         }
@@ -444,6 +615,10 @@ void kp_db_writer_free(struct kp_db_writer *writer)
         sqlite3_finalize(writer->entries[kind].insert);
         kp_strings_release(writer->entries[kind].keys);
     }
+    for (int bulk = 0; bulk < BULKS; bulk++)
+        kp_db_inserter_free(&writer->bulks[bulk]);
+    KP_VEC_FREE(&writer->stack_keys);
+    kp_index_free(&writer->stack_index);
     kp_database_release(writer->database);
     free(writer);
 }

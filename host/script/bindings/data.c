@@ -4,14 +4,6 @@
 #include "stack/sharing/sharing.h"
 #include "symbol/module.h"
 
-static int data_with_types(lua_State *L)
-{
-    struct kp_table *table = kp_lua_check_packed_table(L, 1);
-    if (kp_table_address_field(table, KP_ADDRESS_DATA))
-        kp_lua_push_table(L, kp_table_with_data_types(table));
-    return 1;
-}
-
 static void release_module(struct kp_module **module)
 {
     kp_module_release(*module);
@@ -51,10 +43,8 @@ static int data_sharing(lua_State *L)
 
 int kp_bind_data(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {{"with_types", data_with_types},
-                                         {"find_type", data_find_type},
-                                         {"sharing", data_sharing},
-                                         {0}};
+    static const luaL_Reg FUNCTIONS[] = {
+        {"find_type", data_find_type}, {"sharing", data_sharing}, {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;
 }

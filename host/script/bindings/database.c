@@ -1,6 +1,7 @@
 // SQLite: queries over Tables, and the rows of .db files.
 #include "formats/sqlite/db.h"
 #include "script/table_box.h"
+#include "table/time.h"
 
 static const struct kp_lua_class DATABASE, WRITER, READER;
 
@@ -31,7 +32,7 @@ static int writer_write(lua_State *L)
 {
     struct kp_error err;
     bool written = kp_db_write(kp_lua_check_box(L, 1, &WRITER), luaL_checkstring(L, 2),
-                               kp_lua_check_table(L, 3), &err);
+                               kp_lua_check_table(L, 3), kp_lua_check_packed_table(L, 4), &err);
     return written ? 0 : kp_lua_raise(L, &err);
 }
 
@@ -53,19 +54,32 @@ static int reader_expect(lua_State *L)
     const struct kp_db_type *type = kp_db_type_named(luaL_checkstring(L, 3));
     if (type)
         kp_db_reader_expect(kp_lua_check_box(L, 1, &READER), luaL_checkstring(L, 2), type,
-                            lua_tostring(L, 4));
+                            lua_tostring(L, 4), lua_toboolean(L, 5));
     lua_pushboolean(L, type != NULL);
     return 1;
 }
 
-static int reader_read(lua_State *L)
+static size_t row_count_at(lua_State *L, int index)
 {
-    struct kp_db_reader *reader = kp_lua_check_box(L, 1, &READER);
-    double rows = luaL_checknumber(L, 2);
+    double rows = luaL_optnumber(L, index, 0);
+    return rows >= 0 && rows < KP_NO_ROW ? (size_t)rows : KP_NO_ROW - 1;
+}
+
+static int reader_load(lua_State *L)
+{
+    size_t loaded;
     struct kp_error err;
-    return push_result(
-        L, kp_db_read(reader, rows >= 0 && rows < KP_NO_ROW ? (size_t)rows : KP_NO_ROW - 1, &err),
-        &err);
+    if (!kp_db_load(kp_lua_check_box(L, 1, &READER), row_count_at(L, 2), lua_toboolean(L, 3),
+                    &loaded, &err))
+        return kp_lua_raise(L, &err);
+    lua_pushnumber(L, (double)loaded);
+    return 1;
+}
+
+static int reader_take(lua_State *L)
+{
+    kp_lua_push_table(L, kp_db_take(kp_lua_check_box(L, 1, &READER)));
+    return 1;
 }
 
 static int reader_close(lua_State *L)
@@ -111,9 +125,10 @@ static int database_reader(lua_State *L)
 {
     struct kp_database *database = kp_lua_check_box(L, 1, &DATABASE);
     const char *select = luaL_checkstring(L, 2);
+    size_t numbered = row_count_at(L, 3);
     struct kp_db_reader **box = kp_lua_new_box(L, &READER);
     struct kp_error err;
-    *box = kp_db_reader_new(database, select, &err);
+    *box = kp_db_reader_new(database, select, numbered, &err);
     return *box ? 1 : kp_lua_raise(L, &err);
 }
 
@@ -125,8 +140,11 @@ static int database_close(lua_State *L)
 
 static const luaL_Reg writer_methods[] = {
     {"write", writer_write}, {"settle", writer_settle}, {"close", writer_close}, {NULL, NULL}};
-static const luaL_Reg reader_methods[] = {
-    {"expect", reader_expect}, {"read", reader_read}, {"close", reader_close}, {NULL, NULL}};
+static const luaL_Reg reader_methods[] = {{"expect", reader_expect},
+                                          {"load", reader_load},
+                                          {"take", reader_take},
+                                          {"close", reader_close},
+                                          {NULL, NULL}};
 static const luaL_Reg database_methods[] = {
     {"execute", database_execute},
     {"query", database_query},
@@ -179,11 +197,24 @@ static int same_numbers(lua_State *L)
     return 1;
 }
 
+static int last_end(lua_State *L)
+{
+    KP_AUTO_COLUMN struct kp_column *ends = kp_table_ends(kp_lua_check_packed_table(L, 1));
+    double last = luaL_checknumber(L, 2);
+    for (size_t row = 0; row < ends->count; last = ends->doubles[row++]) {
+        if (ends->doubles[row] < last)
+            return 0;
+    }
+    lua_pushnumber(L, last);
+    return 1;
+}
+
 int kp_bind_database(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"open", open_database},
                                          {"stored_type", stored_type},
                                          {"same_numbers", same_numbers},
+                                         {"last_end", last_end},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;

@@ -26,8 +26,8 @@ static int pack(lua_State *L)
     KP_CLEANUP(free_columns) column_list columns = {0};
     for (int i = 1; i <= (int)lua_objlen(L, 2); i++) {
         lua_rawgeti(L, 2, i);
-        KP_VEC_PUSH(&columns, (struct kp_page_column){
-                                  .column = kp_lua_check_column(L, table, luaL_checkstring(L, -1))});
+        KP_VEC_PUSH(&columns, (struct kp_page_column){.column = kp_lua_check_column(
+                                                          L, table, luaL_checkstring(L, -1))});
         lua_pop(L, 1);
     }
     kp_page_pack(columns.items, columns.count);

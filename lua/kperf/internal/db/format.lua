@@ -33,8 +33,13 @@ CREATE TABLE kperf_frame(
   PRIMARY KEY (code, depth)) WITHOUT ROWID;
 CREATE TABLE kperf_stack(id INTEGER PRIMARY KEY, caller INTEGER, code INTEGER);
 CREATE TABLE kperf_data(
-  id INTEGER PRIMARY KEY, place INTEGER, module INTEGER, symbol INTEGER, start INTEGER, region INTEGER);
+  id INTEGER PRIMARY KEY, place INTEGER, module INTEGER, symbol INTEGER, start INTEGER, region INTEGER,
+  type INTEGER, field INTEGER, offset INTEGER, untyped INTEGER);
 ]]
+
+--- The columns that follow from a data address and an instruction together, by their names in
+--- kperf_data. A loaded Table has them as hidden ones.
+M.DATA_TYPES = { data_type = "type", data_field = "field", data_offset = "offset", data_untyped = "untyped" }
 
 --- A row of kperf_column.
 ---@class kperf.StoredColumn
@@ -79,6 +84,21 @@ end
 ---@return string
 function M.identity(column)
   return ("%s %q %q"):format(column.hidden, column.input_of or column.timing_of or "", column.name)
+end
+
+--- The column of a type that names are derived from, as kp_table_address_field chooses it.
+---@param source kperf.StoredSource
+---@param type kperf.StoredType
+---@param usual_name string
+---@return kperf.StoredColumn?
+function M.column_of_type(source, type, usual_name)
+  local found
+  for _, column in ipairs(source.columns) do
+    if column.type == type and not column.hidden and (not found or column.name == usual_name) then
+      found = column
+    end
+  end
+  return found
 end
 
 --- The visible columns of a source, or the hidden ones that belong to no metric.

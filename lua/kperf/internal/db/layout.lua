@@ -3,7 +3,6 @@ local build = require("kperf.internal.table.build")
 local errors = require("kperf.errors")
 local format = require("kperf.internal.db.format")
 local native = require("kperf.native.database")
-local native_data = require("kperf.native.data")
 local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
 
@@ -20,11 +19,10 @@ local WIDTHS = { int32 = 1, int64 = 2, double = 3 }
 ---@return kperf.StoredColumn[] columns
 ---@return kperf.Table values has each of them, hidden or not, under its identity
 function M.columns_of(t)
-  t = native_data.with_types(t)
   local columns, parts = {}, {}
   for position, rules in ipairs(native_table.rules(t, true)) do
     local computed, is_timing = rules.computed or {}, rules.aggregate == "timing"
-    columns[position] = {
+    local column = {
       name = rules.name,
       hidden = rules.hidden,
       is_key = rules.is_key,
@@ -34,7 +32,10 @@ function M.columns_of(t)
       input_of = not is_timing and rules.metric or nil,
       timing_of = is_timing and rules.metric or nil,
     }
-    parts[position] = { name = format.identity(columns[position]), from = t, position = position, rules = {} }
+    if not (rules.hidden and not rules.metric and format.DATA_TYPES[rules.name]) then
+      table.insert(columns, column)
+      table.insert(parts, { name = format.identity(column), from = t, position = position, rules = {} })
+    end
   end
   local values = native_table.assemble(parts, {})
   for position, column in ipairs(columns) do
@@ -146,7 +147,7 @@ function M.extend(database, source, columns, t)
   return retyped or source.slots > slots
 end
 
---- The INSERT for the rows of `t`, and the columns that it takes.
+--- The INSERT for the rows of `t` up to its VALUES, and the columns that it takes.
 ---@param source kperf.StoredSource
 ---@param t kperf.Table as `columns_of` gives it
 ---@return string insert
@@ -164,17 +165,11 @@ function M.insertion(source, t)
       table.insert(slots, table.concat(format.slots(column), ", "))
     end
   end
-  if #names == 0 then
-    local empty = build.column("id", {}, #t)
-    return ("INSERT INTO %s(id) VALUES (?)"):format(format.rows_table(source)), empty
-  end
-  local list = table.concat(slots, ", ")
-  return ("INSERT INTO %s(%s) VALUES (%s)"):format(
+  local insert = ("INSERT OR FAIL INTO %s(%s)"):format(
     format.rows_table(source),
-    list,
-    (list:gsub("[%w_]+", "?"))
-  ),
-    schema.assemble(t, schema.parts(t, names))
+    slots[1] and table.concat(slots, ", ") or "id"
+  )
+  return insert, names[1] and schema.assemble(t, schema.parts(t, names)) or build.column("id", {}, #t)
 end
 
 return M

@@ -1,4 +1,5 @@
 --- Gives loaded Tables back what `group` needs: how to add columns up, and to work metrics out.
+local check = require("kperf.check")
 local formulas = require("kperf.internal.directory.formula")
 local format = require("kperf.internal.db.format")
 local host = require("kperf.native.host")
@@ -75,6 +76,11 @@ function M.parts(source)
       table.insert(owned[metric], column)
       owned[metric].inputs[#owned[metric].inputs + 1] = column.input_of and column.name or nil
     end
+  end
+  for _, name in
+    ipairs(format.column_of_type(source, "data", "addr") and check.sorted_keys(format.DATA_TYPES) or {})
+  do
+    table.insert(parts, { name = name, column = name, rules = { hidden = true } })
   end
   for _, column in ipairs(source.columns) do
     local own = not column.hidden and owned[column.name] or { inputs = {} }

@@ -71,30 +71,13 @@ function M.value(column)
   return slot
 end
 
---- The column of a type that names are derived from, as kp_table_address_field chooses it.
----@param source kperf.StoredSource
----@param type kperf.StoredType
----@param usual_name string
----@return kperf.StoredColumn?
-local function column_of_type(source, type, usual_name)
-  local found
-  for _, column in ipairs(source.columns) do
-    if column.type == type and not column.hidden and (not found or column.name == usual_name) then
-      found = column
-    end
-  end
-  return found
-end
-
---- These follow from an address and an instruction together, so each row has its own, in hidden columns.
-local DATA_TYPES = { data_type = true, data_field = true, data_offset = true, data_untyped = true }
-
 --- Calls `add` for each column that follows from the stored ones.
 ---@param source kperf.StoredSource
 ---@param add fun(name: string, sql: string)
 local function add_derived(source, add)
-  local ip, stack = column_of_type(source, "code", "ip"), column_of_type(source, "stack", "stack")
-  local addr = column_of_type(source, "data", "addr")
+  local ip, stack =
+    format.column_of_type(source, "code", "ip"), format.column_of_type(source, "stack", "stack")
+  local addr = format.column_of_type(source, "data", "addr")
   local by_stack = stack and (not ip or ip.name ~= "ip" and stack.name == "stack")
   local code = stack and by_stack and field_of("kperf_stack", "code", ("r.c%d"):format(stack.slot))
     or ip and ("r.c%d"):format(ip.slot)
@@ -117,10 +100,9 @@ local function add_derived(source, add)
     add("data_symbol", M.text(field_of("kperf_data", "symbol", "r." .. data)))
     add("data_region", M.text(field_of("kperf_data", "region", "r." .. data)))
     add("cache_line", ("r.%s & ~63"):format(address))
-    for _, column in ipairs(source.columns) do
-      if column.hidden and DATA_TYPES[column.name] then
-        add(column.name, M.value(column))
-      end
+    for _, name in ipairs({ "data_type", "data_field", "data_offset", "data_untyped" }) do
+      local value = field_of("kperf_data", format.DATA_TYPES[name], "r." .. data)
+      add(name, name == "data_offset" and value or M.text(value))
     end
   end
 end

@@ -113,20 +113,10 @@ end
 ---@param source kperf.WrittenSource
 ---@param t kperf.Table
 local function check_order(source, t)
-  if not source.ordered or not schema.has_number(t, "time") then
-    return
+  if source.ordered and schema.has_number(t, "time") then
+    local last = native.last_end(t, source.last_end)
+    source.ordered, source.last_end = last ~= nil, last or source.last_end
   end
-  local time, dur = t:col("time"), schema.has_number(t, "dur") and t:col("dur") or {}
-  local last = source.last_end
-  for row = 1, #t do
-    local ending = (time[row] or -math.huge) + (dur[row] or 0)
-    if ending < last then
-      source.ordered = false
-      return
-    end
-    last = ending
-  end
-  source.last_end = last
 end
 
 ---@param file kperf.DbFile
@@ -159,7 +149,8 @@ local function add_rows(file, name, t, stats)
     write_columns(database, source)
     write_views(file)
   end
-  file.writer:write(layout.insertion(source, values))
+  local insert, inserted = layout.insertion(source, values)
+  file.writer:write(insert, inserted, t)
   trace_views.note_lives(database, source)
   check_order(source, t)
   source.rows = source.rows + #t

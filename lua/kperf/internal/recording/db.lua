@@ -24,6 +24,7 @@ Reader.__index = Reader
 ---@field package totals table<string, any>
 ---@field package count integer of the rows read
 ---@field package finished? boolean
+---@field package holds_rows? boolean whether `next` has yet to give what was read
 local Cursor = {}
 Cursor.__index = Cursor
 
@@ -114,20 +115,39 @@ local function values_in(reader, from)
   return values
 end
 
+---@param cursor kperf.DbCursor
+---@param rows number
+---@param wants_all boolean
+local function load(cursor, rows, wants_all)
+  rows = math.max(math.floor(rows), 1)
+  local source, loaded = cursor.source, cursor.rows:load(rows, wants_all)
+  cursor.count, cursor.finished = cursor.count + loaded, loaded < rows
+  if cursor.count > source.rows or cursor.finished and cursor.count < source.rows then
+    damaged(cursor.path, ('"%s" has %d of its %d rows'):format(source.name, cursor.count, source.rows))
+  end
+  cursor.holds_rows = cursor.holds_rows or loaded > 0 or cursor.count == 0
+end
+
+---@param rows integer
+---@return boolean
+function Cursor:load(rows)
+  if not self.finished then
+    load(self, rows, true)
+  end
+  return not self.finished
+end
+
 ---@param rows number
 ---@return kperf.Table?
 function Cursor:next(rows)
-  if self.finished then
+  if not self.finished then
+    load(self, rows, rows >= self.source.rows)
+  end
+  if not self.holds_rows then
     return nil
   end
-  rows = math.max(rows, 1)
-  local t = self.rows:read(rows)
-  self.count, self.finished = self.count + #t, #t < rows
-  if self.count > self.source.rows or self.finished and self.count < self.source.rows then
-    damaged(self.path, ('"%s" has %d of its %d rows'):format(self.source.name, self.count, self.source.rows))
-  elseif #t == 0 and self.count > 0 then
-    return nil
-  end
+  self.holds_rows = false
+  local t = self.rows:take()
   local parts = {}
   for i, part in ipairs(self.parts) do
     parts[i] = { name = part.name, from = t, column = part.column, rules = part.rules }
@@ -194,15 +214,24 @@ local function open_cursor(reader, name, by_end)
     end
   end
   local ending = by_end and not source.ordered and ending_of(source)
+  local from = format.rows_table(source)
+  local spans = "SELECT (SELECT min(id) FROM %s) IS 1 AND (SELECT max(id) FROM %s) IS ? AS all_ids"
+  local is_numbered = not ending
+    and run(reader.database, spans:format(from, from), source.rows)[1].all_ids == 1
   local rows = reader.database:reader(
-    ("SELECT %s FROM %s r ORDER BY %sid"):format(
+    ("SELECT %s FROM %s r %s ORDER BY %sid"):format(
       slots[1] and table.concat(slots, ", ") or "id",
-      format.rows_table(source),
+      from,
+      is_numbered and "WHERE id BETWEEN ? AND ?" or "",
       ending and ending .. ", " or ""
-    )
+    ),
+    is_numbered and source.rows or nil
   )
+  local addr = format.column_of_type(source, "data", "addr")
   for _, column in ipairs(parts) do
-    if not rows:expect(format.slots(column)[1], column.type, column.unit) then
+    if
+      not rows:expect(format.slots(column)[1], column.type, column.unit, addr and addr.slot == column.slot)
+    then
       damaged(reader.path, ('"%s" is of no known type'):format(column.name))
     end
   end
@@ -306,7 +335,7 @@ function M.open(path)
   local database = native.open("read", ('cannot read "%s"'):format(path), path)
   return statement.finally(function()
     -- One transaction, so that a file which is still being recorded holds still.
-    database:execute("BEGIN; PRAGMA cell_size_check = ON")
+    database:execute("BEGIN")
     local bytes = check_format(path, database)
     local sources = records(path, run(database, "SELECT * FROM kperf_source ORDER BY id"), SOURCE_FIELDS)
     for _, source in ipairs(sources) do

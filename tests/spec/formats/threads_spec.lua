@@ -1,0 +1,83 @@
+-- Files that are large enough for threads to share: in writing them, and in reading a .db.
+local kperf = require("kperf")
+local storage = require("support.storage")
+local support = require("support")
+
+local ROWS, STACKS = 70000, 7000
+local EXTENSIONS = { "csv", "json", "folded", "svg", "html", "pb.gz", "pftrace", "parquet", "db" }
+
+describe("a large file", function()
+  local t, source, folded
+
+  -- Stacks that share some callers with the one before, with names of all lengths.
+  local function random_stacks()
+    local stacks, lines, path = {}, {}, {}
+    for i = 1, STACKS do
+      for depth = math.random(#path + 1), math.max(#path, 30) do
+        path[depth] = ("f"):rep(math.random(5) ^ 2 * 2) .. math.random(40)
+      end
+      local frames, depth = {}, math.random(30)
+      for inner = 1, depth do
+        frames[inner] = path[depth + 1 - inner]
+      end
+      stacks[i], lines[i] = kperf.stack(frames), table.concat(path, ";", 1, depth)
+    end
+    return stacks, lines
+  end
+
+  lazy_setup(function()
+    math.randomseed(7)
+    local stacks, lines = random_stacks()
+    local rows = {}
+    folded = {}
+    for i = 1, ROWS do
+      local which = i % 3 == 0 and math.random(STACKS) or math.ceil(i * STACKS / ROWS)
+      rows[i], folded[i] = { i * 1000, 100 + i % 7, "name" .. i % 5, stacks[which] }, lines[which]
+    end
+    t = kperf.table(rows, { "time", "tid", "comm", "stack" })
+    source = storage.database({ sample = t })
+  end)
+
+  it("has the same bytes with any number of threads", function()
+    local function digests(threads)
+      local directory = support.scratch()
+      local code = ([[
+        local t = require("kperf").open(%q):table("sample")
+        for extension in (%q):gmatch("%%S+") do
+          t:save(%q .. "/a." .. extension)
+        end]]):format(source, table.concat(EXTENSIONS, " "), directory)
+      support.output({ "env", "KPERF_THREADS=" .. threads, support.binary, "-e", code })
+      return support.output({ "sh", "-c", "md5sum a.* && rm a.*", cwd = directory })
+    end
+    local alone = digests(1)
+    assert.equal(#EXTENSIONS, select(2, alone:gsub("\n", "")))
+    assert.equal(alone, digests(2))
+    assert.equal(alone, digests(8))
+  end)
+
+  it("has each row's stack, after a stay in a .db", function()
+    local back = storage.load(source, "sample"):select("stack")
+    local csv = support.read(storage.saved(back, "a.csv", { derived = false })):gsub('"', "")
+    assert.truthy(csv == "stack\n" .. table.concat(folded, "\n") .. "\n")
+  end)
+
+  it("is read by pprof to the end of its last member", function()
+    local profile = t:with("tid", function(row)
+      return row.time
+    end)
+    local path = storage.saved(profile, "a.pb.gz")
+    assert.truthy(#support.output({ "gzip", "-dc", path }) > 2 ^ 21 * 1.2)
+    assert.matches("Total samples = " .. ROWS, storage.pprof(path, "-top", "-taghide=."))
+  end)
+
+  it("is read as it was when it was opened, though another takes its place", function()
+    local path = storage.database({ sample = t })
+    local file = kperf.open(path)
+    kperf.save(path, { sample = t:sort("-time") })
+    local back = file:table("sample")
+    assert.same(
+      { 1000, ROWS * 1000, folded[ROWS] },
+      { back[1].time, back[ROWS].time, tostring(back[ROWS].stack) }
+    )
+  end)
+end)
