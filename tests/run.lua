@@ -3,6 +3,9 @@ local uv = require("luv")
 
 local tests = assert(uv.fs_realpath(arg[0])):match("^(.*)/")
 
+-- No spec may see or change the user's symbol cache. Those of the cache itself give it a directory.
+uv.os_setenv("KPERF_CACHE_MB", "0")
+
 local report = require("support.report")
 local support = require("support")
 

@@ -21,6 +21,8 @@ static struct {
     .finished = PTHREAD_COND_INITIALIZER,
 };
 
+static _Thread_local const struct kp_task *running;
+
 static size_t threads_wanted(void)
 {
     const char *setting = getenv("KPERF_THREADS");
@@ -55,7 +57,10 @@ static void run_queued(struct kp_task *task)
     *link_to(task) = task->next;
     task->state = KP_TASK_RUNNING;
     pthread_mutex_unlock(&pool.lock);
+    const struct kp_task *outer = running;
+    running = task;
     task->run(task);
+    running = outer;
     pthread_mutex_lock(&pool.lock);
     task->state = KP_TASK_IDLE;
     pthread_cond_broadcast(&pool.finished);
@@ -110,16 +115,31 @@ void kp_task_start(struct kp_task *task)
             pool.started++;
         }
         pthread_cond_signal(&pool.queued);
+        if (task->parent)
+            pthread_cond_broadcast(&pool.finished);
     }
     pthread_mutex_unlock(&pool.lock);
 }
 
-// Until `task` is done, runs it or else any of the `count` tasks at `others` that none has begun.
+// A queued task that `task` is waiting for, or else `task` itself.
+static struct kp_task *part_of(struct kp_task *task)
+{
+    for (struct kp_task *queued = pool.first; queued; queued = queued->next) {
+        for (const struct kp_task *above = queued->parent; above; above = above->parent) {
+            if (above == task)
+                return queued;
+        }
+    }
+    return task;
+}
+
+// Until `task` is done, runs it, or else a part of it or any of the `count` tasks at `others` that
+// none has begun.
 static void wait_helping(struct kp_task *task, struct kp_task *const *others, size_t count)
 {
     pthread_mutex_lock(&pool.lock);
     while (task->state != KP_TASK_IDLE) {
-        struct kp_task *next = task;
+        struct kp_task *next = part_of(task);
         for (size_t i = 0; i < count && next->state != KP_TASK_QUEUED; i++)
             next = others[i];
         if (next->state == KP_TASK_QUEUED)
@@ -164,7 +184,8 @@ void kp_parallel(size_t count, kp_job *job, void *context)
     size_t threads = count > 1 ? kp_workers_count() : 1;
     threads = KP_MIN(threads, count);
     for (size_t slot = 0; slot < threads; slot++) {
-        shares[slot] = (struct share){.task.run = take_jobs, .jobs = &jobs, .slot = slot};
+        shares[slot] = (struct share){
+            .task = {.run = take_jobs, .parent = running}, .jobs = &jobs, .slot = slot};
         if (slot > 0)
             kp_task_start(&shares[slot].task);
     }

@@ -25,6 +25,7 @@ struct kp_task {
 
     // The pool's own.
     struct kp_task *next;
+    const struct kp_task *parent; // that is waiting for it in kp_parallel; may be NULL
     enum {
         KP_TASK_IDLE,
         KP_TASK_QUEUED,

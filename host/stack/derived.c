@@ -5,6 +5,7 @@
 #include "stack/advice.h"
 #include "stack/data_names.h"
 #include "stack/symbolizer.h"
+#include "table/group.h"
 #include "table/packed.h"
 
 enum derived {
@@ -61,6 +62,45 @@ static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
     return kp_stacks_symbolizer(kp_stacks_of(column->dictionary));
 }
 
+// The distinct innermost frames of a column, so that each is symbolized once.
+struct leaves {
+    const struct kp_column *column;
+    struct kp_groups groups;
+    struct kp_stack_node *nodes; // by group
+};
+
+static void free_leaves(struct leaves *leaves)
+{
+    kp_groups_free(&leaves->groups);
+    free(leaves->nodes);
+}
+
+#define AUTO_LEAVES KP_CLEANUP(free_leaves)
+
+static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
+{
+    struct leaves leaves = {.column = column};
+    kp_groups_init(&leaves.groups, column->count);
+    struct kp_column key = *column;
+    KP_AUTO_FREE uint32_t *frames =
+        column->locations ? NULL : kp_alloc(column->count, sizeof(*frames));
+    for (size_t row = 0; frames && row < column->count; row++)
+        frames[row] = kp_stacks_link(kp_stacks_of(column->dictionary), column->ids[row]).frame;
+    key.values = frames ? frames : key.values;
+    kp_groups_split_placed(&leaves.groups, &key);
+    size_t count = leaves.groups.first_rows.count;
+    leaves.nodes = kp_alloc(count, sizeof(*leaves.nodes));
+    for (size_t group = 0; group < count; group++)
+        leaves.nodes[group] = kp_column_leaf(column, leaves.groups.first_rows.items[group]);
+    kp_symbolizer_prepare(symbolizer_of(column), leaves.nodes, count, with_frames);
+    return leaves;
+}
+
+static bool is_missing(const struct leaves *leaves, size_t group)
+{
+    return kp_column_is_missing(leaves->column, leaves->groups.first_rows.items[group]);
+}
+
 // Set in a key of `by_module` for JIT code that has had several names.
 #define IS_REUSED (UINT64_C(1) << 32)
 
@@ -73,26 +113,28 @@ static bool is_reused(const struct kp_column *column, struct kp_stack_node leaf)
 }
 
 // Also counts them in `by_module` unless it is NULL, under the id of the module's name.
-static size_t count_unnamed(const struct kp_column *column, struct kp_map *by_module)
+static size_t count_unnamed(const struct leaves *leaves, struct kp_map *by_module)
 {
-    struct kp_symbolizer *symbolizer = symbolizer_of(column);
+    struct kp_symbolizer *symbolizer = symbolizer_of(leaves->column);
+    KP_AUTO_COLUMN struct kp_column *sizes = kp_groups_size(&leaves->groups);
     size_t count = 0;
-    for (size_t row = 0; row < column->count; row++) {
-        if (kp_column_is_missing(column, row))
+    for (size_t group = 0; group < sizes->count; group++) {
+        if (is_missing(leaves, group))
             continue;
-        struct kp_stack_node leaf = kp_column_leaf(column, row);
+        struct kp_stack_node leaf = leaves->nodes[group];
         struct kp_frame_names names = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
-        count += !names.has_symbol;
+        count += names.has_symbol ? 0 : sizes->uint64s[group];
         if (!names.has_symbol && by_module)
-            kp_map_put(by_module, names.module | (is_reused(column, leaf) ? IS_REUSED : 0))
-                ->number++;
+            kp_map_put(by_module, names.module | (is_reused(leaves->column, leaf) ? IS_REUSED : 0))
+                ->number += sizes->uint64s[group];
     }
     return count;
 }
 
 size_t kp_column_count_unnamed(const struct kp_column *column)
 {
-    return count_unnamed(column, NULL);
+    AUTO_LEAVES struct leaves leaves = leaves_of(column, false);
+    return count_unnamed(&leaves, NULL);
 }
 
 static const char *remedy_for(const struct kp_stacks *stacks, const char *module, bool was_reused)
@@ -113,12 +155,13 @@ static const char *remedy_for(const struct kp_stacks *stacks, const char *module
     return "install its debug symbols, set DEBUGINFOD_URLS, or build it without stripping";
 }
 
-void kp_column_warn_unnamed(const struct kp_column *column)
+static void warn_unnamed(const struct leaves *leaves)
 {
     static struct kp_map blamed;
 
+    const struct kp_column *column = leaves->column;
     KP_CLEANUP(kp_map_free) struct kp_map by_module = {0};
-    size_t count = count_unnamed(column, &by_module);
+    size_t count = count_unnamed(leaves, &by_module);
     if (count < NOTABLE_ROWS || count * 100 < column->count * NOTABLE_PERCENT)
         return;
     struct kp_map_entry worst = {0};
@@ -130,6 +173,12 @@ void kp_column_warn_unnamed(const struct kp_column *column)
         kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count,
                 column->count, (int)strcspn(module.bytes, "\n"), module.bytes,
                 remedy_for(kp_stacks_of(column->dictionary), module.bytes, worst.key & IS_REUSED));
+}
+
+void kp_column_warn_unnamed(const struct kp_column *column)
+{
+    AUTO_LEAVES struct leaves leaves = leaves_of(column, false);
+    warn_unnamed(&leaves);
 }
 
 // For each stack of the store, the one that ends in its innermost frame of a runtime, or 0.
@@ -180,17 +229,20 @@ struct kp_column *kp_column_script_stacks(const struct kp_column *source)
     return column;
 }
 
-static void derive_of_scripts(const struct kp_column *source, enum derived what,
-                              struct kp_column *column)
+static struct kp_column *derive_of_leaves(const struct kp_column *source, enum derived what,
+                                          bool may_warn)
 {
-    if (!kp_stacks_has_scripts(kp_stacks_of(source->dictionary)))
-        kp_advise_on_interpreters(source);
-    KP_AUTO_COLUMN struct kp_column *scripts = kp_column_script_stacks(source);
+    AUTO_LEAVES struct leaves leaves = leaves_of(source, what != FUNC && what != MODULE);
     struct kp_symbolizer *symbolizer = symbolizer_of(source);
-    for (size_t row = 0; row < source->count; row++) {
-        bool is_missing = kp_column_is_missing(scripts, row);
-        push_value(column, is_missing ? 0 : derive(symbolizer, kp_column_leaf(scripts, row), what));
-    }
+    KP_AUTO_COLUMN struct kp_column *values =
+        what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
+                     : kp_column_new_text(kp_symbolizer_strings(symbolizer));
+    for (size_t group = 0; group < leaves.groups.first_rows.count; group++)
+        push_value(values,
+                   is_missing(&leaves, group) ? 0 : derive(symbolizer, leaves.nodes[group], what));
+    if (may_warn)
+        warn_unnamed(&leaves);
+    return kp_column_gather(values, leaves.groups.of_row, source->count);
 }
 
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name)
@@ -200,24 +252,14 @@ struct kp_column *kp_derive_column(const struct kp_column *source, const char *n
     enum derived what = FUNC;
     while (strcmp(NAMES[what], name) != 0)
         what++;
-    struct kp_symbolizer *symbolizer = symbolizer_of(source);
-    struct kp_column *column = what == LINE || what == SCRIPT_LINE
-                                   ? kp_column_new(KP_TYPE_INT32, NULL)
-                                   : kp_column_new_text(kp_symbolizer_strings(symbolizer));
-    kp_column_reserve(column, source->count);
-    if (what >= SCRIPT_FUNC) {
-        derive_of_scripts(source,
-                          what == SCRIPT_FUNC   ? FUNC
-                          : what == SCRIPT_FILE ? SOURCE_FILE
-                                                : LINE,
-                          column);
-        return column;
-    }
-    for (size_t row = 0; row < source->count; row++) {
-        bool is_missing = kp_column_is_missing(source, row);
-        push_value(column, is_missing ? 0 : derive(symbolizer, kp_column_leaf(source, row), what));
-    }
-    if (what == FUNC || what == INLINE_FUNC)
-        kp_column_warn_unnamed(source);
-    return column;
+    if (what < SCRIPT_FUNC)
+        return derive_of_leaves(source, what, what == FUNC || what == INLINE_FUNC);
+    if (!kp_stacks_has_scripts(kp_stacks_of(source->dictionary)))
+        kp_advise_on_interpreters(source);
+    KP_AUTO_COLUMN struct kp_column *scripts = kp_column_script_stacks(source);
+    return derive_of_leaves(scripts,
+                            what == SCRIPT_FUNC   ? FUNC
+                            : what == SCRIPT_FILE ? SOURCE_FILE
+                                                  : LINE,
+                            false);
 }

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "symbol/cfi/cfi.h"
+#include "symbol/interner.h"
 #include "symbol/stored.h"
 #include "table/index.h"
 
@@ -18,8 +19,8 @@ struct location {
 };
 
 struct kp_symbolizer {
-    struct kp_stacks *stacks; // its owner
-    struct kp_strings *strings;
+    struct kp_stacks *stacks;    // its owner
+    struct kp_interner interner; // the store keeps its modules
     KP_VEC(struct location) locations;
     KP_VEC(struct kp_named_frame) frames;
     struct kp_index index;
@@ -28,7 +29,8 @@ struct kp_symbolizer {
 static void release(void *object)
 {
     struct kp_symbolizer *symbolizer = object;
-    kp_strings_release(symbolizer->strings);
+    kp_strings_release(symbolizer->interner.strings);
+    kp_map_free(&symbolizer->interner.ids);
     KP_VEC_FREE(&symbolizer->locations);
     KP_VEC_FREE(&symbolizer->frames);
     kp_index_free(&symbolizer->index);
@@ -38,7 +40,9 @@ static void release(void *object)
 static size_t bytes(const void *object)
 {
     const struct kp_symbolizer *symbolizer = object;
-    return kp_strings_bytes(symbolizer->strings) + kp_index_bytes(&symbolizer->index) +
+    return kp_strings_bytes(symbolizer->interner.strings) +
+           symbolizer->interner.ids.capacity * sizeof(struct kp_map_entry) +
+           kp_index_bytes(&symbolizer->index) +
            symbolizer->locations.capacity * sizeof(struct location) +
            symbolizer->frames.capacity * sizeof(struct kp_named_frame);
 }
@@ -49,7 +53,7 @@ struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks)
     if (!cache->object) {
         struct kp_symbolizer *symbolizer = KP_NEW(struct kp_symbolizer);
         symbolizer->stacks = stacks;
-        symbolizer->strings = kp_strings_new();
+        symbolizer->interner.strings = kp_strings_new();
         *cache = (struct kp_stacks_cache){symbolizer, bytes, release};
     }
     return cache->object;
@@ -57,7 +61,7 @@ struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks)
 
 struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer)
 {
-    return symbolizer->strings;
+    return symbolizer->interner.strings;
 }
 
 // A return address may be the first byte of the next function, so the call is looked up instead.
@@ -77,8 +81,9 @@ static uint64_t nameless_offset(const struct location *location)
     return found ? offset : location->offset;
 }
 
-static struct kp_frame_names resolve(struct kp_strings *strings, const struct location *location)
+static struct kp_frame_names resolve(struct kp_interner *interner, const struct location *location)
 {
+    struct kp_strings *strings = interner->strings;
     if (!location->module) {
         bool cut = location->flags & KP_LOCATION_TRUNCATED;
         uint32_t name = kp_strings_intern_text(strings, cut ? "[truncated]" : "[unknown]");
@@ -93,10 +98,10 @@ static struct kp_frame_names resolve(struct kp_strings *strings, const struct lo
         kp_buffer_append_text(&nameless, label);
     else if (!func)
         kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, nameless_offset(location));
-    uint32_t func_id = kp_strings_intern_text(strings, func ? func : nameless.bytes);
-    return (struct kp_frame_names){.func = func_id,
-                                   .module = kp_strings_intern_text(strings, module),
-                                   .has_symbol = func != NULL};
+    uint32_t func_id =
+        func ? kp_interner_id(interner, func) : kp_strings_intern_text(strings, nameless.bytes);
+    return (struct kp_frame_names){
+        .func = func_id, .module = kp_interner_id(interner, module), .has_symbol = func != NULL};
 }
 
 struct lookup {
@@ -111,23 +116,49 @@ static bool matches(const void *context, uint32_t id)
     return a->module == b->module && a->offset == b->offset && a->flags == b->flags;
 }
 
+static struct location wanted_at(struct kp_location location, uint64_t ip)
+{
+    return (struct location){.module = location.module,
+                             .offset = location.module ? ip - location.bias : 0,
+                             .flags = location.flags};
+}
+
+static uint64_t hash_of(const struct location *location)
+{
+    return kp_hash_add((uintptr_t)location->module, location->offset);
+}
+
+void kp_symbolizer_prepare(struct kp_symbolizer *symbolizer, const struct kp_stack_node *nodes,
+                           size_t count, bool with_frames)
+{
+    KP_VEC(struct kp_module_address) addresses = {0};
+    for (const struct kp_stack_node *node = nodes; node < nodes + count; node++) {
+        struct location wanted =
+            wanted_at(kp_stacks_get_location(symbolizer->stacks, node->location), node->ip);
+        uint32_t id = kp_index_find(&symbolizer->index, hash_of(&wanted), matches,
+                                    &(struct lookup){symbolizer, &wanted});
+        if (!id || (with_frames && symbolizer->locations.items[id - 1].frame_count == 0))
+            KP_VEC_PUSH(&addresses,
+                        (struct kp_module_address){lookup_offset(&wanted), wanted.module});
+    }
+    kp_modules_prepare(addresses.items, addresses.count, with_frames);
+    KP_VEC_FREE(&addresses);
+}
+
 static struct location *locate(struct kp_symbolizer *symbolizer, uint32_t location_id, uint64_t ip)
 {
     struct kp_location location = kp_stacks_get_location(symbolizer->stacks, location_id);
-    struct location wanted = {.module = location.module,
-                              .offset = location.module ? ip - location.bias : 0,
-                              .flags = location.flags};
+    struct location wanted = wanted_at(location, ip);
     uint32_t fresh = (uint32_t)symbolizer->locations.count + 1;
-    uint32_t id =
-        kp_index_intern(&symbolizer->index, kp_hash_add((uintptr_t)location.module, wanted.offset),
-                        fresh, matches, &(struct lookup){symbolizer, &wanted});
+    uint32_t id = kp_index_intern(&symbolizer->index, hash_of(&wanted), fresh, matches,
+                                  &(struct lookup){symbolizer, &wanted});
     if (id == fresh)
         KP_VEC_PUSH(&symbolizer->locations, wanted);
     struct location *found = &symbolizer->locations.items[id - 1];
     // A JIT may announce code long after it ran, and a new entry may put an older one in doubt.
     uint32_t revision = found->module ? (uint32_t)kp_module_revision(found->module, false) : 0;
     if (id == fresh || revision != found->revision) {
-        struct kp_frame_names names = resolve(symbolizer->strings, found);
+        struct kp_frame_names names = resolve(&symbolizer->interner, found);
         names.kind = kp_location_kind(location);
         if (names.func != found->names.func)
             found->frame_count = 0;
@@ -154,9 +185,8 @@ static void resolve_frames(struct kp_symbolizer *symbolizer, struct location *lo
     for (size_t i = 0; i < count; i++) {
         struct kp_named_frame frame = {.func = location->names.func, .line = frames[i].line};
         if (i + 1 < count && frames[i].func)
-            frame.func = kp_strings_intern_text(symbolizer->strings, frames[i].func);
-        if (frames[i].file)
-            frame.file = kp_strings_intern_text(symbolizer->strings, frames[i].file);
+            frame.func = kp_interner_id(&symbolizer->interner, frames[i].func);
+        frame.file = kp_interner_id(&symbolizer->interner, frames[i].file);
         KP_VEC_PUSH(&symbolizer->frames, frame);
     }
 }

@@ -13,6 +13,11 @@ struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks);
 // The pool that the ids below belong to.
 struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer);
 
+// Does on all cores most of what kp_symbolizer_names, or `with_frames` kp_symbolizer_frames, will
+// need for these addresses. Those give the same without it.
+void kp_symbolizer_prepare(struct kp_symbolizer *symbolizer, const struct kp_stack_node *nodes,
+                           size_t count, bool with_frames);
+
 struct kp_frame_names {
     uint32_t func; // without a symbol, "module+0xoffset" or "[unknown]"
     uint32_t module;

@@ -16,17 +16,17 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 char *__cxa_demangle(const char *mangled, char *buffer, size_t *size, int *status);
 
-static jmp_buf too_long;
+static _Thread_local jmp_buf too_long;
 
 // libc++abi has no limit on a name's length, so its memory has one.
-static struct {
-    _Alignas(max_align_t) char bytes[ARENA_BYTES];
+static _Thread_local struct {
+    char *bytes; // NULL between names
     size_t used;
 } arena;
 
 void *kp_demangler_malloc(size_t size)
 {
-    if (size > sizeof arena.bytes - arena.used)
+    if (size > ARENA_BYTES - arena.used)
         longjmp(too_long, 1);
     void *block = arena.bytes + arena.used;
     arena.used += size + -size % _Alignof(max_align_t);
@@ -67,6 +67,7 @@ static bool may_end_name(const char *symbol, size_t size)
 static bool demangle_with_libcxxabi(const char *symbol, struct kp_demangled *name)
 {
     char start[MAX_MANGLED];
+    arena.bytes = kp_realloc(NULL, ARENA_BYTES, 1);
     for (size_t size = 1; symbol[size - 1]; size++) {
         start[size - 1] = symbol[size - 1];
         start[size] = '\0';
@@ -81,11 +82,8 @@ static bool demangle_with_libcxxabi(const char *symbol, struct kp_demangled *nam
     return false;
 }
 
-bool kp_demangle(const char *symbol, struct kp_demangled *name)
+static bool try_demanglers(const char *symbol, struct kp_demangled *name)
 {
-    if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') ||
-        strnlen(symbol, MAX_MANGLED) == MAX_MANGLED)
-        return false;
     if (setjmp(too_long))
         return false;
     // Rust first: its older mangling is also valid C++.
@@ -97,4 +95,14 @@ bool kp_demangle(const char *symbol, struct kp_demangled *name)
         return true;
     name->size = 0;
     return symbol[1] == 'Z' && demangle_with_libcxxabi(symbol, name);
+}
+
+bool kp_demangle(const char *symbol, struct kp_demangled *name)
+{
+    if (!kp_is_mangled(symbol) || strnlen(symbol, MAX_MANGLED) == MAX_MANGLED)
+        return false;
+    bool is_known = try_demanglers(symbol, name);
+    free(arena.bytes);
+    arena.bytes = NULL;
+    return is_known;
 }

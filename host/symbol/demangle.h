@@ -1,5 +1,4 @@
-// Spells C++ and Rust symbols as their source does, less parameters and hashes. For the loop thread
-// only.
+// Spells C++ and Rust symbols as their source does, less parameters and hashes.
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +11,11 @@ struct kp_demangled {
     size_t size;
     char bytes[KP_MAX_DEMANGLED]; // without a zero byte at the end
 };
+
+static inline bool kp_is_mangled(const char *symbol)
+{
+    return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
 
 // False if `symbol` is not mangled, or if it or its name is too long.
 bool kp_demangle(const char *symbol, struct kp_demangled *name);

@@ -22,6 +22,10 @@ struct kp_module_kind {
     // These two are as in kernel/region.h.
     bool (*region)(struct kp_module *module, uint64_t address, struct kp_kernel_region *region);
     const char *(*kernel_build_id)(struct kp_module *module);
+    // The two steps of kp_modules_prepare. The second is on a worker, and may not warn. It may
+    // overwrite the offsets, which ascend.
+    void (*find_files)(struct kp_module *module, bool with_frames);
+    void (*prepare)(struct kp_module *module, uint64_t *offsets, size_t count, bool with_frames);
     // Frees what the kind added to the module, but not the module.
     void (*clear)(struct kp_module *module);
 };

@@ -44,6 +44,15 @@ const char *kp_module_data_symbol(struct kp_module *module, uint64_t offset, uin
 size_t kp_module_frames(struct kp_module *module, uint64_t offset,
                         struct kp_source_frame frames[KP_MAX_INLINE_FRAMES]);
 
+struct kp_module_address {
+    uint64_t offset;
+    struct kp_module *module; // may be NULL
+};
+
+// Does on all cores most of what kp_module_function, or `with_frames` kp_module_frames, will need
+// at these addresses. Those give the same without it.
+void kp_modules_prepare(const struct kp_module_address *addresses, size_t count, bool with_frames);
+
 // The offset at which the function or variable `name`, mangled or not, starts.
 bool kp_module_find(struct kp_module *module, const char *name, uint64_t *offset);
 

@@ -1,8 +1,10 @@
 #include "symbol/string_pool.h"
 
+#include "base/workers.h"
 #include "symbol/demangle.h"
 
 #define BLOCK_SIZE 16384
+#define SYMBOLS_A_JOB 128
 
 void kp_string_pool_adopt(struct kp_string_pool *strings, void *block)
 {
@@ -38,6 +40,33 @@ const char *kp_string_pool_demangle(struct kp_string_pool *strings, const char *
     return symbol && kp_demangle(symbol, &name)
                ? kp_string_pool_intern(strings, name.bytes, name.size)
                : symbol;
+}
+
+struct demangling {
+    const char **symbols;
+    size_t count;
+    struct kp_string_pool pools[KP_MAX_THREADS];
+};
+
+static void demangle_some(void *context, size_t job, size_t slot)
+{
+    struct demangling *all = context;
+    struct kp_string_pool own = all->pools[slot];
+    for (size_t i = job * SYMBOLS_A_JOB; i < KP_MIN((job + 1) * SYMBOLS_A_JOB, all->count); i++)
+        all->symbols[i] = kp_string_pool_demangle(&own, all->symbols[i]);
+    all->pools[slot] = own;
+}
+
+void kp_string_pool_demangle_all(struct kp_string_pool *strings, const char **symbols, size_t count)
+{
+    struct demangling all = {.symbols = symbols, .count = count};
+    kp_parallel((count + SYMBOLS_A_JOB - 1) / SYMBOLS_A_JOB, demangle_some, &all);
+    for (struct kp_string_pool *pool = all.pools; pool < all.pools + KP_MAX_THREADS; pool++) {
+        KP_VEC_EACH (block, &pool->blocks)
+            kp_string_pool_adopt(strings, *block);
+        pool->blocks.count = 0;
+        kp_string_pool_free(pool);
+    }
 }
 
 void kp_string_pool_free(struct kp_string_pool *strings)

@@ -24,4 +24,8 @@ void kp_string_pool_adopt(struct kp_string_pool *strings, void *block);
 // which may be NULL.
 const char *kp_string_pool_demangle(struct kp_string_pool *strings, const char *symbol);
 
+// Replaces each of many `symbols` with that, on all cores.
+void kp_string_pool_demangle_all(struct kp_string_pool *strings, const char **symbols,
+                                 size_t count);
+
 void kp_string_pool_free(struct kp_string_pool *strings);

@@ -20,6 +20,12 @@ function M.close(lookup) end
 function M.resolve(lookup, address, demangle, fields) end
 
 ---@param lookup kperf.Symbols
+---@param addresses (kperf.Address|integer)[]
+---@param demangle boolean
+---@return kperf.Table
+function M.frames(lookup, addresses, demangle) end
+
+---@param lookup kperf.Symbols
 ---@param address kperf.Address|integer
 ---@return string?
 function M.func(lookup, address) end

@@ -5,6 +5,16 @@ local symbolizer = require("support.symbolizer")
 
 local COUNT = 100000
 
+local LLVM = "llvm-symbolizer-19"
+
+local SAVE_FRAMES = [[
+  local addresses = {}
+  for line in io.lines() do
+    addresses[#addresses + 1] = tonumber(line)
+  end
+  kperf.symbols(%q):frames(addresses):select({ "index", "func", "file", "line" }):save(%q)
+]]
+
 local PRINT_FRAMES = [[
   local symbols = kperf.symbols(%q)
   for line in io.lines() do
@@ -12,13 +22,6 @@ local PRINT_FRAMES = [[
       io.write(("%%s\n%%s:%%d\n"):format(frame.func or "??", frame.file or "??", frame.line or 0))
     end
     io.write("\n")
-  end
-]]
-
-local PRINT_FUNCTIONS = [[
-  local symbols = kperf.symbols(%q)
-  for line in io.lines() do
-    io.write(symbols:func(tonumber(line)) or "??", "\n")
   end
 ]]
 
@@ -57,23 +60,39 @@ local function agreement(path, debug, functions, addresses)
   return count
 end
 
-local function case(title, name, package, targets)
+local function case(title, name, package, memory_target)
   bench.case(("Naming 100,000 addresses of %s"):format(title), function()
-    support.need("llvm-symbolizer", "llvm-nm", "readelf")
+    support.need(LLVM, "llvm-symbolizer", "llvm-nm", "readelf")
     local path = ("/usr/lib/%s-linux-gnu/%s"):format(support.arch, name)
     local debug = debug_file(path, package)
     local functions = symbolizer.functions(debug)
     local addresses = random_addresses(functions)
     local input = symbolizer.address_file(addresses)
-    local function contender(who, command)
-      command.stdin, command.stdout = input, "/dev/null"
-      return { name = who, command = command }
+    -- Each writes its answers to a file. A first run finds the cache empty, and fills it.
+    local directory = support.scratch()
+    local function contender(who, words, is_first_run)
+      local command =
+        support.prefixed({ "env", "XDG_CACHE_HOME=" .. directory .. "/cache", "KPERF_CACHE_MB=" }, words)
+      command.stdin, command.stdout = input, directory .. "/frames.txt"
+      local function before()
+        support.output({
+          "rm",
+          "-rf",
+          "frames.txt",
+          "frames.csv",
+          is_first_run and "cache" or nil,
+          cwd = directory,
+        })
+      end
+      return { name = who, command = command, before = before }
     end
-    local peer = contender("llvm-symbolizer", { "llvm-symbolizer", "--obj=" .. path })
-    peer.version = { "llvm-symbolizer", "--version" }
-    local ours, functions_only, llvm = bench.race({
-      contender("kperf-lua", { support.binary, "-e", PRINT_FRAMES:format(path) }),
-      contender("`func` alone", { support.binary, "-e", PRINT_FUNCTIONS:format(path) }),
+    local together = { support.binary, "-e", SAVE_FRAMES:format(path, directory .. "/frames.csv") }
+    local peer = contender("llvm-symbolizer", { LLVM, "--obj=" .. path })
+    peer.version = { LLVM, "--version" }
+    local one_by_one, first, second, llvm = bench.race({
+      contender("`resolve` for each", { support.binary, "-e", PRINT_FRAMES:format(path) }, true),
+      contender("`frames`", together, true),
+      contender("`frames` a second time", together),
       peer,
       warmups = 0,
       repeats = 3,
@@ -83,17 +102,17 @@ local function case(title, name, package, targets)
       agreement(path, debug, functions, addresses),
       { at_least = 0.995 * COUNT }
     )
-    bench.ratio("wall", llvm, ours, targets.wall)
-    bench.ratio("memory", ours, llvm, targets.memory)
-    bench.ratio("wall", functions_only, ours)
-    bench.ratio("memory", functions_only, ours)
+    bench.ratio("wall", llvm, first, { at_least = 5 })
+    bench.ratio("wall", llvm, second)
+    bench.ratio("wall", llvm, one_by_one)
+    bench.ratio("memory", first, llvm, memory_target)
   end)
 end
 
-case("libc", "libc.so.6", "libc6-dbg", { wall = { at_least = 3 } })
+case("libc", "libc.so.6", "libc6-dbg")
 case(
   "a C++ library with 154 MB of .debug_info",
   "ceph/libceph-common.so.2",
   "librados2-dbg",
-  { wall = { at_least = 2 }, memory = { at_most = 1 / 2 } }
+  { at_most = 1 / 2 }
 )

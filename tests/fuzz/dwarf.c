@@ -48,21 +48,27 @@ static void read_types(struct kp_source_index *index, uint64_t vaddr)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    KP_AUTO_BINARY struct kp_binary *binary = kp_binary_from_bytes(data, size);
-    struct kp_source_index *index =
-        binary ? kp_source_index_new(binary, NULL, "input", AT_FDCWD, true) : NULL;
-    if (!index)
+    struct kp_debug_files files = {.debug = kp_binary_from_bytes(data, size)};
+    if (!files.debug)
         return 0;
+    uint64_t entry = files.debug->header.e_entry;
+    struct kp_source_index *index = kp_source_index_new(files, "input", AT_FDCWD, true);
+    if (!kp_source_index_load(index)) {
+        kp_source_index_free(index);
+        return 0;
+    }
+    if (size % 2)
+        kp_source_index_prepare(index, &entry, 1);
     for (uint64_t i = 0; i < CODE_BYTES; i++) {
         struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
-        size_t count = kp_source_index_frames(index, binary->header.e_entry + i, frames);
+        size_t count = kp_source_index_frames(index, entry + i, true, frames);
         REQUIRE(count <= KP_MAX_INLINE_FRAMES);
         for (size_t frame = 0; frame < count; frame++) {
             fuzz_read_text(frames[frame].func);
             fuzz_read_text(frames[frame].file);
         }
     }
-    read_types(index, binary->header.e_entry);
+    read_types(index, entry);
     kp_source_index_free(index);
     return 0;
 }

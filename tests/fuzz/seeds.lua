@@ -166,6 +166,17 @@ local function dwarf_package(version)
   return built(("clang -O1 -gdwarf-%d -gsplit-dwarf -c seed.c; llvm-dwp seed.dwo -o seed"):format(version))
 end
 
+-- The variables give the program enough DWARF to be cached.
+local function cache_entry()
+  local script = 'local s = kperf.symbols("program") s:resolve(s:address("_start"))'
+  return built(table.concat({
+    "seq -f 'int v%.0f;' 16000 >filler.c",
+    "cc -O1 -g -nostdlib -Wl,--build-id seed.c filler.c -o program",
+    ("XDG_CACHE_HOME=$PWD KPERF_CACHE_MB=1 %s -e '%s'"):format(support.binary, script),
+    "cp kperf-lua/symbols/* seed",
+  }, "; "))
+end
+
 local function library(hash_style)
   local flags = "-Wl,-n,-z,norelro,-z,max-page-size=16,--hash-style=" .. hash_style
   return built("cc -nostdlib -shared -fPIC -s seed.c -o seed " .. flags)
@@ -199,6 +210,7 @@ write("luajit", { lua_prototype() })
 write("tracepoint", { FORMAT })
 write("cfi", { elf })
 write("dwarf", { program_with_inlined_calls(4), program_with_inlined_calls(5) })
+write("cache", { cache_entry() })
 write("dwp", { dwarf_package(4), dwarf_package(5) })
 write("dynamic", { library("gnu"), library("sysv") })
 write("pclntab", { elf })

@@ -1,4 +1,5 @@
-#include "process/lookup.h"
+#include "process/lookup_table.h"
+#include "script/table_box.h"
 #include "script/types_box.h"
 
 static void release(void *lookup)
@@ -68,6 +69,19 @@ static int symbols_resolve(lua_State *L)
     return 4;
 }
 
+static int symbols_frames(lua_State *L)
+{
+    struct kp_lookup *lookup = kp_lua_check_box(L, 1, &LOOKUP);
+    size_t count = kp_lua_check_list(L, 2);
+    KP_AUTO_FREE uint64_t *addresses = kp_alloc(count, sizeof(*addresses));
+    for (size_t i = 0; i < count; i++, lua_pop(L, 1)) {
+        lua_rawgeti(L, 2, (int)i + 1);
+        addresses[i] = check_address(L, lua_gettop(L));
+    }
+    kp_lua_push_table(L, kp_lookup_frames(lookup, addresses, count, lua_toboolean(L, 3)));
+    return 1;
+}
+
 static int symbols_func(lua_State *L)
 {
     struct kp_lookup *lookup = kp_lua_check_box(L, 1, &LOOKUP);
@@ -115,6 +129,7 @@ int kp_bind_symbols(lua_State *L)
         {"open", symbols_open},
         {"close", symbols_close},
         {"resolve", symbols_resolve},
+        {"frames", symbols_frames},
         {"func", symbols_func},
         {"data_symbol", symbols_data_symbol},
         {"address", symbols_address},

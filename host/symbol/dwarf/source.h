@@ -1,25 +1,30 @@
 // Inlined functions, files and lines from DWARF. A unit is indexed when an address first falls
-// in it: libdw's own searches walk the unit anew for every address.
+// in it: libdw's own searches walk the unit anew for every address. The indexes of a large file are
+// saved in the user's cache, and its DWARF is then read only for a unit that is not among them.
 #pragma once
 
-#include "symbol/elf/binary.h"
+#include "symbol/dwarf/debug_files.h"
 #include "symbol/names.h"
 
 struct kp_source_index;
 
-// Copies what it needs of `debug` and of dwz's `shared` file, which may be NULL. `label` names
-// the module in warnings and must outlive the index, as must `root`, in which .dwo files are
-// opened. `with_variables` also copies what dwarf/types.h needs. NULL if the DWARF is unreadable.
-struct kp_source_index *kp_source_index_new(const struct kp_binary *debug,
-                                            const struct kp_binary *shared, const char *label,
+// Takes over `files`, and reads nothing yet. `label` names the module in warnings and must outlive
+// the index, as must `root`, in which .dwo files are opened. `with_variables` is for dwarf/types.h
+// and kp_source_index_sites.
+struct kp_source_index *kp_source_index_new(struct kp_debug_files files, const char *label,
                                             int root, bool with_variables);
+// Saves it, if it has grown.
 void kp_source_index_free(struct kp_source_index *index);
 
-// Copies what it needs of a .dwp file. Call it at most once, before any address is looked up.
-void kp_source_index_add_package(struct kp_source_index *index, const struct kp_binary *file);
+// These two may be called on a worker.
 
-// As kp_module_frames, but with DWARF's name for the outermost function.
-size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr,
+// Comes before all that follows, and may be repeated. False if the DWARF is unreadable.
+bool kp_source_index_load(struct kp_source_index *index);
+// Does on all cores most of what the frames at `vaddrs`, which ascend, will need.
+void kp_source_index_prepare(struct kp_source_index *index, const uint64_t *vaddrs, size_t count);
+
+// As kp_module_frames, but the outermost function has DWARF's name, and only if `names_outermost`.
+size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr, bool names_outermost,
                               struct kp_source_frame frames[KP_MAX_INLINE_FRAMES]);
 
 // A frame as a compiler's sample profile knows it.

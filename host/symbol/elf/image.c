@@ -2,12 +2,17 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "base/workers.h"
 
 #include <endian.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define FIRST_PART 2
 #define MAX_PARTS 14
+
+// Less than this is unpacked sooner than a thread wakes.
+#define LEAST_SHARED_BYTES (256 << 10)
 
 struct headers {
     Elf64_Ehdr file;
@@ -73,6 +78,43 @@ static bool finish(struct kp_image *image, bool is_filled)
     return image->elf;
 }
 
+struct filling {
+    const struct kp_image *image;
+    const struct kp_binary *binary;
+    const struct kp_extent *extents;
+    size_t largest_first[MAX_PARTS];
+    atomic_bool has_failed;
+};
+
+static void fill_part(void *context, size_t turn, size_t slot)
+{
+    (void)slot;
+    struct filling *filling = context;
+    size_t part = filling->largest_first[turn];
+    if (!kp_binary_extract(filling->binary, &filling->extents[part], room_of(filling->image, part)))
+        filling->has_failed = true;
+}
+
+static bool fill(const struct kp_image *image, const struct kp_binary *binary,
+                 const struct kp_extent *extents, size_t count)
+{
+    struct filling filling = {.image = image, .binary = binary, .extents = extents};
+    for (size_t part = 0; part < count; part++) {
+        size_t turn = part;
+        for (; turn > 0 && extents[filling.largest_first[turn - 1]].size < extents[part].size;
+             turn--)
+            filling.largest_first[turn] = filling.largest_first[turn - 1];
+        filling.largest_first[turn] = part;
+    }
+    if (image->size >= LEAST_SHARED_BYTES) {
+        kp_parallel(count, fill_part, &filling);
+    } else {
+        for (size_t turn = 0; turn < count; turn++)
+            fill_part(&filling, turn, 0);
+    }
+    return !filling.has_failed;
+}
+
 bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
                     const char *const *names)
 {
@@ -85,10 +127,8 @@ bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
         parts[count] = (struct kp_image_part){*names, {NULL, extents[count].size}};
         count++;
     }
-    bool is_filled = lay_out(image, &binary->header, parts, count);
-    for (size_t i = 0; is_filled && i < count; i++)
-        is_filled = kp_binary_extract(binary, &extents[i], room_of(image, i));
-    return finish(image, is_filled);
+    return finish(image, lay_out(image, &binary->header, parts, count) &&
+                             fill(image, binary, extents, count));
 }
 
 bool kp_image_assemble(struct kp_image *image, const GElf_Ehdr *model,

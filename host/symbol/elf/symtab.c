@@ -8,13 +8,26 @@
 // In a damaged table every name may run on to the end.
 #define MAX_COMPARED 8192
 
+static bool find_names(const struct kp_binary *binary, size_t index, GElf_Shdr *header)
+{
+    return gelf_getshdr(elf_getscn(binary->elf, index), header) && header->sh_type == SHT_STRTAB &&
+           header->sh_size <= KP_MIN(binary->size, INT32_MAX) &&
+           header->sh_offset <= binary->size - header->sh_size;
+}
+
+bool kp_symtab_has_table(const struct kp_binary *binary, const char *section_name)
+{
+    GElf_Shdr header;
+    return kp_binary_section(binary, section_name, &header) &&
+           find_names(binary, header.sh_link, &header);
+}
+
 // A copy of a string table, ended by a zero byte and owned by `symtab`.
 static char *load_names(struct kp_symtab *symtab, const struct kp_binary *binary, size_t index,
                         size_t *size)
 {
     GElf_Shdr header;
-    if (!gelf_getshdr(elf_getscn(binary->elf, index), &header) || header.sh_type != SHT_STRTAB ||
-        header.sh_size > KP_MIN(binary->size, INT32_MAX))
+    if (!find_names(binary, index, &header))
         return NULL;
     char *names = malloc(header.sh_size + 1);
     if (!names || !kp_binary_read(binary, header.sh_offset, names, header.sh_size)) {
@@ -198,6 +211,24 @@ const char *kp_symtab_demangle(struct kp_symtab *symtab, struct kp_symbol *symbo
         symbol->name = mangled;
     }
     return symbol->demangled;
+}
+
+void kp_symtab_prepare(struct kp_symtab *symtab, const uint64_t *vaddrs, size_t count)
+{
+    KP_AUTO_FREE struct kp_symbol **wanted = kp_alloc(count, sizeof(struct kp_symbol *));
+    KP_AUTO_FREE const char **names = kp_alloc(count, sizeof(*names));
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = kp_spans_find(&symtab->code, vaddrs[i]);
+        struct kp_symbol *symbol = index == KP_NO_SPAN ? NULL : &symtab->symbols.items[index];
+        if (!symbol || symbol->demangled || symbol->is_plt)
+            continue;
+        names[found] = symbol->demangled = symbol->name;
+        wanted[found++] = symbol;
+    }
+    kp_string_pool_demangle_all(&symtab->strings, names, found);
+    for (size_t i = 0; i < found; i++)
+        wanted[i]->demangled = names[i];
 }
 
 const struct kp_symbol *kp_symtab_at(struct kp_symtab *symtab, uint64_t vaddr, bool is_data)

@@ -26,6 +26,9 @@ struct kp_symtab {
     struct kp_string_pool strings;
 };
 
+// Whether there is such a section as follows, with a table of strings that lies within the file.
+bool kp_symtab_has_table(const struct kp_binary *binary, const char *section_name);
+
 // Adds the section ".symtab" or ".dynsym". False if there is none, or it is damaged.
 bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binary,
                          const char *section_name);
@@ -45,6 +48,9 @@ void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded);
 
 // Sets and gives the `demangled` of one of its symbols.
 const char *kp_symtab_demangle(struct kp_symtab *symtab, struct kp_symbol *symbol);
+
+// Demangles on all cores the functions at `vaddrs`, which ascend.
+void kp_symtab_prepare(struct kp_symtab *symtab, const uint64_t *vaddrs, size_t count);
 
 // NULL if no symbol holds `vaddr`. The result's `demangled` is set.
 const struct kp_symbol *kp_symtab_at(struct kp_symtab *symtab, uint64_t vaddr, bool is_data);

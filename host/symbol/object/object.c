@@ -2,6 +2,7 @@
 #include "symbol/object/object.h"
 
 #include "base/console.h"
+#include "base/workers.h"
 #include "symbol/dwarf/source.h"
 #include "symbol/dwarf/types.h"
 #include "symbol/elf/golang.h"
@@ -26,6 +27,13 @@ struct object {
     bool is_debug_only; // `binary` is the debug file, so there are names and no code
     struct kp_build_time built;
     bool tried_content, tried_symbols, tried_source, tried_types, tried_debug_frame;
+    bool has_symbols; // they were read, and the file was checked afterwards
+
+    // What has been found, and is yet to be read or checked.
+    struct {
+        struct kp_binary *loaded, *debug;
+        struct kp_source_index *source;
+    } unread;
 
     struct kp_binary *binary;
     KP_VEC(GElf_Phdr) segments;
@@ -136,12 +144,23 @@ static struct kp_golang *load_golang(struct object *object, const struct kp_bina
     return object->golang;
 }
 
-static void add_stripped_symbols(struct object *object, const struct kp_binary *loaded)
+// Finding files may warn, so it is for the loop thread. Reading them is not.
+static void find_symbols(struct object *object)
+{
+    if (object->tried_symbols)
+        return;
+    object->tried_symbols = true;
+    struct kp_binary *loaded = object->unread.loaded = view_content(object);
+    struct kp_search search = search_for(object, true);
+    if (loaded && !kp_symtab_has_table(loaded, ".symtab"))
+        object->unread.debug = kp_search_debug(&search, loaded, ".symtab");
+}
+
+static void add_stripped_symbols(struct object *object, const struct kp_binary *loaded,
+                                 const struct kp_binary *debug)
 {
     if (load_golang(object, loaded))
         kp_golang_add_symbols(object->golang, &object->symtab);
-    struct kp_search search = search_for(object, true);
-    KP_AUTO_BINARY struct kp_binary *debug = kp_search_debug(&search, loaded, ".symtab");
     if (debug && kp_symtab_add_table(&object->symtab, debug, ".symtab"))
         return;
     KP_AUTO_BINARY struct kp_binary *embedded = kp_search_embedded(loaded);
@@ -149,59 +168,86 @@ static void add_stripped_symbols(struct object *object, const struct kp_binary *
         kp_symtab_add_table(&object->symtab, embedded, ".symtab");
 }
 
-static struct kp_symtab *load_symbols(struct object *object)
+static void read_symbols(struct object *object)
 {
-    if (object->tried_symbols)
-        return &object->symtab;
-    object->tried_symbols = true;
-    KP_AUTO_BINARY struct kp_binary *loaded = view_content(object);
+    KP_AUTO_BINARY struct kp_binary *loaded = object->unread.loaded;
+    KP_AUTO_BINARY struct kp_binary *debug = object->unread.debug;
+    object->unread.loaded = object->unread.debug = NULL;
     if (!loaded)
-        return &object->symtab;
+        return;
     if (!kp_symtab_add_table(&object->symtab, loaded, ".symtab"))
-        add_stripped_symbols(object, loaded);
+        add_stripped_symbols(object, loaded, debug);
     if (!kp_symtab_add_table(&object->symtab, loaded, ".dynsym"))
         kp_symtab_add_dynamic(&object->symtab, loaded);
     kp_symtab_add_plt(&object->symtab, loaded);
     if (object->is_own_vdso)
         kp_symtab_add_jump_targets(&object->symtab, loaded);
     kp_symtab_seal(&object->symtab, loaded);
+}
+
+static struct kp_symtab *load_symbols(struct object *object)
+{
+    if (object->has_symbols)
+        return &object->symtab;
+    object->has_symbols = true;
+    find_symbols(object);
+    read_symbols(object);
     if (!is_intact(object))
         kp_symtab_free(&object->symtab);
     return &object->symtab;
 }
 
 // NULL if there is none. Go's own table then stands in for it.
-static struct kp_source_index *read_dwarf(struct object *object, bool with_variables)
+static struct kp_source_index *find_dwarf(struct object *object, bool with_variables)
 {
     KP_AUTO_BINARY struct kp_binary *loaded = view_content(object);
     if (!loaded)
         return NULL;
     struct kp_search search = search_for(object, true);
     struct kp_extent extent;
-    KP_AUTO_BINARY struct kp_binary *separate = NULL;
-    if (!kp_binary_locate(loaded, ".debug_info", &extent)) {
-        separate = kp_search_debug(&search, loaded, ".debug_info");
-        if (!separate) {
-            load_golang(object, loaded);
-            return NULL;
-        }
-    }
-    const struct kp_binary *debug = separate ? separate : loaded;
-    KP_AUTO_BINARY struct kp_binary *shared = kp_search_shared(&search, debug);
-    struct kp_source_index *index =
-        kp_source_index_new(debug, shared, search.path, search.root, with_variables);
-    if (!index) {
-        kp_warn("%s has no lines: its DWARF is damaged or of another byte order", search.path);
+    struct kp_debug_files files = {0};
+    if (kp_binary_locate(loaded, ".debug_info", &extent))
+        files.debug = view_content(object);
+    else if (!(files.debug = kp_search_debug(&search, loaded, ".debug_info")))
+        load_golang(object, loaded);
+    if (!files.debug)
         return NULL;
+    files.shared = kp_search_shared(&search, files.debug);
+    files.package = kp_search_package(&search, files.debug);
+    note_build_time(object, files.debug);
+    return kp_source_index_new(files, search.path, search.root, with_variables);
+}
+
+// Takes over what find_dwarf gave. NULL if it is of no use.
+static struct kp_source_index *read_dwarf(struct object *object, struct kp_source_index *index)
+{
+    if (!index)
+        return NULL;
+    bool is_readable = kp_source_index_load(index);
+    if (is_intact(object)) {
+        if (is_readable)
+            return index;
+        kp_warn("%s has no lines: its DWARF is damaged or of another byte order",
+                object->module.path);
     }
-    note_build_time(object, debug);
-    KP_AUTO_BINARY struct kp_binary *package = kp_search_package(&search, debug);
-    if (package)
-        kp_source_index_add_package(index, package);
-    if (is_intact(object))
-        return index;
     kp_source_index_free(index);
     return NULL;
+}
+
+static void find_source(struct object *object)
+{
+    if (!object->tried_source)
+        object->unread.source = find_dwarf(object, false);
+    object->tried_source = true;
+}
+
+static struct kp_source_index *load_source(struct object *object)
+{
+    find_source(object);
+    if (object->unread.source)
+        object->source = read_dwarf(object, object->unread.source);
+    object->unread.source = NULL;
+    return object->source;
 }
 
 static bool object_vaddr(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
@@ -281,12 +327,9 @@ static size_t object_frames(struct kp_module *module, uint64_t offset,
     if (!vaddr_of(module, offset, &vaddr))
         return 1;
     const struct kp_symbol *symbol = kp_symtab_at(load_symbols(object), vaddr, false);
-    if (!object->tried_source)
-        object->source = read_dwarf(object, false);
-    object->tried_source = true;
     size_t count = 1;
-    if (object->source)
-        count = kp_source_index_frames(object->source, vaddr, frames);
+    if (load_source(object))
+        count = kp_source_index_frames(object->source, vaddr, !symbol, frames);
     else if (object->golang)
         count = kp_golang_frames(object->golang, vaddr, frames);
     frames[0].built = &object->built;
@@ -295,6 +338,43 @@ static size_t object_frames(struct kp_module *module, uint64_t offset,
         frames[count - 1].symbol = symbol->name;
     }
     return count;
+}
+
+static void object_find_files(struct kp_module *module, bool with_frames)
+{
+    find_symbols((struct object *)module);
+    if (with_frames)
+        find_source((struct object *)module);
+}
+
+struct preparation {
+    struct object *object;
+    const uint64_t *vaddrs;
+    size_t count;
+};
+
+static void prepare_index(void *context, size_t is_source, size_t slot)
+{
+    (void)slot;
+    const struct preparation *preparation = context;
+    struct object *object = preparation->object;
+    if (!is_source) {
+        read_symbols(object);
+        kp_symtab_prepare(&object->symtab, preparation->vaddrs, preparation->count);
+        return;
+    }
+    struct kp_source_index *source = object->source ? object->source : object->unread.source;
+    if (source && kp_source_index_load(source))
+        kp_source_index_prepare(source, preparation->vaddrs, preparation->count);
+}
+
+static void object_prepare(struct kp_module *module, uint64_t *offsets, size_t count,
+                           bool with_frames)
+{
+    struct preparation preparation = {(struct object *)module, offsets, 0};
+    for (size_t i = 0; i < count; i++)
+        preparation.count += vaddr_of(module, offsets[i], &offsets[preparation.count]);
+    kp_parallel(with_frames ? 2 : 1, prepare_index, &preparation);
 }
 
 static bool object_find(struct kp_module *module, const char *name, uint64_t *offset)
@@ -320,6 +400,7 @@ static void object_clear(struct kp_module *module)
     if (object->typed_source != object->source)
         kp_source_index_free(object->typed_source);
     kp_source_index_free(object->source);
+    kp_source_index_free(object->unread.source);
     kp_golang_free(object->golang);
     kp_symtab_free(&object->symtab);
     kp_image_free(&object->debug_frame);
@@ -340,6 +421,8 @@ static const struct kp_module_kind object_kind = {
     .find = object_find,
     .offset = object_offset,
     .build_id = object_build_id,
+    .find_files = object_find_files,
+    .prepare = object_prepare,
     .clear = object_clear,
 };
 
@@ -376,8 +459,8 @@ struct kp_types *kp_module_types(struct kp_module *module)
     if (!object || object->tried_types)
         return object ? object->types : NULL;
     object->tried_types = true;
-    if (object->source || !object->tried_source)
-        object->typed_source = read_dwarf(object, true);
+    if (!object->tried_source || load_source(object))
+        object->typed_source = read_dwarf(object, find_dwarf(object, true));
     if (!object->tried_source)
         object->source = object->typed_source;
     object->tried_source = true;

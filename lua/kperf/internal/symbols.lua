@@ -18,7 +18,7 @@ local fields = {}
 ---@field path? string an ELF file; its addresses are virtual ones, as addr2line takes them
 ---@field pid? integer a running process; its addresses are those in its memory, and the kernel's
 ---@field symbols? string a directory searched first for debug files: by build id, full path, base name
----@field demangle? boolean false makes `resolve` spell C++ and Rust functions as the linker does
+---@field demangle? boolean false makes `resolve` and `frames` spell C++ and Rust functions as the linker does
 
 --- The names of one file or process. An address is a `uint64_t`, a whole number or a string like "0x4f0".
 ---@class kperf.Symbols: userdata
@@ -66,6 +66,18 @@ function Symbols:resolve(addr)
     frames[index] = frame
   end
   return frames
+end
+
+--- The frames at many addresses, worked out on all cores. There is a row for each frame that `resolve` would
+--- give, with `index` (the place of its address in the list), `ip`, `depth` (from 0), `func`, `module`,
+--- `file`, `line` and `inlined`.
+---@param addrs (kperf.Address|integer|string)[]
+---@return kperf.Table
+function Symbols:frames(addrs)
+  local list = check.list_of(function(addr)
+    return to_address(self, addr, "each address of :frames()")
+  end)(check.table(addrs, "the argument of :frames()"), "the argument of :frames()")
+  return native.frames(self, list, not is_mangled[self])
 end
 
 --- The function around an address, from symbol tables alone: it reads no DWARF.

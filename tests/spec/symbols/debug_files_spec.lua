@@ -188,10 +188,20 @@ describe("`func` alone", function()
     support.need("gcc", "objcopy")
     local folder = binaries.folder({ ["case.c"] = binaries.NESTED, filler = ("x"):rep(4e6) })
     binaries.shell(folder, "gcc -O2 -g case.c -o case; objcopy --add-section .debug_str_offsets=filler case")
+    local function read_so_far()
+      local total = support.read("/proc/thread-self/io"):match("rchar: (%d+)")
+      for _, tid in ipairs(support.list("/proc/self/task")) do
+        local exists, name = pcall(support.read, ("/proc/self/task/%s/comm"):format(tid))
+        if exists and name == "kperf-worker\n" then
+          total = total + support.read(("/proc/self/task/%s/io"):format(tid)):match("rchar: (%d+)")
+        end
+      end
+      return total
+    end
     local function bytes_read(fn)
-      local before = support.read("/proc/thread-self/io"):match("rchar: (%d+)")
+      local before = read_so_far()
       fn()
-      return support.read("/proc/thread-self/io"):match("rchar: (%d+)") - before
+      return read_so_far() - before
     end
     support.skip_unless(support.exists("/proc/thread-self/io"), "the kernel does not count reads")
     local symbols = kperf.symbols(folder .. "/case")

@@ -1,0 +1,16 @@
+// A source index as an entry of the user's cache.
+#pragma once
+
+#include "symbol/dwarf/index.h"
+
+// NULL if an index of these files is not to be cached. For the loop thread. The caller frees it.
+char *kp_saved_index_key(const struct kp_debug_files *files);
+
+// Gives an empty index what the cache has under its key. After a failure it may have a part of
+// that.
+bool kp_saved_index_read(struct kp_source_index *index);
+// The same from `records`, which must outlive it.
+bool kp_saved_index_restore(struct kp_source_index *index, const struct kp_bytes *records,
+                            size_t count);
+
+void kp_saved_index_write(const struct kp_source_index *index);
