@@ -1,5 +1,6 @@
 local kperf = require("kperf")
 local states = require("kperf.trace.states")
+local storage = require("support.storage")
 local support = require("support")
 local waits = require("support.waits")
 
@@ -13,6 +14,17 @@ describe("time in the run queue", function()
     assert.same({ 100, 130, 200, 300 }, waits.values(rows, "time"))
     assert.same({ 30, 20, 7, 9 }, waits.values(rows, "dur"))
     assert.same({ "sleeping", "runnable", "runnable", "sleeping" }, waits.values(rows, "state"))
+  end)
+
+  it("is runnable for pprof, where a wait still counts once", function()
+    local stack = kperf.stack({ "nap", "main" })
+    local rows = kperf.table({
+      { 100, 50, "sleeping", 30, 20, stack },
+      { 200, 7, "runnable", 0, 7, stack },
+    }, { "time", "dur", "state", "blocked", "runqueue", "stack" })
+    local path = storage.saved(rows, "a.pb.gz")
+    assert.matches("accounting for 27ns,.* of 57ns total", storage.pprof(path, "-top", "-tagfocus=state=runnable"))
+    assert.matches(" of 2 total", storage.pprof(path, "-top", "-sample_index=samples"))
   end)
 
   it("has its CPU and its preemptor, and is all that --only state=runnable shows #guest", function()

@@ -6,6 +6,7 @@ local host = require("kperf.native.host")
 local native = require("kperf.native.interchange")
 local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
+local states = require("kperf.internal.table.states")
 
 local M = {}
 
@@ -130,7 +131,7 @@ function M.save(path, tables)
           trace:samples(output, tostring(schema.of(t).known.event and rows[1].event or name), rows)
         end)
       else
-        write_slices(trace, output, name, t)
+        write_slices(trace, output, name, states.split(t))
       end
     end
   end)

@@ -5,11 +5,14 @@ local native = require("kperf.native.interchange")
 local native_table = require("kperf.native.table")
 local origin = require("kperf.internal.export.origin")
 local schema = require("kperf.internal.table.schema")
+local states = require("kperf.internal.table.states")
 
 local M = {}
 
 --- The columns that pprof can filter samples by, where a Table has them.
 local LABELS = { "comm", "pid", "tid", "event", "state", "syscall", "type", "op", "source" }
+-- A wait that is cut in two by state still counts once.
+local FIRST_PART = "first_part"
 local UNITS = { ns = "nanoseconds", bytes = "bytes" }
 
 ---@param t kperf.Table
@@ -91,6 +94,7 @@ function M.encode(t, options, span)
     local remedy = "save rows that have `stack` or `ip`, such as those of kperf.sample"
     errors.raise("usage", "cannot make a profile of rows without code addresses", remedy)
   end
+  t = schema.counts(t) and t or states.split(t, { weight = options.weight, first = FIRST_PART })
   local labels = among(t, LABELS, { text = true, int32 = true, int64 = true })
   local code, stack = native_table.sources(t)
   local keys = { code, stack ~= code and stack or nil }
@@ -99,8 +103,9 @@ function M.encode(t, options, span)
   end
   local chosen = options.weight or schema.weights(t)
   local weight = chosen ~= schema.counts(t) and chosen or nil
-  local groups = t:group(keys, weight and { weight = ("sum(%s)"):format(weight) } or nil)
-  local values = { { name = "samples", from = groups, column = "count", unit = "count" } }
+  local waits = t:has(FIRST_PART) and ("sum(%s)"):format(FIRST_PART) or nil
+  local groups = t:group(keys, { weight = weight and ("sum(%s)"):format(weight), waits = waits })
+  local values = { { name = "samples", from = groups, column = waits and "waits" or "count", unit = "count" } }
   for _, part in ipairs(weight and weight_parts(t, weight, groups) or {}) do
     table.insert(values, part)
   end

@@ -13,6 +13,7 @@ local host = require("kperf.native.host")
 local listing = require("kperf.internal.listing")
 local native_table = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
+local states = require("kperf.internal.table.states")
 local titles = require("kperf.internal.export.web.title")
 
 local STYLES = {
@@ -75,6 +76,29 @@ local function by_event(named)
     parts[i] = { name = ("%s: %s"):format(named.name, part.event or "no event"), table = part.rows }
   end
   return parts[1] and parts or { named }
+end
+
+--- A wait can have time in two states. So waits are shown whole, with the state that they began in under
+--- another name, and again cut where their threads were woken.
+---@param named kperf.NamedTable
+---@param weight? string
+---@return { name: string, table: kperf.Table, is_repeat?: boolean }[]?
+local function by_state(named, weight)
+  local t = named.table
+  local cut = not schema.counts(t) and states.split(t, { weight = weight }) or t
+  if cut == t then
+    return nil
+  end
+  local parts = schema.parts(t)
+  for _, part in ipairs(parts) do
+    if part.name == "state" then
+      part.column, part.name = "state", "began_as"
+    end
+  end
+  return {
+    { name = named.name, table = schema.assemble(t, parts) },
+    { name = named.name .. " by state", table = cut, is_repeat = true },
+  }
 end
 
 --- The entry of `list` that is to be one side of the difference graph. It is added if need be.
@@ -187,9 +211,11 @@ function M.save(path, tables, options)
   local described = {}
   local shown, before, after = with_compared(tables)
   for _, whole in ipairs(shown) do
-    for _, named in ipairs(by_event({ name = whole.name, table = with_stack(whole.table) })) do
+    local given = { name = whole.name, table = with_stack(whole.table) }
+    for _, named in ipairs(by_state(given, options.weight) or by_event(given)) do
       local entry = describe.table(blob, named, options.weight)
-      entry.is_before, entry.is_after = whole == before, whole == after
+      entry.is_before = whole == before and not named.is_repeat
+      entry.is_after = whole == after and not named.is_repeat
       table.insert(manifest.tables, entry)
       table.insert(described, named.table)
       if options.source and entry.lines then

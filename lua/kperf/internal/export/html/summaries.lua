@@ -12,6 +12,7 @@ local struct_layout = require("kperf.internal.struct_layout")
 ---@field sums? string more columns to add up
 ---@field only? { column: string, values: string[] } the rows that it, and its percentages, are of
 ---@field having? string leaves out the rows where this is nil or 0, which still count for the percentages
+---@field has_tail? boolean whether it shows the 99th percentile
 ---@field is_list? boolean whether each row stands alone
 
 local CONNECTIONS = rankings.CONNECTIONS
@@ -22,7 +23,7 @@ local STALLS = { column = "type", values = { "stall" } }
 local KINDS = {
   {
     columns = "dur addr holder_tid",
-    { title = "Locks", by = "addr type data_symbol data_field" },
+    { title = "Locks", by = "addr type lock", has_tail = true },
     { title = "Allocation sites", by = "alloc_func alloc_offset", having = "alloc_func" },
     { title = "Holders", by = "holder_tid holder_comm", having = "holder_comm" },
     { title = "Holders' stacks", by = "holder_stack", having = "holder_stack" },
@@ -111,6 +112,7 @@ function M.of(t, has)
           sums = (present(summary.sums, has)),
           only = summary.only,
           having = summary.having,
+          has_tail = summary.has_tail,
           is_list = summary.is_list,
         })
       end
