@@ -1,5 +1,6 @@
-// Plants a cause for a tool to find: causes lock|heap|heavy|map|nagle|nodelay|spin [COUNT]
+// Plants a cause for a tool to find: causes lock|heap|heavy|map|nagle|nodelay|lossy|slow|slow6|spin [COUNT]
 #include <arpa/inet.h>
+#include <linux/filter.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -79,9 +80,9 @@ static void *contend(void *unused)
 {
     for (long i = 0; i < count; i++) {
         pthread_mutex_lock(&cache.lock);
-        work(100);
+        work(400);
         pthread_mutex_unlock(&cache.lock);
-        work(1000);
+        work(800);
     }
     return unused;
 }
@@ -136,6 +137,50 @@ static int converse(int no_delay)
     return wait(NULL) < 0;
 }
 
+// Connects two sockets over loopback: the client and the server.
+static int connect_pair(int family, int ends[2])
+{
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    void *address = family == AF_INET ? (void *)&v4 : &v6;
+    socklen_t size = family == AF_INET ? sizeof(v4) : sizeof(v6);
+    int listener = socket(family, SOCK_STREAM, 0);
+    ends[0] = socket(family, SOCK_STREAM, 0);
+    return bind(listener, address, size) || listen(listener, 1) ||
+           getsockname(listener, address, &size) || connect(ends[0], address, size) ||
+           (ends[1] = accept(listener, NULL, NULL)) < 0;
+}
+
+static unsigned retransmits_of(int client)
+{
+    struct tcp_info info = {0};
+    getsockopt(client, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+    return info.tcpi_total_retrans;
+}
+
+// The server takes 30 ms for each request of 4 bytes, or drops it until it has been sent again.
+static int reply_late(int family, int is_lossy)
+{
+    struct sock_fprog drop = {1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0)};
+    int ends[2];
+    char bytes[4] = {0};
+    if (connect_pair(family, ends))
+        return 1;
+    for (long i = 0; i < count; i++) {
+        unsigned before = retransmits_of(ends[0]);
+        if ((is_lossy && setsockopt(ends[1], SOL_SOCKET, SO_ATTACH_FILTER, &drop, sizeof(drop))) ||
+            write(ends[0], bytes, 4) != 4)
+            return 1;
+        do
+            usleep(30000);
+        while (is_lossy && retransmits_of(ends[0]) == before);
+        setsockopt(ends[1], SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
+        if (read(ends[1], bytes, 4) != 4 || write(ends[1], bytes, 2) != 2 || read(ends[0], bytes, 2) != 2)
+            return 1;
+    }
+    return close(ends[0]) || close(ends[1]);
+}
+
 // Uses `count` milliseconds of CPU time.
 static void spin(void)
 {
@@ -158,6 +203,8 @@ int main(int argc, char **argv)
         in_four_threads(remap);
     else if (strcmp(mode, "spin") == 0)
         spin();
+    else if (strcmp(mode, "lossy") == 0 || strncmp(mode, "slow", 4) == 0)
+        return reply_late(strcmp(mode, "slow6") == 0 ? AF_INET6 : AF_INET, mode[0] == 'l');
     else
         return converse(strcmp(mode, "nodelay") == 0);
     return 0;

@@ -10,7 +10,7 @@ require("kperf.tool").trace({
   shared = "min_dur stack symbols heap",
   options = { kernel = { default = false, help = "The kernel's locks, in place of the program's." } },
   sections = {
-    { title = "Locks", by = { "data_symbol", "data_field", "addr", "type" } },
+    { title = "Locks", by = { "lock", "addr", "type" }, tail = true },
     {
       title = "Allocation sites",
       by = { "alloc_func", "alloc_offset" },
@@ -19,5 +19,5 @@ require("kperf.tool").trace({
     { title = "Holders", by = { "holder_tid", "holder_comm" }, where = { holder_comm = { match = "" } } },
     { title = "Holders' stacks", by = "holder_stack", where = { holder_stack = { match = "" } } },
   },
-  listed = { "type", "addr", "data_symbol", "data_field", "alloc_func", "holder_tid", "holder_comm" },
+  listed = { "type", "addr", "lock", "alloc_func", "holder_tid", "holder_comm" },
 })

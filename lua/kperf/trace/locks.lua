@@ -7,31 +7,68 @@ local probed = require("kperf.trace.probed")
 local M = {}
 
 local COLUMNS =
-  { "dur", "pid", "tid", "comm", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
+  { "dur", "pid", "tid", "comm", "lock", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
 local FIELDS = { "began", "dur", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
 
--- A thread's stack is taken no more often, in each of its two roles.
-local STACK_EVERY_NS = 1e6
+-- In each of its two roles, a thread's stack is taken after a pause, and else only now and then.
+local PAUSE_NS, STACK_EVERY_NS = 1e6, 10e6
 
 --- Gives a test for probes: whether the current thread's stack is due.
 ---@param wanted boolean
 ---@return fun(now: integer): boolean
 ---@return kperf.bpf.PerThread
 local function stack_budget(wanted)
-  local latest = bpf.per_thread()
+  local latest = bpf.per_thread({ types = { value = { asked = "int", taken = "int" } } })
   return function(now)
-    if not wanted or now - (latest:get() or 0) < STACK_EVERY_NS then
+    if not wanted then
       return false
     end
-    latest:set(now)
+    local last = latest:get()
+    if last and now - last.asked < PAUSE_NS and now - last.taken < STACK_EVERY_NS then
+      latest:set({ asked = now, taken = last.taken })
+      return false
+    end
+    latest:set({ asked = now, taken = now })
     return true
   end,
     latest
 end
 
+-- Where the field of a lock goes on into the lock itself: in glibc, libstdc++, libc++, Rust and the kernel.
+-- stylua: ignore
+local INSIDES = {
+  "%.__data%f[.|]", "%.__u%f[.|]", "%._M_", "%.__m_", "%.inner%.futex%.", "%.inner%.state%.", "%.rlock%.", "%.raw_lock%.",
+  "%.owner%.counter$", "%.count%.counter$",
+}
+
+--- The variable that a lock is, or the path to it: `store.items` for the field `Store.items.inner.futex.v`.
+---@param variable string
+---@param field string
+---@return string
+local function name_of(variable, field)
+  for _, inside in ipairs(INSIDES) do
+    field = field:gsub(inside .. (inside:sub(-1) == "$" and "" or ".*"), "")
+  end
+  return variable .. (field:match("^[^.]*(%.[^|]*)$") or "")
+end
+
+---@param rows kperf.Table
+---@return kperf.Table
+local function with_names(rows)
+  local names = {}
+  return rows:with("lock", function(row)
+    local variable, field = row.data_symbol, row.data_field or ""
+    if variable then
+      names[variable] = names[variable] or {}
+      names[variable][field] = names[variable][field] or name_of(variable, field)
+    end
+    return variable and names[variable][field]
+  end)
+end
+
 -- See futex(2).
 local WAIT, WAKE, LOCK_PI, UNLOCK_PI, WAIT_BITSET, WAKE_BITSET, LOCK_PI2 = 0, 1, 6, 7, 9, 10, 13
-local COMMAND_MASK, EAGAIN = 0x7f, 11
+local COMMAND_MASK, PRIVATE, EAGAIN = 0x7f, 0x80, 11
 local RELEASE_SLOTS = 8191
 
 --- Whether a futex's expected value says "locked, with waiters". That is 2 or 3 in glibc, Rust and Go, and one
@@ -41,6 +78,21 @@ local RELEASE_SLOTS = 8191
 ---@return boolean
 local function means_contended(value)
   return value == 2 or value == 3 or value < -1 or value >= 2 ^ 30
+end
+
+-- See library/std/src/sys/sync/rwlock/futex.rs.
+local RUST_COUNT_MASK, RUST_MOST_READERS, PAGE_SIZE = 2 ^ 30 - 1, 4096, 4096
+
+--- A writer of Rust's RwLock waits on a count, which follows the state: "locked, and writers wait".
+---@param addr any
+---@return boolean
+local function follows_rust_rwlock(addr)
+  if addr % PAGE_SIZE == 0 then
+    return false
+  end
+  local state = bpf.cast("int *", addr - 4)[0]
+  local holders = bit.band(state, RUST_COUNT_MASK)
+  return state < 0 and (holders == RUST_COUNT_MASK or holders > 0 and holders < RUST_MOST_READERS)
 end
 
 -- A count can be 2 or 3 as well, and then the stack tells.
@@ -74,9 +126,12 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
 
   on("tracepoint:syscalls:sys_enter_futex", function(e)
     local command, addr = bit.band(e.op, COMMAND_MASK), bpf.cast("uint64_t", e.uaddr)
-    local is_wait = (command == WAIT or command == WAIT_BITSET) and means_contended(bpf.cast("int", e.val))
-    if is_wait or command == LOCK_PI or command == LOCK_PI2 then
-      waits:set({ began = bpf.now(), addr = addr })
+    local value = bpf.cast("int", e.val)
+    local is_wait = (command == WAIT or command == WAIT_BITSET) and means_contended(value)
+    if not is_wait and e.op == WAIT_BITSET + PRIVATE and value >= 0 and follows_rust_rwlock(addr) then
+      waits:set({ began = bpf.now(), addr = addr, lock = addr - 4 })
+    elseif is_wait or command == LOCK_PI or command == LOCK_PI2 then
+      waits:set({ began = bpf.now(), addr = addr, lock = addr })
     elseif command == WAKE or command == WAKE_BITSET or command == UNLOCK_PI then
       local now, slot = bpf.now(), slot_of(addr, bpf.pid())
       releases:set(slot, { time = now, addr = addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() })
@@ -88,10 +143,11 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
 
   on("tracepoint:syscalls:sys_exit_futex", function(e)
     local wait = waits:take()
-    if not wait or e.ret == -EAGAIN or bpf.now() - wait.began < min_dur then
+    local now = wait and e.ret ~= -EAGAIN and bpf.now()
+    if not now or now - wait.began < min_dur then
       return
     end
-    local now, slot = bpf.now(), slot_of(wait.addr, bpf.pid())
+    local slot = slot_of(wait.addr, bpf.pid())
     local release, tid, comm, stack = releases:get(slot), nil, nil, nil
     if release and release.addr == wait.addr and release.pid == bpf.pid() and release.time >= wait.began then
       local taken = wants_stacks and holder_stacks:get(slot)
@@ -101,7 +157,7 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
     out:emit(
       wait.began,
       now - wait.began,
-      wait.addr,
+      wait.lock,
       "futex",
       tid,
       comm,
@@ -113,7 +169,9 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
   return {
     stream = out,
     maps = { waits, releases, holder_stacks, waiters, holders },
-    refine = wants_stacks and without_conditions or nil,
+    refine = function(rows)
+      return with_names(wants_stacks and without_conditions(rows) or rows)
+    end,
   }
 end
 
@@ -170,7 +228,7 @@ local function trace_kernel(on, out, min_dur, wants_stacks)
         comm = comm,
       })
     end
-  end)
+  end, { any_task = false })
 
   on("rawtp:contention_end", function(e)
     local wait = waits:get()
@@ -192,9 +250,9 @@ local function trace_kernel(on, out, min_dur, wants_stacks)
         )
       end
     end
-  end)
+  end, { any_task = false })
 
-  return { stream = out, maps = { waits, waiters } }
+  return { stream = out, maps = { waits, waiters }, refine = with_names }
 end
 
 local open = probed.register("locks", {
@@ -217,7 +275,7 @@ local open = probed.register("locks", {
 ---@field min_dur? string drop shorter waits, in the kernel
 ---@field symbols? string a directory with more debug files
 
---- Opens a source with `time dur pid tid comm addr type holder_tid holder_comm stack holder_stack`.
+--- Opens a source with `time dur pid tid comm lock addr type holder_tid holder_comm stack holder_stack`.
 ---@param options? kperf.LockOptions
 ---@return kperf.Source
 function M.open(options)

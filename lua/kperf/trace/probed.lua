@@ -44,7 +44,7 @@ local function produce(spec, options, feed)
   local producer = { close = close }
   function producer.poll()
     local rows, all_lost = probed.stream:read(), probed.stream:stats().lost
-    feed:emit((probed.refine and #rows > 0 and probed.refine(rows) or rows):select(selection))
+    feed:emit((probed.refine and probed.refine(rows) or rows):select(selection))
     feed:lose(all_lost - lost)
     lost = all_lost
   end

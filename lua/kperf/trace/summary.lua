@@ -11,6 +11,7 @@ local tables = require("kperf.internal.table")
 ---@field by string|string[]
 ---@field sums? string|string[] more columns to add up
 ---@field where? table as for `t:where`
+---@field tail? boolean adds `p99`, which is at most 6% too long
 ---@field from_stack? fun(stack: kperf.Stack): table gives the values of `by`. It is called for each distinct stack
 
 ---@class kperf.SummaryOptions
@@ -21,6 +22,7 @@ local tables = require("kperf.internal.table")
 ---@field package noun string
 ---@field package sections kperf.SummarySection[]
 ---@field package parts kperf.Table[][] for each section, to be merged
+---@field package tails kperf.Table[][] the same by key and bucket of durations, for each section with `tail`
 ---@field package buckets kperf.Table[]
 ---@field package open kperf.Table[] the unfinished rows
 ---@field package count integer
@@ -40,6 +42,7 @@ local SECTION = {
   by = check.list_of(check.string),
   sums = check.list_of(check.string),
   where = check.table,
+  tail = check.boolean,
   from_stack = check.func,
 }
 
@@ -58,7 +61,7 @@ local OPTIONS = {
 function M.new(options)
   options = check.options(options, OPTIONS, "summary.new")
   local summary = { noun = options.noun or "row", sections = options.sections or {} }
-  summary.parts, summary.buckets, summary.open = {}, {}, {}
+  summary.parts, summary.tails, summary.buckets, summary.open = {}, {}, {}, {}
   summary.count, summary.total, summary.lost = 0, 0, 0
   return setmetatable(summary, Summary)
 end
@@ -124,6 +127,51 @@ local function merged_buckets(buckets)
   return tables.concat(buckets):select({ "count", dur = "from" }):hist("dur")
 end
 
+--- Twelve to a power of two.
+---@param row kperf.Row
+---@return integer
+local function bucket_of(row)
+  return math.floor(12 * math.log(math.max(row.dur or 0, 1), 2))
+end
+
+---@param section kperf.SummarySection
+---@return kperf.SummarySection
+local function by_bucket(section)
+  return { title = section.title, by = { "bucket", unpack(section.by --[[@as string[] ]]) } }
+end
+
+--- Adds to each row of a ranking the longest duration in the bucket that has its 99th percentile.
+---@param top kperf.Table
+---@param buckets kperf.Table
+---@param by string[]
+---@param stack? string the key that `top` has as text
+---@return kperf.Table
+local function with_tail(top, buckets, by, stack)
+  local function key_of(row)
+    local words = {}
+    for i, name in ipairs(by) do
+      local value = row[name]
+      words[i] = name == stack and value and type(value) ~= "string" and cell.stack(value)
+        or type(value) == "number" and ("%.17g"):format(value)
+        or tostring(value)
+    end
+    return table.concat(words, "\0")
+  end
+  local left, tails = {}, {}
+  for row in top:rows() do
+    left[key_of(row)] = math.ceil(0.99 * row.count)
+  end
+  for row in buckets:sort("bucket", "longest"):rows() do
+    local key = key_of(row)
+    if (left[key] or 0) > 0 then
+      left[key], tails[key] = left[key] - row.count, row.longest
+    end
+  end
+  return top:with("p99", function(row)
+    return tails[key_of(row)]
+  end, { unit = "ns" })
+end
+
 --- The ones of `names` that `rows` have.
 ---@param rows kperf.Table
 ---@param names string[]
@@ -153,6 +201,11 @@ function Summary:add(rows)
       end
       table.insert(parts, group(chosen, section, "dur", "dur"))
       self.parts[i] = #parts > MOST_PARTS and merged(parts, section) or parts
+      if section.tail and not section.from_stack then
+        local tails = self.tails[i] or {}
+        table.insert(tails, group(chosen:with("bucket", bucket_of), by_bucket(section), "dur", "dur"))
+        self.tails[i] = #tails > MOST_PARTS and merged(tails, by_bucket(section)) or tails
+      end
     end
   end
   table.insert(self.buckets, rows:hist("dur"))
@@ -209,6 +262,10 @@ local function ranking(summary, index, count)
   }
   table.insert(names, "percent")
   local by = section.by --[[@as string[] ]]
+  if summary.tails[index] then
+    top = with_tail(top, merged(summary.tails[index], by_bucket(section))[1], by, stack)
+    table.insert(names, 4, "p99")
+  end
   for i, key in ipairs(by) do
     table.insert(names, (key == stack or key == "args") and #names + 1 or math.min(i, #names), key)
   end

@@ -138,6 +138,16 @@ describe("the page of", function()
     assert.equal("1 of 3 events", page:text(".summary"))
   end)
 
+  it("offcpu has all time in the run queue as runnable", function()
+    support.need("chromium")
+    local names = { "time", "dur", "state", "blocked", "runqueue" }
+    local rows = kperf.table({ { 100, 50, "sleeping", 30, 20 }, { 200, 7, "runnable", 0, 7 } }, names)
+    path = support.scratch() .. "/offcpu.html"
+    kperf.save(path, { offcpu = rows })
+    open("only.state=runnable")
+    assert.matches("offcpu by state.*2 of 3 events", page:text("main"))
+  end)
+
   describe("the tracer", function()
     support.skip_rest_unless(support.is_root, "BPF needs root")
 
@@ -145,7 +155,7 @@ describe("the page of", function()
       local text = run("locks", "--", CAUSES, "lock", "3")
       assert.equal(
         "cache.lock",
-        agree(text, "Locks", "addr data_field count total mean longest percent").data_field
+        agree(text, "Locks", "addr lock count total mean p99 longest percent").lock
       )
       agree(text, "Holders", "holder_tid holder_comm count total percent")
       assert.matches("background;compact", agree(text, "Holders' stacks", "count total percent").holder_stack)

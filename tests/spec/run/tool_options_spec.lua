@@ -165,6 +165,7 @@ local TOOLS = {
         rows[i] = {
           time = i,
           type = "connection",
+          cause = "",
           comm = "curl",
           role = "client",
           peer_ip = "127.0.0.1",
@@ -176,15 +177,14 @@ local TOOLS = {
       end
       return storage.database({ tcp = kperf.table(rows) })
     end,
-    tries = { stall = false }, -- it needs a live connection that stalls
+    tries = { by = { "peer_ip" }, stall = false }, -- it needs a live connection that stalls
   },
   locks = {
     made = function()
       local rows = {}
       for i = 1, 3 do
         rows[i] = { time = i * 1e7, dur = i, pid = i, tid = i, comm = "db", type = "mutex", addr = i }
-        rows[i].data_symbol, rows[i].data_field, rows[i].holder_tid, rows[i].holder_comm =
-          "lock", "table.lock", 9, "db"
+        rows[i].lock, rows[i].holder_tid, rows[i].holder_comm = "table.lock", 9, "db"
         rows[i].stack, rows[i].holder_stack = kperf.stack({ "get", "main" }), kperf.stack({ "put", "main" })
       end
       local facts = { settings = "kernel=default min_dur=default stack=true symbols=default" }

@@ -1,4 +1,5 @@
 -- Each tool finds a cause that was planted for it, live and in its recording.
+local binaries = require("support.binaries")
 local kperf = require("kperf")
 local support = require("support")
 
@@ -12,6 +13,93 @@ local function run(name, ...)
   assert.is_true(#support.read(report) > 1000)
   return text, kperf.open(path):table(name)
 end
+
+-- Each holds each of its locks until another thread has long been waiting for it.
+local CPP = [[
+#include <mutex>
+#include <shared_mutex>
+#include <thread>
+#include <atomic>
+#include <fstream>
+#include <unistd.h>
+#include <sys/syscall.h>
+pthread_mutex_t bare;
+pthread_rwlock_t table;
+std::mutex plain;
+std::shared_mutex shared;
+namespace shop { struct Store { long hits; std::mutex guard; } store; }
+template <class Take, class Drop> void hold(Take take, Drop drop) {
+  std::atomic<long> tid{0};
+  take();
+  std::thread waiter([&] { tid = syscall(SYS_gettid); take(); drop(); });
+  for (long call = -1; call != SYS_futex; usleep(5000))
+    if (tid) std::ifstream("/proc/self/task/" + std::to_string(tid) + "/syscall") >> call;
+  drop();
+  waiter.join();
+}
+#define HOLD(m) hold([] { m.lock(); }, [] { m.unlock(); })
+int main() {
+  hold([] { pthread_mutex_lock(&bare); }, [] { pthread_mutex_unlock(&bare); });
+  hold([] { pthread_rwlock_wrlock(&table); }, [] { pthread_rwlock_unlock(&table); });
+  HOLD(plain), HOLD(shared), HOLD(shop::store.guard);
+}
+]]
+
+local RUST = [[
+use std::sync::{Mutex, RwLock};
+use std::{fs, thread, time::Duration};
+struct Store { hits: u64, items: Mutex<u64> }
+static CACHE: Mutex<u64> = Mutex::new(0);
+static TABLE: RwLock<u64> = RwLock::new(0);
+static STORE: Store = Store { hits: 1, items: Mutex::new(0) };
+fn is_asleep(task: fs::DirEntry) -> bool {
+  fs::read_to_string(task.path().join("stat")).unwrap_or_default().contains("(waiter) S")
+}
+fn hold<G: 'static>(take: fn() -> G) {
+  let guard = take();
+  let waiter = thread::Builder::new().name("waiter".into()).spawn(move || drop(take())).unwrap();
+  let mut seen = 0;
+  while seen < 3 {
+    thread::sleep(Duration::from_millis(5));
+    seen += fs::read_dir("/proc/self/task").unwrap().flatten().any(is_asleep) as i32;
+  }
+  drop(guard);
+  waiter.join().unwrap();
+}
+fn main() {
+  hold(|| CACHE.lock());
+  hold(|| TABLE.write());
+  hold(|| STORE.items.lock());
+  println!("{}", STORE.hits);
+}
+]]
+
+-- The names of the locks that a program waits for, in order, and that each has a holder.
+local function locks_of(file, source, compile)
+  support.need(compile:match("%S+"))
+  local folder, names = binaries.folder({ [file] = source }), {}
+  binaries.shell(folder, compile)
+  local rows = require("kperf.trace.locks")
+    .open({ target = kperf.launch({ folder .. "/case", stdout = false }) })
+    :collect()
+  for row in rows:where({ holder_comm = "case", lock = { match = "." } }):sort("time"):rows() do
+    names[#names + 1] = row.lock ~= names[#names] and not row.lock:find("arena") and row.lock or nil
+  end
+  return names
+end
+
+it("locks gives each lock's 99th percentile", function()
+  local rows = {}
+  for i = 1, 1200 do
+    local is_hot = i <= 1000
+    local dur = is_hot and (i <= 990 and i * 1e3 or 5e8) or 2e3
+    rows[i] = { time = i, dur = dur, lock = is_hot and "hot" or nil, addr = is_hot and 8 or 16, type = "futex" }
+  end
+  local path = support.scratch() .. "/run.db"
+  kperf.save(path, { locks = kperf.table(rows) })
+  local text = support.output({ support.binary, "locks", "-i", path })
+  assert.matches("mean +p99 +longest[^\n]*\nhot [^\n]* 990 us +500 ms [^\n]*\n%- [^\n]* 2.00 us +2.00 us +2.00 us ", text)
+end)
 
 describe("the tool", function()
   support.skip_rest_unless(support.is_root, "BPF needs root")
@@ -41,12 +129,26 @@ describe("the tool", function()
     local text, rows = run("locks", "--", CAUSES, "lock", "5")
     assert.equal(5, #rows)
     for row in rows:rows() do
-      assert.same({ "cache", "cache.lock", "janitor" }, { row.data_symbol, row.data_field, row.holder_comm })
+      assert.same({ "cache", "cache.lock", "janitor" }, { row.data_symbol, row.lock, row.holder_comm })
       assert.matches("look_up", table.concat(row.stack:funcs(), " "))
       assert.matches("compact background", table.concat(row.holder_stack:funcs(), " "))
     end
     assert.is_true(rows:sum("dur") > 50e6)
     assert.matches("Holders' stacks\n[^\n]*\n[^\n]*compact < background", text)
+  end)
+
+  it("locks names those of pthreads and C++ by their variables", function()
+    assert.same(
+      { "bare", "table", "plain", "shared", "shop::store.guard" },
+      locks_of("case.cc", CPP, "g++ -std=c++17 -O1 -g -pthread case.cc -o case")
+    )
+  end)
+
+  it("locks finds Rust's Mutex and RwLock", function()
+    assert.same(
+      { "case::CACHE", "case::TABLE", "case::STORE.items" },
+      locks_of("case.rs", RUST, "rustc -g case.rs -o case")
+    )
   end)
 
   it("locks names a lock on the heap by its allocation", function()
@@ -84,6 +186,33 @@ describe("the tool", function()
     assert.not_matches("Nagle", (run("tcp", "--", CAUSES, "nodelay", "6")))
   end)
 
+  it("tcp tells a retransmit from a slow reply", function()
+    local text, rows = run("tcp", "--", CAUSES, "lossy", "1")
+    local stalls = rows:where({ type = "stall" })
+    assert.same({ 1, "retransmit" }, { #stalls, stalls[1].cause })
+    local client = rows:where({ type = "connection", role = "client" })[1]
+    assert.same({ 4, 2, true }, { client.sent, client.received, client.retransmits > 0 })
+    assert.matches("Stalls\n[^\n]*\nretransmit ", text)
+  end)
+
+  for mode, ip in pairs({ slow = "127.0.0.1", slow6 = "::1" }) do
+    it("tcp finds slow replies from " .. ip, function()
+      local has_ipv6, addresses = pcall(support.read, "/proc/net/if_inet6")
+      support.skip_unless(mode == "slow" or has_ipv6 and addresses:find(" lo\n"), "loopback has no IPv6")
+      local _, rows = run("tcp", "--", CAUSES, mode, "3")
+      local stalls = rows:where({ type = "stall", cause = "slow reply", role = "client", dur = { min = 30e6 } })
+      assert.same({ 3, 5 }, { #stalls, #rows:where({ local_ip = ip, peer_ip = ip }) })
+    end)
+  end
+
+  it("tcp lists its rows, or adds them up by a column", function()
+    local path = support.scratch() .. "/run.db"
+    local listed = support.output({ support.binary, "tcp", "-l", "-o", path, "--", CAUSES, "slow", "2" })
+    assert.same({ 2, 2 }, { select(2, listed:gsub("slow reply", "")), (select(2, listed:gsub("connection", ""))) })
+    local summed = support.output({ support.binary, "tcp", "--by", "peer_ip", "-i", path })
+    assert.matches("Connections by peer_ip\n[^\n]*\n127.0.0.1 +2 +12 B ", summed)
+  end)
+
   it("sched finds a noisy neighbour #guest", function()
     support.need("taskset")
     local cpu = support.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
@@ -114,24 +243,40 @@ describe("the tool", function()
     assert.is_nil(throttled[1].ran_comm)
   end)
 
-  it("has a source that a trigger can watch and record", function()
-    local target = kperf.launch({ CAUSES, "nagle", "6" })
-    local causes, history = {}, require("kperf.trace.sched").open({ target = target, keep = "5s" })
-    kperf
-      .trigger({
-        watch = require("kperf.trace.tcp").open({ target = target }),
-        when = function(row)
-          return row.cause == "Nagle and delayed ACK"
-        end,
-        record = { sched = history },
-        after = "10ms",
-        limit = 1,
-        run = function(hit)
-          causes = hit.before.sched:group("cause"):where({ cause = "wakeup" })
-        end,
-      })
-      :wait()
-    target:wait()
-    assert.equal(1, #causes)
-  end)
+  for name, case in pairs({
+    locks = { words = { "lock", "3" }, column = "lock", value = "cache.lock" },
+    tcp = { words = { "slow", "3" }, column = "cause", value = "slow reply" },
+    sched = { words = { "slow", "3" }, column = "cause", value = "wakeup" },
+    execs = { words = { "slow", "1" }, column = "args", value = CAUSES .. " slow 1" },
+  }) do
+    it(name .. " has rows that a trigger can watch and record, live and in a replay", function()
+      local open, path = require("kperf.trace." .. name).open, support.scratch() .. "/run.db"
+      local function first_hit(target, watched)
+        local found
+        kperf
+          .trigger({
+            watch = watched,
+            when = function(row)
+              return row[case.column] == case.value
+            end,
+            record = { rows = open({ target = target, keep = "1m" }) },
+            before = "30s",
+            after = "30s",
+            limit = 1,
+            run = function(hit)
+              local around = kperf.concat({ hit.before.rows, hit.after.rows })
+              found = { hit.row[case.column], #around:where({ [case.column] = case.value }) > 0 }
+            end,
+          })
+          :wait()
+        return found
+      end
+      local target = kperf.launch({ CAUSES, unpack(case.words) })
+      local saved = open({ target = target })
+      assert.same({ case.value, true }, first_hit(target, open({ target = target })))
+      kperf.save(path, { [name] = saved:collect() })
+      local recording = kperf.open(path)
+      assert.same({ case.value, true }, first_hit(recording, open({ target = recording })))
+    end)
+  end
 end)

@@ -36,6 +36,7 @@ import { sequence } from "./rows.js";
  * @property {string[]} [sums]
  * @property {string} [having]
  * @property {Only} [only]
+ * @property {boolean} [has_tail]
  * @property {boolean} [is_list]
  */
 

@@ -45,8 +45,9 @@ function keyColumn(column) {
 /**
  * @param {Column} column
  * @param {boolean} [isList]
+ * @param {boolean} [hasTail]
  */
-function figuresOf({ name, unit, entry }, isList) {
+function figuresOf({ name, unit, entry }, isList, hasTail) {
   if (isList) return [figure(name, ({ total }) => total, unit)];
   const count = figure("count", ({ rows }) => rows.length);
   if (entry.type === "boolean")
@@ -55,6 +56,7 @@ function figuresOf({ name, unit, entry }, isList) {
     count,
     figure("total", ({ total }) => Math.round(total), unit),
     figure("mean", ({ mean }) => Math.round(mean), unit),
+    ...(hasTail ? [figure("p99", (group) => group.percentile(0.99), unit)] : []),
     figure("longest", (group) => group.percentile(1), unit),
   ];
 }
@@ -64,7 +66,7 @@ function figuresOf({ name, unit, entry }, isList) {
  * @param {Summary} summary
  * @param {number} index among the Table's summaries
  */
-export function summaryCard(table, { title, column, by, sums = [], having, only, is_list }, index) {
+export function summaryCard(table, { title, column, by, sums = [], having, only, has_tail, is_list }, index) {
   const [ranked, keys] = [table.column(column), by.map((name) => table.column(name))];
   const [needed, remark] = [having ? table.column(having) : undefined, h("span.matched")];
   let whole = 0;
@@ -75,7 +77,7 @@ export function summaryCard(table, { title, column, by, sums = [], having, only,
   };
   const columns = [
     ...(is_list ? [] : [share]),
-    ...figuresOf(ranked, is_list),
+    ...figuresOf(ranked, is_list, has_tail),
     ...sums.map((name) =>
       figure(name, ({ rows }) => sumRows(rows, table.values(name)), table.column(name).unit),
     ),

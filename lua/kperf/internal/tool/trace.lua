@@ -128,8 +128,8 @@ end
 local function view_for(tool, options)
   local sections = { unpack(tool.sections) }
   if options.by[1] then
-    sections[1] =
-      { title = "By " .. table.concat(options.by, ", "), by = options.by, sums = sections[1].sums }
+    local title, usual = "By " .. table.concat(options.by, ", "), sections[1]
+    sections[1] = { title = title, by = options.by, sums = usual.sums, tail = usual.tail }
   end
   table.insert(sections, { title = "Processes", by = { "pid", "comm" } })
   table.insert(sections, {
