@@ -83,15 +83,16 @@ end
 -- It says "Attaching" before it has.
 local READY = [[interval:ms:50 /!@said/ { printf("ready\n"); @said = 1; }]]
 
--- The loop under a program of bpftrace, in which PID stands for its process.
+-- Watches a process with a program of bpftrace, in which PID stands for it.
+function M.under_bpftrace(program)
+  return M.beside(function(process)
+    return { "bpftrace", "-q", "-B", "none", "-e", program:gsub("PID", process.pid) .. READY }
+  end)
+end
+
+-- The loop under such a program.
 function M.bpftrace(calls, program)
-  local contender = M.contender(
-    "bpftrace",
-    calls,
-    M.beside(function(process)
-      return { "bpftrace", "-q", "-B", "none", "-e", program:gsub("PID", process.pid) .. READY }
-    end)
-  )
+  local contender = M.contender("bpftrace", calls, M.under_bpftrace(program))
   contender.version = { "bpftrace", "--version" }
   return contender
 end

@@ -1,4 +1,5 @@
-// Plants a cause for a tool to find: causes lock|heap|heavy|map|nagle|nodelay|lossy|slow|slow6|spin [COUNT]
+// Plants a cause for a tool to find: causes lock|heap|heavy|map|nagle|nodelay|lossy|slow|slow6|spin
+// [COUNT]
 #include <arpa/inet.h>
 #include <linux/filter.h>
 #include <netinet/tcp.h>
@@ -175,7 +176,8 @@ static int reply_late(int family, int is_lossy)
             usleep(30000);
         while (is_lossy && retransmits_of(ends[0]) == before);
         setsockopt(ends[1], SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
-        if (read(ends[1], bytes, 4) != 4 || write(ends[1], bytes, 2) != 2 || read(ends[0], bytes, 2) != 2)
+        if (read(ends[1], bytes, 4) != 4 || write(ends[1], bytes, 2) != 2 ||
+            read(ends[0], bytes, 2) != 2)
             return 1;
     }
     return close(ends[0]) || close(ends[1]);

@@ -14,7 +14,11 @@ local tool = kperf.tool.new({
   options = {
     by = { help = "Add up the connections by this column; may be repeated." },
     top = { min = 1, help = "The rows of each table: 20." },
-    list = { short = "l", default = false, help = "Print each connection and stall as it ends, and no summary." },
+    list = {
+      short = "l",
+      default = false,
+      help = "Print each connection and stall as it ends, and no summary.",
+    },
     stall = { type = "duration", metavar = "TIME", help = "The least wait that is a stall (default: 10ms)." },
   },
 })
@@ -60,7 +64,10 @@ if by[1] then
   for _, name in ipairs(by) do
     sums[name] = nil
   end
-  kperf.tool.show("Connections by " .. table.concat(by, ", "), connections:group(by, sums):sort("-count"):head(top))
+  kperf.tool.show(
+    "Connections by " .. table.concat(by, ", "),
+    connections:group(by, sums):sort("-count"):head(top)
+  )
 else
   -- stylua: ignore
   local shown = {

@@ -6,8 +6,19 @@ local probed = require("kperf.trace.probed")
 
 local M = {}
 
-local COLUMNS =
-  { "dur", "pid", "tid", "comm", "lock", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
+local COLUMNS = {
+  "dur",
+  "pid",
+  "tid",
+  "comm",
+  "lock",
+  "addr",
+  "type",
+  "holder_tid",
+  "holder_comm",
+  "stack",
+  "holder_stack",
+}
 local FIELDS = { "began", "dur", "addr", "type", "holder_tid", "holder_comm", "stack", "holder_stack" }
 
 -- In each of its two roles, a thread's stack is taken after a pause, and else only now and then.
@@ -37,8 +48,8 @@ end
 -- Where the field of a lock goes on into the lock itself: in glibc, libstdc++, libc++, Rust and the kernel.
 -- stylua: ignore
 local INSIDES = {
-  "%.__data%f[.|]", "%.__u%f[.|]", "%._M_", "%.__m_", "%.inner%.futex%.", "%.inner%.state%.", "%.rlock%.", "%.raw_lock%.",
-  "%.owner%.counter$", "%.count%.counter$",
+  "%.__data%f[.|]", "%.__u%f[.|]", "%._M_", "%.__m_", "%.inner%.futex%.", "%.inner%.state%.",
+  "%.rlock%.", "%.raw_lock%.", "%.owner%.counter$", "%.count%.counter$",
 }
 
 --- The variable that a lock is, or the path to it: `store.items` for the field `Store.items.inner.futex.v`.

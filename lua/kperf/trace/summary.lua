@@ -137,7 +137,13 @@ end
 ---@param section kperf.SummarySection
 ---@return kperf.SummarySection
 local function by_bucket(section)
-  return { title = section.title, by = { "bucket", unpack(section.by --[[@as string[] ]]) } }
+  return {
+    title = section.title,
+    by = {
+      "bucket",
+      unpack(section.by --[[@as string[] ]]),
+    },
+  }
 end
 
 --- Adds to each row of a ranking the longest duration in the bucket that has its 99th percentile.

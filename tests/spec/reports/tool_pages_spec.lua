@@ -153,10 +153,7 @@ describe("the page of", function()
 
     it("locks has the lock, its holder and where that held it", function()
       local text = run("locks", "--", CAUSES, "lock", "3")
-      assert.equal(
-        "cache.lock",
-        agree(text, "Locks", "addr lock count total mean p99 longest percent").lock
-      )
+      assert.equal("cache.lock", agree(text, "Locks", "addr lock count total mean p99 longest percent").lock)
       agree(text, "Holders", "holder_tid holder_comm count total percent")
       assert.matches("background;compact", agree(text, "Holders' stacks", "count total percent").holder_stack)
     end)

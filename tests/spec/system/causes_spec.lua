@@ -93,12 +93,16 @@ it("locks gives each lock's 99th percentile", function()
   for i = 1, 1200 do
     local is_hot = i <= 1000
     local dur = is_hot and (i <= 990 and i * 1e3 or 5e8) or 2e3
-    rows[i] = { time = i, dur = dur, lock = is_hot and "hot" or nil, addr = is_hot and 8 or 16, type = "futex" }
+    rows[i] =
+      { time = i, dur = dur, lock = is_hot and "hot" or nil, addr = is_hot and 8 or 16, type = "futex" }
   end
   local path = support.scratch() .. "/run.db"
   kperf.save(path, { locks = kperf.table(rows) })
   local text = support.output({ support.binary, "locks", "-i", path })
-  assert.matches("mean +p99 +longest[^\n]*\nhot [^\n]* 990 us +500 ms [^\n]*\n%- [^\n]* 2.00 us +2.00 us +2.00 us ", text)
+  assert.matches(
+    "mean +p99 +longest[^\n]*\nhot [^\n]* 990 us +500 ms [^\n]*\n%- [^\n]* 2.00 us +2.00 us +2.00 us ",
+    text
+  )
 end)
 
 describe("the tool", function()
@@ -200,7 +204,8 @@ describe("the tool", function()
       local has_ipv6, addresses = pcall(support.read, "/proc/net/if_inet6")
       support.skip_unless(mode == "slow" or has_ipv6 and addresses:find(" lo\n"), "loopback has no IPv6")
       local _, rows = run("tcp", "--", CAUSES, mode, "3")
-      local stalls = rows:where({ type = "stall", cause = "slow reply", role = "client", dur = { min = 30e6 } })
+      local stalls =
+        rows:where({ type = "stall", cause = "slow reply", role = "client", dur = { min = 30e6 } })
       assert.same({ 3, 5 }, { #stalls, #rows:where({ local_ip = ip, peer_ip = ip }) })
     end)
   end
@@ -208,7 +213,10 @@ describe("the tool", function()
   it("tcp lists its rows, or adds them up by a column", function()
     local path = support.scratch() .. "/run.db"
     local listed = support.output({ support.binary, "tcp", "-l", "-o", path, "--", CAUSES, "slow", "2" })
-    assert.same({ 2, 2 }, { select(2, listed:gsub("slow reply", "")), (select(2, listed:gsub("connection", ""))) })
+    assert.same(
+      { 2, 2 },
+      { select(2, listed:gsub("slow reply", "")), (select(2, listed:gsub("connection", ""))) }
+    )
     local summed = support.output({ support.binary, "tcp", "--by", "peer_ip", "-i", path })
     assert.matches("Connections by peer_ip\n[^\n]*\n127.0.0.1 +2 +12 B ", summed)
   end)

@@ -23,7 +23,10 @@ describe("time in the run queue", function()
       { 200, 7, "runnable", 0, 7, stack },
     }, { "time", "dur", "state", "blocked", "runqueue", "stack" })
     local path = storage.saved(rows, "a.pb.gz")
-    assert.matches("accounting for 27ns,.* of 57ns total", storage.pprof(path, "-top", "-tagfocus=state=runnable"))
+    assert.matches(
+      "accounting for 27ns,.* of 57ns total",
+      storage.pprof(path, "-top", "-tagfocus=state=runnable")
+    )
     assert.matches(" of 2 total", storage.pprof(path, "-top", "-sample_index=samples"))
   end)
 

@@ -105,7 +105,8 @@ function M.encode(t, options, span)
   local weight = chosen ~= schema.counts(t) and chosen or nil
   local waits = t:has(FIRST_PART) and ("sum(%s)"):format(FIRST_PART) or nil
   local groups = t:group(keys, { weight = weight and ("sum(%s)"):format(weight), waits = waits })
-  local values = { { name = "samples", from = groups, column = waits and "waits" or "count", unit = "count" } }
+  local values =
+    { { name = "samples", from = groups, column = waits and "waits" or "count", unit = "count" } }
   for _, part in ipairs(weight and weight_parts(t, weight, groups) or {}) do
     table.insert(values, part)
   end
