@@ -60,8 +60,8 @@ static const struct runtime {
      {"php", "php[-0-9]*", "libphp*"},
      false,
      true,
-     "turn on PHP's JIT and set opcache.jit_debug=0x10, which names the functions that it "
-     "compiles",
+     "set opcache.jit=function, opcache.jit_buffer_size=64M and opcache.jit_debug=0x10 (for the "
+     "command line also opcache.enable_cli=1), which names the functions that PHP compiles",
      false},
 };
 

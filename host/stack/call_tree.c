@@ -111,7 +111,7 @@ static uint32_t label_of(struct builder *builder, struct kp_stacks *stacks,
     struct kp_call_label label = {0};
     if (builder->options.by_func)
         label.func = copy_name(tree, symbolizer, names.func);
-    if (builder->options.by_module)
+    if (builder->options.by_module || (builder->options.by_language && names.kind > KP_CODE_KERNEL))
         label.module = copy_name(tree, symbolizer, names.module);
     struct kp_map_entry *same =
         kp_map_put(&builder->labels_by_name, (uint64_t)label.module << 32 | label.func);

@@ -20,6 +20,7 @@ static inline void kp_call_total_add(struct kp_call_total *to, struct kp_call_to
 struct kp_call_tree_options {
     bool by_func; // what tells calls apart: either or both
     bool by_module;
+    bool by_language;                // as by_module, for the frames of runtimes alone
     bool with_inlined;               // whether an inlined function is a call too, which reads DWARF
     const struct kp_column *counts;  // NULL counts each row as 1
     const struct kp_column *weights; // NULL weighs by the counts

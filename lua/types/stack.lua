@@ -27,6 +27,7 @@ function Stack:funcs() end
 ---@class kperf.native.CallOptions
 ---@field by_func? boolean
 ---@field by_module? boolean
+---@field by_language? boolean as `by_module`, for the frames of runtimes alone
 ---@field counts? string
 ---@field weights? string
 ---@field inclusive? boolean

@@ -1,48 +1,45 @@
--- What sampling Java's stacks at 999 Hz costs the program and the profiler.
+-- What sampling Java's stacks at 999 Hz costs the program.
 local bench = require("bench")
 local support = require("support")
+local twins = require("bench.twins")
 
--- A fixed amount of work, 40 calls deep. It prints how long that took once it was warm.
+local DEPTH = 40
+
+-- As twin.c. The inner half of its methods are compiled, and the outer half interpreted.
 local PROGRAM = [[
-import java.util.*;
-public class Work {
-    static int deep(int depth, Random random) {
-        if (depth > 0) return deep(depth - 1, random) + 1;
-        TreeMap<String, Integer> counts = new TreeMap<>();
-        for (int i = 0; i < 5000; i++) counts.merge("w" + random.nextInt(999), 1, Integer::sum);
-        return counts.size();
-    }
-    public static void main(String[] args) {
-        long began = 0;
-        for (int turn = -1000; turn < 3000; turn++) {
-            if (turn == 0) began = System.nanoTime();
-            deep(40, new Random(turn));
+import java.io.RandomAccessFile;
+public class Twin {
+    static long ran, lost;
+    static void call0(long slice) {
+        ran = lost = 0;
+        for (long last = System.nanoTime(); ran < slice;) {
+            long step = System.nanoTime() - last;
+            last += step;
+            if (step < 300) ran += step;
+            else if (step < 150_000) lost += step;
         }
-        long used = ProcessHandle.current().info().totalCpuDuration().get().toNanos();
-        System.out.println("took " + (System.nanoTime() - began) + " used " + used);
+    }
+    $calls
+    public static void main(String[] args) throws Exception {
+        RandomAccessFile in = new RandomAccessFile(args[1], "rw"), out = new RandomAccessFile(args[2], "rw");
+        for (int i = 0; i < 100_000; i++) call$half(3000);
+        for (int left = Integer.parseInt(args[3]); left > 0 && in.read() >= 0; left--) {
+            call$depth(32_000_000);
+            System.out.println(ran + " " + lost);
+            out.write(0);
+        }
     }
 }
 ]]
 
-bench.case("Java's stacks at 999 Hz", function()
+bench.case(("Slowdown of Java with %d methods on the stack, sampled at 999 Hz"):format(DEPTH), function()
   support.need("java", "javac")
-  local folder = support.scratch()
-  support.write(folder .. "/Work.java", PROGRAM)
-  support.output({ "javac", folder .. "/Work.java" })
-  local program = { "java", "-XX:+UseSerialGC", "-cp", folder, "Work" }
-  local function contender(name, profiler)
-    return {
-      name = name,
-      command = support.prefixed({ bench.helper("measure"), folder .. "/all", unpack(profiler) }, program),
-      figures = function(result)
-        local took, used = result.stdout:match("took (%d+) used (%d+)")
-        local all = tonumber(support.read(folder .. "/all"):match(" (%d+)"))
-        return { wall = tonumber(took), cpu = math.max(all - used, 0) }
-      end,
-    }
+  local folder, calls = support.scratch(), {}
+  for i = 1, DEPTH do
+    calls[i] = ("static void call%d(long slice) { call%d(slice); }"):format(i, i - 1)
   end
-  local script = ("kperf.sample({ hz = 999, stack = true }):collect():save(%q)"):format(folder .. "/a.folded")
-  local alone, ours =
-    bench.race({ contender("alone", {}), contender("kperf-lua", { support.binary, "-e", script, "--" }) })
-  bench.ratio("wall", ours, alone, { at_most = 1.015 })
+  local text = PROGRAM:gsub("%$(%a+)", { calls = table.concat(calls, "\n"), half = DEPTH / 2, depth = DEPTH })
+  support.output({ "javac", support.write(folder .. "/Twin.java", text) })
+  local uninlined = { "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Twin::*" }
+  twins.show_runtime("Java", { "java", uninlined[1], uninlined[2], "-cp", folder, "Twin" })
 end)

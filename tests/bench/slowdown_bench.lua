@@ -2,85 +2,9 @@
 local bench = require("bench")
 local kperf = require("kperf")
 local support = require("support")
+local twins = require("bench.twins")
 
-local SLICES = 80
-
--- For each slice, the time that passed for a unit of running.
-local function read_paces(text)
-  local paces = {}
-  for ran, lost in text:gmatch("(%d+) (%d+)") do
-    paces[#paces + 1] = (ran + lost) / ran
-  end
-  assert(#paces == SLICES, "a twin did not finish")
-  return paces
-end
-
--- The median slowdown of one twin beside the other, and half of its 95% confidence interval, in percent.
-local function compare(profiled, plain)
-  local percents = {}
-  for slice = 1, SLICES do
-    percents[slice] = 100 * (profiled[slice] / plain[slice] - 1)
-  end
-  table.sort(percents)
-  local middle, spread = SLICES / 2, math.ceil(math.sqrt(SLICES))
-  return percents[middle], (percents[middle + spread] - percents[middle - spread]) / 2
-end
-
-local function fifos(count)
-  local folder, paths = support.scratch(), {}
-  for i = 1, count do
-    paths[i] = folder .. "/" .. i
-  end
-  support.output({ "mkfifo", unpack(paths) })
-  return unpack(paths)
-end
-
-local function twin(order, from, to)
-  return { bench.helper("twin"), order, from, to, tostring(SLICES) }
-end
-
--- For a profiler whose events are on the twin's thread.
-local function under_command(profiler)
-  local there, back = fifos(2)
-  local left_alone = support.spawn(twin("second", there, back))
-  local profiled = read_paces(support.output(support.prefixed(profiler, twin("first", back, there))))
-  return compare(profiled, read_paces(left_alone:finish().stdout))
-end
-
--- Events on whole CPUs would interrupt both twins. So the turn passes through this host, which has the
--- source running for the slices of only one. That is its target, unless `target` is.
-local function under_source(options, target)
-  local paths = { fifos(4) }
-  local twins =
-    { support.spawn(twin("second", paths[1], paths[2])), support.spawn(twin("second", paths[3], paths[4])) }
-  local pipes = {}
-  for i, path in ipairs(paths) do
-    pipes[i] = assert(io.open(path, "r+"))
-    pipes[i]:setvbuf("no")
-  end
-  local function take_turn(nth)
-    pipes[2 * nth - 1]:write("t")
-    pipes[2 * nth]:read(1)
-  end
-  options.target, options.hz, options.paused = target or kperf.target({ pid = twins[1].pid }), 999, true
-  local source = kperf.sample(options)
-  for _ = 1, SLICES do
-    source:start()
-    take_turn(1)
-    source:pause():read()
-    take_turn(2)
-  end
-  source:close()
-  for _, pipe in ipairs(pipes) do
-    pipe:close()
-  end
-  return compare(read_paces(twins[1]:finish().stdout), read_paces(twins[2]:finish().stdout))
-end
-
-local function show(label, percent, margin)
-  bench.figure(("%s (to within %.2f)"):format(label, margin), percent, { unit = "%" })
-  return percent
-end
+local show, under_command, under_source = twins.show, twins.under_command, twins.under_source
 
 bench.case("Slowdown of a busy thread with 32 frames in 4 KiB, sampled at 999 Hz", function()
   support.need("perf", "mkfifo")
@@ -109,7 +33,7 @@ end
 bench.case("What others pay while a target is sampled on whole CPUs at 999 Hz", function()
   support.need("mkfifo")
   local asleep = kperf.launch({ "sleep", "600" })
-  show("a busy neighbour", under_source({ stack = true, backend = "bpf" }, asleep))
+  show("a busy neighbour", under_source({ stack = true, backend = "bpf", target = asleep }))
 
   local function in_a_second()
     local before = interrupts()

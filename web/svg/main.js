@@ -9,7 +9,7 @@ import { matcher } from "../common/matcher.js";
 
 /**
  * @typedef {object} Manifest
- * @property {import("../common/columns.js").Packed} calls `func depth kernel count weight`, in preorder
+ * @property {import("../common/columns.js").Packed} calls `func module depth kernel count weight`, in preorder
  * @property {string} noun
  * @property {string} [unit] of the weights
  * @property {boolean} is_pruned whether the thinnest calls were left out
@@ -20,6 +20,7 @@ import { matcher } from "../common/matcher.js";
 /**
  * @typedef {object} Call
  * @property {string} name
+ * @property {string} module of a runtime's frame
  * @property {number} depth
  * @property {number} kernel
  * @property {number} count
@@ -50,6 +51,7 @@ function readCalls(columns) {
     const start = elder ? elder.start + elder.weight : (parent?.start ?? 0);
     latest[depth] = {
       name,
+      module: columns.column("module").text(row),
       depth,
       kernel: kernel[row],
       count: counts[row],
@@ -101,7 +103,8 @@ class Graph {
    */
   #drawFrame(call, x, width, kind) {
     const y = this.manifest.root_y + call.depth * this.manifest.row_step;
-    const color = frameColor(call.name, { kernel: call.kernel, isGroup: !call.parent }, this.dark.matches);
+    const facts = { kernel: call.kernel, module: call.module, isGroup: !call.parent };
+    const color = frameColor(call.name, facts, this.dark.matches);
     const label = shortened(call.name, Math.floor((width - 6) / CHARACTER_WIDTH));
     const frame = svg(
       "g",

@@ -133,6 +133,7 @@ static int calls(lua_State *L)
     struct kp_call_tree_options options = {
         .by_func = kp_lua_get_boolean(L, 2, "by_func"),
         .by_module = kp_lua_get_boolean(L, 2, "by_module"),
+        .by_language = kp_lua_get_boolean(L, 2, "by_language"),
         .counts = optional_column(L, table, "counts"),
         .weights = optional_column(L, table, "weights"),
     };

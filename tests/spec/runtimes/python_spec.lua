@@ -195,6 +195,40 @@ describe("Python's frames", function()
     assert.equal("spin", collect({ target = kperf.launch(command) }):top("script_func")[1].script_func)
   end)
 
+  it("are found in a container with a root of its own, and so is their source", function()
+    support.skip_unless(
+      support.run({ "unshare", "--pid", "--fork", "--mount", "true" }).status == 0,
+      "it cannot unshare"
+    )
+    -- Neither the interpreter nor the script has its path outside.
+    local root = support.scratch()
+    local fill =
+      [[cd "$0" && mkdir usr app old && ln -s usr/lib usr/lib64 . && cp "$1" app && cp "$2" app/inside.py]]
+    support.output({ "sh", "-c", fill, root, DEBIAN, PROGRAM })
+    local enter = [[mount --bind "$0" "$0" && cd "$0" && mount --bind -o ro /usr usr && pivot_root . old &&
+      PYTHONHOME=/usr exec /app/python3 -S /app/inside.py native 60]]
+    local child = support.spawn({ "unshare", "--pid", "--kill-child", "--mount", "sh", "-c", enter, root })
+    finally(function()
+      child:close()
+    end)
+    child:expect("ready")
+    local pid = support.read(("/proc/%d/task/%d/children"):format(child.pid, child.pid)):match("%d+")
+    local printed = support.output({ support.binary, "annotate", "native", "-p", pid, "-d", "500ms" })
+    assert.matches("/app/inside.py", printed, 1, true)
+    assert.matches("%d%%[^\n]*# compressing", printed)
+  end)
+
+  it("have a colour of their own in an SVG", function()
+    local path = support.scratch() .. "/a.svg"
+    profile(DEBIAN, "shares"):save(path)
+    local function is_green(name)
+      local red, green =
+        support.read(path):match("<title>" .. name .. '\n[^/]*/title><rect[^>]*"#(%x%x)(%x%x)')
+      return tonumber(green, 16) > tonumber(red, 16)
+    end
+    assert.same({ true, false }, { is_green("spin"), is_green("Py_RunMain") })
+  end)
+
   it("are left out with runtimes = false", function()
     local rows = profile(DEBIAN, "shares", false)
     assert.same({ 1 }, { #rows:top("script_func"), rows[1].script_func })

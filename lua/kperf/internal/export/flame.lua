@@ -64,11 +64,17 @@ local function xml(bytes, max_width)
   )
 end
 
---- Warm for user code, blue for the kernel and grey without a name; the same in every graph.
+--- The hues of web/common/colors.js, by the module of a runtime's frames.
+local LANGUAGES =
+  { ["[python]"] = { 165, 215, 145 }, ["[lua]"] = { 170, 160, 220 }, ["[java]"] = { 140, 215, 180 } }
+
+--- Warm for native code, blue for the kernel, a hue for each language, and grey without a name; the
+--- same in every graph.
 ---@param name string
 ---@param kernel boolean
+---@param language? integer[]
 ---@return string
-local function color(name, kernel)
+local function color(name, kernel, language)
   local hash = 0
   for i = 1, #name do
     hash = (hash * 131 + name:byte(i)) % 65521
@@ -79,6 +85,8 @@ local function color(name, kernel)
     red, green, blue = 120 + 45 * a, 175 + 30 * a, 225 + 25 * b
   elseif name:find("^%[%a+%]$") or name:find("%+0x%x+$") then
     red, green, blue = 195 + 20 * a, 192 + 20 * a, 186 + 20 * a
+  elseif language then
+    red, green, blue = language[1] + 25 * a, language[2] + 15 * a, language[3] + 25 * b
   end
   return ("#%02x%02x%02x"):format(red, green, blue)
 end
@@ -121,7 +129,7 @@ local function frame(call, start, share, manifest)
     y,
     100 * share,
     ROW_HEIGHT - 1,
-    color(call.depth == 0 and "[all]" or name, call.kernel),
+    color(call.depth == 0 and "[all]" or name, call.kernel, LANGUAGES[call.module]),
     room >= 3 and LABEL:format(100 * start, y + ROW_HEIGHT - 5, xml(name, room)) or ""
   )
 end
@@ -132,15 +140,23 @@ end
 function M.write(output, t, options)
   t = events.most_frequent(t, options.weight)
   local weight = options.weight or schema.weights(t)
-  local all, total, is_pruned =
-    stack.calls(t, { by_func = true, counts = schema.counts(t), weights = weight, least_share = LEAST_SHARE })
+  local all, total, is_pruned = stack.calls(
+    t,
+    {
+      by_func = true,
+      by_language = true,
+      counts = schema.counts(t),
+      weights = weight,
+      least_share = LEAST_SHARE,
+    }
+  )
   local calls = total > 0 and all or all:head(0)
   local deepest = #calls > 0 and calls:sort("-depth")[1].depth or 0
   local stands = deepest < SCREEN_ROWS
   local unit = weight and schema.column(t, weight).unit
   local blob = blobs.new()
   local manifest = {
-    calls = blob:pack(calls, { "func", "depth", "kernel", "count", "weight" }),
+    calls = blob:pack(calls, { "func", "module", "depth", "kernel", "count", "weight" }),
     noun = schema.of(t).known.dur and "event" or "sample",
     unit = cell.with_unit[unit] and unit or nil,
     is_pruned = is_pruned or #calls < #all,
