@@ -32,7 +32,10 @@
 #define KP_FIELD(pointer, field) BPF_CORE_READ(pointer, field)
 #define KP_VERIFIED_ONCE static __noinline
 #define KP_EACH_TASK "iter/task"
-#define KP_WITHOUT_RUNTIMES
+
+// Its programs make no tail call for a stack, but send a dump themselves: see taker.h.
+#define KP_WALKS false
+#define KP_HOOKS 0
 
 #define bpf_get_current_task_btf() ((struct task_struct *)bpf_get_current_task())
 

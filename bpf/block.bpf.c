@@ -242,6 +242,18 @@ int on_evict(struct bpf_raw_tracepoint_args *event)
     return 0;
 }
 
+// A frame that holds an origin is too large to ask for a stack from.
+static __noinline int note_origin(const struct kp_tracer *tracer, struct bio *bio, __u64 key,
+                                  struct kp_stack_request *stack)
+{
+    struct origin origin;
+    __builtin_memset(&origin, 0, sizeof(origin));
+    if (find_origin(tracer, stack, bio, &origin) &&
+        bpf_map_update_elem(&origins, &key, &origin, BPF_ANY) != 0)
+        kp_tracer_miss(tracer);
+    return 0;
+}
+
 SEC("raw_tp/block_bio_queue")
 int on_submit(struct bpf_raw_tracepoint_args *event)
 {
@@ -263,11 +275,10 @@ int on_submit(struct bpf_raw_tracepoint_args *event)
     if (known && bpf_map_delete_elem(&origins, &key) == 0)
         kp_tracer_miss(&tracer);
 
-    struct origin origin;
-    __builtin_memset(&origin, 0, sizeof(origin));
-    if (find_origin(&tracer, event, bio, &origin) &&
-        bpf_map_update_elem(&origins, &key, &origin, BPF_ANY) != 0)
-        kp_tracer_miss(&tracer);
+    struct kp_stack_request stack = {0};
+    note_origin(&tracer, bio, key, &stack);
+    if (stack.slot)
+        kp_tracer_stack(&tracer, event, stack, 0);
     return 0;
 }
 

@@ -57,11 +57,10 @@ static __always_inline void blame_current(const struct kp_tracer *tracer, struct
     bpf_get_current_comm(culprit->comm, sizeof(culprit->comm));
 }
 
-static __always_inline __u64 take_stack(const struct kp_tracer *tracer, void *context, __u32 slot)
+static __always_inline struct kp_stack_request current_stack(__u32 slot)
 {
-    struct kp_stack_request request = {bpf_ktime_get_ns(), slot,
-                                       stack_sides(bpf_get_current_task_btf(), false, true)};
-    return kp_tracer_stack(tracer, context, request, 0);
+    return (struct kp_stack_request){bpf_ktime_get_ns(), slot,
+                                     stack_sides(bpf_get_current_task_btf(), false, true)};
 }
 
 // A thread's stack is taken once for each stretch of a file that it dirties.
@@ -73,8 +72,9 @@ static __always_inline void note_dirtier(const struct kp_tracer *tracer, void *c
     if (last && last->ids == range->culprit.ids && last->goroutine == range->culprit.goroutine)
         range->culprit.stack = last->stack;
     else if (wants_stack)
-        range->culprit.stack = take_stack(
-            tracer, context, 1 + BIO_SLOTS + __sync_fetch_and_add(&dirty_stacks, 1) % DIRTY_SLOTS);
+        range->culprit.stack = kp_tracer_stack(
+            tracer, context,
+            current_stack(1 + BIO_SLOTS + __sync_fetch_and_add(&dirty_stacks, 1) % DIRTY_SLOTS), 0);
     if (!mark_dirty(range))
         kp_tracer_miss(tracer);
 }
@@ -133,9 +133,11 @@ static __always_inline bool study_page(struct bio *bio, struct origin *origin)
     return true;
 }
 
-// Fills in a zeroed origin. False if the bio is none of the target's doing.
-static __always_inline bool find_origin(const struct kp_tracer *tracer, void *context,
-                                        struct bio *bio, struct origin *origin)
+// Fills in a zeroed origin. False if the bio is none of the target's doing. If it names a new
+// stack, `stack` is set for the caller to send that.
+static __always_inline bool find_origin(const struct kp_tracer *tracer,
+                                        struct kp_stack_request *stack, struct bio *bio,
+                                        struct origin *origin)
 {
     origin->bio = bio;
     origin->on_end = BPF_CORE_READ(bio, bi_end_io);
@@ -155,9 +157,10 @@ static __always_inline bool find_origin(const struct kp_tracer *tracer, void *co
         if (!kp_tracer_watches(tracer))
             return false;
         blame_current(tracer, &origin->culprit);
-        if (wants_stack)
-            origin->culprit.stack =
-                take_stack(tracer, context, 1 + __sync_fetch_and_add(&bio_stacks, 1) % BIO_SLOTS);
+        if (wants_stack) {
+            *stack = current_stack(1 + __sync_fetch_and_add(&bio_stacks, 1) % BIO_SLOTS);
+            origin->culprit.stack = kp_stack_token(stack);
+        }
     }
     origin->queued_ns = bpf_ktime_get_ns();
     return true;

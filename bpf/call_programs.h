@@ -26,7 +26,7 @@ static __always_inline void begin_call(const struct kp_tracer *tracer, __u64 *ev
     }
     if (predates && thread->call.began_ns)
         return;
-    read_arguments(&thread->call, (void *)(predates ? (__u64)bpf_task_pt_regs(task) : event[0]));
+    read_arguments(&thread->call, (void *)bpf_task_pt_regs(task));
     thread->call.number = thread->row.syscall = number;
     thread->call.predates = predates;
     thread->call.stack = 0;
@@ -47,7 +47,7 @@ static __always_inline bool end_call(const struct kp_tracer *tracer, struct thre
     return !thread->call.predates && kp_tracer_wants(tracer, head->dur_ns);
 }
 
-SEC("tp_btf/sys_enter")
+SEC("raw_tp/sys_enter")
 int on_enter(__u64 *event)
 {
     struct kp_tracer tracer;
@@ -62,7 +62,7 @@ int on_enter(__u64 *event)
     return 0;
 }
 
-SEC("tp_btf/sys_exit")
+SEC("raw_tp/sys_exit")
 int on_exit(__u64 *event)
 {
     struct kp_tracer tracer;

@@ -1,5 +1,6 @@
 // Functions for generated programs, which append their instructions and call them. The host never
 // loads this object. `scope` and `state` are the values of those maps, and `ring` is a map.
+#include "ask_stack.h"
 #include "goroutine.h"
 
 #define FUNCTION SEC("raw_tp") __u64
@@ -18,6 +19,17 @@ FUNCTION task_ids(const struct kp_scope_state *scope, const void *task)
 {
     return kp_task_ids(scope, task);
 }
+
+#if !KP_BASELINE
+// `taker` is a map. The stack's token is that of kp_stack_token.
+FUNCTION send_stack(void *context, void *taker, struct kp_ring_state *state,
+                    const struct kp_scope_state *scope, const struct kp_stack_request *request)
+{
+    if (state->enabled)
+        kp_ask_taker(context, taker, state, request);
+    return 0;
+}
+#endif
 
 // Fills in the head of a row but for `missing`, `time_ns`, `comm` and `stack`, and sends it.
 FUNCTION send_row(const struct kp_scope_state *scope, void *ring, struct kp_ring_state *state,

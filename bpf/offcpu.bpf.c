@@ -81,7 +81,7 @@ static __always_inline bool sees_resumption(void)
 static __always_inline __u64 switches_of(struct task_struct *task)
 {
     struct task_struct___offcpu *counts = (void *)task;
-    return counts->nvcsw + counts->nivcsw;
+    return BPF_CORE_READ(counts, nvcsw) + BPF_CORE_READ(counts, nivcsw);
 }
 
 static __always_inline enum state classify(__u32 state)
@@ -149,8 +149,9 @@ static __always_inline void begin(struct thread *thread, __u64 now, enum state s
     thread->began_ns = now;
 }
 
-static __always_inline void send(const struct kp_tracer *tracer, const struct thread *thread,
-                                 struct task_struct *task, __u64 now, bool unfinished)
+// A frame that holds a row is too large to ask for a stack from.
+static __noinline void send(const struct kp_tracer *tracer, const struct thread *thread,
+                            struct task_struct *task, __u64 now, bool unfinished)
 {
     struct offcpu_row row;
     __builtin_memset(&row, 0, sizeof(row));
@@ -194,7 +195,9 @@ static __always_inline void send(const struct kp_tracer *tracer, const struct th
 static __always_inline void resume(const struct kp_tracer *tracer, void *context,
                                    struct task_struct *task, bool is_current)
 {
-    struct thread *thread = find(tracer, task);
+    __u32 tid = is_current ? task->pid : BPF_CORE_READ(task, pid);
+    struct thread *thread =
+        tid && kp_scope_has(tracer->scope, tid) ? bpf_map_lookup_elem(&threads, KEY_OF(task)) : 0;
     // What cannot be timed is left for `audit` to count.
     if (!thread || !thread->began_ns || has_run_unseen(thread, task))
         return;
@@ -243,8 +246,8 @@ static __always_inline void leave(const struct kp_tracer *tracer, void *context,
     thread->goroutine = kp_current_goroutine(tracer->state);
     thread->has_left_cpu = true;
     // The idle task follows one that is throttled or is being moved.
-    if (thread->state == RUNNABLE && next->pid != 0) {
-        thread->preemptor.ids = kp_task_ids(tracer->scope, KP_PEEK(const void *, &next, 0));
+    if (thread->state == RUNNABLE && BPF_CORE_READ(next, pid) != 0) {
+        thread->preemptor.ids = kp_task_ids(tracer->scope, next);
         BPF_CORE_READ_INTO(&thread->preemptor.comm, next, comm);
     }
 }
@@ -256,7 +259,11 @@ static __always_inline __u32 state_at_switch(struct task_struct *task)
     return state & TASK_WAKING ? TASK_INTERRUPTIBLE : state;
 }
 
+#if KP_BASELINE
 SEC("tp_btf/sched_switch")
+#else
+SEC("raw_tp/sched_switch") // like on_resume, so that one taker serves both
+#endif
 int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_struct *next,
              unsigned int state)
 {
@@ -264,6 +271,8 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *prev, struct task_st
     if (!kp_tracer_find(&tracer))
         return 0;
     forget_interrupts();
+    // A raw tracepoint's arguments have no types.
+    prev = KP_BASELINE ? prev : bpf_get_current_task_btf();
     leave(&tracer, ctx, prev, preempted ? 0 : KP_BASELINE ? state_at_switch(prev) : state, next);
     if (!sees_resumption())
         resume(&tracer, ctx, next, false);

@@ -36,6 +36,23 @@ struct kp_goroutine_offsets {
     __s32 thread_local;   // from the thread pointer
 };
 
+// What a program says of a stack that it wants sent.
+struct kp_stack_request {
+    __u64 time_ns; // now, but no later than the end of any row that will name it
+    __u32 slot;    // any number but 0, such as the kernel's tid
+    __u32 flags;   // enum kp_stack_flags
+};
+
+// Holds a request during a tail call, which passes nothing but the program's context.
+struct kp_mailbox {
+    __u64 context; // 0 while it is free
+    struct kp_stack_request request;
+} __attribute__((aligned(64)));
+
+enum {
+    KP_MAILBOXES = 256,
+};
+
 // The one value of an array map, which the host maps.
 struct kp_ring_state {
     __u32 enabled;
@@ -48,4 +65,5 @@ struct kp_ring_state {
     __u64 end_ns;     // unless 0, where unfinished rows are cut off
     struct kp_goroutine_offsets goroutines;
     struct kp_saved_registers registers; // for the baseline
+    struct kp_mailbox mailboxes[KP_MAILBOXES];
 };

@@ -15,6 +15,7 @@ enum kp_rule_flags {
     // and the caller was interrupted.
     KP_RULE_SIGNAL = 64,
     KP_RULE_SWITCHES_STACK = 128, // the caller is Go code on another stack
+    KP_RULE_GO = 256,             // this is Go code, so the stack may be a goroutine's
 };
 
 // How to get from a frame to its caller's: as much of a row of CFI as needs only the stack pointer,
@@ -48,7 +49,11 @@ struct kp_rule_table {
     __s64 deep_bytes; // how much more programs may spend on dumps of more than the usual size
     __s64 hurries;    // how many more times they may have the host decode a stack without delay
     __u64 hurried_ns;
+    __u64 dumped_bytes; // by takers without the walker; each dump counts as 4 KiB more
 };
+
+// From then on the walker is worth its loading: after 50 small dumps, or one that is too small.
+#define KP_WALKER_PAYS_BYTES (320 << 10)
 
 static inline __attribute__((always_inline)) __u64 kp_mix(__u64 hash, __u64 value)
 {

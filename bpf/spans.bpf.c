@@ -59,31 +59,46 @@ static __always_inline bool has_outlived_outer(const struct place *place, const 
     return !outer || outer->began_ns > span->began_ns;
 }
 
+struct ending {
+    __u64 now;
+    __u64 stack;
+    bool partial;
+};
+
+// A frame that holds a row is too large to ask for a stack from.
+static __noinline int send_closed(const struct kp_tracer *tracer, const struct place *place,
+                                  const struct span *span, const struct ending *ending)
+{
+    struct span_row row;
+    describe(&row, span, ending->now);
+    row.partial = ending->partial;
+    if (has_outlived_outer(place, span))
+        row.depth = 0;
+    if (event_count)
+        add_events(&row, span);
+    row.head.stack = ending->stack;
+    send_span(tracer, &row.head, sizeof(row), place, !ending->partial);
+    return 0;
+}
+
 static __always_inline void close_span(const struct kp_tracer *tracer, void *context,
                                        const struct place *place, bool partial)
 {
-    __u64 now = bpf_ktime_get_ns();
+    struct ending ending = {bpf_ktime_get_ns(), .partial = partial};
     const struct span *span = bpf_map_lookup_elem(&spans, place);
     if (!span)
         return;
-    if (kp_tracer_wants(tracer, now - span->began_ns)) {
-        struct span_row row;
-        describe(&row, span, now);
-        row.partial = partial;
-        if (has_outlived_outer(place, span))
-            row.depth = 0;
-        if (event_count)
-            add_events(&row, span);
-        struct kp_stack_request request = {now, bpf_get_current_pid_tgid(),
+    if (kp_tracer_wants(tracer, ending.now - span->began_ns)) {
+        struct kp_stack_request request = {ending.now, bpf_get_current_pid_tgid(),
                                            KP_STACK_USER | KP_STACK_ONCE};
-        row.head.stack = kp_tracer_stack(tracer, context, request, 0);
-        send_span(tracer, &row.head, sizeof(row), place, !partial);
+        ending.stack = kp_tracer_stack(tracer, context, request, 0);
+        send_closed(tracer, place, span, &ending);
     }
     set_innermost(&place->runner, span->outer);
     forget_span(place);
 }
 
-static __always_inline int begin(void *context)
+static __noinline int begin(void *context)
 {
     struct kp_tracer tracer;
     if (kp_tracer_find(&tracer) && kp_tracer_watches(&tracer))
@@ -186,6 +201,9 @@ static long send_unfinished(__u32 index, struct farewell *farewell)
     return 0;
 }
 
+// The programs that end spans are all of one type, which need not be that of on_signal.
+KP_TAKER_MAP(signal_taker_map);
+
 // The stack of each row is where the thread is now.
 static __always_inline void report_thread(void *context, struct task_struct *task, bool is_current)
 {
@@ -198,6 +216,7 @@ static __always_inline void report_thread(void *context, struct task_struct *tas
         return;
     if (by_stack_pointer)
         skip_abandoned(&farewell.place, task, is_current);
+    tracer.taker = &signal_taker_map;
     struct kp_stack_request request = {farewell.now, tid, KP_STACK_USER};
     farewell.stack = kp_tracer_stack(&tracer, context, request, is_current ? 0 : task);
     bpf_loop(MOST_DEPTH, send_unfinished, &farewell, 0);

@@ -20,8 +20,15 @@ enum {
     KP_STACK_DEEP_BLOCKS = 2048 // or in one that the rule table's `deep_bytes` pays for
 };
 
-// The token of a stack that found the ring full.
-#define KP_STACK_LOST 1
+// See kp_ask_for_task.
+#define KP_TAKER_MARK 0x74616b65
+
+// A row names its stack by this. If the ring had no room for the stack, the host finds none.
+static inline __attribute__((always_inline)) __u64
+kp_stack_token(const struct kp_stack_request *request)
+{
+    return (__u64)request->slot << 32 | (__u32)request->time_ns | 2;
+}
 
 // A stack travels in a record of its own, before the rows that name it by its token. The host keeps
 // the latest one of each slot, which is the token's upper half. There follow, in this order:
@@ -39,6 +46,7 @@ enum {
 struct kp_stack_record {
     struct kp_row head;
     __u64 ip;          // of the sample that it belongs to, or 0
+    __u64 period;      // of that sample
     __u64 start_stack; // of the process: see struct kp_runtime_process
     // The code that the walker had no rule for, if it is in a file.
     __u64 unknown_address;
@@ -99,15 +107,17 @@ struct kp_stack_offsets {
     } inode;
 };
 
-// The constants of every program that takes stacks. The verifier drops the code that they rule out.
+// The constants of a taker. The verifier drops the code that they rule out.
 struct kp_stack_settings {
     struct kp_stack_offsets offsets;
-    __u32 walks;    // else all stacks are dumps
+    __u32 can_walk; // else the walker will never come
     __u32 runtimes; // a bit for each whose code is to run
     __u32 is_arm64;
     __u32 page_shift;
     __u32 scratch_count;
-    __u64 address_mask; // what pointer authentication leaves of a return address
+    __u32 takes_samples;
+    __u32 sends_samples; // a sample's stack record stands in for perf's record
+    __u64 address_mask;  // what pointer authentication leaves of a return address
 };
 
 // Where struct pt_regs has some registers, in words.
@@ -140,14 +150,16 @@ struct kp_walk {
     __u64 mm;
     __u64 stamp;
     __u64 thread_pointer;
+    __u64 wants_user;
 
-    // The frame that the walker is at, which is the last of `frames`.
+    // The frame that the walker is at, which is the last of `addresses`.
     __u64 pc;
     __u64 sp;
     __u64 fp;
     __u64 link;       // 0 unless it is known
     __u64 is_calling; // `pc` is a return address; else it was interrupted
     __u64 is_whole;
+    __u64 rule_flags;  // of all the rules that it has followed
     __u64 must_resume; // the host could not repeat the steps so far
     struct kp_code_mapping mapping;
 
@@ -156,12 +168,13 @@ struct kp_walk {
     __u64 tree_node;
     __u64 node[KP_MAPLE_NODE_WORDS];
     __u64 copy_offset;
+    __u64 wakeup;
 
-    struct kp_stack_record record;
     __u64 registers[KP_STACK_REGISTERS]; // of the innermost user frame
-    __u64 kernel[KP_STACK_FRAMES];
+    // These two are sent in one piece.
+    struct kp_stack_record record;
+    __u64 addresses[KP_STACK_FRAMES + 1 + KP_WALK_FRAMES]; // the kernel's, then the walked ones
     __u64 chain[KP_STACK_FRAMES];
-    __u64 frames[KP_WALK_FRAMES];
     __u64 stack_pointers[KP_WALK_FRAMES];
     struct kp_code_mapping mappings[KP_WALK_MAPPINGS]; // a cache, by address
 

@@ -2,10 +2,15 @@
 // attached.
 #pragma once
 
+#include "ask_stack.h"
+#include "goroutine.h"
 #include "kernel.h"
 #include "ring_maps.h"
-#include "send_stack.h"
 #include "task_state.h"
+
+#if KP_BASELINE
+#include "take_stack.h"
+#endif
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -21,7 +26,19 @@ const volatile bool wants_stack;
     ((row)->head.missing |= \
      1u << (__builtin_offsetof(__typeof__(*(row)), field) - sizeof(struct kp_row)) / 4)
 
+// Declares a map for a taker, which serves programs of one type. The host fills it.
+#define KP_TAKER_MAP(name)                     \
+    struct {                                   \
+        __uint(type, BPF_MAP_TYPE_PROG_ARRAY); \
+        __uint(max_entries, 1);                \
+        __uint(key_size, sizeof(__u32));       \
+        __uint(value_size, sizeof(__u32));     \
+    } name SEC(".maps")
+
+KP_TAKER_MAP(taker_map);
+
 struct kp_tracer {
+    void *taker; // NULL for `taker_map`; a program of a second type sets a map of its own
     struct kp_scope_state *scope;
     struct kp_ring_state *state;
 };
@@ -30,6 +47,7 @@ struct kp_tracer {
 static __always_inline bool kp_tracer_find(struct kp_tracer *tracer)
 {
     __u32 only = 0;
+    tracer->taker = 0;
     tracer->scope = bpf_map_lookup_elem(&scope_map, &only);
     tracer->state = bpf_map_lookup_elem(&state_map, &only);
     return tracer->scope && tracer->state;
@@ -86,7 +104,21 @@ static __always_inline void kp_tracer_sign_as(const struct kp_tracer *tracer, st
     row->thread_start = BPF_CORE_READ(task, start_time);
 }
 
-// The token for a row's `stack`; 0 if the script wants none. See kp_ring_send_stack.
+#if !KP_BASELINE
+// The kernel allows a tail call only in a function that returns an int.
+static __noinline int kp_tracer_ask(void *context, void *taker, struct kp_ring_state *state,
+                                    const struct kp_stack_request *request)
+{
+    kp_ask_taker(context, taker, state, request);
+    int result = 0;
+    barrier_var(result);
+    return result;
+}
+#endif
+
+// Sends the stack of the current task, or from a sleepable iterator that of `other_task`, which
+// must be a constant NULL otherwise. Gives the token for a row's `stack`; 0 if the script wants
+// none.
 static __always_inline __u64 kp_tracer_stack(const struct kp_tracer *tracer, void *context,
                                              struct kp_stack_request request, void *other_task)
 {
@@ -94,8 +126,16 @@ static __always_inline __u64 kp_tracer_stack(const struct kp_tracer *tracer, voi
         request.flags &= ~KP_STACK_USER;
     if (!wants_stack || (KP_BASELINE && !(request.flags & (KP_STACK_USER | KP_STACK_KERNEL))))
         return 0;
-    return kp_ring_send_stack(context, &ring_map, tracer->state, tracer->scope, &request,
-                              other_task, 0);
+#if KP_BASELINE
+    kp_send_stack(context, &ring_map, tracer->state, tracer->scope, &request, other_task);
+#else
+    if (__builtin_constant_p(other_task == NULL) && other_task == NULL)
+        asm volatile(
+            "" ::"r"(kp_tracer_ask(context, tracer->taker ?: &taker_map, tracer->state, &request)));
+    else
+        kp_ask_for_task(other_task, &request);
+#endif
+    return kp_stack_token(&request);
 }
 
 static __always_inline void kp_tracer_send(const struct kp_tracer *tracer, void *row, __u64 size)

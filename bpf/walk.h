@@ -1,5 +1,5 @@
 // The maps of the programs that take stacks, and the means of reading a task's memory. The host
-// gives all programs the same maps: see host/bpf/walker.h.
+// gives all of them the same maps: see host/bpf/walker.h.
 #pragma once
 
 #include "library.h"

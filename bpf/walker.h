@@ -5,7 +5,7 @@
 
 #include "mappings.h"
 
-#ifdef KP_WITHOUT_RUNTIMES
+#if KP_BASELINE
 #define kp_runtimes_begin(walk) ((void)0)
 #define kp_runtimes_step(walker) KP_STEP_UNKNOWN
 #define kp_runtimes_finish(walker) ((void)0)
@@ -49,6 +49,7 @@ static __always_inline enum kp_step kp_follow_rule(const struct kp_walker *walke
     struct kp_walk *walk = walker->walk;
     if (!(rule->flags & KP_RULE_KNOWN))
         return KP_STEP_UNKNOWN;
+    walk->rule_flags |= rule->flags;
     if (rule->flags & KP_RULE_OUTERMOST)
         return KP_STEP_OUTERMOST;
 
@@ -100,8 +101,8 @@ static long kp_walk_frame(__u32 index, const struct kp_walker *walker)
 {
     struct kp_walk *walk = walker->walk;
     __u64 at = kp_below(index, KP_WALK_FRAMES);
-    walk->frames[at] = walk->pc;
-    if (stack_settings.runtimes && walk->record.runtimes)
+    walk->addresses[kp_below(walk->record.kernel_count, KP_STACK_FRAMES + 1) + at] = walk->pc;
+    if (KP_HOOKS != 0 && walk->record.runtimes)
         walk->stack_pointers[at] = walk->sp;
     walk->record.walked_count = at + 1;
     if (at == KP_WALK_FRAMES - 1 || !kp_walk_find_mapping(walker))
@@ -126,6 +127,7 @@ static __always_inline void kp_walk_stack(const struct kp_walker *walker)
     walk->fp = walk->registers[KP_REGISTER_FP(is_arm64)];
     walk->link = is_arm64 ? walk->registers[KP_REGISTER_LINK] : 0;
     walk->is_calling = false;
+    walk->rule_flags = 0;
     walk->block_address = 1;
     walk->stamp = kp_mappings_stamp(walk);
 

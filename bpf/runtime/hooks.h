@@ -26,9 +26,15 @@
 #define KP_EACH_RUNTIME(X) \
     X(KP_RUNTIME_PYTHON, python) X(KP_RUNTIME_LUAJIT, luajit) X(KP_RUNTIME_HOTSPOT, hotspot)
 
+// A taker is compiled with the hooks in KP_HOOKS, and the host may turn some of those off.
+static __always_inline bool kp_is_hooked(enum kp_runtime_id runtime)
+{
+    return KP_HOOKS >> runtime & 1 && stack_settings.runtimes >> runtime & 1;
+}
+
 static __always_inline bool kp_walk_has(const struct kp_walk *walk, enum kp_runtime_id runtime)
 {
-    return stack_settings.runtimes >> runtime & 1 && walk->record.runtimes >> runtime & 1;
+    return kp_is_hooked(runtime) && walk->record.runtimes >> runtime & 1;
 }
 
 // What the host told of a runtime in a process, or NULL. `start_stack` is that of its mm_struct.
@@ -42,7 +48,7 @@ kp_runtime_find(enum kp_runtime_id runtime, __u32 pid, __u64 start_stack)
 
 static __always_inline void kp_runtime_begin(struct kp_walk *walk, enum kp_runtime_id runtime)
 {
-    if (!(stack_settings.runtimes >> runtime & 1))
+    if (!kp_is_hooked(runtime))
         return;
     const struct kp_runtime_process *process =
         kp_runtime_find(runtime, walk->record.head.pid, walk->record.start_stack);

@@ -2,6 +2,7 @@
 
 #include "base/release.h"
 #include "base/sysfs.h"
+#include "bpf/program.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -54,6 +55,28 @@ static bool has_growing_maps(void)
     return program >= 0;
 }
 
+// The verifier has allowed a function's tail call since Linux 5.10, but on arm64 only since 6.0.
+static bool has_inner_tail_calls(void)
+{
+    KP_AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "kperf", sizeof(uint32_t),
+                                           sizeof(uint32_t), 1, NULL);
+    const struct bpf_insn code[] = {
+        {BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, 1},
+        {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
+        {WIDE, BPF_REG_2, BPF_PSEUDO_MAP_FD, 0, map},
+        {0},
+        {SET, BPF_REG_3, 0, 0, 0},
+        {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call},
+        {SET, BPF_REG_0, 0, 0, 0},
+        {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
+    };
+    struct kp_program trial = {
+        .type = BPF_PROG_TYPE_RAW_TRACEPOINT, .code = code, .size = sizeof(code)};
+    KP_AUTO_FREE char *log = NULL;
+    KP_AUTO_CLOSE int program = kp_program_load(&trial, &log, &(struct kp_error){0});
+    return program >= 0;
+}
+
 static bool has_later_helpers(void)
 {
     static const enum bpf_func_id HELPERS[] = {
@@ -72,7 +95,7 @@ static bool has_later_helpers(void)
         {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
     };
     KP_AUTO_CLOSE int program = load(BPF_PROG_TYPE_RAW_TRACEPOINT, fetch, KP_COUNT(fetch));
-    return program >= 0;
+    return program >= 0 && has_inner_tail_calls();
 }
 
 struct shortfalls {

@@ -26,7 +26,9 @@ function(kp_bpf_object name source)
 endfunction()
 foreach(source IN LISTS bpf_sources)
   get_filename_component(name ${source} NAME_WE)
-  kp_bpf_object(${name} ${source})
+  if(NOT name STREQUAL library_stack) # only the baseline has it
+    kp_bpf_object(${name} ${source})
+  endif()
 endforeach()
 # These are built again for Linux 5.10, as NAME.baseline: see bpf/baseline.h.
 foreach(name count count_tasks files heap library library_stack offcpu scope scope_tasks spans syscalls)

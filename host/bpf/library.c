@@ -1,14 +1,15 @@
 #include "bpf/library.h"
 
+#include "bpf/baseline.h"
+#include "bpf/inline_stacks.h"
 #include "bpf/object.h"
-#include "bpf/walker.h"
 
 #include <bpf/libbpf.h>
 
 bool kp_bpf_library_function(const char *name, struct kp_buffer *code, struct kp_error *err)
 {
-    if (strcmp(name, "send_stack") == 0)
-        return kp_walker_function(code, err);
+    if (strcmp(name, "send_stack") == 0 && kp_bpf_is_baseline())
+        return kp_inline_stacks_function(code, err);
     KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
     if (!kp_bpf_read(&bpf, "library", err))
         return false;

@@ -22,7 +22,7 @@ static int refuse(struct kp_error *err, int errnum, const char *action)
     return -1;
 }
 
-// The kernel wants a description of each function of a program that has callbacks.
+// The kernel wants a description of each function of a program with callbacks or tail calls.
 struct functions {
     struct btf *btf; // NULL if it has none
     KP_VEC(struct bpf_func_info) starts;
@@ -40,16 +40,17 @@ static void describe_functions(const struct kp_program *program, struct function
     const struct bpf_insn *code = program->code;
     size_t count = program->size / sizeof(*code);
     KP_AUTO_FREE bool *is_start = kp_alloc(count + 1, sizeof(bool));
-    bool has_callbacks = false;
+    bool is_wanted = false;
     for (size_t i = 0; i < count; i++) {
         bool is_call = code[i].code == (BPF_JMP | BPF_CALL) && code[i].src_reg == BPF_PSEUDO_CALL;
         bool is_callback =
             code[i].code == (BPF_LD | BPF_IMM | BPF_DW) && code[i].src_reg == BPF_PSEUDO_FUNC;
         if (is_call || is_callback)
             is_start[KP_MIN(i + 1 + (size_t)code[i].imm, count)] = true;
-        has_callbacks |= is_callback;
+        is_wanted |= is_callback || (code[i].code == (BPF_JMP | BPF_CALL) && !is_call &&
+                                     code[i].imm == BPF_FUNC_tail_call);
     }
-    if (!has_callbacks)
+    if (!is_wanted)
         return;
     struct btf *btf = functions->btf = btf__new_empty();
     if (!btf)
@@ -71,7 +72,8 @@ static int load(const struct kp_program *program, char *log)
     KP_AUTO_CLOSE int module = program->module ? kp_kernel_types_open_module(program->module) : -1;
     LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_obj_fd = (uint32_t)KP_MAX(module, 0),
                 .expected_attach_type = program->attach_type, .attach_btf_id = program->function_id,
-                .log_buf = log, .log_level = log != NULL, .log_size = log ? LOG_SIZE : 0);
+                .prog_flags = program->is_sleepable ? BPF_F_SLEEPABLE : 0, .log_buf = log,
+                .log_level = log != NULL, .log_size = log ? LOG_SIZE : 0);
     if (functions.btf) {
         options.prog_btf_fd = (uint32_t)btf__fd(functions.btf);
         options.func_info = functions.starts.items;

@@ -12,6 +12,7 @@ struct kp_program {
     enum bpf_attach_type attach_type; // these three for the type TRACING
     uint32_t function_id;
     const char *module; // NULL for a function of the kernel's
+    bool is_sleepable;
     const char *name;
     const void *code;
     size_t size;

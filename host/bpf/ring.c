@@ -59,7 +59,7 @@ static struct stretch measure(const struct kp_ring *ring, unsigned long start, u
             break;
         // Only a header is sure not to wrap around.
         bool is_row = *record_at(ring, start + stretch.bytes + BPF_RINGBUF_HDR_SZ) == KP_RECORD_ROW;
-        stretch.rows += is_row;
+        stretch.rows += (is_row || ring->stacks_are_rows) && !(word & BPF_RINGBUF_DISCARD_BIT);
         stretch.has_stacks |= !is_row;
         stretch.bytes += kp_ring_entry_bytes(word & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
     }
@@ -142,6 +142,34 @@ void kp_ring_drain(struct kp_ring *ring, struct kp_feed *feed, uint32_t queue, u
 static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_chunks *out)
 {
     kp_ring_drain(KP_CONTAINER(feed, struct kp_ring, feed), feed, 0, now_ns, room, out);
+}
+
+static void visit_records(char *bytes, size_t size, struct kp_buffer *held_back,
+                          uint64_t watermark_ns, kp_record_visitor *visit, void *context)
+{
+    for (char *end = bytes + size; bytes < end;) {
+        const struct kp_ring_entry *entry = (const void *)bytes;
+        struct kp_row *record = (void *)(bytes + sizeof(*entry));
+        size_t stride = kp_ring_entry_bytes(entry->size & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
+        bytes += stride;
+        if (entry->size & BPF_RINGBUF_DISCARD_BIT || entry->size < sizeof(*record))
+            continue;
+        if (record->time_ns + record->dur_ns >= watermark_ns)
+            kp_buffer_append(held_back, entry, stride);
+        else
+            visit(context, record, entry->size);
+    }
+}
+
+void kp_ring_decode(struct kp_chunks *chunks, struct kp_buffer *held_back, uint64_t watermark_ns,
+                    kp_record_visitor *visit, void *context)
+{
+    KP_AUTO_BUFFER struct kp_buffer due = *held_back;
+    *held_back = (struct kp_buffer){0};
+    if (due.size > 0)
+        visit_records(due.bytes, due.size, held_back, watermark_ns, visit, context);
+    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks)); kp_chunk_free(chunk))
+        visit_records(chunk->bytes, chunk->size, held_back, watermark_ns, visit, context);
 }
 
 static void *map_or_null(int fd, size_t size, int protection, size_t offset)

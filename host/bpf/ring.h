@@ -1,6 +1,7 @@
 // A BPF ring buffer that the collector empties. Its records are those of bpf/ring.h.
 #pragma once
 
+#include "base/buffer.h"
 #include "collect/collector.h"
 
 #include <stdatomic.h>
@@ -16,6 +17,7 @@ struct kp_ring {
     volatile struct kp_ring_state *state;
     _Atomic uint64_t dropped;  // rows, for want of room in the feed
     _Atomic bool drops_stacks; // likewise
+    bool stacks_are_rows;      // and so count in `dropped`
     struct kp_chunk *_Atomic lesson;
 
     int wakeups;
@@ -40,6 +42,13 @@ void kp_ring_drain(struct kp_ring *ring, struct kp_feed *feed, uint32_t queue, u
 // A flight recorder decodes nothing, and the walker must be taught all the same. So this gives
 // copies of a few recent stack records, or NULL. The caller owns the result.
 struct kp_chunk *kp_ring_take_lesson(struct kp_ring *ring);
+
+// Visits the records of `held_back` and then of `chunks`, which it frees. All CPUs share the ring,
+// so there is nothing to merge. But its records are in the order of their reservation, so one that
+// ends after the watermark may lie among earlier ones. Those stay in `held_back`.
+typedef void kp_record_visitor(void *context, struct kp_row *record, size_t size);
+void kp_ring_decode(struct kp_chunks *chunks, struct kp_buffer *held_back, uint64_t watermark_ns,
+                    kp_record_visitor *visit, void *context);
 
 // In the feed's chunks each record follows one of these, and is padded to a whole number of them.
 struct kp_ring_entry {

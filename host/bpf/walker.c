@@ -10,7 +10,6 @@
 #include "unwind/teacher.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/mman.h>
@@ -36,7 +35,6 @@ static struct {
     int processes_map;
     struct kp_teacher teacher;
     struct kp_runtimes runtimes;
-    struct kp_bpf library; // loaded when a generated program first needs it
 } walker;
 
 static void leave_as_is(struct bpf_object *object, const void *context)
@@ -65,7 +63,7 @@ static bool choose_settings(struct kp_stack_settings *settings, struct kp_error 
 {
     if (!learn_offsets(&settings->offsets, err))
         return false;
-    settings->walks =
+    settings->can_walk =
         !kp_bpf_is_baseline() && settings->offsets.mm.tree && settings->offsets.inode.changed_s;
     settings->is_arm64 = IS_ARM64;
     settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
@@ -107,7 +105,7 @@ static bool make_maps(struct kp_error *err)
     LIBBPF_OPTS(bpf_map_create_opts, mappable, .map_flags = BPF_F_MMAPABLE);
     // Before Linux 6.1, where nothing walks, a program in an interrupt may not use such a map.
     LIBBPF_OPTS(bpf_map_create_opts, growing,
-                .map_flags = walker.settings.walks ? BPF_F_NO_PREALLOC : 0);
+                .map_flags = walker.settings.can_walk ? BPF_F_NO_PREALLOC : 0);
     walker.scratch_map =
         bpf_map_create(BPF_MAP_TYPE_ARRAY, "kperf_walks", sizeof(__u32), sizeof(struct kp_walk),
                        walker.settings.scratch_count, NULL);
@@ -118,7 +116,7 @@ static bool make_maps(struct kp_error *err)
         walker.processes_map =
             bpf_map_create(BPF_MAP_TYPE_HASH, "kperf_runtimes", sizeof(struct kp_runtime_key),
                            sizeof(struct kp_runtime_process),
-                           walker.settings.walks ? KP_RUNTIME_PROCESSES : 1, &growing);
+                           walker.settings.can_walk ? KP_RUNTIME_PROCESSES : 1, &growing);
     if (walker.processes_map < 0)
         return kp_bpf_explain(err, errno, "make a map for");
     void *table = mmap(NULL, sizeof(struct kp_rule_table), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -139,10 +137,8 @@ bool kp_walker_join(struct kp_error *err)
             return false;
         }
     }
-    if (walker.settings.walks) {
-        kp_teacher_allow_deep_dumps(&walker.teacher);
-        kp_teacher_hurry(&walker.teacher);
-    }
+    if (walker.settings.can_walk)
+        kp_walker_hurry();
     return true;
 }
 
@@ -150,7 +146,6 @@ void kp_walker_leave(void)
 {
     if (--walker.references > 0)
         return;
-    kp_bpf_close(&walker.library);
     kp_runtimes_free(&walker.runtimes);
     if (walker.teacher.table)
         munmap(walker.teacher.table, sizeof(*walker.teacher.table));
@@ -163,7 +158,7 @@ void kp_walker_leave(void)
 
 bool kp_walker_walks(void)
 {
-    return walker.settings.walks;
+    return walker.settings.can_walk;
 }
 
 uint32_t kp_walker_runtimes(void)
@@ -171,56 +166,22 @@ uint32_t kp_walker_runtimes(void)
     return walker.runtimes.found;
 }
 
-static const char *const MAP_NAMES[] = {"walk_scratch", "walk_rules", "walk_processes"};
-
-void kp_walker_configure(struct bpf_object *object, uint32_t runtimes)
+struct kp_walker_parts kp_walker_parts(void)
 {
-    struct kp_stack_settings settings = walker.settings;
-    settings.runtimes = settings.walks ? runtimes : 0;
-    struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata.stacks");
-    if (constants)
-        bpf_map__set_initial_value(constants, &settings, sizeof(settings));
-    struct bpf_map *stages = bpf_object__find_map_by_name(object, "stages"); // the baseline's
-    if (stages)
-        bpf_map__set_max_entries(stages, 2 * (uint32_t)libbpf_num_possible_cpus());
-    const int fds[] = {walker.scratch_map, walker.rules_map, walker.processes_map};
-    for (size_t i = 0; i < KP_COUNT(fds); i++)
-        bpf_map__reuse_fd(bpf_object__find_map_by_name(object, MAP_NAMES[i]), fds[i]);
+    return (struct kp_walker_parts){walker.settings, walker.scratch_map, walker.rules_map,
+                                    walker.processes_map};
 }
 
-void kp_walker_leave_out(struct bpf_object *object)
+bool kp_walker_pays(void)
 {
-    for (size_t i = 0; i < KP_COUNT(MAP_NAMES); i++)
-        bpf_map__set_autocreate(bpf_object__find_map_by_name(object, MAP_NAMES[i]), false);
-    if (!kp_bpf_is_baseline())
-        bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "python_memory"), false);
+    return __atomic_load_n(&walker.teacher.table->dumped_bytes, __ATOMIC_RELAXED) >=
+           KP_WALKER_PAYS_BYTES;
 }
 
-static void configure_library(struct bpf_object *object, const void *context)
+void kp_walker_hurry(void)
 {
-    (void)context;
-    kp_walker_configure(object, kp_runtimes_known());
-}
-
-bool kp_walker_function(struct kp_buffer *code, struct kp_error *err)
-{
-    if (!walker.references)
-        return kp_fail(err, KP_ERROR_USAGE, "cannot send a stack to a source that has ended");
-    walker.library.needs_libbpf = true;
-    if (!walker.library.object &&
-        !kp_bpf_load(&walker.library, "library_stack", configure_library, NULL, err)) {
-        kp_bpf_close(&walker.library);
-        return false;
-    }
-    const struct bpf_program *program =
-        bpf_object__find_program_by_name(walker.library.object, "link");
-    const struct bpf_insn *call = bpf_program__insns(program);
-    const struct bpf_insn *end = call + bpf_program__insn_cnt(program);
-    while (call->code != (BPF_JMP | BPF_CALL) || call->src_reg != BPF_PSEUDO_CALL)
-        call++;
-    const struct bpf_insn *first = call + 1 + call->imm;
-    kp_buffer_append(code, first, (size_t)(end - first) * sizeof(*first));
-    return true;
+    kp_teacher_allow_deep_dumps(&walker.teacher);
+    kp_teacher_hurry(&walker.teacher);
 }
 
 static void visit(struct kp_resolver *resolver, pid_t pid)
@@ -236,7 +197,7 @@ void kp_walker_survey(struct kp_resolver *resolver, const struct kp_target *targ
 {
     kp_pids pids = {0};
     struct kp_error ignored;
-    if (!resolver->has_runtimes || !walker.settings.walks)
+    if (!resolver->has_runtimes || !walker.settings.can_walk)
         return;
     kp_sideband_expect_runtimes(resolver->sideband.sideband);
     if (!target->held)
@@ -293,7 +254,7 @@ bool kp_walker_parse(const struct kp_row *head, size_t size, struct kp_parsed_st
         .start_stack = record->start_stack,
         .present = record->runtimes,
     };
-    if (walker.settings.walks)
+    if (walker.settings.can_walk)
         raw->walk = &stack->walk;
     if (record->runtimes) {
         stack->walk.stack_pointers = take_addresses(&part, record->walked_count).items;
@@ -312,7 +273,7 @@ bool kp_walker_parse(const struct kp_row *head, size_t size, struct kp_parsed_st
 
 void kp_walker_study(struct kp_resolver *resolver, struct kp_chunk *lesson)
 {
-    if (!walker.settings.walks && !lesson)
+    if (!walker.settings.can_walk && !lesson)
         return;
     kp_resolver_update(resolver);
     struct kp_sideband *sideband = resolver->has_runtimes ? resolver->sideband.sideband : NULL;

@@ -1,13 +1,11 @@
-// The host's side of taking stacks in BPF programs (bpf/send_stack.h): the maps and settings that
+// The host's side of taking stacks in BPF programs (bpf/take_stack.h): the maps and settings that
 // all of them share, and reading their records. For the loop thread only.
 #pragma once
 
-#include "base/buffer.h"
 #include "base/error.h"
 #include "programs/stack.h"
 #include "resolve/resolver.h"
 
-struct bpf_object;
 struct kp_chunk;
 
 // There is one walker while any source has joined it. The calls below are for that time.
@@ -20,13 +18,21 @@ bool kp_walker_walks(void);
 // A bit for each runtime that has been found in a process.
 uint32_t kp_walker_runtimes(void);
 
-// Readies an object that includes send_stack.h for loading by libbpf, with the hooks of `runtimes`;
-// or, without a walker too, one that will take no stack.
-void kp_walker_configure(struct bpf_object *object, uint32_t runtimes);
-void kp_walker_leave_out(struct bpf_object *object);
+// What every taker is linked with. The descriptors are borrowed.
+struct kp_walker_parts {
+    struct kp_stack_settings settings;
+    int scratch_map;
+    int rules_map;
+    int processes_map;
+};
 
-// Appends the instructions of `send_stack` in bpf/library_stack.bpf.c, and of what it calls.
-bool kp_walker_function(struct kp_buffer *code, struct kp_error *err);
+struct kp_walker_parts kp_walker_parts(void);
+
+// Whether takers have sent so many dumps that loading the walker costs less than going on.
+bool kp_walker_pays(void);
+
+// Has the next stacks decoded at once, and whole, since the walker has much to learn from them.
+void kp_walker_hurry(void);
 
 // Looks for runtimes in the processes that a target has now, so that their first stacks have them.
 void kp_walker_survey(struct kp_resolver *resolver, const struct kp_target *target);

@@ -78,11 +78,12 @@ static bool express(const struct kp_unwind_arch *arch, const struct kp_cfi_rules
 
 // Adds the rule to the table if it is new.
 static uint16_t number_of(struct kp_teacher *teacher, const struct kp_unwind_arch *arch,
-                          const struct kp_cfi_rules *rules)
+                          const struct kp_cfi_rules *rules, bool is_go)
 {
     struct kp_rule rule;
     if (!rules || !express(arch, rules, &rule))
         return NOT_EXPRESSIBLE;
+    rule.flags |= is_go ? KP_RULE_GO : 0;
     uint64_t hash = kp_hash_bytes(&rule, sizeof(rule));
     const struct kp_map_entry *known = kp_map_find(&teacher->numbers, hash);
     if (known)
@@ -142,7 +143,7 @@ static void add_function(struct kp_teacher *teacher, const struct kp_cursor *cur
     for (uint64_t at = KP_MAX(start, first); at < KP_MIN(end, first + KP_LINE_BYTES); at++) {
         const struct kp_cfi_rules *rules = kp_cfi_find(cursor->cfi, at);
         if (rules != previous)
-            number = number_of(teacher, cursor->arch, rules);
+            number = number_of(teacher, cursor->arch, rules, false);
         previous = rules;
         if (numbers[at - first] == NOT_TAUGHT)
             numbers[at - first] = number;
@@ -161,7 +162,7 @@ static bool add_go_code(struct kp_teacher *teacher, const struct kp_cursor *curs
         const struct kp_cfi_rules *rules =
             kp_derive_from_go(module, cursor->arch->isa, first + at, false);
         if (rules && numbers[at] == NOT_TAUGHT)
-            numbers[at] = number_of(teacher, cursor->arch, rules);
+            numbers[at] = number_of(teacher, cursor->arch, rules, true);
     }
     return true;
 }
@@ -191,7 +192,8 @@ static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
     uint64_t offset = kp_cursor_offset(cursor) - (cursor->kind != KP_FRAME_INTERRUPTED);
     uint64_t key = kp_line_key(file, offset);
     struct kp_rule_line *line = line_for(teacher, key);
-    uint16_t number = number_of(teacher, cursor->arch, rules);
+    bool is_go = kp_derive_from_go(cursor->region.module, cursor->arch->isa, offset, false);
+    uint16_t number = number_of(teacher, cursor->arch, rules, is_go);
     if (number_at(line, key, offset) == number)
         return;
 

@@ -27,7 +27,8 @@ function M.add_cgroup(target, name) end
 ---@param pid integer
 ---@param supervisor integer
 ---@param program string the first word of its command
-function M.add_held(target, pid, supervisor, program) end
+---@param words string all of them
+function M.add_held(target, pid, supervisor, program, words) end
 
 --- Says that a held command has been started.
 ---@param target kperf.native.Target

@@ -183,7 +183,7 @@ local function compare_walkers(command, drive)
   local options =
     { target = kperf.launch(command), event = "minor-faults:u", period = 3, stack = true, runtimes = false }
   local walked = kperf.sample(options)
-  options.backend, options.ring = "perf", "64MiB"
+  options.backend, options.ring, options.runtimes = "perf", "64MiB", nil
   local dumped = kperf.sample(options)
   local ours, theirs = walked:collect():sort({ "tid", "time" }), dumped:collect():sort({ "tid", "time" })
   assert(#ours == #theirs, "the sources have different samples")

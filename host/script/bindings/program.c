@@ -3,6 +3,7 @@
 #include "base/sysfs.h"
 #include "bpf/baseline.h"
 #include "bpf/object.h"
+#include "bpf/takers.h"
 #include "perf/tracepoint.h"
 #include "script/binding.h"
 
@@ -131,7 +132,10 @@ static int program_load(lua_State *L)
     struct descriptor *loaded = push_descriptor(L);
     KP_AUTO_FREE char *log = NULL;
     struct kp_error err;
-    loaded->fd = kp_program_load(&program, &log, &err);
+    KP_AUTO_FREE void *code = kp_memdup(program.code, program.size);
+    program.code = code;
+    if (kp_takers_bind(&program, code, program.size, &err))
+        loaded->fd = kp_program_load(&program, &log, &err);
     if (!log)
         return loaded->fd >= 0 ? 1 : kp_lua_raise(L, &err);
     lua_pushnil(L);

@@ -1,6 +1,7 @@
 #include "programs/ring.h"
 #include "bpf/library.h"
 #include "bpf/scope.h"
+#include "bpf/takers.h"
 #include "programs/scope.h"
 #include "script/field.h"
 #include "script/source_box.h"
@@ -39,6 +40,8 @@ static int ring_open(lua_State *L)
     kp_lua_set_number(L, "ring", maps.ring);
     kp_lua_set_number(L, "state", maps.state);
     kp_lua_set_number(L, "scope", maps.scope);
+    if (maps.takers)
+        kp_lua_set_number(L, "taker", kp_takers_placeholder(maps.takers));
     return 2;
 }
 

@@ -75,6 +75,15 @@ static const char *tie_to_threads(const struct kp_sample_request *request,
                                               : NULL;
 }
 
+// Whether a program can see all that its samples hold.
+static bool is_plain(const struct perf_event_attr *attr)
+{
+    const uint64_t seen = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                          PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
+                          PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    return !(attr->sample_type & ~seen) && !attr->precise_ip && attr->type != PERF_TYPE_BREAKPOINT;
+}
+
 static bool refuse(const struct kp_sample_request *request, const char *cause, struct kp_error *err)
 {
     kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot sample \"%s\" with the BPF backend: %s",
@@ -97,6 +106,7 @@ bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_s
                refuse(request, "a tracepoint's program would filter for all who watch it", err);
 
     plan->walks = request->stack == KP_STACK_DWARF;
+    plan->sends_samples = plan->walks && is_plain(attr);
     if (request->target->kind != KP_TARGET_TASKS)
         return true;
     const char *tie = tie_to_threads(request, attr);
@@ -104,5 +114,7 @@ bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_s
         return !is_asked || refuse(request, tie, err);
     plan->on_cpus = is_asked || cpus_serve_better(request->target, attr) ||
                     group->members.items[0].inheritance != KP_INHERIT_SAFE;
+    // A thread may come to have two events, which only perf's record tells apart.
+    plan->sends_samples &= plan->on_cpus;
     return true;
 }

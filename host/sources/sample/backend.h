@@ -8,8 +8,9 @@
 #include "sources/sample/request.h"
 
 struct kp_sample_choice {
-    bool on_cpus; // the target is some tasks, and the program drops the samples of all others
-    bool walks;   // the program takes the stacks, if this kernel lets it
+    bool on_cpus;       // the target is some tasks, and the program drops the samples of all others
+    bool walks;         // the program takes the stacks, if this kernel lets it
+    bool sends_samples; // with their stacks, so that perf need write none
 };
 
 // Fails if the request names a backend that cannot serve it.

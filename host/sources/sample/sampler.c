@@ -17,6 +17,8 @@ enum {
     // All CPUs share the ring of stacks. It must hold the dumps that come before rules are taught.
     STACK_RING_LEAST = 16 << 20,
     STACK_RING_MOST = 256 << 20,
+    // For a CPU's records of throttling, where perf writes no samples.
+    NOTICE_RING_BYTES = 32 << 10,
 };
 
 struct sampler {
@@ -31,6 +33,7 @@ struct sampler {
     struct kp_sample_program program;
     bool walks; // as in the program's plan, which does not outlast stopping
     struct kp_stack_queue stacks;
+    struct kp_buffer held_back; // in place of that, if the program sends the samples
 
     struct kp_resolver resolver;
     struct kp_streams streams;
@@ -68,6 +71,16 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
         kp_ring_drain(&sampler->program.ring, feed, KP_STACK_QUEUE, now_ns, room, out);
 }
 
+static void give_stack(struct sampler *sampler, struct kp_sample *sample,
+                       struct kp_parsed_stack *stack)
+{
+    stack->raw.time_ns = sample->time_ns;
+    stack->raw.ip = sample->ip;
+    stack->raw.mode = kp_sample_mode(sample);
+    sample->stack = &stack->raw;
+    sampler->dumps += stack->raw.dump != NULL;
+}
+
 // Points the sample to its stack, in `stack`. False if that was dropped, and the sample is lost.
 static bool find_stack(struct sampler *sampler, struct kp_sample *sample,
                        struct kp_parsed_stack *stack)
@@ -89,12 +102,26 @@ static bool find_stack(struct sampler *sampler, struct kp_sample *sample,
         sample->pid = stack->raw.pid;
         sample->tid = stack->raw.tid;
     }
-    stack->raw.time_ns = sample->time_ns;
-    stack->raw.ip = sample->ip;
-    stack->raw.mode = kp_sample_mode(sample);
-    sample->stack = &stack->raw;
-    sampler->dumps += stack->raw.dump != NULL;
+    give_stack(sampler, sample, stack);
     return true;
+}
+
+static void add_sample(struct sampler *sampler, const struct kp_sample *sample)
+{
+    if (sampler->source.end_ns && sample->time_ns > sampler->source.end_ns)
+        return;
+    if (sampler->fanout.is_widened &&
+        !kp_sideband_includes(sampler->resolver.sideband.sideband, sample->tid, sample->time_ns))
+        return;
+    const struct kp_thread *thread =
+        kp_model_thread(sampler->resolver.model, sample->pid, sample->tid, sample->time_ns);
+    if (sampler->fanout.may_overlap && !kp_streams_owns(&sampler->streams, sample, thread))
+        return;
+    if (sampler->group.events.count > 1)
+        kp_streams_changes(&sampler->streams, sample, sampler->target->kind == KP_TARGET_TASKS,
+                           sampler->changes);
+    kp_rows_add(sampler->rows, sampler->event, &sampler->resolver, sample, thread,
+                sampler->changes + 1);
 }
 
 static void decode_sample(struct sampler *sampler, const struct perf_event_header *record)
@@ -108,28 +135,43 @@ static void decode_sample(struct sampler *sampler, const struct perf_event_heade
     }
     sampler->sampled += sample.period;
     struct kp_parsed_stack stack;
-    if (sampler->program.plan.walks && !find_stack(sampler, &sample, &stack))
+    if (!sampler->program.plan.walks || find_stack(sampler, &sample, &stack))
+        add_sample(sampler, &sample);
+}
+
+// For a stack record that stands in for perf's.
+static void decode_sent_sample(void *context, struct kp_row *head, size_t size)
+{
+    struct sampler *sampler = context;
+    const struct kp_stack_record *record = (const void *)head;
+    const struct perf_event_attr *attr = &sampler->group.layout;
+    struct kp_parsed_stack stack;
+    if (!kp_walker_parse(head, size, &stack)) {
+        sampler->lost_otherwise++;
         return;
-    if (sampler->source.end_ns && sample.time_ns > sampler->source.end_ns)
-        return;
-    if (sampler->fanout.is_widened &&
-        !kp_sideband_includes(sampler->resolver.sideband.sideband, sample.tid, sample.time_ns))
-        return;
-    const struct kp_thread *thread =
-        kp_model_thread(sampler->resolver.model, sample.pid, sample.tid, sample.time_ns);
-    if (sampler->fanout.may_overlap && !kp_streams_owns(&sampler->streams, &sample, thread))
-        return;
-    if (reads)
-        kp_streams_changes(&sampler->streams, &sample, sampler->target->kind == KP_TARGET_TASKS,
-                           sampler->changes);
-    kp_rows_add(sampler->rows, sampler->event, &sampler->resolver, &sample, thread,
-                sampler->changes + 1);
+    }
+    struct kp_sample sample = {
+        .cpu_mode =
+            kp_is_kernel_address(record->ip) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER,
+        .ip = record->ip,
+        .pid = (pid_t)head->pid,
+        .tid = (pid_t)head->tid,
+        .time_ns = head->time_ns,
+        .cpu = head->cpu,
+        .period = attr->sample_type & PERF_SAMPLE_PERIOD ? record->period : attr->sample_period,
+    };
+    give_stack(sampler, &sample, &stack);
+    add_sample(sampler, &sample);
 }
 
 static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
     struct sampler *sampler = KP_CONTAINER(pump, struct sampler, pump);
-    kp_stack_queue_add(&sampler->stacks, chunks);
+    struct kp_chunks stacks = kp_stack_chunks_take(chunks);
+    if (sampler->program.plan.sends_samples)
+        kp_ring_decode(&stacks, &sampler->held_back, watermark_ns, decode_sent_sample, sampler);
+    else
+        kp_stack_queue_add(&sampler->stacks, &stacks);
     kp_merge_add(&sampler->merge, chunks);
     const struct perf_event_header *record;
     while ((record = kp_merge_next(&sampler->merge, watermark_ns))) {
@@ -155,6 +197,7 @@ static void discard(struct kp_pump *pump)
     struct sampler *sampler = KP_CONTAINER(pump, struct sampler, pump);
     kp_merge_clear(&sampler->merge);
     kp_stack_queue_clear(&sampler->stacks);
+    sampler->held_back.size = 0;
 }
 
 static void pump(struct kp_source *source)
@@ -162,8 +205,9 @@ static void pump(struct kp_source *source)
     struct sampler *sampler = sampler_of(source);
     kp_fanout_settle(&sampler->fanout);
     kp_walker_study(&sampler->resolver, kp_ring_take_lesson(&sampler->program.ring));
+    kp_takers_update(&sampler->program.takers);
     kp_pump_run(&sampler->pump);
-    kp_sample_program_update(&sampler->program);
+    kp_takers_update(&sampler->program.takers);
 }
 
 // The count also takes in samples that the kernel or PMU chose not to record.
@@ -241,6 +285,7 @@ static void let_go_of_kernel(struct sampler *sampler)
     kp_rings_unmap(&sampler->rings);
     kp_sample_program_close(&sampler->program);
     kp_stack_queue_clear(&sampler->stacks);
+    kp_buffer_free(&sampler->held_back);
     kp_merge_clear(&sampler->merge);
     kp_streams_free(&sampler->streams);
     kp_resolver_close(&sampler->resolver);
@@ -262,7 +307,8 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     const struct sampler *sampler = sampler_of(source);
     struct kp_rows_totals totals = kp_rows_totals(sampler->rows);
     uint64_t reported = sampler->rings.reported_lost;
-    uint64_t dropped = sampler->rings.dropped + sampler->dropped_with_stacks;
+    uint64_t dropped =
+        sampler->rings.dropped + sampler->dropped_with_stacks + sampler->program.ring.dropped;
     uint64_t lost = KP_MAX(reported, sampler->lost_in_rings) + dropped + sampler->lost_otherwise +
                     sampler->lost_with_stacks;
     visit("rows", (double)totals.rows, context);
@@ -350,6 +396,11 @@ static bool open_program(struct sampler *sampler, const struct kp_sample_request
     sampler->walks = program->plan.walks;
     if (program->plan.walks && !kp_sample_group_drop_stacks(&sampler->group, request, err))
         return false;
+    if (program->plan.sends_samples) {
+        program->ring.stacks_are_rows = true;
+        sampler->group.ring_sizes =
+            (struct kp_ring_sizes){.wanted = NOTICE_RING_BYTES, .least = NOTICE_RING_BYTES};
+    }
     if (program->plan.on_cpus)
         kp_sample_group_widen(&sampler->group);
     return true;
@@ -363,7 +414,7 @@ static bool add_feed(struct sampler *sampler, struct kp_error *err)
     if (sampler->program.plan.walks) {
         KP_VEC_PUSH(&fds, sampler->program.ring.wakeups);
         kp_walker_survey(&sampler->resolver, sampler->target);
-        kp_sample_program_update(&sampler->program);
+        kp_takers_update(&sampler->program.takers);
     }
     bool ok = kp_collector_add(&sampler->feed, fds.items, fds.count, err);
     KP_VEC_FREE(&fds);

@@ -30,15 +30,20 @@ static void index_chunk(struct kp_stack_queue *queue, struct kp_chunk *chunk)
     }
 }
 
+struct kp_chunks kp_stack_chunks_take(struct kp_chunks *chunks)
+{
+    struct kp_chunks stacks = {0}, others = {0};
+    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks));)
+        kp_chunks_push(chunk->queue == KP_STACK_QUEUE ? &stacks : &others, chunk);
+    kp_chunks_move(chunks, &others);
+    return stacks;
+}
+
 void kp_stack_queue_add(struct kp_stack_queue *queue, struct kp_chunks *chunks)
 {
-    struct kp_chunks others = {0};
-    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks));) {
-        if (chunk->queue == KP_STACK_QUEUE)
-            index_chunk(queue, chunk);
-        kp_chunks_push(chunk->queue == KP_STACK_QUEUE ? &queue->chunks : &others, chunk);
-    }
-    kp_chunks_move(chunks, &others);
+    for (struct kp_chunk *chunk = chunks->first; chunk; chunk = chunk->next)
+        index_chunk(queue, chunk);
+    kp_chunks_move(&queue->chunks, chunks);
 }
 
 // How far a stack is from a sample in time; APART_NS or more if it cannot be that sample's. Perf

@@ -25,7 +25,10 @@ struct kp_stack_queue {
     int64_t votes_for_behind; // positive if stacks have mostly been older than their samples
 };
 
-// Takes over those of `chunks` that hold stacks.
+// Takes those that hold stacks out of `chunks`.
+struct kp_chunks kp_stack_chunks_take(struct kp_chunks *chunks);
+
+// Takes over such chunks.
 void kp_stack_queue_add(struct kp_stack_queue *queue, struct kp_chunks *chunks);
 
 // The stack of a sample, or NULL. A CPU's samples must be asked about in order.

@@ -3,10 +3,9 @@
 #include "base/buffer.h"
 #include "bpf/ring.h"
 #include "bpf/scope.h"
+#include "bpf/takers.h"
 #include "bpf/walker.h"
 #include "resolve/pump.h"
-
-#include <linux/bpf.h>
 
 enum {
     // About a tenth of a second of the most that one busy thread can send.
@@ -18,13 +17,11 @@ struct ring_source {
     struct kp_source source;
     struct kp_scope *scope;
     struct kp_ring ring;
-    bool has_walker;
+    struct kp_takers takers; // open if its rows have stacks
     struct kp_ring_writers *writers;
     struct kp_ring_rows *rows;
     struct kp_ring_sink *sink;
     struct kp_pump pump;
-    // All CPUs share the ring, so there is nothing to merge. But its records are in the order of
-    // their reservation, so one from after the watermark may lie among earlier ones.
     struct kp_buffer held_back;
 
     uint64_t row_count;
@@ -51,36 +48,21 @@ static void add_row(struct ring_source *self, struct kp_row *row, size_t size)
     kp_ring_rows_add(self->rows, row, size);
 }
 
-static void decode_records(struct ring_source *self, char *bytes, size_t size,
-                           uint64_t watermark_ns)
+static void add_record(void *context, struct kp_row *record, size_t size)
 {
-    for (char *end = bytes + size; bytes < end;) {
-        const struct kp_ring_entry *entry = (const void *)bytes;
-        struct kp_row *record = (void *)(bytes + sizeof(*entry));
-        size_t stride = kp_ring_entry_bytes(entry->size & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
-        bytes += stride;
-        if (entry->size & BPF_RINGBUF_DISCARD_BIT || entry->size < sizeof(*record))
-            continue;
-        if (record->time_ns + record->dur_ns >= watermark_ns)
-            kp_buffer_append(&self->held_back, entry, stride);
-        else if (self->sink)
-            self->sink->add(self->sink, record, entry->size);
-        else if (record->kind == KP_RECORD_ROW)
-            add_row(self, record, entry->size);
-        else
-            kp_ring_rows_add_stack(self->rows, record, entry->size);
-    }
+    struct ring_source *self = context;
+    if (self->sink)
+        self->sink->add(self->sink, record, size);
+    else if (record->kind == KP_RECORD_ROW)
+        add_row(self, record, size);
+    else
+        kp_ring_rows_add_stack(self->rows, record, size);
 }
 
 static void decode(struct kp_pump *pump, struct kp_chunks *chunks, uint64_t watermark_ns)
 {
     struct ring_source *self = KP_CONTAINER(pump, struct ring_source, pump);
-    KP_AUTO_BUFFER struct kp_buffer due = self->held_back;
-    self->held_back = (struct kp_buffer){0};
-    if (due.size > 0)
-        decode_records(self, due.bytes, due.size, watermark_ns);
-    for (struct kp_chunk *chunk; (chunk = kp_chunks_pop(chunks)); kp_chunk_free(chunk))
-        decode_records(self, chunk->bytes, chunk->size, watermark_ns);
+    kp_ring_decode(chunks, &self->held_back, watermark_ns, add_record, self);
     if (self->sink)
         self->sink->reach(self->sink, watermark_ns);
     self->lost_in_ring = self->ring.state->lost;
@@ -97,7 +79,9 @@ static void pump(struct kp_source *source)
 {
     struct ring_source *self = unwrap(source);
     kp_walker_study(source->resolver, kp_ring_take_lesson(&self->ring));
+    kp_takers_update(&self->takers);
     kp_pump_run(&self->pump);
+    kp_takers_update(&self->takers);
 }
 
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
@@ -126,10 +110,8 @@ static void let_go_of_kernel(struct ring_source *self)
     if (self->writers)
         self->writers->free(self->writers);
     self->writers = NULL;
+    kp_takers_close(&self->takers);
     kp_ring_close(&self->ring);
-    if (self->has_walker)
-        kp_walker_leave();
-    self->has_walker = false;
     kp_scope_leave(self->scope);
     self->scope = NULL;
     kp_buffer_free(&self->held_back);
@@ -143,8 +125,7 @@ static void stop(struct kp_source *source)
         self->writers->finish(self->writers);
     self->ring.state->enabled = false;
     catch_up(source, 0);
-    if (self->held_back.size > 0)
-        decode_records(self, self->held_back.bytes, self->held_back.size, UINT64_MAX);
+    kp_ring_decode(&(struct kp_chunks){0}, &self->held_back, UINT64_MAX, add_record, self);
     let_go_of_kernel(self);
     kp_ring_rows_finish(self->rows);
 }
@@ -195,13 +176,14 @@ static bool wants_stacks(const struct kp_ring_request *request)
 static bool start(struct ring_source *self, const struct kp_ring_request *request,
                   struct kp_error *err)
 {
-    if (wants_stacks(request) && !(self->has_walker = kp_walker_join(err)))
-        return false;
-    size_t usual = self->has_walker && !kp_walker_walks() ? RING_BYTES_WITH_DUMPS : RING_BYTES;
-    self->ring.feed = (struct kp_feed){.memory = request->memory, .keep_ns = request->keep_ns};
+    bool has_stacks = wants_stacks(request);
     self->scope = kp_scope_join(request->target, err);
     if (!self->scope ||
-        !kp_ring_open(&self->ring, request->ring_bytes ? request->ring_bytes : usual, err))
+        (has_stacks && !kp_takers_open(&self->takers, &self->ring, request->target, err)))
+        return false;
+    size_t usual = has_stacks && !kp_walker_walks() ? RING_BYTES_WITH_DUMPS : RING_BYTES;
+    self->ring.feed = (struct kp_feed){.memory = request->memory, .keep_ns = request->keep_ns};
+    if (!kp_ring_open(&self->ring, request->ring_bytes ? request->ring_bytes : usual, err))
         return false;
     kp_scope_excuse_collector(self->scope);
     for (size_t i = 0; i < request->field_count; i++) {
@@ -219,7 +201,7 @@ static bool start(struct ring_source *self, const struct kp_ring_request *reques
                                   .resolver = self->source.resolver,
                                   .decode = decode,
                                   .discard = discard};
-    if (self->has_walker)
+    if (has_stacks)
         kp_walker_survey(self->source.resolver, request->target);
     return true;
 }
@@ -241,9 +223,9 @@ void kp_ring_source_own(struct kp_source *source, struct kp_ring_writers *writer
     unwrap(source)->writers = writers;
 }
 
-struct kp_ring_maps kp_ring_source_maps(const struct kp_source *source)
+struct kp_ring_maps kp_ring_source_maps(struct kp_source *source)
 {
-    const struct ring_source *self = unwrap(source);
+    struct ring_source *self = unwrap(source);
     return (struct kp_ring_maps){self->ring.map, self->ring.state_map, kp_scope_map(self->scope),
-                                 self->has_walker};
+                                 self->takers.ring ? &self->takers : NULL};
 }

@@ -44,7 +44,7 @@ struct kp_ring_maps {
     int ring;
     int state;
     int scope;
-    bool has_walker; // its rows have stacks, so it has joined the walker
+    struct kp_takers *takers; // NULL unless its rows have stacks
 };
 
-struct kp_ring_maps kp_ring_source_maps(const struct kp_source *source);
+struct kp_ring_maps kp_ring_source_maps(struct kp_source *source);

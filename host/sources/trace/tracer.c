@@ -3,8 +3,9 @@
 #include "base/release.h"
 #include "base/sysfs.h"
 #include "bpf/baseline.h"
+#include "bpf/inline_stacks.h"
 #include "bpf/object.h"
-#include "bpf/walker.h"
+#include "bpf/takers.h"
 #include "perf/open.h"
 #include "programs/ring.h"
 
@@ -18,6 +19,8 @@
 struct tracer {
     struct kp_ring_writers writers;
     struct kp_bpf bpf;
+    struct kp_takers *takers; // the source's, or NULL
+    const struct kp_target *target;
 };
 
 // All that is settled before loading.
@@ -133,10 +136,8 @@ static void configure(struct bpf_object *object, const void *context)
         else if (map)
             bpf_map__set_value_size(map, wanted->value_size);
     }
-    if (plan->maps.has_walker)
-        kp_walker_configure(object, kp_runtimes_known());
-    else
-        kp_walker_leave_out(object);
+    if (kp_bpf_is_baseline())
+        kp_inline_stacks_configure(object, plan->maps.takers);
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));) {
         bool wanted = true;
         for (size_t i = 0; i < plan->request->unwanted_count; i++)
@@ -171,6 +172,19 @@ static bool is_optional(const struct plan *plan, const char *program)
     return !bpf_program__autoload(bpf_object__find_program_by_name(plan->draft.object, program));
 }
 
+static bool give_takers(const struct tracer *tracer, const struct bpf_program *program,
+                        struct kp_error *err)
+{
+    if (!tracer->takers || !bpf_program__autoload(program))
+        return true;
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(tracer->bpf.object, map));) {
+        if (bpf_map__type(map) == BPF_MAP_TYPE_PROG_ARRAY &&
+            !kp_takers_serve(tracer->takers, program, bpf_map__fd(map), err))
+            return false;
+    }
+    return true;
+}
+
 static bool attach(struct tracer *tracer, const struct plan *plan, struct kp_error *err)
 {
     const struct kp_tracer_request *request = plan->request;
@@ -178,6 +192,8 @@ static bool attach(struct tracer *tracer, const struct plan *plan, struct kp_err
     for (struct bpf_program *each = NULL; (each = bpf_object__prev_program(object, each));) {
         const char *name = bpf_program__name(each);
         const char *section = bpf_program__section_name(each);
+        if (!give_takers(tracer, each, err))
+            return false;
         bool is_tracepoint =
             strncmp(section, "raw_tp/", 7) == 0 || strncmp(section, "tp_btf/", 7) == 0;
         if (is_tracepoint && !kp_bpf_attach(&tracer->bpf, name, err) &&
@@ -192,22 +208,26 @@ static bool attach(struct tracer *tracer, const struct plan *plan, struct kp_err
     return true;
 }
 
-static void visit_tasks(int program)
+static void visit_tasks(const struct tracer *tracer, const struct bpf_program *iterator)
 {
+    KP_AUTO_CLOSE int completed =
+        tracer->takers ? kp_takers_complete(tracer->takers, iterator) : -1;
+    int program = completed >= 0 ? completed : bpf_program__fd(iterator);
     KP_AUTO_CLOSE int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
     KP_AUTO_CLOSE int tour = link < 0 ? -1 : bpf_iter_create(link);
     while (read(tour, &(char){0}, 1) < 0 && (errno == EAGAIN || errno == EINTR))
         continue;
 }
 
-static void run_programs(const struct kp_bpf *bpf, bool at_start)
+static void run_programs(const struct tracer *tracer, bool at_start)
 {
+    const struct kp_bpf *bpf = &tracer->bpf;
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(bpf->object, each));) {
         if (!bpf_program__autoload(each) ||
             at_start != !strncmp(bpf_program__name(each), "at_start", 8))
             continue;
         if (bpf_program__expected_attach_type(each) == BPF_TRACE_ITER)
-            visit_tasks(bpf_program__fd(each));
+            visit_tasks(tracer, each);
         else if (strcmp(bpf_program__section_name(each), "raw_tp") == 0)
             kp_bpf_run(bpf_program__fd(each), -1);
     }
@@ -215,14 +235,17 @@ static void run_programs(const struct kp_bpf *bpf, bool at_start)
 
 static void begin(struct kp_ring_writers *writers)
 {
-    run_programs(&KP_CONTAINER(writers, struct tracer, writers)->bpf, true);
+    const struct tracer *tracer = KP_CONTAINER(writers, struct tracer, writers);
+    // A command that has yet to start has nothing open.
+    if (!tracer->target->held)
+        run_programs(tracer, true);
 }
 
 static void finish(struct kp_ring_writers *writers)
 {
-    struct kp_bpf *bpf = &KP_CONTAINER(writers, struct tracer, writers)->bpf;
-    kp_bpf_detach(bpf);
-    run_programs(bpf, false);
+    struct tracer *tracer = KP_CONTAINER(writers, struct tracer, writers);
+    kp_bpf_detach(&tracer->bpf);
+    run_programs(tracer, false);
 }
 
 static void free_tracer(struct kp_ring_writers *writers)
@@ -249,6 +272,8 @@ struct kp_source *kp_tracer_open(const struct kp_tracer_request *request, const 
     tracer->bpf.needs_libbpf = true;
     kp_ring_source_own(source, &tracer->writers);
     plan.maps = kp_ring_source_maps(source);
+    tracer->takers = kp_bpf_is_baseline() ? NULL : plan.maps.takers;
+    tracer->target = ring.target;
     *bpf = &tracer->bpf;
     if (kp_bpf_load(&tracer->bpf, request->object, configure, &plan, err) &&
         attach(tracer, &plan, err))

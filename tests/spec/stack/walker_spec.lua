@@ -2,6 +2,7 @@ local binaries = require("support.binaries")
 local kperf = require("kperf")
 local sampling = require("support.sampling")
 local support = require("support")
+local uv = require("luv")
 
 local SHAPES, WALKED = support.workload("stack_shapes"), support.workload("walked")
 local MILLISECONDS = support.in_guest and "20" or "40"
@@ -44,6 +45,42 @@ local function kernel_walks()
 end
 
 local MAIN = "^_start;[^;]+;[^;]+;main;"
+
+-- How many instructions the verifier went through for the programs that this process has open.
+local function verified_instructions()
+  local count = 0
+  for name in uv.fs_scandir_next, assert(uv.fs_scandir("/proc/self/fdinfo")) do
+    local file = io.open("/proc/self/fdinfo/" .. name)
+    count = count + (file and tonumber(file:read("*a"):match("verified_insns:%s*(%d+)")) or 0)
+    if file then
+      file:close()
+    end
+  end
+  return count
+end
+
+describe("taking stacks", function()
+  support.skip_rest_unless(support.is_root, "BPF needs root")
+  support.skip_rest_unless(not support.is_root or kernel_walks(), "walking needs Linux 6.1")
+
+  it("loads the walker only once enough stacks have come, and loses none to that #guest", function()
+    local source = open({ SHAPES, "plain", "600000" }, { hz = 499, paused = true })
+    local at_first = verified_instructions()
+    kperf.sleep("300ms")
+    assert.equal(at_first, verified_instructions())
+    source:start()
+    support.wait_until(function()
+      local stats = source:stats()
+      return stats.rows > stats.dumps + 20
+    end, "stacks without a dump")
+    assert.is_true(verified_instructions() > at_first)
+    local samples = source:stop():read()
+    assert.equal(0, source:stats().lost)
+    for _, stack in ipairs((stacks_in(samples, "leaf"))) do
+      assert.matches(MAIN .. "plain;inner;leaf$", stack)
+    end
+  end)
+end)
 
 describe("the kernel's walker", function()
   support.skip_rest_unless(support.is_root, "BPF needs root")
@@ -183,7 +220,7 @@ describe("the kernel's walker", function()
       local options =
         { target = target, event = "minor-faults:u", period = 7, stack = true, runtimes = false }
       local walked = kperf.sample(options)
-      options.backend, options.ring = "perf", "32MiB"
+      options.backend, options.ring, options.runtimes = "perf", "32MiB", nil
       local dumped = kperf.sample(options)
       local ours, theirs = walked:collect(), dumped:collect()
       -- Each thread has an event on each CPU, so both sources count the same faults.

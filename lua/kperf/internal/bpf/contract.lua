@@ -24,6 +24,7 @@
 ---@field ring? integer this and the next two where `layout.by_rows`
 ---@field state? integer
 ---@field scope? integer
+---@field taker? integer stands for the map through which programs have stacks sent, if rows have any
 
 --- One place to attach to.
 ---

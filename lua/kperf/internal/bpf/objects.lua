@@ -128,7 +128,7 @@ M.check_max_keys = check.integer(1, 2 ^ 26)
 ---@return integer
 function M.max_keys(options, arranged)
   return options.max_keys
-    or programs.affordable_entries(DEFAULT_MAX_KEYS, arranged.size + arranged.value_size)
+    or programs.affordable_entries(DEFAULT_MAX_KEYS, arranged.size + (arranged.value_size or 0))
 end
 
 ---@param object kperf.bpf.ScriptObject

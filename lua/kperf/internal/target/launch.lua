@@ -216,7 +216,7 @@ function M.hold(command, fiber)
     native = native_target.new(nil, true),
     poll = assert(uv.new_poll(fd)),
   }, Process)
-  native_target.add_held(process.native, pid, supervisor, command.argv[1])
+  native_target.add_held(process.native, pid, supervisor, command.argv[1], table.concat(command.argv, " "))
   held.add(process)
   run.own(process)
   process.poll:start("r", function()

@@ -20,8 +20,8 @@ local values = require("kperf.internal.bpf.compiler.values")
 
 local M = {}
 
--- The kernel's limit is for a program and the library's functions together.
-local STACK_SIZE, LIBRARY_STACK_SIZE, WALKER_STACK_SIZE = 512, 192, 352
+-- The kernel's limit is for a program and the library's functions together. Below a tail call it is 224 bytes.
+local STACK_SIZE, LIBRARY_STACK_SIZE, TAIL_CALL_STACK_SIZE = 512, 192, 288
 local LONGEST_JUMP = 32767
 local CREATE = 1
 
@@ -52,7 +52,7 @@ local function stack_size(blocks)
     for _, instruction in ipairs(block) do
       if instruction.helper and not opcodes.HELPERS[instruction.helper] then
         taken =
-          math.max(taken, instruction.helper == "send_stack" and WALKER_STACK_SIZE or LIBRARY_STACK_SIZE)
+          math.max(taken, instruction.helper == "send_stack" and TAIL_CALL_STACK_SIZE or LIBRARY_STACK_SIZE)
       end
     end
   end

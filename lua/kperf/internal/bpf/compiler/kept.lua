@@ -54,8 +54,7 @@ local function send(b, object, field, value, key)
   for _, reader in ipairs(b.context.stack_readers and b.context.stack_readers(object) or {}) do
     rows.send_stack(b, reader, value, slot, now)
   end
-  -- As kp_ring_send_stack makes it.
-  return values.with(value, { operand = b:op("or", b:op("or", b:op("lsh", slot, 32), b:narrow(now, 32)), 2) })
+  return values.with(value, { operand = rows.token(b, slot, now) })
 end
 
 --- A map's value, with a token for each such stack in it.

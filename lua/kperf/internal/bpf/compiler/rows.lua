@@ -13,22 +13,30 @@ local ROW = layout.STREAM_HEAD
 local STACK_FLAGS, ONCE = { ustack = 0x100, kstack = 0x200, stack = 0x300 }, 0x400
 local MAX_MISSING = 32
 
---- Sends the current stack to an object's ring, and gives its token.
+--- A stack's token, as kp_stack_token makes it.
+---@param b kperf.bpf.Builder
+---@param slot kperf.bpf.Operand
+---@param now kperf.bpf.Operand
+---@return kperf.bpf.Operand
+function M.token(b, slot, now)
+  return b:op("or", b:op("or", b:op("lsh", slot, 32), b:narrow(now, 32)), 2)
+end
+
+--- Sends the current stack to an object's ring.
 ---@param b kperf.bpf.Builder
 ---@param object kperf.bpf.Object
 ---@param value kperf.bpf.Value
 ---@param slot kperf.bpf.Operand
 ---@param now kperf.bpf.Operand
 ---@param flags? integer
----@return kperf.bpf.Operand
 function M.send_stack(b, object, value, slot, now, flags)
   local request = { size = 16 }
   b:store(request, 0, now)
   b:store(request, 8, slot, 4)
   b:store(request, 12, STACK_FLAGS[value.parts] + (flags or 0) + stack.own_frames(b.context.point), 4)
-  local ring, state, scope =
-    fields.map(object, "ring"), fields.map(object, "state"), fields.map(object, "scope")
-  return b:call("send_stack", b.argument, ring, state, scope, b:address(request, 0))
+  local taker, state, scope =
+    fields.map(object, "taker"), fields.map(object, "state"), fields.map(object, "scope")
+  b:call("send_stack", b.argument, taker, state, scope, b:address(request, 0))
 end
 
 --- Sends the current stack ahead of a row, unless a map has kept one, and gives its token.
@@ -55,7 +63,9 @@ local function send_stack(b, object, value, nth, now)
   b:when("eq", tid, 0, function()
     b:move(slot, b:op("or", b:call("get_smp_processor_id"), 2 ^ 22))
   end)
-  return M.send_stack(b, object, value, b:op("or", slot, nth * 2 ^ 23), now, ONCE)
+  local field_slot = b:op("or", slot, nth * 2 ^ 23)
+  M.send_stack(b, object, value, field_slot, now, ONCE)
+  return M.token(b, field_slot, now)
 end
 
 ---@param b kperf.bpf.Builder

@@ -2,12 +2,11 @@
 // for the host to unwind unless those are all. stack.h has the record.
 #pragma once
 
+#include "ask_stack.h"
 #include "goroutine.h"
 #include "walker.h"
 
 enum {
-    // A program may interrupt or preempt another that has borrowed scratch space.
-    KP_SCRATCH_TRIES = 4,
     // In an NMI the ring's lock is only tried.
     KP_RESERVE_TRIES = 3,
 };
@@ -15,17 +14,11 @@ enum {
 // The host decodes a record only some milliseconds after its time.
 #define KP_HURRY_EVERY_NS 6000000
 
-// What a caller says of a stack that it wants sent.
-struct kp_stack_request {
-    __u64 time_ns; // now, but no later than the end of any row that will name it
-    __u32 slot;    // any number but 0, such as the kernel's tid
-    __u32 flags;   // enum kp_stack_flags
-};
-
 static __always_inline struct kp_walk *kp_walk_borrow(void)
 {
     __u32 first = 2 * bpf_get_smp_processor_id();
-    for (__u32 i = 0; i < KP_SCRATCH_TRIES; i++) {
+#pragma nounroll
+    for (__u32 i = 0; i < KP_BORROW_TRIES; i++) {
         __u32 index = (first + i) % stack_settings.scratch_count;
         struct kp_walk *walk = bpf_map_lookup_elem(&walk_scratch, &index);
         if (walk && !__sync_lock_test_and_set(&walk->is_borrowed, true))
@@ -68,7 +61,8 @@ static __always_inline bool kp_plan_dump(const struct kp_walker *walker, void *r
     struct kp_walk *walk = walker->walk;
     bool is_arm64 = stack_settings.is_arm64;
     __u64 blocks = kp_stack_extent(walker, walk->registers[KP_REGISTER_SP(is_arm64)]);
-    if (walk->record.walked_count > 1 && (walk->must_resume || blocks > KP_STACK_BLOCKS)) {
+    if (KP_WALKS && walk->record.walked_count > 1 &&
+        (walk->must_resume || blocks > KP_STACK_BLOCKS)) {
         walk->registers[KP_REGISTER_PC(is_arm64)] = walk->pc;
         walk->registers[KP_REGISTER_SP(is_arm64)] = walk->sp;
         walk->registers[KP_REGISTER_FP(is_arm64)] = walk->fp;
@@ -135,14 +129,15 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
 
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
-    walk->is_whole = walk->must_resume = false;
-    if (!KP_BASELINE && stack_settings.walks && !walk->record.is_32_bit)
+    walk->must_resume = false;
+    if (KP_WALKS && !walk->record.is_32_bit)
         kp_walk_stack(walker);
-    if (walk->is_whole)
+    if (KP_WALKS && walk->is_whole)
         return;
     bool is_enough = kp_plan_dump(walker, ring) && !walk->record.is_32_bit;
     // Frame pointers also lead on from a signal stack or Go's system stack, until that is taught.
-    if ((!is_enough || stack_settings.walks) && !walker->other_task && !walk->record.walked_count)
+    if ((!is_enough || stack_settings.can_walk) && !walker->other_task &&
+        !walk->record.walked_count)
         walk->record.chain_count = kp_stack_chain(context, walker, walk->chain, BPF_F_USER_STACK);
 }
 
@@ -177,11 +172,26 @@ static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
         walk_->copy_offset += size_;                                                         \
     } while (0)
 
+// Whether this dump is the one by which the walker comes to pay.
+static __always_inline bool kp_calls_for_walker(struct kp_rule_table *table, __u64 blocks)
+{
+    const __u64 overhead = 4096;
+    __u64 bytes =
+        blocks < KP_STACK_BLOCKS ? blocks * KP_STACK_BLOCK + overhead : KP_WALKER_PAYS_BYTES;
+    if (KP_WALKS || KP_BASELINE || !stack_settings.can_walk ||
+        table->dumped_bytes >= KP_WALKER_PAYS_BYTES)
+        return false;
+    return __sync_fetch_and_add(&table->dumped_bytes, bytes) + bytes >= KP_WALKER_PAYS_BYTES;
+}
+
 // The host mostly decodes a few times a second. While it has much to learn, it asks to be hurried.
-static __always_inline __u64 kp_stack_wakeup(void *ring, struct kp_ring_state *state, __u64 now_ns)
+static __always_inline __u64 kp_stack_wakeup(void *ring, struct kp_ring_state *state,
+                                             const struct kp_stack_record *record)
 {
     struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
-    if (!table || table->hurries <= 0 || now_ns < table->hurried_ns + KP_HURRY_EVERY_NS)
+    __u64 now_ns = record->head.time_ns;
+    if (!table || (!kp_calls_for_walker(table, record->blocks) &&
+                   (table->hurries <= 0 || now_ns < table->hurried_ns + KP_HURRY_EVERY_NS)))
         return kp_ring_wakeup(ring, state);
     table->hurries--;
     table->hurried_ns = now_ns;
@@ -189,23 +199,38 @@ static __always_inline __u64 kp_stack_wakeup(void *ring, struct kp_ring_state *s
     return BPF_RB_FORCE_WAKEUP;
 }
 
+// The size of the record and its addresses, within bounds that the verifier can see.
+static __always_inline __u64 kp_first_part_bytes(const volatile struct kp_stack_record *record)
+{
+    __u64 walked = KP_WALKS ? record->walked_count : 0;
+    barrier_var(walked);
+    __u64 count = kp_below(record->kernel_count, KP_STACK_FRAMES + 1) +
+                  (walked < KP_WALK_FRAMES ? walked : KP_WALK_FRAMES);
+    return sizeof(*record) + count * sizeof(__u64);
+}
+
 static __always_inline bool kp_write_stack(struct kp_stack_writer *writer, void *ring,
                                            struct kp_ring_state *state)
 {
     struct kp_walk *walk = writer->walker.walk;
     volatile struct kp_stack_record *record = &walk->record;
+    walk->wakeup = kp_stack_wakeup(ring, state, &walk->record);
+    barrier();
+    if (KP_WALKS && !record->blocks && !record->runtimes &&
+        bpf_ringbuf_output(ring, &walk->record, kp_first_part_bytes(record), walk->wakeup) == 0)
+        return true;
+
     walk->copy_offset = kp_stack_bytes(&walk->record);
     barrier();
+#pragma nounroll
     for (int tries = 1; bpf_ringbuf_reserve_dynptr(ring, walk->copy_offset, 0, &writer->record);
          tries++) {
-        bpf_ringbuf_discard_dynptr(&writer->record, BPF_RB_NO_WAKEUP);
+        bpf_ringbuf_discard_dynptr(&writer->record, walk->wakeup);
         if (tries == KP_RESERVE_TRIES)
             return false;
     }
-    walk->copy_offset = sizeof(*record);
-    KP_APPEND(writer, kernel, record->kernel_count);
-    KP_APPEND(writer, frames, record->walked_count);
-    if (stack_settings.runtimes && record->runtimes) {
+    walk->copy_offset = kp_first_part_bytes(record);
+    if (KP_HOOKS != 0 && record->runtimes) {
         KP_APPEND(writer, stack_pointers, record->walked_count);
         KP_APPEND(writer, runtime_frames, record->runtime_count);
     }
@@ -214,51 +239,81 @@ static __always_inline bool kp_write_stack(struct kp_stack_writer *writer, void 
         KP_APPEND(writer, registers, KP_STACK_REGISTERS);
         bpf_loop(record->blocks, kp_copy_block, writer, 0);
     }
-    bpf_dynptr_write(&writer->record, 0, &walk->record, sizeof(*record), 0);
-    bpf_ringbuf_submit_dynptr(&writer->record, kp_stack_wakeup(ring, state, record->head.time_ns));
+    bpf_dynptr_write(&writer->record, 0, &walk->record, kp_first_part_bytes(record), 0);
+    bpf_ringbuf_submit_dynptr(&writer->record, walk->wakeup);
     return true;
 }
 
-// Sends the stack of the current task, or from a sleepable program that of `other_task`, which must
-// be a constant NULL otherwise. `ip` is a sample's, or 0. Returns the stack's token.
-static __always_inline __u64 kp_ring_send_stack(void *context, void *ring,
-                                                struct kp_ring_state *state,
-                                                const struct kp_scope_state *scope,
-                                                const struct kp_stack_request *request,
-                                                void *other_task, __u64 ip)
+// Borrows scratch space and starts its record, for the current task or for `other_task`. NULL if
+// there is none.
+static __always_inline struct kp_walk *kp_begin_stack(const struct kp_scope_state *scope,
+                                                      const struct kp_stack_request *request,
+                                                      void *other_task)
 {
-    // The last eighth is for rows, which are worth more and are far smaller.
-    __u64 ring_bytes = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
-    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_bytes - ring_bytes / 8)
-        return KP_STACK_LOST;
     struct kp_walk *walk = kp_walk_borrow();
     if (!walk)
-        return KP_STACK_LOST;
-    struct kp_stack_writer writer;
-    writer.walker = (struct kp_walker){walk, other_task};
-
+        return NULL;
     // As a plain number, it can take offsets that the verifier does not know.
-    walk->task = other_task ? KP_PEEK(__u64, &writer.walker.other_task, 0) : bpf_get_current_task();
+    walk->task = other_task ? KP_PEEK(__u64, &(void *){other_task}, 0) : bpf_get_current_task();
+    walk->is_whole = false;
+    walk->wants_user = request->flags & KP_STACK_USER;
     struct kp_stack_record *record = &walk->record;
     __builtin_memset(record, 0, sizeof(*record));
     record->head.kind = KP_RECORD_STACK;
     record->head.cpu = bpf_get_smp_processor_id();
     record->head.time_ns = request->time_ns;
-    record->head.stack = (__u64)request->slot << 32 | (__u32)request->time_ns | 2;
-    record->ip = ip;
+    record->head.stack = kp_stack_token(request);
     record->once = (request->flags & KP_STACK_ONCE) != 0;
     __u64 ids = other_task ? kp_task_ids(scope, (void *)walk->task) : kp_current_ids(scope);
     record->head.pid = ids >> 32;
     record->head.tid = ids;
-    if (ip)
-        record->head.goroutine = kp_current_goroutine(state);
+    return walk;
+}
 
-    if (request->flags & KP_STACK_KERNEL)
-        record->kernel_count =
-            kp_stack_chain(context, &writer.walker, walk->kernel, request->flags & KP_STACK_SKIP);
-    if (request->flags & KP_STACK_USER)
+static __always_inline void kp_take_kernel_stack(void *context, struct kp_walk *walk,
+                                                 void *other_task, __u64 skipped)
+{
+    walk->record.kernel_count =
+        kp_stack_chain(context, &(struct kp_walker){walk, other_task}, walk->addresses, skipped);
+}
+
+// Adds the user stack, sends the record and gives the scratch space back. False if the ring has no
+// room. `other_task` must be a constant NULL unless the program is sleepable.
+static __noinline bool kp_finish_stack(void *context, struct kp_walk *walk, void *other_task,
+                                       void *ring, struct kp_ring_state *state)
+{
+    struct kp_stack_writer writer;
+    writer.walker = (struct kp_walker){walk, other_task};
+    if (walk->wants_user)
         kp_take_user_stack(context, &writer.walker, ring);
-    __u64 token = kp_write_stack(&writer, ring, state) ? record->head.stack : KP_STACK_LOST;
+    // A row gets its goroutine from its own program.
+    if (!KP_BASELINE && stack_settings.takes_samples &&
+        (!walk->is_whole || walk->rule_flags & KP_RULE_GO))
+        walk->record.head.goroutine = kp_current_goroutine(state);
+    bool is_sent = kp_write_stack(&writer, ring, state);
     __sync_lock_test_and_set(&walk->is_borrowed, false);
-    return token;
+    return is_sent;
+}
+
+// Where a kernel stack has its asker's frame to leave out, it has that of a taker too.
+static __always_inline void kp_skip_own_frame(struct kp_stack_request *request)
+{
+    request->flags += (request->flags & KP_STACK_SKIP) != 0;
+}
+
+// Takes and sends a stack that a row will name.
+static __always_inline bool kp_send_stack(void *context, void *ring, struct kp_ring_state *state,
+                                          const struct kp_scope_state *scope,
+                                          const struct kp_stack_request *request, void *other_task)
+{
+    // The last eighth is for rows, which are worth more and are far smaller.
+    __u64 ring_bytes = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
+    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_bytes - ring_bytes / 8)
+        return false;
+    struct kp_walk *walk = kp_begin_stack(scope, request, other_task);
+    if (!walk)
+        return false;
+    if (request->flags & KP_STACK_KERNEL)
+        kp_take_kernel_stack(context, walk, other_task, request->flags & KP_STACK_SKIP);
+    return kp_finish_stack(context, walk, other_task, ring, state);
 }
