@@ -5,6 +5,9 @@
 #include "path.h"
 #include "stack_sides.h"
 
+struct bio;
+struct request_queue;
+
 enum type {
     UNKNOWN,
     FILE_IN,
@@ -41,7 +44,21 @@ enum mapping {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct rb_node {
+    struct rb_node *rb_right;
+    struct rb_node *rb_left;
+};
+
+struct mm_struct___faults {
+    struct {
+        struct rb_node *rb_node;
+    } mm_rb; // until Linux 6.0
+};
+
 struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    struct rb_node vm_rb;
     unsigned long vm_flags;
     const void *vm_ops;
     struct file *vm_file;
@@ -57,6 +74,7 @@ struct block_device___faults {
 
 struct bio___faults {
     struct block_device___faults *bi_bdev;
+    struct gendisk___faults *bi_disk; // in its place until Linux 5.11
 };
 
 struct task_struct___faults {
@@ -69,6 +87,9 @@ struct task_struct___faults {
 };
 
 #pragma clang attribute pop
+
+// This tracepoint went in Linux 5.11, as the others lost their first argument.
+typedef void (*btf_trace_block_sleeprq)(void *, struct request_queue *, struct bio *, int);
 
 const volatile bool only_zram; // the machine has no other swap space
 
@@ -123,14 +144,14 @@ static __always_inline __u64 address_of(const __u64 *event)
 static __always_inline __u64 user_ip_of(struct task_struct *task)
 {
     struct pt_regs *x86 = (void *)bpf_task_pt_regs(task);
-    return is_x86() ? x86->ip : ((struct pt_regs___arm64 *)x86)->pc;
+    return is_x86() ? KP_FIELD(x86, ip) : KP_FIELD((struct pt_regs___arm64 *)x86, pc);
 }
 
 static __always_inline __u64 numa_faults_of(struct task_struct___faults *task)
 {
     if (!bpf_core_field_exists(task->numa_faults_locality))
         return 0;
-    return task->numa_faults_locality[0] + task->numa_faults_locality[1];
+    return KP_FIELD(task, numa_faults_locality[0]) + KP_FIELD(task, numa_faults_locality[1]);
 }
 
 static __always_inline void read_own_counts(struct task_struct___faults *task, int *counts)
@@ -143,11 +164,45 @@ static long note_mapping(struct task_struct *task, struct vm_area_struct *area,
                          struct thread **thread)
 {
     (*thread)->file = BPF_CORE_READ(area, vm_file);
-    (*thread)->mapping = area->vm_flags & VM_SPECIAL    ? SPECIAL
+    __u64 flags = KP_FIELD(area, vm_flags);
+    (*thread)->mapping = flags & VM_SPECIAL    ? SPECIAL
                          : !BPF_CORE_READ(area, vm_ops) ? ANONYMOUS
-                         : area->vm_flags & VM_SHARED   ? SHARED_FILE
+                         : flags & VM_SHARED   ? SHARED_FILE
                                                         : PRIVATE_FILE;
     return 0;
+}
+
+#if KP_BASELINE
+// The mapping that holds an address, or 0. The tree is read unlocked, so one may be missed.
+__noinline __u64 search_mappings(__u64 mm, __u64 address)
+{
+    if (!bpf_core_field_exists(struct mm_struct___faults, mm_rb))
+        return 0;
+    struct rb_node *node = BPF_CORE_READ((struct mm_struct___faults *)mm, mm_rb.rb_node);
+    for (int depth = 0; node && depth < KP_MOST_TURNS; depth++) {
+        struct vm_area_struct *area =
+            (void *)node - bpf_core_field_offset(struct vm_area_struct, vm_rb);
+        if (address < BPF_CORE_READ(area, vm_start))
+            node = BPF_CORE_READ(node, rb_left);
+        else if (address >= BPF_CORE_READ(area, vm_end))
+            node = BPF_CORE_READ(node, rb_right);
+        else
+            return (__u64)area;
+    }
+    return 0;
+}
+#endif
+
+static __always_inline void find_mapping(struct task_struct *task, __u64 address,
+                                         struct thread *thread)
+{
+#if KP_BASELINE
+    __u64 area = search_mappings((__u64)BPF_CORE_READ(task, mm), address);
+    if (area)
+        note_mapping(task, (void *)area, &thread);
+#else
+    bpf_find_vma(task, address, note_mapping, &thread, 0);
+#endif
 }
 
 // The current task's, if it is in a fault.
@@ -191,7 +246,7 @@ int on_fault(const __u64 *event)
     __u64 address = thread->row.addr = address_of(event);
     thread->file = 0;
     thread->mapping = thread->changed = thread->order = thread->read_zram = 0;
-    bpf_find_vma(task, address, note_mapping, &(struct thread *){thread}, 0);
+    find_mapping(task, address, thread);
     thread->was_present = bpf_probe_read_user(&(char){0}, 1, (void *)address) == 0;
     thread->user_ip = user_ip_of(task);
     thread->numa_faults = numa_faults_of((void *)task);
@@ -207,11 +262,11 @@ int on_count(struct bpf_raw_tracepoint_args *event)
     struct kp_tracer tracer;
     struct thread *thread = faulting_thread(&tracer);
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!thread || task->flags & PF_MEMALLOC)
+    if (!thread || KP_FIELD(task, flags) & PF_MEMALLOC)
         return 0;
     struct task_struct___faults *old = (void *)task;
     __u64 counter = event->args[1] % COUNTERS;
-    if (bpf_core_field_exists(old->rss_stat) && old->rss_stat.events > TASK_RSS_EVENTS_THRESH + 1)
+    if (bpf_core_field_exists(old->rss_stat) && KP_FIELD(old, rss_stat.events) > TASK_RSS_EVENTS_THRESH + 1)
         thread->own_counts[counter] = 0;
     else
         thread->changed |= 1 << counter;
@@ -236,10 +291,15 @@ int on_request(struct bpf_raw_tracepoint_args *event)
     const __u32 zram = 'z' | 'r' << 8 | 'a' << 16 | 'm' << 24;
     struct kp_tracer tracer;
     struct thread *thread = faulting_thread(&tracer);
-    if (!thread || bpf_get_current_task_btf()->flags & PF_MEMALLOC)
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!thread || KP_FIELD(task, flags) & PF_MEMALLOC)
         return 0;
-    struct gendisk___faults *disk =
-        BPF_CORE_READ((struct bio___faults *)event->args[0], bi_bdev, bd_disk);
+    struct bio___faults *bio = (void *)event->args[0];
+    if (KP_BASELINE && bpf_core_type_exists(btf_trace_block_sleeprq))
+        bio = KP_PEEK(void *, event, sizeof(event->args[0]));
+    struct gendisk___faults *disk = KP_BASELINE && bpf_core_field_exists(bio->bi_disk)
+                                        ? BPF_CORE_READ(bio, bi_disk)
+                                        : BPF_CORE_READ(bio, bi_bdev, bd_disk);
     thread->read_zram |= KP_PEEK(__u32, disk->disk_name, 0) == zram;
     return 0;
 }
@@ -263,7 +323,7 @@ static __always_inline int finish(void *event, bool major)
     struct task_struct *task = bpf_get_current_task_btf();
     struct fault_row *row = &thread->row;
     if (thread->mapping == NOT_FOUND)
-        bpf_find_vma(task, row->addr, note_mapping, &(struct thread *){thread}, 0);
+        find_mapping(task, row->addr, thread);
     int counts[COUNTERS] = {0};
     read_own_counts((void *)task, counts);
     for (int i = 0; i < COUNTERS; i++)
@@ -276,7 +336,7 @@ static __always_inline int finish(void *event, bool major)
         KP_OMIT(row, type);
     kp_tracer_sign(&tracer, &row->head);
     // A perf event's stack has no frames of tracing to leave out.
-    struct kp_stack_request request = {row->head.time_ns + row->head.dur_ns, task->pid,
+    struct kp_stack_request request = {row->head.time_ns + row->head.dur_ns, KP_FIELD(task, pid),
                                        KP_STACK_ONCE | stack_sides(task, false, false)};
     row->head.stack = kp_tracer_stack(&tracer, event, request, 0);
     kp_path_of_file(&row->path, thread->file);
@@ -297,7 +357,7 @@ int on_major(void *event)
 }
 
 // A fault that ended in a signal has no end event either, but its thread has moved on.
-SEC("iter.s/task")
+SEC(KP_EACH_TASK)
 int at_end(struct bpf_iter__task *tour)
 {
     struct task_struct *task = tour->task;
@@ -305,7 +365,7 @@ int at_end(struct bpf_iter__task *tour)
     if (!task || !kp_tracer_find(&tracer))
         return 0;
     struct thread *thread = bpf_task_storage_get(&threads, task, 0, 0);
-    if (!thread || !thread->began_ns || !(task->__state & TASK_ASLEEP) ||
+    if (!thread || !thread->began_ns || !(state_of(task) & TASK_ASLEEP) ||
         user_ip_of(task) != thread->user_ip || !end_fault(&tracer, thread))
         return 0;
     struct fault_row *row = &thread->row;

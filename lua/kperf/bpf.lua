@@ -117,13 +117,20 @@ function M.stream(fields, options)
   return require("kperf.internal.bpf.stream").new(fields, options)
 end
 
---- Whether a struct of the running kernel has a field, for a probe that must suit several kernels.
----@param struct string such as "struct task_struct"
+--- Whether the running kernel has a field of a struct or a raw tracepoint, for a probe that must suit several.
+---@param struct string such as "struct task_struct" or "rawtp:sched_switch"
 ---@param field string
 ---@return boolean
 function M.has_field(struct, field)
   local btf, check = require("kperf.internal.bpf.compiler.btf"), require("kperf.check")
-  local ok, ctype = pcall(btf.resolve, btf.named(check.string(struct, "the struct of bpf.has_field")))
+  local tracepoint = check.c_string(struct, "the struct of bpf.has_field"):match("^rawtp:(.*)$")
+  if tracepoint then
+    local id = require("kperf.native.btf").find("typedef", "btf_trace_" .. tracepoint)
+    local nth = tonumber(check.string(field, "its field"):match("^arg([1-9]%d*)$"))
+    -- The first parameter is the kernel's own.
+    return id ~= nil and nth ~= nil and nth < #btf.signature(id)
+  end
+  local ok, ctype = pcall(btf.resolve, btf.named(struct))
   if
     not ok and (ctype --[[@as kperf.Error]]).code ~= "not_found"
   then

@@ -3,6 +3,7 @@
 local bpf = require("kperf.bpf")
 
 local queued, latency = bpf.map({ "tid" }), bpf.hist({ "comm" })
+local state = bpf.has_field("struct task_struct", "__state") and "__state" or "state"
 local function enqueue(task)
   queued:set(task.pid, bpf.is_target(task) and bpf.now() or nil)
 end
@@ -12,7 +13,7 @@ bpf.on({ "rawtp:sched_wakeup", "rawtp:sched_wakeup_new" }, function(e)
 end, { any_task = true })
 bpf.on("rawtp:sched_switch", function(e)
   local preempted, leaving, coming = e.arg1, e.arg2, e.arg3
-  if preempted or leaving.__state == 0 then
+  if preempted or leaving[state] == 0 then
     enqueue(leaving)
   end
   local since = queued:take(coming.pid)

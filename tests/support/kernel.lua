@@ -1,7 +1,16 @@
--- Kernel modules for the specs. Outside the guest, these skip the running test.
+-- The kernel's version, and its modules. Outside the guest, loading one skips the running test.
 local support = require("support")
 
 local M = {}
+
+-- `version` is like "5.19".
+function M.is_at_least(version)
+  local function number_of(text)
+    local major, minor = text:match("^(%d+)%.(%d+)")
+    return 1000 * major + minor
+  end
+  return number_of(require("luv").os_uname().release) >= number_of(version)
+end
 
 -- Loads the module built from tests/guest/modules/NAME, or else the kernel's own of that name with
 -- those that it needs. `parameters` is like { cpus = 2 }.

@@ -5,12 +5,8 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <linux/bpf.h>
 #include <linux/perf_event.h>
-#include <string.h>
 #include <sys/auxv.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static int refuse(lua_State *L, const char *action, const char *right)
 {
@@ -19,20 +15,6 @@ static int refuse(lua_State *L, const char *action, const char *right)
     if (err.code == KP_ERROR_PERMISSION)
         kp_error_advise(&err, "run as root or with %s; a container must also allow it", right);
     return kp_lua_raise(L, &err);
-}
-
-// Loads a program that returns 0, and attaches it to nothing.
-static int bpf(lua_State *L)
-{
-    const struct bpf_insn program[] = {{.code = BPF_ALU64 | BPF_MOV}, {.code = BPF_JMP | BPF_EXIT}};
-    union bpf_attr attr;
-    memset(&attr, 0, sizeof(attr));
-    attr.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
-    attr.insns = (uintptr_t)program;
-    attr.insn_cnt = KP_COUNT(program);
-    attr.license = (uintptr_t) "";
-    KP_AUTO_CLOSE int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
-    return fd >= 0 ? 0 : refuse(L, "load a BPF program", "CAP_BPF and CAP_PERFMON");
 }
 
 // Probes this process's entry point, which never runs again.
@@ -55,7 +37,7 @@ static int uprobe(lua_State *L)
 
 int kp_bind_trials(lua_State *L)
 {
-    static const luaL_Reg FUNCTIONS[] = {{"bpf", bpf}, {"uprobe", uprobe}, {0}};
+    static const luaL_Reg FUNCTIONS[] = {{"uprobe", uprobe}, {0}};
     luaL_newlib(L, FUNCTIONS);
     return 1;
 }

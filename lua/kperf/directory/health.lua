@@ -5,6 +5,7 @@ local events = require("kperf.native.events")
 local kperf = require("kperf")
 local machine = require("kperf.internal.directory.machine")
 local presence = require("kperf.internal.spe.presence")
+local programs = require("kperf.native.program")
 local trials = require("kperf.native.trials")
 
 ---@class kperf.Finding
@@ -62,14 +63,20 @@ local function need_core_pmu()
   end
 end
 
+---@return kperf.Target
+local function own_process()
+  return kperf.target({ self = true, children = false })
+end
+
 --- A name, and a trial that gives what it found or raises why not.
----@type { [1]: string, [2]: fun(): string }[]
+---@type { [1]: string, [2]: (fun(): string), needs: string? }[]
 local CHECKS = {}
 
 ---@param name string
 ---@param trial fun(): string
-local function check(name, trial)
-  table.insert(CHECKS, { name, trial })
+---@param needs? string an earlier check, without whose success this one is left out
+local function check(name, trial, needs)
+  table.insert(CHECKS, { name, trial, needs = needs })
 end
 
 check("software events", function()
@@ -83,9 +90,7 @@ check("kernel time", function()
 end)
 
 check("sampling", function()
-  kperf
-    .sample({ target = kperf.target({ self = true, children = false }), event = "cpu-clock:u", paused = true })
-    :close()
+  kperf.sample({ target = own_process(), event = "cpu-clock:u", paused = true }):close()
   local rate = machine.read_file("/proc/sys/kernel/perf_event_max_sample_rate")
   return ("buffers map; up to %s samples a second"):format(rate)
 end)
@@ -160,11 +165,6 @@ check("kprobes", function()
   return "the kernel has them (not tried)"
 end)
 
-check("BPF", function()
-  trials.bpf()
-  return "tracing programs load"
-end)
-
 check("kernel types", function()
   if not require("luv").fs_access("/sys/kernel/btf/vmlinux", "R") then
     local remedy = "probes and tracers need a kernel built with CONFIG_DEBUG_INFO_BTF"
@@ -172,6 +172,58 @@ check("kernel types", function()
   end
   return "/sys/kernel/btf/vmlinux"
 end)
+
+check("BPF", function()
+  local bpf, target = kperf.bpf, own_process()
+  local calls, began = bpf.stats({ "comm" }, { target = target }), bpf.per_thread()
+  local probe = bpf.on("rawtp:sys_enter", function()
+    calls:add(bpf.comm(), bpf.now() - (began:get() or 0))
+    began:set(bpf.now())
+  end, { target = target })
+  machine.read_file("/proc/self/stat")
+  probe:close()
+  local rows = calls:read()
+  calls:close()
+  began:close()
+  if #rows == 0 then
+    errors.raise("system", "a probe was attached, but never ran", "please report this, with the first line above")
+  end
+  return "probes run and aggregate" .. (programs.is_baseline() and ", with the features of Linux 5.10" or "")
+end)
+
+check("counting with BPF", function()
+  kperf.count({ target = own_process(), events = { "task-clock" }, backend = "bpf", paused = true }):close()
+  return "by thread, process and cgroup"
+end, "BPF")
+
+check("stack walker", function()
+  local source = kperf.sample({ target = own_process(), event = "cpu-clock", stack = true, paused = true })
+  local unwinder = source:stats().unwinder
+  source:close()
+  if unwinder == "kernel" then
+    return "stacks are walked in the kernel, with Python's, Lua's and Java's frames"
+  end
+  local remedy = "stacks are still whole: they are copied and unwound, and have native frames alone"
+  if programs.is_baseline() or kperf.bpf.has_field("struct mm_struct", "mm_rb") then
+    errors.raise("unsupported", "walking stacks in the kernel needs Linux 6.1 or later", remedy)
+  end
+  errors.raise("unsupported", "the kernel refuses the walker; KPERF_BPF_LOG=1 shows why", remedy)
+end, "BPF")
+
+for _, name in ipairs({ "syscalls", "files", "faults", "block", "offcpu" }) do
+  check(name, function()
+    kperf.trace[name]({ target = own_process(), stack = true, ring = "256KiB", paused = true }):close()
+    return "the tracer loads, with stacks"
+  end, "BPF")
+end
+
+for _, tracer in ipairs({ { "sched" }, { "locks" }, { "locks", kernel = true }, { "tcp" }, { "execs" } }) do
+  check((tracer.kernel and "kernel " or "") .. tracer[1], function()
+    local options = { target = own_process(), kernel = tracer.kernel, paused = true }
+    require("kperf.trace." .. tracer[1]).open(options):close()
+    return "the tracer loads"
+  end, "BPF")
+end
 
 check("kernel symbols", function()
   local file = io.open("/proc/kallsyms")
@@ -219,11 +271,14 @@ end
 
 ---@return kperf.Finding[]
 function M.examine()
-  local findings = {}
-  for i, entry in ipairs(CHECKS) do
-    local works, result = pcall(entry[2])
-    local failure = errors.is(result) and result or { cause = tostring(result):match("[^\n]*") }
-    findings[i] = { name = entry[1], works = works, detail = failure["cause"], remedy = failure["remedy"] }
+  local findings, working = {}, {}
+  for _, entry in ipairs(CHECKS) do
+    if not entry.needs or working[entry.needs] then
+      local works, result = pcall(entry[2])
+      local failure = errors.is(result) and result or { cause = tostring(result):match("[^\n]*") }
+      working[entry[1]] = works
+      table.insert(findings, { name = entry[1], works = works, detail = failure["cause"], remedy = failure["remedy"] })
+    end
   end
   return findings
 end

@@ -25,6 +25,9 @@ local function attach(on, options, target)
   local long_turns = bpf.map({ "cpu" })
   local out = bpf.stream({ "began", unpack(COLUMNS) }, { target = target, types = { cause = "text(16)" } })
   local has_quotas = bpf.has_field("struct cfs_rq", "throttle_count")
+  -- The tracepoint tells it from Linux 5.18 on, and the field was renamed in 5.14.
+  local tells_state = bpf.has_field("rawtp:sched_switch", "arg4")
+  local state_field = bpf.has_field("struct task_struct", "__state") and "__state" or "state"
 
   local function cause_of(task, usual)
     local queue = has_quotas and task.se.cfs_rq
@@ -59,7 +62,8 @@ local function attach(on, options, target)
   end, { any_task = true })
 
   on("rawtp:sched_switch", function(e)
-    local is_preempted, left, arrived, state = e.arg1, e.arg2, e.arg3, e.arg4
+    local is_preempted, left, arrived = e.arg1, e.arg2, e.arg3
+    local state = tells_state and e.arg4 or left[state_field]
     if not is_preempted and bit.band(state, TASK_DEAD) ~= 0 then
       threads:set(left.pid, nil)
     elseif left.pid ~= 0 and bpf.is_target(left) then
