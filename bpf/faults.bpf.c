@@ -165,9 +165,9 @@ static long note_mapping(struct task_struct *task, struct vm_area_struct *area,
 {
     (*thread)->file = BPF_CORE_READ(area, vm_file);
     __u64 flags = KP_FIELD(area, vm_flags);
-    (*thread)->mapping = flags & VM_SPECIAL    ? SPECIAL
+    (*thread)->mapping = flags & VM_SPECIAL             ? SPECIAL
                          : !BPF_CORE_READ(area, vm_ops) ? ANONYMOUS
-                         : flags & VM_SHARED   ? SHARED_FILE
+                         : flags & VM_SHARED            ? SHARED_FILE
                                                         : PRIVATE_FILE;
     return 0;
 }
@@ -266,7 +266,8 @@ int on_count(struct bpf_raw_tracepoint_args *event)
         return 0;
     struct task_struct___faults *old = (void *)task;
     __u64 counter = event->args[1] % COUNTERS;
-    if (bpf_core_field_exists(old->rss_stat) && KP_FIELD(old, rss_stat.events) > TASK_RSS_EVENTS_THRESH + 1)
+    if (bpf_core_field_exists(old->rss_stat) &&
+        KP_FIELD(old, rss_stat.events) > TASK_RSS_EVENTS_THRESH + 1)
         thread->own_counts[counter] = 0;
     else
         thread->changed |= 1 << counter;

@@ -23,5 +23,6 @@ bool kp_fail_old_kernel(struct kp_error *err, const char *version, const char *f
     uname(&system);
     kp_fail(err, KP_ERROR_UNSUPPORTED, "%s needs Linux %s or later, and this is %s", what, version,
             system.release);
-    return kp_error_advise(err, "use a later kernel; `kperf-lua doctor` shows what works on this one");
+    return kp_error_advise(err,
+                           "use a later kernel; `kperf-lua doctor` shows what works on this one");
 }

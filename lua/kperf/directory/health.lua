@@ -186,7 +186,11 @@ check("BPF", function()
   calls:close()
   began:close()
   if #rows == 0 then
-    errors.raise("system", "a probe was attached, but never ran", "please report this, with the first line above")
+    errors.raise(
+      "system",
+      "a probe was attached, but never ran",
+      "please report this, with the first line above"
+    )
   end
   return "probes run and aggregate" .. (programs.is_baseline() and ", with the features of Linux 5.10" or "")
 end)
@@ -277,7 +281,10 @@ function M.examine()
       local works, result = pcall(entry[2])
       local failure = errors.is(result) and result or { cause = tostring(result):match("[^\n]*") }
       working[entry[1]] = works
-      table.insert(findings, { name = entry[1], works = works, detail = failure["cause"], remedy = failure["remedy"] })
+      table.insert(
+        findings,
+        { name = entry[1], works = works, detail = failure["cause"], remedy = failure["remedy"] }
+      )
     end
   end
   return findings

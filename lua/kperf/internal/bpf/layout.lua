@@ -52,7 +52,7 @@ local OWN_ENTRIES = 30000
 ---@param arranged kperf.bpf.Layout
 ---@return integer
 function M.own_entries(arranged)
-  return programs.affordable_entries(OWN_ENTRIES, 4 * (arranged.size + arranged.value_size))
+  return programs.affordable_entries(OWN_ENTRIES, 4 * (arranged.size + (arranged.value_size or 0)))
 end
 M.STACK_FRAMES = 127
 
