@@ -255,11 +255,14 @@ static bool object_vaddr(struct kp_module *module, uint64_t offset, uint64_t *va
     struct object *object = (struct object *)module;
     load_content(object);
     // A .bss has no bytes, so its offsets may also be those of a later segment, which then wins.
+    // So may those of the padding that lld puts after the data that is read-only once relocated.
     const GElf_Phdr *found = NULL;
+    bool has_bytes = false;
     KP_VEC_EACH (segment, &object->segments) {
         uint64_t within = offset - segment->p_offset;
-        if (within < segment->p_filesz || (within < segment->p_memsz && !found))
+        if (within < segment->p_filesz || (within < segment->p_memsz && !has_bytes))
             found = segment;
+        has_bytes |= within < segment->p_filesz;
     }
     if (found)
         *vaddr = found->p_vaddr + (offset - found->p_offset);
