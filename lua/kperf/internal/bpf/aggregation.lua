@@ -6,6 +6,7 @@ local native = require("kperf.native.keyed")
 local objects = require("kperf.internal.bpf.objects")
 local outlet = require("kperf.internal.bpf.outlet")
 local schema = require("kperf.internal.table.schema")
+local programs = require("kperf.native.program")
 local shape = require("kperf.internal.source.shape")
 local stream = require("kperf.internal.bpf.stream")
 local trace_ring = require("kperf.internal.trace.ring")
@@ -25,6 +26,9 @@ local units = require("kperf.internal.units")
 ---@field add fun(self: kperf.bpf.Aggregation, ...: any) in a probe: takes the keys and, but for a count, a value
 
 local M = {}
+
+-- Of either sign: see KP_LAST_BUCKET in bpf/aggregate.h.
+local BUCKETS = 2 * 488 + 1
 
 local COLUMNS = {
   count = { "count" },
@@ -94,6 +98,10 @@ local function open(kind, arranged, target, options)
     entries = objects.max_keys(options, arranged) * (kind == "hist" and 2 or 1)
       + layout.own_entries(arranged),
   }
+  if #arranged.fields == 0 then
+    -- The kernel fills in a map's whole index as it makes it, which takes milliseconds.
+    request.entries = math.min(request.entries, (programs.possible_cpus() + 1) * (kind == "hist" and BUCKETS or 1))
+  end
   if not arranged.by_rows then
     local driver, control, first, second = native.aggregation(request, target.native)
     return driver, { control = control, halves = { first, second } }
