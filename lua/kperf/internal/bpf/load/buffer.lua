@@ -5,7 +5,6 @@ local errors = require("kperf.errors")
 local native = require("kperf.native.ring")
 local ring = require("kperf.internal.trace.ring")
 local shapes = require("kperf.internal.bpf.load.shapes")
-local sources = require("kperf.internal.source")
 
 ---@class kperf.bpf.BufferOptions: kperf.SourceOptions
 ---@field types? table<string, "code"|"data"|"address"> by member: what its addresses point at, for names
@@ -81,7 +80,8 @@ end
 ---@param types kperf.native.Types?
 ---@param type_name string the type of its records
 ---@param options table checked
----@return kperf.Source
+---@return kperf.Driver
+---@return kperf.SourceTraits
 function M.open(map, types, type_name, options)
   local shape = find_shape(types, type_name)
   local members = shapes.flatten(
@@ -107,7 +107,7 @@ function M.open(map, types, type_name, options)
   end
   driver = #bit_fields > 0 and with_bit_fields(driver, bit_fields) or driver
   local warnings = { lost = lost, lost_mappings = ring.warnings().lost_mappings }
-  return sources.new(driver, options, { noun = "rows", warnings = warnings })
+  return driver, { noun = "rows", warnings = warnings }
 end
 
 return M

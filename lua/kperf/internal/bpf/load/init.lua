@@ -1,6 +1,5 @@
 --- `bpf.load`: a user's own BPF object, as clang compiles it from C.
 local check = require("kperf.check")
-local check_options = require("kperf.internal.source.options")
 local default_target = require("kperf.internal.target.default")
 local entries = require("kperf.native.entries")
 local errors = require("kperf.errors")
@@ -11,6 +10,7 @@ local load_buffer = require("kperf.internal.bpf.load.buffer")
 local maps = require("kperf.internal.bpf.load.map")
 local native = require("kperf.native.user_object")
 local points = require("kperf.internal.bpf.points")
+local registry = require("kperf.internal.source.registry")
 local run = require("kperf.internal.run")
 local shapes = require("kperf.internal.bpf.load.shapes")
 local targets = require("kperf.internal.target")
@@ -112,11 +112,19 @@ function Object:stream(map, type, options)
   elseif self.streamed[map] then
     errors.raise("usage", ('"%s" already has a source'):format(map), "each record can be taken only once")
   end
-  local own = { types = check.table, symbols = check.c_string }
-  local checked = check_options(options, own, "bpf.stream", self.target)
-  checked.name = checked.is_named and checked.name or map
   type = check.c_string(type, "the type of the records")
-  local source = load_buffer.open(about.fd, self.types, type, checked)
+  local source = registry.register("stream", {
+    call = "bpf.stream",
+    options = { types = check.table, symbols = check.c_string },
+    settings = { "symbols", "types" },
+    implied_target = function()
+      return self.target
+    end,
+    driver = function(checked)
+      checked.name = checked.is_named and checked.name or map
+      return load_buffer.open(about.fd, self.types, type, checked)
+    end,
+  })(options)
   self.streamed[map] = true
   return source
 end
