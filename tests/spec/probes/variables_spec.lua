@@ -153,4 +153,42 @@ describe("a uprobe", function()
     end, { target = target })
     assert.equal(8, requests:collect()[1].sum)
   end)
+
+  it("reads a parameter's fields on this architecture #guest", function()
+    local target, buyers = kperf.launch({ support.workload("laps"), "call", "1", stdout = false }), bpf.stats()
+    bpf.on("uprobe::price", function(e)
+      if e.order then
+        buyers:add(100 * e.order.amount + e.order.buyer.id)
+      end
+    end, { target = target })
+    local row = buyers:collect()[1]
+    assert.same({ 250, 307, 307 }, { row.count, row.min, row.max })
+  end)
+
+  for title, later in pairs({ ["in place of one of the same name"] = false, ["that no search finds"] = true }) do
+    it("is set in a library " .. title .. ", once it is loaded", function()
+      support.need("gcc")
+      local folder = binaries.folder({
+        ["plugin.c"] = "int serve(int request) { return request + 1; }",
+        ["host.c"] = [[#include <dlfcn.h>
+          #include <stdlib.h>
+          #include <unistd.h>
+          int main(void) {
+            for (int (*serve)(int) = dlsym(dlopen(getenv("PLUGIN"), RTLD_NOW), "serve");; usleep(1000))
+              serve(8);
+          }]],
+      })
+      local plugin = support.scratch() .. "/libelsewhere.so"
+      binaries.shell(folder, "gcc -g -shared -fPIC plugin.c -o " .. plugin .. "; gcc host.c -ldl -o host")
+      assert(later or kperf.uv.fs_copyfile(plugin, folder .. "/libelsewhere.so"))
+      local script = ([[
+        local requests = kperf.bpf.stats()
+        kperf.bpf.on("uprobe:libelsewhere:serve", function(e) requests:add(e.request) end, { later = %s })
+        repeat kperf.sleep("10ms") until #requests:peek() > 0 and requests:peek():sum("count") > 0
+        print(requests:peek()[1].max)]]):format(later)
+      local result = support.run({ support.binary, "-e", script, "--", folder .. "/host", env = { PLUGIN = plugin } })
+      assert.equal("8\n", result.stdout, result.stderr)
+      assert.matches("has loaded " .. plugin .. ", which is probed only from now on", result.stderr, 1, true)
+    end)
+  end
 end)

@@ -4,9 +4,11 @@ local compiler = require("kperf.internal.bpf.compiler")
 local counters = require("kperf.internal.bpf.counters")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
+local files = require("kperf.internal.bpf.points.files")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
 local interrupts = require("kperf.internal.source.interrupts")
+local later = require("kperf.internal.bpf.points.later")
 local links = require("kperf.native.links")
 local objects = require("kperf.internal.bpf.objects")
 local points = require("kperf.internal.bpf.points")
@@ -19,6 +21,7 @@ local targets = require("kperf.internal.target")
 ---@field any_task? boolean run whichever task is current, and leave choosing to `bpf.is_target`. A point
 --- that fires in interrupts needs it to be `true` or `false`, unless the target is the machine
 ---@field inlined? boolean also probe the inlined calls of a function that has a symbol
+---@field later? boolean if the library that it names cannot be found, wait for the target to load it
 ---@field max_turns? integer how often a loop may turn, if that is known only at run time (default: 256)
 ---@field paused? boolean attach it without starting it
 ---@field unsafe? boolean allow a return probe that an exception or a switch of coroutines makes fatal
@@ -31,6 +34,8 @@ local targets = require("kperf.internal.target")
 ---@field package programs kperf.bpf.Program[] one for each of `points`
 ---@field package links kperf.native.Links
 ---@field package scopes kperf.native.Scope[]
+---@field package watches { close: fun() }[] for libraries that are not yet loaded
+---@field package awaited table<string, true> the points that are attached nowhere yet
 ---@field package survey kperf.bpf.Survey
 ---@field package readers_served table<kperf.bpf.Object, integer> by map, to how many objects it sends kept stacks
 ---@field package attach_again fun()
@@ -137,6 +142,12 @@ function Probe:close()
   for _, held in ipairs({ self.links, unpack(self.scopes) }) do
     held:close()
   end
+  for _, watch in ipairs(self.watches) do
+    watch.close()
+  end
+  for _, spec in ipairs(check.sorted_keys(self.awaited)) do
+    host.warn(spec .. ": the target was never seen to load that library\n  check the name, or give its path")
+  end
   if self.has_counters then
     counters.release(self)
   end
@@ -212,7 +223,7 @@ local function attach(probe, places, fn, options)
   local target, join = probe.target, require("kperf.native.ring").scope
   machine = machine or any_task and targets.new({ all = true }) or nil
   local watched = any_task and machine or target
-  probe.scopes = { join(target.native), any_task and join(watched.native) or nil }
+  probe.scopes = probe.scopes[1] and probe.scopes or { join(target.native), any_task and join(watched.native) or nil }
   local context = { scope = probe.scopes[#probe.scopes]:describe(), max_turns = options.max_turns }
   function context.target_map()
     if any_task == nil and target.pid then
@@ -267,7 +278,7 @@ local function serve_new_readers()
     end
     if is_outdated then
       local old = { links = probe.links, scopes = probe.scopes, programs = probe.programs }
-      probe.links, probe.programs, probe.points = links.new(), {}, {}
+      probe.links, probe.scopes, probe.programs, probe.points = links.new(), {}, {}, {}
       local ok, err = pcall(probe.attach_again)
       for _, program in ipairs(old.programs) do
         program:enable(false)
@@ -284,12 +295,64 @@ local function serve_new_readers()
   end
 end
 
+--- Once the target has loaded the library that `spec` names, probes it too unless it is the one that was guessed.
+---@param probe kperf.bpf.Probe
+---@param spec string
+---@param places kperf.bpf.Place[] all of the probe's
+---@param guessed kperf.bpf.Place[] those of `spec`
+---@param fn function
+---@param options kperf.bpf.ProbeOptions
+local function await_library(probe, spec, places, guessed, fn, options)
+  local function add(file)
+    local added = {}
+    for _, place in ipairs(points.resolve(spec, probe.target, options)) do
+      added[#added + 1] = later.covers({ place }, file) and place or nil
+    end
+    if #added == 0 then
+      errors.raise("not_found", "it has no such point", "check the name")
+    end
+    attach(probe, added, fn, options)
+    for _, place in ipairs(added) do
+      table.insert(places, place)
+    end
+    switch(probe, probe.is_on or false)
+    serve_new_readers()
+  end
+  local watch = later.watch(assert(points.file_name(spec)), probe.target, function(found)
+    probe.awaited[spec] = nil
+    for _, file in ipairs(found) do
+      if not later.covers(guessed, file) then
+        local ok, err = pcall(add, file)
+        local outcome = ok and "is probed only from now on\n  give that path to see its first calls too"
+          or "cannot be probed: " .. tostring(err)
+        host.warn(("%s: the target has loaded %s, which %s"):format(spec, file.path, outcome))
+      end
+    end
+  end)
+  table.insert(probe.watches, watch)
+end
+
+--- Whether `later` applies to a point: its library is nowhere to be found.
+---@param spec string
+---@param target kperf.Target
+---@param options kperf.bpf.ProbeOptions
+---@return boolean
+local function must_wait(spec, target, options)
+  local name = points.file_name(spec)
+  if options.later and (not name or links.is_machine(target.native)) then
+    local remedy = "it is for a library that is given by its name, in a target other than the machine"
+    errors.raise("usage", ('`later` has no effect on "%s"'):format(spec), remedy)
+  end
+  return options.later and name and not pcall(files.find, name, target) or false
+end
+
 local OPTIONS = {
   target = targets.check_target,
   any_task = check.boolean,
   paused = check.boolean,
   unsafe = check.boolean,
   inlined = check.boolean,
+  later = check.boolean,
   max_turns = check.integer(1, 8000),
 }
 
@@ -308,20 +371,28 @@ local function new(specs, fn, options, resolve)
     probe.is_closed = true
     return wrap(probe)
   end
-  local places = {}
+  local places, guesses = {}, {}
   for _, spec in ipairs(specs) do
-    for _, place in ipairs(resolve(spec, target, options)) do
+    local found = must_wait(spec, target, options) and {} or resolve(spec, target, options)
+    for _, place in ipairs(found) do
       table.insert(places, place)
     end
+    local first = found[1]
+    guesses[spec] = (not first or first.file and first.file.is_guess and not first.keeps_sites) and found or nil
   end
+  probe.watches, probe.awaited = {}, {}
   probe.links, probe.scopes, probe.survey = links.new(), {}, surveys.new(#places)
   function probe.on_end()
     probe:close()
   end
   probe.readers_served = {}
   function probe.attach_again()
-    attach(probe, places, fn, options)
+    if places[1] then
+      attach(probe, places, fn, options)
+    end
   end
+  -- Objects that no probe uses yet end with this target.
+  objects.for_target(target, function() end)
   local attached, err = pcall(function()
     probe.attach_again()
     serve_new_readers()
@@ -329,6 +400,10 @@ local function new(specs, fn, options, resolve)
   if not attached then
     probe:close()
     error(err, 0)
+  end
+  for spec, guessed in pairs(links.is_machine(target.native) and {} or guesses) do
+    probe.awaited[spec] = not guessed[1] or nil
+    await_library(probe, spec, places, guessed, fn, options)
   end
   switch(probe, not options.paused)
   run.restart_duration()

@@ -15,6 +15,7 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@field code kperf.native.Executable
 ---@field fd integer
 ---@field is_go boolean
+---@field is_guess? boolean it was found by its name, and the target has not loaded it
 ---@field types? kperf.bpf.Types|false
 
 local M = {}
@@ -204,6 +205,20 @@ function M.types(file)
   return file.types or nil
 end
 
+--- The files of that name that the target's running processes have loaded.
+---@param name string
+---@param target kperf.Target|kperf.Process
+---@return kperf.bpf.File[]
+function M.mapped(name, target)
+  local search, is_wanted = { seen = {} }, name_test(name)
+  for _, pid in ipairs(not target.held and links.processes(target.native) or {}) do
+    if not held.command(pid) then
+      try_mapped(search, native_target.live_thread(pid), is_wanted)
+    end
+  end
+  return search
+end
+
 --- The files that `name` means: a path; a program or library by its name; or, if it is empty, the
 --- target's program. There are several where the target's processes have different ones.
 ---@param name string
@@ -237,6 +252,9 @@ function M.find(name, target)
     end
     if #search == 0 then
       try_plugins(search, name, commands, running)
+    end
+    for _, file in ipairs(search) do
+      file.is_guess = true
     end
   end
   if #search > 0 then

@@ -64,6 +64,14 @@ function M.split(spelling)
   return KINDS[word] and word or ALIASES[word], rest or ""
 end
 
+--- The program or library of a point, if it is given by its name alone.
+---@param spelling string
+---@return string?
+function M.file_name(spelling)
+  local kind, rest = M.split(spelling)
+  return kind and KINDS[kind].module == "user" and rest:match("^([^:/]+):") or nil
+end
+
 ---@param spelling string
 local function refuse_kind(spelling)
   local word = spelling:match("^%s*([^:]*)")
