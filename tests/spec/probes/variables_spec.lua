@@ -155,7 +155,8 @@ describe("a uprobe", function()
   end)
 
   it("reads a parameter's fields on this architecture #guest", function()
-    local target, buyers = kperf.launch({ support.workload("laps"), "call", "1", stdout = false }), bpf.stats()
+    local target, buyers =
+      kperf.launch({ support.workload("laps"), "call", "1", stdout = false }), bpf.stats()
     bpf.on("uprobe::price", function(e)
       if e.order then
         buyers:add(100 * e.order.amount + e.order.buyer.id)
@@ -186,7 +187,8 @@ describe("a uprobe", function()
         kperf.bpf.on("uprobe:libelsewhere:serve", function(e) requests:add(e.request) end, { later = %s })
         repeat kperf.sleep("10ms") until #requests:peek() > 0 and requests:peek():sum("count") > 0
         print(requests:peek()[1].max)]]):format(later)
-      local result = support.run({ support.binary, "-e", script, "--", folder .. "/host", env = { PLUGIN = plugin } })
+      local result =
+        support.run({ support.binary, "-e", script, "--", folder .. "/host", env = { PLUGIN = plugin } })
       assert.equal("8\n", result.stdout, result.stderr)
       assert.matches("has loaded " .. plugin .. ", which is probed only from now on", result.stderr, 1, true)
     end)

@@ -5,8 +5,8 @@ local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.keyed")
 local objects = require("kperf.internal.bpf.objects")
 local outlet = require("kperf.internal.bpf.outlet")
-local schema = require("kperf.internal.table.schema")
 local programs = require("kperf.native.program")
+local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
 local stream = require("kperf.internal.bpf.stream")
 local trace_ring = require("kperf.internal.trace.ring")
@@ -73,6 +73,19 @@ local function choose_warnings(warnings, by_rows)
   end
 end
 
+--- The room of each of the kernel's two maps. It fills in their whole indexes at once, which takes milliseconds.
+---@param kind "count"|"stats"|"hist"
+---@param options table
+---@param arranged kperf.bpf.Layout
+---@return integer
+local function entries_for(kind, options, arranged)
+  -- A histogram has an entry for each bucket in use.
+  local usual = objects.max_keys(options, arranged) * (kind == "hist" and 2 or 1)
+    + layout.own_entries(arranged)
+  local without_keys = (programs.possible_cpus() + 1) * (kind == "hist" and BUCKETS or 1)
+  return #arranged.fields == 0 and math.min(usual, without_keys) or usual
+end
+
 ---@param kind "count"|"stats"|"hist"
 ---@param arranged kperf.bpf.Layout
 ---@param target kperf.Target
@@ -94,15 +107,9 @@ local function open(kind, arranged, target, options)
     memory = options.memory,
     key_size = arranged.size,
     value_size = arranged.value_size,
-    -- A histogram has an entry for each bucket in use.
-    entries = objects.max_keys(options, arranged) * (kind == "hist" and 2 or 1)
-      + layout.own_entries(arranged),
   }
-  if #arranged.fields == 0 then
-    -- The kernel fills in a map's whole index as it makes it, which takes milliseconds.
-    request.entries = math.min(request.entries, (programs.possible_cpus() + 1) * (kind == "hist" and BUCKETS or 1))
-  end
   if not arranged.by_rows then
+    request.entries = entries_for(kind, options, arranged)
     local driver, control, first, second = native.aggregation(request, target.native)
     return driver, { control = control, halves = { first, second } }
   end

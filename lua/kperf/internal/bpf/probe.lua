@@ -223,7 +223,8 @@ local function attach(probe, places, fn, options)
   local target, join = probe.target, require("kperf.native.ring").scope
   machine = machine or any_task and targets.new({ all = true }) or nil
   local watched = any_task and machine or target
-  probe.scopes = probe.scopes[1] and probe.scopes or { join(target.native), any_task and join(watched.native) or nil }
+  probe.scopes = probe.scopes[1] and probe.scopes
+    or { join(target.native), any_task and join(watched.native) or nil }
   local context = { scope = probe.scopes[#probe.scopes]:describe(), max_turns = options.max_turns }
   function context.target_map()
     if any_task == nil and target.pid then
@@ -378,7 +379,8 @@ local function new(specs, fn, options, resolve)
       table.insert(places, place)
     end
     local first = found[1]
-    guesses[spec] = (not first or first.file and first.file.is_guess and not first.keeps_sites) and found or nil
+    guesses[spec] = (not first or first.file and first.file.is_guess and not first.keeps_sites) and found
+      or nil
   end
   probe.watches, probe.awaited = {}, {}
   probe.links, probe.scopes, probe.survey = links.new(), {}, surveys.new(#places)

@@ -47,7 +47,11 @@ function M.watch(name, target, on_loaded)
       close()
       on_loaded(found)
     else
-      timer:start(math.floor(math.min(math.max((uv.now() - began) * SHARE_OF_AGE, SOONEST_MS), LATEST_MS)), 0, look)
+      timer:start(
+        math.floor(math.min(math.max((uv.now() - began) * SHARE_OF_AGE, SOONEST_MS), LATEST_MS)),
+        0,
+        look
+      )
     end
   end
   timer:start(SOONEST_MS, 0, look)
