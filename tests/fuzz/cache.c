@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         kp_saved_index_restore(index, entry->records.items, entry->records.count)) {
         for (size_t i = 0; i < KP_MIN(index->unit_spans.all.count, MOST_UNITS); i++)
             look_up(index, index->unit_spans.all.items[i].start);
-        kp_name_table_add(&index->names, kp_found_name("main"));
+        kp_name_table_add(&index->names, "main");
     }
     kp_source_index_free(index);
     return 0;

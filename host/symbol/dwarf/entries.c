@@ -18,11 +18,19 @@ struct kp_entry_step {
     uint16_t form;
 };
 
+// An attribute of an abbreviation. A form of END follows the last.
+struct kp_entry_attribute {
+    uint16_t form;
+    int16_t size;  // as size_of gives it
+    int16_t place; // among the names that kp_entries_take was given, or -1
+};
+
 // What the entries of one abbreviation share.
 struct kp_entry_shape {
     uint32_t first_step;
     uint16_t tag; // 0 until an entry has had this shape
     bool has_children, has_addresses;
+    uint32_t first_attribute; // from 1; 0 until kp_entries_take has had this shape
 };
 
 struct kp_entries kp_entries_of(Dwarf_Die *root)
@@ -44,6 +52,7 @@ void kp_entries_free(struct kp_entries *entries)
 {
     KP_VEC_FREE(&entries->shapes);
     KP_VEC_FREE(&entries->steps);
+    KP_VEC_FREE(&entries->attributes);
 }
 
 // -1 unless all values of the form have one size.
@@ -81,9 +90,8 @@ static int size_of(const struct kp_entries *entries, uint64_t form)
 }
 
 // An unknown form ends the scan.
-static void skip_value(struct kp_entries *entries, uint64_t form)
+static void skip_value(const struct kp_entries *entries, struct kp_scan *scan, uint64_t form)
 {
-    struct kp_scan *scan = &entries->scan;
     while (form == DW_FORM_indirect)
         form = kp_scan_uleb(scan);
     // clang-format off
@@ -119,7 +127,7 @@ static struct kp_entry_shape read_shape(struct kp_entries *entries, void *bytes)
     if (has_children < 0)
         return (struct kp_entry_shape){0};
     struct kp_entry_shape shape = {(uint32_t)entries->steps.count, (uint16_t)dwarf_tag(&die),
-                                   has_children, false};
+                                   has_children, false, 0};
     uint16_t fixed_size = 0;
     unsigned name, form;
     for (size_t i = 0; dwarf_getabbrevattr(die.abbrev, i, &name, &form, NULL) == 0; i++) {
@@ -169,8 +177,51 @@ bool kp_entries_next(struct kp_entries *entries, struct kp_entry *entry)
             struct kp_scan unit = {entries->header, scan->end, false};
             entry->sibling = kp_scan_part(&unit, kp_scan_number(scan, 4)).end;
         } else {
-            skip_value(entries, step->form);
+            skip_value(entries, scan, step->form);
         }
+    }
+}
+
+// read_shape has checked their forms and their number.
+static void list_attributes(struct kp_entries *entries, Dwarf_Die *die, const uint16_t *names)
+{
+    unsigned name, form;
+    dwarf_tag(die); // sets its abbreviation
+    for (size_t i = 0; dwarf_getabbrevattr(die->abbrev, i, &name, &form, NULL) == 0; i++) {
+        struct kp_entry_attribute attribute = {(uint16_t)form, (int16_t)size_of(entries, form), -1};
+        for (int16_t place = 0; names[place]; place++) {
+            if (names[place] == name)
+                attribute.place = place;
+        }
+        KP_VEC_PUSH(&entries->attributes, attribute);
+    }
+    KP_VEC_PUSH(&entries->attributes, (struct kp_entry_attribute){.form = END});
+}
+
+void kp_entries_take(struct kp_entries *entries, const struct kp_entry *entry,
+                     const uint16_t *names, Dwarf_Attribute *found)
+{
+    Dwarf_Die die = {.addr = entry->bytes, .cu = entries->unit};
+    struct kp_scan scan = {entry->bytes, entries->scan.end, false};
+    struct kp_entry_shape *shape = &entries->shapes.items[kp_scan_uleb(&scan)];
+    if (!shape->first_attribute) {
+        shape->first_attribute = (uint32_t)entries->attributes.count + 1;
+        list_attributes(entries, &die, names);
+    }
+    const struct kp_entry_attribute *each = &entries->attributes.items[shape->first_attribute - 1];
+    for (; each->form != END; each++) {
+        unsigned char *value = (unsigned char *)scan.at;
+        if (each->size < 0)
+            skip_value(entries, &scan, each->form);
+        else
+            kp_scan_part(&scan, (uint64_t)each->size);
+        if (each->place < 0 || scan.overrun)
+            continue;
+        // The values of these two are elsewhere.
+        if (each->form == DW_FORM_implicit_const || each->form == DW_FORM_indirect)
+            dwarf_attr(&die, names[each->place], &found[each->place]);
+        else
+            found[each->place] = (Dwarf_Attribute){names[each->place], each->form, value, die.cu};
     }
 }
 

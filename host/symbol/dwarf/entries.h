@@ -23,6 +23,7 @@ struct kp_entries {
     uint8_t address_size, offset_size;
     KP_VEC(struct kp_entry_shape) shapes; // by abbreviation code
     KP_VEC(struct kp_entry_step) steps;
+    KP_VEC(struct kp_entry_attribute) attributes;
 };
 
 // The first is `root` itself. There are none if the unit's header is damaged.
@@ -32,6 +33,11 @@ void kp_entries_free(struct kp_entries *entries);
 // An entry's children, if it has any, come next. False at the end of a list of siblings, and from
 // any damage on.
 bool kp_entries_next(struct kp_entries *entries, struct kp_entry *entry);
+
+// Sets each of `found` that `entry` has, by `names`, which end with 0 and are the same in every
+// call.
+void kp_entries_take(struct kp_entries *entries, const struct kp_entry *entry,
+                     const uint16_t *names, Dwarf_Attribute *found);
 
 // `parent` is the latest entry, and has children.
 void kp_entries_skip_children(struct kp_entries *entries, const struct kp_entry *parent);

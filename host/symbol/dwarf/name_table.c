@@ -1,34 +1,13 @@
 #include "symbol/dwarf/name_table.h"
 
-struct lookup {
-    const struct kp_name_table *table;
-    const char *text;
-};
-
-static bool matches(const void *context, uint32_t id)
+uint32_t kp_name_table_add(struct kp_name_table *table, const char *text)
 {
-    const struct lookup *lookup = context;
-    const char *text = lookup->table->names.items[id - 1].text;
-    return text == lookup->text || strcmp(text, lookup->text) == 0;
-}
-
-static uint32_t intern(struct kp_name_table *table, struct kp_found_name name, size_t fresh)
-{
-    return kp_index_intern(&table->index, name.hash, (uint32_t)fresh + 1, matches,
-                           &(struct lookup){table, name.text}) -
-           1;
-}
-
-uint32_t kp_name_table_add(struct kp_name_table *table, struct kp_found_name name)
-{
-    for (; table->indexed < table->names.count; table->indexed++)
-        intern(table, kp_found_name(table->names.items[table->indexed].text), table->indexed);
-    uint32_t number = intern(table, name, table->names.count);
-    if (number == table->names.count) {
-        KP_VEC_PUSH(&table->names, (struct kp_name){.text = name.text});
-        table->indexed++;
+    struct kp_map_entry *known = kp_map_put(&table->numbers, (uintptr_t)text);
+    if (!known->number) {
+        KP_VEC_PUSH(&table->names, (struct kp_name){.text = text});
+        known->number = table->names.count;
     }
-    return number;
+    return (uint32_t)known->number - 1;
 }
 
 const char *kp_name_table_text(const struct kp_name_table *table, uint32_t number)
@@ -95,7 +74,6 @@ bool kp_name_table_restore(struct kp_name_table *table, struct kp_bytes bytes)
 void kp_name_table_free(struct kp_name_table *table)
 {
     KP_VEC_FREE(&table->names);
-    kp_index_free(&table->index);
+    kp_map_free(&table->numbers);
     kp_string_pool_free(&table->strings);
-    table->indexed = 0;
 }

@@ -1,24 +1,12 @@
-// The distinct symbols and paths that a module's units name, by number. Zeroed, it is empty.
+// The symbols and paths that a module's units name, by number. Zeroed, it is empty.
 #pragma once
 
 #include "base/scan.h"
 #include "symbol/string_pool.h"
-#include "table/index.h"
 
 #define KP_NO_NAME UINT32_MAX
 
-// Whoever finds a name hashes it, which a worker can do.
-struct kp_found_name {
-    const char *text;
-    uint64_t hash;
-};
-
-typedef KP_VEC(struct kp_found_name) kp_found_names;
-
-static inline struct kp_found_name kp_found_name(const char *text)
-{
-    return (struct kp_found_name){text, kp_hash_bytes(text, strlen(text))};
-}
+typedef KP_VEC(const char *) kp_found_names;
 
 struct kp_name {
     const char *text;
@@ -27,14 +15,13 @@ struct kp_name {
 
 struct kp_name_table {
     KP_VEC(struct kp_name) names;
-    struct kp_index index; // it gets restored names only once another is added
-    size_t indexed;
+    struct kp_map numbers; // by the address of the text, from 1
     KP_VEC(uint32_t) wanted;
     struct kp_string_pool strings;
 };
 
-// Its text must outlive the table.
-uint32_t kp_name_table_add(struct kp_name_table *table, struct kp_found_name name);
+// `text` must outlive the table. Only its address is compared, since linkers merge equal strings.
+uint32_t kp_name_table_add(struct kp_name_table *table, const char *text);
 
 // These two give NULL for a number that no name has.
 const char *kp_name_table_text(const struct kp_name_table *table, uint32_t number);

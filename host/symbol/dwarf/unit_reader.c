@@ -49,7 +49,7 @@ static uint32_t add_name(struct walk *walk, const char *text)
 {
     if (!text)
         return KP_NO_NAME;
-    KP_VEC_PUSH(walk->names, kp_found_name(text));
+    KP_VEC_PUSH(walk->names, text);
     return (uint32_t)walk->names->count - 1;
 }
 
@@ -92,26 +92,18 @@ static void add_rows(struct walk *walk)
     }
 }
 
-// What a scope needs of an entry, taken in one pass. Each is zeroed if the entry lacks it.
-struct attributes {
-    Dwarf_Attribute low, high, origin, call_file, call_line;
+// What a scope needs of an entry.
+enum {
+    LOW,
+    HIGH,
+    ORIGIN,
+    CALL_FILE,
+    CALL_LINE,
+    ATTRIBUTES
 };
 
-static int take_attribute(Dwarf_Attribute *attribute, void *context)
-{
-    struct attributes *taken = context;
-    if (attribute->code == DW_AT_low_pc)
-        taken->low = *attribute;
-    else if (attribute->code == DW_AT_high_pc)
-        taken->high = *attribute;
-    else if (attribute->code == DW_AT_abstract_origin)
-        taken->origin = *attribute;
-    else if (attribute->code == DW_AT_call_file)
-        taken->call_file = *attribute;
-    else if (attribute->code == DW_AT_call_line)
-        taken->call_line = *attribute;
-    return DWARF_CB_OK;
-}
+static const uint16_t ATTRIBUTE_NAMES[] = {DW_AT_low_pc,    DW_AT_high_pc,   DW_AT_abstract_origin,
+                                           DW_AT_call_file, DW_AT_call_line, 0};
 
 static Dwarf_Attribute *if_present(Dwarf_Attribute *attribute)
 {
@@ -119,16 +111,16 @@ static Dwarf_Attribute *if_present(Dwarf_Attribute *attribute)
 }
 
 // Returns whether the entry has any code.
-static bool add_ranges(struct walk *walk, Dwarf_Die *entry, struct attributes *attributes)
+static bool add_ranges(struct walk *walk, Dwarf_Die *entry, Dwarf_Attribute *attributes)
 {
     uint32_t number = (uint32_t)walk->draft.scopes.count;
     uint64_t code_start = walk->reader->code_start;
     Dwarf_Addr start;
     Dwarf_Word size;
-    unsigned form = attributes->high.form;
+    unsigned form = attributes[HIGH].form;
     if ((form != DW_FORM_data4 && form != DW_FORM_data8) ||
-        dwarf_formaddr(if_present(&attributes->low), &start) != 0 ||
-        dwarf_formudata(&attributes->high, &size) != 0)
+        dwarf_formaddr(if_present(&attributes[LOW]), &start) != 0 ||
+        dwarf_formudata(&attributes[HIGH], &size) != 0)
         return kp_spans_add_entry(&walk->draft.spans, entry, code_start, number);
     bool has_code = start >= code_start && start < start + size;
     if (has_code)
@@ -155,17 +147,18 @@ static uint32_t add_scope(struct walk *walk, const struct kp_entry *entry, uint3
     if (is_inlined && caller == KP_NO_SPAN)
         return caller;
     Dwarf_Die die = {.addr = entry->bytes, .cu = walk->entries.unit};
-    struct attributes attributes = {0};
-    dwarf_getattrs(&die, take_attribute, &attributes, 0);
-    if (!add_ranges(walk, &die, &attributes))
+    Dwarf_Attribute attributes[ATTRIBUTES] = {0};
+    kp_entries_take(&walk->entries, entry, ATTRIBUTE_NAMES, attributes);
+    if (!add_ranges(walk, &die, attributes))
         return caller;
     struct kp_scope scope = {
         .place = (uint32_t)((const char *)entry->bytes - walk->root),
         .caller = is_inlined ? caller : KP_NO_SPAN,
-        .function = add_function(walk, die, is_inlined ? if_present(&attributes.origin) : NULL),
-        .call_file = is_inlined ? add_file(walk, kp_dwarf_number(if_present(&attributes.call_file)))
-                                : KP_NO_NAME,
-        .call_line = kp_dwarf_number(if_present(&attributes.call_line)),
+        .function = add_function(walk, die, is_inlined ? if_present(&attributes[ORIGIN]) : NULL),
+        .call_file = is_inlined
+                         ? add_file(walk, kp_dwarf_number(if_present(&attributes[CALL_FILE])))
+                         : KP_NO_NAME,
+        .call_line = kp_dwarf_number(if_present(&attributes[CALL_LINE])),
     };
     KP_VEC_PUSH(&walk->draft.scopes, scope);
     return (uint32_t)walk->draft.scopes.count - 1;
