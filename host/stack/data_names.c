@@ -1,5 +1,6 @@
 #include "stack/data_names.h"
 
+#include "base/hash.h"
 #include "stack/data_types.h"
 #include "stack/store.h"
 #include "symbol/names.h"
@@ -7,7 +8,8 @@
 #include <string.h>
 
 enum {
-    CACHE_LINE_BYTES = 64
+    CACHE_LINE_BYTES = 64,
+    RECENT_ADDRESSES = 4096,
 };
 
 const char *const kp_data_column_names[] = {"data_symbol", "data_region", "cache_line",
@@ -21,7 +23,8 @@ static const char *symbol_at(struct kp_module *module, uint64_t offset)
     return kp_module_data_symbol(module, offset, NULL);
 }
 
-static const char *region_at(struct kp_module *module, uint64_t offset)
+// NULL unless the name is that of memory without a file.
+static const char *plain_name(const char *name)
 {
     static const char *const PLAIN_NAMES[][2] = {
         {"[heap]", "heap"},
@@ -29,28 +32,78 @@ static const char *region_at(struct kp_module *module, uint64_t offset)
         {"[anon]", "anonymous"},
         {"[jit]", "anonymous"},
     };
-    const char *name = kp_module_name(module, offset);
-    for (size_t i = 0; i < KP_COUNT(PLAIN_NAMES); i++) {
+    for (size_t i = 0; name[0] == '[' && i < KP_COUNT(PLAIN_NAMES); i++) {
         if (strcmp(name, PLAIN_NAMES[i][0]) == 0)
             return PLAIN_NAMES[i][1];
     }
+    return NULL;
+}
+
+static bool is_plain_memory(const struct kp_module *module)
+{
+    return !module || plain_name(kp_module_path(module));
+}
+
+static const char *region_at(struct kp_module *module, uint64_t offset)
+{
+    const char *name = kp_module_name(module, offset), *plain = plain_name(name);
+    return plain ? plain : name;
+}
+
+// In place of a string's id, plus 1.
+#define NO_NAME UINT32_MAX
+
+struct naming {
+    const struct kp_stacks *stacks;
+    data_symbolizer *name_at;
+    struct kp_strings *strings;
+    uint32_t *by_location; // 0 unless all of it is known to have one name
+    struct recent {
+        uint64_t address;
+        uint32_t location;
+        uint32_t name;
+    } * recent; // by the hash of the address
+};
+
+static uint32_t name_address(struct naming *naming, uint32_t location_id, uint64_t address)
+{
+    struct recent *recent = &naming->recent[kp_hash_u64(address) % RECENT_ADDRESSES];
+    if (recent->name && recent->address == address && recent->location == location_id)
+        return recent->name;
+    struct kp_location location = kp_stacks_get_location(naming->stacks, location_id);
+    const char *text =
+        location.module ? naming->name_at(location.module, address - location.bias) : NULL;
+    uint32_t name = text ? kp_strings_intern_text(naming->strings, text) + 1 : NO_NAME;
+    if (is_plain_memory(location.module))
+        naming->by_location[location_id] = name;
+    *recent = (struct recent){address, location_id, name};
     return name;
 }
 
 static struct kp_column *derive_names(const struct kp_column *addresses, data_symbolizer *name_at)
 {
     const struct kp_stacks *stacks = kp_stacks_of(addresses->dictionary);
+    size_t count = addresses->count;
     struct kp_column *column = kp_column_new_text(NULL);
-    for (size_t row = 0; row < addresses->count; row++) {
-        struct kp_location location = kp_stacks_get_location(stacks, addresses->locations[row]);
-        const char *name = location.module
-                               ? name_at(location.module, addresses->uint64s[row] - location.bias)
-                               : NULL;
-        if (name)
-            kp_column_push_text(column, name, strlen(name));
-        else
-            kp_column_push_missing(column);
+    kp_column_reserve(column, count);
+    column->count = count;
+    KP_AUTO_FREE uint32_t *by_location =
+        kp_alloc(kp_stacks_location_count(stacks), sizeof(*by_location));
+    KP_AUTO_FREE struct recent *recent = kp_alloc(RECENT_ADDRESSES, sizeof(*recent));
+    struct naming naming = {stacks, name_at, column->strings, by_location, recent};
+    const uint32_t *locations = addresses->locations;
+    uint32_t *ids = column->ids;
+    uint8_t *missing = kp_alloc(count, 1);
+    for (size_t row = 0; row < count; row++) {
+        uint32_t name = by_location[locations[row]];
+        name = name ? name : name_address(&naming, locations[row], addresses->uint64s[row]);
+        missing[row] = name == NO_NAME;
+        ids[row] = name == NO_NAME ? 0 : name - 1;
     }
+    if (memchr(missing, true, count))
+        column->missing = missing;
+    else
+        free(missing);
     return column;
 }
 

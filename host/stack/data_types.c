@@ -26,27 +26,44 @@ struct reader {
     struct kp_modules *files; // where the binaries of stored modules are looked for
     struct kp_map file_by_module;
     struct kp_map by_instruction;
-};
 
-static const struct kp_column *column_of_kind(struct kp_table *table, enum kp_address_kind kind)
-{
-    const struct kp_field *field = kp_table_address_field(table, kind);
-    return field ? kp_column_unpack(field->column) : NULL;
-}
+    struct data_location {
+        struct kp_location location;
+        bool is_known;
+        bool may_have_globals;
+        bool is_stack;
+    } * by_location; // of the addresses
+    // If the instructions are coded, `ips` has a row for each code.
+    const struct kp_column *ip_codes;
+    const struct kp_attribution **by_code;
+};
 
 static struct reader open_reader(struct kp_table *table)
 {
     const struct kp_column *stacks = kp_table_column(table, "alloc_stack");
     // The fault tracer's rows have no `ip`, but their stacks start at the faulting instruction.
     const char *source = kp_table_stat_text(table, "source");
-    bool is_faults = source && strcmp(source, "faults") == 0;
-    return (struct reader){.addresses = column_of_kind(table, KP_ADDRESS_DATA),
-                           .ips = is_faults ? kp_table_code_column(table)
-                                            : column_of_kind(table, KP_ADDRESS_CODE),
-                           .alloc_stacks = stacks && stacks->type == KP_TYPE_STACK ? stacks : NULL,
-                           .alloc_sizes = kp_table_column(table, "alloc_size"),
-                           .alloc_offsets = kp_table_column(table, "alloc_offset"),
-                           .files = kp_modules_new_recorded()};
+    const struct kp_field *ips = source && strcmp(source, "faults") == 0
+                                     ? kp_table_code_field(table)
+                                     : kp_table_address_field(table, KP_ADDRESS_CODE);
+    const struct kp_field *addresses = kp_table_address_field(table, KP_ADDRESS_DATA);
+    struct reader reader = {.addresses = addresses ? kp_column_unpack(addresses->column) : NULL,
+                            .alloc_stacks = stacks && stacks->type == KP_TYPE_STACK ? stacks : NULL,
+                            .alloc_sizes = kp_table_column(table, "alloc_size"),
+                            .alloc_offsets = kp_table_column(table, "alloc_offset"),
+                            .files = kp_modules_new_recorded()};
+    if (addresses)
+        reader.by_location =
+            kp_alloc(kp_stacks_location_count(kp_stacks_of(reader.addresses->dictionary)),
+                     sizeof(*reader.by_location));
+    if (ips && ips->column->packing.values) {
+        reader.ips = kp_column_unpack(ips->column->packing.values);
+        reader.ip_codes = ips->column->packing.source;
+        reader.by_code = kp_alloc(reader.ips->count, sizeof(void *));
+    } else if (ips) {
+        reader.ips = kp_column_unpack(ips->column);
+    }
+    return reader;
 }
 
 static void close_reader(struct reader *reader)
@@ -54,6 +71,8 @@ static void close_reader(struct reader *reader)
     kp_modules_free(reader->files);
     kp_map_free(&reader->file_by_module);
     kp_map_free(&reader->by_instruction);
+    free(reader->by_location);
+    free(reader->by_code);
 }
 
 static struct kp_location locate(struct reader *reader, const struct kp_column *column, uint32_t id)
@@ -70,10 +89,25 @@ static struct kp_location locate(struct reader *reader, const struct kp_column *
     return location;
 }
 
+static const struct data_location *locate_data(struct reader *reader, size_t row)
+{
+    uint32_t id = reader->addresses->locations[row];
+    struct data_location *data = &reader->by_location[id];
+    if (!data->is_known) {
+        struct kp_location location = locate(reader, reader->addresses, id);
+        const char *path = location.module ? kp_module_path(location.module) : "[anon]";
+        bool is_stack = strcmp(path, "[stack]") == 0;
+        bool is_plain = is_stack || strcmp(path, "[heap]") == 0 || strcmp(path, "[anon]") == 0;
+        *data = (struct data_location){location, true, !is_plain, is_stack};
+    }
+    return data;
+}
+
 static const struct kp_attribution NO_INSTRUCTION = {.untyped = KP_UNTYPED_NO_INSTRUCTION};
 static const struct kp_attribution MISMATCH = {.untyped = KP_UNTYPED_MISMATCH};
 
-static const struct kp_attribution *by_instruction(struct reader *reader, size_t row)
+// `row` is one of `reader->ips`.
+static const struct kp_attribution *look_up_instruction(struct reader *reader, size_t row)
 {
     if (!reader->ips || kp_column_is_missing(reader->ips, row))
         return &NO_INSTRUCTION;
@@ -90,17 +124,27 @@ static const struct kp_attribution *by_instruction(struct reader *reader, size_t
     return found;
 }
 
+static inline const struct kp_attribution *by_instruction(struct reader *reader, size_t row)
+{
+    if (!reader->ip_codes)
+        return look_up_instruction(reader, row);
+    uint32_t code = reader->ip_codes->ids[row];
+    if (!reader->by_code[code])
+        reader->by_code[code] = look_up_instruction(reader, code);
+    return reader->by_code[code];
+}
+
 // The address may be of another access: the instruction's own fetch, a call's push, or that of an
 // earlier instruction if the event is not precise.
-static bool contradicts(const struct reader *reader, size_t row, struct kp_location data,
+static bool contradicts(const struct reader *reader, size_t row, const struct data_location *data,
                         const struct kp_attribution *attribution)
 {
     uint64_t address = reader->addresses->uint64s[row];
-    return address - kp_column_leaf(reader->ips, row).ip < LONGEST_INSTRUCTION ||
+    size_t instruction = reader->ip_codes ? reader->ip_codes->ids[row] : row;
+    return address - kp_column_leaf(reader->ips, instruction).ip < LONGEST_INSTRUCTION ||
            (attribution->offset >= 0 &&
             (address - (uint64_t)attribution->offset) % attribution->alignment) ||
-           (attribution->is_call && data.module &&
-            strcmp(kp_module_path(data.module), "[stack]") == 0);
+           (attribution->is_call && data->is_stack);
 }
 
 static const struct kp_attribution *by_allocation(struct reader *reader, size_t row, uint8_t size)
@@ -123,18 +167,20 @@ static const struct kp_attribution *attribute_row(struct reader *reader, size_t 
     uint64_t address = reader->addresses->uint64s[row];
     if (address == 0)
         return NULL;
-    struct kp_location data = locate(reader, reader->addresses, reader->addresses->locations[row]);
+    const struct data_location *data = locate_data(reader, row);
     const struct kp_attribution *found = by_instruction(reader, row);
     uint8_t size = found->size;
     if (!found->untyped && contradicts(reader, row, data, found))
         found = &MISMATCH;
     // A variable's own type is surest, unless it is an arena that the code puts structs in.
     const struct kp_attribution *global =
-        data.module ? kp_attribute_global(data.module, address - data.bias, size) : NULL;
+        data->may_have_globals
+            ? kp_attribute_global(data->location.module, address - data->location.bias, size)
+            : NULL;
     if (global && !global->untyped && (global->is_record || found->untyped || !found->is_record))
         return global;
     const struct kp_attribution *allocated =
-        found->untyped ? by_allocation(reader, row, size) : NULL;
+        found->untyped && reader->alloc_stacks ? by_allocation(reader, row, size) : NULL;
     return allocated && !allocated->untyped ? allocated : found;
 }
 
@@ -215,8 +261,9 @@ static void derive_all(struct kp_table *table)
         if (is_saved && !has_value(saved[TYPE], row) &&
             (attribution = by_allocation(&reader, row, 0)))
             is_saved = attribution->untyped;
-        struct kp_map_entry *entry =
-            kp_map_put(&code_by_key, is_saved ? saved_key(saved, row) : (uintptr_t)attribution);
+        uint64_t key = is_saved ? saved_key(saved, row) : (uintptr_t)attribution;
+        struct kp_map_entry *entry = kp_map_find(&code_by_key, key);
+        entry = entry ? entry : kp_map_put(&code_by_key, key);
         if (!entry->number && is_saved)
             push_saved(values, saved, row);
         else if (!entry->number)

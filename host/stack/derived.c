@@ -65,6 +65,7 @@ static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
 // The distinct innermost frames of a column, so that each is symbolized once.
 struct leaves {
     const struct kp_column *column;
+    const struct kp_column *codes; // or NULL; the table's rows, as numbers of the column's
     struct kp_groups groups;
     struct kp_stack_node *nodes; // by group
 };
@@ -112,11 +113,22 @@ static bool is_reused(const struct kp_column *column, struct kp_stack_node leaf)
            kp_module_function(module, kp_module_jit_offset(module, leaf.ip, UINT64_MAX));
 }
 
+// How many of the table's rows each has.
+static struct kp_column *sizes_of(const struct leaves *leaves)
+{
+    struct kp_column *sizes = kp_groups_size(&leaves->groups);
+    if (leaves->codes)
+        memset(sizes->values, 0, sizes->count * sizeof(*sizes->uint64s));
+    for (size_t row = 0; leaves->codes && row < leaves->codes->count; row++)
+        sizes->uint64s[leaves->groups.of_row[leaves->codes->ids[row]]]++;
+    return sizes;
+}
+
 // Also counts them in `by_module` unless it is NULL, under the id of the module's name.
 static size_t count_unnamed(const struct leaves *leaves, struct kp_map *by_module)
 {
     struct kp_symbolizer *symbolizer = symbolizer_of(leaves->column);
-    KP_AUTO_COLUMN struct kp_column *sizes = kp_groups_size(&leaves->groups);
+    KP_AUTO_COLUMN struct kp_column *sizes = sizes_of(leaves);
     size_t count = 0;
     for (size_t group = 0; group < sizes->count; group++) {
         if (is_missing(leaves, group))
@@ -162,7 +174,8 @@ static void warn_unnamed(const struct leaves *leaves)
     const struct kp_column *column = leaves->column;
     KP_CLEANUP(kp_map_free) struct kp_map by_module = {0};
     size_t count = count_unnamed(leaves, &by_module);
-    if (count < NOTABLE_ROWS || count * 100 < column->count * NOTABLE_PERCENT)
+    size_t rows = (leaves->codes ? leaves->codes : column)->count;
+    if (count < NOTABLE_ROWS || count * 100 < rows * NOTABLE_PERCENT)
         return;
     struct kp_map_entry worst = {0};
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&by_module, entry));)
@@ -170,8 +183,8 @@ static void warn_unnamed(const struct leaves *leaves)
     struct kp_string module =
         kp_strings_get(kp_symbolizer_strings(symbolizer_of(column)), (uint32_t)worst.key);
     if (kp_map_put(&blamed, kp_hash_bytes(module.bytes, module.size))->number++ == 0)
-        kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count,
-                column->count, (int)strcspn(module.bytes, "\n"), module.bytes,
+        kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count, rows,
+                (int)strcspn(module.bytes, "\n"), module.bytes,
                 remedy_for(kp_stacks_of(column->dictionary), module.bytes, worst.key & IS_REUSED));
 }
 
@@ -230,9 +243,10 @@ struct kp_column *kp_column_script_stacks(const struct kp_column *source)
 }
 
 static struct kp_column *derive_of_leaves(const struct kp_column *source, enum derived what,
-                                          bool may_warn)
+                                          const struct kp_column *codes, bool may_warn)
 {
     AUTO_LEAVES struct leaves leaves = leaves_of(source, what != FUNC && what != MODULE);
+    leaves.codes = codes;
     struct kp_symbolizer *symbolizer = symbolizer_of(source);
     KP_AUTO_COLUMN struct kp_column *values =
         what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
@@ -245,7 +259,8 @@ static struct kp_column *derive_of_leaves(const struct kp_column *source, enum d
     return kp_column_gather(values, leaves.groups.of_row, source->count);
 }
 
-struct kp_column *kp_derive_column(const struct kp_column *source, const char *name)
+struct kp_column *kp_derive_column(const struct kp_column *source, const char *name,
+                                   const struct kp_column *codes)
 {
     if (source->address == KP_ADDRESS_DATA)
         return kp_derive_data_column(source, name);
@@ -253,7 +268,7 @@ struct kp_column *kp_derive_column(const struct kp_column *source, const char *n
     while (strcmp(NAMES[what], name) != 0)
         what++;
     if (what < SCRIPT_FUNC)
-        return derive_of_leaves(source, what, what == FUNC || what == INLINE_FUNC);
+        return derive_of_leaves(source, what, codes, what == FUNC || what == INLINE_FUNC);
     if (!kp_stacks_has_scripts(kp_stacks_of(source->dictionary)))
         kp_advise_on_interpreters(source);
     KP_AUTO_COLUMN struct kp_column *scripts = kp_column_script_stacks(source);
@@ -261,5 +276,5 @@ struct kp_column *kp_derive_column(const struct kp_column *source, const char *n
                             what == SCRIPT_FUNC   ? FUNC
                             : what == SCRIPT_FILE ? SOURCE_FILE
                                                   : LINE,
-                            false);
+                            NULL, false);
 }

@@ -59,4 +59,5 @@ void kp_column_warn_unnamed(const struct kp_column *column);
 
 // As struct kp_dictionary_kind wants them.
 const char *const *kp_derived_names(const struct kp_column *source);
-struct kp_column *kp_derive_column(const struct kp_column *source, const char *name);
+struct kp_column *kp_derive_column(const struct kp_column *source, const char *name,
+                                   const struct kp_column *codes);

@@ -32,7 +32,9 @@ struct kp_dictionary_kind {
     // The names, up to a NULL, of the columns that follow from `source`; NULL if none.
     const char *const *(*derived_names)(const struct kp_column *source);
     // A new column with a value for each row of `source`. `name` is one of the derived names.
-    struct kp_column *(*derive)(const struct kp_column *source, const char *name);
+    // If `source` holds the values of a coded column, `codes` are that one's; else NULL.
+    struct kp_column *(*derive)(const struct kp_column *source, const char *name,
+                                const struct kp_column *codes);
     // If `name` is one that needs other columns too, adds it to the table's derived ones.
     bool (*derive_jointly)(struct kp_table *table, const char *name);
 };

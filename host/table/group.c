@@ -160,29 +160,55 @@ static void decode(void *context, struct kp_part part)
 }
 
 // Groups the few values that the codes stand for, and the rows by those groups.
-static void split_coded(struct kp_groups *groups, const struct kp_packing *packing)
+static void split_coded(struct kp_groups *groups, const struct kp_column *codes,
+                        struct kp_column *const *values, size_t count)
 {
     KP_AUTO_GROUPS struct kp_groups of_values;
-    kp_groups_init(&of_values, packing->values->count);
-    kp_groups_split_placed(&of_values, packing->values);
+    kp_groups_init(&of_values, values[0]->count);
+    kp_groups_split_all(&of_values, values, count);
+    if (of_values.first_rows.count == 1 && groups->rows > 0)
+        return;
     size_t rows = groups->rows;
     KP_AUTO_FREE uint32_t *keys =
         groups->first_rows.count > 1 ? kp_alloc_dense(rows, sizeof(*keys)) : NULL;
-    kp_parts_run(
-        rows, kp_parts_count(rows, 0), decode,
-        &(struct decoding){packing->source->ids, of_values.of_row, keys ? keys : groups->of_row});
+    kp_parts_run(rows, kp_parts_count(rows, 0), decode,
+                 &(struct decoding){codes->ids, of_values.of_row, keys ? keys : groups->of_row});
     if (keys)
         split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = keys}, NULL);
     else
         number_groups(groups, (struct numbering){.slots = of_values.first_rows.count});
 }
 
+static bool share_codes(const struct kp_column *a, const struct kp_column *b)
+{
+    return a->packing.values && b->packing.values && a->packing.source == b->packing.source &&
+           a->packing.values->count == b->packing.values->count;
+}
+
+void kp_groups_split_all(struct kp_groups *groups, struct kp_column *const *keys, size_t count)
+{
+    KP_AUTO_FREE struct kp_column **values = kp_alloc(count, sizeof(struct kp_column *));
+    KP_AUTO_FREE bool *is_done = kp_alloc(count, sizeof(*is_done));
+    for (size_t i = 0; i < count; i++) {
+        if (is_done[i])
+            continue;
+        size_t sharers = 0;
+        for (size_t other = i; other < count; other++) {
+            if (share_codes(keys[i], keys[other])) {
+                values[sharers++] = keys[other]->packing.values;
+                is_done[other] = true;
+            }
+        }
+        if (sharers > 0) {
+            split_coded(groups, keys[i]->packing.source, values, sharers);
+        } else {
+            kp_column_unpack(keys[i]);
+            split(groups, keys[i], keys[i]->locations);
+        }
+    }
+}
+
 void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)
 {
-    if (key->packing.values) {
-        split_coded(groups, &key->packing);
-        return;
-    }
-    kp_column_unpack(key);
-    split(groups, key, key->locations);
+    kp_groups_split_all(groups, &key, 1);
 }

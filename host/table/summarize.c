@@ -133,14 +133,16 @@ struct kp_table *kp_table_summarize(struct kp_table *table, const char *const *k
     kp_groups_init(&summary.groups, table->rows);
     KP_AUTO_TABLE struct kp_table *key_table = kp_table_new();
     kp_table_copy_stats(key_table, table);
+    KP_AUTO_FREE struct kp_column **columns = kp_alloc(key_count, sizeof(struct kp_column *));
     for (size_t i = 0; i < key_count; i++) {
         const struct kp_field *key = kp_table_find_field(table, keys[i]);
-        kp_groups_split_placed(&summary.groups, key->column);
+        columns[i] = key->column;
         // A total of several rows is no value of each, even as a key. Nor is an interval's `dur`.
         struct kp_field model = {.name = key->name, .is_key = key->is_key || !summary.counts};
         kp_table_put(key_table, &model, kp_column_retain(key->column));
     }
 
+    kp_groups_split_all(&summary.groups, columns, key_count);
     summary.result = kp_table_gather(key_table, summary.groups.first_rows.items,
                                      summary.groups.first_rows.count);
     summary.result->counted = KP_COUNTED_NO;

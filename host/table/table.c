@@ -162,14 +162,16 @@ static const struct kp_field *source_of(const struct kp_table *table, const char
     return NULL;
 }
 
-static struct kp_column *derive(struct kp_column *source, const char *name)
+static struct kp_column *derive(struct kp_column *source, const char *name,
+                                const struct kp_column *codes)
 {
     const struct kp_packing *packing = &source->packing;
     if (packing->values) {
-        KP_AUTO_COLUMN struct kp_column *values = derive(packing->values, name);
+        KP_AUTO_COLUMN struct kp_column *values = derive(packing->values, name, packing->source);
         return kp_column_new_coded(values, packing->source);
     }
-    struct kp_column *column = source->dictionary->kind->derive(kp_column_unpack(source), name);
+    struct kp_column *column =
+        source->dictionary->kind->derive(kp_column_unpack(source), name, codes);
     kp_column_trim(column);
     return column;
 }
@@ -192,7 +194,7 @@ const struct kp_field *kp_table_find_field(struct kp_table *table, const char *n
     struct kp_field model = {.name = (char *)name, .is_key = source->is_key};
     const struct kp_dictionary_kind *kind = source->column->dictionary->kind;
     if (!kind->derive_jointly || !kind->derive_jointly(table, name))
-        kp_fields_put(&table->derived, &model, derive(source->column, name));
+        kp_fields_put(&table->derived, &model, derive(source->column, name, NULL));
     return kp_fields_find(&table->derived, NULL, name);
 }
 

@@ -24,6 +24,11 @@ struct header_entry {
     int32_t fde;
 };
 
+enum {
+    COPIED_ENTRIES = 512,
+    ENTRIES_TO_A_SEARCH = 32, // a header is copied once it has been searched that often
+};
+
 struct indexed {
     uint64_t start;
     uint64_t position;
@@ -41,7 +46,8 @@ struct kp_cfi_table {
     uint64_t header_vaddr;
     uint64_t header_offset;
     uint32_t header_count;
-    KP_VEC(struct indexed) index; // where there is no header
+    uint32_t searches;            // of the header
+    KP_VEC(struct indexed) index; // where there is no header, or in place of one that is much used
 
     // The latest ones that were read.
     byte_list cie_bytes, fde_bytes;
@@ -261,9 +267,32 @@ void kp_cfi_table_free(struct kp_cfi_table *table)
     free(table);
 }
 
-// Finds the last entry whose function starts no later than `vaddr`.
-static bool search(const struct kp_cfi_table *table, uint64_t vaddr, uint64_t *position)
+// Each step of a search in the file costs about as much as copying a dozen entries.
+static void copy_header(struct kp_cfi_table *table)
 {
+    uint64_t offset = table->header_offset + sizeof(struct header);
+    for (size_t left = table->header_count; left > 0;) {
+        struct header_entry entries[COPIED_ENTRIES];
+        size_t count = KP_MIN(left, KP_COUNT(entries));
+        if (!kp_module_read(table->module, offset, entries, count * sizeof(*entries))) {
+            KP_VEC_FREE(&table->index);
+            return;
+        }
+        for (const struct header_entry *entry = entries; entry < entries + count; entry++)
+            KP_VEC_PUSH(&table->index,
+                        (struct indexed){table->header_vaddr + (uint64_t)(int64_t)entry->function,
+                                         table->header_vaddr + (uint64_t)(int64_t)entry->fde});
+        offset += count * sizeof(*entries);
+        left -= count;
+    }
+    table->header_count = 0;
+}
+
+// Finds the last entry whose function starts no later than `vaddr`.
+static bool search(struct kp_cfi_table *table, uint64_t vaddr, uint64_t *position)
+{
+    if (table->header_count && table->searches++ == table->header_count / ENTRIES_TO_A_SEARCH)
+        copy_header(table);
     if (table->header_count == 0) {
         size_t count = KP_VEC_COUNT_UP_TO(&table->index, vaddr);
         *position = count ? table->index.items[count - 1].position : 0;

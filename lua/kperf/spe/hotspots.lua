@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
+local query = require("kperf.native.query")
 local schema = require("kperf.internal.table.schema")
 local struct_layout = require("kperf.internal.struct_layout")
 local time = require("kperf.internal.table.time")
@@ -10,15 +11,56 @@ local M = {}
 
 local MEMORY = { op = { "load", "store" } }
 
+-- stylua: ignore
+local CONDENSED_BY = {
+  "op", "source", "tlb_miss", "func", "file", "line", "data_symbol", "data_region", "data_field", "data_type",
+  "data_untyped", "alloc_func", "latency",
+}
+local DERIVED_FROM =
+  { count = true, ip = true, addr = true, alloc_stack = true, alloc_size = true, alloc_offset = true }
+
 ---@param groups kperf.Table
 ---@param column string
 ---@param count? integer
----@return kperf.Table heaviest with the `percent` that each has of that column
-local function ranked(groups, column, count)
-  local total = groups:sum(column)
-  return groups:sort("-" .. column, "-count"):head(count or #groups):with("percent", function(row)
+---@return kperf.Table
+local function heaviest(groups, column, count)
+  local order = { { name = column, descending = true }, { name = "count", descending = true } }
+  return query.sort(groups, order, count and check.integer(0)(count, "the number of rows"))
+end
+
+---@param groups kperf.Table
+---@param column string
+---@param total number
+---@return kperf.Table
+local function with_percent(groups, column, total)
+  return groups:with("percent", function(row)
     return total > 0 and 100 * (row[column] or 0) / total or nil
   end, { unit = "%" })
+end
+
+--- The loads, stores and other accesses of the TLB, with a `count` for the rows that are alike in `op`,
+--- `source`, `tlb_miss`, `func`, `file`, `line`, `data_symbol`, `data_region`, `data_field`, `data_type`,
+--- `data_untyped`, `alloc_func` and `latency`. By those keys, `accesses`, `tlb_misses` and `untyped` give the
+--- same for it as for the rows, so that several rankings take one pass over them.
+---@param rows kperf.Table
+---@return kperf.Table
+function M.condense(rows)
+  schema.check_table(rows, "the rows")
+  local keys, is_key, parts = {}, {}, {}
+  for _, name in ipairs(CONDENSED_BY) do
+    keys[#keys + 1], is_key[name] = rows:has(name) and name or nil, true
+  end
+  for _, part in ipairs(schema.parts(rows)) do
+    local is_wanted = not part.name or is_key[part.name] or DERIVED_FROM[part.name]
+    parts[#parts + 1] = (is_wanted or part.name == "stack" and not rows:has("ip")) and part or nil
+  end
+  rows = schema.assemble(rows, parts)
+  local counts = schema.counts(rows)
+  local tally = { { name = "count", how = counts and "sum" or "count", column = counts } }
+  local accesses = query.group(rows:where(MEMORY), keys, tally)
+  local others = rows:has("tlb_miss")
+    and rows:where({ op = { except = MEMORY.op }, tlb_miss = { true, false } })
+  return others and #others > 0 and kperf.concat({ accesses, query.group(others, keys, tally) }) or accesses
 end
 
 --- Loads and stores by `keys`, with the most cycles first: `count`, `cycles` in all, their `mean`
@@ -29,7 +71,8 @@ end
 ---@return kperf.Table
 function M.accesses(rows, keys, count)
   local sums = { cycles = "sum(latency)", mean = "mean(latency)", p99 = "p99(latency)" }
-  return ranked(schema.check_table(rows, "the rows"):where(MEMORY):group(keys, sums), "cycles", count)
+  local groups = schema.check_table(rows, "the rows"):where(MEMORY):group(keys, sums)
+  return with_percent(heaviest(groups, "cycles", count), "cycles", groups:sum("cycles"))
 end
 
 ---@param rows kperf.Table
@@ -40,10 +83,11 @@ end
 local function misses(rows, flag, keys, count)
   schema.check_table(rows, "the rows")
   local groups = rows:where({ [flag] = { true, false } }):group(keys, { misses = ("sum(%s)"):format(flag) })
-  local rated = groups:where({ misses = { min = 1 } }):with("rate", function(row)
+  local total = groups:sum("misses")
+  local rated = heaviest(groups:where({ misses = { min = 1 } }), "misses", count):with("rate", function(row)
     return row.misses / row.count
-  end)
-  return ranked(internal.with_units(rated, { rate = "share" }), "misses", count)
+  end, { unit = "share" })
+  return with_percent(rated, "misses", total)
 end
 
 --- Where the TLB was missed, most first: the `count` of accesses that say, their `misses`, the `rate`
@@ -71,9 +115,11 @@ end
 ---@return kperf.Table
 function M.untyped(rows)
   local accesses = schema.check_table(rows, "the rows")
-  accesses = (rows:has("op") and rows:where(MEMORY) or accesses):select("ip", "addr", "data_untyped")
-  local reasons = ranked(accesses:where({ addr = { min = 1 } }):group("data_untyped"), "count")
-  return reasons:where({ data_untyped = { match = "." } })
+  local named = { match = "." }
+  local kinds = (rows:has("op") and rows:where(MEMORY) or accesses):group({ "data_untyped", "data_type" })
+  local reasons = kinds:where({ data_untyped = named }):group("data_untyped"):select("data_untyped", "count")
+  local typed = kinds:where({ data_untyped = { except = named }, data_type = named })
+  return with_percent(heaviest(reasons, "count"), "count", reasons:sum("count") + typed:sum("count"))
 end
 
 --- A struct's layout, with its accesses: a row for each `field` and each hole, with its cache `line` from 0

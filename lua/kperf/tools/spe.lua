@@ -27,13 +27,14 @@ local CODE = { "func", "file", "line" }
 local MOST_LAYOUTS = 2
 
 ---@param rows kperf.Table
+---@param accesses kperf.Table the same, condensed
 ---@param top integer
-local function report_types(rows, top)
+local function report_types(rows, accesses, top)
   local named = { match = "." }
-  local by_field = hotspots.accesses(rows, { "data_field", "data_type" }):where({ data_field = named })
+  local by_field = hotspots.accesses(accesses, { "data_field", "data_type" }):where({ data_field = named })
   show("By field", by_field:head(top))
-  show("By type", hotspots.accesses(rows, "data_type"):where({ data_type = named }):head(top))
-  show("Without a type", hotspots.untyped(rows))
+  show("By type", hotspots.accesses(accesses, "data_type"):where({ data_type = named }):head(top))
+  show("Without a type", hotspots.untyped(accesses))
   local structs = by_field:group("data_type", { cycles = "sum(cycles)" }):sort("-cycles")
   for struct in structs:head(math.min(top, MOST_LAYOUTS)):rows() do
     local layout = hotspots.layout(rows, struct.data_type)
@@ -50,17 +51,19 @@ local function report(rows)
     show("Loads and stores", hotspots.accesses(rows, options.by, top))
     return
   end
-  show("Loads and stores by latency", rows:where({ op = { "load", "store" } }):hist("latency"))
-  show("By source", hotspots.accesses(rows, { "op", "source" }))
-  show("By variable", hotspots.accesses(rows, { "data_symbol", "data_region" }, top))
-  report_types(rows, top)
+  local accesses = hotspots.condense(rows)
+  show("Loads and stores by latency", accesses:where({ op = { "load", "store" } }):hist("latency"))
+  show("By source", hotspots.accesses(accesses, { "op", "source" }))
+  show("By variable", hotspots.accesses(accesses, { "data_symbol", "data_region" }, top))
+  report_types(rows, accesses, top)
   if rows:has("alloc_func") then
-    show("By allocation site", hotspots.accesses(rows, "alloc_func", top))
+    show("By allocation site", hotspots.accesses(accesses, "alloc_func", top))
   end
-  show("By line", hotspots.accesses(rows, { "op", unpack(CODE) }, top))
-  show("TLB misses", hotspots.tlb_misses(rows, { "data_symbol", "data_region", unpack(CODE) }, top))
+  show("By line", hotspots.accesses(accesses, { "op", unpack(CODE) }, top))
+  show("TLB misses", hotspots.tlb_misses(accesses, { "data_symbol", "data_region", unpack(CODE) }, top))
   if rows:has("mispredicted") then
-    show("Mispredicted branches", hotspots.mispredictions(rows, CODE, top))
+    local branches = rows:select("mispredicted", "ip")
+    show("Mispredicted branches", hotspots.mispredictions(branches, CODE, top))
   end
 end
 

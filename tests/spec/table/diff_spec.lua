@@ -42,9 +42,10 @@ describe("kperf.diff", function()
   end)
 
   it("agrees with Fisher's exact test on the lady tasting tea", function()
-    local chance = require("kperf.internal.table.significance").chance
-    local right, wrong = { share = 1, size = 4, variance = 0 }, { share = 0, size = 4, variance = 0 }
-    assert.near(2 / 70, chance(right, wrong), 1e-12)
+    local right, wrong = counted({ milk = 4 }), counted({ tea = 4 })
+    -- Each key has the chance 2/70, and Holm's method doubles that.
+    assert.equal("milk tea", significant(kperf.diff(right, wrong, "func", { level = 4 / 70 + 1e-9 })))
+    assert.equal("", significant(kperf.diff(right, wrong, "func", { level = 4 / 70 - 1e-9 })))
   end)
 
   it("asks more of a change among many keys", function()

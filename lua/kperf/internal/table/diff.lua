@@ -1,13 +1,13 @@
 --- `kperf.diff`: how the shares of keys differ between two Tables.
 local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
+local comparison = require("kperf.native.comparison")
 local errors = require("kperf.errors")
 local events = require("kperf.internal.table.events")
+local group = require("kperf.internal.table.group")
 local native = require("kperf.native.table")
-local native_column = require("kperf.native.column")
 local query = require("kperf.native.query")
 local schema = require("kperf.internal.table.schema")
-local significance = require("kperf.internal.table.significance")
 local tables = require("kperf.internal.table")
 
 ---@class kperf.DiffOptions
@@ -17,24 +17,10 @@ local tables = require("kperf.internal.table")
 local M = {}
 
 local DEFAULT_LEVEL = 0.01
--- Past this many rows, runs of one program differ more by the machine's drift than by chance.
-local LARGEST_SIZE = 50000
 local OWN_COLUMNS = { "a", "b", "delta", "significant" }
 
 --- What says whose address a key is, once it is a plain one.
 local ADDRESS_NAMES = { code = { "func", "module" }, data = { "data_symbol" } }
-
----@param groups kperf.Table
----@param name string
----@return number[] values with 0 for what is missing
-local function numbers(groups, name)
-  local column, values = groups:has(name) and groups:col(name), {}
-  for key = 1, #groups do
-    local value = column and column[key]
-    values[key] = value and value == value and value or 0
-  end
-  return values
-end
 
 --- A sampled stack or address equals only those of its own source, so each becomes a plain value:
 --- a stack its functions, and an address its number, with its names as further keys.
@@ -58,17 +44,26 @@ local function with_plain_keys(groups, keys)
   end
   groups = native.assemble(parts, {})
   for _, key in ipairs(keys) do
-    local is_stack = schema.column(groups, key).type == "stack"
-    if is_stack or schema.column(groups, key).address then
-      groups = groups:with(key, function(row)
-        return is_stack and row[key] and tostring(row[key]) or row[key]
-      end)
+    if schema.column(groups, key).type == "stack" or schema.column(groups, key).address then
+      groups = build.add(groups, key, comparison.plain(groups, key))
     end
   end
   return groups, plain
 end
 
---- For each key: its rows, their weight, and the sum of their weights' squares, named after `side`.
+---@param ... string sides
+---@return kperf.native.Aggregate[]
+local function sums(...)
+  local list = {}
+  for _, side in ipairs({ ... }) do
+    for _, name in ipairs({ side .. " weight", side .. " squares" }) do
+      table.insert(list, { name = name, how = "sum", column = name })
+    end
+  end
+  return list
+end
+
+--- For each key: the weight of its rows, and the sum of their weights' squares, named after `side`.
 ---@param t kperf.Table
 ---@param keys string[]
 ---@param weight? string
@@ -81,38 +76,16 @@ local function tally(t, keys, weight, side)
     { name = side .. " rows", how = counts and "sum" or "count", column = counts },
     { name = side .. " weight", how = weight and "sum" or "count", column = weight },
   }
-  if weight and (not counts or schema.of(t).traits.keys[weight]) then
-    table.insert(aggregates, { name = side .. " squares", how = "stddev", column = weight })
-  end
+  local spread = weight and (not counts or schema.of(t).traits.keys[weight]) and "spread of " .. side or nil
+  aggregates[3] = spread and { name = spread, how = "stddev", column = weight }
   local groups = query.group(t, keys, aggregates)
-  local rows, weights = numbers(groups, side .. " rows"), numbers(groups, side .. " weight")
-  local squares = numbers(groups, side .. " squares")
-  for key, spread in ipairs(squares) do
-    squares[key] = rows[key] > 0 and (rows[key] - 1) * spread ^ 2 + weights[key] ^ 2 / rows[key] or 0
-  end
-  local column = native_column.build(side .. " squares", squares, #groups, "double")
-  return with_plain_keys(build.add(groups, side .. " squares", column), keys)
-end
-
----@param groups kperf.Table
----@param side string
----@return kperf.Share[] by key
-local function shares(groups, side)
-  local weights, squares = numbers(groups, side .. " weight"), numbers(groups, side .. " squares")
-  local total, all_squares = 0, 0
-  for key, weight in ipairs(weights) do
-    total, all_squares = total + weight, all_squares + squares[key]
-  end
-  local list = {}
-  for key, weight in ipairs(weights) do
-    local share = total > 0 and weight / total or 0
-    list[key] = {
-      share = share,
-      size = total > 0 and math.min(total ^ 2 / all_squares, LARGEST_SIZE) or 0,
-      variance = (squares[key] * (1 - share) ^ 2 + (all_squares - squares[key]) * share ^ 2) / total ^ 2,
-    }
-  end
-  return list
+  local parts = schema.parts(groups, { side .. " weight", unpack(keys) })
+  local squares = comparison.squares(groups, side .. " rows", side .. " weight", spread)
+  table.insert(parts, { name = side .. " squares", from = squares, column = "squares" })
+  groups = native.assemble(parts, {})
+  -- Many stacks print alike, and their text is long.
+  local merged = group.merge_alike(groups, keys)
+  return with_plain_keys(rawequal(merged, groups) and groups or query.group(merged, keys, sums(side)), keys)
 end
 
 ---@param a kperf.Table
@@ -134,12 +107,8 @@ local function line_up(a, b, keys, weight)
     sides[i], plain[i] =
       tally(t, schema.require_all(t, keys, "the key"), weight or schema.weights(t), OWN_COLUMNS[i])
   end
-  local sums = {}
-  for i, name in ipairs({ "a weight", "a squares", "b weight", "b squares" }) do
-    sums[i] = { name = name, how = "sum", column = name }
-  end
   keys = #plain[1] == #plain[2] and plain[1] or keys
-  return query.group(tables.concat(sides), keys, sums), keys
+  return query.group(tables.concat(sides), keys, sums("a", "b")), keys
 end
 
 ---@type kperf.Check
@@ -172,21 +141,12 @@ function M.diff(a, b, key, options)
   end
 
   local groups, columns = line_up(a, b, keys, options.weight)
-  local of_a, of_b = shares(groups, "a"), shares(groups, "b")
-  local values, chances = { a = {}, b = {}, delta = {}, ["delta size"] = {} }, {}
-  for row = 1, #groups do
-    values.a[row], values.b[row] = 100 * of_a[row].share, 100 * of_b[row].share
-    values.delta[row] = values.b[row] - values.a[row]
-    values["delta size"][row] = math.abs(values.delta[row])
-    chances[row] = significance.chance(of_a[row], of_b[row])
+  local level, parts = options.level or DEFAULT_LEVEL, schema.parts(groups, columns)
+  local shares = comparison.compare(groups, "a weight", "a squares", "b weight", "b squares", level)
+  for _, name in ipairs(schema.of(shares).names) do
+    table.insert(parts, { name = name, from = shares })
   end
-  local result = native.assemble(schema.parts(groups, columns), {})
-  for _, name in ipairs({ "a", "b", "delta", "delta size" }) do
-    result = build.add(result, name, native_column.build(name, values[name], #groups, "double"), "%")
-  end
-  local verdicts = significance.judge(chances, options.level or DEFAULT_LEVEL)
-  result = build.add(result, "significant", native_column.build("significant", verdicts, #groups, "boolean"))
-  result = query.sort(result, order)
+  local result = query.sort(native.assemble(parts, {}), order)
   -- A stack is too wide to stand before the figures.
   local names, last = {}, nil
   for _, name in ipairs(schema.of(result).names) do

@@ -119,7 +119,7 @@ local function heaviest(totals, keys, n)
   for _, name in ipairs(keys) do
     table.insert(order, { name = name })
   end
-  return native.slice(query.sort(totals, order), 0, n)
+  return query.sort(totals, order, n)
 end
 
 --- One ranking after another, with the column `event`, if `t` is of several events.
