@@ -81,6 +81,8 @@ end
 local WAIT, WAKE, LOCK_PI, UNLOCK_PI, WAIT_BITSET, WAKE_BITSET, LOCK_PI2 = 0, 1, 6, 7, 9, 10, 13
 local COMMAND_MASK, PRIVATE, EAGAIN = 0x7f, 0x80, 11
 local RELEASE_SLOTS = 8191
+-- In place of a time, for a call that wakes waiters.
+local WAKING = 0
 
 --- Whether a futex's expected value says "locked, with waiters". That is 2 or 3 in glibc, Rust and Go, and one
 --- of the top bits in robust mutexes, musl and Rust's RwLock. Conditions, semaphores and joins wait for a
@@ -126,7 +128,7 @@ end
 ---@param wants_stacks boolean
 ---@return kperf.trace.Probed
 local function trace_futexes(on, out, min_dur, wants_stacks)
-  local waits, releases, holder_stacks = bpf.per_thread(), bpf.map({ "slot" }), bpf.map({ "slot" })
+  local calls, releases, holder_stacks = bpf.per_thread(), bpf.map({ "slot" }), bpf.map({ "slot" })
   local is_waiters_due, waiters = stack_budget(wants_stacks)
   local is_holders_due, holders = stack_budget(wants_stacks)
 
@@ -140,21 +142,30 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
     local value = bpf.cast("int", e.val)
     local is_wait = (command == WAIT or command == WAIT_BITSET) and means_contended(value)
     if not is_wait and e.op == WAIT_BITSET + PRIVATE and value >= 0 and follows_rust_rwlock(addr) then
-      waits:set({ began = bpf.now(), addr = addr, lock = addr - 4 })
+      calls:set({ began = bpf.now(), addr = addr, lock = addr - 4 })
     elseif is_wait or command == LOCK_PI or command == LOCK_PI2 then
-      waits:set({ began = bpf.now(), addr = addr, lock = addr })
+      calls:set({ began = bpf.now(), addr = addr, lock = addr })
     elseif command == WAKE or command == WAKE_BITSET or command == UNLOCK_PI then
-      local now, slot = bpf.now(), slot_of(addr, bpf.pid())
-      releases:set(slot, { time = now, addr = addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() })
+      calls:set({ began = WAKING, addr = addr, lock = addr })
+    end
+  end)
+
+  -- Under contention most unlocks find nobody asleep, so the holder is noted only as it wakes someone.
+  on("rawtp:sched_waking", function()
+    local call = calls:get()
+    if call and call.began == WAKING then
+      local now, slot = bpf.now(), slot_of(call.addr, bpf.pid())
+      releases:set(slot, { time = now, addr = call.addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() })
+      calls:set(nil)
       if is_holders_due(now) then
         holder_stacks:set(slot, { time = now, stack = bpf.ustack() })
       end
     end
-  end)
+  end, { any_task = false })
 
   on("tracepoint:syscalls:sys_exit_futex", function(e)
-    local wait = waits:take()
-    local now = wait and e.ret ~= -EAGAIN and bpf.now()
+    local wait = calls:take()
+    local now = wait and wait.began ~= WAKING and e.ret ~= -EAGAIN and bpf.now()
     if not now or now - wait.began < min_dur then
       return
     end
@@ -179,7 +190,7 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
 
   return {
     stream = out,
-    maps = { waits, releases, holder_stacks, waiters, holders },
+    maps = { calls, releases, holder_stacks, waiters, holders },
     refine = function(rows)
       return with_names(wants_stacks and without_conditions(rows) or rows)
     end,
