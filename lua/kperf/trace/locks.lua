@@ -155,7 +155,10 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
     local call = calls:get()
     if call and call.began == WAKING then
       local now, slot = bpf.now(), slot_of(call.addr, bpf.pid())
-      releases:set(slot, { time = now, addr = call.addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() })
+      releases:set(
+        slot,
+        { time = now, addr = call.addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() }
+      )
       calls:set(nil)
       if is_holders_due(now) then
         holder_stacks:set(slot, { time = now, stack = bpf.ustack() })

@@ -167,6 +167,10 @@ describe("the tool", function()
     assert.is_true(#waits:where({ stack = { match = "down_write" } }) > 0)
   end)
 
+  it("locks gives only the cause when it cannot start", function()
+    assert.not_matches("closed", support.kperf({ "locks", "--by", "nonsense", "--", "true" }).stderr)
+  end)
+
   it("execs has what still runs at the end", function()
     local _, rows = run("execs", "-d", "300ms", "--", "sleep", "60")
     assert.same({ 1, true, "sleep 60" }, { #rows, rows[1].unfinished, rows[1].args })

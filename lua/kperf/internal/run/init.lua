@@ -36,14 +36,16 @@ local deadline_alarm
 local unsettled_duration
 local interrupts
 
---- What must be closed before the host leaves.
----@type table<{ close: function }, true>
+--- What must be closed before the host leaves, numbered as it came.
+---@type table<{ close: function }, integer>
 local open = {}
+local owned = 0
 
 --- Keeps `object` alive, and calls its `close` method when the host leaves.
 ---@param object { close: function }
 function M.own(object)
-  open[object] = true
+  owned = owned + 1
+  open[object] = open[object] or owned
 end
 
 ---@param object { close: function }
@@ -84,9 +86,20 @@ function M.exit(status)
   end
   attempt(host.flush_output)
   while next(open) do
-    local object = assert(next(open))
-    open[object] = nil
-    attempt(object.close, object)
+    local objects = {}
+    for object in pairs(open) do
+      table.insert(objects, object)
+    end
+    -- The latest first, since it may be made of earlier ones.
+    table.sort(objects, function(a, b)
+      return open[a] > open[b]
+    end)
+    for _, object in ipairs(objects) do
+      if open[object] then
+        open[object] = nil
+        attempt(object.close, object)
+      end
+    end
   end
   host.exit(status)
 end
