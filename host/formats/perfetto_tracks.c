@@ -1,7 +1,7 @@
 // Processes, threads, slices and counters.
-#include "formats/formats.h"
 #include "formats/perfetto.h"
 #include "formats/protobuf.h"
+#include "formats/stack_encoder.h"
 #include "table/order.h"
 
 #include <math.h>
@@ -24,6 +24,10 @@ enum event_type { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3, COUNTER = 4 };
 enum { UNIT_NS = 1, UNIT_BYTES = 3 };
 // clang-format on
 
+enum {
+    FIELD_BYTES = 24, // roughly, for an argument or a packet without any
+};
+
 int64_t kp_perfetto_number(const struct kp_column *column, size_t row)
 {
     double value = column ? kp_column_number(column, row) : NAN;
@@ -44,10 +48,10 @@ struct open_packet {
     size_t message;
 };
 
-static void end_packet(struct kp_perfetto *trace, struct open_packet open)
+static void end_packet(struct kp_buffer *out, struct open_packet open)
 {
-    kp_proto_end(&trace->output->pending, open.message);
-    kp_proto_end(&trace->output->pending, open.packet);
+    kp_proto_end(out, open.message);
+    kp_proto_end(out, open.packet);
 }
 
 // Its id is then `last_track`. `parent` may be 0, and `name` NULL.
@@ -64,11 +68,10 @@ static struct open_packet begin_track(struct kp_perfetto *trace, uint64_t parent
     return open;
 }
 
-static struct open_packet begin_event(struct kp_perfetto *trace, int64_t time_ns, uint64_t track,
-                                      enum event_type type)
+static struct open_packet begin_event(struct kp_buffer *out, uint32_t sequence, int64_t time_ns,
+                                      uint64_t track, enum event_type type)
 {
-    struct kp_buffer *out = &trace->output->pending;
-    struct open_packet open = {.packet = kp_perfetto_begin_packet(trace, time_ns)};
+    struct open_packet open = {.packet = kp_perfetto_begin_packet_in(out, sequence, time_ns)};
     open.message = kp_proto_begin(out, KP_PACKET_TRACK_EVENT);
     kp_proto_integer(out, EVENT_TYPE, type);
     kp_proto_integer(out, EVENT_TRACK, track);
@@ -104,7 +107,7 @@ static uint64_t owner_track(struct kp_perfetto *trace, const struct kp_perfetto_
     if (rows->comm && !kp_column_is_missing(rows->comm, row))
         put_text(out, of_thread ? OWNER_THREAD_NAME : OWNER_PROCESS_NAME, rows->comm, row);
     kp_proto_end(out, owner);
-    end_packet(trace, open);
+    end_packet(out, open);
     return known->number = trace->last_track;
 }
 
@@ -141,7 +144,8 @@ struct kp_perfetto_rows kp_perfetto_start(struct kp_perfetto *trace, const struc
     return rows;
 }
 
-static void put_argument(struct kp_buffer *out, const struct kp_field *field, size_t row)
+static void put_argument(struct kp_buffer *out, const struct kp_field *field, size_t row,
+                         const struct kp_stack_encoder *frames, struct kp_stack_cursor *cursor)
 {
     const struct kp_column *column = field->column;
     size_t argument = kp_proto_begin(out, EVENT_ARGUMENT);
@@ -169,9 +173,8 @@ static void put_argument(struct kp_buffer *out, const struct kp_field *field, si
         put_text(out, ARGUMENT_TEXT, column, row);
         break;
     case KP_TYPE_STACK: {
-        size_t text = kp_proto_begin(out, ARGUMENT_TEXT);
-        kp_fold_stack(out, column->dictionary, column->ids[row]);
-        kp_proto_end(out, text);
+        struct kp_string text = kp_stack_cursor_fold(cursor, frames, column->ids[row]);
+        kp_proto_bytes(out, ARGUMENT_TEXT, text.bytes, text.size);
     }
     }
     kp_proto_end(out, argument);
@@ -197,41 +200,89 @@ static uint64_t take_lane(struct kp_perfetto *trace, struct kp_map *lanes_by_own
             return lane->track;
         }
     }
-    end_packet(trace, begin_track(trace, owner, name));
+    end_packet(&trace->output->pending, begin_track(trace, owner, name));
     KP_VEC_PUSH(lanes, (struct lane){trace->last_track, end});
     return trace->last_track;
 }
 
-void kp_perfetto_slices(struct kp_perfetto *trace, const char *name, const struct kp_table *table,
-                        const struct kp_column *titles, const struct kp_table *details)
+struct slices {
+    uint32_t sequence;
+    const char *name;
+    struct kp_perfetto_rows rows;
+    const struct kp_column *titles;
+    const kp_fields *details;
+    struct kp_stack_encoder *frames; // by detail
+    uint64_t *tracks;                // by row
+};
+
+// Describes the tracks, and gives that of each row. The caller frees it.
+static uint64_t *choose_tracks(struct kp_perfetto *trace, const struct slices *slices, size_t count)
 {
-    struct kp_buffer *out = &trace->output->pending;
-    struct kp_perfetto_rows rows = kp_perfetto_start(trace, table);
+    const struct kp_perfetto_rows *rows = &slices->rows;
+    uint64_t *tracks = kp_alloc_dense(count + 1, sizeof(*tracks));
     KP_CLEANUP(kp_map_free) struct kp_map lanes = {0};
-    for (size_t row = 0; row < table->rows; row++) {
-        int64_t start = kp_perfetto_number(rows.time, row), dur = kp_perfetto_number(rows.dur, row);
-        if (start < 0)
-            continue;
-        uint64_t track = take_lane(trace, &lanes, owner_track(trace, &rows, row, true), name, start,
-                                   start + KP_MAX(dur, 0));
-        struct open_packet open = begin_event(trace, start, track, dur < 0 ? INSTANT : SLICE_BEGIN);
-        kp_proto_text(out, EVENT_CATEGORY, name, strlen(name));
-        if (titles && !kp_column_is_missing(titles, row))
-            put_text(out, EVENT_NAME, titles, row);
-        else
-            kp_proto_text(out, EVENT_NAME, name, strlen(name));
-        KP_VEC_EACH (field, &details->fields) {
-            if (!kp_column_is_void(field->column, row))
-                put_argument(out, field, row);
-        }
-        end_packet(trace, open);
-        if (dur >= 0)
-            end_packet(trace, begin_event(trace, start + dur, track, SLICE_END));
+    for (size_t row = 0; row < count; row++) {
+        int64_t start = kp_perfetto_number(rows->time, row),
+                dur = kp_perfetto_number(rows->dur, row);
+        if (start >= 0)
+            tracks[row] = take_lane(trace, &lanes, owner_track(trace, rows, row, true),
+                                    slices->name, start, start + KP_MAX(dur, 0));
     }
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&lanes, entry));) {
         KP_VEC_FREE((lane_list *)entry->pointer);
         free(entry->pointer);
     }
+    return tracks;
+}
+
+static void format_slices(void *context, struct kp_piece piece)
+{
+    const struct slices *slices = context;
+    const kp_fields *details = slices->details;
+    struct kp_buffer *out = piece.out;
+    KP_AUTO_FREE struct kp_stack_cursor *cursors = kp_alloc(details->count + 1, sizeof(*cursors));
+    for (size_t row = piece.first; row < piece.end; row++) {
+        int64_t start = kp_perfetto_number(slices->rows.time, row);
+        int64_t dur = kp_perfetto_number(slices->rows.dur, row);
+        if (start < 0)
+            continue;
+        uint64_t track = slices->tracks[row];
+        struct open_packet open =
+            begin_event(out, slices->sequence, start, track, dur < 0 ? INSTANT : SLICE_BEGIN);
+        kp_proto_text(out, EVENT_CATEGORY, slices->name, strlen(slices->name));
+        if (slices->titles && !kp_column_is_missing(slices->titles, row))
+            put_text(out, EVENT_NAME, slices->titles, row);
+        else
+            kp_proto_text(out, EVENT_NAME, slices->name, strlen(slices->name));
+        for (size_t i = 0; i < details->count; i++) {
+            if (!kp_column_is_void(details->items[i].column, row))
+                put_argument(out, &details->items[i], row, &slices->frames[i], &cursors[i]);
+        }
+        end_packet(out, open);
+        if (dur >= 0)
+            end_packet(out, begin_event(out, slices->sequence, start + dur, track, SLICE_END));
+    }
+    for (size_t i = 0; i < details->count; i++)
+        kp_stack_cursor_free(&cursors[i]);
+}
+
+void kp_perfetto_slices(struct kp_perfetto *trace, const char *name, const struct kp_table *table,
+                        const struct kp_column *titles, const struct kp_table *details)
+{
+    struct kp_perfetto_rows rows = kp_perfetto_start(trace, table);
+    size_t width = details->fields.count, row_bytes = (width + 2) * FIELD_BYTES;
+    KP_AUTO_FREE struct kp_stack_encoder *frames = kp_alloc(width + 1, sizeof(*frames));
+    for (size_t i = 0; i < width; i++) {
+        if (details->fields.items[i].column->type == KP_TYPE_STACK)
+            kp_stack_encoder_init_folded(&frames[i], details->fields.items[i].column, NULL);
+        row_bytes += kp_stack_encoder_mean_size(&frames[i]);
+    }
+    struct slices slices = {trace->sequence, name, rows, titles, &details->fields, frames, NULL};
+    slices.tracks = choose_tracks(trace, &slices, table->rows);
+    kp_pieces_write(trace->output, table->rows, kp_piece_items(row_bytes), format_slices, &slices);
+    free(slices.tracks);
+    for (size_t i = 0; i < width; i++)
+        kp_stack_encoder_free(&frames[i]);
 }
 
 static void put_counter_track(struct kp_perfetto *trace, uint64_t owner, const char *name,
@@ -245,7 +296,7 @@ static void put_counter_track(struct kp_perfetto *trace, uint64_t owner, const c
     else if (unit[0])
         kp_proto_text(out, COUNTER_UNIT_NAME, unit, strlen(unit));
     kp_proto_end(out, counter);
-    end_packet(trace, open);
+    end_packet(out, open);
 }
 
 void kp_perfetto_counters(struct kp_perfetto *trace, const char *suffix,
@@ -260,10 +311,12 @@ void kp_perfetto_counters(struct kp_perfetto *trace, const char *suffix,
             int64_t time_ns = kp_perfetto_number(rows.time, row);
             if (time_ns < 0 || kp_column_is_void(field->column, row))
                 continue;
-            struct open_packet open = begin_event(trace, time_ns, trace->last_track, COUNTER);
-            kp_proto_double(&trace->output->pending, EVENT_VALUE,
-                            kp_column_number(field->column, row));
-            end_packet(trace, open);
+            struct kp_buffer *out = &trace->output->pending;
+            struct open_packet open =
+                begin_event(out, trace->sequence, time_ns, trace->last_track, COUNTER);
+            kp_proto_double(out, EVENT_VALUE, kp_column_number(field->column, row));
+            end_packet(out, open);
+            kp_output_drain(trace->output);
         }
     }
 }

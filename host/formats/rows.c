@@ -4,7 +4,6 @@
 #include "formats/formats.h"
 #include "formats/pieces.h"
 #include "formats/stack_encoder.h"
-#include "stack/symbolizer.h"
 #include "table/order.h"
 
 #include <math.h>
@@ -19,7 +18,7 @@ enum {
 struct dialect {
     const char *nothing;
     bool is_json;
-    void (*escape)(struct kp_buffer *out, struct kp_string text);
+    kp_escaper *escape;
     void (*enclose)(struct kp_buffer *out, struct kp_string escaped); // as a whole cell
 };
 
@@ -33,8 +32,8 @@ struct cells {
     const struct kp_column *column;
     struct kp_buffer prefix;
     struct kp_buffer texts;
-    struct extent *by_string;       // in `texts`
-    struct kp_stack_encoder frames; // each begins with a semicolon
+    struct extent *by_string; // in `texts`
+    struct kp_stack_encoder frames;
 };
 
 struct rows {
@@ -189,8 +188,7 @@ static void append_text(struct kp_buffer *out, struct kp_string text, const stru
     dialect->enclose(out, (struct kp_string){escaped.bytes, escaped.size});
 }
 
-// These two give the mean size of a cell.
-
+// Gives the mean size of a cell.
 static size_t escape_strings(struct cells *cells, const struct dialect *dialect)
 {
     const struct kp_column *column = cells->column;
@@ -206,30 +204,6 @@ static size_t escape_strings(struct cells *cells, const struct dialect *dialect)
         size_in_all += cell->size;
     }
     return size_in_all / KP_MAX(column->count, 1);
-}
-
-static size_t escape_frames(struct cells *cells, const struct dialect *dialect)
-{
-    const struct kp_column *column = cells->column;
-    struct kp_stack_encoder *encoder = &cells->frames;
-    kp_stack_encoder_init(encoder, column, 0, column->count, KP_OUTERMOST_FIRST);
-    KP_AUTO_FREE uint32_t *funcs = kp_stack_encoder_funcs(encoder);
-    const struct kp_strings *names = kp_symbolizer_strings(kp_stacks_symbolizer(encoder->stacks));
-    KP_AUTO_FREE struct kp_encoded_frame *by_func =
-        kp_alloc(kp_strings_count(names), sizeof(*by_func));
-    KP_AUTO_BUFFER struct kp_buffer folded = {0};
-    KP_AUTO_BUFFER struct kp_buffer escaped = {0};
-    for (size_t i = 0; i < encoder->frames.count; i++) {
-        if (by_func[funcs[i]].size == 0) {
-            struct kp_string name = kp_strings_get(names, funcs[i]);
-            folded.size = escaped.size = 0;
-            kp_fold_frame(&folded, name, false);
-            dialect->escape(&escaped, (struct kp_string){folded.bytes, folded.size});
-            by_func[funcs[i]] = kp_stack_encoder_add(encoder, escaped.bytes, escaped.size);
-        }
-        encoder->by_frame[encoder->frames.items[i]] = by_func[funcs[i]];
-    }
-    return kp_stack_encoder_mean_size(encoder);
 }
 
 static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t row,
@@ -269,11 +243,8 @@ static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t
         kp_buffer_append(out, cells->texts.bytes + cell.start, cell.size);
         break;
     }
-    case KP_TYPE_STACK: {
-        struct kp_string text = kp_stack_cursor_move(cursor, &cells->frames, column->ids[row]);
-        size_t semicolon = text.size > 0;
-        dialect->enclose(out, (struct kp_string){text.bytes + semicolon, text.size - semicolon});
-    }
+    case KP_TYPE_STACK:
+        dialect->enclose(out, kp_stack_cursor_fold(cursor, &cells->frames, column->ids[row]));
     }
 }
 
@@ -312,10 +283,13 @@ static void write_rows(struct kp_output *output, const struct kp_table *table,
             append_name(&cells->prefix, &table->fields.items[i], dialect);
             kp_buffer_append_text(&cells->prefix, ":");
         }
+        if (cells->column->type == KP_TYPE_STACK)
+            kp_stack_encoder_init_folded(&cells->frames, cells->column, dialect->escape);
         row_bytes += cells->prefix.size;
-        row_bytes += cells->column->type == KP_TYPE_TEXT    ? escape_strings(cells, dialect)
-                     : cells->column->type == KP_TYPE_STACK ? escape_frames(cells, dialect)
-                                                            : USUAL_NUMBER_BYTES;
+        row_bytes += cells->column->type == KP_TYPE_TEXT ? escape_strings(cells, dialect)
+                     : cells->column->type == KP_TYPE_STACK
+                         ? kp_stack_encoder_mean_size(&cells->frames)
+                         : USUAL_NUMBER_BYTES;
     }
     kp_pieces_write(output, table->rows, kp_piece_items(row_bytes), format_rows,
                     &(struct rows){dialect, width, all});

@@ -67,6 +67,22 @@ static uint32_t number_site(struct kp_sites *sites, struct kp_stacks *stacks,
     return id;
 }
 
+// Formats will ask for the functions at each site.
+static void prepare(const struct kp_sites *sites, bool store)
+{
+    KP_VEC(struct kp_stack_node) nodes = {0};
+    struct kp_symbolizer *symbolizer = NULL;
+    KP_VEC_EACH (site, &sites->all) {
+        if (site->store == store) {
+            KP_VEC_PUSH(&nodes, site->node);
+            symbolizer = site->symbolizer;
+        }
+    }
+    if (symbolizer)
+        kp_symbolizer_prepare(symbolizer, nodes.items, nodes.count, true);
+    KP_VEC_FREE(&nodes);
+}
+
 void kp_sites_init(struct kp_sites *sites, const struct kp_table *table, enum kp_frame_order order)
 {
     *sites = (struct kp_sites){
@@ -88,6 +104,8 @@ void kp_sites_init(struct kp_sites *sites, const struct kp_table *table, enum kp
             sites->by_row[row] =
                 number_site(sites, kp_stacks_of(code->dictionary), kp_column_leaf(code, row));
     }
+    prepare(sites, false);
+    prepare(sites, true);
 }
 
 void kp_sites_encode(struct kp_sites *sites, kp_site_encoder *encode, const void *context)

@@ -1,20 +1,51 @@
 #include "formats/stack_encoder.h"
 
+#include "formats/formats.h"
 #include "stack/symbolizer.h"
 
 enum {
     // Most frames are copied as this many bytes, which takes no call. So the encoder's bytes and a
     // cursor's have that much to spare at their ends.
     SHORT_BYTES = 32,
+    SURVEYED_ROWS = 1024,
 };
 
 static const char SPARE[SHORT_BYTES];
+
+static int compare_commoner(const void *left, const void *right, void *uses)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return KP_COMPARE(((const uint64_t *)uses)[b], ((const uint64_t *)uses)[a]);
+}
+
+// Measures the depth of some rows, and lists their frames. Formats number frames in that order, and
+// small numbers take fewer bytes. `uses` gets the number of a frame's uses above what breaks ties.
+static void survey(struct kp_stack_encoder *encoder, const uint32_t *ids, size_t count,
+                   uint64_t *uses)
+{
+    size_t depth_in_all = 0, surveyed = 0;
+    for (size_t row = 0; row < count; row += count / SURVEYED_ROWS + 1, surveyed++) {
+        for (uint32_t id = ids[row]; id; depth_in_all++) {
+            struct kp_stack_link link = kp_stacks_link(encoder->stacks, id);
+            if (!uses[link.frame]) {
+                uses[link.frame] = UINT32_MAX - encoder->frames.count;
+                KP_VEC_PUSH(&encoder->frames, link.frame);
+            }
+            uses[link.frame] += UINT64_C(1) << 32;
+            id = link.caller;
+        }
+    }
+    encoder->mean_depth = depth_in_all / KP_MAX(surveyed, 1) + 1;
+    if (encoder->frames.count)
+        qsort_r(encoder->frames.items, encoder->frames.count, sizeof(uint32_t), compare_commoner,
+                uses);
+}
 
 void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_column *column,
                            size_t first, size_t count, enum kp_frame_order order)
 {
     struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
-    size_t frame_count = kp_stacks_frame_count(stacks), depth_in_all = 0;
+    size_t frame_count = kp_stacks_frame_count(stacks);
     *encoder = (struct kp_stack_encoder){
         .stacks = stacks,
         .order = order,
@@ -23,9 +54,15 @@ void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_col
     kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
     kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
 
+    KP_AUTO_FREE uint64_t *uses = kp_alloc(frame_count, sizeof(*uses));
+    if (count)
+        survey(encoder, column->ids + first, count, uses);
+
     KP_AUTO_FREE bool *has_stack = kp_alloc(kp_stacks_count(stacks), sizeof(*has_stack));
     KP_AUTO_FREE bool *has_frame = kp_alloc(frame_count, sizeof(*has_frame));
     has_stack[0] = true;
+    KP_VEC_EACH (frame, &encoder->frames)
+        has_frame[*frame] = true;
     for (size_t row = first; row < first + count; row++) {
         for (uint32_t id = column->ids[row]; !has_stack[id];) {
             struct kp_stack_link link = kp_stacks_link(stacks, id);
@@ -35,12 +72,6 @@ void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_col
             id = link.caller;
         }
     }
-    size_t stride = count / 1024 + 1, measured = 0;
-    for (size_t row = first; row < first + count; row += stride, measured++) {
-        for (uint32_t id = column->ids[row]; id; id = kp_stacks_link(stacks, id).caller)
-            depth_in_all++;
-    }
-    encoder->mean_depth = depth_in_all / KP_MAX(measured, 1) + 1;
 }
 
 void kp_stack_encoder_free(struct kp_stack_encoder *encoder)
@@ -50,8 +81,18 @@ void kp_stack_encoder_free(struct kp_stack_encoder *encoder)
     kp_buffer_free(&encoder->bytes);
 }
 
+void kp_stack_encoder_prepare(const struct kp_stack_encoder *encoder, bool with_frames)
+{
+    size_t count = encoder->frames.count;
+    KP_AUTO_FREE struct kp_stack_node *nodes = kp_alloc(count + 1, sizeof(*nodes));
+    for (size_t i = 0; i < count; i++)
+        nodes[i] = kp_stacks_frame(encoder->stacks, encoder->frames.items[i]);
+    kp_symbolizer_prepare(kp_stacks_symbolizer(encoder->stacks), nodes, count, with_frames);
+}
+
 uint32_t *kp_stack_encoder_funcs(const struct kp_stack_encoder *encoder)
 {
+    kp_stack_encoder_prepare(encoder, false);
     struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(encoder->stacks);
     uint32_t *funcs = kp_alloc(encoder->frames.count + 1, sizeof(*funcs));
     for (size_t i = 0; i < encoder->frames.count; i++) {
@@ -68,6 +109,29 @@ struct kp_encoded_frame kp_stack_encoder_add(struct kp_stack_encoder *encoder, c
     kp_buffer_append(&encoder->bytes, bytes, size);
     kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
     return (struct kp_encoded_frame){start, size};
+}
+
+void kp_stack_encoder_init_folded(struct kp_stack_encoder *encoder, const struct kp_column *column,
+                                  kp_escaper *escape)
+{
+    kp_stack_encoder_init(encoder, column, 0, column->count, KP_OUTERMOST_FIRST);
+    KP_AUTO_FREE uint32_t *funcs = kp_stack_encoder_funcs(encoder);
+    const struct kp_strings *names = kp_symbolizer_strings(kp_stacks_symbolizer(encoder->stacks));
+    KP_AUTO_FREE struct kp_encoded_frame *by_func =
+        kp_alloc(kp_strings_count(names), sizeof(*by_func));
+    KP_AUTO_BUFFER struct kp_buffer folded = {0};
+    KP_AUTO_BUFFER struct kp_buffer escaped = {0};
+    for (size_t i = 0; i < encoder->frames.count; i++) {
+        if (by_func[funcs[i]].size == 0) {
+            folded.size = escaped.size = 0;
+            kp_fold_frame(&folded, kp_strings_get(names, funcs[i]), false);
+            if (escape)
+                escape(&escaped, (struct kp_string){folded.bytes, folded.size});
+            const struct kp_buffer *text = escape ? &escaped : &folded;
+            by_func[funcs[i]] = kp_stack_encoder_add(encoder, text->bytes, text->size);
+        }
+        encoder->by_frame[encoder->frames.items[i]] = by_func[funcs[i]];
+    }
 }
 
 size_t kp_stack_encoder_mean_size(const struct kp_stack_encoder *encoder)
@@ -135,6 +199,13 @@ struct kp_string kp_stack_cursor_move(struct kp_stack_cursor *cursor,
     if (size == 0)
         return (struct kp_string){"", 0};
     return (struct kp_string){cursor->bytes + (is_forward ? 0 : cursor->capacity - size), size};
+}
+
+struct kp_string kp_stack_cursor_fold(struct kp_stack_cursor *cursor,
+                                      const struct kp_stack_encoder *encoder, uint32_t stack)
+{
+    struct kp_string text = kp_stack_cursor_move(cursor, encoder, stack);
+    return text.size ? (struct kp_string){text.bytes + 1, text.size - 1} : text;
 }
 
 void kp_stack_cursor_free(struct kp_stack_cursor *cursor)

@@ -22,8 +22,8 @@ struct kp_encoded_frame {
 struct kp_stack_encoder {
     struct kp_stacks *stacks;
     enum kp_frame_order order;
-    KP_VEC(uint32_t) frames;           // the ids of those that the rows have, as they come up
-    size_t mean_depth;                 // rounded up
+    KP_VEC(uint32_t) frames; // the ids of those that the rows have, roughly the commonest first
+    size_t mean_depth;       // rounded up
     struct kp_encoded_frame *by_frame; // for the format to set
     struct kp_buffer bytes;
 };
@@ -33,8 +33,19 @@ void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_col
                            size_t first, size_t count, enum kp_frame_order order);
 void kp_stack_encoder_free(struct kp_stack_encoder *encoder); // takes a zeroed one
 
+// Calls kp_symbolizer_prepare for `frames`.
+void kp_stack_encoder_prepare(const struct kp_stack_encoder *encoder, bool with_frames);
+
 // The function of each of `frames`, as an id of the store's symbolizer. The caller frees it.
 uint32_t *kp_stack_encoder_funcs(const struct kp_stack_encoder *encoder);
+
+// Appends a name as a format must have it.
+typedef void kp_escaper(struct kp_buffer *out, struct kp_string text);
+
+// Begins an encoder of a column's stacks as text: for each frame a semicolon and its function, as
+// in folded stacks, and then escaped unless `escape` is NULL.
+void kp_stack_encoder_init_folded(struct kp_stack_encoder *encoder, const struct kp_column *column,
+                                  kp_escaper *escape);
 
 // Keeps bytes that frames may share.
 struct kp_encoded_frame kp_stack_encoder_add(struct kp_stack_encoder *encoder, const void *bytes,
@@ -59,6 +70,9 @@ struct kp_stack_cursor {
 
 // The bytes of one of the rows' stacks, valid until the next move. No zero byte follows them.
 struct kp_string kp_stack_cursor_move(struct kp_stack_cursor *cursor,
+                                      const struct kp_stack_encoder *encoder, uint32_t stack);
+// The same for a folded encoder, without the first semicolon.
+struct kp_string kp_stack_cursor_fold(struct kp_stack_cursor *cursor,
                                       const struct kp_stack_encoder *encoder, uint32_t stack);
 void kp_stack_cursor_free(struct kp_stack_cursor *cursor);
 

@@ -13,6 +13,12 @@ struct meaning {
     uint64_t within;
     uint32_t first_frame;
     uint32_t frame_count;
+    // Of the address at this offset, and of the one after it that follows a call.
+    struct {
+        const char *label;
+        uint64_t vaddr;
+        bool has_vaddr;
+    } addresses[2];
 };
 
 struct stored {
@@ -23,10 +29,7 @@ struct stored {
     struct kp_string_pool strings;
     KP_VEC(struct meaning) meanings;
     KP_VEC(struct kp_source_frame) frames;
-    // All by offset.
-    struct kp_map meaning_ids; // from 1
-    struct kp_map vaddrs;
-    struct kp_map labels[2]; // by whether the offset follows a call
+    struct kp_map meaning_ids; // from 1, by offset
 };
 
 static const char *keep(struct stored *stored, const char *text)
@@ -50,10 +53,14 @@ static const char *name_at(struct kp_module *module, uint64_t offset)
 
 static bool vaddr_at(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
 {
-    const struct kp_map_entry *entry = kp_map_find(&((struct stored *)module)->vaddrs, offset);
-    if (entry)
-        *vaddr = entry->number;
-    return entry != NULL;
+    for (uint64_t after = 0; after <= KP_MIN(offset, 1); after++) {
+        const struct meaning *meaning = meaning_at(module, offset - after);
+        if (meaning->addresses[after].has_vaddr) {
+            *vaddr = meaning->addresses[after].vaddr;
+            return true;
+        }
+    }
+    return false;
 }
 
 static const char *function_at(struct kp_module *module, uint64_t offset)
@@ -95,9 +102,6 @@ static void clear(struct kp_module *module)
     KP_VEC_FREE(&stored->meanings);
     KP_VEC_FREE(&stored->frames);
     kp_map_free(&stored->meaning_ids);
-    kp_map_free(&stored->vaddrs);
-    kp_map_free(&stored->labels[0]);
-    kp_map_free(&stored->labels[1]);
 }
 
 static const struct kp_module_kind stored_kind = {
@@ -137,13 +141,14 @@ void kp_stored_add_code(struct kp_module *module, const struct kp_stored_code *c
 {
     struct stored *stored = (struct stored *)module;
     const char *outermost = keep(stored, code->frames[code->frame_count - 1].func);
-    if (code->has_vaddr)
-        kp_map_put(&stored->vaddrs, code->offset)->number = code->vaddr;
+    bool after = code->follows_call && code->offset;
+    struct meaning *meaning = add_meaning(stored, code->offset - after, code->module_name);
+    if (code->has_vaddr) {
+        meaning->addresses[after].vaddr = code->vaddr;
+        meaning->addresses[after].has_vaddr = true;
+    }
     if (!code->has_symbol)
-        kp_map_put(&stored->labels[code->follows_call], code->offset)->pointer = (void *)outermost;
-
-    uint64_t named = code->offset - (code->follows_call && code->offset ? 1 : 0);
-    struct meaning *meaning = add_meaning(stored, named, code->module_name);
+        meaning->addresses[after].label = outermost;
     if (meaning->frame_count)
         return;
     meaning->function = code->has_symbol ? outermost : NULL;
@@ -176,7 +181,8 @@ const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool foll
 {
     if (module->kind != &stored_kind)
         return NULL;
-    return kp_map_get(&((struct stored *)module)->labels[follows_call], offset);
+    bool after = follows_call && offset;
+    return meaning_at(module, offset - after)->addresses[after].label;
 }
 
 struct kp_module **kp_stored_file(struct kp_module *module)

@@ -35,8 +35,9 @@ function Reader:expect(name, type, unit, has_types) end
 ---@return integer loaded fewer at the end
 function Reader:load(rows, wants_all) end
 
----@return kperf.Table rows those loaded since the last call
-function Reader:take() end
+---@param take boolean
+---@return kperf.Table rows those loaded since they were last taken
+function Reader:read(take) end
 
 function Reader:close() end
 

@@ -1,6 +1,7 @@
 #include "formats/perfdata/sample_writer.h"
 
 #include "formats/perfdata/plan.h"
+#include "formats/pieces.h"
 #include "perf/branch_flags.h"
 #include "stack/symbolizer.h"
 
@@ -12,11 +13,19 @@
 // A reader holds about two rounds in memory.
 #define ROUND_BYTES (2 << 20)
 
+// A frame of the stacks as it was last written.
+struct written_frame {
+    uint64_t revision; // the synthesizer's
+    uint64_t address;
+    uint64_t context;
+};
+
 struct row {
     struct kp_synthesizer *synthesizer;
     const struct kp_sample_plan *plan;
     size_t index;
     struct kp_buffer *body;
+    struct written_frame *frames; // by their ids
 };
 
 static int64_t number(const struct row *row, enum kp_sample_column which, int64_t absent)
@@ -48,31 +57,55 @@ static struct kp_location location_of(const struct kp_column *column, uint32_t l
     return kp_stacks_get_location(kp_stacks_of(column->dictionary), location);
 }
 
-static void append_chain(const struct row *row, const struct kp_column *column)
+// Frames that were written at `revision` are not shown to the synthesizer. Tells if there were any.
+static bool append_frames(const struct row *row, const struct kp_column *column, uint64_t revision)
 {
     const struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
-    size_t start = row->body->size;
-    append_word(row, 0);
-    uint64_t context = 0;
+    char *start = kp_buffer_room(row->body, (2 * MAX_FRAMES + 3) * sizeof(uint64_t));
+    uint64_t *words = (uint64_t *)start, count = 0, context = 0;
+    bool has_skipped = false;
     uint32_t stack = column->ids[row->index];
     for (size_t depth = 0; stack && depth < MAX_FRAMES; depth++) {
-        struct kp_stack_node node = kp_stacks_node(stacks, stack);
-        struct kp_location location = location_of(column, node.location);
-        if (location.flags & KP_LOCATION_TRUNCATED)
-            break;
-        uint64_t wanted =
-            location.flags & KP_LOCATION_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
-        if (context != wanted)
-            append_word(row, context = wanted);
-        append_word(row, kp_synthesizer_frame(row->synthesizer, node.ip, location));
-        stack = node.caller;
+        struct kp_stack_link link = kp_stacks_link(stacks, stack);
+        struct written_frame *frame = &row->frames[link.frame];
+        if (frame->revision == revision) {
+            has_skipped = true;
+        } else {
+            struct kp_stack_node node = kp_stacks_frame(stacks, link.frame);
+            struct kp_location location = location_of(column, node.location);
+            if (location.flags & KP_LOCATION_TRUNCATED)
+                break;
+            frame->address = kp_synthesizer_frame(row->synthesizer, node.ip, location);
+            frame->revision = kp_synthesizer_revision(row->synthesizer);
+            frame->context =
+                location.flags & KP_LOCATION_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+        }
+        if (context != frame->context)
+            words[++count] = context = frame->context;
+        words[++count] = frame->address;
+        stack = link.caller;
     }
     // See kp_sample_raw_stack. perf passes over the mark.
     if (stack && context != PERF_CONTEXT_USER)
-        append_word(row, PERF_CONTEXT_USER);
+        words[++count] = PERF_CONTEXT_USER;
     if (stack)
-        append_word(row, PERF_CONTEXT_USER);
-    set_word(row, start, (row->body->size - start) / sizeof(uint64_t) - 1);
+        words[++count] = PERF_CONTEXT_USER;
+    words[0] = count;
+    kp_buffer_end_at(row->body, (char *)&words[count + 1]);
+    return has_skipped;
+}
+
+// A mapping that the synthesizer guesses spares only the addresses that it was shown in this row.
+// So it must see them all if it guesses one, or if branches follow.
+static void append_chain(const struct row *row, const struct kp_column *column)
+{
+    const uint64_t never = UINT64_MAX, revision = kp_synthesizer_revision(row->synthesizer);
+    size_t start = row->body->size;
+    if (append_frames(row, column, row->plan->columns[KP_COLUMN_BRANCHES] ? never : revision) &&
+        kp_synthesizer_revision(row->synthesizer) != revision) {
+        row->body->size = start;
+        append_frames(row, column, never);
+    }
 }
 
 static void append_branches(const struct row *row, const struct kp_column *column)
@@ -192,9 +225,13 @@ bool kp_perfdata_write_samples(struct kp_perfdata_output *output, const struct k
     if (!kp_sample_plan_make(&plan, output, table, dropped, err))
         return false;
     KP_AUTO_BUFFER struct kp_buffer body = {0};
+    const struct kp_column *stacks = plan.columns[KP_COLUMN_STACK];
+    KP_AUTO_FREE struct written_frame *frames =
+        stacks ? kp_alloc(kp_stacks_frame_count(kp_stacks_of(stacks->dictionary)), sizeof(*frames))
+               : NULL;
     uint64_t round_start = kp_writer_offset(output->writer);
     for (size_t index = 0; index < table->rows; index++) {
-        write_row(output, &(struct row){output->synthesizer, &plan, index, &body});
+        write_row(output, &(struct row){output->synthesizer, &plan, index, &body, frames});
         if (kp_writer_offset(output->writer) - round_start > ROUND_BYTES) {
             kp_writer_record(output->writer, KP_RECORD_FINISHED_ROUND, 0, (struct kp_bytes){0},
                              NULL);

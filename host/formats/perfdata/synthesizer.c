@@ -45,6 +45,7 @@ struct kp_synthesizer {
     struct kp_map kernel_addresses;
     struct kp_map kernel_regions;
     size_t told;
+    uint32_t revision; // goes up when that changes for any address
     bool has_warned;
 };
 
@@ -63,6 +64,7 @@ static void forget(struct kp_synthesizer *synthesizer)
     kp_map_free(&synthesizer->names);
     kp_map_free(&synthesizer->kernel_addresses);
     synthesizer->told = 0;
+    synthesizer->revision++;
 }
 
 void kp_synthesizer_free(struct kp_synthesizer *synthesizer)
@@ -308,8 +310,14 @@ void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t addres
                      location.module ? kp_module_build_id(location.module) : NULL);
         kp_space_map(space, mapping);
         kp_space_forget(space, UINT64_MAX);
+        synthesizer->revision++;
     }
     KP_VEC_PUSH(&synthesizer->in_row, (struct told_address){address, location, is_code});
+}
+
+uint64_t kp_synthesizer_revision(const struct kp_synthesizer *synthesizer)
+{
+    return ((uint64_t)synthesizer->revision + 1) << 32 | (uint32_t)synthesizer->stamp.pid;
 }
 
 uint64_t kp_synthesizer_frame(struct kp_synthesizer *synthesizer, uint64_t address,

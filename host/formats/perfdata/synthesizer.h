@@ -21,6 +21,9 @@ void kp_synthesizer_begin(struct kp_synthesizer *synthesizer, const struct kp_st
 uint64_t kp_synthesizer_frame(struct kp_synthesizer *synthesizer, uint64_t address,
                               struct kp_location location);
 
+// Never 0. While it stays the same, an address that was told of needs no telling again.
+uint64_t kp_synthesizer_revision(const struct kp_synthesizer *synthesizer);
+
 // Makes `address` mean `location` in that row.
 void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t address,
                              struct kp_location location, bool is_code);

@@ -32,7 +32,7 @@ const struct kp_db_type *kp_db_type_named(const char *name);
 // Adds rows to a file that it alone writes to. After a failure it can only be freed.
 struct kp_db_writer;
 
-struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_error *err);
+struct kp_db_writer *kp_db_writer_new(struct kp_database *database);
 void kp_db_writer_free(struct kp_db_writer *writer);
 
 // Corrects the stored names of the modules that are no longer in use, or at last of all, and lets
@@ -62,5 +62,5 @@ void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
 // Reads the next `rows`, or fewer at the end. `wants_all` says that the rest will follow.
 bool kp_db_load(struct kp_db_reader *reader, size_t rows, bool wants_all, size_t *loaded,
                 struct kp_error *err);
-// The rows that were read since it was last called.
-struct kp_table *kp_db_take(struct kp_db_reader *reader);
+// The rows that were read since they were last taken.
+struct kp_table *kp_db_read(struct kp_db_reader *reader, bool take);

@@ -11,10 +11,21 @@ enum {
 void kp_db_inserter_init(struct kp_db_inserter *inserter, struct kp_database *database,
                          const char *head, size_t width)
 {
-    size_t group_rows = KP_MAX(GROUP_VALUES / width, 1);
-    *inserter =
-        (struct kp_db_inserter){database, kp_strdup(head), width, group_rows,
-                                .values = kp_alloc(group_rows * width, sizeof(*inserter->values))};
+    *inserter = (struct kp_db_inserter){database, kp_strdup(head), .width = width};
+}
+
+static void clear(struct kp_db_rows *rows)
+{
+    KP_VEC_EACH (string, &rows->strings)
+        free(*string);
+    rows->values.count = rows->strings.count = 0;
+}
+
+static void free_rows(struct kp_db_rows *rows)
+{
+    clear(rows);
+    KP_VEC_FREE(&rows->values);
+    KP_VEC_FREE(&rows->strings);
 }
 
 void kp_db_inserter_free(struct kp_db_inserter *inserter)
@@ -22,7 +33,25 @@ void kp_db_inserter_free(struct kp_db_inserter *inserter)
     sqlite3_finalize(inserter->statements[0]);
     sqlite3_finalize(inserter->statements[1]);
     free(inserter->head);
-    free(inserter->values);
+    free_rows(&inserter->added);
+    free_rows(&inserter->sealed);
+    *inserter = (struct kp_db_inserter){0};
+}
+
+struct kp_sql_value kp_db_inserter_string(struct kp_db_inserter *inserter, int type,
+                                          struct kp_string string)
+{
+    char *copy = kp_memdup(string.bytes, string.size + 1);
+    KP_VEC_PUSH(&inserter->added.strings, copy);
+    return (struct kp_sql_value){type, .text = {copy, string.size}};
+}
+
+void kp_db_inserter_seal(struct kp_db_inserter *inserter)
+{
+    struct kp_db_rows inserted = inserter->sealed;
+    clear(&inserted);
+    inserter->sealed = inserter->added;
+    inserter->added = inserted;
 }
 
 static sqlite3_stmt *prepare(const struct kp_db_inserter *inserter, size_t rows,
@@ -46,22 +75,25 @@ static void bind_values(sqlite3_stmt *statement, const struct kp_sql_value *valu
         else if (values[i].type == SQLITE_TEXT)
             sqlite3_bind_text64(statement, i + 1, values[i].text.bytes, values[i].text.size,
                                 SQLITE_STATIC, SQLITE_UTF8);
+        else if (values[i].type == SQLITE_BLOB)
+            sqlite3_bind_blob64(statement, i + 1, values[i].text.bytes, values[i].text.size,
+                                SQLITE_STATIC);
         else
             sqlite3_bind_null(statement, i + 1);
     }
 }
 
-bool kp_db_inserter_flush(struct kp_db_inserter *inserter, struct kp_error *err)
+bool kp_db_inserter_run(struct kp_db_inserter *inserter, struct kp_error *err)
 {
-    bool is_full = kp_db_inserter_is_full(inserter);
-    size_t count = inserter->count, rows = is_full ? inserter->group_rows : 1;
-    inserter->count = 0;
-    sqlite3_stmt **statement = &inserter->statements[is_full];
-    if (count && !*statement && !(*statement = prepare(inserter, rows, err)))
-        return false;
+    size_t count = inserter->sealed.values.count, width = inserter->width;
     bool ok = true;
-    for (size_t done = 0; done < count && ok; done += rows * inserter->width) {
-        bind_values(*statement, inserter->values + done, rows * inserter->width);
+    for (size_t done = 0, rows = 0; done < count && ok; done += rows * width) {
+        rows = KP_MAX(GROUP_VALUES / width, 1);
+        rows = done + rows * width <= count ? rows : 1;
+        sqlite3_stmt **statement = &inserter->statements[rows > 1];
+        if (!*statement && !(*statement = prepare(inserter, rows, err)))
+            return false;
+        bind_values(*statement, inserter->sealed.values.items + done, rows * width);
         ok = sqlite3_step(*statement) == SQLITE_DONE || kp_database_fail(inserter->database, err);
         sqlite3_reset(*statement);
     }

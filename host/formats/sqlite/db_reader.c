@@ -182,8 +182,10 @@ bool kp_db_load(struct kp_db_reader *reader, size_t rows, bool wants_all, size_t
     return !reader->entries.failed;
 }
 
-struct kp_table *kp_db_take(struct kp_db_reader *reader)
+struct kp_table *kp_db_read(struct kp_db_reader *reader, bool take)
 {
+    if (!take)
+        return kp_builder_read(&reader->builder, false);
     struct kp_table *table = kp_builder_drain(&reader->builder);
     if (reader->at_end)
         kp_builder_finish(&reader->builder);

@@ -1,7 +1,11 @@
+// This thread gives ids to strings, addresses and stacks, while a worker has SQLite insert the rows
+// that were made before.
 #include "base/map.h"
 #include "base/text.h"
+#include "base/workers.h"
 #include "formats/sqlite/db.h"
 #include "formats/sqlite/db_inserter.h"
+#include "formats/stack_encoder.h"
 #include "stack/data_names.h"
 #include "stack/data_types.h"
 #include "stack/dictionary.h"
@@ -12,42 +16,42 @@
 #include <math.h>
 #include <sqlite3.h>
 
-// Past these the writer forgets what a table holds, and stores it again when it next comes up.
 enum {
+    // Past this the writer forgets what a table holds, and stores it again when it next comes up.
     MOST_REMEMBERED_BYTES = 16 << 20,
+    HANDED_OVER_VALUES = 32 << 10,
+};
+
+// The file's tables, after those of enum kp_db_entry.
+enum {
+    FRAMES = KP_ENTRY_KINDS,
+    ROWS,
+    TABLES
 };
 
 static const char *const TYPE_COLUMNS[] = {KP_DATA_TYPE_COLUMNS};
 
-// The tables of few rows.
-static const char *const INSERTS[KP_ENTRY_KINDS] = {
-    [KP_ENTRY_TEXT] = "INSERT INTO kperf_text VALUES (?, ?, ?)",
-    [KP_ENTRY_MODULE] = "INSERT INTO kperf_module VALUES (?, ?, ?)",
-    [KP_ENTRY_PLACE] = "INSERT INTO kperf_place VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [KP_ENTRY_DATA] = "INSERT INTO kperf_data VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-};
-
-// Those of many. Their ids are consecutive, and SQLite is quicker to number rows than to check that
-// an id is new.
-enum bulk {
-    CODES,
-    FRAMES,
-    STACKS,
-    BULKS
-};
-
+// Ids are consecutive, and SQLite is quicker to number rows than to check that an id is new.
 static const struct {
     const char *head;
     size_t width;
-} BULK_INSERTS[BULKS] = {
-    [CODES] = {"INSERT OR FAIL INTO kperf_code(place, ip, vaddr, module, func, has_symbol)", 6},
+} INSERTS[ROWS] = {
+    [KP_ENTRY_TEXT] = {"INSERT OR FAIL INTO kperf_text(text, bytes)", 2},
+    [KP_ENTRY_MODULE] = {"INSERT OR FAIL INTO kperf_module(path, build_id)", 2},
+    [KP_ENTRY_PLACE] = {"INSERT OR FAIL INTO kperf_place(module, bias, kernel, follows_call, "
+                        "truncated, lang)",
+                        6},
+    [KP_ENTRY_CODE] = {"INSERT OR FAIL INTO kperf_code(place, ip, vaddr, module, func, has_symbol)",
+                       6},
+    [KP_ENTRY_DATA] = {"INSERT OR FAIL INTO kperf_data(place, module, symbol, start, region, type, "
+                       "field, offset, untyped)",
+                       9},
+    [KP_ENTRY_STACK] = {"INSERT OR FAIL INTO kperf_stack(caller, code)", 2},
     [FRAMES] = {"REPLACE INTO kperf_frame", 5},
-    [STACKS] = {"INSERT OR FAIL INTO kperf_stack(caller, code)", 2},
 };
 
 // One table of the file. A row's id is `base` plus the id of its key.
 struct entries {
-    sqlite3_stmt *insert;
     struct kp_strings *keys;
     int64_t base;
 };
@@ -69,7 +73,9 @@ struct held_module {
 struct kp_db_writer {
     struct kp_database *database;
     struct entries entries[KP_ENTRY_KINDS];
-    struct kp_db_inserter bulks[BULKS];
+    struct kp_db_inserter inserters[TABLES];
+    size_t added_values;
+    struct kp_task inserting; // while it runs, the database and the last two fields are its own
     KP_VEC(struct stack_key) stack_keys;
     struct kp_index stack_index; // leaves out each key that directly follows its caller
     struct kp_map modules;       // held_module by address
@@ -85,7 +91,7 @@ struct source {
     struct kp_stacks *stacks;
     const struct kp_column *types[KP_COUNT(TYPE_COLUMNS)]; // of data addresses, or NULL
     // The file's ids, by the column's own.
-    struct kp_map texts;
+    struct kp_map texts; // of its pool, or of its symbolizer's
     struct kp_map locations;
     int64_t *codes;              // by frame
     uint32_t *stack_keys;        // by stack
@@ -113,35 +119,41 @@ static struct kp_sql_value id_or_null(int64_t id)
     return (struct kp_sql_value){id ? SQLITE_INTEGER : SQLITE_NULL, .integer = id};
 }
 
-static void flush(struct kp_db_writer *writer, struct kp_db_inserter *inserter)
+static struct kp_sql_value literal(const char *text)
 {
-    writer->failed = writer->failed || !kp_db_inserter_flush(inserter, &writer->error);
-    inserter->count = 0;
+    return (struct kp_sql_value){SQLITE_TEXT, .text = {text, strlen(text)}};
 }
 
-// The caller sets the values before it adds another row to that table.
-static inline struct kp_sql_value *add_row(struct kp_db_writer *writer,
-                                           struct kp_db_inserter *inserter)
+static inline struct kp_sql_value *add_row(struct kp_db_writer *writer, int table)
 {
-    if (kp_db_inserter_is_full(inserter))
-        flush(writer, inserter);
-    return kp_db_inserter_add(inserter);
+    writer->added_values += writer->inserters[table].width;
+    return kp_db_inserter_add(&writer->inserters[table]);
+}
+
+static void insert_sealed(struct kp_task *task)
+{
+    struct kp_db_writer *writer = KP_CONTAINER(task, struct kp_db_writer, inserting);
+    for (int table = 0; table < TABLES && !writer->failed; table++)
+        writer->failed = !kp_db_inserter_run(&writer->inserters[table], &writer->error);
+}
+
+// False after a failure.
+static bool seal(struct kp_db_writer *writer)
+{
+    kp_task_wait(&writer->inserting);
+    for (int table = 0; table < TABLES; table++)
+        kp_db_inserter_seal(&writer->inserters[table]);
+    writer->added_values = 0;
+    return !writer->failed;
 }
 
 static bool finish(struct kp_db_writer *writer, struct kp_error *err)
 {
-    for (int bulk = 0; bulk < BULKS; bulk++)
-        flush(writer, &writer->bulks[bulk]);
+    seal(writer);
+    insert_sealed(&writer->inserting);
     if (writer->failed)
         *err = writer->error;
     return !writer->failed;
-}
-
-static void run(struct kp_db_writer *writer, sqlite3_stmt *statement)
-{
-    if (!writer->failed && sqlite3_step(statement) != SQLITE_DONE)
-        writer->failed = !kp_database_fail(writer->database, &writer->error);
-    sqlite3_reset(statement);
 }
 
 // Sets `id`, and tells whether the file has yet to get that key.
@@ -153,39 +165,20 @@ static bool is_new(struct entries *entries, const void *key, size_t size, int64_
     return found == fresh;
 }
 
-// The same, but gives the INSERT to complete and run, or NULL.
-static sqlite3_stmt *enter(struct kp_db_writer *writer, enum kp_db_entry kind, const void *key,
-                           size_t size, int64_t *id)
-{
-    struct entries *entries = &writer->entries[kind];
-    if (!is_new(entries, key, size, id))
-        return NULL;
-    sqlite3_clear_bindings(entries->insert);
-    sqlite3_bind_int64(entries->insert, 1, *id);
-    return entries->insert;
-}
-
-// Binds NULL for 0.
-static void bind_id(sqlite3_stmt *statement, int index, int64_t id)
-{
-    if (id)
-        sqlite3_bind_int64(statement, index, id);
-    else
-        sqlite3_bind_null(statement, index);
-}
-
 // The key has the zero byte after the text, so that an empty text is one like any other.
 static int64_t store_text(struct kp_db_writer *writer, struct kp_string text)
 {
     int64_t id;
-    sqlite3_stmt *insert = enter(writer, KP_ENTRY_TEXT, text.bytes, text.size + 1, &id);
-    if (insert) {
+    if (is_new(&writer->entries[KP_ENTRY_TEXT], text.bytes, text.size + 1, &id)) {
+        struct kp_db_inserter *texts = &writer->inserters[KP_ENTRY_TEXT];
         KP_AUTO_BUFFER struct kp_buffer shown = {0};
         kp_text_printable(&shown, text.bytes, text.size);
-        sqlite3_bind_text64(insert, 2, shown.bytes, shown.size, SQLITE_STATIC, SQLITE_UTF8);
-        if (shown.size != text.size)
-            sqlite3_bind_blob64(insert, 3, text.bytes, text.size, SQLITE_STATIC);
-        run(writer, insert);
+        struct kp_sql_value *row = add_row(writer, KP_ENTRY_TEXT);
+        row[0] =
+            kp_db_inserter_string(texts, SQLITE_TEXT, (struct kp_string){shown.bytes, shown.size});
+        row[1] = shown.size != text.size ? kp_db_inserter_string(texts, SQLITE_BLOB, text)
+                                         : id_or_null(0);
+        writer->added_values += text.size / sizeof(*row);
     }
     return id;
 }
@@ -205,11 +198,9 @@ static int64_t store_module(struct kp_db_writer *writer, struct kp_module *modul
     *held = (struct held_module){kp_module_retain(module), ++writer->module_count,
                                  codes->base + kp_strings_count(codes->keys),
                                  kp_module_revision(module, false)};
-    sqlite3_stmt *insert = writer->entries[KP_ENTRY_MODULE].insert;
-    sqlite3_bind_int64(insert, 1, held->id);
-    bind_id(insert, 2, store_name(writer, kp_module_path(module)));
-    bind_id(insert, 3, store_name(writer, kp_module_build_id(module)));
-    run(writer, insert);
+    struct kp_sql_value *row = add_row(writer, KP_ENTRY_MODULE);
+    row[0] = id_or_null(store_name(writer, kp_module_path(module)));
+    row[1] = id_or_null(store_name(writer, kp_module_build_id(module)));
     return held->id;
 }
 
@@ -221,40 +212,44 @@ static int64_t store_location(struct kp_db_writer *writer, struct source *source
     struct kp_location location = kp_stacks_get_location(source->stacks, own_id);
     int64_t id,
         key[] = {store_module(writer, location.module), (int64_t)location.bias, location.flags};
-    sqlite3_stmt *insert = enter(writer, KP_ENTRY_PLACE, key, sizeof(key), &id);
-    if (insert) {
-        bind_id(insert, 2, key[0]);
-        sqlite3_bind_int64(insert, 3, key[1]);
-        sqlite3_bind_int(insert, 4, (location.flags & KP_LOCATION_KERNEL) != 0);
-        sqlite3_bind_int(insert, 5, (location.flags & KP_LOCATION_RETURN) != 0);
-        sqlite3_bind_int(insert, 6, (location.flags & KP_LOCATION_TRUNCATED) != 0);
-        sqlite3_bind_text(insert, 7, kp_code_kind_language(kp_location_kind(location)), -1,
-                          SQLITE_STATIC);
-        run(writer, insert);
+    if (is_new(&writer->entries[KP_ENTRY_PLACE], key, sizeof(key), &id)) {
+        const char *language = kp_code_kind_language(kp_location_kind(location));
+        struct kp_sql_value *row = add_row(writer, KP_ENTRY_PLACE);
+        row[0] = id_or_null(key[0]);
+        row[1] = integer(key[1]);
+        row[2] = integer((location.flags & KP_LOCATION_KERNEL) != 0);
+        row[3] = integer((location.flags & KP_LOCATION_RETURN) != 0);
+        row[4] = integer((location.flags & KP_LOCATION_TRUNCATED) != 0);
+        row[5] = language ? literal(language) : id_or_null(0);
     }
     known->number = (uint64_t)id;
     return id;
 }
 
-static int64_t store_symbolizer_text(struct kp_db_writer *writer, struct kp_symbolizer *symbolizer,
-                                     uint32_t id)
+// `known` has the ids that were given to that symbolizer's strings.
+static int64_t store_symbolizer_text(struct kp_db_writer *writer, struct kp_map *known,
+                                     struct kp_symbolizer *symbolizer, uint32_t id)
 {
-    return store_text(writer, kp_strings_get(kp_symbolizer_strings(symbolizer), id));
+    struct kp_map_entry *entry = kp_map_put(known, id);
+    if (!entry->number)
+        entry->number =
+            (uint64_t)store_text(writer, kp_strings_get(kp_symbolizer_strings(symbolizer), id));
+    return (int64_t)entry->number;
 }
 
-static void store_frames(struct kp_db_writer *writer, struct kp_symbolizer *symbolizer,
-                         struct kp_stack_node node, int64_t code)
+static void store_frames(struct kp_db_writer *writer, struct kp_map *texts,
+                         struct kp_symbolizer *symbolizer, struct kp_stack_node node, int64_t code)
 {
     size_t count;
     const struct kp_named_frame *frames =
         kp_symbolizer_frames(symbolizer, node.location, node.ip, &count);
     for (size_t i = 0; i < count; i++) {
-        struct kp_sql_value *row = add_row(writer, &writer->bulks[FRAMES]);
+        struct kp_sql_value *row = add_row(writer, FRAMES);
         row[0] = integer(code);
         row[1] = integer((int64_t)i);
-        row[2] = integer(store_symbolizer_text(writer, symbolizer, frames[i].func));
+        row[2] = integer(store_symbolizer_text(writer, texts, symbolizer, frames[i].func));
         row[3] = id_or_null(
-            frames[i].file ? store_symbolizer_text(writer, symbolizer, frames[i].file) : 0);
+            frames[i].file ? store_symbolizer_text(writer, texts, symbolizer, frames[i].file) : 0);
         row[4] = id_or_null(frames[i].line);
     }
 }
@@ -271,14 +266,14 @@ static int64_t store_code(struct kp_db_writer *writer, struct source *source,
     uint64_t vaddr;
     bool has_vaddr =
         location.module && kp_module_vaddr(location.module, node.ip - location.bias, &vaddr);
-    struct kp_sql_value *row = add_row(writer, &writer->bulks[CODES]);
+    struct kp_sql_value *row = add_row(writer, KP_ENTRY_CODE);
     row[0] = id_or_null(key[0]);
     row[1] = integer(key[1]);
     row[2] = has_vaddr ? integer((int64_t)vaddr) : id_or_null(0);
-    row[3] = integer(store_symbolizer_text(writer, symbolizer, names.module));
-    row[4] = integer(store_symbolizer_text(writer, symbolizer, names.func));
+    row[3] = integer(store_symbolizer_text(writer, &source->texts, symbolizer, names.module));
+    row[4] = integer(store_symbolizer_text(writer, &source->texts, symbolizer, names.func));
     row[5] = integer(names.has_symbol);
-    store_frames(writer, symbolizer, node, id);
+    store_frames(writer, &source->texts, symbolizer, node, id);
     return id;
 }
 
@@ -309,13 +304,10 @@ static int64_t store_access(struct kp_db_writer *writer, struct source *source, 
     }
     if (memcmp(key, (int64_t[KP_COUNT(key)]){0}, sizeof(key)) == 0)
         return 0;
-    sqlite3_stmt *insert = enter(writer, KP_ENTRY_DATA, key, sizeof(key), &id);
-    if (insert) {
-        for (int i = 0; i < (int)KP_COUNT(key); i++) {
-            if (key[i])
-                sqlite3_bind_int64(insert, i + 2, key[i] - is_offset[i]);
-        }
-        run(writer, insert);
+    if (is_new(&writer->entries[KP_ENTRY_DATA], key, sizeof(key), &id)) {
+        struct kp_sql_value *values = add_row(writer, KP_ENTRY_DATA);
+        for (size_t i = 0; i < KP_COUNT(key); i++)
+            values[i] = is_offset[i] ? integer(key[i] - 1) : id_or_null(key[i]);
     }
     return id;
 }
@@ -370,7 +362,7 @@ static uint32_t enter_stack(struct kp_db_writer *writer, struct stack_key wanted
                             fresh, stack_matches, &lookup);
     if (key == fresh) {
         KP_VEC_PUSH(&writer->stack_keys, wanted);
-        struct kp_sql_value *row = add_row(writer, &writer->bulks[STACKS]);
+        struct kp_sql_value *row = add_row(writer, KP_ENTRY_STACK);
         row[0] = integer(id_of_stack(writer, wanted.caller));
         row[1] = integer(wanted.code);
     }
@@ -406,7 +398,7 @@ static struct kp_sql_value stored_value(struct kp_db_writer *writer, struct sour
         return integer(column->int32s[row]);
     case KP_TYPE_DOUBLE:
         return isnan(column->doubles[row])
-                   ? (struct kp_sql_value){SQLITE_TEXT, .text = {"NaN", strlen("NaN")}}
+                   ? literal("NaN")
                    : (struct kp_sql_value){SQLITE_FLOAT, .real = column->doubles[row]};
     case KP_TYPE_STACK:
         return integer(store_stack(writer, source, column->ids[row]));
@@ -435,14 +427,17 @@ static void revise_row(struct kp_db_writer *writer, struct kp_module *module, sq
                                  .location = kp_stacks_location(stacks, location)};
     struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(stacks);
     struct kp_frame_names names = kp_symbolizer_names(symbolizer, node.location, node.ip);
-    int64_t func = store_symbolizer_text(writer, symbolizer, names.func);
+    KP_CLEANUP(kp_map_free) struct kp_map texts = {0};
+    int64_t func = store_symbolizer_text(writer, &texts, symbolizer, names.func);
     if (func == sqlite3_column_int64(row, 4))
         return;
     sqlite3_bind_int64(update, 1, func);
     sqlite3_bind_int(update, 2, names.has_symbol);
     sqlite3_bind_int64(update, 3, id);
-    run(writer, update);
-    store_frames(writer, symbolizer, node, id);
+    if (sqlite3_step(update) != SQLITE_DONE)
+        writer->failed = !kp_database_fail(writer->database, &writer->error);
+    sqlite3_reset(update);
+    store_frames(writer, &texts, symbolizer, node, id);
 }
 
 // A JIT may announce code long after it ran, even at its exit.
@@ -548,6 +543,21 @@ static struct source open_source(const struct kp_column *column, const struct kp
     return source;
 }
 
+// The stacks have most of the addresses that any other column has.
+static void prepare_names(const struct kp_table *whole)
+{
+    const struct kp_column *stacks = kp_table_stack_column(whole);
+    const struct kp_column *code = kp_table_code_column(whole);
+    if (stacks) {
+        KP_CLEANUP(kp_stack_encoder_free) struct kp_stack_encoder encoder;
+        kp_stack_encoder_init(&encoder, stacks, 0, stacks->count, KP_OUTERMOST_FIRST);
+        kp_stack_encoder_prepare(&encoder, true);
+    } else if (code) {
+        // Deriving a column has all cores read the DWARF of its distinct addresses.
+        kp_column_release(kp_derive_column(code, "line", NULL));
+    }
+}
+
 static void close_source(struct source *source)
 {
     kp_map_free(&source->texts);
@@ -563,6 +573,7 @@ bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct k
                  struct kp_table *whole, struct kp_error *err)
 {
     bound_memory(writer);
+    prepare_names(whole);
     KP_AUTO_TABLE struct kp_table *typed = kp_table_with_data_types(whole);
     size_t count = table->fields.count, width = count;
     KP_AUTO_FREE struct source *sources = kp_alloc(count + 1, sizeof(*sources));
@@ -570,39 +581,38 @@ bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct k
         sources[i] = open_source(table->fields.items[i].column, typed);
         width += sources[i].accesses != NULL;
     }
-    KP_CLEANUP(kp_db_inserter_free) struct kp_db_inserter rows;
-    kp_db_inserter_init(&rows, writer->database, insert, width);
-    for (size_t row = 0; row < table->rows && !writer->failed; row++) {
-        struct kp_sql_value *value = add_row(writer, &rows);
+    kp_db_inserter_init(&writer->inserters[ROWS], writer->database, insert, width);
+    for (size_t row = 0; row < table->rows; row++) {
+        struct kp_sql_value *value = add_row(writer, ROWS);
         for (struct source *source = sources; source < sources + count; source++) {
             *value++ = stored_value(writer, source, row);
             if (source->accesses)
                 *value++ = id_or_null(store_data(writer, source, row));
         }
+        if (writer->added_values < HANDED_OVER_VALUES)
+            continue;
+        if (!seal(writer))
+            break;
+        kp_task_start(&writer->inserting);
     }
-    flush(writer, &rows);
     for (size_t i = 0; i < count; i++)
         close_source(&sources[i]);
-    return finish(writer, err);
+    bool ok = finish(writer, err);
+    kp_db_inserter_free(&writer->inserters[ROWS]);
+    return ok;
 }
 
-struct kp_db_writer *kp_db_writer_new(struct kp_database *database, struct kp_error *err)
+struct kp_db_writer *kp_db_writer_new(struct kp_database *database)
 {
     struct kp_db_writer *writer = KP_NEW(struct kp_db_writer);
     writer->database = kp_database_retain(database);
     KP_VEC_PUSH(&writer->stack_keys, (struct stack_key){0});
-    for (int bulk = 0; bulk < BULKS; bulk++)
-        kp_db_inserter_init(&writer->bulks[bulk], database, BULK_INSERTS[bulk].head,
-                            BULK_INSERTS[bulk].width);
-    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
-        struct entries *entries = &writer->entries[kind];
-        entries->keys = kp_strings_new();
-        if (INSERTS[kind] &&
-            !(entries->insert = kp_database_prepare(database, INSERTS[kind], err))) {
-            kp_db_writer_free(writer);
-            return NULL;
-        }
-    }
+    writer->inserting.run = insert_sealed;
+    for (int table = 0; table < ROWS; table++)
+        kp_db_inserter_init(&writer->inserters[table], database, INSERTS[table].head,
+                            INSERTS[table].width);
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++)
+        writer->entries[kind].keys = kp_strings_new();
     return writer;
 }
 
@@ -611,12 +621,10 @@ void kp_db_writer_free(struct kp_db_writer *writer)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&writer->modules, entry));)
         free_module(entry->pointer);
     kp_map_free(&writer->modules);
-    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
-        sqlite3_finalize(writer->entries[kind].insert);
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++)
         kp_strings_release(writer->entries[kind].keys);
-    }
-    for (int bulk = 0; bulk < BULKS; bulk++)
-        kp_db_inserter_free(&writer->bulks[bulk]);
+    for (int table = 0; table < TABLES; table++)
+        kp_db_inserter_free(&writer->inserters[table]);
     KP_VEC_FREE(&writer->stack_keys);
     kp_index_free(&writer->stack_index);
     kp_database_release(writer->database);

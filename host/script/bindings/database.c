@@ -76,9 +76,9 @@ static int reader_load(lua_State *L)
     return 1;
 }
 
-static int reader_take(lua_State *L)
+static int reader_read(lua_State *L)
 {
-    kp_lua_push_table(L, kp_db_take(kp_lua_check_box(L, 1, &READER)));
+    kp_lua_push_table(L, kp_db_read(kp_lua_check_box(L, 1, &READER), lua_toboolean(L, 2)));
     return 1;
 }
 
@@ -116,9 +116,8 @@ static int database_writer(lua_State *L)
 {
     struct kp_database *database = kp_lua_check_box(L, 1, &DATABASE);
     struct kp_db_writer **box = kp_lua_new_box(L, &WRITER);
-    struct kp_error err;
-    *box = kp_db_writer_new(database, &err);
-    return *box ? 1 : kp_lua_raise(L, &err);
+    *box = kp_db_writer_new(database);
+    return 1;
 }
 
 static int database_reader(lua_State *L)
@@ -142,7 +141,7 @@ static const luaL_Reg writer_methods[] = {
     {"write", writer_write}, {"settle", writer_settle}, {"close", writer_close}, {NULL, NULL}};
 static const luaL_Reg reader_methods[] = {{"expect", reader_expect},
                                           {"load", reader_load},
-                                          {"take", reader_take},
+                                          {"read", reader_read},
                                           {"close", reader_close},
                                           {NULL, NULL}};
 static const luaL_Reg database_methods[] = {

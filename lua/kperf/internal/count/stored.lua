@@ -229,6 +229,7 @@ end
 ---@return fun(period: number): boolean is_last
 local function read_on(cursor, first, merging)
   local read, last_period = cursor.next, nil
+  cursor.peek = false ---@diagnostic disable-line: assign-type-mismatch -- nil would uncover its class's
   ---@type kperf.Table?
   local waiting = first
   function cursor.next(_, count)

@@ -6,6 +6,7 @@ local native_table = require("kperf.native.table")
 local origin = require("kperf.internal.export.origin")
 local schema = require("kperf.internal.table.schema")
 local states = require("kperf.internal.table.states")
+local tables = require("kperf.internal.table")
 
 local M = {}
 
@@ -40,28 +41,30 @@ end
 ---@param t kperf.Table
 ---@param weight string
 ---@param groups kperf.Table
----@return kperf.native.Part[]
+---@return kperf.native.Part[] parts whose `from` is for the caller to set
+---@return kperf.Table groups with their columns
 local function weight_parts(t, weight, groups)
   if weight ~= "period" then
     local name, unit = weight == "dur" and "wall" or weight, UNITS[t:unit(weight)] or "count"
-    return { { name = name, from = groups, column = "weight", unit = unit } }
+    return { { name = name, column = "weight", unit = unit } }, groups
   end
   local events = schema.of(groups).known.event and groups:group("event"):sort("count") or {}
-  local parts = {}
+  local parts, by_event = {}, {}
   for i = 1, math.max(#events, 1) do
     local event = events[i] and events[i].event
     local name = tostring(event or native_table.stats(t).event or "events")
-    parts[i] =
-      { name = name, from = groups, column = "weight", unit = is_clock(name) and UNITS.ns or "count" }
+    parts[i] = { name = name, column = "weight", unit = is_clock(name) and UNITS.ns or "count" }
     if #events > 1 then
-      parts[i].from = groups:with("weight", function(row)
-        return row.event == event and row.weight or 0
-      end)
+      local rows = groups:where({ event = event or { except = { match = "" } } })
+      local columns = schema.parts(rows)
+      parts[i].column = "weight " .. i
+      table.insert(columns, { name = parts[i].column, from = rows, column = "weight" })
+      by_event[i] = schema.assemble(rows, columns)
     elseif is_clock(name) then
       parts[i].name = "cpu"
     end
   end
-  return parts
+  return parts, by_event[1] and tables.concat(by_event) or groups
 end
 
 ---@param t kperf.Table
@@ -97,7 +100,8 @@ function M.encode(t, options, span)
   t = schema.counts(t) and t or states.split(t, { weight = options.weight, first = FIRST_PART })
   local labels = among(t, LABELS, { text = true, int32 = true, int64 = true })
   local code, stack = native_table.sources(t)
-  local keys = { code, stack ~= code and stack or nil }
+  -- In the order of their stacks, neighbours share most frames, and so compress well.
+  local keys = { stack or code, stack and stack ~= code and code or nil }
   for _, label in ipairs(labels) do
     table.insert(keys, label)
   end
@@ -105,10 +109,13 @@ function M.encode(t, options, span)
   local weight = chosen ~= schema.counts(t) and chosen or nil
   local waits = t:has(FIRST_PART) and ("sum(%s)"):format(FIRST_PART) or nil
   local groups = t:group(keys, { weight = weight and ("sum(%s)"):format(weight), waits = waits })
-  local values =
-    { { name = "samples", from = groups, column = waits and "waits" or "count", unit = "count" } }
-  for _, part in ipairs(weight and weight_parts(t, weight, groups) or {}) do
-    table.insert(values, part)
+  local values = {}
+  if weight then
+    values, groups = weight_parts(t, weight, groups)
+  end
+  table.insert(values, 1, { name = "samples", column = waits and "waits" or "count", unit = "count" })
+  for _, part in ipairs(values) do
+    part.from = groups
   end
   local header = header_of(t, options)
   header.period = weight == "period" and #t > 0 and groups:sum("weight") / groups:sum("count") or nil
@@ -120,11 +127,11 @@ function M.encode(t, options, span)
 end
 
 ---@param path string
----@param tables kperf.NamedTable[] one
+---@param named kperf.NamedTable[] one
 ---@param options kperf.SaveOptions
-function M.save(path, tables, options)
+function M.save(path, named, options)
   export.write(path, function(output)
-    output:write(M.encode(tables[1].table, options))
+    output:write(M.encode(named[1].table, options))
   end)
 end
 

@@ -128,6 +128,17 @@ local function load(cursor, rows, wants_all)
   cursor.holds_rows = cursor.holds_rows or loaded > 0 or cursor.count == 0
 end
 
+---@param cursor kperf.DbCursor
+---@param take boolean
+---@return kperf.Table
+local function read(cursor, take)
+  local t, parts = cursor.rows:read(take), {}
+  for i, part in ipairs(cursor.parts) do
+    parts[i] = { name = part.name, from = t, column = part.column, rules = part.rules }
+  end
+  return native_table.assemble(parts, {})
+end
+
 ---@param rows integer
 ---@return boolean
 function Cursor:load(rows)
@@ -147,12 +158,16 @@ function Cursor:next(rows)
     return nil
   end
   self.holds_rows = false
-  local t = self.rows:take()
-  local parts = {}
-  for i, part in ipairs(self.parts) do
-    parts[i] = { name = part.name, from = t, column = part.column, rules = part.rules }
+  return read(self, true)
+end
+
+---@param rows integer
+---@return kperf.Table
+function Cursor:peek(rows)
+  if not (self.finished or self.holds_rows) then
+    load(self, rows, false)
   end
-  return native_table.assemble(parts, {})
+  return read(self, false)
 end
 
 ---@return table<string, number>
@@ -187,11 +202,40 @@ local function ending_of(source)
     or nil
 end
 
+--- `source` without its stacks, if it has `ip` and the option `stack` has no use for them.
+---@param reader kperf.DbReader
+---@param source kperf.StoredSource
+---@param wanted any
+---@return kperf.StoredSource
+local function without_unused_stacks(reader, source, wanted)
+  local columns = format.by_name(source)
+  if
+    not (columns.stack and columns.ip and columns.ip.type == "code")
+    or wanted ~= false and wanted ~= "scripts"
+  then
+    return source
+  end
+  if wanted == "scripts" then
+    -- Where the table has no `lang`, as in the first files, the name means the outer one.
+    local select =
+      "SELECT 1 FROM (SELECT NULL AS lang) WHERE EXISTS (SELECT 1 FROM kperf_place WHERE lang NOTNULL)"
+    if #run(reader.database, select) > 0 then
+      return source
+    end
+  end
+  local kept = {}
+  for _, column in ipairs(source.columns) do
+    kept[#kept + 1] = column ~= columns.stack and column or nil
+  end
+  return setmetatable({ columns = kept }, { __index = source })
+end
+
 ---@param reader kperf.DbReader
 ---@param name string
 ---@param by_end boolean
+---@param stack? any the option of that name
 ---@return kperf.DbCursor
-local function open_cursor(reader, name, by_end)
+local function open_cursor(reader, name, by_end, stack)
   local source
   for _, each in ipairs(reader.sources) do
     source = each.name == name and each or source
@@ -200,6 +244,7 @@ local function open_cursor(reader, name, by_end)
     errors.unknown("source", name, reader:names(), "not_found")
   end
   check_plain(reader.path, reader.database, format.rows_table(source))
+  source = without_unused_stacks(reader, source, stack)
   -- Columns that share a slot are read once.
   local slots, firsts, parts = {}, {}, {}
   for _, column in ipairs(source.columns) do
@@ -252,9 +297,10 @@ end
 
 --- The rows of a source, in order of their ends.
 ---@param name string
+---@param options? table
 ---@return kperf.DbCursor
-function Reader:cursor(name)
-  return open_cursor(self, name, true)
+function Reader:cursor(name, options)
+  return open_cursor(self, name, true, options and options.stack)
 end
 
 --- A Table just as it was saved.
