@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "stack/advice.h"
 #include "stack/data_names.h"
+#include "stack/data_types.h"
 #include "stack/symbolizer.h"
 #include "table/group.h"
 #include "table/packed.h"
@@ -67,16 +68,23 @@ struct leaves {
     const struct kp_column *column;
     const struct kp_column *codes; // or NULL; the table's rows, as numbers of the column's
     struct kp_groups groups;
-    struct kp_stack_node *nodes; // by group
+    struct kp_stack_node *nodes;  // by group
+    struct kp_frame_names *names; // likewise; zeroed where the column has no value
 };
 
 static void free_leaves(struct leaves *leaves)
 {
     kp_groups_free(&leaves->groups);
     free(leaves->nodes);
+    free(leaves->names);
 }
 
 #define AUTO_LEAVES KP_CLEANUP(free_leaves)
+
+static bool is_missing(const struct leaves *leaves, size_t group)
+{
+    return kp_column_is_missing(leaves->column, leaves->groups.first_rows.items[group]);
+}
 
 static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
 {
@@ -93,13 +101,15 @@ static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
     leaves.nodes = kp_alloc(count, sizeof(*leaves.nodes));
     for (size_t group = 0; group < count; group++)
         leaves.nodes[group] = kp_column_leaf(column, leaves.groups.first_rows.items[group]);
-    kp_symbolizer_prepare(symbolizer_of(column), leaves.nodes, count, with_frames);
+    struct kp_symbolizer *symbolizer = symbolizer_of(column);
+    kp_symbolizer_prepare(symbolizer, leaves.nodes, count, with_frames);
+    leaves.names = kp_alloc(count, sizeof(*leaves.names));
+    for (size_t group = 0; group < count; group++) {
+        struct kp_stack_node leaf = leaves.nodes[group];
+        if (!is_missing(&leaves, group))
+            leaves.names[group] = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
+    }
     return leaves;
-}
-
-static bool is_missing(const struct leaves *leaves, size_t group)
-{
-    return kp_column_is_missing(leaves->column, leaves->groups.first_rows.items[group]);
 }
 
 // Set in a key of `by_module` for JIT code that has had several names.
@@ -127,18 +137,17 @@ static struct kp_column *sizes_of(const struct leaves *leaves)
 // Also counts them in `by_module` unless it is NULL, under the id of the module's name.
 static size_t count_unnamed(const struct leaves *leaves, struct kp_map *by_module)
 {
-    struct kp_symbolizer *symbolizer = symbolizer_of(leaves->column);
     KP_AUTO_COLUMN struct kp_column *sizes = sizes_of(leaves);
     size_t count = 0;
     for (size_t group = 0; group < sizes->count; group++) {
-        if (is_missing(leaves, group))
+        struct kp_frame_names names = leaves->names[group];
+        if (names.has_symbol || is_missing(leaves, group))
             continue;
-        struct kp_stack_node leaf = leaves->nodes[group];
-        struct kp_frame_names names = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
-        count += names.has_symbol ? 0 : sizes->uint64s[group];
-        if (!names.has_symbol && by_module)
-            kp_map_put(by_module, names.module | (is_reused(leaves->column, leaf) ? IS_REUSED : 0))
-                ->number += sizes->uint64s[group];
+        count += sizes->uint64s[group];
+        if (by_module) {
+            uint64_t mark = is_reused(leaves->column, leaves->nodes[group]) ? IS_REUSED : 0;
+            kp_map_put(by_module, names.module | mark)->number += sizes->uint64s[group];
+        }
     }
     return count;
 }
@@ -210,16 +219,16 @@ static uint32_t *find_script_frames(const struct kp_stacks *stacks)
 }
 
 // The id of a string or a line; 0 if it is unknown.
-static uint32_t derive(struct kp_symbolizer *symbolizer, struct kp_stack_node leaf,
-                       enum derived what)
+static uint32_t derive(const struct leaves *leaves, size_t group, enum derived what)
 {
-    if (what == FUNC || what == MODULE) {
-        struct kp_frame_names names = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
-        return what == FUNC ? names.func : names.module;
-    }
+    if (what == FUNC || what == MODULE)
+        return what == FUNC ? leaves->names[group].func : leaves->names[group].module;
+    if (is_missing(leaves, group))
+        return 0;
+    struct kp_stack_node leaf = leaves->nodes[group];
     size_t count;
     const struct kp_named_frame *innermost =
-        kp_symbolizer_frames(symbolizer, leaf.location, leaf.ip, &count);
+        kp_symbolizer_frames(symbolizer_of(leaves->column), leaf.location, leaf.ip, &count);
     return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
 }
 
@@ -242,21 +251,42 @@ struct kp_column *kp_column_script_stacks(const struct kp_column *source)
     return column;
 }
 
+static struct kp_column *column_of(const struct leaves *leaves, enum derived what)
+{
+    KP_AUTO_COLUMN struct kp_column *values =
+        what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
+                     : kp_column_new_text(kp_symbolizer_strings(symbolizer_of(leaves->column)));
+    for (size_t group = 0; group < leaves->groups.first_rows.count; group++)
+        push_value(values, derive(leaves, group, what));
+    return kp_column_gather(values, leaves->groups.of_row, leaves->groups.rows);
+}
+
 static struct kp_column *derive_of_leaves(const struct kp_column *source, enum derived what,
                                           const struct kp_column *codes, bool may_warn)
 {
     AUTO_LEAVES struct leaves leaves = leaves_of(source, what != FUNC && what != MODULE);
     leaves.codes = codes;
-    struct kp_symbolizer *symbolizer = symbolizer_of(source);
-    KP_AUTO_COLUMN struct kp_column *values =
-        what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
-                     : kp_column_new_text(kp_symbolizer_strings(symbolizer));
-    for (size_t group = 0; group < leaves.groups.first_rows.count; group++)
-        push_value(values,
-                   is_missing(&leaves, group) ? 0 : derive(symbolizer, leaves.nodes[group], what));
     if (may_warn)
         warn_unnamed(&leaves);
-    return kp_column_gather(values, leaves.groups.of_row, source->count);
+    return column_of(&leaves, what);
+}
+
+// Whoever asks for `func` mostly wants `module` next, which by then costs next to nothing.
+bool kp_derive_jointly(struct kp_table *table, const char *name)
+{
+    if (strcmp(name, NAMES[FUNC]) != 0)
+        return kp_derive_data_types(table, name);
+    const struct kp_field *source = kp_table_code_field(table);
+    if (source->column->packing.values || kp_fields_find(&table->fields, NULL, NAMES[MODULE]) ||
+        kp_fields_find(&table->derived, NULL, NAMES[MODULE]))
+        return false;
+    AUTO_LEAVES struct leaves leaves = leaves_of(kp_column_unpack(source->column), false);
+    warn_unnamed(&leaves);
+    for (enum derived what = FUNC; what <= MODULE; what++) {
+        struct kp_field model = {.name = (char *)NAMES[what], .is_key = source->is_key};
+        kp_fields_put(&table->derived, &model, column_of(&leaves, what));
+    }
+    return true;
 }
 
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name,

@@ -1,7 +1,6 @@
 #include "stack/dictionary.h"
 
 #include "base/vec.h"
-#include "stack/data_types.h"
 #include "stack/symbolizer.h"
 
 static struct kp_dictionary *create(void)
@@ -62,7 +61,7 @@ struct kp_stacks *kp_stacks_new(void)
         .import_stack = import_stack,
         .derived_names = kp_derived_names,
         .derive = kp_derive_column,
-        .derive_jointly = kp_derive_data_types,
+        .derive_jointly = kp_derive_jointly,
     };
     return kp_stacks_create(&kind);
 }

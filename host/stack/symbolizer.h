@@ -61,3 +61,4 @@ void kp_column_warn_unnamed(const struct kp_column *column);
 const char *const *kp_derived_names(const struct kp_column *source);
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name,
                                    const struct kp_column *codes);
+bool kp_derive_jointly(struct kp_table *table, const char *name);

@@ -109,10 +109,11 @@ static inline void add_integer(struct total *total, __int128 value, uint64_t tim
         (__int128)((unsigned __int128)total->integer + (unsigned __int128)value * times);
 }
 
-static inline __attribute__((always_inline)) void
-add_rows(struct total *totals, const uint32_t *group_of, struct kp_part part,
-         struct kp_column values, const struct kp_column *counts)
+static void add_totals(const struct reduction *reduction, struct kp_part part, void *states)
 {
+    struct total *totals = states;
+    const struct kp_column values = *reduction->column, *counts = reduction->counts;
+    const uint32_t *group_of = reduction->groups->of_row;
     for (size_t row = part.first; row < part.end; row++) {
         uint64_t times = kp_occurrences(&values, counts, row);
         if (!times)
@@ -124,25 +125,6 @@ add_rows(struct total *totals, const uint32_t *group_of, struct kp_part part,
         else
             add_integer(total, integer_at(&values, row), times);
     }
-}
-
-static void add_totals(const struct reduction *reduction, struct kp_part part, void *totals)
-{
-    const struct kp_column *column = reduction->column;
-    const uint32_t *group_of = reduction->groups->of_row;
-    // Inlined for each of the usual cases, whose loops then neither branch nor multiply.
-#define PLAIN(constant) ((struct kp_column){.type = (constant), .values = column->values})
-    if (reduction->counts || column->missing || column->type == KP_TYPE_BOOL)
-        add_rows(totals, group_of, part, *column, reduction->counts);
-    else if (column->type == KP_TYPE_DOUBLE)
-        add_rows(totals, group_of, part, PLAIN(KP_TYPE_DOUBLE), NULL);
-    else if (column->type == KP_TYPE_INT32)
-        add_rows(totals, group_of, part, PLAIN(KP_TYPE_INT32), NULL);
-    else if (column->type == KP_TYPE_INT64)
-        add_rows(totals, group_of, part, PLAIN(KP_TYPE_INT64), NULL);
-    else
-        add_rows(totals, group_of, part, PLAIN(KP_TYPE_UINT64), NULL);
-#undef PLAIN
 }
 
 static void merge_totals(const struct reduction *reduction, void *state, const void *later_state)
@@ -168,9 +150,73 @@ static double value_of(const struct total *total, const struct kp_column *column
     return column->type == KP_TYPE_DOUBLE ? total->real : (double)total->integer;
 }
 
+// Most sums are of values that count once each, and stay within 64 bits. They need no more state
+// than the result. An integer sum that leaves that range sticks at OVERFLOWED, as a real one does
+// at NaN.
+#define OVERFLOWED INT64_MIN
+
+static inline void add_checked(int64_t *sum, int64_t value, bool is_valid)
+{
+    int64_t result;
+    if (__builtin_expect(
+            !is_valid || *sum == OVERFLOWED || __builtin_add_overflow(*sum, value, &result), 0))
+        result = OVERFLOWED;
+    *sum = result;
+}
+
+static void add_plainly(const struct reduction *reduction, struct kp_part part, void *states)
+{
+    const struct kp_column values = *reduction->column;
+    const uint32_t *group_of = reduction->groups->of_row;
+    double *reals = states;
+    int64_t *sums = states;
+    if (values.type == KP_TYPE_DOUBLE) {
+        for (size_t row = part.first; row < part.end; row++)
+            reals[group_of[row]] += values.doubles[row];
+    } else if (values.type == KP_TYPE_INT32) {
+        for (size_t row = part.first; row < part.end; row++)
+            sums[group_of[row]] += values.int32s[row];
+    } else {
+        const int64_t least = values.type == KP_TYPE_UINT64 ? 0 : INT64_MIN;
+        for (size_t row = part.first; row < part.end; row++)
+            add_checked(&sums[group_of[row]], values.int64s[row], values.int64s[row] >= least);
+    }
+}
+
+static void merge_plainly(const struct reduction *reduction, void *sum, const void *later)
+{
+    if (reduction->column->type == KP_TYPE_DOUBLE)
+        *(double *)sum += *(const double *)later;
+    else
+        add_checked(sum, *(const int64_t *)later, *(const int64_t *)later != OVERFLOWED);
+}
+
+// NULL unless that is so.
+static struct kp_column *sum_plainly(const struct kp_groups *groups, const struct kp_column *column,
+                                     const struct kp_column *counts)
+{
+    if (counts || column->missing || !kp_type_is_number(column->type) || groups->rows == 0)
+        return NULL;
+    bool is_real = column->type == KP_TYPE_DOUBLE;
+    KP_AUTO_COLUMN struct kp_column *sums =
+        kp_column_new(is_real ? KP_TYPE_DOUBLE : KP_TYPE_INT64, column->unit);
+    free(sums->values);
+    sums->values = reduce(
+        (struct reduction){groups, column, NULL, sizeof(int64_t), add_plainly, merge_plainly, {0}});
+    sums->count = sums->capacity = group_count(groups);
+    for (size_t group = 0; group < sums->count; group++) {
+        if (is_real ? isnan(sums->doubles[group]) : sums->int64s[group] == OVERFLOWED)
+            return NULL;
+    }
+    return kp_column_retain(sums);
+}
+
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
                                 const struct kp_column *counts)
 {
+    struct kp_column *plain = sum_plainly(groups, column, counts);
+    if (plain)
+        return plain;
     KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
     bool is_signed = column->type != KP_TYPE_DOUBLE, is_unsigned = is_signed;
     for (size_t group = 0; group < group_count(groups); group++) {
@@ -194,8 +240,16 @@ struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_
 struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column,
                                  const struct kp_column *counts)
 {
-    KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
     struct kp_column *means = kp_column_new(KP_TYPE_DOUBLE, column->unit);
+    KP_AUTO_COLUMN struct kp_column *sums = sum_plainly(groups, column, counts);
+    if (sums) {
+        KP_AUTO_COLUMN struct kp_column *sizes = kp_groups_size(groups);
+        for (size_t group = 0; group < sums->count; group++)
+            kp_column_push_double(means,
+                                  kp_column_number(sums, group) / (double)sizes->int64s[group]);
+        return means;
+    }
+    KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
     for (size_t group = 0; group < group_count(groups); group++) {
         if (totals[group].count == 0)
             push_nothing(means, column);
@@ -206,36 +260,80 @@ struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp
     return means;
 }
 
-// Integers are subtracted before they are rounded, or large ones such as times would lose their
-// spread.
-static double difference(const struct kp_column *column, size_t row, size_t other)
+// By the type of its column.
+union number {
+    double real;
+    int64_t integer;
+    uint64_t natural;
+};
+
+static inline union number number_at(const struct kp_column *column, size_t row)
 {
     return column->type == KP_TYPE_DOUBLE
-               ? column->doubles[row] - column->doubles[other]
-               : (double)(integer_at(column, row) - integer_at(column, other));
+               ? (union number){.real = column->doubles[row]}
+               : (union number){.natural = (uint64_t)integer_at(column, row)};
 }
 
-// Of the differences from the value in the row `first`.
+// Integers are subtracted before they are rounded, or large ones such as times would lose their
+// spread.
+static inline double difference(enum kp_type type, union number a, union number b)
+{
+    if (type == KP_TYPE_DOUBLE)
+        return a.real - b.real;
+    int64_t small;
+    if (type == KP_TYPE_UINT64 ? !__builtin_sub_overflow(a.natural, b.natural, &small)
+                               : !__builtin_sub_overflow(a.integer, b.integer, &small))
+        return (double)small;
+    return type == KP_TYPE_UINT64 ? (double)a.natural - (double)b.natural
+                                  : (double)a.integer - (double)b.integer;
+}
+
+// Of the differences from the group's first value, which is near enough to the rest that little
+// cancels. While rows are added, `mean` and `squares` are the sums of those and of their squares.
 struct spread {
-    size_t first;
+    union number first;
     double count, mean, squares;
 };
 
-// West's weighted form of Welford's algorithm.
+static inline __attribute__((always_inline)) void
+add_differences(struct spread *spreads, const uint32_t *group_of, struct kp_part part,
+                struct kp_column column, const struct kp_column *counts)
+{
+    for (size_t row = part.first; row < part.end; row++) {
+        double times = (double)kp_occurrences(&column, counts, row);
+        if (times == 0)
+            continue;
+        struct spread *spread = &spreads[group_of[row]];
+        if (spread->count == 0)
+            spread->first = number_at(&column, row);
+        double value = difference(column.type, number_at(&column, row), spread->first);
+        spread->count += times;
+        spread->mean += times * value;
+        spread->squares += times * value * value;
+    }
+}
+
 static void add_spreads(const struct reduction *reduction, struct kp_part part, void *states)
 {
     struct spread *spreads = states;
-    const struct kp_column column = *reduction->column;
-    for (size_t row = part.first; row < part.end; row++) {
-        double times = (double)kp_occurrences(&column, reduction->counts, row);
-        if (times == 0)
-            continue;
-        struct spread *spread = &spreads[reduction->groups->of_row[row]];
-        spread->first = spread->count > 0 ? spread->first : row;
-        spread->count += times;
-        double value = difference(&column, row, spread->first), deviation = value - spread->mean;
-        spread->mean += deviation * (times / spread->count);
-        spread->squares += times * deviation * (value - spread->mean);
+    const struct kp_column *column = reduction->column;
+    const uint32_t *group_of = reduction->groups->of_row;
+    // Inlined for each of the usual cases, whose loops then neither branch nor multiply.
+    bool is_plain = !reduction->counts && !column->missing;
+    if (is_plain && column->type == KP_TYPE_DOUBLE)
+        add_differences(spreads, group_of, part,
+                        (struct kp_column){.type = KP_TYPE_DOUBLE, .values = column->values}, NULL);
+    else if (is_plain && column->type == KP_TYPE_INT64)
+        add_differences(spreads, group_of, part,
+                        (struct kp_column){.type = KP_TYPE_INT64, .values = column->values}, NULL);
+    else
+        add_differences(spreads, group_of, part, *column, reduction->counts);
+    for (size_t group = 0; group < group_count(reduction->groups); group++) {
+        struct spread *spread = &spreads[group];
+        double sum = spread->mean;
+        spread->mean = spread->count > 0 ? sum / spread->count : 0;
+        double squares = spread->squares - spread->mean * sum;
+        spread->squares = squares < 0 ? 0 : squares;
     }
 }
 
@@ -248,8 +346,8 @@ static void merge_spreads(const struct reduction *reduction, void *state, const 
         *spread = *later;
     } else if (later->count > 0) {
         double share = later->count / (spread->count + later->count);
-        double distance =
-            difference(reduction->column, later->first, spread->first) + later->mean - spread->mean;
+        double distance = difference(reduction->column->type, later->first, spread->first) +
+                          later->mean - spread->mean;
         spread->squares += later->squares + distance * distance * spread->count * share;
         spread->mean += distance * share;
         spread->count += later->count;

@@ -221,11 +221,17 @@ void kp_selection_narrow(struct kp_selection *selection, struct kp_column *colum
         narrow_numbers(selection, column, condition);
 }
 
-static double bucket_of(double value, double step)
+static inline double bucket_of(double value, double step)
 {
     if (step > 0) {
         // 0.3 / 0.1 falls just short of 3.
-        double steps = value / step, nearest = round(steps);
+        double steps = value / step;
+        // As below, but without round and floor, which are calls where a CPU may lack SSE4.1.
+        if (steps >= 0 && steps < 0x1p48) {
+            double next = (double)((int64_t)steps + 1);
+            return (next - steps <= next * 0x1p-51 ? next : next - 1) * step;
+        }
+        double nearest = round(steps);
         return (fabs(steps - nearest) <= fabs(nearest) * 0x1p-51 ? nearest : floor(steps)) * step;
     }
     if (value == 0)

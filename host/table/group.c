@@ -28,8 +28,8 @@ void kp_groups_free(struct kp_groups *groups)
 struct numbering {
     uint32_t *of_row;
     size_t slots;
-    KP_VEC(uint32_t) firsts[KP_MAX_PARTS]; // the rows in which each part first has a slot
-    uint32_t *numbers;                     // of each slot's group, from 1
+    kp_row_list firsts[KP_MAX_PARTS]; // the rows in which each part first has a slot
+    uint32_t *numbers;                // of each slot's group, from 1
 
     // If there is a `key`, slots are yet to be worked out from it.
     const struct kp_column *key;
@@ -58,7 +58,7 @@ static void find_firsts(void *context, struct kp_part part)
 {
     struct numbering *numbering = context;
     KP_AUTO_FREE uint64_t *seen = kp_alloc(numbering->slots / 64 + 1, sizeof(*seen));
-    __typeof__(numbering->firsts[0]) firsts = {0};
+    kp_row_list firsts = {0};
     const uint32_t *slots = numbering->of_row;
     for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
         size_t count = kp_block_size(part, first);
@@ -131,8 +131,11 @@ static void split(struct kp_groups *groups, const struct kp_column *key, uint32_
     }
     if (!split_directly(groups, key)) {
         struct kp_hashed_key hashed = {key, locations, groups->first_rows.count > 1};
-        number_groups(groups, (struct numbering){.slots = kp_hash_into_slots(hashed, groups->of_row,
-                                                                             groups->rows)});
+        KP_VEC_FREE(&groups->first_rows);
+        size_t slots =
+            kp_hash_into_slots(hashed, groups->of_row, groups->rows, &groups->first_rows);
+        if (groups->first_rows.count == 0)
+            number_groups(groups, (struct numbering){.slots = slots});
         return;
     }
     if (key->missing)

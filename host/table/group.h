@@ -8,7 +8,7 @@
 struct kp_groups {
     size_t rows;
     uint32_t *of_row;
-    KP_VEC(uint32_t) first_rows; // its count is the number of groups
+    kp_row_list first_rows; // its count is the number of groups
 };
 
 // Starts with one group of all rows, even of none.

@@ -8,7 +8,10 @@
 #include "table/order.h"
 #include "table/parts.h"
 
+// Up to this many are few. So are more that mostly repeat, up to the second number for all parts.
 #define FEW_KEYS (1 << 17)
+#define MOST_REPEATING_KEYS (1 << 21)
+
 #define PARTITIONS 256
 
 struct key {
@@ -25,7 +28,10 @@ struct hashing {
     uint32_t *slots;
 
     struct kp_encoder encoders[KP_MAX_PARTS];
+    bool has_many[KP_MAX_PARTS];
+    kp_row_list firsts[KP_MAX_PARTS]; // by code
     uint32_t *translations[KP_MAX_PARTS];
+    size_t most_keys; // of a part
 
     uint8_t *partition_of;                     // each row
     uint32_t starts[KP_MAX_PARTS][PARTITIONS]; // of each part's rows in `dealt`
@@ -62,14 +68,23 @@ static void encode_part(void *context, struct kp_part part)
 {
     struct hashing *hashing = context;
     struct kp_encoder encoder = ENCODER;
-    for (size_t first = part.first; first < part.end && kp_encoder_count(&encoder) <= FEW_KEYS;
-         first += KP_BLOCK_ROWS) {
+    kp_row_list firsts = {0};
+    bool has_many = false;
+    for (size_t first = part.first; first < part.end && !has_many; first += KP_BLOCK_ROWS) {
         struct key keys[KP_BLOCK_ROWS];
         size_t count = kp_block_size(part, first);
         load_keys(hashing, first, count, keys);
         encode(&encoder, keys, count, hashing->slots + first);
+        for (size_t row = first; firsts.count < kp_encoder_count(&encoder); row++) {
+            if (hashing->slots[row] == firsts.count)
+                KP_VEC_PUSH(&firsts, (uint32_t)row);
+        }
+        has_many = firsts.count > FEW_KEYS && (firsts.count > hashing->most_keys ||
+                                               4 * firsts.count > 3 * (first - part.first));
     }
     hashing->encoders[part.index] = encoder;
+    hashing->firsts[part.index] = firsts;
+    hashing->has_many[part.index] = has_many;
 }
 
 static void translate_part(void *context, struct kp_part part)
@@ -81,28 +96,38 @@ static void translate_part(void *context, struct kp_part part)
         slots[row] = translation[slots[row]];
 }
 
-// 0 if there are more than a few.
-static size_t encode_few(struct hashing *hashing, size_t rows, size_t parts)
+// The first part's codes become the common ones.
+static void merge_part(struct hashing *hashing, size_t part)
 {
-    kp_parts_run(rows, parts, encode_part, hashing);
-    bool are_few = true;
-    for (size_t part = 0; part < parts; part++)
-        are_few &= kp_encoder_count(&hashing->encoders[part]) <= FEW_KEYS;
-    struct kp_encoder *common = &hashing->encoders[0];
-    for (size_t part = 1; are_few && part < parts; part++) {
-        const struct kp_encoder *own = &hashing->encoders[part];
-        hashing->translations[part] = kp_alloc(kp_encoder_count(own), sizeof(uint32_t));
-        encode(common, (const struct key *)own->words.items, kp_encoder_count(own),
-               hashing->translations[part]);
+    const struct kp_encoder *own = &hashing->encoders[part];
+    size_t count = kp_encoder_count(own);
+    uint32_t *translation = hashing->translations[part] = kp_alloc(count, sizeof(*translation));
+    encode(&hashing->encoders[0], (const struct key *)own->words.items, count, translation);
+    for (size_t code = 0; code < count; code++) {
+        if (translation[code] == hashing->firsts[0].count)
+            KP_VEC_PUSH(&hashing->firsts[0], hashing->firsts[part].items[code]);
     }
-    if (are_few)
+}
+
+// The first row of each slot; none if there are more than a few.
+static kp_row_list encode_few(struct hashing *hashing, size_t rows, size_t parts)
+{
+    hashing->most_keys = MOST_REPEATING_KEYS / parts;
+    kp_parts_run(rows, parts, encode_part, hashing);
+    kp_row_list firsts = {0};
+    if (!memchr(hashing->has_many, true, parts)) {
+        for (size_t part = 1; part < parts; part++)
+            merge_part(hashing, part);
         kp_parts_run(rows, parts, translate_part, hashing);
-    size_t count = are_few ? kp_encoder_count(common) : 0;
+        firsts = hashing->firsts[0];
+        hashing->firsts[0] = (kp_row_list){0};
+    }
     for (size_t part = 0; part < parts; part++) {
         kp_encoder_free(&hashing->encoders[part]);
+        KP_VEC_FREE(&hashing->firsts[part]);
         free(hashing->translations[part]);
     }
-    return count;
+    return firsts;
 }
 
 static void choose_partitions(void *context, struct kp_part part)
@@ -186,13 +211,15 @@ static size_t encode_many(struct hashing *hashing, size_t rows, size_t parts)
     return hashing->first_slots[PARTITIONS];
 }
 
-size_t kp_hash_into_slots(struct kp_hashed_key key, uint32_t *slots, size_t rows)
+size_t kp_hash_into_slots(struct kp_hashed_key key, uint32_t *slots, size_t rows,
+                          kp_row_list *firsts)
 {
     // The first attempt writes over the slots, which a second one would need.
     KP_AUTO_FREE uint32_t *outer = NULL;
     if (key.is_nested && rows > FEW_KEYS)
         outer = memcpy(kp_realloc_dense(NULL, rows, sizeof(*slots)), slots, rows * sizeof(*slots));
     struct hashing hashing = {.key = key, .outer_slots = outer ? outer : slots, .slots = slots};
-    size_t parts = kp_parts_for_threads(rows, 0), count = encode_few(&hashing, rows, parts);
-    return count ? count : encode_many(&hashing, rows, parts);
+    size_t parts = kp_parts_for_threads(rows, 0);
+    *firsts = encode_few(&hashing, rows, parts);
+    return firsts->count ? firsts->count : encode_many(&hashing, rows, parts);
 }

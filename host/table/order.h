@@ -2,6 +2,7 @@
 // work on.
 #pragma once
 
+#include "base/vec.h"
 #include "table/column.h"
 
 #include <string.h>
@@ -73,6 +74,8 @@ static inline unsigned kp_bit_width(uint64_t number)
 {
     return number ? 64 - (unsigned)__builtin_clzll(number) : 0;
 }
+
+typedef KP_VEC(uint32_t) kp_row_list;
 
 // The list 0, 1, ... of `count` rows. The caller frees it.
 uint32_t *kp_rows_in_order(size_t count);

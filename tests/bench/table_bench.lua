@@ -15,19 +15,21 @@ local function big_table()
   for part = 1, big and 0 or 100 do
     local rows = {}
     for i = 1, ROWS / 100 do
-      local key = math.random(1e4)
+      local key, name = math.random(1e4), "ns::function_" .. math.floor(2e4 ^ math.random())
       rows[i] = {
         math.random(8),
         key,
         key * 1000003,
         math.random(1e6),
         math.floor(1e6 ^ math.random()) * 1000003,
-        "ns::function_" .. math.floor(2e4 ^ math.random()),
+        name,
+        #name,
         i % 1000,
         1000 / math.random(),
       }
     end
-    parts[part] = kperf.table(rows, { "few", "key", "sparse", "many", "skewed", "name", "value", "dur" })
+    parts[part] =
+      kperf.table(rows, { "few", "key", "sparse", "many", "skewed", "name", "length", "value", "dur" })
   end
   big = big or kperf.concat(parts)
   return big
@@ -152,11 +154,15 @@ local function p99(keys, column)
 end
 
 local function sorting(keys, checked)
+  local columns = checked == "key" and { "key", "value" } or { "key", checked }
   return {
     "sort by " .. table.concat(keys, ", "),
-    sql = "SELECT key, name, dur FROM t ORDER BY " .. table.concat(keys, ", "):gsub("%-(%a+)", "%1 DESC"),
+    sql = ("SELECT %s FROM t ORDER BY %s"):format(
+      table.concat(columns, ", "),
+      (table.concat(keys, ", "):gsub("%-(%a+)", "%1 DESC"))
+    ),
     run = function(t)
-      return t:select({ "key", "name", "dur" }):sort(keys)
+      return t:select(columns):sort(keys)
     end,
     checked = checked,
     is_ordered = true,
@@ -164,11 +170,12 @@ local function sorting(keys, checked)
 end
 
 local function filtering(conditions, sql)
+  local columns = { "key", "dur", conditions.name and "name" or nil }
   return {
     "where " .. sql,
-    sql = "SELECT key, name, dur FROM t WHERE " .. sql,
+    sql = ("SELECT %s FROM t WHERE %s"):format(table.concat(columns, ", "), sql),
     run = function(t)
-      return t:select({ "key", "name", "dur" }):where(conditions)
+      return t:select(columns):where(conditions)
     end,
     checked = "dur",
   }
@@ -190,7 +197,15 @@ local OPERATIONS = {
   p99({ "name" }, "dur"),
   sorting({ "key" }, "key"),
   sorting({ "-dur" }, "dur"),
-  sorting({ "name", "dur" }, "dur"),
+  sorting({ "key", "-value" }, "value"),
+  {
+    "sort by name",
+    sql = "SELECT name, length x FROM t ORDER BY name",
+    run = function(t)
+      return t:select({ "name", x = "length" }):sort("name")
+    end,
+    is_ordered = true,
+  },
   filtering({ key = { max = 5000 } }, "key <= 5000"),
   filtering({ dur = { min = 1e5 } }, "dur >= 1e5"),
   filtering({ name = "ns::function_7" }, "name = 'ns::function_7'"),

@@ -114,6 +114,20 @@ describe("a large Table", function()
     end
   end)
 
+  it("keeps sums exact that pass 64 bits on the way, in one part or between two", function()
+    local list = {}
+    for id = 1, 140000 do
+      local sign = id <= 70000 and 1 or -1
+      list[id] = {
+        id == 1 and 1 or id == 140000 and 0 or sign * 2 ^ 52,
+        id == 1 and 1 or id == 140000 and 0 or sign * 2 ^ 47,
+      }
+    end
+    local swinging = kperf.table(list, { "steep", "gentle" })
+    assert.same({ 1, 1 }, { swinging:sum("steep"), swinging:sum("gentle") })
+    assert.equal(69999 * 2 ^ 52, swinging:head(70000):sum("steep"))
+  end)
+
   it("is filtered", function()
     local kept =
       t:where({ gappy = { except = { min = 5 } }, word = { "w1", "w7", "none" }, many = { min = 99.5 } })
