@@ -9,6 +9,7 @@
 #include "task_state.h"
 
 #if KP_BASELINE
+#include "stack_copies.h"
 #include "take_stack.h"
 #endif
 
@@ -122,9 +123,7 @@ static __noinline int kp_tracer_ask(void *context, void *taker, struct kp_ring_s
 static __always_inline __u64 kp_tracer_stack(const struct kp_tracer *tracer, void *context,
                                              struct kp_stack_request request, void *other_task)
 {
-    if (KP_BASELINE && other_task)
-        request.flags &= ~KP_STACK_USER;
-    if (!wants_stack || (KP_BASELINE && !(request.flags & (KP_STACK_USER | KP_STACK_KERNEL))))
+    if (!wants_stack)
         return 0;
 #if KP_BASELINE
     kp_send_stack(context, &ring_map, tracer->state, tracer->scope, &request, other_task);

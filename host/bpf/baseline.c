@@ -6,6 +6,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <errno.h>
 
 enum {
     PREALLOCATED_BYTES = 32 << 20,
@@ -124,6 +125,15 @@ bool kp_bpf_is_baseline(void)
 bool kp_bpf_preallocates(void)
 {
     return shortfalls().of_maps;
+}
+
+uint32_t kp_bpf_most_key_bytes(void)
+{
+    const uint32_t stack_bytes = 512;
+    if (!kp_bpf_is_baseline())
+        return UINT32_MAX;
+    KP_AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_HASH, "kperf", 2 * stack_bytes, 1, 1, NULL);
+    return map == -E2BIG ? stack_bytes : UINT32_MAX;
 }
 
 uint32_t kp_bpf_hash_flags(void)

@@ -20,6 +20,9 @@ bool kp_bpf_is_baseline(void);
 // can deadlock a tracepoint in the scheduler or the allocator, and the kernel warns of it.
 bool kp_bpf_preallocates(void);
 
+// The most that a hash map's key may take. Before Linux 5.11 that is a program's stack.
+uint32_t kp_bpf_most_key_bytes(void);
+
 // The flags of a hash map.
 uint32_t kp_bpf_hash_flags(void);
 

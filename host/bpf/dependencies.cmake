@@ -31,7 +31,7 @@ foreach(source IN LISTS bpf_sources)
   endif()
 endforeach()
 # These are built again for Linux 5.10, as NAME.baseline: see bpf/baseline.h.
-foreach(name count count_tasks files heap library library_stack offcpu scope scope_tasks spans syscalls)
+foreach(name count count_tasks faults files heap library library_stack offcpu scope scope_tasks spans syscalls)
   kp_bpf_object(${name}.baseline ${bpf_root}/${name}.bpf.c -DKP_BASELINE=true -mcpu=v1)
 endforeach()
 kp_embed(kp_bpf kp_bpf_objects ${bpf_objects})

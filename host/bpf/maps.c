@@ -1,6 +1,7 @@
 #include "bpf/maps.h"
 
 #include "base/memory.h"
+#include "base/release.h"
 #include "bpf/baseline.h"
 #include "bpf/object.h"
 
@@ -24,7 +25,13 @@ int kp_bpf_map_new(struct kp_map_shape shape, struct kp_error *err)
                              &options);
     if (map >= 0)
         return map;
-    kp_bpf_explain(err, errno, "make the maps of");
+    if (map == -E2BIG && shape.key_size > kp_bpf_most_key_bytes()) {
+        kp_fail_old_kernel(err, "5.11", "a map with %u bytes of keys", shape.key_size);
+        kp_error_advise(err, "keep to %u, with shorter strings and no stack",
+                        kp_bpf_most_key_bytes());
+    } else {
+        kp_bpf_explain(err, -map, "make the maps of");
+    }
     return -1;
 }
 

@@ -62,6 +62,14 @@ function M.possible_cpus() end
 ---@return boolean
 function M.is_baseline() end
 
+--- The most that a hash map's key may take.
+---@return integer
+function M.most_key_size() end
+
+--- Whether the kernel is known to fill a task's name up with zeros.
+---@return boolean
+function M.pads_comm() end
+
 --- How many entries a hash map gets by default: fewer than wanted where all are allocated at once.
 ---@param wanted integer
 ---@param entry_size integer of a key and a value

@@ -1,5 +1,6 @@
 #include "bpf/program.h"
 
+#include "base/release.h"
 #include "base/sysfs.h"
 #include "bpf/baseline.h"
 #include "bpf/object.h"
@@ -166,6 +167,18 @@ static int is_baseline(lua_State *L)
     return 1;
 }
 
+static int most_key_size(lua_State *L)
+{
+    lua_pushnumber(L, kp_bpf_most_key_bytes());
+    return 1;
+}
+
+static int pads_comm(lua_State *L)
+{
+    lua_pushboolean(L, kp_kernel_is_at_least("5.17"));
+    return 1;
+}
+
 static int affordable_entries(lua_State *L)
 {
     uint32_t wanted = (uint32_t)luaL_checkinteger(L, 1);
@@ -216,6 +229,8 @@ int kp_bind_program(lua_State *L)
         {"run", program_run},
         {"possible_cpus", possible_cpus},
         {"is_baseline", is_baseline},
+        {"most_key_size", most_key_size},
+        {"pads_comm", pads_comm},
         {"affordable_entries", affordable_entries},
         {"saved_registers", saved_registers},
         {"tracepoint_fields", tracepoint_fields},

@@ -140,7 +140,8 @@ static void report(struct kp_ledger *ledger, const struct kp_bpf_account_key *ke
 static void close_account(struct kp_ledger *ledger, const struct kp_bpf_account_key *key,
                           struct kp_bpf_account *account, struct kp_tally *tally)
 {
-    bpf_map_lookup_and_delete_elem(ledger->map, key, account);
+    bpf_map_lookup_elem(ledger->map, key, account);
+    bpf_map_delete_elem(ledger->map, key);
     report(ledger, key, account, tally);
     free(kp_map_get(&ledger->reported, account->serial));
     kp_map_remove(&ledger->reported, account->serial);

@@ -5,9 +5,11 @@
 #include "bpf/baseline.h"
 #include "bpf/inline_stacks.h"
 #include "bpf/object.h"
+#include "bpf/stack_copies.h"
 #include "bpf/takers.h"
 #include "perf/open.h"
 #include "programs/ring.h"
+#include "programs/stack_copy.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -143,6 +145,9 @@ static void configure(struct bpf_object *object, const void *context)
         for (size_t i = 0; i < plan->request->unwanted_count; i++)
             wanted &= strcmp(plan->request->unwanted[i], bpf_program__name(each)) != 0;
         bpf_program__set_autoload(each, wanted);
+        if (kp_bpf_is_baseline() && bpf_program__expected_attach_type(each) == BPF_TRACE_ITER)
+            bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "stack_copies"),
+                                     KP_COPIED_BLOCKS);
     }
 }
 
@@ -210,6 +215,8 @@ static bool attach(struct tracer *tracer, const struct plan *plan, struct kp_err
 
 static void visit_tasks(const struct tracer *tracer, const struct bpf_program *iterator)
 {
+    if (kp_bpf_is_baseline())
+        kp_stack_copies_fill(kp_bpf_map(&tracer->bpf, "stack_copies"), tracer->target);
     KP_AUTO_CLOSE int completed =
         tracer->takers ? kp_takers_complete(tracer->takers, iterator) : -1;
     int program = completed >= 0 ? completed : bpf_program__fd(iterator);

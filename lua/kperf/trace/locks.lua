@@ -1,8 +1,10 @@
 --- A row for each wait for a contended lock: see [locks](system-tools.md#locks).
 local bpf = require("kperf.bpf")
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 local kperf = require("kperf")
 local probed = require("kperf.trace.probed")
+local uv = require("luv")
 
 local M = {}
 
@@ -237,6 +239,14 @@ end
 ---@param wants_stacks boolean
 ---@return kperf.trace.Probed
 local function trace_kernel(on, out, min_dur, wants_stacks)
+  if not bpf.has_field("rawtp:contention_begin", "arg1") then
+    local cause = "tracing the kernel's locks needs Linux 5.19 or later, and this is %s"
+    errors.raise(
+      "unsupported",
+      cause:format(uv.os_uname().release),
+      "`offcpu` shows the waits for those that sleep"
+    )
+  end
   local waits = bpf.per_thread()
   local is_due, waiters = stack_budget(wants_stacks)
 

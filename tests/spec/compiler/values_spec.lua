@@ -1,5 +1,6 @@
 local bpf = require("kperf.bpf")
 local compiling = require("support.compiling")
+local kernel = require("support.kernel")
 local kperf = require("kperf")
 local support = require("support")
 local uv = require("luv")
@@ -187,7 +188,7 @@ describe("a kernel function's probe #guest", function()
 
   it("has typed and named ones as fentry and fexit", function()
     support.need_guest("fentry")
-    support.skip_unless(not uv.os_uname().release:find("^6%.1%."), "on arm64, Linux 6.1 has no fentry")
+    support.skip_unless(kernel.is_at_least("6.4"), "on arm64, fentry needs Linux 6.4")
     local rows = observe({ "a", "b" }, function(on, out)
       on("fentry:do_rmdir", function(e)
         out:emit(e.dfd, bpf.str(e.arg2.name))
@@ -200,11 +201,12 @@ describe("a kernel function's probe #guest", function()
   end)
 
   it("has the types of a module", function()
-    require("support.kernel").load("loop")
+    support.skip_unless(kernel.is_at_least("5.11"), "modules have types from Linux 5.11 on")
+    kernel.load("loop")
     local point = { kind = "fexit", name = "fexit:loop_control_ioctl", target = "loop_control_ioctl" }
     local fields = require("kperf.internal.bpf.compiler").fields(point)
     assert.same({ "ret", "long int" }, { fields[1].name, fields[1].type })
-    local attached = uv.os_uname().release:find("^6%.1%.") and "kretprobe:loop_control_ioctl" or point.name
+    local attached = kernel.is_at_least("6.4") and point.name or "kretprobe:loop_control_ioctl"
     local rows = observe({ "is_free", "offset" }, function(on, out)
       on(attached, function(e)
         local lock = bpf.cast("struct loop_device *", 0).lo_lock

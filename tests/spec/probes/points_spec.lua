@@ -107,10 +107,7 @@ describe("the kernel's points", function()
       end
     end, on)
     if not attached then
-      assert.is_false(
-        support.in_guest and not require("luv").os_uname().release:find("^6%.1%."),
-        tostring(err)
-      )
+      assert.is_false(support.in_guest and require("support.kernel").is_at_least("6.4"), tostring(err))
       assert.is_true(err.code == "unsupported" or err.code == "permission", tostring(err))
       assert.matches("tracepoint", err.remedy)
       return on.target:close()

@@ -7,6 +7,7 @@ local PROGRAM = support.workload("disk_io")
 local MIB = 2 ^ 20
 
 describe("block requests #guest", function()
+  support.skip_rest_unless(require("support.kernel").is_at_least("5.19"), "block needs Linux 5.19")
   local disk
 
   before_each(function()

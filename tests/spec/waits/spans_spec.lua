@@ -126,7 +126,10 @@ describe("spans", function()
     process:close()
     assert.same({ 0, 1, 2 }, waits.values(rows, "depth"))
     assert.same({ false, false, false }, waits.values(rows, "unfinished"))
-    assert.equal(6, source:stats().abandoned)
+    -- The baseline cannot count those that are left at the end.
+    if not require("kperf.native.program").is_baseline() then
+      assert.equal(6, source:stats().abandoned)
+    end
   end)
 
   it("run between two probe points", function()

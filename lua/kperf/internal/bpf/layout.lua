@@ -156,10 +156,12 @@ local HEAD_SIZES = { map = 0, per_thread = 0 }
 ---@param object kperf.bpf.Object
 ---@param types kperf.bpf.Type[] one for each of `object.names`
 ---@param value? kperf.bpf.Type "int" unless given
+---@param by_rows? boolean the host is to add it up, whatever its keys
 ---@return kperf.bpf.Layout
-function M.arrange(object, types, value)
+function M.arrange(object, types, value, by_rows)
   local is_state = HEAD_SIZES[object.kind] ~= nil
-  local layout = { fields = {}, by_rows = object.kind == "stream", has_stack = false, is_resolved = false }
+  local layout =
+    { fields = {}, by_rows = by_rows or object.kind == "stream", has_stack = false, is_resolved = false }
   for i in ipairs(object.names) do
     layout.by_rows = layout.by_rows or types[i].unwound and not is_state or false
     layout.has_stack = layout.has_stack or M.is_stack(types[i])
@@ -177,6 +179,9 @@ function M.arrange(object, types, value)
       layout.fields[i].size = 8
     end
     layout.size = layout.size + layout.fields[i].size
+  end
+  if not (is_state or layout.by_rows) and layout.size > programs.most_key_size() then
+    return M.arrange(object, types, value, true)
   end
   layout.size = math.max(layout.size, 8)
   value = value or M.type("int")

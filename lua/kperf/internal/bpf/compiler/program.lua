@@ -80,7 +80,12 @@ local function report_rejection(listing, log)
     at = nth and listing[nth + 1] and listing[nth + 1].at or at
     complaint = not line:find("^processed %d+ insn") and line or complaint
   end
-  if log:find("program is too large") or log:find("too complex") then
+  -- Before Linux 6.4 a log that overflows has lost its end, with the count of instructions.
+  if
+    log:find("program is too large")
+    or log:find("too complex")
+    or #log > 2 ^ 23 and not log:find("\nprocessed %d")
+  then
     ir.raise(
       at,
       "usage",

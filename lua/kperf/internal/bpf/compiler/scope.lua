@@ -1,5 +1,6 @@
 --- What depends on the target: whether a task belongs to it, and who the current task is.
 local ir = require("kperf.internal.bpf.compiler.ir")
+local programs = require("kperf.native.program")
 local ring = require("kperf.native.ring")
 
 local M = {}
@@ -72,8 +73,8 @@ end
 ---@param buffer kperf.bpf.Storage
 ---@param offset integer
 function M.copy_comm(b, buffer, offset)
-  if b.context.scope then
-    -- The kernel fills a name up with zeros. Its helper would add 45 ns.
+  if b.context.scope and programs.pads_comm() then
+    -- The helper would add 45 ns.
     b:copy(buffer, offset, b:call("get_current_task_btf"), b.context.scope.comm_offset, M.COMM_SIZE)
   else
     b:call("get_current_comm", b:address(buffer, offset), M.COMM_SIZE)
