@@ -77,14 +77,16 @@ static const struct kp_taker *find(const struct kp_takers *takers, const struct 
 }
 
 // The first of a kind loads the program, and the others share it.
-static bool install(const struct kp_takers *takers, struct kp_taker *taker, struct kp_error *err)
+static bool install(struct kp_takers *takers, struct kp_taker *taker, struct kp_error *err)
 {
     const struct kp_taker *first = find(takers, &taker->kind);
     if (!first || first == taker) {
         KP_CLEANUP(kp_linked_free) struct kp_linked linked = {0};
         struct kp_program kind = taker->kind;
         kind.name = takers->takes_samples ? "take_sample" : "take_stack";
-        kp_fd_close(&taker->program);
+        if (taker->program >= 0)
+            KP_VEC_PUSH(&takers->retired, taker->program);
+        taker->program = -1;
         if (!link_taker(takers, kind.name, &linked, err) ||
             (taker->program = kp_linked_load(&linked, kind, err)) < 0)
             return false;
@@ -129,6 +131,9 @@ void kp_takers_close(struct kp_takers *takers)
         free((char *)taker->kind.module);
     }
     KP_VEC_FREE(&takers->loaded);
+    KP_VEC_EACH (fd, &takers->retired)
+        kp_fd_close(fd);
+    KP_VEC_FREE(&takers->retired);
     size_t index = 0;
     while (all_open.items[index] != takers)
         index++;

@@ -26,6 +26,7 @@ struct kp_takers {
     uint32_t runtimes;       // whose hooks it has
     bool walks;
     KP_VEC(struct kp_taker) loaded; // one for each kind of program that asks for stacks
+    KP_VEC(int) retired; // programs that were replaced, and whose frames samples may yet have
 };
 
 // Joins the walker. The ring must be open by the first of the calls below, and the target have a

@@ -36,12 +36,53 @@ bool kp_runtime_read_copy(const struct kp_runtime_frame *copy, const struct kp_r
     return true;
 }
 
+// The first bytes of .gnu.hash. Its Bloom filter follows, and then its buckets and chains.
+struct gnu_hash {
+    uint32_t bucket_count;
+    uint32_t first_symbol;
+    uint32_t filter_words;
+    uint32_t filter_shift;
+};
+
+static bool read_word(struct kp_module *module, uint64_t array, uint64_t index, uint32_t *word)
+{
+    return kp_module_read(module, array + index * sizeof(*word), word, sizeof(*word));
+}
+
+// False if a 64-bit file's hash table shows that it defines no such symbol. That takes a few words,
+// where a compiler's symbols and their names take megabytes.
+static bool may_export(struct kp_module *module, const GElf_Shdr *section, const char *name)
+{
+    struct gnu_hash table;
+    if (!kp_module_read(module, section->sh_offset, &table, sizeof(table)) || !table.bucket_count)
+        return true;
+    uint32_t hash = (uint32_t)elf_gnu_hash(name), symbol;
+    uint64_t buckets = section->sh_offset + sizeof(table) + table.filter_words * sizeof(uint64_t);
+    if (!read_word(module, buckets, hash % table.bucket_count, &symbol))
+        return true;
+    if (symbol < table.first_symbol)
+        return false;
+    // The lowest bit of a symbol's hash marks the end of its chain.
+    uint64_t index = (uint64_t)table.bucket_count + symbol - table.first_symbol;
+    for (uint32_t chained = 0; !(chained & 1); index++) {
+        if (!read_word(module, buckets, index, &chained) || (chained | 1) == (hash | 1))
+            return true;
+    }
+    return false;
+}
+
 struct kp_export kp_runtime_export(struct kp_module *module, const char *name)
 {
     Elf *elf = kp_module_elf(module);
     for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+        if (!gelf_getshdr(section, &header))
+            continue;
+        // Linkers put it before the symbols.
+        if (header.sh_type == SHT_GNU_HASH && gelf_getclass(elf) == ELFCLASS64 &&
+            !may_export(module, &header, name))
+            break;
+        if (header.sh_type != SHT_DYNSYM)
             continue;
         Elf_Data *symbols = elf_getdata(section, NULL);
         GElf_Sym symbol;

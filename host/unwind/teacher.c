@@ -5,10 +5,18 @@
 #include "symbol/object/object.h"
 #include "unwind/cursor.h"
 
+#include <dwarf.h>
+
 enum {
     NOT_TAUGHT,
     NOT_EXPRESSIBLE, // the number of a second rule that is not known: it has been looked at
     FIRST_RULE,
+};
+
+enum {
+    // A miss teaches its function's part of so much code. More costs more than the dumps it saves.
+    LESSON_BYTES = 512,
+    PLT_ENTRY_BYTES = 16,
 };
 
 #define DEEP_DUMP_BYTES (64 << 20)
@@ -76,10 +84,33 @@ static bool express(const struct kp_unwind_arch *arch, const struct kp_cfi_rules
            (arch->has_link_register && rules->return_register == arch->at_entry->return_register);
 }
 
-// Adds the rule to the table if it is new.
-static uint16_t number_of(struct kp_teacher *teacher, const struct kp_unwind_arch *arch,
-                          const struct kp_cfi_rules *rules, bool is_go)
+// Linkers describe x86-64's lazy PLT by one expression: the CFA is 8 above the stack pointer, or 16
+// from some byte of each entry on. Gives that byte, or 0 for other rules.
+static unsigned plt_push_end(const struct kp_cfi_rules *rules)
 {
+    static const uint8_t BEFORE[] = {DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and};
+    static const uint8_t AFTER[] = {DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus};
+    const uint8_t *ops = rules && !rules->cfa.stored ? rules->cfa.ops : NULL;
+    if (!ops || rules->cfa.ops_size != sizeof(BEFORE) + 1 + sizeof(AFTER) ||
+        memcmp(ops, BEFORE, sizeof(BEFORE)) != 0 ||
+        memcmp(ops + sizeof(BEFORE) + 1, AFTER, sizeof(AFTER)) != 0)
+        return 0;
+    unsigned end = ops[sizeof(BEFORE)] - (unsigned)DW_OP_lit0;
+    return end < PLT_ENTRY_BYTES ? end : 0;
+}
+
+// Adds the rule at that offset to the table if it is new.
+static uint16_t number_of(struct kp_teacher *teacher, const struct kp_unwind_arch *arch,
+                          const struct kp_cfi_rules *rules, uint64_t offset, bool is_go)
+{
+    struct kp_cfi_rules plain;
+    unsigned push_end = arch->has_link_register ? 0 : plt_push_end(rules);
+    if (push_end) {
+        plain = *rules;
+        plain.cfa = (struct kp_cfi_rule){.base = arch->sp,
+                                         .offset = offset % PLT_ENTRY_BYTES < push_end ? 8 : 16};
+        rules = &plain;
+    }
     struct kp_rule rule;
     if (!rules || !express(arch, rules, &rule))
         return NOT_EXPRESSIBLE;
@@ -113,6 +144,17 @@ static uint16_t number_at(const struct kp_rule_line *line, uint64_t key, uint64_
     return line->key == key && rows <= KP_LINE_ROWS ? line->rules[rows - 1] : NOT_TAUGHT;
 }
 
+// Gives a number for each of its bytes.
+static void read_line(const struct kp_rule_line *line, uint64_t key, uint16_t *numbers)
+{
+    memset(numbers, NOT_TAUGHT, KP_LINE_BYTES * sizeof(*numbers));
+    size_t rows = 0;
+    for (size_t at = 0; line->key == key && at < KP_LINE_BYTES; at++) {
+        rows += line->starts >> at & 1;
+        numbers[at] = rows <= KP_LINE_ROWS ? line->rules[rows - 1] : NOT_TAUGHT;
+    }
+}
+
 // Programs read the line meanwhile. They check its key and `starts` once more afterwards.
 static void write_line(struct kp_rule_line *line, uint64_t key, const uint16_t *numbers)
 {
@@ -131,40 +173,57 @@ static void write_line(struct kp_rule_line *line, uint64_t key, const uint16_t *
     __atomic_store_n(&line->key, key, __ATOMIC_SEQ_CST);
 }
 
-// Fills in the part of a line that lies in the function around `offset`.
-static void add_function(struct kp_teacher *teacher, const struct kp_cursor *cursor,
-                         uint64_t offset, uint16_t *numbers)
+// Teaches the bytes of one line that have no rule yet.
+static void add_to_line(struct kp_teacher *teacher, uint64_t key, const uint16_t *added)
 {
-    uint64_t first = offset - offset % KP_LINE_BYTES, start, end;
-    if (!kp_cfi_function(cursor->cfi, offset, &start, &end))
-        return;
-    const struct kp_cfi_rules *previous = NULL;
-    uint16_t number = NOT_EXPRESSIBLE;
-    for (uint64_t at = KP_MAX(start, first); at < KP_MIN(end, first + KP_LINE_BYTES); at++) {
-        const struct kp_cfi_rules *rules = kp_cfi_find(cursor->cfi, at);
-        if (rules != previous)
-            number = number_of(teacher, cursor->arch, rules, false);
-        previous = rules;
-        if (numbers[at - first] == NOT_TAUGHT)
-            numbers[at - first] = number;
+    struct kp_rule_line *line = line_for(teacher, key);
+    uint16_t numbers[KP_LINE_BYTES];
+    read_line(line, key, numbers);
+    bool is_new = false;
+    for (size_t at = 0; at < KP_LINE_BYTES; at++) {
+        is_new |= numbers[at] == NOT_TAUGHT && added[at] != NOT_TAUGHT;
+        numbers[at] = numbers[at] == NOT_TAUGHT ? added[at] : numbers[at];
     }
+    if (is_new)
+        write_line(line, key, numbers);
 }
 
-// Fills in the Go code of a line. False if there is none at `offset`.
-static bool add_go_code(struct kp_teacher *teacher, const struct kp_cursor *cursor, uint64_t offset,
+// Teaches the code near `offset` that is in its function.
+static void teach_function(struct kp_teacher *teacher, const struct kp_cursor *cursor,
+                           uint64_t file, uint64_t offset)
+{
+    uint64_t first = offset - offset % LESSON_BYTES, start, end;
+    if (!kp_cfi_function(cursor->cfi, offset, &start, &end))
+        return;
+    start = KP_MAX(start, first);
+    end = KP_MIN(end, first + LESSON_BYTES);
+    uint64_t first_line = start - start % KP_LINE_BYTES;
+    for (uint64_t at = first_line; at < end; at += KP_LINE_BYTES)
+        __builtin_prefetch(&teacher->table->lines[kp_line_slot(kp_line_key(file, at), 0)]);
+
+    uint16_t numbers[LESSON_BYTES] = {NOT_TAUGHT};
+    for (uint64_t at = start, row_end; at < end;) {
+        const struct kp_cfi_rules *rules = kp_cfi_find_row(cursor->cfi, at, &row_end);
+        uint16_t number = number_of(teacher, cursor->arch, rules, at, false);
+        for (row_end = plt_push_end(rules) ? at + 1 : KP_MIN(row_end, end); at < row_end; at++)
+            numbers[at - first] = number;
+    }
+    for (uint64_t at = first_line; at < end; at += KP_LINE_BYTES)
+        add_to_line(teacher, kp_line_key(file, at), &numbers[at - first]);
+}
+
+// Fills in the Go code of a line.
+static void add_go_code(struct kp_teacher *teacher, const struct kp_cursor *cursor, uint64_t offset,
                         uint16_t *numbers)
 {
     struct kp_module *module = cursor->region.module;
-    if (!kp_derive_from_go(module, cursor->arch->isa, offset, false))
-        return false;
     uint64_t first = offset - offset % KP_LINE_BYTES;
     for (size_t at = 0; at < KP_LINE_BYTES; at++) {
         const struct kp_cfi_rules *rules =
             kp_derive_from_go(module, cursor->arch->isa, first + at, false);
         if (rules && numbers[at] == NOT_TAUGHT)
-            numbers[at] = number_of(teacher, cursor->arch, rules, true);
+            numbers[at] = number_of(teacher, cursor->arch, rules, first + at, true);
     }
-    return true;
 }
 
 // What was inferred holds for one instruction. With all of its bytes, neighbours share a row.
@@ -193,19 +252,25 @@ static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
     uint64_t key = kp_line_key(file, offset);
     struct kp_rule_line *line = line_for(teacher, key);
     bool is_go = kp_derive_from_go(cursor->region.module, cursor->arch->isa, offset, false);
-    uint16_t number = number_of(teacher, cursor->arch, rules, is_go);
+    uint16_t number = number_of(teacher, cursor->arch, rules, offset, is_go);
     if (number_at(line, key, offset) == number)
         return;
 
-    uint16_t numbers[KP_LINE_BYTES];
-    for (size_t at = 0; at < KP_LINE_BYTES; at++)
-        numbers[at] = number_at(line, key, at);
-    if (cursor->rules && cursor->rules->inferred)
-        add_instruction(cursor, offset, number, numbers);
-    else if (cursor->rules && !add_go_code(teacher, cursor, offset, numbers))
-        add_function(teacher, cursor, offset, numbers);
-    numbers[offset % KP_LINE_BYTES] = number;
-    write_line(line, key, numbers);
+    bool is_inferred = cursor->rules && cursor->rules->inferred;
+    if (cursor->rules && !is_inferred && !is_go) {
+        teach_function(teacher, cursor, file, offset);
+        line = line_for(teacher, key);
+    }
+    if (number_at(line, key, offset) != number) {
+        uint16_t numbers[KP_LINE_BYTES];
+        read_line(line, key, numbers);
+        if (is_inferred)
+            add_instruction(cursor, offset, number, numbers);
+        else if (cursor->rules && is_go)
+            add_go_code(teacher, cursor, offset, numbers);
+        numbers[offset % KP_LINE_BYTES] = number;
+        write_line(line, key, numbers);
+    }
     teacher->lessons += number_at(line, key, offset) == number;
 }
 

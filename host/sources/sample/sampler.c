@@ -17,6 +17,9 @@ enum {
     // All CPUs share the ring of stacks. It must hold the dumps that come before rules are taught.
     STACK_RING_LEAST = 16 << 20,
     STACK_RING_MOST = 256 << 20,
+    // The sooner a dump is unwound, the fewer follow through the same code. And a small batch is
+    // decoded from the cache, in memory that the last one had.
+    STACK_BATCH_BYTES = 256 << 10,
     // For a CPU's records of throttling, where perf writes no samples.
     NOTICE_RING_BYTES = 32 << 10,
 };
@@ -412,6 +415,9 @@ static bool add_feed(struct sampler *sampler, struct kp_error *err)
     KP_VEC_EACH (fd, &sampler->rings.fds)
         KP_VEC_PUSH(&fds, *fd);
     if (sampler->program.plan.walks) {
+        volatile struct kp_ring_state *state = sampler->program.ring.state;
+        state->wake_bytes = KP_MIN(state->wake_bytes, (size_t)STACK_BATCH_BYTES);
+        sampler->feed.batch_bytes = STACK_BATCH_BYTES;
         KP_VEC_PUSH(&fds, sampler->program.ring.wakeups);
         kp_walker_survey(&sampler->resolver, sampler->target);
         kp_takers_update(&sampler->program.takers);

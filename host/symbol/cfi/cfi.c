@@ -31,6 +31,7 @@ struct kp_cfi {
 
     struct kp_cfi_table *eh_frame;
     struct kp_cfi_table *debug_frame; // NULL until it is needed
+    struct kp_fde latest;             // the last that `eh_frame` found; its size is 0 after a miss
 
     struct kp_map pages;
     struct kp_cfi_pool pool;
@@ -75,9 +76,19 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module)
     return slot->object = cfi;
 }
 
+// A function's rows are mostly asked for together.
+static bool find_in_eh_frame(struct kp_cfi *cfi, uint64_t vaddr, struct kp_fde *fde)
+{
+    if (vaddr - cfi->latest.start >= cfi->latest.size &&
+        !kp_cfi_table_find(cfi->eh_frame, vaddr, &cfi->latest))
+        cfi->latest.size = 0;
+    *fde = cfi->latest;
+    return fde->size > 0;
+}
+
 static bool find_entry(struct kp_cfi *cfi, uint64_t vaddr, struct kp_fde *fde)
 {
-    if (kp_cfi_table_find(cfi->eh_frame, vaddr, fde))
+    if (find_in_eh_frame(cfi, vaddr, fde))
         return true;
     if (!cfi->debug_frame)
         cfi->debug_frame = kp_cfi_table_of_debug_frame(cfi->module);
@@ -127,7 +138,7 @@ static size_t search(const struct page *page, unsigned at)
     return low;
 }
 
-const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
+static const struct row *find_row(struct kp_cfi *cfi, uint64_t offset)
 {
     struct page *page = kp_map_get(&cfi->pages, offset / PAGE_BYTES);
     if (!page)
@@ -136,7 +147,7 @@ const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
     size_t index = search(page, at);
     struct row *next = index < page->rows.count ? &page->rows.items[index] : NULL;
     if (next && next->start <= at)
-        return next->rules;
+        return next;
 
     uint64_t length;
     const struct kp_cfi_rules *rules = read_rules(cfi, offset, &length);
@@ -148,7 +159,19 @@ const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
         KP_VEC_SPLICE(&page->rows, index, 0, 1);
         page->rows.items[index] = (struct row){(uint16_t)at, (uint16_t)end, rules};
     }
-    return rules;
+    return &page->rows.items[index];
+}
+
+const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
+{
+    return find_row(cfi, offset)->rules;
+}
+
+const struct kp_cfi_rules *kp_cfi_find_row(struct kp_cfi *cfi, uint64_t offset, uint64_t *end)
+{
+    const struct row *row = find_row(cfi, offset);
+    *end = offset - offset % PAGE_BYTES + row->end;
+    return row->rules;
 }
 
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start)
@@ -156,8 +179,7 @@ bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *
     struct kp_cfi *cfi = kp_cfi_of(module);
     uint64_t vaddr;
     struct kp_fde fde;
-    if (!cfi || !kp_module_vaddr(module, offset, &vaddr) ||
-        !kp_cfi_table_find(cfi->eh_frame, vaddr, &fde))
+    if (!cfi || !kp_module_vaddr(module, offset, &vaddr) || !find_in_eh_frame(cfi, vaddr, &fde))
         return false;
     *start = offset - (vaddr - fde.start);
     return true;

@@ -17,6 +17,9 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module);
 // are damaged.
 const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
 
+// The same, and a later offset up to which they hold.
+const struct kp_cfi_rules *kp_cfi_find_row(struct kp_cfi *cfi, uint64_t offset, uint64_t *end);
+
 // The file offset at which the function around `offset` starts, even in a stripped file. False
 // where .eh_frame does not cover it.
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start);

@@ -139,7 +139,9 @@ struct kp_module *kp_programs_at(struct kp_programs *programs, uint64_t address,
     // The name is the program's own if that is still loaded afterwards.
     uint64_t now_ns = kp_now_ns();
     uint32_t id = function->program;
-    const char *name = function->module ? NULL : name_at(kernel, function->start);
+    // For one that has gone, the kernel's whole list would be read in vain.
+    bool is_named = function->module || id_after(id - 1) != id;
+    const char *name = is_named ? NULL : name_at(kernel, function->start);
     function = kp_programs_find(programs, address); // asking may have listed more
     if (!function || function->program != id)
         return NULL;
