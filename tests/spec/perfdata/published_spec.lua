@@ -77,10 +77,16 @@ describe("a published perf.data", function()
     for _, name in ipairs({ "remmap-3.2", "callgraph-3.8", "armv7-3.4", "piped.no_attr_ids-4.14" }) do
       local theirs, ours = {}, {}
       local path = support.data("perfdata/quipper-" .. name .. ".data")
+      -- Later perfs forget a thread's name at its exit record, which its last samples follow.
+      local names = {}
+      for _, line in ipairs(perfdata.script(path, "comm,tid", "--show-task-events", "-f")) do
+        local comm, tid = line:match("^([^:].*) (%d+) PERF_RECORD_EXIT")
+        names[tid or ""] = comm
+      end
       for i, line in ipairs(perfdata.script(path, "comm,tid,time,ip,dso", "--ns", "-G", "-f")) do
         local start, dso = line:match("^(.*) %((.*)%)$")
         dso = dso:match("[^/]*$"):gsub("^(.*)%.ko$", "[%1]"):gsub("kernel.kallsyms", "kernel")
-        theirs[i] = start .. " " .. dso:gsub("^perf%-%d+%.map$", "[anon]"):gsub("-", "_")
+        theirs[i] = start:gsub("^:(%d+)", names) .. " " .. dso:gsub("^perf%-%d+%.map$", "[anon]"):gsub("-", "_")
       end
       for row in load("quipper-" .. name):rows() do
         local time = ("%d.%09d"):format(math.floor(row.time / 1e9), row.time % 1e9)
