@@ -105,9 +105,9 @@ tarball_in_debian_11() {
     "$root/tests/tarball/checks.sh" "$scratch/$architecture-11"
 }
 
-# The guest sees the root where it would see the test data.
+# On that release's kernel too. The guest sees the root where it would see the test data.
 arm64_tarball_in_debian_11() {
     can_try_portable_tarball || return 0
     fill_debian_11 arm64 aarch64-linux-gnu-gcc build/packages/*-aarch64.tar.gz
-    KPERF_TEST_DATA=$scratch/arm64-11 scripts/guest -- tests/tarball/checks.sh /data
+    KPERF_TEST_DATA=$scratch/arm64-11 scripts/guest --kernel 5.10 -- tests/tarball/checks.sh /data
 }
