@@ -44,6 +44,8 @@ test_packages=(
     "$perf_package" llvm elfutils jq sqlite3 protobuf-compiler libxml2-utils "${browser_packages[@]}"
     llvm-19 bolt-19 python3 libpython3-dev default-jdk-headless
 )
+# It has dwp, which was in binutils.
+[[ $codename != trixie ]] || test_packages+=(binutils-gold)
 
 lint_packages=(libcmocka-dev clang-format clang-tidy lua-check shellcheck git jq nodejs)
 lint_conda_packages=(stylua=2.5.2 lua-language-server=3.17.1)

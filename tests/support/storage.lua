@@ -123,7 +123,9 @@ end
 -- The rows that the sqlite3 program gives for a query, with nil for NULL.
 function M.sqlite(path, query)
   support.need("sqlite3")
-  local output = support.output({ "sqlite3", "-json", "-bail", path, query })
+  -- Later shells refuse to change a schema unless told, and print the new setting.
+  local words = { path, ".output /dev/null", ".dbconfig defensive off", ".output", query }
+  local output = support.output(support.prefixed({ "sqlite3", "-json", "-bail" }, words))
   local rows = output == "" and {} or cjson.decode(output)
   for _, row in ipairs(rows) do
     for name, value in pairs(row) do

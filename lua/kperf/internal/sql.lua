@@ -16,6 +16,8 @@ local function explain(err, tables)
   if kind ~= "table" and kind ~= "column" then
     error(err, 0)
   end
+  -- Later SQLites quote the name, and add a hint.
+  name = name:match('^"(.*)" %- should this be') or name
   local known = {}
   for _, named in ipairs(tables) do
     for candidate in pairs(kind == "table" and { [named.name] = true } or schema.of(named.table).known) do

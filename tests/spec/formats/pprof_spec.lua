@@ -41,7 +41,7 @@ describe("a .pb.gz file", function()
       local text = pprof(t, "-top")
       assert.matches("File: call_shapes\nBuild ID: " .. id, text, 1, true)
       assert.matches("Type: page-faults", text, 1, true)
-      assert.matches("Time: %a+ %d+, " .. os.date("%Y"), text)
+      assert.matches("Time: [^\n]*" .. os.date("%Y"), text)
     end
   end)
 

@@ -86,7 +86,9 @@ describe("a published perf.data", function()
       for i, line in ipairs(perfdata.script(path, "comm,tid,time,ip,dso", "--ns", "-G", "-f")) do
         local start, dso = line:match("^(.*) %((.*)%)$")
         dso = dso:match("[^/]*$"):gsub("^(.*)%.ko$", "[%1]"):gsub("kernel.kallsyms", "kernel")
-        theirs[i] = start:gsub("^:(%d+)", names) .. " " .. dso:gsub("^perf%-%d+%.map$", "[anon]"):gsub("-", "_")
+        theirs[i] = start:gsub("^:(%d+)", names)
+          .. " "
+          .. dso:gsub("^perf%-%d+%.map$", "[anon]"):gsub("-", "_")
       end
       for row in load("quipper-" .. name):rows() do
         local time = ("%d.%09d"):format(math.floor(row.time / 1e9), row.time % 1e9)

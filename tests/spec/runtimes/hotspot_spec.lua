@@ -5,7 +5,7 @@ local support = require("support")
 local uv = require("luv")
 
 local SOURCE, CLASSES = "tests/workloads/Shares.java", support.workload("java")
-local DEBIAN = "/usr/lib/jvm/java-17-openjdk-" .. (jit.arch == "x64" and "amd64" or "arm64")
+local DEBIAN = "/usr/lib/jvm/" .. (os.getenv("KPERF_GUEST") and "java-17-openjdk-arm64" or "default-java")
 
 local collect = runtimes.collect
 local line_of = runtimes.line_finder(SOURCE)

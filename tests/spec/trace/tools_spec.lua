@@ -52,7 +52,8 @@ describe("the tool", function()
     assert.matches("\n/dev/zero +501 .* 500 B ", live)
     assert.matches("\nDurations\n", live)
     assert.matches("\n +500 [^\n]* < read_often[^\n]* < main", live)
-    assert.matches(";read_often[^;]*;[%w_]*pread[%w_]* 500\n", support.read(folder .. "/a.folded"))
+    local folded = support.read(folder .. "/a.folded"):gsub(";[%w_]*syscall_cancel[%w_]*", "")
+    assert.matches(";read_often[^;]*;[%w_]*pread[%w_]* 500\n", folded)
     assert.equal(
       live:match("\n\nCalls.*"),
       tool({ "files", "-n", 50, "-i", folder .. "/a.db" }):match("\n\nCalls.*")
