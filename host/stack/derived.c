@@ -70,6 +70,7 @@ struct leaves {
     struct kp_groups groups;
     struct kp_stack_node *nodes;  // by group
     struct kp_frame_names *names; // likewise; zeroed where the column has no value
+    struct kp_column *shortened;  // or NULL; `column`, if that was made for these
 };
 
 static void free_leaves(struct leaves *leaves)
@@ -77,6 +78,7 @@ static void free_leaves(struct leaves *leaves)
     kp_groups_free(&leaves->groups);
     free(leaves->nodes);
     free(leaves->names);
+    kp_column_release(leaves->shortened);
 }
 
 #define AUTO_LEAVES KP_CLEANUP(free_leaves)
@@ -86,7 +88,7 @@ static bool is_missing(const struct leaves *leaves, size_t group)
     return kp_column_is_missing(leaves->column, leaves->groups.first_rows.items[group]);
 }
 
-static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
+static struct leaves innermost_of(const struct kp_column *column, bool with_frames)
 {
     struct leaves leaves = {.column = column};
     kp_groups_init(&leaves.groups, column->count);
@@ -108,6 +110,61 @@ static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
         struct kp_stack_node leaf = leaves.nodes[group];
         if (!is_missing(&leaves, group))
             leaves.names[group] = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
+    }
+    return leaves;
+}
+
+// From 2.41, glibc makes every call that can block, such as read or poll, through the same few
+// functions, which would be the `func` of all waits. So those count as part of their caller.
+enum {
+    MOST_CANCELLATION_FRAMES = 3
+};
+
+static bool is_cancellation_helper(const struct leaves *leaves, size_t group)
+{
+    if (!leaves->names[group].has_symbol)
+        return false;
+    struct kp_strings *strings = kp_symbolizer_strings(symbolizer_of(leaves->column));
+    const char *func = kp_strings_get(strings, leaves->names[group].func).bytes;
+    return strncmp(func, "__syscall_cancel", strlen("__syscall_cancel")) == 0 ||
+           strcmp(func, "__internal_syscall_cancel") == 0;
+}
+
+// The stacks without their innermost frame where that is such a function; NULL if it never is.
+static struct kp_column *without_helpers(const struct leaves *leaves)
+{
+    const struct kp_column *column = leaves->column;
+    size_t count = leaves->groups.first_rows.count;
+    KP_AUTO_FREE bool *is_helper = kp_alloc(count, sizeof(*is_helper));
+    bool has_any = false;
+    for (size_t group = 0; !column->locations && group < count; group++)
+        has_any |= is_helper[group] = is_cancellation_helper(leaves, group);
+    if (!has_any)
+        return NULL;
+    struct kp_column *shortened = kp_column_new_stack(column->dictionary);
+    kp_column_reserve(shortened, column->count);
+    for (size_t row = 0; row < column->count; row++) {
+        uint32_t stack = kp_column_is_missing(column, row) ? 0 : column->ids[row];
+        uint32_t caller = kp_stacks_link(kp_stacks_of(column->dictionary), stack).caller;
+        if (kp_column_is_missing(column, row))
+            kp_column_push_missing(shortened);
+        else
+            kp_column_push_id(shortened,
+                              is_helper[leaves->groups.of_row[row]] && caller ? caller : stack);
+    }
+    return shortened;
+}
+
+static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
+{
+    struct leaves leaves = innermost_of(column, with_frames);
+    for (int i = 0; i < MOST_CANCELLATION_FRAMES; i++) {
+        struct kp_column *shortened = without_helpers(&leaves);
+        if (!shortened)
+            break;
+        free_leaves(&leaves);
+        leaves = innermost_of(shortened, with_frames);
+        leaves.shortened = shortened;
     }
     return leaves;
 }

@@ -137,3 +137,21 @@ describe("t:during", function()
     support.raises("usage", "needs `time` and `dur`", t.during, t, t[1])
   end)
 end)
+
+describe("the `func` of a stack", function()
+  it("is the caller of glibc's cancellation helpers, which stay in the stack", function()
+    local rows = profile({
+      { "main;read:7;__syscall_cancel;__internal_syscall_cancel", 1 },
+      { "main;poll:9;__syscall_cancel;__internal_syscall_cancel;__syscall_cancel_arch", 1 },
+      { nil, 1 },
+      { "main;__syscall_cancel;handler:3", 1 },
+      { "__internal_syscall_cancel", 1 },
+    })
+    local seen = {}
+    for row in rows:rows() do
+      table.insert(seen, ("%s:%s"):format(row.func, row.line))
+    end
+    assert.same({ "read:7", "poll:9", "nil:nil", "handler:3", "__internal_syscall_cancel:nil" }, seen)
+    assert.equal(4, #rows[1].stack:funcs())
+  end)
+end)
