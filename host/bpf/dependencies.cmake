@@ -4,8 +4,6 @@ kp_build_in(kp_bpf BPF bpf)
 kp_use_packages(kp_bpf libelf zlib)
 
 # bpf/NAME.bpf.c is embedded as NAME. The objects serve x86-64 and arm64 alike.
-find_program(BPF_CLANG NAMES clang REQUIRED)
-find_program(BPF_TOOL NAMES bpftool PATHS /usr/sbin NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 set(bpf_root ${PROJECT_SOURCE_DIR}/bpf)
 file(GLOB bpf_sources CONFIGURE_DEPENDS ${bpf_root}/*.bpf.c)
 file(GLOB_RECURSE bpf_headers CONFIGURE_DEPENDS ${bpf_root}/*.h)
@@ -37,12 +35,7 @@ endforeach()
 kp_embed(kp_bpf kp_bpf_objects ${bpf_objects})
 
 # The system calls that the C library's headers know for this architecture.
-set(sysroot_option)
-if(CMAKE_SYSROOT)
-  set(sysroot_option --sysroot=${CMAKE_SYSROOT})
-endif()
-execute_process(COMMAND ${CMAKE_C_COMPILER} ${sysroot_option} -dM -E -include sys/syscall.h -x c /dev/null
-  OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+kp_macros_of(sys/syscall.h macros)
 string(REGEX MATCHALL "#define SYS_[a-z0-9_]+" syscalls "${macros}")
 list(SORT syscalls)
 list(TRANSFORM syscalls REPLACE "#define SYS_(.+)" "KP_SYSCALL(\\1)\n")

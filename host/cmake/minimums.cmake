@@ -31,12 +31,13 @@ function(kp_program_at_least name minimum)
   kp_at_least(${name} "${found}" ${minimum})
 endfunction()
 
+# For running the compiler by hand.
+if(CMAKE_SYSROOT)
+  set(sysroot_option --sysroot=${CMAKE_SYSROOT})
+endif()
+
 # Sets `result` to the macros that `header` defines, as text.
 function(kp_macros_of header result)
-  set(sysroot_option)
-  if(CMAKE_SYSROOT)
-    set(sysroot_option --sysroot=${CMAKE_SYSROOT})
-  endif()
   execute_process(COMMAND ${CMAKE_C_COMPILER} ${sysroot_option} -dM -E -include ${header} -x c /dev/null
     OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
   set(${result} "${macros}" PARENT_SCOPE)
