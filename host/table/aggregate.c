@@ -22,6 +22,7 @@ struct reduction {
     // `states` are zeroed, and there is one for each group.
     void (*add)(const struct reduction *reduction, struct kp_part part, void *states);
     void (*merge)(const struct reduction *reduction, void *state, const void *later);
+    bool rounds; // so that the result depends on where the parts are cut
     char *states[KP_MAX_PARTS];
 };
 
@@ -37,8 +38,10 @@ static void add_part(void *context, struct kp_part part)
 static void *reduce(struct reduction reduction)
 {
     size_t count = group_count(reduction.groups), size = reduction.state_size;
-    size_t parts = kp_parts_count(reduction.groups->rows, count);
-    kp_parts_run(reduction.groups->rows, parts, add_part, &reduction);
+    size_t rows = reduction.groups->rows;
+    size_t parts =
+        reduction.rounds ? kp_parts_count(rows, count) : kp_parts_for_threads(rows, count);
+    kp_parts_run(rows, parts, add_part, &reduction);
     for (size_t part = 1; part < parts; part++) {
         for (size_t at = 0; at < count * size; at += size)
             reduction.merge(&reduction, reduction.states[0] + at, reduction.states[part] + at);
@@ -141,8 +144,8 @@ static void merge_totals(const struct reduction *reduction, void *state, const v
 static struct total *add_up(const struct kp_groups *groups, const struct kp_column *column,
                             const struct kp_column *counts)
 {
-    return reduce((struct reduction){
-        groups, column, counts, sizeof(struct total), add_totals, merge_totals, {0}});
+    return reduce((struct reduction){groups, column, counts, sizeof(struct total), add_totals,
+                                     merge_totals, .rounds = column->type == KP_TYPE_DOUBLE});
 }
 
 static double value_of(const struct total *total, const struct kp_column *column)
@@ -201,8 +204,8 @@ static struct kp_column *sum_plainly(const struct kp_groups *groups, const struc
     KP_AUTO_COLUMN struct kp_column *sums =
         kp_column_new(is_real ? KP_TYPE_DOUBLE : KP_TYPE_INT64, column->unit);
     free(sums->values);
-    sums->values = reduce(
-        (struct reduction){groups, column, NULL, sizeof(int64_t), add_plainly, merge_plainly, {0}});
+    sums->values = reduce((struct reduction){groups, column, NULL, sizeof(int64_t), add_plainly,
+                                             merge_plainly, .rounds = is_real});
     sums->count = sums->capacity = group_count(groups);
     for (size_t group = 0; group < sums->count; group++) {
         if (is_real ? isnan(sums->doubles[group]) : sums->int64s[group] == OVERFLOWED)
@@ -358,7 +361,7 @@ struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct 
                                    const struct kp_column *counts)
 {
     KP_AUTO_FREE struct spread *spreads = reduce((struct reduction){
-        groups, column, counts, sizeof(*spreads), add_spreads, merge_spreads, {0}});
+        groups, column, counts, sizeof(*spreads), add_spreads, merge_spreads, .rounds = true});
     struct kp_column *result = kp_column_new(KP_TYPE_DOUBLE, column->unit);
     for (size_t group = 0; group < group_count(groups); group++) {
         if (spreads[group].count < 2)
@@ -421,14 +424,9 @@ static void merge_extremes(const struct reduction *reduction, void *state, const
 static void pick_extremes(const struct kp_groups *groups, const struct kp_column *column,
                           const struct kp_column *counts, bool greatest, uint32_t *picked)
 {
-    KP_AUTO_FREE struct extreme *extremes =
-        reduce((struct reduction){groups,
-                                  column,
-                                  counts,
-                                  sizeof(*extremes),
-                                  greatest ? add_greatest : add_least,
-                                  merge_extremes,
-                                  {0}});
+    KP_AUTO_FREE struct extreme *extremes = reduce(
+        (struct reduction){groups, column, counts, sizeof(*extremes),
+                           greatest ? add_greatest : add_least, merge_extremes, .rounds = false});
     for (size_t group = 0; group < group_count(groups); group++)
         picked[group] = extremes[group].row ? (uint32_t)extremes[group].row - 1 : KP_NO_ROW;
 }

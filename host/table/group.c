@@ -3,6 +3,7 @@
 // rows.
 #include "table/group.h"
 
+#include "base/hash.h"
 #include "table/hashing.h"
 #include "table/packed.h"
 #include "table/parts.h"
@@ -10,7 +11,7 @@
 // A key is its own slot if that makes no more than this many, or two for each row.
 #define DIRECT_SLOTS (1 << 20)
 
-// Enough to see that most wide keys are.
+// Enough to guess the range of most keys.
 #define SAMPLED_ROWS 1024
 
 void kp_groups_init(struct kp_groups *groups, size_t rows)
@@ -35,23 +36,31 @@ struct numbering {
     const struct kp_column *key;
     struct kp_order_scale scale;
     bool is_nested;
+    bool has_strays[KP_MAX_PARTS]; // keys that the scale does not cover
 };
 
-static void set_slots(const struct numbering *numbering, size_t first, size_t count)
+// Returns whether the scale covers their keys. Those that it does not count as its lowest.
+static bool set_slots(const struct numbering *numbering, size_t first, size_t count)
 {
     const struct kp_order_scale scale = numbering->scale;
+    // Not reading a fresh array saves a page fault for each of its pages.
+    static const uint32_t ZEROS[KP_BLOCK_ROWS];
     uint32_t *slots = numbering->of_row + first;
+    const uint32_t *outer = numbering->is_nested ? slots : ZEROS;
     uint64_t orders[KP_BLOCK_ROWS];
     kp_orders_load(numbering->key, NULL, first, count, orders);
-    // Not reading a fresh array saves a page fault for each of its pages.
-    if (!numbering->is_nested) {
-        for (size_t i = 0; i < count; i++)
-            slots[i] = (uint32_t)((orders[i] - scale.low) >> scale.shift);
-        return;
+    bool covers_all = true;
+    for (size_t i = 0; i < count; i++) {
+        // Rotated, so that a key which lies between two steps is beyond the last.
+        uint64_t distance = orders[i] - scale.low;
+        uint64_t step = distance >> scale.shift | distance << (-scale.shift % 64);
+        if (__builtin_expect(step > scale.most, 0)) {
+            covers_all = false;
+            step = 0;
+        }
+        slots[i] = (uint32_t)(outer[i] * (scale.most + 1) + step);
     }
-    for (size_t i = 0; i < count; i++)
-        slots[i] =
-            (uint32_t)(slots[i] * (scale.most + 1) + ((orders[i] - scale.low) >> scale.shift));
+    return covers_all;
 }
 
 static void find_firsts(void *context, struct kp_part part)
@@ -62,8 +71,8 @@ static void find_firsts(void *context, struct kp_part part)
     const uint32_t *slots = numbering->of_row;
     for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
         size_t count = kp_block_size(part, first);
-        if (numbering->key)
-            set_slots(numbering, first, count);
+        if (numbering->key && !set_slots(numbering, first, count))
+            numbering->has_strays[part.index] = true;
         for (size_t row = first; row < first + count && firsts.count < numbering->slots; row++) {
             uint64_t *word = &seen[slots[row] / 64], bit = UINT64_C(1) << slots[row] % 64;
             if (*word & bit)
@@ -84,13 +93,28 @@ static void renumber(void *context, struct kp_part part)
         of_row[row] = numbers[of_row[row]] - 1;
 }
 
-static void number_groups(struct kp_groups *groups, struct numbering numbering)
+static void restore_groups(void *context, struct kp_part part)
+{
+    const struct numbering *numbering = context;
+    uint32_t *of_row = numbering->of_row, steps = (uint32_t)numbering->scale.most + 1;
+    for (size_t row = part.first; row < part.end; row++)
+        of_row[row] /= steps;
+}
+
+// False if there are strays, and then the groups are as they were.
+static bool number_groups(struct kp_groups *groups, struct numbering numbering)
 {
     KP_AUTO_FREE uint32_t *numbers = kp_alloc_dense(numbering.slots, sizeof(*numbers));
     numbering.of_row = groups->of_row;
     numbering.numbers = numbers;
     size_t parts = kp_parts_for_threads(groups->rows, 0);
     kp_parts_run(groups->rows, parts, find_firsts, &numbering);
+    if (memchr(numbering.has_strays, true, parts)) {
+        for (size_t part = 0; part < parts; part++)
+            KP_VEC_FREE(&numbering.firsts[part]);
+        kp_parts_run(groups->rows, parts, restore_groups, &numbering);
+        return false;
+    }
     groups->first_rows.count = 0;
     for (size_t part = 0; part < parts; part++) {
         KP_VEC_EACH (row, &numbering.firsts[part]) {
@@ -103,24 +127,56 @@ static void number_groups(struct kp_groups *groups, struct numbering numbering)
         KP_VEC_FREE(&numbering.firsts[part]);
     }
     kp_parts_run(groups->rows, kp_parts_count(groups->rows, 0), renumber, &numbering);
+    return true;
 }
 
-// False if the key is too wide for that.
+static struct kp_order_scale scale_of_sample(const struct kp_column *key, size_t rows)
+{
+    uint32_t sampled[SAMPLED_ROWS];
+    uint64_t orders[SAMPLED_ROWS];
+    for (size_t i = 0; i < SAMPLED_ROWS; i++)
+        sampled[i] = (uint32_t)(kp_hash_u64(i) % rows);
+    kp_orders_load(key, sampled, 0, SAMPLED_ROWS, orders);
+    return kp_order_scale_of(&(struct kp_column){.type = KP_TYPE_UINT64, .uint64s = orders},
+                             SAMPLED_ROWS);
+}
+
+// With a margin on either side. A string's id is known to lie within its pool.
+static struct kp_order_scale widened(struct kp_order_scale scale, const struct kp_column *key)
+{
+    if (key->strings)
+        return (struct kp_order_scale){.most = kp_strings_count(key->strings) - 1};
+    uint64_t margin = scale.most / 16;
+    return (struct kp_order_scale){scale.low - (margin << scale.shift), scale.most + 2 * margin,
+                                   scale.shift};
+}
+
+static bool split_by_scale(struct kp_groups *groups, const struct kp_column *key,
+                           struct kp_order_scale scale)
+{
+    size_t before = groups->first_rows.count;
+    return number_groups(groups, (struct numbering){.slots = (scale.most + 1) * before,
+                                                    .key = key,
+                                                    .scale = scale,
+                                                    .is_nested = before > 1});
+}
+
+// False if the key is too wide for that. Guessing its scale from a sample mostly saves a pass.
 static bool split_directly(struct kp_groups *groups, const struct kp_column *key)
 {
-    size_t rows = groups->rows, before = groups->first_rows.count;
+    size_t rows = groups->rows;
     size_t slots = KP_MIN(KP_MAX(KP_MIN(DIRECT_SLOTS, 16 * rows), 2 * rows), UINT32_MAX);
-    if (rows > SAMPLED_ROWS && kp_order_scale_of(key, SAMPLED_ROWS).most >= slots / before)
-        return false;
+    size_t steps = slots / groups->first_rows.count;
+    if (rows > (size_t)16 * SAMPLED_ROWS) {
+        struct kp_order_scale guess = scale_of_sample(key, rows);
+        if (guess.most >= steps)
+            return false;
+        if (guess.most > 0 && widened(guess, key).most < steps &&
+            split_by_scale(groups, key, widened(guess, key)))
+            return true;
+    }
     struct kp_order_scale scale = kp_order_scale_of(key, rows);
-    if (scale.most >= slots / before)
-        return false;
-    if (scale.most > 0)
-        number_groups(groups, (struct numbering){.slots = (scale.most + 1) * before,
-                                                 .key = key,
-                                                 .scale = scale,
-                                                 .is_nested = before > 1});
-    return true;
+    return scale.most == 0 || (scale.most < steps && split_by_scale(groups, key, scale));
 }
 
 static void split(struct kp_groups *groups, const struct kp_column *key, uint32_t *locations)

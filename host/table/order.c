@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "table/parts.h"
 
+#define CACHE_LINE_BYTES 64
+
 // Inlined with a constant `type`, so that each type gets loops without a switch in them.
 static inline __attribute__((always_inline)) void load(enum kp_type type, void *values,
                                                        const uint32_t *rows, size_t first,
@@ -13,6 +15,13 @@ static inline __attribute__((always_inline)) void load(enum kp_type type, void *
         for (size_t i = 0; i < count; i++)
             orders[i] = kp_order_of(&column, rows[first + i]);
     } else if (count == KP_BLOCK_ROWS) {
+        // The next block arrives while the caller works on this one.
+        const size_t size = type == KP_TYPE_BOOL                            ? 1
+                            : type == KP_TYPE_INT32 || type == KP_TYPE_TEXT ? 4
+                                                                            : 8;
+        for (size_t at = 0; at < KP_BLOCK_ROWS * size; at += CACHE_LINE_BYTES)
+            __builtin_prefetch((void *)((uintptr_t)values + (first + count) * size +
+                                        at)); // NOLINT(performance-no-int-to-ptr)
         // Compilers vectorize a loop of known length.
         for (size_t i = 0; i < KP_BLOCK_ROWS; i++)
             orders[i] = kp_order_of(&column, first + i);

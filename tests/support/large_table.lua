@@ -3,7 +3,7 @@ local kperf = require("kperf")
 
 local M = {}
 
-M.NAMES = { "id", "few", "many", "sparse", "unique", "word", "path", "real", "gappy" }
+M.NAMES = { "id", "few", "many", "sparse", "unique", "word", "path", "real", "gappy", "stray", "odd" }
 
 function M.rows()
   math.randomseed(1)
@@ -19,6 +19,8 @@ function M.rows()
       word = "w" .. skewed % 40,
       path = ("/usr/lib/%d\0/%d"):format(skewed % 7, math.random(3000)),
       real = (math.random() - 0.3) * 10 ^ math.random(-8, 8),
+      stray = id == 200001 and 900 or id % 3,
+      odd = id % 4 * 2 + (id == 100001 and 1 or 0),
       gappy = id % 11 ~= 0 and (id % 13 == 0 and 0 / 0 or skewed / 3) or nil,
     }
   end

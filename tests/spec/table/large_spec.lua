@@ -52,6 +52,7 @@ describe("a large Table", function()
     { "unique" },
     { "gappy" },
     { "word", "sparse" },
+    { "stray", "odd" },
     { "few", "unique" },
   }) do
     it("is grouped by " .. table.concat(keys, " and "), function()
