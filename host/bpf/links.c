@@ -210,11 +210,11 @@ static bool cover_threads(struct kp_links *links, uint64_t id, const struct kp_t
     return ok && *holder >= 0;
 }
 
-// Sets the uprobe in the target's processes and their later children, and in no other. If it
-// cannot, it returns false and the program does not run.
-static bool attach_inherited(struct kp_links *links, int program_fd,
-                             const struct kp_attach_point *site, const struct kp_target *target)
+bool kp_links_inherit(struct kp_links *links, int program_fd, const struct kp_attach_point *site,
+                      const struct kp_target *target)
 {
+    if (!can_inherit(target))
+        return false;
     uint64_t id;
     KP_AUTO_CLOSE int definition =
         kp_uprobe_define(&(struct kp_uprobe_place){site->file_fd, site->offset,
@@ -254,7 +254,7 @@ static bool attach_uprobe(struct kp_links *links, int program_fd,
     struct perf_event_attr attr;
     if (!describe_probe(&attr, "uprobe", path, site, err))
         return false;
-    if (!site->tid && can_inherit(target) && attach_inherited(links, program_fd, site, target))
+    if (!site->tid && kp_links_inherit(links, program_fd, site, target))
         return true;
     if (site->tid || !goes_per_process(target))
         return add_trace_event(links, &attr, site->tid ? site->tid : -1, program_fd, site, err);

@@ -41,6 +41,11 @@ struct kp_links {
 bool kp_links_attach(struct kp_links *links, int program_fd, const struct kp_attach_point *site,
                      const struct kp_target *target, struct kp_error *err);
 
+// Sets a uprobe in the target's processes and their later children, and in no other. Where that
+// cannot be done it returns false, and the program does not run. kp_links_attach tries this first.
+bool kp_links_inherit(struct kp_links *links, int program_fd, const struct kp_attach_point *site,
+                      const struct kp_target *target);
+
 // Sets the inherited uprobes in every process, for a child that has lost its events.
 bool kp_links_spread(struct kp_links *links, struct kp_error *err);
 

@@ -28,6 +28,14 @@ local Links = {}
 ---@return integer[] pids of the processes in which it lasts only as long as the first thread
 function Links:attach(program, site, target, label, tid) end
 
+--- Sets a uprobe in the target's processes and their later children, if it can keep it out of all others.
+---@param program integer
+---@param site kperf.native.Site
+---@param target kperf.native.Target
+---@param label string
+---@return boolean is_set
+function Links:inherit(program, site, target, label) end
+
 local M = {}
 
 ---@return kperf.native.Links

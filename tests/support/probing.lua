@@ -11,6 +11,11 @@ function M.need_bpf()
   support.skip_unless(support.is_root, "BPF needs root")
 end
 
+function M.need_inherited_uprobes()
+  local major, minor = kperf.uv.os_uname().release:match("(%d+)%.(%d+)")
+  support.skip_unless(major * 1000 + minor >= 6012, "uprobes are inherited from Linux 6.12 on")
+end
+
 -- A held run of tests/workloads/probed.c, as the options of a probe.
 function M.launch(...)
   M.need_bpf()

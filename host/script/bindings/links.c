@@ -23,19 +23,18 @@ static int push_pids(lua_State *L, const kp_pids *pids)
     return 1;
 }
 
-static int links_attach(lua_State *L)
+// The arguments from the third on: a site, a target, a label and a thread.
+static struct kp_attach_point check_site(lua_State *L)
 {
     static const char *const KINDS[] = {
         [KP_SITE_TRACEPOINT] = "tracepoint", [KP_SITE_RAW] = "raw",     [KP_SITE_KPROBE] = "kprobe",
         [KP_SITE_UPROBE] = "uprobe",         [KP_SITE_EVENT] = "event", NULL,
     };
-    struct kp_links *links = kp_lua_check_box(L, 1, &LINKS);
-    int program_fd = luaL_checkint(L, 2);
     luaL_checktype(L, 3, LUA_TTABLE);
     const char *label = luaL_checkstring(L, 5);
     lua_settop(L, 6);
     lua_getfield(L, 3, "kind");
-    struct kp_attach_point site = {
+    return (struct kp_attach_point){
         .kind = (enum kp_site_kind)luaL_checkoption(L, -1, NULL, KINDS),
         .label = label,
         .name = kp_lua_get_text(L, 3, "name"),
@@ -47,6 +46,22 @@ static int links_attach(lua_State *L)
         .hz = (uint64_t)kp_lua_get_number(L, 3, "hz", 0),
         .tid = luaL_optint(L, 6, 0),
     };
+}
+
+static int links_inherit(lua_State *L)
+{
+    struct kp_links *links = kp_lua_check_box(L, 1, &LINKS);
+    int program_fd = luaL_checkint(L, 2);
+    struct kp_attach_point site = check_site(L);
+    lua_pushboolean(L, kp_links_inherit(links, program_fd, &site, kp_lua_check_target(L, 4)));
+    return 1;
+}
+
+static int links_attach(lua_State *L)
+{
+    struct kp_links *links = kp_lua_check_box(L, 1, &LINKS);
+    int program_fd = luaL_checkint(L, 2);
+    struct kp_attach_point site = check_site(L);
     const struct kp_target *target = site.kind == KP_SITE_EVENT
                                          ? kp_lua_check_target_of_events(L, 4)
                                          : kp_lua_check_target(L, 4);
@@ -94,6 +109,7 @@ static int links_close(lua_State *L)
 }
 
 static const luaL_Reg METHODS[] = {{"attach", links_attach},
+                                   {"inherit", links_inherit},
                                    {"follow_tail_calls", links_follow_tail_calls},
                                    {"is_open", links_is_open},
                                    {"is_inherited", links_is_inherited},

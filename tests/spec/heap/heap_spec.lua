@@ -1,6 +1,7 @@
 local browsers = require("support.browser")
 local heap = require("kperf.heap")
 local kperf = require("kperf")
+local probing = require("support.probing")
 local support = require("support")
 
 local ALLOCS = support.workload("allocs")
@@ -194,6 +195,12 @@ describe("uprobes", function()
     assert.equal(before, ffi.string(code, 4))
     source:close()
     process:close()
+  end)
+
+  it("follow a command's children", function()
+    probing.need_inherited_uprobes()
+    local rows = trace({ "sh", "-c", '"$0" leak 1000; exit 0', ALLOCS }, { period = 1, method = "uprobes" })
+    assert.equal(1000, #rows:where({ func = "churn", freed = true }))
   end)
 
   it("serve a process that is running", function()

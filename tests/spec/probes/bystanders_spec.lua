@@ -64,13 +64,8 @@ describe("a uprobe that follows children", function()
     end, { target = target })
   end
 
-  local function need_inheritance()
-    local major, minor = kperf.uv.os_uname().release:match("(%d+)%.(%d+)")
-    support.skip_unless(major * 1000 + minor >= 6012, "uprobes are inherited from Linux 6.12 on")
-  end
-
   it("is in them, and in no other process #guest", function()
-    need_inheritance()
+    probing.need_inherited_uprobes()
     local untouched, seen = support.output({ program, "look", "0" }), support.scratch() .. "/seen"
     local job = kperf.launch({ "sh", "-c", '"$0" look 0; "$0" family 5; sleep 600', program, stdout = seen })
     finally(function()
@@ -101,7 +96,7 @@ describe("a uprobe that follows children", function()
   end)
 
   it("reaches a program whose exec drops what it inherited", function()
-    need_inheritance()
+    probing.need_inherited_uprobes()
     support.need("setpriv")
     local script = [[
       local kperf = require("kperf")
@@ -114,7 +109,7 @@ describe("a uprobe that follows children", function()
   end)
 
   it("leaves no definition in tracefs, even after kill -9", function()
-    need_inheritance()
+    probing.need_inherited_uprobes()
     support.need("unshare")
     local script = ('kperf.bpf.on("uprobe:%s:square", function() end) print("set") io.flush() kperf.wait()'):format(
       program

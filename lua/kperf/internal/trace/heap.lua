@@ -32,7 +32,7 @@ local M = {}
 local DEFAULT_PERIOD = 512 * 1024
 local MOST_PERIOD = 2 ^ 30
 
-local UPROBES_COST = "uprobes add some microseconds to each allocation and free, and miss later children\n"
+local UPROBES_COST = "uprobes add some microseconds to each allocation and free%s\n"
   .. "  a dynamically linked command that kperf-lua launches is sampled from within, at almost no cost"
 
 --- The commands that have the library, which serves one source.
@@ -58,8 +58,8 @@ local function why_not_preload(target)
   return is_elf and not found[1].code:facts().is_dynamic and "the program is linked statically" or nil
 end
 
---- Sets a probe in each of the target's present processes. One that followed children would be in every
---- process that has the file, and on the C library's malloc that slows the whole machine.
+--- Sets a probe that the target's children inherit, or else in each of its present processes. It never goes in
+--- every process that has the file, since on the C library's malloc that slows the whole machine.
 ---@param links kperf.native.Links
 ---@param program integer
 ---@param place kperf.bpf.Place
@@ -67,6 +67,8 @@ end
 local function attach(links, program, place, target)
   if native_links.is_machine(target.native) then
     points.attach(links, program, place, target)
+  elseif links:inherit(program, place.sites[1], target.native, place.name) then
+    return
   end
   for _, pid in ipairs(native_links.processes(target.native)) do
     ---@param tid integer
@@ -98,7 +100,7 @@ local function probe(options, request)
     error(failure, 0)
   end
   if not options.method then
-    host.warn(UPROBES_COST)
+    host.warn(UPROBES_COST:format(links:is_inherited() and "" or ", and miss later children"))
   end
   return driver, links
 end
