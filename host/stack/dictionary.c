@@ -1,6 +1,6 @@
 #include "stack/dictionary.h"
 
-#include "base/vec.h"
+#include "stack/import.h"
 #include "stack/symbolizer.h"
 
 static struct kp_dictionary *create(void)
@@ -30,23 +30,12 @@ static void seal(struct kp_dictionary *dictionary)
 
 static uint32_t import_location(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
 {
-    return id ? kp_stacks_location(kp_stacks_of(to), kp_stacks_get_location(kp_stacks_of(from), id))
-              : 0;
+    return kp_stacks_import_location(kp_stacks_of(to), kp_stacks_of(from), id);
 }
 
 static uint32_t import_stack(struct kp_dictionary *to, struct kp_dictionary *from, uint32_t id)
 {
-    const struct kp_stacks *source = kp_stacks_of(from);
-    KP_VEC(uint32_t) path = {0};
-    for (; id; id = kp_stacks_node(source, id).caller)
-        KP_VEC_PUSH(&path, id);
-    while (path.count) {
-        struct kp_stack_node node = kp_stacks_node(source, path.items[--path.count]);
-        id =
-            kp_stacks_push(kp_stacks_of(to), id, import_location(to, from, node.location), node.ip);
-    }
-    KP_VEC_FREE(&path);
-    return id;
+    return kp_stacks_import(kp_stacks_of(to), kp_stacks_of(from), id);
 }
 
 struct kp_stacks *kp_stacks_new(void)

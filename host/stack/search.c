@@ -1,12 +1,13 @@
 #include "stack/search.h"
 
 #include "base/map.h"
+#include "stack/dictionary.h"
 #include "stack/symbolizer.h"
 
 typedef KP_VEC(uint32_t) id_list;
 
-// Gives a stack a value above 0, from its innermost frame and its caller's value.
-typedef uint32_t fold_step(void *context, struct kp_stack_node frame, uint32_t of_caller);
+// Gives a stack a value above 0, from the id of its innermost frame and its caller's value.
+typedef uint32_t fold_step(void *context, uint32_t frame, uint32_t of_caller);
 
 // Works a value out from the root down, once for each stack. The empty stack's is 1.
 struct fold {
@@ -34,12 +35,12 @@ static void free_fold(struct fold *fold)
 
 static uint32_t fold_stack(struct fold *fold, uint32_t stack)
 {
-    for (; !fold->values[stack]; stack = kp_stacks_node(fold->stacks, stack).caller)
+    for (; !fold->values[stack]; stack = kp_stacks_link(fold->stacks, stack).caller)
         KP_VEC_PUSH(&fold->path, stack);
     uint32_t value = fold->values[stack];
     while (fold->path.count) {
         stack = fold->path.items[--fold->path.count];
-        value = fold->step(fold->context, kp_stacks_node(fold->stacks, stack), value);
+        value = fold->step(fold->context, kp_stacks_link(fold->stacks, stack).frame, value);
         fold->values[stack] = value;
     }
     return value;
@@ -56,6 +57,8 @@ enum {
 };
 
 struct search {
+    const struct kp_stacks *stacks;
+    uint8_t *by_frame; // verdicts; 0 until they are known
     struct kp_symbolizer *symbolizer;
     const struct kp_condition *condition;
     struct kp_map verdicts; // by function
@@ -64,11 +67,15 @@ struct search {
 static void free_search(struct search *search)
 {
     kp_map_free(&search->verdicts);
+    free(search->by_frame);
 }
 
-static uint32_t search_step(void *context, struct kp_stack_node frame, uint32_t verdict)
+static uint32_t search_step(void *context, uint32_t id, uint32_t verdict)
 {
     struct search *search = context;
+    if (verdict == PRESENT || search->by_frame[id])
+        return KP_MAX(verdict, search->by_frame[id]);
+    struct kp_stack_node frame = kp_stacks_frame(search->stacks, id);
     for (size_t i = 0, count = 1; i < count && verdict == ABSENT; i++) {
         uint32_t func =
             kp_symbolizer_frames(search->symbolizer, frame.location, frame.ip, &count)[i].func;
@@ -80,14 +87,18 @@ static uint32_t search_step(void *context, struct kp_stack_node frame, uint32_t 
         }
         verdict = (uint32_t)known->number;
     }
-    return verdict;
+    return search->by_frame[id] = (uint8_t)verdict;
 }
 
 void kp_selection_narrow_by_stack(struct kp_selection *selection, const struct kp_column *stacks,
                                   const struct kp_condition *condition)
 {
+    const struct kp_stacks *store = kp_stacks_of(stacks->dictionary);
     KP_CLEANUP(free_search)
-    struct search search = {.symbolizer = symbolizer_of(stacks), .condition = condition};
+    struct search search = {.stacks = store,
+                            .by_frame = kp_alloc(kp_stacks_frame_count(store), 1),
+                            .symbolizer = symbolizer_of(stacks),
+                            .condition = condition};
     KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, search_step, &search);
     size_t kept = 0;
     for (size_t i = 0; i < selection->count; i++) {
@@ -107,6 +118,7 @@ struct link {
 };
 
 struct neighborhood {
+    const struct kp_stacks *stacks;
     struct kp_symbolizer *symbolizer;
     uint32_t func;
     enum kp_neighbors which;
@@ -132,9 +144,10 @@ static uint32_t enter_function(struct neighborhood *around, uint32_t link, uint3
     return (uint32_t)around->links.count - 1;
 }
 
-static uint32_t neighbor_step(void *context, struct kp_stack_node frame, uint32_t link)
+static uint32_t neighbor_step(void *context, uint32_t id, uint32_t link)
 {
     struct neighborhood *around = context;
+    struct kp_stack_node frame = kp_stacks_frame(around->stacks, id);
     size_t count;
     const struct kp_named_frame *frames =
         kp_symbolizer_frames(around->symbolizer, frame.location, frame.ip, &count);
@@ -182,7 +195,9 @@ struct kp_table *kp_table_neighbors(const struct kp_table *table, const char *fu
         kp_error_advise(err, "open its source with stack = true, or keep \"stack\" when grouping");
         return NULL;
     }
-    struct neighborhood around = {.symbolizer = symbolizer_of(stacks), .which = which};
+    struct neighborhood around = {.stacks = kp_stacks_of(stacks->dictionary),
+                                  .symbolizer = symbolizer_of(stacks),
+                                  .which = which};
     around.func = kp_strings_intern_text(kp_symbolizer_strings(around.symbolizer), func);
     KP_VEC_PUSH(&around.links, (struct link){0}); // the end of every list
     KP_VEC_PUSH(&around.links, (struct link){0}); // the empty stack
@@ -201,32 +216,95 @@ struct kp_table *kp_table_neighbors(const struct kp_table *table, const char *fu
 }
 
 struct paths {
+    const struct kp_stacks *stacks;
     struct kp_symbolizer *symbolizer;
-    struct kp_map numbers; // by the caller's number and the function
+    uint32_t *funcs;         // by frame, plus 1; 0 until it is known
+    struct kp_stacks *named; // in which those stand for frames
 };
 
-static uint32_t path_step(void *context, struct kp_stack_node frame, uint32_t of_caller)
+static uint32_t path_step(void *context, uint32_t id, uint32_t of_caller)
 {
     struct paths *paths = context;
-    uint32_t func = kp_symbolizer_names(paths->symbolizer, frame.location, frame.ip).func;
-    struct kp_map_entry *known = kp_map_put(&paths->numbers, (uint64_t)of_caller << 32 | func);
-    if (!known->number)
-        known->number = paths->numbers.count + 1;
-    return (uint32_t)known->number;
+    if (!paths->funcs[id]) {
+        struct kp_stack_node frame = kp_stacks_frame(paths->stacks, id);
+        paths->funcs[id] =
+            kp_symbolizer_names(paths->symbolizer, frame.location, frame.ip).func + 1;
+    }
+    uint32_t path;
+    kp_stacks_extend(paths->named, of_caller - 1, &paths->funcs[id], 1, &path);
+    return path + 1;
 }
 
 struct kp_column *kp_column_merge_alike(const struct kp_column *stacks)
 {
-    struct paths paths = {.symbolizer = symbolizer_of(stacks)};
+    const struct kp_stacks *store = kp_stacks_of(stacks->dictionary);
+    KP_AUTO_FREE uint32_t *funcs = kp_alloc(kp_stacks_frame_count(store), sizeof(*funcs));
+    struct paths paths = {store, symbolizer_of(stacks), funcs, kp_stacks_new()};
     KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, path_step, &paths);
-    KP_CLEANUP(kp_map_free) struct kp_map firsts = {0};
     struct kp_column *merged = kp_column_slice(stacks, 0, stacks->count);
+    for (size_t row = 0; row < merged->count; row++)
+        merged->ids[row] = fold_stack(&fold, merged->ids[row]) - 1;
+    KP_AUTO_FREE uint32_t *firsts = kp_alloc(kp_stacks_count(paths.named), sizeof(*firsts));
     for (size_t row = 0; row < merged->count; row++) {
-        struct kp_map_entry *first = kp_map_put(&firsts, fold_stack(&fold, merged->ids[row]));
-        if (!first->number)
-            first->number = merged->ids[row];
-        merged->ids[row] = (uint32_t)first->number;
+        uint32_t *first = &firsts[merged->ids[row]];
+        merged->ids[row] = *first = *first ? *first : stacks->ids[row];
     }
-    kp_map_free(&paths.numbers);
+    kp_stacks_release(paths.named);
     return merged;
+}
+
+// In place of a string's id, plus 1.
+#define PASSED_OVER UINT32_MAX
+
+static uint32_t judge_frame(struct kp_stacks *store, uint32_t id, kp_frame_judge *judge,
+                            void *context, struct kp_strings *results)
+{
+    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(store);
+    const struct kp_strings *names = kp_symbolizer_strings(symbolizer);
+    struct kp_stack_node node = kp_stacks_frame(store, id);
+    struct kp_frame_names outer = kp_symbolizer_names(symbolizer, node.location, node.ip);
+    for (size_t i = 0, count = 1; i < count; i++) {
+        struct kp_named_frame frame =
+            kp_symbolizer_frames(symbolizer, node.location, node.ip, &count)[i];
+        struct kp_frame_texts texts = {kp_strings_get(names, frame.func).bytes,
+                                       kp_strings_get(names, outer.module).bytes,
+                                       frame.file ? kp_strings_get(names, frame.file).bytes : NULL,
+                                       outer.kind == KP_CODE_KERNEL};
+        const char *result = judge(&texts, context);
+        if (result)
+            return kp_strings_intern_text(results, result) + 1;
+    }
+    return PASSED_OVER;
+}
+
+struct kp_column *kp_column_innermost(const struct kp_column *stacks, kp_frame_judge *judge,
+                                      void *context)
+{
+    struct kp_stacks *store = kp_stacks_of(stacks->dictionary);
+    struct kp_symbolizer *symbolizer = symbolizer_of(stacks);
+    KP_AUTO_FREE uint32_t *by_frame = kp_alloc(kp_stacks_frame_count(store), sizeof(*by_frame));
+    KP_AUTO_COLUMN struct kp_column *column = kp_column_new_text(NULL);
+    for (size_t row = 0; row < stacks->count; row++) {
+        uint32_t result = PASSED_OVER;
+        for (uint32_t stack = stacks->ids[row]; stack && result == PASSED_OVER;) {
+            struct kp_stack_link link = kp_stacks_link(store, stack);
+            if (!by_frame[link.frame])
+                by_frame[link.frame] =
+                    judge_frame(store, link.frame, judge, context, column->strings);
+            result = by_frame[link.frame];
+            stack = link.caller;
+        }
+        if (result != PASSED_OVER) {
+            kp_column_push_id(column, result - 1);
+        } else if (stacks->ids[row]) {
+            struct kp_stack_node leaf = kp_column_leaf(stacks, row);
+            uint32_t func =
+                kp_symbolizer_frames(symbolizer, leaf.location, leaf.ip, &(size_t){0})->func;
+            struct kp_string name = kp_strings_get(kp_symbolizer_strings(symbolizer), func);
+            kp_column_push_text(column, name.bytes, name.size);
+        } else {
+            kp_column_push_missing(column);
+        }
+    }
+    return kp_column_retain(column);
 }

@@ -25,3 +25,18 @@ struct kp_table *kp_table_neighbors(const struct kp_table *table, const char *fu
 // A new column in which each stack is replaced by the first one with the same symbols, which prints
 // alike: they differ only in where in its function each frame is.
 struct kp_column *kp_column_merge_alike(const struct kp_column *stacks);
+
+struct kp_frame_texts {
+    const char *func;
+    const char *module;
+    const char *file; // or NULL
+    bool kernel;
+};
+
+// Gives a string that lasts until the next call, or NULL.
+typedef const char *kp_frame_judge(const struct kp_frame_texts *frame, void *context);
+
+// A new column with, for each stack, what `judge` first gives for its frames from the innermost
+// out, inlined ones included; or else the innermost one's function. It is asked once about each.
+struct kp_column *kp_column_innermost(const struct kp_column *stacks, kp_frame_judge *judge,
+                                      void *context);

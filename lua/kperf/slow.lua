@@ -1,9 +1,11 @@
 --- What the slowest calls do that the others do not, on and off the CPU.
+local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
+local query = require("kperf.native.query")
 local schema = require("kperf.internal.table.schema")
 local units = require("kperf.internal.units")
 
@@ -60,7 +62,7 @@ function M.check_over(value, what)
     or check.refuse(what, 'a percentile below 100 such as "p99", or a duration such as "5ms"', value)
 end
 
----@param frame kperf.StackFrame
+---@param frame { func: string, module: string, file?: string, kernel: boolean }
 ---@return boolean
 local function is_own(frame)
   for field, patterns in pairs(FOREIGN) do
@@ -73,38 +75,44 @@ local function is_own(frame)
   return not frame.kernel
 end
 
---- The innermost function that is the program's own, what it was in, and its nearest callers.
+--- The name of the cause that a frame makes, if no frame inside it has made one.
+---@param frame { func: string, module: string, file?: string, kernel: boolean }
+---@return string?
+local function cause_of(frame)
+  return frame.module == "[uprobes]" and "[the probe itself]" or is_own(frame) and frame.func or nil
+end
+
+--- What the innermost function of the program's own was in, and its nearest callers.
 ---@param stack kperf.Stack?
----@return string func
 ---@return string? inside
 ---@return string? callers
 local function read_stack(stack)
-  local frames, own, inside = stack and stack:frames() or {}, {}, nil
-  for _, frame in ipairs(frames) do
-    if frame.module == "[uprobes]" then
-      return "[the probe itself]"
+  local own, inside = {}, nil
+  for _, frame in ipairs(stack and stack:frames() or {}) do
+    if frame.module == "[uprobes]" and #own == 0 then
+      return
     elseif is_own(frame) then
       table.insert(own, frame.func)
     elseif #own == 0 and not frame.func:find("^%[") then
       inside = frame.func
     end
   end
-  if #own == 0 then
-    return frames[1] and frames[1].func or "[unknown]"
-  end
-  return own[1], inside, own[2] and table.concat(own, " < ", 2, math.min(#own, 1 + MOST_CALLERS))
+  return own[1] and inside, own[2] and table.concat(own, " < ", 2, math.min(#own, 1 + MOST_CALLERS))
 end
 
 ---@param causes table a list, and its items by key
----@param cause table joins them unless one has its `func` and `state`
----@return table
-local function cause_like(causes, cause)
-  local key = cause.func .. "\0" .. cause.state
-  if not causes[key] then
-    causes[key], cause.slow, cause.fast, cause.seen = cause, 0, 0, 0
-    table.insert(causes, cause)
+---@param func string
+---@param state string
+---@return table cause
+---@return boolean is_new
+local function cause_like(causes, func, state)
+  local key = func .. "\0" .. state
+  local is_new = not causes[key]
+  if is_new then
+    causes[key] = { func = func, state = state, slow = 0, fast = 0, seen = 0 }
+    table.insert(causes, causes[key])
   end
-  return causes[key]
+  return causes[key], is_new
 end
 
 --- Adds one side's mean time a call to each of the causes. The time that calls ran is known
@@ -117,16 +125,16 @@ local function tally(causes, side, rows, calls)
   local sampled = rows:where({ state = "running" }):sum("dur")
   local ran = math.max(calls:sum("dur") - (rows:sum("dur") - sampled), 0)
   if sampled == 0 and ran > 0 then
-    cause_like(causes, { func = "[not sampled]", state = "running" })[side] = ran / #calls
+    cause_like(causes, "[not sampled]", "running")[side] = ran / #calls
   end
   -- The heaviest comes first, and so describes its cause.
   local has_reasons = rows:has("reason")
-  for row in rows:top({ "stack", "state", "waker_comm", has_reasons and "reason" or nil }):rows() do
-    local func, inside, callers = read_stack(row.stack)
-    local cause = cause_like(
-      causes,
-      { func = func, state = row.state, inside = inside, callers = callers, waker = row.waker_comm }
-    )
+  local stacks = rows:top({ "stack", "state", "waker_comm", has_reasons and "reason" or nil })
+  for row in build.add(stacks, "cause", query.innermost(stacks, "cause", cause_of)):rows() do
+    local cause, is_new = cause_like(causes, row.cause or "[unknown]", row.state)
+    if is_new then
+      cause.waker, cause.inside, cause.callers = row.waker_comm, read_stack(row.stack)
+    end
     cause.reason = cause.reason or has_reasons and row.reason or nil
     cause[side] = cause[side] + row.weight * (row.state == "running" and ran / sampled or 1) / #calls
     cause.seen = cause.seen + (side == "slow" and row.count or 0)

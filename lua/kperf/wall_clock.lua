@@ -1,8 +1,10 @@
 --- One profile of all of a target's time, on its CPUs and off them.
+local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
+local native_column = require("kperf.native.column")
 local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.WallClockOptions
@@ -37,15 +39,6 @@ local OPTIONS = {
 }
 
 ---@param rows kperf.Table
----@param state string
----@return kperf.Table
-local function in_state(rows, state)
-  return rows:with("state", function()
-    return state
-  end)
-end
-
----@param rows kperf.Table
 ---@param what string
 ---@param columns string[]
 local function require_columns(rows, what, columns)
@@ -74,17 +67,15 @@ end
 ---@return kperf.Table queued
 local function split_waits(waits)
   require_columns(waits, "the waits", { "blocked", "runqueue", "stack" })
-  local blocked = waits:where({ state = { except = "runnable" } }):with("dur", function(wait)
-    return wait.blocked or wait.dur
-  end, { unit = "ns" })
-  local queued = waits:where({ runqueue = { min = 1 } }):with("time", function(wait)
-    return wait.time + wait.blocked
-  end, { unit = "ns" })
+  local blocked, queued =
+    waits:where({ state = { except = "runnable" } }), waits:where({ runqueue = { min = 1 } })
+  blocked = build.add(blocked, "dur", native_column.either("dur", blocked, "blocked", "dur"), "ns")
+  queued = build.add(queued, "time", native_column.plus("time", queued, "time", "blocked"), "ns")
   local columns = { "time", "dur", "pid", "tid", "comm", "state" }
   for _, name in ipairs({ "waker_comm", "goroutine", "reason", "stack" }) do
     columns[#columns + 1] = waits:has(name) and name or nil
   end
-  return blocked:select(columns), in_state(stretches(queued, "runqueue"), "runnable")
+  return blocked:select(columns), build.constant(stretches(queued, "runqueue"), "state", "runnable")
 end
 
 --- Joins samples of a clock and waits, both with stacks, into rows of `time dur pid tid comm state
@@ -102,7 +93,7 @@ function M.combine(samples, waits, parks)
     errors.raise("usage", "the samples of a wall-clock profile must be of a clock", 'use event = "cpu-clock"')
   end
   -- An idle CPU is sampled as thread 0.
-  parts[3] = in_state(stretches(samples:where({ tid = { except = 0 } }), "period"), "running")
+  parts[3] = build.constant(stretches(samples:where({ tid = { except = 0 } }), "period"), "state", "running")
   local lost = (samples:stats().lost or 0) + (waits:stats().lost or 0)
   if parks then
     parts[4], parts[5] = split_waits(parks)

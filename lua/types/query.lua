@@ -64,4 +64,12 @@ function M.neighbors(t, which, func, counts, weights) end
 ---@return kperf.Table
 function M.buckets(t, name, step) end
 
+--- For each row's stack, what `name_of` first gives for its frames from the innermost out, and else the
+--- innermost one's function. It is asked once about each.
+---@param t kperf.Table
+---@param name string of the result's column
+---@param name_of fun(frame: { func: string, module: string, file?: string, kernel: boolean }): string?
+---@return kperf.Table
+function M.innermost(t, name, name_of) end
+
 return M

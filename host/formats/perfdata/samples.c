@@ -16,6 +16,7 @@
 #define FEW_EVENTS 32
 
 #define ROWS_FOR_AN_ESTIMATE ((size_t)16384)
+#define MOST_GENERATION_BYTES ((size_t)32 << 20)
 #define MOST_EXPECTED ((size_t)1 << 24)
 
 struct sampled {
@@ -105,6 +106,8 @@ struct kp_samples *kp_samples_open(struct kp_perfdata *file,
     samples->file = file;
     samples->walk = kp_walk_new(file, request->memory);
     samples->rows = kp_rows_new();
+    // A recording's batches come fast, and each generation has its addresses named anew.
+    kp_rows_allow(samples->rows, KP_MIN(request->memory / 8, MOST_GENERATION_BYTES));
     samples->wants_all = request->event_count == 0;
     samples->stacks = request->stacks;
     kp_rows_leave_out_stacks(samples->rows, request->stacks == KP_STACKS_NONE ||

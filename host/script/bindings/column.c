@@ -1,5 +1,6 @@
-// Making a column of Lua values.
+// Making a column of Lua values, or from other columns.
 #include "script/table_box.h"
+#include "table/arithmetic.h"
 
 #include <math.h>
 
@@ -78,9 +79,50 @@ static int build(lua_State *L)
     return 1;
 }
 
+// The name at `index` is that of a column of the Table at 2.
+static const struct kp_column *column_at(lua_State *L, int index)
+{
+    return kp_lua_check_column(L, kp_lua_check_packed_table(L, 2), luaL_checkstring(L, index));
+}
+
+static int push_result(lua_State *L, struct kp_column *column)
+{
+    kp_lua_push_column(L, lua_tostring(L, NAME), column);
+    return 1;
+}
+
+static int repeated(lua_State *L)
+{
+    const struct kp_column *column = column_at(L, NAME);
+    size_t count = (size_t)luaL_checkinteger(L, 3);
+    luaL_argcheck(L, column->count == 1, 2, "not one row");
+    KP_AUTO_FREE uint32_t *rows = kp_alloc(count, sizeof(*rows));
+    return push_result(L, kp_column_gather(column, rows, count));
+}
+
+static int plus(lua_State *L)
+{
+    luaL_checkstring(L, NAME);
+    return push_result(L, kp_column_plus(column_at(L, 3), column_at(L, 4)));
+}
+
+static int either(lua_State *L)
+{
+    luaL_checkstring(L, NAME);
+    return push_result(L, kp_column_either(column_at(L, 3), column_at(L, 4)));
+}
+
+static int log_buckets(lua_State *L)
+{
+    luaL_checkstring(L, NAME);
+    return push_result(L, kp_column_log_buckets(column_at(L, 3), luaL_checknumber(L, 4)));
+}
+
 int kp_bind_column(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"build", build}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"build", build},   {"repeated", repeated},       {"plus", plus},
+        {"either", either}, {"log_buckets", log_buckets}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

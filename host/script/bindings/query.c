@@ -1,6 +1,7 @@
 // Filtering, sorting, grouping and joining Tables.
 #include "script/table_box.h"
 #include "stack/search.h"
+#include "stack/symbolizer.h"
 #include "table/group.h"
 #include "table/order.h"
 #include "table/summarize.h"
@@ -223,12 +224,36 @@ static int neighbors(lua_State *L)
     return 2;
 }
 
+// Calls the function at 3, and leaves its result on the stack.
+static const char *lua_name_of(const struct kp_frame_texts *frame, void *context)
+{
+    lua_State *L = context;
+    lua_settop(L, 3);
+    lua_pushvalue(L, 3);
+    lua_createtable(L, 0, 4);
+    kp_lua_set_text(L, "func", frame->func);
+    kp_lua_set_text(L, "module", frame->module);
+    kp_lua_set_text(L, "file", frame->file);
+    kp_lua_set_boolean(L, "kernel", frame->kernel);
+    lua_call(L, 1, 1);
+    return lua_tostring(L, -1);
+}
+
+static int innermost(lua_State *L)
+{
+    const struct kp_column *stacks = kp_table_stack_column(kp_lua_check_packed_table(L, 1));
+    const char *name = luaL_checkstring(L, 2);
+    luaL_argcheck(L, stacks, 1, "no stacks there");
+    kp_lua_push_column(L, name, kp_column_innermost(stacks, lua_name_of, L));
+    return 1;
+}
+
 int kp_bind_query(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"where", where},         {"sort", sort},       {"group", group},
-        {"join", join},           {"buckets", buckets}, {"merge_alike", merge_alike},
-        {"neighbors", neighbors}, {NULL, NULL},
+        {"where", where},         {"sort", sort},           {"group", group},
+        {"join", join},           {"buckets", buckets},     {"merge_alike", merge_alike},
+        {"neighbors", neighbors}, {"innermost", innermost}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

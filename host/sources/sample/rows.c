@@ -238,6 +238,11 @@ void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out)
     add_standard_columns(rows, 0);
 }
 
+void kp_rows_allow(struct kp_rows *rows, size_t bytes)
+{
+    rows->builder.generation_bytes = KP_MAX(rows->builder.generation_bytes, bytes);
+}
+
 void kp_rows_expect(struct kp_rows *rows, size_t count)
 {
     const struct kp_builder *builder = &rows->builder;

@@ -44,6 +44,9 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
 // first event is added.
 void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out);
 
+// Lets its stacks and names grow to that size before a new generation begins.
+void kp_rows_allow(struct kp_rows *rows, size_t bytes);
+
 // Makes room for so many more rows.
 void kp_rows_expect(struct kp_rows *rows, size_t count);
 

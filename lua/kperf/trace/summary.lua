@@ -1,7 +1,9 @@
 --- Sums up a tracer's rows as they come. It holds a row for each distinct key, and none of theirs.
+local build = require("kperf.internal.table.build")
 local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local grouping = require("kperf.internal.table.group")
+local native_column = require("kperf.native.column")
 local states = require("kperf.trace.states")
 local tables = require("kperf.internal.table")
 
@@ -34,7 +36,8 @@ Summary.__index = Summary
 local M = {}
 
 -- Merging takes time for each key, so it is not done for each batch.
-local MOST_PARTS = 32
+local MOST_PARTS, MOST_SMALL_PARTS = 32, 1024
+local BUCKETS_TO_AN_OCTAVE = 12
 local OPEN_COLUMNS = { "dur", "tid", "comm", "syscall", "state", "device", "addr", "path", "args", "stack" }
 
 local SECTION = {
@@ -127,11 +130,19 @@ local function merged_buckets(buckets)
   return tables.concat(buckets):select({ "count", dur = "from" }):hist("dur")
 end
 
---- Twelve to a power of two.
----@param row kperf.Row
----@return integer
-local function bucket_of(row)
-  return math.floor(12 * math.log(math.max(row.dur or 0, 1), 2))
+--- Adds a part. Merging takes time for each key so far, so it waits until the newer parts have as many.
+---@param parts kperf.Table[]
+---@param part kperf.Table
+---@param section kperf.SummarySection
+---@return kperf.Table[]
+local function with_part(parts, part, section)
+  table.insert(parts, part)
+  local newer = 0
+  for i = 2, #parts do
+    newer = newer + #parts[i]
+  end
+  return #parts > MOST_PARTS and (newer >= #parts[1] or #parts > MOST_SMALL_PARTS) and merged(parts, section)
+    or parts
 end
 
 ---@param section kperf.SummarySection
@@ -200,17 +211,15 @@ function Summary:add(rows)
   for i, section in ipairs(self.sections) do
     local by = section.from_stack and { "stack" } or section.by --[[@as string[] ]]
     if #present(rows, by) == #by then
-      local parts = self.parts[i] or {}
       local chosen = section.where and rows:where(section.where) or rows
       for _, key in ipairs(by) do
         chosen = key == "state" and states.split(chosen) or chosen
       end
-      table.insert(parts, group(chosen, section, "dur", "dur"))
-      self.parts[i] = #parts > MOST_PARTS and merged(parts, section) or parts
+      self.parts[i] = with_part(self.parts[i] or {}, group(chosen, section, "dur", "dur"), section)
       if section.tail and not section.from_stack then
-        local tails = self.tails[i] or {}
-        table.insert(tails, group(chosen:with("bucket", bucket_of), by_bucket(section), "dur", "dur"))
-        self.tails[i] = #tails > MOST_PARTS and merged(tails, by_bucket(section)) or tails
+        local buckets = native_column.log_buckets("bucket", chosen, "dur", BUCKETS_TO_AN_OCTAVE)
+        local tails = group(build.add(chosen, "bucket", buckets), by_bucket(section), "dur", "dur")
+        self.tails[i] = with_part(self.tails[i] or {}, tails, by_bucket(section))
       end
     end
   end
@@ -243,14 +252,17 @@ local function ranking(summary, index, count)
   local top = summary.parts[index][1]
   top = section.from_stack and regroup(top, section) or top
   local stack = stack_of(top)
+  top = top:sort("-total")
   if stack then
-    local function callers(row)
+    -- Those that tie go by their text, so all that are as long as the last one shown need theirs.
+    local shown = #top:head(count)
+    local last = shown > 0 and top[shown].total
+    top = (last and top:where({ total = { min = last } }) or top):with(stack, function(row)
       return row[stack] and cell.stack(row[stack])
-    end
-    -- Stacks that differ only in places within their functions would look alike.
-    top = group(top:with(stack, callers), section, "total", "longest")
+    end)
+    top = top:sort(section.by):sort("-total")
   end
-  top = top:sort("-total"):head(count)
+  top = top:head(count)
   top = top:with("mean", function(row)
     return math.floor(row.total / row.count + 0.5)
   end, { unit = "ns" })

@@ -190,6 +190,16 @@ function M.add(t, name, column, unit)
   return schema.assemble(t, parts)
 end
 
+--- `t` with a column that has `value` in each row.
+---@param t kperf.Table
+---@param name string
+---@param value any
+---@param unit? string
+---@return kperf.Table
+function M.constant(t, name, value, unit)
+  return M.add(t, name, native_column.repeated(name, M.column(name, { value }, 1), #t), unit)
+end
+
 --- Joins Tables end to end.
 ---@param list kperf.Table[]
 ---@return kperf.Table

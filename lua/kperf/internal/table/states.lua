@@ -1,11 +1,12 @@
 --- Cuts waits where their threads were woken, so that all time in the run queue has the state "runnable".
+local build = require("kperf.internal.table.build")
 local internal = require("kperf.internal.table.internal")
+local native_column = require("kperf.native.column")
 local schema = require("kperf.internal.table.schema")
 local tables = require("kperf.internal.table")
 
 local M = {}
 
-local NS = { unit = "ns" }
 local TIMES = { dur = true, blocked = true, runqueue = true }
 
 ---@param rows kperf.Table
@@ -13,18 +14,14 @@ local TIMES = { dur = true, blocked = true, runqueue = true }
 ---@param value any
 ---@return kperf.Table
 local function with_constant(rows, name, value)
-  return rows:with(name, function()
-    return value
-  end, { unit = rows:has(name) and rows:unit(name) or nil })
+  return build.constant(rows, name, value, rows:has(name) and rows:unit(name) or nil)
 end
 
 ---@param rows kperf.Table
 ---@param name string
 ---@return kperf.Table
 local function lasting(rows, name)
-  return rows:with("dur", function(row)
-    return row[name]
-  end, NS)
+  return build.add(rows, "dur", rows:select({ dur = name }), "ns")
 end
 
 --- Rows of any other kind are given back as they are, and so are those whose weight cannot be cut.
@@ -43,17 +40,13 @@ function M.split(rows, options)
   if not woken or #woken == 0 then
     return rows
   end
-  local whole = rows:where(function(row)
-    return row.state == "runnable" or (row.runqueue or 0) == 0
-  end)
   local queued, is_timed = lasting(woken, "runqueue"), schema.has_number(rows, "time")
   if is_timed then
-    queued = queued:with("time", function(row)
-      return row.time + row.blocked
-    end, NS)
+    queued = build.add(queued, "time", native_column.plus("time", queued, "time", "blocked"), "ns")
   end
   local parts = {
-    whole,
+    rows:where({ state = "runnable" }),
+    rows:where({ state = { except = "runnable" }, runqueue = { except = { min = 1 } } }),
     with_constant(lasting(woken, "blocked"), "runqueue", 0),
     with_constant(with_constant(queued, "blocked", 0), "state", "runnable"),
   }
