@@ -4,6 +4,7 @@
 #include "formats/deflate.h"
 #include "formats/protobuf.h"
 #include "formats/sites.h"
+#include "table/group.h"
 
 #include <math.h>
 
@@ -42,8 +43,8 @@ struct label {
 };
 
 struct profile {
-    const struct kp_pprof_options *options;
-    size_t rows;
+    struct kp_groups samples; // of rows
+    struct kp_table *values;  // by sample
     struct kp_buffer out;       // all but the samples
     struct kp_strings *strings; // ids are indexes in its string table
     struct kp_strings *functions;
@@ -87,6 +88,50 @@ static void add_label(struct profile *profile, const struct kp_field *field)
     KP_VEC_PUSH(&profile->labels, label);
 }
 
+// Splits groups by a number of each row. Few rows differ from the first of their group, so unlike
+// kp_groups_split it hashes only those.
+static void set_apart(struct kp_groups *groups, const uint32_t *codes)
+{
+    KP_CLEANUP(kp_map_free) struct kp_map others = {0};
+    for (uint32_t row = 0; row < groups->rows; row++) {
+        uint32_t group = groups->of_row[row];
+        if (codes[row] == codes[groups->first_rows.items[group]])
+            continue;
+        struct kp_map_entry *other = kp_map_put(&others, (uint64_t)group << 32 | codes[row]);
+        if (!other->number) {
+            other->number = groups->first_rows.count;
+            KP_VEC_PUSH(&groups->first_rows, row);
+        }
+        groups->of_row[row] = (uint32_t)other->number;
+    }
+}
+
+// Samples stay in the order of the rows, in which neighbours share most frames and compress well.
+static void add_up(struct profile *profile, size_t rows, const struct kp_pprof_options *options)
+{
+    struct kp_groups *samples = &profile->samples;
+    KP_AUTO_GROUPS struct kp_groups by_labels;
+    kp_groups_init(&by_labels, rows);
+    KP_VEC_EACH (field, &options->labels->fields)
+        kp_groups_split(&by_labels, field->column);
+    kp_groups_init(samples, rows);
+    if (profile->sites.stack)
+        kp_groups_split(samples, profile->sites.stack);
+    set_apart(samples, profile->sites.by_row);
+    set_apart(samples, by_labels.of_row);
+
+    struct kp_column *counts =
+        options->counts ? kp_groups_sum(samples, options->counts, NULL) : kp_groups_size(samples);
+    kp_column_set_unit(counts, "count");
+    profile->values = kp_table_new();
+    kp_table_add(profile->values, "samples", counts);
+    KP_VEC_EACH (field, &options->weights->fields) {
+        struct kp_column *sums = kp_groups_sum(samples, field->column, NULL);
+        kp_column_set_unit(sums, field->column->unit);
+        kp_table_add(profile->values, field->name, sums);
+    }
+}
+
 static void encode_site(const void *unused, uint32_t site, struct kp_buffer *out)
 {
     (void)unused;
@@ -94,11 +139,12 @@ static void encode_site(const void *unused, uint32_t site, struct kp_buffer *out
 }
 
 // The fields that follow its stack.
-static void put_sample_details(const struct profile *profile, size_t row, struct kp_buffer *out)
+static void put_sample_details(const struct profile *profile, size_t sample, struct kp_buffer *out)
 {
+    size_t row = profile->samples.first_rows.items[sample];
     size_t list = kp_proto_begin(out, SAMPLE_VALUES);
-    KP_VEC_EACH (value, &profile->options->values->fields)
-        kp_proto_varint(out, integer_at(value->column, row));
+    KP_VEC_EACH (value, &profile->values->fields)
+        kp_proto_varint(out, integer_at(value->column, sample));
     kp_proto_end(out, list);
 
     KP_VEC_EACH (label, &profile->labels) {
@@ -123,7 +169,8 @@ static void compress_samples(void *context, struct kp_piece piece)
     KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
     if (piece.first == 0)
         kp_buffer_append(&plain, profile->out.bytes, profile->out.size);
-    for (size_t row = piece.first; row < KP_MIN(piece.end, profile->rows); row++) {
+    for (size_t i = piece.first; i < piece.end && profile->samples.rows > 0; i++) {
+        size_t row = profile->samples.first_rows.items[i];
         size_t sample = kp_proto_begin(&plain, PROFILE_SAMPLE);
         if (kp_sites_stack(sites, row)) {
             struct kp_string ids =
@@ -134,7 +181,7 @@ static void compress_samples(void *context, struct kp_piece piece)
             kp_proto_varint(&plain, kp_sites_leaf(sites, row));
             kp_proto_end(&plain, list);
         }
-        put_sample_details(profile, row, &plain);
+        put_sample_details(profile, i, &plain);
         kp_proto_end(&plain, sample);
     }
     kp_append_deflated(piece.out, plain.bytes, plain.size, KP_GZIP, COMPRESSION_LEVEL);
@@ -213,9 +260,10 @@ static void put_location(struct profile *profile, const struct kp_site *site)
 
 static void put_header(struct profile *profile, const struct kp_pprof_options *options)
 {
-    KP_VEC_EACH (value, &options->values->fields) {
+    const kp_fields *values = &profile->values->fields;
+    KP_VEC_EACH (value, values) {
         put_type(profile, PROFILE_SAMPLE_TYPE, value);
-        if (value + 1 == options->values->fields.items + options->values->fields.count)
+        if (value + 1 == values->items + values->count)
             put_type(profile, PROFILE_PERIOD_TYPE, value);
     }
     const double numbers[] = {
@@ -234,10 +282,11 @@ static void put_header(struct profile *profile, const struct kp_pprof_options *o
 void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
                      const struct kp_pprof_options *options)
 {
-    struct profile profile = {options, table->rows, .strings = kp_strings_new(),
+    struct profile profile = {.strings = kp_strings_new(),
                               .functions = kp_strings_new()};
     kp_sites_init(&profile.sites, table, KP_INNERMOST_FIRST);
     kp_sites_encode(&profile.sites, encode_site, NULL);
+    add_up(&profile, table->rows, options);
     put_header(&profile, options);
     KP_VEC_EACH (field, &options->labels->fields)
         add_label(&profile, field);
@@ -255,12 +304,14 @@ void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
         kp_proto_text(&profile.out, PROFILE_STRING, string.bytes, string.size);
     }
     size_t sample_bytes = SAMPLE_BYTES + kp_stack_encoder_mean_size(&profile.sites.encoder);
-    kp_pieces_append(out, KP_MAX(table->rows, 1), MEMBER_BYTES / sample_bytes + 1, compress_samples,
+    kp_pieces_append(out, KP_MAX(profile.values->rows, 1), MEMBER_BYTES / sample_bytes + 1, compress_samples,
                      &profile);
 
     KP_VEC_EACH (label, &profile.labels)
         free(label->by_string);
     KP_VEC_FREE(&profile.labels);
+    kp_groups_free(&profile.samples);
+    kp_table_release(profile.values);
     kp_map_free(&profile.functions_by_names[0]);
     kp_map_free(&profile.functions_by_names[1]);
     kp_sites_free(&profile.sites);

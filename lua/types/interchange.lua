@@ -26,13 +26,13 @@ function Trace:counters(output, suffix, t, values) end
 
 local M = {}
 
---- A gzipped profile with a sample for each row.
+--- A gzipped profile in which rows of the same stack and labels are added up.
 ---@param t kperf.Table with `ip` or `stack`
----@param values kperf.Table numbers for each row, of which the last is the default
+---@param weights kperf.Table numbers for each row, of which the last is the default
 ---@param labels kperf.Table
----@param header { period?: number, wall?: number, duration?: number, comment?: string }
+---@param header { counts?: string, period?: number, wall?: number, duration?: number, comment?: string }
 ---@return string
-function M.pprof(t, values, labels, header) end
+function M.pprof(t, weights, labels, header) end
 
 ---@return kperf.PerfettoTrace
 function M.perfetto() end

@@ -27,8 +27,10 @@ static int pprof(lua_State *L)
 {
     const struct kp_table *table = check_profile(L, 1);
     luaL_checktype(L, 4, LUA_TTABLE);
+    const char *counts = kp_lua_get_text(L, 4, "counts");
     struct kp_pprof_options options = {
-        .values = check_columns(L, 2, table),
+        .counts = counts ? kp_table_column(table, counts) : NULL,
+        .weights = check_columns(L, 2, table),
         .labels = check_columns(L, 3, table),
         .period = kp_lua_get_number(L, 4, "period", 0),
         .wall_ns = kp_lua_get_number(L, 4, "wall", 0),

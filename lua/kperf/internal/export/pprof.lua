@@ -36,35 +36,38 @@ local function is_clock(event)
   return event:find("^cpu%-clock") ~= nil or event:find("^task%-clock") ~= nil
 end
 
---- The weight of `groups` as pprof is to name it. Periods of unlike events don't add up, so each
---- event gets a value of its own.
+--- The weight as pprof is to name it. Periods of unlike events don't add up, so each event gets a
+--- value of its own.
 ---@param t kperf.Table
 ---@param weight string
----@param groups kperf.Table
----@return kperf.native.Part[] parts whose `from` is for the caller to set
----@return kperf.Table groups with their columns
-local function weight_parts(t, weight, groups)
+---@return kperf.native.Part[] parts
+---@return kperf.Table rows those of `t`, in the order that the parts have them
+local function weight_parts(t, weight)
+  local name, unit = weight == "dur" and "wall" or weight, UNITS[t:unit(weight)] or "count"
+  local parts = { { name = name, from = native_table.totals(t, weight), column = weight, unit = unit } }
   if weight ~= "period" then
-    local name, unit = weight == "dur" and "wall" or weight, UNITS[t:unit(weight)] or "count"
-    return { { name = name, column = "weight", unit = unit } }, groups
+    return parts, t
   end
-  local events = schema.of(groups).known.event and groups:group("event"):sort("count") or {}
-  local parts, by_event = {}, {}
+  local events = schema.of(t).known.event and t:group("event"):sort("count") or {}
+  local rows, periods = {}, {}
   for i = 1, math.max(#events, 1) do
     local event = events[i] and events[i].event
-    local name = tostring(event or native_table.stats(t).event or "events")
-    parts[i] = { name = name, column = "weight", unit = is_clock(name) and UNITS.ns or "count" }
-    if #events > 1 then
-      local rows = groups:where({ event = event or { except = { match = "" } } })
-      local columns = schema.parts(rows)
-      parts[i].column = "weight " .. i
-      table.insert(columns, { name = parts[i].column, from = rows, column = "weight" })
-      by_event[i] = schema.assemble(rows, columns)
-    elseif is_clock(name) then
-      parts[i].name = "cpu"
+    name = tostring(event or native_table.stats(t).event or "events")
+    unit = is_clock(name) and UNITS.ns or "count"
+    if #events < 2 then
+      parts[1].name, parts[1].unit = is_clock(name) and "cpu" or name, unit
+      return parts, t
     end
+    rows[i] = t:where({ event = event or { except = { match = "" } } })
+    parts[i] = { name = name, column = tostring(i), unit = unit }
+    local own = { name = parts[i].column, from = native_table.totals(rows[i], weight), column = weight }
+    periods[i] = native_table.assemble({ own }, {})
   end
-  return parts, by_event[1] and tables.concat(by_event) or groups
+  local all = tables.concat(periods)
+  for _, part in ipairs(parts) do
+    part.from = all
+  end
+  return parts, tables.concat(rows)
 end
 
 ---@param t kperf.Table
@@ -99,31 +102,19 @@ function M.encode(t, options, span)
   end
   t = schema.counts(t) and t or states.split(t, { weight = options.weight, first = FIRST_PART })
   local labels = among(t, LABELS, { text = true, int32 = true, int64 = true })
-  local code, stack = native_table.sources(t)
-  -- In the order of their stacks, neighbours share most frames, and so compress well.
-  local keys = { stack or code, stack and stack ~= code and code or nil }
-  for _, label in ipairs(labels) do
-    table.insert(keys, label)
-  end
-  local chosen = options.weight or schema.weights(t)
-  local weight = chosen ~= schema.counts(t) and chosen or nil
-  local waits = t:has(FIRST_PART) and ("sum(%s)"):format(FIRST_PART) or nil
-  local groups = t:group(keys, { weight = weight and ("sum(%s)"):format(weight), waits = waits })
-  local values = {}
-  if weight then
-    values, groups = weight_parts(t, weight, groups)
-  end
-  table.insert(values, 1, { name = "samples", column = waits and "waits" or "count", unit = "count" })
-  for _, part in ipairs(values) do
-    part.from = groups
-  end
+  local chosen, counts, weights = options.weight or schema.weights(t), schema.counts(t), {}
+  local weight = chosen ~= counts and chosen or nil
   local header = header_of(t, options)
-  header.period = weight == "period" and #t > 0 and groups:sum("weight") / groups:sum("count") or nil
+  header.counts = t:has(FIRST_PART) and FIRST_PART or counts
+  header.period = weight == "period" and #t > 0 and (t:sum(weight) or 0) / (counts and t:sum(counts) or #t) or nil
+  if weight then
+    weights, t = weight_parts(t, weight)
+  end
   if span then
     header.wall, header.duration = span.wall, span.duration
   end
-  local label_columns = native_table.assemble(schema.parts(groups, labels), {})
-  return native.pprof(groups, native_table.assemble(values, {}), label_columns, header)
+  local label_columns = native_table.assemble(schema.parts(t, labels), {})
+  return native.pprof(t, native_table.assemble(weights, {}), label_columns, header)
 end
 
 ---@param path string
