@@ -61,6 +61,28 @@ describe("a large file", function()
     assert.truthy(csv == "stack\n" .. table.concat(folded, "\n") .. "\n")
   end)
 
+  it("gives the same stacks a batch at a time, though another source's lie between", function()
+    local path = support.scratch() .. "/two.db"
+    local stream = require("kperf.internal.export").stream(path)
+    local other = storage.faults(support.workload("call_shapes"))
+    stream:append("other", other, {})
+    stream:append("sample", t:head(20000), {})
+    stream:append("other", storage.faults(support.workload("touch_pages"), "9"), {})
+    stream:append("sample", t:where({ time = { min = 20001000, max = 30000000 } }), {})
+    stream:close()
+    local reader, lines = require("kperf.internal.recording.db").open(path), {}
+    local cursor = reader:cursor("sample")
+    for _, size in ipairs({ 1, 2, 5000, 10, 24987 }) do
+      for row in cursor:next(size):rows() do
+        table.insert(lines, tostring(row.stack))
+      end
+    end
+    assert.is_nil(cursor:next(1))
+    cursor:close()
+    reader:close()
+    assert.truthy(table.concat(lines, "\n") == table.concat(folded, "\n", 1, 30000))
+  end)
+
   it("is read by pprof to the end of its last member", function()
     local profile = t:with("tid", function(row)
       return row.time

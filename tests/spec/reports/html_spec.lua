@@ -88,6 +88,16 @@ describe("an HTML report", function()
     end
   end)
 
+  it("reads data that was compressed in several pieces", function()
+    local copies = {}
+    for i = 1, 150 do
+      copies[i] = faults
+    end
+    show({ faults = kperf.concat(copies) })
+    assert.matches("\n", page:get('text("#data")'))
+    assert.same({ "all", "100.0% · 150,000 samples" }, { walk() })
+  end)
+
   it("has a flame graph that zooms, searches, inverts and splits by thread", function()
     show({ faults = faults })
     assert.same({ "all", "100.0% · 1,000 samples" }, { walk() })

@@ -50,6 +50,22 @@ describe("a .db file", function()
     end
   end)
 
+  it("has its stacks skipped by a source that has no use for them", function()
+    local function replayed(path, stack)
+      return kperf.sample({ target = kperf.open(path), stack = stack }):collect()
+    end
+    local path = storage.database({ sample = faults })
+    storage.sqlite(path, "DELETE FROM kperf_stack")
+    local names = { "time", "ip", "addr" }
+    for _, stack in ipairs({ false, "scripts" }) do
+      local rows = replayed(path, stack)
+      assert.is_false(rows:has("stack"))
+      assert.same(storage.contents(faults:select(names)), storage.contents(rows:select(names)))
+    end
+    storage.sqlite(path, "UPDATE kperf_place SET lang = 'python' WHERE id = 1")
+    support.raises("format", "refers to one that is missing", replayed, path, "scripts")
+  end)
+
   it("keeps the labels of code without symbols, and the names of JIT code", function()
     support.need("strip")
     local stripped = support.scratch() .. "/stripped"

@@ -28,6 +28,28 @@ local function resolve(importer, relative)
   return table.concat(parts, "/")
 end
 
+--- The lines of a script, without the comments that begin any; an import is always one. A pattern over
+--- the whole text would try each byte, and take most of the time of saving a small page.
+---@param text string
+---@return string[]
+local function code_lines(text)
+  local lines, at = {}, 1
+  while at <= #text do
+    local start = select(2, text:find("^ *", at)) + 1
+    if text:sub(start, start + 2) == "/**" then
+      at = assert(text:find("*/", start, true)) + 2
+    else
+      local is_import = text:sub(at, at + 6) == "import "
+      local stop = text:find("\n", is_import and text:find(";", at, true) or at, true) or #text + 1
+      if stop > start and text:sub(start, start + 1) ~= "//" then
+        table.insert(lines, text:sub(at, stop - 1))
+      end
+      at = stop + 1
+    end
+  end
+  return lines
+end
+
 ---@param path string
 ---@param linked { [integer]: string, [string]: true } the modules so far, and their paths
 local function link(path, linked)
@@ -35,19 +57,19 @@ local function link(path, linked)
     return
   end
   linked[path] = true
-  local exports = {}
-  local body = read(path)
-    :gsub("\n *//[^\n]*", "")
-    :gsub("\n */%*%*%s.-%*/", "")
-    :gsub('\nimport (%b{}) from "(.-)";', function(names, relative)
-      local imported = resolve(path, relative)
+  local lines, exports = code_lines(read(path)), {}
+  for i, line in ipairs(lines) do
+    if line:sub(1, 7) == "import " then
+      local names, relative = line:match('^import (%b{}) from "(.-)";$')
+      local imported = resolve(path, assert(relative, line))
       link(imported, linked)
-      return ("\nconst %s = modules[%q];"):format(names, imported)
-    end)
-    :gsub("\nexport ([^\n]*)", function(declaration)
-      table.insert(exports, (declaration:gsub("^async ", ""):match("^%a+ ([%w_]+)")))
-      return "\n" .. declaration
-    end)
+      lines[i] = ("const %s = modules[%q];"):format(names, imported)
+    elseif line:sub(1, 7) == "export " then
+      lines[i] = line:sub(8)
+      table.insert(exports, (lines[i]:gsub("^async ", ""):match("^%a+ ([%w_]+)")))
+    end
+  end
+  local body = table.concat(lines, "\n")
   local module = "modules[%q] = (() => {\n%s\nreturn { %s };\n})();\n"
   table.insert(linked, module:format(path, body, table.concat(exports, ", ")))
 end
