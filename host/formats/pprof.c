@@ -43,8 +43,8 @@ struct label {
 };
 
 struct profile {
-    struct kp_groups samples; // of rows
-    struct kp_table *values;  // by sample
+    struct kp_groups samples;   // of rows
+    struct kp_table *values;    // by sample
     struct kp_buffer out;       // all but the samples
     struct kp_strings *strings; // ids are indexes in its string table
     struct kp_strings *functions;
@@ -282,8 +282,7 @@ static void put_header(struct profile *profile, const struct kp_pprof_options *o
 void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
                      const struct kp_pprof_options *options)
 {
-    struct profile profile = {.strings = kp_strings_new(),
-                              .functions = kp_strings_new()};
+    struct profile profile = {.strings = kp_strings_new(), .functions = kp_strings_new()};
     kp_sites_init(&profile.sites, table, KP_INNERMOST_FIRST);
     kp_sites_encode(&profile.sites, encode_site, NULL);
     add_up(&profile, table->rows, options);
@@ -304,8 +303,8 @@ void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
         kp_proto_text(&profile.out, PROFILE_STRING, string.bytes, string.size);
     }
     size_t sample_bytes = SAMPLE_BYTES + kp_stack_encoder_mean_size(&profile.sites.encoder);
-    kp_pieces_append(out, KP_MAX(profile.values->rows, 1), MEMBER_BYTES / sample_bytes + 1, compress_samples,
-                     &profile);
+    kp_pieces_append(out, KP_MAX(profile.values->rows, 1), MEMBER_BYTES / sample_bytes + 1,
+                     compress_samples, &profile);
 
     KP_VEC_EACH (label, &profile.labels)
         free(label->by_string);

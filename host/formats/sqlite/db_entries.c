@@ -180,8 +180,9 @@ static void add_code(struct kp_db_entries *entries, const struct kp_db_cell *row
 {
     uint32_t funcs[KP_MAX_INLINE_FRAMES], files[KP_MAX_INLINE_FRAMES];
     struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
-    struct kp_db_code code = {(uint64_t)integer_in(entries, row[CODE_IP]),
-                              load_location(entries, integer_in(entries, row[CODE_PLACE])), 0};
+    struct kp_db_code code = {.ip = (uint64_t)integer_in(entries, row[CODE_IP]),
+                              .place = integer_in(entries, row[CODE_PLACE])};
+    code.location = load_location(entries, code.place);
     uint32_t module_name = kp_db_text(entries, integer_in(entries, row[CODE_MODULE]));
     count = KP_MIN(count, KP_MAX_INLINE_FRAMES);
     for (size_t i = 0; i < count; i++) {
@@ -247,7 +248,10 @@ static inline struct kp_db_code *load_code(struct kp_db_entries *entries, int64_
             index = entries->codes.count - 1;
         KP_VEC_FREE(&piece.cells);
     }
-    return &entries->codes.items[index];
+    struct kp_db_code *code = &entries->codes.items[index];
+    if (!code->location)
+        code->location = load_location(entries, code->place);
+    return code;
 }
 
 struct kp_db_code kp_db_code(struct kp_db_entries *entries, int64_t id)
@@ -409,23 +413,22 @@ void kp_db_entries_prepare_all(struct kp_db_entries *entries, enum kp_db_entry k
         read_ahead(entries, kind, sqlite3_column_int64(select, 0), rows);
 }
 
-static void forget(struct kp_db_entries *entries)
+static void forget(struct kp_db_known *known)
 {
-    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
-        struct kp_db_known *known = &entries->known[kind];
-        known->first = KP_MAX(end_of_run(known), 1);
-        KP_VEC_FREE(&known->run);
-        if (kind != KP_ENTRY_MODULE)
-            kp_map_free(&known->others);
-    }
-    KP_VEC_FREE(&entries->codes);
-    KP_VEC_FREE(&entries->data);
+    known->first = KP_MAX(end_of_run(known), 1);
+    KP_VEC_FREE(&known->run);
+    kp_map_free(&known->others);
 }
 
 void kp_db_entries_renew(struct kp_db_entries *entries)
 {
-    forget(entries);
-    KP_VEC_PUSH(&entries->codes, (struct kp_db_code){0});
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
+        if (kind != KP_ENTRY_MODULE && kind != KP_ENTRY_CODE)
+            forget(&entries->known[kind]);
+    }
+    KP_VEC_EACH (code, &entries->codes)
+        code->location = code->frame = 0;
+    entries->data.count = 0;
     KP_VEC_PUSH(&entries->data, (struct kp_db_data){0});
 }
 
@@ -433,6 +436,8 @@ bool kp_db_entries_init(struct kp_db_entries *entries, struct kp_database *datab
                         struct kp_builder *builder, struct kp_error *err)
 {
     *entries = (struct kp_db_entries){.database = database, .builder = builder};
+    entries->known[KP_ENTRY_CODE].first = 1;
+    KP_VEC_PUSH(&entries->codes, (struct kp_db_code){0});
     kp_db_entries_renew(entries);
     for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
         if (!(entries->selects[kind] = kp_database_prepare(database, SELECTS[kind], err)))
@@ -443,11 +448,13 @@ bool kp_db_entries_init(struct kp_db_entries *entries, struct kp_database *datab
 
 void kp_db_entries_free(struct kp_db_entries *entries)
 {
-    forget(entries);
     struct kp_map *modules = &entries->known[KP_ENTRY_MODULE].others;
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(modules, entry));)
         kp_module_release(entry->pointer);
-    kp_map_free(modules);
-    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++)
+    for (int kind = 0; kind < KP_ENTRY_KINDS; kind++) {
+        forget(&entries->known[kind]);
         sqlite3_finalize(entries->selects[kind]);
+    }
+    KP_VEC_FREE(&entries->codes);
+    KP_VEC_FREE(&entries->data);
 }

@@ -14,8 +14,10 @@
 // A row of kperf_code. Zeroed, it is nowhere.
 struct kp_db_code {
     uint64_t ip;
+    int64_t place;
+    // The store's ids; 0 until they are needed in this generation.
     uint32_t location;
-    uint32_t frame; // the store's, once a stack has it
+    uint32_t frame;
 };
 
 // A row of kperf_data. Strings are ids in the builder's pool, and 0 for none.
@@ -42,7 +44,8 @@ struct kp_db_entries {
     struct kp_database *database;
     struct kp_builder *builder;
     struct sqlite3_stmt *selects[KP_ENTRY_KINDS];
-    struct kp_db_known known[KP_ENTRY_KINDS]; // modules outlast a generation, so stacks stay equal
+    // Modules outlast a generation, so that stacks stay equal; and so do the addresses in them.
+    struct kp_db_known known[KP_ENTRY_KINDS];
     KP_VEC(struct kp_db_code) codes;
     KP_VEC(struct kp_db_data) data;
     bool failed; // after which ids become 0

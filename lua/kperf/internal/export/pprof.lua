@@ -106,7 +106,8 @@ function M.encode(t, options, span)
   local weight = chosen ~= counts and chosen or nil
   local header = header_of(t, options)
   header.counts = t:has(FIRST_PART) and FIRST_PART or counts
-  header.period = weight == "period" and #t > 0 and (t:sum(weight) or 0) / (counts and t:sum(counts) or #t) or nil
+  header.period = weight == "period" and #t > 0 and (t:sum(weight) or 0) / (counts and t:sum(counts) or #t)
+    or nil
   if weight then
     weights, t = weight_parts(t, weight)
   end
