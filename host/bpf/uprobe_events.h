@@ -5,8 +5,7 @@
 // A definition in tracefs is the one piece of kernel state that no descriptor owns. It does nothing
 // while no event is open on it, and the kernel refuses to remove it while one is. So a sweep simply
 // tries to remove every host's, and a small process that outlives the host makes the last one.
-// Never put two uprobes in one definition: unregister_trace_uprobe frees such a one even while it
-// is in use.
+// Each has one uprobe, since older kernels would remove one of several even while it is in use.
 #pragma once
 
 #include <stdbool.h>

@@ -95,7 +95,7 @@ function M.buckets(row)
 end
 
 --- A value for each thread, as from the entry of a call to its exit.
----@param options? { types: table<"value", string>? }
+---@param options? { types: table<"value", string|table<string, string>>? }
 ---@return kperf.bpf.PerThread
 function M.per_thread(options)
   return require("kperf.internal.bpf.state").new("per_thread", nil, options)

@@ -5,7 +5,7 @@
 ---@field columns kperf.RingColumn[] a map's include its value, as if that followed the key
 ---@field key_size integer
 ---@field value_size? integer
----@field entries integer
+---@field entries? integer the room in the kernel, if the keys are added up there
 ---@field kind? "count"|"stats"|"hist"
 ---@field unit? string
 ---@field symbols? string

@@ -394,7 +394,9 @@ local function new(specs, fn, options, resolve)
     end
   end
   -- Objects that no probe uses yet end with this target.
-  objects.for_target(target, function() end)
+  objects.for_target(target, function()
+    return true
+  end)
   local attached, err = pcall(function()
     probe.attach_again()
     serve_new_readers()

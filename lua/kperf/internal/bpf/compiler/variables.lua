@@ -18,13 +18,30 @@ function M.types(point)
   return point.file and files.types(point.file)
 end
 
+-- arm64's `nop` and `bti c`.
+local IS_PADDING = { ["\31\32\3\213"] = true, ["\95\36\3\213"] = true }
+
+--- For gcc on arm64, a function's DWARF begins after the padding of -fpatchable-function-entry.
+---@param point kperf.bpf.Point
+---@param types kperf.bpf.Types
+---@return kperf.native.Variables?
+local function variables_at(point, types)
+  local code, vaddr = point.file.code, assert(point.vaddr)
+  local all = types.native.variables(vaddr)
+  while not all and registers.link and IS_PADDING[code:bytes(code:offset(vaddr) or 0) or ""] do
+    vaddr = vaddr + 4
+    all = types.native.variables(vaddr)
+  end
+  return all
+end
+
 --- Those in scope. At an inlined call they are its own, since its caller's may have the same names.
 ---@param point kperf.bpf.Point
 ---@return kperf.native.Variable[]
 ---@return kperf.native.Variables?
 local function in_scope(point)
   local types, visible = point.vaddr and M.types(point), {}
-  local all = types and types.native.variables(point.vaddr)
+  local all = types and variables_at(point, types)
   for _, variable in ipairs(all or {}) do
     local is_own = point.inlined and variable.func == point.inlined and variable.inlined_depth > 0
       or not point.inlined and (point.offset or point.kind == "usdt" or variable.inlined_depth == 0)
