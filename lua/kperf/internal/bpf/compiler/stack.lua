@@ -50,8 +50,8 @@ end
 ---@param offset integer
 function M.identify_process(b, buffer, offset)
   local task = b:attempt(btf.resolve, btf.named("struct task_struct"))
-  local execs = b:op("add", b:call("get_current_task"), btf.members(task).self_exec_id.bit_offset / 8)
-  b:store(buffer, offset + HEAD.execs, b:peek(execs, 4), 4)
+  local execs = b:load(b:call("get_current_task_btf"), btf.members(task).self_exec_id.bit_offset / 8, 4)
+  b:store(buffer, offset + HEAD.execs, execs, 4)
   b:store(buffer, offset + HEAD.pid, b:op("rsh", scope.ids(b), 32), 4)
 end
 
