@@ -61,9 +61,9 @@ static bool explain(struct kp_error *err, int errnum, const struct kp_attach_poi
         kp_fail(err, KP_ERROR_NOT_FOUND, "this kernel has no \"%s\"", site->label);
         kp_error_advise(err, "`kperf-lua list 'rawtp:*'` shows what it has");
     } else if (site->kind == KP_SITE_RAW && errnum == NOT_SUPPORTED &&
-               KP_ARCH_HOST == KP_ARCH_ARM64 && !kp_kernel_is_at_least("6.0")) {
-        kp_fail_old_kernel(err, "6.0", "on arm64, \"%s\"", site->label);
-        kp_error_advise(err, "use kprobe: or kretprobe: instead");
+               KP_ARCH_HOST == KP_ARCH_ARM64 && !kp_kernel_is_at_least("6.4")) {
+        kp_fail_old_kernel(err, "6.4", "on arm64, \"%s\"", site->label);
+        kp_error_advise(err, "use kprobe:, kretprobe: or a tracepoint instead");
     } else if (errnum == NOT_SUPPORTED || errnum == EOPNOTSUPP || errnum == EINVAL ||
                errnum == EILSEQ || errnum == ENOENT) {
         kp_fail(err, KP_ERROR_UNSUPPORTED, "the kernel cannot probe \"%s\"", site->label);

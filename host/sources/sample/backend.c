@@ -1,9 +1,13 @@
 #include "sources/sample/backend.h"
 
 #include "base/capability.h"
+#include "base/console.h"
+#include "base/release.h"
 #include "base/sysfs.h"
+#include "bpf/baseline.h"
 #include "bpf/object.h"
 #include "perf/open.h"
+#include "runtime/processes.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -91,6 +95,22 @@ static bool refuse(const struct kp_sample_request *request, const char *cause, s
     return kp_error_advise(err, "leave out `backend`");
 }
 
+// Only the walker reads a runtime's frames.
+static void warn_of_runtimes(const struct kp_target *target)
+{
+    if (kp_kernel_is_at_least("6.1") || !kp_bpf_is_baseline())
+        return;
+    uint32_t runtimes = target->expected_runtimes;
+    KP_VEC_EACH (root, &target->roots) {
+        KP_AUTO_FREE char *link = kp_format("/proc/%d/exe", root->pid);
+        KP_AUTO_FREE char *program = realpath(link, NULL);
+        runtimes |= program ? kp_runtimes_expect(program) : 0;
+    }
+    if (runtimes & kp_runtimes_known())
+        kp_warn("the frames of Python, Lua and Java need Linux 6.1 or later, so stacks have native "
+                "frames alone\n  a perf map or a jitdump still names compiled code");
+}
+
 bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_sample_group *group,
                       struct kp_sample_choice *plan, struct kp_error *err)
 {
@@ -106,6 +126,8 @@ bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_s
                refuse(request, "a tracepoint's program would filter for all who watch it", err);
 
     plan->walks = request->stack == KP_STACK_DWARF;
+    if (plan->walks)
+        warn_of_runtimes(request->target);
     plan->sends_samples = plan->walks && is_plain(attr);
     if (request->target->kind != KP_TARGET_TASKS)
         return true;

@@ -117,6 +117,15 @@ describe("Linux 5.10 #guest", function()
   support.skip_rest_unless(uv.os_uname().release:find("^5%.10%."), "it is for the guest's oldest kernel")
 
   local TRUE = support.public(support.which("true"))
+  local SHARING = 'local bpf = require("kperf.bpf"); local n = bpf.count(); '
+    .. 'bpf.on({ "rawtp:sys_enter", "event:cycles:100000" }, function() n:add() end)'
+
+  it("says that a runtime's frames need a later one", function()
+    local result = support.kperf({ "profile", "--", "sh", "-c", "true || python3" })
+    assert.equal(0, result.status)
+    assert.matches("Python, Lua and Java need Linux 6.1", result.stderr)
+  end)
+
   for _, case in ipairs({
     { "5.19", "block", "--", TRUE },
     { "5.19", "locks", "--kernel", "--", TRUE },
@@ -136,6 +145,7 @@ describe("Linux 5.10 #guest", function()
       "--",
       TRUE,
     },
+    { "5.11", "-e", SHARING, "--", TRUE },
     { "5.13", "stat", "--per", "process", "--", TRUE, is_unprivileged = true },
   }) do
     it(("refuses `%s`, and names the version"):format(table.concat(case, " ", 2, #case - 2)), function()
