@@ -87,7 +87,8 @@ fill_debian_11() {
     libraries=$old/usr/lib/$("$2" -print-multiarch)
     local compile=("$2" -O1 --sysroot="$old" -B"$libraries" -L"$libraries")
     "${compile[@]}" -g "$root/tests/workloads/server.c" -o "$opt/server"
-    "${compile[@]}" -shared -fPIC "$root/tests/tarball/module.c" -o "$opt/module.so"
+    "${compile[@]}" -shared -fPIC -I/usr/include/luajit-2.1 -x c - -o "$opt/module.so" <<<'#include <lua.h>
+        int luaopen_module(lua_State *L) { lua_pushinteger(L, 42); return 1; }'
     "$("$2" -print-prog-name=strip)" "$opt/server" -o "$opt/stripped"
 }
 

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
 // On x86-64 and arm64, `struct stat` and `struct stat64` are both the kernel's.
 #define DEFINE_STATS(suffix)                                                                  \
     int fstatat##suffix(int folder, const char *path, struct stat##suffix *status, int flags) \
@@ -49,3 +51,5 @@ const char *strerrorname_np(int errnum)
     };
     return (size_t)errnum < sizeof(NAMES) / sizeof(NAMES[0]) ? NAMES[errnum] : NULL;
 }
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
