@@ -166,7 +166,7 @@ static bool split_directly(struct kp_groups *groups, const struct kp_column *key
 {
     size_t rows = groups->rows;
     size_t slots = KP_MIN(KP_MAX(KP_MIN(DIRECT_SLOTS, 16 * rows), 2 * rows), UINT32_MAX);
-    size_t steps = slots / groups->first_rows.count;
+    size_t steps = slots / KP_MAX(groups->first_rows.count, 1);
     if (rows > (size_t)16 * SAMPLED_ROWS) {
         struct kp_order_scale guess = scale_of_sample(key, rows);
         if (guess.most >= steps)

@@ -267,12 +267,13 @@ static void read_units(struct kp_source_index *index, const uint64_t *vaddrs, si
 void kp_source_index_prepare(struct kp_source_index *index, const uint64_t *vaddrs, size_t count)
 {
     read_units(index, vaddrs, count);
-    const struct kp_scope *previous = NULL;
+    const struct kp_unit_scope *previous = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct kp_unit *unit = unit_at(index, vaddrs[i]);
-        const struct kp_scope *innermost = unit ? kp_unit_scope_at(&unit->index, vaddrs[i]) : NULL;
+        const struct kp_unit_scope *innermost =
+            unit ? kp_unit_scope_at(&unit->index, vaddrs[i]) : NULL;
         // The outermost function mostly takes its name from a symbol.
-        for (const struct kp_scope *scope = innermost;
+        for (const struct kp_unit_scope *scope = innermost;
              scope && scope != previous && scope->caller != KP_NO_SPAN;
              scope = kp_unit_caller(&unit->index, scope))
             kp_name_table_want(&index->names, kp_unit_name(&unit->index, scope->function));
@@ -309,8 +310,8 @@ size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr, boo
         frames[0] = frame_at_line(index, unit, row->file, row->line);
 
     size_t count = 1;
-    for (const struct kp_scope *scope = kp_unit_scope_at(&unit->index, vaddr); scope;) {
-        const struct kp_scope *caller = kp_unit_caller(&unit->index, scope);
+    for (const struct kp_unit_scope *scope = kp_unit_scope_at(&unit->index, vaddr); scope;) {
+        const struct kp_unit_scope *caller = kp_unit_caller(&unit->index, scope);
         struct kp_source_frame *frame = &frames[count - 1];
         if (caller || names_outermost) {
             frame->symbol = text_of(index, unit, scope->function);
@@ -331,7 +332,7 @@ size_t kp_source_index_frames(struct kp_source_index *index, uint64_t vaddr, boo
 
 // What follows needs `with_variables`, and so has no units from the cache.
 
-static Dwarf_Die entry_of(const struct kp_unit *unit, const struct kp_scope *scope)
+static Dwarf_Die entry_of(const struct kp_unit *unit, const struct kp_unit_scope *scope)
 {
     return (Dwarf_Die){.addr = (char *)unit->entries_root.addr + scope->place,
                        .cu = unit->entries_root.cu};
@@ -352,7 +353,7 @@ Dwarf_Attribute *kp_units_attribute(const struct kp_source_index *index, Dwarf_D
 bool kp_units_function(struct kp_source_index *index, uint64_t vaddr, Dwarf_Die *function)
 {
     const struct kp_unit *unit = indexed_unit_at(index, vaddr);
-    const struct kp_scope *scope = unit ? kp_unit_scope_at(&unit->index, vaddr) : NULL;
+    const struct kp_unit_scope *scope = unit ? kp_unit_scope_at(&unit->index, vaddr) : NULL;
     if (!scope)
         return false;
     while (kp_unit_caller(&unit->index, scope))
@@ -403,7 +404,7 @@ size_t kp_source_index_sites(struct kp_source_index *index, uint64_t vaddr,
         return 0;
     struct kp_source_site site = {.line = row->line, .discriminator = row->discriminator};
     size_t count = 0;
-    for (const struct kp_scope *scope = kp_unit_scope_at(&unit->index, vaddr); scope;
+    for (const struct kp_unit_scope *scope = kp_unit_scope_at(&unit->index, vaddr); scope;
          scope = kp_unit_caller(&unit->index, scope)) {
         Dwarf_Die entry = entry_of(unit, scope);
         int declared = 0;

@@ -59,7 +59,7 @@ const struct kp_line_row *kp_unit_row_at(const struct kp_unit_index *unit, uint6
     return row && (row->file != KP_NO_NAME || row->line) ? row : NULL;
 }
 
-const struct kp_scope *kp_unit_scope_at(const struct kp_unit_index *unit, uint64_t vaddr)
+const struct kp_unit_scope *kp_unit_scope_at(const struct kp_unit_index *unit, uint64_t vaddr)
 {
     const struct kp_spans spans = {{.items = unit->spans, .count = unit->counts.spans}};
     uint32_t number = kp_spans_find(&spans, vaddr);

@@ -7,7 +7,7 @@
 #include "symbol/source_file.h"
 
 // A function, or one place where a function was inlined.
-struct kp_scope {
+struct kp_unit_scope {
     uint32_t place;     // of its entry, in bytes after the unit's first
     uint32_t caller;    // an earlier scope; KP_NO_SPAN unless inlined
     uint32_t function;  // one of the unit's names, or KP_NO_NAME
@@ -25,7 +25,7 @@ struct kp_unit_file {
 struct kp_unit_draft {
     KP_VEC(struct kp_line_row) rows; // in order; each holds up to the next
     struct kp_spans spans;           // sealed; they give the innermost scope
-    KP_VEC(struct kp_scope) scopes;
+    KP_VEC(struct kp_unit_scope) scopes;
     KP_VEC(struct kp_unit_file) files;
 };
 
@@ -38,7 +38,7 @@ struct kp_unit_index {
     } counts;
     const struct kp_line_row *rows;
     struct kp_span *spans;
-    const struct kp_scope *scopes;
+    const struct kp_unit_scope *scopes;
     const struct kp_unit_file *files;
     uint32_t *names; // their numbers in the module's table
 };
@@ -51,10 +51,10 @@ void kp_unit_index_free(struct kp_unit_index *unit);
 
 // These give NULL if there is none.
 const struct kp_line_row *kp_unit_row_at(const struct kp_unit_index *unit, uint64_t vaddr);
-const struct kp_scope *kp_unit_scope_at(const struct kp_unit_index *unit, uint64_t vaddr);
+const struct kp_unit_scope *kp_unit_scope_at(const struct kp_unit_index *unit, uint64_t vaddr);
 
-static inline const struct kp_scope *kp_unit_caller(const struct kp_unit_index *unit,
-                                                    const struct kp_scope *scope)
+static inline const struct kp_unit_scope *kp_unit_caller(const struct kp_unit_index *unit,
+                                                         const struct kp_unit_scope *scope)
 {
     return scope->caller < (size_t)(scope - unit->scopes) ? &unit->scopes[scope->caller] : NULL;
 }

@@ -151,7 +151,7 @@ static uint32_t add_scope(struct walk *walk, const struct kp_entry *entry, uint3
     kp_entries_take(&walk->entries, entry, ATTRIBUTE_NAMES, attributes);
     if (!add_ranges(walk, &die, attributes))
         return caller;
-    struct kp_scope scope = {
+    struct kp_unit_scope scope = {
         .place = (uint32_t)((const char *)entry->bytes - walk->root),
         .caller = is_inlined ? caller : KP_NO_SPAN,
         .function = add_function(walk, die, is_inlined ? if_present(&attributes[ORIGIN]) : NULL),

@@ -239,6 +239,31 @@ static size_t recorded_frames(struct kp_module *module, uint64_t address,
     return 1;
 }
 
+// A recording that has the core's names may need no other source.
+static void recorded_find_files(struct kp_module *module, bool with_frames)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    if (!kernel->searched && !kp_notes_find(kernel->notes, KP_KERNEL_PATH)->listing)
+        find_source(kernel);
+    if (kernel->source)
+        kernel->source->kind->find_files(kernel->source, with_frames);
+}
+
+static void recorded_prepare(struct kp_module *module, uint64_t *addresses, size_t count,
+                             bool with_frames)
+{
+    struct recorded_kernel *kernel = (struct recorded_kernel *)module;
+    struct kp_module *source = kernel->source;
+    if (!source)
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        kept += addresses[i] >= kernel->core.start && addresses[i] < kernel->core.end &&
+                kp_module_offset(source, addresses[i] + kernel->shift, &addresses[kept]);
+    }
+    source->kind->prepare(source, addresses, kept, with_frames);
+}
+
 static const char *recorded_data_symbol(struct kp_module *module, uint64_t address,
                                         uint64_t *within)
 {
@@ -287,6 +312,8 @@ struct kp_module *kp_recorded_kernel_new(struct kp_notes *notes)
         .offset = kp_same_address,
         .region = recorded_region,
         .kernel_build_id = recorded_build_id,
+        .find_files = recorded_find_files,
+        .prepare = recorded_prepare,
         .clear = recorded_clear,
     };
     struct recorded_kernel *kernel = kp_module_new(sizeof *kernel, &kind, "[kernel]");

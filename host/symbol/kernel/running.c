@@ -218,14 +218,19 @@ static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address
                                                                                          : none;
 }
 
+static void open_query(struct kernel *kernel)
+{
+    if (kernel->tried_query)
+        return;
+    kernel->tried_query = true;
+    read_core(kernel, 0); // what the list hides stays hidden
+    kernel->query = kernel->is_hidden || !kernel->is_running ? NULL : kp_kernel_query_open();
+}
+
 // Its name is NULL unless the kernel will give it without writing its list.
 static struct kp_kernel_symbol ask_kernel(struct kernel *kernel, uint64_t address)
 {
-    if (!kernel->tried_query) {
-        kernel->tried_query = true;
-        read_core(kernel, 0); // what the list hides stays hidden
-        kernel->query = kernel->is_hidden || !kernel->is_running ? NULL : kp_kernel_query_open();
-    }
+    open_query(kernel);
     struct kp_kernel_symbol symbol = {.name = kp_map_get(&kernel->answers, address)};
     if (symbol.name || !kernel->query || core_reaches(kernel, address))
         return symbol;
@@ -264,6 +269,26 @@ static const char *kernel_function(struct kp_module *module, uint64_t address)
     struct kernel *kernel = (struct kernel *)module;
     const char *name = function_at(kernel, address).name;
     return name ? kp_string_pool_demangle(&kernel->strings, name) : NULL;
+}
+
+static void kernel_find_files(struct kp_module *module, bool with_frames)
+{
+    (void)with_frames;
+    open_query((struct kernel *)module);
+}
+
+// By now the list is open and shows its addresses, or is closed, so reading it gives no warning.
+static void kernel_prepare(struct kp_module *module, uint64_t *addresses, size_t count,
+                           bool with_frames)
+{
+    (void)with_frames;
+    struct kernel *kernel = (struct kernel *)module;
+    for (size_t i = 0; i < count; i++) {
+        if (kernel->query)
+            ask_kernel(kernel, addresses[i]);
+        else
+            read_core(kernel, addresses[i]);
+    }
 }
 
 static uint64_t kernel_revision(struct kp_module *module, bool at_once)
@@ -375,6 +400,8 @@ struct kp_module *kp_kernel_new_listed(const char *path)
         .revision = kernel_revision,
         .region = kernel_region,
         .kernel_build_id = kernel_build_id,
+        .find_files = kernel_find_files,
+        .prepare = kernel_prepare,
         .clear = kernel_clear,
     };
     struct kernel *kernel = kp_module_new(sizeof *kernel, &kind, "[kernel]");

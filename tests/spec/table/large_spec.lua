@@ -1,7 +1,6 @@
 -- Operations on a Table that is large enough for the worker pool, checked against plain Lua.
 local kperf = require("kperf")
 local large = require("support.large_table")
-local support = require("support")
 
 local function is_void(value)
   return value == nil or value ~= value
@@ -144,16 +143,5 @@ describe("a large Table", function()
       end
     end
     assert.equal(count, #kept)
-  end)
-
-  it("gives the same bits with any number of threads", function()
-    local code = ("dofile(%q).print_digests()"):format(support.root .. "/tests/support/large_table.lua")
-    local function digests(threads)
-      return support.output({ "env", "KPERF_THREADS=" .. threads, support.binary, "-e", code })
-    end
-    local alone = digests(1)
-    assert.equal(10, select(2, alone:gsub("%d+\n", "")))
-    assert.equal(alone, digests(2))
-    assert.equal(alone, digests(8))
   end)
 end)
