@@ -116,11 +116,12 @@ static __always_inline bool kp_walk_find_mapping(const struct kp_walker *walker)
     return kp_mapping_holds(&walk->mapping, walk);
 }
 
-// Cached mappings hold while this stays the same: where the kernel does not count the changes to an
-// address space, for one stack only.
-static __always_inline __u64 kp_mappings_stamp(const struct kp_walk *walk)
+// Cached mappings and steps hold while this stays the same: where the kernel does not count the
+// changes to an address space, for one stack only.
+static __always_inline __u64 kp_mappings_stamp(const struct kp_walk *walk, __u64 edition)
 {
     __u32 sequence = stack_settings.offsets.mm.sequence;
-    __u64 space = kp_mix(kp_mix(walk->mm, walk->record.start_stack), walk->record.head.pid);
+    __u64 space =
+        kp_mix(kp_mix(walk->mm, walk->record.start_stack), edition << 32 | walk->record.head.pid);
     return kp_mix(space, sequence ? KP_PEEK(__u32, walk->mm, sequence) : walk->stamp) | 1;
 }

@@ -46,6 +46,7 @@ struct kp_rule_line {
 struct kp_rule_table {
     struct kp_rule_line lines[KP_LINES];
     struct kp_rule rules[KP_RULES]; // only ever added to
+    __u64 edition;                  // counts the times that an address has had its rule replaced
     __s64 deep_bytes; // how much more programs may spend on dumps of more than the usual size
     __s64 hurries;    // how many more times they may have the host decode a stack without delay
     __u64 hurried_ns;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ring.h"
+#include "rules.h"
 #include "runtime/runtime.h"
 
 enum kp_stack_flags {
@@ -16,6 +17,7 @@ enum {
     KP_WALK_FRAMES = 2048,
     KP_STACK_REGISTERS = 34,
     KP_STACK_BLOCK = 1024,
+    KP_STACK_WINDOW = 4096,     // the walker reads no further than this at once: the smallest page
     KP_STACK_BLOCKS = 63,       // the most in a dump,
     KP_STACK_DEEP_BLOCKS = 2048 // or in one that the rule table's `deep_bytes` pays for
 };
@@ -42,7 +44,8 @@ kp_stack_token(const struct kp_stack_request *request)
 //
 //   `chain_count` addresses by frame pointers, where the dump does not reach the outermost frame
 //   KP_STACK_REGISTERS words, the start of struct pt_regs
-//   `blocks` blocks of the user stack, from kp_dump_start on
+//   `interrupted_blocks` blocks of the stack that a signal left for its own, from
+//   `interrupted_start` on `blocks` blocks of the user stack, from kp_dump_start on
 struct kp_stack_record {
     struct kp_row head;
     __u64 ip;          // of the sample that it belongs to, or 0
@@ -52,6 +55,7 @@ struct kp_stack_record {
     __u64 unknown_address;
     __u64 unknown_file;
     __u64 unknown_offset;
+    __u64 interrupted_start;
     __u32 blocks;
     __u16 walked_count;
     __u16 runtime_count;
@@ -60,6 +64,7 @@ struct kp_stack_record {
     __u8 runtimes; // a bit for each that the process was known to have
     __u8 once;
     __u8 is_32_bit;
+    __u8 interrupted_blocks;
 };
 
 static inline __attribute__((always_inline)) __u64
@@ -72,7 +77,7 @@ kp_stack_bytes(const struct kp_stack_record *record)
         words += KP_STACK_REGISTERS;
     return sizeof(*record) + words * sizeof(__u64) +
            record->runtime_count * sizeof(struct kp_runtime_frame) +
-           (__u64)record->blocks * KP_STACK_BLOCK;
+           ((__u64)record->blocks + record->interrupted_blocks) * KP_STACK_BLOCK;
 }
 
 // The address of a dump's first block. Some code keeps its caller's frame address in the red zone.
@@ -86,6 +91,7 @@ static inline __attribute__((always_inline)) __u64 kp_dump_start(__u64 sp)
 struct kp_stack_offsets {
     struct {
         __u32 flags, mm, thread_pointer;
+        __u32 signal_stack, signal_stack_size;
         __u32 uprobes; // 0 if the kernel has none
     } task;
     struct {
@@ -137,7 +143,15 @@ struct kp_code_mapping {
     __u64 file; // 0 if there is none
 };
 
+// The rule of an address, if all that it does is to load a return address and perhaps a frame
+// pointer from the frame.
+struct kp_known_step {
+    __u64 tag; // the address and the walk's stamp
+    struct kp_rule rule;
+} __attribute__((aligned(32)));
+
 enum {
+    KP_WALK_STEPS = 1024,
     KP_WALK_MAPPINGS = 128,
     KP_MAPLE_NODE_WORDS = 32,
 };
@@ -163,8 +177,12 @@ struct kp_walk {
     __u64 must_resume; // the host could not repeat the steps so far
     struct kp_code_mapping mapping;
 
-    __u64 block_address;
-    __u64 block[KP_STACK_BLOCK / 8];
+    // What has been read of the stack. Each word is at its offset in the page.
+    __u64 block_address; // at which it starts; 1 after a read has failed
+    __u64 window_bytes;
+    __u64 window[KP_STACK_WINDOW / 8];
+    __u64 signal_stack; // that the dump starts on, and its end
+    __u64 signal_stack_end;
     __u64 tree_node;
     __u64 node[KP_MAPLE_NODE_WORDS];
     __u64 copy_offset;
@@ -177,6 +195,7 @@ struct kp_walk {
     __u64 chain[KP_STACK_FRAMES];
     __u64 stack_pointers[KP_WALK_FRAMES];
     struct kp_code_mapping mappings[KP_WALK_MAPPINGS]; // a cache, by address
+    struct kp_known_step steps[KP_WALK_STEPS];         // likewise
 
     struct kp_runtime_process processes[KP_RUNTIME_COUNT];
     __u64 runtime_state[KP_RUNTIME_COUNT][KP_RUNTIME_STATE_WORDS];

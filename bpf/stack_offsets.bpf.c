@@ -13,6 +13,8 @@ struct uprobe_task___walked {
 
 struct task_struct___walked {
     struct uprobe_task___walked *utask;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
 };
 
 struct maple_tree {
@@ -73,6 +75,8 @@ int learn(void)
     offsets.task.mm = OFFSET(task_struct, mm);
     offsets.task.thread_pointer =
         OFFSET(task_struct, thread.fsbase) ?: OFFSET(task_struct, thread.uw.tp_value);
+    offsets.task.signal_stack = OFFSET(task_struct___walked, sas_ss_sp);
+    offsets.task.signal_stack_size = OFFSET(task_struct___walked, sas_ss_size);
     offsets.task.uprobes = OFFSET(task_struct___walked, utask);
     offsets.uprobe_task.probed = OFFSET(uprobe_task___walked, vaddr);
     offsets.uprobe_task.copy = OFFSET(uprobe_task___walked, xol_vaddr);

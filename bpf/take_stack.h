@@ -38,20 +38,63 @@ static __always_inline __u64 kp_goroutine_end(const struct kp_walker *walker, __
     return sp - bounds[0] < size && (size & (size - 1)) == 0 ? bounds[1] - 1 : 0;
 }
 
-// The blocks from `sp` up to the outermost frame; very many if its place is not known. A first
-// thread's frames end where it started, and another's below its thread pointer.
-static __always_inline __u64 kp_stack_extent(const struct kp_walker *walker, __u64 sp)
+// The bytes from the start of a dump at `sp` up to the outermost frame; very many if its place is
+// not known. A first thread's frames end where it started, and another's below its thread pointer.
+static __always_inline __u64 kp_native_extent(const struct kp_walk *walk, __u64 sp)
 {
     const __u64 entry_frame = 128;
-    __u64 base = kp_dump_start(sp);
-    __u64 first = walker->walk->record.start_stack + entry_frame - base;
-    __u64 other = walker->walk->thread_pointer - base;
-    __u64 bytes = first < other ? first : other;
+    __u64 first = walk->record.start_stack + entry_frame - kp_dump_start(sp);
+    __u64 other = walk->thread_pointer - kp_dump_start(sp);
+    return first < other ? first : other;
+}
+
+// The same in blocks, for a goroutine too.
+static __always_inline __u64 kp_stack_extent(const struct kp_walker *walker, __u64 sp)
+{
+    __u64 base = kp_dump_start(sp), bytes = kp_native_extent(walker->walk, sp);
     if (bytes >= (__u64)KP_STACK_BLOCKS * KP_STACK_BLOCK) {
         __u64 goroutine = kp_goroutine_end(walker, sp) - base;
         bytes = goroutine < bytes ? goroutine : bytes;
     }
     return bytes / KP_STACK_BLOCK + 1;
+}
+
+// The first signal's ucontext_t lies below the floating-point state at the top of the signal stack,
+// and is told by its description of that stack. It has the stack pointer that was interrupted.
+static long kp_seek_context(__u32 index, const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+    const __u64 uc_stack = 16, uc_sp = stack_settings.is_arm64 ? 432 : 160;
+    __u64 context = (walk->signal_stack_end & -16ull) - 16 * (__u64)index - uc_sp;
+    __u64 *words = walk->node;
+    kp_walk_read(walker, words, 3 * sizeof(*words), context + uc_stack);
+    if (words[0] != walk->signal_stack || words[2] != walk->signal_stack_end - walk->signal_stack)
+        return 0;
+    kp_walk_read(walker, &walk->record.interrupted_start, sizeof(__u64), context + uc_sp);
+    return 1;
+}
+
+// A dump that starts on a signal stack ends with that, and comes with one of the stack that the
+// signal interrupted. Returns false for any other.
+static __always_inline bool kp_plan_signal_dump(const struct kp_walker *walker)
+{
+    const __u32 most_state_bytes = 16 << 10; // with AMX
+    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
+    struct kp_walk *walk = walker->walk;
+    __u64 sp = walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)];
+    walk->signal_stack = KP_PEEK(__u64, walk->task, at->task.signal_stack);
+    walk->signal_stack_end =
+        walk->signal_stack + KP_PEEK(__u64, walk->task, at->task.signal_stack_size);
+    __u64 blocks = (walk->signal_stack_end - 1 - kp_dump_start(sp)) / KP_STACK_BLOCK + 1;
+    if (sp < walk->signal_stack || sp >= walk->signal_stack_end || blocks > KP_STACK_BLOCKS)
+        return false;
+    walk->record.blocks = blocks;
+    bpf_loop(most_state_bytes / 16, kp_seek_context, (void *)walker, 0);
+    sp = walk->record.interrupted_start;
+    blocks = kp_native_extent(walk, sp) / KP_STACK_BLOCK + 1;
+    walk->record.interrupted_start = kp_dump_start(sp);
+    walk->record.interrupted_blocks = !sp ? 0 : blocks < KP_STACK_BLOCKS ? blocks : KP_STACK_BLOCKS;
+    return true;
 }
 
 // Decides what the host is to unwind. Where it can, it starts again from the innermost frame, since
@@ -71,7 +114,7 @@ static __always_inline bool kp_plan_dump(const struct kp_walker *walker, void *r
         walk->record.walked_count = 0;
     }
     walk->record.blocks = blocks;
-    if (blocks <= KP_STACK_BLOCKS)
+    if ((!KP_BASELINE && kp_plan_signal_dump(walker)) || blocks <= KP_STACK_BLOCKS)
         return true;
     struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
     if (blocks <= KP_STACK_DEEP_BLOCKS && table && table->deep_bytes > 0 &&
@@ -135,7 +178,7 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
     if (KP_WALKS && walk->is_whole)
         return;
     bool is_enough = kp_plan_dump(walker, ring) && !walk->record.is_32_bit;
-    // Frame pointers also lead on from a signal stack or Go's system stack, until that is taught.
+    // Frame pointers also lead on from Go's system stack, until that is taught.
     if ((!is_enough || stack_settings.can_walk) && !walker->other_task &&
         !walk->record.walked_count)
         walk->record.chain_count = kp_stack_chain(context, walker, walk->chain, BPF_F_USER_STACK);
@@ -151,13 +194,15 @@ struct kp_stack_writer {
 static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
 {
     struct kp_walk *walk = writer->walker.walk;
-    __u64 from = kp_dump_start(walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)]);
-    __u32 offset = index * KP_STACK_BLOCK;
+    __u64 offset = index * KP_STACK_BLOCK;
     void *to = bpf_dynptr_data(&writer->record, walk->copy_offset + offset, KP_STACK_BLOCK);
     if (!to)
         return 1;
-    if (kp_walk_read(&writer->walker, to, KP_STACK_BLOCK, from + offset) || index == 0)
-        walk->record.blocks = index + 1;
+    __s64 nth = (__s64)index - (KP_BASELINE ? 0 : walk->record.interrupted_blocks);
+    __u64 own = kp_dump_start(walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)]);
+    __u64 from = nth < 0 ? walk->record.interrupted_start + offset : own + nth * KP_STACK_BLOCK;
+    if (kp_walk_read(&writer->walker, to, KP_STACK_BLOCK, from) ? nth >= 0 : nth == 0)
+        walk->record.blocks = nth + 1;
     return 0;
 }
 
@@ -237,7 +282,7 @@ static __always_inline bool kp_write_stack(struct kp_stack_writer *writer, void 
     if (record->blocks) {
         KP_APPEND(writer, chain, record->chain_count);
         KP_APPEND(writer, registers, KP_STACK_REGISTERS);
-        bpf_loop(record->blocks, kp_copy_block, writer, 0);
+        bpf_loop(record->interrupted_blocks + record->blocks, kp_copy_block, writer, 0);
     }
     bpf_dynptr_write(&writer->record, 0, &walk->record, kp_first_part_bytes(record), 0);
     bpf_ringbuf_submit_dynptr(&writer->record, walk->wakeup);

@@ -55,22 +55,35 @@ static __always_inline bool kp_walk_read(const struct kp_walker *walker, void *t
                  : bpf_probe_read_user(to, size, (void *)address)) == 0;
 }
 
-// Reads an aligned word of its stack, which is fetched a block at a time.
+static __always_inline bool kp_window_has(const struct kp_walk *walk, __u64 address)
+{
+    return address - walk->block_address < walk->window_bytes;
+}
+
+static __always_inline __u64 kp_window_word(const struct kp_walk *walk, __u64 address)
+{
+    return walk->window[kp_below(address / 8, KP_STACK_WINDOW / 8)];
+}
+
+// Reads an aligned word of its stack, which is fetched from that block to the end of its page.
 static __always_inline bool kp_walk_load(const struct kp_walker *walker, __u64 address,
                                          __u64 *value)
 {
     struct kp_walk *walk = walker->walk;
-    __u64 block = address & -(__u64)KP_STACK_BLOCK;
     if (address % 8)
         return false;
-    if (block != walk->block_address) {
-        walk->block_address = block;
-        if (!kp_walk_read(walker, walk->block, KP_STACK_BLOCK, block)) {
+    if (!kp_window_has(walk, address)) {
+        __u64 start = address & -(__u64)KP_STACK_BLOCK, offset = kp_below(start, KP_STACK_WINDOW);
+        walk->block_address = start;
+        walk->window_bytes = KP_STACK_WINDOW - offset;
+        // The verifier allows for a whole window at any offset, which the fields after it give.
+        if (!kp_walk_read(walker, (char *)walk->window + offset, KP_STACK_WINDOW - offset, start)) {
             walk->block_address = 1;
+            walk->window_bytes = 0;
             return false;
         }
     }
-    *value = walk->block[kp_below(address / 8, KP_STACK_BLOCK / 8)];
+    *value = kp_window_word(walk, address);
     return true;
 }
 

@@ -13,6 +13,9 @@
 #include "runtime/hooks.h"
 #endif
 
+// The hooks of the other runtimes must see every frame.
+#define KP_REPEATS_STEPS ((KP_HOOKS & ~(1 << KP_RUNTIME_PYTHON)) == 0)
+
 static __always_inline __u64 kp_count_bits(__u64 bits)
 {
     bits -= bits >> 1 & 0x5555555555555555;
@@ -85,6 +88,44 @@ static __always_inline enum kp_step kp_follow_rule(const struct kp_walker *walke
     return KP_STEP_MOVED;
 }
 
+static __always_inline struct kp_known_step *kp_known_step_of(struct kp_walk *walk, __u64 address)
+{
+    return &walk->steps[kp_below(address ^ address >> 10, KP_WALK_STEPS)];
+}
+
+// Most frames are at an address that this CPU has met before, have a plain rule, and lie in what
+// has been read of the stack. Those take a third of the instructions that finding their file does.
+static __always_inline bool kp_repeat_step(struct kp_walk *walk)
+{
+    __u64 address = kp_walk_address(walk);
+    const struct kp_known_step *step = kp_known_step_of(walk, address);
+    if (step->tag != (address ^ walk->stamp))
+        return false;
+    __u64 flags = step->rule.flags;
+    __u64 cfa = (flags & KP_RULE_CFA_FROM_FP ? walk->fp : walk->sp) + step->rule.cfa_offset;
+    __u64 return_at = cfa + step->rule.return_offset, fp_at = cfa + step->rule.fp_offset;
+    __u64 pc = kp_window_word(walk, return_at);
+    if ((return_at | fp_at) % 8 || !kp_window_has(walk, return_at) || !kp_window_has(walk, fp_at) ||
+        !pc || cfa <= walk->sp)
+        return false;
+    walk->rule_flags |= flags;
+    kp_walk_return(walk, pc, cfa,
+                   flags & KP_RULE_SAVES_FP ? kp_window_word(walk, fp_at) : walk->fp);
+    return true;
+}
+
+static __always_inline void kp_remember_step(struct kp_walk *walk, const struct kp_rule *rule)
+{
+    const __u16 optional = KP_RULE_CFA_FROM_FP | KP_RULE_SAVES_FP | KP_RULE_GO;
+    if ((rule->flags & ~optional) != (KP_RULE_KNOWN | KP_RULE_SAVES_RETURN))
+        return;
+    struct kp_known_step *step = kp_known_step_of(walk, kp_walk_address(walk));
+    step->tag = kp_walk_address(walk) ^ walk->stamp;
+    step->rule = *rule;
+    if (!(rule->flags & KP_RULE_SAVES_FP))
+        step->rule.fp_offset = rule->return_offset;
+}
+
 static __always_inline enum kp_step kp_step_by_rules(const struct kp_walker *walker)
 {
     struct kp_walk *walk = walker->walk;
@@ -93,7 +134,10 @@ static __always_inline enum kp_step kp_step_by_rules(const struct kp_walker *wal
         return KP_STEP_UNKNOWN;
     __u64 offset = kp_walk_address(walk) - walk->mapping.bias;
     __u64 number = kp_rule_number(table, walk->mapping.file, offset);
-    return kp_follow_rule(walker, &table->rules[kp_below(number, KP_RULES)]);
+    const struct kp_rule *rule = &table->rules[kp_below(number, KP_RULES)];
+    if (KP_REPEATS_STEPS)
+        kp_remember_step(walk, rule);
+    return kp_follow_rule(walker, rule);
 }
 
 // Adds the walker's frame, and moves on to its caller.
@@ -105,7 +149,11 @@ static long kp_walk_frame(__u32 index, const struct kp_walker *walker)
     if (KP_HOOKS != 0 && walk->record.runtimes)
         walk->stack_pointers[at] = walk->sp;
     walk->record.walked_count = at + 1;
-    if (at == KP_WALK_FRAMES - 1 || !kp_walk_find_mapping(walker))
+    if (at == KP_WALK_FRAMES - 1)
+        return 1;
+    if (KP_REPEATS_STEPS && kp_repeat_step(walk))
+        return 0;
+    if (!kp_walk_find_mapping(walker))
         return 1;
 
     enum kp_step step = kp_runtimes_step(walker);
@@ -129,7 +177,9 @@ static __always_inline void kp_walk_stack(const struct kp_walker *walker)
     walk->is_calling = false;
     walk->rule_flags = 0;
     walk->block_address = 1;
-    walk->stamp = kp_mappings_stamp(walk);
+    walk->window_bytes = 0;
+    const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
+    walk->stamp = kp_mappings_stamp(walk, table ? table->edition : 0);
 
     kp_runtimes_begin(walk);
     bpf_loop(KP_WALK_FRAMES, kp_walk_frame, (void *)walker, 0);

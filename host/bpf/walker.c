@@ -221,14 +221,17 @@ static void parse_dump(const struct kp_stack_record *record, const uint64_t *par
     uint64_t sp = part[KP_REGISTER_SP(IS_ARM64)];
     size_t size = (size_t)record->blocks * KP_STACK_BLOCK,
            below = KP_MIN(sp - kp_dump_start(sp), size);
+    const uint8_t *bytes = (const void *)(part + KP_STACK_REGISTERS);
+    size_t interrupted_size = (size_t)record->interrupted_blocks * KP_STACK_BLOCK;
     stack->dump = (struct kp_stack_dump){
         .register_abi = record->is_32_bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64,
         .register_mask = kp_unwind_register_mask(KP_ARCH_HOST),
         .registers = stack->registers,
-        .bytes = (const char *)(part + KP_STACK_REGISTERS) + below,
+        .bytes = bytes + interrupted_size + below,
         .size = size - below,
         .limit = KP_UNWIND_DUMP_BYTES - KP_RED_ZONE_BYTES,
         .red_zone = KP_MIN(below, (size_t)KP_RED_ZONE_BYTES),
+        .interrupted = {record->interrupted_start, bytes, interrupted_size},
     };
     stack->raw.dump = &stack->dump;
 }

@@ -2,6 +2,8 @@
 // records of BPF rings and the keys of BPF maps all come to this. It borrows what it points to.
 #pragma once
 
+#include "symbol/cfi/rules.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,8 +29,9 @@ struct kp_stack_dump {
     const uint64_t *registers; // one for each bit of the mask
     const void *bytes;
     size_t size;
-    size_t limit;    // the most that would have been copied
-    size_t red_zone; // as in kp_unwind_input
+    size_t limit;                    // the most that would have been copied
+    size_t red_zone;                 // as in kp_unwind_input
+    struct kp_cfi_stack interrupted; // likewise
 };
 
 // What the kernel's walker adds to a stack: see struct kp_stack_record in bpf/stack.h.

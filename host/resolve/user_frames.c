@@ -15,6 +15,7 @@ static struct kp_unwind_input input_of(struct kp_resolver *resolver, const struc
         .dump_size = dump->size,
         .dump_limit = dump->limit,
         .red_zone = dump->red_zone,
+        .interrupted = dump->interrupted,
         .chain = raw->user.items,
         .chain_count = raw->user.count,
         .chain_is_full = raw->user_is_cut,

@@ -45,8 +45,8 @@ struct kp_unwind_arch {
     bool (*is_stub)(struct kp_module *module, uint64_t offset);
     // Whether an instruction among these points the frame pointer into the stack.
     bool (*sets_frame_pointer)(const uint8_t *code, size_t size);
-    // Whether these are the registers of a thread that `clone` has just put on a stack of its own,
-    // at an `offset` without CFI. May be NULL.
+    // Whether these are the registers of a thread that `clone` has just put on a stack of its own.
+    // May be NULL.
     bool (*is_new_thread)(struct kp_module *module, uint64_t offset,
                           const struct kp_cfi_registers *registers);
     // The rules, if `offset` is in a PLT.

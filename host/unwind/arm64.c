@@ -133,6 +133,23 @@ static const struct kp_cfi_rules *in_plt(struct kp_module *module, uint64_t offs
     return NULL;
 }
 
+// The child gets 0 from clone or clone3, whose second argument is not 0 if it has a stack of its
+// own. The C library then tests for 0; after vfork, whose child has its parent's callers, for an
+// error.
+static bool is_new_thread(struct kp_module *module, uint64_t offset,
+                          const struct kp_cfi_registers *registers)
+{
+    const uint32_t svc = 0xd4000001, cmp_x0_0 = 0xf100001f, cbz_x0 = 0xb4000000;
+    const uint64_t clone = 220, clone3 = 435;
+    const uint64_t *x = registers->values;
+    if (!kp_cfi_knows(registers, 0) || x[0] != 0 || x[1] == 0 || (x[8] != clone && x[8] != clone3))
+        return false;
+    offset -= instruction_at(module, offset - 4) == cmp_x0_0 ? 4 : 0;
+    uint32_t test = instruction_at(module, offset);
+    return instruction_at(module, offset - 4) == svc &&
+           (test == cmp_x0_0 || (test & 0xff00001f) == cbz_x0);
+}
+
 const struct kp_unwind_arch kp_unwind_arm64 = {
     .isa = &kp_isa_arm64,
     .register_mask = 0x1ffffffff,
@@ -151,6 +168,7 @@ const struct kp_unwind_arch kp_unwind_arm64 = {
     .is_signal_return = is_signal_return,
     .is_stub = is_stub,
     .sets_frame_pointer = sets_frame_pointer,
+    .is_new_thread = is_new_thread,
     .in_plt = in_plt,
     .recognise = recognise,
 };

@@ -158,7 +158,9 @@ enum kp_cfi_outcome kp_cursor_step(struct kp_cursor *cursor, const struct kp_cfi
 {
     const struct kp_unwind_arch *arch = cursor->arch;
     struct kp_cfi_registers *registers = &cursor->registers;
-    if (rules->inferred && cursor->kind == KP_FRAME_INTERRUPTED && arch->is_new_thread &&
+    // On arm64 the parent's CFI covers the child's first instructions too.
+    if ((rules->inferred || arch->has_link_register) && cursor->kind == KP_FRAME_INTERRUPTED &&
+        arch->is_new_thread &&
         arch->is_new_thread(cursor->region.module, kp_cursor_offset(cursor), registers))
         return KP_CFI_OUTERMOST;
     struct kp_cfi_rules anchored;
@@ -174,6 +176,9 @@ enum kp_cfi_outcome kp_cursor_step(struct kp_cursor *cursor, const struct kp_cfi
     cursor->sp_state = rules->switches_stack && arch->has_link_register ? KP_SP_FLOOR : KP_SP_EXACT;
     if (rules->signal) {
         cursor->has_left_stack |= registers->values[arch->sp] - callee_sp > BEYOND_SIGNAL_FRAME;
+        const struct kp_cfi_stack *interrupted = &cursor->input->interrupted;
+        if (registers->values[arch->sp] - interrupted->start < interrupted->size)
+            cursor->stack = *interrupted;
         return kp_cursor_interrupt(cursor, address) ? KP_CFI_OK : KP_CFI_UNKNOWN;
     }
     // Start-up code without CFI clears the link register and the frame pointer, and jumps.

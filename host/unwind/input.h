@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/macros.h"
+#include "symbol/cfi/rules.h"
 #include "symbol/module.h"
 #include "unwind/foreign.h"
 
@@ -42,6 +43,8 @@ struct kp_unwind_input {
     size_t dump_size;  // the bytes in use: `dyn_size`
     size_t dump_limit; // the bytes that the record had room for
     size_t red_zone;   // so many bytes from below the stack pointer lie before `dump`
+    // If the dump is of a signal stack, perhaps a copy of the stack that the signal interrupted.
+    struct kp_cfi_stack interrupted;
 
     // What follows PERF_CONTEXT_USER in the kernel's call chain. It is the whole answer without
     // 64-bit registers, and otherwise leads on past the dump while frame pointers are kept.

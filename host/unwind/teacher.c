@@ -268,8 +268,10 @@ static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
             add_instruction(cursor, offset, number, numbers);
         else if (cursor->rules && is_go)
             add_go_code(teacher, cursor, offset, numbers);
+        bool replaces = number_at(line, key, offset) >= FIRST_RULE;
         numbers[offset % KP_LINE_BYTES] = number;
         write_line(line, key, numbers);
+        __atomic_fetch_add(&teacher->table->edition, replaces, __ATOMIC_SEQ_CST);
     }
     teacher->lessons += number_at(line, key, offset) == number;
 }

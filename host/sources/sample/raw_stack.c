@@ -45,13 +45,9 @@ void kp_sample_raw_stack(const struct perf_event_attr *attr, const struct kp_sam
     size_t limit = attr->sample_max_stack ? attr->sample_max_stack : PERF_MAX_STACK_DEPTH;
     raw->user_is_cut |= raw->kernel.count + raw->user.count == limit;
     if (sample->dump_capacity) {
-        *dump = (struct kp_stack_dump){sample->regs_abi,
-                                       attr->sample_regs_user,
-                                       sample->regs,
-                                       sample->dump.data,
-                                       sample->dump.size,
-                                       attr->sample_stack_user,
-                                       0};
+        *dump = (struct kp_stack_dump){
+            sample->regs_abi,  attr->sample_regs_user,  sample->regs, sample->dump.data,
+            sample->dump.size, attr->sample_stack_user, .red_zone = 0};
         raw->dump = dump;
     }
 }

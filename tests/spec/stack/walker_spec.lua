@@ -80,6 +80,14 @@ describe("taking stacks", function()
       assert.matches(MAIN .. "plain;inner;leaf$", stack)
     end
   end)
+
+  it("leaves a signal stack from the first sample on #guest", function()
+    local samples, stats = profile({ SHAPES, "signal_stack", MILLISECONDS })
+    assert.is_true(stats.dumps > 0)
+    for _, stack in ipairs((stacks_in(samples, "leaf"))) do
+      assert.matches(MAIN .. "signal_stack;signalled;.*handler;inner;leaf$", stack)
+    end
+  end)
 end)
 
 describe("the kernel's walker", function()
@@ -111,7 +119,7 @@ describe("the kernel's walker", function()
       local samples, stats
       for _ = 1, 6 do
         samples, stats = profile({ SHAPES, shape, MILLISECONDS })
-        if stats.dumps < stats.rows / 4 and stats.truncated_other_stack == 0 then
+        if stats.dumps < stats.rows / 4 then
           break
         end
       end

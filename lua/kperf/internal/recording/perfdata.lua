@@ -61,11 +61,14 @@ local WARNINGS = {
 --- A source's own `rows` leaves out those that were read ahead.
 ---@param stats table<string, any>
 ---@param read number
+---@param is_own boolean the file is ours, so its stacks were unwound before they were saved
 ---@return string?
-local function truncated_warning(stats, read)
+local function truncated_warning(stats, read, is_own)
   if Account.is_notable(stats.truncated, read) then
     local remedy = "some code lacks frame pointers: record with --call-graph dwarf"
-    if stats.stack == "dwarf" then
+    if is_own then
+      remedy = "they were cut when they were recorded, and that run's warning gave the cause"
+    elseif stats.stack == "dwarf" then
       remedy = truncation.explain(stats, {
         no_caller = "give the recorded binaries as `symbols`",
         deep = "record larger dumps (--call-graph dwarf,65528)",
@@ -260,9 +263,10 @@ function Reader:cursor(name, options)
   local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
   local samples =
     self.file:samples(chosen, STACKS[options.stack] or options.stack and "always" or "stored", memory)
+  local is_own = (self.file:info().version or ""):find("^kperf%-lua ") ~= nil
   local warnings = {
     truncated = function(stats)
-      return truncated_warning(stats, samples:stats().rows)
+      return truncated_warning(stats, samples:stats().rows, is_own)
     end,
   }
   for total, warning in pairs(WARNINGS) do
