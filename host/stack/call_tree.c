@@ -144,9 +144,24 @@ static uint32_t add_steps(struct builder *builder, struct kp_stacks *stacks,
     return (uint32_t)first;
 }
 
+static void prepare_frames(const struct builder *builder)
+{
+    const struct kp_call_tree *tree = builder->tree;
+    KP_VEC(struct kp_stack_node) frames = {0};
+    for (uint32_t frame = 0; frame < tree->frame_count; frame++) {
+        if (tree->first_steps[frame])
+            KP_VEC_PUSH(&frames, kp_stacks_frame(builder->stacks, frame));
+    }
+    if (frames.count > 0)
+        kp_symbolizer_prepare(kp_stacks_symbolizer(builder->stacks), frames.items, frames.count,
+                              builder->options.with_inlined);
+    KP_VEC_FREE(&frames);
+}
+
 static void name_frames(struct builder *builder, const struct kp_column *code)
 {
     struct kp_call_tree *tree = builder->tree;
+    prepare_frames(builder);
     for (uint32_t frame = 0; frame < tree->frame_count; frame++) {
         if (tree->first_steps[frame])
             tree->first_steps[frame] =

@@ -242,6 +242,11 @@ uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64
     return id;
 }
 
+void kp_stacks_expect_frame(const struct kp_stacks *stacks, uint32_t location, uint64_t ip)
+{
+    kp_index_expect(&stacks->frame_index, kp_hash_add(location, ip));
+}
+
 void kp_stacks_extend(struct kp_stacks *stacks, uint32_t caller, const uint32_t *frames,
                       size_t count, uint32_t *ids)
 {

@@ -75,6 +75,9 @@ uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location locatio
 // The id of the frame at that address, never 0.
 uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip);
 
+// Starts to fetch from memory what that will need.
+void kp_stacks_expect_frame(const struct kp_stacks *stacks, uint32_t location, uint64_t ip);
+
 // The id of the stack in which `caller` goes on to one more frame. 0 is the empty stack.
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t location, uint64_t ip);
 // The same for each of `frames` in turn, outermost first. `ids` gets the stack that each ends.

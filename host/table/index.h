@@ -53,6 +53,13 @@ static inline uint32_t kp_index_find(const struct kp_index *index, uint64_t hash
     return 0;
 }
 
+// Starts to fetch from memory what looking that hash up will need.
+static inline void kp_index_expect(const struct kp_index *index, uint64_t hash)
+{
+    if (index->slots)
+        __builtin_prefetch(&index->slots[(uint32_t)hash & (index->capacity - 1)]);
+}
+
 static inline size_t kp_index_bytes(const struct kp_index *index)
 {
     return index->capacity * sizeof(*index->slots);

@@ -111,6 +111,7 @@ struct kp_rows {
     KP_VEC(struct kp_rows_event *) events;
     uint64_t sample_type; // of all the events together
     bool leaves_out_stacks;
+    uint32_t last_location; // of a sampled address: the next is mostly the same
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
     struct kp_buffer branch_flags;
@@ -382,10 +383,11 @@ static void push_branches(struct kp_rows *rows, struct kp_resolver *resolver,
 static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *attr,
                            struct kp_resolver *resolver, const struct kp_sample *sample)
 {
-    if (attr->sample_type & PERF_SAMPLE_IP)
-        kp_column_push_located(
-            cell(rows, IP), sample->ip,
-            kp_resolver_code(resolver, sample->ip, kp_sample_mode(sample), rows->stacks));
+    if (attr->sample_type & PERF_SAMPLE_IP) {
+        rows->last_location =
+            kp_resolver_code(resolver, sample->ip, kp_sample_mode(sample), rows->stacks);
+        kp_column_push_located(cell(rows, IP), sample->ip, rows->last_location);
+    }
     if (sample->addr)
         kp_column_push_located(
             cell(rows, ADDR), sample->addr,
@@ -433,6 +435,7 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     struct kp_raw_stack raw;
     struct kp_stack_dump dump;
     if (has_stack) {
+        kp_stacks_expect_frame(rows->stacks, rows->last_location, sample->ip);
         if (sample->stack)
             raw = *sample->stack;
         else

@@ -2,6 +2,7 @@
 
 #include "spe/meaning.h"
 #include "table/packed.h"
+#include "table/parts.h"
 
 // Columns with a row for each code.
 struct values {
@@ -135,34 +136,51 @@ static void add_runner_columns(const struct kp_spe_packs *packs, struct kp_colum
     spread(&runners, packs->columns[KP_SPE_RUNNERS], columns);
 }
 
-static void unpack_missing(const struct kp_column *words, enum kp_spe_field field,
-                           struct kp_column *column)
-{
-    size_t count = words->count, present = 0;
-    const uint64_t *from = words->uint64s;
-    while (present < count && kp_spe_word_has(from[present], field))
-        present++;
-    uint8_t *missing = column->missing = present < count ? kp_alloc(count, 1) : NULL;
-    for (size_t row = present; row < count; row++)
-        missing[row] = !kp_spe_word_has(from[row], field);
-}
+struct unpacking {
+    const struct kp_column *words;
+    enum kp_spe_field field;
+    struct kp_column *column;
+};
 
-static void unpack_latency(const struct kp_column *words, unsigned field, struct kp_column *column)
+static void unpack_latency_part(void *context, struct kp_part part)
 {
+    const struct unpacking *unpacking = context;
+    const enum kp_spe_field field = unpacking->field;
+    const struct kp_column words = *unpacking->words, column = *unpacking->column;
     unsigned shift = (field - KP_SPE_TOTAL_LATENCY) * KP_SPE_COUNTER_BITS;
-    for (size_t row = 0; row < words->count; row++)
-        column->int32s[row] = (uint16_t)(words->uint64s[row] >> shift);
-    unpack_missing(words, field, column);
+    for (size_t row = part.first; row < part.end; row++) {
+        uint64_t word = words.uint64s[row];
+        column.int32s[row] = (uint16_t)(word >> shift);
+        if (!kp_spe_word_has(word, field))
+            column.missing[row] = true;
+    }
 }
 
-static void unpack_address(const struct kp_column *words, unsigned field, struct kp_column *column)
+static void unpack_address_part(void *context, struct kp_part part)
 {
-    for (size_t row = 0, count = words->count; row < count; row++) {
-        uint64_t word = words->uint64s[row];
-        column->uint64s[row] = kp_spe_virtual(word) & -(uint64_t)kp_spe_word_has(word, field);
-        column->locations[row] = words->locations[row] & -(uint32_t)kp_spe_word_has(word, field);
+    const struct unpacking *unpacking = context;
+    const enum kp_spe_field field = unpacking->field;
+    const struct kp_column words = *unpacking->words, column = *unpacking->column;
+    for (size_t row = part.first; row < part.end; row++) {
+        uint64_t word = words.uint64s[row];
+        bool has = kp_spe_word_has(word, field);
+        column.uint64s[row] = kp_spe_virtual(word) & -(uint64_t)has;
+        column.locations[row] = words.locations[row] & -(uint32_t)has;
+        column.missing[row] = !has;
     }
-    unpack_missing(words, field, column);
+}
+
+static void unpack_word(const struct kp_column *words, unsigned field, struct kp_column *column)
+{
+    size_t count = words->count;
+    column->missing = kp_alloc(count, 1);
+    kp_parts_run(count, kp_parts_count(count, 0),
+                 column->locations ? unpack_address_part : unpack_latency_part,
+                 &(struct unpacking){words, field, column});
+    if (!memchr(column->missing, true, count)) {
+        free(column->missing);
+        column->missing = NULL;
+    }
 }
 
 void kp_spe_packs_columns(const struct kp_spe_packs *packs,
@@ -171,20 +189,19 @@ void kp_spe_packs_columns(const struct kp_spe_packs *packs,
     static const struct {
         enum kp_spe_field field;
         enum kp_spe_pack pack;
-        kp_unpacker *unpack;
     } IN_WORDS[] = {
-        {KP_SPE_TOTAL_LATENCY, KP_SPE_LATENCIES, unpack_latency},
-        {KP_SPE_ISSUE_LATENCY, KP_SPE_LATENCIES, unpack_latency},
-        {KP_SPE_TRANSLATION_LATENCY, KP_SPE_LATENCIES, unpack_latency},
-        {KP_SPE_DATA, KP_SPE_ADDRESSES, unpack_address},
-        {KP_SPE_TARGET, KP_SPE_ADDRESSES, unpack_address},
+        {KP_SPE_TOTAL_LATENCY, KP_SPE_LATENCIES},
+        {KP_SPE_ISSUE_LATENCY, KP_SPE_LATENCIES},
+        {KP_SPE_TRANSLATION_LATENCY, KP_SPE_LATENCIES},
+        {KP_SPE_DATA, KP_SPE_ADDRESSES},
+        {KP_SPE_TARGET, KP_SPE_ADDRESSES},
     };
     add_site_columns(packs, columns);
     add_runner_columns(packs, columns);
     for (size_t i = 0; i < KP_COUNT(IN_WORDS); i++) {
         enum kp_spe_column which = kp_spe_column_of(IN_WORDS[i].field);
         columns[which] = kp_spe_column_new(packs, which);
-        kp_column_pack(columns[which], packs->columns[IN_WORDS[i].pack], IN_WORDS[i].unpack,
+        kp_column_pack(columns[which], packs->columns[IN_WORDS[i].pack], unpack_word,
                        IN_WORDS[i].field);
     }
 }
