@@ -200,9 +200,10 @@ static int last_end(lua_State *L)
 {
     KP_AUTO_COLUMN struct kp_column *ends = kp_table_ends(kp_lua_check_packed_table(L, 1));
     double last = luaL_checknumber(L, 2);
-    for (size_t row = 0; row < ends->count; last = ends->doubles[row++]) {
+    for (size_t row = 0; row < ends->count; row++) {
         if (ends->doubles[row] < last)
             return 0;
+        last = ends->doubles[row];
     }
     lua_pushnumber(L, last);
     return 1;

@@ -167,22 +167,31 @@ function Tool:filter(rows)
   return conditions and rows:where(conditions) or rows
 end
 
+---@param tool kperf.Tool
+---@param source kperf.Source
+---@param is_collected boolean whether all its rows will be given to `save`
+---@return kperf.Source source
+local function record(tool, source, is_collected)
+  if next(tool.only) or tool.given.symbols then
+    local columns = source:peek():head(0)
+    tool:check_only(columns)
+    if not columns:has("func") and not columns:has("data_symbol") then
+      tool:refuse("symbols", "on rows without stacks or addresses")
+    end
+  end
+  if tool.outputs then
+    -- Collecting may add other rows up, while a stream keeps them apart.
+    tool.outputs:stream(source, is_collected and tool.recording ~= nil and source:peek():has("ip"))
+  end
+  return source
+end
+
 --- Checks the options against a source's columns, so that a mistake shows before the run. Then streams
 --- its rows to those files of `-o` that can be written as rows arrive.
 ---@param source kperf.Source
 ---@return kperf.Source source
 function Tool:record(source)
-  if next(self.only) or self.given.symbols then
-    local columns = source:peek():head(0)
-    self:check_only(columns)
-    if not columns:has("func") and not columns:has("data_symbol") then
-      self:refuse("symbols", "on rows without stacks or addresses")
-    end
-  end
-  if self.outputs then
-    self.outputs:stream(source)
-  end
-  return source
+  return record(self, source, false)
 end
 
 --- Holds a batch for `save`, if a file needs that. Should the script fail, what it held is still saved.
@@ -210,7 +219,7 @@ end
 ---@return kperf.Table shown
 ---@return kperf.Table all
 function Tool:collect(source)
-  local rows = self:record(source):collect()
+  local rows = record(self, source, true):collect()
   self:save(rows)
   return self:filter(rows), rows
 end

@@ -52,10 +52,11 @@ function M.open(paths, with_source, with_derived)
 end
 
 ---@param source kperf.Source
-function Outputs:stream(source)
+---@param is_whole boolean its rows come at once, so a .db is saved: a stream's log would write them twice
+function Outputs:stream(source, is_whole)
   local rest = {}
   for _, path in ipairs(self.unwritten) do
-    if export.streams(path) then
+    if export.streams(path) and not (is_whole and path:lower():find("%.db$")) then
       source:record(path)
     else
       table.insert(rest, path)
