@@ -8,6 +8,8 @@ local loop = require("support.reading")
 local support = require("support")
 
 local LAPS, LAP_CALLS = support.workload("laps"), 250
+-- On the first CPU, which has its perf event, bpftrace takes 200 ns more.
+local LAST_CPU = support.read("/proc/self/status"):match("Cpus_allowed_list:[^\n]-(%d+)\n")
 
 -- A probe runs the construct in every other lap of the workload, and is empty in the rest.
 local SYSCALL = {
@@ -30,7 +32,7 @@ local UPROBE = {
 local function contender_at(at, name, watch)
   local function run()
     local output = support.scratch() .. "/output"
-    local process = kperf.launch({ LAPS, at.words[1], at.words[2], stdout = output })
+    local process = kperf.launch({ LAPS, at.words[1], at.words[2], stdout = output, cpus = LAST_CPU })
     local finish = watch(process)
     process:wait()
     finish()

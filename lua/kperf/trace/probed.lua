@@ -41,10 +41,13 @@ local function produce(spec, options, feed)
   for _, each in ipairs({ probed.stream, unpack(probed.maps or {}) }) do
     table.insert(held, each)
   end
-  local producer = { close = close }
+  local producer, has_columns = { close = close }, false
   function producer.poll()
     local rows, all_lost = probed.stream:read(), probed.stream:stats().lost
-    feed:emit((probed.refine and probed.refine(rows) or rows):select(selection))
+    if #rows > 0 or not has_columns then
+      feed:emit((probed.refine and probed.refine(rows) or rows):select(selection))
+      has_columns = true
+    end
     feed:lose(all_lost - lost)
     lost = all_lost
   end
