@@ -56,6 +56,7 @@ local errors = require("kperf.errors")
 ---@field length integer
 ---@field merged_numbers integer
 ---@field argument kperf.bpf.Storage the register that holds the program's argument
+---@field user_registers? kperf.bpf.Operand their address, if the program found it as it began
 ---@field context kperf.bpf.Context
 ---@field status kperf.bpf.Storage where faults are counted
 ---@field fault_sites kperf.bpf.Position[]

@@ -60,7 +60,7 @@ end
 ---@param b kperf.bpf.Builder
 ---@return kperf.bpf.Operand
 local function user_registers(b)
-  return b:call("task_pt_regs", b:call("get_current_task_btf"))
+  return b.user_registers or b:call("task_pt_regs", b:call("get_current_task_btf"))
 end
 
 --- The same field where the program runs on the raw sys_enter(regs, number) or sys_exit(regs, result).
@@ -139,6 +139,7 @@ function M.select_syscall(b)
     b:exit_when("ne", b:load(b.argument, 8), point.syscall)
   end
   local saved = user_registers(b)
+  b.user_registers = saved
   if is_exit then
     b:exit_when("ne", b:load(saved, registers.syscall_number, 4), point.syscall)
   end
