@@ -122,19 +122,26 @@ static bool may_be_generated(const char *name)
            fnmatch("bpf_dispatcher_*", name, 0) == 0;
 }
 
-bool kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
-                            struct kp_kernel_symbol *symbol)
+// The answer is "name+0x1f/0x90", then " [module]" if it is a module's; or just the number.
+static bool ask(struct kp_kernel_query *query, uint64_t address)
 {
     union bpf_attr attr;
     cleared(&attr)->test.prog_fd = (uint32_t)query->program;
     attr.test.ctx_in = (uintptr_t)&address;
     attr.test.ctx_size_in = sizeof(address);
-    if (bpf(BPF_PROG_TEST_RUN, &attr) != 0 || (int32_t)attr.test.retval <= 0 ||
-        !access_cell(BPF_MAP_LOOKUP_ELEM, query->answers, query->answer))
-        return false;
+    return bpf(BPF_PROG_TEST_RUN, &attr) == 0 && (int32_t)attr.test.retval > 0 &&
+           access_cell(BPF_MAP_LOOKUP_ELEM, query->answers, query->answer);
+}
 
-    // "name+0x1f/0x90", then " [module]" if it is a module's; or just the number.
-    char *offset = strchr(query->answer, '+');
+bool kp_kernel_query_is_vacant(struct kp_kernel_query *query, uint64_t address)
+{
+    return ask(query, address) && !strchr(query->answer, '+');
+}
+
+bool kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
+                            struct kp_kernel_symbol *symbol)
+{
+    char *offset = ask(query, address) ? strchr(query->answer, '+') : NULL;
     if (!offset)
         return false;
     *offset++ = '\0';

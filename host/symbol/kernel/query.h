@@ -19,6 +19,9 @@ struct kp_kernel_symbol {
     uint64_t start;
 };
 
+// Whether the kernel says that no symbol holds `address`, as where a program has been unloaded.
+bool kp_kernel_query_is_vacant(struct kp_kernel_query *query, uint64_t address);
+
 // False if no symbol holds `address`, or if only the list can say whose it is.
 bool kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
                             struct kp_kernel_symbol *symbol);

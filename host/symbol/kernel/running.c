@@ -198,12 +198,27 @@ static bool is_in_doubt(struct kernel *kernel, uint64_t address, const char *nam
            kp_roster_was_reused(&kernel->roster, address, owner);
 }
 
+// NULL if the kernel cannot be asked.
+static struct kp_kernel_query *query_of(struct kernel *kernel)
+{
+    if (!kernel->tried_query) {
+        kernel->tried_query = true;
+        read_core(kernel, 0); // what the list hides stays hidden
+        kernel->query = kernel->is_hidden || !kernel->is_running ? NULL : kp_kernel_query_open();
+    }
+    return kernel->query;
+}
+
 // Its name is NULL if no symbol holds `address`.
 static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address)
 {
     struct kernel *kernel = (struct kernel *)module;
     struct loaded_symbol none = {.owner = module->path};
-    read_core(kernel, address);
+    // Reading the list would then find nothing that it has not.
+    bool is_vacant = !core_reaches(kernel, address) && query_of(kernel) &&
+                     kp_kernel_query_is_vacant(kernel->query, address);
+    if (!is_vacant)
+        read_core(kernel, address);
     size_t count = KP_VEC_COUNT_UP_TO(&kernel->core, address);
     if (count > 0 && count < kernel->core.count) {
         struct core_symbol symbol = kernel->core.items[count - 1];
@@ -211,28 +226,19 @@ static struct loaded_symbol symbol_at(struct kp_module *module, uint64_t address
             return none;
         return (struct loaded_symbol){symbol.start, 0, symbol.name, module->path, symbol.name[-1]};
     }
-    refresh_loaded(kernel);
+    if (!is_vacant)
+        refresh_loaded(kernel);
     count = KP_VEC_COUNT_UP_TO(&kernel->loaded, address);
     struct loaded_symbol found = count > 0 ? kernel->loaded.items[count - 1] : none;
     return address < found.end && !is_in_doubt(kernel, address, found.name, found.owner) ? found
                                                                                          : none;
 }
 
-static void open_query(struct kernel *kernel)
-{
-    if (kernel->tried_query)
-        return;
-    kernel->tried_query = true;
-    read_core(kernel, 0); // what the list hides stays hidden
-    kernel->query = kernel->is_hidden || !kernel->is_running ? NULL : kp_kernel_query_open();
-}
-
 // Its name is NULL unless the kernel will give it without writing its list.
 static struct kp_kernel_symbol ask_kernel(struct kernel *kernel, uint64_t address)
 {
-    open_query(kernel);
     struct kp_kernel_symbol symbol = {.name = kp_map_get(&kernel->answers, address)};
-    if (symbol.name || !kernel->query || core_reaches(kernel, address))
+    if (symbol.name || !query_of(kernel) || core_reaches(kernel, address))
         return symbol;
     if (!kp_kernel_query_symbol(kernel->query, address, &symbol))
         return (struct kp_kernel_symbol){0};
@@ -274,7 +280,7 @@ static const char *kernel_function(struct kp_module *module, uint64_t address)
 static void kernel_find_files(struct kp_module *module, bool with_frames)
 {
     (void)with_frames;
-    open_query((struct kernel *)module);
+    query_of((struct kernel *)module);
 }
 
 // By now the list is open and shows its addresses, or is closed, so reading it gives no warning.
