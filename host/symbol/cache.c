@@ -83,7 +83,8 @@ void kp_cache_entry_free(struct kp_cache_entry *entry)
 
 bool kp_cache_parse(struct kp_cache_entry *entry, char *bytes, size_t size)
 {
-    *entry = (struct kp_cache_entry){.bytes = bytes};
+    *entry = (struct kp_cache_entry){0};
+    entry->bytes = bytes;
     struct kp_scan scan = kp_scan_of((struct kp_bytes){bytes, size});
     for (uint64_t left = kp_scan_u64(&scan); left > 0 && !scan.overrun; left--) {
         uint64_t record_size = kp_scan_u64(&scan);

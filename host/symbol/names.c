@@ -70,6 +70,7 @@ static void prepare_module(void *context, size_t index, size_t slot)
 void kp_modules_prepare(const struct kp_module_address *addresses, size_t count, bool with_frames)
 {
     KP_VEC(struct preparation) all = {0};
+    KP_VEC_RESERVE(&all, MODULES_AT_ONCE);
     KP_CLEANUP(kp_map_free) struct kp_map numbers = {0};
     for (size_t i = 0; i < count; i++) {
         struct kp_module *module = addresses[i].module;

@@ -4,8 +4,6 @@
 #include "table/packed.h"
 #include "table/parts.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdatomic.h>
 
 void kp_selection_list(struct kp_selection *selection)
@@ -219,65 +217,4 @@ void kp_selection_narrow(struct kp_selection *selection, struct kp_column *colum
         narrow_strings(selection, column, condition);
     else
         narrow_numbers(selection, column, condition);
-}
-
-static inline double bucket_of(double value, double step)
-{
-    if (step > 0) {
-        // 0.3 / 0.1 falls just short of 3.
-        double steps = value / step;
-        // As below, but without round and floor, which are calls where a CPU may lack SSE4.1.
-        if (steps >= 0 && steps < 0x1p48) {
-            double next = (double)((int64_t)steps + 1);
-            return (next - steps <= next * 0x1p-51 ? next : next - 1) * step;
-        }
-        double nearest = round(steps);
-        return (fabs(steps - nearest) <= fabs(nearest) * 0x1p-51 ? nearest : floor(steps)) * step;
-    }
-    if (value == 0)
-        return 0;
-    if (value >= DBL_MIN) {
-        uint64_t bits;
-        memcpy(&bits, &value, sizeof(bits));
-        bits &= UINT64_MAX << (DBL_MANT_DIG - 1);
-        memcpy(&value, &bits, sizeof(bits));
-        return value;
-    }
-    int exponent;
-    double fraction = frexp(value, &exponent);
-    return fraction == -0.5 ? value : ldexp(value > 0 ? 0.5 : -1, exponent);
-}
-
-struct bucketing {
-    const struct kp_column *column;
-    double step;
-    struct kp_column *buckets;
-};
-
-static void bucket_part(void *context, struct kp_part part)
-{
-    const struct bucketing bucketing = *(struct bucketing *)context;
-    const struct kp_column column = *bucketing.column, buckets = *bucketing.buckets;
-    for (size_t row = part.first; row < part.end; row++) {
-        double value = kp_column_number(&column, row);
-        buckets.doubles[row] = isfinite(value) ? bucket_of(value, bucketing.step) : 0;
-        if (!isfinite(value))
-            buckets.missing[row] = true;
-    }
-}
-
-struct kp_column *kp_column_buckets(const struct kp_column *column, double step)
-{
-    size_t rows = column->count;
-    struct kp_column *buckets = kp_column_new(KP_TYPE_DOUBLE, column->unit);
-    kp_column_reserve(buckets, rows);
-    buckets->count = rows;
-    buckets->missing = kp_alloc_dense(rows, 1);
-    kp_parts_run(rows, kp_parts_count(rows, 0), bucket_part,
-                 &(struct bucketing){column, step, buckets});
-    if (!memchr(buckets->missing, true, rows)) {
-        free(buckets->missing);
-        buckets->missing = NULL;
-    }
-    return buckets;
 }

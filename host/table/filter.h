@@ -37,7 +37,3 @@ struct kp_condition {
 // `column` may be packed.
 void kp_selection_narrow(struct kp_selection *selection, struct kp_column *column,
                          const struct kp_condition *condition);
-
-// The lower bound of each value's bucket in a histogram: a multiple of `step`, or if that is 0, a
-// power of two, its negative, or 0. Missing for what is not a finite number.
-struct kp_column *kp_column_buckets(const struct kp_column *column, double step);

@@ -190,7 +190,7 @@ static void collect(void *context, struct kp_part part)
 
 static size_t encode_many(struct hashing *hashing, size_t rows, size_t parts)
 {
-    KP_AUTO_FREE uint8_t *partition_of = hashing->partition_of = kp_realloc_dense(NULL, rows, 1);
+    hashing->partition_of = kp_realloc_dense(NULL, rows, 1);
     kp_parts_run(rows, parts, choose_partitions, hashing);
     uint32_t start = 0;
     for (size_t partition = 0; partition < PARTITIONS; partition++) {
@@ -201,13 +201,16 @@ static size_t encode_many(struct hashing *hashing, size_t rows, size_t parts)
         }
         hashing->partition_starts[partition + 1] = start;
     }
-    KP_AUTO_FREE struct key *dealt = hashing->dealt = kp_realloc_dense(NULL, rows, sizeof(*dealt));
-    KP_AUTO_FREE uint32_t *codes = hashing->codes = kp_realloc_dense(NULL, rows, sizeof(*codes));
+    hashing->dealt = kp_realloc_dense(NULL, rows, sizeof(*hashing->dealt));
+    hashing->codes = kp_realloc_dense(NULL, rows, sizeof(*hashing->codes));
     kp_parts_run(rows, parts, deal, hashing);
     kp_parallel(PARTITIONS, encode_partition, hashing);
     for (size_t partition = 0; partition < PARTITIONS; partition++)
         hashing->first_slots[partition + 1] += hashing->first_slots[partition];
     kp_parts_run(rows, parts, collect, hashing);
+    free(hashing->partition_of);
+    free(hashing->dealt);
+    free(hashing->codes);
     return hashing->first_slots[PARTITIONS];
 }
 

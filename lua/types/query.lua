@@ -57,12 +57,13 @@ function M.merge_alike(t, name) end
 ---@return number weight of all rows
 function M.neighbors(t, which, func, counts, weights) end
 
---- The column `from`: where each row's bucket starts.
+--- The columns `from`, where a bucket starts, and `count`. A bucket may have several rows.
 ---@param t kperf.Table
 ---@param name string
 ---@param step? number powers of two unless given
+---@param counts? string the column that says how often each row's value occurs
 ---@return kperf.Table
-function M.buckets(t, name, step) end
+function M.buckets(t, name, step, counts) end
 
 --- For each row's stack, what `name_of` first gives for its frames from the innermost out, and else the
 --- innermost one's function. It is asked once about each.

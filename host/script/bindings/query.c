@@ -3,6 +3,7 @@
 #include "stack/search.h"
 #include "stack/symbolizer.h"
 #include "table/group.h"
+#include "table/histogram.h"
 #include "table/order.h"
 #include "table/summarize.h"
 
@@ -184,11 +185,17 @@ static int join(lua_State *L)
     return 2;
 }
 
+static const struct kp_column *optional_column(lua_State *L, struct kp_table *table, int index)
+{
+    return lua_isnoneornil(L, index) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, index));
+}
+
 static int buckets(lua_State *L)
 {
-    const struct kp_column *column =
-        kp_lua_check_column(L, kp_lua_check_packed_table(L, 1), luaL_checkstring(L, 2));
-    kp_lua_push_column(L, "from", kp_column_buckets(column, luaL_optnumber(L, 3, 0)));
+    struct kp_table *table = kp_lua_check_packed_table(L, 1);
+    const struct kp_column *column = kp_lua_check_column(L, table, luaL_checkstring(L, 2));
+    kp_lua_push_table(
+        L, kp_column_histogram(column, optional_column(L, table, 4), luaL_optnumber(L, 3, 0)));
     return 1;
 }
 
@@ -199,11 +206,6 @@ static int merge_alike(lua_State *L)
     luaL_argcheck(L, column->type == KP_TYPE_STACK, 2, "no stacks there");
     kp_lua_push_column(L, name, kp_column_merge_alike(column));
     return 1;
-}
-
-static const struct kp_column *optional_column(lua_State *L, struct kp_table *table, int index)
-{
-    return lua_isnoneornil(L, index) ? NULL : kp_lua_check_column(L, table, lua_tostring(L, index));
 }
 
 static int neighbors(lua_State *L)

@@ -128,6 +128,18 @@ describe("a large Table", function()
     assert.equal(69999 * 2 ^ 52, swinging:head(70000):sum("steep"))
   end)
 
+  it("is counted into thousands of buckets", function()
+    local expected = {}
+    for _, row in ipairs(rows) do
+      expected[row.many - row.many % 6] = (expected[row.many - row.many % 6] or 0) + 1
+    end
+    local buckets = t:hist("many", { step = 6 })
+    assert.equal(#rows, buckets:sum("count"))
+    for bucket in buckets:rows() do
+      assert(bucket.count == (expected[bucket.from] or 0), "a count differs")
+    end
+  end)
+
   it("is filtered", function()
     local kept =
       t:where({ gappy = { except = { min = 5 } }, word = { "w1", "w7", "none" }, many = { min = 99.5 } })

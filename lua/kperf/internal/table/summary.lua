@@ -255,9 +255,11 @@ function M.hist(t, name, options)
     return with_percent(values, "percent", "count", group.sum(values, "count"))
   end
 
-  local parts = schema.parts(t, { counts })
-  table.insert(parts, { name = "from", from = query.buckets(t, name, options.step) })
-  local used = query.group(native.assemble(parts, {}), { "from" }, { tally("count", counts) })
+  local used = query.group(
+    query.buckets(t, name, options.step, counts),
+    { "from" },
+    { tally("count", "count") }
+  )
   used = query.sort(where.where(used, { from = { min = -math.huge } }), { { name = "from" } })
 
   local buckets = {}
