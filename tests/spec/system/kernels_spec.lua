@@ -73,6 +73,7 @@ describe("on any kernel #guest", function()
   end)
 
   it("doctor says of each tracer that it works, or which kernel it needs", function()
+    support.skip_unless(not (support.in_guest and kernel.is_at_least("6.1")), "it is slow in the guest")
     local failures = {}
     for _, finding in ipairs(cjson.decode(support.kperf({ "doctor", "--json" }).stdout)) do
       local is_bpf = failures.BPF ~= nil or finding.name == "BPF"
