@@ -56,6 +56,7 @@ static void count_part(void *context, struct kp_part part)
     const struct kp_column column = *counting->column, *counts = counting->counts;
     const double step = counting->step;
     bucket_list list = {0};
+    KP_VEC_RESERVE(&list, 1);
     KP_AUTO_FREE uint32_t *cache = kp_alloc(CACHE_SLOTS, sizeof(*cache)); // places in it, from 1
     for (size_t row = part.first; row < part.end; row++) {
         double value = kp_column_number(&column, row);
