@@ -22,6 +22,7 @@
 enum {
     HOTSPOT_FREE_SEGMENT = 0xff,
     HOTSPOT_MOST_HOPS = 256,
+    HOTSPOT_SEGMENT_WINDOW = 64,
     HOTSPOT_LARGEST_FRAME = 1 << 20,
     HOTSPOT_LARGEST_STUB_FRAME = 1 << 13,
 };
@@ -79,9 +80,13 @@ HOTSPOT_INLINE __u64 hotspot_identity(hotspot_context *c, const struct hotspot_p
     struct hotspot_walk *w = HOTSPOT_WALK(c);
     w->const_method = hotspot_word(c, method + vm->at.const_method);
     __u64 pool = hotspot_word(c, w->const_method + vm->at.constants);
-    __u64 name = hotspot_word(c, hotspot_word(c, pool + vm->at.pool_holder) + vm->at.class_name);
-    __u64 identity = (hotspot_word(c, name) >> 16) * 0x9e3779b97f4a7c15;
-    identity *= hotspot_word(c, w->const_method + vm->at.code_size) << 1 | 1;
+    if (pool != w->pool) {
+        w->pool = pool;
+        __u64 holder = hotspot_word(c, pool + vm->at.pool_holder);
+        w->class_hash = hotspot_word(c, hotspot_word(c, holder + vm->at.class_name)) >> 16;
+    }
+    __u64 identity = w->class_hash * 0x9e3779b97f4a7c15 *
+                     (hotspot_word(c, w->const_method + vm->at.code_size) << 1 | 1);
     w->bytecode_size = (__u16)w->word;
     return identity;
 }
@@ -173,13 +178,18 @@ HOTSPOT_INLINE _Bool hotspot_leave_interpreter(hotspot_context *c, const struct 
 }
 
 // Each byte of a segment map is the distance to an earlier segment of its block, or 0 at the first.
+// One read mostly takes in both ends of a hop. `detail` is the start of the map.
 static long hotspot_hop(__u32 index __attribute__((unused)), hotspot_context *c)
 {
     struct hotspot_walk *w = HOTSPOT_WALK(c);
-    w->word = 0;
-    if (!HOTSPOT_READ(c, &w->word, 1, w->segment))
-        w->word = HOTSPOT_FREE_SEGMENT;
+    __u64 start = w->detail + ((w->segment - w->detail) & -(__u64)HOTSPOT_SEGMENT_WINDOW);
+    w->word = HOTSPOT_READ(c, HOTSPOT_HEADER(c), HOTSPOT_SEGMENT_WINDOW, start)
+                  ? (__u8)hotspot_field(c, w->segment - start)
+                  : HOTSPOT_FREE_SEGMENT;
     w->segment -= w->word;
+    if (w->word != HOTSPOT_FREE_SEGMENT && w->segment >= start &&
+        !(__u8)hotspot_field(c, w->segment - start))
+        w->word = 0;
     return w->word == 0 || w->word == HOTSPOT_FREE_SEGMENT;
 }
 
@@ -274,7 +284,7 @@ HOTSPOT_INLINE _Bool hotspot_leave_blob(hotspot_context *c, const struct hotspot
 {
     struct hotspot_walk *w = HOTSPOT_WALK(c);
     __s32 words = (__s32)hotspot_field(c, vm->at.blob_frame_size);
-    w->frame_bytes = words > 0 ? 8 * (__u64)words : 0;
+    w->frame_bytes = words > 0 ? 8 * (__u32)words : 0;
     w->shape = HOTSPOT_FULL;
     if ((__u16)hotspot_field(c, vm->at.blob_header_size) != vm->at.nmethod_size) {
         w->kind = HOTSPOT_STUB;
@@ -302,7 +312,7 @@ HOTSPOT_INLINE _Bool hotspot_leave_blob(hotspot_context *c, const struct hotspot
     if (w->kind == HOTSPOT_STUB)
         return hotspot_leave_by_frame_pointer(c);
     // So does the wrapper of a native method, a little.
-    return w->fp - w->sp <= w->frame_bytes + 64 && hotspot_leave_record(c, vm, w->fp);
+    return w->fp - w->sp <= w->frame_bytes + 64ULL && hotspot_leave_record(c, vm, w->fp);
 }
 
 HOTSPOT_INLINE _Bool hotspot_has(const struct hotspot_process *vm, __u64 pc)

@@ -89,6 +89,7 @@ struct hotspot_walk {
 
     // Variables, which are kept here so that the verifier does not follow their values.
     __u64 word;
+    __u64 pool, class_hash; // of the last method, whose caller is often of the same class
     union {
         struct {
             __u64 const_method, bytecode_size, sender_sp;
@@ -96,7 +97,7 @@ struct hotspot_walk {
         struct {
             __u64 segment;       // an address in a segment map
             __u64 before, after; // the machine code around `pc`
-            __u64 frame_bytes, shape;
+            __u32 frame_bytes, shape;
         };
     };
 };

@@ -54,7 +54,7 @@ struct python_state {
 };
 
 struct python_buffer {
-    __u64 frame[16];
+    __u64 string[8]; // from its length on
     __u64 code[32];
     __u64 tail[PYTHON_TAIL_BYTES / 8];
 };
@@ -67,7 +67,7 @@ _Static_assert(sizeof(struct python_buffer) <= KP_RUNTIME_BUFFER_WORDS * 8, "so 
 #define PYTHON_BUFFER(walker) ((struct python_buffer *)(walker)->walk->runtime_buffer)
 #define PYTHON_LAYOUT(walker) \
     (&((struct python_process *)(walker)->walk->processes[KP_RUNTIME_PYTHON].data)->layout)
-// A field of the copy of a frame or of a code object, in the low bits.
+// A field of the copy of a string or of a code object, in the low bits.
 #define PYTHON_FIELD(words, offset) \
     ((words)[kp_below((offset) / 8, sizeof(words) / 8)] >> (offset) % 8 * 8)
 
@@ -76,6 +76,15 @@ static __always_inline __u64 python_word(const struct kp_walker *walker, __u64 a
 {
     kp_walk_read(walker, &PYTHON_STATE(walker)->word, sizeof(__u64), address);
     return PYTHON_STATE(walker)->word;
+}
+
+// A field of a frame, in the low bits. Frames mostly lie side by side, so a block has several.
+static __always_inline __u64 python_frame_field(const struct kp_walker *walker, __u64 address)
+{
+    __u64 *word = &PYTHON_STATE(walker)->word;
+    *word = 0;
+    kp_walk_load(walker, address & ~7ULL, word);
+    return *word >> address % 8 * 8;
 }
 
 static __always_inline struct python_memory *python_recall(void)
@@ -137,16 +146,32 @@ static __always_inline bool python_find_boundary(const struct kp_walker *walker)
 static __always_inline __u64 python_hash_text(const struct kp_walker *walker, __u64 string)
 {
     const struct python_layout *layout = PYTHON_LAYOUT(walker);
-    __u64 *tail = PYTHON_BUFFER(walker)->tail;
-    __u64 size = python_word(walker, string + layout->length);
+    struct python_buffer *buffer = PYTHON_BUFFER(walker);
+    // Each read costs more than all else here, and one takes in a short string with its length.
+    if (kp_walk_read(walker, buffer->string, sizeof(buffer->string), string + layout->length) &&
+        buffer->string[0] < PYTHON_TAIL_BYTES) {
+#pragma unroll
+        for (__u64 i = 0; i < PYTHON_TAIL_BYTES / 8; i++) {
+            __u64 word =
+                PYTHON_FIELD(buffer->string, layout->string_ascii_data - layout->length + 8 * i);
+            // Without branches, for the verifier's sake.
+            __u64 left = buffer->string[0] - 8 * i, has_any = ~((__s64)left >> 63),
+                  has_all = ~((__s64)(left - 8) >> 63);
+            barrier_var(has_any);
+            barrier_var(has_all);
+            buffer->tail[i] = word & has_any & (has_all | ((1ULL << left % 8 * 8) - 1));
+        }
+        return python_hash_string(buffer->string[0], buffer->tail);
+    }
+    __u64 size = PYTHON_STATE(walker)->word = buffer->string[0] ?: python_word(walker, string + layout->length);
     __u64 end = string + layout->string_ascii_data + size;
-    __builtin_memset(tail, 0, PYTHON_TAIL_BYTES);
+    __builtin_memset(buffer->tail, 0, PYTHON_TAIL_BYTES);
     if (size > PYTHON_TAIL_BYTES)
         size = PYTHON_TAIL_BYTES;
     barrier_var(size);
-    if (size > PYTHON_TAIL_BYTES || !kp_walk_read(walker, tail, size, end - size))
+    if (size > PYTHON_TAIL_BYTES || !kp_walk_read(walker, buffer->tail, size, end - size))
         return 0;
-    return python_hash_string(PYTHON_STATE(walker)->word, tail);
+    return python_hash_string(PYTHON_STATE(walker)->word, buffer->tail);
 }
 
 // Of the code object that is in the buffer.
@@ -195,12 +220,11 @@ static long python_take_frame(__u32 index, const struct kp_walker *walker)
         state->cframe = python_word(walker, state->cframe + layout->cframe_previous);
         return !python_find_boundary(walker);
     }
-    if (!state->frame || !kp_walk_read(walker, buffer->frame, PYTHON_FRAME_BYTES, state->frame))
-        return 1;
     __u64 address = state->frame;
-    state->frame = PYTHON_FIELD(buffer->frame, layout->frame_previous);
+    if (!address || !kp_walk_load(walker, address + layout->frame_previous, &state->frame))
+        return 1;
     if (layout->frame_owner &&
-        (__u8)PYTHON_FIELD(buffer->frame, layout->frame_owner) >= PYTHON_OWNED_BY_LOOP) {
+        (__u8)python_frame_field(walker, address + layout->frame_owner) >= PYTHON_OWNED_BY_LOOP) {
         python_add(walker, PYTHON_ENTRY, address);
         return 0;
     }
@@ -209,8 +233,8 @@ static long python_take_frame(__u32 index, const struct kp_walker *walker)
     if (!call)
         return 1;
     // From 3.14 the low bits of the pointer are flags.
-    call->code = PYTHON_FIELD(buffer->frame, layout->frame_code) & ~7ULL;
-    call->position = PYTHON_FIELD(buffer->frame, layout->frame_position) -
+    call->code = python_frame_field(walker, address + layout->frame_code) & ~7ULL;
+    call->position = python_frame_field(walker, address + layout->frame_position) -
                      (layout->code_instructions ? call->code : 0);
     kp_walk_read(walker, buffer->code, PYTHON_CODE_BYTES, call->code);
     call->detail = python_identify(walker);

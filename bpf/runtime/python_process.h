@@ -54,7 +54,7 @@ enum python_kind {
 };
 
 enum {
-    // This much is read of each.
+    // The fields that are read lie within this much of each.
     PYTHON_FRAME_BYTES = 112,
     PYTHON_CODE_BYTES = 176,
     PYTHON_TAIL_BYTES = 32,
