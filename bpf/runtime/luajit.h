@@ -18,9 +18,33 @@ static __always_inline bool luajit_read_function(const struct kp_walker *walker,
     // The bottom of the stack, and a frame that stands for none, have the thread for a function.
     if (buffer->function.gct != LUAJIT_FUNCTION)
         return buffer->function.gct == LUAJIT_THREAD;
-    return buffer->function.ffid || (kp_walk_read(walker, &buffer->proto, sizeof(buffer->proto),
-                                                  buffer->function.pc - sizeof(buffer->proto)) &&
-                                     buffer->proto.gct == LUAJIT_PROTO);
+    if (buffer->function.ffid)
+        return true;
+    // A read costs more than its bytes do, and this one takes in all of a small prototype.
+    __u64 proto = buffer->function.pc - sizeof(buffer->proto);
+    buffer->window_size = sizeof(buffer->window);
+    if (!kp_walk_read(walker, buffer->window, sizeof(buffer->window), proto)) {
+        buffer->window_size = 0;
+        kp_walk_read(walker, &buffer->proto, sizeof(buffer->proto), proto);
+    }
+    return buffer->proto.gct == LUAJIT_PROTO;
+}
+
+// Fills the first words of the buffer's `tail` from an address in its prototype.
+static __always_inline void luajit_read_part(const struct kp_walker *walker, __u64 address,
+                                             __u32 words)
+{
+    struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
+    __u64 offset = address - (buffer->function.pc - sizeof(buffer->proto));
+    if (offset >= buffer->window_size || offset + 8 * words > buffer->window_size) {
+        kp_walk_read(walker, buffer->tail, 8 * words, address);
+        return;
+    }
+    // Both architectures allow loads that are not aligned.
+    const __u64 *from = (const void *)&buffer->window[kp_below(offset, LUAJIT_WINDOW_BYTES)];
+#pragma unroll
+    for (__u32 i = 0; i < words; i++)
+        buffer->tail[i] = from[i];
 }
 
 // Reads the frame at the state's `base`, its function, and any prototype.
@@ -57,16 +81,16 @@ static __always_inline void luajit_identify(const struct kp_walker *walker)
     struct luajit_state *state = LUAJIT_STATE(walker);
     struct luajit_buffer *buffer = LUAJIT_BUFFER(walker);
     const struct luajit_proto *proto = &buffer->proto;
-    kp_walk_read(walker, buffer->tail, sizeof(buffer->tail),
-                 buffer->function.pc - sizeof(*proto) + proto->sizept - sizeof(buffer->tail));
+    luajit_read_part(walker,
+                     buffer->function.pc - sizeof(*proto) + proto->sizept - sizeof(buffer->tail),
+                     LUAJIT_TAIL_WORDS);
     if (state->chunkname != proto->chunkname) {
         state->chunkname = proto->chunkname;
         state->chunkname_mark = luajit_word(walker, luajit_mark_address(proto->chunkname));
     }
     state->hash = luajit_mix(luajit_hash_proto(proto, buffer->tail), state->chunkname_mark);
     if (proto->sizekgc)
-        kp_walk_read(walker, buffer->tail, 8 * LUAJIT_HASHED_CONSTANTS,
-                     proto->k - 8 * LUAJIT_HASHED_CONSTANTS);
+        luajit_read_part(walker, proto->k - 8 * LUAJIT_HASHED_CONSTANTS, LUAJIT_HASHED_CONSTANTS);
 #pragma unroll
     for (__u32 i = 1; i <= LUAJIT_HASHED_CONSTANTS; i++) {
         if (i <= proto->sizekgc) {

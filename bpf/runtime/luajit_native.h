@@ -9,6 +9,7 @@
 
 enum {
     LUAJIT_STACK_ALIGNMENT = 16,
+    LUAJIT_WINDOW_BYTES = 512,
 };
 
 // What a lua_State's innermost frame is sought by, in this order. The interpreter keeps its base
@@ -59,7 +60,11 @@ struct luajit_buffer {
     struct luajit_copying copying;
     struct luajit_thread thread;
     struct luajit_function function;
-    struct luajit_proto proto;
+    union {
+        struct luajit_proto proto;
+        __u8 window[LUAJIT_WINDOW_BYTES]; // the prototype goes on for `window_size`
+    };
+    __u64 window_size;
     __u64 slots[2];
     __u64 tail[LUAJIT_TAIL_WORDS];
     __u64 current[LUAJIT_CURRENT_WORDS];

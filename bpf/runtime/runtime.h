@@ -15,7 +15,7 @@ enum kp_runtime_id {
 enum {
     KP_RUNTIME_DATA_WORDS = 47,
     KP_RUNTIME_STATE_WORDS = 16,
-    KP_RUNTIME_BUFFER_WORDS = 64,
+    KP_RUNTIME_BUFFER_WORDS = 128,
     KP_RUNTIME_FRAMES = 1024,
     KP_RUNTIME_PROCESSES = 4096,
     // A copy of some memory is a frame whose `code` is its address, and then frames that each begin

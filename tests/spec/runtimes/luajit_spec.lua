@@ -59,9 +59,10 @@ local function check_shares(rows, told)
     for name in pairs(shares) do
       shares[name] = shares[name] + (stack:find(";" .. name) and 100 / #rows or 0)
     end
-    -- The program sees only its own coroutine's frames.
+    -- The program sees only its own coroutine's frames, and the main chunk's loop tells nothing.
     local own = stack:match("^.*;(shares.lua:%d+.*)") or stack
-    if user_funcs(row):find("^_start;") and own ~= "" and told:find(own, 1, true) then
+    local is_told = own == "shares.lua:0" or own ~= "" and told:find(own, 1, true)
+    if user_funcs(row):find("^_start;") and is_told then
       right = right + 100 / #rows
     elseif #wrong < 10 then
       table.insert(wrong, stack .. " in " .. user_funcs(row))
