@@ -163,7 +163,8 @@ static __always_inline __u64 python_hash_text(const struct kp_walker *walker, __
         }
         return python_hash_string(buffer->string[0], buffer->tail);
     }
-    __u64 size = PYTHON_STATE(walker)->word = buffer->string[0] ?: python_word(walker, string + layout->length);
+    __u64 size = PYTHON_STATE(walker)->word =
+        buffer->string[0] ?: python_word(walker, string + layout->length);
     __u64 end = string + layout->string_ascii_data + size;
     __builtin_memset(buffer->tail, 0, PYTHON_TAIL_BYTES);
     if (size > PYTHON_TAIL_BYTES)

@@ -140,16 +140,13 @@ end
 function M.write(output, t, options)
   t = events.most_frequent(t, options.weight)
   local weight = options.weight or schema.weights(t)
-  local all, total, is_pruned = stack.calls(
-    t,
-    {
-      by_func = true,
-      by_language = true,
-      counts = schema.counts(t),
-      weights = weight,
-      least_share = LEAST_SHARE,
-    }
-  )
+  local all, total, is_pruned = stack.calls(t, {
+    by_func = true,
+    by_language = true,
+    counts = schema.counts(t),
+    weights = weight,
+    least_share = LEAST_SHARE,
+  })
   local calls = total > 0 and all or all:head(0)
   local deepest = #calls > 0 and calls:sort("-depth")[1].depth or 0
   local stands = deepest < SCREEN_ROWS

@@ -1,7 +1,7 @@
 --- Tells a program's own frames from those of its runtime's standard library.
 local M = {}
 
----@type table<string, fun(frame: kperf.Frame): any>
+---@type table<string, fun(frame: kperf.StackFrame): any>
 local IS_STANDARD = {
   java = function(frame)
     local package = frame.func:match("^(%a+)%.")
@@ -16,7 +16,7 @@ local IS_STANDARD = {
 --- The innermost frame of a runtime that has a line and is not of its standard library. In a thread
 --- that runs only that library, as an idle one of a pool does, it is the innermost with a line.
 ---@param stack kperf.Stack
----@return kperf.Frame?
+---@return kperf.StackFrame?
 function M.innermost(stack)
   local with_line, any
   for _, frame in ipairs(stack:frames()) do
