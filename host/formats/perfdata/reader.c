@@ -22,11 +22,11 @@ void kp_block_release(struct kp_block *block)
         free(block);
 }
 
-// Batches grow with what has been read, so that a look at the first rows costs little. A pipe's
+// Batches grow with what has been read, so that a small file touches little memory. A pipe's
 // next record may be long in coming.
 static size_t batch_bytes(const struct kp_record_reader *reader)
 {
-    return reader->part->input->pipe >= 0 ? 0 : KP_MIN(reader->split_bytes / 2, reader->most_bytes);
+    return reader->part->input->pipe >= 0 ? 0 : KP_MIN(reader->split_bytes / 8, reader->most_bytes);
 }
 
 static void split_batch(struct kp_task *task)

@@ -59,10 +59,11 @@ end
 
 --- The rankings of some rows, by heading, and the headings in order.
 ---@param rows kperf.Table
+---@param edges kperf.Table theirs
 ---@param top integer
 ---@return table<string, kperf.Table>
 ---@return string[]
-local function rank(rows, top)
+local function rank(rows, edges, top)
   local rankings, headings = {}, {}
   local function add(heading, ranking)
     rankings[heading], headings[#headings + 1] = ranking, heading
@@ -72,7 +73,6 @@ local function rank(rows, top)
     add("Branches", with_rate(groups:sort("-count"):head(top)))
     return rankings, headings
   end
-  local edges = rows:edges()
   local hottest = edges:sort("-count"):head(top)
   add("Hot edges", hottest:select("count", "mispredictions", "from_func", "line", "to_func", "from", "to"))
   local missed = edges:group(LINE):where({ mispredictions = { min = 1 } })
@@ -95,18 +95,19 @@ end
 local source = open()
 -- A mistake in the options should show before the run, not after it.
 local columns = source:peek():head(0)
-rank(columns, 0)
+rank(columns, columns:edges(), 0)
 if has_profile then
   columns:blocks()
 end
 local all = tool:record(source):collect()
 local rows = tool:filter(all)
+local edges = rows:edges()
 tool:save(function(path, saving)
   if is_for_compiler(path) then
     saving.binary, saving.symbols = options.binary, options.symbols
   elseif path:lower():find("%.html$") then
     local tables = { [source.name] = all }
-    for heading, ranking in pairs((rank(rows, ROWS_ON_PAGE))) do
+    for heading, ranking in pairs((rank(rows, edges, ROWS_ON_PAGE))) do
       tables[heading] = #ranking > 0 and ranking or nil
     end
     return kperf.save(path, tables, saving)
@@ -114,7 +115,7 @@ tool:save(function(path, saving)
   all:save(path, saving)
 end)
 
-local branches = rows:edges():sum("count")
+local branches = edges:sum("count")
 print(
   ("%.0f branch%s in %s, %d lost"):format(
     branches,
@@ -123,7 +124,7 @@ print(
     source:stats().lost
   )
 )
-local rankings, headings = rank(rows, options.top)
+local rankings, headings = rank(rows, edges, options.top)
 for _, heading in ipairs(headings) do
   show(heading, rankings[heading])
 end
