@@ -48,6 +48,7 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
         return;
     resolver->chain_hash = kp_hash_add(resolver->callers_hash, innermost_address(raw)) | 1;
     kp_known_chains_expect(&resolver->known_chains, resolver->chain_hash);
+    kp_known_chains_expect(&resolver->known_chains, resolver->callers_hash);
 }
 
 static bool same_location(const struct kp_location *a, const struct kp_location *b)
@@ -185,10 +186,10 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
                            struct kp_stacks *stacks, enum kp_unwind_end *end)
 {
     use_store(resolver, stacks);
-    bool is_lasting;
+    bool is_plain = resolver->last_chain, is_lasting = false;
     if (!resolver->callers_hash)
-        return resolver->last_chain ? kp_chain_intern(resolver, raw, end, &is_lasting)
-                                    : intern_stack(resolver, raw, end);
+        return is_plain ? kp_chain_intern(resolver, raw, end, &is_lasting)
+                        : intern_stack(resolver, raw, end);
 
     struct kp_known_chains *known = &resolver->known_chains;
     const struct kp_known_chain *whole = kp_known_chains_find(known, resolver->chain_hash);
@@ -206,9 +207,9 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
             kp_known_chains_add(known, (struct kp_known_chain){resolver->chain_hash, stack, *end});
         return stack;
     }
-    uint32_t stack = resolver->last_chain ? kp_chain_intern(resolver, raw, end, &is_lasting)
-                                          : intern_stack(resolver, raw, end);
-    if (resolver->last_chain ? is_lasting : may_recur(resolver))
+    uint32_t stack = is_plain ? kp_chain_intern(resolver, raw, end, &is_lasting)
+                              : intern_stack(resolver, raw, end);
+    if (is_plain ? is_lasting : may_recur(resolver))
         kp_known_chains_add(known,
                             (struct kp_known_chain){resolver->callers_hash,
                                                     kp_stacks_link(stacks, stack).caller, *end});

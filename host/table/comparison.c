@@ -7,6 +7,13 @@
 // Past this many rows, runs of one program differ more by the machine's drift than by chance.
 #define LARGEST_SIZE 50000
 
+// One key on one side.
+struct share {
+    double share;    // of 1
+    double size;     // how many independent, equally heavy rows the whole side is worth
+    double variance; // of `share`, from how the weights of the key's own rows spread
+};
+
 static double number_at(const struct kp_column *column, size_t row)
 {
     double value = column ? kp_column_number(column, row) : 0;
@@ -53,12 +60,13 @@ static double exact_test(double hits, double both, double size, double other_siz
     return fmin(2 * tail, 1);
 }
 
-double kp_shares_chance(struct kp_share a, struct kp_share b, double level)
+// The chance of so large a difference if nothing had changed. One above `level` may be given as 1.
+static double chance_of(struct share a, struct share b, double level)
 {
     if (a.size == 0 || b.size == 0 || a.share == b.share)
         return 1;
     if (a.share < b.share)
-        return kp_shares_chance(b, a, level);
+        return chance_of(b, a, level);
     // A few heavy rows can move a share far, however many light ones there are beside them.
     double by_weights = erfc((a.share - b.share) / sqrt(2 * (a.variance + b.variance)));
     if (!(by_weights <= level))
@@ -75,28 +83,28 @@ struct comparison {
     double *chances;
 };
 
-static struct kp_share share_of(const struct comparison *comparison, size_t side, size_t key)
+static struct share share_of(const struct comparison *comparison, size_t side, size_t key)
 {
     double total = comparison->totals[side], all_squares = comparison->squares[side];
     if (!(total > 0))
-        return (struct kp_share){0};
+        return (struct share){0};
     double share = number_at(comparison->sides[side].weights, key) / total, rest = 1 - share;
     double squares = number_at(comparison->sides[side].squares, key);
-    return (struct kp_share){share, fmin(total * total / all_squares, LARGEST_SIZE),
-                             (squares * (rest * rest) + (all_squares - squares) * (share * share)) /
-                                 (total * total)};
+    return (struct share){share, fmin(total * total / all_squares, LARGEST_SIZE),
+                          (squares * (rest * rest) + (all_squares - squares) * (share * share)) /
+                              (total * total)};
 }
 
 static void compare_part(void *context, struct kp_part part)
 {
     const struct comparison *comparison = context;
     for (size_t key = part.first; key < part.end; key++) {
-        struct kp_share a = share_of(comparison, 0, key), b = share_of(comparison, 1, key);
+        struct share a = share_of(comparison, 0, key), b = share_of(comparison, 1, key);
         double before = comparison->shares[0]->doubles[key] = 100 * a.share;
         double after = comparison->shares[1]->doubles[key] = 100 * b.share;
         comparison->deltas->doubles[key] = after - before;
         comparison->sizes->doubles[key] = fabs(after - before);
-        comparison->chances[key] = kp_shares_chance(a, b, comparison->level);
+        comparison->chances[key] = chance_of(a, b, comparison->level);
     }
 }
 

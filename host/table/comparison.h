@@ -4,16 +4,6 @@
 
 #include "table/table.h"
 
-// One key on one side.
-struct kp_share {
-    double share;    // of 1
-    double size;     // how many independent, equally heavy rows the whole side is worth
-    double variance; // of `share`, from how the weights of the key's own rows spread
-};
-
-// The chance of so large a difference if nothing had changed. One above `level` may be given as 1.
-double kp_shares_chance(struct kp_share a, struct kp_share b, double level);
-
 // Each column has numbers, with a row for each key; what is missing or NaN counts as 0.
 
 // The sum of the squares of each key's weights, from its number of rows, their sum, and their

@@ -67,7 +67,9 @@ end
 local function is_own(frame)
   for field, patterns in pairs(FOREIGN) do
     for _, pattern in ipairs(patterns) do
-      if (frame[field] or ""):find(pattern) then
+      if
+        (frame[field] --[[@as string?]] or ""):find(pattern)
+      then
         return false
       end
     end

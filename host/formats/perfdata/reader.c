@@ -64,7 +64,7 @@ void kp_record_reader_open(struct kp_record_reader *reader, struct kp_perfdata *
                                         .batch = &reader->batches[0],
                                         .next = &reader->batches[1],
                                         .task.run = split_batch,
-                                        .splitter = {part, &reader->spares}};
+                                        .splitter = {.part = part, .spares = &reader->spares}};
 }
 
 void kp_record_reader_close(struct kp_record_reader *reader)
