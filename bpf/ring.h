@@ -57,7 +57,7 @@ enum {
 struct kp_ring_state {
     __u32 enabled;
     __u32 signalled;  // the collector was woken, and has yet to come
-    __u64 hurried;    // and is to wake the loop thread: see struct kp_rule_table
+    __u64 hurried;    // and is to wake the loop thread: see struct kp_dump_budget
     __u64 wake_bytes; // it is woken when the ring holds so much
     __u64 lost;       // rows that found the ring full
     __u64 missed;     // rows that a program could not make, as for want of memory

@@ -47,6 +47,10 @@ struct kp_rule_table {
     struct kp_rule_line lines[KP_LINES];
     struct kp_rule rules[KP_RULES]; // only ever added to
     __u64 edition;                  // counts the times that an address has had its rule replaced
+};
+
+// What the host allows the takers, in a map of its own: the rules' comes only with the walker.
+struct kp_dump_budget {
     __s64 deep_bytes; // how much more programs may spend on dumps of more than the usual size
     __s64 hurries;    // how many more times they may have the host decode a stack without delay
     __u64 hurried_ns;

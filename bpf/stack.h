@@ -19,7 +19,7 @@ enum {
     KP_STACK_BLOCK = 1024,
     KP_STACK_WINDOW = 4096,     // the walker reads no further than this at once: the smallest page
     KP_STACK_BLOCKS = 63,       // the most in a dump,
-    KP_STACK_DEEP_BLOCKS = 2048 // or in one that the rule table's `deep_bytes` pays for
+    KP_STACK_DEEP_BLOCKS = 2048 // or in one that `deep_bytes` pays for
 };
 
 // See kp_ask_for_task.

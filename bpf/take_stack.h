@@ -116,11 +116,11 @@ static __always_inline bool kp_plan_dump(const struct kp_walker *walker, void *r
     walk->record.blocks = blocks;
     if ((!KP_BASELINE && kp_plan_signal_dump(walker)) || blocks <= KP_STACK_BLOCKS)
         return true;
-    struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
-    if (blocks <= KP_STACK_DEEP_BLOCKS && table && table->deep_bytes > 0 &&
+    struct kp_dump_budget *budget = bpf_map_lookup_elem(&walk_budget, &(__u32){0});
+    if (blocks <= KP_STACK_DEEP_BLOCKS && budget && budget->deep_bytes > 0 &&
         bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + blocks * KP_STACK_BLOCK <
             bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * 3) {
-        __sync_fetch_and_add(&table->deep_bytes, -blocks * KP_STACK_BLOCK);
+        __sync_fetch_and_add(&budget->deep_bytes, -blocks * KP_STACK_BLOCK);
         return true;
     }
     walk->record.blocks = KP_STACK_BLOCKS;
@@ -218,28 +218,28 @@ static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
     } while (0)
 
 // Whether this dump is the one by which the walker comes to pay.
-static __always_inline bool kp_calls_for_walker(struct kp_rule_table *table, __u64 blocks)
+static __always_inline bool kp_calls_for_walker(struct kp_dump_budget *budget, __u64 blocks)
 {
     const __u64 overhead = 4096;
     __u64 bytes =
         blocks < KP_STACK_BLOCKS ? blocks * KP_STACK_BLOCK + overhead : KP_WALKER_PAYS_BYTES;
     if (KP_WALKS || KP_BASELINE || !stack_settings.can_walk ||
-        table->dumped_bytes >= KP_WALKER_PAYS_BYTES)
+        budget->dumped_bytes >= KP_WALKER_PAYS_BYTES)
         return false;
-    return __sync_fetch_and_add(&table->dumped_bytes, bytes) + bytes >= KP_WALKER_PAYS_BYTES;
+    return __sync_fetch_and_add(&budget->dumped_bytes, bytes) + bytes >= KP_WALKER_PAYS_BYTES;
 }
 
 // The host mostly decodes a few times a second. While it has much to learn, it asks to be hurried.
 static __always_inline __u64 kp_stack_wakeup(void *ring, struct kp_ring_state *state,
                                              const struct kp_stack_record *record)
 {
-    struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
+    struct kp_dump_budget *budget = bpf_map_lookup_elem(&walk_budget, &(__u32){0});
     __u64 now_ns = record->head.time_ns;
-    if (!table || (!kp_calls_for_walker(table, record->blocks) &&
-                   (table->hurries <= 0 || now_ns < table->hurried_ns + KP_HURRY_EVERY_NS)))
+    if (!budget || (!kp_calls_for_walker(budget, record->blocks) &&
+                   (budget->hurries <= 0 || now_ns < budget->hurried_ns + KP_HURRY_EVERY_NS)))
         return kp_ring_wakeup(ring, state);
-    table->hurries--;
-    table->hurried_ns = now_ns;
+    budget->hurries--;
+    budget->hurried_ns = now_ns;
     state->hurried = true;
     return BPF_RB_FORCE_WAKEUP;
 }

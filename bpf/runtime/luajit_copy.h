@@ -39,9 +39,9 @@ static __always_inline void luajit_announce(const struct kp_walker *walker, __u6
     if (!seen || seen->hashes[kp_below(hash, LUAJIT_SEEN_SLOTS)] == hash >> 32)
         return;
     seen->hashes[kp_below(hash, LUAJIT_SEEN_SLOTS)] = hash >> 32;
-    struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
-    if (table && table->hurries < 2)
-        table->hurries = 2;
+    struct kp_dump_budget *budget = bpf_map_lookup_elem(&walk_budget, &(__u32){0});
+    if (budget && budget->hurries < 2)
+        budget->hurries = 2;
 }
 
 static __always_inline void luajit_copy_chunk(const struct kp_walker *walker)

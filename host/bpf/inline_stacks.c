@@ -9,9 +9,9 @@ static struct kp_bpf library; // loaded when a generated program first needs it
 
 void kp_inline_stacks_configure(struct bpf_object *object, bool takes_stacks)
 {
-    static const char *const MAP_NAMES[] = {"walk_scratch", "walk_rules", "walk_processes"};
+    static const char *const MAP_NAMES[] = {"walk_scratch", "walk_budget", "walk_processes"};
     struct kp_walker_parts walker = kp_walker_parts();
-    const int fds[] = {walker.scratch_map, walker.rules_map, walker.processes_map};
+    const int fds[] = {walker.scratch_map, walker.budget_map, walker.processes_map};
     for (size_t i = 0; i < KP_COUNT(fds); i++) {
         struct bpf_map *map = bpf_object__find_map_by_name(object, MAP_NAMES[i]);
         if (takes_stacks)
@@ -19,6 +19,7 @@ void kp_inline_stacks_configure(struct bpf_object *object, bool takes_stacks)
         else
             bpf_map__set_autocreate(map, false);
     }
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "walk_rules"), false);
     struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata.stacks");
     if (!takes_stacks || !constants)
         return;

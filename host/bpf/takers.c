@@ -41,6 +41,8 @@ static const char *object_for(const struct kp_takers *takers)
 static bool link_taker(const struct kp_takers *takers, const char *program,
                        struct kp_linked *linked, struct kp_error *err)
 {
+    if (takers->walks && !kp_walker_make_rules(err))
+        return false;
     struct kp_walker_parts walker = kp_walker_parts();
     walker.settings.runtimes = takers->runtimes;
     walker.settings.takes_samples = takers->takes_samples;
@@ -48,6 +50,7 @@ static bool link_taker(const struct kp_takers *takers, const char *program,
     const struct kp_link_map maps[] = {
         {".rodata.stacks", .constants = &walker.settings},
         {"walk_scratch", .fd = walker.scratch_map},
+        {"walk_budget", .fd = walker.budget_map},
         {"walk_rules", .fd = walker.rules_map},
         {"walk_processes", .fd = walker.processes_map},
         {"scope_map", .fd = takers->scope_map},
@@ -96,6 +99,13 @@ static bool install(struct kp_takers *takers, struct kp_taker *taker, struct kp_
            kp_bpf_explain(err, errno, "attach");
 }
 
+static void forget_completed(struct kp_takers *takers)
+{
+    if (takers->completed.iterator)
+        kp_fd_close(&takers->completed.program);
+    takers->completed.iterator = NULL;
+}
+
 // Returns whether that has changed.
 static bool choose_parts(struct kp_takers *takers, uint32_t runtimes)
 {
@@ -134,6 +144,7 @@ void kp_takers_close(struct kp_takers *takers)
     KP_VEC_EACH (fd, &takers->retired)
         kp_fd_close(fd);
     KP_VEC_FREE(&takers->retired);
+    forget_completed(takers);
     size_t index = 0;
     while (all_open.items[index] != takers)
         index++;
@@ -215,7 +226,7 @@ bool kp_takers_serve(struct kp_takers *takers, const struct bpf_program *program
 }
 
 // Once libbpf has loaded a program, its instructions are relocated and have the maps' descriptors.
-int kp_takers_complete(struct kp_takers *takers, const struct bpf_program *iterator)
+static int load_completed(const struct kp_takers *takers, const struct bpf_program *iterator)
 {
     KP_CLEANUP(kp_linked_free) struct kp_linked linked = {0};
     int count = (int)bpf_program__insn_cnt(iterator);
@@ -247,6 +258,16 @@ int kp_takers_complete(struct kp_takers *takers, const struct bpf_program *itera
     return kp_linked_load(&linked, kind, &ignored);
 }
 
+int kp_takers_complete(struct kp_takers *takers, const struct bpf_program *iterator)
+{
+    if (takers->completed.iterator != iterator) {
+        forget_completed(takers);
+        takers->completed.program = load_completed(takers, iterator);
+        takers->completed.iterator = iterator;
+    }
+    return takers->completed.program;
+}
+
 // A taker that cannot be replaced goes on as it is.
 void kp_takers_update(struct kp_takers *takers)
 {
@@ -254,5 +275,6 @@ void kp_takers_update(struct kp_takers *takers)
         return;
     KP_VEC_EACH (taker, &takers->loaded)
         install(takers, taker, &(struct kp_error){0});
+    forget_completed(takers);
     kp_walker_hurry();
 }

@@ -27,6 +27,10 @@ struct kp_takers {
     bool walks;
     KP_VEC(struct kp_taker) loaded; // one for each kind of program that asks for stacks
     KP_VEC(int) retired; // programs that were replaced, and whose frames samples may yet have
+    struct {
+        const struct bpf_program *iterator; // NULL until one has been completed
+        int program;
+    } completed; // the latest: a source may be started many times
 };
 
 // Joins the walker. The ring must be open by the first of the calls below, and the target have a
@@ -50,7 +54,7 @@ bool kp_takers_serve(struct kp_takers *takers, const struct bpf_program *program
                      struct kp_error *err);
 
 // Loads a copy of a task iterator that libbpf has loaded, in which kp_ask_for_task takes stacks.
-// Gives a descriptor for the caller to close; -1 if the program asks for none, or on failure.
+// Gives a descriptor that is borrowed until the next call; -1 if the program asks for none, or on failure.
 int kp_takers_complete(struct kp_takers *takers, const struct bpf_program *iterator);
 
 // Brings in the walker, or more hooks, if they have come to be needed.

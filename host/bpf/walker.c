@@ -31,7 +31,8 @@ static struct {
     unsigned references;
     struct kp_stack_settings settings;
     int scratch_map;
-    int rules_map;
+    int budget_map;
+    int rules_map; // -1 until the walker is first loaded
     int processes_map;
     struct kp_teacher teacher;
     struct kp_runtimes runtimes;
@@ -100,9 +101,33 @@ static void publish(struct kp_runtimes *runtimes, struct kp_runtime_key key,
         bpf_map_delete_elem(walker.processes_map, &key);
 }
 
-static bool make_maps(struct kp_error *err)
+// An array of one value, which is returned. NULL on failure.
+static void *make_mapped(int *map, const char *name, uint32_t size, struct kp_error *err)
 {
     LIBBPF_OPTS(bpf_map_create_opts, mappable, .map_flags = BPF_F_MMAPABLE);
+    *map = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(__u32), size, 1, &mappable);
+    if (*map < 0) {
+        kp_bpf_explain(err, errno, "make a map for");
+        return NULL;
+    }
+    void *value = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *map, 0);
+    if (value != MAP_FAILED)
+        return value;
+    kp_fail_errno(err, errno, "cannot map a BPF program's variables");
+    kp_fd_close(map);
+    return NULL;
+}
+
+bool kp_walker_make_rules(struct kp_error *err)
+{
+    if (!walker.teacher.table)
+        walker.teacher.table =
+            make_mapped(&walker.rules_map, "kperf_rules", sizeof(struct kp_rule_table), err);
+    return walker.teacher.table;
+}
+
+static bool make_maps(struct kp_error *err)
+{
     // Before Linux 6.1, where nothing walks, a program in an interrupt may not use such a map.
     LIBBPF_OPTS(bpf_map_create_opts, growing,
                 .map_flags = walker.settings.can_walk ? BPF_F_NO_PREALLOC : 0);
@@ -110,28 +135,22 @@ static bool make_maps(struct kp_error *err)
         bpf_map_create(BPF_MAP_TYPE_ARRAY, "kperf_walks", sizeof(__u32), sizeof(struct kp_walk),
                        walker.settings.scratch_count, NULL);
     if (walker.scratch_map >= 0)
-        walker.rules_map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "kperf_rules", sizeof(__u32),
-                                          sizeof(struct kp_rule_table), 1, &mappable);
-    if (walker.rules_map >= 0)
         walker.processes_map =
             bpf_map_create(BPF_MAP_TYPE_HASH, "kperf_runtimes", sizeof(struct kp_runtime_key),
                            sizeof(struct kp_runtime_process),
                            walker.settings.can_walk ? KP_RUNTIME_PROCESSES : 1, &growing);
     if (walker.processes_map < 0)
         return kp_bpf_explain(err, errno, "make a map for");
-    void *table = mmap(NULL, sizeof(struct kp_rule_table), PROT_READ | PROT_WRITE, MAP_SHARED,
-                       walker.rules_map, 0);
-    if (table == MAP_FAILED)
-        return kp_fail_errno(err, errno, "cannot map a BPF program's variables");
-    walker.teacher.table = table;
     walker.runtimes.publish = publish;
-    return true;
+    walker.teacher.budget =
+        make_mapped(&walker.budget_map, "kperf_budget", sizeof(struct kp_dump_budget), err);
+    return walker.teacher.budget;
 }
 
 bool kp_walker_join(struct kp_error *err)
 {
     if (walker.references++ == 0) {
-        walker.scratch_map = walker.rules_map = walker.processes_map = -1;
+        walker.scratch_map = walker.budget_map = walker.rules_map = walker.processes_map = -1;
         if (!choose_settings(&walker.settings, err) || !make_maps(err)) {
             kp_walker_leave();
             return false;
@@ -149,8 +168,11 @@ void kp_walker_leave(void)
     kp_runtimes_free(&walker.runtimes);
     if (walker.teacher.table)
         munmap(walker.teacher.table, sizeof(*walker.teacher.table));
+    if (walker.teacher.budget)
+        munmap(walker.teacher.budget, sizeof(*walker.teacher.budget));
     kp_teacher_free(&walker.teacher);
     kp_fd_close(&walker.scratch_map);
+    kp_fd_close(&walker.budget_map);
     kp_fd_close(&walker.rules_map);
     kp_fd_close(&walker.processes_map);
     memset(&walker, 0, sizeof(walker));
@@ -168,13 +190,13 @@ uint32_t kp_walker_runtimes(void)
 
 struct kp_walker_parts kp_walker_parts(void)
 {
-    return (struct kp_walker_parts){walker.settings, walker.scratch_map, walker.rules_map,
+    return (struct kp_walker_parts){walker.settings, walker.scratch_map, walker.budget_map, walker.rules_map,
                                     walker.processes_map};
 }
 
 bool kp_walker_pays(void)
 {
-    return __atomic_load_n(&walker.teacher.table->dumped_bytes, __ATOMIC_RELAXED) >=
+    return __atomic_load_n(&walker.teacher.budget->dumped_bytes, __ATOMIC_RELAXED) >=
            KP_WALKER_PAYS_BYTES;
 }
 

@@ -22,11 +22,15 @@ uint32_t kp_walker_runtimes(void);
 struct kp_walker_parts {
     struct kp_stack_settings settings;
     int scratch_map;
-    int rules_map;
+    int budget_map;
+    int rules_map; // -1 before kp_walker_make_rules
     int processes_map;
 };
 
 struct kp_walker_parts kp_walker_parts(void);
+
+// Makes the table of rules, which takes megabytes, unless it is there.
+bool kp_walker_make_rules(struct kp_error *err);
 
 // Whether takers have sent so many dumps that loading the walker costs less than going on.
 bool kp_walker_pays(void);

@@ -40,12 +40,12 @@ void kp_teacher_identify(struct kp_teacher *teacher, struct kp_module *module, u
 
 void kp_teacher_hurry(struct kp_teacher *teacher)
 {
-    __atomic_store_n(&teacher->table->hurries, HURRIES, __ATOMIC_RELAXED);
+    __atomic_store_n(&teacher->budget->hurries, HURRIES, __ATOMIC_RELAXED);
 }
 
 void kp_teacher_allow_deep_dumps(struct kp_teacher *teacher)
 {
-    __atomic_store_n(&teacher->table->deep_bytes, DEEP_DUMP_BYTES, __ATOMIC_RELAXED);
+    __atomic_store_n(&teacher->budget->deep_bytes, DEEP_DUMP_BYTES, __ATOMIC_RELAXED);
 }
 
 // False if the rules need more than the walker follows.
@@ -246,7 +246,7 @@ static void teach(struct kp_teacher *teacher, const struct kp_cursor *cursor,
                   const struct kp_cfi_rules *rules)
 {
     uint64_t file = cursor->cfi ? *kp_cfi_file_key(cursor->cfi) : 0;
-    if (!file)
+    if (!file || !teacher->table)
         return;
     uint64_t offset = kp_cursor_offset(cursor) - (cursor->kind != KP_FRAME_INTERRUPTED);
     uint64_t key = kp_line_key(file, offset);

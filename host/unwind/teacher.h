@@ -10,12 +10,14 @@
 #include "base/map.h"
 
 struct kp_cursor;
+struct kp_dump_budget;
 struct kp_module;
 struct kp_rule_table;
 
-// Zero it, and set `table`.
+// Zero it, and set `budget`.
 struct kp_teacher {
-    struct kp_rule_table *table; // mapped from the kernel
+    struct kp_dump_budget *budget; // mapped from the kernel
+    struct kp_rule_table *table; // likewise; nothing is taught while it is NULL
     struct kp_map numbers;       // of the rules in it, by their hashes
     uint64_t lessons;            // how often it has added to the table
 };
