@@ -221,11 +221,11 @@ static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
 static __always_inline bool kp_calls_for_walker(struct kp_dump_budget *budget, __u64 blocks)
 {
     const __u64 overhead = 4096;
-    __u64 bytes =
-        blocks < KP_STACK_BLOCKS ? blocks * KP_STACK_BLOCK + overhead : KP_WALKER_PAYS_BYTES;
     if (KP_WALKS || KP_BASELINE || !stack_settings.can_walk ||
         budget->dumped_bytes >= KP_WALKER_PAYS_BYTES)
         return false;
+    __u64 bytes =
+        blocks < KP_STACK_BLOCKS ? blocks * KP_STACK_BLOCK + overhead : KP_WALKER_PAYS_BYTES;
     return __sync_fetch_and_add(&budget->dumped_bytes, bytes) + bytes >= KP_WALKER_PAYS_BYTES;
 }
 
@@ -236,7 +236,7 @@ static __always_inline __u64 kp_stack_wakeup(void *ring, struct kp_ring_state *s
     struct kp_dump_budget *budget = bpf_map_lookup_elem(&walk_budget, &(__u32){0});
     __u64 now_ns = record->head.time_ns;
     if (!budget || (!kp_calls_for_walker(budget, record->blocks) &&
-                   (budget->hurries <= 0 || now_ns < budget->hurried_ns + KP_HURRY_EVERY_NS)))
+                    (budget->hurries <= 0 || now_ns < budget->hurried_ns + KP_HURRY_EVERY_NS)))
         return kp_ring_wakeup(ring, state);
     budget->hurries--;
     budget->hurried_ns = now_ns;

@@ -2,7 +2,6 @@
 
 #include "base/capability.h"
 #include "base/sysfs.h"
-#include "bpf/baseline.h"
 #include "bpf/kernel_types.h"
 
 #include <bpf/bpf.h>
@@ -110,8 +109,6 @@ int kp_program_load(const struct kp_program *program, char **log, struct kp_erro
 // The kernel wants the types of task storage: any will do.
 static int create_task_storage(uint32_t value_size)
 {
-    if (kp_bpf_is_baseline())
-        return kp_baseline_task_map(value_size);
     struct btf *btf = btf__new_empty();
     if (!btf)
         kp_out_of_memory();

@@ -54,7 +54,8 @@ bool kp_takers_serve(struct kp_takers *takers, const struct bpf_program *program
                      struct kp_error *err);
 
 // Loads a copy of a task iterator that libbpf has loaded, in which kp_ask_for_task takes stacks.
-// Gives a descriptor that is borrowed until the next call; -1 if the program asks for none, or on failure.
+// Gives a descriptor that is borrowed until the next call; -1 if the program asks for none, or on
+// failure.
 int kp_takers_complete(struct kp_takers *takers, const struct bpf_program *iterator);
 
 // Brings in the walker, or more hooks, if they have come to be needed.

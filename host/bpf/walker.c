@@ -190,8 +190,8 @@ uint32_t kp_walker_runtimes(void)
 
 struct kp_walker_parts kp_walker_parts(void)
 {
-    return (struct kp_walker_parts){walker.settings, walker.scratch_map, walker.budget_map, walker.rules_map,
-                                    walker.processes_map};
+    return (struct kp_walker_parts){walker.settings, walker.scratch_map, walker.budget_map,
+                                    walker.rules_map, walker.processes_map};
 }
 
 bool kp_walker_pays(void)

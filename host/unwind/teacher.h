@@ -17,9 +17,9 @@ struct kp_rule_table;
 // Zero it, and set `budget`.
 struct kp_teacher {
     struct kp_dump_budget *budget; // mapped from the kernel
-    struct kp_rule_table *table; // likewise; nothing is taught while it is NULL
-    struct kp_map numbers;       // of the rules in it, by their hashes
-    uint64_t lessons;            // how often it has added to the table
+    struct kp_rule_table *table;   // likewise; nothing is taught while it is NULL
+    struct kp_map numbers;         // of the rules in it, by their hashes
+    uint64_t lessons;              // how often it has added to the table
 };
 
 void kp_teacher_free(struct kp_teacher *teacher);

@@ -102,15 +102,15 @@ static int program_map(lua_State *L)
     enum bpf_map_type type = TYPES[luaL_checkoption(L, 1, NULL, NAMES)];
     uint32_t value_size = (uint32_t)luaL_checkinteger(L, 2);
     struct descriptor *map = push_descriptor(L);
+    if (type == BPF_MAP_TYPE_TASK_STORAGE && kp_bpf_is_baseline()) {
+        map->fd = kp_baseline_task_map(value_size);
+        map->reaper = map->fd < 0 ? -1 : kp_baseline_reap(map->fd);
+        return raise_unless(L, map->reaper >= 0, 1);
+    }
     struct kp_error err;
     map->fd = kp_program_map(type, value_size, &err);
     map->value_size = type == BPF_MAP_TYPE_ARRAY ? value_size : 0;
-    if (map->fd < 0)
-        return kp_lua_raise(L, &err);
-    if (type != BPF_MAP_TYPE_TASK_STORAGE || !kp_bpf_is_baseline())
-        return 1;
-    map->reaper = kp_baseline_reap(map->fd);
-    return raise_unless(L, map->reaper >= 0, 1);
+    return map->fd >= 0 ? 1 : kp_lua_raise(L, &err);
 }
 
 static int program_load(lua_State *L)

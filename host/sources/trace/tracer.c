@@ -217,8 +217,7 @@ static void visit_tasks(const struct tracer *tracer, const struct bpf_program *i
 {
     if (kp_bpf_is_baseline())
         kp_stack_copies_fill(kp_bpf_map(&tracer->bpf, "stack_copies"), tracer->target);
-    int completed =
-        tracer->takers ? kp_takers_complete(tracer->takers, iterator) : -1;
+    int completed = tracer->takers ? kp_takers_complete(tracer->takers, iterator) : -1;
     int program = completed >= 0 ? completed : bpf_program__fd(iterator);
     KP_AUTO_CLOSE int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
     KP_AUTO_CLOSE int tour = link < 0 ? -1 : bpf_iter_create(link);
