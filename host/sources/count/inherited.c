@@ -29,6 +29,7 @@ struct kp_inherited {
     const struct kp_count_plan *plan;
     struct kp_counter_set own; // a borrowed copy
     struct kp_counter_set all;
+    struct kp_later *later; // borrowed; NULL unless exits are reported
     int cpu;
     pid_t own_pid; // the process that `own` counts whole, or 0
     size_t open_count;
@@ -100,7 +101,7 @@ static bool map_ring(struct kp_inherited *inherited, size_t slot, size_t pages, 
 struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        const struct kp_counter_set *own, struct kp_perf_site site,
                                        struct kp_counter_options options, pid_t pid,
-                                       bool report_exits, struct kp_error *err)
+                                       struct kp_later *later, struct kp_error *err)
 {
     struct kp_inherited *inherited = KP_NEW(struct kp_inherited);
     inherited->plan = plan;
@@ -111,7 +112,8 @@ struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
     inherited->own_pid = options.inherit ? pid : 0;
     options.inherit = true;
     options.children = plan->target->children;
-    options.report_exits = report_exits;
+    options.report_exits = later != NULL;
+    inherited->later = later;
     if (kp_counter_set_open(&inherited->all, plan, site, options, err))
         return inherited;
     kp_inherited_close(inherited);
@@ -151,14 +153,18 @@ void kp_inherited_enable(struct kp_inherited *inherited, bool on)
     kp_counter_set_enable(&inherited->all, inherited->plan, on);
 }
 
-static void report(struct kp_inherited *inherited, struct kp_task_id task,
-                   struct kp_reading *readings, struct kp_tally *tally)
+static void add_to_reported(struct kp_inherited *inherited, const struct kp_reading *readings)
 {
     for (size_t i = 0; i < inherited->all.size; i++) {
         inherited->reported[i].value += readings[i].value;
         inherited->reported[i].enabled_ns += readings[i].enabled_ns;
         inherited->reported[i].running_ns += readings[i].running_ns;
     }
+}
+
+static void report(struct kp_inherited *inherited, struct kp_task_id task,
+                   struct kp_reading *readings, struct kp_tally *tally)
+{
     kp_counter_set_retime(&inherited->all, readings);
     struct kp_count_origin origin = {.cpu = inherited->cpu, .pid = task.pid, .tid = task.tid};
     kp_tally_add(tally, &origin, readings, false);
@@ -181,6 +187,10 @@ static void note_exit(struct kp_inherited *inherited, size_t slot, const struct 
     departure->readings[slot] = record->reading;
     if (--departure->awaited > 0)
         return;
+    add_to_reported(inherited, departure->readings);
+    struct kp_count_origin origin = {
+        .cpu = inherited->cpu, .pid = departure->task.pid, .tid = departure->task.tid};
+    kp_later_note_exit(inherited->later, &origin, departure->readings, tally);
     report(inherited, departure->task, departure->readings, tally);
     kp_map_remove(&inherited->departures, record->tid);
     free(departure);
@@ -230,13 +240,18 @@ bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task_id 
                               struct kp_tally *tally)
 {
     KP_AUTO_FREE struct kp_reading *rest = kp_alloc(inherited->all.size, sizeof(*rest));
-    bool any_ran = false;
     for (size_t i = 0; i < inherited->all.size; i++) {
         rest[i] = kp_reading_since(inherited->all.totals[i], inherited->own.totals[i]);
         rest[i] = kp_reading_since(rest[i], inherited->reported[i]);
-        any_ran |= shows_a_descendant(inherited, i, rest[i]);
     }
-    if (any_ran)
+    if (inherited->later)
+        kp_later_deduct(inherited->later, inherited->cpu, rest);
+    bool any_ran = false;
+    for (size_t i = 0; i < inherited->all.size; i++)
+        any_ran |= shows_a_descendant(inherited, i, rest[i]);
+    if (any_ran) {
+        add_to_reported(inherited, rest);
         report(inherited, whose, rest, tally);
+    }
     return any_ran;
 }

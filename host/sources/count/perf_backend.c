@@ -31,6 +31,8 @@ struct backend {
     struct kp_counter_options options;
     bool splits_inherited; // and if it `sweeps` too, they report their exits
     bool has_children;
+    bool running;
+    struct kp_later *later; // NULL unless it `sweeps`
     size_t exit_pages;
     KP_VEC(struct site) sites;
     struct kp_map attached; // tids
@@ -47,6 +49,7 @@ static void sweep(struct kp_count_backend *base, struct kp_tally *tally)
     struct epoll_event edges[64];
     while (epoll_wait(base->sweep_fd, edges, KP_COUNT(edges), 0) == KP_COUNT(edges))
         continue;
+    kp_later_sweep(unwrap(base)->later);
     KP_VEC_EACH (site, &unwrap(base)->sites)
         base->lost += kp_inherited_sweep(site->inherited, tally);
 }
@@ -65,8 +68,12 @@ static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
         if (lumps_inherited && kp_inherited_report_rest(site->inherited, whose, tally))
             base->merged = true;
     }
-    if (base->sweeps)
-        sweep(base, tally);
+    if (!base->sweeps)
+        return;
+    kp_later_read(backend->later, tally);
+    sweep(base, tally);
+    if (backend->running)
+        kp_later_attach(backend->later);
 }
 
 // An event that is not inherited keeps the kernel from swapping a thread's counters with those of
@@ -84,6 +91,7 @@ static void anchor(struct site *site)
 static void enable(struct kp_count_backend *base, bool on)
 {
     struct backend *backend = unwrap(base);
+    backend->running = on;
     if (on && backend->options.on_exec) {
         backend->options.on_exec = false;
         return;
@@ -94,6 +102,8 @@ static void enable(struct kp_count_backend *base, bool on)
             kp_counter_set_read(&site->set, backend->plan, backend->changes);
         return;
     }
+    if (backend->later && !on)
+        kp_later_enable(backend->later, false);
     // A thread that is being born can copy its parent's state just before the first request
     // reaches the parent, and join the list of inherited events just after. The second one finds it
     // there.
@@ -109,6 +119,8 @@ static void enable(struct kp_count_backend *base, bool on)
                 kp_inherited_enable(site->inherited, true);
         }
     }
+    if (backend->later && on)
+        kp_later_enable(backend->later, true);
 }
 
 // Counts the target's threads that have no site, or with `processes` whose process has none, and
@@ -159,6 +171,8 @@ static void close_sites(struct backend *backend)
     }
     KP_VEC_FREE(&backend->sites);
     kp_map_free(&backend->attached);
+    kp_later_free(backend->later);
+    backend->later = NULL;
 }
 
 static void free_backend(struct kp_count_backend *base)
@@ -170,6 +184,13 @@ static void free_backend(struct kp_count_backend *base)
     free(backend);
 }
 
+static bool listen_to_descendants(struct backend *backend, const struct site *site,
+                                  struct kp_perf_site where, struct kp_error *err)
+{
+    return kp_inherited_listen(site->inherited, backend->exit_pages, backend->base.sweep_fd, err) &&
+           kp_later_watch(backend->later, where, site->origin.pid, backend->options.inherit, err);
+}
+
 // A thread that has gone is no error.
 static bool add_site(struct backend *backend, struct kp_count_origin origin, int cgroup_fd,
                      struct kp_error *err)
@@ -179,11 +200,10 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
     if (!kp_counter_set_open(&site.set, backend->plan, where, backend->options, err))
         return err->errnum == ESRCH;
     if (backend->splits_inherited) {
-        bool sweeps = backend->base.sweeps;
         site.inherited = kp_inherited_open(backend->plan, &site.set, where, backend->options,
-                                           origin.pid, sweeps, err);
-        if (!site.inherited || (sweeps && !kp_inherited_listen(site.inherited, backend->exit_pages,
-                                                               backend->base.sweep_fd, err))) {
+                                           origin.pid, backend->later, err);
+        if (!site.inherited ||
+            (backend->later && !listen_to_descendants(backend, &site, where, err))) {
             kp_inherited_close(site.inherited);
             kp_counter_set_close(&site.set);
             return err->errnum == ESRCH;
@@ -258,6 +278,8 @@ static bool attach(struct backend *backend, struct kp_error *err)
     bool ok = true;
     do {
         close_sites(backend);
+        if (backend->base.sweeps)
+            backend->later = kp_later_new(backend->plan, backend->base.sweep_fd);
         kp_tasks threads = {0};
         ok = kp_target_threads(target, &threads, err) && add_threads(backend, &threads, err);
         KP_VEC_FREE(&threads);

@@ -166,6 +166,25 @@ for _, backend in ipairs({ "perf", "bpf" }) do
       assert.same({ calls = 1, main = 1 }, counting.sums(rows, "comm"))
     end)
 
+    for _, per in ipairs({ "thread", "process" }) do
+      it("gives rows to a later " .. per .. " while it runs, and counts none of it twice", function()
+        need_exit_reports()
+        counting.need_root()
+        local process = kperf.launch({ "sh", "-c", counting.program .. " forever; :", stdout = false })
+        local whole = counting.open(process, { backend = "perf" })
+        local source = counting.open(process, { backend = backend, per = per })
+        local batches = {}
+        local child = support.wait_until(function()
+          table.insert(batches, source:read())
+          local busy = kperf.concat(batches):where({ pid = { except = process.pid }, calls = { min = 1 } })
+          return #busy >= 3 and busy[1].pid
+        end, "rows of the child")
+        kperf.uv.kill(child, "sigterm")
+        table.insert(batches, source:collect())
+        assert.equal(whole:collect():sum("calls"), kperf.concat(batches):sum("calls"))
+      end)
+    end
+
     it("counts only on the CPUs that the target names", function()
       counting.need_root()
       local cpus = counting.cpus()
