@@ -27,13 +27,14 @@ local SIGNATURES = {
   ["dir path mode at"] = "fchmodat2",
   ["dir path access"] = "faccessat",
   ["dir path access at"] = "faccessat2",
-  ["dir path at"] = "unlinkat",
+  ["dir path unlink"] = "unlinkat",
   ["dir path hex at"] = "newfstatat utimensat",
   ["dir path at hex hex"] = "statx",
   ["dir path hex hex at"] = "execveat name_to_handle_at",
   ["dir path int int at"] = "fchownat",
   ["dir path dir path2"] = "renameat",
-  ["dir path dir path2 hex"] = "renameat2 linkat",
+  ["dir path dir path2 rename"] = "renameat2",
+  ["dir path dir path2 at"] = "linkat",
   ["family socket int"] = "socket socketpair",
   ["int peer size"] = "connect bind",
   ["int new_peer hex"] = "accept getsockname getpeername",
@@ -43,19 +44,42 @@ local SIGNATURES = {
   ["int message msg"] = "sendmsg",
   ["int new_message msg"] = "recvmsg",
   ["int hex size"] = "read write readv writev getdents64",
-  ["int hex size size"] = "pread64 pwrite64 preadv pwritev",
-  ["int size int"] = "lseek",
-  ["int"] = "close dup fsync fdatasync syncfs fchdir exit exit_group",
-  ["int int"] = "dup2 listen shutdown kill tkill",
+  ["int hex size size"] = "pread64 pwrite64 preadv pwritev fallocate",
+  ["int size whence"] = "lseek",
+  ["int size"] = "ftruncate",
+  ["int mode"] = "fchmod",
+  ["int hex size size hex"] = "preadv2 pwritev2",
+  ["int int hex size"] = "sendfile",
+  ["int hex int hex size hex"] = "splice copy_file_range",
+  ["int size size int"] = "fadvise64",
+  ["int int int hex size"] = "setsockopt",
+  ["int int int hex hex"] = "getsockopt",
+  ["int hex wait hex"] = "wait4",
+  ["int signal"] = "kill tkill",
+  ["int int signal"] = "tgkill",
+  ["signal hex hex size"] = "rt_sigaction",
+  ["int hex hex size"] = "rt_sigprocmask",
+  ["int int hex hex"] = "prlimit64",
+  ["int hex hex hex"] = "clock_nanosleep",
+  ["hex futex int hex hex hex"] = "futex",
+  ["hex size int"] = "poll madvise",
+  ["hex size hex hex"] = "ppoll",
+  ["int hex hex hex hex"] = "select pselect6",
+  ["int int int hex"] = "epoll_ctl",
+  ["hex hex hex hex hex"] = "clone",
+  ["hex size size hex hex"] = "mremap",
+  ["hex hex"] = "nanosleep",
+  ["int"] = "close dup fsync fdatasync syncfs fchdir exit exit_group setuid setgid",
+  ["int int"] = "dup2 listen shutdown flock",
   ["int int cloexec"] = "dup3",
-  ["int int int"] = "tgkill",
-  ["int hex"] = "fstat fstatfs",
+  ["int int int"] = "fchown setresuid setresgid",
+  ["int hex"] = "fstat fstatfs arch_prctl clock_gettime",
   ["int int hex"] = "fcntl",
   ["int hex hex"] = "ioctl",
   ["int hex int int"] = "epoll_wait epoll_pwait",
-  ["hex"] = "brk pipe",
+  ["hex"] = "brk pipe set_tid_address uname",
   ["hex cloexec"] = "pipe2",
-  ["hex size"] = "munmap",
+  ["hex size"] = "munmap set_robust_list clone3 getcwd",
   ["hex size prot"] = "mprotect",
   ["hex size prot map int hex"] = "mmap",
   [""] = "getpid getppid gettid getuid geteuid getgid getegid sched_yield sync pause fork vfork",
@@ -122,6 +146,20 @@ local OPEN_BITS = "CREAT=40 EXCL=80 NOCTTY=100 TRUNC=200 APPEND=400 NONBLOCK=800
     or "TMPFILE=410000 DIRECT=4000 LARGEFILE=8000 DIRECTORY=10000 NOFOLLOW=20000"
   )
 
+local SIGNALS = {}
+for name in
+  ([[HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU
+  URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS]]):gmatch("%S+")
+do
+  table.insert(SIGNALS, "SIG" .. name)
+end
+
+-- stylua: ignore
+local FUTEX_COMMANDS = {
+  [0] = "WAIT", "WAKE", "FD", "REQUEUE", "CMP_REQUEUE", "WAKE_OP", "LOCK_PI", "UNLOCK_PI", "TRYLOCK_PI",
+  "WAIT_BITSET", "WAKE_BITSET", "WAIT_REQUEUE_PI", "CMP_REQUEUE_PI", "LOCK_PI2",
+}
+
 --- The kinds that are an `int` in C.
 ---@type table<string, fun(value: integer): string>
 local SPELLINGS = {
@@ -136,6 +174,14 @@ local SPELLINGS = {
   cloexec = flags("O_", "NONBLOCK=800 CLOEXEC=80000"),
   access = flags("", "R_OK=4 W_OK=2 X_OK=1", { [0] = "F_OK" }),
   at = flags("AT_", "SYMLINK_NOFOLLOW=100 SYMLINK_FOLLOW=400 NO_AUTOMOUNT=800 EMPTY_PATH=1000"),
+  unlink = flags("AT_", "REMOVEDIR=200"),
+  rename = flags("RENAME_", "NOREPLACE=1 EXCHANGE=2 WHITEOUT=4"),
+  whence = flags("SEEK_", "", { [0] = "SET", "CUR", "END", "DATA", "HOLE" }),
+  wait = flags("", "WNOHANG=1 WUNTRACED=2 WCONTINUED=8 __WALL=40000000"),
+  futex = flags("FUTEX_", "PRIVATE_FLAG=80 CLOCK_REALTIME=100", FUTEX_COMMANDS, 0x7f),
+  signal = function(value)
+    return SIGNALS[value] or tostring(value)
+  end,
   prot = flags("PROT_", "READ=1 WRITE=2 EXEC=4", { [0] = "NONE" }),
   map = flags(
     "MAP_",
@@ -178,13 +224,22 @@ end
 
 local UNKNOWN = { "any", "any", "any" }
 local O_CREAT, O_TMPFILE = 0x40, 0x400000
+local GIVES_ADDRESS = { brk = true, mmap = true, mremap = true, shmat = true }
 
---- Adds `args`, such as `AT_FDCWD, "/etc/passwd", O_RDONLY`, to rows that are about to be printed.
+--- A result is an id or an address as often as an amount, so it has no separators.
+---@param row kperf.Row
+---@return string?
+local function result_of(row)
+  local ret = row.ret
+  return ret and (GIVES_ADDRESS[row.syscall] and ret > 0 and "%#x" or "%d"):format(ret)
+end
+
+--- Adds `args`, such as `AT_FDCWD, "/etc/passwd", O_RDONLY`, to rows that are about to be printed, and spells `ret`.
 ---@param rows kperf.Table
 ---@return kperf.Table
 function M.with_args(rows)
   local blank = not rows:has("path") and {}
-  return rows:with("args", function(row)
+  return rows:with("ret", result_of):with("args", function(row)
     local words, kinds = {}, kinds_of[row.syscall] or UNKNOWN
     for i, kind in ipairs(kinds) do
       local has_no_mode = kinds[i - 1] == "open"

@@ -11,6 +11,11 @@ client = socket.create_connection(server.getsockname())
 server.accept()
 print(server.getsockname()[1], client.getsockname()[1], flush=True)
 socket.socket(socket.AF_UNIX).bind("door")
+os.mkdir("empty")
+os.rmdir("empty", dir_fd=os.open(".", os.O_RDONLY))
+os.kill(os.getpid(), 18)
+if os.fork() == 0: os._exit(0)
+os.wait()
 os.execv("/bin/true", ["true"])]]
 
 describe("syscalls --list", function()
@@ -36,6 +41,10 @@ describe("syscalls --list", function()
       "connect [^\n]*, 127%.0%.0%.1:" .. server .. ", 16\n",
       "accept4 [^\n]*, 127%.0%.0%.1:" .. client .. ", ",
       'bind [^\n]*, "door", ',
+      'unlinkat [^\n]*"empty", AT_REMOVEDIR\n',
+      "kill [^\n]* %d+, SIGCONT\n",
+      "wait4 +%d+ [^\n]* %-1, 0x",
+      "mmap +0x%x+ ",
       'execve [^\n]* "/bin/true", 0x',
     }) do
       assert.matches(line, printed)
