@@ -43,3 +43,19 @@ it("testing.probes runs a library's probes on made-up events, without privilege"
     result.stderr
   )
 end)
+
+it("testing.probes takes a table for an array, whose items are never nil", function()
+  local bpf = require("kperf.bpf")
+  require("kperf.testing").probes(function(fire)
+    local sums = bpf.stream({ "sum" })
+    bpf.on("uprobe::handle", function(e)
+      local sum = 0
+      for i = 0, e.request.count - 1 do
+        sum = sum + e.request.parts[i].size
+      end
+      sums:emit(sum)
+    end)
+    fire("uprobe::handle", { request = { count = 2, parts = { [0] = { size = 3 }, { size = 4 } } } })
+    assert.equal(7, sums:read()[1].sum)
+  end)
+end)

@@ -162,7 +162,7 @@ function M.get(b, container, key, name)
       "a table or a struct"
     )
   elseif key.kind ~= "constant" then
-    return look_up(b, container, key)
+    return container.element or look_up(b, container, key)
   elseif class == "record" then
     return container.items[key.value] or values.NIL
   elseif

@@ -29,6 +29,7 @@ local ffi = require("ffi")
 ---@field owner? table the top of the loop that writes its place at each turn
 ---@field items? table<any, kperf.bpf.Value>
 ---@field identity? kperf.bpf.Identity
+---@field element? kperf.bpf.Value what any index gives, in a record that stands for an array of C
 ---@field length? kperf.bpf.Operand
 ---@field enum? kperf.bpf.CType whose names it can be compared with
 ---@field optional? boolean it is nil or false on another path, so testing it makes sense

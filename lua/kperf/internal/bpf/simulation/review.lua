@@ -35,6 +35,7 @@ local function like(value, seen)
     for key, item in pairs(value) do
       record.items[key] = like(item, seen)
     end
+    record.element = record.items[0] or record.items[1]
   end
   return seen[value]
 end
