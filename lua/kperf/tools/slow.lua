@@ -93,6 +93,8 @@ if calls > 0 then
       over:find("^p") and " (" .. over .. ")" or ""
     )
   )
+elseif not tool.recording then
+  print("If a server's workers make the calls, -p PID+ takes in those that run already.")
 end
 local percentile = tonumber(over:match("^p(.*)"))
 local least_calls = percentile and math.ceil(100 / (100 - percentile) - 1e-6)

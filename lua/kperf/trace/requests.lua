@@ -25,6 +25,18 @@ function M.with_options(options)
   return options
 end
 
+--- The globals of an expression: Lua's, and a clear refusal of any other.
+---@param flag string
+---@return table
+local function globals_of(flag)
+  return setmetatable({}, {
+    __index = function(_, name)
+      local remedy = "it has `e` and `bpf`, as in 'url=bpf.ustr(e.arg1)'; arguments count from 1"
+      return rawget(_G, name) or errors.raise("usage", ("%s has no variable `%s`"):format(flag, name), remedy)
+    end,
+  })
+end
+
 ---@param typed string[]
 ---@param flag string
 ---@return (fun(e: any): table)?
@@ -39,7 +51,8 @@ local function compile(typed, flag)
     items[i] = ("[%q] = (%s)"):format(name, expression)
   end
   local source = "local bpf = ... return function(e) return { %s } end"
-  return items[1] and assert(loadstring(source:format(table.concat(items, ", ")), "=" .. flag))(kperf.bpf)
+  local chunk = assert(loadstring(source:format(table.concat(items, ", ")), "=" .. flag))
+  return items[1] and setfenv(chunk, globals_of(flag))(kperf.bpf)
 end
 
 --- The options of `kperf.trace.spans` that a tool's command line asks for. PostgreSQL's `query__start` has

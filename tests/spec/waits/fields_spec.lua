@@ -103,6 +103,19 @@ describe("fields and results of spans", function()
     )
   end)
 
+  it("let when record rows that belong to no thread", function()
+    local path = support.scratch() .. "/hit.db"
+    local printed =
+      run("when", "dur > 59ms", "--call", "answer", "--limit", "1", "--record", "tcp,execs", "-o", path, "--", PROGRAM)
+    assert.matches("tcp: 0 rows before it began, 0 during it\nexecs: .*\nsaved ", printed)
+  end)
+
+  it("say what an expression can use", function()
+    waits.need_root()
+    local result = support.kperf({ "slow", "answer", "--field", "sql=str(arg0)", "--", PROGRAM })
+    assert.matches("has no variable `str`\n[^\n]*bpf.ustr%(e.arg1%)", result.stderr)
+  end)
+
   it("let when catch a slow call, and show what it waited for", function()
     waits.need_root()
     local path = support.scratch() .. "/hit.db"
