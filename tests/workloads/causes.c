@@ -1,5 +1,5 @@
-// Plants a cause for a tool to find: causes lock|heap|heavy|map|nagle|nodelay|lossy|slow|slow6|spin
-// [COUNT]
+// Plants a cause for a tool to find: causes MODE [COUNT], where MODE is one of
+// lock heap queue heavy map nagle nodelay lossy slow slow6 refused spin brief
 #include <arpa/inet.h>
 #include <linux/filter.h>
 #include <netinet/tcp.h>
@@ -69,6 +69,29 @@ static void wait_for_holder(void)
         sem_post(&is_done);
     }
     pthread_join(thread, NULL);
+}
+
+static void *queue_up(void *unused)
+{
+    sem_post(&is_done);
+    look_up();
+    return unused;
+}
+
+// Four threads wait out one hold of `count` milliseconds, and then wake each other.
+NOINLINE static void hold_up_queue(void)
+{
+    pthread_t threads[4];
+    sem_init(&is_done, 0, 0);
+    pthread_mutex_lock(wanted);
+    for (int i = 0; i < 4; i++) {
+        pthread_create(&threads[i], NULL, queue_up, NULL);
+        sem_wait(&is_done);
+    }
+    usleep(count * 1000);
+    pthread_mutex_unlock(wanted);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
 }
 
 static void work(int turns)
@@ -183,6 +206,33 @@ static int reply_late(int family, int is_lossy)
     return close(ends[0]) || close(ends[1]);
 }
 
+// Connects to a port of its own that does not listen.
+static int be_refused(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof(address);
+    int deaf = socket(AF_INET, SOCK_STREAM, 0);
+    return bind(deaf, (void *)&address, size) || getsockname(deaf, (void *)&address, &size) ||
+           connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&address, size) == 0;
+}
+
+static long now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+// Runs for `count` microseconds. Asking for its CPU time would make the kernel count it.
+static void run_briefly(void)
+{
+    for (long last = now_us(), left = count; left > 0;) {
+        long now = now_us();
+        left -= now - last < 50 ? now - last : 0;
+        last = now;
+    }
+}
+
 // Uses `count` milliseconds of CPU time.
 static void spin(void)
 {
@@ -199,6 +249,12 @@ int main(int argc, char **argv)
         make_cache();
     if (strcmp(mode, "lock") == 0 || strcmp(mode, "heap") == 0)
         wait_for_holder();
+    else if (strcmp(mode, "queue") == 0)
+        hold_up_queue();
+    else if (strcmp(mode, "brief") == 0)
+        run_briefly();
+    else if (strcmp(mode, "refused") == 0)
+        return be_refused();
     else if (strcmp(mode, "heavy") == 0)
         in_four_threads(contend);
     else if (strcmp(mode, "map") == 0)

@@ -31,7 +31,7 @@ if tool.options.list then
   -- stylua: ignore
   local listed = {
     "time", "dur", "pid", "comm", "type", "role", "local_port", "peer_ip", "peer_port",
-    "sent", "received", "rtt", "retransmits", "cause",
+    "sent", "received", "rtt", "retransmits", "cause", "errno",
   }
   for batch in tool:record(source):batches() do
     local rows = tool:filter(tool:keep(batch))
@@ -72,7 +72,7 @@ else
   -- stylua: ignore
   local shown = {
     "pid", "comm", "role", "local_port", "peer_ip", "peer_port", "dur", "connect",
-    "sent", "received", "rtt", "retransmits", "unfinished",
+    "sent", "received", "rtt", "retransmits", "errno", "unfinished",
   }
   kperf.tool.show("Connections", connections:sort("-dur"):head(top):select(shown))
 end
@@ -82,8 +82,8 @@ if #stalls > 0 then
     "Stalls",
     stalls:group(keys, { total = "sum(dur)", longest = "max(dur)" }):sort("-total"):head(top)
   )
-  if #stalls:where({ cause = { match = "^Nagle" } }) > 0 then
+  if #stalls:where({ cause = { match = "Nagle" } }) > 0 then
     print("\nNagle's algorithm held a small write back until the one before was acknowledged.")
-    print("Send each message with one write, or set TCP_NODELAY.")
+    print("The sender should write each message at once, or set TCP_NODELAY.")
   end
 end

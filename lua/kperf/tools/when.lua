@@ -213,7 +213,8 @@ local function tell(hit)
     -- Without a history, the call was over before the capture began.
     local since = has_calls and keep and "during it" or nil
     -- Connections and commands belong to no one thread.
-    local call = hit.table[kind]:has("tid") and hit.row or since and { time = hit.row.time, dur = hit.row.dur }
+    local call = hit.table[kind]:has("tid") and hit.row
+      or since and { time = hit.row.time, dur = hit.row.dur }
     local after = since and hit.table[kind]:during(call) or hit.after[kind]
     report.print_change(kind, tool:filter(hit.before[kind]), tool:filter(after), options.top, since)
   end

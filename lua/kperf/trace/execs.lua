@@ -6,11 +6,13 @@ local M = {}
 
 local SIGNAL_GROUP_EXIT = 4
 local MOST_THREADS = 200
+local LONGEST_TICK_NS = 10e6
 
---- The CPU time of a whole process. Its threads' is added to `signal` only as they are reaped.
+--- The CPU time that the kernel has counted for a whole process. Its threads' is added to `signal` only as
+--- they are reaped.
 ---@param task any
 ---@return integer
-local function cpu_time(task)
+local function counted_time(task)
   local signal = task.signal
   local total, node, left = signal.sum_sched_runtime, signal.thread_head.next, MOST_THREADS
   local head = bpf.cast("uint64_t", signal.thread_head)
@@ -20,6 +22,14 @@ local function cpu_time(task)
     node, left = node.next, left - 1
   end
   return total
+end
+
+--- What tells the CPU time of a task later in the turn that it has now.
+---@param task any
+---@param now integer
+---@return table
+local function turn_of(task, now)
+  return { tid = task.pid, switches = task.nvcsw + task.nivcsw, origin = now - task.se.sum_exec_runtime }
 end
 
 --- As a shell gives it: 128 more than the number of a fatal signal.
@@ -39,21 +49,38 @@ local COLUMNS = { "dur", "pid", "comm", "ppid", "parent", "cpu_time", "status", 
 ---@param target kperf.Target
 ---@return kperf.trace.Probed
 local function attach(on, _, target)
-  local running = bpf.map({ "pid" })
+  local running, turns = bpf.map({ "pid" }), bpf.map({ "cpu" })
   local out = bpf.stream({ "began", unpack(COLUMNS) }, { target = target })
 
-  local function finish(used, status)
+  on("rawtp:sched_switch", function(e)
+    if bpf.is_target(e.arg3) then
+      turns:set(bpf.cpu(), turn_of(e.arg3, bpf.now()))
+    end
+  end, { any_task = true })
+
+  --- The kernel counts a running task's time only at a tick or a switch, and many commands end before either.
+  local function cpu_time(task, now)
+    local turn, current = turns:get(bpf.cpu()), turn_of(task, now)
+    local uncounted = 0
+    if turn and turn.tid == current.tid and turn.switches == current.switches then
+      uncounted = math.max(math.min(current.origin - turn.origin, LONGEST_TICK_NS), 0)
+    else
+      turns:set(bpf.cpu(), current)
+    end
+    return counted_time(task) + uncounted
+  end
+
+  local function finish(now, used, status)
     local run = running:take(bpf.pid())
     if run then
-      local dur = bpf.now() - run.began
       out:emit(
         run.began,
-        dur,
+        now - run.began,
         bpf.pid(),
         run.comm,
         run.ppid,
         run.parent,
-        used - run.used,
+        math.max(used - run.used, 0),
         status,
         false,
         run.args
@@ -62,11 +89,11 @@ local function attach(on, _, target)
   end
 
   on("rawtp:sched_process_exec", function()
-    local task = bpf.task()
-    local used, parent = cpu_time(task), task.real_parent
-    finish(used, nil)
+    local task, now = bpf.task(), bpf.now()
+    local used, parent = cpu_time(task, now), task.real_parent
+    finish(now, used, nil)
     running:set(bpf.pid(), {
-      began = bpf.now(),
+      began = now,
       used = used,
       comm = bpf.comm(),
       ppid = bpf.pid(parent),
@@ -78,13 +105,14 @@ local function attach(on, _, target)
   on("rawtp:sched_process_exit", function()
     local task = bpf.task()
     if task.signal.live.counter == 0 and running:get(bpf.pid()) then
-      finish(cpu_time(task), status_of(task))
+      local now = bpf.now()
+      finish(now, cpu_time(task, now), status_of(task))
     end
   end, { any_task = true })
 
   return {
     stream = out,
-    maps = { running },
+    maps = { running, turns },
     unfinished = function()
       return running:read()
     end,

@@ -82,9 +82,10 @@ end
 -- See futex(2).
 local WAIT, WAKE, LOCK_PI, UNLOCK_PI, WAIT_BITSET, WAKE_BITSET, LOCK_PI2 = 0, 1, 6, 7, 9, 10, 13
 local COMMAND_MASK, PRIVATE, EAGAIN = 0x7f, 0x80, 11
-local RELEASE_SLOTS = 8191
+local RELEASE_SLOTS, ID_STRIDE = 8191, 1021
 -- In place of a time, for a call that wakes waiters.
 local WAKING = 0
+local LONG_HOLD_NS = 100e3
 
 --- Whether a futex's expected value says "locked, with waiters". That is 2 or 3 in glibc, Rust and Go, and one
 --- of the top bits in robust mutexes, musl and Rust's RwLock. Conditions, semaphores and joins wait for a
@@ -123,6 +124,17 @@ local function without_conditions(rows)
   return rows
 end
 
+--- How much of a wait fell between a release and the one before it.
+---@param release table
+---@param wait table
+---@return integer share negative if the release is of another lock, or came before the wait
+local function share_of(release, wait)
+  if release.addr ~= wait.addr or release.pid ~= bpf.pid() then
+    return -1
+  end
+  return release.time - math.max(release.previous, wait.began)
+end
+
 --- A lock that is not contended makes no system call. Its holder shows as it unlocks and wakes a waiter.
 ---@param on kperf.trace.On
 ---@param out kperf.bpf.Stream
@@ -131,12 +143,31 @@ end
 ---@return kperf.trace.Probed
 local function trace_futexes(on, out, min_dur, wants_stacks)
   local calls, releases, holder_stacks = bpf.per_thread(), bpf.map({ "slot" }), bpf.map({ "slot" })
+  local long_holds = bpf.map({ "slot" })
   local is_waiters_due, waiters = stack_budget(wants_stacks)
   local is_holders_due, holders = stack_budget(wants_stacks)
 
   -- Locks come and go, so they share a fixed number of entries.
-  local function slot_of(addr, pid)
-    return tonumber((addr / 4 + pid) % RELEASE_SLOTS)
+  local function slot_of(addr, id)
+    return tonumber((addr / 4 + id * ID_STRIDE) % RELEASE_SLOTS)
+  end
+
+  --- The release that ended most of a wait. Those who queued behind a long hold wake each other in turn, so
+  --- the latest is often a fellow waiter's, and each passes the long one on to the next.
+  local function release_for(wait)
+    local slot = slot_of(wait.addr, bpf.pid())
+    local latest = releases:get(slot)
+    local share = latest and share_of(latest, wait) or -1
+    if not latest or share < 0 then
+      return nil
+    end
+    local long = latest.previous > wait.began and long_holds:get(slot)
+    if long and share_of(long, wait) > share then
+      return long
+    elseif share >= LONG_HOLD_NS then
+      long_holds:set(slot, latest)
+    end
+    return latest
   end
 
   on("tracepoint:syscalls:sys_enter_futex", function(e)
@@ -157,13 +188,18 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
     local call = calls:get()
     if call and call.began == WAKING then
       local now, slot = bpf.now(), slot_of(call.addr, bpf.pid())
-      releases:set(
-        slot,
-        { time = now, addr = call.addr, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() }
-      )
+      local last = releases:get(slot)
+      releases:set(slot, {
+        time = now,
+        previous = last and last.addr == call.addr and last.time or 0,
+        addr = call.addr,
+        pid = bpf.pid(),
+        tid = bpf.tid(),
+        comm = bpf.comm(),
+      })
       calls:set(nil)
       if is_holders_due(now) then
-        holder_stacks:set(slot, { time = now, stack = bpf.ustack() })
+        holder_stacks:set(slot_of(call.addr, bpf.tid()), { time = now, stack = bpf.ustack() })
       end
     end
   end, { any_task = false })
@@ -174,10 +210,9 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
     if not now or now - wait.began < min_dur then
       return
     end
-    local slot = slot_of(wait.addr, bpf.pid())
-    local release, tid, comm, stack = releases:get(slot), nil, nil, nil
-    if release and release.addr == wait.addr and release.pid == bpf.pid() and release.time >= wait.began then
-      local taken = wants_stacks and holder_stacks:get(slot)
+    local release, tid, comm, stack = release_for(wait), nil, nil, nil
+    if release then
+      local taken = wants_stacks and holder_stacks:get(slot_of(wait.addr, release.tid))
       tid, comm, stack =
         release.tid, release.comm, taken and taken.time == release.time and taken.stack or nil
     end
@@ -195,7 +230,7 @@ local function trace_futexes(on, out, min_dur, wants_stacks)
 
   return {
     stream = out,
-    maps = { calls, releases, holder_stacks, waiters, holders },
+    maps = { calls, releases, long_holds, holder_stacks, waiters, holders },
     refine = function(rows)
       return with_names(wants_stacks and without_conditions(rows) or rows)
     end,

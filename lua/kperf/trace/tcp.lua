@@ -9,7 +9,7 @@ local M = {}
 -- stylua: ignore
 local COLUMNS = {
   "dur", "pid", "comm", "type", "role", "local_ip", "local_port", "peer_ip", "peer_port",
-  "sent", "received", "rtt", "retransmits", "connect", "cause", "unfinished",
+  "sent", "received", "rtt", "retransmits", "connect", "cause", "errno", "unfinished",
 }
 
 local ESTABLISHED, SYN_SENT, SYN_RECV, CLOSE, LISTEN = 1, 2, 3, 7, 10
@@ -18,6 +18,19 @@ local AF_INET, IPPROTO_TCP, SOCK_STREAM, S_IFMT, S_IFSOCK = 2, 6, 1, 0xf000, 0xc
 local SOCK_DONE, NAGLE_OFF_OR_CORK = 2, 3
 -- Half of TCP_DELACK_MIN.
 local LEAST_DELAYED_ACK_NS = 20e6
+local ACK_LEEWAY_NS = 1e6
+local HELD_SLOTS = 1021
+-- What tcp_reset and tcp_write_err leave in `sk_err`.
+local ERRORS = {
+  [13] = "EACCES",
+  [32] = "EPIPE",
+  [101] = "ENETUNREACH",
+  [103] = "ECONNABORTED",
+  [104] = "ECONNRESET",
+  [110] = "ETIMEDOUT",
+  [111] = "ECONNREFUSED",
+  [113] = "EHOSTUNREACH",
+}
 local WRITES = { "write", "writev", "sendto", "sendmsg", "sendmmsg" }
 
 --- The TCP socket behind a descriptor of the current process, if it is one.
@@ -61,6 +74,9 @@ local function snapshot(sk, owner, arriving)
     received = math.max(tcp.bytes_received + arriving - fin, 0),
     rtt = tcp.srtt_us * 125,
     retransmits = tcp.total_retrans,
+    -- If the latest segment had data: when it came, and what it left of the window.
+    heard = arriving > 0 and bpf.now() or 0,
+    room = bytes_between(tcp.rcv_nxt, tcp.rcv_wup + tcp.rcv_wnd) - arriving,
   }
 end
 
@@ -78,17 +94,36 @@ local function is_held_by_nagle(tcp)
     and tcp.inet_conn.icsk_ca_state == 0
 end
 
+--- Whether the peer kept a small segment that it had room for until a delayed ACK reached it: since its last
+--- data this side has sent nothing but a late ACK, and the segment comes a round trip after that.
+---@param tcp any
+---@param before table the snapshot of the last segment
+---@param payload integer
+---@param now integer
+---@return boolean
+local function awaited_delayed_ack(tcp, before, payload, now)
+  return before.heard > 0
+    and payload > 0
+    and tcp.tcp_wstamp_ns - before.heard >= LEAST_DELAYED_ACK_NS
+    and now - tcp.tcp_wstamp_ns <= 2000 * tcp.rtt_min.s[0].v + ACK_LEEWAY_NS
+    and payload < math.min(tcp.advmss, before.room)
+    and tcp.bytes_sent - tcp.bytes_retrans == before.sent
+end
+
 ---@param on kperf.trace.On
 ---@param options table
 ---@param target kperf.Target
 ---@return kperf.trace.Probed
 local function attach(on, options, target)
   local least_stall = kperf.ns(options.stall or "10ms")
-  local types = { type = "text(16)", role = "text(64)", cause = "text(24)", sent = "int", received = "int" }
+  local types = { type = "text(16)", role = "text(64)", cause = "text(32)", errno = "text(16)" }
+  types.sent, types.received = "int", "int"
   local out = bpf.stream({ "began", unpack(COLUMNS) }, { target = target, types = types })
   -- All by socket. An accepted one is born in an interrupt, before anything tells whose it is.
   local connections, births, connects = bpf.map({ "sk" }), bpf.map({ "sk" }), bpf.map({ "sk" })
   local requests, queued = bpf.map({ "sk" }), bpf.map({ "sk" })
+  -- Where the stalls of senders began in their streams, so that a receiver that is traced too does not repeat one.
+  local held = bpf.map({ "slot" }, { types = { slot = "int", value = "int" } })
 
   local function adopt(sk, role)
     local born = births:take(sk)
@@ -97,10 +132,10 @@ local function attach(on, options, target)
     connections:set(sk, snapshot(sk, owner, 0))
   end
 
-  local function emit(began, c, type, connect, cause)
+  local function emit(began, c, type, connect, cause, errno)
     -- stylua: ignore
     out:emit(began, bpf.now() - began, c.pid, c.comm, type, c.role, c.local_ip, c.local_port, c.peer_ip, c.peer_port,
-      c.sent, c.received, c.rtt, c.retransmits, connect, cause, false)
+      c.sent, c.received, c.rtt > 0 and c.rtt or nil, c.retransmits, connect, cause, errno, false)
   end
 
   local function is_connected(sk)
@@ -149,7 +184,8 @@ local function attach(on, options, target)
       connections:set(sk, nil)
       requests:set(sk, nil)
       queued:set(sk, nil)
-      emit(known.began, snapshot(sk, known, 0), "connection", connects:take(sk), nil)
+      local errno = sk.sk_err ~= 0 and (ERRORS[sk.sk_err] or "other") or nil
+      emit(known.began, snapshot(sk, known, 0), "connection", connects:take(sk), nil, errno)
     elseif known then
       connections:set(sk, snapshot(sk, known, 0))
       if from == SYN_SENT then
@@ -168,30 +204,33 @@ local function attach(on, options, target)
     local tcp, now = bpf.cast("struct tcp_sock *", sk), bpf.now()
     local payload = skb.len - 4 * bit.rshift(bpf.cast("u8 *", skb.data)[12], 4)
     local current, since = snapshot(sk, known, payload), queued:get(sk)
+    local began, cause = 0, nil
     connections:set(sk, current)
     if since and now - since >= least_stall and is_held_by_nagle(tcp) then
       local is_delayed = payload == 0
         and now - tcp.tcp_wstamp_ns - 1000 * tcp.rtt_min.s[0].v >= LEAST_DELAYED_ACK_NS
-      emit(since, current, "stall", nil, is_delayed and "Nagle and delayed ACK" or "Nagle")
+      began, cause = since, is_delayed and "Nagle and delayed ACK" or "Nagle"
+      held:set(tcp.snd_nxt % HELD_SLOTS, tcp.snd_nxt)
       -- The request is whole only now.
       requests:set(sk, { time = now, retransmits = tcp.total_retrans })
+    elseif awaited_delayed_ack(tcp, known, payload, now) then
+      if now - known.heard >= least_stall and held:take(tcp.rcv_nxt % HELD_SLOTS) ~= tcp.rcv_nxt then
+        began, cause = known.heard, "peer's Nagle and delayed ACK"
+      end
     elseif payload > 0 and known.role == "client" then
       local request = requests:take(sk)
       if request and now - request.time >= least_stall then
-        emit(
-          request.time,
-          current,
-          "stall",
-          nil,
-          tcp.total_retrans > request.retransmits and "retransmit" or "slow reply"
-        )
+        began, cause = request.time, tcp.total_retrans > request.retransmits and "retransmit" or "slow reply"
       end
+    end
+    if cause then
+      emit(began, current, "stall", nil, cause, nil)
     end
   end, { any_task = true })
 
   return {
     stream = out,
-    maps = { connections, births, connects, requests, queued },
+    maps = { connections, births, connects, requests, queued, held },
     unfinished = function()
       local rows = connections:read():with("type", function()
         return "connection"

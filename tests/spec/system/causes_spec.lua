@@ -74,6 +74,22 @@ fn main() {
 }
 ]]
 
+local SPLIT_REPLIES = [[
+import socket
+listener = socket.create_server(("127.0.0.1", 0))
+print("port", listener.getsockname()[1], flush=True)
+peer = listener.accept()[0]
+while peer.recv(1):
+  peer.send(b"head")
+  peer.send(b"body")]]
+
+local REQUESTS = [[
+import socket, sys
+peer = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+for _ in range(12):
+  peer.send(b"?")
+  peer.recv(8, socket.MSG_WAITALL)]]
+
 -- The names of the locks that a program waits for, in order, and that each has a holder.
 local function locks_of(file, source, compile)
   support.need(compile:match("%S+"))
@@ -127,6 +143,30 @@ describe("the tool", function()
     )
     assert.is_true(step.cpu_time > 100e6 and step.cpu_time <= step.dur and step.dur < build.dur)
     assert.matches(" spin 150\n", text)
+  end)
+
+  it("execs has the CPU time of commands that are shorter than a tick", function()
+    local _, rows = run("execs", "--", "sh", "-c", 'for i in $(seq 40); do "$0" brief 500; done', CAUSES)
+    local brief = rows:where({ comm = "causes" })
+    assert.equal(40, #brief)
+    assert.is_true(#brief:where({ cpu_time = { min = 450e3 } }) >= 30)
+    assert.is_true(brief:sum("cpu_time") < 1.1 * brief:sum("dur"))
+  end)
+
+  it("execs marks a command line that is too long, and does not warn", function()
+    local result = support.kperf({ "execs", "-l", "--", "true", ("x"):rep(2000) })
+    assert.equal("", result.stderr)
+    assert.matches(" true " .. ("x"):rep(1016) .. "%.%.%.\n", result.stdout)
+  end)
+
+  it("locks blames the long hold for a whole queue, not the waiters who wake each other", function()
+    local _, rows = run("locks", "--", CAUSES, "queue", "1000")
+    rows = rows:where({ lock = "cache.lock", dur = { min = 500e6 } })
+    assert.equal(4, #rows)
+    for row in rows:rows() do
+      assert.equal(row.pid, row.holder_tid)
+      assert.matches("hold_up_queue", table.concat(row.holder_stack:funcs(), " "))
+    end
   end)
 
   it("locks finds a mutex that a background thread holds #guest", function()
@@ -190,8 +230,25 @@ describe("the tool", function()
     assert.is_true(client.connect > 0 and client.connect < client.dur and client.rtt > 0)
     local stalls = rows:where({ cause = "Nagle and delayed ACK" })
     assert.is_true(#stalls >= 4 and #stalls <= 6 and stalls:sum("dur") > #stalls * 20e6)
+    assert.equal(0, #rows:where({ cause = { match = "^peer" } }))
     assert.matches("TCP_NODELAY", text)
     assert.not_matches("Nagle", (run("tcp", "--", CAUSES, "nodelay", "6")))
+  end)
+
+  it("tcp finds the Nagle stalls of a peer that is not traced", function()
+    support.need("python3")
+    local server = support.spawn({ "python3", "-c", SPLIT_REPLIES })
+    local port = server:expect("port (%d+)\n")
+    local text, rows = run("tcp", "--", "python3", "-c", REQUESTS, port)
+    local stalls = rows:where({ cause = "peer's Nagle and delayed ACK", dur = { min = 20e6 } })
+    assert.is_true(#stalls >= 5 and #stalls <= 12, #stalls)
+    assert.matches("TCP_NODELAY", text)
+  end)
+
+  it("tcp says why a connection failed", function()
+    local text, rows = run("tcp", "--", CAUSES, "refused")
+    assert.same({ 1, "ECONNREFUSED" }, { #rows, rows[1].errno, rows[1].connect, rows[1].rtt })
+    assert.matches("ECONNREFUSED", text)
   end)
 
   it("tcp tells a retransmit from a slow reply", function()

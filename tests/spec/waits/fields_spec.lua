@@ -105,8 +105,20 @@ describe("fields and results of spans", function()
 
   it("let when record rows that belong to no thread", function()
     local path = support.scratch() .. "/hit.db"
-    local printed =
-      run("when", "dur > 59ms", "--call", "answer", "--limit", "1", "--record", "tcp,execs", "-o", path, "--", PROGRAM)
+    local printed = run(
+      "when",
+      "dur > 59ms",
+      "--call",
+      "answer",
+      "--limit",
+      "1",
+      "--record",
+      "tcp,execs",
+      "-o",
+      path,
+      "--",
+      PROGRAM
+    )
     assert.matches("tcp: 0 rows before it began, 0 during it\nexecs: .*\nsaved ", printed)
   end)
 

@@ -6,7 +6,7 @@ local values = require("kperf.internal.bpf.compiler.values")
 local M = {}
 
 local SIZE, MAX_WORDS = text.MAX_JOINED, 64
-local SPACE = (" "):byte()
+local SPACE, DOT = (" ."):byte(1, 2)
 
 --- That of an array of strings which ends with NULL, as `execve` takes it.
 ---@param b kperf.bpf.Builder
@@ -43,6 +43,7 @@ function M.of_array(b, list)
 end
 
 --- That of the current process, whose words lie one behind the other with a zero byte after each.
+--- One that is too long ends in "...".
 ---@param b kperf.bpf.Builder
 ---@param task kperf.bpf.Value the current one
 ---@return kperf.bpf.Value
@@ -66,7 +67,9 @@ function M.of_process(b, task)
   b:join({ b.block, unpack(done) })
   b:call("probe_read_kernel", b:address(buffer, 0), b:clamp(wanted, SIZE), b:address(words, 0))
   b:when("gt", wanted, SIZE, function()
-    b:count_fault("cut_strings")
+    for at = SIZE - 3, SIZE - 1 do
+      b:store(buffer, at, DOT, 1)
+    end
   end)
   return { kind = "text", buffer = buffer, size = SIZE }
 end
