@@ -19,7 +19,7 @@ enum {
 enum {
     SET = BPF_ALU64 | BPF_MOV | BPF_K,
     COPY = BPF_ALU64 | BPF_MOV | BPF_X,
-    ADD = BPF_ALU64 | BPF_ADD | BPF_K,
+    ADD = BPF_ALU64 | BPF_ADD,
     WIDE = BPF_LD | BPF_DW,
     WORD = BPF_MEM | BPF_DW,
 };

@@ -213,7 +213,6 @@ static void explain_unsupported(struct kp_error *err, int errnum, const char *ac
 static bool explain_old_kernel(struct kp_error *err, const char *action,
                                const struct perf_event_attr *attr)
 {
-    const __u64 page_sizes = PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE;
     bool is_of_cgroups =
         attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_CGROUP_SWITCHES;
     const struct {
@@ -221,10 +220,6 @@ static bool explain_old_kernel(struct kp_error *err, const char *action,
         const char *what;
         const char *version;
     } later[] = {
-        {{.sample_type = attr->sample_type & page_sizes}, "a sample's page size", "5.11"},
-        {{.sample_type = attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT},
-         "splitting a latency",
-         "5.12"},
         {{.config = is_of_cgroups ? attr->config : 0}, "this event", "5.13"},
         {{.inherit = attr->inherit_thread, .inherit_thread = attr->inherit_thread},
          "telling later threads from later processes",

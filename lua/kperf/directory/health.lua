@@ -184,7 +184,7 @@ check("BPF", function()
   probe:close()
   local rows = calls:read()
   calls:close()
-  began:close()
+  began:close() ---@diagnostic disable-line: param-type-mismatch
   if #rows == 0 then
     errors.raise(
       "system",
@@ -204,14 +204,16 @@ check("stack walker", function()
   local source = kperf.sample({ target = own_process(), event = "cpu-clock", stack = true, paused = true })
   local unwinder = source:stats().unwinder
   source:close()
-  if unwinder == "kernel" then
-    return "stacks are walked in the kernel, with Python's, Lua's and Java's frames"
+  if unwinder ~= "kernel" then
+    local is_old = programs.is_baseline() or kperf.bpf.has_field("struct mm_struct", "mm_rb")
+    errors.raise(
+      "unsupported",
+      is_old and "walking stacks in the kernel needs Linux 6.1 or later"
+        or "the kernel refuses the walker; KPERF_BPF_LOG=1 shows why",
+      "stacks are still whole: they are copied and unwound, and have native frames alone"
+    )
   end
-  local remedy = "stacks are still whole: they are copied and unwound, and have native frames alone"
-  if programs.is_baseline() or kperf.bpf.has_field("struct mm_struct", "mm_rb") then
-    errors.raise("unsupported", "walking stacks in the kernel needs Linux 6.1 or later", remedy)
-  end
-  errors.raise("unsupported", "the kernel refuses the walker; KPERF_BPF_LOG=1 shows why", remedy)
+  return "stacks are walked in the kernel, with Python's, Lua's and Java's frames"
 end, "BPF")
 
 for _, name in ipairs({ "syscalls", "files", "faults", "block", "offcpu" }) do

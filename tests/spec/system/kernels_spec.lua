@@ -67,8 +67,8 @@ describe("on any kernel #guest", function()
     local script = 'require("kperf").trace.syscalls({ target = require("kperf").target({ self = true }) }):close()\n'
       .. 'require("kperf").launch({ "bash", "-c", "ulimit -Sl" }):wait()'
     assert.equal(
-      "1024\n",
-      support.output({ "bash", "-c", 'ulimit -Sl 1024; exec "$@"', "-", support.binary, "-e", script })
+      "32\n",
+      support.output({ "bash", "-c", 'ulimit -Sl 32; exec "$@"', "-", support.binary, "-e", script })
     )
   end)
 
@@ -131,13 +131,6 @@ describe("Linux 5.10 #guest", function()
     { "5.19", "block", "--", TRUE },
     { "5.19", "locks", "--kernel", "--", TRUE },
     { "5.13", "stat", "-e", "cgroup-switches", "--", TRUE },
-    {
-      "5.11",
-      "-e",
-      'require("kperf").sample({ event = "page-faults", fields = { "data_page_size" } })',
-      "--",
-      TRUE,
-    },
     { "6.4", "-e", 'require("kperf.bpf").on("fentry:vfs_read", function() end)', "--", TRUE },
     {
       "5.11",

@@ -30,7 +30,10 @@ end
 function M.check(objects, place)
   -- The same release lifted the limit on keys.
   local kind = programs.most_key_size() <= 512 and kind_of(place)
-  for _, object in ipairs(kind and objects or {}) do
+  if not kind then
+    return
+  end
+  for _, object in ipairs(objects) do
     local known = users[object] or {}
     local other = known[kind == "unguarded" and "interrupting" or "unguarded"]
     if other and not (object.layout and object.layout.by_rows) then

@@ -14,41 +14,41 @@ local ONLY_IF_NEW = 1
 
 --- By an instruction's helper or else its operation. Each gives nil to keep the instruction, or
 --- appends others and gives its result, or false if it has none.
----@type table<string, fun(self: kperf.bpf.Lowering, i: kperf.bpf.Instruction): kperf.bpf.Operand|false?>
+---@type table<string, fun(state: kperf.bpf.Lowering, i: kperf.bpf.Instruction): kperf.bpf.Operand|false?>
 local RULES = {}
 
-function RULES:get_current_task_btf(i)
-  i.helper, self.untyped[i.to] = "get_current_task", true
+function RULES.get_current_task_btf(state, i)
+  i.helper, state.untyped[i.to] = "get_current_task", true
 end
 
-function RULES:task_pt_regs(i)
+function RULES.task_pt_regs(state, i)
   local stack, in_stack = native.saved_registers()
-  self.untyped[i.to] = true
-  return self.b:op("add", self.b:load(i[1], stack), in_stack)
+  state.untyped[i.to] = true
+  return state.b:op("add", state.b:load(i[1], stack), in_stack)
 end
 
-function RULES:load(i)
-  if self.untyped[i[1]] then
-    self.untyped[i.to] = true
-    return self.b:peek(self.b:op("add", i[1], i.offset), i.size)
+function RULES.load(state, i)
+  if state.untyped[i[1]] then
+    state.untyped[i.to] = true
+    return state.b:peek(state.b:op("add", i[1], i.offset), i.size)
   end
 end
 
-function RULES:add(i)
-  self.untyped[i.to] = self.untyped[i[1]]
+function RULES.add(state, i)
+  state.untyped[i.to] = state.untyped[i[1]]
 end
 
-function RULES:mov(i)
-  self.untyped[i.to] = self.untyped[i.to] or self.untyped[i[1]]
+function RULES.mov(state, i)
+  state.untyped[i.to] = state.untyped[i.to] or state.untyped[i[1]]
 end
 
-function RULES:task_storage_get(i)
-  local b, map, key, slot = self.b, i[1], { size = 8 }, {}
+function RULES.task_storage_get(state, i)
+  local b, map, key, slot = state.b, i[1], { size = 8 }, {}
   b:store(key, 0, i[2])
   b:move(slot, b:call("map_lookup_elem", map, b:address(key, 0)))
   if i[4] ~= 0 then
     b:when("eq", slot, 0, function()
-      b:call("map_update_elem", map, b:address(key, 0), self.blank, ONLY_IF_NEW)
+      b:call("map_update_elem", map, b:address(key, 0), state.blank, ONLY_IF_NEW)
       b:move(slot, b:call("map_lookup_elem", map, b:address(key, 0)))
     end)
   end
@@ -56,18 +56,18 @@ function RULES:task_storage_get(i)
 end
 
 --- What is read afterwards may have been changed again, for which the host allows: see bpf/aggregate.h.
-function RULES:atomic(i)
+function RULES.atomic(state, i)
   if i.to then
-    self.b:atomic_add(i[1], i.offset, i[2])
-    return self.b:op("sub", self.b:load(i[1], i.offset), i[2])
+    state.b:atomic_add(i[1], i.offset, i[2])
+    return state.b:op("sub", state.b:load(i[1], i.offset), i[2])
   end
 end
 
 local BEATS = { sle = "sgt", sge = "slt" }
 
 --- Not atomic, but a cell belongs to one CPU until there are very many.
-function RULES:extreme(i)
-  local b = self.b
+function RULES.extreme(state, i)
+  local b = state.b
   b:when(BEATS[i.test], b:load(i[1], i.offset), i[2], function()
     b:store(i[1], i.offset, i[2])
   end)
