@@ -14,6 +14,13 @@
 struct bpf_map;
 struct bpf_object;
 
+// The first version of Linux that needs no baseline.
+#ifdef __aarch64__
+#define KP_BEYOND_BASELINE "6.0"
+#else
+#define KP_BEYOND_BASELINE "5.19"
+#endif
+
 bool kp_bpf_is_baseline(void);
 
 // Whether hash maps must have all their memory from the start. Before Linux 6.1, one that grows

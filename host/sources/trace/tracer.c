@@ -103,7 +103,7 @@ static bool make_plan(struct plan *plan, struct kp_error *err)
     if (!bpf_object__find_map_by_name(plan->draft.object, "ring_map"))
         return kp_fail(err, KP_ERROR_USAGE, "\"%s\" is no tracer", request->object);
     if (kp_bpf_is_baseline() && !kp_bpf_has_baseline(request->object))
-        return kp_fail_old_kernel(err, "5.19", "the tracer \"%s\"", request->object);
+        return kp_fail_old_kernel(err, KP_BEYOND_BASELINE, "the tracer \"%s\"", request->object);
     const struct btf *btf = bpf_object__btf(plan->draft.object);
 
     size_t count = request->ring.field_count;

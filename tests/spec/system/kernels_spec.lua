@@ -10,6 +10,7 @@ local tracing = require("support.tracing")
 local uv = require("luv")
 
 local GETPPIDS, CROWD = support.workload("getppids"), support.workload("crowd")
+local BEYOND_BASELINE = support.arch == "aarch64" and "6.0" or "5.19"
 
 describe("on any kernel #guest", function()
   before_each(probing.need_bpf)
@@ -60,7 +61,7 @@ describe("on any kernel #guest", function()
   it("a tracer's stacks are whole", function()
     local rows = tracing.collect("syscalls", { GETPPIDS, "5" }, { names = "getppid", stack = true })
     assert.equal(5, #rows)
-    assert.matches("^[%w_]+;start_thread;call;", sampling.user_stack(rows[5]))
+    assert.matches("^[%w_.+]+;[%w_.+]+;call;syscall$", sampling.user_stack(rows[5]))
   end)
 
   it("a command keeps its limit on locked memory", function()
@@ -90,7 +91,7 @@ describe("on any kernel #guest", function()
       false,
       false,
       false,
-      is_old and "5.19",
+      is_old and BEYOND_BASELINE,
       is_old and "5.19",
       not kernel.is_at_least("6.1") and "6.1",
     }, {
@@ -128,7 +129,7 @@ describe("Linux 5.10 #guest", function()
   end)
 
   for _, case in ipairs({
-    { "5.19", "block", "--", TRUE },
+    { BEYOND_BASELINE, "block", "--", TRUE },
     { "5.19", "locks", "--kernel", "--", TRUE },
     { "5.13", "stat", "-e", "cgroup-switches", "--", TRUE },
     { "6.4", "-e", 'require("kperf.bpf").on("fentry:vfs_read", function() end)', "--", TRUE },
