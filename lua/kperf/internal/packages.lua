@@ -42,6 +42,11 @@ end
 function M.set_search_path(script_directory)
   local templates = {}
   for directory in (os.getenv("KPERF_PATH") or ""):gmatch("[^:;]+") do
+    local parent = directory:match("^(/.*)/kperf/*$")
+    if parent and not uv.fs_stat(directory .. "/kperf") and uv.fs_stat(directory .. "/tools") then
+      local text = 'KPERF_PATH: "%s" is part of a package\n  for its tools, write "%s"'
+      host.warn(text:format(directory, parent))
+    end
     if directory:find("^/") then
       table.insert(templates, templates_of(directory))
     else

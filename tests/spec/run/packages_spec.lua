@@ -68,6 +68,28 @@ describe("a package", function()
     end
   end)
 
+  it("says which directory to name, if KPERF_PATH has the one inside it", function()
+    local root = package_of({ ["kperf/tools/mine.lua"] = "" })
+    assert.matches(('write "%s"'):format(root), run(root .. "/kperf/", { "mine" }).stderr, 1, true)
+    assert.equal("", run(root, { "mine" }).stderr)
+  end)
+
+  it("is told what the `open` of a source and of a format must return", function()
+    local source = 'kperf.register_source("s", { columns = { "v" }, open = function() return print end })()'
+    assert.matches("return { poll =", support.kperf({ "-e", source }).stderr, 1, true)
+    local format = [[
+      kperf.register_format(".one", { open = function() return kperf.table({ { v = 1 } }) end })
+      kperf.open(...)]]
+    local result = support.kperf({ "-e", format, support.write(support.scratch() .. "/x.one", "1") })
+    assert.matches("Tables by name, not a Table\n  return { sample = t }", result.stderr, 1, true)
+  end)
+
+  it("is not needed to be told that Parquet is not read", function()
+    local path = support.scratch() .. "/rows.parquet"
+    require("kperf").table({ { v = 1 } }):save(path)
+    assert.matches("it is Parquet", support.kperf({ "profile", "-i", path }).stderr)
+  end)
+
   it("gives nothing that another user has put into it", function()
     support.skip_unless(support.is_root, "giving a file away needs root")
     local root = package_of({ ["kperf/plugins/a.lua"] = 'print("planted")' })

@@ -1,5 +1,6 @@
 --- Reads Tables that are in memory as stored rows, such as those that a user's format gives.
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
 local time = require("kperf.internal.table.time")
@@ -37,8 +38,10 @@ end
 ---@return kperf.Reader
 function M.reader(format, tables)
   local what = ('what `open` of "%s" returns'):format(format)
-  if type(tables) ~= "table" then
-    check.refuse(what, "Tables by name, as in { sample = t }", schema.is_table(tables) and "one" or tables)
+  if schema.is_table(tables) then
+    errors.raise("usage", what .. " must be Tables by name, not a Table", "return { sample = t }")
+  elseif type(tables) ~= "table" then
+    check.refuse(what, "Tables by name", tables, "return { sample = t }")
   end
   for name, t in pairs(tables) do
     schema.check_table(t, ('"%s" of %s'):format(schema.check_name(name, "each name of " .. what), what))

@@ -186,10 +186,13 @@ local function start(feed, options)
     own[name] = options[name]
   end
   local producer = feed.spec.open(own, wrap(feed))
+  if producer ~= nil and type(producer) ~= "table" then
+    check.refuse("what `open` returns", "a table or nil", producer, "return { poll = function() ... end }")
+  end
   feed.producer = check.options(
     producer,
     { poll = check.func, switch = check.func, flush = check.func, close = check.func },
-    "what `open` returns"
+    "producer"
   )
   feed.stop_ticking = clock.repeating(feed.spec.interval or DEFAULT_INTERVAL_NS --[[@as any]], function()
     local ok, err = pcall(function()
