@@ -50,7 +50,8 @@ top.watch(source, {
   rows = options.top,
   where = next(tool.only) and tool:conditions(source:peek()),
   each = function(batch)
-    tool:keep(batch)
+    -- Filtered only for the warning of a value that no row has.
+    tool:filter(tool:keep(batch))
   end,
 })
 tool:save()

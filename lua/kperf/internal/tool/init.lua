@@ -20,6 +20,7 @@ local uv = require("luv")
 ---@field only table<string, string> the values of `--only`, by column
 ---@field recording? kperf.Recording that of `-i`
 ---@field package outputs? kperf.Outputs
+---@field package unmatched? kperf.Unmatched if there is an `--only`
 ---@field package is_checked? boolean whether the columns of `--only` are known to exist
 local Tool = {}
 Tool.__index = Tool
@@ -158,13 +159,35 @@ function Tool:conditions(rows)
   return next(conditions) and conditions
 end
 
---- The rows that `--only` shows.
+--- The rows that `--only` shows. A value that no row has had by the run's end gets a warning.
 ---@param rows kperf.Table
 ---@return kperf.Table
 function Tool:filter(rows)
   local conditions = self:conditions(rows)
   rows = self.only.state and require("kperf.trace.states").split(rows) or rows
-  return conditions and rows:where(conditions) or rows
+  if not conditions then
+    return rows
+  end
+  assert(self.unmatched):note(rows, conditions)
+  return rows:where(conditions)
+end
+
+--- `filter` for one row at a time, as a trigger's condition gets them.
+---@param columns kperf.Table has those of the rows
+---@return fun(row: kperf.Row): boolean is_shown
+function Tool:row_filter(columns)
+  local conditions = self:conditions(columns) or {}
+  return function(row)
+    local is_shown = true
+    for name, condition in pairs(conditions) do
+      local value = row[name]
+      local is_match = value == condition
+        or type(condition) == "table" and value ~= nil and value:find(condition.match) ~= nil
+      assert(self.unmatched):note_value(name, value, 1, is_match)
+      is_shown = is_shown and is_match
+    end
+    return is_shown
+  end
 end
 
 ---@param tool kperf.Tool
@@ -268,6 +291,7 @@ function M.new(spec)
     only = shared("only") and require("kperf.internal.tool.only").parse(options.only) or {},
     recording = default_target.recording(),
   }, Tool)
+  tool.unmatched = next(tool.only) and require("kperf.internal.tool.unmatched").new(tool.only)
 
   if spec.target == false and default_target.exists() then
     local remedy = ("`kperf-lua %s --help` has examples"):format(arg[0])

@@ -10,11 +10,18 @@ local M = {}
 --- The columns whose values are single words, none of which differ only in letter case.
 local KEYWORDS = { type = true, syscall = true, errno = true }
 
+--- The kernel keeps so many bytes of a thread's name.
+local COMM_LENGTH = 15
+
 --- A Lua pattern for a string that may have `*`.
 ---@param name string its column
 ---@param value string
 ---@return string
 local function pattern_of(name, value)
+  local is_comm = name == "comm" or name == "parent" or name:find("_comm$")
+  if is_comm and #value:match("^[^*]*") > COMM_LENGTH then
+    value = value:sub(1, COMM_LENGTH) .. "*"
+  end
   local pattern = value:gsub("%p", "%%%0"):gsub("%%%*", ".*")
   if KEYWORDS[name] then
     if value:find("[,%s]") then
@@ -32,7 +39,7 @@ end
 function M.parse(typed)
   local values = {}
   for _, text in ipairs(typed) do
-    local name, value = check.trimmed(text):match("^([^=]-)%s*=%s*(.*)$")
+    local name, value = check.trimmed(text):match("^([^=]-)%s*==?%s*(.*)$")
     if not name or values[name] then
       local cause = name and ('--only names "%s" twice'):format(name) or ('--only "%s" has no ='):format(text)
       errors.raise("usage", cause, "give each column one value, as in --only comm=nginx --only 'path=/var/*'")
