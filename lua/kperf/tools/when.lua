@@ -175,15 +175,12 @@ local for_perf = #kinds == 1 and (kinds[1] == "sample" or kinds[1] == "spe")
 local archive = kinds[1]
   and archives.open(options.output or for_perf and "hit.data" or "hit.db", options.files)
 
-local wanted = columns[1] and tool:conditions(columns[1]) or {}
+local is_shown = columns[1] and tool:row_filter(columns[1])
 
 ---@type kperf.Condition
 local function is_met(row, memory)
-  for name, condition in pairs(wanted) do
-    local value = row[name]
-    if value ~= condition and not (type(condition) == "table" and value and value:find(condition.match)) then
-      return false
-    end
+  if is_shown and not is_shown(row) then
+    return false
   end
   return expression.when(row, memory)
 end

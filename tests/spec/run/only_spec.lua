@@ -42,6 +42,15 @@ describe("--only", function()
     assert.matches("not a list", run("profile", "comm=perl,sqlite3").stderr)
   end)
 
+  it("of when says that the rows that it tests never had the value", function()
+    local function when(only)
+      local arguments = { "when", "faults > 0", "--record", "none", "--only", only }
+      return support.kperf(support.prefixed(arguments, { "--", "sleep", "0.01" })).stderr
+    end
+    assert.matches('comm=slep matched no row\n  did you mean "sleep"', when("comm=slep"), 1, true)
+    assert.not_matches("matched no row", when("comm=sleep"))
+  end)
+
   it("takes == for =", function()
     assert.matches("^2 samples", run("profile", "comm == sqlite3").stdout)
   end)
