@@ -36,7 +36,8 @@ static bool refuse(const struct kp_input *input, const char *magic, struct kp_er
         {"\x28\xb5\x2f\xfd", "it is packed by zstd", "unpack it, or pipe `zstdcat FILE` to `-i -`"},
         {"\3757zXZ", "it is packed by xz", "unpack it, or pipe `xzcat FILE` to `-i -`"},
         {"SQLite f", "it is a .db, which cannot come through a pipe", "give the file's path"},
-        {"PAR1", "it is Parquet, which is written but not read", "query it with SQL, or save a .db too"},
+        {"PAR1", "it is Parquet, which is written but not read",
+         "query it with SQL, or save a .db too"},
         {"", "it is no recording",
          "give a perf.data, a .db or a .spe file, or load a package that reads this format"},
     };
