@@ -142,8 +142,9 @@ end
 ---@param wants_stacks boolean
 ---@return kperf.trace.Probed
 local function trace_futexes(on, out, min_dur, wants_stacks)
-  local calls, releases, holder_stacks = bpf.per_thread(), bpf.map({ "slot" }), bpf.map({ "slot" })
-  local long_holds = bpf.map({ "slot" })
+  local calls, room = bpf.per_thread(), { max_keys = RELEASE_SLOTS }
+  local releases, long_holds = bpf.map({ "slot" }, room), bpf.map({ "slot" }, room)
+  local holder_stacks = bpf.map({ "slot" }, room)
   local is_waiters_due, waiters = stack_budget(wants_stacks)
   local is_holders_due, holders = stack_budget(wants_stacks)
 

@@ -123,7 +123,7 @@ local function attach(on, options, target)
   local connections, births, connects = bpf.map({ "sk" }), bpf.map({ "sk" }), bpf.map({ "sk" })
   local requests, queued = bpf.map({ "sk" }), bpf.map({ "sk" })
   -- Where the stalls of senders began in their streams, so that a receiver that is traced too does not repeat one.
-  local held = bpf.map({ "slot" }, { types = { slot = "int", value = "int" } })
+  local held = bpf.map({ "slot" }, { max_keys = HELD_SLOTS })
 
   local function adopt(sk, role)
     local born = births:take(sk)

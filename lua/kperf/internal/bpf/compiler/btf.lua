@@ -29,6 +29,7 @@ local types = require("kperf.internal.types")
 ---@field noun string whose they are, for errors
 ---@field by_id table<integer, kperf.bpf.CType>
 ---@field by_name table<string, kperf.bpf.CType>
+---@field found table<string, integer> ids by kind and name, since a search reads every type
 local Types = {}
 Types.__index = Types
 
@@ -144,7 +145,8 @@ end
 ---@return integer id
 function Types:find(kind, name, noun, prefix)
   prefix = prefix or ""
-  local id = self.native.find(kind, prefix .. name)
+  local key = kind .. " " .. prefix .. name
+  local id = self.found[key] or self.native.find(kind, prefix .. name)
   if not id then
     -- Only those that begin alike, as there are tens of thousands.
     local candidates = self.native.names(kind, prefix .. name:sub(1, 2))
@@ -153,6 +155,7 @@ function Types:find(kind, name, noun, prefix)
     end
     errors.unknown(noun, name, candidates, "not_found")
   end
+  self.found[key] = id
   return id --[[@as integer]]
 end
 
@@ -162,7 +165,10 @@ end
 ---@return kperf.bpf.Types
 function M.of(native, noun)
   local by_name = setmetatable({}, { __index = BUILT_IN })
-  return setmetatable({ native = native, noun = noun, by_id = { [0] = VOID }, by_name = by_name }, Types)
+  return setmetatable(
+    { native = native, noun = noun, by_id = { [0] = VOID }, by_name = by_name, found = {} },
+    Types
+  )
 end
 
 M.kernel = M.of(kernel, "kernel")
