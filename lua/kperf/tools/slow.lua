@@ -61,11 +61,23 @@ local clock = require("kperf.wall_clock").open({
 })
 local memory = options.spe and kperf.spe({ loads = true, stores = true, symbols = options.symbols })
 local allocations = memory and heap.beside(tool)
+-- A .db is written as the rows come, so that it outlasts a kill. Accesses get their allocations only at the end.
+local is_streamed = {}
+for _, path in ipairs(not (tool.recording or memory) and options.output or {}) do
+  if path:lower():find("%.db$") and not is_streamed[path] then
+    is_streamed[path] = true
+    for _, each in ipairs({ source, clock.sample, clock.offcpu, clock.goroutines }) do
+      each:record(path)
+    end
+  end
+end
 local spans = source:start():collect()
 local accesses = memory and allocations and allocations.join(memory:collect()) or nil
 local report = slow.explain(tool:filter(spans), clock:collect(), over)
 tool:save(function(path, save_options)
-  clock:save(path, report.during_slow, { spans = spans, spe = accesses }, save_options)
+  if not is_streamed[path] then
+    clock:save(path, report.during_slow, { spans = spans, spe = accesses }, save_options)
+  end
 end)
 
 ---@param duration number
@@ -93,8 +105,6 @@ if calls > 0 then
       over:find("^p") and " (" .. over .. ")" or ""
     )
   )
-elseif not tool.recording then
-  print("If a server's workers make the calls, -p PID+ takes in those that run already.")
 end
 local percentile = tonumber(over:match("^p(.*)"))
 local least_calls = percentile and math.ceil(100 / (100 - percentile) - 1e-6)

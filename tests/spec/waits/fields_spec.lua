@@ -122,6 +122,32 @@ describe("fields and results of spans", function()
     assert.matches("tcp: 0 rows before it began, 0 during it\nexecs: .*\nsaved ", printed)
   end)
 
+  it("are in slow's .db after a kill", function()
+    waits.need_root()
+    local path = support.scratch() .. "/all.db"
+    local child = support.spawn({
+      support.binary,
+      "slow",
+      PROGRAM .. ":answer",
+      "--field",
+      "id=e.id",
+      "-o",
+      path,
+      "--",
+      "sh",
+      "-c",
+      '"$0"; sleep 600',
+      PROGRAM,
+    })
+    local function replay()
+      return support.kperf({ "slow", "--over", "59ms", "-i", path }).stdout:match("^20 calls of .*By id:")
+    end
+    support.wait_until(replay, "all calls in the file")
+    child:kill("KILL")
+    child:finish()
+    assert.is_string(replay())
+  end)
+
   it("say what an expression can use", function()
     waits.need_root()
     local result = support.kperf({ "slow", "answer", "--field", "sql=str(arg0)", "--", PROGRAM })
