@@ -7,6 +7,7 @@
 //
 // A line is counted from its function's first. Its count is that of its most frequent instruction,
 // and a total adds up the counts of all bytes of code.
+#include "base/map.h"
 #include "formats/compiler_profiles.h"
 #include "symbol/dwarf/source.h"
 #include "symbol/dwarf/types.h"
@@ -14,6 +15,8 @@
 #include "table/encoder.h"
 
 #include <inttypes.h>
+
+#define MAX_PARTS 64
 
 // In the order in which they are written.
 enum kind {
@@ -40,6 +43,7 @@ struct tree {
     struct kp_source_index *source;
     struct kp_strings *names;
     struct kp_encoder ids;
+    struct kp_map parts_with_lines; // by their start
     KP_VEC(struct node) nodes;
 };
 
@@ -82,19 +86,47 @@ static struct node *line_at(struct tree *tree, uint64_t vaddr, uint64_t bytes, u
     return parent ? child(tree, parent, LINE, site, "") : NULL;
 }
 
+static bool has_run(const struct kp_profiled_function *function)
+{
+    for (size_t i = 0; i < function->instructions.count; i++) {
+        if (function->counts[i].runs)
+            return true;
+    }
+    return false;
+}
+
 // The lines that never ran get a 0, which tells the compiler that they are cold.
 static void add_lines(struct tree *tree, const struct kp_profiled_function *function)
 {
-    uint64_t in_any = 0;
-    for (size_t i = 0; i < function->instructions.count; i++)
-        in_any |= function->counts[i].runs;
-    for (size_t i = 0; in_any && i < function->instructions.count; i++) {
+    if (!has_run(function))
+        return;
+    kp_map_put(&tree->parts_with_lines, function->symbol->start);
+    for (size_t i = 0; i < function->instructions.count; i++) {
         const struct kp_instruction *instruction = &function->instructions.items[i];
         uint64_t runs = function->counts[i].runs;
         uint32_t copies;
         struct node *line = line_at(tree, instruction->address, runs * instruction->size, &copies);
         if (line)
             line->count = KP_MAX(line->count, runs * KP_MAX(copies, 1));
+    }
+}
+
+// So do those of its other parts, such as FUNCTION.cold, that no sampled branch entered. These are
+// not decoded: all bytes of an instruction have its line.
+static void add_idle_parts(struct tree *tree, const struct kp_profiled_function *function)
+{
+    if (!has_run(function))
+        return;
+    struct kp_code_range parts[MAX_PARTS];
+    size_t count = kp_source_index_parts(tree->source, function->symbol->start, parts, MAX_PARTS);
+    for (const struct kp_code_range *part = parts; part < parts + count; part++) {
+        if (kp_map_find(&tree->parts_with_lines, part->start) ||
+            part->end - part->start > KP_LARGEST_FUNCTION)
+            continue;
+        kp_map_put(&tree->parts_with_lines, part->start);
+        uint32_t copies;
+        for (uint64_t vaddr = part->start; vaddr < part->end; vaddr++)
+            line_at(tree, vaddr, 0, &copies);
     }
 }
 
@@ -173,6 +205,8 @@ bool kp_export_llvm(struct kp_output *output, const struct kp_branch_profile *pr
     if (tree.source) {
         KP_VEC_EACH (function, &profile->functions)
             add_lines(&tree, *function);
+        KP_VEC_EACH (function, &profile->functions)
+            add_idle_parts(&tree, *function);
         KP_VEC_EACH (edge, &profile->edges)
             add_call(&tree, edge);
     }
@@ -181,6 +215,7 @@ bool kp_export_llvm(struct kp_output *output, const struct kp_branch_profile *pr
     bool is_empty = tree.nodes.count == 0;
     kp_strings_release(tree.names);
     kp_encoder_free(&tree.ids);
+    kp_map_free(&tree.parts_with_lines);
     KP_VEC_FREE(&tree.nodes);
     if (!is_empty)
         return true;

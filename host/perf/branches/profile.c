@@ -8,9 +8,6 @@
 #include "symbol/object/object.h"
 #include "table/encoder.h"
 
-// A symbol that claims more is damaged.
-#define LARGEST_FUNCTION (4u << 20)
-
 struct builder {
     struct kp_branch_profile *profile;
     const struct kp_profile_request *request;
@@ -153,7 +150,7 @@ static struct kp_edge_end end_at(struct builder *builder, struct kp_dictionary *
     if (!symtab || !kp_module_vaddr(module, offset, &vaddr))
         return (struct kp_edge_end){0};
     const struct kp_symbol *symbol = kp_symtab_at(symtab, vaddr, false);
-    if (!symbol || vaddr - symbol->start >= symbol->size || symbol->size > LARGEST_FUNCTION)
+    if (!symbol || vaddr - symbol->start >= symbol->size || symbol->size > KP_LARGEST_FUNCTION)
         return (struct kp_edge_end){0};
     struct kp_map_entry *known = kp_map_put(&builder->function_by_symbol, (uintptr_t)symbol);
     if (!known->pointer)
@@ -206,7 +203,7 @@ static void add_tally(struct builder *builder, const struct kp_branch_tally *tal
     const struct kp_branch *branch = &tally->branch;
     struct kp_edge_end from = end_at(builder, builder->reader.from_locations, branch->from);
     struct kp_edge_end to = end_at(builder, builder->reader.to_locations, branch->to);
-    if (from.function || to.function)
+    if (!branch->lacks_target && (from.function || to.function))
         add_edge(builder, (struct kp_edge){from, to, tally->count, tally->mispredicted});
     if (builder->reader.is_spe && to.function)
         add_run_from(to, tally->count, from.function != to.function);
@@ -228,6 +225,17 @@ static void add_tally(struct builder *builder, const struct kp_branch_tally *tal
         function->counts[kp_profiled_function_find(function, to.vaddr)].starts_block = true;
 }
 
+static bool check_targets(const kp_branch_tallies *tallies, struct kp_error *err)
+{
+    KP_VEC_EACH (tally, tallies) {
+        if (!tally->branch.lacks_target)
+            return true;
+    }
+    kp_fail(err, KP_ERROR_NOT_FOUND,
+            "cannot tell which code ran: none of these records has its branch's target");
+    return kp_error_advise(err, "record on a CPU whose SPE gives targets, or with LBR or BRBE");
+}
+
 bool kp_branch_profile_build(struct kp_branch_profile *profile, const struct kp_table *table,
                              const struct kp_profile_request *request, struct kp_error *err)
 {
@@ -245,7 +253,8 @@ bool kp_branch_profile_build(struct kp_branch_profile *profile, const struct kp_
     if (request->directory && !kp_modules_search(profile->files, request->directory, err))
         return false;
     builder.tallies = kp_branch_reader_tally(&builder.reader, kp_table_counts(table), true);
-    if (!request->of_all_binaries && !choose_binary(&builder))
+    if (!request->of_all_binaries &&
+        !(choose_binary(&builder) && check_targets(&builder.tallies, err)))
         return false;
     for (size_t i = 0; i < builder.tallies.count && !builder.has_failed; i++)
         add_tally(&builder, &builder.tallies.items[i]);

@@ -11,6 +11,9 @@
 #include "symbol/module.h"
 #include "table/table.h"
 
+// A symbol that claims more is damaged.
+#define KP_LARGEST_FUNCTION (4u << 20)
+
 struct kp_instruction_counts {
     uint64_t runs;
     uint64_t fall_throughs; // to the next instruction

@@ -15,6 +15,8 @@ enum {
     SPE_RETURN = 0x10,
 };
 
+#define ARM64_INSTRUCTION_SIZE 4
+
 static const struct kp_column *typed(const struct kp_table *table, const char *name,
                                      enum kp_type type)
 {
@@ -122,10 +124,22 @@ static struct kp_stack_node address_at(const struct kp_column *column, size_t ro
                                   .location = column->locations ? column->locations[row] : 0};
 }
 
+// A CPU may leave out the target of a branch that it did not take, which is the next instruction.
+static void infer_target(const struct kp_branch_reader *reader, struct kp_branch *branch)
+{
+    branch->to = (struct kp_stack_node){0};
+    branch->lacks_target = branch->taken;
+    if (branch->taken)
+        return;
+    branch->to.ip = branch->from.ip + ARM64_INSTRUCTION_SIZE;
+    if (reader->to_locations == reader->from_locations)
+        branch->to.location = branch->from.location;
+}
+
 static void read_row(struct kp_branch_reader *reader, size_t row)
 {
     if (reader->op ? strcmp(kp_column_text(reader->op, row).bytes, "branch") != 0
-                   : !has(reader->to, row))
+                   : !has(reader->from, row))
         return;
     struct kp_branch branch = {row, address_at(reader->from, row), address_at(reader->to, row),
                                .mispredicted = KP_ANSWER_UNKNOWN, .taken = true};
@@ -145,6 +159,8 @@ static void read_row(struct kp_branch_reader *reader, size_t row)
         branch.cycles = (uint32_t)reader->cycles->int32s[row];
     if (has(reader->type, row))
         branch.type = kp_column_text(reader->type, row).bytes;
+    if (!has(reader->to, row))
+        infer_target(reader, &branch);
     KP_VEC_PUSH(&reader->unread, branch);
 }
 

@@ -14,8 +14,9 @@ struct kp_branch {
     uint64_t previous_source; // likewise
     enum kp_answer mispredicted;
     bool taken;
-    uint32_t cycles;  // since the record before it, or 0
-    const char *type; // NULL if unknown
+    bool lacks_target; // an SPE record need not have one; `to` is then zeroed
+    uint32_t cycles;   // since the record before it, or 0
+    const char *type;  // NULL if unknown
 };
 
 // It borrows from the table.

@@ -35,7 +35,12 @@ static void push_end(struct kp_column *addresses, struct kp_column *funcs, struc
 static void push_ends(const struct ends *ends, const struct kp_branch *branch)
 {
     push_end(ends->from, ends->from_func, branch->from);
-    push_end(ends->to, ends->to_func, branch->to);
+    if (branch->lacks_target) {
+        kp_column_push_missing(ends->to);
+        kp_column_push_missing(ends->to_func);
+    } else {
+        push_end(ends->to, ends->to_func, branch->to);
+    }
 }
 
 // `from` comes first, so that `func`, `file` and `line` are its own.

@@ -420,3 +420,19 @@ size_t kp_source_index_sites(struct kp_source_index *index, uint64_t vaddr,
     }
     return count;
 }
+
+size_t kp_source_index_parts(struct kp_source_index *index, uint64_t vaddr,
+                             struct kp_code_range *parts, size_t capacity)
+{
+    Dwarf_Die function;
+    if (!kp_units_function(index, vaddr, &function))
+        return 0;
+    size_t count = 0;
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0;
+         count < capacity && (at = dwarf_ranges(&function, at, &base, &start, &end)) > 0;) {
+        if (start >= index->code_start && start < end)
+            parts[count++] = (struct kp_code_range){start, end};
+    }
+    return count;
+}

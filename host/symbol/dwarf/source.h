@@ -5,6 +5,7 @@
 
 #include "symbol/dwarf/debug_files.h"
 #include "symbol/names.h"
+#include "symbol/types/variable.h"
 
 struct kp_source_index;
 
@@ -38,3 +39,8 @@ struct kp_source_site {
 // From the innermost inlined function outwards. Returns how many: 0 outside any named function.
 size_t kp_source_index_sites(struct kp_source_index *index, uint64_t vaddr,
                              struct kp_source_site sites[KP_MAX_INLINE_FRAMES]);
+
+// The code of the function at `vaddr`, of which a compiler may have moved cold parts elsewhere.
+// Returns how many ranges it stored.
+size_t kp_source_index_parts(struct kp_source_index *index, uint64_t vaddr,
+                             struct kp_code_range *parts, size_t capacity);

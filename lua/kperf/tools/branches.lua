@@ -1,4 +1,6 @@
 --- Shows hot and mispredicted branches, and makes profiles for compilers.
+local check = require("kperf.check")
+local errors = require("kperf.errors")
 local kperf = require("kperf")
 
 local tool = kperf.tool.new({
@@ -45,7 +47,35 @@ local function open()
   local wanted = tool:sample_options()
   wanted.event = wanted.event or not stored and "cycles" or nil
   wanted.fields, wanted.branch_filter = "branches", options.branch_filter
-  return kperf.sample(wanted)
+  local opened, source = pcall(kperf.sample, wanted)
+  if opened then
+    return source
+  elseif
+    stored
+    and errors.is(source)
+    and source["code"] == "not_found"
+    and source["cause"]:find('"fields"', 1, true)
+  then
+    local remedy = "record with `perf record -b`, or with `kperf-lua branches -o FILE.data`"
+    errors.raise("not_found", tool.recording.path .. " has no branch records", remedy)
+  end
+  error(source, 0)
+end
+
+--- What `--only` shows. A column that branches have, such as `module`, is theirs and not their sample's.
+---@param samples kperf.Table
+---@return kperf.Table
+local function filtered(samples)
+  if not next(tool.only) then
+    return samples
+  end
+  local of_samples = tool:conditions(samples) or {}
+  for _, name in ipairs(check.sorted_keys(of_samples)) do
+    if samples:head(0):branches():has(name) then
+      of_samples[name] = nil
+    end
+  end
+  return tool:filter((next(of_samples) and samples:where(of_samples) or samples):branches())
 end
 
 --- Has `count` and `mispredictions`, and where the CPU tells of those, their share.
@@ -95,12 +125,13 @@ end
 local source = open()
 -- A mistake in the options should show before the run, not after it.
 local columns = source:peek():head(0)
+tool:check_only(columns, columns:branches())
 rank(columns, columns:edges(), 0)
 if has_profile then
   columns:blocks()
 end
 local all = tool:record(source):collect()
-local rows = tool:filter(all)
+local rows = filtered(all)
 local edges = rows:edges()
 tool:save(function(path, saving)
   if is_for_compiler(path) then
@@ -116,11 +147,13 @@ tool:save(function(path, saving)
 end)
 
 local branches = edges:sum("count")
+local total = next(tool.only) and all:edges():sum("count") or branches
 print(
-  ("%.0f branch%s in %s, %d lost"):format(
-    branches,
-    branches == 1 and "" or "es",
-    kperf.tool.counted(#rows, "sample"),
+  ("%s%.0f branch%s in %s, %d lost"):format(
+    branches < total and ("%.0f of "):format(branches) or "",
+    total,
+    total == 1 and "" or "es",
+    kperf.tool.counted(#all, "sample"),
     source:stats().lost
   )
 )
@@ -129,5 +162,9 @@ for _, heading in ipairs(headings) do
   show(heading, rankings[heading])
 end
 if rankings["Basic blocks"] and #rankings["Basic blocks"] == 0 and branches > 0 then
-  kperf.tool.note("basic blocks need the binaries that ran: give their directory as --symbols")
+  kperf.tool.note(
+    #edges:where({ to = { min = 1 } }) == 0
+        and "basic blocks need the branches' targets, which these records lack"
+      or "basic blocks need the binaries that ran, with symbols: give their directory as --symbols"
+  )
 end

@@ -30,6 +30,19 @@ local function in_llvms_order(path)
   return support.output({ LLVM .. "llvm-profdata", "merge", "--sample", "--text", path, "-o", "-" })
 end
 
+local function llvm_profgen(recording, program)
+  local script = perfdata.perf({ "script", "-i", recording, "-F", "ip,brstack", "--show-mmap-events" })
+  local profile = program .. ".their.prof"
+  support.output({
+    LLVM .. "llvm-profgen",
+    "--perfscript=" .. support.write(program .. ".script", script),
+    "--binary=" .. program,
+    "--format=text",
+    "--output=" .. profile,
+  })
+  return profile
+end
+
 describe("a single-stepped program", function()
   support.skip_rest_unless(
     support.which("clang") and support.which("perf") and support.exists(LLVM .. "perf2bolt"),
@@ -60,17 +73,21 @@ describe("a single-stepped program", function()
     -- Here a call that begins a sample is counted, while the line that it is on is not.
     local apart = branches.recording(run)
     perfdata.load(apart):save(directory .. "/apart.prof")
-    local script = perfdata.perf({ "script", "-i", apart, "-F", "ip,brstack", "--show-mmap-events" })
-    local theirs = directory .. "/their.prof"
-    support.output({
-      LLVM .. "llvm-profgen",
-      "--perfscript=" .. support.write(directory .. "/script", script),
-      "--binary=" .. program,
-      "--format=text",
-      "--output=" .. theirs,
-    })
+    local theirs = llvm_profgen(apart, program)
     assert.matches("%d%.%d+: collatz:", support.read(theirs))
     assert.equal(in_llvms_order(theirs), in_llvms_order(directory .. "/apart.prof"))
+  end)
+
+  it("has llvm-profgen's lines for a cold part that gcc split off and that never ran", function()
+    local split = directory .. "/split"
+    support.output({ "gcc", "-O2", "-g", "-freorder-blocks-and-partition", "-o", split, SOURCE })
+    support.skip_unless(
+      support.output({ "nm", split }):find("interpret.cold", 1, true),
+      "gcc split nothing off"
+    )
+    local records = branches.recording(branches.step(split))
+    perfdata.load(records):save(split .. ".prof")
+    assert.equal(in_llvms_order(llvm_profgen(records, split)), in_llvms_order(split .. ".prof"))
   end)
 
   it("runs as before once llvm-bolt has used our profile", function()

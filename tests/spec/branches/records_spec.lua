@@ -61,4 +61,47 @@ describe("t:branches", function()
       files.lines(rows:branches(), { "from", "to", "mispredicted", "type", "taken" })
     )
   end)
+
+  it("has no target for an SPE record without one, unless the branch was not taken", function()
+    local rows = files.decode(table.concat({
+      files.record({ op = 0x201, pc = 0x20, events = 0x42 }),
+      files.record({ op = 0x201, pc = 0x20, events = 0x02 }),
+    }))
+    for _, each in ipairs({ rows:branches(), rows:branches():branches(), rows:edges() }) do
+      assert.same({ "0x20 0x24", "0x20 -" }, files.lines(each, { "from", "to" }))
+      assert.is_nil(each[2].to_func)
+    end
+  end)
+end)
+
+describe("the tool branches", function()
+  it("makes no profile of records without targets, and says why", function()
+    local directory, profile = support.data("spe/recorded"), support.scratch() .. "/x.fdata"
+    local result =
+      support.kperf({ "branches", "-i", directory .. "/context.data", "--symbols", directory, "-o", profile })
+    assert.equal(1, result.status)
+    assert.matches("hot_load +14 +%- +0x%x+ +%-\n", result.stdout)
+    assert.matches("need the branches' targets.*has its branch's target", result.stderr)
+    assert.is_false(support.exists(profile))
+  end)
+
+  it("applies --only to each branch, and to its sample for the columns that only samples have", function()
+    local path = support.data("perfdata/quipper-raw_callgraph_branch-3.4.data")
+    local function shown(...)
+      return support.kperf({ "branches", "-i", path, "--by", "module", ... }).stdout
+    end
+    local samples = perfdata.load(path)
+    local in_libc = #samples:branches():where({ module = "libc-2.15.so" })
+    assert.matches(
+      ("^%d of 8208 branches.*rate\nlibc%%-2.15.so [^\n]*\n$"):format(in_libc),
+      shown("--only", "module=libc-*")
+    )
+    local missed = #samples:where({ period = 1 }):branches():where({ mispredicted = true })
+    assert.matches(("^%d of "):format(missed), shown("--only", "mispredicted=true", "--only", "period=1"))
+  end)
+
+  it("says how to record what a file lacks", function()
+    local path = perfdata.saved(perfdata.file({ { fields = "ip tid time" } }, { perfdata.sample(5, 0x60) }))
+    assert.matches("has no branch records.*perf record %-b", support.kperf({ "branches", "-i", path }).stderr)
+  end)
 end)
