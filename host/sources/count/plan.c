@@ -1,5 +1,6 @@
 #include "sources/count/plan.h"
 
+#include "base/release.h"
 #include "base/sysfs.h"
 #include "perf/events/topology.h"
 
@@ -34,6 +35,13 @@ void kp_count_plan_free(struct kp_count_plan *plan)
     free(plan);
 }
 
+// As in "r1a0", with or without terms and modifiers.
+static bool is_raw_code(const char *spec)
+{
+    size_t digits = spec[0] == 'r' ? strspn(spec + 1, "0123456789abcdef") : 0;
+    return digits > 0 && strchr("/:", spec[1 + digits]);
+}
+
 bool kp_count_plan_add(struct kp_count_plan *plan, const char *column, const char *spec,
                        enum kp_grouping grouping, struct kp_error *err)
 {
@@ -44,6 +52,11 @@ bool kp_count_plan_add(struct kp_count_plan *plan, const char *column, const cha
         counted.refusal = kp_memdup(err, sizeof(*err));
         counted.event = KP_NEW(struct kp_event);
         counted.event->name = kp_strdup(spec);
+    }
+    // A vendor's name comes here as its code, which would mean nothing in a message.
+    if (is_raw_code(spec)) {
+        free(counted.event->name);
+        counted.event->name = kp_strdup(column);
     }
     counted.column = kp_strdup(column);
     KP_VEC_PUSH(&plan->counted, counted);
@@ -278,8 +291,11 @@ bool kp_count_plan_settle(struct kp_count_plan *plan, struct kp_error *err)
 {
     if (plan->per & KP_PER_CLUSTER &&
         kp_topology_locate(kp_cpuset_next(&plan->cpus, -1)).cluster < 0) {
-        kp_fail(err, KP_ERROR_UNSUPPORTED,
-                "cannot count per cluster: the kernel knows of none, as before Linux 5.16");
+        if (kp_kernel_is_at_least("5.16"))
+            kp_fail(err, KP_ERROR_UNSUPPORTED,
+                    "cannot count per cluster: Linux finds no clusters of cores on this machine");
+        else
+            kp_fail_old_kernel(err, "5.16", "counting per cluster");
         return kp_error_advise(err, "count per core, or per node");
     }
     KP_AUTO_FREE size_t *members = kp_alloc(plan->counted.count + 1, sizeof(size_t));

@@ -176,7 +176,10 @@ end
 if unavailable > 0 then
   say(("%d that this machine cannot count are left out: -u shows them"):format(unavailable))
 end
-if #listed == 0 then
+if #listed == 0 and options.cpu then
+  say("nothing matches; devices' metrics, such as memory_bandwidth, are listed only where their PMUs are")
+  os.exit(1)
+elseif #listed == 0 then
   local are_listed, problem = pcall(kperf.tool.probe_points, { "tracepoint:sched:*" })
   say("nothing here matches" .. (are_listed and "" or "; " .. tostring(problem)))
   os.exit(1)

@@ -60,7 +60,9 @@ describe("the columns of kperf.count", function()
     assert.near(1e9 + 2e9 / #cpus, socket[1]["cpu.frequency"], 1)
 
     events.set_root(support.scratch())
-    support.raises("unsupported", "Linux 5.16", count, "cluster")
+    local major, minor = require("luv").os_uname().release:match("^(%d+)%.(%d+)")
+    local cause = major * 1000 + minor < 5016 and "needs Linux 5.16" or "no clusters of cores on this machine"
+    support.raises("unsupported", cause, count, "cluster")
   end)
 
   it("include metrics, which `group` works out anew", function()

@@ -68,6 +68,11 @@ describe("a plan", function()
       { { events = "ipc" }, "not_found", "it is a metric" },
       { { events = "cpu:l2_dta" }, "not_found", 'did you mean "cpu:l2_data"' },
       { { events = "cpu:package_energy" }, "unsupported", "no PMU" },
+      {
+        { metrics = "memory_bandwidth" },
+        "unsupported",
+        "needs a PMU that this machine lacks: uncore_imc or",
+      },
       { { metrics = "icp" }, "not_found", 'did you mean "ipc"' },
       { { metrics = "cpu:l2_data" }, "not_found", "has no metrics" },
     }) do

@@ -106,6 +106,30 @@ describe("Linux's pmu-events", function()
     assert.equal(1, #plan.resolve({ metrics = "Mine" }).metrics)
   end)
 
+  it("are found in Linux's source, but this machine's are not taken for another CPU's", function()
+    machines.enter(intel_server())
+    local source = {}
+    for path, content in pairs(X86) do
+      source["tools/perf/pmu-events/" .. path] = content
+    end
+    local root = files_of(source)
+    assert.is_not_nil(kperf.directory({ load = root }):metric("below"))
+    support.raises("usage", "not those of neoverse-v1", kperf.directory, { cpu = "graviton3", load = root })
+  end)
+
+  it("say by name what the machine cannot count", function()
+    local env, own =
+      { KPERF_SYSROOT = machines.build(machines.intel(0xf1)) }, files_of(X86) .. "/arch/x86/own"
+    local function refusal(...)
+      return support.kperf(support.prefixed({ "stat", "--load", own, ... }, { "--", "true", env = env })).stderr
+    end
+    assert.matches('"unc_m.rd": this machine has no PMU "uncore_imc"', refusal("-M", "each"), 1, true)
+    env.KPERF_SYSROOT = machines.build({})
+    assert.matches('can count none of the metrics of "Mine"', refusal("-M", "Mine"), 1, true)
+    support.skip_unless(#native.pmus("cpu") == 0, "this machine would count the event")
+    assert.matches('cannot count "A.ANY"', refusal("-e", "A.ANY"), 1, true)
+  end)
+
   it("reach stat, topdown and when", function()
     local env = { KPERF_SYSROOT = machines.build(intel_server()), PMU_DRIVER = "intel 4" }
     env.LD_PRELOAD = support.workload("pmu_driver")

@@ -17,11 +17,22 @@ describe("list", function()
     assert.equal("cpu:ipc (metrics)", on({}, "list", "--cpu", "zen4", "i?c").stdout:match("[^\n]*"))
   end)
 
+  it("says that another CPU comes without its machine's devices", function()
+    assert.matches("where their PMUs are", on({}, "list", "--cpu", "graviton3", "bandwidth").stderr)
+  end)
+
   it("leaves out what the machine cannot count, and says so", function()
     local result = on({}, "list", "cycles")
     assert.same({ 1, "" }, { result.status, result.stdout })
     assert.matches("cannot count are left out", result.stderr)
     assert.matches("\n  cycles [^\n]*%(not here%)", on({}, "list", "-u", "cycles").stdout)
+  end)
+end)
+
+describe("stat", function()
+  it("says why a machine has no frequency", function()
+    local result = on({}, "stat", "-e", "task-clock,cpu.frequency", "--", "true")
+    assert.matches("does not know this machine's clock rates", result.stderr)
   end)
 end)
 

@@ -38,8 +38,8 @@ function Readings:update()
       value = column.read(self.scope)
     end
     if value == nil and not column.absent then
-      local remedy = "a process that has exited has none, so read at intervals while it runs"
-      host.warn(('"%s" gave no reading, and is NaN there: %s'):format(column.name, remedy))
+      local why = column.why_unread or "its `read` returned nil"
+      host.warn(('"%s" gave no reading, and is NaN there: %s'):format(column.name, why))
     end
     value = value == nil and NAN or check.number(value, ('the reading of "%s"'):format(column.name))
     if self.running then

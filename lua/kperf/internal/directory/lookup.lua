@@ -8,6 +8,9 @@ local event_spec = require("kperf.internal.directory.event_spec")
 -- PMUs whose events never wait for a counter.
 local UNLIMITED = { software = true, tracepoint = true, breakpoint = true, msr = true, power = true }
 
+local NO_DEVICE = "virtual machines seldom have devices' PMUs, and elsewhere a driver may need loading; "
+  .. "`kperf-lua list --kind device` shows those that are here"
+
 local M = {}
 
 ---@return number?
@@ -38,12 +41,14 @@ end
 ---@param name string
 ---@return kperf.PlanColumn
 local function read_column(counter, name)
+  local readers = require("kperf.internal.directory.readers")
   local read, multiplier = assert(counter.read), counter.multiplier or 1
   return {
     name = name,
     unit = counter.unit,
     class = counter.class,
-    read_cpus = require("kperf.internal.directory.readers").by_cpu[read],
+    read_cpus = readers.by_cpu[read],
+    why_unread = readers.why_unread[counter.category],
     read = function(scope)
       local value = read(scope or {})
       if value ~= nil and type(value) ~= "number" then
@@ -91,7 +96,17 @@ local function models_column(base, letters, name)
       "`kperf-lua list --kind metric --load ...` shows those that can be counted"
     )
   elseif not model:lacks(base) then
-    return event_column(event_spec.modified(model.events[base] or base, letters), name)
+    local spec = model.events[base] or base
+    local parsed, column = pcall(event_column, event_spec.modified(spec, letters), name)
+    if parsed then
+      return column
+    end
+    local pmu = errors.is(column) and column["code"] == "not_found" and spec:match("^([^/]+)/")
+    if pmu and #native.pmus(pmu) == 0 then
+      local cause = ('cannot count "%s": this machine has no PMU "%s"'):format(name, pmu)
+      errors.raise("unsupported", cause, NO_DEVICE)
+    end
+    error(column, 0)
   end
   local warning = 'this PMU does not count "%s" (a virtual machine?), so it and its metrics are NaN'
   require("kperf.native.host").warn(warning:format(base))
@@ -223,6 +238,23 @@ end
 function M.metric_names()
   local registry = opened()
   return registry and registry:names("metric") or M.model().metric_names
+end
+
+--- Raises the reason why there is no such metric.
+---@param name string
+function M.fail_without_metric(name)
+  local cpu = M.model().name
+  local pmus = require("kperf.internal.directory.uncore").pmus_for(name, cpu)
+  local has_pmu = false
+  for _, pmu in ipairs(pmus) do
+    has_pmu = has_pmu or #native.pmus(pmu) > 0
+  end
+  if pmus[1] and not has_pmu then
+    local cause = 'the metric "%s" needs a PMU that this machine lacks: %s'
+    errors.raise("unsupported", cause:format(name, table.concat(pmus, " or ")), NO_DEVICE)
+  end
+  local remedy = errors.suggest(name, M.metric_names(), "`kperf-lua list --kind metric` shows what there is")
+  errors.raise("not_found", ('this CPU (%s) has no metric "%s"'):format(cpu, name), remedy)
 end
 
 return M

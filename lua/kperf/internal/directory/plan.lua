@@ -21,6 +21,7 @@ local event_spec = require("kperf.internal.directory.event_spec")
 ---@field spec? string for kp_event_parse; counts are to be multiplied by that event's scale
 ---@field read? fun(scope?: kperf.CounterScope): number? multiplied already; nil if there is no reading
 ---@field read_cpus? fun(): table<integer, number> beside `read`, of a level that each CPU has
+---@field why_unread? string what it means if `read` has no reading
 ---@field absent? boolean an event that the PMU lacks: `read` never has a reading, under any `per`
 ---@field implied? boolean only a metric asked for it
 ---@field hidden? boolean it repeats another column's event in a second group, as "cycles#2"
@@ -258,9 +259,7 @@ function Planner:add_metric(name, letters, column_name)
   end
   local metric, is_scripts = lookup.metric(name)
   if not metric then
-    local remedy =
-      errors.suggest(name, lookup.metric_names(), "`kperf-lua list --kind metric` shows what there is")
-    errors.raise("not_found", ('this CPU (%s) has no metric "%s"'):format(lookup.model().name, name), remedy)
+    lookup.fail_without_metric(name)
   end
   ---@cast metric kperf.Metric
   local wanted = columns_for(metric.events, letters, not is_scripts)
@@ -297,7 +296,10 @@ local function metrics_in(name)
   for _, known in ipairs((group or category) and {} or lookup.metric_names()) do
     names[#names + 1] = event_spec.matches(name, known) and known or nil
   end
-  if #names == 0 then
+  if group and #names == 0 then
+    local cause = ('this machine can count none of the metrics of "%s"'):format(name)
+    errors.raise("unsupported", cause, "ask for one by name to learn why; `kperf-lua list -u` has them")
+  elseif #names == 0 then
     local remedy = category and "ask for it with `events`, or -e" or "`kperf-lua list` shows what there is"
     errors.raise("not_found", ('"%s" has no metrics here'):format(name), remedy)
   end

@@ -236,7 +236,7 @@ end
 function M.load(model, paths)
   local vendors, linux, origins = {}, {}, {}
   for _, given in ipairs(paths) do
-    local listed, before = linux_files.in_directory(given), #linux
+    local listed, before = linux_files.in_directory(given, model.name), #linux
     for _, path in ipairs(listed or { given }) do
       local file = { path = path, document = decode(path) }
       if pmu_events.recognizes(file.document) then

@@ -15,6 +15,17 @@ M.counters = {}
 ---@type table<string, kperf.CounterOptions>
 M.by_name = {}
 
+local EXITED = "a process that has exited has none, so read at intervals while it runs"
+
+--- Why a counter gives no reading, by its category.
+---@type table<string|integer, string>
+M.why_unread = {
+  ["os:memory"] = EXITED,
+  ["os:io"] = EXITED,
+  ["os:pressure"] = "this kernel has no /proc/pressure, or needs psi=1 at boot",
+  ["os:frequency"] = "Linux does not know this machine's clock rates; the metric `frequency` takes them from cycles",
+}
+
 ---@param category string
 ---@param name string
 ---@param unit string?

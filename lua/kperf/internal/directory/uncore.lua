@@ -73,6 +73,22 @@ local function instances_of(device)
   return instances
 end
 
+--- The PMUs of which any would give this machine a metric.
+---@param name string with or without an instance
+---@param cpu string the name of this machine's
+---@return string[]
+function M.pmus_for(name, cpu)
+  local pmus = {}
+  for _, device in ipairs(facts.devices) do
+    for _, metric in ipairs((device.cpu or cpu) == cpu and device or {}) do
+      if metric[1] == name:lower():match("[^@]*") and pmus[#pmus] ~= device.pmu then
+        table.insert(pmus, device.pmu)
+      end
+    end
+  end
+  return pmus
+end
+
 ---@param cpu string the name of this machine's
 ---@return kperf.CpuFacts
 function M.facts(cpu)

@@ -197,7 +197,9 @@ end
 local function record(tool, source, is_collected)
   if next(tool.only) or tool.given.symbols then
     local columns = source:peek():head(0)
-    tool:check_only(columns)
+    if not tool.is_checked then
+      tool:check_only(columns)
+    end
     if not columns:has("func") and not columns:has("data_symbol") then
       tool:refuse("symbols", "on rows without stacks or addresses")
     end

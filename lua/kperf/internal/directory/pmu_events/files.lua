@@ -1,4 +1,5 @@
 --- Finds the files of Linux's tools/perf/pmu-events that a path stands for.
+local cpus = require("kperf.internal.directory.cpus")
 local errors = require("kperf.errors")
 local list_directory = require("kperf.internal.folder")
 local machine = require("kperf.internal.directory.machine")
@@ -32,13 +33,22 @@ function M.is_this_cpu(cpuid)
     or false
 end
 
---- This CPU's directory, if `path` is pmu-events or one of the levels above the CPUs'; else `path`.
+--- This CPU's directory, if `path` is Linux's source, pmu-events or a level above the CPUs'; else `path`.
 ---@param path string
+---@param cpu string the one that is being described
 ---@return string
-local function directory_of_cpu(path)
+local function directory_of_cpu(path, cpu)
   local arch = (machine.cores()[1] or {}).vendor and "x86" or "arm64"
-  for _, below in ipairs({ "", "/" .. arch, "/arch/" .. arch }) do
+  for _, below in ipairs({ "", "/" .. arch, "/arch/" .. arch, "/tools/perf/pmu-events/arch/" .. arch }) do
     local mapfile = machine.read_file(path .. below .. "/mapfile.csv")
+    if mapfile and cpu ~= cpus.here() then
+      local cause = ("%s%s/mapfile.csv would choose this machine's files, not those of %s"):format(
+        path,
+        below,
+        cpu
+      )
+      errors.raise("usage", cause, "name the directory of that CPU")
+    end
     for cpuid, name in ("\n" .. (mapfile or "")):gmatch("\n([^#,\n]+),[^,\n]*,([^,\n]+),core") do
       if M.is_this_cpu(cpuid) then
         return ("%s%s/%s"):format(path, below, name)
@@ -54,12 +64,13 @@ end
 
 --- The JSON files of a directory, with those of its `sys`; nil if `path` is not a directory.
 ---@param path string
+---@param cpu string the one that is being described
 ---@return string[]?
-function M.in_directory(path)
+function M.in_directory(path, cpu)
   if (uv.fs_stat(path) or {}).type ~= "directory" then
     return nil
   end
-  local paths, cpus_own = {}, directory_of_cpu(path)
+  local paths, cpus_own = {}, directory_of_cpu(path, cpu)
   for _, directory in ipairs({ cpus_own, cpus_own .. "/sys" }) do
     for _, name in ipairs((list_directory(directory))) do
       local is_wanted = name:lower():find("^[^.].*%.json$") and name ~= "metricgroups.json"
