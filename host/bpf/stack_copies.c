@@ -3,10 +3,12 @@
 #include "base/sysfs.h"
 #include "bpf/maps.h"
 #include "bpf/object.h"
+#include "process/maps.h"
 #include "programs/stack_copy.h"
 
 #include <bpf/bpf.h>
-#include <sys/uio.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     // Of /proc/TID/syscall within a call: its number, six arguments, the stack pointer and the pc.
@@ -37,18 +39,36 @@ static size_t read_call(pid_t tid, uint64_t words[CALL_WORDS])
     return count;
 }
 
-// Gives how many bytes could be read. The rest are zeros.
-static size_t read_block(struct kp_copy_key key, char block[KP_STACK_BLOCK])
+struct process {
+    // /proc/PID/mem. Unlike process_vm_readv, it never waits for a userfaultfd's handler.
+    int memory;
+    KP_VEC(uint64_t) mapping_ends; // in order
+};
+
+static void note_end(const struct kp_mapped *mapped, void *process)
 {
-    struct iovec local = {memset(block, 0, KP_STACK_BLOCK), KP_STACK_BLOCK};
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
-    struct iovec remote = {(void *)(uintptr_t)key.address, KP_STACK_BLOCK};
-    ssize_t size = process_vm_readv((pid_t)key.tid, &local, 1, &remote, 1, 0);
+    KP_VEC_PUSH(&((struct process *)process)->mapping_ends, mapped->end);
+}
+
+// Reads no further than the end of the mapping that holds `anchor`. Gives how many bytes that
+// makes. The rest are zeros.
+static size_t read_block(const struct process *process, uint64_t anchor, uint64_t address,
+                         char block[KP_STACK_BLOCK])
+{
+    const uint64_t *end = process->mapping_ends.items;
+    size_t count = process->mapping_ends.count;
+    while (count > 0 && *end <= anchor)
+        end++, count--;
+    memset(block, 0, KP_STACK_BLOCK);
+    if (count == 0 || address >= *end)
+        return 0;
+    size_t wanted = KP_MIN(*end - address, (uint64_t)KP_STACK_BLOCK);
+    ssize_t size = pread(process->memory, block, wanted, (off_t)address);
     return size > 0 ? (size_t)size : 0;
 }
 
 // False once the map is full.
-static bool copy_thread(int map, pid_t tid)
+static bool copy_thread(int map, const struct process *process, pid_t tid)
 {
     struct kp_copy_key key = {(__u32)tid, count_switches(tid), 0};
     uint64_t words[CALL_WORDS];
@@ -58,16 +78,34 @@ static bool copy_thread(int map, pid_t tid)
     char block[KP_STACK_BLOCK];
     for (size_t i = 1; count == CALL_WORDS && i <= PATH_ARGUMENTS; i++) {
         key.address = words[i];
-        if (memchr(block, 0, read_block(key, block)))
+        if (memchr(block, 0, read_block(process, key.address, key.address, block)))
             bpf_map_update_elem(map, &key, block, BPF_ANY);
     }
-    key.address = kp_dump_start(words[count - 2]);
-    for (int i = 0; i < KP_STACK_BLOCKS && read_block(key, block) == KP_STACK_BLOCK; i++) {
+    uint64_t sp = words[count - 2];
+    key.address = kp_dump_start(sp);
+    for (int i = 0; i < KP_STACK_BLOCKS && read_block(process, sp, key.address, block) == KP_STACK_BLOCK; i++) {
         if (bpf_map_update_elem(map, &key, block, BPF_ANY) != 0)
             return false;
         key.address += KP_STACK_BLOCK;
     }
     return true;
+}
+
+// False once the map is full.
+static bool copy_process(int map, pid_t pid)
+{
+    KP_AUTO_FREE char *path = kp_format("/proc/%d/mem", pid);
+    KP_AUTO_CLOSE int memory = open(path, O_RDONLY | O_CLOEXEC);
+    struct process process = {.memory = memory};
+    kp_pids tids = {0};
+    if (memory >= 0 && kp_maps_walk(pid, note_end, &process, &(struct kp_error){0}))
+        kp_procfs_threads(pid, &tids);
+    bool has_room = true;
+    KP_VEC_EACH (tid, &tids)
+        has_room = has_room && copy_thread(map, &process, *tid);
+    KP_VEC_FREE(&tids);
+    KP_VEC_FREE(&process.mapping_ends);
+    return has_room;
 }
 
 void kp_stack_copies_fill(int map, const struct kp_target *target)
@@ -78,14 +116,10 @@ void kp_stack_copies_fill(int map, const struct kp_target *target)
     KP_AUTO_BUFFER struct kp_buffer old = {0};
     kp_bpf_map_copy(map, sizeof(struct kp_copy_key), KP_STACK_BLOCK, true, &old);
     kp_pids pids = {0};
-    kp_tasks threads = {0};
-    struct kp_error ignored;
-    kp_target_processes(target, &pids, &ignored);
-    kp_threads_of(&pids, &threads, &ignored);
-    KP_VEC_EACH (thread, &threads) {
-        if (!copy_thread(map, thread->tid))
+    kp_target_processes(target, &pids, &(struct kp_error){0});
+    KP_VEC_EACH (pid, &pids) {
+        if (!copy_process(map, *pid))
             break;
     }
-    KP_VEC_FREE(&threads);
     KP_VEC_FREE(&pids);
 }
