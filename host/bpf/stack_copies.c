@@ -83,7 +83,9 @@ static bool copy_thread(int map, const struct process *process, pid_t tid)
     }
     uint64_t sp = words[count - 2];
     key.address = kp_dump_start(sp);
-    for (int i = 0; i < KP_STACK_BLOCKS && read_block(process, sp, key.address, block) == KP_STACK_BLOCK; i++) {
+    for (int i = 0;
+         i < KP_STACK_BLOCKS && read_block(process, sp, key.address, block) == KP_STACK_BLOCK;
+         i++) {
         if (bpf_map_update_elem(map, &key, block, BPF_ANY) != 0)
             return false;
         key.address += KP_STACK_BLOCK;
