@@ -29,7 +29,7 @@ struct kp_inherited {
     const struct kp_count_plan *plan;
     struct kp_counter_set own; // a borrowed copy
     struct kp_counter_set all;
-    struct kp_later *later; // borrowed; NULL unless exits are reported
+    struct kp_later *later; // borrowed; or NULL
     int cpu;
     pid_t own_pid; // the process that `own` counts whole, or 0
     size_t open_count;
@@ -101,7 +101,7 @@ static bool map_ring(struct kp_inherited *inherited, size_t slot, size_t pages, 
 struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        const struct kp_counter_set *own, struct kp_perf_site site,
                                        struct kp_counter_options options, pid_t pid,
-                                       struct kp_later *later, struct kp_error *err)
+                                       struct kp_later *later, bool report_exits, struct kp_error *err)
 {
     struct kp_inherited *inherited = KP_NEW(struct kp_inherited);
     inherited->plan = plan;
@@ -112,7 +112,7 @@ struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
     inherited->own_pid = options.inherit ? pid : 0;
     options.inherit = true;
     options.children = plan->target->children;
-    options.report_exits = later != NULL;
+    options.report_exits = report_exits;
     inherited->later = later;
     if (kp_counter_set_open(&inherited->all, plan, site, options, err))
         return inherited;
@@ -155,11 +155,8 @@ void kp_inherited_enable(struct kp_inherited *inherited, bool on)
 
 static void add_to_reported(struct kp_inherited *inherited, const struct kp_reading *readings)
 {
-    for (size_t i = 0; i < inherited->all.size; i++) {
-        inherited->reported[i].value += readings[i].value;
-        inherited->reported[i].enabled_ns += readings[i].enabled_ns;
-        inherited->reported[i].running_ns += readings[i].running_ns;
-    }
+    for (size_t i = 0; i < inherited->all.size; i++)
+        inherited->reported[i] = kp_reading_sum(inherited->reported[i], readings[i]);
 }
 
 static void report(struct kp_inherited *inherited, struct kp_task_id task,
@@ -244,8 +241,13 @@ bool kp_inherited_report_rest(struct kp_inherited *inherited, struct kp_task_id 
         rest[i] = kp_reading_since(inherited->all.totals[i], inherited->own.totals[i]);
         rest[i] = kp_reading_since(rest[i], inherited->reported[i]);
     }
-    if (inherited->later)
+    if (inherited->later) {
+        // What is taken off has been reported, by the threads' own events.
+        add_to_reported(inherited, rest);
         kp_later_deduct(inherited->later, inherited->cpu, rest);
+        for (size_t i = 0; i < inherited->all.size; i++)
+            inherited->reported[i] = kp_reading_since(inherited->reported[i], rest[i]);
+    }
     bool any_ran = false;
     for (size_t i = 0; i < inherited->all.size; i++)
         any_ran |= shows_a_descendant(inherited, i, rest[i]);

@@ -14,11 +14,11 @@ bool kp_inherited_can_report(void);
 
 // Borrows `plan` and `own`, the ancestor's set at the same `site`, which was opened with `options`.
 // If that is inherited by the threads of the process `pid`, only other processes are told apart.
-// With `later`, which it borrows too, descendants report their exits.
+// It borrows `later` too, which may be NULL unless it is to `report_exits`.
 struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        const struct kp_counter_set *own, struct kp_perf_site site,
                                        struct kp_counter_options options, pid_t pid,
-                                       struct kp_later *later, struct kp_error *err);
+                                       struct kp_later *later, bool report_exits, struct kp_error *err);
 void kp_inherited_close(struct kp_inherited *inherited); // takes NULL
 
 // Makes the buffers for reports, for which the site must name a CPU. Each gets `pages`, if it may,

@@ -24,33 +24,37 @@ struct birth_ring {
     struct perf_event_mmap_page *page;
 };
 
-// One thread on one CPU.
+// One thread on one CPU, or on any.
 struct counted {
     struct kp_count_origin origin;
     struct kp_counter_set set;
     bool may_lead; // no report of its process's first thread is to come
+    bool has_exited; // and will make no report
 };
 
 struct kp_later {
     const struct kp_count_plan *plan;
     int epoll;
+    bool by_cpu;
+    bool reports_exits;
     size_t max_counted;
     KP_VEC(int) watchers;
     KP_VEC(struct birth_ring) rings;
     KP_VEC(struct counted) counted;
     struct kp_map roots; // by pid: whether its threads are counted already
     struct kp_map born;  // from tid to pid
+    struct kp_map given; // by CPU + 1: the readings that were given and are yet to be taken off
     struct kp_reading *changes;
 };
 
-// A PERF_RECORD_FORK. No other record that is read here is longer.
+// A PERF_RECORD_FORK or PERF_RECORD_EXIT. No other record that is read here is longer.
 struct fork_record {
     struct perf_event_header header;
     uint32_t pid, ppid, tid, ptid;
     uint64_t time_ns;
 };
 
-struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll)
+struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll, bool by_cpu, bool reports_exits)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -58,6 +62,8 @@ struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll)
     struct kp_later *later = KP_NEW(struct kp_later);
     later->plan = plan;
     later->epoll = epoll;
+    later->by_cpu = by_cpu;
+    later->reports_exits = reports_exits;
     later->max_counted = descriptors / (plan->slots.count + 1);
     later->changes = kp_alloc(plan->slots.count + 1, sizeof(struct kp_reading));
     return later;
@@ -76,6 +82,9 @@ void kp_later_free(struct kp_later *later)
     KP_VEC_FREE(&later->counted);
     KP_VEC_FREE(&later->rings);
     KP_VEC_FREE(&later->watchers);
+    for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&later->given, entry));)
+        free(entry->pointer);
+    kp_map_free(&later->given);
     kp_map_free(&later->roots);
     kp_map_free(&later->born);
     free(later->changes);
@@ -98,7 +107,7 @@ static bool connect_ring(struct kp_later *later, int fd, int cpu)
     return epoll_ctl(later->epoll, EPOLL_CTL_ADD, fd, &wake) == 0;
 }
 
-bool kp_later_watch(struct kp_later *later, struct kp_perf_site site, pid_t pid,
+bool kp_later_watch(struct kp_later *later, struct kp_task_id thread,
                     bool counts_process, struct kp_error *err)
 {
     struct perf_event_attr attr = {
@@ -109,12 +118,29 @@ bool kp_later_watch(struct kp_later *later, struct kp_perf_site site, pid_t pid,
         .inherit = true,
         .inherit_thread = !later->plan->target->children,
     };
-    kp_map_put(&later->roots, (uint64_t)pid)->number = counts_process;
-    int fd = kp_perf_open(&attr, site, -1);
-    if (fd >= 0)
-        KP_VEC_PUSH(&later->watchers, fd);
-    return (fd >= 0 && connect_ring(later, fd, site.cpu)) ||
-           kp_fail_errno(err, errno == ENODEV ? ESRCH : errno, "cannot listen for later threads");
+    kp_map_put(&later->roots, (uint64_t)thread.pid)->number = counts_process;
+    KP_CPUSET_EACH (cpu, &later->plan->cpus) {
+        int fd = kp_perf_open(&attr, (struct kp_perf_site){thread.tid, cpu, -1}, -1);
+        if (fd >= 0)
+            KP_VEC_PUSH(&later->watchers, fd);
+        // The thread may have gone, or the CPU.
+        if ((fd < 0 || !connect_ring(later, fd, cpu)) && errno != ESRCH && errno != ENODEV)
+            return kp_fail_errno(err, errno, "cannot listen for later threads");
+    }
+    return true;
+}
+
+static void note_record(struct kp_later *later, const struct fork_record *record)
+{
+    if (record->header.type == PERF_RECORD_FORK) {
+        const struct kp_map_entry *root = kp_map_find(&later->roots, record->pid);
+        if (!root || !root->number)
+            kp_map_put(&later->born, record->tid)->number = record->pid;
+    } else if (record->header.type == PERF_RECORD_EXIT && !later->reports_exits) {
+        kp_map_remove(&later->born, record->tid);
+        KP_VEC_EACH (counted, &later->counted)
+            counted->has_exited |= counted->origin.tid == (pid_t)record->tid;
+    }
 }
 
 void kp_later_sweep(struct kp_later *later)
@@ -122,30 +148,26 @@ void kp_later_sweep(struct kp_later *later)
     KP_VEC_EACH (ring, &later->rings) {
         struct fork_record scratch;
         struct kp_ring_reader reader = kp_ring_reader_begin(ring->page, &scratch, sizeof(scratch));
-        for (const struct perf_event_header *record; (record = kp_ring_reader_next(&reader));) {
-            if (record->type != PERF_RECORD_FORK)
-                continue;
-            const struct fork_record *birth = (const struct fork_record *)record;
-            const struct kp_map_entry *root = kp_map_find(&later->roots, birth->pid);
-            if (!root || !root->number)
-                kp_map_put(&later->born, birth->tid)->number = birth->pid;
-        }
+        for (const struct perf_event_header *record; (record = kp_ring_reader_next(&reader));)
+            note_record(later, (const struct fork_record *)record);
         kp_ring_reader_end(&reader);
     }
 }
 
-// What cannot be opened is left to the thread's report at exit. Returns whether to try it again.
+// What cannot be opened is left to the inherited events. Returns whether to try it again.
 static bool attach_thread(struct kp_map_entry *thread, void *context)
 {
     struct kp_later *later = context;
-    if (later->counted.count + later->rings.count > later->max_counted)
+    size_t sets = later->by_cpu ? later->rings.count : 1;
+    if (later->counted.count + sets > later->max_counted)
         return true;
-    KP_VEC_EACH (ring, &later->rings) {
+    for (size_t i = 0; i < sets; i++) {
+        int cpu = later->by_cpu ? later->rings.items[i].cpu : -1;
         struct counted counted = {
-            .origin = {.cpu = ring->cpu, .pid = (pid_t)thread->number, .tid = (pid_t)thread->key},
+            .origin = {.cpu = cpu, .pid = (pid_t)thread->number, .tid = (pid_t)thread->key},
             .may_lead = kp_map_find(&later->roots, thread->number) != NULL,
         };
-        struct kp_perf_site site = {counted.origin.tid, ring->cpu, -1};
+        struct kp_perf_site site = {counted.origin.tid, cpu, -1};
         if (!kp_counter_set_open(&counted.set, later->plan, site, (struct kp_counter_options){0},
                                  &(struct kp_error){0}))
             break;
@@ -167,26 +189,37 @@ void kp_later_enable(struct kp_later *later, bool on)
         kp_counter_set_enable(&counted->set, later->plan, on);
 }
 
+static struct kp_reading *given_on(struct kp_later *later, int cpu)
+{
+    struct kp_map_entry *entry = kp_map_put(&later->given, (uint64_t)cpu + 1);
+    if (!entry->pointer)
+        entry->pointer = kp_alloc(later->plan->slots.count + 1, sizeof(struct kp_reading));
+    return entry->pointer;
+}
+
 static void read_one(struct kp_later *later, struct counted *counted, struct kp_tally *tally)
 {
     kp_counter_set_read(&counted->set, later->plan, later->changes);
+    struct kp_reading *given = given_on(later, counted->origin.cpu);
+    for (size_t i = 0; i < counted->set.size; i++)
+        given[i] = kp_reading_sum(given[i], later->changes[i]);
     kp_counter_set_retime(&counted->set, later->changes);
     kp_tally_add(tally, &counted->origin, later->changes, false);
 }
 
-void kp_later_read(struct kp_later *later, struct kp_tally *tally)
+static void forget(struct kp_later *later, struct counted *counted)
 {
-    KP_VEC_EACH (counted, &later->counted)
-        read_one(later, counted, tally);
+    kp_counter_set_close(&counted->set);
+    *counted = later->counted.items[--later->counted.count];
 }
 
-// Takes as much of a set's totals off `readings` as they have, and leaves the rest in the set.
-static void deduct(struct kp_counter_set *set, struct kp_reading *readings)
+void kp_later_read(struct kp_later *later, struct kp_tally *tally)
 {
-    for (size_t i = 0; i < set->size; i++) {
-        struct kp_reading given = set->totals[i];
-        set->totals[i] = kp_reading_since(given, readings[i]);
-        readings[i] = kp_reading_since(readings[i], given);
+    for (size_t i = later->counted.count; i > 0; i--) {
+        struct counted *counted = &later->counted.items[i - 1];
+        read_one(later, counted, tally);
+        if (counted->has_exited)
+            forget(later, counted);
     }
 }
 
@@ -216,15 +249,20 @@ void kp_later_note_exit(struct kp_later *later, const struct kp_count_origin *or
     if (!counted)
         return;
     read_one(later, counted, tally);
-    deduct(&counted->set, readings);
-    kp_counter_set_close(&counted->set);
-    *counted = later->counted.items[--later->counted.count];
+    struct kp_reading *given = given_on(later, origin->cpu);
+    for (size_t i = 0; i < counted->set.size; i++) {
+        readings[i] = kp_reading_since(readings[i], counted->set.totals[i]);
+        given[i] = kp_reading_since(given[i], counted->set.totals[i]);
+    }
+    forget(later, counted);
 }
 
 void kp_later_deduct(struct kp_later *later, int cpu, struct kp_reading *readings)
 {
-    KP_VEC_EACH (counted, &later->counted) {
-        if (counted->origin.cpu == cpu)
-            deduct(&counted->set, readings);
+    struct kp_reading *given = given_on(later, cpu);
+    for (size_t i = 0; i <= later->plan->slots.count; i++) {
+        struct kp_reading left = kp_reading_since(given[i], readings[i]);
+        readings[i] = kp_reading_since(readings[i], given[i]);
+        given[i] = left;
     }
 }

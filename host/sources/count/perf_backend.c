@@ -29,10 +29,11 @@ struct backend {
     struct kp_count_backend base;
     const struct kp_count_plan *plan;
     struct kp_counter_options options;
-    bool splits_inherited; // and if it `sweeps` too, they report their exits
+    bool splits_inherited; // later threads are told apart
+    bool reports_exits; // by their own reports
     bool has_children;
     bool running;
-    struct kp_later *later; // NULL unless it `sweeps`
+    struct kp_later *later; // there if it `sweeps`
     size_t exit_pages;
     KP_VEC(struct site) sites;
     struct kp_map attached; // tids
@@ -50,6 +51,8 @@ static void sweep(struct kp_count_backend *base, struct kp_tally *tally)
     while (epoll_wait(base->sweep_fd, edges, KP_COUNT(edges), 0) == KP_COUNT(edges))
         continue;
     kp_later_sweep(unwrap(base)->later);
+    if (!unwrap(base)->reports_exits)
+        return;
     KP_VEC_EACH (site, &unwrap(base)->sites)
         base->lost += kp_inherited_sweep(site->inherited, tally);
 }
@@ -57,22 +60,24 @@ static void sweep(struct kp_count_backend *base, struct kp_tally *tally)
 static void read_sites(struct kp_count_backend *base, struct kp_tally *tally)
 {
     struct backend *backend = unwrap(base);
+    bool lumps_inherited = backend->splits_inherited && !backend->reports_exits;
     KP_VEC_EACH (site, &backend->sites) {
-        bool lumps_inherited = site->inherited && !base->sweeps;
         if (lumps_inherited)
             kp_inherited_read(site->inherited);
         kp_counter_set_read(&site->set, backend->plan, backend->changes);
         kp_counter_set_retime(&site->set, backend->changes);
         kp_tally_add(tally, &site->origin, backend->changes, backend->options.uncore);
+    }
+    if (backend->later) {
+        sweep(base, tally);
+        kp_later_read(backend->later, tally);
+    }
+    KP_VEC_EACH (site, &backend->sites) {
         struct kp_task_id whose = {backend->has_children ? -1 : site->origin.pid, -1};
         if (lumps_inherited && kp_inherited_report_rest(site->inherited, whose, tally))
             base->merged = true;
     }
-    if (!base->sweeps)
-        return;
-    kp_later_read(backend->later, tally);
-    sweep(base, tally);
-    if (backend->running)
+    if (backend->later && backend->running)
         kp_later_attach(backend->later);
 }
 
@@ -146,7 +151,7 @@ static size_t find_later_threads(const struct backend *backend, bool processes,
 static void finish(struct kp_count_backend *base, struct kp_tally *tally)
 {
     struct backend *backend = unwrap(base);
-    if (!base->sweeps)
+    if (!backend->reports_exits)
         return;
     struct kp_task_id whose;
     bool any_alive = find_later_threads(backend, backend->options.inherit, &whose) > 0;
@@ -184,13 +189,6 @@ static void free_backend(struct kp_count_backend *base)
     free(backend);
 }
 
-static bool listen_to_descendants(struct backend *backend, const struct site *site,
-                                  struct kp_perf_site where, struct kp_error *err)
-{
-    return kp_inherited_listen(site->inherited, backend->exit_pages, backend->base.sweep_fd, err) &&
-           kp_later_watch(backend->later, where, site->origin.pid, backend->options.inherit, err);
-}
-
 // A thread that has gone is no error.
 static bool add_site(struct backend *backend, struct kp_count_origin origin, int cgroup_fd,
                      struct kp_error *err)
@@ -201,9 +199,8 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
         return err->errnum == ESRCH;
     if (backend->splits_inherited) {
         site.inherited = kp_inherited_open(backend->plan, &site.set, where, backend->options,
-                                           origin.pid, backend->later, err);
-        if (!site.inherited ||
-            (backend->later && !listen_to_descendants(backend, &site, where, err))) {
+                                           origin.pid, backend->later, backend->reports_exits, err);
+        if (!site.inherited || (backend->reports_exits && !kp_inherited_listen(site.inherited, backend->exit_pages, backend->base.sweep_fd, err))) {
             kp_inherited_close(site.inherited);
             kp_counter_set_close(&site.set);
             return err->errnum == ESRCH;
@@ -246,13 +243,15 @@ static bool misses_cpus(const struct kp_count_plan *plan, size_t counted)
 static bool add_threads(struct backend *backend, const kp_tasks *threads, struct kp_error *err)
 {
     const struct kp_count_plan *plan = backend->plan;
-    bool by_cpu = backend->base.sweeps || plan->target->cpus_given || plan->per & KP_PER_ANY_CPU;
+    bool by_cpu = backend->reports_exits || plan->target->cpus_given || plan->per & KP_PER_ANY_CPU;
     for (size_t i = 0; !by_cpu && i < plan->counted.count; i++)
         by_cpu = misses_cpus(plan, i);
     size_t rings =
-        threads->count * plan->slots.count * (by_cpu ? (size_t)kp_cpuset_count(&plan->cpus) : 1);
+        threads->count * plan->slots.count * (size_t)kp_cpuset_count(&plan->cpus);
     if (backend->base.sweeps && rings > MAX_EXIT_BUFFERS)
         return kp_fail(err, KP_ERROR_SYSTEM, "too many threads to count the ones that they start");
+    if (backend->base.sweeps)
+        backend->later = kp_later_new(plan, backend->base.sweep_fd, by_cpu, backend->reports_exits);
     backend->exit_pages = MAX_EXIT_PAGES_EACH;
     while (backend->exit_pages > 1 && backend->exit_pages * rings > EXIT_PAGES)
         backend->exit_pages /= 2;
@@ -264,6 +263,8 @@ static bool add_threads(struct backend *backend, const kp_tasks *threads, struct
         kp_map_put(&backend->attached, (uint64_t)thread->tid);
         if (!(by_cpu ? add_on_cpus(backend, &plan->cpus, origin, -1, err)
                      : add_site(backend, origin, -1, err)))
+            return false;
+        if (backend->later && !kp_later_watch(backend->later, *thread, backend->options.inherit, err))
             return false;
     }
     return true;
@@ -278,8 +279,6 @@ static bool attach(struct backend *backend, struct kp_error *err)
     bool ok = true;
     do {
         close_sites(backend);
-        if (backend->base.sweeps)
-            backend->later = kp_later_new(backend->plan, backend->base.sweep_fd);
         kp_tasks threads = {0};
         ok = kp_target_threads(target, &threads, err) && add_threads(backend, &threads, err);
         KP_VEC_FREE(&threads);
@@ -304,13 +303,14 @@ static bool open_on_tasks(struct backend *backend, struct kp_error *err)
     // idle counters with its parent's for good. So these run at once, and starting only reads them.
     backend->options.enabled =
         inherits && !backend->splits_inherited && !plan->target->held && !plan->paused;
-    if (backend->splits_inherited && kp_inherited_can_report()) {
+    if (backend->splits_inherited) {
+        backend->reports_exits = kp_inherited_can_report();
         backend->base.sweeps = true;
         backend->base.sweep_fd = epoll_create1(EPOLL_CLOEXEC);
         if (attach(backend, err))
             return true;
         // That took descriptors and locked memory for each thread on each CPU.
-        backend->base.sweeps = false;
+        backend->base.sweeps = backend->reports_exits = false;
         kp_fd_close(&backend->base.sweep_fd);
     }
     return attach(backend, err);

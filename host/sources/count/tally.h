@@ -59,6 +59,7 @@ static inline struct kp_count_row *kp_count_row_next(const struct kp_chunk *chun
 
 // `now` less `before`, and 0 where that would be negative.
 struct kp_reading kp_reading_since(struct kp_reading now, struct kp_reading before);
+struct kp_reading kp_reading_sum(struct kp_reading a, struct kp_reading b);
 
 struct kp_tally;
 

@@ -167,8 +167,9 @@ for _, backend in ipairs({ "perf", "bpf" }) do
     end)
 
     for _, per in ipairs({ "thread", "process" }) do
-      it("gives rows to a later " .. per .. " while it runs, and counts none of it twice", function()
-        need_exit_reports()
+      it("gives rows to a later " .. per .. " while it runs, and counts none of it twice #guest", function()
+        local has_processes = backend == "bpf" or require("support.kernel").is_at_least("5.13")
+        support.skip_unless(per == "thread" or has_processes, "counting by process needs Linux 5.13")
         counting.need_root()
         local process = kperf.launch({ "sh", "-c", counting.program .. " forever; :", stdout = false })
         local whole = counting.open(process, { backend = "perf" })
@@ -176,7 +177,7 @@ for _, backend in ipairs({ "perf", "bpf" }) do
         local batches = {}
         local child = support.wait_until(function()
           table.insert(batches, source:read())
-          local busy = kperf.concat(batches):where({ pid = { except = process.pid }, calls = { min = 1 } })
+          local busy = kperf.concat(batches):where({ pid = { min = 1, except = process.pid }, calls = { min = 1 } })
           return #busy >= 3 and busy[1].pid
         end, "rows of the child")
         kperf.uv.kill(child, "sigterm")

@@ -130,15 +130,17 @@ describe("the tool serve", function()
   end)
 
   it("serves only the rows that --only names", function()
-    support.skip_unless(support.is_root, "only BPF gives a later process its row while it runs")
     local command = { support.binary, "serve", "--port", "0", "--only", "comm=shar*", "--" }
     local job = { "sh", "-c", '"$0" 600000; exit', support.workload("shares") }
     local tool = support.spawn(support.prefixed(command, job))
     local server = { port = tonumber(tool:expect("serving http://127.0.0.1:(%d+)\n")) }
     tool:expect("ready")
-    local _, text = serving.scrape(server)
+    -- Without BPF, a later process has rows from the read after the one that found it.
+    local text = support.wait_until(function()
+      local _, body = serving.scrape(server)
+      return body:find('comm="shares"', 1, true) and body
+    end, "the child's series")
     tool:close()
-    assert.matches('comm="shares"', text, 1, true)
     assert.not_matches('comm="sh"', text, 1, true)
   end)
 end)
