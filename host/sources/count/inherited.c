@@ -101,7 +101,8 @@ static bool map_ring(struct kp_inherited *inherited, size_t slot, size_t pages, 
 struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        const struct kp_counter_set *own, struct kp_perf_site site,
                                        struct kp_counter_options options, pid_t pid,
-                                       struct kp_later *later, bool report_exits, struct kp_error *err)
+                                       struct kp_later *later, bool report_exits,
+                                       struct kp_error *err)
 {
     struct kp_inherited *inherited = KP_NEW(struct kp_inherited);
     inherited->plan = plan;

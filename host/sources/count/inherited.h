@@ -18,7 +18,8 @@ bool kp_inherited_can_report(void);
 struct kp_inherited *kp_inherited_open(const struct kp_count_plan *plan,
                                        const struct kp_counter_set *own, struct kp_perf_site site,
                                        struct kp_counter_options options, pid_t pid,
-                                       struct kp_later *later, bool report_exits, struct kp_error *err);
+                                       struct kp_later *later, bool report_exits,
+                                       struct kp_error *err);
 void kp_inherited_close(struct kp_inherited *inherited); // takes NULL
 
 // Makes the buffers for reports, for which the site must name a CPU. Each gets `pages`, if it may,

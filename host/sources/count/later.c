@@ -28,7 +28,7 @@ struct birth_ring {
 struct counted {
     struct kp_count_origin origin;
     struct kp_counter_set set;
-    bool may_lead; // no report of its process's first thread is to come
+    bool may_lead;   // no report of its process's first thread is to come
     bool has_exited; // and will make no report
 };
 
@@ -54,7 +54,8 @@ struct fork_record {
     uint64_t time_ns;
 };
 
-struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll, bool by_cpu, bool reports_exits)
+struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll, bool by_cpu,
+                              bool reports_exits)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -107,8 +108,8 @@ static bool connect_ring(struct kp_later *later, int fd, int cpu)
     return epoll_ctl(later->epoll, EPOLL_CTL_ADD, fd, &wake) == 0;
 }
 
-bool kp_later_watch(struct kp_later *later, struct kp_task_id thread,
-                    bool counts_process, struct kp_error *err)
+bool kp_later_watch(struct kp_later *later, struct kp_task_id thread, bool counts_process,
+                    struct kp_error *err)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,

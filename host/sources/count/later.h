@@ -1,8 +1,8 @@
 // Counts later threads while they run.
 //
 // An inherited event tells a descendant's counts only at its exit, if at all. So a thread that is
-// found alive gets events of its own. What those have given is taken off its report at exit, or else
-// off the sum of all descendants, which leaves what it did before it was found.
+// found alive gets events of its own. What those have given is taken off its report at exit, or
+// else off the sum of all descendants, which leaves what it did before it was found.
 #pragma once
 
 #include "sources/count/set.h"
@@ -11,13 +11,14 @@ struct kp_later;
 
 // Borrows `plan`. Its buffers are added to the epoll set `epoll`. `by_cpu` and `reports_exits` say
 // whether the inherited events are opened on each CPU, and whether descendants report their exits.
-struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll, bool by_cpu, bool reports_exits);
+struct kp_later *kp_later_new(const struct kp_count_plan *plan, int epoll, bool by_cpu,
+                              bool reports_exits);
 void kp_later_free(struct kp_later *later); // takes NULL
 
 // Listens for the births of the descendants of a thread. With `counts_process`, the
 // threads of its process are counted already.
-bool kp_later_watch(struct kp_later *later, struct kp_task_id thread,
-                    bool counts_process, struct kp_error *err);
+bool kp_later_watch(struct kp_later *later, struct kp_task_id thread, bool counts_process,
+                    struct kp_error *err);
 
 // Takes note of births. Call it before exits are reported.
 void kp_later_sweep(struct kp_later *later);

@@ -30,7 +30,7 @@ struct backend {
     const struct kp_count_plan *plan;
     struct kp_counter_options options;
     bool splits_inherited; // later threads are told apart
-    bool reports_exits; // by their own reports
+    bool reports_exits;    // by their own reports
     bool has_children;
     bool running;
     struct kp_later *later; // there if it `sweeps`
@@ -200,7 +200,9 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
     if (backend->splits_inherited) {
         site.inherited = kp_inherited_open(backend->plan, &site.set, where, backend->options,
                                            origin.pid, backend->later, backend->reports_exits, err);
-        if (!site.inherited || (backend->reports_exits && !kp_inherited_listen(site.inherited, backend->exit_pages, backend->base.sweep_fd, err))) {
+        if (!site.inherited ||
+            (backend->reports_exits && !kp_inherited_listen(site.inherited, backend->exit_pages,
+                                                            backend->base.sweep_fd, err))) {
             kp_inherited_close(site.inherited);
             kp_counter_set_close(&site.set);
             return err->errnum == ESRCH;
@@ -246,8 +248,7 @@ static bool add_threads(struct backend *backend, const kp_tasks *threads, struct
     bool by_cpu = backend->reports_exits || plan->target->cpus_given || plan->per & KP_PER_ANY_CPU;
     for (size_t i = 0; !by_cpu && i < plan->counted.count; i++)
         by_cpu = misses_cpus(plan, i);
-    size_t rings =
-        threads->count * plan->slots.count * (size_t)kp_cpuset_count(&plan->cpus);
+    size_t rings = threads->count * plan->slots.count * (size_t)kp_cpuset_count(&plan->cpus);
     if (backend->base.sweeps && rings > MAX_EXIT_BUFFERS)
         return kp_fail(err, KP_ERROR_SYSTEM, "too many threads to count the ones that they start");
     if (backend->base.sweeps)
@@ -264,7 +265,8 @@ static bool add_threads(struct backend *backend, const kp_tasks *threads, struct
         if (!(by_cpu ? add_on_cpus(backend, &plan->cpus, origin, -1, err)
                      : add_site(backend, origin, -1, err)))
             return false;
-        if (backend->later && !kp_later_watch(backend->later, *thread, backend->options.inherit, err))
+        if (backend->later &&
+            !kp_later_watch(backend->later, *thread, backend->options.inherit, err))
             return false;
     }
     return true;

@@ -40,7 +40,8 @@ struct kp_reading kp_reading_since(struct kp_reading now, struct kp_reading befo
 
 struct kp_reading kp_reading_sum(struct kp_reading a, struct kp_reading b)
 {
-    return (struct kp_reading){a.value + b.value, a.enabled_ns + b.enabled_ns, a.running_ns + b.running_ns};
+    return (struct kp_reading){a.value + b.value, a.enabled_ns + b.enabled_ns,
+                               a.running_ns + b.running_ns};
 }
 
 static void locate_cpus(struct kp_tally *tally, const struct kp_cpuset *cpus)

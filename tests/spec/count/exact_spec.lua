@@ -177,7 +177,8 @@ for _, backend in ipairs({ "perf", "bpf" }) do
         local batches = {}
         local child = support.wait_until(function()
           table.insert(batches, source:read())
-          local busy = kperf.concat(batches):where({ pid = { min = 1, except = process.pid }, calls = { min = 1 } })
+          local busy =
+            kperf.concat(batches):where({ pid = { min = 1, except = process.pid }, calls = { min = 1 } })
           return #busy >= 3 and busy[1].pid
         end, "rows of the child")
         kperf.uv.kill(child, "sigterm")
