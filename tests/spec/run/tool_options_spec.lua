@@ -169,6 +169,7 @@ local TOOLS = {
           comm = "curl",
           role = "client",
           peer_ip = "127.0.0.1",
+          errno = "ECONNRESET",
           unfinished = false,
         }
         for name in ("dur pid local_port peer_port connect sent received rtt retransmits"):gmatch("%S+") do
