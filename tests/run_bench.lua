@@ -3,6 +3,9 @@
 local bench = require("bench")
 local support = require("support")
 
+-- Each run is timed as a first one.
+require("luv").os_setenv("KPERF_CACHE_MB", "0")
+
 -- What support.skip_unless calls.
 rawset(_G, "pending", function(reason)
   error({ skipped = reason })

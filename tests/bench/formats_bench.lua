@@ -53,6 +53,7 @@ recordings.cases("Formats", function(path, is_large, program)
       if extension == ".folded" then
         -- With these, perf builds one tree and not one for each function.
         local leanest = report("perf, folded", path, "-g", "folded,0,caller,count", "-s", "comm")
+        leanest.command.stdout = output
         bench.ratio(
           "wall",
           bench.race({ leanest, warmups = 0, repeats = 1 }),

@@ -72,11 +72,13 @@ def trace_end():
     end
     print(totals.emit)]])
   loop.figures = total
+  local prefix = require("luv").fs_realpath(support.which("perf")):match("(.*)/bin/")
   local kperf, perf = bench.race({
     loop,
     {
       name = "perf script",
-      command = { "perf", "script", "-i", recording(), "-s", handler },
+      -- A perf that was only unpacked has its Python beside it.
+      command = { "perf", "script", "-i", recording(), "-s", handler, env = { PYTHONHOME = prefix } },
       figures = total,
     },
     warmups = 0,
