@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "formats/formats.h"
+#include "formats/numbers.h"
 #include "stack/call_walk.h"
 #include "stack/symbolizer.h"
 

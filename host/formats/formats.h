@@ -18,6 +18,3 @@ void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint
 
 // Appends one of them, after a semicolon unless it is the first.
 void kp_fold_frame(struct kp_buffer *out, struct kp_string name, bool first);
-
-// Appends a finite number in the fewest digits, from 15 up, that read back the same.
-void kp_format_double(struct kp_buffer *out, double value);

@@ -2,16 +2,15 @@
 // frame is escaped once; then all threads join those, and the digits of numbers, into rows.
 #include "base/text.h"
 #include "formats/formats.h"
+#include "formats/numbers.h"
 #include "formats/pieces.h"
 #include "formats/stack_encoder.h"
 #include "table/order.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <utf8proc.h>
 
 enum {
-    NUMBER_BYTES = 24, // at most, for an integer or an address with its quotes
     USUAL_NUMBER_BYTES = 8,
 };
 
@@ -41,60 +40,6 @@ struct rows {
     size_t width;
     struct cells *cells;
 };
-
-static char *put_decimal(char *at, uint64_t value)
-{
-    static const char PAIRS[] = "00010203040506070809101112131415161718192021222324"
-                                "25262728293031323334353637383940414243444546474849"
-                                "50515253545556575859606162636465666768697071727374"
-                                "75767778798081828384858687888990919293949596979899";
-    char digits[2 * 20], *end = digits + 20, *first = end;
-    for (; value >= 100; value /= 100)
-        memcpy(first -= 2, PAIRS + value % 100 * 2, 2);
-    memcpy(first -= 2, PAIRS + value * 2, 2);
-    first += value < 10;
-    memcpy(at, first, 20);
-    return at + (end - first);
-}
-
-static void append_unsigned(struct kp_buffer *out, uint64_t value)
-{
-    kp_buffer_end_at(out, put_decimal(kp_buffer_room(out, NUMBER_BYTES), value));
-}
-
-static void append_signed(struct kp_buffer *out, int64_t value)
-{
-    char *at = kp_buffer_room(out, NUMBER_BYTES);
-    *at = '-';
-    kp_buffer_end_at(out,
-                     put_decimal(at + (value < 0), value < 0 ? -(uint64_t)value : (uint64_t)value));
-}
-
-static void append_address(struct kp_buffer *out, uint64_t value, bool is_quoted)
-{
-    char *at = kp_buffer_room(out, NUMBER_BYTES);
-    *at = '"';
-    at = mempcpy(at + is_quoted, "0x", 2);
-    for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
-        *at++ = "0123456789abcdef"[value >> shift & 15];
-    *at = '"';
-    kp_buffer_end_at(out, at + is_quoted);
-}
-
-void kp_format_double(struct kp_buffer *out, double value)
-{
-    if (value == floor(value) && fabs(value) < 0x1p63) {
-        append_signed(out, (int64_t)value);
-        return;
-    }
-    char text[32];
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(text, sizeof(text), "%.*g", digits, value);
-        if (strtod(text, NULL) == value)
-            break;
-    }
-    kp_buffer_append_text(out, text);
-}
 
 // An apostrophe keeps a spreadsheet from running such a cell as a formula.
 static bool starts_formula(struct kp_string text)
@@ -221,13 +166,13 @@ static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t
         kp_buffer_append_text(out, column->bools[row] ? "true" : "false");
         break;
     case KP_TYPE_INT32:
-        append_signed(out, column->int32s[row]);
+        kp_format_signed(out, column->int32s[row]);
         break;
     case KP_TYPE_INT64:
-        append_signed(out, column->int64s[row]);
+        kp_format_signed(out, column->int64s[row]);
         break;
     case KP_TYPE_UINT64:
-        append_unsigned(out, column->uint64s[row]);
+        kp_format_unsigned(out, column->uint64s[row]);
         break;
     case KP_TYPE_DOUBLE:
         if (isfinite(column->doubles[row]) || !dialect->is_json)
@@ -236,7 +181,7 @@ static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t
             kp_buffer_append_text(out, dialect->nothing);
         break;
     case KP_TYPE_ADDRESS:
-        append_address(out, column->uint64s[row], dialect->is_json);
+        kp_format_address(out, column->uint64s[row], dialect->is_json);
         break;
     case KP_TYPE_TEXT: {
         struct extent cell = cells->by_string[column->ids[row]];

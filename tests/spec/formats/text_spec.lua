@@ -71,3 +71,45 @@ describe("64-bit values", function()
     )
   end)
 end)
+
+describe("fractions in CSV", function()
+  ffi.cdef([[int format_double(char *text, size_t size, const char *format, ...) __asm__("snprintf");]])
+
+  local function by_printf(value)
+    local text = ffi.new("char[32]")
+    for digits = 15, 17 do
+      ffi.C.format_double(text, 32, ("%%.%dg"):format(digits), value)
+      if tonumber(ffi.string(text)) == value then
+        return ffi.string(text)
+      end
+    end
+  end
+
+  it("have the fewest of printf's digits that read back the same", function()
+    local rows = {}
+    local function add(value)
+      rows[#rows + 1] = value % 1 ~= 0 and { value } or nil
+    end
+    for step = -3, 3 do
+      for power = -60, 52 do
+        add(2 ^ power * (1 + step * 2 ^ -53))
+        add(step + 2 ^ power)
+      end
+      for power = -18, 16 do
+        add(tonumber("1e" .. power) * (1 + step * 2 ^ -53))
+      end
+    end
+    math.randomseed(5)
+    for _ = 1, 10000 do
+      add((math.random() - 0.5) * 10 ^ math.random(-18, 16))
+      add(math.random(1e6) / 10 ^ math.random(20))
+      add(math.random(1e6) / 2 ^ math.random(30))
+    end
+    local count = 0
+    for line in support.read(storage.saved(kperf.table(rows, { "x" }), "a.csv")):sub(3):gmatch("[^\n]+") do
+      count = count + 1
+      assert.equal(by_printf(rows[count][1]), line)
+    end
+    assert.equal(#rows, count)
+  end)
+end)
