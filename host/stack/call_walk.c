@@ -243,28 +243,67 @@ struct kp_table *kp_call_tree_shape(const struct kp_call_tree *tree, struct kp_c
 struct label_sum {
     struct kp_call_total total;
     double self;
-    uint32_t open; // how many calls on the path have the label
+    uint32_t open; // how many steps on the path have the label
 };
 
-static bool open_label(void *context, const struct kp_call *call)
+// A node on the path from the root, and what the rows in it and its finished children add up to.
+struct open_node {
+    uint32_t next_child;
+    uint32_t first_step;
+    struct kp_call_total total;
+};
+
+static struct open_node open_node(const struct kp_call_tree *tree, uint32_t id,
+                                  struct label_sum *sums)
 {
-    struct label_sum *sum = (struct label_sum *)context + call->label;
-    sum->open++;
-    sum->self += call->self.weight;
-    return true;
+    struct kp_call_node node = tree->nodes[id];
+    struct open_node open = {node.first_child, tree->first_steps[kp_call_tree_frame(tree, id)],
+                             tree->ends.items[node.end]};
+    const struct kp_call_step *step = &tree->steps.items[open.first_step];
+    for (; !step->is_last; step++)
+        sums[step->label].open++;
+    sums[step->label].open++;
+    sums[step->label].self += open.total.weight;
+    return open;
 }
 
-static void close_label(void *context, const struct kp_call *call)
+static void close_node(const struct kp_call_tree *tree, const struct open_node *open,
+                       struct label_sum *sums)
 {
-    struct label_sum *sum = (struct label_sum *)context + call->label;
-    if (--sum->open == 0)
-        kp_call_total_add(&sum->total, call->total);
+    for (const struct kp_call_step *step = &tree->steps.items[open->first_step];; step++) {
+        if (--sums[step->label].open == 0)
+            kp_call_total_add(&sums[step->label].total, open->total);
+        if (step->is_last)
+            return;
+    }
+}
+
+// A label gets the total of each node that has it and lies below no other that has. That needs no
+// merging by name, so it walks the nodes as they are.
+static void add_up_labels(const struct kp_call_tree *tree, struct label_sum *sums)
+{
+    KP_VEC(struct open_node) callers = {0};
+    struct open_node open = {.next_child = tree->nodes[0].first_child};
+    while (open.next_child || callers.count > 0) {
+        uint32_t child = open.next_child;
+        if (child) {
+            open.next_child = tree->nodes[child].sibling;
+            KP_VEC_PUSH(&callers, open);
+            open = open_node(tree, child, sums);
+        } else {
+            close_node(tree, &open, sums);
+            struct kp_call_total total = open.total;
+            open = callers.items[--callers.count];
+            kp_call_total_add(&open.total, total);
+        }
+    }
+    KP_VEC_FREE(&callers);
 }
 
 struct kp_table *kp_call_tree_inclusive(const struct kp_call_tree *tree)
 {
     KP_AUTO_FREE struct label_sum *sums = kp_alloc(tree->labels.count, sizeof(*sums));
-    kp_call_tree_walk(tree, (struct kp_call_visitor){open_label, close_label, sums});
+    add_up_labels(tree, sums);
     struct listing listing = {.tree = tree};
     start_columns(&listing, FUNC, MODULE);
     start_columns(&listing, COUNT, SELF);
