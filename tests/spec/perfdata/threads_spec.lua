@@ -108,6 +108,22 @@ describe("a large perf.data", function()
     assert.matches("is truncated", said)
   end)
 
+  it("is said to be unfinished after Ctrl-C only if rows are missing", function()
+    local script = [[
+      local source = kperf.sample({ stack = false })
+      source:peek()
+      kperf.uv.kill(kperf.uv.os_getpid(), "sigint")
+      print(#source:collect())]]
+    local function interrupted(count, times)
+      local body = table.concat(records, "", 1, count):rep(times)
+      local result = outcome(1, { "-e", script, "-i", perfdata.saved(perfdata.file({ EVENT }, { body })) })
+      return tonumber(result[2]), result[3]:find("not read to its end") ~= nil
+    end
+    assert.same({ 500, false }, { interrupted(502, 1) })
+    local rows, is_warned = interrupted(#records, 3)
+    assert.truthy(rows < 3 * SAMPLES and is_warned)
+  end)
+
   it("keeps its stacks when the rows of two readings are joined", function()
     local copy = support.scratch() .. "/a.folded"
     kperf

@@ -69,7 +69,11 @@ end
 ---@param whole? boolean all the rest is wanted, and joining several Tables would take twice the memory
 ---@return kperf.Table?
 local function next_rows(replay, count, whole)
-  if replay.nothing and not replay.exhausted and host.interrupted() ~= replay.interrupted then
+  local is_cut_short = replay.nothing
+    and not (replay.exhausted or replay.closed)
+    and host.interrupted() ~= replay.interrupted
+    and (replay.cursor:progress() or 0) < 1
+  if is_cut_short then
     host.warn("the recording was not read to its end, since the run was interrupted")
     replay.exhausted = true
   end
