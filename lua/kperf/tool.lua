@@ -45,7 +45,7 @@ end
 function M.events(rows)
   local events = {}
   if not rows:has("event") or #rows == 0 then
-    return { rows:stats().event }
+    return { require("kperf.internal.table").source_stats(rows).event }
   end
   for row in rows:group("event"):rows() do
     events[#events + 1] = row.event

@@ -62,7 +62,7 @@ end
 ---@param span string
 ---@return string
 local function heading(window, span)
-  local stats = window:stats()
+  local stats = tables.source_stats(window)
   local event = stats.event and " of " .. host.printable(tostring(stats.event)) or ""
   local form = "%s samples%s in the last %s, %s lost"
   return form:format(cell.integer(#window), event, span, cell.integer(stats.lost or 0))
@@ -96,7 +96,7 @@ end
 ---@return kperf.Table? ranking nil if no stack has such a function
 function M.scripts(rows, count, options)
   options = check.options(options, { inclusive = check.boolean }, "top.scripts")
-  local has_frames = (rows:has("script_func") or rows:stats().stack) and native_stack.has_scripts(rows)
+  local has_frames = (rows:has("script_func") or tables.source_stats(rows).stack) and native_stack.has_scripts(rows)
   local ranking = has_frames ~= false
     and rows:has("script_func")
     and rows:top({ "script_func", "script_file" })

@@ -6,6 +6,7 @@ local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local native_column = require("kperf.native.column")
 local schema = require("kperf.internal.table.schema")
+local tables = require("kperf.internal.table")
 
 ---@class kperf.WallClockOptions
 ---@field target? kperf.Target|kperf.Process the command line's by default
@@ -94,10 +95,10 @@ function M.combine(samples, waits, parks)
   end
   -- An idle CPU is sampled as thread 0.
   parts[3] = build.constant(stretches(samples:where({ tid = { except = 0 } }), "period"), "state", "running")
-  local lost = (samples:stats().lost or 0) + (waits:stats().lost or 0)
+  local lost = (tables.source_stats(samples).lost or 0) + (tables.source_stats(waits).lost or 0)
   if parks then
     parts[4], parts[5] = split_waits(parks)
-    lost = lost + (parks:stats().lost or 0)
+    lost = lost + (tables.source_stats(parks).lost or 0)
   end
   local rows = kperf.concat(parts)
   return internal.with_stats(rows:sort("time"), { source = "wall", lost = lost })

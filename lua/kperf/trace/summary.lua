@@ -203,7 +203,7 @@ end
 
 ---@param rows kperf.Table
 function Summary:add(rows)
-  self.lost = self.lost + (rows:stats().lost or 0)
+  self.lost = self.lost + (tables.source_stats(rows).lost or 0)
   if #rows == 0 then
     return
   end

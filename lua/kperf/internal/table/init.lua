@@ -326,6 +326,14 @@ function M.concat(list)
   return all
 end
 
+--- What its source says of a Table. Unlike `t:stats()` it symbolizes nothing, and so lacks `unnamed`.
+---@param t kperf.Table
+---@return table<string, any>
+function M.source_stats(t)
+  schema.of(t)
+  return (native.stats(t))
+end
+
 --- What every Table has, by name.
 M.methods = Table
 
