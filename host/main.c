@@ -1,3 +1,4 @@
+#include "base/workers.h"
 #include "bpf/uprobe_events.h"
 #include "process/supervisor.h"
 #include "script/host.h"
@@ -10,5 +11,6 @@ int main(int argc, char **argv)
         return kp_supervisor_main(argc, argv);
     if (argc > 0 && strcmp(argv[0], KP_SWEEPER_NAME) == 0)
         return kp_uprobe_sweeper_main();
+    kp_workers_check_setting();
     kp_host_run(argv);
 }

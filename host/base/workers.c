@@ -1,5 +1,6 @@
 #include "base/workers.h"
 
+#include "base/console.h"
 #include "base/macros.h"
 #include "base/thread.h"
 
@@ -23,10 +24,28 @@ static struct {
 
 static _Thread_local const struct kp_task *running;
 
-static size_t threads_wanted(void)
+// 0 if it is not set, and negative if it is no number of threads.
+static long threads_set(void)
 {
     const char *setting = getenv("KPERF_THREADS");
-    long count = setting ? strtol(setting, NULL, 10) : 0;
+    if (!setting || !setting[0])
+        return 0;
+    char *end;
+    long count = strtol(setting, &end, 10);
+    return *end || count < 1 ? -1 : count;
+}
+
+void kp_workers_check_setting(void)
+{
+    if (threads_set() < 0)
+        kp_warn("KPERF_THREADS is \"%s\", so there is a thread for each CPU\n"
+                "  set it to a whole number from 1 to %d",
+                getenv("KPERF_THREADS"), KP_MAX_THREADS);
+}
+
+static size_t threads_wanted(void)
+{
+    long count = threads_set();
     cpu_set_t allowed;
     // The call fails only on a machine with more CPUs than the set holds.
     if (count < 1)

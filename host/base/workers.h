@@ -12,6 +12,9 @@
 
 #define KP_MAX_THREADS 16
 
+// Warns if KPERF_THREADS is nonsense. For the loop thread.
+void kp_workers_check_setting(void);
+
 // How many threads would share work now, the caller included.
 size_t kp_workers_count(void);
 

@@ -96,7 +96,8 @@ end
 ---@return kperf.Table? ranking nil if no stack has such a function
 function M.scripts(rows, count, options)
   options = check.options(options, { inclusive = check.boolean }, "top.scripts")
-  local has_frames = (rows:has("script_func") or tables.source_stats(rows).stack) and native_stack.has_scripts(rows)
+  local has_frames = (rows:has("script_func") or tables.source_stats(rows).stack)
+    and native_stack.has_scripts(rows)
   local ranking = has_frames ~= false
     and rows:has("script_func")
     and rows:top({ "script_func", "script_file" })
