@@ -164,12 +164,12 @@ function WallClock:save(path, rows, others, options)
     rows:save(path, weighed)
     return
   end
-  local tables = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }
-  tables.goroutines = self.goroutines and self.goroutines:collect()
+  local named = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }
+  named.goroutines = self.goroutines and self.goroutines:collect()
   for name, t in pairs(others or {}) do
-    tables[name] = t
+    named[name] = t
   end
-  kperf.save(path, tables)
+  kperf.save(path, named)
 end
 
 return M
