@@ -138,18 +138,29 @@ static __always_inline __u8 kp_stack_chain(void *context, const struct kp_walker
 }
 
 // The kernel steps through a copy of a probed instruction, on a page that has no unwind tables. A
-// task that is there is unwound from the original.
-static __always_inline void kp_leave_probed_copy(struct kp_walk *walk)
+// task that is there is unwound from the original. False if the task has never met a probe.
+static __always_inline bool kp_leave_probed_copy(struct kp_walk *walk)
 {
     const __u64 longest_instruction = 15;
     const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
     __u64 uprobes = at->task.uprobes ? KP_PEEK(__u64, walk->task, at->task.uprobes) : 0;
     if (!uprobes)
-        return;
+        return false;
     __u64 *pc = &walk->registers[KP_REGISTER_PC(stack_settings.is_arm64)];
     __u64 stepped = *pc - KP_PEEK(__u64, uprobes, at->uprobe_task.copy);
     if (stepped <= longest_instruction)
         *pc = KP_PEEK(__u64, uprobes, at->uprobe_task.probed) + stepped;
+    return true;
+}
+
+// Just past an x86 breakpoint, a probed instruction of one byte may or may not have run. Only the
+// host can tell. A task that is at a breakpoint is not past one, whatever padding comes before.
+static __always_inline bool kp_is_past_breakpoint(const struct kp_walker *walker)
+{
+    const __u8 int3 = 0xcc;
+    __u8 *code = (__u8 *)walker->walk->node;
+    kp_walk_read(walker, code, 2, walker->walk->registers[KP_REGISTER_PC(false)] - 1);
+    return code[0] == int3 && code[1] != int3;
 }
 
 static __always_inline void kp_take_user_stack(void *context, const struct kp_walker *walker,
@@ -168,13 +179,17 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
                           (void *)bpf_task_pt_regs(task));
     if (!walk->record.start_stack || !walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)])
         return;
-    kp_leave_probed_copy(walk);
+    bool is_probed = kp_leave_probed_copy(walk);
 
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
     walk->must_resume = false;
     if (KP_WALKS && !walk->record.is_32_bit)
         kp_walk_stack(walker);
+    // A dump would lack a runtime's frames.
+    if (KP_WALKS && !stack_settings.is_arm64 && is_probed && !walk->record.runtimes &&
+        kp_is_past_breakpoint(walker))
+        walk->is_whole = walk->record.walked_count = 0;
     if (KP_WALKS && walk->is_whole)
         return;
     bool is_enough = kp_plan_dump(walker, ring) && !walk->record.is_32_bit;
@@ -201,6 +216,9 @@ static long kp_copy_block(__u32 index, struct kp_stack_writer *writer)
     __s64 nth = (__s64)index - (KP_BASELINE ? 0 : walk->record.interrupted_blocks);
     __u64 own = kp_dump_start(walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)]);
     __u64 from = nth < 0 ? walk->record.interrupted_start + offset : own + nth * KP_STACK_BLOCK;
+    // A read that faults takes microseconds. One of no user address fails at once.
+    if (nth > 1 && walk->record.blocks != nth && from % KP_STACK_WINDOW)
+        from = -1;
     if (kp_walk_read(&writer->walker, to, KP_STACK_BLOCK, from) ? nth >= 0 : nth == 0)
         walk->record.blocks = nth + 1;
     return 0;

@@ -327,13 +327,31 @@ static bool is_whole_from(const struct kp_cursor *start, int distance, struct tr
     return is_whole;
 }
 
+// Whether the cursor's rules are those after a function's first push, and that is one byte long.
+static bool follows_first_push(const struct kp_cursor *cursor)
+{
+    const struct kp_cfi_rules *rules = cursor->rules;
+    struct kp_cursor before;
+    return rules && rules->cfa.base == cursor->arch->sp &&
+           rules->cfa.offset == 2 * sizeof(uint64_t) && restart(&before, cursor, -1) &&
+           push_length(&before) == 1;
+}
+
 // In the trap of a uprobe on x86 the registers disagree twice. At first the program counter is past
 // the breakpoint, where the rules may be those of other code. And the kernel's push_emulate_op
-// moves the stack pointer before the program counter. Either way the rules lead nowhere.
+// moves the stack pointer before the program counter. Either way the rules mostly lead nowhere. But
+// those after a push that is yet to run can lead to the caller's caller, so there the top of the
+// stack is tried first: a pushed register is no return address.
 static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
 {
     struct kp_cursor cursor;
     restart(&cursor, start, 0);
+    if (start->arch->breakpoint_advance && follows_first_push(&cursor) &&
+        add_cursor(trail, &cursor)) {
+        if (is_whole_from(start, -1, trail))
+            return KP_UNWIND_WHOLE;
+        trail->count = 0;
+    }
     enum kp_unwind_end end = unwind_dump(&cursor, trail);
     if (end == KP_UNWIND_WHOLE || trail->count != 1 || !start->arch->breakpoint_advance)
         return end;

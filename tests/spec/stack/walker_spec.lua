@@ -1,4 +1,5 @@
 local binaries = require("support.binaries")
+local bpf = require("kperf.bpf")
 local kperf = require("kperf")
 local sampling = require("support.sampling")
 local support = require("support")
@@ -79,6 +80,20 @@ describe("taking stacks", function()
     for _, stack in ipairs((stacks_in(samples, "leaf"))) do
       assert.matches(MAIN .. "plain;inner;leaf$", stack)
     end
+  end)
+
+  it("loads a runtime's hooks at once for a script whose first line names it", function()
+    local function verified_for(first_line)
+      local script = binaries.folder({ job = first_line .. "\n# python3\n" }) .. "/job"
+      assert(uv.fs_chmod(script, tonumber("755", 8)))
+      local source = open({ script }, { paused = true })
+      local count = verified_instructions()
+      source:close()
+      return count
+    end
+    local plain = verified_for("#!/bin/sh")
+    assert.equal(plain, verified_for("#!/usr/bin/env sh"))
+    assert.is_true(verified_for("#!/usr/bin/env python3") > plain)
   end)
 
   it("leaves a signal stack from the first sample on #guest", function()
@@ -215,6 +230,57 @@ describe("the kernel's walker", function()
     assert.same({ small, large }, paths(":", "./small.so", ":", "./small.so", ":", "./large.so"))
     assert.same({ small }, paths("cp small.so one.so", "./one.so", ":", "./one.so"))
     assert.same({ large }, paths("cp large.so one.so", "./one.so"))
+  end)
+
+  -- `entry` has the CFI that linkers give a lazy PLT, and spins before its push and after.
+  -- `bare` has no frame, so its own return address lies right above that of `probed`.
+  local X86 = [[
+    __asm__(".text; .p2align 4; .type entry, @function; entry: .cfi_startproc;"
+            ".cfi_escape 0x0f, 11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22;"
+            "1: dec %edi; jnz 1b; .fill 5, 1, 0x90; push $0; 2: loop 2b; jmp resolver;"
+            ".cfi_endproc; .size entry, . - entry;"
+            "resolver: .cfi_startproc; .cfi_def_cfa_offset 16; pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_endproc;"
+            ".globl probed; .type probed, @function; probed: .cfi_startproc; push %rbx; .cfi_def_cfa_offset 16;"
+            "nop; pop %rbx; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size probed, . - probed;"
+            ".type bare, @function; bare: .cfi_startproc; call probed; ret; .cfi_endproc; .size bare, . - bare");
+    void entry(long before, long, long, long after), bare(void);
+    int main(int argc, char **argv) { for (;;) argc > 1 ? bare() : entry(50000, 0, 0, 10000); }]]
+
+  local function build_x86()
+    support.skip_unless(support.arch == "x86_64", "the code is x86-64's")
+    support.need("cc")
+    local folder = binaries.folder({ ["x86.c"] = X86 })
+    binaries.shell(folder, "cc -O1 -o x86 x86.c")
+    return folder .. "/x86"
+  end
+
+  local function until_walked(source, count)
+    support.wait_until(function()
+      local stats = source:stats()
+      return stats.rows > stats.dumps + count
+    end, "stacks without a dump")
+    return source:stop():read()
+  end
+
+  it("follows a PLT's rule on both sides of its push", function()
+    local samples = until_walked(open({ build_x86() }), 300)
+    local stacks = stacks_in(samples, "entry")
+    assert.equal(1, #stacks)
+    assert.matches(MAIN .. "entry$", stacks[1])
+  end)
+
+  it("keeps the caller of a function whose probed push is yet to run", function()
+    local program = build_x86()
+    local options = { hz = 9999 }
+    local source = open({ program, "probed" }, options)
+    local calls = bpf.count()
+    local probe = bpf.on(("uprobe:%s:probed"):format(program), function()
+      calls:add()
+    end, { target = options.target })
+    local stacks = stacks_in(until_walked(source, 1000), "probed")
+    probe:close()
+    assert.equal(1, #stacks, table.concat(stacks, "\n"))
+    assert.matches(MAIN .. "bare;probed$", stacks[1])
   end)
 
   it("gives the frames that perf's dump of the same sample gives", function()
