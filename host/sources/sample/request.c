@@ -61,8 +61,9 @@ static bool set_rate(struct perf_event_attr *attr, const struct kp_sample_reques
         attr->freq = !each_one;
         attr->sample_period = each_one ? 1 : DEFAULT_HZ;
     }
-    // Asked to record its period, a software event ignores a fixed one and samples every time.
-    if (attr->freq || attr->sample_period == 1)
+    // Asked to record its period, a software event ignores a fixed one and samples every time. A
+    // clock does not, and its period may take in ticks that the kernel skipped.
+    if (attr->freq || attr->sample_period == 1 || kp_perf_is_clock(attr))
         attr->sample_type |= PERF_SAMPLE_PERIOD;
 
     if (!kp_perf_is_clock(attr) || attr->freq || attr->sample_period >= LEAST_CLOCK_PERIOD_NS)

@@ -34,7 +34,8 @@ struct sampler {
     struct kp_pump pump;
     struct kp_merge merge;
     struct kp_sample_program program;
-    bool walks; // as in the program's plan, which does not outlast stopping
+    bool walks;   // as in the program's plan, which does not outlast stopping
+    bool filters; // likewise, its `on_cpus`
     struct kp_stack_queue stacks;
     struct kp_buffer held_back; // in place of that, if the program sends the samples
 
@@ -48,6 +49,7 @@ struct sampler {
     // The events' own count of losses, when it was last read, by cause.
     uint64_t lost_in_rings;
     uint64_t discarded;
+    uint64_t skipped_ticks; // that the periods of the target's samples take in
     uint64_t lost_otherwise;
     uint64_t throttled;
     uint64_t lost_with_stacks; // the program's count, when it was last read
@@ -109,6 +111,16 @@ static bool find_stack(struct sampler *sampler, struct kp_sample *sample,
     return true;
 }
 
+// After a sample that took longer than a period, some kernels skip a clock's next ticks. They count
+// those as lost, and add their time to the period of the sample that follows.
+static uint64_t ticks_skipped_before(const struct perf_event_attr *attr, uint64_t period)
+{
+    if (!kp_perf_is_clock(attr))
+        return 0;
+    uint64_t tick_ns = attr->freq ? KP_NS_PER_S / attr->sample_freq : attr->sample_period;
+    return period > tick_ns ? period / tick_ns - 1 : 0;
+}
+
 static void add_sample(struct sampler *sampler, const struct kp_sample *sample)
 {
     if (sampler->source.end_ns && sample->time_ns > sampler->source.end_ns)
@@ -123,6 +135,7 @@ static void add_sample(struct sampler *sampler, const struct kp_sample *sample)
     if (sampler->group.events.count > 1)
         kp_streams_changes(&sampler->streams, sample, sampler->target->kind == KP_TARGET_TASKS,
                            sampler->changes);
+    sampler->skipped_ticks += ticks_skipped_before(&sampler->group.layout, sample->period);
     kp_rows_add(sampler->rows, sampler->event, &sampler->resolver, sample, thread,
                 sampler->changes + 1);
 }
@@ -320,7 +333,10 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     if (sampler->feed.keep_ns)
         visit("history_short_by", (double)kp_collector_short_by(&sampler->feed), context);
     visit("lost_mappings", (double)sampler->resolver.lost_mappings, context);
-    visit("discarded", (double)sampler->discarded, context);
+    // The kernel's count for a clock on a whole CPU is mostly of other tasks' ticks.
+    bool is_shared_clock = sampler->filters && kp_perf_is_clock(&sampler->group.layout);
+    visit("discarded", (double)(is_shared_clock ? sampler->skipped_ticks : sampler->discarded),
+          context);
     visit("throttled", (double)sampler->throttled, context);
     if (sampler->walks)
         visit("dumps", (double)sampler->dumps, context);
@@ -397,6 +413,7 @@ static bool open_program(struct sampler *sampler, const struct kp_sample_request
         *err = (struct kp_error){0};
     }
     sampler->walks = program->plan.walks;
+    sampler->filters = program->plan.on_cpus;
     if (program->plan.walks && !kp_sample_group_drop_stacks(&sampler->group, request, err))
         return false;
     if (program->plan.sends_samples) {

@@ -83,7 +83,9 @@ local WARNINGS = {
       return ("the kernel withheld %d of %d samples, with room to spare\n  %s"):format(
         stats.discarded,
         stats.rows + stats.discarded,
-        "some kernels and PMUs leave out certain samples in kernel mode: allow for that, or add :u to the event"
+        stats.event:find("^%a+%-clock")
+            and "a sample outlasted its period, and the next one stands for the skipped ticks: sample less often"
+          or "some kernels and PMUs leave out certain samples in kernel mode: allow for that, or add :u to the event"
       )
     end
   end,

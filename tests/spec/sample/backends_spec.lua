@@ -78,6 +78,17 @@ describe("sampling on whole CPUs", function()
     assert.same({}, counts)
   end)
 
+  for option, value in pairs({ hz = 20000, period = "50us" }) do
+    it(("reports as withheld only ticks that the target's periods include, by %s"):format(option), function()
+      local neighbour = support.spawn({ "sh", "-c", "while :; do /bin/true; done" })
+      local options = { event = "cpu-clock", backend = "bpf", stack = true, [option] = value }
+      local source = sampling.open({ "sleep", "0.3" }, options)
+      local samples = source:collect()
+      neighbour:close()
+      assert.equal((samples:sum("period") or 0) / 50e3 - #samples, source:stats().discarded)
+    end)
+  end
+
   it("can be paused and started before and after the command's exec", function()
     local command = { support.workload("stack_shapes"), "plain", "60000" }
     local source, target = sampling.open(command, { backend = "bpf", paused = true })

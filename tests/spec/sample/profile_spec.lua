@@ -82,7 +82,7 @@ describe("samples", function()
 
   it("of a clock add up to the CPU time used", function()
     local rows = sampling.collect({ SHARES, 113, 2 }, { event = "task-clock", period = "500us" })
-    assert.equal(5e5, rows[1].period)
+    assert.equal(5e5, rows:top("period", 1)[1].period)
     assert.near(226e6, rows:sum("period"), 45e6)
   end)
 
