@@ -30,6 +30,7 @@ static __always_inline __u64 kp_walk_address(const struct kp_walk *walk)
 }
 
 // A node has its parent, the last address of each slot but the last, and then the slots.
+// Gives the number of the slot that has `address`.
 static __always_inline __u64 kp_maple_slot(const volatile __u64 *node, __u64 pivots, __u64 address)
 {
     __u64 passed = 0;
@@ -40,30 +41,44 @@ static __always_inline __u64 kp_maple_slot(const volatile __u64 *node, __u64 piv
         passed += ((pivot - address) & (i - pivots) & -pivot & ~pivot) >> 63;
         barrier_var(passed);
     }
-    return node[kp_below(1 + pivots + passed, KP_MAPLE_NODE_WORDS)];
+    return passed;
 }
 
-static long kp_maple_descend(__u32 depth, const struct kp_walker *walker)
+// Moves the walk's `tree_node` to its slot for `address`, and returns whether that was a leaf's.
+// Unless it is a constant NULL, `start` is raised to the slot's first address.
+static __always_inline bool kp_maple_step(struct kp_walk *walk, __u64 address, __u64 *start)
 {
-    struct kp_walk *walk = walker->walk;
     __u64 type = walk->tree_node >> MAPLE_TYPE_SHIFT & MAPLE_TYPE_MASK;
     bpf_probe_read_kernel(walk->node, sizeof(walk->node),
                           (void *)(walk->tree_node & ~(__u64)MAPLE_NODE_MASK));
     __u64 pivots = type == MAPLE_ARANGE_64 ? MAPLE_ARANGE_PIVOTS : MAPLE_RANGE_PIVOTS;
-    walk->tree_node = kp_maple_slot(walk->node, pivots, kp_walk_address(walk));
+    __u64 slot = kp_maple_slot(walk->node, pivots, address);
+    walk->tree_node = walk->node[kp_below(1 + pivots + slot, KP_MAPLE_NODE_WORDS)];
+    if (start && slot)
+        *start = walk->node[kp_below(slot, KP_MAPLE_NODE_WORDS)] + 1;
     return type <= MAPLE_LEAF_64;
+}
+
+static long kp_maple_descend(__u32 depth, const struct kp_walker *walker)
+{
+    return kp_maple_step(walker->walk, kp_walk_address(walker->walk), NULL);
+}
+
+static __always_inline __u64 kp_inode_version(__u64 seed, __u64 inode)
+{
+    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
+    const __u32 nanoseconds = (1 << 30) - 1; // the kernel keeps a flag above them
+    return kp_file_version(seed, KP_PEEK(__u64, inode, at->inode.number),
+                           KP_PEEK(__u64, inode, at->inode.size),
+                           KP_PEEK(__u64, inode, at->inode.changed_s),
+                           KP_PEEK(__u32, inode, at->inode.changed_ns) & nanoseconds);
 }
 
 // It changes with a file's content, and is not that of a later file with the same inode.
 static __always_inline __u64 kp_file_key(__u64 file)
 {
-    const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
-    const __u32 nanoseconds = (1 << 30) - 1; // the kernel keeps a flag above them
-    __u64 inode = KP_PEEK(__u64, file, at->file.inode);
-    __u64 key = kp_mix(inode, KP_PEEK(__u64, inode, at->inode.number));
-    key = kp_mix(key, KP_PEEK(__u64, inode, at->inode.size));
-    key = kp_mix(key, KP_PEEK(__u64, inode, at->inode.changed_s));
-    return kp_mix(key, KP_PEEK(__u32, inode, at->inode.changed_ns) & nanoseconds) | 2;
+    __u64 inode = KP_PEEK(__u64, file, stack_settings.offsets.file.inode);
+    return kp_inode_version(inode, inode) | 2;
 }
 
 static __always_inline bool kp_mapping_holds(const struct kp_code_mapping *mapping,

@@ -90,7 +90,7 @@ static inline __attribute__((always_inline)) __u64 kp_dump_start(__u64 sp)
 // Where the running kernel has some fields. Each is in the struct that its group names.
 struct kp_stack_offsets {
     struct {
-        __u32 flags, mm, thread_pointer;
+        __u32 flags, mm, thread_pointer, leader, started;
         __u32 signal_stack, signal_stack_size;
         __u32 uprobes; // 0 if the kernel has none
     } task;
@@ -98,12 +98,12 @@ struct kp_stack_offsets {
         __u32 probed, copy; // the addresses of an instruction that is being stepped
     } uprobe_task;
     struct {
-        __u32 start_stack, vdso;
+        __u32 start_stack, start_code, code_pages, vdso;
         __u32 tree;     // the root of its maple tree; 0 before Linux 6.1
         __u32 sequence; // of changes to its mappings; 0 where they are not counted
     } mm;
     struct {
-        __u32 start, end, mm, page, file;
+        __u32 start, end, mm, page, file, flags;
     } vma;
     struct {
         __u32 inode;
@@ -150,7 +150,21 @@ struct kp_known_step {
     struct kp_rule rule;
 } __attribute__((aligned(32)));
 
+static inline __attribute__((always_inline)) __u64
+kp_file_version(__u64 seed, __u64 inode, __u64 size, __u64 changed_s, __u64 changed_ns)
+{
+    return kp_mix(kp_mix(kp_mix(kp_mix(seed, inode), size), changed_s), changed_ns);
+}
+
+// What came of searching a process for a runtime's file: see runtime/known_files.h.
+struct kp_found_file {
+    __u64 tag;
+    __u64 identity; // 0 if there is none
+    __u64 start;    // of its code
+};
+
 enum {
+    KP_WALK_SEARCHES = 64,
     KP_WALK_STEPS = 1024,
     KP_WALK_MAPPINGS = 128,
     KP_MAPLE_NODE_WORDS = 32,
@@ -196,6 +210,11 @@ struct kp_walk {
     __u64 stack_pointers[KP_WALK_FRAMES];
     struct kp_code_mapping mappings[KP_WALK_MAPPINGS]; // a cache, by address
     struct kp_known_step steps[KP_WALK_STEPS];         // likewise
+
+    __u64 sought; // an address, and the first of the slot that has it
+    __u64 slot_start;
+    struct kp_found_file found;
+    struct kp_found_file searches[KP_WALK_SEARCHES]; // a cache, by process
 
     struct kp_runtime_process processes[KP_RUNTIME_COUNT];
     __u64 runtime_state[KP_RUNTIME_COUNT][KP_RUNTIME_STATE_WORDS];

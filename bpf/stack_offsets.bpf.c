@@ -23,6 +23,8 @@ struct maple_tree {
 
 struct mm_struct___walked {
     struct maple_tree mm_mt;
+    unsigned long start_code;
+    unsigned long exec_vm;
     struct {
         void *vdso;
     } context;
@@ -39,6 +41,7 @@ struct vm_area_struct {
     unsigned long vm_start;
     unsigned long vm_end;
     struct mm_struct *vm_mm;
+    unsigned long vm_flags;
     unsigned long vm_pgoff;
     struct file *vm_file;
 };
@@ -73,6 +76,8 @@ int learn(void)
 {
     offsets.task.flags = OFFSET(task_struct, flags);
     offsets.task.mm = OFFSET(task_struct, mm);
+    offsets.task.leader = OFFSET(task_struct, group_leader);
+    offsets.task.started = OFFSET(task_struct, start_time);
     offsets.task.thread_pointer =
         OFFSET(task_struct, thread.fsbase) ?: OFFSET(task_struct, thread.uw.tp_value);
     offsets.task.signal_stack = OFFSET(task_struct___walked, sas_ss_sp);
@@ -82,6 +87,8 @@ int learn(void)
     offsets.uprobe_task.copy = OFFSET(uprobe_task___walked, xol_vaddr);
 
     offsets.mm.start_stack = OFFSET(mm_struct, start_stack);
+    offsets.mm.start_code = OFFSET(mm_struct___walked, start_code);
+    offsets.mm.code_pages = OFFSET(mm_struct___walked, exec_vm);
     offsets.mm.vdso = OFFSET(mm_struct___walked, context.vdso);
     offsets.mm.tree = OFFSET(mm_struct___walked, mm_mt.ma_root);
     offsets.mm.sequence =
@@ -90,6 +97,7 @@ int learn(void)
     offsets.vma.start = OFFSET(vm_area_struct, vm_start);
     offsets.vma.end = OFFSET(vm_area_struct, vm_end);
     offsets.vma.mm = OFFSET(vm_area_struct, vm_mm);
+    offsets.vma.flags = OFFSET(vm_area_struct, vm_flags);
     offsets.vma.page = OFFSET(vm_area_struct, vm_pgoff);
     offsets.vma.file = OFFSET(vm_area_struct, vm_file);
     offsets.file.inode = OFFSET(file___walked, f_inode);

@@ -6,7 +6,7 @@
 #include "mappings.h"
 
 #if KP_BASELINE
-#define kp_runtimes_begin(walk) ((void)0)
+#define kp_runtimes_begin(walker) ((void)0)
 #define kp_runtimes_step(walker) KP_STEP_UNKNOWN
 #define kp_runtimes_finish(walker) ((void)0)
 #else
@@ -181,7 +181,7 @@ static __always_inline void kp_walk_stack(const struct kp_walker *walker)
     const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
     walk->stamp = kp_mappings_stamp(walk, table ? table->edition : 0);
 
-    kp_runtimes_begin(walk);
+    kp_runtimes_begin(walker);
     bpf_loop(KP_WALK_FRAMES, kp_walk_frame, (void *)walker, 0);
     if (!walk->is_whole && kp_mapping_holds(&walk->mapping, walk)) {
         walk->record.unknown_address = kp_walk_address(walk);

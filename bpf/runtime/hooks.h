@@ -12,13 +12,14 @@
 //     Runs once after that, even if the walker did not reach the outermost frame. An interpreter
 //     that keeps a list of its frames adds them here, with a bpf_loop of its own.
 //
-// They run only in the processes that the host has recognised, and `process` is what it told of
-// each. Whatever changes goes in the walk's `runtime_state[ID]`, which starts as zeros, and what is
+// They run only in the processes or files that the host has recognised, and `process` is what it
+// told of each. Whatever changes goes in the walk's `runtime_state[ID]`, which starts as zeros, and what is
 // read goes in `runtime_buffer`: the stack is short, and the verifier follows each value on it.
 #pragma once
 
 #include "../walk.h"
 #include "hotspot.h"
+#include "known_files.h"
 #include "luajit.h"
 #include "python.h"
 
@@ -46,12 +47,9 @@ kp_runtime_find(enum kp_runtime_id runtime, __u32 pid, __u64 start_stack)
     return process && process->start_stack == start_stack ? process : NULL;
 }
 
-static __always_inline void kp_runtime_begin(struct kp_walk *walk, enum kp_runtime_id runtime)
+static __always_inline void kp_runtime_begin(struct kp_walk *walk, enum kp_runtime_id runtime,
+                                             const struct kp_runtime_process *process)
 {
-    if (!kp_is_hooked(runtime))
-        return;
-    const struct kp_runtime_process *process =
-        kp_runtime_find(runtime, walk->record.head.pid, walk->record.start_stack);
     if (!process)
         return;
     walk->record.runtimes |= 1 << runtime;
@@ -59,10 +57,24 @@ static __always_inline void kp_runtime_begin(struct kp_walk *walk, enum kp_runti
     __builtin_memset(walk->runtime_state[runtime], 0, sizeof(walk->runtime_state[runtime]));
 }
 
-static __always_inline void kp_runtimes_begin(struct kp_walk *walk)
+static __always_inline void kp_runtimes_begin(const struct kp_walker *walker)
 {
-#define KP_BEGIN(id, name) kp_runtime_begin(walk, id);
+    struct kp_walk *walk = walker->walk;
+#define KP_BEGIN(id, name) \
+    if (kp_is_hooked(id)) \
+        kp_runtime_begin(walk, id, kp_runtime_find(id, walk->record.head.pid, walk->record.start_stack));
     KP_EACH_RUNTIME(KP_BEGIN)
+
+    // HotSpot cannot be read before it has started.
+    if (!(KP_HOOKS & ~(1 << KP_RUNTIME_HOTSPOT)) || walk->record.runtimes)
+        return;
+    const struct kp_runtime_process *file = kp_find_known_file(walker);
+#define KP_BEGIN_FILE(id, name) \
+    if (kp_is_hooked(id) && file && file->data[KP_RUNTIME_DATA_WORDS - 1] == (id)) { \
+        kp_runtime_begin(walk, id, file); \
+        walk->processes[id].data[0] += walk->found.start; \
+    }
+    KP_EACH_RUNTIME(KP_BEGIN_FILE)
 }
 
 static __always_inline enum kp_step kp_runtimes_step(const struct kp_walker *walker)

@@ -37,6 +37,15 @@ struct kp_runtime_process {
     __u64 data[KP_RUNTIME_DATA_WORDS]; // a struct of the runtime's own
 };
 
+// The map also has the files of runtimes, for processes that it does not have yet. Their `identity`
+// mixes the file's kp_file_version with the offset of its code, and stands in for `start_stack`. The
+// first word of `data` is counted from the start of that code, and the last is the runtime.
+static inline __attribute__((always_inline)) struct kp_runtime_key
+kp_runtime_file_key(__u64 identity)
+{
+    return (struct kp_runtime_key){(__u32)identity, KP_RUNTIME_COUNT};
+}
+
 // One frame of a runtime, as captured. Only `runtime` and `native` mean anything to others.
 struct kp_runtime_frame {
     __u64 code;

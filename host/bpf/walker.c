@@ -7,6 +7,7 @@
 #include "bpf/ring.h"
 #include "programs/rules.h"
 #include "symbol/cfi/rules.h"
+#include "symbol/loader/modules.h"
 #include "unwind/teacher.h"
 
 #include <bpf/bpf.h>
@@ -227,6 +228,13 @@ void kp_walker_survey(struct kp_resolver *resolver, const struct kp_target *targ
     KP_VEC_EACH (pid, &pids)
         visit(resolver, *pid);
     KP_VEC_FREE(&pids);
+    KP_VEC_EACH (path, &target->expected_files) {
+        struct kp_module *module = kp_modules_open(resolver->sideband.modules, *path, &ignored);
+        if (!module)
+            continue;
+        kp_runtimes_foresee(&walker.runtimes, module);
+        kp_module_release(module);
+    }
 }
 
 static struct kp_addresses take_addresses(const uint64_t **part, size_t count)

@@ -68,6 +68,9 @@ void kp_target_release(struct kp_target *target)
     KP_VEC_EACH (cgroup, &target->cgroups)
         kp_cgroup_close(cgroup);
     KP_VEC_FREE(&target->cgroups);
+    KP_VEC_EACH (path, &target->expected_files)
+        free(*path);
+    KP_VEC_FREE(&target->expected_files);
     free(target);
 }
 

@@ -2,11 +2,18 @@
 
 #include "base/clock.h"
 #include "process/procfs.h"
+#include "programs/stack.h"
 #include "symbol/kind.h"
+#include "symbol/object/object.h"
 #include "symbol/paths.h"
+
+#include <gelf.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define RETRY_NS (10 * KP_NS_PER_MS)
 #define SWEEP_NS (30 * KP_NS_PER_S)
+#define MOST_FILES 256
 
 struct attachment {
     const struct kp_runtime *runtime; // NULL until it is recognised
@@ -75,6 +82,7 @@ void kp_runtimes_free(struct kp_runtimes *runtimes)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&runtimes->processes, entry));)
         free_process(entry->pointer);
     kp_map_free(&runtimes->processes);
+    kp_map_free(&runtimes->files);
     KP_VEC_FREE(&runtimes->lists[0]);
     KP_VEC_FREE(&runtimes->lists[1]);
     KP_VEC_FREE(&runtimes->captured);
@@ -111,7 +119,7 @@ static struct process *find(const struct kp_runtimes *runtimes, pid_t pid, uint6
     return process;
 }
 
-static uint32_t runtimes_of(struct kp_module *module)
+uint32_t kp_runtimes_in(struct kp_module *module)
 {
     if (!module->is_recognised) {
         for (const struct kp_runtime *const *each = kp_runtime_list; *each; each++)
@@ -129,6 +137,61 @@ static bool is_outdated(pid_t pid, uint64_t start_stack)
     return kp_procfs_stat(pid, &stat) && stat.first_sp && stat.first_sp != start_stack;
 }
 
+static void publish_file(struct kp_runtimes *runtimes, const struct kp_runtime *runtime,
+                         const struct kp_mapping *mapping, struct kp_runtime_process told)
+{
+    struct stat status;
+    if (!runtime->is_known_by_file || runtimes->files.count >= MOST_FILES ||
+        !kp_module_stat(mapping->module, &status))
+        return;
+    told.start_stack =
+        kp_mix(kp_file_version(0, status.st_ino, (uint64_t)status.st_size,
+                               (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec),
+               mapping->start - mapping->bias);
+    if (kp_map_find(&runtimes->files, told.start_stack))
+        return;
+    kp_map_put(&runtimes->files, told.start_stack);
+    told.data[0] -= mapping->start;
+    told.data[KP_RUNTIME_DATA_WORDS - 1] = runtime->id;
+    runtimes->publish(runtimes, kp_runtime_file_key(told.start_stack), &told);
+}
+
+// Its first segment of code, as if it were mapped at the address that it was linked for.
+static bool imagine_mapping(struct kp_module *module, struct kp_mapping *mapping)
+{
+    Elf *elf = kp_module_elf(module);
+    uint64_t page_mask = -(uint64_t)getpagesize();
+    GElf_Phdr segment;
+    for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
+            continue;
+        *mapping = (struct kp_mapping){.start = segment.p_vaddr & page_mask,
+                                       .end = segment.p_vaddr + segment.p_filesz,
+                                       .bias = segment.p_vaddr - segment.p_offset,
+                                       .module = module,
+                                       .executable = true};
+        return true;
+    }
+    return false;
+}
+
+void kp_runtimes_foresee(struct kp_runtimes *runtimes, struct kp_module *module)
+{
+    struct kp_mapping mapping;
+    for (const struct kp_runtime *const *each = kp_runtime_list; *each; each++) {
+        if (!(*each)->is_known_by_file || !(kp_runtimes_in(module) >> (*each)->id & 1) ||
+            !imagine_mapping(module, &mapping))
+            continue;
+        struct kp_runtime_process told = {0};
+        void *state = NULL;
+        if ((*each)->attach(&(struct kp_runtime_view){0}, &mapping, told.data, &state) ==
+            KP_ATTACH_DONE)
+            publish_file(runtimes, *each, &mapping, told);
+        if (state)
+            (*each)->detach(state);
+    }
+}
+
 static void attach(struct kp_runtimes *runtimes, const struct kp_runtime_view *view,
                    struct process *process, const struct kp_runtime *runtime,
                    const struct kp_mapping *mapping)
@@ -142,7 +205,10 @@ static void attach(struct kp_runtimes *runtimes, const struct kp_runtime_view *v
     process->is_pending |= attachment->outcome == KP_ATTACH_LATER;
     if (attachment->outcome != KP_ATTACH_NEVER)
         runtimes->found |= 1u << runtime->id;
-    if (attachment->outcome == KP_ATTACH_DONE && !is_outdated(view->pid, process->start_stack))
+    if (attachment->outcome != KP_ATTACH_DONE)
+        return;
+    publish_file(runtimes, runtime, mapping, told);
+    if (!is_outdated(view->pid, process->start_stack))
         runtimes->publish(runtimes, (struct kp_runtime_key){(uint32_t)view->pid, runtime->id},
                           &told);
 }
@@ -171,7 +237,7 @@ void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_vie
     process->looked_ns = kp_now_ns();
     process->is_pending = false;
     KP_VEC_EACH (mapping, &view->space->current) {
-        uint32_t present = mapping->executable ? runtimes_of(mapping->module) : 0;
+        uint32_t present = mapping->executable ? kp_runtimes_in(mapping->module) : 0;
         for (const struct kp_runtime *const *each = kp_runtime_list; present && *each; each++) {
             if (present >> (*each)->id & 1)
                 attach(runtimes, view, process, *each, mapping);

@@ -12,6 +12,7 @@ struct kp_runtimes {
     uint32_t found; // a bit for each runtime that a process has had
 
     struct kp_map processes; // by pid
+    struct kp_map files;     // the identities that have been published
     uint64_t swept_ns;
     kp_spliced_frames lists[2];
     KP_VEC(struct kp_runtime_frame) captured;
@@ -23,6 +24,9 @@ uint32_t kp_runtimes_known(void);
 // The bit of the runtime that a file is named like, or 0. Any thread may ask.
 uint32_t kp_runtimes_expect(const char *path);
 
+// A bit for each runtime that a module holds.
+uint32_t kp_runtimes_in(struct kp_module *module);
+
 // Says whether the sources that are opened from now on give native frames alone. The parts of a
 // source each ask kp_runtimes_known as they open. Returns what was said before.
 bool kp_runtimes_leave_out(bool leaves_out);
@@ -33,6 +37,9 @@ void kp_runtimes_free(struct kp_runtimes *runtimes);
 // as in struct kp_runtime_process.
 void kp_runtimes_visit(struct kp_runtimes *runtimes, const struct kp_runtime_view *view,
                        uint64_t start_stack);
+
+// Tells the walker of the runtime in a file that no process has mapped yet.
+void kp_runtimes_foresee(struct kp_runtimes *runtimes, struct kp_module *module);
 
 // Lets each runtime whose bit is in `present` splice its frames in. `stack` has those of all of
 // them, and gets the result as its `frames`, which last until the next call.

@@ -82,6 +82,9 @@ struct kp_runtime {
     // `*state` is NULL at first, and is kept from one call to the next.
     enum kp_attach_outcome (*attach)(const struct kp_runtime_view *process,
                                      const struct kp_mapping *mapping, void *data, void **state);
+    // Whether `attach` reads only the file, and the first word of `data` is its only address. The
+    // walker then finds later processes of that file by itself. The last word must be unused.
+    bool is_known_by_file;
     // Does in a stack dump what its hook does in the kernel; `splice` follows. May be NULL.
     enum kp_foreign_step (*step)(void *state, struct kp_foreign_frame *frame);
     // Appends to `out` the frames to keep of `stack`, and its own. Their modules must last as long

@@ -132,6 +132,7 @@ const struct kp_runtime kp_luajit_runtime = {
     .id = KP_RUNTIME_LUAJIT,
     .recognises = recognises,
     .attach = attach,
+    .is_known_by_file = true,
     .step = step,
     .splice = kp_luajit_splice,
     .detach = detach,

@@ -8,7 +8,7 @@
 #include "symbol/object/object.h"
 #include "symbol/paths.h"
 
-_Static_assert(sizeof(struct python_process) <= KP_RUNTIME_DATA_WORDS * sizeof(__u64), "too large");
+_Static_assert(sizeof(struct python_process) < KP_RUNTIME_DATA_WORDS * sizeof(__u64), "too large");
 
 // Any program may have the interpreter linked in, but of libraries only its own are looked at.
 static bool recognises(struct kp_module *module)
@@ -110,6 +110,7 @@ const struct kp_runtime kp_python_runtime = {
     .id = KP_RUNTIME_PYTHON,
     .recognises = recognises,
     .attach = attach,
+    .is_known_by_file = true,
     .splice = kp_python_splice,
     .detach = detach,
 };

@@ -58,8 +58,7 @@ static int add_cgroup(lua_State *L)
 static int add_held(lua_State *L)
 {
     struct kp_target *target = kp_lua_check_target(L, 1);
-    target->expected_runtimes =
-        kp_runtimes_of_command(luaL_checkstring(L, 4), luaL_checkstring(L, 5));
+    kp_runtimes_of_command(luaL_checkstring(L, 4), luaL_checkstring(L, 5), target);
     kp_target_add_held(target, luaL_checkint(L, 2), luaL_checkint(L, 3));
     return 0;
 }

@@ -14,6 +14,7 @@
 #include "symbol/paths.h"
 
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PAGE_BYTES 4096
@@ -487,6 +488,12 @@ struct Elf *kp_module_elf(struct kp_module *module)
 {
     const struct object *object = with_content(module);
     return object && is_intact(object) ? object->binary->elf : NULL;
+}
+
+bool kp_module_stat(struct kp_module *module, struct stat *status)
+{
+    const struct object *object = with_content(module);
+    return object && object->file && fstat(object->file->fd, status) == 0 && is_intact(object);
 }
 
 bool kp_module_segment(struct kp_module *module, uint64_t vaddr, uint64_t *start, uint64_t *end)

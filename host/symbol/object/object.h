@@ -30,10 +30,14 @@ struct kp_module_slot *kp_module_accesses(struct kp_module *module);
 
 struct Elf;
 struct kp_golang;
+struct stat;
 
 // The loaded file, or NULL. It is read, not mapped, so that truncating it raises no SIGBUS: take
 // sections with elf_getdata or elf_getdata_rawchunk, and never call elf_rawfile.
 struct Elf *kp_module_elf(struct kp_module *module);
+
+// The status of the very file that was mapped. False if there is none, or it has been changed.
+bool kp_module_stat(struct kp_module *module, struct stat *status);
 
 // An ELF that holds only the .debug_frame, uncompressed, of the file or else of its debug file,
 // or NULL if there is none. Never asks debuginfod.
