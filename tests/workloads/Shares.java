@@ -58,7 +58,9 @@ public class Shares {
         sink = 0;
         new Thread(Shares::hold).start();
         while (sink == 0) Thread.onSpinWait();
-        synchronized (LOCK) { sink = 2; } // waiting
+        synchronized (LOCK) { // waiting
+            sink = 2;
+        }
         pause();
     }
 

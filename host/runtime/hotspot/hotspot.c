@@ -110,6 +110,28 @@ static void add(struct kp_hotspot *vm, const struct kp_runtime_frame *captured,
     KP_VEC_PUSH(out, frame);
 }
 
+// The interpreter steps past a monitorenter before it takes the lock, so a thread that waits at
+// `synchronized` seems to be at the block's first statement. Symbols are read only if that is on
+// another line, and the thread has left the VM's code, as it does to sleep.
+static bool waits_to_enter(struct kp_hotspot *vm, const struct kp_runtime_stack *stack, size_t nth,
+                           const struct kp_runtime_frame *captured)
+{
+    static const char NAME[] = "InterpreterRuntime::monitorenter";
+    uint16_t position = (uint16_t)captured->position;
+    if (captured->kind != HOTSPOT_INTERPRETED || position == 0 || nth == 0)
+        return false;
+    const struct kp_unwind_frame *callee = &stack->frames[nth - 1].frame;
+    if (callee->location.module != vm->library ||
+        stack->frames[0].frame.location.module == vm->library)
+        return false;
+    struct kp_java_method *method = kp_hotspot_method(vm, captured->code, captured->detail);
+    if (!method ||
+        kp_hotspot_frame(vm, method, position).ip == kp_hotspot_frame(vm, method, position - 1).ip)
+        return false;
+    const char *name = kp_module_function(vm->library, callee->ip - callee->location.bias - 1);
+    return name && strncmp(name, NAME, strlen(NAME)) == 0;
+}
+
 // What stands for a native frame, if anything, in a list that is in their order. `*next` moves on.
 static const struct kp_runtime_frame *take(const struct kp_runtime_frame *frames, size_t count,
                                            size_t *next, const struct kp_spliced_frame *native)
@@ -158,10 +180,13 @@ static void splice(void *state, const struct kp_runtime_stack *stack, kp_spliced
             evidence = late;
             evidence.must_be_call = is_old || calls_java;
         }
-        if (own)
-            add(vm, own, *frame, evidence, out);
-        else
+        if (own) {
+            struct kp_runtime_frame placed = *own;
+            placed.position -= waits_to_enter(vm, stack, i, own);
+            add(vm, &placed, *frame, evidence, out);
+        } else {
             KP_VEC_PUSH(out, *frame);
+        }
         calls_java = own && is_method(own);
     }
     vm->scouted.count = vm->stepped.count = 0;
