@@ -52,6 +52,25 @@ local function matching_names(t, column, name)
   return meant, all
 end
 
+--- The script function whose qualified name ends in `name`, if there is one. Several are an error.
+---@param t kperf.Table
+---@param name string
+---@param candidates string[] gets all script functions
+---@return string?
+local function qualify(t, name, candidates)
+  local meant = {}
+  for row in t:top("script_func"):rows() do
+    local func = row.script_func
+    meant[#meant + 1] = func and func:sub(-#name - 1) == "." .. name and func or nil
+    candidates[#candidates + 1] = #candidates < 2 * MOST_CANDIDATES and func or nil
+  end
+  if meant[2] then
+    local remedy = ('give more of its name, as in "%s" or "%s"'):format(meant[1], meant[2])
+    errors.raise("usage", ('%d sampled functions are called "%s"'):format(#meant, name), remedy)
+  end
+  return meant[1]
+end
+
 --- The heaviest script function if most rows have one, else the heaviest function.
 ---@param t kperf.Table
 ---@return string
@@ -70,7 +89,8 @@ end
 
 --- The rows that lie in a function itself, and not in those that it calls. A C++ name may leave
 --- out its parameters, and so mean all overloads. One that was only ever inlined is found too.
---- A Python, Lua or Java function takes in the native code that it calls.
+--- A Python, Lua or Java function takes in the native code that it calls, and its name may leave out
+--- its package and class.
 ---@param t kperf.Table
 ---@param name? string the heaviest function by default
 ---@return kperf.Table rows
@@ -98,7 +118,12 @@ function M.find(t, name)
     end
     candidates = candidates or all
   end
-  local remedy = errors.suggest(name, candidates, ('the most fell in "%s"'):format(candidates[1]))
+  local hottest = ('the most fell in "%s"'):format(candidates[1])
+  local qualified = in_script and qualify(t, name, candidates)
+  if qualified then
+    return t:where({ script_func = qualified }), qualified, true
+  end
+  local remedy = errors.suggest(name, candidates, hottest)
   error(errors.new("not_found", ('no sample fell in "%s" itself'):format(name), remedy))
 end
 

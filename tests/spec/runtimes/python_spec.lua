@@ -290,6 +290,23 @@ describe("Python's frames", function()
     )
   end)
 
+  it("are found by annotate without their class, unless several are meant", function()
+    local source = support.scratch() .. "/methods.py"
+    local method = "  def %s(self): sum(range(3000000))\n"
+    local classes = "class A:\n" .. method:format("one") .. method:format("both") .. "class B:\n" .. method:format("both")
+    support.write(source, classes .. "A().one(); A().both(); B().both()\n")
+    local rows = collect({ target = kperf.launch({ DEBIAN, "-S", source }), hz = 4999 })
+    local find = require("kperf.annotate").find
+    local found, name = find(rows, "one")
+    assert.same({ "A.one", #rows:where({ script_func = "A.one" }) }, { name, #found })
+    assert.matches('2 sampled functions are called "both"', tostring(select(2, pcall(find, rows, "both"))))
+  end)
+
+  it("are said not to be what `slow` can time", function()
+    local result = support.kperf({ "slow", "Work.sixty", "--", DEBIAN, "-S", PROGRAM, "shares", "0.1" })
+    assert.matches("only native functions can be probed", result.stderr)
+  end)
+
   it("are ranked by profile and top, and listed by annotate and offcpu", function()
     local function run(tool, name)
       local result = support.kperf({ tool, "--", DEBIAN, "-S", PROGRAM, name, "0.4" })

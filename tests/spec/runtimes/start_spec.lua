@@ -5,6 +5,7 @@ local support = require("support")
 local tracing = require("support.tracing")
 local uv = require("luv")
 
+local DEBIAN = (support.in_guest and "/sysroot" or "") .. "/usr/bin/python3"
 local LUA = "local function first() io.open(%q):close() end first()"
 local PYTHON = "def first(): open(%q).close()\nfirst()\n"
 local EMBEDDING = [[
@@ -61,8 +62,8 @@ describe("the first moments of a runtime", function()
   end)
 
   it("have Python's, in a script and in the child that it forks", function()
-    need("/usr/bin/python3")
-    support.write(script, "#!/usr/bin/python3 -S\nimport posix\nif posix.fork(): posix.wait()\n" .. PYTHON:format(opened))
+    need(DEBIAN)
+    support.write(script, "#!" .. DEBIAN .. " -S\nimport posix\nif posix.fork(): posix.wait()\n" .. PYTHON:format(opened))
     assert(uv.fs_chmod(script, tonumber("755", 8)))
     assert.same({ "first", "first" }, openers(script))
   end)
