@@ -150,8 +150,9 @@ struct kp_known_step {
     struct kp_rule rule;
 } __attribute__((aligned(32)));
 
+// In stat, overlayfs may put a layer in the upper bits of the inode number.
 static inline __attribute__((always_inline)) __u64
-kp_file_version(__u64 seed, __u64 inode, __u64 size, __u64 changed_s, __u64 changed_ns)
+kp_file_version(__u64 seed, __u32 inode, __u64 size, __u64 changed_s, __u64 changed_ns)
 {
     return kp_mix(kp_mix(kp_mix(kp_mix(seed, inode), size), changed_s), changed_ns);
 }

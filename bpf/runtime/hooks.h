@@ -13,8 +13,9 @@
 //     that keeps a list of its frames adds them here, with a bpf_loop of its own.
 //
 // They run only in the processes or files that the host has recognised, and `process` is what it
-// told of each. Whatever changes goes in the walk's `runtime_state[ID]`, which starts as zeros, and what is
-// read goes in `runtime_buffer`: the stack is short, and the verifier follows each value on it.
+// told of each. Whatever changes goes in the walk's `runtime_state[ID]`, which starts as zeros, and
+// what is read goes in `runtime_buffer`: the stack is short, and the verifier follows each value on
+// it.
 #pragma once
 
 #include "../walk.h"
@@ -60,19 +61,20 @@ static __always_inline void kp_runtime_begin(struct kp_walk *walk, enum kp_runti
 static __always_inline void kp_runtimes_begin(const struct kp_walker *walker)
 {
     struct kp_walk *walk = walker->walk;
-#define KP_BEGIN(id, name) \
-    if (kp_is_hooked(id)) \
-        kp_runtime_begin(walk, id, kp_runtime_find(id, walk->record.head.pid, walk->record.start_stack));
+#define KP_BEGIN(id, name)         \
+    if (kp_is_hooked(id))          \
+        kp_runtime_begin(walk, id, \
+                         kp_runtime_find(id, walk->record.head.pid, walk->record.start_stack));
     KP_EACH_RUNTIME(KP_BEGIN)
 
     // HotSpot cannot be read before it has started.
     if (!(KP_HOOKS & ~(1 << KP_RUNTIME_HOTSPOT)) || walk->record.runtimes)
         return;
     const struct kp_runtime_process *file = kp_find_known_file(walker);
-#define KP_BEGIN_FILE(id, name) \
+#define KP_BEGIN_FILE(id, name)                                                      \
     if (kp_is_hooked(id) && file && file->data[KP_RUNTIME_DATA_WORDS - 1] == (id)) { \
-        kp_runtime_begin(walk, id, file); \
-        walk->processes[id].data[0] += walk->found.start; \
+        kp_runtime_begin(walk, id, file);                                            \
+        walk->processes[id].data[0] += walk->found.start;                            \
     }
     KP_EACH_RUNTIME(KP_BEGIN_FILE)
 }

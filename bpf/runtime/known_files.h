@@ -27,8 +27,8 @@ static __always_inline bool kp_match_known_file(struct kp_walk *walk, __u64 vma)
         KP_PEEK(__u64, vma, at->vma.mm) != walk->mm)
         return false;
     __u64 inode = KP_PEEK(__u64, KP_PEEK(__u64, vma, at->vma.file), at->file.inode);
-    __u64 identity = kp_mix(kp_inode_version(0, inode),
-                            KP_PEEK(__u64, vma, at->vma.page) << stack_settings.page_shift);
+    __u64 identity = kp_mix(kp_inode_version(0, inode), KP_PEEK(__u64, vma, at->vma.page)
+                                                            << stack_settings.page_shift);
     if (!kp_known_file(identity))
         return false;
     walk->found.identity = identity;

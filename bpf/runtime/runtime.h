@@ -38,8 +38,8 @@ struct kp_runtime_process {
 };
 
 // The map also has the files of runtimes, for processes that it does not have yet. Their `identity`
-// mixes the file's kp_file_version with the offset of its code, and stands in for `start_stack`. The
-// first word of `data` is counted from the start of that code, and the last is the runtime.
+// mixes the file's kp_file_version with the offset of its code, and stands in for `start_stack`.
+// The first word of `data` is counted from the start of that code, and the last is the runtime.
 static inline __attribute__((always_inline)) struct kp_runtime_key
 kp_runtime_file_key(__u64 identity)
 {

@@ -40,10 +40,10 @@ struct kp_target {
     // The command has yet to exec: open its events disabled, with enable_on_exec. Disabling does
     // not cancel that, so to start or pause an event meanwhile, open it anew.
     bool held;
-    uint32_t expected_runtimes;   // by that command: see kp_runtimes_of_command
+    uint32_t expected_runtimes;    // by that command: see kp_runtimes_of_command
     KP_VEC(char *) expected_files; // the paths of those runtimes, where they are known
-    struct kp_sideband *sideband; // the one that its sources share, while they do
-    struct kp_scope *scope;       // likewise, for its BPF programs
+    struct kp_sideband *sideband;  // the one that its sources share, while they do
+    struct kp_scope *scope;        // likewise, for its BPF programs
 };
 
 // The machine, until something is added. `cpus` is a CPU list or NULL.

@@ -293,7 +293,11 @@ describe("Python's frames", function()
   it("are found by annotate without their class, unless several are meant", function()
     local source = support.scratch() .. "/methods.py"
     local method = "  def %s(self): sum(range(3000000))\n"
-    local classes = "class A:\n" .. method:format("one") .. method:format("both") .. "class B:\n" .. method:format("both")
+    local classes = "class A:\n"
+      .. method:format("one")
+      .. method:format("both")
+      .. "class B:\n"
+      .. method:format("both")
     support.write(source, classes .. "A().one(); A().both(); B().both()\n")
     local rows = collect({ target = kperf.launch({ DEBIAN, "-S", source }), hz = 4999 })
     local find = require("kperf.annotate").find

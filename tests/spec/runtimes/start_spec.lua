@@ -63,7 +63,10 @@ describe("the first moments of a runtime", function()
 
   it("have Python's, in a script and in the child that it forks", function()
     need(DEBIAN)
-    support.write(script, "#!" .. DEBIAN .. " -S\nimport posix\nif posix.fork(): posix.wait()\n" .. PYTHON:format(opened))
+    support.write(
+      script,
+      "#!" .. DEBIAN .. " -S\nimport posix\nif posix.fork(): posix.wait()\n" .. PYTHON:format(opened)
+    )
     assert(uv.fs_chmod(script, tonumber("755", 8)))
     assert.same({ "first", "first" }, openers(script))
   end)

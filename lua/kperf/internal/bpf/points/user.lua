@@ -84,7 +84,8 @@ local function refuse_unknown(file, name)
   local remedy = "it may have been inlined, or stripped: install the debug symbols, or give an address"
   local program = file.path:match("[^/]*$")
   if program:find("^python") or program:find("^luajit") or program == "java" then
-    remedy = "only native functions can be probed; a script's are in the stacks of `profile --wall` and `offcpu`"
+    remedy =
+      "only native functions can be probed; a script's are in the stacks of `profile --wall` and `offcpu`"
   end
   errors.raise(
     "not_found",
