@@ -56,8 +56,12 @@ describe("a .pb.gz file", function()
       { support.workload("shares"), "30" },
       { event = "cpu-clock", period = "1ms" }
     )
-    assert.matches("PeriodType: cpu nanoseconds\nPeriod: 1000000\n", pprof(clock, "-raw"))
-    assert.matches(("Total samples = %dms"):format(#clock), pprof(clock, "-top", "-unit=ms"))
+    local period = pprof(clock, "-raw"):match("PeriodType: cpu nanoseconds\nPeriod: (%d+)\n")
+    assert.near(clock:sum("period") / #clock, tonumber(period), 1)
+    assert.matches(
+      ("Total samples = %dms"):format(clock:sum("period") / 1e6),
+      pprof(clock, "-top", "-unit=ms")
+    )
     local both = kperf.concat({ faults, clock })
     assert.matches(("of %d total"):format(#faults), pprof(both, "-top", "-sample_index=page-faults"))
     assert.matches(("of %d total"):format(#both), pprof(both, "-top", "-sample_index=samples"))
