@@ -113,7 +113,7 @@ function Table:top(key, n, options)
 end
 
 --- The functions that call `func` directly, ranked as by `top`. Inlined functions are frames too,
---- and a row counts once for each of them, however deep it recurses.
+--- and a row counts once for each of them, however deep it recurses. A name that is on no stack gets a warning.
 ---@param func string
 ---@param n? integer all by default
 ---@param options? { weight?: string }

@@ -1,10 +1,11 @@
---- `t:top` and `t:hist`.
+--- `t:top`, `t:callers`, `t:callees` and `t:hist`.
 local buckets_column = require("kperf.internal.table.buckets")
 local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local events = require("kperf.internal.table.events")
 local group = require("kperf.internal.table.group")
+local host = require("kperf.native.host")
 local native = require("kperf.native.table")
 local native_column = require("kperf.native.column")
 local native_stack = require("kperf.native.stack")
@@ -196,6 +197,23 @@ function M.top(t, key, n, options)
   return is_by_event and rank(t) or for_each_event(t, options.weight, rank)
 end
 
+--- Warns if `func` is on no stack, since an empty ranking would look like that of a root or a leaf.
+---@param t kperf.Table with stacks
+---@param func string
+---@param call string
+local function warn_if_absent(t, func, call)
+  local others = {}
+  local function accepts(name)
+    table.insert(others, name)
+    return name == func
+  end
+  if #query.where(t, { { name = select(2, native.sources(t)), accepts = accepts } }) == 0 then
+    table.sort(others)
+    local remedy = errors.suggest(func, others, 'give the whole name, as t:top("func") shows it')
+    host.warn(('%s: "%s" is on no stack\n  %s'):format(call, func, remedy))
+  end
+end
+
 ---@param t kperf.Table
 ---@param which "callers"|"callees"
 ---@param func any
@@ -206,11 +224,15 @@ function M.neighbors(t, which, func, n, options)
   schema.of(t)
   check.c_string(func, "the function of t:" .. which)
   n, options = check_ranking(t, n, options, { weight = check.string }, "t:" .. which)
-  return for_each_event(t, options.weight, function(rows)
+  local ranking = for_each_event(t, options.weight, function(rows)
     local calls, total = query.neighbors(rows, which, func, schema.counts(t), options.weight)
     local totals = of_calls(rows, options.weight, calls, { "func", "count" })
     return with_percent(heaviest(totals, { "func" }, n), "percent", "weight", total)
   end)
+  if #ranking == 0 and #t > 0 then
+    warn_if_absent(t, func, "t:" .. which)
+  end
+  return ranking
 end
 
 --- Where the bucket that starts at `from` ends, given where the next one in use starts.
