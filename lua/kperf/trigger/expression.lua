@@ -103,6 +103,16 @@ local function compile_side(text, expression, seen)
   return value
 end
 
+--- Raises if `dur` is compared with a number that has no unit of time. Zero needs none.
+---@param side string
+---@param other string
+local function require_duration(side, other)
+  if side == "dur" and (quantity(other) or 0) ~= 0 and not pcall(units.duration, other, "") then
+    local cause = ('"dur" is a length of time, and "%s" has no unit of time'):format(other)
+    errors.raise("usage", cause, "add ns, us, ms or s, as in 'dur > 50ms'")
+  end
+end
+
 ---@param text string
 ---@param expression kperf.Expression
 ---@param seen table<string, true>
@@ -122,6 +132,8 @@ local function compile_comparison(text, expression, seen)
   if against_usual then
     return against_usual(value, right)
   end
+  require_duration(left, right)
+  require_duration(right, left)
   local compare, bound = COMPARISONS[operator], compile_side(right, expression, seen)
   return function(row)
     return compare(value(row), bound(row))

@@ -225,6 +225,13 @@ describe("a condition as typed", function()
     assert.is_false(expression.when(row))
   end)
 
+  it("wants a unit of time beside dur", function()
+    for _, text in ipairs({ "dur > 200", "2e5 <= dur", "id > 1 and dur < 5%" }) do
+      support.raises("usage", "has no unit of time", compile, text)
+    end
+    assert.is_true(compile("dur > 0 and dur < 200us and id < 200").when({ dur = 1e5, id = 1 }))
+  end)
+
   it("takes percentages, durations and sizes", function()
     for text, bound in pairs({ ["5%"] = 0.05, ["2 ms"] = 2e6, ["1GiB"] = 2 ^ 30 }) do
       local when = compile("task-clock ≥ " .. text).when
