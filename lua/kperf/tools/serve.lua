@@ -83,6 +83,10 @@ end
 
 local server = kperf.serve({
   where = where,
+  each = function(rows)
+    -- Filtered only for the warning of a value that no row has.
+    tool:filter(rows)
+  end,
   sources = sources,
   host = options.host,
   port = options.port,
@@ -93,3 +97,9 @@ local server = kperf.serve({
   max_series = options.max_series,
 })
 print("serving " .. server.url)
+
+if next(tool.only) then
+  kperf.sleep(options.window)
+  tool:filter(sources.count:peek())
+  tool:warn_unmatched()
+end

@@ -143,4 +143,14 @@ describe("the tool serve", function()
     tool:close()
     assert.not_matches('comm="sh"', text, 1, true)
   end)
+
+  it("warns, once, of a value of --only that no row has", function()
+    local function warnings(only)
+      local job = { "--", support.workload("shares"), 20 }
+      local result = support.kperf(support.prefixed({ "serve", "--port", 0, "--only", only }, job))
+      assert.equal(0, result.status, result.stderr)
+      return select(2, result.stderr:gsub("matched no row", ""))
+    end
+    assert.same({ 1, 0 }, { warnings("comm=sahres"), warnings("comm=shares") })
+  end)
 end)

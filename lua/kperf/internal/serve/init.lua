@@ -19,6 +19,7 @@ local units = require("kperf.internal.units")
 ---@class kperf.ServeOptions
 ---@field sources? kperf.Source|table<string|integer, kperf.Source> counters and aggregations, whose rows it takes
 ---@field where? table<string, any> serve only such rows, as for `t:where`, of each source that has the column
+---@field each? fun(rows: kperf.Table) is given each batch that it takes, before `where`
 ---@field host? string the IP address to listen on: "127.0.0.1" by default
 ---@field port? integer 9477 by default; 0 for any free one
 ---@field target? kperf.Target|kperf.Process what profiles are of: the command line's by default
@@ -76,6 +77,7 @@ end
 local OPTIONS = {
   sources = check_sources,
   where = check.table,
+  each = check.func,
   host = check.c_string,
   port = check.integer(0, 65535),
   target = function(value, what)

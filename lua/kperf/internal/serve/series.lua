@@ -8,7 +8,7 @@ local exposition = require("kperf.internal.serve.exposition")
 local families = require("kperf.internal.serve.families")
 local uv = require("luv")
 
----@alias kperf.SeriesOptions { prefix: string, max_series: integer, window: number, expire: number }
+---@alias kperf.SeriesOptions { prefix: string, max_series: integer, window: number, expire: number, each: function? }
 
 ---@class kperf.Series
 ---@field seen number when it last grew
@@ -181,6 +181,9 @@ end
 function Set:update()
   local now = clock.now()
   local rows = self.source:is_open() and self.source:read()
+  if rows and self.options.each then
+    self.options.each(rows)
+  end
   rows = rows and self.where and rows:where(self.where) or rows
   if rows and self.has_gauges then
     table.insert(self.recent, { time = now, rows = rows })

@@ -172,6 +172,13 @@ function Tool:filter(rows)
   return rows:where(conditions)
 end
 
+--- Gives that warning now, for a run that may never end.
+function Tool:warn_unmatched()
+  if self.unmatched then
+    self.unmatched:close()
+  end
+end
+
 --- `filter` for one row at a time, as a trigger's condition gets them.
 ---@param columns kperf.Table has those of the rows
 ---@return fun(row: kperf.Row): boolean is_shown

@@ -81,6 +81,7 @@ local function remedy_for(value, counts)
   return errors.suggest(value, values, ('%s. The most frequent: "%s"'):format(remedy, listed))
 end
 
+--- Gives the warnings, once.
 function Unmatched:close()
   for _, name in ipairs(run.has_failed and {} or check.sorted_keys(self.columns)) do
     local seen, value = self.columns[name], self.typed[name]
@@ -90,6 +91,7 @@ function Unmatched:close()
     elseif seen.rows > 0 then
       host.warn(text)
     end
+    self.columns[name] = seen.rows == 0 and seen or nil
   end
 end
 
