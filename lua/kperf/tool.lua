@@ -9,9 +9,9 @@ local packages = require("kperf.internal.packages")
 local M = errors.namespace({}, "kperf.tool")
 
 --- Reads the command line of a tool, and checks the paths of `-o`. The shared options are `only`, `by`,
---- `top` (-n), `inclusive`, `interval` (-I), `output` (-o), `source`, `symbols`, `event` (-e), `hz` (-F),
+--- `top` (-n), `inclusive`, `interval` (-I), `output` (-o), `source`, `derived`, `symbols`, `event` (-e), `hz` (-F),
 --- `period` (-c), `stack`, `runtimes`, `goroutines`, `go_program`, `metrics` (-M), `per`, `min_dur` (-m),
---- `min_latency`, `physical`, `heap`, `heap_period`, `ring` and `midr`.
+--- `min_latency`, `physical`, `heap`, `heap_period`, `load`, `ring` and `midr`.
 ---@param spec kperf.ToolSpec
 ---@return kperf.Tool
 function M.new(spec)

@@ -85,7 +85,9 @@ local function load_program(line)
   if is_file(line.script) then
     return load_script(line.script)
   elseif line.script then
-    return chunks.compile(on_command_line(packages.tool_source, line.script))
+    local tool = chunks.compile(on_command_line(packages.tool_source, line.script))
+    run.tool_file = debug.getinfo(tool, "S").short_src
+    return tool
   end
   rawset(_G, "kperf", require("kperf"))
   return line.code and chunks.compile(line.code, "=-e") or require("kperf.internal.prompt").run

@@ -24,6 +24,10 @@ M.has_failed = false
 --- The status after a `usage` error.
 M.usage_status = 1
 
+--- The file of the tool that runs, as messages name it. Its lines mean nothing to its user.
+---@type string?
+M.tool_file = nil
+
 --- Ends the run if the command line's target has exited.
 ---@type fun()
 local check_target
@@ -58,7 +62,8 @@ end
 ---@return string
 local function describe(err, thread)
   if errors.is(err) then
-    return err.message
+    local file, rest = err.message:match("^(.-):%d+: (.*)")
+    return file and file == M.tool_file and rest or err.message
   elseif err == nil then
     return "the script raised an error without a message"
   end
