@@ -1,4 +1,5 @@
 --- Tells of a hit: what met the condition, what changed, and what to store.
+local export = require("kperf.internal.export")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 local states = require("kperf.trace.states")
@@ -73,7 +74,11 @@ end
 function M.save(hit, main, path, options)
   local extension = path:lower():match("%.[^.]*$")
   if extension ~= ".db" and extension ~= ".html" and extension ~= ".pftrace" then
-    hit.table[main]:save(path, options)
+    local weighed = { weight = export.tool_weight(path, hit.table[main]) }
+    for name, value in pairs(options or {}) do
+      weighed[name] = value
+    end
+    hit.table[main]:save(path, weighed)
     return
   end
   local tables =

@@ -31,8 +31,16 @@ describe("a package", function()
   it("has a tool whose errors name its line only when it is run as a script", function()
     local source = 'require("kperf").tool.new({ about = "", shared = "top" }):refuse("top", "here")'
     local root = package_of({ ["kperf/tools/mine.lua"] = source })
-    assert.equal("kperf-lua: --top has no effect here\n  leave it out\n", run(root, { "mine", "-n", 1 }).stderr)
-    assert.matches("mine.lua:1: --top", run(root, { root .. "/kperf/tools/mine.lua", "-n", 1 }).stderr, 1, true)
+    assert.equal(
+      "kperf-lua: --top has no effect here\n  leave it out\n",
+      run(root, { "mine", "-n", 1 }).stderr
+    )
+    assert.matches(
+      "mine.lua:1: --top",
+      run(root, { root .. "/kperf/tools/mine.lua", "-n", 1 }).stderr,
+      1,
+      true
+    )
   end)
 
   it("is found on LUA_PATH, where LuaRocks puts a tree", function()

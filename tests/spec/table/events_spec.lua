@@ -34,9 +34,17 @@ describe("samples of several events", function()
     local function warning(code)
       return support.kperf({ "-e", ROWS .. code }).stderr
     end
-    assert.matches('t:callers: "tuoch" is on no stack\n  did you mean "touch"?', warning('t:callers("tuoch")'), 1, true)
+    assert.matches(
+      't:callers: "tuoch" is on no stack\n  did you mean "touch"?',
+      warning('t:callers("tuoch")'),
+      1,
+      true
+    )
     assert.matches('t:callees: "absent" is on no stack', warning('t:callees("absent")'), 1, true)
-    assert.equal("", warning('t:callers("main") t:callees("spin") t:callers("spin", 0) t:head(0):callers("x")'))
+    assert.equal(
+      "",
+      warning('t:callers("main") t:callees("spin") t:callers("spin", 0) t:head(0):callers("x")')
+    )
   end)
 
   it("are not compared as one", function()

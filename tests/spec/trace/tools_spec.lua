@@ -53,7 +53,10 @@ describe("the tool", function()
     assert.matches("\nDurations\n", live)
     assert.matches("\n +500 [^\n]* < read_often[^\n]* < main", live)
     local folded = support.read(folder .. "/a.folded"):gsub(";[%w_]*syscall_cancel[%w_]*", "")
-    assert.matches(";read_often[^;]*;[%w_]*pread[%w_]* 500\n", folded)
+    local reads = kperf.open(folder .. "/a.db"):table("files"):where({ stack = { match = "^read_often" } })
+    reads = reads:where({ stack = { match = "pread" } })
+    assert.equal(500, #reads)
+    assert.equal(reads:sum("dur"), tonumber(folded:match(";read_often[^;]*;[%w_]*pread[%w_]* (%d+)\n")))
     assert.equal(
       live:match("\n\nCalls.*"),
       tool({ "files", "-n", 50, "-i", folder .. "/a.db" }):match("\n\nCalls.*")

@@ -185,6 +185,15 @@ function M.has_code(t)
   return native_stack.unnamed(t:head(0)) ~= nil
 end
 
+--- The `weight` with which tools save `t`. A .folded file counts rows by default, but one of a tracer
+--- is to agree with its flame graph.
+---@param path string
+---@param t kperf.Table
+---@return string?
+function M.tool_weight(path, t)
+  return path:lower():find("%.folded$") and schema.weights(t) == "dur" and "dur" or nil
+end
+
 --- Whether the format of `path` can be written as rows arrive.
 ---@param path any
 ---@return boolean

@@ -105,6 +105,7 @@ function Outputs:save(rows, options)
       if type(rows) == "function" then
         rows(path, own)
       else
+        own.weight = own.weight or export.tool_weight(path, assert(rows))
         assert(rows):save(path, own)
       end
     end)
