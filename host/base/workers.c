@@ -226,7 +226,8 @@ bool kp_parallel_ordered(size_t count, kp_job *produce,
     struct jobs jobs = {.job = produce, .context = context};
     struct share shares[KP_MAX_SLOTS] = {0};
     size_t threads = count > 1 ? kp_workers_count() : 1;
-    size_t window = threads > 1 ? 2 * threads : 1;
+    size_t window = 2 * threads;
+    window = window > 2 ? window : 1;
     size_t started = 0;
     bool ok = true;
     for (size_t index = 0; index < started || (ok && index < count); index++) {
