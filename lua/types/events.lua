@@ -53,9 +53,10 @@ function M.format(spec) end
 ---@return string[]
 function M.tracepoints(pattern) end
 
----@param name string as `tracepoints` gave it
----@return integer
-function M.tracepoint_id(name) end
+--- All tracepoints whose ids can be read.
+---@return string[] names
+---@return integer[] ids
+function M.tracepoint_ids() end
 
 --- The hardware, software and cache events that Linux names.
 ---@return string[]

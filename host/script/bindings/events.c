@@ -5,6 +5,7 @@
 #include "perf/events/machine.h"
 #include "perf/events/topology.h"
 #include "perf/events/tracefs.h"
+#include "perf/events/tracepoint_ids.h"
 #include "perf/events/vendor.h"
 #include "perf/open.h"
 #include "script/binding.h"
@@ -126,14 +127,21 @@ static int tracepoints(lua_State *L)
     return listed ? push_names(L, &names) : kp_lua_raise(L, &err);
 }
 
-static int tracepoint_id(lua_State *L)
+static void add_id(void *L, const char *system, const char *name, uint64_t id)
 {
-    struct kp_error err;
-    KP_AUTO_FREE char *text = kp_tracepoint_read(luaL_checkstring(L, 1), "id", &err);
-    if (!text)
-        return kp_lua_raise(L, &err);
-    lua_pushnumber(L, strtod(text, NULL));
-    return 1;
+    int position = (int)lua_objlen(L, -1) + 1;
+    lua_pushfstring(L, "%s:%s", system, name);
+    lua_rawseti(L, -3, position);
+    lua_pushnumber(L, (double)id);
+    lua_rawseti(L, -2, position);
+}
+
+static int tracepoint_ids(lua_State *L)
+{
+    lua_newtable(L);
+    lua_newtable(L);
+    kp_tracepoint_visit_ids(add_id, L);
+    return 2;
 }
 
 static int generic(lua_State *L)
@@ -219,7 +227,7 @@ int kp_bind_events(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {
         {"parse", parse},     {"try_open", try_open},       {"count_counters", count_counters},
-        {"format", format},   {"tracepoints", tracepoints}, {"tracepoint_id", tracepoint_id},
+        {"format", format},   {"tracepoints", tracepoints}, {"tracepoint_ids", tracepoint_ids},
         {"generic", generic}, {"vendor", vendor},           {"pmus", pmus},
         {"aliases", aliases}, {"matches", matches},         {"locate", locate},
         {"root", root},       {"set_root", set_root},       {0},

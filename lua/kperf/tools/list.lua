@@ -107,15 +107,18 @@ local found, unavailable, tracepoints = {}, 0, 0
 for _, kind in ipairs({ "event", "metric", "category", "device" }) do
   local method = ({ event = "counters", metric = "metrics", category = "categories", device = "devices" })[kind]
   if options.kind == kind or not options.kind and kind ~= "device" then
-    for view in directory[method](directory):rows() do
+    local entries = directory[method](directory)
+    if kind == "event" and #options.word == 0 and not saves then
+      local others = entries:where({ category = { except = "tracepoint" } })
+      entries, tracepoints = others, #entries - #others
+    end
+    for view in entries:rows() do
       local row = view:copy()
       row.kind = kind
       local wanted = is_wanted(row)
       row.available = wanted and is_available(row)
       if wanted and not row.available and not shows_all then
         unavailable = unavailable + 1
-      elseif row.category == "tracepoint" and #options.word == 0 and not saves then
-        tracepoints = tracepoints + 1
       elseif wanted then
         row.detail = detail_of(row)
         found[#found + 1] = {}

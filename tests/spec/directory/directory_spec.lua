@@ -9,6 +9,21 @@ end
 describe("the directory", function()
   after_each(machines.leave)
 
+  it("has each tracepoint that has an id, with that id", function()
+    local folder = "sys/kernel/tracing/events/"
+    local files = { ["a/in/id"] = 1, ["b/out/id"] = 2345, ["b/bare/format"] = "", ["kperf_lua/own/id"] = 3 }
+    local machine = { files = { [folder .. "enable"] = 0, [folder .. "a/enable"] = 0 } }
+    for path, text in pairs(files) do
+      machine.files[folder .. path] = text
+    end
+    machines.enter(machine)
+    local ids = {}
+    for row in kperf.directory():counters():where({ category = "tracepoint" }):rows() do
+      ids[row.name] = row.config
+    end
+    assert.same({ ["a:in"] = 1, ["b:out"] = 2345 }, ids)
+  end)
+
   it("describes this machine #guest", function()
     local directory = kperf.directory()
     assert.equal(directory, kperf.directory())

@@ -193,16 +193,15 @@ function Catalog:complete()
   end
 
   -- Without the right to read tracefs the directory lacks them; `doctor` says why.
-  local listed, names = pcall(native.tracepoints, "*:*")
-  for _, name in ipairs(listed and names or {}) do
-    local found, id = pcall(native.tracepoint_id, name)
-    if found and not self.registry:find("counter", "tracepoint:" .. name) then
+  local names, ids = native.tracepoint_ids()
+  for i, name in ipairs(names) do
+    if not self.registry:find("counter", "tracepoint:" .. name) then
       local category = self:category("tracepoint").name
       self.registry:add_counter({
         name = name,
         category = category,
         type = TRACEPOINT,
-        config = id,
+        config = ids[i],
         available = true,
       })
     end

@@ -5,6 +5,7 @@ local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local models = require("kperf.internal.directory.model")
 local native = require("kperf.native.events")
+local new_table = require("table.new")
 local shared_registries = require("kperf.internal.directory.registry").shared
 
 ---@class kperf.DirectoryOptions
@@ -178,13 +179,13 @@ local function table_of(directory, kind)
     names[#names + 1] = name
   end
   for i, entry in ipairs(directory.catalog.registry.entries[kind]) do
-    local row = {}
-    for _, name in ipairs(names) do
+    local row = new_table(#names, 0)
+    for position, name in ipairs(names) do
       local value = entry[name]
       if type(value) == "table" then
         value = kind == "category" and #value or table.concat(value, ",")
       end
-      row[name] = type(value) == "cdata" and tonumber(value) or value
+      row[position] = type(value) == "cdata" and tonumber(value) or value
     end
     rows[i] = row
   end
