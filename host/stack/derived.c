@@ -31,6 +31,14 @@ enum {
     NOTABLE_PERCENT = 5
 };
 
+bool kp_is_derived_from_code(const char *name)
+{
+    const char *const *known = NAMES;
+    while (*known && strcmp(*known, name) != 0)
+        known++;
+    return *known;
+}
+
 const char *const *kp_derived_names(const struct kp_column *source)
 {
     if (source->type == KP_TYPE_STACK)

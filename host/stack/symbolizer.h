@@ -57,6 +57,9 @@ size_t kp_column_count_unnamed(const struct kp_column *column);
 // Warns if that is a notable share, once for each module that is most to blame.
 void kp_column_warn_unnamed(const struct kp_column *column);
 
+// Whether a column of that name is derived from code addresses or stacks.
+bool kp_is_derived_from_code(const char *name);
+
 // As struct kp_dictionary_kind wants them.
 const char *const *kp_derived_names(const struct kp_column *source);
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name,

@@ -77,15 +77,11 @@ static void find_columns(struct kp_sample_plan *plan, const struct kp_table *tab
 // Whether a reader gets the column back from the standard fields.
 static bool is_standard(const struct kp_sample_plan *plan, const struct kp_field *field)
 {
-    static const char *const OF_CODE[] = {"func", "inline_func", "module",      "file",
-                                          "line", "script_func", "script_file", "script_line"};
     static const char *const OF_SOURCE[] = {"op",       "source",   "hitm",
                                             "l1d_miss", "llc_miss", "tlb_miss"};
-    bool found = false;
+    bool found = kp_is_derived_from_code(field->name);
     for (size_t i = 0; i < KP_COLUMN_COUNT; i++)
         found |= plan->columns[i] == field->column;
-    for (size_t i = 0; i < KP_COUNT(OF_CODE); i++)
-        found |= strcmp(field->name, OF_CODE[i]) == 0;
     for (size_t i = 0; plan->columns[KP_COLUMN_DATA_SOURCE] && i < KP_COUNT(OF_SOURCE); i++)
         found |= strcmp(field->name, OF_SOURCE[i]) == 0;
     return found;

@@ -5,6 +5,7 @@
 #include "perf/open.h"
 #include "perf/tracepoint.h"
 #include "sources/sample/raw_stack.h"
+#include "sources/sample/schema.h"
 #include "stack/dictionary.h"
 #include "symbol/script_path.h"
 #include "table/builder.h"
@@ -12,88 +13,11 @@
 enum {
     RECENT_NAMES = 64,
     MAX_COLUMNS = 4096,
-    MAX_LIKE_NAMES = 8, // past these, the number is one that no column has yet
-};
-
-enum standard_column {
-    TIME,
-    CPU,
-    PID,
-    TID,
-    GOROUTINE,
-    COMM,
-    EVENT,
-    PERIOD,
-    IP,
-    STACK,
-    ADDR,
-    PHYS_ADDR,
-    LATENCY,
-    INSTRUCTION_LATENCY,
-    RETIRE_LATENCY,
-    BRANCHES,
-    BRANCH_FLAGS,
-    TRANSACTION,
-    OP,
-    SOURCE,
-    SOURCE_RAW,
-    HITM,
-    L1D_MISS,
-    LLC_MISS,
-    TLB_MISS,
-    CGROUP,
-    DATA_PAGE_SIZE,
-    CODE_PAGE_SIZE,
-    STANDARD_COUNT,
-};
-
-static const struct {
-    struct kp_column_spec spec;
-    uint64_t needs; // in sample_type; 0 if it is always there
-} STANDARD[STANDARD_COUNT] = {
-    [TIME] = {{"time", .type = KP_TYPE_INT64, .unit = "ns"}, 0},
-    [CPU] = {{"cpu", .type = KP_TYPE_INT32}, 0},
-    [PID] = {{"pid", .type = KP_TYPE_INT32}, 0},
-    [TID] = {{"tid", .type = KP_TYPE_INT32}, 0},
-    [GOROUTINE] = {{"goroutine", .type = KP_TYPE_INT64}, 0},
-    [COMM] = {{"comm", .type = KP_TYPE_TEXT}, 0},
-    [EVENT] = {{"event", .type = KP_TYPE_TEXT}, 0},
-    [PERIOD] = {{"period", .type = KP_TYPE_INT64}, 0},
-    [IP] = {{"ip", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_CODE}, 0},
-    [STACK] = {{"stack", .type = KP_TYPE_STACK}, PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER},
-    [ADDR] = {{"addr", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_DATA}, PERF_SAMPLE_ADDR},
-    [PHYS_ADDR] = {{"phys_addr", .type = KP_TYPE_ADDRESS}, PERF_SAMPLE_PHYS_ADDR},
-    [LATENCY] = {{"latency", .type = KP_TYPE_INT64, .unit = "cycles"}, PERF_SAMPLE_WEIGHT_TYPE},
-    [INSTRUCTION_LATENCY] = {{"instruction_latency", .type = KP_TYPE_INT64, .unit = "cycles"},
-                             PERF_SAMPLE_WEIGHT_STRUCT},
-    [RETIRE_LATENCY] = {{"retire_latency", .type = KP_TYPE_INT64, .unit = "cycles"},
-                        PERF_SAMPLE_WEIGHT_STRUCT},
-    [BRANCHES] = {{"branches", .type = KP_TYPE_STACK}, PERF_SAMPLE_BRANCH_STACK},
-    [BRANCH_FLAGS] = {{"branch_flags", .type = KP_TYPE_TEXT}, PERF_SAMPLE_BRANCH_STACK},
-    [TRANSACTION] = {{"transaction", .type = KP_TYPE_UINT64}, PERF_SAMPLE_TRANSACTION},
-    [OP] = {{"op", .type = KP_TYPE_TEXT}, PERF_SAMPLE_DATA_SRC},
-    [SOURCE] = {{"source", .type = KP_TYPE_TEXT}, PERF_SAMPLE_DATA_SRC},
-    [SOURCE_RAW] = {{"source_raw", .type = KP_TYPE_INT64}, PERF_SAMPLE_DATA_SRC},
-    [HITM] = {{"hitm", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
-    [L1D_MISS] = {{"l1d_miss", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
-    [LLC_MISS] = {{"llc_miss", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
-    [TLB_MISS] = {{"tlb_miss", .type = KP_TYPE_BOOL}, PERF_SAMPLE_DATA_SRC},
-    [CGROUP] = {{"cgroup", .type = KP_TYPE_TEXT}, PERF_SAMPLE_CGROUP},
-    [DATA_PAGE_SIZE] = {{"data_page_size", .type = KP_TYPE_INT64, .unit = "bytes"},
-                        PERF_SAMPLE_DATA_PAGE_SIZE},
-    [CODE_PAGE_SIZE] = {{"code_page_size", .type = KP_TYPE_INT64, .unit = "bytes"},
-                        PERF_SAMPLE_CODE_PAGE_SIZE},
 };
 
 struct recent_name {
     char comm[KP_THREAD_NAME_SIZE];
     uint32_t id; // 0 if it is unset, or the empty name
-};
-
-// A counter or a tracepoint's field.
-struct extra {
-    size_t column;
-    double scale;
 };
 
 struct kp_rows_event {
@@ -102,15 +26,14 @@ struct kp_rows_event {
     uint32_t name_id; // 0 until it is used in this generation
     kp_tracepoint_fields fields;
     size_t counter_count;
-    KP_VEC(struct extra) extras; // the counters, then the fields
+    kp_extra_columns extras; // the counters, then the fields
 };
 
 struct kp_rows {
     struct kp_builder builder; // the standard columns that are wanted; then the events' own
     struct kp_stacks *stacks;  // its dictionary
     KP_VEC(struct kp_rows_event *) events;
-    uint64_t sample_type; // of all the events together
-    bool leaves_out_stacks;
+    struct kp_sample_schema schema;
     uint32_t last_location; // of a sampled address: the next is mostly the same
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
@@ -127,67 +50,12 @@ static void forget_ids(struct kp_builder *builder, struct kp_dictionary *old)
     memset(rows->recent_names, 0, sizeof(rows->recent_names));
 }
 
-static void add_standard_columns(struct kp_rows *rows, uint64_t sample_type)
-{
-    rows->sample_type |= sample_type;
-    for (size_t i = 0; i < STANDARD_COUNT; i++) {
-        if (i != GOROUTINE && !(i == STACK && rows->leaves_out_stacks) &&
-            !kp_builder_has(&rows->builder, i) &&
-            (!STANDARD[i].needs || (rows->sample_type & STANDARD[i].needs)))
-            kp_builder_define(&rows->builder, i, &STANDARD[i].spec);
-    }
-}
-
-static bool is_standard(const struct kp_rows *rows, const char *name)
-{
-    static const char *const DERIVED[] = {"func", "inline_func", "module",      "file",
-                                          "line", "script_func", "script_file", "script_line"};
-    for (size_t i = 0; i < KP_COUNT(DERIVED); i++) {
-        if (strcmp(DERIVED[i], name) == 0)
-            return true;
-    }
-    if (strcmp(name, STANDARD[STACK].spec.name) == 0)
-        return rows->sample_type & STANDARD[STACK].needs;
-    size_t index = kp_builder_find(&rows->builder, name);
-    return index < STANDARD_COUNT && kp_builder_has(&rows->builder, index);
-}
-
-static bool may_share(const struct kp_rows *rows, const struct kp_rows_event *event, size_t column,
-                      enum kp_type type)
-{
-    KP_VEC_EACH (extra, &event->extras) {
-        if (extra->column == column)
-            return false;
-    }
-    enum kp_type known = rows->builder.columns.items[column].spec.type;
-    return known == type || (known == KP_TYPE_INT64 && type == KP_TYPE_UINT64);
-}
-
-// Events share the column of a name. One that has another kind of value gets "name_2", and so on.
-static void add_extra(struct kp_rows *rows, struct kp_rows_event *event, const char *given,
-                      const char *unit, enum kp_type type, double scale)
-{
-    struct kp_builder *builder = &rows->builder;
-    const char *prefix = is_standard(rows, given) ? "event_" : "";
-    KP_AUTO_FREE char *name = kp_format("%s%s", prefix, given);
-    size_t index, count = builder->columns.count, fresh = KP_MAX(count, STANDARD_COUNT);
-    for (int number = 2;
-         (index = kp_builder_find(builder, name)) < count && !may_share(rows, event, index, type);
-         number = KP_MAX(number + 1, number < MAX_LIKE_NAMES ? 0 : (int)fresh)) {
-        free(name);
-        name = kp_format("%s%s_%d", prefix, given, number);
-    }
-    if (index == count)
-        kp_builder_define(builder, index = fresh,
-                          &(struct kp_column_spec){.name = name, .type = type, .unit = unit});
-    KP_VEC_PUSH(&event->extras, (struct extra){index, scale});
-}
-
 // Periods are a duration only if all events are clocks.
 static void set_period_unit(struct kp_rows *rows, const struct perf_event_attr *attr)
 {
-    bool were_clocks = rows->events.count == 0 || rows->builder.columns.items[PERIOD].spec.unit;
-    kp_builder_set_unit(&rows->builder, PERIOD,
+    bool were_clocks =
+        rows->events.count == 0 || rows->builder.columns.items[KP_ROWS_PERIOD].spec.unit;
+    kp_builder_set_unit(&rows->builder, KP_ROWS_PERIOD,
                         were_clocks && kp_perf_is_clock(attr) ? "ns" : NULL);
 }
 
@@ -197,7 +65,8 @@ struct kp_rows *kp_rows_new(void)
     rows->stacks = kp_stacks_new();
     kp_builder_init(&rows->builder, kp_stacks_dictionary(rows->stacks));
     rows->builder.renewed = forget_ids;
-    add_standard_columns(rows, 0);
+    rows->schema.builder = &rows->builder;
+    kp_sample_schema_widen(&rows->schema, 0);
     return rows;
 }
 
@@ -221,22 +90,24 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
     set_period_unit(rows, plan->attr);
     KP_VEC_PUSH(&rows->events, event);
 
-    add_standard_columns(rows,
-                         plan->attr->sample_type | (plan->with_stack ? PERF_SAMPLE_CALLCHAIN : 0));
+    kp_sample_schema_widen(&rows->schema, plan->attr->sample_type |
+                                              (plan->with_stack ? PERF_SAMPLE_CALLCHAIN : 0));
     for (size_t i = 0; i < plan->counter_count; i++) {
         const struct kp_rows_counter *counter = &plan->counters[i];
-        add_extra(rows, event, counter->column, counter->unit,
-                  counter->scale == 1 ? KP_TYPE_INT64 : KP_TYPE_DOUBLE, counter->scale);
+        kp_sample_schema_add_extra(&rows->schema, &event->extras, counter->column, counter->unit,
+                                   counter->scale == 1 ? KP_TYPE_INT64 : KP_TYPE_DOUBLE,
+                                   counter->scale);
     }
     KP_VEC_EACH (field, &fields)
-        add_extra(rows, event, field->name, NULL, field->type, 1);
+        kp_sample_schema_add_extra(&rows->schema, &event->extras, field->name, NULL, field->type,
+                                   1);
     return event;
 }
 
 void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out)
 {
-    rows->leaves_out_stacks = leaves_out;
-    add_standard_columns(rows, 0);
+    rows->schema.leaves_out_stacks = leaves_out;
+    kp_sample_schema_widen(&rows->schema, 0);
 }
 
 void kp_rows_allow(struct kp_rows *rows, size_t bytes)
@@ -284,7 +155,7 @@ static void push_id_of(struct kp_column *column, pid_t id)
 
 static void push_comm(struct kp_rows *rows, pid_t tid, const struct kp_thread *thread)
 {
-    struct kp_column *column = kp_builder_dense_cell(&rows->builder, COMM);
+    struct kp_column *column = kp_builder_dense_cell(&rows->builder, KP_ROWS_COMM);
     if (!thread->named) {
         kp_column_push_missing(column);
         return;
@@ -304,9 +175,9 @@ static void name_by_script(const struct kp_rows *rows, uint32_t stack)
     struct kp_stack_node leaf = kp_stacks_node(rows->stacks, stack);
     struct kp_location location = kp_stacks_get_location(rows->stacks, leaf.location);
     if (!(kp_location_is_script(location) || kp_is_stub_module(location.module)) ||
-        !kp_builder_has(&rows->builder, IP))
+        !kp_builder_has(&rows->builder, KP_ROWS_IP))
         return;
-    struct kp_column *ips = rows->builder.columns.items[IP].values;
+    struct kp_column *ips = rows->builder.columns.items[KP_ROWS_IP].values;
     location.bias += ips->uint64s[ips->count - 1] - leaf.ip;
     ips->locations[ips->count - 1] = kp_stacks_location(rows->stacks, location);
 }
@@ -314,9 +185,9 @@ static void name_by_script(const struct kp_rows *rows, uint32_t stack)
 // The column comes with the first sample to have one.
 static void push_goroutine(struct kp_rows *rows, uint64_t id)
 {
-    if (!kp_builder_has(&rows->builder, GOROUTINE))
-        kp_builder_define(&rows->builder, GOROUTINE, &STANDARD[GOROUTINE].spec);
-    kp_column_push_uint64(cell(rows, GOROUTINE), id);
+    if (!kp_builder_has(&rows->builder, KP_ROWS_GOROUTINE))
+        kp_sample_schema_add_goroutine(&rows->schema);
+    kp_column_push_uint64(cell(rows, KP_ROWS_GOROUTINE), id);
 }
 
 static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
@@ -324,7 +195,7 @@ static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
 {
     enum kp_unwind_end end;
     uint32_t stack = kp_resolver_stack(resolver, raw, rows->stacks, &end);
-    kp_column_push_id(cell(rows, STACK), stack);
+    kp_column_push_id(cell(rows, KP_ROWS_STACK), stack);
     if (raw->goroutine)
         push_goroutine(rows, raw->goroutine);
     if (raw->walk && (raw->walk->present || raw->dump))
@@ -354,13 +225,13 @@ static void push_answer(const struct kp_rows *rows, size_t column, enum kp_answe
 static void push_access(const struct kp_rows *rows, uint64_t data_source)
 {
     struct kp_access access = kp_access_of(data_source);
-    push_unless_zero(rows, SOURCE_RAW, data_source);
-    push_text(rows, OP, access.op);
-    push_text(rows, SOURCE, access.source);
-    push_answer(rows, HITM, access.hitm);
-    push_answer(rows, L1D_MISS, access.l1d_miss);
-    push_answer(rows, LLC_MISS, access.llc_miss);
-    push_answer(rows, TLB_MISS, access.tlb_miss);
+    push_unless_zero(rows, KP_ROWS_SOURCE_RAW, data_source);
+    push_text(rows, KP_ROWS_OP, access.op);
+    push_text(rows, KP_ROWS_SOURCE, access.source);
+    push_answer(rows, KP_ROWS_HITM, access.hitm);
+    push_answer(rows, KP_ROWS_L1D_MISS, access.l1d_miss);
+    push_answer(rows, KP_ROWS_LLC_MISS, access.llc_miss);
+    push_answer(rows, KP_ROWS_TLB_MISS, access.tlb_miss);
 }
 
 // In the form of a stack: latest first, each one's target and then its source.
@@ -373,11 +244,11 @@ static void push_branches(struct kp_rows *rows, struct kp_resolver *resolver,
         uint32_t location = kp_resolver_code(resolver, address, kp_mode_of(address), rows->stacks);
         stack = kp_stacks_push(rows->stacks, stack, location, address);
     }
-    kp_column_push_id(cell(rows, BRANCHES), stack);
+    kp_column_push_id(cell(rows, KP_ROWS_BRANCHES), stack);
     struct kp_buffer *flags = &rows->branch_flags;
     kp_branch_flags_format(sample->branches, sample->branch_count, flags);
     if (flags->size)
-        kp_column_push_text(cell(rows, BRANCH_FLAGS), flags->bytes, flags->size);
+        kp_column_push_text(cell(rows, KP_ROWS_BRANCH_FLAGS), flags->bytes, flags->size);
 }
 
 static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *attr,
@@ -386,11 +257,11 @@ static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *a
     if (attr->sample_type & PERF_SAMPLE_IP) {
         rows->last_location =
             kp_resolver_code(resolver, sample->ip, kp_sample_mode(sample), rows->stacks);
-        kp_column_push_located(cell(rows, IP), sample->ip, rows->last_location);
+        kp_column_push_located(cell(rows, KP_ROWS_IP), sample->ip, rows->last_location);
     }
     if (sample->addr)
         kp_column_push_located(
-            cell(rows, ADDR), sample->addr,
+            cell(rows, KP_ROWS_ADDR), sample->addr,
             kp_stacks_location(rows->stacks, kp_resolver_data(resolver, sample->addr)));
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         push_branches(rows, resolver, sample);
@@ -398,14 +269,14 @@ static void push_addresses(struct kp_rows *rows, const struct perf_event_attr *a
 
 static void push_late_fields(const struct kp_rows *rows, const struct kp_sample *sample)
 {
-    push_unless_zero(rows, PHYS_ADDR, sample->phys_addr);
-    push_unless_zero(rows, LATENCY, sample->weight);
-    push_unless_zero(rows, INSTRUCTION_LATENCY, sample->instruction_weight);
-    push_unless_zero(rows, RETIRE_LATENCY, sample->retire_weight);
-    push_unless_zero(rows, TRANSACTION, sample->transaction);
-    push_unless_zero(rows, DATA_PAGE_SIZE, sample->data_page_size);
-    push_unless_zero(rows, CODE_PAGE_SIZE, sample->code_page_size);
-    push_text(rows, CGROUP, sample->cgroup_path);
+    push_unless_zero(rows, KP_ROWS_PHYS_ADDR, sample->phys_addr);
+    push_unless_zero(rows, KP_ROWS_LATENCY, sample->weight);
+    push_unless_zero(rows, KP_ROWS_INSTRUCTION_LATENCY, sample->instruction_weight);
+    push_unless_zero(rows, KP_ROWS_RETIRE_LATENCY, sample->retire_weight);
+    push_unless_zero(rows, KP_ROWS_TRANSACTION, sample->transaction);
+    push_unless_zero(rows, KP_ROWS_DATA_PAGE_SIZE, sample->data_page_size);
+    push_unless_zero(rows, KP_ROWS_CODE_PAGE_SIZE, sample->code_page_size);
+    push_text(rows, KP_ROWS_CGROUP, sample->cgroup_path);
     if (sample->data_source)
         push_access(rows, sample->data_source);
 }
@@ -414,7 +285,7 @@ static void push_extras(const struct kp_rows *rows, const struct kp_rows_event *
                         const struct kp_sample *sample, const uint64_t *changes)
 {
     for (size_t i = 0; i < event->extras.count; i++) {
-        const struct extra *extra = &event->extras.items[i];
+        const struct kp_extra_column *extra = &event->extras.items[i];
         struct kp_column *column = cell(rows, extra->column);
         if (i >= event->counter_count)
             kp_tracepoint_push(&event->fields.items[i - event->counter_count], sample->raw, column);
@@ -431,7 +302,7 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
 {
     struct kp_builder *builder = &rows->builder;
     uint64_t type = event->attr.sample_type;
-    bool has_stack = kp_builder_has(builder, STACK);
+    bool has_stack = kp_builder_has(builder, KP_ROWS_STACK);
     struct kp_raw_stack raw;
     struct kp_stack_dump dump;
     if (has_stack) {
@@ -450,16 +321,17 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
         event->name_id = kp_strings_intern_text(rows->builder.strings, event->name);
     // `perf record --off-cpu` gives its totals made-up times near the end of the range.
     if ((type & PERF_SAMPLE_TIME) && sample->time_ns <= INT64_MAX)
-        kp_column_push_int64(kp_builder_dense_cell(builder, TIME), (int64_t)sample->time_ns);
+        kp_column_push_int64(kp_builder_dense_cell(builder, KP_ROWS_TIME),
+                             (int64_t)sample->time_ns);
     else
-        kp_column_push_missing(kp_builder_dense_cell(builder, TIME));
+        kp_column_push_missing(kp_builder_dense_cell(builder, KP_ROWS_TIME));
     if (type & PERF_SAMPLE_CPU)
-        push_id_of(cell(rows, CPU), (int32_t)sample->cpu);
-    push_id_of(kp_builder_dense_cell(builder, PID), sample->pid);
-    push_id_of(kp_builder_dense_cell(builder, TID), sample->tid);
+        push_id_of(cell(rows, KP_ROWS_CPU), (int32_t)sample->cpu);
+    push_id_of(kp_builder_dense_cell(builder, KP_ROWS_PID), sample->pid);
+    push_id_of(kp_builder_dense_cell(builder, KP_ROWS_TID), sample->tid);
     push_comm(rows, sample->tid, thread);
-    kp_column_push_id(kp_builder_dense_cell(builder, EVENT), event->name_id);
-    kp_column_push_int64(kp_builder_dense_cell(builder, PERIOD), (int64_t)sample->period);
+    kp_column_push_id(kp_builder_dense_cell(builder, KP_ROWS_EVENT), event->name_id);
+    kp_column_push_int64(kp_builder_dense_cell(builder, KP_ROWS_PERIOD), (int64_t)sample->period);
     push_addresses(rows, &event->attr, resolver, sample);
     if (type & KP_SAMPLE_LATE_FIELDS)
         push_late_fields(rows, sample);
