@@ -1,3 +1,4 @@
+#include "base/map.h"
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/numbers.h"
@@ -28,6 +29,27 @@ void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint
         kp_fold_frame(out, kp_strings_get(kp_symbolizer_strings(symbolizer), funcs.items[i]),
                       i + 1 == funcs.count);
     KP_VEC_FREE(&funcs);
+}
+
+struct kp_column *kp_fold_column(const struct kp_column *stacks)
+{
+    struct kp_column *texts = kp_column_new_text(NULL);
+    KP_CLEANUP(kp_map_free) struct kp_map known = {0};
+    KP_AUTO_BUFFER struct kp_buffer line = {0};
+    for (size_t row = 0; row < stacks->count; row++) {
+        if (kp_column_is_missing(stacks, row)) {
+            kp_column_push_missing(texts);
+            continue;
+        }
+        struct kp_map_entry *entry = kp_map_put(&known, stacks->ids[row]);
+        if (!entry->number) {
+            line.size = 0;
+            kp_fold_stack(&line, stacks->dictionary, stacks->ids[row]);
+            entry->number = kp_strings_intern(texts->strings, line.bytes, line.size);
+        }
+        kp_column_push_id(texts, (uint32_t)entry->number);
+    }
+    return texts;
 }
 
 struct folding {

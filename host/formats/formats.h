@@ -16,5 +16,7 @@ bool kp_export_folded(struct kp_output *output, const struct kp_table *table,
 // Appends the functions of a stack as such a line has them.
 void kp_fold_stack(struct kp_buffer *out, struct kp_dictionary *dictionary, uint32_t stack);
 
-// Appends one of them, after a semicolon unless it is the first.
+// A new column of strings: the same for each row of a column of stacks.
+struct kp_column *kp_fold_column(const struct kp_column *stacks);
+// Appends one function, after a semicolon unless it is the first.
 void kp_fold_frame(struct kp_buffer *out, struct kp_string name, bool first);

@@ -52,34 +52,13 @@ struct cursor {
     const uint32_t *sorted, *sorted_end;
 };
 
-static struct kp_column *fold_stacks(const struct kp_column *stacks)
-{
-    struct kp_column *texts = kp_column_new_text(NULL);
-    KP_CLEANUP(kp_map_free) struct kp_map known = {0};
-    KP_AUTO_BUFFER struct kp_buffer line = {0};
-    for (size_t row = 0; row < stacks->count; row++) {
-        if (kp_column_is_missing(stacks, row)) {
-            kp_column_push_missing(texts);
-            continue;
-        }
-        struct kp_map_entry *entry = kp_map_put(&known, stacks->ids[row]);
-        if (!entry->number) {
-            line.size = 0;
-            kp_fold_stack(&line, stacks->dictionary, stacks->ids[row]);
-            entry->number = kp_strings_intern(texts->strings, line.bytes, line.size);
-        }
-        kp_column_push_id(texts, (uint32_t)entry->number);
-    }
-    return texts;
-}
-
 static const struct kp_column *values_of(struct offer *offer, int index)
 {
     struct offered_column *column = &offer->columns.items[index];
     if (!column->values) {
         struct kp_column *found = kp_table_find(offer->table, column->name);
         column->values =
-            found->type == KP_TYPE_STACK ? fold_stacks(found) : kp_column_retain(found);
+            found->type == KP_TYPE_STACK ? kp_fold_column(found) : kp_column_retain(found);
     }
     return column->values;
 }
@@ -216,7 +195,7 @@ static const uint32_t *rows_in_order_of(struct offer *offer, const char *plan)
     long term;
     for (char *rest = (char *)plan; (term = strtol(rest, &rest, 10));) {
         const struct kp_column *column = as_sql_sorts(values_of(offer, (int)labs(term) - 1));
-        KP_VEC_PUSH(&keys, (struct kp_sort_key){column, term<0, term> 0});
+        KP_VEC_PUSH(&keys, (struct kp_sort_key){column, (term < 0), (term > 0)});
     }
     uint32_t *rows = kp_sorted_rows(keys.items, keys.count, offer->table->rows, offer->table->rows);
     KP_VEC_EACH (key, &keys)

@@ -32,18 +32,12 @@ static int plain(lua_State *L)
     luaL_argcheck(L, is_stack || column->type == KP_TYPE_ADDRESS, 2,
                   "no stacks or addresses there");
     struct kp_column *values =
-        is_stack ? kp_column_new_text(NULL) : kp_column_new(column->type, NULL);
-    KP_AUTO_BUFFER struct kp_buffer text = {0};
-    for (size_t row = 0; row < column->count; row++) {
-        if (kp_column_is_missing(column, row)) {
+        is_stack ? kp_fold_column(column) : kp_column_new(column->type, NULL);
+    for (size_t row = 0; !is_stack && row < column->count; row++) {
+        if (kp_column_is_missing(column, row))
             kp_column_push_missing(values);
-        } else if (is_stack) {
-            text.size = 0;
-            kp_fold_stack(&text, column->dictionary, column->ids[row]);
-            kp_column_push_text(values, text.size ? text.bytes : "", text.size);
-        } else {
+        else
             kp_column_push_uint64(values, column->uint64s[row]);
-        }
     }
     kp_lua_push_column(L, lua_tostring(L, 2), values);
     return 1;
