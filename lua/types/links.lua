@@ -46,11 +46,6 @@ function M.new() end
 ---@return integer[]
 function M.processes(target) end
 
---- The oldest thread of a process that has not exited; `pid` if there is none.
----@param pid integer
----@return integer
-function M.live_thread(pid) end
-
 ---@param target kperf.native.Target
 ---@return boolean
 function M.is_machine(target) end

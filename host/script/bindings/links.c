@@ -1,6 +1,5 @@
 #include "bpf/links.h"
 
-#include "base/proc.h"
 #include "bpf/scope.h"
 #include "programs/scope.h"
 #include "script/target_box.h"
@@ -140,12 +139,6 @@ static int target_processes(lua_State *L)
     return push_pids(L, &pids);
 }
 
-static int live_thread(lua_State *L)
-{
-    lua_pushinteger(L, kp_proc_live_thread(luaL_checkint(L, 1)));
-    return 1;
-}
-
 static int target_is_machine(lua_State *L)
 {
     lua_pushboolean(L, kp_lua_check_target(L, 1)->kind == KP_TARGET_MACHINE);
@@ -163,7 +156,6 @@ int kp_bind_links(lua_State *L)
 {
     static const luaL_Reg FUNCTIONS[] = {{"new", links_new},
                                          {"processes", target_processes},
-                                         {"live_thread", live_thread},
                                          {"is_machine", target_is_machine},
                                          {"bare_execs", target_bare_execs},
                                          {0}};

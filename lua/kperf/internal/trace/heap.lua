@@ -8,6 +8,7 @@ local holders = require("kperf.internal.bpf.points.holders")
 local host = require("kperf.native.host")
 local native = require("kperf.native.heap")
 local native_links = require("kperf.native.links")
+local native_target = require("kperf.native.target")
 local points = require("kperf.internal.bpf.points")
 local registry = require("kperf.internal.source.registry")
 local ring = require("kperf.internal.trace.ring")
@@ -75,7 +76,7 @@ local function attach(links, program, place, target)
     local function attach_to(tid)
       links:attach(program, place.sites[1], target.native, place.name, tid)
     end
-    if native_links.live_thread(pid) == pid then
+    if native_target.live_thread(pid) == pid then
       attach_to(pid)
     end
     holders.follow(links, pid, attach_to)

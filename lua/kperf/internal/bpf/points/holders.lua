@@ -4,6 +4,7 @@
 --- and the probe then goes in every process. The kernel gives no notice of either, so this looks now and then.
 local host = require("kperf.native.host")
 local native = require("kperf.native.links")
+local native_target = require("kperf.native.target")
 local uv = require("luv")
 
 local M = {}
@@ -42,7 +43,7 @@ end
 ---@param pid integer
 ---@param holder kperf.bpf.Holder
 local function look_at(pid, holder)
-  local tid = native.live_thread(pid)
+  local tid = native_target.live_thread(pid)
   if tid == pid then
     return
   elseif tid ~= holder.tid then
