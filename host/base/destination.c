@@ -75,7 +75,7 @@ static int walk(int from, const char *path, int *links_left)
     return at;
 }
 
-int kp_destination_folder(const char *path, const char **name)
+int kp_destination_directory(const char *path, const char **name)
 {
     const char *slash = strrchr(path, '/');
     *name = slash ? slash + 1 : path;
@@ -95,7 +95,7 @@ static bool is_left_in_shared_directory(int directory, const char *name)
 int kp_destination_open(const char *path)
 {
     const char *name;
-    KP_AUTO_CLOSE int directory = kp_destination_folder(path, &name);
+    KP_AUTO_CLOSE int directory = kp_destination_directory(path, &name);
     if (directory < 0)
         return -1;
     int fd = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);

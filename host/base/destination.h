@@ -12,7 +12,7 @@
 #define KP_PLANTED ENOLINK
 
 // An O_PATH descriptor of the directory of `path`, or -1. `*name` points to the rest of `path`.
-int kp_destination_folder(const char *path, const char **name);
+int kp_destination_directory(const char *path, const char **name);
 
 // Opens a file, pipe or device as a shell's `>` does, or gives -1. A new file is private.
 int kp_destination_open(const char *path);

@@ -11,8 +11,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#define FOLDER "/sys/kernel/btf"
-#define KERNEL FOLDER "/vmlinux"
+#define DIRECTORY "/sys/kernel/btf"
+#define KERNEL DIRECTORY "/vmlinux"
 
 // Reading gives a page a call, into a second copy of megabytes. Linux 6.16 lets it be mapped.
 static struct btf *parse_kernel(void)
@@ -44,12 +44,12 @@ void kp_kernel_types_close(struct kp_kernel_types *types)
 // Adds the modules that were loaded since the last call.
 static void read_modules(struct kp_kernel_types *types)
 {
-    DIR *directory = opendir(FOLDER);
+    DIR *directory = opendir(DIRECTORY);
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         bool is_new = entry->d_name[0] != '.' && strcmp(entry->d_name, "vmlinux") != 0;
         KP_VEC_EACH (module, &types->modules)
             is_new = is_new && strcmp(entry->d_name, module->name) != 0;
-        KP_AUTO_FREE char *path = kp_format(FOLDER "/%s", entry->d_name);
+        KP_AUTO_FREE char *path = kp_format(DIRECTORY "/%s", entry->d_name);
         struct btf *btf = is_new ? btf__parse_raw_split(path, types->kernel) : NULL;
         if (btf)
             KP_VEC_PUSH(&types->modules, (struct kp_module_types){kp_strdup(entry->d_name), btf});

@@ -44,26 +44,26 @@ static char *temporary_name(void)
 // Returns -1 with errno set on failure.
 static int open_hidden(struct kp_output *output, mode_t mode)
 {
-    int fd = openat(output->folder, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    int fd = openat(output->directory, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
     // NFS and FAT have no files without names.
     if (fd >= 0 || errno != EOPNOTSUPP)
         return fd;
     output->temporary_name = temporary_name();
     if (!output->temporary_name)
         return -1;
-    return openat(output->folder, output->temporary_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+    return openat(output->directory, output->temporary_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                   mode);
 }
 
 static bool prepare(struct kp_output *output, struct kp_error *err)
 {
     const char *path = output->path;
-    output->folder = kp_destination_folder(path, &output->name);
-    if (output->folder < 0)
+    output->directory = kp_destination_directory(path, &output->name);
+    if (output->directory < 0)
         return fail(err, errno, path);
     struct stat old;
     bool exists =
-        fstatat(output->folder, output->name, &old, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
+        fstatat(output->directory, output->name, &old, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
     bool is_too_long = !exists && errno == ENAMETOOLONG;
     bool replaces = exists && !S_ISLNK(old.st_mode);
     if (replaces && !S_ISREG(old.st_mode)) {
@@ -71,7 +71,7 @@ static bool prepare(struct kp_output *output, struct kp_error *err)
                 S_ISDIR(old.st_mode) ? "a directory" : "a pipe or a device");
         return kp_error_advise(err, "give the name of a plain file");
     }
-    if (replaces ? faccessat(output->folder, output->name, W_OK, AT_EACCESS) != 0 : is_too_long)
+    if (replaces ? faccessat(output->directory, output->name, W_OK, AT_EACCESS) != 0 : is_too_long)
         return fail(err, errno, path);
 
     output->replaces = exists;
@@ -87,12 +87,12 @@ static bool prepare(struct kp_output *output, struct kp_error *err)
 bool kp_output_reserve(const char *path, int *fd, struct kp_error *err)
 {
     const char *name;
-    int folder = kp_destination_folder(path, &name);
-    if (folder < 0)
+    int directory = kp_destination_directory(path, &name);
+    if (directory < 0)
         return fail(err, errno, path);
-    *fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    *fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int errnum = errno;
-    close(folder);
+    close(directory);
     if (*fd < 0)
         return errnum == EACCES || fail(err, errnum, path);
 
@@ -182,7 +182,7 @@ bool kp_output_write(struct kp_output *output, const void *bytes, size_t size)
 static bool link_as(const struct kp_output *output, const char *name)
 {
     KP_AUTO_FREE char *own = kp_format("/proc/self/fd/%d", output->fd);
-    return linkat(AT_FDCWD, own, output->folder, name, AT_SYMLINK_FOLLOW) == 0;
+    return linkat(AT_FDCWD, own, output->directory, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
 // Sets errno on failure.
@@ -203,7 +203,8 @@ static bool put_in_place(struct kp_output *output)
         if (!output->temporary_name || !link_as(output, output->temporary_name))
             return false;
     }
-    return renameat(output->folder, output->temporary_name, output->folder, output->name) == 0;
+    return renameat(output->directory, output->temporary_name, output->directory, output->name) ==
+           0;
 }
 
 bool kp_output_commit(struct kp_output *output, struct kp_error *err)
@@ -215,7 +216,7 @@ bool kp_output_commit(struct kp_output *output, struct kp_error *err)
         return fail(err, errno, output->path);
     kp_destination_hand_over(output->fd);
     kp_fd_close(&output->fd);
-    kp_fd_close(&output->folder);
+    kp_fd_close(&output->directory);
     free(output->temporary_name);
     output->temporary_name = NULL;
     return true;
@@ -227,8 +228,8 @@ void kp_output_free(struct kp_output *output)
     kp_buffer_free(&output->writing.bytes);
     kp_fd_close(&output->fd);
     if (output->temporary_name)
-        unlinkat(output->folder, output->temporary_name, 0);
-    kp_fd_close(&output->folder);
+        unlinkat(output->directory, output->temporary_name, 0);
+    kp_fd_close(&output->directory);
     kp_buffer_free(&output->pending);
     free(output->temporary_name);
     free(output->path);

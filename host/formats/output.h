@@ -11,7 +11,7 @@
 struct kp_output {
     struct kp_buffer pending; // append to this, and call kp_output_drain now and then
     char *path;
-    int folder;
+    int directory;
     const char *name;     // the end of `path`
     char *temporary_name; // only where the file system needs one
     int fd;               // -1 once committed

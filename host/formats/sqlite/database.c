@@ -145,7 +145,7 @@ static bool check_companions(const struct kp_database *database, const char *pat
 static char *reserve(const struct kp_database *database, const char *path, struct kp_error *err)
 {
     const char *name;
-    KP_AUTO_CLOSE int directory = kp_destination_folder(path, &name);
+    KP_AUTO_CLOSE int directory = kp_destination_directory(path, &name);
     bool is_made = directory >= 0;
     for (size_t i = 0; is_made && i < KP_COUNT(COMPANIONS); i++) {
         KP_AUTO_FREE char *companion = kp_format("%s%s", name, COMPANIONS[i]);
