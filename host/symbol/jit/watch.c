@@ -167,7 +167,8 @@ static void *poll_all(void *unused)
             uint64_t next_ns = poll_one(*watch, now_ns);
             due_ns = KP_MIN(due_ns, next_ns);
         }
-        struct timespec due = kp_ns_timespec(due_ns);
+        // The wait goes by the clock of our time namespace.
+        struct timespec due = kp_ns_timespec(due_ns + (uint64_t)kp_clock_own_offset_ns);
         if (due_ns == UINT64_MAX)
             pthread_cond_wait(&watches.added, &watches.lock);
         else

@@ -64,7 +64,30 @@ int main(int argc, char **argv) {
 }
 ]]
 
+--- Prints the clock ticks of CPU time that the thread which watches perf maps has taken.
+local WATCHER_TICKS = [[
+local folder = %q
+kperf.sample({ target = kperf.launch({ folder .. "/jit", folder }) }):collect()
+for task in require("luv").fs_scandir_next, require("luv").fs_scandir("/proc/self/task") do
+  local file = io.open("/proc/self/task/" .. task .. "/stat")
+  local stat = file and file:read("*a") or ""
+  local user, system = stat:match("%%(kperf%%-jit%%-maps%%)" .. (" %%S+"):rep(11) .. " (%%d+) (%%d+)")
+  if user then
+    print(user + system)
+  end
+end
+]]
+
 describe("a time namespace", function()
+  it("that is ahead does not make the host spin while it watches for a perf map", function()
+    support.need("gcc")
+    local folder = binaries.folder({ ["jit.c"] = JIT })
+    binaries.shell(folder, "gcc -w -O1 jit.c -o jit")
+    local printed = support.output(shifted(86400, { support.binary, "-e", WATCHER_TICKS:format(folder) }))
+    -- The target takes 30 ticks, and a thread that spins beside it about as many.
+    assert.is_true(tonumber(printed:match("(%d+)\n$")) < 15, printed)
+  end)
+
   for direction, seconds in pairs({ ahead = 86400, behind = -5 }) do
     it(
       ("that is %s leaves the host's rows, timers and dates on the kernel's clock"):format(direction),
