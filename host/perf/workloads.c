@@ -1,8 +1,9 @@
 #include "perf/workloads.h"
 
+#include "base/thread.h"
+
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -88,16 +89,11 @@ bool kp_workload_share(uint64_t turns, struct kp_false_sharing *result, struct k
 {
     static _Alignas(128) uint64_t line[16];
     struct sharer sharers[2] = {{.word = line, .turns = turns}, {.word = line + 1, .turns = turns}};
-    // Signals are for the loop's thread.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = 0;
     size_t started = 0;
     while (started < 2 &&
-           !(failure = pthread_create(&sharers[started].thread, NULL, use_line, &sharers[started])))
+           !(failure = kp_thread_start(&sharers[started].thread, use_line, &sharers[started])))
         started++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     for (size_t i = 0; i < started; i++)
         pthread_join(sharers[i].thread, NULL);
     *result = (struct kp_false_sharing){(uintptr_t)line, {sharers[0].tid, sharers[1].tid}};

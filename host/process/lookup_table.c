@@ -4,6 +4,7 @@
 
 #include "symbol/interner.h"
 #include "symbol/spans.h"
+#include "table/optional.h"
 
 struct request {
     uint64_t address;
@@ -31,15 +32,6 @@ struct rows {
     bool demangle;
 };
 
-// A string's id, or a line.
-static void push_known(struct kp_column *column, uint32_t value)
-{
-    if (value)
-        kp_column_push_id(column, value);
-    else
-        kp_column_push_missing(column);
-}
-
 static void add_frames(struct rows *rows, struct request request, struct kp_module_address at)
 {
     struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
@@ -53,11 +45,13 @@ static void add_frames(struct rows *rows, struct request request, struct kp_modu
         kp_column_push_int32(rows->columns[INDEX], (int32_t)request.index + 1);
         kp_column_push_uint64(rows->columns[IP], request.address);
         kp_column_push_int32(rows->columns[DEPTH], (int32_t)depth);
-        push_known(rows->columns[FUNC],
-                   kp_interner_id(interner, rows->demangle ? frame->func : frame->symbol));
-        push_known(rows->columns[MODULE], module);
-        push_known(rows->columns[SOURCE_FILE], kp_interner_id(interner, frame->file));
-        push_known(rows->columns[LINE], frame->line);
+        kp_column_push_optional_id(
+            rows->columns[FUNC],
+            kp_interner_id(interner, rows->demangle ? frame->func : frame->symbol));
+        kp_column_push_optional_id(rows->columns[MODULE], module);
+        kp_column_push_optional_id(rows->columns[SOURCE_FILE],
+                                   kp_interner_id(interner, frame->file));
+        kp_column_push_optional_id(rows->columns[LINE], frame->line);
         kp_column_push_bool(rows->columns[INLINED], depth + 1 < count);
     }
 }

@@ -95,8 +95,7 @@ const char *kp_advice_for_jit(const struct kp_stacks *stacks)
 void kp_advise_on_interpreters(const struct kp_column *column)
 {
     const struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
-    bool may_walk = kp_has_capability(CAP_SYS_ADMIN) ||
-                    (kp_has_capability(CAP_BPF) && kp_has_capability(CAP_PERFMON));
+    bool may_walk = kp_may_load_bpf();
     KP_AUTO_FREE const struct runtime **by_location =
         kp_alloc(kp_stacks_location_count(stacks), sizeof(void *));
     bool has_any = false, has_jit = false;

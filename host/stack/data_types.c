@@ -3,6 +3,7 @@
 #include "stack/symbolizer.h"
 #include "symbol/access/attribution.h"
 #include "symbol/loader/modules.h"
+#include "table/optional.h"
 #include "table/packed.h"
 
 enum part {
@@ -184,19 +185,12 @@ static const struct kp_attribution *attribute_row(struct reader *reader, size_t 
     return allocated && !allocated->untyped ? allocated : found;
 }
 
-static void push_text(struct kp_column *column, const char *text)
-{
-    if (text)
-        kp_column_push_text(column, text, strlen(text));
-    else
-        kp_column_push_missing(column);
-}
-
 static void push_attribution(struct kp_column **values, const struct kp_attribution *attribution)
 {
-    push_text(values[TYPE], attribution ? attribution->type_name : NULL);
-    push_text(values[FIELD], attribution ? attribution->field : NULL);
-    push_text(values[UNTYPED], attribution ? kp_untyped_reason(attribution->untyped) : NULL);
+    kp_column_push_optional_text(values[TYPE], attribution ? attribution->type_name : NULL);
+    kp_column_push_optional_text(values[FIELD], attribution ? attribution->field : NULL);
+    kp_column_push_optional_text(values[UNTYPED],
+                                 attribution ? kp_untyped_reason(attribution->untyped) : NULL);
     if (attribution && !attribution->untyped && attribution->offset >= 0)
         kp_column_push_int64(values[OFFSET], attribution->offset);
     else
@@ -236,7 +230,7 @@ static void push_saved(struct kp_column **values, const struct kp_column **saved
         else if (part == OFFSET)
             kp_column_push_int64(values[part], saved[part]->int64s[row]);
         else
-            push_text(values[part], kp_column_text(saved[part], row).bytes);
+            kp_column_push_optional_text(values[part], kp_column_text(saved[part], row).bytes);
     }
 }
 

@@ -64,12 +64,6 @@ struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary)
     return KP_CONTAINER(dictionary, struct kp_stacks, dictionary);
 }
 
-struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks)
-{
-    kp_dictionary_retain(&stacks->dictionary);
-    return stacks;
-}
-
 void kp_stacks_release(struct kp_stacks *stacks)
 {
     if (stacks)

@@ -63,7 +63,6 @@ static inline bool kp_location_is_script(struct kp_location location)
 struct kp_stacks *kp_stacks_create(const struct kp_dictionary_kind *kind);
 void kp_stacks_destroy(struct kp_stacks *stacks);
 
-struct kp_stacks *kp_stacks_retain(struct kp_stacks *stacks);
 void kp_stacks_release(struct kp_stacks *stacks);
 size_t kp_stacks_bytes(const struct kp_stacks *stacks);
 // Never 0, and never that of another store, even one that has been freed.

@@ -1,5 +1,6 @@
 #include "table/comparison.h"
 
+#include "table/optional.h"
 #include "table/parts.h"
 
 #include <math.h>
@@ -14,12 +15,6 @@ struct share {
     double variance; // of `share`, from how the weights of the key's own rows spread
 };
 
-static double number_at(const struct kp_column *column, size_t row)
-{
-    double value = column ? kp_column_number(column, row) : 0;
-    return isnan(value) ? 0 : value;
-}
-
 static struct kp_column *new_filled(enum kp_type type, const char *unit, size_t count)
 {
     struct kp_column *column = kp_column_new(type, unit);
@@ -33,8 +28,9 @@ struct kp_column *kp_sums_of_squares(const struct kp_column *rows, const struct 
 {
     struct kp_column *squares = new_filled(KP_TYPE_DOUBLE, NULL, rows->count);
     for (size_t key = 0; key < rows->count; key++) {
-        double count = number_at(rows, key), weight = number_at(weights, key);
-        double spread = number_at(spreads, key);
+        double count = kp_column_number_or(rows, key, 0),
+               weight = kp_column_number_or(weights, key, 0);
+        double spread = kp_column_number_or(spreads, key, 0);
         squares->doubles[key] =
             count > 0 ? (count - 1) * (spread * spread) + weight * weight / count : 0;
     }
@@ -88,8 +84,9 @@ static struct share share_of(const struct comparison *comparison, size_t side, s
     double total = comparison->totals[side], all_squares = comparison->squares[side];
     if (!(total > 0))
         return (struct share){0};
-    double share = number_at(comparison->sides[side].weights, key) / total, rest = 1 - share;
-    double squares = number_at(comparison->sides[side].squares, key);
+    double share = kp_column_number_or(comparison->sides[side].weights, key, 0) / total,
+           rest = 1 - share;
+    double squares = kp_column_number_or(comparison->sides[side].squares, key, 0);
     return (struct share){share, fmin(total * total / all_squares, LARGEST_SIZE),
                           (squares * (rest * rest) + (all_squares - squares) * (share * share)) /
                               (total * total)};
@@ -146,8 +143,8 @@ struct kp_table *kp_compare_shares(const struct kp_comparison_side sides[2], dou
     for (size_t side = 0; side < 2; side++) {
         comparison.shares[side] = new_filled(KP_TYPE_DOUBLE, "%", count);
         for (size_t key = 0; key < count; key++) {
-            comparison.totals[side] += number_at(sides[side].weights, key);
-            comparison.squares[side] += number_at(sides[side].squares, key);
+            comparison.totals[side] += kp_column_number_or(sides[side].weights, key, 0);
+            comparison.squares[side] += kp_column_number_or(sides[side].squares, key, 0);
         }
     }
     kp_parts_run(count, kp_parts_count(count, 0), compare_part, &comparison);

@@ -1,5 +1,7 @@
 #include "table/time.h"
 
+#include "table/optional.h"
+
 #include <math.h>
 
 #define ANY_THREAD (-INFINITY)
@@ -20,12 +22,6 @@ struct span {
 
 typedef KP_VEC(struct span) span_list;
 
-static double number_or(const struct kp_column *column, size_t row, double otherwise)
-{
-    double value = column ? kp_column_number(column, row) : NAN;
-    return isnan(value) ? otherwise : value;
-}
-
 struct kp_column *kp_table_ends(const struct kp_table *table)
 {
     const struct kp_column *times = kp_table_column(table, "time");
@@ -33,8 +29,8 @@ struct kp_column *kp_table_ends(const struct kp_table *table)
     struct kp_column *ends = kp_column_new(KP_TYPE_DOUBLE, "ns");
     kp_column_reserve(ends, table->rows);
     for (size_t row = 0; row < table->rows; row++)
-        kp_column_push_double(ends,
-                              number_or(times, row, -INFINITY) + number_or(durations, row, 0));
+        kp_column_push_double(ends, kp_column_number_or(times, row, -INFINITY) +
+                                        kp_column_number_or(durations, row, 0));
     return ends;
 }
 
@@ -57,15 +53,15 @@ static struct runners shared_runners(const struct kp_table *table, const struct 
 
 static struct runner thread_of(const struct runners *runners, size_t row)
 {
-    return (struct runner){NO_PROCESS, number_or(runners->threads, row, ANY_THREAD)};
+    return (struct runner){NO_PROCESS, kp_column_number_or(runners->threads, row, ANY_THREAD)};
 }
 
 // False if the row has none.
 static bool goroutine_of(const struct runners *runners, size_t row, struct runner *goroutine)
 {
-    double id = number_or(runners->goroutines, row, NAN);
+    double id = kp_column_number_or(runners->goroutines, row, NAN);
     if (!isnan(id))
-        *goroutine = (struct runner){number_or(runners->processes, row, INFINITY), id};
+        *goroutine = (struct runner){kp_column_number_or(runners->processes, row, INFINITY), id};
     return !isnan(id);
 }
 

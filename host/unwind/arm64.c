@@ -139,14 +139,14 @@ static const struct kp_cfi_rules *in_plt(struct kp_module *module, uint64_t offs
 static bool is_new_thread(struct kp_module *module, uint64_t offset,
                           const struct kp_cfi_registers *registers)
 {
-    const uint32_t svc = 0xd4000001, cmp_x0_0 = 0xf100001f, cbz_x0 = 0xb4000000;
+    const uint32_t cmp_x0_0 = 0xf100001f, cbz_x0 = 0xb4000000;
     const uint64_t clone = 220, clone3 = 435;
     const uint64_t *x = registers->values;
     if (!kp_cfi_knows(registers, 0) || x[0] != 0 || x[1] == 0 || (x[8] != clone && x[8] != clone3))
         return false;
     offset -= instruction_at(module, offset - 4) == cmp_x0_0 ? 4 : 0;
     uint32_t test = instruction_at(module, offset);
-    return instruction_at(module, offset - 4) == svc &&
+    return instruction_at(module, offset - 4) == SVC &&
            (test == cmp_x0_0 || (test & 0xff00001f) == cbz_x0);
 }
 

@@ -4,6 +4,7 @@
 #include "perf/branches/reader.h"
 #include "stack/dictionary.h"
 #include "stack/symbolizer.h"
+#include "table/optional.h"
 
 // The two ends of branches.
 struct ends {
@@ -106,12 +107,8 @@ struct kp_table *kp_branches_table(const struct kp_table *table, struct kp_error
         push_ends(&ends, branch);
         if (is_known(mispredicted, branch->mispredicted != KP_ANSWER_UNKNOWN))
             kp_column_push_bool(mispredicted, branch->mispredicted == KP_ANSWER_YES);
-        if (is_known(cycles, branch->cycles))
-            kp_column_push_id(cycles, branch->cycles);
-        if (branch->type)
-            kp_column_push_text(types, branch->type, strlen(branch->type));
-        else
-            kp_column_push_missing(types);
+        kp_column_push_optional_id(cycles, branch->cycles);
+        kp_column_push_optional_text(types, branch->type);
         if (reader.is_spe)
             kp_column_push_bool(last, branch->taken);
         else if (is_known(last, branch->previous_target))

@@ -1,6 +1,7 @@
 #include "stack/sharing/tables.h"
 
 #include "base/buffer.h"
+#include "table/optional.h"
 
 enum {
     MAX_NAMES = 8 // in one cell
@@ -64,14 +65,6 @@ struct kp_table *kp_shared_uses_table(const struct kp_shared_lines *found, struc
     return table;
 }
 
-static void push_text(struct kp_column *column, const char *text)
-{
-    if (text)
-        kp_column_push_text(column, text, strlen(text));
-    else
-        kp_column_push_missing(column);
-}
-
 // The distinct strings of some rows, as in "stats.hits, stats.misses".
 static void push_names(struct kp_column *joined, const struct kp_column *names, size_t first,
                        size_t count)
@@ -92,7 +85,7 @@ static void push_names(struct kp_column *joined, const struct kp_column *names, 
             break;
         seen[seen_count++] = names->ids[row];
     }
-    push_text(joined, text.bytes);
+    kp_column_push_optional_text(joined, text.bytes);
 }
 
 static void add_names(struct kp_table *table, const struct kp_shared_lines *found,
@@ -131,8 +124,8 @@ struct kp_table *kp_shared_lines_table(const struct kp_shared_lines *found, stru
             kp_column_push_int32(counts[i], (int32_t)values[i]);
         push_sums(sums, line->sums, found->knows_sources);
         kp_column_push_uint64(addresses, line->address);
-        push_text(sharings, line->sharing);
-        push_text(verdicts, line->verdict);
+        kp_column_push_optional_text(sharings, line->sharing);
+        kp_column_push_optional_text(verdicts, line->verdict);
         if (line->processes == 1 && line->pid)
             kp_column_push_int32(pids, (int32_t)line->pid);
         else
