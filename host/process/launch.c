@@ -35,7 +35,7 @@ struct kp_launch {
 };
 
 // Those with a supervisor. A signal handler walks it, so each change is one store.
-static struct kp_launch *_Atomic guarded;
+static struct kp_launch *_Atomic supervised;
 
 // The descriptors that the supervisor starts with; -1 where it keeps the host's.
 struct inheritance {
@@ -135,8 +135,8 @@ static bool spawn_supervisor(struct kp_launch *launch, const struct kp_command *
     posix_spawn_file_actions_destroy(&actions);
     if (errnum)
         return kp_fail_errno(err, errnum, "cannot start a process for \"%s\"", launch->program);
-    launch->next = guarded;
-    guarded = launch;
+    launch->next = supervised;
+    supervised = launch;
     return true;
 }
 
@@ -317,7 +317,7 @@ void kp_launch_end(struct kp_launch *launch)
         launch->supervisor = 0;
         kp_launch_poll(launch);
 
-        struct kp_launch *_Atomic *link = &guarded;
+        struct kp_launch *_Atomic *link = &supervised;
         while (*link != launch)
             link = &(*link)->next;
         *link = launch->next;
@@ -339,9 +339,9 @@ void kp_launch_free(struct kp_launch *launch)
 
 void kp_launch_abandon_all(void)
 {
-    for (const struct kp_launch *launch = guarded; launch; launch = launch->next)
+    for (const struct kp_launch *launch = supervised; launch; launch = launch->next)
         shutdown(launch->lifeline, SHUT_WR);
-    for (const struct kp_launch *launch = guarded; launch; launch = launch->next) {
+    for (const struct kp_launch *launch = supervised; launch; launch = launch->next) {
         if (launch->supervisor)
             waitpid(launch->supervisor, NULL, 0);
     }

@@ -15,5 +15,6 @@ bool kp_limits_need_descriptors(size_t count, const char *action, struct kp_erro
 // Fails if too few are free for the host to start. libuv would abort without a word.
 bool kp_limits_check_descriptors(struct kp_error *err);
 
-// Gives `pid` the limit that the host started with: programs that call select() depend on it.
+// Gives `pid` the limits on descriptors and locked memory that the host started with. Programs that
+// call select() depend on the first.
 void kp_limits_restore_descriptors(pid_t pid);

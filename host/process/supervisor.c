@@ -155,7 +155,7 @@ static void signal_children(int signal, struct kp_map *last_sent)
     KP_VEC_FREE(&pids);
 }
 
-static void guard(pid_t command, int lifeline, int exits)
+static void supervise(pid_t command, int lifeline, int exits)
 {
     struct pollfd watched[] = {{.fd = exits, .events = POLLIN}, {.fd = lifeline, .events = POLLIN}};
     struct kp_map last_sent = {0};
@@ -212,6 +212,6 @@ int kp_supervisor_main(int argc, char **argv)
     close(barrier);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
-    guard(command, lifeline, exits);
+    supervise(command, lifeline, exits);
     _exit(0);
 }

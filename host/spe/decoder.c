@@ -138,7 +138,7 @@ static void learn(struct kp_spe_layouts *layouts, const uint8_t *bytes, size_t s
 }
 
 // Adds a byte to the packet that was cut. Returns whether that ends the open record.
-static bool mend_packet(struct kp_spe_decoder *decoder, const uint8_t **at, uint64_t offset)
+static bool continue_packet(struct kp_spe_decoder *decoder, const uint8_t **at, uint64_t offset)
 {
     decoder->cut[decoder->cut_size++] = **at;
     struct packet packet = packet_at(decoder->cut, decoder->cut_size);
@@ -164,7 +164,7 @@ static bool read_record(struct kp_spe_decoder *decoder, const uint8_t **bytes, c
             decoder->skip--;
             at++;
         } else if (decoder->cut_size || size_of(packet) > left) {
-            ended = mend_packet(decoder, &at, offset);
+            ended = continue_packet(decoder, &at, offset);
         } else {
             ended = apply(decoder, packet, at, offset);
             at += size_of(packet);

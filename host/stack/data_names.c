@@ -53,7 +53,7 @@ static const char *region_at(struct kp_module *module, uint64_t offset)
 // In place of a string's id, plus 1.
 #define NO_NAME UINT32_MAX
 
-struct naming {
+struct resolver {
     const struct kp_stacks *stacks;
     data_symbolizer *name_at;
     struct kp_strings *strings;
@@ -65,17 +65,17 @@ struct naming {
     } * recent; // by the hash of the address
 };
 
-static uint32_t name_address(struct naming *naming, uint32_t location_id, uint64_t address)
+static uint32_t name_address(struct resolver *resolver, uint32_t location_id, uint64_t address)
 {
-    struct recent *recent = &naming->recent[kp_hash_u64(address) % RECENT_ADDRESSES];
+    struct recent *recent = &resolver->recent[kp_hash_u64(address) % RECENT_ADDRESSES];
     if (recent->name && recent->address == address && recent->location == location_id)
         return recent->name;
-    struct kp_location location = kp_stacks_get_location(naming->stacks, location_id);
+    struct kp_location location = kp_stacks_get_location(resolver->stacks, location_id);
     const char *text =
-        location.module ? naming->name_at(location.module, address - location.bias) : NULL;
-    uint32_t name = text ? kp_strings_intern_text(naming->strings, text) + 1 : NO_NAME;
+        location.module ? resolver->name_at(location.module, address - location.bias) : NULL;
+    uint32_t name = text ? kp_strings_intern_text(resolver->strings, text) + 1 : NO_NAME;
     if (is_plain_memory(location.module))
-        naming->by_location[location_id] = name;
+        resolver->by_location[location_id] = name;
     *recent = (struct recent){address, location_id, name};
     return name;
 }
@@ -90,13 +90,13 @@ static struct kp_column *derive_names(const struct kp_column *addresses, data_sy
     KP_AUTO_FREE uint32_t *by_location =
         kp_alloc(kp_stacks_location_count(stacks), sizeof(*by_location));
     KP_AUTO_FREE struct recent *recent = kp_alloc(RECENT_ADDRESSES, sizeof(*recent));
-    struct naming naming = {stacks, name_at, column->strings, by_location, recent};
+    struct resolver resolver = {stacks, name_at, column->strings, by_location, recent};
     const uint32_t *locations = addresses->locations;
     uint32_t *ids = column->ids;
     uint8_t *missing = kp_alloc(count, 1);
     for (size_t row = 0; row < count; row++) {
         uint32_t name = by_location[locations[row]];
-        name = name ? name : name_address(&naming, locations[row], addresses->uint64s[row]);
+        name = name ? name : name_address(&resolver, locations[row], addresses->uint64s[row]);
         missing[row] = name == NO_NAME;
         ids[row] = name == NO_NAME ? 0 : name - 1;
     }

@@ -1,5 +1,5 @@
 // Questions about the functions on stacks, each answered once for each distinct stack.
-// An inlined function is a frame like any other, so all but the last read DWARF.
+// An inlined function is a frame like any other, so all but kp_column_merge_alike read DWARF.
 #pragma once
 
 #include "stack/call_tree.h"

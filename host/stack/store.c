@@ -6,7 +6,7 @@
 #include "symbol/kind.h"
 #include "table/index.h"
 
-// So that a stream of short processes does not start a generation at every take.
+// So that a stream of short processes does not start a generation with every batch.
 #define LEAST_LIFE_NS (500 * KP_NS_PER_MS)
 
 struct kp_stacks {

@@ -101,7 +101,7 @@ uint32_t kp_stacks_frame_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_frame(const struct kp_stacks *stacks, uint32_t frame);
 // Location ids are below this.
 uint32_t kp_stacks_location_count(const struct kp_stacks *stacks);
-// Place 0 is nowhere. The module is borrowed.
+// Location 0 is nowhere. The module is borrowed.
 struct kp_location kp_stacks_get_location(const struct kp_stacks *stacks, uint32_t location);
 
 // Whether any of its locations is that of a runtime's frame.

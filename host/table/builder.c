@@ -134,7 +134,7 @@ void kp_builder_finish(struct kp_builder *builder)
 void kp_builder_renew_if_large(struct kp_builder *builder)
 {
     struct kp_dictionary *old = builder->dictionary;
-    // What is carried over counts twice, lest a source that remembers much renew at every take.
+    // What is carried over counts twice, lest a source that remembers much renew at every read.
     if (kp_builder_shared_bytes(builder) <=
             builder->generation_bytes + 2 * builder->carried_bytes &&
         !(old && old->kind->is_outdated && old->kind->is_outdated(old)))

@@ -28,36 +28,36 @@ UNROLLED uint64_t hash_of(const word *key, size_t words)
 }
 
 struct lookup {
-    const struct kp_encoder *book;
+    const struct kp_encoder *encoder;
     const word *key;
 };
 
 static bool matches(const void *context, uint32_t id)
 {
     const struct lookup *lookup = context;
-    size_t words = lookup->book->key_words;
-    return are_equal(&lookup->book->words.items[(id - 1) * words], lookup->key, words);
+    size_t words = lookup->encoder->key_words;
+    return are_equal(&lookup->encoder->words.items[(id - 1) * words], lookup->key, words);
 }
 
-static uint32_t intern(struct kp_encoder *book, const word *key)
+static uint32_t intern(struct kp_encoder *encoder, const word *key)
 {
-    struct kp_index *index = &book->index;
+    struct kp_index *index = &encoder->index;
     if (index->count * SLOTS_A_KEY >= index->capacity && index->capacity < MOST_SPARSE_SLOTS)
         kp_index_grow(index);
     uint32_t fresh = (uint32_t)index->count + 1;
-    uint32_t id = kp_index_intern(index, hash_of(key, book->key_words), fresh, matches,
-                                  &(struct lookup){book, key});
-    for (size_t i = 0; id == fresh && i < book->key_words; i++)
-        KP_VEC_PUSH(&book->words, key[i]);
+    uint32_t id = kp_index_intern(index, hash_of(key, encoder->key_words), fresh, matches,
+                                  &(struct lookup){encoder, key});
+    for (size_t i = 0; id == fresh && i < encoder->key_words; i++)
+        KP_VEC_PUSH(&encoder->words, key[i]);
     return id - 1;
 }
 
 // Guesses that each key is the one in its first slot, and then checks the guesses.
-UNROLLED void encode(struct kp_encoder *book, const word *keys, size_t count, uint32_t *codes,
+UNROLLED void encode(struct kp_encoder *encoder, const word *keys, size_t count, uint32_t *codes,
                      size_t words)
 {
-    const struct kp_index_slot *slots = book->index.slots;
-    size_t mask = book->index.capacity - 1;
+    const struct kp_index_slot *slots = encoder->index.slots;
+    size_t mask = encoder->index.capacity - 1;
     for (size_t i = 0; i < count; i++) {
         codes[i] = (uint32_t)(hash_of(&keys[i * words], words) & mask);
         __builtin_prefetch(&slots[codes[i]]);
@@ -65,27 +65,27 @@ UNROLLED void encode(struct kp_encoder *book, const word *keys, size_t count, ui
     for (size_t i = 0; i < count; i++) {
         uint32_t id = slots[codes[i]].id;
         codes[i] = id - (id > 0);
-        __builtin_prefetch(&book->words.items[codes[i] * words]);
+        __builtin_prefetch(&encoder->words.items[codes[i] * words]);
     }
     for (size_t i = 0; i < count; i++) {
-        if (!are_equal(&book->words.items[codes[i] * words], &keys[i * words], words))
-            codes[i] = intern(book, &keys[i * words]);
+        if (!are_equal(&encoder->words.items[codes[i] * words], &keys[i * words], words))
+            codes[i] = intern(encoder, &keys[i * words]);
     }
 }
 
-void kp_encoder_encode(struct kp_encoder *book, const void *keys, size_t count, uint32_t *codes)
+void kp_encoder_encode(struct kp_encoder *encoder, const void *keys, size_t count, uint32_t *codes)
 {
     // So that code 0 is a guess that can be checked.
-    if (book->index.count == 0 && count > 0)
-        intern(book, keys);
-    if (book->key_words == 2)
-        encode(book, keys, count, codes, 2);
+    if (encoder->index.count == 0 && count > 0)
+        intern(encoder, keys);
+    if (encoder->key_words == 2)
+        encode(encoder, keys, count, codes, 2);
     else
-        encode(book, keys, count, codes, 4);
+        encode(encoder, keys, count, codes, 4);
 }
 
-void kp_encoder_free(struct kp_encoder *book)
+void kp_encoder_free(struct kp_encoder *encoder)
 {
-    kp_index_free(&book->index);
-    KP_VEC_FREE(&book->words);
+    kp_index_free(&encoder->index);
+    KP_VEC_FREE(&encoder->words);
 }

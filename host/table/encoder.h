@@ -17,24 +17,25 @@ struct kp_encoder {
 };
 
 // Sets the codes of up to KP_ENCODER_BATCH keys, which lie one after another.
-void kp_encoder_encode(struct kp_encoder *book, const void *keys, size_t count, uint32_t *codes);
+void kp_encoder_encode(struct kp_encoder *encoder, const void *keys, size_t count, uint32_t *codes);
 
-static inline uint32_t kp_encoder_code(struct kp_encoder *book, const void *key)
+static inline uint32_t kp_encoder_code(struct kp_encoder *encoder, const void *key)
 {
     uint32_t code;
-    kp_encoder_encode(book, key, 1, &code);
+    kp_encoder_encode(encoder, key, 1, &code);
     return code;
 }
 
-static inline size_t kp_encoder_count(const struct kp_encoder *book)
+static inline size_t kp_encoder_count(const struct kp_encoder *encoder)
 {
-    return book->index.count;
+    return encoder->index.count;
 }
 
-static inline void kp_encoder_key(const struct kp_encoder *book, size_t code, void *key)
+static inline void kp_encoder_key(const struct kp_encoder *encoder, size_t code, void *key)
 {
-    memcpy(key, &book->words.items[code * book->key_words], book->key_words * sizeof(uint64_t));
+    memcpy(key, &encoder->words.items[code * encoder->key_words],
+           encoder->key_words * sizeof(uint64_t));
 }
 
 // Leaves it empty.
-void kp_encoder_free(struct kp_encoder *book);
+void kp_encoder_free(struct kp_encoder *encoder);

@@ -66,7 +66,7 @@ static struct kp_column *concat_alike(const struct kp_column_part *parts, size_t
 {
     const struct kp_column *model = parts->column;
     struct kp_column *source = joined_source(parts, count, false, joined);
-    // Places are copied from the source, whose dictionaries may have been merged.
+    // Locations are copied from the source, whose dictionaries may have been merged.
     struct kp_column *result = kp_column_new_like(model->locations ? source : model);
     result->address = model->address;
     kp_column_pack(result, source, model->packing.unpack, model->packing.part);

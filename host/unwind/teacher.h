@@ -2,9 +2,9 @@
 // that the next stack through that code needs no dump. For the loop thread only.
 //
 // Only what holds for an address whatever the stack is taught: the rules that a cursor has, from
-// CFI or symbol/cfi/derived.h, and a caller's frame pointer. So whatever these
-// learn reaches the kernel. Anything else, and a rule that struct kp_rule cannot express, keeps
-// costing a dump and so keeps getting the unwinder's own answer.
+// CFI or symbol/cfi/derived.h, and a caller's frame pointer. So whatever these learn reaches the
+// kernel. Anything else, and a rule that struct kp_rule cannot express, keeps costing a dump and so
+// keeps getting the unwinder's own answer.
 #pragma once
 
 #include "base/map.h"

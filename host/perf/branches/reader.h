@@ -52,4 +52,4 @@ typedef KP_VEC(struct kp_branch_tally) kp_branch_tallies;
 
 // Reads all branches. Each counts as often as its row does in `counts`, which may be NULL.
 kp_branch_tallies kp_branch_reader_tally(struct kp_branch_reader *reader,
-                                         const struct kp_column *counts, bool by_previous_target);
+                                         const struct kp_column *counts, bool by_previous);

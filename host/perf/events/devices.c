@@ -14,7 +14,7 @@
 static void list_directory(const char *pmu, const char *directory, struct kp_names *into)
 {
     KP_AUTO_FREE char *path = kp_format(DEVICES "/%s/%s", kp_machine_root(), pmu, directory);
-    kp_names_add_folder(into, AT_FDCWD, path);
+    kp_names_add_directory(into, AT_FDCWD, path);
 }
 
 char *kp_pmu_read(const char *pmu, const char *directory, const char *name)

@@ -20,7 +20,7 @@ bool kp_pmu_same_kind(const char *a, const char *b);
 void kp_pmu_list_aliases(const char *pmu, struct kp_names *into);
 void kp_pmu_list_fields(const char *pmu, struct kp_names *into);
 
-// The file FOLDER/NAME of the PMU, which the caller frees; NULL if there is none.
+// The file DIRECTORY/NAME of the PMU, which the caller frees; NULL if there is none.
 char *kp_pmu_read(const char *pmu, const char *directory, const char *name);
 
 // Starts an encoding with the PMU's name, type and CPUs.

@@ -19,7 +19,7 @@ void kp_names_add(struct kp_names *names, const char *format, ...)
     KP_VEC_PUSH(&names->list, name);
 }
 
-bool kp_names_add_folder(struct kp_names *names, int base_fd, const char *path)
+bool kp_names_add_directory(struct kp_names *names, int base_fd, const char *path)
 {
     struct dirent **entries;
     int count = scandirat(base_fd, path, &entries, NULL, versionsort);

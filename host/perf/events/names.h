@@ -14,7 +14,7 @@ struct kp_names {
 void kp_names_add(struct kp_names *names, const char *format, ...) KP_PRINTF(2);
 
 // Adds the entries of a directory in natural order, less hidden ones. On failure errno says why.
-bool kp_names_add_folder(struct kp_names *names, int base_fd, const char *path);
+bool kp_names_add_directory(struct kp_names *names, int base_fd, const char *path);
 
 // The item that equals `name`, or else one that does in another letter case; or NULL.
 const char *kp_names_find(const struct kp_names *names, const char *name);

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 // A mount that is attached nowhere, and lasts as long as the process. Before 2.36, glibc has no
 // functions for these calls.
@@ -39,10 +39,10 @@ static int open_events(struct kp_error *err)
 {
     const char *root = kp_machine_root();
     KP_AUTO_FREE char *path = kp_format("%s/sys/kernel/tracing/events", root);
-    int fd = open(path, FOLDER_FLAGS);
+    int fd = open(path, DIRECTORY_FLAGS);
     if (fd < 0 && errno == ENOENT && !*root) {
         int mount_fd = private_mount();
-        fd = mount_fd < 0 ? -1 : openat(mount_fd, "events", FOLDER_FLAGS);
+        fd = mount_fd < 0 ? -1 : openat(mount_fd, "events", DIRECTORY_FLAGS);
     }
     if (fd < 0 && (errno == ENODEV || errno == ENOENT)) {
         kp_fail(err, KP_ERROR_UNSUPPORTED, "this kernel has no tracepoints");
@@ -56,13 +56,13 @@ static int open_events(struct kp_error *err)
 int kp_tracefs_open(void)
 {
     KP_AUTO_CLOSE int events = open_events(&(struct kp_error){0});
-    return openat(events, "..", FOLDER_FLAGS);
+    return openat(events, "..", DIRECTORY_FLAGS);
 }
 
 static void list_system(int events, const char *system, const char *pattern, struct kp_names *into)
 {
     KP_AUTO_NAMES struct kp_names names = {0};
-    kp_names_add_folder(&names, events, system);
+    kp_names_add_directory(&names, events, system);
     KP_VEC_EACH (name, &names.list) {
         if (fnmatch(pattern, *name, FNM_CASEFOLD) != 0)
             continue;
@@ -82,7 +82,7 @@ bool kp_tracepoint_list(const char *pattern, struct kp_names *into, struct kp_er
     strsep(&name_pattern, ":");
 
     KP_AUTO_NAMES struct kp_names systems = {0};
-    kp_names_add_folder(&systems, events, ".");
+    kp_names_add_directory(&systems, events, ".");
     KP_VEC_EACH (system, &systems.list) {
         if (fnmatch(system_pattern, *system, FNM_CASEFOLD) == 0 &&
             strcmp(*system, KP_OWN_TRACEPOINTS) != 0)

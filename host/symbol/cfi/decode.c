@@ -53,8 +53,7 @@ const struct kp_cfi_rules *kp_cfi_intern(struct kp_cfi_pool *pool, struct kp_cfi
 }
 
 // A function that realigns its stack keeps the old stack pointer in its frame, and describes that
-// as
-// `*(register + offset) + addend`. True if `cell` is so, and then `rules` say it without an
+// as `*(register + offset) + addend`. True if `cell` is so, and then `rules` say it without an
 // expression.
 static bool take_stored_cfa(struct kp_cfi_cell cell, struct kp_cfi_rules *rules)
 {

@@ -26,7 +26,8 @@ struct header_entry {
 
 enum {
     COPIED_ENTRIES = 512,
-    ENTRIES_TO_A_SEARCH = 32, // a header is copied once it has been searched that often
+    // A header is copied once it has had a search for every so many of its entries.
+    ENTRIES_TO_A_SEARCH = 32,
 };
 
 struct indexed {

@@ -16,7 +16,7 @@ static const char FORMAT[8] = "%pS";
 
 struct kp_kernel_query {
     int program;
-    int answers; // a map with one text
+    int answers; // a map with one string
     char answer[ANSWER_BYTES];
 };
 
