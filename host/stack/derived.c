@@ -7,6 +7,7 @@
 #include "stack/data_types.h"
 #include "stack/symbolizer.h"
 #include "table/group.h"
+#include "table/optional.h"
 #include "table/packed.h"
 
 enum derived {
@@ -106,7 +107,7 @@ static struct leaves innermost_of(const struct kp_column *column, bool with_fram
     for (size_t row = 0; frames && row < column->count; row++)
         frames[row] = kp_stacks_link(kp_stacks_of(column->dictionary), column->ids[row]).frame;
     key.values = frames ? frames : key.values;
-    kp_groups_split_placed(&leaves.groups, &key);
+    kp_groups_split_located(&leaves.groups, &key);
     size_t count = leaves.groups.first_rows.count;
     leaves.nodes = kp_alloc(count, sizeof(*leaves.nodes));
     for (size_t group = 0; group < count; group++)
@@ -297,22 +298,14 @@ static uint32_t derive(const struct leaves *leaves, size_t group, enum derived w
     return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
 }
 
-static void push_value(struct kp_column *column, uint32_t value)
-{
-    if (value)
-        kp_column_push_id(column, value);
-    else
-        kp_column_push_missing(column);
-}
-
 struct kp_column *kp_column_script_stacks(const struct kp_column *source)
 {
     KP_AUTO_FREE uint32_t *scripts = find_script_frames(kp_stacks_of(source->dictionary));
     struct kp_column *column = kp_column_new_stack(source->dictionary);
     kp_column_reserve(column, source->count);
     for (size_t row = 0; row < source->count; row++)
-        push_value(column,
-                   scripts && !kp_column_is_missing(source, row) ? scripts[source->ids[row]] : 0);
+        kp_column_push_optional_id(
+            column, scripts && !kp_column_is_missing(source, row) ? scripts[source->ids[row]] : 0);
     return column;
 }
 
@@ -322,7 +315,7 @@ static struct kp_column *column_of(const struct leaves *leaves, enum derived wha
         what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
                      : kp_column_new_text(kp_symbolizer_strings(symbolizer_of(leaves->column)));
     for (size_t group = 0; group < leaves->groups.first_rows.count; group++)
-        push_value(values, derive(leaves, group, what));
+        kp_column_push_optional_id(values, derive(leaves, group, what));
     return kp_column_gather(values, leaves->groups.of_row, leaves->groups.rows);
 }
 

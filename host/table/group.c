@@ -267,7 +267,7 @@ void kp_groups_split_all(struct kp_groups *groups, struct kp_column *const *keys
     }
 }
 
-void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key)
+void kp_groups_split_located(struct kp_groups *groups, struct kp_column *key)
 {
     kp_groups_split_all(groups, &key, 1);
 }

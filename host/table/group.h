@@ -17,7 +17,7 @@ void kp_groups_init(struct kp_groups *groups, size_t rows);
 void kp_groups_split(struct kp_groups *groups, const struct kp_column *key);
 // Also tells apart equal addresses that lay in different locations, as in two processes.
 // `key` may be packed.
-void kp_groups_split_placed(struct kp_groups *groups, struct kp_column *key);
+void kp_groups_split_located(struct kp_groups *groups, struct kp_column *key);
 // The same for several keys. Those that share their codes take one pass over the rows together.
 void kp_groups_split_all(struct kp_groups *groups, struct kp_column *const *keys, size_t count);
 void kp_groups_free(struct kp_groups *groups);

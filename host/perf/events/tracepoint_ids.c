@@ -11,14 +11,14 @@
 static void visit_system(int events, const char *system, kp_tracepoint_visitor *visit,
                          void *context)
 {
-    KP_AUTO_CLOSE int folder = openat(events, system, FOLDER_FLAGS);
-    if (folder < 0)
+    KP_AUTO_CLOSE int directory = openat(events, system, FOLDER_FLAGS);
+    if (directory < 0)
         return;
     KP_AUTO_NAMES struct kp_names names = {0};
-    kp_names_add_folder(&names, folder, ".");
+    kp_names_add_directory(&names, directory, ".");
     KP_VEC_EACH (name, &names.list) {
         KP_AUTO_FREE char *path = kp_format("%s/id", *name);
-        KP_AUTO_CLOSE int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
+        KP_AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
         char text[24] = "";
         if (fd >= 0 && read(fd, text, sizeof(text) - 1) > 0)
             visit(context, system, *name, strtoull(text, NULL, 10));
@@ -32,7 +32,7 @@ void kp_tracepoint_visit_ids(kp_tracepoint_visitor *visit, void *context)
     if (events < 0)
         return;
     KP_AUTO_NAMES struct kp_names systems = {0};
-    kp_names_add_folder(&systems, events, ".");
+    kp_names_add_directory(&systems, events, ".");
     KP_VEC_EACH (system, &systems.list) {
         if (strcmp(*system, KP_OWN_TRACEPOINTS) != 0)
             visit_system(events, *system, visit, context);
