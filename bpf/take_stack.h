@@ -171,6 +171,9 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
     walk->mm = KP_PEEK(__u64, walk->task, at->task.mm);
     if (!walk->mm || KP_PEEK(__u32, walk->task, at->task.flags) & PF_KTHREAD)
         return;
+    // Until load_elf_binary has nearly ended, the registers are those of the program that is gone.
+    if (!KP_PEEK(__u64, walk->mm, at->mm.start_code))
+        return;
     walk->record.start_stack = KP_PEEK(__u64, walk->mm, at->mm.start_stack);
     walk->thread_pointer = KP_PEEK(__u64, walk->task, at->task.thread_pointer);
     void *task = walker->other_task ?: bpf_get_current_task_btf();

@@ -96,6 +96,16 @@ describe("taking stacks", function()
     assert.is_true(verified_for("#!/usr/bin/env python3") > plain)
   end)
 
+  it("dumps nothing of the program that an exec has replaced #guest", function()
+    local samples, stats = profile({ "true" }, { event = "page-faults", period = 1 })
+    local loading = samples:where({ stack = { contains = "load_elf_binary" } })
+    assert.is_true(#loading > 0)
+    assert.is_true(stats.dumps <= #samples - #loading, ("%d dumps of %d"):format(stats.dumps, #samples))
+    for row in loading:rows() do
+      assert.equal("", user_stack(row))
+    end
+  end)
+
   it("leaves a signal stack from the first sample on #guest", function()
     local samples, stats = profile({ SHAPES, "signal_stack", MILLISECONDS })
     assert.is_true(stats.dumps > 0)
