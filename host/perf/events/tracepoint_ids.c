@@ -6,12 +6,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define DIRECTORY_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 static void visit_system(int events, const char *system, kp_tracepoint_visitor *visit,
                          void *context)
 {
-    KP_AUTO_CLOSE int directory = openat(events, system, FOLDER_FLAGS);
+    KP_AUTO_CLOSE int directory = openat(events, system, DIRECTORY_FLAGS);
     if (directory < 0)
         return;
     KP_AUTO_NAMES struct kp_names names = {0};
@@ -28,7 +28,7 @@ static void visit_system(int events, const char *system, kp_tracepoint_visitor *
 void kp_tracepoint_visit_ids(kp_tracepoint_visitor *visit, void *context)
 {
     KP_AUTO_CLOSE int tracefs = kp_tracefs_open();
-    KP_AUTO_CLOSE int events = tracefs < 0 ? -1 : openat(tracefs, "events", FOLDER_FLAGS);
+    KP_AUTO_CLOSE int events = tracefs < 0 ? -1 : openat(tracefs, "events", DIRECTORY_FLAGS);
     if (events < 0)
         return;
     KP_AUTO_NAMES struct kp_names systems = {0};
