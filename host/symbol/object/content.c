@@ -1,8 +1,7 @@
 // The content of an ELF module: finding its file, its segments, and its bytes.
-#include "symbol/object/content.h"
-
 #include "base/console.h"
 #include "symbol/object/object.h"
+#include "symbol/object/state.h"
 
 #include <sys/auxv.h>
 #include <sys/stat.h>

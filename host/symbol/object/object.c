@@ -6,7 +6,7 @@
 #include "symbol/dwarf/source.h"
 #include "symbol/dwarf/types.h"
 #include "symbol/elf/golang.h"
-#include "symbol/object/content.h"
+#include "symbol/object/state.h"
 #include "symbol/paths.h"
 
 static struct kp_golang *load_golang(struct kp_object *object, const struct kp_binary *loaded)
