@@ -68,18 +68,18 @@ debian_mirror() {
 # Prints the path of a directory of the cache, which `make_it DIRECTORY` fills the first time.
 # `key` is all that its content depends on. Several checkouts can call this at once.
 cached() {
-    local name=$1 key=$2 make_it=$3 folder
-    folder=$cache/$name-$(sha256sum <<<"$key" | cut -c1-12)
+    local name=$1 key=$2 make_it=$3 directory
+    directory=$cache/$name-$(sha256sum <<<"$key" | cut -c1-12)
     mkdir -p "$cache"
     (
         flock 9
-        if [[ ! -e $folder/.complete ]]; then
-            rm -rf "$folder"
-            "$make_it" "$folder" >&2
-            touch "$folder/.complete"
+        if [[ ! -e $directory/.complete ]]; then
+            rm -rf "$directory"
+            "$make_it" "$directory" >&2
+            touch "$directory/.complete"
         fi
-        echo "$folder"
-    ) 9>"$folder.lock"
+        echo "$directory"
+    ) 9>"$directory.lock"
 }
 
 # from_conda NAME PACKAGE...: prints a directory of the cache that has these packages of conda-forge.
@@ -140,13 +140,13 @@ unpack_llhttp() {
 
 # configure DIRECTORY [CMAKE OPTION...]
 configure() {
-    local folder=$1 options=() llhttp='' messages
-    [[ -e $folder/CMakeCache.txt ]] || options=(-G Ninja)
+    local directory=$1 options=() llhttp='' messages
+    [[ -e $directory/CMakeCache.txt ]] || options=(-G Ninja)
     if ((${#llhttp_packages[@]} == 0)) && [[ ! -e /usr/share/llhttp ]]; then
         llhttp=$(cached llhttp "$codename" unpack_llhttp)
     fi
     options+=(-DLLHTTP_PACKAGE="$llhttp")
-    if ! messages=$(cmake -S "$root" -B "$folder" "${options[@]}" --log-level=NOTICE "${@:2}" 2>&1 >/dev/null); then
+    if ! messages=$(cmake -S "$root" -B "$directory" "${options[@]}" --log-level=NOTICE "${@:2}" 2>&1 >/dev/null); then
         die "$(sed -n 's/^Too old/too old/p' <<<"$messages" | grep . || echo "$messages")"
     fi
     [[ ! $messages ]] || say "$messages"

@@ -72,7 +72,7 @@ end)
 bench.case("Attaching to 10,000 threads", function()
   local crowd = support.spawn({ support.workload("crowd"), "10000", "wait" })
   local function count(directory)
-    return #require("kperf.internal.folder")(directory)
+    return #require("kperf.internal.list_directory")(directory)
   end
   support.wait_until(function()
     return count(("/proc/%d/task"):format(crowd.pid)) >= 10000

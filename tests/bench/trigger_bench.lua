@@ -1,6 +1,6 @@
 local bench = require("bench")
 local kperf = require("kperf")
-local list_folder = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 local support = require("support")
 
 local PHASES = support.workload("phases")
@@ -76,7 +76,7 @@ end)
 -- The CPU time and the wake-ups of all of a process's threads so far, and its resident size.
 local function usage_of(pid)
   local usage = { time = kperf.now(), cpu = 0, wakes = 0 }
-  for _, tid in ipairs((list_folder(("/proc/%d/task"):format(pid)))) do
+  for _, tid in ipairs((list_directory(("/proc/%d/task"):format(pid)))) do
     local thread = ("/proc/%d/task/%s/"):format(pid, tid)
     local status = support.read(thread .. "status")
     usage.cpu = usage.cpu + support.read(thread .. "schedstat"):match("%d+")

@@ -5,7 +5,7 @@ local check = require("kperf.check")
 local chunks = require("kperf.internal.run.chunks")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
-local list_directory = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 local uv = require("luv")
 
 ---@alias kperf.PackageKind "tools"|"cpus"|"plugins"

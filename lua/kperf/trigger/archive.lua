@@ -3,7 +3,7 @@ local check = require("kperf.check")
 local directories = require("kperf.internal.export.directory")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
-local list_directory = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 local uv = require("luv")
 
 ---@class kperf.Archive
@@ -32,8 +32,8 @@ function M.open(path, most)
   end
   local extension = path:match("%.[pP][bB]%.[gG][zZ]$") or path:match("%.[^./]*$")
   local stem = path:sub(1, -#extension - 1) .. "-"
-  local folder, prefix = stem:match("^(.-)([^/]*)$")
-  local names, problem = list_directory(folder .. ".")
+  local directory, prefix = stem:match("^(.-)([^/]*)$")
+  local names, problem = list_directory(directory .. ".")
   if problem then
     errors.raise(
       "system",

@@ -89,7 +89,7 @@ describe("kperf.target", function()
     local code = [[
       local function descriptors()
         for _ = 1, 4 do collectgarbage(); kperf.sleep("0s") end
-        return #require("kperf.internal.folder")("/proc/self/fd")
+        return #require("kperf.internal.list_directory")("/proc/self/fd")
       end
       local process = kperf.launch({ "sleep", "1000" }):start()
       local counts = kperf.count({ target = kperf.target({ pid = process.pid }), events = "task-clock" })

@@ -1,7 +1,7 @@
 --- What this machine says of its CPUs.
 local contents = require("kperf.internal.contents")
 local events = require("kperf.native.events")
-local list_directory = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 
 local M = {}
 

@@ -280,7 +280,7 @@ function Reader:close()
   self.file:close()
 end
 
----@param path string a file, the folder of `perf record --threads`, or "-" for standard input
+---@param path string a file, the directory of `perf record --threads`, or "-" for standard input
 ---@param options? kperf.OpenOptions
 ---@return kperf.Reader
 function M.open(path, options)

@@ -1,18 +1,19 @@
 --- Notices CPUs that come online. The kernel ends a CPU's events when it goes, and starts none when it comes.
+local list_directory = require("kperf.internal.list_directory")
 local uv = require("luv")
 
 local M = {}
 
-local FOLDER = "/sys/devices/system/cpu/"
+local CPUS = "/sys/devices/system/cpu/"
 
 --- For each CPU that is online, a number that differs each time that it has come: the inode of a
 --- directory that the kernel makes then.
 ---@return table<integer, integer>
 function M.marks()
-  local marks, listing = {}, uv.fs_scandir(FOLDER)
-  for name in listing and uv.fs_scandir_next or next, listing or {} do
+  local marks = {}
+  for _, name in ipairs((list_directory(CPUS))) do
     local cpu = tonumber(name:match("^cpu(%d+)$"))
-    local status = cpu and uv.fs_stat(FOLDER .. name .. "/topology")
+    local status = cpu and uv.fs_stat(CPUS .. name .. "/topology")
     if cpu and status then
       marks[cpu] = status.ino
     end

@@ -1,7 +1,7 @@
 --- The children that a process has already, which a target leaves out by default.
 local contents = require("kperf.internal.contents")
 local host = require("kperf.native.host")
-local list_directory = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 local uv = require("luv")
 
 local M = {}

@@ -4,7 +4,7 @@ local contents = require("kperf.internal.contents")
 local errors = require("kperf.errors")
 local held = require("kperf.internal.target.held")
 local links = require("kperf.native.links")
-local list_folder = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 local native = require("kperf.native.executable")
 local native_target = require("kperf.native.target")
 local uv = require("luv")
@@ -103,9 +103,9 @@ local function find_program(command, name)
   if name:find("/") then
     return command and command.cwd and not name:find("^/") and command.cwd .. "/" .. name or name
   end
-  for folder in variable(command, "PATH"):gmatch("[^:]+") do
-    if uv.fs_access(folder .. "/" .. name, "X") then
-      return folder .. "/" .. name
+  for directory in variable(command, "PATH"):gmatch("[^:]+") do
+    if uv.fs_access(directory .. "/" .. name, "X") then
+      return directory .. "/" .. name
     end
   end
 end
@@ -121,10 +121,10 @@ local function try_installed(search, name, command, pid)
   if program and is_wanted(program) and try(search, program) then
     return
   end
-  local folders = variable(command, "LD_LIBRARY_PATH") .. ":" .. (program and program:match("^(.*)/") or "")
-  for folder in folders:gmatch("[^:]+") do
-    for _, entry in ipairs((list_folder(folder))) do
-      if entry:find("%.so") and is_wanted(entry) and try(search, folder .. "/" .. entry) then
+  local directories = variable(command, "LD_LIBRARY_PATH") .. ":" .. (program and program:match("^(.*)/") or "")
+  for directory in directories:gmatch("[^:]+") do
+    for _, entry in ipairs((list_directory(directory))) do
+      if entry:find("%.so") and is_wanted(entry) and try(search, directory .. "/" .. entry) then
         return
       end
     end

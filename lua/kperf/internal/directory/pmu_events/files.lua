@@ -1,7 +1,7 @@
 --- Finds the files of Linux's tools/perf/pmu-events that a path stands for.
 local cpus = require("kperf.internal.directory.cpus")
 local errors = require("kperf.errors")
-local list_directory = require("kperf.internal.folder")
+local list_directory = require("kperf.internal.list_directory")
 local machine = require("kperf.internal.directory.machine")
 local native = require("kperf.native.events")
 local uv = require("luv")

@@ -1,4 +1,4 @@
---- Lists a directory. luv leaks a listing that is not read to its end, so all go through here.
+--- Lists a directory. luv leaks a listing that is not read to its end, which this always does.
 local uv = require("luv")
 
 --- The names in a directory, in order; none if it cannot be read.
