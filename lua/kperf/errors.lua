@@ -111,7 +111,7 @@ end
 ---@param kind string such as "option" or "column"
 ---@param name any
 ---@param candidates string[]
----@param code? kperf.ErrorCode "usage" unless given
+---@param code? kperf.ErrorCode default: "usage"
 function M.unknown(kind, name, candidates, code)
   name = tostring(name)
   local remedy = #candidates == 0 and "there are none here"

@@ -60,7 +60,7 @@ function M.neighbors(t, which, func, counts, weights) end
 --- The columns `from`, where a bucket starts, and `count`. A bucket may have several rows.
 ---@param t kperf.Table
 ---@param name string
----@param step? number powers of two unless given
+---@param step? number default: powers of two
 ---@param counts? string the column that says how often each row's value occurs
 ---@return kperf.Table
 function M.buckets(t, name, step, counts) end

@@ -16,8 +16,8 @@ local function flatten(fields, prefix, base, into)
       flatten(field.fields, prefix .. field.name .. ".", base + field.offset, into)
     else
       local name = prefix .. field.name
-      local spelling = field.bits and ("%s:%d"):format(field.type, field.bits) or field.type
-      table.insert(into, { field = name, offset = base + field.offset, size = field.size, type = spelling })
+      local type_name = field.bits and ("%s:%d"):format(field.type, field.bits) or field.type
+      table.insert(into, { field = name, offset = base + field.offset, size = field.size, type = type_name })
       into[#into].order = #into
     end
   end

@@ -162,7 +162,7 @@ local FUTEX_COMMANDS = {
 
 --- The kinds that are an `int` in C.
 ---@type table<string, fun(value: integer): string>
-local SPELLINGS = {
+local INT_FORMATS = {
   int = tostring,
   dir = function(value)
     return value == -100 and "AT_FDCWD" or tostring(value)
@@ -205,11 +205,11 @@ end
 ---@param kind string
 ---@param value any a `uint64_t`
 ---@return string
-local function spell(row, kind, value)
+local function format_argument(row, kind, value)
   local is_address = ADDRESS_FORMS[kind] ~= nil
   local text = (kind == "path" or is_address) and row.path or kind == "path2" and row.path2
-  if SPELLINGS[kind] then
-    return SPELLINGS[kind](int_of(value))
+  if INT_FORMATS[kind] then
+    return INT_FORMATS[kind](int_of(value))
   elseif is_address and row.ip_address then
     return (row.ip_address:find(":") and "[%s]:%d" or "%s:%d"):format(row.ip_address, row.port)
   elseif text then
@@ -244,7 +244,7 @@ function M.with_args(rows)
     for i, kind in ipairs(kinds) do
       local has_no_mode = kinds[i - 1] == "open"
         and bit.band(int_of(row["arg" .. i - 1]), O_CREAT + O_TMPFILE) == 0
-      words[i] = not has_no_mode and spell(blank or row, kind, row["arg" .. i]) or nil
+      words[i] = not has_no_mode and format_argument(blank or row, kind, row["arg" .. i]) or nil
     end
     return table.concat(words, ", ")
   end)

@@ -19,7 +19,7 @@ local function key_of(rows)
   end
 end
 
---- One line, such as "hit 1 at 14:02:11: ipc = 0.41 for 30 ms".
+--- One line, such as "hit 1 at 14:02:11: ipc = 0.41, for 30 ms".
 ---@param hit kperf.Hit
 ---@param values { text: string, of: fun(row: kperf.Row): number }[]
 ---@param keys string[] the columns that say whose row it is

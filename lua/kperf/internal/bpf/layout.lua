@@ -155,7 +155,7 @@ local HEAD_SIZES = { map = 0, per_thread = 0 }
 --- Lays out an object's fields, given their types.
 ---@param object kperf.bpf.Object
 ---@param types kperf.bpf.Type[] one for each of `object.names`
----@param value? kperf.bpf.Type "int" unless given
+---@param value? kperf.bpf.Type default: "int"
 ---@param by_rows? boolean the host is to add it up, whatever its keys
 ---@return kperf.bpf.Layout
 function M.arrange(object, types, value, by_rows)

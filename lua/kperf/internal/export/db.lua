@@ -244,8 +244,8 @@ function M.save(path, tables)
       disconnect(file)
     end)
     -- SQLite would apply an older file's log to the new one.
-    for _, ending in ipairs({ "-wal", "-shm", "-journal" }) do
-      uv.fs_unlink(path .. ending)
+    for _, suffix in ipairs({ "-wal", "-shm", "-journal" }) do
+      uv.fs_unlink(path .. suffix)
     end
   end)
 end

@@ -192,7 +192,7 @@ end
 --- SQL for when a row ends; nil if rows have no time.
 ---@param source kperf.StoredSource
 ---@return string?
-local function ending_of(source)
+local function end_time_of(source)
   local columns = format.by_name(source)
   local function number(column)
     return column and schema.is_number(column --[[@as any]]) and views.value(column)
@@ -258,17 +258,17 @@ local function open_cursor(reader, name, by_end, stack)
       damaged(reader.path, ('"%s" has the values of another column'):format(column.name))
     end
   end
-  local ending = by_end and not source.ordered and ending_of(source)
+  local end_time = by_end and not source.ordered and end_time_of(source)
   local from = format.rows_table(source)
   local spans = "SELECT (SELECT min(id) FROM %s) IS 1 AND (SELECT max(id) FROM %s) IS ? AS all_ids"
-  local is_numbered = not ending
+  local is_numbered = not end_time
     and run(reader.database, spans:format(from, from), source.rows)[1].all_ids == 1
   local rows = reader.database:reader(
     ("SELECT %s FROM %s r %s ORDER BY %sid"):format(
       slots[1] and table.concat(slots, ", ") or "id",
       from,
       is_numbered and "WHERE id BETWEEN ? AND ?" or "",
-      ending and ending .. ", " or ""
+      end_time and end_time .. ", " or ""
     ),
     is_numbered and source.rows or nil
   )

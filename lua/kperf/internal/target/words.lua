@@ -1,4 +1,4 @@
---- Turns a command that was given as one text into what `kperf.launch` takes, without a shell.
+--- Turns a command that was given as one string into what `kperf.launch` takes, without a shell.
 local errors = require("kperf.errors")
 
 ---@param text string

@@ -47,7 +47,7 @@ local function go_programs(options)
   return found
 end
 
---- Their texts by number; nil unless all of the programs number them alike.
+--- Their names by number; nil unless all of the programs number them alike.
 ---@param programs kperf.bpf.File[]
 ---@return string[]?
 local function reasons_of(programs)

@@ -54,7 +54,7 @@ function M.warnings(why_missed)
 end
 
 --- What the native side is asked for.
----@param options table from `kperf.source.options`; also `ring` and `symbols`
+---@param options table as internal/source/options.lua checked them; also `ring` and `symbols`
 ---@param columns (string|kperf.RingColumn)[] a string names one that every record has
 ---@return kperf.native.RingRequest
 function M.request(options, columns)

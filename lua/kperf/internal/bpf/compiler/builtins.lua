@@ -145,20 +145,20 @@ local function innermost(ctype)
   return ctype.kind == "pointer" and innermost(ctype.item) or ctype
 end
 
---- The probed program's type of this spelling, or else the kernel's.
+--- The probed program's type of this name, or else the kernel's.
 ---@param b kperf.bpf.Builder
----@param spelling string
+---@param type_name string
 ---@return kperf.bpf.CType
-local function find_type(b, spelling)
-  local kernels = btf.named(spelling)
+local function find_type(b, type_name)
+  local kernels = btf.named(type_name)
   local types = innermost(kernels).kind == "named" and variables.types(b.context.point)
-  local own = types and types:named(spelling)
+  local own = types and types:named(type_name)
   local is_own = own and (pcall(btf.resolve, innermost(own)) or not pcall(btf.resolve, innermost(kernels)))
   return is_own and own or kernels
 end
 
-function M.cast(b, spelling, value)
-  local ctype = b:attempt(btf.resolve, find_type(b, values.known(b, spelling, "string", "the type")))
+function M.cast(b, type_name, value)
+  local ctype = b:attempt(btf.resolve, find_type(b, values.known(b, type_name, "string", "the type")))
   value = value or values.NIL
   local operand = values.address(b, value, "what is cast")
   if ctype.kind == "pointer" then

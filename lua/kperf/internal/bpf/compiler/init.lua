@@ -1,5 +1,5 @@
---- Compiles a Lua function to a BPF program: see kperf.bpf.contract. The passes are decode, evaluate
---- (which types values and inlines as it goes), simplify, allocate and emit.
+--- Compiles a Lua function to a BPF program: see internal/bpf/contract.lua. The passes are decode,
+--- evaluate (which types values and inlines as it goes), simplify, allocate and emit.
 local allocate = require("kperf.internal.bpf.compiler.allocate")
 local baseline = require("kperf.internal.bpf.compiler.baseline")
 local counters = require("kperf.internal.bpf.compiler.counter")

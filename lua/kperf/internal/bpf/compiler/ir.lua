@@ -215,7 +215,7 @@ end
 
 ---@param base kperf.bpf.Operand
 ---@param offset integer
----@param size? integer 8 unless given
+---@param size? integer default: 8
 ---@return kperf.bpf.Storage
 function Builder:load(base, offset, size)
   return self:append({ op = "load", to = {}, offset = offset, size = size or 8, base })
@@ -224,7 +224,7 @@ end
 ---@param base kperf.bpf.Operand
 ---@param offset integer
 ---@param value kperf.bpf.Operand
----@param size? integer 8 unless given
+---@param size? integer default: 8
 function Builder:store(base, offset, value, size)
   self:append({ op = "store", offset = offset, size = size or 8, base, value })
 end

@@ -1,4 +1,4 @@
---- Probe points: from a spelling such as "uprobe:libc:malloc" to the places that a program is
+--- Probe points: from a spec such as "uprobe:libc:malloc" to the places that a program is
 --- attached to.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
@@ -17,7 +17,7 @@ local wildcard = require("kperf.internal.bpf.points.wildcard")
 ---@class kperf.bpf.Request
 ---@field kind string
 ---@field rest string what follows the kind
----@field spelling string
+---@field spec string
 ---@field with_copies? boolean a name also means the specialised copies, whose arguments may differ
 ---@field inlined? boolean a name also means the inlined calls of a function that has a symbol
 ---@field target? kperf.Target
@@ -54,59 +54,59 @@ local ALIASES = {
   hardware = "event",
 }
 
---- The kind of point that `spelling` starts with, if any.
----@param spelling string
+--- The kind of point that `spec` starts with, if any.
+---@param spec string
 ---@return string? kind
 ---@return string rest
-function M.split(spelling)
-  local word, rest = spelling:match("^%s*([%w_]+)%s*:%s*(.-)%s*$")
+function M.split(spec)
+  local word, rest = spec:match("^%s*([%w_]+)%s*:%s*(.-)%s*$")
   word = (word or ""):lower()
   return KINDS[word] and word or ALIASES[word], rest or ""
 end
 
 --- The program or library of a point, if it is given by its name alone.
----@param spelling string
+---@param spec string
 ---@return string?
-function M.file_name(spelling)
-  local kind, rest = M.split(spelling)
+function M.file_name(spec)
+  local kind, rest = M.split(spec)
   return kind and KINDS[kind].module == "user" and rest:match("^([^:/]+):") or nil
 end
 
----@param spelling string
-local function refuse_kind(spelling)
-  local word = spelling:match("^%s*([^:]*)")
+---@param spec string
+local function refuse_kind(spec)
+  local word = spec:match("^%s*([^:]*)")
   local native = require("kperf.native.events")
-  local is_tracepoint, found = pcall(native.tracepoints, spelling)
-  if is_tracepoint and #found > 0 and spelling:find(":") then
-    local remedy = ('write "tracepoint:%s"'):format(spelling)
-    errors.raise("usage", ('"%s" does not say what kind of probe point it is'):format(spelling), remedy)
+  local is_tracepoint, found = pcall(native.tracepoints, spec)
+  if is_tracepoint and #found > 0 and spec:find(":") then
+    local remedy = ('write "tracepoint:%s"'):format(spec)
+    errors.raise("usage", ('"%s" does not say what kind of probe point it is'):format(spec), remedy)
   elseif KINDS[word] then
-    errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[word].form)
+    errors.raise("usage", ('"%s" is no whole probe point'):format(spec), "write " .. KINDS[word].form)
   end
   errors.unknown("kind of probe point", word, check.sorted_keys(KINDS))
 end
 
---- The places that `spelling` stands for, at least one. Their sites are not yet worked out for
+--- The places that `spec` stands for, at least one. Their sites are not yet worked out for
 --- returns, so this is cheap enough for a listing; `resolve` is for attaching.
----@param spelling string
+---@param spec string
 ---@param target? kperf.Target whose files it may name
 ---@param options? { with_copies: boolean?, inlined: boolean? }
 ---@return kperf.bpf.Place[]
-function M.find(spelling, target, options)
-  local kind, rest = M.split(spelling)
+function M.find(spec, target, options)
+  local kind, rest = M.split(spec)
   if not kind then
-    refuse_kind(spelling)
+    refuse_kind(spec)
   end
   ---@cast kind string
   local module = require("kperf.internal.bpf.points." .. KINDS[kind].module)
-  local request = { kind = kind, rest = rest, spelling = spelling, target = target }
+  local request = { kind = kind, rest = rest, spec = spec, target = target }
   request.with_copies, request.inlined = options and options.with_copies, options and options.inlined
   local places = rest ~= "" and module[kind](request) or nil
   if not places then
-    errors.raise("usage", ('"%s" is no whole probe point'):format(spelling), "write " .. KINDS[kind].form)
+    errors.raise("usage", ('"%s" is no whole probe point'):format(spec), "write " .. KINDS[kind].form)
   elseif #places == 0 then
     local remedy = ("`kperf-lua list '%s:%s*'` shows what there is"):format(kind, rest:match("^.*:") or "")
-    errors.raise("not_found", ('no probe point matches "%s"'):format(spelling), remedy)
+    errors.raise("not_found", ('no probe point matches "%s"'):format(spec), remedy)
   end
   ---@cast places kperf.bpf.Place[]
   return places
@@ -144,23 +144,23 @@ end
 
 local MOST_PLACES = 4096
 
---- The places that `spelling` stands for, ready for `attach`.
----@param spelling string
+--- The places that `spec` stands for, ready for `attach`.
+---@param spec string
 ---@param target kperf.Target
 ---@param options? { unsafe: boolean?, with_copies: boolean?, inlined: boolean? }
 ---@return kperf.bpf.Place[]
-function M.resolve(spelling, target, options)
-  local places = M.find(spelling, target, options)
+function M.resolve(spec, target, options)
+  local places = M.find(spec, target, options)
   if #places > MOST_PLACES then
     local cause = ('"%s" matches %d points, and at most %d can be probed'):format(
-      spelling,
+      spec,
       #places,
       MOST_PLACES
     )
     errors.raise("usage", cause, "narrow the pattern")
   end
   return M.each(places, function(place)
-    place.is_optional = wildcard.is_pattern(spelling) and #places > 1
+    place.is_optional = wildcard.is_pattern(spec) and #places > 1
     if place.func then
       user.choose_sites(place, options and options.unsafe)
     end

@@ -1,4 +1,4 @@
---- The kernel's probe points. Each function gives the places of one kind, or nil for a spelling of
+--- The kernel's probe points. Each function gives the places of one kind, or nil for a spec of
 --- the wrong form.
 local errors = require("kperf.errors")
 local events = require("kperf.native.events")
@@ -72,7 +72,7 @@ end
 
 function M.kprobe(request)
   if not uv.fs_stat("/sys/bus/event_source/devices/kprobe") then
-    local cause = ('cannot probe "%s": this kernel was built without kprobes'):format(request.spelling)
+    local cause = ('cannot probe "%s": this kernel was built without kprobes'):format(request.spec)
     errors.raise("unsupported", cause, "use a tracepoint: `kperf-lua list 'tracepoint:*'` shows them")
   end
   local pattern, offset = request.rest:match("^([^+]+)%+(%w+)$")

@@ -134,7 +134,7 @@ function M.uprobe(request)
     if request.inlined and not may_be_inlined then
       errors.raise(
         "usage",
-        ('`inlined` has no effect on "%s"'):format(request.spelling),
+        ('`inlined` has no effect on "%s"'):format(request.spec),
         "it is for a uprobe on a function's name"
       )
     end

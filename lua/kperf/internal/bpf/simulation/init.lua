@@ -42,11 +42,11 @@ for name in ("pid tid cpu uid cgroup now"):gmatch("%S+") do
   TASK[name] = check.integer(0)
 end
 
----@param spelling string
+---@param type_name string
 ---@param value any
 ---@return any
-local function cast(spelling, value)
-  local ctype = btf.named(spelling)
+local function cast(type_name, value)
+  local ctype = btf.named(type_name)
   if ctype.kind == "boolean" then
     return value ~= 0
   elseif ctype.kind ~= "integer" then

@@ -17,13 +17,13 @@ local Object = {}
 ---@param ... any the keys, and perhaps more
 ---@return { keys: any[], value: any }
 local function entry_of(self, ...)
-  local keys, spelt = {}, { self.object.kind == "per_thread" and self.task.tid or "" }
+  local keys, key_parts = {}, { self.object.kind == "per_thread" and self.task.tid or "" }
   for i in ipairs(self.object.names) do
     keys[i] = select(i, ...)
     local key = type(keys[i]) == "cdata" and tonumber(keys[i]) or keys[i]
-    spelt[i + 1] = type(key) == "number" and ("%.0f"):format(key) or ("%q"):format(tostring(key))
+    key_parts[i + 1] = type(key) == "number" and ("%.0f"):format(key) or ("%q"):format(tostring(key))
   end
-  local key = table.concat(spelt, " ")
+  local key = table.concat(key_parts, " ")
   if not self.by_key[key] then
     self.by_key[key] = { keys = keys }
     table.insert(self.entries, self.by_key[key])

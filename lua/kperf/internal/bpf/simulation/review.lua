@@ -62,9 +62,9 @@ local function stand_ins(task)
     ip = function()
       return buffered("ip", ip.SIZE)
     end,
-    cast = function(b, spelling, value)
-      local kind = btf.named(values.known(b, spelling, "string", "the type")).kind
-      return (kind == "pointer" or kind == "named") and value or builtins.cast(b, spelling, value)
+    cast = function(b, type_name, value)
+      local kind = btf.named(values.known(b, type_name, "string", "the type")).kind
+      return (kind == "pointer" or kind == "named") and value or builtins.cast(b, type_name, value)
     end,
   }
 end

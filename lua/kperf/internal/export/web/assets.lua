@@ -1,4 +1,4 @@
---- The scripts and styles of web/, as one text each.
+--- The scripts and styles of web/, as one string each.
 ---
 --- A page is one file, and a build needs no JavaScript tools, so the ES modules are joined here: each
 --- becomes a function that returns its exports, after those that it imports. That takes the forms
