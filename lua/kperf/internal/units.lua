@@ -54,6 +54,13 @@ function M.duration(value, what)
     )
 end
 
+--- As `duration`, but zero is an error too.
+---@type kperf.Check
+function M.positive_duration(value, what)
+  local duration = M.duration(value, what)
+  return duration > 0 and duration or check.refuse(what, "above zero", value)
+end
+
 --- Bytes in a size such as "64MiB", or in a number of bytes.
 ---@type kperf.Check
 function M.size(value, what)

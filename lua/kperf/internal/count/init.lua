@@ -20,8 +20,6 @@ local stored = require("kperf.internal.count.stored")
 
 local M = {}
 
-M.PER = shape.PER
-
 ---@type kperf.Check
 local function left_to_the_planner(value)
   return value
@@ -30,16 +28,14 @@ end
 --- Keys as a list, with commas, or both.
 ---@type kperf.Check
 function M.check_per(value, what)
-  return check.words_of(check.one_of(M.PER))(value, what)
+  return check.words_of(check.one_of(shape.PER))(value, what)
 end
-
-M.check_every = shape.check_every
 
 local OPTIONS = {
   events = left_to_the_planner,
   metrics = left_to_the_planner,
   per = M.check_per,
-  every = M.check_every,
+  every = shape.check_every,
   backend = check.one_of({ "perf", "bpf" }),
 }
 

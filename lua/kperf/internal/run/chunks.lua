@@ -1,4 +1,5 @@
 --- Compiles users' Lua, as editors save it and as it is pasted.
+local contents = require("kperf.internal.contents")
 local errors = require("kperf.errors")
 
 local M = {}
@@ -52,12 +53,7 @@ end
 ---@return string? source
 ---@return string? problem
 function M.read(path)
-  local file, problem = io.open(path, "rb")
-  local source
-  if file then
-    source, problem = file:read("*a")
-    file:close()
-  end
+  local source, problem = contents(path)
   return source, problem and (problem:match("%s*([^:]*)$"):lower())
 end
 

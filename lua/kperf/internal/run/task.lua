@@ -66,11 +66,7 @@ end
 ---@param fn fun(timer: kperf.Timer)
 ---@return kperf.Timer
 function M.every(duration, fn)
-  local what = "the interval of kperf.every"
-  local interval = units.duration(duration, what)
-  if interval == 0 then
-    check.refuse(what, "above zero", duration)
-  end
+  local interval = units.positive_duration(duration, "the interval of kperf.every")
   check.func(fn, "the second argument of kperf.every")
 
   local timer = setmetatable({ closed = Latch.new() }, Timer)

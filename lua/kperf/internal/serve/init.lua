@@ -48,12 +48,6 @@ local wrap = handle.class("server", { methods = { "wait", "close" }, fields = { 
 
 local READS_IN_A_WINDOW = 5
 
----@type kperf.Check
-local function positive_duration(value, what)
-  local duration = units.duration(value, what)
-  return duration > 0 and duration or check.refuse(what, "above zero", value)
-end
-
 --- One source, a list, or sources by the names to serve them under.
 ---@type kperf.Check
 local function check_sources(value, what)
@@ -90,10 +84,10 @@ local OPTIONS = {
     return check.string(value, what):find("^%a[%w_]*$") and value
       or check.refuse(what, "letters, digits and _", value)
   end,
-  window = positive_duration,
-  expire = positive_duration,
+  window = units.positive_duration,
+  expire = units.positive_duration,
   max_series = check.integer(1),
-  max_duration = positive_duration,
+  max_duration = units.positive_duration,
   max_profiles = check.integer(1, 16),
 }
 

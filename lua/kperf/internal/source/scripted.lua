@@ -172,10 +172,7 @@ local SPEC = {
   options = check.table,
   units = check.table,
   keys = check.list_of(check.string),
-  interval = function(value, what)
-    local interval = units.duration(value, what)
-    return interval > 0 and interval or check.refuse(what, "above zero", value)
-  end,
+  interval = units.positive_duration,
 }
 
 ---@param feed kperf.Feed
