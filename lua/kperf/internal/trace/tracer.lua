@@ -27,7 +27,6 @@ local units = require("kperf.internal.units")
 ---@field on_stop? fun() called once, before its programs are detached or if it fails to start
 ---@field why_missed? string the cause to give for rows that the program counts as missed
 ---@field facts? table<string, string?>
----@field warnings? table<string, kperf.LossWarning>
 
 --- By name. They are borrowed until the source ends.
 ---@alias kperf.TracerDescriptors { programs: table<string, integer>, maps: table<string, integer> }
@@ -103,12 +102,8 @@ local function capture(options, tracer)
     error(failure, 0)
   end
   driver:enable(not options.paused)
-  local warnings = ring.warnings(tracer.why_missed)
-  for name, warning in pairs(tracer.warnings or {}) do
-    warnings[name] = warning
-  end
   return tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver,
-    { noun = tracer.noun, facts = tracer.facts, warnings = warnings }
+    { noun = tracer.noun, facts = tracer.facts, warnings = ring.warnings(tracer.why_missed) }
 end
 
 --- Adds a kind of tracer.
