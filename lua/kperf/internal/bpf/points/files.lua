@@ -121,7 +121,8 @@ local function try_installed(search, name, command, pid)
   if program and is_wanted(program) and try(search, program) then
     return
   end
-  local directories = variable(command, "LD_LIBRARY_PATH") .. ":" .. (program and program:match("^(.*)/") or "")
+  local beside = program and program:match("^(.*)/") or ""
+  local directories = variable(command, "LD_LIBRARY_PATH") .. ":" .. beside
   for directory in directories:gmatch("[^:]+") do
     for _, entry in ipairs((list_directory(directory))) do
       if entry:find("%.so") and is_wanted(entry) and try(search, directory .. "/" .. entry) then

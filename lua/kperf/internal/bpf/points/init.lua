@@ -152,11 +152,7 @@ local MOST_PLACES = 4096
 function M.resolve(spec, target, options)
   local places = M.find(spec, target, options)
   if #places > MOST_PLACES then
-    local cause = ('"%s" matches %d points, and at most %d can be probed'):format(
-      spec,
-      #places,
-      MOST_PLACES
-    )
+    local cause = ('"%s" matches %d points, and at most %d can be probed'):format(spec, #places, MOST_PLACES)
     errors.raise("usage", cause, "narrow the pattern")
   end
   return M.each(places, function(place)
