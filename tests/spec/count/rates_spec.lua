@@ -30,6 +30,12 @@ describe("the rate of a mostly idle task", function()
     assert_over_the_run(storage.reloaded(t):group("tid"))
   end)
 
+  it("is over the whole run by every key that says where a task ran", function()
+    local elapsed = require("kperf.internal.table.elapsed")
+    assert.is_true(elapsed.applies(t, { "cpu", "core", "cluster", "socket", "node" }))
+    assert.is_false(elapsed.applies(t, { "cluster", "time" }))
+  end)
+
   it("adds up to the total", function()
     local total = 0
     for row in t:group("tid"):rows() do

@@ -11,6 +11,10 @@ local function saved(t, name)
 end
 
 describe("printing", function()
+  it("prints a cluster's number as it does a core's, without separators", function()
+    assert.matches("1234 +1234", tostring(kperf.table({ { cluster = 1234, core = 1234 } })))
+  end)
+
   it("aligns wide characters, and shows units and bars", function()
     local t = kperf.table({
       { "日本語", 12345, 1500, 4096, 1234567, 75 },

@@ -8,7 +8,7 @@ local SIZES = { { 2 ^ 40, "TiB" }, { 2 ^ 30, "GiB" }, { 2 ^ 20, "MiB" }, { 2 ^ 1
 -- Numbers that name something, and so read best without separators.
 local IDENTIFIERS = {}
 for name in
-  ([[pid tid ppid tgid cpu core socket node line fd id uid gid type config nr prio flags
+  ([[pid tid ppid tgid cpu core cluster socket node line fd id uid gid type config nr prio flags
   port sport dport inode cgroup]]):gmatch("%S+")
 do
   IDENTIFIERS[name] = true

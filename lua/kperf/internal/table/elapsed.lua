@@ -11,7 +11,7 @@ local schema = require("kperf.internal.table.schema")
 local M = {}
 
 local TASK_KEYS = {}
-for key in ("pid tid comm cgroup cpu core socket node"):gmatch("%S+") do
+for key in ("pid tid comm cgroup cpu core cluster socket node"):gmatch("%S+") do
   TASK_KEYS[key] = true
 end
 
