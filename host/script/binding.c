@@ -143,6 +143,11 @@ bool kp_lua_to_address(lua_State *L, int index, uint64_t *address)
     return is_64_bit;
 }
 
+void kp_lua_append(lua_State *L)
+{
+    lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+}
+
 void kp_lua_set_number(lua_State *L, const char *field, double value)
 {
     lua_pushnumber(L, value);

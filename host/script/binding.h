@@ -43,6 +43,9 @@ void kp_lua_account(lua_State *L, size_t bytes);
 void kp_lua_push_address(lua_State *L, uint64_t address);
 bool kp_lua_to_address(lua_State *L, int index, uint64_t *address);
 
+// Pops a value onto the end of the list below it.
+void kp_lua_append(lua_State *L);
+
 // These set a field of the table on top of the stack. A NULL text leaves it nil.
 void kp_lua_set_number(lua_State *L, const char *field, double value);
 void kp_lua_set_boolean(lua_State *L, const char *field, bool value);

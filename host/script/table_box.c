@@ -53,6 +53,14 @@ void kp_lua_push_table(lua_State *L, struct kp_table *table)
     collect_for_files(L);
 }
 
+int kp_lua_return_table(lua_State *L, struct kp_table *table, const struct kp_error *err)
+{
+    if (!table)
+        return kp_lua_raise(L, err);
+    kp_lua_push_table(L, table);
+    return 1;
+}
+
 struct kp_table *kp_lua_check_packed_table(lua_State *L, int index)
 {
     return kp_lua_check_box(L, index, &kp_lua_table_class);

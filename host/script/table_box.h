@@ -7,6 +7,9 @@
 // Pushes a Table, taking over a reference even if it raises.
 void kp_lua_push_table(lua_State *L, struct kp_table *table);
 
+// The same for what a binding returns; raises `err` if `table` is NULL.
+int kp_lua_return_table(lua_State *L, struct kp_table *table, const struct kp_error *err);
+
 // The Table at `index`, borrowed. Raises a usage error for anything else.
 struct kp_table *kp_lua_check_table(lua_State *L, int index);
 

@@ -5,31 +5,23 @@
 #include "script/output_box.h"
 #include "script/table_box.h"
 
-static int push_result(lua_State *L, struct kp_table *table, const struct kp_error *err)
-{
-    if (!table)
-        return kp_lua_raise(L, err);
-    kp_lua_push_table(L, table);
-    return 1;
-}
-
 static int branches(lua_State *L)
 {
     struct kp_error err;
-    return push_result(L, kp_branches_table(kp_lua_check_packed_table(L, 1), &err), &err);
+    return kp_lua_return_table(L, kp_branches_table(kp_lua_check_packed_table(L, 1), &err), &err);
 }
 
 static int edges(lua_State *L)
 {
     struct kp_error err;
-    return push_result(L, kp_edges_table(kp_lua_check_packed_table(L, 1), &err), &err);
+    return kp_lua_return_table(L, kp_edges_table(kp_lua_check_packed_table(L, 1), &err), &err);
 }
 
 static int blocks(lua_State *L)
 {
     const struct kp_table *table = kp_lua_check_packed_table(L, 1);
     struct kp_error err;
-    return push_result(L, kp_blocks_table(table, luaL_optstring(L, 2, NULL), &err), &err);
+    return kp_lua_return_table(L, kp_blocks_table(table, luaL_optstring(L, 2, NULL), &err), &err);
 }
 
 // From the arguments after the output.

@@ -61,11 +61,6 @@ static uint64_t check_number(lua_State *L, int index)
     return number;
 }
 
-static void append(lua_State *L)
-{
-    lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
-}
-
 static int types_find(lua_State *L)
 {
     struct kp_types *types = own_types(L);
@@ -80,7 +75,7 @@ static bool append_name(kp_type_id id, const char *name, void *L)
 {
     (void)id;
     lua_pushstring(L, name);
-    append(L);
+    kp_lua_append(L);
     return true;
 }
 
@@ -114,7 +109,7 @@ static int types_describe(lua_State *L)
         kp_lua_set_number(L, "bit_offset", (double)member->bit_offset);
         kp_lua_set_number(L, "bits", member->bits);
         kp_lua_set_number(L, "value", (double)member->value);
-        append(L);
+        kp_lua_append(L);
     }
     return 1;
 }
@@ -163,7 +158,7 @@ static void append_home(lua_State *L, struct kp_home home, const struct kp_cfi_r
         kp_lua_set_number(L, "piece_offset", home.piece_offset);
         kp_lua_set_number(L, "piece_size", home.piece_size);
     }
-    append(L);
+    kp_lua_append(L);
 }
 
 static int types_variables(lua_State *L)
@@ -196,7 +191,7 @@ static int types_variables(lua_State *L)
                 append_home(L, home, frame);
         }
         if (kp_lexical_scope_holds(&function, scope, vaddr))
-            append(L);
+            kp_lua_append(L);
         else
             lua_pop(L, 1);
     }
@@ -217,7 +212,7 @@ static int types_per_cpu_offset(lua_State *L)
 static void append_site(uint64_t vaddr, void *L)
 {
     lua_pushnumber(L, (double)vaddr);
-    append(L);
+    kp_lua_append(L);
 }
 
 static int types_inlined_calls(lua_State *L)

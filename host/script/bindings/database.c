@@ -20,14 +20,6 @@ static void release_reader(void *reader)
     kp_db_reader_free(reader);
 }
 
-static int push_result(lua_State *L, struct kp_table *table, const struct kp_error *err)
-{
-    if (!table)
-        return kp_lua_raise(L, err);
-    kp_lua_push_table(L, table);
-    return 1;
-}
-
 static int writer_write(lua_State *L)
 {
     struct kp_error err;
@@ -101,7 +93,7 @@ static int database_query(lua_State *L)
     struct kp_error err;
     struct kp_table *table = kp_database_query(
         kp_lua_check_box(L, 1, &DATABASE), luaL_checkstring(L, 2), kp_lua_check_table(L, 3), &err);
-    return push_result(L, table, &err);
+    return kp_lua_return_table(L, table, &err);
 }
 
 static int database_offer(lua_State *L)

@@ -25,11 +25,6 @@ static uint64_t check_number(lua_State *L, int index)
     return number >= 0 && number < 0x1p63 ? (uint64_t)number : 0;
 }
 
-static void append(lua_State *L)
-{
-    lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
-}
-
 static void push_symbol(lua_State *L, const struct kp_symbol *symbol)
 {
     lua_createtable(L, 0, 6);
@@ -44,7 +39,7 @@ static void push_symbol(lua_State *L, const struct kp_symbol *symbol)
 static void append_symbol(const struct kp_symbol *symbol, void *L)
 {
     push_symbol(L, symbol);
-    append(L);
+    kp_lua_append(L);
 }
 
 static int executable_functions(lua_State *L)
@@ -149,7 +144,7 @@ static int executable_decode(lua_State *L)
         kp_lua_set_text(L, "text", instruction->text);
         if (instruction->destination)
             kp_lua_set_number(L, "destination", (double)instruction->destination);
-        append(L);
+        kp_lua_append(L);
     }
     return 1;
 }
@@ -163,7 +158,7 @@ static void append_usdt(const struct kp_usdt *usdt, void *L)
     kp_lua_set_number(L, "vaddr", (double)usdt->vaddr);
     if (usdt->semaphore_vaddr)
         kp_lua_set_number(L, "semaphore", (double)usdt->semaphore_vaddr);
-    append(L);
+    kp_lua_append(L);
 }
 
 static int executable_usdts(lua_State *L)
@@ -178,7 +173,7 @@ static void push_call_site(uint64_t vaddr, void *context)
 {
     lua_State *L = context;
     lua_pushnumber(L, (double)vaddr);
-    lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+    kp_lua_append(L);
 }
 
 static int executable_calls_to(lua_State *L)

@@ -57,7 +57,7 @@ static void append_frames(lua_State *L, struct kp_stacks *stacks, struct kp_stac
             kp_lua_push_address(L, vaddr);
             lua_setfield(L, -2, "vaddr");
         }
-        lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+        kp_lua_append(L);
     }
 }
 
@@ -81,7 +81,7 @@ static int stack_funcs(lua_State *L)
         struct kp_stack_node node = kp_stacks_node(stacks, id);
         uint32_t func = kp_symbolizer_names(symbolizer, node.location, node.ip).func;
         lua_pushstring(L, kp_strings_get(kp_symbolizer_strings(symbolizer), func).bytes);
-        lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+        kp_lua_append(L);
         id = node.caller;
     }
     return 1;

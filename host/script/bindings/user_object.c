@@ -50,7 +50,7 @@ static void append_variables(lua_State *L, const struct btf *btf, const struct b
         kp_lua_set_text(L, "name", btf__name_by_offset(btf, variable->name_off));
         kp_lua_set_number(L, "type", variable->type);
         kp_lua_set_number(L, "offset", place->offset);
-        lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
+        kp_lua_append(L);
     }
 }
 
