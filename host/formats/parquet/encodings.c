@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "formats/parquet/thrift.h"
+#include "formats/protobuf.h"
 
 #include <string.h>
 #include <utf8proc.h>
@@ -22,7 +23,7 @@ void kp_parquet_levels_end_run(struct kp_parquet_levels *levels)
 {
     if (levels->length == 0)
         return;
-    kp_thrift_varint(&levels->runs, levels->length << 1);
+    kp_proto_varint(&levels->runs, levels->length << 1);
     kp_buffer_append(&levels->runs, &levels->level, 1);
     levels->length = 0;
 }
@@ -49,12 +50,12 @@ void kp_parquet_append_packed_indexes(struct kp_buffer *page, const char *packed
     if (count == 0)
         return;
     if (entries == 1) {
-        kp_thrift_varint(page, count << 1);
+        kp_proto_varint(page, count << 1);
         kp_buffer_append(page, "", 1);
         return;
     }
     size_t groups = (count + GROUP_VALUES - 1) / GROUP_VALUES;
-    kp_thrift_varint(page, groups << 1 | 1);
+    kp_proto_varint(page, groups << 1 | 1);
     kp_buffer_append(page, packed, size);
     kp_buffer_append(page, PADDING, groups * GROUP_VALUES * width - size);
 }
@@ -98,9 +99,9 @@ static void append_delta_block(struct kp_buffer *page, const uint64_t *values, s
 void kp_parquet_append_deltas(struct kp_buffer *page, const uint64_t *values, size_t count,
                               size_t size)
 {
-    kp_thrift_varint(page, BLOCK_VALUES);
-    kp_thrift_varint(page, MINIBLOCKS);
-    kp_thrift_varint(page, count);
+    kp_proto_varint(page, BLOCK_VALUES);
+    kp_proto_varint(page, MINIBLOCKS);
+    kp_proto_varint(page, count);
     kp_thrift_zigzag(page, count ? (int64_t)values[0] : 0);
     for (size_t first = 1; first < count; first += BLOCK_VALUES)
         append_delta_block(page, values + first, KP_MIN(count - first, BLOCK_VALUES), size);

@@ -1,5 +1,7 @@
 #include "formats/parquet/thrift.h"
 
+#include "formats/protobuf.h"
+
 #include <string.h>
 
 enum {
@@ -11,19 +13,9 @@ static void append_byte(struct kp_buffer *out, size_t value)
     kp_buffer_append(out, &(uint8_t){(uint8_t)value}, 1);
 }
 
-void kp_thrift_varint(struct kp_buffer *out, uint64_t value)
-{
-    uint8_t bytes[10];
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7)
-        bytes[size++] = (uint8_t)(value | 0x80);
-    bytes[size++] = (uint8_t)value;
-    kp_buffer_append(out, bytes, size);
-}
-
 void kp_thrift_zigzag(struct kp_buffer *out, int64_t value)
 {
-    kp_thrift_varint(out, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+    kp_proto_varint(out, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
 }
 
 // Parquet's field numbers are never more than 15 apart, so the short form always does.
@@ -55,7 +47,7 @@ void kp_thrift_i64(struct kp_thrift *parent, unsigned field, int64_t value)
 void kp_thrift_bytes(struct kp_thrift *parent, unsigned field, const void *bytes, size_t size)
 {
     begin_field(parent, field, KP_THRIFT_STRING);
-    kp_thrift_varint(parent->out, size);
+    kp_proto_varint(parent->out, size);
     kp_buffer_append(parent->out, bytes, size);
 }
 
@@ -70,7 +62,7 @@ void kp_thrift_list(struct kp_thrift *parent, unsigned field, enum kp_thrift_typ
     begin_field(parent, field, KP_THRIFT_LIST);
     append_byte(parent->out, KP_MIN(count, LONG_LIST) << 4 | type);
     if (count >= LONG_LIST)
-        kp_thrift_varint(parent->out, count);
+        kp_proto_varint(parent->out, count);
 }
 
 struct kp_thrift kp_thrift_struct(struct kp_thrift *parent, unsigned field)

@@ -38,6 +38,5 @@ void kp_thrift_list(struct kp_thrift *parent, unsigned field, enum kp_thrift_typ
 struct kp_thrift kp_thrift_struct(struct kp_thrift *parent, unsigned field);
 void kp_thrift_end(struct kp_thrift *finished);
 
-// Parquet's own encodings have these integers too.
-void kp_thrift_varint(struct kp_buffer *out, uint64_t value);
+// Parquet's own encodings have these integers too. An unsigned one is protobuf's varint.
 void kp_thrift_zigzag(struct kp_buffer *out, int64_t value);
