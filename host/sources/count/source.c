@@ -34,7 +34,7 @@ struct source {
     struct kp_feed feed;
     bool fed;
     bool stopped;
-    struct kp_thread_name_finder *symbolizer;
+    struct kp_thread_name_finder *finder;
     struct kp_cgroup_names cgroups;
     struct kp_chunks queue;
     uint64_t rows;
@@ -160,8 +160,8 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
 
 static void name_rows(struct source *source, struct kp_chunk *chunk, bool peeked)
 {
-    if (source->symbolizer)
-        source->symbolizer->name(source->symbolizer, chunk, peeked);
+    if (source->finder)
+        source->finder->name(source->finder, chunk, peeked);
     if (source->plan->per & KP_PER_CGROUP)
         kp_cgroup_names_learn(&source->cgroups, source->plan, chunk);
 }
@@ -238,9 +238,9 @@ static void release_kernel(struct source *source)
         (*backend)->ops->free(*backend);
     KP_VEC_FREE(&source->meter.backends);
     kp_fd_close(&source->meter.timer);
-    if (source->symbolizer)
-        source->symbolizer->free(source->symbolizer);
-    source->symbolizer = NULL;
+    if (source->finder)
+        source->finder->free(source->finder);
+    source->finder = NULL;
 }
 
 static void halt(void *context)
@@ -326,7 +326,7 @@ static bool add_feed(struct source *source, const struct kp_count_backend *backe
     }
     if (backend && backend->sweep_fd >= 0)
         fds[count++] = backend->sweep_fd;
-    if (count == 0 && !source->symbolizer && !(backend && backend->sweeps))
+    if (count == 0 && !source->finder && !(backend && backend->sweeps))
         return true;
     source->feed =
         (struct kp_feed){.drain = drain, .memory = source->plan->memory, .batch_bytes = SIZE_MAX};
@@ -336,15 +336,14 @@ static bool add_feed(struct source *source, const struct kp_count_backend *backe
 }
 
 struct kp_source *kp_count_source_open(struct kp_count_plan *plan, struct kp_count_backend *backend,
-                                       struct kp_thread_name_finder *symbolizer,
-                                       struct kp_error *err)
+                                       struct kp_thread_name_finder *finder, struct kp_error *err)
 {
     static const struct kp_source_ops OPS = {pump, catch_up, read_rows,  enable,
                                              stop, stats,    free_source};
     struct source *source = KP_NEW(struct source);
     source->base.ops = &OPS;
     source->plan = plan;
-    source->symbolizer = symbolizer;
+    source->finder = finder;
     source->meter.timer = -1;
     source->meter.tally = kp_tally_new(plan);
     if (backend) {
