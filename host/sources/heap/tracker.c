@@ -291,7 +291,8 @@ static bool unmap(struct process *process, uint64_t start, uint64_t size, struct
         uint64_t whole_end = whole.address + whole.size;
         struct block cut = part_of(whole, KP_MAX(start, whole.address), KP_MIN(end, whole_end));
         end_block(&cut, ending);
-        bool has_before = whole.address<start, has_after = whole_end> end;
+        bool has_before = whole.address < start;
+        bool has_after = whole_end > end;
         KP_VEC_SPLICE(&process->mappings, at, 1, (size_t)has_before + has_after);
         if (has_before)
             process->mappings.items[at++] = part_of(whole, whole.address, start);
