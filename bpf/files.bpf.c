@@ -15,7 +15,7 @@ enum type {
 
 // By a call's number. Arguments are counted from 1, and 0 is none.
 const volatile __u8 types[MAX_CALLS];
-const volatile __u8 fd_arguments[MAX_CALLS];   // for an open, the folder that it starts from
+const volatile __u8 fd_arguments[MAX_CALLS];   // for an open, the directory that it starts from
 const volatile __u8 name_arguments[MAX_CALLS]; // the path that an open is given
 
 struct file_row {
@@ -99,17 +99,17 @@ static __always_inline void write_given_path(struct thread *thread, struct task_
     path->text[0] = KP_PATH_GIVEN;
     path->size = size;
 
-    struct file *folder = thread->file;
+    struct file *directory = thread->file;
     bool from_cwd = thread->row.fd == AT_FDCWD;
     bool from_root = path->text[1] == '/';
-    if (!from_root && !from_cwd && !folder) {
+    if (!from_root && !from_cwd && !directory) {
         kp_path_clear(path);
         return;
     }
     path->text[size] = path->text[size + 1] = '/';
     path->size = size + 2;
     struct fs_struct *own = BPF_CORE_READ(task, fs);
-    struct path *start = from_root ? &own->root : from_cwd ? &own->pwd : &folder->f_path;
+    struct path *start = from_root ? &own->root : from_cwd ? &own->pwd : &directory->f_path;
     kp_path_climb(path, BPF_CORE_READ(start, dentry), BPF_CORE_READ(start, mnt));
 }
 

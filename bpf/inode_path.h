@@ -38,7 +38,7 @@ struct mount_search {
     void *namespace;
     struct mount *mount;
     struct dentry *mount_root;
-    struct dentry *folder;
+    struct dentry *directory;
     struct mount *best;
     __u32 best_rank;
 };
@@ -51,10 +51,10 @@ enum rank {
 
 static long climb_to_mount_root(__u32 index, struct mount_search *search)
 {
-    struct dentry *folder = search->folder;
-    if (folder != search->mount_root)
-        search->folder = BPF_CORE_READ(folder, d_parent);
-    return search->folder == folder;
+    struct dentry *directory = search->directory;
+    if (directory != search->mount_root)
+        search->directory = BPF_CORE_READ(directory, d_parent);
+    return search->directory == directory;
 }
 
 static long rank_mount(__u32 index, struct mount_search *search)
@@ -64,7 +64,7 @@ static long rank_mount(__u32 index, struct mount_search *search)
     if (!mount)
         return 1;
     search->mount_root = BPF_CORE_READ(mount, mnt.mnt_root);
-    search->folder = search->dentry;
+    search->directory = search->dentry;
     __u32 rank = SHOWS_FILE;
     if (BPF_CORE_READ((struct mount___block *)mount, mnt_ns) == search->namespace)
         rank |= IN_NAMESPACE;
@@ -72,7 +72,7 @@ static long rank_mount(__u32 index, struct mount_search *search)
         rank |= SHOWS_ALL;
     } else {
         bpf_loop(KP_PATH_BYTES, climb_to_mount_root, search, 0);
-        if (search->folder != search->mount_root)
+        if (search->directory != search->mount_root)
             return 0;
     }
     if (rank > search->best_rank) {

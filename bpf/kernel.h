@@ -239,7 +239,7 @@ static __always_inline struct cgroup_subsys_state *cgroup_of(struct task_struct 
     return state;
 }
 
-// The inode number of its folder.
+// The inode number of its directory.
 static __always_inline __u64 cgroup_id_of(struct cgroup_subsys_state *state)
 {
     return BPF_CORE_READ(state, cgroup, kn, id);

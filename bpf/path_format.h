@@ -15,7 +15,7 @@ enum kp_path_form {
     KP_PATH_ROOTED = 'R',
     KP_PATH_DELETED = 'D', // the same, of a file that no longer has that name
     KP_PATH_CUT = 'C',     // the first names are left out
-    // A path as a program gave it, two slashes, and the names of the folder that it starts from.
+    // A path as a program gave it, two slashes, and the names of the directory that it starts from.
     KP_PATH_GIVEN = 'G',
     // Of a pipe or the like: its file system's name and its own, each with a slash, and then its
     // inode number, four bits to a letter from 'a', the lowest first.
