@@ -39,7 +39,7 @@ static __always_inline void kp_ask_taker(void *context, void *taker, struct kp_r
 }
 
 // A sleepable program can make no tail call. In place of this mark's last instruction, the host
-// puts a call of `take_task_stack` each time that it runs the program.
+// puts a call of `take_task_stack` when it loads the program.
 static __always_inline void kp_ask_for_task(void *task, const struct kp_stack_request *request)
 {
     asm volatile("r1 = %0; r2 = %1; r0 = %2"

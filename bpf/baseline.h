@@ -33,7 +33,7 @@
 #define KP_VERIFIED_ONCE static __noinline
 #define KP_EACH_TASK "iter/task"
 
-// Its programs make no tail call for a stack, but send a dump themselves: see taker.h.
+// Its programs make no tail call for a stack, but send a dump themselves: see take_stack.h.
 #define KP_WALKS false
 #define KP_HOOKS 0
 

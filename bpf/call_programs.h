@@ -1,10 +1,11 @@
 // The programs of a tracer of system calls. Include it last, after these:
 //
-//   struct thread      with a `struct call call`, and a `row` that has `head`, `syscall`, `ret`,
-//   `errno` is_traced(number) note_start(tracer, context, thread, task)   whether the call will
-//   return; `context` is NULL
-//                                               if it predates tracing
-//   send(tracer, thread, task, finished)        for a row in which those four are filled in
+// - `struct thread`, with a `struct call call`, and a `row` that has `head`, `syscall`, `ret` and
+//   `errno`.
+// - `is_traced(number)`.
+// - `note_start(tracer, context, thread, task)`: whether the call will return. `context` is NULL if
+//   it predates tracing.
+// - `send(tracer, thread, task, finished)`, for a row in which those four are filled in.
 #pragma once
 
 #include "call.h"

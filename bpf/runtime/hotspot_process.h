@@ -13,8 +13,7 @@ enum {
 // What a struct kp_runtime_frame holds.
 enum hotspot_frame_kind {
     HOTSPOT_UNKNOWN,
-    HOTSPOT_INTERPRETED, // `code` is the Method, `detail` its identity, `position` the bytecode
-                         // index
+    HOTSPOT_INTERPRETED, // `code` is the Method, `detail` its identity, `position` a bytecode index
     HOTSPOT_COMPILED,    // the nmethod, its compile id, and the offset in its code
     HOTSPOT_STUB,        // `detail` is the address of the CodeBlob's name
     HOTSPOT_CALL_STUB,   // through which the VM calls Java

@@ -1,6 +1,5 @@
 // Turns raw stacks into interned ones, in two steps. The user side becomes a list of frames, as
-// user_frames.h says. Then those frames and the kernel's are
-// interned from the outermost in.
+// user_frames.h says. Then those frames and the kernel's are interned from the outermost in.
 //
 // Most stacks have been seen before, or differ from one only in the innermost address. So a stack
 // of addresses alone is hashed, and its result is cached with and without that address. A plain
