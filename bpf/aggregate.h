@@ -8,21 +8,21 @@
 // An aggregation's is followed by a kp_gate for each possible CPU.
 struct kp_control {
     __u64 lost;   // adds or sets that found no room; it only grows
-    __u64 own[2]; // by half: entries made for one CPU alone. Zero it once that half is drained.
+    __u64 own[2]; // by buffer: entries made for one CPU alone. Zero it once that is drained.
     __u64 unused[5];
 };
 
-// An aggregation is two BPF_MAP_TYPE_HASH maps with BPF_F_NO_PREALLOC, its halves. Probes fill
+// An aggregation is double-buffered: two BPF_MAP_TYPE_HASH maps with BPF_F_NO_PREALLOC. Probes fill
 // one while the host drains the other. Around each add a probe does, atomically:
 //
-//     half = fetch_add(&gate->entered, 2) & 1;  ...  add(&gate->left[half], 2);
+//     buffer = fetch_add(&gate->entered, 2) & 1;  ...  add(&gate->left[buffer], 2);
 //
-// To take a half, the host does for each CPU `n = exchange(&gate->entered, !half) & ~1`, waits
-// until `gate->left[half] == n`, and zeroes that. No probe is in the half then, so reading and
+// To take a buffer, the host does for each CPU `n = exchange(&gate->entered, !buffer) & ~1`, waits
+// until `gate->left[buffer] == n`, and zeroes that. No probe is in the buffer then, so reading and
 // deleting it loses nothing; where every n is 0 it is empty. The wait is as long as one add,
 // unless that is preempted.
 //
-// In the baseline a probe can only add and then read `entered`, so it may be counted in one half
+// In the baseline a probe can only add and then read `entered`, so it may be counted in one buffer
 // and use the other. There the host flips just the lowest bit and zeroes nothing, and waits for a
 // moment at which as many have left as have entered.
 struct kp_gate {
@@ -32,8 +32,8 @@ struct kp_gate {
 };
 
 // The CPU is part of the key, since a per-CPU map takes memory on all CPUs for each key and, unless
-// preallocated, fails in a burst of new ones. After KP_OWN_ENTRIES in a half, all CPUs share the
-// further ones. So a half holds `max_entries - KP_OWN_ENTRIES` keys on any number of CPUs.
+// preallocated, fails in a burst of new ones. After KP_OWN_ENTRIES in a buffer, all CPUs share the
+// further ones. So a buffer holds `max_entries - KP_OWN_ENTRIES` keys on any number of CPUs.
 #define KP_OWN_ENTRIES 30000
 #define KP_SHARED_CPU 0xffffffff
 

@@ -24,8 +24,8 @@ local M = {}
 ---@param rows? kperf.Driver a ring's, which is taken over; no descriptors are given then
 ---@return kperf.Driver driver paused
 ---@return integer control
----@return integer first_half
----@return integer second_half
+---@return integer first_buffer
+---@return integer second_buffer
 function M.aggregation(request, target, rows) end
 
 ---@param request kperf.native.KeyedRequest

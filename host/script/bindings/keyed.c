@@ -61,8 +61,8 @@ static int aggregation_open(lua_State *L)
     if (!*box)
         return kp_lua_raise(L, &err);
     lua_pushinteger(L, maps.control);
-    lua_pushinteger(L, maps.halves[0]);
-    lua_pushinteger(L, maps.halves[1]);
+    lua_pushinteger(L, maps.buffers[0]);
+    lua_pushinteger(L, maps.buffers[1]);
     return 4;
 }
 

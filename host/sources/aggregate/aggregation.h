@@ -26,7 +26,7 @@ struct kp_aggregation_request {
 // Borrowed descriptors, until it is stopped.
 struct kp_aggregation_maps {
     int control;
-    int halves[2];
+    int buffers[2];
 };
 
 // It starts paused.

@@ -12,7 +12,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-// An add that was preempted may take long. Its half is then left for the next drain, unless the
+// An add that was preempted may take long. Its buffer is then left for the next drain, unless the
 // script is waiting for it.
 #define PATIENCE_NS (50 * KP_NS_PER_MS)
 #define DEMANDED_PATIENCE_NS (5 * KP_NS_PER_S)
@@ -44,11 +44,11 @@ static void flip_in_baseline(struct kp_double_map *double_map)
     }
 }
 
-static bool have_all_left(const struct kp_double_map *double_map, size_t cpu, unsigned half)
+static bool have_all_left(const struct kp_double_map *double_map, size_t cpu, unsigned buffer)
 {
     struct kp_gate *gate = gate_of(double_map, cpu);
     if (!kp_bpf_is_baseline())
-        return __atomic_load_n(&gate->left[half], __ATOMIC_ACQUIRE) == double_map->expected[cpu];
+        return __atomic_load_n(&gate->left[buffer], __ATOMIC_ACQUIRE) == double_map->expected[cpu];
     uint64_t left = departures(gate);
     return left == (__atomic_load_n(&gate->entered, __ATOMIC_ACQUIRE) & ~UINT64_C(1));
 }
@@ -68,12 +68,12 @@ static void flip(struct kp_double_map *double_map)
     }
 }
 
-static bool await_adds(const struct kp_double_map *double_map, unsigned half)
+static bool await_adds(const struct kp_double_map *double_map, unsigned buffer)
 {
     uint64_t deadline_ns =
         kp_now_ns() + (double_map->is_demanded ? DEMANDED_PATIENCE_NS : PATIENCE_NS);
     for (size_t cpu = 0; cpu < double_map->cpu_count; cpu++) {
-        while (!have_all_left(double_map, cpu, half)) {
+        while (!have_all_left(double_map, cpu, buffer)) {
             if (kp_now_ns() > deadline_ns)
                 return false;
             usleep(1);
@@ -82,19 +82,19 @@ static bool await_adds(const struct kp_double_map *double_map, unsigned half)
     return true;
 }
 
-// Empties the half that is not being filled. False if it cannot yet.
-static bool empty_idle_half(struct kp_double_map *double_map, struct kp_buffer *into)
+// Empties the buffer that is not being filled. False if it cannot yet.
+static bool empty_idle_buffer(struct kp_double_map *double_map, struct kp_buffer *into)
 {
-    unsigned half = !double_map->filling;
+    unsigned buffer = !double_map->filling;
     if (!double_map->is_waiting)
         return true;
-    if (!await_adds(double_map, half) ||
-        !kp_bpf_map_copy(double_map->maps[half], double_map->key_size, double_map->value_size, true,
-                         into))
+    if (!await_adds(double_map, buffer) ||
+        !kp_bpf_map_copy(double_map->maps[buffer], double_map->key_size, double_map->value_size,
+                         true, into))
         return false;
     for (size_t cpu = 0; !kp_bpf_is_baseline() && cpu < double_map->cpu_count; cpu++)
-        gate_of(double_map, cpu)->left[half] = 0;
-    double_map->control->own[half] = 0;
+        gate_of(double_map, cpu)->left[buffer] = 0;
+    double_map->control->own[buffer] = 0;
     double_map->is_waiting = false;
     return true;
 }
@@ -102,9 +102,9 @@ static bool empty_idle_half(struct kp_double_map *double_map, struct kp_buffer *
 // Returns the adds that were lost meanwhile.
 static uint64_t harvest(struct kp_double_map *double_map, struct kp_buffer *into)
 {
-    if (empty_idle_half(double_map, into)) {
+    if (empty_idle_buffer(double_map, into)) {
         flip(double_map);
-        empty_idle_half(double_map, into);
+        empty_idle_buffer(double_map, into);
     }
     uint64_t before = double_map->lost_seen;
     double_map->lost_seen = __atomic_load_n(&double_map->control->lost, __ATOMIC_RELAXED);
@@ -117,7 +117,7 @@ static void drain(struct kp_feed *feed, uint64_t now_ns, size_t room, struct kp_
     uint64_t ticks = 0;
     bool ends_interval =
         double_map->timer >= 0 && read(double_map->timer, &ticks, sizeof(ticks)) > 0;
-    // Without room, the half goes on filling, and counts what it cannot take.
+    // Without room, the buffer goes on filling, and counts what it cannot take.
     if (!double_map->running || (room == 0 && !double_map->is_demanded))
         return;
     struct kp_harvest head = {double_map->drained_ns, KP_MAX(now_ns, double_map->drained_ns),
@@ -176,11 +176,11 @@ static bool make_maps(struct kp_double_map *double_map, struct kp_error *err)
 {
     struct kp_map_shape control = {BPF_MAP_TYPE_ARRAY, sizeof(uint32_t),
                                    (uint32_t)control_size(double_map), 1};
-    struct kp_map_shape half = {BPF_MAP_TYPE_HASH, double_map->key_size, double_map->value_size,
-                                double_map->entries};
+    struct kp_map_shape buffer = {BPF_MAP_TYPE_HASH, double_map->key_size, double_map->value_size,
+                                  double_map->entries};
     if ((double_map->control_map = kp_bpf_map_new(control, err)) < 0 ||
-        (double_map->maps[0] = kp_bpf_map_new(half, err)) < 0 ||
-        (double_map->maps[1] = kp_bpf_map_new(half, err)) < 0)
+        (double_map->maps[0] = kp_bpf_map_new(buffer, err)) < 0 ||
+        (double_map->maps[1] = kp_bpf_map_new(buffer, err)) < 0)
         return false;
     void *mapped = mmap(NULL, control_size(double_map), PROT_READ | PROT_WRITE, MAP_SHARED,
                         double_map->control_map, 0);

@@ -19,7 +19,7 @@ struct kp_double_map {
     struct kp_feed feed; // its `memory`
     uint32_t key_size;
     uint32_t value_size;
-    uint32_t entries;  // that a half can take from one drain to the next
+    uint32_t entries;  // that a buffer can take from one drain to the next
     uint64_t every_ns; // or 0
 
     int control_map;
@@ -32,7 +32,8 @@ struct kp_double_map {
     size_t cpu_count;
     int timer;
     unsigned filling;
-    // By CPU, while the other half has adds under way. In the baseline: those before the last flip.
+    // By CPU, while the other buffer has adds under way. In the baseline: those before the last
+    // flip.
     uint64_t *expected;
     bool is_waiting;
     bool running;

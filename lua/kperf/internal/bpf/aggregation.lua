@@ -111,7 +111,7 @@ local function open(kind, arranged, target, options)
   if not arranged.by_rows then
     request.entries = entries_for(kind, options, arranged)
     local driver, control, first, second = native.aggregation(request, target.native)
-    return driver, { control = control, halves = { first, second } }
+    return driver, { control = control, buffers = { first, second } }
   end
   local fields = {}
   for i, field in ipairs({ unpack(arranged.fields) }) do

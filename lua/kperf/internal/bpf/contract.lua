@@ -19,7 +19,7 @@
 --- Descriptors, which the object owns. See bpf/aggregate.h, and for a stream bpf/ring.h.
 ---@class kperf.bpf.Maps
 ---@field control? integer
----@field halves? integer[] an aggregation's two
+---@field buffers? integer[] an aggregation's two
 ---@field data? integer a map's hash map, or a per_thread's task storage
 ---@field ring? integer this and the next two where `layout.by_rows`
 ---@field state? integer

@@ -55,7 +55,7 @@ function M.add(b, object, arranged, keys, value)
   b:store(key, KEY.cpu, cpu, 4)
   local control = fields.map(object, "control")
   local gate = b:op("add", control, b:op("mul", cpu, GATE.size))
-  local half = b:op("lsh", b:op("and", b:atomic_add(gate, CONTROL.size + GATE.entered, 2, {}), 1), 3)
+  local buffer = b:op("lsh", b:op("and", b:atomic_add(gate, CONTROL.size + GATE.entered, 2, {}), 1), 3)
 
   local cell, map, found = {}, {}, {}
   local function look_up(within)
@@ -66,16 +66,16 @@ function M.add(b, object, arranged, keys, value)
   end
 
   -- The kernel inlines a look-up only where the map is always the same.
-  local halves, misses = { b:branch("eq", half, 0) }, {}
-  for nth, block in ipairs(halves) do
+  local buffers, misses = { b:branch("eq", buffer, 0) }, {}
+  for nth, block in ipairs(buffers) do
     b.block = block
-    look_up(fields.map(object, "halves", nth))
-    b:move(map, fields.map(object, "halves", nth))
+    look_up(fields.map(object, "buffers", nth))
+    b:move(map, fields.map(object, "buffers", nth))
     misses[nth] = b.block
   end
   b:join(misses)
 
-  local own = b:op("add", control, half)
+  local own = b:op("add", control, buffer)
   local has_room, is_crowded = b:branch("lt", b:load(own, CONTROL.own), layout.own_entries(arranged))
   b:atomic_add(own, CONTROL.own, 1)
   b.block = is_crowded
@@ -101,7 +101,7 @@ function M.add(b, object, arranged, keys, value)
     b:append({ op = "extreme", test = "sge", offset = CELL.max, cell, amount })
   end
   b:join({ b.block, lost })
-  b:atomic_add(b:op("add", gate, half), CONTROL.size + GATE.left, 2, {})
+  b:atomic_add(b:op("add", gate, buffer), CONTROL.size + GATE.left, 2, {})
 end
 
 return M

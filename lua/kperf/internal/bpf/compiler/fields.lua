@@ -288,15 +288,15 @@ end
 --- One of an object's maps.
 ---@param object kperf.bpf.Object
 ---@param name string a field of kperf.bpf.Maps
----@param half? integer
+---@param buffer? integer
 ---@return kperf.bpf.Storage
-function M.map(object, name, half)
+function M.map(object, name, buffer)
   return {
     label = object.kind .. "." .. name,
     direct = name == "control" or name == "state" or name == "scope",
     map = function()
       local found = object:maps()[name]
-      return half and found[half] or found
+      return buffer and found[buffer] or found
     end,
   }
 end
