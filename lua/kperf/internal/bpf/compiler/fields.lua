@@ -288,15 +288,15 @@ end
 --- One of an object's maps.
 ---@param object kperf.bpf.Object
 ---@param name string a field of kperf.bpf.Maps
----@param buffer? integer
+---@param nth? integer of a list of maps
 ---@return kperf.bpf.Storage
-function M.map(object, name, buffer)
+function M.map(object, name, nth)
   return {
     label = object.kind .. "." .. name,
     direct = name == "control" or name == "state" or name == "scope",
     map = function()
       local found = object:maps()[name]
-      return buffer and found[buffer] or found
+      return nth and found[nth] or found
     end,
   }
 end
