@@ -10,8 +10,8 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kperf-lua-serve.service DESTINATION li
 install(FILES kperf-lua.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES completion.bash RENAME kperf-lua DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 # zsh looks in site-functions, but on Debian only under /usr/local; packages use vendor-completions.
-foreach(folder site-functions vendor-completions)
-  install(FILES completion.zsh RENAME _kperf-lua DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${folder})
+foreach(directory site-functions vendor-completions)
+  install(FILES completion.zsh RENAME _kperf-lua DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${directory})
 endforeach()
 
 # The annotated sources are the definitions for editors. The binary does not read them.

@@ -11,22 +11,22 @@
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 // On x86-64 and arm64, `struct stat` and `struct stat64` are both the kernel's.
-#define DEFINE_STATS(suffix)                                                                  \
-    int fstatat##suffix(int folder, const char *path, struct stat##suffix *status, int flags) \
-    {                                                                                         \
-        return (int)syscall(SYS_newfstatat, folder, path, status, flags);                     \
-    }                                                                                         \
-    int stat##suffix(const char *path, struct stat##suffix *status)                           \
-    {                                                                                         \
-        return fstatat##suffix(AT_FDCWD, path, status, 0);                                    \
-    }                                                                                         \
-    int lstat##suffix(const char *path, struct stat##suffix *status)                          \
-    {                                                                                         \
-        return fstatat##suffix(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);                  \
-    }                                                                                         \
-    int fstat##suffix(int fd, struct stat##suffix *status)                                    \
-    {                                                                                         \
-        return (int)syscall(SYS_fstat, fd, status);                                           \
+#define DEFINE_STATS(suffix)                                                                     \
+    int fstatat##suffix(int directory, const char *path, struct stat##suffix *status, int flags) \
+    {                                                                                            \
+        return (int)syscall(SYS_newfstatat, directory, path, status, flags);                     \
+    }                                                                                            \
+    int stat##suffix(const char *path, struct stat##suffix *status)                              \
+    {                                                                                            \
+        return fstatat##suffix(AT_FDCWD, path, status, 0);                                       \
+    }                                                                                            \
+    int lstat##suffix(const char *path, struct stat##suffix *status)                             \
+    {                                                                                            \
+        return fstatat##suffix(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);                     \
+    }                                                                                            \
+    int fstat##suffix(int fd, struct stat##suffix *status)                                       \
+    {                                                                                            \
+        return (int)syscall(SYS_fstat, fd, status);                                              \
     }
 
 DEFINE_STATS()

@@ -32,14 +32,14 @@ unpack_oldest_sysroot() {
 
 # bundle SYSROOT DIRECTORY SONAME...: copies libraries and those that they need, but for the C runtime.
 bundle() {
-    local sysroot=$1 folder=$2 name needed
+    local sysroot=$1 directory=$2 name needed
     for name in "${@:3}"; do
-        [[ ! -e $folder/$name && ! $name =~ ^(ld-linux|lib(c|dl|m|pthread|resolv|rt|gcc_s)\.so) ]] || continue
-        install -m 644 "$(find "$sysroot"{,/usr}/lib/*-linux-gnu/ -maxdepth 1 -name "$name" -print -quit)" "$folder/$name"
-        mapfile -t needed < <(patchelf --print-needed "$folder/$name")
+        [[ ! -e $directory/$name && ! $name =~ ^(ld-linux|lib(c|dl|m|pthread|resolv|rt|gcc_s)\.so) ]] || continue
+        install -m 644 "$(find "$sysroot"{,/usr}/lib/*-linux-gnu/ -maxdepth 1 -name "$name" -print -quit)" "$directory/$name"
+        mapfile -t needed < <(patchelf --print-needed "$directory/$name")
         # shellcheck disable=SC2016
-        patchelf --set-rpath '$ORIGIN' "$folder/$name"
-        bundle "$sysroot" "$folder" "${needed[@]}"
+        patchelf --set-rpath '$ORIGIN' "$directory/$name"
+        bundle "$sysroot" "$directory" "${needed[@]}"
     done
 }
 

@@ -34,12 +34,12 @@ public class Twin {
 
 bench.case(("Slowdown of Java with %d methods on the stack, sampled at 999 Hz"):format(DEPTH), function()
   support.need("java", "javac")
-  local folder, calls = support.scratch(), {}
+  local directory, calls = support.scratch(), {}
   for i = 1, DEPTH do
     calls[i] = ("static void call%d(long slice) { call%d(slice); }"):format(i, i - 1)
   end
   local text = PROGRAM:gsub("%$(%a+)", { calls = table.concat(calls, "\n"), half = DEPTH / 2, depth = DEPTH })
-  support.output({ "javac", support.write(folder .. "/Twin.java", text) })
+  support.output({ "javac", support.write(directory .. "/Twin.java", text) })
   local uninlined = { "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Twin::*" }
-  twins.show_runtime("Java", { "java", uninlined[1], uninlined[2], "-cp", folder, "Twin" })
+  twins.show_runtime("Java", { "java", uninlined[1], uninlined[2], "-cp", directory, "Twin" })
 end)

@@ -29,13 +29,13 @@ end
 
 bench.case("A million samples with call chains to folded stacks", function()
   support.need("perf")
-  local folder = support.scratch()
+  local directory = support.scratch()
   local function report(name, options)
     local line = ('exec perf report -i "$0" --stdio %s >"$1"'):format(options)
-    return { name = name, command = { "sh", "-c", line, recording(), folder .. "/perf.folded" } }
+    return { name = name, command = { "sh", "-c", line, recording(), directory .. "/perf.folded" } }
   end
   local kperf, perf, lean = bench.race({
-    ours(("kperf.sample():collect():save(%q)"):format(folder .. "/ours.folded")),
+    ours(("kperf.sample():collect():save(%q)"):format(directory .. "/ours.folded")),
     report("perf report -g folded", "-g folded"),
     -- With these, perf builds one tree and not one for each function.
     report("the same, --no-children -s comm", "--no-children -g folded,0,caller,count -s comm"),

@@ -49,18 +49,18 @@ end)
 
 bench.case("Samples beside CPU time, where tasks are brief", function()
   support.need("make", "cc")
-  local folder = support.scratch()
-  support.write(folder .. "/unit.c", "#include <stdio.h>\nint main(void) { return puts(__FILE__); }\n")
-  support.write(folder .. "/Makefile", "all: $(shell seq 60)\n%:\n\t@cc -O2 -o out$@ unit.c\n")
+  local directory = support.scratch()
+  support.write(directory .. "/unit.c", "#include <stdio.h>\nint main(void) { return puts(__FILE__); }\n")
+  support.write(directory .. "/Makefile", "all: $(shell seq 60)\n%:\n\t@cc -O2 -o out$@ unit.c\n")
   for _, job in ipairs({
     { "short threads", { support.workload("walked"), "threads", "5000" } },
     { "short processes", { support.workload("walked"), "processes", "3000" } },
-    { "make -j", { "make", "-s", "-j4", "-r", "-C", folder } },
+    { "make -j", { "make", "-s", "-j4", "-r", "-C", directory } },
   }) do
-    local command = support.prefixed({ bench.helper("measure"), folder .. "/used" }, job[2])
+    local command = support.prefixed({ bench.helper("measure"), directory .. "/used" }, job[2])
     command.stdout = false
     local samples = kperf.sample({ target = kperf.launch(command), event = "cpu-clock" }):collect()
-    local used = tonumber(support.read(folder .. "/used"):match(" (%d+)"))
+    local used = tonumber(support.read(directory .. "/used"):match(" (%d+)"))
     bench.figure(
       job[1] .. ": off by",
       math.abs(100 * samples:sum("period") / used - 100),

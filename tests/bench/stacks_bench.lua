@@ -38,16 +38,22 @@ end
 
 function programs.cc1plus()
   support.need("g++")
-  local folder = support.scratch()
-  support.output({ "g++", "-E", "-o", folder .. "/unit.ii", support.write(folder .. "/unit.cc", CXX_SOURCE) })
+  local directory = support.scratch()
+  support.output({
+    "g++",
+    "-E",
+    "-o",
+    directory .. "/unit.ii",
+    support.write(directory .. "/unit.cc", CXX_SOURCE),
+  })
   local compiler = support.output({ "g++", "-print-prog-name=cc1plus" }):match("[^\n]+")
-  return { compiler, "-quiet", "-fpreprocessed", "-O2", folder .. "/unit.ii", "-o", "/dev/null" }
+  return { compiler, "-quiet", "-fpreprocessed", "-O2", directory .. "/unit.ii", "-o", "/dev/null" }
 end
 
 programs["redis-server"] = function()
   support.need("redis-server", "redis-benchmark", "redis-cli")
-  local folder = support.scratch()
-  local socket = folder .. "/socket"
+  local directory = support.scratch()
+  local socket = directory .. "/socket"
   local function drive()
     support.wait_until(function()
       return support.exists(socket)
@@ -68,7 +74,7 @@ programs["redis-server"] = function()
     })
     support.output({ "redis-cli", "-s", socket, "shutdown", "nosave" })
   end
-  return { "redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", folder }, drive
+  return { "redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", directory }, drive
 end
 
 local OUR_SCRIPT = [[
@@ -94,31 +100,35 @@ end
 
 -- A profiler's CPU time is that of all that runs, less the profiled program's own.
 local function race(hz, command, drive)
-  local folder = support.scratch()
-  local measured = support.prefixed({ bench.helper("measure"), folder .. "/inner" }, command)
+  local directory = support.scratch()
+  local measured = support.prefixed({ bench.helper("measure"), directory .. "/inner" }, command)
   local function contender(name, profiler, more_figures)
     return {
       name = name,
-      command = support.prefixed({ bench.helper("measure"), folder .. "/outer", unpack(profiler) }, measured),
+      command = support.prefixed(
+        { bench.helper("measure"), directory .. "/outer", unpack(profiler) },
+        measured
+      ),
       before = starter(drive),
       figures = function(result)
         local figures = more_figures(result)
-        figures.program_cpu = tonumber(support.read(folder .. "/inner"):match(" (%d+)"))
-        figures.cpu = tonumber(support.read(folder .. "/outer"):match(" (%d+)")) - figures.program_cpu
+        figures.program_cpu = tonumber(support.read(directory .. "/inner"):match(" (%d+)"))
+        figures.cpu = tonumber(support.read(directory .. "/outer"):match(" (%d+)")) - figures.program_cpu
         figures.cpu_per_sample = figures.cpu / figures.samples
         return figures
       end,
     }
   end
 
-  local script = OUR_SCRIPT:format(hz, folder .. "/ours.folded")
+  local script = OUR_SCRIPT:format(hz, directory .. "/ours.folded")
   local ours = contender("kperf-lua", { support.binary, "-e", script, "--" }, function(result)
     local samples, truncated, bytes = result.stderr:match("\nsamples (%d+) truncated (%d+) bytes (%d+)")
     return { samples = tonumber(samples), whole = 100 - 100 * truncated / samples, kept = bytes / samples }
   end)
-  local shell = { "sh", "-c", PERF_SCRIPT:format(hz), "sh", folder .. "/perf.data", folder .. "/perf.folded" }
+  local shell =
+    { "sh", "-c", PERF_SCRIPT:format(hz), "sh", directory .. "/perf.data", directory .. "/perf.folded" }
   local perf = contender("perf", shell, function()
-    local times = support.output({ "perf", "script", "-i", folder .. "/perf.data", "-F", "time" })
+    local times = support.output({ "perf", "script", "-i", directory .. "/perf.data", "-F", "time" })
     return { samples = select(2, times:gsub("\n", "")) }
   end)
   perf.version = { "perf", "--version" }

@@ -16,14 +16,14 @@ end
 
 bench.case("Storing 500,000 samples in SQLite", function()
   support.need("sqlite3")
-  local t, folder = samples(), support.scratch()
-  t:save(folder .. "/t.csv")
+  local t, directory = samples(), support.scratch()
+  t:save(directory .. "/t.csv")
   local function saving(name)
     return {
       name = "t:save(" .. name .. ")",
       run = function()
-        t:save(folder .. "/" .. name)
-        return { size = kperf.uv.fs_stat(folder .. "/" .. name).size / ROWS }
+        t:save(directory .. "/" .. name)
+        return { size = kperf.uv.fs_stat(directory .. "/" .. name).size / ROWS }
       end,
     }
   end
@@ -32,12 +32,12 @@ bench.case("Storing 500,000 samples in SQLite", function()
     {
       name = "loading it",
       run = function()
-        return { rows = #storage.load(folder .. "/t.db", "sample") }
+        return { rows = #storage.load(directory .. "/t.db", "sample") }
       end,
     },
     {
       name = "sqlite3 .import of the same as CSV",
-      command = { "sqlite3", ":memory:", ".import --csv t.csv t", cwd = folder },
+      command = { "sqlite3", ":memory:", ".import --csv t.csv t", cwd = directory },
       version = { "sqlite3", "--version" },
     },
     saving("t.pb.gz"),

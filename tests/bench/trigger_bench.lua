@@ -32,15 +32,15 @@ end
 
 -- The same for perf, from the moment that "enable" is written to its control pipe.
 local function perfs_delay()
-  local folder, asked, delays = support.scratch(), {}, {}
-  support.output({ "mkfifo", folder .. "/control" })
+  local directory, asked, delays = support.scratch(), {}, {}
+  support.output({ "mkfifo", directory .. "/control" })
   local target = support.spawn({ PHASES, "compute:60000" })
   local words = ("perf record -q -e cpu-clock -F %d -k monotonic -D -1 --control fifo:control -p %d"):format(
     HZ,
     target.pid
   )
-  local perf = support.spawn({ "sh", "-c", "exec " .. words, cwd = folder })
-  local control = assert(io.open(folder .. "/control", "w"))
+  local perf = support.spawn({ "sh", "-c", "exec " .. words, cwd = directory })
+  local control = assert(io.open(directory .. "/control", "w"))
   control:setvbuf("no")
   kperf.sleep("500ms")
   for round = 1, 20 do
@@ -54,7 +54,7 @@ local function perfs_delay()
   control:close()
   perf:finish()
   target:close()
-  local samples = kperf.open(folder .. "/perf.data"):table("sample")
+  local samples = kperf.open(directory .. "/perf.data"):table("sample")
   for round, time in ipairs(asked) do
     local first = samples:where({ time = { min = time } })[1]
     delays[round] = first and first.time - time or math.huge

@@ -30,9 +30,9 @@ local function compare(profiled, plain)
 end
 
 local function fifos(count)
-  local folder, paths = support.scratch(), {}
+  local directory, paths = support.scratch(), {}
   for i = 1, count do
-    paths[i] = folder .. "/" .. i
+    paths[i] = directory .. "/" .. i
   end
   support.output({ "mkfifo", unpack(paths) })
   return unpack(paths)

@@ -34,8 +34,8 @@ static inline const char *fuzz_file(const uint8_t *data, size_t size)
     static char *path;
     static int fd;
     if (!path) {
-        const char *folder = getenv("TMPDIR");
-        path = kp_format("%s/kperf-fuzz-XXXXXX", folder ? folder : "/tmp");
+        const char *directory = getenv("TMPDIR");
+        path = kp_format("%s/kperf-fuzz-XXXXXX", directory ? directory : "/tmp");
         fd = mkstemp(path);
     }
     REQUIRE(pwrite(fd, data, size, 0) == (ssize_t)size && ftruncate(fd, (off_t)size) == 0);

@@ -10,7 +10,7 @@ local storage = require("support.storage")
 local support = require("support")
 local uv = require("luv")
 
-local folder = ...
+local corpus = ...
 local raw, sample, text = perfdata.raw, perfdata.sample, perfdata.text
 local u16, u32, u64 = perfdata.u16, perfdata.u32, perfdata.u64
 
@@ -33,9 +33,9 @@ void _start(void) { outer(); sink = 0; outer(); }
 ]]
 
 local function write(target, seeds)
-  uv.fs_mkdir(folder .. "/" .. target, tonumber("755", 8))
+  uv.fs_mkdir(corpus .. "/" .. target, tonumber("755", 8))
   for i, bytes in ipairs(seeds) do
-    support.write(("%s/%s/%d"):format(folder, target, i), bytes)
+    support.write(("%s/%s/%d"):format(corpus, target, i), bytes)
   end
 end
 
@@ -186,7 +186,7 @@ local function make_machine()
   local machine = machines.intel(0x55)
   machine.pmus.uncore_imc_0, machine.pmus.uncore_imc_1 = machines.intel_pmu(12), machines.intel_pmu(13)
   machine.files["sys/kernel/tracing/events/sched/sched_switch/id"] = "300"
-  support.output({ "cp", "-rT", machines.build(machine), folder .. "/machine" })
+  support.output({ "cp", "-rT", machines.build(machine), corpus .. "/machine" })
 end
 
 local file, pipe, packed = sample_files()

@@ -17,7 +17,7 @@ boot_modules=(virtio_mmio 9pnet_virtio 9p)
 # with_apt SUITE FUNCTION DIR: calls FUNCTION with apt set up for arm64, and unpacks into DIR
 # the packages that it leaves in the working directory.
 with_apt() (
-    local suite=$1 fetch=$2 folder=$3 state=$3/apt mirror package
+    local suite=$1 fetch=$2 directory=$3 state=$3/apt mirror package
     mirror=$(debian_mirror)
     mkdir -p "$state"/{lists,archives}/partial
     touch "$state/status"
@@ -33,7 +33,7 @@ with_apt() (
     cd "$state/archives" || exit
     "$fetch"
     for package in *.deb; do
-        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$folder/files"
+        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C "$directory/files"
     done
     rm -r "$state"
 )
@@ -116,17 +116,17 @@ make_kernel() (
 )
 
 # A part is fetched anew when the code or the lists that make it change.
-system_folder() {
+system_directory() {
     local recipe
     recipe=$(declare -f with_apt make_root pack fetch_system make_system)
     cached arm64-system "$recipe $release ${library_packages[*]} ${guest_programs[*]}" make_system
 }
 
-java_folder() {
+java_directory() {
     cached arm64-java "$(declare -f with_apt make_root fetch_java make_java) $release" make_java
 }
 
-kernel_folder() {
+kernel_directory() {
     local kernel=$1 recipe
     recipe=$(declare -f with_apt make_root pack fetch_kernel make_kernel)
     cached "arm64-linux-$kernel" "$recipe ${kernel_suites[$kernel]} ${boot_modules[*]}" make_kernel

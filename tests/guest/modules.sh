@@ -35,13 +35,13 @@ make_module() {
 
 # Prints the path of each module for the kernel in $linux.
 module_files() {
-    local version source content folder
+    local version source content directory
     version=$(ls "$linux/modules")
     for source in "$root"/tests/guest/modules/*/Kbuild; do
         [[ -e $source ]] || continue
         source=${source%/*}
         content=$(cd "$source" && find . -type f -exec sha256sum {} + | sort)
-        folder=$(cached "arm64-module-${source##*/}" "$version $content $(declare -f make_module)" make_module)
-        printf '%s\n' "$folder"/*.ko
+        directory=$(cached "arm64-module-${source##*/}" "$version $content $(declare -f make_module)" make_module)
+        printf '%s\n' "$directory"/*.ko
     done
 }

@@ -55,10 +55,10 @@ function M.compare(assembly, link)
     end
     table.insert(lines, line)
   end
-  local folder = binaries.folder({ ["marked.s"] = table.concat(lines, "\n") .. "\n" })
-  binaries.shell(folder, link .. " marked.s -o marked")
+  local directory = binaries.directory({ ["marked.s"] = table.concat(lines, "\n") .. "\n" })
+  binaries.shell(directory, link .. " marked.s -o marked")
   local packets, order = {}, {}
-  for address, number in support.output({ "nm", folder .. "/marked" }):gmatch("(%x+) t access_(%d+)") do
+  for address, number in support.output({ "nm", directory .. "/marked" }):gmatch("(%x+) t access_(%d+)") do
     table.insert(order, tonumber(number))
     -- One of these has the alignment that the field must have.
     for low = 0, 7 do
@@ -66,7 +66,7 @@ function M.compare(assembly, link)
       table.insert(packets, files.record({ pc = pc, addr = HEAP + low, tid = 1, ticks = #packets + 1 }))
     end
   end
-  local mappings, machine = M.mappings(folder .. "/marked", 1)
+  local mappings, machine = M.mappings(directory .. "/marked", 1)
   local records = { files.comm({ tid = 1 }, "marked"), mappings, files.data({}, table.concat(packets)) }
   local rows = files.load(records, { machine = machine })
   local result = { right = 0, wrong = 0, unknown = 0, mistakes = {}, misses = {}, reasons = {} }

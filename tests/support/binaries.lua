@@ -3,18 +3,18 @@ local support = require("support")
 
 local M = {}
 
--- Runs shell commands in `folder`; they must succeed.
-function M.shell(folder, commands)
-  return support.output({ "sh", "-ec", commands, cwd = folder })
+-- Runs shell commands in `directory`; they must succeed.
+function M.shell(directory, commands)
+  return support.output({ "sh", "-ec", commands, cwd = directory })
 end
 
 -- A new directory with these files in it.
-function M.folder(files)
-  local folder = support.scratch()
+function M.directory(files)
+  local directory = support.scratch()
   for name, content in pairs(files) do
-    support.write(folder .. "/" .. name, content)
+    support.write(directory .. "/" .. name, content)
   end
-  return folder
+  return directory
 end
 
 -- `outer` has `middle` inlined at line 12, and that has `inner` inlined at line 8.

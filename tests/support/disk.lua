@@ -15,17 +15,17 @@ function Disk:step(command, undo)
   return self
 end
 
--- Makes an ext4 file system that writes nothing unasked, and mounts it at `.folder`.
+-- Makes an ext4 file system that writes nothing unasked, and mounts it at `.directory`.
 function Disk:mount()
   if support.in_guest then
     kernel.load("ext4")
   end
   local eager = "lazy_itable_init=0,lazy_journal_init=0,nodiscard"
   support.output({ "mkfs.ext4", "-q", "-b", "4096", "-E", eager, self.device })
-  self.folder = support.scratch()
+  self.directory = support.scratch()
   return self:step(
-    { "mount", "-o", "noatime,commit=300", self.device, self.folder },
-    { "umount", self.folder }
+    { "mount", "-o", "noatime,commit=300", self.device, self.directory },
+    { "umount", self.directory }
   )
 end
 
@@ -48,13 +48,13 @@ end
 
 -- A loop device over an empty file: `.device` is like "/dev/loop3", `.name` like "loop3".
 -- Skips the running test where none can be made. Close it in `finally` or `teardown`.
-function M.loop(bytes, folder)
+function M.loop(bytes, directory)
   support.skip_unless(support.is_root, "not run as root")
   support.need("losetup", "mkfs.ext4")
   if support.in_guest then
     kernel.load("loop")
   end
-  local image = (folder or support.scratch()) .. "/image"
+  local image = (directory or support.scratch()) .. "/image"
   local file = assert(uv.fs_open(image, "w", tonumber("600", 8)))
   assert(uv.fs_ftruncate(file, bytes or 64 * 2 ^ 20))
   uv.fs_close(file)

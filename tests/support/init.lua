@@ -33,9 +33,9 @@ function M.write(path, content)
 end
 
 -- The names in a directory, sorted.
-function M.list(folder)
+function M.list(directory)
   local names = {}
-  for name in uv.fs_scandir_next, (assert(uv.fs_scandir(folder))) do
+  for name in uv.fs_scandir_next, (assert(uv.fs_scandir(directory))) do
     table.insert(names, name)
   end
   table.sort(names)
@@ -49,9 +49,9 @@ end
 
 -- The path of a program on PATH, or nil.
 function M.which(program)
-  for folder in (os.getenv("PATH") or ""):gmatch("[^:]+") do
-    if uv.fs_access(folder .. "/" .. program, "X") then
-      return folder .. "/" .. program
+  for directory in (os.getenv("PATH") or ""):gmatch("[^:]+") do
+    if uv.fs_access(directory .. "/" .. program, "X") then
+      return directory .. "/" .. program
     end
   end
 end
@@ -111,10 +111,10 @@ local scratch_root
 -- A new directory that any user can write to. It is removed when the specs end.
 function M.scratch()
   scratch_root = scratch_root or assert(uv.fs_mkdtemp(uv.os_tmpdir() .. "/kperf-spec-XXXXXX"))
-  local folder = assert(uv.fs_mkdtemp(scratch_root .. "/XXXXXX"))
+  local directory = assert(uv.fs_mkdtemp(scratch_root .. "/XXXXXX"))
   uv.fs_chmod(scratch_root, tonumber("755", 8))
-  uv.fs_chmod(folder, tonumber("777", 8))
-  return folder
+  uv.fs_chmod(directory, tonumber("777", 8))
+  return directory
 end
 
 local function remove_tree(path)
@@ -151,11 +151,11 @@ local Child = {}
 Child.__index = Child
 
 function Child:stdout()
-  return M.read(self.folder .. "/stdout")
+  return M.read(self.directory .. "/stdout")
 end
 
 function Child:stderr()
-  return M.read(self.folder .. "/stderr")
+  return M.read(self.directory .. "/stderr")
 end
 
 function Child:kill(signal)
@@ -186,15 +186,15 @@ end
 
 -- Starts a command, given as for kperf.launch, with its output going to files.
 function M.spawn(command)
-  local folder = M.scratch()
-  local options = { stdin = false, stdout = folder .. "/stdout", stderr = folder .. "/stderr" }
+  local directory = M.scratch()
+  local options = { stdin = false, stdout = directory .. "/stdout", stderr = directory .. "/stderr" }
   for key, value in pairs(command) do
     options[key] = value
   end
-  M.write(folder .. "/stdout", "")
-  M.write(folder .. "/stderr", "")
+  M.write(directory .. "/stdout", "")
+  M.write(directory .. "/stderr", "")
   local process = kperf.launch(options):start()
-  return setmetatable({ process = process, pid = process.pid, folder = folder }, Child)
+  return setmetatable({ process = process, pid = process.pid, directory = directory }, Child)
 end
 
 -- Runs a command to its end: { status, stdout, stderr }.

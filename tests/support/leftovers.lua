@@ -24,9 +24,9 @@ end
 
 -- Those that a process has open, likewise. It should be stopped.
 function M.bpf_objects_of(pid)
-  local objects, folder = {}, ("/proc/%d/fdinfo/"):format(pid)
-  for _, fd in ipairs(support.list(folder)) do
-    local _, text = pcall(support.read, folder .. fd)
+  local objects, directory = {}, ("/proc/%d/fdinfo/"):format(pid)
+  for _, fd in ipairs(support.list(directory)) do
+    local _, text = pcall(support.read, directory .. fd)
     for kind, id in ("\n" .. (text or "")):gmatch("\n(%a+)_id:%s*(%d+)") do
       objects[kind .. " " .. id] = GET_NEXT_ID[kind] and true
     end

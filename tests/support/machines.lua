@@ -15,15 +15,15 @@ local INTEL_FORMAT = {
 }
 
 function M.write(root, path, content)
-  local folder = root
+  local directory = root
   for name in path:gmatch("([^/]+)/") do
-    folder = folder .. "/" .. name
-    uv.fs_mkdir(folder, tonumber("755", 8))
+    directory = directory .. "/" .. name
+    uv.fs_mkdir(directory, tonumber("755", 8))
   end
   support.write(root .. "/" .. path, content .. "\n")
 end
 
--- Builds a tree from { cpuinfo =, pmus = { NAME = { FILE = text, FOLDER = { FILE = text } } }, files = }.
+-- Builds a tree from { cpuinfo =, pmus = { NAME = { FILE = text, DIRECTORY = { FILE = text } } }, files = }.
 function M.build(machine)
   local root = support.scratch()
   M.write(root, "proc/cpuinfo", machine.cpuinfo or "")

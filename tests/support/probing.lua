@@ -56,9 +56,9 @@ end
 
 -- A directory with a copy of the C library, for LD_LIBRARY_PATH.
 function M.own_libc()
-  local folder, path = support.scratch(), support.read("/proc/self/maps"):match("(/%S*/libc%.so%.6)\n")
-  assert(require("luv").fs_copyfile(path, folder .. "/libc.so.6"))
-  return folder
+  local directory, path = support.scratch(), support.read("/proc/self/maps"):match("(/%S*/libc%.so%.6)\n")
+  assert(require("luv").fs_copyfile(path, directory .. "/libc.so.6"))
+  return directory
 end
 
 return M

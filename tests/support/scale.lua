@@ -9,26 +9,26 @@ local M = {}
 
 -- A directory with 1.so to COUNT.so, whose functions are plugin_000001 and so on.
 function M.plugins(count)
-  local folder, original = support.scratch(), support.read(support.workload("plugin"))
+  local directory, original = support.scratch(), support.read(support.workload("plugin"))
   for number = 1, count do
     local copy = original:gsub("plugin_000000", ("plugin_%06d"):format(number))
-    support.write(("%s/%d.so"):format(folder, number), copy)
+    support.write(("%s/%d.so"):format(directory, number), copy)
   end
-  return folder
+  return directory
 end
 
 -- The path of a perf.data of { samples, cpus, threads, modules }; see workloads/made_up_samples.c.
 function M.recording(shape)
   local modules = shape.modules or 1
-  local folder = M.plugins(modules)
+  local directory = M.plugins(modules)
   -- In a library this small, the address of code is its offset in the file.
   local offset = kperf.symbols(support.workload("plugin")):address("plugin_000000")
-  local command = { support.workload("made_up_samples"), stdout = folder .. "/made.data" }
+  local command = { support.workload("made_up_samples"), stdout = directory .. "/made.data" }
   for _, word in ipairs({
     shape.samples,
     shape.cpus or 2,
     shape.threads or 1,
-    folder,
+    directory,
     modules,
     tonumber(offset),
   }) do

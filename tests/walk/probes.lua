@@ -136,10 +136,13 @@ local calls = {
 }
 
 if support.which("clang") then
-  local folder = binaries.folder({ ["own.c"] = OBJECT })
-  binaries.shell(folder, "clang -target bpf -O2 -g -I/usr/include/$(cc -dumpmachine) -c own.c -o own.bpf.o")
+  local directory = binaries.directory({ ["own.c"] = OBJECT })
+  binaries.shell(
+    directory,
+    "clang -target bpf -O2 -g -I/usr/include/$(cc -dumpmachine) -c own.c -o own.bpf.o"
+  )
   calls["bpf.load -> object x0.2"] = function()
-    return folder .. "/own.bpf.o",
+    return directory .. "/own.bpf.o",
       { attach = false, globals = maybe({ last = event() }), target = target.live() }
   end
 end

@@ -1,4 +1,4 @@
-// file_calls known FOLDER: makes the file calls that tests/spec/trace/files_spec.lua expects.
+// file_calls known DIRECTORY: makes the file calls that tests/spec/trace/files_spec.lua expects.
 // file_calls read FILE COUNT [THREADS]: each thread reads a byte COUNT times, ten calls deep.
 // file_calls hang FIFO: says "ready"; one thread then hangs in a read, and another in an open.
 // flags: -O2 -fomit-frame-pointer -U_FORTIFY_SOURCE -Wno-unused-result
@@ -44,10 +44,10 @@ CALLER void use_file(void)
 CALLER void fail(void)
 {
     open("missing", O_RDONLY);
-    int folder = open("inner", O_RDONLY | O_DIRECTORY);
-    (void)openat(folder, ".//a/b", O_RDONLY);
+    int directory = open("inner", O_RDONLY | O_DIRECTORY);
+    (void)openat(directory, ".//a/b", O_RDONLY);
     open("/proc/none", O_RDONLY);
-    write(folder, bytes, 1);
+    write(directory, bytes, 1);
     read(99, bytes, 1);
 }
 

@@ -1,5 +1,5 @@
-// made_up_samples SAMPLES CPUS THREADS FOLDER MODULES OFFSET: writes a perf.data in pipe form, of a
-// process that has mapped 1.so to MODULES.so of FOLDER and runs the code at OFFSET in them.
+// made_up_samples SAMPLES CPUS THREADS DIRECTORY MODULES OFFSET: writes a perf.data in pipe form,
+// of a process that has mapped 1.so to MODULES.so of DIRECTORY and runs the code at OFFSET in them.
 //
 // Sample N, from 0, is taken at START_NS + N * STEP_NS, in thread N % THREADS and module
 // N % MODULES. All CPUs take one in turn, in an order that changes each time. As perf does, the
@@ -68,7 +68,7 @@ static uint64_t start_of(uint64_t module)
     return 0x7f0000000000 - module * MODULE_BYTES;
 }
 
-static void put_module(const char *folder, uint64_t module)
+static void put_module(const char *directory, uint64_t module)
 {
     struct {
         uint32_t pid, tid;
@@ -76,7 +76,7 @@ static void put_module(const char *folder, uint64_t module)
         char path[512];
         struct stamp stamp;
     } mapping = {PID, PID, start_of(module), MODULE_BYTES, 0, "", {PID, PID, 1, 0}};
-    snprintf(mapping.path, sizeof(mapping.path), "%s/%d.so", folder, (int)module + 1);
+    snprintf(mapping.path, sizeof(mapping.path), "%s/%d.so", directory, (int)module + 1);
     put(PERF_RECORD_MMAP, &mapping, sizeof(mapping));
 }
 

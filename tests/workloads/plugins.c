@@ -1,5 +1,5 @@
-// plugins FOLDER COUNT: loads 1.so to COUNT.so, copies of the workload `plugin`, and has each touch
-// a fresh page.
+// plugins DIRECTORY COUNT: loads 1.so to COUNT.so, copies of the workload `plugin`, and has each
+// touch a fresh page.
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>

@@ -17,21 +17,21 @@ local function call(options)
 end
 
 describe("counting cgroups #guest", function()
-  local folders = { "outer", "outer/inner", "outer/inner/deep", "other", "quiet" }
+  local directories = { "outer", "outer/inner", "outer/inner/deep", "other", "quiet" }
   local kept
   lazy_setup(function()
     if support.in_guest then
       -- Until some controller is turned on, the kernel gives new cgroups no perf_event either.
       support.write(CGROUPS .. "cgroup.subtree_control", "+pids")
     end
-    for _, name in ipairs(support.in_guest and folders or {}) do
+    for _, name in ipairs(support.in_guest and directories or {}) do
       assert(uv.fs_mkdir(CGROUPS .. name, tonumber("755", 8)))
     end
     kept = support.in_guest and counting.keep_tracepoint()
   end)
   lazy_teardown(function()
-    for i = support.in_guest and #folders or 0, 1, -1 do
-      uv.fs_rmdir(CGROUPS .. folders[i])
+    for i = support.in_guest and #directories or 0, 1, -1 do
+      uv.fs_rmdir(CGROUPS .. directories[i])
     end
     return kept and kept:close()
   end)

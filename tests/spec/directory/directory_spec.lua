@@ -10,11 +10,11 @@ describe("the directory", function()
   after_each(machines.leave)
 
   it("has each tracepoint that has an id, with that id", function()
-    local folder = "sys/kernel/tracing/events/"
+    local directory = "sys/kernel/tracing/events/"
     local files = { ["a/in/id"] = 1, ["b/out/id"] = 2345, ["b/bare/format"] = "", ["kperf_lua/own/id"] = 3 }
-    local machine = { files = { [folder .. "enable"] = 0, [folder .. "a/enable"] = 0 } }
+    local machine = { files = { [directory .. "enable"] = 0, [directory .. "a/enable"] = 0 } }
     for path, text in pairs(files) do
-      machine.files[folder .. path] = text
+      machine.files[directory .. path] = text
     end
     machines.enter(machine)
     local ids = {}

@@ -38,9 +38,9 @@ describe("a plan", function()
   end)
 
   it("expands patterns of tracepoints", function()
-    local folder = "sys/kernel/tracing/events/"
+    local directory = "sys/kernel/tracing/events/"
     machines.enter({
-      files = { [folder .. "a/in/id"] = 1, [folder .. "a/out/id"] = 2, [folder .. "a/enable"] = 0 },
+      files = { [directory .. "a/in/id"] = 1, [directory .. "a/out/id"] = 2, [directory .. "a/enable"] = 0 },
     })
     assert.same({ "a:in:k", "a:out:k" }, groups({ events = "A:*:k" }))
     support.raises("not_found", "no tracepoint matches", plan.resolve, { events = "b:*" })

@@ -1,7 +1,7 @@
 -- Runs each entry of the table of bpftrace's tools on a program whose doings are known.
 local support = require("support")
 
-local FOLDER = support.root .. "/scripts/examples/recipes/"
+local DIRECTORY = support.root .. "/scripts/examples/recipes/"
 
 local function shell(script)
   return { "sh", "-c", script }
@@ -86,11 +86,11 @@ describe("the recipe for bpftrace's", function()
         support.skip_unless(device:find("^/dev/"), "/var/tmp is not on a block device")
       end
       if recipe:find("%.lua$") then
-        assert.is_true(select(2, support.read(FOLDER .. recipe):gsub("\n", "")) < 20)
+        assert.is_true(select(2, support.read(DIRECTORY .. recipe):gsub("\n", "")) < 20)
       end
-      local line = '"$0" ' .. (recipe:find("%.lua$") and '"$FOLDER"' or "") .. recipe .. ' -- "$@"'
+      local line = '"$0" ' .. (recipe:find("%.lua$") and '"$DIRECTORY"' or "") .. recipe .. ' -- "$@"'
       local command = support.prefixed({ "sh", "-c", line, support.binary }, trial[1])
-      command.cwd, command.env = support.scratch(), { FOLDER = FOLDER }
+      command.cwd, command.env = support.scratch(), { DIRECTORY = DIRECTORY }
       assert.matches(trial[2], support.output(command))
     end)
   end

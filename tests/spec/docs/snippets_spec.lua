@@ -52,16 +52,19 @@ describe("the manual", function()
 
   -- The programs and recordings that the examples name.
   local function make_fixtures()
-    local folder = support.scratch()
-    support.write(folder .. "/hot.lua", support.read(support.root .. "/README.md"):match("```lua\n(.-)```"))
+    local directory = support.scratch()
+    support.write(
+      directory .. "/hot.lua",
+      support.read(support.root .. "/README.md"):match("```lua\n(.-)```")
+    )
     local setup = [[
       for name in "$@"; do cp "$0" "$name"; done; mkdir src
       kperf-lua profile -o perf.data -o cpu.db -- ./server
       cp perf.data old.data; for name in new monday run; do cp cpu.db $name.db; done]]
     local command = support.prefixed({ "sh", "-ec", setup, SERVER }, PROGRAMS)
-    command.cwd, command.env = folder, { PATH = support.build .. ":" .. os.getenv("PATH") }
+    command.cwd, command.env = directory, { PATH = support.build .. ":" .. os.getenv("PATH") }
     support.output(command)
-    return folder
+    return directory
   end
 
   local function run(snippet)
@@ -70,12 +73,12 @@ describe("the manual", function()
       require("support.spe").plug()
     end
     fixtures = fixtures or make_fixtures()
-    local folder, text = support.scratch(), snippet.text
-    assert(require("luv").fs_symlink(support.build, folder .. "/build"))
+    local directory, text = support.scratch(), snippet.text
+    assert(require("luv").fs_symlink(support.build, directory .. "/build"))
     if text:find("-i spe.data", 1, true) then
       text = "kperf-lua spe -o spe.data -- ./server; " .. text
     elseif snippet.is_lua then
-      support.write(folder .. "/snippet.lua", "local kperf = require('kperf') " .. text)
+      support.write(directory .. "/snippet.lua", "local kperf = require('kperf') " .. text)
       local has_own_target = text:find("kperf%.launch") or text:find("kperf%.compare")
       local program = text:find("kperf%.trace%.goroutines") and require("support.go").program() or "./server"
       text = "kperf-lua snippet.lua" .. (has_own_target and "" or " -- " .. program)
@@ -86,8 +89,15 @@ describe("the manual", function()
     if running or text:find(" %-[aGC]%f[%s%z]") then
       text = text:gsub(" %-d %w+", ""):gsub("^kperf%-lua %S+", "%0 -d 250ms")
     end
-    local path = ("%s:%s:%s"):format(support.build, folder, os.getenv("PATH"))
-    support.output({ "sh", "-ec", 'cp -R "$0"/* .; ' .. text, fixtures, cwd = folder, env = { PATH = path } })
+    local path = ("%s:%s:%s"):format(support.build, directory, os.getenv("PATH"))
+    support.output({
+      "sh",
+      "-ec",
+      'cp -R "$0"/* .; ' .. text,
+      fixtures,
+      cwd = directory,
+      env = { PATH = path },
+    })
   end
 
   after_each(function()

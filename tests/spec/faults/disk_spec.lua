@@ -19,26 +19,26 @@ local function open_faults(target)
   return kperf.sample({ target = target, event = "page-faults", period = 1, stack = true })
 end
 
--- `command` on a file system of that size, at `folder`, which is then listed with its content.
-local function on_small_disk(folder, size, prepare, command)
+-- `command` on a file system of that size, at `directory`, which is then listed with its content.
+local function on_small_disk(directory, size, prepare, command)
   support.need("unshare")
   support.skip_unless(support.run({ "unshare", "-m", "true" }).status == 0, "mounting needs root")
   local line = ('mount -t tmpfs -o size=%s none "$0" && cd "$0" && %s; "$@"'):format(size, prepare)
-  return support.run(support.prefixed({ "unshare", "-m", "sh", "-c", line, folder }, command))
+  return support.run(support.prefixed({ "unshare", "-m", "sh", "-c", line, directory }, command))
 end
 
 describe("a save that fails", function()
   local stored
 
-  -- The command that saves over an older file of each format in `folder`.
-  local function saver(folder)
+  -- The command that saves over an older file of each format in `directory`.
+  local function saver(directory)
     if not stored then
       stored = support.scratch() .. "/stored.db"
       open_faults(kperf.launch(FAULTING)):collect():head(200):save(stored)
     end
     local command = { support.binary, "-e", SAVER, stored }
     for _, ending in ipairs(ENDINGS) do
-      table.insert(command, support.write(folder .. "/a" .. ending, "older"))
+      table.insert(command, support.write(directory .. "/a" .. ending, "older"))
     end
     return command
   end
@@ -49,35 +49,35 @@ describe("a save that fails", function()
     end
   end
 
-  local function assert_untouched(folder)
-    assert.equal(#ENDINGS, #support.list(folder))
+  local function assert_untouched(directory)
+    assert.equal(#ENDINGS, #support.list(directory))
     for _, ending in ipairs(ENDINGS) do
-      assert.equal("older", support.read(folder .. "/a" .. ending))
+      assert.equal("older", support.read(directory .. "/a" .. ending))
     end
   end
 
   it("on a full disk says so in every format", function()
-    local folder = support.scratch()
-    local result = on_small_disk(folder, "4k", "echo >filler", saver(folder))
+    local directory = support.scratch()
+    local result = on_small_disk(directory, "4k", "echo >filler", saver(directory))
     assert_each_refused(result.stdout, "no space left")
   end)
 
   it("at the limit on file size leaves the older files, and nothing else", function()
-    local folder = support.scratch()
+    local directory = support.scratch()
     -- The limit would cut standard output too, were that a file.
     local limited = { "sh", "-c", 'prlimit --fsize=10 "$@" 2>&1 | cat', "sh" }
-    assert_each_refused(support.output(support.prefixed(limited, saver(folder))), "file too large")
-    assert_untouched(folder)
+    assert_each_refused(support.output(support.prefixed(limited, saver(directory))), "file too large")
+    assert_untouched(directory)
   end)
 
   it("to reach the disk replaces nothing", function()
     support.need("strace")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local failing = { "strace", "-o/dev/null", "-efdatasync", "-einject=fdatasync:error=EIO" }
-    local command = support.prefixed(failing, saver(folder))
+    local command = support.prefixed(failing, saver(directory))
     command.env = { LSAN_OPTIONS = "detect_leaks=0" }
     assert_each_refused(support.output(command), "input/output error")
-    assert_untouched(folder)
+    assert_untouched(directory)
   end)
 end)
 
@@ -102,8 +102,8 @@ for _, ending in ipairs({ ".db", ".data" }) do
         print(err.code, err.cause)
         local all, stored = s:collect("0s"), kperf.open(arg[1])
         print(#all == s:stats().rows, #all > 0, #(stored:names()[1] and stored:table() or {}) < #all)]]
-      local folder = support.scratch()
-      local result = on_small_disk(folder, "256k", "true", recording(script, folder .. "/a" .. ending))
+      local directory = support.scratch()
+      local result = on_small_disk(directory, "256k", "true", recording(script, directory .. "/a" .. ending))
       assert.matches("^system\tcannot save [^\n]*no space left on device\ntrue\ttrue\ttrue\n$", result.stdout)
       assert.equal(0, result.status)
     end)
@@ -132,12 +132,12 @@ for _, ending in ipairs({ ".db", ".data" }) do
     end)
 
     it("keeps a save from taking the file's place, until it ends", function()
-      local folder = support.scratch()
-      local path = folder .. "/a" .. ending
+      local directory = support.scratch()
+      local path = directory .. "/a" .. ending
       local source = open_faults(kperf.launch(FAULTING)):record(path)
       local none = source:peek():head(0)
-      uv.fs_symlink(".", folder .. "/here")
-      support.raises("usage", "being recorded", none.save, none, folder .. "/here/a" .. ending)
+      uv.fs_symlink(".", directory .. "/here")
+      support.raises("usage", "being recorded", none.save, none, directory .. "/here/a" .. ending)
       local rows = source:collect()
       assert.equal(#rows, #kperf.open(path):table())
       rows:head(1):save(path)

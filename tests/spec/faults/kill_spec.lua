@@ -6,18 +6,18 @@ local storage = require("support.storage")
 local support = require("support")
 
 local BUSY = [[
-  local folder, with_bpf = arg[1], arg[2] == "true"
+  local directory, with_bpf = arg[1], arg[2] == "true"
   print("begun"); io.flush()
-  local process = kperf.launch({ "sh", "-c", 'while "$0"; do sleep 0.01; done', arg[3], folder })
+  local process = kperf.launch({ "sh", "-c", 'while "$0"; do sleep 0.01; done', arg[3], directory })
   local samples = kperf.sample({ target = process, event = "page-faults", period = 5, stack = true })
-  samples:record(folder .. "/live.db"):record(folder .. "/live.data")
+  samples:record(directory .. "/live.db"):record(directory .. "/live.data")
   if with_bpf then
-    kperf.trace.spans({ target = process, call = arg[3] .. ":handle" }):record(folder .. "/live.db")
+    kperf.trace.spans({ target = process, call = arg[3] .. ":handle" }):record(directory .. "/live.db")
     kperf.trace.faults({ target = process })
   end
   print("open")
   for rows in samples:batches("20ms") do
-    rows:save(("%s/saved%d.db"):format(folder, samples:stats().rows))
+    rows:save(("%s/saved%d.db"):format(directory, samples:stats().rows))
     print(samples:stats().rows > 0 and "sampled" or "")
   end]]
 
@@ -43,9 +43,9 @@ end
 
 -- Kills a busy host `delay` nanoseconds after it prints `word`. Gives how many BPF objects it had.
 local function kill_after(word, delay)
-  local folder = support.scratch()
+  local directory = support.scratch()
   local host =
-    support.spawn({ support.binary, "-e", BUSY, folder, tostring(support.is_root), kinds.WORKLOAD })
+    support.spawn({ support.binary, "-e", BUSY, directory, tostring(support.is_root), kinds.WORKLOAD })
   host:expect(word)
   kperf.sleep(("%dns"):format(delay))
   host:kill("STOP")
@@ -54,7 +54,7 @@ local function kill_after(word, delay)
   assert.equal(128 + 9, host:finish().status, host:stderr())
 
   support.wait_until(function()
-    return #processes_naming(folder) == 0
+    return #processes_naming(directory) == 0
   end, "the workload to end")
   support.wait_until(function()
     for object in pairs(leftovers.bpf_objects()) do
@@ -65,10 +65,10 @@ local function kill_after(word, delay)
     return true
   end, "the kernel to free the host's BPF objects")
   host:close()
-  for _, name in ipairs(support.list(folder)) do
+  for _, name in ipairs(support.list(directory)) do
     assert.matches("^%a+%d*%.d", name)
     if name:find("^live%.%a+$") then
-      assert_readable(folder .. "/" .. name)
+      assert_readable(directory .. "/" .. name)
     end
   end
   return held
@@ -112,8 +112,8 @@ describe("kill -9", function()
       end
       script = "local rows, path = kperf.open(arg[1]):table(), arg[2];" .. script
       for nth = 1, math.huge, stride do
-        local folder = support.scratch()
-        local path = support.write(folder .. "/" .. name, "older")
+        local directory = support.scratch()
+        local path = support.write(directory .. "/" .. name, "older")
         local killing = ("-einject=%s:signal=KILL:when=%d"):format(call, nth)
         local result = support.run({
           "strace",
@@ -131,7 +131,7 @@ describe("kill -9", function()
           return assert.is_true(nth > 1)
         end
         assert.equal(128 + 9, result.status, result.stderr)
-        inspect(path, support.list(folder), result.stdout)
+        inspect(path, support.list(directory), result.stdout)
       end
     end
 

@@ -19,9 +19,9 @@ end
 -- The packets of a trace. Numbers that a double cannot hold stay text.
 local function decoded(tables)
   support.need("protoc")
-  local path, folder = support.scratch() .. "/a.pftrace", support.root .. "/tests/spec/formats"
+  local path, directory = support.scratch() .. "/a.pftrace", support.root .. "/tests/spec/formats"
   kperf.save(path, tables)
-  local text = support.output({ "protoc", "--decode=Trace", "-I", folder, "perfetto.proto", stdin = path })
+  local text = support.output({ "protoc", "--decode=Trace", "-I", directory, "perfetto.proto", stdin = path })
   local open = { { packet = {} } }
   for line in text:gmatch(" *([^\n]+)") do
     local name, literal = line:match("^([%w_]+):? (.*)")

@@ -17,23 +17,23 @@ end
 describe("a damaged perf.data", function()
   it("that is cut anywhere gives the rows that it has, with a warning", function()
     local whole = perfdata.file({ {} }, RECORDS, { [3] = perfdata.text("host") })
-    local folder, expected = support.scratch(), {}
+    local directory, expected = support.scratch(), {}
     for size = 1, #whole - 1 do
       local start = whole:sub(1, size)
-      support.write(("%s/%d.data"):format(folder, size), start)
+      support.write(("%s/%d.data"):format(directory, size), start)
       expected[size] = 0
       for time = 2, 4 do
         expected[size] = expected[size] + (start:find(sample(time, 1), 1, true) and 1 or 0)
       end
     end
     local result = run(
-      [[local kperf, folder, count = require("kperf"), ...
+      [[local kperf, directory, count = require("kperf"), ...
       for size = 1, count do
-        local recording = kperf.open(("%s/%d.data"):format(folder, size))
+        local recording = kperf.open(("%s/%d.data"):format(directory, size))
         io.write(#recording:table("sample"), " ")
         recording:close()
       end]],
-      folder,
+      directory,
       tostring(#whole - 1)
     )
     assert.equal(table.concat(expected, " ") .. " ", result.stdout)
@@ -128,7 +128,7 @@ describe("a damaged perf.data", function()
       originals[i] = support.data("perfdata/" .. name .. ".data")
     end
     local result = run(
-      [[local kperf, folder, read, refused = require("kperf"), arg[1], 0, 0
+      [[local kperf, directory, read, refused = require("kperf"), arg[1], 0, 0
       math.randomseed(1)
       for turn = 1, 500 do
         local file = io.open(arg[2 + turn % (#arg - 1)], "rb")
@@ -138,13 +138,13 @@ describe("a damaged perf.data", function()
           local at = math.random(math.random(#bytes))
           bytes = bytes:sub(1, at - 1) .. string.char(math.random(0, 255)) .. bytes:sub(at + 1)
         end
-        file = io.open(folder .. "/wrong.data", "wb")
+        file = io.open(directory .. "/wrong.data", "wb")
         file:write(bytes)
         file:close()
         local ok, err = pcall(function()
-          local rows = kperf.open(folder .. "/wrong.data"):table("sample")
+          local rows = kperf.open(directory .. "/wrong.data"):table("sample")
           rows:top("module", 1)
-          rows:save(folder .. "/copy.data")
+          rows:save(directory .. "/copy.data")
         end)
         assert(ok or err.code == "format", err)
         read, refused = read + (ok and 1 or 0), refused + (ok and 0 or 1)

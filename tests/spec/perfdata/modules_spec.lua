@@ -21,7 +21,7 @@ end
 describe("a recording's kernel module", function()
   it("is named by its file, packed or not, unless that has another build id", function()
     support.need("as")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local function code(section, name, size)
       local text = '.section %s,"ax"; .balign 64; .type %s,@function; %s: .zero %d; .size %s,%d\n'
       return text:format(section, name, name, size, name, size)
@@ -29,11 +29,11 @@ describe("a recording's kernel module", function()
     local source = code(".text", "hot", 8)
       .. code(".init.text", "start", 200)
       .. code(".text.cold", "cold", 8)
-    local object = folder .. "/a-b.ko"
-    support.output({ "as", "-o", object, support.write(folder .. "/a.s", source) })
+    local object = directory .. "/a-b.ko"
+    support.output({ "as", "-o", object, support.write(directory .. "/a.s", source) })
     local expected = { "hot", "[a_b]+0xffffffffc0000010", "cold" }
     assert.same(expected, names(recording(object, { 4, 16, 64 })))
-    assert.same(expected, names(recording("/none/a-b.ko.xz", { 4, 16, 64 }), { symbols = folder }))
+    assert.same(expected, names(recording("/none/a-b.ko.xz", { 4, 16, 64 }), { symbols = directory }))
 
     local id = perfdata.u32(-1) .. ("x"):rep(24) .. object .. "\0"
     local other = recording(object, { 4 }, { [2] = perfdata.raw(67, perfdata.KERNEL, id) })

@@ -62,9 +62,9 @@ describe("what perf records", function()
     local path = record({}, program, home)
     assert(uv.fs_unlink(program))
     assert(uv.fs_copyfile(support.workload("shares"), program))
-    local function top(folder)
+    local function top(directory)
       local script = "print(kperf.sample():collect():where({ module = 'program' }):top('func', 1)[1].func)"
-      return support.output({ "env", "HOME=" .. folder, support.binary, "-e", script, "-i", path })
+      return support.output({ "env", "HOME=" .. directory, support.binary, "-e", script, "-i", path })
     end
     assert.equal("touch\n", top(home))
     assert.matches("^program%+0x", top(support.scratch()))
@@ -72,9 +72,14 @@ describe("what perf records", function()
   end)
 
   it("has its JIT code named by a jitdump, by time if the clocks agree", function()
-    local folder, moved = support.scratch(), support.scratch()
+    local directory, moved = support.scratch(), support.scratch()
     local function record_jit(clock, names, prefix)
-      local line = ("cd %s; exec %s %s dump %s"):format(folder, prefix or "", support.workload("jit"), names)
+      local line = ("cd %s; exec %s %s dump %s"):format(
+        directory,
+        prefix or "",
+        support.workload("jit"),
+        names
+      )
       return perfdata.record({ "-e", "cpu-clock:u", "-F", "200", "-k", clock }, { "sh", "-c", line })
     end
     local function names(path, options)
@@ -83,7 +88,7 @@ describe("what perf records", function()
     end
     local path = record_jit("mono", "first second")
     assert.equal("first:10 second:20", names(path))
-    support.output({ "sh", "-c", 'mv "$0"/jit-*.dump "$1"', folder, moved })
+    support.output({ "sh", "-c", 'mv "$0"/jit-*.dump "$1"', directory, moved })
     assert.equal("first:10 second:20", names(path, { symbols = moved }))
     assert.equal("only:10 only:10", names(record_jit("boottime", "only")))
     assert.matches("^%[jit%]%S+ %[jit%]", names(record_jit("boottime", "first second")))

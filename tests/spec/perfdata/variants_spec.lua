@@ -129,9 +129,9 @@ describe("a made-up perf.data #guest", function()
   end)
 
   it("has its kernel named by a list of another boot, and its modules by none", function()
-    local folder, base, kernel = support.scratch(), -0x7f000000, perfdata.KERNEL
+    local directory, base, kernel = support.scratch(), -0x7f000000, perfdata.KERNEL
     support.write(
-      folder .. "/kallsyms",
+      directory .. "/kallsyms",
       table.concat({
         "ffffffff82000000 T _text",
         "ffffffff82000100 T schedule",
@@ -149,21 +149,21 @@ describe("a made-up perf.data #guest", function()
     }
     assert.same(
       { "[kernel] schedule", "[snd_hda] [snd_hda]+0xffffffffc0000000", "[bpf] bpf_prog_1_x" },
-      read({ {} }, records, { "module", "func" }, nil, { symbols = folder })
+      read({ {} }, records, { "module", "func" }, nil, { symbols = directory })
     )
     assert.equal("[kernel]+0xffffffff81000110", read({ {} }, records, { "func" })[1])
   end)
 
   it("has its kernel named by a vmlinux, with lines", function()
-    local folder, base, program = support.scratch(), -0x7f000000, support.workload("shares")
-    assert(require("luv").fs_copyfile(program, folder .. "/vmlinux"))
+    local directory, base, program = support.scratch(), -0x7f000000, support.workload("shares")
+    assert(require("luv").fs_copyfile(program, directory .. "/vmlinux"))
     local symbols = kperf.symbols(program)
     local main = base + tonumber(symbols:address("main")) - tonumber(symbols:address("_start"))
     local records = {
       mmap(0, base - 0x10000, 0x20000, base, "[kernel.kallsyms]_start", perfdata.KERNEL),
       sample(1, main, "", perfdata.KERNEL),
     }
-    local found = read({ {} }, records, { "module", "func", "file" }, nil, { symbols = folder })
+    local found = read({ {} }, records, { "module", "func", "file" }, nil, { symbols = directory })
     assert.matches("^%[kernel%] main .*shares%.c$", found[1])
   end)
 
@@ -194,10 +194,13 @@ describe("a made-up perf.data #guest", function()
   end)
 
   it("has its anonymous code named by a perf map", function()
-    local folder = support.scratch()
-    support.write(folder .. "/perf-7.map", "1000 20 compiled\n")
+    local directory = support.scratch()
+    support.write(directory .. "/perf-7.map", "1000 20 compiled\n")
     local records = { mmap(1, 0x1000, 0x1000, 0, "//anon"), sample(2, 0x1010) }
-    assert.same({ "[jit] compiled" }, read({ {} }, records, { "module", "func" }, nil, { symbols = folder }))
+    assert.same(
+      { "[jit] compiled" },
+      read({ {} }, records, { "module", "func" }, nil, { symbols = directory })
+    )
   end)
 
   it("tells the wall time by a clock that is behind it, level or ahead, also once saved", function()

@@ -47,7 +47,7 @@ describe("the addresses of probes", function()
   local function build()
     probing.need_bpf()
     support.need("cc")
-    local directory = binaries.folder({ ["locks.c"] = PROGRAM })
+    local directory = binaries.directory({ ["locks.c"] = PROGRAM })
     binaries.shell(directory, "cc -O0 -g locks.c -o locks")
     return directory .. "/locks"
   end
@@ -94,7 +94,7 @@ describe("the addresses of probes", function()
 
   it("name variables and functions in the ring of an object that is written in C", function()
     support.need("clang")
-    local directory = binaries.folder({ ["own.c"] = OBJECT })
+    local directory = binaries.directory({ ["own.c"] = OBJECT })
     local flags = "-D__TARGET_ARCH_" .. (jit.arch == "x64" and "x86" or "arm64")
     binaries.shell(directory, "clang -target bpf -O2 -g -I/usr/include/$(cc -dumpmachine) -c own.c " .. flags)
     local process = launch()

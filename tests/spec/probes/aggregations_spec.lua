@@ -176,9 +176,9 @@ describe("an aggregation", function()
 
   it("is recorded, and the same script reads the recording", function()
     probing.need_bpf()
-    local folder = support.scratch()
+    local directory = support.scratch()
     local script = support.write(
-      folder .. "/keys.lua",
+      directory .. "/keys.lua",
       ([[
       local bpf = require("kperf.bpf")
       local values = bpf.hist({ "odd" }, { every = "10ms" })
@@ -188,10 +188,18 @@ describe("an aggregation", function()
       rows:group({ "odd" }):print()
       rows:hist("buckets"):print()]]):format(KEYED)
     )
-    local live =
-      support.output({ support.binary, script, folder .. "/keys.db", "--", probing.PROBED, "keys", 100, 50 })
+    local live = support.output({
+      support.binary,
+      script,
+      directory .. "/keys.db",
+      "--",
+      probing.PROBED,
+      "keys",
+      100,
+      50,
+    })
     assert.matches("1 +5,000 +250,000 +1 +99 +50", live)
-    assert.equal(live, support.output({ support.binary, script, "-i", folder .. "/keys.db" }))
+    assert.equal(live, support.output({ support.binary, script, "-i", directory .. "/keys.db" }))
   end)
 
   it("fires a trigger, by key", function()

@@ -157,9 +157,9 @@ int main(void) {
 local function build_orphaned()
   probing.need_bpf()
   support.need("gcc")
-  local folder = binaries.folder({ ["orphaned.c"] = ORPHANED })
-  binaries.shell(folder, "gcc -O1 -pthread orphaned.c -o orphaned")
-  return folder .. "/orphaned"
+  local directory = binaries.directory({ ["orphaned.c"] = ORPHANED })
+  binaries.shell(directory, "gcc -O1 -pthread orphaned.c -o orphaned")
+  return directory .. "/orphaned"
 end
 
 describe("a pid means its program", function()

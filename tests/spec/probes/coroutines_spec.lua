@@ -51,9 +51,9 @@ describe("a program that switches coroutines", function()
   local function build()
     probing.need_bpf()
     support.need("gcc")
-    local folder = binaries.folder({ ["switcher.c"] = SWITCHER })
-    binaries.shell(folder, "gcc -O2 switcher.c -o switcher")
-    return folder .. "/switcher"
+    local directory = binaries.directory({ ["switcher.c"] = SWITCHER })
+    binaries.shell(directory, "gcc -O2 switcher.c -o switcher")
+    return directory .. "/switcher"
   end
 
   it("has its tail calls timed to the end, or marked as partial", function()
@@ -75,9 +75,9 @@ describe("a program that switches coroutines", function()
   it("is as safe from the sections of an object written in C", function()
     support.need("clang")
     local program = build()
-    local folder = binaries.folder({ ["object.c"] = OBJECT:format(program) })
-    binaries.shell(folder, "clang -target bpf -O2 -g -c object.c -o object.o")
+    local directory = binaries.directory({ ["object.c"] = OBJECT:format(program) })
+    binaries.shell(directory, "clang -target bpf -O2 -g -c object.c -o object.o")
     local on = { target = kperf.launch({ program }) }
-    support.raises("unsupported", "unsafe = true", bpf.load, folder .. "/object.o", on)
+    support.raises("unsupported", "unsafe = true", bpf.load, directory .. "/object.o", on)
   end)
 end)

@@ -39,10 +39,10 @@ describe("the example of", function()
   end)
 
   it("allocation sizes by stack", function()
-    local folder = probing.own_libc()
+    local directory = probing.own_libc()
     local output = example(
       "allocations",
-      { folder .. "/libc.so.6", "--", "env", "LD_LIBRARY_PATH=" .. folder, PROBED, "calls", 100 }
+      { directory .. "/libc.so.6", "--", "env", "LD_LIBRARY_PATH=" .. directory, PROBED, "calls", 100 }
     )
     assert.matches("100 +488 KiB [^\n]* malloc < allocate_large < main", output)
   end)

@@ -18,9 +18,9 @@ int main(void) {
 it("a whole stack is kept in a map, for a later key and for the script", function()
   support.skip_unless(support.is_root, "BPF needs root")
   support.need("gcc")
-  local folder = binaries.folder({ ["kept.c"] = SOURCE })
-  binaries.shell(folder, "gcc -O2 -fomit-frame-pointer kept.c -o kept")
-  local on = { target = kperf.launch({ folder .. "/kept" }) }
+  local directory = binaries.directory({ ["kept.c"] = SOURCE })
+  binaries.shell(directory, "gcc -O2 -fomit-frame-pointer kept.c -o kept")
+  local on = { target = kperf.launch({ directory .. "/kept" }) }
   local held, released = bpf.map({ "id" }), bpf.count({ "stack" })
   local latest, seen = bpf.per_thread(), bpf.stream({ "stack" })
   bpf.on("uprobe::acquire", function(e)

@@ -71,12 +71,12 @@ describe("bpf.load", function()
 
   before_each(function()
     if not path then
-      local folder = binaries.folder({ ["own.c"] = SOURCE })
+      local directory = binaries.directory({ ["own.c"] = SOURCE })
       binaries.shell(
-        folder,
+        directory,
         "clang -target bpf -O2 -g -I/usr/include/$(cc -dumpmachine) -c own.c -o own.bpf.o"
       )
-      path = folder .. "/own.bpf.o"
+      path = directory .. "/own.bpf.o"
     end
   end)
 

@@ -207,17 +207,17 @@ describe("a program's points", function()
   it("are found in a container #guest", function()
     probing.need_bpf()
     support.need("unshare")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local inside = ("mount -t tmpfs none %s && cp %s %s/app && exec %s/app wait 5"):format(
-      folder,
+      directory,
       PROBED,
-      folder,
-      folder
+      directory,
+      directory
     )
     local child = support.spawn({ "unshare", "--mount", "sh", "-c", inside })
     child:expect("ready")
-    assert.is_false(support.exists(folder .. "/app"))
-    local counts = count_squares("uprobe:" .. folder .. "/app:square", kperf.target({ pid = child.pid }))
+    assert.is_false(support.exists(directory .. "/app"))
+    local counts = count_squares("uprobe:" .. directory .. "/app:square", kperf.target({ pid = child.pid }))
     child:kill("USR1")
     assert.equal(5, counts:collect()[1].count)
   end)
@@ -246,22 +246,22 @@ describe("a program's points", function()
 
   it("go by demangled name in a library, with or without parameters", function()
     support.need("g++")
-    local folder = binaries.folder({
+    local directory = binaries.directory({
       ["shop.cc"] = [[namespace shop { int price(int n) { return n; } int price(const char *s) { return *s; }
         template <class T> T half(T n) { return n / 2; } template int half(int); template long half(long); }]],
       ["main.cc"] = [[namespace shop { int price(int); int price(const char *); }
         int main() { return shop::price(0) + shop::price("") + shop::price(""); }]],
     })
     binaries.shell(
-      folder,
+      directory,
       "g++ -O2 -shared -fPIC shop.cc -o libshop.so; g++ main.cc -L. -lshop -Wl,-rpath,$PWD -o main"
     )
     assert.equal(
       2,
-      #require("kperf.internal.bpf.points").resolve("uprobe:" .. folder .. "/libshop.so:shop::half")
+      #require("kperf.internal.bpf.points").resolve("uprobe:" .. directory .. "/libshop.so:shop::half")
     )
     local function total(name)
-      return firings("uprobe:shop:" .. name, { folder .. "/main" })["uprobe:libshop.so:shop::price"]
+      return firings("uprobe:shop:" .. name, { directory .. "/main" })["uprobe:libshop.so:shop::price"]
     end
     assert.same(
       { 3, 2, 1 },

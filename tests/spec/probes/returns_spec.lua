@@ -58,15 +58,15 @@ describe("a return probe", function()
 
   it("lets exceptions pass, in a stripped program too", function()
     support.need("g++", "strip")
-    local folder = binaries.folder({ ["throw.cc"] = THROWER })
-    binaries.shell(folder, "g++ -O2 -rdynamic throw.cc -o throw; strip throw -o stripped")
+    local directory = binaries.directory({ ["throw.cc"] = THROWER })
+    binaries.shell(directory, "g++ -O2 -rdynamic throw.cc -o throw; strip throw -o stripped")
     for _, name in ipairs({ "/throw", "/stripped" }) do
-      local command = { folder .. name }
+      local command = { directory .. name }
       assert.same({ 7, 122 }, probing.results("uretprobe::risky", command))
       assert.same({ 10, 111 }, probing.results("uretprobe::guarded", command))
       assert.same({ 5, 116 }, probing.results("uretprobe::relay", command))
     end
-    local on = { target = kperf.launch({ folder .. "/throw" }) }
+    local on = { target = kperf.launch({ directory .. "/throw" }) }
     support.raises("unsupported", "unsafe = true", bpf.on, "uretprobe::dispatch", function() end, on)
     local counts = bpf.count()
     on.unsafe = true
@@ -78,12 +78,12 @@ describe("a return probe", function()
 
   it("lets Go move its stacks, and a call is entered once", function()
     support.need("go")
-    local folder = binaries.folder({ ["main.go"] = GROWER })
-    binaries.shell(folder, "GOFLAGS=-buildvcs=false go build -o grow main.go")
-    assert.same({ 1001, 500500 }, probing.results("uretprobe::main.deep", { folder .. "/grow" }))
+    local directory = binaries.directory({ ["main.go"] = GROWER })
+    binaries.shell(directory, "GOFLAGS=-buildvcs=false go build -o grow main.go")
+    assert.same({ 1001, 500500 }, probing.results("uretprobe::main.deep", { directory .. "/grow" }))
     assert.same(
       { ["uprobe:grow:main.deep"] = 1001 },
-      probing.firings("uprobe::main.deep", { folder .. "/grow" })
+      probing.firings("uprobe::main.deep", { directory .. "/grow" })
     )
   end)
 end)

@@ -32,9 +32,9 @@ int main(int argc, char **argv) {
 
 local function build(command)
   support.need(command:match("%S+"))
-  local folder = binaries.folder({ ["shop.c"] = SOURCE })
-  binaries.shell(folder, command .. (command:find("AUDIT") and "" or " -DAUDIT=") .. " shop.c -o shop")
-  return folder .. "/shop"
+  local directory = binaries.directory({ ["shop.c"] = SOURCE })
+  binaries.shell(directory, command .. (command:find("AUDIT") and "" or " -DAUDIT=") .. " shop.c -o shop")
+  return directory .. "/shop"
 end
 
 -- What `read` gives at each firing.
@@ -135,7 +135,7 @@ describe("a uprobe", function()
 
   it("finds by name a library that the program loads later", function()
     support.need("gcc")
-    local folder = binaries.folder({
+    local directory = binaries.directory({
       ["plugin.c"] = "int serve(int request) { return request + 1; }",
       ["host.c"] = [[#include <dlfcn.h>
         int main(void) {
@@ -144,10 +144,10 @@ describe("a uprobe", function()
         }]],
     })
     binaries.shell(
-      folder,
+      directory,
       "mkdir -p bin lib/server; gcc -g -shared -fPIC plugin.c -o lib/server/liblate.so; gcc host.c -ldl -o bin/host"
     )
-    local target, requests = kperf.launch({ folder .. "/bin/host" }), bpf.stats()
+    local target, requests = kperf.launch({ directory .. "/bin/host" }), bpf.stats()
     bpf.on("uprobe:liblate:serve", function(e)
       requests:add(e.request)
     end, { target = target })
@@ -169,7 +169,7 @@ describe("a uprobe", function()
   for title, later in pairs({ ["in place of one of the same name"] = false, ["that no search finds"] = true }) do
     it("is set in a library " .. title .. ", once it is loaded", function()
       support.need("gcc")
-      local folder = binaries.folder({
+      local directory = binaries.directory({
         ["plugin.c"] = "int serve(int request) { return request + 1; }",
         ["host.c"] = [[#include <dlfcn.h>
           #include <stdlib.h>
@@ -180,15 +180,15 @@ describe("a uprobe", function()
           }]],
       })
       local plugin = support.scratch() .. "/libelsewhere.so"
-      binaries.shell(folder, "gcc -g -shared -fPIC plugin.c -o " .. plugin .. "; gcc host.c -ldl -o host")
-      assert(later or kperf.uv.fs_copyfile(plugin, folder .. "/libelsewhere.so"))
+      binaries.shell(directory, "gcc -g -shared -fPIC plugin.c -o " .. plugin .. "; gcc host.c -ldl -o host")
+      assert(later or kperf.uv.fs_copyfile(plugin, directory .. "/libelsewhere.so"))
       local script = ([[
         local requests = kperf.bpf.stats()
         kperf.bpf.on("uprobe:libelsewhere:serve", function(e) requests:add(e.request) end, { later = %s })
         repeat kperf.sleep("10ms") until #requests:peek() > 0 and requests:peek():sum("count") > 0
         print(requests:peek()[1].max)]]):format(later)
       local result =
-        support.run({ support.binary, "-e", script, "--", folder .. "/host", env = { PLUGIN = plugin } })
+        support.run({ support.binary, "-e", script, "--", directory .. "/host", env = { PLUGIN = plugin } })
       assert.equal("8\n", result.stdout, result.stderr)
       assert.matches("has loaded " .. plugin .. ", which is probed only from now on", result.stderr, 1, true)
     end)

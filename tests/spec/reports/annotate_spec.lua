@@ -71,11 +71,11 @@ describe("annotate", function()
   end)
 
   it("takes a database's code only from the build that was sampled", function()
-    local folder, moved = support.scratch(), support.scratch()
+    local directory, moved = support.scratch(), support.scratch()
     local copy = shapes.renamed("any")
-    shapes.faults(copy, "any"):save(folder .. "/faults.db")
+    shapes.faults(copy, "any"):save(directory .. "/faults.db")
     local function hottest(options)
-      local rows = annotate.find(kperf.open(folder .. "/faults.db"):table())
+      local rows = annotate.find(kperf.open(directory .. "/faults.db"):table())
       local row = annotate.instructions(rows, options):sort("-count")[1]
       return { row.func, row.count, row.instruction }
     end
@@ -104,13 +104,13 @@ describe("annotate", function()
 
   it("gives the latency of arm64 instructions from a recording of SPE, on any machine", function()
     local path = support.data("spe/recorded/per-thread.data")
-    local folder = path:match("^(.*)/")
-    local rows, name = annotate.find(kperf.open(path, { symbols = folder }):table("spe"))
+    local directory = path:match("^(.*)/")
+    local rows, name = annotate.find(kperf.open(path, { symbols = directory }):table("spe"))
     local hottest = annotate.instructions(rows):sort("-count")[1]
     local same = rows:where({ ip = rows:top("ip", 1)[1].ip })
     assert.same({ #same, same:sum("latency") / #same }, { hottest.count, hottest.latency })
     assert.matches("^%l+ +[wx]%d", hottest.instruction)
-    local text = support.output({ support.binary, "annotate", "-i", path, "--symbols", folder })
+    local text = support.output({ support.binary, "annotate", "-i", path, "--symbols", directory })
     assert.matches(name .. " in phases", text, 1, true)
     assert.matches(
       (" %.1f    %s  %s"):format(hottest.latency, kperf.hex(hottest.ip), hottest.instruction),

@@ -51,17 +51,17 @@ end
 
 local function spe_recording(operations)
   support.need("gcc")
-  local folder = binaries.folder({
+  local directory = binaries.directory({
     ["case.c"] = "struct queue { char open; long head, tail; } queue __attribute__((aligned(64))); int main() {}",
   })
-  binaries.shell(folder, "gcc -g case.c -o case")
-  local symbols, packets = kperf.symbols(folder .. "/case"), {}
+  binaries.shell(directory, "gcc -g case.c -o case")
+  local symbols, packets = kperf.symbols(directory .. "/case"), {}
   for i, operation in ipairs(operations) do
     operation.ticks, operation.pc = i, tonumber(symbols:address("main"))
     operation.addr = operation.offset and tonumber(symbols:address("queue")) + operation.offset
     packets[i] = files.record(operation)
   end
-  local mappings, machine = attribution.mappings(folder .. "/case", 1)
+  local mappings, machine = attribution.mappings(directory .. "/case", 1)
   local threads = files.comm({ tid = 1 }, "writer") .. files.comm({ pid = 1, tid = 2 }, "reader")
   return perfdata.saved(
     files.file({ threads, mappings, files.data({}, table.concat(packets)) }, { machine = machine })

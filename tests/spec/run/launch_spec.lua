@@ -14,9 +14,9 @@ describe("kperf.launch", function()
     assert.equal(137, process:wait())
   end)
 
-  it("sets the environment, folder, CPUs and streams", function()
-    local folder = support.scratch()
-    local output = folder .. "/out"
+  it("sets the environment, directory, CPUs and streams", function()
+    local directory = support.scratch()
+    local output = directory .. "/out"
     local process = kperf.launch({
       "sh",
       "-c",
@@ -24,15 +24,15 @@ describe("kperf.launch", function()
       "sh",
       1e15,
       env = { A = "a b", HOME = false },
-      cwd = folder,
+      cwd = directory,
       cpus = 0,
-      stdin = support.write(folder .. "/in", "input"),
+      stdin = support.write(directory .. "/in", "input"),
       stdout = output,
       stderr = output,
     })
     assert.equal(5, process:wait())
     local expected = "a b,unset,1000000000000000\n%s\nCpus_allowed_list:\t0\ninput"
-    assert.equal(expected:format(uv.fs_realpath(folder)), support.read(output))
+    assert.equal(expected:format(uv.fs_realpath(directory)), support.read(output))
   end)
 
   it("passes on none of the host's descriptors, blocked signals or raised limits", function()

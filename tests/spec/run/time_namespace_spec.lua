@@ -66,8 +66,8 @@ int main(int argc, char **argv) {
 
 --- Prints the clock ticks of CPU time that the thread which watches perf maps has taken.
 local WATCHER_TICKS = [[
-local folder = %q
-kperf.sample({ target = kperf.launch({ folder .. "/jit", folder }) }):collect()
+local directory = %q
+kperf.sample({ target = kperf.launch({ directory .. "/jit", directory }) }):collect()
 for task in require("luv").fs_scandir_next, require("luv").fs_scandir("/proc/self/task") do
   local file = io.open("/proc/self/task/" .. task .. "/stat")
   local stat = file and file:read("*a") or ""
@@ -81,9 +81,9 @@ end
 describe("a time namespace", function()
   it("that is ahead does not make the host spin while it watches for a perf map", function()
     support.need("gcc")
-    local folder = binaries.folder({ ["jit.c"] = JIT })
-    binaries.shell(folder, "gcc -w -O1 jit.c -o jit")
-    local printed = support.output(shifted(86400, { support.binary, "-e", WATCHER_TICKS:format(folder) }))
+    local directory = binaries.directory({ ["jit.c"] = JIT })
+    binaries.shell(directory, "gcc -w -O1 jit.c -o jit")
+    local printed = support.output(shifted(86400, { support.binary, "-e", WATCHER_TICKS:format(directory) }))
     -- The target takes 30 ticks, and a thread that spins beside it about as many.
     assert.is_true(tonumber(printed:match("(%d+)\n$")) < 15, printed)
   end)
@@ -102,10 +102,11 @@ describe("a time namespace", function()
 
     it(("that is %s does not confuse the functions of a target's jitdump"):format(direction), function()
       support.need("gcc")
-      local folder = binaries.folder({ ["jit.c"] = JIT })
-      binaries.shell(folder, "gcc -w -O1 jit.c -o jit")
-      local rows =
-        kperf.sample({ target = kperf.launch(shifted(seconds, { folder .. "/jit", folder })) }):collect()
+      local directory = binaries.directory({ ["jit.c"] = JIT })
+      binaries.shell(directory, "gcc -w -O1 jit.c -o jit")
+      local rows = kperf
+        .sample({ target = kperf.launch(shifted(seconds, { directory .. "/jit", directory })) })
+        :collect()
       local first, second = rows:where({ func = "first" }), rows:where({ func = "second" })
       assert.is_true(#first > 75 and #second > 75)
       assert.is_true(first[#first].time < second[1].time)

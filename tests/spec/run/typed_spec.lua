@@ -166,9 +166,9 @@ end)
 
 describe("a perf map", function()
   it("may have a byte-order mark, CRLF, capitals, tabs and 0x", function()
-    local folder = support.scratch()
+    local directory = support.scratch()
     support.write(
-      folder .. "/perf-7.map",
+      directory .. "/perf-7.map",
       BOM .. "1000 A first\r\n\r\n# note\r\n 0x10A0\t0X10  two words\r\n"
     )
     local records = {
@@ -176,7 +176,7 @@ describe("a perf map", function()
       perfdata.sample(2, 0x1009),
       perfdata.sample(3, 0x10af),
     }
-    local rows = perfdata.load(perfdata.saved(perfdata.file({ {} }, records)), nil, { symbols = folder })
+    local rows = perfdata.load(perfdata.saved(perfdata.file({ {} }, records)), nil, { symbols = directory })
     assert.same({ "first", "two words" }, perfdata.texts(rows, { "func" }))
   end)
 end)

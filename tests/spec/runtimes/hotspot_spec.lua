@@ -218,12 +218,12 @@ describe("Java's frames", function()
   support.skip_rest_unless(support.exists(DEBIAN) and support.exists(CLASSES), "Java is not installed")
 
   it("come back from a .db and a perf.data, with the stubs", function()
-    local rows, folder = attach(command(DEBIAN, {}, "calls", "60"), 500), support.scratch()
+    local rows, directory = attach(command(DEBIAN, {}, "calls", "60"), 500), support.scratch()
     local pattern = MAIN .. ";Shares.calls;[iv]table [^;]*$"
     assert.is_true(#rows:where({ module = "[jvm]", func = "vtable chunks" }) > 0)
     for _, name in ipairs({ "/a.db", "/a.data" }) do
-      rows:save(folder .. name)
-      local back = kperf.sample({ target = kperf.open(folder .. name) }):collect()
+      rows:save(directory .. name)
+      local back = kperf.sample({ target = kperf.open(directory .. name) }):collect()
       assert.equal(share(rows, pattern), share(back, pattern), name)
       assert.equal(rows:top("script_func"):format(), back:top("script_func"):format(), name)
     end

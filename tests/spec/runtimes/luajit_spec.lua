@@ -181,12 +181,12 @@ describe("a program that embeds LuaJIT", function()
 
   it("has whole stacks, if it is nginx under load", function()
     local root, libraries = fetch()
-    local folder, socket = support.scratch(), assert(uv.new_tcp())
+    local directory, socket = support.scratch(), assert(uv.new_tcp())
     assert(socket:bind("127.0.0.1", 0))
     local port = socket:getsockname().port
     socket:close()
     support.write(
-      folder .. "/nginx.conf",
+      directory .. "/nginx.conf",
       (NGINX_CONFIGURATION:gsub("%$(%a+)", { root = root, port = port }))
     )
     local source = attach({
@@ -196,7 +196,7 @@ describe("a program that embeds LuaJIT", function()
       "-e",
       "stderr",
       "-p",
-      folder,
+      directory,
       "-c",
       "nginx.conf",
     }, kperf.sample, {})
@@ -246,15 +246,16 @@ end)
 it("LuaJIT's layouts are those of its own headers, on both architectures", function()
   support.skip_unless(support.is_root and not support.in_guest, "fetching its sources needs apt and root")
   support.need("cc")
-  local sources, folder = require("support.storage").fetched("luajit-sources", "apt-get"), support.scratch()
-  assert(uv.fs_symlink(assert(uv.fs_realpath("bpf")), folder .. "/programs"))
+  local sources, directory =
+    require("support.storage").fetched("luajit-sources", "apt-get"), support.scratch()
+  assert(uv.fs_symlink(assert(uv.fs_realpath("bpf")), directory .. "/programs"))
   for _, version in ipairs({ "bookworm-luajit", "bookworm-luajit2", "trixie-luajit" }) do
     for _, arch in ipairs({ "X64", "ARM64" }) do
       local flags =
-        { "-DLUAJIT_TARGET=LUAJIT_ARCH_" .. arch, "-I" .. sources .. "/" .. version, "-I" .. folder }
-      local compile = { "cc", "-Ihost", "-o", folder .. "/compare", "tests/spec/runtimes/luajit_layout.c" }
+        { "-DLUAJIT_TARGET=LUAJIT_ARCH_" .. arch, "-I" .. sources .. "/" .. version, "-I" .. directory }
+      local compile = { "cc", "-Ihost", "-o", directory .. "/compare", "tests/spec/runtimes/luajit_layout.c" }
       support.output(support.prefixed(compile, flags))
-      assert.equal("", support.output({ folder .. "/compare" }), version .. " " .. arch)
+      assert.equal("", support.output({ directory .. "/compare" }), version .. " " .. arch)
     end
   end
 end)
@@ -340,11 +341,17 @@ describe("LuaJIT's frames", function()
   it("are left out of a version that is not known, which is named once", function()
     tracing.need_bpf()
     support.need("cc")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local source =
       "void luaJIT_setmode(void) {}\nint main(void) { for (volatile int i = 0; i < 200000000; i++); }"
-    support.output({ "cc", "-rdynamic", "-o", folder .. "/old", support.write(folder .. "/a.c", source) })
-    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', folder .. "/old" })
+    support.output({
+      "cc",
+      "-rdynamic",
+      "-o",
+      directory .. "/old",
+      support.write(directory .. "/a.c", source),
+    })
+    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', directory .. "/old" })
     assert.equal(1, select(2, result.stderr:gsub("LuaJIT 2.0 in old is not", "")), result.stderr)
     assert.matches("\nmain +old", result.stdout)
   end)

@@ -111,24 +111,24 @@ local function describe_version(python, tags)
     it("has the layout that its headers give", function()
       support.need("cc")
       local script = "import sysconfig; print(sysconfig.get_path('include'), end='')"
-      local include, folder = support.output({ python, "-c", script }), support.scratch()
+      local include, directory = support.output({ python, "-c", script }), support.scratch()
       support.skip_unless(support.exists(include .. "/Python.h"), "its headers are not installed")
-      assert(uv.fs_symlink(assert(uv.fs_realpath("bpf")), folder .. "/programs"))
+      assert(uv.fs_symlink(assert(uv.fs_realpath("bpf")), directory .. "/programs"))
       local sources = { "tests/spec/runtimes/python_layout.c", "host/runtime/python/layouts.c" }
       support.output({
         "cc",
         "-I" .. include,
         "-Ihost",
-        "-I" .. folder,
+        "-I" .. directory,
         "-o",
-        folder .. "/compare",
+        directory .. "/compare",
         unpack(sources),
       })
       local dump =
         "import ctypes, os; os.write(1, (ctypes.c_char * 1024).in_dll(ctypes.pythonapi, '_PyRuntime'))"
       assert.equal(
         "",
-        support.output({ "sh", "-c", '"$0" -c "$1" | "$2"', python, dump, folder .. "/compare" })
+        support.output({ "sh", "-c", '"$0" -c "$1" | "$2"', python, dump, directory .. "/compare" })
       )
     end)
 
@@ -270,15 +270,15 @@ describe("Python's frames", function()
   end)
 
   it("come back from a .db and a perf.data, and are in SQL", function()
-    local rows, folder = profile(DEBIAN, "shares"), support.scratch()
+    local rows, directory = profile(DEBIAN, "shares"), support.scratch()
     local function ranking(t)
       local keys = { "script_func", "script_file", "script_line", "module" }
       return t:where({ module = "[python]" }):group(keys):sort(unpack(keys)):format()
     end
     assert.matches("spin", ranking(rows))
     for _, name in ipairs({ "/a.db", "/a.data" }) do
-      rows:save(folder .. name)
-      local back = kperf.sample({ target = kperf.open(folder .. name) }):collect()
+      rows:save(directory .. name)
+      local back = kperf.sample({ target = kperf.open(directory .. name) }):collect()
       assert.equal(ranking(rows), ranking(back))
       assert.same(shares_of(rows, true), shares_of(back, true))
     end
@@ -286,7 +286,7 @@ describe("Python's frames", function()
     local query = "SELECT count(*) FROM sample WHERE script_func = 'spin' AND script_line > 0"
     assert.equal(
       #rows:where({ script_func = "spin" }),
-      tonumber(support.output({ "sqlite3", folder .. "/a.db", query }))
+      tonumber(support.output({ "sqlite3", directory .. "/a.db", query }))
     )
   end)
 
@@ -353,11 +353,17 @@ describe("a runtime whose functions are not shown", function()
   it("is named once, if it is a version of Python that is not known", function()
     tracing.need_bpf()
     support.need("cc")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local source = "const long Py_Version = 0x036300f0; void PyEval_EvalFrameEx(void) {}\n"
       .. "int main(void) { for (volatile int i = 0; i < 200000000; i++); }"
-    support.output({ "cc", "-rdynamic", "-o", folder .. "/python", support.write(folder .. "/a.c", source) })
-    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', folder .. "/python" })
+    support.output({
+      "cc",
+      "-rdynamic",
+      "-o",
+      directory .. "/python",
+      support.write(directory .. "/a.c", source),
+    })
+    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', directory .. "/python" })
     assert.equal(1, select(2, result.stderr:gsub("Python 3.99 is not", "")), result.stderr)
     assert.matches("\nmain +python", result.stdout)
   end)

@@ -30,9 +30,9 @@ local REPORT = [[
 ]]
 
 local function built(commands)
-  local folder = binaries.folder({ ["case.c"] = SPINNER })
-  binaries.shell(folder, BUILD .. commands)
-  return folder
+  local directory = binaries.directory({ ["case.c"] = SPINNER })
+  binaries.shell(directory, BUILD .. commands)
+  return directory
 end
 
 -- The function, then " inner" if the inlined one has its name, and " source" if its text was read.
@@ -43,42 +43,42 @@ local function known(target)
   return func .. (inlined == "true" and " inner" or "") .. (source == "true" and " source" or "")
 end
 
--- A root whose copy of `folder` has only these files.
-local function jail(folder, files)
+-- A root whose copy of `directory` has only these files.
+local function jail(directory, files)
   support.skip_unless(support.is_root, "chroot needs root")
   local root = support.scratch()
-  binaries.shell(folder, ("mkdir -p %s%s; cp %s %s%s"):format(root, folder, files, root, folder))
+  binaries.shell(directory, ("mkdir -p %s%s; cp %s %s%s"):format(root, directory, files, root, directory))
   return root
 end
 
-local function known_in(root, folder)
-  return known({ "--", "chroot", root, folder .. "/case" })
+local function known_in(root, directory)
+  return known({ "--", "chroot", root, directory .. "/case" })
 end
 
 describe("a process with a root of its own", function()
   it("has its source read there, and never from ours", function()
-    local folder = built("")
-    local root = jail(folder, "case")
-    assert.equal("outer inner", known_in(root, folder))
-    for _, destination in ipairs({ folder, ("../"):rep(12) .. folder, "/proc/self/root" .. folder }) do
-      binaries.shell(root .. folder, ("ln -sf %s/case.c ."):format(destination))
-      assert.equal("outer inner", known_in(root, folder))
+    local directory = built("")
+    local root = jail(directory, "case")
+    assert.equal("outer inner", known_in(root, directory))
+    for _, destination in ipairs({ directory, ("../"):rep(12) .. directory, "/proc/self/root" .. directory }) do
+      binaries.shell(root .. directory, ("ln -sf %s/case.c ."):format(destination))
+      assert.equal("outer inner", known_in(root, directory))
     end
-    assert.equal("outer inner source", known_in(jail(folder, "case.c case"), folder))
+    assert.equal("outer inner source", known_in(jail(directory, "case.c case"), directory))
   end)
 
   it("has its debug link followed there, and never in ours", function()
-    local folder = built(SPLIT)
-    local root = jail(folder, "case")
-    assert.equal("case+", known_in(root, folder))
-    binaries.shell(root .. folder, ("ln -s %s/case.debug ."):format(("../"):rep(12) .. folder))
-    assert.equal("case+", known_in(root, folder))
-    assert.equal("outer inner", known_in(jail(folder, "case case.debug"), folder))
+    local directory = built(SPLIT)
+    local root = jail(directory, "case")
+    assert.equal("case+", known_in(root, directory))
+    binaries.shell(root .. directory, ("ln -s %s/case.debug ."):format(("../"):rep(12) .. directory))
+    assert.equal("case+", known_in(root, directory))
+    assert.equal("outer inner", known_in(jail(directory, "case case.debug"), directory))
   end)
 
   it("has it followed there when we attach, though /proc spells its paths from our root", function()
-    local folder = built(SPLIT)
-    local child = support.spawn({ "chroot", jail(folder, "case case.debug"), folder .. "/case" })
+    local directory = built(SPLIT)
+    local child = support.spawn({ "chroot", jail(directory, "case case.debug"), directory .. "/case" })
     finally(function()
       child:close()
     end)
@@ -88,33 +88,33 @@ describe("a process with a root of its own", function()
     assert.equal("outer inner", known({ "-p", tostring(child.pid) }))
   end)
 
-  it("cannot climb out of our debug folder by its link", function()
-    local folder = built(SPLIT)
-    local name = ("../"):rep(12) .. folder .. "/case.debug"
-    support.write(folder .. "/link", name .. ("\0"):rep(8 - #name % 4))
-    binaries.shell(folder, "objcopy --update-section .gnu_debuglink=link case")
-    assert.equal("outer inner source", known({ "--", folder .. "/case" }))
-    assert.equal("case+", known_in(jail(folder, "case"), folder))
+  it("cannot climb out of our debug directory by its link", function()
+    local directory = built(SPLIT)
+    local name = ("../"):rep(12) .. directory .. "/case.debug"
+    support.write(directory .. "/link", name .. ("\0"):rep(8 - #name % 4))
+    binaries.shell(directory, "objcopy --update-section .gnu_debuglink=link case")
+    assert.equal("outer inner source", known({ "--", directory .. "/case" }))
+    assert.equal("case+", known_in(jail(directory, "case"), directory))
   end)
 
   it("has its .dwo files read there, and never from ours", function()
-    local folder = built("-gsplit-dwarf")
-    assert.equal("outer", known_in(jail(folder, "case"), folder))
-    assert.equal("outer inner", known_in(jail(folder, "case *.dwo"), folder))
+    local directory = built("-gsplit-dwarf")
+    assert.equal("outer", known_in(jail(directory, "case"), directory))
+    assert.equal("outer inner", known_in(jail(directory, "case *.dwo"), directory))
   end)
 
   it("has its dwz file read there, and never from ours", function()
     support.need("dwz")
-    local folder = built("; cp case twin; dwz -m $PWD/shared.debug case twin")
-    assert.equal("outer", known_in(jail(folder, "case"), folder))
-    assert.equal("outer inner", known_in(jail(folder, "case shared.debug"), folder))
+    local directory = built("; cp case twin; dwz -m $PWD/shared.debug case twin")
+    assert.equal("outer", known_in(jail(directory, "case"), directory))
+    assert.equal("outer inner", known_in(jail(directory, "case shared.debug"), directory))
   end)
 
   it("cannot hang a probe's search with a FIFO for its library cache", function()
-    local folder = built("")
-    local root = jail(folder, "case")
+    local directory = built("")
+    local root = jail(directory, "case")
     binaries.shell(root, "mkdir etc; mkfifo etc/ld.so.cache")
-    local child = support.spawn({ "chroot", root, folder .. "/case" })
+    local child = support.spawn({ "chroot", root, directory .. "/case" })
     finally(function()
       child:close()
     end)
@@ -130,7 +130,7 @@ end)
 describe("in the place of a file that a program names", function()
   local STAND_INS = {
     ["a FIFO"] = "rm FILE; mkfifo FILE",
-    ["a folder"] = "rm FILE; mkdir FILE",
+    ["a directory"] = "rm FILE; mkdir FILE",
     ["a device"] = "ln -sf /dev/zero FILE",
     ["a loop of links"] = "rm FILE; ln -s FILE FILE",
     ["a link through /proc"] = "mkdir -p away; mv FILE away; ln -s /proc/self/root$PWD/away/FILE FILE",
@@ -139,18 +139,18 @@ describe("in the place of a file that a program names", function()
   local linked, split
 
   local function replaced(original, files, commands)
-    local folder = original.folder
-    binaries.shell(folder, "rm -rf *; cp -r " .. original.copy .. "/* .")
+    local directory = original.directory
+    binaries.shell(directory, "rm -rf *; cp -r " .. original.copy .. "/* .")
     for _, file in ipairs(files) do
-      binaries.shell(folder, (commands:gsub("FILE", file)))
+      binaries.shell(directory, (commands:gsub("FILE", file)))
     end
-    return known({ "--", folder .. "/case" })
+    return known({ "--", directory .. "/case" })
   end
 
   local function kept(commands)
-    local original = { folder = built(commands), copy = support.scratch() }
-    binaries.shell(original.folder, "cp * " .. original.copy)
-    assert.equal("outer inner source", known({ "--", original.folder .. "/case" }))
+    local original = { directory = built(commands), copy = support.scratch() }
+    binaries.shell(original.directory, "cp * " .. original.copy)
+    assert.equal("outer inner source", known({ "--", original.directory .. "/case" }))
     return original
   end
 
@@ -168,38 +168,38 @@ end)
 
 describe("a .dwo file", function()
   it("may be truncated while it is in use", function()
-    local folder = binaries.folder({ ["case.c"] = binaries.NESTED })
-    binaries.shell(folder, "gcc -O2 -g -gsplit-dwarf -o case case.c")
+    local directory = binaries.directory({ ["case.c"] = binaries.NESTED })
+    binaries.shell(directory, "gcc -O2 -g -gsplit-dwarf -o case case.c")
     local code = [[
       local symbols = kperf.symbols("case")
       symbols:resolve(symbols:address("main"))
       io.open("case.dwo", "w"):close()
       print((require("support.binaries").deepest(symbols)))]]
     local environment = { KPERF_PATH = support.root .. "/tests" }
-    local result = support.kperf({ "-e", code, cwd = folder, env = environment })
+    local result = support.kperf({ "-e", code, cwd = directory, env = environment })
     assert.same({ 0, binaries.WHOLE .. "\n" }, { result.status, result.stdout })
   end)
 
   it("is found by a name that stands among the attributes", function()
-    local folder = built("-gsplit-dwarf -fno-merge-debug-strings -dumpdir a-name-of-some-length-")
-    assert.equal("outer inner source", known({ "--", folder .. "/case" }))
+    local directory = built("-gsplit-dwarf -fno-merge-debug-strings -dumpdir a-name-of-some-length-")
+    assert.equal("outer inner source", known({ "--", directory .. "/case" }))
   end)
 end)
 
 describe("a section that unpacks to far more than its file", function()
   it("is left unread", function()
-    local folder = built("; objcopy --dump-section .debug_str=text case; truncate -s 65M text")
-    binaries.shell(folder, "objcopy --update-section .debug_str=text case; rm text")
-    binaries.shell(folder, "objcopy --compress-debug-sections=zstd case")
-    assert.not_matches("inner", known({ "--", folder .. "/case" }))
+    local directory = built("; objcopy --dump-section .debug_str=text case; truncate -s 65M text")
+    binaries.shell(directory, "objcopy --update-section .debug_str=text case; rm text")
+    binaries.shell(directory, "objcopy --compress-debug-sections=zstd case")
+    assert.not_matches("inner", known({ "--", directory .. "/case" }))
   end)
 end)
 
 describe("the paths in a recording", function()
   it("may lead to a FIFO", function()
     local kperf = require("kperf")
-    local folder, saved = built(""), support.scratch() .. "/saved.data"
-    local process = kperf.launch({ folder .. "/case" })
+    local directory, saved = built(""), support.scratch() .. "/saved.data"
+    local process = kperf.launch({ directory .. "/case" })
     local source = kperf.sample({ event = "cpu-clock:u", target = process })
     for rows in source:batches("10ms") do
       if #rows > 0 then
@@ -209,7 +209,7 @@ describe("the paths in a recording", function()
     end
     source:close()
     process:close()
-    binaries.shell(folder, "rm case; mkfifo case")
+    binaries.shell(directory, "rm case; mkfifo case")
     assert.matches("case%+0x", support.output({ support.binary, "top", "-i", saved }))
   end)
 end)

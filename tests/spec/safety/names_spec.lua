@@ -17,18 +17,18 @@ int main(int argc, char **argv) { work(argv[1]); return 0; }
 ]]
 
 describe("hostile names", function()
-  local folder
+  local directory
 
   lazy_setup(function()
-    folder = binaries.folder({ ["case.c"] = SOURCE })
-    binaries.shell(folder, "gcc -g -o case case.c")
+    directory = binaries.directory({ ["case.c"] = SOURCE })
+    binaries.shell(directory, "gcc -g -o case case.c")
     support.output({
       "objcopy",
       "--redefine-sym",
       "work=" .. NAME:gsub("[\r\n]", ""),
       "case",
       NAME,
-      cwd = folder,
+      cwd = directory,
     })
   end)
 
@@ -46,7 +46,7 @@ describe("hostile names", function()
     it("are only shown by " .. case[1], function()
       support.skip_unless(support.is_root or not case.needs_bpf, "BPF needs root")
       local result = support.kperf(
-        support.prefixed({ unpack(case) }, { "--", "./" .. NAME, NAME .. ".out", cwd = folder })
+        support.prefixed({ unpack(case) }, { "--", "./" .. NAME, NAME .. ".out", cwd = directory })
       )
       local said = result.stdout .. result.stderr
       assert.equal(0, result.status, said)

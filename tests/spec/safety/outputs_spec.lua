@@ -29,7 +29,7 @@ local numbers = kperf.table({ { n = 1 } })
 
 describe("a saved file", function()
   it("is private in every format, as are a recording's logs and a command's output", function()
-    local folder = support.scratch()
+    local directory = support.scratch()
     local code = [[
       local job = kperf.launch({ "ls", "/", stdout = "out" })
       local source = kperf.sample({ target = job, event = "page-faults:u", period = 1, stack = "fp" })
@@ -40,11 +40,11 @@ describe("a saved file", function()
         rows:save("a." .. ending)
       end]]
     local shown =
-      support.output({ "sh", "-c", 'umask 0; exec "$0" -e "$1"', support.binary, code, cwd = folder })
+      support.output({ "sh", "-c", 'umask 0; exec "$0" -e "$1"', support.binary, code, cwd = directory })
     assert.equal("600 live.db\n600 live.db-shm\n600 live.db-wal\n", shown)
-    assert.equal(11, #support.list(folder))
-    for _, name in ipairs(support.list(folder)) do
-      assert.equal("600 " .. name, mode_of(folder .. "/" .. name) .. " " .. name)
+    assert.equal(11, #support.list(directory))
+    for _, name in ipairs(support.list(directory)) do
+      assert.equal("600 " .. name, mode_of(directory .. "/" .. name) .. " " .. name)
     end
   end)
 
@@ -61,7 +61,7 @@ describe("a saved file", function()
 
   it("belongs to the user who ran sudo", function()
     need_two_users()
-    local folder, ids = support.scratch(), { SUDO_UID = tostring(NOBODY), SUDO_GID = tostring(NOBODY) }
+    local directory, ids = support.scratch(), { SUDO_UID = tostring(NOBODY), SUDO_GID = tostring(NOBODY) }
     support.output({
       support.binary,
       "profile",
@@ -71,10 +71,10 @@ describe("a saved file", function()
       "a.svg",
       "--",
       "true",
-      cwd = folder,
+      cwd = directory,
       env = ids,
     })
-    assert.equal("600 65534 a.db\n600 65534 a.svg\n", binaries.shell(folder, "stat -c '%a %u %n' *"))
+    assert.equal("600 65534 a.db\n600 65534 a.svg\n", binaries.shell(directory, "stat -c '%a %u %n' *"))
   end)
 
   it("is reached through our own links, and another user's only to what is theirs", function()
@@ -111,26 +111,32 @@ describe("the files beside a .db", function()
   end
 
   it("are not written through links", function()
-    local folder = support.scratch()
-    local marker = support.write(folder .. "/marker", "precious")
+    local directory = support.scratch()
+    local marker = support.write(directory .. "/marker", "precious")
     for _, ending in ipairs({ "", "-wal", "-shm", "-journal" }) do
-      uv.fs_symlink(marker, folder .. "/a.db" .. ending)
+      uv.fs_symlink(marker, directory .. "/a.db" .. ending)
     end
-    assert.equal(#record(folder .. "/a.db"), #kperf.open(folder .. "/a.db"):table())
-    assert.same({ "precious", { "a.db", "marker" } }, { support.read(marker), support.list(folder) })
+    assert.equal(#record(directory .. "/a.db"), #kperf.open(directory .. "/a.db"):table())
+    assert.same({ "precious", { "a.db", "marker" } }, { support.read(marker), support.list(directory) })
   end)
 
   it("are not shared with another user who made them first", function()
     need_two_users()
-    local folder = support.scratch()
+    local directory = support.scratch()
     binaries.shell(
-      folder,
+      directory,
       ("chmod +t .; touch a.db-wal; chmod 666 a.db-wal; chown %d a.db-wal"):format(STRANGER)
     )
-    local command =
-      { support.public(support.binary), "-e", "kperf.sample():record(...)", folder .. "/a.db", "--", "true" }
+    local command = {
+      support.public(support.binary),
+      "-e",
+      "kperf.sample():record(...)",
+      directory .. "/a.db",
+      "--",
+      "true",
+    }
     assert.matches("another user", support.run(support.unprivileged(command)).stderr)
-    assert.equal("", support.read(folder .. "/a.db-wal"))
+    assert.equal("", support.read(directory .. "/a.db-wal"))
   end)
 
   it("do not hang a reader when they are FIFOs", function()
@@ -142,24 +148,24 @@ describe("the files beside a .db", function()
 end)
 
 describe("a command's output", function()
-  it("does not go through another user's link, nor into their file in a sticky folder", function()
+  it("does not go through another user's link, nor into their file in a sticky directory", function()
     need_two_users()
-    local folder = support.scratch()
+    local directory = support.scratch()
     local marker = support.write(support.scratch() .. "/marker", "precious")
-    plant_link(marker, folder .. "/link")
-    plant_link(marker .. ".new", folder .. "/dangling")
-    support.raises("permission", "another user", launch_into, folder .. "/link")
-    support.raises("permission", "another user", launch_into, folder .. "/dangling")
-    binaries.shell(folder, ("chmod +t .; mkfifo pipe; chown %d pipe"):format(STRANGER))
-    support.raises("permission", "another user", launch_into, folder .. "/pipe")
+    plant_link(marker, directory .. "/link")
+    plant_link(marker .. ".new", directory .. "/dangling")
+    support.raises("permission", "another user", launch_into, directory .. "/link")
+    support.raises("permission", "another user", launch_into, directory .. "/dangling")
+    binaries.shell(directory, ("chmod +t .; mkfifo pipe; chown %d pipe"):format(STRANGER))
+    support.raises("permission", "another user", launch_into, directory .. "/pipe")
     assert.same({ "precious", false }, { support.read(marker), support.exists(marker .. ".new") })
   end)
 
   it("goes to /dev/stdout, /dev/null and through a link of ours", function()
-    local folder = support.scratch()
-    uv.fs_symlink(support.write(folder .. "/log", "older and longer"), folder .. "/link")
-    assert.same({ 0, 0 }, { launch_into("/dev/null"), (launch_into(folder .. "/link")) })
-    assert.equal("written\n", support.read(folder .. "/log"))
+    local directory = support.scratch()
+    uv.fs_symlink(support.write(directory .. "/log", "older and longer"), directory .. "/link")
+    assert.same({ 0, 0 }, { launch_into("/dev/null"), (launch_into(directory .. "/link")) })
+    assert.equal("written\n", support.read(directory .. "/log"))
     local code = 'kperf.launch({ "ls", "/absent", stderr = "/dev/stdout" }):start():wait()'
     assert.matches("absent", support.output({ "sh", "-c", '"$0" -e "$1" | cat', support.binary, code }))
   end)

@@ -5,20 +5,31 @@ local EXAMPLES = support.root .. "/scripts/examples/"
 
 describe("the profile tool", function()
   it("prints the hottest functions and saves each file asked for #guest", function()
-    local folder = support.scratch()
-    local result =
-      support.kperf({ "profile", "-n", 2, "-o", "a.folded", "-o", "a.svg", "--", SHARES, 100, cwd = folder })
+    local directory = support.scratch()
+    local result = support.kperf({
+      "profile",
+      "-n",
+      2,
+      "-o",
+      "a.folded",
+      "-o",
+      "a.svg",
+      "--",
+      SHARES,
+      100,
+      cwd = directory,
+    })
     assert.equal(0, result.status, result.stderr)
     local count = result.stdout:match(
       "(%d+) samples of [%w-]+, 0 lost\nfunc [^\n]*\nsixty +shares [^\n]*\nthirty [^\n]*\n$"
     )
     local folded = 0
-    for samples in support.read(folder .. "/a.folded"):gmatch(" (%d+)\n") do
+    for samples in support.read(directory .. "/a.folded"):gmatch(" (%d+)\n") do
       folded = folded + samples
     end
     assert.equal(tonumber(count), folded)
-    assert.matches(";main;work;sixty", support.read(folder .. "/a.folded"), 1, true)
-    assert.matches("sixty", support.read(folder .. "/a.svg"), 1, true)
+    assert.matches(";main;work;sixty", support.read(directory .. "/a.folded"), 1, true)
+    assert.matches("sixty", support.read(directory .. "/a.svg"), 1, true)
   end)
 
   it("refuses a file or column that cannot work before it runs the command", function()
@@ -39,11 +50,11 @@ describe("the profile tool", function()
 
   it("prints its results, with status 0, when Ctrl-C reaches the command too", function()
     support.need("script")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local line = [[
       { until grep -qs 'samples, 0 lost' screen; do sleep 0.02; done; printf '\003'; } |
         SHELL=/bin/sh script -qefc "exec $0 profile -- $1 1000000" screen]]
-    local result = support.run({ "sh", "-c", line, support.binary, SHARES, cwd = folder })
+    local result = support.run({ "sh", "-c", line, support.binary, SHARES, cwd = directory })
     assert.equal(0, result.status)
     assert.matches("sixty", result.stdout)
   end)
@@ -52,13 +63,13 @@ end)
 describe("the example", function()
   it("hotspots.lua reports on a real job whose output is thrown away", function()
     support.need("xz")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local command =
-      { EXAMPLES .. "hotspots.lua", "--", "xz", "-1", "-c", "/bin/bash", cwd = folder, stdout = false }
+      { EXAMPLES .. "hotspots.lua", "--", "xz", "-1", "-c", "/bin/bash", cwd = directory, stdout = false }
     local result = support.kperf(command)
     assert.equal(0, result.status)
     assert.matches("\n[^\n]*lzma[^\n]*%d%%", result.stderr)
-    assert.matches("lzma_code", support.read(folder .. "/hotspots.svg"), 1, true)
+    assert.matches("lzma_code", support.read(directory .. "/hotspots.svg"), 1, true)
   end)
 
   it("watch.lua prints a line for each batch", function()

@@ -146,7 +146,7 @@ describe("/metrics", function()
     local target = kperf.launch({ support.workload("getppids"), "777", stdout = false })
     sources.count = getppid_counter(target, { per = "process" })
     target:wait()
-    local server, folder = serving.serve({ sources = sources, profile = false }), support.scratch()
+    local server, directory = serving.serve({ sources = sources, profile = false }), support.scratch()
     local job = {
       job_name = "kperf",
       scrape_interval = "200ms",
@@ -158,8 +158,9 @@ describe("/metrics", function()
     free:close()
     local prometheus = support.spawn({
       serving.prometheus("prometheus"),
-      "--config.file=" .. support.write(folder .. "/config.yml", cjson.encode({ scrape_configs = { job } })),
-      "--storage.tsdb.path=" .. folder .. "/data",
+      "--config.file="
+        .. support.write(directory .. "/config.yml", cjson.encode({ scrape_configs = { job } })),
+      "--storage.tsdb.path=" .. directory .. "/data",
       "--web.listen-address=127.0.0.1:" .. web.port,
       "--scrape.discovery-reload-interval=100ms",
     })

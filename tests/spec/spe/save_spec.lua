@@ -43,16 +43,16 @@ end
 describe("SPE rows saved as perf.data", function()
   it("come back as they were, and perf counts the same", function()
     support.need("perf")
-    local folder = support.data("spe/recorded")
+    local directory = support.data("spe/recorded")
     local root = support.scratch()
-    support.output({ "ln", "-s", folder, root .. "/opt" })
+    support.output({ "ln", "-s", directory, root .. "/opt" })
     for _, name in ipairs({ "switches", "per-thread", "truncated" }) do
-      local all = kperf.open(("%s/%s.data"):format(folder, name), { symbols = folder }):table("spe")
+      local all = kperf.open(("%s/%s.data"):format(directory, name), { symbols = directory }):table("spe")
       for _, rows in ipairs({ all, all:where({ op = "load" }):sort("-latency") }) do
         local path = saved(rows)
         assert_same_rows(
           rows:sort("time"),
-          kperf.open(path, { symbols = folder }):table("spe"),
+          kperf.open(path, { symbols = directory }):table("spe"),
           "func",
           "data_symbol"
         )

@@ -72,9 +72,9 @@ end
 
 local function build(name, source, command)
   support.need(command:match("%S+"))
-  local folder = binaries.folder({ [name] = source })
-  binaries.shell(folder, command)
-  return folder .. "/case"
+  local directory = binaries.directory({ [name] = source })
+  binaries.shell(directory, command)
+  return directory .. "/case"
 end
 
 local function last_access(path, name)
@@ -137,8 +137,8 @@ describe("data_field", function()
       void use(const std::string &);
       void twice() { use(make()); use(make() + "x"); }
     ]]
-    local folder = build("case.cc", source, "g++ -O2 -g -fPIC -fverbose-asm -S case.cc -o case.s")
-    local found = attribution.compare(folder .. ".s", "g++ -shared")
+    local directory = build("case.cc", source, "g++ -O2 -g -fPIC -fverbose-asm -S case.cc -o case.s")
+    local found = attribution.compare(directory .. ".s", "g++ -shared")
     assert.same({}, found.mistakes)
     assert.is_true(found.reasons["stack slot without a variable"] > 0)
   end)

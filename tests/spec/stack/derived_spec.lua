@@ -30,7 +30,7 @@ local function assert_stacks(samples, leaf, pattern, share)
 end
 
 local function compile(files, command)
-  local directory = binaries.folder(files)
+  local directory = binaries.directory(files)
   binaries.shell(directory, command)
   return directory .. "/program"
 end

@@ -182,8 +182,8 @@ describe("unwinding", function()
 
   it("ends a goroutine's stack at its start, with CFI and without", function()
     support.need("go")
-    local folder = support.scratch()
-    support.write(folder .. "/main.go", GO_SOURCE)
+    local directory = support.scratch()
+    support.write(directory .. "/main.go", GO_SOURCE)
     for _, flags in ipairs({ "", "-s -w" }) do
       support.output({
         "go",
@@ -193,11 +193,11 @@ describe("unwinding", function()
         "-o",
         "spin",
         "main.go",
-        cwd = folder,
-        env = { GOCACHE = folder .. "/cache" },
+        cwd = directory,
+        env = { GOCACHE = directory .. "/cache" },
       })
       local pattern = "^runtime%.goexit[.abi0]*;runtime%.main;main%.main;main%.inner"
-      assert_stacks(profile({ folder .. "/spin" }), "main%.leaf", pattern)
+      assert_stacks(profile({ directory .. "/spin" }), "main%.leaf", pattern)
     end
   end)
 

@@ -84,7 +84,7 @@ describe("taking stacks", function()
 
   it("loads a runtime's hooks at once for a script whose first line names it", function()
     local function verified_for(first_line)
-      local script = binaries.folder({ job = first_line .. "\n# python3\n" }) .. "/job"
+      local script = binaries.directory({ job = first_line .. "\n# python3\n" }) .. "/job"
       assert(uv.fs_chmod(script, tonumber("755", 8)))
       local source = open({ script }, { paused = true })
       local count = verified_instructions()
@@ -222,15 +222,15 @@ describe("the kernel's walker", function()
 
   it("applies no rule to a library that takes another's address, or its file", function()
     support.need("cc")
-    local folder = binaries.folder({ ["library.c"] = LIBRARY, ["loader.c"] = LOADER })
+    local directory = binaries.directory({ ["library.c"] = LIBRARY, ["loader.c"] = LOADER })
     binaries.shell(
-      folder,
+      directory,
       [[cc -O1 -fomit-frame-pointer -shared -fPIC -DNAME=small -DSIZE=200 -o small.so library.c
         cc -O1 -fomit-frame-pointer -shared -fPIC -DNAME=large -DSIZE=600 -o large.so library.c
         cc -O1 -fomit-frame-pointer -o loader loader.c -ldl]]
     )
     local function paths(...)
-      local stacks = stacks_in(profile({ folder .. "/loader", cwd = folder, ... }), "spin")
+      local stacks = stacks_in(profile({ directory .. "/loader", cwd = directory, ... }), "spin")
       for i, stack in ipairs(stacks) do
         stacks[i] = stack:match(MAIN .. "(.*)") or stack
       end
@@ -259,9 +259,9 @@ describe("the kernel's walker", function()
   local function build_x86()
     support.skip_unless(support.arch == "x86_64", "the code is x86-64's")
     support.need("cc")
-    local folder = binaries.folder({ ["x86.c"] = X86 })
-    binaries.shell(folder, "cc -O1 -o x86 x86.c")
-    return folder .. "/x86"
+    local directory = binaries.directory({ ["x86.c"] = X86 })
+    binaries.shell(directory, "cc -O1 -o x86 x86.c")
+    return directory .. "/x86"
   end
 
   local function until_walked(source, count)

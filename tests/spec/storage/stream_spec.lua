@@ -157,11 +157,11 @@ describe("a streamed .db file", function()
     assert.same({ { a = 1 } }, storage.rows(storage.load(path, "t")))
   end)
 
-  it("can be read after kill -9 by a user who may not write to its folder", function()
+  it("can be read after kill -9 by a user who may not write to its directory", function()
     local path = killed_writer(2, "2")
-    local folder = support.scratch()
-    assert(uv.fs_copyfile(path, folder .. "/alone.db"))
-    for _, file in ipairs({ path, folder .. "/alone.db" }) do
+    local directory = support.scratch()
+    assert(uv.fs_copyfile(path, directory .. "/alone.db"))
+    for _, file in ipairs({ path, directory .. "/alone.db" }) do
       local code = ('print(#require("kperf.internal.recording.db").open(%q):table("t"))'):format(file)
       support.output({ "chmod", "-R", "a+r", (file:match("^(.*)/")) })
       assert(uv.fs_chmod(file:match("^(.*)/"), tonumber("555", 8)))

@@ -129,7 +129,7 @@ describe("trace_streamer's tables in a .db file", function()
     finally(function()
       disk:close()
     end)
-    local file = disk.folder .. "/direct"
+    local file = disk.directory .. "/direct"
     local command = { "dd", "if=/dev/zero", "of=" .. file, "bs=8k", "count=5", "oflag=direct", "status=none" }
     local t = tracing.collect("block", command)
     local expected = {}

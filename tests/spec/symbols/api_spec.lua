@@ -5,9 +5,9 @@ local support = require("support")
 
 local function build(flags)
   support.need("gcc")
-  local folder = binaries.folder({ ["case.c"] = binaries.NESTED })
-  binaries.shell(folder, "gcc -O2 -g case.c -o case " .. (flags or ""))
-  return folder .. "/case", folder
+  local directory = binaries.directory({ ["case.c"] = binaries.NESTED })
+  binaries.shell(directory, "gcc -O2 -g case.c -o case " .. (flags or ""))
+  return directory .. "/case", directory
 end
 
 describe("kperf.symbols of a file", function()
@@ -38,15 +38,21 @@ describe("kperf.symbols of a file", function()
   end)
 
   it("says what is wrong with its arguments", function()
-    local folder = binaries.folder({ text = "#!/bin/sh\n", empty = "", short = "\127ELF" })
-    binaries.shell(folder, "mkfifo pipe")
+    local directory = binaries.directory({ text = "#!/bin/sh\n", empty = "", short = "\127ELF" })
+    binaries.shell(directory, "mkfifo pipe")
     for _, name in ipairs({ "text", "empty", "short", "pipe", "" }) do
-      support.raises("format", "not a linked ELF file", kperf.symbols, folder .. "/" .. name)
+      support.raises("format", "not a linked ELF file", kperf.symbols, directory .. "/" .. name)
     end
-    support.raises("not_found", "missing", kperf.symbols, folder .. "/missing")
-    support.raises("not_found", "missing", kperf.symbols, support.binary, { symbols = folder .. "/missing" })
+    support.raises("not_found", "missing", kperf.symbols, directory .. "/missing")
+    support.raises(
+      "not_found",
+      "missing",
+      kperf.symbols,
+      support.binary,
+      { symbols = directory .. "/missing" }
+    )
     support.raises("usage", "not a directory", kperf.symbols, support.binary, { symbols = support.binary })
-    support.raises("usage", '"symbols"', kperf.symbols, support.binary, { symbol = folder })
+    support.raises("usage", '"symbols"', kperf.symbols, support.binary, { symbol = directory })
     support.raises("usage", "either a path or a pid", kperf.symbols, {})
     support.raises("usage", "either a path or a pid", kperf.symbols, support.binary, { pid = 1 })
     support.raises("usage", "pid = N", kperf.symbols, 1)
@@ -54,27 +60,27 @@ describe("kperf.symbols of a file", function()
   end)
 
   it("keeps its names when the file is deleted or touched", function()
-    local path, folder = build("-Wl,--build-id")
+    local path, directory = build("-Wl,--build-id")
     local symbols = kperf.symbols(path)
-    binaries.shell(folder, "touch -d tomorrow case; rm case")
+    binaries.shell(directory, "touch -d tomorrow case; rm case")
     assert.equal(binaries.WHOLE, (binaries.deepest(symbols)))
   end)
 
   for _, damage in ipairs({ "gcc -O0 -g case.c -o other && cp other case", "truncate -s 5000 case" }) do
     it("gives no names, and a warning, after " .. damage, function()
-      local path, folder = build()
+      local path, directory = build()
       local code = "local s = kperf.symbols(%q) os.execute(%q) print(s:address('main'), #s:resolve(%d))"
       local main = tonumber(kperf.symbols(path):address("main"))
-      local result = support.kperf({ "-e", code:format(path, damage, main), cwd = folder })
+      local result = support.kperf({ "-e", code:format(path, damage, main), cwd = directory })
       assert.equal("nil\t0\n", result.stdout)
       assert.matches("was overwritten", result.stderr)
     end)
   end
 
   it("survives damaged and truncated files", function()
-    local path, folder = build("-Wl,-z,noseparate-code,-z,max-page-size=4096")
+    local path, directory = build("-Wl,-z,noseparate-code,-z,max-page-size=4096")
     local script = support.write(
-      folder .. "/damage.lua",
+      directory .. "/damage.lua",
       [[
       local kperf = require("kperf")
       local path = ...
@@ -131,12 +137,12 @@ int main(void) {
   for _, linker in ipairs({ "bfd", "lld" }) do
     it("follows its mappings, and outlives it: " .. linker, function()
       support.need("gcc", "ld." .. linker)
-      local folder = binaries.folder({ ["case.c"] = PROGRAM, ["plugin.c"] = "void plugged(void) {}" })
+      local directory = binaries.directory({ ["case.c"] = PROGRAM, ["plugin.c"] = "void plugged(void) {}" })
       binaries.shell(
-        folder,
+        directory,
         ("gcc -g -fuse-ld=%s case.c -o case; gcc -g -shared plugin.c -o plugin.so"):format(linker)
       )
-      local child = support.spawn({ folder .. "/case", cwd = folder })
+      local child = support.spawn({ directory .. "/case", cwd = directory })
       finally(function()
         child:close()
       end)
@@ -150,18 +156,18 @@ int main(void) {
       end
       local frame = symbols:resolve(main)[1]
       assert.same({ "main", "case", 6 }, { frame.func, frame.module, frame.line })
-      assert.is_true(frame.ip == main and frame.vaddr == kperf.symbols(folder .. "/case"):address("main"))
+      assert.is_true(frame.ip == main and frame.vaddr == kperf.symbols(directory .. "/case"):address("main"))
       assert.same({ "heavy", 999999 }, { symbols:data_symbol(printed("heavy") + 999999) })
       local clock = symbols:address("__vdso_clock_getres") or symbols:address("__kernel_clock_getres")
       assert.equal("[vdso]", symbols:resolve(clock)[1].module)
 
-      support.write(folder .. "/go", "")
+      support.write(directory .. "/go", "")
       support.wait_until(function()
         return symbols:func(printed("plugin")) == "plugged"
       end, "the plugin's name")
       child:kill("KILL")
       child:finish()
-      binaries.shell(folder, "rm plugin.so")
+      binaries.shell(directory, "rm plugin.so")
       assert.equal(1, symbols:resolve(printed("plugin"))[1].line)
     end)
   end

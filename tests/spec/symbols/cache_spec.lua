@@ -23,7 +23,7 @@ describe("the symbol cache", function()
 
   setup(function()
     if support.which("gcc") and support.which("objcopy") then
-      built = binaries.folder({
+      built = binaries.directory({
         ["case.c"] = binaries.NESTED,
         ["other.c"] = "int other(int x) { return 3 * x; }",
         filler = ("x"):rep(4e6),

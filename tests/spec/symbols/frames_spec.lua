@@ -50,7 +50,7 @@ describe("symbols:frames", function()
 
   it("demangles, unless told not to", function()
     support.need("g++")
-    local directory = binaries.folder({
+    local directory = binaries.directory({
       ["case.cc"] = [[volatile int counter;
         namespace shop { inline __attribute__((always_inline)) void add(int n) { counter = n; }
         void sell() { add(1); } }

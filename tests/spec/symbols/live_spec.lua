@@ -8,7 +8,7 @@ local ENOUGH = 100
 -- Programs `right` and `wrong`, and libraries of the same names, each with a function of that name
 -- at the same offset.
 local function build_twins()
-  local folder = support.scratch()
+  local directory = support.scratch()
   local main = [[
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +21,13 @@ int main(int argc, char **argv) {
     work(atoi(argv[1]));
 }]]
   for _, name in ipairs({ "right", "wrong" }) do
-    support.write(("%s/%s.c"):format(folder, name), binaries.spinner(name) .. main:gsub("NAME", name))
-    binaries.shell(folder, (("gcc -g -fPIC -c N.c; gcc N.o -o N; gcc -shared N.o -o N.so"):gsub("N", name)))
+    support.write(("%s/%s.c"):format(directory, name), binaries.spinner(name) .. main:gsub("NAME", name))
+    binaries.shell(
+      directory,
+      (("gcc -g -fPIC -c N.c; gcc N.o -o N; gcc -shared N.o -o N.so"):gsub("N", name))
+    )
   end
-  return folder
+  return directory
 end
 
 local built
@@ -33,9 +36,9 @@ local built
 local function twins()
   support.need("gcc")
   built = built or build_twins()
-  local folder = support.scratch()
-  binaries.shell(folder, ("cp %s/* .; cp right case; chmod a+rwx case"):format(built))
-  return folder
+  local directory = support.scratch()
+  binaries.shell(directory, ("cp %s/* .; cp right case; chmod a+rwx case"):format(built))
+  return directory
 end
 
 local function assert_right(counts)
@@ -43,14 +46,14 @@ local function assert_right(counts)
   assert.equal(0, counts.wrong)
 end
 
-local function shell(folder, commands, env)
-  return { "--", "sh", "-ec", commands, cwd = folder, env = env }
+local function shell(directory, commands, env)
+  return { "--", "sh", "-ec", commands, cwd = directory, env = env }
 end
 
 describe("the names of a binary", function()
   for _, user in ipairs({ "root", "a user" }) do
     local as_user = user ~= "root"
-    local function folder_for_user()
+    local function directory_for_user()
       local paranoid = tonumber(support.read("/proc/sys/kernel/perf_event_paranoid"))
       support.skip_unless(
         as_user and paranoid <= 2 or not as_user and support.is_root,
@@ -60,23 +63,24 @@ describe("the names of a binary", function()
     end
 
     it("survive its replacement during the run, for " .. user, function()
-      local folder = folder_for_user()
-      local command = { "--", folder .. "/case", "100", ("cd %s; rm -f case; cp wrong case"):format(folder) }
+      local directory = directory_for_user()
+      local command =
+        { "--", directory .. "/case", "100", ("cd %s; rm -f case; cp wrong case"):format(directory) }
       assert_right(binaries.profile(command, as_user))
     end)
 
     it("survive its replacement before we attach, for " .. user, function()
-      local folder = folder_for_user()
+      local directory = directory_for_user()
       local command =
-        { folder .. "/case", "400", ("while [ ! -e %s/go ]; do sleep 0.01; done"):format(folder) }
+        { directory .. "/case", "400", ("while [ ! -e %s/go ]; do sleep 0.01; done"):format(directory) }
       local child = support.spawn(as_user and support.unprivileged(command) or command)
       finally(function()
         child:close()
       end)
       child:expect("ready")
-      binaries.shell(folder, "rm case; cp wrong case")
+      binaries.shell(directory, "rm case; cp wrong case")
       assert_right(
-        binaries.profile({ "-p", child.pid, env = { BEFORE = "touch " .. folder .. "/go" } }, as_user)
+        binaries.profile({ "-p", child.pid, env = { BEFORE = "touch " .. directory .. "/go" } }, as_user)
       )
     end)
   end
@@ -104,16 +108,16 @@ describe("the names of a binary", function()
   it("come from its own mount and pid namespaces", function()
     binaries.need_namespaces()
     local inside = "mount -t tmpfs none box; cp right box/case; box/case 100"
-    local folder = twins()
-    binaries.shell(folder, "mkdir box; cp wrong box/case")
-    assert_right(binaries.profile({ "--", "unshare", "-mpf", "sh", "-ec", inside, cwd = folder }))
+    local directory = twins()
+    binaries.shell(directory, "mkdir box; cp wrong box/case")
+    assert_right(binaries.profile({ "--", "unshare", "-mpf", "sh", "-ec", inside, cwd = directory }))
   end)
 
   it("come from an overlay, with a debug file that only its namespace has", function()
     binaries.need_namespaces()
-    local folder = twins()
+    local directory = twins()
     binaries.shell(
-      folder,
+      directory,
       [[
       mkdir box lower upper; gcc -static right.o -o static; objcopy --only-keep-debug static lower/case.debug
       objcopy --strip-all --add-gnu-debuglink=lower/case.debug static upper/case
@@ -121,17 +125,17 @@ describe("the names of a binary", function()
     )
     local mount = "mount -t overlay none -o lowerdir=upper:lower box"
     support.skip_unless(
-      support.run({ "unshare", "-m", "sh", "-c", mount, cwd = folder }).status == 0,
+      support.run({ "unshare", "-m", "sh", "-c", mount, cwd = directory }).status == 0,
       "no overlayfs"
     )
     local inside = mount .. "; chroot box /case 100"
-    assert_right(binaries.profile({ "--", "unshare", "-m", "sh", "-ec", inside, cwd = folder }))
+    assert_right(binaries.profile({ "--", "unshare", "-m", "sh", "-ec", inside, cwd = directory }))
   end)
 
-  it("come from the folder given as `symbols`", function()
-    local folder = twins()
-    binaries.shell(folder, "mkdir store; cp right store/case; strip case")
-    assert_right(binaries.profile(shell(folder, "./case 100", { SYMBOLS = "store" })))
+  it("come from the directory given as `symbols`", function()
+    local directory = twins()
+    binaries.shell(directory, "mkdir store; cp right store/case; strip case")
+    assert_right(binaries.profile(shell(directory, "./case 100", { SYMBOLS = "store" })))
   end)
 
   it("are known for processes that live 3 ms", function()
@@ -146,9 +150,9 @@ describe("the names of a binary", function()
   end)
 
   it("follow dlclose and dlopen at one address", function()
-    local folder = twins()
+    local directory = twins()
     support.write(
-      folder .. "/host.c",
+      directory .. "/host.c",
       [[
 #include <dlfcn.h>
 static void *run(const char *path, long ms) {
@@ -159,16 +163,16 @@ static void *run(const char *path, long ms) {
 }
 int main(void) { void *first = run("./right.so", 100); return run("./wrong.so", 300) != first; }]]
     )
-    binaries.shell(folder, "gcc host.c -o host -ldl")
-    local counts = binaries.profile(shell(folder, "./host"))
+    binaries.shell(directory, "gcc host.c -o host -ldl")
+    local counts = binaries.profile(shell(directory, "./host"))
     assert.near(0.25, counts.right / (counts.right + counts.wrong), 0.1)
   end)
 
   it("are not inherited through a reused pid", function()
     binaries.need_namespaces()
     support.skip_unless(support.exists("/proc/sys/kernel/ns_last_pid"), "pids cannot be chosen")
-    local folder = twins()
-    binaries.shell(folder, "gcc -no-pie right.o -o right; gcc -no-pie wrong.o -o wrong")
+    local directory = twins()
+    binaries.shell(directory, "gcc -no-pie right.o -o right; gcc -no-pie wrong.o -o wrong")
     -- The profiler itself runs in a namespace of ours, where we choose the next pid.
     local twice = [[
       for run in "right 100" "wrong 300"; do echo 499 > /proc/sys/kernel/ns_last_pid; ./$run; done; true
@@ -179,7 +183,7 @@ int main(void) { void *first = run("./right.so", 100); return run("./wrong.so", 
       end
     ]]
     local host = { "unshare", "-mpf", "--mount-proc", support.binary, "-e", script }
-    local report = support.output(support.prefixed(host, shell(folder, twice)))
+    local report = support.output(support.prefixed(host, shell(directory, twice)))
     assert.near(25, tonumber(report:match("right\t(%S+)")), 10)
     assert.near(75, tonumber(report:match("wrong\t(%S+)")), 10)
   end)
@@ -196,11 +200,11 @@ int main(void) { void *first = run("./right.so", 100); return run("./wrong.so", 
   end)
 
   it("are all that a damaged symbol table costs", function()
-    local folder = twins()
-    local bytes = support.read(folder .. "/case")
+    local directory = twins()
+    local bytes = support.read(directory .. "/case")
     -- The offset of the section headers, which running does not need.
-    support.write(folder .. "/case", bytes:sub(1, 40) .. ("\127"):rep(8) .. bytes:sub(49))
-    local counts = binaries.profile(shell(folder, "./case 100; ./wrong 100"))
+    support.write(directory .. "/case", bytes:sub(1, 40) .. ("\127"):rep(8) .. bytes:sub(49))
+    local counts = binaries.profile(shell(directory, "./case 100; ./wrong 100"))
     assert.is_true(counts["case+"] > ENOUGH and counts.wrong > ENOUGH)
   end)
 end)
@@ -208,7 +212,7 @@ end)
 describe("the vDSO", function()
   it("names the code that its entry points only jump to", function()
     support.need("gcc")
-    local folder = binaries.folder({
+    local directory = binaries.directory({
       ["case.c"] = [[
 #include <time.h>
 int main(void) {
@@ -217,8 +221,8 @@ int main(void) {
         for (int i = 0; i < 10000; i++) clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 }]],
     })
-    binaries.shell(folder, "gcc -O2 case.c -o case")
-    local counts = binaries.profile(shell(folder, "./case"))
+    binaries.shell(directory, "gcc -O2 case.c -o case")
+    local counts = binaries.profile(shell(directory, "./case"))
     assert.is_true(counts.clock_gettime + counts.__kernel_clock_gettime > ENOUGH / 2)
     assert.is_true(counts["[vdso]+"] < 5)
   end)
@@ -258,10 +262,12 @@ void work(void) {
   }) do
     local function built_mover()
       support.need("gcc")
-      local folder =
-        binaries.folder({ ["mover.c"] = MOVER, ["main.c"] = "void work(void); int main(void) { work(); }" })
-      binaries.shell(folder, build)
-      return folder
+      local directory = binaries.directory({
+        ["mover.c"] = MOVER,
+        ["main.c"] = "void work(void); int main(void) { work(); }",
+      })
+      binaries.shell(directory, build)
+      return directory
     end
 
     it("keeps its names in a " .. where, function()
@@ -269,8 +275,8 @@ void work(void) {
     end)
 
     it("keeps its names in a " .. where .. " that moved it before we attach", function()
-      local folder = built_mover()
-      local child = support.spawn({ folder .. "/case", env = { GO = folder .. "/go" } })
+      local directory = built_mover()
+      local child = support.spawn({ directory .. "/case", env = { GO = directory .. "/go" } })
       finally(function()
         child:close()
       end)
@@ -280,7 +286,7 @@ void work(void) {
       local symbols = kperf.symbols({ pid = child.pid })
       assert.equal("hot", symbols:func(symbols:address("hot")))
       assert.is_true(
-        binaries.profile({ "-p", child.pid, env = { BEFORE = "touch " .. folder .. "/go" } }).hot > ENOUGH
+        binaries.profile({ "-p", child.pid, env = { BEFORE = "touch " .. directory .. "/go" } }).hot > ENOUGH
       )
     end)
   end
@@ -293,9 +299,9 @@ describe("the names of JIT code", function()
   local function contained(commands)
     binaries.need_namespaces()
     local inside = "mount -t tmpfs none /tmp; " .. commands
-    local folder = support.scratch()
-    binaries.shell(folder, ("cp %s jit"):format(JIT))
-    return { "--", "unshare", "-mpf", "sh", "-ec", inside, cwd = folder }
+    local directory = support.scratch()
+    binaries.shell(directory, ("cp %s jit"):format(JIT))
+    return { "--", "unshare", "-mpf", "sh", "-ec", inside, cwd = directory }
   end
 
   it("come from a perf map under the process's own pid and /tmp #guest", function()

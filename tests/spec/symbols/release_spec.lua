@@ -31,12 +31,12 @@ describe("the files of programs that have exited", function()
   }) do
     it("are closed once they have left " .. what, function()
       support.need("gcc")
-      local folder =
-        binaries.folder({ ["case.c"] = binaries.spinner("hot") .. "int main(void) { hot(10); }" })
-      binaries.shell(folder, "gcc -O1 case.c -o case")
+      local directory =
+        binaries.directory({ ["case.c"] = binaries.spinner("hot") .. "int main(void) { hot(10); }" })
+      binaries.shell(directory, "gcc -O1 case.c -o case")
       local job = "for i in 1 2 3 4 5; do cp case copy$i; ./copy$i; rm copy$i; done; exec sleep 20"
       local result =
-        support.kperf({ "-e", (WATCHER:gsub("%u+", parts)), "--", "sh", "-c", job, cwd = folder })
+        support.kperf({ "-e", (WATCHER:gsub("%u+", parts)), "--", "sh", "-c", job, cwd = directory })
       assert.equal("released\n", result.stdout, result.stderr)
     end)
   end

@@ -4,9 +4,9 @@ local support = require("support")
 local symbolizer = require("support.symbolizer")
 
 local function build(commands, files)
-  local folder = binaries.folder(files or { ["case.c"] = binaries.NESTED })
-  binaries.shell(folder, commands)
-  return folder .. "/case", folder
+  local directory = binaries.directory(files or { ["case.c"] = binaries.NESTED })
+  binaries.shell(directory, commands)
+  return directory .. "/case", directory
 end
 
 local function assert_equals_llvm(path, wanted)
@@ -48,13 +48,13 @@ describe("names from each toolchain", function()
   }) do
     it(case[1], function()
       support.need(case[2]:match("%S+"), "llvm-symbolizer", "llvm-nm", case.needs)
-      local path, folder = build(("%s -c case.c && %s case.o -o case"):format(case[2], case[2]))
+      local path, directory = build(("%s -c case.c && %s case.o -o case"):format(case[2], case[2]))
       local symbols = kperf.symbols(path)
       local chain, frames = binaries.deepest(symbols)
       assert.equal(binaries.WHOLE, chain)
       assert.same({ true, true, false }, { frames[1].inlined, frames[2].inlined, frames[3].inlined })
       assert.same(
-        { folder .. "/case.c", "case", false },
+        { directory .. "/case.c", "case", false },
         { frames[1].file, frames[1].module, frames[1].kernel }
       )
       assert.is_true(frames[1].ip == frames[1].vaddr)
@@ -99,12 +99,12 @@ describe("names from each toolchain", function()
 
   it("gives a gap between symbols no name", function()
     support.need("gcc", "objcopy")
-    local path, folder = build("gcc -O1 case.c -o case && objcopy -N outer case gap && strip case -o bare")
+    local path, directory = build("gcc -O1 case.c -o case && objcopy -N outer case gap && strip case -o bare")
     local whole = kperf.symbols(path)
     for _, name in ipairs({ "gap", "bare" }) do
-      assert.same({}, kperf.symbols(folder .. "/" .. name):resolve(whole:address("outer") + 4))
+      assert.same({}, kperf.symbols(directory .. "/" .. name):resolve(whole:address("outer") + 4))
     end
-    assert.equal("main", kperf.symbols(folder .. "/gap"):func(whole:address("main")))
+    assert.equal("main", kperf.symbols(directory .. "/gap"):func(whole:address("main")))
   end)
 
   it("names assembly without sizes, and prefers the public one of two aliases", function()
@@ -227,7 +227,7 @@ impl Cart {
 
   it("stripped Go", function()
     support.need("go")
-    local path, folder = build("go build -ldflags='-s -w' -o case case.go", {
+    local path, directory = build("go build -ldflags='-s -w' -o case case.go", {
       ["case.go"] = [[
 package main
 var counter int
@@ -246,6 +246,8 @@ func main() { outer() }
       end
       seen[table.concat(parts, ", ")] = true
     end
-    assert.is_true(seen[("main.inner @:3, main.middle @:4, main.outer @:6"):gsub("@", folder .. "/case.go")])
+    assert.is_true(
+      seen[("main.inner @:3, main.middle @:4, main.outer @:6"):gsub("@", directory .. "/case.go")]
+    )
   end)
 end)

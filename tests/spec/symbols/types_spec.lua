@@ -22,9 +22,9 @@ int main(int argc, char **argv) { return total(&first, argc); }
 ]]
 
 local function build(command, source)
-  local folder = binaries.folder({ ["case.c"] = source or SOURCE })
-  binaries.shell(folder, command)
-  return folder .. "/case"
+  local directory = binaries.directory({ ["case.c"] = source or SOURCE })
+  binaries.shell(directory, command)
+  return directory .. "/case"
 end
 
 local function lines(fields)

@@ -93,10 +93,10 @@ for _ in range(12):
 -- The names of the locks that a program waits for, in order, and that each has a holder.
 local function locks_of(file, source, compile)
   support.need(compile:match("%S+"))
-  local folder, names = binaries.folder({ [file] = source }), {}
-  binaries.shell(folder, compile)
+  local directory, names = binaries.directory({ [file] = source }), {}
+  binaries.shell(directory, compile)
   local rows = require("kperf.trace.locks")
-    .open({ target = kperf.launch({ folder .. "/case", stdout = false }) })
+    .open({ target = kperf.launch({ directory .. "/case", stdout = false }) })
     :collect()
   for row in rows:where({ holder_comm = "case", lock = { match = "." } }):sort("time"):rows() do
     names[#names + 1] = row.lock ~= names[#names] and not row.lock:find("arena") and row.lock or nil

@@ -32,7 +32,7 @@ describe("kperf.trace.faults", function()
     finally(function()
       device:close()
     end)
-    local file = uv.fs_realpath(device.folder) .. "/pages"
+    local file = uv.fs_realpath(device.directory) .. "/pages"
     local rows = tracing.collect("faults", { FAULT_KINDS, "known", file }, { stack = true })
     local expected = {
       zero_fill = "100 zero_fill false 1 -",

@@ -6,17 +6,17 @@ local uv = require("luv")
 local FILE_CALLS = tracing.FILE_CALLS
 
 describe("kperf.trace.files, on known calls, #guest", function()
-  local rows, folder
+  local rows, directory
 
   local function lines_under(func, columns)
     if not rows then
-      folder = uv.fs_realpath(support.scratch())
-      local input = support.write(folder .. "/inherited", "")
-      rows = tracing.collect("files", { FILE_CALLS, "known", folder, stdin = input }, { stack = true })
+      directory = uv.fs_realpath(support.scratch())
+      local input = support.write(directory .. "/inherited", "")
+      rows = tracing.collect("files", { FILE_CALLS, "known", directory, stdin = input }, { stack = true })
     end
     local lines = tracing.lines(tracing.under(rows, func), columns)
     for i, line in ipairs(lines) do
-      lines[i] = line:gsub(folder:gsub("%p", "%%%0"), "~"):gsub("%[%d+%]", "[N]")
+      lines[i] = line:gsub(directory:gsub("%p", "%%%0"), "~"):gsub("%[%d+%]", "[N]")
     end
     return lines
   end
@@ -84,13 +84,13 @@ describe("kperf.trace.files", function()
   it("agrees with strace on tar #guest", function()
     tracing.need_bpf()
     support.need("strace", "tar")
-    local folder = uv.fs_realpath(support.scratch())
-    local command = { "tar", "-cf", folder .. "/out.tar", "-C", support.root, "tests/workloads", "absent" }
+    local directory = uv.fs_realpath(support.scratch())
+    local command = { "tar", "-cf", directory .. "/out.tar", "-C", support.root, "tests/workloads", "absent" }
     local chosen = "trace=openat,creat,close,read,write,pread64"
-    support.run(support.prefixed({ "strace", "-y", "-s0", "-e", chosen, "-o", folder .. "/log" }, command))
+    support.run(support.prefixed({ "strace", "-y", "-s0", "-e", chosen, "-o", directory .. "/log" }, command))
     local expected = {}
     for name, arguments, result, rest in
-      support.read(folder .. "/log"):gmatch("(%w+)(%b()) *= (%-?%d+)([^\n]*)")
+      support.read(directory .. "/log"):gmatch("(%w+)(%b()) *= (%-?%d+)([^\n]*)")
     do
       local path = rest:match("^<(.*)>") or arguments:match("^%(%d+<(.-)>[,)]")
       if result == "-1" and name == "openat" then
@@ -102,7 +102,7 @@ describe("kperf.trace.files", function()
         table.concat({ name, path, result == "-1" and rest:match("%u+") or result }, " ")
       )
     end
-    command.stdin, command.stdout, command.stderr = false, folder .. "/stdout", folder .. "/stderr"
+    command.stdin, command.stdout, command.stderr = false, directory .. "/stdout", directory .. "/stderr"
     local rows = tracing.collect("files", command):with("outcome", function(row)
       return row.errno or tostring(row.ret)
     end)
@@ -120,11 +120,11 @@ describe("kperf.trace.files", function()
     local name = ("n"):rep(200)
     local line = ('for i in $(seq 25); do mkdir %s && cd -P %s && : > "f$i"; done'):format(name, name)
     support.need("bash")
-    local folder = uv.fs_realpath(support.scratch())
+    local directory = uv.fs_realpath(support.scratch())
     local rows =
-      tracing.collect("files", { "bash", "-c", line .. "; cd /; rm -r $0/n*", folder, cwd = folder })
+      tracing.collect("files", { "bash", "-c", line .. "; cd /; rm -r $0/n*", directory, cwd = directory })
     assert.equal(
-      folder .. ("/" .. name):rep(19) .. "/f19",
+      directory .. ("/" .. name):rep(19) .. "/f19",
       rows:where({ path = { match = "/f19$" } })[1].path
     )
     assert.matches("^%.%.%./n+/", rows:where({ path = { match = "/f25$" } })[1].path)
@@ -133,8 +133,8 @@ describe("kperf.trace.files", function()
   for _, attaches in ipairs({ "before", "after" }) do
     it(("shows calls that hang as unfinished, attached %s they began #guest"):format(attaches), function()
       tracing.need_bpf()
-      local folder = uv.fs_realpath(support.scratch())
-      local process = kperf.launch({ FILE_CALLS, "hang", "fifo", cwd = folder, stdout = false })
+      local directory = uv.fs_realpath(support.scratch())
+      local process = kperf.launch({ FILE_CALLS, "hang", "fifo", cwd = directory, stdout = false })
       local options = { target = process, stack = true, min_dur = "20ms" }
       local source = attaches == "before" and kperf.trace.files(options)
       tracing.wait_until_asleep(process:start().pid, 2)
@@ -143,14 +143,14 @@ describe("kperf.trace.files", function()
       process:close()
       local read = tracing.under(rows, "hang_in_read")[1]
       assert.same({ "open - -", "read - -" }, tracing.lines(rows, { "type", "ret", "errno" }))
-      assert.equal(folder .. "/fifo", tracing.under(rows, "hang_in_open")[1].path)
+      assert.equal(directory .. "/fifo", tracing.under(rows, "hang_in_open")[1].path)
       assert.matches("^pipe:", read.path)
       assert.same({ process.pid, "file_calls", true }, { read.tid, read.comm, read.dur >= 20e6 })
     end)
   end
 
   it("puts a failed open under the root that a program has changed to", function()
-    local folder = uv.fs_realpath(support.scratch())
+    local directory = uv.fs_realpath(support.scratch())
     -- It leaves by _exit, since a sanitizer's search for leaks never ends without /proc.
     local script = [[
       local ffi = require("ffi")
@@ -159,10 +159,10 @@ describe("kperf.trace.files", function()
       io.open("/made", "w")
       io.open("/missing")
       ffi.C._exit(0)]]
-    local command = { support.binary, "-e", script, folder }
+    local command = { support.binary, "-e", script, directory }
     local rows = tracing.collect("files", command):where({ type = "open", path = { match = "/m[ai]%l+$" } })
     assert.same(
-      { folder .. "/made -", folder .. "/missing ENOENT" },
+      { directory .. "/made -", directory .. "/missing ENOENT" },
       tracing.lines(rows:tail(2), { "path", "errno" })
     )
   end)

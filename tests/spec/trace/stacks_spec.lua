@@ -4,9 +4,9 @@ local tracing = require("support.tracing")
 
 local function build(file, source, command)
   tracing.need_bpf()
-  local folder = binaries.folder({ [file] = source })
-  binaries.shell(folder, command)
-  return folder .. "/case"
+  local directory = binaries.directory({ [file] = source })
+  binaries.shell(directory, command)
+  return directory .. "/case"
 end
 
 local function stacks_of(program, options)

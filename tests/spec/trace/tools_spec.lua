@@ -45,21 +45,24 @@ describe("the tool", function()
   end)
 
   it("files sums up by file and stack, saves the rows, and shows the same from the file", function()
-    local folder = support.scratch()
+    local directory = support.scratch()
     local live = tool(
-      support.prefixed({ "files", "-n", 50, "-o", folder .. "/a.db", "-o", folder .. "/a.folded" }, READS)
+      support.prefixed(
+        { "files", "-n", 50, "-o", directory .. "/a.db", "-o", directory .. "/a.folded" },
+        READS
+      )
     )
     assert.matches("\n/dev/zero +501 .* 500 B ", live)
     assert.matches("\nDurations\n", live)
     assert.matches("\n +500 [^\n]* < read_often[^\n]* < main", live)
-    local folded = support.read(folder .. "/a.folded"):gsub(";[%w_]*syscall_cancel[%w_]*", "")
-    local reads = kperf.open(folder .. "/a.db"):table("files"):where({ stack = { match = "^read_often" } })
+    local folded = support.read(directory .. "/a.folded"):gsub(";[%w_]*syscall_cancel[%w_]*", "")
+    local reads = kperf.open(directory .. "/a.db"):table("files"):where({ stack = { match = "^read_often" } })
     reads = reads:where({ stack = { match = "pread" } })
     assert.equal(500, #reads)
     assert.equal(reads:sum("dur"), tonumber(folded:match(";read_often[^;]*;[%w_]*pread[%w_]* (%d+)\n")))
     assert.equal(
       live:match("\n\nCalls.*"),
-      tool({ "files", "-n", 50, "-i", folder .. "/a.db" }):match("\n\nCalls.*")
+      tool({ "files", "-n", 50, "-i", directory .. "/a.db" }):match("\n\nCalls.*")
     )
   end)
 
@@ -95,7 +98,7 @@ describe("the tool", function()
       device:close()
     end)
     local command =
-      { "dd", "if=/dev/zero", "of=" .. device.folder .. "/out", "bs=4k", "count=7", "oflag=direct" }
+      { "dd", "if=/dev/zero", "of=" .. device.directory .. "/out", "bs=4k", "count=7", "oflag=direct" }
     local shown = tool(support.prefixed({ "block", "--" }, command))
     assert.matches(device.name .. " +data_write +7 [^\n]* 28 KiB", shown)
     assert.matches("/out +7 ", shown)

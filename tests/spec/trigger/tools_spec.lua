@@ -15,33 +15,51 @@ end
 describe("the tool when", function()
   it("prints what changed, and saves a file that perf reads", function()
     support.need("perf")
-    local folder = support.scratch()
-    local output =
-      succeeds({ "when", STORM, "--cooldown", "1m", "--", PHASES, "compute:300", "faults:300", cwd = folder })
+    local directory = support.scratch()
+    local output = succeeds({
+      "when",
+      STORM,
+      "--cooldown",
+      "1m",
+      "--",
+      PHASES,
+      "compute:300",
+      "faults:300",
+      cwd = directory,
+    })
     assert.matches("^hit 1 at %d%d:%d%d:%d%d: page%-faults / task%-clock = ", output)
     local before = output:match("\ncompute +(%d+.%d)%% +%d+.%d%% +%-%d%d.%d%% +true\n")
     assert.is_true(before ~= nil and tonumber(before) >= 90, output)
     assert.matches("saved hit%-1.data\n\n1 hit\n$", output)
     local report =
-      support.output({ "perf", "report", "--stdio", "-g", "none", "-i", folder .. "/hit-1.data" })
+      support.output({ "perf", "report", "--stdio", "-g", "none", "-i", directory .. "/hit-1.data" })
     assert.matches("fault_storm", report)
   end)
 
   it("keeps only its latest files, leaves older ones alone, and replays them", function()
-    local folder = support.scratch()
-    support.write(folder .. "/x-7.db", "mine")
+    local directory = support.scratch()
+    support.write(directory .. "/x-7.db", "mine")
     local again = { "task-clock > 1ms", "--again", "--cooldown", "0s", "--after", "20ms", "-o", "x.db" }
     succeeds(
       support.prefixed(
         { "when", unpack(again) },
-        { "--limit", "4", "--files", "2", "--", PHASES, "compute:60000", cwd = folder }
+        { "--limit", "4", "--files", "2", "--", PHASES, "compute:60000", cwd = directory }
       )
     )
-    assert.same({ "x-10.db", "x-11.db", "x-7.db" }, support.list(folder))
-    assert.same({ "count", "hits", "sample" }, kperf.open(folder .. "/x-11.db"):names())
+    assert.same({ "x-10.db", "x-11.db", "x-7.db" }, support.list(directory))
+    assert.same({ "count", "hits", "sample" }, kperf.open(directory .. "/x-11.db"):names())
     assert.matches(
       "\n1 hit\n$",
-      succeeds({ "when", "task-clock > 1ms", "--limit", "1", "--record", "none", "-i", folder .. "/x-11.db" })
+      succeeds({
+        "when",
+        "task-clock > 1ms",
+        "--limit",
+        "1",
+        "--record",
+        "none",
+        "-i",
+        directory .. "/x-11.db",
+      })
     )
   end)
 
@@ -57,36 +75,36 @@ describe("the tool test", function()
     assert.matches("3 successes / 0 failures", succeeds({ "test", example("library/spec") }))
   end)
 
-  it("fails for a failing spec, an early exit and a folder without specs", function()
+  it("fails for a failing spec, an early exit and a directory without specs", function()
     for _, body in ipairs({ "assert.equal(1, 2)", "os.exit(0)", false }) do
-      local folder = support.scratch()
+      local directory = support.scratch()
       if body then
-        support.write(folder .. "/a_spec.lua", ('it("x", function() %s end)'):format(body))
+        support.write(directory .. "/a_spec.lua", ('it("x", function() %s end)'):format(body))
       end
-      assert.equal(1, support.kperf({ "test", folder }).status)
+      assert.equal(1, support.kperf({ "test", directory }).status)
     end
   end)
 
-  it("lets a spec wait, in the working folder, from which it loads nothing", function()
-    local folder, specs = support.scratch(), support.scratch()
-    support.write(folder .. "/.busted", "os.exit(3)")
+  it("lets a spec wait, in the working directory, from which it loads nothing", function()
+    local directory, specs = support.scratch(), support.scratch()
+    support.write(directory .. "/.busted", "os.exit(3)")
     support.write(
       specs .. "/a_spec.lua",
       'it("x", function() require("kperf").sleep("1ms"); assert(io.open(".busted")) end)'
     )
-    assert.matches("1 success", succeeds({ "test", specs, cwd = folder }))
+    assert.matches("1 success", succeeds({ "test", specs, cwd = directory }))
   end)
 end)
 
 describe("the example", function()
   it("spe-on-ipc-drop.lua says that there is no SPE, and samples instead", function()
     support.skip_unless(#kperf.directory():sets() == 0, "it needs a machine without hardware counters")
-    local folder = support.scratch()
+    local directory = support.scratch()
     local output =
-      succeeds({ example("spe-on-ipc-drop.lua"), "--", PHASES, "compute:200", "faults:300", cwd = folder })
+      succeeds({ example("spe-on-ipc-drop.lua"), "--", PHASES, "compute:200", "faults:300", cwd = directory })
     assert.matches("^No SPE here .*sampling instead", output)
     assert.matches("\ncompute .*true\n", output)
-    assert.same({ "drop-1.data" }, support.list(folder))
+    assert.same({ "drop-1.data" }, support.list(directory))
   end)
 
   it("fault-storm.lua profiles the storm", function()

@@ -94,7 +94,7 @@ describe("block requests #guest", function()
 
   it("of direct I/O have their file, caller, size and sector", function()
     disk = disks.loop():mount()
-    local path = disk.folder .. "/direct"
+    local path = disk.directory .. "/direct"
     local rows, pid =
       trace(support.prefixed({ "ionice", "-c2", "-n3" }, io_command("direct-write-read", path, 8192, 10)))
     local sector = 8 * support.output({ "filefrag", "-e", path }):match("\n%s*0:%s*0%.%.%s*%d+:%s*(%d+)")
@@ -148,15 +148,15 @@ describe("block requests #guest", function()
     trace({ "true" })
     local writers = {}
     for _, name in ipairs({ "a", "b", "c" }) do
-      writers[name] = run(io_command("write", disk.folder .. "/" .. name, 4096, 300))
+      writers[name] = run(io_command("write", disk.directory .. "/" .. name, 4096, 300))
     end
-    support.write(disk.folder .. "/neighbour", ("x"):rep(8192))
-    support.output({ "sync", "--file-system", disk.folder })
+    support.write(disk.directory .. "/neighbour", ("x"):rep(8192))
+    support.output({ "sync", "--file-system", disk.directory })
     local rows = taken():where({ type = "data_write" })
     assert.equal(3 * 300 * 4096, rows:sum("size"))
     for name, pid in pairs(writers) do
       local own = rows:where({
-        path = disk.folder .. "/" .. name,
+        path = disk.directory .. "/" .. name,
         pid = pid,
         comm = "disk_io",
         delayed = true,
@@ -169,7 +169,7 @@ describe("block requests #guest", function()
     disk = disks.loop():mount()
     with_queue_setting("nomerges", "0")
     local script = 'for name in $(seq 20); do echo text >"$0/$name"; done; sync --file-system "$0"'
-    local rows = trace({ "sh", "-c", script, disk.folder })
+    local rows = trace({ "sh", "-c", script, disk.directory })
     local data = rows:where({ type = "data_write" })
     assert.equal(20, #data)
     assert.equal(20, #data:where({ size = 4096, comm = "sh" }):group("path"))
@@ -178,18 +178,18 @@ describe("block requests #guest", function()
 
   it("of cached reads, fsync and metadata have their kinds", function()
     disk = disks.loop():mount()
-    local path = disk.folder .. "/file"
+    local path = disk.directory .. "/file"
     local rows = trace(io_command("write-sync-evict-read", path, MIB))
     assert.equal(MIB, rows:where({ type = "data_write", path = path, delayed = false }):sum("size"))
     assert.equal(MIB, waits.under(rows:where({ type = "data_read", path = path }), "read_blocks"):sum("size"))
 
-    support.output({ "umount", disk.folder })
-    support.output({ "mount", disk.device, disk.folder })
+    support.output({ "umount", disk.directory })
+    support.output({ "mount", disk.device, disk.directory })
     rows = trace({
       "sh",
       "-c",
       'ls -l "$0" && touch "$0/new" && umount "$0" && mount "$1" "$0"',
-      disk.folder,
+      disk.directory,
       disk.device,
     })
     assert.is_true(#rows:where({ type = "meta_read", comm = "ls" }) > 0)
@@ -200,13 +200,13 @@ describe("block requests #guest", function()
   it("that hang are unfinished", function()
     support.need_guest("freezing a file system")
     local below = disks.loop(128 * MIB):mount()
-    disk = disks.loop(8 * MIB, below.folder)
+    disk = disks.loop(8 * MIB, below.directory)
     finally(function()
-      support.output({ "fsfreeze", "--unfreeze", below.folder })
+      support.output({ "fsfreeze", "--unfreeze", below.directory })
       disk:close()
       below:close()
     end)
-    support.output({ "fsfreeze", "--freeze", below.folder })
+    support.output({ "fsfreeze", "--freeze", below.directory })
     local source, process =
       waits.start("block", { stack = true }, io_command("direct-write", disk.device, 4096))
     support.wait_until(function()
@@ -242,7 +242,7 @@ describe("block requests #guest", function()
     disk = disks.loop():mount()
     local source = kperf.trace.block({ target = kperf.target({ all = true }) })
     local before = completed()
-    support.output(io_command("write-sync-evict-read", disk.folder .. "/file", 4096, 500))
+    support.output(io_command("write-sync-evict-read", disk.directory .. "/file", 4096, 500))
     local reads = source:stop():collect():where({ device = disk.name, type = { "data_read", "meta_read" } })
     assert.equal(completed() - before, #reads:group("request"))
   end)

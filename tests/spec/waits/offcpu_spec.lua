@@ -139,8 +139,8 @@ describe("a wall-clock profile", function()
 
   it("is printed and saved by profile --wall, and replayed", function()
     waits.need_root()
-    local folder = support.scratch()
-    local folded, db = folder .. "/wall.folded", folder .. "/wall.db"
+    local directory = support.scratch()
+    local folded, db = directory .. "/wall.folded", directory .. "/wall.db"
     local live = support.output({
       support.binary,
       "profile",

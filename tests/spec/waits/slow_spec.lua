@@ -48,8 +48,8 @@ describe("of 1,000 requests, the 10 slow ones", function()
 
   it("are shown by the tool, live and from its recording", function()
     waits.need_root()
-    local folder = support.scratch()
-    local db, folded = folder .. "/slow.db", folder .. "/slow.folded"
+    local directory = support.scratch()
+    local db, folded = directory .. "/slow.db", directory .. "/slow.folded"
     local live = support.output({
       support.binary,
       "slow",

@@ -164,9 +164,9 @@ describe("spans", function()
 
   it("leave a C++ exception unharmed", function()
     support.need("g++")
-    local folder = support.scratch()
+    local directory = support.scratch()
     support.write(
-      folder .. "/throw.cc",
+      directory .. "/throw.cc",
       [[
       #include <cstdio>
       #include <stdexcept>
@@ -182,7 +182,7 @@ describe("spans", function()
       }
     ]]
     )
-    local program = folder .. "/throw"
+    local program = directory .. "/throw"
     support.output({ "g++", "-O2", "-o", program, program .. ".cc" })
     local rows, stats = waits.trace("spans", { call = program .. ":db::query" }, { program })
     assert.same({ 90, 90, 10 }, { #rows, #rows:where({ depth = 0 }), stats.abandoned })

@@ -41,7 +41,7 @@ describe("the sources of waits", function()
     finally(function()
       disk:close()
     end)
-    local path, db = disk.folder .. "/file", support.scratch() .. "/block.db"
+    local path, db = disk.directory .. "/file", support.scratch() .. "/block.db"
     waits
       .trace("block", { stack = true }, { support.workload("disk_io"), "direct-write", path, "8192", "3" })
       :save(db)

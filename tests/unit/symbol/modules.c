@@ -14,12 +14,12 @@
 
 static int count_descriptors(void)
 {
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *directory = opendir("/proc/self/fd");
     int count = 0;
-    while (folder && readdir(folder))
+    while (directory && readdir(directory))
         count++;
-    if (folder)
-        closedir(folder);
+    if (directory)
+        closedir(directory);
     return count;
 }
 
@@ -74,7 +74,7 @@ TEST(a_file_made_after_the_mapping_is_not_taken_for_it)
 }
 
 // Whether a recording's mapping of `path` with that build id gets this program's names.
-static bool names_us(const char *path, const char *id_text, const char *folder)
+static bool names_us(const char *path, const char *id_text, const char *directory)
 {
     uint8_t id[64];
     size_t size = strlen(id_text) / 2;
@@ -82,7 +82,7 @@ static bool names_us(const char *path, const char *id_text, const char *folder)
         id[i] = (uint8_t)strtoul((char[3]){id_text[2 * i], id_text[2 * i + 1]}, NULL, 16);
     struct kp_modules *modules = kp_modules_new_recorded();
     struct kp_error err;
-    assert_true(!folder || kp_modules_search(modules, folder, &err));
+    assert_true(!directory || kp_modules_search(modules, directory, &err));
     struct kp_mapped mapped = {.path = path, .build_id = id, .build_id_size = size};
     struct kp_module *module = kp_modules_get(modules, &mapped, NULL);
     kp_modules_free(modules);
@@ -95,8 +95,8 @@ static bool names_us(const char *path, const char *id_text, const char *folder)
 TEST(a_recording_finds_files_by_path_and_build_id)
 {
     KP_AUTO_FREE char *path = realpath("/proc/self/exe", NULL);
-    KP_AUTO_FREE char *folder = kp_strdup(path);
-    *strrchr(folder, '/') = '\0';
+    KP_AUTO_FREE char *directory = kp_strdup(path);
+    *strrchr(directory, '/') = '\0';
     KP_AUTO_FREE char *moved = kp_format("/elsewhere%s", strrchr(path, '/'));
     struct kp_modules *modules = kp_modules_new_live();
     struct kp_error err;
@@ -105,7 +105,7 @@ TEST(a_recording_finds_files_by_path_and_build_id)
     assert_true(names_us(path, id, NULL));
     assert_false(names_us(path, "0123456789", NULL));
     assert_false(names_us(moved, id, NULL));
-    assert_true(names_us(moved, id, folder));
+    assert_true(names_us(moved, id, directory));
     kp_module_release(self);
     kp_modules_free(modules);
 }
