@@ -227,17 +227,22 @@ static void leave_as_is(struct bpf_object *object, const void *context)
     (void)context;
 }
 
+bool kp_bpf_learn(const char *name, void *answer, struct kp_error *err)
+{
+    KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
+    if (!kp_bpf_load(&bpf, name, leave_as_is, NULL, err))
+        return false;
+    if (!kp_bpf_run(kp_bpf_program(&bpf, "learn"), -1) ||
+        bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, answer) != 0)
+        return kp_bpf_explain(err, errno, "run");
+    return true;
+}
+
 bool kp_bpf_saved_registers(struct kp_saved_registers *registers, struct kp_error *err)
 {
     static struct kp_saved_registers known;
-    if (!known.in_stack) {
-        KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
-        if (!kp_bpf_load(&bpf, "saved_registers", leave_as_is, NULL, err))
-            return false;
-        if (!kp_bpf_run(kp_bpf_program(&bpf, "learn"), -1) ||
-            bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, &known) != 0)
-            return kp_bpf_explain(err, errno, "run");
-    }
+    if (!known.in_stack && !kp_bpf_learn("saved_registers", &known, err))
+        return false;
     *registers = known;
     return known.in_stack ||
            kp_fail(err, KP_ERROR_UNSUPPORTED, "cannot find where this kernel saves user registers");

@@ -39,24 +39,12 @@ static struct {
     struct kp_runtimes runtimes;
 } walker;
 
-static void leave_as_is(struct bpf_object *object, const void *context)
-{
-    (void)object;
-    (void)context;
-}
-
 // The kernel is asked only the first time.
 static bool learn_offsets(struct kp_stack_offsets *offsets, struct kp_error *err)
 {
     static struct kp_stack_offsets known;
-    if (!known.task.mm) {
-        KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
-        if (!kp_bpf_load(&bpf, "stack_offsets", leave_as_is, NULL, err))
-            return false;
-        if (!kp_bpf_run(kp_bpf_program(&bpf, "learn"), -1) ||
-            bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, &known) != 0)
-            return kp_bpf_explain(err, errno, "run");
-    }
+    if (!known.task.mm && !kp_bpf_learn("stack_offsets", &known, err))
+        return false;
     *offsets = known;
     return true;
 }
