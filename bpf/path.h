@@ -106,8 +106,7 @@ static __always_inline void kp_path_climb(struct kp_path *path, struct dentry *d
         climb.mount = (void *)mount - bpf_core_field_offset(struct mount, mnt);
         climb.mount_root = KP_READ(vfsmount, mount, mnt_root);
     }
-    long turns = bpf_loop(KP_PATH_BYTES, kp_path_step, &climb, 0);
-    if (KP_BASELINE && turns == KP_MOST_TURNS)
+    if (bpf_loop(KP_PATH_BYTES, kp_path_step, &climb, 0) == KP_MOST_TURNS && KP_BASELINE)
         kp_path_cut(path);
 }
 
