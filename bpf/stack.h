@@ -44,8 +44,8 @@ kp_stack_token(const struct kp_stack_request *request)
 //
 //   `chain_count` addresses by frame pointers, where the dump does not reach the outermost frame
 //   KP_STACK_REGISTERS words, the start of struct pt_regs
-//   `interrupted_blocks` blocks of the stack that a signal left for its own, from
-//   `interrupted_start` on `blocks` blocks of the user stack, from kp_dump_start on
+//   `interrupted_blocks` blocks from `interrupted_start` on, of the stack that a signal left
+//   `blocks` blocks of the user stack, from kp_dump_start on
 struct kp_stack_record {
     struct kp_row head;
     __u64 ip;          // of the sample that it belongs to, or 0

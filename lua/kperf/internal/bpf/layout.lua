@@ -48,7 +48,7 @@ M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
 M.STREAM_HEAD = { missing = 4, time = ring.HEAD.time, comm = ring.HEAD.comm, size = ring.HEAD_BYTES }
 local OWN_ENTRIES = 30000
 
---- How many entries of a half may each belong to one CPU.
+--- How many entries of an aggregation's buffer may each belong to one CPU.
 ---@param arranged kperf.bpf.Layout
 ---@return integer
 function M.own_entries(arranged)
