@@ -34,7 +34,8 @@ static void free_functions(struct functions *functions)
 }
 
 // A static function is checked with the arguments that it is called with, so any type will do.
-static void describe_functions(const struct kp_program *program, struct functions *functions)
+// False with errno on failure.
+static bool describe_functions(const struct kp_program *program, struct functions *functions)
 {
     const struct bpf_insn *code = program->code;
     size_t count = program->size / sizeof(*code);
@@ -50,24 +51,25 @@ static void describe_functions(const struct kp_program *program, struct function
                                      code[i].imm == BPF_FUNC_tail_call);
     }
     if (!is_wanted)
-        return;
+        return true;
     struct btf *btf = functions->btf = btf__new_empty();
     if (!btf)
         kp_out_of_memory();
     int prototype = btf__add_func_proto(btf, btf__add_int(btf, "int", sizeof(int), BTF_INT_SIGNED));
     int type = btf__add_func(btf, "kperf", BTF_FUNC_STATIC, prototype);
-    btf__load_into_kernel(btf);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || is_start[i])
             KP_VEC_PUSH(&functions->starts, (struct bpf_func_info){(__u32)i, (__u32)type});
     }
+    return btf__load_into_kernel(btf) == 0;
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes the log
 static int load(const struct kp_program *program, char *log)
 {
     KP_CLEANUP(free_functions) struct functions functions = {0};
-    describe_functions(program, &functions);
+    if (!describe_functions(program, &functions))
+        return -1;
     KP_AUTO_CLOSE int module = program->module ? kp_kernel_types_open_module(program->module) : -1;
     LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_obj_fd = (uint32_t)KP_MAX(module, 0),
                 .expected_attach_type = program->attach_type, .attach_btf_id = program->function_id,
