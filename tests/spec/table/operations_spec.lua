@@ -75,19 +75,16 @@ describe("a Table", function()
   end)
 
   it("is collected by its real size", function()
-    local big = of("x", { 1 })
-    for _ = 1, 17 do
-      big = kperf.concat({ big, big })
-    end
-    local alive = setmetatable({}, { __mode = "k" })
-    for _ = 1, 300 do
-      alive[big:head(#big - 1)] = true
-    end
-    local count = 0
-    for _ in pairs(alive) do
-      count = count + 1
-    end
-    assert.is_true(count < 100, count .. " dead Tables of 1 MB")
+    -- In a host of its own: the collector's pace goes by the heap, which other specs have grown.
+    local script = [[
+      local big = kperf.table({ { x = 1 } })
+      for _ = 1, 17 do big = kperf.concat({ big, big }) end
+      local alive, count = setmetatable({}, { __mode = "k" }), 0
+      for _ = 1, 300 do alive[big:head(#big - 1)] = true end
+      for _ in pairs(alive) do count = count + 1 end
+      print(count)]]
+    local count = tonumber(support.output({ support.binary, "-e", script }))
+    assert.is_true(count < 20, count .. " dead Tables of 1 MB")
   end)
 
   it("refuses wrong use with the way out", function()
