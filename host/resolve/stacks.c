@@ -169,7 +169,7 @@ uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum k
                           struct kp_stacks *stacks)
 {
     const struct kp_recent_code *recent = &resolver->recent_code;
-    if (resolver->recent_stacks != stacks)
+    if (resolver->recent_serial != kp_stacks_serial(stacks))
         return look_up_code(resolver, address, mode, stacks);
     if (mode == KP_MODE_KERNEL && resolver->kernel_location &&
         kp_resolver_kernel(resolver, address, resolver->time_ns) == resolver->kernel)
