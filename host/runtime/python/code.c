@@ -175,8 +175,10 @@ void kp_python_codes_free(struct kp_python_codes *codes)
 
 void kp_python_codes_learn(struct kp_python_codes *codes, const struct kp_runtime_stack *stack)
 {
-    if (codes->places.count > MOST_PLACES || codes->codes.count > MOST_CODES)
+    if (codes->places.count > MOST_PLACES || codes->codes.count > MOST_CODES) {
         kp_python_codes_free(codes);
+        kp_script_functions_place(&codes->functions, stack->process.pid);
+    }
     if (stack->captured_count == 0)
         return;
     struct memory memory = {&codes->layout, stack->process.pid, stack->captured,
