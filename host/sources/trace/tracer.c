@@ -1,5 +1,6 @@
 #include "sources/trace/tracer.h"
 
+#include "base/console.h"
 #include "base/release.h"
 #include "base/sysfs.h"
 #include "bpf/baseline.h"
@@ -213,7 +214,8 @@ static bool attach(struct tracer *tracer, const struct plan *plan, struct kp_err
     return true;
 }
 
-static void visit_tasks(const struct tracer *tracer, const struct bpf_program *iterator)
+// False with errno on failure.
+static bool visit_tasks(const struct tracer *tracer, const struct bpf_program *iterator)
 {
     if (kp_bpf_is_baseline())
         kp_stack_copies_fill(kp_bpf_map(&tracer->bpf, "stack_copies"), tracer->target);
@@ -221,8 +223,13 @@ static void visit_tasks(const struct tracer *tracer, const struct bpf_program *i
     int program = completed >= 0 ? completed : bpf_program__fd(iterator);
     KP_AUTO_CLOSE int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
     KP_AUTO_CLOSE int tour = link < 0 ? -1 : bpf_iter_create(link);
-    while (read(tour, &(char){0}, 1) < 0 && (errno == EAGAIN || errno == EINTR))
-        continue;
+    if (tour < 0)
+        return false;
+    while (read(tour, &(char){0}, 1) < 0) {
+        if (errno != EAGAIN && errno != EINTR)
+            return false;
+    }
+    return true;
 }
 
 static void run_programs(const struct tracer *tracer, bool at_start)
@@ -232,10 +239,14 @@ static void run_programs(const struct tracer *tracer, bool at_start)
         if (!bpf_program__autoload(each) ||
             at_start != !strncmp(bpf_program__name(each), "at_start", 8))
             continue;
+        bool ok = true;
         if (bpf_program__expected_attach_type(each) == BPF_TRACE_ITER)
-            visit_tasks(tracer, each);
+            ok = visit_tasks(tracer, each);
         else if (strcmp(bpf_program__section_name(each), "raw_tp") == 0)
-            kp_bpf_run(bpf_program__fd(each), -1);
+            ok = kp_bpf_run(bpf_program__fd(each), -1);
+        if (!ok)
+            kp_warn("what was under way as a trace %s has no rows: %s",
+                    at_start ? "began" : "ended", strerror(errno));
     }
 }
 
