@@ -9,7 +9,7 @@ local M = {}
 M.HZ = 20000
 M.SMALL = 2000
 
-local CXX_SOURCE = [[
+M.CXX_SOURCE = [[
 #include <future>
 #include <map>
 #include <regex>
@@ -50,7 +50,7 @@ M.PROGRAMS = {
     name = "g++",
     samples = 650000,
     job = function()
-      return { "g++", "-O2", "-g", "-c", "-o", "/dev/null", with_file("unit.cc", CXX_SOURCE) }
+      return { "g++", "-O2", "-g", "-c", "-o", "/dev/null", with_file("unit.cc", M.CXX_SOURCE) }
     end,
   },
   {

@@ -67,7 +67,7 @@ bench.case("Two million SPE records, read and grouped by address", function()
   local function ours(name, script)
     return { name = name, command = { support.binary, "-e", script, "-i", path } }
   end
-  local perf, by_code, by_data = bench.race({
+  local perf, by_code, by_data, tool = bench.race({
     {
       name = "perf report",
       command = { "perf", "report", "-i", path, "--stdio", "--itrace=i1i", "--sort", "addr" },
@@ -75,10 +75,11 @@ bench.case("Two million SPE records, read and grouped by address", function()
     },
     ours("by ip", 'kperf.spe():collect():top("ip", 20):print()'),
     ours("by addr", 'kperf.spe():collect():top("addr", 20):print()'),
-    repeats = 9,
+    { name = "the tool", command = { support.binary, "spe", "-i", path } },
   })
+  bench.ratio("wall", perf, tool, { at_least = 10 })
   for _, result in ipairs({ by_code, by_data }) do
-    bench.ratio("wall", perf, result, { at_least = 15 })
+    bench.ratio("wall", perf, result, { at_least = 25 })
     bench.ratio("cpu", perf, result)
     bench.ratio("memory", result, perf)
   end

@@ -1,6 +1,7 @@
 -- Stacks of distribution programs, which have no frame pointers, beside perf's DWARF unwinding.
 local bench = require("bench")
 local kperf = require("kperf")
+local recordings = require("bench.recordings")
 local support = require("support")
 
 -- Ours and perf's by default. The lower the rate, the more that reading symbols weighs.
@@ -13,18 +14,6 @@ while time.process_time() < 5:
     text = ast.unparse(ast.parse(source))
     words = json.loads(json.dumps(sorted(re.findall(r"\w+", text))))
     difflib.SequenceMatcher(None, words[:2000], words[500:2500]).ratio()
-]]
-
-local CXX_SOURCE = [[
-#include <future>
-#include <map>
-#include <regex>
-#include <unordered_map>
-bool found(const std::string &text) { return std::regex_search(text, std::regex(text)); }
-auto later(std::map<std::string, std::unordered_map<int, std::string>> all)
-{
-    return std::async([all] { return found(all.begin()->first); });
-}
 ]]
 
 -- Each gives a command, and perhaps a function that puts it to work and then makes it exit.
@@ -44,7 +33,7 @@ function programs.cc1plus()
     "-E",
     "-o",
     directory .. "/unit.ii",
-    support.write(directory .. "/unit.cc", CXX_SOURCE),
+    support.write(directory .. "/unit.cc", recordings.CXX_SOURCE),
   })
   local compiler = support.output({ "g++", "-print-prog-name=cc1plus" }):match("[^\n]+")
   return { compiler, "-quiet", "-fpreprocessed", "-O2", directory .. "/unit.ii", "-o", "/dev/null" }
