@@ -40,13 +40,13 @@ describe("printing", function()
 
   it("fits any width, and keeps the end of a path", function()
     local t =
-      kperf.table({ { func = ("f"):rep(90), file = ("/directory"):rep(9) .. "/main.c", percent = 100 } })
+      kperf.table({ { func = ("f"):rep(90), file = ("/source"):rep(9) .. "/main.c", percent = 100 } })
     for width = 10, 120 do
       for line in t:format({ width = width }):gmatch("[^\n]+") do
         assert.is_true(#line:gsub("[\128-\191]", "") <= width, line)
       end
     end
-    assert.matches("…/directory/main.c", t:format({ width = 60 }))
+    assert.matches("…/source/main.c", t:format({ width = 60 }))
   end)
 
   it("uses colour and the width only on a terminal, and heeds NO_COLOR", function()
