@@ -10,6 +10,8 @@ local TASK_DEAD = 0x80
 local CAUSES = { "wakeup", "preempted", "throttled" }
 local ASLEEP, WAKEUP, PREEMPTED, THROTTLED = 0, 1, 2, 3
 local LONG_TURN_NS = 100e3
+local KEPT_TURNS, STEPS = 16, { 8, 4, 2, 1 }
+local DRAWS = 1009 -- a prime, so that the clock's last digits serve as a random number
 local COLUMNS =
   { "dur", "cpu", "pid", "tid", "comm", "cause", "migrations", "ran_pid", "ran_tid", "ran_comm" }
 
@@ -21,8 +23,8 @@ local function attach(on, options, target)
   local min_dur = kperf.ns(options.min_dur or "0s")
   -- By the kernel's own tid: since when it has waited and why, and where it ran last.
   local threads = bpf.map({ "tid" })
-  -- By CPU: the latest long turn on it. A kernel thread often runs for a moment after that.
-  local long_turns = bpf.map({ "cpu" })
+  -- By CPU: the latest long turns on it, and how many there have been.
+  local long_turns, turn_counts = bpf.map({ "cpu", "slot" }), bpf.map({ "cpu" })
   local out = bpf.stream({ "began", unpack(COLUMNS) }, { target = target, types = { cause = "text(16)" } })
   local has_quotas = bpf.has_field("struct cfs_rq", "throttle_count")
   -- The tracepoint tells it from Linux 5.18 on, and the field was renamed in 5.14.
@@ -34,14 +36,38 @@ local function attach(on, options, target)
     return queue and queue.throttle_count > 0 and THROTTLED or usual
   end
 
-  --- Of the task that leaves the CPU and the one with its latest long turn, the one that took more of a wait.
-  --- While a cgroup is throttled, nobody is in its way.
-  local function who_ran(wait, left, turn)
-    local long = long_turns:get(bpf.cpu())
+  local function note_turn(now, dur)
+    local count = (turn_counts:get(bpf.cpu()) or 0) + 1
+    turn_counts:set(bpf.cpu(), count)
+    local turn = { began = now - dur, ended = now, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() }
+    long_turns:set(bpf.cpu(), count % KEPT_TURNS, turn)
+  end
+
+  --- The long turn that was under way at a random moment of a wait. Tasks take their turns in a fixed
+  --- order, so blaming the last would leave the others out.
+  local function draw_turn(since, now)
+    local cpu = bpf.cpu()
+    local count = turn_counts:get(cpu) or 0
+    local oldest = long_turns:get(cpu, (count + 1) % KEPT_TURNS)
+    local span = now - math.max(since, oldest and oldest.began or 0)
+    local moment = now - math.floor(span * (now % DRAWS) / DRAWS)
+    -- The first that ended at that moment or later, by bisection.
+    local back = 0
+    for _, step in ipairs(STEPS) do
+      local turn = long_turns:get(cpu, (count - back - step) % KEPT_TURNS)
+      back = back + (turn and turn.ended >= moment and step or 0)
+    end
+    return long_turns:get(cpu, (count - back) % KEPT_TURNS), moment
+  end
+
+  --- Between long turns it is the task that leaves the CPU. While a cgroup is throttled, nobody is in its way.
+  local function who_ran(wait, left, now)
     if wait.cause == THROTTLED then
       return nil, nil, nil
-    elseif long and math.min(long.dur, long.ended - wait.since) > turn then
-      return long.pid, long.tid, long.comm
+    end
+    local turn, moment = draw_turn(wait.since, now)
+    if turn and turn.began <= moment and moment <= turn.ended then
+      return turn.pid, turn.tid, turn.comm
     elseif left.pid ~= 0 then
       return bpf.pid(), bpf.tid(), bpf.comm()
     end
@@ -72,21 +98,18 @@ local function attach(on, options, target)
     end
     local now = bpf.now()
     local turn = left.pid ~= 0 and left.se.sum_exec_runtime - left.se.prev_sum_exec_runtime or 0
+    if turn >= LONG_TURN_NS then
+      note_turn(now, turn)
+    end
     local wait = bpf.is_target(arrived) and threads:get(arrived.pid)
     if wait and wait.cause ~= ASLEEP and now - wait.since >= min_dur then
       local moved = wait.cpu >= 0 and wait.cpu ~= bpf.cpu() and 1 or 0
       local dur, pid, tid, cause = now - wait.since, bpf.pid(arrived), bpf.tid(arrived), CAUSES[wait.cause]
-      out:emit(wait.since, dur, bpf.cpu(), pid, tid, arrived.comm, cause, moved, who_ran(wait, left, turn))
-    end
-    if turn >= LONG_TURN_NS then
-      long_turns:set(
-        bpf.cpu(),
-        { ended = now, dur = turn, pid = bpf.pid(), tid = bpf.tid(), comm = bpf.comm() }
-      )
+      out:emit(wait.since, dur, bpf.cpu(), pid, tid, arrived.comm, cause, moved, who_ran(wait, left, now))
     end
   end, { any_task = true })
 
-  return { stream = out, maps = { threads, long_turns } }
+  return { stream = out, maps = { threads, long_turns, turn_counts } }
 end
 
 local open = probed.register("sched", {

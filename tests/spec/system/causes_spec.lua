@@ -295,6 +295,22 @@ describe("the tool", function()
     assert.matches("Who ran instead\n.*" .. neighbour.pid .. "  causes", text)
   end)
 
+  it("sched shares the blame among neighbours that take turns", function()
+    support.need("taskset")
+    local cpu = support.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
+    local neighbours = {}
+    for i = 1, 3 do
+      neighbours[i] = kperf.launch({ "taskset", "-c", cpu, CAUSES, "spin", "60000" }):start()
+    end
+    local _, rows = run("sched", "--", "taskset", "-c", cpu, CAUSES, "spin", "400")
+    local blame = {}
+    for i, neighbour in ipairs(neighbours) do
+      blame[i] = rows:where({ ran_pid = neighbour.pid }):sum("dur") or 0
+      neighbour:close()
+    end
+    assert.is_true(math.min(unpack(blame)) > 0.2 * math.max(unpack(blame)), table.concat(blame, " "))
+  end)
+
   it("sched tells a cgroup's quota from a neighbour #guest", function()
     support.need_guest("making cgroups")
     local cgroup = "/sys/fs/cgroup/limited"

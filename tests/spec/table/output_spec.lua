@@ -39,8 +39,7 @@ describe("printing", function()
   end)
 
   it("fits any width, and keeps the end of a path", function()
-    local t =
-      kperf.table({ { func = ("f"):rep(90), file = ("/source"):rep(9) .. "/main.c", percent = 100 } })
+    local t = kperf.table({ { func = ("f"):rep(90), file = ("/source"):rep(9) .. "/main.c", percent = 100 } })
     for width = 10, 120 do
       for line in t:format({ width = width }):gmatch("[^\n]+") do
         assert.is_true(#line:gsub("[\128-\191]", "") <= width, line)
