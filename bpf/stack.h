@@ -65,6 +65,7 @@ struct kp_stack_record {
     __u8 once;
     __u8 is_32_bit;
     __u8 interrupted_blocks;
+    __u8 is_past_breakpoint;
 };
 
 static inline __attribute__((always_inline)) __u64

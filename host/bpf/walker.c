@@ -269,6 +269,7 @@ bool kp_walker_parse(const struct kp_row *head, size_t size, struct kp_parsed_st
     raw->user = take_addresses(&part, record->walked_count);
     stack->walk = (struct kp_stack_walk){
         .has_frames = record->walked_count > 0,
+        .is_past_breakpoint = record->is_past_breakpoint,
         .teacher = &walker.teacher,
         .unknown = {record->unknown_address, record->unknown_file, record->unknown_offset},
         .runtimes = &walker.runtimes,

@@ -37,6 +37,7 @@ struct kp_stack_dump {
 // What the kernel's walker adds to a stack: see struct kp_stack_record in bpf/stack.h.
 struct kp_stack_walk {
     bool has_frames; // the stack's `user` are the walker's, and a dump goes on from the last
+    bool is_past_breakpoint; // as in kp_unwind_input
     struct kp_teacher *teacher;
     struct {
         uint64_t address;

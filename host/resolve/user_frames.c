@@ -76,6 +76,7 @@ static struct kp_unwind_result unwind_walked(struct kp_resolver *resolver,
         input->foreign = kp_runtimes_stepper(walk->runtimes, raw->pid, walk->start_stack, &present);
     input->foreign.captured = walk->captured;
     input->foreign.captured_count = walk->captured_count;
+    input->is_past_breakpoint = walk->is_past_breakpoint;
     input->chain_is_walked = walk->has_frames;
     input->chain_has_runtimes = walk->present;
     input->teacher = walk->teacher;

@@ -38,6 +38,7 @@ struct kp_unwind_input {
     uint64_t register_abi;     // PERF_SAMPLE_REGS_ABI_*
     uint64_t register_mask;    // the event's sample_regs_user
     const uint64_t *registers; // one for each bit of the mask
+    bool is_past_breakpoint;   // the byte before the program counter is known to be a uprobe's
 
     const uint8_t *dump;
     size_t dump_size;  // the bytes in use: `dyn_size`

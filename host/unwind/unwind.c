@@ -340,13 +340,13 @@ static bool follows_first_push(const struct kp_cursor *cursor)
 // In the trap of a uprobe on x86 the registers disagree twice. At first the program counter is past
 // the breakpoint, where the rules may be those of other code. And the kernel's push_emulate_op
 // moves the stack pointer before the program counter. Either way the rules mostly lead nowhere. But
-// those after a push that is yet to run can lead to the caller's caller, so there the top of the
-// stack is tried first: a pushed register is no return address.
+// those after a push that is yet to run can lead to the caller's caller, so past a known breakpoint
+// the top of the stack is tried first.
 static enum kp_unwind_end unwind_dump_or_trap(const struct kp_cursor *start, struct trail *trail)
 {
     struct kp_cursor cursor;
     restart(&cursor, start, 0);
-    if (start->arch->breakpoint_advance && follows_first_push(&cursor) &&
+    if (start->input->is_past_breakpoint && follows_first_push(&cursor) &&
         add_cursor(trail, &cursor)) {
         if (is_whole_from(start, -1, trail))
             return KP_UNWIND_WHOLE;
