@@ -49,11 +49,11 @@ describe("a point that fires in interrupts", function()
 end)
 
 describe("a uprobe that follows children", function()
+  support.skip_rest_unless(support.is_root, "BPF needs root")
   local program, calls
 
   -- Other specs probe the workload itself.
   before_each(function()
-    probing.need_bpf()
     program, calls = support.scratch() .. "/probed", bpf.count()
     assert(kperf.uv.fs_copyfile(probing.PROBED, program))
   end)

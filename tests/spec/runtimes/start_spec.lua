@@ -2,7 +2,6 @@
 -- spec holds the loop, so that the host cannot tell the walker of its process.
 local kperf = require("kperf")
 local support = require("support")
-local tracing = require("support.tracing")
 local uv = require("luv")
 
 local DEBIAN = (support.in_guest and "/sysroot" or "") .. "/usr/bin/python3"
@@ -21,10 +20,10 @@ int main(int count, char **words)
 ]]
 
 describe("the first moments of a runtime", function()
+  support.skip_rest_unless(support.is_root, "BPF needs root")
   local directory, opened, script
 
   before_each(function()
-    tracing.need_bpf()
     directory = support.scratch()
     opened, script = directory .. "/opened", directory .. "/script"
     support.write(opened, "")

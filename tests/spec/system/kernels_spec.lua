@@ -3,7 +3,6 @@ local bpf = require("kperf.bpf")
 local cjson = require("cjson")
 local kernel = require("support.kernel")
 local kperf = require("kperf")
-local probing = require("support.probing")
 local sampling = require("support.sampling")
 local support = require("support")
 local tracing = require("support.tracing")
@@ -13,7 +12,7 @@ local GETPPIDS, CROWD = support.workload("getppids"), support.workload("crowd")
 local BEYOND_BASELINE = support.arch == "aarch64" and "6.0" or "5.19"
 
 describe("on any kernel #guest", function()
-  before_each(probing.need_bpf)
+  support.skip_rest_unless(support.is_root, "BPF needs root")
 
   -- A shell that has yet to start a child, which makes 500 calls, and then to become a program
   -- whose later threads make 40. The shell's own one is over.
