@@ -92,6 +92,15 @@ for _, backend in ipairs({ "perf", "bpf" }) do
       assert.same({ main = 777 + 6300, child = 60 }, counting.sums(rows, "comm"))
     end)
 
+    it("keeps a process's total while its threads take turns", function()
+      need_exit_reports()
+      counting.need_root()
+      for _ = 1, 40 do
+        local rows, _, total = counting.run({ "family", 3, 5 }, { backend = backend, per = "process" })
+        assert.equal(total, rows:sum("calls"))
+      end
+    end)
+
     it("splits by thread and CPU at once", function()
       need_exit_reports()
       counting.need_root()
