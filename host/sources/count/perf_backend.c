@@ -207,8 +207,8 @@ static bool add_site(struct backend *backend, struct kp_count_origin origin, int
             kp_counter_set_close(&site.set);
             return err->errnum == ESRCH;
         }
-        // Swapping a thread's counters with a child's exchanges their counts by the events' order, which differs in a child
-        // (perf_event_sync_stat).
+        // Swapping a thread's counters with a child's exchanges their counts by the events' order,
+        // which differs in a child (perf_event_sync_stat).
         if (backend->options.inherit)
             anchor(&site);
     }

@@ -9,7 +9,7 @@ os.access("absent", os.R_OK | os.W_OK)
 server = socket.create_server(("127.0.0.1", 0))
 client = socket.create_connection(server.getsockname())
 server.accept()
-print(server.getsockname()[1], client.getsockname()[1], flush=True)
+print(server.getsockname()[1], client.getsockname()[1], file=open("ports", "w"), flush=True)
 socket.socket(socket.AF_UNIX).bind("door")
 os.mkdir("empty")
 os.rmdir("empty", dir_fd=os.open(".", os.O_RDONLY))
@@ -22,6 +22,7 @@ describe("syscalls --list", function()
   it("shows paths, flags and socket addresses", function()
     waits.need_root()
     support.need("python3")
+    local directory = support.scratch()
     local printed = support.output({
       support.binary,
       "syscalls",
@@ -30,9 +31,9 @@ describe("syscalls --list", function()
       "python3",
       "-c",
       SCRIPT,
-      cwd = support.scratch(),
+      cwd = directory,
     })
-    local server, client = ("\n" .. printed):match("\n(%d+) (%d+)\n")
+    local server, client = support.read(directory .. "/ports"):match("(%d+) (%d+)")
     for _, line in ipairs({
       'openat [^\n]* AT_FDCWD, "first", O_WRONLY|O_CREAT|O_EXCL|O_CLOEXEC, 0640\n',
       'rename[^\n]*"first", [^\n]*"second"',
