@@ -132,8 +132,11 @@ static __always_inline __u8 kp_stack_chain(void *context, const struct kp_walker
                                            __u64 *addresses, __u64 flags)
 {
     const __u32 room = KP_STACK_FRAMES * sizeof(__u64);
-    long size = walker->other_task ? bpf_get_task_stack(walker->other_task, addresses, room, flags)
-                                   : bpf_get_stack(context, addresses, room, flags);
+    long size = 0;
+    if (walker->other_task)
+        size = bpf_get_task_stack(walker->other_task, addresses, room, flags);
+    else if (context) // Linux 6.1 does not see that a task which was tested before is not NULL
+        size = bpf_get_stack(context, addresses, room, flags);
     return size > 0 ? size / sizeof(__u64) : 0;
 }
 
