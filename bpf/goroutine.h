@@ -42,7 +42,8 @@ static __always_inline __u64 kp_goroutine_id(__u64 g)
 static __always_inline bool kp_goroutine_has_stack(__u64 g, __u64 sp)
 {
     // A read that faults costs as much as all the rest of a row, so what is no pointer is not read.
-    const __u64 lowest = 1 << 22;
+    // The first thread's g0 is a variable, and on arm64 a Go program starts at this address.
+    const __u64 lowest = 1 << 16;
     return g >= lowest && g % 8 == 0 && sp < kp_user_word(g + GO_G_STACK_END) &&
            sp >= kp_user_word(g + GO_G_STACK_START);
 }
