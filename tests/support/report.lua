@@ -1,5 +1,6 @@
 -- busted's output handler: a line for each file, each failure and skip in full, and the totals.
 local kperf = require("kperf")
+local launch = require("kperf.internal.target.launch")
 
 -- `options` are the runner's arguments that name no file.
 local M = { passed = false, options = {} }
@@ -21,6 +22,19 @@ local function pass_again(files)
   print("Running again: " .. table.concat(files, " "))
   io.stdout:flush()
   return kperf.launch(command):wait() == 0
+end
+
+-- The commands that the running file has launched. One that was left would load all later specs.
+local launched, wrap = setmetatable({}, { __mode = "k" }), launch.wrap
+function launch.wrap(process)
+  launched[process] = true
+  return wrap(process)
+end
+
+local function close_launched()
+  for process in pairs(launched) do
+    process:close()
+  end
 end
 
 local function handler_for(_, options)
@@ -47,6 +61,7 @@ local function handler_for(_, options)
   end)
 
   busted.subscribe({ "file", "end" }, function(file)
+    close_launched()
     print(("%6.1f s  %s"):format((kperf.now() - file_began) / 1e9, file.name:match("spec/.*") or file.name))
     io.stdout:flush()
     if count_failed() > failed_before then

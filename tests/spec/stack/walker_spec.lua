@@ -10,11 +10,21 @@ local MILLISECONDS = support.in_guest and "20" or "40"
 
 local user_stack = sampling.user_stack
 
+local launched = {}
+
+-- Some never end.
+after_each(function()
+  while launched[1] do
+    table.remove(launched):close()
+  end
+end)
+
 -- On cycles where there are any.
 local function open(command, options)
   options = options or { hz = 1999 }
   command.stdout = false
   options.target, options.stack = kperf.launch(command), true
+  table.insert(launched, options.target)
   return kperf.sample(options)
 end
 
