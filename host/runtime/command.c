@@ -9,7 +9,9 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -27,6 +29,14 @@ static bool is_usable(const char *path, int mode)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, mode) == 0;
+}
+
+// Whether the kernel can find it without any I/O.
+static bool is_cached(const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    KP_AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    return fd >= 0;
 }
 
 // The path of `name` in the first directory of a list that has it, or NULL. `origin` is what
@@ -121,8 +131,12 @@ static void study_program(struct guess *guess, const char *word)
 static void study_words(struct guess *guess, const char *words)
 {
     KP_AUTO_FREE char *copy = kp_strdup(words);
-    for (char *rest = copy; rest;)
-        study_program(guess, strsep(&rest, " \t\n;&|()`'\""));
+    for (char *rest = copy; rest;) {
+        const char *word = strsep(&rest, " \t\n;&|()`'\"");
+        // Most paths are of data. Looking one up would do the command's I/O for it, or hang.
+        if (!strchr(word, '/') || kp_runtimes_expect(word) || is_cached(word))
+            study_program(guess, word);
+    }
 }
 
 void kp_runtimes_of_command(const char *program, const char *words, struct kp_target *target)
