@@ -1,6 +1,6 @@
 // unwind_samples PERF.DATA: unwinds what `perf record --call-graph dwarf` took of one program on
 // this machine, so that both unwinders can be given the very same samples. It prints a line for
-// each: the time, "whole" or "cut", and the file offset of each frame's instruction.
+// each: the time, "whole" or "cut", and the address of each frame's instruction.
 #include "base/clock.h"
 #include "base/memory.h"
 #include "perf/parse.h"
@@ -66,7 +66,7 @@ static void print_sample(struct replay *replay, const struct perf_event_header *
     printf("%" PRIu64 " %s", sample.time_ns, result.end == KP_UNWIND_WHOLE ? "whole" : "cut");
     for (const struct kp_unwind_frame *frame = frames; frame < frames + result.count; frame++)
         printf(" %" PRIx64,
-               frame->ip - frame->location.bias - !!(frame->location.flags & KP_LOCATION_RETURN));
+               frame->ip - !!(frame->location.flags & KP_LOCATION_RETURN));
     putchar('\n');
 }
 
