@@ -20,7 +20,7 @@ struct {
 static __always_inline void begin_call(const struct kp_tracer *tracer, __u64 *event,
                                        struct task_struct *task, __u64 number, bool predates)
 {
-    struct thread *thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct thread *thread = kp_thread_storage(&threads, task);
     if (!thread) {
         kp_tracer_miss(tracer);
         return;

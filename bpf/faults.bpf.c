@@ -238,7 +238,7 @@ int on_fault(const __u64 *event)
     if (!kp_tracer_find(&tracer) || !kp_tracer_watches(&tracer))
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread *thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct thread *thread = kp_thread_storage(&threads, task);
     if (!thread) {
         kp_tracer_miss(&tracer);
         return 0;

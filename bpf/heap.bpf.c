@@ -44,8 +44,7 @@ static __always_inline struct call *find_call(struct kp_tracer *tracer)
 {
     if (!kp_tracer_find(tracer) || !kp_tracer_follows(tracer))
         return 0;
-    return bpf_task_storage_get(&calls, bpf_get_current_task_btf(), 0,
-                                BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return kp_thread_storage(&calls, bpf_get_current_task_btf());
 }
 
 static __always_inline __u64 word_at(__u64 address)

@@ -64,9 +64,7 @@ static __always_inline void send_span(const struct kp_tracer *tracer, struct kp_
                                       __u32 size, const struct place *place, bool has_returned)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    char *wide = fields_bytes || results_bytes
-                     ? bpf_task_storage_get(&wide_rows, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE)
-                     : 0;
+    char *wide = fields_bytes || results_bytes ? kp_thread_storage(&wide_rows, task) : 0;
     row->missing |= 1U << KP_SPAN_FIELDS_BIT | 1U << KP_SPAN_RESULTS_BIT;
     if (!wide) {
         kp_tracer_send(tracer, row, size);

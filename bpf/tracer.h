@@ -117,6 +117,16 @@ static __noinline int kp_tracer_ask(void *context, void *taker, struct kp_ring_s
 }
 #endif
 
+// A task's value in a storage map, which is made if need be. NULL if there is no memory: the kernel
+// waits for none, and only tries the allocator's locks, which another CPU may hold for a moment.
+static __always_inline void *kp_thread_storage(void *map, struct task_struct *task)
+{
+    void *value = NULL;
+    for (int tries = KP_BASELINE ? 1 : 4; tries > 0 && !value; tries--)
+        value = bpf_task_storage_get(map, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return value;
+}
+
 // Sends the stack of the current task, or from a sleepable iterator that of `other_task`, which
 // must be a constant NULL otherwise. Gives the token for a row's `stack`; 0 if the script wants
 // none.

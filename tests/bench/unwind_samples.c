@@ -65,8 +65,7 @@ static void print_sample(struct replay *replay, const struct perf_event_header *
     struct kp_unwind_result result = kp_unwind(&input, frames, KP_COUNT(frames));
     printf("%" PRIu64 " %s", sample.time_ns, result.end == KP_UNWIND_WHOLE ? "whole" : "cut");
     for (const struct kp_unwind_frame *frame = frames; frame < frames + result.count; frame++)
-        printf(" %" PRIx64,
-               frame->ip - !!(frame->location.flags & KP_LOCATION_RETURN));
+        printf(" %" PRIx64, frame->ip - !!(frame->location.flags & KP_LOCATION_RETURN));
     putchar('\n');
 }
 

@@ -4,7 +4,8 @@ local M = {}
 --- The size of the programs' tables.
 M.LIMIT = 1024
 
-M.WHY_MISSED = "the calls of 32-bit programs are not traced"
+M.WHY_MISSED =
+  "the calls of 32-bit programs are not traced, nor those of a thread for which the kernel had no memory at hand"
 
 -- Newer calls have the same numbers everywhere, so those that the build did not know can be listed.
 local FIRST_RECENT = 451
