@@ -9,7 +9,9 @@ local options = kperf.options({
   strict = { default = false, help = "Also fail for an error that is not one of kperf's." },
 })
 
+-- The host closes this last, once the walk's sources have finished their files.
+require("kperf.internal.run").own({ close = require("support").remove_scratch })
+
 local passed = require("walk").run(options)
-require("support").remove_scratch()
 print(passed and "1 passed, 0 failed, 0 skipped" or "0 passed, 1 failed, 0 skipped")
 os.exit(passed)
