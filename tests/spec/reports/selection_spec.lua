@@ -184,12 +184,12 @@ local function in_any_browser(its_program, its_driver)
       { 1, kperf.stack({ "needle", "y", "main" }) },
     }, { "count", "stack" })
     show({ t = t }, { state = "find.1=needle" })
-    assert.same(
-      { 0xe5, 0x8a, 0xfa, 0xff },
-      page:get(
-        "[...all('canvas')[0].getContext('2d').getImageData(all('canvas')[0].width - 2, 45, 1, 1).data]"
-      )
-    )
+    -- The graph is laid out again a frame after the page has got its width.
+    local corner =
+      "all('canvas')[0].getContext('2d').getImageData(all('canvas')[0].width - 2, 45, 1, 1).data.join()"
+    support.wait_until(function()
+      return page:get(corner) == "229,138,250,255"
+    end, "the mark's colour at the graph's right edge")
     page:focus(".flame input")
     for _, caller in ipairs({ "x", "y", "x" }) do
       page:press("Enter")
