@@ -216,12 +216,17 @@ static void discard(struct kp_pump *pump)
     sampler->held_back.size = 0;
 }
 
+static void study(struct sampler *sampler)
+{
+    kp_walker_study(&sampler->resolver, kp_ring_take_lesson(&sampler->program.ring));
+    kp_takers_update(&sampler->program.takers);
+}
+
 static void pump(struct kp_source *source)
 {
     struct sampler *sampler = sampler_of(source);
     kp_fanout_settle(&sampler->fanout);
-    kp_walker_study(&sampler->resolver, kp_ring_take_lesson(&sampler->program.ring));
-    kp_takers_update(&sampler->program.takers);
+    study(sampler);
     kp_pump_run(&sampler->pump);
     kp_takers_update(&sampler->program.takers);
 }
@@ -246,13 +251,19 @@ static void count_unsampled(struct sampler *sampler)
     sampler->unsampled = count - KP_MIN(count, sampler->sampled);
 }
 
-static void catch_up(struct kp_source *source, uint64_t lag_ns)
+static void decode_until(struct sampler *sampler, uint64_t lag_ns)
 {
-    struct sampler *sampler = sampler_of(source);
     kp_fanout_settle(&sampler->fanout);
     kp_pump_catch_up(&sampler->pump, lag_ns);
     if (sampler->rings.crowded)
         count_losses(sampler);
+}
+
+// A script that reads and never waits is never pumped.
+static void catch_up(struct kp_source *source, uint64_t lag_ns)
+{
+    decode_until(sampler_of(source), lag_ns);
+    study(sampler_of(source));
 }
 
 static struct kp_table *read_rows(struct kp_source *source, bool take)
@@ -311,7 +322,7 @@ static void stop(struct kp_source *source)
 {
     struct sampler *sampler = sampler_of(source);
     kp_fanout_enable(&sampler->fanout, false);
-    catch_up(source, 0);
+    decode_until(sampler, 0);
     count_losses(sampler);
     count_unsampled(sampler);
     let_go_of_kernel(sampler);

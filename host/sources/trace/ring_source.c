@@ -75,18 +75,25 @@ static void discard(struct kp_pump *pump)
     KP_CONTAINER(pump, struct ring_source, pump)->held_back.size = 0;
 }
 
+static void study(struct ring_source *self)
+{
+    kp_walker_study(self->source.resolver, kp_ring_take_lesson(&self->ring));
+    kp_takers_update(&self->takers);
+}
+
 static void pump(struct kp_source *source)
 {
     struct ring_source *self = unwrap(source);
-    kp_walker_study(source->resolver, kp_ring_take_lesson(&self->ring));
-    kp_takers_update(&self->takers);
+    study(self);
     kp_pump_run(&self->pump);
     kp_takers_update(&self->takers);
 }
 
+// A script that reads and never waits is never pumped.
 static void catch_up(struct kp_source *source, uint64_t lag_ns)
 {
     kp_pump_catch_up(&unwrap(source)->pump, lag_ns);
+    study(unwrap(source));
 }
 
 static struct kp_table *read_rows(struct kp_source *source, bool take)
@@ -124,7 +131,7 @@ static void stop(struct kp_source *source)
     if (self->writers)
         self->writers->finish(self->writers);
     self->ring.state->enabled = false;
-    catch_up(source, 0);
+    kp_pump_catch_up(&self->pump, 0);
     kp_ring_decode(&(struct kp_chunks){0}, &self->held_back, UINT64_MAX, add_record, self);
     let_go_of_kernel(self);
     kp_ring_rows_finish(self->rows);

@@ -92,6 +92,23 @@ describe("taking stacks", function()
     end
   end)
 
+  for name, kind in pairs({ samples = kperf.sample, ["traced calls"] = kperf.trace.syscalls }) do
+    it(("loads it for a script that reads %s and never waits"):format(name), function()
+      local target = kperf.launch({ "sh", "-c", "while :; do : </dev/null; done" })
+      table.insert(launched, target)
+      local source = kind({ target = target, stack = true, paused = true })
+      kperf.sleep("1ms")
+      local at_first, rows = verified_instructions(), 0
+      source:start()
+      repeat
+        uv.sleep(1)
+        rows = rows + #source:read()
+      until rows > 200
+      assert.is_true(verified_instructions() > at_first)
+      source:close()
+    end)
+  end
+
   it("loads a runtime's hooks at once for a script whose first line names it", function()
     local function verified_for(first_line)
       local script = binaries.directory({ job = first_line .. "\n# python3\n" }) .. "/job"
