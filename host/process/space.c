@@ -4,6 +4,7 @@ static void note_change(struct kp_space *space, uint64_t time_ns)
 {
     static uint64_t last_version;
     space->version = ++last_version;
+    space->code_version = space->code_version ? space->code_version : space->version;
     space->changed_ns = KP_MAX(space->changed_ns, time_ns);
 }
 
@@ -86,6 +87,9 @@ void kp_space_map(struct kp_space *space, struct kp_mapping mapping)
             added[added_count++] = part_of(old, old.start, mapping.start);
         if (old.end > mapping.end)
             above = part_of(old, mapping.end, old.end);
+        if (old.executable &&
+            !(mapping.executable && mapping.module == old.module && mapping.bias == old.bias))
+            space->code_version = space->version;
         old.died_ns = mapping.born_ns;
         KP_VEC_PUSH(&space->replaced, old);
     }

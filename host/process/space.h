@@ -21,6 +21,7 @@ struct kp_space {
     struct kp_space *previous; // what the pid meant before `born_ns`
     uint64_t born_ns;
     uint64_t version;          // new at each change, and never that of another space
+    uint64_t code_version;     // likewise, but it stays while all code that was mapped does
     uint64_t changed_ns;       // from then on, `current` is all that counts
     bool complete;             // else it may have mappings that we never heard of
     bool awaits_program;       // an exec has mapped no code yet

@@ -32,7 +32,7 @@ static size_t count_shared(const uint64_t *a, const uint64_t *b, size_t most)
 static size_t shared_with_last(const struct kp_resolver *resolver, struct kp_addresses user)
 {
     const struct kp_last_chain *last = resolver->last_chain;
-    if (last->version != resolver->space->version || last->reusable == 0 || user.count == 0)
+    if (last->version != resolver->space->code_version || last->reusable == 0 || user.count == 0)
         return 0;
     // The innermost address is no return address.
     return count_shared(user.items + user.count, last->addresses + last->capacity,
@@ -198,7 +198,7 @@ uint32_t kp_chain_intern(struct kp_resolver *resolver, const struct kp_raw_stack
     struct work work = {.resolver = resolver,
                         .stacks = resolver->recent_stacks,
                         .returns = chains->returns,
-                        .version = (uint32_t)resolver->space->version,
+                        .version = (uint32_t)resolver->space->code_version,
                         .is_lasting = true};
     make_room(last, raw->user.count + raw->kernel.count);
     size_t shared = resolver->shared_count;

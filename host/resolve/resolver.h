@@ -5,6 +5,7 @@
 #include "resolve/known_chains.h"
 #include "resolve/last_chains.h"
 #include "resolve/raw_stack.h"
+#include "resolve/script_frames.h"
 #include "resolve/sideband.h"
 #include "runtime/processes.h"
 #include "symbol/kernel/running.h"
@@ -15,7 +16,7 @@ struct kp_interned_frame {
     uint32_t stack; // that ends in it
 };
 
-// The mapping of code that was last asked about, in that version of a space.
+// The mapping of code that was last asked about, at that code_version of a space.
 struct kp_recent_code {
     uint64_t version;
     uint64_t start;
@@ -67,6 +68,7 @@ struct kp_resolver {
     uint32_t kernel_location;            // 0 until it is needed
     struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
     struct kp_last_chains last_chains;
+    struct kp_script_frames script_frames;
 };
 
 // Opens it on the sideband of a live target. `symbols` is a directory of debug files, or NULL.
@@ -99,6 +101,11 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
 // `*end` says if it is whole.
 uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                            struct kp_stacks *stacks, enum kp_unwind_end *end);
+
+// The id in `stacks` of a stack that has only the innermost frame of a runtime in a recording's
+// call chain, or 0 if there is none. It must have been turned to the chain's process.
+uint32_t kp_resolver_script_frame(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                                  struct kp_stacks *stacks);
 
 // Unwinds a stack only for what the kernel's walker can be taught from it.
 void kp_resolver_study(struct kp_resolver *resolver, const struct kp_raw_stack *raw);

@@ -139,6 +139,7 @@ static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *sta
     resolver->kernel_location = 0;
     kp_known_chains_free(&resolver->known_chains);
     kp_last_chains_forget(&resolver->last_chains);
+    kp_script_frames_free(&resolver->script_frames);
     resolver->shared_count = 0;
 }
 
@@ -160,7 +161,7 @@ __attribute__((noinline)) static uint32_t look_up_code(struct kp_resolver *resol
     }
     struct kp_location location = {.module = region.module, .bias = region.bias};
     resolver->recent_code = (struct kp_recent_code){
-        space->version, region.start, is_timeless(resolver, location) ? region.end : 0,
+        space->code_version, region.start, is_timeless(resolver, location) ? region.end : 0,
         kp_stacks_location(stacks, location)};
     return resolver->recent_code.location;
 }
@@ -175,7 +176,7 @@ uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum k
         kp_resolver_kernel(resolver, address, resolver->time_ns) == resolver->kernel)
         return resolver->kernel_location;
     if (mode == KP_MODE_USER && address >= recent->start && address < recent->end &&
-        recent->version == resolver->space->version &&
+        recent->version == resolver->space->code_version &&
         resolver->time_ns >= resolver->space->changed_ns)
         return recent->location;
     return look_up_code(resolver, address, mode, stacks);
@@ -213,6 +214,13 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
                             (struct kp_known_chain){resolver->callers_hash,
                                                     kp_stacks_link(stacks, stack).caller, *end});
     return stack;
+}
+
+uint32_t kp_resolver_script_frame(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                                  struct kp_stacks *stacks)
+{
+    use_store(resolver, stacks);
+    return kp_find_script_frame(resolver, raw->user);
 }
 
 void kp_resolver_study(struct kp_resolver *resolver, const struct kp_raw_stack *raw)

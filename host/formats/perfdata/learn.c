@@ -61,9 +61,13 @@ static void learn_mapping(struct kp_perfdata *file, const struct kp_stored_recor
 {
     bool in_kernel =
         (stored->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    KP_AUTO_FREE struct perf_event_header *record = kp_memdup(stored->bytes, stored->header.size);
+    KP_AUTO_FREE void *aligned = (uintptr_t)stored->bytes % sizeof(uint64_t)
+                                     ? kp_memdup(stored->bytes, stored->header.size)
+                                     : NULL;
+    const struct perf_event_header *record = aligned ? aligned : stored->bytes;
     struct kp_change change;
-    if (!kp_parse_change(&(struct perf_event_attr){0}, record, &change))
+    static const struct perf_event_attr NO_ATTR;
+    if (!kp_parse_change(&NO_ATTR, record, &change))
         body->overrun = in_kernel;
     else if (in_kernel)
         learn_kernel_mapping(file, &change.mapped);

@@ -110,8 +110,8 @@ struct kp_samples *kp_samples_open(struct kp_perfdata *file,
     kp_rows_allow(samples->rows, KP_MIN(request->memory / 8, MOST_GENERATION_BYTES));
     samples->wants_all = request->event_count == 0;
     samples->stacks = request->stacks;
-    kp_rows_leave_out_stacks(samples->rows, request->stacks == KP_STACKS_NONE ||
-                                                request->stacks == KP_STACKS_OF_SCRIPTS);
+    if (request->stacks == KP_STACKS_NONE || request->stacks == KP_STACKS_OF_SCRIPTS)
+        kp_rows_keep_frames(samples->rows, KP_FRAMES_NONE);
     for (size_t i = 0; i < request->event_count; i++) {
         if (request->events[i] < file->events.count)
             sampled_of(samples, file->events.items[request->events[i]])->is_wanted = true;
@@ -282,7 +282,7 @@ static void follow_sideband(struct kp_samples *samples)
 {
     if (samples->stacks == KP_STACKS_OF_SCRIPTS && kp_walk_has_scripts(samples->walk)) {
         samples->stacks = KP_STACKS_STORED;
-        kp_rows_leave_out_stacks(samples->rows, false);
+        kp_rows_keep_frames(samples->rows, KP_FRAMES_SCRIPT);
     }
     if (kp_walk_forget(samples->walk, kp_walk_time(samples->walk)))
         kp_streams_forget(&samples->streams, kp_walk_resolver(samples->walk)->model);

@@ -9,7 +9,7 @@ enum kp_wanted_stacks {
     KP_STACKS_STORED,
     KP_STACKS_ALWAYS, // samples without call chains get their one frame
     KP_STACKS_NONE,
-    KP_STACKS_OF_SCRIPTS, // none until a frame of a runtime is mapped
+    KP_STACKS_OF_SCRIPTS, // none until a frame of a runtime is mapped; then the innermost such
 };
 
 struct kp_samples_request {

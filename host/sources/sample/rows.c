@@ -34,6 +34,7 @@ struct kp_rows {
     struct kp_stacks *stacks;  // its dictionary
     KP_VEC(struct kp_rows_event *) events;
     struct kp_sample_schema schema;
+    enum kp_kept_frames kept_frames;
     uint32_t last_location; // of a sampled address: the next is mostly the same
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
@@ -104,9 +105,10 @@ struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_ro
     return event;
 }
 
-void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out)
+void kp_rows_keep_frames(struct kp_rows *rows, enum kp_kept_frames kept)
 {
-    rows->schema.leaves_out_stacks = leaves_out;
+    rows->kept_frames = kept;
+    rows->schema.leaves_out_stacks = kept == KP_FRAMES_NONE;
     kp_sample_schema_widen(&rows->schema, 0);
 }
 
@@ -201,6 +203,15 @@ static void push_stack(struct kp_rows *rows, struct kp_resolver *resolver,
     if (raw->walk && (raw->walk->present || raw->dump))
         name_by_script(rows, stack);
     kp_truncations_add(&rows->totals.truncations, end);
+}
+
+static void push_script_frame(struct kp_rows *rows, struct kp_resolver *resolver,
+                              const struct kp_raw_stack *raw)
+{
+    kp_column_push_id(cell(rows, KP_ROWS_STACK),
+                      kp_resolver_script_frame(resolver, raw, rows->stacks));
+    kp_truncations_add(&rows->totals.truncations,
+                       raw->user_is_cut ? KP_UNWIND_TOO_DEEP : KP_UNWIND_WHOLE);
 }
 
 // A PMU writes 0 for what it did not measure.
@@ -305,12 +316,15 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     bool has_stack = kp_builder_has(builder, KP_ROWS_STACK);
     struct kp_raw_stack raw;
     struct kp_stack_dump dump;
-    if (has_stack) {
+    if (has_stack && sample->stack)
+        raw = *sample->stack;
+    else if (has_stack)
+        kp_sample_raw_stack(&event->attr, sample, &raw, &dump);
+    // A row without an address is named by its stack.
+    bool has_all_frames =
+        has_stack && (rows->kept_frames == KP_FRAMES_ALL || !(type & PERF_SAMPLE_IP) || raw.dump);
+    if (has_all_frames) {
         kp_stacks_expect_frame(rows->stacks, rows->last_location, sample->ip);
-        if (sample->stack)
-            raw = *sample->stack;
-        else
-            kp_sample_raw_stack(&event->attr, sample, &raw, &dump);
         kp_resolver_turn_to_stack(resolver, &raw);
     } else {
         kp_resolver_turn_to(resolver, sample->pid, sample->time_ns);
@@ -336,8 +350,10 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     if (type & KP_SAMPLE_LATE_FIELDS)
         push_late_fields(rows, sample);
     push_extras(rows, event, sample, changes);
-    if (has_stack)
+    if (has_all_frames)
         push_stack(rows, resolver, &raw);
+    else if (has_stack)
+        push_script_frame(rows, resolver, &raw);
 }
 
 void kp_rows_finish(struct kp_rows *rows)

@@ -40,9 +40,15 @@ void kp_rows_free(struct kp_rows *rows);
 struct kp_rows_event *kp_rows_add_event(struct kp_rows *rows, const struct kp_rows_plan *plan,
                                         struct kp_error *err);
 
-// While it is told to, it has no column of stacks, and spends nothing on them. Begin before the
-// first event is added.
-void kp_rows_leave_out_stacks(struct kp_rows *rows, bool leaves_out);
+// How much of a sample's stack a row has.
+enum kp_kept_frames {
+    KP_FRAMES_ALL,
+    KP_FRAMES_NONE,   // there is no column of stacks, unless there already was
+    KP_FRAMES_SCRIPT, // as kp_resolver_script_frame gives it
+};
+
+// It holds for the rows that are added from now on.
+void kp_rows_keep_frames(struct kp_rows *rows, enum kp_kept_frames kept);
 
 // Lets its stacks and names grow to that size before a new generation begins.
 void kp_rows_allow(struct kp_rows *rows, size_t bytes);

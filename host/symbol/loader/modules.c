@@ -177,9 +177,26 @@ static bool may_be_jit(const struct kp_notes *notes, const struct kp_mapped *map
     return fd >= 0 && !kp_fd_is_elf(fd);
 }
 
+// NULL unless the path stands for a frame of a runtime. A recording may map thousands in each
+// process.
+static struct kp_module *get_script_page(struct kp_modules *modules, const char *path)
+{
+    if (!modules->notes || !kp_is_script_path(path))
+        return NULL;
+    uint64_t key = hash_text(0, path);
+    struct kp_module *module = kp_map_get(&modules->shared, key);
+    if (module)
+        return kp_module_retain(module);
+    module = kp_script_path_module(path);
+    return module ? share(modules, key, module) : NULL;
+}
+
 struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_mapped *mapped,
                                  struct kp_file *file)
 {
+    struct kp_module *page = get_script_page(modules, mapped->path);
+    if (page)
+        return page;
     kp_path_warn_of_shortage();
     if (file && file->kind != KP_FILE_ELF)
         return get_jit(modules, file, mapped->path);
@@ -209,8 +226,6 @@ struct kp_module *kp_modules_get(struct kp_modules *modules, const struct kp_map
     struct kp_module *module = kp_map_get(&modules->shared, key);
     if (module)
         return kp_module_retain(module);
-    if (notes && (module = kp_script_path_module(path)))
-        return share(modules, key, module);
     return share(modules, key,
                  notes ? new_recorded(notes, mapped, origin) : kp_object_new(&origin));
 }

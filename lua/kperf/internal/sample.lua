@@ -15,7 +15,7 @@ local units = require("kperf.internal.units")
 ---@field hz? integer samples a second of each running thread: 999 by default
 ---@field period? integer|string events from one sample to the next, or a duration for a clock
 ---@field stack? boolean|"fp"|"dwarf"|"scripts" true is "dwarf": whole stacks, with or without frame pointers.
---- So is "scripts", but it skips those of a [perf.data](recordings.md) that has no Python, Lua or Java
+--- So is "scripts", but of a [recording](recordings.md) it may keep only the innermost frame of Python, Lua or Java
 ---@field backend? "perf"|"bpf" an event on each thread, or one on each CPU; the better one by default
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
 ---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "source", "branches"

@@ -143,6 +143,28 @@ describe("a large perf.data", function()
     assert.is_nil(rows[1].stack)
     assert.matches("handle +/app.py +1 ", outcome(2, { "profile", "-i", mixed })[2])
   end)
+
+  it('finds the same script functions for stack = "scripts" as in whole stacks', function()
+    math.randomseed(5)
+    local list, pages = { table.concat(records, "", 1, 2) }, 12
+    local function address()
+      return math.random(2) == 1 and 0x20008 + 0x1000 * math.random(pages) or CODE + math.random(50)
+    end
+    for time = 100, 3000 do
+      -- Pages come late, and are covered by other functions and by native code.
+      local name = math.random(4) == 1 and "/no/other" or ("[python] f%d\t/app.py:1"):format(math.random(5))
+      local chain = { address(), address(), address(), address() }
+      list[#list + 1] = math.random(20) == 1
+          and perfdata.mmap(time, 0x20000 + 0x1000 * math.random(pages), 0x1000, 0, name)
+        or perfdata.sample(time, chain[1], perfdata.u64(5, perfdata.CONTEXT.user, unpack(chain)))
+    end
+    local mixed = perfdata.saved(perfdata.file({ EVENT }, { table.concat(list) }))
+    local whole, cut = perfdata.load(mixed), perfdata.load(mixed, { stack = "scripts" })
+    assert.same({ #whole, 6 }, { #cut, #cut:top("script_func") })
+    for i = 1, #whole do
+      assert.same({ whole[i].func, whole[i].script_func }, { cut[i].func, cut[i].script_func })
+    end
+  end)
 end)
 
 describe("a large recording of SPE", function()
