@@ -2,14 +2,10 @@ local machines = require("support.machines")
 local support = require("support")
 
 -- The drivers' double checks each event, and then counts CPU time, whose samples are of no access.
-local function open(machine, driver, options)
-  local script = [[
-    local source = kperf.spe({ target = kperf.launch({ "true" }), period = 100003, %s })
-    local rows = source:collect()
-    print(rows:has("op"), rows:has("source"), rows:has("latency"), rows:has("data_field"), source:stats().event)]]
+local function run(machine, driver, script)
   return support.kperf({
     "-e",
-    script:format(options or ""),
+    script,
     env = {
       KPERF_SYSROOT = machines.build(machine),
       PMU_DRIVER = driver,
@@ -17,6 +13,14 @@ local function open(machine, driver, options)
       ASAN_OPTIONS = (os.getenv("ASAN_OPTIONS") or "") .. ":verify_asan_link_order=0",
     },
   })
+end
+
+local function open(machine, driver, options)
+  local script = [[
+    local source = kperf.spe({ target = kperf.launch({ "true" }), period = 100003, %s })
+    local rows = source:collect()
+    print(rows:has("op"), rows:has("source"), rows:has("latency"), rows:has("data_field"), source:stats().event)]]
+  return run(machine, driver, script:format(options or ""))
 end
 
 local function intel()
@@ -39,6 +43,16 @@ describe("kperf.spe on x86", function()
     machine.pmus.cpu.events, machine.pmus.ibs_op = {}, { type = 11 }
     local result = open(machine, "amd 6")
     assert.equal("true\ttrue\ttrue\ttrue\tibs_op\n", result.stdout, result.stderr)
+  end)
+
+  it("warns of lost samples, under the name that it was given", function()
+    -- The host is stopped while the buffers overflow, and the kernel tells of that with the next record.
+    local script = [[
+      local work = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
+      local line = ("kill -STOP $0; %s; kill -CONT $0; sleep 0.1; %s"):format(work, work)
+      local target = kperf.launch({ "sh", "-c", line, kperf.uv.os_getpid(), cpus = 0 })
+      kperf.spe({ target = target, name = "memory", period = 100003, ring = "4KiB" }):collect()]]
+    assert.matches("memory: lost %d+ of %d+ samples", run(intel(), "intel 4", script).stderr)
   end)
 
   it("refuses what it cannot sample", function()

@@ -1,21 +1,25 @@
 --- Says why a source's stacks were cut, by the commonest cause in its statistics.
 local M = {}
 
+local NO_CALLER = "the callers of some code without unwind tables are unknown: give it tables or frame pointers"
+local DEEP = "with -fno-omit-frame-pointer they can be followed further"
 local KERNEL = 'the walker in the kernel reads on from there, as root with backend = "bpf"'
 local KNOWN_JITS = 'that of LuaJIT and Java is unwound when it is recorded as root, with backend = "bpf"'
 local OTHER_JITS =
   "that of LuaJIT and Java is unwound unless `runtimes` is false, and any other needs frame pointers"
 
 ---@param stats table<string, any>
----@param advice { no_caller: string, deep: string, walks: boolean? } for the causes whose remedy depends on the source
+---@param advice? { no_caller: string?, deep: string?, walks: boolean? } in place of that for live samples.
+--- With `walks`, as for tracers, there is no `backend` to choose
 ---@return string
 function M.explain(stats, advice)
+  advice = advice or {}
   local walks = advice.walks or stats.unwinder == "kernel"
   local generated = stats.truncated_generated or 0
   local causes = {
-    { stats.truncated - stats.truncated_deep - stats.truncated_unreadable - generated, advice.no_caller },
+    { stats.truncated - stats.truncated_deep - stats.truncated_unreadable - generated, advice.no_caller or NO_CALLER },
     { generated, "they stop in code that a JIT made; " .. (walks and OTHER_JITS or KNOWN_JITS) },
-    { stats.truncated_deep, "they are deeper than a stack dump; " .. advice.deep },
+    { stats.truncated_deep, "they are deeper than a stack dump; " .. (advice.deep or DEEP) },
     {
       stats.truncated_unreadable - stats.truncated_other_stack - stats.truncated_red_zone,
       walks and "their memory could not be read, as when a fault grows the stack"
@@ -36,17 +40,6 @@ function M.explain(stats, advice)
     commonest = cause[1] > commonest[1] and cause or commonest
   end
   return commonest[2]
-end
-
---- The same for tracers and probes, which have no `backend` to choose.
----@param stats table<string, any>
----@return string
-function M.explain_traced(stats)
-  return M.explain(stats, {
-    walks = true,
-    no_caller = "the callers of some code without unwind tables are unknown: give it tables or frame pointers",
-    deep = "with -fno-omit-frame-pointer they can be followed further",
-  })
 end
 
 return M

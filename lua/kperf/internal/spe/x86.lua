@@ -3,6 +3,7 @@ local errors = require("kperf.errors")
 local events = require("kperf.native.events")
 local host = require("kperf.native.host")
 local native = require("kperf.native.sample")
+local sample_warnings = require("kperf.internal.source.sample_warnings")
 local tables = require("kperf.internal.table")
 
 local M = {}
@@ -13,6 +14,12 @@ local DEFAULT_LOAD_LATENCY = 30
 --- falling into step with a loop.
 local PEBS_PERIOD = 4001
 local IBS_PERIOD = 65536
+
+local WARNINGS = {
+  lost = sample_warnings.lost,
+  lost_mappings = sample_warnings.lost_mappings,
+  throttled = sample_warnings.throttled,
+}
 
 ---@param pmu string
 ---@param alias string
@@ -142,9 +149,9 @@ function M.capture(pmu, options)
     table.insert(where.op, op)
   end
   -- Files keep the rows as the samples that they are, which stand in for SPE records on replay.
-  options.name = "sample"
+  options.name = options.is_named and options.name or "sample"
   local facts = { event = table.concat(labels, ","), mode = user_only and "user" or nil }
-  return joined(drivers, where), { noun = "memory samples", facts = facts }
+  return joined(drivers, where), { noun = "memory samples", facts = facts, warnings = WARNINGS }
 end
 
 return M

@@ -46,7 +46,7 @@ function M.warnings(why_missed)
     end,
     truncated = function(stats)
       if Account.is_notable(stats.truncated, stats.rows) then
-        local remedy = truncation.explain_traced(stats)
+        local remedy = truncation.explain(stats, { walks = true })
         return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, stats.rows, remedy)
       end
     end,
