@@ -59,6 +59,12 @@ describe("published SPE buffers", function()
     assert.is_true(checked > 300, checked)
   end)
 
+  it("cannot be given symbols when they are raw", function()
+    local path, symbols = support.data("spe/published/wperf-b1-ts1.spe"), support.scratch()
+    support.raises("usage", '"symbols" has no effect', kperf.open, path, { symbols = symbols })
+    support.raises("usage", '"symbols" has no effect', kperf.spe, { target = kperf.open(path), symbols = symbols })
+  end)
+
   it("agree with Arm's own parser", function()
     local rows = kperf.open(support.data("spe/published/wperf-b1-ts1.spe")):table()
     local arms = support.read(support.data("spe/published/wperf-b1-ts1.upstream.csv"))

@@ -46,6 +46,8 @@ describe("waits", function()
   it("have the kernel's frames on request", function()
     local rows = waits.trace("offcpu", { kernel_stack = true }, { PROGRAM, "naps", "0" })
     assert.equal(1, #waits.under(waits.under(rows:where({ state = "sleeping" }), "do_nanosleep"), "long_nap"))
+    local contradictory = { target = kperf.target({ self = true }), kernel_stack = true, stack = false }
+    support.raises("usage", "no effect with stack = false", kperf.trace.offcpu, contradictory)
   end)
 
   for _, channel in ipairs({ "socket", "tcp" }) do

@@ -1,5 +1,6 @@
 --- Reads SPE records: a raw buffer, or those of a perf.data.
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 local native = require("kperf.native.spe")
 local spe_warnings = require("kperf.internal.spe.warnings")
 local uv = require("luv")
@@ -106,6 +107,10 @@ end
 ---@param options table
 ---@return kperf.Cursor
 function Reader:cursor(_, options)
+  if options.symbols or self.options.symbols then
+    local cause = ('option "symbols" has no effect on %s, which does not say what was mapped where'):format(self.path)
+    errors.raise("usage", cause, "leave it out; a perf.data has names")
+  end
   return new_cursor(native.read_raw(self.path, reading(options, self.options)))
 end
 

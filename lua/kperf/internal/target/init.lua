@@ -114,7 +114,7 @@ local OPTIONS = {
 }
 
 ---@param options table
-local function check_one_kind(options)
+local function check_combination(options)
   local kinds = {}
   for _, name in ipairs({ "pid", "tid", "cgroup", "all", "self" }) do
     kinds[#kinds + 1] = options[name] and name or nil
@@ -128,6 +128,10 @@ local function check_one_kind(options)
       "this target names nothing",
       "give pid, tid, cgroup, cpus, all = true or self = true"
     )
+  elseif options.descendants and options.tid then
+    errors.raise("usage", "descendants = true has no effect on threads", "name their processes with pid")
+  elseif options.children == false and not (options.pid or options.tid or options.self) then
+    errors.raise("usage", "children = false has no effect on cgroups or CPUs", "name processes with pid")
   end
 end
 
@@ -176,7 +180,7 @@ end
 ---@return kperf.Target
 function M.new(given)
   local options = check.options(given, OPTIONS, "kperf.target")
-  check_one_kind(options)
+  check_combination(options)
   local pids = options.self and { uv.os_getpid() } or options.pid or {}
   local children = options.children or options.children == nil and not options.tid
   local target = setmetatable({ pid = pids[1], ended = Latch.new() }, Target)

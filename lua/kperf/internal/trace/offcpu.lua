@@ -1,5 +1,6 @@
 --- Waits: each stretch that a thread spends off its CPU.
 local check = require("kperf.check")
+local errors = require("kperf.errors")
 local tracer = require("kperf.internal.trace.tracer")
 
 ---@class kperf.OffcpuOptions: kperf.TraceOptions
@@ -12,6 +13,9 @@ local STATES = { [0] = "runnable", "sleeping", "uninterruptible", "stopped", "id
 ---@param options table
 ---@return kperf.Tracer
 local function describe(options)
+  if options.kernel_stack and options.stack == false then
+    errors.raise("usage", "kernel_stack = true has no effect with stack = false", "leave one of them out")
+  end
   options.stack = options.kernel_stack or options.stack
   return {
     object = "offcpu",
