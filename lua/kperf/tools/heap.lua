@@ -46,24 +46,19 @@ local keys = options.by[1] and options.by or { columns:has("func") and "func" or
 heap.sites(columns, keys)
 tool:check_only(columns)
 
-local saved
-for _, path in ipairs(options.output) do
-  saved = (options.leaks or not path:lower():find("%.db$")) and { columns } or saved
-end
-if not options.leaks then
+if options.leaks then
+  tool:keep(columns)
+else
   tool:record(source)
 end
 local summary = heap.summarize(source, {
   by = keys,
   each = function(rows)
-    if saved then
-      table.insert(saved, options.leaks and rows:where({ freed = false }) or rows)
-    end
+    tool:keep(options.leaks and rows:where({ freed = false }) or rows)
     return tool:filter(rows)
   end,
 })
-tool:save(function(path, saving)
-  local rows = kperf.concat(saved):sort("time")
+tool:save(function(path, saving, rows)
   if path:lower():find("%.html$") and not options.leaks then
     local tables = { heap = rows }
     if #summary.growth > 0 then

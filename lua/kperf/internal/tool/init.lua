@@ -238,7 +238,7 @@ end
 
 --- Writes the files of `-o` that were not streamed. Call it before printing, which can block or fail.
 --- If a file cannot be written, the others are, and the error follows the tool's output.
----@param rows? kperf.Table|fun(path: string, options: kperf.SaveOptions) or what writes a file; else those kept
+---@param rows? kperf.Table|kperf.ToolWriter or what writes a file; else those kept
 ---@param options? kperf.SaveOptions
 function Tool:save(rows, options)
   if self.outputs then

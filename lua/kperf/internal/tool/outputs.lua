@@ -5,6 +5,9 @@ local export = require("kperf.internal.export")
 local run = require("kperf.internal.run")
 local tables = require("kperf.internal.table")
 
+--- Writes one file of `-o`. `kept` has the batches that were given to `keep`.
+---@alias kperf.ToolWriter fun(path: string, options: kperf.SaveOptions, kept: kperf.Table)
+
 ---@class kperf.Outputs
 ---@field package unwritten string[] those that are neither saved nor being streamed to
 ---@field package with_source? boolean
@@ -86,15 +89,17 @@ local function fail_later(err)
   })
 end
 
----@param rows? kperf.Table|fun(path: string, options: kperf.SaveOptions)
+---@param rows? kperf.Table|kperf.ToolWriter
 ---@param options? kperf.SaveOptions
 function Outputs:save(rows, options)
   local paths, kept = self.unwritten, self.kept
   self.unwritten, self.kept = {}, {}
-  if paths[1] and not rows then
+  local write = type(rows) == "function" and rows or nil
+  if paths[1] and (write or not rows) then
     rows = tables.concat(kept)
     rows = rows:has("time") and rows:sort("time") or rows
   end
+  ---@cast rows kperf.Table
   for _, path in ipairs(paths) do
     local own = { source = self.with_source and is_report(path) or nil }
     own.derived = self.with_derived and is_rows_as_text(path) or nil
@@ -102,11 +107,11 @@ function Outputs:save(rows, options)
       own[name] = value
     end
     local ok, err = pcall(function()
-      if type(rows) == "function" then
-        rows(path, own)
+      if write then
+        write(path, own, rows)
       else
-        own.weight = own.weight or export.tool_weight(path, assert(rows))
-        assert(rows):save(path, own)
+        own.weight = own.weight or export.tool_weight(path, rows)
+        rows:save(path, own)
       end
     end)
     if not ok then
