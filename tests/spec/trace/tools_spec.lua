@@ -31,6 +31,11 @@ describe("a summary", function()
 end)
 
 describe("the tool", function()
+  it("syscalls lists rows by a column that only their stacks give", function()
+    local arguments = { "syscalls", "--list", "-e", "write", "--only", "module=libc*", "--", "sh", "-c", "echo" }
+    assert.matches(" write ", tool(arguments))
+  end)
+
   it("syscalls picks rows by an argument, in decimal or hex", function()
     for _, value in ipairs({ "1", "0x1" }) do
       local arguments = { "syscalls", "-e", "write", "--only", "arg1=" .. value, "--" }

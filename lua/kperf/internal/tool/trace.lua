@@ -24,7 +24,7 @@ local tools = require("kperf.internal.tool")
 
 local M = {}
 
-local check_tracer = check.one_of({ "files", "faults", "block", "offcpu", "syscalls", "spans" })
+local check_tracer = check.one_of({ "files", "faults", "block", "offcpu", "goroutines", "syscalls", "spans", "heap" })
 
 ---@param kind any the name of a built-in tracer, or a function that opens a source
 ---@return fun(options: table): kperf.Source
@@ -34,6 +34,7 @@ local function opener_of(kind)
 end
 
 local PLAIN_ROWS = 10
+local OF_INNERMOST_FRAME = { "func", "inline_func", "module", "file", "line" }
 
 ---@type table<string, kperf.Option>
 local OPTIONS = {
@@ -198,7 +199,11 @@ local function wants_stacks(tool)
     end
     return false
   end
-  return not options.list or options.output[1] ~= nil or tool.only.stack ~= nil or tool.only.func ~= nil
+  local is_asked = tool:asks_for_stacks()
+  for _, name in ipairs(OF_INNERMOST_FRAME) do
+    is_asked = is_asked or tool.only[name] ~= nil
+  end
+  return is_asked or not options.list
 end
 
 --- Runs as the whole of a script.
