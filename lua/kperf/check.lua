@@ -16,6 +16,8 @@ function M.refuse(what, wanted, value, remedy)
   local shown = type(value) == "string" and '"' .. value .. '"' or tostring(value)
   if type(value) == "table" or type(value) == "function" then
     shown = "a " .. type(value)
+  elseif getmetatable(value) == "kperf.Table" then
+    shown = "a Table"
   end
   errors.raise("usage", ("%s must be %s, not %s"):format(what, wanted, shown), remedy)
 end

@@ -6,6 +6,7 @@ local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
 local tool = require("kperf.tool")
+local units = require("kperf.internal.units")
 local uv = require("luv")
 local words = require("kperf.internal.target.words")
 
@@ -28,7 +29,7 @@ local function is_db(word)
   return tostring(word):lower():find("%.db$") ~= nil
 end
 
-local OPTIONS = { runs = check.integer(1), each = check.string, sample = check.table }
+local OPTIONS = { runs = check.integer(1), each = units.duration_text, sample = check.table }
 local RECORDING_NAMES = { "%.data$", "%.data%.old$", "%.db$" }
 
 --- A word is a recording if it names a file that is no program, or is a lone name like a recording's.

@@ -24,10 +24,10 @@ local M = {}
 
 local PLAIN_ROWS = 20
 local SCRIPT_MODULES = { "[python]", "[lua]", "[java]" }
-local WINDOW_OPTIONS = { every = check.string, window = check.string }
+local WINDOW_OPTIONS = { every = units.duration_text, window = units.duration_text }
 local WATCH_OPTIONS = {
-  every = check.string,
-  window = check.string,
+  every = units.duration_text,
+  window = units.duration_text,
   by = check.list_of(check.string),
   inclusive = check.boolean,
   rows = check.integer(1),

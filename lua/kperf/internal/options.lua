@@ -51,9 +51,7 @@ local CONVERTERS = {
     local number = tonumber(text)
     return number and number % 1 == 0 and number or check.refuse(what, "a whole number", text)
   end,
-  duration = function(text, what)
-    return units.duration(text, what) and text
-  end,
+  duration = units.duration_text,
 }
 
 local FIELDS = {

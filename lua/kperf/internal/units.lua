@@ -61,6 +61,12 @@ function M.positive_duration(value, what)
   return duration > 0 and duration or check.refuse(what, "above zero", value)
 end
 
+--- As `duration`, but it gives the text back, for an option that is passed on.
+---@type kperf.Check
+function M.duration_text(value, what)
+  return M.duration(value, what) and value
+end
+
 --- Bytes in a size such as "64MiB", or in a number of bytes.
 ---@type kperf.Check
 function M.size(value, what)

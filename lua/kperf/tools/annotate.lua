@@ -50,8 +50,16 @@ if options.weight then
   source:peek():head(0):sum(options.weight)
 end
 local samples = kperf.tool.of_one_event((tool:collect(source)))
+local in_module = samples:where({ module = options.module })
+if #in_module == 0 and #samples > 0 then
+  local modules = {}
+  for row in samples:top("module"):rows() do
+    modules[#modules + 1] = row.module
+  end
+  require("kperf.errors").unknown("sampled module", options.module, modules, "not_found")
+end
 
-local rows, name, is_script = annotate.find(samples:where({ module = options.module }), options.func)
+local rows, name, is_script = annotate.find(in_module, options.func)
 print(
   ("%s: %s of %s samples\n"):format(
     kperf.printable(name),

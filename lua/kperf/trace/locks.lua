@@ -4,6 +4,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local kperf = require("kperf")
 local probed = require("kperf.trace.probed")
+local units = require("kperf.internal.units")
 local uv = require("luv")
 
 local M = {}
@@ -329,7 +330,12 @@ end
 local open = probed.register("locks", {
   columns = COLUMNS,
   units = { dur = "ns" },
-  options = { kernel = check.boolean, stack = check.boolean, min_dur = check.string, symbols = check.string },
+  options = {
+    kernel = check.boolean,
+    stack = check.boolean,
+    min_dur = units.duration_text,
+    symbols = check.string,
+  },
   attach = function(on, options, target)
     local stack = options.kernel and "stack" or "ustack"
     local types =

@@ -1,8 +1,8 @@
 --- A row for each wait of a runnable thread for a CPU: see [sched](system-tools.md#sched).
 local bpf = require("kperf.bpf")
-local check = require("kperf.check")
 local kperf = require("kperf")
 local probed = require("kperf.trace.probed")
+local units = require("kperf.internal.units")
 
 local M = {}
 
@@ -115,7 +115,7 @@ end
 local open = probed.register("sched", {
   columns = COLUMNS,
   units = { dur = "ns" },
-  options = { min_dur = check.string },
+  options = { min_dur = units.duration_text },
   attach = attach,
 })
 

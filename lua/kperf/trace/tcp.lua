@@ -1,8 +1,8 @@
 --- A row for each TCP connection, and for each stall in one: see [tcp](system-tools.md#tcp).
 local bpf = require("kperf.bpf")
-local check = require("kperf.check")
 local kperf = require("kperf")
 local probed = require("kperf.trace.probed")
+local units = require("kperf.internal.units")
 
 local M = {}
 
@@ -245,7 +245,7 @@ end
 local open = probed.register("tcp", {
   columns = COLUMNS,
   units = { dur = "ns", rtt = "ns", connect = "ns", sent = "bytes", received = "bytes" },
-  options = { stall = check.string },
+  options = { stall = units.duration_text },
   attach = attach,
 })
 

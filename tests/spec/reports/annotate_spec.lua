@@ -140,5 +140,9 @@ describe("annotate", function()
     assert.matches("%% +300 +%d+ +%*next_page = 1;", live)
     assert.matches("%% +300 +0x%x+  %l", live)
     assert.equal(live, support.output({ support.binary, "annotate", "inliner", "-i", path }))
+    assert.matches(
+      'unknown sampled module "none"',
+      support.kperf({ "annotate", "--module", "none", "-i", path }).stderr
+    )
   end)
 end)

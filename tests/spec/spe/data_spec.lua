@@ -62,7 +62,12 @@ describe("published SPE buffers", function()
   it("cannot be given symbols when they are raw", function()
     local path, symbols = support.data("spe/published/wperf-b1-ts1.spe"), support.scratch()
     support.raises("usage", '"symbols" has no effect', kperf.open, path, { symbols = symbols })
-    support.raises("usage", '"symbols" has no effect', kperf.spe, { target = kperf.open(path), symbols = symbols })
+    support.raises(
+      "usage",
+      '"symbols" has no effect',
+      kperf.spe,
+      { target = kperf.open(path), symbols = symbols }
+    )
   end)
 
   it("agree with Arm's own parser", function()

@@ -103,3 +103,28 @@ describe("a Table given arguments at random", function()
     assert.is_true(results > 1000)
   end)
 end)
+
+describe("the error for a wrong argument", function()
+  it("does not print a Table's rows", function()
+    local t = kperf.table({ { x = 1 } })
+    support.raises("usage", "at least 0, not a Table", t.head, t, t)
+  end)
+
+  it("names the option that is no duration", function()
+    local function refused(name, open, options)
+      options[name] = "soon"
+      support.raises("usage", ('option "%s" of'):format(name), open, options)
+    end
+    refused("min_dur", require("kperf.trace.locks").open, {})
+    refused("min_dur", require("kperf.trace.sched").open, {})
+    refused("stall", require("kperf.trace.tcp").open, {})
+    support.raises(
+      "usage",
+      'option "each" of',
+      require("kperf.compare").samples,
+      "true",
+      "true",
+      { each = "soon" }
+    )
+  end)
+end)

@@ -32,7 +32,8 @@ end)
 
 describe("the tool", function()
   it("syscalls lists rows by a column that only their stacks give", function()
-    local arguments = { "syscalls", "--list", "-e", "write", "--only", "module=libc*", "--", "sh", "-c", "echo" }
+    local arguments =
+      { "syscalls", "--list", "-e", "write", "--only", "module=libc*", "--", "sh", "-c", "echo" }
     assert.matches(" write ", tool(arguments))
   end)
 

@@ -25,10 +25,14 @@ local function left_to_the_planner(value)
   return value
 end
 
---- Keys as a list, with commas, or both.
+--- Keys as a list, with commas, or both. One that is repeated counts once.
 ---@type kperf.Check
 function M.check_per(value, what)
-  return check.words_of(check.one_of(shape.PER))(value, what)
+  local per, seen = {}, {}
+  for _, key in ipairs(check.words_of(check.one_of(shape.PER))(value, what)) do
+    per[#per + 1], seen[key] = not seen[key] and key or nil, true
+  end
+  return per
 end
 
 local OPTIONS = {

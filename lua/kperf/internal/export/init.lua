@@ -216,7 +216,7 @@ end
 function M.named_tables(tables, call)
   local what = "the Tables of " .. call
   if type(tables) ~= "table" then
-    check.refuse(what, "given by name, as in { sample = t }", schema.is_table(tables) and "one" or tables)
+    check.refuse(what, "given by name, as in { sample = t }", tables)
   end
   for name in pairs(tables) do
     schema.check_name(name, ("each name of %s, as in { sample = t },"):format(what))

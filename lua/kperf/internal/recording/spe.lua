@@ -108,7 +108,9 @@ end
 ---@return kperf.Cursor
 function Reader:cursor(_, options)
   if options.symbols or self.options.symbols then
-    local cause = ('option "symbols" has no effect on %s, which does not say what was mapped where'):format(self.path)
+    local cause = ('option "symbols" has no effect on %s, which does not say what was mapped where'):format(
+      self.path
+    )
     errors.raise("usage", cause, "leave it out; a perf.data has names")
   end
   return new_cursor(native.read_raw(self.path, reading(options, self.options)))

@@ -1,7 +1,8 @@
 --- Says why a source's stacks were cut, by the commonest cause in its statistics.
 local M = {}
 
-local NO_CALLER = "the callers of some code without unwind tables are unknown: give it tables or frame pointers"
+local NO_CALLER =
+  "the callers of some code without unwind tables are unknown: give it tables or frame pointers"
 local DEEP = "with -fno-omit-frame-pointer they can be followed further"
 local KERNEL = 'the walker in the kernel reads on from there, as root with backend = "bpf"'
 local KNOWN_JITS = 'that of LuaJIT and Java is unwound when it is recorded as root, with backend = "bpf"'
@@ -17,7 +18,10 @@ function M.explain(stats, advice)
   local walks = advice.walks or stats.unwinder == "kernel"
   local generated = stats.truncated_generated or 0
   local causes = {
-    { stats.truncated - stats.truncated_deep - stats.truncated_unreadable - generated, advice.no_caller or NO_CALLER },
+    {
+      stats.truncated - stats.truncated_deep - stats.truncated_unreadable - generated,
+      advice.no_caller or NO_CALLER,
+    },
     { generated, "they stop in code that a JIT made; " .. (walks and OTHER_JITS or KNOWN_JITS) },
     { stats.truncated_deep, "they are deeper than a stack dump; " .. (advice.deep or DEEP) },
     {

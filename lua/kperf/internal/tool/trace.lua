@@ -24,7 +24,8 @@ local tools = require("kperf.internal.tool")
 
 local M = {}
 
-local check_tracer = check.one_of({ "files", "faults", "block", "offcpu", "goroutines", "syscalls", "spans", "heap" })
+local check_tracer =
+  check.one_of({ "files", "faults", "block", "offcpu", "goroutines", "syscalls", "spans", "heap" })
 
 ---@param kind any the name of a built-in tracer, or a function that opens a source
 ---@return fun(options: table): kperf.Source

@@ -125,7 +125,10 @@ local function warnings_for(is_preloaded)
   end
   function warnings.truncated(stats)
     if Account.is_notable(stats.truncated, stats.rows) then
-      return ("%d stacks end in [truncated]\n  %s"):format(stats.truncated, truncation.explain(stats, { walks = true }))
+      return ("%d stacks end in [truncated]\n  %s"):format(
+        stats.truncated,
+        truncation.explain(stats, { walks = true })
+      )
     end
   end
   function warnings.untraced(stats)
