@@ -7,10 +7,13 @@
 enum {
     BUCKETS = 64,
     PHASE_MS = 150,
+    // The stand-in for SPE has every eighth cache line come from DRAM. With all buckets on those,
+    // their share of the cycles does not hang on a handful of samples.
+    BUCKET_BYTES = 8 * 64,
 };
 
 struct bucket {
-    long key;
+    _Alignas(BUCKET_BYTES) long key;
     struct bucket *volatile next;
 };
 
@@ -31,9 +34,9 @@ __attribute__((noinline)) static void walk(const struct bucket *bucket)
 
 __attribute__((noinline)) static struct bucket *make_buckets(void)
 {
-    struct bucket *buckets = calloc(BUCKETS, sizeof *buckets);
-    for (int i = 1; i < BUCKETS; i++)
-        buckets[i - 1].next = &buckets[i];
+    struct bucket *buckets = aligned_alloc(BUCKET_BYTES, BUCKETS * sizeof *buckets);
+    for (int i = 0; i < BUCKETS; i++)
+        buckets[i].next = i + 1 < BUCKETS ? &buckets[i + 1] : NULL;
     return buckets;
 }
 
