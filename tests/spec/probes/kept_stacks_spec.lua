@@ -49,3 +49,21 @@ it("a whole stack is kept in a map, for a later key and for the script", functio
   end
   held:close()
 end)
+
+it("a probe of the kernel keeps stacks for a later one", function()
+  support.skip_unless(support.is_root, "BPF needs root")
+  local on = { target = kperf.launch({ "sh", "-c", "/bin/true; /bin/true; :" }) }
+  local forked, seen = bpf.per_thread(), bpf.stream({ "stack" })
+  bpf.on("rawtp:sched_process_fork", function()
+    forked:set(bpf.ustack())
+  end, on)
+  bpf.on("rawtp:sched_process_exit", function()
+    local stack = forked:take()
+    if stack then
+      seen:emit(stack)
+    end
+  end, on)
+  local rows = seen:collect()
+  assert.equal(1, #rows)
+  assert.matches("fork", table.concat(rows[1].stack:funcs(), " "):lower())
+end)

@@ -14,6 +14,7 @@ local programs = require("kperf.native.program")
 ---@field package map kperf.native.Descriptor? two words a point: the firings judged, and those in interrupts
 ---@field package room integer for points
 ---@field package names string[]
+---@field package offsets table<string, integer> in the map, by name
 local Survey = {}
 Survey.__index = Survey
 
@@ -68,8 +69,12 @@ function Survey:add(place)
     return nil
   end
   self.map = self.map or programs.map("array", self.room * POINT_SIZE)
-  local map, at = ir.map(self.map:fd(), "survey", true), #self.names * POINT_SIZE
-  table.insert(self.names, place.name)
+  -- A probe that is compiled again adds its points again.
+  if not self.offsets[place.name] then
+    self.offsets[place.name] = #self.names * POINT_SIZE
+    table.insert(self.names, place.name)
+  end
+  local map, at = ir.map(self.map:fd(), "survey", true), self.offsets[place.name]
   return function(b)
     local tally = b:op("add", b:move({}, map), at)
     b:when("lt", b:load(tally, 0), MOST_JUDGED, function()
@@ -117,7 +122,7 @@ end
 ---@param room integer how many points may be added
 ---@return kperf.bpf.Survey
 function M.new(room)
-  return setmetatable({ room = room, names = {} }, Survey)
+  return setmetatable({ room = room, names = {}, offsets = {} }, Survey)
 end
 
 return M
