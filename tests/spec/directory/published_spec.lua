@@ -174,6 +174,25 @@ describe("published facts", function()
     end
   end
 
+  it("give Intel's formulas the rate of the TSC, however long the target ran and on how many CPUs", function()
+    local stem = "pmu/intel-perfmon/ICX/"
+    local files = {
+      support.data(stem .. "metrics/icelakex_metrics.json"),
+      support.data(stem .. "events/icelakex_core.json"),
+    }
+    local loaded = kperf.directory({ cpu = "generic", load = files })
+    -- Three CPUs for two seconds, at 3 GHz, with a TSC of 2 GHz.
+    local counts = { dur = 2e9, ["task-clock"] = 6e9, ["msr/tsc/"] = 12e9 }
+    counts["cpu_clk_unhalted.thread"], counts["cpu_clk_unhalted.ref_tsc"] = 18e9, 12e9
+    for _, name in ipairs({
+      "cpu_operating_frequency",
+      "info_system_core_frequency",
+      "info_system_cpus_utilized",
+    }) do
+      assert_close(3, loaded:metric(name).value(counts), name)
+    end
+  end)
+
   -- Linux's formulas name events by name or by code, and other metrics.
   local function check_linux_tree(cpu, event_files, metrics_file, rewrite)
     -- These two are the architecture's, and are in none of the files.

@@ -1,13 +1,15 @@
 --- Reads the JSON in which Arm (telemetry specifications), Intel (perfmon) and Linux (pmu-events) publish
 --- events and metrics.
 local check = require("kperf.check")
+local encoding = require("kperf.internal.directory.pmu_events.encoding")
 local errors = require("kperf.errors")
 local event_spec = require("kperf.internal.directory.event_spec")
+local expression = require("kperf.internal.directory.pmu_events.expression")
 local formulas = require("kperf.internal.directory.formula")
 local intel = require("kperf.cpus.shared.intel")
 local linux_files = require("kperf.internal.directory.pmu_events.files")
-local pmu_events = require("kperf.internal.directory.pmu_events")
 local machine = require("kperf.internal.directory.machine")
+local pmu_events = require("kperf.internal.directory.pmu_events")
 
 local M = {}
 
@@ -61,33 +63,13 @@ local function read_arm(document)
   return { events = events, categories = { tree, others } }
 end
 
----@param event table
----@return integer|string
-local function intel_event(event)
-  local function field(name)
-    return tonumber((event[name] or "0"):match("[^,]*")) or 0
-  end
-  local code = field("EventCode")
-    + field("UMask") * 2 ^ 8
-    + field("EdgeDetect") * 2 ^ 18
-    + field("AnyThread") * 2 ^ 21
-    + field("Invert") * 2 ^ 23
-    + field("CounterMask") * 2 ^ 24
-    + field("UMaskExt") * 2 ^ 40
-  if field("MSRIndex") ~= 0 then
-    return ("r%x/config1=%s/"):format(code, event.MSRValue)
-  end
-  return code
-end
-
 ---@param document table
 ---@return kperf.CpuFacts
 local function read_intel_events(document)
   local events = {}
   for _, event in ipairs(document.Events) do
-    local name = event.EventName:lower()
     -- An uncore event names its unit, and is no raw code of the core's.
-    events[name] = not event.Unit and (intel.fixed_events[name] or intel_event(event)) or nil
+    events[event.EventName:lower()] = not event.Unit and encoding.spec(event, true) or nil
   end
   return { events = events }
 end
@@ -125,15 +107,20 @@ local function read_intel_metrics(document, model)
     threads_per_core = model.terms.smt_on + 1,
     durationtimeinmilliseconds = "1000 * seconds",
     durationtimeinseconds = "seconds",
-    system_tsc_freq = "[msr/tsc/]",
+    system_tsc_freq = expression.TSC_FREQUENCY,
   }
+  -- By that name, the formulas of the top-down method mean one CPU's ticks over the time counted.
+  local of_topdown = setmetatable(
+    { system_tsc_freq = expression.TSC_FREQUENCY .. " * seconds" },
+    { __index = constants }
+  )
   local events, tree = {}, { name = "cpu:topdown" }
   local others = { name = "cpu:published", about = "Metrics from a vendor's file" }
   for _, metric in ipairs(document.Metrics) do
-    local meanings = {}
+    local meanings, known = {}, metric.Category == "TMA" and of_topdown or constants
     for _, constant in ipairs(metric.Constants or {}) do
       local name = constant.Name:lower()
-      meanings[constant.Alias] = tonumber(name) or constants[name] or "[" .. name:gsub("[][]", "") .. "]"
+      meanings[constant.Alias] = tonumber(name) or known[name] or "[" .. name:gsub("[][]", "") .. "]"
     end
     for _, event in ipairs(metric.Events) do
       local name = event.Name:lower():gsub(":perf_metrics", "")
@@ -145,7 +132,7 @@ local function read_intel_metrics(document, model)
       metric_facts(metric.MetricName, metric.Formula, metric.UnitOfMeasure, metric.BriefDescription)
     facts.parent = metric.ParentCategory and metric.ParentCategory:lower()
     facts.names = function(word)
-      return meanings[word] or constants[word:lower()]
+      return meanings[word] or known[word:lower()]
     end
     local is_root = metric.Category == "TMA" and metric.CountDomain == "Slots" and facts[3] == "share"
     table.insert((facts.parent or is_root) and tree or others, facts)

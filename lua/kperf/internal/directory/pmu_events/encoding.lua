@@ -1,4 +1,4 @@
---- Turns an event of pmu-events into an event spec, by the rules of perf's jevents.py.
+--- Turns an event of pmu-events, or of Intel's perfmon, into an event spec, by the rules of perf's jevents.py.
 local intel = require("kperf.cpus.shared.intel")
 
 local M = {}
@@ -72,7 +72,7 @@ function M.code(entry, is_x86)
   local code = event % 256
     + mask % 256 * 2 ^ 8
     + math.floor(event / 256) * 2 ^ 32
-    + math.floor(mask / 256) * 2 ^ 40
+    + (tonumber(digits(entry, "UMaskExt")) or math.floor(mask / 256)) * 2 ^ 40
   for _, field in ipairs(FIELDS) do
     code = code + (field[3] and (tonumber(digits(entry, field[1])) or 0) * 2 ^ field[3] or 0)
   end

@@ -14,6 +14,11 @@ local native = require("kperf.native.events")
 ---@field is_metric fun(name: string): boolean
 ---@field events table<string, string> gets the specs of the events that have terms or modifiers
 
+local M = {}
+
+--- In hertz. Both events count only while the target runs, and on as many CPUs.
+M.TSC_FREQUENCY = "(1e9 * [msr/tsc/] / [task-clock])"
+
 local KEYWORDS = { ["if"] = true, ["else"] = true, min = true, max = true, d_ratio = true }
 
 local LITERALS = {
@@ -50,7 +55,7 @@ local function literal(name, scope)
   elseif name == "has_pmem" then
     return require("luv").fs_stat(native.root() .. "/sys/firmware/acpi/tables/NFIT") and "1" or "0"
   elseif name == "system_tsc_freq" then
-    return "(1e9 * [msr/tsc/] / [task-clock])"
+    return M.TSC_FREQUENCY
   end
   local count = LITERALS[name] and LITERALS[name]() or 0
   return count > 0 and tostring(count) or ("[#%s]"):format(name)
@@ -136,8 +141,6 @@ local function operand(word, scope)
   scope.events[name] = spec
   return "[" .. name .. "]"
 end
-
-local M = {}
 
 ---@param text string
 ---@param scope kperf.ExpressionScope
