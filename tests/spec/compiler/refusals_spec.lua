@@ -91,6 +91,8 @@ describe("a probe outside the subset", function()
     { "count:get(1)", "has no `get`", "it has :add" },
     { "stats:add(bpf.comm())", "the value is a string", "a number" },
     { "count:add(1) count:add(bpf.comm())", "a string here, and a number", "keep to one type" },
+    { "count:add(1) count:add(bpf.ip(e.fd))", "an IP address here", "keep to one type" },
+    { "count:add(tonumber(e.fd, 16))", "takes no base", "in the script" },
     { "map:set(bpf.stack('fp'), bpf.stack('fp'))", "4000 is the most", "bpf.stream" },
     { "if bpf.is_target(e.fd) then return end", "struct task_struct *", "rawtp:sched_wakeup" },
   }) do

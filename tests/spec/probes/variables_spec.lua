@@ -112,6 +112,8 @@ describe("a uprobe", function()
     end
     assert.same({}, observe(program, "audit", amount))
     assert.same({ 201, 402 }, observe(program, "audit", amount, { inlined = true }))
+    local options = { target = kperf.target({ self = true }), inlined = true }
+    support.raises("usage", "`inlined` has no effect", bpf.on, "rawtp:sys_enter", amount, options)
   end)
 
   it("refuses what is not there, and says why", function()

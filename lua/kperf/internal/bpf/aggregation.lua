@@ -135,7 +135,7 @@ function M.new(kind, keys, given)
       return #check.c_string(value, what) <= 15 and value
         or check.refuse(what, "at most 15 bytes long", value)
     end,
-    types = objects.check_types(names),
+    types = objects.check_types(names, kind ~= "count"),
     max_keys = objects.check_max_keys,
     ring = units.size,
     symbols = check.c_string,

@@ -96,16 +96,17 @@ end
 
 --- The option `types`, by name. The `value` of a map may be a table of them.
 ---@param names string[]
+---@param has_value boolean
 ---@return kperf.Check
-function M.check_types(names)
+function M.check_types(names, has_value)
   local checks = {}
   for _, name in ipairs(names) do
     checks[name] = function(written, what)
       return parse_type(written, what, check_any_kind)
     end
   end
-  checks.value = checks.value
-    or function(written, what)
+  if has_value and not checks.value then
+    function checks.value(written, what)
       if type(written) ~= "table" then
         return parse_type(written, what, check_stored_kind)
       end
@@ -116,6 +117,7 @@ function M.check_types(names)
       end
       return { kind = "record", size = 0, members = members }
     end
+  end
   return function(value)
     return check.options(value, checks, "types")
   end

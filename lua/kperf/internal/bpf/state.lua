@@ -348,7 +348,7 @@ function M.new(kind, keys, given)
   local call = "bpf." .. kind
   local names = objects.check_names(keys, call, { "value" })
   local checks =
-    { types = objects.check_types(names), max_keys = kind == "map" and objects.check_max_keys or nil }
+    { types = objects.check_types(names, true), max_keys = kind == "map" and objects.check_max_keys or nil }
   local options = check.options(given, checks, call)
   local state = { kind = kind, call = call, names = names, types = options.types, open = open }
   state.max_keys = options.max_keys

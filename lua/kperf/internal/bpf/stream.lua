@@ -54,7 +54,7 @@ function M.new(names, given)
     head[#head + 1] = not shadowed[name] and name or nil
   end
   local own = {
-    types = objects.check_types(names),
+    types = objects.check_types(names, false),
     units = function(value)
       return check.options(value, unit_checks, "units")
     end,

@@ -26,16 +26,22 @@ local M = {}
 local MAX_ENTRY_SIZE = 4000
 
 local WORDS = {
-  int = "number",
-  uint = "number",
-  address = "number",
-  code = "number",
-  data = "number",
-  text = "string",
-  ip = "IP address",
-  bytes = "run of bytes",
-  record = "table",
+  int = "a number",
+  uint = "a number",
+  address = "a number",
+  code = "a number",
+  data = "a number",
+  text = "a string",
+  ip = "an IP address",
+  bytes = "a run of bytes",
+  record = "a table",
 }
+
+---@param type kperf.bpf.Type
+---@return string
+local function describe(type)
+  return WORDS[type.kind] or "a " .. (type.of or type.kind)
+end
 
 ---@param b kperf.bpf.Builder
 ---@param value kperf.bpf.Value
@@ -90,7 +96,7 @@ end
 local function expect_fit(b, held, value, role, name)
   local is_table = name == "value" and (value.kind == "record" or values.class(value) == "table")
   local given = is_table and layout.type("record") or type_of(b, value, role)
-  local given_word, held_word = WORDS[given.kind] or given.kind, WORDS[held.kind] or held.of or held.kind
+  local given_word, held_word = describe(given), describe(held)
   local is_kept = held.kind == "kept"
   if
     given_word == held_word
@@ -105,7 +111,7 @@ local function expect_fit(b, held, value, role, name)
     )
   elseif given_word ~= held_word then
     b:refuse(
-      ("%s is a %s here, and a %s where it was first used"):format(role, given_word, held_word),
+      ("%s is %s here, and %s where it was first used"):format(role, given_word, held_word),
       is_table
           and "attach the probe that sets it first, or give the option types = { value = { NAME = TYPE } }"
         or ('keep to one type; the option types = { %s = "%s" } settles it beforehand'):format(

@@ -70,7 +70,10 @@ for fn, test in pairs({ [math.min] = "lt", [math.max] = "gt" }) do
   end
 end
 
-COMPILED[tonumber] = function(b, value)
+COMPILED[tonumber] = function(b, value, base)
+  if base and values.class(base) ~= "nil" then
+    b:refuse("in a probe, tonumber takes no base", "leave it out, or convert in the script")
+  end
   local operand = values.integer(b, value, "the argument of tonumber")
   return value.kind == "uint64" and { kind = "number", operand = operand, shown = "uint" } or value
 end

@@ -96,6 +96,8 @@ function M.find(spec, target, options)
   local kind, rest = M.split(spec)
   if not kind then
     refuse_kind(spec)
+  elseif options and options.inlined and kind ~= "uprobe" then
+    user.refuse_inlined(spec)
   end
   ---@cast kind string
   local module = require("kperf.internal.bpf.points." .. KINDS[kind].module)

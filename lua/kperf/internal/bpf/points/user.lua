@@ -113,6 +113,15 @@ local function functions_of(file, text, with_copies)
   return functions_named(file, name or text, with_copies and not offset), tonumber(offset)
 end
 
+---@param spec string a point that cannot be an inlined call
+function M.refuse_inlined(spec)
+  errors.raise(
+    "usage",
+    ('`inlined` has no effect on "%s"'):format(spec),
+    "it is for a uprobe on a function's name"
+  )
+end
+
 ---@type kperf.bpf.Finder
 function M.uprobe(request)
   local file_name, text = split_file(request.rest)
@@ -132,11 +141,7 @@ function M.uprobe(request)
     local may_be_inlined = request.kind == "uprobe"
       and not (offset or request.with_copies or wildcard.is_pattern(text))
     if request.inlined and not may_be_inlined then
-      errors.raise(
-        "usage",
-        ('`inlined` has no effect on "%s"'):format(request.spec),
-        "it is for a uprobe on a function's name"
-      )
+      M.refuse_inlined(request.spec)
     end
     local wants_inlined = may_be_inlined and (request.inlined or #functions == 0)
     for _, place in ipairs(wants_inlined and source.inlined_calls(file, text) or {}) do
