@@ -59,3 +59,19 @@ it("testing.probes takes a table for an array, whose items are never nil", funct
     assert.equal(7, sums:read()[1].sum)
   end)
 end)
+
+it("testing.probes tells neighbouring kernel addresses apart", function()
+  local bpf = require("kperf.bpf")
+  require("kperf.testing").probes(function(fire)
+    local locks = bpf.count({ "lock" })
+    bpf.on("rawtp:contention_begin", function(e)
+      locks:add(e.arg1)
+    end)
+    local base = require("ffi").cast("uint64_t", -2 ^ 40)
+    for _, offset in ipairs({ 8, 16, 8 }) do
+      fire("rawtp:contention_begin", { arg1 = base + offset })
+    end
+    local rows = locks:read()
+    assert.same({ 2, 2, 1 }, { #rows, rows[1].count, rows[2].count })
+  end)
+end)

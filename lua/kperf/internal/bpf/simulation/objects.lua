@@ -1,4 +1,6 @@
 --- Aggregations, maps and streams in plain Lua, for simulated probes.
+local address = require("kperf.internal.address")
+local check = require("kperf.check")
 local contract = require("kperf.internal.bpf.contract")
 local objects = require("kperf.internal.bpf.objects")
 local tables = require("kperf.internal.table")
@@ -13,6 +15,14 @@ local M = {}
 ---@field task kperf.testing.Task the current one
 local Object = {}
 
+--- A number equals the 64-bit integer of its value, and kernel addresses keep all their bits.
+---@param key any
+---@return string
+local function identity_of(key)
+  local is_integer = type(key) == "number" or address.is_64_bit(key)
+  return is_integer and ("%d"):format(key) or ("%q"):format(tostring(key))
+end
+
 ---@param self kperf.bpf.SimulatedObject
 ---@param ... any the keys, and perhaps more
 ---@return { keys: any[], value: any }
@@ -20,8 +30,7 @@ local function entry_of(self, ...)
   local keys, key_parts = {}, { self.object.kind == "per_thread" and self.task.tid or "" }
   for i in ipairs(self.object.names) do
     keys[i] = select(i, ...)
-    local key = type(keys[i]) == "cdata" and tonumber(keys[i]) or keys[i]
-    key_parts[i + 1] = type(key) == "number" and ("%.0f"):format(key) or ("%q"):format(tostring(key))
+    key_parts[i + 1] = identity_of(keys[i])
   end
   local key = table.concat(key_parts, " ")
   if not self.by_key[key] then
@@ -105,7 +114,7 @@ function Object:peek()
   for _, entry in ipairs(self.entries) do
     if entry.value ~= nil then
       local row = columns_of(self.object.kind, entry.value)
-      for name in pairs(row) do
+      for _, name in ipairs(check.sorted_keys(row)) do
         names[#names + 1], known[name] = not known[name] and name or nil, true
       end
       for i, name in ipairs(self.object.names) do
