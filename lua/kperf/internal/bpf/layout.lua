@@ -46,6 +46,8 @@ M.SLOT_HEAD = { set = 0, size = 8 }
 M.STACK_HEAD = { time = 0, pid = 8, execs = 12, size = 16 }
 --- Of `kp_row` in bpf/ring.h. Bit `i - 1` of `missing` says that field `i` is nil.
 M.STREAM_HEAD = { missing = 4, time = ring.HEAD.time, comm = ring.HEAD.comm, size = ring.HEAD_BYTES }
+M.STACK_FRAMES = 127
+
 local OWN_ENTRIES = 30000
 
 --- How many entries of an aggregation's buffer may each belong to one CPU.
@@ -54,7 +56,6 @@ local OWN_ENTRIES = 30000
 function M.own_entries(arranged)
   return programs.affordable_entries(OWN_ENTRIES, 4 * (arranged.size + (arranged.value_size or 0)))
 end
-M.STACK_FRAMES = 127
 
 --- The room for text that a script gives, such as a constant, unless that is longer.
 M.LABEL_SIZE = 64

@@ -13,7 +13,7 @@ local programs = require("kperf.native.program")
 
 local M = {}
 
--- A map's value counts too.
+-- A map's value counts too. A row has 32 bits to say which of its fields are nil.
 local MOST_NAMES = 31
 local DEFAULT_MAX_KEYS = 100000
 

@@ -1,4 +1,4 @@
---- The fifth pass: finds each register and buffer a home, by linear scan. Each is needed from its first
+--- The fourth pass: finds each register and buffer a home, by linear scan. Each is needed from its first
 --- mention to its last, and if a loop uses it, to the end of that.
 local ir = require("kperf.internal.bpf.compiler.ir")
 

@@ -19,7 +19,7 @@ local SIN_ADDR, SIN6_ADDR, SOCKADDR_IN6_SIZE = 4, 8, 28
 local function swapper(bits)
   return function(b, value)
     local operand = values.integer(b, value or values.NIL, "the number in network order")
-    local swapped = values.number(b:append({ op = "swap", to = {}, operand, bits }), true)
+    local swapped = values.number(b:swap(operand, bits), true)
     swapped.is_id = bits == 16
     return swapped
   end

@@ -37,11 +37,7 @@ end
 
 function M.bswap(b, value)
   local is_wide = value.kind == "uint64"
-  return result(
-    b,
-    b:append({ op = "swap", to = {}, values.integer(b, value, ROLE), is_wide and 64 or 32 }),
-    is_wide
-  )
+  return result(b, b:swap(values.integer(b, value, ROLE), is_wide and 64 or 32), is_wide)
 end
 
 --- By function: the operation, and for a rotation the one that brings back what that pushes out.

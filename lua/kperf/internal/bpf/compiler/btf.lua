@@ -141,19 +141,13 @@ end
 ---@param kind "struct"|"union"|"enum"|"typedef"|"func"
 ---@param name string
 ---@param noun string for the error if there is none
----@param prefix? string goes before the name
 ---@return integer id
-function Types:find(kind, name, noun, prefix)
-  prefix = prefix or ""
-  local key = kind .. " " .. prefix .. name
-  local id = self.found[key] or self.native.find(kind, prefix .. name)
+function Types:find(kind, name, noun)
+  local key = kind .. " " .. name
+  local id = self.found[key] or self.native.find(kind, name)
   if not id then
     -- Only those that begin alike, as there are tens of thousands.
-    local candidates = self.native.names(kind, prefix .. name:sub(1, 2))
-    for i, candidate in ipairs(candidates) do
-      candidates[i] = candidate:sub(#prefix + 1)
-    end
-    errors.unknown(noun, name, candidates, "not_found")
+    errors.unknown(noun, name, self.native.names(kind, name:sub(1, 2)), "not_found")
   end
   self.found[key] = id
   return id --[[@as integer]]
@@ -178,24 +172,6 @@ M.kernel = M.of(kernel, "kernel")
 ---@return kperf.bpf.CType
 function M.named(type_name)
   return M.kernel:named(type_name)
-end
-
---- The names of the kernel's types of one kind.
----@param kind "struct"|"union"|"enum"|"typedef"|"func"
----@param prefix? string
----@return string[]
-function M.names(kind, prefix)
-  return kernel.names(kind, prefix or "")
-end
-
---- One of the kernel's types.
----@param kind "struct"|"union"|"enum"|"typedef"|"func"
----@param name string
----@param noun string for the error if there is none
----@param prefix? string goes before the name
----@return integer id
-function M.find(kind, name, noun, prefix)
-  return M.kernel:find(kind, name, noun, prefix)
 end
 
 local TAGS = { struct = "struct", class = "struct", union = "union", enum = "enum" }

@@ -5,7 +5,6 @@ local ir = require("kperf.internal.bpf.compiler.ir")
 local M = {}
 
 local CURRENT_CPU = 0xffffffff
-local CREATE = 1
 
 ---@param b kperf.bpf.Builder
 ---@param counter kperf.bpf.Counter
@@ -22,26 +21,12 @@ local function read_cpu(b, counter)
   return b:load(reading, 0), base
 end
 
----@param b kperf.bpf.Builder
----@param counter kperf.bpf.Counter
----@param flags integer
----@return kperf.bpf.Operand
-local function find_total(b, counter, flags)
-  return b:call(
-    "task_storage_get",
-    ir.map(counter.totals, "totals"),
-    b:call("get_current_task_btf"),
-    0,
-    flags
-  )
-end
-
 --- Counts from an arbitrary start, so only differences mean something.
 ---@param b kperf.bpf.Builder
 ---@param counter kperf.bpf.Counter
 ---@return kperf.bpf.Operand
 function M.read(b, counter)
-  local total = find_total(b, counter, CREATE)
+  local total = b:own_slot(ir.map(counter.totals, "totals"), true)
   b:exit_when("eq", total, 0, "crowded")
   local result, done = {}, {}
   -- A uprobe can be preempted between these reads, which changes the total.
@@ -66,7 +51,7 @@ function M.switch(b, counter)
   local count, base = read_cpu(b, counter)
   local counted = b:op("sub", count, b:load(base, 0))
   b:store(base, 0, count)
-  local total = find_total(b, counter, 0)
+  local total = b:own_slot(ir.map(counter.totals, "totals"), false)
   b:exit_when("eq", total, 0)
   b:store(total, 0, b:op("add", b:load(total, 0), counted))
   b:append({ op = "exit" })

@@ -54,15 +54,7 @@ local function typed(name, ctype, offset, is_tracked)
 end
 
 ---@type table<string, fun(point: kperf.bpf.Point): kperf.bpf.EventField[]>
-local FIELDS = {}
-
-function FIELDS.tracepoint(point)
-  return tracepoint.fields(point)
-end
-
-function FIELDS.usdt(point)
-  return usdt.fields(point)
-end
+local FIELDS = { tracepoint = tracepoint.fields, usdt = usdt.fields }
 
 function FIELDS.rawtp(point)
   local fields = {}
@@ -142,7 +134,7 @@ FIELDS.profile = FIELDS.event
 ---@param point kperf.bpf.Point
 ---@return integer
 function M.function_id(point)
-  return btf.find("func", point.target, "kernel function")
+  return btf.kernel:find("func", point.target, "kernel function")
 end
 
 ---@param point kperf.bpf.Point

@@ -1,4 +1,4 @@
---- The third pass, as far as objects go: gives their keys and values types, and moves values in and out.
+--- Gives the keys and values of objects their types, and moves values in and out.
 local layout = require("kperf.internal.bpf.layout")
 local objects = require("kperf.internal.bpf.objects")
 local records = require("kperf.internal.bpf.compiler.records")

@@ -40,7 +40,7 @@ local function eight_nibbles(b, number)
   for _, lane in ipairs({ "\255\255\0\0", "\255\0", "\15" }) do
     number = b:op("and", b:op("or", b:op("lsh", number, 4 * #lane), number), text.word(lane:rep(8 / #lane)))
   end
-  return b:append({ op = "swap", to = {}, number, 64 })
+  return b:swap(number, 64)
 end
 
 --- The digits of an unsigned number, less its leading zeros.

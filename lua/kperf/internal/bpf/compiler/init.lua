@@ -23,7 +23,6 @@ local M = {}
 -- The kernel's limit is for a program and the library's functions together. Below a tail call it is 224 bytes.
 local STACK_SIZE, LIBRARY_STACK_SIZE, TAIL_CALL_STACK_SIZE = 512, 192, 288
 local LONGEST_JUMP = 32767
-local CREATE = 1
 
 --- Finds the memory for buffers that the stack has no room for. The kernel never runs a program twice at
 --- once on one CPU, unless it is a uprobe's, which later kernels than the baseline can preempt.
@@ -33,8 +32,7 @@ local CREATE = 1
 local function find_scratch(b, program, size)
   local scratch
   if b.context.point.kind:find("^u") and not native.is_baseline() then
-    local map = program:own_map("task_storage", "scratch", size)
-    scratch = b:call("task_storage_get", map, b:call("get_current_task_btf"), 0, CREATE)
+    scratch = b:own_slot(program:own_map("task_storage", "scratch", size), true)
   else
     local key = { size = 8 }
     b:store(key, 0, 0)

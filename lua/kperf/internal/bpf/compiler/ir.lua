@@ -68,9 +68,9 @@ local M = {}
 
 --- In the status map each has a count, then the number of its latest site.
 M.FAULTS = { "failed_reads", "zero_divisions", "crowded", "cut_strings", "long_loops" }
-M.FAULT_SIZE = 16
+local FAULT_SIZE = 16
 --- A word that stays 0 comes last.
-M.STATUS_SIZE = #M.FAULTS * M.FAULT_SIZE + 8
+M.STATUS_SIZE = #M.FAULTS * FAULT_SIZE + 8
 
 -- A jump reaches 32,767 instructions, and each of these becomes one or two.
 local MAX_LENGTH = 20000
@@ -207,6 +207,14 @@ function Builder:clamp(operand, limit)
   return self:append({ op = "clamp", to = {}, operand, limit })
 end
 
+--- The low `bits` of `operand`, with their bytes in reverse.
+---@param operand kperf.bpf.Operand
+---@param bits integer
+---@return kperf.bpf.Storage
+function Builder:swap(operand, bits)
+  return self:append({ op = "swap", to = {}, operand, bits })
+end
+
 ---@param operand kperf.bpf.Operand signed
 ---@return kperf.bpf.Operand
 function Builder:at_least_zero(operand)
@@ -243,6 +251,14 @@ end
 ---@return kperf.bpf.Storage
 function Builder:call(helper, ...)
   return self:append({ op = "call", to = {}, helper = helper, ... })
+end
+
+--- The address of the current thread's value in a task storage, or 0.
+---@param map kperf.bpf.Storage
+---@param creates boolean whether to make one if it has none
+---@return kperf.bpf.Storage
+function Builder:own_slot(map, creates)
+  return self:call("task_storage_get", map, self:call("get_current_task_btf"), 0, creates and 1 or 0)
 end
 
 --- Reads `size` bytes of the kernel's memory, or gives 0.
@@ -337,8 +353,8 @@ function Builder:count_fault(fault)
   for i, name in ipairs(M.FAULTS) do
     if name == fault then
       local status = self:move({}, self.status)
-      self:store(status, (i - 1) * M.FAULT_SIZE + 8, #self.fault_sites)
-      self:atomic_add(status, (i - 1) * M.FAULT_SIZE, 1)
+      self:store(status, (i - 1) * FAULT_SIZE + 8, #self.fault_sites)
+      self:atomic_add(status, (i - 1) * FAULT_SIZE, 1)
     end
   end
 end

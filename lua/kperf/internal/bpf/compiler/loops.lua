@@ -21,7 +21,7 @@ local values = require("kperf.internal.bpf.compiler.values")
 
 local M = {}
 
-M.MAX_TURNS = 256
+local DEFAULT_MAX_TURNS = 256
 local MAX_HEADERS = 16
 
 ---@param frame? kperf.bpf.Frame
@@ -63,7 +63,7 @@ end
 ---@param b kperf.bpf.Builder
 ---@param loop kperf.bpf.OpenLoop
 function M.count_turn(b, loop)
-  b:exit_when("ge", loop.turns, b.context.max_turns or M.MAX_TURNS, "long_loops")
+  b:exit_when("ge", loop.turns, b.context.max_turns or DEFAULT_MAX_TURNS, "long_loops")
   b:append({ op = "add", to = loop.turns, loop.turns, 1 })
 end
 

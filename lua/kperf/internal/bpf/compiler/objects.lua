@@ -14,7 +14,6 @@ local values = require("kperf.internal.bpf.compiler.values")
 local M = {}
 
 local SLOT = layout.SLOT_HEAD
-local CREATE = 1
 
 ---@type kperf.bpf.Method
 local function add(b, object, keys, value)
@@ -31,14 +30,6 @@ local function add(b, object, keys, value)
   end
 end
 
----@param b kperf.bpf.Builder
----@param object kperf.bpf.Object
----@param flags integer
----@return kperf.bpf.Storage
-local function own_slot(b, object, flags)
-  return b:call("task_storage_get", fields.map(object, "data"), b:call("get_current_task_btf"), 0, flags)
-end
-
 ---@param removes boolean
 ---@return kperf.bpf.Method
 local function getter(removes)
@@ -48,7 +39,7 @@ local function getter(removes)
       return values.NIL
     end
     local map, key = fields.map(object, "data"), object.kind == "map" and fields.key(b, arranged, keys)
-    local slot = key and b:call("map_lookup_elem", map, b:address(key, 0)) or own_slot(b, object, 0)
+    local slot = key and b:call("map_lookup_elem", map, b:address(key, 0)) or b:own_slot(map, false)
     local absent = { (select(2, b:branch("ne", slot, 0))) }
     if not key then
       absent[2] = select(2, b:branch("ne", b:load(slot, SLOT.set), 0))
@@ -86,7 +77,7 @@ local function set(b, object, keys, value)
   end
 
   if object.kind == "per_thread" then
-    local slot = own_slot(b, object, removes and 0 or CREATE)
+    local slot = b:own_slot(fields.map(object, "data"), not removes)
     local _, failed = b:branch("ne", slot, 0)
     fill(slot)
     local filled = b.block

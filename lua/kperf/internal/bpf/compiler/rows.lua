@@ -11,7 +11,6 @@ local ROW = layout.STREAM_HEAD
 
 -- See enum kp_stack_flags in bpf/ring.h.
 local STACK_FLAGS, ONCE = { ustack = 0x100, kstack = 0x200, stack = 0x300 }, 0x400
-local MAX_MISSING = 32
 
 --- A stack's token, as kp_stack_token makes it.
 ---@param b kperf.bpf.Builder
@@ -80,9 +79,7 @@ function M.send(b, object, arranged, given, value)
   b:store(row, ROW.time, now)
   scopes.copy_comm(b, row, ROW.comm)
   for i, field in ipairs(arranged.fields) do
-    if values.class(given[i]) == "nil" and i > MAX_MISSING then
-      values.refuse(b, given[i], ('"%s"'):format(field.name), "a value")
-    elseif values.class(given[i]) == "nil" then
+    if values.class(given[i]) == "nil" then
       missing = missing + 2 ^ (i - 1)
       b:zero(row, field.offset, field.size)
     elseif layout.is_stack(field) then

@@ -1,4 +1,4 @@
---- The fourth pass: drops what cannot run or has no effect, and puts the blocks in order.
+--- The third pass: drops what cannot run or has no effect, and puts the blocks in order.
 
 local M = {}
 
