@@ -10,9 +10,9 @@ bpf.on("uprobe::" .. func, function(e)
   began:set(bpf.counter(event))
 end)
 bpf.on("uretprobe::" .. func, function()
-  local type, before = request:take(), began:take()
-  if type and before then
-    cost:add(type, bpf.counter(event) - before)
+  local name, before = request:take(), began:take()
+  if name and before then
+    cost:add(name, bpf.counter(event) - before)
   end
 end)
 cost:collect():sort("-sum"):print()

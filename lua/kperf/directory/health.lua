@@ -134,7 +134,7 @@ check("vendor event names", function()
       "install a newer one, or give raw codes such as r11"
     )
   end
-  return ("libpfm4 knows %d for this CPU"):format(#assert(names))
+  return ("libpfm4 knows %d for this CPU"):format(#names)
 end)
 
 check("Arm SPE", function()

@@ -67,7 +67,7 @@ it("testing.probes tells neighbouring kernel addresses apart", function()
     bpf.on("rawtp:contention_begin", function(e)
       locks:add(e.arg1)
     end)
-    local base = require("ffi").cast("uint64_t", -2 ^ 40)
+    local base = require("ffi").cast("uint64_t", 2 ^ 63)
     for _, offset in ipairs({ 8, 16, 8 }) do
       fire("rawtp:contention_begin", { arg1 = base + offset })
     end

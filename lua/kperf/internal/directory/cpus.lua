@@ -76,7 +76,7 @@ local function check_fields(facts, checks, what)
   check.options(named, checks, what)
 end
 
----@type kperf.Check
+---@param category table
 local function check_category(category)
   local names = check.list_of(check.string)
   local fields = { name = check.string, about = check.string, events = check.table, any = check.table }
@@ -93,7 +93,6 @@ local function check_category(category)
     local text = check.string(metric[2], ('the formula of "%s"'):format(metric[1]))
     formulas.compile(text, function() end)
   end
-  return category
 end
 
 local FIELDS = {
@@ -106,7 +105,7 @@ local FIELDS = {
   terms = map_of(number_or_string),
   categories = function(categories, what)
     for _, category in ipairs(check.list_of(check.table)(categories, what)) do
-      check_category(category, what)
+      check_category(category)
     end
     return categories
   end,

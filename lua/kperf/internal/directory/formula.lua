@@ -244,7 +244,7 @@ end
 ---@param numbers table<string, integer> by event
 ---@param above integer
 ---@return string
-local function spell(node, numbers, above)
+local function unparse(node, numbers, above)
   local operator = node.operator
   if node.number then
     return (node.number < 0 and "(%.17g)" or "%.17g"):format(node.number)
@@ -254,9 +254,9 @@ local function spell(node, numbers, above)
     return "([1] / 1e9)"
   end
   local own = PRECEDENCE[operator]
-  local first, second = spell(node[1], numbers, own and own - 1 or 0), spell(node[2], numbers, own or 0)
+  local first, second = unparse(node[1], numbers, own and own - 1 or 0), unparse(node[2], numbers, own or 0)
   if operator == "if" then
-    return ("(%s if %s else %s)"):format(second, first, spell(node[3], numbers, 0))
+    return ("(%s if %s else %s)"):format(second, first, unparse(node[3], numbers, 0))
   elseif not own then
     return ("%s(%s, %s)"):format(operator, first, second)
   end
@@ -302,7 +302,7 @@ function M.portable(value, events)
   for i, event in ipairs(events) do
     numbers[event] = i + 1
   end
-  return trees[value] and spell(trees[value], numbers, 0)
+  return trees[value] and unparse(trees[value], numbers, 0)
 end
 
 return M

@@ -1,6 +1,6 @@
 --- Puts the events of a ratio in one group, so that they are counted over the same time.
-local machine = require("kperf.internal.directory.machine")
 local event_spec = require("kperf.internal.directory.event_spec")
+local machine = require("kperf.internal.directory.machine")
 
 -- Of a device's PMU, which does not tell its own number. Few have less.
 local DEVICE_COUNTERS = 4

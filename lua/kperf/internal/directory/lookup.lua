@@ -1,9 +1,9 @@
 --- Finds what one name means: an event, a counter that Lua reads, a category or metrics.
 --- A name that the kernel knows loads no facts of any CPU.
 local errors = require("kperf.errors")
+local event_spec = require("kperf.internal.directory.event_spec")
 local native = require("kperf.native.events")
 local slots = require("kperf.internal.directory.slots")
-local event_spec = require("kperf.internal.directory.event_spec")
 
 -- PMUs whose events never wait for a counter.
 local UNLIMITED = { software = true, tracepoint = true, breakpoint = true, msr = true, power = true }

@@ -1,10 +1,10 @@
 --- Turns the `events` and `metrics` that a user asks for into what to open.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local event_spec = require("kperf.internal.directory.event_spec")
 local lookup = require("kperf.internal.directory.lookup")
 local native = require("kperf.native.events")
 local slots = require("kperf.internal.directory.slots")
-local event_spec = require("kperf.internal.directory.event_spec")
 
 --- perf's list, such as "cycles:u,{r11,r08}"; or a list of those, in which a nested list is a group
 --- and a key names a column. Categories and patterns of tracepoints stand for their events.
