@@ -33,8 +33,7 @@ function nameHash(name) {
 
 /**
  * Warm for native code, blue for the kernel, a hue for each language, and grey without a name.
- * Where states are told apart,
- * running is warm, runnable purple and sleeping blue.
+ * Where states are told apart, running is warm, runnable purple and sleeping blue.
  * @param {string} name
  * @param {FrameFacts} facts
  * @param {boolean} dark

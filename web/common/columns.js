@@ -15,6 +15,8 @@ import { amount, integer, NOTHING } from "./format.js";
 
 /** @typedef {{ size: number, columns?: PackedColumn[] }} Packed */
 
+const LABEL_DECODER = new TextDecoder("utf-8", { ignoreBOM: true });
+
 /** @param {string} line zlib's format in base64 */
 async function decompress(line) {
   const binary = atob(line);
@@ -88,8 +90,7 @@ export class Column {
   }
 
   get labels() {
-    const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-    this.#labels ??= decoder.decode(this.blob.subarray(...this.entry.texts)).split("\n");
+    this.#labels ??= LABEL_DECODER.decode(this.blob.subarray(...this.entry.texts)).split("\n");
     return this.#labels;
   }
 
@@ -152,7 +153,7 @@ export class Column {
     const { type, encoding, is_identifier } = this.entry;
     const value = this.values[row];
     if (Number.isNaN(value)) return NOTHING;
-    if (this.isText) return (this.#labels ?? this.labels)[value];
+    if (this.isText) return this.labels[value];
     if (type === "boolean") return value ? "yes" : "no";
     const exact = encoding === "words" ? this.#word(row) : value;
     if (type === "address") return `0x${exact.toString(16)}`;

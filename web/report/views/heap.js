@@ -1,11 +1,11 @@
 // Who allocated, and how much of that was live at the peak or never freed: the figures of the tool `heap`.
-import { amount, integer } from "../../common/format.js";
+import { amount } from "../../common/format.js";
 import { get, watch } from "../address.js";
 import { freedTest, liveAtPeak } from "../model/heap.js";
 import { keepRows, splitRows, sumRows } from "../model/rows.js";
 import { selected } from "../model/selection.js";
 import { card, choice, chosenOf, fitted, meter, narrowToRow } from "../widgets/controls.js";
-import { Grid } from "../widgets/grid.js";
+import { figureColumn, Grid } from "../widgets/grid.js";
 
 /** @import { Column } from "../../common/columns.js" */
 /** @import { Rows } from "../model/rows.js" */
@@ -51,15 +51,10 @@ function siteColumns(whole) {
       cell: ({ name, keys, rows }) => [narrowToRow(keys, rows[0]), fitted(name)],
     },
     bytes("Allocated", "allocated"),
-    { title: "Blocks", kind: "number", key: ({ blocks }) => blocks, cell: ({ blocks }) => integer(blocks) },
+    figureColumn("Blocks", ({ blocks }) => blocks),
     bytes("At the peak", "peak"),
     bytes("Never freed", "unfreed"),
-    {
-      title: "Samples",
-      kind: "number",
-      key: ({ rows }) => rows.length,
-      cell: ({ rows }) => integer(rows.length),
-    },
+    figureColumn("Samples", ({ rows }) => rows.length),
   ];
 }
 

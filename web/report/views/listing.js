@@ -2,7 +2,7 @@
 import { Columns } from "../../common/columns.js";
 import { h } from "../../common/dom.js";
 import { NOTHING, percent } from "../../common/format.js";
-import { groupRows, keepRows, sumRows } from "../model/rows.js";
+import { groupRows, keepRows, splitRows, sumRows } from "../model/rows.js";
 import { note } from "../widgets/controls.js";
 
 /** @import { Content } from "../../common/dom.js" */
@@ -62,9 +62,7 @@ function heatTable(shares, hasText, cellsOf) {
  */
 function lineListing(table, rows, shareOf, func, sources) {
   const [file, inlined] = [table.column("file"), table.column("inline_func")];
-  const parts = [...groupRows(rows, file.values).values()].flatMap((rows) => [
-    ...groupRows(rows, inlined.values).values(),
-  ]);
+  const parts = splitRows(rows, [file, inlined]);
   const ranked = parts.map((rows) => ({ rows, share: shareOf(rows) })).sort((a, b) => b.share - a.share);
   return ranked.slice(0, 100).map(({ rows, share }) => {
     if (Number.isNaN(file.values[rows[0]])) {

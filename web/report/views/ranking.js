@@ -1,12 +1,12 @@
 // A column such as a latency, ranked by keys such as the variable, with the chosen group's histogram.
 import { fill, h } from "../../common/dom.js";
-import { amount, percent } from "../../common/format.js";
+import { percent } from "../../common/format.js";
 import { get, watch } from "../address.js";
 import { Group, rankedRows } from "../model/groups.js";
 import { splitRows } from "../model/rows.js";
 import { selected } from "../model/selection.js";
 import { card, choice, chosenOf, fitted, meter, narrowToRow } from "../widgets/controls.js";
-import { Grid } from "../widgets/grid.js";
+import { figureColumn, Grid } from "../widgets/grid.js";
 import { binEdges, binsOf, histogram, shortUnit } from "../widgets/histogram.js";
 
 /** @import { Ranking, Table } from "../model/table.js" */
@@ -18,13 +18,6 @@ import { binEdges, binsOf, histogram, shortUnit } from "../widgets/histogram.js"
  * @returns {GridColumn<Group>[]}
  */
 function groupColumns(whole, unit) {
-  /** @type {(title: string, key: (group: Group) => number, unit?: string) => GridColumn<Group>} */
-  const figure = (title, key, unit) => ({
-    title,
-    kind: "number",
-    key,
-    cell: (group) => amount(key(group), unit),
-  });
   return [
     {
       title: "Group",
@@ -38,11 +31,11 @@ function groupColumns(whole, unit) {
       key: ({ total }) => total,
       cell: ({ total }) => meter(total / whole(), percent(total / whole())),
     },
-    figure("Count", ({ rows }) => rows.length),
-    figure("Mean", ({ mean }) => mean, unit),
-    figure("p50", (group) => group.percentile(0.5), unit),
-    figure("p99", (group) => group.percentile(0.99), unit),
-    figure("Max", (group) => group.percentile(1), unit),
+    figureColumn("Count", ({ rows }) => rows.length),
+    figureColumn("Mean", ({ mean }) => mean, unit),
+    figureColumn("p50", (group) => group.percentile(0.5), unit),
+    figureColumn("p99", (group) => group.percentile(0.99), unit),
+    figureColumn("Max", (group) => group.percentile(1), unit),
   ];
 }
 

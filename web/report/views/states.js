@@ -5,7 +5,7 @@ import { groupRows } from "../model/rows.js";
 import { selected } from "../model/selection.js";
 import { STATES } from "../model/table.js";
 import { card, meter, narrowToRow } from "../widgets/controls.js";
-import { Grid } from "../widgets/grid.js";
+import { figureColumn, Grid } from "../widgets/grid.js";
 
 /** @import { Rows } from "../model/rows.js" */
 /** @import { Table } from "../model/table.js" */
@@ -35,12 +35,7 @@ export function statesCard(table) {
       key: ({ name }) => name,
       cell: ({ name, row }) => [row !== undefined && narrowToRow([table.column("tid")], row), name],
     },
-    {
-      title: "Time",
-      kind: "number",
-      key: ({ total }) => total,
-      cell: ({ total }) => amount(Math.round(total), "ns"),
-    },
+    figureColumn("Time", ({ total }) => Math.round(total), "ns"),
     ...stateColumns,
   ]);
   watch(

@@ -1,29 +1,16 @@
 // A table that a tool prints, such as the most contended locks, worked out anew for the selection.
 import { fill, h } from "../../common/dom.js";
-import { amount, percent } from "../../common/format.js";
+import { percent } from "../../common/format.js";
 import { watch } from "../address.js";
 import { Group, rankedRows } from "../model/groups.js";
 import { keepRows, splitRows, sumRows } from "../model/rows.js";
 import { selected } from "../model/selection.js";
 import { card, fitted, meter, narrowToRow } from "../widgets/controls.js";
-import { Grid } from "../widgets/grid.js";
+import { figureColumn, Grid } from "../widgets/grid.js";
 
 /** @import { Column } from "../../common/columns.js" */
 /** @import { Summary, Table } from "../model/table.js" */
 /** @import { GridColumn } from "../widgets/grid.js" */
-
-/**
- * @param {string} title
- * @param {(group: Group) => number} key
- * @param {string} [unit]
- * @returns {GridColumn<Group>}
- */
-const figure = (title, key, unit) => ({
-  title,
-  kind: "number",
-  key,
-  cell: (group) => amount(key(group), unit),
-});
 
 /**
  * @param {Column} column
@@ -46,18 +33,20 @@ function keyColumn(column) {
  * @param {Column} column
  * @param {boolean} [isList]
  * @param {boolean} [hasTail]
+ * @returns {GridColumn<Group>[]}
  */
 function figuresOf({ name, unit, entry }, isList, hasTail) {
-  if (isList) return [figure(name, ({ total }) => total, unit)];
-  const count = figure("count", ({ rows }) => rows.length);
+  if (isList) return [figureColumn(name, ({ total }) => total, unit)];
+  /** @type {GridColumn<Group>} */
+  const count = figureColumn("count", ({ rows }) => rows.length);
   if (entry.type === "boolean")
-    return [count, figure("misses", ({ total }) => total), figure("rate", ({ mean }) => mean, "share")];
+    return [count, figureColumn("misses", ({ total }) => total), figureColumn("rate", ({ mean }) => mean, "share")];
   return [
     count,
-    figure("total", ({ total }) => Math.round(total), unit),
-    figure("mean", ({ mean }) => Math.round(mean), unit),
-    ...(hasTail ? [figure("p99", (group) => group.percentile(0.99), unit)] : []),
-    figure("longest", (group) => group.percentile(1), unit),
+    figureColumn("total", ({ total }) => Math.round(total), unit),
+    figureColumn("mean", ({ mean }) => Math.round(mean), unit),
+    ...(hasTail ? [figureColumn("p99", (group) => group.percentile(0.99), unit)] : []),
+    figureColumn("longest", (group) => group.percentile(1), unit),
   ];
 }
 
@@ -72,14 +61,15 @@ export function summaryCard(table, { title, column, by, sums = [], having, only,
   let whole = 0;
   /** @type {GridColumn<Group>} */
   const share = {
-    ...figure("percent", ({ total }) => total),
+    ...figureColumn("percent", ({ total }) => total),
     cell: ({ total }) => meter(total / whole, percent(total / whole)),
   };
+  /** @type {GridColumn<Group>[]} */
   const columns = [
     ...(is_list ? [] : [share]),
     ...figuresOf(ranked, is_list, has_tail),
     ...sums.map((name) =>
-      figure(name, ({ rows }) => sumRows(rows, table.values(name)), table.column(name).unit),
+      figureColumn(name, ({ rows }) => sumRows(rows, table.values(name)), table.column(name).unit),
     ),
     ...keys.map(keyColumn),
   ];

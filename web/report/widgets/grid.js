@@ -1,6 +1,6 @@
 // A table that sorts by any column, and shows its rows a page at a time.
 import { fill, h, keepingFocus } from "../../common/dom.js";
-import { integer } from "../../common/format.js";
+import { amount, integer } from "../../common/format.js";
 import { get, set, watch } from "../address.js";
 
 /** @import { Content } from "../../common/dom.js" */
@@ -13,6 +13,21 @@ import { get, set, watch } from "../address.js";
  * @property {(item: Item) => number | string} [key] unless it can't be sorted by
  * @property {string} [kind] the classes of its cells: "number" sorts descending at first
  */
+
+/**
+ * A column of numbers.
+ * @template Item
+ * @param {string} title
+ * @param {(item: Item) => number} key
+ * @param {string} [unit]
+ * @returns {GridColumn<Item>}
+ */
+export const figureColumn = (title, key, unit) => ({
+  title,
+  kind: "number",
+  key,
+  cell: (item) => amount(key(item), unit),
+});
 
 /**
  * What is missing comes last in either direction.
