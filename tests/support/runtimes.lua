@@ -1,6 +1,7 @@
 -- What the specs of language runtimes share.
 local kperf = require("kperf")
 local support = require("support")
+local tracing = require("support.tracing")
 
 local M = {}
 
@@ -33,6 +34,19 @@ function M.user_funcs(row)
     table.insert(names, 1, not frame.kernel and frame.func or "")
   end
   return table.concat(names, ";")
+end
+
+-- Profiles two runs of a native program with this name, which passes for a runtime by what `exports`
+-- defines. It must keep its native frames. Gives the warnings.
+function M.profile_impostor(name, exports)
+  tracing.need_bpf()
+  support.need("cc")
+  local program = support.scratch() .. "/" .. name
+  local source = exports .. "\nint main(void) { for (volatile int i = 0; i < 200000000; i++); }"
+  support.output({ "cc", "-rdynamic", "-o", program, support.write(program .. ".c", source) })
+  local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', program })
+  assert(result.stdout:find("\nmain +" .. name), result.stdout .. result.stderr)
+  return result.stderr
 end
 
 return M

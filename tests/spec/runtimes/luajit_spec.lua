@@ -339,20 +339,7 @@ describe("LuaJIT's frames", function()
   end)
 
   it("are left out of a version that is not known, which is named once", function()
-    tracing.need_bpf()
-    support.need("cc")
-    local directory = support.scratch()
-    local source =
-      "void luaJIT_setmode(void) {}\nint main(void) { for (volatile int i = 0; i < 200000000; i++); }"
-    support.output({
-      "cc",
-      "-rdynamic",
-      "-o",
-      directory .. "/old",
-      support.write(directory .. "/a.c", source),
-    })
-    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', directory .. "/old" })
-    assert.equal(1, select(2, result.stderr:gsub("LuaJIT 2.0 in old is not", "")), result.stderr)
-    assert.matches("\nmain +old", result.stdout)
+    local warnings = runtimes.profile_impostor("old", "void luaJIT_setmode(void) {}")
+    assert.equal(1, select(2, warnings:gsub("LuaJIT 2.0 in old is not", "")), warnings)
   end)
 end)

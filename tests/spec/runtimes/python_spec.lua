@@ -2,7 +2,6 @@
 local kperf = require("kperf")
 local runtimes = require("support.runtimes")
 local support = require("support")
-local tracing = require("support.tracing")
 local uv = require("luv")
 
 local PROGRAM = assert(uv.fs_realpath("tests/workloads/shares.py"))
@@ -351,20 +350,10 @@ describe("a runtime whose functions are not shown", function()
   end)
 
   it("is named once, if it is a version of Python that is not known", function()
-    tracing.need_bpf()
-    support.need("cc")
-    local directory = support.scratch()
-    local source = "const long Py_Version = 0x036300f0; void PyEval_EvalFrameEx(void) {}\n"
-      .. "int main(void) { for (volatile int i = 0; i < 200000000; i++); }"
-    support.output({
-      "cc",
-      "-rdynamic",
-      "-o",
-      directory .. "/python",
-      support.write(directory .. "/a.c", source),
-    })
-    local result = support.kperf({ "profile", "--", "sh", "-c", '"$0"; "$0"', directory .. "/python" })
-    assert.equal(1, select(2, result.stderr:gsub("Python 3.99 is not", "")), result.stderr)
-    assert.matches("\nmain +python", result.stdout)
+    local warnings = runtimes.profile_impostor(
+      "python",
+      "const long Py_Version = 0x036300f0; void PyEval_EvalFrameEx(void) {}"
+    )
+    assert.equal(1, select(2, warnings:gsub("Python 3.99 is not", "")), warnings)
   end)
 end)

@@ -40,7 +40,11 @@ function figuresOf({ name, unit, entry }, isList, hasTail) {
   /** @type {GridColumn<Group>} */
   const count = figureColumn("count", ({ rows }) => rows.length);
   if (entry.type === "boolean")
-    return [count, figureColumn("misses", ({ total }) => total), figureColumn("rate", ({ mean }) => mean, "share")];
+    return [
+      count,
+      figureColumn("misses", ({ total }) => total),
+      figureColumn("rate", ({ mean }) => mean, "share"),
+    ];
   return [
     count,
     figureColumn("total", ({ total }) => Math.round(total), unit),

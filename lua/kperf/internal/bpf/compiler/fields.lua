@@ -40,7 +40,7 @@ local WORDS = {
 ---@param type kperf.bpf.Type
 ---@return string
 local function describe(type)
-  return WORDS[type.kind] or "a " .. (type.of or type.kind)
+  return WORDS[type.kind] or ("a " .. (type.of or type.kind))
 end
 
 ---@param b kperf.bpf.Builder
