@@ -17,6 +17,7 @@
 enum {
     CHUNK_BYTES = 1 << 20,
     LESSON_BYTES = 256 << 10,
+    DUMP_BYTES = 1 << 10, // records that are so long on average are mostly dumps
     MOST_RING_BYTES = 1 << 30,
 };
 
@@ -42,6 +43,7 @@ static uint32_t await_record(const char *header, uint64_t now_ns)
 
 struct stretch {
     size_t bytes;
+    size_t records;
     uint64_t rows;
     bool has_stacks;
 };
@@ -61,6 +63,7 @@ static struct stretch measure(const struct kp_ring *ring, unsigned long start, u
         bool is_row = *record_at(ring, start + stretch.bytes + BPF_RINGBUF_HDR_SZ) == KP_RECORD_ROW;
         stretch.rows += (is_row || ring->stacks_are_rows) && !(word & BPF_RINGBUF_DISCARD_BIT);
         stretch.has_stacks |= !is_row;
+        stretch.records++;
         stretch.bytes += kp_ring_entry_bytes(word & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT);
     }
     return stretch;
@@ -128,6 +131,8 @@ void kp_ring_drain(struct kp_ring *ring, struct kp_feed *feed, uint32_t queue, u
     for (struct stretch stretch; (stretch = measure(ring, *ring->consumer, end, now_ns)).bytes;) {
         if (out->bytes < room || feed->keep_ns) {
             kp_chunks_push(out, copy_out(ring, queue, stretch.bytes));
+            out->last->has_dumps =
+                stretch.has_stacks && stretch.bytes / stretch.records >= DUMP_BYTES;
             if (feed->keep_ns && stretch.has_stacks && !ring->lesson)
                 prepare_lesson(ring, out->last, now_ns);
         } else {

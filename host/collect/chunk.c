@@ -1,6 +1,7 @@
 #include "collect/chunk.h"
 
 #include <stdatomic.h>
+#include <zstd.h>
 
 // malloc gives large blocks back to the kernel, and faulting them in again costs more than the
 // copying that they are for. So a few wait here for their next use.
@@ -9,6 +10,9 @@ enum {
     SPARE_LEAST = 32 << 10,
     SPARE_MOST = 2 << 20
 };
+
+// It finds what repeats, and spends no time on entropy coding.
+#define COMPRESSION_LEVEL (-1)
 
 static struct kp_chunk *_Atomic spares[SPARE_COUNT];
 
@@ -46,6 +50,44 @@ void kp_chunk_free(struct kp_chunk *chunk)
         for (size_t i = 0; chunk && i < SPARE_COUNT; i++)
             chunk = atomic_exchange(&spares[i], chunk);
     free(chunk);
+}
+
+static struct kp_chunk *new_like(const struct kp_chunk *chunk, size_t size)
+{
+    struct kp_chunk *other = kp_chunk_new(chunk->queue, size);
+    other->from_ns = chunk->from_ns;
+    other->to_ns = chunk->to_ns;
+    return other;
+}
+
+struct kp_chunk *kp_chunk_compress(struct kp_chunk *chunk)
+{
+    static ZSTD_CCtx *context;
+    if (!chunk->has_dumps || (!context && !(context = ZSTD_createCCtx())))
+        return chunk;
+    struct kp_chunk *scratch = kp_chunk_new(0, chunk->size);
+    size_t size = ZSTD_compressCCtx(context, scratch->bytes, scratch->size, chunk->bytes,
+                                    chunk->size, COMPRESSION_LEVEL);
+    if (!ZSTD_isError(size)) {
+        struct kp_chunk *compressed = new_like(chunk, size);
+        memcpy(compressed->bytes, scratch->bytes, size);
+        compressed->raw_size = chunk->size;
+        kp_chunk_free(chunk);
+        chunk = compressed;
+    }
+    kp_chunk_free(scratch);
+    return chunk;
+}
+
+struct kp_chunk *kp_chunk_decompress(struct kp_chunk *chunk)
+{
+    if (!chunk->raw_size)
+        return chunk;
+    struct kp_chunk *raw = new_like(chunk, chunk->raw_size);
+    if (ZSTD_decompress(raw->bytes, raw->size, chunk->bytes, chunk->size) != raw->size)
+        kp_out_of_memory();
+    kp_chunk_free(chunk);
+    return raw;
 }
 
 void kp_chunks_push(struct kp_chunks *chunks, struct kp_chunk *chunk)

@@ -10,6 +10,8 @@ struct kp_chunk {
     KP_VEC(struct kp_file *) files; // for its mapping records, in turn; owned, and may be NULL
     uint64_t from_ns;               // its records arrived between these times; set by the collector
     uint64_t to_ns;
+    bool has_dumps;  // of stacks, which are large and much like one another
+    size_t raw_size; // unless 0, its bytes are compressed from so many
     size_t size;
     size_t capacity;
     _Alignas(8) char bytes[];
@@ -25,6 +27,11 @@ struct kp_chunks {
 // Its `size` bytes are unset.
 struct kp_chunk *kp_chunk_new(uint32_t queue, size_t size);
 void kp_chunk_free(struct kp_chunk *chunk);
+
+// Each takes over a chunk that is in no list, and gives it or its replacement. Only one that has
+// dumps is compressed, and only on the collector thread.
+struct kp_chunk *kp_chunk_compress(struct kp_chunk *chunk);
+struct kp_chunk *kp_chunk_decompress(struct kp_chunk *chunk);
 
 void kp_chunks_push(struct kp_chunks *chunks, struct kp_chunk *chunk);
 // NULL if there is none. The caller owns the result.

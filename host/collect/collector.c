@@ -21,6 +21,8 @@ enum {
     REST_MS = 15,
     // Where allowed: a target that keeps every CPU busy must not starve the copying.
     NICENESS = -10,
+    // Once one part in so many of a feed's memory is waiting, the loop thread has fallen behind.
+    BACKLOG_PART = 16,
 };
 
 // A trigger learns of a moment somewhat later, and then asks for the history before that moment.
@@ -90,7 +92,8 @@ static int end_rests(void)
 static bool drain(struct kp_feed *feed, uint64_t now_ns)
 {
     pthread_mutex_lock(&collector.queues);
-    size_t room = feed->memory - (feed->keep_ns ? 0 : KP_MIN(feed->queue.bytes, feed->memory));
+    size_t waiting = feed->keep_ns ? 0 : feed->backlog.bytes + feed->queue.bytes;
+    size_t room = feed->memory - KP_MIN(waiting, feed->memory);
     pthread_mutex_unlock(&collector.queues);
 
     struct kp_chunks chunks = {0};
@@ -105,6 +108,7 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
     for (struct kp_chunk *chunk = chunks.first; chunk; chunk = chunk->next) {
         chunk->from_ns = feed->watermark_ns;
         chunk->to_ns = now_ns;
+        feed->compresses |= chunk->has_dumps && !feed->keep_ns;
     }
 
     pthread_mutex_lock(&collector.queues);
@@ -134,6 +138,24 @@ static void drain_due_feeds(bool all)
         eventfd_write(collector.wake_loop, 1);
 }
 
+// A thread's dumps differ mostly in their innermost frames, so compression lets a feed outlast a
+// stall of the loop thread that is many times as long. It takes a chunk at a time, since the rings
+// come first. Returns whether there may be more to do.
+static bool compress_backlogs(void)
+{
+    bool any = false;
+    pthread_mutex_lock(&collector.queues);
+    KP_VEC_EACH (each, &collector.feeds) {
+        struct kp_feed *feed = *each;
+        if (!feed->compresses || feed->queue.bytes <= feed->memory / BACKLOG_PART)
+            continue;
+        kp_chunks_push(&feed->backlog, kp_chunk_compress(kp_chunks_pop(&feed->queue)));
+        any = true;
+    }
+    pthread_mutex_unlock(&collector.queues);
+    return any;
+}
+
 static void *collect(void *unused)
 {
     (void)unused;
@@ -144,7 +166,9 @@ static void *collect(void *unused)
     uint64_t swept_ns = kp_now_ns();
     for (;;) {
         struct epoll_event events[64];
-        int count = epoll_wait(collector.epoll, events, KP_COUNT(events), end_rests());
+        bool is_busy = compress_backlogs();
+        int timeout_ms = end_rests();
+        int count = epoll_wait(collector.epoll, events, KP_COUNT(events), is_busy ? 0 : timeout_ms);
         bool any_due = false;
         for (int i = 0; i < count; i++) {
             struct kp_feed *feed = events[i].data.ptr;
@@ -253,6 +277,7 @@ void kp_collector_remove(struct kp_feed *feed)
     if (!feed->leads)
         kp_workers_release();
     KP_VEC_FREE(&feed->fds);
+    kp_chunks_free(&feed->backlog);
     kp_chunks_free(&feed->queue);
 }
 
@@ -270,6 +295,7 @@ void kp_collector_sync(struct kp_feed *feed)
 uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into)
 {
     pthread_mutex_lock(&collector.queues);
+    kp_chunks_move(into, &feed->backlog);
     kp_chunks_move(into, &feed->queue);
     uint64_t watermark_ns = feed->watermark_ns;
     pthread_mutex_unlock(&collector.queues);

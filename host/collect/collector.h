@@ -32,6 +32,8 @@ struct kp_feed {
     uint64_t rests_until_ns; // 0 while its descriptors are watched
     KP_VEC(int) fds;
     bool due;
+    bool compresses;
+    struct kp_chunks backlog; // older than `queue`, and compressed
     struct kp_chunks queue;
     uint64_t watermark_ns;
     uint64_t short_by_ns;
@@ -48,9 +50,10 @@ void kp_collector_remove(struct kp_feed *feed);
 void kp_collector_sync(struct kp_feed *feed);
 
 // Moves the queued chunks to `into`. Returns the time before which no more records will come.
+// Chunks with dumps are compressed if much was waiting, unless the feed is a flight recorder.
 uint64_t kp_collector_take(struct kp_feed *feed, struct kp_chunks *into);
 
-// No record that is yet to be taken arrived before this time.
+// No record of a flight recorder that is yet to be taken arrived before this time.
 uint64_t kp_collector_oldest(const struct kp_feed *feed);
 
 // The most by which `memory` has left a flight recorder short of `keep_ns`. Its source reports

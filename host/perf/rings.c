@@ -194,6 +194,7 @@ static void drain_one(struct kp_rings *rings, uint32_t queue, const struct perf_
 
     if (size > 0) {
         struct kp_chunk *chunk = kp_chunk_new(queue, size);
+        chunk->has_dumps = attr->sample_stack_user > 0;
         char *to = chunk->bytes;
         KP_VEC_EACH (gap, &rings->gaps)
             to += copy_record(to, kp_ring_reader_next(&reader), *gap);

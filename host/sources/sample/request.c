@@ -3,25 +3,18 @@
 #include "base/clock.h"
 #include "base/sysfs.h"
 #include "perf/open.h"
+#include "sources/sample/ring_sizes.h"
 #include "unwind/unwind.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     DEFAULT_HZ = 999,
     // The kernel fires a clock no more often, yet would label each sample with the period asked.
     LEAST_CLOCK_PERIOD_NS = 10000,
-
-    // A ring holds a tenth of a second's samples, within these bounds.
-    RING_LEAST = 512 << 10,
-    RING_MOST = 32 << 20,
-    RINGS_MOST = 256 << 20,
-    // What to expect a second where only a period is known.
-    ASSUMED_RATE = 200000,
 };
 
 // Whether the kernel knows these settings. Any other objection will be raised again, and
@@ -232,51 +225,6 @@ static bool add_event(struct kp_sample_group *group, const char *spec, struct kp
     return kp_error_advise(err, "count it with kperf.count, on the whole machine");
 }
 
-// What the kernel has charged to RLIMIT_MEMLOCK for this process's rings.
-static size_t pinned_bytes(void)
-{
-    KP_AUTO_FREE char *status = kp_sysfs_text("/proc/self/status");
-    const char *line = status ? strstr(status, "\nVmPin:") : NULL;
-    return line ? strtoul(strchr(line, ':') + 1, NULL, 10) << 10 : 0;
-}
-
-// Without privilege all rings share what may be locked, so a source takes half of what is left.
-static size_t ring_budget(const struct kp_target *target)
-{
-    size_t budget = RINGS_MOST;
-    struct rlimit lockable;
-    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &lockable) == 0) {
-        size_t pinned = pinned_bytes();
-        budget = KP_MIN(budget, lockable.rlim_cur > pinned ? (lockable.rlim_cur - pinned) / 2 : 0);
-    }
-    size_t each = RING_MOST;
-    while (each > RING_LEAST / 2 && each * (size_t)kp_cpuset_count(&target->cpus) > budget)
-        each /= 2;
-    return each;
-}
-
-static bool size_rings(struct kp_sample_group *group, const struct kp_sample_request *request,
-                       struct kp_error *err)
-{
-    const struct perf_event_attr *attr = &group->layout;
-    size_t record = 128 + attr->sample_stack_user + (attr->sample_max_stack ? 256 : 0);
-    uint64_t rate = attr->freq               ? attr->sample_freq
-                    : kp_perf_is_clock(attr) ? 1000000000 / attr->sample_period
-                                             : ASSUMED_RATE;
-    size_t wanted = KP_MAX(KP_MIN(rate, ASSUMED_RATE) * record / 10, RING_LEAST);
-    size_t least = attr->sample_stack_user ? 128 << 10 : 4 << 10;
-    group->ring_sizes = (struct kp_ring_sizes){
-        .wanted = request->ring_bytes ? request->ring_bytes
-                                      : KP_MIN(wanted, ring_budget(request->target)),
-        .least = request->ring_bytes ? request->ring_bytes : least,
-    };
-    if (!attr->sample_stack_user || group->ring_sizes.wanted >= least)
-        return true;
-    kp_fail(err, KP_ERROR_USAGE, "a ring of %zu bytes is too small for samples with whole stacks",
-            request->ring_bytes);
-    return kp_error_advise(err, "give at least \"128KiB\", or stack = \"fp\"");
-}
-
 bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_sample_request *request,
                              struct kp_error *err)
 {
@@ -295,7 +243,7 @@ bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_samp
     };
     group->without_inheriting = request->counter_count > 0 && kp_target_inherits(request->target) &&
                                 !is_feature(inherited_reading);
-    return size_rings(group, request, err);
+    return kp_sample_size_rings(group, request, err);
 }
 
 // The CPU's highest clock rate or, where cpufreq does not tell, as in most virtual machines, the
@@ -359,7 +307,7 @@ bool kp_sample_group_drop_stacks(struct kp_sample_group *group,
         }
     }
     group->layout = group->members.items[0].attr;
-    return size_rings(group, request, err);
+    return kp_sample_size_rings(group, request, err);
 }
 
 void kp_sample_group_free(struct kp_sample_group *group)

@@ -161,6 +161,36 @@ describe("loss", function()
     assert.near(30000, #rows, 6000)
   end)
 
+  for _, backend in ipairs({ "perf", "bpf" }) do
+    it(("does not happen when a busy script's dumps outgrow `memory`, with %s"):format(backend), function()
+      support.need("node")
+      support.skip_unless(backend == "perf" or support.is_root, "only root may load BPF programs")
+      -- Each sample takes a dump of 62 KiB, so 450 are more than the memory.
+      local script = [[
+        function down(n) {
+          if (n) return down(n - 1) + 1;
+          while (process.cpuUsage().user < 7e5) for (let i = 0; i < 1e6; i++);
+          return 0;
+        }
+        down(1500)
+      ]]
+      local process = kperf.launch({ "node", "-e", script })
+      local source = kperf.sample({
+        target = process,
+        event = "cpu-clock",
+        stack = true,
+        backend = backend,
+        memory = "24MiB",
+      })
+      process:start()
+      while uv.fs_readlink("/proc/" .. process.pid .. "/exe") do
+      end
+      local rows = source:collect()
+      assert.equal(0, source:stats().lost_to_memory)
+      assert.is_true(#rows + source:stats().lost > 450)
+    end)
+  end
+
   for name, options in pairs({ ring = "ring = '4KiB'", memory = "memory = '64KiB'" }) do
     it(("for want of %s is counted exactly, and warned of once #guest"):format(name), function()
       sampling.need_tracepoints()

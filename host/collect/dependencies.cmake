@@ -1,0 +1,1 @@
+kp_use_packages(kp_collect libzstd)
