@@ -12,6 +12,7 @@
 
 static lua_State *state;
 static uv_loop_t loop;
+static int exit_status;
 
 void kp_host_exit(int status)
 {
@@ -19,9 +20,28 @@ void kp_host_exit(int status)
     // The loop never runs again, so the luv handles that are still open do no harm.
     lua_State *closing = state;
     state = NULL;
+    exit_status = status;
     if (closing)
         lua_close(closing);
     exit(status);
+}
+
+static int exit_now(lua_State *L)
+{
+    (void)L;
+    exit(exit_status);
+}
+
+// Closing a state runs the finalizers, the oldest object's last, and then frees every object one by
+// one. An exit needs only the first part, so the oldest object ends the process.
+static void exit_after_finalizers(lua_State *L)
+{
+    lua_newuserdata(L, 0);
+    lua_newtable(L);
+    lua_pushcfunction(L, exit_now);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
 static _Noreturn void die(const char *message)
@@ -65,6 +85,7 @@ static void spare_start(lua_State *L)
 static int run_protected(lua_State *L)
 {
     char **argv = lua_touserdata(L, 1);
+    exit_after_finalizers(L);
     luaL_openlibs(L);
     spare_start(L);
     kp_lua_add_modules(L);
