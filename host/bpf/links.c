@@ -417,8 +417,10 @@ static void close_slow(struct kp_links *links)
 
 void kp_links_close(struct kp_links *links)
 {
-    KP_VEC_EACH (fd, &links->quick)
-        kp_fd_close(fd);
+    // Taking the oldest of several programs off a tracepoint waits for a grace period of RCU
+    // (tracepoint_remove_func).
+    while (links->quick.count > 0)
+        kp_fd_close(&links->quick.items[--links->quick.count]);
     if (links->slow.count > 0)
         close_slow(links);
     KP_VEC_FREE(&links->quick);

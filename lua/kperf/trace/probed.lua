@@ -25,22 +25,24 @@ local M = {}
 ---@param feed kperf.Feed
 ---@return kperf.Producer
 local function produce(spec, options, feed)
-  local held, lost, selection = {}, 0, { time = "began", unpack(spec.columns) }
+  local probes, held, lost, selection = {}, {}, 0, { time = "began", unpack(spec.columns) }
   local function close()
+    -- The kernel lets the latest probe of a tracepoint go soonest.
+    for i = #probes, 1, -1 do
+      probes[i]:close()
+    end
     for _, each in ipairs(held) do
       each:close()
     end
   end
   local ok, probed = pcall(spec.attach, function(point, fn, given)
-    table.insert(held, kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task }))
+    table.insert(probes, kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task }))
   end, options, feed.target)
   if not ok then
     close()
     error(probed, 0)
   end
-  for _, each in ipairs({ probed.stream, unpack(probed.maps or {}) }) do
-    table.insert(held, each)
-  end
+  held = { probed.stream, unpack(probed.maps or {}) }
   local producer, has_columns = { close = close }, false
   function producer.poll()
     local rows, all_lost = probed.stream:read(), probed.stream:stats().lost

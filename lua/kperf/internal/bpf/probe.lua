@@ -34,6 +34,8 @@ local targets = require("kperf.internal.target")
 ---@field package target kperf.Target
 ---@field package programs kperf.bpf.Program[] one for each of `points`
 ---@field package links kperf.native.Links
+---@field package replaced kperf.native.Links[] those of its earlier programs, which are switched off
+---@field package is_raw boolean whether it is attached only to raw tracepoints
 ---@field package scopes kperf.native.Scope[]
 ---@field package watches { close: fun() }[] for libraries that are not yet loaded
 ---@field package awaited table<string, true> the points that are attached nowhere yet
@@ -55,6 +57,10 @@ local wrap = handle.class("probe", {
 --- The probes that put stacks in maps.
 ---@type table<kperf.bpf.Probe, true>
 local keepers = {}
+
+--- Those that are attached, the oldest first.
+---@type kperf.bpf.Probe[]
+local attached_probes = {}
 
 local FAULTS = {
   failed_reads = "%d firings were abandoned at %s, which could not read its memory\n"
@@ -116,6 +122,15 @@ local function switch(probe, on)
   end
 end
 
+--- The latest first, here and among probes: see kp_links_close.
+---@param probe kperf.bpf.Probe
+local function detach(probe)
+  probe.links:close()
+  while probe.replaced[1] do
+    table.remove(probe.replaced):close()
+  end
+end
+
 --- Lets a paused probe run again.
 ---@return kperf.bpf.Probe self
 function Probe:start()
@@ -137,11 +152,17 @@ function Probe:close()
   end
   switch(self, false)
   self.is_closed, keepers[self] = true, nil
+  for i = #attached_probes, 1, -1 do
+    if attached_probes[i] == self then
+      table.remove(attached_probes, i)
+    end
+  end
   run.disown(self)
   run.ended:forget(self.on_end)
   self.target.ended:forget(self.on_end)
-  for _, held in ipairs({ self.links, unpack(self.scopes) }) do
-    held:close()
+  detach(self)
+  for _, scope in ipairs(self.scopes) do
+    scope:close()
   end
   for _, watch in ipairs(self.watches) do
     watch.close()
@@ -167,6 +188,23 @@ function Probe:close()
     host.warn(
       self.spec .. ": " .. FAULTS[name]:format(totals[name], where[name]):gsub("^1 (%a+)s were", "1 %1 was")
     )
+  end
+end
+
+--- Detaches the probes whose time is over.
+local function detach_ended()
+  local ended, others = {}, {}
+  for _, probe in ipairs(attached_probes) do
+    if run.ended.is_set or probe.target.ended.is_set then
+      switch(probe, false)
+      table.insert(ended, probe)
+    else
+      table.insert(others, probe)
+    end
+  end
+  attached_probes = others
+  for i = #ended, 1, -1 do
+    detach(ended[i])
   end
 end
 
@@ -269,6 +307,9 @@ local function attach(probe, places, fn, options)
       program:close()
       error(err, 0)
     end
+    for _, site in ipairs(place.sites) do
+      probe.is_raw = probe.is_raw and site.kind == "raw"
+    end
     table.insert(probe.programs, program)
     table.insert(probe.points, place.name)
   end)
@@ -290,8 +331,14 @@ local function serve_new_readers()
         program:close()
       end
       switch(probe, probe.is_on or false)
-      for _, held in ipairs({ old.links, unpack(old.scopes) }) do
-        held:close()
+      -- Now that it is not the latest there, leaving a raw tracepoint would take tens of milliseconds.
+      if probe.is_raw then
+        table.insert(probe.replaced, old.links)
+      else
+        old.links:close()
+      end
+      for _, scope in ipairs(old.scopes) do
+        scope:close()
       end
       if not ok then
         error(err, 0)
@@ -386,9 +433,10 @@ local function new(specs, fn, options, resolve)
     guesses[spec] = (not first or first.file and first.file.is_guess and not first.keeps_sites) and found
       or nil
   end
-  probe.watches, probe.awaited = {}, {}
+  probe.watches, probe.awaited, probe.replaced, probe.is_raw = {}, {}, {}, true
   probe.links, probe.scopes, probe.survey = links.new(), {}, surveys.new(#places)
   function probe.on_end()
+    detach_ended()
     probe:close()
   end
   probe.readers_served = {}
@@ -416,6 +464,7 @@ local function new(specs, fn, options, resolve)
   switch(probe, not options.paused)
   run.restart_duration()
   run.own(probe)
+  table.insert(attached_probes, probe)
   run.ended:listen(probe.on_end)
   target.ended:listen(probe.on_end)
   return wrap(probe)
