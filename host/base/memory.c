@@ -10,6 +10,12 @@
 
 #define LEAST_HUGE_BYTES (4 << 20)
 
+// A smaller block mostly comes from memory that malloc has had before.
+#define LEAST_POPULATED_BYTES (128 << 10)
+
+// Linux has it from 5.14 on, and older headers lack it.
+#define POPULATE_WRITE 23
+
 void kp_out_of_memory(void)
 {
     fflush(stdout);
@@ -45,6 +51,15 @@ void *kp_with_huge_pages(void *array, size_t bytes)
         madvise((char *)array - before, before + malloc_usable_size(array), MADV_HUGEPAGE);
     }
     return array;
+}
+
+void *kp_populated(void *block, size_t bytes)
+{
+    if (block && bytes >= LEAST_POPULATED_BYTES) {
+        size_t before = (uintptr_t)block % (size_t)getpagesize();
+        madvise((char *)block - before, before + bytes, POPULATE_WRITE);
+    }
+    return block;
 }
 
 void *kp_alloc_dense(size_t count, size_t size)

@@ -18,6 +18,9 @@ KP_ALLOCATES void *kp_alloc_dense(size_t count, size_t size);
 KP_ALLOCATES void *kp_realloc_dense(void *block, size_t count, size_t size);
 // Asks the same for a block from malloc itself, which may be NULL, and returns it.
 void *kp_with_huge_pages(void *array, size_t bytes);
+// For a block that is about to be written in full, or NULL: has the kernel give it all its pages in
+// one call, which is cheaper than a fault for each. Returns it.
+void *kp_populated(void *block, size_t bytes);
 KP_ALLOCATES void *kp_memdup(const void *bytes, size_t size);
 KP_ALLOCATES char *kp_strdup(const char *text);
 KP_ALLOCATES char *kp_format(const char *format, ...) KP_PRINTF(1);

@@ -9,6 +9,22 @@ static uint64_t start_of(const char *item)
     return start;
 }
 
+// Inlined for each common size, at which a copy is a few instructions and not a call.
+static inline __attribute__((always_inline)) void
+distribute(char *to, const char *from, size_t size, size_t item_size, int shift)
+{
+    size_t places[257] = {0};
+    for (size_t at = 0; at < size; at += item_size)
+        places[(uint8_t)(start_of(from + at) >> shift) + 1] += item_size;
+    for (size_t byte = 1; byte < 256; byte++)
+        places[byte] += places[byte - 1];
+    for (size_t at = 0; at < size; at += item_size) {
+        size_t *place = &places[(uint8_t)(start_of(from + at) >> shift)];
+        memcpy(to + *place, from + at, item_size);
+        *place += item_size;
+    }
+}
+
 // A radix sort: a file's addresses differ in only three or four of their bytes.
 void kp_sort_by_start(void *items, size_t count, size_t item_size)
 {
@@ -22,20 +38,16 @@ void kp_sort_by_start(void *items, size_t count, size_t item_size)
     }
     if (is_sorted)
         return;
-    char *spare = kp_realloc(NULL, count, item_size), *to = spare;
+    char *spare = kp_populated(kp_realloc(NULL, count, item_size), size), *to = spare;
     for (int shift = 0; shift < 64; shift += 8) {
         if ((uint8_t)(differing >> shift) == 0)
             continue;
-        size_t places[257] = {0};
-        for (size_t at = 0; at < size; at += item_size)
-            places[(uint8_t)(start_of(from + at) >> shift) + 1] += item_size;
-        for (size_t byte = 1; byte < 256; byte++)
-            places[byte] += places[byte - 1];
-        for (size_t at = 0; at < size; at += item_size) {
-            size_t *place = &places[(uint8_t)(start_of(from + at) >> shift)];
-            memcpy(to + *place, from + at, item_size);
-            *place += item_size;
-        }
+        if (item_size == 16)
+            distribute(to, from, size, 16, shift);
+        else if (item_size == 32)
+            distribute(to, from, size, 32, shift);
+        else
+            distribute(to, from, size, item_size, shift);
         char *filled = to;
         to = from;
         from = filled;
@@ -79,16 +91,24 @@ static void heap_pop(struct heap *heap)
     heap->items[at] = last;
 }
 
-void kp_spans_seal(struct kp_spans *spans)
+static bool have_overlaps(const struct kp_span *sorted, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (sorted[i].start - sorted[i - 1].start < sorted[i - 1].size)
+            return true;
+    }
+    return false;
+}
+
+// They are sorted.
+static void flatten(struct kp_spans *spans)
 {
     size_t count = spans->all.count;
-    if (count == 0)
-        return;
-    KP_VEC_SORT_BY_START(&spans->all);
     const struct kp_span *sorted = spans->all.items;
     // The heap never holds more than the ranges already taken, so it can live in their place.
     struct heap open = {spans->all.items, 0};
     struct kp_spans flat = {0};
+    KP_VEC_RESERVE(&flat.all, count);
     uint64_t at = 0;
     for (size_t next = 0; next < count || open.count > 0;) {
         if (open.count == 0)
@@ -105,9 +125,18 @@ void kp_spans_seal(struct kp_spans *spans)
         at = KP_MAX(at, end);
     }
     kp_spans_free(spans);
-    flat.all.capacity = flat.all.count;
-    flat.all.items = kp_realloc(flat.all.items, flat.all.count, sizeof(struct kp_span));
     *spans = flat;
+}
+
+void kp_spans_seal(struct kp_spans *spans)
+{
+    if (spans->all.count == 0)
+        return;
+    KP_VEC_SORT_BY_START(&spans->all);
+    if (have_overlaps(spans->all.items, spans->all.count))
+        flatten(spans);
+    spans->all.capacity = spans->all.count;
+    spans->all.items = kp_realloc(spans->all.items, spans->all.count, sizeof(struct kp_span));
 }
 
 uint32_t kp_spans_find(const struct kp_spans *spans, uint64_t address)

@@ -3,7 +3,9 @@
 #include "base/workers.h"
 #include "symbol/demangle.h"
 
-#define BLOCK_SIZE 16384
+// Most pools hold a few short strings, so blocks start small and double.
+#define FIRST_BLOCK_SIZE 256
+#define BLOCK_DOUBLINGS 8
 #define SYMBOLS_A_JOB 128
 
 void kp_string_pool_adopt(struct kp_string_pool *strings, void *block)
@@ -14,7 +16,9 @@ void kp_string_pool_adopt(struct kp_string_pool *strings, void *block)
 const char *kp_string_pool_copy(struct kp_string_pool *strings, const char *bytes, size_t size)
 {
     if (size >= strings->room) {
-        strings->room = KP_MAX(size + 1, BLOCK_SIZE);
+        size_t block_size = (size_t)FIRST_BLOCK_SIZE
+                            << KP_MIN(strings->blocks.count, BLOCK_DOUBLINGS);
+        strings->room = KP_MAX(size + 1, block_size);
         strings->next = kp_realloc(NULL, strings->room, 1);
         kp_string_pool_adopt(strings, strings->next);
     }

@@ -25,6 +25,8 @@ static void read_slots(struct kp_map *slots, const struct kp_symtab *symtab,
     Elf_Scn *symbols_section = relocations ? elf_getscn(binary->elf, header.sh_link) : NULL;
     if (!gelf_getshdr(symbols_section, &symbols_header))
         return;
+    struct kp_bytes names =
+        symbols_header.sh_type == SHT_DYNSYM ? symtab->dynamic_names : (struct kp_bytes){0};
     struct kp_map slot_by_resolver = {0};
     Elf_Data *symbols = elf_getdata(symbols_section, NULL);
     GElf_Rela relocation;
@@ -32,9 +34,8 @@ static void read_slots(struct kp_map *slots, const struct kp_symtab *symtab,
         GElf_Sym symbol;
         uint64_t type = GELF_R_TYPE(relocation.r_info);
         int index = (int)GELF_R_SYM(relocation.r_info);
-        if (index > 0 && gelf_getsym(symbols, index, &symbol))
-            kp_map_put(slots, relocation.r_offset)->pointer =
-                elf_strptr(binary->elf, symbols_header.sh_link, symbol.st_name);
+        if (index > 0 && gelf_getsym(symbols, index, &symbol) && symbol.st_name < names.size)
+            kp_map_put(slots, relocation.r_offset)->pointer = (char *)names.data + symbol.st_name;
         else if (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE)
             kp_map_put(&slot_by_resolver, (uint64_t)relocation.r_addend)->number =
                 relocation.r_offset;

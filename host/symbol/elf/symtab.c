@@ -29,7 +29,7 @@ static char *load_names(struct kp_symtab *symtab, const struct kp_binary *binary
     GElf_Shdr header;
     if (!find_names(binary, index, &header))
         return NULL;
-    char *names = malloc(header.sh_size + 1);
+    char *names = kp_populated(malloc(header.sh_size + 1), header.sh_size);
     if (!names || !kp_binary_read(binary, header.sh_offset, names, header.sh_size)) {
         free(names);
         return NULL;
@@ -40,25 +40,39 @@ static char *load_names(struct kp_symtab *symtab, const struct kp_binary *binary
     return names;
 }
 
+// The header that was last asked for: most symbols lie in one section.
+struct latest_section {
+    size_t index; // 0 if there is none
+    GElf_Shdr header;
+};
+
+static bool recall_section(struct latest_section *latest, const struct kp_binary *binary,
+                           size_t index)
+{
+    if (latest->index != index)
+        latest->index = gelf_getshdr(elf_getscn(binary->elf, index), &latest->header) ? index : 0;
+    return latest->index;
+}
+
 // Fills all of `symbol` but its name. False for what names neither code nor data.
-static bool describe(const struct kp_binary *binary, const GElf_Sym *entry, const char *name,
-                     bool in_full_table, struct kp_symbol *symbol)
+static bool describe(const struct kp_binary *binary, struct latest_section *latest,
+                     const GElf_Sym *entry, const char *name, bool in_full_table,
+                     struct kp_symbol *symbol)
 {
     int type = GELF_ST_TYPE(entry->st_info);
-    GElf_Shdr section;
+    const GElf_Shdr *section = &latest->header;
     // Arm marks code and data with labels such as "$x".
     if (!name[0] || (type == STT_NOTYPE && name[0] == '$') || entry->st_shndx == SHN_UNDEF ||
-        entry->st_shndx >= SHN_LORESERVE ||
-        !gelf_getshdr(elf_getscn(binary->elf, entry->st_shndx), &section) ||
-        !(section.sh_flags & SHF_ALLOC))
+        entry->st_shndx >= SHN_LORESERVE || !recall_section(latest, binary, entry->st_shndx) ||
+        !(section->sh_flags & SHF_ALLOC))
         return false;
     bool is_code = type == STT_FUNC || type == STT_GNU_IFUNC ||
-                   (type == STT_NOTYPE && (section.sh_flags & SHF_EXECINSTR));
+                   (type == STT_NOTYPE && (section->sh_flags & SHF_EXECINSTR));
     if (!is_code && (type != STT_OBJECT || entry->st_size == 0))
         return false;
     // Only a full table shows where a label without a size must end.
     if (entry->st_size == 0 &&
-        (!in_full_table || entry->st_value - section.sh_addr >= section.sh_size))
+        (!in_full_table || entry->st_value - section->sh_addr >= section->sh_size))
         return false;
     bool is_thumb = binary->header.e_machine == EM_ARM && type == STT_FUNC;
     *symbol = (struct kp_symbol){.start = is_thumb ? entry->st_value & ~1ULL : entry->st_value,
@@ -67,6 +81,25 @@ static bool describe(const struct kp_binary *binary, const GElf_Sym *entry, cons
                                  .is_data = !is_code,
                                  .is_indirect = type == STT_GNU_IFUNC};
     return true;
+}
+
+// Takes "@version" and "@@version" off the symbols from `first` on, whose names lie in `names`.
+static void cut_versions(struct kp_symtab *symtab, size_t first, char *names)
+{
+    KP_VEC(char *) cuts = {0};
+    for (size_t i = first; i < symtab->symbols.count; i++) {
+        struct kp_symbol *symbol = &symtab->symbols.items[i];
+        char *name = names + (symbol->name - names);
+        char *at = memchr(name, '@', strnlen(name, MAX_COMPARED));
+        if (at && at[1] != '@')
+            symbol->is_old_version = true;
+        if (at && at != name)
+            KP_VEC_PUSH(&cuts, at);
+    }
+    // Only now, since names may share their suffixes.
+    KP_VEC_EACH (at, &cuts)
+        **at = '\0';
+    KP_VEC_FREE(&cuts);
 }
 
 bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binary,
@@ -82,27 +115,27 @@ bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binar
     Elf_Data *versions =
         is_full ? NULL : elf_getdata(kp_binary_section(binary, ".gnu.version", NULL), NULL);
 
+    if (!is_full)
+        symtab->dynamic_names = (struct kp_bytes){names, names_size};
+
     size_t first = symtab->symbols.count;
+    size_t count = entries->d_size / gelf_fsize(binary->elf, ELF_T_SYM, 1, EV_CURRENT);
+    KP_VEC_RESERVE(&symtab->symbols, first + KP_MIN(count, MAX_SYMBOLS));
+    struct latest_section latest = {0};
     GElf_Sym entry;
     for (int i = 1; i < MAX_SYMBOLS && gelf_getsym(entries, i, &entry); i++) {
         struct kp_symbol symbol;
         if (entry.st_name >= names_size ||
-            !describe(binary, &entry, names + entry.st_name, is_full, &symbol))
+            !describe(binary, &latest, &entry, names + entry.st_name, is_full, &symbol))
             continue;
         symbol.name = names + entry.st_name;
-        const char *at = memchr(symbol.name, '@', strnlen(symbol.name, MAX_COMPARED));
         GElf_Versym version;
-        symbol.is_old_version = (at && at[1] != '@') || (gelf_getversym(versions, i, &version) &&
-                                                         (version & VERSION_HIDDEN));
+        symbol.is_old_version =
+            versions && gelf_getversym(versions, i, &version) && (version & VERSION_HIDDEN);
         KP_VEC_PUSH(&symtab->symbols, symbol);
     }
-    // Versions are cut off only now, since names may share their suffixes.
-    for (size_t i = first; i < symtab->symbols.count; i++) {
-        char *name = names + (symtab->symbols.items[i].name - names);
-        char *at = memchr(name, '@', strnlen(name, MAX_COMPARED));
-        if (at && at != name)
-            *at = '\0';
-    }
+    if (memchr(names, '@', names_size))
+        cut_versions(symtab, first, names);
     return true;
 }
 
@@ -178,6 +211,7 @@ static uint64_t label_end(const struct kp_symtab *symtab, const struct bounds *b
 void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded)
 {
     sort_symbols(symtab);
+    KP_VEC_RESERVE(&symtab->code.all, symtab->symbols.count);
     struct bounds bounds = {0};
     uint64_t covered_to = 0;
     for (uint32_t i = 0; i < symtab->symbols.count; i++) {
@@ -190,6 +224,11 @@ void kp_symtab_seal(struct kp_symtab *symtab, const struct kp_binary *loaded)
                 find_bounds(&bounds, loaded);
             end = label_end(symtab, &bounds, symbol->start);
         }
+        // The next alias would hide all of it.
+        const struct kp_symbol *next = i + 1 < symtab->symbols.count ? symbol + 1 : NULL;
+        if (next && next->start == symbol->start && next->size == symbol->size &&
+            next->is_data == symbol->is_data)
+            continue;
         kp_spans_add(symbol->is_data ? &symtab->data : &symtab->code, symbol->start, end, i);
     }
     KP_VEC_FREE(&bounds.addresses);
@@ -284,4 +323,5 @@ void kp_symtab_free(struct kp_symtab *symtab)
     kp_map_free(&symtab->by_name[0]);
     kp_map_free(&symtab->by_name[1]);
     kp_string_pool_free(&symtab->strings);
+    symtab->dynamic_names = (struct kp_bytes){0};
 }

@@ -2,6 +2,7 @@
 // Add from every table at hand, seal, then look up.
 #pragma once
 
+#include "base/scan.h"
 #include "symbol/elf/binary.h"
 #include "symbol/spans.h"
 #include "symbol/string_pool.h"
@@ -24,6 +25,7 @@ struct kp_symtab {
     struct kp_spans data;
     struct kp_map by_name[2]; // as written and demangled; each filled when first needed
     struct kp_string_pool strings;
+    struct kp_bytes dynamic_names; // the strings of ".dynsym", once that is added
 };
 
 // Whether there is such a section as follows, with a table of strings that lies within the file.
@@ -36,7 +38,7 @@ bool kp_symtab_add_table(struct kp_symtab *symtab, const struct kp_binary *binar
 // Adds the dynamic symbols as the loader finds them, which needs no section headers.
 void kp_symtab_add_dynamic(struct kp_symtab *symtab, const struct kp_binary *binary);
 
-// Adds a symbol for each stub of the procedure linkage table.
+// Adds a symbol for each stub of the procedure linkage table, whose names ".dynsym" has brought.
 void kp_symtab_add_plt(struct kp_symtab *symtab, const struct kp_binary *binary);
 
 // Gives the code that a function only jumps to that function's name. For the vDSO, whose entry

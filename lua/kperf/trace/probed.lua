@@ -36,7 +36,10 @@ local function produce(spec, options, feed)
     end
   end
   local ok, probed = pcall(spec.attach, function(point, fn, given)
-    table.insert(probes, kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task }))
+    table.insert(
+      probes,
+      kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task })
+    )
   end, options, feed.target)
   if not ok then
     close()
