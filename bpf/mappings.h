@@ -135,8 +135,8 @@ static __always_inline bool kp_walk_find_mapping(const struct kp_walker *walker)
 // changes to an address space, for one stack only.
 static __always_inline __u64 kp_mappings_stamp(const struct kp_walk *walk, __u64 edition)
 {
-    __u32 sequence = stack_settings.offsets.mm.sequence;
     __u64 space =
         kp_mix(kp_mix(walk->mm, walk->record.start_stack), edition << 32 | walk->record.head.pid);
-    return kp_mix(space, sequence ? KP_PEEK(__u32, walk->mm, sequence) : walk->stamp) | 1;
+    __u64 moment = stack_settings.offsets.mm.sequence ? walk->mm_sequence : walk->stamp;
+    return kp_mix(space, moment ^ (__u64)walk->record.runtimes << 32) | 1;
 }

@@ -144,10 +144,12 @@ struct kp_code_mapping {
     __u64 file; // 0 if there is none
 };
 
-// The rule of an address, if all that it does is to load a return address and perhaps a frame
-// pointer from the frame.
+// The rule of an address that this CPU has met.
 struct kp_known_step {
-    __u64 tag; // the address and the walk's stamp
+    // The address and the walk's stamp, if all that the rule does is to load a return address and
+    // perhaps a frame pointer from the frame.
+    __u64 tag;
+    __u64 code; // its file and offset, which outlast a stamp
     struct kp_rule rule;
 } __attribute__((aligned(32)));
 
@@ -178,6 +180,7 @@ struct kp_walk {
     __u64 is_borrowed;
     __u64 task; // the kernel's addresses
     __u64 mm;
+    __u64 mm_sequence; // of changes to its mappings, if the kernel counts them
     __u64 stamp;
     __u64 thread_pointer;
     __u64 wants_user;

@@ -142,17 +142,17 @@ static __always_inline __u8 kp_stack_chain(void *context, const struct kp_walker
 
 // The kernel steps through a copy of a probed instruction, on a page that has no unwind tables. A
 // task that is there is unwound from the original. False if the task has never met a probe.
-static __always_inline bool kp_leave_probed_copy(struct kp_walk *walk)
+static __always_inline bool kp_leave_probed_copy(struct kp_walk *walk, const void *task)
 {
     const __u64 longest_instruction = 15;
     const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
-    __u64 uprobes = at->task.uprobes ? KP_PEEK(__u64, walk->task, at->task.uprobes) : 0;
+    const void *uprobes = at->task.uprobes ? KP_TASK_FIELD(void *, task, at->task.uprobes) : NULL;
     if (!uprobes)
         return false;
     __u64 *pc = &walk->registers[KP_REGISTER_PC(stack_settings.is_arm64)];
-    __u64 stepped = *pc - KP_PEEK(__u64, uprobes, at->uprobe_task.copy);
+    __u64 stepped = *pc - KP_TASK_FIELD(__u64, uprobes, at->uprobe_task.copy);
     if (stepped <= longest_instruction)
-        *pc = KP_PEEK(__u64, uprobes, at->uprobe_task.probed) + stepped;
+        *pc = KP_TASK_FIELD(__u64, uprobes, at->uprobe_task.probed) + stepped;
     return true;
 }
 
@@ -171,21 +171,26 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
 {
     const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
     struct kp_walk *walk = walker->walk;
-    walk->mm = KP_PEEK(__u64, walk->task, at->task.mm);
-    if (!walk->mm || KP_PEEK(__u32, walk->task, at->task.flags) & PF_KTHREAD)
+    void *task = walker->other_task ?: bpf_get_current_task_btf();
+    const void *mm = KP_TASK_FIELD(void *, task, at->task.mm);
+    if (!mm || KP_TASK_FIELD(__u32, task, at->task.flags) & PF_KTHREAD)
         return;
     // Until load_elf_binary has nearly ended, the registers are those of the program that is gone.
-    if (!KP_PEEK(__u64, walk->mm, at->mm.start_code))
+    if (!KP_TASK_FIELD(__u64, mm, at->mm.start_code))
         return;
-    walk->record.start_stack = KP_PEEK(__u64, walk->mm, at->mm.start_stack);
-    walk->thread_pointer = KP_PEEK(__u64, walk->task, at->task.thread_pointer);
-    void *task = walker->other_task ?: bpf_get_current_task_btf();
+    // Read back from there, they are plain numbers to the verifier.
+    walk->task = (__u64)task;
+    walk->mm = (__u64)mm;
+    if (KP_WALKS && at->mm.sequence)
+        walk->mm_sequence = KP_TASK_FIELD(__u32, mm, at->mm.sequence);
+    walk->record.start_stack = KP_TASK_FIELD(__u64, mm, at->mm.start_stack);
+    walk->thread_pointer = KP_TASK_FIELD(__u64, task, at->task.thread_pointer);
     bpf_probe_read_kernel(walk->registers,
                           KP_REGISTER_COUNT(stack_settings.is_arm64) * sizeof(__u64),
                           (void *)bpf_task_pt_regs(task));
     if (!walk->record.start_stack || !walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)])
         return;
-    bool is_probed = kp_leave_probed_copy(walk);
+    bool is_probed = kp_leave_probed_copy(walk, task);
 
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
@@ -324,8 +329,6 @@ static __always_inline struct kp_walk *kp_begin_stack(const struct kp_scope_stat
     struct kp_walk *walk = kp_walk_borrow();
     if (!walk)
         return NULL;
-    // As a plain number, it can take offsets that the verifier does not know.
-    walk->task = other_task ? KP_PEEK(__u64, &(void *){other_task}, 0) : bpf_get_current_task();
     walk->is_whole = false;
     walk->wants_user = request->flags & KP_STACK_USER;
     struct kp_stack_record *record = &walk->record;
@@ -335,7 +338,9 @@ static __always_inline struct kp_walk *kp_begin_stack(const struct kp_scope_stat
     record->head.time_ns = request->time_ns;
     record->head.stack = kp_stack_token(request);
     record->once = (request->flags & KP_STACK_ONCE) != 0;
-    __u64 ids = other_task ? kp_task_ids(scope, (void *)walk->task) : kp_current_ids(scope);
+    // As a plain number, it can take offsets that the verifier does not know.
+    __u64 ids = other_task ? kp_task_ids(scope, KP_PEEK(void *, &(void *){other_task}, 0))
+                           : kp_current_ids(scope);
     record->head.pid = ids >> 32;
     record->head.tid = ids;
     return walk;

@@ -46,6 +46,15 @@ struct kp_walker {
     void *other_task; // NULL for the current one
 };
 
+// A field of a task, or of what one points to, at one of the `offsets`. The verifier knows those,
+// and so allows a plain load, which takes a twentieth of the time that a helper does.
+#if KP_BASELINE
+#define KP_TASK_FIELD KP_PEEK
+#else
+#define KP_TASK_FIELD(type, base, offset) \
+    (*(type const volatile *)((const char *)(base) + (offset)))
+#endif
+
 // An index that the verifier can see to be below `count`, which is a power of two.
 static __always_inline __u64 kp_below(__u64 index, __u64 count)
 {
@@ -107,6 +116,7 @@ static __always_inline void kp_walk_return(struct kp_walk *walk, __u64 pc, __u64
 // What came of trying to leave a frame.
 enum kp_step {
     KP_STEP_UNKNOWN, // the walker is where it was
+    KP_STEP_NATIVE,  // likewise, and no runtime need see that address again
     KP_STEP_MOVED,
     KP_STEP_OUTERMOST,
 };
@@ -122,4 +132,22 @@ static __always_inline struct kp_runtime_frame *kp_walk_add_frame(struct kp_walk
     struct kp_runtime_frame *frame = &walk->runtime_frames[kp_below(count, KP_RUNTIME_FRAMES)];
     *frame = (struct kp_runtime_frame){.native = walk->record.walked_count - 1, .runtime = runtime};
     return frame;
+}
+
+// Adds a frame with the next bytes of a copy, which is over once `address` has reached `end`. False
+// if there is no more room.
+static __always_inline bool kp_walk_copy_chunk(const struct kp_walker *walker,
+                                               enum kp_runtime_id runtime, __u8 kind,
+                                               __u64 *address, __u64 *end)
+{
+    struct kp_runtime_frame *chunk = kp_walk_add_frame(walker->walk, runtime);
+    if (!chunk)
+        return false;
+    chunk->kind = kind;
+    if (!kp_walk_read(walker, &chunk->code, KP_RUNTIME_CHUNK_BYTES, *address)) {
+        walker->walk->record.runtime_count--;
+        *end = 0;
+    }
+    *address += KP_RUNTIME_CHUNK_BYTES;
+    return true;
 }

@@ -7,14 +7,17 @@
 
 #if KP_BASELINE
 #define kp_runtimes_begin(walker) ((void)0)
-#define kp_runtimes_step(walker) KP_STEP_UNKNOWN
+#define kp_runtimes_step(walker) KP_STEP_NATIVE
 #define kp_runtimes_finish(walker) ((void)0)
 #else
 #include "runtime/hooks.h"
 #endif
 
-// The hooks of the other runtimes must see every frame.
-#define KP_REPEATS_STEPS ((KP_HOOKS & ~(1 << KP_RUNTIME_PYTHON)) == 0)
+enum {
+    // A turn of a bpf_loop is a call, which with a guard against speculation costs as much as a
+    // step.
+    KP_STEPS_A_TURN = 8,
+};
 
 static __always_inline __u64 kp_count_bits(__u64 bits)
 {
@@ -94,7 +97,7 @@ static __always_inline struct kp_known_step *kp_known_step_of(struct kp_walk *wa
 }
 
 // Most frames are at an address that this CPU has met before, have a plain rule, and lie in what
-// has been read of the stack. Those take a third of the instructions that finding their file does.
+// has been read of the stack. Those take a third of the instructions that any other does.
 static __always_inline bool kp_repeat_step(struct kp_walk *walk)
 {
     __u64 address = kp_walk_address(walk);
@@ -105,62 +108,79 @@ static __always_inline bool kp_repeat_step(struct kp_walk *walk)
     __u64 cfa = (flags & KP_RULE_CFA_FROM_FP ? walk->fp : walk->sp) + step->rule.cfa_offset;
     __u64 return_at = cfa + step->rule.return_offset, fp_at = cfa + step->rule.fp_offset;
     __u64 pc = kp_window_word(walk, return_at);
-    if ((return_at | fp_at) % 8 || !kp_window_has(walk, return_at) || !kp_window_has(walk, fp_at) ||
-        !pc || cfa <= walk->sp)
+    if (return_at % 8 || !kp_window_has(walk, return_at) || !pc || cfa <= walk->sp)
         return false;
+    if (flags & KP_RULE_SAVES_FP) {
+        if (fp_at % 8 || !kp_window_has(walk, fp_at))
+            return false;
+        walk->fp = kp_window_word(walk, fp_at);
+    }
     walk->rule_flags |= flags;
-    kp_walk_return(walk, pc, cfa,
-                   flags & KP_RULE_SAVES_FP ? kp_window_word(walk, fp_at) : walk->fp);
+    kp_walk_return(walk, pc, cfa, walk->fp);
     return true;
 }
 
-static __always_inline void kp_remember_step(struct kp_walk *walk, const struct kp_rule *rule)
+// The rule of the walker's frame, which is in its `mapping`. The table of rules is large and seldom
+// in a cache, so it is asked only if the frame's slot among the steps has other code.
+static __always_inline const struct kp_rule *kp_find_rule(struct kp_walk *walk, bool may_repeat)
 {
     const __u16 optional = KP_RULE_CFA_FROM_FP | KP_RULE_SAVES_FP | KP_RULE_GO;
-    if ((rule->flags & ~optional) != (KP_RULE_KNOWN | KP_RULE_SAVES_RETURN))
-        return;
-    struct kp_known_step *step = kp_known_step_of(walk, kp_walk_address(walk));
-    step->tag = kp_walk_address(walk) ^ walk->stamp;
-    step->rule = *rule;
-    if (!(rule->flags & KP_RULE_SAVES_FP))
-        step->rule.fp_offset = rule->return_offset;
-}
-
-static __always_inline enum kp_step kp_step_by_rules(const struct kp_walker *walker)
-{
-    struct kp_walk *walk = walker->walk;
     const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
     if (!table || !walk->mapping.file)
-        return KP_STEP_UNKNOWN;
+        return NULL;
+    struct kp_known_step *step = kp_known_step_of(walk, kp_walk_address(walk));
     __u64 offset = kp_walk_address(walk) - walk->mapping.bias;
-    __u64 number = kp_rule_number(table, walk->mapping.file, offset);
-    const struct kp_rule *rule = &table->rules[kp_below(number, KP_RULES)];
-    if (KP_REPEATS_STEPS)
-        kp_remember_step(walk, rule);
-    return kp_follow_rule(walker, rule);
+    __u64 code = kp_mix(walk->mapping.file + table->edition, offset);
+    if (step->code != code) {
+        step->rule =
+            table->rules[kp_below(kp_rule_number(table, walk->mapping.file, offset), KP_RULES)];
+        step->code = step->rule.flags & KP_RULE_KNOWN ? code : 0;
+    }
+    barrier();
+    bool is_plain = (step->rule.flags & ~optional) == (KP_RULE_KNOWN | KP_RULE_SAVES_RETURN);
+    step->tag = is_plain && may_repeat ? kp_walk_address(walk) ^ walk->stamp : 0;
+    return &step->rule;
 }
 
-// Adds the walker's frame, and moves on to its caller.
-static long kp_walk_frame(__u32 index, const struct kp_walker *walker)
+static __always_inline enum kp_step kp_take_step(const struct kp_walker *walker)
 {
-    struct kp_walk *walk = walker->walk;
-    __u64 at = kp_below(index, KP_WALK_FRAMES);
+    if (!kp_walk_find_mapping(walker))
+        return KP_STEP_UNKNOWN;
+    enum kp_step step = kp_runtimes_step(walker);
+    if (step == KP_STEP_MOVED) {
+        walker->walk->must_resume = true;
+        return step;
+    }
+    const struct kp_rule *rule = kp_find_rule(walker->walk, step == KP_STEP_NATIVE);
+    return rule ? kp_follow_rule(walker, rule) : KP_STEP_UNKNOWN;
+}
+
+// Adds the walker's frame. False if there is no room for its caller.
+static __always_inline bool kp_walk_add_address(struct kp_walk *walk)
+{
+    __u64 at = kp_below(walk->record.walked_count, KP_WALK_FRAMES);
     walk->addresses[kp_below(walk->record.kernel_count, KP_STACK_FRAMES + 1) + at] = walk->pc;
-    if (KP_HOOKS != 0 && walk->record.runtimes)
+    if (KP_HOOKS != 0)
         walk->stack_pointers[at] = walk->sp;
     walk->record.walked_count = at + 1;
-    if (at == KP_WALK_FRAMES - 1)
-        return 1;
-    if (KP_REPEATS_STEPS && kp_repeat_step(walk))
-        return 0;
-    if (!kp_walk_find_mapping(walker))
-        return 1;
+    return at < KP_WALK_FRAMES - 1;
+}
 
-    enum kp_step step = kp_runtimes_step(walker);
-    if (step != KP_STEP_UNKNOWN)
-        walk->must_resume = true;
-    else
-        step = kp_step_by_rules(walker);
+// Adds some frames, and moves on to the caller of the last.
+static long kp_walk_frames(__u32 turn, const struct kp_walker *walker)
+{
+    struct kp_walk *walk = walker->walk;
+#pragma nounroll
+    for (int steps = 1;; steps++) {
+        if (!kp_walk_add_address(walk))
+            return 1;
+        if (!kp_repeat_step(walk))
+            break;
+        if (steps == KP_STEPS_A_TURN)
+            return 0;
+    }
+    barrier();
+    enum kp_step step = kp_take_step(walker);
     walk->is_whole = step == KP_STEP_OUTERMOST;
     return step != KP_STEP_MOVED;
 }
@@ -178,11 +198,11 @@ static __always_inline void kp_walk_stack(const struct kp_walker *walker)
     walk->rule_flags = 0;
     walk->block_address = 1;
     walk->window_bytes = 0;
-    const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
-    walk->stamp = kp_mappings_stamp(walk, table ? table->edition : 0);
 
     kp_runtimes_begin(walker);
-    bpf_loop(KP_WALK_FRAMES, kp_walk_frame, (void *)walker, 0);
+    const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
+    walk->stamp = kp_mappings_stamp(walk, table ? table->edition : 0);
+    bpf_loop(KP_WALK_FRAMES, kp_walk_frames, (void *)walker, 0);
     if (!walk->is_whole && kp_mapping_holds(&walk->mapping, walk)) {
         walk->record.unknown_address = kp_walk_address(walk);
         walk->record.unknown_file = walk->mapping.file;

@@ -3,9 +3,10 @@
 //
 //   enum kp_step NAME_step(const struct kp_walker *walker, const struct NAME_process *process)
 //
-//     Sees each native frame, innermost first, before the rules do: the walk's `pc`, `sp`, `fp` and
-//     `mapping`. It may add frames with kp_walk_add_frame. It leaves a frame of generated code with
-//     kp_walk_return and KP_STEP_MOVED, and answers KP_STEP_UNKNOWN for all others.
+//     Sees native frames, innermost first, before the rules do: the walk's `pc`, `sp`, `fp` and
+//     `mapping`. For code that is not its runtime's it answers KP_STEP_NATIVE, and may then not be
+//     shown that address again. Otherwise it may add frames with kp_walk_add_frame, and leaves the
+//     frame with kp_walk_return and KP_STEP_MOVED, or answers KP_STEP_UNKNOWN.
 //
 //   void NAME_finish(const struct kp_walker *walker, const struct NAME_process *process)
 //
@@ -81,10 +82,12 @@ static __always_inline void kp_runtimes_begin(const struct kp_walker *walker)
 
 static __always_inline enum kp_step kp_runtimes_step(const struct kp_walker *walker)
 {
-    enum kp_step step = KP_STEP_UNKNOWN;
-#define KP_STEP(id, name)                                         \
-    if (step == KP_STEP_UNKNOWN && kp_walk_has(walker->walk, id)) \
-        step = name##_step(walker, (const void *)walker->walk->processes[id].data);
+    enum kp_step step = KP_STEP_NATIVE;
+#define KP_STEP(id, name)                                                                       \
+    if (step != KP_STEP_MOVED && kp_walk_has(walker->walk, id)) {                               \
+        enum kp_step own = name##_step(walker, (const void *)walker->walk->processes[id].data); \
+        step = own == KP_STEP_NATIVE ? step : own;                                              \
+    }
     KP_EACH_RUNTIME(KP_STEP)
     return step;
 }

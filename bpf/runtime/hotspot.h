@@ -13,7 +13,7 @@ static __always_inline enum kp_step hotspot_step(const struct kp_walker *walker,
     struct kp_walk *walk = walker->walk;
     struct hotspot_walk *w = HOTSPOT_WALK(walker);
     if (!hotspot_has(vm, walk->pc))
-        return KP_STEP_UNKNOWN;
+        return KP_STEP_NATIVE;
     w->pc = walk->pc;
     w->sp = walk->sp;
     w->fp = walk->fp;

@@ -66,20 +66,6 @@ static __always_inline void hotspot_note_seen(__u64 *key)
     *key = 0;
 }
 
-static __always_inline void hotspot_copy_chunk(const struct kp_walker *walker)
-{
-    struct hotspot_copying *copying = HOTSPOT_COPYING(walker);
-    struct kp_runtime_frame *chunk = kp_walk_add_frame(walker->walk, KP_RUNTIME_HOTSPOT);
-    if (!chunk)
-        return;
-    chunk->kind = HOTSPOT_BYTES;
-    if (!kp_walk_read(walker, &chunk->code, KP_RUNTIME_CHUNK_BYTES, copying->address)) {
-        walker->walk->record.runtime_count--;
-        copying->end = 0;
-    }
-    copying->address += KP_RUNTIME_CHUNK_BYTES;
-}
-
 // Turns to the method's next part, which host/runtime/hotspot/methods.c would read likewise.
 static __always_inline void hotspot_begin_part(const struct kp_walker *walker)
 {
@@ -242,7 +228,8 @@ static long hotspot_copy(__u32 index, const struct kp_walker *walker)
     if (walker->walk->record.runtime_count >= KP_RUNTIME_FRAMES)
         return 1;
     if (copying->address < copying->end) {
-        hotspot_copy_chunk(walker);
+        kp_walk_copy_chunk(walker, KP_RUNTIME_HOTSPOT, HOTSPOT_BYTES, &copying->address,
+                           &copying->end);
     } else if (copying->method_key) {
         if (copying->next_part < HOTSPOT_PARTS)
             hotspot_begin_part(walker);

@@ -44,20 +44,6 @@ static __always_inline void luajit_announce(const struct kp_walker *walker, __u6
         budget->hurries = 2;
 }
 
-static __always_inline void luajit_copy_chunk(const struct kp_walker *walker)
-{
-    struct luajit_copying *copying = &LUAJIT_BUFFER(walker)->copying;
-    struct kp_runtime_frame *chunk = kp_walk_add_frame(walker->walk, KP_RUNTIME_LUAJIT);
-    if (!chunk)
-        return;
-    chunk->kind = LUAJIT_BYTES;
-    if (!kp_walk_read(walker, &chunk->code, KP_RUNTIME_CHUNK_BYTES, copying->address)) {
-        walker->walk->record.runtime_count--;
-        copying->end = 0;
-    }
-    copying->address += KP_RUNTIME_CHUNK_BYTES;
-}
-
 // Turns to the next string of the prototype in the buffer: its chunk's name, and then its
 // constants.
 static __always_inline void luajit_begin_string(const struct kp_walker *walker)
@@ -107,10 +93,9 @@ static long luajit_copy(__u32 index, const struct kp_walker *walker)
     struct luajit_copying *copying = &LUAJIT_BUFFER(walker)->copying;
     if (walk->record.runtime_count >= LUAJIT_COPY_FRAMES)
         return 1;
-    if (copying->address < copying->end) {
-        luajit_copy_chunk(walker);
-        return 0;
-    }
+    if (copying->address < copying->end)
+        return !kp_walk_copy_chunk(walker, KP_RUNTIME_LUAJIT, LUAJIT_BYTES, &copying->address,
+                                   &copying->end);
     if (copying->strings_left) {
         luajit_begin_string(walker);
         return 0;

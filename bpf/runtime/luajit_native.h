@@ -227,7 +227,7 @@ static __always_inline enum kp_step luajit_step(const struct kp_walker *walker,
     struct kp_walk *walk = walker->walk;
     struct luajit_state *state = LUAJIT_STATE(walker);
     if (walk->mapping.file && !luajit_interprets(walker, kp_walk_address(walk)))
-        return KP_STEP_UNKNOWN;
+        return KP_STEP_NATIVE;
     if (!stack_settings.is_arm64 && walk->mapping.file && !walk->is_calling) {
         __u64 words = luajit_partial_words(walker);
         state->cframe = walk->sp + 8 * words;

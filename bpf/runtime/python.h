@@ -284,18 +284,9 @@ static long python_copy(__u32 index, const struct kp_walker *walker)
 {
     struct kp_walk *walk = walker->walk;
     struct python_state *state = PYTHON_STATE(walker);
-    if (state->address < state->end) {
-        struct kp_runtime_frame *chunk = kp_walk_add_frame(walk, KP_RUNTIME_PYTHON);
-        if (!chunk)
-            return 1;
-        chunk->kind = PYTHON_BYTES;
-        if (!kp_walk_read(walker, &chunk->code, KP_RUNTIME_CHUNK_BYTES, state->address)) {
-            walk->record.runtime_count--;
-            state->end = 0;
-        }
-        state->address += KP_RUNTIME_CHUNK_BYTES;
-        return 0;
-    }
+    if (state->address < state->end)
+        return !kp_walk_copy_chunk(walker, KP_RUNTIME_PYTHON, PYTHON_BYTES, &state->address,
+                                   &state->end);
     if (state->part == PYTHON_PART_LINES) {
         struct python_memory *memory = python_recall();
         if (memory)
@@ -352,7 +343,7 @@ static __always_inline bool python_awaits_gil(const struct kp_walker *walker,
 static __always_inline enum kp_step python_step(const struct kp_walker *walker,
                                                 const struct python_process *process)
 {
-    return KP_STEP_UNKNOWN;
+    return KP_STEP_NATIVE;
 }
 
 static __always_inline void python_finish(const struct kp_walker *walker,
