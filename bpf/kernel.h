@@ -140,18 +140,6 @@ struct fs_struct {
     struct path pwd;
 };
 
-struct mm_struct {
-    unsigned long start_stack;
-};
-
-// x86-64 has the first, and arm64 the second.
-struct thread_struct {
-    unsigned long fsbase;
-    struct {
-        unsigned long tp_value;
-    } uw;
-};
-
 struct task_struct {
     unsigned int __state; // NOLINT(bugprone-reserved-identifier): the kernel's name
     unsigned int flags;
@@ -166,11 +154,9 @@ struct task_struct {
     struct list_head thread_node;
     struct signal_struct *signal;
     struct mm_struct *mm;
-    struct thread_struct thread;
     struct thread_info thread_info;
     struct files_struct *files;
     struct fs_struct *fs;
-    struct perf_event_context *perf_event_ctxp;
 };
 
 struct bpf_iter__task {

@@ -65,6 +65,9 @@ static __always_inline bool is_in_cgroups(struct task_struct *task)
 }
 #endif
 
+// Needs no relocation, and so neither does the build with TASKS_ONLY.
+#define TASK_FIELD(type, task, name) KP_PEEK(type, task, scope->offsets.name)
+
 // For a target that is not of tasks.
 static __always_inline bool is_covered(const struct kp_scope_state *scope, struct task_struct *task)
 {
@@ -72,9 +75,10 @@ static __always_inline bool is_covered(const struct kp_scope_state *scope, struc
     if (settings.kind == KP_SCOPE_CGROUPS && !is_in_cgroups(task))
         return false;
 #endif
-    return (__u32)BPF_CORE_READ(task, tgid) != scope->host_tgid;
+    return TASK_FIELD(__u32, task, tgid) != scope->host_tgid;
 }
 
+#if !TASKS_ONLY
 // The host runs this first of all, and again in any later thread that is not to belong.
 SEC("raw_tp")
 int introduce(void)
@@ -87,11 +91,6 @@ int introduce(void)
     scope->host_level = view.level;
     scope->host_ns = view.ns;
     scope->host_tgid = bpf_get_current_pid_tgid() >> 32;
-    scope->offsets.pid = bpf_core_field_offset(struct task_struct, pid);
-    scope->offsets.tgid = bpf_core_field_offset(struct task_struct, tgid);
-    scope->offsets.comm = bpf_core_field_offset(struct task_struct, comm);
-    if (TASKS_ONLY)
-        return 0;
     scope->offsets.group_leader = bpf_core_field_offset(struct task_struct, group_leader);
     scope->offsets.thread_pid = bpf_core_field_offset(struct task_struct, thread_pid);
     scope->offsets.level = bpf_core_field_offset(struct pid, level);
@@ -100,6 +99,7 @@ int introduce(void)
     scope->offsets.ns = bpf_core_field_offset(struct upid, ns);
     return 0;
 }
+#endif
 
 SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args *event)
@@ -109,12 +109,12 @@ int on_fork(struct bpf_raw_tracepoint_args *event)
     if (!scope)
         return 0;
     __u64 parent = bpf_get_current_pid_tgid();
-    bool is_thread = (__u32)BPF_CORE_READ(child, tgid) == parent >> 32;
+    bool is_thread = TASK_FIELD(__u32, child, tgid) == parent >> 32;
     bool belongs = settings.kind != KP_SCOPE_TASKS
                        ? is_covered(scope, child)
                        : kp_scope_has(scope, (__u32)parent) &&
                              (is_thread ? settings.later_threads : settings.later_processes);
-    mark(scope, (__u32)BPF_CORE_READ(child, pid), belongs);
+    mark(scope, TASK_FIELD(__u32, child, pid), belongs);
     return 0;
 }
 
@@ -132,9 +132,7 @@ int on_exec(struct bpf_raw_tracepoint_args *event)
     bool belongs = awaited || kp_scope_has(scope, (__u32)event->args[1]);
     mark(scope, (__u32)bpf_get_current_pid_tgid(), belongs);
     struct task_struct *task = (void *)event->args[0];
-    // Before Linux 6.2 it is an array, and no uprobe is inherited.
-    if (belongs && bpf_core_field_exists(task->perf_event_ctxp) &&
-        !BPF_CORE_READ(task, perf_event_ctxp))
+    if (belongs && scope->offsets.perf_context && !TASK_FIELD(void *, task, perf_context))
         scope->bare_execs++;
     return 0;
 }

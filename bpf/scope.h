@@ -14,7 +14,8 @@ struct kp_task_offsets {
     __u32 pid; // in task_struct
     __u32 tgid;
     __u32 comm;
-    __u32 group_leader;
+    __u32 perf_context; // 0 before Linux 6.2, where it is an array and no uprobe is inherited
+    __u32 group_leader; // from here on, only outside the first pid namespace
     __u32 thread_pid;
     __u32 level; // in struct pid
     __u32 upid;  // in struct pid, of the one for the host's namespace

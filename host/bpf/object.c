@@ -5,6 +5,7 @@
 #include "base/release.h"
 #include "base/sysfs.h"
 #include "bpf/baseline.h"
+#include "bpf/btf_file.h"
 #include "process/limits.h"
 
 #include <bpf/bpf.h>
@@ -19,8 +20,6 @@
 // What a load has open for a while: types, a loader, and trials of the kernel.
 #define LOADER_DESCRIPTORS 4
 
-#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
-
 extern const struct kp_embedded kp_bpf_objects[];
 
 bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb)
@@ -33,7 +32,7 @@ bool kp_bpf_explain(struct kp_error *err, int errnum, const char *verb)
     err->code = KP_ERROR_UNSUPPORTED;
     if (!kp_kernel_is_at_least("5.10"))
         return kp_error_advise(err, "it needs Linux 5.10 or later");
-    if (access(KERNEL_TYPES, F_OK) != 0)
+    if (access(KP_KERNEL_BTF, F_OK) != 0)
         return kp_error_advise(err, "it needs a kernel built with CONFIG_DEBUG_INFO_BTF");
     return kp_error_advise(err, "KPERF_BPF_LOG=1 shows what libbpf and the verifier say");
 }
@@ -148,7 +147,7 @@ bool kp_bpf_load(struct kp_bpf *bpf, const char *name, kp_bpf_configure *configu
     kp_bpf_maps task_maps = kp_baseline_adapt(bpf->object);
     int errnum = -bpf_object__load(bpf->object);
     // libbpf says ESRCH for whatever keeps it from reading the kernel's types.
-    if (errnum == ESRCH && access(KERNEL_TYPES, R_OK) == 0)
+    if (errnum == ESRCH && access(KP_KERNEL_BTF, R_OK) == 0)
         errnum = ENOMEM;
     bool ok = errnum == 0 ? reap_tasks(bpf, &task_maps, err) : kp_bpf_explain(err, errnum, "load");
     KP_VEC_FREE(&task_maps);
@@ -227,13 +226,13 @@ static void leave_as_is(struct bpf_object *object, const void *context)
     (void)context;
 }
 
-bool kp_bpf_learn(const char *name, void *answer, struct kp_error *err)
+static bool learn_registers(struct kp_saved_registers *registers, struct kp_error *err)
 {
     KP_CLEANUP(kp_bpf_close) struct kp_bpf bpf = {0};
-    if (!kp_bpf_load(&bpf, name, leave_as_is, NULL, err))
+    if (!kp_bpf_load(&bpf, "saved_registers", leave_as_is, NULL, err))
         return false;
     if (!kp_bpf_run(kp_bpf_program(&bpf, "learn"), -1) ||
-        bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, answer) != 0)
+        bpf_map_lookup_elem(kp_bpf_map(&bpf, ".bss"), &(__u32){0}, registers) != 0)
         return kp_bpf_explain(err, errno, "run");
     return true;
 }
@@ -241,7 +240,7 @@ bool kp_bpf_learn(const char *name, void *answer, struct kp_error *err)
 bool kp_bpf_saved_registers(struct kp_saved_registers *registers, struct kp_error *err)
 {
     static struct kp_saved_registers known;
-    if (!known.in_stack && !kp_bpf_learn("saved_registers", &known, err))
+    if (!known.in_stack && !learn_registers(&known, err))
         return false;
     *registers = known;
     return known.in_stack ||

@@ -54,9 +54,6 @@ int kp_bpf_program(const struct kp_bpf *bpf, const char *name);
 // there, or with -1 in the calling thread. On failure errno says why.
 bool kp_bpf_run(int program, int cpu);
 
-// Runs the program `learn` of a built-in object once, and copies all its variables to `answer`.
-bool kp_bpf_learn(const char *name, void *answer, struct kp_error *err);
-
 // Where a task's user registers are. The kernel is asked only the first time.
 bool kp_bpf_saved_registers(struct kp_saved_registers *registers, struct kp_error *err);
 

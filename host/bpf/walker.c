@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/sysfs.h"
 #include "bpf/baseline.h"
+#include "bpf/kernel_offsets.h"
 #include "bpf/object.h"
 #include "bpf/ring.h"
 #include "programs/rules.h"
@@ -39,19 +40,9 @@ static struct {
     struct kp_runtimes runtimes;
 } walker;
 
-// The kernel is asked only the first time.
-static bool learn_offsets(struct kp_stack_offsets *offsets, struct kp_error *err)
-{
-    static struct kp_stack_offsets known;
-    if (!known.task.mm && !kp_bpf_learn("stack_offsets", &known, err))
-        return false;
-    *offsets = known;
-    return true;
-}
-
 static bool choose_settings(struct kp_stack_settings *settings, struct kp_error *err)
 {
-    if (!learn_offsets(&settings->offsets, err))
+    if (!kp_kernel_stack_offsets(&settings->offsets, err))
         return false;
     settings->can_walk =
         !kp_bpf_is_baseline() && settings->offsets.mm.tree && settings->offsets.inode.changed_s;
@@ -68,7 +59,7 @@ static bool choose_settings(struct kp_stack_settings *settings, struct kp_error 
 bool kp_walker_find_goroutines(volatile struct kp_ring_state *state, struct kp_error *err)
 {
     struct kp_stack_offsets offsets;
-    if (!learn_offsets(&offsets, err))
+    if (!kp_kernel_stack_offsets(&offsets, err))
         return false;
     state->goroutines = (struct kp_goroutine_offsets){
         .stack_register = KP_REGISTER_SP(IS_ARM64) * sizeof(__u64),

@@ -8,8 +8,6 @@
 #include "symbol/names.h"
 #include "symbol/object/object.h"
 
-#include <bpf/btf.h>
-
 struct view {
     struct kp_module *module; // or else:
     struct kp_kernel_types btf;
@@ -272,9 +270,8 @@ static int btf_parse(lua_State *L)
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
     struct view *view = push_view(L);
-    view->btf.kernel = btf__new(bytes, (uint32_t)size);
     view->btf.is_alone = true;
-    luaL_argcheck(L, view->btf.kernel, 1, "not BTF");
+    luaL_argcheck(L, kp_btf_copy(&view->btf.kernel, bytes, size), 1, "not BTF");
     return 1;
 }
 
