@@ -15,7 +15,6 @@
 
 #define DRAIN_BYTES ((size_t)1 << 20)
 #define UNCOPIED_BYTES ((size_t)128 << 10)
-#define WRITEBACK_BYTES ((size_t)8 << 20)
 
 static bool fail(struct kp_error *err, int errnum, const char *path)
 {
@@ -74,7 +73,7 @@ static bool prepare(struct kp_output *output, struct kp_error *err)
     if (replaces ? faccessat(output->directory, output->name, W_OK, AT_EACCESS) != 0 : is_too_long)
         return fail(err, errno, path);
 
-    output->replaces = exists;
+    output->writing.writeback.will_sync = exists;
     // Others may read it only if they could read the file of ours that it replaces.
     bool inherits = replaces && kp_destination_is_ours(&old);
     output->fd = open_hidden(output, inherits ? old.st_mode & 0666 : S_IRUSR | S_IWUSR);
@@ -131,13 +130,7 @@ static void write_all(struct kp_output *output, const char *bytes, size_t size)
         else if (errno != EINTR)
             output->writing.errnum = errno;
     }
-    // It will have to be on disk, so the disk may as well work meanwhile. Commit learns of
-    // failures.
-    output->writing.unsynced += size;
-    if (output->replaces && output->writing.unsynced >= WRITEBACK_BYTES) {
-        sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-        output->writing.unsynced = 0;
-    }
+    kp_writeback_advance(&output->writing.writeback, output->fd, size);
 }
 
 static void write_meanwhile(struct kp_task *task)

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/workers.h"
+#include "formats/writeback.h"
 
 struct kp_output {
     struct kp_buffer pending; // append to this, and call kp_output_drain now and then
@@ -15,7 +16,6 @@ struct kp_output {
     const char *name;     // the end of `path`
     char *temporary_name; // only where the file system needs one
     int fd;               // -1 once committed
-    bool replaces;        // a file was at `path` when it was created
     int errnum;           // of the first write that failed, once that is known
 
     // What was pending is written by a worker, while more is appended.
@@ -23,7 +23,7 @@ struct kp_output {
         struct kp_task task;
         struct kp_buffer bytes;
         int errnum;
-        size_t unsynced; // bytes since the disk was last told to write
+        struct kp_writeback writeback;
     } writing;
 };
 

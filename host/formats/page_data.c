@@ -15,7 +15,7 @@
 
 enum {
     COMPRESSION_LEVEL = 4,
-    LINE_BYTES = 1 << 20, // before compression
+    LINE_BYTES = 512 << 10, // before compression
     LEAST_SHARED_ROWS = 1 << 14,
     MISSING = 0
 };
@@ -173,16 +173,72 @@ static void append_base64(struct kp_buffer *out, const uint8_t *bytes, size_t si
     kp_buffer_end_at(out, to);
 }
 
-static void embed_line(void *bytes, struct kp_piece piece)
+static void append_embedded(struct kp_buffer *out, const char *bytes, size_t size)
 {
     KP_AUTO_BUFFER struct kp_buffer compressed = {0};
-    kp_append_deflated(&compressed, (const char *)bytes + piece.first, piece.end - piece.first,
-                       KP_ZLIB, COMPRESSION_LEVEL);
-    kp_buffer_append_text(piece.out, piece.first ? "\n" : "");
-    append_base64(piece.out, (const uint8_t *)compressed.bytes, compressed.size);
+    kp_append_deflated(&compressed, bytes, size, KP_ZLIB, COMPRESSION_LEVEL);
+    append_base64(out, (const uint8_t *)compressed.bytes, compressed.size);
 }
 
-void kp_page_embed(struct kp_buffer *out, const char *bytes, size_t size)
+struct kp_page_line {
+    struct kp_task task;
+    struct kp_buffer plain;
+    struct kp_buffer text;
+};
+
+static void embed_line(struct kp_task *task)
 {
-    kp_pieces_append(out, size, LINE_BYTES, embed_line, (void *)bytes);
+    struct kp_page_line *line = KP_CONTAINER(task, struct kp_page_line, task);
+    append_embedded(&line->text, line->plain.bytes, line->plain.size);
+    kp_buffer_free(&line->plain);
+}
+
+static void end_line(struct kp_page_blob *blob)
+{
+    struct kp_page_line *line = KP_NEW(struct kp_page_line);
+    *line = (struct kp_page_line){.task.run = embed_line, .plain = blob->pending};
+    blob->pending = (struct kp_buffer){0};
+    KP_VEC_PUSH(&blob->lines, line);
+    kp_task_start(&line->task);
+}
+
+void kp_page_blob_add(struct kp_page_blob *blob, const char *bytes, size_t size)
+{
+    blob->size += size;
+    for (size_t done = 0, part; done < size; done += part) {
+        part = KP_MIN(size - done, LINE_BYTES - blob->pending.size);
+        kp_buffer_append(&blob->pending, bytes + done, part);
+        if (blob->pending.size == LINE_BYTES)
+            end_line(blob);
+    }
+}
+
+// From the last, so that this thread takes those that no worker has come to.
+static void wait_for_lines(const struct kp_page_blob *blob)
+{
+    for (size_t i = blob->lines.count; i-- > 0;)
+        kp_task_wait(&blob->lines.items[i]->task);
+}
+
+void kp_page_blob_embed(struct kp_page_blob *blob, struct kp_string head, struct kp_buffer *out)
+{
+    if (blob->pending.size > 0)
+        end_line(blob);
+    append_embedded(out, head.bytes, head.size);
+    wait_for_lines(blob);
+    KP_VEC_EACH (line, &blob->lines) {
+        kp_buffer_append_text(out, "\n");
+        kp_buffer_append(out, (*line)->text.bytes, (*line)->text.size);
+    }
+}
+
+void kp_page_blob_free(struct kp_page_blob *blob)
+{
+    wait_for_lines(blob);
+    KP_VEC_EACH (line, &blob->lines) {
+        kp_buffer_free(&(*line)->text);
+        free(*line);
+    }
+    KP_VEC_FREE(&blob->lines);
+    kp_buffer_free(&blob->pending);
 }

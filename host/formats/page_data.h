@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/vec.h"
 #include "table/column.h"
 
 // A column, and what it is packed as. The name of its encoding is one of:
@@ -21,5 +22,15 @@ struct kp_page_column {
 // Sets the rest of each from its `column`.
 void kp_page_pack(struct kp_page_column *columns, size_t count);
 
-// Appends `bytes` as lines, each a piece of them in zlib's format and then in base64.
-void kp_page_embed(struct kp_buffer *out, const char *bytes, size_t size);
+// Bytes for a page to hold as lines, each a piece of them in zlib's format and then in base64.
+// Workers compress the pieces while more are added. Zeroed, it is empty.
+struct kp_page_blob {
+    size_t size;
+    struct kp_buffer pending;
+    KP_VEC(struct kp_page_line *) lines;
+};
+
+void kp_page_blob_add(struct kp_page_blob *blob, const char *bytes, size_t size);
+// Appends the lines, after one that holds `head`.
+void kp_page_blob_embed(struct kp_page_blob *blob, struct kp_string head, struct kp_buffer *out);
+void kp_page_blob_free(struct kp_page_blob *blob);

@@ -54,7 +54,13 @@ struct kp_perfetto_rows {
 struct kp_perfetto_rows kp_perfetto_start(struct kp_perfetto *trace, const struct kp_table *table);
 
 // A whole number; -1 if it is missing or negative, or `column` is NULL.
-int64_t kp_perfetto_number(const struct kp_column *column, size_t row);
+static inline int64_t kp_perfetto_number(const struct kp_column *column, size_t row)
+{
+    double value = column ? kp_column_number(column, row) : -1;
+    if (!(value >= 0 && value < 0x1p62))
+        return -1;
+    return column->type == KP_TYPE_INT64 ? column->int64s[row] : (int64_t)value;
+}
 
 // End these with kp_proto_end. A negative time is none. The first appends to the file; the second
 // is for any thread.

@@ -38,9 +38,13 @@ struct profile {
     struct kp_map functions[2];    // by kp_site's `store`, and then its symbolizer's id
     KP_VEC(uint32_t) first_frames; // by site id; a site has a frame for each inlined function
     struct kp_perfetto_rows rows;
-    uint32_t *stacks;            // the id of each row's
-    KP_VEC(uint32_t) first_rows; // for each stack, from id 1
-    uint64_t *totals;            // for each row, of its CPU's events so far
+    size_t row_count;
+    struct kp_column *periods; // may be NULL
+
+    // What needs no names is worked out while the sites are symbolized.
+    struct kp_task numbering;
+    struct kp_groups stacks; // a stack's id is its group plus 1
+    uint64_t *totals;        // for each row, of its CPU's events so far
 };
 
 // What samples refer to comes before them, in packets of its own.
@@ -117,8 +121,7 @@ static uint32_t put_frames(struct profile *profile, const struct kp_site *site, 
     const struct kp_site_mapping *mapping = &profile->sites.mappings.items[site->mapping - 1];
     struct interned interned = begin_interned(profile);
     size_t count;
-    const struct kp_named_frame *frames =
-        kp_symbolizer_frames(site->symbolizer, site->node.location, site->node.ip, &count);
+    const struct kp_named_frame *frames = kp_site_frames(site, &count);
     while (count) {
         uint32_t func = frames[--count].func;
         struct kp_map_entry *function = kp_map_put(&profile->functions[site->store], func);
@@ -151,7 +154,7 @@ static void format_stacks(void *context, struct kp_piece piece)
     struct kp_buffer *out = piece.out;
     KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
     for (size_t i = piece.first; i < piece.end; i++) {
-        size_t row = profile->first_rows.items[i];
+        size_t row = profile->stacks.first_rows.items[i];
         size_t packet = kp_perfetto_begin_packet_in(out, profile->trace->sequence, -1);
         kp_proto_integer(out, KP_PACKET_FLAGS, NEEDS_STATE);
         size_t interned = kp_proto_begin(out, KP_PACKET_INTERNED);
@@ -185,39 +188,25 @@ static void put_defaults(struct profile *profile, const char *event)
     kp_proto_end(out, packet);
 }
 
-static void number_stacks(struct profile *profile, size_t rows)
+static void add_up_periods(struct profile *profile)
 {
-    const struct kp_sites *sites = &profile->sites;
-    size_t stack_count = sites->stack ? kp_stacks_count(sites->encoder.stacks) : 1;
-    KP_AUTO_FREE uint32_t *by_stack = kp_alloc(stack_count, sizeof(*by_stack));
-    KP_AUTO_FREE uint32_t *by_site = kp_alloc(sites->all.count + 1, sizeof(*by_site));
-    profile->stacks = kp_alloc_dense(rows + 1, sizeof(*profile->stacks));
-    for (uint32_t row = 0; row < rows; row++) {
-        uint32_t own = kp_sites_stack(sites, row);
-        uint32_t *id = own ? &by_stack[own] : &by_site[kp_sites_leaf(sites, row)];
-        if (!*id) {
-            KP_VEC_PUSH(&profile->first_rows, row);
-            *id = (uint32_t)profile->first_rows.count;
-        }
-        profile->stacks[row] = *id;
-    }
-}
-
-static void add_up_periods(struct profile *profile, const struct kp_table *table)
-{
-    const struct kp_column *weights = kp_table_column(table, "period");
-    KP_AUTO_COLUMN struct kp_column *periods =
-        kp_table_totals(table, weights ? weights : kp_table_counts(table));
     KP_CLEANUP(kp_map_free) struct kp_map by_cpu = {0};
-    profile->totals = kp_alloc_dense(table->rows + 1, sizeof(*profile->totals));
-    for (size_t row = 0; row < table->rows; row++) {
+    profile->totals = kp_alloc_dense(profile->row_count + 1, sizeof(*profile->totals));
+    for (size_t row = 0; row < profile->row_count; row++) {
         if (kp_perfetto_number(profile->rows.time, row) < 0)
             continue;
         int64_t cpu = kp_perfetto_number(profile->rows.cpu, row);
-        int64_t period = kp_perfetto_number(periods, row);
+        int64_t period = kp_perfetto_number(profile->periods, row);
         profile->totals[row] = kp_map_put(&by_cpu, (uint64_t)KP_MAX(cpu, 0))->number +=
             (uint64_t)KP_MAX(period, 1);
     }
+}
+
+static void number_rows(struct kp_task *task)
+{
+    struct profile *profile = KP_CONTAINER(task, struct profile, numbering);
+    kp_sites_group(&profile->sites, profile->row_count, &profile->stacks);
+    add_up_periods(profile);
 }
 
 static void format_samples(void *context, struct kp_piece piece)
@@ -238,7 +227,7 @@ static void format_samples(void *context, struct kp_piece piece)
         kp_proto_integer(out, SAMPLE_CPU, (uint64_t)KP_MAX(cpu, 0));
         kp_proto_integer(out, SAMPLE_PID, (uint64_t)(pid < 0 ? KP_MAX(tid, 0) : pid));
         kp_proto_integer(out, SAMPLE_TID, (uint64_t)(tid < 0 ? KP_MAX(pid, 0) : tid));
-        kp_proto_integer(out, SAMPLE_STACK, profile->stacks[row]);
+        kp_proto_integer(out, SAMPLE_STACK, profile->stacks.of_row[row] + 1);
         kp_proto_integer(out, SAMPLE_MODE, in_kernel ? MODE_KERNEL : MODE_USER);
         kp_proto_integer(out, SAMPLE_TOTAL, profile->totals[row]);
         kp_proto_end(out, sample);
@@ -248,9 +237,19 @@ static void format_samples(void *context, struct kp_piece piece)
 
 void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const struct kp_table *table)
 {
-    struct profile profile = {trace, &trace->output->pending, .strings = kp_strings_new(),
-                              .rows = kp_perfetto_start(trace, table)};
+    const struct kp_column *weights = kp_table_column(table, "period");
+    struct profile profile = {
+        .trace = trace,
+        .out = &trace->output->pending,
+        .strings = kp_strings_new(),
+        .rows = kp_perfetto_start(trace, table),
+        .row_count = table->rows,
+        .periods = kp_table_totals(table, weights ? weights : kp_table_counts(table)),
+        .numbering.run = number_rows,
+    };
     kp_sites_init(&profile.sites, table, KP_OUTERMOST_FIRST);
+    kp_task_start(&profile.numbering);
+    kp_sites_symbolize(&profile.sites);
     put_defaults(&profile, event);
     KP_VEC_EACH (mapping, &profile.sites.mappings)
         put_mapping(&profile, mapping);
@@ -260,11 +259,10 @@ void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const str
         KP_VEC_PUSH(&profile.first_frames, next_frame = put_frames(&profile, site, next_frame));
 
     kp_sites_encode(&profile.sites, encode_site, &profile);
-    number_stacks(&profile, table->rows);
+    kp_task_wait(&profile.numbering);
     size_t stack_bytes = PACKET_BYTES + kp_stack_encoder_mean_size(&profile.sites.encoder);
-    kp_pieces_write(trace->output, profile.first_rows.count, kp_piece_items(stack_bytes),
+    kp_pieces_write(trace->output, profile.stacks.first_rows.count, kp_piece_items(stack_bytes),
                     format_stacks, &profile);
-    add_up_periods(&profile, table);
     kp_pieces_write(trace->output, table->rows, kp_piece_items(PACKET_BYTES), format_samples,
                     &profile);
 
@@ -273,7 +271,7 @@ void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const str
     kp_map_free(&profile.functions[0]);
     kp_map_free(&profile.functions[1]);
     KP_VEC_FREE(&profile.first_frames);
-    KP_VEC_FREE(&profile.first_rows);
-    free(profile.stacks);
+    kp_column_release(profile.periods);
+    kp_groups_free(&profile.stacks);
     free(profile.totals);
 }

@@ -28,14 +28,6 @@ enum {
     FIELD_BYTES = 24, // roughly, for an argument or a packet without any
 };
 
-int64_t kp_perfetto_number(const struct kp_column *column, size_t row)
-{
-    double value = column ? kp_column_number(column, row) : NAN;
-    if (!(value >= 0 && value < 0x1p62))
-        return -1;
-    return column->type == KP_TYPE_INT64 ? column->int64s[row] : (int64_t)value;
-}
-
 size_t kp_perfetto_begin_packet(struct kp_perfetto *trace, int64_t time_ns)
 {
     kp_output_drain(trace->output);

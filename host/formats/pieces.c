@@ -2,10 +2,6 @@
 
 #include "base/workers.h"
 
-enum {
-    PIECE_BYTES = 512 << 10
-};
-
 struct run {
     size_t count;
     size_t piece_items;
@@ -18,7 +14,7 @@ struct run {
 
 size_t kp_piece_items(size_t item_bytes)
 {
-    return PIECE_BYTES / (item_bytes + 1) + 1;
+    return KP_PIECE_BYTES / (item_bytes + 1) + 1;
 }
 
 static void produce(void *context, size_t index, size_t slot)

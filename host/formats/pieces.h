@@ -5,6 +5,9 @@
 #include "base/vec.h"
 #include "formats/output.h"
 
+// So much is worth a thread's while, and fits its cache.
+#define KP_PIECE_BYTES ((size_t)512 << 10)
+
 struct kp_piece {
     size_t first;
     size_t end;
@@ -15,7 +18,7 @@ struct kp_piece {
 // Appends the piece's items to its buffer, which is empty. It runs on any thread.
 typedef void kp_piece_formatter(void *context, struct kp_piece piece);
 
-// How many items of that mean size make a piece that is worth a thread's while, and fits its cache.
+// How many items of that mean size make a piece.
 size_t kp_piece_items(size_t item_bytes);
 
 // These cut `count` items into pieces of `piece_items`. The first stops if the file takes no more.

@@ -51,6 +51,11 @@ struct profile {
     struct kp_map functions_by_names[2]; // by kp_site's `store`, and then its symbolizer's ids
     struct kp_sites sites;
     KP_VEC(struct label) labels;
+
+    size_t member_samples;
+    size_t member_count;
+    struct kp_buffer *members;
+    struct kp_task compressing; // all members but the first
 };
 
 static void put_string(struct profile *profile, unsigned field, const char *text)
@@ -114,10 +119,7 @@ static void add_up(struct profile *profile, size_t rows, const struct kp_pprof_o
     kp_groups_init(&by_labels, rows);
     KP_VEC_EACH (field, &options->labels->fields)
         kp_groups_split(&by_labels, field->column);
-    kp_groups_init(samples, rows);
-    if (profile->sites.stack)
-        kp_groups_split(samples, profile->sites.stack);
-    set_apart(samples, profile->sites.by_row);
+    kp_sites_group(&profile->sites, rows, samples);
     set_apart(samples, by_labels.of_row);
 
     struct kp_column *counts =
@@ -161,15 +163,16 @@ static void put_sample_details(const struct profile *profile, size_t sample, str
 }
 
 // The first member also has all that is not a sample, so a small profile is one member.
-static void compress_samples(void *context, struct kp_piece piece)
+static void compress_member(const struct profile *profile, size_t member)
 {
-    const struct profile *profile = context;
+    size_t first = member * profile->member_samples;
+    size_t end = KP_MIN(first + profile->member_samples, profile->samples.first_rows.count);
     const struct kp_sites *sites = &profile->sites;
     KP_AUTO_BUFFER struct kp_buffer plain = {0};
     KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
-    if (piece.first == 0)
+    if (member == 0)
         kp_buffer_append(&plain, profile->out.bytes, profile->out.size);
-    for (size_t i = piece.first; i < piece.end && profile->samples.rows > 0; i++) {
+    for (size_t i = first; i < end; i++) {
         size_t row = profile->samples.first_rows.items[i];
         size_t sample = kp_proto_begin(&plain, PROFILE_SAMPLE);
         if (kp_sites_stack(sites, row)) {
@@ -184,7 +187,43 @@ static void compress_samples(void *context, struct kp_piece piece)
         put_sample_details(profile, i, &plain);
         kp_proto_end(&plain, sample);
     }
-    kp_append_deflated(piece.out, plain.bytes, plain.size, KP_GZIP, COMPRESSION_LEVEL);
+    kp_append_deflated(&profile->members[member], plain.bytes, plain.size, KP_GZIP,
+                       COMPRESSION_LEVEL);
+}
+
+static void compress_later_member(void *profile, size_t index, size_t slot)
+{
+    (void)slot;
+    compress_member(profile, index + 1);
+}
+
+static void compress_later_members(struct kp_task *task)
+{
+    struct profile *profile = KP_CONTAINER(task, struct profile, compressing);
+    kp_parallel(profile->member_count - 1, compress_later_member, profile);
+}
+
+// Samples need no names, so they are compressed while the sites are symbolized.
+static void start_compressing(struct profile *profile)
+{
+    size_t sample_bytes = SAMPLE_BYTES + kp_stack_encoder_mean_size(&profile->sites.encoder);
+    profile->member_samples = MEMBER_BYTES / sample_bytes + 1;
+    profile->member_count =
+        (KP_MAX(profile->samples.first_rows.count, 1) - 1) / profile->member_samples + 1;
+    profile->members = kp_alloc(profile->member_count, sizeof(*profile->members));
+    profile->compressing.run = compress_later_members;
+    kp_task_start(&profile->compressing);
+}
+
+static void finish_compressing(struct profile *profile, struct kp_buffer *out)
+{
+    compress_member(profile, 0);
+    kp_task_wait(&profile->compressing);
+    for (size_t i = 0; i < profile->member_count; i++) {
+        kp_buffer_append(out, profile->members[i].bytes, profile->members[i].size);
+        kp_buffer_free(&profile->members[i]);
+    }
+    free(profile->members);
 }
 
 static bool is_program(const struct kp_site_mapping *mapping)
@@ -239,8 +278,7 @@ static void put_location(struct profile *profile, const struct kp_site *site)
 {
     struct kp_buffer *out = &profile->out;
     size_t count;
-    const struct kp_named_frame *frames =
-        kp_symbolizer_frames(site->symbolizer, site->node.location, site->node.ip, &count);
+    const struct kp_named_frame *frames = kp_site_frames(site, &count);
     uint32_t functions[KP_MAX_INLINE_FRAMES];
     for (size_t i = 0; i < count; i++)
         functions[i] = number_function(profile, site, frames[i]);
@@ -289,6 +327,8 @@ void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
     put_header(&profile, options);
     KP_VEC_EACH (field, &options->labels->fields)
         add_label(&profile, field);
+    start_compressing(&profile);
+    kp_sites_symbolize(&profile.sites);
     // pprof takes the first mapping for the program.
     for (int wants_programs = 1; wants_programs >= 0; wants_programs--) {
         KP_VEC_EACH (mapping, &profile.sites.mappings) {
@@ -302,9 +342,7 @@ void kp_export_pprof(struct kp_buffer *out, const struct kp_table *table,
         struct kp_string string = kp_strings_get(profile.strings, id);
         kp_proto_text(&profile.out, PROFILE_STRING, string.bytes, string.size);
     }
-    size_t sample_bytes = SAMPLE_BYTES + kp_stack_encoder_mean_size(&profile.sites.encoder);
-    kp_pieces_append(out, KP_MAX(profile.values->rows, 1), MEMBER_BYTES / sample_bytes + 1,
-                     compress_samples, &profile);
+    finish_compressing(&profile, out);
 
     KP_VEC_EACH (label, &profile.labels)
         free(label->by_string);

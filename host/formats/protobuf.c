@@ -21,13 +21,11 @@ void kp_proto_text(struct kp_buffer *out, unsigned field, const char *bytes, siz
     kp_proto_end(out, begun);
 }
 
-void kp_proto_end(struct kp_buffer *out, size_t begun)
+void kp_proto_end_long(struct kp_buffer *out, size_t begun)
 {
     char length[KP_LONGEST_VARINT];
     size_t content = out->size - begun, size = (size_t)(kp_varint_put(length, content) - length);
-    if (size > 1) {
-        kp_buffer_append(out, length, size - 1);
-        memmove(out->bytes + begun + size - 1, out->bytes + begun, content);
-    }
+    kp_buffer_append(out, length, size - 1);
+    memmove(out->bytes + begun + size - 1, out->bytes + begun, content);
     kp_varint_put(out->bytes + begun - 1, content);
 }

@@ -57,4 +57,13 @@ static inline size_t kp_proto_begin(struct kp_buffer *out, unsigned field)
     return out->size;
 }
 
-void kp_proto_end(struct kp_buffer *out, size_t begun);
+// For kp_proto_end: moves the content aside for a longer length.
+void kp_proto_end_long(struct kp_buffer *out, size_t begun);
+
+static inline void kp_proto_end(struct kp_buffer *out, size_t begun)
+{
+    if (out->size - begun < 0x80)
+        out->bytes[begun - 1] = (char)(out->size - begun);
+    else
+        kp_proto_end_long(out, begun);
+}

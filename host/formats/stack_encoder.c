@@ -81,24 +81,21 @@ void kp_stack_encoder_free(struct kp_stack_encoder *encoder)
     kp_buffer_free(&encoder->bytes);
 }
 
-void kp_stack_encoder_prepare(const struct kp_stack_encoder *encoder, bool with_frames)
+uint32_t *kp_stack_encoder_locate(const struct kp_stack_encoder *encoder, bool with_frames)
 {
     size_t count = encoder->frames.count;
     KP_AUTO_FREE struct kp_stack_node *nodes = kp_alloc(count + 1, sizeof(*nodes));
     for (size_t i = 0; i < count; i++)
         nodes[i] = kp_stacks_frame(encoder->stacks, encoder->frames.items[i]);
-    kp_symbolizer_prepare(kp_stacks_symbolizer(encoder->stacks), nodes, count, with_frames);
+    return kp_symbolizer_locate(kp_stacks_symbolizer(encoder->stacks), nodes, count, with_frames);
 }
 
 uint32_t *kp_stack_encoder_funcs(const struct kp_stack_encoder *encoder)
 {
-    kp_stack_encoder_prepare(encoder, false);
-    struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(encoder->stacks);
-    uint32_t *funcs = kp_alloc(encoder->frames.count + 1, sizeof(*funcs));
-    for (size_t i = 0; i < encoder->frames.count; i++) {
-        struct kp_stack_node node = kp_stacks_frame(encoder->stacks, encoder->frames.items[i]);
-        funcs[i] = kp_symbolizer_names(symbolizer, node.location, node.ip).func;
-    }
+    uint32_t *funcs = kp_stack_encoder_locate(encoder, false);
+    const struct kp_symbolizer *symbolizer = kp_stacks_symbolizer(encoder->stacks);
+    for (size_t i = 0; i < encoder->frames.count; i++)
+        funcs[i] = kp_symbolizer_names_at(symbolizer, funcs[i]).func;
     return funcs;
 }
 

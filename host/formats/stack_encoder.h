@@ -33,8 +33,8 @@ void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_col
                            size_t first, size_t count, enum kp_frame_order order);
 void kp_stack_encoder_free(struct kp_stack_encoder *encoder); // takes a zeroed one
 
-// Calls kp_symbolizer_prepare for `frames`.
-void kp_stack_encoder_prepare(const struct kp_stack_encoder *encoder, bool with_frames);
+// Calls kp_symbolizer_locate for `frames`.
+uint32_t *kp_stack_encoder_locate(const struct kp_stack_encoder *encoder, bool with_frames);
 
 // The function of each of `frames`, as an id of the store's symbolizer. The caller frees it.
 uint32_t *kp_stack_encoder_funcs(const struct kp_stack_encoder *encoder);

@@ -26,6 +26,8 @@ enum derived {
 static const char *const ADDRESS_NAMES[] = {CODE_NAMES, NULL};
 static const char *const NAMES[] = {CODE_NAMES, "script_func", "script_file", "script_line", NULL};
 
+#define LEAST_KEPT_ROWS (1 << 14)
+
 // Fewer rows without a name than these are not worth a warning.
 enum {
     NOTABLE_ROWS = 10,
@@ -78,13 +80,28 @@ struct leaves {
     const struct kp_column *codes; // or NULL; the table's rows, as numbers of the column's
     struct kp_groups groups;
     struct kp_stack_node *nodes;  // by group
+    uint32_t *numbers;            // likewise, the symbolizer's
     struct kp_frame_names *names; // likewise; zeroed where the column has no value
     struct kp_column *shortened;  // or NULL; `column`, if that was made for these
 };
 
+// Saving and ranking ask for the leaves of the same addresses several times, often through copies
+// of the column, and checking the last grouping costs a tenth of making one.
+static bool is_worth_keeping(const struct kp_column *column)
+{
+    return column->locations && !column->missing && column->count >= LEAST_KEPT_ROWS;
+}
+
 static void free_leaves(struct leaves *leaves)
 {
-    kp_groups_free(&leaves->groups);
+    if (is_worth_keeping(leaves->column)) {
+        struct kp_groups *latest = kp_symbolizer_latest_groups(symbolizer_of(leaves->column));
+        kp_groups_free(latest);
+        *latest = leaves->groups;
+    } else {
+        kp_groups_free(&leaves->groups);
+    }
+    free(leaves->numbers);
     free(leaves->nodes);
     free(leaves->names);
     kp_column_release(leaves->shortened);
@@ -97,28 +114,61 @@ static bool is_missing(const struct leaves *leaves, size_t group)
     return kp_column_is_missing(leaves->column, leaves->groups.first_rows.items[group]);
 }
 
-static struct leaves innermost_of(const struct kp_column *column, bool with_frames)
+static void list_nodes(struct leaves *leaves)
 {
-    struct leaves leaves = {.column = column};
-    kp_groups_init(&leaves.groups, column->count);
+    const kp_row_list *first_rows = &leaves->groups.first_rows;
+    leaves->nodes = kp_realloc(leaves->nodes, first_rows->count, sizeof(*leaves->nodes));
+    for (size_t group = 0; group < first_rows->count; group++)
+        leaves->nodes[group] = kp_column_leaf(leaves->column, first_rows->items[group]);
+}
+
+// Takes over the latest grouping, if each row has the address of its group's first. An address
+// may then have several groups, which costs only a little time.
+static bool reuse_groups(struct leaves *leaves)
+{
+    const struct kp_column *column = leaves->column;
+    struct kp_groups *latest = kp_symbolizer_latest_groups(symbolizer_of(column));
+    if (!is_worth_keeping(column) || latest->rows != column->count)
+        return false;
+    leaves->groups = *latest;
+    *latest = (struct kp_groups){0};
+    list_nodes(leaves);
+    for (size_t row = 0; row < column->count; row++) {
+        struct kp_stack_node first = leaves->nodes[leaves->groups.of_row[row]];
+        if (first.ip != column->uint64s[row] || first.location != column->locations[row]) {
+            kp_groups_free(&leaves->groups);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void find_groups(struct leaves *leaves)
+{
+    const struct kp_column *column = leaves->column;
+    kp_groups_init(&leaves->groups, column->count);
     struct kp_column key = *column;
     KP_AUTO_FREE uint32_t *frames =
         column->locations ? NULL : kp_alloc(column->count, sizeof(*frames));
     for (size_t row = 0; frames && row < column->count; row++)
         frames[row] = kp_stacks_link(kp_stacks_of(column->dictionary), column->ids[row]).frame;
     key.values = frames ? frames : key.values;
-    kp_groups_split_located(&leaves.groups, &key);
+    kp_groups_split_located(&leaves->groups, &key);
+    list_nodes(leaves);
+}
+
+static struct leaves innermost_of(const struct kp_column *column, bool with_frames)
+{
+    struct leaves leaves = {.column = column};
+    if (!reuse_groups(&leaves))
+        find_groups(&leaves);
     size_t count = leaves.groups.first_rows.count;
-    leaves.nodes = kp_alloc(count, sizeof(*leaves.nodes));
-    for (size_t group = 0; group < count; group++)
-        leaves.nodes[group] = kp_column_leaf(column, leaves.groups.first_rows.items[group]);
     struct kp_symbolizer *symbolizer = symbolizer_of(column);
-    kp_symbolizer_prepare(symbolizer, leaves.nodes, count, with_frames);
+    leaves.numbers = kp_symbolizer_locate(symbolizer, leaves.nodes, count, with_frames);
     leaves.names = kp_alloc(count, sizeof(*leaves.names));
     for (size_t group = 0; group < count; group++) {
-        struct kp_stack_node leaf = leaves.nodes[group];
         if (!is_missing(&leaves, group))
-            leaves.names[group] = kp_symbolizer_names(symbolizer, leaf.location, leaf.ip);
+            leaves.names[group] = kp_symbolizer_names_at(symbolizer, leaves.numbers[group]);
     }
     return leaves;
 }
@@ -275,11 +325,15 @@ static uint32_t *find_script_frames(const struct kp_stacks *stacks)
 {
     if (!kp_stacks_has_scripts(stacks))
         return NULL;
-    uint32_t *found = kp_alloc(kp_stacks_count(stacks), sizeof(*found));
-    for (uint32_t id = 1; id < kp_stacks_count(stacks); id++) {
-        struct kp_stack_node node = kp_stacks_node(stacks, id);
-        bool is_script = kp_location_is_script(kp_stacks_get_location(stacks, node.location));
-        found[id] = is_script ? id : found[node.caller];
+    uint32_t frame_count = kp_stacks_frame_count(stacks), count = kp_stacks_count(stacks);
+    KP_AUTO_FREE bool *is_script = kp_alloc(frame_count, sizeof(*is_script));
+    for (uint32_t frame = 1; frame < frame_count; frame++)
+        is_script[frame] = kp_location_is_script(
+            kp_stacks_get_location(stacks, kp_stacks_frame(stacks, frame).location));
+    uint32_t *found = kp_alloc_dense(count, sizeof(*found));
+    for (uint32_t id = 1; id < count; id++) {
+        struct kp_stack_link link = kp_stacks_link(stacks, id);
+        found[id] = is_script[link.frame] ? id : found[link.caller];
     }
     return found;
 }
@@ -291,10 +345,9 @@ static uint32_t derive(const struct leaves *leaves, size_t group, enum derived w
         return what == FUNC ? leaves->names[group].func : leaves->names[group].module;
     if (is_missing(leaves, group))
         return 0;
-    struct kp_stack_node leaf = leaves->nodes[group];
     size_t count;
     const struct kp_named_frame *innermost =
-        kp_symbolizer_frames(symbolizer_of(leaves->column), leaf.location, leaf.ip, &count);
+        kp_symbolizer_frames_at(symbolizer_of(leaves->column), leaves->numbers[group], &count);
     return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
 }
 

@@ -3,16 +3,21 @@
 #include "base/buffer.h"
 #include "symbol/cfi/cfi.h"
 #include "symbol/interner.h"
+#include "symbol/spans.h"
 #include "symbol/stored.h"
+#include "table/group.h"
 #include "table/index.h"
 
 #include <inttypes.h>
+
+// How many items ahead a loop starts to fetch from memory.
+#define LOOK_AHEAD 12
 
 struct location {
     struct kp_module *module;
     uint64_t offset;
     uint32_t flags;
-    struct kp_frame_names names;
+    struct kp_frame_names names; // its `module` is 0 until it is resolved
     uint32_t first_frame;
     uint32_t frame_count; // 0 until DWARF was asked
     uint32_t revision;    // of a JIT module, when `names` were resolved
@@ -24,6 +29,12 @@ struct kp_symbolizer {
     KP_VEC(struct location) locations;
     KP_VEC(struct kp_named_frame) frames;
     struct kp_index index;
+    struct kp_groups latest_groups;
+    struct {
+        const char *module;
+        uint64_t offset;
+        uint32_t func;
+    } latest_nameless;
 };
 
 static void release(void *object)
@@ -34,6 +45,7 @@ static void release(void *object)
     KP_VEC_FREE(&symbolizer->locations);
     KP_VEC_FREE(&symbolizer->frames);
     kp_index_free(&symbolizer->index);
+    kp_groups_free(&symbolizer->latest_groups);
     free(symbolizer);
 }
 
@@ -43,6 +55,8 @@ static size_t bytes(const void *object)
     return kp_strings_bytes(symbolizer->interner.strings) +
            symbolizer->interner.ids.capacity * sizeof(struct kp_map_entry) +
            kp_index_bytes(&symbolizer->index) +
+           (symbolizer->latest_groups.rows + symbolizer->latest_groups.first_rows.capacity) *
+               sizeof(uint32_t) +
            symbolizer->locations.capacity * sizeof(struct location) +
            symbolizer->frames.capacity * sizeof(struct kp_named_frame);
 }
@@ -64,6 +78,11 @@ struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer)
     return symbolizer->interner.strings;
 }
 
+struct kp_groups *kp_symbolizer_latest_groups(struct kp_symbolizer *symbolizer)
+{
+    return &symbolizer->latest_groups;
+}
+
 // A return address may be the first byte of the next function, so the call is looked up instead.
 static uint64_t lookup_offset(const struct location *location)
 {
@@ -81,8 +100,30 @@ static uint64_t nameless_offset(const struct location *location)
     return found ? offset : location->offset;
 }
 
-static struct kp_frame_names resolve(struct kp_interner *interner, const struct location *location)
+static uint32_t nameless_func(struct kp_symbolizer *symbolizer, const struct location *location,
+                              const char *module)
 {
+    const char *label =
+        kp_stored_label(location->module, location->offset, location->flags & KP_LOCATION_RETURN);
+    if (label)
+        return kp_strings_intern_text(symbolizer->interner.strings, label);
+    uint64_t offset = nameless_offset(location);
+    if (symbolizer->latest_nameless.module != module ||
+        symbolizer->latest_nameless.offset != offset) {
+        KP_AUTO_BUFFER struct kp_buffer name = {0};
+        kp_buffer_printf(&name, "%s+0x%" PRIx64, module, offset);
+        symbolizer->latest_nameless.module = module;
+        symbolizer->latest_nameless.offset = offset;
+        symbolizer->latest_nameless.func =
+            kp_strings_intern_text(symbolizer->interner.strings, name.bytes);
+    }
+    return symbolizer->latest_nameless.func;
+}
+
+static struct kp_frame_names resolve(struct kp_symbolizer *symbolizer,
+                                     const struct location *location)
+{
+    struct kp_interner *interner = &symbolizer->interner;
     struct kp_strings *strings = interner->strings;
     if (!location->module) {
         bool cut = location->flags & KP_LOCATION_TRUNCATED;
@@ -91,15 +132,8 @@ static struct kp_frame_names resolve(struct kp_interner *interner, const struct 
     }
     const char *module = kp_module_name(location->module, lookup_offset(location));
     const char *func = kp_module_function(location->module, lookup_offset(location));
-    KP_AUTO_BUFFER struct kp_buffer nameless = {0};
-    const char *label =
-        kp_stored_label(location->module, location->offset, location->flags & KP_LOCATION_RETURN);
-    if (!func && label)
-        kp_buffer_append_text(&nameless, label);
-    else if (!func)
-        kp_buffer_printf(&nameless, "%s+0x%" PRIx64, module, nameless_offset(location));
     uint32_t func_id =
-        func ? kp_interner_id(interner, func) : kp_strings_intern_text(strings, nameless.bytes);
+        func ? kp_interner_id(interner, func) : nameless_func(symbolizer, location, module);
     return (struct kp_frame_names){
         .func = func_id, .module = kp_interner_id(interner, module), .has_symbol = func != NULL};
 }
@@ -116,62 +150,66 @@ static bool matches(const void *context, uint32_t id)
     return a->module == b->module && a->offset == b->offset && a->flags == b->flags;
 }
 
-static struct location wanted_at(struct kp_location location, uint64_t ip)
+static struct location wanted_at(const struct kp_symbolizer *symbolizer, struct kp_stack_node node)
 {
+    struct kp_location location = kp_stacks_get_location(symbolizer->stacks, node.location);
     return (struct location){.module = location.module,
-                             .offset = location.module ? ip - location.bias : 0,
+                             .offset = location.module ? node.ip - location.bias : 0,
                              .flags = location.flags};
 }
 
-static uint64_t hash_of(const struct location *location)
+static uint64_t hash_of(struct location location)
 {
-    return kp_hash_add((uintptr_t)location->module, location->offset);
+    return kp_hash_add((uintptr_t)location.module, location.offset);
 }
 
-void kp_symbolizer_prepare(struct kp_symbolizer *symbolizer, const struct kp_stack_node *nodes,
-                           size_t count, bool with_frames)
+static uint32_t number_of(struct kp_symbolizer *symbolizer, struct kp_stack_node node)
 {
-    KP_VEC(struct kp_module_address) addresses = {0};
-    for (const struct kp_stack_node *node = nodes; node < nodes + count; node++) {
-        struct location wanted =
-            wanted_at(kp_stacks_get_location(symbolizer->stacks, node->location), node->ip);
-        uint32_t id = kp_index_find(&symbolizer->index, hash_of(&wanted), matches,
-                                    &(struct lookup){symbolizer, &wanted});
-        if (!id || (with_frames && symbolizer->locations.items[id - 1].frame_count == 0))
-            KP_VEC_PUSH(&addresses,
-                        (struct kp_module_address){lookup_offset(&wanted), wanted.module});
-    }
-    kp_modules_prepare(addresses.items, addresses.count, with_frames);
-    KP_VEC_FREE(&addresses);
-}
-
-static struct location *locate(struct kp_symbolizer *symbolizer, uint32_t location_id, uint64_t ip)
-{
-    struct kp_location location = kp_stacks_get_location(symbolizer->stacks, location_id);
-    struct location wanted = wanted_at(location, ip);
+    struct location wanted = wanted_at(symbolizer, node);
     uint32_t fresh = (uint32_t)symbolizer->locations.count + 1;
-    uint32_t id = kp_index_intern(&symbolizer->index, hash_of(&wanted), fresh, matches,
+    uint32_t id = kp_index_intern(&symbolizer->index, hash_of(wanted), fresh, matches,
                                   &(struct lookup){symbolizer, &wanted});
     if (id == fresh)
         KP_VEC_PUSH(&symbolizer->locations, wanted);
-    struct location *found = &symbolizer->locations.items[id - 1];
-    // A JIT may announce code long after it ran, and a new entry may put an older one in doubt.
-    uint32_t revision = found->module ? (uint32_t)kp_module_revision(found->module, false) : 0;
-    if (id == fresh || revision != found->revision) {
-        struct kp_frame_names names = resolve(&symbolizer->interner, found);
-        names.kind = kp_location_kind(location);
-        if (names.func != found->names.func)
-            found->frame_count = 0;
-        found->names = names;
-        found->revision = revision;
-    }
-    return found;
+    return id - 1;
+}
+
+// A JIT may announce code long after it ran, and a new entry may put an older one in doubt.
+static uint32_t revision_of(const struct location *location)
+{
+    return location->module ? (uint32_t)kp_module_revision(location->module, false) : 0;
+}
+
+static void update_names(struct kp_symbolizer *symbolizer, struct location *location)
+{
+    uint32_t revision = revision_of(location);
+    if (location->names.module && revision == location->revision)
+        return;
+    struct kp_frame_names names = resolve(symbolizer, location);
+    names.kind = kp_location_kind((struct kp_location){.flags = location->flags});
+    if (names.func != location->names.func)
+        location->frame_count = 0;
+    location->names = names;
+    location->revision = revision;
+}
+
+static uint32_t locate_one(struct kp_symbolizer *symbolizer, uint32_t location, uint64_t ip)
+{
+    uint32_t number = number_of(symbolizer, (struct kp_stack_node){.ip = ip, .location = location});
+    update_names(symbolizer, &symbolizer->locations.items[number]);
+    return number;
+}
+
+struct kp_frame_names kp_symbolizer_names_at(const struct kp_symbolizer *symbolizer,
+                                             uint32_t number)
+{
+    return symbolizer->locations.items[number].names;
 }
 
 struct kp_frame_names kp_symbolizer_names(struct kp_symbolizer *symbolizer, uint32_t location,
                                           uint64_t ip)
 {
-    return locate(symbolizer, location, ip)->names;
+    return kp_symbolizer_names_at(symbolizer, locate_one(symbolizer, location, ip));
 }
 
 static void resolve_frames(struct kp_symbolizer *symbolizer, struct location *location)
@@ -191,12 +229,68 @@ static void resolve_frames(struct kp_symbolizer *symbolizer, struct location *lo
     }
 }
 
-const struct kp_named_frame *kp_symbolizer_frames(struct kp_symbolizer *symbolizer,
-                                                  uint32_t location_id, uint64_t ip, size_t *count)
+const struct kp_named_frame *kp_symbolizer_frames_at(struct kp_symbolizer *symbolizer,
+                                                     uint32_t number, size_t *count)
 {
-    struct location *location = locate(symbolizer, location_id, ip);
+    struct location *location = &symbolizer->locations.items[number];
     if (location->frame_count == 0)
         resolve_frames(symbolizer, location);
     *count = location->frame_count;
     return &symbolizer->frames.items[location->first_frame];
+}
+
+const struct kp_named_frame *kp_symbolizer_frames(struct kp_symbolizer *symbolizer,
+                                                  uint32_t location, uint64_t ip, size_t *count)
+{
+    return kp_symbolizer_frames_at(symbolizer, locate_one(symbolizer, location, ip), count);
+}
+
+struct pending {
+    uint64_t offset;
+    uint32_t number;
+};
+
+// All cores read what the modules will be asked for. They are then asked in order of address, so
+// each answer lies beside the last one.
+static void resolve_all(struct kp_symbolizer *symbolizer, struct pending *pending, size_t count,
+                        bool with_frames)
+{
+    struct location *locations = symbolizer->locations.items;
+    kp_sort_by_start(pending, count, sizeof(*pending));
+    KP_AUTO_FREE struct kp_module_address *addresses = kp_realloc(NULL, count, sizeof(*addresses));
+    for (size_t i = 0; i < count; i++)
+        addresses[i] =
+            (struct kp_module_address){pending[i].offset, locations[pending[i].number].module};
+    kp_modules_prepare(addresses, count, with_frames);
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            __builtin_prefetch(&locations[pending[i + LOOK_AHEAD].number].names);
+        struct location *location = &locations[pending[i].number];
+        update_names(symbolizer, location);
+        if (with_frames && location->frame_count == 0)
+            resolve_frames(symbolizer, location);
+    }
+}
+
+uint32_t *kp_symbolizer_locate(struct kp_symbolizer *symbolizer, const struct kp_stack_node *nodes,
+                               size_t count, bool with_frames)
+{
+    uint32_t *numbers = kp_realloc(NULL, count, sizeof(*numbers));
+    KP_AUTO_FREE struct pending *pending = kp_realloc(NULL, count, sizeof(*pending));
+    KP_VEC_RESERVE(&symbolizer->locations, count);
+    while (symbolizer->index.capacity < count)
+        kp_index_grow(&symbolizer->index);
+    size_t pending_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            kp_index_expect(&symbolizer->index,
+                            hash_of(wanted_at(symbolizer, nodes[i + LOOK_AHEAD])));
+        numbers[i] = number_of(symbolizer, nodes[i]);
+        const struct location *location = &symbolizer->locations.items[numbers[i]];
+        if (!location->names.module || (with_frames && location->frame_count == 0) ||
+            location->revision != revision_of(location))
+            pending[pending_count++] = (struct pending){lookup_offset(location), numbers[i]};
+    }
+    resolve_all(symbolizer, pending, pending_count, with_frames);
+    return numbers;
 }

@@ -13,11 +13,6 @@ struct kp_symbolizer *kp_stacks_symbolizer(struct kp_stacks *stacks);
 // The pool that the ids below belong to.
 struct kp_strings *kp_symbolizer_strings(struct kp_symbolizer *symbolizer);
 
-// Does on all cores most of what kp_symbolizer_names, or `with_frames` kp_symbolizer_frames, will
-// need for these addresses. Those give the same without it.
-void kp_symbolizer_prepare(struct kp_symbolizer *symbolizer, const struct kp_stack_node *nodes,
-                           size_t count, bool with_frames);
-
 struct kp_frame_names {
     uint32_t func; // without a symbol, "module+0xoffset" or "[unknown]"
     uint32_t module;
@@ -39,6 +34,19 @@ struct kp_named_frame {
 // Valid until the next call.
 const struct kp_named_frame *kp_symbolizer_frames(struct kp_symbolizer *symbolizer,
                                                   uint32_t location, uint64_t ip, size_t *count);
+
+// Symbolizes many addresses together, which is several times as fast as one by one, and with
+// `with_frames` reads their DWARF. Gives a number for each, in an array that the caller frees.
+uint32_t *kp_symbolizer_locate(struct kp_symbolizer *symbolizer, const struct kp_stack_node *nodes,
+                               size_t count, bool with_frames);
+// As kp_symbolizer_names and kp_symbolizer_frames, by such a number.
+struct kp_frame_names kp_symbolizer_names_at(const struct kp_symbolizer *symbolizer,
+                                             uint32_t number);
+const struct kp_named_frame *kp_symbolizer_frames_at(struct kp_symbolizer *symbolizer,
+                                                     uint32_t number, size_t *count);
+
+// Room for the latest grouping of a column of addresses, which ends with the store.
+struct kp_groups *kp_symbolizer_latest_groups(struct kp_symbolizer *symbolizer);
 
 // The innermost frame of a row of a stack column, or the address of one with locations.
 // Its location is 0 if the row has none.

@@ -5,17 +5,24 @@ local M = {}
 --- A column as host/formats/page_data.h describes it.
 ---@class kperf.native.PackedColumn
 ---@field encoding "varints"|"steps"|"doubles"|"words"
----@field values string
----@field texts string a line for each distinct text or stack
+---@field values integer[] where they start and end in the blob
+---@field texts integer[] likewise, a line for each distinct text or stack
 
+---@class kperf.native.PageBlob
+local Blob = {}
+
+--- Adds columns of `t`.
 ---@param t kperf.Table
 ---@param names string[]
 ---@return kperf.native.PackedColumn[]
-function M.pack(t, names) end
+function Blob:pack(t, names) end
 
----@param bytes string
----@return string text compressed in pieces, each a line of base64
-function M.embed(bytes) end
+---@param head string
+---@return string text `head` and then the blob, compressed in pieces, each a line of base64
+function Blob:embed(head) end
+
+---@return kperf.native.PageBlob
+function M.blob() end
 
 --- The call tree by function and module, and where each row of `t` lies in it.
 ---@param t kperf.Table

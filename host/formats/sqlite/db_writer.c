@@ -172,7 +172,7 @@ static void prepare_names(const struct kp_table *whole)
     if (stacks) {
         KP_CLEANUP(kp_stack_encoder_free) struct kp_stack_encoder encoder;
         kp_stack_encoder_init(&encoder, stacks, 0, stacks->count, KP_OUTERMOST_FIRST);
-        kp_stack_encoder_prepare(&encoder, true);
+        free(kp_stack_encoder_locate(&encoder, true));
     } else if (code) {
         // Deriving a column has all cores read the DWARF of its distinct addresses.
         kp_column_release(kp_derive_column(code, "line", NULL));

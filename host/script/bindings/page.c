@@ -1,12 +1,9 @@
 // The data of a report's page.
 #include "formats/page_data.h"
 #include "script/table_box.h"
-#include "stack/call_walk.h"
+#include "stack/call_tables.h"
 
-static void push_buffer(lua_State *L, const struct kp_buffer *buffer)
-{
-    lua_pushlstring(L, buffer->size ? buffer->bytes : "", buffer->size);
-}
+static const struct kp_lua_class BLOB;
 
 typedef KP_VEC(struct kp_page_column) column_list;
 
@@ -19,13 +16,27 @@ static void free_columns(column_list *columns)
     KP_VEC_FREE(columns);
 }
 
-static int pack(lua_State *L)
+// Sets a field to where the bytes start and end.
+static void add_extent(lua_State *L, const char *field, struct kp_page_blob *blob,
+                       const struct kp_buffer *bytes)
 {
-    struct kp_table *table = kp_lua_check_table(L, 1);
-    luaL_checktype(L, 2, LUA_TTABLE);
+    lua_createtable(L, 2, 0);
+    lua_pushnumber(L, (double)blob->size);
+    lua_rawseti(L, -2, 1);
+    kp_page_blob_add(blob, bytes->bytes, bytes->size);
+    lua_pushnumber(L, (double)blob->size);
+    lua_rawseti(L, -2, 2);
+    lua_setfield(L, -2, field);
+}
+
+static int blob_pack(lua_State *L)
+{
+    struct kp_page_blob *blob = kp_lua_check_box(L, 1, &BLOB);
+    struct kp_table *table = kp_lua_check_table(L, 2);
+    luaL_checktype(L, 3, LUA_TTABLE);
     KP_CLEANUP(free_columns) column_list columns = {0};
-    for (int i = 1; i <= (int)lua_objlen(L, 2); i++) {
-        lua_rawgeti(L, 2, i);
+    for (int i = 1; i <= (int)lua_objlen(L, 3); i++) {
+        lua_rawgeti(L, 3, i);
         KP_VEC_PUSH(&columns, (struct kp_page_column){.column = kp_lua_check_column(
                                                           L, table, luaL_checkstring(L, -1))});
         lua_pop(L, 1);
@@ -35,22 +46,37 @@ static int pack(lua_State *L)
     KP_VEC_EACH (packed, &columns) {
         lua_createtable(L, 0, 3);
         kp_lua_set_text(L, "encoding", packed->encoding);
-        push_buffer(L, &packed->values);
-        lua_setfield(L, -2, "values");
-        push_buffer(L, &packed->texts);
-        lua_setfield(L, -2, "texts");
+        add_extent(L, "values", blob, &packed->values);
+        add_extent(L, "texts", blob, &packed->texts);
         lua_rawseti(L, -2, (int)(packed - columns.items) + 1);
     }
     return 1;
 }
 
-static int embed(lua_State *L)
+static int blob_embed(lua_State *L)
 {
-    size_t size;
-    const char *bytes = luaL_checklstring(L, 1, &size);
+    struct kp_page_blob *blob = kp_lua_check_box(L, 1, &BLOB);
+    struct kp_string head;
+    head.bytes = luaL_checklstring(L, 2, &head.size);
     KP_AUTO_BUFFER struct kp_buffer text = {0};
-    kp_page_embed(&text, bytes, size);
-    push_buffer(L, &text);
+    kp_page_blob_embed(blob, head, &text);
+    lua_pushlstring(L, text.bytes, text.size);
+    return 1;
+}
+
+static void release(void *blob)
+{
+    kp_page_blob_free(blob);
+    free(blob);
+}
+
+static const luaL_Reg methods[] = {{"pack", blob_pack}, {"embed", blob_embed}, {NULL, NULL}};
+static const struct kp_lua_class BLOB = {"kperf.native.PageBlob", release, methods};
+
+static int blob(lua_State *L)
+{
+    struct kp_page_blob **box = kp_lua_new_box(L, &BLOB);
+    *box = KP_NEW(struct kp_page_blob);
     return 1;
 }
 
@@ -71,8 +97,7 @@ static int calls(lua_State *L)
 
 int kp_bind_page(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"pack", pack}, {"embed", embed}, {"calls", calls}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"blob", blob}, {"calls", calls}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -4,7 +4,7 @@
 #include "runtime/processes.h"
 #include "script/table_box.h"
 #include "stack/advice.h"
-#include "stack/call_walk.h"
+#include "stack/call_tables.h"
 #include "stack/symbolizer.h"
 
 static void release(void *object)

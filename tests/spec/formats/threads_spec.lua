@@ -61,6 +61,46 @@ describe("a large file", function()
     assert.truthy(csv == "stack\n" .. table.concat(folded, "\n") .. "\n")
   end)
 
+  it("has each stack of some rows once when folded, in order, and their inclusive totals", function()
+    local counts, lines, inclusive = {}, {}, {}
+    for i = ROWS / 2 + 1, ROWS do
+      lines[#lines + 1] = not counts[folded[i]] and folded[i]:gsub(";", "\1") or nil
+      counts[folded[i]] = (counts[folded[i]] or 0) + 1
+      local seen = {}
+      for func in folded[i]:gmatch("[^;]+") do
+        inclusive[func], seen[func] = (inclusive[func] or 0) + (seen[func] and 0 or 1), true
+      end
+    end
+    table.sort(lines)
+    for i, line in ipairs(lines) do
+      line = line:gsub("\1", ";")
+      lines[i] = ("%s %d\n"):format(line, counts[line])
+    end
+    local later = t:where({ time = { min = ROWS / 2 * 1000 + 1 } })
+    assert.truthy(support.read(storage.saved(later, "a.folded")) == table.concat(lines))
+    local totals = {}
+    for row in later:top("func", 1000, { inclusive = true }):rows() do
+      totals[row.func] = row.count
+    end
+    assert.same(inclusive, totals)
+  end)
+
+  it("names the addresses of as many rows in another order", function()
+    local few, copies = storage.faults(support.workload("call_shapes")):select("time", "ip"), {}
+    for i = 1, math.ceil(20000 / #few) do
+      copies[i] = few
+    end
+    local many, funcs = kperf.concat(copies), {}
+    for row in few:rows() do
+      funcs[tostring(row.ip)] = row.func
+    end
+    for _, order in ipairs({ "time", "time", "-time" }) do
+      for row in many:sort(order):rows() do
+        assert(row.func == funcs[tostring(row.ip)], row.func)
+      end
+    end
+  end)
+
   it("gives the same stacks a batch at a time, though another source's lie between", function()
     local path = support.scratch() .. "/two.db"
     local stream = require("kperf.internal.export").stream(path)

@@ -29,10 +29,19 @@ end
 ---@param keys string[]
 ---@param visit fun(rows: kperf.Table)
 local function each_group(t, keys, visit)
+  ---@param rows kperf.Table
+  ---@return kperf.Table
+  local function groups_of(rows)
+    return columns(rows, { "time", unpack(keys) }):group(keys, { ["row count"] = "count()" })
+  end
+  -- Rows mostly come in order of time, and then a lone group needs no copy.
+  if #t > 0 and #groups_of(t) == 1 then
+    return visit(t:sort("time"))
+  end
   local order = { unpack(keys) }
   table.insert(order, "time")
   local sorted, done = t:sort(order), 0
-  for group in columns(sorted, order):group(keys, { ["row count"] = "count()" }):rows() do
+  for group in groups_of(sorted):rows() do
     visit(native_table.slice(sorted, done, group["row count"]))
     done = done + group["row count"]
   end

@@ -8,8 +8,7 @@ local page = require("kperf.native.page")
 local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.PageBlob
----@field package parts string[] the first is for the manifest
----@field package size integer
+---@field package bytes kperf.native.PageBlob
 local Blob = {}
 Blob.__index = Blob
 
@@ -17,16 +16,7 @@ local M = {}
 
 ---@return kperf.PageBlob
 function M.new()
-  return setmetatable({ parts = { "" }, size = 0 }, Blob)
-end
-
----@param blob kperf.PageBlob
----@param bytes string
----@return integer[] extent where it starts and ends
-local function store(blob, bytes)
-  table.insert(blob.parts, bytes)
-  blob.size = blob.size + #bytes
-  return { blob.size - #bytes, blob.size }
+  return setmetatable({ bytes = page.blob() }, Blob)
 end
 
 --- Stores columns of `t`.
@@ -34,7 +24,7 @@ end
 ---@param names string[]
 ---@return table packed what stands for them in the manifest
 function Blob:pack(t, names)
-  local columns, packed = {}, page.pack(t, names)
+  local columns, packed = {}, self.bytes:pack(t, names)
   for i, name in ipairs(names) do
     local column = schema.column(t, name)
     local unit = buckets.unit(column) or column.unit
@@ -45,8 +35,8 @@ function Blob:pack(t, names)
       is_identifier = cell.is_identifier(name),
       has_buckets = buckets.unit(column) ~= nil,
       encoding = packed[i].encoding,
-      values = store(self, packed[i].values),
-      texts = store(self, packed[i].texts),
+      values = packed[i].values,
+      texts = packed[i].texts,
     }
   end
   return { size = #t, columns = columns[1] and columns }
@@ -57,9 +47,8 @@ end
 ---@return string
 function Blob:element(manifest)
   local text = json.encode(manifest)
-  self.parts[1] = text
   local element = '<script id="data" type="text/plain" data-manifest-size="%d">%s</script>\n'
-  return element:format(#text, page.embed(table.concat(self.parts)))
+  return element:format(#text, self.bytes:embed(text))
 end
 
 return M
