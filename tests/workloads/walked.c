@@ -1,8 +1,8 @@
 // Programs that are hard to sample or to unwind.
 //
 //     walked deep MILLISECONDS       computes under 1,000 frames that take 1 MiB of stack
-//     walked threads COUNT           starts threads in turn, each of which computes for 0.3 ms
-//     walked processes COUNT         the same with processes
+//     walked threads COUNT           starts threads in turn, each of which computes for 0.1 to 0.5
+//     ms walked processes COUNT         the same with processes
 //
 // The last two print the nanoseconds of CPU time that all of it took.
 //
@@ -46,9 +46,12 @@ static FRAME void descend(int frames, long ns) // NOLINT(misc-no-recursion): tha
     KEEP(room);
 }
 
+// It varies, or two lives could take just a sampler's period and keep in step with it.
+static long life_ns;
+
 static FRAME void *live_briefly(void *unused)
 {
-    compute(300000);
+    compute(life_ns);
     KEEP(unused);
     return NULL;
 }
@@ -71,6 +74,7 @@ int main(int argc, char **argv)
         return 0;
     }
     while (count-- > 0) {
+        life_ns = 100000 + random() % 400000;
         pthread_t thread;
         if (strcmp(argv[1], "threads") == 0) {
             if (pthread_create(&thread, NULL, live_briefly, NULL) == 0)

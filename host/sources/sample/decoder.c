@@ -43,16 +43,17 @@ static bool find_stack(struct kp_sample_decoder *decoder, struct kp_sample *samp
 }
 
 // After a sample that took longer than a period, some kernels skip a clock's next ticks. They count
-// those as lost, and add their time to the period of the sample that follows.
-static uint64_t ticks_skipped_before(const struct perf_event_attr *attr, uint64_t period)
+// those as lost, and add their time to the period of the sample that follows. A row has a whole
+// number of the periods that were asked for, though its CPU's clock is detuned.
+static void count_ticks(struct kp_sample_decoder *decoder, struct kp_sample *sample)
 {
-    if (!kp_perf_is_clock(attr))
-        return 0;
-    uint64_t tick_ns = attr->freq ? KP_NS_PER_S / attr->sample_freq : attr->sample_period;
-    return period > tick_ns ? period / tick_ns - 1 : 0;
+    uint64_t tick_ns = kp_sample_tick_ns(&decoder->group->layout);
+    uint64_t ticks = KP_MAX((sample->period + tick_ns / 2) / tick_ns, 1);
+    decoder->skipped_ticks += ticks - 1;
+    sample->period = ticks * tick_ns;
 }
 
-static void add_sample(struct kp_sample_decoder *decoder, const struct kp_sample *sample)
+static void add_sample(struct kp_sample_decoder *decoder, struct kp_sample *sample)
 {
     if (decoder->source->end_ns && sample->time_ns > decoder->source->end_ns)
         return;
@@ -68,7 +69,8 @@ static void add_sample(struct kp_sample_decoder *decoder, const struct kp_sample
     if (decoder->group->events.count > 1)
         kp_streams_changes(&decoder->streams, sample, decoder->target->kind == KP_TARGET_TASKS,
                            decoder->changes);
-    decoder->skipped_ticks += ticks_skipped_before(&decoder->group->layout, sample->period);
+    if (kp_perf_is_clock(&decoder->group->layout) && !decoder->fanout->is_on_tasks)
+        count_ticks(decoder, sample);
     kp_rows_add(decoder->rows, decoder->event, decoder->resolver, sample, thread,
                 decoder->changes + 1);
 }

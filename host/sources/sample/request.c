@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -16,6 +17,11 @@ enum {
     // The kernel fires a clock no more often, yet would label each sample with the period asked.
     LEAST_CLOCK_PERIOD_NS = 10000,
 };
+
+// By how much of a period the clocks of two CPUs differ: neighbours, and the first and last at
+// most.
+#define DETUNING_STEP 0.002
+#define DETUNING_SPAN 0.005
 
 // Whether the kernel knows these settings. Any other objection will be raised again, and
 // explained, when the event is opened in earnest.
@@ -291,6 +297,26 @@ void kp_sample_group_widen(struct kp_sample_group *group)
         }
     }
     group->layout = group->members.items[0].attr;
+}
+
+// A tick holds up the task that it interrupts, and with it those on other CPUs that wait for that
+// one. Clocks of one period would each look at the same moment of that disturbance for ever, and
+// could find a server's worker running half as often as it does, or half as often again.
+void kp_sample_group_detune(const struct kp_sample_group *group, int fd, size_t nth, size_t count)
+{
+    if (nth == 0 || !kp_perf_is_clock(&group->layout))
+        return;
+    double step = KP_MIN(DETUNING_STEP, DETUNING_SPAN / (double)count);
+    // None gets shorter, or 999 Hz would come into step with the scheduler's own tick.
+    double factor = 1 + step * (double)nth;
+    uint64_t period_ns = (uint64_t)((double)kp_sample_tick_ns(&group->layout) * factor);
+    // The kernel has turned a clock's frequency into a period: see perf_swevent_init_hrtimer.
+    ioctl(fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+}
+
+uint64_t kp_sample_tick_ns(const struct perf_event_attr *clock)
+{
+    return clock->freq ? KP_NS_PER_S / clock->sample_freq : clock->sample_period;
 }
 
 bool kp_sample_group_drop_stacks(struct kp_sample_group *group,

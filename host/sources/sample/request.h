@@ -61,5 +61,11 @@ void kp_sample_group_widen(struct kp_sample_group *group);
 bool kp_sample_group_drop_stacks(struct kp_sample_group *group,
                                  const struct kp_sample_request *request, struct kp_error *err);
 
+// If the event `fd` is a clock, on the `nth` of `count` whole CPUs, gives it a period of its own.
+void kp_sample_group_detune(const struct kp_sample_group *group, int fd, size_t nth, size_t count);
+
+// The period that was asked of a clock.
+uint64_t kp_sample_tick_ns(const struct perf_event_attr *clock);
+
 // Whether this machine can sample on `cycles`.
 bool kp_sample_has_cycles(void);

@@ -140,7 +140,12 @@ static bool open_events(struct sampler *sampler, bool enabled, struct kp_error *
     KP_VEC_EACH (cpu, &sampler->rings.cpus)
         kp_cpuset_add(&cpus, *cpu);
     struct kp_fanout_output output = {&cpus, connect_event, sampler};
-    return kp_fanout_open_to(&sampler->fanout, &plan, &output, err);
+    if (!kp_fanout_open_to(&sampler->fanout, &plan, &output, err))
+        return false;
+    const struct kp_fanout *fanout = &sampler->fanout;
+    for (size_t i = 0; !fanout->is_on_tasks && i < fanout->leaders.count; i++)
+        kp_sample_group_detune(&sampler->group, fanout->leaders.items[i], i, fanout->leaders.count);
+    return true;
 }
 
 static bool enable(struct kp_source *source, bool on, struct kp_error *err)

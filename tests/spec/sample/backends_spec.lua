@@ -3,7 +3,7 @@ local sampling = require("support.sampling")
 local support = require("support")
 
 local WALKED = support.workload("walked")
-local COUNT = support.in_guest and "500" or "2000"
+local COUNT = support.in_guest and "500" or "3000"
 
 -- The samples of a workload, and the CPU time that it says it took.
 local function sample_brief(kind, options)
@@ -24,6 +24,26 @@ describe("sampling on whole CPUs", function()
       assert.near(1, samples:sum("period") / used, 0.1)
     end)
   end
+
+  it("keeps the clocks of two CPUs out of step, and gives their rows one period", function()
+    support.skip_unless(support.run({ "taskset", "-c", "1", "true" }).status == 0, "it takes two CPUs")
+    local both = 'taskset -c 0 "$0" deep 300 & taskset -c 1 "$0" deep 300; wait'
+    local process = kperf.launch({ "sh", "-c", both, WALKED, cpus = "0-1" })
+    local samples = kperf.sample({ target = process, event = "cpu-clock", period = "1ms" }):collect()
+    -- The median, over stretches long enough that an interrupt's delay does not show.
+    local function period_on(cpu)
+      local rows, periods = samples:where({ cpu = cpu }), {}
+      local time = rows:col("time")
+      for i = 21, #rows do
+        local span = tonumber(time[i] - time[i - 20])
+        table.insert(periods, span / math.floor(span / 1e6 + 0.5))
+      end
+      table.sort(periods)
+      return periods[math.ceil(#periods / 2)]
+    end
+    assert.near(2000, period_on(1) - period_on(0), 1000)
+    assert.equal(0, samples:sum("period") % 1e6)
+  end)
 
   it("takes the stack of a thread that has yet to run for whole", function()
     support.skip_unless(support.arch == "x86_64", "only there is a new thread told by its registers")
