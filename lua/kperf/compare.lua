@@ -5,6 +5,7 @@ local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
+local merged = require("kperf.internal.merged")
 local tool = require("kperf.tool")
 local units = require("kperf.internal.units")
 local uv = require("luv")
@@ -51,10 +52,7 @@ end
 ---@param is_recording? boolean
 ---@return kperf.Source
 local function open(target, options, is_recording)
-  local wanted = { target = target }
-  for name, value in pairs(options.sample or {}) do
-    wanted[name] = value
-  end
+  local wanted = merged({ target = target }, options.sample)
   if is_recording then
     -- These are for the other side, if that is a command.
     wanted.hz, wanted.period, wanted.ring, wanted.runtimes = nil, nil, nil, nil

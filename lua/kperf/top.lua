@@ -3,6 +3,7 @@ local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
+local merged = require("kperf.internal.merged")
 local native_stack = require("kperf.native.stack")
 local screens = require("kperf.internal.screen")
 local tables = require("kperf.internal.table")
@@ -76,11 +77,7 @@ function M.sample(options)
   if options.stack ~= nil or uv.getuid() ~= 0 then
     return kperf.sample(options)
   end
-  local with_stacks = { stack = true }
-  for name, value in pairs(options) do
-    with_stacks[name] = value
-  end
-  local source = kperf.sample(with_stacks)
+  local source = kperf.sample(merged(options, { stack = true }))
   if source:stats().unwinder == "kernel" then
     return source
   end

@@ -4,6 +4,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
+local merged = require("kperf.internal.merged")
 local native_column = require("kperf.native.column")
 local schema = require("kperf.internal.table.schema")
 local tables = require("kperf.internal.table")
@@ -157,19 +158,12 @@ end
 ---@param options? kperf.SaveOptions
 function WallClock:save(path, rows, others, options)
   if not path:lower():find("%.db$") then
-    local weighed = { weight = "dur" }
-    for name, value in pairs(options or {}) do
-      weighed[name] = value
-    end
-    rows:save(path, weighed)
+    rows:save(path, merged({ weight = "dur" }, options))
     return
   end
   local named = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }
   named.goroutines = self.goroutines and self.goroutines:collect()
-  for name, t in pairs(others or {}) do
-    named[name] = t
-  end
-  kperf.save(path, named)
+  kperf.save(path, merged(named, others))
 end
 
 return M

@@ -7,7 +7,7 @@
 -- stylua: ignore
 local LAYERS = {
   { "errors", "check", "internal.units", "internal.handle", "internal.address", "internal.contents",
-    "internal.list_directory", "internal.intrinsics", "internal.types" },
+    "internal.list_directory", "internal.merged", "internal.intrinsics", "internal.types" },
   { "internal.run", "conditions" },
   { "internal.packages", "internal.options", "internal.target" },
   { "internal.table.schema", "internal.formats" },

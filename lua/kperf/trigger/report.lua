@@ -2,6 +2,7 @@
 local export = require("kperf.internal.export")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
+local merged = require("kperf.internal.merged")
 local states = require("kperf.trace.states")
 
 local M = {}
@@ -74,18 +75,11 @@ end
 function M.save(hit, main, path, options)
   local extension = path:lower():match("%.[^.]*$")
   if extension ~= ".db" and extension ~= ".html" and extension ~= ".pftrace" then
-    local weighed = { weight = export.tool_weight(path, hit.table[main]) }
-    for name, value in pairs(options or {}) do
-      weighed[name] = value
-    end
-    hit.table[main]:save(path, weighed)
+    hit.table[main]:save(path, merged({ weight = export.tool_weight(path, hit.table[main]) }, options))
     return
   end
-  local tables =
-    { hits = kperf.table({ { hit.number, hit.since, hit.time } }, { "number", "since", "time" }) }
-  for name, rows in pairs(hit.table) do
-    tables[name] = rows
-  end
+  local hits = kperf.table({ { hit.number, hit.since, hit.time } }, { "number", "since", "time" })
+  local tables = merged({ hits = hits }, hit.table)
   if extension == ".html" and #hit.before[main] > 0 then
     tables.before, tables.after = hit.before[main], hit.after[main]
   end

@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.native.export")
 local formats = require("kperf.internal.formats")
+local merged = require("kperf.internal.merged")
 local native = require("kperf.native.table")
 local native_stack = require("kperf.native.stack")
 local schema = require("kperf.internal.table.schema")
@@ -142,11 +143,7 @@ end
 local function save(path, tables, given, call)
   local writer = formats.writer(format_of(path))
   refuse_if_streaming(path)
-  local checks = { title = check.string, weight = check.string }
-  for name, rule in pairs(writer.options or {}) do
-    checks[name] = rule
-  end
-  local options = check.options(given, checks, call)
+  local options = check.options(given, merged({ title = check.string, weight = check.string }, writer.options), call)
   if options.weight then
     local weighed = tables[1].table
     for _, named in ipairs(tables) do

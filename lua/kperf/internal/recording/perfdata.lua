@@ -2,6 +2,7 @@
 local Account = require("kperf.internal.source.account")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
+local merged = require("kperf.internal.merged")
 local native = require("kperf.native.perfdata")
 local spe = require("kperf.internal.recording.spe")
 local truncation = require("kperf.internal.source.truncation")
@@ -264,14 +265,11 @@ function Reader:cursor(name, options)
   local samples =
     self.file:samples(chosen, STACKS[options.stack] or options.stack and "always" or "stored", memory)
   local is_own = (self.file:info().version or ""):find("^kperf%-lua ") ~= nil
-  local warnings = {
+  local warnings = merged(WARNINGS, {
     truncated = function(stats)
       return truncated_warning(stats, samples:stats().rows, is_own)
     end,
-  }
-  for total, warning in pairs(WARNINGS) do
-    warnings[total] = warning
-  end
+  })
   local traits = { noun = "samples", facts = facts, warnings = warnings }
   return setmetatable({ samples = samples, traits = traits }, Cursor)
 end

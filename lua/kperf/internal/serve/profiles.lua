@@ -1,6 +1,7 @@
 --- Answers /debug/pprof/profile. A request chooses only how long to sample.
 local clock = require("kperf.internal.run.clock")
 local host = require("kperf.native.host")
+local merged = require("kperf.internal.merged")
 local pprof = require("kperf.internal.export.pprof")
 local sample = require("kperf.internal.sample")
 local scheduler = require("kperf.internal.run.scheduler")
@@ -15,12 +16,8 @@ local DEFAULT_NS = 30e9
 ---@param target any
 ---@return table
 local function sample_options(given, target)
-  local options = { name = "profile", event = "cpu-clock", stack = true, target = target }
-  options.hz = not given.period and 99 or nil
-  for name, value in pairs(given) do
-    options[name] = value
-  end
-  return options
+  local hz = not given.period and 99 or nil
+  return merged({ name = "profile", event = "cpu-clock", stack = true, target = target, hz = hz }, given)
 end
 
 ---@param query string

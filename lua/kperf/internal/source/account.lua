@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
+local merged = require("kperf.internal.merged")
 local shape = require("kperf.internal.source.shape")
 
 --- Gives the warning for a total that is above zero.
@@ -60,12 +61,7 @@ local function stats_since(account, since)
   for name, total in pairs(account.totals) do
     stats[name] = type(total) == "number" and total - (since[name] or 0) or total
   end
-  for _, facts in ipairs({ account.shape, account.traits.facts }) do
-    for name, fact in pairs(facts) do
-      stats[name] = fact
-    end
-  end
-  return stats
+  return merged(stats, account.shape, account.traits.facts)
 end
 
 --- The totals since the source was opened, with its facts.

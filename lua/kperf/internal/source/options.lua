@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local host = require("kperf.native.host")
+local merged = require("kperf.internal.merged")
 local targets = require("kperf.internal.target")
 local units = require("kperf.internal.units")
 
@@ -39,14 +40,8 @@ local COMMON = {
 ---@param target? table stands in for the command line's
 ---@return table options with `target` (the object behind its handle), `name` and `memory` filled in
 return function(given, own, kind, target)
-  local checks = {}
-  for _, rules in ipairs({ COMMON, own }) do
-    for name, rule in pairs(rules) do
-      checks[name] = rule
-    end
-  end
   host.need_descriptors(SPARE_DESCRIPTORS, "open kperf." .. kind)
-  local options = check.options(given, checks, "kperf." .. kind)
+  local options = check.options(given, merged(COMMON, own), "kperf." .. kind)
   options.target = options.target or target or default_target.get("kperf." .. kind)
   options.is_named, options.name = options.name ~= nil, options.name or kind:match("[^.]+$")
   options.memory = options.memory or options.keep and DEFAULT_KEEP_MEMORY or DEFAULT_MEMORY

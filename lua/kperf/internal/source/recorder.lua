@@ -7,6 +7,7 @@ local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
 local formats = require("kperf.internal.formats")
 local host = require("kperf.native.host")
+local merged = require("kperf.internal.merged")
 local run = require("kperf.internal.run")
 local scheduler = require("kperf.internal.run.scheduler")
 local time = require("kperf.internal.table.time")
@@ -109,10 +110,7 @@ local function read_back(path)
       local rows = cursor:next(READ_BACK_ROWS)
       table.insert(parts, rows)
     until not rows
-    list[i] = { name = name, table = time.join(parts), stats = cursor:stats() }
-    for fact, value in pairs(cursor.traits.facts) do
-      list[i].stats[fact] = value
-    end
+    list[i] = { name = name, table = time.join(parts), stats = merged(cursor:stats(), cursor.traits.facts) }
     cursor:close()
   end
   reader:close()

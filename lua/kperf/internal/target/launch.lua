@@ -7,6 +7,7 @@ local family = require("kperf.internal.target.family")
 local handle = require("kperf.internal.handle")
 local held = require("kperf.internal.target.held")
 local host = require("kperf.native.host")
+local merged = require("kperf.internal.merged")
 local native = require("kperf.native.launch")
 local native_target = require("kperf.native.target")
 local run = require("kperf.internal.run")
@@ -182,10 +183,7 @@ function M.describe(given)
     local remedy = 'write kperf.launch({ "ls", "-l" }); kperf.command is nil unless a command follows --'
     check.refuse("the argument of kperf.launch", "a list of a program and its arguments", given, remedy)
   end
-  local named, argv = {}, {}
-  for key, value in pairs(given) do
-    named[key] = value
-  end
+  local named, argv = merged(given), {}
   for i = 1, table.maxn(given) do
     argv[i] = check_word(given[i], ("word %d of the command"):format(i))
     named[i] = nil

@@ -3,6 +3,7 @@ local SHARED = require("kperf.internal.tool.shared")
 local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
+local merged = require("kperf.internal.merged")
 local parser = require("kperf.internal.options")
 local run = require("kperf.internal.run")
 local uv = require("luv")
@@ -259,21 +260,10 @@ end
 ---@param spec kperf.ToolSpec
 ---@return kperf.Options
 local function declarations(spec)
-  local declared = { spec.about, spec.examples and "Examples:\n" .. spec.examples }
-  for name, option in pairs(spec.options or {}) do
-    declared[name] = option
-  end
+  local declared = merged({ spec.about, spec.examples and "Examples:\n" .. spec.examples }, spec.options)
   for name in (spec.shared or ""):gmatch("[^%s,]+") do
-    local option = {}
-    for key, value in pairs(SHARED[name] or errors.unknown("shared option", name, check.sorted_keys(SHARED))) do
-      option[key] = value
-    end
-    for key, value in
-      pairs(type(declared[name]) == "table" and declared[name] or { default = declared[name] })
-    do
-      option[key] = value
-    end
-    declared[name] = option
+    local usual, own = SHARED[name] or errors.unknown("shared option", name, check.sorted_keys(SHARED)), declared[name]
+    declared[name] = merged(usual, type(own) == "table" and own or { default = own })
   end
   return declared
 end

@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
+local merged = require("kperf.internal.merged")
 local run = require("kperf.internal.run")
 local tables = require("kperf.internal.table")
 
@@ -101,11 +102,10 @@ function Outputs:save(rows, options)
   end
   ---@cast rows kperf.Table
   for _, path in ipairs(paths) do
-    local own = { source = self.with_source and is_report(path) or nil }
-    own.derived = self.with_derived and is_rows_as_text(path) or nil
-    for name, value in pairs(options or {}) do
-      own[name] = value
-    end
+    local own = merged({
+      source = self.with_source and is_report(path) or nil,
+      derived = self.with_derived and is_rows_as_text(path) or nil,
+    }, options)
     local ok, err = pcall(function()
       if write then
         write(path, own, rows)

@@ -6,6 +6,7 @@ local heap = require("kperf.heap")
 local host = require("kperf.native.host")
 local internal_screen = require("kperf.internal.screen")
 local layout = require("kperf.internal.table.layout")
+local merged = require("kperf.internal.merged")
 local summaries = require("kperf.trace.summary")
 local tools = require("kperf.internal.tool")
 
@@ -169,11 +170,8 @@ local function declare(spec)
       table.insert(shared, name)
     end
   end
-  for name, option in pairs(OPTIONS) do
-    options[name] = option
-  end
-  for name, option in pairs(spec.options or {}) do
-    options[name] = option
+  options = merged(options, OPTIONS, spec.options)
+  for name in pairs(spec.options or {}) do
     table.insert(passed, name)
   end
   local declared =

@@ -1,8 +1,11 @@
 --- This architecture's system calls, by name and by number.
+local merged = require("kperf.internal.merged")
+local syscalls = require("kperf.native.syscalls")
+
 local M = {}
 
 --- The size of the programs' tables.
-M.LIMIT = 1024
+local LIMIT = 1024
 
 M.WHY_MISSED =
   "the calls of 32-bit programs are not traced, nor those of a thread for which the kernel had no memory at hand"
@@ -16,10 +19,7 @@ local RECENT = [[
 ]]
 
 ---@type table<string, integer>
-M.numbers = {}
-for name, number in pairs(require("kperf.native.syscalls")) do
-  M.numbers[name] = number
-end
+M.numbers = merged(syscalls)
 local recent = FIRST_RECENT
 for name in RECENT:gmatch("%S+") do
   M.numbers[name], recent = recent, recent + 1
@@ -36,7 +36,7 @@ end
 ---@return integer[]
 function M.tabulate(value_of)
   local values = {}
-  for number = 0, M.LIMIT - 1 do
+  for number = 0, LIMIT - 1 do
     values[number + 1] = value_of(M.names[number]) or 0
   end
   return values

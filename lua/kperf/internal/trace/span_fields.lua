@@ -3,6 +3,7 @@
 local contract = require("kperf.internal.bpf.contract")
 local errors = require("kperf.errors")
 local layout = require("kperf.internal.bpf.layout")
+local merged = require("kperf.internal.merged")
 local native = require("kperf.native.spans")
 local probes = require("kperf.internal.bpf.probe")
 local states = require("kperf.internal.bpf.state")
@@ -53,19 +54,6 @@ function Fields:close()
   end
 end
 
----@param place kperf.bpf.Place
----@param changes table
----@return kperf.bpf.Place
-local function changed(place, changes)
-  local copy = {}
-  for _, source in ipairs({ place, changes }) do
-    for name, value in pairs(source) do
-      copy[name] = value
-    end
-  end
-  return copy
-end
-
 --- Compiles a function once without attaching it, which settles its columns.
 ---@param option "fields"|"results"
 ---@param fn fun(e: any): table
@@ -83,7 +71,7 @@ function Fields:add(option, fn, hooks, changes)
   end
   local first
   for _, hook in ipairs(hooks) do
-    record.places[hook] = hook.program ~= "end_at_jump" and changed(hook.place, changes) or nil
+    record.places[hook] = hook.program ~= "end_at_jump" and merged(hook.place, changes) or nil
     first = first or record.places[hook]
   end
   if not first then
@@ -91,7 +79,7 @@ function Fields:add(option, fn, hooks, changes)
   end
   -- Its first statement can be compiled only once the record's type is known.
   probes
-    .at(changed(first, { sites = {} }), function(e)
+    .at(merged(first, { sites = {} }), function(e)
       slot:set(fn(e))
     end, self.target)
     :close()

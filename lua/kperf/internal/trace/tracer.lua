@@ -1,6 +1,7 @@
 --- What the built-in tracers share. Each is a program in bpf/ and a description of its rows.
 local check = require("kperf.check")
 local go = require("kperf.internal.bpf.go")
+local merged = require("kperf.internal.merged")
 local native = require("kperf.native.ring")
 local registry = require("kperf.internal.source.registry")
 local ring = require("kperf.internal.trace.ring")
@@ -39,6 +40,14 @@ local units = require("kperf.internal.units")
 ---@field where? fun(options: table): table the stored rows that its own options keep, as for `t:where`
 
 local M = {}
+
+local OPTIONS = {
+  min_dur = units.duration,
+  stack = check.boolean,
+  symbols = check.c_string,
+  goroutines = check.boolean,
+  ring = units.size,
+}
 
 ---@param options table
 ---@param tracer kperf.Tracer
@@ -111,15 +120,9 @@ end
 ---@param kind kperf.TracerKind
 ---@return fun(options?: table): kperf.Source open
 function M.register(name, kind)
-  local checks =
-    { min_dur = units.duration, stack = check.boolean, symbols = check.c_string, ring = units.size }
-  checks.goroutines = check.boolean
-  for option, rule in pairs(kind.options or {}) do
-    checks[option] = rule
-  end
   return registry.register(name, {
     call = "trace." .. name,
-    options = checks,
+    options = merged(OPTIONS, kind.options),
     settings = { "ring", "symbols", "goroutines", unpack(kind.settings or {}) },
     driver = function(options)
       return capture(options, kind.describe(options))
