@@ -14,16 +14,14 @@ local MOST_STEPS = 32
 ---@param source any
 ---@param call string
 ---@return kperf.Source
+---@return kperf.HeapTraits
 local function check_source(source, call)
   local inner = sources.unwrap(source)
-  if
-    not inner or not (
-      inner.stored or (inner.traits --[[@as kperf.HeapTraits]]).live
-    )
-  then
+  local traits = inner and inner.traits --[[@as kperf.HeapTraits]]
+  if not (inner and (inner.stored or traits.live)) then
     errors.raise("usage", call .. " needs a heap source", "pass the result of kperf.trace.heap")
   end
-  return assert(inner)
+  return assert(inner), traits
 end
 
 --- Rows for the blocks that are live now, which the source gives only once they end. Their `dur` lasts until
@@ -31,10 +29,10 @@ end
 ---@param source kperf.Source of `kperf.trace.heap`
 ---@return kperf.Table
 function M.live(source)
-  local inner = check_source(source, "heap.live")
+  local inner, traits = check_source(source, "heap.live")
   source:stats()
   return (inner.stored or inner.ended.is_set) and source:peek():head(0)
-    or (inner.traits --[[@as kperf.HeapTraits]]).live()
+    or traits.live()
 end
 
 --- What `beside` gives.
@@ -183,7 +181,7 @@ end
 ---@param options? kperf.HeapSummaryOptions
 ---@return kperf.HeapSummary
 function M.summarize(source, options)
-  local inner = check_source(source, "heap.summarize")
+  local inner, traits = check_source(source, "heap.summarize")
   options = check.options(options, { by = check.table, each = check.func }, "heap.summarize")
   local keys, sums = options.by or { "func" }, { bytes = "sum(bytes)", blocks = "sum(blocks)" }
   local nothing = source:peek():head(0)
@@ -200,7 +198,7 @@ function M.summarize(source, options)
     held, is_whole = held + #rows, is_whole and #rows == #batch
     if is_whole and held > limit then
       local times = steps(from, to)
-      table.insert(times, (inner.traits --[[@as kperf.HeapTraits]]).peak())
+      table.insert(times, traits.peak())
       table.sort(times)
       freed = { native.live_at(kperf.concat(freed), times) }
       held, limit = #freed[1], math.max(limit, 2 * #freed[1])

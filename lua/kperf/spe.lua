@@ -140,6 +140,7 @@ M.open = registry.register("spe", {
   driver = capture,
   replay = replay,
   stand_in = "sample",
+  has_nodes = true,
 })
 
 return M

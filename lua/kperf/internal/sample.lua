@@ -172,6 +172,7 @@ M.open = registry.register("sample", {
   driver = capture,
   replay = replay,
   stand_in = "spe",
+  has_nodes = true,
 })
 
 return M

@@ -9,7 +9,7 @@ local native_stack = require("kperf.native.stack")
 local schema = require("kperf.internal.table.schema")
 local uv = require("luv")
 
---- Each format takes these, and may take more.
+--- Each format takes `title` and `weight`. The others are an error for a format that is not theirs.
 ---@class kperf.SaveOptions
 ---@field title? string of a flame graph or a page
 ---@field weight? string the column that stacks add up

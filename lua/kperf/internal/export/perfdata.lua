@@ -2,6 +2,8 @@
 local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local native = require("kperf.native.perfdata_output")
+local native_spe = require("kperf.native.spe")
+local native_table = require("kperf.native.table")
 local origin = require("kperf.internal.export.origin")
 local schema = require("kperf.internal.table.schema")
 local spe_output = require("kperf.native.spe_output")
@@ -42,7 +44,7 @@ end
 local function write_spe(stream, t)
   stream.spe = stream.spe or spe_output.create()
   stream.spe:write(stream.output, t)
-  local known, dropped = require("kperf.native.spe").column_names(true), {}
+  local known, dropped = native_spe.column_names(true), {}
   for _, name in ipairs(t:names()) do
     table.insert(dropped, not known[name] and name or nil)
   end
@@ -67,7 +69,7 @@ end
 ---@param stream kperf.PerfdataStream
 ---@param t kperf.Table
 local function describe(stream, t)
-  local own = require("kperf.native.table").stats(t).settings or false
+  local own = native_table.stats(t).settings or false
   local settings = (not stream.machine or stream.settings == own) and own
   if stream.machine and settings == stream.settings then
     return
@@ -86,7 +88,7 @@ end
 ---@param lost any so far
 local function write(stream, name, t, lost)
   describe(stream, t)
-  stream.output:describe({ nodes = require("kperf.native.table").stats(t).nodes })
+  stream.output:describe({ nodes = native_table.stats(t).nodes })
   write_rows(stream, t)
   if type(lost) == "number" and lost > (stream.lost[name] or 0) then
     stream.output:lost(lost - (stream.lost[name] or 0))
@@ -134,7 +136,7 @@ end
 ---@param t kperf.Table
 ---@return integer
 local function count_events(t)
-  local _, counters = tostring(require("kperf.native.table").stats(t).read or ""):gsub("%S+", "")
+  local _, counters = tostring(native_table.stats(t).read or ""):gsub("%S+", "")
   return (t:has("event") and #t:group({ "event" }) or 1) * (1 + counters)
 end
 
@@ -156,7 +158,7 @@ function M.save(path, named)
   local stream = create(path, events)
   commit(stream, function()
     for i, t in ipairs(whole) do
-      write(stream, tostring(i), t, require("kperf.native.table").stats(t).lost)
+      write(stream, tostring(i), t, native_table.stats(t).lost)
     end
   end)
   stream:close()

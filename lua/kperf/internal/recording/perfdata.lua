@@ -1,5 +1,6 @@
 --- Reads the perf.data of perf, simpleperf and hiperf.
 local Account = require("kperf.internal.source.account")
+local Cursor = require("kperf.internal.recording.cursor")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
 local merged = require("kperf.internal.merged")
@@ -13,12 +14,6 @@ local truncation = require("kperf.internal.source.truncation")
 ---@field package options kperf.OpenOptions
 local Reader = {}
 Reader.__index = Reader
-
----@class kperf.SampleCursor: kperf.Cursor
----@field package samples kperf.native.Samples
----@field package ended? boolean
-local Cursor = {}
-Cursor.__index = Cursor
 
 local M = {}
 
@@ -77,43 +72,6 @@ local function truncated_warning(stats, read, is_own)
     end
     return ("%d of %d stacks end in [truncated]\n  %s"):format(stats.truncated, read, remedy)
   end
-end
-
----@param count integer
----@return boolean
-function Cursor:load(count)
-  return self.samples:load(count)
-end
-
----@param count number
----@return kperf.Table?
-function Cursor:next(count)
-  if self.ended then
-    return nil
-  end
-  self.ended = not self.samples:load(count)
-  return self.samples:read(true)
-end
-
----@param count integer
----@return kperf.Table
-function Cursor:peek(count)
-  self.samples:load(count)
-  return self.samples:read(false)
-end
-
----@return table<string, number>
-function Cursor:stats()
-  return self.samples:stats()
-end
-
----@return number?
-function Cursor:progress()
-  return self.samples:progress()
-end
-
-function Cursor:close()
-  self.samples:close()
 end
 
 --- "cycles" for "cycles:ppp", "cpu-cycles" and "cpu_core/cycles,period=9/u".
@@ -270,8 +228,7 @@ function Reader:cursor(name, options)
       return truncated_warning(stats, samples:stats().rows, is_own)
     end,
   })
-  local traits = { noun = "samples", facts = facts, warnings = warnings }
-  return setmetatable({ samples = samples, traits = traits }, Cursor)
+  return Cursor.new(samples, { noun = "samples", facts = facts, warnings = warnings })
 end
 
 function Reader:close()

@@ -1,15 +1,10 @@
 --- Reads SPE records: a raw buffer, or those of a perf.data.
+local Cursor = require("kperf.internal.recording.cursor")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local native = require("kperf.native.spe")
 local spe_warnings = require("kperf.internal.spe.warnings")
 local uv = require("luv")
-
----@class kperf.SpeCursor: kperf.Cursor
----@field package records kperf.native.SpeReader
----@field package ended? boolean
-local Cursor = {}
-Cursor.__index = Cursor
 
 ---@class kperf.RawSpeReader: kperf.Reader
 ---@field package path string
@@ -18,44 +13,6 @@ local Reader = {}
 Reader.__index = Reader
 
 local M = {}
-
----@param count integer
----@return boolean
-function Cursor:load(count)
-  return self.records:load(count)
-end
-
----@param count number
----@return kperf.Table?
-function Cursor:next(count)
-  if self.ended then
-    return nil
-  end
-  count = math.min(math.max(math.floor(count), 1), 2 ^ 31)
-  self.ended = not self.records:load(count)
-  return self.records:read(true)
-end
-
----@param count integer
----@return kperf.Table
-function Cursor:peek(count)
-  self.records:load(count)
-  return self.records:read(false)
-end
-
----@return table<string, number>
-function Cursor:stats()
-  return self.records:stats()
-end
-
----@return number
-function Cursor:progress()
-  return self.records:progress()
-end
-
-function Cursor:close()
-  self.records:close()
-end
 
 ---@param value integer|string|nil a number, or hexadecimal as in sysfs
 ---@return integer?
@@ -80,8 +37,7 @@ end
 ---@param facts kperf.native.SpeFacts
 ---@return kperf.Cursor
 local function new_cursor(records, facts)
-  local traits = { noun = "SPE records", facts = facts, warnings = spe_warnings }
-  return setmetatable({ records = records, traits = traits }, Cursor)
+  return Cursor.new(records, { noun = "SPE records", facts = facts, warnings = spe_warnings })
 end
 
 --- The cursor of a perf.data's SPE records.

@@ -1,7 +1,9 @@
 --- Splits the command line into the host's part and the script's.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local host = require("kperf.native.host")
 local units = require("kperf.internal.units")
+local uv = require("luv")
 
 ---@class kperf.CommandLine
 ---@field script? string a path, or the name of a tool
@@ -112,8 +114,8 @@ end
 ---@param flag string
 ---@param word? string what follows its value
 local function warn_of_stray_id(flag, word)
-  if word and word:find("^%d+$") and require("luv").fs_stat("/proc/" .. word) then
-    require("kperf.native.host").warn(
+  if word and word:find("^%d+$") and uv.fs_stat("/proc/" .. word) then
+    host.warn(
       ('%s goes to the script, and not to %s\n  put a list of ids in quotes, as in %s "$(pidof NAME)"'):format(
         word,
         flag,

@@ -6,6 +6,7 @@ local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local exposition = require("kperf.internal.serve.exposition")
 local families = require("kperf.internal.serve.families")
+local host = require("kperf.native.host")
 local uv = require("luv")
 
 ---@alias kperf.SeriesOptions { prefix: string, max_series: integer, window: number, expire: number, each: function? }
@@ -152,7 +153,7 @@ local function series_for(set, row, now)
   end
   set.folded = set.folded + 1
   if not is_dead then
-    require("kperf.native.host").warn(
+    host.warn(
       ('%s has over %d sets of labels, so the rest are served as "(other)"\n  %s'):format(
         set.name,
         set.options.max_series,

@@ -1,7 +1,6 @@
 --- The verbs and options that all sources share, over a driver that fills the rows.
 local Account = require("kperf.internal.source.account")
 local Latch = require("kperf.internal.run.latch")
-local check_options = require("kperf.internal.source.options")
 local clock = require("kperf.internal.run.clock")
 local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
@@ -386,8 +385,6 @@ local function finish(source)
   end
 end
 
-M.options = check_options
-
 --- The object behind a source's handle; nil for anything else.
 ---@param value any
 ---@return kperf.Source?
@@ -397,7 +394,7 @@ end
 
 --- Makes a source of a driver that is open, and running unless `options.paused`.
 ---@param driver kperf.Driver
----@param options table from `M.options`
+---@param options table as options.lua checked them
 ---@param traits kperf.SourceTraits
 ---@param stored? kperf.Stored
 ---@return kperf.Source

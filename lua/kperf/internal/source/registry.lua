@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local check_options = require("kperf.internal.source.options")
 local machine = require("kperf.internal.directory.machine")
+local native_stack = require("kperf.native.stack")
 local settings = require("kperf.internal.source.settings")
 local sources = require("kperf.internal.source")
 local uv = require("luv")
@@ -17,13 +18,10 @@ local uv = require("luv")
 ---@field stand_in? string whose stored rows it reads if a recording has none of its own name
 ---@field implied_target? fun(): table? stands in for the command line's, if it gives one
 ---@field opens_later? boolean its columns are not known at first, so it sees to `runtimes` itself
+---@field has_nodes? boolean its rows derive `node` from `cpu`, for which they need the statistic `nodes`
 ---@field call? string what opens it, for messages, if that is not `kperf.NAME`: "trace.files"
 
 local M = {}
-
---- The kinds whose rows derive `node` from `cpu`, for which they need the statistic `nodes`.
----@type table<kperf.SourceKind, boolean>
-local with_nodes = {}
 
 --- Calls what opens a source's native side, as its option `runtimes` says.
 ---@generic A, B
@@ -35,10 +33,9 @@ function M.with_runtimes(options, open)
   if options.runtimes ~= false then
     return open()
   end
-  local stacks = require("kperf.native.stack")
-  local before = stacks.leave_out_runtimes(true)
+  local before = native_stack.leave_out_runtimes(true)
   local ok, first, second = pcall(open)
-  stacks.leave_out_runtimes(before)
+  native_stack.leave_out_runtimes(before)
   if not ok then
     error(first, 0)
   end
@@ -74,7 +71,7 @@ function M.open(kind, options)
     return kind.driver(options)
   end)
   traits.facts = traits.facts or {}
-  traits.facts.nodes = with_nodes[kind] and machine.nodes() or nil
+  traits.facts.nodes = kind.has_nodes and machine.nodes() or nil
   traits.facts.settings = settings.format(kind, asked)
   local source = sources.new(driver, options, traits)
   if options.runtimes == false and not kind.opens_later and not source:peek():has("stack") then
@@ -89,7 +86,6 @@ end
 ---@param kind kperf.SourceKind
 ---@return fun(options?: table): kperf.Source open
 function M.register(name, kind)
-  with_nodes[kind] = name == "sample" or name == "spe"
   return function(given)
     local implied = kind.implied_target and kind.implied_target()
     return M.open(kind, check_options(given, kind.options or {}, kind.call or name, implied))

@@ -4,6 +4,7 @@ local host = require("kperf.native.host")
 local in_memory = require("kperf.internal.source.in_memory")
 local selection = require("kperf.internal.source.selection")
 local sources = require("kperf.internal.source")
+local tables = require("kperf.internal.table")
 local time = require("kperf.internal.table.time")
 
 --- Reads one stored source from its start.
@@ -259,7 +260,7 @@ end
 
 --- A source of the rows of `cursor`, on a clock of its own unless it is given one.
 ---@param cursor kperf.Cursor
----@param options table as `sources.options` gives them
+---@param options table as options.lua checked them
 ---@param shared? kperf.Timeline
 ---@return kperf.Source
 ---@return kperf.Replay
@@ -293,7 +294,7 @@ local function new_source(cursor, options, shared)
 end
 
 --- Opens the stored rows that have the source's name.
----@param options table from `sources.options`, with a recording as target; `apart` from the run's clock
+---@param options table checked, with a recording as target; `apart` from the run's clock
 ---@param request kperf.Replaying
 ---@return kperf.Source
 function M.open(options, request)
@@ -316,7 +317,7 @@ end
 function M.of_table(t, keep)
   local cursor = in_memory.cursor(t)
   cursor.traits.facts = nil
-  return (new_source(cursor, { name = t:stats().source or "rows", keep = keep, memory = math.huge }))
+  return (new_source(cursor, { name = tables.source_stats(t).source or "rows", keep = keep, memory = math.huge }))
 end
 
 return M

@@ -1,4 +1,5 @@
 --- The driver of a source that is written in Lua.
+local Account = require("kperf.internal.source.account")
 local Latch = require("kperf.internal.run.latch")
 local check = require("kperf.check")
 local clock = require("kperf.internal.run.clock")
@@ -7,6 +8,7 @@ local errors = require("kperf.errors")
 local handle = require("kperf.internal.handle")
 local internal = require("kperf.internal.table.internal")
 local run = require("kperf.internal.run")
+local schema = require("kperf.internal.table.schema")
 local tables = require("kperf.internal.table")
 local targets = require("kperf.internal.target")
 local time = require("kperf.internal.table.time")
@@ -67,21 +69,27 @@ local function pack(feed)
   end
 end
 
+---@param feed kperf.Feed
+---@param rows kperf.Table
+local function emit_table(feed, rows)
+  if #rows == 0 or not feed.model then
+    feed.model = rows:select(feed.names):head(0)
+  end
+  if feed.on and #rows > 0 then
+    pack(feed)
+    table.insert(feed.queued, rows:select(feed.names))
+    feed.rows = feed.rows + #rows
+  end
+end
+
 --- Adds a row, whose `time` is now by default, or all the rows of a Table. While the source is
 --- paused and after its end, they are dropped.
 ---@param row table<string, any>|kperf.Table
 function Feed:emit(row)
-  if tables.is(row) and (#row == 0 or not self.model) then
-    self.model = row:select(self.names):head(0)
-  end
-  if not self.on or tables.is(row) and #row == 0 then
+  if schema.is_table(row) then
+    emit_table(self, row --[[@as kperf.Table]])
     return
-  elseif tables.is(row) then
-    ---@cast row kperf.Table
-    local rows = row:select(self.names)
-    pack(self)
-    table.insert(self.queued, rows)
-    self.rows = self.rows + #rows
+  elseif not self.on then
     return
   end
   local copy = { time = clock.now() }
@@ -162,7 +170,7 @@ end
 ---@param stats table<string, any>
 ---@return string
 local function lost(stats)
-  return ("lost %d of %d rows"):format(stats.lost, stats.rows + stats.lost)
+  return Account.describe_lost(stats, "rows")
 end
 
 ---@type table<string, kperf.Check>

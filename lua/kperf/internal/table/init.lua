@@ -337,7 +337,4 @@ end
 --- What every Table has, by name.
 M.methods = Table
 
---- Whether `value` is a Table.
-M.is = schema.is_table
-
 return M

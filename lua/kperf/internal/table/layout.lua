@@ -3,6 +3,7 @@ local buckets = require("kperf.internal.table.buckets")
 local cell = require("kperf.internal.table.cell")
 local check = require("kperf.check")
 local export = require("kperf.native.export")
+local ffi = require("ffi")
 local host = require("kperf.native.host")
 local native = require("kperf.native.table")
 local schema = require("kperf.internal.table.schema")
@@ -69,7 +70,7 @@ end
 local function unrounded(column, row, value)
   local is_wide = column.type == "int64" or column.type == "uint64"
   if is_wide and math.abs(value) >= 2 ^ 53 and not cell.with_unit[column.unit] then
-    local exact = require("ffi").cast(column.type .. "_t *", column.values)[row - 1]
+    local exact = ffi.cast(column.type .. "_t *", column.values)[row - 1]
     return cell.with_commas(tostring(exact):match("%-?%d+"))
   end
 end

@@ -4,6 +4,7 @@ local errors = require("kperf.errors")
 local exits = require("kperf.internal.bpf.points.exits")
 local files = require("kperf.internal.bpf.points.files")
 local go = require("kperf.internal.bpf.go")
+local native_links = require("kperf.native.links")
 local points = require("kperf.internal.bpf.points")
 local tracer = require("kperf.internal.trace.tracer")
 local user = require("kperf.internal.bpf.points.user")
@@ -96,7 +97,7 @@ end
 ---@param options table
 ---@return kperf.Tracer
 local function describe(options)
-  local programs, links = go_programs(options), require("kperf.native.links").new()
+  local programs, links = go_programs(options), native_links.new()
   local registers, reasons = REGISTERS[jit.arch], reasons_of(programs)
   options.goroutines = true
   return {

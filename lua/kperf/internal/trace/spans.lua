@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local errors = require("kperf.errors")
 local go = require("kperf.internal.bpf.go")
 local native = require("kperf.native.spans")
+local native_links = require("kperf.native.links")
 local planner = require("kperf.internal.directory.plan")
 local points = require("kperf.internal.bpf.points")
 local span_ends = require("kperf.internal.trace.span_ends")
@@ -138,7 +139,7 @@ local function describe(options)
     options.goroutines = go.is_known(go_program)
   end
 
-  local registers, links = REGISTERS[jit.arch], require("kperf.native.links").new()
+  local registers, links = REGISTERS[jit.arch], native_links.new()
   return {
     object = "spans",
     noun = "spans",
