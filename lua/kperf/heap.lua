@@ -31,8 +31,7 @@ end
 function M.live(source)
   local inner, traits = check_source(source, "heap.live")
   source:stats()
-  return (inner.stored or inner.ended.is_set) and source:peek():head(0)
-    or traits.live()
+  return (inner.stored or inner.ended.is_set) and source:peek():head(0) or traits.live()
 end
 
 --- What `beside` gives.

@@ -95,9 +95,7 @@ function M.scripts(rows, count, options)
   options = check.options(options, { inclusive = check.boolean }, "top.scripts")
   local has_frames = (rows:has("script_func") or tables.source_stats(rows).stack)
     and native_stack.has_scripts(rows)
-  local ranking = has_frames
-    and rows:has("script_func")
-    and rows:top({ "script_func", "script_file" })
+  local ranking = has_frames and rows:has("script_func") and rows:top({ "script_func", "script_file" })
   if not ranking or #ranking == 0 or #ranking == 1 and not ranking[1].script_func then
     return nil
   end

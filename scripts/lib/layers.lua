@@ -6,8 +6,8 @@
 --- that ends in "!" stands for that module alone. Modules of one layer may require each other, without cycles.
 -- stylua: ignore
 local LAYERS = {
-  { "errors", "check", "internal.units", "internal.handle", "internal.address", "internal.contents",
-    "internal.list_directory", "internal.merged", "internal.intrinsics", "internal.types" },
+  { "errors", "check", "internal.units", "internal.handle", "internal.address", "internal.cleanup",
+    "internal.contents", "internal.list_directory", "internal.merged", "internal.intrinsics", "internal.types" },
   { "internal.run", "conditions" },
   { "internal.packages", "internal.options", "internal.target" },
   { "internal.table.schema", "internal.formats" },

@@ -39,17 +39,4 @@ function M.run(database, statement, ...)
   return database:query(statement, M.parameters({ ... }, select("#", ...)))
 end
 
---- Calls `fn`, and then `cleanup` even if that raised.
----@param fn function
----@param cleanup fun(ok: boolean)
----@return any result of `fn`
-function M.finally(fn, cleanup)
-  local ok, result = pcall(fn)
-  cleanup(ok)
-  if not ok then
-    error(result, 0)
-  end
-  return result
-end
-
 return M

@@ -1,5 +1,6 @@
 --- Tables as a .db file, all at once or as they arrive.
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
 local format = require("kperf.internal.db.format")
@@ -184,15 +185,13 @@ end
 ---@param change fun()
 local function transact(file, change)
   local database = assert(file.database)
-  statement.finally(function()
+  cleanup.on_error(function()
     database:execute("BEGIN")
     change()
     -- With the log folded in, the file is whole without it.
     database:execute("COMMIT; PRAGMA wal_checkpoint(PASSIVE)")
-  end, function(ok)
-    if not ok then
-      disconnect(file)
-    end
+  end, function()
+    disconnect(file)
   end)
 end
 
@@ -236,7 +235,7 @@ function M.save(path, tables)
     database:execute(format.SCHEMA)
     run(database, "INSERT INTO kperf_info VALUES ('writer', ?)", "kperf-lua " .. host.version)
     local file = new_file(path, database)
-    statement.finally(function()
+    cleanup.after(function()
       for _, named in ipairs(tables) do
         add_rows(file, named.name, named.table, (native_table.stats(named.table)))
       end

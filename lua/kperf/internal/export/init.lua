@@ -1,5 +1,6 @@
 --- Saving and streaming Tables, in the format that a file's extension names.
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local export = require("kperf.native.export")
 local formats = require("kperf.internal.formats")
@@ -128,11 +129,11 @@ end
 ---@param write fun(output: kperf.Output)
 function M.write(path, write)
   local output = export.create(path)
-  local ok, err = pcall(write, output)
-  if not ok then
+  cleanup.on_error(function()
+    write(output)
+  end, function()
     output:close()
-    error(err, 0)
-  end
+  end)
   output:commit()
 end
 
@@ -143,7 +144,8 @@ end
 local function save(path, tables, given, call)
   local writer = formats.writer(format_of(path))
   refuse_if_streaming(path)
-  local options = check.options(given, merged({ title = check.string, weight = check.string }, writer.options), call)
+  local options =
+    check.options(given, merged({ title = check.string, weight = check.string }, writer.options), call)
   if options.weight then
     local weighed = tables[1].table
     for _, named in ipairs(tables) do
@@ -151,19 +153,15 @@ local function save(path, tables, given, call)
     end
     schema.require_number(weighed, options.weight, "a weight")
   end
-  local release = reserve(path)
-  local ok, err
-  if writer.save then
-    ok, err = pcall(writer.save, path, tables, options)
-  else
-    ok, err = pcall(M.write, path, function(output)
-      writer.write(output, tables[1].table, options)
-    end)
-  end
-  release()
-  if not ok then
-    error(err, 0)
-  end
+  cleanup.after(function()
+    if writer.save then
+      writer.save(path, tables, options)
+    else
+      M.write(path, function(output)
+        writer.write(output, tables[1].table, options)
+      end)
+    end
+  end, reserve(path))
 end
 
 --- Raises what saving to `path` would for its name or directory, so that a tool can ask before its
@@ -261,11 +259,9 @@ end
 ---@return kperf.Stream
 local function start_stream(path, release)
   local replaces = M.identity(path) ~= nil
-  local ok, stream = pcall(formats.writer(format_of(path)).stream, path)
-  if not ok then
-    release()
-    error(stream, 0)
-  end
+  local stream = cleanup.on_error(function()
+    return formats.writer(format_of(path)).stream(path)
+  end, release)
   local identity = M.identity(path) or path
   streaming[identity] = true
   return {
@@ -275,8 +271,9 @@ local function start_stream(path, release)
     close = function()
       local must_sync = replaces and identity == M.identity(path)
       streaming[identity], identity = nil, ""
-      stream:close()
-      release()
+      cleanup.after(function()
+        stream:close()
+      end, release)
       if must_sync then
         sync(path)
       end

@@ -1,4 +1,5 @@
 --- Saves and streams samples and SPE records as a perf.data that perf reads.
+local cleanup = require("kperf.internal.cleanup")
 local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local native = require("kperf.native.perfdata_output")
@@ -100,14 +101,12 @@ end
 ---@param stream kperf.PerfdataStream
 ---@param work fun()
 local function commit(stream, work)
-  local ok, err = pcall(function()
+  cleanup.on_error(function()
     work()
     stream.output:commit()
-  end)
-  if not ok then
+  end, function()
     stream:close()
-    error(err, 0)
-  end
+  end)
 end
 
 ---@param name string

@@ -1,4 +1,5 @@
 --- Reads a .db file, as it was when it was opened.
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local format = require("kperf.internal.db.format")
 local metrics = require("kperf.internal.db.metrics")
@@ -308,7 +309,7 @@ end
 ---@return kperf.Table
 function Reader:table(name)
   local cursor = open_cursor(self, name, false)
-  return statement.finally(function()
+  return cleanup.after(function()
     local t = assert(cursor:next(math.huge))
     return native_table.with_stats(t, cursor.totals)
   end, function()
@@ -379,7 +380,7 @@ end
 ---@return kperf.DbReader
 function M.open(path)
   local database = native.open("read", ('cannot read "%s"'):format(path), path)
-  return statement.finally(function()
+  return cleanup.on_error(function()
     -- One transaction, so that a file which is still being recorded holds still.
     database:execute("BEGIN")
     local bytes = check_format(path, database)
@@ -393,10 +394,8 @@ function M.open(path)
       source.columns = records(path, columns, COLUMN_FIELDS)
     end
     return setmetatable({ path = path, database = database, sources = sources }, Reader)
-  end, function(ok)
-    if not ok then
-      database:close()
-    end
+  end, function()
+    database:close()
   end)
 end
 

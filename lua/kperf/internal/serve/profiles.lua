@@ -1,4 +1,5 @@
 --- Answers /debug/pprof/profile. A request chooses only how long to sample.
+local cleanup = require("kperf.internal.cleanup")
 local clock = require("kperf.internal.run.clock")
 local host = require("kperf.native.host")
 local merged = require("kperf.internal.merged")
@@ -68,9 +69,11 @@ function M.responder(served)
       return { status = 429, body = "too many profiles are being taken: ask again later\n" }
     end
     running = running + 1
-    local ok, response = pcall(profile, options, duration, gone)
-    running = running - 1
-    return ok and response or error(response, 0)
+    return cleanup.after(function()
+      return profile(options, duration, gone)
+    end, function()
+      running = running - 1
+    end)
   end
 end
 

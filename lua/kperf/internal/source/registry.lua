@@ -1,5 +1,6 @@
 --- Kinds of source, built in or a user's, and the one choice between capturing rows and replaying them.
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local check_options = require("kperf.internal.source.options")
 local machine = require("kperf.internal.directory.machine")
@@ -34,12 +35,9 @@ function M.with_runtimes(options, open)
     return open()
   end
   local before = native_stack.leave_out_runtimes(true)
-  local ok, first, second = pcall(open)
-  native_stack.leave_out_runtimes(before)
-  if not ok then
-    error(first, 0)
-  end
-  return first, second
+  return cleanup.after(open, function()
+    native_stack.leave_out_runtimes(before)
+  end)
 end
 
 ---@param circumstance string such as "without stacks"

@@ -317,7 +317,8 @@ end
 function M.of_table(t, keep)
   local cursor = in_memory.cursor(t)
   cursor.traits.facts = nil
-  return (new_source(cursor, { name = tables.source_stats(t).source or "rows", keep = keep, memory = math.huge }))
+  local name = tables.source_stats(t).source or "rows"
+  return (new_source(cursor, { name = name, keep = keep, memory = math.huge }))
 end
 
 return M

@@ -1,5 +1,6 @@
 --- Applies a source's options to stored rows. Each selects among them, or must be true of them already.
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local native_stack = require("kperf.native.stack")
 local schema = require("kperf.internal.table.schema")
@@ -217,11 +218,11 @@ end
 ---@return (fun(rows: kperf.Table): kperf.Table)? narrow is to be applied to all that the cursor gives
 function M.open(recording, name, options, request)
   local cursor = recording:cursor(name, options)
-  local ok, narrow = pcall(apply, recording, name, cursor, options, request)
-  if not ok then
+  local narrow = cleanup.on_error(function()
+    return apply(recording, name, cursor, options, request)
+  end, function()
     cursor:close()
-    error(narrow, 0)
-  end
+  end)
   return cursor, narrow
 end
 

@@ -262,7 +262,8 @@ end
 local function declarations(spec)
   local declared = merged({ spec.about, spec.examples and "Examples:\n" .. spec.examples }, spec.options)
   for name in (spec.shared or ""):gmatch("[^%s,]+") do
-    local usual, own = SHARED[name] or errors.unknown("shared option", name, check.sorted_keys(SHARED)), declared[name]
+    local usual = SHARED[name] or errors.unknown("shared option", name, check.sorted_keys(SHARED))
+    local own = declared[name]
     declared[name] = merged(usual, type(own) == "table" and own or { default = own })
   end
   return declared

@@ -2,6 +2,7 @@
 local Account = require("kperf.internal.source.account")
 local allocators = require("kperf.internal.trace.allocators")
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local files = require("kperf.internal.bpf.points.files")
 local holders = require("kperf.internal.bpf.points.holders")
@@ -90,16 +91,14 @@ end
 local function probe(options, request)
   local hooks, links = allocators.hooks(options.target), native_links.new()
   local driver, programs = native.probe(options.target.native, request)
-  local ok, failure = pcall(function()
+  cleanup.on_error(function()
     for _, hook in ipairs(hooks) do
       attach(links, programs[hook.program], hook.place, options.target)
     end
-  end)
-  if not ok then
+  end, function()
     links:close()
     driver:close()
-    error(failure, 0)
-  end
+  end)
   if not options.method then
     host.warn(UPROBES_COST:format(links:is_inherited() and "" or ", and miss later children"))
   end

@@ -1,5 +1,6 @@
 --- `fields` and `results` of spans. Each function is compiled as a probe that leaves its record in a
 --- `bpf.per_thread`, where bpf/span_fields.h finds it a moment later.
+local cleanup = require("kperf.internal.cleanup")
 local contract = require("kperf.internal.bpf.contract")
 local errors = require("kperf.errors")
 local layout = require("kperf.internal.bpf.layout")
@@ -116,7 +117,7 @@ function M.compile(options, plan)
   local fields =
     { columns = {}, settings = {}, maps = {}, records = {}, probes = {}, target = options.target }
   setmetatable(fields, Fields)
-  local ok, failure = pcall(function()
+  cleanup.on_error(function()
     if options.fields then
       fields:add("fields", options.fields, plan.ends_and_begins and plan.ends or plan.beginnings, {})
     end
@@ -124,11 +125,9 @@ function M.compile(options, plan)
       local as_return = { kind = "uretprobe", abi = plan.is_go and "go" or nil }
       fields:add("results", options.results, plan.ends, plan.by_stack_pointer and as_return or {})
     end
-  end)
-  if not ok then
+  end, function()
     fields:close()
-    error(failure, 0)
-  end
+  end)
   return fields
 end
 

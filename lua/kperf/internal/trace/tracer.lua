@@ -1,5 +1,6 @@
 --- What the built-in tracers share. Each is a program in bpf/ and a description of its rows.
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local go = require("kperf.internal.bpf.go")
 local merged = require("kperf.internal.merged")
 local native = require("kperf.native.ring")
@@ -97,19 +98,17 @@ local function capture(options, tracer)
   end
   request.maps = tracer.maps
   local driver, descriptors
-  local ok, failure = pcall(function()
+  cleanup.on_error(function()
     driver, descriptors = native.tracer(options.target.native, request, tracer.object)
     return tracer.prepare and tracer.prepare(descriptors)
-  end)
-  if not ok then
+  end, function()
     if tracer.on_stop then
       tracer.on_stop()
     end
     if driver then
       driver:close()
     end
-    error(failure, 0)
-  end
+  end)
   driver:enable(not options.paused)
   return tracer.on_stop and calling_on_stop(driver, tracer.on_stop) or driver,
     { noun = tracer.noun, facts = tracer.facts, warnings = ring.warnings(tracer.why_missed) }

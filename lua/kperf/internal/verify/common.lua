@@ -1,4 +1,5 @@
 --- What the checks of counters and of SPE share: running a workload under a source, and judging figures.
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local targets = require("kperf.internal.target")
 local workloads = require("kperf.native.workloads")
@@ -30,10 +31,10 @@ function M.measure(open, options, work)
   options.target, options.paused = targets.open({ self = true }), true
   local source = open(options)
   source:start()
-  local ok, problem = pcall(work)
-  local rows = source:stop():collect()
-  source:close()
-  return ok and rows or error(problem, 0)
+  cleanup.on_error(work, function()
+    source:close()
+  end)
+  return source:stop():collect()
 end
 
 --- The same for a pointer chase, after a first round that warms the caches.
