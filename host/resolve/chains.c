@@ -1,21 +1,18 @@
 // A thread's stack mostly differs from its last one only in the innermost few of many frames. So
 // the addresses are compared as they are, from the outermost in, and only the rest become frames
-// and are looked up in the store.
+// and go to the interner.
 #include "resolve/chains.h"
 
-#include "base/hash.h"
-
-// In place of a space's version, for the kernel's addresses.
-#define KERNEL_VERSION UINT32_MAX
+#define PAGE_SHIFT 12
 
 // One chain, as it is interned.
 struct work {
     struct kp_resolver *resolver;
     struct kp_stacks *stacks;
-    struct kp_known_return *returns;
-    uint32_t version;
+    struct kp_known_code *pages;
+    uint64_t code_version;
     size_t fleeting; // the outermost user address that may mean something else later, plus 1
-    bool is_lasting;
+    bool is_lasting; // all of the kernel's mean the same
 };
 
 // How many addresses before the two ends are equal, up to `most`.
@@ -32,7 +29,7 @@ static size_t count_shared(const uint64_t *a, const uint64_t *b, size_t most)
 static size_t shared_with_last(const struct kp_resolver *resolver, struct kp_addresses user)
 {
     const struct kp_last_chain *last = resolver->last_chain;
-    if (last->version != resolver->space->code_version || last->reusable == 0 || user.count == 0)
+    if (last->code_version != resolver->space->code_version || last->reusable == 0 || user.count == 0)
         return 0;
     // The innermost address is no return address.
     return count_shared(user.items + user.count, last->addresses + last->capacity,
@@ -45,8 +42,7 @@ void kp_chain_compare(struct kp_resolver *resolver, const struct kp_raw_stack *r
     struct kp_last_chains *chains = &resolver->last_chains;
     resolver->last_chain = NULL;
     if (raw->dump || raw->walk || raw->kernel.count + raw->user.count == 0 ||
-        raw->user.count > KP_UNWIND_MAX_FRAMES || resolver->time_ns < space->changed_ns ||
-        space->version >= KERNEL_VERSION)
+        raw->user.count > KP_UNWIND_MAX_FRAMES || resolver->time_ns < space->changed_ns)
         return;
     if (!chains->threads)
         chains->threads = kp_alloc(KP_CHAIN_THREADS, sizeof(*chains->threads));
@@ -54,163 +50,141 @@ void kp_chain_compare(struct kp_resolver *resolver, const struct kp_raw_stack *r
     resolver->shared_count = shared_with_last(resolver, raw->user);
 }
 
-// The id of the location of user code; 0 if the address is in none.
-static uint32_t find_code(struct work *work, uint64_t address, uint32_t flags, bool *is_lasting)
+// The slow half of the next one.
+__attribute__((noinline)) static uint32_t learn_code(struct work *work, struct kp_known_code *slot,
+                                                     uint64_t key, uint64_t address, size_t index)
 {
     struct kp_code_region region;
     if (!kp_resolver_find_code(work->resolver, address, &region))
         return 0;
-    *is_lasting = !kp_module_is_jit(region.module);
-    return kp_stacks_location(work->stacks,
-                              (struct kp_location){region.module, region.bias, flags});
+    struct kp_location location = {region.module, region.bias, index ? KP_LOCATION_RETURN : 0};
+    uint32_t id = kp_stacks_location(work->stacks, location);
+    if (kp_module_is_jit(region.module))
+        work->fleeting = KP_MAX(work->fleeting, index + 1);
+    else
+        *slot = (struct kp_known_code){region.start, region.end - region.start, key, id};
+    return id;
 }
 
-static uint32_t find_kernel(struct work *work, uint64_t address, bool is_return, bool *is_lasting)
+// The id of the location of the user address at `index`; 0 if that is no code.
+static inline uint32_t find_code(struct work *work, uint64_t address, size_t index)
 {
-    const struct kp_resolver *resolver = work->resolver;
+    uint64_t key = work->code_version << 1 | (index > 0);
+    struct kp_known_code *slot = &work->pages[((address >> PAGE_SHIFT) + key) % KP_CHAIN_PAGES];
+    if (address - slot->start < slot->size && slot->key == key)
+        return slot->location;
+    return learn_code(work, slot, key, address, index);
+}
+
+static uint32_t find_kernel(struct work *work, uint64_t address, bool is_return)
+{
+    struct kp_resolver *resolver = work->resolver;
     struct kp_location location = {
         .module = kp_resolver_kernel(resolver, address - is_return, resolver->time_ns),
         .flags = KP_LOCATION_KERNEL | (is_return ? KP_LOCATION_RETURN : 0)};
-    *is_lasting = location.module == resolver->kernel;
-    return kp_stacks_location(work->stacks, location);
-}
-
-// The slow half of the next one.
-__attribute__((noinline)) static uint32_t learn_return(struct work *work,
-                                                       struct kp_known_return *slot,
-                                                       uint64_t address, bool is_kernel,
-                                                       bool *is_lasting)
-{
-    uint32_t location = is_kernel ? find_kernel(work, address, true, is_lasting)
-                                  : find_code(work, address, KP_LOCATION_RETURN, is_lasting);
-    uint32_t frame = location ? kp_stacks_add_frame(work->stacks, location, address) : 0;
-    if (frame && *is_lasting)
-        *slot =
-            (struct kp_known_return){address, is_kernel ? KERNEL_VERSION : work->version, frame};
-    return frame;
-}
-
-// 0 for a user address that is no code.
-static inline uint32_t frame_of_return(struct work *work, uint64_t address, bool is_kernel,
-                                       bool *is_lasting)
-{
-    uint32_t version = is_kernel ? KERNEL_VERSION : work->version;
-    struct kp_known_return *slot =
-        &work->returns[kp_hash_u64(address + version) % KP_CHAIN_RETURNS];
-    *is_lasting = true;
-    if (slot->address == address && slot->version == version && slot->frame)
-        return slot->frame;
-    return learn_return(work, slot, address, is_kernel, is_lasting);
-}
-
-static void make_room(struct kp_last_chain *last, size_t count)
-{
-    if (count <= last->capacity)
-        return;
-    size_t capacity = 2 * count;
-    last->addresses = kp_realloc(last->addresses, capacity, sizeof(*last->addresses));
-    memmove(last->addresses + capacity - last->reusable,
-            last->addresses + last->capacity - last->reusable,
-            last->reusable * sizeof(*last->addresses));
-    last->frames = kp_realloc(last->frames, capacity, sizeof(*last->frames));
-    last->stacks = kp_realloc(last->stacks, capacity, sizeof(*last->stacks));
-    last->capacity = capacity;
-}
-
-// Sets the frames of the return addresses that are not shared. The chain is taken on trust up to
-// the first that is no code. Returns how many addresses that leaves, and may lower `*shared`.
-static size_t find_callers(struct work *work, struct kp_addresses user, size_t *shared)
-{
-    uint32_t *frames = work->resolver->last_chain->frames;
-    for (size_t i = 1; i + *shared < user.count; i++) {
-        bool is_lasting;
-        uint32_t frame = frame_of_return(work, user.items[i], false, &is_lasting);
-        if (!frame) {
-            memmove(frames, frames + user.count - i, (i - 1) * sizeof(*frames));
-            *shared = 0;
-            return i;
-        }
-        frames[user.count - 1 - i] = frame;
-        work->fleeting = is_lasting ? work->fleeting : i + 1;
+    if (location.module != resolver->kernel) {
+        work->is_lasting = false;
+        return kp_stacks_location(work->stacks, location);
     }
-    return user.count;
+    uint32_t *id = is_return ? &resolver->last_chains.kernel_returns : &resolver->kernel_location;
+    return *id ? *id : (*id = kp_stacks_location(work->stacks, location));
 }
 
-// Sets the frames of the user side, and returns how many there are.
+static void remember(struct kp_last_chain *last, struct kp_addresses user, size_t shared)
+{
+    if (user.count > last->capacity) {
+        size_t capacity = 2 * user.count;
+        last->addresses = kp_realloc(last->addresses, capacity, sizeof(*last->addresses));
+        last->capacity = capacity;
+        shared = 0;
+    }
+    if (user.count > 0)
+        memcpy(last->addresses + last->capacity - user.count, user.items,
+               (user.count - shared) * sizeof(*last->addresses));
+}
+
+// Sets the frames of the first `count` user addresses backward from `end`, but for the innermost.
+// The chain is taken on trust up to the first return that is no code. Returns how many that leaves.
+static size_t find_callers(struct work *work, const uint64_t *addresses, size_t count,
+                           struct kp_stack_node *end)
+{
+    for (size_t i = 1; i < count; i++) {
+        uint32_t location = find_code(work, addresses[i], i);
+        if (!location)
+            return i;
+        *(end - 1 - i) = (struct kp_stack_node){.ip = addresses[i], .location = location};
+    }
+    return count;
+}
+
+// Sets the frames of the user side that are not among the `*shared`, which it may lower. Returns
+// how many there are.
 static size_t find_user_frames(struct work *work, const struct kp_raw_stack *raw, size_t *shared,
-                               enum kp_unwind_end *end)
+                               struct kp_stack_node *frames, enum kp_unwind_end *end)
 {
     struct kp_last_chain *last = work->resolver->last_chain;
-    size_t count = find_callers(work, raw->user, shared);
-    if (count < raw->user.count)
-        *end = raw->user.items[count] ? KP_UNWIND_NO_CALLER : KP_UNWIND_WHOLE;
-    else
-        *end = raw->user_is_cut ? KP_UNWIND_TOO_DEEP : KP_UNWIND_WHOLE;
-    last->version = work->version;
-    last->reusable = count - KP_MIN(count, KP_MAX(work->fleeting, 1));
+    struct kp_addresses user = raw->user;
+    size_t wanted = user.count - *shared;
+    size_t count = find_callers(work, user.items, wanted, frames + wanted);
+    *end = raw->user_is_cut ? KP_UNWIND_TOO_DEEP : KP_UNWIND_WHOLE;
+    if (count < wanted) {
+        memmove(frames, frames + wanted - count, (count - 1) * sizeof(*frames));
+        *end = user.items[count] ? KP_UNWIND_NO_CALLER : KP_UNWIND_WHOLE;
+        user.count = count;
+        *shared = 0;
+    }
+    remember(last, user, *shared);
+    last->code_version = work->code_version;
+    last->reusable = user.count - KP_MIN(user.count, KP_MAX(work->fleeting, 1));
     if (count == 0)
         return 0;
-    memcpy(last->addresses + last->capacity - count, raw->user.items,
-           (count - *shared) * sizeof(*last->addresses));
 
-    uint32_t location = find_code(work, raw->user.items[0], 0, &work->is_lasting);
-    work->is_lasting &= !work->fleeting;
+    uint32_t location = find_code(work, user.items[0], 0);
     // Inside an exec, the registers are still those of a program that is no more.
-    if (!location && count == 1 && raw->kernel.count > 0) {
+    if (!location && user.count == 1 && raw->kernel.count > 0) {
         *end = KP_UNWIND_WHOLE;
         return 0;
     }
     location = location ? location : kp_stacks_location(work->stacks, (struct kp_location){0});
-    last->frames[count - 1] = kp_stacks_add_frame(work->stacks, location, raw->user.items[0]);
+    frames[count - 1] = (struct kp_stack_node){.ip = user.items[0], .location = location};
     return count;
 }
 
-// `frames` gets them outermost first.
-static void find_kernel_frames(struct work *work, struct kp_addresses kernel, uint32_t *frames)
-{
-    for (size_t i = kernel.count; i-- > 0;) {
-        bool is_lasting;
-        uint64_t address = kernel.items[i];
-        *frames++ =
-            i > 0 ? frame_of_return(work, address, true, &is_lasting)
-                  : kp_stacks_add_frame(work->stacks,
-                                        find_kernel(work, address, false, &is_lasting), address);
-        work->is_lasting &= is_lasting;
-    }
-}
-
-static uint32_t truncation_mark(struct kp_last_chains *chains, struct kp_stacks *stacks)
-{
-    if (!chains->truncated) {
-        struct kp_location location = {.flags = KP_LOCATION_TRUNCATED};
-        chains->truncated = kp_stacks_push(stacks, 0, kp_stacks_location(stacks, location), 0);
-    }
-    return chains->truncated;
-}
-
-uint32_t kp_chain_intern(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
-                         enum kp_unwind_end *end, bool *is_lasting)
+bool kp_chain_add(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                  enum kp_unwind_end *end)
 {
     struct kp_last_chains *chains = &resolver->last_chains;
     struct kp_last_chain *last = resolver->last_chain;
-    if (!chains->returns)
-        chains->returns = kp_alloc(KP_CHAIN_RETURNS, sizeof(*chains->returns));
+    if (!chains->interner) {
+        chains->interner = kp_stack_interner_new(resolver->recent_stacks);
+        chains->pages = kp_alloc(KP_CHAIN_PAGES, sizeof(*chains->pages));
+    }
     struct work work = {.resolver = resolver,
                         .stacks = resolver->recent_stacks,
-                        .returns = chains->returns,
-                        .version = (uint32_t)resolver->space->code_version,
+                        .pages = chains->pages,
+                        .code_version = resolver->space->code_version,
                         .is_lasting = true};
-    make_room(last, raw->user.count + raw->kernel.count);
-    size_t shared = resolver->shared_count;
-    size_t count = find_user_frames(&work, raw, &shared, end);
-    find_kernel_frames(&work, raw->kernel, last->frames + count);
-    count += raw->kernel.count;
-
-    uint32_t root = *end == KP_UNWIND_WHOLE ? 0 : truncation_mark(chains, work.stacks);
-    shared = root == last->root ? shared : 0;
-    last->root = root;
-    kp_stacks_extend(work.stacks, shared ? last->stacks[shared - 1] : root, last->frames + shared,
-                     count - shared, last->stacks + shared);
-    *is_lasting = work.is_lasting;
-    return last->stacks[count - 1];
+    // Frames can be kept only below the same root.
+    size_t shared = raw->user_is_cut == last->is_truncated ? resolver->shared_count : 0;
+    struct kp_stack_node *frames =
+        kp_stack_interner_room(chains->interner, 1 + raw->user.count + raw->kernel.count);
+    size_t count = find_user_frames(&work, raw, &shared, frames, end);
+    for (size_t i = raw->kernel.count; i-- > 0;) {
+        uint64_t address = raw->kernel.items[i];
+        frames[count++] =
+            (struct kp_stack_node){.ip = address, .location = find_kernel(&work, address, i > 0)};
+    }
+    last->is_truncated = *end != KP_UNWIND_WHOLE;
+    if (last->is_truncated && shared == 0) {
+        struct kp_location mark = {.flags = KP_LOCATION_TRUNCATED};
+        memmove(frames + 1, frames, count++ * sizeof(*frames));
+        frames[0] = (struct kp_stack_node){.location = kp_stacks_location(work.stacks, mark)};
+    }
+    kp_stack_interner_add(chains->interner,
+                          (struct kp_stack_change){
+                              .thread = (uint32_t)(last - chains->threads),
+                              .kept = (uint32_t)(shared ? shared + last->is_truncated : 0),
+                              .added = (uint32_t)count,
+                          });
+    return work.is_lasting && !work.fleeting;
 }

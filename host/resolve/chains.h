@@ -8,7 +8,7 @@
 // space.
 void kp_chain_compare(struct kp_resolver *resolver, const struct kp_raw_stack *raw);
 
-// As kp_resolver_stack, if that set `last_chain`. `*is_lasting` says whether the same addresses
-// will always come to that stack.
-uint32_t kp_chain_intern(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
-                         enum kp_unwind_end *end, bool *is_lasting);
+// Adds the stack to the interner of `last_chains`, if that set `last_chain`. Returns whether the
+// same addresses will always come to that stack.
+bool kp_chain_add(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                  enum kp_unwind_end *end);

@@ -1,37 +1,36 @@
-// What chains.c remembers between samples: the last call chain of each thread, and the frames of
-// recent return addresses. Its ids are those of one store. Zeroed, it is empty.
+// What chains.c remembers between samples: the last call chain of each thread, and the locations
+// of recent code. Its ids are those of one store. Zeroed, it is empty.
 #pragma once
 
-#include "base/memory.h"
-
-#include <stdint.h>
+#include "stack/interner.h"
 
 enum {
-    KP_CHAIN_THREADS = 64, // more threads share slots
-    KP_CHAIN_RETURNS = 16384,
+    KP_CHAIN_THREADS = KP_INTERNER_THREADS, // more threads share slots
+    KP_CHAIN_PAGES = 4096,
 };
 
-// Its arrays are by depth, outermost first.
 struct kp_last_chain {
-    uint64_t version;    // of its space
-    uint32_t root;       // the stack that it was called from: 0, or the mark of a truncated one
-    size_t reusable;     // so many of its addresses are returns that mean the same at any time
-    size_t capacity;     // of the arrays
+    uint64_t code_version; // of its space
+    bool is_truncated;
+    size_t reusable;     // so many of its outermost addresses are returns that always mean the same
+    size_t capacity;     // of the array
     uint64_t *addresses; // stored backward from the end, so that they are in a record's order
-    uint32_t *frames;
-    uint32_t *stacks;
 };
 
-struct kp_known_return {
-    uint64_t address;
-    uint32_t version; // of its space
-    uint32_t frame;   // 0 if the slot is free
+// The mapping that a page of code lies in.
+struct kp_known_code {
+    uint64_t start;
+    uint64_t size; // 0 if the slot is free
+    uint64_t key;  // the code_version of its space, and whether `location` is that of returns
+    uint32_t location;
 };
 
 struct kp_last_chains {
-    struct kp_last_chain *threads; // both are made at first use
-    struct kp_known_return *returns;
-    uint32_t truncated; // 0 until it is needed
+    // These are made at first use.
+    struct kp_last_chain *threads;
+    struct kp_known_code *pages;
+    struct kp_stack_interner *interner;
+    uint32_t kernel_returns; // a location
 };
 
 void kp_last_chains_forget(struct kp_last_chains *chains);

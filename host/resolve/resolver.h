@@ -102,6 +102,14 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
 uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                            struct kp_stacks *stacks, enum kp_unwind_end *end);
 
+// The same later, for many plain call chains, which a worker interns meanwhile. It need only have been
+// turned to the process. False for any other stack, which is not queued. While any are, nothing of
+// `stacks` but its locations may be used, and no other store.
+bool kp_resolver_queue_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                             struct kp_stacks *stacks, enum kp_unwind_end *end);
+// Takes the ids of those, of which there must be some. Valid until the next plain call chain.
+const uint32_t *kp_resolver_queued_stacks(struct kp_resolver *resolver, size_t *count);
+
 // The id in `stacks` of a stack that has only the innermost frame of a runtime in a recording's
 // call chain, or 0 if there is none. It must have been turned to the chain's process.
 uint32_t kp_resolver_script_frame(struct kp_resolver *resolver, const struct kp_raw_stack *raw,

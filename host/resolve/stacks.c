@@ -182,13 +182,21 @@ uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum k
     return look_up_code(resolver, address, mode, stacks);
 }
 
+static uint32_t intern_chain(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                             enum kp_unwind_end *end, bool *is_lasting)
+{
+    size_t count;
+    *is_lasting = kp_chain_add(resolver, raw, end);
+    return *kp_resolver_queued_stacks(resolver, &count);
+}
+
 uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                            struct kp_stacks *stacks, enum kp_unwind_end *end)
 {
     use_store(resolver, stacks);
     bool is_plain = resolver->last_chain, is_lasting = false;
     if (!resolver->callers_hash)
-        return is_plain ? kp_chain_intern(resolver, raw, end, &is_lasting)
+        return is_plain ? intern_chain(resolver, raw, end, &is_lasting)
                         : intern_stack(resolver, raw, end);
 
     struct kp_known_chains *known = &resolver->known_chains;
@@ -207,13 +215,28 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
             kp_known_chains_add(known, (struct kp_known_chain){resolver->chain_hash, stack, *end});
         return stack;
     }
-    uint32_t stack = is_plain ? kp_chain_intern(resolver, raw, end, &is_lasting)
+    uint32_t stack = is_plain ? intern_chain(resolver, raw, end, &is_lasting)
                               : intern_stack(resolver, raw, end);
     if (is_plain ? is_lasting : may_recur(resolver))
         kp_known_chains_add(known,
                             (struct kp_known_chain){resolver->callers_hash,
                                                     kp_stacks_link(stacks, stack).caller, *end});
     return stack;
+}
+
+bool kp_resolver_queue_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                             struct kp_stacks *stacks, enum kp_unwind_end *end)
+{
+    use_store(resolver, stacks);
+    kp_chain_compare(resolver, raw);
+    if (resolver->last_chain)
+        kp_chain_add(resolver, raw, end);
+    return resolver->last_chain;
+}
+
+const uint32_t *kp_resolver_queued_stacks(struct kp_resolver *resolver, size_t *count)
+{
+    return kp_stack_interner_finish(resolver->last_chains.interner, count);
 }
 
 uint32_t kp_resolver_script_frame(struct kp_resolver *resolver, const struct kp_raw_stack *raw,

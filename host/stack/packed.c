@@ -93,10 +93,11 @@ void kp_packed_nodes_free(struct kp_packed_nodes *packed)
     free(packed);
 }
 
-struct kp_stack_link kp_packed_nodes_link(const struct kp_packed_nodes *packed, uint32_t index)
+struct kp_stack_links kp_packed_nodes_links(const struct kp_packed_nodes *packed)
 {
-    return (struct kp_stack_link){(uint32_t)get(&packed->callers, index),
-                                  (uint32_t)get(&packed->frames, index)};
+    const struct numbers *callers = &packed->callers, *frames = &packed->frames;
+    return (struct kp_stack_links){{callers->bytes, callers->width, (uint32_t)callers->mask},
+                                   {frames->bytes, frames->width, (uint32_t)frames->mask}};
 }
 
 struct kp_stack_node kp_packed_nodes_frame(const struct kp_packed_nodes *packed, uint32_t frame)

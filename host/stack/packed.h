@@ -17,7 +17,7 @@ struct kp_packed_nodes *kp_packed_nodes_new(const struct kp_stack_link *links, s
 // Takes NULL too.
 void kp_packed_nodes_free(struct kp_packed_nodes *packed);
 
-struct kp_stack_link kp_packed_nodes_link(const struct kp_packed_nodes *packed, uint32_t index);
+struct kp_stack_links kp_packed_nodes_links(const struct kp_packed_nodes *packed);
 // Its caller is 0.
 struct kp_stack_node kp_packed_nodes_frame(const struct kp_packed_nodes *packed, uint32_t frame);
 size_t kp_packed_nodes_bytes(const struct kp_packed_nodes *packed);

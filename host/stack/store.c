@@ -8,20 +8,25 @@
 
 // So that a stream of short processes does not start a generation with every batch.
 #define LEAST_LIFE_NS (500 * KP_NS_PER_MS)
+#define PREFETCHED_FRAMES ((size_t)16)
 
 struct kp_stacks {
     struct kp_dictionary dictionary;
     uint64_t serial;
     uint64_t made_ns;
     KP_VEC(struct kp_location) locations;
+    struct kp_index location_index;
+    uint32_t last_location; // that was asked for: the next is mostly the same
+    struct kp_stacks_cache cache;
+
+    // A worker may be writing the rest, so it has cache lines of its own.
+    char gap[64];
     KP_VEC(struct kp_stack_node) frames; // while sealed, these two have only their counts
     KP_VEC(struct kp_stack_link) links;
     struct kp_packed_nodes *packed; // NULL unless sealed
-    struct kp_index location_index;
+    struct kp_stack_links packed_links;
     struct kp_index frame_index;
     struct kp_index link_index; // leaves out each link that directly follows its caller
-    struct kp_stacks_cache cache;
-    uint32_t last_location; // that was asked for: the next is mostly the same
 };
 
 const char *kp_code_kind_language(enum kp_code_kind kind)
@@ -98,8 +103,16 @@ uint32_t kp_stacks_frame_count(const struct kp_stacks *stacks)
 
 struct kp_stack_link kp_stacks_link(const struct kp_stacks *stacks, uint32_t stack)
 {
-    return stacks->packed ? kp_packed_nodes_link(stacks->packed, stack)
-                          : stacks->links.items[stack];
+    return stacks->packed ? kp_link_at(&stacks->packed_links, stack) : stacks->links.items[stack];
+}
+
+struct kp_stack_links kp_stacks_links(const struct kp_stacks *stacks)
+{
+    if (stacks->packed)
+        return stacks->packed_links;
+    const struct kp_stack_link *first = stacks->links.items;
+    return (struct kp_stack_links){{(const uint8_t *)&first->caller, sizeof(*first), UINT32_MAX},
+                                   {(const uint8_t *)&first->frame, sizeof(*first), UINT32_MAX}};
 }
 
 struct kp_stack_node kp_stacks_frame(const struct kp_stacks *stacks, uint32_t frame)
@@ -217,7 +230,7 @@ static void unpack(struct kp_stacks *stacks)
     }
     KP_VEC_RESERVE(&stacks->links, stacks->links.count);
     for (uint32_t id = 0; id < stacks->links.count; id++) {
-        stacks->links.items[id] = kp_packed_nodes_link(stacks->packed, id);
+        stacks->links.items[id] = kp_link_at(&stacks->packed_links, id);
         if (id > 0 && stacks->links.items[id].caller != id - 1)
             index_link(stacks, stacks->links.items[id], id);
     }
@@ -225,15 +238,44 @@ static void unpack(struct kp_stacks *stacks)
     stacks->packed = NULL;
 }
 
-uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip)
+static inline uint32_t add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip)
 {
-    if (stacks->packed)
-        unpack(stacks);
     struct kp_stack_node frame = {.ip = ip, .location = location};
     uint32_t fresh = (uint32_t)stacks->frames.count, id = index_frame(stacks, frame, fresh);
     if (id == fresh)
         KP_VEC_PUSH(&stacks->frames, frame);
     return id;
+}
+
+uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip)
+{
+    if (stacks->packed)
+        unpack(stacks);
+    return add_frame(stacks, location, ip);
+}
+
+void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *frames, size_t count,
+                          uint32_t *ids)
+{
+    if (stacks->packed)
+        unpack(stacks);
+    for (size_t i = 0; i < count; i++) {
+        if (i + 2 * PREFETCHED_FRAMES < count) {
+            const struct kp_stack_node *near = &frames[i + PREFETCHED_FRAMES];
+            const struct kp_stack_node *far = near + PREFETCHED_FRAMES;
+            kp_stacks_expect_frame(stacks, far->location, far->ip);
+            uint32_t id = kp_index_guess(&stacks->frame_index, kp_hash_add(near->location, near->ip));
+            __builtin_prefetch(&stacks->frames.items[id]);
+        }
+        ids[i] = add_frame(stacks, frames[i].location, frames[i].ip);
+    }
+}
+
+void kp_stacks_expect_link(const struct kp_stacks *stacks, struct kp_stack_link link)
+{
+    if (!stacks->packed)
+        __builtin_prefetch(&stacks->links.items[link.caller + 1]);
+    kp_index_expect(&stacks->link_index, kp_hash_add(link.frame, link.caller));
 }
 
 void kp_stacks_expect_frame(const struct kp_stacks *stacks, uint32_t location, uint64_t ip)
@@ -290,6 +332,7 @@ void kp_stacks_seal(struct kp_stacks *stacks)
     if (!stacks->packed)
         stacks->packed = kp_packed_nodes_new(stacks->links.items, count, stacks->frames.items,
                                              frame_count, stacks->locations.count);
+    stacks->packed_links = kp_packed_nodes_links(stacks->packed);
     free_unpacked(stacks);
     stacks->links.count = count;
     stacks->frames.count = frame_count;

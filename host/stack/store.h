@@ -1,5 +1,5 @@
 // Interned locations and call stacks: one generation, counted, held by the columns that use it.
-// For the loop thread only.
+// For the loop thread only, but see stack/interner.h.
 #pragma once
 
 #include "stack/node.h"
@@ -74,12 +74,18 @@ uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location locatio
 // The id of the frame at that address, never 0.
 uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip);
 
-// Starts to fetch from memory what that will need.
+// The same for many, and sooner. Their `caller` is not used.
+void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *frames, size_t count,
+                          uint32_t *ids);
+
+// Start to fetch from memory what adding a frame, or extending a stack by one, will need.
+void kp_stacks_expect_link(const struct kp_stacks *stacks, struct kp_stack_link link);
 void kp_stacks_expect_frame(const struct kp_stacks *stacks, uint32_t location, uint64_t ip);
 
 // The id of the stack in which `caller` goes on to one more frame. 0 is the empty stack.
 uint32_t kp_stacks_push(struct kp_stacks *stacks, uint32_t caller, uint32_t location, uint64_t ip);
-// The same for each of `frames` in turn, outermost first. `ids` gets the stack that each ends.
+// The same for each of `frames` in turn, outermost first. `ids` gets the stack that each ends,
+// and may be the same array.
 void kp_stacks_extend(struct kp_stacks *stacks, uint32_t caller, const uint32_t *frames,
                       size_t count, uint32_t *ids);
 
@@ -94,6 +100,8 @@ struct kp_stacks *kp_stacks_of(struct kp_dictionary *dictionary);
 uint32_t kp_stacks_count(const struct kp_stacks *stacks);
 struct kp_stack_node kp_stacks_node(const struct kp_stacks *stacks, uint32_t stack);
 struct kp_stack_link kp_stacks_link(const struct kp_stacks *stacks, uint32_t stack);
+// For kp_link_at, which is quicker in a loop. Valid until the store is added to or sealed.
+struct kp_stack_links kp_stacks_links(const struct kp_stacks *stacks);
 // Frame ids are below this. There are far fewer frames than stacks, so what depends only on the
 // address is best kept by frame.
 uint32_t kp_stacks_frame_count(const struct kp_stacks *stacks);

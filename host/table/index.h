@@ -58,6 +58,14 @@ static inline void kp_index_expect(const struct kp_index *index, uint64_t hash)
 {
     if (index->slots)
         __builtin_prefetch(&index->slots[(uint32_t)hash & (index->capacity - 1)]);
+    // gcc drops a call that does nothing but prefetch.
+    __asm__ volatile("");
+}
+
+// The id that a look-up of that hash would try first, or 0: its item is worth fetching.
+static inline uint32_t kp_index_guess(const struct kp_index *index, uint64_t hash)
+{
+    return index->slots ? index->slots[(uint32_t)hash & (index->capacity - 1)].id : 0;
 }
 
 static inline size_t kp_index_bytes(const struct kp_index *index)

@@ -288,7 +288,7 @@ static void follow_sideband(struct kp_samples *samples)
         kp_streams_forget(&samples->streams, kp_walk_resolver(samples->walk)->model);
 }
 
-bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error *err)
+static bool decode(struct kp_samples *samples, size_t count, struct kp_error *err)
 {
     samples->queued = 0;
     while (samples->queued < count && !samples->has_ended) {
@@ -311,6 +311,14 @@ bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error
         }
     }
     return true;
+}
+
+bool kp_samples_decode(struct kp_samples *samples, size_t count, struct kp_error *err)
+{
+    kp_rows_begin_batch(samples->rows, kp_walk_resolver(samples->walk));
+    bool ok = decode(samples, count, err);
+    kp_rows_end_batch(samples->rows);
+    return ok;
 }
 
 bool kp_samples_have_ended(const struct kp_samples *samples)

@@ -35,6 +35,8 @@ struct kp_rows {
     KP_VEC(struct kp_rows_event *) events;
     struct kp_sample_schema schema;
     enum kp_kept_frames kept_frames;
+    struct kp_resolver *batch_resolver; // NULL outside a batch
+    size_t queued; // so many of the latest rows wait for their stacks
     uint32_t last_location; // of a sampled address: the next is mostly the same
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
@@ -307,6 +309,51 @@ static void push_extras(const struct kp_rows *rows, const struct kp_rows_event *
     }
 }
 
+static void push_queued_stacks(struct kp_rows *rows)
+{
+    if (rows->queued == 0)
+        return;
+    const uint32_t *ids = kp_resolver_queued_stacks(rows->batch_resolver, &rows->queued);
+    struct kp_column *column =
+        kp_builder_cell_at(&rows->builder, KP_ROWS_STACK, rows->builder.rows - rows->queued);
+    for (size_t i = 0; i < rows->queued; i++)
+        kp_column_push_id(column, ids[i]);
+    rows->queued = 0;
+}
+
+// What is left to push of a row's stack, after its other columns.
+enum stack_way {
+    NOTHING,
+    WHOLE_STACK,
+    SCRIPT_FRAME,
+};
+
+// Turns the resolver for the next row, and queues its stack if it can.
+static enum stack_way turn_to_stack(struct kp_rows *rows, struct kp_resolver *resolver,
+                                    uint64_t type, const struct kp_raw_stack *raw)
+{
+    // A row without an address is named by its stack.
+    if (rows->kept_frames != KP_FRAMES_ALL && (type & PERF_SAMPLE_IP) && !raw->dump) {
+        push_queued_stacks(rows);
+        kp_resolver_turn_to(resolver, raw->pid, raw->time_ns);
+        return SCRIPT_FRAME;
+    }
+    // Branches go into the same store.
+    if (rows->batch_resolver && !(type & PERF_SAMPLE_BRANCH_STACK)) {
+        enum kp_unwind_end end;
+        kp_resolver_turn_to(resolver, raw->pid, raw->time_ns);
+        if (kp_resolver_queue_stack(resolver, raw, rows->stacks, &end)) {
+            kp_truncations_add(&rows->totals.truncations, end);
+            rows->queued++;
+            return NOTHING;
+        }
+    }
+    push_queued_stacks(rows);
+    kp_stacks_expect_frame(rows->stacks, rows->last_location, raw->ip);
+    kp_resolver_turn_to_stack(resolver, raw);
+    return WHOLE_STACK;
+}
+
 void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_resolver *resolver,
                  const struct kp_sample *sample, const struct kp_thread *thread,
                  const uint64_t *changes)
@@ -320,15 +367,9 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
         raw = *sample->stack;
     else if (has_stack)
         kp_sample_raw_stack(&event->attr, sample, &raw, &dump);
-    // A row without an address is named by its stack.
-    bool has_all_frames =
-        has_stack && (rows->kept_frames == KP_FRAMES_ALL || !(type & PERF_SAMPLE_IP) || raw.dump);
-    if (has_all_frames) {
-        kp_stacks_expect_frame(rows->stacks, rows->last_location, sample->ip);
-        kp_resolver_turn_to_stack(resolver, &raw);
-    } else {
+    enum stack_way way = has_stack ? turn_to_stack(rows, resolver, type, &raw) : NOTHING;
+    if (!has_stack)
         kp_resolver_turn_to(resolver, sample->pid, sample->time_ns);
-    }
     kp_builder_add_row(builder);
     rows->totals.rows++;
     if (!event->name_id)
@@ -350,10 +391,21 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
     if (type & KP_SAMPLE_LATE_FIELDS)
         push_late_fields(rows, sample);
     push_extras(rows, event, sample, changes);
-    if (has_all_frames)
+    if (way == WHOLE_STACK)
         push_stack(rows, resolver, &raw);
-    else if (has_stack)
+    else if (way == SCRIPT_FRAME)
         push_script_frame(rows, resolver, &raw);
+}
+
+void kp_rows_begin_batch(struct kp_rows *rows, struct kp_resolver *resolver)
+{
+    rows->batch_resolver = resolver;
+}
+
+void kp_rows_end_batch(struct kp_rows *rows)
+{
+    push_queued_stacks(rows);
+    rows->batch_resolver = NULL;
 }
 
 void kp_rows_finish(struct kp_rows *rows)

@@ -61,6 +61,11 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
                  const struct kp_sample *sample, const struct kp_thread *thread,
                  const uint64_t *changes);
 
+// From now until kp_rows_end_batch, the rows' stacks may be interned on a worker. Only kp_rows_add
+// with this resolver, and the calls that set columns up, may come between.
+void kp_rows_begin_batch(struct kp_rows *rows, struct kp_resolver *resolver);
+void kp_rows_end_batch(struct kp_rows *rows);
+
 // No more will be added, so what only adding needs is freed.
 void kp_rows_finish(struct kp_rows *rows);
 

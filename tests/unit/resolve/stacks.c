@@ -134,11 +134,55 @@ TEST(plain_chains_come_to_the_same_stacks_as_unwound_ones)
     kp_modules_free(modules);
 }
 
+// Enough for several batches, in which a stack may go on from one that is itself still queued.
+TEST(queued_chains_come_to_the_same_stacks_as_unwound_ones)
+{
+    enum {
+        CHAINS = 40000,
+        DEPTH = 12
+    };
+    static uint64_t users[CHAINS][DEPTH];
+    static struct kp_raw_stack raws[CHAINS];
+    static enum kp_unwind_end ends[CHAINS];
+    struct kp_modules *modules = kp_modules_new_recorded();
+    struct kp_stacks *stacks = kp_stacks_new();
+    struct kp_resolver resolver = {0};
+    open_with_code(&resolver, modules);
+    uint64_t seed = 1, kernel[] = {KERNEL, KERNEL + 1};
+    for (size_t i = 0; i < CHAINS; i++) {
+        size_t calls = i < 2 ? DEPTH : next_random(&seed) % DEPTH;
+        for (size_t j = 0; j < DEPTH; j++)
+            users[i][j] = j < calls ? random_address(&seed) : users[i - 2][j];
+        struct kp_raw_stack *raw = &raws[i];
+        *raw = (struct kp_raw_stack){.pid = PID, .tid = PID + (pid_t)(i % 2), .time_ns = 2};
+        size_t returns = next_random(&seed) % 3;
+        raw->kernel = (struct kp_addresses){kernel, next_random(&seed) % 3};
+        raw->user = (struct kp_addresses){users[i] + returns, DEPTH - returns};
+        raw->user_is_cut = next_random(&seed) % 8 == 0;
+        kp_resolver_turn_to(&resolver, PID, 2);
+        assert_true(kp_resolver_queue_stack(&resolver, raw, stacks, &ends[i]));
+    }
+    size_t count;
+    const uint32_t *ids = kp_resolver_queued_stacks(&resolver, &count);
+    assert_int_equal(count, CHAINS);
+    for (size_t i = 0; i < CHAINS; i++) {
+        enum kp_unwind_end end;
+        raws[i].dump = &(struct kp_stack_dump){0};
+        kp_resolver_turn_to_stack(&resolver, &raws[i]);
+        assert_int_equal(ids[i], kp_resolver_stack(&resolver, &raws[i], stacks, &end));
+        assert_int_equal(ends[i], end);
+    }
+    kp_resolver_close(&resolver);
+    kp_stacks_release(stacks);
+    kp_modules_free(modules);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stack_is_its_own_frames_whatever_came_before),
         cmocka_unit_test(plain_chains_come_to_the_same_stacks_as_unwound_ones),
+        cmocka_unit_test(queued_chains_come_to_the_same_stacks_as_unwound_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
