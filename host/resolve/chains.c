@@ -29,7 +29,8 @@ static size_t count_shared(const uint64_t *a, const uint64_t *b, size_t most)
 static size_t shared_with_last(const struct kp_resolver *resolver, struct kp_addresses user)
 {
     const struct kp_last_chain *last = resolver->last_chain;
-    if (last->code_version != resolver->space->code_version || last->reusable == 0 || user.count == 0)
+    if (last->code_version != resolver->space->code_version || last->reusable == 0 ||
+        user.count == 0)
         return 0;
     // The innermost address is no return address.
     return count_shared(user.items + user.count, last->addresses + last->capacity,

@@ -102,9 +102,9 @@ void kp_resolver_turn_to_stack(struct kp_resolver *resolver, const struct kp_raw
 uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                            struct kp_stacks *stacks, enum kp_unwind_end *end);
 
-// The same later, for many plain call chains, which a worker interns meanwhile. It need only have been
-// turned to the process. False for any other stack, which is not queued. While any are, nothing of
-// `stacks` but its locations may be used, and no other store.
+// The same later, for many plain call chains, which a worker interns meanwhile. It need only have
+// been turned to the process. False for any other stack, which is not queued. While any are,
+// nothing of `stacks` but its locations may be used, and no other store.
 bool kp_resolver_queue_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                              struct kp_stacks *stacks, enum kp_unwind_end *end);
 // Takes the ids of those, of which there must be some. Valid until the next plain call chain.

@@ -215,8 +215,8 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
             kp_known_chains_add(known, (struct kp_known_chain){resolver->chain_hash, stack, *end});
         return stack;
     }
-    uint32_t stack = is_plain ? intern_chain(resolver, raw, end, &is_lasting)
-                              : intern_stack(resolver, raw, end);
+    uint32_t stack =
+        is_plain ? intern_chain(resolver, raw, end, &is_lasting) : intern_stack(resolver, raw, end);
     if (is_plain ? is_lasting : may_recur(resolver))
         kp_known_chains_add(known,
                             (struct kp_known_chain){resolver->callers_hash,

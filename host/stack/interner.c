@@ -148,7 +148,8 @@ static void intern_batch(struct kp_task *task)
     extend_all(work);
     for (size_t i = 0; i < work->unknown.count; i++) {
         uint64_t hash = work->hashes.items[i];
-        work->known[hash % KNOWN_STACKS] = (struct known_stack){hash, {work->found.items[i], false}};
+        work->known[hash % KNOWN_STACKS] =
+            (struct known_stack){hash, {work->found.items[i], false}};
     }
     work->batch.changes.count = work->batch.frames.count = 0;
     work->extensions.count = work->unknown.count = 0;

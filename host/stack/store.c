@@ -254,8 +254,8 @@ uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64
     return add_frame(stacks, location, ip);
 }
 
-void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *frames, size_t count,
-                          uint32_t *ids)
+void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *frames,
+                          size_t count, uint32_t *ids)
 {
     if (stacks->packed)
         unpack(stacks);
@@ -264,7 +264,8 @@ void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *
             const struct kp_stack_node *near = &frames[i + PREFETCHED_FRAMES];
             const struct kp_stack_node *far = near + PREFETCHED_FRAMES;
             kp_stacks_expect_frame(stacks, far->location, far->ip);
-            uint32_t id = kp_index_guess(&stacks->frame_index, kp_hash_add(near->location, near->ip));
+            uint32_t id =
+                kp_index_guess(&stacks->frame_index, kp_hash_add(near->location, near->ip));
             __builtin_prefetch(&stacks->frames.items[id]);
         }
         ids[i] = add_frame(stacks, frames[i].location, frames[i].ip);

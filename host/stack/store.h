@@ -75,8 +75,8 @@ uint32_t kp_stacks_location(struct kp_stacks *stacks, struct kp_location locatio
 uint32_t kp_stacks_add_frame(struct kp_stacks *stacks, uint32_t location, uint64_t ip);
 
 // The same for many, and sooner. Their `caller` is not used.
-void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *frames, size_t count,
-                          uint32_t *ids);
+void kp_stacks_add_frames(struct kp_stacks *stacks, const struct kp_stack_node *frames,
+                          size_t count, uint32_t *ids);
 
 // Start to fetch from memory what adding a frame, or extending a stack by one, will need.
 void kp_stacks_expect_link(const struct kp_stacks *stacks, struct kp_stack_link link);

@@ -36,8 +36,8 @@ struct kp_rows {
     struct kp_sample_schema schema;
     enum kp_kept_frames kept_frames;
     struct kp_resolver *batch_resolver; // NULL outside a batch
-    size_t queued; // so many of the latest rows wait for their stacks
-    uint32_t last_location; // of a sampled address: the next is mostly the same
+    size_t queued;                      // so many of the latest rows wait for their stacks
+    uint32_t last_location;             // of a sampled address: the next is mostly the same
     struct kp_rows_totals totals;
     struct recent_name recent_names[RECENT_NAMES]; // by tid
     struct kp_buffer branch_flags;

@@ -24,7 +24,8 @@ static size_t check_round_trip(uint32_t count, uint32_t location_count, uint64_t
     struct kp_packed_nodes *packed =
         kp_packed_nodes_new(links, count, frames, FRAMES, location_count);
     for (uint32_t i = 0; i < count; i++) {
-        struct kp_stack_link link = kp_packed_nodes_link(packed, i);
+        struct kp_stack_links packed_links = kp_packed_nodes_links(packed);
+        struct kp_stack_link link = kp_link_at(&packed_links, i);
         assert_memory_equal(&link, &links[i], sizeof(link));
     }
     for (uint32_t i = 0; i < FRAMES; i++) {
