@@ -60,14 +60,16 @@ end
 --- Appends all that follows the test of the target.
 ---@alias kperf.bpf.Body fun(b: kperf.bpf.Builder)
 
+--- Evaluates the probe, and again for as long as that finds a wider type for a key.
 ---@param program kperf.bpf.LoadedProgram
 ---@param context kperf.bpf.Context
 ---@param at kperf.bpf.Position
 ---@param body kperf.bpf.Body
-local function translate(program, context, at, body)
-  local types, has_scratch = {}, false
-  local b, blocks, homes
-  -- Another round follows if this one found a wider type for a key, or that the stack is too small.
+---@return kperf.bpf.Builder
+---@return kperf.bpf.Instruction gate the branch whose `no` leads to the body
+local function draft(program, context, at, body)
+  local types = {}
+  local b, gate
   repeat
     local drafts = { used = {}, types = types, is_first = b == nil, changed = false }
     b = ir.builder(context, at, program:status_map(), drafts)
@@ -78,18 +80,33 @@ local function translate(program, context, at, body)
       tracepoint.select_syscall(b)
     end
     scope.admit(b)
-    b:exit_when("ne", b:load(program:switch_map(), 0), 0)
-    if has_scratch then
-      find_scratch(b, program, function()
-        return math.max(homes.scratch_size, 8)
-      end)
-    end
+    local switch, block = b:load(program:switch_map(), 0), b.block
+    b:exit_when("ne", switch, 0)
+    gate = block[#block]
     body(b)
+  until not drafts.changed
+  return b, gate
+end
+
+---@param program kperf.bpf.LoadedProgram
+---@param context kperf.bpf.Context
+---@param at kperf.bpf.Position
+---@param body kperf.bpf.Body
+local function translate(program, context, at, body)
+  local b, gate = draft(program, context, at, body)
+  local blocks = simplify.blocks(b.entry)
+  local homes = allocate.homes(blocks, stack_size(blocks), false)
+  if homes.scratch_size > 0 then
+    local start = assert(gate.no)
+    b.at, b.block = at, {}
+    gate.no = b.block
+    find_scratch(b, program, function()
+      return math.max(homes.scratch_size, 8)
+    end)
+    b:jump(start)
     blocks = simplify.blocks(b.entry)
-    homes = allocate.homes(blocks, stack_size(blocks), has_scratch)
-    local is_final = not b.drafts.changed and (has_scratch or homes.scratch_size == 0)
-    has_scratch = not b.drafts.changed and not is_final or has_scratch
-  until is_final
+    homes = allocate.homes(blocks, stack_size(blocks), true)
+  end
 
   -- With 0, a tracepoint's program would hide the hit from every perf event on the machine.
   local listing = emit.listing(blocks, homes, context.point.kind == "tracepoint" and 1 or 0)
