@@ -8,7 +8,11 @@
 // Lengthens the content by `size` unset bytes and returns the first.
 static char *extend(struct kp_buffer *buffer, size_t size)
 {
-    buffer->bytes = kp_vec_grow(buffer->bytes, &buffer->capacity, buffer->size + size + 1, 1);
+    size_t wanted = buffer->size + size + 1;
+    if (!buffer->bytes || wanted > buffer->capacity) {
+        buffer->bytes = kp_vec_grow(buffer->bytes, &buffer->capacity, wanted, 1);
+        kp_with_huge_pages(buffer->bytes, buffer->capacity);
+    }
     char *added = buffer->bytes + buffer->size;
     buffer->size += size;
     added[size] = '\0';

@@ -17,7 +17,9 @@ static void rebuild(struct kp_map *map, size_t count)
     map->capacity = 8;
     while (map->capacity < count * 2)
         map->capacity *= 2;
-    map->entries = kp_alloc(map->capacity, sizeof(*map->entries));
+    // Every page will be read and then written, which would take two faults.
+    map->entries = kp_populated(kp_alloc_dense(map->capacity, sizeof(*map->entries)),
+                                map->capacity * sizeof(*map->entries));
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&old, entry));)
         *free_slot(map, entry->key) = *entry;
     free(old.entries);
