@@ -2,15 +2,18 @@
 
 #include "base/macros.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 void kp_build_id_format(char text[KP_BUILD_ID_TEXT], const void *id, size_t size)
 {
-    text[0] = '\0';
-    for (size_t i = 0; i < size && size <= KP_BUILD_ID_TEXT / 2; i++)
-        snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+    static const char DIGITS[] = "0123456789abcdef";
+    const uint8_t *bytes = id;
+    for (size_t i = 0; i < size && size <= KP_BUILD_ID_TEXT / 2; i++) {
+        *text++ = DIGITS[bytes[i] >> 4];
+        *text++ = DIGITS[bytes[i] & 15];
+    }
+    *text = '\0';
 }
 
 size_t kp_build_id_parse(const char *text, uint8_t *id, size_t most)

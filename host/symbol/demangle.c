@@ -86,9 +86,10 @@ static bool try_demanglers(const char *symbol, struct kp_demangled *name)
 {
     if (setjmp(too_long))
         return false;
-    // Rust first: its older mangling is also valid C++.
+    // Rust first: its older mangling, which ends with a hash, is also valid C++.
+    bool may_be_rust = symbol[1] == 'R' || strstr(symbol, "17h");
     name->size = 0;
-    if (rust_demangle_callback(symbol, 0, append_piece, name))
+    if (may_be_rust && rust_demangle_callback(symbol, 0, append_piece, name))
         return true;
     name->size = 0;
     if (cplus_demangle_v3_callback(symbol, DMGL_NO_RECURSE_LIMIT, append_piece, name))

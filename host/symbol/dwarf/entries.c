@@ -6,6 +6,9 @@
 #define MAX_CODE 65535
 #define MAX_ATTRIBUTES 255
 
+// The walk leaps over most types, which defeats the CPU's own prefetching.
+#define PREFETCHED_BYTES 512
+
 // In place of a form, which is never one of these.
 enum {
     END = 0,
@@ -145,31 +148,37 @@ static struct kp_entry_shape read_shape(struct kp_entries *entries, void *bytes)
     return shape;
 }
 
-static struct kp_entry_shape shape_of(struct kp_entries *entries, uint64_t code, void *bytes)
+// NULL if the abbreviation is missing or damaged.
+static const struct kp_entry_shape *learn_shape(struct kp_entries *entries, uint64_t code,
+                                                void *bytes)
 {
     if (code > MAX_CODE)
-        return (struct kp_entry_shape){0};
+        return NULL;
     while (entries->shapes.count <= code)
         KP_VEC_PUSH(&entries->shapes, (struct kp_entry_shape){0});
-    if (!entries->shapes.items[code].tag)
-        entries->shapes.items[code] = read_shape(entries, bytes);
-    return entries->shapes.items[code];
+    struct kp_entry_shape *shape = &entries->shapes.items[code];
+    *shape = read_shape(entries, bytes);
+    return shape->tag ? shape : NULL;
 }
 
 bool kp_entries_next(struct kp_entries *entries, struct kp_entry *entry)
 {
     struct kp_scan *scan = &entries->scan;
     void *bytes = (void *)scan->at;
+    __builtin_prefetch(scan->at + PREFETCHED_BYTES);
     uint64_t code = kp_scan_uleb(scan);
     if (code == 0)
         return false;
-    struct kp_entry_shape shape = shape_of(entries, code, bytes);
-    if (!shape.tag) {
+    const struct kp_entry_shape *shape =
+        code < entries->shapes.count && entries->shapes.items[code].tag
+            ? &entries->shapes.items[code]
+            : learn_shape(entries, code, bytes);
+    if (!shape) {
         kp_scan_fail(scan);
         return false;
     }
-    *entry = (struct kp_entry){bytes, NULL, shape.tag, shape.has_children, shape.has_addresses};
-    for (const struct kp_entry_step *step = &entries->steps.items[shape.first_step];; step++) {
+    *entry = (struct kp_entry){bytes, NULL, shape->tag, shape->has_children, shape->has_addresses};
+    for (const struct kp_entry_step *step = &entries->steps.items[shape->first_step];; step++) {
         kp_scan_part(scan, step->fixed_size);
         if (step->form == END)
             return true;

@@ -43,4 +43,5 @@ struct kp_source_index {
     char *key; // in the cache; NULL if it has no place there
     struct kp_cache_entry saved;
     bool has_unsaved_units;
+    struct kp_saving *saving; // the latest, or NULL
 };

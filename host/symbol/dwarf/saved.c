@@ -53,17 +53,52 @@ bool kp_saved_index_read(struct kp_source_index *index)
            kp_saved_index_restore(index, index->saved.records.items, index->saved.records.count);
 }
 
-void kp_saved_index_write(const struct kp_source_index *index)
+// The index as it was at one moment. What it borrows never changes until the index is freed.
+struct kp_saving {
+    struct kp_task task;
+    const char *key;
+    struct kp_name_table names; // only the list, which is its own
+    size_t count;
+    struct kp_bytes records[];
+};
+
+static void write_entry(struct kp_task *task)
 {
-    KP_AUTO_FREE struct kp_bytes *records =
-        kp_alloc(FIRST_UNIT + index->units.count, sizeof(*records));
-    records[UNIT_SPANS] = (struct kp_bytes){(const void *)index->unit_spans.all.items,
-                                            index->unit_spans.all.count * sizeof(struct kp_span)};
-    KP_AUTO_FREE char *names = kp_name_table_save(&index->names, &records[NAMES].size);
-    records[NAMES].data = names;
+    struct kp_saving *saving = KP_CONTAINER(task, struct kp_saving, task);
+    KP_AUTO_FREE char *names = kp_name_table_save(&saving->names, &saving->records[NAMES].size);
+    saving->records[NAMES].data = names;
+    kp_cache_write(saving->key, saving->records, saving->count);
+}
+
+void kp_saved_index_write(struct kp_source_index *index)
+{
+    kp_saved_index_wait(index);
+    size_t count = FIRST_UNIT + index->units.count;
+    struct kp_saving *saving = kp_alloc(1, sizeof(*saving) + count * sizeof(struct kp_bytes));
+    saving->task.run = write_entry;
+    saving->key = index->key;
+    saving->count = count;
+    KP_VEC_RESERVE(&saving->names.names, index->names.names.count);
+    KP_VEC_EACH (name, &index->names.names)
+        KP_VEC_PUSH(&saving->names.names, *name);
+    saving->records[UNIT_SPANS] =
+        (struct kp_bytes){(const void *)index->unit_spans.all.items,
+                          index->unit_spans.all.count * sizeof(struct kp_span)};
     for (size_t i = 0; i < index->units.count; i++) {
         if (!index->units.items[i].is_split)
-            records[FIRST_UNIT + i] = index->units.items[i].index.bytes;
+            saving->records[FIRST_UNIT + i] = index->units.items[i].index.bytes;
     }
-    kp_cache_write(index->key, records, FIRST_UNIT + index->units.count);
+    index->has_unsaved_units = false;
+    index->saving = saving;
+    kp_task_start(&saving->task);
+}
+
+void kp_saved_index_wait(struct kp_source_index *index)
+{
+    if (!index->saving)
+        return;
+    kp_task_wait(&index->saving->task);
+    kp_name_table_free(&index->saving->names);
+    free(index->saving);
+    index->saving = NULL;
 }

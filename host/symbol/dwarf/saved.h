@@ -13,4 +13,7 @@ bool kp_saved_index_read(struct kp_source_index *index);
 bool kp_saved_index_restore(struct kp_source_index *index, const struct kp_bytes *records,
                             size_t count);
 
-void kp_saved_index_write(const struct kp_source_index *index);
+// Has a worker write what the index holds now, while it goes on being used.
+void kp_saved_index_write(struct kp_source_index *index);
+// Must come before the index is freed.
+void kp_saved_index_wait(struct kp_source_index *index);

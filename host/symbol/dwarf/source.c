@@ -59,6 +59,7 @@ void kp_source_index_free(struct kp_source_index *index)
         return;
     if (index->key && index->has_unsaved_units)
         kp_saved_index_write(index);
+    kp_saved_index_wait(index);
     free_units(index);
     for (size_t slot = 0; slot < KP_MAX_THREADS; slot++) {
         kp_dwarf_view_close(&index->views[slot]);
@@ -264,6 +265,18 @@ static void read_units(struct kp_source_index *index, const uint64_t *vaddrs, si
     KP_VEC_FREE(&jobs.all);
 }
 
+// An index that has most of its units will seldom grow, so its saving need not wait for the end.
+static void save_if_nearly_whole(struct kp_source_index *index)
+{
+    if (!index->key || !index->has_unsaved_units || index->saving)
+        return;
+    size_t indexed = 0;
+    KP_VEC_EACH (unit, &index->units)
+        indexed += unit->index.bytes.data != NULL;
+    if (indexed >= index->units.count - index->units.count / 4)
+        kp_saved_index_write(index);
+}
+
 void kp_source_index_prepare(struct kp_source_index *index, const uint64_t *vaddrs, size_t count)
 {
     read_units(index, vaddrs, count);
@@ -280,6 +293,7 @@ void kp_source_index_prepare(struct kp_source_index *index, const uint64_t *vadd
         previous = innermost;
     }
     kp_name_table_demangle_wanted(&index->names);
+    save_if_nearly_whole(index);
 }
 
 static const char *text_of(const struct kp_source_index *index, const struct kp_unit *unit,

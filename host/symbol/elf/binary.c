@@ -2,11 +2,13 @@
 
 #include "base/memory.h"
 #include "base/sysfs.h"
+#include "base/workers.h"
 
 #include <elfutils/libdwelf.h>
 #include <endian.h>
 #include <libdeflate.h>
 #include <lzma.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -21,6 +23,9 @@
 #define MAX_SECTION_SIZE (UINT64_C(4) << 30)
 
 #define MAX_UNPACKED_FILE_SIZE (256 << 20)
+
+// A large section is read by all workers, a piece each.
+#define PIECE_BYTES (4 << 20)
 
 // Large sections pack by 3 to 15. A small file must not unpack into all our memory.
 #define MAX_PACKING 64
@@ -168,14 +173,39 @@ bool kp_binary_locate(const struct kp_binary *binary, const char *name, struct k
            (extent->compression || extent->size == extent->stored_size);
 }
 
-bool kp_binary_extract(const struct kp_binary *binary, const struct kp_extent *extent, void *into)
+struct reading {
+    const struct kp_binary *binary;
+    const struct kp_extent *extent;
+    char *into;
+    atomic_bool has_failed;
+};
+
+static void read_piece(void *context, size_t index, size_t slot)
+{
+    (void)slot;
+    struct reading *reading = context;
+    size_t at = index * PIECE_BYTES, size = KP_MIN(reading->extent->stored_size - at, PIECE_BYTES);
+    if (!kp_binary_read(reading->binary, reading->extent->offset + at,
+                        kp_populated(reading->into + at, size), size))
+        reading->has_failed = true;
+}
+
+bool kp_binary_fetch(const struct kp_binary *binary, const struct kp_extent *extent, void *into,
+                     void **packed)
+{
+    *packed = NULL;
+    if (extent->compression)
+        into = *packed = kp_with_huge_pages(malloc(extent->stored_size + 1), extent->stored_size);
+    struct reading reading = {binary, extent, into, !into};
+    if (into)
+        kp_parallel((extent->stored_size + PIECE_BYTES - 1) / PIECE_BYTES, read_piece, &reading);
+    return !reading.has_failed;
+}
+
+bool kp_extent_unpack(const struct kp_extent *extent, const void *packed, void *into)
 {
     if (!extent->compression)
-        return kp_binary_read(binary, extent->offset, into, extent->size);
-    KP_AUTO_FREE void *packed =
-        kp_with_huge_pages(malloc(extent->stored_size + 1), extent->stored_size);
-    if (!packed || !kp_binary_read(binary, extent->offset, packed, extent->stored_size))
-        return false;
+        return true;
     if (extent->compression == COMPRESS_ZSTD)
         return ZSTD_decompress(into, extent->size, packed, extent->stored_size) == extent->size;
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
@@ -190,7 +220,9 @@ char *kp_binary_load(const struct kp_binary *binary, const char *name, size_t *s
 {
     struct kp_extent extent;
     char *bytes = kp_binary_locate(binary, name, &extent) ? malloc(extent.size + 1) : NULL;
-    if (!bytes || !kp_binary_extract(binary, &extent, bytes)) {
+    KP_AUTO_FREE void *packed = NULL;
+    if (!bytes || !kp_binary_fetch(binary, &extent, bytes, &packed) ||
+        !kp_extent_unpack(&extent, packed, bytes)) {
         free(bytes);
         return NULL;
     }

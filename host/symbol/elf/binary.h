@@ -45,8 +45,11 @@ struct kp_extent {
 // Finds ".debug_x" under the name ".zdebug_x" too.
 bool kp_binary_locate(const struct kp_binary *binary, const char *name, struct kp_extent *extent);
 
-// Writes `extent->size` bytes.
-bool kp_binary_extract(const struct kp_binary *binary, const struct kp_extent *extent, void *into);
+// These two together write `extent->size` bytes at `into`. The first reads the file, and sets
+// `*packed` to NULL or to a block for the second, which the caller frees even after a failure.
+bool kp_binary_fetch(const struct kp_binary *binary, const struct kp_extent *extent, void *into,
+                     void **packed);
+bool kp_extent_unpack(const struct kp_extent *extent, const void *packed, void *into);
 
 // A section's bytes and a zero byte, or NULL. The caller frees them.
 char *kp_binary_load(const struct kp_binary *binary, const char *name, size_t *size);

@@ -14,6 +14,9 @@
 // Less than this is unpacked sooner than a thread wakes.
 #define LEAST_SHARED_BYTES (256 << 10)
 
+// At once: it holds up whoever wants to map memory meanwhile.
+#define POPULATED_BYTES (4 << 20)
+
 struct headers {
     Elf64_Ehdr file;
     Elf64_Shdr sections[FIRST_PART + MAX_PARTS]; // the null section, the names, then those chosen
@@ -80,39 +83,62 @@ static bool finish(struct kp_image *image, bool is_filled)
 
 struct filling {
     const struct kp_image *image;
-    const struct kp_binary *binary;
     const struct kp_extent *extents;
+    void *packed[MAX_PARTS];
     size_t largest_first[MAX_PARTS];
     atomic_bool has_failed;
 };
 
-static void fill_part(void *context, size_t turn, size_t slot)
+// From the end, since the section is being written from its start.
+static void populate(char *room, size_t size)
+{
+    for (; size > POPULATED_BYTES; size -= POPULATED_BYTES)
+        kp_populated(room + size - POPULATED_BYTES, POPULATED_BYTES);
+}
+
+// A section can be unpacked by only one thread, so all wait for the largest. The second turn spares
+// that thread its page faults.
+static void take_turn(void *context, size_t turn, size_t slot)
 {
     (void)slot;
     struct filling *filling = context;
-    size_t part = filling->largest_first[turn];
-    if (!kp_binary_extract(filling->binary, &filling->extents[part], room_of(filling->image, part)))
+    size_t part = filling->largest_first[turn > 0 ? turn - 1 : 0];
+    const struct kp_extent *extent = &filling->extents[part];
+    char *room = room_of(filling->image, part);
+    if (turn == 1) {
+        populate(room, extent->compression ? extent->size : 0);
+        return;
+    }
+    if (!kp_extent_unpack(extent, filling->packed[part], room))
         filling->has_failed = true;
+    free(filling->packed[part]);
+    filling->packed[part] = NULL;
 }
 
 static bool fill(const struct kp_image *image, const struct kp_binary *binary,
                  const struct kp_extent *extents, size_t count)
 {
-    struct filling filling = {.image = image, .binary = binary, .extents = extents};
-    for (size_t part = 0; part < count; part++) {
+    struct filling filling = {.image = image, .extents = extents};
+    bool is_read = true;
+    for (size_t part = 0; is_read && part < count; part++) {
+        is_read =
+            kp_binary_fetch(binary, &extents[part], room_of(image, part), &filling.packed[part]);
         size_t turn = part;
         for (; turn > 0 && extents[filling.largest_first[turn - 1]].size < extents[part].size;
              turn--)
             filling.largest_first[turn] = filling.largest_first[turn - 1];
         filling.largest_first[turn] = part;
     }
+    size_t turns = is_read ? count + 1 : 0;
     if (image->size >= LEAST_SHARED_BYTES) {
-        kp_parallel(count, fill_part, &filling);
+        kp_parallel(turns, take_turn, &filling);
     } else {
-        for (size_t turn = 0; turn < count; turn++)
-            fill_part(&filling, turn, 0);
+        for (size_t turn = 0; turn < turns; turn++)
+            take_turn(&filling, turn, 0);
     }
-    return !filling.has_failed;
+    for (size_t part = 0; part < count; part++)
+        free(filling.packed[part]);
+    return is_read && !filling.has_failed;
 }
 
 bool kp_image_build(struct kp_image *image, const struct kp_binary *binary,
