@@ -36,7 +36,8 @@ local function each_group(t, keys, visit)
   end
   -- Rows mostly come in order of time, and then a lone group needs no copy.
   if #t > 0 and #groups_of(t) == 1 then
-    return visit(t:sort("time"))
+    visit(t:sort("time"))
+    return
   end
   local order = { unpack(keys) }
   table.insert(order, "time")
