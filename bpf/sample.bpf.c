@@ -1,7 +1,7 @@
-// Runs at each overflow of a sampled event, before the kernel writes the sample. It drops those of
-// tasks outside the target, and has a taker (taker.h) send the stack of the others.
+// The programs of a sampler. Each has a taker (taker.h) send the stacks of the target's samples.
 #include "sample.h"
 
+#include "ask_stack.h"
 #include "ring_maps.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -16,6 +16,7 @@ struct {
     __uint(value_size, sizeof(__u32));
 } taker_map SEC(".maps");
 
+// Runs at each overflow, before the kernel writes the sample, and drops those of other tasks.
 SEC("perf_event")
 int on_sample(void *registers)
 {
@@ -26,3 +27,25 @@ int on_sample(void *registers)
         bpf_tail_call(registers, &taker_map, 0);
     return true;
 }
+
+#if !KP_BASELINE
+// Runs at a sampled tracepoint, once perf has written the sample. A launched command's events start
+// early in its exec, before it is in the scope.
+SEC("raw_tp")
+int on_tracepoint(struct bpf_raw_tracepoint_args *event)
+{
+    const struct kp_scope_state *scope = bpf_map_lookup_elem(&scope_map, &(__u32){0});
+    struct kp_ring_state *state = bpf_map_lookup_elem(&state_map, &(__u32){0});
+    if (!scope || !state || !state->enabled)
+        return 0;
+    if (!kp_scope_has_current(scope) &&
+        (!scope->awaited_pid || kp_current_ids(scope) >> 32 != scope->awaited_pid))
+        return 0;
+    if (settings.syscall_offset &&
+        KP_PEEK(__u32, event->args[0], settings.syscall_offset) != settings.syscall)
+        return 0;
+    kp_ask_taker(event, &taker_map, state,
+                 &(struct kp_stack_request){bpf_ktime_get_ns(), 1, KP_STACK_USER});
+    return 0;
+}
+#endif

@@ -6,4 +6,7 @@
 struct kp_sample_settings {
     __u32 filters; // the events are on whole CPUs, and the target is some tasks
     __u32 walks;   // a program takes the stacks
+    // For the tracepoint of one system call: its number, and where struct pt_regs has that.
+    __u32 syscall;
+    __u32 syscall_offset; // 0 for any other tracepoint
 };

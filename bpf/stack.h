@@ -48,7 +48,7 @@ kp_stack_token(const struct kp_stack_request *request)
 //   `blocks` blocks of the user stack, from kp_dump_start on
 struct kp_stack_record {
     struct kp_row head;
-    __u64 ip;          // of the sample that it belongs to, or 0
+    __u64 ip;          // of the sample that it belongs to; or 0; or see `follows_samples`
     __u64 period;      // of that sample
     __u64 start_stack; // of the process: see struct kp_runtime_process
     // The code that the walker had no rule for, if it is in a file.
@@ -124,7 +124,10 @@ struct kp_stack_settings {
     __u32 scratch_count;
     __u32 takes_samples;
     __u32 sends_samples; // a sample's stack record stands in for perf's record
-    __u64 address_mask;  // what pointer authentication leaves of a return address
+    // The stack is taken after perf has written the sample. Both then have the user's program
+    // counter and stack pointer, here as the record's `ip`: kp_mix of the two.
+    __u32 follows_samples;
+    __u64 address_mask; // what pointer authentication leaves of a return address
 };
 
 // Where struct pt_regs has some registers, in words.
@@ -132,6 +135,7 @@ struct kp_stack_settings {
 #define KP_REGISTER_SP(is_arm64) ((is_arm64) ? 31 : 19)
 #define KP_REGISTER_FP(is_arm64) ((is_arm64) ? 29 : 4)
 #define KP_REGISTER_GOROUTINE(is_arm64) ((is_arm64) ? 28 : 1)
+#define KP_REGISTER_SYSCALL(is_arm64) ((is_arm64) ? 35 : 15)
 #define KP_REGISTER_COUNT(is_arm64) ((is_arm64) ? 34 : 21)
 #define KP_REGISTER_LINK 30
 

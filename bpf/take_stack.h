@@ -188,8 +188,11 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
     bpf_probe_read_kernel(walk->registers,
                           KP_REGISTER_COUNT(stack_settings.is_arm64) * sizeof(__u64),
                           (void *)bpf_task_pt_regs(task));
-    if (!walk->record.start_stack || !walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)])
+    __u64 sp = walk->registers[KP_REGISTER_SP(stack_settings.is_arm64)];
+    if (!walk->record.start_stack || !sp)
         return;
+    if (!KP_BASELINE && stack_settings.follows_samples)
+        walk->record.ip = kp_mix(walk->registers[KP_REGISTER_PC(stack_settings.is_arm64)], sp);
     bool is_probed = kp_leave_probed_copy(walk, task);
 
     // A 32-bit program is followed by its frame pointers alone.

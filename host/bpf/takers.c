@@ -47,6 +47,7 @@ static bool link_taker(const struct kp_takers *takers, const char *program,
     walker.settings.runtimes = takers->runtimes;
     walker.settings.takes_samples = takers->takes_samples;
     walker.settings.sends_samples = takers->sends_samples;
+    walker.settings.follows_samples = takers->follows_samples;
     const struct kp_link_map maps[] = {
         {".rodata.stacks", .constants = &walker.settings},
         {"walk_scratch", .fd = walker.scratch_map},
@@ -86,7 +87,8 @@ static bool install(struct kp_takers *takers, struct kp_taker *taker, struct kp_
     if (!first || first == taker) {
         KP_CLEANUP(kp_linked_free) struct kp_linked linked = {0};
         struct kp_program kind = taker->kind;
-        kind.name = takers->takes_samples ? "take_sample" : "take_stack";
+        kind.name =
+            takers->takes_samples && !takers->follows_samples ? "take_sample" : "take_stack";
         if (taker->program >= 0)
             KP_VEC_PUSH(&takers->retired, taker->program);
         taker->program = -1;

@@ -16,9 +16,10 @@ struct kp_taker;
 
 // Zeroed, it is closed. It must not move while it is open.
 struct kp_takers {
-    // Set these two before opening, for a sampler: see struct kp_stack_settings.
+    // Set these before opening, for a sampler: see struct kp_stack_settings.
     bool takes_samples;
     bool sends_samples;
+    bool follows_samples;
 
     const struct kp_ring *ring;
     int scope_map;

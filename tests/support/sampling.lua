@@ -31,6 +31,12 @@ function M.collect(command, options)
   return M.open(command, options):collect()
 end
 
+function M.kernel_walks()
+  local source = M.open({ "true" }, { stack = true })
+  source:collect()
+  return source:stats().unwinder == "kernel"
+end
+
 -- The number of rows for each value of a column.
 function M.counts(rows, column)
   local counts = {}

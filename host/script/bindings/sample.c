@@ -69,6 +69,7 @@ static int sample_open(lua_State *L)
         .target = kp_lua_check_target_of_events(L, 1),
         .event = kp_lua_get_text(L, 2, "event"),
         .label = kp_lua_get_text(L, 2, "label"),
+        .syscall = (int)kp_lua_get_number(L, 2, "syscall", -1),
         .hz = (uint64_t)kp_lua_get_number(L, 2, "hz", 0),
         .period = (uint64_t)kp_lua_get_number(L, 2, "period", 0),
         .stack = stack_mode(L, 2),

@@ -95,6 +95,38 @@ static bool refuse(const struct kp_sample_request *request, const char *cause, s
     return kp_error_advise(err, "leave out `backend`");
 }
 
+// Taking a stack can itself fire these, and perf would sample that as the target's doing.
+static bool is_fired_by_walker(const char *tracepoint)
+{
+    static const char *const PREFIXES[] = {
+        "exceptions:page_fault_kernel", "ipi:", "lock:", "msr:", "preemptirq:", "rcu:"};
+    for (size_t i = 0; i < KP_COUNT(PREFIXES); i++) {
+        if (strncmp(tracepoint, PREFIXES[i], strlen(PREFIXES[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+// The raw tracepoint that fires with each sample of a tracepoint; NULL if there is none.
+static const char *raw_tracepoint_of(const struct kp_sample_request *request,
+                                     const struct kp_sample_group *group)
+{
+    const struct kp_event *event = group->events.items[0];
+    if (!event->tracepoint || group->layout.freq || group->layout.sample_period != 1 ||
+        is_fired_by_walker(event->tracepoint))
+        return NULL;
+    const char *name = strchr(event->tracepoint, ':') + 1;
+    KP_AUTO_FREE char *format = kp_event_format(event, &(struct kp_error){0});
+    // A kprobe or a uprobe may have the name of a tracepoint.
+    if (!format || strstr(format, " __probe_"))
+        return NULL;
+    if (!strstr(format, " __syscall_nr;"))
+        return name;
+    return request->syscall < 0                 ? NULL
+           : strstr(name, "sys_enter_") == name ? "sys_enter"
+                                                : "sys_exit";
+}
+
 // Only the walker reads a runtime's frames.
 static void warn_of_runtimes(const struct kp_target *target)
 {
@@ -121,13 +153,19 @@ bool kp_sample_choose(const struct kp_sample_request *request, const struct kp_s
         return true;
     if (!kp_may_load_bpf())
         return !is_asked || kp_bpf_explain(err, EPERM, "load");
-    if (attr->type == PERF_TYPE_TRACEPOINT)
-        return !is_asked ||
-               refuse(request, "a tracepoint's program would filter for all who watch it", err);
+    bool is_tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
+    if (is_tracepoint && is_asked)
+        return refuse(request, "a tracepoint's program would filter for all who watch it", err);
 
     plan->walks = request->stack == KP_STACK_DWARF;
     if (plan->walks)
         warn_of_runtimes(request->target);
+    if (is_tracepoint) {
+        plan->raw_tracepoint = plan->walks ? raw_tracepoint_of(request, group) : NULL;
+        plan->walks = plan->raw_tracepoint;
+        plan->syscall = request->syscall;
+        return true;
+    }
     plan->sends_samples = plan->walks && is_plain(attr);
     if (request->target->kind != KP_TARGET_TASKS)
         return true;

@@ -11,6 +11,9 @@ struct kp_sample_choice {
     bool on_cpus;       // the target is some tasks, and the program drops the samples of all others
     bool walks;         // the program takes the stacks, if this kernel lets it
     bool sends_samples; // with their stacks, so that perf need write none
+    // Unless NULL, the program runs at this raw tracepoint and not at the overflows. See program.h.
+    const char *raw_tracepoint;
+    int syscall; // the one that it is to heed there, or -1 for all
 };
 
 // Fails if the request names a backend that cannot serve it.

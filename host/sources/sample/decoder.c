@@ -42,6 +42,31 @@ static bool find_stack(struct kp_sample_decoder *decoder, struct kp_sample *samp
     return true;
 }
 
+// For a tracepoint's sample, which has its own kernel frames and is worth keeping without the rest.
+static void find_user_stack(struct kp_sample_decoder *decoder, struct kp_sample *sample,
+                            struct kp_parsed_stack *stack)
+{
+    struct kp_raw_stack own;
+    kp_sample_raw_stack(&decoder->group->layout, sample, &own, &stack->dump);
+    stack->raw = own;
+    if (sample->regs_abi != PERF_SAMPLE_REGS_ABI_NONE) {
+        const uint64_t *sp = &sample->regs[0], *pc = &sample->regs[1];
+        const struct kp_ring_entry *entry =
+            kp_stack_queue_next(&decoder->stacks, sample, kp_mix(*pc, *sp));
+        if (entry && kp_walker_parse((const void *)(entry + 1), entry->size, stack)) {
+            stack->raw.kernel = own.kernel;
+        } else {
+            // A task's events also get the samples of others that wake it.
+            decoder->lost_stacks += decoder->target->kind != KP_TARGET_TASKS ||
+                                    kp_sideband_includes(decoder->resolver->sideband.sideband,
+                                                         sample->tid, sample->time_ns);
+            stack->raw.user = (struct kp_addresses){pc, 1};
+            stack->raw.user_is_cut = true;
+        }
+    }
+    give_stack(decoder, sample, stack);
+}
+
 // After a sample that took longer than a period, some kernels skip a clock's next ticks. They count
 // those as lost, and add their time to the period of the sample that follows. A row has a whole
 // number of the periods that were asked for, though its CPU's clock is detuned.
@@ -86,8 +111,11 @@ static void decode_sample(struct kp_sample_decoder *decoder, const struct perf_e
     }
     decoder->sampled += sample.period;
     struct kp_parsed_stack stack;
-    if (!decoder->program->plan.walks || find_stack(decoder, &sample, &stack))
-        add_sample(decoder, &sample);
+    if (decoder->program->plan.raw_tracepoint)
+        find_user_stack(decoder, &sample, &stack);
+    else if (decoder->program->plan.walks && !find_stack(decoder, &sample, &stack))
+        return;
+    add_sample(decoder, &sample);
 }
 
 // For a stack record that stands in for perf's.

@@ -29,6 +29,7 @@ struct kp_sample_decoder {
     uint64_t sampled;       // the periods of all samples
     uint64_t skipped_ticks; // that those of the target's take in
     uint64_t dumps;
+    uint64_t lost_stacks; // of samples that are kept
     uint64_t throttled;
     uint64_t dropped_with_stacks;
     uint64_t lost_otherwise;

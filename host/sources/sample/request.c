@@ -319,15 +319,20 @@ uint64_t kp_sample_tick_ns(const struct perf_event_attr *clock)
     return clock->freq ? KP_NS_PER_S / clock->sample_freq : clock->sample_period;
 }
 
-bool kp_sample_group_drop_stacks(struct kp_sample_group *group,
+bool kp_sample_group_drop_stacks(struct kp_sample_group *group, bool follows,
                                  const struct kp_sample_request *request, struct kp_error *err)
 {
     KP_VEC_EACH (member, &group->members) {
         struct perf_event_attr *attr = &member->attr;
         attr->sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
         attr->sample_regs_user = attr->sample_stack_user = 0;
-        // The program of a precise event gets its kernel stack from the sample's call chain.
-        if (!group->layout.precise_ip) {
+        if (follows && member->is_leader) {
+            const uint64_t sp_and_pc = KP_ARCH_HOST == KP_ARCH_ARM64 ? 3ULL << 31 : 3ULL << 7;
+            attr->sample_type |= PERF_SAMPLE_REGS_USER;
+            attr->sample_regs_user = sp_and_pc;
+            attr->exclude_callchain_user = true;
+        } else if (!group->layout.precise_ip) {
+            // The program of a precise event gets its kernel stack from the sample's call chain.
             attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
             attr->sample_max_stack = 0;
         }

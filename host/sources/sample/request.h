@@ -26,6 +26,7 @@ struct kp_sample_request {
     struct kp_target *target;
     const char *event;
     const char *label; // what rows call it
+    int syscall;       // the number of the call, if it is the tracepoint of one; else -1
     uint64_t hz;       // with neither this nor a period, the event's own or its kind's default
     uint64_t period;
     enum kp_stack_mode stack;
@@ -56,9 +57,11 @@ bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_samp
                              struct kp_error *err);
 void kp_sample_group_free(struct kp_sample_group *group);
 
-// Changes a resolved group for events on whole CPUs; and for stacks that a program takes.
+// Changes a resolved group for events on whole CPUs; and for stacks that a program takes. If that
+// `follows` the sample, perf still takes the kernel's frames, and the user's stack pointer and
+// program counter, in that order.
 void kp_sample_group_widen(struct kp_sample_group *group);
-bool kp_sample_group_drop_stacks(struct kp_sample_group *group,
+bool kp_sample_group_drop_stacks(struct kp_sample_group *group, bool follows,
                                  const struct kp_sample_request *request, struct kp_error *err);
 
 // If the event `fd` is a clock, on the `nth` of `count` whole CPUs, gives it a period of its own.

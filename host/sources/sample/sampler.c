@@ -1,10 +1,16 @@
 #include "sources/sample/sampler.h"
 
+#include "base/clock.h"
 #include "bpf/walker.h"
 #include "perf/open.h"
 #include "resolve/pump.h"
 #include "sources/sample/decoder.h"
 #include "sources/sample/ring_sizes.h"
+
+#include <unistd.h>
+
+// The stack of a tracepoint's sample comes after it, within this time.
+#define LATE_STACK_NS KP_NS_PER_MS
 
 enum {
     // The sooner a dump is unwound, the fewer follow through the same code. And a small batch is
@@ -103,6 +109,10 @@ static void count_unsampled(struct sampler *sampler)
 static void decode_until(struct sampler *sampler, uint64_t lag_ns)
 {
     kp_fanout_settle(&sampler->fanout);
+    if (sampler->program.plan.raw_tracepoint && lag_ns < LATE_STACK_NS) {
+        usleep((useconds_t)((LATE_STACK_NS - lag_ns) / 1000));
+        lag_ns = LATE_STACK_NS;
+    }
     kp_pump_catch_up(&sampler->pump, lag_ns);
     if (sampler->rings.crowded)
         count_losses(sampler);
@@ -123,7 +133,7 @@ static struct kp_table *read_rows(struct kp_source *source, bool take)
 static bool connect_event(void *context, int fd, int cpu, struct kp_error *err)
 {
     const struct sampler *sampler = context;
-    return (!sampler->program.scope || kp_sample_program_attach(&sampler->program, fd, err)) &&
+    return kp_sample_program_attach(&sampler->program, fd, err) &&
            kp_rings_connect(&sampler->rings, fd, cpu, err);
 }
 
@@ -140,6 +150,7 @@ static bool open_events(struct sampler *sampler, bool enabled, struct kp_error *
     KP_VEC_EACH (cpu, &sampler->rings.cpus)
         kp_cpuset_add(&cpus, *cpu);
     struct kp_fanout_output output = {&cpus, connect_event, sampler};
+    kp_sample_program_enable(&sampler->program, enabled);
     if (!kp_fanout_open_to(&sampler->fanout, &plan, &output, err))
         return false;
     const struct kp_fanout *fanout = &sampler->fanout;
@@ -155,7 +166,9 @@ static bool enable(struct kp_source *source, bool on, struct kp_error *err)
         kp_fanout_close(&sampler->fanout);
         return open_events(sampler, on, err);
     }
+    kp_sample_program_enable(&sampler->program, true);
     kp_fanout_enable(&sampler->fanout, on);
+    kp_sample_program_enable(&sampler->program, on);
     return true;
 }
 
@@ -200,8 +213,10 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
     visit("discarded",
           (double)(is_shared_clock ? sampler->decoder.skipped_ticks : sampler->discarded), context);
     visit("throttled", (double)sampler->decoder.throttled, context);
-    if (sampler->walks)
+    if (sampler->walks) {
         visit("dumps", (double)sampler->decoder.dumps, context);
+        visit("lost_stacks", (double)sampler->decoder.lost_stacks, context);
+    }
     if (sampler->knows_unsampled) {
         visit("counted", (double)(sampler->decoder.sampled + sampler->unsampled), context);
         visit("unsampled", (double)sampler->unsampled, context);
@@ -262,7 +277,8 @@ static bool open_program(struct sampler *sampler, const struct kp_sample_request
         return true;
     size_t ring_bytes = kp_sample_stack_ring_bytes(&sampler->group, request);
     struct kp_sample_program *program = &sampler->program;
-    if (!kp_sample_program_open(program, plan, sampler->target, ring_bytes, err)) {
+    if (!kp_sample_program_open(program, plan, &sampler->group.layout, sampler->target, ring_bytes,
+                                err)) {
         kp_sample_program_close(program);
         if (request->backend == KP_SAMPLE_BPF)
             return false;
@@ -270,7 +286,8 @@ static bool open_program(struct sampler *sampler, const struct kp_sample_request
     }
     sampler->walks = program->plan.walks;
     sampler->filters = program->plan.on_cpus;
-    if (program->plan.walks && !kp_sample_group_drop_stacks(&sampler->group, request, err))
+    if (program->plan.walks &&
+        !kp_sample_group_drop_stacks(&sampler->group, program->plan.raw_tracepoint, request, err))
         return false;
     if (program->plan.sends_samples) {
         program->ring.stacks_are_rows = true;

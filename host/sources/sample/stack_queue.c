@@ -87,6 +87,29 @@ const struct kp_ring_entry *kp_stack_queue_take(struct kp_stack_queue *queue,
     return is_behind ? entries[after - 1] : entries[cpu->first++];
 }
 
+const struct kp_ring_entry *kp_stack_queue_next(struct kp_stack_queue *queue,
+                                                const struct kp_sample *sample, uint64_t ip)
+{
+    // Other threads come in between only if they preempt this one.
+    const size_t most_passed = 16;
+    if (sample->cpu >= queue->cpus.count)
+        return NULL;
+    struct kp_cpu_stacks *cpu = &queue->cpus.items[sample->cpu];
+    const struct kp_ring_entry **entries = cpu->entries.items;
+    while (cpu->first < cpu->entries.count &&
+           record_of(entries[cpu->first])->head.time_ns < sample->time_ns)
+        cpu->first++;
+    // It stays, since one firing can make two samples.
+    for (size_t i = cpu->first; i < KP_MIN(cpu->entries.count, cpu->first + most_passed); i++) {
+        const struct kp_stack_record *stack = record_of(entries[i]);
+        if (sample->tid > 0 && (pid_t)stack->head.tid != sample->tid)
+            continue;
+        bool is_near = stack->head.time_ns < sample->time_ns + APART_NS;
+        return is_near && (stack->ip == ip || !stack->ip) ? entries[i] : NULL;
+    }
+    return NULL;
+}
+
 void kp_stack_queue_forget(struct kp_stack_queue *queue, uint64_t time_ns)
 {
     time_ns -= KP_MIN(time_ns, APART_NS);

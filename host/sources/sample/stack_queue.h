@@ -35,6 +35,11 @@ void kp_stack_queue_add(struct kp_stack_queue *queue, struct kp_chunks *chunks);
 const struct kp_ring_entry *kp_stack_queue_take(struct kp_stack_queue *queue,
                                                 const struct kp_sample *sample);
 
+// The same where stacks are taken after their samples are written: the next of the sample's thread,
+// if it has that `ip`, or none for want of a user stack.
+const struct kp_ring_entry *kp_stack_queue_next(struct kp_stack_queue *queue,
+                                                const struct kp_sample *sample, uint64_t ip);
+
 // Promises that no later sample is from before that time.
 void kp_stack_queue_forget(struct kp_stack_queue *queue, uint64_t time_ns);
 

@@ -116,6 +116,9 @@ local function capture(options)
   end
   options.fields = fields
 
+  local call = options.event:match("^syscalls:sys_%l+_([%w_]+)")
+  options.syscall = call and require("kperf.native.syscalls")[call]
+
   local driver, outcome = native.open(options.target.native, options)
   interrupts.warn_of_event(options.name, options.event, options.target)
   if outcome.user_only then

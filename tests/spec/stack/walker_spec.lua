@@ -49,12 +49,6 @@ local function stacks_in(samples, leaf)
   return stacks, count
 end
 
-local function kernel_walks()
-  local source = open({ "true" })
-  source:collect()
-  return source:stats().unwinder == "kernel"
-end
-
 local MAIN = "^_start;[^;]+;[^;]+;main;"
 
 -- How many instructions the verifier went through for the programs that this process has open.
@@ -72,7 +66,7 @@ end
 
 describe("taking stacks", function()
   support.skip_rest_unless(support.is_root, "BPF needs root")
-  support.skip_rest_unless(not support.is_root or kernel_walks(), "walking needs Linux 6.1")
+  support.skip_rest_unless(not support.is_root or sampling.kernel_walks(), "walking needs Linux 6.1")
 
   it("loads the walker only once enough stacks have come, and loses none to that #guest", function()
     local source = open({ SHAPES, "plain", "600000" }, { hz = 499, paused = true })
@@ -144,7 +138,7 @@ end)
 
 describe("the kernel's walker", function()
   support.skip_rest_unless(support.is_root, "BPF needs root")
-  support.skip_rest_unless(not support.is_root or kernel_walks(), "walking needs Linux 6.1")
+  support.skip_rest_unless(not support.is_root or sampling.kernel_walks(), "walking needs Linux 6.1")
   local keeper
 
   -- What it was taught lasts while any source uses it.

@@ -13,6 +13,13 @@ return {
       or "the kernel's buffers overflowed: sample less often, or raise `ring`"
     return Account.describe_lost(stats, "samples") .. "\n  " .. remedy
   end,
+  lost_stacks = function(stats)
+    return ("%d of %d samples have lost their user stacks\n  %s"):format(
+      stats.lost_stacks,
+      stats.rows,
+      "the kernel's buffers overflowed: raise `ring`, or give a `period`"
+    )
+  end,
   lost_mappings = function(stats)
     return ("missed %d records of forks and mappings, so some code may be unnamed\n  %s"):format(
       stats.lost_mappings,
@@ -48,7 +55,7 @@ return {
       or ("%s\n  %s: sample on whole CPUs, with BPF and without `read`"):format(share, cause)
   end,
   truncated = function(stats)
-    if not Account.is_notable(stats.truncated, stats.rows) then
+    if not Account.is_notable(stats.truncated - (stats.lost_stacks or 0), stats.rows) then
       return nil
     end
     local remedy = stats.stack == "fp"
