@@ -24,6 +24,7 @@ struct tracer {
     struct kp_bpf bpf;
     struct kp_takers *takers; // the source's, or NULL
     const struct kp_target *target;
+    bool has_begun;
 };
 
 // All that is settled before loading.
@@ -214,12 +215,23 @@ static bool attach(struct tracer *tracer, const struct plan *plan, struct kp_err
     return true;
 }
 
+// A supervisor adopts all orphans, so with no child it has no descendant. False if that is unknown.
+static bool has_left_nothing(const struct kp_target *target)
+{
+    pid_t supervisor = target->supervisor;
+    KP_AUTO_FREE char *children =
+        supervisor ? kp_sysfs_text("/proc/%d/task/%d/children", supervisor, supervisor) : NULL;
+    return children && !children[0];
+}
+
 // False with errno on failure.
 static bool visit_tasks(const struct tracer *tracer, const struct bpf_program *iterator)
 {
     if (kp_bpf_is_baseline())
         kp_stack_copies_fill(kp_bpf_map(&tracer->bpf, "stack_copies"), tracer->target);
-    int completed = tracer->takers ? kp_takers_complete(tracer->takers, iterator) : -1;
+    // Verifying the code that takes a task's stack costs milliseconds.
+    bool takes_stacks = tracer->takers && !has_left_nothing(tracer->target);
+    int completed = takes_stacks ? kp_takers_complete(tracer->takers, iterator) : -1;
     int program = completed >= 0 ? completed : bpf_program__fd(iterator);
     KP_AUTO_CLOSE int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
     KP_AUTO_CLOSE int tour = link < 0 ? -1 : bpf_iter_create(link);
@@ -252,7 +264,8 @@ static void run_programs(const struct tracer *tracer, bool at_start)
 
 static void begin(struct kp_ring_writers *writers)
 {
-    const struct tracer *tracer = KP_CONTAINER(writers, struct tracer, writers);
+    struct tracer *tracer = KP_CONTAINER(writers, struct tracer, writers);
+    tracer->has_begun = true;
     // A command that has yet to start has nothing open.
     if (!tracer->target->held)
         run_programs(tracer, true);
@@ -262,7 +275,8 @@ static void finish(struct kp_ring_writers *writers)
 {
     struct tracer *tracer = KP_CONTAINER(writers, struct tracer, writers);
     kp_bpf_detach(&tracer->bpf);
-    run_programs(tracer, false);
+    if (tracer->has_begun)
+        run_programs(tracer, false);
 }
 
 static void free_tracer(struct kp_ring_writers *writers)
