@@ -57,6 +57,9 @@ elseif options.cpu then
   tool:refuse("unavailable", "with --cpu, which lists all")
 end
 
+-- Each loop from here on is too short to repay compiling.
+jit.off()
+
 local directory = kperf.directory({ cpu = options.cpu, load = options.load })
 local shows_all = options.unavailable or options.cpu
 
