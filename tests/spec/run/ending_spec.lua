@@ -23,6 +23,22 @@ describe("the exit status", function()
     assert.equal(137, status_of("kperf.wait()", "--", "sh", "-c", "kill -9 $$"))
   end)
 
+  it("is kept through the finalizers, all of which run", function()
+    local path = support.scratch() .. "/unclosed"
+    local code = ([[
+      local ffi = require("ffi")
+      File, Proxy = io.open(%q, "w"), newproxy(true)
+      Cdata = ffi.gc(ffi.new("int[1]"), function() io.write("cdata ") end)
+      getmetatable(Proxy).__gc = function() io.write("proxy ") end
+      File:write("written")
+      os.exit(5)]]):format(path)
+    local result = support.kperf({ "-e", code })
+    assert.equal(5, result.status)
+    assert.matches("cdata ", result.stdout)
+    assert.matches("proxy ", result.stdout)
+    assert.equal("written", support.read(path))
+  end)
+
   it("is 0 when the command did not end by itself", function()
     assert.equal(0, status_of("kperf.wait()", "-d", "20ms", "--", "sleep", "100"))
     assert.equal(0, status_of("kperf.sleep('1ms')", "--", "sleep", "100"))
