@@ -21,8 +21,10 @@ struct kp_db_type {
     const char *name; // as in the file
     enum kp_type type;
     // A code address is an id in kperf_code. A data address is two SQL values: itself, then an id
-    // in kperf_data.
+    // in kperf_data. So is a stack: its id, then that in kperf_code of its innermost frame of a
+    // runtime. A reader takes only one of those two.
     enum kp_address_kind address;
+    bool is_one_frame; // a stack that is read from the second
 };
 
 const struct kp_db_type *kp_db_type_of(const struct kp_column *column);

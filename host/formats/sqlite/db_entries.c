@@ -259,12 +259,24 @@ struct kp_db_code kp_db_code(struct kp_db_entries *entries, int64_t id)
     return *load_code(entries, id);
 }
 
-static inline uint32_t frame_in(struct kp_db_entries *entries, const struct kp_db_cell *row)
+static inline uint32_t load_frame(struct kp_db_entries *entries, int64_t id)
 {
-    struct kp_db_code *code = load_code(entries, integer_in(entries, row[STACK_CODE]));
+    struct kp_db_code *code = load_code(entries, id);
     if (!code->frame)
         code->frame = kp_stacks_add_frame(stacks_of(entries), code->location, code->ip);
     return code->frame;
+}
+
+uint32_t kp_db_frame(struct kp_db_entries *entries, int64_t id)
+{
+    uint32_t frame = load_frame(entries, id), stack;
+    kp_stacks_extend(stacks_of(entries), 0, &frame, 1, &stack);
+    return stack;
+}
+
+static inline uint32_t frame_in(struct kp_db_entries *entries, const struct kp_db_cell *row)
+{
+    return load_frame(entries, integer_in(entries, row[STACK_CODE]));
 }
 
 // A stack that is known has its depth above its id in the store, and so has `caller`.

@@ -71,5 +71,7 @@ void kp_db_entries_prepare_all(struct kp_db_entries *entries, enum kp_db_entry k
 uint32_t kp_db_text(struct kp_db_entries *entries, int64_t id);
 struct kp_db_code kp_db_code(struct kp_db_entries *entries, int64_t id);
 uint32_t kp_db_stack(struct kp_db_entries *entries, int64_t id);
+// The stack of just that address.
+uint32_t kp_db_frame(struct kp_db_entries *entries, int64_t id);
 // Also tells the address's module its name. Valid until the next call.
 const struct kp_db_data *kp_db_data(struct kp_db_entries *entries, int64_t id, uint64_t address);

@@ -236,7 +236,8 @@ static int64_t id_of_stack(const struct kp_db_writer *writer, uint32_t key)
 }
 
 // The new frames of a stack come one after another, so most keys need no index.
-static uint32_t enter_stack(struct kp_db_writer *writer, struct kp_db_stack_key wanted)
+static uint32_t enter_stack(struct kp_db_writer *writer, struct kp_db_stack_key wanted,
+                            bool is_script)
 {
     struct stack_lookup lookup = {writer->stack_keys.items, wanted};
     uint32_t fresh = (uint32_t)writer->stack_keys.count, key = wanted.caller + 1;
@@ -245,6 +246,7 @@ static uint32_t enter_stack(struct kp_db_writer *writer, struct kp_db_stack_key 
             kp_index_intern(&writer->stack_index, kp_hash_add(wanted.caller, (uint64_t)wanted.code),
                             fresh, stack_matches, &lookup);
     if (key == fresh) {
+        wanted.script = is_script ? key : writer->stack_keys.items[wanted.caller].script;
         KP_VEC_PUSH(&writer->stack_keys, wanted);
         struct kp_sql_value *row = add_row(writer, KP_ENTRY_STACK);
         row[0] = integer(id_of_stack(writer, wanted.caller));
@@ -261,12 +263,25 @@ static int64_t store_stack(struct kp_db_writer *writer, struct kp_db_source *sou
     uint32_t key = source->stack_keys[stack];
     while (source->path.count) {
         stack = source->path.items[--source->path.count];
-        int64_t *code = &source->codes[kp_stacks_link(source->stacks, stack).frame];
-        if (!*code)
-            *code = store_code(writer, source, kp_stacks_node(source->stacks, stack));
-        key = source->stack_keys[stack] = enter_stack(writer, (struct kp_db_stack_key){*code, key});
+        uint32_t frame = kp_stacks_link(source->stacks, stack).frame;
+        if (!source->codes[frame]) {
+            struct kp_stack_node node = kp_stacks_frame(source->stacks, frame);
+            source->codes[frame] = store_code(writer, source, node);
+            source->is_script[frame] =
+                kp_location_is_script(kp_stacks_get_location(source->stacks, node.location));
+        }
+        struct kp_db_stack_key wanted = {.code = source->codes[frame], .caller = key};
+        key = source->stack_keys[stack] = enter_stack(writer, wanted, source->is_script[frame]);
     }
     return id_of_stack(writer, key);
+}
+
+// The code of the innermost frame of a runtime in a stack that has been stored, or 0.
+static int64_t script_of(const struct kp_db_writer *writer, const struct kp_db_source *source,
+                         uint32_t stack)
+{
+    const struct kp_db_stack_key *keys = writer->stack_keys.items;
+    return keys[keys[source->stack_keys[stack]].script].code;
 }
 
 static struct kp_sql_value stored_value(struct kp_db_writer *writer, struct kp_db_source *source,
@@ -307,6 +322,8 @@ void kp_db_add_row(struct kp_db_writer *writer, struct kp_db_source *sources, si
         *value++ = stored_value(writer, source, row);
         if (source->accesses)
             *value++ = id_or_null(store_data(writer, source, row));
+        else if (source->stack_keys)
+            *value++ = id_or_null(script_of(writer, source, source->column->ids[row]));
     }
 }
 
@@ -319,6 +336,7 @@ struct kp_db_source kp_db_source_open(const struct kp_column *column, const stru
     };
     if (column->type == KP_TYPE_STACK) {
         source.codes = kp_alloc(kp_stacks_frame_count(source.stacks), sizeof(*source.codes));
+        source.is_script = kp_alloc(kp_stacks_frame_count(source.stacks), sizeof(bool));
         source.stack_keys = kp_alloc(kp_stacks_count(source.stacks), sizeof(*source.stack_keys));
     }
     if (column->address != KP_ADDRESS_DATA)
@@ -336,6 +354,7 @@ void kp_db_source_close(struct kp_db_source *source)
     kp_map_free(&source->texts);
     kp_map_free(&source->locations);
     free(source->codes);
+    free(source->is_script);
     free(source->stack_keys);
     kp_strings_release(source->accesses);
     KP_VEC_FREE(&source->data);

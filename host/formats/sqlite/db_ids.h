@@ -30,6 +30,7 @@ struct kp_db_keys {
 struct kp_db_stack_key {
     int64_t code;
     uint32_t caller;
+    uint32_t script; // the key that ends in its innermost frame of a runtime, or 0
 };
 
 // A module that the file has a row for. It is held, since its address is its key.
@@ -64,6 +65,7 @@ struct kp_db_source {
     struct kp_map texts; // of its pool, or of its symbolizer's
     struct kp_map locations;
     int64_t *codes;              // by frame
+    bool *is_script;             // likewise, once it has a code
     uint32_t *stack_keys;        // by stack
     struct kp_strings *accesses; // each a struct access
     KP_VEC(int64_t) data;        // by its id there

@@ -16,6 +16,7 @@ enum {
 struct expected {
     size_t column;  // the builder's
     bool has_types; // then the columns of KP_DATA_TYPE_COLUMNS follow it
+    bool is_one_frame;
 };
 
 struct kp_db_reader {
@@ -102,14 +103,16 @@ static bool add_rows(void *context, const struct kp_db_piece *piece)
     KP_VEC_EACH (expected, &reader->expected) {
         struct kp_column *column = kp_builder_dense_cell(&reader->builder, expected->column);
         bool is_data = column->address == KP_ADDRESS_DATA;
-        if (column->type == KP_TYPE_STACK)
-            kp_db_entries_prepare(entries, KP_ENTRY_STACK, piece, index);
-        else if (column->address == KP_ADDRESS_CODE)
+        if (column->address == KP_ADDRESS_CODE || expected->is_one_frame)
             kp_db_entries_prepare(entries, KP_ENTRY_CODE, piece, index);
+        else if (column->type == KP_TYPE_STACK)
+            kp_db_entries_prepare(entries, KP_ENTRY_STACK, piece, index);
         for (size_t row = 0; row < piece->rows; row++) {
             const struct kp_db_cell *cell = &piece->cells.items[row * piece->width + index];
             if (is_data)
                 push_data(reader, *expected, cell);
+            else if (expected->is_one_frame && cell->type == SQLITE_INTEGER)
+                kp_column_push_id(column, kp_db_frame(entries, cell->integer));
             else
                 push_cell(entries, column, *cell);
         }
@@ -124,9 +127,10 @@ static void prepare_for_the_rest(struct kp_db_reader *reader)
 {
     size_t rows = (size_t)(reader->numbered - reader->done);
     bool has_code = false, has_stacks = false;
-    KP_VEC_EACH (column, &reader->builder.columns) {
-        has_code |= column->spec.address == KP_ADDRESS_CODE;
-        has_stacks |= column->spec.type == KP_TYPE_STACK;
+    KP_VEC_EACH (expected, &reader->expected) {
+        const struct kp_column_spec *spec = &reader->builder.columns.items[expected->column].spec;
+        has_code |= spec->address == KP_ADDRESS_CODE;
+        has_stacks |= spec->type == KP_TYPE_STACK && !expected->is_one_frame;
     }
     if (has_code || has_stacks)
         kp_db_entries_prepare_all(&reader->entries, KP_ENTRY_CODE, rows);
@@ -200,8 +204,8 @@ void kp_db_reader_expect(struct kp_db_reader *reader, const char *name,
     struct kp_column_spec spec = {
         .name = name, .type = type->type, .unit = unit, .address = type->address};
     has_types &= type->address == KP_ADDRESS_DATA;
-    KP_VEC_PUSH(&reader->expected,
-                (struct expected){kp_builder_append(&reader->builder, &spec), has_types});
+    KP_VEC_PUSH(&reader->expected, (struct expected){kp_builder_append(&reader->builder, &spec),
+                                                     has_types, type->is_one_frame});
     for (size_t i = 0; has_types && i < KP_COUNT(TYPES); i++)
         kp_builder_append(&reader->builder,
                           &(struct kp_column_spec){.name = TYPE_NAMES[i], .type = TYPES[i]});

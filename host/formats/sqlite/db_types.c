@@ -2,11 +2,17 @@
 
 // Files hold these names, so they never change.
 static const struct kp_db_type TYPES[] = {
-    {"boolean", KP_TYPE_BOOL, KP_ADDRESS_PLAIN},  {"int32", KP_TYPE_INT32, KP_ADDRESS_PLAIN},
-    {"int64", KP_TYPE_INT64, KP_ADDRESS_PLAIN},   {"uint64", KP_TYPE_UINT64, KP_ADDRESS_PLAIN},
-    {"double", KP_TYPE_DOUBLE, KP_ADDRESS_PLAIN}, {"address", KP_TYPE_ADDRESS, KP_ADDRESS_PLAIN},
-    {"code", KP_TYPE_ADDRESS, KP_ADDRESS_CODE},   {"data", KP_TYPE_ADDRESS, KP_ADDRESS_DATA},
-    {"text", KP_TYPE_TEXT, KP_ADDRESS_PLAIN},     {"stack", KP_TYPE_STACK, KP_ADDRESS_PLAIN},
+    {.name = "boolean", .type = KP_TYPE_BOOL},
+    {.name = "int32", .type = KP_TYPE_INT32},
+    {.name = "int64", .type = KP_TYPE_INT64},
+    {.name = "uint64", .type = KP_TYPE_UINT64},
+    {.name = "double", .type = KP_TYPE_DOUBLE},
+    {.name = "address", .type = KP_TYPE_ADDRESS},
+    {.name = "code", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_CODE},
+    {.name = "data", .type = KP_TYPE_ADDRESS, .address = KP_ADDRESS_DATA},
+    {.name = "text", .type = KP_TYPE_TEXT},
+    {.name = "stack", .type = KP_TYPE_STACK},
+    {.name = "frame", .type = KP_TYPE_STACK, .is_one_frame = true},
 };
 
 const struct kp_db_type *kp_db_type_named(const char *name)

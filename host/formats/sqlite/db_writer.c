@@ -189,7 +189,7 @@ bool kp_db_write(struct kp_db_writer *writer, const char *insert, const struct k
     KP_AUTO_FREE struct kp_db_source *sources = kp_alloc(count + 1, sizeof(*sources));
     for (size_t i = 0; i < count; i++) {
         sources[i] = kp_db_source_open(table->fields.items[i].column, typed);
-        width += sources[i].accesses != NULL;
+        width += sources[i].accesses || sources[i].stack_keys;
     }
     kp_db_inserter_init(&writer->inserters[KP_DB_ROWS], writer->database, insert, width);
     for (size_t row = 0; row < table->rows; row++) {

@@ -63,7 +63,40 @@ describe("a .db file", function()
       assert.same(storage.contents(faults:select(names)), storage.contents(rows:select(names)))
     end
     storage.sqlite(path, "UPDATE kperf_place SET lang = 'python' WHERE id = 1")
+    assert.equal(#faults, #replayed(path, "scripts"))
+    local slot = storage.sqlite(path, "SELECT slot FROM kperf_column WHERE name = 'stack'")[1].slot
+    storage.sqlite(path, ("ALTER TABLE kperf_rows_1 DROP c%d_script"):format(slot))
     support.raises("format", "refers to one that is missing", replayed, path, "scripts")
+  end)
+
+  it('gives the innermost script frames alone for stack = "scripts"', function()
+    local perfdata = require("support.perfdata")
+    local native, outer, inner = 0x10001, 0x20008, 0x21008
+    local records = {
+      perfdata.mmap(1, 0x10000, 0x1000, 0, "/no/code"),
+      perfdata.mmap(1, 0x20000, 0x1000, 0, "[python] outer\t/app.py:1"),
+      perfdata.mmap(1, 0x21000, 0x1000, 0, "[python] inner\t/app.py:2"),
+    }
+    for i, chain in ipairs({
+      { native, inner, native, outer },
+      { native, native },
+      { native, outer },
+      { inner, outer },
+    }) do
+      local stack = perfdata.u64(#chain + 1, perfdata.CONTEXT.user, unpack(chain))
+      table.insert(records, perfdata.sample(1 + i, chain[1], stack))
+    end
+    local data =
+      perfdata.saved(perfdata.file({ { fields = "ip tid time chain" } }, { table.concat(records) }))
+    local path = storage.database({ sample = perfdata.load(data) })
+    local found = {}
+    for row in kperf.sample({ target = kperf.open(path), stack = "scripts" }):collect():rows() do
+      table.insert(
+        found,
+        ("%s %s %d"):format(row.script_func, row.script_line, row.stack and #row.stack:frames() or 0)
+      )
+    end
+    assert.same({ "inner 2 1", "nil nil 0", "outer 1 1", "inner 2 1" }, found)
   end)
 
   it("keeps the labels of code without symbols, and the names of JIT code", function()

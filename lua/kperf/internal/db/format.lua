@@ -71,12 +71,14 @@ function M.rows_table(source)
   return ("kperf_rows_%d"):format(source.id)
 end
 
+local SECOND_SLOTS = { data = "_data", stack = "_script" }
+
 --- The SQL columns that hold a column's values.
 ---@param column kperf.StoredColumn
 ---@return string[]
 function M.slots(column)
   local slot = ("c%d"):format(column.slot)
-  return { slot, column.type == "data" and slot .. "_data" or nil }
+  return { slot, SECOND_SLOTS[column.type] and slot .. SECOND_SLOTS[column.type] }
 end
 
 --- What tells a column from the others of its source. Hidden ones may share their names.

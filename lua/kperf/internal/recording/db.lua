@@ -88,14 +88,18 @@ end
 ---@param path string
 ---@param database kperf.Database
 ---@param name string of an SQL table
+---@return table<string, true> columns
 local function check_plain(path, database, name)
+  local columns = {}
   for column in run(database, ("PRAGMA table_xinfo(%s)"):format(statement.quote(name))):rows() do
     if column.hidden ~= 0 then
       damaged(path, name .. " has a generated column")
     elseif column.name ~= column.name:lower() then
       damaged(path, name .. " has a renamed column")
     end
+    columns[column.name] = true
   end
+  return columns
 end
 
 --- The rows of kperf_info or kperf_stat, by name.
@@ -203,17 +207,22 @@ local function end_time_of(source)
     or nil
 end
 
+--- The column `stack`, if the rows can be named without it.
+---@param source kperf.StoredSource
+---@return kperf.StoredColumn?
+local function redundant_stacks(source)
+  local columns = format.by_name(source)
+  return columns.ip and columns.ip.type == "code" and columns.stack or nil
+end
+
 --- `source` without its stacks, if it has `ip` and the option `stack` has no use for them.
 ---@param reader kperf.DbReader
 ---@param source kperf.StoredSource
 ---@param wanted any
 ---@return kperf.StoredSource
 local function without_unused_stacks(reader, source, wanted)
-  local columns = format.by_name(source)
-  if
-    not (columns.stack and columns.ip and columns.ip.type == "code")
-    or wanted ~= false and wanted ~= "scripts"
-  then
+  local stacks = redundant_stacks(source)
+  if not stacks or wanted ~= false and wanted ~= "scripts" then
     return source
   end
   if wanted == "scripts" then
@@ -226,7 +235,7 @@ local function without_unused_stacks(reader, source, wanted)
   end
   local kept = {}
   for _, column in ipairs(source.columns) do
-    kept[#kept + 1] = column ~= columns.stack and column or nil
+    kept[#kept + 1] = column ~= stacks and column or nil
   end
   return setmetatable({ columns = kept }, { __index = source })
 end
@@ -244,8 +253,11 @@ local function open_cursor(reader, name, by_end, stack)
   if not source then
     errors.unknown("source", name, reader:names(), "not_found")
   end
-  check_plain(reader.path, reader.database, format.rows_table(source))
+  local present = check_plain(reader.path, reader.database, format.rows_table(source))
   source = without_unused_stacks(reader, source, stack)
+  -- The first files do not have a stack's script frame beside it.
+  local stacks = stack == "scripts" and redundant_stacks(source)
+  local cut = stacks and stacks.type == "stack" and present[format.slots(stacks)[2]] and stacks
   -- Columns that share a slot are read once.
   local slots, firsts, parts = {}, {}, {}
   for _, column in ipairs(source.columns) do
@@ -253,7 +265,8 @@ local function open_cursor(reader, name, by_end, stack)
       damaged(reader.path, ('"%s" has no known aggregate'):format(column.name))
     elseif not firsts[column.slot] then
       firsts[column.slot] = column
-      table.insert(slots, table.concat(format.slots(column), ", "))
+      local own = format.slots(column)
+      table.insert(slots, column.type == "stack" and own[column == cut and 2 or 1] or table.concat(own, ", "))
       table.insert(parts, column)
     elseif firsts[column.slot].type ~= column.type then
       damaged(reader.path, ('"%s" has the values of another column'):format(column.name))
@@ -275,9 +288,8 @@ local function open_cursor(reader, name, by_end, stack)
   )
   local addr = format.column_of_type(source, "data", "addr")
   for _, column in ipairs(parts) do
-    if
-      not rows:expect(format.slots(column)[1], column.type, column.unit, addr and addr.slot == column.slot)
-    then
+    local kind = column == cut and "frame" or column.type
+    if not rows:expect(format.slots(column)[1], kind, column.unit, addr and addr.slot == column.slot) then
       damaged(reader.path, ('"%s" is of no known type'):format(column.name))
     end
   end
