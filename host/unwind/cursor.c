@@ -38,13 +38,20 @@ static const struct kp_cfi_rules *find_rules(const struct kp_cursor *cursor, boo
     return rules ? rules : kp_derive_from_code(module, arch->isa, offset, is_return);
 }
 
-bool kp_cursor_interrupt(struct kp_cursor *cursor, uint64_t ip)
+bool kp_cursor_locate(struct kp_cursor *cursor, uint64_t ip)
 {
     cursor->ip = ip;
     cursor->kind = KP_FRAME_INTERRUPTED;
-    bool mapped = enter_region(cursor, ip);
-    cursor->rules = mapped ? find_rules(cursor, false) : NULL;
-    return mapped;
+    cursor->rules = NULL;
+    return enter_region(cursor, ip);
+}
+
+bool kp_cursor_interrupt(struct kp_cursor *cursor, uint64_t ip)
+{
+    if (!kp_cursor_locate(cursor, ip))
+        return false;
+    cursor->rules = find_rules(cursor, false);
+    return true;
 }
 
 // Looks at the code around a return address that has not been seen before.

@@ -42,6 +42,8 @@ static inline uint64_t kp_cursor_offset(const struct kp_cursor *cursor)
 
 // Moves to an interrupted instruction. False if it is in no executable mapping.
 bool kp_cursor_interrupt(struct kp_cursor *cursor, uint64_t ip);
+// The same, without finding its rules.
+bool kp_cursor_locate(struct kp_cursor *cursor, uint64_t ip);
 
 // Moves to a return address, which may be signed. False if it can be seen not to be one.
 bool kp_cursor_return(struct kp_cursor *cursor, uint64_t address);

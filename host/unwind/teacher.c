@@ -15,7 +15,7 @@ enum {
 
 enum {
     // A miss teaches its function's part of so much code. More costs more than the dumps it saves.
-    LESSON_BYTES = 512,
+    LESSON_BYTES = 4096,
     PLT_ENTRY_BYTES = 16,
 };
 
@@ -123,6 +123,7 @@ static uint16_t number_of(struct kp_teacher *teacher, const struct kp_unwind_arc
     if (number == KP_RULES)
         return NOT_EXPRESSIBLE;
     teacher->table->rules[number] = rule;
+    teacher->knows_signals |= rules->signal;
     kp_map_put(&teacher->numbers, hash)->number = number;
     return (uint16_t)number;
 }
@@ -155,37 +156,91 @@ static void read_line(const struct kp_rule_line *line, uint64_t key, uint16_t *n
     }
 }
 
+// A line that is being put together, from its first byte on.
+struct draft_line {
+    struct kp_rule_line line;
+    size_t rows;
+    uint16_t last; // the number of the last of them
+};
+
+static void start_row(struct draft_line *draft, size_t at, uint16_t number)
+{
+    if (draft->rows > 0 && number == draft->last)
+        return;
+    draft->line.starts |= UINT64_C(1) << at;
+    if (draft->rows < KP_LINE_ROWS)
+        draft->line.rules[draft->rows] = number;
+    draft->rows++;
+    draft->last = number;
+}
+
 // Programs read the line meanwhile. They check its key and `starts` once more afterwards.
+static void publish(struct kp_rule_line *line, uint64_t key, const struct kp_rule_line *written)
+{
+    __atomic_store_n(&line->key, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&line->starts, written->starts, __ATOMIC_RELEASE);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    memcpy(line->rules, written->rules, sizeof(line->rules));
+    __atomic_store_n(&line->key, key, __ATOMIC_RELEASE);
+}
+
 static void write_line(struct kp_rule_line *line, uint64_t key, const uint16_t *numbers)
 {
-    struct kp_rule_line written = {0};
-    size_t rows = 0;
-    for (size_t at = 0; at < KP_LINE_BYTES; at++) {
-        if (at > 0 && numbers[at] == numbers[at - 1])
-            continue;
-        written.starts |= UINT64_C(1) << at;
-        if (rows < KP_LINE_ROWS)
-            written.rules[rows++] = numbers[at];
-    }
-    __atomic_store_n(&line->key, 0, __ATOMIC_SEQ_CST);
-    __atomic_exchange_n(&line->starts, written.starts, __ATOMIC_SEQ_CST);
-    memcpy(line->rules, written.rules, sizeof(line->rules));
-    __atomic_store_n(&line->key, key, __ATOMIC_SEQ_CST);
+    struct draft_line draft = {0};
+    for (size_t at = 0; at < KP_LINE_BYTES; at++)
+        start_row(&draft, at, numbers[at]);
+    publish(line, key, &draft.line);
 }
 
 // Teaches the bytes of one line that have no rule yet.
-static void add_to_line(struct kp_teacher *teacher, uint64_t key, const uint16_t *added)
+static void add_to_line(struct kp_teacher *teacher, const struct kp_rule_line *added)
 {
+    uint64_t key = added->key;
     struct kp_rule_line *line = line_for(teacher, key);
-    uint16_t numbers[KP_LINE_BYTES];
+    if (line->key != key) {
+        publish(line, key, added);
+        return;
+    }
+    uint16_t numbers[KP_LINE_BYTES], news[KP_LINE_BYTES];
     read_line(line, key, numbers);
+    read_line(added, key, news);
     bool is_new = false;
     for (size_t at = 0; at < KP_LINE_BYTES; at++) {
-        is_new |= numbers[at] == NOT_TAUGHT && added[at] != NOT_TAUGHT;
-        numbers[at] = numbers[at] == NOT_TAUGHT ? added[at] : numbers[at];
+        is_new |= numbers[at] == NOT_TAUGHT && news[at] != NOT_TAUGHT;
+        numbers[at] = numbers[at] == NOT_TAUGHT ? news[at] : numbers[at];
     }
     if (is_new)
         write_line(line, key, numbers);
+}
+
+struct lesson {
+    struct kp_teacher *teacher;
+    const struct kp_unwind_arch *arch;
+    uint64_t file;
+    struct draft_line draft;
+};
+
+// Each stretch of code must start where the last ended, and the first at the start of a line.
+static void add_stretch(struct lesson *lesson, uint64_t start, uint64_t end, uint16_t number)
+{
+    for (uint64_t at = start; at < end;) {
+        start_row(&lesson->draft, at % KP_LINE_BYTES, number);
+        at += KP_LINE_BYTES - at % KP_LINE_BYTES;
+        if (at > end)
+            break;
+        lesson->draft.line.key = kp_line_key(lesson->file, at - 1);
+        add_to_line(lesson->teacher, &lesson->draft.line);
+        lesson->draft = (struct draft_line){0};
+    }
+}
+
+static void add_row(void *context, const struct kp_cfi_rules *rules, uint64_t start, uint64_t end)
+{
+    struct lesson *lesson = context;
+    uint64_t step = plt_push_end(rules) ? 1 : end - start;
+    for (uint64_t at = start; at < end; at += step)
+        add_stretch(lesson, at, at + step,
+                    number_of(lesson->teacher, lesson->arch, rules, at, false));
 }
 
 // Teaches the code near `offset` that is in its function.
@@ -201,15 +256,10 @@ static void teach_function(struct kp_teacher *teacher, const struct kp_cursor *c
     for (uint64_t at = first_line; at < end; at += KP_LINE_BYTES)
         __builtin_prefetch(&teacher->table->lines[kp_line_slot(kp_line_key(file, at), 0)]);
 
-    uint16_t numbers[LESSON_BYTES] = {NOT_TAUGHT};
-    for (uint64_t at = start, row_end; at < end;) {
-        const struct kp_cfi_rules *rules = kp_cfi_find_row(cursor->cfi, at, &row_end);
-        uint16_t number = number_of(teacher, cursor->arch, rules, at, false);
-        for (row_end = plt_push_end(rules) ? at + 1 : KP_MIN(row_end, end); at < row_end; at++)
-            numbers[at - first] = number;
-    }
-    for (uint64_t at = first_line; at < end; at += KP_LINE_BYTES)
-        add_to_line(teacher, kp_line_key(file, at), &numbers[at - first]);
+    struct lesson lesson = {.teacher = teacher, .arch = cursor->arch, .file = file};
+    add_stretch(&lesson, first_line, start, NOT_TAUGHT);
+    if (kp_cfi_visit(cursor->cfi, start, end, add_row, &lesson))
+        add_stretch(&lesson, end, end + -end % KP_LINE_BYTES, NOT_TAUGHT);
 }
 
 // Fills in the Go code of a line.

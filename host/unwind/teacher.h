@@ -20,6 +20,7 @@ struct kp_teacher {
     struct kp_rule_table *table;   // likewise; nothing is taught while it is NULL
     struct kp_map numbers;         // of the rules in it, by their hashes
     uint64_t lessons;              // how often it has added to the table
+    bool knows_signals;            // that has a rule for a signal frame
 };
 
 void kp_teacher_free(struct kp_teacher *teacher);

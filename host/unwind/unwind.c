@@ -366,7 +366,9 @@ static bool check_walked(struct kp_cursor *cursor, uint64_t address)
 {
     if (cursor->rules && cursor->rules->signal)
         return kp_cursor_interrupt(cursor, address);
-    bool was_guess = !cursor->rules && !cursor->input->chain_has_runtimes;
+    // A frame pointer is taught only for a frame that is calling.
+    bool was_guess = !cursor->rules && cursor->kind != KP_FRAME_INTERRUPTED &&
+                     !cursor->input->chain_has_runtimes;
     return kp_cursor_return(cursor, address) && (!was_guess || kp_cursor_may_call_unknown(cursor));
 }
 
@@ -374,7 +376,12 @@ static bool check_walked(struct kp_cursor *cursor, uint64_t address)
 static enum kp_unwind_end follow_walker(struct kp_cursor *cursor, struct trail *trail)
 {
     const struct kp_unwind_input *input = cursor->input;
-    kp_cursor_interrupt(cursor, input->chain[0]);
+    // Most innermost addresses are new, so their rules are dear. Once the walker has left such a
+    // frame, they could tell only that it was a signal's.
+    if (input->chain_count > 1 && !input->teacher->knows_signals)
+        kp_cursor_locate(cursor, input->chain[0]);
+    else
+        kp_cursor_interrupt(cursor, input->chain[0]);
     for (size_t i = 1; i < input->chain_count; i++) {
         if (!add_cursor(trail, cursor))
             return KP_UNWIND_TOO_DEEP;

@@ -96,32 +96,64 @@ static bool find_entry(struct kp_cfi *cfi, uint64_t vaddr, struct kp_fde *fde)
 }
 
 // glibc's _dl_runtime_resolve tells only after its first instruction, a landing pad, that arm64's
-// PLT has saved the link register above its frame. If so, this replaces the first row by that one.
-static void fix_landing_pad(const struct kp_fde *fde, struct kp_cfi_row *first)
+// PLT has saved the link register above its frame. If so, this gives that row, to replace the
+// first.
+static bool find_landing_pad(const struct kp_fde *fde, struct kp_cfi_program *second)
 {
-    struct kp_cfi_row second;
+    const struct kp_cfi_cell *cells = second->row.cells;
     uint64_t end, number = fde->cie.return_register;
-    if (number < KP_CFI_REGISTERS && kp_cfi_run(fde, fde->start + 4, &second, &end) &&
-        second.cells[number].kind == KP_CFI_SUM && second.cells[number].stored &&
-        second.cells[number].offset == 8 && second.cells[KP_CFI_CFA].offset == 0)
-        *first = second;
+    return number < KP_CFI_REGISTERS && kp_cfi_begin(second, fde) &&
+           kp_cfi_advance(second, fde->start + 4, &end) && cells[number].kind == KP_CFI_SUM &&
+           cells[number].stored && cells[number].offset == 8 &&
+           cells[KP_CFI_CFA].kind == KP_CFI_SUM && cells[KP_CFI_CFA].offset == 0;
 }
 
-// Sets `length` to the number of bytes from `offset` on that have the same rules.
+// Drafts the rules at `vaddr`, and sets `length` to the number of bytes that have the same.
+static bool draft_row(struct kp_cfi *cfi, const struct kp_fde *fde, struct kp_cfi_program *program,
+                      uint64_t vaddr, struct kp_cfi_draft *draft, uint64_t *length)
+{
+    uint64_t end;
+    if (!kp_cfi_advance(program, vaddr, &end))
+        return false;
+    *length = end > vaddr ? end - vaddr : 1;
+    struct kp_cfi_program second;
+    if (cfi->machine == EM_AARCH64 && vaddr == fde->start && find_landing_pad(fde, &second))
+        program = &second;
+    return kp_cfi_decode(&cfi->pool, &fde->cie, &program->row, cfi->machine, draft);
+}
+
 static const struct kp_cfi_rules *read_rules(struct kp_cfi *cfi, uint64_t offset, uint64_t *length)
 {
     *length = 1;
-    uint64_t vaddr, end;
+    uint64_t vaddr;
     struct kp_fde fde;
-    struct kp_cfi_row row;
-    if (!kp_module_vaddr(cfi->module, offset, &vaddr) || !find_entry(cfi, vaddr, &fde) ||
-        !kp_cfi_run(&fde, vaddr, &row, &end))
-        return NULL;
-    if (cfi->machine == EM_AARCH64 && vaddr == fde.start)
-        fix_landing_pad(&fde, &row);
-    if (end > vaddr)
-        *length = end - vaddr;
-    return kp_cfi_decode(&cfi->pool, &fde.cie, &row, cfi->machine);
+    struct kp_cfi_program program;
+    struct kp_cfi_draft draft;
+    return kp_module_vaddr(cfi->module, offset, &vaddr) && find_entry(cfi, vaddr, &fde) &&
+                   kp_cfi_begin(&program, &fde) &&
+                   draft_row(cfi, &fde, &program, vaddr, &draft, length)
+               ? kp_cfi_intern(&cfi->pool, &draft)
+               : NULL;
+}
+
+bool kp_cfi_visit(struct kp_cfi *cfi, uint64_t start, uint64_t end, kp_cfi_visitor *visit,
+                  void *context)
+{
+    uint64_t vaddr;
+    struct kp_fde fde;
+    struct kp_cfi_program program;
+    if (!kp_module_vaddr(cfi->module, start, &vaddr) || !find_entry(cfi, vaddr, &fde) ||
+        !kp_cfi_begin(&program, &fde))
+        return false;
+    for (uint64_t at = start; at < end;) {
+        struct kp_cfi_draft draft;
+        uint64_t length = end - at;
+        bool is_usable = draft_row(cfi, &fde, &program, vaddr + (at - start), &draft, &length);
+        length = KP_MIN(length, end - at);
+        visit(context, is_usable ? &draft.rules : NULL, at, at + length);
+        at += length;
+    }
+    return true;
 }
 
 // The index of the first row that ends after `at`.
@@ -165,13 +197,6 @@ static const struct row *find_row(struct kp_cfi *cfi, uint64_t offset)
 const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset)
 {
     return find_row(cfi, offset)->rules;
-}
-
-const struct kp_cfi_rules *kp_cfi_find_row(struct kp_cfi *cfi, uint64_t offset, uint64_t *end)
-{
-    const struct row *row = find_row(cfi, offset);
-    *end = offset - offset % PAGE_BYTES + row->end;
-    return row->rules;
 }
 
 bool kp_cfi_function_start(struct kp_module *module, uint64_t offset, uint64_t *start)

@@ -17,8 +17,12 @@ struct kp_cfi *kp_cfi_of(struct kp_module *module);
 // are damaged.
 const struct kp_cfi_rules *kp_cfi_find(struct kp_cfi *cfi, uint64_t offset);
 
-// The same, and a later offset up to which they hold.
-const struct kp_cfi_rules *kp_cfi_find_row(struct kp_cfi *cfi, uint64_t offset, uint64_t *end);
+// Gives the rules of each row between two offsets of one function, in turn, and keeps none. They
+// are NULL where they are damaged. `visit` may not use `cfi`. False if it has given none.
+typedef void kp_cfi_visitor(void *context, const struct kp_cfi_rules *rules, uint64_t start,
+                            uint64_t end);
+bool kp_cfi_visit(struct kp_cfi *cfi, uint64_t start, uint64_t end, kp_cfi_visitor *visit,
+                  void *context);
 
 // The file offset at which the function around `offset` starts, even in a stripped file. False
 // where .eh_frame does not cover it.

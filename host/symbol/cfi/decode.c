@@ -139,24 +139,24 @@ static void fix_lazy_binding(struct kp_cfi_rules *rules, struct kp_cfi_rule *sav
             (struct kp_cfi_rule){.target = ARM64_SP, .base = KP_CFI_CFA, .offset = 16};
 }
 
-const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, const struct kp_cie *cie,
-                                         const struct kp_cfi_row *row, unsigned machine)
+bool kp_cfi_decode(struct kp_cfi_pool *pool, const struct kp_cie *cie, const struct kp_cfi_row *row,
+                   unsigned machine, struct kp_cfi_draft *draft)
 {
     if (cie->return_register >= KP_CFI_REGISTERS)
-        return NULL;
-    struct kp_cfi_draft draft;
-    struct kp_cfi_rules *rules = &draft.rules;
-    kp_cfi_draft_begin(&draft, (unsigned)cie->return_register, 0, 0);
+        return false;
+    struct kp_cfi_rules *rules = &draft->rules;
+    kp_cfi_draft_begin(draft, (unsigned)cie->return_register, 0, 0);
+    rules->saved = draft->saved;
     rules->outermost = row->cells[rules->return_register].kind == KP_CFI_UNDEFINED;
     rules->signal = cie->signal;
     unsigned sp = machine == EM_AARCH64 ? ARM64_SP : X86_64_SP;
     struct kp_cfi_cell cfa = row->cells[KP_CFI_CFA];
     if (!(take_stored_cfa(cfa, rules) || to_rule(pool, cfa, &rules->cfa)) ||
-        !decode_saved(pool, row, sp, rules, draft.saved))
-        return NULL;
+        !decode_saved(pool, row, sp, rules, draft->saved))
+        return false;
     if (machine == EM_AARCH64)
-        fix_lazy_binding(rules, draft.saved);
-    return kp_cfi_intern(pool, &draft);
+        fix_lazy_binding(rules, draft->saved);
+    return true;
 }
 
 void kp_cfi_pool_free(struct kp_cfi_pool *pool)

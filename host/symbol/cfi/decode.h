@@ -24,8 +24,8 @@ struct kp_cfi_rule *kp_cfi_draft_save(struct kp_cfi_draft *draft, unsigned numbe
 // The pool owns the result.
 const struct kp_cfi_rules *kp_cfi_intern(struct kp_cfi_pool *pool, struct kp_cfi_draft *draft);
 
-// NULL if the row can't be used. The pool owns the result. `machine` is the ELF file's.
-const struct kp_cfi_rules *kp_cfi_decode(struct kp_cfi_pool *pool, const struct kp_cie *cie,
-                                         const struct kp_cfi_row *row, unsigned machine);
+// False if the row can't be used. The pool gets its expressions. `machine` is the ELF file's.
+bool kp_cfi_decode(struct kp_cfi_pool *pool, const struct kp_cie *cie, const struct kp_cfi_row *row,
+                   unsigned machine, struct kp_cfi_draft *draft);
 
 void kp_cfi_pool_free(struct kp_cfi_pool *pool);

@@ -189,10 +189,12 @@ static const struct kp_cfi_rules *answer_from_jitdump(struct derived *derived,
     uint64_t vaddr = kp_cfi_table_sole_start(table, CODE_VADDR) + record.within, end;
     unsigned machine = question->isa == &kp_isa_arm64 ? EM_AARCH64 : EM_X86_64;
     struct kp_fde fde;
-    struct kp_cfi_row row;
-    bool found = kp_cfi_table_find(table, vaddr, &fde) && kp_cfi_run(&fde, vaddr, &row, &end);
-    const struct kp_cfi_rules *rules =
-        found ? kp_cfi_decode(&derived->pool, &fde.cie, &row, machine) : NULL;
+    struct kp_cfi_program program;
+    struct kp_cfi_draft draft;
+    bool found = kp_cfi_table_find(table, vaddr, &fde) && kp_cfi_begin(&program, &fde) &&
+                 kp_cfi_advance(&program, vaddr, &end) &&
+                 kp_cfi_decode(&derived->pool, &fde.cie, &program.row, machine, &draft);
+    const struct kp_cfi_rules *rules = found ? kp_cfi_intern(&derived->pool, &draft) : NULL;
     kp_cfi_table_free(table);
     return rules;
 }

@@ -6,45 +6,35 @@
 // Signed return addresses are always stripped, so what tells of them is passed over.
 #define NEGATE_RA_STATE_WITH_PC 0x2c
 
-struct program {
-    const struct kp_cie *cie;
-    struct kp_scan code;
-    uint64_t bias;  // as kp_cfi_address takes it
-    uint64_t vaddr; // from which the row holds
-    struct kp_cfi_row *row;
-    struct kp_cfi_row initial;
-    struct kp_cfi_row remembered[KP_CFI_MAX_REMEMBERED];
-    size_t depth;
-};
-
 static struct kp_cfi_cell sum(uint64_t base, uint64_t offset, bool stored)
 {
     return (struct kp_cfi_cell){
         .kind = KP_CFI_SUM, .stored = stored, .base = (uint8_t)base, .offset = offset};
 }
 
-static uint64_t take_base(struct program *program)
+static uint64_t take_base(struct kp_cfi_program *program)
 {
     uint64_t number = kp_scan_uleb(&program->code);
     return number < KP_CFI_REGISTERS ? number : KP_CFI_CFA + 1;
 }
 
-static uint64_t take_offset(struct program *program, bool is_signed)
+static uint64_t take_offset(struct kp_cfi_program *program, bool is_signed)
 {
     return kp_scan_leb128(&program->code, is_signed) * program->cie->data_factor;
 }
 
-static struct kp_cfi_cell take_expression(struct program *program, bool stored)
+static struct kp_cfi_cell take_expression(struct kp_cfi_program *program, bool stored)
 {
     struct kp_scan bytes = kp_scan_part(&program->code, kp_scan_uleb(&program->code));
     return (struct kp_cfi_cell){.kind = KP_CFI_EXPRESSION,
                                 .stored = stored,
-                                .size = (uint64_t)(bytes.end - bytes.at),
+                                .size = (uint32_t)(bytes.end - bytes.at),
                                 .expression = (const uint8_t *)bytes.at};
 }
 
 // Takes the operands that follow the register's number.
-static struct kp_cfi_cell take_cell(struct program *program, unsigned opcode, uint64_t number)
+static struct kp_cfi_cell take_cell(struct kp_cfi_program *program, unsigned opcode,
+                                    uint64_t number)
 {
     switch (opcode) {
     case DW_CFA_offset_extended:
@@ -71,16 +61,16 @@ static struct kp_cfi_cell take_cell(struct program *program, unsigned opcode, ui
     }
 }
 
-static void set_register(struct program *program, unsigned opcode, uint64_t number)
+static void set_register(struct kp_cfi_program *program, unsigned opcode, uint64_t number)
 {
     struct kp_cfi_cell cell = take_cell(program, opcode, number);
     if (number < KP_CFI_REGISTERS)
-        program->row->cells[number] = cell;
+        program->row.cells[number] = cell;
 }
 
-static void set_cfa(struct program *program, unsigned opcode)
+static void set_cfa(struct kp_cfi_program *program, unsigned opcode)
 {
-    struct kp_cfi_cell *cfa = &program->row->cells[KP_CFI_CFA];
+    struct kp_cfi_cell *cfa = &program->row.cells[KP_CFI_CFA];
     if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf)
         *cfa = sum(take_base(program), 0, false);
     if (opcode == DW_CFA_def_cfa_expression)
@@ -95,7 +85,7 @@ static void set_cfa(struct program *program, unsigned opcode)
         cfa->offset = take_offset(program, true);
 }
 
-static void run_extended(struct program *program, unsigned opcode)
+static void run_extended(struct kp_cfi_program *program, unsigned opcode)
 {
     struct kp_scan *code = &program->code;
     switch (opcode) {
@@ -117,13 +107,13 @@ static void run_extended(struct program *program, unsigned opcode)
         if (program->depth == KP_CFI_MAX_REMEMBERED)
             kp_scan_fail(code);
         else
-            program->remembered[program->depth++] = *program->row;
+            program->remembered[program->depth++] = program->row;
         break;
     case DW_CFA_restore_state:
         if (program->depth == 0)
             kp_scan_fail(code);
         else
-            *program->row = program->remembered[--program->depth];
+            program->row = program->remembered[--program->depth];
         break;
     case DW_CFA_def_cfa ... DW_CFA_def_cfa_expression:
     case DW_CFA_def_cfa_sf:
@@ -136,9 +126,8 @@ static void run_extended(struct program *program, unsigned opcode)
 }
 
 // Stops at the first row that starts after `vaddr`.
-static bool run(struct program *program, struct kp_scan code, uint64_t vaddr)
+static bool run(struct kp_cfi_program *program, uint64_t vaddr)
 {
-    program->code = code;
     while (program->code.at < program->code.end && program->vaddr <= vaddr) {
         unsigned byte = (unsigned)kp_scan_u8(&program->code), operand = byte & OPERAND_MASK;
         switch (byte - operand) {
@@ -158,24 +147,28 @@ static bool run(struct program *program, struct kp_scan code, uint64_t vaddr)
     return !program->code.overrun;
 }
 
-bool kp_cfi_run(const struct kp_fde *fde, uint64_t vaddr, struct kp_cfi_row *row, uint64_t *end)
+bool kp_cfi_begin(struct kp_cfi_program *program, const struct kp_fde *fde)
 {
     // Member by member, since clearing `remembered` would take longer than most runs.
-    struct program program;
-    program.cie = &fde->cie;
-    program.row = row;
-    program.bias = fde->cie.bias;
-    program.vaddr = program.depth = 0;
-    program.initial = *row = (struct kp_cfi_row){0};
-    if (!run(&program, fde->cie.instructions, UINT64_MAX))
+    program->cie = &fde->cie;
+    program->code = fde->cie.instructions;
+    program->bias = fde->cie.bias;
+    program->vaddr = program->depth = 0;
+    program->initial = program->row = (struct kp_cfi_row){0};
+    if (!run(program, UINT64_MAX))
         return false;
-    program.initial = *row;
-    program.vaddr = fde->start;
-    program.bias = fde->bias;
-    if (!run(&program, fde->instructions, vaddr))
+    program->initial = program->row;
+    program->code = fde->instructions;
+    program->bias = fde->bias;
+    program->vaddr = fde->start;
+    program->end = fde->start + fde->size;
+    return true;
+}
+
+bool kp_cfi_advance(struct kp_cfi_program *program, uint64_t vaddr, uint64_t *end)
+{
+    if (!run(program, vaddr))
         return false;
-    *end = fde->start + fde->size;
-    if (program.vaddr > vaddr)
-        *end = KP_MIN(*end, program.vaddr);
+    *end = program->vaddr > vaddr ? KP_MIN(program->end, program->vaddr) : program->end;
     return true;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define PAGE_BYTES 4096
+#define MOST_SLAB_PAGES 64
 
 struct kp_search kp_object_search(const struct kp_object *object, bool may_download)
 {
@@ -217,15 +218,26 @@ struct Elf *kp_module_debug_frame(struct kp_module *module)
     return object->debug_frame.elf;
 }
 
+// A fault for each fresh page would cost more than reading it.
+static char *new_page(struct kp_object *object)
+{
+    if (object->free_pages == 0) {
+        object->free_pages = KP_MIN(object->pages.count / 2 + 1, (size_t)MOST_SLAB_PAGES);
+        KP_VEC_PUSH(&object->slabs, kp_populated(kp_realloc(NULL, object->free_pages, PAGE_BYTES),
+                                                 object->free_pages * PAGE_BYTES));
+    }
+    return object->slabs.items[object->slabs.count - 1] + --object->free_pages * PAGE_BYTES;
+}
+
 static const char *load_page(struct kp_object *object, uint64_t start)
 {
     const struct kp_map_entry *known = kp_map_find(&object->pages, start);
     if (known)
         return known->pointer;
-    char *page = kp_alloc(PAGE_BYTES, 1);
+    char *page = new_page(object);
     size_t size = KP_MIN(PAGE_BYTES, object->binary->size - start);
     if (!kp_binary_read(object->binary, start, page, size) || !kp_object_is_intact(object)) {
-        free(page);
+        object->free_pages++;
         page = NULL;
     }
     return kp_map_put(&object->pages, start)->pointer = page;

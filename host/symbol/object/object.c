@@ -233,8 +233,9 @@ static void object_clear(struct kp_module *module)
     kp_golang_free(object->golang);
     kp_symtab_free(&object->symtab);
     kp_image_free(&object->debug_frame);
-    for (struct kp_map_entry *page = NULL; (page = kp_map_next(&object->pages, page));)
-        free(page->pointer);
+    KP_VEC_EACH (slab, &object->slabs)
+        free(*slab);
+    KP_VEC_FREE(&object->slabs);
     kp_map_free(&object->pages);
     KP_VEC_FREE(&object->segments);
     kp_binary_close(&object->binary);

@@ -27,7 +27,9 @@ struct kp_object {
 
     struct kp_binary *binary;
     KP_VEC(GElf_Phdr) segments;
-    struct kp_map pages;
+    struct kp_map pages;  // that have been read, by their offsets
+    KP_VEC(char *) slabs; // which hold them
+    size_t free_pages;    // at the start of the last
     struct kp_image debug_frame;
     struct kp_symtab symtab;
     struct kp_golang *golang;
