@@ -72,6 +72,15 @@ void *kp_realloc_dense(void *block, size_t count, size_t size)
     return kp_with_huge_pages(kp_realloc(block, count, size), count * size);
 }
 
+void *kp_move_dense(void *block, size_t used, size_t count, size_t size)
+{
+    void *moved = kp_realloc_dense(NULL, count, size);
+    if (used > 0)
+        memcpy(moved, block, used * size);
+    free(block);
+    return moved;
+}
+
 void *kp_memdup(const void *bytes, size_t size)
 {
     void *copy = kp_realloc(NULL, size, 1);

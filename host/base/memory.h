@@ -16,7 +16,10 @@ KP_ALLOCATES void *kp_realloc(void *block, size_t count, size_t size);
 // taking the faults of small ones costs more than filling them.
 KP_ALLOCATES void *kp_alloc_dense(size_t count, size_t size);
 KP_ALLOCATES void *kp_realloc_dense(void *block, size_t count, size_t size);
-// Asks the same for a block from malloc itself, which may be NULL, and returns it.
+// As kp_realloc_dense, but it copies the first `used` items to a new block. That is for an array
+// that is read at random, since one that grows in place keeps its small pages.
+KP_ALLOCATES void *kp_move_dense(void *block, size_t used, size_t count, size_t size);
+// Asks huge pages for a block from malloc itself, which may be NULL, and returns it.
 void *kp_with_huge_pages(void *array, size_t bytes);
 // For a block that is about to be written in full, or NULL: has the kernel give it all its pages in
 // one call, which is cheaper than a fault for each. Returns it.

@@ -1,83 +1,87 @@
-// Each part of the rows fills a state for every group, and the parts' states are then merged in
-// their order.
-#include "table/group.h"
-#include "table/parts.h"
+// The reductions, and the other aggregates of groups.
 #include "table/percentile.h"
+#include "table/reduction.h"
 
 #include <math.h>
 
 // Keeps the states of two parts out of one cache line.
 #define PADDING_STATES 8
 
+#define INLINED static inline __attribute__((always_inline))
+
 static size_t group_count(const struct kp_groups *groups)
 {
     return groups->first_rows.count;
 }
 
-struct reduction {
+struct reducing {
     const struct kp_groups *groups;
-    const struct kp_column *column;
-    const struct kp_column *counts;
-    size_t state_size;
-    // `states` are zeroed, and there is one for each group.
-    void (*add)(const struct reduction *reduction, struct kp_part part, void *states);
-    void (*merge)(const struct reduction *reduction, void *state, const void *later);
-    bool rounds; // so that the result depends on where the parts are cut
+    struct kp_reduction reduction;
     char *states[KP_MAX_PARTS];
 };
 
 static void add_part(void *context, struct kp_part part)
 {
-    struct reduction *reduction = context;
-    reduction->states[part.index] =
-        kp_alloc_dense(group_count(reduction->groups) + PADDING_STATES, reduction->state_size);
-    reduction->add(reduction, part, reduction->states[part.index]);
+    struct reducing *reducing = context;
+    const struct kp_reducer *reducer = reducing->reduction.reducer;
+    char *states = reducing->states[part.index] =
+        kp_alloc_dense(group_count(reducing->groups) + PADDING_STATES, reducer->state_size);
+    reducer->add(&reducing->reduction, part, reducing->groups->of_row + part.first, states);
 }
 
-// The state of each group. The caller frees them.
-static void *reduce(struct reduction reduction)
+struct kp_column *kp_groups_reduce(const struct kp_groups *groups, struct kp_reduction reduction)
 {
-    size_t count = group_count(reduction.groups), size = reduction.state_size;
-    size_t rows = reduction.groups->rows;
+    size_t count = group_count(groups), size = reduction.reducer->state_size, rows = groups->rows;
     size_t parts =
         reduction.rounds ? kp_parts_count(rows, count) : kp_parts_for_threads(rows, count);
-    kp_parts_run(rows, parts, add_part, &reduction);
+    struct reducing reducing = {groups, .reduction = reduction};
+    kp_parts_run(rows, parts, add_part, &reducing);
     for (size_t part = 1; part < parts; part++) {
         for (size_t at = 0; at < count * size; at += size)
-            reduction.merge(&reduction, reduction.states[0] + at, reduction.states[part] + at);
-        free(reduction.states[part]);
+            reduction.reducer->merge(&reduction, reducing.states[0] + at,
+                                     reducing.states[part] + at);
+        free(reducing.states[part]);
     }
-    return reduction.states[0];
+    return reduction.reducer->finish(&reduction, reducing.states[0], count);
 }
 
-static void add_sizes(const struct reduction *reduction, struct kp_part part, void *states)
+static void add_sizes(const struct kp_reduction *reduction, struct kp_part rows,
+                      const uint32_t *groups, void *states)
 {
+    (void)reduction;
     uint32_t *sizes = states;
-    const uint32_t *group_of = reduction->groups->of_row;
-    for (size_t row = part.first; row < part.end; row++)
-        sizes[group_of[row]]++;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < rows.end - rows.first; i++)
+        sizes[groups[i]]++;
 }
 
-static void merge_sizes(const struct reduction *reduction, void *size, const void *later)
+static void merge_sizes(const struct kp_reduction *reduction, void *size, const void *later)
 {
     (void)reduction;
     *(uint32_t *)size += *(const uint32_t *)later;
 }
 
-static struct kp_column *column_of_sizes(const struct kp_groups *groups, const uint32_t *sizes)
+static struct kp_column *finish_sizes(const struct kp_reduction *reduction, void *states,
+                                      size_t count)
 {
+    (void)reduction;
+    KP_AUTO_FREE uint32_t *sizes = states;
     struct kp_column *column = kp_column_new(KP_TYPE_INT64, NULL);
-    kp_column_reserve(column, group_count(groups));
-    for (size_t group = 0; group < group_count(groups); group++)
+    kp_column_reserve(column, count);
+    for (size_t group = 0; group < count; group++)
         kp_column_push_int64(column, sizes[group]);
     return column;
 }
 
+struct kp_reduction kp_reduction_size(void)
+{
+    static const struct kp_reducer SIZE = {sizeof(uint32_t), add_sizes, merge_sizes, finish_sizes};
+    return (struct kp_reduction){.reducer = &SIZE};
+}
+
 struct kp_column *kp_groups_size(const struct kp_groups *groups)
 {
-    KP_AUTO_FREE uint32_t *sizes = reduce((struct reduction){
-        .groups = groups, .state_size = sizeof(*sizes), .add = add_sizes, .merge = merge_sizes});
-    return column_of_sizes(groups, sizes);
+    return kp_groups_reduce(groups, kp_reduction_size());
 }
 
 static void push_nothing(struct kp_column *result, const struct kp_column *source)
@@ -112,25 +116,60 @@ static inline void add_integer(struct total *total, __int128 value, uint64_t tim
         (__int128)((unsigned __int128)total->integer + (unsigned __int128)value * times);
 }
 
-static void add_totals(const struct reduction *reduction, struct kp_part part, void *states)
+// Between two blocks the groups are numbered, which is time enough to fetch the next one's values.
+INLINED void expect_next_block(const struct kp_column *column, size_t row)
 {
-    struct total *totals = states;
-    const struct kp_column values = *reduction->column, *counts = reduction->counts;
-    const uint32_t *group_of = reduction->groups->of_row;
-    for (size_t row = part.first; row < part.end; row++) {
-        uint64_t times = kp_occurrences(&values, counts, row);
+    size_t size = column->type == KP_TYPE_BOOL ? 1 : column->type == KP_TYPE_INT32 ? 4 : 8;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end
+    __builtin_prefetch((void *)((uintptr_t)column->values + (row + KP_BLOCK_ROWS) * size));
+}
+
+typedef void adder(struct kp_column column, const struct kp_column *counts, struct kp_part rows,
+                   const uint32_t *groups, void *states);
+
+// Inlines `add` for each of the usual cases, whose loops then neither branch nor multiply.
+INLINED void add_by_case(adder *add, const struct kp_reduction *reduction, struct kp_part rows,
+                         const uint32_t *groups, void *states)
+{
+    const struct kp_column *column = reduction->column;
+    bool is_plain = !reduction->counts && !column->missing;
+    if (is_plain && column->type == KP_TYPE_DOUBLE)
+        add((struct kp_column){.type = KP_TYPE_DOUBLE, .values = column->values}, NULL, rows,
+            groups, states);
+    else if (is_plain && column->type == KP_TYPE_INT64)
+        add((struct kp_column){.type = KP_TYPE_INT64, .values = column->values}, NULL, rows, groups,
+            states);
+    else if (is_plain && column->type == KP_TYPE_INT32)
+        add((struct kp_column){.type = KP_TYPE_INT32, .values = column->values}, NULL, rows, groups,
+            states);
+    else
+        add(*column, reduction->counts, rows, groups, states);
+}
+
+INLINED void add_values(struct kp_column column, const struct kp_column *counts,
+                        struct kp_part rows, const uint32_t *groups, void *states)
+{
+    for (size_t row = rows.first; row < rows.end; row++) {
+        expect_next_block(&column, row);
+        uint64_t times = kp_occurrences(&column, counts, row);
         if (!times)
             continue;
-        struct total *total = &totals[group_of[row]];
+        struct total *total = (struct total *)states + groups[row - rows.first];
         total->count += times;
-        if (values.type == KP_TYPE_DOUBLE)
-            total->real += values.doubles[row] * (double)times;
+        if (column.type == KP_TYPE_DOUBLE)
+            total->real += column.doubles[row] * (double)times;
         else
-            add_integer(total, integer_at(&values, row), times);
+            add_integer(total, integer_at(&column, row), times);
     }
 }
 
-static void merge_totals(const struct reduction *reduction, void *state, const void *later_state)
+static void add_totals(const struct kp_reduction *reduction, struct kp_part rows,
+                       const uint32_t *groups, void *states)
+{
+    add_by_case(add_values, reduction, rows, groups, states);
+}
+
+static void merge_totals(const struct kp_reduction *reduction, void *state, const void *later_state)
 {
     struct total *total = state;
     const struct total *later = later_state;
@@ -141,16 +180,58 @@ static void merge_totals(const struct reduction *reduction, void *state, const v
         add_integer(total, later->integer, 1);
 }
 
-static struct total *add_up(const struct kp_groups *groups, const struct kp_column *column,
-                            const struct kp_column *counts)
-{
-    return reduce((struct reduction){groups, column, counts, sizeof(struct total), add_totals,
-                                     merge_totals, .rounds = column->type == KP_TYPE_DOUBLE});
-}
-
 static double value_of(const struct total *total, const struct kp_column *column)
 {
     return column->type == KP_TYPE_DOUBLE ? total->real : (double)total->integer;
+}
+
+static struct kp_column *finish_totals(const struct kp_reduction *reduction, void *states,
+                                       size_t count)
+{
+    KP_AUTO_FREE struct total *totals = states;
+    const struct kp_column *column = reduction->column;
+    bool is_signed = column->type != KP_TYPE_DOUBLE, is_unsigned = is_signed;
+    for (size_t group = 0; group < count; group++) {
+        is_signed &= totals[group].integer == (int64_t)totals[group].integer;
+        is_unsigned &= totals[group].integer == (uint64_t)totals[group].integer;
+    }
+    enum kp_type type = is_signed ? KP_TYPE_INT64 : is_unsigned ? KP_TYPE_UINT64 : KP_TYPE_DOUBLE;
+    struct kp_column *sums = kp_column_new(type, column->unit);
+    kp_column_reserve(sums, count);
+    for (size_t group = 0; group < count; group++) {
+        if (totals[group].count == 0)
+            push_nothing(sums, column);
+        else if (type == KP_TYPE_DOUBLE)
+            kp_column_push_double(sums, value_of(&totals[group], column));
+        else
+            kp_column_push_uint64(sums, (uint64_t)totals[group].integer);
+    }
+    return sums;
+}
+
+static struct kp_column *finish_means(const struct kp_reduction *reduction, void *states,
+                                      size_t count)
+{
+    KP_AUTO_FREE struct total *totals = states;
+    const struct kp_column *column = reduction->column;
+    struct kp_column *means = kp_column_new(KP_TYPE_DOUBLE, column->unit);
+    kp_column_reserve(means, count);
+    for (size_t group = 0; group < count; group++) {
+        if (totals[group].count == 0)
+            push_nothing(means, column);
+        else
+            kp_column_push_double(means,
+                                  value_of(&totals[group], column) / (double)totals[group].count);
+    }
+    return means;
+}
+
+struct kp_reduction kp_reduction_mean(const struct kp_column *column,
+                                      const struct kp_column *counts)
+{
+    static const struct kp_reducer MEAN = {sizeof(struct total), add_totals, merge_totals,
+                                           finish_means};
+    return (struct kp_reduction){&MEAN, column, counts, .rounds = column->type == KP_TYPE_DOUBLE};
 }
 
 // Most sums are of values that count once each, and stay within 64 bits. They need no more state
@@ -167,26 +248,41 @@ static inline void add_checked(int64_t *sum, int64_t value, bool is_valid)
     *sum = result;
 }
 
-static void add_plainly(const struct reduction *reduction, struct kp_part part, void *states)
+INLINED void add_each(struct kp_column values, struct kp_part rows, const uint32_t *groups,
+                      void *states)
 {
-    const struct kp_column values = *reduction->column;
-    const uint32_t *group_of = reduction->groups->of_row;
     double *reals = states;
     int64_t *sums = states;
-    if (values.type == KP_TYPE_DOUBLE) {
-        for (size_t row = part.first; row < part.end; row++)
-            reals[group_of[row]] += values.doubles[row];
-    } else if (values.type == KP_TYPE_INT32) {
-        for (size_t row = part.first; row < part.end; row++)
-            sums[group_of[row]] += values.int32s[row];
-    } else {
-        const int64_t least = values.type == KP_TYPE_UINT64 ? 0 : INT64_MIN;
-        for (size_t row = part.first; row < part.end; row++)
-            add_checked(&sums[group_of[row]], values.int64s[row], values.int64s[row] >= least);
+#pragma GCC unroll 4
+    for (size_t row = rows.first; row < rows.end; row++) {
+        uint32_t group = groups[row - rows.first];
+        expect_next_block(&values, row);
+        if (values.type == KP_TYPE_DOUBLE)
+            reals[group] += values.doubles[row];
+        else if (values.type == KP_TYPE_INT32)
+            sums[group] += values.int32s[row];
+        else
+            add_checked(&sums[group], values.int64s[row],
+                        values.type == KP_TYPE_INT64 || values.int64s[row] >= 0);
     }
 }
 
-static void merge_plainly(const struct reduction *reduction, void *sum, const void *later)
+static void add_plainly(const struct kp_reduction *reduction, struct kp_part rows,
+                        const uint32_t *groups, void *states)
+{
+    enum kp_type type = reduction->column->type;
+    void *values = reduction->column->values;
+    if (type == KP_TYPE_DOUBLE)
+        add_each((struct kp_column){KP_TYPE_DOUBLE, .values = values}, rows, groups, states);
+    else if (type == KP_TYPE_INT32)
+        add_each((struct kp_column){KP_TYPE_INT32, .values = values}, rows, groups, states);
+    else if (type == KP_TYPE_INT64)
+        add_each((struct kp_column){KP_TYPE_INT64, .values = values}, rows, groups, states);
+    else
+        add_each((struct kp_column){KP_TYPE_UINT64, .values = values}, rows, groups, states);
+}
+
+static void merge_plainly(const struct kp_reduction *reduction, void *sum, const void *later)
 {
     if (reduction->column->type == KP_TYPE_DOUBLE)
         *(double *)sum += *(const double *)later;
@@ -194,73 +290,42 @@ static void merge_plainly(const struct reduction *reduction, void *sum, const vo
         add_checked(sum, *(const int64_t *)later, *(const int64_t *)later != OVERFLOWED);
 }
 
-// NULL unless that is so.
-static struct kp_column *sum_plainly(const struct kp_groups *groups, const struct kp_column *column,
-                                     const struct kp_column *counts)
+static struct kp_column *finish_plainly(const struct kp_reduction *reduction, void *states,
+                                        size_t count)
 {
-    if (counts || column->missing || !kp_type_is_number(column->type) || groups->rows == 0)
-        return NULL;
-    bool is_real = column->type == KP_TYPE_DOUBLE;
+    bool is_real = reduction->column->type == KP_TYPE_DOUBLE;
     KP_AUTO_COLUMN struct kp_column *sums =
-        kp_column_new(is_real ? KP_TYPE_DOUBLE : KP_TYPE_INT64, column->unit);
+        kp_column_new(is_real ? KP_TYPE_DOUBLE : KP_TYPE_INT64, reduction->column->unit);
     free(sums->values);
-    sums->values = reduce((struct reduction){groups, column, NULL, sizeof(int64_t), add_plainly,
-                                             merge_plainly, .rounds = is_real});
-    sums->count = sums->capacity = group_count(groups);
-    for (size_t group = 0; group < sums->count; group++) {
+    sums->values = kp_realloc(states, count, sizeof(int64_t));
+    sums->count = sums->capacity = count;
+    for (size_t group = 0; group < count; group++) {
         if (is_real ? isnan(sums->doubles[group]) : sums->int64s[group] == OVERFLOWED)
             return NULL;
     }
     return kp_column_retain(sums);
 }
 
+static const struct kp_reducer SUM = {sizeof(struct total), add_totals, merge_totals,
+                                      finish_totals};
+
+struct kp_reduction kp_reduction_sum(const struct kp_column *column, const struct kp_column *counts)
+{
+    static const struct kp_reducer PLAIN_SUM = {sizeof(int64_t), add_plainly, merge_plainly,
+                                                finish_plainly};
+    bool is_plain =
+        !counts && !column->missing && kp_type_is_number(column->type) && column->count > 0;
+    return (struct kp_reduction){is_plain ? &PLAIN_SUM : &SUM, column, counts,
+                                 .rounds = column->type == KP_TYPE_DOUBLE};
+}
+
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
                                 const struct kp_column *counts)
 {
-    struct kp_column *plain = sum_plainly(groups, column, counts);
-    if (plain)
-        return plain;
-    KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
-    bool is_signed = column->type != KP_TYPE_DOUBLE, is_unsigned = is_signed;
-    for (size_t group = 0; group < group_count(groups); group++) {
-        is_signed &= totals[group].integer == (int64_t)totals[group].integer;
-        is_unsigned &= totals[group].integer == (uint64_t)totals[group].integer;
-    }
-    enum kp_type type = is_signed ? KP_TYPE_INT64 : is_unsigned ? KP_TYPE_UINT64 : KP_TYPE_DOUBLE;
-    struct kp_column *sums = kp_column_new(type, column->unit);
-    kp_column_reserve(sums, group_count(groups));
-    for (size_t group = 0; group < group_count(groups); group++) {
-        if (totals[group].count == 0)
-            push_nothing(sums, column);
-        else if (type == KP_TYPE_DOUBLE)
-            kp_column_push_double(sums, value_of(&totals[group], column));
-        else
-            kp_column_push_uint64(sums, (uint64_t)totals[group].integer);
-    }
-    return sums;
-}
-
-struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column,
-                                 const struct kp_column *counts)
-{
-    struct kp_column *means = kp_column_new(KP_TYPE_DOUBLE, column->unit);
-    KP_AUTO_COLUMN struct kp_column *sums = sum_plainly(groups, column, counts);
-    if (sums) {
-        KP_AUTO_COLUMN struct kp_column *sizes = kp_groups_size(groups);
-        for (size_t group = 0; group < sums->count; group++)
-            kp_column_push_double(means,
-                                  kp_column_number(sums, group) / (double)sizes->int64s[group]);
-        return means;
-    }
-    KP_AUTO_FREE struct total *totals = add_up(groups, column, counts);
-    for (size_t group = 0; group < group_count(groups); group++) {
-        if (totals[group].count == 0)
-            push_nothing(means, column);
-        else
-            kp_column_push_double(means,
-                                  value_of(&totals[group], column) / (double)totals[group].count);
-    }
-    return means;
+    struct kp_reduction sum = kp_reduction_sum(column, counts);
+    struct kp_column *sums = kp_groups_reduce(groups, sum);
+    sum.reducer = &SUM;
+    return sums ? sums : kp_groups_reduce(groups, sum);
 }
 
 // By the type of its column.
@@ -292,85 +357,80 @@ static inline double difference(enum kp_type type, union number a, union number 
 }
 
 // Of the differences from the group's first value, which is near enough to the rest that little
-// cancels. While rows are added, `mean` and `squares` are the sums of those and of their squares.
+// cancels.
 struct spread {
     union number first;
-    double count, mean, squares;
+    double count, sum, squares;
 };
 
-static inline __attribute__((always_inline)) void
-add_differences(struct spread *spreads, const uint32_t *group_of, struct kp_part part,
-                struct kp_column column, const struct kp_column *counts)
+INLINED void add_differences(struct kp_column column, const struct kp_column *counts,
+                             struct kp_part rows, const uint32_t *groups, void *states)
 {
-    for (size_t row = part.first; row < part.end; row++) {
+    for (size_t row = rows.first; row < rows.end; row++) {
+        expect_next_block(&column, row);
         double times = (double)kp_occurrences(&column, counts, row);
         if (times == 0)
             continue;
-        struct spread *spread = &spreads[group_of[row]];
+        struct spread *spread = (struct spread *)states + groups[row - rows.first];
         if (spread->count == 0)
             spread->first = number_at(&column, row);
         double value = difference(column.type, number_at(&column, row), spread->first);
         spread->count += times;
-        spread->mean += times * value;
+        spread->sum += times * value;
         spread->squares += times * value * value;
     }
 }
 
-static void add_spreads(const struct reduction *reduction, struct kp_part part, void *states)
+static void add_spreads(const struct kp_reduction *reduction, struct kp_part rows,
+                        const uint32_t *groups, void *states)
 {
-    struct spread *spreads = states;
-    const struct kp_column *column = reduction->column;
-    const uint32_t *group_of = reduction->groups->of_row;
-    // Inlined for each of the usual cases, whose loops then neither branch nor multiply.
-    bool is_plain = !reduction->counts && !column->missing;
-    if (is_plain && column->type == KP_TYPE_DOUBLE)
-        add_differences(spreads, group_of, part,
-                        (struct kp_column){.type = KP_TYPE_DOUBLE, .values = column->values}, NULL);
-    else if (is_plain && column->type == KP_TYPE_INT64)
-        add_differences(spreads, group_of, part,
-                        (struct kp_column){.type = KP_TYPE_INT64, .values = column->values}, NULL);
-    else
-        add_differences(spreads, group_of, part, *column, reduction->counts);
-    for (size_t group = 0; group < group_count(reduction->groups); group++) {
-        struct spread *spread = &spreads[group];
-        double sum = spread->mean;
-        spread->mean = spread->count > 0 ? sum / spread->count : 0;
-        double squares = spread->squares - spread->mean * sum;
-        spread->squares = squares < 0 ? 0 : squares;
-    }
+    add_by_case(add_differences, reduction, rows, groups, states);
 }
 
-// By the formula of Chan, Golub and LeVeque.
-static void merge_spreads(const struct reduction *reduction, void *state, const void *later_state)
+// The sum of the squares of the differences from its mean.
+static double deviance_of(const struct spread *spread)
+{
+    double deviance = spread->squares - spread->sum / spread->count * spread->sum;
+    return deviance < 0 ? 0 : deviance;
+}
+
+// The later one's differences are moved to this one's `first`.
+static void merge_spreads(const struct kp_reduction *reduction, void *state,
+                          const void *later_state)
 {
     struct spread *spread = state;
     const struct spread *later = later_state;
     if (spread->count == 0) {
         *spread = *later;
     } else if (later->count > 0) {
-        double share = later->count / (spread->count + later->count);
-        double distance = difference(reduction->column->type, later->first, spread->first) +
-                          later->mean - spread->mean;
-        spread->squares += later->squares + distance * distance * spread->count * share;
-        spread->mean += distance * share;
+        double mean = difference(reduction->column->type, later->first, spread->first) +
+                      later->sum / later->count;
         spread->count += later->count;
+        spread->sum += later->count * mean;
+        spread->squares += deviance_of(later) + later->count * mean * mean;
     }
 }
 
-struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column,
-                                   const struct kp_column *counts)
+static struct kp_column *finish_spreads(const struct kp_reduction *reduction, void *states,
+                                        size_t count)
 {
-    KP_AUTO_FREE struct spread *spreads = reduce((struct reduction){
-        groups, column, counts, sizeof(*spreads), add_spreads, merge_spreads, .rounds = true});
-    struct kp_column *result = kp_column_new(KP_TYPE_DOUBLE, column->unit);
-    for (size_t group = 0; group < group_count(groups); group++) {
-        if (spreads[group].count < 2)
-            push_nothing(result, column);
+    KP_AUTO_FREE struct spread *spreads = states;
+    struct kp_column *result = kp_column_new(KP_TYPE_DOUBLE, reduction->column->unit);
+    for (const struct spread *spread = spreads; spread < spreads + count; spread++) {
+        if (spread->count < 2)
+            push_nothing(result, reduction->column);
         else
-            kp_column_push_double(result,
-                                  sqrt(spreads[group].squares / (spreads[group].count - 1)));
+            kp_column_push_double(result, sqrt(deviance_of(spread) / (spread->count - 1)));
     }
     return result;
+}
+
+struct kp_reduction kp_reduction_stddev(const struct kp_column *column,
+                                        const struct kp_column *counts)
+{
+    static const struct kp_reducer STDDEV = {sizeof(struct spread), add_spreads, merge_spreads,
+                                             finish_spreads};
+    return (struct kp_reduction){&STDDEV, column, counts, .rounds = true};
 }
 
 struct extreme {
@@ -385,11 +445,10 @@ static inline void offer_extreme(struct extreme *extreme, struct extreme offered
 }
 
 // Keys are orders with the bits of `flip` inverted.
-static inline void add_extremes(const struct reduction *reduction, struct kp_part part,
-                                struct extreme *extremes, uint64_t flip)
+static inline void add_extremes(const struct kp_reduction *reduction, struct kp_part part,
+                                const uint32_t *groups, struct extreme *extremes, uint64_t flip)
 {
     const struct kp_column column = *reduction->column, *counts = reduction->counts;
-    const uint32_t *group_of = reduction->groups->of_row;
     bool all_count = !counts && !column.missing && column.type != KP_TYPE_DOUBLE;
     for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
         uint64_t orders[KP_BLOCK_ROWS];
@@ -397,23 +456,26 @@ static inline void add_extremes(const struct reduction *reduction, struct kp_par
         kp_orders_load(&column, NULL, first, count, orders);
         for (size_t i = 0, row = first; i < count; i++, row++) {
             if (all_count || kp_occurrences(&column, counts, row))
-                offer_extreme(&extremes[group_of[row]],
+                offer_extreme(&extremes[groups[row - part.first]],
                               (struct extreme){orders[i] ^ flip, row + 1});
         }
     }
 }
 
-static void add_least(const struct reduction *reduction, struct kp_part part, void *states)
+static void add_least(const struct kp_reduction *reduction, struct kp_part part,
+                      const uint32_t *groups, void *states)
 {
-    add_extremes(reduction, part, states, 0);
+    add_extremes(reduction, part, groups, states, 0);
 }
 
-static void add_greatest(const struct reduction *reduction, struct kp_part part, void *states)
+static void add_greatest(const struct kp_reduction *reduction, struct kp_part part,
+                         const uint32_t *groups, void *states)
 {
-    add_extremes(reduction, part, states, UINT64_MAX);
+    add_extremes(reduction, part, groups, states, UINT64_MAX);
 }
 
-static void merge_extremes(const struct reduction *reduction, void *state, const void *later_state)
+static void merge_extremes(const struct kp_reduction *reduction, void *state,
+                           const void *later_state)
 {
     (void)reduction;
     const struct extreme *later = later_state;
@@ -421,31 +483,10 @@ static void merge_extremes(const struct reduction *reduction, void *state, const
         offer_extreme(state, *later);
 }
 
-static void pick_extremes(const struct kp_groups *groups, const struct kp_column *column,
-                          const struct kp_column *counts, bool greatest, uint32_t *picked)
+// The values in those rows. KP_NO_ROW stands for nothing.
+static struct kp_column *values_in(const struct kp_column *column, const uint32_t *picked,
+                                   size_t count)
 {
-    KP_AUTO_FREE struct extreme *extremes = reduce(
-        (struct reduction){groups, column, counts, sizeof(*extremes),
-                           greatest ? add_greatest : add_least, merge_extremes, .rounds = false});
-    for (size_t group = 0; group < group_count(groups); group++)
-        picked[group] = extremes[group].row ? (uint32_t)extremes[group].row - 1 : KP_NO_ROW;
-}
-
-struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
-                                       const struct kp_column *column,
-                                       const struct kp_column *counts, double percent)
-{
-    bool is_extreme = (percent == 0 || percent == 100) && column->type != KP_TYPE_TEXT;
-    if (!is_extreme && !counts && kp_type_is_number(column->type))
-        return kp_percentiles_select(groups, column, percent);
-
-    size_t count = group_count(groups);
-    KP_AUTO_FREE uint32_t *picked = kp_alloc(count, sizeof(*picked));
-    if (is_extreme)
-        pick_extremes(groups, column, counts, percent == 100, picked);
-    else
-        kp_percentiles_pick(groups, column, counts, percent, picked);
-
     struct kp_column *result = kp_column_gather(column, picked, count);
     for (size_t group = 0; column->type == KP_TYPE_DOUBLE && group < count; group++) {
         if (picked[group] == KP_NO_ROW) {
@@ -456,14 +497,48 @@ struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
     return result;
 }
 
+static struct kp_column *finish_extremes(const struct kp_reduction *reduction, void *states,
+                                         size_t count)
+{
+    KP_AUTO_FREE struct extreme *extremes = states;
+    KP_AUTO_FREE uint32_t *picked = kp_alloc(count, sizeof(*picked));
+    for (size_t group = 0; group < count; group++)
+        picked[group] = extremes[group].row ? (uint32_t)extremes[group].row - 1 : KP_NO_ROW;
+    return values_in(reduction->column, picked, count);
+}
+
+struct kp_reduction kp_reduction_percentile(const struct kp_column *column,
+                                            const struct kp_column *counts, double percent)
+{
+    static const struct kp_reducer LEAST = {sizeof(struct extreme), add_least, merge_extremes,
+                                            finish_extremes};
+    static const struct kp_reducer GREATEST = {sizeof(struct extreme), add_greatest, merge_extremes,
+                                               finish_extremes};
+    if ((percent != 0 && percent != 100) || column->type == KP_TYPE_TEXT)
+        return (struct kp_reduction){0};
+    return (struct kp_reduction){percent == 0 ? &LEAST : &GREATEST, column, .counts = counts};
+}
+
+struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
+                                       const struct kp_column *column,
+                                       const struct kp_column *counts, double percent)
+{
+    if (!counts && kp_type_is_number(column->type))
+        return kp_percentiles_select(groups, column, percent);
+    KP_AUTO_FREE uint32_t *picked = kp_alloc(group_count(groups), sizeof(*picked));
+    kp_percentiles_pick(groups, column, counts, percent, picked);
+    return values_in(column, picked, group_count(groups));
+}
+
 struct kp_column *kp_groups_distinct(const struct kp_groups *groups, const struct kp_column *column)
 {
+    struct kp_column unlocated = *column, *key = &unlocated;
+    unlocated.locations = NULL;
     KP_AUTO_GROUPS struct kp_groups values;
-    kp_groups_init(&values, groups->rows);
-    kp_groups_split(&values, &(struct kp_column){.type = KP_TYPE_INT32, .ids = groups->of_row});
-    kp_groups_split(&values, column);
-    KP_AUTO_FREE uint32_t *counts = kp_alloc(group_count(groups), sizeof(*counts));
+    kp_groups_find(&values, (struct kp_grouping_job){groups->rows, &key, 1, .within = groups},
+                   NULL);
+    uint32_t *counts = kp_alloc(group_count(groups), sizeof(*counts));
     KP_VEC_EACH (row, &values.first_rows)
         counts[groups->of_row[*row]] += !kp_column_is_void(column, *row);
-    return column_of_sizes(groups, counts);
+    return finish_sizes(NULL, counts, group_count(groups));
 }

@@ -9,14 +9,14 @@ enum {
     KP_ENCODER_BATCH = 128
 };
 
-// Zero it, and set `key_words` to 2 or 4.
+// Zero it, and set `key_words` to 1, 2 or 4.
 struct kp_encoder {
     size_t key_words;
     struct kp_index index;
     KP_VEC(uint64_t) words; // of the keys, by code
 };
 
-// Sets the codes of up to KP_ENCODER_BATCH keys, which lie one after another.
+// Sets the codes of `count` keys, which lie one after another.
 void kp_encoder_encode(struct kp_encoder *encoder, const void *keys, size_t count, uint32_t *codes);
 
 static inline uint32_t kp_encoder_code(struct kp_encoder *encoder, const void *key)

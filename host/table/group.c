@@ -1,241 +1,251 @@
-// A split first gives each row a slot, which equal keys share: a narrow key is its own slot, and
-// any other gets one by hashing. The slots in use are then numbered in the order of their first
-// rows.
-#include "table/group.h"
-
-#include "base/hash.h"
-#include "table/hashing.h"
+// Rows are grouped in one pass. Each part of them numbers its own groups a block at a time, and
+// adds the block to its reductions at once, so that no row's group need be kept. The first part's
+// numbers then become the common ones, and the other parts' groups are merged into those.
+//
+// That suits neither very many hashed groups, nor many groups in each of the many parts that a
+// rounding reduction needs. The pass then gives up early, and the rows' groups are listed first.
+#include "table/numbering.h"
 #include "table/packed.h"
-#include "table/parts.h"
+#include "table/partition.h"
+#include "table/reduction.h"
 
-// A key is its own slot if that makes no more than this many, or two for each row.
-#define DIRECT_SLOTS (1 << 20)
+#include <stdatomic.h>
 
-// Enough to guess the range of most keys.
-#define SAMPLED_ROWS 1024
+// Up to this many hashed groups are few. So are more that mostly repeat, up to the second number
+// for all parts.
+#define FEW_GROUPS (1 << 17)
+#define MOST_REPEATING_GROUPS (1 << 21)
 
-void kp_groups_init(struct kp_groups *groups, size_t rows)
-{
-    *groups = (struct kp_groups){.rows = rows, .of_row = kp_alloc_dense(rows, sizeof(uint32_t))};
-    KP_VEC_PUSH(&groups->first_rows, rows ? 0 : KP_NO_ROW);
-}
+// Where there are more parts than threads, merging their groups must stay a small share of the
+// work.
+#define LEAST_ROWS_A_GROUP 16
 
-void kp_groups_free(struct kp_groups *groups)
-{
-    free(groups->of_row);
-    KP_VEC_FREE(&groups->first_rows);
-}
+// Keeps the states of two parts out of one cache line.
+#define PADDING_STATES 8
 
-struct numbering {
-    uint32_t *of_row;
-    size_t slots;
-    kp_row_list firsts[KP_MAX_PARTS]; // the rows in which each part first has a slot
-    uint32_t *numbers;                // of each slot's group, from 1
+// Room that is never used costs nothing, and moving does.
+#define STATES_GROWTH 8
 
-    // If there is a `key`, slots are yet to be worked out from it.
-    const struct kp_column *key;
-    struct kp_order_scale scale;
-    bool is_nested;
-    bool has_strays[KP_MAX_PARTS]; // keys that the scale does not cover
+// More states than fit in this are fetched a block ahead of their use.
+#define CACHED_BYTES (1 << 20)
+
+// What one part has found.
+struct tally {
+    struct kp_numbering numbering;
+    char **states; // of each reduction
+    size_t state_count, state_capacity;
+    uint32_t *common; // the number of each of its groups, once they are merged
 };
 
-// Returns whether the scale covers their keys. Those that it does not count as its lowest.
-static bool set_slots(const struct numbering *numbering, size_t first, size_t count)
-{
-    const struct kp_order_scale scale = numbering->scale;
-    // Not reading a fresh array saves a page fault for each of its pages.
-    static const uint32_t ZEROS[KP_BLOCK_ROWS];
-    uint32_t *slots = numbering->of_row + first;
-    const uint32_t *outer = numbering->is_nested ? slots : ZEROS;
-    uint64_t orders[KP_BLOCK_ROWS];
-    kp_orders_load(numbering->key, NULL, first, count, orders);
-    bool covers_all = true;
-    for (size_t i = 0; i < count; i++) {
-        // Rotated, so that a key which lies between two steps is beyond the last.
-        uint64_t distance = orders[i] - scale.low;
-        uint64_t step = distance >> scale.shift | distance << (-scale.shift % 64);
-        if (__builtin_expect(step > scale.most, 0)) {
-            covers_all = false;
-            step = 0;
-        }
-        slots[i] = (uint32_t)(outer[i] * (scale.most + 1) + step);
-    }
-    return covers_all;
-}
+struct pass {
+    const kp_key_list *keys;
+    const struct kp_reduction *reductions;
+    size_t reduction_count;
+    struct kp_groups *groups;
 
-static void find_firsts(void *context, struct kp_part part)
-{
-    struct numbering *numbering = context;
-    KP_AUTO_FREE uint64_t *seen = kp_alloc(numbering->slots / 64 + 1, sizeof(*seen));
-    kp_row_list firsts = {0};
-    const uint32_t *slots = numbering->of_row;
-    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
-        size_t count = kp_block_size(part, first);
-        if (numbering->key && !set_slots(numbering, first, count))
-            numbering->has_strays[part.index] = true;
-        for (size_t row = first; row < first + count && firsts.count < numbering->slots; row++) {
-            uint64_t *word = &seen[slots[row] / 64], bit = UINT64_C(1) << slots[row] % 64;
-            if (*word & bit)
-                continue;
-            *word |= bit;
-            KP_VEC_PUSH(&firsts, (uint32_t)row);
-        }
-    }
-    numbering->firsts[part.index] = firsts;
-}
-
-static void renumber(void *context, struct kp_part part)
-{
-    const struct numbering *numbering = context;
-    uint32_t *of_row = numbering->of_row;
-    const uint32_t *numbers = numbering->numbers;
-    for (size_t row = part.first; row < part.end; row++)
-        of_row[row] = numbers[of_row[row]] - 1;
-}
-
-static void restore_groups(void *context, struct kp_part part)
-{
-    const struct numbering *numbering = context;
-    uint32_t *of_row = numbering->of_row, steps = (uint32_t)numbering->scale.most + 1;
-    for (size_t row = part.first; row < part.end; row++)
-        of_row[row] /= steps;
-}
-
-// False if there are strays, and then the groups are as they were.
-static bool number_groups(struct kp_groups *groups, struct numbering numbering)
-{
-    KP_AUTO_FREE uint32_t *numbers = kp_alloc_dense(numbering.slots, sizeof(*numbers));
-    numbering.of_row = groups->of_row;
-    numbering.numbers = numbers;
-    size_t parts = kp_parts_for_threads(groups->rows, 0);
-    kp_parts_run(groups->rows, parts, find_firsts, &numbering);
-    if (memchr(numbering.has_strays, true, parts)) {
-        for (size_t part = 0; part < parts; part++)
-            KP_VEC_FREE(&numbering.firsts[part]);
-        kp_parts_run(groups->rows, parts, restore_groups, &numbering);
-        return false;
-    }
-    groups->first_rows.count = 0;
-    for (size_t part = 0; part < parts; part++) {
-        KP_VEC_EACH (row, &numbering.firsts[part]) {
-            uint32_t *number = &numbers[groups->of_row[*row]];
-            if (*number)
-                continue;
-            KP_VEC_PUSH(&groups->first_rows, *row);
-            *number = (uint32_t)groups->first_rows.count;
-        }
-        KP_VEC_FREE(&numbering.firsts[part]);
-    }
-    kp_parts_run(groups->rows, kp_parts_count(groups->rows, 0), renumber, &numbering);
-    return true;
-}
-
-static struct kp_order_scale scale_of_sample(const struct kp_column *key, size_t rows)
-{
-    uint32_t sampled[SAMPLED_ROWS];
-    uint64_t orders[SAMPLED_ROWS];
-    for (size_t i = 0; i < SAMPLED_ROWS; i++)
-        sampled[i] = (uint32_t)(kp_hash_u64(i) % rows);
-    kp_orders_load(key, sampled, 0, SAMPLED_ROWS, orders);
-    return kp_order_scale_of(&(struct kp_column){.type = KP_TYPE_UINT64, .uint64s = orders},
-                             SAMPLED_ROWS);
-}
-
-// With a margin on either side. A string's id is known to lie within its pool.
-static struct kp_order_scale widened(struct kp_order_scale scale, const struct kp_column *key)
-{
-    if (key->strings)
-        return (struct kp_order_scale){.most = kp_strings_count(key->strings) - 1};
-    uint64_t margin = scale.most / 16;
-    return (struct kp_order_scale){scale.low - (margin << scale.shift), scale.most + 2 * margin,
-                                   scale.shift};
-}
-
-static bool split_by_scale(struct kp_groups *groups, const struct kp_column *key,
-                           struct kp_order_scale scale)
-{
-    size_t before = groups->first_rows.count;
-    return number_groups(groups, (struct numbering){.slots = (scale.most + 1) * before,
-                                                    .key = key,
-                                                    .scale = scale,
-                                                    .is_nested = before > 1});
-}
-
-// False if the key is too wide for that. Guessing its scale from a sample mostly saves a pass.
-static bool split_directly(struct kp_groups *groups, const struct kp_column *key)
-{
-    size_t rows = groups->rows;
-    size_t slots = KP_MIN(KP_MAX(KP_MIN(DIRECT_SLOTS, 16 * rows), 2 * rows), UINT32_MAX);
-    size_t steps = slots / KP_MAX(groups->first_rows.count, 1);
-    if (rows > (size_t)16 * SAMPLED_ROWS) {
-        struct kp_order_scale guess = scale_of_sample(key, rows);
-        if (guess.most >= steps)
-            return false;
-        if (guess.most > 0 && widened(guess, key).most < steps &&
-            split_by_scale(groups, key, widened(guess, key)))
-            return true;
-    }
-    struct kp_order_scale scale = kp_order_scale_of(key, rows);
-    return scale.most == 0 || (scale.most < steps && split_by_scale(groups, key, scale));
-}
-
-static void split(struct kp_groups *groups, const struct kp_column *key, uint32_t *locations)
-{
-    if (groups->rows == 0) {
-        groups->first_rows.count = 0;
-        return;
-    }
-    if (!split_directly(groups, key)) {
-        struct kp_hashed_key hashed = {key, locations, groups->first_rows.count > 1};
-        KP_VEC_FREE(&groups->first_rows);
-        size_t slots =
-            kp_hash_into_slots(hashed, groups->of_row, groups->rows, &groups->first_rows);
-        if (groups->first_rows.count == 0)
-            number_groups(groups, (struct numbering){.slots = slots});
-        return;
-    }
-    if (key->missing)
-        split(groups, &(struct kp_column){.type = KP_TYPE_BOOL, .bools = key->missing}, NULL);
-    if (locations)
-        split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = locations}, NULL);
-}
-
-void kp_groups_split(struct kp_groups *groups, const struct kp_column *key)
-{
-    split(groups, key, NULL);
-}
-
-struct decoding {
-    const uint32_t *codes;
-    const uint32_t *group_of_code;
-    uint32_t *keys;
+    size_t parts;
+    bool rounds;
+    struct tally tallies[KP_MAX_PARTS];
+    atomic_bool gives_up;
+    atomic_size_t crowded_key; // or SIZE_MAX
 };
 
-static void decode(void *context, struct kp_part part)
+// Gives each new group its states.
+static void add_states(const struct pass *pass, struct tally *tally)
 {
-    const struct decoding decoding = *(struct decoding *)context;
-    for (size_t row = part.first; row < part.end; row++)
-        decoding.keys[row] = decoding.group_of_code[decoding.codes[row]];
+    size_t known = tally->state_count, count = tally->numbering.first_rows.count;
+    bool grows = count > tally->state_capacity;
+    if (grows)
+        tally->state_capacity = KP_MIN(STATES_GROWTH * count, pass->groups->rows);
+    for (size_t i = 0; count > known && i < pass->reduction_count; i++) {
+        size_t size = pass->reductions[i].reducer->state_size;
+        if (grows)
+            tally->states[i] = kp_move_dense(tally->states[i], known,
+                                             tally->state_capacity + PADDING_STATES, size);
+        memset(tally->states[i] + known * size, 0, (count - known) * size);
+    }
+    tally->state_count = count;
 }
 
-// Groups the few values that the codes stand for, and the rows by those groups.
-static void split_coded(struct kp_groups *groups, const struct kp_column *codes,
-                        struct kp_column *const *values, size_t count)
+static void add_block(const struct pass *pass, const struct tally *tally, struct kp_part block,
+                      const uint32_t *groups)
 {
-    KP_AUTO_GROUPS struct kp_groups of_values;
-    kp_groups_init(&of_values, values[0]->count);
-    kp_groups_split_all(&of_values, values, count);
-    if (of_values.first_rows.count == 1 && groups->rows > 0)
-        return;
+    for (size_t i = 0; i < pass->reduction_count; i++) {
+        const struct kp_reduction *reduction = &pass->reductions[i];
+        size_t size = reduction->reducer->state_size;
+        for (size_t at = 0;
+             tally->state_count * size > CACHED_BYTES && at < block.end - block.first; at++)
+            __builtin_prefetch(tally->states[i] + groups[at] * size, 1);
+        reduction->reducer->add(reduction, block, groups, tally->states[i]);
+    }
+}
+
+static void check_crowding(struct pass *pass, const struct kp_numbering *numbering,
+                           struct kp_part part, size_t rows_seen)
+{
+    size_t repeating = KP_MIN(MOST_REPEATING_GROUPS / pass->parts, rows_seen / 4 * 3);
+    size_t key = kp_numbering_crowded_key(numbering, KP_MAX(FEW_GROUPS, repeating));
+    if (key != SIZE_MAX)
+        pass->crowded_key = key;
+    if (key != SIZE_MAX ||
+        (pass->rounds && pass->parts > 2 &&
+         numbering->first_rows.count > (part.end - part.first) / LEAST_ROWS_A_GROUP))
+        pass->gives_up = true;
+}
+
+static void tally_part(void *context, struct kp_part part)
+{
+    struct pass *pass = context;
+    struct tally tally = {.states = kp_alloc(pass->reduction_count, sizeof(char *))};
+    kp_numbering_init(&tally.numbering, pass->keys, part.end - part.first);
+    uint32_t *of_row = pass->keys->count ? pass->groups->of_row : NULL;
+    for (size_t first = part.first; first < part.end && !pass->gives_up; first += KP_BLOCK_ROWS) {
+        uint32_t unlisted[KP_BLOCK_ROWS], *groups = of_row ? of_row + first : unlisted;
+        struct kp_part block = {part.index, first, first + kp_block_size(part, first)};
+        kp_numbering_add(&tally.numbering, (struct kp_block){NULL, first, block.end - first},
+                         groups);
+        add_states(pass, &tally);
+        add_block(pass, &tally, block, groups);
+        check_crowding(pass, &tally.numbering, part, block.end - part.first);
+    }
+    if (part.index > 0)
+        kp_numbering_end(&tally.numbering);
+    pass->tallies[part.index] = tally;
+}
+
+struct merging {
+    const struct pass *pass;
+    const struct tally *all, *later;
+};
+
+static void merge_states(void *context, struct kp_part groups)
+{
+    const struct merging *merging = context;
+    const uint32_t *common = merging->later->common;
+    for (size_t i = 0; i < merging->pass->reduction_count; i++) {
+        const struct kp_reduction *reduction = &merging->pass->reductions[i];
+        const size_t size = reduction->reducer->state_size;
+        char *states = merging->all->states[i], *later = merging->later->states[i];
+        for (size_t group = groups.first; group < groups.end; group++)
+            reduction->reducer->merge(reduction, states + common[group] * size,
+                                      later + group * size);
+    }
+}
+
+// A group's first row stands for it.
+static void merge_tally(const struct pass *pass, struct tally *all, struct tally *later)
+{
+    const kp_row_list *firsts = &later->numbering.first_rows;
+    later->common = kp_realloc_dense(NULL, firsts->count, sizeof(*later->common));
+    for (size_t at = 0; at < firsts->count; at += KP_BLOCK_ROWS) {
+        struct kp_block block = {firsts->items, at, KP_MIN(firsts->count - at, KP_BLOCK_ROWS)};
+        kp_numbering_add(&all->numbering, block, later->common + at);
+    }
+    add_states(pass, all);
+    kp_parts_run(firsts->count, kp_parts_for_threads(firsts->count, 0), merge_states,
+                 &(struct merging){pass, all, later});
+}
+
+static void renumber_part(void *context, struct kp_part part)
+{
+    const struct pass *pass = context;
+    const uint32_t *common = pass->tallies[part.index].common;
+    uint32_t *of_row = pass->groups->of_row;
+    for (size_t row = part.first; common && row < part.end; row++)
+        of_row[row] = common[of_row[row]];
+}
+
+static void merge_tallies(struct pass *pass, struct kp_column **results)
+{
+    struct tally *all = pass->tallies;
+    struct kp_groups *groups = pass->groups;
+    for (size_t part = 1; part < pass->parts; part++)
+        merge_tally(pass, all, &pass->tallies[part]);
+    kp_numbering_end(&all->numbering);
+    groups->first_rows = all->numbering.first_rows;
+    all->numbering.first_rows = (kp_row_list){0};
+    if (groups->of_row && groups->first_rows.count > 1)
+        kp_parts_run(groups->rows, pass->parts, renumber_part, pass);
+    for (size_t i = 0; i < pass->reduction_count; i++) {
+        const struct kp_reduction *reduction = &pass->reductions[i];
+        results[i] = reduction->reducer->finish(reduction, all->states[i], all->state_count);
+        all->states[i] = NULL;
+    }
+}
+
+static void free_tally(struct tally *tally, size_t reduction_count)
+{
+    kp_numbering_end(&tally->numbering);
+    KP_VEC_FREE(&tally->numbering.first_rows);
+    for (size_t i = 0; i < reduction_count; i++)
+        free(tally->states[i]);
+    free(tally->states);
+    free(tally->common);
+}
+
+// Each part needs an array at least this long.
+static size_t widest_steps(const kp_key_list *keys)
+{
+    size_t steps = 0;
+    KP_VEC_EACH (key, keys)
+        steps = KP_MAX(steps, key->steps);
+    return steps;
+}
+
+// False if it gave up. With a rounding reduction, that does not depend on the number of threads.
+static bool run_pass(struct pass *pass, struct kp_column **results)
+{
+    size_t rows = pass->groups->rows, steps = widest_steps(pass->keys);
+    for (size_t i = 0; i < pass->reduction_count; i++)
+        pass->rounds |= pass->reductions[i].rounds;
+    pass->parts =
+        pass->rounds ? kp_parts_count(rows, steps) : kp_parts_for_threads(rows, steps / 4);
+    pass->crowded_key = SIZE_MAX;
+    kp_parts_run(rows, pass->parts, tally_part, pass);
+    if (!pass->gives_up)
+        merge_tallies(pass, results);
+    for (size_t part = 0; part < pass->parts; part++)
+        free_tally(&pass->tallies[part], pass->reduction_count);
+    return !pass->gives_up;
+}
+
+// Sets `of_row` and `first_rows`. `crowded` is the position of a key that is known to be so, or
+// SIZE_MAX. Such a key, with those before it, is replaced by the slots that partitioning gives.
+static void list_groups(struct kp_groups *groups, kp_key_list keys, size_t crowded)
+{
     size_t rows = groups->rows;
-    KP_AUTO_FREE uint32_t *keys =
-        groups->first_rows.count > 1 ? kp_alloc_dense(rows, sizeof(*keys)) : NULL;
-    kp_parts_run(rows, kp_parts_count(rows, 0), decode,
-                 &(struct decoding){codes->ids, of_values.of_row, keys ? keys : groups->of_row});
-    if (keys)
-        split(groups, &(struct kp_column){.type = KP_TYPE_TEXT, .ids = keys}, NULL);
-    else
-        number_groups(groups, (struct numbering){.slots = of_values.first_rows.count});
+    KP_AUTO_FREE uint32_t *slots = NULL;
+    if (crowded != SIZE_MAX) {
+        slots = kp_alloc_dense(rows, sizeof(*slots));
+        struct kp_groups outer = {.rows = rows, .of_row = slots};
+        if (crowded > 0)
+            list_groups(&outer, (kp_key_list){keys.items, .count = crowded}, SIZE_MAX);
+        KP_VEC_FREE(&outer.first_rows);
+        size_t count = kp_partition_into_slots(&keys.items[crowded], crowded > 0, slots, rows);
+        keys = (kp_key_list){keys.items + crowded, .count = keys.count - crowded};
+        keys.items[0] = kp_key_of_numbers(slots, NULL, count);
+    }
+    struct pass pass = {&keys, .groups = groups};
+    if (!run_pass(&pass, NULL))
+        list_groups(groups, keys, pass.crowded_key);
+}
+
+// `groups` has no `first_rows` yet. It uses the keys up.
+static void group(struct kp_groups *groups, kp_key_list *keys, struct kp_grouping_job job,
+                  struct kp_column **results)
+{
+    struct pass pass = {keys, job.reductions, job.reduction_count, groups, .crowded_key = SIZE_MAX};
+    if (groups->rows == 0 || !run_pass(&pass, results)) {
+        if (!groups->of_row)
+            groups->of_row = kp_alloc_dense(groups->rows, sizeof(*groups->of_row));
+        if (groups->rows > 0)
+            list_groups(groups, *keys, pass.crowded_key);
+        else if (job.key_count == 0)
+            KP_VEC_PUSH(&groups->first_rows, KP_NO_ROW);
+        for (size_t i = 0; i < job.reduction_count; i++)
+            results[i] = kp_groups_reduce(groups, job.reductions[i]);
+    }
+    KP_VEC_FREE(keys);
 }
 
 static bool share_codes(const struct kp_column *a, const struct kp_column *b)
@@ -244,30 +254,75 @@ static bool share_codes(const struct kp_column *a, const struct kp_column *b)
            a->packing.values->count == b->packing.values->count;
 }
 
-void kp_groups_split_all(struct kp_groups *groups, struct kp_column *const *keys, size_t count)
+// Columns that share their codes make one key: the groups of the few values that the codes stand
+// for. Those are kept in `of_values`, at the position of the first of the columns.
+static void add_keys(kp_key_list *keys, struct kp_grouping_job job, struct kp_groups *of_values)
 {
-    KP_AUTO_FREE struct kp_column **values = kp_alloc(count, sizeof(struct kp_column *));
-    KP_AUTO_FREE bool *is_done = kp_alloc(count, sizeof(*is_done));
-    for (size_t i = 0; i < count; i++) {
+    KP_AUTO_FREE struct kp_column **values = kp_alloc(job.key_count, sizeof(struct kp_column *));
+    KP_AUTO_FREE bool *is_done = kp_alloc(job.key_count, sizeof(*is_done));
+    for (size_t i = 0; i < job.key_count; i++) {
         if (is_done[i])
             continue;
         size_t sharers = 0;
-        for (size_t other = i; other < count; other++) {
-            if (share_codes(keys[i], keys[other])) {
-                values[sharers++] = keys[other]->packing.values;
+        for (size_t other = i; other < job.key_count; other++) {
+            if (share_codes(job.keys[i], job.keys[other])) {
+                values[sharers++] = job.keys[other]->packing.values;
                 is_done[other] = true;
             }
         }
-        if (sharers > 0) {
-            split_coded(groups, keys[i]->packing.source, values, sharers);
-        } else {
-            kp_column_unpack(keys[i]);
-            split(groups, keys[i], keys[i]->locations);
+        if (sharers == 0) {
+            kp_keys_add(keys, kp_column_unpack(job.keys[i]), job.rows);
+            continue;
         }
+        struct kp_groups *coded = &of_values[i];
+        kp_groups_find(
+            coded, (struct kp_grouping_job){values[0]->count, values, sharers, .lists_rows = true},
+            NULL);
+        if (coded->first_rows.count > 1)
+            KP_VEC_PUSH(keys, kp_key_of_numbers(job.keys[i]->packing.source->ids, coded->of_row,
+                                                coded->first_rows.count));
     }
+}
+
+void kp_groups_find(struct kp_groups *groups, struct kp_grouping_job job,
+                    struct kp_column **results)
+{
+    *groups = (struct kp_groups){
+        .rows = job.rows,
+        .of_row = job.lists_rows ? kp_alloc_dense(job.rows, sizeof(*groups->of_row)) : NULL};
+    KP_AUTO_FREE struct kp_groups *of_values = kp_alloc(job.key_count, sizeof(*of_values));
+    kp_key_list keys = {0};
+    if (job.within && job.within->first_rows.count > 1)
+        KP_VEC_PUSH(&keys,
+                    kp_key_of_numbers(job.within->of_row, NULL, job.within->first_rows.count));
+    add_keys(&keys, job, of_values);
+    group(groups, &keys, job, results);
+    for (size_t i = 0; i < job.key_count; i++)
+        kp_groups_free(&of_values[i]);
+}
+
+void kp_groups_init(struct kp_groups *groups, size_t rows)
+{
+    *groups = (struct kp_groups){.rows = rows, .of_row = kp_alloc_dense(rows, sizeof(uint32_t))};
+    KP_VEC_PUSH(&groups->first_rows, rows ? 0 : KP_NO_ROW);
 }
 
 void kp_groups_split_located(struct kp_groups *groups, struct kp_column *key)
 {
-    kp_groups_split_all(groups, &key, 1);
+    KP_AUTO_GROUPS struct kp_groups outer = *groups;
+    kp_groups_find(groups,
+                   (struct kp_grouping_job){outer.rows, &key, 1, &outer, .lists_rows = true}, NULL);
+}
+
+void kp_groups_split(struct kp_groups *groups, const struct kp_column *key)
+{
+    struct kp_column values = *key;
+    values.locations = NULL;
+    kp_groups_split_located(groups, &values);
+}
+
+void kp_groups_free(struct kp_groups *groups)
+{
+    free(groups->of_row);
+    KP_VEC_FREE(&groups->first_rows);
 }

@@ -18,8 +18,6 @@ void kp_groups_split(struct kp_groups *groups, const struct kp_column *key);
 // Also tells apart equal addresses that lay in different locations, as in two processes.
 // `key` may be packed.
 void kp_groups_split_located(struct kp_groups *groups, struct kp_column *key);
-// The same for several keys. Those that share their codes take one pass over the rows together.
-void kp_groups_split_all(struct kp_groups *groups, struct kp_column *const *keys, size_t count);
 void kp_groups_free(struct kp_groups *groups);
 
 #define KP_AUTO_GROUPS KP_CLEANUP(kp_groups_free)
@@ -47,11 +45,6 @@ struct kp_column *kp_groups_size(const struct kp_groups *groups);
 // Exact for integers, unless a sum passes 64 bits.
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
                                 const struct kp_column *counts);
-struct kp_column *kp_groups_mean(const struct kp_groups *groups, const struct kp_column *column,
-                                 const struct kp_column *counts);
-// Of a sample: it divides by n - 1.
-struct kp_column *kp_groups_stddev(const struct kp_groups *groups, const struct kp_column *column,
-                                   const struct kp_column *counts);
 // The least value that `percent` of the values do not exceed: 0 is the minimum, 100 the maximum.
 struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
                                        const struct kp_column *column,

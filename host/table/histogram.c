@@ -1,13 +1,14 @@
 // Each part of the rows counts in a small cache of buckets, and lists those that it evicts.
 #include "table/histogram.h"
 
-#include "base/hash.h"
+#include "table/optional.h"
 #include "table/parts.h"
 
 #include <float.h>
 #include <math.h>
 
-#define CACHE_SLOTS 8192
+#define CACHE_BITS 13
+#define CACHE_SLOTS (1 << CACHE_BITS)
 
 static inline double bucket_of(double value, double step)
 {
@@ -16,8 +17,9 @@ static inline double bucket_of(double value, double step)
         double steps = value / step;
         // As below, but without round and floor, which are calls where a CPU may lack SSE4.1.
         if (steps >= 0 && steps < 0x1p48) {
-            double next = (double)((int64_t)steps + 1);
-            return (next - steps <= next * 0x1p-51 ? next : next - 1) * step;
+            int64_t whole = (int64_t)steps;
+            double next = (double)(whole + 1);
+            return (double)(whole + (next - steps <= next * 0x1p-51)) * step;
         }
         double nearest = round(steps);
         return (fabs(steps - nearest) <= fabs(nearest) * 0x1p-51 ? nearest : floor(steps)) * step;
@@ -50,32 +52,64 @@ struct counting {
     bucket_list lists[KP_MAX_PARTS];
 };
 
+// Of a block of rows. Inlined with a constant `type`, so that the usual ones get a loop without a
+// switch.
+static inline __attribute__((always_inline)) void
+load_as(enum kp_type type, struct kp_column column, size_t first, size_t count, double *values)
+{
+    column.type = type;
+    for (size_t i = 0; i < count; i++)
+        values[i] = kp_column_number(&column, first + i);
+}
+
+static void load_values(const struct kp_column *column, size_t first, size_t count, double *values)
+{
+    if (column->type == KP_TYPE_INT64)
+        load_as(KP_TYPE_INT64, *column, first, count, values);
+    else if (column->type == KP_TYPE_DOUBLE)
+        load_as(KP_TYPE_DOUBLE, *column, first, count, values);
+    else
+        load_as(column->type, *column, first, count, values);
+}
+
+// `cache` has places in `list`, whose first bucket stands for none.
+static struct bucket *bucket_from(bucket_list *list, uint32_t *cache, double from)
+{
+    uint64_t bits;
+    memcpy(&bits, &from, sizeof(bits));
+    size_t slot = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15 >> (64 - CACHE_BITS);
+    if (__builtin_expect(list->items[cache[slot]].from != from, 0)) {
+        // Two buckets that share a slot would otherwise evict each other in turn.
+        slot ^= cache[slot] != 0;
+        if (list->items[cache[slot]].from != from) {
+            cache[slot] = (uint32_t)list->count;
+            KP_VEC_PUSH(list, (struct bucket){from, 0});
+        }
+    }
+    return &list->items[cache[slot]];
+}
+
 static void count_part(void *context, struct kp_part part)
 {
     struct counting *counting = context;
-    const struct kp_column column = *counting->column, *counts = counting->counts;
+    const struct kp_column *counts = counting->counts;
     const double step = counting->step;
     bucket_list list = {0};
-    KP_VEC_RESERVE(&list, 1);
-    KP_AUTO_FREE uint32_t *cache = kp_alloc(CACHE_SLOTS, sizeof(*cache)); // places in it, from 1
-    for (size_t row = part.first; row < part.end; row++) {
-        double value = kp_column_number(&column, row);
-        if (!isfinite(value))
-            continue;
-        double from = bucket_of(value, step), times = counts ? kp_column_number(counts, row) : 1;
-        uint64_t bits;
-        memcpy(&bits, &from, sizeof(bits));
-        uint32_t *place = &cache[kp_hash_u64(bits) % CACHE_SLOTS];
-        if (!*place || list.items[*place - 1].from != from) {
-            // Two buckets that share a slot would otherwise evict each other in turn.
-            place = &cache[(size_t)(place - cache) ^ (*place != 0)];
-            if (!*place || list.items[*place - 1].from != from) {
-                KP_VEC_PUSH(&list, (struct bucket){from, 0});
-                *place = (uint32_t)list.count;
-            }
+    KP_VEC_PUSH(&list, (struct bucket){NAN, 0});
+    KP_AUTO_FREE uint32_t *cache = kp_alloc(CACHE_SLOTS, sizeof(*cache));
+    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
+        double froms[KP_BLOCK_ROWS];
+        size_t count = kp_block_size(part, first);
+        load_values(counting->column, first, count, froms);
+        for (size_t i = 0; i < count; i++)
+            froms[i] = isfinite(froms[i]) ? bucket_of(froms[i], step) : NAN;
+        for (size_t i = 0; i < count; i++) {
+            if (!isnan(froms[i]))
+                bucket_from(&list, cache, froms[i])->count +=
+                    counts ? kp_column_number_or(counts, first + i, 0) : 1;
         }
-        list.items[*place - 1].count += isnan(times) ? 0 : times;
     }
+    KP_VEC_SPLICE(&list, 0, 1, 0);
     counting->lists[part.index] = list;
 }
 

@@ -2,10 +2,14 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 void kp_index_grow(struct kp_index *index)
 {
     size_t capacity = KP_MAX(index->capacity * 2, 16);
-    struct kp_index_slot *slots = kp_alloc(capacity, sizeof(*slots));
+    struct kp_index_slot *slots = kp_realloc_dense(NULL, capacity, sizeof(*slots));
+    // Fresh pages that were first read, as calloc's would be, fault again when they are written.
+    memset(slots, 0, capacity * sizeof(*slots));
     for (size_t old = 0; old < index->capacity; old++) {
         if (!index->slots[old].id)
             continue;

@@ -10,26 +10,22 @@ void kp_pairs_free(struct kp_pairs *pairs)
     free(pairs->right);
 }
 
-// The right rows of one group.
-struct chain {
+// The rows that one group's left rows are paired with, as a stretch of all `matches`.
+struct stretch {
     uint32_t first, length;
 };
 
+// Most stretches are no longer. So many matches can be read at any stretch.
+#define SHORT_STRETCH 2
+
 struct pairing {
     const uint32_t *group_of;
-    const struct chain *chains;
-    const uint32_t *next; // in its chain, for each right row
-    bool keep_unmatched;
+    const struct stretch *stretches;
+    const uint32_t *matches;
     size_t starts[KP_MAX_PARTS + 1]; // of each part's pairs
     bool is_uneven[KP_MAX_PARTS];    // some left row is not in exactly one pair
     struct kp_pairs *pairs;
 };
-
-static struct chain matches_of(const struct pairing *pairing, size_t row)
-{
-    struct chain chain = pairing->chains[pairing->group_of[row]];
-    return chain.length == 0 && pairing->keep_unmatched ? (struct chain){KP_NO_ROW, 1} : chain;
-}
 
 static void count_pairs(void *context, struct kp_part part)
 {
@@ -37,7 +33,7 @@ static void count_pairs(void *context, struct kp_part part)
     size_t count = 0;
     bool is_uneven = false;
     for (size_t row = part.first; row < part.end; row++) {
-        uint32_t length = matches_of(pairing, row).length;
+        uint32_t length = pairing->stretches[pairing->group_of[row]].length;
         count += length;
         is_uneven |= length != 1;
     }
@@ -45,18 +41,29 @@ static void count_pairs(void *context, struct kp_part part)
     pairing->is_uneven[part.index] = is_uneven;
 }
 
+static inline void put_pairs(struct kp_pairs pairs, size_t at, size_t row, const uint32_t *matches,
+                             size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        pairs.right[at + i] = matches[i];
+        if (pairs.left)
+            pairs.left[at + i] = (uint32_t)row;
+    }
+}
+
 static void list_pairs(void *context, struct kp_part part)
 {
     const struct pairing pairing = *(struct pairing *)context;
     const struct kp_pairs pairs = *pairing.pairs;
-    for (size_t row = part.first, at = pairing.starts[part.index]; row < part.end; row++) {
-        struct chain chain = matches_of(&pairing, row);
-        for (uint32_t i = 0, match = chain.first; i < chain.length; i++, at++) {
-            match = i ? pairing.next[match] : match;
-            pairs.right[at] = match;
-            if (pairs.left)
-                pairs.left[at] = (uint32_t)row;
-        }
+    size_t at = pairing.starts[part.index], end = pairing.starts[part.index + 1];
+    for (size_t row = part.first; row < part.end; row++) {
+        struct stretch stretch = pairing.stretches[pairing.group_of[row]];
+        // A branch on the length would be a toss-up. The next rows write over what is too much.
+        if (stretch.length <= SHORT_STRETCH && at + SHORT_STRETCH <= end)
+            put_pairs(pairs, at, row, pairing.matches + stretch.first, SHORT_STRETCH);
+        else
+            put_pairs(pairs, at, row, pairing.matches + stretch.first, stretch.length);
+        at += stretch.length;
     }
 }
 
@@ -72,11 +79,37 @@ static bool make_pairs(struct pairing *pairing, size_t rows, struct kp_error *er
         return kp_error_advise(err, "its keys repeat on both sides: group one table by them first");
     }
     struct kp_pairs *pairs = pairing->pairs;
-    *pairs = (struct kp_pairs){.count = total, .right = kp_alloc_dense(total, sizeof(uint32_t))};
+    *pairs =
+        (struct kp_pairs){.count = total, .right = kp_realloc_dense(NULL, total, sizeof(uint32_t))};
     if (memchr(pairing->is_uneven, true, parts))
-        pairs->left = kp_alloc_dense(total, sizeof(uint32_t));
+        pairs->left = kp_realloc_dense(NULL, total, sizeof(uint32_t));
     kp_parts_run(rows, parts, list_pairs, pairing);
     return true;
+}
+
+// Sets each group's stretch, and returns the matches. The first is KP_NO_ROW, for a group without
+// any.
+static uint32_t *list_matches(const struct kp_groups *groups, size_t left_rows,
+                              const bool *lacks_key, bool keep_unmatched, struct stretch *stretches)
+{
+    const uint32_t *group_of = groups->of_row + left_rows;
+    size_t rows = groups->rows - left_rows;
+    for (size_t row = 0; row < rows; row++)
+        stretches[group_of[row]].length += !lacks_key[row];
+    uint32_t end = 1;
+    for (struct stretch *stretch = stretches; stretch < stretches + groups->first_rows.count;
+         stretch++) {
+        end += stretch->length;
+        *stretch = stretch->length ? (struct stretch){end, stretch->length}
+                                   : (struct stretch){0, keep_unmatched};
+    }
+    uint32_t *matches = kp_alloc_dense((size_t)end + SHORT_STRETCH, sizeof(*matches));
+    matches[0] = KP_NO_ROW;
+    for (size_t row = rows; row-- > 0;) {
+        if (!lacks_key[row])
+            matches[--stretches[group_of[row]].first] = (uint32_t)row;
+    }
+    return matches;
 }
 
 bool kp_pairs_join(struct kp_pairs *pairs, struct kp_table *left, struct kp_table *right,
@@ -102,19 +135,10 @@ bool kp_pairs_join(struct kp_pairs *pairs, struct kp_table *left, struct kp_tabl
             lacks_key[row] |= kp_column_is_void(key, left->rows + row);
     }
 
-    KP_AUTO_FREE struct chain *chains = kp_alloc(groups.first_rows.count + 1, sizeof(*chains));
-    KP_AUTO_FREE uint32_t *next = kp_alloc(right->rows + 1, sizeof(*next));
-    for (size_t row = right->rows; row-- > 0;) {
-        struct chain *chain = &chains[groups.of_row[left->rows + row]];
-        next[row] = chain->first;
-        if (!lacks_key[row])
-            *chain = (struct chain){(uint32_t)row, chain->length + 1};
-    }
-
-    struct pairing pairing = {.group_of = groups.of_row,
-                              .chains = chains,
-                              .next = next,
-                              .keep_unmatched = keep_unmatched,
-                              .pairs = pairs};
+    KP_AUTO_FREE struct stretch *stretches =
+        kp_alloc_dense(groups.first_rows.count, sizeof(*stretches));
+    KP_AUTO_FREE uint32_t *matches =
+        list_matches(&groups, left->rows, lacks_key, keep_unmatched, stretches);
+    struct pairing pairing = {groups.of_row, stretches, matches, .pairs = pairs};
     return make_pairs(&pairing, left->rows, err);
 }

@@ -3,33 +3,61 @@
 #include "table/elapsed.h"
 #include "table/order.h"
 #include "table/packed.h"
+#include "table/reduction.h"
 
 struct summary {
     struct kp_table *table;
     const struct kp_column *counts;
+    struct kp_grouping_job listing; // finds the groups, and each row's
     struct kp_groups groups;
     struct kp_table *result;
 };
 
-static struct kp_column *apply(const struct summary *summary, const struct kp_aggregate *aggregate,
-                               const struct kp_field *field, const struct kp_column *column)
+static const struct kp_column *counts_for(const struct summary *summary,
+                                          const struct kp_aggregate *aggregate,
+                                          const struct kp_field *field)
 {
-    const struct kp_groups *groups = &summary->groups;
     bool is_mean_of_means =
         aggregate->function == KP_FUNCTION_MEAN && field->aggregation == KP_AGGREGATE_MEAN;
-    const struct kp_column *counts = field->is_key || is_mean_of_means ? summary->counts : NULL;
+    return field->is_key || is_mean_of_means ? summary->counts : NULL;
+}
+
+// Its `reducer` is NULL if the aggregate is no reduction.
+static struct kp_reduction reduction_for(const struct kp_aggregate *aggregate,
+                                         const struct kp_column *column,
+                                         const struct kp_column *counts)
+{
     switch (aggregate->function) {
     case KP_FUNCTION_MEAN:
-        return kp_groups_mean(groups, column, counts);
+        return kp_reduction_mean(column, counts);
     case KP_FUNCTION_STDDEV:
-        return kp_groups_stddev(groups, column, counts);
-    case KP_FUNCTION_DISTINCT:
-        return kp_groups_distinct(groups, column);
+        return kp_reduction_stddev(column, counts);
     case KP_FUNCTION_PERCENTILE:
-        return kp_groups_percentile(groups, column, counts, aggregate->percent);
+        return kp_reduction_percentile(column, counts, aggregate->percent);
+    case KP_FUNCTION_SUM:
+        return kp_reduction_sum(column, counts);
     default:
-        return kp_groups_sum(groups, column, counts);
+        return (struct kp_reduction){0};
     }
+}
+
+// For what was not worked out as the groups were found.
+static struct kp_column *apply(struct summary *summary, const struct kp_aggregate *aggregate,
+                               const struct kp_field *field, const struct kp_column *column)
+{
+    struct kp_groups *groups = &summary->groups;
+    if (!groups->of_row) {
+        kp_groups_free(groups);
+        kp_groups_find(groups, summary->listing, NULL);
+    }
+    const struct kp_column *counts = counts_for(summary, aggregate, field);
+    if (aggregate->function == KP_FUNCTION_SUM || aggregate->function == KP_FUNCTION_METRIC)
+        return kp_groups_sum(groups, column, counts);
+    if (aggregate->function == KP_FUNCTION_DISTINCT)
+        return kp_groups_distinct(groups, column);
+    struct kp_reduction reduction = reduction_for(aggregate, column, counts);
+    return reduction.reducer ? kp_groups_reduce(groups, reduction)
+                             : kp_groups_percentile(groups, column, counts, aggregate->percent);
 }
 
 static bool is_input(const struct kp_field *field, const char *metric)
@@ -105,10 +133,39 @@ static void add_inputs(struct summary *summary, const struct kp_aggregate *wante
     }
 }
 
-static void add_aggregate(struct summary *summary, const struct kp_aggregate *aggregate)
+// Finds the groups, and sets those of `values` that are worked out in the same pass.
+static void find_groups(struct summary *summary, const struct kp_aggregate *aggregates,
+                        size_t count, struct kp_column **values)
+{
+    KP_AUTO_FREE struct kp_reduction *reductions = kp_alloc(count, sizeof(*reductions));
+    KP_AUTO_FREE size_t *positions = kp_alloc(count, sizeof(*positions));
+    struct kp_grouping_job job = summary->listing;
+    job.reductions = reductions;
+    for (size_t i = 0; i < count; i++) {
+        struct kp_reduction reduction = kp_reduction_size();
+        if (aggregates[i].function != KP_FUNCTION_COUNT) {
+            const struct kp_field *field =
+                kp_table_find_field(summary->table, aggregates[i].column);
+            reduction = reduction_for(&aggregates[i], kp_column_unpack(field->column),
+                                      counts_for(summary, &aggregates[i], field));
+        }
+        reductions[job.reduction_count] = reduction;
+        positions[job.reduction_count] = i;
+        job.reduction_count += reduction.reducer != NULL;
+    }
+    job.lists_rows = job.reduction_count < count;
+    KP_AUTO_FREE struct kp_column **results = kp_alloc(count, sizeof(struct kp_column *));
+    kp_groups_find(&summary->groups, job, results);
+    for (size_t i = 0; i < job.reduction_count; i++)
+        values[positions[i]] = results[i];
+}
+
+// `values` is NULL unless they have been worked out.
+static void add_aggregate(struct summary *summary, const struct kp_aggregate *aggregate,
+                          struct kp_column *values)
 {
     if (aggregate->function == KP_FUNCTION_COUNT) {
-        kp_table_add(summary->result, aggregate->name, kp_groups_size(&summary->groups));
+        kp_table_add(summary->result, aggregate->name, values);
         return;
     }
     const struct kp_field *field = kp_table_find_field(summary->table, aggregate->column);
@@ -120,7 +177,7 @@ static void add_aggregate(struct summary *summary, const struct kp_aggregate *ag
         .formula = is_metric ? field->formula : NULL,
     };
     kp_table_put(summary->result, &model,
-                 apply(summary, aggregate, field, kp_column_unpack(field->column)));
+                 values ? values : apply(summary, aggregate, field, field->column));
     if (is_metric)
         add_inputs(summary, aggregate);
 }
@@ -130,7 +187,6 @@ struct kp_table *kp_table_summarize(struct kp_table *table, const char *const *k
                                     size_t aggregate_count)
 {
     struct summary summary = {.table = table, .counts = kp_table_counts(table)};
-    kp_groups_init(&summary.groups, table->rows);
     KP_AUTO_TABLE struct kp_table *key_table = kp_table_new();
     kp_table_copy_stats(key_table, table);
     KP_AUTO_FREE struct kp_column **columns = kp_alloc(key_count, sizeof(struct kp_column *));
@@ -142,12 +198,14 @@ struct kp_table *kp_table_summarize(struct kp_table *table, const char *const *k
         kp_table_put(key_table, &model, kp_column_retain(key->column));
     }
 
-    kp_groups_split_all(&summary.groups, columns, key_count);
+    summary.listing = (struct kp_grouping_job){table->rows, columns, key_count, .lists_rows = true};
+    KP_AUTO_FREE struct kp_column **values = kp_alloc(aggregate_count, sizeof(struct kp_column *));
+    find_groups(&summary, aggregates, aggregate_count, values);
     summary.result = kp_table_gather(key_table, summary.groups.first_rows.items,
                                      summary.groups.first_rows.count);
     summary.result->counted = KP_COUNTED_NO;
     for (size_t i = 0; i < aggregate_count; i++) {
-        add_aggregate(&summary, &aggregates[i]);
+        add_aggregate(&summary, &aggregates[i], values[i]);
         if (strcmp(aggregates[i].name, "count") == 0)
             summary.result->counted = KP_COUNTED_YES;
     }

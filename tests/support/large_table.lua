@@ -49,6 +49,9 @@ function M.print_digests()
   for _, keys in ipairs({ {}, { "few" }, { "sparse" }, { "many", "word" }, { "few", "unique" } }) do
     digest(t:group(keys, aggregates), "count", "a", "b", "c", "d", "e")
   end
+  for _, keys in ipairs({ { "few" }, { "word", "stray" }, { "sparse" }, { "unique", "few" } }) do
+    digest(t:group(keys, { a = "sum(real)", b = "stddev(id)", c = "sum(gappy)" }), "count", "a", "b", "c")
+  end
   digest(t:sort({ "few", "-gappy", "path" }), "id")
   digest(t:where({ real = { min = 0 }, word = { match = "1" } }), "id")
   digest(t:join(t:head(2000), "many"), "id", "id_2")

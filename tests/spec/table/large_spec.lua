@@ -53,6 +53,7 @@ describe("a large Table", function()
     { "word", "sparse" },
     { "stray", "odd" },
     { "few", "unique" },
+    { "many", "id", "few" },
   }) do
     it("is grouped by " .. table.concat(keys, " and "), function()
       local expected, count = {}, 0
@@ -69,6 +70,52 @@ describe("a large Table", function()
       end
     end)
   end
+
+  it("gives the same sums as it groups, when no aggregate needs each row's group", function()
+    local sums = { ids = "sum(id)", mean = "mean(many)", most = "max(real)", gaps = "sum(gappy)" }
+    local listing = { p90 = "p90(id)", ids = sums.ids, mean = sums.mean, most = sums.most, gaps = sums.gaps }
+    for _, keys in ipairs({ {}, { "few" }, { "odd", "word" }, { "sparse" }, { "unique" } }) do
+      local groups, listed = t:group(keys, sums), t:group(keys, listing)
+      assert.equal(#listed, #groups)
+      for _, name in ipairs({ "count", "ids", "mean", "most", "gaps" }) do
+        local ours, theirs = groups:col(name), listed:col(name)
+        for i = 1, #groups do
+          assert(ours[i] == theirs[i] or is_void(ours[i]) and is_void(theirs[i]), name .. " differs")
+        end
+      end
+    end
+  end)
+
+  it("keeps missing keys apart from 0 when a late key lies far from the others", function()
+    local list = {}
+    for id = 1, 140000 do
+      list[id] = { side = id % 2, key = id == 69000 and 1e12 or id % 5 < 4 and id % 5 * 8 or nil }
+    end
+    local groups = kperf.table(list, { "side", "key" }):group({ "side", "key" })
+    assert.equal(11, #groups)
+    for group in groups:rows() do
+      local expected = group.key == 1e12 and 1 or group.key == 0 and group.side == 0 and 13999 or 14000
+      assert.equal(expected, group.count)
+    end
+  end)
+
+  it("is joined with rows that have none, one or many partners", function()
+    local partners, right = {}, {}
+    for id = 1, 60000 do
+      local key = rows[id].many
+      right[id], partners[key] = { many = key, partner = id }, partners[key] or {}
+      table.insert(partners[key], id)
+    end
+    local joined = t:select("id", "many"):join(kperf.table(right), "many")
+    local ids, found, count = joined:col("id"), joined:col("partner"), 0
+    for _, row in ipairs(rows) do
+      for _, partner in ipairs(partners[row.many] or {}) do
+        count = count + 1
+        assert(ids[count] == row.id and found[count] == partner, "a pair differs")
+      end
+    end
+    assert.equal(count, #joined)
+  end)
 
   local function precedes(a, b, names, descends)
     for i, name in ipairs(names) do

@@ -7,7 +7,7 @@ describe("each operation on a large Table", function()
       return support.output({ "env", "KPERF_THREADS=" .. threads, support.binary, "-e", code })
     end
     local alone = digests(1)
-    assert.equal(10, select(2, alone:gsub("%d+\n", "")))
+    assert.equal(14, select(2, alone:gsub("%d+\n", "")))
     assert.equal(alone, digests(2))
     assert.equal(alone, digests(8))
   end)

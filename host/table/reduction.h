@@ -1,0 +1,57 @@
+// An aggregate that needs only a small state for each group. Each part of the rows fills states of
+// its own, a block at a time, and the parts' states are then merged in their order.
+#pragma once
+
+#include "table/group.h"
+#include "table/parts.h"
+
+struct kp_reduction;
+
+struct kp_reducer {
+    size_t state_size; // a state starts zeroed
+    // `groups` has those of `rows`, from the first of them on.
+    void (*add)(const struct kp_reduction *reduction, struct kp_part rows, const uint32_t *groups,
+                void *states);
+    void (*merge)(const struct kp_reduction *reduction, void *state, const void *later);
+    // A new column from `count` states, which it frees or keeps. NULL if they were too small.
+    struct kp_column *(*finish)(const struct kp_reduction *reduction, void *states, size_t count);
+};
+
+// `column` and `counts` are as for kp_groups_sum.
+struct kp_reduction {
+    const struct kp_reducer *reducer;
+    const struct kp_column *column;
+    const struct kp_column *counts;
+    bool rounds; // so that the result depends on where the parts are cut
+};
+
+struct kp_reduction kp_reduction_size(void);
+// Exact for integers, unless a sum passes 64 bits. This one alone may give NULL, and then
+// kp_groups_sum has the result.
+struct kp_reduction kp_reduction_sum(const struct kp_column *column,
+                                     const struct kp_column *counts);
+struct kp_reduction kp_reduction_mean(const struct kp_column *column,
+                                      const struct kp_column *counts);
+// Of a sample: it divides by n - 1.
+struct kp_reduction kp_reduction_stddev(const struct kp_column *column,
+                                        const struct kp_column *counts);
+// Its `reducer` is NULL unless that is the minimum or the maximum, and not of strings.
+struct kp_reduction kp_reduction_percentile(const struct kp_column *column,
+                                            const struct kp_column *counts, double percent);
+
+// A new column with a row for each group. They must have `of_row`.
+struct kp_column *kp_groups_reduce(const struct kp_groups *groups, struct kp_reduction reduction);
+
+struct kp_grouping_job {
+    size_t rows;
+    struct kp_column *const *keys; // may be packed; addresses differ by their locations too
+    size_t key_count;
+    const struct kp_groups *within; // unless NULL, its groups are split by the keys
+    const struct kp_reduction *reductions;
+    size_t reduction_count;
+    bool lists_rows; // if not, the groups' `of_row` may be NULL
+};
+
+// Starts `groups`, and sets `results` to those of the job's reductions, in one pass over the rows.
+void kp_groups_find(struct kp_groups *groups, struct kp_grouping_job job,
+                    struct kp_column **results);
