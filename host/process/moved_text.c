@@ -6,7 +6,7 @@ bool kp_moved_text_may_be(const struct kp_mapped *mapped)
 {
     return mapped->executable &&
            (kp_path_is_anonymous(mapped->path) || kp_path_is_memfd(mapped->path) ||
-            strstr(mapped->path, "/libhugetlbfs.tmp."));
+            (mapped->path[0] == '/' && strstr(mapped->path, "/libhugetlbfs.tmp.")));
 }
 
 bool kp_moved_text_piece(struct kp_module *module, const struct kp_mapped *part, uint64_t start,

@@ -54,15 +54,12 @@ void kp_space_inherit(struct kp_space *space, const struct kp_space *parent)
 // The index of the first current mapping that ends above `address`.
 static size_t search(const struct kp_space *space, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = space->current.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (space->current.items[middle].end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    const struct kp_mapping *mappings = space->current.items;
+    size_t low = 0, count = space->current.count;
+    // No branch depends on the address, which could not be predicted.
+    for (; count > 1; count -= count / 2)
+        low += mappings[low + count / 2 - 1].end <= address ? count / 2 : 0;
+    return low + (count > 0 && mappings[low].end <= address);
 }
 
 bool kp_space_overlaps(const struct kp_space *space, uint64_t start, uint64_t end)

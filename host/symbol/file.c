@@ -119,7 +119,8 @@ bool kp_path_is_anonymous(const char *path)
     static const char *const prefixes[] = {"//anon",    "[heap]",         "[stack", "[anon",
                                            "/dev/zero", "/anon_hugepage", "/SYSV"};
     for (size_t i = 0; i < KP_COUNT(prefixes); i++) {
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+        if (path[0] == prefixes[i][0] && path[1] == prefixes[i][1] &&
+            strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     }
     return path[0] == '\0';
@@ -132,5 +133,6 @@ bool kp_path_is_memfd(const char *path)
 
 bool kp_path_is_jitdump(const char *path)
 {
-    return fnmatch("jit-[0-9]*.dump", kp_path_base(path), 0) == 0;
+    const char *base = kp_path_base(path);
+    return base[0] == 'j' && fnmatch("jit-[0-9]*.dump", base, 0) == 0;
 }

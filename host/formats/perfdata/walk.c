@@ -211,7 +211,8 @@ static bool follow_change(struct kp_walk *walk, const struct kp_walk_record *rec
     if (change.kind == KP_CHANGE_EXIT && !change.time_ns)
         change.time_ns = walk->time_ns;
     kp_model_apply(model, &change, NULL);
-    walk->has_scripts |= change.kind == KP_CHANGE_MAP && kp_is_script_path(change.mapped.path);
+    if (!walk->has_scripts && change.kind == KP_CHANGE_MAP)
+        walk->has_scripts = kp_is_script_path(change.mapped.path);
     walk->changes++;
     return true;
 }
