@@ -14,19 +14,28 @@ enum {
     MOST_DIGITS = 17, // always read back the same
 };
 
+static int count_digits(uint64_t value)
+{
+    int count = 1;
+    for (; value >= 10000; value /= 10000)
+        count += 4;
+    return count + (value >= 10) + (value >= 100) + (value >= 1000);
+}
+
 static char *put_decimal(char *at, uint64_t value)
 {
     static const char PAIRS[] = "00010203040506070809101112131415161718192021222324"
                                 "25262728293031323334353637383940414243444546474849"
                                 "50515253545556575859606162636465666768697071727374"
                                 "75767778798081828384858687888990919293949596979899";
-    char digits[2 * 20], *end = digits + 20, *first = end;
+    char *end = at + count_digits(value), *first = end;
     for (; value >= 100; value /= 100)
         memcpy(first -= 2, PAIRS + value % 100 * 2, 2);
-    memcpy(first -= 2, PAIRS + value * 2, 2);
-    first += value < 10;
-    memcpy(at, first, 20);
-    return at + (end - first);
+    if (value >= 10)
+        memcpy(at, PAIRS + value * 2, 2);
+    else
+        *at = (char)('0' + value);
+    return end;
 }
 
 void kp_format_unsigned(struct kp_buffer *out, uint64_t value)

@@ -124,13 +124,15 @@ struct kp_output *kp_output_create(const char *path, struct kp_error *err)
 static void write_all(struct kp_output *output, const char *bytes, size_t size)
 {
     for (size_t done = 0; done < size && !output->writing.errnum;) {
-        ssize_t written = write(output->fd, bytes + done, size - done);
-        if (written >= 0)
+        // In parts, so that the disk can take the first while the rest are written.
+        ssize_t written = write(output->fd, bytes + done, KP_MIN(size - done, 2 * DRAIN_BYTES));
+        if (written >= 0) {
             done += (size_t)written;
-        else if (errno != EINTR)
+            kp_writeback_advance(&output->writing.writeback, output->fd, (size_t)written);
+        } else if (errno != EINTR) {
             output->writing.errnum = errno;
+        }
     }
-    kp_writeback_advance(&output->writing.writeback, output->fd, size);
 }
 
 static void write_meanwhile(struct kp_task *task)
@@ -203,6 +205,7 @@ static bool put_in_place(struct kp_output *output)
 bool kp_output_commit(struct kp_output *output, struct kp_error *err)
 {
     write_now(output, NULL, 0);
+    kp_writeback_finish(&output->writing.writeback);
     if (output->errnum)
         return fail(err, output->errnum, output->path);
     if (!put_in_place(output))
@@ -218,6 +221,7 @@ bool kp_output_commit(struct kp_output *output, struct kp_error *err)
 void kp_output_free(struct kp_output *output)
 {
     kp_task_wait(&output->writing.task);
+    kp_writeback_finish(&output->writing.writeback);
     kp_buffer_free(&output->writing.bytes);
     kp_fd_close(&output->fd);
     if (output->temporary_name)

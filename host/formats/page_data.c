@@ -14,7 +14,7 @@
 #define LARGEST_VARINT 0x1p51
 
 enum {
-    COMPRESSION_LEVEL = 4,
+    COMPRESSION_LEVEL = 1,
     LINE_BYTES = 512 << 10, // before compression
     LEAST_SHARED_ROWS = 1 << 14,
     MISSING = 0

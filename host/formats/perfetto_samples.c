@@ -45,6 +45,7 @@ struct profile {
     struct kp_task numbering;
     struct kp_groups stacks; // a stack's id is its group plus 1
     uint64_t *totals;        // for each row, of its CPU's events so far
+    bool *in_kernel;         // for each row
 };
 
 // What samples refer to comes before them, in packets of its own.
@@ -147,11 +148,11 @@ static void encode_site(const void *context, uint32_t site, struct kp_buffer *ou
         kp_proto_integer(out, STACK_FRAME, frame);
 }
 
-static void format_stacks(void *context, struct kp_piece piece)
+__attribute__((flatten)) static void format_stacks(void *context, struct kp_piece piece)
 {
     const struct profile *profile = context;
     const struct kp_sites *sites = &profile->sites;
-    struct kp_buffer *out = piece.out;
+    struct kp_buffer local = *piece.out, *out = &local;
     KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
     for (size_t i = piece.first; i < piece.end; i++) {
         size_t row = profile->stacks.first_rows.items[i];
@@ -163,7 +164,7 @@ static void format_stacks(void *context, struct kp_piece piece)
         if (kp_sites_stack(sites, row)) {
             struct kp_string frames =
                 kp_stack_cursor_move(&cursor, &sites->encoder, kp_sites_stack(sites, row));
-            kp_buffer_append(out, frames.bytes, frames.size);
+            kp_buffer_put(out, frames.bytes, frames.size);
         } else {
             encode_site(profile, kp_sites_leaf(sites, row), out);
         }
@@ -171,6 +172,7 @@ static void format_stacks(void *context, struct kp_piece piece)
         kp_proto_end(out, interned);
         kp_proto_end(out, packet);
     }
+    *piece.out = local;
 }
 
 static void put_defaults(struct profile *profile, const char *event)
@@ -207,20 +209,24 @@ static void number_rows(struct kp_task *task)
     struct profile *profile = KP_CONTAINER(task, struct profile, numbering);
     kp_sites_group(&profile->sites, profile->row_count, &profile->stacks);
     add_up_periods(profile);
+    profile->in_kernel = kp_alloc(profile->row_count, sizeof(*profile->in_kernel));
+    for (size_t row = 0; row < profile->row_count; row++)
+        profile->in_kernel[row] =
+            profile->sites.all.items[kp_sites_leaf(&profile->sites, row) - 1].kernel;
 }
 
-static void format_samples(void *context, struct kp_piece piece)
+__attribute__((flatten)) static void format_samples(void *context, struct kp_piece piece)
 {
     const struct profile *profile = context;
     const struct kp_perfetto_rows *rows = &profile->rows;
-    struct kp_buffer *out = piece.out;
+    struct kp_buffer local = *piece.out, *out = &local;
     for (size_t row = piece.first; row < piece.end; row++) {
         int64_t time_ns = kp_perfetto_number(rows->time, row);
         int64_t cpu = kp_perfetto_number(rows->cpu, row);
         int64_t tid = kp_perfetto_number(rows->tid, row), pid = kp_perfetto_number(rows->pid, row);
         if (time_ns < 0)
             continue;
-        bool in_kernel = profile->sites.all.items[kp_sites_leaf(&profile->sites, row) - 1].kernel;
+        bool in_kernel = profile->in_kernel[row];
         size_t packet = kp_perfetto_begin_packet_in(out, profile->trace->sequence, time_ns);
         kp_proto_integer(out, KP_PACKET_FLAGS, NEEDS_STATE);
         size_t sample = kp_proto_begin(out, KP_PACKET_SAMPLE);
@@ -233,6 +239,7 @@ static void format_samples(void *context, struct kp_piece piece)
         kp_proto_end(out, sample);
         kp_proto_end(out, packet);
     }
+    *piece.out = local;
 }
 
 void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const struct kp_table *table)
@@ -274,4 +281,5 @@ void kp_perfetto_samples(struct kp_perfetto *trace, const char *event, const str
     kp_column_release(profile.periods);
     kp_groups_free(&profile.stacks);
     free(profile.totals);
+    free(profile.in_kernel);
 }

@@ -40,3 +40,10 @@ static inline void kp_buffer_end_at(struct kp_buffer *buffer, char *end)
     buffer->size = (size_t)(end - buffer->bytes);
     *end = '\0';
 }
+
+// As kp_buffer_append, without the call.
+static inline void kp_buffer_put(struct kp_buffer *buffer, const void *bytes, size_t size)
+{
+    if (size)
+        kp_buffer_end_at(buffer, mempcpy(kp_buffer_room(buffer, size), bytes, size));
+}

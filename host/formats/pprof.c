@@ -163,15 +163,16 @@ static void put_sample_details(const struct profile *profile, size_t sample, str
 }
 
 // The first member also has all that is not a sample, so a small profile is one member.
-static void compress_member(const struct profile *profile, size_t member)
+__attribute__((flatten)) static void compress_member(const struct profile *profile, size_t member)
 {
     size_t first = member * profile->member_samples;
     size_t end = KP_MIN(first + profile->member_samples, profile->samples.first_rows.count);
     const struct kp_sites *sites = &profile->sites;
-    KP_AUTO_BUFFER struct kp_buffer plain = {0};
+    struct kp_buffer plain = {0};
     KP_AUTO_STACK_CURSOR struct kp_stack_cursor cursor = {0};
+    kp_buffer_room(&plain, MEMBER_BYTES);
     if (member == 0)
-        kp_buffer_append(&plain, profile->out.bytes, profile->out.size);
+        kp_buffer_put(&plain, profile->out.bytes, profile->out.size);
     for (size_t i = first; i < end; i++) {
         size_t row = profile->samples.first_rows.items[i];
         size_t sample = kp_proto_begin(&plain, PROFILE_SAMPLE);
@@ -189,6 +190,7 @@ static void compress_member(const struct profile *profile, size_t member)
     }
     kp_append_deflated(&profile->members[member], plain.bytes, plain.size, KP_GZIP,
                        COMPRESSION_LEVEL);
+    free(plain.bytes);
 }
 
 static void compress_later_member(void *profile, size_t index, size_t slot)

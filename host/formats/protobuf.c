@@ -8,12 +8,6 @@ void kp_proto_double(struct kp_buffer *out, unsigned field, double value)
     kp_buffer_append(out, &value, sizeof(value));
 }
 
-void kp_proto_bytes(struct kp_buffer *out, unsigned field, const void *bytes, size_t size)
-{
-    kp_proto_key(out, field, KP_WIRE_WITH_LENGTH, size);
-    kp_buffer_append(out, bytes, size);
-}
-
 void kp_proto_text(struct kp_buffer *out, unsigned field, const char *bytes, size_t size)
 {
     size_t begun = kp_proto_begin(out, field);
@@ -21,11 +15,13 @@ void kp_proto_text(struct kp_buffer *out, unsigned field, const char *bytes, siz
     kp_proto_end(out, begun);
 }
 
-void kp_proto_end_long(struct kp_buffer *out, size_t begun)
+struct kp_buffer kp_proto_end_long(struct kp_buffer out, size_t begun)
 {
     char length[KP_LONGEST_VARINT];
-    size_t content = out->size - begun, size = (size_t)(kp_varint_put(length, content) - length);
-    kp_buffer_append(out, length, size - 1);
-    memmove(out->bytes + begun + size - 1, out->bytes + begun, content);
-    kp_varint_put(out->bytes + begun - 1, content);
+    size_t content = out.size - begun, more = (size_t)(kp_varint_put(length, content) - length) - 1;
+    char *end = kp_buffer_room(&out, more) + more;
+    memmove(out.bytes + begun + more, out.bytes + begun, content);
+    kp_varint_put(out.bytes + begun - 1, content);
+    kp_buffer_end_at(&out, end);
+    return out;
 }

@@ -1,4 +1,5 @@
-// Appends fields in the wire format of Protocol Buffers.
+// Appends fields in the wire format of Protocol Buffers. A hot loop appends to a local copy of its
+// buffer, which then stays in registers: the inline functions never pass its address on.
 #pragma once
 
 #include "formats/pieces.h"
@@ -45,7 +46,14 @@ static inline void kp_proto_integer(struct kp_buffer *out, unsigned field, uint6
 }
 
 void kp_proto_double(struct kp_buffer *out, unsigned field, double value);
-void kp_proto_bytes(struct kp_buffer *out, unsigned field, const void *bytes, size_t size);
+
+static inline void kp_proto_bytes(struct kp_buffer *out, unsigned field, const void *bytes,
+                                  size_t size)
+{
+    kp_proto_key(out, field, KP_WIRE_WITH_LENGTH, size);
+    kp_buffer_put(out, bytes, size);
+}
+
 // Makes any bytes the valid UTF-8 that a string must be.
 void kp_proto_text(struct kp_buffer *out, unsigned field, const char *bytes, size_t size);
 
@@ -58,12 +66,12 @@ static inline size_t kp_proto_begin(struct kp_buffer *out, unsigned field)
 }
 
 // For kp_proto_end: moves the content aside for a longer length.
-void kp_proto_end_long(struct kp_buffer *out, size_t begun);
+struct kp_buffer kp_proto_end_long(struct kp_buffer out, size_t begun);
 
 static inline void kp_proto_end(struct kp_buffer *out, size_t begun)
 {
     if (out->size - begun < 0x80)
         out->bytes[begun - 1] = (char)(out->size - begun);
     else
-        kp_proto_end_long(out, begun);
+        *out = kp_proto_end_long(*out, begun);
 }

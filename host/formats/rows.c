@@ -155,8 +155,7 @@ static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t
                         const struct dialect *dialect, struct kp_stack_cursor *cursor)
 {
     const struct kp_column *column = cells->column;
-    kp_buffer_end_at(out, mempcpy(kp_buffer_room(out, cells->prefix.size), cells->prefix.bytes,
-                                  cells->prefix.size));
+    kp_buffer_put(out, cells->prefix.bytes, cells->prefix.size);
     if (kp_column_is_void(column, row)) {
         kp_buffer_append_text(out, dialect->nothing);
         return;
@@ -185,7 +184,7 @@ static void append_cell(struct kp_buffer *out, const struct cells *cells, size_t
         break;
     case KP_TYPE_TEXT: {
         struct extent cell = cells->by_string[column->ids[row]];
-        kp_buffer_append(out, cells->texts.bytes + cell.start, cell.size);
+        kp_buffer_put(out, cells->texts.bytes + cell.start, cell.size);
         break;
     }
     case KP_TYPE_STACK:
@@ -203,7 +202,7 @@ static void format_rows(void *context, struct kp_piece piece)
             kp_buffer_append_text(piece.out, row ? ",\n{" : "\n{");
         for (size_t i = 0; i < rows->width; i++)
             append_cell(piece.out, &rows->cells[i], row, rows->dialect, &cursors[i]);
-        kp_buffer_append(piece.out, is_json ? "}" : "\n", 1);
+        kp_buffer_put(piece.out, is_json ? "}" : "\n", 1);
     }
     for (size_t i = 0; i < rows->width; i++)
         kp_stack_cursor_free(&cursors[i]);

@@ -1,6 +1,7 @@
 #include "formats/stack_encoder.h"
 
 #include "formats/formats.h"
+#include "stack/reach.h"
 #include "stack/symbolizer.h"
 
 enum {
@@ -55,22 +56,13 @@ void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_col
     kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
 
     KP_AUTO_FREE uint64_t *uses = kp_alloc(frame_count, sizeof(*uses));
-    if (count)
-        survey(encoder, column->ids + first, count, uses);
-
-    KP_AUTO_FREE bool *has_stack = kp_alloc(kp_stacks_count(stacks), sizeof(*has_stack));
-    KP_AUTO_FREE bool *has_frame = kp_alloc(frame_count, sizeof(*has_frame));
-    has_stack[0] = true;
-    KP_VEC_EACH (frame, &encoder->frames)
-        has_frame[*frame] = true;
-    for (size_t row = first; row < first + count; row++) {
-        for (uint32_t id = column->ids[row]; !has_stack[id];) {
-            struct kp_stack_link link = kp_stacks_link(stacks, id);
-            if (!has_frame[link.frame])
-                KP_VEC_PUSH(&encoder->frames, link.frame);
-            has_stack[id] = has_frame[link.frame] = true;
-            id = link.caller;
-        }
+    if (count == 0)
+        return;
+    survey(encoder, column->ids + first, count, uses);
+    KP_AUTO_REACH struct kp_reach reach = kp_reach_of(stacks, column->ids + first, count);
+    for (uint32_t frame = 0; frame < frame_count; frame++) {
+        if (reach.has_frame[frame] && !uses[frame])
+            KP_VEC_PUSH(&encoder->frames, frame);
     }
 }
 
@@ -105,7 +97,9 @@ struct kp_encoded_frame kp_stack_encoder_add(struct kp_stack_encoder *encoder, c
     size_t start = encoder->bytes.size -= SHORT_BYTES;
     kp_buffer_append(&encoder->bytes, bytes, size);
     kp_buffer_append(&encoder->bytes, SPARE, SHORT_BYTES);
-    return (struct kp_encoded_frame){start, size};
+    if (encoder->bytes.size > UINT32_MAX)
+        kp_out_of_memory();
+    return (struct kp_encoded_frame){(uint32_t)start, (uint32_t)size};
 }
 
 void kp_stack_encoder_init_folded(struct kp_stack_encoder *encoder, const struct kp_column *column,
@@ -152,27 +146,31 @@ static void grow(struct kp_stack_cursor *cursor, enum kp_frame_order order, size
 
 // Cuts the path back to the callers that `stack` shares, and lists the rest of it in `entered`.
 // A caller's id is below its callee's, so the two lists are merged like sorted ones.
-static void find_fork(struct kp_stack_cursor *cursor, const struct kp_stacks *stacks,
+static void find_fork(struct kp_stack_cursor *cursor, const struct kp_stack_encoder *encoder,
                       uint32_t stack)
 {
+    struct kp_stack_links links = kp_stacks_links(encoder->stacks);
     const struct kp_stack_step *path = cursor->path.items;
-    size_t depth = cursor->path.count;
-    for (cursor->entered.count = 0;;) {
+    size_t depth = cursor->path.count, count = 0;
+    for (;;) {
         while (depth && path[depth - 1].stack > stack)
             depth--;
         if (stack == (depth ? path[depth - 1].stack : 0))
             break;
-        struct kp_stack_link link = kp_stacks_link(stacks, stack);
-        KP_VEC_PUSH(&cursor->entered, (struct kp_stack_step){stack, link.frame, 0});
+        struct kp_stack_link link = kp_link_at(&links, stack);
+        __builtin_prefetch(&encoder->by_frame[link.frame]);
+        KP_VEC_RESERVE(&cursor->entered, count + 1);
+        cursor->entered.items[count++] = (struct kp_stack_step){stack, link.frame, 0};
         stack = link.caller;
     }
+    cursor->entered.count = count;
     cursor->path.count = depth;
 }
 
 struct kp_string kp_stack_cursor_move(struct kp_stack_cursor *cursor,
                                       const struct kp_stack_encoder *encoder, uint32_t stack)
 {
-    find_fork(cursor, encoder->stacks, stack);
+    find_fork(cursor, encoder, stack);
     bool is_forward = encoder->order == KP_OUTERMOST_FIRST;
     size_t depth = cursor->path.count, size = depth ? cursor->path.items[depth - 1].size : 0;
     KP_VEC_RESERVE(&cursor->path, depth + cursor->entered.count);

@@ -14,8 +14,8 @@ enum kp_frame_order {
 };
 
 struct kp_encoded_frame {
-    size_t start;
-    size_t size;
+    uint32_t start;
+    uint32_t size;
 };
 
 // It borrows from the column. Once its frames have their bytes, any thread may read it.

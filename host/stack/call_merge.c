@@ -5,47 +5,6 @@
 
 #include "table/index.h"
 
-void kp_call_paths_init(struct kp_call_paths *paths, const struct kp_stacks *stacks)
-{
-    *paths = (struct kp_call_paths){.stacks = stacks,
-                                    .stack_count = stacks ? kp_stacks_count(stacks) : 1,
-                                    .frame_count = stacks ? kp_stacks_frame_count(stacks) : 1};
-}
-
-static inline struct kp_stack_link link_of(const struct kp_call_paths *paths, uint32_t id)
-{
-    return id < paths->stack_count
-               ? kp_stacks_link(paths->stacks, id)
-               : (struct kp_stack_link){0, paths->frame_count + (id - paths->stack_count)};
-}
-
-void kp_call_paths_choose(struct kp_call_paths *paths, size_t address_count, const uint32_t *ids,
-                          size_t count)
-{
-    size_t frame_count = paths->frame_count + address_count;
-    paths->count = paths->stack_count + address_count;
-    paths->steps.items = kp_alloc(frame_count, sizeof(*paths->steps.items));
-    paths->steps.count = paths->steps.capacity = frame_count;
-    uint32_t *chosen = paths->calls = kp_alloc_dense(paths->count, sizeof(*chosen));
-    bool *has_frame = paths->has_frame = kp_alloc(frame_count, sizeof(*has_frame));
-    for (size_t i = 0; i < count; i++)
-        chosen[ids[i]] = true;
-    for (uint32_t id = (uint32_t)paths->count; --id > 0;) {
-        if (chosen[id]) {
-            struct kp_stack_link link = link_of(paths, id);
-            chosen[link.caller] = has_frame[link.frame] = true;
-        }
-    }
-    chosen[0] = false;
-}
-
-void kp_call_paths_free(struct kp_call_paths *paths)
-{
-    free(paths->calls);
-    free(paths->has_frame);
-    KP_VEC_FREE(&paths->steps);
-}
-
 struct merger {
     KP_VEC(struct kp_call) calls; // in the order that they were met
     struct kp_index index;        // leaves out each call that directly follows its caller
@@ -77,18 +36,27 @@ static inline uint32_t callee_of(struct merger *merger, uint32_t caller, struct 
     return id;
 }
 
-static void find_calls(struct merger *merger, struct kp_call_paths *paths)
+static inline uint32_t follow(struct merger *merger, const struct kp_call_step *steps,
+                              uint32_t call, uint32_t frame)
 {
-    const struct kp_call_step *steps = paths->steps.items;
-    for (uint32_t id = 1; id < paths->count; id++) {
-        if (!paths->calls[id])
-            continue;
-        struct kp_stack_link link = link_of(paths, id);
-        uint32_t call = paths->calls[link.caller];
-        for (uint32_t step = link.frame; step; step = steps[step].inlined)
-            call = callee_of(merger, call, steps[step]);
-        paths->calls[id] = call;
+    for (uint32_t step = frame; step; step = steps[step].inlined)
+        call = callee_of(merger, call, steps[step]);
+    return call;
+}
+
+// Gives the call of each path, for the caller to free.
+static uint32_t *find_calls(struct merger *merger, struct kp_call_paths paths)
+{
+    uint32_t *calls = kp_alloc_dense(paths.stack_count + paths.address_count, sizeof(*calls));
+    for (uint32_t id = 1; id < paths.stack_count; id++) {
+        if (paths.reach.has_stack[id]) {
+            struct kp_stack_link link = kp_link_at(&paths.links, id);
+            calls[id] = follow(merger, paths.steps.items, calls[link.caller], link.frame);
+        }
     }
+    for (uint32_t i = 0; i < paths.address_count; i++)
+        calls[paths.stack_count + i] = follow(merger, paths.steps.items, 0, paths.frame_count + i);
+    return calls;
 }
 
 // The calls that have siblings, by a counting sort. `sizes` has how many lie below each.
@@ -132,13 +100,13 @@ static uint32_t *find_gaps(const struct merger *merger, size_t label_count)
     return gaps;
 }
 
-struct kp_call *kp_calls_merge(struct kp_call_paths *paths, size_t label_count, size_t *call_count,
-                               uint32_t *ids, size_t count)
+struct kp_call *kp_calls_merge(const struct kp_call_paths *paths, size_t label_count,
+                               size_t *call_count, uint32_t *ids, size_t count)
 {
     // Without inlined functions that is room for all, and what is not used is never touched.
-    struct merger merger = {
-        .calls = {kp_alloc_dense(paths->count, sizeof(struct kp_call)), 1, paths->count}};
-    find_calls(&merger, paths);
+    size_t room = paths->stack_count + paths->address_count;
+    struct merger merger = {.calls = {kp_alloc_dense(room, sizeof(struct kp_call)), 1, room}};
+    KP_AUTO_FREE uint32_t *path_calls = find_calls(&merger, *paths);
     kp_index_free(&merger.index);
 
     KP_AUTO_FREE uint32_t *places = find_gaps(&merger, label_count);
@@ -149,7 +117,7 @@ struct kp_call *kp_calls_merge(struct kp_call_paths *paths, size_t label_count, 
         ordered[places[id] += call.caller + 1] = call;
     }
     for (size_t i = 0; i < count; i++)
-        ids[i] = places[paths->calls[ids[i]]];
+        ids[i] = places[path_calls[ids[i]]];
     *call_count = merger.calls.count;
     KP_VEC_FREE(&merger.calls);
     return ordered;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "stack/store.h"
+#include "stack/reach.h"
 
 // One of the functions at a frame.
 struct kp_call_step {
@@ -14,23 +14,16 @@ struct kp_call_step {
 // The first paths are the stacks of a store, and the first frames its frames. After those comes
 // a path of one frame for each lone address.
 struct kp_call_paths {
-    const struct kp_stacks *stacks; // borrowed; may be NULL
+    struct kp_stack_links links;
     uint32_t stack_count;
-    uint32_t frame_count; // of the store
-    size_t count;
-    uint32_t *calls; // by path; 0 unless it is chosen
-    bool *has_frame; // whether a chosen path has it
-    // For the caller to set: by frame its outermost function, and after those the inlined ones.
+    uint32_t frame_count;
+    struct kp_reach reach; // the stacks to merge
+    size_t address_count;
+    // By frame its outermost function, and after those the inlined ones.
     KP_VEC(struct kp_call_step) steps;
 };
 
-void kp_call_paths_init(struct kp_call_paths *paths, const struct kp_stacks *stacks);
-// Chooses the `count` paths at `ids`, and their callers. Call it once.
-void kp_call_paths_choose(struct kp_call_paths *paths, size_t address_count, const uint32_t *ids,
-                          size_t count);
-void kp_call_paths_free(struct kp_call_paths *paths);
-
-// All the chosen paths that have the same labels.
+// All the paths that have the same labels.
 struct kp_call {
     uint32_t caller;
     uint32_t label;
@@ -41,5 +34,5 @@ struct kp_call {
 // Gives the calls, for the caller to free: first a root of depth 0 without a label, then each call
 // before its callees, and those in order of label. Replaces the paths at `ids` by their calls.
 // Any thread may run it.
-struct kp_call *kp_calls_merge(struct kp_call_paths *paths, size_t label_count, size_t *call_count,
-                               uint32_t *ids, size_t count);
+struct kp_call *kp_calls_merge(const struct kp_call_paths *paths, size_t label_count,
+                               size_t *call_count, uint32_t *ids, size_t count);

@@ -31,7 +31,7 @@ void kp_call_scales_free(struct kp_call_scales *scales)
 }
 
 // Until the paths are merged, `row_calls` has the number of each row's.
-static void find_paths(struct builder *builder, const struct kp_table *table)
+static void add_rows(struct builder *builder, const struct kp_table *table)
 {
     struct kp_call_tree *tree = builder->tree;
     const struct kp_column *stack = kp_table_stack_column(table),
@@ -46,8 +46,24 @@ static void find_paths(struct builder *builder, const struct kp_table *table)
         paths[row] = builder->paths.stack_count +
                      kp_encoder_code(&builder->addresses, (uint64_t[]){leaf.ip, leaf.location});
     }
-    kp_call_paths_choose(&builder->paths, kp_encoder_count(&builder->addresses), paths,
-                         table->rows);
+}
+
+static void start_paths(struct builder *builder, const struct kp_table *table)
+{
+    struct kp_call_paths *paths = &builder->paths;
+    const struct kp_column *stack = kp_table_stack_column(table);
+    *paths = (struct kp_call_paths){.stack_count = 1, .frame_count = 1};
+    if (stack) {
+        builder->stacks = kp_stacks_of(stack->dictionary);
+        paths->links = kp_stacks_links(builder->stacks);
+        paths->stack_count = kp_stacks_count(builder->stacks);
+        paths->frame_count = kp_stacks_frame_count(builder->stacks);
+        paths->reach = kp_reach_of(builder->stacks, stack->ids, table->rows);
+    }
+    add_rows(builder, table);
+    paths->address_count = kp_encoder_count(&builder->addresses);
+    paths->steps.count = paths->steps.capacity = paths->frame_count + paths->address_count;
+    paths->steps.items = kp_alloc(paths->steps.count, sizeof(*paths->steps.items));
 }
 
 // After a concat, `ip` and `stack` may have a store each, so the tree has a pool of its own.
@@ -109,13 +125,13 @@ static void name_frames(struct builder *builder)
     KP_AUTO_FREE struct kp_stack_node *nodes = kp_realloc(NULL, paths->frame_count, sizeof(*nodes));
     size_t count = 0;
     for (uint32_t frame = 0; frame < paths->frame_count; frame++) {
-        if (paths->has_frame[frame])
+        if (paths->reach.has_frame[frame])
             nodes[count++] = kp_stacks_frame(builder->stacks, frame);
     }
     KP_AUTO_FREE uint32_t *numbers = kp_symbolizer_locate(
         kp_stacks_symbolizer(builder->stacks), nodes, count, builder->options.with_inlined);
     for (uint32_t frame = 0, next = 0; frame < paths->frame_count; frame++) {
-        if (paths->has_frame[frame])
+        if (paths->reach.has_frame[frame])
             set_steps(builder, frame, builder->stacks, numbers[next++]);
     }
 }
@@ -181,16 +197,11 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
         kp_fail(err, KP_ERROR_USAGE, "this table has no sampled \"stack\" or \"ip\" column");
         return kp_error_advise(err, "use a source's rows, or keep \"stack\" when grouping them");
     }
-    const struct kp_column *stack = kp_table_stack_column(table);
-    struct builder builder = {.tree = tree,
-                              .options = options,
-                              .stacks = stack ? kp_stacks_of(stack->dictionary) : NULL,
-                              .addresses.key_words = 2,
-                              .merging.run = merge};
+    struct builder builder = {
+        .tree = tree, .options = options, .addresses.key_words = 2, .merging.run = merge};
     tree->scales = kp_call_scales_of(table, options);
-    kp_call_paths_init(&builder.paths, builder.stacks);
-    find_paths(&builder, table);
-    if (stack)
+    start_paths(&builder, table);
+    if (builder.stacks)
         name_frames(&builder);
     if (code)
         name_addresses(&builder, kp_stacks_of(code->dictionary));
@@ -203,7 +214,8 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
     if (code && options.by_func)
         kp_column_warn_unnamed(code);
     kp_task_wait(&builder.merging);
-    kp_call_paths_free(&builder.paths);
+    kp_reach_free(&builder.paths.reach);
+    KP_VEC_FREE(&builder.paths.steps);
     return true;
 }
 

@@ -331,8 +331,9 @@ static uint32_t *find_script_frames(const struct kp_stacks *stacks)
         is_script[frame] = kp_location_is_script(
             kp_stacks_get_location(stacks, kp_stacks_frame(stacks, frame).location));
     uint32_t *found = kp_alloc_dense(count, sizeof(*found));
+    struct kp_stack_links links = kp_stacks_links(stacks);
     for (uint32_t id = 1; id < count; id++) {
-        struct kp_stack_link link = kp_stacks_link(stacks, id);
+        struct kp_stack_link link = kp_link_at(&links, id);
         found[id] = is_script[link.frame] ? id : found[link.caller];
     }
     return found;

@@ -278,6 +278,8 @@ uint32_t *kp_symbolizer_locate(struct kp_symbolizer *symbolizer, const struct kp
     uint32_t *numbers = kp_realloc(NULL, count, sizeof(*numbers));
     KP_AUTO_FREE struct pending *pending = kp_realloc(NULL, count, sizeof(*pending));
     KP_VEC_RESERVE(&symbolizer->locations, count);
+    kp_with_huge_pages(symbolizer->locations.items,
+                       symbolizer->locations.capacity * sizeof(struct location));
     while (symbolizer->index.capacity < count)
         kp_index_grow(&symbolizer->index);
     size_t pending_count = 0;
