@@ -311,6 +311,19 @@ describe("the tool", function()
     assert.is_true(math.min(unpack(blame)) > 0.2 * math.max(unpack(blame)), table.concat(blame, " "))
   end)
 
+  it("sched has the waits that end as the host itself leaves the CPU", function()
+    support.need("taskset")
+    local cpu = support.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
+    local script = [[
+      local waits = require("kperf.trace.sched").open()
+      kperf.sleep("10ms")
+      local began = os.clock()
+      repeat until os.clock() - began > 0.3
+      print(#waits:stop():collect():where({ ran_pid = kperf.uv.os_getpid() }) > 0)]]
+    local command = { "taskset", "-c", cpu, support.binary, "-e", script, "--", CAUSES, "spin", "60000" }
+    assert.equal("true\n", support.output(command))
+  end)
+
   it("sched tells a cgroup's quota from a neighbour #guest", function()
     support.need_guest("making cgroups")
     local cgroup = "/sys/fs/cgroup/limited"

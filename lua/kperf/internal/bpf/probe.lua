@@ -287,8 +287,9 @@ local function attach(probe, places, fn, options)
   prefer_raw_syscalls(places)
   points.each(places, function(place)
     local is_anywhere = interrupts.fires_in_any_task(place)
-    -- An interrupt that lands on the host is not the host's doing.
-    context.admits_all = is_anywhere and links.is_machine(watched.native)
+    -- An interrupt that lands on the host is not the host's doing, and as it leaves a CPU another task arrives.
+    local is_about_others = is_anywhere or any_task and place.name:find(":sched_switch$") ~= nil
+    context.admits_all = is_about_others and links.is_machine(watched.native)
     if is_anywhere and not context.admits_all and any_task == nil then
       refuse_bystanders(place)
     end
