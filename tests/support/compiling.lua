@@ -12,9 +12,8 @@ local target
 -- Without a point, `e` has untyped arguments, which `run` gives.
 function M.compile(fn, point)
   target = target or targets.new({ self = true })
-  return objects.for_target(target, function()
-    return compiler.compile(fn, { point = point or { kind = "rawtp", name = "rawtp:test" } })
-  end)
+  objects.compile_for(target)
+  return compiler.compile(fn, { point = point or { kind = "rawtp", name = "rawtp:test" } })
 end
 
 function M.run(program, ...)

@@ -20,14 +20,10 @@ local DEFAULT_MAX_KEYS = 100000
 ---@type kperf.Target?
 local compiling_for
 
---- Calls `fn`, which compiles a probe of `target`.
----@generic T
+--- Says whose probe is about to be compiled.
 ---@param target kperf.Target
----@param fn fun(): T
----@return T
-function M.for_target(target, fn)
+function M.compile_for(target)
   compiling_for = target
-  return fn()
 end
 
 --- That of the latest probe.

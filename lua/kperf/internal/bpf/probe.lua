@@ -295,9 +295,8 @@ local function attach(probe, places, fn, options)
     end
     local is_open_question = any_task == nil and not links.is_machine(watched.native)
     context.prologue = is_open_question and probe.survey:add(place) or nil
-    local program = objects.for_target(target, function()
-      return compile(fn, context, place)
-    end)
+    objects.compile_for(target)
+    local program = compile(fn, context, place)
     -- All start together, and one that is attached at only some of its sites never does.
     program:enable(false)
     local attached, err = pcall(function()
@@ -447,9 +446,7 @@ local function new(specs, fn, options, resolve)
     end
   end
   -- Objects that no probe uses yet end with this target.
-  objects.for_target(target, function()
-    return true
-  end)
+  objects.compile_for(target)
   local attached, err = pcall(function()
     probe.attach_again()
     serve_new_readers()
