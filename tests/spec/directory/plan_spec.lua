@@ -73,6 +73,7 @@ describe("a plan", function()
         "unsupported",
         "needs a PMU that this machine lacks: uncore_imc or",
       },
+      { { metrics = { "ipc", ipc = "page_fault_rate" } }, "usage", 'named "ipc"' },
       { { metrics = "icp" }, "not_found", 'did you mean "ipc"' },
       { { metrics = "cpu:l2_data" }, "not_found", "has no metrics" },
     }) do

@@ -254,7 +254,8 @@ end
 ---@param letters string modifiers for its events
 ---@param column_name string
 function Planner:add_metric(name, letters, column_name)
-  if self.named[column_name] and self.named[column_name]["value"] then
+  local namesake = self.named[column_name]
+  if namesake and namesake["metric"] == name then
     return
   end
   local metric, is_scripts = lookup.metric(name)
