@@ -8,7 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define LEAST_HUGE_BYTES (4 << 20)
+#define HUGE_PAGE_BYTES (2 << 20)
+#define LEAST_HUGE_BYTES (3 << 20)
+
+// More than malloc adds to a block that it maps, and less than a page.
+#define MALLOC_OVERHEAD_BYTES 64
 
 // A smaller block mostly comes from memory that malloc has had before.
 #define LEAST_POPULATED_BYTES (128 << 10)
@@ -62,14 +66,28 @@ void *kp_populated(void *block, size_t bytes)
     return block;
 }
 
+// From 6.7 on, Linux aligns a mapping of whole huge pages, which then has no small ones at its ends.
+static size_t dense_bytes(size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX)
+        kp_out_of_memory();
+    if (bytes < LEAST_HUGE_BYTES)
+        return bytes;
+    size_t pages = (bytes + MALLOC_OVERHEAD_BYTES + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES;
+    return pages * HUGE_PAGE_BYTES - MALLOC_OVERHEAD_BYTES;
+}
+
 void *kp_alloc_dense(size_t count, size_t size)
 {
-    return kp_with_huge_pages(kp_alloc(count, size), count * size);
+    size_t bytes = dense_bytes(count, size);
+    return kp_with_huge_pages(kp_alloc(bytes, 1), bytes);
 }
 
 void *kp_realloc_dense(void *block, size_t count, size_t size)
 {
-    return kp_with_huge_pages(kp_realloc(block, count, size), count * size);
+    size_t bytes = dense_bytes(count, size);
+    return kp_with_huge_pages(kp_realloc(block, bytes, 1), bytes);
 }
 
 void *kp_move_dense(void *block, size_t used, size_t count, size_t size)
