@@ -17,37 +17,37 @@ enum {
 struct source {
     const char *name; // NULL ends a list
     uint8_t value;
-    enum kp_spe_answer hitm;
+    enum kp_answer hitm;
 };
 
 static const struct source ARM_SOURCES[] = {
-    {"l1", 0x0, KP_SPE_UNSAID},
-    {"l2", 0x8, KP_SPE_UNSAID},
-    {"peer", 0x9, KP_SPE_UNSAID},
-    {"peer", 0xa, KP_SPE_UNSAID},
-    {"llc", 0xb, KP_SPE_UNSAID},
-    {"peer", 0xc, KP_SPE_UNSAID},
-    {"remote_cache", 0xd, KP_SPE_UNSAID},
-    {"dram", 0xe, KP_SPE_UNSAID},
+    {"l1", 0x0, KP_ANSWER_UNKNOWN},
+    {"l2", 0x8, KP_ANSWER_UNKNOWN},
+    {"peer", 0x9, KP_ANSWER_UNKNOWN},
+    {"peer", 0xa, KP_ANSWER_UNKNOWN},
+    {"llc", 0xb, KP_ANSWER_UNKNOWN},
+    {"peer", 0xc, KP_ANSWER_UNKNOWN},
+    {"remote_cache", 0xd, KP_ANSWER_UNKNOWN},
+    {"dram", 0xe, KP_ANSWER_UNKNOWN},
     {0},
 };
 
 static const struct source AMPERE_ONE_SOURCES[] = {
-    {"peer", 0x0, KP_SPE_UNSAID},
-    {"llc", 0x3, KP_SPE_UNSAID},
-    {"remote_cache", 0x5, KP_SPE_UNSAID},
-    {"dram", 0x7, KP_SPE_UNSAID},
-    {"l1", 0x8, KP_SPE_UNSAID},
-    {"l2", 0x9, KP_SPE_UNSAID},
+    {"peer", 0x0, KP_ANSWER_UNKNOWN},
+    {"llc", 0x3, KP_ANSWER_UNKNOWN},
+    {"remote_cache", 0x5, KP_ANSWER_UNKNOWN},
+    {"dram", 0x7, KP_ANSWER_UNKNOWN},
+    {"l1", 0x8, KP_ANSWER_UNKNOWN},
+    {"l2", 0x9, KP_ANSWER_UNKNOWN},
     {0},
 };
 
 static const struct source HIP12_SOURCES[] = {
-    {"peer", 0, KP_SPE_NO},         {"peer", 1, KP_SPE_YES},         {"llc", 2, KP_SPE_NO},
-    {"llc", 3, KP_SPE_YES},         {"peer", 4, KP_SPE_NO},          {"peer", 5, KP_SPE_YES},
-    {"remote_cache", 6, KP_SPE_NO}, {"remote_cache", 7, KP_SPE_YES}, {"dram", 8, KP_SPE_NO},
-    {"remote_dram", 9, KP_SPE_NO},  {"io", 13, KP_SPE_NO},           {"l2", 16, KP_SPE_NO},
-    {"l2", 17, KP_SPE_YES},         {"l1", 18, KP_SPE_NO},           {0},
+    {"peer", 0, KP_ANSWER_NO},         {"peer", 1, KP_ANSWER_YES},         {"llc", 2, KP_ANSWER_NO},
+    {"llc", 3, KP_ANSWER_YES},         {"peer", 4, KP_ANSWER_NO},          {"peer", 5, KP_ANSWER_YES},
+    {"remote_cache", 6, KP_ANSWER_NO}, {"remote_cache", 7, KP_ANSWER_YES}, {"dram", 8, KP_ANSWER_NO},
+    {"remote_dram", 9, KP_ANSWER_NO},  {"io", 13, KP_ANSWER_NO},           {"l2", 16, KP_ANSWER_NO},
+    {"l2", 17, KP_ANSWER_YES},         {"l1", 18, KP_ANSWER_NO},           {0},
 };
 
 static const uint16_t ARM_PARTS[] = {
@@ -74,20 +74,20 @@ static const struct source *sources_of(uint32_t midr)
 }
 
 // Without its access bit a missing miss bit says nothing: Neoverse cores set neither for a store.
-static enum kp_spe_answer missed(uint64_t events, enum kp_spe_event access, enum kp_spe_event miss)
+static enum kp_answer missed(uint64_t events, enum kp_spe_event access, enum kp_spe_event miss)
 {
-    return events >> miss & 1 ? KP_SPE_YES : events >> access & 1 ? KP_SPE_NO : KP_SPE_UNSAID;
+    return events >> miss & 1 ? KP_ANSWER_YES : events >> access & 1 ? KP_ANSWER_NO : KP_ANSWER_UNKNOWN;
 }
 
 struct kp_spe_meaning kp_spe_meaning_of(const struct kp_spe_record *record, uint32_t midr)
 {
     uint64_t events = record->values[KP_SPE_EVENTS], operation = record->values[KP_SPE_OPERATION];
     struct kp_spe_meaning meaning = {
-        .hitm = KP_SPE_UNSAID,
+        .hitm = KP_ANSWER_UNKNOWN,
         .l1d_miss = missed(events, KP_SPE_L1D_ACCESS, KP_SPE_L1D_MISS),
         .llc_miss = missed(events, KP_SPE_LLC_ACCESS, KP_SPE_LLC_MISS),
         .tlb_miss = missed(events, KP_SPE_TLB_ACCESS, KP_SPE_TLB_MISS),
-        .mispredicted = KP_SPE_UNSAID,
+        .mispredicted = KP_ANSWER_UNKNOWN,
     };
     bool is_load = operation >> 8 == MEMORY && !(operation & 1);
     const char *const names[4] = {"other", is_load ? "load" : "store", "branch"};
@@ -95,9 +95,9 @@ struct kp_spe_meaning kp_spe_meaning_of(const struct kp_spe_record *record, uint
         meaning.operation = names[operation >> 8 & 3];
 
     if (events >> KP_SPE_MISPREDICTED & 1)
-        meaning.mispredicted = KP_SPE_YES;
+        meaning.mispredicted = KP_ANSWER_YES;
     else if (operation >> 8 == BRANCH && kp_spe_has(record, KP_SPE_EVENTS))
-        meaning.mispredicted = KP_SPE_NO;
+        meaning.mispredicted = KP_ANSWER_NO;
 
     bool has_source = is_load && kp_spe_has(record, KP_SPE_SOURCE);
     for (const struct source *it = has_source ? sources_of(midr) : NULL; it && it->name; it++) {
@@ -107,7 +107,7 @@ struct kp_spe_meaning kp_spe_meaning_of(const struct kp_spe_record *record, uint
         }
     }
     if (events >> KP_SPE_HITM & 1)
-        meaning.hitm = KP_SPE_YES;
+        meaning.hitm = KP_ANSWER_YES;
     return meaning;
 }
 

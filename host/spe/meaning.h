@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "perf/data_source.h"
 #include "spe/record.h"
 
 enum kp_spe_event {
@@ -15,21 +16,15 @@ enum kp_spe_event {
     KP_SPE_HITM = 21,
 };
 
-enum kp_spe_answer {
-    KP_SPE_NO,
-    KP_SPE_YES,
-    KP_SPE_UNSAID,
-};
-
 // A string is NULL where the record does not say.
 struct kp_spe_meaning {
     const char *operation; // "load", "store", "branch" or "other"
     const char *source;    // "l1", "dram" and so on
-    enum kp_spe_answer hitm;
-    enum kp_spe_answer l1d_miss;
-    enum kp_spe_answer llc_miss;
-    enum kp_spe_answer tlb_miss;
-    enum kp_spe_answer mispredicted;
+    enum kp_answer hitm;
+    enum kp_answer l1d_miss;
+    enum kp_answer llc_miss;
+    enum kp_answer tlb_miss;
+    enum kp_answer mispredicted;
 };
 
 // `midr` is that of the record's CPU, or 0 if it is not known.

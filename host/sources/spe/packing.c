@@ -1,6 +1,7 @@
 #include "sources/spe/packing.h"
 
 #include "spe/meaning.h"
+#include "table/optional.h"
 #include "table/packed.h"
 #include "table/parts.h"
 
@@ -39,13 +40,12 @@ static void push(struct values *values, enum kp_spe_column which, bool is_presen
 
 static void push_text(struct values *values, enum kp_spe_column which, const char *text)
 {
-    push(values, which, text,
-         text ? kp_strings_intern_text(values->packs->builder->strings, text) : 0);
+    kp_column_push_optional_text(column_of(values, which), text);
 }
 
-static void push_answer(struct values *values, enum kp_spe_column which, enum kp_spe_answer answer)
+static void push_answer(struct values *values, enum kp_spe_column which, enum kp_answer answer)
 {
-    push(values, which, answer != KP_SPE_UNSAID, answer == KP_SPE_YES);
+    push(values, which, answer != KP_ANSWER_UNKNOWN, answer == KP_ANSWER_YES);
 }
 
 static void push_field(struct values *values, const struct kp_spe_record *record,
