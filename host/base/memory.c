@@ -66,7 +66,8 @@ void *kp_populated(void *block, size_t bytes)
     return block;
 }
 
-// From 6.7 on, Linux aligns a mapping of whole huge pages, which then has no small ones at its ends.
+// From 6.7 on, Linux aligns a mapping of whole huge pages, which then has no small ones at its
+// ends.
 static size_t dense_bytes(size_t count, size_t size)
 {
     size_t bytes;

@@ -43,11 +43,21 @@ static const struct source AMPERE_ONE_SOURCES[] = {
 };
 
 static const struct source HIP12_SOURCES[] = {
-    {"peer", 0, KP_ANSWER_NO},         {"peer", 1, KP_ANSWER_YES},         {"llc", 2, KP_ANSWER_NO},
-    {"llc", 3, KP_ANSWER_YES},         {"peer", 4, KP_ANSWER_NO},          {"peer", 5, KP_ANSWER_YES},
-    {"remote_cache", 6, KP_ANSWER_NO}, {"remote_cache", 7, KP_ANSWER_YES}, {"dram", 8, KP_ANSWER_NO},
-    {"remote_dram", 9, KP_ANSWER_NO},  {"io", 13, KP_ANSWER_NO},           {"l2", 16, KP_ANSWER_NO},
-    {"l2", 17, KP_ANSWER_YES},         {"l1", 18, KP_ANSWER_NO},           {0},
+    {"peer", 0, KP_ANSWER_NO},
+    {"peer", 1, KP_ANSWER_YES},
+    {"llc", 2, KP_ANSWER_NO},
+    {"llc", 3, KP_ANSWER_YES},
+    {"peer", 4, KP_ANSWER_NO},
+    {"peer", 5, KP_ANSWER_YES},
+    {"remote_cache", 6, KP_ANSWER_NO},
+    {"remote_cache", 7, KP_ANSWER_YES},
+    {"dram", 8, KP_ANSWER_NO},
+    {"remote_dram", 9, KP_ANSWER_NO},
+    {"io", 13, KP_ANSWER_NO},
+    {"l2", 16, KP_ANSWER_NO},
+    {"l2", 17, KP_ANSWER_YES},
+    {"l1", 18, KP_ANSWER_NO},
+    {0},
 };
 
 static const uint16_t ARM_PARTS[] = {
@@ -76,7 +86,9 @@ static const struct source *sources_of(uint32_t midr)
 // Without its access bit a missing miss bit says nothing: Neoverse cores set neither for a store.
 static enum kp_answer missed(uint64_t events, enum kp_spe_event access, enum kp_spe_event miss)
 {
-    return events >> miss & 1 ? KP_ANSWER_YES : events >> access & 1 ? KP_ANSWER_NO : KP_ANSWER_UNKNOWN;
+    return events >> miss & 1     ? KP_ANSWER_YES
+           : events >> access & 1 ? KP_ANSWER_NO
+                                  : KP_ANSWER_UNKNOWN;
 }
 
 struct kp_spe_meaning kp_spe_meaning_of(const struct kp_spe_record *record, uint32_t midr)

@@ -56,6 +56,21 @@ static void judge(const struct narrowing *narrowing, uint64_t *orders, size_t co
     }
 }
 
+// Ids that are never missing, as codes are, need none of the steps between.
+static void narrow_ids(void *context, struct kp_part part)
+{
+    struct narrowing *narrowing = context;
+    const uint32_t *rows = narrowing->from.rows, *ids = narrowing->column.ids;
+    const bool *verdicts = narrowing->verdicts, negated = narrowing->negated;
+    uint32_t *kept = narrowing->kept + part.first, *next = kept;
+    for (size_t i = part.first; i < part.end; i++) {
+        uint32_t row = rows ? rows[i] : (uint32_t)i;
+        *next = row;
+        next += verdicts[ids[row]] != negated;
+    }
+    narrowing->kept_counts[part.index] = (size_t)(next - kept);
+}
+
 static void narrow_part(void *context, struct kp_part part)
 {
     struct narrowing *narrowing = context;
@@ -85,7 +100,9 @@ static void narrow(struct kp_selection *selection, struct narrowing narrowing)
     if (!selection->rows)
         selection->rows = kp_realloc_dense(NULL, count, sizeof(*selection->rows));
     narrowing.kept = selection->rows;
-    kp_parts_run(count, parts, narrow_part, &narrowing);
+    kp_parts_run(count, parts,
+                 narrowing.verdicts && !narrowing.column.missing ? narrow_ids : narrow_part,
+                 &narrowing);
     selection->count = narrowing.kept_counts[0];
     for (size_t part = 1; part < parts; part++) {
         memmove(selection->rows + selection->count,

@@ -23,9 +23,6 @@
 // Keeps the states of two parts out of one cache line.
 #define PADDING_STATES 8
 
-// Room that is never used costs nothing, and moving does.
-#define STATES_GROWTH 8
-
 // More states than fit in this are fetched a block ahead of their use.
 #define CACHED_BYTES (1 << 20)
 
@@ -56,7 +53,7 @@ static void add_states(const struct pass *pass, struct tally *tally)
     size_t known = tally->state_count, count = tally->numbering.first_rows.count;
     bool grows = count > tally->state_capacity;
     if (grows)
-        tally->state_capacity = KP_MIN(STATES_GROWTH * count, pass->groups->rows);
+        tally->state_capacity = KP_MIN(KP_ROOM_GROWTH * count, pass->groups->rows);
     for (size_t i = 0; count > known && i < pass->reduction_count; i++) {
         size_t size = pass->reductions[i].reducer->state_size;
         if (grows)

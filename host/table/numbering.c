@@ -11,7 +11,7 @@ struct kp_level {
     size_t count; // of its groups
     bool hashes;
     uint32_t *numbers; // from 1; 0 where there is no group yet
-    size_t length;
+    size_t length, capacity;
     struct kp_encoder encoder;
 };
 
@@ -51,10 +51,13 @@ static bool make_room(struct kp_level *level, size_t outer_count, size_t most)
     size_t wanted = outer_count * level->key->steps;
     if (wanted <= level->length || wanted > most)
         return wanted <= level->length;
-    size_t length = KP_MIN(KP_MAX(wanted, level->length + level->length / 2), most);
-    level->numbers = kp_realloc_dense(level->numbers, length, sizeof(*level->numbers));
-    memset(level->numbers + level->length, 0, (length - level->length) * sizeof(*level->numbers));
-    level->length = length;
+    if (wanted > level->capacity) {
+        level->capacity = level->length ? KP_MIN(KP_ROOM_GROWTH * wanted, most) : wanted;
+        level->numbers =
+            kp_move_dense(level->numbers, level->length, level->capacity, sizeof(*level->numbers));
+    }
+    memset(level->numbers + level->length, 0, (wanted - level->length) * sizeof(*level->numbers));
+    level->length = wanted;
     return true;
 }
 

@@ -3,6 +3,10 @@
 
 #include "table/key.h"
 
+// How much room an array by group gets when it grows. Room that is never used costs nothing, and
+// moving does.
+#define KP_ROOM_GROWTH 8
+
 struct kp_numbering {
     struct kp_level *levels; // one for each key
     size_t level_count;

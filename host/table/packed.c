@@ -57,3 +57,15 @@ struct kp_column *kp_column_unpack(struct kp_column *column)
     other->references = 1;
     return column;
 }
+
+bool kp_coded_has_values(const struct kp_column *column)
+{
+    const struct kp_column *values = kp_column_unpack(column->packing.values);
+    if (!kp_column_has_values(values))
+        return false;
+    for (size_t row = 0; row < column->count; row++) {
+        if (!kp_column_is_missing(values, column->packing.source->ids[row]))
+            return true;
+    }
+    return false;
+}

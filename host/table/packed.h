@@ -24,6 +24,9 @@ static inline bool kp_column_is_packed(const struct kp_column *column)
 // Gives it its values, if it lacks them. Returns it; takes NULL.
 struct kp_column *kp_column_unpack(struct kp_column *column);
 
+// As kp_column_has_values, for a column that is coded, and stays so.
+bool kp_coded_has_values(const struct kp_column *column);
+
 // A concatenation of sources, which later columns of the same tables can share.
 struct kp_joined_source {
     struct kp_column_part *from; // only compared

@@ -7,8 +7,6 @@
 ---@field type kperf.ColumnType
 ---@field unit? string
 ---@field address? "code"|"data" of an address that has names
----@field values lightuserdata
----@field missing? lightuserdata a byte a row
 
 --- See struct kp_field.
 ---@class kperf.native.Rules
@@ -48,6 +46,19 @@ function M.names(t) end
 ---@param name string
 ---@return kperf.native.Column
 function M.describe(t, name) end
+
+--- Unpacks the column. Its arrays last as long as `t`.
+---@param t kperf.Table
+---@param name string
+---@return lightuserdata values
+---@return lightuserdata? missing a byte a row
+function M.arrays(t, name) end
+
+--- Whether any row is not missing.
+---@param t kperf.Table
+---@param name string
+---@return boolean
+function M.has_values(t, name) end
 
 ---@param t kperf.Table
 ---@param name string

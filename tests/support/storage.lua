@@ -77,7 +77,7 @@ local function cells(t, name)
   for row = 1, #t do
     local value = t[row][name]
     if value ~= nil and is_wide then
-      value = ffi.cast("int64_t *", column.values)[row - 1]
+      value = ffi.cast("int64_t *", (require("kperf.native.table").arrays(t, name)))[row - 1]
     end
     list[row] = value ~= nil and column.type == "stack" and shown_stack(value)
       or type(value) == "number" and ("%a"):format(value)

@@ -42,9 +42,14 @@ static const struct kp_column *column_argument(lua_State *L)
     return kp_lua_check_column(L, kp_lua_check_packed_table(L, 1), luaL_checkstring(L, 2));
 }
 
+static struct kp_column *packed_column_argument(lua_State *L)
+{
+    return kp_lua_check_packed_column(L, kp_lua_check_packed_table(L, 1), luaL_checkstring(L, 2));
+}
+
 static int describe(lua_State *L)
 {
-    const struct kp_column *column = column_argument(L);
+    const struct kp_column *column = packed_column_argument(L);
     lua_newtable(L);
     kp_lua_set_text(L, "type", kp_type_name(column->type));
     kp_lua_set_text(L, "unit", column->unit[0] ? column->unit : NULL);
@@ -52,12 +57,23 @@ static int describe(lua_State *L)
                     column->address == KP_ADDRESS_CODE   ? "code"
                     : column->address == KP_ADDRESS_DATA ? "data"
                                                          : NULL);
+    return 1;
+}
+
+static int arrays(lua_State *L)
+{
+    const struct kp_column *column = column_argument(L);
     lua_pushlightuserdata(L, column->values);
-    lua_setfield(L, -2, "values");
-    if (column->missing) {
+    if (column->missing)
         lua_pushlightuserdata(L, column->missing);
-        lua_setfield(L, -2, "missing");
-    }
+    return column->missing ? 2 : 1;
+}
+
+static int has_values(lua_State *L)
+{
+    const struct kp_column *column = packed_column_argument(L);
+    lua_pushboolean(L, column->packing.values ? kp_coded_has_values(column)
+                                              : kp_column_has_values(column_argument(L)));
     return 1;
 }
 
@@ -149,9 +165,19 @@ static int concat(lua_State *L)
 int kp_bind_table(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"metatable", metatable}, {"size", size},       {"names", names}, {"describe", describe},
-        {"text", text},           {"stats", stats},     {"slice", slice}, {"gather", gather},
-        {"concat", concat},       {"numbers", numbers}, {NULL, NULL},
+        {"metatable", metatable},
+        {"size", size},
+        {"names", names},
+        {"describe", describe},
+        {"arrays", arrays},
+        {"has_values", has_values},
+        {"text", text},
+        {"stats", stats},
+        {"slice", slice},
+        {"gather", gather},
+        {"concat", concat},
+        {"numbers", numbers},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
     kp_lua_set_schema_functions(L);

@@ -122,14 +122,15 @@ local LEAST_POINTER = 2 ^ 40
 --- numbers looks like a pointer, all are in hexadecimal.
 ---@param column kperf.native.Column
 ---@param values kperf.Column
+---@param array lightuserdata the same, in C
 ---@return fun(row: integer): string
-function M.id_writer(column, values)
+function M.id_writer(column, values, array)
   local is_wide, has_pointers = column.type == "int64" or column.type == "uint64", false
   for row = 1, column.type == "uint64" and #values or 0 do
     has_pointers = has_pointers or (values[row] or 0) >= LEAST_POINTER
   end
   return function(row)
-    local exact = is_wide and ffi.cast(column.type .. "_t *", column.values)[row - 1] or values[row]
+    local exact = is_wide and ffi.cast(column.type .. "_t *", array)[row - 1] or values[row]
     return has_pointers and address.hex(exact) or (tostring(exact):gsub("U?LL$", ""))
   end
 end

@@ -64,13 +64,14 @@ end
 
 --- All the digits of a plain 64-bit integer that Lua has rounded; nil for any other value.
 ---@param column kperf.native.Column
+---@param array lightuserdata its values
 ---@param row integer
 ---@param value any
 ---@return string?
-local function unrounded(column, row, value)
+local function unrounded(column, array, row, value)
   local is_wide = column.type == "int64" or column.type == "uint64"
   if is_wide and math.abs(value) >= 2 ^ 53 and not cell.with_unit[column.unit] then
-    local exact = ffi.cast(column.type .. "_t *", column.values)[row - 1]
+    local exact = ffi.cast(column.type .. "_t *", array)[row - 1]
     return cell.with_commas(tostring(exact):match("%-?%d+"))
   end
 end
@@ -80,8 +81,9 @@ end
 ---@return kperf.PrintedColumn
 local function render(t, name)
   local column, values = schema.column(t, name), view.column(t, name)
+  local array = native.arrays(t, name)
   local write = cell.writer(name, column, values)
-  local write_id = column.unit == "id" and schema.is_number(column) and cell.id_writer(column, values)
+  local write_id = column.unit == "id" and schema.is_number(column) and cell.id_writer(column, values, array)
   local says_unit = not write_id and column.unit and column.unit ~= name and not cell.with_unit[column.unit]
   local cells = { [0] = says_unit and ("%s (%s)"):format(name, column.unit) or name }
   local _, width = export.printable(cells[0])
@@ -89,7 +91,7 @@ local function render(t, name)
     local value = values[row]
     cells[row] = type(value) == "nil" and "-"
       or write_id and write_id(row)
-      or unrounded(column, row, value)
+      or unrounded(column, array, row, value)
       or write(value)
     width = math.max(width, (select(2, export.printable(cells[row]))))
   end

@@ -63,7 +63,8 @@ end
 ---@return fun(row: integer): any
 local function new_reader(t, name)
   local column = schema.column(t, name)
-  local values = ffi.cast(POINTERS[column.type], column.values)
+  local array, flags = native.arrays(t, name)
+  local values = ffi.cast(POINTERS[column.type], array)
   local read
   if column.type == "text" or column.type == "stack" then
     local fetch = column.type == "text" and native.text or require("kperf.native.stack").at
@@ -77,10 +78,10 @@ local function new_reader(t, name)
       return values[row - 1]
     end
   end
-  if not column.missing then
+  if not flags then
     return read
   end
-  local missing = ffi.cast("const uint8_t *", column.missing)
+  local missing = ffi.cast("const uint8_t *", flags)
   return function(row)
     if missing[row - 1] == 0 then
       return read(row)

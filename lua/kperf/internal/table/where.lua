@@ -227,24 +227,6 @@ local function conditions_on(t, name, wanted)
   return conditions
 end
 
---- Whether a column has no value at all, and so says nothing of its type.
----@param t kperf.Table
----@param name string
----@return boolean
-local function is_blank(t, name)
-  local missing = schema.column(t, name).missing
-  if not missing then
-    return #t == 0
-  end
-  local flags = ffi.cast("const uint8_t *", missing)
-  for row = 0, #t - 1 do
-    if flags[row] == 0 then
-      return false
-    end
-  end
-  return true
-end
-
 ---@param t kperf.Table
 ---@param test table<string, any>|fun(row: kperf.Row): any
 ---@return kperf.Table
@@ -271,7 +253,8 @@ function M.where(t, test)
   local conditions, names = {}, {}
   for name, wanted in pairs(test) do
     table.insert(names, name)
-    if is_blank(t, name) then
+    -- A column without any value says nothing of its type.
+    if not native.has_values(t, schema.require(t, name)) then
       local only_excepts = has_operators(wanted) and next(wanted) == "except" and not next(wanted, "except")
       table.insert(conditions, { name = name, bounds = {}, accepts = tostring, negated = only_excepts })
     else
