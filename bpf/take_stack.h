@@ -198,14 +198,11 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
     walk->must_resume = false;
+    if (!KP_BASELINE && !stack_settings.is_arm64 && is_probed)
+        walk->record.is_past_breakpoint = kp_is_past_breakpoint(walker);
+    barrier();
     if (KP_WALKS && !walk->record.is_32_bit)
         kp_walk_stack(walker);
-    // A dump would lack a runtime's frames.
-    if (!KP_BASELINE && !stack_settings.is_arm64 && is_probed && !walk->record.runtimes &&
-        kp_is_past_breakpoint(walker)) {
-        walk->is_whole = walk->record.walked_count = 0;
-        walk->record.is_past_breakpoint = true;
-    }
     if (KP_WALKS && walk->is_whole)
         return;
     bool is_enough = kp_plan_dump(walker, ring) && !walk->record.is_32_bit;

@@ -202,7 +202,10 @@ static __always_inline void kp_walk_stack(const struct kp_walker *walker)
     kp_runtimes_begin(walker);
     const struct kp_rule_table *table = bpf_map_lookup_elem(&walk_rules, &(__u32){0});
     walk->stamp = kp_mappings_stamp(walk, table ? table->edition : 0);
-    bpf_loop(KP_WALK_FRAMES, kp_walk_frames, (void *)walker, 0);
+    if (walk->record.is_past_breakpoint)
+        kp_walk_add_address(walk);
+    else
+        bpf_loop(KP_WALK_FRAMES, kp_walk_frames, (void *)walker, 0);
     if (!walk->is_whole && kp_mapping_holds(&walk->mapping, walk)) {
         walk->record.unknown_address = kp_walk_address(walk);
         walk->record.unknown_file = walk->mapping.file;

@@ -271,9 +271,11 @@ describe("the kernel's walker", function()
             "1: dec %edi; jnz 1b; .fill 5, 1, 0x90; push $0; 2: loop 2b; jmp resolver;"
             ".cfi_endproc; .size entry, . - entry;"
             "resolver: .cfi_startproc; .cfi_def_cfa_offset 16; pop %rax; .cfi_def_cfa_offset 8; ret; .cfi_endproc;"
-            ".globl probed; .type probed, @function; probed: .cfi_startproc; push %rbx; .cfi_def_cfa_offset 16;"
+            ".globl probed; .type probed, @function; probed: .Lprobed:"
+            ".cfi_startproc; push %rbx; .cfi_def_cfa_offset 16;"
             "nop; pop %rbx; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size probed, . - probed;"
-            ".type bare, @function; bare: .cfi_startproc; call probed; ret; .cfi_endproc; .size bare, . - bare");
+            ".globl bare; .type bare, @function;"
+            "bare: .cfi_startproc; call .Lprobed; ret; .cfi_endproc; .size bare, . - bare");
     void entry(long before, long, long, long after), bare(void);
     int main(int argc, char **argv) { for (;;) argc > 1 ? bare() : entry(50000, 0, 0, 10000); }]]
 
@@ -281,7 +283,7 @@ describe("the kernel's walker", function()
     support.skip_unless(support.arch == "x86_64", "the code is x86-64's")
     support.need("cc")
     local directory = binaries.directory({ ["x86.c"] = X86 })
-    binaries.shell(directory, "cc -O1 -o x86 x86.c")
+    binaries.shell(directory, "cc -O1 -o x86 x86.c && cc -O1 -shared -fPIC -o x86.so x86.c")
     return directory .. "/x86"
   end
 
@@ -300,18 +302,33 @@ describe("the kernel's walker", function()
     assert.matches(MAIN .. "entry$", stacks[1])
   end)
 
-  it("keeps the caller of a function whose probed push is yet to run", function()
-    local program = build_x86()
+  local function probed_stacks(file, command)
     local options = { hz = 9999 }
-    local source = open({ program, "probed" }, options)
+    local source = open(command, options)
     local calls = bpf.count()
-    local probe = bpf.on(("uprobe:%s:probed"):format(program), function()
+    local probe = bpf.on(("uprobe:%s:probed"):format(file), function()
       calls:add()
     end, { target = options.target })
-    local stacks = stacks_in(until_walked(source, 1000), "probed")
+    support.wait_until(function()
+      return #source:peek():where({ stack = { contains = "bare" } }) > 1000
+    end, "samples of the calls")
+    local stacks = stacks_in(source:stop():read(), "probed")
     probe:close()
     assert.equal(1, #stacks, table.concat(stacks, "\n"))
-    assert.matches(MAIN .. "bare;probed$", stacks[1])
+    return stacks[1]
+  end
+
+  it("keeps the caller of a function whose probed push is yet to run", function()
+    local program = build_x86()
+    assert.matches(MAIN .. "bare;probed$", probed_stacks(program, { program, "probed" }))
+  end)
+
+  it("keeps that caller in a process with Python's frames too", function()
+    support.skip_unless(support.exists("/usr/bin/python3"), "it needs the distribution's python3")
+    local library = build_x86() .. ".so"
+    local script = "import ctypes, sys\nbare = ctypes.CDLL(sys.argv[1]).bare\nwhile True: bare()"
+    local stack = probed_stacks(library, { "/usr/bin/python3", "-c", script, library })
+    assert.matches("^_start;.*<module>;.*;bare;probed$", stack)
   end)
 
   it("gives the frames that perf's dump of the same sample gives", function()
