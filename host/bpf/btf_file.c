@@ -69,19 +69,22 @@ static bool read_header(struct kp_btf *btf)
 
 static bool open_file(struct kp_btf *btf, const char *path)
 {
-    KP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        kp_fd_close(&fd);
         return false;
+    }
     btf->size = (size_t)status.st_size;
     // Linux 6.16 lets its own be mapped.
     btf->bytes = mmap(NULL, btf->size, PROT_READ, MAP_PRIVATE, fd, 0);
     btf->is_mapped = btf->bytes != MAP_FAILED;
-    if (!btf->is_mapped) {
+    if (btf->is_mapped) {
+        kp_fd_close(&fd);
+    } else {
         btf->bytes = kp_alloc(btf->size, 1);
         btf->is_read = kp_alloc(btf->size / BLOCK_BYTES + 1, sizeof(bool));
         btf->fd = fd;
-        fd = -1;
     }
     return read_header(btf);
 }

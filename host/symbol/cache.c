@@ -146,12 +146,12 @@ bool kp_cache_read(struct kp_cache_entry *entry, const char *key)
 }
 
 // Passing the limit on a file's size would end the host with SIGXFSZ.
-static bool has_room(int directory, uint64_t size)
+static bool has_room(struct kp_cache_place place, uint64_t size)
 {
     struct rlimit limit;
     struct statvfs disk;
-    return size <= most_bytes && getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur &&
-           fstatvfs(directory, &disk) == 0 &&
+    return size <= place.most_bytes && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+           size <= limit.rlim_cur && fstatvfs(place.directory, &disk) == 0 &&
            size <= (uint64_t)disk.f_bavail * disk.f_frsize / FREE_SPACE_DIVISOR;
 }
 
@@ -178,17 +178,23 @@ static bool write_records(int fd, const char *key, const struct kp_bytes *record
     return fclose(file) == 0 && is_whole;
 }
 
-void kp_cache_write(const char *key, const struct kp_bytes *records, size_t count)
+struct kp_cache_place kp_cache_place(void)
+{
+    return (struct kp_cache_place){kp_cache_directory_open(true), most_bytes};
+}
+
+void kp_cache_write(struct kp_cache_place place, const char *key, const struct kp_bytes *records,
+                    size_t count)
 {
     uint64_t size = sizeof(uint64_t);
     for (size_t i = 0; i < count; i++)
         size += sizeof(struct record_header) + records[i].size + padding_after(records[i].size);
-    KP_AUTO_CLOSE int directory = kp_cache_directory_open(true);
-    if (directory < 0 || !has_room(directory, size))
+    KP_AUTO_CLOSE int directory = place.directory;
+    if (directory < 0 || !has_room(place, size))
         return;
     // Before the rename, too, since ext4 writes a file out at once if it replaces another.
     unlinkat(directory, key, 0);
-    kp_cache_directory_trim(directory, most_bytes - size);
+    kp_cache_directory_trim(directory, place.most_bytes - size);
     KP_AUTO_FREE char *draft = kp_format("%s.%d", key, (int)getpid());
     int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0 && (!write_records(fd, key, records, count) ||

@@ -23,5 +23,15 @@ bool kp_cache_read(struct kp_cache_entry *entry, const char *key);
 bool kp_cache_parse(struct kp_cache_entry *entry, char *bytes, size_t size);
 void kp_cache_entry_free(struct kp_cache_entry *entry);
 
-// Replaces the entry, and makes room for it by removing those that were least recently used.
-void kp_cache_write(const char *key, const struct kp_bytes *records, size_t count);
+// What the environment says of the cache, taken while the loop thread cannot change that.
+struct kp_cache_place {
+    int directory; // -1 if there is none
+    uint64_t most_bytes;
+};
+
+struct kp_cache_place kp_cache_place(void);
+
+// Replaces the entry, and makes room for it by removing those that were least recently used. It
+// takes over `place`, and may run while the loop thread does.
+void kp_cache_write(struct kp_cache_place place, const char *key, const struct kp_bytes *records,
+                    size_t count);

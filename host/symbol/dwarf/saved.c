@@ -56,6 +56,7 @@ bool kp_saved_index_read(struct kp_source_index *index)
 // The index as it was at one moment. What it borrows never changes until the index is freed.
 struct kp_saving {
     struct kp_task task;
+    struct kp_cache_place place;
     const char *key;
     struct kp_name_table names; // only the list, which is its own
     size_t count;
@@ -67,7 +68,7 @@ static void write_entry(struct kp_task *task)
     struct kp_saving *saving = KP_CONTAINER(task, struct kp_saving, task);
     KP_AUTO_FREE char *names = kp_name_table_save(&saving->names, &saving->records[NAMES].size);
     saving->records[NAMES].data = names;
-    kp_cache_write(saving->key, saving->records, saving->count);
+    kp_cache_write(saving->place, saving->key, saving->records, saving->count);
 }
 
 void kp_saved_index_write(struct kp_source_index *index)
@@ -76,6 +77,7 @@ void kp_saved_index_write(struct kp_source_index *index)
     size_t count = FIRST_UNIT + index->units.count;
     struct kp_saving *saving = kp_alloc(1, sizeof(*saving) + count * sizeof(struct kp_bytes));
     saving->task.run = write_entry;
+    saving->place = kp_cache_place();
     saving->key = index->key;
     saving->count = count;
     KP_VEC_RESERVE(&saving->names.names, index->names.names.count);
