@@ -3,14 +3,11 @@
 // and go to the interner.
 #include "resolve/chains.h"
 
-#define PAGE_SHIFT 12
-
 // One chain, as it is interned.
 struct work {
     struct kp_resolver *resolver;
     struct kp_stacks *stacks;
-    struct kp_known_code *pages;
-    uint64_t code_version;
+    uint64_t code_key;
     size_t fleeting; // the outermost user address that may mean something else later, plus 1
     bool is_lasting; // all of the kernel's mean the same
 };
@@ -51,30 +48,14 @@ void kp_chain_compare(struct kp_resolver *resolver, const struct kp_raw_stack *r
     resolver->shared_count = shared_with_last(resolver, raw->user);
 }
 
-// The slow half of the next one.
-__attribute__((noinline)) static uint32_t learn_code(struct work *work, struct kp_known_code *slot,
-                                                     uint64_t key, uint64_t address, size_t index)
-{
-    struct kp_code_region region;
-    if (!kp_resolver_find_code(work->resolver, address, &region))
-        return 0;
-    struct kp_location location = {region.module, region.bias, index ? KP_LOCATION_RETURN : 0};
-    uint32_t id = kp_stacks_location(work->stacks, location);
-    if (kp_module_is_jit(region.module))
-        work->fleeting = KP_MAX(work->fleeting, index + 1);
-    else
-        *slot = (struct kp_known_code){region.start, region.end - region.start, key, id};
-    return id;
-}
-
 // The id of the location of the user address at `index`; 0 if that is no code.
 static inline uint32_t find_code(struct work *work, uint64_t address, size_t index)
 {
-    uint64_t key = work->code_version << 1 | (index > 0);
-    struct kp_known_code *slot = &work->pages[((address >> PAGE_SHIFT) + key) % KP_CHAIN_PAGES];
-    if (address - slot->start < slot->size && slot->key == key)
-        return slot->location;
-    return learn_code(work, slot, key, address, index);
+    const struct kp_code *code =
+        kp_known_code_find(&work->resolver->known_code, work->code_key, address, index > 0);
+    if (code && code->size == 0)
+        work->fleeting = KP_MAX(work->fleeting, index + 1);
+    return code ? code->location : 0;
 }
 
 static uint32_t find_kernel(struct work *work, uint64_t address, bool is_return)
@@ -135,7 +116,7 @@ static size_t find_user_frames(struct work *work, const struct kp_raw_stack *raw
         *shared = 0;
     }
     remember(last, user, *shared);
-    last->code_version = work->code_version;
+    last->code_version = work->resolver->space->code_version;
     last->reusable = user.count - KP_MIN(user.count, KP_MAX(work->fleeting, 1));
     if (count == 0)
         return 0;
@@ -156,14 +137,11 @@ bool kp_chain_add(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
 {
     struct kp_last_chains *chains = &resolver->last_chains;
     struct kp_last_chain *last = resolver->last_chain;
-    if (!chains->interner) {
+    if (!chains->interner)
         chains->interner = kp_stack_interner_new(resolver->recent_stacks);
-        chains->pages = kp_alloc(KP_CHAIN_PAGES, sizeof(*chains->pages));
-    }
     struct work work = {.resolver = resolver,
                         .stacks = resolver->recent_stacks,
-                        .pages = chains->pages,
-                        .code_version = resolver->space->code_version,
+                        .code_key = kp_code_key(resolver->space, resolver->time_ns),
                         .is_lasting = true};
     // Frames can be kept only below the same root.
     size_t shared = raw->user_is_cut == last->is_truncated ? resolver->shared_count : 0;

@@ -74,7 +74,8 @@ void kp_resolver_close(struct kp_resolver *resolver)
     KP_VEC_FREE(&resolver->recent);
     kp_known_chains_free(&resolver->known_chains);
     kp_last_chains_free(&resolver->last_chains);
-    kp_script_frames_free(&resolver->script_frames);
+    kp_known_code_free(&resolver->known_code);
+    KP_VEC_FREE(&resolver->script_frames);
     if (resolver->sideband.sideband)
         kp_sideband_leave(&resolver->sideband);
     else if (resolver->model)

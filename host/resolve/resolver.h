@@ -3,9 +3,9 @@
 #pragma once
 
 #include "resolve/known_chains.h"
+#include "resolve/known_code.h"
 #include "resolve/last_chains.h"
 #include "resolve/raw_stack.h"
-#include "resolve/script_frames.h"
 #include "resolve/sideband.h"
 #include "runtime/processes.h"
 #include "symbol/kernel/running.h"
@@ -16,12 +16,10 @@ struct kp_interned_frame {
     uint32_t stack; // that ends in it
 };
 
-// The mapping of code that was last asked about, at that code_version of a space.
-struct kp_recent_code {
-    uint64_t version;
-    uint64_t start;
-    uint64_t end;
-    uint32_t location;
+// The stack of one frame of a runtime.
+struct kp_script_frame {
+    uint64_t address;
+    uint32_t stack; // 0 until it is needed
 };
 
 // What a source will ask about. Each takes in those before it.
@@ -64,11 +62,11 @@ struct kp_resolver {
     struct kp_stacks *recent_stacks; // not held, lest an idle source keep its files open
     uint64_t recent_serial;          // of that store
     KP_VEC(struct kp_interned_frame) recent;
-    struct kp_recent_code recent_code;
+    struct kp_known_code known_code;
     uint32_t kernel_location;            // 0 until it is needed
     struct kp_known_chains known_chains; // whole ones, and ones without their innermost address
     struct kp_last_chains last_chains;
-    struct kp_script_frames script_frames;
+    KP_VEC(struct kp_script_frame) script_frames; // by location
 };
 
 // Opens it on the sideband of a live target. `symbols` is a directory of debug files, or NULL.

@@ -135,51 +135,32 @@ static inline void use_store(struct kp_resolver *resolver, struct kp_stacks *sta
     resolver->recent_stacks = stacks;
     resolver->recent_serial = kp_stacks_serial(stacks);
     resolver->recent.count = 0;
-    resolver->recent_code = (struct kp_recent_code){0};
+    kp_known_code_free(&resolver->known_code);
     resolver->kernel_location = 0;
     kp_known_chains_free(&resolver->known_chains);
     kp_last_chains_forget(&resolver->last_chains);
-    kp_script_frames_free(&resolver->script_frames);
+    resolver->script_frames.count = 0;
     resolver->shared_count = 0;
-}
-
-// The slow half of the next one, which it leaves an answer for if that will hold.
-__attribute__((noinline)) static uint32_t look_up_code(struct kp_resolver *resolver,
-                                                       uint64_t address, enum kp_cpu_mode mode,
-                                                       struct kp_stacks *stacks)
-{
-    use_store(resolver, stacks);
-    const struct kp_space *space = resolver->space;
-    struct kp_code_region region;
-    if (mode != KP_MODE_USER || resolver->time_ns < space->changed_ns ||
-        !kp_resolver_find_code(resolver, address, &region)) {
-        struct kp_location location = kp_resolver_locate(resolver, address, mode);
-        uint32_t id = kp_stacks_location(stacks, location);
-        if (mode == KP_MODE_KERNEL && is_timeless(resolver, location))
-            resolver->kernel_location = id;
-        return id;
-    }
-    struct kp_location location = {.module = region.module, .bias = region.bias};
-    resolver->recent_code = (struct kp_recent_code){
-        space->code_version, region.start, is_timeless(resolver, location) ? region.end : 0,
-        kp_stacks_location(stacks, location)};
-    return resolver->recent_code.location;
 }
 
 uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum kp_cpu_mode mode,
                           struct kp_stacks *stacks)
 {
-    const struct kp_recent_code *recent = &resolver->recent_code;
-    if (resolver->recent_serial != kp_stacks_serial(stacks))
-        return look_up_code(resolver, address, mode, stacks);
-    if (mode == KP_MODE_KERNEL && resolver->kernel_location &&
-        kp_resolver_kernel(resolver, address, resolver->time_ns) == resolver->kernel)
+    use_store(resolver, stacks);
+    if (mode == KP_MODE_USER) {
+        uint64_t key = kp_code_key(resolver->space, resolver->time_ns);
+        const struct kp_code *code = kp_known_code_find(&resolver->known_code, key, address, false);
+        if (code)
+            return code->location;
+    } else if (mode == KP_MODE_KERNEL && resolver->kernel_location &&
+               kp_resolver_kernel(resolver, address, resolver->time_ns) == resolver->kernel) {
         return resolver->kernel_location;
-    if (mode == KP_MODE_USER && address >= recent->start && address < recent->end &&
-        recent->version == resolver->space->code_version &&
-        resolver->time_ns >= resolver->space->changed_ns)
-        return recent->location;
-    return look_up_code(resolver, address, mode, stacks);
+    }
+    struct kp_location location = kp_resolver_locate(resolver, address, mode);
+    uint32_t id = kp_stacks_location(stacks, location);
+    if (mode == KP_MODE_KERNEL && is_timeless(resolver, location))
+        resolver->kernel_location = id;
+    return id;
 }
 
 static uint32_t intern_chain(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
@@ -239,11 +220,33 @@ const uint32_t *kp_resolver_queued_stacks(struct kp_resolver *resolver, size_t *
     return kp_stack_interner_finish(resolver->last_chains.interner, count);
 }
 
+static uint32_t stack_of_script(struct kp_resolver *resolver, uint32_t location, uint64_t address)
+{
+    while (resolver->script_frames.count <= location)
+        KP_VEC_PUSH(&resolver->script_frames, (struct kp_script_frame){0});
+    struct kp_script_frame *frame = &resolver->script_frames.items[location];
+    if (!frame->stack || frame->address != address)
+        *frame = (struct kp_script_frame){
+            address, kp_stacks_push(resolver->recent_stacks, 0, location, address)};
+    return frame->stack;
+}
+
 uint32_t kp_resolver_script_frame(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                                   struct kp_stacks *stacks)
 {
     use_store(resolver, stacks);
-    return kp_find_script_frame(resolver, raw->user);
+    uint64_t key = kp_code_key(resolver->space, resolver->time_ns);
+    for (size_t i = 0; i < raw->user.count; i++) {
+        uint64_t address = raw->user.items[i];
+        // A runtime's frame has the same location, whether or not it is a caller.
+        const struct kp_code *code = kp_known_code_find(&resolver->known_code, key, address, false);
+        if (code && code->is_script)
+            return stack_of_script(resolver, code->location, address);
+        // As in chains.c, the first return address that is no code ends the chain.
+        if (!code && i > 0)
+            break;
+    }
+    return 0;
 }
 
 void kp_resolver_study(struct kp_resolver *resolver, const struct kp_raw_stack *raw)

@@ -1,0 +1,62 @@
+// A bounded cache of the locations of user code, by page. Its ids are those of one store. Zeroed,
+// it is empty.
+#pragma once
+
+#include "process/space.h"
+#include "stack/store.h"
+
+enum {
+    KP_CODE_PAGE_SHIFT = 12,
+    KP_CODE_PAGES = 4096,
+};
+
+// A mapping.
+struct kp_code {
+    uint64_t start;
+    uint64_t size; // 0 if it may mean something else at another time
+    uint64_t key;  // its space's, plus 1 if `location` is that of return addresses
+    uint32_t location;
+    bool is_script;
+};
+
+struct kp_known_code {
+    struct kp_code large[2]; // the latest of several pages, by whether they are for returns
+    struct kp_code *pages;   // made at first use
+    struct kp_code fleeting;
+};
+
+// Stands for a space at a moment. It is 0, which finds nothing, before the space's last change.
+static inline uint64_t kp_code_key(const struct kp_space *space, uint64_t time_ns)
+{
+    return time_ns < space->changed_ns ? 0 : space->code_version << 1;
+}
+
+static inline bool kp_code_holds(const struct kp_code *code, uint64_t key, uint64_t address)
+{
+    return address - code->start < code->size && code->key == key;
+}
+
+static inline struct kp_code *kp_code_slot(const struct kp_known_code *known, uint64_t key,
+                                           uint64_t address)
+{
+    return &known->pages[((address >> KP_CODE_PAGE_SHIFT) + key) % KP_CODE_PAGES];
+}
+
+// The slow half of the next one.
+const struct kp_code *kp_known_code_learn(struct kp_known_code *known, uint64_t key,
+                                          uint64_t address, bool is_return);
+
+// `known` is a resolver's, and `key` is for what that is turned to. NULL if the address is no code.
+// Valid until the next call.
+static inline const struct kp_code *kp_known_code_find(struct kp_known_code *known, uint64_t key,
+                                                       uint64_t address, bool is_return)
+{
+    if (kp_code_holds(&known->large[is_return], key + is_return, address))
+        return &known->large[is_return];
+    const struct kp_code *code = known->pages ? kp_code_slot(known, key + is_return, address) : NULL;
+    return code && kp_code_holds(code, key + is_return, address)
+               ? code
+               : kp_known_code_learn(known, key, address, is_return);
+}
+
+void kp_known_code_free(struct kp_known_code *known);
