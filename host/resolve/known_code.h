@@ -53,7 +53,8 @@ static inline const struct kp_code *kp_known_code_find(struct kp_known_code *kno
 {
     if (kp_code_holds(&known->large[is_return], key + is_return, address))
         return &known->large[is_return];
-    const struct kp_code *code = known->pages ? kp_code_slot(known, key + is_return, address) : NULL;
+    const struct kp_code *code =
+        known->pages ? kp_code_slot(known, key + is_return, address) : NULL;
     return code && kp_code_holds(code, key + is_return, address)
                ? code
                : kp_known_code_learn(known, key, address, is_return);

@@ -1,4 +1,5 @@
-// What chains.c remembers between samples: the last call chain of each thread. Its ids are those of one store. Zeroed, it is empty.
+// What chains.c remembers between samples: the last call chain of each thread. Its ids are those of
+// one store. Zeroed, it is empty.
 #pragma once
 
 #include "stack/interner.h"

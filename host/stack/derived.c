@@ -383,22 +383,54 @@ static struct kp_column *derive_of_leaves(const struct kp_column *source, enum d
     return column_of(&leaves, what);
 }
 
-// Whoever asks for `func` mostly wants `module` next, which by then costs next to nothing.
-bool kp_derive_jointly(struct kp_table *table, const char *name)
+static bool has_column(const struct kp_table *table, enum derived what)
 {
-    if (strcmp(name, NAMES[FUNC]) != 0)
-        return kp_derive_data_types(table, name);
+    return kp_fields_find(&table->fields, NULL, NAMES[what]) ||
+           kp_fields_find(&table->derived, NULL, NAMES[what]);
+}
+
+static void put_column(struct kp_table *table, const struct kp_field *source, enum derived what,
+                       struct kp_column *column)
+{
+    struct kp_field model = {.name = (char *)NAMES[what], .is_key = source->is_key};
+    kp_fields_put(&table->derived, &model, column);
+}
+
+static bool derive_func_and_module(struct kp_table *table)
+{
     const struct kp_field *source = kp_table_code_field(table);
-    if (source->column->packing.values || kp_fields_find(&table->fields, NULL, NAMES[MODULE]) ||
-        kp_fields_find(&table->derived, NULL, NAMES[MODULE]))
+    if (source->column->packing.values || has_column(table, MODULE))
         return false;
     AUTO_LEAVES struct leaves leaves = leaves_of(kp_column_unpack(source->column), false);
     warn_unnamed(&leaves);
-    for (enum derived what = FUNC; what <= MODULE; what++) {
-        struct kp_field model = {.name = (char *)NAMES[what], .is_key = source->is_key};
-        kp_fields_put(&table->derived, &model, column_of(&leaves, what));
-    }
+    put_column(table, source, FUNC, column_of(&leaves, FUNC));
+    put_column(table, source, MODULE, column_of(&leaves, MODULE));
     return true;
+}
+
+static bool derive_script_func_and_file(struct kp_table *table)
+{
+    const struct kp_field *source = kp_table_stack_field(table);
+    if (source->column->packing.values || has_column(table, SCRIPT_FILE) ||
+        !kp_stacks_has_scripts(kp_stacks_of(source->column->dictionary)))
+        return false;
+    KP_AUTO_COLUMN struct kp_column *scripts =
+        kp_column_script_stacks(kp_column_unpack(source->column));
+    AUTO_LEAVES struct leaves leaves = leaves_of(scripts, true);
+    put_column(table, source, SCRIPT_FUNC, column_of(&leaves, FUNC));
+    put_column(table, source, SCRIPT_FILE, column_of(&leaves, SOURCE_FILE));
+    return true;
+}
+
+// Whoever asks for a function mostly wants its module or file next, which by then costs next to
+// nothing.
+bool kp_derive_jointly(struct kp_table *table, const char *name)
+{
+    if (strcmp(name, NAMES[FUNC]) == 0)
+        return derive_func_and_module(table);
+    if (strcmp(name, NAMES[SCRIPT_FUNC]) == 0)
+        return derive_script_func_and_file(table);
+    return kp_derive_data_types(table, name);
 }
 
 struct kp_column *kp_derive_column(const struct kp_column *source, const char *name,

@@ -6,6 +6,7 @@ local kperf = require("kperf")
 local merged = require("kperf.internal.merged")
 local native_stack = require("kperf.native.stack")
 local screens = require("kperf.internal.screen")
+local sources = require("kperf.internal.source")
 local tables = require("kperf.internal.table")
 local units = require("kperf.internal.units")
 local uv = require("luv")
@@ -36,13 +37,11 @@ local WATCH_OPTIONS = {
   each = check.func,
 }
 
---- Iterates until the source ends. Each turn gives the rows of the latest window, and then those
---- of them that are new. Only the window is held.
 ---@param source kperf.Source
----@param options? kperf.WindowOptions
+---@param options kperf.WindowOptions
+---@param prepare? fun(batch: kperf.Table): kperf.Table gives what the windows hold of a batch
 ---@return fun(): kperf.Table?, kperf.Table?
-function M.windows(source, options)
-  options = check.options(options, WINDOW_OPTIONS, "top.windows")
+local function windows_of(source, options, prepare)
   local every = options.every or "1s"
   local step = math.max(units.duration(every, "the interval"), 1)
   local length = math.max(math.ceil(units.duration(options.window or "5s", "the window") / step), 1)
@@ -50,13 +49,42 @@ function M.windows(source, options)
   return function()
     local batch = next_batch()
     if batch then
-      table.insert(batches, batch)
+      table.insert(batches, prepare and prepare(batch) or batch)
       if #batches > length then
         table.remove(batches, 1)
       end
       return tables.concat(batches), batch
     end
   end
+end
+
+--- Iterates until the source ends. Each turn gives the rows of the latest window, and then those
+--- of them that are new. Only the window is held.
+---@param source kperf.Source
+---@param options? kperf.WindowOptions
+---@return fun(): kperf.Table?, kperf.Table?
+function M.windows(source, options)
+  return windows_of(source, check.options(options, WINDOW_OPTIONS, "top.windows"))
+end
+
+--- `batch` with the columns of the usual rankings, so that each window need not derive them anew.
+---@param batch kperf.Table
+---@return kperf.Table
+local function with_names(batch)
+  local names, is_there = batch:names(), {}
+  for _, name in ipairs(names) do
+    is_there[name] = true
+  end
+  local has_scripts = batch:has("script_func") and native_stack.has_scripts(batch)
+  for _, name in ipairs({
+    "func",
+    "module",
+    has_scripts and "script_func" or nil,
+    has_scripts and "script_file" or nil,
+  }) do
+    names[#names + 1] = not is_there[name] and name or nil
+  end
+  return batch:select(names)
 end
 
 ---@param window kperf.Table
@@ -119,7 +147,10 @@ function M.watch(source, options)
   end
   -- A mistake in these should show at once.
   rank(source:peek(), 0)
-  local windows = M.windows(source, { every = options.every, window = options.window })
+  -- A live JIT may yet announce the names of earlier rows.
+  local inner = sources.unwrap(source)
+  local has_fixed_names = inner and inner.stored and not (options.by or options.inclusive)
+  local windows = windows_of(source, options, has_fixed_names and with_names or nil)
 
   local screen = screens.open()
   for window, batch in windows do

@@ -123,7 +123,8 @@ void kp_rows_expect(struct kp_rows *rows, size_t count)
 {
     const struct kp_builder *builder = &rows->builder;
     KP_VEC_EACH (column, &builder->columns) {
-        if (column->values && column->values->count == builder->rows)
+        size_t queued = column == &builder->columns.items[KP_ROWS_STACK] ? rows->queued : 0;
+        if (column->values && column->values->count + queued == builder->rows)
             kp_column_reserve(column->values, builder->rows + count);
     }
 }
