@@ -44,10 +44,10 @@ static inline uint32_t follow(struct merger *merger, const struct kp_call_step *
     return call;
 }
 
-// Gives the call of each path, for the caller to free.
-static uint32_t *find_calls(struct merger *merger, struct kp_call_paths paths)
+// Replaces the paths at `ids` by their calls.
+static void find_calls(struct merger *merger, struct kp_call_paths paths, uint32_t *ids, size_t count)
 {
-    uint32_t *calls = kp_alloc_dense(paths.stack_count + paths.address_count, sizeof(*calls));
+    KP_AUTO_FREE uint32_t *calls = kp_alloc_dense(paths.stack_count + paths.address_count, sizeof(*calls));
     for (uint32_t id = 1; id < paths.stack_count; id++) {
         if (paths.reach.has_stack[id]) {
             struct kp_stack_link link = kp_link_at(&paths.links, id);
@@ -56,7 +56,8 @@ static uint32_t *find_calls(struct merger *merger, struct kp_call_paths paths)
     }
     for (uint32_t i = 0; i < paths.address_count; i++)
         calls[paths.stack_count + i] = follow(merger, paths.steps.items, 0, paths.frame_count + i);
-    return calls;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = calls[ids[i]];
 }
 
 // The calls that have siblings, by a counting sort. `sizes` has how many lie below each.
@@ -106,7 +107,7 @@ struct kp_call *kp_calls_merge(const struct kp_call_paths *paths, size_t label_c
     // Without inlined functions that is room for all, and what is not used is never touched.
     size_t room = paths->stack_count + paths->address_count;
     struct merger merger = {.calls = {kp_alloc_dense(room, sizeof(struct kp_call)), 1, room}};
-    KP_AUTO_FREE uint32_t *path_calls = find_calls(&merger, *paths);
+    find_calls(&merger, *paths, ids, count);
     kp_index_free(&merger.index);
 
     KP_AUTO_FREE uint32_t *places = find_gaps(&merger, label_count);
@@ -117,7 +118,7 @@ struct kp_call *kp_calls_merge(const struct kp_call_paths *paths, size_t label_c
         ordered[places[id] += call.caller + 1] = call;
     }
     for (size_t i = 0; i < count; i++)
-        ids[i] = places[path_calls[ids[i]]];
+        ids[i] = places[ids[i]];
     *call_count = merger.calls.count;
     KP_VEC_FREE(&merger.calls);
     return ordered;

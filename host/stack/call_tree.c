@@ -213,6 +213,8 @@ bool kp_call_tree_build(struct kp_call_tree *tree, const struct kp_table *table,
     kp_map_free(&builder.labels_by_source[1]);
     if (code && options.by_func)
         kp_column_warn_unnamed(code);
+    if (options.meanwhile)
+        options.meanwhile(options.context);
     kp_task_wait(&builder.merging);
     kp_reach_free(&builder.paths.reach);
     KP_VEC_FREE(&builder.paths.steps);

@@ -80,11 +80,18 @@ static int blob(lua_State *L)
     return 1;
 }
 
+// A page will ask for these next.
+static void derive_columns(void *table)
+{
+    kp_table_find_packed(table, "line");
+    kp_table_find_packed(table, "func");
+}
+
 static int calls(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_table(L, 1);
     struct kp_call_tree_options options = {
-        .by_func = true, .by_module = true, .with_inlined = lua_toboolean(L, 2)};
+        .by_func = true, .by_module = true, .with_inlined = lua_toboolean(L, 2), .meanwhile = derive_columns, .context = table};
     KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
     struct kp_error err;
     if (!kp_call_tree_build(&tree, table, options, &err))

@@ -135,6 +135,8 @@ function M.table(blob, named, weight)
   local own = schema.of(t)
   local has_code = own.known.inline_func == "derived" and #t > 0
   local has_stacks = has_code and t:has("stack") and schema.column(t, "stack").type == "stack"
+  -- First, since lines are found while the stacks are merged.
+  local calls = has_code and M.calls(blob, t) or nil
   local has_lines = has_code
     and own.known.file == "derived"
     and own.known.line == "derived"
@@ -158,7 +160,7 @@ function M.table(blob, named, weight)
   entry.facts, entry.quality = quality.of(t)
   entry.is_hits = named.name == "hits" and (#t == 0 or schema.has_number(t, "time"))
   entry.is_timed = schema.has_number(t, "time") and not entry.is_hits
-  entry.calls = has_code and M.calls(blob, t) or nil
+  entry.calls = calls
 
   entry.counters = not entry.is_hits and counters_of(t) or nil
   if entry.counters then
