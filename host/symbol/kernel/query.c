@@ -145,10 +145,13 @@ bool kp_kernel_query_symbol(struct kp_kernel_query *query, uint64_t address,
     if (!offset)
         return false;
     *offset++ = '\0';
+    char *size;
+    uint64_t within = strtoull(offset, &size, 16);
     *symbol = (struct kp_kernel_symbol){
         .name = query->answer,
         .owner = is_program(query->answer) ? "[bpf]" : strchr(offset, '['),
-        .start = address - strtoull(offset, NULL, 16),
+        .start = address - within,
+        .size = *size == '/' ? strtoull(size + 1, NULL, 16) : 0,
     };
     return !may_be_generated(symbol->name);
 }

@@ -17,6 +17,7 @@ struct kp_kernel_symbol {
     const char *name;
     const char *owner; // such as "[ext4]" or "[bpf]"; NULL in the core kernel
     uint64_t start;
+    uint64_t size;
 };
 
 // Whether the kernel says that no symbol holds `address`, as where a program has been unloaded.

@@ -53,6 +53,7 @@ struct kernel {
     struct kp_kernel_query *query; // NULL without privilege
     bool tried_query;
     struct kp_map answers; // by address; only the core's, since the rest come and go
+    struct kp_kernel_symbol latest_answer; // of those: addresses mostly come in order
 
     bool is_followed; // its addresses come from kp_kernel_at, and may be from the past
     struct kp_programs programs;
@@ -240,14 +241,18 @@ static struct kp_kernel_symbol ask_kernel(struct kernel *kernel, uint64_t addres
     struct kp_kernel_symbol symbol = {.name = kp_map_get(&kernel->answers, address)};
     if (symbol.name || !query_of(kernel) || core_reaches(kernel, address))
         return symbol;
-    if (!kp_kernel_query_symbol(kernel->query, address, &symbol))
-        return (struct kp_kernel_symbol){0};
-    symbol.name = kp_string_pool_intern(&kernel->strings, symbol.name, strlen(symbol.name));
-    if (symbol.owner)
+    symbol = kernel->latest_answer;
+    if (address - symbol.start >= symbol.size) {
+        if (!kp_kernel_query_symbol(kernel->query, address, &symbol))
+            return (struct kp_kernel_symbol){0};
+        symbol.name = kp_string_pool_intern(&kernel->strings, symbol.name, strlen(symbol.name));
+    }
+    if (symbol.owner) {
         symbol.owner = kp_string_pool_intern(&kernel->strings, symbol.owner, strlen(symbol.owner));
-    else
-        kp_map_put(&kernel->answers, address)->pointer = (void *)symbol.name;
-    return symbol;
+        return symbol;
+    }
+    kp_map_put(&kernel->answers, address)->pointer = (void *)symbol.name;
+    return kernel->latest_answer = symbol;
 }
 
 // The function at `address` and its owner, which is never NULL.
