@@ -220,15 +220,15 @@ static void wait_for_lines(const struct kp_page_blob *blob)
         kp_task_wait(&blob->lines.items[i]->task);
 }
 
-void kp_page_blob_embed(struct kp_page_blob *blob, struct kp_string head, struct kp_buffer *out)
+void kp_page_blob_write(struct kp_page_blob *blob, struct kp_string head, struct kp_output *output)
 {
     if (blob->pending.size > 0)
         end_line(blob);
-    append_embedded(out, head.bytes, head.size);
+    append_embedded(&output->pending, head.bytes, head.size);
     wait_for_lines(blob);
     KP_VEC_EACH (line, &blob->lines) {
-        kp_buffer_append_text(out, "\n");
-        kp_buffer_append(out, (*line)->text.bytes, (*line)->text.size);
+        kp_output_write(output, "\n", 1);
+        kp_output_write(output, (*line)->text.bytes, (*line)->text.size);
     }
 }
 

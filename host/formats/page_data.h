@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/vec.h"
+#include "formats/output.h"
 #include "table/column.h"
 
 // A column, and what it is packed as. The name of its encoding is one of:
@@ -31,6 +32,6 @@ struct kp_page_blob {
 };
 
 void kp_page_blob_add(struct kp_page_blob *blob, const char *bytes, size_t size);
-// Appends the lines, after one that holds `head`.
-void kp_page_blob_embed(struct kp_page_blob *blob, struct kp_string head, struct kp_buffer *out);
+// Writes the lines, after one that holds `head`.
+void kp_page_blob_write(struct kp_page_blob *blob, struct kp_string head, struct kp_output *output);
 void kp_page_blob_free(struct kp_page_blob *blob);

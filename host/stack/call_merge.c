@@ -45,9 +45,11 @@ static inline uint32_t follow(struct merger *merger, const struct kp_call_step *
 }
 
 // Replaces the paths at `ids` by their calls.
-static void find_calls(struct merger *merger, struct kp_call_paths paths, uint32_t *ids, size_t count)
+static void find_calls(struct merger *merger, struct kp_call_paths paths, uint32_t *ids,
+                       size_t count)
 {
-    KP_AUTO_FREE uint32_t *calls = kp_alloc_dense(paths.stack_count + paths.address_count, sizeof(*calls));
+    KP_AUTO_FREE uint32_t *calls =
+        kp_alloc_dense(paths.stack_count + paths.address_count, sizeof(*calls));
     for (uint32_t id = 1; id < paths.stack_count; id++) {
         if (paths.reach.has_stack[id]) {
             struct kp_stack_link link = kp_link_at(&paths.links, id);

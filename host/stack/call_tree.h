@@ -25,7 +25,8 @@ struct kp_call_tree_options {
     bool with_inlined;               // whether an inlined function is a call too, which reads DWARF
     const struct kp_column *counts;  // NULL counts each row as 1
     const struct kp_column *weights; // NULL weighs by the counts
-    // Unless it is NULL, this runs while a worker merges the stacks. It must add none to their store.
+    // Unless it is NULL, this runs while a worker merges the stacks. It must add none to their
+    // store.
     void (*meanwhile)(void *context);
     void *context;
 };

@@ -17,9 +17,10 @@ local Blob = {}
 ---@return kperf.native.PackedColumn[]
 function Blob:pack(t, names) end
 
+--- Writes `head` and then the blob, compressed in pieces, each a line of base64.
+---@param output kperf.Output
 ---@param head string
----@return string text `head` and then the blob, compressed in pieces, each a line of base64
-function Blob:embed(head) end
+function Blob:write(output, head) end
 
 ---@return kperf.native.PageBlob
 function M.blob() end

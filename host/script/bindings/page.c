@@ -1,5 +1,6 @@
 // The data of a report's page.
 #include "formats/page_data.h"
+#include "script/output_box.h"
 #include "script/table_box.h"
 #include "stack/call_tables.h"
 
@@ -53,15 +54,13 @@ static int blob_pack(lua_State *L)
     return 1;
 }
 
-static int blob_embed(lua_State *L)
+static int blob_write(lua_State *L)
 {
     struct kp_page_blob *blob = kp_lua_check_box(L, 1, &BLOB);
     struct kp_string head;
-    head.bytes = luaL_checklstring(L, 2, &head.size);
-    KP_AUTO_BUFFER struct kp_buffer text = {0};
-    kp_page_blob_embed(blob, head, &text);
-    lua_pushlstring(L, text.bytes, text.size);
-    return 1;
+    head.bytes = luaL_checklstring(L, 3, &head.size);
+    kp_page_blob_write(blob, head, kp_lua_check_output(L, 2));
+    return 0;
 }
 
 static void release(void *blob)
@@ -70,7 +69,7 @@ static void release(void *blob)
     free(blob);
 }
 
-static const luaL_Reg methods[] = {{"pack", blob_pack}, {"embed", blob_embed}, {NULL, NULL}};
+static const luaL_Reg methods[] = {{"pack", blob_pack}, {"write", blob_write}, {NULL, NULL}};
 static const struct kp_lua_class BLOB = {"kperf.native.PageBlob", release, methods};
 
 static int blob(lua_State *L)
@@ -90,8 +89,11 @@ static void derive_columns(void *table)
 static int calls(lua_State *L)
 {
     struct kp_table *table = kp_lua_check_table(L, 1);
-    struct kp_call_tree_options options = {
-        .by_func = true, .by_module = true, .with_inlined = lua_toboolean(L, 2), .meanwhile = derive_columns, .context = table};
+    struct kp_call_tree_options options = {.by_func = true,
+                                           .by_module = true,
+                                           .with_inlined = lua_toboolean(L, 2),
+                                           .meanwhile = derive_columns,
+                                           .context = table};
     KP_AUTO_CALL_TREE struct kp_call_tree tree = {0};
     struct kp_error err;
     if (!kp_call_tree_build(&tree, table, options, &err))

@@ -29,7 +29,7 @@ local HEAD = [[
 ]]
 
 -- After the frames, so that it lies over them when the script keeps it in view.
-local TAIL = [=[
+local HEADER = [=[
 </svg>
 <svg id="header">
 <rect width="100%%" height="74"/>
@@ -41,9 +41,6 @@ local TAIL = [=[
 </foreignObject>
 <text id="details" aria-live="polite" x="1%%" y="66"/>
 <text id="matched" x="99%%" y="54"/>
-</svg>
-%s<script><![CDATA[
-%s]]></script>
 </svg>
 ]=]
 
@@ -148,7 +145,7 @@ function M.write(output, t, options)
     least_share = LEAST_SHARE,
   })
   local calls = total > 0 and all or all:head(0)
-  local deepest = #calls > 0 and calls:sort("-depth")[1].depth or 0
+  local deepest = #calls > 0 and calls:group({}, { depth = "max(depth)" })[1].depth or 0
   local stands = deepest < SCREEN_ROWS
   local unit = weight and schema.column(t, weight).unit
   local blob = blobs.new()
@@ -165,7 +162,7 @@ function M.write(output, t, options)
   output:write(
     HEAD:format(TOP + (deepest + 1) * ROW_HEIGHT + BOTTOM, title, assets.style({ "svg/graph.css" }))
   )
-  local widest = #calls > MOST_DRAWN and calls:sort("-weight")[MOST_DRAWN].weight or 0
+  local widest = #calls > MOST_DRAWN and calls:select("weight"):sort("-weight")[MOST_DRAWN].weight or 0
   -- A call starts where its parent does, or where its elder sibling ends.
   local next_start = { [0] = 0 }
   for call in calls:where({ weight = { min = math.min(widest * (1 + 1e-9), total / 100) } }):rows() do
@@ -174,7 +171,9 @@ function M.write(output, t, options)
     output:write(frame(call, start, share, manifest))
   end
   local script = assets.script("svg/main.js"):gsub("]]>", "]]]]><![CDATA[>")
-  output:write(TAIL:format(title, xml(summary(t, amount(all[1], manifest))), blob:element(manifest), script))
+  output:write(HEADER:format(title, xml(summary(t, amount(all[1], manifest)))))
+  blob:write(output, manifest)
+  output:write("<script><![CDATA[\n" .. script .. "]]></script>\n</svg>\n")
 end
 
 return M

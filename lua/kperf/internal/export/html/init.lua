@@ -231,7 +231,7 @@ function M.save(path, tables, options)
   export.write(path, function(output)
     local title = manifest.title:gsub("[<>&]", { ["<"] = "&lt;", [">"] = "&gt;", ["&"] = "&amp;" })
     output:write(HEAD:format(title, assets.style(STYLES)))
-    output:write(blob:element(manifest))
+    blob:write(output, manifest)
     output:write("<script>\n" .. assets.script("report/main.js") .. "</script>\n</body>\n</html>\n")
   end)
 end

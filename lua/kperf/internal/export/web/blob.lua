@@ -42,13 +42,14 @@ function Blob:pack(t, names)
   return { size = #t, columns = columns[1] and columns }
 end
 
---- The element that holds it all, for HTML or SVG. Nothing in it is markup, since it is base64.
+--- Writes the element that holds it all, for HTML or SVG. Nothing in it is markup, since it is base64.
+---@param output kperf.Output
 ---@param manifest table
----@return string
-function Blob:element(manifest)
+function Blob:write(output, manifest)
   local text = json.encode(manifest)
-  local element = '<script id="data" type="text/plain" data-manifest-size="%d">%s</script>\n'
-  return element:format(#text, self.bytes:embed(text))
+  output:write(('<script id="data" type="text/plain" data-manifest-size="%d">'):format(#text))
+  self.bytes:write(output, text)
+  output:write("</script>\n")
 end
 
 return M
