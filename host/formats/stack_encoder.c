@@ -59,7 +59,7 @@ void kp_stack_encoder_init(struct kp_stack_encoder *encoder, const struct kp_col
     if (count == 0)
         return;
     survey(encoder, column->ids + first, count, uses);
-    KP_AUTO_REACH struct kp_reach reach = kp_reach_of(stacks, column->ids + first, count);
+    KP_AUTO_REACH struct kp_stack_reach reach = kp_reach_of(stacks, column->ids + first, count);
     for (uint32_t frame = 0; frame < frame_count; frame++) {
         if (reach.has_frame[frame] && !uses[frame])
             KP_VEC_PUSH(&encoder->frames, frame);

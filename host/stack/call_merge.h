@@ -17,7 +17,7 @@ struct kp_call_paths {
     struct kp_stack_links links;
     uint32_t stack_count;
     uint32_t frame_count;
-    struct kp_reach reach; // the stacks to merge
+    struct kp_stack_reach reach; // the stacks to merge
     size_t address_count;
     // By frame its outermost function, and after those the inlined ones.
     KP_VEC(struct kp_call_step) steps;

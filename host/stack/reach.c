@@ -3,7 +3,7 @@
 #include "base/memory.h"
 
 // A caller's id is below its callee's, so one pass from the last stack down finds them all.
-struct kp_reach kp_reach_of(const struct kp_stacks *stacks, const uint32_t *ids, size_t count)
+struct kp_stack_reach kp_reach_of(const struct kp_stacks *stacks, const uint32_t *ids, size_t count)
 {
     bool *has_stack = kp_alloc(kp_stacks_count(stacks), sizeof(*has_stack));
     bool *has_frame = kp_alloc(kp_stacks_frame_count(stacks), sizeof(*has_frame));
@@ -22,10 +22,10 @@ struct kp_reach kp_reach_of(const struct kp_stacks *stacks, const uint32_t *ids,
             id = (uint32_t)((const bool *)memrchr(has_stack, true, id) - has_stack);
     }
     has_stack[0] = false;
-    return (struct kp_reach){has_stack, has_frame};
+    return (struct kp_stack_reach){has_stack, has_frame};
 }
 
-void kp_reach_free(struct kp_reach *reach)
+void kp_reach_free(struct kp_stack_reach *reach)
 {
     free(reach->has_stack);
     free(reach->has_frame);

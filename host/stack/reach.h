@@ -4,13 +4,14 @@
 #include "stack/store.h"
 
 // Both arrays are by id.
-struct kp_reach {
+struct kp_stack_reach {
     bool *has_stack; // of the rows, and their callers
     bool *has_frame;
 };
 
 // Of the `count` stacks at `ids`. The empty stack and its frame are never had.
-struct kp_reach kp_reach_of(const struct kp_stacks *stacks, const uint32_t *ids, size_t count);
-void kp_reach_free(struct kp_reach *reach);
+struct kp_stack_reach kp_reach_of(const struct kp_stacks *stacks, const uint32_t *ids,
+                                  size_t count);
+void kp_reach_free(struct kp_stack_reach *reach);
 
 #define KP_AUTO_REACH KP_CLEANUP(kp_reach_free)
