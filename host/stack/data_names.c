@@ -4,6 +4,8 @@
 #include "stack/data_types.h"
 #include "stack/store.h"
 #include "symbol/names.h"
+#include "table/optional.h"
+#include "table/packed.h"
 
 #include <string.h>
 
@@ -50,9 +52,7 @@ static const char *region_at(struct kp_module *module, uint64_t offset)
     return plain ? plain : name;
 }
 
-// In place of a string's id, plus 1.
-#define NO_NAME UINT32_MAX
-
+// A name is its string's id plus 1. The empty string stands for none.
 struct resolver {
     const struct kp_stacks *stacks;
     data_symbolizer *name_at;
@@ -73,38 +73,36 @@ static uint32_t name_address(struct resolver *resolver, uint32_t location_id, ui
     struct kp_location location = kp_stacks_get_location(resolver->stacks, location_id);
     const char *text =
         location.module ? resolver->name_at(location.module, address - location.bias) : NULL;
-    uint32_t name = text ? kp_strings_intern_text(resolver->strings, text) + 1 : NO_NAME;
+    uint32_t name = 1 + (text ? kp_strings_intern_text(resolver->strings, text) : 0);
     if (is_plain_memory(location.module))
         resolver->by_location[location_id] = name;
     *recent = (struct recent){address, location_id, name};
     return name;
 }
 
+// The column is coded, since few names differ.
 static struct kp_column *derive_names(const struct kp_column *addresses, data_symbolizer *name_at)
 {
     const struct kp_stacks *stacks = kp_stacks_of(addresses->dictionary);
     size_t count = addresses->count;
-    struct kp_column *column = kp_column_new_text(NULL);
-    kp_column_reserve(column, count);
-    column->count = count;
+    KP_AUTO_COLUMN struct kp_column *names = kp_column_new_text(NULL);
+    KP_AUTO_COLUMN struct kp_column *codes = kp_column_new(KP_TYPE_INT32, NULL);
+    kp_column_reserve(codes, count);
+    codes->count = count;
     KP_AUTO_FREE uint32_t *by_location =
         kp_alloc(kp_stacks_location_count(stacks), sizeof(*by_location));
     KP_AUTO_FREE struct recent *recent = kp_alloc(RECENT_ADDRESSES, sizeof(*recent));
-    struct resolver resolver = {stacks, name_at, column->strings, by_location, recent};
+    struct resolver resolver = {stacks, name_at, names->strings, by_location, recent};
     const uint32_t *locations = addresses->locations;
-    uint32_t *ids = column->ids;
-    uint8_t *missing = kp_alloc(count, 1);
+    uint32_t *ids = codes->ids;
     for (size_t row = 0; row < count; row++) {
         uint32_t name = by_location[locations[row]];
         name = name ? name : name_address(&resolver, locations[row], addresses->uint64s[row]);
-        missing[row] = name == NO_NAME;
-        ids[row] = name == NO_NAME ? 0 : name - 1;
+        ids[row] = name - 1;
     }
-    if (memchr(missing, true, count))
-        column->missing = missing;
-    else
-        free(missing);
-    return column;
+    for (uint32_t id = 0; id < kp_strings_count(names->strings); id++)
+        kp_column_push_optional_id(names, id);
+    return kp_column_new_coded(names, codes);
 }
 
 static struct kp_column *derive_cache_lines(const struct kp_column *addresses)
