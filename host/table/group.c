@@ -20,8 +20,7 @@
 // work.
 #define LEAST_ROWS_A_GROUP 16
 
-// Keeps the states of two parts out of one cache line.
-#define PADDING_STATES 8
+
 
 // More states than fit in this are fetched a block ahead of their use.
 #define CACHED_BYTES (1 << 20)
@@ -58,7 +57,7 @@ static void add_states(const struct pass *pass, struct tally *tally)
         size_t size = pass->reductions[i].reducer->state_size;
         if (grows)
             tally->states[i] = kp_move_dense(tally->states[i], known,
-                                             tally->state_capacity + PADDING_STATES, size);
+                                             tally->state_capacity + KP_PADDING_STATES, size);
         memset(tally->states[i] + known * size, 0, (count - known) * size);
     }
     tally->state_count = count;

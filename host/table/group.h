@@ -7,7 +7,7 @@
 // Groups are numbered from 0 in order of their first rows. Missing is a key like any other.
 struct kp_groups {
     size_t rows;
-    uint32_t *of_row;
+    uint32_t *of_row; // only kp_groups_find may leave it NULL
     kp_row_list first_rows; // its count is the number of groups
 };
 
@@ -45,7 +45,7 @@ struct kp_column *kp_groups_size(const struct kp_groups *groups);
 // Exact for integers, unless a sum passes 64 bits.
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,
                                 const struct kp_column *counts);
-// The least value that `percent` of the values do not exceed: 0 is the minimum, 100 the maximum.
+// The least value that `percent` of the values do not exceed.
 struct kp_column *kp_groups_percentile(const struct kp_groups *groups,
                                        const struct kp_column *column,
                                        const struct kp_column *counts, double percent);

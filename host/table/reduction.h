@@ -1,9 +1,12 @@
-// An aggregate that needs only a small state for each group. Each part of the rows fills states of
+// A reduction is an aggregate that needs only a small state for each group. Each part of the rows fills states of
 // its own, a block at a time, and the parts' states are then merged in their order.
 #pragma once
 
 #include "table/group.h"
 #include "table/parts.h"
+
+// Keeps the states of two parts out of one cache line.
+#define KP_PADDING_STATES 8
 
 struct kp_reduction;
 
