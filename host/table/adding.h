@@ -35,11 +35,11 @@ KP_INLINED void kp_expect_next_block(const struct kp_column *column, size_t row)
 }
 
 typedef void kp_adder(struct kp_column column, const struct kp_column *counts, struct kp_part rows,
-                   const uint32_t *groups, void *states);
+                      const uint32_t *groups, void *states);
 
 // Inlines `add` for each of the usual cases, whose loops then neither branch nor multiply.
-KP_INLINED void kp_add_by_case(kp_adder *add, const struct kp_reduction *reduction, struct kp_part rows,
-                         const uint32_t *groups, void *states)
+KP_INLINED void kp_add_by_case(kp_adder *add, const struct kp_reduction *reduction,
+                               struct kp_part rows, const uint32_t *groups, void *states)
 {
     const struct kp_column *column = reduction->column;
     bool is_plain = !reduction->counts && !column->missing;

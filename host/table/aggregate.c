@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-
-
 static size_t group_count(const struct kp_groups *groups)
 {
     return groups->first_rows.count;

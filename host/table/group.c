@@ -20,8 +20,6 @@
 // work.
 #define LEAST_ROWS_A_GROUP 16
 
-
-
 // More states than fit in this are fetched a block ahead of their use.
 #define CACHED_BYTES (1 << 20)
 

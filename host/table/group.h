@@ -7,7 +7,7 @@
 // Groups are numbered from 0 in order of their first rows. Missing is a key like any other.
 struct kp_groups {
     size_t rows;
-    uint32_t *of_row; // only kp_groups_find may leave it NULL
+    uint32_t *of_row;       // only kp_groups_find may leave it NULL
     kp_row_list first_rows; // its count is the number of groups
 };
 

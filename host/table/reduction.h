@@ -1,5 +1,5 @@
-// A reduction is an aggregate that needs only a small state for each group. Each part of the rows fills states of
-// its own, a block at a time, and the parts' states are then merged in their order.
+// A reduction is an aggregate that needs only a small state for each group. Each part of the rows
+// fills states of its own, a block at a time, and the parts' states are then merged in their order.
 #pragma once
 
 #include "table/group.h"

@@ -37,7 +37,7 @@ struct spread {
 };
 
 KP_INLINED void add_differences(struct kp_column column, const struct kp_column *counts,
-                             struct kp_part rows, const uint32_t *groups, void *states)
+                                struct kp_part rows, const uint32_t *groups, void *states)
 {
     for (size_t row = rows.first; row < rows.end; row++) {
         kp_expect_next_block(&column, row);

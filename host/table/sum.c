@@ -16,7 +16,7 @@ static inline void add_integer(struct total *total, __int128 value, uint64_t tim
 }
 
 KP_INLINED void add_values(struct kp_column column, const struct kp_column *counts,
-                        struct kp_part rows, const uint32_t *groups, void *states)
+                           struct kp_part rows, const uint32_t *groups, void *states)
 {
     for (size_t row = rows.first; row < rows.end; row++) {
         kp_expect_next_block(&column, row);
@@ -118,7 +118,7 @@ static inline void add_checked(int64_t *sum, int64_t value, bool is_valid)
 }
 
 KP_INLINED void add_each(struct kp_column values, struct kp_part rows, const uint32_t *groups,
-                      void *states)
+                         void *states)
 {
     double *reals = states;
     int64_t *sums = states;

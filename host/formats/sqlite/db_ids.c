@@ -168,7 +168,8 @@ static int64_t store_access(struct kp_db_writer *writer, struct kp_db_source *so
         FIRST_TYPE = 5 // the values before it are those up to `region`
     };
     KP_AUTO_COLUMN struct kp_column *address = kp_column_slice(source->column, row, 1);
-    KP_AUTO_COLUMN struct kp_column *region = kp_column_unpack(kp_derive_data_column(address, "data_region"));
+    KP_AUTO_COLUMN struct kp_column *region =
+        kp_column_unpack(kp_derive_data_column(address, "data_region"));
     int64_t id, key[FIRST_TYPE + KP_DB_DATA_TYPES] = {0};
     if (access->module_name) {
         key[0] = store_location(writer, source, (uint32_t)access->location);

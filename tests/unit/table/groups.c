@@ -88,12 +88,14 @@ static uint32_t *first_equals(struct kp_column **keys, size_t rows)
 }
 
 // Each row's value is its number, as a double if `rounds`.
-static void check(const enum shape *shapes, size_t key_count, size_t rows, bool rounds, bool lists_rows)
+static void check(const enum shape *shapes, size_t key_count, size_t rows, bool rounds,
+                  bool lists_rows)
 {
     struct kp_column *keys[MOST_KEYS + 1] = {0}, *results[2];
     for (size_t i = 0; i < key_count; i++)
         keys[i] = key_of(shapes[i], rows, i + 1);
-    KP_AUTO_COLUMN struct kp_column *values = kp_column_new(rounds ? KP_TYPE_DOUBLE : KP_TYPE_INT64, NULL);
+    KP_AUTO_COLUMN struct kp_column *values =
+        kp_column_new(rounds ? KP_TYPE_DOUBLE : KP_TYPE_INT64, NULL);
     for (size_t row = 0; row < rows; row++) {
         if (rounds)
             kp_column_push_double(values, (double)row);
@@ -102,7 +104,9 @@ static void check(const enum shape *shapes, size_t key_count, size_t rows, bool 
     }
     const struct kp_reduction reductions[] = {kp_reduction_size(), kp_reduction_sum(values, NULL)};
     KP_AUTO_GROUPS struct kp_groups groups;
-    kp_groups_find(&groups, (struct kp_grouping_job){rows, keys, key_count, NULL, reductions, 2, lists_rows}, results);
+    kp_groups_find(&groups,
+                   (struct kp_grouping_job){rows, keys, key_count, NULL, reductions, 2, lists_rows},
+                   results);
 
     KP_AUTO_FREE uint32_t *firsts = first_equals(keys, rows);
     KP_AUTO_FREE int64_t *sizes = kp_alloc(rows, sizeof(*sizes));
