@@ -14,11 +14,16 @@ struct meaning {
     uint32_t first_frame;
     uint32_t frame_count;
     // Of the address at this offset, and of the one after it that follows a call.
-    struct {
-        const char *label;
-        uint64_t vaddr;
-        bool has_vaddr;
-    } addresses[2];
+    const char *labels[2];
+    uint64_t vaddrs[2];
+    bool has_vaddr[2];
+};
+
+// What is stored of a kp_source_frame.
+struct frame {
+    const char *func;
+    const char *file;
+    uint32_t line;
 };
 
 struct stored {
@@ -28,7 +33,7 @@ struct stored {
     struct kp_build_time loaded; // zero if it is not known
     struct kp_string_pool strings;
     KP_VEC(struct meaning) meanings;
-    KP_VEC(struct kp_source_frame) frames;
+    KP_VEC(struct frame) frames;
     struct kp_map meaning_ids; // from 1, by offset
 };
 
@@ -55,8 +60,8 @@ static bool vaddr_at(struct kp_module *module, uint64_t offset, uint64_t *vaddr)
 {
     for (uint64_t after = 0; after <= KP_MIN(offset, 1); after++) {
         const struct meaning *meaning = meaning_at(module, offset - after);
-        if (meaning->addresses[after].has_vaddr) {
-            *vaddr = meaning->addresses[after].vaddr;
+        if (meaning->has_vaddr[after]) {
+            *vaddr = meaning->vaddrs[after];
             return true;
         }
     }
@@ -79,8 +84,14 @@ static size_t frames_at(struct kp_module *module, uint64_t offset, struct kp_sou
 {
     const struct meaning *meaning = meaning_at(module, offset);
     frames[0] = (struct kp_source_frame){0};
-    for (uint32_t i = 0; i < meaning->frame_count; i++)
-        frames[i] = ((struct stored *)module)->frames.items[meaning->first_frame + i];
+    for (uint32_t i = 0; i < meaning->frame_count; i++) {
+        struct frame frame = ((struct stored *)module)->frames.items[meaning->first_frame + i];
+        frames[i] = (struct kp_source_frame){.func = frame.func,
+                                             .symbol = frame.func,
+                                             .file = frame.file,
+                                             .line = frame.line,
+                                             .inlined = i + 1 < meaning->frame_count};
+    }
     const struct kp_build_time *loaded = &((struct stored *)module)->loaded;
     if (loaded->modified_ns)
         frames[0].built = loaded;
@@ -140,26 +151,25 @@ static struct meaning *add_meaning(struct stored *stored, uint64_t offset, const
 void kp_stored_add_code(struct kp_module *module, const struct kp_stored_code *code)
 {
     struct stored *stored = (struct stored *)module;
-    const char *outermost = keep(stored, code->frames[code->frame_count - 1].func);
     bool after = code->follows_call && code->offset;
     struct meaning *meaning = add_meaning(stored, code->offset - after, code->module_name);
     if (code->has_vaddr) {
-        meaning->addresses[after].vaddr = code->vaddr;
-        meaning->addresses[after].has_vaddr = true;
+        meaning->vaddrs[after] = code->vaddr;
+        meaning->has_vaddr[after] = true;
     }
+    const char *outermost = code->frames[code->frame_count - 1].func;
     if (!code->has_symbol)
-        meaning->addresses[after].label = outermost;
+        meaning->labels[after] = keep(stored, outermost);
     if (meaning->frame_count)
         return;
-    meaning->function = code->has_symbol ? outermost : NULL;
+    meaning->function = code->has_symbol ? keep(stored, outermost) : NULL;
     meaning->first_frame = (uint32_t)stored->frames.count;
     meaning->frame_count = (uint32_t)code->frame_count;
     for (size_t i = 0; i < code->frame_count; i++) {
-        struct kp_source_frame frame = code->frames[i];
-        frame.inlined = i + 1 < code->frame_count;
-        frame.func = frame.symbol = frame.inlined ? keep(stored, frame.func) : meaning->function;
-        frame.file = keep(stored, frame.file);
-        KP_VEC_PUSH(&stored->frames, frame);
+        const struct kp_source_frame *frame = &code->frames[i];
+        const char *func =
+            i + 1 < code->frame_count ? keep(stored, frame->func) : meaning->function;
+        KP_VEC_PUSH(&stored->frames, (struct frame){func, keep(stored, frame->file), frame->line});
     }
 }
 
@@ -182,7 +192,7 @@ const char *kp_stored_label(struct kp_module *module, uint64_t offset, bool foll
     if (module->kind != &stored_kind)
         return NULL;
     bool after = follows_call && offset;
-    return meaning_at(module, offset - after)->addresses[after].label;
+    return meaning_at(module, offset - after)->labels[after];
 }
 
 struct kp_module **kp_stored_file(struct kp_module *module)

@@ -179,9 +179,19 @@ static void append_uri(struct kp_buffer *uri, const char *path, const struct kp_
         kp_buffer_append_text(uri, "?immutable=1");
 }
 
+// SQLite would count its memory under one lock, for which all threads' connections then wait.
+static void stop_counting_memory(void)
+{
+    static bool is_done;
+    if (!is_done)
+        sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    is_done = true;
+}
+
 struct kp_database *kp_database_open(const char *path, enum kp_database_mode mode,
                                      const char *action, struct kp_error *err)
 {
+    stop_counting_memory();
     struct kp_database *database = KP_NEW(struct kp_database);
     *database = (struct kp_database){.mode = mode, .action = kp_strdup(action), .references = 1};
     KP_AUTO_FREE char *reserved = mode == KP_DATABASE_WRITE ? reserve(database, path, err) : NULL;

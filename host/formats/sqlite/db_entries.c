@@ -24,8 +24,8 @@ static const char *const SELECTS[KP_ENTRY_KINDS] = {
     [KP_ENTRY_PLACE] = "SELECT * FROM kperf_place WHERE id = ?",
     [KP_ENTRY_DATA] = "SELECT * FROM kperf_data WHERE id = ?",
     [KP_ENTRY_CODE] = ("SELECT c.id, place, ip, vaddr, module, has_symbol, f.func, file, line "
-                       "FROM kperf_code c CROSS JOIN kperf_frame f ON f.code = c.id "
-                       "WHERE c.id BETWEEN ?1 AND ?2 ORDER BY c.id, f.depth"),
+                       "FROM kperf_frame f CROSS JOIN kperf_code c ON c.id = f.code "
+                       "WHERE f.code BETWEEN ?1 AND ?2 ORDER BY f.code, f.depth"),
     [KP_ENTRY_STACK] =
         "SELECT id, caller, code FROM kperf_stack WHERE id BETWEEN ?1 AND ?2 ORDER BY id",
 };

@@ -81,9 +81,11 @@ bool kp_db_scan(struct kp_database *database, const char *select, int64_t first,
     size_t slots = threads > 1 ? 2 * threads : 1, opened = 0;
     KP_AUTO_FREE struct scanner *scanners = kp_alloc(slots, sizeof(*scanners));
     struct scan scan = {select, first, last, consume, context, scanners, NULL};
+    // A scan reads each page once, so a cache would only take fresh memory.
     while (slots > 1 && opened < slots &&
            (scanners[opened].database = kp_database_reopen(database)))
-        opened++;
+        sqlite3_exec(scanners[opened++].database->handle, "PRAGMA cache_size = 32", NULL, NULL,
+                     NULL);
     if (opened == slots) {
         kp_parallel_ordered(pieces, read_piece, hand_over, &scan);
     } else {
