@@ -22,6 +22,19 @@ describe("kernel names", function()
     assert.is_nil(kernel_frame("0x8000000000000000"))
   end)
 
+  it("change at the next symbol, when addresses come in order", function()
+    local start = listed(" T vfs_read$")
+    local lines = support.output({ "grep", "-m1", "-A9", " T vfs_read$", "/proc/kallsyms" })
+    local symbols, after = kperf.symbols({ pid = uv.os_getpid() }), nil
+    for address in lines:gmatch("(%x+) %a ") do
+      after = after or "0x" .. address ~= start and address or nil
+    end
+    after = tonumber(after:sub(1, 8), 16) * 0x100000000ULL + tonumber(after:sub(9), 16)
+    assert.equal("vfs_read", symbols:func(start))
+    assert.equal("vfs_read", symbols:func(after - 1))
+    assert.not_equal("vfs_read", symbols:func(after))
+  end)
+
   it("do not run on past the last function", function()
     assert.is_nil(kernel_frame("0xfffffffffffffff0"))
   end)
