@@ -10,7 +10,7 @@ local RATES = { 999, 4000 }
 local PYTHON_SOURCE = [[
 import ast, difflib, inspect, json, re, time, argparse
 source = inspect.getsource(argparse)
-while time.process_time() < 5:
+while time.process_time() < %d:
     text = ast.unparse(ast.parse(source))
     words = json.loads(json.dumps(sorted(re.findall(r"\w+", text))))
     difflib.SequenceMatcher(None, words[:2000], words[500:2500]).ratio()
@@ -19,13 +19,14 @@ while time.process_time() < 5:
 -- Each gives a command, and perhaps a function that puts it to work and then makes it exit.
 local programs = {}
 
-function programs.python3()
+function programs.python3(seconds)
   support.need("python3")
   -- The distribution's, even where another comes first on PATH.
-  return { support.exists("/usr/bin/python3") and "/usr/bin/python3" or "python3", "-c", PYTHON_SOURCE }
+  local python = support.exists("/usr/bin/python3") and "/usr/bin/python3" or "python3"
+  return { python, "-c", PYTHON_SOURCE:format(seconds or 5) }
 end
 
-function programs.cc1plus()
+function programs.cc1plus(seconds)
   support.need("g++")
   local directory = support.scratch()
   support.output({
@@ -36,7 +37,9 @@ function programs.cc1plus()
     support.write(directory .. "/unit.cc", recordings.CXX_SOURCE),
   })
   local compiler = support.output({ "g++", "-print-prog-name=cc1plus" }):match("[^\n]+")
-  return { compiler, "-quiet", "-fpreprocessed", "-O2", directory .. "/unit.ii", "-o", "/dev/null" }
+  local command = { compiler, "-quiet", "-fpreprocessed", "-O2", directory .. "/unit.ii", "-o", "/dev/null" }
+  local again = 'while ((SECONDS < $0)); do "$@" || exit; done'
+  return seconds and support.prefixed({ "bash", "-c", again, tostring(seconds) }, command) or command
 end
 
 programs["redis-server"] = function()
@@ -88,7 +91,7 @@ local function starter(drive)
 end
 
 -- A profiler's CPU time is that of all that runs, less the profiled program's own.
-local function race(hz, command, drive)
+local function race(hz, repeats, command, drive)
   local directory = support.scratch()
   local measured = support.prefixed({ bench.helper("measure"), directory .. "/inner" }, command)
   local function contender(name, profiler, more_figures)
@@ -121,7 +124,7 @@ local function race(hz, command, drive)
     return { samples = select(2, times:gsub("\n", "")) }
   end)
   perf.version = { "perf", "--version" }
-  return bench.race({ ours, perf, warmups = 0, repeats = 3 })
+  return bench.race({ ours, perf, warmups = 0, repeats = repeats })
 end
 
 -- perf's user stacks, by time, spelt as unwind_samples spells them.
@@ -207,7 +210,7 @@ for _, name in ipairs({ "python3", "redis-server", "cc1plus" }) do
   for _, hz in ipairs(RATES) do
     bench.case(("Stacks of %s at %d Hz, from capture to folded text"):format(name, hz), function()
       support.need("perf")
-      local ours, perf = race(hz, programs[name]())
+      local ours, perf = race(hz, 3, programs[name]())
       bench.figure("samples", ours.samples)
       bench.figure("stacks that reach the entry point", ours.whole, { unit = "%", at_least = 99.9 })
       bench.figure("kept a sample, in columns and stacks", ours.kept, { unit = "B", at_most = 100 })
@@ -228,5 +231,15 @@ for _, name in ipairs({ "python3", "redis-server", "cc1plus" }) do
     local whole, same = compare_frames(programs[name]())
     bench.figure("stacks that perf unwinds whole", whole)
     bench.figure("of those, the same in every frame", 100 * same / whole, { unit = "%", at_least = 99.5 })
+  end)
+end
+
+-- Here the start weighs little. The compiler runs again and again, as in a build.
+for _, name in ipairs({ "python3", "cc1plus" }) do
+  bench.case(("Stacks of %s at 999 Hz for 30 s, from capture to folded text"):format(name), function()
+    support.need("perf")
+    local ours, perf = race(999, 1, programs[name](30))
+    bench.figure("samples", ours.samples)
+    bench.ratio("cpu_per_sample", ours, perf, { unit = "ns", at_most = 1 / 25 })
   end)
 end
