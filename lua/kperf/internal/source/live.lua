@@ -8,7 +8,7 @@ local uv = require("luv")
 local M = {}
 
 local PROGRESS_NS = 250e6
-local HOTPLUG_NS = 2e9
+local HOTPLUG_NS = 10e9
 
 --- In the order that they were opened.
 ---@type kperf.Source[]
