@@ -2,6 +2,24 @@
 
 #include "resolve/resolver.h"
 
+enum {
+    FIRST_PAGES = 4096,
+    MOST_PAGES = 65536,
+};
+
+// Starts anew with more pages once a program has shown that it runs more code than they hold.
+static void make_room(struct kp_known_code *known)
+{
+    size_t count = known->mask + 1;
+    if (known->pages && (known->evictions < count || count == MOST_PAGES))
+        return;
+    count = known->pages ? 4 * count : FIRST_PAGES;
+    free(known->pages);
+    known->pages = kp_alloc(count, sizeof(*known->pages));
+    known->mask = count - 1;
+    known->evictions = 0;
+}
+
 const struct kp_code *kp_known_code_learn(struct kp_known_code *known, uint64_t key,
                                           uint64_t address, bool is_return)
 {
@@ -18,9 +36,9 @@ const struct kp_code *kp_known_code_learn(struct kp_known_code *known, uint64_t 
     struct kp_code *slot = &known->fleeting;
     if (key && !kp_module_is_jit(region.module)) {
         code.size = region.end - region.start;
-        if (!known->pages)
-            known->pages = kp_alloc(KP_CODE_PAGES, sizeof(*known->pages));
+        make_room(known);
         slot = kp_code_slot(known, code.key, address);
+        known->evictions += slot->key >> 1 == key >> 1;
     }
     if (code.size > 1 << KP_CODE_PAGE_SHIFT)
         known->large[is_return] = code;

@@ -2,12 +2,12 @@
 // it is empty.
 #pragma once
 
+#include "base/hash.h"
 #include "process/space.h"
 #include "stack/store.h"
 
 enum {
     KP_CODE_PAGE_SHIFT = 12,
-    KP_CODE_PAGES = 4096,
 };
 
 // A mapping.
@@ -22,6 +22,8 @@ struct kp_code {
 struct kp_known_code {
     struct kp_code large[2]; // the latest of several pages, by whether they are for returns
     struct kp_code *pages;   // made at first use
+    size_t mask;             // one less than their number
+    size_t evictions;        // of a space's pages by others of its own, since they were made
     struct kp_code fleeting;
 };
 
@@ -39,7 +41,8 @@ static inline bool kp_code_holds(const struct kp_code *code, uint64_t key, uint6
 static inline struct kp_code *kp_code_slot(const struct kp_known_code *known, uint64_t key,
                                            uint64_t address)
 {
-    return &known->pages[((address >> KP_CODE_PAGE_SHIFT) + key) % KP_CODE_PAGES];
+    // Hashed, since many libraries are mapped at multiples of a large power of two.
+    return &known->pages[(kp_hash_u64(address >> KP_CODE_PAGE_SHIFT) + key) & known->mask];
 }
 
 // The slow half of the next one.
