@@ -1,3 +1,4 @@
+local ffi = require("ffi")
 local kperf = require("kperf")
 local storage = require("support.storage")
 local support = require("support")
@@ -29,7 +30,7 @@ describe("kernel names", function()
     for address in lines:gmatch("(%x+) %a ") do
       after = after or "0x" .. address ~= start and address or nil
     end
-    after = tonumber(after:sub(1, 8), 16) * 0x100000000ULL + tonumber(after:sub(9), 16)
+    after = ffi.new("uint64_t", tonumber(after:sub(1, 8), 16)) * 2 ^ 32 + tonumber(after:sub(9), 16)
     assert.equal("vfs_read", symbols:func(start))
     assert.equal("vfs_read", symbols:func(after - 1))
     assert.not_equal("vfs_read", symbols:func(after))
