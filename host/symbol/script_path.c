@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "symbol/kind.h"
-#include "symbol/stored.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -42,28 +41,47 @@ bool kp_is_script_path(const char *path)
     return kind_of(path);
 }
 
+// A recording may have tens of thousands, so each is one small block.
+struct page {
+    struct kp_module module;
+    const char *file; // within `func`; NULL if it is unknown
+    uint32_t line;
+    char func[];
+};
+
+static const char *function_at(struct kp_module *module, uint64_t offset)
+{
+    // A native caller is looked up by the byte before its address.
+    bool is_frame = offset == KP_SCRIPT_PATH_OFFSET ||
+                    (offset == KP_SCRIPT_PATH_OFFSET - 1 && !module->language);
+    return is_frame ? ((struct page *)module)->func : NULL;
+}
+
+static size_t frames_at(struct kp_module *module, uint64_t offset, struct kp_source_frame *frames)
+{
+    const struct page *page = (struct page *)module;
+    frames[0] = (struct kp_source_frame){0};
+    if (function_at(module, offset))
+        frames[0] = (struct kp_source_frame){
+            .func = page->func, .symbol = page->func, .file = page->file, .line = page->line};
+    return 1;
+}
+
 struct kp_module *kp_script_path_module(const char *path)
 {
+    static const struct kp_module_kind PAGE = {.function = function_at, .frames = frames_at};
     const struct kind *kind = kind_of(path);
-    if (!kind)
+    const char *func = kind ? path + strlen(kind->module_name) + 1 : NULL;
+    const char *tab = func ? strchr(func, '\t') : NULL;
+    const char *colon = tab ? strrchr(tab, ':') : NULL;
+    if (!colon)
         return NULL;
-    KP_AUTO_FREE char *func = kp_strdup(path + strlen(kind->module_name) + 1);
-    char *file = strchr(func, '\t');
-    char *line = file ? strrchr(file, ':') : NULL;
-    if (!line)
-        return NULL;
-    *file++ = *line++ = '\0';
-    struct kp_source_frame frame = {
-        .func = func, .file = *file ? file : NULL, .line = (uint32_t)strtoul(line, NULL, 10)};
-    struct kp_module *module = kp_stored_new(kind->module_name, NULL);
-    module->language = kind->language;
-    // A native caller is looked up by the byte before its address.
-    for (uint64_t offset = KP_SCRIPT_PATH_OFFSET - !module->language;
-         offset <= KP_SCRIPT_PATH_OFFSET; offset++)
-        kp_stored_add_code(module, &(struct kp_stored_code){.offset = offset,
-                                                            .module_name = kind->module_name,
-                                                            .has_symbol = true,
-                                                            .frames = &frame,
-                                                            .frame_count = 1});
-    return module;
+    size_t size = (size_t)(colon - func);
+    struct page *page = kp_module_new(sizeof(*page) + size + 1, &PAGE, kind->module_name);
+    page->module.language = kind->language;
+    memcpy(page->func, func, size);
+    page->func[tab - func] = '\0';
+    page->file = colon > tab + 1 ? page->func + (tab + 1 - func) : NULL;
+    page->line = (uint32_t)strtoul(colon + 1, NULL, 10);
+    return &page->module;
 }

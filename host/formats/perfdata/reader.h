@@ -57,5 +57,6 @@ void kp_block_release(struct kp_block *block);
 static inline void kp_prefetch_record(const char *bytes)
 {
     __builtin_prefetch(bytes);
-    __builtin_prefetch(bytes + 7 * sizeof(uint64_t));
+    __builtin_prefetch(bytes + 8 * sizeof(uint64_t));
+    __builtin_prefetch(bytes + 16 * sizeof(uint64_t));
 }
