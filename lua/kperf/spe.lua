@@ -16,7 +16,7 @@ local x86 = require("kperf.internal.spe.x86")
 ---@field stores? boolean
 ---@field branches? boolean
 ---@field min_latency? integer keep only the operations that took so many cycles
----@field period? integer operations from one sample to the next, before any filter: 65536 by default
+---@field period? integer operations from one sample to the next, before any filter: 65536 by default, or 4001 with PEBS
 ---@field physical? boolean fill `phys_addr`, which needs privilege
 ---@field snapshot? boolean let the CPUs overwrite their buffers, and copy them only when read
 ---@field ring? string|integer the size of each CPU's buffer: "4MiB" as root, else "256KiB"

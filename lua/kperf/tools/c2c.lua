@@ -12,7 +12,7 @@ local tool = kperf.tool.new({
   shared = "event period min_latency physical heap heap_period midr only top output source symbols",
   options = {
     event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
-    period = { help = "Sample every Nth operation (default: 65536)." },
+    period = { help = "Sample every Nth operation (default: 65536; with PEBS, 4001)." },
     min_latency = { help = "Count only loads that took so long. Stores are all kept: they are the writers." },
     top = 10,
     output = { help = "Save the findings; in a .data the records, and in a .db or .html both." },

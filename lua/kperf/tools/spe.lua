@@ -12,7 +12,7 @@ local tool = kperf.tool.new({
   shared = "event period min_latency physical heap heap_period midr only by top output source symbols",
   options = {
     event = { help = "An SPE event as perf spells it, such as arm_spe/load_filter=1/u." },
-    period = { help = "Sample every Nth operation (default: 65536)." },
+    period = { help = "Sample every Nth operation (default: 65536; with PEBS, 4001)." },
     by = { help = "Rank loads and stores by these columns only." },
     top = 10,
     loads = { default = false, help = "Keep loads. With none of these three, all operations are kept." },

@@ -37,6 +37,11 @@ describe("kperf.spe on x86", function()
     assert.matches("\tmem%-loads\n", open(intel(), "intel 4", "loads = true").stdout)
   end)
 
+  it("notes the period that PEBS has by default", function()
+    local script = 'print(kperf.spe({ target = kperf.launch({ "true" }) }):stop():stats().settings)'
+    assert.matches("^period=4001 ", run(intel(), "intel 4", script).stdout)
+  end)
+
   it("gives IBS a period that it takes", function()
     support.skip_unless(support.is_root, "IBS cannot leave out the kernel")
     local machine = machines.x86("AuthenticAMD", 25, 0x11)

@@ -12,6 +12,7 @@ local units = require("kperf.internal.units")
 --- What a kind of source says of itself, beside its driver.
 ---@class kperf.SourceTraits
 ---@field facts? table<string, string?> added to the stats of the source and its Tables
+---@field defaults? table<string, any> of its settings, if this driver's are not its kind's
 ---@field warnings? table<string, kperf.LossWarning> by the name of a total
 ---@field noun? string what the line of progress calls its rows; without one, it is left out
 ---@field keys? string[] the columns that tell its simultaneous rows apart

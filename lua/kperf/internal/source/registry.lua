@@ -70,7 +70,7 @@ function M.open(kind, options)
   end)
   traits.facts = traits.facts or {}
   traits.facts.nodes = kind.has_nodes and machine.nodes() or nil
-  traits.facts.settings = settings.format(kind, asked)
+  traits.facts.settings = settings.format(kind, asked, traits.defaults)
   local source = sources.new(driver, options, traits)
   if options.runtimes == false and not kind.opens_later and not source:peek():has("stack") then
     source:close()

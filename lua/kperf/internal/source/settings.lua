@@ -40,11 +40,13 @@ end
 --- The statistic `settings`, as in "hz=999 ring=default".
 ---@param kind kperf.SourceKind
 ---@param asked table<string, string>
+---@param defaults? table<string, any> the driver's, in place of the kind's
 ---@return string?
-function M.format(kind, asked)
+function M.format(kind, asked, defaults)
+  defaults = defaults or kind.defaults or {}
   local words = {}
   for i, name in ipairs(kind.settings or {}) do
-    words[i] = name .. "=" .. (asked[name] or serialize((kind.defaults or {})[name] or "default"))
+    words[i] = name .. "=" .. (asked[name] or serialize(defaults[name] or "default"))
   end
   return words[1] and table.concat(words, " ")
 end

@@ -1,4 +1,5 @@
 --- What stands in for SPE on x86: Intel's PEBS and AMD's IBS, whose samples have the same columns.
+local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local events = require("kperf.native.events")
 local host = require("kperf.native.host")
@@ -108,7 +109,8 @@ function M.capture(pmu, options)
     load = (options.loads or not any and options.loads == nil) or nil,
     store = (options.stores or not any and options.stores == nil) or nil,
   }
-  local period = options.period or pmu == "ibs_op" and IBS_PERIOD or PEBS_PERIOD
+  local defaults = { period = pmu == "ibs_op" and IBS_PERIOD or PEBS_PERIOD }
+  local period = options.period or defaults.period
   local request = {
     -- IBS ignores the low four bits, and the kernel refuses a period that has any.
     period = pmu == "ibs_op" and math.max(period - period % 16, 16) or period,
@@ -125,13 +127,13 @@ function M.capture(pmu, options)
   for _, label in ipairs({ "ibs_op", "mem-loads", "mem-stores" }) do
     if specs[label] then
       request.event, request.label = specs[label], label
-      local is_open, driver, outcome = pcall(native.open, options.target.native, request)
-      if not is_open then
+      local driver, outcome = cleanup.on_error(function()
+        return native.open(options.target.native, request)
+      end, function()
         for _, earlier in ipairs(drivers) do
           earlier:close()
         end
-        error(driver, 0)
-      end
+      end)
       user_only = outcome.user_only
       table.insert(drivers, driver)
       table.insert(labels, label)
@@ -151,7 +153,7 @@ function M.capture(pmu, options)
   -- Files keep the rows as the samples that they are, which stand in for SPE records on replay.
   options.name = options.is_named and options.name or "sample"
   local facts = { event = table.concat(labels, ","), mode = user_only and "user" or nil }
-  return joined(drivers, where), { noun = "memory samples", facts = facts, warnings = WARNINGS }
+  return joined(drivers, where), { noun = "memory samples", facts = facts, defaults = defaults, warnings = WARNINGS }
 end
 
 return M
