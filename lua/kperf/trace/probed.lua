@@ -1,5 +1,6 @@
 --- Makes a source of probes that fill a stream. It adds what a bare `bpf.stream` lacks: rows that are timed
 --- by their start, probes that end with the source, and rows for what is unfinished then.
+local cleanup = require("kperf.internal.cleanup")
 local kperf = require("kperf")
 
 local M = {}
@@ -35,16 +36,13 @@ local function produce(spec, options, feed)
       each:close()
     end
   end
-  local ok, probed = pcall(spec.attach, function(point, fn, given)
-    table.insert(
-      probes,
-      kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task })
-    )
-  end, options, feed.target)
-  if not ok then
-    close()
-    error(probed, 0)
+  ---@type kperf.trace.On
+  local function on(point, fn, given)
+    table.insert(probes, kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task }))
   end
+  local probed = cleanup.on_error(function()
+    return spec.attach(on, options, feed.target)
+  end, close)
   held = { probed.stream, unpack(probed.maps or {}) }
   local producer, has_columns = { close = close }, false
   function producer.poll()

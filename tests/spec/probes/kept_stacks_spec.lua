@@ -50,6 +50,28 @@ it("a whole stack is kept in a map, for a later key and for the script", functio
   held:close()
 end)
 
+it("a probe that is compiled again for a later one still counts its faults", function()
+  support.skip_unless(support.is_root, "BPF needs root")
+  local script = [[
+    local bpf = require("kperf.bpf")
+    local on = { target = kperf.launch({ "sh", "-c", "/bin/true; exec sleep 60" }) }
+    local forked, seen, sums = bpf.per_thread(), bpf.stream({ "stack" }), bpf.stats()
+    local keeper = bpf.on("rawtp:sched_process_fork", function(e)
+      forked:set(bpf.ustack())
+      sums:add(math.floor(bpf.pid() / (bpf.pid() - bpf.tid())))
+    end, on)
+    repeat kperf.sleep("10ms") until keeper:stats().abandoned > 0
+    bpf.on("rawtp:sched_process_exit", function()
+      local stack = forked:take()
+      if stack then seen:emit(stack) end
+    end, on)
+    print(keeper:stats().zero_divisions)
+    on.target:kill()]]
+  local result = support.kperf({ "-e", script })
+  assert.equal("1\n", result.stdout, result.stderr)
+  assert.matches("1 firing was abandoned", result.stderr)
+end)
+
 it("a probe of the kernel keeps stacks for a later one", function()
   support.skip_unless(support.is_root, "BPF needs root")
   local on = { target = kperf.launch({ "sh", "-c", "/bin/true; /bin/true; :" }) }

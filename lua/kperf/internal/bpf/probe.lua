@@ -1,5 +1,6 @@
 --- `bpf.on`: a function, compiled and attached at each place of a point.
 local check = require("kperf.check")
+local cleanup = require("kperf.internal.cleanup")
 local compiler = require("kperf.internal.bpf.compiler")
 local counters = require("kperf.internal.bpf.counters")
 local default_target = require("kperf.internal.target.default")
@@ -33,6 +34,7 @@ local targets = require("kperf.internal.target")
 ---@field package spec string
 ---@field package target kperf.Target
 ---@field package programs kperf.bpf.Program[] one for each of `points`
+---@field package retired kperf.bpf.Program[] its earlier ones, which are closed and still count
 ---@field package links kperf.native.Links
 ---@field package replaced kperf.native.Links[] those of its earlier programs, which are switched off
 ---@field package is_raw boolean whether it is attached only to raw tracepoints
@@ -82,10 +84,12 @@ local function faults(probe)
   for name in pairs(FAULTS) do
     totals[name] = 0
   end
-  for _, program in ipairs(probe.programs) do
-    local own = program:faults()
-    for name in pairs(FAULTS) do
-      totals[name], where[name] = totals[name] + own[name], own.where[name] or where[name]
+  for _, programs in ipairs({ probe.retired, probe.programs }) do
+    for _, program in ipairs(programs) do
+      local own = program:faults()
+      for name in pairs(FAULTS) do
+        totals[name], where[name] = totals[name] + own[name], own.where[name] or where[name]
+      end
     end
   end
   return totals, where
@@ -299,19 +303,41 @@ local function attach(probe, places, fn, options)
     local program = compile(fn, context, place)
     -- All start together, and one that is attached at only some of its sites never does.
     program:enable(false)
-    local attached, err = pcall(function()
+    cleanup.on_error(function()
       nesting.check(program.objects, place)
       points.attach(probe.links, program.fd, place, watched)
-    end)
-    if not attached then
+    end, function()
       program:close()
-      error(err, 0)
-    end
+    end)
     for _, site in ipairs(place.sites) do
       probe.is_raw = probe.is_raw and site.kind == "raw"
     end
     table.insert(probe.programs, program)
     table.insert(probe.points, place.name)
+  end)
+end
+
+--- Replaces a probe's programs by new ones.
+---@param probe kperf.bpf.Probe
+local function compile_again(probe)
+  local old = { links = probe.links, scopes = probe.scopes, programs = probe.programs }
+  probe.links, probe.scopes, probe.programs, probe.points = links.new(), {}, {}, {}
+  cleanup.after(probe.attach_again, function()
+    for _, program in ipairs(old.programs) do
+      program:enable(false)
+      program:close()
+      table.insert(probe.retired, program)
+    end
+    switch(probe, probe.is_on or false)
+    -- Now that it is not the latest there, leaving a raw tracepoint would take tens of milliseconds.
+    if probe.is_raw then
+      table.insert(probe.replaced, old.links)
+    else
+      old.links:close()
+    end
+    for _, scope in ipairs(old.scopes) do
+      scope:close()
+    end
   end)
 end
 
@@ -323,26 +349,7 @@ local function serve_new_readers()
       is_outdated = is_outdated or count < #(map.stack_readers or {})
     end
     if is_outdated then
-      local old = { links = probe.links, scopes = probe.scopes, programs = probe.programs }
-      probe.links, probe.scopes, probe.programs, probe.points = links.new(), {}, {}, {}
-      local ok, err = pcall(probe.attach_again)
-      for _, program in ipairs(old.programs) do
-        program:enable(false)
-        program:close()
-      end
-      switch(probe, probe.is_on or false)
-      -- Now that it is not the latest there, leaving a raw tracepoint would take tens of milliseconds.
-      if probe.is_raw then
-        table.insert(probe.replaced, old.links)
-      else
-        old.links:close()
-      end
-      for _, scope in ipairs(old.scopes) do
-        scope:close()
-      end
-      if not ok then
-        error(err, 0)
-      end
+      compile_again(probe)
     end
   end
 end
@@ -417,7 +424,7 @@ local M = {}
 ---@return kperf.bpf.Probe
 local function new(specs, fn, options, resolve)
   local target = options.target or default_target.get("bpf.on") --[[@as kperf.Target]]
-  local probe = setmetatable({ spec = specs[1], target = target, points = {}, programs = {} }, Probe)
+  local probe = setmetatable({ spec = specs[1], target = target, points = {}, programs = {}, retired = {} }, Probe)
   -- A recording has the rows that it made then.
   if target.recording or target.ended.is_set or run.ended.is_set then
     probe.is_closed = true
@@ -447,14 +454,12 @@ local function new(specs, fn, options, resolve)
   end
   -- Objects that no probe uses yet end with this target.
   objects.compile_for(target)
-  local attached, err = pcall(function()
+  cleanup.on_error(function()
     probe.attach_again()
     serve_new_readers()
-  end)
-  if not attached then
+  end, function()
     probe:close()
-    error(err, 0)
-  end
+  end)
   for spec, guessed in pairs(links.is_machine(target.native) and {} or guesses) do
     probe.awaited[spec] = not guessed[1] or nil
     await_library(probe, spec, places, guessed, fn, options)
