@@ -257,6 +257,12 @@ describe("an aggregation", function()
     assert.equal("0\n", support.output({ support.binary, "-e", script, "wait" }))
   end)
 
+  it("warns of a unit for a count, which has no values", function()
+    local script = 'kperf.bpf.%s({}, { unit = "bytes" })'
+    assert.matches("a count has no values", support.kperf({ "-e", script:format("count") }).stderr)
+    assert.equal("", support.kperf({ "-e", script:format("stats") }).stderr)
+  end)
+
   it("refuses wrong names, options and calls", function()
     support.raises("usage", "a column of that name anyway", bpf.count, { "count" })
     support.raises("usage", "it is there twice", bpf.stats, { "a", "a" })

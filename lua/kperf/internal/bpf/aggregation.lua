@@ -1,5 +1,6 @@
 --- `bpf.count`, `bpf.stats` and `bpf.hist`.
 local check = require("kperf.check")
+local host = require("kperf.native.host")
 local internal = require("kperf.internal.table.internal")
 local layout = require("kperf.internal.bpf.layout")
 local native = require("kperf.native.keyed")
@@ -14,7 +15,7 @@ local units = require("kperf.internal.units")
 
 ---@class kperf.bpf.AggregationOptions: kperf.SourceOptions
 ---@field every? string make rows at this interval, with `time` and `dur`; else each read makes them
----@field unit? string of the values, such as "bytes"; differences of `bpf.now()` are "ns" anyway
+---@field unit? string of the values of `stats` and `hist`, such as "bytes"; differences of `bpf.now()` are "ns" anyway
 ---@field types? table<string, string> by key: "int", "uint", "address", "code", "data", "boolean",
 --- "text", "text(BYTES)", "bytes(BYTES)" or "ip"
 ---@field max_keys? integer how many new keys the kernel has room for in a quarter of a second: 100,000
@@ -132,6 +133,9 @@ function M.new(kind, keys, given)
   local own = {
     every = shape.check_every,
     unit = function(value, what)
+      if kind == "count" then
+        host.warn(what .. " has no effect, since a count has no values\n  leave it out, or use bpf.stats")
+      end
       return #check.c_string(value, what) <= 15 and value
         or check.refuse(what, "at most 15 bytes long", value)
     end,
