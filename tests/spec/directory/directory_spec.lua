@@ -149,6 +149,16 @@ describe("the directory", function()
     assert.equal("r21", require("kperf.internal.directory.plan").resolve({ metrics = "ipc" }).columns[1].spec)
   end)
 
+  it("lists an event as the latest file encodes it, under the same uid", function()
+    machines.enter(machines.arm("0x41", "0xfff"))
+    local function load(code)
+      local text = ('{ "events": { "A": { "code": "%s" } }, "metrics": {} }'):format(code)
+      return kperf.directory({ load = support.write(support.scratch() .. "/cpu.json", text) }):counter("a")
+    end
+    local first, second = load("0x21"), load("0x22")
+    assert.same({ 0x21, 0x22, first.uid }, { first.config, second.config, second.uid })
+  end)
+
   it("loads a formula that is twice as long as Intel's longest", function()
     local formula = ("( " .. ("( 1 ) + "):rep(99) .. "( 1 ) ) + "):rep(80) .. "0"
     local text = ('{ "events": {}, "metrics": { "m": { "formula": "%s", "units": "" } } }'):format(formula)

@@ -55,6 +55,7 @@ local ABOUT = {
 ---@field is_complete? boolean
 ---@field root string that of the machine's sysfs
 ---@field has_pmu table<string, boolean> by name or pattern
+---@field specs table<table, string> what each counter's encoding came from
 ---@field tried table<string, boolean> whether a spec can be counted
 local Catalog = {}
 Catalog.__index = Catalog
@@ -107,17 +108,13 @@ function Catalog:category(name, description)
     )
 end
 
---- Adds an event to a category, unless it is there. Its encoding comes from `spec`.
+--- What the directory says of an event, with the encoding of `spec`.
 ---@param category string
 ---@param name string
 ---@param spec string
----@param description? string
-function Catalog:add_event(category, name, spec, description)
-  local full_name = self:category(category).name .. ":" .. name
-  if self.registry:find("counter", full_name) then
-    return
-  end
-  local counter = { name = name, category = category, description = description, available = false }
+---@return table
+function Catalog:encode(category, name, spec)
+  local counter = { available = false }
   -- A vendor's files have thousands of events for devices, each of which may have dozens of instances.
   local pmu = category == "core" and not spec:find("^r%x+/") and spec:match("^(.-)/")
   if pmu and self.has_pmu[pmu] == nil then
@@ -134,7 +131,27 @@ function Catalog:add_event(category, name, spec, description)
     counter.set = self.registry:find("set", event[1].pmu) and event[1].pmu
     counter.available = self.is_here and not self.model:lacks(name) and can_count(spec, event)
   end
-  self.registry:add_counter(counter)
+  return counter
+end
+
+--- Adds an event to a category. One that is there already keeps its uid, and takes the new encoding.
+---@param category string
+---@param name string
+---@param spec string
+---@param description? string
+function Catalog:add_event(category, name, spec, description)
+  local listed = self.registry:find("counter", self:category(category).name .. ":" .. name)
+  if listed and (listed.read or self.specs[listed] == spec) then
+    return
+  end
+  local counter = self:encode(category, name, spec)
+  if listed then
+    registry.renew_counter(listed, counter)
+  else
+    counter.name, counter.category, counter.description = name, category, description
+    listed = self.registry:add_counter(counter)
+  end
+  self.specs[listed] = spec
 end
 
 function Catalog:add_devices()
@@ -186,7 +203,7 @@ function Catalog:complete()
   if #native.pmus("cpu") > 0 and native.root() == "" then
     local names, descriptions, configs = native.vendor()
     for i, name in ipairs(names or {}) do
-      if configs[name] then
+      if configs[name] and not self.registry:find("counter", "core:" .. name) then
         self:add_event("core", name, ("r%x"):format(configs[name]), descriptions[i])
       end
     end
@@ -224,7 +241,7 @@ function Catalog:add_metric(metric)
   return metric
 end
 
---- Adds what the model has. Called again after a vendor's file is loaded, it renews the metrics.
+--- Adds what the model has. Called again after a vendor's file is loaded, it renews the events and metrics.
 function Catalog:add_model()
   local model = self.model
   self.registry:forget_formulas()
@@ -256,6 +273,7 @@ function M.new(model)
     is_here = model.name == cpu_files.here(),
     root = native.root(),
     has_pmu = {},
+    specs = {},
     tried = {},
   }, Catalog)
   if catalog.is_here then

@@ -87,6 +87,13 @@ function Registry:add(kind, entry)
   return entry
 end
 
+---@param counter table
+local function fill_in_scaling(counter)
+  counter.multiplier = counter.multiplier or 1
+  counter.class = counter.class or "delta"
+  counter.interpolation = counter.interpolation or counter.class == "delta" and "step" or "linear"
+end
+
 ---@param counter table with the fields of kperf.CounterOptions; it becomes the entry
 ---@return kperf.Counter
 function Registry:add_counter(counter)
@@ -103,9 +110,7 @@ function Registry:add_counter(counter)
   counter.category, counter.device, counter.set = category.name, device and device.name, set and set.name
   counter.cores = counter.cores or device and device.cores or 0
   counter.description = counter.description or ""
-  counter.multiplier = counter.multiplier or 1
-  counter.class = counter.class or "delta"
-  counter.interpolation = counter.interpolation or counter.class == "delta" and "step" or "linear"
+  fill_in_scaling(counter)
   enter(self, "counter", counter, full_name, math.max(counter.cores, 1))
   counter.last_uid = self.next_uid - 1
   table.insert(category.counters, counter.name)
@@ -116,6 +121,16 @@ function Registry:add_counter(counter)
     self.by_name.counter[counter.name:lower()] = counter
   end
   return counter
+end
+
+--- Gives a counter another encoding. It keeps its name and its uids.
+---@param counter table
+---@param encoded table with the names of its device and set
+function M.renew_counter(counter, encoded)
+  for field in ("type config unit multiplier class interpolation device set available"):gmatch("%S+") do
+    counter[field] = encoded[field]
+  end
+  fill_in_scaling(counter)
 end
 
 --- Drops the metrics that came from a CPU's facts. Those of scripts stay.
