@@ -34,21 +34,6 @@ struct kp_column *kp_column_plus(const struct kp_column *a, const struct kp_colu
     return sums;
 }
 
-struct kp_column *kp_column_either(const struct kp_column *a, const struct kp_column *b)
-{
-    struct kp_column *result = new_for(a, b);
-    for (size_t row = 0; row < a->count; row++) {
-        const struct kp_column *from = kp_column_is_missing(a, row) ? b : a;
-        if (kp_column_is_missing(from, row))
-            kp_column_push_missing(result);
-        else if (result->type == KP_TYPE_DOUBLE)
-            kp_column_push_double(result, kp_column_number(from, row));
-        else
-            kp_column_push_int64(result, whole_at(from, row));
-    }
-    return result;
-}
-
 struct kp_column *kp_column_log_buckets(const struct kp_column *column, double per_octave)
 {
     struct kp_column *buckets = kp_column_new(KP_TYPE_INT32, NULL);

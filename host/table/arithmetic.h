@@ -7,8 +7,5 @@
 // Missing where either is.
 struct kp_column *kp_column_plus(const struct kp_column *a, const struct kp_column *b);
 
-// `a`, and where that is missing, `b`.
-struct kp_column *kp_column_either(const struct kp_column *a, const struct kp_column *b);
-
 // Each value's bucket, with so many to a power of two. Bucket 0 has all below 1, and the missing.
 struct kp_column *kp_column_log_buckets(const struct kp_column *column, double per_octave);

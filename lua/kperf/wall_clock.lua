@@ -5,8 +5,8 @@ local errors = require("kperf.errors")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local merged = require("kperf.internal.merged")
-local native_column = require("kperf.native.column")
 local schema = require("kperf.internal.table.schema")
+local states = require("kperf.internal.table.states")
 local tables = require("kperf.internal.table")
 
 ---@class kperf.WallClockOptions
@@ -56,28 +56,29 @@ end
 --- What the rows of a profile take from a source's, with `dur` from the column of that name.
 ---@param rows kperf.Table
 ---@param dur string
+---@param state string
 ---@return kperf.Table
-local function stretches(rows, dur)
+local function stretches(rows, dur, state)
   local columns = { "time", "pid", "tid", "comm", "stack", dur = dur }
   columns[#columns + 1] = rows:has("goroutine") and "goroutine" or nil
-  return rows:select(columns)
+  return build.constant(rows:select(columns), "state", state)
 end
 
---- The parts of threads' or goroutines' waits in which they were blocked, and then runnable.
+--- Adds threads' or goroutines' waits to `parts`. Who ended a wait, and why it began, goes with its blocked time.
+---@param parts kperf.Table[]
 ---@param waits kperf.Table
----@return kperf.Table blocked
----@return kperf.Table queued
-local function split_waits(waits)
+local function add_waits(parts, waits)
   require_columns(waits, "the waits", { "blocked", "runqueue", "stack" })
-  local blocked, queued =
-    waits:where({ state = { except = "runnable" } }), waits:where({ runqueue = { min = 1 } })
-  blocked = build.add(blocked, "dur", native_column.either("dur", blocked, "blocked", "dur"), "ns")
-  queued = build.add(queued, "time", native_column.plus("time", queued, "time", "blocked"), "ns")
-  local columns = { "time", "dur", "pid", "tid", "comm", "state" }
+  local cut, columns = states.parts(waits), { "time", "dur", "pid", "tid", "comm", "state" }
   for _, name in ipairs({ "waker_comm", "goroutine", "reason", "stack" }) do
     columns[#columns + 1] = waits:has(name) and name or nil
   end
-  return blocked:select(columns), build.constant(stretches(queued, "runqueue"), "state", "runnable")
+  for _, rows in ipairs({ cut.unqueued, cut.blocked }) do
+    table.insert(parts, rows:select(columns))
+  end
+  for _, rows in ipairs({ cut.runnable, cut.queued }) do
+    table.insert(parts, stretches(rows, "dur", "runnable"))
+  end
 end
 
 --- Joins samples of a clock and waits, both with stacks, into rows of `time dur pid tid comm state
@@ -90,15 +91,16 @@ end
 ---@return kperf.Table
 function M.combine(samples, waits, parks)
   require_columns(samples, "the samples", { "period", "stack" })
-  local parts = { split_waits(waits) }
+  local parts = {}
+  add_waits(parts, waits)
   if samples:unit("period") ~= "ns" then
     errors.raise("usage", "the samples of a wall-clock profile must be of a clock", 'use event = "cpu-clock"')
   end
   -- An idle CPU is sampled as thread 0.
-  parts[3] = build.constant(stretches(samples:where({ tid = { except = 0 } }), "period"), "state", "running")
+  table.insert(parts, stretches(samples:where({ tid = { except = 0 } }), "period", "running"))
   local lost = (tables.source_stats(samples).lost or 0) + (tables.source_stats(waits).lost or 0)
   if parks then
-    parts[4], parts[5] = split_waits(parks)
+    add_waits(parts, parks)
     lost = lost + (tables.source_stats(parks).lost or 0)
   end
   local rows = kperf.concat(parts)

@@ -17,20 +17,13 @@ function M.build(name, values, count, type) end
 ---@return kperf.Table
 function M.repeated(name, t, count) end
 
---- This and the next two are as in host/table/arithmetic.h. Each gives a Table of the column `name`.
+--- This and the next are as in host/table/arithmetic.h. Each gives a Table of the column `name`.
 ---@param name string
 ---@param t kperf.Table
 ---@param a string
 ---@param b string
 ---@return kperf.Table
 function M.plus(name, t, a, b) end
-
----@param name string
----@param t kperf.Table
----@param a string
----@param b string
----@return kperf.Table
-function M.either(name, t, a, b) end
 
 ---@param name string
 ---@param t kperf.Table

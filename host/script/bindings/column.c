@@ -106,12 +106,6 @@ static int plus(lua_State *L)
     return push_result(L, kp_column_plus(column_at(L, 3), column_at(L, 4)));
 }
 
-static int either(lua_State *L)
-{
-    luaL_checkstring(L, NAME);
-    return push_result(L, kp_column_either(column_at(L, 3), column_at(L, 4)));
-}
-
 static int log_buckets(lua_State *L)
 {
     luaL_checkstring(L, NAME);
@@ -122,7 +116,7 @@ int kp_bind_column(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"build", build},   {"repeated", repeated},       {"plus", plus},
-        {"either", either}, {"log_buckets", log_buckets}, {NULL, NULL}};
+        {"log_buckets", log_buckets}, {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -16,6 +16,31 @@ describe("time in the run queue", function()
     assert.same({ "sleeping", "runnable", "runnable", "sleeping" }, waits.values(rows, "state"))
   end)
 
+  it("is runnable in a wall-clock profile, where it has no waker", function()
+    local function as_rows(rows, names)
+      local t = kperf.table(rows, names)
+      for name, value in pairs({ pid = 1, tid = 1, comm = "app", stack = kperf.stack({ "main" }) }) do
+        t = t:with(name, function()
+          return value
+        end)
+      end
+      return t
+    end
+    local samples = as_rows({ { 50 } }, { "time" }):with("period", function()
+      return 10
+    end, { unit = "ns" })
+    local naps = as_rows({
+      { 100, 50, "sleeping", 30, 20, "boss" },
+      { 200, 7, "runnable", 0, 7 },
+      { time = 300, dur = 9, state = "sleeping" },
+    }, { "time", "dur", "state", "blocked", "runqueue", "waker_comm" })
+    local rows = require("kperf.wall_clock").combine(samples, naps)
+    assert.same({ 50, 100, 130, 200, 300 }, waits.values(rows, "time"))
+    assert.same({ 10, 30, 20, 7, 9 }, waits.values(rows, "dur"))
+    assert.same({ "running", "sleeping", "runnable", "runnable", "sleeping" }, waits.values(rows, "state"))
+    assert.same({ 100 }, waits.values(rows:where({ waker_comm = "boss" }), "time"))
+  end)
+
   it("is runnable for pprof, where a wait still counts once", function()
     local stack = kperf.stack({ "nap", "main" })
     local rows = kperf.table({

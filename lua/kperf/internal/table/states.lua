@@ -24,6 +24,36 @@ local function lasting(rows, name)
   return build.add(rows, "dur", rows:select({ dur = name }), "ns")
 end
 
+---@param rows kperf.Table
+---@return kperf.Table
+local function woken_of(rows)
+  return rows:where({ state = { except = "runnable" }, runqueue = { min = 1 } })
+end
+
+--- Waits in four Tables. Together they have all of the time once.
+---@class kperf.WaitParts
+---@field runnable kperf.Table the waits that began so
+---@field unqueued kperf.Table those that have no known time in the run queue
+---@field blocked kperf.Table the others, until they were woken
+---@field queued kperf.Table the same from then on, with the state "runnable"
+
+---@param rows kperf.Table waits
+---@param woken? kperf.Table those of them that are to be cut, if the caller has found them
+---@return kperf.WaitParts
+function M.parts(rows, woken)
+  woken = woken or woken_of(rows)
+  local queued = lasting(woken, "runqueue")
+  if schema.has_number(rows, "time") then
+    queued = build.add(queued, "time", native_column.plus("time", queued, "time", "blocked"), "ns")
+  end
+  return {
+    runnable = rows:where({ state = "runnable" }),
+    unqueued = rows:where({ state = { except = "runnable" }, runqueue = { except = { min = 1 } } }),
+    blocked = with_constant(lasting(woken, "blocked"), "runqueue", 0),
+    queued = with_constant(with_constant(queued, "blocked", 0), "state", "runnable"),
+  }
+end
+
 --- Rows of any other kind are given back as they are, and so are those whose weight cannot be cut.
 ---@param rows kperf.Table
 ---@param options? { weight?: string, first?: string } `first` names a new column: 1 in the first part of a wait, else 0
@@ -36,25 +66,17 @@ function M.split(rows, options)
     end
   end
   local can_cut = TIMES[weight or "dur"] and rows:has("state") and schema.column(rows, "state").type == "text"
-  local woken = can_cut and rows:where({ state = { except = "runnable" }, runqueue = { min = 1 } })
+  local woken = can_cut and woken_of(rows)
   if not woken or #woken == 0 then
     return rows
   end
-  local queued, is_timed = lasting(woken, "runqueue"), schema.has_number(rows, "time")
-  if is_timed then
-    queued = build.add(queued, "time", native_column.plus("time", queued, "time", "blocked"), "ns")
-  end
-  local parts = {
-    rows:where({ state = "runnable" }),
-    rows:where({ state = { except = "runnable" }, runqueue = { except = { min = 1 } } }),
-    with_constant(lasting(woken, "blocked"), "runqueue", 0),
-    with_constant(with_constant(queued, "blocked", 0), "state", "runnable"),
-  }
+  local cut = M.parts(rows, woken)
+  local parts = { cut.runnable, cut.unqueued, cut.blocked, cut.queued }
   for nth, part in ipairs(first and parts or {}) do
     parts[nth] = with_constant(part, first --[[@as string]], nth < #parts and 1 or 0)
   end
   local all = tables.concat(parts)
-  return internal.with_stats(is_timed and all:sort("time") or all, tables.source_stats(rows))
+  return internal.with_stats(schema.has_number(all, "time") and all:sort("time") or all, tables.source_stats(rows))
 end
 
 return M
