@@ -108,6 +108,24 @@ describe("a trigger over a Table", function()
     assert.same({ 2, 5 }, { #seen.before.counts, #seen.after.counts })
   end)
 
+  it("captures what it watches if given only `before`, or says that it cannot", function()
+    local seen
+    local function run(hit)
+      seen = hit
+    end
+    kperf.trigger({ watch = rows_of("..........x..."), when = is_bad, before = "50ms", run = run }):wait()
+    assert.same({ 60 * MS, 4 }, { seen.table[1].time, #seen.before })
+
+    local script = [[
+      local target = kperf.launch({ "sleep", "0.05" })
+      local watch = kperf.count({ target = target, events = "task-clock", every = "10ms", %s })
+      kperf.trigger({ watch = watch, before = "1s", limit = 1, run = function(hit) print(hit.table ~= nil) end })]]
+    local kept, taken = support.kperf({ "-e", script:format('keep = "1s"') }), support.kperf({ "-e", script:format("") })
+    assert.same({ "true\n", "false\n" }, { kept.stdout, taken.stdout })
+    assert.not_matches("no earlier rows", kept.stderr)
+    assert.matches("`before` finds no earlier rows", taken.stderr)
+  end)
+
   it("forgets keys that have gone", function()
     local rows = {}
     for i = 1, 60000 do

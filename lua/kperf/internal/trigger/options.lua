@@ -1,6 +1,7 @@
 --- Checks what `kperf.trigger` is given, and turns Tables into sources.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local host = require("kperf.native.host")
 local replay = require("kperf.internal.source.replay")
 local schema = require("kperf.internal.table.schema")
 local shape = require("kperf.internal.source.shape")
@@ -20,7 +21,8 @@ local units = require("kperf.internal.units")
 ---@field limit? integer the most hits
 ---@field limit_per_key? integer the most hits of one key
 ---@field record? kperf.Source|kperf.Table|table<string, kperf.Source|kperf.Table> what a hit captures
----@field before? string how far back it captures: by default, each source's `keep`, or all of a Table
+---@field before? string how far back it captures: by default, each source's `keep`, or all of a Table.
+--- Without `record`, it captures `watch`
 ---@field after? string for how long it captures after the hit: "1s" if a source is paused, else none
 ---@field run? fun(hit: kperf.Hit) it may wait
 
@@ -131,18 +133,28 @@ return function(given)
       'give watch = kperf.count{ ..., every = "10ms" }'
     )
   end
-  options.watch = as_source(options.watch)
+  local watched = options.watch
+  options.watch = as_source(watched)
+  if options.before and not options.record and (schema.is_table(watched) or options.watch.options.keep) then
+    options.record = watched
+  end
   options.per = key_columns(options)
   options.hold, options.cooldown = options.hold or 0, options.cooldown or 0
 
   options.records_one = is_rows(options.record)
   local record = options.records_one and { record = options.record } or options.record or {}
   options.record = {}
+  local has_history = false
   for name, item in pairs(record) do
     local source = as_source(item, options.before or math.huge)
     check_recorded(name, source, options)
     options.record[name] = source
+    -- The trigger takes the rows that it watches, unless they are kept.
+    has_history = has_history or source ~= options.watch or source.options.keep ~= nil
     options.after = options.after or source.paused and PAUSED_AFTER_NS or nil
+  end
+  if options.before and not has_history then
+    host.warn("a trigger's `before` finds no earlier rows to capture\n  give `watch` a `keep`, or `record` a source with one")
   end
   options.after = options.after or 0
   return options
