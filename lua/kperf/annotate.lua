@@ -11,9 +11,9 @@ local schema = require("kperf.internal.table.schema")
 
 ---@class kperf.AnnotateOptions
 ---@field weight? string the column that `percent` adds up: as for `t:top`, or such as "latency"
----@field context? integer for lines: how many to list around each sampled one; 3 by default
----@field script? boolean for lines: those of each row's innermost Python, Lua or Java frame
----@field symbols? string for the instructions of a `.db`: a directory with its binaries
+---@field context? integer how many to list around each sampled one: by default 3 lines, or all instructions
+---@field script? boolean only for lines: those of each row's innermost Python, Lua or Java frame
+---@field symbols? string for a `.db`: a directory with its binaries
 
 local M = {}
 
@@ -215,7 +215,7 @@ function M.lines(t, options)
   table.sort(files, function(a, b)
     return a.percent > b.percent or a.percent == b.percent and a.number < b.number
   end)
-  local read = listing.reader(options.script and native_stack.of_scripts(t) or t)
+  local read = listing.reader(options.script and native_stack.of_scripts(t) or t, options.symbols)
   for _, file in ipairs(files) do
     add_file(rows, file, file.path and read(file.path) or {}, options.context or 3)
   end
@@ -232,6 +232,9 @@ end
 function M.instructions(t, options)
   require_code(t, "annotate.instructions")
   options = check.options(options, OPTIONS, "annotate.instructions")
+  if options.script then
+    errors.raise("usage", "a script function has no instructions to list", "give `script` to annotate.lines")
+  end
   local instructions, positions = code.around(t, options.symbols)
   local rows = {}
   for position = 1, #instructions do
@@ -245,7 +248,8 @@ function M.instructions(t, options)
   for _, part in ipairs(schema.parts(figures)) do
     table.insert(parts, part)
   end
-  return schema.assemble(instructions, parts):sort("module", "ip")
+  local all = schema.assemble(instructions, parts):sort("module", "ip")
+  return options.context and annotate_text.near_samples(all, options.context) or all
 end
 
 --- The text of what `lines` or `instructions` gave, as the tool prints it.

@@ -19,9 +19,10 @@ function M.source_files(t) end
 ---@param most integer bytes that it may have
 ---@param t kperf.Table
 ---@param row integer
+---@param directory? string with the binaries of a `.db`
 ---@return string? text
 ---@return string real_path
 ---@return boolean? is_current whether the row's code was built from it; nil if its binary is not here
-function M.read_source(path, most, t, row) end
+function M.read_source(path, most, t, row, directory) end
 
 return M

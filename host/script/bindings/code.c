@@ -49,12 +49,17 @@ static int source_files(lua_State *L)
     return 1;
 }
 
-// Lends the module that knows how `module` was built: for a stored one its file, if that is here.
-static struct kp_module *binary_of(struct kp_module *module)
+// Lends the module that knows how `module` was built: for a stored one its file, if that is here or
+// in `directory`, which may be NULL.
+static struct kp_module *binary_of(lua_State *L, struct kp_module *module, const char *directory)
 {
     struct kp_modules *modules = kp_modules_new_recorded();
-    struct kp_module *file = kp_modules_file_of(modules, module);
+    struct kp_error err;
+    bool can_search = !directory || kp_modules_search(modules, directory, &err);
+    struct kp_module *file = can_search ? kp_modules_file_of(modules, module) : NULL;
     kp_modules_free(modules);
+    if (!can_search)
+        kp_lua_raise(L, &err);
     return file ? file : module;
 }
 
@@ -76,7 +81,7 @@ static int read_source(lua_State *L)
     uint64_t offset = kp_column_leaf(code, row).ip - location.bias;
     offset -= location.flags & KP_LOCATION_RETURN ? 1 : 0;
     struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
-    kp_module_frames(binary_of(location.module), offset, frames);
+    kp_module_frames(binary_of(L, location.module, luaL_optstring(L, 5, NULL)), offset, frames);
     // A recording does not say when a script was loaded.
     if (kp_location_is_script(location) && !frames[0].built)
         return 0;

@@ -52,11 +52,12 @@ end
 ---@param path string
 ---@param t kperf.Table
 ---@param rows integer[]
+---@param symbols? string
 ---@return string?
-local function read_if_current(path, t, rows)
+local function read_if_current(path, t, rows, symbols)
   local agreed
   for _, row in ipairs(rows) do
-    local text, real_path, is_current = code.read_source(path, LARGEST_FILE, t, row)
+    local text, real_path, is_current = code.read_source(path, LARGEST_FILE, t, row, symbols)
     if not text or not is_named_like_source(real_path) then
       return nil
     elseif is_current == nil then
@@ -76,8 +77,9 @@ end
 --- A function that gives the lines of a `file` of `t`, with tabs as spaces; none if it is not here,
 --- or is not what was built. Each is read once, in the root of the process that ran its code.
 ---@param t kperf.Table
+---@param symbols? string a directory with the binaries of stored rows
 ---@return fun(path: string): string[]
-function M.reader(t)
+function M.reader(t, symbols)
   local rows, files = {}, {}
   for row, path in pairs(code.source_files(t)) do
     rows[path] = rows[path] or {}
@@ -85,7 +87,7 @@ function M.reader(t)
   end
   return function(path)
     if not files[path] then
-      local text = is_named_like_source(path) and read_if_current(path, t, rows[path] or {})
+      local text = is_named_like_source(path) and read_if_current(path, t, rows[path] or {}, symbols)
       files[path] = text and lines_of(text) or {}
     end
     return files[path]

@@ -87,6 +87,30 @@ describe("annotate", function()
     assert.same(expected, hottest({ symbols = moved }))
   end)
 
+  it("checks the source of a .db against the binary that `symbols` has", function()
+    shapes.need_source(faults)
+    local directory, moved = support.scratch(), support.scratch()
+    local copy = shapes.renamed("any")
+    shapes.faults(copy, "any"):save(directory .. "/faults.db")
+    assert(os.rename(copy, moved .. "/call_shapes"))
+    local function listed(...)
+      return support.output({ support.binary, "annotate", "--show=lines", "-i", directory .. "/faults.db", ... })
+    end
+    assert.not_matches("the faulting line", listed())
+    assert.matches("the faulting line", listed("--symbols", moved))
+  end)
+
+  it("takes `context` for lines and instructions alike, and `script` only for lines", function()
+    local rows = annotate.find(faults, "leaf")
+    local near = annotate.instructions(rows, { context = 1 })
+    assert.same({ 3, 600 }, { #near, near[2].count })
+    assert.equal(
+      annotate.format(annotate.lines(rows, { context = 1 })),
+      annotate.format(annotate.lines(rows), { context = 1 })
+    )
+    support.raises("usage", "has no instructions", annotate.instructions, rows, { script = true })
+  end)
+
   it("gives mean latencies, and weighs by them", function()
     local timed = faults:with("latency", function(row)
       return row.func == "inliner" and 40 or row.func == "leaf" and 5 or nil

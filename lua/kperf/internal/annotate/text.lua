@@ -7,7 +7,7 @@ local layout = require("kperf.internal.table.layout")
 local listing = require("kperf.internal.listing")
 
 ---@class kperf.ListingOptions
----@field context? integer how many instructions to show around each sampled one; all by default
+---@field context? integer how many lines or instructions to show around each sampled one; all by default
 ---@field width? integer in cells; that of the terminal by default
 ---@field color? boolean by default on a terminal, unless NO_COLOR is set
 
@@ -43,6 +43,32 @@ local function figures(t, row)
   return style, margin(t, cell.with_unit["%"](row.percent), cell.integer(row.count), mean)
 end
 
+--- Whether a row within `context` of this one was sampled.
+---@param counts kperf.Column
+---@param number integer
+---@param context integer
+---@return boolean
+local function is_near_a_sample(counts, number, context)
+  for near = math.max(number - context, 1), math.min(number + context, #counts) do
+    if counts[near] > 0 then
+      return true
+    end
+  end
+  return false
+end
+
+--- The rows within `context` of a sampled one.
+---@param t kperf.Table with `count`
+---@param context integer
+---@return kperf.Table
+function M.near_samples(t, context)
+  local counts, number = t:col("count"), 0
+  return t:where(function()
+    number = number + 1
+    return is_near_a_sample(counts, number, context)
+  end)
+end
+
 ---@param t kperf.Table
 ---@param write kperf.ListingWriter
 local function write_lines(t, write)
@@ -62,20 +88,6 @@ local function write_lines(t, write)
     write(style, numbers, text or "(no line information: build with -g, or install the debug files)")
     previous = row
   end
-end
-
---- Whether a row within `context` of this one was sampled.
----@param counts kperf.Column
----@param number integer
----@param context integer
----@return boolean
-local function is_near_a_sample(counts, number, context)
-  for near = math.max(number - context, 1), math.min(number + context, #counts) do
-    if counts[near] > 0 then
-      return true
-    end
-  end
-  return false
 end
 
 --- Instructions, each run under the source line that it came from.
@@ -139,7 +151,7 @@ function M.format(t, given)
   if has_code then
     write_instructions(t, write, options.context)
   else
-    write_lines(t, write)
+    write_lines(options.context and M.near_samples(t, options.context) or t, write)
   end
   return table.concat(lines)
 end
