@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local default_target = require("kperf.internal.target.default")
 local errors = require("kperf.errors")
+local formats = require("kperf.internal.formats")
 local handle = require("kperf.internal.handle")
 local host = require("kperf.native.host")
 local kperf = require("kperf")
@@ -27,21 +28,20 @@ local M = {}
 ---@param word any
 ---@return boolean
 local function is_db(word)
-  return tostring(word):lower():find("%.db$") ~= nil
+  return formats.extension(tostring(word)) == ".db"
 end
 
 local OPTIONS = { runs = check.integer(1), each = units.duration_text, sample = check.table }
-local RECORDING_NAMES = { "%.data$", "%.data%.old$", "%.db$" }
 
 --- A word is a recording if it names a file that is no program, or is a lone name like a recording's.
 ---@param word string
 ---@return boolean
 function M.is_recording(word)
   local stat = uv.fs_stat(word)
-  for _, pattern in ipairs(RECORDING_NAMES) do
-    if word:lower():find(pattern) and (stat or not word:find("%s")) then
-      return true
-    end
+  -- perf renames the file that it replaces to perf.data.old.
+  local format = formats.by_extension((word:gsub("%.old$", "")))
+  if format and format.opener and (stat or not word:find("%s")) then
+    return true
   end
   -- A directory called "make" or "test" must not hide the command.
   return stat ~= nil and stat.type == "file" and not uv.fs_access(word, "X")

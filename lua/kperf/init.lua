@@ -259,7 +259,7 @@ function kperf.sql(query, tables, values)
   return require("kperf.internal.sql").query(query, tables, values)
 end
 
---- Stores several Tables in one `.db`, `.html` or `.pftrace` file.
+--- Stores several Tables in one `.db`, `.data`, `.html` or `.pftrace` file, or as Parquet files in a directory.
 ---@param path string
 ---@param tables table<string, kperf.Table> by name
 ---@param options? kperf.SaveOptions

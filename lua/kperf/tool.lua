@@ -2,6 +2,7 @@
 --- outputs and summaries. It is also `kperf.tool`.
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local formats = require("kperf.internal.formats")
 local host = require("kperf.native.host")
 local packages = require("kperf.internal.packages")
 
@@ -66,6 +67,13 @@ function M.of_one_event(rows)
     )
   end
   return rows
+end
+
+--- The format that a path's name stands for, as its extension in lower case: ".db", ".pb.gz" or a package's.
+---@param path string
+---@return string? extension nil for any other name, and for a directory's
+function M.format(path)
+  return formats.extension(check.string(path, "the argument of tool.format"))
 end
 
 --- Prints a Table under a heading, unless it is empty.

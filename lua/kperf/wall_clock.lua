@@ -2,6 +2,8 @@
 local build = require("kperf.internal.table.build")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local export = require("kperf.internal.export")
+local formats = require("kperf.internal.formats")
 local internal = require("kperf.internal.table.internal")
 local kperf = require("kperf")
 local merged = require("kperf.internal.merged")
@@ -159,13 +161,13 @@ end
 ---@param others? table<string, kperf.Table>
 ---@param options? kperf.SaveOptions
 function WallClock:save(path, rows, others, options)
-  if not path:lower():find("%.db$") then
-    rows:save(path, merged({ weight = "dur" }, options))
+  if formats.extension(path) ~= ".db" then
+    rows:save(path, merged(export.applicable(path, { weight = "dur" }), options))
     return
   end
   local named = { sample = self.sample:collect(), offcpu = self.offcpu:collect() }
   named.goroutines = self.goroutines and self.goroutines:collect()
-  kperf.save(path, merged(named, others))
+  kperf.save(path, merged(named, others), options)
 end
 
 return M

@@ -114,9 +114,11 @@ static int log_buckets(lua_State *L)
 
 int kp_bind_column(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"build", build},   {"repeated", repeated},       {"plus", plus},
-        {"log_buckets", log_buckets}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"build", build},
+                                         {"repeated", repeated},
+                                         {"plus", plus},
+                                         {"log_buckets", log_buckets},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -17,6 +17,8 @@ local uv = require("luv")
 ---@field opener? string|{ open: fun(path: string, options: kperf.OpenOptions): kperf.Reader }
 ---@field several? boolean whether a file holds more than one Table
 ---@field streams? boolean whether it can be written as rows arrive
+---@field titled? boolean whether its files show the option `title`
+---@field weighed? boolean whether they add up the option `weight`
 ---@field magic? string the first 8 bytes of its files, which count over their extension
 ---@field open_options? string[] those of kperf.OpenOptions that it takes
 ---@field is_users? boolean
@@ -43,11 +45,11 @@ end
 
 M.register(".csv", { writer = "kperf.internal.export.text", member = "csv" })
 M.register(".json", { writer = "kperf.internal.export.text", member = "json" })
-M.register(".folded", { writer = "kperf.internal.export.text", member = "folded" })
-M.register(".svg", { writer = "kperf.internal.export.flame" })
-M.register(".html", { writer = "kperf.internal.export.html", several = true })
-M.register(".pb.gz", { writer = "kperf.internal.export.pprof" })
-M.register(".parquet", { writer = "kperf.internal.export.parquet" })
+M.register(".folded", { writer = "kperf.internal.export.text", member = "folded", weighed = true })
+M.register(".svg", { writer = "kperf.internal.export.flame", titled = true, weighed = true })
+M.register(".html", { writer = "kperf.internal.export.html", several = true, titled = true, weighed = true })
+M.register(".pb.gz", { writer = "kperf.internal.export.pprof", titled = true, weighed = true })
+M.register(".parquet", { writer = "kperf.internal.export.parquet", titled = true })
 M.register(".fdata", { writer = "kperf.internal.export.compilers", member = "bolt" })
 M.register(".prof", { writer = "kperf.internal.export.compilers", member = "llvm" })
 M.register(".pftrace", { writer = "kperf.internal.export.perfetto", several = true })
@@ -70,10 +72,10 @@ M.register(".data", {
 
 --- What is saved or recorded to a directory.
 ---@type kperf.Format
-M.DIRECTORY = { writer = "kperf.internal.export.directory", several = true, streams = true }
+M.DIRECTORY = { writer = "kperf.internal.export.directory", several = true, streams = true, titled = true }
 
 --- The extensions of the formats that have `ability`, in order.
----@param ability "writer"|"opener"|"several"|"streams"
+---@param ability "writer"|"opener"|"several"|"streams"|"titled"|"weighed"
 ---@return string[]
 function M.extensions(ability)
   local list = {}
@@ -83,16 +85,22 @@ function M.extensions(ability)
   return list
 end
 
---- The format of the longest extension of `path` that has one.
+--- The longest extension of `path` that names a format, in lower case.
 ---@param path string
----@return kperf.Format?
-function M.by_extension(path)
+---@return string?
+function M.extension(path)
   local name = path:lower():match("[^/]*$")
   for dot in name:gmatch("()%.") do
     if formats[name:sub(dot)] then
-      return formats[name:sub(dot)]
+      return name:sub(dot)
     end
   end
+end
+
+---@param path string
+---@return kperf.Format?
+function M.by_extension(path)
+  return formats[M.extension(path)]
 end
 
 ---@param format kperf.Format

@@ -68,8 +68,10 @@ print(
   )
 )
 if options.show ~= "instructions" then
-  local lines =
-    annotate.lines(rows, { weight = options.weight, context = options.context, script = is_script, symbols = options.symbols })
+  local lines = annotate.lines(
+    rows,
+    { weight = options.weight, context = options.context, script = is_script, symbols = options.symbols }
+  )
   print(annotate.format(lines))
 elseif is_script then
   tool:refuse("show", "on a script function, which has only lines")

@@ -30,7 +30,8 @@ local ROWS_ON_PAGE = 1000
 ---@param path string
 ---@return boolean
 local function is_for_compiler(path)
-  return (path:lower():find("%.fdata$") or path:lower():find("%.prof$")) ~= nil
+  local format = kperf.tool.format(path)
+  return format == ".fdata" or format == ".prof"
 end
 
 ---@return kperf.Source
@@ -136,7 +137,7 @@ local edges = rows:edges()
 tool:save(function(path, saving)
   if is_for_compiler(path) then
     saving.binary, saving.symbols = options.binary, options.symbols
-  elseif path:lower():find("%.html$") then
+  elseif kperf.tool.format(path) == ".html" then
     local tables = { [source.name] = all }
     for heading, ranking in pairs((rank(rows, edges, ROWS_ON_PAGE))) do
       tables[heading] = #ranking > 0 and ranking or nil

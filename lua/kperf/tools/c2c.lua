@@ -104,7 +104,7 @@ local all = allocations.join(source:collect())
 local rows = tool:filter(all)
 local shared
 tool:save(function(path, saving)
-  local extension = path:lower():match("%.%w+$")
+  local extension = kperf.tool.format(path)
   if not FINDINGS[extension] then
     all:save(path, saving)
     return

@@ -59,7 +59,7 @@ local summary = heap.summarize(source, {
   end,
 })
 tool:save(function(path, saving, rows)
-  if path:lower():find("%.html$") and not options.leaks then
+  if kperf.tool.format(path) == ".html" and not options.leaks then
     local tables = { heap = rows }
     if #summary.growth > 0 then
       tables["keeps growing"] = summary.growth

@@ -64,7 +64,7 @@ local allocations = memory and heap.beside(tool)
 -- A .db is written as the rows come, so that it outlasts a kill. Accesses get their allocations only at the end.
 local is_streamed = {}
 for _, path in ipairs(not (tool.recording or memory) and options.output or {}) do
-  if path:lower():find("%.db$") and not is_streamed[path] then
+  if kperf.tool.format(path) == ".db" and not is_streamed[path] then
     is_streamed[path] = true
     for _, each in ipairs({ source, clock.sample, clock.offcpu, clock.goroutines }) do
       each:record(path)

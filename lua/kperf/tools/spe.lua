@@ -77,7 +77,7 @@ local source, allocations = kperf.spe(wanted), heap.beside(tool)
 -- A mistake in the options should show before the run, not after it.
 report(allocations.join(source:peek():head(0)))
 for _, path in ipairs(allocations.source and options.output or {}) do
-  if path:lower():find("%.db$") then
+  if kperf.tool.format(path) == ".db" then
     allocations.source:record(path)
   end
 end

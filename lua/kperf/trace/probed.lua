@@ -38,7 +38,10 @@ local function produce(spec, options, feed)
   end
   ---@type kperf.trace.On
   local function on(point, fn, given)
-    table.insert(probes, kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task }))
+    table.insert(
+      probes,
+      kperf.bpf.on(point, fn, { target = feed.target, any_task = given and given.any_task })
+    )
   end
   local probed = cleanup.on_error(function()
     return spec.attach(on, options, feed.target)

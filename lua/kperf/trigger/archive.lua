@@ -3,6 +3,7 @@ local check = require("kperf.check")
 local directories = require("kperf.internal.export.directory")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
+local formats = require("kperf.internal.formats")
 local list_directory = require("kperf.internal.list_directory")
 local uv = require("luv")
 
@@ -30,7 +31,7 @@ function M.open(path, most)
   if export.is_directory(path) then
     return setmetatable({ directory = path, most = most, number = 0, written = {} }, Archive)
   end
-  local extension = path:match("%.[pP][bB]%.[gG][zZ]$") or path:match("%.[^./]*$")
+  local extension = path:sub(-#assert(formats.extension(path)))
   local stem = path:sub(1, -#extension - 1) .. "-"
   local directory, prefix = stem:match("^(.-)([^/]*)$")
   local names, problem = list_directory(directory .. ".")

@@ -1,5 +1,6 @@
 --- Tells of a hit: what met the condition, what changed, and what to store.
 local export = require("kperf.internal.export")
+local formats = require("kperf.internal.formats")
 local hotspots = require("kperf.spe.hotspots")
 local kperf = require("kperf")
 local merged = require("kperf.internal.merged")
@@ -73,7 +74,7 @@ end
 ---@param path string
 ---@param options? kperf.SaveOptions
 function M.save(hit, main, path, options)
-  local extension = path:lower():match("%.[^.]*$")
+  local extension = formats.extension(path)
   if extension ~= ".db" and extension ~= ".html" and extension ~= ".pftrace" then
     hit.table[main]:save(path, merged({ weight = export.tool_weight(path, hit.table[main]) }, options))
     return

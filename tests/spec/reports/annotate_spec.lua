@@ -94,7 +94,14 @@ describe("annotate", function()
     shapes.faults(copy, "any"):save(directory .. "/faults.db")
     assert(os.rename(copy, moved .. "/call_shapes"))
     local function listed(...)
-      return support.output({ support.binary, "annotate", "--show=lines", "-i", directory .. "/faults.db", ... })
+      return support.output({
+        support.binary,
+        "annotate",
+        "--show=lines",
+        "-i",
+        directory .. "/faults.db",
+        ...,
+      })
     end
     assert.not_matches("the faulting line", listed())
     assert.matches("the faulting line", listed("--symbols", moved))

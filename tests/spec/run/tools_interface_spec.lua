@@ -50,7 +50,7 @@ local LIBRARIES = {
   ["spe.sharing"] = "find",
   testing = "run",
   tool = "new trace count has_target events of_one_event show amount counted note matches probe_points "
-    .. "run_file names text",
+    .. "run_file names text format",
   top = "windows watch",
   ["trace.summary"] = "new",
   ["trigger.archive"] = "open",

@@ -120,7 +120,8 @@ describe("a trigger over a Table", function()
       local target = kperf.launch({ "sleep", "0.05" })
       local watch = kperf.count({ target = target, events = "task-clock", every = "10ms", %s })
       kperf.trigger({ watch = watch, before = "1s", limit = 1, run = function(hit) print(hit.table ~= nil) end })]]
-    local kept, taken = support.kperf({ "-e", script:format('keep = "1s"') }), support.kperf({ "-e", script:format("") })
+    local kept, taken =
+      support.kperf({ "-e", script:format('keep = "1s"') }), support.kperf({ "-e", script:format("") })
     assert.same({ "true\n", "false\n" }, { kept.stdout, taken.stdout })
     assert.not_matches("no earlier rows", kept.stderr)
     assert.matches("`before` finds no earlier rows", taken.stderr)

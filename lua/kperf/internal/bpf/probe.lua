@@ -424,7 +424,8 @@ local M = {}
 ---@return kperf.bpf.Probe
 local function new(specs, fn, options, resolve)
   local target = options.target or default_target.get("bpf.on") --[[@as kperf.Target]]
-  local probe = setmetatable({ spec = specs[1], target = target, points = {}, programs = {}, retired = {} }, Probe)
+  local probe =
+    setmetatable({ spec = specs[1], target = target, points = {}, programs = {}, retired = {} }, Probe)
   -- A recording has the rows that it made then.
   if target.recording or target.ended.is_set or run.ended.is_set then
     probe.is_closed = true

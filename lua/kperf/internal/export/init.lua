@@ -4,16 +4,17 @@ local cleanup = require("kperf.internal.cleanup")
 local errors = require("kperf.errors")
 local export = require("kperf.native.export")
 local formats = require("kperf.internal.formats")
+local host = require("kperf.native.host")
 local merged = require("kperf.internal.merged")
 local native = require("kperf.native.table")
 local native_stack = require("kperf.native.stack")
 local schema = require("kperf.internal.table.schema")
 local uv = require("luv")
 
---- Each format takes `title` and `weight`. The others are an error for a format that is not theirs.
+--- `title` and `weight` get a warning from a format that has no use for them, and the others an error.
 ---@class kperf.SaveOptions
----@field title? string of a flame graph or a page
----@field weight? string the column that stacks add up
+---@field title? string of a .svg, .html, .pb.gz or .parquet
+---@field weight? string the column that a .folded, .svg, .html or .pb.gz adds up
 ---@field derived? boolean|string|string[] the derived columns of a .csv or .json; default: `func` and `module`
 ---@field binary? string whose .fdata or .prof to write, by path or name; default: the busiest program
 ---@field symbols? string for those too: a directory with the binaries of stored rows
@@ -137,6 +138,33 @@ function M.write(path, write)
   output:commit()
 end
 
+--- The options that any format can be given, each with the ability that it needs to have an effect.
+local SHARED_OPTIONS = { title = "titled", weight = "weighed" }
+
+--- A copy of `options` without the `title` or `weight` that the format of `path` has no use for.
+---@param path string
+---@param options? kperf.SaveOptions
+---@return kperf.SaveOptions
+function M.applicable(path, options)
+  local own = merged(options)
+  for name, ability in pairs(SHARED_OPTIONS) do
+    own[name] = format_of(path)[ability] and own[name] or nil
+  end
+  return own
+end
+
+---@param path string
+---@param options kperf.SaveOptions
+local function warn_of_unused(path, options)
+  for _, name in ipairs(check.sorted_keys(SHARED_OPTIONS)) do
+    if options[name] and not format_of(path)[SHARED_OPTIONS[name]] then
+      local users = table.concat(formats.extensions(SHARED_OPTIONS[name]), ", ")
+      local format = formats.extension(path) or "a directory"
+      host.warn(('option "%s" has no effect on %s\n  it is for %s'):format(name, format, users))
+    end
+  end
+end
+
 ---@param path any
 ---@param tables kperf.NamedTable[]
 ---@param given any options
@@ -153,6 +181,7 @@ local function save(path, tables, given, call)
     end
     schema.require_number(weighed, options.weight, "a weight")
   end
+  warn_of_unused(path, options)
   cleanup.after(function()
     if writer.save then
       writer.save(path, tables, options)
@@ -186,7 +215,7 @@ end
 ---@param t kperf.Table
 ---@return string?
 function M.tool_weight(path, t)
-  return path:lower():find("%.folded$") and schema.weights(t) == "dur" and "dur" or nil
+  return formats.extension(path) == ".folded" and schema.weights(t) == "dur" and "dur" or nil
 end
 
 --- Whether the format of `path` can be written as rows arrive.

@@ -66,6 +66,8 @@ function M.register(extension, given)
   formats.register(extension, {
     writer = spec.save and { write = through_file(spec.save), options = spec.options },
     opener = spec.open and { open = open },
+    titled = true,
+    weighed = true,
     is_users = true,
   })
 end

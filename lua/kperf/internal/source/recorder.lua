@@ -196,7 +196,7 @@ function Recorder.new(source, path)
     source:gather()
   end
   local earlier = backlog:since() or backlog:unpulled():head(0)
-  if path:lower():find("%.data$") and not (earlier:has("ip") or earlier:has("stack")) then
+  if formats.extension(path) == ".data" and not (earlier:has("ip") or earlier:has("stack")) then
     local cause = ('cannot record "%s" to %s: its rows have no `ip` or `stack`'):format(source.name, path)
     errors.raise("usage", cause, "record it to a .db")
   end

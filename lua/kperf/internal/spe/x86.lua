@@ -153,7 +153,8 @@ function M.capture(pmu, options)
   -- Files keep the rows as the samples that they are, which stand in for SPE records on replay.
   options.name = options.is_named and options.name or "sample"
   local facts = { event = table.concat(labels, ","), mode = user_only and "user" or nil }
-  return joined(drivers, where), { noun = "memory samples", facts = facts, defaults = defaults, warnings = WARNINGS }
+  return joined(drivers, where),
+    { noun = "memory samples", facts = facts, defaults = defaults, warnings = WARNINGS }
 end
 
 return M

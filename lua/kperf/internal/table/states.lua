@@ -76,7 +76,10 @@ function M.split(rows, options)
     parts[nth] = with_constant(part, first --[[@as string]], nth < #parts and 1 or 0)
   end
   local all = tables.concat(parts)
-  return internal.with_stats(schema.has_number(all, "time") and all:sort("time") or all, tables.source_stats(rows))
+  return internal.with_stats(
+    schema.has_number(all, "time") and all:sort("time") or all,
+    tables.source_stats(rows)
+  )
 end
 
 return M

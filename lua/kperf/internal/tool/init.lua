@@ -240,7 +240,7 @@ end
 --- Writes the files of `-o` that were not streamed. Call it before printing, which can block or fail.
 --- If a file cannot be written, the others are, and the error follows the tool's output.
 ---@param rows? kperf.Table|kperf.ToolWriter or what writes a file; else those kept
----@param options? kperf.SaveOptions
+---@param options? kperf.SaveOptions `title` and `weight` go only to the formats that use them
 function Tool:save(rows, options)
   if self.outputs then
     self.outputs:save(rows, options)

@@ -2,6 +2,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
+local formats = require("kperf.internal.formats")
 local merged = require("kperf.internal.merged")
 local run = require("kperf.internal.run")
 local tables = require("kperf.internal.table")
@@ -22,13 +23,14 @@ local M = {}
 ---@param path string
 ---@return boolean
 local function is_report(path)
-  return path:lower():find("%.html$") ~= nil
+  return formats.extension(path) == ".html"
 end
 
 ---@param path string
 ---@return boolean
 local function is_rows_as_text(path)
-  return (path:lower():find("%.csv$") or path:lower():find("%.json$")) ~= nil
+  local extension = formats.extension(path)
+  return extension == ".csv" or extension == ".json"
 end
 
 --- Checks the paths, so that a wrong one does not cost the run.
@@ -60,7 +62,7 @@ end
 function Outputs:stream(source, is_whole)
   local rest = {}
   for _, path in ipairs(self.unwritten) do
-    if export.streams(path) and not (is_whole and path:lower():find("%.db$")) then
+    if export.streams(path) and not (is_whole and formats.extension(path) == ".db") then
       source:record(path)
     else
       table.insert(rest, path)
@@ -105,7 +107,7 @@ function Outputs:save(rows, options)
     local own = merged({
       source = self.with_source and is_report(path) or nil,
       derived = self.with_derived and is_rows_as_text(path) or nil,
-    }, options)
+    }, export.applicable(path, options))
     local ok, err = pcall(function()
       if write then
         write(path, own, rows)

@@ -2,6 +2,7 @@
 local application = require("kperf.internal.tool.application")
 local check = require("kperf.check")
 local errors = require("kperf.errors")
+local formats = require("kperf.internal.formats")
 local heap = require("kperf.heap")
 local host = require("kperf.native.host")
 local internal_screen = require("kperf.internal.screen")
@@ -179,6 +180,8 @@ local function declare(spec)
   return tools.new(declared), passed
 end
 
+local OF_STACKS = { [".svg"] = true, [".folded"] = true, [".pb.gz"] = true }
+
 --- Whether anything would show the rows' stacks.
 ---@param tool kperf.Tool
 ---@return boolean
@@ -187,8 +190,7 @@ local function wants_stacks(tool)
   if not options.stack then
     tool:refuse("kernel_stack runtimes", "with --no-stack")
     for _, path in ipairs(options.output) do
-      local name = path:lower()
-      if name:find("%.svg$") or name:find("%.folded$") or name:find("%.pb%.gz$") then
+      if OF_STACKS[formats.extension(path)] then
         errors.raise(
           "usage",
           ('"%s" needs stacks'):format(path),

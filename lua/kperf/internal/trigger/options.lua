@@ -154,7 +154,9 @@ return function(given)
     options.after = options.after or source.paused and PAUSED_AFTER_NS or nil
   end
   if options.before and not has_history then
-    host.warn("a trigger's `before` finds no earlier rows to capture\n  give `watch` a `keep`, or `record` a source with one")
+    host.warn(
+      "a trigger's `before` finds no earlier rows to capture\n  give `watch` a `keep`, or `record` a source with one"
+    )
   end
   options.after = options.after or 0
   return options
