@@ -36,7 +36,7 @@ describe("sampling on whole CPUs", function()
       local time = rows:col("time")
       for i = 21, #rows do
         local span = tonumber(time[i] - time[i - 20])
-        table.insert(periods, span / math.floor(span / 1e6 + 0.5))
+        table.insert(periods, span / math.floor(span / (1e6 + 2000 * cpu) + 0.5))
       end
       table.sort(periods)
       return periods[math.ceil(#periods / 2)]
