@@ -249,7 +249,8 @@ bool kp_sample_group_resolve(struct kp_sample_group *group, const struct kp_samp
     };
     group->without_inheriting = request->counter_count > 0 && kp_target_inherits(request->target) &&
                                 !is_feature(inherited_reading);
-    return kp_sample_size_rings(group, request, err);
+    return kp_sample_size_rings(&group->ring_sizes, &group->layout, &request->target->cpus,
+                                request->ring_bytes, err);
 }
 
 // The CPU's highest clock rate or, where cpufreq does not tell, as in most virtual machines, the
@@ -338,7 +339,8 @@ bool kp_sample_group_drop_stacks(struct kp_sample_group *group, bool follows,
         }
     }
     group->layout = group->members.items[0].attr;
-    return kp_sample_size_rings(group, request, err);
+    return kp_sample_size_rings(&group->ring_sizes, &group->layout, &request->target->cpus,
+                                request->ring_bytes, err);
 }
 
 void kp_sample_group_free(struct kp_sample_group *group)

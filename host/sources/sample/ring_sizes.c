@@ -32,7 +32,7 @@ static size_t pinned_bytes(void)
 }
 
 // Without privilege all rings share what may be locked, so a source takes half of what is left.
-static size_t ring_budget(const struct kp_target *target)
+static size_t ring_budget(const struct kp_cpuset *cpus)
 {
     size_t budget = RINGS_MOST;
     struct rlimit lockable;
@@ -41,7 +41,7 @@ static size_t ring_budget(const struct kp_target *target)
         budget = KP_MIN(budget, lockable.rlim_cur > pinned ? (lockable.rlim_cur - pinned) / 2 : 0);
     }
     size_t each = RING_MOST;
-    while (each > RING_LEAST / 2 && each * (size_t)kp_cpuset_count(&target->cpus) > budget)
+    while (each > RING_LEAST / 2 && each * (size_t)kp_cpuset_count(cpus) > budget)
         each /= 2;
     return each;
 }
@@ -54,34 +54,33 @@ static uint64_t rate_of(const struct perf_event_attr *attr, uint64_t otherwise)
                                     : otherwise;
 }
 
-bool kp_sample_size_rings(struct kp_sample_group *group, const struct kp_sample_request *request,
-                          struct kp_error *err)
+static size_t ring_bytes(const struct perf_event_attr *attr, const struct kp_cpuset *cpus)
 {
-    const struct perf_event_attr *attr = &group->layout;
     size_t record = 128 + attr->sample_stack_user + (attr->sample_max_stack ? 256 : 0);
-    uint64_t rate = rate_of(attr, ASSUMED_RATE);
-    size_t wanted = KP_MAX(KP_MIN(rate, ASSUMED_RATE) * record / 10, RING_LEAST);
+    uint64_t rate = KP_MIN(rate_of(attr, ASSUMED_RATE), ASSUMED_RATE);
+    return KP_MIN(KP_MAX(rate * record / 10, RING_LEAST), ring_budget(cpus));
+}
+
+bool kp_sample_size_rings(struct kp_ring_sizes *sizes, const struct perf_event_attr *attr,
+                          const struct kp_cpuset *cpus, size_t asked, struct kp_error *err)
+{
     size_t least = attr->sample_stack_user ? 128 << 10 : 4 << 10;
-    group->ring_sizes = (struct kp_ring_sizes){
-        .wanted = request->ring_bytes ? request->ring_bytes
-                                      : KP_MIN(wanted, ring_budget(request->target)),
-        .least = request->ring_bytes ? request->ring_bytes : least,
-    };
-    if (!attr->sample_stack_user || group->ring_sizes.wanted >= least)
+    *sizes = (struct kp_ring_sizes){.wanted = asked ? asked : ring_bytes(attr, cpus),
+                                    .least = asked ? asked : least};
+    if (!attr->sample_stack_user || sizes->wanted >= least)
         return true;
     kp_fail(err, KP_ERROR_USAGE, "a ring of %zu bytes is too small for samples with whole stacks",
-            request->ring_bytes);
+            asked);
     return kp_error_advise(err, "give at least \"128KiB\", or stack = \"fp\"");
 }
 
-size_t kp_sample_stack_ring_bytes(const struct kp_sample_group *group,
-                                  const struct kp_sample_request *request)
+size_t kp_sample_stack_ring_bytes(const struct perf_event_attr *attr, const struct kp_cpuset *cpus,
+                                  size_t asked)
 {
-    size_t of_all_cpus = group->ring_sizes.wanted * (size_t)kp_cpuset_count(&request->target->cpus);
-    if (request->ring_bytes)
-        return of_all_cpus;
-    const struct perf_event_attr *attr = &group->layout;
+    size_t count = (size_t)kp_cpuset_count(cpus);
+    if (asked)
+        return asked * count;
     size_t of_one_cpu = rate_of(attr, 0) * STACK_RING_MS / 1000 * attr->sample_stack_user;
-    size_t wanted = KP_MAX(of_all_cpus / 8, of_one_cpu);
+    size_t wanted = KP_MAX(ring_bytes(attr, cpus) * count / 8, of_one_cpu);
     return KP_MIN(KP_MAX(wanted, STACK_RING_LEAST), RINGS_MOST);
 }

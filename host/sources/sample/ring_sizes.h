@@ -1,12 +1,12 @@
-// How large a sampler's buffers in the kernel are.
+// How large a sampler's buffers in the kernel are. `attr` is the layout of its samples, and `asked`
+// the script's size for each CPU, or 0.
 #pragma once
 
-#include "sources/sample/request.h"
+#include "perf/rings.h"
 
-// Sets the group's `ring_sizes`, by its `layout`.
-bool kp_sample_size_rings(struct kp_sample_group *group, const struct kp_sample_request *request,
-                          struct kp_error *err);
+bool kp_sample_size_rings(struct kp_ring_sizes *sizes, const struct perf_event_attr *attr,
+                          const struct kp_cpuset *cpus, size_t asked, struct kp_error *err);
 
-// Of the ring through which a program sends all CPUs' stacks. The group must still ask for dumps.
-size_t kp_sample_stack_ring_bytes(const struct kp_sample_group *group,
-                                  const struct kp_sample_request *request);
+// Of the ring through which a program sends all CPUs' stacks. `attr` must still ask for dumps.
+size_t kp_sample_stack_ring_bytes(const struct perf_event_attr *attr, const struct kp_cpuset *cpus,
+                                  size_t asked);

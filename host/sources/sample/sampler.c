@@ -275,7 +275,8 @@ static bool open_program(struct sampler *sampler, const struct kp_sample_request
         return false;
     if (!plan.on_cpus && !plan.walks)
         return true;
-    size_t ring_bytes = kp_sample_stack_ring_bytes(&sampler->group, request);
+    size_t ring_bytes = kp_sample_stack_ring_bytes(&sampler->group.layout, &request->target->cpus,
+                                                   request->ring_bytes);
     struct kp_sample_program *program = &sampler->program;
     if (!kp_sample_program_open(program, plan, &sampler->group.layout, sampler->target, ring_bytes,
                                 err)) {
