@@ -12,6 +12,7 @@
 struct kp_writeback {
     bool will_sync; // so all of the file may as well be sent, however slow the disk
     uint64_t written;
+    uint64_t allocated;
 
     // A worker makes the calls, while more is written. The offsets are each at or past the one
     // before.
@@ -24,5 +25,5 @@ struct kp_writeback {
 
 // Call it after appending `size` bytes. It only gives advice, so a failure shows at a sync.
 void kp_writeback_advance(struct kp_writeback *writeback, int fd, uint64_t size);
-// Call it before closing the file.
+// Call it before closing the file. It gives back the blocks that were allocated past the end.
 void kp_writeback_finish(struct kp_writeback *writeback);

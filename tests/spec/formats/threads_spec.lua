@@ -61,6 +61,12 @@ describe("a large file", function()
     assert.truthy(csv == "stack\n" .. table.concat(folded, "\n") .. "\n")
   end)
 
+  it("keeps no blocks past its end", function()
+    local status = require("luv").fs_stat(storage.saved(t, "a.csv"))
+    assert.truthy(status.size > 2 ^ 23)
+    assert.truthy(status.blocks * 512 < status.size + 2 ^ 22)
+  end)
+
   it("has each stack of some rows once when folded, in order, and their inclusive totals", function()
     local counts, lines, inclusive = {}, {}, {}
     for i = ROWS / 2 + 1, ROWS do
