@@ -1,7 +1,7 @@
 // What the reductions that add numbers up have in common.
 #pragma once
 
-#include "table/reduction.h"
+#include "table/group.h"
 
 #include <math.h>
 

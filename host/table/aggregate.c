@@ -1,6 +1,6 @@
 // Reductions over groups that are listed, and the aggregates that count or pick rows.
+#include "table/group.h"
 #include "table/percentile.h"
-#include "table/reduction.h"
 
 #include <math.h>
 

@@ -4,10 +4,10 @@
 //
 // That suits neither very many hashed groups, nor many groups in each of the many parts that a
 // rounding reduction needs. The pass then gives up early, and the rows' groups are listed first.
+#include "table/group.h"
 #include "table/numbering.h"
 #include "table/packed.h"
 #include "table/partition.h"
-#include "table/reduction.h"
 
 #include <stdatomic.h>
 
@@ -36,6 +36,7 @@ struct pass {
     const struct kp_reduction *reductions;
     size_t reduction_count;
     struct kp_groups *groups;
+    struct kp_column **results;
 
     size_t parts;
     bool rounds;
@@ -96,7 +97,7 @@ static void tally_part(void *context, struct kp_part part)
     for (size_t first = part.first; first < part.end && !pass->gives_up; first += KP_BLOCK_ROWS) {
         uint32_t unlisted[KP_BLOCK_ROWS], *groups = of_row ? of_row + first : unlisted;
         struct kp_part block = {part.index, first, first + kp_block_size(part, first)};
-        kp_numbering_add(&tally.numbering, (struct kp_block){NULL, first, block.end - first},
+        kp_numbering_add(&tally.numbering, (struct kp_row_block){NULL, first, block.end - first},
                          groups);
         add_states(pass, &tally);
         add_block(pass, &tally, block, groups);
@@ -132,7 +133,7 @@ static void merge_tally(const struct pass *pass, struct tally *all, struct tally
     const kp_row_list *firsts = &later->numbering.first_rows;
     later->common = kp_realloc_dense(NULL, firsts->count, sizeof(*later->common));
     for (size_t at = 0; at < firsts->count; at += KP_BLOCK_ROWS) {
-        struct kp_block block = {firsts->items, at, KP_MIN(firsts->count - at, KP_BLOCK_ROWS)};
+        struct kp_row_block block = {firsts->items, at, KP_MIN(firsts->count - at, KP_BLOCK_ROWS)};
         kp_numbering_add(&all->numbering, block, later->common + at);
     }
     add_states(pass, all);
@@ -149,7 +150,7 @@ static void renumber_part(void *context, struct kp_part part)
         of_row[row] = common[of_row[row]];
 }
 
-static void merge_tallies(struct pass *pass, struct kp_column **results)
+static void merge_tallies(struct pass *pass)
 {
     struct tally *all = pass->tallies;
     struct kp_groups *groups = pass->groups;
@@ -162,7 +163,7 @@ static void merge_tallies(struct pass *pass, struct kp_column **results)
         kp_parts_run(groups->rows, pass->parts, renumber_part, pass);
     for (size_t i = 0; i < pass->reduction_count; i++) {
         const struct kp_reduction *reduction = &pass->reductions[i];
-        results[i] = reduction->reducer->finish(reduction, all->states[i], all->state_count);
+        pass->results[i] = reduction->reducer->finish(reduction, all->states[i], all->state_count);
         all->states[i] = NULL;
     }
 }
@@ -187,7 +188,7 @@ static size_t widest_steps(const kp_key_list *keys)
 }
 
 // False if it gave up. With a rounding reduction, that does not depend on the number of threads.
-static bool run_pass(struct pass *pass, struct kp_column **results)
+static bool run_pass(struct pass *pass)
 {
     size_t rows = pass->groups->rows, steps = widest_steps(pass->keys);
     for (size_t i = 0; i < pass->reduction_count; i++)
@@ -197,7 +198,7 @@ static bool run_pass(struct pass *pass, struct kp_column **results)
     pass->crowded_key = SIZE_MAX;
     kp_parts_run(rows, pass->parts, tally_part, pass);
     if (!pass->gives_up)
-        merge_tallies(pass, results);
+        merge_tallies(pass);
     for (size_t part = 0; part < pass->parts; part++)
         free_tally(&pass->tallies[part], pass->reduction_count);
     return !pass->gives_up;
@@ -209,7 +210,7 @@ static void list_groups(struct kp_groups *groups, kp_key_list keys, size_t crowd
 {
     size_t rows = groups->rows;
     KP_AUTO_FREE uint32_t *slots = NULL;
-    if (crowded != SIZE_MAX) {
+    if (crowded < keys.count) {
         slots = kp_alloc_dense(rows, sizeof(*slots));
         struct kp_groups outer = {.rows = rows, .of_row = slots};
         if (crowded > 0)
@@ -220,7 +221,7 @@ static void list_groups(struct kp_groups *groups, kp_key_list keys, size_t crowd
         keys.items[0] = kp_key_of_numbers(slots, NULL, count);
     }
     struct pass pass = {&keys, .groups = groups};
-    if (!run_pass(&pass, NULL))
+    if (!run_pass(&pass))
         list_groups(groups, keys, pass.crowded_key);
 }
 
@@ -228,8 +229,9 @@ static void list_groups(struct kp_groups *groups, kp_key_list keys, size_t crowd
 static void group(struct kp_groups *groups, kp_key_list *keys, struct kp_grouping_job job,
                   struct kp_column **results)
 {
-    struct pass pass = {keys, job.reductions, job.reduction_count, groups, .crowded_key = SIZE_MAX};
-    if (groups->rows == 0 || !run_pass(&pass, results)) {
+    struct pass pass = {keys,   job.reductions, job.reduction_count,
+                        groups, results,        .crowded_key = SIZE_MAX};
+    if (groups->rows == 0 || !run_pass(&pass)) {
         if (!groups->of_row)
             groups->of_row = kp_alloc_dense(groups->rows, sizeof(*groups->of_row));
         if (groups->rows > 0)

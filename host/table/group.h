@@ -2,6 +2,7 @@
 #pragma once
 
 #include "table/order.h"
+#include "table/reduction.h"
 #include "table/table.h"
 
 // Groups are numbered from 0 in order of their first rows. Missing is a key like any other.
@@ -10,6 +11,20 @@ struct kp_groups {
     uint32_t *of_row;       // only kp_groups_find may leave it NULL
     kp_row_list first_rows; // its count is the number of groups
 };
+
+struct kp_grouping_job {
+    size_t rows;
+    struct kp_column *const *keys; // may be packed; addresses differ by their locations too
+    size_t key_count;
+    const struct kp_groups *within; // unless NULL, its groups are split by the keys
+    const struct kp_reduction *reductions;
+    size_t reduction_count;
+    bool lists_rows; // if not, the groups' `of_row` may be NULL
+};
+
+// Starts `groups`, and sets `results` to those of the job's reductions, in one pass over the rows.
+void kp_groups_find(struct kp_groups *groups, struct kp_grouping_job job,
+                    struct kp_column **results);
 
 // Starts with one group of all rows, even of none.
 void kp_groups_init(struct kp_groups *groups, size_t rows);
@@ -41,6 +56,7 @@ static inline uint64_t kp_occurrences(const struct kp_column *column,
     return count > 0 ? (uint64_t)KP_MIN(count, KP_MAX_COUNT) : 0;
 }
 
+struct kp_column *kp_groups_reduce(const struct kp_groups *groups, struct kp_reduction reduction);
 struct kp_column *kp_groups_size(const struct kp_groups *groups);
 // Exact for integers, unless a sum passes 64 bits.
 struct kp_column *kp_groups_sum(const struct kp_groups *groups, const struct kp_column *column,

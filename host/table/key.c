@@ -63,7 +63,7 @@ struct kp_key kp_key_of_numbers(uint32_t *ids, const uint32_t *map, size_t count
     return (struct kp_key){{.type = KP_TYPE_TEXT, .ids = ids}, map, {.most = count - 1}, count};
 }
 
-void kp_key_load_orders(const struct kp_key *key, struct kp_block block, uint64_t *orders)
+void kp_key_load_orders(const struct kp_key *key, struct kp_row_block block, uint64_t *orders)
 {
     const uint32_t *map = key->map;
     kp_orders_load(&key->column, block.rows, block.first, block.count, orders);
@@ -71,7 +71,7 @@ void kp_key_load_orders(const struct kp_key *key, struct kp_block block, uint64_
         orders[i] = map[orders[i]];
 }
 
-void kp_key_load_wide(const struct kp_key *key, struct kp_block block, const uint32_t *outer,
+void kp_key_load_wide(const struct kp_key *key, struct kp_row_block block, const uint32_t *outer,
                       struct kp_wide_key *wide)
 {
     const uint32_t *locations = key->column.locations;

@@ -25,18 +25,18 @@ size_t kp_most_steps(size_t rows);
 
 // At most KP_BLOCK_ROWS rows: the ones listed from `rows[first]` on, or without a list, the ones
 // from `first` on.
-struct kp_block {
+struct kp_row_block {
     const uint32_t *rows;
     size_t first;
     size_t count;
 };
 
-static inline size_t kp_block_row(struct kp_block block, size_t i)
+static inline size_t kp_block_row(struct kp_row_block block, size_t i)
 {
     return block.rows ? block.rows[block.first + i] : block.first + i;
 }
 
-void kp_key_load_orders(const struct kp_key *key, struct kp_block block, uint64_t *orders);
+void kp_key_load_orders(const struct kp_key *key, struct kp_row_block block, uint64_t *orders);
 
 // No location has this id.
 #define KP_MISSING_LOCATION UINT32_MAX
@@ -52,5 +52,5 @@ struct kp_wide_key {
     ((struct kp_encoder){.key_words = sizeof(struct kp_wide_key) / sizeof(uint64_t)})
 
 // `outer` has a group for each row of the block, or is NULL if there is only one.
-void kp_key_load_wide(const struct kp_key *key, struct kp_block block, const uint32_t *outer,
+void kp_key_load_wide(const struct kp_key *key, struct kp_row_block block, const uint32_t *outer,
                       struct kp_wide_key *wide);

@@ -64,7 +64,7 @@ static bool make_room(struct kp_level *level, size_t outer_count, size_t most)
 // Sets the places in the array of the block's rows. False if one has a value off the scale.
 // Inlined with constant NULLs, so that the usual keys get a loop without them.
 static inline __attribute__((always_inline)) bool
-find_places(const struct kp_key *key, struct kp_block block, const uint8_t *missing,
+find_places(const struct kp_key *key, struct kp_row_block block, const uint8_t *missing,
             const uint32_t *outer, uint32_t *places)
 {
     const struct kp_order_scale scale = key->scale;
@@ -85,7 +85,7 @@ find_places(const struct kp_key *key, struct kp_block block, const uint8_t *miss
 }
 
 // False if a value is off the scale, and then nothing has changed.
-static bool look_up(struct kp_level *level, struct kp_block block, const uint32_t *outer,
+static bool look_up(struct kp_level *level, struct kp_row_block block, const uint32_t *outer,
                     uint32_t *groups)
 {
     const struct kp_key *key = level->key;
@@ -147,7 +147,7 @@ static void turn_to_hashing(struct kp_level *level)
 }
 
 // `groups` has the rows' outer groups, of which there are `outer_count`, and gets their own.
-static void split(struct kp_level *level, struct kp_block block, size_t outer_count,
+static void split(struct kp_level *level, struct kp_row_block block, size_t outer_count,
                   size_t most_steps, uint32_t *groups)
 {
     const uint32_t *outer = outer_count > 1 ? groups : NULL;
@@ -169,7 +169,7 @@ static void split(struct kp_level *level, struct kp_block block, size_t outer_co
 }
 
 // Backwards, so that each new group is left with its first row. The others' rows go past the end.
-static void add_first_rows(kp_row_list *firsts, size_t count, struct kp_block block,
+static void add_first_rows(kp_row_list *firsts, size_t count, struct kp_row_block block,
                            const uint32_t *groups)
 {
     KP_VEC_RESERVE(firsts, count + 1);
@@ -180,7 +180,7 @@ static void add_first_rows(kp_row_list *firsts, size_t count, struct kp_block bl
     firsts->count = count;
 }
 
-void kp_numbering_add(struct kp_numbering *numbering, struct kp_block block, uint32_t *groups)
+void kp_numbering_add(struct kp_numbering *numbering, struct kp_row_block block, uint32_t *groups)
 {
     size_t count = 1;
     if (numbering->level_count == 0)

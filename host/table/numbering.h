@@ -18,7 +18,7 @@ struct kp_numbering {
 void kp_numbering_init(struct kp_numbering *numbering, const kp_key_list *keys, size_t rows);
 
 // Sets the group of each row of `block`.
-void kp_numbering_add(struct kp_numbering *numbering, struct kp_block block, uint32_t *groups);
+void kp_numbering_add(struct kp_numbering *numbering, struct kp_row_block block, uint32_t *groups);
 
 // The position of the first key that it hashes more than `most` groups for; SIZE_MAX if none.
 size_t kp_numbering_crowded_key(const struct kp_numbering *numbering, size_t most);

@@ -23,7 +23,7 @@ struct hashing {
 static void load_keys(const struct hashing *hashing, size_t first, size_t count,
                       struct kp_wide_key *keys)
 {
-    kp_key_load_wide(hashing->key, (struct kp_block){NULL, first, count},
+    kp_key_load_wide(hashing->key, (struct kp_row_block){NULL, first, count},
                      hashing->is_nested ? hashing->slots + first : NULL, keys);
 }
 

@@ -2,7 +2,7 @@
 // fills states of its own, a block at a time, and the parts' states are then merged in their order.
 #pragma once
 
-#include "table/group.h"
+#include "table/column.h"
 #include "table/parts.h"
 
 // Keeps the states of two parts out of one cache line.
@@ -41,20 +41,3 @@ struct kp_reduction kp_reduction_stddev(const struct kp_column *column,
 // Its `reducer` is NULL unless that is the minimum or the maximum, and not of strings.
 struct kp_reduction kp_reduction_percentile(const struct kp_column *column,
                                             const struct kp_column *counts, double percent);
-
-// A new column with a row for each group. They must have `of_row`.
-struct kp_column *kp_groups_reduce(const struct kp_groups *groups, struct kp_reduction reduction);
-
-struct kp_grouping_job {
-    size_t rows;
-    struct kp_column *const *keys; // may be packed; addresses differ by their locations too
-    size_t key_count;
-    const struct kp_groups *within; // unless NULL, its groups are split by the keys
-    const struct kp_reduction *reductions;
-    size_t reduction_count;
-    bool lists_rows; // if not, the groups' `of_row` may be NULL
-};
-
-// Starts `groups`, and sets `results` to those of the job's reductions, in one pass over the rows.
-void kp_groups_find(struct kp_groups *groups, struct kp_grouping_job job,
-                    struct kp_column **results);

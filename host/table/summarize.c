@@ -1,9 +1,9 @@
 #include "table/summarize.h"
 
 #include "table/elapsed.h"
+#include "table/group.h"
 #include "table/order.h"
 #include "table/packed.h"
-#include "table/reduction.h"
 
 struct summary {
     struct kp_table *table;

@@ -1,7 +1,7 @@
 // Grouping against a plain sort, with keys that take each of its ways.
 #include "base/hash.h"
+#include "table/group.h"
 #include "table/packed.h"
-#include "table/reduction.h"
 #include "unit.h"
 
 #define MOST_KEYS 3
