@@ -45,8 +45,9 @@ function Perfdata:events() end
 ---@param events integer[] positions in `events`; none for all
 ---@param stacks "stored"|"always"|"none"|"scripts"
 ---@param memory integer
+---@param without_threads? boolean leaves out `cpu`, `pid`, `tid` and `comm`
 ---@return kperf.native.Samples
-function Perfdata:samples(events, stacks, memory) end
+function Perfdata:samples(events, stacks, memory, without_threads) end
 
 --- Adds a directory to look for binaries and debug files in.
 ---@param directory string

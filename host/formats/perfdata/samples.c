@@ -105,7 +105,7 @@ struct kp_samples *kp_samples_open(struct kp_perfdata *file,
     struct kp_samples *samples = KP_NEW(struct kp_samples);
     samples->file = file;
     samples->walk = kp_walk_new(file, request->memory);
-    samples->rows = kp_rows_new();
+    samples->rows = kp_rows_new(!request->leaves_out_threads);
     // A recording's batches come fast, and each generation has its addresses named anew.
     kp_rows_allow(samples->rows, KP_MIN(request->memory / 8, MOST_GENERATION_BYTES));
     samples->wants_all = request->event_count == 0;

@@ -17,6 +17,7 @@ struct kp_samples_request {
     size_t event_count;     // 0 for all
     enum kp_wanted_stacks stacks;
     size_t memory;
+    bool leaves_out_threads; // `cpu`, `pid`, `tid` and `comm`
 };
 
 struct kp_samples;

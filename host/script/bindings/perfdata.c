@@ -71,7 +71,7 @@ static int recording_samples(lua_State *L)
                                          [KP_STACKS_OF_SCRIPTS] = "scripts",
                                          NULL};
     struct kp_samples_request request = {events, count, luaL_checkoption(L, 3, NULL, STACKS),
-                                         (size_t)luaL_checkinteger(L, 4)};
+                                         (size_t)luaL_checkinteger(L, 4), lua_toboolean(L, 5)};
     struct kp_samples **box = kp_lua_new_box(L, &CURSOR);
     struct kp_error err;
     *box = kp_samples_open(file, &request, &err);

@@ -62,13 +62,14 @@ static void set_period_unit(struct kp_rows *rows, const struct perf_event_attr *
                         were_clocks && kp_perf_is_clock(attr) ? "ns" : NULL);
 }
 
-struct kp_rows *kp_rows_new(void)
+struct kp_rows *kp_rows_new(bool has_threads)
 {
     struct kp_rows *rows = KP_NEW(struct kp_rows);
     rows->stacks = kp_stacks_new();
     kp_builder_init(&rows->builder, kp_stacks_dictionary(rows->stacks));
     rows->builder.renewed = forget_ids;
     rows->schema.builder = &rows->builder;
+    rows->schema.leaves_out_threads = !has_threads;
     kp_sample_schema_widen(&rows->schema, 0);
     return rows;
 }
@@ -171,6 +172,16 @@ static void push_comm(struct kp_rows *rows, pid_t tid, const struct kp_thread *t
         recent->id = kp_strings_intern_text(rows->builder.strings, thread->comm);
     }
     kp_column_push_id(column, recent->id);
+}
+
+static void push_thread(struct kp_rows *rows, uint64_t type, const struct kp_sample *sample,
+                        const struct kp_thread *thread)
+{
+    if (type & PERF_SAMPLE_CPU)
+        push_id_of(cell(rows, KP_ROWS_CPU), (int32_t)sample->cpu);
+    push_id_of(kp_builder_dense_cell(&rows->builder, KP_ROWS_PID), sample->pid);
+    push_id_of(kp_builder_dense_cell(&rows->builder, KP_ROWS_TID), sample->tid);
+    push_comm(rows, sample->tid, thread);
 }
 
 // A sample in a dispatch loop keeps its address, but is named by the frame that took the loop's
@@ -381,11 +392,8 @@ void kp_rows_add(struct kp_rows *rows, struct kp_rows_event *event, struct kp_re
                              (int64_t)sample->time_ns);
     else
         kp_column_push_missing(kp_builder_dense_cell(builder, KP_ROWS_TIME));
-    if (type & PERF_SAMPLE_CPU)
-        push_id_of(cell(rows, KP_ROWS_CPU), (int32_t)sample->cpu);
-    push_id_of(kp_builder_dense_cell(builder, KP_ROWS_PID), sample->pid);
-    push_id_of(kp_builder_dense_cell(builder, KP_ROWS_TID), sample->tid);
-    push_comm(rows, sample->tid, thread);
+    if (!rows->schema.leaves_out_threads)
+        push_thread(rows, type, sample, thread);
     kp_column_push_id(kp_builder_dense_cell(builder, KP_ROWS_EVENT), event->name_id);
     kp_column_push_int64(kp_builder_dense_cell(builder, KP_ROWS_PERIOD), (int64_t)sample->period);
     push_addresses(rows, &event->attr, resolver, sample);

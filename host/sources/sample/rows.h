@@ -31,8 +31,9 @@ struct kp_rows_totals {
     struct kp_truncations truncations;
 };
 
-// It has the columns that every sample has.
-struct kp_rows *kp_rows_new(void);
+// It has the columns that every sample has; but without `has_threads` it never has `cpu`, `pid`,
+// `tid` or `comm`.
+struct kp_rows *kp_rows_new(bool has_threads);
 void kp_rows_free(struct kp_rows *rows);
 
 // Adds the columns of one more event, which are missing in the rows of the others. `rows` owns the

@@ -261,7 +261,7 @@ static bool make_rows(struct sampler *sampler, const struct kp_sample_request *r
     struct kp_rows_plan plan = {
         request->label, &sampler->group.layout, format,
         counters,       request->counter_count, sampler->program.plan.walks};
-    sampler->decoder.rows = kp_rows_new();
+    sampler->decoder.rows = kp_rows_new(true);
     sampler->decoder.event = kp_rows_add_event(sampler->decoder.rows, &plan, err);
     return sampler->decoder.event;
 }

@@ -49,12 +49,19 @@ static const struct {
                                 PERF_SAMPLE_CODE_PAGE_SIZE},
 };
 
+static bool is_left_out(const struct kp_sample_schema *schema, size_t column)
+{
+    if (column == KP_ROWS_CPU || column == KP_ROWS_PID || column == KP_ROWS_TID ||
+        column == KP_ROWS_COMM)
+        return schema->leaves_out_threads;
+    return column == KP_ROWS_GOROUTINE || (column == KP_ROWS_STACK && schema->leaves_out_stacks);
+}
+
 void kp_sample_schema_widen(struct kp_sample_schema *schema, uint64_t sample_type)
 {
     schema->sample_type |= sample_type;
     for (size_t i = 0; i < KP_ROWS_STANDARD_COUNT; i++) {
-        if (i != KP_ROWS_GOROUTINE && !(i == KP_ROWS_STACK && schema->leaves_out_stacks) &&
-            !kp_builder_has(schema->builder, i) &&
+        if (!is_left_out(schema, i) && !kp_builder_has(schema->builder, i) &&
             (!STANDARD[i].needs || (schema->sample_type & STANDARD[i].needs)))
             kp_builder_define(schema->builder, i, &STANDARD[i].spec);
     }

@@ -42,6 +42,7 @@ struct kp_sample_schema {
     struct kp_builder *builder; // borrowed
     uint64_t sample_type;       // of all the events together
     bool leaves_out_stacks;
+    bool leaves_out_threads; // `cpu`, `pid`, `tid` and `comm`
 };
 
 // A counter or a tracepoint's field.

@@ -19,6 +19,7 @@ local warnings = require("kperf.internal.source.sample_warnings")
 ---@field read? string|table events, as for `kperf.count`, whose change each row carries
 ---@field fields? string|string[] more columns: "addr", "phys_addr", "latency", "source", "branches"
 ---@field branch_filter? string which [branches](branches.md) to record, as for `perf record -j`: "any_call,u"
+---@field columns? string|string[] of a recording: give only `time` and those of these stored columns that it has
 ---@field symbols? string a directory with more debug files
 ---@field ring? string|integer the size of each CPU's buffer; by default it follows from the rate
 
@@ -42,7 +43,17 @@ local function string_or_table(value, what)
   return type(value) == "table" and value or check.c_string(value, what)
 end
 
+---@type kperf.Check
+local function check_columns(value, what)
+  local columns = { time = true }
+  for _, name in ipairs(check.list_of(check.string)(value, what)) do
+    columns[name] = true
+  end
+  return columns
+end
+
 local OPTIONS = {
+  columns = check_columns,
   event = check.c_string,
   hz = check.integer(1),
   period = function(value, what)
@@ -100,6 +111,9 @@ end
 ---@return kperf.Driver
 ---@return kperf.SourceTraits
 local function capture(options)
+  if options.columns then
+    errors.raise("usage", 'option "columns" of kperf.sample is for recordings', "leave it out")
+  end
   settle_event(options)
   options.stack = (options.stack == true or options.stack == "scripts") and "dwarf" or options.stack or nil
   if options.runtimes == false and (options.stack == "fp" or options.backend == "perf") then

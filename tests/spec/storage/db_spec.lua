@@ -69,6 +69,23 @@ describe("a .db file", function()
     support.raises("format", "refers to one that is missing", replayed, path, "scripts")
   end)
 
+  it("gives only the `columns` that are asked for, as a perf.data does", function()
+    for _, path in ipairs({ storage.database({ sample = faults }), storage.saved(faults, "a.data") }) do
+      for _, names in ipairs({ { "time", "ip", "addr" }, { "time", "tid", "period" } }) do
+        local rows =
+          kperf.sample({ target = kperf.open(path), columns = { names[2], names[3], "absent" } }):collect()
+        assert.same(names, rows:names())
+        assert.same(storage.contents(kperf.open(path):table():select(names)), storage.contents(rows))
+      end
+    end
+    support.raises(
+      "usage",
+      "is for recordings",
+      kperf.sample,
+      { target = kperf.launch({ "true" }), columns = "ip" }
+    )
+  end)
+
   it('gives the innermost script frames alone for stack = "scripts"', function()
     local perfdata = require("support.perfdata")
     local native, outer, inner = 0x10001, 0x20008, 0x21008

@@ -50,6 +50,7 @@ local COLUMN_FIELDS = {
   is_key = "flag?",
   timing_of = "string?",
 }
+local OF_THREADS = { cpu = true, pid = true, tid = true, comm = true }
 local AGGREGATES = { sum = true, min = true, max = true, mean = true }
 
 ---@param path string
@@ -215,27 +216,28 @@ local function redundant_stacks(source)
   return columns.ip and columns.ip.type == "code" and columns.stack or nil
 end
 
---- `source` without its stacks, if it has `ip` and the option `stack` has no use for them.
+---@param reader kperf.DbReader
+---@return boolean
+local function has_scripts(reader)
+  -- Where the table has no `lang`, as in the first files, the name means the outer one.
+  local select =
+    "SELECT 1 FROM (SELECT NULL AS lang) WHERE EXISTS (SELECT 1 FROM kperf_place WHERE lang NOTNULL)"
+  return #run(reader.database, select) > 0
+end
+
+--- `source` without the stacks and the columns of threads that `options` have no use for.
 ---@param reader kperf.DbReader
 ---@param source kperf.StoredSource
----@param wanted any
+---@param options table
 ---@return kperf.StoredSource
-local function without_unused_stacks(reader, source, wanted)
-  local stacks = redundant_stacks(source)
-  if not stacks or wanted ~= false and wanted ~= "scripts" then
-    return source
-  end
-  if wanted == "scripts" then
-    -- Where the table has no `lang`, as in the first files, the name means the outer one.
-    local select =
-      "SELECT 1 FROM (SELECT NULL AS lang) WHERE EXISTS (SELECT 1 FROM kperf_place WHERE lang NOTNULL)"
-    if #run(reader.database, select) > 0 then
-      return source
-    end
-  end
+local function without_unused(reader, source, options)
+  local unused_stacks = (options.stack == false or options.stack == "scripts" and not has_scripts(reader))
+    and redundant_stacks(source)
   local kept = {}
   for _, column in ipairs(source.columns) do
-    kept[#kept + 1] = column ~= stacks and column or nil
+    local is_unused = column == unused_stacks
+      or options.columns and OF_THREADS[column.name] and not (column.hidden or options.columns[column.name])
+    kept[#kept + 1] = not is_unused and column or nil
   end
   return setmetatable({ columns = kept }, { __index = source })
 end
@@ -243,9 +245,9 @@ end
 ---@param reader kperf.DbReader
 ---@param name string
 ---@param by_end boolean
----@param stack? any the option of that name
+---@param options table
 ---@return kperf.DbCursor
-local function open_cursor(reader, name, by_end, stack)
+local function open_cursor(reader, name, by_end, options)
   local source
   for _, each in ipairs(reader.sources) do
     source = each.name == name and each or source
@@ -254,9 +256,9 @@ local function open_cursor(reader, name, by_end, stack)
     errors.unknown("source", name, reader:names(), "not_found")
   end
   local present = check_plain(reader.path, reader.database, format.rows_table(source))
-  source = without_unused_stacks(reader, source, stack)
+  source = without_unused(reader, source, options)
   -- The first files do not have a stack's script frame beside it.
-  local stacks = stack == "scripts" and redundant_stacks(source)
+  local stacks = options.stack == "scripts" and redundant_stacks(source)
   local cut = stacks and stacks.type == "stack" and present[format.slots(stacks)[2]] and stacks
   -- Columns that share a slot are read once.
   local slots, firsts, parts = {}, {}, {}
@@ -313,14 +315,14 @@ end
 ---@param options? table
 ---@return kperf.DbCursor
 function Reader:cursor(name, options)
-  return open_cursor(self, name, true, options and options.stack)
+  return open_cursor(self, name, true, options or {})
 end
 
 --- A Table just as it was saved.
 ---@param name string
 ---@return kperf.Table
 function Reader:table(name)
-  local cursor = open_cursor(self, name, false)
+  local cursor = open_cursor(self, name, false, {})
   return cleanup.after(function()
     local t = assert(cursor:next(math.huge))
     return native_table.with_stats(t, cursor.totals)

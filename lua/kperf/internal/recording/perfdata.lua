@@ -220,8 +220,9 @@ function Reader:cursor(name, options)
     or self.file:info().command and settings_of(events, chosen)
     or nil
   local memory = math.min(options.memory or DEFAULT_MEMORY, 2 ^ 46)
-  local samples =
-    self.file:samples(chosen, STACKS[options.stack] or options.stack and "always" or "stored", memory)
+  local stacks, only = STACKS[options.stack] or options.stack and "always" or "stored", options.columns
+  local without_threads = only and not (only.cpu or only.pid or only.tid or only.comm)
+  local samples = self.file:samples(chosen, stacks, memory, without_threads)
   local is_own = (self.file:info().version or ""):find("^kperf%-lua ") ~= nil
   local warnings = merged(WARNINGS, {
     truncated = function(stats)

@@ -34,6 +34,7 @@ local time = require("kperf.internal.table.time")
 ---@field package from number earlier rows happened before it was opened
 ---@field package on boolean
 ---@field package narrow? fun(rows: kperf.Table): kperf.Table leaves what the source would have captured live
+---@field package drops_much? any whether that may leave so little that it had better get a batch at a time
 ---@field package needs_times boolean `keep` counts back from the last row's time
 ---@field package failure? any
 ---@field package ahead kperf.ReadAhead[]
@@ -83,7 +84,7 @@ local function next_rows(replay, count, whole)
   end
   local cursor = replay.cursor
   local ok, rows = pcall(function()
-    local load = whole and not replay.narrow and cursor.load
+    local load = whole and not replay.drops_much and cursor.load
     while load and host.interrupted() == replay.interrupted and load(cursor, count) do
       show_progress(replay)
     end
@@ -270,6 +271,7 @@ local function new_source(cursor, options, shared)
     from = shared and shared.position or -math.huge,
     on = not options.paused,
     narrow = options.narrow,
+    drops_much = options.drops_much,
     needs_times = options.keep ~= nil,
     ahead = {},
     queued = {},

@@ -201,6 +201,7 @@ local function apply(recording, name, cursor, options, request)
     shape.require_same(options, cursor.traits.facts, recording.path)
   end
   local columns = not (decodes and name == "spe") and options.columns
+  options.drops_much = where or columns and name == "spe"
   local drops_stack = options.stack == false
     and peek(cursor):has("stack")
     and (peek(cursor):has("ip") or name == "heap")
