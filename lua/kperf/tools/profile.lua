@@ -91,9 +91,9 @@ local function profile_wall_clock()
   end)
   local rows = tool:filter(all)
   print(
-    ("%d samples and %d waits, %d lost"):format(
-      #clock.sample:collect(),
-      #clock.offcpu:collect() + (parks and #clock.goroutines:collect() or 0),
+    ("%s and %s, %d lost"):format(
+      kperf.tool.counted(#clock.sample:collect(), "sample"),
+      kperf.tool.counted(#clock.offcpu:collect() + (parks and #clock.goroutines:collect() or 0), "wait"),
       all:stats().lost
     )
   )
