@@ -133,7 +133,7 @@ return function(given)
       'give watch = kperf.count{ ..., every = "10ms" }'
     )
   end
-  local watched = options.watch
+  local watched = options.watch --[[@as any]]
   options.watch = as_source(watched)
   if options.before and not options.record and (schema.is_table(watched) or options.watch.options.keep) then
     options.record = watched
