@@ -1,6 +1,7 @@
 #include "spe/layout.h"
 
 #include "base/macros.h"
+#include "base/prefetch.h"
 
 #include <string.h>
 
@@ -97,16 +98,6 @@ static inline void extract(const struct kp_spe_layout *layout, const uint8_t *by
     digest->tid = (pid_t)value_at(bytes, fields[KP_SPE_CONTEXT]);
 }
 
-// Another thread may have read it last, and must give it up.
-static inline void prefetch_to_write(const void *line)
-{
-#ifdef __x86_64__
-    __asm__("prefetchw (%0)" : : "r"(line)); // which compilers emit only for named CPUs
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
 // Decodes usual records for as long as they are `size` bytes long. Since it takes that for granted
 // and checks it, the CPU can start on the next record without waiting for this one's layout.
 static size_t decode_run(struct kp_spe_layout_set *set, const uint8_t *bytes, size_t size,
@@ -117,7 +108,7 @@ static size_t decode_run(struct kp_spe_layout_set *set, const uint8_t *bytes, si
         const struct kp_spe_layout *layout = layout_of(set, bytes);
         if (!layout || layout->size != size)
             break;
-        prefetch_to_write(&digests[KP_MIN(count + PREFETCH_RECORDS, most - 1)]);
+        kp_prefetch_to_write(&digests[KP_MIN(count + PREFETCH_RECORDS, most - 1)], 0);
         extract(layout, bytes, &digests[count]);
     }
     return count;

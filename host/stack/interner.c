@@ -5,11 +5,14 @@
 #include "stack/interner.h"
 
 #include "base/hash.h"
+#include "base/prefetch.h"
 #include "base/workers.h"
 
 enum {
     KNOWN_STACKS = 1 << 15,
-    BATCH_FRAMES = 1 << 15,
+    BATCH_FRAMES = 1 << 16,
+    LINE_BYTES = 64,
+    PREFETCHED_BYTES = 2048,
     PREFETCHED_STACKS = 8,
 };
 
@@ -211,9 +214,13 @@ static void hand_over(struct kp_stack_interner *interner)
 
 void kp_stack_interner_add(struct kp_stack_interner *interner, struct kp_stack_change change)
 {
-    KP_VEC_PUSH(&interner->gathered.changes, change);
-    interner->gathered.frames.count += change.added;
-    if (interner->gathered.frames.count < BATCH_FRAMES)
+    struct batch *batch = &interner->gathered;
+    KP_VEC_PUSH(&batch->changes, change);
+    kp_prefetch_to_write(&batch->changes.items[batch->changes.count], PREFETCHED_BYTES / 8);
+    for (size_t at = 0; at < change.added * sizeof(struct kp_stack_node); at += LINE_BYTES)
+        kp_prefetch_to_write(&batch->frames.items[batch->frames.count], PREFETCHED_BYTES + at);
+    batch->frames.count += change.added;
+    if (batch->frames.count < BATCH_FRAMES)
         return;
     hand_over(interner);
     interner->is_working = true;

@@ -1,5 +1,6 @@
 #include "formats/perfdata/reader.h"
 
+#include "base/prefetch.h"
 #include "formats/perfdata/learn.h"
 
 enum {
@@ -41,6 +42,8 @@ static void split_batch(struct kp_task *task)
     records.count = 0;
     do {
         KP_VEC_RESERVE(&records, records.count + 1);
+        kp_prefetch_to_write(&records.items[records.count],
+                             (size_t)PREFETCHED_RECORDS * RECORD_BYTES);
         read = kp_splitter_next(&splitter, &records.items[records.count], &batch->failure);
         if (read == KP_READ_RECORD)
             bytes += records.items[records.count++].header.size + RECORD_BYTES;
