@@ -14,8 +14,11 @@ enum {
 };
 
 enum {
-    // A miss teaches its function's part of so much code. More costs more than the dumps it saves.
-    LESSON_BYTES = 4096,
+    // A miss teaches its function's part of so much code: less once the table fills, where lines
+    // that may never be needed would push out those that are.
+    LONG_LESSON_BYTES = 4096,
+    SHORT_LESSON_BYTES = 512,
+    CROWDED_LINES = KP_LINES / 2,
     PLT_ENTRY_BYTES = 16,
 };
 
@@ -198,6 +201,7 @@ static void add_to_line(struct kp_teacher *teacher, const struct kp_rule_line *a
     uint64_t key = added->key;
     struct kp_rule_line *line = line_for(teacher, key);
     if (line->key != key) {
+        teacher->lines += !line->key;
         publish(line, key, added);
         return;
     }
@@ -247,11 +251,12 @@ static void add_row(void *context, const struct kp_cfi_rules *rules, uint64_t st
 static void teach_function(struct kp_teacher *teacher, const struct kp_cursor *cursor,
                            uint64_t file, uint64_t offset)
 {
-    uint64_t first = offset - offset % LESSON_BYTES, start, end;
+    uint64_t bytes = teacher->lines < CROWDED_LINES ? LONG_LESSON_BYTES : SHORT_LESSON_BYTES;
+    uint64_t first = offset - offset % bytes, start, end;
     if (!kp_cfi_function(cursor->cfi, offset, &start, &end))
         return;
     start = KP_MAX(start, first);
-    end = KP_MIN(end, first + LESSON_BYTES);
+    end = KP_MIN(end, first + bytes);
     uint64_t first_line = start - start % KP_LINE_BYTES;
     for (uint64_t at = first_line; at < end; at += KP_LINE_BYTES)
         __builtin_prefetch(&teacher->table->lines[kp_line_slot(kp_line_key(file, at), 0)]);

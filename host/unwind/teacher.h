@@ -20,6 +20,7 @@ struct kp_teacher {
     struct kp_rule_table *table;   // likewise; nothing is taught while it is NULL
     struct kp_map numbers;         // of the rules in it, by their hashes
     uint64_t lessons;              // how often it has added to the table
+    size_t lines;                  // of the table that whole lessons have filled
     bool knows_signals;            // that has a rule for a signal frame
 };
 
