@@ -22,6 +22,13 @@ local tool = kperf.tool.new({
 })
 local options = tool.options
 
+-- What the default rankings name and weigh rows by. The rest of a recording need not be read.
+-- stylua: ignore
+local RANKED_COLUMNS = {
+  "ip", "stack", "func", "module", "script_func", "script_file",
+  "event", "period", "count", "dur", "bytes", "freed",
+}
+
 local ranks_scripts = #options.by == 0
 if #options.by == 0 then
   options.by = { "func", "module", options.wall and not options.inclusive and "state" or nil }
@@ -49,6 +56,9 @@ local function profile_events()
   tool:refuse("goroutines", "without --wall")
   local asked = tool:sample_options(true)
   asked.backend = options.backend
+  if tool.recording and ranks_scripts and not (tool.given.output or next(tool.only)) then
+    asked.columns = RANKED_COLUMNS
+  end
   local source = kperf.sample(asked)
   -- A mistake in the options should show before the run, not after it.
   rank(source:peek():head(0))
