@@ -4,6 +4,7 @@ void kp_last_chains_forget(struct kp_last_chains *chains)
 {
     for (size_t i = 0; chains->threads && i < KP_CHAIN_THREADS; i++)
         chains->threads[i].reusable = 0;
+    free(chains->queued);
     kp_stack_interner_free(chains->interner);
     *chains = (struct kp_last_chains){.threads = chains->threads};
 }

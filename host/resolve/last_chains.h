@@ -2,10 +2,12 @@
 // one store. Zeroed, it is empty.
 #pragma once
 
+#include "resolve/known_chains.h"
 #include "stack/interner.h"
 
 enum {
     KP_CHAIN_THREADS = KP_INTERNER_THREADS, // more threads share slots
+    KP_QUEUED_CHAINS = 4096,
 };
 
 struct kp_last_chain {
@@ -20,6 +22,9 @@ struct kp_last_chains {
     // These are made at first use.
     struct kp_last_chain *threads;
     struct kp_stack_interner *interner;
+    struct kp_known_chain *queued; // by hash; each `stack` is an index among those that are queued
+    uint32_t queued_count;
+    uint64_t series; // how often those have been taken
     uint32_t kernel_returns; // a location
 };
 

@@ -205,18 +205,44 @@ uint32_t kp_resolver_stack(struct kp_resolver *resolver, const struct kp_raw_sta
     return stack;
 }
 
+// A chain that is far from its thread's last one may well be among those that were queued earlier.
+static void queue_chain(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
+                        enum kp_unwind_end *end)
+{
+    struct kp_last_chains *chains = &resolver->last_chains;
+    uint32_t index = chains->queued_count++;
+    if (raw->kernel.count + raw->user.count - resolver->shared_count <= 2 * FEW_ADDRESSES) {
+        kp_chain_add(resolver, raw, end);
+        return;
+    }
+    if (!chains->queued)
+        chains->queued = kp_alloc(KP_QUEUED_CHAINS, sizeof(*chains->queued));
+    uint64_t hash =
+        kp_hash_add(hash_callers(resolver, raw) + chains->series, innermost_address(raw));
+    struct kp_known_chain *known = &chains->queued[hash % KP_QUEUED_CHAINS];
+    if (known->hash == (hash | 1)) {
+        kp_stack_interner_repeat(chains->interner, known->stack);
+        *end = known->end;
+    } else if (!kp_chain_add(resolver, raw, end)) {
+        return;
+    }
+    *known = (struct kp_known_chain){hash | 1, index, *end};
+}
+
 bool kp_resolver_queue_stack(struct kp_resolver *resolver, const struct kp_raw_stack *raw,
                              struct kp_stacks *stacks, enum kp_unwind_end *end)
 {
     use_store(resolver, stacks);
     kp_chain_compare(resolver, raw);
     if (resolver->last_chain)
-        kp_chain_add(resolver, raw, end);
+        queue_chain(resolver, raw, end);
     return resolver->last_chain;
 }
 
 const uint32_t *kp_resolver_queued_stacks(struct kp_resolver *resolver, size_t *count)
 {
+    resolver->last_chains.queued_count = 0;
+    resolver->last_chains.series++;
     return kp_stack_interner_finish(resolver->last_chains.interner, count);
 }
 

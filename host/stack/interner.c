@@ -11,13 +11,14 @@
 enum {
     KNOWN_STACKS = 1 << 15,
     BATCH_FRAMES = 1 << 16,
+    BATCH_CHANGES = 1 << 13,
     LINE_BYTES = 64,
     PREFETCHED_BYTES = 2048,
     PREFETCHED_STACKS = 8,
 };
 
 struct batch {
-    KP_VEC(struct kp_stack_change) changes;
+    KP_VEC(struct kp_stack_change) changes; // one that adds nothing repeats the stack at `kept`
     KP_VEC(struct kp_stack_node) frames; // that they add
 };
 
@@ -129,7 +130,8 @@ static void extend_all(struct work *work)
                 kp_stacks_expect_link(work->stacks,
                                       (struct kp_stack_link){id_of(work, caller), found[next_at]});
         }
-        uint32_t stack = id_of(work, extensions[i].caller);
+        const struct kp_stack_change *change = &work->batch.changes.items[i];
+        uint32_t stack = change->added ? id_of(work, extensions[i].caller) : work->ids.items[change->kept];
         if (extensions[i].count) {
             kp_stacks_extend(work->stacks, stack, found + at, extensions[i].count, found + at);
             stack = found[at + extensions[i].count - 1];
@@ -143,7 +145,10 @@ static void intern_batch(struct kp_task *task)
     struct work *work = KP_CONTAINER(task, struct work, task);
     const struct kp_stack_node *added = work->batch.frames.items;
     KP_VEC_EACH (change, &work->batch.changes) {
-        plan(work, apply(work, *change, added), (size_t)change->kept + change->added);
+        if (change->added)
+            plan(work, apply(work, *change, added), (size_t)change->kept + change->added);
+        else
+            KP_VEC_PUSH(&work->extensions, (struct extension){0});
         added += change->added;
     }
     KP_VEC_RESERVE(&work->found, work->unknown.count);
@@ -220,11 +225,18 @@ void kp_stack_interner_add(struct kp_stack_interner *interner, struct kp_stack_c
     for (size_t at = 0; at < change.added * sizeof(struct kp_stack_node); at += LINE_BYTES)
         kp_prefetch_to_write(&batch->frames.items[batch->frames.count], PREFETCHED_BYTES + at);
     batch->frames.count += change.added;
-    if (batch->frames.count < BATCH_FRAMES)
+    if (batch->frames.count < BATCH_FRAMES && batch->changes.count < BATCH_CHANGES)
         return;
     hand_over(interner);
     interner->is_working = true;
     kp_task_start(&interner->work.task);
+}
+
+void kp_stack_interner_repeat(struct kp_stack_interner *interner, uint32_t index)
+{
+    // A batch's frames are never NULL.
+    kp_stack_interner_room(interner, 0);
+    kp_stack_interner_add(interner, (struct kp_stack_change){.kept = index});
 }
 
 const uint32_t *kp_stack_interner_finish(struct kp_stack_interner *interner, size_t *count)

@@ -28,5 +28,9 @@ struct kp_stack_node *kp_stack_interner_room(struct kp_stack_interner *interner,
 // From then until kp_stack_interner_finish, nothing of the store but its locations may be used.
 void kp_stack_interner_add(struct kp_stack_interner *interner, struct kp_stack_change change);
 
+// Adds the stack at `index` of those to come from kp_stack_interner_finish once more. No thread's
+// last one changes.
+void kp_stack_interner_repeat(struct kp_stack_interner *interner, uint32_t index);
+
 // The ids of the stacks that were added since the last call, in order. Valid until the next one.
 const uint32_t *kp_stack_interner_finish(struct kp_stack_interner *interner, size_t *count);

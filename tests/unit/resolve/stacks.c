@@ -155,6 +155,8 @@ TEST(queued_chains_come_to_the_same_stacks_as_unwound_ones)
             users[i][j] = j < calls ? random_address(&seed) : users[i - 2][j];
         struct kp_raw_stack *raw = &raws[i];
         *raw = (struct kp_raw_stack){.pid = PID, .tid = PID + (pid_t)(i % 2), .time_ns = 2};
+        if (i >= 100 && next_random(&seed) % 4 == 0)
+            memcpy(users[i], users[next_random(&seed) % 100], sizeof(users[i]));
         size_t returns = next_random(&seed) % 3;
         raw->kernel = (struct kp_addresses){kernel, next_random(&seed) % 3};
         raw->user = (struct kp_addresses){users[i] + returns, DEPTH - returns};
