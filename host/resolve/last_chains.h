@@ -24,7 +24,7 @@ struct kp_last_chains {
     struct kp_stack_interner *interner;
     struct kp_known_chain *queued; // by hash; each `stack` is an index among those that are queued
     uint32_t queued_count;
-    uint64_t series; // how often those have been taken
+    uint64_t series;         // how often those have been taken
     uint32_t kernel_returns; // a location
 };
 

@@ -19,7 +19,7 @@ enum {
 
 struct batch {
     KP_VEC(struct kp_stack_change) changes; // one that adds nothing repeats the stack at `kept`
-    KP_VEC(struct kp_stack_node) frames; // that they add
+    KP_VEC(struct kp_stack_node) frames;    // that they add
 };
 
 struct hashed_frame {
@@ -131,7 +131,8 @@ static void extend_all(struct work *work)
                                       (struct kp_stack_link){id_of(work, caller), found[next_at]});
         }
         const struct kp_stack_change *change = &work->batch.changes.items[i];
-        uint32_t stack = change->added ? id_of(work, extensions[i].caller) : work->ids.items[change->kept];
+        uint32_t stack =
+            change->added ? id_of(work, extensions[i].caller) : work->ids.items[change->kept];
         if (extensions[i].count) {
             kp_stacks_extend(work->stacks, stack, found + at, extensions[i].count, found + at);
             stack = found[at + extensions[i].count - 1];

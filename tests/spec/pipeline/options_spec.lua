@@ -225,6 +225,7 @@ local SOURCES = {
       stack = { "fp", "columns" },
       read = { "task-clock", "columns" },
       fields = { "addr", "columns" },
+      columns = { "period", "columns" },
       ring = { "1MiB", "ring" },
     }),
   },
