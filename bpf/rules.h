@@ -31,7 +31,7 @@ struct kp_rule {
 enum {
     KP_LINE_BYTES = 64,
     KP_LINE_ROWS = 24,
-    KP_LINES = 1 << 16,
+    KP_LINES = 1 << 17,
     KP_LINE_PROBES = 4, // a line is in one of so many slots from its first
     KP_RULES = 1 << 13,
 };

@@ -1,8 +1,8 @@
 // Programs that are hard to sample or to unwind.
 //
 //     walked deep MILLISECONDS       computes under 1,000 frames that take 1 MiB of stack
-//     walked threads COUNT           starts threads in turn, each of which computes for 0.1 to 0.5
-//     ms walked processes COUNT         the same with processes
+//     walked threads COUNT           starts threads in turn, each computing for 0.1 to 0.5 ms
+//     walked processes COUNT         the same with processes
 //
 // The last two print the nanoseconds of CPU time that all of it took.
 //
