@@ -52,7 +52,7 @@ void kp_chain_compare(struct kp_resolver *resolver, const struct kp_raw_stack *r
 static inline uint32_t find_code(struct work *work, uint64_t address, size_t index)
 {
     const struct kp_code *code =
-        kp_known_code_find(&work->resolver->known_code, work->code_key, address, index > 0);
+        kp_resolver_user_code(work->resolver, work->code_key, address, index > 0);
     if (code && code->size == 0)
         work->fleeting = KP_MAX(work->fleeting, index + 1);
     return code ? code->location : 0;

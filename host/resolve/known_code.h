@@ -45,22 +45,20 @@ static inline struct kp_code *kp_code_slot(const struct kp_known_code *known, ui
     return &known->pages[(kp_hash_u64(address >> KP_CODE_PAGE_SHIFT) + key) & known->mask];
 }
 
-// The slow half of the next one.
-const struct kp_code *kp_known_code_learn(struct kp_known_code *known, uint64_t key,
-                                          uint64_t address, bool is_return);
-
-// `known` is a resolver's, and `key` is for what that is turned to. NULL if the address is no code.
-// Valid until the next call.
-static inline const struct kp_code *kp_known_code_find(struct kp_known_code *known, uint64_t key,
-                                                       uint64_t address, bool is_return)
+// NULL if it is not known. What these two give is valid until the next addition.
+static inline const struct kp_code *kp_known_code_find(const struct kp_known_code *known,
+                                                       uint64_t key, uint64_t address,
+                                                       bool is_return)
 {
     if (kp_code_holds(&known->large[is_return], key + is_return, address))
         return &known->large[is_return];
     const struct kp_code *code =
         known->pages ? kp_code_slot(known, key + is_return, address) : NULL;
-    return code && kp_code_holds(code, key + is_return, address)
-               ? code
-               : kp_known_code_learn(known, key, address, is_return);
+    return code && kp_code_holds(code, key + is_return, address) ? code : NULL;
 }
+
+// `code` is that of `address`. It is only copied if its size is 0.
+const struct kp_code *kp_known_code_add(struct kp_known_code *known, uint64_t address,
+                                        struct kp_code code);
 
 void kp_known_code_free(struct kp_known_code *known);

@@ -189,3 +189,23 @@ bool kp_resolver_find_code(void *context, uint64_t address, struct kp_code_regio
                                    mapping->module, bias_at(resolver, mapping, address)};
     return true;
 }
+
+const struct kp_code *kp_resolver_learn_code(struct kp_resolver *resolver, uint64_t key,
+                                             uint64_t address, bool is_return)
+{
+    struct kp_code_region region;
+    if (!kp_resolver_find_code(resolver, address, &region))
+        return NULL;
+    struct kp_stacks *stacks = resolver->recent_stacks;
+    uint32_t location =
+        kp_stacks_location(stacks, (struct kp_location){region.module, region.bias,
+                                                        is_return ? KP_LOCATION_RETURN : 0});
+    struct kp_code code = {
+        .start = region.start,
+        .size = key && !kp_module_is_jit(region.module) ? region.end - region.start : 0,
+        .key = key + is_return,
+        .location = location,
+        .is_script = kp_location_is_script(kp_stacks_get_location(stacks, location)),
+    };
+    return kp_known_code_add(&resolver->known_code, address, code);
+}

@@ -131,6 +131,19 @@ struct kp_location kp_resolver_locate(const struct kp_resolver *resolver, uint64
 uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum kp_cpu_mode mode,
                           struct kp_stacks *stacks);
 
+// The slow half of the next one.
+const struct kp_code *kp_resolver_learn_code(struct kp_resolver *resolver, uint64_t key,
+                                             uint64_t address, bool is_return);
+
+// The mapping of a user address, with its location in `recent_stacks`; NULL if it is no code. `key`
+// is the kp_code_key of what it is turned to. Valid until the next call.
+static inline const struct kp_code *
+kp_resolver_user_code(struct kp_resolver *resolver, uint64_t key, uint64_t address, bool is_return)
+{
+    const struct kp_code *code = kp_known_code_find(&resolver->known_code, key, address, is_return);
+    return code ? code : kp_resolver_learn_code(resolver, key, address, is_return);
+}
+
 // A kp_code_resolver, whose context is the resolver.
 bool kp_resolver_find_code(void *context, uint64_t address, struct kp_code_region *out);
 

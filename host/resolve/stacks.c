@@ -149,7 +149,7 @@ uint32_t kp_resolver_code(struct kp_resolver *resolver, uint64_t address, enum k
     use_store(resolver, stacks);
     if (mode == KP_MODE_USER) {
         uint64_t key = kp_code_key(resolver->space, resolver->time_ns);
-        const struct kp_code *code = kp_known_code_find(&resolver->known_code, key, address, false);
+        const struct kp_code *code = kp_resolver_user_code(resolver, key, address, false);
         if (code)
             return code->location;
     } else if (mode == KP_MODE_KERNEL && resolver->kernel_location &&
@@ -265,7 +265,7 @@ uint32_t kp_resolver_script_frame(struct kp_resolver *resolver, const struct kp_
     for (size_t i = 0; i < raw->user.count; i++) {
         uint64_t address = raw->user.items[i];
         // A runtime's frame has the same location, whether or not it is a caller.
-        const struct kp_code *code = kp_known_code_find(&resolver->known_code, key, address, false);
+        const struct kp_code *code = kp_resolver_user_code(resolver, key, address, false);
         if (code && code->is_script)
             return stack_of_script(resolver, code->location, address);
         // As in chains.c, the first return address that is no code ends the chain.
