@@ -30,6 +30,8 @@ struct kp_spe_layout {
     // These are set as it is added.
     struct kp_spe_slot address; // of a digest
     struct kp_spe_digest base;  // of a record whose payloads are 0
+    // For each 16 bytes of a record, which of them each byte of the digest is, or 0xff for none.
+    uint8_t shuffles[KP_SPE_LAYOUT_BYTES / 16][sizeof(struct kp_spe_digest)];
 };
 
 struct kp_spe_layout_set {

@@ -68,16 +68,18 @@ static const struct kp_spe_switch *switch_at(struct kp_spe_queue *queue, uint64_
 }
 
 static inline void find_thread(struct kp_spe_queue *queue, const struct kp_spe_piece *piece,
-                               struct kp_spe_digest *record)
+                               bool has_switches, struct kp_spe_digest *record)
 {
-    bool is_timed = piece->switch_count && piece->clock && kp_spe_digest_has(record, KP_SPE_TICKS);
+    bool is_timed = has_switches && kp_spe_digest_has(record, KP_SPE_TICKS);
     const struct kp_spe_switch *running = is_timed ? switch_at(queue, record->time) : NULL;
     if (!kp_spe_digest_has(record, KP_SPE_CONTEXT) || piece->foreign_contexts)
         record->tid = running ? running->tid : piece->owner;
     record->pid = running && running->tid == record->tid ? running->pid : -1;
 }
 
-static void complete_block(struct kp_spe_queue *queue, struct kp_spe_block *block)
+// Inlined with a constant `has_switches`.
+static inline __attribute__((always_inline)) void
+complete_block(struct kp_spe_queue *queue, struct kp_spe_block *block, bool has_switches)
 {
     for (; queue->repeat_ticks && block->first < block->end; block->first++) {
         if (block->first->time > queue->repeat_ticks) {
@@ -97,7 +99,7 @@ static void complete_block(struct kp_spe_queue *queue, struct kp_spe_block *bloc
             time = KP_MIN(time, latest);
         }
         record->time = time;
-        find_thread(queue, &piece, record);
+        find_thread(queue, &piece, has_switches, record);
         damaged += (record->kind & KP_SPE_DAMAGED) != 0;
     }
     queue->last_ticks = ticks;
@@ -124,6 +126,9 @@ void kp_spe_queue_fill(struct kp_spe_queue *queue, struct kp_spe_block *block)
             make_room(block);
         block->first = block->room.digests;
         block->end = block->first + decode_block(queue, block);
-        complete_block(queue, block);
+        if (queue->piece.switch_count && queue->piece.clock)
+            complete_block(queue, block, true);
+        else
+            complete_block(queue, block, false);
     }
 }

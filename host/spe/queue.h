@@ -66,4 +66,5 @@ struct kp_spe_block {
 
 // Leaves `block` empty only if there is no piece now. A record's time stays in ticks where there is
 // no clock, is that of the record before if it has none, and is never UINT64_MAX.
+// Unless it is empty, its `end` may be read, and holds anything.
 void kp_spe_queue_fill(struct kp_spe_queue *queue, struct kp_spe_block *block);

@@ -4,16 +4,18 @@
 #include "spe/trace.h"
 
 #include "base/memory.h"
+#include "base/prefetch.h"
 #include "spe/ahead.h"
 
 // Records are decoded in blocks, which together should stay in the cache.
 enum {
-    BLOCKS_RECORDS = 512,
+    BLOCKS_RECORDS = 1024,
     LEAST_BLOCK_RECORDS = 32,
     MOST_BLOCK_RECORDS = 256,
 };
 
-#define PREFETCH_RECORDS 8
+// In a ring of blocks, this reaches from the end of one into the records of the next.
+#define PREFETCH_BYTES 4096
 #define NEVER UINT64_MAX
 
 // Where the merge is in a queue.
@@ -34,9 +36,8 @@ struct ranking {
 struct kp_spe_trace {
     uint32_t queue_count;
     struct kp_spe_queue *queues;
-    struct kp_spe_block *blocks; // unless it reads ahead
+    struct kp_spe_block *blocks;
     struct cursor *cursors;
-    struct kp_spe_ahead *ahead; // or NULL
     struct ranking ranking;
     // A tournament of the queues' next records: each node keeps the rank that lost its match. Node
     // 1 is the final. A queue without a record ranks NEVER.
@@ -46,19 +47,24 @@ struct kp_spe_trace {
     struct kp_spe_damage damage;
     kp_spe_filter *keeps; // or NULL
     void *filter_context;
+    struct kp_spe_merged merged; // unless it reads ahead
+
+    // While there is a task that reads ahead, all the above is that task's.
+    struct kp_spe_ahead *ahead;        // or NULL
+    const struct kp_spe_merged *block; // the last that it gave, or NULL
+    size_t given;                      // of its records
+    uint64_t left_open;                // records, at the end
 };
 
 struct kp_spe_trace *kp_spe_trace_new(uint32_t buffer_count, kp_spe_fetch *fetch, void *context)
 {
     struct kp_spe_trace *trace = KP_NEW(struct kp_spe_trace);
-    *trace = (struct kp_spe_trace){
-        .queue_count = buffer_count,
-        .queues = kp_alloc(buffer_count, sizeof(struct kp_spe_queue)),
-        .blocks = kp_alloc(buffer_count, sizeof(struct kp_spe_block)),
-        .cursors = kp_alloc(buffer_count, sizeof(struct cursor)),
-        .losers = kp_alloc(buffer_count, sizeof(uint64_t)),
-        .woken = true,
-    };
+    trace->queue_count = buffer_count;
+    trace->queues = kp_alloc(buffer_count, sizeof(*trace->queues));
+    trace->blocks = kp_alloc(buffer_count, sizeof(*trace->blocks));
+    trace->cursors = kp_alloc(buffer_count, sizeof(*trace->cursors));
+    trace->losers = kp_alloc(buffer_count, sizeof(*trace->losers));
+    trace->woken = true;
     while (buffer_count >> trace->ranking.queue_bits)
         trace->ranking.queue_bits++;
     trace->ranking.most = (NEVER >> trace->ranking.queue_bits) - 1;
@@ -79,6 +85,7 @@ void kp_spe_trace_free(struct kp_spe_trace *trace)
         kp_spe_ahead_free(trace->ahead);
     for (uint32_t i = 0; i < trace->queue_count; i++)
         free(trace->blocks[i].memory);
+    free(trace->merged.wholes);
     free(trace->blocks);
     free(trace->cursors);
     free(trace->queues);
@@ -86,15 +93,21 @@ void kp_spe_trace_free(struct kp_spe_trace *trace)
     free(trace);
 }
 
-void kp_spe_trace_read_ahead(struct kp_spe_trace *trace)
-{
-    trace->ahead = kp_spe_ahead_start(trace->queues, trace->queue_count);
-}
-
 static inline uint64_t rank_of(struct ranking ranking, uint64_t time, size_t queue)
 {
-    uint64_t since = time - KP_MIN(time, ranking.epoch);
-    return KP_MIN(since, ranking.most) << ranking.queue_bits | queue;
+    uint64_t since = time - ranking.epoch;
+    if (__builtin_expect(time < ranking.epoch || since > ranking.most, 0))
+        since = time < ranking.epoch ? 0 : ranking.most;
+    return since << ranking.queue_bits | queue;
+}
+
+// The least rank of the records that must wait: those after `until`, and those too far from the
+// epoch, until that has moved.
+static uint64_t rank_after(struct ranking ranking, uint64_t until)
+{
+    if (until < ranking.epoch)
+        return 0;
+    return (KP_MIN(until - ranking.epoch, ranking.most - 1) + 1) << ranking.queue_bits;
 }
 
 static inline size_t queue_of(struct ranking ranking, uint64_t rank)
@@ -102,22 +115,18 @@ static inline size_t queue_of(struct ranking ranking, uint64_t rank)
     return rank & ((UINT64_C(1) << ranking.queue_bits) - 1);
 }
 
-// At a block's last record it is of no use, and any will do.
+// At a block's last record it is of no use, and what lies after the block will do.
 static inline void look_ahead(struct ranking ranking, struct cursor *cursor, size_t queue)
 {
-    const struct kp_spe_digest *following = cursor->next + (cursor->next + 1 < cursor->end);
-    cursor->following = rank_of(ranking, following->time, queue);
+    cursor->following = rank_of(ranking, cursor->next[1].time, queue);
 }
 
 static void refill(struct kp_spe_trace *trace, size_t queue)
 {
     struct cursor *cursor = &trace->cursors[queue];
     if (cursor->next == cursor->end) {
-        const struct kp_spe_block *block = &trace->blocks[queue];
-        if (trace->ahead)
-            block = kp_spe_ahead_next(trace->ahead, queue);
-        else
-            kp_spe_queue_fill(&trace->queues[queue], &trace->blocks[queue]);
+        struct kp_spe_block *block = &trace->blocks[queue];
+        kp_spe_queue_fill(&trace->queues[queue], block);
         cursor->next = block->first;
         cursor->end = block->end;
         trace->damage.bad_bytes += block->damage.bad_bytes;
@@ -187,34 +196,61 @@ static void find_winner(struct kp_spe_trace *trace)
     trace->woken = false;
 }
 
-static size_t merge_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
-                         size_t room)
+// Its queue's block will be filled again before the record is used.
+static void keep_whole(struct kp_spe_merged *merged, size_t at)
 {
-    size_t count = 0, queue_count = trace->queue_count;
-    if (queue_count == 0)
-        return 0;
+    if (!merged->wholes)
+        merged->wholes = kp_realloc(NULL, KP_SPE_MERGED_RECORDS, sizeof(*merged->wholes));
+    merged->wholes[at] = *merged->records[at].whole;
+    merged->records[at].whole = &merged->wholes[at];
+}
+
+// Adds records until there are `most`, or a queue's block is spent. Returns whether it added any.
+static bool merge_some(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_merged *merged,
+                       size_t most)
+{
+    size_t first = merged->count, count = first, queue_count = trace->queue_count;
     find_winner(trace);
 
     const struct ranking ranking = trace->ranking;
     uint64_t winner = trace->winner, *losers = trace->losers;
     struct cursor *cursors = trace->cursors;
-    // One that is too far from the epoch waits for the next call, which moves that.
-    while (count < room && winner >> ranking.queue_bits < ranking.most) {
+    for (uint64_t limit = rank_after(ranking, until); count < most && winner < limit;) {
         size_t queue = queue_of(ranking, winner);
         struct cursor *cursor = &cursors[queue];
-        if (cursor->next->time > until)
-            break;
-        entries[count].record = cursor->next++;
-        entries[count++].buffer = queue;
-        // Refilling now would overwrite records that the caller has yet to see.
-        if (cursor->next == cursor->end)
+        const struct kp_spe_digest *record = cursor->next;
+        kp_prefetch_to_write(&merged->records[count], PREFETCH_BYTES);
+        merged->records[count] = *record;
+        if (__builtin_expect(record->kind & KP_SPE_UNUSUAL, 0))
+            keep_whole(merged, count);
+        merged->buffers[count++] = (uint32_t)queue;
+        if (++cursor->next == cursor->end)
             break;
         winner = replay(losers, queue_count + queue, cursor->following);
         look_ahead(ranking, cursor, queue);
-        __builtin_prefetch(cursor->next + PREFETCH_RECORDS);
     }
     trace->winner = winner;
-    return count;
+    merged->count = count;
+    return count > first;
+}
+
+static void merge(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_merged *merged,
+                  size_t most)
+{
+    merged->count = 0;
+    for (bool has_more = trace->queue_count > 0; has_more && merged->count < most;)
+        has_more = merge_some(trace, until, merged, most);
+    merged->damage = trace->damage;
+}
+
+static void merge_ahead(void *trace, struct kp_spe_merged *merged)
+{
+    merge(trace, NEVER, merged, KP_SPE_MERGED_RECORDS);
+}
+
+void kp_spe_trace_read_ahead(struct kp_spe_trace *trace)
+{
+    trace->ahead = kp_spe_ahead_start(merge_ahead, trace);
 }
 
 void kp_spe_trace_filter(struct kp_spe_trace *trace, kp_spe_filter *keeps, void *context)
@@ -223,31 +259,54 @@ void kp_spe_trace_filter(struct kp_spe_trace *trace, kp_spe_filter *keeps, void 
     trace->filter_context = context;
 }
 
-size_t kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, struct kp_spe_entry *entries,
-                         size_t room)
+// Returns whether that left any.
+static bool filter(const struct kp_spe_trace *trace, struct kp_spe_merged *merged)
 {
-    for (;;) {
-        size_t count = merge_next(trace, until, entries, room), kept = 0;
-        if (!trace->keeps)
-            return count;
-        for (size_t i = 0; i < count; i++) {
-            if (trace->keeps(trace->filter_context, entries[i].record))
-                entries[kept++] = entries[i];
+    size_t kept = 0;
+    for (size_t i = 0; i < merged->count; i++) {
+        if (trace->keeps(trace->filter_context, &merged->records[i])) {
+            merged->records[kept] = merged->records[i];
+            merged->buffers[kept++] = merged->buffers[i];
         }
-        if (kept > 0 || count == 0)
-            return kept;
     }
+    merged->count = kept;
+    return kept > 0;
+}
+
+static void take_block(struct kp_spe_trace *trace, uint64_t until, size_t most)
+{
+    trace->given = 0;
+    if (!trace->ahead) {
+        do
+            merge(trace, until, &trace->merged, KP_MIN(most, KP_SPE_MERGED_RECORDS));
+        while (trace->keeps && trace->merged.count > 0 && !filter(trace, &trace->merged));
+        trace->block = &trace->merged;
+    } else if (!trace->block || trace->block->count > 0) {
+        trace->block = kp_spe_ahead_next(trace->ahead);
+    }
+}
+
+struct kp_spe_run kp_spe_trace_next(struct kp_spe_trace *trace, uint64_t until, size_t most)
+{
+    if (!trace->block || trace->given == trace->block->count)
+        take_block(trace, until, most);
+    const struct kp_spe_merged *block = trace->block;
+    size_t first = trace->given, count = KP_MIN(most, block->count - first);
+    trace->given += count;
+    return (struct kp_spe_run){block->records + first, block->buffers + first, count};
 }
 
 void kp_spe_trace_finish(struct kp_spe_trace *trace)
 {
     for (uint32_t i = 0; i < trace->queue_count; i++)
-        trace->damage.unfinished += kp_spe_decoder_restart(&trace->queues[i].decoder, 0);
+        trace->left_open += kp_spe_decoder_restart(&trace->queues[i].decoder, 0);
 }
 
 struct kp_spe_damage kp_spe_trace_damage(const struct kp_spe_trace *trace)
 {
-    return trace->damage;
+    struct kp_spe_damage damage = trace->block ? trace->block->damage : (struct kp_spe_damage){0};
+    damage.unfinished += trace->left_open;
+    return damage;
 }
 
 void kp_spe_trace_filling(struct kp_spe_trace *trace, void *array, size_t from, size_t to,

@@ -29,17 +29,17 @@ static inline void add_field(struct kp_builder *builder, const struct kp_spe_bat
     struct kp_column *column = column_at(builder, which, batch->first_row);
     kp_column_reserve(column, batch->room);
     column->count += batch->count;
-    const struct kp_spe_entry *entries = batch->entries;
+    const struct kp_spe_digest *records = batch->records;
     uint64_t *cells = column->uint64s + batch->first_row;
     for (size_t i = 0, count = batch->count; i < count; i++)
-        cells[i] = cell_of(entries[i].record, field);
+        cells[i] = cell_of(&records[i], field);
     if (batch->has_in_all & KP_SPE_BIT(field))
         return;
     if (!column->missing)
         column->missing = kp_alloc(column->capacity, 1);
     uint8_t *missing = column->missing + batch->first_row;
     for (size_t i = 0, count = batch->count; i < count; i++)
-        missing[i] = !kp_spe_digest_has(entries[i].record, field);
+        missing[i] = !kp_spe_digest_has(&records[i], field);
 }
 
 static void add_unusual(struct kp_builder *builder, const struct kp_spe_record *record, size_t row)
@@ -77,7 +77,7 @@ void kp_spe_loose_add(struct kp_builder *builder, const struct kp_spe_batch *bat
     add_field(builder, batch, KP_SPE_TICKS, has_clock ? KP_SPE_COLUMN_TIME : KP_SPE_COLUMN_TICKS);
     add_field(builder, batch, KP_SPE_PHYSICAL, KP_SPE_COLUMN_PHYS_ADDR);
     for (size_t i = 0; batch->has_in_any & KP_SPE_UNUSUAL && i < batch->count; i++) {
-        const struct kp_spe_digest *record = batch->entries[i].record;
+        const struct kp_spe_digest *record = &batch->records[i];
         if (record->kind & KP_SPE_UNUSUAL)
             add_unusual(builder, record->whole, batch->first_row + i);
     }

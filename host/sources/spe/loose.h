@@ -6,7 +6,8 @@
 #include "spe/trace.h"
 
 struct kp_spe_batch {
-    const struct kp_spe_entry *entries;
+    const struct kp_spe_digest *records;
+    const uint32_t *buffers;
     size_t count;
     size_t first_row;
     size_t room; // the rows that a column had best have room for

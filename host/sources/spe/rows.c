@@ -102,8 +102,8 @@ static void locate(struct kp_spe_rows *rows, const struct kp_spe_batch *batch)
     } accesses[KP_ENCODER_BATCH];
     size_t access_count = 0;
     for (size_t i = 0, count = batch->count; i < count; i++) {
-        const struct kp_spe_digest *record = batch->entries[i].record;
-        struct buffer *buffer = &rows->buffers[batch->entries[i].buffer];
+        const struct kp_spe_digest *record = &batch->records[i];
+        struct buffer *buffer = &rows->buffers[batch->buffers[i]];
         // Without a time, the last that is known of a process is the likeliest.
         uint64_t time_ns = record->kind & timed ? record->time : UINT64_MAX - 1;
         if (!kp_spe_thread_holds(&buffer->thread, record->tid, time_ns))
@@ -121,7 +121,7 @@ static void locate(struct kp_spe_rows *rows, const struct kp_spe_batch *batch)
     }
     memset(locations, 0, batch->count * sizeof(*locations));
     for (const struct access *access = accesses; access < accesses + access_count; access++) {
-        const struct kp_spe_digest *record = batch->entries[access->index].record;
+        const struct kp_spe_digest *record = &batch->records[access->index];
         uint64_t address = kp_spe_virtual(record->address);
         bool is_target = !kp_spe_digest_has(record, KP_SPE_DATA);
         locations[access->index] =
@@ -139,7 +139,8 @@ static void copy_words(struct kp_spe_rows *rows, struct kp_spe_batch *batch)
     uint64_t in_any = 0, in_all = UINT64_MAX, last_time = rows->last_time, threadless = 0;
     bool goes_back = false;
     for (size_t i = 0, count = batch->count; i < count; i++) {
-        const struct kp_spe_digest *record = batch->entries[i].record;
+        const struct kp_spe_digest *record = &batch->records[i];
+        __builtin_prefetch(record + KP_ENCODER_BATCH);
         latencies[i] = record->latencies;
         addresses[i] = record->address;
         in_any |= record->kind;
@@ -156,21 +157,22 @@ static void copy_words(struct kp_spe_rows *rows, struct kp_spe_batch *batch)
         goes_back || last_time > INT64_MAX || !(in_all & KP_SPE_BIT(KP_SPE_TICKS));
 }
 
-static void add_batch(struct kp_spe_rows *rows, const struct kp_spe_entry *entries, size_t count)
+static void add_batch(struct kp_spe_rows *rows, struct kp_spe_run run)
 {
-    size_t end = rows->builder.rows + count, room = rows->packs.columns[0]->capacity;
+    size_t end = rows->builder.rows + run.count, room = rows->packs.columns[0]->capacity;
     if (end > room)
         room = KP_MAX(rows->expected, end + end / 2);
     for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++) {
         kp_column_reserve(rows->packs.columns[i], room);
         rows->packs.columns[i]->count = end;
     }
-    struct kp_spe_batch batch = {entries, count, .first_row = rows->builder.rows, .room = room};
+    struct kp_spe_batch batch = {run.records, run.buffers, run.count,
+                                 .first_row = rows->builder.rows, .room = room};
     copy_words(rows, &batch);
     locate(rows, &batch);
     rows->builder.rows = end;
     kp_spe_loose_add(&rows->builder, &batch, rows->has_clock);
-    rows->total += count;
+    rows->total += run.count;
 }
 
 static void note_filling(struct kp_spe_trace *trace, const struct kp_column *column, size_t added)
@@ -199,20 +201,22 @@ static void forget_answers(struct kp_spe_rows *rows, struct kp_resolver *resolve
 size_t kp_spe_rows_add(struct kp_spe_rows *rows, struct kp_spe_trace *trace,
                        struct kp_resolver *resolver, uint64_t until, size_t most)
 {
-    struct kp_spe_entry entries[KP_ENCODER_BATCH];
     size_t added = 0;
-    for (size_t count; (count = kp_spe_trace_next(trace, until, entries,
-                                                  KP_MIN(most - added, KP_ENCODER_BATCH)));) {
+    for (;;) {
+        struct kp_spe_run run =
+            kp_spe_trace_next(trace, until, KP_MIN(most - added, KP_ENCODER_BATCH));
+        size_t count = run.count;
+        if (count == 0)
+            return added;
         if (added == 0)
             forget_answers(rows, resolver);
-        add_batch(rows, entries, count);
+        add_batch(rows, run);
         for (size_t i = 0; i < KP_SPE_PACK_COUNT; i++)
             note_filling(trace, rows->packs.columns[i], count);
         if (kp_builder_has(&rows->builder, KP_SPE_COLUMN_TIME))
             note_filling(trace, rows->builder.columns.items[KP_SPE_COLUMN_TIME].values, count);
         added += count;
     }
-    return added;
 }
 
 // The table gets the packs, or unless `take`, copies of them.
