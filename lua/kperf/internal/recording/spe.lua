@@ -14,6 +14,9 @@ Reader.__index = Reader
 
 local M = {}
 
+-- A batch codes and names its instructions anew, which costs as much as many thousand of its small rows.
+local BATCH_ROWS = 65536
+
 ---@param value integer|string|nil a number, or hexadecimal as in sysfs
 ---@return integer?
 local function midr_of(value)
@@ -37,7 +40,9 @@ end
 ---@param facts kperf.native.SpeFacts
 ---@return kperf.Cursor
 local function new_cursor(records, facts)
-  return Cursor.new(records, { noun = "SPE records", facts = facts, warnings = spe_warnings })
+  local cursor = Cursor.new(records, { noun = "SPE records", facts = facts, warnings = spe_warnings })
+  cursor.batch_rows = BATCH_ROWS
+  return cursor
 end
 
 --- The cursor of a perf.data's SPE records.

@@ -16,6 +16,7 @@ local time = require("kperf.internal.table.time")
 ---@field progress fun(self: kperf.Cursor): number? the share that was read
 ---@field close fun(self: kperf.Cursor)
 ---@field traits? kperf.SourceTraits
+---@field batch_rows? integer how many rows make a good batch, if not the usual number
 
 --- Rows that were read ahead of the clock.
 ---@class kperf.ReadAhead
@@ -107,7 +108,7 @@ end
 local function read_ahead(replay)
   local rows
   repeat
-    rows = next_rows(replay, BATCH_ROWS)
+    rows = next_rows(replay, replay.cursor.batch_rows or BATCH_ROWS)
   until not rows or #rows > 0
   if not rows then
     return false
@@ -163,7 +164,8 @@ end
 function Replay:next_times()
   if self.ahead[1] or read_ahead(self) then
     local batch = self.ahead[1]
-    return batch.ends[batch.used + 1], batch.ends[math.min(batch.used + BATCH_ROWS, #batch.rows)]
+    local last = math.min(batch.used + (self.cursor.batch_rows or BATCH_ROWS), #batch.rows)
+    return batch.ends[batch.used + 1], batch.ends[last]
   end
 end
 
