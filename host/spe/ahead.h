@@ -1,6 +1,7 @@
 // A task that merges records while its owner works through earlier ones.
 #pragma once
 
+#include "base/prefetch.h"
 #include "spe/queue.h"
 
 enum {
@@ -13,7 +14,7 @@ struct kp_spe_merged {
     size_t count;
     struct kp_spe_record *wholes; // of the unusual ones
     struct kp_spe_damage damage;  // from the start of the trace
-    struct kp_spe_digest records[KP_SPE_MERGED_RECORDS];
+    _Alignas(KP_STREAM_ALIGNMENT) struct kp_spe_digest records[KP_SPE_MERGED_RECORDS];
 };
 
 // Leaves `block` empty only at the end, and is then not called again.

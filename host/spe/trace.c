@@ -4,7 +4,6 @@
 #include "spe/trace.h"
 
 #include "base/memory.h"
-#include "base/prefetch.h"
 #include "spe/ahead.h"
 
 // Records are decoded in blocks, which together should stay in the cache.
@@ -14,8 +13,6 @@ enum {
     MOST_BLOCK_RECORDS = 256,
 };
 
-// In a ring of blocks, this reaches from the end of one into the records of the next.
-#define PREFETCH_BYTES 4096
 #define NEVER UINT64_MAX
 
 // Where the merge is in a queue.
@@ -197,11 +194,12 @@ static void find_winner(struct kp_spe_trace *trace)
 }
 
 // Its queue's block will be filled again before the record is used.
-static void keep_whole(struct kp_spe_merged *merged, size_t at)
+static void keep_whole(struct kp_spe_merged *merged, size_t at, const struct kp_spe_digest *record)
 {
     if (!merged->wholes)
         merged->wholes = kp_realloc(NULL, KP_SPE_MERGED_RECORDS, sizeof(*merged->wholes));
-    merged->wholes[at] = *merged->records[at].whole;
+    merged->wholes[at] = *record->whole;
+    merged->records[at] = *record;
     merged->records[at].whole = &merged->wholes[at];
 }
 
@@ -210,6 +208,7 @@ static bool merge_some(struct kp_spe_trace *trace, uint64_t until, struct kp_spe
                        size_t most)
 {
     size_t first = merged->count, count = first, queue_count = trace->queue_count;
+    bool is_handed_over = merged != &trace->merged;
     find_winner(trace);
 
     const struct ranking ranking = trace->ranking;
@@ -219,10 +218,12 @@ static bool merge_some(struct kp_spe_trace *trace, uint64_t until, struct kp_spe
         size_t queue = queue_of(ranking, winner);
         struct cursor *cursor = &cursors[queue];
         const struct kp_spe_digest *record = cursor->next;
-        kp_prefetch_to_write(&merged->records[count], PREFETCH_BYTES);
-        merged->records[count] = *record;
         if (__builtin_expect(record->kind & KP_SPE_UNUSUAL, 0))
-            keep_whole(merged, count);
+            keep_whole(merged, count, record);
+        else if (is_handed_over)
+            kp_stream_write(&merged->records[count], record, sizeof(*record));
+        else
+            merged->records[count] = *record;
         merged->buffers[count++] = (uint32_t)queue;
         if (++cursor->next == cursor->end)
             break;
