@@ -103,6 +103,24 @@ void kp_encoder_encode(struct kp_encoder *encoder, const void *keys, size_t coun
     }
 }
 
+void kp_encoder_find(const struct kp_encoder *encoder, const void *keys, size_t count,
+                     uint32_t *codes)
+{
+    const size_t words = encoder->key_words;
+    const word *all = keys;
+    for (size_t i = 0; i < count; i++)
+        kp_index_expect(&encoder->index, hash_of(&all[i * words], words));
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = kp_index_guess(&encoder->index, hash_of(&all[i * words], words));
+        if (id)
+            __builtin_prefetch(&encoder->words.items[(id - 1) * words]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct lookup lookup = {encoder, &all[i * words]};
+        codes[i] = kp_index_find(&encoder->index, hash_of(lookup.key, words), matches, &lookup) - 1;
+    }
+}
+
 void kp_encoder_free(struct kp_encoder *encoder)
 {
     kp_index_free(&encoder->index);

@@ -19,6 +19,11 @@ struct kp_encoder {
 // Sets the codes of `count` keys, which lie one after another.
 void kp_encoder_encode(struct kp_encoder *encoder, const void *keys, size_t count, uint32_t *codes);
 
+// The same for a batch, but a key that it lacks is not added, and gets UINT32_MAX. Several threads
+// may do this at once.
+void kp_encoder_find(const struct kp_encoder *encoder, const void *keys, size_t count,
+                     uint32_t *codes);
+
 static inline uint32_t kp_encoder_code(struct kp_encoder *encoder, const void *key)
 {
     uint32_t code;

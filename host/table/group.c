@@ -132,10 +132,8 @@ static void merge_tally(const struct pass *pass, struct tally *all, struct tally
 {
     const kp_row_list *firsts = &later->numbering.first_rows;
     later->common = kp_realloc_dense(NULL, firsts->count, sizeof(*later->common));
-    for (size_t at = 0; at < firsts->count; at += KP_BLOCK_ROWS) {
-        struct kp_row_block block = {firsts->items, at, KP_MIN(firsts->count - at, KP_BLOCK_ROWS)};
-        kp_numbering_add(&all->numbering, block, later->common + at);
-    }
+    bool is_last = later == &pass->tallies[pass->parts - 1];
+    kp_numbering_merge(&all->numbering, firsts, is_last, later->common);
     add_states(pass, all);
     kp_parts_run(firsts->count, kp_parts_for_threads(firsts->count, 0), merge_states,
                  &(struct merging){pass, all, later});

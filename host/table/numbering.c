@@ -146,6 +146,20 @@ static void turn_to_hashing(struct kp_level *level)
     level->hashes = true;
 }
 
+union hashed_keys {
+    uint64_t orders[KP_BLOCK_ROWS];
+    struct kp_wide_key wide[KP_BLOCK_ROWS];
+};
+
+static void load_hashed_keys(const struct kp_level *level, struct kp_row_block block,
+                             const uint32_t *outer, union hashed_keys *keys)
+{
+    if (level->encoder.key_words == 1)
+        kp_key_load_orders(level->key, block, keys->orders);
+    else
+        kp_key_load_wide(level->key, block, outer, keys->wide);
+}
+
 // `groups` has the rows' outer groups, of which there are `outer_count`, and gets their own.
 static void split(struct kp_level *level, struct kp_row_block block, size_t outer_count,
                   size_t most_steps, uint32_t *groups)
@@ -156,14 +170,8 @@ static void split(struct kp_level *level, struct kp_row_block block, size_t oute
             return;
         turn_to_hashing(level);
     }
-    union {
-        uint64_t orders[KP_BLOCK_ROWS];
-        struct kp_wide_key wide[KP_BLOCK_ROWS];
-    } keys;
-    if (level->encoder.key_words == 1)
-        kp_key_load_orders(level->key, block, keys.orders);
-    else
-        kp_key_load_wide(level->key, block, outer, keys.wide);
+    union hashed_keys keys;
+    load_hashed_keys(level, block, outer, &keys);
     kp_encoder_encode(&level->encoder, &keys, block.count, groups);
     level->count = kp_encoder_count(&level->encoder);
 }
@@ -192,6 +200,47 @@ void kp_numbering_add(struct kp_numbering *numbering, struct kp_row_block block,
 
     if (count > numbering->first_rows.count)
         add_first_rows(&numbering->first_rows, count, block, groups);
+}
+
+struct finding {
+    const struct kp_level *level;
+    const uint32_t *rows;
+    uint32_t *groups;
+};
+
+static void find_part(void *context, struct kp_part part)
+{
+    const struct finding *finding = context;
+    for (size_t first = part.first; first < part.end; first += KP_BLOCK_ROWS) {
+        struct kp_row_block block = {finding->rows, first, kp_block_size(part, first)};
+        union hashed_keys keys;
+        load_hashed_keys(finding->level, block, NULL, &keys);
+        kp_encoder_find(&finding->level->encoder, &keys, block.count, finding->groups + first);
+    }
+}
+
+void kp_numbering_merge(struct kp_numbering *numbering, const kp_row_list *rows, bool is_last,
+                        uint32_t *groups)
+{
+    if (!is_last || numbering->level_count != 1 || !numbering->levels->hashes) {
+        for (size_t at = 0; at < rows->count; at += KP_BLOCK_ROWS) {
+            struct kp_row_block block = {rows->items, at, KP_MIN(rows->count - at, KP_BLOCK_ROWS)};
+            kp_numbering_add(numbering, block, groups + at);
+        }
+        return;
+    }
+    // No row will look for the new groups, so the index stays as it is, and all threads can read
+    // it.
+    kp_parts_run(rows->count, kp_parts_for_threads(rows->count, 0), find_part,
+                 &(struct finding){numbering->levels, rows->items, groups});
+    kp_row_list *firsts = &numbering->first_rows;
+    KP_VEC_RESERVE(firsts, firsts->count + rows->count);
+    for (size_t i = 0; i < rows->count; i++) {
+        bool is_new = groups[i] == UINT32_MAX;
+        groups[i] = KP_MIN(groups[i], (uint32_t)firsts->count);
+        firsts->items[firsts->count] = rows->items[i];
+        firsts->count += is_new;
+    }
 }
 
 size_t kp_numbering_crowded_key(const struct kp_numbering *numbering, size_t most)

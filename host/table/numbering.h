@@ -19,6 +19,9 @@ void kp_numbering_init(struct kp_numbering *numbering, const kp_key_list *keys, 
 
 // Sets the group of each row of `block`.
 void kp_numbering_add(struct kp_numbering *numbering, struct kp_row_block block, uint32_t *groups);
+// The same for the first rows of another numbering. After the last, no more may be added.
+void kp_numbering_merge(struct kp_numbering *numbering, const kp_row_list *rows, bool is_last,
+                        uint32_t *groups);
 
 // The position of the first key that it hashes more than `most` groups for; SIZE_MAX if none.
 size_t kp_numbering_crowded_key(const struct kp_numbering *numbering, size_t most);

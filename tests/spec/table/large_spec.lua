@@ -99,6 +99,24 @@ describe("a large Table", function()
     end
   end)
 
+  it("finds the hashed groups that begin in its last part, and those that go on there", function()
+    local list, expected, by_key = {}, {}, {}
+    for id = 1, 140000 do
+      local key = (id % 3 == 0 and id % 100 or math.floor(id / 7)) ^ 2 * 1009
+      list[id] = { key = key, id = id }
+      if not by_key[key] then
+        by_key[key] = { key = key, ids = 0 }
+        table.insert(expected, by_key[key])
+      end
+      by_key[key].ids = by_key[key].ids + id
+    end
+    local groups = kperf.table(list, { "key", "id" }):group("key", { ids = "sum(id)" })
+    assert.equal(#expected, #groups)
+    for group in groups:rows() do
+      assert.equal(by_key[group.key].ids, group.ids)
+    end
+  end)
+
   it("is joined with rows that have none, one or many partners", function()
     local partners, right = {}, {}
     for id = 1, 60000 do
