@@ -114,7 +114,8 @@ static bool drain(struct kp_feed *feed, uint64_t now_ns)
     pthread_mutex_lock(&collector.queues);
     kp_chunks_move(&feed->queue, &chunks);
     feed->watermark_ns = feed->complete_ns ? feed->complete_ns : now_ns;
-    bool enough = feed->queue.bytes >= KP_MIN(feed->batch_bytes, feed->memory / 4);
+    bool enough =
+        feed->backlog.first || feed->queue.bytes >= KP_MIN(feed->batch_bytes, feed->memory / 4);
     if (feed->keep_ns)
         drop_oldest(feed, now_ns, &chunks);
     pthread_mutex_unlock(&collector.queues);
