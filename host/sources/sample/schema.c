@@ -49,10 +49,15 @@ static const struct {
                                 PERF_SAMPLE_CODE_PAGE_SIZE},
 };
 
+static bool is_of_thread(size_t column)
+{
+    return column == KP_ROWS_CPU || column == KP_ROWS_PID || column == KP_ROWS_TID ||
+           column == KP_ROWS_COMM;
+}
+
 static bool is_left_out(const struct kp_sample_schema *schema, size_t column)
 {
-    if (column == KP_ROWS_CPU || column == KP_ROWS_PID || column == KP_ROWS_TID ||
-        column == KP_ROWS_COMM)
+    if (is_of_thread(column))
         return schema->leaves_out_threads;
     return column == KP_ROWS_GOROUTINE || (column == KP_ROWS_STACK && schema->leaves_out_stacks);
 }
@@ -78,6 +83,11 @@ static bool is_standard(const struct kp_sample_schema *schema, const char *name)
         return true;
     if (strcmp(name, STANDARD[KP_ROWS_STACK].spec.name) == 0)
         return schema->sample_type & STANDARD[KP_ROWS_STACK].needs;
+    // Those that are left out keep their names too.
+    for (size_t i = 0; i < KP_ROWS_STANDARD_COUNT; i++) {
+        if (is_of_thread(i) && strcmp(name, STANDARD[i].spec.name) == 0)
+            return true;
+    }
     size_t index = kp_builder_find(schema->builder, name);
     return index < KP_ROWS_STANDARD_COUNT && kp_builder_has(schema->builder, index);
 }

@@ -1,3 +1,4 @@
+local kperf = require("kperf")
 local perfdata = require("support.perfdata")
 local sampling = require("support.sampling")
 local support = require("support")
@@ -50,6 +51,8 @@ describe("what perf records", function()
     local path = perfdata.record({ "-e", "sched:sched_process_exec", "-g" }, { "/bin/true" })
     local row = perfdata.load(path)[1]
     assert.same({ "/bin/true", row.pid }, { row.filename, row.event_pid })
+    local chosen = kperf.sample({ target = kperf.open(path), columns = "event_pid" }):collect()
+    assert.equal(row.pid, chosen[1].event_pid)
     local theirs = perfdata.script(path, "ip,sym")
     for i = 1, 3 do
       assert.equal(theirs[i]:match(" (.*)"), row.stack:frames()[i].func)
