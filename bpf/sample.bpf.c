@@ -29,23 +29,45 @@ int on_sample(void *registers)
 }
 
 #if !KP_BASELINE
-// Runs at a sampled tracepoint, once perf has written the sample. A launched command's events start
-// early in its exec, before it is in the scope.
+#define FIRED_SLOTS 256
+
+// When each thread last fired the tracepoint on this CPU. Threads share slots.
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, FIRED_SLOTS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+} fired_map SEC(".maps");
+
+// A launched command's events start early in its exec, before it is in the scope.
+static __always_inline bool may_be_sampled(const struct kp_scope_state *scope)
+{
+    return kp_scope_has_current(scope) ||
+           (settings.samples_host && bpf_get_current_pid_tgid() >> 32 == scope->host_tgid) ||
+           (scope->awaited_pid && kp_current_ids(scope) >> 32 == scope->awaited_pid);
+}
+
+// Runs at a sampled tracepoint, once perf has written the sample.
 SEC("raw_tp")
 int on_tracepoint(struct bpf_raw_tracepoint_args *event)
 {
     const struct kp_scope_state *scope = bpf_map_lookup_elem(&scope_map, &(__u32){0});
     struct kp_ring_state *state = bpf_map_lookup_elem(&state_map, &(__u32){0});
-    if (!scope || !state || !state->enabled)
-        return 0;
-    if (!kp_scope_has_current(scope) &&
-        (!scope->awaited_pid || kp_current_ids(scope) >> 32 != scope->awaited_pid))
+    if (!scope || !state || !state->enabled || !may_be_sampled(scope))
         return 0;
     if (settings.syscall_offset &&
         KP_PEEK(__u32, event->args[0], settings.syscall_offset) != settings.syscall)
         return 0;
-    kp_ask_taker(event, &taker_map, state,
-                 &(struct kp_stack_request){bpf_ktime_get_ns(), 1, KP_STACK_USER});
+    __u64 *fired_ns =
+        bpf_map_lookup_elem(&fired_map, &(__u32){bpf_get_current_pid_tgid() % FIRED_SLOTS});
+    if (!fired_ns)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns(), quiet_ns = now_ns - *fired_ns;
+    *fired_ns = now_ns;
+    // The stack's slot tells the host which samples are too early to be its own.
+    kp_ask_taker(
+        event, &taker_map, state,
+        &(struct kp_stack_request){now_ns, quiet_ns >> 32 ? ~0u : quiet_ns, KP_STACK_USER});
     return 0;
 }
 #endif

@@ -48,10 +48,13 @@ static int open_takers(struct kp_sample_program *program, const struct kp_target
     return map;
 }
 
-static bool load(struct kp_sample_program *program, int taker_map, struct kp_error *err)
+static bool load(struct kp_sample_program *program, const struct kp_target *target, int taker_map,
+                 struct kp_error *err)
 {
     const struct kp_sample_choice *plan = &program->plan;
-    struct kp_sample_settings settings = {.filters = plan->on_cpus, .walks = plan->walks};
+    struct kp_sample_settings settings = {.filters = plan->on_cpus,
+                                          .walks = plan->walks,
+                                          .samples_host = target->kind != KP_TARGET_TASKS};
     if (plan->raw_tracepoint && plan->syscall >= 0) {
         settings.syscall = (__u32)plan->syscall;
         settings.syscall_offset =
@@ -94,7 +97,7 @@ bool kp_sample_program_open(struct kp_sample_program *program, struct kp_sample_
     int taker_map = plan.walks ? open_takers(program, target, ring_bytes) : -1;
     if (!program->plan.walks && !plan.on_cpus)
         return true;
-    return load(program, taker_map, err) &&
+    return load(program, target, taker_map, err) &&
            (!program->plan.raw_tracepoint || follow_perf(program, attr, err));
 }
 

@@ -104,7 +104,10 @@ const struct kp_ring_entry *kp_stack_queue_next(struct kp_stack_queue *queue,
         const struct kp_stack_record *stack = record_of(entries[i]);
         if (sample->tid > 0 && (pid_t)stack->head.tid != sample->tid)
             continue;
-        bool is_near = stack->head.time_ns < sample->time_ns + APART_NS;
+        // Its slot is the time since the thread's last firing. A sample from before that has lost
+        // its own stack, and the registers may well be the same under other callers.
+        uint64_t quiet_ns = stack->head.stack >> 32;
+        bool is_near = stack->head.time_ns - sample->time_ns <= KP_MIN(quiet_ns, APART_NS);
         return is_near && (stack->ip == ip || !stack->ip) ? entries[i] : NULL;
     }
     return NULL;

@@ -36,7 +36,7 @@ const struct kp_ring_entry *kp_stack_queue_take(struct kp_stack_queue *queue,
                                                 const struct kp_sample *sample);
 
 // The same where stacks are taken after their samples are written: the next of the sample's thread,
-// if it has that `ip`, or none for want of a user stack.
+// if no firing came between and it has that `ip`, or none for want of a user stack.
 const struct kp_ring_entry *kp_stack_queue_next(struct kp_stack_queue *queue,
                                                 const struct kp_sample *sample, uint64_t ip);
 

@@ -1,6 +1,7 @@
 local kperf = require("kperf")
 local sampling = require("support.sampling")
 local support = require("support")
+local uv = require("luv")
 
 local CALLS = support.workload("alternating_calls")
 local MAIN = "^_start;[^;]+;[^;]+;main;"
@@ -39,6 +40,30 @@ describe("the stacks of a tracepoint's samples", function()
     end, "stacks without a dump")
     source:close()
     target:close()
+  end)
+
+  it("are lost, and not another sample's, where the ring had no room", function()
+    support.skip_unless(#uv.cpu_info() <= 8, "the ring grows with the CPUs, and would have room")
+    local options = { event = "syscalls:sys_enter_lseek", stack = true, ring = "128KiB" }
+    support.wait_until(function()
+      local source = sampling.open({ CALLS, 200, 50000 }, options)
+      local rows, stats = source:collect(), source:stats()
+      local whole = rows:where({ stack = { contains = "main" } })
+      check_callers(whole)
+      assert.equal(#rows, #whole + stats.lost_stacks)
+      return stats.lost_stacks > 0
+    end, "a run that loses stacks")
+  end)
+
+  it("are there for the host too, where the target is the machine #guest", function()
+    support.need_guest("sampling the whole machine")
+    local source =
+      kperf.sample({ target = kperf.target({ all = true }), event = sampling.GETPPID, stack = true })
+    uv.os_getppid()
+    local own = source:stop():collect():where({ pid = uv.os_getpid() })
+    assert.same({ 1, 0 }, { #own, source:stats().lost_stacks })
+    assert.matches("getppid$", sampling.user_stack(own[1]))
+    assert.is_true(#own[1].stack:frames() > 1)
   end)
 
   it("are whole however deep, under the kernel's own frames #guest", function()
