@@ -2,7 +2,6 @@
 
 ---@alias kperf.ColumnType "boolean"|"int32"|"int64"|"uint64"|"double"|"address"|"text"|"stack"
 
---- The pointers are valid while the Table lives.
 ---@class kperf.native.Column
 ---@field type kperf.ColumnType
 ---@field unit? string
