@@ -21,6 +21,8 @@ enum {
     // code always takes dumps, so it holds a CPU's for as long as the collector may have to wait.
     STACK_RING_LEAST = 16 << 20,
     STACK_RING_MS = 40,
+    // A tracepoint can fire hundreds of times in the millisecond before the first rule is taught.
+    TRACEPOINT_STACK_RING_LEAST = 64 << 20,
 };
 
 // What the kernel has charged to RLIMIT_MEMLOCK for this process's rings.
@@ -82,5 +84,7 @@ size_t kp_sample_stack_ring_bytes(const struct perf_event_attr *attr, const stru
         return asked * count;
     size_t of_one_cpu = rate_of(attr, 0) * STACK_RING_MS / 1000 * attr->sample_stack_user;
     size_t wanted = KP_MAX(ring_bytes(attr, cpus) * count / 8, of_one_cpu);
-    return KP_MIN(KP_MAX(wanted, STACK_RING_LEAST), RINGS_MOST);
+    size_t least =
+        attr->type == PERF_TYPE_TRACEPOINT ? TRACEPOINT_STACK_RING_LEAST : STACK_RING_LEAST;
+    return KP_MIN(KP_MAX(wanted, least), RINGS_MOST);
 }
