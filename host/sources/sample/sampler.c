@@ -221,6 +221,11 @@ static void report_stats(struct kp_source *source, kp_stat_visitor *visit, void 
         visit("counted", (double)(sampler->decoder.sampled + sampler->unsampled), context);
         visit("unsampled", (double)sampler->unsampled, context);
     }
+    // A lost stack is marked as one that a limit has cut, but nothing is known of its depth.
+    uint64_t *by_end = totals.truncations.by_end;
+    uint64_t unknown = KP_MIN(sampler->decoder.lost_stacks, by_end[KP_UNWIND_TOO_DEEP]);
+    by_end[KP_UNWIND_TOO_DEEP] -= unknown;
+    by_end[KP_UNWIND_NO_CALLER] += unknown;
     kp_truncations_report(&totals.truncations, visit, context);
 }
 

@@ -5,11 +5,12 @@ local truncation = require("kperf.internal.source.truncation")
 -- In nanoseconds or cycles. Every run leaves some parts of periods over.
 local LEAST_UNSAMPLED = 50e6
 
+local FELL_BEHIND = "the script fell behind: let it wait more often, or raise `memory`"
+
 ---@type table<string, kperf.LossWarning>
 return {
   lost = function(stats)
-    local remedy = stats.lost_to_memory > 0
-        and "the script fell behind: let it wait more often, or raise `memory`"
+    local remedy = stats.lost_to_memory > 0 and FELL_BEHIND
       or "the kernel's buffers overflowed: sample less often, or raise `ring`"
     return Account.describe_lost(stats, "samples") .. "\n  " .. remedy
   end,
@@ -17,7 +18,8 @@ return {
     return ("%d of %d samples have lost their user stacks\n  %s"):format(
       stats.lost_stacks,
       stats.rows,
-      "the kernel's buffers overflowed: raise `ring`, or give a `period`"
+      stats.lost_to_memory > 0 and FELL_BEHIND
+        or "the kernel's buffers overflowed: raise `ring`, or give a `period`"
     )
   end,
   lost_mappings = function(stats)
@@ -55,7 +57,9 @@ return {
       or ("%s\n  %s: sample on whole CPUs, with BPF and without `read`"):format(share, cause)
   end,
   truncated = function(stats)
-    if not Account.is_notable(stats.truncated - (stats.lost_stacks or 0), stats.rows) then
+    -- Lost stacks have a warning of their own.
+    stats = setmetatable({ truncated = stats.truncated - (stats.lost_stacks or 0) }, { __index = stats })
+    if not Account.is_notable(stats.truncated, stats.rows) then
       return nil
     end
     local remedy = stats.stack == "fp"
