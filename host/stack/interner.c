@@ -2,6 +2,9 @@
 // one's memory. So every stack on the way to a frame is hashed instead, which needs no memory, and
 // a cache by those hashes gives the longest that is known. The rest is only planned, until a whole
 // batch is; then what its frames and links need can be fetched well ahead.
+//
+// The cache takes stacks with equal hashes for equal, since comparing them is the walk that it
+// saves. A slot's index uses 15 of the 64 bits, so about one look-up in 2^49 finds a wrong stack.
 #include "stack/interner.h"
 
 #include "base/hash.h"

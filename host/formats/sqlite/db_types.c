@@ -1,6 +1,6 @@
 #include "formats/sqlite/db.h"
 
-// Files hold these names, so they never change.
+// Files hold these names, so they never change. Only "frame" is in none: a reader asks for it.
 static const struct kp_db_type TYPES[] = {
     {.name = "boolean", .type = KP_TYPE_BOOL},
     {.name = "int32", .type = KP_TYPE_INT32},
