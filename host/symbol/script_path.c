@@ -9,9 +9,12 @@
 // The most of a name, so that both fit into a path.
 #define NAME_BYTES 2000
 
-bool kp_is_stub_module(const struct kp_module *module)
+const char *kp_stub_label(const struct kp_module *module)
 {
-    return module && strcmp(kp_module_path(module), KP_STUB_MODULE) == 0;
+    const char *path = module ? kp_module_path(module) : "";
+    if (strcmp(path, KP_JVM_STUB_MODULE) == 0)
+        return "jvm";
+    return strcmp(path, KP_LUA_STUB_MODULE) == 0 ? "C" : NULL;
 }
 
 char *kp_script_path(const char *language, const struct kp_source_frame *frame)
@@ -24,7 +27,11 @@ char *kp_script_path(const char *language, const struct kp_source_frame *frame)
 
 static const struct kind {
     const char *module_name, *language;
-} KINDS[] = {{"[python]", "python"}, {"[lua]", "lua"}, {"[java]", "java"}, {KP_STUB_MODULE, NULL}};
+} KINDS[] = {{"[python]", "python"},
+             {"[lua]", "lua"},
+             {"[java]", "java"},
+             {KP_JVM_STUB_MODULE, NULL},
+             {KP_LUA_STUB_MODULE, NULL}};
 
 static const struct kind *kind_of(const char *path)
 {

@@ -8,10 +8,13 @@
 // Where the frame's address lies in that page. The byte before it is in the page too.
 #define KP_SCRIPT_PATH_OFFSET 8
 
-// The module of HotSpot's stubs, which are of no language but too have only names.
-#define KP_STUB_MODULE "[jvm]"
-#define KP_STUB_LABEL "jvm"
-bool kp_is_stub_module(const struct kp_module *module); // which may be NULL
+// Stubs are of no language, but too have only names: those of HotSpot, and C functions as Lua's
+// callers know them.
+#define KP_JVM_STUB_MODULE "[jvm]"
+#define KP_LUA_STUB_MODULE "[C]"
+
+// What stands for the language in a stub's path; NULL for any other module, or for none.
+const char *kp_stub_label(const struct kp_module *module);
 
 // The caller frees it.
 char *kp_script_path(const char *language, const struct kp_source_frame *frame);

@@ -276,17 +276,12 @@ static const char *path_of(struct kp_module *module)
     return strcmp(path, "[jit]") == 0 || strcmp(path, "[anon]") == 0 ? "//anon" : path;
 }
 
-static bool is_stub_page(const struct kp_module *module)
-{
-    return strncmp(kp_module_path(module), KP_STUB_MODULE " ", sizeof(KP_STUB_MODULE)) == 0;
-}
-
 void kp_synthesizer_location(struct kp_synthesizer *synthesizer, uint64_t address,
                              struct kp_location location, bool is_code)
 {
     bool follows_call = location.flags & KP_LOCATION_RETURN;
     if (is_code && location.module && !kp_location_is_script(location) &&
-        has_no_file(location.module) && !is_stub_page(location.module))
+        has_no_file(location.module) && !kp_is_script_path(kp_module_path(location.module)))
         warn_of_lost_name(synthesizer, location.module, address - location.bias - follows_call);
     if (location.flags & KP_LOCATION_KERNEL) {
         tell_kernel(synthesizer, address - follows_call, location.module);
@@ -323,9 +318,8 @@ uint64_t kp_synthesizer_revision(const struct kp_synthesizer *synthesizer)
 uint64_t kp_synthesizer_frame(struct kp_synthesizer *synthesizer, uint64_t address,
                               struct kp_location location)
 {
-    const char *label = kp_is_stub_module(location.module)
-                            ? KP_STUB_LABEL
-                            : kp_code_kind_language(kp_location_kind(location));
+    const char *label = kp_stub_label(location.module);
+    label = label ? label : kp_code_kind_language(kp_location_kind(location));
     if (location.module && label) {
         struct kp_source_frame frames[KP_MAX_INLINE_FRAMES];
         size_t count = kp_module_frames(location.module, address - location.bias, frames);

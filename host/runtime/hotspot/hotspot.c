@@ -34,7 +34,7 @@ static enum kp_attach_outcome attach(const struct kp_runtime_view *process,
         vm->library_bias = kp_runtime_address(mapping, 0);
         vm->java = (struct kp_script_functions){.kind = KP_CODE_JAVA, .module_name = "[java]"};
         vm->stubs =
-            (struct kp_script_functions){.kind = KP_CODE_NATIVE, .module_name = KP_STUB_MODULE};
+            (struct kp_script_functions){.kind = KP_CODE_NATIVE, .module_name = KP_JVM_STUB_MODULE};
         kp_script_functions_place(&vm->java, process->pid);
     }
     enum kp_attach_outcome outcome = kp_hotspot_describe(vm, mapping);

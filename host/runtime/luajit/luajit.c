@@ -8,6 +8,7 @@
 #include "symbol/names.h"
 #include "symbol/object/object.h"
 #include "symbol/paths.h"
+#include "symbol/script_path.h"
 
 // The interpreter is one function to CFI, of about twice this size.
 #define LEAST_INTERPRETER_BYTES 8192
@@ -79,7 +80,7 @@ static enum kp_attach_outcome attach(const struct kp_runtime_view *view,
     *luajit = (struct kp_luajit){
         .process = process,
         .functions = {.kind = KP_CODE_LUA, .module_name = "[lua]"},
-        .c_functions = {.kind = KP_CODE_NATIVE, .module_name = "[C]"},
+        .c_functions = {.kind = KP_CODE_NATIVE, .module_name = KP_LUA_STUB_MODULE},
     };
     kp_script_functions_place(&luajit->functions, view->pid);
     return KP_ATTACH_DONE;

@@ -190,7 +190,7 @@ static void name_by_script(const struct kp_rows *rows, uint32_t stack)
 {
     struct kp_stack_node leaf = kp_stacks_node(rows->stacks, stack);
     struct kp_location location = kp_stacks_get_location(rows->stacks, leaf.location);
-    if (!(kp_location_is_script(location) || kp_is_stub_module(location.module)) ||
+    if (!(kp_location_is_script(location) || kp_stub_label(location.module)) ||
         !kp_builder_has(&rows->builder, KP_ROWS_IP))
         return;
     struct kp_column *ips = rows->builder.columns.items[KP_ROWS_IP].values;

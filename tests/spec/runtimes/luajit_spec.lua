@@ -274,6 +274,24 @@ describe("LuaJIT's frames", function()
     assert.matches(";lua_pcall;shares.lua:0;run;shares.lua:%d+;round;%a+;spin", spinning("coroutine"))
   end)
 
+  it("name C functions in `func` as in the stack, and in a perf.data", function()
+    local script = support.write(
+      support.scratch() .. "/calls.lua",
+      [[
+      print("ready") io.flush() jit.off()
+      while os.clock() < 0.3 do for _ = 1, 1e4 do select("#") end end]]
+    )
+    local rows, path = profile({ DEBIAN, script }), support.scratch() .. "/calls.data"
+    local on_top = rows:where(function(row)
+      return row.stack:funcs()[1] == "select"
+    end)
+    assert.is_true(#on_top > 0)
+    assert.equal(#on_top, #rows:where({ module = "[C]", func = "select" }))
+    rows:save(path)
+    local back, within = kperf.open(path):table(), { stack = { contains = "select" } }
+    assert.equal(#rows:where(within), #back:where(within))
+  end)
+
   it("are those of a script of kperf-lua itself", function()
     local script = support.write(
       support.scratch() .. "/busy.lua",
