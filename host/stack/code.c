@@ -9,6 +9,7 @@
 #include "symbol/elf/symtab.h"
 #include "symbol/loader/modules.h"
 #include "symbol/object/object.h"
+#include "symbol/script_path.h"
 
 #include <inttypes.h>
 
@@ -118,6 +119,12 @@ static size_t row_of(struct listing *listing, struct kp_location location, uint6
     // What a return address stands for is the call before it.
     ip -= location.flags & KP_LOCATION_RETURN ? 1 : 0;
     uint64_t offset = ip - location.bias;
+    // All addresses in a stub have the offset of its name, so each needs a row of its own.
+    if (kp_stub_label(location.module)) {
+        add_row(listing, (struct extent){location.module, offset, 1}, ip, 0);
+        kp_column_push_missing(listing->texts);
+        return listing->rows.count;
+    }
     size_t row = find_row(listing, location.module, offset);
     if (row)
         return row;

@@ -221,6 +221,9 @@ describe("Java's frames", function()
     local rows, directory = attach(command(DEBIAN, {}, "calls", "60"), 500), support.scratch()
     local pattern = MAIN .. ";Shares.calls;[iv]table [^;]*$"
     assert.is_true(#rows:where({ module = "[jvm]", func = "vtable chunks" }) > 0)
+    local stubs = rows:where({ module = "[jvm]" })
+    local listed = require("kperf.annotate").instructions(stubs):select({ "ip", "count" })
+    assert.equal(stubs:group("ip"):sort("ip"):format(), listed:sort("ip"):format())
     for _, name in ipairs({ "/a.db", "/a.data" }) do
       rows:save(directory .. name)
       local back = kperf.sample({ target = kperf.open(directory .. name) }):collect()
