@@ -47,8 +47,12 @@ static int output_lost(lua_State *L)
 {
     struct kp_perfdata_output *output = kp_lua_check_perfdata_output(L, 1);
     uint64_t body[] = {0, (uint64_t)luaL_checkinteger(L, 2)};
+    struct kp_stamp nobody = {.pid = -1, .tid = -1, .cpu = -1};
     kp_writer_record(output->writer, PERF_RECORD_LOST, 0, (struct kp_bytes){body, sizeof(body)},
-                     &(struct kp_stamp){.pid = -1, .tid = -1, .cpu = -1});
+                     &nobody);
+    // perf record too tells each loss twice, and perf report's total is of this kind alone.
+    kp_writer_record(output->writer, PERF_RECORD_LOST_SAMPLES, 0,
+                     (struct kp_bytes){&body[1], sizeof(body[1])}, &nobody);
     return 0;
 }
 

@@ -150,6 +150,18 @@ describe("samples that are saved as perf.data", function()
   end)
 end)
 
+describe("a perf.data of ours", function()
+  it("tells perf how many samples were lost", function()
+    local path = support.scratch() .. "/lossy.data"
+    local stream, rows = require("kperf.internal.export").stream(path), faults({})
+    stream:append("sample", rows, { lost = 2 })
+    stream:append("sample", rows, { lost = 7 })
+    stream:close()
+    assert.matches("Total Lost Samples: 7\n", perfdata.perf({ "report", "-i", path, "--stdio" }))
+    assert.equal(7, perfdata.load(path):stats().lost)
+  end)
+end)
+
 describe("samples that are streamed to a perf.data", function()
   it("are readable after each append, with events that come later", function()
     local path = support.scratch() .. "/stream.data"
