@@ -50,6 +50,8 @@ if options.weight then
   source:peek():head(0):sum(options.weight)
 end
 local samples = kperf.tool.of_one_event((tool:collect(source)))
+-- The error for no samples would else hide its cause.
+tool:warn_unmatched()
 local in_module = samples:where({ module = options.module })
 if #in_module == 0 and #samples > 0 then
   local modules = {}

@@ -34,6 +34,11 @@ describe("--only", function()
     end)
   end
 
+  it("of annotate says so too, beside its error", function()
+    local stderr = support.kperf({ "annotate", "-i", path, "--only", "comm=Perl" }).stderr
+    assert.matches('matched no row\n  did you mean "perl".*no samples to annotate', stderr)
+  end)
+
   it("blames only the value that no row has", function()
     local stderr = run("profile", "comm=perl", "tid=9", "stack=nothing").stderr
     assert.matches("stack=nothing matched no row\n.*tid=9 matched no row\n", stderr)
