@@ -74,4 +74,11 @@ function M.size(value, what)
     or check.refuse(what, "a size", value, 'give bytes, or a unit as in "512KiB" or "64MiB"')
 end
 
+--- Whether an event of this name counts nanoseconds, with whatever modifiers.
+---@param event string
+---@return boolean
+function M.is_clock(event)
+  return event:find("^cpu%-clock") ~= nil or event:find("^task%-clock") ~= nil
+end
+
 return M

@@ -1,6 +1,7 @@
 --- A Table's stacks as a profile for pprof, Parca and Pyroscope.
 local errors = require("kperf.errors")
 local export = require("kperf.internal.export")
+local is_clock = require("kperf.internal.units").is_clock
 local native = require("kperf.native.interchange")
 local native_table = require("kperf.native.table")
 local origin = require("kperf.internal.export.origin")
@@ -28,12 +29,6 @@ local function among(t, names, types)
     end
   end
   return found
-end
-
----@param event string
----@return boolean
-local function is_clock(event)
-  return event:find("^cpu%-clock") ~= nil or event:find("^task%-clock") ~= nil
 end
 
 --- The weight as pprof is to name it. Periods of unlike events don't add up, so each event gets a

@@ -3,6 +3,7 @@
 local check = require("kperf.check")
 local errors = require("kperf.errors")
 local host = require("kperf.native.host")
+local units = require("kperf.internal.units")
 
 local M = {}
 
@@ -62,9 +63,7 @@ function M.inferred(rows, facts, asked)
   words[#words + 1] = facts.branch_filter and "branch_filter=" .. serialize(facts.branch_filter) or nil
   local periods = rows:has("period") and rows:group("period") or {}
   local period = facts.event and #periods == 1 and periods[1].period
-  local is_clock = period
-    and period > 0
-    and (facts.event:find("^cpu%-clock") or facts.event:find("^task%-clock"))
+  local is_clock = period and period > 0 and units.is_clock(facts.event)
   if is_clock then
     -- The kernel turns a clock's rate into a fixed period, rounded down.
     local is_asked = asked.hz and math.floor(1e9 / tonumber(asked.hz)) == period

@@ -227,6 +227,26 @@ local function conditions_on(t, name, wanted)
   return conditions
 end
 
+--- The periods of several events have no unit. Those of clocks alone are a duration again.
+---@param t kperf.Table whose rows were chosen by `event`
+---@return kperf.Table
+local function with_period_unit(t)
+  local is_bare = schema.has_number(t, "period") and not schema.column(t, "period").unit
+  if not is_bare or schema.column(t, "event").type ~= "text" or native.size(t) == 0 then
+    return t
+  end
+  for row in view.rows(query.group(t, { "event" }, {})) do
+    if not units.is_clock(row.event or "") then
+      return t
+    end
+  end
+  local parts = schema.parts(t)
+  for _, part in ipairs(parts) do
+    part.unit = part.name == "period" and "ns" or nil
+  end
+  return schema.assemble(t, parts)
+end
+
 ---@param t kperf.Table
 ---@param test table<string, any>|fun(row: kperf.Row): any
 ---@return kperf.Table
@@ -264,6 +284,7 @@ function M.where(t, test)
     end
   end
   local kept = query.where(t, conditions)
+  kept = test.event and with_period_unit(kept) or kept
   return elapsed.applies(t, names) and elapsed.pass_on(kept, t) or kept
 end
 
