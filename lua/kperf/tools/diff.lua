@@ -34,6 +34,23 @@ local tool = kperf.tool.new({
 })
 local options, amount = tool.options, kperf.tool.amount
 
+-- These hold stacks or a timeline, and a comparison has neither. That should show before the runs.
+local OF_SAMPLES = " .data .fdata .folded .pb.gz .pftrace .prof .svg "
+for _, path in ipairs(options.output) do
+  if OF_SAMPLES:find((" %s "):format(kperf.tool.format(path)), 1, true) then
+    require("kperf.errors").raise(
+      "usage",
+      ('cannot save a comparison as "%s": that format holds samples'):format(path),
+      "an .html has the difference graph; a .csv, .json, .parquet or .db has the figures"
+    )
+  end
+end
+for _, side in ipairs({ options.before, options.after }) do
+  if compare.is_recording(side) then
+    tool:protect(side)
+  end
+end
+
 if compare.is_recording(options.before) and compare.is_recording(options.after) then
   tool:refuse(
     "repeat each hz period runtimes" .. (options.stack ~= "none" and " stack" or ""),

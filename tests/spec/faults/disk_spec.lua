@@ -70,6 +70,23 @@ describe("a save that fails", function()
     assert_untouched(directory)
   end)
 
+  it("of a recording by a tool leaves the older files too", function()
+    local directory = support.scratch()
+    saver(directory)
+    local input = support.scratch() .. "/input.db"
+    local rows = kperf.open(stored):table()
+    while #rows < 20000 do
+      rows = kperf.concat({ rows, rows })
+    end
+    kperf.save(input, { sample = rows:sort("time") })
+    -- There is room for the head of a perf.data, which is all that a stream needs to replace a file.
+    local limited = { "sh", "-c", 'prlimit --fsize=1000000 "$@" 2>&1 | cat', "sh", support.binary }
+    local output =
+      support.output(support.prefixed(limited, { "profile", "-i", input, "-o", directory .. "/a.data" }))
+    assert.matches('a%.data": file too large', output)
+    assert_untouched(directory)
+  end)
+
   it("to reach the disk replaces nothing", function()
     support.need("strace")
     local directory = support.scratch()

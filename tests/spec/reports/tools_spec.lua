@@ -10,6 +10,27 @@ local function tool(name, ...)
   return support.kperf(support.prefixed({ name, unpack(EVERY_FAULT) }, { ... }))
 end
 
+describe("a recording that a tool reads", function()
+  it("is refused as its output, by any name", function()
+    local directory = support.scratch()
+    local path, link = directory .. "/run.db", directory .. "/link.db"
+    local rows = kperf.table({ { time = 1, period = 1, stack = kperf.stack({ "main" }) } })
+    kperf.save(path, { sample = rows, other = rows })
+    assert(require("luv").fs_symlink(path, link))
+    local whole = support.read(path)
+    for _, arguments in ipairs({
+      { "profile", "-i", path, "-o", path },
+      { "top", "-i", link, "-o", directory .. "/./run.db" },
+      { "diff", "true", path, "-o", path },
+    }) do
+      local result = support.kperf(arguments)
+      assert.matches("it is the recording that is being read", result.stderr)
+      assert.equal(2, result.status)
+      assert.is_true(whole == support.read(path))
+    end
+  end)
+end)
+
 describe("top", function()
   it("ranks a command's functions, and saves all its samples", function()
     sampling.need_large_ring()
@@ -72,6 +93,20 @@ describe("top", function()
   end)
 end)
 
+describe("profile of several events", function()
+  it("gives a clock's weight as a duration, and another's as a number", function()
+    local path, stack = support.scratch() .. "/events.db", kperf.stack({ "main" })
+    local rows = kperf.table({
+      { time = 1, event = "cpu-clock:u", period = 5000000, stack = stack },
+      { time = 2, event = "page-faults", period = 7000000, stack = stack },
+    })
+    kperf.save(path, { sample = rows })
+    assert.matches(" 5%.00 ms .* 7,000,000 ", support.kperf({ "profile", "-i", path }).stdout)
+    assert.matches(" 5%.00 ms ", support.kperf({ "profile", "-i", path, "-e", "cpu-clock" }).stdout)
+    assert.is_nil(rows:where({ event = { "cpu-clock:u", "page-faults" } }):unit("period"))
+  end)
+end)
+
 describe("diff", function()
   local shapes = support.workload("call_shapes")
   local other = support.workload("touch_pages") .. " 1000"
@@ -120,6 +155,17 @@ describe("diff", function()
     local result = support.kperf({ "diff", "--each", "300ms", endless, endless })
     assert.equal(0, result.status, result.stderr)
     assert.matches("\nb: .* samples", result.stdout)
+  end)
+
+  it("refuses a format of samples before it runs a command", function()
+    local directory = support.scratch()
+    local command = ("touch %s/ran"):format(directory)
+    for _, ending in ipairs({ ".svg", ".folded", ".pb.gz", ".pftrace", ".DATA" }) do
+      local result = support.kperf({ "diff", command, command, "-o", directory .. "/a" .. ending })
+      assert.equal(2, result.status)
+      assert.matches("cannot save a comparison as .*an %.html has the difference graph", result.stderr)
+    end
+    assert.same({}, support.list(directory))
   end)
 
   it("says what is wrong with a side", function()

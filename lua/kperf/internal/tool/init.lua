@@ -227,6 +227,14 @@ function Tool:record(source)
   return record(self, source, false)
 end
 
+--- Raises if `-o` would replace the recording at `path`, which the tool reads. That of `-i` needs no call.
+---@param path string
+function Tool:protect(path)
+  if self.outputs then
+    self.outputs:protect(check.c_string(path, "the argument of tool:protect"))
+  end
+end
+
 --- Holds a batch for `save`, if a file needs that. Should the script fail, what it held is still saved.
 ---@param rows kperf.Table
 ---@return kperf.Table rows
@@ -310,6 +318,9 @@ function M.new(spec)
   if shared("output") or shared("source") or shared("derived") then
     tool.outputs =
       require("kperf.internal.tool.outputs").open(options.output or {}, shared("source"), shared("derived"))
+  end
+  if tool.recording then
+    tool:protect(tool.recording.path)
   end
   return tool
 end

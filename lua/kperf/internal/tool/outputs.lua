@@ -6,6 +6,7 @@ local formats = require("kperf.internal.formats")
 local merged = require("kperf.internal.merged")
 local run = require("kperf.internal.run")
 local tables = require("kperf.internal.table")
+local uv = require("luv")
 
 --- Writes one file of `-o`. `kept` has the batches that were given to `keep`.
 ---@alias kperf.ToolWriter fun(path: string, options: kperf.SaveOptions, kept: kperf.Table)
@@ -57,12 +58,28 @@ function M.open(paths, with_source, with_derived)
   return outputs
 end
 
+--- Raises if one of the files is the recording at `input`, by whatever name.
+---@param input string
+function Outputs:protect(input)
+  local read = uv.fs_stat(input)
+  for _, path in ipairs(read and read.type == "file" and self.unwritten or {}) do
+    local written = uv.fs_stat(path)
+    if read and written and written.dev == read.dev and written.ino == read.ino then
+      local cause = ('cannot save "%s": it is the recording that is being read'):format(path)
+      errors.raise("usage", cause, "give -o another name")
+    end
+  end
+end
+
+--- Rows that come at once are saved to a .db or .data, and not streamed: a failure then leaves an
+--- older file whole, and a .db's log does not write them a second time.
 ---@param source kperf.Source
----@param is_whole boolean its rows come at once, so a .db is saved: a stream's log would write them twice
+---@param is_whole boolean whether they do
 function Outputs:stream(source, is_whole)
   local rest = {}
   for _, path in ipairs(self.unwritten) do
-    if export.streams(path) and not (is_whole and formats.extension(path) == ".db") then
+    local extension = formats.extension(path)
+    if export.streams(path) and not (is_whole and (extension == ".db" or extension == ".data")) then
       source:record(path)
     else
       table.insert(rest, path)
