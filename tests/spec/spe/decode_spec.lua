@@ -257,7 +257,7 @@ describe("SPE in a perf.data", function()
     local chunks = {}
     for cpu = 0, 2 do
       local records = {}
-      for i = 1, 15000 do
+      for i = 1, 50000 do
         records[i] =
           record({ op = 0x100 + i % 2, latency = i % 100, addr = i, events = 2, ticks = (3 * i + cpu) * 1e4 })
       end
@@ -270,13 +270,13 @@ describe("SPE in a perf.data", function()
     end
     local times = kperf.concat(batches):col("time")
     assert.is_true(#batches > 2)
-    for i = 1, 45000 do
+    for i = 1, 150000 do
       assert(times[i] == (i + 2) * 1e4)
     end
-    assert.equal(2250, #kperf.spe({ target = recording, stores = true, min_latency = 90 }):collect())
+    assert.equal(7500, #kperf.spe({ target = recording, stores = true, min_latency = 90 }):collect())
     local few = kperf.spe({ target = recording, columns = { "cpu", "func" }, stores = true }):collect()
-    assert.same({ 22500, { "time", "cpu", "ip", "op" } }, { #few, few:names() })
+    assert.same({ 75000, { "time", "cpu", "ip", "op" } }, { #few, few:names() })
     support.raises("usage", 'did you mean "latency"', kperf.spe, { target = recording, columns = "latncy" })
-    assert.equal(22500, #kperf.spe({ target = recording, event = "arm_spe/load_filter=1/u" }):collect())
+    assert.equal(75000, #kperf.spe({ target = recording, event = "arm_spe/load_filter=1/u" }):collect())
   end)
 end)
