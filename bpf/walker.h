@@ -130,7 +130,7 @@ static __always_inline const struct kp_rule *kp_find_rule(struct kp_walk *walk, 
         return NULL;
     struct kp_known_step *step = kp_known_step_of(walk, kp_walk_address(walk));
     __u64 offset = kp_walk_address(walk) - walk->mapping.bias;
-    __u64 code = kp_mix(walk->mapping.file + table->edition, offset);
+    __u64 code = kp_mix(kp_mix(walk->mapping.file, table->edition), offset);
     if (step->code != code) {
         step->rule =
             table->rules[kp_below(kp_rule_number(table, walk->mapping.file, offset), KP_RULES)];
