@@ -145,6 +145,15 @@ describe("samples", function()
     assert.not_equal(rows[1].pid, rows[4].pid)
   end)
 
+  it("of a clock and of another event have no unit of period once they are joined", function()
+    local clock = sampling.collect({ SHARES, 200 }, { event = "cpu-clock" })
+    local faults = sampling.collect({ SHARES, 1 }, { event = "page-faults", period = 1 })
+    assert.equal("ns", kperf.concat({ clock, clock, faults:head(0) }):unit("period"))
+    local both = kperf.concat({ clock, faults })
+    assert.is_nil(both:unit("period"))
+    assert.equal("ns", both:where({ event = "cpu-clock" }):unit("period"))
+  end)
+
   it("have data addresses on request #guest", function()
     local options = { event = "page-faults", period = 1, fields = { "addr" } }
     local rows = sampling.collect({ support.workload("touch_pages"), 10 }, options):where({ func = "touch" })

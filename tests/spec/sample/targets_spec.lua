@@ -111,7 +111,11 @@ describe("a target of", function()
   it("the host itself has its own samples", function()
     local source = kperf.sample({ target = kperf.target({ self = true, children = false }), hz = 4000 })
     local start = os.clock()
+    -- Reading that clock is a system call, and without privilege only the rest is sampled.
     repeat
+      for _ = 1, 1000 do
+        uv.hrtime()
+      end
     until os.clock() - start > 0.05
     local rows = source:collect("0s")
     assert.is_true(#rows > 50)

@@ -312,11 +312,27 @@ function M.from_rows(rows, names)
   return build.from_rows(rows, names)
 end
 
+--- Whether some of `list` have periods of a clock, and others those of another event.
+---@param list kperf.Table[]
+---@return boolean
+local function mixes_periods(list)
+  local units = {}
+  for _, t in ipairs(list) do
+    if native.size(t) > 0 and schema.has_number(t, "period") then
+      units[schema.column(t, "period").unit or ""] = true
+    end
+  end
+  return next(units, (next(units))) ~= nil
+end
+
 --- Joins Tables end to end. A column that one lacks is nil in its rows.
 ---@param list kperf.Table[]
 ---@return kperf.Table
 function M.concat(list)
   local all = build.concat(list)
+  if mixes_periods(list) then
+    all = schema.with_units(all, { period = "" })
+  end
   -- Else a file would give all rows the host and the wall clock of one machine.
   for i = 2, #list do
     if native.stats(list[i]).recording ~= native.stats(list[1]).recording then

@@ -16,17 +16,7 @@ function M.with_stats(t, stats)
   return native.with_stats(t, stats)
 end
 
---- Sets units. `print` knows "ns", "bytes", "%" and "share" (a fraction of 1); "" is none.
----@param t kperf.Table
----@param units table<string, string> by column
----@return kperf.Table
-function M.with_units(t, units)
-  local parts = schema.parts(t)
-  for _, part in ipairs(parts) do
-    part.unit = units[part.name]
-  end
-  return schema.assemble(t, parts)
-end
+M.with_units = schema.with_units
 
 --- Says what `t:group` does with columns unasked, as in `{ cycles = "sum", coverage = "min" }`.
 ---@param t kperf.Table

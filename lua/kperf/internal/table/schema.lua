@@ -215,6 +215,18 @@ function M.assemble(t, parts)
   return native.assemble(parts, (native.stats(t)))
 end
 
+--- Sets units. `print` knows "ns", "bytes", "%" and "share" (a fraction of 1); "" is none.
+---@param t kperf.Table
+---@param units table<string, string> by column
+---@return kperf.Table
+function M.with_units(t, units)
+  local parts = M.parts(t)
+  for _, part in ipairs(parts) do
+    part.unit = units[part.name]
+  end
+  return M.assemble(t, parts)
+end
+
 --- The stored columns, and `func` and `module` where there are addresses that have them.
 ---@param t kperf.Table
 ---@return string[]

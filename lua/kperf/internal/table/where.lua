@@ -240,11 +240,7 @@ local function with_period_unit(t)
       return t
     end
   end
-  local parts = schema.parts(t)
-  for _, part in ipairs(parts) do
-    part.unit = part.name == "period" and "ns" or nil
-  end
-  return schema.assemble(t, parts)
+  return schema.with_units(t, { period = "ns" })
 end
 
 ---@param t kperf.Table
