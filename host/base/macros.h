@@ -14,5 +14,10 @@
 
 #define KP_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+// For a function that is to be specialized for the constants that it is called with.
+#define KP_INLINED static inline __attribute__((always_inline))
+
+#define KP_CACHE_LINE_BYTES 64
+
 // Calls `function(&variable)` when the variable leaves scope, by a Lua error too.
 #define KP_CLEANUP(function) __attribute__((cleanup(function)))

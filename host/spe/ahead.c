@@ -10,7 +10,6 @@
 // only when it can fill several.
 enum {
     DEPTH = 96,
-    LINE_BYTES = 64,
     MOST_STRETCHES = 16,
 };
 
@@ -68,7 +67,7 @@ static void work(struct kp_task *task)
         if (ahead->filled < DEPTH)
             block->wholes = NULL;
         struct kp_spe_merged *next = &ahead->blocks[(ahead->filled + 1) % DEPTH];
-        for (size_t at = 0; at < offsetof(struct kp_spe_merged, records); at += LINE_BYTES)
+        for (size_t at = 0; at < offsetof(struct kp_spe_merged, records); at += KP_CACHE_LINE_BYTES)
             kp_prefetch_to_write(next, at);
         ahead->merge(ahead->context, block);
         kp_stream_flush();

@@ -8,9 +8,6 @@
 #include <immintrin.h>
 #endif
 
-// These are inlined with constant functions.
-#define INLINED static inline __attribute__((always_inline))
-
 // The compiler makes SSE2 or NEON of it.
 typedef uint64_t vector __attribute__((vector_size(16)));
 
@@ -45,8 +42,8 @@ static inline bool fits(const struct kp_spe_layout *layout, const uint8_t *bytes
 typedef bool matcher(const struct kp_spe_layout *layout, const uint8_t *bytes);
 
 // NULL if none fits. The set must not be empty.
-INLINED const struct kp_spe_layout *layout_of(struct kp_spe_layout_set *set, const uint8_t *bytes,
-                                              matcher *match)
+KP_INLINED const struct kp_spe_layout *layout_of(struct kp_spe_layout_set *set,
+                                                 const uint8_t *bytes, matcher *match)
 {
     const uint8_t *operation = bytes + set->items->fields[KP_SPE_OPERATION].offset;
     uint8_t *likeliest = &set->likeliest[(operation[-1] & 3) * 2 + (operation[0] & 1)];
@@ -127,9 +124,9 @@ typedef void extractor(const struct kp_spe_layout *layout, const uint8_t *bytes,
 
 // Decodes usual records for as long as they are `size` bytes long. Since it takes that for granted
 // and checks it, the CPU can start on the next record without waiting for this one's layout.
-INLINED size_t decode_run_by(matcher *match, extractor *extract_one, struct kp_spe_layout_set *set,
-                             const uint8_t *bytes, size_t size, struct kp_spe_digest *digests,
-                             size_t most)
+KP_INLINED size_t decode_run_by(matcher *match, extractor *extract_one,
+                                struct kp_spe_layout_set *set, const uint8_t *bytes, size_t size,
+                                struct kp_spe_digest *digests, size_t most)
 {
     size_t count = 0;
     for (; count < most; count++, bytes += size) {

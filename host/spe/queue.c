@@ -78,8 +78,8 @@ static inline void find_thread(struct kp_spe_queue *queue, const struct kp_spe_p
 }
 
 // Inlined with a constant `has_switches`.
-static inline __attribute__((always_inline)) void
-complete_block(struct kp_spe_queue *queue, struct kp_spe_block *block, bool has_switches)
+KP_INLINED void complete_block(struct kp_spe_queue *queue, struct kp_spe_block *block,
+                               bool has_switches)
 {
     for (; queue->repeat_ticks && block->first < block->end; block->first++) {
         if (block->first->time > queue->repeat_ticks) {

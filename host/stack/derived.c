@@ -5,8 +5,7 @@
 #include "stack/advice.h"
 #include "stack/data_names.h"
 #include "stack/data_types.h"
-#include "stack/symbolizer.h"
-#include "table/group.h"
+#include "stack/leaves.h"
 #include "table/optional.h"
 #include "table/packed.h"
 
@@ -25,8 +24,6 @@ enum derived {
 
 static const char *const ADDRESS_NAMES[] = {CODE_NAMES, NULL};
 static const char *const NAMES[] = {CODE_NAMES, "script_func", "script_file", "script_line", NULL};
-
-#define LEAST_KEPT_ROWS (1 << 14)
 
 // Fewer rows without a name than these are not worth a warning.
 enum {
@@ -69,165 +66,6 @@ const struct kp_column *kp_table_stack_column(const struct kp_table *table)
     return field ? kp_column_unpack(field->column) : NULL;
 }
 
-static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
-{
-    return kp_stacks_symbolizer(kp_stacks_of(column->dictionary));
-}
-
-// The distinct innermost frames of a column, so that each is symbolized once.
-struct leaves {
-    const struct kp_column *column;
-    const struct kp_column *codes; // or NULL; the table's rows, as numbers of the column's
-    struct kp_groups groups;
-    struct kp_stack_node *nodes;  // by group
-    uint32_t *numbers;            // likewise, the symbolizer's
-    struct kp_frame_names *names; // likewise; zeroed where the column has no value
-    struct kp_column *shortened;  // or NULL; `column`, if that was made for these
-};
-
-// Saving and ranking ask for the leaves of the same addresses several times, often through copies
-// of the column, and checking the last grouping costs a tenth of making one.
-static bool is_worth_keeping(const struct kp_column *column)
-{
-    return column->locations && !column->missing && column->count >= LEAST_KEPT_ROWS;
-}
-
-static void free_leaves(struct leaves *leaves)
-{
-    if (is_worth_keeping(leaves->column)) {
-        struct kp_groups *latest = kp_symbolizer_latest_groups(symbolizer_of(leaves->column));
-        kp_groups_free(latest);
-        *latest = leaves->groups;
-    } else {
-        kp_groups_free(&leaves->groups);
-    }
-    free(leaves->numbers);
-    free(leaves->nodes);
-    free(leaves->names);
-    kp_column_release(leaves->shortened);
-}
-
-#define AUTO_LEAVES KP_CLEANUP(free_leaves)
-
-static bool is_missing(const struct leaves *leaves, size_t group)
-{
-    return kp_column_is_missing(leaves->column, leaves->groups.first_rows.items[group]);
-}
-
-static void list_nodes(struct leaves *leaves)
-{
-    const kp_row_list *first_rows = &leaves->groups.first_rows;
-    leaves->nodes = kp_realloc(leaves->nodes, first_rows->count, sizeof(*leaves->nodes));
-    for (size_t group = 0; group < first_rows->count; group++)
-        leaves->nodes[group] = kp_column_leaf(leaves->column, first_rows->items[group]);
-}
-
-// Takes over the latest grouping, if each row has the address of its group's first. An address
-// may then have several groups, which costs only a little time.
-static bool reuse_groups(struct leaves *leaves)
-{
-    const struct kp_column *column = leaves->column;
-    struct kp_groups *latest = kp_symbolizer_latest_groups(symbolizer_of(column));
-    if (!is_worth_keeping(column) || latest->rows != column->count)
-        return false;
-    leaves->groups = *latest;
-    *latest = (struct kp_groups){0};
-    list_nodes(leaves);
-    for (size_t row = 0; row < column->count; row++) {
-        struct kp_stack_node first = leaves->nodes[leaves->groups.of_row[row]];
-        if (first.ip != column->uint64s[row] || first.location != column->locations[row]) {
-            kp_groups_free(&leaves->groups);
-            return false;
-        }
-    }
-    return true;
-}
-
-static void find_groups(struct leaves *leaves)
-{
-    const struct kp_column *column = leaves->column;
-    kp_groups_init(&leaves->groups, column->count);
-    struct kp_column key = *column;
-    KP_AUTO_FREE uint32_t *frames =
-        column->locations ? NULL : kp_alloc(column->count, sizeof(*frames));
-    for (size_t row = 0; frames && row < column->count; row++)
-        frames[row] = kp_stacks_link(kp_stacks_of(column->dictionary), column->ids[row]).frame;
-    key.values = frames ? frames : key.values;
-    kp_groups_split_located(&leaves->groups, &key);
-    list_nodes(leaves);
-}
-
-static struct leaves innermost_of(const struct kp_column *column, bool with_frames)
-{
-    struct leaves leaves = {.column = column};
-    if (!reuse_groups(&leaves))
-        find_groups(&leaves);
-    size_t count = leaves.groups.first_rows.count;
-    struct kp_symbolizer *symbolizer = symbolizer_of(column);
-    leaves.numbers = kp_symbolizer_locate(symbolizer, leaves.nodes, count, with_frames);
-    leaves.names = kp_alloc(count, sizeof(*leaves.names));
-    for (size_t group = 0; group < count; group++) {
-        if (!is_missing(&leaves, group))
-            leaves.names[group] = kp_symbolizer_names_at(symbolizer, leaves.numbers[group]);
-    }
-    return leaves;
-}
-
-// From 2.41, glibc makes every call that can block, such as read or poll, through the same few
-// functions, which would be the `func` of all waits. So those count as part of their caller.
-enum {
-    MOST_CANCELLATION_FRAMES = 3
-};
-
-static bool is_cancellation_helper(const struct leaves *leaves, size_t group)
-{
-    if (!leaves->names[group].has_symbol)
-        return false;
-    struct kp_strings *strings = kp_symbolizer_strings(symbolizer_of(leaves->column));
-    const char *func = kp_strings_get(strings, leaves->names[group].func).bytes;
-    return strncmp(func, "__syscall_cancel", strlen("__syscall_cancel")) == 0 ||
-           strcmp(func, "__internal_syscall_cancel") == 0;
-}
-
-// The stacks without their innermost frame where that is such a function; NULL if it never is.
-static struct kp_column *without_helpers(const struct leaves *leaves)
-{
-    const struct kp_column *column = leaves->column;
-    size_t count = leaves->groups.first_rows.count;
-    KP_AUTO_FREE bool *is_helper = kp_alloc(count, sizeof(*is_helper));
-    bool has_any = false;
-    for (size_t group = 0; !column->locations && group < count; group++)
-        has_any |= is_helper[group] = is_cancellation_helper(leaves, group);
-    if (!has_any)
-        return NULL;
-    struct kp_column *shortened = kp_column_new_stack(column->dictionary);
-    kp_column_reserve(shortened, column->count);
-    for (size_t row = 0; row < column->count; row++) {
-        uint32_t stack = kp_column_is_missing(column, row) ? 0 : column->ids[row];
-        uint32_t caller = kp_stacks_link(kp_stacks_of(column->dictionary), stack).caller;
-        if (kp_column_is_missing(column, row))
-            kp_column_push_missing(shortened);
-        else
-            kp_column_push_id(shortened,
-                              is_helper[leaves->groups.of_row[row]] && caller ? caller : stack);
-    }
-    return shortened;
-}
-
-static struct leaves leaves_of(const struct kp_column *column, bool with_frames)
-{
-    struct leaves leaves = innermost_of(column, with_frames);
-    for (int i = 0; i < MOST_CANCELLATION_FRAMES; i++) {
-        struct kp_column *shortened = without_helpers(&leaves);
-        if (!shortened)
-            break;
-        free_leaves(&leaves);
-        leaves = innermost_of(shortened, with_frames);
-        leaves.shortened = shortened;
-    }
-    return leaves;
-}
-
 // Set in a key of `by_module` for JIT code that has had several names.
 #define IS_REUSED (UINT64_C(1) << 32)
 
@@ -240,7 +78,7 @@ static bool is_reused(const struct kp_column *column, struct kp_stack_node leaf)
 }
 
 // How many of the table's rows each has.
-static struct kp_column *sizes_of(const struct leaves *leaves)
+static struct kp_column *sizes_of(const struct kp_leaves *leaves)
 {
     struct kp_column *sizes = kp_groups_size(&leaves->groups);
     if (leaves->codes)
@@ -251,13 +89,13 @@ static struct kp_column *sizes_of(const struct leaves *leaves)
 }
 
 // Also counts them in `by_module` unless it is NULL, under the id of the module's name.
-static size_t count_unnamed(const struct leaves *leaves, struct kp_map *by_module)
+static size_t count_unnamed(const struct kp_leaves *leaves, struct kp_map *by_module)
 {
     KP_AUTO_COLUMN struct kp_column *sizes = sizes_of(leaves);
     size_t count = 0;
     for (size_t group = 0; group < sizes->count; group++) {
         struct kp_frame_names names = leaves->names[group];
-        if (names.has_symbol || is_missing(leaves, group))
+        if (names.has_symbol || kp_leaf_is_missing(leaves, group))
             continue;
         count += sizes->uint64s[group];
         if (by_module) {
@@ -270,7 +108,7 @@ static size_t count_unnamed(const struct leaves *leaves, struct kp_map *by_modul
 
 size_t kp_column_count_unnamed(const struct kp_column *column)
 {
-    AUTO_LEAVES struct leaves leaves = leaves_of(column, false);
+    KP_AUTO_LEAVES struct kp_leaves leaves = kp_leaves_of(column, false);
     return count_unnamed(&leaves, NULL);
 }
 
@@ -292,7 +130,7 @@ static const char *remedy_for(const struct kp_stacks *stacks, const char *module
     return "install its debug symbols, set DEBUGINFOD_URLS, or build it without stripping";
 }
 
-static void warn_unnamed(const struct leaves *leaves)
+static void warn_unnamed(const struct kp_leaves *leaves)
 {
     static struct kp_map blamed;
 
@@ -306,7 +144,7 @@ static void warn_unnamed(const struct leaves *leaves)
     for (struct kp_map_entry *entry = NULL; (entry = kp_map_next(&by_module, entry));)
         worst = entry->number > worst.number ? *entry : worst;
     struct kp_string module =
-        kp_strings_get(kp_symbolizer_strings(symbolizer_of(column)), (uint32_t)worst.key);
+        kp_strings_get(kp_symbolizer_strings(kp_symbolizer_of(column)), (uint32_t)worst.key);
     if (kp_map_put(&blamed, kp_hash_bytes(module.bytes, module.size))->number++ == 0)
         kp_warn("%zu of %zu rows have no function name, most of them in %.*s\n  %s", count, rows,
                 (int)strcspn(module.bytes, "\n"), module.bytes,
@@ -315,7 +153,7 @@ static void warn_unnamed(const struct leaves *leaves)
 
 void kp_column_warn_unnamed(const struct kp_column *column)
 {
-    AUTO_LEAVES struct leaves leaves = leaves_of(column, false);
+    KP_AUTO_LEAVES struct kp_leaves leaves = kp_leaves_of(column, false);
     warn_unnamed(&leaves);
 }
 
@@ -340,15 +178,15 @@ static uint32_t *find_script_frames(const struct kp_stacks *stacks)
 }
 
 // The id of a string or a line; 0 if it is unknown.
-static uint32_t derive(const struct leaves *leaves, size_t group, enum derived what)
+static uint32_t derive(const struct kp_leaves *leaves, size_t group, enum derived what)
 {
     if (what == FUNC || what == MODULE)
         return what == FUNC ? leaves->names[group].func : leaves->names[group].module;
-    if (is_missing(leaves, group))
+    if (kp_leaf_is_missing(leaves, group))
         return 0;
     size_t count;
     const struct kp_named_frame *innermost =
-        kp_symbolizer_frames_at(symbolizer_of(leaves->column), leaves->numbers[group], &count);
+        kp_symbolizer_frames_at(kp_symbolizer_of(leaves->column), leaves->numbers[group], &count);
     return what == INLINE_FUNC ? innermost->func : what == LINE ? innermost->line : innermost->file;
 }
 
@@ -363,11 +201,11 @@ struct kp_column *kp_column_script_stacks(const struct kp_column *source)
     return column;
 }
 
-static struct kp_column *column_of(const struct leaves *leaves, enum derived what)
+static struct kp_column *column_of(const struct kp_leaves *leaves, enum derived what)
 {
     KP_AUTO_COLUMN struct kp_column *values =
         what == LINE ? kp_column_new(KP_TYPE_INT32, NULL)
-                     : kp_column_new_text(kp_symbolizer_strings(symbolizer_of(leaves->column)));
+                     : kp_column_new_text(kp_symbolizer_strings(kp_symbolizer_of(leaves->column)));
     for (size_t group = 0; group < leaves->groups.first_rows.count; group++)
         kp_column_push_optional_id(values, derive(leaves, group, what));
     return kp_column_gather(values, leaves->groups.of_row, leaves->groups.rows);
@@ -376,7 +214,7 @@ static struct kp_column *column_of(const struct leaves *leaves, enum derived wha
 static struct kp_column *derive_of_leaves(const struct kp_column *source, enum derived what,
                                           const struct kp_column *codes, bool may_warn)
 {
-    AUTO_LEAVES struct leaves leaves = leaves_of(source, what != FUNC && what != MODULE);
+    KP_AUTO_LEAVES struct kp_leaves leaves = kp_leaves_of(source, what != FUNC && what != MODULE);
     leaves.codes = codes;
     if (may_warn)
         warn_unnamed(&leaves);
@@ -401,7 +239,7 @@ static bool derive_func_and_module(struct kp_table *table)
     const struct kp_field *source = kp_table_code_field(table);
     if (source->column->packing.values || has_column(table, MODULE))
         return false;
-    AUTO_LEAVES struct leaves leaves = leaves_of(kp_column_unpack(source->column), false);
+    KP_AUTO_LEAVES struct kp_leaves leaves = kp_leaves_of(kp_column_unpack(source->column), false);
     warn_unnamed(&leaves);
     put_column(table, source, FUNC, column_of(&leaves, FUNC));
     put_column(table, source, MODULE, column_of(&leaves, MODULE));
@@ -416,7 +254,7 @@ static bool derive_script_func_and_file(struct kp_table *table)
         return false;
     KP_AUTO_COLUMN struct kp_column *scripts =
         kp_column_script_stacks(kp_column_unpack(source->column));
-    AUTO_LEAVES struct leaves leaves = leaves_of(scripts, true);
+    KP_AUTO_LEAVES struct kp_leaves leaves = kp_leaves_of(scripts, true);
     put_column(table, source, SCRIPT_FUNC, column_of(&leaves, FUNC));
     put_column(table, source, SCRIPT_FILE, column_of(&leaves, SOURCE_FILE));
     return true;

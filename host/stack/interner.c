@@ -15,7 +15,6 @@ enum {
     KNOWN_STACKS = 1 << 15,
     BATCH_FRAMES = 1 << 16,
     BATCH_CHANGES = 1 << 13,
-    LINE_BYTES = 64,
     PREFETCHED_BYTES = 2048,
     PREFETCHED_STACKS = 8,
 };
@@ -226,7 +225,7 @@ void kp_stack_interner_add(struct kp_stack_interner *interner, struct kp_stack_c
     struct batch *batch = &interner->gathered;
     KP_VEC_PUSH(&batch->changes, change);
     kp_prefetch_to_write(&batch->changes.items[batch->changes.count], PREFETCHED_BYTES / 8);
-    for (size_t at = 0; at < change.added * sizeof(struct kp_stack_node); at += LINE_BYTES)
+    for (size_t at = 0; at < change.added * sizeof(struct kp_stack_node); at += KP_CACHE_LINE_BYTES)
         kp_prefetch_to_write(&batch->frames.items[batch->frames.count], PREFETCHED_BYTES + at);
     batch->frames.count += change.added;
     if (batch->frames.count < BATCH_FRAMES && batch->changes.count < BATCH_CHANGES)

@@ -10,8 +10,7 @@ static uint64_t start_of(const char *item)
 }
 
 // Inlined for each common size, at which a copy is a few instructions and not a call.
-static inline __attribute__((always_inline)) void
-distribute(char *to, const char *from, size_t size, size_t item_size, int shift)
+KP_INLINED void distribute(char *to, const char *from, size_t size, size_t item_size, int shift)
 {
     size_t places[257] = {0};
     for (size_t at = 0; at < size; at += item_size)

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-#define KP_INLINED static inline __attribute__((always_inline))
-
 // For a group without a value.
 static inline void kp_push_nothing(struct kp_column *result, const struct kp_column *source)
 {

@@ -5,13 +5,10 @@
 #define MOST_SPARSE_SLOTS (1 << 18)
 #define SLOTS_A_KEY 6
 
-// These are inlined with a constant `words`.
-#define UNROLLED static inline __attribute__((always_inline))
-
 // A key may be any struct of that size.
 typedef uint64_t __attribute__((may_alias)) word;
 
-UNROLLED bool are_equal(const word *a, const word *b, size_t words)
+KP_INLINED bool are_equal(const word *a, const word *b, size_t words)
 {
     uint64_t differences = a[0] ^ b[0];
     if (words > 1)
@@ -21,7 +18,7 @@ UNROLLED bool are_equal(const word *a, const word *b, size_t words)
     return differences == 0;
 }
 
-UNROLLED uint64_t hash_of(const word *key, size_t words)
+KP_INLINED uint64_t hash_of(const word *key, size_t words)
 {
     uint64_t sum = key[0];
     if (words > 1)
@@ -63,8 +60,8 @@ static uint32_t intern(struct kp_encoder *encoder, const word *key)
 }
 
 // Guesses that each key is the one in its first slot, and then checks the guesses.
-UNROLLED void encode(struct kp_encoder *encoder, const word *keys, size_t count, uint32_t *codes,
-                     size_t words)
+KP_INLINED void encode(struct kp_encoder *encoder, const word *keys, size_t count, uint32_t *codes,
+                       size_t words)
 {
     const struct kp_index_slot *slots = encoder->index.slots;
     size_t mask = encoder->index.capacity - 1;

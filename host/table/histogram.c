@@ -54,8 +54,8 @@ struct counting {
 
 // Of a block of rows. Inlined with a constant `type`, so that the usual ones get a loop without a
 // switch.
-static inline __attribute__((always_inline)) void
-load_as(enum kp_type type, struct kp_column column, size_t first, size_t count, double *values)
+KP_INLINED void load_as(enum kp_type type, struct kp_column column, size_t first, size_t count,
+                        double *values)
 {
     column.type = type;
     for (size_t i = 0; i < count; i++)

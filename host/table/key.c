@@ -6,8 +6,8 @@
 // Enough to guess the range of most keys.
 #define SAMPLED_ROWS 1024
 
-// An array this long is worth it for few rows too, since much of it stays in the cache.
-#define CACHED_STEPS (1 << 20)
+// An array this long is worth it for few rows too, since it stays in the cache.
+#define CACHED_STEPS (1 << 16)
 
 size_t kp_most_steps(size_t rows)
 {

@@ -63,9 +63,8 @@ static bool make_room(struct kp_level *level, size_t outer_count, size_t most)
 
 // Sets the places in the array of the block's rows. False if one has a value off the scale.
 // Inlined with constant NULLs, so that the usual keys get a loop without them.
-static inline __attribute__((always_inline)) bool
-find_places(const struct kp_key *key, struct kp_row_block block, const uint8_t *missing,
-            const uint32_t *outer, uint32_t *places)
+KP_INLINED bool find_places(const struct kp_key *key, struct kp_row_block block,
+                            const uint8_t *missing, const uint32_t *outer, uint32_t *places)
 {
     const struct kp_order_scale scale = key->scale;
     const uint32_t steps = (uint32_t)key->steps;

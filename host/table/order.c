@@ -3,12 +3,9 @@
 #include "base/memory.h"
 #include "table/parts.h"
 
-#define CACHE_LINE_BYTES 64
-
 // Inlined with a constant `type`, so that each type gets loops without a switch in them.
-static inline __attribute__((always_inline)) void load(enum kp_type type, void *values,
-                                                       const uint32_t *rows, size_t first,
-                                                       size_t count, uint64_t *restrict orders)
+KP_INLINED void load(enum kp_type type, void *values, const uint32_t *rows, size_t first,
+                     size_t count, uint64_t *restrict orders)
 {
     const struct kp_column column = {.type = type, .values = values};
     if (rows) {
@@ -19,7 +16,7 @@ static inline __attribute__((always_inline)) void load(enum kp_type type, void *
         const size_t size = type == KP_TYPE_BOOL                            ? 1
                             : type == KP_TYPE_INT32 || type == KP_TYPE_TEXT ? 4
                                                                             : 8;
-        for (size_t at = 0; at < KP_BLOCK_ROWS * size; at += CACHE_LINE_BYTES)
+        for (size_t at = 0; at < KP_BLOCK_ROWS * size; at += KP_CACHE_LINE_BYTES)
             __builtin_prefetch((void *)((uintptr_t)values + (first + count) * size +
                                         at)); // NOLINT(performance-no-int-to-ptr)
         // Compilers vectorize a loop of known length.

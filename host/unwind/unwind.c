@@ -5,7 +5,6 @@
 
 #include <linux/perf_event.h>
 
-#define CACHE_LINE_BYTES 64
 #define PREFETCHED_BYTES 4096
 #define LONGEST_PUSH 2 // of a register, on x86-64
 
@@ -272,7 +271,7 @@ static enum kp_unwind_end unwind_dump(struct kp_cursor *cursor, struct trail *tr
         (struct kp_cfi_stack){values[cursor->arch->sp] - input->red_zone,
                               input->dump - input->red_zone, input->dump_size + input->red_zone};
     // Another CPU wrote the dump, and each frame's place is known only from the one before.
-    for (size_t at = 0; at < KP_MIN(input->dump_size, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
+    for (size_t at = 0; at < KP_MIN(input->dump_size, PREFETCHED_BYTES); at += KP_CACHE_LINE_BYTES)
         __builtin_prefetch(input->dump + at);
 
     size_t sure_count = SIZE_MAX;
