@@ -10,8 +10,14 @@
 
 #define KP_STREAM_ALIGNMENT 16
 
-// Starts to fetch the cache line so many bytes after `from`, which need not exist, for writing.
-// Another thread may have read it last, and must give it up.
+// Starts to fetch the cache line so many bytes after `from`. It need not exist.
+static inline void kp_prefetch(const void *from, size_t bytes)
+{
+    __builtin_prefetch(
+        (const void *)((uintptr_t)from + bytes)); // NOLINT(performance-no-int-to-ptr)
+}
+
+// The same, for writing. Another thread may have read it last, and must give it up.
 static inline void kp_prefetch_to_write(const void *from, size_t bytes)
 {
     uintptr_t line = (uintptr_t)from + bytes;

@@ -1,6 +1,7 @@
 // What the reductions that add numbers up have in common.
 #pragma once
 
+#include "base/prefetch.h"
 #include "table/group.h"
 
 #include <math.h>
@@ -28,8 +29,7 @@ static inline __int128 kp_integer_at(const struct kp_column *column, size_t row)
 KP_INLINED void kp_expect_next_block(const struct kp_column *column, size_t row)
 {
     size_t size = column->type == KP_TYPE_BOOL ? 1 : column->type == KP_TYPE_INT32 ? 4 : 8;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end
-    __builtin_prefetch((void *)((uintptr_t)column->values + (row + KP_BLOCK_ROWS) * size));
+    kp_prefetch(column->values, (row + KP_BLOCK_ROWS) * size);
 }
 
 typedef void kp_adder(struct kp_column column, const struct kp_column *counts, struct kp_part rows,

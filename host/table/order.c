@@ -1,6 +1,7 @@
 #include "table/order.h"
 
 #include "base/memory.h"
+#include "base/prefetch.h"
 #include "table/parts.h"
 
 // Inlined with a constant `type`, so that each type gets loops without a switch in them.
@@ -17,8 +18,7 @@ KP_INLINED void load(enum kp_type type, void *values, const uint32_t *rows, size
                             : type == KP_TYPE_INT32 || type == KP_TYPE_TEXT ? 4
                                                                             : 8;
         for (size_t at = 0; at < KP_BLOCK_ROWS * size; at += KP_CACHE_LINE_BYTES)
-            __builtin_prefetch((void *)((uintptr_t)values + (first + count) * size +
-                                        at)); // NOLINT(performance-no-int-to-ptr)
+            kp_prefetch(values, (first + count) * size + at);
         // Compilers vectorize a loop of known length.
         for (size_t i = 0; i < KP_BLOCK_ROWS; i++)
             orders[i] = kp_order_of(&column, first + i);

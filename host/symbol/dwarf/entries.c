@@ -1,5 +1,7 @@
 #include "symbol/dwarf/entries.h"
 
+#include "base/prefetch.h"
+
 #include <dwarf.h>
 
 // Compilers number a unit's abbreviations from 1, and give an entry a dozen attributes or so.
@@ -165,7 +167,7 @@ bool kp_entries_next(struct kp_entries *entries, struct kp_entry *entry)
 {
     struct kp_scan *scan = &entries->scan;
     void *bytes = (void *)scan->at;
-    __builtin_prefetch(scan->at + PREFETCHED_BYTES);
+    kp_prefetch(scan->at, PREFETCHED_BYTES);
     uint64_t code = kp_scan_uleb(scan);
     if (code == 0)
         return false;
