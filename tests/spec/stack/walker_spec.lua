@@ -191,12 +191,19 @@ describe("the kernel's walker", function()
     end)
   end
 
+  local function until_walked(source, count)
+    support.wait_until(function()
+      local stats = source:stats()
+      return stats.rows > stats.dumps + count
+    end, "stacks without a dump")
+    return source:stop():read()
+  end
+
   it("gives 1,000 frames in 1 MiB whole, from the first sample on #guest", function()
-    local samples, stats = profile({ WALKED, "deep", support.in_guest and "100" or "300" }, { hz = 299 })
+    local samples = until_walked(open({ WALKED, "deep", "600000" }, { hz = 299 }), 10)
     local stacks = stacks_in(samples, "compute")
     assert.equal(1, #stacks)
     assert.matches(MAIN .. ("descend;"):rep(1000) .. "compute$", stacks[1])
-    assert.is_true(stats.dumps < stats.rows)
   end)
 
   it("loses no stack to a script that is busy", function()
@@ -285,14 +292,6 @@ describe("the kernel's walker", function()
     local directory = binaries.directory({ ["x86.c"] = X86 })
     binaries.shell(directory, "cc -O1 -o x86 x86.c && cc -O1 -shared -fPIC -o x86.so x86.c")
     return directory .. "/x86"
-  end
-
-  local function until_walked(source, count)
-    support.wait_until(function()
-      local stats = source:stats()
-      return stats.rows > stats.dumps + count
-    end, "stacks without a dump")
-    return source:stop():read()
   end
 
   it("follows a PLT's rule on both sides of its push", function()
