@@ -57,7 +57,7 @@ sanitizer_packages=(libclang-rt-dev llvm)
 bench_packages=(
     libcmocka-dev binutils llvm llvm-19 elfutils sqlite3
     heaptrack default-jdk-headless
-    g++ python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg libbpf-tools
+    g++ git perl python3 redis-server redis-tools xz-utils libc6-dbg librados2 librados2-dbg libbpf-tools
 )
 
 guest_packages=(

@@ -40,11 +40,22 @@ words = json.loads(json.dumps(sorted(re.findall(r"\w+", text + pydoc.render_doc(
 difflib.SequenceMatcher(None, words[:6000], words[500:6500]).ratio()
 ]]
 
+local PERL_SOURCE = [[
+use Data::Dumper; use JSON::PP; use Pod::Text; use Text::Wrap;
+my $parser = Pod::Text->new;
+$parser->output_string(\my $text);
+$parser->parse_file($INC{"JSON/PP.pm"});
+my %counts;
+$counts{lc $_}++ for wrap("", "", $text x 5) =~ /\w+/g;
+Dumper(JSON::PP->new->decode(JSON::PP->new->canonical->encode([(\%counts) x 20])));
+]]
+
 local function with_file(name, text)
   return support.write(support.scratch() .. "/" .. name, text)
 end
 
--- `job` gives a command that takes a few seconds at most. The code was tuned on g++ alone.
+-- `job` gives a command that takes a few seconds at most. The code was tuned on the first four, and
+-- never on the rest.
 M.PROGRAMS = {
   {
     name = "g++",
@@ -73,6 +84,21 @@ M.PROGRAMS = {
     samples = 300000,
     job = function()
       return { "jdeps", "-verbose:class", "--module", "java.desktop" }
+    end,
+  },
+  {
+    name = "perl",
+    samples = 300000,
+    job = function()
+      return { "perl", "-e", PERL_SOURCE }
+    end,
+  },
+  {
+    name = "git",
+    samples = 300000,
+    job = function()
+      -- On this project's own history.
+      return { "git", "--no-pager", "log", "--patch", "--stat", "--find-copies", "--max-count=300" }
     end,
   },
 }
