@@ -17,9 +17,10 @@ enum {
     KP_WALK_FRAMES = 2048,
     KP_STACK_REGISTERS = 34,
     KP_STACK_BLOCK = 1024,
-    KP_STACK_WINDOW = 4096,     // the walker reads no further than this at once: the smallest page
-    KP_STACK_BLOCKS = 63,       // the most in a dump,
-    KP_STACK_DEEP_BLOCKS = 2048 // or in one that `deep_bytes` pays for
+    KP_STACK_WINDOW = 4096,      // the walker reads no further than this at once: the smallest page
+    KP_STACK_BLOCKS = 63,        // the most in a dump,
+    KP_STACK_DEEP_BLOCKS = 2048, // in one that `deep_bytes` pays for,
+    KP_STACK_SHORT_BLOCKS = 3,   // and in one that finds the ring nearly full
 };
 
 // See kp_ask_for_task.
@@ -66,6 +67,7 @@ struct kp_stack_record {
     __u8 is_32_bit;
     __u8 interrupted_blocks;
     __u8 is_past_breakpoint;
+    __u8 is_shortened; // the dump has KP_STACK_SHORT_BLOCKS, and the stack more
 };
 
 static inline __attribute__((always_inline)) __u64

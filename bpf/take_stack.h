@@ -114,12 +114,21 @@ static __always_inline bool kp_plan_dump(const struct kp_walker *walker, void *r
         walk->record.walked_count = 0;
     }
     walk->record.blocks = blocks;
-    if ((!KP_BASELINE && kp_plan_signal_dump(walker)) || blocks <= KP_STACK_BLOCKS)
+    if (!KP_BASELINE && kp_plan_signal_dump(walker))
+        return true;
+    __u64 held = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+    __u64 eighth = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 8;
+    // A sample would be lost with its record, and a burst of dumps can outrun the collector.
+    if (!KP_BASELINE && held > 7 * eighth && blocks > KP_STACK_SHORT_BLOCKS) {
+        walk->record.blocks = KP_STACK_SHORT_BLOCKS;
+        walk->record.is_shortened = true;
+        return false;
+    }
+    if (blocks <= KP_STACK_BLOCKS)
         return true;
     struct kp_dump_budget *budget = bpf_map_lookup_elem(&walk_budget, &(__u32){0});
     if (blocks <= KP_STACK_DEEP_BLOCKS && budget && budget->deep_bytes > 0 &&
-        bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + blocks * KP_STACK_BLOCK <
-            bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4 * 3) {
+        held + blocks * KP_STACK_BLOCK < 6 * eighth) {
         __sync_fetch_and_add(&budget->deep_bytes, -blocks * KP_STACK_BLOCK);
         return true;
     }

@@ -238,7 +238,7 @@ static void parse_dump(const struct kp_stack_record *record, const uint64_t *par
         .registers = stack->registers,
         .bytes = bytes + interrupted_size + below,
         .size = size - below,
-        .limit = KP_UNWIND_DUMP_BYTES - KP_RED_ZONE_BYTES,
+        .limit = record->is_shortened ? size - below : KP_UNWIND_DUMP_BYTES - KP_RED_ZONE_BYTES,
         .red_zone = KP_MIN(below, (size_t)KP_RED_ZONE_BYTES),
         .interrupted = {record->interrupted_start, bytes, interrupted_size},
     };
