@@ -122,17 +122,11 @@ static void set_steps(struct builder *builder, size_t step, struct kp_stacks *st
 static void name_frames(struct builder *builder)
 {
     const struct kp_call_paths *paths = &builder->paths;
-    KP_AUTO_FREE struct kp_stack_node *nodes = kp_realloc(NULL, paths->frame_count, sizeof(*nodes));
-    size_t count = 0;
+    KP_AUTO_FREE uint32_t *numbers =
+        kp_reach_locate(&paths->reach, builder->stacks, builder->options.with_inlined);
     for (uint32_t frame = 0; frame < paths->frame_count; frame++) {
         if (paths->reach.has_frame[frame])
-            nodes[count++] = kp_stacks_frame(builder->stacks, frame);
-    }
-    KP_AUTO_FREE uint32_t *numbers = kp_symbolizer_locate(
-        kp_stacks_symbolizer(builder->stacks), nodes, count, builder->options.with_inlined);
-    for (uint32_t frame = 0, next = 0; frame < paths->frame_count; frame++) {
-        if (paths->reach.has_frame[frame])
-            set_steps(builder, frame, builder->stacks, numbers[next++]);
+            set_steps(builder, frame, builder->stacks, numbers[frame]);
     }
 }
 

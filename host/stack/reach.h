@@ -14,4 +14,9 @@ struct kp_stack_reach kp_reach_of(const struct kp_stacks *stacks, const uint32_t
                                   size_t count);
 void kp_reach_free(struct kp_stack_reach *reach);
 
+// Symbolizes its frames together, and gives kp_symbolizer_locate's numbers by frame, for the caller
+// to free.
+uint32_t *kp_reach_locate(const struct kp_stack_reach *reach, struct kp_stacks *stacks,
+                          bool with_frames);
+
 #define KP_AUTO_REACH KP_CLEANUP(kp_reach_free)

@@ -2,7 +2,8 @@
 
 #include "base/map.h"
 #include "stack/dictionary.h"
-#include "stack/symbolizer.h"
+#include "stack/leaves.h"
+#include "stack/reach.h"
 
 typedef KP_VEC(uint32_t) id_list;
 
@@ -46,9 +47,12 @@ static uint32_t fold_stack(struct fold *fold, uint32_t stack)
     return value;
 }
 
-static struct kp_symbolizer *symbolizer_of(const struct kp_column *column)
+// As kp_reach_locate, for the frames of these stacks and with their inlined calls.
+static uint32_t *locate_frames(const struct kp_column *column, const uint32_t *ids, size_t count)
 {
-    return kp_stacks_symbolizer(kp_stacks_of(column->dictionary));
+    struct kp_stacks *stacks = kp_stacks_of(column->dictionary);
+    KP_AUTO_REACH struct kp_stack_reach reach = kp_reach_of(stacks, ids, count);
+    return kp_reach_locate(&reach, stacks, true);
 }
 
 enum {
@@ -57,7 +61,7 @@ enum {
 };
 
 struct search {
-    const struct kp_stacks *stacks;
+    uint32_t *numbers; // the symbolizer's, by frame
     uint8_t *by_frame; // verdicts; 0 until they are known
     struct kp_symbolizer *symbolizer;
     const struct kp_condition *condition;
@@ -67,6 +71,7 @@ struct search {
 static void free_search(struct search *search)
 {
     kp_map_free(&search->verdicts);
+    free(search->numbers);
     free(search->by_frame);
 }
 
@@ -75,10 +80,9 @@ static uint32_t search_step(void *context, uint32_t id, uint32_t verdict)
     struct search *search = context;
     if (verdict == PRESENT || search->by_frame[id])
         return KP_MAX(verdict, search->by_frame[id]);
-    struct kp_stack_node frame = kp_stacks_frame(search->stacks, id);
     for (size_t i = 0, count = 1; i < count && verdict == ABSENT; i++) {
         uint32_t func =
-            kp_symbolizer_frames(search->symbolizer, frame.location, frame.ip, &count)[i].func;
+            kp_symbolizer_frames_at(search->symbolizer, search->numbers[id], &count)[i].func;
         struct kp_map_entry *known = kp_map_put(&search->verdicts, func);
         if (!known->number) {
             struct kp_string name = kp_strings_get(kp_symbolizer_strings(search->symbolizer), func);
@@ -94,17 +98,20 @@ void kp_selection_narrow_by_stack(struct kp_selection *selection, const struct k
                                   const struct kp_condition *condition)
 {
     const struct kp_stacks *store = kp_stacks_of(stacks->dictionary);
+    KP_AUTO_FREE uint32_t *ids = kp_realloc(NULL, selection->count, sizeof(*ids));
+    for (size_t i = 0; i < selection->count; i++)
+        ids[i] = stacks->ids[selection->rows[i]];
     KP_CLEANUP(free_search)
-    struct search search = {.stacks = store,
+    struct search search = {.numbers = locate_frames(stacks, ids, selection->count),
                             .by_frame = kp_alloc(kp_stacks_frame_count(store), 1),
-                            .symbolizer = symbolizer_of(stacks),
+                            .symbolizer = kp_symbolizer_of(stacks),
                             .condition = condition};
     KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, search_step, &search);
     size_t kept = 0;
     for (size_t i = 0; i < selection->count; i++) {
         uint32_t row = selection->rows[i];
         selection->rows[kept] = row;
-        kept += (fold_stack(&fold, stacks->ids[row]) == PRESENT) != condition->negated;
+        kept += (fold_stack(&fold, ids[i]) == PRESENT) != condition->negated;
     }
     selection->count = kept;
 }
@@ -118,7 +125,7 @@ struct link {
 };
 
 struct neighborhood {
-    const struct kp_stacks *stacks;
+    const uint32_t *numbers; // the symbolizer's, by frame
     struct kp_symbolizer *symbolizer;
     uint32_t func;
     enum kp_neighbors which;
@@ -147,10 +154,9 @@ static uint32_t enter_function(struct neighborhood *around, uint32_t link, uint3
 static uint32_t neighbor_step(void *context, uint32_t id, uint32_t link)
 {
     struct neighborhood *around = context;
-    struct kp_stack_node frame = kp_stacks_frame(around->stacks, id);
     size_t count;
     const struct kp_named_frame *frames =
-        kp_symbolizer_frames(around->symbolizer, frame.location, frame.ip, &count);
+        kp_symbolizer_frames_at(around->symbolizer, around->numbers[id], &count);
     while (count)
         link = enter_function(around, link, frames[--count].func);
     return link;
@@ -195,8 +201,9 @@ struct kp_table *kp_table_neighbors(const struct kp_table *table, const char *fu
         kp_error_advise(err, "open its source with stack = true, or keep \"stack\" when grouping");
         return NULL;
     }
-    struct neighborhood around = {.stacks = kp_stacks_of(stacks->dictionary),
-                                  .symbolizer = symbolizer_of(stacks),
+    KP_AUTO_FREE uint32_t *numbers = locate_frames(stacks, stacks->ids, table->rows);
+    struct neighborhood around = {.numbers = numbers,
+                                  .symbolizer = kp_symbolizer_of(stacks),
                                   .which = which};
     around.func = kp_strings_intern_text(kp_symbolizer_strings(around.symbolizer), func);
     KP_VEC_PUSH(&around.links, (struct link){0}); // the end of every list
@@ -239,7 +246,7 @@ struct kp_column *kp_column_merge_alike(const struct kp_column *stacks)
 {
     const struct kp_stacks *store = kp_stacks_of(stacks->dictionary);
     KP_AUTO_FREE uint32_t *funcs = kp_alloc(kp_stacks_frame_count(store), sizeof(*funcs));
-    struct paths paths = {store, symbolizer_of(stacks), funcs, kp_stacks_new()};
+    struct paths paths = {store, kp_symbolizer_of(stacks), funcs, kp_stacks_new()};
     KP_CLEANUP(free_fold) struct fold fold = new_fold(stacks, path_step, &paths);
     struct kp_column *merged = kp_column_slice(stacks, 0, stacks->count);
     for (size_t row = 0; row < merged->count; row++)
@@ -281,7 +288,7 @@ struct kp_column *kp_column_innermost(const struct kp_column *stacks, kp_frame_j
                                       void *context)
 {
     struct kp_stacks *store = kp_stacks_of(stacks->dictionary);
-    struct kp_symbolizer *symbolizer = symbolizer_of(stacks);
+    struct kp_symbolizer *symbolizer = kp_symbolizer_of(stacks);
     KP_AUTO_FREE uint32_t *by_frame = kp_alloc(kp_stacks_frame_count(store), sizeof(*by_frame));
     KP_AUTO_COLUMN struct kp_column *column = kp_column_new_text(NULL);
     for (size_t row = 0; row < stacks->count; row++) {
