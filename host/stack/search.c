@@ -202,9 +202,8 @@ struct kp_table *kp_table_neighbors(const struct kp_table *table, const char *fu
         return NULL;
     }
     KP_AUTO_FREE uint32_t *numbers = locate_frames(stacks, stacks->ids, table->rows);
-    struct neighborhood around = {.numbers = numbers,
-                                  .symbolizer = kp_symbolizer_of(stacks),
-                                  .which = which};
+    struct neighborhood around = {
+        .numbers = numbers, .symbolizer = kp_symbolizer_of(stacks), .which = which};
     around.func = kp_strings_intern_text(kp_symbolizer_strings(around.symbolizer), func);
     KP_VEC_PUSH(&around.links, (struct link){0}); // the end of every list
     KP_VEC_PUSH(&around.links, (struct link){0}); // the empty stack
