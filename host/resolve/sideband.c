@@ -187,6 +187,11 @@ void kp_sideband_update(struct kp_sideband *sideband)
     }
 }
 
+void kp_sideband_sync(struct kp_sideband *sideband)
+{
+    kp_collector_sync(&sideband->reader.feed);
+}
+
 bool kp_sideband_includes(const struct kp_sideband *sideband, pid_t tid, uint64_t time_ns)
 {
     return kp_members_include(&sideband->members, tid, time_ns);

@@ -23,6 +23,9 @@ void kp_sideband_leave(struct kp_sideband_user *user);
 // Brings the model at least up to the watermark of whatever feed was taken from before this call.
 void kp_sideband_update(struct kp_sideband *sideband);
 
+// For what has no feed of its own: makes the next update of any sideband reach the present.
+void kp_sideband_sync(struct kp_sideband *sideband);
+
 // Whether the thread was then one of a target of tasks.
 bool kp_sideband_includes(const struct kp_sideband *sideband, pid_t tid, uint64_t time_ns);
 

@@ -105,6 +105,8 @@ static int map_rows(lua_State *L)
         kp_fail_errno(&err, errno, "cannot read a map");
         return kp_lua_raise(L, &err);
     }
+    if (map->keys.resolver.sideband.sideband)
+        kp_sideband_sync(map->keys.resolver.sideband.sideband);
     kp_resolver_update(&map->keys.resolver);
     for (size_t at = 0; at < entries.size; at += key_size + value_size) {
         uint64_t set_ns, words[KP_MAX_KEYS];

@@ -1,15 +1,25 @@
 #include "symbol/dwarf/view.h"
 
+#include "base/memory.h"
+
 #include <dwarf.h>
 #include <string.h>
 
 #define MAX_ORIGINS 16
 
+// libdw wants the attribute, which _Noreturn does not give a function's type.
+static __attribute__((noreturn)) void out_of_memory(void)
+{
+    kp_out_of_memory();
+}
+
 static Dwarf *begin(const struct kp_image *image)
 {
     Elf *elf = image->elf ? elf_memory(image->bytes, image->size) : NULL;
     Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-    if (!dwarf)
+    if (dwarf)
+        dwarf_new_oom_handler(dwarf, out_of_memory);
+    else
         elf_end(elf);
     return dwarf;
 }
