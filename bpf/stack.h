@@ -101,7 +101,7 @@ struct kp_stack_offsets {
         __u32 probed, copy; // the addresses of an instruction that is being stepped
     } uprobe_task;
     struct {
-        __u32 start_stack, start_code, code_pages, vdso;
+        __u32 flags, start_stack, start_code, code_pages, vdso;
         __u32 tree;     // the root of its maple tree; 0 before Linux 6.1
         __u32 sequence; // of changes to its mappings; 0 where they are not counted
     } mm;

@@ -11,6 +11,8 @@ enum {
     KP_RESERVE_TRIES = 3,
 };
 
+#define MMF_HAS_UPROBES 19
+
 // The host decodes a record only some milliseconds after its time.
 #define KP_HURRY_EVERY_NS 6000000
 
@@ -150,19 +152,18 @@ static __always_inline __u8 kp_stack_chain(void *context, const struct kp_walker
 }
 
 // The kernel steps through a copy of a probed instruction, on a page that has no unwind tables. A
-// task that is there is unwound from the original. False if the task has never met a probe.
-static __always_inline bool kp_leave_probed_copy(struct kp_walk *walk, const void *task)
+// task that is there is unwound from the original.
+static __always_inline void kp_leave_probed_copy(struct kp_walk *walk, const void *task)
 {
     const __u64 longest_instruction = 15;
     const volatile struct kp_stack_offsets *at = &stack_settings.offsets;
     const void *uprobes = at->task.uprobes ? KP_TASK_FIELD(void *, task, at->task.uprobes) : NULL;
     if (!uprobes)
-        return false;
+        return;
     __u64 *pc = &walk->registers[KP_REGISTER_PC(stack_settings.is_arm64)];
     __u64 stepped = *pc - KP_TASK_FIELD(__u64, uprobes, at->uprobe_task.copy);
     if (stepped <= longest_instruction)
         *pc = KP_TASK_FIELD(__u64, uprobes, at->uprobe_task.probed) + stepped;
-    return true;
 }
 
 // Just past an x86 breakpoint, a probed instruction of one byte may or may not have run. Only the
@@ -202,12 +203,13 @@ static __always_inline void kp_take_user_stack(void *context, const struct kp_wa
         return;
     if (!KP_BASELINE && stack_settings.follows_samples)
         walk->record.ip = kp_mix(walk->registers[KP_REGISTER_PC(stack_settings.is_arm64)], sp);
-    bool is_probed = kp_leave_probed_copy(walk, task);
+    kp_leave_probed_copy(walk, task);
 
     // A 32-bit program is followed by its frame pointers alone.
     walk->record.is_32_bit = walk->record.start_stack >> 32 == 0;
     walk->must_resume = false;
-    if (!KP_BASELINE && !stack_settings.is_arm64 && is_probed)
+    if (!KP_BASELINE && !stack_settings.is_arm64 && at->mm.flags &&
+        KP_TASK_FIELD(__u32, mm, at->mm.flags) >> MMF_HAS_UPROBES & 1)
         walk->record.is_past_breakpoint = kp_is_past_breakpoint(walker);
     barrier();
     if (KP_WALKS && !walk->record.is_32_bit)

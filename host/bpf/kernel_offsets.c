@@ -40,6 +40,7 @@ static void learn_task(struct kp_stack_offsets *offsets, struct kp_btf *btf)
 static void learn_mappings(struct kp_stack_offsets *offsets, struct kp_btf *btf)
 {
     struct layout mm = layout_of(btf, "mm_struct"), vma = layout_of(btf, "vm_area_struct");
+    offsets->mm.flags = at(mm, "flags");
     offsets->mm.start_stack = at(mm, "start_stack");
     offsets->mm.start_code = at(mm, "start_code");
     offsets->mm.code_pages = at(mm, "exec_vm");

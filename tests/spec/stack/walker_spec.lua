@@ -302,17 +302,12 @@ describe("the kernel's walker", function()
   end)
 
   local function probed_stacks(file, command)
-    local options = { hz = 9999, paused = true }
+    local options = { hz = 9999 }
     local source = open(command, options)
     local calls = bpf.count()
     local probe = bpf.on(("uprobe:%s:probed"):format(file), function()
       calls:add()
     end, { target = options.target })
-    -- Until its first probe has been handled, nothing tells that a thread has met one.
-    support.wait_until(function()
-      return #calls:peek() > 0
-    end, "the first call")
-    source:start()
     support.wait_until(function()
       return #source:peek():where({ stack = { contains = "bare" } }) > 1000
     end, "samples of the calls")
