@@ -63,7 +63,7 @@ describe("samples", function()
       last = row.time
     end
     assert.is_true(last < kperf.now())
-    assert.equal(2, #rows:group({ "tid" }))
+    assert.equal(2, #rows:where({ func = "sixty" }):group({ "tid" }))
     assert.equal("ns", rows:unit("time"))
     local hottest = rows:where({ func = "sixty" })[1]
     assert.same({ "shares", "shares" }, { hottest.comm, hottest.module })
